@@ -1,0 +1,61 @@
+//! The folders that longrein works in and keeps its state in.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use crate::sys::env::Env;
+use crate::sys::paths;
+
+/// All paths are absolute, with links resolved.
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub cwd: PathBuf,
+    /// The workspace: the repository that holds `cwd`, or else `cwd` itself.
+    pub root: PathBuf,
+    /// Further folders that count as workspace.
+    pub extra: Vec<PathBuf>,
+    pub home: PathBuf,
+    /// The user's settings, credentials and themes.
+    pub config: PathBuf,
+    /// The state of all projects.
+    pub data: PathBuf,
+    /// This project's sessions, checkpoints and other state. It may not exist yet.
+    pub project: PathBuf,
+}
+
+impl Places {
+    pub fn find(cwd: &Path, env: &Env) -> anyhow::Result<Self> {
+        let cwd = cwd.canonicalize().with_context(|| format!("cannot open the folder {}", cwd.display()))?;
+        let absolute = |name: &str| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let home = absolute("HOME").or_else(std::env::home_dir);
+        let home = paths::resolve(&home.context("cannot find the home folder; set HOME")?);
+        let ours = |variable: &str, default: &str| {
+            paths::resolve(&absolute(variable).unwrap_or_else(|| home.join(default)).join("longrein"))
+        };
+        let (config, data) = (ours("XDG_CONFIG_HOME", ".config"), ours("XDG_DATA_HOME", ".local/share"));
+        // A repository of dotfiles must not make the whole home folder the workspace.
+        let mut candidates = cwd.ancestors().take_while(|folder| !home.starts_with(folder));
+        let root = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        let project = data.join("projects").join(project_name(&root));
+        Ok(Self { cwd, root, extra: Vec::new(), home, config, data, project })
+    }
+
+    /// The root and the extra folders.
+    pub fn workspace(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(self.root.as_path()).chain(self.extra.iter().map(PathBuf::as_path))
+    }
+
+    /// Makes a path absolute as the user or a model wrote it.
+    pub fn absolute(&self, written: impl AsRef<Path>) -> PathBuf {
+        paths::absolute(written, &self.cwd, &self.home)
+    }
+}
+
+/// Readable, and unique by a hash of the whole path. Stored state is found by it, so it can never change.
+fn project_name(root: &Path) -> String {
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(40).collect();
+    format!("{name}-{:.12}", blake3::hash(root.as_os_str().as_bytes()).to_hex().as_str())
+}

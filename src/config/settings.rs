@@ -1,0 +1,241 @@
+//! Every settings key, with its type and default. A key that is released keeps its name.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{Effort, Mode};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Without one, the default model of the first provider that has a key.
+    pub model: Option<String>,
+    pub fallback_models: Vec<String>,
+    pub effort: Option<Effort>,
+    /// Overrides the window of whichever model is in use.
+    pub context_window: Option<u64>,
+    pub stream_idle_seconds: u64,
+    /// Model requests for one prompt.
+    pub max_turns: u32,
+    pub max_budget_usd: Option<f64>,
+    pub system_prompt: Option<String>,
+    pub append_system_prompt: Option<String>,
+    pub add_dirs: Vec<String>,
+    /// Without one, dark or light by the terminal's background.
+    pub theme: Option<String>,
+    pub providers: BTreeMap<String, ProviderSettings>,
+    /// Overrides of the model table, by `provider/id`.
+    pub models: BTreeMap<String, ModelSettings>,
+    pub permissions: PermissionSettings,
+    pub sandbox: SandboxSettings,
+    pub tools: ToolSettings,
+    pub context: ContextSettings,
+    pub checkpoints: CheckpointSettings,
+    pub ui: UiSettings,
+    /// The keys for an action, by the action's name.
+    pub keys: BTreeMap<String, Vec<String>>,
+    /// By event name.
+    pub hooks: BTreeMap<String, Vec<HookGroup>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            fallback_models: Vec::new(),
+            effort: None,
+            context_window: None,
+            stream_idle_seconds: 300,
+            max_turns: 50,
+            max_budget_usd: None,
+            system_prompt: None,
+            append_system_prompt: None,
+            add_dirs: Vec::new(),
+            theme: None,
+            providers: BTreeMap::new(),
+            models: BTreeMap::new(),
+            permissions: PermissionSettings::default(),
+            sandbox: SandboxSettings::default(),
+            tools: ToolSettings::default(),
+            context: ContextSettings::default(),
+            checkpoints: CheckpointSettings::default(),
+            ui: UiSettings::default(),
+            keys: BTreeMap::new(),
+            hooks: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderSettings {
+    pub dialect: Option<Dialect>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    #[serde(alias = "anthropic")]
+    Messages,
+    #[serde(alias = "chat_completions", alias = "chat-completions")]
+    Chat,
+    Responses,
+    Gemini,
+}
+
+/// Prices are in US dollars for a million tokens.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelSettings {
+    pub context_window: Option<u64>,
+    pub max_output: Option<u64>,
+    pub images: Option<bool>,
+    pub input_price: Option<f64>,
+    pub output_price: Option<f64>,
+    pub cache_read_price: Option<f64>,
+    pub cache_write_price: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PermissionSettings {
+    /// Without one, `default`, or the mode that a resumed session was left in.
+    pub mode: Option<Mode>,
+    pub allow: Vec<String>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
+    pub read: Stance,
+    pub write: Stance,
+    pub exec: Stance,
+    /// Paths that look secret but are not. Only the user's own settings can list them.
+    pub secret_exceptions: Vec<String>,
+}
+
+impl Default for PermissionSettings {
+    fn default() -> Self {
+        Self {
+            mode: None,
+            allow: Vec::new(),
+            ask: Vec::new(),
+            deny: Vec::new(),
+            read: Stance::Allow,
+            write: Stance::Ask,
+            exec: Stance::Ask,
+            secret_exceptions: Vec::new(),
+        }
+    }
+}
+
+/// Ordered from loosest to strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stance {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    pub runner: RunnerKind,
+    /// Opens the whole network.
+    pub network: bool,
+    /// Hosts that commands may reach although the network is closed.
+    pub hosts: Vec<String>,
+    /// Ports of this machine's loopback that commands may reach.
+    pub ports: Vec<u16>,
+    pub writable: Vec<String>,
+    /// For the `docker` runner.
+    pub image: Option<String>,
+    /// Tries every command that would ask, and asks about its changes instead.
+    pub try_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunnerKind {
+    Direct,
+    #[default]
+    Os,
+    Docker,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSettings {
+    pub disabled: Vec<String>,
+}
+
+/// Aids that date as models improve, so each has a switch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ContextSettings {
+    pub prune: bool,
+    pub summarize: bool,
+    pub manual_compact: bool,
+    pub todo_reminder: bool,
+}
+
+impl Default for ContextSettings {
+    fn default() -> Self {
+        Self { prune: true, summarize: true, manual_compact: true, todo_reminder: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CheckpointSettings {
+    pub enabled: bool,
+    pub max_file_mib: u64,
+    pub max_total_mib: u64,
+    pub max_age_days: u64,
+    pub max_files: usize,
+}
+
+impl Default for CheckpointSettings {
+    fn default() -> Self {
+        Self { enabled: true, max_file_mib: 32, max_total_mib: 2048, max_age_days: 30, max_files: 200_000 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UiSettings {
+    pub vim: bool,
+    pub mouse: bool,
+    pub notifications: bool,
+}
+
+impl Default for UiSettings {
+    fn default() -> Self {
+        Self { vim: false, mouse: true, notifications: true }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HookGroup {
+    pub matcher: String,
+    pub hooks: Vec<HookCommand>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HookCommand {
+    #[serde(rename = "type", default)]
+    pub kind: HookKind,
+    pub command: String,
+    /// In seconds.
+    pub timeout: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HookKind {
+    #[default]
+    Command,
+}

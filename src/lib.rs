@@ -1,0 +1,25 @@
+//! A coding agent for the terminal. `docs/architecture.md` describes the layers.
+//!
+//! The command line is the interface. This crate exports [`run`] and nothing else.
+
+mod agent;
+mod cli;
+mod config;
+mod context;
+mod headless;
+mod hooks;
+mod host;
+mod policy;
+mod protocol;
+mod provider;
+mod sandbox;
+mod session;
+mod sys;
+mod tools;
+mod tui;
+mod workspace;
+
+/// Runs longrein with this process's arguments and environment, and returns its exit code.
+pub fn run() -> std::process::ExitCode {
+    cli::run()
+}

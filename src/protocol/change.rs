@@ -1,0 +1,92 @@
+//! Changes to files: exact, as [`FileChange`], and readable, as [`FileDiff`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A change that has not landed yet. Edits, tried commands and merges all take this form, so that they share
+/// one review and one writer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileChange {
+    /// Absolute, and not through a link.
+    pub path: PathBuf,
+    pub before: Node,
+    pub after: Node,
+    /// Taken whole or not at all, even if it is text. Changes that name the same group go together.
+    pub group: Option<String>,
+}
+
+/// What is at a path.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Node {
+    Absent,
+    File { bytes: Arc<[u8]>, mode: u32 },
+    Link { target: PathBuf },
+    Folder { mode: u32 },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileDiff {
+    /// Relative to the workspace if inside it, otherwise absolute.
+    pub path: String,
+    pub kind: ChangeKind,
+    /// What hunks cannot show: "mode 644 → 755", "binary, 3 KB", "link to x".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Without hunks, the change is taken whole or not at all.
+    pub hunks: Vec<Hunk>,
+    pub added: usize,
+    pub removed: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Created,
+    Modified,
+    Deleted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hunk {
+    /// The numbers, from 1, that the first old and the first new line have.
+    pub old_start: usize,
+    pub new_start: usize,
+    pub lines: Vec<DiffLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiffLine {
+    pub kind: LineKind,
+    /// Decoded, with its line ending if it has one. Not sanitised.
+    pub text: String,
+    /// Byte ranges of the words that changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LineKind {
+    Context,
+    Removed,
+    Added,
+}
+
+/// Part of a reviewed change that the user did not take.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// Index into the files that were shown.
+    pub file: usize,
+    /// Index into that file's hunks; `None` is the whole file.
+    pub hunk: Option<usize>,
+    pub comment: Option<String>,
+}
+
+/// One file that a call changed, as recorded for undo.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Touched {
+    pub path: String,
+    pub kind: ChangeKind,
+}

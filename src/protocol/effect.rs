@@ -1,0 +1,65 @@
+//! What a call would do, in the terms that the gate judges.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A call without effects touches only longrein's own state. Paths are absolute and as the model spelt them:
+/// the gate also judges where their links lead.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Read(PathBuf),
+    Write(PathBuf),
+    Exec { command: String, cwd: PathBuf },
+    Fetch { host: String },
+    Mcp { server: String, tool: String },
+    Spawn { agent_type: String },
+}
+
+impl Effect {
+    /// Whether calls with only such effects may run side by side.
+    pub fn is_concurrent(&self) -> bool {
+        matches!(self, Self::Read(_) | Self::Fetch { .. } | Self::Spawn { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mode {
+    #[default]
+    Default,
+    AcceptEdits,
+    Sandboxed,
+    Plan,
+    DontAsk,
+    BypassPermissions,
+}
+
+impl Mode {
+    pub const ALL: [Self; 6] =
+        [Self::Default, Self::AcceptEdits, Self::Sandboxed, Self::Plan, Self::DontAsk, Self::BypassPermissions];
+
+    /// As spelt in flags and settings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::AcceptEdits => "acceptEdits",
+            Self::Sandboxed => "sandboxed",
+            Self::Plan => "plan",
+            Self::DontAsk => "dontAsk",
+            Self::BypassPermissions => "bypassPermissions",
+        }
+    }
+}
+
+/// How far commands are confined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confinement {
+    /// Namespaces: everything that the sandbox promises.
+    Full,
+    /// Landlock and seccomp: paths inside the workspace are not protected.
+    Partial,
+    Container,
+    None,
+}

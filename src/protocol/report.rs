@@ -1,0 +1,61 @@
+//! Listings such as `/permissions` and `/cost`, in one shape that every front end can show.
+
+use serde::{Deserialize, Serialize};
+
+use super::Tone;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Context,
+    Cost,
+    Doctor,
+    Hooks,
+    Jobs,
+    Permissions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub title: String,
+    pub rows: Vec<Row>,
+    /// Shown in place of rows when there are none: how to get some.
+    pub empty: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Row {
+    /// A heading, shown where it differs from that of the row before.
+    pub section: String,
+    pub label: String,
+    pub value: String,
+    pub tone: Tone,
+    /// Drawn as a bar, from 0 to 1.
+    pub share: Option<f32>,
+    /// Longer text, shown when the row is opened.
+    pub detail: Option<String>,
+    pub offers: Vec<Offer>,
+}
+
+impl Row {
+    pub fn new(section: impl Into<String>, label: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { section: section.into(), label: label.into(), value: value.into(), ..Self::default() }
+    }
+}
+
+/// Something that the user can do with a row.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Offer {
+    pub key: char,
+    pub label: String,
+    /// If set, the user first edits this text, and the result goes with the act.
+    pub draft: Option<String>,
+    pub act: Act,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    EditSummary,
+    StopJob { id: String },
+}

@@ -1,0 +1,43 @@
+//! Looking back at recorded changes, and taking them back.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileDiff, Seq};
+
+/// Which recorded changes to show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Extent {
+    /// The last turn that changed anything.
+    Turn,
+    Session,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Restore {
+    /// Takes back the last turn that changed anything and is not undone yet.
+    Undo,
+    /// Takes back the last restore.
+    Redo,
+    /// Takes back this turn and all later ones.
+    Since { turn: Seq },
+    /// Takes back one file as it was shown, or one of its hunks. Refused if it no longer looks like that.
+    Part { extent: Extent, shown: FileDiff, hunk: Option<usize> },
+}
+
+/// What a [`Restore`] would do, or did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RestorePlan {
+    pub files: Vec<RestoredFile>,
+    /// Changes that were not recorded, and so stay, each with its reason.
+    pub not_covered: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RestoredFile {
+    /// From the file as it is to the file as it will be.
+    pub diff: FileDiff,
+    /// It changed while a command ran, so the change could be the user's own.
+    pub uncertain: bool,
+    /// Why it cannot be restored. While such a file is included, nothing is restored.
+    pub conflict: Option<String>,
+}

@@ -1,0 +1,54 @@
+//! Sessions and models, as listed for the user to choose from.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{ModelName, SessionId};
+
+/// Which session to open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Opening {
+    New,
+    Resume(SessionId),
+    /// A copy of this one, under a new id.
+    Fork(SessionId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SessionSummary {
+    pub id: SessionId,
+    /// The start of the first prompt.
+    pub title: String,
+    pub cwd: PathBuf,
+    pub created: Timestamp,
+    pub updated: Timestamp,
+    /// Why it cannot be opened, if it cannot.
+    pub damage: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModelChoice {
+    pub name: ModelName,
+    /// Its window and prices, in a few words.
+    pub note: String,
+    /// Its provider has a key, or needs none.
+    pub ready: bool,
+}
+
+/// A provider as the set-up screen offers it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProviderChoice {
+    pub name: String,
+    pub key_variable: String,
+    pub default_model: ModelName,
+}
+
+/// A slash command that comes from a skill or a server. Submitting `/name arguments` as a prompt runs it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CustomCommand {
+    pub name: String,
+    pub description: String,
+    pub argument_hint: Option<String>,
+}

@@ -1,0 +1,24 @@
+//! The operating system, in the few shapes that every layer needs.
+
+pub mod clock;
+pub mod env;
+pub mod files;
+pub mod paths;
+pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex even if a holder panicked. A panic ends one turn, and must not take the session with it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs blocking work off the async threads. A panic in it resumes in the caller.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(_) => std::future::pending().await,
+    }
+}

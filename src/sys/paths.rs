@@ -1,0 +1,80 @@
+//! Turning paths as people and models write them into absolute ones, and back.
+
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel gives up on a chain of links at the same length.
+const MAX_LINKS: usize = 40;
+
+/// Makes `written` absolute, expanding `~` and folding `.` and `..` by their spelling alone.
+pub fn absolute(written: impl AsRef<Path>, cwd: &Path, home: &Path) -> PathBuf {
+    let written = written.as_ref();
+    let joined = written.strip_prefix("~").map_or_else(|_| cwd.join(written), |rest| home.join(rest));
+    let mut folded = PathBuf::new();
+    for component in joined.components() {
+        match component {
+            Component::ParentDir => drop(folded.pop()),
+            Component::CurDir => {}
+            other => folded.push(other),
+        }
+    }
+    folded
+}
+
+/// Where an absolute path leads once every link is followed. The path, and a link's target, need not exist.
+pub fn resolve(path: &Path) -> PathBuf {
+    let mut links_left = MAX_LINKS;
+    follow(PathBuf::new(), path, &mut links_left)
+}
+
+fn follow(mut reached: PathBuf, rest: &Path, links_left: &mut usize) -> PathBuf {
+    for component in rest.components() {
+        match component {
+            Component::ParentDir => drop(reached.pop()),
+            Component::CurDir => {}
+            other => {
+                reached.push(other);
+                if *links_left > 0
+                    && let Ok(target) = reached.read_link()
+                {
+                    *links_left -= 1;
+                    reached.pop();
+                    reached = follow(reached, &target, links_left);
+                }
+            }
+        }
+    }
+    reached
+}
+
+/// A path as it is shown: relative to `base` if inside it, otherwise whole.
+pub fn shown(path: &Path, base: &Path) -> String {
+    match path.strip_prefix(base) {
+        Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+        Ok(inside) => inside.display().to_string(),
+        Err(_) => path.display().to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn spellings_become_absolute() {
+        for (written, expected) in [("a/../b", "/w/b"), ("~/x", "/h/x"), ("/../y/./z", "/y/z"), ("~x", "/w/~x")] {
+            assert_eq!(absolute(written, Path::new("/w"), Path::new("/h")), Path::new(expected));
+        }
+    }
+
+    #[test]
+    fn dangling_and_looping_links_resolve() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        symlink("missing/../target", root.join("dangling")).unwrap();
+        symlink("loop", root.join("loop")).unwrap();
+        assert_eq!(resolve(&root.join("dangling/new")), root.join("target/new"));
+        assert_eq!(resolve(&root.join("loop")), root.join("loop"));
+    }
+}

@@ -1,0 +1,134 @@
+//! Cutting text safely, and keeping it from acting on a terminal.
+
+use std::borrow::Cow;
+
+/// The longest start of `text` that fits in `max_bytes`.
+pub fn head(text: &str, max_bytes: usize) -> &str {
+    text.split_at(text.floor_char_boundary(max_bytes)).0
+}
+
+/// The longest end of `text` that fits in `max_bytes`.
+pub fn tail(text: &str, max_bytes: usize) -> &str {
+    text.split_at(text.ceil_char_boundary(text.len().saturating_sub(max_bytes))).1
+}
+
+/// `text` as one sanitised line of at most `max_chars`, ending in an ellipsis if it was cut.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let clean = sanitize(head(text.trim_start(), max_chars.saturating_mul(16)));
+    let line = clean.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= max_chars {
+        return line;
+    }
+    line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// "1 file", "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A count in a few characters: "950", "12.3k", "1.2M".
+pub fn compact_number(count: u64) -> String {
+    match count {
+        0..1_000 => count.to_string(),
+        1_000..100_000 => format!("{:.1}k", count as f64 / 1e3),
+        100_000..1_000_000 => format!("{}k", count / 1_000),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// Removes escape sequences and control characters, keeping tabs and line ends. A lone CR becomes a line end.
+pub fn sanitize(text: &str) -> Cow<'_, str> {
+    if text.chars().any(is_control) { Cow::Owned(Sanitizer::default().push(text)) } else { Cow::Borrowed(text) }
+}
+
+/// Spells out what would be invisible or would reorder the text around it, for text that the user must judge.
+pub fn reveal(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_hidden) {
+        return Cow::Borrowed(text);
+    }
+    let spelt = |c: char| if is_hidden(c) { format!("<U+{:04X}>", u32::from(c)) } else { c.to_string() };
+    Cow::Owned(text.chars().map(spelt).collect())
+}
+
+fn is_control(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t'
+}
+
+fn is_hidden(c: char) -> bool {
+    is_control(c)
+        || matches!(c,
+            '\u{a0}' | '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{3164}' | '\u{feff}'
+            | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202f}' | '\u{2060}'..='\u{206f}' | '\u{fff9}'..='\u{fffb}'
+            | '\u{ffa0}' | '\u{e0000}'..='\u{e01ef}')
+}
+
+/// [`sanitize`] for text that arrives in pieces, which may cut a sequence in two.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Sanitizer {
+    #[default]
+    Text,
+    AfterReturn,
+    Escape,
+    Parameters,
+    /// Inside a title, link or the like. A line end also closes it, so that an unclosed one hides one line at most.
+    Payload,
+}
+
+impl Sanitizer {
+    pub fn push(&mut self, piece: &str) -> String {
+        let mut clean = String::with_capacity(piece.len());
+        for c in piece.chars() {
+            *self = match (*self, c) {
+                (Self::AfterReturn, '\n') => Self::Text,
+                (Self::AfterReturn, '\r') => Self::AfterReturn,
+                (_, '\x1b') => Self::Escape,
+                (_, '\n' | '\r') => {
+                    clean.push('\n');
+                    if c == '\r' { Self::AfterReturn } else { Self::Text }
+                }
+                (Self::Escape, '[') => Self::Parameters,
+                (Self::Escape, ']' | 'P' | 'X' | '^' | '_') => Self::Payload,
+                (Self::Escape, ' '..='/') => Self::Escape,
+                (Self::Parameters, ' '..='?') => Self::Parameters,
+                (Self::Escape | Self::Parameters, '0'..='~') | (Self::Payload, '\x07') => Self::Text,
+                (Self::Payload, _) => Self::Payload,
+                _ => {
+                    clean.extend(Some(c).filter(|c| !is_control(*c)));
+                    Self::Text
+                }
+            };
+        }
+        clean
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sequences_are_removed_wherever_the_text_is_cut() {
+        let dirty = "\x1b[2J\x1b[31mred\x1b[0m\r\n\x1b]0;title\x07a\rb\x1b]8;;x\x1b\\c\x1b(B\u{9b}\0\tend";
+        for cut in (0..=dirty.len()).filter(|cut| dirty.is_char_boundary(*cut)) {
+            let (first, second) = dirty.split_at(cut);
+            let mut sanitizer = Sanitizer::default();
+            assert_eq!(sanitizer.push(first) + &sanitizer.push(second), "red\na\nbc\tend");
+        }
+    }
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        for lead in ["", "a", "ab"] {
+            let text = format!("{lead}{}", "あ".repeat(5_000));
+            assert!((98..=100).contains(&head(&text, 100).len()));
+            assert_eq!(tail(&text, 100), "あ".repeat(33));
+            assert_eq!(one_line(&text, 10).chars().count(), 10);
+        }
+    }
+
+    #[test]
+    fn hidden_characters_are_spelt_out() {
+        assert_eq!(reveal("rm\u{202e} a\x1b\n"), "rm<U+202E> a<U+001B>\n");
+    }
+}

@@ -1,0 +1,204 @@
+//! The contract between a tool and the agent that calls it.
+
+use std::collections::HashMap;
+use std::future::Future;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Places;
+use crate::policy::Permit;
+use crate::protocol::{
+    Answer, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Status, ToolSpec, ToolView,
+};
+use crate::sys::text;
+
+/// The most that a model is given of one result. The agent moves the rest to disk.
+pub const MAX_RESULT_CHARS: usize = 30_000;
+
+pub type Arguments = Map<String, Value>;
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+
+    /// Changes nothing. An error is a result for the model.
+    ///
+    /// The gate has not spoken yet, so what an error quotes of a file is withheld unless [`Tool::reach`] is allowed.
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> anyhow::Result<Prepared>;
+
+    /// The effects that can be told from the arguments alone, for a tool whose `prepare` looks at files.
+    fn reach(&self, _arguments: &Arguments, _places: &Places) -> Vec<Effect> {
+        Vec::new()
+    }
+}
+
+/// What a call is prepared against.
+#[derive(Clone)]
+pub struct Scope {
+    pub places: Arc<Places>,
+    /// What this agent knows of each file, by resolved path.
+    pub seen: Arc<HashMap<PathBuf, Seen>>,
+    /// Files as the earlier edits of the same reply would leave them, by resolved path.
+    pub staged: HashMap<PathBuf, Node>,
+}
+
+pub struct Prepared {
+    /// What the call is about, in a line: a path, a pattern, the command.
+    pub title: String,
+    pub effects: Vec<Effect>,
+    pub work: Work,
+}
+
+pub enum Work {
+    /// The agent has it reviewed, with the edits next to it, and lands what the user takes.
+    Edit(FileChange),
+    Run(Box<dyn Action>),
+}
+
+impl Prepared {
+    /// For a tool whose work is one future, and whose title says all that an approval needs to.
+    pub fn run<F, R>(title: impl Into<String>, effects: Vec<Effect>, run: F) -> Self
+    where
+        F: FnOnce(Call) -> R + Send + Sync + 'static,
+        R: Future<Output = anyhow::Result<Output>> + Send + 'static,
+    {
+        Self { title: title.into(), effects, work: Work::Run(Box::new(Closure(run))) }
+    }
+
+    /// For a tool without effects, whose answer is known already.
+    pub fn ready(title: impl Into<String>, output: Output) -> Self {
+        Self::run(title, Vec::new(), |_| async { Ok(output) })
+    }
+}
+
+#[async_trait]
+pub trait Action: Send + Sync {
+    /// What an approval shows, if the title is not enough.
+    fn preview(&self) -> Option<Preview> {
+        None
+    }
+
+    /// Once `call.cancel` fires it has half a second to return what it has. Then it is dropped.
+    async fn run(self: Box<Self>, permit: Permit, call: Call) -> anyhow::Result<Output>;
+
+    /// A way to see what it would change without changing anything.
+    fn rehearsal(&self) -> Option<&dyn Rehearsal> {
+        None
+    }
+}
+
+#[async_trait]
+pub trait Rehearsal: Send + Sync {
+    async fn rehearse(&self, call: Call) -> anyhow::Result<(Output, Vec<FileChange>)>;
+}
+
+struct Closure<F>(F);
+
+#[async_trait]
+impl<F, R> Action for Closure<F>
+where
+    F: FnOnce(Call) -> R + Send + Sync + 'static,
+    R: Future<Output = anyhow::Result<Output>> + Send + 'static,
+{
+    async fn run(self: Box<Self>, _permit: Permit, call: Call) -> anyhow::Result<Output> {
+        self.0(call).await
+    }
+}
+
+/// What a running call is given.
+#[derive(Clone)]
+pub struct Call {
+    pub cancel: CancellationToken,
+    /// Where this call's whole output may be kept. Neither the file nor its folder need exist yet.
+    pub blob: PathBuf,
+    pub desk: Arc<dyn Desk>,
+}
+
+/// What a call may ask of its agent. It can be kept after the call has ended.
+#[async_trait]
+pub trait Desk: Send + Sync {
+    /// Shows output while the call runs. The text must be sanitised.
+    fn show(&self, text: String);
+
+    /// `None` if there is nobody to ask.
+    async fn ask(&self, question: Question) -> Option<Answer>;
+
+    /// Queues input for the agent's next step, and wakes the agent if it is idle.
+    fn notify(&self, input: Input);
+
+    fn set_mode(&self, mode: Mode);
+
+    fn status(&self) -> Arc<Status>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub outcome: Outcome,
+    /// For the model.
+    pub text: String,
+    pub view: ToolView,
+    pub images: Vec<Image>,
+    /// Set if the tool itself put its whole output in [`Call::blob`].
+    pub blob: Option<PathBuf>,
+    pub seen: Vec<Seen>,
+}
+
+impl Output {
+    /// A success. `summary` is the line that the user sees.
+    pub fn new(summary: impl Into<String>, text: impl Into<String>) -> Self {
+        let view = ToolView::Text { summary: summary.into() };
+        Self { outcome: Outcome::Done, text: text.into(), view, images: Vec::new(), blob: None, seen: Vec::new() }
+    }
+
+    /// A result that is its own summary.
+    pub fn plain(outcome: Outcome, text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self { outcome, ..Self::new(text::one_line(&text, 200), text) }
+    }
+}
+
+/// Describes a tool whose arguments are `A`. The doc comments of its fields are written for the model.
+pub fn spec_of<A: JsonSchema>(name: &str, description: &str) -> ToolSpec {
+    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let generator = settings.with_transform(schemars::transform::RecursiveTransform(simplify)).into_generator();
+    let mut schema = generator.into_root_schema_for::<A>();
+    schema.remove("description");
+    schema.ensure_object().entry("properties").or_insert_with(|| Map::new().into());
+    ToolSpec { name: name.to_owned(), description: description.to_owned(), schema: schema.into() }
+}
+
+/// Leaves the plain subset of JSON Schema that every service takes. An optional argument is simply not required.
+fn simplify(schema: &mut schemars::Schema) {
+    for key in ["title", "format", "default", "minimum"] {
+        schema.remove(key);
+    }
+    for key in ["type", "enum"] {
+        if let Some(Value::Array(options)) = schema.get_mut(key) {
+            options.retain(|option| !option.is_null() && option != "null");
+        }
+    }
+    if let Some(kind) = schema.get_mut("type")
+        && let Some([only]) = kind.as_array().map(Vec::as_slice)
+    {
+        *kind = only.clone();
+    }
+}
+
+/// Reads a call's arguments. Unknown ones are ignored, and a null counts as absent.
+pub fn parse_arguments<A: DeserializeOwned>(arguments: &Arguments) -> anyhow::Result<A> {
+    let given =
+        arguments.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.clone(), value.clone()));
+    serde_path_to_error::deserialize(Value::Object(given.collect())).map_err(|error| {
+        let problem = text::one_line(&error.to_string(), 300);
+        anyhow::anyhow!("Invalid arguments: {problem}. Call the tool again with arguments that fit its schema.")
+    })
+}
