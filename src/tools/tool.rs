@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Places;
 use crate::policy::Permit;
 use crate::protocol::{
-    Answer, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Status, ToolSpec, ToolView,
+    Answer, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status, ToolSpec,
+    ToolView,
 };
 use crate::sys::text;
 
@@ -115,6 +116,7 @@ where
 #[derive(Clone)]
 pub struct Call {
     pub cancel: CancellationToken,
+    pub turn: Seq,
     /// Where this call's whole output may be kept. Neither the file nor its folder need exist yet.
     pub blob: PathBuf,
     pub desk: Arc<dyn Desk>,
