@@ -79,12 +79,12 @@ pub enum ToolView {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Todo {
     pub content: String,
-    pub status: Progress,
+    pub status: WorkStatus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Progress {
+pub enum WorkStatus {
     Pending,
     InProgress,
     Completed,
