@@ -1,1 +1,7 @@
+//! The full-screen interface.
 
+mod effect;
+mod field;
+mod keymap;
+mod panes;
+mod view;

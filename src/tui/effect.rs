@@ -1,0 +1,56 @@
+//! What a view asks for. Effects are data, so the interface is tested without a host or a terminal.
+
+use anyhow::Result;
+
+use super::view::Modal;
+use crate::protocol::{
+    Act, Command, Extent, FileDiff, Image, Notice, Report, Restore, RestorePlan, SessionSummary, Topic,
+};
+
+pub enum Effect {
+    Send(Command),
+    /// Runs off the UI thread. The result goes to the view that asked, if that is still open.
+    Fetch(Query),
+    /// Opens the user's editor on a file called `name`. The view gets [`Fetched::Edited`], unless the editor fails.
+    Edit {
+        text: String,
+        name: String,
+    },
+    /// Copies, and tells the user how that went.
+    Copy(String),
+    /// One line above the composer, until the next key.
+    Toast(Notice),
+    Open(Box<dyn Modal>),
+    /// Closes the modal that asks. From a pane, it hands the keyboard back to the composer.
+    Close,
+    /// Puts text in the composer, before any that is there.
+    Draft(String),
+}
+
+/// A call to the host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Query {
+    Changes(Extent),
+    PlanRestore(Restore),
+    Restore { restore: Restore, leave_out: Vec<String> },
+    Report(Topic),
+    Act { act: Act, text: Option<String> },
+    Sessions,
+    Files,
+    Picture(Vec<u8>),
+}
+
+/// The result of the [`Query`] of the same name.
+#[derive(Debug)]
+pub enum Fetched {
+    Changes(Extent, Result<Vec<FileDiff>>),
+    PlanRestore(Restore, Result<RestorePlan>),
+    Restore(Result<RestorePlan>),
+    Report(Report),
+    Act(Result<String>),
+    Sessions(Vec<SessionSummary>),
+    Files(Vec<String>),
+    Picture(Result<Image>),
+    /// The text that the editor saved.
+    Edited(String),
+}

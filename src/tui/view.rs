@@ -1,0 +1,78 @@
+//! What panes and modals have in common. They hold their own state, take gestures, and answer with effects.
+
+use crossterm::event::{KeyEvent, MouseEvent};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect, Size};
+
+use super::effect::{Effect, Fetched};
+use super::keymap::{Action, Keymap};
+use crate::protocol::Body;
+
+/// A part of the screen that can have the keyboard.
+pub trait View {
+    /// Draws into `area`, which is blank and never empty, but may be a single cell.
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas);
+
+    /// The actions that it takes just now. A key arrives as the first of these that it is bound to.
+    fn actions(&self) -> Vec<Action>;
+
+    /// The actions worth showing, most important first, each with a word or two.
+    fn hints(&self) -> Vec<(Action, &'static str)>;
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect>;
+
+    /// Takes the result of an [`Effect::Fetch`] or [`Effect::Edit`] of its own.
+    fn receive(&mut self, _fetched: Fetched) -> Vec<Effect> {
+        Vec::new()
+    }
+}
+
+/// One of the four panes. Its border, title and badge are drawn for it.
+pub trait Pane: View {
+    /// Takes every event of its agent, in order. Thousands come at once on resume, so layout waits for `draw`.
+    fn apply(&mut self, body: &Body) -> Vec<Effect>;
+
+    /// A few characters beside the title, such as "2/5".
+    fn badge(&self) -> String {
+        String::new()
+    }
+
+    /// An undo, a redo or a rewind has changed files.
+    fn files_restored(&mut self) -> Vec<Effect> {
+        Vec::new()
+    }
+}
+
+/// A dialog over the panes. Its border, title and hints are drawn for it.
+pub trait Modal: View {
+    fn title(&self) -> String;
+
+    /// The size that it would like inside its border, given all the `room` there is.
+    fn size(&self, room: Size) -> Size;
+
+    /// Called once, as it opens.
+    fn start(&mut self) -> Vec<Effect> {
+        Vec::new()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Gesture {
+    Action(Action),
+    /// A key that is bound to none of the view's actions.
+    Key(KeyEvent),
+    /// With LF line ends, and sanitised.
+    Paste(String),
+    /// In screen coordinates. A drag stays with the view in which it began, also outside its area.
+    Mouse(MouseEvent),
+}
+
+/// What a view draws on and with.
+pub struct Canvas<'a> {
+    pub buffer: &'a mut Buffer,
+    pub keys: &'a Keymap,
+    /// Whether the view has the keyboard.
+    pub focused: bool,
+    /// Where the terminal's cursor goes. Set by a view that is taking text.
+    pub caret: Option<Position>,
+}
