@@ -5,7 +5,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 
 use super::effect::{Effect, Fetched};
+use super::highlight::Highlighter;
 use super::keymap::{Action, Keymap};
+use super::theme::Theme;
 use crate::protocol::Body;
 
 /// A part of the screen that can have the keyboard.
@@ -70,6 +72,8 @@ pub enum Gesture {
 /// What a view draws on and with.
 pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
+    pub theme: &'a Theme,
+    pub highlighter: &'a Highlighter,
     pub keys: &'a Keymap,
     /// Whether the view has the keyboard.
     pub focused: bool,

@@ -1,0 +1,147 @@
+//! Syntax colours, worked out on another thread for the code that is on screen.
+//!
+//! Drawing asks for a block of code and gets at once the lines that are known. The rest go to a worker, which loads
+//! the grammars on first use and wakes the screen when it has more. A line is known by a hash of everything before it
+//! in its block, so a block that grows keeps its colours, and the worker goes on from the state where it stopped.
+//! Results are tokens rather than styles, and so outlive a change of theme.
+
+mod worker;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+
+use ratatui::text::Span;
+
+use super::cache::Cache;
+use super::text::part;
+use super::theme::Theme;
+use crate::sys::lock;
+
+const CACHED_LINES: usize = 4_096;
+
+type Known = Mutex<Cache<u64, Arc<[Run]>>>;
+
+/// A byte range of a line, and what it is.
+pub type Run = (Range<usize>, Token);
+
+pub struct Highlighter {
+    known: Arc<Known>,
+    worker: OnceLock<mpsc::Sender<Job>>,
+    wake: Arc<dyn Fn() + Send + Sync>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token {
+    Comment,
+    Keyword,
+    String,
+    Constant,
+    Function,
+    Type,
+    Property,
+    Operator,
+    Added,
+    Removed,
+}
+
+/// The tokens of a block's first lines.
+#[derive(Clone, Debug, Default)]
+pub struct Colours {
+    lines: Vec<Arc<[Run]>>,
+    /// More lines are being worked on: ask again in a later frame.
+    pub pending: bool,
+}
+
+struct Job {
+    language: String,
+    before: String,
+    code: String,
+}
+
+impl Highlighter {
+    /// Starts nothing yet. `wake` is called from the worker when there is something new to draw.
+    pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { known: Arc::new(Mutex::new(Cache::new(CACHED_LINES))), worker: OnceLock::new(), wake: Arc::new(wake) }
+    }
+
+    /// Never waits. `language` is a fence's word or a file's path. `code` is one visible block of up to about 64
+    /// lines, and `before` is the block that precedes it in the same text, or empty.
+    pub fn colours(&self, language: &str, before: &str, code: &str) -> Colours {
+        if language.is_empty() {
+            return Colours::default();
+        }
+        let mut known = lock(&self.known);
+        let lines: Vec<_> = keyed_lines(language, before, code).map_while(|(key, _)| known.get(&key)).collect();
+        drop(known);
+        let pending = lines.len() < code.lines().count() && {
+            let worker = self.worker.get_or_init(|| worker::start(self.known.clone(), self.wake.clone()));
+            worker.send(Job { language: language.into(), before: before.into(), code: code.into() }).is_ok()
+        };
+        Colours { lines, pending }
+    }
+}
+
+impl Colours {
+    /// The tokens of a line, in order. Plain text has none, and nor has a line that is not known yet.
+    pub fn runs(&self, line: usize) -> &[Run] {
+        self.lines.get(line).map_or(&[], |runs| runs)
+    }
+
+    /// `text`, which is that line of the block, in the theme's colours.
+    pub fn spans<'a>(&self, line: usize, text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
+        let (mut spans, mut at) = (Vec::new(), 0);
+        for (range, token) in self.runs(line).iter().filter(|(range, _)| text.get(range.clone()).is_some()) {
+            spans.push(Span::raw(part(text, at..range.start)));
+            spans.push(Span::styled(part(text, range.clone()), theme.syntax(*token)));
+            at = range.end;
+        }
+        spans.push(Span::raw(part(text, at..text.len())));
+        spans.retain(|span| !span.content.is_empty());
+        spans
+    }
+}
+
+/// Each line with the key of its tokens, which is also the key of the parser's state after it.
+fn keyed_lines<'a>(language: &str, before: &str, code: &'a str) -> impl Iterator<Item = (u64, &'a str)> + use<'a> {
+    code.lines().scan(hash((language, before)), |key, line| {
+        *key = hash((*key, line));
+        Some((*key, line))
+    })
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn code_is_coloured_once_the_worker_wakes_the_screen() {
+        let (wake, woken) = mpsc::channel();
+        let highlighter = Highlighter::new(move || wake.send(()).unwrap_or_default());
+        let cases = [
+            ("rust", "", "let x = 1; // one", "// one", Some(Token::Comment)),
+            ("src/app.ts", "", "const x = 'a'", "'a'", Some(Token::String)),
+            ("deploy/Dockerfile", "", "FROM debian", "FROM", Some(Token::Keyword)),
+            ("shell", "", "echo \"a\"", "\"a\"", Some(Token::String)),
+            ("python", "s = '''\n", "if x", "if x", Some(Token::String)),
+            ("no-such-language", "", "if x", "if", None),
+        ];
+        for (language, before, code, text, token) in cases {
+            assert!(highlighter.colours(language, before, code).pending);
+            woken.recv_timeout(Duration::from_secs(120)).unwrap();
+            let colours = highlighter.colours(language, before, code);
+            let found = colours.runs(0).iter().find(|(range, _)| part(code, range.clone()) == text);
+            assert_eq!((found.map(|run| run.1), colours.pending), (token, false), "{language}: {colours:?}");
+        }
+        let grown = highlighter.colours("rust", "", "let x = 1; // one\nlet y");
+        assert!(grown.pending && !grown.runs(0).is_empty(), "a block that grows keeps its colours");
+    }
+}
