@@ -1,12 +1,50 @@
 //! Layered settings, resolved once into plain data.
+//!
+//! Every layer, whether a file, a variable or a flag, is read into a flat list of [`Assignment`]s. Trust filters that
+//! list, folding it gives [`Settings`], and it stays in [`Config`] to say where each value came from.
 
+mod assignment;
+mod claude;
+mod credentials;
+mod listing;
+mod load;
+mod own;
 mod places;
+mod save;
 mod settings;
+#[cfg(test)]
+mod tests;
+mod trust;
 
+use std::collections::BTreeMap;
+
+pub use assignment::{Source, nearest};
+pub use credentials::save_credential;
+pub use listing::Listed;
+pub use load::Overrides;
 pub use places::Places;
+pub use save::{save_local_item, save_user_setting};
 pub use settings::*;
 
+use self::assignment::Assignment;
+use self::trust::Trust;
 use crate::sys::env::Env;
+
+/// The events that `hooks` may name.
+pub const HOOK_EVENTS: [&str; 12] = [
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PermissionRequest",
+    "UserPromptSubmit",
+    "Stop",
+    "SubagentStart",
+    "SubagentStop",
+    "SessionStart",
+    "SessionEnd",
+    "PreCompact",
+    "Notification",
+];
 
 /// Everything that was decided before a session starts.
 #[derive(Clone)]
@@ -15,14 +53,44 @@ pub struct Config {
     pub places: Places,
     pub env: Env,
     /// Keys from the credentials file, by provider.
-    pub credentials: std::collections::BTreeMap<String, String>,
-    /// Whether the folder's own files may grant anything.
+    pub credentials: BTreeMap<String, String>,
+    /// The user has accepted this folder, and nothing of it is withheld. For one grant, ask [`Config::admit`].
     pub trusted: bool,
+    /// What the folder would grant if it were trusted, one line each.
+    pub untrusted: Vec<String>,
+    /// To be shown at the start.
+    pub warnings: Vec<String>,
+    /// What other agents' files hold that has no meaning here, for `doctor`.
+    pub skipped: Vec<String>,
+    /// Those that took effect, in order.
+    assignments: Vec<Assignment>,
+    trust: Trust,
 }
 
-#[cfg(test)]
 impl Config {
+    fn empty(places: Places, env: Env, trust: Trust) -> Self {
+        Self {
+            settings: Settings::default(),
+            places,
+            env,
+            credentials: BTreeMap::new(),
+            trusted: trust.is_given(),
+            untrusted: Vec::new(),
+            warnings: Vec::new(),
+            skipped: Vec::new(),
+            assignments: Vec::new(),
+            trust,
+        }
+    }
+
+    /// The items of a list that adds up, such as `permissions.deny`, each with where it was written.
+    pub fn with_sources<'a, T>(&'a self, key: &'a str, items: &'a [T]) -> impl Iterator<Item = (&'a T, &'a Source)> {
+        let sources = self.assignments.iter().filter(move |each| each.is_at(key)).map(|each| &each.source);
+        items.iter().zip(sources.chain(std::iter::repeat(&Source::Default)))
+    }
+
     /// Default settings for `root/work`, with `root/home` as the home folder. Both are created.
+    #[cfg(test)]
     pub fn for_test(root: &std::path::Path) -> Self {
         let root = root.canonicalize().unwrap();
         let (work, home) = (root.join("work"), root.join("home"));
@@ -30,7 +98,6 @@ impl Config {
             std::fs::create_dir_all(folder).unwrap();
         }
         let env: Env = [("HOME", home.to_str().unwrap())].into_iter().collect();
-        let places = Places::find(&work, &env).unwrap();
-        Self { settings: Settings::default(), places, env, credentials: Default::default(), trusted: true }
+        Self::empty(Places::find(&work, &env).unwrap(), env, Trust::ThisRun)
     }
 }

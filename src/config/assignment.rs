@@ -1,0 +1,136 @@
+//! One value given to one key, and the folding of many into settings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use toml::{Table, Value};
+
+/// The lists to which each layer adds. Any other list is replaced, like a single value.
+const ADDING: [&str; 10] = [
+    "add_dirs",
+    "hooks",
+    "permissions.allow",
+    "permissions.ask",
+    "permissions.deny",
+    "permissions.secret_exceptions",
+    "sandbox.hosts",
+    "sandbox.ports",
+    "sandbox.writable",
+    "tools.disabled",
+];
+
+#[derive(Clone, Debug)]
+pub(super) struct Assignment {
+    pub key: Vec<String>,
+    /// For a list that adds up, one item of it. Never a table otherwise.
+    pub value: Value,
+    pub source: Source,
+}
+
+/// Where a value was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Default,
+    /// One of our own files, by its name as shown.
+    File(Arc<str>, usize),
+    /// Another agent's file, in which what we do not understand is no error.
+    Foreign(Arc<str>, usize),
+    Variable(String),
+    Flag(&'static str),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::File(name, line) | Self::Foreign(name, line) => write!(f, "{name}:{line}"),
+            Self::Variable(name) => f.write_str(name),
+            Self::Flag(flag) => f.write_str(flag),
+        }
+    }
+}
+
+impl Assignment {
+    pub fn new(key: &str, value: Value, source: Source) -> Self {
+        Self { key: key.split('.').map(str::to_owned).collect(), value, source }
+    }
+
+    pub fn is_at(&self, dotted: &str) -> bool {
+        self.key.iter().eq(dotted.split('.'))
+    }
+
+    pub fn is_under(&self, dotted: &str) -> bool {
+        is_under(&self.key, dotted)
+    }
+
+    /// The key as TOML spells it.
+    pub fn name(&self) -> String {
+        key_name(&self.key)
+    }
+}
+
+pub(super) fn key_name(key: &[String]) -> String {
+    key.iter().map(|part| toml_edit::Key::new(part).to_string()).collect::<Vec<_>>().join(".")
+}
+
+fn is_under(key: &[String], dotted: &str) -> bool {
+    let mut parts = key.iter();
+    dotted.split('.').all(|wanted| parts.next().is_some_and(|part| part == wanted))
+}
+
+pub(super) fn adds_up(key: &[String]) -> bool {
+    ADDING.iter().any(|list| is_under(key, list))
+}
+
+/// Takes a value apart into assignments that all have one source.
+pub(super) fn flatten(key: Vec<String>, value: Value, source: &Source, out: &mut Vec<Assignment>) {
+    match value {
+        Value::Table(table) => {
+            for (name, value) in table {
+                flatten([key.as_slice(), &[name]].concat(), value, source, out);
+            }
+        }
+        Value::Array(items) if adds_up(&key) => {
+            out.extend(items.into_iter().map(|value| Assignment { key: key.clone(), value, source: source.clone() }));
+        }
+        value => out.push(Assignment { key, value, source: source.clone() }),
+    }
+}
+
+/// Later assignments win, or add.
+pub(super) fn fold(assignments: &[Assignment]) -> Table {
+    let mut root = Table::new();
+    for Assignment { key, value, .. } in assignments {
+        let Some((last, parents)) = key.split_last() else { continue };
+        let parent = parents.iter().try_fold(&mut root, |table, name| {
+            table.entry(name.as_str()).or_insert_with(|| Table::new().into()).as_table_mut()
+        });
+        let Some(parent) = parent else { continue };
+        if !adds_up(key) {
+            parent.insert(last.clone(), value.clone());
+        } else if let Value::Array(items) = parent.entry(last.as_str()).or_insert_with(|| Value::Array(Vec::new())) {
+            items.push(value.clone());
+        }
+    }
+    root
+}
+
+/// Turns byte offsets in a text into line numbers.
+pub(super) struct Lines(Vec<usize>);
+
+impl Lines {
+    pub fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    pub fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|end| *end < offset) + 1
+    }
+}
+
+/// The valid name that is fewest slips away from the written one, and how many. Case does not count.
+pub fn nearest<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, usize)> {
+    let written = crate::sys::text::head(written, 100).to_lowercase();
+    let distance = |name: &'a str| (name, strsim::osa_distance(&written, &name.to_lowercase()));
+    valid.into_iter().map(distance).min_by_key(|(_, slips)| *slips)
+}

@@ -1,0 +1,123 @@
+//! The order of the layers.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use toml::Value;
+
+use super::assignment::{self, Assignment, Source};
+use super::trust::{self, Trust};
+use super::{Config, Places, claude, credentials, own};
+use crate::sys::env::Env;
+use crate::sys::{files, paths, text};
+
+pub(super) const USER_FILE: &str = "config.toml";
+pub(super) const LOCAL_FILE: &str = ".longrein/config.local.toml";
+const PROJECT_FILES: [&str; 4] =
+    [".claude/settings.json", ".longrein/config.toml", ".claude/settings.local.json", LOCAL_FILE];
+
+/// The command line's part in the settings.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    /// The `KEY=VALUE` of each `--set`.
+    pub set: Vec<String>,
+    /// A flag, the dotted key that it stands for, and its value.
+    pub flags: Vec<(&'static str, &'static str, Value)>,
+    pub trust: bool,
+}
+
+impl Config {
+    pub fn load(cwd: &Path, env: Env, overrides: &Overrides) -> Result<Self> {
+        let places = Places::find(cwd, &env)?;
+        let trust = if overrides.trust { Trust::ThisRun } else { Trust::recall(&places)? };
+        let mut config = Self::empty(places.clone(), env, trust);
+        config.credentials = credentials::load(&places)?;
+
+        let users = [places.home.join(".claude/settings.json"), places.config.join(USER_FILE)];
+        for path in &users {
+            let found = config.read(path)?;
+            config.take(found, &places.cwd)?;
+        }
+        for folder in [&places.root].into_iter().chain((places.cwd != places.root).then_some(&places.cwd)) {
+            for path in PROJECT_FILES.map(|name| folder.join(name)).iter().filter(|path| !users.contains(path)) {
+                for assignment in config.read(path)? {
+                    if config.lets_folder_set(&assignment) {
+                        config.take(vec![assignment], folder)?;
+                    }
+                }
+            }
+        }
+        config.take(own::variables(&config.env)?, &places.cwd)?;
+        for (flag, key, value) in &overrides.flags {
+            let key = key.split('.').map(str::to_owned).collect();
+            config.take(own::value(key, value.clone(), &Source::Flag(flag))?, &places.cwd)?;
+        }
+        for pair in &overrides.set {
+            config.take(own::set(pair)?, &places.cwd)?;
+        }
+        config.settings =
+            assignment::fold(&config.assignments).try_into().context("the settings do not fit together")?;
+        Ok(config)
+    }
+
+    fn read(&mut self, path: &Path) -> Result<Vec<Assignment>> {
+        let Some(content) = read_text(path, &self.places)? else { return Ok(Vec::new()) };
+        let name = shown(path, &self.places);
+        if path.extension().is_some_and(|extension| extension == "toml") {
+            return own::file(&name, &content);
+        }
+        let found = claude::file(&name, &content)?;
+        self.skipped.extend(found.skipped);
+        self.warnings.extend(found.warnings);
+        Ok(found.assignments)
+    }
+
+    fn lets_folder_set(&mut self, assignment: &Assignment) -> bool {
+        if assignment.is_at("permissions.secret_exceptions") {
+            let yours = shown(&self.places.config.join(USER_FILE), &self.places);
+            self.warnings
+                .push(format!("{}: secret_exceptions was ignored. It counts only in {yours}.", assignment.source));
+            return false;
+        }
+        trust::is_harmless(assignment, &self.assignments) || self.admit(&trust::grant_of(assignment))
+    }
+
+    /// `base` is where a relative folder is looked for.
+    fn take(&mut self, assignments: Vec<Assignment>, base: &Path) -> Result<()> {
+        for assignment in assignments {
+            if let Some(written) = assignment.value.as_str().filter(|_| assignment.is_at("add_dirs")) {
+                self.add_folder(paths::absolute(written, base, &self.places.home), &assignment.source)?;
+            }
+            self.assignments.push(assignment);
+        }
+        Ok(())
+    }
+
+    fn add_folder(&mut self, folder: PathBuf, source: &Source) -> Result<()> {
+        let resolved = paths::resolve(&folder);
+        if !resolved.is_dir() {
+            let problem = format!("{source}: {} is not a folder", text::reveal(&folder.to_string_lossy()));
+            if matches!(source, Source::Flag(_)) {
+                bail!("{problem}. Create it, or check the spelling.");
+            }
+            self.warnings.push(format!("{problem}, so it was left out."));
+        } else if !self.places.workspace().any(|known| known == resolved) {
+            self.places.extra.push(resolved);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn read_text(path: &Path, places: &Places) -> Result<Option<String>> {
+    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", shown(path, places)))
+}
+
+/// A settings file as messages name it.
+pub(super) fn shown(path: &Path, places: &Places) -> String {
+    let is_in_project = path.starts_with(&places.cwd) && !places.home.starts_with(&places.cwd);
+    let name = match path.strip_prefix(&places.home) {
+        Ok(rest) if !is_in_project => format!("~/{}", rest.display()),
+        _ => paths::shown(path, &places.cwd),
+    };
+    text::reveal(&name).into_owned()
+}

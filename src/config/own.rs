@@ -1,0 +1,171 @@
+//! Reading our own layers: TOML files, `LONGREIN_*` variables and flags.
+//!
+//! The types of [`Settings`] are the only list of keys. Serde checks each layer against them, and its complaint names
+//! the keys that it would have taken.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use toml::de::{DeTable, DeValue};
+use toml::{Spanned, Table, Value};
+
+use super::assignment::{Assignment, Lines, Source, adds_up, flatten, key_name, nearest};
+use super::{HOOK_EVENTS, Settings, listing};
+use crate::sys::env::Env;
+use crate::sys::text;
+
+/// At zero, each of these would stop every request.
+const POSITIVE: [&str; 4] = ["context_window", "max_budget_usd", "max_turns", "stream_idle_seconds"];
+
+pub(super) fn file(name: &str, content: &str) -> Result<Vec<Assignment>> {
+    let file = File { name: name.into(), lines: Lines::of(content) };
+    let table = DeTable::parse(content).map_err(|error| {
+        anyhow!("{}: {}. This line is not valid TOML; correct or remove it.", file.source_of(&error), error.message())
+    })?;
+    Settings::deserialize(toml::de::Deserializer::from(table.clone()))
+        .map_err(|error| anyhow!("{}: {}", file.source_of(&error), explain(error.message())))?;
+    let mut found = Vec::new();
+    file.walk(&[], table.into_inner(), &mut found)?;
+    checked(found)
+}
+
+struct File {
+    name: Arc<str>,
+    lines: Lines,
+}
+
+impl File {
+    fn source(&self, offset: usize) -> Source {
+        Source::File(self.name.clone(), self.lines.at(offset))
+    }
+
+    fn source_of(&self, error: &toml::de::Error) -> Source {
+        self.source(error.span().map_or(0, |span| span.start))
+    }
+
+    fn walk(&self, parent: &[String], table: DeTable<'_>, out: &mut Vec<Assignment>) -> Result<()> {
+        for (name, value) in table {
+            let key = [parent, &[name.into_inner().into_owned()]].concat();
+            let span = value.span();
+            let values = match value.into_inner() {
+                DeValue::Table(inner) => {
+                    self.walk(&key, inner, out)?;
+                    continue;
+                }
+                DeValue::Array(items) if adds_up(&key) => items.into_iter().collect(),
+                other => vec![Spanned::new(span, other)],
+            };
+            for value in values {
+                let source = self.source(value.span().start);
+                let value = Value::deserialize(value.into_deserializer())?;
+                out.push(Assignment { key: key.clone(), value, source });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Each fixed key has a variable: `sandbox.network` is `LONGREIN_SANDBOX_NETWORK`. Other variables are not settings.
+pub(super) fn variables(env: &Env) -> Result<Vec<Assignment>> {
+    let mut found = Vec::new();
+    if env.iter().any(|(name, _)| name.starts_with("LONGREIN_")) {
+        for (key, _) in listing::defaults() {
+            let name = format!("LONGREIN_{}", key.join("_").to_uppercase());
+            if let Some(written) = env.get(&name) {
+                found.extend(typed(key, written, &Source::Variable(name))?);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// One `--set KEY=VALUE`.
+pub(super) fn set(pair: &str) -> Result<Vec<Assignment>> {
+    let Some((key, written)) = pair.split_once('=') else {
+        bail!("--set {}: write KEY=VALUE, such as --set sandbox.network=true.", text::one_line(pair, 80));
+    };
+    let key = match toml_edit::Key::parse(key.trim()) {
+        Ok(parts) => parts.iter().map(|part| part.get().to_owned()).collect(),
+        // A shell eats the quotes of models."ollama/qwen3.5".images, which leaves only the outer dots to go by.
+        Err(_) => match key.trim().split_once('.').and_then(|(first, rest)| Some((first, rest.rsplit_once('.')?))) {
+            Some((first, (middle, last))) => [first, middle, last].map(str::to_owned).to_vec(),
+            None => vec![key.to_owned()],
+        },
+    };
+    typed(key, written.trim(), &Source::Flag("--set"))
+}
+
+/// Reads text as TOML, or else as a string. Either may be the single item of a list.
+fn typed(key: Vec<String>, written: &str, source: &Source) -> Result<Vec<Assignment>> {
+    let parsed = written.parse::<Value>().ok();
+    let is_whole = parsed.as_ref().is_some_and(|value| value.is_array() || value.is_table());
+    let plain: Vec<Value> = parsed.into_iter().chain((!is_whole).then(|| written.into())).collect();
+    let listed = plain.iter().map(|item| Value::Array(vec![item.clone()]));
+    let fitting = plain.iter().cloned().chain(listed).find(|value| fits(&key, value).is_ok());
+    value(key, fitting.or_else(|| plain.first().cloned()).unwrap_or_else(|| written.into()), source)
+}
+
+pub(super) fn value(key: Vec<String>, value: Value, source: &Source) -> Result<Vec<Assignment>> {
+    fits(&key, &value).map_err(|error| anyhow!("{source} ({}): {}", key_name(&key), explain(error.message())))?;
+    let mut found = Vec::new();
+    flatten(key, value, source, &mut found);
+    checked(found)
+}
+
+fn fits(key: &[String], value: &Value) -> Result<Settings, toml::de::Error> {
+    key.iter().rfold(value.clone(), |inner, name| Table::from_iter([(name.clone(), inner)]).into()).try_into()
+}
+
+/// What the types cannot say.
+fn checked(assignments: Vec<Assignment>) -> Result<Vec<Assignment>> {
+    for each in &assignments {
+        let source = &each.source;
+        if let [table, event] = each.key.as_slice()
+            && table == "hooks"
+            && let Some((meant, _)) = nearest(event, HOOK_EVENTS).filter(|(meant, _)| meant != event)
+        {
+            bail!("{source}: unknown hook event `{}`. Did you mean `{meant}`?", text::one_line(event, 80));
+        }
+        let is_positive = |number: f64| number.is_finite() && number > 0.0;
+        if POSITIVE.iter().any(|key| each.is_at(key)) && !number(&each.value).is_some_and(is_positive) {
+            bail!("{source}: {} must be a number above 0.", each.name());
+        }
+    }
+    Ok(assignments)
+}
+
+pub(super) fn number(value: &Value) -> Option<f64> {
+    value.as_float().or_else(|| value.as_integer().map(|whole| whole as f64))
+}
+
+/// Puts serde's complaint in a user's words, with the nearest valid name.
+fn explain(message: &str) -> String {
+    let quoted = |rest: &str| {
+        let (written, valid) = rest.rsplit_once("`, expected ")?;
+        let valid: Vec<_> = valid.split('`').skip(1).step_by(2).collect();
+        let (meant, _) = nearest(written, valid.iter().copied())?;
+        Some((text::one_line(written, 80), meant.to_owned(), valid.join(", ")))
+    };
+    if let Some((written, meant, _)) = message.strip_prefix("unknown field `").and_then(quoted) {
+        return format!("unknown key `{written}`. Did you mean `{meant}`?");
+    }
+    if let Some((written, meant, all)) = message.strip_prefix("unknown variant `").and_then(quoted) {
+        return format!("unknown value `{written}`. Did you mean `{meant}`? The choices are {all}.");
+    }
+    let Some((found, expected)) = message.trim_end().rsplit_once(", expected ") else {
+        return format!("{}.", text::one_line(message, 200));
+    };
+    let expected = match expected {
+        "a sequence" => "a list, such as [\"one\", \"two\"]",
+        "a boolean" => "true or false",
+        "a string" => "text in quotes",
+        "f64" => "a number",
+        "u16" => "a whole number up to 65535",
+        "u32" | "u64" | "usize" => "a whole number",
+        table if table == "a map" || table.starts_with("struct ") => "a table of keys",
+        other => other,
+    };
+    format!("expected {expected}, but found {}.", text::one_line(found.split_once(": ").map_or(found, |it| it.1), 80))
+}

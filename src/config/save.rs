@@ -1,0 +1,124 @@
+//! Changing a settings file without harming it: lock, read again, edit in place, replace whole.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use toml::Value;
+use toml_edit::{DocumentMut, Item};
+
+use super::assignment::{Lines, Source};
+use super::load::{self, LOCAL_FILE, USER_FILE};
+use super::{Places, own, trust};
+use crate::sys::{files, paths};
+
+/// Sets one key of the user's own settings.
+pub fn save_user_setting(places: &Places, key: &str, value: Value) -> Result<()> {
+    let key: Vec<String> = key.split('.').map(str::to_owned).collect();
+    own::value(key.clone(), value.clone(), &Source::Flag("the setting to save"))?;
+    let _lock = lock(places)?;
+    edit(&places.config.join(USER_FILE), places, |document| {
+        let (slot, mut new) = (slot(document, &key)?, editable(&value)?);
+        if let Some(old) = slot.as_value() {
+            *new.decor_mut() = old.decor().clone();
+        }
+        *slot = Item::Value(new);
+        Ok(())
+    })
+}
+
+/// Adds to a list in the project's local settings. The user chose the item, so it needs no trust prompt.
+pub fn save_local_item(places: &Places, list_key: &str, item: Value) -> Result<()> {
+    let key: Vec<String> = list_key.split('.').map(str::to_owned).collect();
+    let chosen = own::value(key.clone(), Value::Array(vec![item.clone()]), &Source::Flag("the setting to save"))?;
+    let path = places.root.join(LOCAL_FILE);
+    let ignore_file = path.with_file_name(".gitignore");
+    // A cloned project could otherwise aim the user's "always" at any file of theirs.
+    if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {
+        bail!(
+            "cannot save {}: it lies behind a link. Replace the link with a plain file or folder",
+            load::shown(link, places)
+        );
+    }
+    let _lock = lock(places)?;
+    hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", load::shown(&ignore_file, places)))?;
+    // First, so that no other instance can load the item before it is vouched for.
+    for assignment in &chosen {
+        trust::vouch(places, assignment)?;
+    }
+    edit(&path, places, |document| {
+        let list = slot(document, &key)?.or_insert(toml_edit::value(toml_edit::Array::new()));
+        push(list.as_array_mut().with_context(|| format!("{list_key} is not a list"))?, &item)
+    })
+}
+
+/// One lock for all settings, kept out of the user's project.
+pub(super) fn lock(places: &Places) -> Result<File> {
+    let path = places.data.join("settings.lock");
+    files::lock_file(&path).with_context(|| format!("cannot lock {}", path.display()))
+}
+
+/// The caller holds the lock. A file that does not parse is left as it is.
+pub(super) fn edit(path: &Path, places: &Places, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let name = load::shown(path, places);
+    let old = load::read_text(path, places)?.unwrap_or_default();
+    let mut document: DocumentMut = old.parse().map_err(|error: toml_edit::TomlError| {
+        let line = Lines::of(&old).at(error.span().map_or(0, |span| span.start));
+        anyhow!("{name}:{line}: {}. Nothing was saved; correct that line first.", error.message())
+    })?;
+    change(&mut document).with_context(|| format!("cannot change {name}"))?;
+    let mut new = document.to_string();
+    if fs::read(path).is_ok_and(|bytes| bytes.windows(2).any(|pair| pair == b"\r\n")) {
+        new = new.replace('\n', "\r\n");
+    }
+    files::save(path, new.as_bytes()).with_context(|| format!("cannot save {name}"))
+}
+
+/// The place of a key, with any missing tables made on the way.
+pub(super) fn slot<'a>(document: &'a mut DocumentMut, key: &[String]) -> Result<&'a mut Item> {
+    key.iter().try_fold(document.as_item_mut(), |item, name| {
+        if item.is_none() {
+            let mut table = toml_edit::Table::new();
+            table.set_implicit(true);
+            *item = Item::Table(table);
+        }
+        item.get_mut(name.as_str()).with_context(|| format!("what should hold `{name}` is not a table"))
+    })
+}
+
+fn editable(value: &Value) -> Result<toml_edit::Value> {
+    Ok(value.to_string().parse()?)
+}
+
+/// Appends on a line of its own, after any comment on the last item, unless the item is there already.
+fn push(list: &mut toml_edit::Array, item: &Value) -> Result<()> {
+    if list.iter().any(|old| old.clone().decorated("", "").to_string().parse::<Value>().is_ok_and(|old| old == *item)) {
+        return Ok(());
+    }
+    let mut between = String::new();
+    if let Some(last) = list.iter_mut().last() {
+        between.extend(last.decor().suffix().and_then(|suffix| suffix.as_str()));
+        last.decor_mut().set_suffix("");
+    }
+    between.extend(list.trailing().as_str());
+    list.push_formatted(editable(item)?.decorated(format!("{}\n    ", between.trim_end()), ""));
+    list.set_trailing_comma(true);
+    list.set_trailing("\n");
+    Ok(())
+}
+
+/// An ignore file of our own, which also hides itself, leaves `git status` and the project's `.gitignore` alone.
+fn hide_from_git(ignore_file: &Path) -> std::io::Result<()> {
+    let lines = match files::read_typed(ignore_file)? {
+        None => "/.gitignore\n/config.local.toml\n",
+        Some(old) if old.lines().any(|line| line.trim().trim_start_matches('/') == "config.local.toml") => {
+            return Ok(());
+        }
+        Some(_) => "\n/config.local.toml\n",
+    };
+    if let Some(folder) = ignore_file.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    File::options().append(true).create(true).open(ignore_file)?.write_all(lines.as_bytes())
+}

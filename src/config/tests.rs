@@ -1,0 +1,1 @@
+//! The layers, trust and saving, on real files.

@@ -1,0 +1,134 @@
+//! What a folder's own files may decide.
+//!
+//! Whatever is not known to be harmless is a grant, so a new key is safe until someone lists it here. A grant is a line
+//! of text, the very one that the prompt shows, and trust is the set of fingerprints of the lines that the user has
+//! accepted. So a changed hook is a new grant, and saving one rule vouches for that rule alone.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::assignment::Assignment;
+use super::{Config, Places, Settings, listing, load, own, save};
+use crate::sys::{files, text};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Keys, and tables of keys, that only tighten or are a matter of taste.
+const HARMLESS: [&str; 11] = [
+    "context",
+    "context_window",
+    "effort",
+    "fallback_models",
+    "model",
+    "permissions.ask",
+    "permissions.deny",
+    "stream_idle_seconds",
+    "theme",
+    "tools.disabled",
+    "ui",
+];
+
+#[derive(Clone)]
+pub(super) enum Trust {
+    /// `--trust`.
+    ThisRun,
+    Remembered(Record),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Record {
+    version: u32,
+    /// The user has said yes to the prompt, and has not only saved a rule.
+    accepted: bool,
+    grants: BTreeSet<String>,
+}
+
+impl Config {
+    /// Whether something that the folder's files ask for may take effect. If not, the trust prompt lists it.
+    ///
+    /// Every kind of grant comes through here before that prompt: settings, and anything else in a project that runs or
+    /// permits something. `grant` must spell out all that it does, since it is both shown and fingerprinted.
+    pub fn admit(&mut self, grant: &str) -> bool {
+        let Trust::Remembered(record) = &self.trust else { return true };
+        let line = line_of(grant);
+        let is_granted = record.grants.contains(&fingerprint(&line));
+        if !is_granted {
+            self.trusted = false;
+            self.untrusted.push(line);
+        }
+        is_granted
+    }
+
+    /// Remembers the grants that were shown, whatever the files say by now. Load again for them to take effect.
+    pub fn trust_folder(&self) -> Result<()> {
+        let _lock = save::lock(&self.places)?;
+        update(&self.places, |record| {
+            record.accepted = true;
+            record.grants.extend(self.untrusted.iter().map(|line| fingerprint(line)));
+        })
+    }
+}
+
+impl Trust {
+    pub fn recall(places: &Places) -> Result<Self> {
+        read(places).map(Self::Remembered)
+    }
+
+    pub fn is_given(&self) -> bool {
+        !matches!(self, Self::Remembered(Record { accepted: false, .. }))
+    }
+}
+
+pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bool {
+    let lowers = |key: &str, default: f64| {
+        let current = || earlier.iter().rfind(|each| each.is_at(key)).and_then(|each| own::number(&each.value));
+        assignment.is_at(key) && own::number(&assignment.value).is_some_and(|it| it <= current().unwrap_or(default))
+    };
+    HARMLESS.iter().any(|key| assignment.is_under(key))
+        || lowers("max_turns", Settings::default().max_turns.into())
+        || lowers("max_budget_usd", f64::INFINITY)
+}
+
+pub(super) fn grant_of(assignment: &Assignment) -> String {
+    format!("{} = {}", assignment.name(), listing::spelt(&assignment.value))
+}
+
+/// Trusts one thing that the user chose. The caller holds the lock.
+pub(super) fn vouch(places: &Places, assignment: &Assignment) -> Result<()> {
+    update(places, |record| record.grants.extend([fingerprint(&line_of(&grant_of(assignment)))]))
+}
+
+fn line_of(grant: &str) -> String {
+    text::reveal(grant).replace('\n', "<U+000A>")
+}
+
+fn fingerprint(line: &str) -> String {
+    blake3::hash(line.as_bytes()).to_hex().to_string()
+}
+
+fn path(places: &Places) -> PathBuf {
+    places.project.join("trust.json")
+}
+
+/// A damaged record trusts nothing, which only brings the prompt back.
+fn read(places: &Places) -> Result<Record> {
+    let content = load::read_text(&path(places), places)?.unwrap_or_default();
+    let record: Record = serde_json::from_str(&content).unwrap_or_default();
+    if record.version > FORMAT_VERSION {
+        bail!("{} was written by a newer longrein. Upgrade, or delete that file.", load::shown(&path(places), places));
+    }
+    Ok(record)
+}
+
+fn update(places: &Places, change: impl FnOnce(&mut Record)) -> Result<()> {
+    let mut record = read(places)?;
+    record.version = FORMAT_VERSION;
+    change(&mut record);
+    let path = path(places);
+    files::save(&path, &serde_json::to_vec_pretty(&record)?)
+        .with_context(|| format!("cannot save {}", load::shown(&path, places)))
+}
