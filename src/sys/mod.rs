@@ -4,6 +4,7 @@ pub mod clock;
 pub mod env;
 pub mod files;
 pub mod paths;
+pub mod process;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
