@@ -46,6 +46,10 @@ impl Supervised {
     pub async fn stop(&mut self) {
         self.terminate();
         let _ = tokio::time::timeout(GRACE, self.wait()).await;
+        self.kill().await;
+    }
+
+    pub async fn kill(&mut self) {
         self.tether = None;
         let _ = self.wait().await;
     }

@@ -1,0 +1,109 @@
+//! Running a command as the user would, with nothing between it and the machine.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use tokio::process::Command;
+
+use super::{Launch, Limits, Process, Runner, Running, Streams};
+use crate::config::Config;
+use crate::protocol::{Confinement, Row, Tone};
+use crate::sys::env::Env;
+use crate::sys::process::Supervised;
+
+pub type Variables = BTreeMap<String, String>;
+
+/// Nobody is at the keyboard, so nothing may wait for a key, and output should arrive as it is printed.
+pub const UNATTENDED: [(&str, &str); 10] = [
+    ("TERM", "dumb"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+/// Beside the providers' keys: an address that holds a password, and a way to the user's terminal.
+const WITHHELD: [&str; 2] = ["LONGREIN_MEMORY_URL", "GPG_TTY"];
+
+/// Shorter than any real key, and longer than a word that another variable might hold by chance.
+const MIN_KEY_BYTES: usize = 12;
+
+pub struct Direct {
+    env: Env,
+    key_variables: Vec<String>,
+    /// Why there is no sandbox.
+    reason: String,
+}
+
+impl Direct {
+    pub fn new(config: &Config, limits: &Limits, reason: impl Into<String>) -> Self {
+        Self { env: config.env.clone(), key_variables: limits.key_variables.clone(), reason: reason.into() }
+    }
+
+    /// The user's environment without the keys, under whatever name they are held.
+    pub fn variables(&self, launch: &Launch) -> Variables {
+        let keys = self.key_variables.iter().filter_map(|name| self.env.get(name));
+        let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
+        let is_secret = |name: &str, value: &str| {
+            WITHHELD.contains(&name) || self.key_variables.iter().any(|key| key == name) || keys.contains(&value.trim())
+        };
+        let kept = self.env.iter().filter(|(name, value)| !is_secret(name, value)).chain(UNATTENDED);
+        kept.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(launch.variables.iter().cloned()).collect()
+    }
+
+    /// Models write for bash, whatever the user's own shell is.
+    pub fn shell(&self) -> PathBuf {
+        let folders = std::env::split_paths(self.env.get("PATH").unwrap_or_default()).filter(|path| path.is_absolute());
+        let candidates = std::iter::once("/bin".into()).chain(folders).map(|folder| folder.join("bash"));
+        candidates.into_iter().find(|path| path.is_file()).unwrap_or_else(|| "/bin/sh".into())
+    }
+}
+
+#[async_trait]
+impl Runner for Direct {
+    fn confinement(&self) -> Confinement {
+        Confinement::None
+    }
+
+    fn doctor(&self) -> Vec<Row> {
+        let value = format!("none: {}. A command can do whatever you can", self.reason);
+        vec![Row { tone: Tone::Warning, ..Row::new("Sandbox", "Confinement", value) }]
+    }
+
+    async fn spawn(&self, launch: Launch) -> Result<Running> {
+        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(launch.takes_input)?;
+        let mut command = Command::new(self.shell());
+        command.args(["-c", launch.script]).env_clear().envs(self.variables(&launch)).current_dir(&launch.places.cwd);
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
+        let cwd = launch.places.cwd.display();
+        Ok(ours.of(Supervised::spawn(command).with_context(|| format!("cannot start a shell in {cwd}"))?))
+    }
+}
+
+#[async_trait]
+impl Process for Supervised {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        Supervised::wait(self).await
+    }
+
+    fn terminate(&mut self) {
+        Supervised::terminate(self);
+    }
+
+    async fn kill(&mut self) {
+        Supervised::kill(self).await;
+    }
+
+    fn lingers(&mut self) -> bool {
+        Supervised::lingers(self)
+    }
+}

@@ -1,0 +1,150 @@
+//! The contract between the tools that run commands and the places where they run.
+
+use std::io;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use tokio::net::unix::pipe;
+
+use crate::config::Places;
+use crate::protocol::{Confinement, FileChange, Grant, Row};
+
+#[async_trait]
+pub trait Runner: Send + Sync {
+    fn confinement(&self) -> Confinement;
+
+    /// What is enforced, and what is not.
+    fn doctor(&self) -> Vec<Row>;
+
+    /// Whether [`Access::Rehearsal`] works here.
+    fn can_rehearse(&self) -> bool {
+        false
+    }
+
+    async fn spawn(&self, launch: Launch) -> Result<Running>;
+
+    /// Opens a hole for all later commands, and saves it for later sessions. It blocks.
+    fn remember(&self, _grant: &Grant) -> Result<()> {
+        Ok(())
+    }
+
+    /// Ends every command, and removes what was made for them.
+    async fn shut_down(&self) {}
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    /// For bash, or for `sh` where there is none. It starts in `places.cwd`.
+    pub script: &'static str,
+    /// Added to the user's environment.
+    pub variables: Vec<(String, String)>,
+    /// Those of the calling agent, whose workspace may be a worktree.
+    pub places: Arc<Places>,
+    pub access: Access,
+    /// Holes for this command alone.
+    pub grants: Vec<Grant>,
+    /// Without it, standard input is empty.
+    pub takes_input: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Usual,
+    /// The workspace cannot be written either.
+    ReadOnly,
+    /// The workspace is a throw-away overlay, nothing else can be written, and there is no network.
+    Rehearsal,
+    Unconfined,
+}
+
+pub struct Running {
+    pub stdin: Option<pipe::Sender>,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+    pub process: Box<dyn Process>,
+}
+
+/// A shell and all that it started. Dropping it kills them.
+#[async_trait]
+pub trait Process: Send + Sync {
+    /// Waits for the shell alone. Safe to cancel and to repeat.
+    async fn wait(&mut self) -> io::Result<ExitStatus>;
+
+    /// Asks them all to end.
+    fn terminate(&mut self);
+
+    /// Kills them all.
+    async fn kill(&mut self);
+
+    /// Whether any of them is left now that the shell has ended.
+    fn lingers(&mut self) -> bool;
+
+    /// Lets the user's own programs reach the servers that commands have started, and returns their ports.
+    async fn publish(&mut self) -> Vec<u16> {
+        Vec::new()
+    }
+
+    /// What the sandbox stopped, as far as can be told from the command and the end of its output.
+    fn obstacle(&self, _attempt: &Attempt) -> Option<Obstacle> {
+        None
+    }
+
+    /// What the sandbox has to say about a command that has just ended.
+    fn remarks(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Ends a rehearsal, and returns what it would have changed.
+    async fn changes(&mut self) -> Result<Vec<FileChange>> {
+        bail!("commands cannot be tried first here")
+    }
+}
+
+/// A command that has run.
+pub struct Attempt<'a> {
+    pub command: &'a str,
+    pub cwd: &'a std::path::Path,
+    pub output: &'a str,
+    pub succeeded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    /// Completes "The sandbox blocked …".
+    pub what: String,
+    pub grant: Option<Grant>,
+    /// Whether the command seems to have failed for it, so that the user should be asked.
+    pub decisive: bool,
+}
+
+/// The three standard streams of a command that is about to start.
+pub(super) struct Streams {
+    /// The command's ends: input, output and errors.
+    pub theirs: [std::os::fd::OwnedFd; 3],
+    pub ours: Ends,
+}
+
+pub(super) struct Ends(Option<pipe::Sender>, pipe::Receiver, pipe::Receiver);
+
+impl Streams {
+    pub fn open(takes_input: bool) -> io::Result<Self> {
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (their_stdin, stdin) = if takes_input {
+            let (reader, writer) = io::pipe()?;
+            (reader.into(), Some(pipe::Sender::from_owned_fd(writer.into())?))
+        } else {
+            (std::fs::File::open("/dev/null")?.into(), None)
+        };
+        let receiver = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
+        let ours = Ends(stdin, receiver(stdout)?, receiver(stderr)?);
+        Ok(Self { theirs: [their_stdin, their_stdout.into(), their_stderr.into()], ours })
+    }
+}
+
+impl Ends {
+    pub fn of(self, process: impl Process + 'static) -> Running {
+        Running { stdin: self.0, stdout: self.1, stderr: self.2, process: Box::new(process) }
+    }
+}
