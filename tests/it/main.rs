@@ -1,1 +1,8 @@
 //! Drives the built program from outside.
+
+// Tells clippy that helpers are test code too, where unwrapping is fine.
+#![cfg(test)]
+
+mod architecture;
+mod rig;
+pub mod support;
