@@ -4,6 +4,16 @@
 //! The [`Work`] that it returns is carried out only with the gate's permit. Descriptions and errors are the model's
 //! interface, so each error says what to try next.
 
+mod ask_user_question;
+mod calculate;
+mod current_time;
+mod todo_write;
 mod tool;
+mod word_count;
 
+pub use ask_user_question::AskUserQuestion;
+pub use calculate::Calculate;
+pub use current_time::CurrentTime;
+pub use todo_write::TodoWrite;
 pub use tool::*;
+pub use word_count::WordCount;
