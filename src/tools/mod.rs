@@ -7,13 +7,19 @@
 mod ask_user_question;
 mod calculate;
 mod current_time;
+mod edit;
+mod read;
 mod todo_write;
 mod tool;
 mod word_count;
+mod write;
 
 pub use ask_user_question::AskUserQuestion;
 pub use calculate::Calculate;
 pub use current_time::CurrentTime;
+pub use edit::Edit;
+pub use read::Read;
 pub use todo_write::TodoWrite;
 pub use tool::*;
 pub use word_count::WordCount;
+pub use write::Write;

@@ -1,0 +1,41 @@
+//! Replaces a piece of a file, and keeps every other byte.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Arguments, Prepared, Scope, Tool, parse_arguments, spec_of, write};
+use crate::config::Places;
+use crate::protocol::{Effect, ToolSpec};
+
+pub struct Edit;
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    file_path: String,
+    old_string: String,
+    new_string: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+#[async_trait]
+impl Tool for Edit {
+    fn spec(&self) -> ToolSpec {
+        spec_of::<Request>(
+            "Edit",
+            "Replaces old_string with new_string in a file. Copy old_string exactly, without line numbers; it must \
+             occur once, unless replace_all is set. Edits in one reply apply in order.",
+        )
+    }
+
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
+        let Request { file_path, old_string, new_string, replace_all } = parse_arguments(arguments)?;
+        write::propose(&file_path, scope, move |target| target.edit(&old_string, &new_string, replace_all)).await
+    }
+
+    fn reach(&self, arguments: &Arguments, places: &Places) -> Vec<Effect> {
+        write::reach(arguments, places)
+    }
+}

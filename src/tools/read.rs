@@ -1,0 +1,57 @@
+//! Reads a page of a text file, or a picture.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::protocol::{Effect, ToolSpec};
+use crate::sys::{blocking, paths};
+use crate::workspace::{self, Reading};
+
+pub struct Read;
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    file_path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Number of lines
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Read {
+    fn spec(&self) -> ToolSpec {
+        spec_of::<Request>(
+            "Read",
+            "Reads a text file (up to 2000 lines a call) or an image. Each line starts with its number and →, \
+             which are not part of the file.",
+        )
+    }
+
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
+        let Request { file_path, offset, limit } = parse_arguments(arguments)?;
+        ensure!(!file_path.is_empty(), "file_path is empty. Give the path of a file.");
+        let path = scope.places.absolute(file_path);
+        let name = paths::shown(&path, &scope.places.cwd);
+        let lines = (offset.unwrap_or(1).saturating_sub(1), limit.filter(|limit| *limit > 0));
+        // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
+        let resolved = paths::resolve(&path);
+        let earlier = scope.seen.get(&resolved).cloned();
+        Ok(Prepared::run(name.clone(), vec![Effect::Read(path)], move |call| {
+            blocking(move || {
+                Ok(match workspace::read(&resolved, &name, lines, earlier.as_ref(), || call.cancel.is_cancelled())? {
+                    Reading::Page { summary, text, seen } => {
+                        Output { seen: Vec::from_iter(seen), ..Output::new(summary, text) }
+                    }
+                    Reading::Picture(image) => {
+                        let summary = format!("image, {}×{}", image.width, image.height);
+                        Output { images: vec![image], ..Output::new(&summary, format!("{name}: {summary}")) }
+                    }
+                })
+            })
+        }))
+    }
+}

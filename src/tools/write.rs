@@ -1,0 +1,60 @@
+//! Creates a file, or replaces one that the model has seen whole.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
+use crate::config::Places;
+use crate::protocol::{Effect, FileChange, ToolSpec};
+use crate::sys::{blocking, paths};
+use crate::workspace::Target;
+
+pub struct Write;
+
+#[derive(Deserialize, JsonSchema)]
+struct Request {
+    file_path: String,
+    content: String,
+}
+
+#[async_trait]
+impl Tool for Write {
+    fn spec(&self) -> ToolSpec {
+        spec_of::<Request>(
+            "Write",
+            "Creates a file and its folders, or replaces a file that you have read in full. Prefer Edit for changes.",
+        )
+    }
+
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
+        let Request { file_path, content } = parse_arguments(arguments)?;
+        propose(&file_path, scope, move |target| target.write(&content)).await
+    }
+
+    fn reach(&self, arguments: &Arguments, places: &Places) -> Vec<Effect> {
+        reach(arguments, places)
+    }
+}
+
+/// Prepares the change that `make` works out for the file.
+pub(super) async fn propose(
+    file_path: &str,
+    scope: &Scope,
+    make: impl FnOnce(Target) -> Result<FileChange> + Send + 'static,
+) -> Result<Prepared> {
+    ensure!(!file_path.is_empty() && !file_path.ends_with('/'), "file_path names no file. Give the path of one.");
+    let (path, scope) = (scope.places.absolute(file_path), scope.clone());
+    blocking(move || {
+        let title = paths::shown(&path, &scope.places.cwd);
+        let change = make(Target::open(&path, title.clone(), &scope.seen, &scope.staged)?)?;
+        Ok(Prepared { title, effects: vec![Effect::Write(path)], work: Work::Edit(change) })
+    })
+    .await
+}
+
+pub(super) fn reach(arguments: &Arguments, places: &Places) -> Vec<Effect> {
+    let path = arguments.get("file_path").and_then(|path| path.as_str()).map(|path| places.absolute(path));
+    path.into_iter().flat_map(|path| [Effect::Read(path.clone()), Effect::Write(path)]).collect()
+}

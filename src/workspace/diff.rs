@@ -1,0 +1,339 @@
+//! A change as hunks that can be read, and taken one by one.
+//!
+//! Lines are compared as bytes and decoded only to be shown, so that any choice of hunks is byte-exact.
+
+use std::ops::Range;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::codec::Codec;
+use super::lines::{self, Swap};
+use super::size_in_words;
+use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, LineKind, Node};
+use crate::sys::{paths, text};
+
+const CONTEXT_LINES: usize = 3;
+/// Larger changes are listed without hunks.
+const MAX_SHOWN_BYTES: usize = 8 << 20;
+/// Changed words are marked in blocks up to this size, and for this long.
+const MAX_MARKED_BYTES: usize = 8 << 10;
+const MARKING_TIME: Duration = Duration::from_millis(500);
+
+pub fn diff(change: &FileChange, root: &Path) -> FileDiff {
+    Comparison::new(change.clone(), root).diff
+}
+
+pub struct Comparison {
+    pub change: FileChange,
+    pub diff: FileDiff,
+    /// The bytes that each hunk stands for.
+    spans: Vec<Swap>,
+}
+
+impl Comparison {
+    pub fn new(change: FileChange, root: &Path) -> Self {
+        let kind = match (&change.before, &change.after) {
+            (Node::Absent, _) => ChangeKind::Created,
+            (_, Node::Absent) => ChangeKind::Deleted,
+            _ => ChangeKind::Modified,
+        };
+        let path = paths::shown(&change.path, root);
+        let notes = notes_on(&change.before, &change.after);
+        let mut diff = FileDiff { path, kind, notes, hunks: Vec::new(), added: 0, removed: 0 };
+        let spans = match (content(&change.before), content(&change.after)) {
+            (Some(old), Some(new)) if old != new => compare(old, new, change.group.is_none(), &mut diff),
+            _ => Vec::new(),
+        };
+        Self { change, diff, spans }
+    }
+
+    /// The file with only the hunks that are `taken`. What the notes describe goes with any of them.
+    pub fn select(&self, taken: impl Fn(usize) -> bool) -> Node {
+        let FileChange { before, after, .. } = &self.change;
+        let count = (0..self.spans.len()).filter(|hunk| taken(*hunk)).count();
+        match (before, after) {
+            _ if count == self.spans.len() => after.clone(),
+            (Node::File { bytes: old, .. }, Node::File { bytes: new, mode }) if count > 0 => {
+                let (mut bytes, mut done) = (Vec::new(), 0);
+                for (_, span) in self.spans.iter().enumerate().filter(|(hunk, _)| taken(*hunk)) {
+                    bytes.extend_from_slice(&old[done..span.old.start]);
+                    bytes.extend_from_slice(&new[span.new.clone()]);
+                    done = span.old.end;
+                }
+                bytes.extend_from_slice(&old[done..]);
+                Node::File { bytes: bytes.into(), mode: *mode }
+            }
+            _ => before.clone(),
+        }
+    }
+}
+
+/// Hunks as a model is told of them, cut at `max_bytes`.
+pub fn unified(hunks: &[Hunk], max_bytes: usize) -> String {
+    let mut told = String::new();
+    for hunk in hunks {
+        told += &format!("@@ line {} @@\n", hunk.old_start);
+        for line in &hunk.lines {
+            let sign = match line.kind {
+                LineKind::Context => ' ',
+                LineKind::Removed => '-',
+                LineKind::Added => '+',
+            };
+            told += &format!("{sign}{}\n", lines::parts(&line.text).0);
+            if told.len() > max_bytes {
+                return format!("{}\n[cut here]\n", text::head(&told, max_bytes));
+            }
+        }
+    }
+    told
+}
+
+fn content(node: &Node) -> Option<&[u8]> {
+    match node {
+        Node::Absent => Some(&[]),
+        Node::File { bytes, .. } => Some(bytes),
+        Node::Link { .. } | Node::Folder { .. } => None,
+    }
+}
+
+fn notes_on(before: &Node, after: &Node) -> Vec<String> {
+    let describe = |node: &Node| match node {
+        Node::Absent => String::new(),
+        Node::File { bytes, .. } => format!("file, {}", size_in_words(bytes.len() as u64)),
+        Node::Link { target } => format!("link to {}", target.display()),
+        Node::Folder { .. } => "folder".to_owned(),
+    };
+    let note = match (before, after) {
+        (Node::File { mode: old, .. }, Node::File { mode: new, .. })
+        | (Node::Folder { mode: old }, Node::Folder { mode: new }) => {
+            (old != new).then(|| format!("mode {old:o} → {new:o}"))
+        }
+        (Node::Absent, Node::File { bytes, mode }) | (Node::File { bytes, mode }, Node::Absent) => match bytes.len() {
+            _ if mode & 0o7111 != 0 => Some(format!("mode {mode:o}")),
+            0 => Some("empty".to_owned()),
+            _ => None,
+        },
+        (Node::Absent, only) | (only, Node::Absent) => Some(describe(only)),
+        _ => Some(format!("{} → {}", describe(before), describe(after))),
+    };
+    Vec::from_iter(note)
+}
+
+/// One version of a text file.
+struct Side<'a> {
+    codec: Codec,
+    lines: Vec<&'a [u8]>,
+    /// Where each line starts, and then where the last one ends.
+    offsets: Vec<usize>,
+}
+
+impl<'a> Side<'a> {
+    fn new(bytes: &'a [u8], codec: Codec, skipped: usize) -> Self {
+        let lines = codec.lines(&bytes[skipped..]);
+        let mut offsets = vec![skipped];
+        for line in &lines {
+            offsets.push(offsets[offsets.len() - 1] + line.len());
+        }
+        Self { codec, lines, offsets }
+    }
+
+    fn span(&self, lines: &Range<usize>) -> Range<usize> {
+        self.offsets[lines.start]..self.offsets[lines.end]
+    }
+
+    fn shown(&self, lines: Range<usize>, kind: LineKind) -> Vec<DiffLine> {
+        let line = |bytes: &&[u8]| DiffLine { kind, text: self.codec.decode(bytes).into_owned(), changed: Vec::new() };
+        self.lines[lines].iter().map(line).collect()
+    }
+
+    fn endings(&self) -> Option<&'static str> {
+        let names = self.lines.iter().filter_map(|line| match lines::parts(&self.codec.decode(line)).1 {
+            "" => None,
+            "\n" => Some("LF"),
+            "\r" => Some("CR"),
+            _ => Some("CRLF"),
+        });
+        names.reduce(|so_far, name| if so_far == name { name } else { "mixed" })
+    }
+}
+
+/// Fills in what differs between two contents, and returns the bytes of each hunk.
+fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec<Swap> {
+    let (Some(old_codec), Some(mut new_codec)) = (Codec::detect(old), Codec::detect(new)) else {
+        let sizes = [old, new].into_iter().filter(|bytes| !bytes.is_empty());
+        let sizes: Vec<String> = sizes.map(|bytes| size_in_words(bytes.len() as u64)).collect();
+        diff.notes.push(format!("binary, {}", sizes.join(" → ")));
+        return Vec::new();
+    };
+    // Which legacy encoding a file is in is a guess, and a small edit can sway it.
+    if [old_codec, new_codec].iter().all(|codec| !codec.is_wide() && codec.encoding != encoding_rs::UTF_8) {
+        new_codec = old_codec;
+    }
+    if !old.is_empty() && !new.is_empty() && old_codec != new_codec {
+        let name = |codec: Codec| format!("{}{}", codec.encoding.name(), if codec.bom > 0 { " with BOM" } else { "" });
+        let only_ascii_on_one_side = old_codec.bom == new_codec.bom && (old.is_ascii() || new.is_ascii());
+        diff.notes.extend((!only_ascii_on_one_side).then(|| format!("{} → {}", name(old_codec), name(new_codec))));
+    }
+    let shared_bom = if old_codec == new_codec { old_codec.bom } else { 0 };
+    let (old, new) = (Side::new(old, old_codec, shared_bom), Side::new(new, new_codec, shared_bom));
+    if let (Some(before), Some(after)) = (old.endings(), new.endings())
+        && before != after
+    {
+        diff.notes.push(format!("line endings {before} → {after}"));
+    }
+    let swaps = lines::swaps(&old.lines, &new.lines);
+    diff.removed = swaps.iter().map(|swap| swap.old.len()).sum();
+    diff.added = swaps.iter().map(|swap| swap.new.len()).sum();
+    if swaps.iter().map(|swap| old.span(&swap.old).len() + new.span(&swap.new).len()).sum::<usize>() > MAX_SHOWN_BYTES {
+        diff.notes.push("too large to show".to_owned());
+        return Vec::new();
+    }
+    let stop_marking = Instant::now() + MARKING_TIME;
+    let mut spans = Vec::new();
+    for run in swaps.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT_LINES).filter(|_| with_hunks) {
+        let (first, last) = (&run[0], &run[run.len() - 1]);
+        let (old_lines, new_lines) = (first.old.start..last.old.end, first.new.start..last.new.end);
+        spans.push(Swap { old: old.span(&old_lines), new: new.span(&new_lines) });
+        diff.hunks.push(hunk_of(run, &old, &new, stop_marking));
+    }
+    spans
+}
+
+fn hunk_of(run: &[Swap], old: &Side, new: &Side, stop_marking: Instant) -> Hunk {
+    let lead = run[0].old.start.min(CONTEXT_LINES);
+    let mut at = run[0].old.start - lead;
+    let mut hunk = Hunk { old_start: at + 1, new_start: run[0].new.start - lead + 1, lines: Vec::new() };
+    for swap in run {
+        let mut removed = old.shown(swap.old.clone(), LineKind::Removed);
+        let mut added = new.shown(swap.new.clone(), LineKind::Added);
+        // Blocks of the same length were most likely changed line by line.
+        let size = if removed.len() == added.len() { 1 } else { usize::MAX };
+        for (removed, added) in removed.chunks_mut(size).zip(added.chunks_mut(size)) {
+            if Instant::now() < stop_marking {
+                mark_words(removed, added);
+            }
+        }
+        hunk.lines.extend(old.shown(at..swap.old.start, LineKind::Context).into_iter().chain(removed).chain(added));
+        at = swap.old.end;
+    }
+    hunk.lines.extend(old.shown(at..old.lines.len().min(at + CONTEXT_LINES), LineKind::Context));
+    hunk
+}
+
+/// Marks nothing where so little is left that the marks would be noise.
+fn mark_words(removed: &mut [DiffLine], added: &mut [DiffLine]) {
+    let size = |lines: &[DiffLine]| lines.iter().map(|line| line.text.len()).sum::<usize>();
+    if size(removed) + size(added) > MAX_MARKED_BYTES {
+        return;
+    }
+    let ((old, old_places), (new, new_places)) = (words(removed), words(added));
+    let swaps = lines::swaps(&old, &new);
+    let ink = |words: &[&str]| words.iter().map(|word| word.trim().len()).sum::<usize>();
+    let kept = ink(&old) - swaps.iter().map(|swap| ink(&old[swap.old.clone()])).sum::<usize>();
+    if kept * 4 < ink(&old).min(ink(&new)) {
+        return;
+    }
+    for swap in swaps {
+        for (lines, places) in [(&mut *removed, &old_places[swap.old]), (&mut *added, &new_places[swap.new])] {
+            for (line, place) in places {
+                match lines[*line].changed.last_mut() {
+                    Some((_, end)) if *end == place.start => *end = place.end,
+                    _ => lines[*line].changed.push((place.start, place.end)),
+                }
+            }
+        }
+    }
+}
+
+/// A line, and bytes within it.
+type Place = (usize, Range<usize>);
+
+/// Names and numbers whole, and everything else by grapheme.
+fn words(lines: &[DiffLine]) -> (Vec<&str>, Vec<Place>) {
+    let mut places: Vec<Place> = Vec::new();
+    for (number, line) in lines.iter().enumerate() {
+        let mut in_word = false;
+        for (at, grapheme) in line.text.grapheme_indices(true) {
+            // Scripts from U+2E80 up put no spaces between words.
+            let is_letter = grapheme.starts_with(|c: char| c == '_' || c.is_alphanumeric() && c < '\u{2e80}');
+            match places.last_mut() {
+                Some((_, word)) if in_word && is_letter => word.end += grapheme.len(),
+                _ => places.push((number, at..at + grapheme.len())),
+            }
+            in_word = is_letter;
+        }
+    }
+    (places.iter().map(|(line, place)| lines[*line].text.get(place.clone()).unwrap_or_default()).collect(), places)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::workspace::{file_node, seeded};
+
+    fn compared(before: Node, after: Node) -> Comparison {
+        Comparison::new(FileChange { path: "/w/f".into(), before, after, group: None }, Path::new("/w"))
+    }
+
+    #[test]
+    fn what_hunks_cannot_show_is_noted() {
+        let cases = [
+            (file_node("a\n"), Node::File { bytes: b"a\n"[..].into(), mode: 0o755 }, "mode 644 → 755"),
+            (file_node("a\r\n"), file_node("a\n"), "line endings CRLF → LF"),
+            (file_node("\u{feff}a\n"), file_node("a\n"), "UTF-8 with BOM → UTF-8"),
+            (file_node([0; 3]), file_node([0; 2048]), "binary, 3 bytes → 2 KiB"),
+            (Node::Absent, Node::Link { target: "x".into() }, "link to x"),
+            (Node::Folder { mode: 0o755 }, file_node("a"), "folder → file, 1 byte"),
+            (Node::Absent, file_node(""), "empty"),
+        ];
+        for (before, after, note) in cases {
+            assert_eq!(compared(before, after).diff.notes, [note]);
+        }
+    }
+
+    #[test]
+    fn changed_words_are_marked() {
+        let diff = compared(file_node("a\nlet größe = old(1);\n"), file_node("a\nlet größe = fresh(1);\n")).diff;
+        let marked = |line: &DiffLine| line.changed.iter().map(|(a, b)| line.text.get(*a..*b).unwrap()).collect();
+        assert_eq!(diff.hunks[0].lines.iter().map(marked).collect::<Vec<String>>(), ["", "old", "fresh"]);
+        assert_eq!((diff.path.as_str(), diff.added, diff.removed), ("f", 1, 1));
+    }
+
+    /// What a reader of the hunks expects: the shown lines put in at the shown numbers.
+    fn patched(old: &str, hunks: &[Hunk], taken: impl Fn(usize) -> bool) -> String {
+        let mut lines: Vec<&str> = old.split_inclusive('\n').collect();
+        for (_, hunk) in hunks.iter().enumerate().rev().filter(|(number, _)| taken(*number)) {
+            let without = |kind| hunk.lines.iter().filter(move |line| line.kind != kind).map(|line| line.text.as_str());
+            let place = hunk.old_start - 1..hunk.old_start - 1 + without(LineKind::Added).count();
+            assert!(lines.splice(place, without(LineKind::Removed)).eq(without(LineKind::Added)));
+        }
+        lines.concat()
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn any_subset_of_hunks_gives_the_file_that_was_shown(
+            rows in prop::collection::vec(("[abé]{0,2}\r?\n", prop::option::weighted(0.1, "([ax]\r?\n){0,3}")), 1..80),
+            tails in ("z?", "z?"),
+            wide in any::<bool>(),
+            chosen in any::<u32>(),
+        ) {
+            let old = rows.iter().map(|row| row.0.as_str()).collect::<String>() + &tails.0;
+            let new = rows.iter().map(|row| row.1.as_deref().unwrap_or(&row.0)).collect::<String>() + &tails.1;
+            let saved = |text: &str| match wide {
+                true => file_node(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+                false => file_node(text),
+            };
+            let comparison = compared(saved(&old), saved(&new));
+            let taken = |hunk: usize| chosen >> hunk & 1 == 1;
+            prop_assert_eq!(comparison.select(taken), saved(&patched(&old, &comparison.diff.hunks, taken)));
+            prop_assert_eq!(patched(&old, &comparison.diff.hunks, |_| true), new);
+        }
+    }
+}

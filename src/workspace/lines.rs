@@ -1,0 +1,82 @@
+//! Splitting text into lines, and finding where two sequences differ.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffTag};
+
+/// After this a comparison settles for a coarser answer, which is still a right one.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A lone CR ends lines only in a text that has no LF.
+pub fn terminator(text: &str) -> char {
+    if !text.contains('\n') && text.contains('\r') { '\r' } else { '\n' }
+}
+
+/// Each line with its ending.
+pub fn split(text: &str) -> Vec<&str> {
+    text.split_inclusive(terminator(text)).collect()
+}
+
+/// A line's content and its ending.
+pub fn parts(line: &str) -> (&str, &str) {
+    let content = line.strip_suffix('\n').unwrap_or(line);
+    line.split_at(content.strip_suffix('\r').unwrap_or(content).len())
+}
+
+/// The text with every line ending as LF.
+pub fn with_lf(text: &str) -> String {
+    text.replace(if terminator(text) == '\r' { "\r" } else { "\r\n" }, "\n")
+}
+
+/// A line as the model is shown it. The arrow cannot be mistaken for indentation.
+pub fn numbered(index: usize, content: &str) -> String {
+    format!("{}→{content}\n", index + 1)
+}
+
+/// A run of old items, and the run of new ones that takes its place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Swap {
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+}
+
+/// In order, with at least one equal item between any two.
+pub fn swaps<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Swap> {
+    let mut found: Vec<Swap> = Vec::new();
+    let (mut old_at, mut new_at) = (0, 0);
+    for op in similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + PATIENCE)) {
+        let swap = Swap { old: old_at..old_at + op.old_range().len(), new: new_at..new_at + op.new_range().len() };
+        (old_at, new_at) = (swap.old.end, swap.new.end);
+        match found.last_mut() {
+            _ if op.tag() == DiffTag::Equal => {}
+            Some(last) if last.old.end == swap.old.start => (last.old.end, last.new.end) = (old_at, new_at),
+            _ => found.push(swap),
+        }
+    }
+    found
+}
+
+/// Where a new item comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// It is this old item.
+    Same(usize),
+    /// It replaces this old item, or else follows it.
+    Near(usize),
+}
+
+/// The origin of each item of `new`.
+pub fn origins<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Origin> {
+    let mut found = Vec::with_capacity(new.len());
+    let mut old_at = 0;
+    for swap in swaps(old, new) {
+        found.extend((old_at..swap.old.start).map(Origin::Same));
+        let last = swap.old.end.saturating_sub(1);
+        found.extend((0..swap.new.len()).map(|step| Origin::Near((swap.old.start + step).min(last))));
+        old_at = swap.old.end;
+    }
+    found.extend((old_at..old.len()).map(Origin::Same));
+    found
+}

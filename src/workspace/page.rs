@@ -1,0 +1,162 @@
+//! Reading a file for a model, a bounded page at a time. Every error is written for the model.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::codec::Codec;
+use super::picture::{MAX_PICTURE_BYTES, is_picture, picture};
+use super::text::Text;
+use super::{MAX_EDITABLE_BYTES, lines, seen, size_in_words, writer};
+use crate::protocol::{Image, Seen};
+use crate::sys::text::{counted, head};
+
+const DEFAULT_LINES: usize = 2_000;
+/// Leaves room in a result for the notes after the page.
+const MAX_PAGE_BYTES: usize = 28_000;
+const CHUNK_BYTES: u64 = 256 << 10;
+
+pub enum Reading {
+    Page { summary: String, text: String, seen: Option<Seen> },
+    Picture(Image),
+}
+
+/// Reads up to `limit` lines from line `first`, counting from 0. `path` is resolved, and messages call it `name`.
+pub fn read(
+    path: &Path,
+    name: &str,
+    (first, limit): (usize, Option<usize>),
+    earlier: Option<&Seen>,
+    is_cancelled: impl Fn() -> bool,
+) -> Result<Reading> {
+    let unreadable = |error: io::Error| match writer::is_absence(&error) {
+        true => anyhow!("{name} does not exist. {}", suggestion(path)),
+        false => anyhow!("Cannot read {name}: {error}. Check the path, or use Bash."),
+    };
+    let found = fs::metadata(path).map_err(unreadable)?;
+    ensure!(!found.is_dir(), "{name} is a folder. List it with Glob, or give the path of a file.");
+    let mut file = writer::open_regular(path, &found).map_err(unreadable)?;
+    let mut more = |bytes: &mut Vec<u8>, most: u64| file.by_ref().take(most).read_to_end(bytes).map_err(unreadable);
+    let mut bytes = Vec::new();
+    more(&mut bytes, CHUNK_BYTES)?;
+    if is_picture(&bytes) {
+        more(&mut bytes, MAX_PICTURE_BYTES)?;
+        return picture(&bytes).map(Reading::Picture).with_context(|| format!("Cannot show {name}"));
+    }
+    let binary = || {
+        anyhow!(
+            "{name} is a binary file of {}. Inspect it with Bash, e.g. `file` or `xxd`.",
+            size_in_words(found.len())
+        )
+    };
+    let mut page = Page { first, limit: limit.unwrap_or(DEFAULT_LINES), ..Page::default() };
+    if found.len() <= MAX_EDITABLE_BYTES {
+        more(&mut bytes, MAX_EDITABLE_BYTES)?;
+        let bytes: Arc<[u8]> = bytes.into();
+        let text = Text::of(&bytes).ok_or_else(binary)?;
+        let all = lines::split(&text.string);
+        all.iter().for_each(|line| page.push(line));
+        let shown = vec![(first, first + page.whole_lines)];
+        let seen = seen::seen(path, &bytes, shown, all.len(), earlier);
+        return page.finish(name, Some(all.len()), text.codec, Some(seen));
+    }
+    // Too large to edit, so it need not be hashed, held or read to its end.
+    let whole_lines = bytes.iter().rposition(|byte| *byte == b'\n').map_or(bytes.len(), |end| end & !1);
+    let codec = Codec::detect(&bytes[..whole_lines]).ok_or_else(binary)?;
+    let mut decoder = codec.encoding.new_decoder_with_bom_removal();
+    let (mut chunk, mut line) = (String::with_capacity(4 * CHUNK_BYTES as usize), String::new());
+    while !bytes.is_empty() && !page.is_full {
+        ensure!(!is_cancelled(), "The read was interrupted.");
+        chunk.clear();
+        let _ = decoder.decode_to_string(&bytes, &mut chunk, false);
+        for piece in chunk.split_inclusive('\n') {
+            line.push_str(head(piece, (2 * MAX_PAGE_BYTES).saturating_sub(line.len())));
+            if piece.ends_with('\n') {
+                page.push(&line);
+                line.clear();
+            }
+        }
+        if line.len() > MAX_PAGE_BYTES && page.passed >= first {
+            page.push(&std::mem::take(&mut line));
+        }
+        bytes.clear();
+        more(&mut bytes, CHUNK_BYTES)?;
+    }
+    if !line.is_empty() {
+        page.push(&line);
+    }
+    let total = (!page.is_full).then_some(page.passed);
+    page.finish(name, total, codec, None)
+}
+
+#[derive(Default)]
+struct Page {
+    first: usize,
+    limit: usize,
+    passed: usize,
+    text: String,
+    whole_lines: usize,
+    /// Its only line is longer than a page.
+    is_cut: bool,
+    is_full: bool,
+}
+
+impl Page {
+    fn push(&mut self, line: &str) {
+        let (index, content) = (self.passed, lines::parts(line).0);
+        self.passed += 1;
+        if index < self.first || self.is_full {
+            return;
+        }
+        if self.whole_lines < self.limit && self.text.len() + content.len() <= MAX_PAGE_BYTES {
+            self.text += &lines::numbered(index, content);
+            self.whole_lines += 1;
+            return;
+        }
+        (self.is_full, self.is_cut) = (true, self.whole_lines == 0);
+        if self.is_cut {
+            self.text = lines::numbered(index, head(content, MAX_PAGE_BYTES));
+        }
+    }
+
+    fn finish(self, name: &str, total: Option<usize>, codec: Codec, seen: Option<Seen>) -> Result<Reading> {
+        let Self { first, mut text, .. } = self;
+        let end = first + self.whole_lines + usize::from(self.is_cut);
+        let summary = match total {
+            Some(0) => return Ok(Reading::Page { summary: "empty".into(), text: "[The file is empty.]".into(), seen }),
+            Some(total) if first >= total => bail!("{name} has only {}. Use a smaller offset.", counted(total, "line")),
+            Some(total) if first == 0 && end == total => counted(total, "line"),
+            Some(total) => format!("lines {}-{end} of {total}", first + 1),
+            None => format!("lines {}-{end} of a very large file", first + 1),
+        };
+        if self.is_cut {
+            text += &format!(
+                "[Line {end} is cut here. For more of it use Grep, or Bash: sed -n {end}p FILE | cut -b {MAX_PAGE_BYTES}-{}]\n",
+                2 * MAX_PAGE_BYTES
+            );
+        }
+        if total.is_none_or(|total| end < total) {
+            text += &format!("[Shown: {summary}. Read on with offset {}.]\n", end + 1);
+        }
+        if codec.encoding != encoding_rs::UTF_8 {
+            text += &format!("[Decoded from {}. Edits keep that encoding.]\n", codec.encoding.name());
+        }
+        text.pop();
+        Ok(Reading::Page { summary, text, seen })
+    }
+}
+
+/// A neighbour with much the same name, if there is one.
+fn suggestion(path: &Path) -> String {
+    let wanted = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let neighbours = path.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let names = neighbours.take(5_000).filter_map(|entry| entry.file_name().into_string().ok());
+    let scored = names.map(|name| (strsim::damerau_levenshtein(&name.to_lowercase(), &wanted), name));
+    match scored.filter(|(distance, _)| *distance <= 2 && distance * 3 < wanted.len()).min() {
+        Some((_, name)) => format!("The same folder has {name}: read that, or find the file with Glob."),
+        None => "Find the file with Glob.".to_owned(),
+    }
+}

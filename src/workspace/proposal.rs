@@ -1,0 +1,131 @@
+//! Working out what a write or an edit would do, without doing it. Every error is written for the model.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::diff::{diff, unified};
+use super::review::MAX_TOLD_BYTES;
+use super::text::Text;
+use super::{MAX_EDITABLE_BYTES, matching, read_node, seen, size_in_words, writer};
+use crate::protocol::{FileChange, Node, Seen};
+use crate::sys::paths;
+
+/// A file that a model may change, since it is as the model last saw it.
+pub struct Target {
+    path: PathBuf,
+    name: String,
+    /// As the earlier edits of the same reply would leave it.
+    node: Node,
+    /// Why the model may not replace all of it.
+    unseen: Option<String>,
+}
+
+impl Target {
+    /// `path` is absolute, and `name` is what messages call it. The maps are by resolved path.
+    pub fn open(
+        path: &Path,
+        name: String,
+        seen: &HashMap<PathBuf, Seen>,
+        staged: &HashMap<PathBuf, Node>,
+    ) -> Result<Self> {
+        let path = paths::resolve(path);
+        let on_disk = read_node(&path, MAX_EDITABLE_BYTES)
+            .map_err(|error| anyhow!("Cannot change {name}: {error}. Check the path, or use Bash."))?;
+        let unseen = match &on_disk {
+            Node::Absent => {
+                let reached = path.ancestors().find(|folder| folder.exists()).filter(|folder| !folder.is_dir());
+                ensure!(reached.is_none(), "Cannot create {name}: part of its path is a file. Choose another path.");
+                None
+            }
+            Node::Folder { .. } => bail!("{name} is a folder. Give the path of a file."),
+            Node::Link { .. } => bail!("{name} is a loop of links. Give the path of a file."),
+            Node::File { bytes, mode } => {
+                ensure!(
+                    mode & 0o222 != 0 && rustix::fs::access(&path, rustix::fs::Access::WRITE_OK).is_ok(),
+                    "{name} is read-only. It may be generated or protected: ask the user before making it writable."
+                );
+                match seen.get(&path) {
+                    Some(seen) if seen.hash != seen::hash_of(bytes) => bail!(outdated(&name, seen, &on_disk, *mode)),
+                    Some(seen) if !seen::is_whole(seen) => Some(format!(
+                        "You have seen only part of {name}. Use Edit, or first Read the rest, from offset {}.",
+                        seen::first_unseen(seen) + 1
+                    )),
+                    None if !bytes.is_empty() => {
+                        Some(format!("{name} exists, and you have not read it. Read it first, or use Edit."))
+                    }
+                    _ => None,
+                }
+            }
+        };
+        Ok(Self { node: staged.get(&path).cloned().unwrap_or(on_disk), path, name, unseen })
+    }
+
+    pub fn write(self, content: &str) -> Result<FileChange> {
+        let bytes = match (self.text()?, &self.unseen) {
+            (_, Some(unseen)) => bail!("{unseen}"),
+            (Some(text), None) => text.rewritten(content)?,
+            (None, None) => content.into(),
+        };
+        self.change_to(bytes)
+    }
+
+    /// An empty `old` stands for a file that is empty or does not exist yet.
+    pub fn edit(self, old: &str, new: &str, all: bool) -> Result<FileChange> {
+        let name = &self.name;
+        ensure!(old != new, "old_string and new_string are the same. Put the changed text in new_string.");
+        let bytes = match self.text()? {
+            None if old.is_empty() => new.into(),
+            None => bail!("{name} does not exist. Check the path with Glob, or create the file with Write."),
+            Some(text) if old.is_empty() => {
+                ensure!(text.string.is_empty(), "old_string is empty. Give the text in {name} that is to be replaced.");
+                text.encoded(new)?
+            }
+            Some(text) => {
+                let growth = if all { text.string.matches(old).count().saturating_mul(new.len()) } else { 0 };
+                self.ensure_fits(growth)?;
+                text.encoded(&matching::replace(&text.string, old, new, all)?)?
+            }
+        };
+        ensure!(
+            !matches!(&self.node, Node::File { bytes: old, .. } if **old == *bytes),
+            "This would not change {name}, which keeps its own indentation and line endings. \
+             To change those, give old_string exactly as it is in the file."
+        );
+        self.change_to(bytes)
+    }
+
+    fn text(&self) -> Result<Option<Text<'_>>> {
+        let Node::File { bytes, .. } = &self.node else { return Ok(None) };
+        Text::of(bytes).map(Some).with_context(|| format!("{} is a binary file. Change it with Bash.", self.name))
+    }
+
+    fn ensure_fits(&self, bytes: usize) -> Result<()> {
+        let (name, limit) = (&self.name, size_in_words(MAX_EDITABLE_BYTES));
+        ensure!(bytes as u64 <= MAX_EDITABLE_BYTES, "{name} would be larger than {limit}. Generate it with Bash.");
+        Ok(())
+    }
+
+    fn change_to(self, bytes: Vec<u8>) -> Result<FileChange> {
+        self.ensure_fits(bytes.len())?;
+        let mode = if let Node::File { mode, .. } = self.node { mode } else { writer::new_file_mode() };
+        Ok(FileChange {
+            path: self.path,
+            before: self.node,
+            after: Node::File { bytes: bytes.into(), mode },
+            group: None,
+        })
+    }
+}
+
+fn outdated(name: &str, seen: &Seen, now: &Node, mode: u32) -> String {
+    let since = seen::recall(seen).map(|bytes| {
+        let (path, before) = (seen.path.clone(), Node::File { bytes, mode });
+        unified(&diff(&FileChange { path, before, after: now.clone(), group: None }, &seen.path).hunks, MAX_TOLD_BYTES)
+    });
+    format!(
+        "{name} has changed since you read it, so nothing was written.\n{}Read it again, and keep those changes.",
+        since.unwrap_or_default()
+    )
+}

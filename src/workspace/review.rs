@@ -1,0 +1,224 @@
+//! Changes that wait for the user, together with the very diffs that the user sees.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::slice;
+
+use anyhow::{Context, Result, bail};
+
+use super::diff::{Comparison, diff, unified};
+use super::text::Text;
+use super::{Checkpoints, MAX_EDITABLE_BYTES, lines, read_node};
+use crate::protocol::{ChangeKind, FileChange, FileDiff, Node, Outcome, Preview, Rejection, Seq};
+use crate::sys::text::counted;
+
+/// The most that a model is told of one file's rejected, revised or outdated text.
+pub const MAX_TOLD_BYTES: usize = 10_000;
+
+pub struct Review {
+    root: PathBuf,
+    files: Vec<Proposed>,
+}
+
+struct Proposed {
+    shown: Comparison,
+    /// What was proposed, if the user has edited it since.
+    original: Option<Node>,
+}
+
+/// What became of one file.
+pub struct Landed {
+    pub path: PathBuf,
+    /// `Done` if any of it was written, `Denied` if all was rejected.
+    pub outcome: Outcome,
+    pub in_part: bool,
+    /// For the model.
+    pub text: String,
+    /// What was written.
+    pub diff: Option<FileDiff>,
+    pub written: Option<Node>,
+    /// For the user: why the change cannot be undone.
+    pub warning: Option<String>,
+    pub(super) before: Node,
+    /// Whether `text` leaves the model knowing all that was written.
+    pub(super) told_all: bool,
+}
+
+impl Review {
+    /// Successive changes of one path are joined into one file.
+    pub fn new(changes: Vec<FileChange>, root: &Path) -> Self {
+        let (mut joined, mut places) = (Vec::<FileChange>::new(), HashMap::new());
+        for change in changes {
+            match *places.entry(change.path.clone()).or_insert(joined.len()) {
+                place if place < joined.len() => joined[place].after = change.after,
+                _ => joined.push(change),
+            }
+        }
+        let files = joined.into_iter().map(|change| Proposed { shown: Comparison::new(change, root), original: None });
+        Self { root: root.to_owned(), files: files.collect() }
+    }
+
+    pub fn preview(&self, output: Option<String>) -> Preview {
+        let proposal = |file: &Proposed| Some(lines::with_lf(&file.editable()?.0.string).into());
+        Preview::Changes {
+            files: self.files.iter().map(|file| file.shown.diff.clone()).collect(),
+            proposals: self.files.iter().map(proposal).collect(),
+            output,
+        }
+    }
+
+    /// Takes the user's edit of a proposal, in the file's encoding and line endings.
+    pub fn revise(&mut self, file: usize, text: &str) -> Result<()> {
+        let file = self.files.get_mut(file).context("There is no such file in this review.")?;
+        let (proposed, mode) = file.editable().context("Only a text file can be edited here.")?;
+        let after = Node::File { bytes: proposed.rewritten(text)?.into(), mode };
+        file.original.get_or_insert_with(|| file.shown.change.after.clone());
+        file.shown = Comparison::new(FileChange { after, ..file.shown.change.clone() }, &self.root);
+        Ok(())
+    }
+
+    /// Writes what was shown and not rejected, and records it for undo. Answers for each file, in order.
+    pub fn land(self, rejected: &[Rejection], checkpoints: &Checkpoints, turn: Seq) -> Vec<Landed> {
+        let mut by_file = vec![Vec::new(); self.files.len()];
+        for rejection in rejected.iter().filter(|rejection| rejection.file < self.files.len()) {
+            by_file[rejection.file].push(rejection);
+        }
+        let taken = self.taken(&by_file);
+        // Files that depend on each other land together or not at all.
+        let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
+        let entangled = taken
+            .values()
+            .any(|change| change.group.is_some() || is_folder(&change.before) || is_folder(&change.after));
+        let (numbers, changes): (Vec<usize>, Vec<FileChange>) = taken.into_iter().unzip();
+        let size = if entangled { changes.len() } else { 1 };
+        let mut outcomes = HashMap::new();
+        for (numbers, changes) in numbers.chunks(size).zip(changes.chunks(size)) {
+            let check = || changes.iter().try_for_each(|change| ensure_unchanged(change, &self.root));
+            let mut outcome = checkpoints.write(changes, turn, check).map_err(|error| format!("{error:#}"));
+            for (number, change) in numbers.iter().zip(changes) {
+                let warning = outcome.as_mut().map(Option::take).map_err(|error| error.clone());
+                outcomes.insert(*number, warning.map(|warning| (change, warning)));
+            }
+        }
+        let landed =
+            |(number, file): (usize, &Proposed)| file.landed(outcomes.remove(&number), &by_file[number], &self.root);
+        self.files.iter().enumerate().map(landed).collect()
+    }
+
+    /// What is left of each file's change.
+    fn taken(&self, rejected: &[Vec<&Rejection>]) -> BTreeMap<usize, FileChange> {
+        let files = || self.files.iter().map(|file| &file.shown).zip(rejected).enumerate();
+        let refused = files().filter(|(_, (_, rejected))| !rejected.is_empty());
+        let refused_groups: HashSet<&String> =
+            refused.filter_map(|(_, (file, _))| file.change.group.as_ref()).collect();
+        let mut taken = BTreeMap::new();
+        for (number, (file, rejected)) in files() {
+            let whole = rejected.iter().any(|rejection| rejection.hunk.is_none() || file.diff.hunks.is_empty())
+                || file.change.group.as_ref().is_some_and(|group| refused_groups.contains(group));
+            let hunks: HashSet<usize> = rejected.iter().filter_map(|rejection| rejection.hunk).collect();
+            let after = file.select(|hunk| !hunks.contains(&hunk));
+            if !whole && (rejected.is_empty() || after != file.change.before) {
+                taken.insert(number, FileChange { after, ..file.change.clone() });
+            }
+        }
+        // A new folder is not made for the sake of files that were all rejected.
+        let all: HashSet<&Path> = files().flat_map(|(_, (file, _))| file.change.path.ancestors().skip(1)).collect();
+        let leaves = taken.keys().map(|number| self.files[*number].shown.change.path.as_path());
+        let needed: HashSet<&Path> = leaves.filter(|path| !all.contains(path)).flat_map(Path::ancestors).collect();
+        taken.retain(|_, change| change.before != Node::Absent || needed.contains(change.path.as_path()));
+        taken
+    }
+}
+
+impl Proposed {
+    fn editable(&self) -> Option<(Text<'_>, u32)> {
+        match &self.shown.change {
+            FileChange { after: Node::File { bytes, mode }, group: None, .. } => Some((Text::of(bytes)?, *mode)),
+            _ => None,
+        }
+    }
+
+    fn landed(
+        &self,
+        outcome: Option<Result<(&FileChange, Option<String>), String>>,
+        rejected: &[&Rejection],
+        root: &Path,
+    ) -> Landed {
+        let Comparison { change: proposed, diff: shown, .. } = &self.shown;
+        let mut landed = Landed {
+            path: proposed.path.clone(),
+            outcome: Outcome::Denied,
+            in_part: false,
+            text: format!("The user rejected the change to {}, so it was not made.\n", shown.path),
+            diff: None,
+            written: None,
+            warning: None,
+            before: proposed.before.clone(),
+            told_all: true,
+        };
+        match outcome {
+            None => {}
+            Some(Err(error)) => (landed.outcome, landed.text) = (Outcome::Failed, error + "\n"),
+            Some(Ok((change, warning))) => {
+                landed.in_part = change.after != proposed.after;
+                let written = if landed.in_part { diff(change, root) } else { shown.clone() };
+                landed.text = summary(&written);
+                (landed.outcome, landed.warning) = (Outcome::Done, warning);
+                (landed.diff, landed.written) = (Some(written), Some(change.after.clone()));
+            }
+        }
+        if let Some(original) = self.original.as_ref().filter(|original| **original != proposed.after)
+            && landed.written.is_some()
+        {
+            let edit = diff(&FileChange { before: original.clone(), ..proposed.clone() }, root);
+            let told = unified(&edit.hunks, MAX_TOLD_BYTES);
+            landed.told_all = told.len() <= MAX_TOLD_BYTES;
+            landed.text += &format!("The user first edited your proposal like this:\n{told}");
+        }
+        if landed.in_part {
+            landed.text += "The user took only part of the change. Do not make the rest again unless asked.\n";
+        }
+        for rejection in rejected {
+            let hunks = rejection.hunk.and_then(|hunk| shown.hunks.get(hunk)).map_or(&shown.hunks[..], slice::from_ref);
+            if !hunks.is_empty() {
+                let (share, told) = (MAX_TOLD_BYTES / rejected.len(), unified(hunks, MAX_TOLD_BYTES / rejected.len()));
+                landed.told_all &= told.len() <= share;
+                landed.text += &format!("Rejected, and not in the file:\n{told}");
+            }
+            if let Some(comment) = &rejection.comment {
+                landed.text += &format!("The user's comment: {comment}\n");
+            }
+        }
+        landed.text.truncate(landed.text.trim_end_matches('\n').len());
+        landed
+    }
+}
+
+fn summary(written: &FileDiff) -> String {
+    let verb = match written.kind {
+        ChangeKind::Created => "Created",
+        ChangeKind::Modified => "Changed",
+        ChangeKind::Deleted => "Deleted",
+    };
+    let counts = format!("{} added, {} removed", counted(written.added, "line"), written.removed);
+    let details = (written.added + written.removed > 0).then_some(counts).into_iter().chain(written.notes.clone());
+    match details.collect::<Vec<_>>().join("; ") {
+        none if none.is_empty() => format!("{} is as it was.\n", written.path),
+        details => format!("{verb} {} ({details}).\n", written.path),
+    }
+}
+
+fn ensure_unchanged(change: &FileChange, root: &Path) -> Result<()> {
+    let expected = if let Node::File { bytes, .. } = &change.before { bytes.len() as u64 } else { 0 };
+    let now = read_node(&change.path, expected.max(MAX_EDITABLE_BYTES))
+        .with_context(|| format!("Nothing was written, since {} cannot be checked", change.path.display()))?;
+    if now != change.before {
+        let since = diff(&FileChange { after: now, ..change.clone() }, root);
+        bail!(
+            "Nothing was written: {} changed while the edit was waiting.\n{}Read it again, and redo the edit.",
+            since.path,
+            unified(&since.hunks, MAX_TOLD_BYTES)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,299 @@
+//! The one place where the user's files are written.
+//!
+//! A file is replaced by renaming a finished draft over it, so that neither a failure nor a kill leaves half of it.
+//! Where that would lose something (other hard links, the owner, extended attributes) or is not allowed, it is
+//! written in place, and the old bytes are put back if that fails.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use super::size_in_words;
+use crate::protocol::{FileChange, Node};
+use crate::sys::paths;
+
+const DRAFT_PREFIX: &str = ".longrein-draft-";
+
+/// What is at `path` itself. A path that leads through a link counts as absent: what lies behind has another name.
+pub fn read_node(path: &Path, max_bytes: u64) -> io::Result<Node> {
+    let found = match fs::symlink_metadata(path) {
+        Err(error) if is_absence(&error) => return Ok(Node::Absent),
+        _ if !is_direct(path) => return Ok(Node::Absent),
+        found => found?,
+    };
+    if found.is_symlink() {
+        return Ok(Node::Link { target: path.read_link()? });
+    }
+    if found.is_dir() {
+        return Ok(Node::Folder { mode: mode_of(&found) });
+    }
+    if found.len() > max_bytes {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {}", size_in_words(max_bytes))));
+    }
+    let mut bytes = Vec::with_capacity(found.len() as usize);
+    open_regular(path, &found)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok(Node::File { bytes: bytes.into(), mode: mode_of(&found) })
+}
+
+/// Never waits on a pipe or opens a device.
+pub fn open_regular(path: &Path, found: &Metadata) -> io::Result<File> {
+    if !found.is_file() {
+        return Err(io::Error::other("it is a pipe, socket or device, not a regular file"));
+    }
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)
+}
+
+pub fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+pub fn mode_of(found: &Metadata) -> u32 {
+    found.mode() & 0o7777
+}
+
+/// Whether no folder on the way to `path` is a link.
+pub fn is_direct(path: &Path) -> bool {
+    path.parent().is_none_or(|folder| paths::resolve(folder) == folder)
+}
+
+/// The mode that other programs would give a new file. Asking the kernel for the mask would change it.
+pub fn new_file_mode() -> u32 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+    0o666 & !mask.unwrap_or(0o022)
+}
+
+/// Makes all the changes or none. The caller has checked that each `before` is what is there.
+///
+/// Returns what was done: missing folders are made too, and a folder that is not empty stays. A file is parted from
+/// its other hard links if `unshare` says so.
+pub fn commit(changes: &[FileChange], unshare: impl Fn(&Path) -> bool) -> Result<Vec<FileChange>> {
+    let mut ordered: Vec<&FileChange> = changes.iter().collect();
+    // Removals go from the leaves up, and then the rest from the root down.
+    ordered.sort_by(|a, b| match (a.after == Node::Absent, b.after == Node::Absent) {
+        (true, true) => b.path.cmp(&a.path),
+        (a_goes, b_goes) => b_goes.cmp(&a_goes).then_with(|| a.path.cmp(&b.path)),
+    });
+    for change in &ordered {
+        if let Node::Folder { mode } = change.before {
+            // If this fails and matters, a write below says so.
+            let _ = set_mode(&change.path, mode | 0o700);
+        }
+    }
+    let mut done = Vec::new();
+    let outcome = ordered
+        .iter()
+        .try_for_each(|change| apply(change, unshare(&change.path), &mut done).map_err(|error| (&change.path, error)));
+    let mut stuck = Vec::new();
+    for change in done.iter().rev().filter(|_| outcome.is_err()) {
+        if put(&change.path, &change.after, &change.before, false).is_err() {
+            stuck.push(change.path.display().to_string());
+        }
+    }
+    for change in ordered.iter().rev() {
+        let wanted = if outcome.is_err() || change.after == Node::Absent { &change.before } else { &change.after };
+        if let Node::Folder { mode } = wanted
+            && change.path.symlink_metadata().is_ok_and(|found| found.is_dir())
+        {
+            let _ = set_mode(&change.path, *mode);
+        }
+    }
+    outcome.map(|()| done).map_err(|(path, error)| match stuck.is_empty() {
+        true => anyhow!("Cannot write {}: {error}. Nothing was changed.", path.display()),
+        false => anyhow!("Cannot write {}: {error}. These were changed already: {}.", path.display(), stuck.join(", ")),
+    })
+}
+
+/// Removes the drafts that a killed process left in `folder`.
+pub fn sweep(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::Result<()> {
+    if !is_direct(&change.path) {
+        return Err(io::Error::other("a folder on the way to it has become a link"));
+    }
+    let missing = change.path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err());
+    for path in missing.map(PathBuf::from).collect::<Vec<_>>().into_iter().rev() {
+        fs::create_dir(&path)?;
+        let after = Node::Folder { mode: mode_of(&path.metadata()?) };
+        done.push(FileChange { path, before: Node::Absent, after, group: change.group.clone() });
+    }
+    match put(&change.path, &change.before, &change.after, unshare) {
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && change.after == Node::Absent => Ok(()),
+        outcome => outcome.map(|()| done.push(change.clone())),
+    }
+}
+
+/// A folder is left open to its owner, so that it can be filled.
+fn put(path: &Path, before: &Node, after: &Node, unshare: bool) -> io::Result<()> {
+    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    match (before, after) {
+        (Node::Folder { .. }, Node::Folder { mode }) => set_mode(path, mode | 0o700),
+        (Node::Folder { .. }, _) => fs::remove_dir(path).and_then(|()| put(path, &Node::Absent, after, unshare)),
+        (Node::Absent, Node::Absent) => Ok(()),
+        (_, Node::Absent) => fs::remove_file(path),
+        (_, Node::Folder { mode }) => {
+            put(path, before, &Node::Absent, unshare)?;
+            fs::create_dir(path).and_then(|()| set_mode(path, mode | 0o700))
+        }
+        (_, Node::Link { target }) => {
+            let draft =
+                tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |draft| symlink(target, draft))?;
+            draft.persist(path).map_err(|failure| failure.error)
+        }
+        (Node::File { bytes: old, .. }, Node::File { bytes, mode }) if !unshare => {
+            let found = fs::symlink_metadata(path)?;
+            if old != bytes && (found.nlink() > 1 || !replace(path, folder, bytes, *mode, Some(&found))?) {
+                overwrite(path, &found, old, bytes)?;
+            }
+            set_mode(path, *mode)
+        }
+        (_, Node::File { bytes, mode }) => replace(path, folder, bytes, *mode, None).map(drop),
+    }
+}
+
+fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    if mode_of(&path.symlink_metadata()?) == mode {
+        Ok(())
+    } else {
+        fs::set_permissions(path, Permissions::from_mode(mode))
+    }
+}
+
+/// Renames a draft to `path`. `false`, with nothing changed, if the draft cannot stand in for the `original`.
+fn replace(path: &Path, folder: &Path, bytes: &[u8], mode: u32, original: Option<&Metadata>) -> io::Result<bool> {
+    let attempt = || {
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)?;
+        draft.as_file_mut().write_all(bytes)?;
+        if let Some(original) = original {
+            fchown(draft.as_file(), Some(original.uid()), Some(original.gid()))
+                .and_then(|()| copy_attributes(path, draft.as_file()))
+                .map_err(|_| ErrorKind::Unsupported)?;
+            draft.as_file().sync_data()?;
+        }
+        // Some file systems have no modes.
+        let _ = draft.as_file().set_permissions(Permissions::from_mode(mode));
+        draft.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    use ErrorKind::{CrossesDevices, PermissionDenied, ReadOnlyFilesystem, ResourceBusy, Unsupported};
+    attempt().map(|()| true).or_else(|error| match error.kind() {
+        PermissionDenied | ResourceBusy | CrossesDevices | ReadOnlyFilesystem | Unsupported if original.is_some() => {
+            Ok(false)
+        }
+        _ => Err(error),
+    })
+}
+
+fn overwrite(path: &Path, found: &Metadata, old: &[u8], new: &[u8]) -> io::Result<()> {
+    let open = || OpenOptions::new().write(true).custom_flags(libc::O_NOFOLLOW).open(path);
+    let file = open().or_else(|error| {
+        set_mode(path, mode_of(found) | 0o200).map_err(|_| error)?;
+        let opened = open();
+        set_mode(path, mode_of(found)).and(opened)
+    })?;
+    let fill = |bytes: &[u8]| file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64));
+    // Growing comes first: a full disk then shows before any old byte is gone.
+    let grown = file.write_all_at(new.get(old.len()..).unwrap_or_default(), old.len() as u64);
+    grown.and_then(|()| fill(new)).and_then(|()| file.sync_data()).inspect_err(|_| {
+        let _ = file.set_len(old.len() as u64).and_then(|()| fill(old));
+    })
+}
+
+/// Access control lists and security labels are attributes too.
+#[cfg(any(target_os = "linux", target_vendor = "apple"))]
+fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, getxattr, listxattr};
+    /// The kernel's limit for a value, and for the list of names.
+    const MAX_BYTES: usize = 64 << 10;
+
+    // The draft may have inherited a list that the original does not have.
+    let _ = fremovexattr(to, "system.posix_acl_access");
+    let (mut names, mut value) = (vec![0; MAX_BYTES], vec![0; MAX_BYTES]);
+    let length = match listxattr(from, &mut names[..]) {
+        Err(rustix::io::Errno::NOTSUP) => 0,
+        listed => listed?,
+    };
+    for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+        let length = getxattr(from, name, &mut value[..])?;
+        fsetxattr(to, name, &value[..length], XattrFlags::empty())?;
+    }
+    Ok(())
+}
+
+/// Writing in place keeps them.
+#[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+fn copy_attributes(_from: &Path, _to: &File) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workspace::file_node;
+
+    fn change(path: PathBuf, after: Node) -> FileChange {
+        FileChange { before: read_node(&path, u64::MAX).unwrap(), path, after, group: None }
+    }
+
+    fn folder() -> (tempfile::TempDir, PathBuf) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().canonicalize().unwrap();
+        (folder, path)
+    }
+
+    #[test]
+    fn hard_links_stay_one_file() {
+        let (_guard, root) = folder();
+        fs::write(root.join("a"), "a longer text").unwrap();
+        fs::hard_link(root.join("a"), root.join("b")).unwrap();
+        for text in ["short", "longer than it ever was"] {
+            commit(&[change(root.join("a"), file_node(text))], |_| false).unwrap();
+            assert_eq!(fs::read_to_string(root.join("b")).unwrap(), text);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_owner_and_the_attributes_stay() {
+        let (_guard, root) = folder();
+        let path = root.join("f");
+        fs::write(&path, "old").unwrap();
+        // Only root can give a file away, and not every file system has attributes.
+        let _ = std::os::unix::fs::chown(&path, Some(1234), Some(4321));
+        let _ = rustix::fs::setxattr(&path, "user.colour", b"red", rustix::fs::XattrFlags::empty());
+        let properties = || {
+            let (found, mut value) = (path.metadata().unwrap(), [0; 3]);
+            let _ = rustix::fs::getxattr(&path, "user.colour", &mut value);
+            (found.uid(), found.gid(), found.mode(), value)
+        };
+        set_mode(&path, 0o2750).unwrap();
+        let before = properties();
+        commit(&[change(path.clone(), Node::File { bytes: b"new"[..].into(), mode: 0o2750 })], |_| false).unwrap();
+        assert_eq!((properties(), fs::read(&path).unwrap()), (before, b"new".to_vec()));
+    }
+
+    #[test]
+    fn a_failure_takes_back_what_was_done() {
+        let (_guard, root) = folder();
+        for name in ["edited", "gone", "z"] {
+            fs::write(root.join(name), "old").unwrap();
+        }
+        let changes = [
+            change(root.join("edited"), file_node("new")),
+            change(root.join("gone"), Node::Absent),
+            change(root.join("made/deep/f"), file_node("new")),
+            change(root.join("z/inside a file"), file_node("new")),
+        ];
+        assert!(commit(&changes, |_| false).unwrap_err().to_string().contains("Nothing was changed"));
+        let left = fs::read_dir(&root).unwrap().map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
+        assert_eq!(left.collect::<Vec<_>>(), ["old"; 3]);
+    }
+}
