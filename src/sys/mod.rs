@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod env;
 pub mod files;
+pub mod http;
 pub mod paths;
 pub mod process;
 pub mod text;

@@ -1,0 +1,411 @@
+//! Chat Completions, which most services and local servers speak, each in its own way.
+//!
+//! Reasoning has no standard field. It goes back to a model in the field that it came in, which the block's opaque
+//! value records.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::think_tags::ThinkTags;
+use super::{CacheCounts, CacheMarker, DataUrl, Events, Progress, Prompt, as_json_text, opaque_text, parse, usage};
+use crate::protocol::{Effort, Stop};
+use crate::provider::Fault;
+use crate::provider::draft::{Draft, Kind, Slot};
+use crate::provider::fault::Cause;
+use crate::provider::history::{self, Said, Turn, UserTurn};
+use crate::provider::table::Vendor;
+
+pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    let vendor = prompt.vendor;
+    let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
+    messages.extend(prompt.system.map(|system| Message::new("system", system)));
+    for turn in &prompt.turns {
+        match turn {
+            Turn::User(user) => push_user(user, vendor, &mut messages),
+            Turn::Assistant(said) => messages.push(assistant(said, vendor)),
+        }
+    }
+    let tools = prompt.tools.iter().map(|tool| Tool {
+        function: Declaration { name: tool.name, description: tool.description, parameters: &tool.schema },
+    });
+    let (model, routed) = (prompt.model.name.id(), vendor == Vendor::OpenRouter);
+    serde_json::to_vec(&Body {
+        model,
+        stream: true,
+        stream_options: (vendor != Vendor::Mistral).then(|| json!({ "include_usage": true })),
+        max_tokens: prompt.max_output.filter(|_| vendor != Vendor::OpenAi),
+        max_completion_tokens: prompt.max_output.filter(|_| vendor == Vendor::OpenAi),
+        reasoning_effort: prompt
+            .effort
+            .filter(|effort| !routed && (vendor, *effort) != (Vendor::DeepSeek, Effort::None)),
+        reasoning: prompt.effort.filter(|_| routed).map(|effort| json!({ "effort": effort })),
+        thinking: ((vendor, prompt.effort) == (Vendor::DeepSeek, Some(Effort::None)))
+            .then(|| json!({ "type": "disabled" })),
+        cache_control: (routed && model.starts_with("anthropic/")).then_some(CacheMarker {}),
+        tools: tools.collect(),
+        messages,
+    })
+}
+
+fn push_user<'a>(user: &'a UserTurn, vendor: Vendor, messages: &mut Vec<Message<'a>>) {
+    for result in &user.results {
+        messages.push(Message { tool_call_id: Some(&result.call.id), ..Message::new("tool", &result.text) });
+    }
+    // A tool's message holds only text, so its images follow as the user's.
+    let returned = user.results.iter().flat_map(|result| result.images).map(history::Content::Image);
+    let parts = returned.chain(user.content.iter().copied()).map(|content| match content {
+        history::Content::Text(text) => Part::Text { text },
+        history::Content::Image(image) => Part::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } },
+    });
+    let parts: Vec<_> = parts.collect();
+    if parts.is_empty() {
+        return;
+    }
+    if vendor == Vendor::Mistral && !user.results.is_empty() {
+        // Mistral does not let the user speak straight after a tool.
+        messages.push(Message::new("assistant", "I have the results."));
+    }
+    messages.push(Message { role: "user", content: Some(Content::of(parts)), ..Message::default() });
+}
+
+fn assistant<'a>(said: &'a [Said], vendor: Vendor) -> Message<'a> {
+    let mut message = Message { role: "assistant", ..Message::default() };
+    let mut parts = Vec::new();
+    for said in said {
+        match said {
+            Said::Text { text, .. } => parts.push(Part::Text { text }),
+            Said::Thinking { text, opaque } => match opaque_text(Some(opaque), "field") {
+                _ if opaque["details"].is_array() => message.reasoning_details = opaque.get("details"),
+                Some("reasoning_content") => message.reasoning_content = Some(text),
+                Some("reasoning") => message.reasoning = Some(text),
+                Some("content") => parts.push(Part::Thinking { thinking: vec![Part::Text { text }] }),
+                _ => {}
+            },
+            Said::Call(call, input) => message.tool_calls.push(Call {
+                id: &call.id,
+                function: Function { name: &call.name, arguments: input },
+                extra_content: call.opaque.and_then(|opaque| opaque.get("extra_content")),
+            }),
+        }
+    }
+    if vendor == Vendor::DeepSeek {
+        // DeepSeek wants the field on every reply, those of other models too.
+        message.reasoning_content.get_or_insert(" ");
+    }
+    Message { content: (!parts.is_empty()).then(|| Content::of(parts)), ..message }
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<CacheMarker>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Declaration<'a>,
+}
+
+#[derive(Serialize)]
+struct Declaration<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+}
+
+#[derive(Default, Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    content: Option<Content<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+}
+
+impl<'a> Message<'a> {
+    fn new(role: &'static str, text: &'a str) -> Self {
+        Self { role, content: Some(Content::Text(text.into())), ..Self::default() }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Part<'a>>),
+}
+
+impl<'a> Content<'a> {
+    /// One string wherever that will do, since it is all that some servers take.
+    fn of(parts: Vec<Part<'a>>) -> Self {
+        let texts = parts.iter().map(|part| if let Part::Text { text } = part { Some(*text) } else { None });
+        match texts.collect::<Option<Vec<_>>>().as_deref() {
+            Some([text]) => Self::Text(Cow::Borrowed(text)),
+            Some(texts) => Self::Text(texts.join("\n\n").into()),
+            None => Self::Parts(parts),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text { text: &'a str },
+    ImageUrl { image_url: ImageUrl<'a> },
+    Thinking { thinking: Vec<Part<'a>> },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    url: DataUrl<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    #[serde(serialize_with = "as_json_text")]
+    arguments: &'a Map<String, Value>,
+}
+
+/// A reply has at most one text and one reasoning, however their pieces and the calls interleave.
+#[derive(Default)]
+pub struct Stream {
+    text: Option<Slot>,
+    thinking: Option<Slot>,
+    /// The field that the reasoning came in.
+    field: Option<&'static str>,
+    details: Vec<Value>,
+    calls: Vec<Open>,
+    tags: ThinkTags,
+}
+
+struct Open {
+    slot: Slot,
+    index: Option<u64>,
+    id: Option<String>,
+}
+
+impl Events for Stream {
+    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+        if data == b"[DONE]" {
+            return Ok(Progress::Done);
+        }
+        let chunk: Chunk = parse(data)?;
+        let choice = chunk.choices.into_iter().flatten().next().unwrap_or_default();
+        if let Some(error) = chunk.error.or(choice.error) {
+            return Err(Fault::of_error(None, &error));
+        }
+        if let Some(counts) = chunk.usage {
+            let cache = counts.prompt_tokens_details.unwrap_or_default();
+            let read = cache.cached_tokens.or(counts.prompt_cache_hit_tokens);
+            draft.usage = usage(counts.prompt_tokens, counts.completion_tokens, read, cache.cache_write_tokens);
+            draft.cost_usd = counts.cost.as_ref().and_then(Value::as_f64);
+        }
+        self.delta(choice.delta.unwrap_or_default(), draft);
+        draft.stop = match choice.finish_reason.as_deref() {
+            None | Some("") => draft.stop,
+            Some("length" | "model_length") => Some(Stop::OutputLimit),
+            Some("content_filter") => Some(Stop::Refused),
+            Some(reason @ ("error" | "insufficient_system_resource")) => {
+                return Err(Fault::new(Cause::Broken, format!("the service ended the reply with \"{reason}\"")));
+            }
+            Some(_) => draft.stop.or(Some(Stop::Finished)),
+        };
+        Ok(Progress::More)
+    }
+
+    fn flush(&mut self, draft: &mut Draft) {
+        let (kind, held) = self.tags.finish();
+        self.write(kind, held, draft);
+        let Some(slot) = self.thinking else { return };
+        draft.part(slot).opaque = match self.details.is_empty() {
+            true => self.field.map(|field| json!({ "field": field })),
+            false => Some(json!({ "details": self.details })),
+        };
+    }
+}
+
+impl Stream {
+    fn delta(&mut self, delta: Delta, draft: &mut Draft) {
+        // Some servers send both fields with the same text.
+        let fields = [("reasoning_content", delta.reasoning_content), ("reasoning", delta.reasoning)];
+        if let Some((field, text)) = fields.into_iter().find_map(|(field, text)| Some((field, filled(text)?))) {
+            self.field = Some(field);
+            self.write(Kind::Thinking, text, draft);
+        }
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.thinking.get_or_insert_with(|| draft.open(Kind::Thinking));
+            self.merge_detail(detail);
+        }
+        self.content(delta.content.unwrap_or_default(), Kind::Text, draft);
+        self.write(Kind::Text, delta.refusal.unwrap_or_default(), draft);
+        for fragment in delta.tool_calls.into_iter().flatten() {
+            self.call(fragment, draft);
+        }
+    }
+
+    /// A string, or Mistral's list of parts, whose thinking is again such a list.
+    fn content(&mut self, content: Value, kind: Kind, draft: &mut Draft) {
+        match content {
+            Value::String(text) if kind == Kind::Text => {
+                for (kind, text) in self.tags.push(&text) {
+                    self.write(kind, text, draft);
+                }
+            }
+            Value::String(text) => {
+                self.field = Some("content");
+                self.write(kind, text, draft);
+            }
+            Value::Array(parts) => parts.into_iter().for_each(|part| self.content(part, kind.clone(), draft)),
+            Value::Object(mut part) => match part.remove("thinking") {
+                Some(thinking) => self.content(thinking, Kind::Thinking, draft),
+                None => self.content(part.remove("text").unwrap_or_default(), kind, draft),
+            },
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, kind: Kind, text: String, draft: &mut Draft) {
+        if !text.is_empty() {
+            let slot = if kind == Kind::Text { &mut self.text } else { &mut self.thinking };
+            let slot = *slot.get_or_insert_with(|| draft.open(kind));
+            draft.push(slot, text);
+        }
+    }
+
+    /// OpenRouter sends a detail's text in pieces, and its signature after them. Encrypted ones come whole.
+    fn merge_detail(&mut self, detail: Map<String, Value>) {
+        let continues = |last: &Value| {
+            let same = |field| last.get(field) == detail.get(field);
+            same("type") && same("index") && !detail.contains_key("data")
+        };
+        let Some(last) = self.details.last_mut().filter(|last| continues(last)) else {
+            return self.details.push(detail.into());
+        };
+        for (field, value) in detail {
+            match (&mut last[&field], value) {
+                (Value::String(text), Value::String(more)) if field == "text" || field == "summary" => *text += &more,
+                (_, Value::Null) => {}
+                (_, Value::String(empty)) if empty.is_empty() => {}
+                (old, new) => *old = new,
+            }
+        }
+    }
+
+    /// Some servers leave out the index, some give every call the same one, and some repeat the id in each fragment.
+    fn call(&mut self, fragment: Fragment, draft: &mut Draft) {
+        let function = fragment.function.unwrap_or_default();
+        let (index, id, name) = (fragment.index, filled(fragment.id), filled(function.name));
+        let continued = match (index, &id) {
+            (Some(_), _) => (self.calls.iter().rfind(|open| open.index == index))
+                .filter(|open| name.is_none() || id.is_none() || open.id == id),
+            (None, Some(_)) => self.calls.iter().rfind(|open| open.id == id),
+            (None, None) => self.calls.last().filter(|_| name.is_none()),
+        };
+        let slot = continued.map(|open| open.slot).unwrap_or_else(|| {
+            let kind = Kind::Call { id: id.clone().unwrap_or_default(), name: name.clone().unwrap_or_default() };
+            let slot = draft.open(kind);
+            self.calls.push(Open { slot, index, id });
+            slot
+        });
+        match function.arguments {
+            Some(Value::String(text)) => draft.push(slot, text),
+            Some(whole) => draft.push(slot, whole.to_string()),
+            None => {}
+        }
+        let part = draft.part(slot);
+        if let (Kind::Call { name: known, .. }, Some(name)) = (&mut part.kind, name) {
+            *known = name;
+        }
+        if let Some(extra) = fragment.extra_content {
+            part.opaque = Some(json!({ "extra_content": extra }));
+        }
+    }
+}
+
+fn filled(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<Counts>,
+    error: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    finish_reason: Option<String>,
+    error: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Delta {
+    content: Option<Value>,
+    refusal: Option<String>,
+    reasoning_content: Option<String>,
+    reasoning: Option<String>,
+    reasoning_details: Option<Vec<Map<String, Value>>>,
+    tool_calls: Option<Vec<Fragment>>,
+}
+
+#[derive(Deserialize)]
+struct Fragment {
+    index: Option<u64>,
+    id: Option<String>,
+    function: Option<FunctionFragment>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct FunctionFragment {
+    name: Option<String>,
+    arguments: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<CacheCounts>,
+    prompt_cache_hit_tokens: Option<u64>,
+    cost: Option<Value>,
+}

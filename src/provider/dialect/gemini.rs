@@ -1,0 +1,280 @@
+//! Gemini's own API. Calls arrive whole, often without an id, and any part may carry a signature.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Events, Progress, Prompt, opaque_text, parse, usage};
+use crate::protocol::{Effort, Image, Stop};
+use crate::provider::Fault;
+use crate::provider::draft::{Draft, Kind};
+use crate::provider::fault::Cause;
+use crate::provider::history::{self, Returned, Said, Turn};
+use crate::provider::table::Reasoning;
+
+/// Stands in for the signature of a call that another model made: `skip_thought_signature_validator` in Base64.
+const UNSIGNED: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    let declarations = prompt.tools.iter().map(|tool| Declaration {
+        name: tool.name,
+        description: tool.description,
+        parameters_json_schema: &tool.schema,
+    });
+    serde_json::to_vec(&Body {
+        generation_config: Generation { max_output_tokens: prompt.max_output, thinking_config: thinking(prompt) },
+        tools: (!prompt.tools.is_empty()).then(|| [Tools { function_declarations: declarations.collect() }]),
+        system_instruction: prompt.system.map(|text| Content { role: "user", parts: vec![Data::Text(text).into()] }),
+        contents: prompt.turns.iter().map(content).collect(),
+    })
+}
+
+fn thinking(prompt: &Prompt) -> Option<Value> {
+    let mut config = json!({ "includeThoughts": true });
+    match (prompt.model.reasoning, prompt.effort) {
+        (Reasoning::No, _) | (Reasoning::Unknown, None) => return None,
+        (_, None) => {}
+        (Reasoning::Budget, Some(_)) => config["thinkingBudget"] = prompt.thinking_budget()?.into(),
+        (_, Some(Effort::None)) => config["thinkingLevel"] = "MINIMAL".into(),
+        (_, Some(effort)) => config["thinkingLevel"] = effort.name().to_uppercase().into(),
+    }
+    Some(config)
+}
+
+fn content<'a>(turn: &'a Turn) -> Content<'a> {
+    match turn {
+        Turn::User(user) => {
+            let returned = user.results.iter().flat_map(|result| result.images).map(history::Content::Image);
+            let rest = returned.chain(user.content.iter().copied()).map(|content| match content {
+                history::Content::Text(text) => Data::Text(text),
+                history::Content::Image(Image { media_type, base64, .. }) => {
+                    Data::Inline { mime_type: media_type, data: base64 }
+                }
+            });
+            Content { role: "user", parts: user.results.iter().map(response).chain(rest).map(Part::from).collect() }
+        }
+        Turn::Assistant(said) => {
+            let mut parts: Vec<_> = said.iter().map(part).collect();
+            if let Some(first) = parts.iter_mut().find(|part| matches!(part.data, Data::FunctionCall { .. })) {
+                first.thought_signature.get_or_insert(UNSIGNED);
+            }
+            Content { role: "model", parts }
+        }
+    }
+}
+
+fn response<'a>(Returned { call, text, is_error, .. }: &'a Returned) -> Data<'a> {
+    let response = if *is_error { Outcome::Error(text) } else { Outcome::Output(text) };
+    Data::FunctionResponse { id: opaque_text(call.opaque, "id"), name: &call.name, response }
+}
+
+fn part<'a>(said: &'a Said) -> Part<'a> {
+    let (data, opaque) = match said {
+        Said::Text { text, opaque } => (Data::Text(text), *opaque),
+        Said::Thinking { text, opaque } => (Data::Text(text), Some(*opaque)),
+        Said::Call(call, args) => {
+            (Data::FunctionCall { id: opaque_text(call.opaque, "id"), name: &call.name, args }, call.opaque)
+        }
+    };
+    Part { data, thought: matches!(said, Said::Thinking { .. }), thought_signature: opaque_text(opaque, "signature") }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Body<'a> {
+    generation_config: Generation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<[Tools<'a>; 1]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_instruction: Option<Content<'a>>,
+    contents: Vec<Content<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Generation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking_config: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tools<'a> {
+    function_declarations: Vec<Declaration<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Declaration<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters_json_schema: &'a Value,
+}
+
+#[derive(Serialize)]
+struct Content<'a> {
+    role: &'static str,
+    parts: Vec<Part<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Part<'a> {
+    #[serde(flatten)]
+    data: Data<'a>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    thought: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thought_signature: Option<&'a str>,
+}
+
+impl<'a> From<Data<'a>> for Part<'a> {
+    fn from(data: Data<'a>) -> Self {
+        Self { data, thought: false, thought_signature: None }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Data<'a> {
+    Text(&'a str),
+    #[serde(rename = "inlineData")]
+    Inline {
+        mime_type: &'a str,
+        data: &'a str,
+    },
+    FunctionCall {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        name: &'a str,
+        args: &'a Map<String, Value>,
+    },
+    FunctionResponse {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        name: &'a str,
+        response: Outcome<'a>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Outcome<'a> {
+    Output(&'a str),
+    Error(&'a str),
+}
+
+/// No event closes the stream, so it is read to its end.
+pub struct Stream;
+
+impl Events for Stream {
+    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+        let chunk: Chunk = parse(data)?;
+        if let Some(error) = chunk.error {
+            return Err(Fault::of_error(None, &error));
+        }
+        if let Some(reason) = opaque_text(chunk.prompt_feedback.as_ref(), "blockReason") {
+            return Err(Fault::new(Cause::Invalid, format!("the service blocked the prompt: {reason}")));
+        }
+        if let Some(counts) = chunk.usage_metadata.filter(|counts| counts.prompt_token_count.is_some()) {
+            let written = [counts.candidates_token_count, counts.thoughts_token_count];
+            let output = written.into_iter().flatten().reduce(u64::saturating_add);
+            draft.usage = usage(counts.prompt_token_count, output, counts.cached_content_token_count, None);
+        }
+        let Some(candidate) = chunk.candidates.into_iter().flatten().next() else { return Ok(Progress::More) };
+        for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+            receive(part, draft);
+        }
+        draft.stop = candidate.finish_reason.as_deref().map(stop).transpose()?.or(draft.stop);
+        Ok(Progress::More)
+    }
+}
+
+fn receive(part: Received, draft: &mut Draft) {
+    let mut opaque = Map::new();
+    opaque.extend(part.thought_signature.map(|signature| ("signature".into(), signature.into())));
+    let (slot, text) = match (part.function_call, part.text) {
+        (Some(FunctionCall { id, name, args }), _) => {
+            opaque.extend(id.clone().map(|id| ("id".into(), id.into())));
+            (draft.open(Kind::Call { id: id.unwrap_or_default(), name }), args.unwrap_or_default().to_string())
+        }
+        // The signature of a text comes last, on an empty part.
+        (None, Some(text)) if !text.is_empty() || !opaque.is_empty() => {
+            (draft.latest(if part.thought == Some(true) { Kind::Thinking } else { Kind::Text }), text)
+        }
+        (None, _) => return,
+    };
+    draft.push(slot, text);
+    if !opaque.is_empty() {
+        draft.part(slot).opaque = Some(opaque.into());
+    }
+}
+
+fn stop(reason: &str) -> Result<Stop, Fault> {
+    let fault = |cause| Err(Fault::new(cause, format!("the service ended the reply with {reason}")));
+    match reason {
+        "MAX_TOKENS" | "CONTINUATION" => Ok(Stop::OutputLimit),
+        "SAFETY"
+        | "RECITATION"
+        | "LANGUAGE"
+        | "BLOCKLIST"
+        | "PROHIBITED_CONTENT"
+        | "SPII"
+        | "ESCALATION"
+        | "IMAGE_SAFETY"
+        | "MODEL_ARMOR"
+        | "PUP_LIMITED_DISABLED" => Ok(Stop::Refused),
+        "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "OTHER" => {
+            fault(Cause::Broken)
+        }
+        "MISSING_THOUGHT_SIGNATURE" => fault(Cause::StaleReasoning),
+        _ => Ok(Stop::Finished),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Chunk {
+    candidates: Option<Vec<Candidate>>,
+    usage_metadata: Option<Counts>,
+    prompt_feedback: Option<Value>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Candidate {
+    content: Option<ReceivedContent>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ReceivedContent {
+    parts: Option<Vec<Received>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Received {
+    text: Option<String>,
+    thought: Option<bool>,
+    thought_signature: Option<String>,
+    function_call: Option<FunctionCall>,
+}
+
+#[derive(Deserialize)]
+struct FunctionCall {
+    id: Option<String>,
+    name: String,
+    args: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Counts {
+    prompt_token_count: Option<u64>,
+    cached_content_token_count: Option<u64>,
+    candidates_token_count: Option<u64>,
+    thoughts_token_count: Option<u64>,
+}

@@ -1,0 +1,333 @@
+//! OpenAI's Responses, without state at the service: reasoning comes encrypted, and goes back with the history.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{CacheCounts, DataUrl, Events, Progress, Prompt, as_json_text, opaque_text, parse, usage};
+use crate::protocol::{Effort, Image, Stop};
+use crate::provider::Fault;
+use crate::provider::draft::{Draft, Kind, Slot};
+use crate::provider::history::{Content, Returned, Said, Turn};
+use crate::provider::table::{Reasoning, Vendor};
+
+/// The service refuses less.
+const MIN_OUTPUT: u64 = 16;
+
+pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    let mut input = Vec::with_capacity(prompt.turns.len() * 2);
+    for turn in &prompt.turns {
+        match turn {
+            Turn::User(user) => {
+                input.extend(user.results.iter().map(output));
+                let parts = user.content.iter().map(|content| match content {
+                    Content::Text(text) => Part::InputText { text },
+                    Content::Image(image) => Part::image(image),
+                });
+                let content = Parts::List(parts.collect());
+                let message = Item::Message { role: "user", content, id: None, status: None, phase: None };
+                input.extend((!user.content.is_empty()).then_some(message));
+            }
+            Turn::Assistant(said) => input.extend(said.iter().filter_map(item)),
+        }
+    }
+    let reasons = prompt.model.reasoning == Reasoning::Effort || prompt.effort.is_some();
+    let tools = prompt.tools.iter().map(|tool| Tool {
+        name: tool.name,
+        description: tool.description,
+        parameters: &tool.schema,
+        strict: false,
+    });
+    serde_json::to_vec(&Body {
+        model: prompt.model.name.id(),
+        stream: true,
+        store: false,
+        max_output_tokens: prompt.max_output.map(|limit| limit.max(MIN_OUTPUT)),
+        reasoning: reasons.then_some(ReasoningOptions { effort: prompt.effort, summary: "auto" }),
+        include: reasons.then_some(["reasoning.encrypted_content"]),
+        prompt_cache_key: prompt.system.filter(|_| prompt.vendor == Vendor::OpenAi).map(cache_key),
+        tools: tools.collect(),
+        instructions: prompt.system,
+        input,
+    })
+}
+
+/// Sends requests that start alike to the machine that has their start cached.
+fn cache_key(system: &str) -> String {
+    format!("{:.32}", blake3::hash(system.as_bytes()).to_hex().as_str())
+}
+
+fn output<'a>(Returned { call, text, images, .. }: &'a Returned) -> Item<'a> {
+    let output = match images {
+        [] => Parts::Text(text),
+        _ => Parts::List(std::iter::once(Part::InputText { text }).chain(images.iter().map(Part::image)).collect()),
+    };
+    Item::FunctionCallOutput { call_id: &call.id, output }
+}
+
+fn item<'a>(said: &'a Said) -> Option<Item<'a>> {
+    Some(match said {
+        Said::Text { text, opaque } => {
+            let id = opaque_text(*opaque, "id");
+            // With an id it is one of the service's own messages, which has a stricter shape.
+            let content = match id {
+                Some(_) => Parts::List(vec![Part::OutputText { text, annotations: [] }]),
+                None => Parts::Text(text),
+            };
+            let phase = opaque_text(*opaque, "phase");
+            Item::Message { role: "assistant", content, id, status: id.map(|_| "completed"), phase }
+        }
+        Said::Thinking { opaque, .. } => Item::Verbatim(opaque.get("item")?),
+        Said::Call(call, arguments) => {
+            Item::FunctionCall { id: opaque_text(call.opaque, "id"), call_id: &call.id, name: &call.name, arguments }
+        }
+    })
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<ReasoningOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    include: Option<[&'static str; 1]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<&'a str>,
+    input: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+struct ReasoningOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<Effort>,
+    summary: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+    strict: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: &'static str,
+        content: Parts<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<&'a str>,
+    },
+    FunctionCall {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        call_id: &'a str,
+        name: &'a str,
+        #[serde(serialize_with = "as_json_text")]
+        arguments: &'a Map<String, Value>,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: Parts<'a>,
+    },
+    #[serde(untagged)]
+    Verbatim(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Parts<'a> {
+    Text(&'a str),
+    List(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    InputText { text: &'a str },
+    InputImage { image_url: DataUrl<'a>, detail: &'static str },
+    OutputText { text: &'a str, annotations: [(); 0] },
+}
+
+impl<'a> Part<'a> {
+    fn image(image: &'a Image) -> Self {
+        Self::InputImage { image_url: DataUrl(image), detail: "auto" }
+    }
+}
+
+#[derive(Default)]
+pub struct Stream {
+    items: Vec<Open>,
+    /// An item's id ties it to the reasoning before it. If that cannot be sent back, neither can the id.
+    lost_reasoning: bool,
+}
+
+struct Open {
+    slot: Slot,
+    index: Option<u64>,
+    /// Its `id` and its `call_id`.
+    ids: [Option<String>; 2],
+}
+
+impl Events for Stream {
+    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+        if data == b"[DONE]" {
+            return Ok(Progress::Done);
+        }
+        match parse(data)? {
+            Event::Added { output_index, item } => drop(self.open(output_index, &item, draft)),
+            Event::Delta { output_index, item_id, delta } => {
+                if let Some(slot) = self.find(output_index, [item_id.as_deref(), None]).or(self.last()) {
+                    draft.push(slot, delta);
+                }
+            }
+            Event::NextSummary => {
+                if let Some(slot) = self.last().filter(|slot| !draft.part(*slot).text.is_empty()) {
+                    draft.push(slot, "\n\n".into());
+                }
+            }
+            Event::Done { output_index, item } => self.close(output_index, item, draft),
+            Event::Ended { response } => return self.end(response, draft).map(|()| Progress::Done),
+            Event::Failed { response } => {
+                return Err(Fault::of_error(None, &response.error.unwrap_or_else(|| "the response failed".into())));
+            }
+            Event::Error(error) => return Err(Fault::of_error(None, &error)),
+            Event::Other => {}
+        }
+        Ok(Progress::More)
+    }
+}
+
+impl Stream {
+    fn open(&mut self, index: Option<u64>, item: &Value, draft: &mut Draft) -> Option<Slot> {
+        let text = |field: &str| item[field].as_str().unwrap_or_default().to_owned();
+        let slot = draft.open(match item["type"].as_str()? {
+            "message" => Kind::Text,
+            "reasoning" => Kind::Thinking,
+            "function_call" => Kind::Call { id: text("call_id"), name: text("name") },
+            _ => return None,
+        });
+        self.items.push(Open { slot, index, ids: ids(item).map(|id| id.map(str::to_owned)) });
+        Some(slot)
+    }
+
+    /// llama.cpp sends no index, and names a call by its `call_id`.
+    fn find(&self, index: Option<u64>, ids: [Option<&str>; 2]) -> Option<Slot> {
+        let named = |open: &&Open| open.ids.iter().any(|id| id.is_some() && ids.contains(&id.as_deref()));
+        let placed = || self.items.iter().rfind(|open| index.is_some() && open.index == index);
+        self.items.iter().rfind(named).or_else(placed).map(|open| open.slot)
+    }
+
+    fn last(&self) -> Option<Slot> {
+        self.items.last().map(|open| open.slot)
+    }
+
+    /// The finished item is the truth: the deltas were a preview, and the encrypted reasoning was partial until now.
+    fn close(&mut self, index: Option<u64>, mut item: Value, draft: &mut Draft) {
+        let Some(slot) = self.find(index, ids(&item)).or_else(|| self.open(index, &item, draft)) else { return };
+        let whole = match &draft.part(slot).kind {
+            Kind::Text => joined(&item["content"], ""),
+            Kind::Thinking => joined(&item["summary"], "\n\n") + &joined(&item["content"], "\n\n"),
+            Kind::Call { .. } => item["arguments"].as_str().unwrap_or_default().to_owned(),
+        };
+        if draft.part(slot).text.is_empty() {
+            draft.push(slot, whole);
+        } else if !whole.is_empty() {
+            draft.part(slot).text = whole;
+        }
+        let (part, Some(item)) = (draft.part(slot), item.as_object_mut()) else { return };
+        if part.kind == Kind::Thinking {
+            let replayable = item.get("encrypted_content").is_some_and(Value::is_string);
+            self.lost_reasoning |= !replayable;
+            item.shift_remove("status");
+            part.opaque = replayable.then(|| json!({ "item": item }));
+        } else {
+            item.retain(|field, value| {
+                value.is_string() && (field == "phase" || field == "id" && !self.lost_reasoning)
+            });
+            part.opaque = (!item.is_empty()).then(|| json!(item));
+        }
+    }
+
+    fn end(&mut self, response: Response, draft: &mut Draft) -> Result<(), Fault> {
+        if let Some(error) = response.error {
+            return Err(Fault::of_error(None, &error));
+        }
+        if self.items.is_empty() {
+            response.output.into_iter().flatten().for_each(|item| self.close(None, item, draft));
+        }
+        if let Some(counts) = response.usage {
+            let cache = counts.input_tokens_details.unwrap_or_default();
+            draft.usage =
+                usage(counts.input_tokens, counts.output_tokens, cache.cached_tokens, cache.cache_write_tokens);
+        }
+        draft.stop = Some(match opaque_text(response.incomplete_details.as_ref(), "reason") {
+            Some("content_filter") => Stop::Refused,
+            _ if response.status.as_deref() == Some("incomplete") => Stop::OutputLimit,
+            _ => Stop::Finished,
+        });
+        Ok(())
+    }
+}
+
+fn ids(item: &Value) -> [Option<&str>; 2] {
+    ["id", "call_id"].map(|field| item[field].as_str().filter(|id| !id.is_empty()))
+}
+
+fn joined(parts: &Value, separator: &str) -> String {
+    let parts = parts.as_array().into_iter().flatten();
+    parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect::<Vec<_>>().join(separator)
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Event {
+    #[serde(rename = "response.output_item.added")]
+    Added { output_index: Option<u64>, item: Value },
+    #[serde(rename = "response.output_text.delta", alias = "response.refusal.delta")]
+    #[serde(alias = "response.reasoning_summary_text.delta", alias = "response.reasoning_text.delta")]
+    #[serde(alias = "response.function_call_arguments.delta")]
+    Delta { output_index: Option<u64>, item_id: Option<String>, delta: String },
+    #[serde(rename = "response.reasoning_summary_part.added")]
+    NextSummary,
+    #[serde(rename = "response.output_item.done")]
+    Done { output_index: Option<u64>, item: Value },
+    #[serde(rename = "response.completed", alias = "response.incomplete")]
+    Ended { response: Response },
+    #[serde(rename = "response.failed")]
+    Failed { response: Response },
+    #[serde(rename = "error")]
+    Error(Value),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    status: Option<String>,
+    output: Option<Vec<Value>>,
+    usage: Option<Counts>,
+    incomplete_details: Option<Value>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    input_tokens_details: Option<CacheCounts>,
+}

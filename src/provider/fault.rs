@@ -1,0 +1,235 @@
+//! What went wrong with a request, and what can be done about it.
+//!
+//! Services agree on little: the same trouble comes as a status, as an error inside a 200, or as a gateway's web
+//! page, and the status often misleads. So everything goes through one classifier, which reads the words first.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+/// Why a request got no reply, after every retry and fallback.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// Plain words with the way out. It never holds a key.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// It may pass, but the retries ran out.
+    Retry,
+    Overflow {
+        limit: Option<u64>,
+    },
+    RejectedImage,
+    Authentication,
+    Quota,
+    Fatal,
+}
+
+/// Why one try failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub cause: Cause,
+    /// One line, mostly in the service's own words.
+    pub detail: String,
+    /// What the user can do if it lasts.
+    pub fix: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Overloaded, rate limited, or down for now.
+    Busy,
+    /// The reply was cut or garbled.
+    Broken,
+    Silent,
+    /// No connection to an address that has not answered yet, and so is probably wrong.
+    Unreachable,
+    /// The same, after waiting for the connection.
+    TimedOut,
+    Authentication,
+    Quota,
+    /// No such model or path, or something else answers at the address.
+    Misdirected,
+    Overflow {
+        limit: Option<u64>,
+    },
+    Image,
+    /// The service no longer accepts its own signatures in the history.
+    StaleReasoning,
+    /// The service finds the request invalid for a reason that we do not know.
+    Invalid,
+    Oversized,
+}
+
+const STALE_REASONING: [&str; 6] = [
+    "bound to a different conversation",
+    "invalid `signature`",
+    "blocks in the latest assistant message cannot be modified",
+    "invalid_encrypted_content",
+    "corrupted thought signature",
+    "thought signature is not valid",
+];
+const OVERFLOW: [&str; 14] = [
+    "prompt is too long",
+    "input is too long",
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "request_too_large",
+    "exceed context limit",
+    "exceeds the context window",
+    "maximum context length",
+    "maximum prompt length",
+    "reduce the length of the messages",
+    "exceeds the available context size",
+    "greater than the context length",
+    "longer than the context length",
+    "exceeds the maximum number of tokens allowed",
+];
+const QUOTA: [&str; 7] = [
+    "insufficient_quota",
+    "billing_error",
+    "credit_balance_exhausted",
+    "credit balance is too low",
+    "spend_limit",
+    "insufficient balance",
+    "api usage limits",
+];
+const AUTHENTICATION: [&str; 5] =
+    ["authentication_error", "permission_error", "invalid_api_key", "api_key_invalid", "api key not valid"];
+const INVALID: [&str; 4] = ["invalid_request", "invalid_prompt", "invalid_argument", "policy"];
+
+impl Fault {
+    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into(), fix: String::new(), retry_after: None }
+    }
+
+    pub fn cut() -> Self {
+        Self::new(Cause::Broken, "the reply was cut off")
+    }
+
+    pub fn oversized(what: String) -> Self {
+        Self::new(Cause::Oversized, format!("stopped reading at {what}"))
+    }
+
+    /// A response that is not a stream of events.
+    pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(body);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let mut fault = match serde_json::from_str::<Value>(text) {
+            Ok(body) if status != 200 => Self::of_error(Some(status), &body),
+            Ok(body) if body.get("error").is_some() => Self::of_error(None, &body),
+            Err(_) if text.starts_with('<') => Self::of_page(status, text),
+            _ if status != 200 => Self::of_error(Some(status), &text.into()),
+            _ => Self::new(Cause::Misdirected, format!("the answer is not a stream of events: {text}")),
+        };
+        let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+        fault.cause = match (fault.cause, header("x-should-retry")) {
+            (Cause::Busy, Some("false")) if status == 429 => Cause::Quota,
+            (Cause::Invalid, Some("true")) => Cause::Busy,
+            (cause, _) => cause,
+        };
+        let millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1_000);
+        fault.retry_after = millis.or_else(|| retry_after(header("retry-after")?)).or(fault.retry_after);
+        fault
+    }
+
+    /// An error in any dialect's shape, with the response's status unless that was 200.
+    pub fn of_error(status: Option<u16>, body: &Value) -> Self {
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
+        let mut detail = said.map_or_else(|| error.to_string(), str::to_owned);
+        // A router passes on the words of the service behind it.
+        if let Some(upstream) = error["metadata"]["raw"].as_str() {
+            detail = format!("{detail}: {upstream}");
+        }
+        let labels = ["type", "code", "status", "details"].map(|field| error[field].to_string());
+        let words = format!("{detail} {}", labels.join(" ")).to_lowercase();
+        let inner_status = ["code", "status_code"].iter().find_map(|field| error[field].as_u64()?.try_into().ok());
+        let cause = classify(status.or(inner_status), &words, error);
+        let delays = error["details"].as_array().into_iter().flatten();
+        let retry_after = delays.filter_map(|item| seconds(item["retryDelay"].as_str()?.strip_suffix('s')?)).next();
+        let detail = match status {
+            Some(status) if detail.is_empty() => format!("HTTP {status}"),
+            Some(status) => format!("{} (HTTP {status})", detail.trim_end_matches('.')),
+            None => detail,
+        };
+        Self { retry_after, ..Self::new(cause, detail) }
+    }
+
+    fn of_page(status: u16, page: &str) -> Self {
+        let start = page.to_ascii_lowercase().find("<title>").map(|at| at + "<title>".len());
+        let title = start.and_then(|start| page.split_at(start).1.split('<').next()).map(str::trim);
+        let title = title.map(|title| format!(" \"{title}\"")).unwrap_or_default();
+        let cause = match status {
+            408 | 429 | 500.. => Cause::Busy,
+            413 => Cause::Overflow { limit: None },
+            _ => Cause::Misdirected,
+        };
+        Self::new(cause, format!("a proxy or web server answered with an HTML page{title} (HTTP {status})"))
+    }
+
+    pub fn kind(&self) -> FailureKind {
+        match self.cause {
+            Cause::Busy | Cause::Broken | Cause::Silent | Cause::Unreachable | Cause::TimedOut => FailureKind::Retry,
+            Cause::Authentication => FailureKind::Authentication,
+            Cause::Quota => FailureKind::Quota,
+            Cause::Overflow { limit } => FailureKind::Overflow { limit },
+            Cause::Image => FailureKind::RejectedImage,
+            Cause::Misdirected | Cause::StaleReasoning | Cause::Invalid | Cause::Oversized => FailureKind::Fatal,
+        }
+    }
+}
+
+fn classify(status: Option<u16>, words: &str, error: &Value) -> Cause {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    match status {
+        _ if says(&STALE_REASONING) => Cause::StaleReasoning,
+        _ if says(&QUOTA) => Cause::Quota,
+        // Limits on tokens a minute are worded much like limits on the window.
+        Some(429) => Cause::Busy,
+        _ if says(&OVERFLOW) => Cause::Overflow { limit: error["n_ctx"].as_u64().or_else(|| stated_limit(words)) },
+        _ if says(&AUTHENTICATION) => Cause::Authentication,
+        Some(401 | 403) => Cause::Authentication,
+        Some(402) => Cause::Quota,
+        // The model wrote a call that the service could not read. Another sample may do better.
+        _ if says(&["tool_use_failed"]) => Cause::Broken,
+        None | Some(400 | 404 | 413 | 415 | 422 | 500) if says(&["image", "multimodal"]) => Cause::Image,
+        Some(413) => Cause::Overflow { limit: None },
+        _ if says(&["model_not_found", "not_found_error"]) => Cause::Misdirected,
+        Some(300..400 | 404 | 405 | 407 | 410 | 501) => Cause::Misdirected,
+        Some(408 | 409 | 425 | 498 | 500..) => Cause::Busy,
+        Some(400..) => Cause::Invalid,
+        _ if says(&INVALID) => Cause::Invalid,
+        _ => Cause::Busy,
+    }
+}
+
+/// The window that an overflow message names.
+fn stated_limit(words: &str) -> Option<u64> {
+    let leads = ["> ", "context length is ", "prompt length is ", "context size (", "tokens allowed (", "with "];
+    leads.iter().find_map(|lead| {
+        let after = words.split_once(lead)?.1.chars().filter(|c| *c != ',');
+        after.take_while(char::is_ascii_digit).collect::<String>().parse().ok().filter(|limit| *limit >= 1_000)
+    })
+}
+
+fn retry_after(value: &str) -> Option<Duration> {
+    seconds(value).or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+        Some(Duration::from_secs(date.as_second().saturating_sub(Timestamp::now().as_second()).try_into().ok()?))
+    })
+}
+
+/// At most a year, so that adding it to a time cannot overflow.
+fn seconds(text: &str) -> Option<Duration> {
+    let wait = Duration::try_from_secs_f64(text.parse().ok()?).ok()?;
+    Some(wait.min(Duration::from_hours(365 * 24)))
+}

@@ -1,0 +1,186 @@
+//! The one pass that fits a history to the model that will read it.
+//!
+//! What comes out alternates between the two sides and holds nothing empty, nothing that another model signed, and
+//! nothing that the target cannot take, so a dialect only has to spell it. It borrows from the request. What a message
+//! becomes does not depend on later steps, which keeps the prefix of successive requests the same for the cache.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
+
+use crate::protocol::{Block, CallId, Image, Message, ModelName, ToolCall};
+
+const NO_IMAGES: &str = "[An image is left out here: this model does not take images.]";
+const NOTHING: &str = "(empty)";
+const MAX_NAME: usize = 64;
+const MAX_ID: usize = 40;
+/// The strictest service takes exactly this many letters and digits.
+const SHORT_ID: usize = 9;
+
+pub struct Reader<'a> {
+    pub model: &'a ModelName,
+    pub images: bool,
+    /// Its signatures cover all that came before them.
+    pub binds_reasoning: bool,
+    pub short_ids: bool,
+    /// The service has refused the opaque parts of the messages before this index.
+    pub void_before: usize,
+}
+
+pub enum Turn<'a> {
+    User(UserTurn<'a>),
+    Assistant(Vec<Said<'a>>),
+}
+
+#[derive(Default)]
+pub struct UserTurn<'a> {
+    /// In the order of the calls.
+    pub results: Vec<Returned<'a>>,
+    pub content: Vec<Content<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    Text(&'a str),
+    Image(&'a Image),
+}
+
+pub struct Returned<'a> {
+    pub call: Call<'a>,
+    pub text: Cow<'a, str>,
+    pub images: &'a [Image],
+    pub is_error: bool,
+}
+
+pub enum Said<'a> {
+    Text { text: &'a str, opaque: Option<&'a Value> },
+    Thinking { text: &'a str, opaque: &'a Value },
+    Call(Call<'a>, &'a Map<String, Value>),
+}
+
+#[derive(Clone)]
+pub struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub opaque: Option<&'a Value>,
+    logged_id: &'a CallId,
+}
+
+pub fn adapt<'a>(messages: &'a [Message], reader: &Reader) -> Vec<Turn<'a>> {
+    let mut turns = Vec::with_capacity(messages.len());
+    let mut user: Option<UserTurn> = None;
+    for (index, message) in messages.iter().enumerate() {
+        match message {
+            Message::User { text, images } => {
+                let content = &mut user.get_or_insert_default().content;
+                let shown = |image| if reader.images { Content::Image(image) } else { Content::Text(NO_IMAGES) };
+                content.extend(images.iter().map(shown));
+                content.extend((!is_blank(text)).then_some(Content::Text(text)));
+            }
+            Message::Result { call, tool, text, images, is_error } => {
+                let asked = calls(turns.last()).find(|asked| asked.logged_id == call).cloned();
+                let call = asked.unwrap_or_else(|| reader.call(call, tool, false));
+                let text = if is_blank(text) { NOTHING } else { text };
+                let (text, images) = match reader.images || images.is_empty() {
+                    true => (Cow::Borrowed(text), images.as_slice()),
+                    false => (Cow::Owned(format!("{text}\n{NO_IMAGES}")), [].as_slice()),
+                };
+                user.get_or_insert_default().results.push(Returned { call, text, images, is_error: *is_error });
+            }
+            Message::Assistant { model, blocks, history_changed } => {
+                let own = model == reader.model;
+                let void = index < reader.void_before || (*history_changed && reader.binds_reasoning);
+                let said = reader.said(blocks, own, own && !void);
+                if said.is_empty() {
+                    continue;
+                }
+                close(user.take(), &mut turns);
+                match turns.last_mut() {
+                    Some(Turn::Assistant(earlier)) => earlier.extend(said),
+                    _ => turns.push(Turn::Assistant(said)),
+                }
+            }
+        }
+    }
+    close(user, &mut turns);
+    turns
+}
+
+fn close<'a>(user: Option<UserTurn<'a>>, turns: &mut Vec<Turn<'a>>) {
+    let Some(mut user) = user else { return };
+    if user.results.is_empty() && user.content.is_empty() {
+        user.content.push(Content::Text(NOTHING));
+    }
+    user.results.sort_by_cached_key(|result| calls(turns.last()).position(|call| call.id == result.call.id));
+    turns.push(Turn::User(user));
+}
+
+fn calls<'t, 'a>(turn: Option<&'t Turn<'a>>) -> impl Iterator<Item = &'t Call<'a>> {
+    let said = if let Some(Turn::Assistant(said)) = turn { said.as_slice() } else { &[] };
+    said.iter().filter_map(|said| if let Said::Call(call, _) = said { Some(call) } else { None })
+}
+
+impl Reader<'_> {
+    fn said<'a>(&self, blocks: &'a [Block], own: bool, signed: bool) -> Vec<Said<'a>> {
+        let kept = |opaque: &'a Option<Value>| opaque.as_ref().filter(|_| signed);
+        let said = blocks.iter().filter_map(|block| match block {
+            Block::Text { text, .. } if is_blank(text) => None,
+            Block::Text { text, opaque } => Some(Said::Text { text, opaque: kept(opaque) }),
+            Block::Thinking { text, opaque } => Some(Said::Thinking { text, opaque: kept(opaque)? }),
+            Block::Call(ToolCall { id, name, input, opaque, .. }) => {
+                Some(Said::Call(Call { opaque: kept(opaque), ..self.call(id, name, own) }, input))
+            }
+        });
+        let mut said: Vec<_> = said.collect();
+        // Services refuse reasoning that leads to nothing.
+        while said.pop_if(|last| matches!(last, Said::Thinking { .. })).is_some() {}
+        said
+    }
+
+    /// A model gets its own ids back as they were, since some read meaning into them.
+    fn call<'a>(&self, id: &'a CallId, name: &'a str, own: bool) -> Call<'a> {
+        let written = id.as_str();
+        let fits = match self.short_ids {
+            true => written.len() == SHORT_ID && written.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+            false => own || is_plain(written, MAX_ID),
+        };
+        let name = match name {
+            "" => "unnamed".into(),
+            _ if is_plain(name, MAX_NAME) => name.into(),
+            _ => name.chars().map(|c| if is_plain_char(c) { c } else { '_' }).take(MAX_NAME).collect(),
+        };
+        let digest = || format!("{:.SHORT_ID$}", blake3::hash(written.as_bytes()).to_hex().as_str());
+        Call { id: if fits { written.into() } else { digest().into() }, name, opaque: None, logged_id: id }
+    }
+}
+
+/// Gives a new id to each call that has none, or one that the history or an earlier call already has.
+pub fn make_ids_unique(blocks: &mut [Block], history: &[Message]) {
+    if blocks.iter().all(|block| block.as_call().is_none()) {
+        return;
+    }
+    let earlier = history.iter().filter_map(|message| match message {
+        Message::Result { call, .. } => Some(call.clone()),
+        Message::User { .. } | Message::Assistant { .. } => None,
+    });
+    let mut taken: HashSet<CallId> = earlier.collect();
+    for block in blocks {
+        let Block::Call(call) = block else { continue };
+        while call.id.as_str().is_empty() || !taken.insert(call.id.clone()) {
+            call.id = CallId::new(std::iter::repeat_with(fastrand::alphanumeric).take(SHORT_ID).collect::<String>());
+        }
+    }
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}
+
+fn is_plain(text: &str, max_len: usize) -> bool {
+    (1..=max_len).contains(&text.len()) && text.chars().all(is_plain_char)
+}
+
+fn is_plain_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}

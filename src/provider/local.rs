@@ -1,0 +1,122 @@
+//! Servers on the user's own machine: finding them, and learning the window that they really run a model with.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::fault::Cause;
+use super::models::full_name;
+use super::remote::Remote;
+use super::table::Vendor;
+use super::{Fault, Models};
+use crate::config::Config;
+use crate::protocol::{ModelChoice, ModelName};
+
+const ASK_LIMIT: Duration = Duration::from_secs(2);
+const LOAD_LIMIT: Duration = Duration::from_mins(2);
+/// Below this, the instructions and tools leave little room for work.
+const ROOMY_WINDOW: u64 = 16_000;
+const MAX_LISTED: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Probed {
+    pub context_window: Option<u64>,
+    pub images: Option<bool>,
+    pub warning: Option<String>,
+}
+
+/// The models of Ollama, llama.cpp and LM Studio, for those of them that are running.
+pub async fn discover_local(config: &Config) -> Vec<ModelChoice> {
+    let Ok(models) = Models::new(config) else { return Vec::new() };
+    let servers = models.remotes.iter().filter(|remote| remote.service.vendor.is_local());
+    join_all(servers.map(served)).await.concat()
+}
+
+async fn served(remote: &Remote) -> Vec<ModelChoice> {
+    let service = &remote.service;
+    let listing = remote.fetch(service.api_url(&["models"]), None, ASK_LIMIT).await.unwrap_or_default();
+    let ids = items(&listing["data"]).filter_map(|model| model["id"].as_str());
+    let usable = ids.filter(|id| !id.is_empty() && !id.contains("embed") && !id.contains(char::is_control));
+    let note = format!("running at {}", service.shown_address());
+    let choice = |id| ModelChoice { name: full_name(&service.name, id), note: note.clone(), ready: true };
+    usable.take(MAX_LISTED).map(choice).collect()
+}
+
+/// `None` if the server cannot say yet, so that it is asked again. Only a model `in_use` is loaded to find out.
+pub async fn probe(remote: &Remote, model: &ModelName, in_use: bool) -> Option<Probed> {
+    let probed = match remote.service.vendor {
+        Vendor::Ollama => ollama(remote, model, in_use).await,
+        Vendor::LmStudio => lm_studio(remote, model.id()).await,
+        _ => llama_cpp_or_vllm(remote, model.id()).await.map(Some),
+    };
+    match probed {
+        Ok(probed) => {
+            probed.map(|probed| Probed { context_window: probed.context_window.filter(|n| *n > 0), ..probed })
+        }
+        Err(fault) => (fault.cause == Cause::Misdirected).then(Probed::default),
+    }
+}
+
+async fn ask(remote: &Remote, path: &[&str], body: Option<Value>) -> Result<Value, Fault> {
+    remote.fetch(remote.service.native_url(path), body, ASK_LIMIT).await
+}
+
+/// Ollama chooses the window when it loads a model, and never reports an overflow.
+async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Option<Probed>, Fault> {
+    let (id, named) = (model.id(), json!({ "model": model.id() }));
+    let loaded_window = async || {
+        let loaded = ask(remote, &["api", "ps"], None).await?;
+        let is_it = |name: &str| name == id || name.strip_suffix(":latest") == Some(id);
+        let found = items(&loaded["models"]).find(|model| model["name"].as_str().is_some_and(is_it));
+        Ok::<_, Fault>(found.and_then(|model| model["context_length"].as_u64()))
+    };
+    let mut context_window = loaded_window().await?;
+    if context_window.is_none() {
+        if !in_use {
+            return Ok(None);
+        }
+        // A request without a prompt loads the model, which the first real one would have to wait for anyway.
+        remote.fetch(remote.service.native_url(&["api", "generate"]), Some(named.clone()), LOAD_LIMIT).await?;
+        context_window = loaded_window().await?;
+    }
+    let shown = ask(remote, &["api", "show"], Some(named)).await?;
+    let images = shown["capabilities"].as_array().map(|all| all.iter().any(|capability| capability == "vision"));
+    let warning = context_window.filter(|window| *window < ROOMY_WINDOW).map(|window| {
+        format!(
+            "Ollama runs {id} with a window of {window} tokens, and silently drops what does not fit. \
+             Restart it with OLLAMA_CONTEXT_LENGTH=32768 or more."
+        )
+    });
+    Ok(Some(Probed { context_window, images, warning }))
+}
+
+/// LM Studio loads a model at its first request, and knows the window only from then on.
+async fn lm_studio(remote: &Remote, id: &str) -> Result<Option<Probed>, Fault> {
+    let listing = ask(remote, &["api", "v0", "models"], None).await?;
+    let probed = items(&listing["data"]).find(|model| model["id"] == id).and_then(|model| {
+        let context_window = Some(model["loaded_context_length"].as_u64()?);
+        Some(Probed { context_window, images: Some(model["type"] == "vlm"), warning: None })
+    });
+    Ok(probed)
+}
+
+async fn llama_cpp_or_vllm(remote: &Remote, id: &str) -> Result<Probed, Fault> {
+    match ask(remote, &["props"], None).await {
+        Ok(props) => Ok(Probed {
+            context_window: props["default_generation_settings"]["n_ctx"].as_u64(),
+            images: props["modalities"]["vision"].as_bool(),
+            warning: None,
+        }),
+        Err(fault) if fault.cause == Cause::Misdirected => {
+            let listing = remote.fetch(remote.service.api_url(&["models"]), None, ASK_LIMIT).await?;
+            let found = items(&listing["data"]).find(|model| model["id"] == id);
+            Ok(Probed { context_window: found.and_then(|model| model["max_model_len"].as_u64()), ..Probed::default() })
+        }
+        Err(fault) => Err(fault),
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,289 @@
+//! Names, limits and completion of models, for every agent of a session.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::local::{self, Probed};
+use super::remote::Remote;
+use super::retry::{Candidate, Patience, Retrier};
+use super::service::Service;
+use super::table::{Listed, Price, Table, undated};
+use super::{Failure, FailureKind, Listener, Model, Provider, doctor};
+use crate::config::{Config, ModelSettings, nearest};
+use crate::protocol::{ModelChoice, ModelName, Notice, ProviderChoice, Reply, Request, Row};
+use crate::sys::http::Http;
+use crate::sys::lock;
+use crate::sys::text::one_line;
+
+const DEMO: &str = "demo/scripted";
+/// Until a local server has said what it really is.
+const LOCAL_WINDOW: u64 = 32_768;
+const MIN_WINDOW: u64 = 1_000;
+
+pub struct Models {
+    table: Table,
+    pub(super) remotes: Vec<Remote>,
+    demo: Option<Arc<dyn Provider>>,
+    pub(super) fallbacks: Vec<ModelName>,
+    overrides: BTreeMap<String, ModelSettings>,
+    context_window: Option<u64>,
+    probed: Mutex<HashMap<ModelName, Probed>>,
+    pub(super) retrier: Retrier,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModelInfo {
+    pub context_window: u64,
+    /// The tokens to keep free for a reply.
+    pub max_output: u64,
+    pub images: bool,
+}
+
+impl Models {
+    /// Touches neither the network nor the disk.
+    pub fn new(config: &Config) -> Result<Self> {
+        let settings = &config.settings;
+        ensure!(settings.stream_idle_seconds > 0, "stream_idle_seconds must be at least 1");
+        check_window(settings.context_window)?;
+        let table = Table::built_in()?;
+        let (http, idle) = (Arc::new(Http::new(config.env.clone())), Duration::from_secs(settings.stream_idle_seconds));
+        let services = Service::all(&table, config)?;
+        let remotes = services.into_iter().map(|service| Remote::new(service, http.clone(), idle)).collect();
+        let mut models = Self { table, remotes, context_window: settings.context_window, ..Self::empty() };
+        for (written, model) in &settings.models {
+            let name = models.name(written).and_then(|name| check_override(model).map(|()| name));
+            let name = name.map_err(|error| anyhow!("[models.\"{written}\"]: {error}"))?;
+            models.overrides.insert(name.to_string(), model.clone());
+        }
+        for written in &settings.fallback_models {
+            let name = models.name(written).map_err(|error| anyhow!("fallback_models: {error}"))?;
+            if !models.fallbacks.contains(&name) {
+                models.fallbacks.push(name);
+            }
+        }
+        Ok(models)
+    }
+
+    /// Has only the model `demo/scripted`, which `provider` plays.
+    pub fn demo(provider: Arc<dyn Provider>) -> Self {
+        Self { demo: Some(provider), ..Self::empty() }
+    }
+
+    fn empty() -> Self {
+        Self {
+            table: Table::default(),
+            remotes: Vec::new(),
+            demo: None,
+            fallbacks: Vec::new(),
+            overrides: BTreeMap::new(),
+            context_window: None,
+            probed: Mutex::default(),
+            retrier: Retrier::new(Patience::default()),
+        }
+    }
+
+    /// The default model of the first provider that has a key.
+    pub fn default_model(&self) -> Option<ModelName> {
+        let has_key = |listed: &&Listed| self.remote(&listed.name).is_some_and(|remote| remote.service.key.is_some());
+        let hosted = || self.table.providers.iter().filter(has_key).find_map(default_of);
+        self.demo.as_ref().map(|_| ModelName::new(DEMO)).or_else(hosted)
+    }
+
+    /// The model that the user means, if it can be used.
+    pub fn resolve(&self, written: &str) -> Result<ModelName> {
+        if self.demo.is_some() {
+            ensure!(written == DEMO, "the tour has only its scripted model; start longrein without --demo for others");
+            return Ok(ModelName::new(DEMO));
+        }
+        let name = self.name(written)?;
+        self.provider(&name)?;
+        Ok(name)
+    }
+
+    pub fn info(&self, model: &ModelName) -> ModelInfo {
+        let model = self.model(model);
+        ModelInfo { context_window: model.context_window, max_output: model.output_room(), images: model.images }
+    }
+
+    /// Asks a local server what the model's window really is, and says what the user should know before using it.
+    /// Later calls for the model return at once, and so does the first if no local server is involved.
+    pub async fn probe(&self, model: &ModelName) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        for name in self.line(model) {
+            if lock(&self.probed).contains_key(name) {
+                continue;
+            }
+            let probed = match (self.remote(name.provider()), self.provider(name)) {
+                (_, Err(error)) if name != model => {
+                    notices.push(Notice::warning(format!("The fallback {name} cannot be used: {error}.")));
+                    Some(Probed::default())
+                }
+                (Some(remote), _) if remote.service.is_local() => local::probe(remote, name, name == model).await,
+                _ => None,
+            };
+            if let Some(probed) = probed {
+                notices.extend(probed.warning.clone().map(Notice::warning));
+                lock(&self.probed).insert(name.clone(), probed);
+            }
+        }
+        notices
+    }
+
+    /// The models of the table and the settings, and local ones that were used. Those that are ready come first.
+    pub fn choices(&self) -> Vec<ModelChoice> {
+        let mut names: Vec<_> = self.table.entries().map(|(provider, id, _)| full_name(provider, id)).collect();
+        let mut others: Vec<_> = lock(&self.probed).keys().chain(&self.fallbacks).cloned().collect();
+        others.extend(self.overrides.keys().map(|name| ModelName::new(name.as_str())).chain(self.default_model()));
+        others.sort();
+        others.dedup();
+        others.retain(|name| !names.contains(name));
+        names.extend(others);
+        let choice = |name| ModelChoice { note: self.model(&name).note(), ready: self.provider(&name).is_ok(), name };
+        let mut choices: Vec<_> = names.into_iter().map(choice).collect();
+        choices.sort_by_key(|choice| !choice.ready);
+        choices
+    }
+
+    /// The value of every key, to be removed from tool output.
+    pub fn secrets(&self) -> Vec<String> {
+        self.remotes.iter().flat_map(|remote| remote.service.secrets()).cloned().collect()
+    }
+
+    /// The name of every variable that may hold a key, to be kept from commands.
+    pub fn key_variables(&self) -> Vec<String> {
+        let usual = self.table.providers.iter().flat_map(|listed| &listed.key_variables);
+        let in_use = self.remotes.iter().flat_map(|remote| &remote.service.key_variables);
+        let mut variables: Vec<_> = usual.chain(in_use).cloned().collect();
+        variables.sort();
+        variables.dedup();
+        variables
+    }
+
+    /// Retries and fails over as needed; the reply's meter names the model that answered. It is cancelled by dropping.
+    pub async fn complete(
+        &self,
+        model: &ModelName,
+        request: &Request,
+        on: &mut Listener<'_>,
+    ) -> Result<Reply, Failure> {
+        self.provider(model).map_err(|error| Failure { kind: FailureKind::Fatal, message: error.to_string() })?;
+        let line =
+            self.line(model).filter_map(|name| Some(Candidate::new(self.model(name), self.provider(name).ok()?)));
+        self.retrier.complete(line.collect(), request, on).await
+    }
+
+    /// Checks the model and its fallbacks against their services, without spending tokens.
+    pub async fn doctor(&self, model: Option<&ModelName>) -> Vec<Row> {
+        doctor::examine(self, model).await
+    }
+
+    /// `model`, then its fallbacks.
+    pub(super) fn line<'a>(&'a self, model: &'a ModelName) -> impl Iterator<Item = &'a ModelName> {
+        std::iter::once(model).chain(self.fallbacks.iter().filter(move |fallback| *fallback != model))
+    }
+
+    pub(super) fn remote(&self, provider: &str) -> Option<&Remote> {
+        self.remotes.iter().find(|remote| remote.service.name == provider)
+    }
+
+    pub(super) fn provider(&self, model: &ModelName) -> Result<&dyn Provider> {
+        if let Some(demo) = &self.demo {
+            return Ok(demo.as_ref());
+        }
+        let remote = self.remote(model.provider()).with_context(|| self.unknown(model.as_str()))?;
+        remote.service.check()?;
+        Ok(remote)
+    }
+
+    /// The table, then what a local server said, then the settings.
+    pub(super) fn model(&self, name: &ModelName) -> Model {
+        let local = self.remote(name.provider()).is_some_and(|remote| remote.service.vendor.is_local());
+        // Ollama also passes requests on to a paid service.
+        let mut model = if (local && !name.id().ends_with("cloud")) || self.demo.is_some() {
+            let unknown = Model::unknown(name.clone());
+            let context_window = if local { LOCAL_WINDOW } else { unknown.context_window };
+            Model { context_window, price: Some(Price::default()), ..unknown }
+        } else {
+            self.table.model(name)
+        };
+        if let Some(probed) = lock(&self.probed).get(name) {
+            model.context_window = probed.context_window.unwrap_or(model.context_window);
+            model.images = probed.images.unwrap_or(model.images);
+        }
+        model.apply(self.overrides.get(name.as_str()), self.context_window);
+        model
+    }
+
+    /// Takes `provider/id`, an id or alias from the table or the settings, or a provider's name for its default model.
+    fn name(&self, written: &str) -> Result<ModelName> {
+        let written = written.trim();
+        if let Some((provider, id)) = written.split_once('/')
+            && self.remote(provider).is_some()
+        {
+            ensure!(!id.is_empty(), "name a model after the slash, as in {provider}/MODEL");
+            ensure!(!id.contains(char::is_control), self.unknown(written));
+            return Ok(ModelName::new(written));
+        }
+        let listed = self.table.entries().find_map(|(provider, id, entry)| match entry.alias.as_deref() {
+            Some(alias) if alias == written => Some(full_name(provider, id)),
+            _ => (id == undated(written)).then(|| full_name(provider, written)),
+        });
+        let set = || self.overrides.keys().map(|name| ModelName::new(name.as_str())).find(|name| name.id() == written);
+        let default = || self.table.providers.iter().find(|listed| listed.name == written).and_then(default_of);
+        match listed.or_else(set).or_else(default) {
+            Some(name) => Ok(name),
+            None if self.remote(written).is_some() => bail!("name a model of {written}, as in {written}/MODEL"),
+            None => bail!(self.unknown(written)),
+        }
+    }
+
+    fn unknown(&self, written: &str) -> String {
+        let written = one_line(written, 100);
+        let providers: Vec<_> = self.remotes.iter().map(|remote| remote.service.name.as_str()).collect();
+        let known: Vec<String> = match written.split_once('/') {
+            Some((_, id)) => providers.iter().map(|provider| format!("{provider}/{id}")).collect(),
+            None => self.table.entries().map(|(_, id, _)| id.to_owned()).collect(),
+        };
+        let nearest = nearest(&written, known.iter().map(String::as_str)).filter(|(_, slips)| *slips <= 2);
+        let guess = nearest.map(|(known, _)| format!(" (did you mean {known}?)")).unwrap_or_default();
+        format!(
+            "unknown model \"{written}\"{guess}; write PROVIDER/ID, where PROVIDER is one of {}",
+            providers.join(", ")
+        )
+    }
+}
+
+/// The hosted providers, for the set-up screen.
+pub fn provider_choices() -> Vec<ProviderChoice> {
+    let choice = |listed: Listed| {
+        let (default_model, key_variable) = (default_of(&listed)?, listed.key_variables.into_iter().next()?);
+        Some(ProviderChoice { name: listed.name, key_variable, default_model })
+    };
+    Table::built_in().unwrap_or_default().providers.into_iter().filter_map(choice).collect()
+}
+
+pub(super) fn full_name(provider: &str, id: &str) -> ModelName {
+    ModelName::new(format!("{provider}/{id}"))
+}
+
+fn default_of(listed: &Listed) -> Option<ModelName> {
+    listed.default_model.as_ref().map(|id| full_name(&listed.name, id))
+}
+
+fn check_override(model: &ModelSettings) -> Result<()> {
+    let prices = [model.input_price, model.output_price, model.cache_read_price, model.cache_write_price];
+    ensure!(prices.iter().flatten().all(|price| price.is_finite() && *price >= 0.0), "a price must be 0 or more");
+    ensure!(model.max_output != Some(0), "max_output must be at least 1");
+    check_window(model.context_window)
+}
+
+fn check_window(window: Option<u64>) -> Result<()> {
+    ensure!(
+        window.is_none_or(|window| window >= MIN_WINDOW),
+        "context_window is in tokens, and must be at least {MIN_WINDOW}"
+    );
+    Ok(())
+}

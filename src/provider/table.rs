@@ -1,0 +1,213 @@
+//! The built-in table of providers and models, and what is known of one model once the settings are applied.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use serde::Deserialize;
+
+use crate::config::{Dialect, ModelSettings};
+use crate::protocol::{Effort, ModelName, Usage};
+use crate::sys::text::compact_number;
+
+const DEFAULT_WINDOW: u64 = 128_000;
+/// Services count the output that is asked for against the window and the rate limit, used or not.
+const MAX_ASKED_OUTPUT: u64 = 64_000;
+const DEFAULT_OUTPUT: u64 = 16_384;
+
+/// One model's limits, abilities and prices.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub name: ModelName,
+    pub context_window: u64,
+    /// `None` when it is unknown, and so left to the service.
+    pub max_output: Option<u64>,
+    pub images: bool,
+    pub reasoning: Reasoning,
+    pub efforts: Vec<Effort>,
+    pub price: Option<Price>,
+    pub long_price: Option<(u64, Price)>,
+}
+
+/// How a model is told how hard to think.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reasoning {
+    #[default]
+    Effort,
+    Budget,
+    No,
+    /// Nothing is sent unless the user chose an effort.
+    Unknown,
+}
+
+/// US dollars for a million tokens of input, output, cache reads and cache writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub struct Price(f64, f64, f64, f64);
+
+impl Model {
+    /// With limits that most models meet.
+    pub fn unknown(name: ModelName) -> Self {
+        Self {
+            name,
+            context_window: DEFAULT_WINDOW,
+            max_output: None,
+            images: true,
+            reasoning: Reasoning::Unknown,
+            efforts: vec![Effort::Low, Effort::Medium, Effort::High],
+            price: None,
+            long_price: None,
+        }
+    }
+
+    /// `window` is the setting for whichever model is in use.
+    pub fn apply(&mut self, settings: Option<&ModelSettings>, window: Option<u64>) {
+        let own = settings.cloned().unwrap_or_default();
+        self.context_window = window.or(own.context_window).unwrap_or(self.context_window);
+        self.max_output =
+            own.max_output.or(self.max_output.map(|limit| limit.min(MAX_ASKED_OUTPUT).min(self.quarter())));
+        self.images = own.images.unwrap_or(self.images);
+        let written = [own.input_price, own.output_price, own.cache_read_price, own.cache_write_price];
+        if written.iter().any(Option::is_some) {
+            let known = self.price.map(|Price(input, output, read, write)| [input, output, read, write]);
+            let [input, output, read, write] = std::array::from_fn(|n| written[n].or(known.map(|known| known[n])));
+            let price = |(input, output)| Price(input, output, read.unwrap_or(input), write.unwrap_or(input));
+            (self.price, self.long_price) = (input.zip(output).map(price), None);
+        }
+    }
+
+    /// The tokens to keep free for a reply.
+    pub fn output_room(&self) -> u64 {
+        self.max_output.unwrap_or_else(|| DEFAULT_OUTPUT.min(self.quarter()))
+    }
+
+    fn quarter(&self) -> u64 {
+        self.context_window.div_ceil(4)
+    }
+
+    /// The least that the model offers at or above `wanted`, or else its highest.
+    pub fn nearest_effort(&self, wanted: Effort) -> Option<Effort> {
+        match self.reasoning {
+            Reasoning::No => None,
+            Reasoning::Budget => Some(wanted),
+            Reasoning::Effort | Reasoning::Unknown => {
+                self.efforts.iter().find(|effort| **effort >= wanted).or(self.efforts.last()).copied()
+            }
+        }
+    }
+
+    /// `None` without a price, and also when the service reported no usage.
+    pub fn cost_usd(&self, usage: Usage) -> Option<f64> {
+        let long = self.long_price.filter(|(above, _)| usage.prompt() > *above).map(|(_, price)| price);
+        let price @ Price(input, output, read, write) = long.or(self.price)?;
+        let counts =
+            [(usage.input, input), (usage.output, output), (usage.cache_read, read), (usage.cache_write, write)];
+        let total: f64 = counts.iter().map(|(tokens, price)| *tokens as f64 * price).sum();
+        (usage != Usage::default() || price == Price::default()).then_some(total / 1e6)
+    }
+
+    /// The window and the prices, in a few words.
+    pub fn note(&self) -> String {
+        let price = match self.price {
+            None => "price unknown".into(),
+            Some(price) if price == Price::default() => "free".into(),
+            Some(Price(input, output, ..)) => format!("${input} in, ${output} out per 1M"),
+        };
+        format!("{} context, {price}", compact_number(self.context_window))
+    }
+}
+
+/// `assets/models.toml`, which explains the fields.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Table {
+    pub providers: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listed {
+    pub name: String,
+    pub dialect: Dialect,
+    #[serde(default)]
+    pub vendor: Vendor,
+    pub base_url: String,
+    pub url_variable: String,
+    pub key_variables: Vec<String>,
+    pub default_model: Option<String>,
+    #[serde(default)]
+    pub models: BTreeMap<String, Entry>,
+}
+
+/// Whose server it is, where that decides more than the dialect does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Vendor {
+    #[default]
+    Other,
+    OpenAi,
+    DeepSeek,
+    OpenRouter,
+    Mistral,
+    Ollama,
+    LlamaCpp,
+    LmStudio,
+}
+
+impl Vendor {
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Ollama | Self::LlamaCpp | Self::LmStudio)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub alias: Option<String>,
+    limits: (u64, u64),
+    images: Option<bool>,
+    #[serde(default)]
+    reasoning: Reasoning,
+    #[serde(default)]
+    efforts: Vec<Effort>,
+    price: Price,
+    long_price: Option<(u64, Price)>,
+}
+
+impl Table {
+    pub fn built_in() -> anyhow::Result<Self> {
+        toml::from_str(include_str!("../../assets/models.toml")).context("the built-in model table is damaged")
+    }
+
+    /// Every model, as its provider's name, its id and its entry.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &str, &Entry)> {
+        self.providers.iter().flat_map(|p| p.models.iter().map(|(id, entry)| (p.name.as_str(), id.as_str(), entry)))
+    }
+
+    /// A model that a router or gateway serves under its maker's id has the maker's limits, but not the price.
+    pub fn model(&self, name: &ModelName) -> Model {
+        let id = undated(name.id());
+        let own = self.entries().find(|(provider, listed, _)| *provider == name.provider() && *listed == id);
+        let makers = id.rsplit('/').next().unwrap_or(id);
+        let dashed = makers.replace('.', "-");
+        let found = own.or_else(|| self.entries().find(|(_, listed, _)| *listed == makers || *listed == dashed));
+        let Some((_, _, entry)) = found else { return Model::unknown(name.clone()) };
+        Model {
+            name: name.clone(),
+            context_window: entry.limits.0,
+            max_output: Some(entry.limits.1),
+            images: entry.images.unwrap_or(true),
+            reasoning: entry.reasoning,
+            efforts: entry.efforts.clone(),
+            price: own.map(|_| entry.price),
+            long_price: own.and(entry.long_price),
+        }
+    }
+}
+
+/// `id` without the date of a snapshot: `-20250929` or `-2025-09-29`.
+pub fn undated(id: &str) -> &str {
+    let is_date = |rest: &str| {
+        rest.bytes().filter(u8::is_ascii_digit).count() == 6 && rest.bytes().all(|b| b.is_ascii_digit() || b == b'-')
+    };
+    id.split_once("-20").filter(|(_, rest)| is_date(rest)).map_or(id, |(stem, _)| stem)
+}

@@ -1,0 +1,128 @@
+//! HTTP clients that honour the proxy variables and the system's certificates, and cost nothing until used.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
+
+use super::env::Env;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+
+/// Hands out the client for an address. Redirects are not followed, since they could take a key to another host.
+pub struct Http {
+    env: Env,
+    clients: Mutex<HashMap<Route, Client>>,
+}
+
+/// Loading the certificates takes milliseconds and fails where there are none, so only routes with TLS do it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Route {
+    /// The variable and its value.
+    proxy: Option<(&'static str, String)>,
+    tls: bool,
+}
+
+impl Http {
+    pub fn new(env: Env) -> Self {
+        Self { env, clients: Mutex::default() }
+    }
+
+    pub async fn client(&self, url: &Url) -> anyhow::Result<Client> {
+        let route = self.route(url);
+        if let Some(client) = super::lock(&self.clients).get(&route) {
+            return Ok(client.clone());
+        }
+        let builder = self.builder(&route)?;
+        let client = if route.tls { super::blocking(|| builder.build()).await } else { builder.build() };
+        let client = client.context("cannot load the system's certificates; install them or set SSL_CERT_FILE")?;
+        Ok(super::lock(&self.clients).entry(route).or_insert(client).clone())
+    }
+
+    /// The variable that names a proxy for `url`, if one does.
+    pub fn proxy_variable(&self, url: &Url) -> Option<&'static str> {
+        self.route(url).proxy.map(|(variable, _)| variable)
+    }
+
+    fn route(&self, url: &Url) -> Route {
+        let secure = url.scheme() == "https";
+        let own = if secure { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
+        let mut variables = own.into_iter().chain(["all_proxy", "ALL_PROXY"]);
+        let proxy = variables.find_map(|name| Some((name, self.env.get(name)?.to_owned())));
+        let proxy = proxy.filter(|_| !is_loopback(url) && self.exceptions() != "*");
+        Route { tls: secure || proxy.as_ref().is_some_and(|(_, address)| address.starts_with("https:")), proxy }
+    }
+
+    fn exceptions(&self) -> &str {
+        self.env.get("no_proxy").or_else(|| self.env.get("NO_PROXY")).unwrap_or_default()
+    }
+
+    fn builder(&self, route: &Route) -> anyhow::Result<ClientBuilder> {
+        install_cryptography();
+        let mut builder = Client::builder()
+            .user_agent(concat!("longrein/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_LIMIT)
+            .redirect(redirect::Policy::none())
+            .no_proxy();
+        if let Some((variable, address)) = &route.proxy {
+            // The value may hold a password, so the message leaves it out.
+            let proxy = Proxy::all(address).ok().filter(|_| !address.starts_with("socks"));
+            let proxy =
+                proxy.ok_or_else(|| anyhow!("{variable} is not an HTTP proxy; write it as http://host:port"))?;
+            builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(self.exceptions())));
+        }
+        Ok(if route.tls { builder } else { builder.tls_certs_only([]) })
+    }
+}
+
+/// Must come before anything builds a TLS or HTTP client. Calling it again does nothing.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is far quicker to build than aws-lc")]
+pub fn install_cryptography() {
+    drop(rustls::crypto::ring::default_provider().install_default());
+}
+
+/// Whether `url` names this machine.
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    match host.parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
+
+/// Reads a body up to `limit` bytes, and leaves the rest.
+pub async fn read_up_to(response: &mut reqwest::Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body.truncate(limit);
+    Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_is_chosen_by_scheme_and_never_for_this_machine() {
+        let variables = [("HTTPS_PROXY", "http://secure.invalid"), ("ALL_PROXY", "http://any.invalid")];
+        let http = Http::new(variables.into_iter().collect());
+        for (url, variable, tls) in [
+            ("https://service.invalid", Some("HTTPS_PROXY"), true),
+            ("http://service.invalid", Some("ALL_PROXY"), false),
+            ("https://localhost:8080", None, true),
+            ("http://127.0.0.2", None, false),
+            ("http://[::1]:11434", None, false),
+            ("http://0.0.0.0:11434", None, false),
+        ] {
+            let url = url.parse().unwrap();
+            assert_eq!((http.proxy_variable(&url), http.route(&url).tls), (variable, tls), "{url}");
+        }
+    }
+}
