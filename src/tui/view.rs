@@ -39,6 +39,11 @@ pub trait Pane: View {
         String::new()
     }
 
+    /// Called after each frame in which it was drawn, for work that only a pane in view needs.
+    fn drawn(&mut self) -> Vec<Effect> {
+        Vec::new()
+    }
+
     /// An undo, a redo or a rewind has changed files.
     fn files_restored(&mut self) -> Vec<Effect> {
         Vec::new()

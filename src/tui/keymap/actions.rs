@@ -87,6 +87,7 @@ actions! {
         ToggleFile "toggle_file" ["f"] "Switch the whole file"
         EditProposal "edit_proposal" ["e"] "Edit the proposal in your editor"
         Try "try" ["t"] "Try the command first, and review what it changes"
+        Peek "peek" ["p"] "Fold the question away to read the conversation, or bring it back"
     }
     "Review" {
         NextFile "next_file" ["]", "J"] "Next file"

@@ -16,7 +16,8 @@ use crate::sys::env::Env;
 
 macro_rules! theme {
     ($($(#[$doc:meta])* $role:ident $(or $($plain:ident)|+)?,)*) => {
-        #[derive(Clone, Debug, PartialEq, Eq)]
+        /// The default has no styles, and serves to measure text.
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
         pub struct Theme {
             pub name: String,
             $($(#[$doc])* pub $role: Style,)*
