@@ -60,6 +60,9 @@ pub enum Preview {
         files: Arc<[FileDiff]>,
         /// For each file, its proposed text, if the user may edit that.
         proposals: Vec<Option<Arc<str>>>,
+        /// For each file, the group with which it is taken or left, if any.
+        #[serde(default)]
+        groups: Vec<Option<String>>,
         /// What a tried command printed.
         output: Option<String>,
     },

@@ -63,6 +63,7 @@ impl Review {
         Preview::Changes {
             files: self.files.iter().map(|file| file.shown.diff.clone()).collect(),
             proposals: self.files.iter().map(proposal).collect(),
+            groups: self.files.iter().map(|file| file.shown.change.group.clone()).collect(),
             output,
         }
     }
