@@ -4,7 +4,8 @@ use super::*;
 
 fn load(name: &str, own: &[(&str, &str)], env: &[(&str, &str)], background: Background) -> Result<Theme> {
     let root = tempfile::tempdir().unwrap();
-    let config = Config { env: env.iter().copied().collect(), ..Config::for_test(root.path()) };
+    let mut config = Config::for_test(root.path());
+    config.env = env.iter().copied().collect();
     let folder = config.places.config.join("themes");
     for (name, text) in own {
         crate::sys::files::save(&folder.join(format!("{name}.toml")), text.as_bytes()).unwrap();
