@@ -77,6 +77,11 @@ impl<'a, 'b> Draft<'a, 'b> {
         &mut self.parts[slot.0]
     }
 
+    /// Voids every slot, so it comes last.
+    pub fn put_first(&mut self, slot: Slot) {
+        self.parts[..=slot.0].rotate_right(1);
+    }
+
     pub fn check_limits(&self) -> Result<(), Fault> {
         if self.size > MAX_REPLY_MIB << 20 {
             Err(Fault::oversized(format!("a reply of more than {MAX_REPLY_MIB} MiB")))

@@ -68,6 +68,9 @@ pub enum Cause {
     Oversized,
 }
 
+/// Adding more to a time could overflow.
+const LONGEST_STATED_WAIT: Duration = Duration::from_hours(365 * 24);
+
 const STALE_REASONING: [&str; 6] = [
     "bound to a different conversation",
     "invalid `signature`",
@@ -92,7 +95,7 @@ const OVERFLOW: [&str; 14] = [
     "longer than the context length",
     "exceeds the maximum number of tokens allowed",
 ];
-const QUOTA: [&str; 7] = [
+const QUOTA: [&str; 8] = [
     "insufficient_quota",
     "billing_error",
     "credit_balance_exhausted",
@@ -100,6 +103,7 @@ const QUOTA: [&str; 7] = [
     "spend_limit",
     "insufficient balance",
     "api usage limits",
+    "perday",
 ];
 const AUTHENTICATION: [&str; 5] =
     ["authentication_error", "permission_error", "invalid_api_key", "api_key_invalid", "api key not valid"];
@@ -222,14 +226,15 @@ fn stated_limit(words: &str) -> Option<u64> {
 }
 
 fn retry_after(value: &str) -> Option<Duration> {
-    seconds(value).or_else(|| {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
-        Some(Duration::from_secs(date.as_second().saturating_sub(Timestamp::now().as_second()).try_into().ok()?))
-    })
+    seconds(value)
+        .or_else(|| {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+            Some(Duration::from_secs(date.as_second().saturating_sub(Timestamp::now().as_second()).try_into().ok()?))
+        })
+        .map(|wait| wait.min(LONGEST_STATED_WAIT))
 }
 
-/// At most a year, so that adding it to a time cannot overflow.
 fn seconds(text: &str) -> Option<Duration> {
     let wait = Duration::try_from_secs_f64(text.parse().ok()?).ok()?;
-    Some(wait.min(Duration::from_hours(365 * 24)))
+    Some(wait.min(LONGEST_STATED_WAIT))
 }

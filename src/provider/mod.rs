@@ -18,11 +18,15 @@ mod schema;
 mod service;
 mod sse;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+#[cfg(test)]
+pub use dialect::rules::validate_in_all_dialects;
 pub use fault::{Failure, FailureKind, Fault};
 pub use local::discover_local;
 pub use models::{ModelInfo, Models, provider_choices};

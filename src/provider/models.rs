@@ -31,7 +31,7 @@ pub struct Models {
     overrides: BTreeMap<String, ModelSettings>,
     context_window: Option<u64>,
     probed: Mutex<HashMap<ModelName, Probed>>,
-    pub(super) retrier: Retrier,
+    retrier: Retrier,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

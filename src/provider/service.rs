@@ -81,13 +81,14 @@ impl Service {
             }
         }
 
-        let usual = || listed.map(|listed| listed.key_variables.clone()).unwrap_or_default();
-        let key_variables = api_key_env.map_or_else(usual, |variable| vec![variable]);
+        let usual = listed.map_or(&[][..], |listed| &listed.key_variables);
+        let key_variables = api_key_env.map_or_else(|| usual.to_vec(), |variable| vec![variable]);
         let set = key_variables.iter().filter_map(|variable| Some((config.env.get(variable)?, variable.clone())));
         let file = || config.places.config.join("credentials.toml").display().to_string();
         let keys: Vec<_> = set.chain(config.credentials.get(name).map(|key| (key.trim(), file()))).collect();
-        let password = base.as_ref().and_then(Url::password);
-        let secrets = keys.iter().map(|(value, _)| *value).chain(password).filter(|value| value.len() >= MIN_SECRET);
+        let unused = usual.iter().filter(|name| !key_variables.contains(name)).filter_map(|name| config.env.get(name));
+        let others = unused.chain(base.as_ref().and_then(Url::password));
+        let secrets = keys.iter().map(|(value, _)| *value).chain(others).filter(|value| value.len() >= MIN_SECRET);
         let secrets = secrets.map(str::to_owned).collect();
         let key = keys.into_iter().next().map(|(value, source)| Key { value: value.to_owned(), source });
         let (name, custom) = (name.to_owned(), listed.is_none());

@@ -258,6 +258,8 @@ impl Events for Stream {
             true => self.field.map(|field| json!({ "field": field })),
             false => Some(json!({ "details": self.details })),
         };
+        // A signature may arrive after the calls that it belongs to.
+        draft.put_first(slot);
     }
 }
 

@@ -5,6 +5,10 @@ mod chat;
 mod gemini;
 mod messages;
 mod responses;
+#[cfg(test)]
+pub mod rules;
+#[cfg(test)]
+mod tests;
 mod think_tags;
 
 use std::fmt;

@@ -1,0 +1,136 @@
+//! What the services demand of a history, checked on the JSON that would be sent.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Map, Value};
+
+use super::Prompt;
+use crate::config::Dialect;
+use crate::protocol::{Message, ModelName, Request};
+use crate::provider::table::{Model, Vendor};
+
+pub const DIALECTS: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
+
+/// Encodes `request` in each dialect, for a new model and for each one in the history, and checks the result.
+pub fn validate_in_all_dialects(request: &Request) -> Result<(), String> {
+    let mut readers = HashSet::from([ModelName::new("another/model")]);
+    readers.extend(request.messages.iter().filter_map(|message| match message {
+        Message::Assistant { model, .. } => Some(model.clone()),
+        Message::User { .. } | Message::Result { .. } => None,
+    }));
+    for model in readers.into_iter().map(Model::unknown) {
+        for dialect in DIALECTS {
+            let body = wire(dialect, Vendor::Other, &model, request);
+            check(dialect, &body).map_err(|error| format!("{dialect:?} for {}: {error:#}\n{body}", model.name))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn wire(dialect: Dialect, vendor: Vendor, model: &Model, request: &Request) -> Value {
+    serde_json::from_slice(&Prompt::new(dialect, vendor, model, request, 0).encode().unwrap()).unwrap()
+}
+
+/// What the rules are about, whichever dialect spelt it.
+#[derive(Debug, PartialEq)]
+enum Piece<'a> {
+    Content,
+    Reasoning,
+    Call(&'a str),
+    Result(&'a str),
+}
+
+fn check(dialect: Dialect, body: &Value) -> Result<()> {
+    let history = ["messages", "input", "contents"].iter().flat_map(|field| list(&body[field]));
+    let mut turns: Vec<(bool, Vec<Piece>)> = Vec::new();
+    for item in history.filter(|item| item["role"] != "system") {
+        let by_user = item["role"] == "user" || item["role"] == "tool" || item["type"] == "function_call_output";
+        let pieces = pieces(dialect, item).with_context(|| item.to_string())?;
+        ensure!(!pieces.is_empty(), "an empty message");
+        match turns.last_mut().filter(|(side, _)| *side == by_user) {
+            Some(_) if matches!(dialect, Dialect::Messages | Dialect::Gemini) => bail!("one side speaks twice"),
+            Some((_, earlier)) => earlier.extend(pieces),
+            None => turns.push((by_user, pieces)),
+        }
+    }
+    let ends = [turns.first(), turns.last()];
+    ensure!(ends.iter().all(|end| matches!(end, Some((true, _)))), "the user's side must start and end");
+    let (mut due, mut ids) = (Vec::new(), HashSet::new());
+    for (_, pieces) in &turns {
+        let (results, rest) = pieces.split_at_checked(due.len()).context("a call has no result")?;
+        ensure!(results == due, "{due:?} must come first, not {results:?}");
+        ensure!(rest.last() != Some(&Piece::Reasoning), "a reply ends in reasoning");
+        due.clear();
+        for piece in rest {
+            match piece {
+                Piece::Result(id) => bail!("a result for the unknown call {id}"),
+                Piece::Call(id) if !ids.insert(id) && dialect != Dialect::Gemini => bail!("{id} is used twice"),
+                Piece::Call(id) => due.push(Piece::Result(id)),
+                Piece::Content | Piece::Reasoning => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn pieces(dialect: Dialect, item: &Value) -> Result<Vec<Piece<'_>>> {
+    if dialect == Dialect::Gemini {
+        let first_call = list(&item["parts"]).find(|part| part["functionCall"].is_object());
+        ensure!(first_call.is_none_or(|call| call["thoughtSignature"].is_string()), "a call without a signature");
+        return list(&item["parts"]).map(gemini_part).collect();
+    }
+    match (item["role"].as_str(), &item["content"]) {
+        (None, _) => Ok(vec![typed(item)?]),
+        (Some("tool"), content) => Ok(vec![result(&item["tool_call_id"], content)?]),
+        (_, Value::String(_)) => {
+            filled(&item["content"])?;
+            std::iter::once(Ok(Piece::Content)).chain(list(&item["tool_calls"]).map(typed)).collect()
+        }
+        (_, content) => list(content).chain(list(&item["tool_calls"])).map(typed).collect(),
+    }
+}
+
+fn typed(part: &Value) -> Result<Piece<'_>> {
+    match filled(&part["type"])? {
+        "text" | "input_text" | "output_text" => filled(&part["text"]).map(|_| Piece::Content),
+        "image" | "image_url" | "input_image" => Ok(Piece::Content),
+        "thinking" if part["thinking"].is_string() => filled(&part["signature"]).map(|_| Piece::Reasoning),
+        "thinking" | "redacted_thinking" | "reasoning" => Ok(Piece::Reasoning),
+        "tool_use" => call(&part["id"], &part["name"], &part["input"]),
+        "function" => call(&part["id"], &part["function"]["name"], &part["function"]["arguments"]),
+        "function_call" => call(&part["call_id"], &part["name"], &part["arguments"]),
+        "tool_result" => result(&part["tool_use_id"], &part["content"]),
+        "function_call_output" => result(&part["call_id"], &part["output"]),
+        other => bail!("the unknown type {other}"),
+    }
+}
+
+fn gemini_part(part: &Value) -> Result<Piece<'_>> {
+    match (part.get("functionCall"), part.get("functionResponse")) {
+        (Some(asked), _) => call(&asked["name"], &asked["name"], &asked["args"]),
+        (_, Some(answer)) => filled(&answer["name"]).map(Piece::Result),
+        _ if part["thought"] == true => Ok(Piece::Reasoning),
+        _ => filled(part.get("text").unwrap_or(&part["inlineData"]["data"])).map(|_| Piece::Content),
+    }
+}
+
+fn call<'a>(id: &'a Value, name: &Value, arguments: &Value) -> Result<Piece<'a>> {
+    ensure!(filled(name)?.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "the name {name}");
+    let in_text = || arguments.as_str().is_some_and(|text| text.parse::<Map<String, Value>>().is_ok());
+    ensure!(arguments.is_object() || in_text(), "arguments that are no object");
+    filled(id).map(Piece::Call)
+}
+
+fn result<'a>(id: &'a Value, content: &'a Value) -> Result<Piece<'a>> {
+    filled(content.get(0).map_or(content, |first| &first["text"]))?;
+    filled(id).map(Piece::Result)
+}
+
+fn filled(text: &Value) -> Result<&str> {
+    text.as_str().filter(|text| !text.trim().is_empty()).context("an empty text")
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}

@@ -1,0 +1,64 @@
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName};
+use serde_json::json;
+
+use crate::provider::Fault;
+use crate::provider::fault::Cause;
+
+fn fault(status: u16, headers: &[(&'static str, &str)], body: &str) -> Fault {
+    let header = |(name, value): &(&'static str, &str)| (HeaderName::from_static(name), value.parse().unwrap());
+    Fault::of_response(status, &headers.iter().map(header).collect::<HeaderMap>(), body.as_bytes())
+}
+
+#[test]
+fn words_count_before_the_status() {
+    let said = |message: &str| json!({"error": {"message": message}}).to_string();
+    let overflow = |limit| Cause::Overflow { limit };
+    for (status, body, cause) in [
+        (529, said("Overloaded"), Cause::Busy),
+        (429, said("Too many tokens a minute; reduce the length of the messages"), Cause::Busy),
+        (429, json!({"error": {"type": "insufficient_quota", "code": null}}).to_string(), Cause::Quota),
+        (429, json!({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}).to_string(), Cause::Quota),
+        (400, said("Your credit balance is too low"), Cause::Quota),
+        (402, String::new(), Cause::Quota),
+        (401, "Unauthorized".into(), Cause::Authentication),
+        (400, json!([{"error": {"message": "API key not valid."}}]).to_string(), Cause::Authentication),
+        (400, said("prompt is too long: 210000 tokens > 200000 maximum"), overflow(Some(200_000))),
+        (400, said("This model's maximum context length is 131,072 tokens."), overflow(Some(131_072))),
+        (
+            400,
+            json!({"error": {"type": "exceed_context_size_error", "n_ctx": 8192}}).to_string(),
+            overflow(Some(8_192)),
+        ),
+        (413, "<html>".into(), overflow(None)),
+        (400, said("image exceeds 5 MB maximum"), Cause::Image),
+        (400, said("messages.3: the block is bound to a different conversation"), Cause::StaleReasoning),
+        (400, said("unknown field"), Cause::Invalid),
+        (404, json!({"error": "model 'x' not found"}).to_string(), Cause::Misdirected),
+        (302, String::new(), Cause::Misdirected),
+        (502, "<html><title>Bad Gateway</title>".into(), Cause::Busy),
+        (403, "<!DOCTYPE html>".into(), Cause::Misdirected),
+        (200, json!({"error": {"code": 401}}).to_string(), Cause::Authentication),
+        (200, json!({"choices": []}).to_string(), Cause::Misdirected),
+    ] {
+        assert_eq!(fault(status, &[], &body).cause, cause, "{status} {body}");
+    }
+}
+
+#[test]
+fn a_wait_is_read_in_every_form() {
+    let in_body = json!({"error": {"details": [{}, {"retryDelay": "7s"}]}}).to_string();
+    for (headers, body, millis) in [
+        (&[("retry-after", "2")][..], "", Some(2_000)),
+        (&[("retry-after", "2"), ("retry-after-ms", "1500")], "", Some(1_500)),
+        (&[], &in_body, Some(7_000)),
+        (&[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")], "", Some(365 * 24 * 3_600_000)),
+        (&[("retry-after", "1e18")], "", Some(365 * 24 * 3_600_000)),
+        (&[("retry-after", "Thu, 01 Jan 2015 00:00:00 GMT")], "", None),
+        (&[("retry-after", "-1")], "", None),
+        (&[("retry-after", "NaN")], "", None),
+    ] {
+        assert_eq!(fault(429, headers, body).retry_after, millis.map(Duration::from_millis), "{headers:?}");
+    }
+}

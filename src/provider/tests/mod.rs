@@ -1,0 +1,3 @@
+mod faults;
+mod models;
+mod retry;
