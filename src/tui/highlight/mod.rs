@@ -25,10 +25,13 @@ type Known = Mutex<Cache<u64, Arc<[Run]>>>;
 /// A byte range of a line, and what it is.
 pub type Run = (Range<usize>, Token);
 
+/// Tells the screen, from another thread, that there is something new to draw.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
 pub struct Highlighter {
     known: Arc<Known>,
     worker: OnceLock<mpsc::Sender<Job>>,
-    wake: Arc<dyn Fn() + Send + Sync>,
+    pub wake: Wake,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

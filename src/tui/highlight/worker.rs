@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-use super::{Job, Known, Run, Token, hash, keyed_lines};
+use super::{Job, Known, Run, Token, Wake, hash, keyed_lines};
 use crate::sys::lock;
 use crate::tui::cache::Cache;
 
@@ -44,7 +44,7 @@ const SCOPES: &[(&str, Token)] = &[
 ];
 
 /// The thread ends when the sender is dropped. If it cannot start, sending fails and code stays plain.
-pub fn start(known: Arc<Known>, wake: Arc<dyn Fn() + Send + Sync>) -> mpsc::Sender<Job> {
+pub fn start(known: Arc<Known>, wake: Wake) -> mpsc::Sender<Job> {
     let (sender, jobs) = mpsc::channel();
     let work = move || {
         let mut worker = Worker::new(known);

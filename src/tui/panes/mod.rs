@@ -1,1 +1,10 @@
 //! The four panes.
+
+mod calls;
+mod conversation;
+mod todos;
+mod tools;
+
+pub use conversation::Conversation;
+pub use todos::Todos;
+pub use tools::Tools;

@@ -1,0 +1,229 @@
+//! The cells of a pane, and stepping through their rows. Only blocks that are stepped on are laid out.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::cell::{Cell, Fold, Look};
+use crate::tui::cache::Cache;
+use crate::tui::markdown::{Block, Diagrams};
+use crate::tui::rows::Row;
+
+/// More than the tallest screen shows.
+const CACHED_BLOCKS: usize = 256;
+
+type Rows = Rc<[Row]>;
+
+pub struct Document {
+    /// Each with a number that changes whenever it does, except by growing.
+    cells: Vec<(u64, Cell)>,
+    edits: u64,
+    columns: usize,
+    /// By that number and the block's index.
+    cache: Cache<(u64, usize), (Block, Rows)>,
+    pub(super) diagrams: Diagrams,
+    shows_diagram_source: bool,
+    #[cfg(test)]
+    pub work: Work,
+}
+
+/// What has been laid out so far.
+#[cfg(test)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    pub blocks: usize,
+    pub bytes: usize,
+    pub steps: usize,
+}
+
+/// A row, named so that it can be found again at another width or after its cell has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub cell: usize,
+    pub offset: usize,
+    /// Which of the rows that start at that offset.
+    pub nth: usize,
+}
+
+/// A row as it is laid out now.
+#[derive(Clone)]
+pub struct At {
+    pub cell: usize,
+    pub block: usize,
+    index: usize,
+    rows: Rows,
+}
+
+impl Default for Document {
+    fn default() -> Self {
+        Self {
+            cells: Vec::new(),
+            edits: 0,
+            columns: 80,
+            cache: Cache::new(CACHED_BLOCKS),
+            diagrams: Diagrams::default(),
+            shows_diagram_source: false,
+            #[cfg(test)]
+            work: Work::default(),
+        }
+    }
+}
+
+impl Document {
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// Returns the cell's index.
+    pub fn push(&mut self, mut cell: Cell) -> usize {
+        cell.is_spaced &= !self.cells.is_empty();
+        self.edits += 1;
+        self.cells.push((self.edits, cell));
+        self.cells.len() - 1
+    }
+
+    pub fn get(&self, index: usize) -> Option<&Cell> {
+        self.cells.get(index).map(|(_, cell)| cell)
+    }
+
+    /// The cell will be laid out anew.
+    pub fn edit(&mut self, index: usize) -> &mut Cell {
+        self.edits += 1;
+        let (edit, cell) = &mut self.cells[index];
+        *edit = self.edits;
+        cell.forget_blocks();
+        cell
+    }
+
+    /// Adds sanitised text. Only the cell's last blocks will be laid out anew.
+    pub fn append(&mut self, index: usize, more: &str) {
+        self.cells[index].1.append(more);
+    }
+
+    pub fn text(&mut self, index: usize) -> &str {
+        self.cells.get_mut(index).map_or("", |(_, cell)| cell.text())
+    }
+
+    pub fn truncate(&mut self, cells: usize) {
+        self.cells.truncate(cells);
+    }
+
+    /// The cells that fold together with this one: a headline and what it stands for.
+    pub fn group(&self, index: usize) -> Range<usize> {
+        let is_headline = |index| self.get(index).is_some_and(|cell| matches!(cell.look, Look::Headline(_)));
+        let start = index.checked_sub(1).filter(|above| is_headline(*above)).unwrap_or(index);
+        start..(start + 1 + usize::from(is_headline(start))).min(self.len())
+    }
+
+    pub fn can_fold(&self, index: usize) -> bool {
+        self.group(index).filter_map(|index| self.get(index)).any(|cell| cell.fold != Fold::Whole)
+    }
+
+    pub fn set_open(&mut self, index: usize, is_open: bool) {
+        self.group(index).for_each(|index| self.edit(index).is_open = is_open);
+    }
+
+    pub(super) fn blocks(&mut self, index: usize) -> (&str, &[Block]) {
+        self.cells.get_mut(index).map_or(("", &[]), |(_, cell)| cell.blocks())
+    }
+
+    pub(super) fn resize(&mut self, columns: usize) {
+        if std::mem::replace(&mut self.columns, columns) != columns {
+            self.cache = Cache::new(CACHED_BLOCKS);
+        }
+    }
+
+    pub(super) fn toggle_diagram_source(&mut self) {
+        self.shows_diagram_source ^= true;
+        self.cache = Cache::new(CACHED_BLOCKS);
+    }
+
+    /// The row at `place`, or if that is gone, the nearest before it.
+    pub(super) fn find(&mut self, place: Place) -> Option<At> {
+        let blocks = self.blocks(place.cell).1;
+        if blocks.is_empty() {
+            return self.last_before(place.cell.min(self.len())).or_else(|| self.first_from(0));
+        }
+        let block = blocks.partition_point(|block| block.range.start <= place.offset).saturating_sub(1);
+        let at = self.first_of(place.cell, block);
+        let before = at.rows.partition_point(|row| row.source.start < place.offset);
+        let through = at.rows.partition_point(|row| row.source.start <= place.offset);
+        Some(At { index: before.saturating_add(place.nth).min(through.saturating_sub(1)), ..at })
+    }
+
+    pub(super) fn next(&mut self, at: &At) -> Option<At> {
+        if at.index + 1 < at.rows.len() {
+            Some(At { index: at.index + 1, ..at.clone() })
+        } else if at.block + 1 < self.blocks(at.cell).1.len() {
+            Some(self.first_of(at.cell, at.block + 1))
+        } else {
+            self.first_from(at.cell + 1)
+        }
+    }
+
+    pub(super) fn previous(&mut self, at: &At) -> Option<At> {
+        match (at.index.checked_sub(1), at.block.checked_sub(1)) {
+            (Some(index), _) => Some(At { index, ..at.clone() }),
+            (None, Some(block)) => Some(self.first_of(at.cell, block).at_end()),
+            (None, None) => self.last_before(at.cell),
+        }
+    }
+
+    /// As far as there are rows; negative is up.
+    pub(super) fn step(&mut self, mut at: At, rows: isize) -> At {
+        for _ in 0..rows.unsigned_abs() {
+            let Some(further) = (if rows < 0 { self.previous(&at) } else { self.next(&at) }) else { break };
+            at = further;
+        }
+        at
+    }
+
+    pub(super) fn last(&mut self) -> Option<At> {
+        self.last_before(self.len())
+    }
+
+    fn first_from(&mut self, cell: usize) -> Option<At> {
+        let cell = (cell..self.len()).find(|cell| !self.blocks(*cell).1.is_empty())?;
+        Some(self.first_of(cell, 0))
+    }
+
+    fn last_before(&mut self, cell: usize) -> Option<At> {
+        let (cell, block) = (0..cell).rev().find_map(|cell| Some((cell, self.blocks(cell).1.len().checked_sub(1)?)))?;
+        Some(self.first_of(cell, block).at_end())
+    }
+
+    /// The first row of a block that exists.
+    fn first_of(&mut self, index: usize, block: usize) -> At {
+        #[cfg(test)]
+        (self.work.steps += 1);
+        let (edit, cell) = &mut self.cells[index];
+        let (key, wanted) = ((*edit, block), cell.blocks().1[block].clone());
+        let rows = self.cache.get(&key).filter(|(cached, _)| *cached == wanted).map(|(_, rows)| rows);
+        let rows = rows.unwrap_or_else(|| {
+            #[cfg(test)]
+            (self.work =
+                Work { blocks: self.work.blocks + 1, bytes: self.work.bytes + wanted.range.len(), ..self.work });
+            let laid = cell.lay_out(block, self.columns, (!self.shows_diagram_source).then_some(&mut self.diagrams));
+            let rows = Rows::from(laid.rows);
+            if !laid.is_provisional {
+                self.cache.insert(key, (wanted, rows.clone()));
+            }
+            rows
+        });
+        At { cell: index, block, index: 0, rows }
+    }
+}
+
+impl At {
+    pub fn row(&self) -> &Row {
+        &self.rows[self.index]
+    }
+
+    pub fn place(&self) -> Place {
+        let offset = self.row().source.start;
+        Place { cell: self.cell, offset, nth: self.index - self.rows.partition_point(|row| row.source.start < offset) }
+    }
+
+    fn at_end(self) -> Self {
+        Self { index: self.rows.len() - 1, ..self }
+    }
+}

@@ -1,0 +1,164 @@
+//! Scrolling, folding, selecting and searching a list of cells, at a cost that depends on the screen alone.
+//!
+//! The view either follows the end or is pinned to a [`Place`] in the source. From there rows are laid out until the
+//! pane is full; the whole height is never known. Only the reader moves a pinned view: text that arrives, and a
+//! resize, leave the place as it is.
+
+mod cell;
+mod document;
+mod input;
+mod paint;
+mod search;
+mod selection;
+
+use std::time::Instant;
+
+use ratatui::layout::{Position, Rect};
+
+pub use self::cell::{Cell, Fold, Headline, Look, Text};
+pub use self::document::Document;
+use self::document::{At, Place};
+use self::search::Search;
+use self::selection::Selection;
+
+#[derive(Default)]
+pub struct Pager {
+    pub document: Document,
+    /// `None` follows the end.
+    top: Option<Place>,
+    /// The row that keys act on. `None` is the last one that shows.
+    cursor: Option<Place>,
+    /// Once the reader has moved sideways, selections go by glyphs rather than by rows.
+    column: Option<usize>,
+    selection: Option<Selection>,
+    /// The selection follows the cursor.
+    is_selecting: bool,
+    /// Where the mouse button went down, while it is down.
+    press: Option<Selection>,
+    last_click: Option<(Instant, Position)>,
+    search: Option<Search>,
+    /// Where the rows were last drawn, and which.
+    area: Rect,
+    drawn: Vec<At>,
+}
+
+impl Pager {
+    /// Goes to the end and stays with it.
+    pub fn follow(&mut self) {
+        self.search = None;
+        (self.top, self.cursor, self.column, self.selection, self.is_selecting) = (None, None, None, None, false);
+    }
+
+    /// Puts a cell at the top, unless the reader is busy elsewhere.
+    pub fn show(&mut self, cell: usize) {
+        if self.cursor.is_none() && self.search.is_none() {
+            self.top = Some(Place { cell, ..Place::default() });
+        }
+    }
+
+    /// Drops the start of a cell's text, and keeps the view on the rest.
+    pub fn drop_start(&mut self, cell: usize, bytes: usize) {
+        let text = self.document.text(cell);
+        let kept = text.get(bytes..).unwrap_or_default().to_owned();
+        self.document.edit(cell).set_text(Text::Own(kept));
+        for place in [&mut self.top, &mut self.cursor].into_iter().flatten().filter(|place| place.cell == cell) {
+            place.offset = place.offset.saturating_sub(bytes);
+        }
+        let extents = self.selection.iter_mut().flat_map(|selection| [&mut selection.anchor, &mut selection.head]);
+        for spot in extents.flat_map(|extent| [&mut extent.start, &mut extent.end]).filter(|spot| spot.0 == cell) {
+            spot.1 = spot.1.saturating_sub(bytes);
+        }
+    }
+
+    /// The rows that show, and whether there are more below. If so, the last row is left for saying that.
+    fn visible(&mut self) -> (Vec<At>, bool) {
+        let height = usize::from(self.area.height);
+        let Some(top) = self.top else {
+            let rows = std::iter::successors(self.document.last(), |at| self.document.previous(at));
+            let mut rows: Vec<At> = rows.take(height).collect();
+            rows.reverse();
+            return (rows, false);
+        };
+        let rows = std::iter::successors(self.document.find(top), |at| self.document.next(at));
+        let mut rows: Vec<At> = rows.take(height + 1).collect();
+        let has_more = rows.len() > height;
+        if has_more {
+            rows.truncate(self.page().unsigned_abs());
+        }
+        (rows, has_more)
+    }
+
+    /// How many rows show while there are more below.
+    fn page(&self) -> isize {
+        (self.area.height as isize - 1).max(1)
+    }
+
+    fn pin(&mut self) {
+        if self.top.is_none() {
+            self.top = self.visible().0.first().map(At::place);
+        }
+    }
+
+    /// Negative is up. Reaching the end follows it. A cursor is taken along rather than left behind.
+    fn scroll(&mut self, rows: isize) {
+        let Some(first) = self.visible().0.into_iter().next() else { return };
+        self.top = Some(self.document.step(first, rows).place());
+        if rows > 0 && !self.visible().1 {
+            self.top = None;
+        }
+        let visible = self.visible().0;
+        if let (Some(cursor), Some(first), Some(last)) = (self.cursor, visible.first(), visible.last()) {
+            let is_back_at_end = self.top.is_none() && !self.is_selecting;
+            self.cursor = (!is_back_at_end).then(|| cursor.max(first.place()).min(last.place()));
+        }
+    }
+
+    fn cursor(&mut self) -> Option<At> {
+        match self.cursor {
+            Some(place) => self.document.find(place),
+            None => self.visible().0.pop(),
+        }
+    }
+
+    /// Scrolls as little as it takes to show the cursor.
+    fn set_cursor(&mut self, at: At) {
+        self.pin();
+        let (place, visible) = (at.place(), self.visible().0);
+        self.cursor = Some(place);
+        if visible.first().is_some_and(|first| place < first.place()) {
+            self.top = Some(place);
+        } else if visible.last().is_some_and(|last| place > last.place()) {
+            self.top = Some(self.document.step(at, 1 - self.page()).place());
+        }
+    }
+
+    /// The cursor goes to the headline, so that a second press undoes the first.
+    fn toggle_fold(&mut self, cell: usize) {
+        let Some(is_open) = self.document.get(cell).map(|cell| cell.is_open) else { return };
+        self.pin();
+        self.document.set_open(cell, !is_open);
+        let first = Place { cell: self.document.group(cell).start, offset: 0, nth: usize::MAX };
+        if let Some(at) = self.document.find(first) {
+            self.set_cursor(at);
+        }
+    }
+
+    /// Brings the current match to the middle, if it does not show, and unfolds what hides it.
+    fn show_match(&mut self) {
+        self.pin();
+        let Some(search) = &mut self.search else { return };
+        if let Some(cell) = search.unfolded.take() {
+            self.document.set_open(cell, false);
+        }
+        let Some((cell, offset)) = search.current().map(|found| found.start) else { return };
+        if self.document.get(cell).is_some_and(|cell| cell.shown() != Fold::Whole) {
+            self.document.set_open(cell, true);
+            search.unfolded = Some(cell);
+        }
+        let Some(at) = self.document.find(Place { cell, offset, nth: usize::MAX }) else { return };
+        self.cursor = Some(at.place());
+        if !self.visible().0.iter().any(|row| row.place() == at.place()) {
+            self.top = Some(self.document.step(at, -self.page() / 2).place());
+        }
+    }
+}

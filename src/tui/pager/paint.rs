@@ -1,0 +1,105 @@
+//! Drawing a pager: its rows, the cursor in the left margin, and a last row for the search or for what is below.
+
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use super::Pager;
+use super::document::At;
+use super::search::Search;
+use crate::tui::highlight::Run;
+use crate::tui::keymap::Action;
+use crate::tui::markdown;
+use crate::tui::rows::Glyph;
+use crate::tui::text::{self, Wrap};
+use crate::tui::theme::Theme;
+use crate::tui::view::Canvas;
+
+impl Pager {
+    /// `empty` is shown in the middle while there is nothing else.
+    pub fn draw(&mut self, area: Rect, canvas: &mut Canvas, empty: impl FnOnce(&Canvas) -> Vec<Line<'static>>) {
+        let margin = u16::from(area.width > 8);
+        let search_rows = u16::from(self.search.is_some());
+        self.area = Rect::new(area.x + margin, area.y, area.width - 2 * margin, area.height - search_rows);
+        self.document.resize(self.area.width.into());
+
+        let is_held = self.press.is_some() || canvas.focused && (self.cursor.is_some() || self.search.is_some());
+        if !is_held && self.top.is_some() && !self.visible().1 {
+            (self.top, self.cursor) = (None, None);
+        }
+        let (rows, has_more) = self.visible();
+        self.document.diagrams.start(&canvas.highlighter.wake);
+        if rows.is_empty() {
+            centre(&empty(canvas), self.area, canvas);
+        }
+
+        let cursor = canvas.focused.then(|| self.cursor()).flatten().map(|at| at.place());
+        let mut lines = self.area.rows();
+        for block in rows.chunk_by(|a, b| (a.cell, a.block) == (b.cell, b.block)) {
+            let (text, blocks) = self.document.blocks(block[0].cell);
+            let syntax = markdown::syntax(text, &blocks[block[0].block], canvas.highlighter);
+            for (at, line) in block.iter().zip(&mut lines) {
+                self.draw_row(at, &syntax, line, canvas);
+                if cursor == Some(at.place()) && margin > 0 {
+                    canvas.buffer[(area.x, line.y)].set_symbol("▌").set_style(canvas.theme.accent);
+                    let column = self.column.map(|column| column.min(usize::from(line.width - 1)) as u16);
+                    canvas.caret = column.map(|column| Position::new(line.x + column, line.y));
+                }
+            }
+        }
+        if let Some(line) = lines.next().filter(|_| has_more) {
+            let key = if canvas.focused { Action::Bottom } else { Action::PageDown };
+            let more = format!("↓ more below · {}", canvas.keys.label(key));
+            Line::styled(more, canvas.theme.muted).centered().render(line, canvas.buffer);
+        }
+        if let Some(search) = &mut self.search {
+            draw_search(search, Rect { y: self.area.bottom(), height: 1, ..self.area }, canvas);
+        }
+        self.drawn = rows;
+    }
+
+    fn draw_row(&self, at: &At, syntax: &[Run], line: Rect, canvas: &mut Canvas) {
+        for glyph in at.row().glyphs().take_while(|glyph| glyph.column + glyph.cells <= line.width.into()) {
+            let style = glyph.style(canvas.theme, syntax).patch(self.marking(at, &glyph, canvas.theme));
+            let (symbol, times) = if glyph.text == "\t" { (" ", glyph.cells) } else { (glyph.text, 1) };
+            for column in glyph.column..glyph.column + times {
+                canvas.buffer[(line.x + column as u16, line.y)].set_symbol(symbol).set_style(style);
+            }
+        }
+    }
+
+    /// How a search or the selection marks a glyph.
+    fn marking(&self, at: &At, glyph: &Glyph, theme: &Theme) -> Style {
+        let Some(spot) = glyph.source.as_ref().map(|source| (at.cell, source.start)) else { return Style::new() };
+        if self.selection.as_ref().is_some_and(|selection| selection.range().contains(&spot)) {
+            return theme.selection;
+        }
+        match self.search.as_ref().and_then(|search| search.covers(spot)) {
+            Some(true) => theme.found_current,
+            Some(false) => theme.found,
+            None => Style::new(),
+        }
+    }
+}
+
+fn draw_search(search: &mut Search, line: Rect, canvas: &mut Canvas) {
+    let (label, tally) = (Span::styled("Find ", canvas.theme.accent), Line::styled(search.tally(), canvas.theme.muted));
+    let (before, after) = (label.width() as u16, tally.width() as u16 + 1);
+    tally.right_aligned().render(line, canvas.buffer);
+    label.render(line, canvas.buffer);
+    let field = Rect { x: line.x + before, width: line.width.saturating_sub(before + after), ..line };
+    let caret = canvas.caret;
+    search.field.draw(field, canvas, "");
+    if !search.is_typing {
+        canvas.caret = caret;
+    }
+}
+
+fn centre(lines: &[Line<'_>], area: Rect, canvas: &mut Canvas) {
+    let rows: Vec<Line> = lines.iter().flat_map(|line| text::wrap(line, area.width.into(), Wrap::Words)).collect();
+    let above = usize::from(area.height).saturating_sub(rows.len()) / 2;
+    for (row, line) in rows.into_iter().zip(area.rows().skip(above)) {
+        row.centered().render(line, canvas.buffer);
+    }
+}

@@ -1,0 +1,75 @@
+//! Searching the source of every cell, folded or not, without laying any of it out.
+
+use std::ops::Range;
+
+use regex::RegexBuilder;
+
+use super::document::Document;
+use super::selection::Spot;
+use crate::tui::field::Field;
+
+/// The newest are kept.
+const MAX_MATCHES: usize = 10_000;
+
+pub struct Search {
+    pub field: Field,
+    pub is_typing: bool,
+    /// In order.
+    matches: Vec<Range<Spot>>,
+    current: usize,
+    /// Typing looks back from here, where the reader was.
+    origin: Spot,
+    /// A cell that was unfolded only to show the current match.
+    pub unfolded: Option<usize>,
+}
+
+impl Search {
+    pub fn new(origin: Spot) -> Self {
+        Self { field: Field::line(""), is_typing: true, matches: Vec::new(), current: 0, origin, unfolded: None }
+    }
+
+    /// Looks for what is typed now. Case matters only if that has a capital.
+    pub fn run(&mut self, document: &mut Document) {
+        let query = self.field.text();
+        self.matches.clear();
+        let mut pattern = RegexBuilder::new(&regex::escape(&query));
+        pattern.case_insensitive(!query.chars().any(char::is_uppercase));
+        let Some(pattern) = (!query.is_empty()).then(|| pattern.build().ok()).flatten() else { return };
+        for cell in (0..document.len()).rev() {
+            let found: Vec<_> = pattern.find_iter(document.text(cell)).map(|found| found.range()).collect();
+            let newest = found.into_iter().rev().take(MAX_MATCHES - self.matches.len());
+            self.matches.extend(newest.map(|found| (cell, found.start)..(cell, found.end)));
+            if self.matches.len() == MAX_MATCHES {
+                break;
+            }
+        }
+        self.matches.reverse();
+        self.current = self.matches.partition_point(|found| found.start <= self.origin).saturating_sub(1);
+    }
+
+    /// Goes round, and takes in what has arrived since the last look.
+    pub fn step(&mut self, document: &mut Document, is_backwards: bool) {
+        self.origin = self.current().map_or(self.origin, |found| found.start);
+        self.run(document);
+        let count = self.matches.len().max(1);
+        self.current = (self.current + if is_backwards { count - 1 } else { 1 }) % count;
+    }
+
+    pub fn current(&self) -> Option<&Range<Spot>> {
+        self.matches.get(self.current)
+    }
+
+    /// If `spot` is within a match, whether that is the current one.
+    pub fn covers(&self, spot: Spot) -> Option<bool> {
+        let index = self.matches.partition_point(|found| found.end <= spot);
+        self.matches.get(index).filter(|found| found.contains(&spot)).map(|_| index == self.current)
+    }
+
+    pub fn tally(&self) -> String {
+        match self.matches.len() {
+            0 if self.field.is_empty() => String::new(),
+            0 => "no match".into(),
+            count => format!("{} of {count}{}", self.current + 1, if count == MAX_MATCHES { "+" } else { "" }),
+        }
+    }
+}

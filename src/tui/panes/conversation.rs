@@ -1,0 +1,347 @@
+//! The Conversation pane: the log, and the reply that is streaming, as cells.
+
+use std::collections::{HashSet, VecDeque};
+
+use jiff::Timestamp;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::calls::{Calls, Detail, duration};
+use crate::protocol::{
+    Block, Body, Entry, Input, Live, ModelName, Record, Reply, Seq, Source, Stop, Tone, ToolView, TurnEnd,
+};
+use crate::sys::text::{Sanitizer, compact_number, counted};
+use crate::tui::effect::Effect;
+use crate::tui::keymap::Action;
+use crate::tui::pager::{Cell, Fold, Headline, Look, Pager, Text};
+use crate::tui::rows::Ink;
+use crate::tui::text::Wrap;
+use crate::tui::view::{Canvas, Gesture, Pane, View};
+
+pub struct Conversation {
+    pub(super) pager: Pager,
+    calls: Calls,
+    /// The cells of the reply that is streaming. The stored reply takes them over, so the reader keeps their place.
+    streaming: VecDeque<(Voice, usize)>,
+    sanitizer: Sanitizer,
+    /// Each turn with its first cell.
+    turns: Vec<(Seq, usize)>,
+    tally: Tally,
+    thoughts: Vec<usize>,
+    shows_thoughts: bool,
+    /// The headline of the context that was added last.
+    context: Option<usize>,
+    model: Option<ModelName>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Voice {
+    Answer,
+    Thought,
+}
+
+/// What a turn did, from the log rather than from the model's own account.
+#[derive(Default)]
+struct Tally {
+    started: Timestamp,
+    files: HashSet<String>,
+    last_exit_code: Option<i32>,
+}
+
+impl Default for Conversation {
+    fn default() -> Self {
+        Self {
+            pager: Pager::default(),
+            calls: Calls::new(Detail::Brief),
+            streaming: VecDeque::new(),
+            sanitizer: Sanitizer::default(),
+            turns: Vec::new(),
+            tally: Tally::default(),
+            thoughts: Vec::new(),
+            shows_thoughts: false,
+            context: None,
+            model: None,
+        }
+    }
+}
+
+impl Pane for Conversation {
+    fn apply(&mut self, body: &Body) -> Vec<Effect> {
+        match body {
+            Body::Committed(entry) => self.commit(entry),
+            Body::Live(Live::Text(text)) => self.stream(Voice::Answer, text),
+            Body::Live(Live::Thinking(text)) => self.stream(Voice::Thought, text),
+            Body::Live(Live::Restarted) => self.discard_stream(),
+            Body::Live(Live::Notice(notice)) => self.notice(notice.tone, &notice.text),
+            Body::Live(_) => {}
+        }
+        self.calls.apply(body, &mut self.pager);
+        Vec::new()
+    }
+}
+
+impl View for Conversation {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        self.calls.tick(&mut self.pager.document);
+        self.pager.draw(area, canvas, welcome);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        self.pager.actions().into_iter().chain((!self.pager.is_typing()).then_some(Action::Thinking)).collect()
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        self.pager.hints(&[
+            (Action::Accept, "unfold"),
+            (Action::Thinking, "thinking"),
+            (Action::Source, "diagram source"),
+        ])
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        if let Gesture::Action(Action::Thinking) = gesture {
+            self.shows_thoughts ^= true;
+            self.thoughts.iter().for_each(|cell| self.pager.document.set_open(*cell, self.shows_thoughts));
+        }
+        self.pager.handle(gesture)
+    }
+}
+
+impl Conversation {
+    fn commit(&mut self, entry: &Entry) {
+        match &entry.record {
+            Record::TurnStarted => {
+                self.turns.push((entry.seq, self.pager.document.len()));
+                self.tally = Tally { started: entry.at, ..Tally::default() };
+            }
+            Record::Input { input, queued } => {
+                // Whoever has just sent a prompt wants to see it. One from the queue may come while they read.
+                if input.source == Source::User && queued.is_none() {
+                    self.pager.follow();
+                }
+                self.input(input);
+            }
+            Record::Reply(reply) => self.reply(reply),
+            Record::Changed { files, .. } => self.tally.files.extend(files.iter().map(|file| file.path.clone())),
+            Record::Result(result) => {
+                if let ToolView::Command { exit_code } = result.view {
+                    self.tally.last_exit_code = exit_code;
+                }
+            }
+            Record::TurnEnded { end } => self.end_turn(end, entry.at),
+            Record::Configured { model, .. } => {
+                let before = self.model.replace(model.clone());
+                if before.is_some_and(|before| before != *model) {
+                    self.notice(Tone::Plain, &format!("Switched to {model}."));
+                }
+            }
+            Record::Retried { model, cause, fallback } => {
+                let next = fallback.as_ref().map_or("Trying again".to_owned(), |other| format!("Switching to {other}"));
+                self.notice(Tone::Warning, &format!("{model}: {}. {next}.", cause.trim_end_matches('.')));
+            }
+            Record::Pruned { .. } => self.notice(Tone::Plain, "Older tool output now stays on disk, to make room."),
+            Record::Compacted { progress, summary, .. } => {
+                let (progress, summary) = (progress.clone(), summary.clone());
+                let text = Text::Later(Box::new(move || format!("{summary}\n\n{progress}")));
+                let headline = Headline { name_bytes: "Compacted".len(), ..Headline::quiet(String::new()) };
+                let body = Cell::new(Look::Markdown, text).folded(Fold::Hidden);
+                self.section(headline, "Compacted · the model goes on from this summary", body);
+            }
+            Record::Pinned { text } => self.notice(Tone::Plain, &format!("Pinned: {text}")),
+            Record::Rewound { turn } => self.rewind(*turn),
+            Record::Notice(notice) => self.notice(notice.tone, &notice.text),
+            _ => {}
+        }
+    }
+
+    fn input(&mut self, input: &Input) {
+        let (name, rows) = match &input.source {
+            Source::User => return self.prompt(input),
+            Source::Context { label } => return self.add_context(label, &input.text),
+            Source::Job { id } => (format!("Job {id}"), 3),
+            Source::Mail { sender, .. } => (format!("Message from {sender}"), 8),
+        };
+        let headline = Headline { name_bytes: name.len(), mark_ink: Ink::ACCENT, ..Headline::quiet(String::new()) };
+        self.section(
+            headline,
+            &name,
+            Cell::new(aside(|_| Ink::PLAIN), input.text.clone()).folded(Fold::FirstRows(rows)),
+        );
+    }
+
+    fn prompt(&mut self, input: &Input) {
+        let look = |ink| Look::Literal { mark: "❯ ", bar: "  ", margin: Ink::ACCENT, ink, wrap: Wrap::Words };
+        let prompt = Cell::new(look(|_| Ink::of(|theme| theme.prompt)), input.text.clone());
+        self.pager.document.push(prompt.spaced(true).folded(Fold::FirstRows(12)));
+        for image in &input.images {
+            let size = format!("image, {} × {}", image.width, image.height);
+            self.pager.document.push(Cell::new(aside(|_| Ink::MUTED), size));
+        }
+    }
+
+    /// All that is added in a row shares one line.
+    fn add_context(&mut self, label: &str, text: &str) {
+        let document = &mut self.pager.document;
+        match self.context.filter(|cell| cell + 2 == document.len()) {
+            Some(cell) => {
+                let labels = format!("{}, {label}", document.text(cell));
+                let texts = format!("{}\n\n{text}", document.text(cell + 1).trim_end());
+                document.edit(cell).set_text(labels);
+                document.edit(cell + 1).set_text(texts);
+            }
+            None => {
+                let body = Cell::new(aside(|_| Ink::MUTED), text).folded(Fold::Hidden);
+                self.context = Some(self.section(Headline::quiet(String::new()), &format!("Context: {label}"), body));
+            }
+        }
+    }
+
+    /// Returns the headline's cell. The body is the next.
+    fn section(&mut self, headline: Headline, title: &str, body: Cell) -> usize {
+        let cell = self.pager.document.push(Cell::new(Look::Headline(headline), title).spaced(true));
+        self.pager.document.push(body);
+        cell
+    }
+
+    /// Returns the cell that takes the text.
+    fn begin(&mut self, voice: Voice) -> usize {
+        if voice == Voice::Answer {
+            return self.pager.document.push(Cell::new(Look::Markdown, "").spaced(true));
+        }
+        let body = Cell::new(aside(|_| Ink::of(|theme| theme.thinking)), "").folded(Fold::Hidden);
+        let cell = self.section(Headline::quiet(String::new()), "Thinking", body) + 1;
+        self.pager.document.set_open(cell, self.shows_thoughts);
+        self.thoughts.push(cell);
+        cell
+    }
+
+    fn stream(&mut self, voice: Voice, text: &str) {
+        let text = self.sanitizer.push(text);
+        let cell = match self.streaming.back().copied() {
+            Some((last, cell)) if last == voice => cell,
+            _ if text.trim().is_empty() => return,
+            _ => {
+                let cell = self.begin(voice);
+                self.streaming.push_back((voice, cell));
+                cell
+            }
+        };
+        self.pager.document.append(cell, &text);
+        if voice == Voice::Thought {
+            let bytes = self.pager.document.text(cell).len();
+            self.measure_thought(cell, bytes);
+        }
+    }
+
+    fn measure_thought(&mut self, cell: usize, bytes: usize) {
+        let note = format!("~{} tokens", compact_number(bytes.div_ceil(4) as u64));
+        self.pager.document.edit(cell - 1).look = Look::Headline(Headline::quiet(note));
+    }
+
+    fn discard_stream(&mut self) {
+        self.sanitizer = Sanitizer::default();
+        for (_, cell) in self.streaming.drain(..) {
+            self.pager.document.group(cell).for_each(|cell| self.pager.document.edit(cell).set_text(""));
+        }
+    }
+
+    fn reply(&mut self, reply: &Reply) {
+        let parts = reply.blocks.iter().filter_map(|block| match block {
+            Block::Text { text, .. } => Some((Voice::Answer, text.as_str())),
+            Block::Thinking { text, .. } => Some((Voice::Thought, text.as_str())),
+            Block::Call(_) => None,
+        });
+        let parts: Vec<_> = parts.filter(|(_, text)| !text.trim().is_empty()).collect();
+        for run in parts.chunk_by(|a, b| a.0 == b.0) {
+            let (voice, text) = (run[0].0, run.iter().map(|(_, text)| *text).collect::<Vec<_>>().join("\n\n"));
+            let cell = match self.streaming.pop_front_if(|(streamed, _)| *streamed == voice) {
+                Some((_, cell)) => cell,
+                None => {
+                    self.discard_stream();
+                    self.begin(voice)
+                }
+            };
+            if voice == Voice::Thought {
+                self.measure_thought(cell, text.len());
+            }
+            if self.pager.document.text(cell) != text {
+                self.pager.document.edit(cell).set_text(text);
+            }
+        }
+        self.discard_stream();
+        match reply.stop {
+            Stop::OutputLimit => self.notice(Tone::Warning, "The reply was cut off at the model's output limit."),
+            Stop::Refused => self.notice(Tone::Warning, "The model refused to go on."),
+            Stop::Finished | Stop::Paused | Stop::Interrupted => {}
+        }
+    }
+
+    fn end_turn(&mut self, end: &TurnEnd, at: Timestamp) {
+        self.discard_stream();
+        match end {
+            TurnEnd::Done => {}
+            TurnEnd::Interrupted => self.notice(Tone::Warning, "Interrupted. The work so far is kept."),
+            TurnEnd::MaxTurns => {
+                self.notice(Tone::Warning, "Stopped at the limit of steps for one prompt (max_turns).")
+            }
+            TurnEnd::MaxBudget => self.notice(Tone::Warning, "Stopped at the spending limit (max_budget_usd)."),
+            TurnEnd::Failed { message } => self.notice(Tone::Error, message),
+        }
+        let Tally { started, files, last_exit_code } = std::mem::take(&mut self.tally);
+        let mut facts =
+            Vec::from_iter((!files.is_empty()).then(|| format!("{} changed", counted(files.len(), "file"))));
+        facts.extend(last_exit_code.map(|code| format!("last command exited with {code}")));
+        if *end == TurnEnd::Done && !facts.is_empty() {
+            let took = duration(at.duration_since(started).as_millis().try_into().unwrap_or(0));
+            self.notice(Tone::Plain, &format!("Done in {took} · {}", facts.join(" · ")));
+        }
+    }
+
+    fn rewind(&mut self, to: Seq) {
+        self.discard_stream();
+        let gone = self.turns.split_off(self.turns.partition_point(|(turn, _)| *turn < to));
+        let Some((_, cell)) = gone.first() else { return };
+        self.pager.document.truncate(*cell);
+        self.calls.forget_from(*cell);
+        self.thoughts.retain(|thought| thought < cell);
+        self.context = None;
+        self.pager.follow();
+        self.notice(Tone::Plain, &format!("Rewound {}.", counted(gone.len(), "turn")));
+    }
+
+    fn notice(&mut self, tone: Tone, text: &str) {
+        let (mark, ink): (_, fn(&str) -> Ink) = match tone {
+            Tone::Plain => ("· ", |_| Ink::MUTED),
+            Tone::Good => ("✓ ", |_| Ink::GOOD),
+            Tone::Warning => ("! ", |_| Ink::WARNING),
+            Tone::Error => ("✗ ", |_| Ink::ERROR),
+        };
+        let look = Look::Literal { mark, bar: "  ", margin: ink(""), ink, wrap: Wrap::Words };
+        self.pager.document.push(Cell::new(look, text.trim_end()).spaced(true));
+    }
+}
+
+fn aside(ink: fn(&str) -> Ink) -> Look {
+    Look::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Words }
+}
+
+fn welcome(canvas: &Canvas) -> Vec<Line<'static>> {
+    let (theme, key) = (canvas.theme, |action| canvas.keys.label(action));
+    let tips = [
+        ("@".to_owned(), "mention a file"),
+        ("!".to_owned(), "run a command yourself"),
+        ("/".to_owned(), "commands; /help has the keys"),
+        (key(Action::NextMode), "choose what needs approval"),
+    ];
+    let tip = |(key, what): (String, &str)| {
+        Line::from(vec![
+            Span::styled(format!("{key:>10}  "), theme.key),
+            Span::styled(format!("{what:28}"), theme.muted),
+        ])
+    };
+    let greeting = "Describe a bug to fix, a change to make, or what you want to understand.";
+    [Line::styled("longrein", theme.heading), Line::raw(greeting), Line::default()]
+        .into_iter()
+        .chain(tips.map(tip))
+        .collect()
+}

@@ -1,0 +1,101 @@
+//! The Todos pane: the last checklist that has not been rewound.
+
+use std::sync::Arc;
+
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use crate::protocol::{Body, CallResult, Entry, Record, Seq, Todo, ToolView, WorkStatus};
+use crate::tui::effect::Effect;
+use crate::tui::keymap::Action;
+use crate::tui::pager::{Cell, Look, Pager};
+use crate::tui::rows::Ink;
+use crate::tui::text::Wrap;
+use crate::tui::view::{Canvas, Gesture, Pane, View};
+
+#[derive(Default)]
+pub struct Todos {
+    pager: Pager,
+    /// The last checklist of each turn that has one, oldest first.
+    lists: Vec<Arc<Entry>>,
+    turn: Seq,
+    is_stale: bool,
+}
+
+impl Todos {
+    fn todos(&self) -> &[Todo] {
+        self.lists.last().and_then(|entry| checklist(entry)).unwrap_or_default()
+    }
+
+    /// Makes the cells anew, with the work at hand in view.
+    fn refresh(&mut self) {
+        let cells: Vec<Cell> = self.todos().iter().map(cell).collect();
+        let at_hand = self.todos().iter().position(|todo| todo.status != WorkStatus::Completed);
+        self.pager.document.truncate(0);
+        cells.into_iter().for_each(|cell| _ = self.pager.document.push(cell));
+        self.pager.show(at_hand.unwrap_or(0).saturating_sub(1));
+    }
+}
+
+impl Pane for Todos {
+    fn apply(&mut self, body: &Body) -> Vec<Effect> {
+        let Body::Committed(entry) = body else { return Vec::new() };
+        match entry.record {
+            Record::TurnStarted => self.turn = entry.seq,
+            Record::Rewound { turn } => {
+                self.lists.retain(|list| list.seq < turn);
+                self.is_stale = true;
+            }
+            _ if checklist(entry).is_some() => {
+                self.lists.pop_if(|list| list.seq > self.turn);
+                self.lists.push(entry.clone());
+                self.is_stale = true;
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn badge(&self) -> String {
+        let done = self.todos().iter().filter(|todo| todo.status == WorkStatus::Completed).count();
+        if self.todos().is_empty() { String::new() } else { format!("{done}/{}", self.todos().len()) }
+    }
+}
+
+impl View for Todos {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        if std::mem::take(&mut self.is_stale) {
+            self.refresh();
+        }
+        let empty = "For work of several steps, the plan shows here.";
+        self.pager.draw(area, canvas, |canvas| vec![Line::styled(empty, canvas.theme.muted)]);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        self.pager.actions()
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        self.pager.hints(&[])
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        self.pager.handle(gesture)
+    }
+}
+
+fn checklist(entry: &Entry) -> Option<&[Todo]> {
+    match &entry.record {
+        Record::Result(CallResult { view: ToolView::Checklist { todos }, .. }) => Some(todos),
+        _ => None,
+    }
+}
+
+fn cell(todo: &Todo) -> Cell {
+    let (mark, margin, ink): (_, _, fn(&str) -> Ink) = match todo.status {
+        WorkStatus::Pending => ("○ ", Ink::MUTED, |_| Ink::PLAIN),
+        WorkStatus::InProgress => ("● ", Ink::ACCENT, |_| Ink::BOLD),
+        WorkStatus::Completed => ("✓ ", Ink::GOOD, |_| Ink::MUTED),
+    };
+    Cell::new(Look::Literal { mark, bar: "  ", margin, ink, wrap: Wrap::Words }, todo.content.as_str())
+}
