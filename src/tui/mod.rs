@@ -1,6 +1,7 @@
 //! The full-screen interface.
 
 mod cache;
+mod diff;
 mod effect;
 mod field;
 mod highlight;
@@ -8,6 +9,7 @@ mod keymap;
 mod markdown;
 mod pager;
 mod panes;
+mod review;
 mod rows;
 mod text;
 mod theme;

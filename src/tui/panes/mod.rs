@@ -8,3 +8,7 @@ mod tools;
 pub use conversation::Conversation;
 pub use todos::Todos;
 pub use tools::Tools;
+
+mod diff;
+
+pub use self::diff::DiffPane;

@@ -1,0 +1,145 @@
+//! Diffs on screen.
+//!
+//! A diff is first listed as small items ([`outline`]), and only the items in view are ever laid out ([`rows`]). A
+//! position is an item and a row within it, so no height but that of the window is needed, and a frame costs the same
+//! for 20 lines as for 20,000.
+
+mod code;
+mod draw;
+mod navigate;
+mod outline;
+mod rows;
+mod selection;
+mod syntax;
+#[cfg(test)]
+pub mod tests;
+
+use std::sync::Arc;
+
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+pub use self::code::{label, revealed};
+use self::navigate::Spot;
+pub use self::outline::Part;
+use self::outline::{Item, Shape, outline};
+use self::rows::Sheet;
+pub use self::rows::{Note, Notes, Place};
+pub use self::selection::{Selection, Share};
+use self::syntax::Syntax;
+use super::theme::Theme;
+use crate::protocol::FileDiff;
+use crate::sys::text::{counted, one_line};
+
+/// From this width on, old and new go side by side unless the user says otherwise.
+const SIDE_BY_SIDE_FROM: usize = 120;
+const QUOTE_CHARS: usize = 200;
+
+/// A scrolling diff with a cursor, and a list of its files when they do not all show.
+#[derive(Default)]
+pub struct DiffView {
+    files: Arc<[FileDiff]>,
+    /// With one, files and hunks have switches.
+    pub selection: Option<Selection>,
+    pub notes: Notes,
+    /// The cursor is on a line. Otherwise it is on a part, and the arrow keys scroll.
+    by_line: bool,
+    items: Vec<Item>,
+    digits: usize,
+    side_by_side: bool,
+    /// The user's choice of `side_by_side`.
+    split: Option<bool>,
+    top: Spot,
+    cursor: Spot,
+    /// Where the rows were last drawn.
+    body: Rect,
+    /// Where the list was last drawn, and its first file.
+    list: (Rect, usize),
+}
+
+impl DiffView {
+    pub fn new(files: Arc<[FileDiff]>, selection: Option<Selection>) -> Self {
+        Self { items: outline(&files, false), digits: rows::digits(&files), files, selection, ..Self::default() }
+    }
+
+    /// An empty one, whose cursor is on a line.
+    pub fn by_line() -> Self {
+        Self { by_line: true, ..Self::default() }
+    }
+
+    pub fn files(&self) -> &Arc<[FileDiff]> {
+        &self.files
+    }
+
+    /// Shows a newer state of the same changes, staying at the same place in the same file if it is still there.
+    pub fn replace(&mut self, files: Arc<[FileDiff]>) {
+        let anchor = self.part().map(|part| (self.files[part.file].path.clone(), self.start_of_file(part.file)));
+        (self.items, self.digits, self.files) = (outline(&files, self.side_by_side), rows::digits(&files), files);
+        let found =
+            anchor.and_then(|(path, start)| Some((self.files.iter().position(|file| file.path == path)?, start)));
+        let moved = |spot: Spot| match found {
+            Some((file, start)) => {
+                let item = (spot.item + self.start_of_file(file)).saturating_sub(start);
+                Spot { item: item.min(self.start_of_file(file + 1) - 1), ..spot }
+            }
+            None => Spot::default(),
+        };
+        (self.top, self.cursor) = (moved(self.top), moved(self.cursor));
+    }
+
+    /// The part under the cursor.
+    pub fn part(&self) -> Option<Part> {
+        self.items.get(self.cursor.item).map(|item| item.part)
+    }
+
+    pub fn part_count(&self) -> usize {
+        self.files.iter().map(|file| file.hunks.len().max(1)).sum()
+    }
+
+    /// The line under the cursor, or from a heading the next one that changed, with its text.
+    pub fn line(&self) -> Option<(Place, String)> {
+        let part = self.part()?;
+        let hunk = &self.files[part.file].hunks[part.hunk?];
+        let on_heading = !matches!(self.items[self.cursor.item].shape, Shape::Lines(_));
+        self.items[self.cursor.item..].iter().take_while(|item| item.part == part).find_map(|item| {
+            let Shape::Lines(lines) = item.shape else { return None };
+            let is_context = lines.old.map(|old| old.index) == lines.new.map(|new| new.index);
+            let text = &hunk.lines[lines.new.or(lines.old).filter(|_| !(on_heading && is_context))?.index].text;
+            Some((self.sheet(&Theme::default(), 0).place(*item)?, one_line(text, QUOTE_CHARS)))
+        })
+    }
+
+    /// How many rows it takes at this width, counting to `most`.
+    pub fn height(&self, width: u16, most: u16) -> u16 {
+        let theme = Theme::default();
+        let mut sheet = self.sheet(&theme, width);
+        sheet.side_by_side = self.wants_side_by_side(width);
+        let other = (sheet.side_by_side != self.side_by_side).then(|| outline(&self.files, sheet.side_by_side));
+        let items = other.as_ref().unwrap_or(&self.items);
+        items.iter().flat_map(|item| sheet.rows(*item, &mut Syntax::default())).take(most.into()).count() as u16
+    }
+
+    fn wants_side_by_side(&self, width: u16) -> bool {
+        self.split.unwrap_or(usize::from(width) >= SIDE_BY_SIDE_FROM)
+    }
+
+    /// For a window of this width, whose first column is the cursor's and whose last is the scroll bar's.
+    fn sheet<'a>(&'a self, theme: &'a Theme, width: u16) -> Sheet<'a> {
+        let Self { files, notes, digits, side_by_side, .. } = self;
+        let (selection, width) = (self.selection.as_ref(), usize::from(width.saturating_sub(2).max(1)));
+        Sheet { files, selection, notes, width, digits: *digits, side_by_side: *side_by_side, theme }
+    }
+}
+
+/// "2 files +10 -3".
+pub fn summary(files: &[FileDiff], theme: &Theme) -> Vec<Span<'static>> {
+    let (added, removed) = files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
+    [vec![Span::raw(counted(files.len(), "file"))], rows::counts(added, removed, theme)].concat()
+}
+
+/// The first rows of a unified diff, for a place where it does not scroll on its own.
+pub fn inline(files: &[FileDiff], width: usize, max_rows: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let (notes, digits) = (&Notes::new(), rows::digits(files));
+    let sheet = Sheet { files, selection: None, notes, width, digits, side_by_side: false, theme };
+    outline(files, false).into_iter().flat_map(|item| sheet.rows(item, &mut Syntax::default())).take(max_rows).collect()
+}

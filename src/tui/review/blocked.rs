@@ -1,0 +1,103 @@
+//! The question that follows when the sandbox has stopped a command.
+
+use ratatui::layout::{Constraint, Layout, Rect, Size};
+use ratatui::text::{Line, Span};
+
+use super::entry::{Entry, comment};
+use super::scroller::{Scroller, hanging};
+use super::{answer, command, full_width};
+use crate::protocol::{Answer, AskId, Grant};
+use crate::tui::diff::label;
+use crate::tui::effect::Effect;
+use crate::tui::field::Field;
+use crate::tui::keymap::Action;
+use crate::tui::theme::Theme;
+use crate::tui::view::{Canvas, Gesture, Modal, View};
+
+pub struct BlockedDialog {
+    ask: AskId,
+    command: String,
+    what: String,
+    grant: Option<Grant>,
+    scroller: Scroller,
+    entry: Option<Entry<()>>,
+}
+
+impl BlockedDialog {
+    pub fn new(ask: AskId, command: String, what: String, grant: Option<Grant>) -> Self {
+        Self { ask, command, what, grant, scroller: Scroller::default(), entry: None }
+    }
+
+    fn command_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+        command::exact("$ ", &self.command, &[], Scroller::columns(width), theme)
+    }
+
+    fn footer_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+        let opening = self.grant.as_ref().map(|grant| match grant {
+            Grant::Write(path) => format!("write to {}", path.display()),
+            Grant::Host(host) => format!("reach {host}"),
+            Grant::Port(port) => format!("reach port {port} of this machine"),
+        });
+        let notes = opening.map(|opening| format!("Allowing lets it {opening}, and runs it again."));
+        let notes = notes.into_iter().chain(["Unconfined, it runs again with all your rights and the network.".into()]);
+        let blocked = (Span::styled("! ", theme.warning), Span::styled(label(&self.what), theme.warning));
+        let notes = notes.map(|note| (Span::styled("• ", theme.muted), Span::raw(label(&note))));
+        let rows = [blocked].into_iter().chain(notes);
+        rows.flat_map(|(marker, text)| hanging(marker, text.into(), Scroller::columns(width))).collect()
+    }
+}
+
+impl Modal for BlockedDialog {
+    fn title(&self) -> String {
+        "The sandbox blocked this command".into()
+    }
+
+    fn size(&self, room: Size) -> Size {
+        let theme = Theme::default();
+        let rows = self.command_rows(room.width, &theme).len() + 1 + self.footer_rows(room.width, &theme).len();
+        full_width(room, rows + Entry::height(&self.entry))
+    }
+}
+
+impl View for BlockedDialog {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let area = Entry::draw(&mut self.entry, area, canvas);
+        let footer = self.footer_rows(area.width, canvas.theme);
+        let height = footer.len().min(area.height.saturating_sub(2).into()) as u16;
+        let [above, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
+        self.scroller.draw(&self.command_rows(area.width, canvas.theme), above, canvas);
+        Scroller::default().draw(&footer, below, canvas);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        let own = || self.hints().into_iter().map(|hint| hint.0).chain([Action::Peek]).chain(self.scroller.actions());
+        self.entry.as_ref().map_or_else(|| own().collect(), Entry::actions)
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        let grants = self.grant.iter().flat_map(|_| [(Action::Allow, "allow once"), (Action::Always, "always")]);
+        let others = [(Action::Unconfined, "run unconfined"), (Action::Deny, "deny"), (Action::Comment, "comment")];
+        self.entry.as_ref().map_or_else(|| grants.chain(others).collect(), Entry::hints)
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        let given = match gesture {
+            _ if self.entry.is_some() => {
+                Entry::handle(&mut self.entry, &gesture).map(|((), text)| Answer::Deny { comment: comment(text) })
+            }
+            Gesture::Action(Action::Allow) => Some(Answer::Grant { always: false }),
+            Gesture::Action(Action::Always) => Some(Answer::Grant { always: true }),
+            Gesture::Action(Action::Unconfined) => Some(Answer::Unconfined),
+            Gesture::Action(Action::Deny) => Some(Answer::Deny { comment: None }),
+            Gesture::Action(Action::Comment) => {
+                self.entry = Some(Entry::new((), "Deny, and say what to do instead:", "deny", Field::line("")));
+                None
+            }
+            gesture => {
+                self.scroller.handle(&gesture);
+                None
+            }
+        };
+        given.map(|given| answer(self.ask, given)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,246 @@
+//! Review after the write: all that a turn or the session changed, to read, revert or comment on.
+//!
+//! It is the dialog of `/diff` and `/review`, and also the body of the Diff pane.
+
+use std::fmt::Write;
+
+use ratatui::layout::{Rect, Size};
+use ratatui::text::{Line, Span};
+
+use super::entry::Entry;
+use super::scroller::{Scroller, draw_above};
+use crate::protocol::{AgentId, Command, Extent, FileDiff, Input, Notice, Restore, When};
+use crate::sys::text::{counted, sanitize};
+use crate::tui::diff::{self, DiffView, Note, Notes, Place, label};
+use crate::tui::effect::{Effect, Fetched, Query};
+use crate::tui::field::Field;
+use crate::tui::keymap::Action;
+use crate::tui::text::{Wrap, wrap};
+use crate::tui::view::{Canvas, Gesture, Modal, View};
+
+pub struct Browser {
+    extent: Extent,
+    diff: DiffView,
+    /// What is shown may be out of date.
+    stale: bool,
+    /// At most one request is under way. Whatever happens meanwhile adds up to one more.
+    fetching: bool,
+    failure: Option<String>,
+    /// A revert that waits for Enter, and how to name it.
+    reverting: Option<(Restore, String)>,
+    entry: Option<Entry<(Place, String)>>,
+}
+
+impl Browser {
+    pub fn new(extent: Extent) -> Self {
+        let diff = DiffView::by_line();
+        Self { extent, diff, stale: false, fetching: false, failure: None, reverting: None, entry: None }
+    }
+
+    pub fn files(&self) -> &[FileDiff] {
+        self.diff.files()
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.stale
+    }
+
+    pub fn is_current(&self) -> bool {
+        !self.stale && !self.fetching
+    }
+
+    pub fn invalidate(&mut self) {
+        self.stale = true;
+    }
+
+    /// Asks for the changes if they are out of date.
+    pub fn refresh(&mut self) -> Vec<Effect> {
+        if self.fetching || !self.stale {
+            return Vec::new();
+        }
+        (self.stale, self.fetching) = (false, true);
+        vec![Effect::Fetch(Query::Changes(self.extent))]
+    }
+
+    pub fn show_file(&mut self, path: &str) {
+        if let Some(file) = self.files().iter().position(|file| file.path == path) {
+            self.diff.go_to_file(file);
+        }
+    }
+
+    fn ask_to_revert(&mut self, whole_file: bool) {
+        let Some(part) = self.diff.part() else { return };
+        let shown = self.files()[part.file].clone();
+        let hunk = part.hunk.filter(|_| !whole_file && shown.hunks.len() > 1);
+        let name = match hunk {
+            Some(hunk) => format!("hunk {} of {}", hunk + 1, label(&shown.path)),
+            None => label(&shown.path),
+        };
+        self.reverting = Some((Restore::Part { extent: self.extent, shown, hunk }, name));
+    }
+
+    fn ask_for_comment(&mut self) -> Vec<Effect> {
+        let Some((place, quote)) = self.diff.line() else {
+            return vec![Effect::Toast(Notice::info("There is no line here to comment on."))];
+        };
+        let field = Field::line(self.diff.notes.get(&place).map_or("", |note| &note.text));
+        let label = format!("Comment on line {} of {}:", place.number, label(&place.path));
+        self.entry = Some(Entry::new((place, quote), label, "keep", field));
+        Vec::new()
+    }
+
+    fn take_comments(&mut self) -> Option<String> {
+        let notes = std::mem::take(&mut self.diff.notes);
+        (!notes.is_empty()).then(|| prompt(&notes))
+    }
+
+    fn heading(&self, canvas: &Canvas) -> Line<'static> {
+        let theme = canvas.theme;
+        if let Some((_, name)) = &self.reverting {
+            let key = canvas.keys.label(Action::Accept);
+            return Span::styled(format!("Revert {name}? {key} confirms."), theme.warning).into();
+        }
+        if let Some(failure) = &self.failure {
+            return Span::styled(sanitize(failure).into_owned(), theme.error).into();
+        }
+        let extent = if self.extent == Extent::Turn { "Last turn" } else { "Whole session" };
+        let mut line = Line::from(Span::styled(format!("{extent} · "), theme.muted));
+        line.extend(diff::summary(self.files(), theme));
+        let comments = self.diff.notes.len();
+        line.extend((comments > 0).then(|| Span::styled(format!(" · {}", counted(comments, "comment")), theme.accent)));
+        line
+    }
+}
+
+/// The comments as one message, each after the line that it is about.
+fn prompt(notes: &Notes) -> String {
+    notes.iter().fold("My comments on the changes:".into(), |mut prompt, (place, note)| {
+        let removed = if place.removed { " (a removed line)" } else { "" };
+        _ = write!(prompt, "\n\n{}:{}{removed}\n> {}\n{}", place.path, place.number, note.quote, note.text);
+        prompt
+    })
+}
+
+impl Modal for Browser {
+    fn title(&self) -> String {
+        "Review".into()
+    }
+
+    fn size(&self, room: Size) -> Size {
+        room
+    }
+
+    fn start(&mut self) -> Vec<Effect> {
+        self.invalidate();
+        self.refresh()
+    }
+}
+
+impl View for Browser {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let area = Entry::draw(&mut self.entry, area, canvas);
+        let columns = Scroller::columns(area.width);
+        if self.files().is_empty() && self.failure.is_none() {
+            let text = match self.is_current() {
+                true => "No changes. What the agent changes shows here, by whatever tool.",
+                false => "Looking for changes…",
+            };
+            let rows = wrap(&Span::styled(text, canvas.theme.muted).into(), columns, Wrap::Words);
+            return Scroller::default().draw(&rows, area, canvas);
+        }
+        let area = draw_above(&wrap(&self.heading(canvas), columns, Wrap::Words), area.height, area, canvas);
+        self.diff.draw(area, canvas);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        use Action::*;
+        match &self.entry {
+            Some(entry) => entry.actions(),
+            None if self.files().is_empty() => vec![Cancel, Switch, Accept],
+            None => [vec![Cancel, Switch, Accept, Comment, RevertHunk, RevertFile], self.diff.actions()].concat(),
+        }
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        use Action::*;
+        if let Some(entry) = &self.entry {
+            return entry.hints();
+        }
+        if self.reverting.is_some() {
+            return vec![(Accept, "revert"), (Cancel, "keep")];
+        }
+        let mut hints: Vec<_> =
+            (!self.diff.notes.is_empty()).then_some((Accept, "send comments")).into_iter().collect();
+        if !self.files().is_empty() {
+            hints.extend([
+                (NextHunk, "next"),
+                (RevertHunk, "revert"),
+                (RevertFile, "revert file"),
+                (Comment, "comment"),
+            ]);
+        }
+        hints.extend([(Switch, if self.extent == Extent::Turn { "session" } else { "last turn" }), (Cancel, "close")]);
+        hints.extend((self.files().len() > 1).then_some((NextFile, "next file")));
+        hints
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        if self.entry.is_some() {
+            match Entry::handle(&mut self.entry, &gesture) {
+                Some(((place, _), text)) if text.is_empty() => _ = self.diff.notes.remove(&place),
+                Some(((place, quote), text)) => _ = self.diff.notes.insert(place, Note { quote, text }),
+                None => {}
+            }
+            return Vec::new();
+        }
+        if !matches!(gesture, Gesture::Mouse(_))
+            && let Some((restore, _)) = self.reverting.take()
+        {
+            let confirmed = matches!(gesture, Gesture::Action(Action::Accept));
+            return Vec::from_iter(confirmed.then(|| Effect::Fetch(Query::Restore { restore, leave_out: Vec::new() })));
+        }
+        match gesture {
+            // Comments that were not sent go to the composer, so that closing loses nothing.
+            Gesture::Action(Action::Cancel) => {
+                return [Effect::Close].into_iter().chain(self.take_comments().map(Effect::Draft)).collect();
+            }
+            Gesture::Action(Action::Accept) => {
+                let Some(text) = self.take_comments() else { return Vec::new() };
+                let submit =
+                    Command::Submit { agent: AgentId::lead(), input: Input::user(text), when: When::AfterTurn };
+                return vec![Effect::Send(submit), Effect::Close];
+            }
+            Gesture::Action(Action::Switch) => {
+                self.extent = if self.extent == Extent::Turn { Extent::Session } else { Extent::Turn };
+                return self.start();
+            }
+            Gesture::Action(Action::Comment) => return self.ask_for_comment(),
+            Gesture::Action(Action::RevertHunk) => self.ask_to_revert(false),
+            Gesture::Action(Action::RevertFile) => self.ask_to_revert(true),
+            gesture => self.diff.handle(&gesture),
+        }
+        Vec::new()
+    }
+
+    fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
+        match fetched {
+            Fetched::Changes(extent, changes) => {
+                self.fetching = false;
+                if extent != self.extent {
+                    return self.refresh();
+                }
+                self.failure = changes.as_ref().err().map(|error| format!("Cannot list the changes: {error:#}"));
+                self.diff.replace(changes.unwrap_or_default().into());
+                Vec::new()
+            }
+            Fetched::Restore(outcome) => {
+                let notice = match outcome {
+                    Ok(_) => Notice::info("Reverted. /redo brings it back."),
+                    Err(error) => Notice::error(format!("Not reverted: {error:#}")),
+                };
+                self.start().into_iter().chain([Effect::Toast(notice)]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

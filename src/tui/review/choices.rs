@@ -1,0 +1,186 @@
+//! An agent's multiple-choice questions, one at a time. Each can also be answered in the user's own words.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crossterm::event::KeyCode;
+use ratatui::layout::{Rect, Size};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::entry::Entry;
+use super::scroller::{Scroller, hanging};
+use super::{answer, full_width};
+use crate::protocol::{Answer, AskId, Choice};
+use crate::sys::text::{reveal, sanitize};
+use crate::tui::diff::label;
+use crate::tui::effect::Effect;
+use crate::tui::field::Field;
+use crate::tui::keymap::Action;
+use crate::tui::theme::Theme;
+use crate::tui::view::{Canvas, Gesture, Modal, View};
+
+pub struct ChoicesDialog {
+    ask: AskId,
+    /// Never empty.
+    pages: Vec<Page>,
+    at: usize,
+    scroller: Scroller,
+    entry: Option<Entry<()>>,
+}
+
+struct Page {
+    choice: Choice,
+    /// On an option, or one past them on the user's own words.
+    cursor: usize,
+    picked: BTreeSet<usize>,
+    words: String,
+}
+
+impl ChoicesDialog {
+    pub fn new(ask: AskId, mut choices: Vec<Choice>) -> Self {
+        if choices.is_empty() {
+            choices.push(Choice { question: String::new(), options: Vec::new(), multiple: false });
+        }
+        let page = |choice| Page { choice, cursor: 0, picked: BTreeSet::new(), words: String::new() };
+        Self { ask, pages: choices.into_iter().map(page).collect(), at: 0, scroller: Scroller::default(), entry: None }
+    }
+
+    /// Takes the row under the cursor. With `go_on`, or where only one can be taken, that ends the question.
+    fn pick(&mut self, go_on: bool) -> Vec<Effect> {
+        let page = &mut self.pages[self.at];
+        let (multiple, own_words) = (page.choice.multiple, page.cursor == page.choice.options.len());
+        if own_words && !(multiple && go_on && !page.words.is_empty()) {
+            self.entry = Some(Entry::new((), "Your answer:", "done", Field::line(&page.words)));
+            return Vec::new();
+        }
+        if !multiple {
+            (page.picked, page.words) = (BTreeSet::from([page.cursor]), String::new());
+        } else if (!go_on || page.answers().is_empty()) && !page.picked.remove(&page.cursor) {
+            page.picked.insert(page.cursor);
+        }
+        if go_on || !multiple { self.advance() } else { Vec::new() }
+    }
+
+    fn said(&mut self, words: String) -> Vec<Effect> {
+        let page = &mut self.pages[self.at];
+        page.words = words;
+        if page.choice.multiple || page.words.is_empty() {
+            return Vec::new();
+        }
+        page.picked.clear();
+        self.advance()
+    }
+
+    fn advance(&mut self) -> Vec<Effect> {
+        if self.at + 1 == self.pages.len() {
+            return answer(self.ask, Answer::Chosen { answers: self.pages.iter().map(Page::answers).collect() });
+        }
+        (self.at, self.scroller) = (self.at + 1, Scroller::default());
+        Vec::new()
+    }
+}
+
+impl Page {
+    fn answers(&self) -> Vec<String> {
+        let labels = self.picked.iter().map(|option| self.choice.options[*option].label.clone());
+        labels.chain((!self.words.is_empty()).then(|| self.words.clone())).collect()
+    }
+
+    /// The rows, and those of them that must show for the cursor.
+    fn rows(&self, width: u16, theme: &Theme) -> (Vec<Line<'static>>, Range<usize>) {
+        let (columns, options) = (Scroller::columns(width), &self.choice.options);
+        let question = Span::styled(reveal(&sanitize(&self.choice.question)).into_owned(), Style::new().bold());
+        let mut rows = hanging(Span::raw(""), question.into(), columns);
+        rows.push(Line::default());
+        let offered = options
+            .iter()
+            .enumerate()
+            .map(|(index, option)| (option.label.as_str(), option.description.as_str(), self.picked.contains(&index)));
+        let own = ("In your own words", self.words.as_str(), !self.words.is_empty());
+        let mut wanted = 0..0;
+        for (index, (name, description, picked)) in offered.chain([own]).enumerate() {
+            let (pointer, style) =
+                if index == self.cursor { ("›", theme.accent.bold()) } else { (" ", Style::new()) };
+            let switch = match (self.choice.multiple, picked) {
+                (true, true) => "[x] ",
+                (true, false) => "[ ] ",
+                (false, _) => "",
+            };
+            let description =
+                (!description.is_empty()).then(|| Span::styled(format!("  {}", label(description)), theme.muted));
+            let text = [Span::styled(label(name), style)].into_iter().chain(description).collect();
+            let start = if index == 0 { 0 } else { rows.len() };
+            rows.extend(hanging(Span::styled(format!("{pointer} {}. {switch}", index + 1), style), text, columns));
+            if index == self.cursor {
+                wanted = start..rows.len();
+            }
+        }
+        (rows, wanted)
+    }
+}
+
+impl Modal for ChoicesDialog {
+    fn title(&self) -> String {
+        match self.pages.len() {
+            1 => "A question for you".into(),
+            count => format!("Question {} of {count}", self.at + 1),
+        }
+    }
+
+    fn size(&self, room: Size) -> Size {
+        full_width(room, self.pages[self.at].rows(room.width, &Theme::default()).0.len() + Entry::height(&self.entry))
+    }
+}
+
+impl View for ChoicesDialog {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let area = Entry::draw(&mut self.entry, area, canvas);
+        let (rows, wanted) = self.pages[self.at].rows(area.width, canvas.theme);
+        self.scroller.draw_showing(&rows, Some(wanted), area, canvas);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        use Action::*;
+        self.entry.as_ref().map_or(vec![Accept, Toggle, Cancel, Up, Down, Left, Peek], Entry::actions)
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        if let Some(entry) = &self.entry {
+            return entry.hints();
+        }
+        let mut hints = match self.pages[self.at].choice.multiple {
+            true => vec![(Action::Toggle, "select"), (Action::Accept, "done")],
+            false => vec![(Action::Accept, "choose")],
+        };
+        hints.extend((self.at > 0).then_some((Action::Left, "previous question")));
+        hints.push((Action::Cancel, "decline"));
+        hints
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        if self.entry.is_some() {
+            return Entry::handle(&mut self.entry, &gesture).map(|((), words)| self.said(words)).unwrap_or_default();
+        }
+        let page = &mut self.pages[self.at];
+        let rows = page.choice.options.len() + 1;
+        match gesture {
+            Gesture::Action(Action::Accept) => return self.pick(true),
+            Gesture::Action(Action::Toggle) => return self.pick(false),
+            Gesture::Action(Action::Cancel) => return answer(self.ask, Answer::Deny { comment: None }),
+            Gesture::Action(Action::Up) => page.cursor = (page.cursor + rows - 1) % rows,
+            Gesture::Action(Action::Down) => page.cursor = (page.cursor + 1) % rows,
+            Gesture::Action(Action::Left) => self.at = self.at.saturating_sub(1),
+            Gesture::Key(key) => {
+                if let KeyCode::Char(digit) = key.code
+                    && let Some(number) = digit.to_digit(10).filter(|number| (1..=rows).contains(&(*number as usize)))
+                {
+                    page.cursor = number as usize - 1;
+                    return self.pick(false);
+                }
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+}

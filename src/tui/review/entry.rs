@@ -1,0 +1,72 @@
+//! A few words that a dialog asks for before it goes on: a comment, a rule, a confirmation.
+
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::text::Span;
+use ratatui::widgets::Widget;
+
+use crate::tui::field::Field;
+use crate::tui::keymap::Action;
+use crate::tui::text::clip;
+use crate::tui::view::{Canvas, Gesture};
+
+/// The most rows of text that show at once.
+const MOST_ROWS: usize = 6;
+
+/// `P` says what the text is for. A dialog holds an `Option<Entry<P>>`, which takes the keyboard while it is there.
+pub struct Entry<P> {
+    pub purpose: P,
+    pub field: Field,
+    label: String,
+    /// What Enter does, for the hint.
+    verb: &'static str,
+}
+
+impl<P> Entry<P> {
+    pub fn new(purpose: P, label: impl Into<String>, verb: &'static str, field: Field) -> Self {
+        Self { purpose, field, label: label.into(), verb }
+    }
+
+    pub fn actions(&self) -> Vec<Action> {
+        vec![Action::Accept, Action::Cancel]
+    }
+
+    pub fn hints(&self) -> Vec<(Action, &'static str)> {
+        vec![(Action::Accept, self.verb), (Action::Cancel, "back")]
+    }
+
+    /// Passes a gesture to the entry in `slot`. On Enter it closes, and gives its purpose and trimmed text.
+    pub fn handle(slot: &mut Option<Self>, gesture: &Gesture) -> Option<(P, String)> {
+        match gesture {
+            Gesture::Action(Action::Accept) => {
+                return slot.take().map(|entry| (entry.purpose, entry.field.text().trim().to_owned()));
+            }
+            Gesture::Action(Action::Cancel) => *slot = None,
+            _ => slot.as_mut()?.field.handle(gesture),
+        }
+        None
+    }
+
+    /// The rows that the entry in `slot` takes: its label, its lines, and one to wrap into.
+    pub fn height(slot: &Option<Self>) -> usize {
+        slot.as_ref().map_or(0, |entry| 1 + (entry.field.area.lines().len() + 1).min(MOST_ROWS))
+    }
+
+    /// Draws the entry in `slot` at the bottom of `area`, and returns what is left above it.
+    pub fn draw(slot: &mut Option<Self>, area: Rect, canvas: &mut Canvas) -> Rect {
+        let text_rows = Self::height(slot).saturating_sub(1) as u16;
+        let Some(entry) = slot else { return area };
+        let heights = [Constraint::Fill(1), Constraint::Length(1), Constraint::Length(text_rows)];
+        let [rest, label, text] = Layout::vertical(heights).areas(area);
+        let label = label.inner(Margin::new(1, 0));
+        Span::styled(clip(&entry.label, label.width.into()), canvas.theme.accent).render(label, canvas.buffer);
+        let [marker, text] = Layout::horizontal([Constraint::Length(3), Constraint::Fill(1)]).areas(text);
+        Span::styled(" › ", canvas.theme.accent).render(marker, canvas.buffer);
+        entry.field.draw(text, canvas, "");
+        rest
+    }
+}
+
+/// An empty comment is none.
+pub fn comment(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
+}

@@ -1,0 +1,108 @@
+//! The question that ends plan mode.
+
+use ratatui::layout::{Rect, Size};
+use ratatui::text::Line;
+
+use super::entry::{Entry, comment};
+use super::scroller::Scroller;
+use super::{answer, full_width};
+use crate::protocol::{Answer, AskId, Mode, Notice};
+use crate::sys::text::reveal;
+use crate::tui::effect::{Effect, Fetched};
+use crate::tui::field::Field;
+use crate::tui::highlight::Highlighter;
+use crate::tui::keymap::Action;
+use crate::tui::markdown;
+use crate::tui::theme::Theme;
+use crate::tui::view::{Canvas, Gesture, Modal, View};
+
+pub struct PlanDialog {
+    ask: AskId,
+    plan: String,
+    edited: bool,
+    scroller: Scroller,
+    entry: Option<Entry<()>>,
+}
+
+impl PlanDialog {
+    pub fn new(ask: AskId, plan: String) -> Self {
+        Self { ask, plan, edited: false, scroller: Scroller::default(), entry: None }
+    }
+
+    fn rows(&self, width: u16, theme: &Theme, highlighter: &Highlighter) -> Vec<Line<'static>> {
+        markdown::lines(&reveal(&self.plan.replace("\r\n", "\n")), Scroller::columns(width), theme, highlighter)
+    }
+
+    fn approve(&self, mode: Mode) -> Vec<Effect> {
+        answer(self.ask, Answer::Plan { plan: self.plan.clone(), mode })
+    }
+}
+
+impl Modal for PlanDialog {
+    fn title(&self) -> String {
+        format!("Go ahead with {} plan?", if self.edited { "your edited" } else { "this" })
+    }
+
+    fn size(&self, room: Size) -> Size {
+        let rows = self.rows(room.width, &Theme::default(), &Highlighter::new(|| {}));
+        full_width(room, rows.len().max(1) + Entry::height(&self.entry))
+    }
+}
+
+impl View for PlanDialog {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let area = Entry::draw(&mut self.entry, area, canvas);
+        self.scroller.draw(&self.rows(area.width, canvas.theme, canvas.highlighter), area, canvas);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        use Action::*;
+        let own = || [vec![Allow, Always, Deny, Comment, EditProposal, Peek], self.scroller.actions()].concat();
+        self.entry.as_ref().map_or_else(own, Entry::actions)
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        use Action::*;
+        let own = [
+            (Allow, "yes"),
+            (Always, "yes, auto-accept edits"),
+            (Deny, "no"),
+            (Comment, "comment"),
+            (EditProposal, "edit"),
+        ];
+        self.entry.as_ref().map_or(own.into(), Entry::hints)
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        if self.entry.is_some() {
+            let said = Entry::handle(&mut self.entry, &gesture);
+            return said
+                .map(|((), text)| answer(self.ask, Answer::Deny { comment: comment(text) }))
+                .unwrap_or_default();
+        }
+        match gesture {
+            Gesture::Action(Action::Allow) => return self.approve(Mode::Default),
+            Gesture::Action(Action::Always) => return self.approve(Mode::AcceptEdits),
+            Gesture::Action(Action::Deny) => return answer(self.ask, Answer::Deny { comment: None }),
+            Gesture::Action(Action::EditProposal) => {
+                return vec![Effect::Edit { text: self.plan.clone(), name: "plan.md".into() }];
+            }
+            Gesture::Action(Action::Comment) => {
+                self.entry = Some(Entry::new((), "Keep planning. What should change?", "send", Field::line("")));
+            }
+            gesture => self.scroller.handle(&gesture),
+        }
+        Vec::new()
+    }
+
+    fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
+        match fetched {
+            Fetched::Edited(plan) if plan.trim().is_empty() => {
+                return vec![Effect::Toast(Notice::warning("The file was empty, so the plan is as it was."))];
+            }
+            Fetched::Edited(plan) if plan.trim_end() != self.plan.trim_end() => (self.plan, self.edited) = (plan, true),
+            _ => {}
+        }
+        Vec::new()
+    }
+}

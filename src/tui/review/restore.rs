@@ -1,0 +1,262 @@
+//! The preview before an undo, a redo or a rewind.
+
+use ratatui::layout::{Rect, Size};
+use ratatui::text::{Line, Span};
+
+use super::full_width;
+use super::rewind::Prompt;
+use super::scroller::{Scroller, draw_above, hanging};
+use crate::protocol::{Command, FileDiff, Notice, Restore, RestorePlan, RestoredFile};
+use crate::sys::text::{counted, one_line, sanitize};
+use crate::tui::diff::{DiffView, Selection, Share, label};
+use crate::tui::effect::{Effect, Fetched, Query};
+use crate::tui::keymap::Action;
+use crate::tui::theme::Theme;
+use crate::tui::view::{Canvas, Gesture, Modal, View};
+
+const TITLE_CHARS: usize = 40;
+/// Of conflicts, and of changes that are not covered, this many are named above the diff.
+const MOST_NAMED: usize = 4;
+
+pub struct RestoreDialog {
+    restore: Restore,
+    /// The prompt to go back to, if this is a rewind.
+    rewind: Option<Prompt>,
+    scope: Scope,
+    /// `None` until it has been worked out.
+    plan: Option<RestorePlan>,
+    diff: DiffView,
+    failure: Option<String>,
+    restoring: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    Both,
+    Conversation,
+    Code,
+}
+
+impl RestoreDialog {
+    pub fn new(restore: Restore) -> Self {
+        let diff = DiffView::default();
+        Self { restore, rewind: None, scope: Scope::Code, plan: None, diff, failure: None, restoring: false }
+    }
+
+    pub fn rewind(prompt: Prompt) -> Self {
+        let dialog = Self::new(Restore::Since { turn: prompt.turn });
+        Self { rewind: Some(prompt), scope: Scope::Both, ..dialog }
+    }
+
+    fn planned(&mut self, plan: RestorePlan) -> Vec<Effect> {
+        if plan.files.is_empty() && plan.not_covered.is_empty() && self.rewind.is_none() {
+            return vec![Effect::Close, Effect::Toast(Notice::info(format!("There is nothing to {}.", self.verb())))];
+        }
+        if plan.files.is_empty() && self.rewind.is_some() {
+            self.scope = Scope::Conversation;
+        }
+        self.diff = DiffView::new(plan.files.iter().map(annotated).collect(), Some(Selection::of_files()));
+        self.plan = Some(plan);
+        Vec::new()
+    }
+
+    fn confirm(&mut self) -> Vec<Effect> {
+        if self.scope == Scope::Conversation {
+            return self.finish(0);
+        }
+        if let Some(file) = self.files(true).find(|file| file.conflict.is_some()) {
+            let text = format!("Nothing was changed. Leave out {} to restore the rest.", label(&file.diff.path));
+            return vec![Effect::Toast(Notice::warning(text))];
+        }
+        if self.files(true).next().is_none() && !self.diff.files().is_empty() {
+            return vec![Effect::Toast(Notice::warning("Every file is left out, so there is nothing to restore."))];
+        }
+        self.restoring = true;
+        let leave_out = self.files(false).map(|file| file.diff.path.clone()).collect();
+        vec![Effect::Fetch(Query::Restore { restore: self.restore.clone(), leave_out })]
+    }
+
+    /// The conversation goes back only once the files have, so that a failure changes neither.
+    fn finish(&self, restored: usize) -> Vec<Effect> {
+        let mut effects = vec![Effect::Close];
+        if let Some(prompt) = self.rewind.as_ref().filter(|_| self.scope != Scope::Code) {
+            effects.push(Effect::Send(Command::Rewind { turn: prompt.turn }));
+            effects.push(Effect::Draft(prompt.text.to_string()));
+        }
+        let files = counted(restored, "file");
+        effects.push(Effect::Toast(Notice::info(match (self.scope, &self.restore) {
+            (Scope::Conversation, _) => "Rewound the conversation. Files are as they were.".into(),
+            (Scope::Both, _) => format!("Rewound the conversation and {files}. /redo brings the files back."),
+            (Scope::Code, Restore::Redo) => format!("Brought back {files}."),
+            (Scope::Code, _) => format!("Restored {files}. /redo takes that back."),
+        })));
+        effects
+    }
+
+    /// The files that are switched on, or those that are off.
+    fn files(&self, taken: bool) -> impl Iterator<Item = &RestoredFile> {
+        let files = self.plan.iter().flat_map(|plan| &plan.files).enumerate();
+        files.filter_map(move |(index, file)| {
+            let share = self.diff.selection.as_ref()?.share(index, &file.diff);
+            ((share != Share::None) == taken).then_some(file)
+        })
+    }
+
+    fn verb(&self) -> &'static str {
+        match self.restore {
+            Restore::Redo => "redo",
+            Restore::Since { .. } => "rewind",
+            Restore::Undo | Restore::Part { .. } => "undo",
+        }
+    }
+
+    fn shows_diff(&self) -> bool {
+        self.scope != Scope::Conversation && !self.diff.files().is_empty()
+    }
+
+    fn has_scopes(&self) -> bool {
+        self.rewind.is_some() && !self.diff.files().is_empty()
+    }
+
+    fn heading_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+        let row = |marker, text: String, style| {
+            hanging(Span::styled(marker, style), Span::styled(text, style).into(), Scroller::columns(width))
+        };
+        let mut rows = Vec::from_iter(self.has_scopes().then(|| self.scopes(theme)));
+        rows.extend(self.failure.iter().flat_map(|failure| row("! ", sanitize(failure).into(), theme.error)));
+        let Some(plan) = &self.plan else { return row("", "Comparing files…".into(), theme.muted) };
+        if self.scope == Scope::Conversation {
+            let text = "This prompt and all after it leave the conversation. No file changes.";
+            rows.extend(row("", text.into(), theme.muted));
+        } else {
+            let text = format!("{} will change as shown.", counted(self.files(true).count(), "file"));
+            rows.extend(row("", text, theme.muted));
+            let conflicts = self.files(true).filter_map(|file| Some((&file.diff.path, file.conflict.as_ref()?)));
+            let conflicts = conflicts.map(|(path, why)| format!("Conflict in {path}: {why}"));
+            rows.extend(first_few(conflicts.collect()).flat_map(|text| row("! ", text, theme.error)));
+            if self.files(true).any(|file| file.uncertain) {
+                let text = "Uncertain files changed while a command ran. Leave out any that you changed yourself.";
+                rows.extend(row("? ", text.into(), theme.warning));
+            }
+        }
+        let uncovered = plan.not_covered.iter().map(|what| format!("Not covered: {what}"));
+        rows.extend(first_few(uncovered.collect()).flat_map(|text| row("• ", text, theme.warning)));
+        rows
+    }
+
+    fn scopes(&self, theme: &Theme) -> Line<'static> {
+        let names =
+            [(Scope::Both, "Code and conversation"), (Scope::Conversation, "Conversation"), (Scope::Code, "Code")];
+        let span = |(scope, name)| match scope == self.scope {
+            true => Span::styled(format!("(•) {name}   "), theme.accent.bold()),
+            false => Span::raw(format!("( ) {name}   ")),
+        };
+        names.into_iter().map(span).collect()
+    }
+}
+
+/// The file's diff, with its doubts among its notes.
+fn annotated(file: &RestoredFile) -> FileDiff {
+    let mut diff = file.diff.clone();
+    diff.notes
+        .splice(..0, file.conflict.iter().map(|_| "conflict".into()).chain(file.uncertain.then(|| "uncertain".into())));
+    diff
+}
+
+fn first_few(texts: Vec<String>) -> impl Iterator<Item = String> {
+    let others = texts.len().checked_sub(MOST_NAMED).filter(|others| *others > 0);
+    texts.into_iter().take(MOST_NAMED).map(|text| label(&text)).chain(others.map(|others| format!("and {others} more")))
+}
+
+impl Modal for RestoreDialog {
+    fn title(&self) -> String {
+        match (&self.rewind, &self.restore) {
+            (Some(prompt), _) => format!("Rewind to before \"{}\"?", one_line(&prompt.text, TITLE_CHARS)),
+            (None, Restore::Redo) => "Take back the last undo?".into(),
+            (None, _) => "Undo the last turn's changes?".into(),
+        }
+    }
+
+    fn size(&self, room: Size) -> Size {
+        let diff = if self.shows_diff() { 1 + self.diff.height(room.width, room.height) } else { 0 };
+        full_width(room, self.heading_rows(room.width, &Theme::default()).len() + usize::from(diff))
+    }
+
+    fn start(&mut self) -> Vec<Effect> {
+        vec![Effect::Fetch(Query::PlanRestore(self.restore.clone()))]
+    }
+}
+
+impl View for RestoreDialog {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let mut heading = self.heading_rows(area.width, canvas.theme);
+        if !self.shows_diff() {
+            return Scroller::default().draw(&heading, area, canvas);
+        }
+        heading.push(Line::default());
+        let reserved = self.diff.height(area.width, area.height);
+        let area = draw_above(&heading, reserved, area, canvas);
+        self.diff.draw(area, canvas);
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        use Action::*;
+        if self.restoring {
+            return Vec::new();
+        }
+        let mut actions = vec![Cancel, Deny];
+        actions.extend(self.plan.iter().flat_map(|_| [Accept, Allow]));
+        actions.extend(self.has_scopes().then_some([Switch, Right, Left]).into_iter().flatten());
+        actions.extend(self.shows_diff().then(|| self.diff.actions()).into_iter().flatten());
+        actions
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        use Action::*;
+        let hints = [
+            (Accept, self.verb()),
+            (Cancel, "cancel"),
+            (Switch, "what"),
+            (Toggle, "leave file out"),
+            (NextHunk, "next"),
+        ];
+        let actions = self.actions();
+        hints.into_iter().filter(|(action, _)| actions.contains(action)).collect()
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        let next = |scope| match scope {
+            Scope::Both => Scope::Conversation,
+            Scope::Conversation => Scope::Code,
+            Scope::Code => Scope::Both,
+        };
+        match gesture {
+            Gesture::Action(Action::Cancel | Action::Deny) => return vec![Effect::Close],
+            Gesture::Action(Action::Accept | Action::Allow) => return self.confirm(),
+            Gesture::Action(Action::Switch | Action::Right) => self.scope = next(self.scope),
+            Gesture::Action(Action::Left) => self.scope = next(next(self.scope)),
+            gesture => self.diff.handle(&gesture),
+        }
+        Vec::new()
+    }
+
+    fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
+        match fetched {
+            Fetched::PlanRestore(_, Ok(plan)) => self.planned(plan),
+            // The conversation can still go back when the files cannot.
+            Fetched::PlanRestore(_, Err(error)) if self.rewind.is_some() => {
+                self.failure = Some(format!("Files cannot be rewound: {error:#}"));
+                self.planned(RestorePlan::default())
+            }
+            Fetched::PlanRestore(_, Err(error)) => {
+                vec![Effect::Close, Effect::Toast(Notice::warning(format!("{error:#}")))]
+            }
+            Fetched::Restore(Ok(done)) => self.finish(done.files.len()),
+            Fetched::Restore(Err(error)) => {
+                (self.restoring, self.failure) = (false, Some(format!("{error:#}")));
+                Vec::new()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
