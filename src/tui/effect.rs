@@ -1,10 +1,14 @@
 //! What a view asks for. Effects are data, so the interface is tested without a host or a terminal.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
+use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
-    Act, Command, Extent, FileDiff, Image, Notice, Report, Restore, RestorePlan, SessionSummary, Topic,
+    Act, Command, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, Restore, RestorePlan,
+    SessionSummary, Topic,
 };
 
 pub enum Effect {
@@ -25,6 +29,12 @@ pub enum Effect {
     Close,
     /// Puts text in the composer, before any that is there.
     Draft(String),
+    /// Runs a slash command.
+    Run(String),
+    /// Does what the action's key does in the composer.
+    Press(Action),
+    /// Shows a theme without saving it, or with `None` the saved one again.
+    PreviewTheme(Option<String>),
 }
 
 /// A call to the host.
@@ -32,12 +42,22 @@ pub enum Effect {
 pub enum Query {
     Changes(Extent),
     PlanRestore(Restore),
-    Restore { restore: Restore, leave_out: Vec<String> },
+    Restore {
+        restore: Restore,
+        leave_out: Vec<String>,
+    },
     Report(Topic),
-    Act { act: Act, text: Option<String> },
+    Act {
+        act: Act,
+        text: Option<String>,
+    },
     Sessions,
     Files,
-    Picture(Vec<u8>),
+    Models,
+    Commands,
+    History,
+    /// From a file, or else the clipboard.
+    Picture(Option<PathBuf>),
 }
 
 /// The result of the [`Query`] of the same name.
@@ -50,6 +70,9 @@ pub enum Fetched {
     Act(Result<String>),
     Sessions(Vec<SessionSummary>),
     Files(Vec<String>),
+    Models(Vec<ModelChoice>),
+    Commands(Vec<CustomCommand>),
+    History(Vec<String>),
     Picture(Result<Image>),
     /// The text that the editor saved.
     Edited(String),

@@ -10,8 +10,8 @@ use ratatui::style::{Modifier, Style};
 use ratatui::widgets::Widget;
 use tui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::UnicodeWidthStr;
 
+use super::text;
 use super::view::{Canvas, Gesture};
 
 const UNDO_STEPS: usize = 1_000;
@@ -82,6 +82,18 @@ impl Field {
         line.split_at(byte_of(line, column))
     }
 
+    /// Replaces the `count` characters before the caret.
+    pub fn replace_back(&mut self, count: usize, text: &str) {
+        (0..count).for_each(|_| _ = self.area.delete_char());
+        self.insert(text);
+    }
+
+    /// Whether the caret is in the first row, and whether it is in the last.
+    pub fn caret_at_edges(&self) -> (bool, bool) {
+        let row = self.area.screen_cursor().row;
+        (row == 0, !self.has_row(row + 1))
+    }
+
     /// Takes keys and pastes, and ignores the rest.
     pub fn handle(&mut self, gesture: &Gesture) {
         match gesture {
@@ -143,7 +155,7 @@ impl Field {
             self.top -= 1;
         }
         if self.is_empty() {
-            canvas.buffer.set_stringn(area.x, area.y, placeholder, area.width.into(), Modifier::DIM);
+            canvas.buffer.set_stringn(area.x, area.y, placeholder, area.width.into(), canvas.theme.muted);
         }
         for (row, line) in (self.top..).take_while(|row| self.has_row(*row)).zip(area.rows()) {
             let caret_x = self.draw_row(row, line, canvas.buffer);
@@ -165,11 +177,11 @@ impl Field {
         let line = &self.area.lines()[number];
         let DataCursor(next_number, next_column) = self.area.screen_to_data(row + 1, 0);
         let end = if next_number == number && next_column > column { byte_of(line, next_column) } else { line.len() };
-        let text = line.get(byte_of(line, column)..end).unwrap_or_default();
+        let part = text::part(line, byte_of(line, column)..end);
 
         let selection = self.area.selection_range();
         let (mut x, mut caret_x) = (area.x, area.x);
-        for grapheme in text.graphemes(true) {
+        for grapheme in part.graphemes(true) {
             let shown = match self.area.mask_char() {
                 Some(mask) => mask.to_string(),
                 None if grapheme == "\t" => " ".repeat(TAB_WIDTH - usize::from(x - area.x) % TAB_WIDTH),
@@ -180,7 +192,7 @@ impl Field {
             if x < area.right() {
                 buffer.set_stringn(x, area.y, &shown, (area.right() - x).into(), style);
             }
-            x = x.saturating_add(shown.width() as u16);
+            x = x.saturating_add(text::width(&shown) as u16);
             column += grapheme.chars().count();
             if column <= self.area.cursor().1 {
                 caret_x = x;

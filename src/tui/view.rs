@@ -39,6 +39,11 @@ pub trait Pane: View {
         String::new()
     }
 
+    /// How many rows would show all of it, for a pane that is sized to fit.
+    fn wanted_rows(&self, _width: u16) -> u16 {
+        u16::MAX
+    }
+
     /// Called after each frame in which it was drawn, for work that only a pane in view needs.
     fn drawn(&mut self) -> Vec<Effect> {
         Vec::new()

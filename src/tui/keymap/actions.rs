@@ -32,6 +32,7 @@ actions! {
         Next "next" ["down"] "Line down, then later prompts"
         History "history" ["ctrl+r"] "Search earlier prompts"
         Editor "editor" ["ctrl+g"] "Write the prompt in your editor, with pastes expanded"
+        ExpandPaste "expand_paste" ["alt+e"] "Expand a long paste in the draft"
         PasteImage "paste_image" ["ctrl+v"] "Attach the image on the clipboard"
     }
     "Anywhere" {

@@ -10,7 +10,7 @@ use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::pager::{Cell, Look, Pager};
 use crate::tui::rows::Ink;
-use crate::tui::text::Wrap;
+use crate::tui::text::{self, Wrap};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
 #[derive(Default)]
@@ -54,6 +54,13 @@ impl Pane for Todos {
             _ => {}
         }
         Vec::new()
+    }
+
+    fn wanted_rows(&self, width: u16) -> u16 {
+        let beside_mark = usize::from(width.saturating_sub(2));
+        let rows: usize =
+            self.todos().iter().map(|todo| text::rows(&todo.content, beside_mark, Wrap::Words).len()).sum();
+        rows.clamp(2, u16::MAX.into()) as u16
     }
 
     fn badge(&self) -> String {
