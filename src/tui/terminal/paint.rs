@@ -1,0 +1,178 @@
+//! Turns the difference between two frames into the bytes of one synchronised write.
+//!
+//! ratatui's own `Terminal` starts every frame blank and compares every cell. Here the last frame is kept, so a key
+//! in the composer costs a few rows, whatever the size of the window.
+
+use std::fmt::Write;
+
+use ratatui::buffer::{Buffer, Cell, CellWidth};
+use ratatui::layout::{Position, Rect, Size};
+use ratatui::style::{Color, Modifier};
+
+use super::Drawn;
+
+#[derive(Default)]
+pub struct Painter {
+    next: Buffer,
+    shown: Buffer,
+    caret: Option<Position>,
+    /// Until the first frame, the screen holds anything.
+    cleared: bool,
+}
+
+impl Painter {
+    pub fn new(size: Size) -> Self {
+        let blank = Buffer::empty(Rect::from(size));
+        Self { next: blank.clone(), shown: blank, caret: None, cleared: false }
+    }
+
+    /// Empty if nothing has changed.
+    pub fn frame(&mut self, draw: impl FnOnce(&mut Buffer) -> Drawn) -> String {
+        let Drawn { first_row, caret } = draw(&mut self.next);
+        let mut pen = Pen::default();
+        if !std::mem::replace(&mut self.cleared, true) {
+            pen.out.push_str("\x1b[2J");
+        }
+        let width = usize::from(self.next.area.width).max(1);
+        let rows = self.next.content.chunks(width).zip(self.shown.content.chunks_mut(width));
+        for (y, (next, shown)) in (0..).zip(rows).skip(first_row.into()) {
+            if next != shown {
+                pen.row(y, next, shown);
+                shown.clone_from_slice(next);
+            }
+        }
+        if pen.out.is_empty() && caret == self.caret {
+            return String::new();
+        }
+        self.caret = caret;
+        pen.set_style(&Cell::EMPTY);
+        if let Some(caret) = caret {
+            pen.move_to(caret);
+            pen.out.push_str("\x1b[?25h");
+        }
+        format!("\x1b[?2026h\x1b[?25l{}\x1b[?2026l", pen.out)
+    }
+}
+
+#[derive(Default)]
+struct Pen {
+    out: String,
+    /// Where the terminal's cursor is, if we can be sure.
+    at: Option<Position>,
+    style: (Color, Color, Modifier),
+}
+
+impl Pen {
+    fn row(&mut self, y: u16, next: &[Cell], shown: &[Cell]) {
+        // Cells before this column may have been overwritten or uncovered by a neighbour.
+        let mut stale_until = 0;
+        let mut x = 0;
+        while let Some(cell) = next.get(usize::from(x)) {
+            let (old, width) = (&shown[usize::from(x)], cell.cell_width().max(1));
+            if cell != old || x < stale_until {
+                stale_until = stale_until.max(x + old.cell_width());
+                let at = Position::new(x, y);
+                self.move_to(at);
+                self.set_style(cell);
+                if is_doubtful(cell.symbol()) {
+                    // It may come out narrower, or wider: blank its cells first, and redraw all that follows.
+                    self.out.extend(std::iter::repeat_n(' ', width.into()));
+                    self.at = None;
+                    self.move_to(at);
+                    self.at = None;
+                    stale_until = u16::MAX;
+                } else {
+                    self.at = Some(Position::new(x + width, y));
+                }
+                self.out.push_str(if cell.symbol().contains(char::is_control) { " " } else { cell.symbol() });
+            }
+            x += width;
+        }
+    }
+
+    fn move_to(&mut self, to: Position) {
+        if self.at.replace(to) != Some(to) {
+            _ = write!(self.out, "\x1b[{};{}H", to.y + 1, to.x + 1);
+        }
+    }
+
+    fn set_style(&mut self, cell: &Cell) {
+        const CODES: [(Modifier, &str); 6] = [
+            (Modifier::BOLD, ";1"),
+            (Modifier::DIM, ";2"),
+            (Modifier::ITALIC, ";3"),
+            (Modifier::UNDERLINED, ";4"),
+            (Modifier::REVERSED, ";7"),
+            (Modifier::CROSSED_OUT, ";9"),
+        ];
+        let style = (cell.fg, cell.bg, cell.modifier);
+        if std::mem::replace(&mut self.style, style) != style {
+            self.out.push_str("\x1b[0");
+            self.out.extend(CODES.iter().filter(|(flag, _)| cell.modifier.contains(*flag)).map(|(_, code)| *code));
+            self.colour(cell.fg, 30);
+            self.colour(cell.bg, 40);
+            self.out.push('m');
+        }
+    }
+
+    /// The sixteen named colours get their own codes, which are all that some terminals know.
+    fn colour(&mut self, colour: Color, base: usize) {
+        use Color::*;
+        const DARK: [Color; 8] = [Black, Red, Green, Yellow, Blue, Magenta, Cyan, Gray];
+        const BRIGHT: [Color; 8] =
+            [DarkGray, LightRed, LightGreen, LightYellow, LightBlue, LightMagenta, LightCyan, White];
+        let among = |names: [Color; 8]| names.iter().position(|name| *name == colour);
+        _ = match colour {
+            Reset => Ok(()),
+            Rgb(red, green, blue) => write!(self.out, ";{};2;{red};{green};{blue}", base + 8),
+            Indexed(index) => write!(self.out, ";{};5;{index}", base + 8),
+            _ => write!(self.out, ";{}", base + among(DARK).or(among(BRIGHT).map(|index| index + 60)).unwrap_or(9)),
+        };
+    }
+}
+
+/// Terminals disagree on the width of emoji, and of whatever is made of several code points.
+fn is_doubtful(symbol: &str) -> bool {
+    let mut chars = symbol.chars();
+    matches!(chars.next(), Some('\u{2600}'..='\u{26ff}' | '\u{1f000}'..='\u{1faff}')) || chars.next().is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use ratatui::style::Style;
+
+    use super::*;
+
+    fn show(painter: &mut Painter, text: &str) -> String {
+        painter.frame(|buffer| {
+            buffer.reset();
+            buffer.set_string(0, 0, text, Style::new());
+            Drawn::default()
+        })
+    }
+
+    #[test]
+    fn only_what_changed_is_written() {
+        let mut painter = Painter::new(Size::new(20, 2));
+        assert!(show(&mut painter, "one").contains("\x1b[2J"));
+        assert_eq!(show(&mut painter, "one"), "");
+        assert_eq!(show(&mut painter, "ore"), "\x1b[?2026h\x1b[?25l\x1b[1;2Hr\x1b[?2026l");
+    }
+
+    #[test]
+    fn wide_characters_leave_nothing_behind() {
+        let (mut painter, mut terminal) = (Painter::new(Size::new(20, 2)), vt100::Parser::default());
+        for text in ["abcdef", "你好x", "a你好", "a b", "日本語", ""] {
+            terminal.process(show(&mut painter, text).as_bytes());
+            assert_eq!(terminal.screen().contents().trim_end(), text);
+        }
+    }
+
+    #[test]
+    fn the_cursor_is_placed_anew_after_a_doubtful_width() {
+        for emoji in ["⚠️", "👩‍👩‍👧", "🫩"] {
+            let frame = show(&mut Painter::new(Size::new(20, 2)), &format!("{emoji}x"));
+            assert!(frame.contains(&format!("{emoji}\x1b[1;3Hx")), "{frame:?}");
+        }
+    }
+}
