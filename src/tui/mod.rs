@@ -1,16 +1,31 @@
 //! The full-screen interface.
+//!
+//! `driver` runs the loop between the `terminal` and the host. `app` holds the state, and routes input to views:
+//! the `composer`, the `panes`, and the dialogs of `modals` and `review`. Views answer with an `effect` and do no I/O.
 
+mod app;
 mod cache;
+mod clipboard;
+mod composer;
 mod diff;
+mod editor;
 mod effect;
+mod export;
+mod farewell;
 mod field;
+mod fuzzy;
 mod highlight;
 mod keymap;
+mod layout;
+mod look;
 mod markdown;
+mod modals;
 mod pager;
 mod panes;
 mod review;
 mod rows;
+mod status;
+mod terminal;
 mod text;
 mod theme;
 mod view;

@@ -1,0 +1,119 @@
+//! Following the session: its events, the dialogs that they raise, and telling a user who is away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{App, Damage, Task};
+use crate::protocol::{AgentId, Ask, Body, Command, Event, Input, Live, Record, Spend, TurnEnd, When};
+use crate::tui::effect::Effect;
+use crate::tui::modals::Confirm;
+
+/// After this long without a key, the user is taken to be elsewhere.
+const AWAY: Duration = Duration::from_secs(20);
+
+impl App {
+    pub(super) fn event(&mut self, Event { agent, body }: Event) {
+        if agent.is_lead() {
+            self.lead_event(&body);
+        } else {
+            self.session.others.entry(agent.clone()).or_default().apply(&body, self.now);
+        }
+        match body {
+            Body::Live(Live::Asked(ask)) => self.asked(agent, ask),
+            Body::Live(Live::Settled(id)) => {
+                self.session.dialogs.retain(|layer| layer.ask.as_ref().is_none_or(|ask| ask.id != id));
+                self.pace.damage(Damage::All);
+            }
+            Body::Live(Live::CaughtUp) => {
+                self.session.caught_up = true;
+                self.pace.damage(Damage::All);
+            }
+            Body::Live(Live::Activity(_) | Live::Status(_)) => self.pace.damage(Damage::Stream),
+            _ if agent.is_lead() && self.session.caught_up => self.pace.damage(Damage::Stream),
+            _ => {}
+        }
+    }
+
+    fn lead_event(&mut self, body: &Body) {
+        if let Body::Committed(entry) = body
+            && self.session.caught_up
+        {
+            match &entry.record {
+                Record::Withdrawn { queued } if self.session.recalled.contains(queued) => {
+                    if let Some(waiting) = self.session.lead.queue.iter().find(|waiting| waiting.seq == *queued) {
+                        self.composer.prepend(&waiting.input.text, &waiting.input.images);
+                    }
+                }
+                // An offer to go on is overtaken by any new turn.
+                Record::TurnStarted => self.session.dialogs.retain(|layer| layer.ask.is_some()),
+                Record::TurnEnded { end } => self.turn_ended(end),
+                _ => {}
+            }
+        }
+        self.session.lead.apply(body, self.now);
+        self.each_pane(|_, pane| pane.apply(body));
+    }
+
+    fn asked(&mut self, agent: AgentId, ask: Arc<Ask>) {
+        let dialogs = &mut self.session.dialogs;
+        let place = dialogs.iter().position(|layer| layer.ask.as_ref().is_some_and(|open| open.id == ask.id));
+        if place.is_some_and(|place| dialogs[place].ask.as_ref() == Some(&ask)) {
+            return;
+        }
+        let place = place.inspect(|place| drop(dialogs.remove(*place))).unwrap_or(dialogs.len());
+        let modal = self.session.questions.open(agent, &ask);
+        self.notify(modal.title());
+        if self.session.dialogs.is_empty() {
+            self.layout.set_focus(None);
+        }
+        self.add_layer(modal, Some(ask), |app, layer| app.session.dialogs.insert(place, layer));
+    }
+
+    fn turn_ended(&mut self, end: &TurnEnd) {
+        let news = match end {
+            TurnEnd::Interrupted => return,
+            TurnEnd::Done if !self.session.lead.queue.is_empty() => return,
+            TurnEnd::Done => "Finished",
+            TurnEnd::MaxBudget => "Stopped at the budget",
+            TurnEnd::Failed { message } => message,
+            TurnEnd::MaxTurns => {
+                let limit = self.look.config.settings.max_turns;
+                let text = format!(
+                    "The agent is not finished, but has made the {limit} model requests that one prompt may take."
+                );
+                let go_on = Command::Submit { agent: AgentId::lead(), input: Input::user("Go on."), when: When::Steer };
+                let offer = Confirm::new("Go on?", text, ["go on", "stop here"], vec![Effect::Send(go_on)]);
+                self.add_layer(Box::new(offer), None, |app, layer| app.session.dialogs.push_back(layer));
+                "Stopped at the turn limit"
+            }
+        };
+        self.notify(news.to_owned());
+    }
+
+    fn notify(&mut self, text: String) {
+        let away = !self.window_focused || self.now - self.last_input >= AWAY;
+        if away && self.look.config.settings.ui.notifications {
+            self.tasks.push(Task::Notify(text));
+        }
+    }
+
+    pub fn title(&self) -> String {
+        let state = match () {
+            _ if !self.session.dialogs.is_empty() => "Needs you · ",
+            _ if self.is_busy() => "Working · ",
+            _ => "",
+        };
+        format!("{state}{} · longrein", self.look.config.places.root.file_name().unwrap_or_default().display())
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.session.lead.is_busy() || self.session.others.values().any(|agent| agent.is_busy())
+    }
+
+    /// What the session has cost. `None` if nothing was ever said in it.
+    pub fn spend(&self) -> Option<Spend> {
+        let lead = &self.session.lead;
+        let used = lead.entries.iter().any(|entry| matches!(entry.record, Record::Input { .. } | Record::Result(_)));
+        used.then(|| lead.status.as_ref().map(|status| status.spend).unwrap_or_default())
+    }
+}

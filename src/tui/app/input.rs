@@ -1,0 +1,235 @@
+//! Who gets a key: a modal of the user's, else a dialog that is armed, else the focused pane, else the composer.
+//! A key that its view has no action for may be one of those that work anywhere.
+
+use std::time::Duration;
+
+use crossterm::event::{KeyCode, KeyEvent};
+
+use super::{App, Damage, Origin, Task};
+use crate::protocol::{AgentId, Choose, Command, Notice};
+use crate::sys::text::counted;
+use crate::tui::effect::Query;
+use crate::tui::keymap::Action::{self, *};
+use crate::tui::layout::Slot;
+use crate::tui::modals::pickers;
+use crate::tui::terminal::{Incoming, MAX_PASTE_BYTES};
+use crate::tui::view::Gesture;
+
+const ALWAYS: [Action; 4] = [Abort, Suspend, Redraw, ToggleMouse];
+/// These work unless a modal of the user's is open.
+const ON_SCREEN: [Action; 10] =
+    [NextMode, Palette, FocusConversation, FocusTodos, FocusTools, FocusDiff, Enlarge, Hide, Narrow, Widen];
+/// These work unless any modal or dialog has the keyboard.
+const AT_WORK: [Action; 4] = [Interrupt, Background, Search, Quit];
+
+const DOUBLE_ESCAPE: Duration = Duration::from_millis(700);
+const DOUBLE_ABORT: Duration = Duration::from_secs(3);
+
+impl App {
+    pub(super) fn incoming(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Key(key) => self.key(key),
+            // Several characters at once never answer a dialog, since they may be an unmarked paste.
+            Incoming::Burst(text) if self.dialog().is_some() || self.is_typing() => self.paste(text),
+            Incoming::Burst(text) => text.chars().for_each(|c| self.key(KeyCode::Char(c).into())),
+            Incoming::Paste(text) => self.paste(text),
+            Incoming::PasteTooLarge => {
+                self.fail(format!(
+                    "That paste is over {} MiB. Save it to a file, and mention that with @.",
+                    MAX_PASTE_BYTES >> 20
+                ));
+            }
+            Incoming::Mouse(mouse) => self.mouse_event(mouse),
+            Incoming::Focus(focused) => self.window_focused = focused,
+            Incoming::Background(background) if !self.look.set_background(background) => {}
+            Incoming::Background(_) | Incoming::Resized => self.pace.damage(Damage::All),
+            Incoming::End(code) => self.tasks.push(Task::Quit(code)),
+        }
+    }
+
+    /// Who has the keyboard.
+    pub(super) fn listener(&self) -> Origin {
+        let armed = self.dialog().filter(|dialog| self.arming.is_armed(dialog.id, self.composer.is_empty(), self.now));
+        let layer = self.modals.last().or(armed).map(|layer| Origin::Layer(layer.id));
+        layer.or(self.layout.focus.map(Origin::Pane)).unwrap_or(Origin::Composer)
+    }
+
+    fn is_typing(&self) -> bool {
+        self.listener() == Origin::Composer && !self.composer.takes_commands()
+    }
+
+    pub(super) fn touched(&mut self) {
+        self.last_input = self.now;
+        self.pace.damage(if self.toast.take().is_some() { Damage::All } else { Damage::Prompt });
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.touched();
+        let repeatable = self.repeatable;
+        let listener = self.listener();
+        let own = match self.view(listener) {
+            Some(view) => view.actions(),
+            None => self.composer_actions(key),
+        };
+        let mut shared = ALWAYS.to_vec();
+        if self.modals.is_empty() {
+            shared.extend(ON_SCREEN.into_iter().chain([PageUp, PageDown]));
+        }
+        if !matches!(listener, Origin::Layer(_)) {
+            // Where they would do nothing, these keys keep their readline meaning.
+            let applies = |action: &Action| match action {
+                Background => self.is_busy(),
+                Quit => self.composer.is_empty(),
+                _ => true,
+            };
+            shared.extend(AT_WORK.into_iter().filter(applies));
+        }
+
+        let (own, shared) = (self.look.keys.find(key, &own), self.look.keys.find(key, &shared));
+        if listener == Origin::Composer && self.dialog().is_some() {
+            if own == Some(Complete) && !self.composer.completion.is_open() {
+                self.arming.choose(self.now);
+                return self.pace.damage(Damage::All);
+            }
+            self.arming.typed(self.now);
+        }
+        match (own, shared) {
+            (Some(action), _) => self.give(listener, Gesture::Action(action)),
+            (None, Some(action)) => self.press(action),
+            (None, None) => self.give(listener, Gesture::Key(key)),
+        }
+        if self.repeatable == repeatable {
+            self.repeatable = None;
+        }
+    }
+
+    /// A dialog gets a paste only while it shows a text field, as for a comment.
+    fn paste(&mut self, text: String) {
+        self.touched();
+        self.repeatable = None;
+        let listener = self.listener();
+        let takes_it = !self.modals.is_empty() || (listener != Origin::Composer && self.areas.caret.is_some());
+        if !takes_it {
+            self.arming.typed(self.now);
+            if listener != Origin::Composer {
+                self.close(Origin::App);
+                self.pace.damage(Damage::All);
+            }
+        }
+        self.give(if takes_it { listener } else { Origin::Composer }, Gesture::Paste(text));
+    }
+
+    pub(super) fn give(&mut self, to: Origin, gesture: Gesture) {
+        let Some(view) = self.view(to) else { return self.compose(gesture) };
+        let effects = view.handle(gesture);
+        self.pace.damage(Damage::All);
+        self.perform(to, effects);
+    }
+
+    /// Does what an action does outside any view.
+    pub(super) fn press(&mut self, action: Action) {
+        self.pace.damage(Damage::All);
+        match action {
+            Interrupt => self.escape(),
+            Abort => self.abort(),
+            Quit => self.tasks.push(Task::Quit(0)),
+            Suspend => self.tasks.push(Task::Suspend),
+            Redraw => self.tasks.push(Task::Redraw),
+            Background => self.send(Command::Background),
+            NextMode => self.next_mode(),
+            ToggleMouse => {
+                self.mouse = !self.mouse;
+                self.tasks.push(Task::Mouse(self.mouse));
+            }
+            Palette => self.tasks.push(Task::Fetch(Origin::App, Query::Commands)),
+            Search => {
+                let searches = |slot: &Slot| self.session.panes[*slot as usize].actions().contains(&Search);
+                let slot = self.layout.focus.filter(searches).unwrap_or(Slot::Conversation);
+                self.layout.set_focus(Some(slot));
+                self.give(Origin::Pane(slot), Gesture::Action(Search));
+            }
+            PageUp | PageDown | Top | Bottom => self.give(Origin::Pane(self.layout.current()), Gesture::Action(action)),
+            FocusConversation | FocusTodos | FocusTools | FocusDiff => {
+                let slot = Slot::ALL.into_iter().find(|slot| slot.focus_action() == action);
+                self.layout.set_focus(slot.filter(|_| self.layout.focus != slot));
+            }
+            Enlarge => self.layout.enlarged = !self.layout.enlarged,
+            Hide => self.layout.hide(),
+            Narrow => self.layout.nudge_divider(-4),
+            Widen => self.layout.nudge_divider(4),
+            _ => self.compose(Gesture::Action(action)),
+        }
+    }
+
+    pub(super) fn open_palette(&mut self) {
+        let actions = [&[Search, History, Editor, PasteImage, ToggleMouse, NextMode][..], &ON_SCREEN[2..]].concat();
+        let palette = pickers::palette(self.composer.completion.commands(), &actions, &self.look.keys);
+        self.open(Box::new(palette));
+    }
+
+    /// Returns whether `action` was also the last key, and recent.
+    fn is_repeated(&mut self, action: Action, within: Duration) -> bool {
+        let repeated = self.repeatable.is_some_and(|(last, at)| last == action && self.now - at <= within);
+        self.repeatable = (!repeated).then_some((action, self.now));
+        repeated
+    }
+
+    fn escape(&mut self) {
+        // In vim, Esc leaves insert mode. With nothing typed, it interrupts all the same.
+        let stops = self.is_busy() && self.composer.is_empty();
+        if self.layout.focus.is_some() {
+            self.layout.set_focus(None);
+        } else if !stops && self.composer.escape() {
+        } else if self.is_busy() {
+            self.interrupt();
+        } else if self.layout.enlarged {
+            self.layout.enlarged = false;
+        } else if self.is_repeated(Interrupt, DOUBLE_ESCAPE) {
+            self.run_command("/rewind");
+        }
+    }
+
+    fn abort(&mut self) {
+        if self.is_repeated(Abort, DOUBLE_ABORT) {
+            return self.tasks.push(Task::Quit(0));
+        }
+        if self.modals.pop().is_some() {
+            // It may have been previewing one.
+            self.show_theme(None);
+        } else if self.is_busy() {
+            self.interrupt();
+        } else {
+            self.clear_draft();
+        }
+        self.tell(format!("Press {} again to quit.", self.look.keys.label(Abort)));
+    }
+
+    /// An idle lead may still have agents at work.
+    fn interrupt(&mut self) {
+        let others = self.session.others.iter().filter(|(_, agent)| agent.is_busy()).map(|(id, _)| id.clone());
+        let agents = if self.session.lead.is_busy() { vec![AgentId::lead()] } else { others.collect() };
+        agents.into_iter().for_each(|agent| self.send(Command::Interrupt { agent }));
+    }
+
+    fn next_mode(&mut self) {
+        let (modes, Some(status)) = (&self.session.about.modes, &mut self.session.lead.status) else { return };
+        let next = modes.iter().skip_while(|mode| **mode != status.mode).nth(1).or(modes.first());
+        if let Some(&mode) = next {
+            // Noted at once, so that a second press goes on from here.
+            status.mode = mode;
+            self.send(Command::Configure(Choose::Mode(mode)));
+        }
+    }
+
+    pub(super) fn copied(&mut self, lines: usize, confirmed: bool) {
+        let what = counted(lines.max(1), "line");
+        if confirmed {
+            return self.tell(format!("Copied {what}."));
+        }
+        self.toast(Notice::warning(format!(
+            "Sent {what} to the terminal, which cannot confirm a copy. If nothing arrived, {} lets you select with \
+             the mouse, and /export saves to a file.",
+            self.look.keys.label(ToggleMouse)
+        )));
+    }
+}

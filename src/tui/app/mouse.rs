@@ -1,0 +1,64 @@
+//! The mouse goes to what is under it, and a drag stays with what it began on.
+
+use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::{App, Damage, Origin};
+use crate::tui::layout::Slot;
+use crate::tui::view::Gesture;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    View(Origin),
+    Title(Slot),
+    Divider,
+}
+
+impl App {
+    pub(super) fn mouse_event(&mut self, mouse: MouseEvent) {
+        let at = Position::new(mouse.column, mouse.row);
+        let target = match mouse.kind {
+            MouseEventKind::Drag(_) => self.dragging,
+            MouseEventKind::Up(_) => self.dragging.take(),
+            _ => self.target_at(at),
+        };
+        let pressed = mouse.kind == MouseEventKind::Down(MouseButton::Left);
+        if pressed {
+            self.dragging = target;
+            self.touched();
+            self.pace.damage(Damage::All);
+        }
+        let wheel = matches!(mouse.kind, MouseEventKind::ScrollUp | MouseEventKind::ScrollDown);
+        match target {
+            Some(Target::Title(slot)) if pressed && self.modals.is_empty() => self.layout.set_focus(Some(slot)),
+            Some(Target::Divider) if matches!(mouse.kind, MouseEventKind::Drag(_)) => {
+                self.layout.drag_divider(at, self.areas.screen.width);
+                self.pace.damage(Damage::All);
+            }
+            Some(Target::View(Origin::Composer)) if pressed => {
+                let text = self.areas.draft;
+                self.layout.set_focus(None);
+                self.arming.typed(self.now);
+                self.composer.field.click(Position::new(at.x.saturating_sub(text.x), at.y.saturating_sub(text.y)));
+                self.compose(Gesture::Mouse(mouse));
+            }
+            // A click on a dialog that is not armed chooses it, as Tab does, and no more.
+            Some(Target::View(layer @ Origin::Layer(_))) if self.listener() != layer && pressed => {
+                self.arming.choose(self.now)
+            }
+            Some(Target::View(layer @ Origin::Layer(_))) if self.listener() != layer && !wheel => {}
+            Some(Target::View(view @ (Origin::Pane(_) | Origin::Layer(_)))) => self.give(view, Gesture::Mouse(mouse)),
+            _ => {}
+        }
+    }
+
+    fn target_at(&self, at: Position) -> Option<Target> {
+        let areas = &self.areas;
+        let layer = areas.layer.map(|(id, area)| (Target::View(Origin::Layer(id)), area));
+        let titles = areas.titles.iter().map(|(slot, area)| (Target::Title(*slot), *area));
+        let panes = areas.panes.iter().map(|(slot, area)| (Target::View(Origin::Pane(*slot)), *area));
+        let others = [(Target::Divider, areas.divider), (Target::View(Origin::Composer), areas.composer)];
+        let mut front_to_back = layer.into_iter().chain(titles).chain(others).chain(panes);
+        front_to_back.find(|(_, area)| area.contains(at)).map(|(target, _)| target)
+    }
+}

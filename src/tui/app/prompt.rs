@@ -1,0 +1,132 @@
+//! What becomes of the draft: a prompt, queued input, a shell command or a slash command.
+
+use crossterm::event::{KeyEvent, KeyModifiers};
+
+use super::{App, Damage, Origin, Task, slash};
+use crate::protocol::{AgentId, Command, Input, When};
+use crate::tui::keymap::Action::{self, *};
+use crate::tui::layout::Slot;
+use crate::tui::modals::pickers;
+use crate::tui::view::Gesture;
+
+impl App {
+    pub(super) fn composer_actions(&self, key: KeyEvent) -> Vec<Action> {
+        let mut actions = vec![Submit, Complete, Newline, Previous, Next, Editor, PasteImage, ExpandPaste];
+        // Vim has Ctrl+R for redo. Plain Home, End and letters belong to the text.
+        actions.extend((!self.composer.takes_commands()).then_some(History));
+        actions.extend([Top, Bottom].into_iter().filter(|_| key.modifiers.contains(KeyModifiers::CONTROL)));
+        actions
+    }
+
+    pub(super) fn compose(&mut self, gesture: Gesture) {
+        let suggesting = self.composer.completion.is_open();
+        match gesture {
+            Gesture::Action(Submit) if self.composer.continue_line() => {}
+            Gesture::Action(Submit) if self.composer.completion.is_meant() => {
+                let current = self.composer.completion.current();
+                let runs =
+                    current.is_some_and(|it| it.word.starts_with('/') && !it.arguments.starts_with(|c| c != '['));
+                self.edit_draft(Gesture::Action(Complete));
+                if runs {
+                    self.submit(When::Steer);
+                }
+            }
+            Gesture::Action(Submit) => self.submit(When::Steer),
+            Gesture::Action(Complete) if !suggesting && self.session.lead.is_busy() => self.submit(When::AfterTurn),
+            Gesture::Action(Previous) if self.composer.is_empty() && self.recall() => {}
+            Gesture::Action(History) => self.open(Box::new(pickers::history(self.composer.history.newest_first()))),
+            Gesture::Action(action @ (Top | Bottom)) => self.press(action),
+            gesture => self.edit_draft(gesture),
+        }
+    }
+
+    fn edit_draft(&mut self, gesture: Gesture) {
+        let effects = self.composer.handle(gesture);
+        self.perform(Origin::Composer, effects);
+    }
+
+    /// From a pane it is typing, which goes on at the caret.
+    pub(super) fn draft(&mut self, origin: Origin, text: String) {
+        self.layout.set_focus(None);
+        if matches!(origin, Origin::Pane(_)) {
+            self.edit_draft(Gesture::Paste(text));
+        } else {
+            self.composer.prepend(&text, &[]);
+            self.edit_draft(Gesture::Paste(String::new()));
+        }
+    }
+
+    /// A prompt from the command line is taken as if it had been typed.
+    pub(super) fn first_prompt(&mut self, text: &str) {
+        self.composer.prepend(text, &[]);
+        // The host knows the custom commands, and says so if this is none of them.
+        match self.composer.input().filter(|_| text.starts_with('/') && slash::find(text).is_none()) {
+            Some(input) => {
+                self.clear_draft();
+                self.send_prompt(input, When::Steer);
+            }
+            None => self.submit(When::Steer),
+        }
+    }
+
+    fn submit(&mut self, when: When) {
+        let Some(input) = self.composer.input() else { return self.tell("The image is still being read.") };
+        let text = input.text.clone();
+        let custom = |word| self.composer.completion.commands().any(|command| command.word == word);
+        if text.is_empty() {
+            // After an interrupt, the queue waits for the user's word.
+            if let Some(first) = self.session.lead.queue.first().filter(|_| !self.session.lead.is_busy()) {
+                let (queued, input) = (first.seq, first.input.clone());
+                self.send(Command::Withdraw { agent: AgentId::lead(), queued });
+                self.send_prompt(input, When::Steer);
+            }
+        } else if let Some(command) = text.strip_prefix('!').map(str::trim) {
+            if !command.is_empty() {
+                self.clear_draft();
+                self.send(Command::Shell { command: command.to_owned() });
+                self.follow_conversation();
+            }
+        } else if slash::find(&text).is_some() {
+            if when == When::AfterTurn {
+                return self
+                    .tell(format!("This command cannot be queued. {} runs it now.", self.look.keys.label(Submit)));
+            }
+            self.clear_draft();
+            self.run_command(&text);
+        } else if let Some(word) = slash::word_of(&text).filter(|word| !custom(*word)) {
+            let known = self.composer.completion.commands().map(|command| command.word.as_str());
+            let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, word)).unwrap_or("/help");
+            self.fail(format!(
+                "There is no command {word}; the nearest is {nearest}. To send it as text, start with a space."
+            ));
+        } else {
+            self.clear_draft();
+            self.send_prompt(input, when);
+        }
+    }
+
+    pub(super) fn send_prompt(&mut self, input: Input, when: When) {
+        self.send(Command::Submit { agent: AgentId::lead(), input, when });
+        self.follow_conversation();
+    }
+
+    fn follow_conversation(&mut self) {
+        self.give(Origin::Pane(Slot::Conversation), Gesture::Action(Bottom));
+    }
+
+    /// What is cleared stays in the history, so it is never lost.
+    pub(super) fn clear_draft(&mut self) {
+        self.tasks.extend(self.composer.clear().map(Task::Remember));
+        self.pace.damage(Damage::All);
+    }
+
+    /// Takes back the newest queued input, if there is any. It reaches the draft only if the agent has not taken it.
+    fn recall(&mut self) -> bool {
+        let Some(queued) = self.session.lead.queue.last().map(|waiting| waiting.seq) else { return false };
+        if !self.session.recalled.contains(&queued) {
+            self.session.recalled.push(queued);
+            self.send(Command::Withdraw { agent: AgentId::lead(), queued });
+        }
+        true
+    }
+}

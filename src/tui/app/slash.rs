@@ -1,0 +1,241 @@
+//! The slash commands. A row of [`COMMANDS`] is all that one needs: completion, the palette and help read it.
+
+use super::{App, Origin, Task};
+use crate::protocol::{Choose, Command, Effort, Extent, Input, Mode, Opening, SessionId, Topic, When};
+use crate::sys::text::head;
+use crate::tui::composer::Suggestion;
+use crate::tui::effect::{Effect, Fetched, Query};
+use crate::tui::modals::{Confirm, ReportView, help, pickers};
+use crate::tui::theme::Theme;
+use crate::tui::view::Modal;
+use crate::tui::{export, review};
+
+/// The word, its arguments (in brackets if they may be left out), its help, and what it does with them.
+type Slash = (&'static str, &'static str, &'static str, fn(&mut App, &str));
+
+#[rustfmt::skip] // A row a line.
+const COMMANDS: &[Slash] = &[
+    ("/help", "", "Keys and commands", App::help),
+    ("/model", "[NAME [EFFORT]]", "Switch the model", App::model),
+    ("/effort", "[LEVEL]", "Set how hard the model reasons", App::effort),
+    ("/plan", "[PROMPT]", "Plan first, changing nothing", App::plan),
+    ("/diff", "[turn|session]", "What the last turn changed", App::diff),
+    ("/review", "", "Go through all changes of this session", |app, _| app.open(review::changes(Extent::Session))),
+    ("/undo", "", "Take back the last turn's changes", |app, _| app.when_idle(review::undo())),
+    ("/redo", "", "Take back the last undo", |app, _| app.when_idle(review::redo())),
+    ("/rewind", "", "Go back to an earlier prompt", App::rewind),
+    ("/clear", "", "Start a new session", |app, _| app.switch(Opening::New)),
+    ("/resume", "[ID]", "Go on with an earlier session", App::resume),
+    ("/fork", "[ID]", "Go on in a copy of this session", App::fork),
+    ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Command::Compact { focus: given(focus) })),
+    ("/pin", "NOTE", "Keep a note word for word through every compaction", App::pin),
+    ("/context", "", "What fills the context window", |app, _| app.report(Topic::Context)),
+    ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
+    ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
+    ("/hooks", "", "The hooks that are set up", |app, _| app.report(Topic::Hooks)),
+    ("/jobs", "", "Commands in the background", |app, _| app.report(Topic::Jobs)),
+    ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(Topic::Doctor)),
+    ("/init", "", "Have the agent write AGENTS.md for this project", |app, _| app.send_prompt(Input::user(INIT), When::AfterTurn)),
+    ("/copy", "[code|NUMBER]", "Copy the last answer, or a code block of it", App::copy),
+    ("/export", "[FILE]", "Save the conversation as Markdown", App::export),
+    ("/theme", "[NAME]", "Change the colours", App::theme),
+    ("/vim", "", "Switch vim keys on or off", App::vim),
+    ("/exit", "", "Quit", |app, _| app.tasks.push(Task::Quit(0))),
+];
+
+/// What people type out of habit.
+const ALIASES: [(&str, &str); 3] = [("/quit", "/exit"), ("/new", "/clear"), ("/models", "/model")];
+
+const INIT: &str = "Study this project and write AGENTS.md in its root, or improve the one that is there. Keep it short, \
+    and to what a newcomer cannot guess: the commands to build, test and lint, how the code is laid out, and the \
+    conventions that it follows. Include only what you have checked.";
+
+pub fn suggestions() -> Vec<Suggestion> {
+    let suggestion = |&(word, arguments, note, _): &Slash| Suggestion {
+        word: word.into(),
+        arguments: arguments.into(),
+        note: note.into(),
+    };
+    COMMANDS.iter().map(suggestion).collect()
+}
+
+/// The first word, if it has the form of a command and not that of a path.
+pub fn word_of(line: &str) -> Option<&str> {
+    let word = line.split(char::is_whitespace).next()?;
+    let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
+    word.strip_prefix('/').is_some_and(is_name).then_some(word)
+}
+
+pub fn find(line: &str) -> Option<&'static Slash> {
+    let word = word_of(line)?;
+    let word = ALIASES.iter().find(|(alias, _)| *alias == word).map_or(word, |(_, meant)| meant);
+    COMMANDS.iter().find(|(known, ..)| *known == word)
+}
+
+pub fn offer_fork(on_yes: Vec<Effect>) -> Confirm {
+    let text = "Only one terminal can write to a session. You can go on here in a copy of it.".to_owned();
+    Confirm::new("This session is open elsewhere", text, ["fork it", "cancel"], on_yes)
+}
+
+fn given(words: &str) -> Option<String> {
+    (!words.is_empty()).then(|| words.to_owned())
+}
+
+impl App {
+    /// A command that is not built in is the host's.
+    pub(super) fn run_command(&mut self, line: &str) {
+        match find(line) {
+            Some((.., run)) => run(self, line.split_once(char::is_whitespace).map_or("", |(_, words)| words.trim())),
+            None => self.send_prompt(Input::user(line), When::Steer),
+        }
+    }
+
+    /// Opens the picker for a list that a command has asked for.
+    pub(super) fn offer_choice(&mut self, fetched: Fetched) {
+        match fetched {
+            Fetched::Models(models) => {
+                let current = self.session.lead.status.as_ref().map(|status| &status.model);
+                self.open(Box::new(pickers::models(models, current)));
+            }
+            Fetched::Sessions(mut sessions) => {
+                sessions.retain(|session| session.id != self.session.about.id);
+                self.open(Box::new(pickers::sessions(&sessions)));
+            }
+            commands @ Fetched::Commands(_) => {
+                self.composer.receive(commands);
+                self.open_palette();
+            }
+            _ => {}
+        }
+    }
+
+    fn help(&mut self, _: &str) {
+        self.open(Box::new(ReportView::fixed(help::report(&self.look.keys, self.composer.completion.commands()))));
+    }
+
+    fn report(&mut self, topic: Topic) {
+        self.open(Box::new(ReportView::of(topic)));
+    }
+
+    fn model(&mut self, words: &str) {
+        let (name, effort) = words.split_once(char::is_whitespace).unwrap_or((words, ""));
+        if name.is_empty() {
+            return self.tasks.push(Task::Fetch(Origin::App, Query::Models));
+        }
+        self.send(Command::Configure(Choose::Model(name.to_owned())));
+        if !effort.is_empty() {
+            self.effort(effort.trim().trim_start_matches('?'));
+        }
+    }
+
+    fn effort(&mut self, level: &str) {
+        let effort = Effort::ALL.into_iter().find(|effort| effort.name() == level);
+        match level {
+            "" => self
+                .open(Box::new(pickers::efforts(self.session.lead.status.as_ref().and_then(|status| status.effort)))),
+            _ if effort.is_some() || level == "auto" => self.send(Command::Configure(Choose::Effort(effort))),
+            _ => self.fail(format!("The effort is one of auto, {}.", Effort::ALL.map(Effort::name).join(", "))),
+        }
+    }
+
+    fn plan(&mut self, prompt: &str) {
+        self.send(Command::Configure(Choose::Mode(Mode::Plan)));
+        if !prompt.is_empty() {
+            self.send_prompt(Input::user(prompt), When::Steer);
+        }
+    }
+
+    fn diff(&mut self, extent: &str) {
+        match extent {
+            "" | "turn" => self.open(review::changes(Extent::Turn)),
+            "session" => self.open(review::changes(Extent::Session)),
+            _ => self.fail("Write /diff turn or /diff session."),
+        }
+    }
+
+    fn rewind(&mut self, _: &str) {
+        match self.session.lead.prompts() {
+            prompts if prompts.is_empty() => self.tell("There is no prompt to go back to yet."),
+            prompts => self.when_idle(review::rewind(prompts)),
+        }
+    }
+
+    /// Tells the user if it is not.
+    fn is_idle(&mut self) -> bool {
+        if self.is_busy() {
+            let key = self.look.keys.label(crate::tui::keymap::Action::Interrupt);
+            self.tell(format!("The agent is at work. Wait for it, or interrupt it with {key}."));
+        }
+        !self.is_busy()
+    }
+
+    fn when_idle(&mut self, modal: Box<dyn Modal>) {
+        if self.is_idle() {
+            self.open(modal);
+        }
+    }
+
+    fn switch(&mut self, opening: Opening) {
+        if self.is_idle() {
+            self.tasks.push(Task::Open(opening));
+        }
+    }
+
+    fn resume(&mut self, id: &str) {
+        match id {
+            "" => self.tasks.push(Task::Fetch(Origin::App, Query::Sessions)),
+            _ if id == self.session.about.id.as_str() => self.tell("That session is the one on screen."),
+            _ => self.switch(Opening::Resume(SessionId::new(id))),
+        }
+    }
+
+    fn fork(&mut self, id: &str) {
+        self.switch(Opening::Fork(given(id).map_or_else(|| self.session.about.id.clone(), SessionId::new)));
+    }
+
+    fn pin(&mut self, note: &str) {
+        match given(note) {
+            Some(text) => self.send(Command::Pin { text }),
+            None => self.fail("Write the note after the command, as in: /pin do not touch the migrations"),
+        }
+    }
+
+    fn copy(&mut self, which: &str) {
+        let Some(answer) = export::last_answer(&self.session.lead.entries) else {
+            return self.tell("There is no answer to copy yet.");
+        };
+        let mut blocks = export::code_blocks(&answer);
+        let number = if which == "code" && blocks.len() == 1 { Some(1) } else { which.parse().ok() };
+        match number.filter(|number| (1..=blocks.len()).contains(number)) {
+            Some(number) => self.tasks.push(Task::Copy(blocks.swap_remove(number - 1))),
+            None if which.is_empty() => self.tasks.push(Task::Copy(answer)),
+            None if blocks.is_empty() => self.tell("The last answer has no code block."),
+            None => self.open(Box::new(pickers::code_blocks(blocks))),
+        }
+    }
+
+    fn export(&mut self, file: &str) {
+        if self.spend().is_none() {
+            return self.tell("There is nothing to export yet.");
+        }
+        // The entry's number keeps a later export of the same session from clashing with this one.
+        let (id, entries) = (self.session.about.id.as_str(), &self.session.lead.entries);
+        let usual = format!("longrein-{}-{}.md", head(id, 8), entries.last().map_or(0, |entry| entry.seq));
+        let path = self.look.config.places.absolute(given(file).unwrap_or(usual));
+        self.tasks.push(Task::Export { path, text: export::markdown(entries) });
+    }
+
+    fn theme(&mut self, name: &str) {
+        if name.is_empty() {
+            self.open(Box::new(pickers::themes(&Theme::names(&self.look.config), &self.look.theme.name)));
+        } else if self.show_theme(Some(name)) {
+            self.look.config.settings.theme = Some(name.to_owned());
+            self.tasks.push(Task::SaveSetting("theme", name.into()));
+        }
+    }
+
+    fn vim(&mut self, _: &str) {
+        let on = self.composer.toggle_vim();
+        self.tasks.push(Task::SaveSetting("ui.vim", on.into()));
+    }
+}

@@ -1,0 +1,301 @@
+//! The app without a host or a terminal: messages in, tasks and frames out, on a clock that the test moves.
+
+use std::time::Duration;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Message, *};
+use crate::config::Config;
+use crate::protocol::*;
+use crate::tui::highlight::Highlighter;
+use crate::tui::terminal::Drawn;
+
+struct Bench {
+    app: App,
+    buffer: Buffer,
+    now: Instant,
+    seq: Seq,
+    tasks: Vec<Task>,
+    drawn: Drawn,
+    _root: tempfile::TempDir,
+}
+
+impl Bench {
+    fn new(width: u16, height: u16) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let look = Look::new(&Config::for_test(root.path()), Highlighter::new(|| {})).unwrap();
+        let opened = Opened { id: SessionId::new("s"), is_demo: false, modes: vec![Mode::Default, Mode::Plan] };
+        let (now, buffer) = (Instant::now(), Buffer::empty(Rect::new(0, 0, width, height)));
+        let app = App::new(look, opened, now);
+        let mut bench = Self { app, buffer, now, seq: 0, tasks: Vec::new(), drawn: Drawn::default(), _root: root };
+        bench.live(Live::CaughtUp).tasks.clear();
+        bench
+    }
+
+    fn update(&mut self, message: Message) -> &mut Self {
+        self.tasks.extend(self.app.update(message, self.now));
+        self.wait(0)
+    }
+
+    fn wait(&mut self, millis: u64) -> &mut Self {
+        self.now += Duration::from_millis(millis);
+        if let Some(damage) = self.app.pace.due(self.now) {
+            self.drawn = self.app.draw(damage, &mut self.buffer, self.now).0;
+        }
+        self
+    }
+
+    fn input(&mut self, incoming: Incoming) -> &mut Self {
+        self.update(Message::Terminal(incoming))
+    }
+
+    fn key(&mut self, key: impl Into<KeyEvent>) -> &mut Self {
+        self.input(Incoming::Key(key.into()))
+    }
+
+    fn control(&mut self, c: char) -> &mut Self {
+        self.key(KeyEvent::new(KeyCode::Char(c), KeyModifiers::CONTROL))
+    }
+
+    /// A key every 80 ms.
+    fn typing(&mut self, text: &str) -> &mut Self {
+        for c in text.chars() {
+            let code = match c {
+                '\r' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Esc,
+                c => KeyCode::Char(c),
+            };
+            self.key(code).wait(80);
+        }
+        self
+    }
+
+    fn live(&mut self, live: Live) -> &mut Self {
+        self.update(Message::Event(Event { agent: AgentId::lead(), body: Body::Live(live) }))
+    }
+
+    fn record(&mut self, record: Record) -> &mut Self {
+        self.seq += 1;
+        let entry = Entry { seq: self.seq, at: jiff::Timestamp::UNIX_EPOCH, record };
+        self.update(Message::Event(Event { agent: AgentId::lead(), body: Body::Committed(Arc::new(entry)) }))
+    }
+
+    fn ask(&mut self, id: AskId) -> &mut Self {
+        let approval = Approval {
+            tool: "Bash".into(),
+            title: format!("touch {id}"),
+            preview: Preview::Command { command: format!("touch {id}"), cwd: "/".into() },
+            reasons: Vec::new(),
+            rules: Vec::new(),
+            risk: None,
+            can_try: false,
+        };
+        self.live(Live::Activity(Activity::Working));
+        self.live(Live::Asked(Arc::new(Ask { id, calls: Vec::new(), question: Question::Approval(approval) })))
+    }
+
+    /// The commands sent since the last call, in a few words each.
+    fn sent(&mut self) -> Vec<String> {
+        let words = |task| match task {
+            Task::Send(Command::Submit { input, when, .. }) => Some(format!("{when:?} {}", input.text)),
+            Task::Send(Command::Answer { ask, answer: Answer::Allow(_) }) => Some(format!("allow {ask}")),
+            Task::Send(Command::Interrupt { .. }) => Some("interrupt".to_owned()),
+            Task::Send(command) => Some(format!("{command:?}")),
+            Task::Quit(code) => Some(format!("quit {code}")),
+            _ => None,
+        };
+        self.tasks.drain(..).filter_map(words).collect()
+    }
+
+    fn draft(&self) -> String {
+        self.app.composer.field.text()
+    }
+
+    fn screen(&self) -> String {
+        let rows = self.buffer.content.chunks(self.buffer.area.width.into());
+        rows.map(|row| row.iter().map(|cell| cell.symbol()).chain(["\n"]).collect::<String>()).collect()
+    }
+}
+
+const NOTHING: [&str; 0] = [];
+
+#[test]
+fn a_dialog_takes_keys_only_after_a_pause_on_screen() {
+    let mut bench = Bench::new(80, 24);
+    assert_eq!(bench.ask(1).wait(399).typing("y").sent(), NOTHING);
+    assert_eq!(bench.draft(), "y");
+    assert_eq!(bench.key(KeyCode::Backspace).wait(400).typing("y").sent(), ["allow 1"]);
+    // The next in the queue starts over, so a doubled key cannot answer it.
+    assert_eq!(bench.ask(2).wait(1_000).live(Live::Settled(1)).typing("y").sent(), NOTHING);
+}
+
+#[test]
+fn a_draft_keeps_the_keys_until_tab() {
+    let mut bench = Bench::new(80, 24);
+    assert_eq!(bench.typing("yes 1").ask(1).typing(" please").wait(5_000).typing("y").sent(), NOTHING);
+    assert!(bench.screen().contains("Tab to answer"), "{}", bench.screen());
+    // A Tab in the midst of typing was not aimed at the dialog.
+    assert_eq!(bench.typing("\ty").sent(), NOTHING);
+    assert_eq!(bench.wait(400).typing("\ty").sent(), ["allow 1"]);
+    assert_eq!(bench.draft(), "yes 1 pleaseyy");
+}
+
+#[test]
+fn a_paste_never_answers() {
+    for paste in [Incoming::Paste("y".into()), Incoming::Burst("yes".into())] {
+        let mut bench = Bench::new(80, 24);
+        assert_eq!(bench.ask(1).wait(1_000).input(paste).sent(), NOTHING);
+        assert!(bench.draft().starts_with('y'));
+    }
+}
+
+#[test]
+fn a_dialog_that_cannot_be_seen_does_not_arm() {
+    assert_eq!(Bench::new(10, 3).ask(1).wait(1_000).typing("y").sent(), NOTHING);
+    let mut covered = Bench::new(80, 24);
+    assert_eq!(covered.typing("/help\r").ask(1).wait(1_000).typing("\x1by").sent(), NOTHING);
+}
+
+#[test]
+fn no_timer_runs_at_rest_or_while_a_question_waits() {
+    let mut bench = Bench::new(160, 45);
+    assert_eq!(bench.typing("hi").app.pace.deadline(), None);
+    assert!(bench.live(Live::Activity(Activity::Thinking)).wait(40).app.pace.deadline().is_some());
+    assert_eq!(bench.ask(1).wait(400).app.pace.deadline(), None);
+    bench.live(Live::Settled(1)).live(Live::Activity(Activity::Idle));
+    assert_eq!(bench.wait(40).app.pace.deadline(), None);
+}
+
+#[test]
+fn a_key_redraws_only_the_composer_and_a_stream_waits_for_its_frame() {
+    let mut bench = Bench::new(160, 45);
+    bench.live(Live::Text("streamed".into())).key(KeyCode::Char('x'));
+    assert_eq!(bench.drawn.first_row, 41);
+    assert!(bench.screen().contains("› x") && !bench.screen().contains("streamed"));
+    assert!(bench.wait(33).screen().contains("streamed"));
+}
+
+#[test]
+fn the_draft_goes_where_its_first_character_says() {
+    let cases: [(&str, &[&str]); 9] = [
+        ("hi\r", &["Steer hi"]),
+        ("a\\\rb\r", &["Steer a\nb"]),
+        ("  \r", &[]),
+        ("!ls -l\r", &["Shell { command: \"ls -l\" }"]),
+        ("/pin keep it\r", &["Pin { text: \"keep it\" }"]),
+        ("/comp\r", &["Compact { focus: None }"]),
+        ("/model a/b high\r", &["Configure(Model(\"a/b\"))", "Configure(Effort(Some(High)))"]),
+        ("/etc/hosts is wrong\r", &["Steer /etc/hosts is wrong"]),
+        ("/quit\r", &["quit 0"]),
+    ];
+    for (typed, expected) in cases {
+        assert_eq!(Bench::new(80, 24).typing(typed).sent(), expected, "{typed:?}");
+    }
+}
+
+#[test]
+fn an_unknown_command_stays_in_the_draft_and_a_custom_one_is_sent() {
+    let mut bench = Bench::new(80, 24);
+    assert_eq!(bench.typing("/hlep me\r").sent(), NOTHING);
+    assert!(bench.screen().contains("the nearest is /help") && bench.draft() == "/hlep me");
+    let custom = CustomCommand { name: "hlep".into(), description: String::new(), argument_hint: None };
+    bench.update(Message::Fetched(Origin::Composer, Fetched::Commands(vec![custom])));
+    assert_eq!(bench.typing("\r").sent(), ["Steer /hlep me"]);
+}
+
+#[test]
+fn queued_input_comes_back_only_if_it_was_withdrawn() {
+    let mut bench = Bench::new(80, 24);
+    assert_eq!(bench.live(Live::Activity(Activity::Working)).typing("later\t").sent(), ["AfterTurn later"]);
+    bench.record(Record::Queued { input: Input::user("later"), when: When::AfterTurn }).key(KeyCode::Up);
+    assert_eq!((bench.sent().len(), bench.draft()), (1, String::new()));
+    assert_eq!(bench.record(Record::Withdrawn { queued: 1 }).draft(), "later");
+}
+
+#[test]
+fn escape_interrupts_and_at_rest_twice_rewinds() {
+    let mut bench = Bench::new(80, 24);
+    bench.record(Record::TurnStarted).record(Record::Input { input: Input::user("first"), queued: None });
+    assert_eq!(bench.live(Live::Activity(Activity::Thinking)).typing("\x1b").sent(), ["interrupt"]);
+    assert!(bench.live(Live::Activity(Activity::Idle)).typing("\x1bx\x1b").app.modals.is_empty());
+    assert_eq!(bench.typing("\x1b").app.modals.len(), 1);
+}
+
+#[test]
+fn control_c_clears_without_losing_the_draft_and_twice_quits() {
+    let mut bench = Bench::new(80, 24);
+    assert_eq!(bench.typing("precious").control('c').draft(), "");
+    assert_eq!(bench.key(KeyCode::Up).draft(), "precious");
+    assert_eq!(bench.control('c').sent(), NOTHING);
+    assert_eq!(bench.control('c').sent(), ["quit 0"]);
+}
+
+#[test]
+fn a_user_who_is_away_is_notified() {
+    let notified = |bench: &mut Bench| bench.tasks.drain(..).any(|task| matches!(task, Task::Notify(_)));
+    let mut bench = Bench::new(80, 24);
+    assert!(!notified(bench.ask(1)));
+    assert!(notified(bench.input(Incoming::Focus(false)).ask(2)));
+    assert!(bench.app.title().starts_with("Needs you"));
+}
+
+#[test]
+fn a_report_opens_details_and_takes_offers() {
+    let offer = Offer { key: 'e', label: "edit".into(), draft: Some("old".into()), act: Act::EditSummary };
+    let row = Row {
+        detail: Some("the detail".into()),
+        offers: vec![offer],
+        share: Some(0.5),
+        ..Row::new("Part", "Summary", "1k")
+    };
+    let report =
+        Report { title: "Context".into(), rows: vec![Row::new("Part", "Tools", "2k"), row], empty: String::new() };
+    let mut bench = Bench::new(80, 24);
+    bench.typing("/context\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report)));
+    assert!(bench.screen().contains("› Summary  ████████░░░░░░░░ 1k") && !bench.screen().contains("the detail"));
+    assert!(bench.typing("\r").screen().contains("the detail"));
+    let acted = Query::Act { act: Act::EditSummary, text: Some("older".into()) };
+    assert!(matches!(bench.typing("eer\r").tasks.last(), Some(Task::Fetch(_, query)) if *query == acted));
+}
+
+#[test]
+fn nothing_breaks_at_any_size() {
+    use KeyCode::*;
+    let mut random = fastrand::Rng::with_seed(11);
+    let keys = [Up, Down, Left, Enter, Tab, Esc, Backspace, PageUp, PageDown, F(1), F(2), F(3), F(4), F(5)];
+    let commands =
+        ["/help\r", "/theme\r", "/effort\r", "/cost\r", "/vim\r", "/diff\r", "/rewind\r", "/", "@", "你好 y"];
+    let kinds =
+        [MouseEventKind::Down(MouseButton::Left), MouseEventKind::Drag(MouseButton::Left), MouseEventKind::ScrollDown];
+    let mut bench = Bench::new(80, 24);
+    for step in 0..2_500 {
+        match random.u8(..10) {
+            0 => {
+                let mut side = |sizes: [u16; 8]| sizes[random.usize(..8)];
+                let area = Rect::new(0, 0, side([1, 2, 4, 10, 24, 25, 80, 121]), side([1, 2, 3, 9, 10, 11, 14, 24]));
+                bench.buffer = Buffer::empty(area);
+                bench.input(Incoming::Resized)
+            }
+            1 => bench.control('c').typing(commands[random.usize(..commands.len())]),
+            2 => bench.control(['o', 'f', 'r', 'j', 'u'][random.usize(..5)]),
+            3 => bench.input(Incoming::Paste("あ\t👩‍👩‍👧\n".repeat(random.usize(..14)))),
+            4 if random.bool() => bench.ask(step % 2).wait(400),
+            4 => bench.live(Live::Settled(0)).live(Live::Settled(1)).live(Live::Activity(Activity::Idle)),
+            5 => {
+                let (column, row) = (random.u16(..125), random.u16(..25));
+                bench.input(Incoming::Mouse(MouseEvent {
+                    kind: kinds[random.usize(..3)],
+                    column,
+                    row,
+                    modifiers: KeyModifiers::NONE,
+                }))
+            }
+            6 => bench.record(Record::Queued { input: Input::user("あ".repeat(500)), when: When::Steer }),
+            _ => bench.key(keys[random.usize(..keys.len())]),
+        };
+        assert!(bench.drawn.caret.is_none_or(|caret| bench.buffer.area.contains(caret)), "step {step}");
+    }
+}

@@ -1,0 +1,275 @@
+//! The one loop, and the only code that calls the host: input first, then a bounded batch of events, then at most
+//! one frame.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{sleep_until, timeout};
+
+use super::app::{App, Message, Opened, Origin, Task};
+use super::composer::history;
+use super::effect::{Fetched, Query};
+use super::look::Look;
+use super::terminal::{EXIT_HANGUP, Incoming, Terminal};
+use super::{clipboard, editor, export, farewell};
+use crate::config::save_user_setting;
+use crate::host::{Handle, InUse, Subscription};
+use crate::protocol::{Extent, Image, Notice, Opening};
+use crate::sys::blocking;
+
+/// Events are taken for this long at most, before a key gets its turn.
+const BATCH_TIME: Duration = Duration::from_micros(500);
+const MAX_INPUTS_A_FRAME: usize = 256;
+/// How long leaving waits for files that are being saved, and for the list of changes.
+const PARTING_TIME: Duration = Duration::from_secs(2);
+const MAX_IMAGE_BYTES: u64 = 64 << 20;
+
+pub struct Driver {
+    terminal: Terminal,
+    app: App,
+    repaint: Arc<Notify>,
+    handle: Handle,
+    events: Subscription,
+    /// The last batch left events behind.
+    behind: bool,
+    /// What runs off this thread.
+    work: JoinSet<Option<Message>>,
+    exit_code: Option<u8>,
+}
+
+pub struct Farewell {
+    pub exit_code: u8,
+    /// What changed, the cost, and how to resume. Empty if nothing happened.
+    pub summary: String,
+}
+
+impl Driver {
+    pub fn new(terminal: Terminal, look: Look, repaint: Arc<Notify>, handle: Handle) -> Self {
+        let (app, events) = (App::new(look, about(&handle), Instant::now()), handle.subscribe());
+        Self { terminal, app, repaint, handle, events, behind: false, work: JoinSet::new(), exit_code: None }
+    }
+
+    pub async fn run(mut self, first_prompt: Option<String>) -> Farewell {
+        self.take_events().await;
+        if let Some(prompt) = first_prompt {
+            self.update(Message::Prompt(prompt)).await;
+        }
+        loop {
+            if let Some(exit_code) = self.exit_code {
+                return self.part(exit_code).await;
+            }
+            self.draw().await;
+            self.step().await;
+        }
+    }
+
+    async fn step(&mut self) {
+        let deadline = self.app.pace.deadline();
+        let message = tokio::select! {
+            biased;
+            incoming = self.terminal.next() => return self.take_input(incoming).await,
+            Some(done) = self.work.join_next() => done.unwrap_or_else(|_| Some(failure("That failed inside longrein; the log says why."))),
+            () = self.repaint.notified() => Some(Message::Repaint),
+            () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => None,
+            event = self.events.next(), if self.behind || !self.app.pace.is_streaming() => {
+                Some(event.map_or(Message::Terminal(Incoming::End(1)), Message::Event))
+            }
+        };
+        if let Some(message) = message {
+            self.update(message).await;
+        }
+        self.take_events().await;
+    }
+
+    async fn take_input(&mut self, first: Incoming) {
+        self.update(Message::Terminal(first)).await;
+        for _ in 1..MAX_INPUTS_A_FRAME {
+            let Some(incoming) = self.terminal.try_next().filter(|_| self.exit_code.is_none()) else { break };
+            self.update(Message::Terminal(incoming)).await;
+        }
+    }
+
+    async fn take_events(&mut self) {
+        let start = Instant::now();
+        self.behind = false;
+        while !self.behind
+            && let Some(event) = self.events.try_next()
+        {
+            self.update(Message::Event(event)).await;
+            self.behind = start.elapsed() >= BATCH_TIME;
+        }
+    }
+
+    async fn draw(&mut self) {
+        let now = Instant::now();
+        let Some(damage) = self.app.pace.due(now) else { return };
+        let mut tasks = Vec::new();
+        self.terminal.draw(|buffer| {
+            let drawn;
+            (drawn, tasks) = self.app.draw(damage, buffer, now);
+            drawn
+        });
+        self.terminal.set_title(self.app.title());
+        self.carry_out(tasks).await;
+    }
+
+    async fn update(&mut self, message: Message) {
+        let tasks = self.app.update(message, Instant::now());
+        self.carry_out(tasks).await;
+    }
+
+    async fn carry_out(&mut self, tasks: Vec<Task>) {
+        let mut tasks = VecDeque::from(tasks);
+        while let Some(task) = tasks.pop_front() {
+            for message in self.start(task).await {
+                tasks.extend(self.app.update(message, Instant::now()));
+            }
+        }
+    }
+
+    /// Returns the messages that come of it at once. It waits only where later keys must wait too.
+    async fn start(&mut self, task: Task) -> Vec<Message> {
+        let config = self.handle.config();
+        match task {
+            Task::Send(command) => self.handle.send(command),
+            Task::Fetch(origin, Query::Commands) => {
+                return vec![Message::Fetched(origin, Fetched::Commands(self.handle.commands()))];
+            }
+            Task::Fetch(origin, query) => {
+                let handle = self.handle.clone();
+                self.work.spawn(async move { Some(Message::Fetched(origin, fetch(&handle, query).await)) });
+            }
+            Task::Edit { origin, text, name } => return self.edit(origin, &text, &name).await,
+            Task::Copy(text) => {
+                let (env, sent) =
+                    (config.env.clone(), clipboard::sequence(&text).map(|sequence| self.terminal.send(&sequence)));
+                self.work.spawn(async move {
+                    Some(match clipboard::copy(&text, &env).await {
+                        false if sent.is_none() => {
+                            failure("That is too long for the terminal's clipboard. /export saves to a file.")
+                        }
+                        confirmed => Message::Copied { lines: text.lines().count(), confirmed },
+                    })
+                });
+            }
+            Task::Export { path, text } => self.save(move || {
+                export::save(&path, &text).map(|()| Some(format!("Saved the conversation in {}", path.display())))
+            }),
+            Task::Remember(prompt) => {
+                let path = history::path(&config.places);
+                self.save(move || {
+                    history::append(&path, prompt).map(|()| None).context("Cannot save the prompt history")
+                });
+            }
+            Task::SaveSetting(key, value) => {
+                let places = config.places.clone();
+                self.save(move || save_user_setting(&places, key, value).map(|()| None));
+            }
+            Task::Open(opening) => return self.open(opening).await,
+            Task::Mouse(on) => self.terminal.set_mouse(on),
+            Task::Notify(text) => self.terminal.notify(&text),
+            Task::Redraw => self.terminal.start_afresh(),
+            Task::Suspend => return vec![back(self.terminal.suspend())],
+            Task::Quit(code) => _ = self.exit_code.get_or_insert(code),
+        }
+        Vec::new()
+    }
+
+    /// Runs `write` off this thread, and shows what it has to say.
+    fn save(&mut self, write: impl FnOnce() -> Result<Option<String>> + Send + 'static) {
+        self.work.spawn_blocking(|| match write() {
+            Ok(news) => news.map(Notice::info).map(Message::Toast),
+            Err(error) => Some(failure(error)),
+        });
+    }
+
+    async fn edit(&mut self, origin: Origin, text: &str, name: &str) -> Vec<Message> {
+        self.terminal.leave();
+        let edited = tokio::select! {
+            biased;
+            code = self.terminal.ended_from_outside() => return vec![Message::Terminal(Incoming::End(code))],
+            edited = editor::edit(text, name, &self.handle.config().env) => edited,
+        };
+        vec![
+            back(self.terminal.enter()),
+            edited.map_or_else(failure, |text| Message::Fetched(origin, Fetched::Edited(text))),
+        ]
+    }
+
+    async fn open(&mut self, opening: Opening) -> Vec<Message> {
+        match (self.handle.open(opening.clone()).await, opening) {
+            (Ok(handle), opening) => {
+                // What was asked of the last session must not show in this one.
+                self.work.detach_all();
+                (self.events, self.handle, self.behind) = (handle.subscribe(), handle, true);
+                let forked = matches!(opening, Opening::Fork(_));
+                let news =
+                    forked.then(|| Message::Toast(Notice::info("This is a copy. /resume leads back to the original.")));
+                std::iter::once(Message::Opened(about(&self.handle))).chain(news).collect()
+            }
+            (Err(error), Opening::Resume(id)) if error.is::<InUse>() => vec![Message::InUse(id)],
+            (Err(error), _) => vec![failure(error)],
+        }
+    }
+
+    /// The terminal goes back first, so that the user is not kept looking at a dead screen.
+    async fn part(mut self, exit_code: u8) -> Farewell {
+        self.terminal.leave();
+        self.handle.close().await;
+        while let Some(event) = self.events.try_next() {
+            self.app.update(Message::Event(event), Instant::now());
+        }
+        _ = timeout(PARTING_TIME, self.work.join_all()).await;
+        let Some(spend) = self.app.spend().filter(|_| exit_code != EXIT_HANGUP) else {
+            return Farewell { exit_code, summary: String::new() };
+        };
+        let changes = timeout(PARTING_TIME, self.handle.changes(Extent::Session)).await.ok().and_then(Result::ok);
+        let resumable = Some(self.handle.session_id()).filter(|_| !self.handle.is_demo());
+        Farewell { exit_code, summary: farewell::summary(changes.as_deref(), spend, resumable) }
+    }
+}
+
+fn about(handle: &Handle) -> Opened {
+    Opened { id: handle.session_id().clone(), is_demo: handle.is_demo(), modes: handle.modes() }
+}
+
+async fn fetch(handle: &Handle, query: Query) -> Fetched {
+    match query {
+        Query::Changes(extent) => Fetched::Changes(extent, handle.changes(extent).await),
+        Query::PlanRestore(restore) => Fetched::PlanRestore(restore.clone(), handle.plan_restore(restore).await),
+        Query::Restore { restore, leave_out } => Fetched::Restore(handle.restore(restore, leave_out).await),
+        Query::Report(topic) => Fetched::Report(handle.report(topic).await),
+        Query::Act { act, text } => Fetched::Act(handle.act(act, text).await),
+        Query::Sessions => Fetched::Sessions(handle.sessions().await),
+        Query::Models => Fetched::Models(handle.models()),
+        Query::Commands => Fetched::Commands(handle.commands()),
+        Query::Files => Fetched::Files(handle.files().await),
+        Query::Picture(path) => Fetched::Picture(picture(handle, path).await),
+        Query::History => {
+            let path = history::path(&handle.config().places);
+            Fetched::History(blocking(move || history::load(&path)).await)
+        }
+    }
+}
+
+async fn picture(handle: &Handle, path: Option<std::path::PathBuf>) -> Result<Image> {
+    let Some(path) = path else { return handle.picture(clipboard::image(&handle.config().env).await?).await };
+    let attach = async {
+        ensure!(tokio::fs::metadata(&path).await?.len() <= MAX_IMAGE_BYTES, "it is over {} MiB", MAX_IMAGE_BYTES >> 20);
+        handle.picture(tokio::fs::read(&path).await?).await
+    };
+    attach.await.with_context(|| format!("Cannot attach {}", path.display()))
+}
+
+fn failure(error: impl std::fmt::Display) -> Message {
+    Message::Toast(Notice::error(format!("{error:#}")))
+}
+
+/// After the screen was another program's.
+fn back(entered: std::io::Result<()>) -> Message {
+    Message::Terminal(entered.map_or(Incoming::End(EXIT_HANGUP), |()| Incoming::Resized))
+}

@@ -1,0 +1,57 @@
+//! The general dialogs. Those in which the user judges a change are in `review`.
+
+mod confirm;
+pub mod help;
+mod picker;
+pub mod pickers;
+mod prompt;
+mod report;
+
+pub use confirm::Confirm;
+use crossterm::event::MouseEventKind;
+pub use picker::{Item, Picker};
+pub use prompt::Prompt;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+pub use report::ReportView;
+
+use super::keymap::Action;
+use super::text::{Wrap, wrap};
+use super::view::{Canvas, Gesture};
+use crate::sys::text::sanitize;
+
+/// Wide enough to read, and narrow enough to leave the panes in sight.
+const WIDTH: u16 = 84;
+const SCROLLING: [Action; 6] =
+    [Action::Up, Action::Down, Action::PageUp, Action::PageDown, Action::Top, Action::Bottom];
+
+/// How many rows a gesture moves by, where a `page` of them shows.
+fn movement(gesture: &Gesture, page: u16) -> isize {
+    let page = page.max(2) as isize - 1;
+    match gesture {
+        Gesture::Action(Action::Up | Action::Previous) => -1,
+        Gesture::Action(Action::Down | Action::Next) => 1,
+        Gesture::Action(Action::PageUp) => -page,
+        Gesture::Action(Action::PageDown) => page,
+        Gesture::Action(Action::Top) => isize::MIN,
+        Gesture::Action(Action::Bottom) => isize::MAX,
+        Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => -1,
+        Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => 1,
+        _ => 0,
+    }
+}
+
+fn paragraphs(text: &str, width: u16) -> Vec<Line<'static>> {
+    wrap(&Line::raw(sanitize(text)), width.into(), Wrap::Words)
+}
+
+/// Draws `rows` from `top`, which is kept within them, and says in the last row if there are more.
+fn draw_rows(rows: &[Line], top: &mut usize, area: Rect, canvas: &mut Canvas) {
+    *top = (*top).min(rows.len().saturating_sub(area.height.into()));
+    let below = rows.len().saturating_sub(*top + usize::from(area.height));
+    let more = Line::styled(format!("↓ {} more", below + 1), canvas.theme.muted);
+    for (row, line) in rows.iter().skip(*top).zip(area.rows()) {
+        let cut = below > 0 && area.height > 2 && line.bottom() == area.bottom();
+        canvas.buffer.set_line(line.x, line.y, if cut { &more } else { row }, line.width);
+    }
+}

@@ -1,0 +1,88 @@
+//! A question that is answered in words.
+
+use ratatui::layout::{Rect, Size};
+
+use super::{WIDTH, paragraphs};
+use crate::sys::text::sanitize;
+use crate::tui::effect::{Effect, Fetched};
+use crate::tui::field::Field;
+use crate::tui::keymap::Action;
+use crate::tui::view::{Canvas, Gesture, Modal, View};
+
+pub struct Prompt {
+    title: String,
+    intro: String,
+    field: Field,
+    /// Whether the answer is a text of several lines, which the user's editor can take over.
+    long: bool,
+    pub answer: Option<String>,
+}
+
+impl Prompt {
+    pub fn secret(title: String, intro: String) -> Self {
+        Self { title, intro, field: Field::secret(), long: false, answer: None }
+    }
+
+    pub fn text(title: String, draft: &str) -> Self {
+        Self { title, intro: String::new(), field: Field::lines(&sanitize(draft)), long: true, answer: None }
+    }
+
+    /// With the blank row after it.
+    fn intro_rows(&self, width: u16) -> u16 {
+        if self.intro.is_empty() { 0 } else { paragraphs(&self.intro, width).len() as u16 + 1 }
+    }
+}
+
+impl Modal for Prompt {
+    fn title(&self) -> String {
+        self.title.clone()
+    }
+
+    fn size(&self, room: Size) -> Size {
+        let width = room.width.min(WIDTH);
+        Size::new(width, if self.long { room.height.min(24) } else { self.intro_rows(width) + 2 })
+    }
+}
+
+impl View for Prompt {
+    fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let above = self.intro_rows(area.width).min(area.height - 1);
+        for (line, y) in paragraphs(&self.intro, area.width).iter().zip(area.y..area.y + above) {
+            canvas.buffer.set_line(area.x, y, line, area.width);
+        }
+        self.field.draw(Rect { y: area.y + above, height: area.height - above, ..area }, canvas, "Type or paste here");
+    }
+
+    fn actions(&self) -> Vec<Action> {
+        self.hints().into_iter().map(|(action, _)| action).collect()
+    }
+
+    fn hints(&self) -> Vec<(Action, &'static str)> {
+        let mut hints = vec![(Action::Accept, "save"), (Action::Cancel, "back")];
+        hints.extend([(Action::Newline, "new line"), (Action::Editor, "editor")].into_iter().filter(|_| self.long));
+        hints
+    }
+
+    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        match gesture {
+            Gesture::Action(Action::Accept) if !self.field.text().trim().is_empty() => {
+                self.answer = Some(self.field.text().trim().to_owned());
+                return vec![Effect::Close];
+            }
+            Gesture::Action(Action::Cancel) => return vec![Effect::Close],
+            Gesture::Action(Action::Editor) => {
+                return vec![Effect::Edit { text: self.field.text(), name: "text.md".into() }];
+            }
+            Gesture::Action(Action::Newline) => self.field.insert("\n"),
+            other => self.field.handle(&other),
+        }
+        Vec::new()
+    }
+
+    fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
+        if let Fetched::Edited(text) = fetched {
+            self.field.set(sanitize(&text).trim_end());
+        }
+        Vec::new()
+    }
+}

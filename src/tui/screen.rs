@@ -1,0 +1,170 @@
+//! What the command line sees of the interface, and the questions that come before a session.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
+
+use super::app::{Arming, offer_fork};
+use super::driver::{Driver, Farewell};
+use super::effect::Effect;
+use super::highlight::Highlighter;
+use super::keymap::Action;
+use super::look::{Anchor, Look};
+use super::modals::{Confirm, Item, Picker, Prompt, pickers};
+use super::terminal::{Drawn, Incoming, Terminal};
+use super::view::{Gesture, Modal};
+use crate::config::Config;
+use crate::host::Handle;
+use crate::protocol::{ModelChoice, ModelName, ProviderChoice, SessionId, SessionSummary};
+use crate::sys::text::reveal;
+
+/// Holds the terminal, and gives it back when it is dropped.
+pub struct Screen {
+    terminal: Terminal,
+    look: Look,
+    repaint: Arc<Notify>,
+}
+
+pub enum SetUp {
+    Key { provider: String, key: String },
+    Local(ModelName),
+    Tour,
+}
+
+/// How a dialog came to its end.
+#[derive(PartialEq, Eq)]
+enum Ending {
+    Closed,
+    Quit,
+}
+
+impl Screen {
+    /// A mistake in the theme or the keys is reported before the terminal is touched.
+    pub fn enter(config: &Config) -> Result<Self> {
+        let repaint = Arc::new(Notify::new());
+        let wake = repaint.clone();
+        let look = Look::new(config, Highlighter::new(move || wake.notify_one()))?;
+        let mut terminal = Terminal::of_process(config.settings.ui.mouse)?;
+        terminal.ask_background();
+        Ok(Self { terminal, look, repaint })
+    }
+
+    /// `None` if the user quit.
+    pub async fn ask_trust(&mut self, folder: &Path, grants: &[String]) -> Result<Option<bool>> {
+        let shown = |text: &str| reveal(text).replace('\n', "\\n");
+        let listed: String = grants.iter().map(|grant| format!("\n• {}", shown(grant))).collect();
+        let text = format!(
+            "The files in {} ask for this:\n{listed}\n\nTrust the folder only if you trust who wrote them. \
+             Without trust, longrein works here all the same and leaves these out.",
+            shown(&folder.to_string_lossy())
+        );
+        let mut question = Confirm::new("Trust this folder?", text, ["trust it", "go on without"], Vec::new());
+        Ok((self.converse(&mut question, true).await == Ending::Closed).then_some(question.agreed))
+    }
+
+    pub async fn set_up(
+        &mut self,
+        providers: Vec<ProviderChoice>,
+        local: BoxFuture<'static, Vec<ModelChoice>>,
+    ) -> Result<Option<SetUp>> {
+        let (mut local, mut found) = (local.fuse(), Vec::new());
+        let local_item =
+            |model: &ModelChoice| Item::new(model.name.as_str(), "runs on this machine; needs no key", None);
+        loop {
+            let tour = Item::new("Take the tour", "a scripted model on a sample project; needs no key", None);
+            let hosted = providers.iter().map(|provider| Item::new(&provider.name, "with your API key", None));
+            let mut picker =
+                Picker::new("Welcome to longrein", found.iter().map(local_item).chain(hosted).chain([tour]).collect());
+            picker.intro = "No API key was found in the environment. Choose where the model comes from.";
+            loop {
+                tokio::select! {
+                    _ = self.converse(&mut picker, false) => break,
+                    models = &mut local => {
+                        picker.prepend(models.iter().map(local_item).collect());
+                        found = models;
+                    }
+                }
+            }
+            let Some(index) = picker.chosen else { return Ok(None) };
+            if let Some(model) = found.get(index) {
+                return Ok(Some(SetUp::Local(model.name.clone())));
+            }
+            let Some(provider) = providers.get(index - found.len()) else { return Ok(Some(SetUp::Tour)) };
+            let intro = format!(
+                "The key is saved in {}, which only you can read. You can also quit and set {}.",
+                self.look.config.places.config.join("credentials.toml").display(),
+                provider.key_variable
+            );
+            let mut prompt = Prompt::secret(format!("API key for {}", provider.name), intro);
+            if self.converse(&mut prompt, false).await == Ending::Quit || prompt.answer.is_some() {
+                return Ok(prompt.answer.map(|key| SetUp::Key { provider: provider.name.clone(), key }));
+            }
+        }
+    }
+
+    pub async fn pick_session(&mut self, sessions: Vec<SessionSummary>) -> Result<Option<SessionId>> {
+        let mut picker = pickers::sessions(&sessions);
+        self.converse(&mut picker, false).await;
+        Ok(picker.chosen.map(|index| sessions[index].id.clone()))
+    }
+
+    pub async fn offer_fork(&mut self) -> Result<bool> {
+        let mut question = offer_fork(Vec::new());
+        self.converse(&mut question, true).await;
+        Ok(question.agreed)
+    }
+
+    /// Closes the session that is open at the end.
+    pub async fn run(mut self, handle: Handle, first_prompt: Option<String>) -> Result<Farewell> {
+        if let Err(error) = self.look.configure(handle.config()) {
+            handle.close().await;
+            return Err(error);
+        }
+        Ok(Driver::new(self.terminal, self.look, self.repaint, handle).run(first_prompt).await)
+    }
+
+    /// Shows one modal on an empty screen until it closes. An `unasked` one arms as an approval does.
+    async fn converse(&mut self, modal: &mut dyn Modal, unasked: bool) -> Ending {
+        let mut arming = Arming::default();
+        loop {
+            self.terminal.draw(|buffer| {
+                buffer.reset();
+                Drawn { first_row: 0, caret: self.look.modal(modal, (buffer.area, Anchor::Middle), None, buffer).1 }
+            });
+            arming.show(Some(0), Instant::now());
+            let gesture = match self.terminal.next().await {
+                Incoming::Key(key) => match self
+                    .look
+                    .keys
+                    .find(key, &[&modal.actions()[..], &[Action::Abort, Action::Quit, Action::Suspend]].concat())
+                {
+                    Some(Action::Abort | Action::Quit) => return Ending::Quit,
+                    Some(Action::Suspend) if self.terminal.suspend().is_err() => return Ending::Quit,
+                    action => action.map_or(Gesture::Key(key), Gesture::Action),
+                },
+                Incoming::Burst(text) | Incoming::Paste(text) => Gesture::Paste(text),
+                Incoming::Mouse(mouse) => Gesture::Mouse(mouse),
+                Incoming::Background(background) => {
+                    self.look.set_background(background);
+                    continue;
+                }
+                // No session is open yet, so there is nothing to save.
+                Incoming::End(code) => {
+                    self.terminal.leave();
+                    std::process::exit(code.into());
+                }
+                Incoming::PasteTooLarge | Incoming::Focus(_) | Incoming::Resized => continue,
+            };
+            if unasked && !arming.is_armed(0, true, Instant::now()) {
+                arming.typed(Instant::now());
+            } else if modal.handle(gesture).iter().any(|effect| matches!(effect, Effect::Close)) {
+                return Ending::Closed;
+            }
+        }
+    }
+}

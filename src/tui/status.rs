@@ -1,0 +1,138 @@
+//! The status line, and the words for what the agent is doing.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::text::clip_line;
+use super::theme::Theme;
+use crate::protocol::{Activity, Confinement, Mode, Status};
+use crate::sys::text::{compact_number, one_line};
+
+/// How often the sign of work moves on.
+pub const PULSE: Duration = Duration::from_millis(250);
+
+const GAP: &str = "  ";
+
+/// Part of the line. When the line is too long, the part with the lowest rank goes first.
+struct Part {
+    rank: u8,
+    right: bool,
+    span: Span<'static>,
+}
+
+/// `labels` are states of the interface that the user should know of, such as the tour.
+pub fn line(status: Option<&Status>, labels: &[&'static str], width: usize, theme: &Theme) -> Line<'static> {
+    let badge = |label| Part { rank: 8, right: false, span: Span::styled(format!(" {label} "), theme.badge) };
+    let mut parts: Vec<_> = labels.iter().map(badge).collect();
+    parts.extend(status.map(|status| parts_of(status, theme)).unwrap_or_default());
+
+    let used = |parts: &[Part]| parts.iter().map(|part| part.span.width() + GAP.len()).sum::<usize>() - GAP.len();
+    while parts.len() > 1 && used(&parts) > width {
+        let least = parts.iter().enumerate().min_by_key(|(_, part)| part.rank).map_or(0, |(index, _)| index);
+        parts.remove(least);
+    }
+    let mut spare = if parts.is_empty() { 0 } else { width.saturating_sub(used(&parts)) };
+    let mut line = Line::default();
+    for part in parts {
+        let gap = if line.spans.is_empty() { 0 } else { GAP.len() };
+        line.push_span(" ".repeat(gap + if part.right { std::mem::take(&mut spare) } else { 0 }));
+        line.push_span(part.span);
+    }
+    clip_line(&line, width)
+}
+
+fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
+    let mode = match status.mode {
+        Mode::Default => theme.muted,
+        Mode::BypassPermissions => theme.error,
+        _ => theme.accent,
+    };
+    let (sandbox, sandbox_style) = match status.confinement {
+        Confinement::Full => ("sandbox on", theme.muted),
+        Confinement::Partial => ("sandbox partial", theme.muted),
+        Confinement::Container => ("in a container", theme.muted),
+        Confinement::None => ("no sandbox", theme.warning),
+    };
+    let percent = status.context_used.saturating_mul(100) / status.context_window.max(1);
+    let fullness = if percent >= 80 { theme.warning } else { theme.muted };
+    let usage = status.spend.usage;
+    let tokens = format!("↑{} ↓{}", compact_number(usage.prompt()), compact_number(usage.output));
+    let window = format!("{}/{}", compact_number(status.context_used), compact_number(status.context_window));
+    let parts = [
+        (7, false, one_line(status.model.id(), 32), Style::new()),
+        (2, false, status.effort.map(|effort| format!("{} effort", effort.name())).unwrap_or_default(), theme.muted),
+        (9, false, format!("{} mode", status.mode.name()), mode),
+        (if status.confinement == Confinement::None { 5 } else { 1 }, false, sandbox.to_owned(), sandbox_style),
+        (6, true, format!("context {percent}%"), fullness),
+        (0, true, window, theme.muted),
+        (3, true, tokens, theme.muted),
+        (4, true, status.spend.to_string(), theme.muted),
+    ];
+    let part = |(rank, right, text, style)| Part { rank, right, span: Span::styled(text, style) };
+    parts.into_iter().filter(|(_, _, text, _)| !text.is_empty()).map(part).collect()
+}
+
+/// What the agent has been doing for `elapsed`, with `helpers` other agents at work.
+pub fn activity(activity: &Activity, elapsed: Duration, helpers: usize, theme: &Theme) -> Line<'static> {
+    let doing = match activity {
+        Activity::Idle if helpers == 0 => return Line::default(),
+        Activity::Idle => "Waiting".to_owned(),
+        Activity::Thinking => "Thinking".to_owned(),
+        Activity::Drafting { tool } => format!("Preparing {}", one_line(tool, 40)),
+        Activity::Working => "Working".to_owned(),
+        Activity::Compacting => "Compacting".to_owned(),
+        Activity::Retrying { until, cause } => {
+            let left = (until.as_millisecond() - Timestamp::now().as_millisecond()).max(0).unsigned_abs();
+            return Line::styled(
+                format!("Retrying in {}s: {}", left.div_ceil(1_000), one_line(cause, 200)),
+                theme.warning,
+            );
+        }
+    };
+    let sign = ["◐ ", "◓ ", "◑ ", "◒ "][(elapsed.as_millis() / PULSE.as_millis() % 4) as usize];
+    let time = match elapsed.as_secs() {
+        seconds @ 0..60 => format!(" {seconds}s"),
+        seconds => format!(" {}m {:02}s", seconds / 60, seconds % 60),
+    };
+    let others =
+        if helpers > 0 { format!(", with {}", crate::sys::text::counted(helpers, "agent")) } else { String::new() };
+    Line::from(vec![Span::styled(sign, theme.accent), Span::raw(doing), Span::styled(time + &others, theme.muted)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Effort, ModelName, Spend, Usage};
+
+    #[test]
+    fn the_least_important_parts_go_first() {
+        let status = Status {
+            model: ModelName::new("anthropic/some-model"),
+            effort: Some(Effort::High),
+            mode: Mode::Plan,
+            confinement: Confinement::Full,
+            context_used: 50_000,
+            context_window: 200_000,
+            spend: Spend { usage: Usage { input: 900, output: 20, ..Usage::default() }, priced_usd: 0.5, unpriced: 0 },
+        };
+        let at = |width| line(Some(&status), &[], width, &Theme::for_test()).to_string();
+        assert_eq!(
+            at(92),
+            "some-model  high effort  plan mode  sandbox on      context 25%  50.0k/200k  ↑900 ↓20  $0.50"
+        );
+        assert_eq!(at(42), "some-model  plan mode   context 25%  $0.50");
+        assert_eq!(at(6), "plan …");
+    }
+
+    #[test]
+    fn a_retry_counts_down() {
+        let retrying = Activity::Retrying { until: Timestamp::UNIX_EPOCH, cause: "over\x1b[2Jloaded".into() };
+        assert_eq!(
+            activity(&retrying, Duration::ZERO, 0, &Theme::for_test()).to_string(),
+            "Retrying in 0s: overloaded"
+        );
+    }
+}
