@@ -47,6 +47,12 @@ pub fn lines(text: &str, columns: usize, theme: &Theme, highlighter: &Highlighte
     lines
 }
 
+/// How many [`lines`] there are.
+pub fn height(text: &str, columns: usize) -> usize {
+    let text = sanitize(text);
+    blocks(&text).iter().map(|block| lay_out(&text, block, columns, None).rows.len()).sum()
+}
+
 fn blocks(text: &str) -> Vec<Block> {
     let mut blocks = Vec::new();
     extend(&mut blocks, text, true);
