@@ -6,15 +6,19 @@ use std::ops::Range;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::outline::piece_of;
+use super::outline::{Lines, piece_of};
 use crate::protocol::{DiffLine, LineKind};
 use crate::sys::text::reveal;
 use crate::tui::highlight::Run;
 use crate::tui::text::{graphemes, part};
 use crate::tui::theme::Theme;
 
-/// One piece of a line, with syntax colours, changed words and the whitespace that matters.
-pub fn spans(line: &DiffLine, piece: usize, mixed_endings: bool, runs: &[Run], theme: &Theme) -> Vec<Span<'static>> {
+/// How far from a line its twin is looked for.
+const TWIN_REACH: usize = 100;
+
+/// One piece of `hunk[index]`, with syntax colours, changed words and the whitespace that matters.
+pub fn spans(hunk: &[DiffLine], index: usize, item: Lines, runs: &[Run], theme: &Theme) -> Vec<Span<'static>> {
+    let (line, Lines { piece, mixed_endings, .. }) = (&hunk[index], item);
     let body = without_ending(&line.text);
     let word = if line.kind == LineKind::Added { theme.added_word } else { theme.removed_word };
     let changed = |at| covering(&line.changed, at, |(start, end)| *start..*end);
@@ -23,12 +27,13 @@ pub fn spans(line: &DiffLine, piece: usize, mixed_endings: bool, runs: &[Run], t
         let syntax = covering(runs, at, |run| run.0.clone()).map(|run| theme.syntax(run.1)).unwrap_or_default();
         if changed(at).is_some() { syntax.patch(word) } else { syntax }
     };
-    let is_blank = |(start, end): &(usize, usize)| part(&line.text, *start..*end).trim_start().is_empty();
-    let marks_blank = |at| line.kind != LineKind::Context && (at >= trailing_from || changed(at).is_some_and(is_blank));
+    let is_change = line.kind != LineKind::Context;
+    let respaced = is_change && has_twin(hunk, index);
+    let marks_blank = |at| is_change && (at >= trailing_from || (respaced && changed(at).is_some()));
 
     let mut spans = revealed(body, piece_of(body, piece), style_at, marks_blank, theme);
     let within = piece_of(&line.text, piece);
-    if line.kind != LineKind::Context && !within.is_empty() && within.end == line.text.len() {
+    if is_change && !within.is_empty() && within.end == line.text.len() {
         let ending = match part(&line.text, body.len()..line.text.len()) {
             "" => Some(" <no newline at end>"),
             "\r" => Some(" <CR>"),
@@ -75,6 +80,17 @@ pub fn label(text: &str) -> String {
 
 pub fn without_ending(line: &str) -> &str {
     line.strip_suffix("\r\n").or(line.strip_suffix(['\n', '\r'])).unwrap_or(line)
+}
+
+/// Whether a line nearby on the other side differs from this one in whitespace alone, as far as their first pieces go.
+fn has_twin(hunk: &[DiffLine], index: usize) -> bool {
+    fn solid(line: &DiffLine) -> impl Iterator<Item = u8> {
+        part(&line.text, piece_of(&line.text, 0)).bytes().filter(|byte| !byte.is_ascii_whitespace())
+    }
+    let line = &hunk[index];
+    let mut nearby = hunk.iter().take(index + TWIN_REACH).skip(index.saturating_sub(TWIN_REACH));
+    let is_opposite = |other: &DiffLine| other.kind != line.kind && other.kind != LineKind::Context;
+    !line.changed.is_empty() && nearby.any(|other| is_opposite(other) && solid(other).eq(solid(line)))
 }
 
 /// The one of `sorted` whose range holds `at`.

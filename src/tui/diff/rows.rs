@@ -153,8 +153,9 @@ impl Sheet<'_> {
     ) -> Vec<Line<'static>> {
         let (Some(shown), Some(hunk)) = (shown, part.hunk) else { return Vec::new() };
         let (file, theme, digits) = (&self.files[part.file], self.theme, self.digits);
-        let line = &file.hunks[hunk].lines[shown.index];
-        let code = code::spans(line, lines.piece, lines.mixed_endings, syntax.runs(file, part, shown.index), theme);
+        let hunk = &file.hunks[hunk].lines;
+        let line = &hunk[shown.index];
+        let code = code::spans(hunk, shown.index, lines, syntax.runs(file, part, shown.index), theme);
         let (sign, sign_style, wash) = match line.kind {
             LineKind::Context => (' ', theme.muted, Style::new()),
             LineKind::Removed => ('-', theme.removed, theme.removed_line),

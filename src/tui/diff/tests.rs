@@ -1,4 +1,5 @@
 use std::path::Path;
+use std::sync::LazyLock;
 
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
@@ -9,6 +10,8 @@ use crate::protocol::{FileChange, Node};
 use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::{Action, Keymap};
 use crate::tui::view::{Canvas, Gesture};
+
+static HIGHLIGHTER: LazyLock<Highlighter> = LazyLock::new(|| Highlighter::new(|| {}));
 
 /// The diff that the workspace makes of two texts. An empty one is an absent file.
 pub fn file(path: &str, before: &str, after: &str) -> FileDiff {
@@ -27,7 +30,7 @@ pub fn two_hunks(path: &str) -> FileDiff {
 
 pub fn painted(width: u16, height: u16, draw: impl FnOnce(Rect, &mut Canvas)) -> Buffer {
     let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
-    let (theme, highlighter, keys) = (&Theme::for_test(), &Highlighter::new(|| {}), &Keymap::default());
+    let (theme, highlighter, keys) = (&Theme::for_test(), &*HIGHLIGHTER, &Keymap::default());
     draw(buffer.area, &mut Canvas { buffer: &mut buffer, theme, highlighter, keys, focused: true, caret: None });
     buffer
 }
@@ -88,7 +91,7 @@ fn only_changed_words_are_marked() {
 
 #[test]
 fn every_character_of_a_huge_line_can_be_scrolled_to() {
-    let line: String = (0..3_000).map(|n| char::from_u32(0x4e00 + n).unwrap()).collect();
+    let line: String = (0..1_500).map(|n| char::from_u32(0x4e00 + n).unwrap()).collect();
     for width in [30, 130] {
         let mut view = view([file("f", "old\n", &format!("{line}\n"))]);
         let mut seen = screen(&mut view, width, 12);

@@ -11,7 +11,7 @@ use super::entry::{Entry, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
 use crate::protocol::{Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Consent, FileDiff, Notice, Preview};
-use crate::sys::text::{counted, sanitize};
+use crate::sys::text::{counted, one_line, sanitize};
 use crate::tui::diff::{self, DiffView, Part, Selection, label};
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::field::Field;
@@ -22,6 +22,7 @@ use crate::tui::view::{Canvas, Gesture, Modal, View};
 
 /// From this width on, a tried command's output stands beside its changes instead of above them.
 const BESIDE_FROM: u16 = 130;
+const TITLE_CHARS: usize = 34;
 
 /// Where a dialog leaves the user's choices when it sends an edited proposal, for the one that shows the new diff.
 pub type Revising = Rc<RefCell<Option<Revision>>>;
@@ -197,6 +198,9 @@ impl ApprovalDialog {
     }
 
     fn tally(&self, theme: &Theme) -> Line<'static> {
+        if !self.has_changes() {
+            return Span::styled("No file changes.", theme.muted).into();
+        }
         let mut line = Line::from(diff::summary(self.diff.files(), theme));
         let (parts, left_out) = (self.diff.part_count(), self.diff.selection.as_ref().map_or(0, Selection::left_out));
         if left_out > 0 {
@@ -237,7 +241,9 @@ impl Modal for ApprovalDialog {
         match &self.approval.preview {
             Preview::Command { .. } => "Run this command?".into(),
             Preview::Text { .. } => format!("Allow {tool}?"),
-            Preview::Changes { output: Some(_), .. } => "Tried on a copy. Keep the result?".into(),
+            Preview::Changes { output: Some(_), .. } => {
+                format!("Tried `{}` on a copy. Keep the result?", one_line(&self.approval.title, TITLE_CHARS))
+            }
             Preview::Changes { .. } if self.diff.part_count() == 1 => "Apply this change?".into(),
             Preview::Changes { .. } => "Apply these changes?".into(),
         }
@@ -318,11 +324,7 @@ impl View for ApprovalDialog {
     }
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if let Some(entry) = &self.entry {
-            // The word shows that the user has stopped to think, which a paste does not.
-            if matches!((&entry.purpose, &gesture), (Purpose::Confirm { .. }, Gesture::Paste(_))) {
-                return Vec::new();
-            }
+        if self.entry.is_some() {
             let entered = Entry::handle(&mut self.entry, &gesture);
             return entered.map(|(purpose, text)| self.entered(purpose, text)).unwrap_or_default();
         }

@@ -1,7 +1,6 @@
 //! The question that ends plan mode.
 
 use ratatui::layout::{Rect, Size};
-use ratatui::text::Line;
 
 use super::entry::{Entry, comment};
 use super::scroller::Scroller;
@@ -10,10 +9,8 @@ use crate::protocol::{Answer, AskId, Mode, Notice};
 use crate::sys::text::reveal;
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::field::Field;
-use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::Action;
 use crate::tui::markdown;
-use crate::tui::theme::Theme;
 use crate::tui::view::{Canvas, Gesture, Modal, View};
 
 pub struct PlanDialog {
@@ -29,8 +26,8 @@ impl PlanDialog {
         Self { ask, plan, edited: false, scroller: Scroller::default(), entry: None }
     }
 
-    fn rows(&self, width: u16, theme: &Theme, highlighter: &Highlighter) -> Vec<Line<'static>> {
-        markdown::lines(&reveal(&self.plan.replace("\r\n", "\n")), Scroller::columns(width), theme, highlighter)
+    fn shown(&self) -> String {
+        reveal(&self.plan.replace("\r\n", "\n")).into_owned()
     }
 
     fn approve(&self, mode: Mode) -> Vec<Effect> {
@@ -44,15 +41,16 @@ impl Modal for PlanDialog {
     }
 
     fn size(&self, room: Size) -> Size {
-        let rows = self.rows(room.width, &Theme::default(), &Highlighter::new(|| {}));
-        full_width(room, rows.len().max(1) + Entry::height(&self.entry))
+        let rows = markdown::height(&self.shown(), Scroller::columns(room.width));
+        full_width(room, rows.max(1) + Entry::height(&self.entry))
     }
 }
 
 impl View for PlanDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         let area = Entry::draw(&mut self.entry, area, canvas);
-        self.scroller.draw(&self.rows(area.width, canvas.theme, canvas.highlighter), area, canvas);
+        let rows = markdown::lines(&self.shown(), Scroller::columns(area.width), canvas.theme, canvas.highlighter);
+        self.scroller.draw(&rows, area, canvas);
     }
 
     fn actions(&self) -> Vec<Action> {

@@ -169,6 +169,7 @@ fn questions_at_80_by_24() {
         (command(&format!("ls && touch b && echo {}\u{202e}\nrm c", "x".repeat(70)), None), "a"),
         (command(&long, Some("it cannot be undone")), "y"),
         (choices(), "1j "),
+        (Question::Plan { plan: "# Plan\n1. Rename `old`\n2. Run the **tests**".into() }, "c"),
         (blocked(Some(Grant::Host("example.com".into()))), ""),
     ];
     let shown = cases.map(|(question, keys)| {
@@ -187,14 +188,6 @@ fn a_wide_dialog_has_the_output_beside_the_changes() {
     let mut dialog =
         Questions::default().open(AgentId::new("scout"), &ask(edits(vec![file("f", "a\n", "b\n")], Some("done"))));
     assert_snapshot!(screen_in(&mut dialog, Size::new(140, 40)));
-}
-
-#[test]
-fn the_confirmation_cannot_be_pasted() {
-    let mut dialog = open(command("touch b", Some("risk")));
-    press(&mut dialog, "y");
-    dialog.handle(Gesture::Paste(CONFIRMATION_WORD.into()));
-    assert_eq!(answers(press(&mut dialog, "\r")), []);
 }
 
 #[test]
