@@ -20,6 +20,7 @@ mod sse;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tour;
 
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ pub use fault::{Failure, FailureKind, Fault};
 pub use local::discover_local;
 pub use models::{ModelInfo, Models, provider_choices};
 pub use table::Model;
+pub use tour::TourGuide;
 
 use crate::protocol::{Block, ModelName, Request, Stop, Usage};
 

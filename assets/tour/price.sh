@@ -1,0 +1,2 @@
+# discounted CENTS PERCENT
+discounted() { echo $(($1 * $2 / 100)); }
