@@ -223,3 +223,6 @@ fn ensure_unchanged(change: &FileChange, root: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,143 @@
+//! Changes as they are stored, with contents replaced by their hashes. This is a stored format.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::protocol::ChangeKind;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// Absolute in memory. On disk it is relative to the root, if inside it.
+    #[serde(serialize_with = "save_path", deserialize_with = "load_path")]
+    pub path: PathBuf,
+    pub before: Kept,
+    pub after: Kept,
+    /// The path became a name for another file, which taking this back must not write through to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub linked: bool,
+}
+
+/// What is at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kept {
+    Absent,
+    File {
+        blob: Blob,
+        mode: u32,
+    },
+    Link {
+        blob: Blob,
+    },
+    Folder {
+        mode: u32,
+    },
+    /// Something of which there is no copy.
+    Not(Why),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Why {
+    Ignored,
+    Special,
+    TooLarge,
+    NoRoom,
+    Unreadable,
+    MovedIn,
+}
+
+/// The first half of a content's BLAKE3 hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Blob(pub [u8; 16]);
+
+impl Change {
+    pub fn kind(&self) -> ChangeKind {
+        match (self.before, self.after) {
+            (Kept::Absent | Kept::Not(Why::MovedIn), _) => ChangeKind::Created,
+            (_, Kept::Absent) => ChangeKind::Deleted,
+            _ => ChangeKind::Modified,
+        }
+    }
+
+    /// Why it cannot be taken back.
+    pub fn missed(&self) -> Option<Why> {
+        [self.before, self.after].into_iter().find_map(|kept| if let Kept::Not(why) = kept { Some(why) } else { None })
+    }
+
+    pub fn adds_or_removes_folder(&self) -> bool {
+        matches!((self.before, self.after), (Kept::Absent, Kept::Folder { .. }) | (Kept::Folder { .. }, Kept::Absent))
+    }
+}
+
+impl Kept {
+    pub fn blob(self) -> Option<Blob> {
+        match self {
+            Self::File { blob, .. } | Self::Link { blob } => Some(blob),
+            _ => None,
+        }
+    }
+}
+
+impl Why {
+    /// Whether a user would have expected undo to cover it.
+    pub fn is_surprising(self) -> bool {
+        !matches!(self, Self::Ignored | Self::Special)
+    }
+
+    pub fn explain(self, path: &Path, root: &Path) -> String {
+        let reason = match self {
+            Self::Ignored => "it is ignored",
+            Self::Special => "it is a pipe, socket or device",
+            Self::TooLarge => "it is larger than checkpoints.max_file_mib",
+            Self::NoRoom => "there was no room for it, on disk or within checkpoints.max_total_mib",
+            Self::Unreadable => "it could not be read",
+            Self::MovedIn => "it was moved here from a place that is not recorded",
+        };
+        format!("{}: {reason}", crate::sys::paths::shown(path, root))
+    }
+}
+
+impl From<blake3::Hash> for Blob {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(std::array::from_fn(|at| hash.as_bytes()[at]))
+    }
+}
+
+impl From<Blob> for String {
+    fn from(blob: Blob) -> Self {
+        format!("{:032x}", u128::from_be_bytes(blob.0))
+    }
+}
+
+impl TryFrom<String> for Blob {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&hex, 16).map(|number| Self(number.to_be_bytes()))
+    }
+}
+
+/// A file name need not be UTF-8.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Name {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+fn save_path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    let bytes = || Name::Bytes(path.as_os_str().as_bytes().to_vec());
+    path.to_str().map_or_else(bytes, |text| Name::Text(text.to_owned())).serialize(serializer)
+}
+
+fn load_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+    Ok(match Name::deserialize(deserializer)? {
+        Name::Text(text) => text.into(),
+        Name::Bytes(bytes) => OsString::from_vec(bytes).into(),
+    })
+}

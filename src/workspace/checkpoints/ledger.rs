@@ -1,0 +1,219 @@
+//! What one session changed and took back: an append-only file of JSON lines, and the state that they add up to.
+//!
+//! It is also the journal of a restore. `Restoring` is synced before the first file is written and `Restored` follows
+//! the last, so that after a kill in between, the restore can be finished or taken back.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::kept::{Blob, Change};
+use super::store::{Held, open_private};
+use crate::protocol::Seq;
+
+const VERSION: u32 = 1;
+
+/// The number of a line in the ledger, from 0.
+pub type LineNumber = u64;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Line {
+    Version(u32),
+    /// A command is about to run.
+    Began,
+    Ended(LineNumber),
+    Step {
+        turn: Seq,
+        uncertain: bool,
+        changes: Vec<Change>,
+    },
+    /// Where commands' changes are not recorded.
+    Gaps(Vec<String>),
+    Restoring {
+        steps: Vec<LineNumber>,
+        changes: Vec<Change>,
+        news: String,
+    },
+    Restored,
+    /// The restore failed, and nothing was changed.
+    Abandoned,
+    Redoing,
+    Redone {
+        news: String,
+    },
+    /// The model has had the news.
+    Told,
+}
+
+pub struct Step {
+    pub turn: Seq,
+    pub uncertain: bool,
+    pub changes: Vec<Change>,
+    pub undone: bool,
+}
+
+/// A restore that has not been taken back.
+pub struct Restoration {
+    pub steps: Vec<LineNumber>,
+    pub changes: Vec<Change>,
+    /// It, or the taking back of it, may have stopped halfway.
+    pub unfinished: bool,
+    /// An earlier attempt may have written some of the files.
+    resumed: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    path: PathBuf,
+    root: PathBuf,
+    file: Option<Arc<File>>,
+    read_to: u64,
+    lines: LineNumber,
+    pub steps: BTreeMap<LineNumber, Step>,
+    pub restorations: Vec<Restoration>,
+    /// Commands that are still running, or whose process died.
+    pub unended: Vec<LineNumber>,
+    pub gaps: Vec<String>,
+    pub news: Vec<String>,
+    pub is_damaged: bool,
+}
+
+impl Ledger {
+    pub fn new(path: PathBuf, root: &Path) -> Self {
+        Self { path, root: root.to_owned(), ..Self::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.file.is_some() || self.path.exists()
+    }
+
+    /// Runs `work` on the latest state, with other processes kept out. Creates the file if need be.
+    pub fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let file = match &self.file {
+            Some(file) => file.clone(),
+            None => Arc::new(open_private(&self.path).with_context(|| format!("cannot open {}", self.path.display()))?),
+        };
+        self.file = Some(file.clone());
+        let _held = Held::take(&file)?;
+        if file.metadata()?.len() > self.read_to {
+            self.catch_up(&file)?;
+        }
+        if self.lines == 0 {
+            self.append(Line::Version(VERSION))?;
+        }
+        work(self)
+    }
+
+    /// Only within [`Self::locked`].
+    pub fn append(&mut self, mut line: Line) -> Result<LineNumber> {
+        let file = self.file.as_ref().context("the ledger is not open")?;
+        for change in line.changes() {
+            if let Ok(inside) = change.path.strip_prefix(&self.root) {
+                change.path = inside.to_owned();
+            }
+        }
+        let mut bytes = serde_json::to_vec(&line)?;
+        bytes.push(b'\n');
+        file.write_all_at(&bytes, self.read_to).with_context(|| format!("cannot write {}", self.path.display()))?;
+        if matches!(line, Line::Restoring { .. } | Line::Redoing) {
+            file.sync_data()?;
+        }
+        self.apply(Some(line), bytes.len());
+        Ok(self.lines - 1)
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> {
+        let restored = self.restorations.iter().flat_map(|restoration| &restoration.changes);
+        let changes = self.steps.values().flat_map(|step| &step.changes).chain(restored);
+        changes.flat_map(|change| [change.before, change.after]).filter_map(|kept| kept.blob())
+    }
+
+    /// The steps that are not undone, oldest first.
+    pub fn standing(&self) -> impl DoubleEndedIterator<Item = (LineNumber, &Step)> {
+        self.steps.iter().filter(|(_, step)| !step.undone).map(|(number, step)| (*number, step))
+    }
+
+    fn catch_up(&mut self, mut file: &File) -> Result<()> {
+        file.seek(SeekFrom::Start(self.read_to))?;
+        let (mut reader, mut bytes) = (BufReader::new(file), Vec::new());
+        while reader.read_until(b'\n', &mut bytes)? > 0 {
+            if !bytes.ends_with(b"\n") {
+                return Ok(file.set_len(self.read_to)?);
+            }
+            let line = serde_json::from_slice(&bytes).ok();
+            ensure!(
+                !matches!(line, Some(Line::Version(version)) if version > VERSION),
+                "the checkpoints were written by a newer longrein; upgrade it"
+            );
+            self.apply(line, bytes.len());
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, line: Option<Line>, length: usize) {
+        let number = self.lines;
+        (self.lines, self.read_to) = (number + 1, self.read_to + length as u64);
+        let Some(mut line) = line else {
+            self.is_damaged = true;
+            return;
+        };
+        for change in line.changes() {
+            change.path = self.root.join(&change.path);
+        }
+        match line {
+            Line::Version(_) => {}
+            Line::Began => self.unended.push(number),
+            Line::Ended(began) => self.unended.retain(|line| *line != began),
+            Line::Step { turn, uncertain, changes } => {
+                self.steps.insert(number, Step { turn, uncertain, changes, undone: false });
+            }
+            Line::Gaps(gaps) => self.gaps = gaps,
+            Line::Restoring { steps, changes, news } => {
+                self.news.push(news);
+                match self.restorations.last_mut().filter(|last| last.unfinished && last.steps == steps) {
+                    Some(last) => {
+                        last.changes.extend(changes);
+                        last.resumed = true;
+                    }
+                    None => self.restorations.push(Restoration { steps, changes, unfinished: true, resumed: false }),
+                }
+            }
+            Line::Restored => self.mark_last(true),
+            Line::Abandoned => {
+                self.news.pop();
+                self.restorations.pop_if(|last| !last.resumed);
+            }
+            Line::Redoing => self.mark_last(false),
+            Line::Redone { news } => {
+                self.news.push(news);
+                self.restorations.pop();
+            }
+            Line::Told => self.news.clear(),
+        }
+    }
+
+    fn mark_last(&mut self, undone: bool) {
+        let Some(last) = self.restorations.last_mut() else { return };
+        last.unfinished = !undone;
+        for number in &last.steps {
+            self.steps.entry(*number).and_modify(|step| step.undone = undone);
+        }
+    }
+}
+
+impl Line {
+    fn changes(&mut self) -> &mut [Change] {
+        match self {
+            Self::Step { changes, .. } | Self::Restoring { changes, .. } => changes,
+            _ => &mut [],
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! One look at the workspace: it copies what is new, and collects what has changed since the last look.
+
+use std::collections::HashSet;
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::Shelf;
+use super::kept::{Change, Kept, Why};
+use super::stamps::{Stamp, Stamps, is_clearly_before, is_settled, stamp_of};
+use crate::protocol::Node;
+use crate::workspace::writer::{mode_of, open_regular};
+
+/// What was at a path when it was last looked at. There is one for every file, so it is kept small.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub kept: Kept,
+    pub stamp: Stamp,
+    /// Whether an equal stamp proves an equal content.
+    pub settled: bool,
+    inode: u32,
+}
+
+impl Entry {
+    pub fn ignored(found: &Metadata) -> Self {
+        Self { kept: Kept::Not(Why::Ignored), stamp: stamp_of(found), settled: false, inode: found.ino() as u32 }
+    }
+
+    pub fn is_ignored(self) -> bool {
+        self.kept == Kept::Not(Why::Ignored)
+    }
+
+    pub fn is_folder(self) -> bool {
+        matches!(self.kept, Kept::Folder { .. })
+    }
+}
+
+pub struct Survey<'a> {
+    shelf: &'a Shelf,
+    earlier: &'a Stamps,
+    pub began: SystemTime,
+    /// When the last survey began. `None` in the first, which finds no changes.
+    since: Option<SystemTime>,
+    /// How many more bytes of files may be covered.
+    pub room: u64,
+    changes: Vec<Change>,
+    /// The inodes that have left their paths.
+    departed: HashSet<u32>,
+    /// Files that are older than their paths: the place in `changes`, and the inode.
+    arrived: Vec<(usize, u32)>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(shelf: &'a Shelf, earlier: &'a Stamps, since: Option<SystemTime>) -> Self {
+        let (changes, departed, arrived) = Default::default();
+        Self { shelf, earlier, began: SystemTime::now(), since, room: u64::MAX, changes, departed, arrived }
+    }
+
+    pub fn is_first(&self) -> bool {
+        self.since.is_none()
+    }
+
+    /// Reads the file, unless its stamp shows that it is still `known`.
+    pub fn capture(&mut self, path: &Path, found: &Metadata, known: Option<Entry>) -> Entry {
+        let stamp = stamp_of(found);
+        let kept = match known.filter(|known| known.settled && known.stamp == stamp) {
+            _ if found.is_dir() => Kept::Folder { mode: mode_of(found) },
+            Some(known) => known.kept,
+            None => self.copy(path, found, stamp).unwrap_or_else(|error| Kept::Not(why_not(&error))),
+        };
+        Entry { kept, stamp, settled: is_settled(found, self.began), inode: found.ino() as u32 }
+    }
+
+    fn copy(&mut self, path: &Path, found: &Metadata, stamp: Stamp) -> io::Result<Kept> {
+        let Shelf { store, max_file, max_total, .. } = self.shelf;
+        if found.is_symlink() {
+            return store.keep(&Node::Link { target: path.read_link()? }, *max_total);
+        }
+        if !found.is_file() || found.len() > *max_file {
+            return Ok(Kept::Not(if found.is_file() { Why::TooLarge } else { Why::Special }));
+        }
+        self.room = self.room.checked_sub(found.len()).ok_or(ErrorKind::StorageFull)?;
+        let blob = match self.earlier.get(stamp).filter(|blob| store.length_of(*blob).is_some()) {
+            Some(blob) => blob,
+            None => store.put(open_regular(path, found)?, *max_total)?,
+        };
+        Ok(Kept::File { blob, mode: mode_of(found) })
+    }
+
+    /// Adds a change, if there is one.
+    pub fn compare(&mut self, path: &Path, old: Option<Entry>, new: Option<(Entry, &Metadata)>) {
+        let Some(since) = self.since else { return };
+        let (entry, found) = new.unzip();
+        let replaced = old.map(|old| old.inode) != entry.map(|new| new.inode);
+        self.departed.extend(old.filter(|old| replaced && old.kept.blob().is_some()).map(|old| old.inode));
+        let [before, after] = [old, entry].map(|entry| entry.map_or(Kept::Absent, |entry| entry.kept));
+        let stamped_alike = old.map(|old| old.stamp) == entry.map(|new| new.stamp);
+        if before == after && (stamped_alike || !matches!(after, Kept::Not(_))) {
+            return;
+        }
+        let linked = replaced && found.is_some_and(|found| found.is_file() && found.nlink() > 1);
+        if let (None, Some((entry, found))) = (old, new)
+            && entry.kept.blob().is_some()
+            && !linked
+            && found.created().is_ok_and(|born| born > SystemTime::UNIX_EPOCH && is_clearly_before(born, since))
+        {
+            self.arrived.push((self.changes.len(), entry.inode));
+        }
+        self.changes.push(Change { path: path.to_owned(), before, after, linked });
+    }
+
+    pub fn finish(mut self) -> Vec<Change> {
+        // Undo could not put such a file back where it came from, so it must not remove it.
+        for (place, _) in self.arrived.iter().filter(|(_, inode)| !self.departed.contains(inode)) {
+            self.changes[*place].before = Kept::Not(Why::MovedIn);
+        }
+        self.changes
+    }
+}
+
+pub fn why_not(error: &io::Error) -> Why {
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => Why::NoRoom,
+        _ => Why::Unreadable,
+    }
+}

@@ -1,0 +1,106 @@
+//! The store's format, its limits, and sharing it.
+
+use std::io::Cursor;
+use std::time::{Duration, SystemTime};
+
+use super::store::Store;
+use super::*;
+
+/// Two turns of changes, of which the second was undone.
+fn stored_project() -> Project {
+    let project = Project::new("printf 'new\\n' > a.txt; chmod 644 a.txt; ln -s a.txt link");
+    let folder = &project.checkpoints.terms.folder;
+    fs::create_dir_all(folder).unwrap();
+    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints-v1")).unwrap() {
+        let entry = entry.unwrap();
+        fs::copy(entry.path(), folder.join(entry.file_name())).unwrap();
+    }
+    project
+}
+
+#[test]
+fn the_first_format_still_opens() {
+    let project = stored_project();
+    assert_eq!(stamps::Stamps::load(&project.checkpoints.terms.stamps).blobs().count(), 2);
+    project.restore(Restore::Redo);
+    assert_eq!(project.text("b.txt"), "second\n");
+    project.restore(Restore::Since { turn: 1 });
+    let expected = [
+        ("a.txt", file_node("old\n")),
+        ("bin", Node::Folder { mode: 0o755 }),
+        ("bin/tool", Node::File { bytes: b"\0\xff"[..].into(), mode: 0o755 }),
+    ];
+    assert_eq!(project.files(), expected.map(|(name, node)| (project.path(name), node)).into());
+}
+
+#[test]
+fn a_newer_format_or_a_damaged_copy_is_refused() {
+    let cases = [("one.main.jsonl", 11, b'2', "newer"), ("index", 16, 2, "newer"), ("0.pack", 1, b'?', "damaged")];
+    for (name, place, byte, expected) in cases {
+        let project = stored_project();
+        let (path, files) = (project.checkpoints.terms.folder.join(name), project.files());
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[place] = byte;
+        fs::write(&path, bytes).unwrap();
+        assert!(project.refusal(Restore::Undo).contains(expected), "{name}");
+        assert_eq!(project.files(), files);
+    }
+}
+
+#[test]
+fn rows_whose_bytes_were_lost_in_a_crash_are_not_trusted() {
+    let folder = tempfile::tempdir().unwrap();
+    Store::open(folder.path()).unwrap().put(Cursor::new("lost"), u64::MAX).unwrap();
+    fs::write(folder.path().join("0.pack"), "lo").unwrap();
+    Store::open(folder.path()).unwrap().put(Cursor::new("other"), u64::MAX).unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    assert_eq!(store.node(store.keep(&file_node("lost"), u64::MAX).unwrap()).unwrap(), file_node("lost"));
+}
+
+#[test]
+fn several_processes_can_add_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let reader = Store::open(folder.path()).unwrap();
+    let add = |writer: usize| {
+        let store = Store::open(folder.path()).unwrap();
+        let nodes = (0..200).map(|number| file_node(format!("{} {number}", writer / 2)));
+        nodes.map(|node| (store.keep(&node, u64::MAX).unwrap(), node)).collect::<Vec<_>>()
+    };
+    let added =
+        std::thread::scope(|scope| [0, 1, 2, 3].map(|n| scope.spawn(move || add(n))).map(|it| it.join().unwrap()));
+    for (kept, node) in added.into_iter().flatten() {
+        assert_eq!(reader.node(kept).unwrap(), node);
+    }
+}
+
+#[test]
+fn the_oldest_sessions_are_pruned_by_age_and_by_size() {
+    for (days_later, max_total_mib, survivors) in
+        [(0, 100, [true; 3]), (30, 100, [false, true, true]), (0, 1, [false, true, true])]
+    {
+        let mut project = Project::with("", |config| config.settings.checkpoints.max_age_days = 32);
+        let sessions = [("old", 3), ("recent", 1), ("own", 90)];
+        for (session, days_ago) in sessions {
+            project.checkpoints = project.open(session);
+            project.tool(1, session, &session.repeat(300_000 / session.len()));
+            let used = SystemTime::now() - Duration::from_hours(24 * days_ago);
+            fs::File::open(&project.checkpoints.terms.ledger).unwrap().set_modified(used).unwrap();
+        }
+        project.config.settings.checkpoints.max_total_mib = max_total_mib;
+        project.checkpoints = project.open("own");
+        let terms = &project.checkpoints.terms;
+        prune::prune(terms, SystemTime::now() + Duration::from_hours(24 * days_later)).unwrap();
+        assert_eq!(Store::size_in(&terms.folder), 300_000 * survivors.iter().filter(|kept| **kept).count() as u64);
+        assert_eq!(sessions.map(|(session, _)| project.open(session).restore(&Restore::Undo, &[]).is_ok()), survivors);
+    }
+}
+
+#[test]
+fn a_full_or_broken_store_stops_no_work() {
+    let project = Project::with("", |config| config.settings.checkpoints.max_total_mib = 0);
+    assert!(project.tool(1, "a", "x").unwrap().contains("max_total_mib"));
+
+    let project = Project::new("touch ../home/.local");
+    assert!(project.tool(1, "a", "x").unwrap().contains("not being recorded"));
+    assert!(project.command(1, "echo y > a").warnings.is_empty(), "it is said once");
+}

@@ -1,0 +1,69 @@
+//! Everything whose changes by commands are recorded: the workspace's trees, and the files that file tools wrote.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::kept::{Change, Why};
+use super::stamps::Stamps;
+use super::survey::{Entry, Survey};
+use super::tree::Tree;
+use super::{Shelf, Terms};
+use crate::workspace::writer::is_direct;
+
+pub struct Tracker {
+    trees: Vec<Tree>,
+    /// Files that no tree covers.
+    followed: BTreeMap<PathBuf, Option<Entry>>,
+    last_began: SystemTime,
+}
+
+impl Tracker {
+    /// Takes the first snapshot. It reads only the files that have changed since an earlier run took one.
+    pub fn start(terms: &Terms, shelf: &Shelf) -> Self {
+        let earlier = Stamps::load(&terms.stamps);
+        let mut survey = Survey::new(shelf, &earlier, None);
+        // The other half of the store is for changes.
+        survey.room = shelf.max_total / 2;
+        let mut trees: Vec<Tree> = terms.trees.iter().map(|root| Tree::new(root, terms)).collect();
+        trees.iter_mut().for_each(|tree| tree.update(&mut survey));
+        let settled = trees.iter().flat_map(Tree::entries).filter(|entry| entry.settled);
+        let stamps: Stamps = settled.filter_map(|entry| Some((entry.stamp, entry.kept.blob()?))).collect();
+        if stamps != earlier
+            && let Err(error) = stamps.save(&terms.stamps)
+        {
+            tracing::warn!("cannot save {}: {error}", terms.stamps.display());
+        }
+        Self { trees, followed: BTreeMap::new(), last_began: survey.began }
+    }
+
+    /// What has changed since the last call. From now on, `written` are covered even if they are ignored.
+    pub fn changes(&mut self, shelf: &Shelf, written: Vec<PathBuf>) -> Vec<Change> {
+        let none = Stamps::default();
+        let mut survey = Survey::new(shelf, &none, Some(self.last_began));
+        self.last_began = survey.began;
+        self.trees.iter_mut().for_each(|tree| tree.update(&mut survey));
+        let known = std::mem::take(&mut self.followed).into_iter().map(|(path, old)| (path, Some(old)));
+        for (path, old) in known.chain(written.into_iter().map(|path| (path, None))) {
+            if self.trees.iter().any(|tree| tree.covers(&path)) {
+                continue;
+            }
+            let found = path.symlink_metadata().ok().filter(|_| is_direct(&path));
+            let new = found.as_ref().map(|found| (survey.capture(&path, found, old.flatten()), found));
+            if let Some(old) = old {
+                survey.compare(&path, old, new);
+            }
+            // A tree reports for itself on a file that it has just lost.
+            if new.is_some() || old.is_some() {
+                self.followed.insert(path, new.map(|(entry, _)| entry));
+            }
+        }
+        let mut changes = survey.finish();
+        changes.retain(|change| change.missed() != Some(Why::Ignored) || !self.followed.contains_key(&change.path));
+        changes
+    }
+
+    pub fn gaps(&self, root: &Path) -> Vec<String> {
+        self.trees.iter().flat_map(|tree| tree.gaps(root)).collect()
+    }
+}

@@ -1,0 +1,283 @@
+//! One folder of the workspace as it was last seen, and bringing that picture up to date.
+//!
+//! The watcher says where to look, and nothing else is taken from it: a file that it names is read again, and a folder
+//! that it names is scanned to the bottom. So a move needs no special care, and without a watcher the one path to
+//! look at is the root. Scans go breadth first, so that a limit cuts off the deepest folders.
+//!
+//! Undo removes what a command created, so a file must never pass for new because it was not covered before. Ignored
+//! names are therefore remembered, and a folder that could not be listed in full gains no entries.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::Terms;
+use super::rules::{RULES_FILE, Rules};
+use super::survey::{Entry, Survey};
+use super::watcher::Watcher;
+use crate::sys::paths;
+use crate::workspace::writer::is_absence;
+
+/// A smaller tree is scanned in less time than it takes to close a watcher at exit.
+const WATCH_ABOVE_ENTRIES: usize = 100;
+/// A scan takes on no new entries after this long.
+const SCAN_TIME: Duration = Duration::from_secs(15);
+/// A home folder is not a project: only this much of it is copied.
+const HOME_ENTRIES: usize = 2_000;
+const HOME_BYTES: u64 = 32 << 20;
+
+pub struct Tree {
+    root: PathBuf,
+    /// longrein's own state.
+    data: PathBuf,
+    /// Set if the root is, or holds, the home folder: that folder, and the device to stay on.
+    home: Option<(PathBuf, u64)>,
+    outermost: Rules,
+    folders: HashMap<PathBuf, Folder>,
+    /// Folders that have more in them than is known.
+    partial: BTreeSet<PathBuf>,
+    /// Files with other names, through which they can change unnoticed.
+    linked: BTreeSet<PathBuf>,
+    entries: usize,
+    max_files: usize,
+    watcher: Option<Watcher>,
+    may_watch: bool,
+}
+
+#[derive(Default)]
+struct Folder {
+    entries: BTreeMap<Box<OsStr>, Entry>,
+    rules: Rules,
+}
+
+/// The state of one update.
+struct Walk<'a, 'b> {
+    survey: &'a mut Survey<'b>,
+    /// Folders to list, and whether what is found there was there before.
+    queue: VecDeque<(PathBuf, bool)>,
+    newly_ignored: Vec<PathBuf>,
+    newly_linked: bool,
+    max_entries: usize,
+    deadline: Instant,
+}
+
+impl Tree {
+    pub fn new(root: &Path, terms: &Terms) -> Self {
+        let device = || root.metadata().map_or(0, |found| found.dev());
+        Self {
+            root: root.to_owned(),
+            data: terms.data.clone(),
+            home: terms.home.starts_with(root).then(|| (terms.home.clone(), device())),
+            outermost: Rules::outermost(root, &terms.home),
+            folders: HashMap::new(),
+            partial: BTreeSet::new(),
+            linked: BTreeSet::new(),
+            entries: 0,
+            max_files: terms.settings.max_files,
+            watcher: None,
+            may_watch: true,
+        }
+    }
+
+    pub fn update(&mut self, survey: &mut Survey) {
+        let mut max_entries = if self.home.is_some() { self.max_files.min(HOME_ENTRIES) } else { self.max_files };
+        if !survey.is_first() {
+            // Leaves room for what commands create, in a tree that filled the limit from the start.
+            max_entries = max_entries.saturating_add(self.max_files);
+        } else if self.home.is_some() {
+            survey.room = survey.room.min(HOME_BYTES);
+        }
+        let (queue, newly_ignored, deadline) = (VecDeque::new(), Vec::new(), Instant::now() + SCAN_TIME);
+        let walk = &mut Walk { survey, queue, newly_ignored, newly_linked: false, max_entries, deadline };
+        let named = self.watcher.as_mut().and_then(Watcher::drain).map(|mut named| {
+            let ruled = named.iter().filter(|path| path.ends_with(RULES_FILE)).filter_map(|path| path.parent());
+            named.extend(ruled.map(PathBuf::from).collect::<Vec<_>>());
+            named
+        });
+        let mut complete = false;
+        if let Some(named) = named.filter(|named| !named.contains(&self.root)) {
+            // In order, so that a folder that is gone is forgotten before anything is looked for inside it.
+            for path in &named {
+                self.look(path, true, false, walk);
+                self.scan(walk);
+            }
+            for path in self.linked.clone() {
+                self.look(&path, false, false, walk);
+                self.scan(walk);
+            }
+            // Only a scan can find a file's other names.
+            complete = !walk.newly_linked;
+        }
+        if !complete {
+            self.start_watching();
+            walk.queue.push_back((self.root.clone(), false));
+            self.scan(walk);
+        }
+        for path in std::mem::take(&mut walk.newly_ignored) {
+            self.forget(&path, None);
+            self.look(&path, false, true, walk);
+        }
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        self.entry(path).is_some_and(|entry| !entry.is_ignored())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.folders.values().flat_map(|folder| folder.entries.values())
+    }
+
+    /// Where commands' changes are not recorded.
+    pub fn gaps(&self, base: &Path) -> impl Iterator<Item = String> {
+        let home = self.home.as_ref().map(|(home, _)| {
+            format!("{}: a home folder is recorded only in part, and without its hidden files", home.display())
+        });
+        let partial = (!self.partial.is_empty()).then(|| {
+            let names = super::some_of(self.partial.iter().map(|path| paths::shown(path, base)), 3);
+            format!("{names}: unreadable, or beyond the limits of a snapshot (see checkpoints.max_files)")
+        });
+        home.into_iter().chain(partial)
+    }
+
+    fn entry(&self, path: &Path) -> Option<Entry> {
+        self.folders.get(path.parent()?)?.entries.get(path.file_name()?).copied()
+    }
+
+    /// If it says yes, every folder has to be listed again.
+    fn start_watching(&mut self) -> bool {
+        let starts = self.may_watch && self.entries > WATCH_ABOVE_ENTRIES;
+        if starts {
+            (self.watcher, self.may_watch) = (Watcher::start(&self.root), false);
+        }
+        starts
+    }
+
+    fn scan(&mut self, walk: &mut Walk) {
+        while let Some((path, adopt)) = walk.queue.pop_front() {
+            self.list(&path, adopt, walk);
+            if walk.survey.is_first() && self.start_watching() {
+                walk.queue = [(self.root.clone(), false)].into();
+            }
+        }
+    }
+
+    fn list(&mut self, path: &Path, adopt: bool, walk: &mut Walk) {
+        let mut folder = self.folders.remove(path).unwrap_or_default();
+        if folder.entries.is_empty() && (self.is_spent(walk) || self.partial.contains(path)) {
+            self.partial.insert(path.to_owned());
+            return;
+        }
+        let outer = path.parent().and_then(|parent| self.folders.get(parent));
+        folder.rules =
+            outer.map_or(&self.outermost, |outer| &outer.rules).within(path, &folder.rules, walk.survey.began);
+        let mut unmet: BTreeSet<Box<OsStr>> = folder.entries.keys().cloned().collect();
+        self.folders.insert(path.to_owned(), folder);
+        self.watcher.take_if(|watcher| !watcher.add(path));
+        match fs::read_dir(path) {
+            Err(error) if is_absence(&error) => {}
+            Err(_) => drop(self.partial.insert(path.to_owned())),
+            Ok(listing) => {
+                for entry in listing {
+                    match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                        _ if self.partial.contains(path) => break,
+                        Ok((found, entry)) => {
+                            unmet.remove(entry.file_name().as_os_str());
+                            self.visit(&entry.path(), &found, false, adopt, walk);
+                        }
+                        Err(error) if is_absence(&error) => {}
+                        Err(_) => drop(self.partial.insert(path.to_owned())),
+                    }
+                }
+            }
+        }
+        for name in unmet {
+            self.look(&path.join(&*name), false, adopt, walk);
+        }
+    }
+
+    fn is_spent(&self, walk: &Walk) -> bool {
+        self.entries >= walk.max_entries || Instant::now() > walk.deadline
+    }
+
+    fn look(&mut self, path: &Path, reread: bool, adopt: bool, walk: &mut Walk) {
+        match fs::symlink_metadata(path) {
+            Ok(found) => self.visit(path, &found, reread, adopt, walk),
+            Err(error) if is_absence(&error) => self.forget(path, Some(walk.survey)),
+            Err(_) => {}
+        }
+    }
+
+    fn visit(&mut self, path: &Path, found: &Metadata, reread: bool, adopt: bool, walk: &mut Walk) {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
+        let Some(folder) = self.folders.get(parent) else { return };
+        let old = folder.entries.get(name).copied();
+        if old.is_none() && (self.partial.contains(parent) || self.is_spent(walk)) {
+            self.partial.insert(parent.to_owned());
+            return;
+        }
+        let private = |(home, device): &(PathBuf, u64)| {
+            parent == home && name.as_encoded_bytes().starts_with(b".") || found.is_dir() && found.dev() != *device
+        };
+        let ignored = name == ".git"
+            || found.is_dir() && path == self.data
+            || self.home.as_ref().is_some_and(private)
+            || folder.rules.ignore(path, found.is_dir());
+        let adopt = adopt || !ignored && old.is_some_and(Entry::is_ignored);
+        let new = match old {
+            // The command that made it ignored may have changed it too.
+            _ if !ignored || old.is_some_and(|old| !old.is_ignored()) => {
+                walk.newly_ignored.extend(ignored.then(|| path.to_owned()));
+                walk.survey.capture(path, found, old.filter(|_| !reread))
+            }
+            _ => Entry::ignored(found),
+        };
+        if old.is_some_and(Entry::is_folder) && !new.is_folder() {
+            self.forget_contents(path, Some(walk.survey));
+        }
+        if !adopt {
+            walk.survey.compare(path, old, Some((new, found)));
+        }
+        if new.is_folder() {
+            walk.queue.push_back((path.to_owned(), adopt));
+        }
+        if found.is_file() && found.nlink() > 1 && !ignored {
+            walk.newly_linked |= self.linked.insert(path.to_owned());
+        } else {
+            self.linked.remove(path);
+        }
+        if let Some(folder) = self.folders.get_mut(parent) {
+            self.entries += usize::from(folder.entries.insert(name.into(), new).is_none());
+        }
+    }
+
+    /// With a survey, the loss counts as a change.
+    fn forget(&mut self, path: &Path, mut survey: Option<&mut Survey>) {
+        let folder = path.parent().and_then(|parent| self.folders.get_mut(parent));
+        let Some(old) = folder.zip(path.file_name()).and_then(|(folder, name)| folder.entries.remove(name)) else {
+            return;
+        };
+        self.entries -= 1;
+        self.linked.remove(path);
+        if old.is_folder() {
+            self.forget_contents(path, survey.as_deref_mut());
+        }
+        if let Some(survey) = survey {
+            survey.compare(path, Some(old), None);
+        }
+    }
+
+    fn forget_contents(&mut self, path: &Path, mut survey: Option<&mut Survey>) {
+        let names = self.folders.get(path).into_iter().flat_map(|folder| folder.entries.keys());
+        for inner in names.map(|name| path.join(&**name)).collect::<Vec<_>>() {
+            self.forget(&inner, survey.as_deref_mut());
+        }
+        self.folders.remove(path);
+        self.partial.remove(path);
+        if let Some(watcher) = &mut self.watcher {
+            watcher.remove(path);
+        }
+    }
+}
