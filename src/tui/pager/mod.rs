@@ -17,6 +17,8 @@ use ratatui::layout::{Position, Rect};
 
 pub use self::cell::{Cell, Fold, Headline, Look, Text};
 pub use self::document::Document;
+#[cfg(test)]
+pub use self::document::Work;
 use self::document::{At, Place};
 use self::search::Search;
 use self::selection::Selection;

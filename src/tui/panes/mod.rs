@@ -2,6 +2,8 @@
 
 mod calls;
 mod conversation;
+#[cfg(test)]
+mod rig;
 mod todos;
 mod tools;
 

@@ -106,3 +106,33 @@ fn cell(todo: &Todo) -> Cell {
     };
     Cell::new(Look::Literal { mark, bar: "  ", margin, ink, wrap: Wrap::Words }, todo.content.as_str())
 }
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use serde_json::json;
+
+    use super::*;
+
+    type Rig = crate::tui::panes::rig::Rig<Todos>;
+
+    fn write(rig: &mut Rig, done: usize, all: usize) {
+        let status = |n: usize| ["completed", "in_progress", "pending"][(n.cmp(&done) as i8 + 1) as usize];
+        let todos: Vec<_> = (0..all).map(|n| json!({"content": format!("Step {n}"), "status": status(n)})).collect();
+        rig.finish("id", "done", "", json!({"shape": "checklist", "todos": todos}));
+    }
+
+    #[test]
+    fn the_work_at_hand_is_in_view_and_rolls_back_with_a_rewind() {
+        let mut rig = Rig::new(30, 5);
+        assert!(rig.screen().contains("plan"));
+        rig.prompt("one");
+        write(&mut rig, 0, 3);
+        write(&mut rig, 1, 3);
+        let (first, turn) = (rig.screen(), rig.prompt("two"));
+        write(&mut rig, 10, 20);
+        assert_snapshot!(rig.screen());
+        rig.commit(json!({"type": "rewound", "turn": turn}));
+        assert_eq!((rig.screen(), rig.pane.badge()), (first, "1/3".to_owned()));
+    }
+}

@@ -11,7 +11,7 @@ use crate::tui::pager::Pager;
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
 pub struct Tools {
-    pub(super) pager: Pager,
+    pager: Pager,
     calls: Calls,
 }
 
@@ -53,5 +53,84 @@ impl View for Tools {
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
         self.pager.handle(gesture)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use insta::assert_snapshot;
+    use serde_json::json;
+
+    use super::*;
+    use crate::protocol::{Ask, CallId, Live, Question};
+
+    type Rig = crate::tui::panes::rig::Rig<Tools>;
+
+    fn print(rig: &mut Rig, id: &str, text: String) {
+        rig.live(Live::Output { call: CallId::new(id), text });
+    }
+
+    #[test]
+    fn every_state_of_a_call() {
+        let mut rig = Rig::new(44, 30);
+        rig.commit(json!({
+            "type": "hook", "event": "Stop", "command": "./lint", "outcome": "failed", "output": "2 errors", "duration_ms": 40
+        }));
+        rig.run("cargo test --workspace --all-targets --no-fail-fast", 0, "one\ntwo\nthree\n");
+        rig.start("edit", "Edit", "a.rs");
+        let lines = json!([{"kind": "removed", "text": "old\r\n"}, {"kind": "added", "text": "new\r\n"}]);
+        let hunks = json!([{"old_start": 3, "new_start": 3, "lines": lines}]);
+        let files = json!([{"path": "a.rs", "kind": "modified", "hunks": hunks, "added": 1, "removed": 1}]);
+        rig.finish("edit", "done", "Edited.", json!({"shape": "diff", "files": files}));
+        rig.start("sleep", "Bash", "sleep 60");
+        rig.finish("sleep", "interrupted", "", json!({"shape": "command", "exit_code": null}));
+        rig.start("build", "Bash", "make\nmake install");
+        print(&mut rig, "build", (0..20).map(|n| format!("step {n}\n")).collect());
+        rig.ask_for("rm", "Bash", "rm -r build");
+        let question = Question::Plan { plan: String::new() };
+        rig.live(Live::Asked(Arc::new(Ask { id: 1, calls: vec![CallId::new("rm")], question })));
+        rig.ask_for("later", "Read", "b.rs");
+        for headline in ["Edit", "cargo"] {
+            let at = rig.find(headline);
+            rig.drag(at, at);
+        }
+        assert_snapshot!(rig.screen());
+        assert_eq!(rig.pane.badge(), "1 running");
+    }
+
+    #[test]
+    fn memory_levels_off_over_many_loud_commands() {
+        let mut rig = Rig::new(44, 20);
+        let kept = |rig: &mut Rig| -> usize {
+            let document = &mut rig.pane.pager.document;
+            (0..document.len()).map(|cell| document.text(cell).len()).sum()
+        };
+        let output = "0123456789 abcdefgh\n".repeat(1_500);
+        rig.start("loud", "Bash", "yes");
+        (0..35).for_each(|_| print(&mut rig, "loud", output.clone()));
+        assert!(kept(&mut rig) < 130 << 10);
+        (0..500).for_each(|n| rig.run(&format!("run {n}"), 0, &output));
+        assert!(kept(&mut rig) < 9 << 19);
+        rig.press("g");
+        let at = rig.find("run 0");
+        rig.drag(at, at);
+        assert!(rig.screen().contains("the rest is in the session's log"));
+    }
+
+    #[test]
+    fn live_output_stays_put_while_its_start_is_dropped() {
+        let mut rig = Rig::new(44, 10);
+        let lines = |range: std::ops::Range<usize>| range.map(|n| format!("{n:09}\n")).collect::<String>();
+        rig.start("loud", "Bash", "seq");
+        print(&mut rig, "loud", lines(0..6_000));
+        print(&mut rig, "loud", lines(6_000..12_000));
+        rig.press("\nG");
+        rig.act(Action::PageUp);
+        let read = rig.screen();
+        print(&mut rig, "loud", lines(12_000..14_000));
+        assert!(read.contains("000011985") && rig.pane.pager.document.text(1).len() < 70_000, "{read}");
+        assert_eq!(rig.screen(), read);
     }
 }

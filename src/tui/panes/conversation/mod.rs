@@ -19,7 +19,7 @@ use crate::tui::text::Wrap;
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
 pub struct Conversation {
-    pub(super) pager: Pager,
+    pager: Pager,
     calls: Calls,
     /// The cells of the reply that is streaming. The stored reply takes them over, so the reader keeps their place.
     streaming: VecDeque<(Voice, usize)>,
@@ -345,3 +345,6 @@ fn welcome(canvas: &Canvas) -> Vec<Line<'static>> {
         .chain(tips.map(tip))
         .collect()
 }
+
+#[cfg(test)]
+mod tests;
