@@ -66,7 +66,7 @@ pub fn code_blocks(markdown: &str) -> Vec<String> {
     blocks
 }
 
-fn patch(file: &FileDiff) -> String {
+pub fn patch(file: &FileDiff) -> String {
     let mut text = format!("--- {0}\n+++ {0}\n", file.path);
     for hunk in &file.hunks {
         text += &format!("@@ -{} +{} @@\n", hunk.old_start, hunk.new_start);

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock, mpsc};
 
+use mermaid_text::RenderOptions;
+
 use crate::tui::cache::Cache;
 use crate::tui::highlight::Wake;
 use crate::tui::text::width;
@@ -9,6 +11,8 @@ use crate::tui::text::width;
 const CACHED_DIAGRAMS: usize = 16;
 /// The widths that a diagram is drawn for, so that a resize only has to choose.
 const WIDTHS: [usize; 3] = [150, 72, 40];
+/// Between layers and between nodes, at the first width. The usual gaps make a short flowchart fill the pane.
+const GAPS: (usize, usize) = (4, 2);
 
 /// The ways to draw one diagram, best first, once they are known. There are none if it does not parse.
 type Drawings = Arc<OnceLock<Vec<String>>>;
@@ -82,8 +86,10 @@ fn draw(source: &str) -> Vec<String> {
     for source in [Some(source), upright.as_deref()].into_iter().flatten() {
         let mut narrowest = usize::MAX;
         for columns in WIDTHS {
+            let gaps_override = (columns == WIDTHS[0]).then_some(GAPS);
+            let options = RenderOptions { max_width: Some(columns), gaps_override, ..RenderOptions::default() };
             if narrowest > columns
-                && let Ok(drawing) = mermaid_text::render_with_width(source, Some(columns))
+                && let Ok(drawing) = mermaid_text::render_with_options(source, &options)
                 && !drawing.trim().is_empty()
             {
                 narrowest = drawing.lines().map(width).max().unwrap_or(0);

@@ -49,8 +49,8 @@ impl Pager {
             }
         }
         if let Some(line) = lines.next().filter(|_| has_more) {
-            let key = if canvas.focused { Action::Bottom } else { Action::PageDown };
-            let more = format!("↓ more below · {}", canvas.keys.label(key));
+            let key = canvas.focused.then(|| format!(" · {}", canvas.keys.label(Action::Bottom)));
+            let more = format!("↓ more below{}", key.unwrap_or_default());
             Line::styled(more, canvas.theme.muted).centered().render(line, canvas.buffer);
         }
         if let Some(search) = &mut self.search {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::protocol::{
-    AskId, Body, CallId, CallResult, Decision, FileDiff, HookRun, LineKind, Live, Outcome, Record, ToolCall, ToolView,
-    WorkStatus,
+    AskId, Body, CallId, CallResult, Decision, HookRun, Live, Outcome, Record, ToolCall, ToolView, WorkStatus,
 };
 use crate::sys::text::{counted, head, one_line, sanitize, tail};
+use crate::tui::export;
 use crate::tui::pager::{Cell, Document, Fold, Headline, Look, Pager, Text};
 use crate::tui::rows::Ink;
 use crate::tui::text::Wrap;
@@ -184,11 +184,13 @@ impl Calls {
         };
         let mut bytes = result.text.len();
         match &result.view {
-            ToolView::Diff { files } if result.outcome == Outcome::Done => {
+            ToolView::Diff { files }
+                if files.iter().any(|file| !file.hunks.is_empty()) && result.outcome == Outcome::Done =>
+            {
                 let files = files.clone();
                 bytes += files.iter().flat_map(|file| &file.hunks).map(|hunk| hunk.lines.len() * 128).sum::<usize>();
                 cell.look = output(patch_ink);
-                cell.set_text(Text::Later(Box::new(move || patch(&files))));
+                cell.set_text(Text::Later(Box::new(move || files.iter().map(export::patch).collect())));
             }
             _ => cell.set_text(result.text.clone()),
         }
@@ -313,25 +315,6 @@ fn last_lines(text: &str, bytes: usize) -> &str {
 
 fn output(ink: fn(&str) -> Ink) -> Look {
     Look::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Anywhere }
-}
-
-fn patch(files: &[FileDiff]) -> String {
-    let mut lines = Vec::new();
-    for file in files {
-        lines.extend((files.len() > 1).then(|| file.path.clone()).into_iter().chain(file.notes.clone()));
-        for hunk in &file.hunks {
-            lines.push(format!("@@ line {}", hunk.new_start));
-            lines.extend(hunk.lines.iter().map(|line| {
-                let sign = match line.kind {
-                    LineKind::Context => ' ',
-                    LineKind::Removed => '-',
-                    LineKind::Added => '+',
-                };
-                format!("{sign}{}", line.text.trim_end_matches(['\r', '\n']))
-            }));
-        }
-    }
-    lines.join("\n")
 }
 
 fn patch_ink(line: &str) -> Ink {

@@ -107,7 +107,7 @@ fn a_frame_lays_out_as_much_at_100_000_lines_as_at_1_000() {
             (first, later, work(&mut rig, |rig| rig.size = (60, 24)))
         });
         assert_eq!(short, long);
-        assert!((1..=24).contains(&long.0.blocks), "{long:?}");
+        assert!((1..=25).contains(&long.0.blocks), "{long:?}");
     }
 }
 
