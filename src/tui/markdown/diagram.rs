@@ -9,6 +9,7 @@ use crate::tui::highlight::Wake;
 use crate::tui::text::width;
 
 const CACHED_DIAGRAMS: usize = 16;
+const MAX_SIZE_DIGITS: usize = 3;
 /// The widths that a diagram is drawn for, so that a resize only has to choose.
 const WIDTHS: [usize; 3] = [150, 72, 40];
 /// Between layers and between nodes, at the first width. The usual gaps make a short flowchart fill the pane.
@@ -79,6 +80,9 @@ fn spawn(wake: Wake) -> mpsc::Sender<(String, Drawings)> {
 }
 
 fn draw(source: &str) -> Vec<String> {
+    if is_oversized(source) {
+        return Vec::new();
+    }
     // A flowchart that is too wide from left to right often fits from top to bottom.
     let (first, rest) = source.trim_start().split_once(['\n', ';']).unwrap_or_default();
     let upright = first.trim_end().strip_suffix(" LR").map(|kind| format!("{kind} TD\n{rest}"));
@@ -98,4 +102,35 @@ fn draw(source: &str) -> Vec<String> {
         }
     }
     drawings
+}
+
+/// Most diagrams grow with their text, which is bounded. Two kinds take their size from numbers in it.
+fn is_oversized(source: &str) -> bool {
+    let first = source.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("%%"));
+    let kind = first.unwrap_or_default().to_lowercase();
+    let mut numbers = source.split(|c: char| !c.is_ascii_digit());
+    (kind.starts_with("packet") || kind.starts_with("block")) && numbers.any(|number| number.len() > MAX_SIZE_DIGITS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_kinds_are_drawn_and_absurd_sizes_are_not() {
+        let cases = [
+            ("flowchart TD\nA[Label] -->|yes| B{Ask}\nB --> A", true),
+            ("sequenceDiagram\nA->>B: Label", true),
+            ("stateDiagram-v2\n[*] --> Label", true),
+            ("classDiagram\nLabel <|-- B", true),
+            ("erDiagram\nLabel ||--o{ B : has", true),
+            ("gantt\ndateFormat YYYY-MM-DD\nsection S\nLabel :a, 2020-01-01, 9000000d", true),
+            ("packet-beta\n0-31: \"Label\"", true),
+            ("packet-beta\n0-4000000000: \"Label\"", false),
+            ("block-beta\ncolumns 99999999999\nLabel", false),
+        ];
+        for (source, is_drawn) in cases {
+            assert_eq!(draw(source).first().is_some_and(|drawing| drawing.contains("Label")), is_drawn, "{source}");
+        }
+    }
 }

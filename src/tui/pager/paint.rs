@@ -19,9 +19,8 @@ use crate::tui::view::Canvas;
 impl Pager {
     /// `empty` is shown in the middle while there is nothing else.
     pub fn draw(&mut self, area: Rect, canvas: &mut Canvas, empty: impl FnOnce(&Canvas) -> Vec<Line<'static>>) {
-        let margin = u16::from(area.width > 8);
         let search_rows = u16::from(self.search.is_some());
-        self.area = Rect::new(area.x + margin, area.y, area.width - 2 * margin, area.height - search_rows);
+        self.area = Rect { height: area.height - search_rows, ..area };
         self.document.resize(self.area.width.into());
 
         let is_held = self.press.is_some() || canvas.focused && (self.cursor.is_some() || self.search.is_some());
@@ -41,8 +40,11 @@ impl Pager {
             let syntax = markdown::syntax(text, &blocks[block[0].block], canvas.highlighter);
             for (at, line) in block.iter().zip(&mut lines) {
                 self.draw_row(at, &syntax, line, canvas);
-                if cursor == Some(at.place()) && margin > 0 {
-                    canvas.buffer[(area.x, line.y)].set_symbol("▌").set_style(canvas.theme.accent);
+                if cursor == Some(at.place()) {
+                    // A pane that does not start at the screen's edge has a blank column inside its border.
+                    if let Some(x) = area.x.checked_sub(1) {
+                        canvas.buffer[(x, line.y)].set_symbol("▌").set_style(canvas.theme.accent);
+                    }
                     let column = self.column.map(|column| column.min(usize::from(line.width - 1)) as u16);
                     canvas.caret = column.map(|column| Position::new(line.x + column, line.y));
                 }

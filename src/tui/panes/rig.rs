@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::{Buffer, CellWidth};
-use ratatui::layout::Rect;
+use ratatui::layout::{Margin, Rect};
 use serde_json::{Value, json};
 
 use crate::protocol::{Body, Entry, Live, Seq};
@@ -104,7 +104,7 @@ impl<P: Pane + Default> Rig<P> {
         self.buffer = Buffer::empty(Rect::new(0, 0, self.size.0, self.size.1));
         let (area, Self { buffer, theme, highlighter, keys, pane, focused, .. }) = (self.buffer.area, &mut *self);
         let mut canvas = Canvas { buffer, theme, highlighter, keys, focused: *focused, caret: None };
-        pane.draw(area, &mut canvas);
+        pane.draw(if area.width > 2 { area.inner(Margin::new(1, 0)) } else { area }, &mut canvas);
         let row = |y| {
             let next = |x: &u16| Some(x + self.buffer[(*x, y)].cell_width()).filter(|x| *x < area.width);
             let row: String = std::iter::successors(Some(0), next).map(|x| self.buffer[(x, y)].symbol()).collect();

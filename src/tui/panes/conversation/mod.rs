@@ -32,6 +32,8 @@ pub struct Conversation {
     /// The headline of the context that was added last.
     context: Option<usize>,
     model: Option<ModelName>,
+    /// A fallback has taken over from `model`.
+    is_failed_over: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +63,7 @@ impl Default for Conversation {
             shows_thoughts: false,
             context: None,
             model: None,
+            is_failed_over: false,
         }
     }
 }
@@ -132,10 +135,12 @@ impl Conversation {
             Record::Configured { model, .. } => {
                 let before = self.model.replace(model.clone());
                 if before.is_some_and(|before| before != *model) {
+                    self.is_failed_over = false;
                     self.notice(Tone::Plain, &format!("Switched to {model}."));
                 }
             }
             Record::Retried { model, cause, fallback } => {
+                self.is_failed_over |= fallback.is_some();
                 let next = fallback.as_ref().map_or("Trying again".to_owned(), |other| format!("Switching to {other}"));
                 self.notice(Tone::Warning, &format!("{model}: {}. {next}.", cause.trim_end_matches('.')));
             }
@@ -269,6 +274,10 @@ impl Conversation {
             }
         }
         self.discard_stream();
+        if self.is_failed_over && self.model.as_ref() == Some(&reply.meter.model) {
+            self.is_failed_over = false;
+            self.notice(Tone::Plain, &format!("Back on {}.", reply.meter.model));
+        }
         match reply.stop {
             Stop::OutputLimit => self.notice(Tone::Warning, "The reply was cut off at the model's output limit."),
             Stop::Refused => self.notice(Tone::Warning, "The model refused to go on."),

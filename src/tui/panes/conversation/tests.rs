@@ -26,9 +26,9 @@ fn the_empty_pane_says_how_to_begin() {
 
 #[test]
 fn everything_that_a_log_can_hold() {
-    let mut rig = Rig::new(64, 70);
+    let mut rig = Rig::new(64, 80);
     let input = |source, text| json!({"type": "input", "input": {"source": source, "text": text}});
-    rig.commit(json!({"type": "configured", "model": "a/one", "mode": "default"}));
+    rig.commit(json!({"type": "configured", "model": "a/b", "mode": "default"}));
     rig.prompt("Fix the test\nthat fails");
     rig.commit(input(json!({"from": "context", "label": "AGENTS.md"}), "Be brief."));
     rig.commit(input(json!({"from": "context", "label": "src/a.rs"}), "fn a() {}"));
@@ -41,7 +41,8 @@ fn everything_that_a_log_can_hold() {
     rig.ask_for("2", "Read", ".env");
     rig.finish("2", "denied", "This file may hold secrets.", json!({"shape": "text", "summary": ""}));
     rig.commit(json!({"type": "changed", "call": "3", "files": [{"path": "src/a.rs", "kind": "modified"}]}));
-    rig.commit(json!({"type": "retried", "model": "a/one", "cause": "overloaded", "fallback": "b/two"}));
+    rig.commit(json!({"type": "retried", "model": "a/b", "cause": "overloaded", "fallback": "b/two"}));
+    rig.say("It is fixed.");
     rig.commit(json!({"type": "turn_ended", "end": {"reason": "done"}}));
     rig.commit(json!({"type": "call_started", "call": "4", "tool": "Bash", "title": "ls"}));
     rig.finish("4", "done", "a.rs\nb.rs\n", json!({"shape": "command", "exit_code": 0}));
