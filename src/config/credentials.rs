@@ -26,7 +26,7 @@ pub fn save_credential(places: &Places, provider: &str, key: &str) -> Result<()>
     load(places)?;
     if path.exists() {
         fs::set_permissions(&path, Permissions::from_mode(0o600))
-            .with_context(|| format!("cannot make {} private", load::shown(&path, places)))?;
+            .with_context(|| format!("cannot make {} private", places.shown(&path)))?;
     }
     save::edit(&path, places, |document| {
         document.insert("version", toml_edit::value(FORMAT_VERSION));
@@ -38,7 +38,7 @@ pub fn save_credential(places: &Places, provider: &str, key: &str) -> Result<()>
 pub(super) fn load(places: &Places) -> Result<BTreeMap<String, String>> {
     let path = path(places);
     let Some(content) = load::read_text(&path, places)? else { return Ok(BTreeMap::new()) };
-    let name = load::shown(&path, places);
+    let name = places.shown(&path);
     let version = content.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
     let stored = match toml::from_str::<Stored>(&content) {
         Ok(stored) if stored.version <= FORMAT_VERSION => stored,

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use toml::Value;
 
 use super::assignment::{Source, adds_up, key_name};
-use super::{Config, Settings, load};
+use super::{Config, Settings};
 use crate::sys::text;
 
 const MASK: &str = "****";
@@ -38,7 +38,7 @@ impl Config {
             let value = if value.is_null() { "(not set)".to_owned() } else { value.to_string() };
             by_key.entry(key).or_insert_with(|| vec![(value, Source::Default.to_string())]);
         }
-        let file = load::shown(&self.places.config.join("credentials.toml"), &self.places);
+        let file = self.places.shown(&self.places.config.join("credentials.toml"));
         for provider in self.credentials.keys() {
             by_key.insert(vec!["credentials".to_owned(), provider.clone()], vec![(MASK.to_owned(), file.clone())]);
         }

@@ -62,7 +62,7 @@ impl Config {
 
     fn read(&mut self, path: &Path) -> Result<Vec<Assignment>> {
         let Some(content) = read_text(path, &self.places)? else { return Ok(Vec::new()) };
-        let name = shown(path, &self.places);
+        let name = self.places.shown(path);
         if path.extension().is_some_and(|extension| extension == "toml") {
             return own::file(&name, &content);
         }
@@ -74,7 +74,7 @@ impl Config {
 
     fn lets_folder_set(&mut self, assignment: &Assignment) -> bool {
         if assignment.is_at("permissions.secret_exceptions") {
-            let yours = shown(&self.places.config.join(USER_FILE), &self.places);
+            let yours = self.places.shown(&self.places.config.join(USER_FILE));
             self.warnings
                 .push(format!("{}: secret_exceptions was ignored. It counts only in {yours}.", assignment.source));
             return false;
@@ -109,15 +109,5 @@ impl Config {
 }
 
 pub(super) fn read_text(path: &Path, places: &Places) -> Result<Option<String>> {
-    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", shown(path, places)))
-}
-
-/// A settings file as messages name it.
-pub(super) fn shown(path: &Path, places: &Places) -> String {
-    let is_in_project = path.starts_with(&places.cwd) && !places.home.starts_with(&places.cwd);
-    let name = match path.strip_prefix(&places.home) {
-        Ok(rest) if !is_in_project => format!("~/{}", rest.display()),
-        _ => paths::shown(path, &places.cwd),
-    };
-    text::reveal(&name).into_owned()
+    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", places.shown(path)))
 }

@@ -12,6 +12,7 @@ mod own;
 mod places;
 mod save;
 mod settings;
+mod shelves;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -25,6 +26,7 @@ pub use load::Overrides;
 pub use places::Places;
 pub use save::{save_local_item, save_user_setting};
 pub use settings::*;
+pub use shelves::Shelf;
 
 use self::assignment::Assignment;
 use self::trust::Trust;
@@ -62,6 +64,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// What other agents' files hold that has no meaning here, for `doctor`.
     pub skipped: Vec<String>,
+    /// What `--mcp-config` gave: paths, or JSON itself.
+    pub mcp_configs: Vec<String>,
     /// Those that took effect, in order.
     assignments: Vec<Assignment>,
     trust: Trust,
@@ -78,6 +82,7 @@ impl Config {
             untrusted: Vec::new(),
             warnings: Vec::new(),
             skipped: Vec::new(),
+            mcp_configs: Vec::new(),
             assignments: Vec::new(),
             trust,
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use crate::sys::env::Env;
-use crate::sys::paths;
+use crate::sys::{paths, text};
 
 /// All paths are absolute, with links resolved.
 #[derive(Clone, Debug)]
@@ -50,6 +50,16 @@ impl Places {
     /// Makes a path absolute as the user or a model wrote it.
     pub fn absolute(&self, written: impl AsRef<Path>) -> PathBuf {
         paths::absolute(written, &self.cwd, &self.home)
+    }
+
+    /// A file of settings, instructions or the like, as messages name it.
+    pub fn shown(&self, path: &Path) -> String {
+        let is_in_project = path.starts_with(&self.cwd) && !self.home.starts_with(&self.cwd);
+        let name = match path.strip_prefix(&self.home) {
+            Ok(rest) if !is_in_project => format!("~/{}", rest.display()),
+            _ => paths::shown(path, &self.cwd),
+        };
+        text::reveal(&name).into_owned()
     }
 }
 

@@ -38,11 +38,11 @@ pub fn save_local_item(places: &Places, list_key: &str, item: Value) -> Result<(
     if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {
         bail!(
             "cannot save {}: it lies behind a link. Replace the link with a plain file or folder",
-            load::shown(link, places)
+            places.shown(link)
         );
     }
     let _lock = lock(places)?;
-    hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", load::shown(&ignore_file, places)))?;
+    hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", places.shown(&ignore_file)))?;
     // First, so that no other instance can load the item before it is vouched for.
     for assignment in &chosen {
         trust::vouch(places, assignment)?;
@@ -61,7 +61,7 @@ pub(super) fn lock(places: &Places) -> Result<File> {
 
 /// The caller holds the lock. A file that does not parse is left as it is.
 pub(super) fn edit(path: &Path, places: &Places, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    let name = load::shown(path, places);
+    let name = places.shown(path);
     let old = load::read_text(path, places)?.unwrap_or_default();
     let mut document: DocumentMut = old.parse().map_err(|error: toml_edit::TomlError| {
         let line = Lines::of(&old).at(error.span().map_or(0, |span| span.start));

@@ -63,6 +63,12 @@ impl Config {
         is_granted
     }
 
+    /// Trusts one grant that the user has made themselves.
+    pub fn vouch_for(&self, grant: &str) -> Result<()> {
+        let _lock = save::lock(&self.places)?;
+        update(&self.places, |record| record.grants.extend([fingerprint(&line_of(grant))]))
+    }
+
     /// Remembers the grants that were shown, whatever the files say by now. Load again for them to take effect.
     pub fn trust_folder(&self) -> Result<()> {
         let _lock = save::lock(&self.places)?;
@@ -119,7 +125,7 @@ fn read(places: &Places) -> Result<Record> {
     let content = load::read_text(&path(places), places)?.unwrap_or_default();
     let record: Record = serde_json::from_str(&content).unwrap_or_default();
     if record.version > FORMAT_VERSION {
-        bail!("{} was written by a newer longrein. Upgrade, or delete that file.", load::shown(&path(places), places));
+        bail!("{} was written by a newer longrein. Upgrade, or delete that file.", places.shown(&path(places)));
     }
     Ok(record)
 }
@@ -130,5 +136,5 @@ fn update(places: &Places, change: impl FnOnce(&mut Record)) -> Result<()> {
     change(&mut record);
     let path = path(places);
     files::save(&path, &serde_json::to_vec_pretty(&record)?)
-        .with_context(|| format!("cannot save {}", load::shown(&path, places)))
+        .with_context(|| format!("cannot save {}", places.shown(&path)))
 }

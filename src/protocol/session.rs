@@ -52,3 +52,12 @@ pub struct CustomCommand {
     pub description: String,
     pub argument_hint: Option<String>,
 }
+
+/// What a skill changes for the rest of the turn that uses it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// Allow rules.
+    pub allow: Vec<String>,
+    /// As the skill wrote it.
+    pub model: Option<String>,
+}

@@ -44,6 +44,10 @@ pub fn lock_file(path: &Path) -> io::Result<File> {
 
 /// Reads a file that a person typed, as if it were UTF-8 with LF endings. `None` if there is no such file.
 pub fn read_typed(path: &Path) -> io::Result<Option<String>> {
+    read_typed_up_to(path, MAX_TYPED_FILE_BYTES)
+}
+
+pub fn read_typed_up_to(path: &Path, max_bytes: u64) -> io::Result<Option<String>> {
     match fs::metadata(path) {
         Ok(found) if found.is_file() => {}
         Ok(_) => return Err(io::Error::other("it is not a regular file")),
@@ -53,9 +57,9 @@ pub fn read_typed(path: &Path) -> io::Result<Option<String>> {
         Err(error) => return Err(error),
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_TYPED_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_TYPED_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_TYPED_FILE_BYTES >> 20)));
+    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
     }
     let (text, _, _) = encoding_of(&bytes).decode(&bytes);
     Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))

@@ -1,7 +1,7 @@
 //! HTTP clients that honour the proxy variables and the system's certificates, and cost nothing until used.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -36,10 +36,14 @@ impl Http {
         if let Some(client) = super::lock(&self.clients).get(&route) {
             return Ok(client.clone());
         }
-        let builder = self.builder(&route)?;
-        let client = if route.tls { super::blocking(|| builder.build()).await } else { builder.build() };
-        let client = client.context("cannot load the system's certificates; install them or set SSL_CERT_FILE")?;
+        let client = build(self.builder(&route)?, &route).await?;
         Ok(super::lock(&self.clients).entry(route).or_insert(client).clone())
+    }
+
+    /// A client for which the host of `url` has these addresses, whatever a name server says by now.
+    pub async fn pinned_client(&self, url: &Url, addresses: &[SocketAddr]) -> anyhow::Result<Client> {
+        let route = self.route(url);
+        build(self.builder(&route)?.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses), &route).await
     }
 
     /// The variable that names a proxy for `url`, if one does.
@@ -76,6 +80,11 @@ impl Http {
         }
         Ok(if route.tls { builder } else { builder.tls_certs_only([]) })
     }
+}
+
+async fn build(builder: ClientBuilder, route: &Route) -> anyhow::Result<Client> {
+    let client = if route.tls { super::blocking(|| builder.build()).await } else { builder.build() };
+    client.context("cannot load the system's certificates; install them or set SSL_CERT_FILE")
 }
 
 /// Must come before anything builds a TLS or HTTP client. Calling it again does nothing.

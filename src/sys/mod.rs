@@ -1,8 +1,10 @@
 //! The operating system, in the few shapes that every layer needs.
 
+pub mod browser;
 pub mod clock;
 pub mod env;
 pub mod files;
+pub mod header;
 pub mod http;
 pub mod paths;
 pub mod process;

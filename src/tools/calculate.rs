@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::apart::on_deep_stack;
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::protocol::ToolSpec;
 use crate::sys::text;
@@ -21,8 +22,6 @@ const MAX_EXPRESSION_BYTES: usize = 10_000;
 const MAX_NESTING: i32 = 32;
 const MAX_ANSWER_BYTES: usize = 10_000;
 const TIME_LIMIT: Duration = Duration::from_secs(3);
-/// Enough for an expression that is nothing but operators. Only the pages that get used are ever backed.
-const STACK_BYTES: usize = 512 << 20;
 const TOO_LARGE: &str = "The result is too large to work out. Use smaller numbers, or take logarithms.";
 
 pub struct Calculate;
@@ -53,12 +52,8 @@ async fn calculate(expression: &str, cancel: CancellationToken) -> Result<String
     let expression = expression.trim().trim_end_matches('=').replace(['\n', '\r'], " ");
     check(&expression)?;
     let limit = Limit { deadline: Instant::now() + TIME_LIMIT, cancel };
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let result = fend_core::evaluate_with_interrupt(&expression, &mut fend_core::Context::new(), &limit);
-        drop(sender.send(result.map(|result| result.get_main_result().to_owned())));
-    })?;
-    match tokio::time::timeout(TIME_LIMIT, receiver).await.map_err(|_| anyhow!(TOO_LARGE))?? {
+    let working = on_deep_stack(move || evaluate(&expression, &limit));
+    match tokio::time::timeout(TIME_LIMIT, working).await.map_err(|_| anyhow!(TOO_LARGE))?? {
         Ok(answer) if answer.len() > MAX_ANSWER_BYTES => bail!(TOO_LARGE),
         Ok(answer) if answer.is_empty() => bail!("There is nothing to work out. Give an expression such as 2 * 21."),
         Ok(answer) => Ok(answer),
@@ -66,6 +61,24 @@ async fn calculate(expression: &str, cancel: CancellationToken) -> Result<String
         Err(problem) if problem.contains("by zero") => bail!("Division by zero has no result. Check the divisor."),
         Err(problem) => bail!("Cannot work this out: {}. Use numbers and operators.", text::one_line(&problem, 200)),
     }
+}
+
+/// fend's parser takes twice as long for each level of brackets, and cannot be interrupted. So each pair is worked
+/// out by itself, innermost first, and replaced by a variable that keeps its exact value and unit.
+fn evaluate(expression: &str, limit: &Limit) -> Result<String, String> {
+    let mut context = fend_core::Context::new();
+    let (mut current, mut outer) = (String::new(), Vec::new());
+    for (at, c) in expression.char_indices() {
+        match c {
+            '(' => outer.push(std::mem::take(&mut current)),
+            ')' => {
+                fend_core::evaluate_with_interrupt(&format!("bracket{at} = {current}; 0"), &mut context, limit)?;
+                current = format!("{}(bracket{at})", outer.pop().unwrap_or_default());
+            }
+            _ => current.push(c),
+        }
+    }
+    Ok(fend_core::evaluate_with_interrupt(&current, &mut context, limit)?.get_main_result().to_owned())
 }
 
 fn check(expression: &str) -> Result<()> {
@@ -123,7 +136,11 @@ mod tests {
             ("15% of 80", "12"),
             ("6 × 7 ÷ 2", "21"),
             ("2/3 to 2 dp", "approx. 0.67"),
+            ("sqrt(16) * (1/3) * 3(2)", "8"),
+            ("(2 km + 500 m) to m", "2500 m"),
             (&nested, "33"),
+            (&format!("{}1", "1^-".repeat(200)), "1"),
+            (&format!("{}1", "1+".repeat(4_000)), "4001"),
         ];
         for (expression, expected) in cases {
             assert_eq!(answer(expression).await, expected, "{expression}");

@@ -4,6 +4,7 @@
 //! The [`Work`] that it returns is carried out only with the gate's permit. Descriptions and errors are the model's
 //! interface, so each error says what to try next.
 
+mod apart;
 mod ask_user_question;
 mod calculate;
 mod current_time;

@@ -1,0 +1,101 @@
+//! What a server offers. Lists are read item by item from plain JSON, so that one bad item costs only itself.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use rmcp::model::{ClientRequest, Prompt};
+use serde_json::{Value, json};
+
+use super::connection::Client;
+use super::{names, schema};
+use crate::protocol::ToolSpec;
+use crate::sys::text;
+
+const MAX_PAGES: usize = 2_000;
+const MAX_ITEMS: usize = 10_000;
+const MAX_DESCRIPTION_BYTES: usize = 2_048;
+
+#[derive(Default)]
+pub struct Catalog {
+    pub tools: Vec<Arc<RemoteTool>>,
+    /// By the name of the slash command.
+    pub prompts: Vec<(String, Prompt)>,
+    /// What the server wants the model to know.
+    pub instructions: Option<String>,
+    /// What was left out, and why.
+    pub problems: Vec<String>,
+}
+
+pub struct RemoteTool {
+    /// What the server calls it.
+    pub own_name: String,
+    /// What rules call it.
+    pub rule_name: String,
+    pub spec: ToolSpec,
+}
+
+impl Catalog {
+    pub async fn fetch(server: &str, client: &Client) -> Result<Self> {
+        let info = client.peer_info().context("it did not say what it offers")?;
+        let instructions = info.instructions.as_deref().map(|it| text::head(it, MAX_DESCRIPTION_BYTES).to_owned());
+        let mut catalog = Self { instructions: instructions.filter(|it| !it.trim().is_empty()), ..Self::default() };
+        // Some servers have tools without saying so.
+        let mut tools = match list(client, "tools").await {
+            Err(_) if info.capabilities.tools.is_none() => Vec::new(),
+            listed => listed.context("cannot list its tools")?,
+        };
+        // In one order every time, for the prompt cache, and so that a name which needs no change keeps it.
+        tools
+            .sort_by_cached_key(|tool| tool["name"].as_str().map(|name| (names::plain(name) != name, name.to_owned())));
+        tools.dedup_by(|a, b| a["name"] == b["name"]);
+        let mut taken = HashSet::new();
+        for tool in &tools {
+            match remote_tool(server, tool, &mut taken) {
+                Ok(tool) => catalog.tools.push(Arc::new(tool)),
+                Err(error) => catalog.leave_out(&format!("the tool {}", tool["name"]), &error),
+            }
+        }
+        if info.capabilities.prompts.is_some() {
+            let listed = list(client, "prompts").await;
+            for prompt in listed.inspect_err(|error| catalog.leave_out("each prompt", error)).unwrap_or_default() {
+                match serde_json::from_value::<Prompt>(prompt.clone()) {
+                    Ok(it) => catalog.prompts.push((format!("mcp__{server}__{}", names::plain(&it.name)), it)),
+                    Err(error) => catalog.leave_out(&format!("the prompt {}", prompt["name"]), &error.into()),
+                }
+            }
+        }
+        Ok(catalog)
+    }
+
+    fn leave_out(&mut self, what: &str, error: &anyhow::Error) {
+        self.problems.push(text::one_line(&format!("{what} is left out: {error}"), 300));
+    }
+}
+
+fn remote_tool(server: &str, listed: &Value, taken: &mut HashSet<String>) -> Result<RemoteTool> {
+    let own_name = listed["name"].as_str().filter(|name| !name.is_empty()).context("it has no name")?;
+    let schema = schema::normalized(&listed["inputSchema"])?;
+    let name = names::qualified(server, own_name, |name| taken.contains(name));
+    taken.insert(name.clone());
+    let description = [&listed["description"], &listed["title"]].into_iter().filter_map(Value::as_str);
+    let description = description.map(str::trim).find(|it| !it.is_empty()).unwrap_or(own_name);
+    let spec = ToolSpec { name, description: text::head(description, MAX_DESCRIPTION_BYTES).to_owned(), schema };
+    Ok(RemoteTool { own_name: own_name.to_owned(), rule_name: names::plain(own_name), spec })
+}
+
+async fn list(client: &Client, kind: &str) -> Result<Vec<Value>> {
+    let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
+    while cursors.len() < MAX_PAGES && items.len() <= MAX_ITEMS {
+        let request: ClientRequest =
+            serde_json::from_value(json!({"method": format!("{kind}/list"), "params": params}))?;
+        let mut page = serde_json::to_value(client.send_request(request).await?)?;
+        items.append(page.get_mut(kind).and_then(Value::as_array_mut).context("its answer holds no list")?);
+        match page["nextCursor"].as_str() {
+            Some(cursor) if cursors.insert(cursor.to_owned()) => params = json!({"cursor": cursor}),
+            // A cursor that comes round again leads to nothing new.
+            _ => return Ok(items),
+        }
+    }
+    bail!("the list has over {MAX_ITEMS} items or {MAX_PAGES} pages")
+}

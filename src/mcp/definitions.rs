@@ -1,0 +1,174 @@
+//! Which servers there are, by the files that name them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Map, Value};
+
+use super::launch::Launch;
+use crate::config::{Config, Places};
+use crate::sys::{files, paths, text};
+
+pub(super) const KEY: &str = "mcpServers";
+pub(super) const FORMAT_VERSION: u64 = 1;
+/// `~/.claude.json` also holds a history, and grows large.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// Where `longrein mcp add` keeps a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// For this user in this project.
+    Local,
+    /// In `.mcp.json`, for everyone who works on the project.
+    Project,
+    /// For this user in every project.
+    User,
+}
+
+impl Scope {
+    pub const ALL: [Self; 3] = [Self::Local, Self::Project, Self::User];
+
+    pub fn file(self, places: &Places) -> PathBuf {
+        match self {
+            Self::Local => places.project.join("mcp.json"),
+            Self::Project => places.root.join(".mcp.json"),
+            Self::User => places.config.join("mcp.json"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    /// The file or flag that it is from.
+    pub source: String,
+    /// As written, with variables not yet expanded.
+    pub written: Value,
+    /// It is the project's, and the user has not trusted it.
+    pub withheld: bool,
+    /// Where its command starts.
+    pub folder: PathBuf,
+}
+
+impl Definition {
+    /// Its command or address, without the values of variables.
+    pub fn target(&self) -> String {
+        Launch::of(&self.written).map_or_else(|_| String::new(), |launch| text::one_line(&launch.target(), 300))
+    }
+}
+
+#[derive(Default)]
+pub struct Definitions {
+    pub servers: BTreeMap<String, Definition>,
+    /// Each file that could not be read, and why.
+    pub problems: Vec<String>,
+}
+
+impl Definitions {
+    /// Puts the project's servers on the trust prompt. It fails if `--mcp-config` names something unusable.
+    pub fn declare(config: &mut Config) -> Result<()> {
+        Self::default().add_project(config);
+        Self::default().add_given(config)
+    }
+
+    /// Of two servers of one name, the later source wins. It blocks.
+    pub fn load(config: &Config) -> Self {
+        let (mut found, places) = (Self::default(), &config.places);
+        let theirs = places.home.join(".claude.json");
+        let their_document = found.document(&theirs, places);
+        found.add(&their_document, &places.shown(&theirs), &places.cwd, |_| true);
+        found.add_own(Scope::User, places);
+        found.add_project(&mut config.clone());
+        let their_project = &their_document["projects"][places.root.to_string_lossy().as_ref()];
+        found.add(their_project, &places.shown(&theirs), &places.cwd, |_| true);
+        found.add_own(Scope::Local, places);
+        let given = found.add_given(config);
+        found.problems.extend(given.err().map(|error| format!("{error:#}")));
+        found
+    }
+
+    fn add_own(&mut self, scope: Scope, places: &Places) {
+        let file = scope.file(places);
+        let document = self.document(&file, places);
+        self.add(&document, &places.shown(&file), &places.cwd, |_| true);
+    }
+
+    fn add_project(&mut self, config: &mut Config) {
+        let places = config.places.clone();
+        for folder in [&places.root].into_iter().chain((places.cwd != places.root).then_some(&places.cwd)) {
+            let file = folder.join(".mcp.json");
+            let document = with_key(self.document(&file, &places));
+            let admits = |(name, written): (&str, &Value)| config.admit(&grant(&file, &places, name, written));
+            self.add(&document, &places.shown(&file), folder, admits);
+        }
+    }
+
+    fn add_given(&mut self, config: &Config) -> Result<()> {
+        for given in &config.mcp_configs {
+            let document = if given.trim_start().starts_with('{') {
+                parse(given).context("--mcp-config")?
+            } else {
+                let document = read(&config.places.absolute(given));
+                let document = document.and_then(|found| found.context("there is no such file; check the path"));
+                document.with_context(|| format!("--mcp-config {}", text::one_line(given, 200)))?
+            };
+            self.add(&with_key(document), "--mcp-config", &config.places.cwd, |_| true);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, document: &Value, source: &str, folder: &Path, mut admits: impl FnMut((&str, &Value)) -> bool) {
+        if !document[KEY].is_object() && !document[KEY].is_null() {
+            self.problems.push(format!("{source} was skipped: {KEY} must be an object with a key for each server."));
+        }
+        for (name, written) in document[KEY].as_object().into_iter().flatten() {
+            if written["disabled"] == true {
+                continue;
+            }
+            let (withheld, name) = (!admits((name, written)), super::names::plain(name));
+            // Until it is trusted, a project cannot displace a server of the user's either.
+            if !withheld || !self.servers.contains_key(&name) {
+                let (source, written, folder) = (source.to_owned(), written.clone(), folder.to_owned());
+                self.servers.insert(name.clone(), Definition { name, source, written, withheld, folder });
+            }
+        }
+    }
+
+    fn document(&mut self, file: &Path, places: &Places) -> Value {
+        let problem = |error| self.problems.push(format!("{} was skipped: {error:#}.", places.shown(file)));
+        read(file).map_err(problem).ok().flatten().unwrap_or_default()
+    }
+}
+
+/// The line that the trust prompt shows, which spells out all that the server would run with.
+pub(super) fn grant(file: &Path, places: &Places, name: &str, written: &Value) -> String {
+    let mut written = written.clone();
+    written.sort_all_objects();
+    format!("{} starts the MCP server {name} = {written}", paths::shown(file, &places.root))
+}
+
+/// `None` if there is no such file, or nothing in it.
+pub(super) fn read(file: &Path) -> Result<Option<Value>> {
+    let content = files::read_typed_up_to(file, MAX_FILE_BYTES)?.filter(|content| !content.trim().is_empty());
+    let Some(document) = content.as_deref().map(parse).transpose()? else { return Ok(None) };
+    if file.ends_with("mcp.json") && document["longreinVersion"].as_u64() > Some(FORMAT_VERSION) {
+        bail!("a newer longrein wrote it; upgrade");
+    }
+    Ok(Some(document))
+}
+
+fn parse(content: &str) -> Result<Value> {
+    let object: Result<Map<_, _>, _> = serde_json::from_str(content);
+    object.map(Value::Object).map_err(|error| anyhow!("it is not a valid JSON object ({error}); correct it"))
+}
+
+/// Files made for other programs list their servers under `servers`, or under no key at all.
+fn with_key(mut document: Value) -> Value {
+    let is_server = |value: &Value| value["command"].is_string() || value["url"].is_string();
+    let Some(fields) = document.as_object_mut().filter(|fields| !fields.contains_key(KEY)) else { return document };
+    let bare = || fields.iter().filter(|(_, it)| is_server(it)).map(|(name, it)| (name.clone(), it.clone())).collect();
+    let servers = fields.get("servers").cloned().unwrap_or_else(|| Value::Object(bare()));
+    fields.insert(KEY.into(), servers);
+    document
+}

@@ -1,0 +1,176 @@
+//! Signing in to a remote server, and keeping the tokens. rmcp does discovery, registration, PKCE and refresh.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use axum::extract::RawQuery;
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
+    CredentialStore, StoredCredentials,
+};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+
+use super::definitions::Definition;
+use super::launch::{self, Launch, OAuth};
+use crate::config::Config;
+use crate::sys::{self, files, http, text};
+
+const FORMAT_VERSION: u32 = 1;
+const SIGN_IN_LIMIT: Duration = Duration::from_secs(300);
+
+/// A sign-in that waits for the user's browser to come back.
+pub struct SignIn {
+    session: AuthorizationSession,
+    listener: TcpListener,
+}
+
+impl SignIn {
+    pub async fn begin(definition: &Definition, config: &Config) -> Result<Self> {
+        ensure!(!definition.withheld, "this folder is not trusted; open it with longrein first, or add --trust");
+        let (address, oauth) = remote(definition, config)?;
+        let listener = TcpListener::bind(("127.0.0.1", oauth.callback_port)).await;
+        let listener = listener.context("cannot listen for the browser; free the callback port")?;
+        // A client that was registered by hand has this name in its redirect address.
+        let host = if oauth.client_id.is_some() { "localhost" } else { "127.0.0.1" };
+        let request = AuthorizationRequest::new(format!("http://{host}:{}/callback", listener.local_addr()?.port()));
+        let mut request = request.with_client_name("longrein").with_initial_scope_selection();
+        request.client_id = oauth.client_id;
+        let mut manager = manager(&address, config).await?;
+        manager.set_metadata(manager.resolve_metadata().await?.metadata);
+        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+        // The address is the server's to choose, and is handed to whatever opens links.
+        launch::address(session.get_authorization_url()).context("its sign-in page is not a web page")?;
+        Ok(Self { session, listener })
+    }
+
+    /// The page for the user to open.
+    pub fn page(&self) -> &str {
+        self.session.get_authorization_url()
+    }
+
+    pub async fn finish(self) -> Result<()> {
+        let state = parameter(&self.page().parse()?, "state");
+        let (sender, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
+        // Any page can send a browser here, so only a visit that knows the state counts.
+        let callback = move |RawQuery(query): RawQuery| async move {
+            let visit = Url::parse(&format!("http://localhost/?{}", query.unwrap_or_default())).ok();
+            match visit.filter(|visit| parameter(visit, "state") == state).map(|visit| sender.send(visit)) {
+                Some(_) => "You can close this page and go back to longrein.",
+                None => "This is not the sign-in that longrein is waiting for.",
+            }
+        };
+        let serving = axum::serve(self.listener, axum::Router::new().route("/callback", axum::routing::get(callback)));
+        let finishing = async {
+            let visit = tokio::time::timeout(SIGN_IN_LIMIT, arrivals.recv()).await.ok().flatten();
+            let visit = visit.context("the browser did not come back in five minutes; try again")?;
+            if let Some(refusal) = parameter(&visit, "error") {
+                bail!("the service answered {}", text::one_line(&refusal, 200));
+            }
+            Ok(self.session.handle_callback_url(visit.as_str()).await.map(drop)?)
+        };
+        tokio::select! {
+            served = serving.into_future() => Ok(served?),
+            finished = finishing => finished,
+        }
+    }
+}
+
+pub async fn sign_out(definition: &Definition, config: &Config) -> Result<()> {
+    Ok(Tokens::of(&remote(definition, config)?.0, config).clear().await?)
+}
+
+/// `None` unless the user has signed in to this address.
+pub(super) async fn stored(address: &Url, config: &Config) -> Result<Option<AuthorizationManager>> {
+    if Tokens::of(address, config).load().await?.is_none() {
+        return Ok(None);
+    }
+    let mut manager = manager(address, config).await?;
+    Ok(manager.initialize_from_store().await?.then_some(manager))
+}
+
+async fn manager(address: &Url, config: &Config) -> Result<AuthorizationManager> {
+    http::install_cryptography();
+    let mut manager = AuthorizationManager::new(address.clone()).await?;
+    manager.set_credential_store(Tokens::of(address, config));
+    Ok(manager)
+}
+
+fn remote(definition: &Definition, config: &Config) -> Result<(Url, OAuth)> {
+    match Launch::expanded(&definition.written, &config.env)? {
+        Launch::Http { url, oauth, .. } => Ok((launch::address(&url)?, oauth)),
+        Launch::Stdio { .. } => bail!("it runs on this machine, and has no sign-in"),
+    }
+}
+
+fn parameter(url: &Url, name: &str) -> Option<String> {
+    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
+/// One private file an address, so that a server which takes another's name gets nothing of its tokens.
+struct Tokens(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    credentials: T,
+}
+
+impl Tokens {
+    fn of(address: &Url, config: &Config) -> Self {
+        let digest = blake3::hash(address.as_str().as_bytes()).to_hex();
+        // It is the ending that makes the gate and the sandbox treat the file as a secret.
+        Self(config.places.config.join(format!("mcp-tokens/{:.32}.key", digest.as_str())))
+    }
+
+    fn fault(&self, error: impl std::fmt::Display) -> AuthError {
+        AuthError::CredentialStoreError(format!("{}: {error}", self.0.display()))
+    }
+}
+
+#[async_trait]
+impl CredentialStore for Tokens {
+    /// A damaged file only means signing in again.
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        let content = files::read_typed(&self.0).map_err(|error| self.fault(error))?.unwrap_or_default();
+        match serde_json::from_str::<Stored<serde_json::Value>>(&content).ok() {
+            Some(stored) if stored.version > FORMAT_VERSION => Err(self.fault("a newer longrein wrote it; upgrade")),
+            stored => Ok(stored.and_then(|stored| serde_json::from_value(stored.credentials).ok())),
+        }
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        let bytes = serde_json::to_vec(&Stored { version: FORMAT_VERSION, credentials });
+        files::save(&self.0, &bytes.map_err(|error| self.fault(error))?).map_err(|error| self.fault(error))
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        if self.0.exists() { std::fs::remove_file(&self.0).map_err(|error| self.fault(error)) } else { Ok(()) }
+    }
+
+    /// A refresh token may be good for one use, so two processes must not spend it at once.
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        let path = self.0.with_extension("lock");
+        let lock = sys::blocking(move || files::lock_file(&path)).await.map_err(|error| self.fault(error))?;
+        Ok(Some(CredentialRefreshGuard::new(lock)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn stored_tokens_open_and_newer_ones_are_refused() {
+        let fixture = include_str!("../../tests/fixtures/mcp/tokens-v1.json");
+        let folder = tempfile::tempdir().unwrap();
+        let tokens = Tokens(folder.path().join("tokens"));
+        std::fs::write(&tokens.0, fixture).unwrap();
+        assert!(tokens.load().await.unwrap().unwrap().token_response.is_some());
+        std::fs::write(&tokens.0, fixture.replace("\"version\":1", "\"version\":2")).unwrap();
+        assert!(tokens.load().await.unwrap_err().to_string().contains("newer longrein"));
+    }
+}

@@ -1,0 +1,250 @@
+//! One server, and the task that keeps it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequestParams, GetPromptRequestParams, Prompt, SubscriptionFilter};
+use rmcp::service::ClientInitializeError;
+use serde_json::{Map, Value};
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+
+use super::Surroundings;
+use super::catalog::{Catalog, RemoteTool};
+use super::connection::{Client, Connection};
+use super::content::Content;
+use super::definitions::Definition;
+use crate::protocol::{CustomCommand, Notice};
+use crate::sys::text;
+
+/// Long, because a first start often downloads the server.
+const START_LIMIT: Duration = Duration::from_secs(60);
+const CALL_LIMIT: Duration = Duration::from_secs(600);
+const PROMPT_LIMIT: Duration = Duration::from_secs(30);
+/// A server that announces changes without pause is listed no more often than this.
+const LISTING_PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Server {
+    pub definition: Definition,
+    state: watch::Sender<State>,
+    restart: Notify,
+}
+
+#[derive(Clone)]
+pub struct State {
+    pub phase: Phase,
+    /// Outlasts a failure, so that the tools in a conversation stay the same.
+    pub catalog: Arc<Catalog>,
+}
+
+#[derive(Clone)]
+pub enum Phase {
+    Withheld,
+    Connecting,
+    Ready(Arc<Client>),
+    NeedsSignIn,
+    Failed { cause: String, last_words: String },
+}
+
+impl Server {
+    pub(super) fn new(definition: Definition) -> Self {
+        let phase = if definition.withheld { Phase::Withheld } else { Phase::Connecting };
+        Self { definition, state: watch::Sender::new(State { phase, catalog: Arc::default() }), restart: Notify::new() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    /// Waits until it is no longer connecting.
+    pub async fn settled(&self) -> State {
+        let mut states = self.state.subscribe();
+        drop(states.wait_for(|state| !matches!(state.phase, Phase::Connecting)).await);
+        self.state()
+    }
+
+    /// Ends it and starts it anew, unless it is starting already.
+    pub fn reconnect(&self) {
+        self.state.send_if_modified(|state| {
+            let may_restart = !matches!(state.phase, Phase::Withheld | Phase::Connecting);
+            if may_restart {
+                state.phase = Phase::Connecting;
+                self.restart.notify_one();
+            }
+            may_restart
+        });
+    }
+
+    /// Dropping the future cancels the call at the server.
+    pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<Content> {
+        let (client, request) = (self.client().await?, CallToolRequestParams::new(tool.own_name.clone()));
+        let result = self.answer(CALL_LIMIT, client.call_tool(request.with_arguments(arguments))).await?;
+        Ok(Content::of_call(result))
+    }
+
+    /// Its prompts, as slash commands.
+    pub fn commands(&self) -> Vec<CustomCommand> {
+        let command = |(name, prompt): &(String, Prompt)| {
+            let hint = prompt.arguments.iter().flatten().map(|argument| match argument.required {
+                Some(true) => format!("<{}> ", argument.name),
+                _ => format!("[{}] ", argument.name),
+            });
+            let argument_hint = Some(text::one_line(&hint.collect::<String>(), 80)).filter(|hint| !hint.is_empty());
+            let description = text::one_line(prompt.description.as_deref().unwrap_or_default(), 200);
+            CustomCommand { name: name.clone(), description, argument_hint }
+        };
+        self.state().catalog.prompts.iter().map(command).collect()
+    }
+
+    /// Words fill the prompt's arguments in order, and the last argument takes all that are left.
+    pub async fn prompt(&self, prompt: &Prompt, written: &str) -> Result<Content> {
+        let (wanted, mut words) = (prompt.arguments.as_deref().unwrap_or_default(), text::words(written).into_iter());
+        let mut arguments = Map::new();
+        for (index, argument) in wanted.iter().enumerate() {
+            let count = if index + 1 == wanted.len() { usize::MAX } else { 1 };
+            match words.by_ref().take(count).collect::<Vec<_>>().as_slice() {
+                [] if argument.required == Some(true) => bail!("Give the argument {} after it.", argument.name),
+                [] => {}
+                taken => drop(arguments.insert(argument.name.clone(), taken.join(" ").into())),
+            }
+        }
+        let (client, request) = (self.client().await?, GetPromptRequestParams::new(prompt.name.clone()));
+        let result = self.answer(PROMPT_LIMIT, client.get_prompt(request.with_arguments(arguments))).await?;
+        Ok(Content::of_blocks(result.messages.into_iter().map(|message| message.content)))
+    }
+
+    /// A server that has failed gets one new start for each use.
+    async fn client(&self) -> Result<Arc<Client>> {
+        if !matches!(&self.state().phase, Phase::Ready(client) if !client.is_transport_closed()) {
+            self.reconnect();
+        }
+        match self.settled().await.phase {
+            Phase::Ready(client) => Ok(client),
+            phase => {
+                bail!("The MCP server {} {}. Do without it, or tell the user.", self.name(), self.describe(&phase))
+            }
+        }
+    }
+
+    async fn answer<T>(&self, limit: Duration, request: impl Future<Output = Result<T, ServiceError>>) -> Result<T> {
+        let problem = match timeout(limit, request).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(ServiceError::McpError(error))) => format!("refused the request: {}", error.message),
+            Ok(Err(error)) if error.is_authorization_required() => {
+                self.reconnect();
+                self.describe(&Phase::NeedsSignIn)
+            }
+            Ok(Err(error)) => {
+                format!("was lost ({}), so the outcome is unknown. Check before trying again", cause(&error.into()))
+            }
+            Err(_) => format!("did not answer in {} seconds, so the outcome is unknown", limit.as_secs()),
+        };
+        bail!("The MCP server {} {}.", self.name(), problem.trim_end_matches('.'))
+    }
+
+    /// The end of a sentence about the server.
+    pub fn describe(&self, phase: &Phase) -> String {
+        match phase {
+            Phase::Withheld => "is not started, because this folder is not trusted".to_owned(),
+            Phase::Connecting => "is still connecting".to_owned(),
+            Phase::Ready(_) => "is connected".to_owned(),
+            Phase::NeedsSignIn => format!("needs a sign-in: run `longrein mcp login {}`", self.name()),
+            Phase::Failed { cause, last_words } => match last_words.lines().last() {
+                Some(line) => format!("failed: {cause}. It said: {}", text::one_line(line, 200)),
+                None => format!("failed: {cause}"),
+            },
+        }
+    }
+
+    /// Runs until the session ends. Between lives it waits to be asked: a server that crashes is never in a loop.
+    pub(super) async fn keep(&self, around: &Surroundings) {
+        while !around.stop.is_cancelled() {
+            let mut connection = Connection::default();
+            let failure = tokio::select! {
+                Err(error) = self.serve(&mut connection, around) => Some(error),
+                () = self.interruption(around) => None,
+            };
+            self.state.send_modify(|state| state.phase = Phase::Connecting);
+            connection.close().await;
+            if let Some(error) = failure {
+                // A restart that was asked for while it was failing is this one's to answer.
+                if timeout(Duration::ZERO, self.restart.notified()).await.is_ok() {
+                    continue;
+                }
+                let phase = match error.downcast_ref::<ClientInitializeError>() {
+                    Some(refusal) if refusal.is_authorization_required() => Phase::NeedsSignIn,
+                    _ => Phase::Failed { cause: cause(&error), last_words: connection.last_words() },
+                };
+                (around.tell)(Notice::warning(format!("The MCP server {} {}.", self.name(), self.describe(&phase))));
+                self.state.send_modify(|state| state.phase = phase);
+                self.interruption(around).await;
+            }
+        }
+        let phase = Phase::Failed { cause: "the session has ended".into(), last_words: String::new() };
+        self.state.send_modify(|state| state.phase = phase);
+    }
+
+    async fn interruption(&self, around: &Surroundings) {
+        around.stop.run_until_cancelled(self.restart.notified()).await;
+    }
+
+    async fn serve(&self, connection: &mut Connection, around: &Surroundings) -> Result<std::convert::Infallible> {
+        let silent = || format!("it did not answer in {} seconds", START_LIMIT.as_secs());
+        let client = timeout(START_LIMIT, connection.open(&self.definition, around)).await.with_context(silent)??;
+        let changed = connection.changed.clone();
+        let listing = async {
+            loop {
+                let catalog =
+                    timeout(START_LIMIT, Catalog::fetch(self.name(), &client)).await.with_context(silent)??;
+                let known = self.state().catalog;
+                for problem in catalog.problems.iter().filter(|problem| !known.problems.contains(problem)) {
+                    (around.tell)(Notice::warning(format!("From the MCP server {}, {problem}.", self.name())));
+                }
+                self.state.send_replace(State { phase: Phase::Ready(client.clone()), catalog: Arc::new(catalog) });
+                tokio::join!(changed.notified(), tokio::time::sleep(LISTING_PAUSE));
+            }
+        };
+        tokio::select! {
+            error = connection.ended() => Err(error),
+            result = listing => result,
+            never = subscribe(&client, &changed) => Ok(never),
+        }
+    }
+}
+
+/// A server of the newer generation tells of changes only when asked to.
+async fn subscribe(client: &Client, changed: &Notify) -> std::convert::Infallible {
+    if let Some(info) = client.peer_info().filter(|info| !info.protocol_version.has_initialize()) {
+        let wanted = SubscriptionFilter::builder().tools_list_changed().prompts_list_changed().build();
+        let wanted = wanted.supported_by(&info.capabilities);
+        if wanted != SubscriptionFilter::default()
+            && let Ok(mut subscription) = client.listen(wanted).await
+        {
+            while let Ok(Some(_)) = subscription.next().await {
+                changed.notify_one();
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+/// The part of an error that means something to a user. The layers around it name types, and repeat the address.
+fn cause(error: &anyhow::Error) -> String {
+    let transport = match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(ClientInitializeError::ConnectionClosed(_)), _) | (_, Some(ServiceError::TransportClosed)) => {
+            return "it closed the connection".to_owned();
+        }
+        (Some(ClientInitializeError::TransportError { error, .. }), _)
+        | (_, Some(ServiceError::TransportSend(error))) => Some(error.error.as_ref() as &dyn std::error::Error),
+        _ => None,
+    };
+    let innermost = std::iter::successors(transport, |error| error.source()).last();
+    let whole = innermost.map_or_else(|| format!("{error:#}"), ToString::to_string);
+    text::one_line(whole.split(" for url (").next().unwrap_or_default(), 300)
+}

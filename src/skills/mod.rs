@@ -1,0 +1,110 @@
+//! Skills and command files: instructions that stay out of the prompt until the model or the user asks for them.
+
+mod arguments;
+mod skill;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use skill::Skill;
+
+use crate::config::{Config, Places, Shelf};
+use crate::protocol::{CustomCommand, Report, Row, Tone};
+use crate::sys::text;
+
+/// What the list in the prompt may take. Past it descriptions get shorter, and at last only names are left.
+const MAX_LISTING_BYTES: usize = 16_000;
+const DESCRIPTION_CHARS: [usize; 5] = [1_024, 400, 160, 60, 0];
+
+#[derive(Default)]
+pub struct Skills {
+    /// Sorted by name.
+    all: Vec<Arc<Skill>>,
+    /// Each file that was skipped, and why.
+    pub problems: Vec<String>,
+}
+
+impl Skills {
+    /// Puts what the project's skills would allow on the trust prompt.
+    pub fn declare(config: &mut Config) {
+        let shelves = shelves(&config.places).filter(|shelf| shelf.in_project).collect();
+        Self::read(shelves, config, &|_| true);
+    }
+
+    /// It blocks.
+    pub fn load(config: &Config, may_read: &dyn Fn(&Path) -> bool) -> Self {
+        Self::read(shelves(&config.places).collect(), &mut config.clone(), may_read)
+    }
+
+    fn read(shelves: Vec<Shelf>, config: &mut Config, may_read: &dyn Fn(&Path) -> bool) -> Self {
+        let (mut skills, mut names) = (Self::default(), HashSet::new());
+        for shelf in shelves {
+            for path in shelf.documents(Some(skill::MAIN_FILE)) {
+                match Skill::read(&path, &shelf, &config.places, may_read) {
+                    Ok(Some(mut skill)) if names.insert(skill.name.clone()) => {
+                        if skill.in_project && !skill.allowed_tools.is_empty() && !config.admit(&skill.grant(config)) {
+                            skill.withheld = std::mem::take(&mut skill.allowed_tools);
+                        }
+                        skills.all.push(Arc::new(skill));
+                    }
+                    Ok(_) => {}
+                    Err(error) => skills.problems.push(format!("{} was skipped: {error}.", config.places.shown(&path))),
+                }
+            }
+        }
+        skills.all.sort_by(|a, b| a.name.cmp(&b.name));
+        skills
+    }
+
+    /// By its name, or else by that of its file or folder.
+    pub fn find(&self, name: &str) -> Option<&Arc<Skill>> {
+        let by_file = || self.all.iter().find(|skill| skill.file_name == name);
+        self.all.iter().find(|skill| skill.name == name).or_else(by_file)
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn for_model(&self) -> impl Iterator<Item = &Skill> {
+        self.all.iter().map(Arc::as_ref).filter(|skill| skill.for_model)
+    }
+
+    /// A line for each skill that the model may load.
+    pub fn listing(&self) -> String {
+        let list = |chars: usize| {
+            let line = |skill: &Skill| match chars {
+                0 => format!("- {}\n", skill.name),
+                _ => format!("- {}: {}\n", skill.name, text::one_line(&skill.description, chars)),
+            };
+            self.for_model().map(line).collect::<String>()
+        };
+        let fitting = DESCRIPTION_CHARS.into_iter().map(list).find(|listing| listing.len() <= MAX_LISTING_BYTES);
+        fitting.unwrap_or_else(|| format!("{}…\n", text::head(&list(0), MAX_LISTING_BYTES)))
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = CustomCommand> {
+        self.all.iter().filter(|skill| skill.for_user).map(|skill| CustomCommand {
+            name: skill.name.clone(),
+            description: text::one_line(&skill.description, 200),
+            argument_hint: skill.argument_hint.clone(),
+        })
+    }
+
+    pub fn report(&self, places: &Places) -> Report {
+        let of = |in_project| self.all.iter().filter(move |skill| skill.in_project == in_project);
+        let skills = of(true).chain(of(false)).map(|skill| skill.row(places));
+        let skipped = self.problems.iter().map(|it| Row { tone: Tone::Warning, ..Row::new("Skipped", "", it) });
+        let empty =
+            "No skills yet. Write one as .longrein/skills/NAME/SKILL.md; those in .claude and .agents work too.";
+        Report { title: "Skills".into(), rows: skills.chain(skipped).collect(), empty: empty.into() }
+    }
+}
+
+/// The project's win over the user's, and a skill over a command of the same name.
+fn shelves(places: &Places) -> impl Iterator<Item = Shelf> + use<> {
+    let mut shelves = [places.shelves("skills"), places.shelves("commands")].concat();
+    shelves.sort_by_key(|shelf| !shelf.in_project);
+    shelves.into_iter()
+}

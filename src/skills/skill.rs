@@ -1,0 +1,133 @@
+//! One skill, as read from its file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::arguments;
+use crate::config::{Config, Places, Shelf};
+use crate::protocol::{Row, Terms, Tone};
+use crate::sys::header::Header;
+use crate::sys::{files, paths, text};
+
+pub(super) const MAIN_FILE: &str = "SKILL.md";
+const MAX_NAME_BYTES: usize = 128;
+const MAX_BODY_BYTES: usize = 256 << 10;
+
+pub struct Skill {
+    pub name: String,
+    /// The name that its place on the shelf gives it.
+    pub(super) file_name: String,
+    pub(super) description: String,
+    pub(super) argument_hint: Option<String>,
+    /// Rules that hold for the rest of a turn that uses it.
+    pub(super) allowed_tools: Vec<String>,
+    /// The same, where the folder is not trusted with them.
+    pub(super) withheld: Vec<String>,
+    /// The model for the rest of such a turn.
+    model: Option<String>,
+    pub for_model: bool,
+    pub for_user: bool,
+    pub(super) in_project: bool,
+    path: PathBuf,
+    /// Kept from the same reading as the header, so that what was trusted is what runs.
+    body: String,
+}
+
+impl Skill {
+    /// `None` for a file that only describes the shelf.
+    pub(super) fn read(
+        path: &Path,
+        shelf: &Shelf,
+        places: &Places,
+        may_read: &dyn Fn(&Path) -> bool,
+    ) -> Result<Option<Self>> {
+        let file_name = name_by_place(path, &shelf.folder);
+        if file_name.rsplit(':').next().is_some_and(|name| name.eq_ignore_ascii_case("readme")) {
+            return Ok(None);
+        }
+        ensure!(may_read(path), "a rule forbids reading it");
+        let real = paths::resolve(path);
+        // Shared skills are often links, but a project must not pass off just any file of the user's as one.
+        let is_markdown = real.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
+        ensure!(is_markdown || real.starts_with(&places.root), "it links to a file that is not Markdown");
+        let content = files::read_typed(path)?.context("it links to nothing")?;
+        let (header, body) = Header::split(&content)?;
+        ensure!(body.len() <= MAX_BODY_BYTES, "it is over {} KiB; move parts to other files", MAX_BODY_BYTES >> 10);
+        let first_line = || body.lines().map(|line| line.trim_matches(['#', ' '])).find(|line| !line.is_empty());
+        let description = header.text("description").or_else(|| first_line().map(str::to_owned));
+        let description = description.context("it is empty")?;
+        let is_name = |name: &String| {
+            name.len() <= MAX_NAME_BYTES && name.chars().all(|c| c.is_alphanumeric() || "-_.:".contains(c))
+        };
+        Ok(Some(Self {
+            name: header.word("name").filter(is_name).unwrap_or_else(|| file_name.clone()),
+            file_name,
+            argument_hint: header.text("argument-hint").map(|hint| text::one_line(&hint, 80)),
+            allowed_tools: header.rules("allowed-tools"),
+            withheld: Vec::new(),
+            model: header.word("model").filter(|model| model != "inherit"),
+            for_model: header.flag("disable-model-invocation")? != Some(true),
+            for_user: header.flag("user-invocable")? != Some(false),
+            in_project: shelf.in_project,
+            path: path.to_owned(),
+            body: if body.is_empty() { description.clone() } else { body.to_owned() },
+            description,
+        }))
+    }
+
+    /// What the model is given, with the arguments filled in.
+    pub fn instructions(&self, arguments: &str) -> String {
+        let folder = self.path.parent().unwrap_or(&self.path).display().to_string();
+        let filled = arguments::fill(&self.body, arguments, &folder);
+        match self.own_folder() {
+            Some(_) => format!("The files of this skill are in {folder}.\n\n{filled}"),
+            None => filled,
+        }
+    }
+
+    /// A skill of the user's own may also read its files, which lie outside the workspace.
+    pub fn terms(&self) -> Terms {
+        let files = self.own_folder().filter(|_| !self.in_project).map(paths::resolve);
+        let files = files.map(|folder| format!("Read(/{}/**)", globset::escape(&folder.to_string_lossy())));
+        Terms { allow: self.allowed_tools.iter().cloned().chain(files).collect(), model: self.model.clone() }
+    }
+
+    /// The folder that holds it and its other files, unless it is a single file.
+    fn own_folder(&self) -> Option<&Path> {
+        self.path.parent().filter(|_| is_main_file(&self.path))
+    }
+
+    pub(super) fn grant(&self, config: &Config) -> String {
+        let file = paths::shown(&self.path, &config.places.root);
+        format!("{file} allows {}", self.allowed_tools.join(", "))
+    }
+
+    pub(super) fn row(&self, places: &Places) -> Row {
+        let rules = |lead: &str, rules: &[String]| (!rules.is_empty()).then(|| format!("{lead} {}", rules.join(", ")));
+        let facts = [
+            Some(self.description.clone()),
+            Some(format!("From {}", places.shown(&self.path))),
+            rules("Allows", &self.allowed_tools),
+            rules("If the folder were trusted, it would allow", &self.withheld),
+            self.model.as_ref().map(|model| format!("Runs on {model}")),
+            (!self.for_model).then(|| "Only you can start it".to_owned()),
+        ];
+        let detail = text::sanitize(&facts.into_iter().flatten().collect::<Vec<_>>().join("\n")).into_owned();
+        let section = if self.in_project { "This project" } else { "Yours" };
+        let label = format!("{}{}", if self.for_user { "/" } else { "" }, self.name);
+        let tone = if self.withheld.is_empty() { Tone::Plain } else { Tone::Warning };
+        Row { tone, detail: Some(detail), ..Row::new(section, label, text::one_line(&self.description, 200)) }
+    }
+}
+
+fn is_main_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(MAIN_FILE))
+}
+
+/// `bake/SKILL.md` is `bake`, and `git/sync.md` is `git:sync`.
+fn name_by_place(path: &Path, shelf: &Path) -> String {
+    let folder = path.parent().filter(|folder| is_main_file(path) && *folder != shelf).and_then(Path::file_name);
+    let name = folder.map_or_else(|| path.strip_prefix(shelf).unwrap_or(path).with_extension(""), PathBuf::from);
+    text::one_line(&name.to_string_lossy(), MAX_NAME_BYTES).replace('/', ":").replace(' ', "-")
+}
