@@ -1,0 +1,282 @@
+//! Judging a command line, part by part.
+
+use std::path::{Path, PathBuf};
+
+use ignore::WalkBuilder;
+
+use super::command_pattern::{CommandPattern, Match, Wildcard};
+use super::rule::Rule;
+use super::shell::{self, Deed, Deletion, Folder, HOLE, Run, Search, Usage, base_name};
+use super::trial::{Request, Ruling, Trial, forms};
+use super::{Access, propose, risk};
+use crate::config::Stance;
+use crate::protocol::Confinement;
+use crate::sys::{paths, text};
+
+/// Entries of a searched folder that are checked for secrets, when no sandbox hides them.
+const MAX_SEARCHED_ENTRIES: usize = 20_000;
+
+impl Trial<'_> {
+    pub fn command(&mut self, command: &str, cwd: &Path) -> Ruling {
+        let parts = shell::parts(command, cwd, &self.case.places.home, &self.policy.env);
+        self.span = Some((0, command.len()));
+        self.restrict_whole(command)?;
+        let is_spelt_out = self.allows(|pattern| pattern.is_exact() && pattern.matches(command.trim()));
+        for shell::Part { span, deed, folder } in &parts {
+            (self.span, self.is_spelt_out) = (Some(*span), is_spelt_out);
+            match deed {
+                Deed::Run(run) => self.run(run, folder)?,
+                Deed::Redirect(access, target) => self.redirect(*access, target, folder)?,
+                Deed::Mention(word) => self.mention(word, folder)?,
+                Deed::Pipeline(written) => self.restrict_whole(written)?,
+                Deed::Risk(what) => self.risk(what),
+                Deed::Unusual(what) => self.unclear(format!("This part {what}."))?,
+                Deed::Hidden(what) => self.hidden(format!("This part {what}."))?,
+                Deed::Unreadable(why) => {
+                    let reason = format!("The command cannot be checked: {why}.");
+                    self.hidden(reason.clone())?;
+                    if !is_spelt_out {
+                        self.request(Request { class: "exec", is_routine: false, reason, proposal: None })?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn allows(&self, fits: impl Fn(&CommandPattern) -> bool) -> bool {
+        self.allow.iter().filter_map(Rule::command_pattern).any(fits)
+    }
+
+    /// By a rule. The mode and the class's default come later.
+    fn allows_any_command(&self) -> bool {
+        self.is_spelt_out || self.allow.iter().any(|rule| rule.is_about_tool("Bash"))
+    }
+
+    fn runs_commands_unasked(&self) -> bool {
+        self.policy.settings.exec == Stance::Allow || self.is_sandboxed()
+    }
+
+    fn limits(&self) -> impl Iterator<Item = &Rule> {
+        self.policy.deny.iter().chain(&self.policy.ask)
+    }
+
+    fn restrict_whole(&mut self, written: &str) -> Ruling {
+        self.restrict(&quoted(written), |rule| rule.command_pattern().is_some_and(|it| it.restricts_whole(written)))
+    }
+
+    /// Something that no rule about one command can allow.
+    fn unclear(&mut self, reason: String) -> Ruling {
+        self.refuse_in_plan(&format!("this is not known to only read. {}", reason.trim_end_matches('.')))?;
+        if self.allows_any_command() {
+            return Ok(());
+        }
+        self.request(Request { class: "exec", is_routine: self.runs_commands_unasked(), reason, proposal: None })
+    }
+
+    /// Commands that we cannot see could be the very ones that a rule restricts.
+    fn hidden(&mut self, reason: String) -> Ruling {
+        if !self.is_spelt_out && self.limits().any(|rule| rule.command_pattern().is_some()) {
+            self.insist(reason.clone());
+        }
+        self.unclear(reason)
+    }
+
+    fn run(&mut self, run: &Run, folder: &Folder) -> Ruling {
+        let shown = quoted(&[run.environment.as_slice(), &run.words].concat().join(" "));
+        self.is_spelt_out |= self.allows(|pattern| pattern.is_exact() && pattern.allows(run));
+        self.restrict_run(run, folder, &shown)?;
+        let usage = Usage::of(run);
+        let folder = &usage.within.map_or_else(|| folder.clone(), |within| folder.entering(within));
+        if let Some(risk) = usage.risk {
+            self.risk(risk);
+        }
+        if let Some(deletion) = &usage.deletion {
+            self.deletion(deletion, folder)?;
+        }
+        if run.is_incidental {
+            return Ok(());
+        }
+        usage.reads.iter().try_for_each(|word| self.mention(word, folder))?;
+        self.changes(&usage, folder)?;
+        let is_checked = usage.search.as_ref().map_or(Ok(true), |search| self.search(search, folder))?;
+        // A folder that passes for a bare repository brings git settings that nobody has reviewed.
+        let is_planted = run.program() == "git" && folder.candidates.iter().any(|it| is_in_bare_repository(it));
+        let only_reads = usage.is_read_only && !is_planted;
+        if !only_reads {
+            self.refuse_in_plan(&format!("{shown} is not known to only read"))?;
+        }
+        if self.allows_any_command() || self.allows(|pattern| pattern.allows(run)) {
+            return Ok(());
+        }
+        let searched = usage.search.iter().flat_map(|search| &search.folders);
+        let words: Vec<&str> = usage.reads.iter().chain(&usage.lists).chain(searched).copied().collect();
+        let is_understood = only_reads && is_checked && words.iter().all(|word| folder.is_sure_of(word));
+        if is_understood && self.policy.settings.exec != Stance::Deny {
+            for path in words.iter().flat_map(|word| folder.paths(word)).filter(|path| path.exists()) {
+                self.open(Access::Read, &path)?;
+            }
+            return Ok(());
+        }
+        let (reason, proposal) = (format!("No rule allows {shown}."), propose::for_command(run));
+        self.request(Request { class: "exec", is_routine: self.runs_commands_unasked(), reason, proposal })
+    }
+
+    fn restrict_run(&mut self, run: &Run, folder: &Folder, shown: &str) -> Ruling {
+        let first = run.words.first().filter(|first| first.contains('/'));
+        let linked: Vec<PathBuf> = first.iter().flat_map(|it| folder.paths(it)).map(|it| paths::resolve(&it)).collect();
+        let names = || [run.program()].into_iter().chain(linked.iter().filter_map(|it| it.to_str()).map(base_name));
+        let fits = |rule: &Rule, least: Match| {
+            rule.command_pattern().is_some_and(|pattern| names().any(|name| pattern.restricts(run, name) >= least))
+        };
+        self.restrict(shown, |rule| fits(rule, Match::Yes))?;
+        let possible = self.limits().find(|rule| fits(rule, Match::Maybe) && !fits(rule, Match::Yes)).map(Rule::cited);
+        if let Some(rule) = possible.filter(|_| !self.is_spelt_out && !run.program().contains(HOLE)) {
+            self.insist(format!("{shown} may turn out to match the rule {rule}."));
+        }
+        Ok(())
+    }
+
+    /// An argument is only text until it names a file that exists.
+    fn mention(&mut self, word: &str, folder: &Folder) -> Ruling {
+        if let Some((_, known)) = word.rsplit_once(HOLE) {
+            // `$DIR/.env` is a secret wherever it turns out to be.
+            return if known.contains('/') { self.refuse_secret(Path::new(word)) } else { Ok(()) };
+        }
+        let places = self.case.places;
+        let in_home = word.starts_with("~/").then(|| places.absolute(word));
+        for path in folder.paths(word).into_iter().chain(in_home).filter(|path| path.symlink_metadata().is_ok()) {
+            for form in forms(&path) {
+                self.refuse_secret(&form)?;
+                self.restrict(&format!("reading {}", self.shown(&form)), |rule| {
+                    rule.is_about_path("Read", &form, places)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn redirect(&mut self, access: Access, target: &str, folder: &Folder) -> Ruling {
+        if access == Access::Write {
+            self.change(target, folder)?;
+        } else if !target.contains(HOLE) {
+            folder.paths(target).iter().try_for_each(|path| self.guard(access, path))?;
+        }
+        if !folder.is_sure_of(target) {
+            self.mention(target, folder)?;
+            return self.unclear("This part opens a file whose name is only known when it runs.".to_owned());
+        }
+        folder.paths(target).iter().try_for_each(|path| self.open(access, path))
+    }
+
+    /// The steps that allow, for a file that the shell or a reading command opens.
+    fn open(&mut self, access: Access, path: &Path) -> Ruling {
+        let Some(mut request) = self.file_request(access, path) else { return Ok(()) };
+        request.is_routine |= self.allows_any_command() || self.runs_commands_unasked();
+        self.request(request)
+    }
+
+    fn changes(&mut self, usage: &Usage, folder: &Folder) -> Ruling {
+        usage.writes.iter().try_for_each(|word| self.change(word, folder))?;
+        let Some((sources, destination)) = &usage.copies else { return Ok(()) };
+        if !folder.paths(destination).iter().any(|path| path.is_dir()) {
+            return self.change(destination, folder);
+        }
+        let names = sources.iter().map(|source| base_name(source.trim_end_matches('/')));
+        names.map(|name| format!("{destination}/{name}")).try_for_each(|word| self.change(&word, folder))
+    }
+
+    /// The steps that restrict, for a file that a command changes.
+    fn change(&mut self, word: &str, folder: &Folder) -> Ruling {
+        if !folder.is_sure_of(word) && !self.is_spelt_out {
+            let rule = self.limits().find(|rule| rule.path_pattern("Edit").is_some() || rule.is_about_tool("Edit"));
+            if let Some(rule) = rule.map(Rule::cited) {
+                self.insist(format!(
+                    "This part changes a file that is only known when it runs, and the rule {rule} may cover it."
+                ));
+            }
+        }
+        folder.paths(word).iter().try_for_each(|path| self.guard(Access::Write, path))
+    }
+
+    fn deletion(&mut self, deletion: &Deletion, folder: &Folder) -> Ruling {
+        let places = self.case.places;
+        let mut doomed = Vec::new();
+        for word in &deletion.targets {
+            self.change(word, folder)?;
+            let is_unconfined = self.case.confinement == Confinement::None;
+            if deletion.is_recursive
+                && is_unconfined
+                && (word.starts_with(HOLE) || !folder.is_sure_of(&word.replace(HOLE, "")))
+            {
+                self.risk("deletes recursively in a place that is only known when it runs");
+            }
+            for path in folder.paths(word).iter().map(|path| entry(path, word)) {
+                if deletion.is_recursive && !word.starts_with(HOLE) {
+                    risk::of_clearing(&path, places).into_iter().for_each(|risk| self.risk(risk));
+                }
+                if !deletion.is_selective && !word.contains(HOLE) && (deletion.is_recursive || !path.is_dir()) {
+                    let holds = |rule: &Rule| {
+                        ["Edit", "Read"]
+                            .iter()
+                            .filter_map(|it| rule.path_pattern(it))
+                            .any(|it| it.lies_in(&path, places))
+                    };
+                    self.refuse(&format!("deleting what is in {}", self.shown(&path)), holds)?;
+                    doomed.push(path);
+                }
+            }
+        }
+        if let Some(lost) = risk::first_beyond_undo(&doomed, places) {
+            self.risk(&format!("deletes files that undo does not cover, such as {}", self.shown(&lost)));
+        }
+        Ok(())
+    }
+
+    /// Refuses a search that would show a hidden file. Returns whether it is sure that there is none.
+    fn search(&self, search: &Search, folder: &Folder) -> Result<bool, String> {
+        if self.case.confinement == Confinement::Full {
+            return Ok(true);
+        }
+        let is_simple = |pattern: &&str| !pattern.contains(['!', '?', '[', '{', '/', HOLE]);
+        let only: Vec<_> =
+            search.only.iter().filter(|_| search.only.iter().all(is_simple)).map(|it| Wildcard::new(it)).collect();
+        let mut entries_left = MAX_SEARCHED_ENTRIES;
+        for start in search.folders.iter().flat_map(|word| folder.paths(word)).filter(|path| path.is_dir()) {
+            let mut walk = WalkBuilder::new(paths::resolve(&start));
+            walk.standard_filters(false).hidden(search.skips_hidden).git_ignore(search.skips_ignored).parents(true);
+            for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten() {
+                if entries_left == 0 {
+                    return Ok(false);
+                }
+                entries_left -= 1;
+                let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+                let is_read = only.is_empty() || only.iter().any(|it| it.matches(&entry.file_name().to_string_lossy()));
+                if is_file && is_read && self.policy.hides(entry.path()) {
+                    return Err(format!(
+                        "Refused: this search would also read {}, which is secret or denied. Use the Grep tool, which \
+                         leaves such files out, or name narrower paths.",
+                        self.shown(entry.path())
+                    ));
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// What `rm` would remove: a link itself, unless a final slash leads through it.
+fn entry(path: &Path, word: &str) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if !word.ends_with(['/', '.']) => paths::resolve(parent).join(name),
+        _ => paths::resolve(path),
+    }
+}
+
+fn quoted(command: &str) -> String {
+    format!("`{}`", text::one_line(&text::head(command, 400).replace(HOLE, "…"), 80))
+}
+
+fn is_in_bare_repository(folder: &Path) -> bool {
+    folder.ancestors().take_while(|above| !above.join(".git").exists()).any(|above| above.join("HEAD").is_file())
+}

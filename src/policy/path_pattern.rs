@@ -1,0 +1,160 @@
+//! The inside of `Read(…)` and `Edit(…)`: an anchor and a gitignore pattern.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use crate::config::Places;
+use crate::sys::paths;
+
+/// Folder entries looked at to find what a pattern outside the workspace matches.
+const MAX_ENTRIES: usize = 2_000;
+
+#[derive(Clone)]
+pub struct PathPattern {
+    /// Where the part before the first wildcard may lie in the project that the rule was written for.
+    bases: Vec<PathBuf>,
+    /// That part again if it is relative, so that the rule also holds in a worktree.
+    relative: Option<(Anchor, PathBuf)>,
+    /// The rest. It is compiled on first use, to keep the start quick.
+    rest: Option<(Glob, OnceLock<Option<GlobSet>>)>,
+    restricts: bool,
+    is_one_path: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Anchor {
+    Cwd,
+    Root,
+}
+
+impl PathPattern {
+    /// A pattern that `restricts` is read widely: from the root as well as the working directory, and through links.
+    pub fn new(written: &str, restricts: bool, places: &Places) -> Result<Self, String> {
+        let is_spelt_out =
+            |folder: &Path| restricts && folder.parent().is_some() && Path::new(written).starts_with(folder);
+        let (anchor, base, pattern) = if let Some(rest) = written.strip_prefix("//") {
+            (None, Path::new("/"), rest)
+        } else if written == "~" || written.starts_with("~/") {
+            (None, places.home.as_path(), written.trim_start_matches('~'))
+        } else if is_spelt_out(&places.root) || is_spelt_out(&places.home) {
+            (None, Path::new("/"), written)
+        } else if written.starts_with('/') {
+            (Some(Anchor::Root), places.root.as_path(), written)
+        } else {
+            (Some(Anchor::Cwd), places.cwd.as_path(), written)
+        };
+        let mut components: Vec<&str> = pattern.split('/').filter(|component| !component.is_empty()).collect();
+        if anchor == Some(Anchor::Cwd) && components.len() == 1 && !matches!(components[0], "." | "..") {
+            components.insert(0, "**");
+        }
+        let is_one_path = !components.iter().any(|component| has_wildcard(component));
+        // A folder's rule covers what is in it anyway, and this way it covers the folder too.
+        components.pop_if(|last| *last == "**");
+        let (fixed, open) = components.split_at(components.iter().take_while(|it| !has_wildcard(it)).count());
+        let fixed: PathBuf = fixed.iter().map(|component| unescaped(component)).collect();
+        let glob = (!open.is_empty()).then(|| {
+            let glob = GlobBuilder::new(&open.join("/")).literal_separator(true).backslash_escape(true).build();
+            glob.map_err(|error| {
+                format!("{}; put a backslash before a character that is meant literally", error.kind())
+            })
+        });
+
+        let mut folders = vec![base];
+        folders.extend((restricts && anchor.is_some()).then_some(places.root.as_path()));
+        let mut bases: Vec<_> = folders.iter().map(|folder| joined(folder, &fixed)).collect();
+        if restricts || anchor.is_none() {
+            bases.extend(bases.iter().map(|base| paths::resolve(base)).collect::<Vec<_>>());
+        }
+        bases.sort();
+        bases.dedup();
+        let rest = glob.transpose()?.map(|glob| (glob, OnceLock::new()));
+        Ok(Self { bases, relative: anchor.map(|anchor| (anchor, fixed)), rest, restricts, is_one_path })
+    }
+
+    /// The path itself or a folder above it.
+    pub fn matches(&self, path: &Path, places: &Places) -> bool {
+        self.bases.iter().any(|base| self.matches_from(base, path))
+            || self.bases_in(places).any(|base| self.matches_from(&base, path))
+    }
+
+    /// Whether it names this very path and no other.
+    pub fn is_exactly(&self, path: &Path) -> bool {
+        self.is_one_path && self.bases.iter().any(|base| base == path)
+    }
+
+    /// Whether something that it names exists inside the folder.
+    pub fn lies_in(&self, folder: &Path, places: &Places) -> bool {
+        let mut bases = self.bases.iter().cloned().chain(self.bases_in(places));
+        bases.any(|base| {
+            base.starts_with(folder) && base.exists() && (self.rest.is_none() || !self.below(&base).is_empty())
+        })
+    }
+
+    /// What it names, if it is anchored outside the project.
+    pub fn existing(&self) -> Vec<PathBuf> {
+        match (&self.rest, &self.relative) {
+            (None, _) => self.bases.clone(),
+            (Some(_), None) => self.bases.iter().flat_map(|base| self.below(base)).collect(),
+            (Some(_), Some(_)) => Vec::new(),
+        }
+    }
+
+    fn below(&self, base: &Path) -> Vec<PathBuf> {
+        let glob = self.rest.as_ref().map_or("", |(glob, _)| glob.glob());
+        let depth = (!glob.contains("**")).then(|| glob.split('/').count());
+        let entries = ignore::WalkBuilder::new(base).standard_filters(false).max_depth(depth).build();
+        let paths = entries.take(MAX_ENTRIES).flatten().map(ignore::DirEntry::into_path);
+        paths.filter(|path| self.matches_from(base, path)).collect()
+    }
+
+    /// Further bases, for an agent that works somewhere else.
+    fn bases_in<'a>(&'a self, places: &'a Places) -> impl Iterator<Item = PathBuf> + 'a {
+        let is_elsewhere = !self.bases.iter().any(|base| base.starts_with(&places.root));
+        self.relative.iter().filter(move |_| is_elsewhere).flat_map(move |(anchor, fixed)| {
+            let cwd = (*anchor == Anchor::Cwd).then_some(&places.cwd);
+            let root = (*anchor == Anchor::Root || self.restricts).then_some(&places.root);
+            cwd.into_iter().chain(root).map(|folder| joined(folder, fixed))
+        })
+    }
+
+    fn matches_from(&self, base: &Path, path: &Path) -> bool {
+        let Ok(inside) = path.strip_prefix(base) else { return false };
+        let Some((glob, compiled)) = &self.rest else { return true };
+        // `app/[id]` is more often a folder of that name than a choice of two letters.
+        if self.restricts && inside.starts_with(glob.glob()) {
+            return true;
+        }
+        match compiled.get_or_init(|| GlobSet::new([glob]).ok()) {
+            Some(set) => inside.ancestors().any(|it| !it.as_os_str().is_empty() && set.is_match(it)),
+            None => self.restricts,
+        }
+    }
+}
+
+fn joined(folder: &Path, fixed: &Path) -> PathBuf {
+    paths::absolute(folder.join(fixed), folder, folder)
+}
+
+fn has_wildcard(component: &str) -> bool {
+    let mut chars = component.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => drop(chars.next()),
+            '*' | '?' | '[' | '{' => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
+fn unescaped(component: &str) -> String {
+    let mut chars = component.chars();
+    std::iter::from_fn(|| chars.next().map(|c| if c == '\\' { chars.next().unwrap_or(c) } else { c })).collect()
+}
+
+/// A path as a pattern that matches only itself.
+pub fn escaped(path: &str) -> String {
+    path.chars().flat_map(|c| "*?[]{}\\".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}

@@ -1,0 +1,91 @@
+//! Changes to files that undo cannot take back, or that would loosen the gate itself.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use ignore::WalkBuilder;
+
+use super::shell::among;
+use crate::config::Places;
+use crate::sys::paths;
+
+/// A deletion of more than this is not searched to the end, and counts as a risk.
+const MAX_ENTRIES: usize = 50_000;
+
+/// The text completes "This part …" or "This call …".
+pub fn of_writing(path: &Path, places: &Places) -> Option<&'static str> {
+    let inside = places.workspace().find_map(|folder| path.strip_prefix(folder).ok());
+    let names: Vec<_> = inside.unwrap_or(path).iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
+    let is_setting = |(at, name): (usize, &String)| match (name.as_str(), names.get(at + 1)) {
+        (".longrein", Some(next)) => next.starts_with("config"),
+        (".claude", Some(next)) => next.starts_with("settings") || next == "hooks",
+        (".longrein" | ".claude", None) => path.exists(),
+        (name, _) => name == ".mcp.json",
+    };
+    // A worktree lies in our data folder, and is the one part of it that may be written.
+    let is_our_state = path.starts_with(&places.data) && !(places.root.starts_with(&places.data) && inside.is_some());
+    let is_linked_setting = || {
+        let files = ".longrein/config.toml .claude/settings.json .claude/settings.local.json".split(' ');
+        let users = [places.home.join(".claude/settings.json"), places.config.join("config.toml")];
+        files.map(|name| places.root.join(name)).chain(users).any(|file| paths::resolve(&file) == path)
+    };
+    let is_users_git = path == places.home.join(".gitconfig") || path.starts_with(places.home.join(".config/git"));
+    if names.iter().enumerate().any(is_setting)
+        || path.starts_with(&places.config)
+        || is_our_state
+        || is_linked_setting()
+    {
+        Some("changes the agent's own settings or records")
+    } else if names.iter().any(|name| among(".git .githooks .husky", name)) || is_users_git {
+        Some("changes git's own files or hooks, which can run programs and which undo does not cover")
+    } else if path.starts_with("/dev") && !path.starts_with("/dev/shm") && path.exists() {
+        Some("writes to a device")
+    } else {
+        None
+    }
+}
+
+/// For a recursive deletion.
+pub fn of_clearing(path: &Path, places: &Places) -> Option<&'static str> {
+    let is_inside = places.workspace().any(|folder| path.starts_with(folder));
+    (!is_inside && !is_scratch(path, places)).then_some("deletes recursively outside the workspace")
+}
+
+/// Something in `/tmp` that has nothing to do with the workspace or the home folder.
+fn is_scratch(path: &Path, places: &Places) -> bool {
+    let top: PathBuf = path.components().take(3).collect();
+    path.starts_with("/tmp") && !places.workspace().chain([places.home.as_path()]).any(|kept| kept.starts_with(&top))
+}
+
+/// The first file at or below the targets that checkpoints leave out: one that is ignored, or belongs to git.
+pub fn first_beyond_undo(targets: &[PathBuf], places: &Places) -> Option<PathBuf> {
+    places.workspace().find_map(|folder| {
+        let inside: HashSet<PathBuf> =
+            targets.iter().filter(|it| it.starts_with(folder) && it.exists()).cloned().collect();
+        if inside.is_empty() {
+            return None;
+        }
+        let on_the_way: HashSet<PathBuf> = inside.iter().flat_map(|it| it.ancestors()).map(Path::to_owned).collect();
+        let is_doomed = move |path: &Path| path.ancestors().any(|above| inside.contains(above));
+        let walk = |skips_ignored: bool| {
+            let (on_the_way, is_doomed) = (on_the_way.clone(), is_doomed.clone());
+            let mut walk = WalkBuilder::new(folder);
+            walk.standard_filters(false).git_ignore(skips_ignored).git_exclude(skips_ignored).require_git(false);
+            walk.filter_entry(move |entry| {
+                let path = entry.path();
+                let is_left_out = (skips_ignored && entry.file_name() == ".git") || is_cache(entry);
+                (on_the_way.contains(path) || is_doomed(path)) && !is_left_out
+            });
+            let is_file = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| !kind.is_dir());
+            walk.build().flatten().filter(is_file).map(ignore::DirEntry::into_path)
+        };
+        let covered: HashSet<PathBuf> = walk(true).take(MAX_ENTRIES).collect();
+        walk(false).find(|path| is_doomed(path) && !covered.contains(path))
+    })
+}
+
+/// Folders that declare that they can be made again.
+fn is_cache(entry: &ignore::DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+        && (entry.file_name() == "__pycache__" || entry.path().join("CACHEDIR.TAG").exists())
+}

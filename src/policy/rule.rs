@@ -1,0 +1,162 @@
+//! The rule language: `Tool` or `Tool(specifier)`.
+
+use std::path::Path;
+
+use super::command_pattern::{CommandPattern, Wildcard};
+use super::path_pattern::PathPattern;
+use super::shell::among;
+use crate::config::{self, Places, Stance};
+
+const MAX_RULE_BYTES: usize = 8192;
+
+const TOOLS: &str = "Agent AskUserQuestion Bash Calculate CurrentTime Edit ExitPlanMode Glob Grep Introspect Job Memory \
+    Read SendMessage Skill TaskCreate TaskList TaskUpdate TodoWrite WebFetch WordCount Write";
+
+/// Other agents' tools whose names are near enough to ours to pass for slips.
+const LOOKALIKES: &str = "LS LSP TaskGet TaskStop WebSearch";
+
+#[derive(Clone)]
+pub struct Rule {
+    pub written: String,
+    pub source: String,
+    /// How it differs here from what it says.
+    pub caveat: Option<&'static str>,
+    tool: String,
+    scope: Scope,
+}
+
+#[derive(Clone)]
+enum Scope {
+    Whole,
+    Command(CommandPattern),
+    Path(PathPattern),
+    /// A host or a type of agent, in lower case.
+    Name(Wildcard),
+}
+
+pub enum Flaw {
+    /// With the fix.
+    Malformed(String),
+    /// Well formed, but about something that does not exist here.
+    Unsupported(String),
+}
+
+impl Rule {
+    pub fn parse(written: &str, stance: Stance, source: String, places: &Places) -> Result<Self, Flaw> {
+        let malformed = |fix: &str| Flaw::Malformed(fix.to_owned());
+        let written = written.trim();
+        if written.len() > MAX_RULE_BYTES {
+            return Err(malformed("it is longer than 8 KiB; use a `*`"));
+        }
+        let (tool, specifier) = match written.split_once('(') {
+            Some((tool, rest)) => {
+                (tool.trim_end(), Some(rest.strip_suffix(')').ok_or_else(|| malformed("end it with `)`"))?.trim()))
+            }
+            None => (written, None),
+        };
+        if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.".contains(c)) {
+            return Err(malformed("write one rule as Tool or Tool(what), such as Bash(git push *)"));
+        }
+        let tool = if tool == "Task" { "Agent" } else { tool };
+        check_name(tool)?;
+        let mut caveat = None;
+        let scope = match (tool, specifier) {
+            (_, Some("")) => {
+                return Err(Flaw::Malformed(format!("the brackets are empty; for every use write {tool}")));
+            }
+            (_, None) | ("Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
+            ("Bash", Some(pattern)) if is_second_rule(pattern) => {
+                return Err(malformed("give each rule quotes of its own"));
+            }
+            ("Bash", Some(pattern)) => Scope::Command(CommandPattern::new(pattern).map_err(malformed)?),
+            ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
+                if pattern.starts_with('!') {
+                    return Err(Flaw::Unsupported("a rule cannot make an exception to another".to_owned()));
+                } else if is_second_rule(pattern) {
+                    return Err(malformed("give each rule quotes of its own"));
+                }
+                Scope::Path(PathPattern::new(pattern, stance != Stance::Allow, places).map_err(Flaw::Malformed)?)
+            }
+            ("WebFetch", Some(specifier)) => {
+                let host = specifier.strip_prefix("domain:").map(str::trim);
+                let host = host.filter(|host| !host.is_empty() && !host.contains(['/', ' ']));
+                let host = host.ok_or_else(|| malformed("write it as WebFetch(domain:example.com)"))?;
+                Scope::Name(Wildcard::new(&host.trim_end_matches('.').to_lowercase()))
+            }
+            ("Agent", Some(kind)) => Scope::Name(Wildcard::new(&kind.to_lowercase())),
+            _ if stance == Stance::Allow => return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets"))),
+            _ => {
+                caveat = Some("this tool takes nothing in brackets, so the rule holds for every use of it");
+                Scope::Whole
+            }
+        };
+        Ok(Self { written: written.to_owned(), source, caveat, tool: tool.to_owned(), scope })
+    }
+
+    /// Whether it is about every use of the tool.
+    pub fn is_about_tool(&self, tool: &str) -> bool {
+        let is_its_server = self.tool.strip_prefix("mcp__").is_some_and(|server| {
+            !server.contains("__") && tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"))
+        });
+        let is_named = self.tool == tool || (self.tool.contains('*') && Wildcard::new(&self.tool).matches(tool));
+        matches!(self.scope, Scope::Whole) && (is_named || is_its_server)
+    }
+
+    pub fn is_about_name(&self, tool: &str, name: &str) -> bool {
+        self.tool == tool && matches!(&self.scope, Scope::Name(pattern) if pattern.matches(&name.to_lowercase()))
+    }
+
+    pub fn is_about_path(&self, tool: &str, path: &Path, places: &Places) -> bool {
+        self.path_pattern(tool).is_some_and(|pattern| pattern.matches(path, places))
+    }
+
+    /// `Write(path)` is another spelling of `Edit(path)`.
+    pub fn path_pattern(&self, tool: &str) -> Option<&PathPattern> {
+        match &self.scope {
+            Scope::Path(pattern) if self.tool == tool || (self.tool == "Write" && tool == "Edit") => Some(pattern),
+            _ => None,
+        }
+    }
+
+    pub fn command_pattern(&self) -> Option<&CommandPattern> {
+        match &self.scope {
+            Scope::Command(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
+    /// As a message cites it.
+    pub fn cited(&self) -> String {
+        format!("{} ({})", self.written, self.source)
+    }
+}
+
+/// A slip in a tool's name would make a deny rule vanish, so it is told apart from a tool that we lack.
+fn check_name(tool: &str) -> Result<(), Flaw> {
+    if among(TOOLS, tool) || tool.contains('*') || tool.strip_prefix("mcp__").is_some_and(|server| !server.is_empty()) {
+        return Ok(());
+    }
+    match config::nearest(tool, TOOLS.split_ascii_whitespace()) {
+        _ if tool.to_lowercase().starts_with("mcp") => Err(Flaw::Malformed("write it as mcp__SERVER__TOOL".to_owned())),
+        Some((meant, slips)) if slips <= 1 + tool.len() / 8 && !among(LOOKALIKES, tool) => {
+            Err(Flaw::Malformed(format!("there is no tool `{tool}`; write `{meant}`")))
+        }
+        _ => Err(Flaw::Unsupported(format!("there is no tool `{tool}` here"))),
+    }
+}
+
+/// Finds `Bash(a), Bash(b)` written as one rule.
+fn is_second_rule(specifier: &str) -> bool {
+    let next = specifier.split_once(')').and_then(|(_, rest)| rest.trim_start_matches([',', ' ']).split_once('('));
+    next.is_some_and(|(tool, _)| among(TOOLS, tool))
+}
+
+/// Splits a flag's value at the commas and spaces outside brackets.
+pub fn split_rules(list: &str) -> Vec<String> {
+    let mut open = 0_usize;
+    let rules = list.split(|c: char| {
+        open = if c == ')' { open.saturating_sub(1) } else { open + usize::from(c == '(') };
+        open == 0 && (c == ',' || c.is_whitespace())
+    });
+    rules.filter(|rule| !rule.is_empty()).map(str::to_owned).collect()
+}

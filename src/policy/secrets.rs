@@ -1,0 +1,80 @@
+//! Paths that look as if they hold keys or passwords. No mode and no allow rule opens them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use super::path_pattern::PathPattern;
+use super::shell::among;
+use crate::config::{Config, Places};
+use crate::sys::paths;
+
+const IN_HOME: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml .claude/.credentials.json .claude.json \
+    .codex/auth.json .config/gcloud .config/gh .docker/config.json .git-credentials .gnupg .kube .local/share/keyrings \
+    .netrc .npmrc .password-store .pgpass .pypirc .ssh";
+const IN_SYSTEM: &str = "/etc/gshadow /etc/shadow /etc/ssl/private";
+const NAMES: &str = ".env .git-credentials .netrc .pgpass config.local.json id_dsa id_ecdsa id_ed25519 id_rsa";
+const EXTENSIONS: &str = "jks key keystore p12 pem pfx ppk";
+/// In the name of an `.env.…` file, these mean that it is for sharing.
+const SAMPLE_WORDS: &str = "defaults dist example examples sample schema template";
+const PUBLIC_CERTIFICATES: &str = "bundle ca cacert cacerts certificates chain fullchain pub public roots";
+const CERTIFICATE_FOLDERS: &str = "/etc/ssl/certs /etc/ssl/cert.pem /etc/pki/ca-trust /etc/pki/tls/cert.pem \
+    /etc/pki/tls/certs /usr/lib/ssl/certs /usr/lib/ssl/cert.pem /usr/share/ca-certificates";
+
+pub struct Secrets {
+    /// As spelt and, where that differs, with links resolved.
+    fixed: Vec<PathBuf>,
+    exceptions: Vec<PathPattern>,
+    places: Places,
+}
+
+impl Secrets {
+    pub fn new(config: &Config) -> Result<Self> {
+        let places = config.places.clone();
+        let mut fixed = vec![places.config.join("credentials.toml")];
+        fixed.extend(IN_HOME.split_ascii_whitespace().map(|name| places.home.join(name)));
+        fixed.extend(IN_SYSTEM.split_ascii_whitespace().map(PathBuf::from));
+        let resolved = fixed.iter().filter(|path| path.exists()).map(|path| paths::resolve(path));
+        fixed.extend(resolved.filter(|path| !fixed.contains(path) && !path.starts_with("/dev")).collect::<Vec<_>>());
+
+        let written =
+            config.with_sources("permissions.secret_exceptions", &config.settings.permissions.secret_exceptions);
+        let exceptions = written.map(|(pattern, source)| {
+            // These are paths and not rules, so a single slash may well mean the file system's root.
+            let absolute = pattern.starts_with('/').then(|| format!("/{pattern}"));
+            let parse = |form: &String| PathPattern::new(form, false, &places);
+            let forms = [pattern].into_iter().chain(&absolute).map(parse).collect::<Result<Vec<_>, _>>();
+            forms.map_err(|fix| anyhow!("{source}: cannot read the path `{pattern}` in secret_exceptions: {fix}."))
+        });
+        let exceptions = exceptions.collect::<Result<Vec<_>>>()?.concat();
+        Ok(Self { fixed, exceptions, places })
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        (looks_secret(path) || self.fixed.iter().any(|place| path.starts_with(place))) && !self.is_excepted(path)
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = PathBuf> {
+        self.fixed.iter().filter(|place| !self.is_excepted(place)).cloned()
+    }
+
+    fn is_excepted(&self, path: &Path) -> bool {
+        self.exceptions.iter().any(|exception| exception.matches(path, &self.places))
+    }
+}
+
+fn looks_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let has_word = |list: &str| name.split(['.', '-', '_']).any(|word| among(list, word));
+    let is_public = || {
+        let is_listed = CERTIFICATE_FOLDERS.split_ascii_whitespace().any(|folder| path.starts_with(folder));
+        is_listed || (has_word(PUBLIC_CERTIFICATES) && !has_word("key private privkey"))
+    };
+    match name.rsplit_once('.') {
+        _ if among(NAMES, &name) || path.iter().any(|folder| folder == ".ssh" || folder == ".aws") => true,
+        _ if name.starts_with(".env.") => !has_word(SAMPLE_WORDS),
+        Some((_, "pem")) => !is_public(),
+        Some((_, extension)) => among(EXTENSIONS, extension),
+        None => name == "environ" && path.starts_with("/proc"),
+    }
+}

@@ -1,0 +1,88 @@
+//! Which git commands only read, and which destroy what undo cannot bring back.
+
+use super::among;
+use super::options::Options;
+use super::programs::{Search, Usage};
+
+const READING: &str = "blame cat-file count-objects describe diff diff-tree for-each-ref grep log ls-tree merge-base \
+    name-rev rev-list rev-parse shortlog show show-ref version";
+/// They show names but no content.
+const LISTING: &str = "check-ignore ls-files status";
+
+pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
+    let (global, rest) = Options::leading(arguments, "-C -c --git-dir --work-tree --namespace --config-env");
+    let Some((command, arguments)) = rest.split_first() else { return Usage::default() };
+    let options = Options::of(arguments, if command == "commit" { "-m --message" } else { "" });
+    let mut usage = Usage::unknown(arguments);
+    let folders = global.values("-C");
+    usage.within = folders.last().copied();
+    usage.lists = vec!["."];
+    usage.risk = risk(command, &options);
+    usage.is_read_only = is_known
+        && folders.len() < 2
+        && global.are_all("-C -P --no-pager --no-optional-locks")
+        && !options.has("--output --ext-diff --open-files-in-pager -O --no-index")
+        && only_reads(command, &options);
+    match command.as_str() {
+        "commit" => usage.reads.retain(|word| !options.values("-m --message").contains(word)),
+        "rm" if options.has("--cached") => usage.reads.clear(),
+        "rm" | "mv" | "restore" | "checkout" => usage.writes = options.operands,
+        "grep" => {
+            let skips_ignored = !options.has("--no-index --no-exclude-standard");
+            usage.search = Some(Search { folders: vec!["."], skips_ignored, skips_hidden: false, only: Vec::new() });
+        }
+        _ if among(LISTING, command) => usage.lists.append(&mut usage.reads),
+        _ => {}
+    }
+    usage
+}
+
+fn only_reads(command: &str, options: &Options) -> bool {
+    let action = options.operands.first().copied();
+    let filters = "-l --list --contains --merged --no-merged --points-at";
+    match command {
+        "branch" | "tag" => {
+            let plain = if command == "tag" { "-n" } else { "-a -r -v --all --remotes --verbose --show-current" };
+            options.are_all(&format!("{filters} {plain} --sort --format")) && (action.is_none() || options.has(filters))
+        }
+        "remote" => options.are_all("-v --verbose") && action.is_none_or(|action| action == "get-url"),
+        "config" => options.are_all("--get --local") && options.has("--get"),
+        "stash" => {
+            options.operands.first().is_some_and(|action| among("list show", action)) && !options.has("-m --message")
+        }
+        "worktree" => action == Some("list"),
+        "reflog" => action.is_none_or(|action| action == "show"),
+        _ => among(READING, command) || among(LISTING, command),
+    }
+}
+
+fn risk(command: &str, options: &Options) -> Option<&'static str> {
+    let any_operand = |wanted: fn(&str) -> bool| options.operands.iter().any(|operand| wanted(operand));
+    let is = |actions: &str| options.operands.first().is_some_and(|action| among(actions, action));
+    Some(match command {
+        "push" if options.has("-n --dry-run") && !options.has("-o --push-option") => return None,
+        "push" if options.has("-f --force --force-with-lease --mirror") || any_operand(|it| it.starts_with('+')) => {
+            "forces a push, which can destroy commits on the remote"
+        }
+        "push" if options.has("-d --delete --prune") || any_operand(|it| it.starts_with(':')) => {
+            "deletes a branch or tag on the remote"
+        }
+        "reset" if options.has("--hard") => "is a hard reset, which discards uncommitted work",
+        "clean" if options.has("-x -X") && (options.has("-e") || !options.has("-n --dry-run")) => {
+            "deletes ignored files, which undo does not cover"
+        }
+        "branch" if options.has("-D") || (options.has("-d --delete") && options.has("-f --force")) => {
+            "deletes a branch even if it is not merged"
+        }
+        "stash" if is("drop clear") => "deletes stashed work, which undo does not cover",
+        "reflog" if is("expire delete") => "deletes the record by which lost commits are found",
+        "filter-branch" | "filter-repo" => "rewrites the repository's history",
+        "config" if options.operands.len() > 1 && any_operand(sets_a_hook) => "makes git run a program from now on",
+        _ => return None,
+    })
+}
+
+fn sets_a_hook(key: &str) -> bool {
+    let key = key.to_lowercase();
+    among("core.hookspath core.fsmonitor core.sshcommand", &key) || key.starts_with("alias.")
+}

@@ -1,0 +1,1 @@
+//! The parser against bash itself.

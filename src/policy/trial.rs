@@ -1,0 +1,281 @@
+//! Judging one call: the tool, its files and its other effects. `commands` does the same for a command line.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::rule::Rule;
+use super::shell::Span;
+use super::{Access, Case, Doubt, Permit, Policy, Verdict, propose, risk};
+use crate::config::Stance;
+use crate::protocol::{Confinement, Effect, Mode, Reason};
+use crate::sys::{self, paths, text};
+
+/// More reasons or rules than this would not be read.
+const MAX_REASONS: usize = 12;
+
+/// An error is a refusal, worded for the model.
+pub type Ruling = Result<(), String>;
+
+pub struct Trial<'a> {
+    pub policy: &'a Policy,
+    pub case: &'a Case<'a>,
+    pub allow: Arc<Vec<Rule>>,
+    /// The part of the command that is being judged.
+    pub span: Option<Span>,
+    /// A rule without wildcards spells out what is being judged, which is the only way to allow a risk.
+    pub is_spelt_out: bool,
+    reasons: Vec<Reason>,
+    /// `None` once something asks that no rule could allow.
+    proposals: Option<Vec<String>>,
+    risk: Option<String>,
+}
+
+/// Something that no rule speaks of.
+pub struct Request {
+    pub class: &'static str,
+    /// The class's default, and the mode, let it through.
+    pub is_routine: bool,
+    pub reason: String,
+    pub proposal: Option<String>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(policy: &'a Policy, case: &'a Case<'a>) -> Self {
+        let allow = sys::lock(&policy.allow).clone();
+        let proposals = Some(Vec::new());
+        Self { policy, case, allow, span: None, is_spelt_out: false, reasons: Vec::new(), proposals, risk: None }
+    }
+
+    pub fn verdict(mut self) -> Verdict {
+        let permit = Permit { read_only: self.case.mode == Mode::Plan };
+        match self.call() {
+            Err(refusal) => Verdict::Deny(refusal),
+            Ok(()) if self.reasons.is_empty() => Verdict::Allow(permit),
+            Ok(()) if self.case.mode == Mode::DontAsk => {
+                let reasons: Vec<_> = self.reasons.iter().map(|reason| reason.text.as_str()).collect();
+                Verdict::Deny(format!(
+                    "Refused: this needs approval, and dontAsk mode never asks. {} Use what is allowed, or tell the user \
+                     what you need.",
+                    reasons.join(" ")
+                ))
+            }
+            Ok(()) => {
+                let rules = self.proposals.unwrap_or_default();
+                Verdict::Ask(Doubt { reasons: self.reasons, rules, risk: self.risk, permit })
+            }
+        }
+    }
+
+    fn call(&mut self) -> Ruling {
+        let Case { tool, effects, hook, .. } = *self.case;
+        self.restrict(tool, |rule| rule.is_about_tool(tool))?;
+        match hook {
+            Some(Stance::Deny) => return Err(format!("Refused: a hook of the user's forbids this. {NO_WAY_AROUND}")),
+            Some(Stance::Ask) => self.insist("A hook wants you to decide.".to_owned()),
+            _ => {}
+        }
+        for effect in effects {
+            (self.span, self.is_spelt_out) = (None, false);
+            match effect {
+                Effect::Read(path) => self.file(Access::Read, path)?,
+                Effect::Write(path) => self.file(Access::Write, path)?,
+                Effect::Exec { command, cwd } => self.command(command, cwd)?,
+                Effect::Fetch { host } => {
+                    let host = host.trim_end_matches('.');
+                    let is_about = |rule: &Rule| rule.is_about_tool("WebFetch") || rule.is_about_name("WebFetch", host);
+                    self.outside(&format!("fetching from {host}"), format!("WebFetch(domain:{host})"), is_about)?;
+                }
+                Effect::Mcp { server, tool: name } => {
+                    let full = format!("mcp__{server}__{name}");
+                    self.refuse_in_plan("a server's tool may change something")?;
+                    let is_about = |rule: &Rule| rule.is_about_tool(&full) || rule.is_about_tool(tool);
+                    self.outside(&format!("the tool {name} of the server {server}"), tool.to_owned(), is_about)?;
+                }
+                Effect::Spawn { agent_type } => {
+                    self.restrict(&format!("the agent {agent_type}"), |rule| rule.is_about_name("Agent", agent_type))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Something beyond this machine's files, which neither undo nor the sandbox covers.
+    fn outside(&mut self, what: &str, proposal: String, is_about: impl Fn(&Rule) -> bool) -> Ruling {
+        self.restrict(what, &is_about)?;
+        if self.allow.iter().any(is_about) {
+            return Ok(());
+        }
+        let is_routine = self.policy.settings.exec == Stance::Allow;
+        self.request(Request {
+            class: "exec",
+            is_routine,
+            reason: format!("No rule allows {what}."),
+            proposal: Some(proposal),
+        })
+    }
+
+    fn file(&mut self, access: Access, path: &Path) -> Ruling {
+        self.guard(access, path)?;
+        if self.allow.iter().any(|rule| rule.is_about_tool(self.case.tool)) {
+            return Ok(());
+        }
+        self.file_request(access, path).map_or(Ok(()), |request| self.request(request))
+    }
+
+    /// The steps that only restrict, for the path as spelt and for where its links lead.
+    pub fn guard(&mut self, access: Access, path: &Path) -> Ruling {
+        let (places, tool) = (self.case.places, self.case.tool);
+        for form in forms(path) {
+            let shown = self.shown(&form);
+            self.refuse_secret(&form)?;
+            let is_about =
+                |rule: &Rule, name: &str| rule.is_about_tool(name) || rule.is_about_path(name, &form, places);
+            if access == Access::Read {
+                let what = format!("reading {shown}");
+                self.restrict(&what, |rule| is_about(rule, "Read") || rule.is_about_path(tool, &form, places))?;
+                continue;
+            }
+            let what = format!("changing {shown}");
+            self.refuse(&what, |rule| rule.is_about_path("Read", &form, places))?;
+            self.restrict(&what, |rule| is_about(rule, "Edit"))?;
+            self.refuse_in_plan(&format!("this would change {shown}"))?;
+            let mut patterns = self.allow.iter().filter_map(|rule| rule.path_pattern("Edit"));
+            if let Some(risk) = risk::of_writing(&form, places)
+                && !patterns.any(|pattern| pattern.is_exactly(&form))
+            {
+                self.risk(&format!("{risk} ({shown})"));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn refuse_secret(&self, path: &Path) -> Ruling {
+        // A Python environment is often a folder called `.env`.
+        if !self.policy.secrets.holds(path) || (path.ends_with(".env") && path.is_dir()) {
+            return Ok(());
+        }
+        Err(format!(
+            "Refused: {} looks like it holds secrets, and is off limits in every mode. Carry on without it. If it holds \
+             none, the user can list it under permissions.secret_exceptions in their own settings.",
+            self.shown(path)
+        ))
+    }
+
+    /// `None` if a rule allows it.
+    pub fn file_request(&self, access: Access, path: &Path) -> Option<Request> {
+        let (resolved, places, settings) = (paths::resolve(path), self.case.places, &self.policy.settings);
+        let name = if access == Access::Read { "Read" } else { "Edit" };
+        let allows = |rule: &Rule| {
+            rule.is_about_tool(name)
+                || [name, self.case.tool].iter().any(|it| rule.is_about_path(it, &resolved, places))
+        };
+        if self.allow.iter().any(allows) {
+            return None;
+        }
+        let is_inside = places.workspace().any(|folder| resolved.starts_with(folder));
+        let (class, verb, is_routine) = match access {
+            Access::Read if self.is_own_output(&resolved) => return None,
+            Access::Read => ("read", "reading", settings.read == Stance::Allow),
+            Access::Write => {
+                let accepts = self.case.mode == Mode::AcceptEdits || self.is_sandboxed();
+                ("write", "changing", settings.write == Stance::Allow || accepts)
+            }
+        };
+        let place = if is_inside { "" } else { ", which is outside the workspace" };
+        let reason = format!("No rule allows {verb} {}{place}.", self.shown(&resolved));
+        let proposal = propose::for_path(access, &resolved, places);
+        Some(Request { class, is_routine: is_routine && is_inside, reason, proposal })
+    }
+
+    /// The long output of this project's own calls, which results tell the model to read.
+    fn is_own_output(&self, path: &Path) -> bool {
+        let inside = path.strip_prefix(self.policy.places.project.join("sessions"));
+        inside.is_ok_and(|inside| inside.components().nth(1) == Some(Component::Normal("blobs".as_ref())))
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.case.mode == Mode::Sandboxed && self.case.confinement == Confinement::Full
+    }
+
+    pub fn refuse(&self, what: &str, is_about: impl Fn(&Rule) -> bool) -> Ruling {
+        match self.policy.deny.iter().find(|rule| is_about(rule)) {
+            Some(rule) => Err(format!("Refused: the deny rule {} forbids {what}. {NO_WAY_AROUND}", rule.cited())),
+            None => Ok(()),
+        }
+    }
+
+    /// Applies the deny rules, then the ask rules.
+    pub fn restrict(&mut self, what: &str, is_about: impl Fn(&Rule) -> bool) -> Ruling {
+        self.refuse(what, &is_about)?;
+        if let Some(rule) = self.policy.ask.iter().find(|rule| is_about(rule)) {
+            self.insist(format!("The rule {} asks about {what}.", rule.cited()));
+        }
+        Ok(())
+    }
+
+    pub fn refuse_in_plan(&self, why: &str) -> Ruling {
+        if self.case.mode != Mode::Plan {
+            return Ok(());
+        }
+        Err(format!(
+            "Refused: plan mode changes nothing, and {why}. Go on with tools and commands that only read, then present \
+             your plan with ExitPlanMode."
+        ))
+    }
+
+    /// The last step, for what no rule speaks of.
+    pub fn request(&mut self, request: Request) -> Ruling {
+        let Request { class, is_routine, reason, proposal } = request;
+        let settings = &self.policy.settings;
+        let default = match class {
+            "read" => settings.read,
+            "write" => settings.write,
+            _ => settings.exec,
+        };
+        if default == Stance::Deny {
+            return Err(format!("Refused: permissions.{class} is \"deny\". {reason} {NO_WAY_AROUND}"));
+        }
+        if !is_routine && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(Stance::Allow) {
+            self.ask(reason, proposal);
+        }
+        Ok(())
+    }
+
+    /// Asks in every mode, whatever is allowed.
+    pub fn insist(&mut self, reason: String) {
+        self.ask(reason, None);
+    }
+
+    pub fn risk(&mut self, what: &str) {
+        if !self.is_spelt_out {
+            let text = format!("This {} {what}.", if self.span.is_some() { "command" } else { "call" });
+            self.risk.get_or_insert_with(|| text.clone());
+            self.insist(text);
+        }
+    }
+
+    fn ask(&mut self, text: String, proposal: Option<String>) {
+        match (&mut self.proposals, proposal) {
+            (Some(rules), Some(rule)) if rules.contains(&rule) => {}
+            (Some(rules), Some(rule)) if rules.len() < MAX_REASONS => rules.push(rule),
+            _ => self.proposals = None,
+        }
+        let reason = Reason { text: text::reveal(&text).into_owned(), span: self.span };
+        if self.reasons.len() < MAX_REASONS && !self.reasons.contains(&reason) {
+            self.reasons.push(reason);
+        }
+    }
+
+    pub fn shown(&self, path: &Path) -> String {
+        text::head(&paths::shown(path, &self.case.places.cwd), 300).replace('\0', "…")
+    }
+}
+
+const NO_WAY_AROUND: &str = "Do not try another way to the same end; carry on without it, or tell the user.";
+
+/// As spelt, and with links resolved if that differs.
+pub fn forms(path: &Path) -> Vec<PathBuf> {
+    let mut forms = vec![paths::absolute(path, Path::new("/"), Path::new("/")), paths::resolve(path)];
+    forms.dedup();
+    forms
+}
