@@ -1,0 +1,90 @@
+//! Running one hook within its limits.
+
+use std::io;
+use std::path::Path;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::{Caller, Hook, Hooks};
+use crate::sys::process::Supervised;
+use crate::sys::{self, clock};
+
+/// Of each stream. The rest is read and dropped, so that the hook does not block on it.
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+/// How long after a hook has ended we wait for output, which a background process of its own may hold open.
+const LAST_OUTPUT: Duration = Duration::from_millis(100);
+
+pub(super) struct Ending {
+    /// An error completes "The hook …".
+    pub exit_code: Result<i32, String>,
+    pub stdout: String,
+    pub stderr: String,
+    pub duration_ms: u64,
+}
+
+impl Hooks {
+    pub(super) async fn start(&self, hook: &Hook, caller: &Caller, input: &str) -> Ending {
+        let started = Instant::now();
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let exit_code = match self.converse(hook, caller, input, (&mut stdout, &mut stderr)).await {
+            Ok(Some(status)) => status.code().ok_or_else(|| "was ended by a signal".to_owned()),
+            Ok(None) => Err(format!("timed out after {} s", hook.timeout.as_secs_f64())),
+            Err(error) => Err(format!("could not be run: {error}")),
+        };
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').trim().to_owned();
+        Ending { exit_code, stdout: text(&stdout), stderr: text(&stderr), duration_ms: clock::millis_since(started) }
+    }
+
+    /// `None` if its time ran out.
+    async fn converse(
+        &self,
+        hook: &Hook,
+        caller: &Caller,
+        input: &str,
+        output: (&mut Vec<u8>, &mut Vec<u8>),
+    ) -> io::Result<Option<ExitStatus>> {
+        let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
+        command.arg("-c").arg(&hook.command).current_dir(&caller.cwd).env_clear().envs(self.env.iter());
+        command.env("CLAUDE_PROJECT_DIR", &self.project);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = Supervised::spawn(command)?;
+        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // A hook need not read its input.
+                let _ = stdin.write_all(input.as_bytes()).await;
+            }
+        };
+        let mut talk = pin!(async { tokio::join!(feed, collect(stdout, output.0), collect(stderr, output.1)) });
+        let ended = timeout(hook.timeout, async {
+            tokio::select! {
+                _ = &mut talk => child.wait().await,
+                status = child.wait() => {
+                    let _ = timeout(LAST_OUTPUT, talk).await;
+                    status
+                }
+            }
+        });
+        let Ok(status) = ended.await else {
+            child.stop().await;
+            return Ok(None);
+        };
+        let mut lingering = sys::lock(&self.lingering);
+        lingering.push(child);
+        lingering.retain(Supervised::lingers);
+        status.map(Some)
+    }
+}
+
+async fn collect(stream: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+    let Some(mut stream) = stream else { return };
+    let mut piece = vec![0; 16 << 10];
+    while let Ok(length @ 1..) = stream.read(&mut piece).await {
+        kept.extend(piece.iter().take(length.min(MAX_OUTPUT_BYTES - kept.len())));
+    }
+}

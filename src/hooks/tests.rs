@@ -1,0 +1,1 @@
+//! Real hooks, through a real shell.
