@@ -161,6 +161,8 @@ pub enum RunnerKind {
     Direct,
     #[default]
     Os,
+    /// What `Os` falls back to where namespaces are forbidden.
+    Landlock,
     Docker,
 }
 

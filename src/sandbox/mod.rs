@@ -1,6 +1,15 @@
 //! Where commands run: directly, in the operating system's sandbox, or in a container.
+//!
+//! `plan` decides what a command may write and see. `os` and `docker` enforce that plan, and `obstacle` reads from a
+//! command's output what it ran into. `docs/sandbox.md` says what is promised.
 
 mod direct;
+mod docker;
+mod holes;
+mod obstacle;
+#[cfg(target_os = "linux")]
+mod os;
+mod plan;
 mod runner;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +20,7 @@ use anyhow::Result;
 
 pub use runner::*;
 
-use crate::config::Config;
+use crate::config::{Config, RunnerKind};
 
 /// What no command may see.
 #[derive(Clone)]
@@ -25,10 +34,26 @@ pub struct Limits {
 
 /// The runner that the settings choose. Whatever it needs is started with its first command.
 pub fn runner(config: &Config, limits: Limits) -> Result<Arc<dyn Runner>> {
-    Ok(Arc::new(direct::Direct::new(config, &limits, "it is still being built")))
+    let direct = |reason: &str| Ok(Arc::new(direct::Direct::new(config, &limits, reason)) as _);
+    match config.settings.sandbox.runner {
+        RunnerKind::Direct => direct("sandbox.runner is \"direct\""),
+        RunnerKind::Docker => Ok(Arc::new(docker::Docker::new(config, limits)?)),
+        #[cfg(target_os = "linux")]
+        kind @ (RunnerKind::Os | RunnerKind::Landlock) => match os::Method::best(kind == RunnerKind::Os) {
+            Ok(method) => Ok(Arc::new(os::Os::new(config, limits, method)?)),
+            Err(reason) => direct(&reason),
+        },
+        #[cfg(not(target_os = "linux"))]
+        RunnerKind::Os | RunnerKind::Landlock => {
+            direct("there is none for this system; sandbox.runner can be \"docker\"")
+        }
+    }
 }
 
 /// The exit code, if this process was started as the sandbox's helper and has done that job.
 pub fn helper_main() -> Option<ExitCode> {
-    None
+    cfg_select! {
+        target_os = "linux" => { os::helper_main() }
+        _ => { None }
+    }
 }

@@ -23,6 +23,9 @@ pub trait Runner: Send + Sync {
         false
     }
 
+    /// Starts on what the first command would otherwise wait for, and returns at once.
+    fn warm_up(&self) {}
+
     async fn spawn(&self, launch: Launch) -> Result<Running>;
 
     /// Opens a hole for all later commands, and saves it for later sessions. It blocks.

@@ -1,0 +1,295 @@
+//! Running each command in a container of its own, through the `docker` program.
+//!
+//! One idle container, the anchor, holds the session's network and process namespaces, and each command's container
+//! joins them. The anchor only waits for its input to close, which happens however longrein ends. The kernel then
+//! kills every process of the namespace, and the small shell that started the anchor removes what is left.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::direct::{Direct, UNATTENDED};
+use super::holes::{Holes, finding};
+use super::obstacle::{self, Surroundings};
+use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
+use super::{Access, Attempt, Launch, Limits, Obstacle, Process, Runner, Running, Streams};
+use crate::config::{Config, Places};
+use crate::protocol::{Confinement, Grant, Row, Tone};
+use crate::sys::env::Env;
+use crate::sys::process::{self, Supervised};
+use crate::sys::{blocking, text};
+
+const MEMORY: &str = "4g";
+const MAX_PROCESSES: &str = "1024";
+/// The first command may have to pull the image.
+const START_PATIENCE: Duration = Duration::from_secs(600);
+const STOP_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Its arguments: the anchor's name, the scratch folder, the workspace, and then the options of `docker run`.
+const ANCHOR: &str = r#"
+name=$1 scratch=$2 root=$3; shift 3
+docker run --rm --interactive --init --name "$name" "$@" -c 'echo ready; read -r _'
+exec >/dev/null 2>&1
+docker ps --all --quiet --filter "label=longrein=$name" | while read -r left; do docker rm --force "$left"; done
+chmod -R u+rwx "$scratch"; rm -rf "$scratch"
+for held in .longrein .claude .git/hooks; do [ -k "$root/$held" ] && rmdir "$root/$held"; done
+"#;
+const BEST_SHELL: &str = r#"command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0""#;
+/// What the image cannot know about the user.
+const PASSED_ON: [&str; 5] = ["TZ", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+
+pub struct Docker {
+    image: String,
+    direct: Direct,
+    env: Env,
+    places: Places,
+    holes: Holes,
+    planner: Arc<Planner>,
+    anchor: Mutex<Option<Anchor>>,
+}
+
+struct Anchor {
+    name: String,
+    scratch: Arc<Scratch>,
+    shell: Child,
+}
+
+impl Docker {
+    pub fn new(config: &Config, limits: Limits) -> Result<Self> {
+        let image = config.settings.sandbox.image.clone().filter(|image| !image.is_empty() && !image.starts_with('-'));
+        Ok(Self {
+            image: image
+                .context("sandbox.runner is \"docker\", so set sandbox.image to an image with your project's tools")?,
+            direct: Direct::new(config, &limits, ""),
+            env: config.env.clone(),
+            places: config.places.clone(),
+            holes: Holes::new(config)?,
+            planner: Arc::new(Planner::new(limits)),
+            anchor: Mutex::default(),
+        })
+    }
+
+    /// The options that every container has, ending with the image. A shell's arguments follow.
+    fn options(&self, anchor: &str) -> Vec<String> {
+        let user = format!("--user={}:{}", rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let fixed = ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"];
+        let limits = [format!("--memory={MEMORY}"), format!("--pids-limit={MAX_PROCESSES}")];
+        let rest = [user, format!("--label=longrein={anchor}"), "--entrypoint=sh".to_owned(), self.image.clone()];
+        fixed.map(str::to_owned).into_iter().chain(limits).chain(rest).collect()
+    }
+
+    async fn anchor(&self) -> Result<(String, Arc<Scratch>)> {
+        let mut current = self.anchor.lock().await;
+        if let Some(anchor) = &mut *current
+            && matches!(anchor.shell.try_wait(), Ok(None))
+        {
+            return Ok((anchor.name.clone(), anchor.scratch.clone()));
+        }
+        self.planner.forget_covers();
+        let name = format!("longrein-{:016x}", fastrand::u64(..));
+        let scratch = Arc::new(Scratch::create(&self.env, &self.places)?);
+        let mut command = program("/bin/sh", &self.env);
+        command.args(["-c", ANCHOR, "sh", &name]).arg(&scratch.path).arg(&self.places.root);
+        command.arg(if self.holes.network { "--network=host" } else { "--network=none" }).args(self.options(&name));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Not supervised, since it must outlive a killed longrein to tidy up.
+        process::detach(&mut command);
+        let mut shell = command.spawn().inspect_err(|_| remove_tree(&scratch.path))?;
+        let (mut greeting, mut complaint) = (String::new(), String::new());
+        if let (Some(stdout), Some(mut stderr)) = (shell.stdout.take(), shell.stderr.as_mut()) {
+            let _ = timeout(START_PATIENCE, BufReader::new(stdout).read_line(&mut greeting)).await;
+            if greeting.is_empty() {
+                let _ = timeout(STOP_PATIENCE, (&mut stderr).read_to_string(&mut complaint)).await;
+                let complaint = text::one_line(text::tail(&complaint, 600), 600);
+                bail!(
+                    "Docker could not start {}: {complaint}. The user must check the engine and sandbox.image",
+                    self.image
+                );
+            }
+        }
+        *current = Some(Anchor { name: name.clone(), scratch: scratch.clone(), shell });
+        Ok((name, scratch))
+    }
+}
+
+fn program(name: &str, env: &Env) -> Command {
+    let mut command = Command::new(name);
+    command
+        .env_clear()
+        .envs(env.iter())
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    command
+}
+
+/// The mounts that make sense in a container, where the rest of this machine is not there to begin with.
+fn mount_options(mounts: &[Mount], plan: &Plan) -> Vec<OsString> {
+    let is_mounted = |path: &Path| plan.workspace.iter().chain(&plan.writable).any(|at| path.starts_with(at));
+    let is_needed = |mount: &&Mount| {
+        let target = Path::new(&mount.target);
+        let is_own = matches!(mount.kind, MountKind::Writable | MountKind::Visible);
+        is_own || is_mounted(target) && target.exists() && !target.is_symlink()
+    };
+    let option = |mount: &Mount| {
+        // The fields are read as CSV.
+        let field = |name: &str, path: &OsString| format!("\"{name}={}\"", path.to_string_lossy().replace('"', "\"\""));
+        let access = if mount.kind == MountKind::Writable { "" } else { ",readonly" };
+        format!("--mount=type=bind,{},{}{access}", field("source", &mount.source), field("target", &mount.target))
+            .into()
+    };
+    mounts.iter().filter(is_needed).map(option).collect()
+}
+
+#[async_trait]
+impl Runner for Docker {
+    fn confinement(&self) -> Confinement {
+        Confinement::Container
+    }
+
+    fn doctor(&self) -> Vec<Row> {
+        let mut inspect = program("docker", &self.env);
+        inspect.args(["image", "inspect", &self.image]).stderr(Stdio::piped());
+        let image = match inspect.as_std_mut().output() {
+            Ok(found) if found.status.success() => finding(Tone::Good, "Image", &self.image),
+            Ok(found) => finding(Tone::Error, "Image", text::one_line(&String::from_utf8_lossy(&found.stderr), 300)),
+            Err(error) => finding(Tone::Error, "Image", format!("cannot run docker: {error}")),
+        };
+        let limits = format!("a container, with {MEMORY} of memory and {MAX_PROCESSES} processes");
+        let mut rows = vec![
+            finding(Tone::Good, "Confinement", limits),
+            image,
+            finding(Tone::Good, "Writes", "only the workspace and a private temp folder"),
+            finding(Tone::Good, "Settings", "git's hooks and settings and those of agents are read-only"),
+            finding(Tone::Good, "Secrets", "hidden, inside the workspace too"),
+            self.holes
+                .network_row(Tone::Good, "closed, but for a loopback of its own; hosts and ports cannot be granted"),
+        ];
+        rows.extend(self.holes.doctor());
+        rows
+    }
+
+    fn warm_up(&self) {
+        self.planner.warm_up(&self.places);
+    }
+
+    async fn spawn(&self, launch: Launch) -> Result<Running> {
+        if launch.access == Access::Unconfined {
+            return self.direct.spawn(launch).await;
+        }
+        let (anchor, scratch) = self.anchor().await?;
+        let (planner, places, grants) = (self.planner.clone(), launch.places.clone(), self.holes.with(&launch.grants));
+        let (plan, mounts, reservations) = blocking(move || {
+            let mut plan = planner.plan(&places, launch.access, &grants, Vec::new())?;
+            planner.cover(&mut plan, &places, &scratch)?;
+            let reservations: Vec<_> = plan.reserved.iter().filter_map(|folder| Reservation::make(folder)).collect();
+            let mounts = mount_options(&plan.mounts(&scratch, git_identity(&places.home))?, &plan);
+            anyhow::Ok((plan, mounts, reservations))
+        })
+        .await?;
+
+        let name = format!("{anchor}-{:08x}", fastrand::u32(..));
+        let mut command = program("docker", &self.env);
+        command.args(["run", "--rm", "--name", &name]).args(launch.takes_input.then_some("--interactive")).args(mounts);
+        command.args(["network", "pid"].map(|shared| format!("--{shared}=container:{anchor}")));
+        command.arg("--workdir").arg(&launch.places.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
+        command.args(UNATTENDED.map(|(name, value)| format!("--env={name}={value}")));
+        // By name alone, so that the values do not show in the list of processes.
+        let names = launch.variables.iter().map(|(name, _)| name.as_str()).chain(PASSED_ON);
+        command.args(names.map(|name| format!("--env={name}"))).envs(launch.variables.iter().cloned());
+        command.args(self.options(&anchor)).args(["-c", BEST_SHELL, launch.script]);
+        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(launch.takes_input)?;
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
+        let client = Supervised::spawn(command).context("cannot run docker")?;
+        let (env, network_is_open) = (self.env.clone(), self.holes.network);
+        Ok(ours.of(Container { client, name: Some(name), env, plan, network_is_open, _reservations: reservations }))
+    }
+
+    fn remember(&self, grant: &Grant) -> Result<()> {
+        self.holes.remember(grant)
+    }
+
+    async fn shut_down(&self) {
+        if let Some(mut anchor) = self.anchor.lock().await.take() {
+            // Waiting closes its input first.
+            let _ = timeout(STOP_PATIENCE, anchor.shell.wait()).await;
+        }
+    }
+}
+
+/// Without the user's name, git would refuse to commit. The container's home folder is /tmp.
+fn git_identity(home: &Path) -> Vec<Mount> {
+    let settings: Option<PathBuf> = home.join(".gitconfig").canonicalize().ok();
+    settings.map(|file| Mount::new(file, "/tmp/.gitconfig", MountKind::Visible)).into_iter().collect()
+}
+
+struct Container {
+    client: Supervised,
+    /// `None` once it is known to have gone.
+    name: Option<String>,
+    env: Env,
+    plan: Plan,
+    network_is_open: bool,
+    _reservations: Vec<Reservation>,
+}
+
+impl Container {
+    /// Killing the client leaves the container running.
+    fn remove(&mut self) -> Option<Child> {
+        program("docker", &self.env).args(["rm", "--force", &self.name.take()?]).spawn().ok()
+    }
+}
+
+#[async_trait]
+impl Process for Container {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.client.wait().await?;
+        if status.code().is_some() {
+            self.name = None;
+        }
+        Ok(status)
+    }
+
+    fn terminate(&mut self) {
+        self.client.terminate();
+    }
+
+    async fn kill(&mut self) {
+        let removal = self.remove();
+        self.client.kill().await;
+        if let Some(mut removal) = removal {
+            // A cancelled call cannot wait for long, and the removal goes on without it.
+            let _ = timeout(Duration::from_millis(200), removal.wait()).await;
+        }
+    }
+
+    fn lingers(&mut self) -> bool {
+        false
+    }
+
+    fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
+        let (plan, network_is_open) = (&self.plan, self.network_is_open);
+        obstacle::find(attempt, &Surroundings { plan, network_is_open, refused: None, closed_ports: &Vec::new })
+    }
+
+    fn remarks(&mut self) -> Vec<String> {
+        self.plan.set_aside()
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}

@@ -1,0 +1,104 @@
+//! What the user has opened in the sandbox, by settings or by answering "always".
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use anyhow::{Result, ensure};
+
+use crate::config::{self, Config, Places};
+use crate::protocol::{Grant, Row, Tone};
+use crate::sys::{lock, paths};
+
+pub struct Holes {
+    /// The whole network is open.
+    pub network: bool,
+    grants: Mutex<Vec<Grant>>,
+    /// Those of the project whose settings take new grants.
+    places: Places,
+}
+
+impl Holes {
+    pub fn new(config: &Config) -> Result<Self> {
+        let (settings, places) = (&config.settings.sandbox, config.places.clone());
+        for host in &settings.hosts {
+            let name = host.strip_prefix("*.").unwrap_or(host);
+            let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+            ensure!(
+                is_name || name.parse::<std::net::IpAddr>().is_ok(),
+                "sandbox.hosts holds {host:?}, which is not a host. Write it as in \"pypi.org\" or \"*.example.com\""
+            );
+        }
+        let from_root = |written| paths::resolve(&paths::absolute(written, &places.root, &places.home));
+        let grants = (settings.writable.iter().map(from_root).map(Grant::Write))
+            .chain(settings.hosts.iter().map(|host| Grant::Host(host.to_ascii_lowercase())))
+            .chain(settings.ports.iter().copied().map(Grant::Port));
+        Ok(Self { network: settings.network, grants: Mutex::new(grants.collect()), places })
+    }
+
+    /// The standing grants, and those of one command.
+    pub fn with(&self, once: &[Grant]) -> Grants {
+        Grants(lock(&self.grants).iter().chain(once).cloned().collect())
+    }
+
+    pub fn remember(&self, grant: &Grant) -> Result<()> {
+        lock(&self.grants).push(grant.clone());
+        let (key, item) = match grant {
+            Grant::Write(path) => ("sandbox.writable", path.to_string_lossy().as_ref().into()),
+            Grant::Host(host) => ("sandbox.hosts", host.as_str().into()),
+            Grant::Port(port) => ("sandbox.ports", i64::from(*port).into()),
+        };
+        config::save_local_item(&self.places, key, item)
+    }
+
+    pub fn doctor(&self) -> Vec<Row> {
+        let row = |grant: &Grant| match grant {
+            Grant::Write(path) => Row::new("Sandbox", "Also writable", path.display().to_string()),
+            Grant::Host(host) => Row::new("Sandbox", "Open host", host),
+            Grant::Port(port) => Row::new("Sandbox", "Open port", port.to_string()),
+        };
+        lock(&self.grants).iter().map(row).collect()
+    }
+
+    /// `closed` says how far it is closed, unless it is open.
+    pub fn network_row(&self, tone: Tone, closed: &str) -> Row {
+        match self.network {
+            true => finding(Tone::Warning, "Network", "open, by sandbox.network"),
+            false => finding(tone, "Network", closed),
+        }
+    }
+}
+
+/// A row of `doctor`.
+pub fn finding(tone: Tone, label: &str, value: impl Into<String>) -> Row {
+    Row { tone, ..Row::new("Sandbox", label, value) }
+}
+
+pub struct Grants(Vec<Grant>);
+
+impl Grants {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter().filter_map(|grant| if let Grant::Write(path) = grant { Some(path) } else { None })
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = u16> {
+        self.0.iter().filter_map(|grant| if let Grant::Port(port) = grant { Some(*port) } else { None })
+    }
+
+    /// `host` is in lower case.
+    pub fn opens(&self, host: &str) -> bool {
+        let fits = |pattern: &str| pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix));
+        self.0.iter().any(|grant| matches!(grant, Grant::Host(pattern) if fits(pattern)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_matched_whole_or_by_its_parent_domain() {
+        let grants = Grants(vec![Grant::Host("pypi.org".into()), Grant::Host("*.example.com".into())]);
+        let hosts = ["pypi.org", "a.b.example.com", "notpypi.org", "pypi.org.test", "badexample.com", "example.com"];
+        assert_eq!(hosts.map(|host| grants.opens(host)), [true, true, false, false, false, false]);
+    }
+}

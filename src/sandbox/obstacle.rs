@@ -1,0 +1,189 @@
+//! Telling from a command's output that the sandbox stopped it, and what would let it through.
+//!
+//! The kernel only returns an error to the program, so this reads the program's complaint. A command could print a
+//! false one. That gains it nothing but a question to the user, which names exactly what would be granted.
+
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+use super::plan::Plan;
+use super::{Attempt, Obstacle};
+use crate::protocol::Grant;
+use crate::sys::{paths, text};
+
+/// After a success, only this many last lines count.
+const LAST_LINES: usize = 12;
+/// Some programs name the path a few lines before the cause.
+const LINES_OF_CONTEXT: usize = 5;
+
+const WRITE_SIGNS: [&str; 5] = ["read-only file system", "erofs", "permission denied", "eacces", "resource busy"];
+const CONNECT_SIGNS: [&str; 5] =
+    ["connection refused", "econnrefused", "failed to connect", "couldn't connect", "urlopen error"];
+const PROXY_SIGNS: [&str; 3] = ["403", "proxy", "tunnel"];
+const NETWORK_SIGNS: [&str; 7] = [
+    "could not resolve host",
+    "temporary failure in name resolution",
+    "network is unreachable",
+    "eai_again",
+    "enetunreach",
+    "failed to lookup address",
+    "bad owner or permissions on /etc/ssh",
+];
+/// What no grant opens, by the sign of it.
+const CLOSED_DOORS: [(&str, &str); 6] = [
+    ("could not read username", "your git credentials"),
+    ("permission denied (publickey", "your SSH keys"),
+    ("gpg failed to sign", "your signing key"),
+    ("docker daemon", "the Docker socket"),
+    ("\"no new privileges\" flag", "sudo"),
+    ("could not write config file", "a change to git's settings"),
+];
+
+/// What is known of the sandbox that a command ran in.
+pub struct Surroundings<'a> {
+    pub plan: &'a Plan,
+    pub network_is_open: bool,
+    /// The first that its proxy turned away.
+    pub refused: Option<Grant>,
+    /// The ports that are served on this machine and closed to the command.
+    pub closed_ports: &'a dyn Fn() -> Vec<u16>,
+}
+
+pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
+    // `make | tail` succeeds whatever make does. A lone command that succeeded has coped.
+    let may_have_failed = !attempt.succeeded || attempt.command.contains(['|', ';', '\n']);
+    let count = if !attempt.succeeded { usize::MAX } else { LAST_LINES * usize::from(may_have_failed) };
+    let lines: Vec<_> = attempt.output.lines().rev().take(count).collect();
+    let lowered: Vec<_> = lines.iter().map(|line| line.to_lowercase()).collect();
+    let shows = |signs: &[&str]| lowered.iter().any(|line| signs.iter().any(|sign| line.contains(sign)));
+    let decisive = |what: String, grant| Some(Obstacle { what, grant, decisive: true });
+
+    if let Some(grant) = around.refused.clone() {
+        let decisive = !attempt.succeeded || shows(&PROXY_SIGNS);
+        return Some(Obstacle { what: blocked(&grant), grant: Some(grant), decisive });
+    }
+    // Without a failure, such words may as well come from a file that was searched or shown.
+    let quotes = attempt.succeeded && ["grep", "rg", "cat", "sed", "git"].contains(&first_word(attempt.command));
+    if quotes && !attempt.command.contains("push") {
+        return None;
+    }
+    for (index, line) in lowered.iter().enumerate() {
+        if let Some(sign) = WRITE_SIGNS.iter().find(|sign| line.contains(**sign))
+            && let Some(written) = lines[index..].iter().take(LINES_OF_CONTEXT).find_map(|line| last_path(line))
+        {
+            let path = paths::resolve(&attempt.cwd.join(written));
+            let wants_folder = lowered[index..].iter().take(LINES_OF_CONTEXT).any(|line| line.contains("dir"));
+            if let Some(obstacle) = blocked_path(&path, sign, wants_folder, around.plan) {
+                return Some(obstacle);
+            }
+        }
+    }
+    if let Some((_, what)) = CLOSED_DOORS.iter().find(|(sign, _)| shows(&[sign])) {
+        return decisive((*what).to_owned(), None);
+    }
+    if around.network_is_open {
+        return None;
+    }
+    if shows(&CONNECT_SIGNS) {
+        let closed = (around.closed_ports)();
+        let mut named = lines.iter().chain([&attempt.command]).flat_map(|text| ports_in(text));
+        if let Some(port) = named.find(|port| closed.contains(port)) {
+            return decisive(blocked(&Grant::Port(port)), Some(Grant::Port(port)));
+        }
+    }
+    if shows(&NETWORK_SIGNS) { decisive("the network".to_owned(), None) } else { None }
+}
+
+fn first_word(command: &str) -> &str {
+    command.split_whitespace().next().unwrap_or_default()
+}
+
+fn blocked(grant: &Grant) -> String {
+    match grant {
+        Grant::Host(host) => format!("a connection to {host}"),
+        Grant::Port(port) => format!("a connection to port {port} of this machine"),
+        Grant::Write(path) => format!("a write to {}", text::one_line(&path.to_string_lossy(), 300)),
+    }
+}
+
+fn blocked_path(path: &Path, sign: &str, wants_folder: bool, plan: &Plan) -> Option<Obstacle> {
+    let what = blocked(&Grant::Write(path.to_owned()));
+    if plan.guards(path) {
+        let is_secret = plan.hidden.iter().any(|hidden| path.starts_with(hidden));
+        let what =
+            if is_secret { format!("access to {}", path.display()) } else { format!("{what}, which it protects") };
+        return Some(Obstacle { what, grant: None, decisive: !is_secret });
+    }
+    let existing = path.ancestors().find(|at| at.exists())?;
+    // If the user could not write there either, or the sandbox allows it, the cause is another.
+    if plan.lies_in_writable(path) || sign == "resource busy" || access(existing, Access::WRITE_OK).is_err() {
+        return None;
+    }
+    // The narrowest that will do: the first folder that is missing, or else what exists.
+    let missing = path.ancestors().take_while(|at| *at != existing).last().filter(|at| wants_folder || *at != path);
+    let granted = missing.unwrap_or(existing);
+    let is_sound = granted.parent().is_some() && !["/proc", "/sys", "/dev"].iter().any(|at| granted.starts_with(at));
+    Some(Obstacle { what, grant: is_sound.then(|| Grant::Write(granted.to_owned())), decisive: true })
+}
+
+/// The last thing in an error message that looks like a path.
+fn last_path(line: &str) -> Option<PathBuf> {
+    let pieces = line.split(['\'', '"', '`', '‘', '’']).flat_map(|piece| piece.split(": ")).map(str::trim);
+    let path_in = |piece: &str| {
+        let is_path = |word: &&str| word.contains('/') && !word.contains("://") || word.starts_with('.');
+        let path = if piece.starts_with('/') { piece } else { piece.split_whitespace().rfind(is_path)? };
+        Some(PathBuf::from(path.trim_end_matches([':', ','])))
+    };
+    // A shell starts its complaint with its own path.
+    pieces.filter_map(path_in).filter(|path| !path.ends_with("bin/bash") && !path.ends_with("bin/sh")).last()
+}
+
+/// The numbers that are written as ports are.
+fn ports_in(text: &str) -> impl Iterator<Item = u16> {
+    let number = |rest: &str| rest.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    [":", "port", "-p", ","].into_iter().flat_map(move |lead| text.split(lead).skip(1).filter_map(number))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn complaints_lead_to_the_narrowest_grant() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let (work, out) = (root.join("work"), root.join("my out"));
+        [&work, &out].into_iter().for_each(|path| std::fs::create_dir(path).unwrap());
+        let mut plan = Plan::default();
+        (plan.writable, plan.protected) = (vec![work.clone()], vec![work.join(".git/hooks")]);
+        let around = Surroundings { plan: &plan, network_is_open: false, refused: None, closed_ports: &|| vec![5432] };
+        let write = |path: PathBuf| Some(Some(Grant::Write(path)));
+        let cases = [
+            ("/bin/bash: line 1: OUT/f: Read-only file system", write(out.clone())),
+            ("OSError: [Errno 30] Read-only file system: 'OUT/a/b'", write(out.join("a"))),
+            (
+                "failed to create directory `OUT/c`\n\nCaused by:\n  Read-only file system (os error 30)",
+                write(out.join("c")),
+            ),
+            ("sh: 1: cannot create .git/hooks/x: Read-only file system", Some(None)),
+            ("bash: ./run.sh: Permission denied", None),
+            (
+                "connection to server at \"localhost\", port 5432 failed: Connection refused",
+                Some(Some(Grant::Port(5432))),
+            ),
+            ("Failed to connect to localhost port 8000", None),
+            ("ssh: Could not resolve hostname example.test", Some(None)),
+            ("assertion failed", None),
+        ];
+        for (output, expected) in cases {
+            let output = output.replace("OUT", out.to_str().unwrap());
+            let grant = |command, succeeded| {
+                find(&Attempt { command, cwd: &work, output: &output, succeeded }, &around).map(|found| found.grant)
+            };
+            assert_eq!(grant("make", false), expected, "{output}");
+            assert_eq!(grant("make | tail", true), expected, "{output}");
+            assert_eq!((grant("make", true), grant("grep x log | tail", true)), (None, None), "{output}");
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! One command in the sandbox, as longrein sees it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::time::timeout;
+
+use super::mounts::Layers;
+use super::network::{Listening, Side};
+use super::proxy::Proxy;
+use super::session::Session;
+use super::wire::{self, News, Request, View, Walls};
+use super::{Shared, caches, overlay, procfs};
+use crate::protocol::FileChange;
+use crate::sandbox::direct::Variables;
+use crate::sandbox::obstacle::{self, Surroundings};
+use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
+use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Running, Streams};
+use crate::sys::{blocking, lock};
+
+/// Commands see other folders in place of these, because this machine's sockets live there.
+const REPLACED: [&str; 2] = ["/tmp", "/run"];
+/// How long a keeper is waited for. It is only slow when a process is stuck in the kernel.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_PUBLISHED_PORTS: usize = 32;
+
+struct Confined {
+    session: Arc<Session>,
+    plan: Plan,
+    keeper: Lines<BufReader<UnixStream>>,
+    ending: Option<Result<ExitStatus, String>>,
+    has_gone: bool,
+    proxy: Option<Proxy>,
+    network_is_open: bool,
+    open_ports: Vec<u16>,
+    _carried_out: Vec<Listening>,
+    /// The ports that it listens on, each with the way in from this machine.
+    published: BTreeMap<u16, Vec<Listening>>,
+    /// For a rehearsal: the workspace, and the folder of the overlays.
+    stage: Option<(PathBuf, PathBuf)>,
+}
+
+/// It blocks.
+pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
+    let session = shared.session()?;
+    let Streams { theirs, ours } = Streams::open(launch.takes_input)?;
+    // Asked for first, so that it is forked while the plan is made.
+    let mut keeper = session.new_keeper(theirs)?;
+
+    let (places, scratch, has_namespaces) = (&launch.places, &session.scratch, shared.method.has_namespaces());
+    let is_rehearsal = launch.access == Access::Rehearsal;
+    let grants = shared.holes.with(&launch.grants);
+    let mut variables = shared.direct.variables(launch);
+    let mut plan = shared.planner.plan(places, launch.access, &grants, caches::existing(&variables, &places.home))?;
+    let temp = if has_namespaces { PathBuf::from("/tmp") } else { scratch.temp() };
+    variables.insert("TMPDIR".to_owned(), temp.to_string_lossy().into_owned());
+    caches::redirect(&mut variables, &plan.writable, &temp);
+
+    let (side, network_is_open) = (Side::Sandbox(session.clone()), shared.holes.network && !is_rehearsal);
+    let has_holes = !shared.holes.network && !is_rehearsal;
+    let proxy = has_holes.then(|| Proxy::start(&side, shared.holes.clone(), launch.grants.clone(), shared.env.clone()));
+    let proxy = proxy.transpose().context("cannot start the sandbox's proxy")?;
+    proxy.iter().for_each(|proxy| proxy.announce(&mut variables));
+    let mut open_ports: Vec<_> = grants.ports().filter(|_| has_holes).collect();
+    let to_carry = open_ports.iter().filter(|_| session.has_own_network);
+    let carried_out = to_carry.flat_map(|port| side.carry(*port, &Side::Host)).collect();
+    open_ports.extend(lock(&session.served_ports).iter().copied().chain(proxy.as_ref().map(|proxy| proxy.port)));
+
+    let stage = is_rehearsal.then(|| (places.root.clone(), scratch.fresh()));
+    let raw = |paths: &[PathBuf]| paths.iter().map(OsString::from).collect::<Vec<_>>();
+    let walls = if has_namespaces {
+        shared.planner.cover(&mut plan, places, scratch)?;
+        let mounts = plan.mounts(scratch, surroundings(&plan, &variables, &places.home, &session))?;
+        let layers = |(root, folder): &(PathBuf, PathBuf)| {
+            [(scratch.temp(), folder.join("tmp")), (root.clone(), folder.join("workspace"))]
+        };
+        let overlays = stage.iter().flat_map(layers).map(|(lower, folder)| (lower.into(), folder.into())).collect();
+        Walls::Mounts(View { mounts, reserved: raw(&plan.reserved), overlays })
+    } else {
+        (plan.protected, plan.barred) = Default::default();
+        plan.writable.push(temp);
+        let (readable, writable, hidden) = (raw(&plan.workspace), raw(&plan.writable), raw(&plan.hidden));
+        Walls::Landlock { readable, writable, hidden, ports: has_holes.then(|| open_ports.clone()) }
+    };
+    let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), places.cwd.clone().into());
+    let request = serde_json::to_string(&Request { shell, script, variables, cwd, walls })? + "\n";
+    keeper.write_all(request.as_bytes()).context("the sandbox could not start another process")?;
+    keeper.set_nonblocking(true)?;
+    Ok(ours.of(Confined {
+        session,
+        plan,
+        keeper: BufReader::new(UnixStream::from_std(keeper)?).lines(),
+        ending: None,
+        has_gone: false,
+        proxy,
+        network_is_open,
+        open_ports,
+        _carried_out: carried_out,
+        published: BTreeMap::new(),
+        stage,
+    }))
+}
+
+/// The mounts that take this machine's sockets out of sight, and those that keep the user's programs in sight.
+fn surroundings(plan: &Plan, variables: &Variables, home: &Path, session: &Session) -> Vec<Mount> {
+    let scratch = &session.scratch;
+    let is_replaced = |path: &Path| REPLACED.iter().any(|folder| path.starts_with(folder) && path != Path::new(folder));
+    // The folder above `bin` has the libraries.
+    let installation =
+        |bin: PathBuf| bin.parent().filter(|above| is_replaced(above)).map_or(bin.clone(), Path::to_owned);
+    let programs = std::env::split_paths(variables.get("PATH").map_or("", String::as_str)).map(installation);
+    let resolver = Path::new("/etc/resolv.conf").canonicalize().ok().filter(|_| !session.has_own_network);
+    let mut shown: Vec<_> =
+        programs.chain([home.to_owned()]).chain(resolver).filter(|path| is_replaced(path)).collect();
+    shown
+        .retain(|path| !plan.workspace.iter().chain(&plan.writable).chain(&plan.hidden).any(|at| path.starts_with(at)));
+
+    let mut mounts = vec![Mount::new(scratch.blank(true), "/run", MountKind::Cover)];
+    let is_in_sight = |path: &PathBuf| {
+        !is_replaced(path) || shown.iter().chain(&plan.workspace).chain(&plan.writable).any(|at| path.starts_with(at))
+    };
+    let sockets = procfs::unix_sockets().into_iter().filter(is_in_sight).filter_map(|path| path.canonicalize().ok());
+    let sockets = sockets.filter(|path| path.metadata().is_ok_and(|found| found.file_type().is_socket()));
+    mounts.extend(sockets.map(|path| Mount::new(scratch.blank(false), path, MountKind::Cover)));
+    mounts
+        .extend(shown.iter().filter_map(|path| Some(Mount::new(path.canonicalize().ok()?, path, MountKind::Visible))));
+    if plan.lies_in_writable(&scratch.path) {
+        mounts.push(Mount::new(scratch.blank(true), &scratch.path, MountKind::Cover));
+    }
+    mounts
+}
+
+impl Confined {
+    /// Takes in the keeper's next line, and returns the ports if that is what it holds. Safe to cancel.
+    async fn listen(&mut self) -> Option<Vec<u16>> {
+        let line = self.keeper.next_line().await.ok().flatten();
+        let ending = match line.and_then(|line| serde_json::from_str(&line).ok()) {
+            Some(News::Ports(ports)) => return Some(ports),
+            Some(News::Ended { status, lingers }) => {
+                self.has_gone = !lingers;
+                Ok(ExitStatus::from_raw(status))
+            }
+            Some(News::Failed(reason)) => {
+                self.has_gone = true;
+                Err(reason)
+            }
+            None => {
+                self.has_gone = true;
+                Err("the sandbox was killed".to_owned())
+            }
+        };
+        self.ending.get_or_insert(ending);
+        None
+    }
+
+    fn socket(&mut self) -> &UnixStream {
+        self.keeper.get_ref().get_ref()
+    }
+
+    fn order(&mut self, order: u8) {
+        let _ = rustix::net::send(self.socket(), &[order], rustix::net::SendFlags::NOSIGNAL);
+    }
+
+    async fn ports(&mut self) -> Vec<u16> {
+        self.order(wire::LIST_PORTS);
+        while !self.has_gone {
+            if let Some(ports) = self.listen().await {
+                return ports;
+            }
+        }
+        Vec::new()
+    }
+
+    fn unpublish(&mut self, keep: &[u16]) {
+        for (port, _) in self.published.extract_if(.., |port, _| !keep.contains(port)) {
+            lock(&self.session.served_ports).remove(&port);
+        }
+    }
+}
+
+#[async_trait]
+impl Process for Confined {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(ending) = &self.ending {
+                return ending.clone().map_err(io::Error::other);
+            }
+            self.listen().await;
+        }
+    }
+
+    fn terminate(&mut self) {
+        self.order(wire::TERMINATE);
+    }
+
+    async fn kill(&mut self) {
+        let _ = rustix::net::shutdown(self.socket(), rustix::net::Shutdown::Write);
+        let _ = timeout(PATIENCE, async {
+            while !self.has_gone {
+                self.listen().await;
+            }
+        })
+        .await;
+    }
+
+    fn lingers(&mut self) -> bool {
+        !self.has_gone && poll(&mut [PollFd::new(self.socket(), PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
+    }
+
+    async fn publish(&mut self) -> Vec<u16> {
+        let mut ports = timeout(PATIENCE, self.ports()).await.unwrap_or_default();
+        ports.truncate(MAX_PUBLISHED_PORTS);
+        self.unpublish(&ports);
+        lock(&self.session.served_ports).extend(&ports);
+        let (inside, is_apart) = (Side::Sandbox(self.session.clone()), self.session.has_own_network);
+        ports.retain(|port| {
+            let way_in = self.published.entry(*port).or_default();
+            if is_apart && way_in.is_empty() {
+                *way_in = Side::Host.carry(*port, &inside);
+            }
+            !is_apart || !way_in.is_empty()
+        });
+        ports
+    }
+
+    fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
+        let closed_ports =
+            || procfs::listeners().map(|(port, _)| port).filter(|port| !self.open_ports.contains(port)).collect();
+        let (plan, refused) = (&self.plan, self.proxy.as_ref().and_then(Proxy::refused));
+        obstacle::find(
+            attempt,
+            &Surroundings { plan, network_is_open: self.network_is_open, refused, closed_ports: &closed_ports },
+        )
+    }
+
+    fn remarks(&mut self) -> Vec<String> {
+        self.plan.set_aside()
+    }
+
+    async fn changes(&mut self) -> Result<Vec<FileChange>> {
+        self.kill().await;
+        let ((root, folder), barred) =
+            (self.stage.clone().context("it was not a rehearsal")?, self.plan.barred.clone());
+        let upper = Layers::at(&folder.join("workspace")).upper;
+        blocking(move || overlay::changes(&upper, &root, &barred))
+            .await
+            .context("The changes of the tried command cannot be shown")
+    }
+}
+
+impl Drop for Confined {
+    fn drop(&mut self) {
+        self.unpublish(&[]);
+        if let Some((_, folder)) = self.stage.take() {
+            std::thread::spawn(move || remove_tree(&folder));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The sandbox that Linux itself provides.
+//!
+//! ```text
+//! longrein ── helper ── server ─┬─ keeper ── shell ── …
+//!                               └─ keeper ── shell ── …
+//! ```
+//!
+//! The first command starts longrein's own program again as a helper. It enters the namespaces that the commands of
+//! a session share (user, processes, network), and its child serves requests. That server is small and has one thread,
+//! so it forks cheaply and its children may do anything before they run a program. Each keeper builds the view of the
+//! files for one command, and stays until all that the command started has gone. Each of them ends when its socket
+//! to longrein closes, so a killed longrein leaves nothing behind.
+//!
+//! Where namespaces are forbidden the same processes run without them, and Landlock does what it can.
+
+mod caches;
+mod confined;
+mod helper;
+mod keeper;
+mod method;
+mod mounts;
+mod network;
+mod overlay;
+mod procfs;
+mod proxy;
+mod rules;
+mod session;
+mod wire;
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+pub use helper::helper_main;
+pub use method::Method;
+
+use self::session::Session;
+use super::direct::Direct;
+use super::holes::{Holes, finding};
+use super::plan::Planner;
+use super::{Access, Launch, Limits, Runner, Running};
+use crate::config::{Config, Places};
+use crate::protocol::{Confinement, Grant, Row, Tone};
+use crate::sys::env::Env;
+use crate::sys::{blocking, lock};
+
+pub struct Os(Arc<Shared>);
+
+struct Shared {
+    method: Method,
+    direct: Direct,
+    env: Env,
+    places: Places,
+    holes: Arc<Holes>,
+    planner: Planner,
+    session: Mutex<Option<Arc<Session>>>,
+    overlays_work: OnceLock<bool>,
+}
+
+impl Os {
+    pub fn new(config: &Config, limits: Limits, method: Method) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            method,
+            direct: Direct::new(config, &limits, ""),
+            env: config.env.clone(),
+            places: config.places.clone(),
+            holes: Arc::new(Holes::new(config)?),
+            planner: Planner::new(limits),
+            session: Mutex::default(),
+            overlays_work: OnceLock::new(),
+        })))
+    }
+}
+
+impl Shared {
+    /// Starts the helper if there is none, or if it was killed.
+    fn session(&self) -> Result<Arc<Session>> {
+        let mut current = lock(&self.session);
+        if let Some(session) = current.as_ref().filter(|session| session.is_alive()) {
+            return Ok(session.clone());
+        }
+        self.planner.forget_covers();
+        Ok(current.insert(Arc::new(Session::start(self)?)).clone())
+    }
+}
+
+#[async_trait]
+impl Runner for Os {
+    fn confinement(&self) -> Confinement {
+        if self.0.method.has_namespaces() { Confinement::Full } else { Confinement::Partial }
+    }
+
+    fn doctor(&self) -> Vec<Row> {
+        let mut rows = self.0.method.doctor(&self.0.holes);
+        rows.push(match self.can_rehearse() {
+            true => finding(Tone::Good, "Try first", "available"),
+            false => finding(Tone::Warning, "Try first", "not available: it needs overlayfs in a user namespace"),
+        });
+        rows.extend(self.0.holes.doctor());
+        rows
+    }
+
+    fn can_rehearse(&self) -> bool {
+        let Shared { method, env, places, overlays_work, .. } = &*self.0;
+        method.has_namespaces() && *overlays_work.get_or_init(|| method::overlays_work(env, places))
+    }
+
+    fn warm_up(&self) {
+        if self.0.method.has_namespaces() {
+            self.0.planner.warm_up(&self.0.places);
+        }
+    }
+
+    async fn spawn(&self, launch: Launch) -> Result<Running> {
+        if launch.access == Access::Unconfined {
+            return self.0.direct.spawn(launch).await;
+        }
+        let shared = self.0.clone();
+        blocking(move || confined::start(&shared, &launch)).await
+    }
+
+    fn remember(&self, grant: &Grant) -> Result<()> {
+        self.0.holes.remember(grant)
+    }
+
+    async fn shut_down(&self) {
+        let shared = self.0.clone();
+        blocking(move || lock(&shared.session).take().inspect(|session| session.close())).await;
+    }
+}

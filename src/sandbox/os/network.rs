@@ -1,0 +1,112 @@
+//! Carrying single ports between the sandbox's loopback and this machine's.
+#![expect(unsafe_code)]
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::net::{AddressFamily, SocketType};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::session::Session;
+
+/// At one listener at once. More wait their turn, so a command cannot use up longrein's files.
+const MAX_CONNECTIONS: usize = 128;
+const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+/// Listens until it is dropped.
+pub type Listening = AbortOnDropHandle<()>;
+
+/// One of the two loopbacks.
+#[derive(Clone)]
+pub enum Side {
+    Host,
+    Sandbox(Arc<Session>),
+}
+
+impl Side {
+    fn socket(&self, address: IpAddr) -> io::Result<TcpSocket> {
+        match self {
+            Self::Host if address.is_ipv6() => TcpSocket::new_v6(),
+            Self::Host => TcpSocket::new_v4(),
+            Self::Sandbox(session) => session.socket(address.is_ipv6()),
+        }
+    }
+
+    pub fn listen(&self, address: IpAddr, port: u16) -> io::Result<TcpListener> {
+        let socket = self.socket(address)?;
+        socket.set_reuseaddr(true)?;
+        // Each command that is granted a port carries it for itself.
+        socket.set_reuseport(port != 0 && matches!(self, Self::Sandbox(_)))?;
+        socket.bind((address, port).into())?;
+        socket.listen(1024)
+    }
+
+    async fn connect(&self, port: u16) -> Option<TcpStream> {
+        for address in LOOPBACKS {
+            if let Ok(stream) = self.socket(address).ok()?.connect((address, port).into()).await {
+                return Some(stream);
+            }
+        }
+        None
+    }
+
+    /// Makes `port` of this side lead to the same port of the other. It is empty if the port is taken here.
+    pub fn carry(&self, port: u16, to: &Self) -> Vec<Listening> {
+        let listeners = LOOPBACKS.into_iter().map_while(|address| self.listen(address, port).ok());
+        let carried = listeners.map(|listener| {
+            let to = to.clone();
+            serve(listener, move |client| {
+                let to = to.clone();
+                async move {
+                    if let Some(server) = to.connect(port).await {
+                        join(client, server).await;
+                    }
+                }
+            })
+        });
+        carried.collect()
+    }
+}
+
+pub fn serve<F>(listener: TcpListener, handle: impl Fn(TcpStream) -> F + Send + 'static) -> Listening
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(turn) = room.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((client, _)) => {
+                    let handling = handle(client);
+                    tokio::spawn(async move { (handling.await, turn) });
+                }
+                // Most likely out of files, which passes.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }))
+}
+
+pub async fn join(mut one: TcpStream, mut other: TcpStream) {
+    let _ = (one.set_nodelay(true), other.set_nodelay(true));
+    let _ = tokio::io::copy_bidirectional(&mut one, &mut other).await;
+}
+
+/// A new network namespace has a loopback, but it is down.
+pub fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: the request is plain data, for which all zeros is a valid value.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as libc::c_short;
+    // SAFETY: this call reads one such request.
+    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,99 @@
+//! What longrein, the server and the keepers say to each other. All are one program, so nothing has a version.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::sandbox::direct::Variables;
+use crate::sandbox::plan::Mount;
+
+/// The name that the helper is started under.
+pub const HELPER_NAME: &str = "longrein-sandbox";
+/// The helper's arguments after the scratch folder.
+pub const WITH_NAMESPACES: &str = "--namespaces";
+pub const WITH_NETWORK: &str = "--network";
+
+/// From the server, once. Anything else is the reason why it could not start.
+pub const READY: &[u8] = b"ready";
+/// To the server, with a keeper's socket and a command's three streams.
+pub const RUN: &[u8] = b"run";
+/// To the server, which answers with a new socket of the sandbox's network.
+pub const SOCKET_V4: &[u8] = b"4";
+pub const SOCKET_V6: &[u8] = b"6";
+
+/// To a keeper, after its [`Request`]. The end of the stream means "kill".
+pub const TERMINATE: u8 = b't';
+pub const LIST_PORTS: u8 = b'p';
+
+/// A keeper's first line.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub shell: OsString,
+    pub script: String,
+    pub variables: Variables,
+    pub cwd: OsString,
+    pub walls: Walls,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Walls {
+    Mounts(View),
+    Landlock {
+        readable: Vec<OsString>,
+        writable: Vec<OsString>,
+        hidden: Vec<OsString>,
+        /// `None` if the network is open.
+        ports: Option<Vec<u16>>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct View {
+    pub mounts: Vec<Mount>,
+    pub reserved: Vec<OsString>,
+    /// For a rehearsal: writable sources, each with the folder that holds the layers of its overlay.
+    pub overlays: Vec<(OsString, OsString)>,
+}
+
+/// A line from a keeper. The end of the stream means that all of the command's processes have gone.
+#[derive(Serialize, Deserialize)]
+pub enum News {
+    Ended { status: i32, lingers: bool },
+    Failed(String),
+    Ports(Vec<u16>),
+}
+
+const MAX_FILES: usize = 4;
+
+pub fn send(socket: impl AsFd, message: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+    let mut extras = SendAncillaryBuffer::new(&mut space);
+    if !files.is_empty() {
+        extras.push(SendAncillaryMessage::ScmRights(files));
+    }
+    retry_on_intr(|| rustix::net::sendmsg(&socket, &[IoSlice::new(message)], &mut extras, SendFlags::NOSIGNAL))?;
+    Ok(())
+}
+
+/// The message is empty once the other side has gone.
+pub fn receive(socket: impl AsFd) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
+    let mut extras = RecvAncillaryBuffer::new(&mut space);
+    let mut message = vec![0; 1024];
+    let received = retry_on_intr(|| {
+        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut message)], &mut extras, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    message.truncate(received.bytes);
+    let files = extras.drain().filter_map(|extra| match extra {
+        RecvAncillaryMessage::ScmRights(files) => Some(files),
+        _ => None,
+    });
+    Ok((message, files.flatten().collect()))
+}
