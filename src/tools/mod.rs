@@ -6,6 +6,7 @@
 
 mod apart;
 mod ask_user_question;
+mod bash;
 mod calculate;
 mod current_time;
 mod edit;
@@ -16,6 +17,7 @@ mod word_count;
 mod write;
 
 pub use ask_user_question::AskUserQuestion;
+pub use bash::{Bash, Job, Jobs};
 pub use calculate::Calculate;
 pub use current_time::CurrentTime;
 pub use edit::Edit;

@@ -1,0 +1,181 @@
+//! One run of a command, whether a call waits for it or it goes on as a job.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+
+use super::capture::Capture;
+use crate::config::Places;
+use crate::protocol::Grant;
+use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Runner};
+use crate::sys::lock;
+
+/// Errors join the output, which frees their pipe to report the directory at the end, after a zero byte. The command
+/// comes by a variable, so that `pkill -f` does not find the shell that runs it.
+const SCRIPT: &str = concat!(
+    r#"exec 7>&2 2>&1; trap '{ printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
+    r#"cd -- "$LONGREIN_CWD" || { echo 'The command was not run.'; exit 1; }; "#,
+    r#"_command=$LONGREIN_COMMAND; unset LONGREIN_COMMAND LONGREIN_CWD; eval "$_command""#,
+);
+
+/// How long what a shell started may take to follow it, before it counts as left behind.
+const STRAY_WAIT: Duration = Duration::from_millis(100);
+const MAX_REPORT_BYTES: usize = 8 << 10;
+/// How much of the end of the output is searched for signs of the sandbox.
+const EVIDENCE_BYTES: usize = 8 << 10;
+
+/// A command as the gate judged it.
+pub struct Order {
+    pub command: String,
+    pub cwd: PathBuf,
+    pub places: Arc<Places>,
+}
+
+pub struct Execution {
+    pub order: Arc<Order>,
+    pub capture: Arc<Mutex<Capture>>,
+    pub process: Box<dyn Process>,
+    pub stdin: Option<pipe::Sender>,
+    /// Each is `None` once it has closed.
+    output: Option<pipe::Receiver>,
+    reports: Option<pipe::Receiver>,
+    report: Vec<u8>,
+    buffer: Vec<u8>,
+    ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    /// The runner failed, for this reason.
+    Lost(String),
+}
+
+impl Execution {
+    pub async fn start(runner: &dyn Runner, order: Arc<Order>, terms: &Terms, blob: &Path) -> Result<Self> {
+        let variables = vec![
+            ("LONGREIN_COMMAND".to_owned(), order.command.clone()),
+            ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
+        ];
+        let Terms { access, grants, takes_input } = terms.clone();
+        let launch = Launch { script: SCRIPT, variables, places: order.places.clone(), access, grants, takes_input };
+        let running = runner.spawn(launch).await?;
+        Ok(Self {
+            order,
+            capture: Arc::new(Mutex::new(Capture::new(blob.to_owned()))),
+            process: running.process,
+            stdin: running.stdin,
+            output: Some(running.stdout),
+            reports: Some(running.stderr),
+            report: Vec::new(),
+            buffer: Vec::with_capacity(64 << 10),
+            ending: None,
+        })
+    }
+
+    /// Waits for output, or for the shell or a pipe to end. Safe to cancel. Returns at once if all have ended.
+    pub async fn step(&mut self) {
+        self.buffer.clear();
+        let mut reported = Vec::new();
+        tokio::select! {
+            () = read(&mut self.output, &mut self.buffer), if self.output.is_some() => {
+                lock(&self.capture).push(&self.buffer);
+            }
+            () = read(&mut self.reports, &mut reported), if self.reports.is_some() => {
+                self.report.append(&mut reported);
+                self.report.drain(..self.report.len().saturating_sub(MAX_REPORT_BYTES));
+            }
+            status = self.process.wait(), if self.ending.is_none() => {
+                self.ending = Some(match status {
+                    Ok(status) => status.code().map_or(Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited),
+                    Err(error) => Ending::Lost(error.to_string()),
+                });
+            }
+            else => {}
+        }
+    }
+
+    /// How the shell ended, once it has.
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    /// Whether the shell has ended, and nothing that it started holds its pipes.
+    pub fn is_over(&self) -> bool {
+        self.ending.is_some() && self.output.is_none() && self.reports.is_none()
+    }
+
+    /// Takes the output that is still on its way once the shell has ended.
+    pub async fn settle(&mut self) {
+        self.run_out(STRAY_WAIT).await;
+        let mut capture = lock(&self.capture);
+        capture.finish();
+        // What comes before the zero byte is from the runner, such as a container that would not start.
+        capture.push(self.report.split(|byte| *byte == 0).next().unwrap_or_default());
+    }
+
+    /// Asks everything to end, and kills what is left after `grace`.
+    pub async fn stop(&mut self, grace: Duration) {
+        self.process.terminate();
+        self.run_out(grace).await;
+        self.process.kill().await;
+    }
+
+    async fn run_out(&mut self, limit: Duration) {
+        let _ = timeout(limit, async {
+            while !self.is_over() {
+                self.step().await;
+            }
+        })
+        .await;
+    }
+
+    /// Where the shell was when it ended.
+    pub fn last_directory(&self) -> Option<PathBuf> {
+        let reported = self.report.split(|byte| *byte == 0).skip(1).last()?.strip_suffix(b"\n")?;
+        Some(PathBuf::from(OsStr::from_bytes(reported))).filter(|path| path.is_absolute())
+    }
+
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let output = lock(&self.capture).last(EVIDENCE_BYTES).to_owned();
+        let cwd = self.last_directory().unwrap_or_else(|| self.order.cwd.clone());
+        let succeeded = self.ending == Some(Ending::Exited(0));
+        self.process.obstacle(&Attempt { command: &self.order.command, cwd: &cwd, output: &output, succeeded })
+    }
+}
+
+/// What one run of an [`Order`] may do.
+#[derive(Clone)]
+pub struct Terms {
+    pub access: Access,
+    pub grants: Vec<Grant>,
+    pub takes_input: bool,
+}
+
+async fn read(pipe: &mut Option<pipe::Receiver>, into: &mut Vec<u8>) {
+    if let Some(open) = pipe
+        && !matches!(open.read_buf(into).await, Ok(1..))
+    {
+        *pipe = None;
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exit code {code}"),
+            Self::Signalled(signal) => write!(f, "signal {signal}"),
+            Self::Lost(reason) => write!(f, "an error: {reason}"),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! A call of the Bash tool: watching its command, and telling the model how it went.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep_until};
+
+use super::execution::{Ending, Execution, Order, Terms};
+use super::jobs::Care;
+use super::{Bash, servers};
+use crate::policy::Permit;
+use crate::protocol::{Answer, FileChange, Outcome, Preview, Question, ToolView};
+use crate::sandbox::{Access, Obstacle};
+use crate::sys::process::GRACE;
+use crate::sys::{blocking, lock};
+use crate::tools::{Action, Call, Output, Rehearsal};
+
+/// Front ends get at most this much output this often. They keep only the end anyway.
+const SHOW_EVERY: Duration = Duration::from_millis(50);
+const MAX_SHOW_BYTES: usize = 4 << 10;
+/// A cancelled call has half a second in all.
+const CANCEL_GRACE: Duration = Duration::from_millis(200);
+/// A known server stays in the foreground this long, so that a failure to start is the call's own result.
+const SERVER_START: Duration = Duration::from_secs(2);
+/// Any other command counts as one if it is silent this long after saying that it is ready.
+const SERVER_SILENCE: Duration = Duration::from_secs(4);
+/// How often one command is run again with a further grant.
+const MAX_GRANTS: usize = 8;
+
+pub struct Invocation {
+    pub bash: Bash,
+    pub order: Arc<Order>,
+    pub timeout: Duration,
+    pub in_background: bool,
+    pub never_ends: bool,
+}
+
+/// Why a call stopped watching its command.
+enum Parting {
+    Ended(Ending),
+    TimedOut,
+    Cancelled,
+    MovedByUser,
+    Serving,
+}
+
+#[async_trait]
+impl Action for Invocation {
+    fn preview(&self) -> Option<Preview> {
+        Some(Preview::Command { command: self.order.command.clone(), cwd: self.order.cwd.clone() })
+    }
+
+    async fn run(self: Box<Self>, _permit: Permit, call: Call) -> Result<Output> {
+        let access = Access::Usual;
+        let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background };
+        if self.in_background {
+            return self.run_as_job(&terms, &call).await;
+        }
+        let mut notes = Vec::new();
+        loop {
+            let mut execution = self.start(&terms, &call).await?;
+            let parting = self.watch(&mut execution, &call, true).await;
+            notes.extend(execution.process.remarks());
+            if matches!(parting, Parting::Ended(_) | Parting::TimedOut)
+                && let Some(obstacle) = execution.obstacle()
+                && self.overcome(obstacle, &mut terms, &mut notes, &call).await
+            {
+                execution.process.kill().await;
+                continue;
+            }
+            return Ok(self.conclude(execution, parting, notes, &call).await);
+        }
+    }
+
+    fn rehearsal(&self) -> Option<&dyn Rehearsal> {
+        (!self.in_background && !self.never_ends && self.bash.runner.can_rehearse()).then_some(self)
+    }
+}
+
+#[async_trait]
+impl Rehearsal for Invocation {
+    async fn rehearse(&self, call: Call) -> Result<(Output, Vec<FileChange>)> {
+        let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false };
+        let mut execution = self.start(&terms, &call).await?;
+        let parting = self.watch(&mut execution, &call, false).await;
+        let mut notes = Vec::new();
+        if let Some(obstacle) = execution.obstacle() {
+            notes.push(format!("It was tried on a copy of the project, where the sandbox blocked {}.", obstacle.what));
+        }
+        if execution.last_directory().is_some_and(|ended_in| ended_in != self.order.cwd) {
+            notes.push(format!("The working directory is still {}.", self.order.cwd.display()));
+        }
+        // A command that was cut short has left its work half done.
+        let changes =
+            if matches!(parting, Parting::Ended(_)) { execution.process.changes().await? } else { Vec::new() };
+        Ok((self.result(&execution, &parting, notes), changes))
+    }
+}
+
+impl Invocation {
+    async fn start(&self, terms: &Terms, call: &Call) -> Result<Execution> {
+        let started = Execution::start(&*self.bash.runner, self.order.clone(), terms, &call.blob).await;
+        started.context("The command did not run")
+    }
+
+    async fn run_as_job(&self, terms: &Terms, call: &Call) -> Result<Output> {
+        ensure!(self.bash.jobs.has_room(), "Too many jobs are running. Stop one with the Job tool, or wait for one.");
+        let care = self.care(self.never_ends, call).await;
+        let id = self.bash.jobs.adopt(self.start(terms, call).await?, care);
+        let text = format!("Started in the background as job {id}. {JOB_ADVICE}");
+        Ok(Output { view: ToolView::Command { exit_code: None }, ..Output::new("", text) })
+    }
+
+    /// A server outlives many of the user's own edits, which undo must not take for its work.
+    async fn care(&self, is_server: bool, call: &Call) -> Care {
+        let checkpoints = self.bash.checkpoints.clone();
+        let watch = match is_server {
+            true => None,
+            false => Some(blocking(move || (checkpoints.before_command(), checkpoints)).await),
+        };
+        Care { desk: Some(call.desk.clone()), watch, turn: call.turn }
+    }
+
+    /// Shows the output until there is a reason to part. A command that is not to go on has been stopped.
+    async fn watch(&self, execution: &mut Execution, call: &Call, movable: bool) -> Parting {
+        let started = Instant::now();
+        let moved = self.bash.jobs.moved_to_background();
+        tokio::pin!(moved);
+        let (mut shown, mut next_show) = (0, started);
+        let mut serving_at = self.never_ends.then(|| started + SERVER_START);
+        let parting = loop {
+            if let Some(ending) = execution.ending() {
+                break Parting::Ended(ending.clone());
+            }
+            let has_news = lock(&execution.capture).total() > shown;
+            let movable = movable && self.bash.jobs.has_room();
+            tokio::select! {
+                biased;
+                () = call.cancel.cancelled() => break Parting::Cancelled,
+                () = sleep_until(started + self.timeout) => break Parting::TimedOut,
+                () = &mut moved, if movable => break Parting::MovedByUser,
+                () = sleep_until(next_show), if has_news => {
+                    show(execution, &mut shown, call);
+                    next_show = Instant::now() + SHOW_EVERY;
+                    if !self.never_ends {
+                        let is_ready = servers::looks_ready(lock(&execution.capture).last(400));
+                        serving_at = is_ready.then(|| Instant::now() + SERVER_SILENCE);
+                    }
+                }
+                () = sleep_until(serving_at.unwrap_or(started)), if movable && serving_at.is_some() => {
+                    break Parting::Serving;
+                }
+                () = execution.step() => {}
+            }
+        };
+        match parting {
+            Parting::Ended(_) => execution.settle().await,
+            Parting::TimedOut => execution.stop(GRACE).await,
+            Parting::Cancelled => execution.stop(CANCEL_GRACE).await,
+            Parting::MovedByUser | Parting::Serving => {}
+        }
+        show(execution, &mut shown, call);
+        parting
+    }
+
+    /// Asks the user about what the sandbox blocked. Returns whether to run the command again, on the new terms.
+    async fn overcome(&self, obstacle: Obstacle, terms: &mut Terms, notes: &mut Vec<String>, call: &Call) -> bool {
+        let Obstacle { what, grant, decisive } = obstacle;
+        if !decisive || terms.access != Access::Usual || terms.grants.len() >= MAX_GRANTS {
+            notes.push(format!("The sandbox blocked {what}."));
+            return false;
+        }
+        let grant = grant.filter(|grant| !terms.grants.contains(grant));
+        let question =
+            Question::Blocked { command: self.order.command.clone(), what: what.clone(), grant: grant.clone() };
+        match (call.cancel.run_until_cancelled(call.desk.ask(question)).await.flatten(), grant) {
+            (Some(Answer::Grant { always }), Some(grant)) => {
+                terms.grants.push(grant.clone());
+                notes.push(format!("The sandbox blocked {what}. The user allowed it, and the command was run again."));
+                let runner = self.bash.runner.clone();
+                if always && let Err(error) = blocking(move || runner.remember(&grant)).await {
+                    notes.push(format!("That grant could not be saved: {error:#}."));
+                }
+            }
+            (Some(Answer::Unconfined), _) => {
+                terms.access = Access::Unconfined;
+                notes.push(format!("The sandbox blocked {what}. The user had the command run again outside it."));
+            }
+            (Some(Answer::Deny { comment }), _) => {
+                notes.push(format!("The sandbox blocked {what}, and the user chose not to allow it."));
+                notes.extend(comment.map(|comment| format!("They said: {comment}")));
+                return false;
+            }
+            _ => {
+                notes.push(format!("The sandbox blocked {what}. Do without it, or tell the user what you need."));
+                return false;
+            }
+        }
+        call.desk.show("[running it again]\n".to_owned());
+        true
+    }
+
+    /// Keeps the directory, hands what still runs to the jobs, and words the result.
+    async fn conclude(
+        &self,
+        mut execution: Execution,
+        parting: Parting,
+        mut notes: Vec<String>,
+        call: &Call,
+    ) -> Output {
+        if let Parting::Ended(_) = parting
+            && let Some(ended_in) = execution.last_directory().filter(|ended_in| *ended_in != self.order.cwd)
+        {
+            notes.push(format!("The working directory is now {}.", ended_in.display()));
+            *lock(&self.bash.directory) = Some(ended_in);
+        }
+        let mut output = self.result(&execution, &parting, notes);
+        let (care, reason) = match parting {
+            Parting::MovedByUser => (self.care(self.never_ends, call).await, "The user moved it to the background"),
+            Parting::Serving => (self.care(true, call).await, "It looks like a server or watcher, so it runs on"),
+            Parting::Ended(_) if !execution.is_over() => {
+                let id = self.bash.jobs.adopt(execution, Care { desk: None, watch: None, turn: call.turn });
+                add_note(&mut output.text, &format!("What it left running is job {id}; see the Job tool."));
+                return output;
+            }
+            _ => {
+                if execution.process.lingers() {
+                    self.bash.jobs.keep_daemons(execution.process);
+                }
+                return output;
+            }
+        };
+        let id = self.bash.jobs.adopt(execution, care);
+        add_note(&mut output.text, &format!("{reason} as job {id}. {JOB_ADVICE}"));
+        output
+    }
+
+    fn result(&self, execution: &Execution, parting: &Parting, notes: Vec<String>) -> Output {
+        let capture = lock(&execution.capture);
+        let mut text = capture.summary();
+        let (outcome, exit_code, verdict) = match parting {
+            Parting::Ended(Ending::Exited(0)) if text.is_empty() => {
+                (Outcome::Done, Some(0), Some("Exit code 0, no output.".to_owned()))
+            }
+            Parting::Ended(Ending::Exited(0)) => (Outcome::Done, Some(0), None),
+            Parting::Ended(Ending::Exited(code)) => (Outcome::Failed, Some(*code), Some(format!("Exit code {code}."))),
+            Parting::Ended(ending) => (Outcome::Failed, None, Some(format!("Ended with {ending}."))),
+            Parting::TimedOut => {
+                let advice = "If it needs longer, raise `timeout` or use `run_in_background`";
+                (Outcome::Failed, None, Some(format!("Timed out after {:?} and was stopped. {advice}.", self.timeout)))
+            }
+            Parting::Cancelled => (Outcome::Interrupted, None, Some("Interrupted before it ended.".to_owned())),
+            Parting::MovedByUser | Parting::Serving => (Outcome::Done, None, None),
+        };
+        verdict.iter().chain(&notes).for_each(|note| add_note(&mut text, note));
+        let blob = capture.blob().map(ToOwned::to_owned);
+        Output { outcome, view: ToolView::Command { exit_code }, blob, ..Output::new("", text) }
+    }
+}
+
+const JOB_ADVICE: &str = "You will be told when it ends. The Job tool reads its output or stops it.";
+
+fn show(execution: &Execution, shown: &mut u64, call: &Call) {
+    let capture = lock(&execution.capture);
+    if capture.total() > *shown {
+        call.desk.show(capture.since(*shown, MAX_SHOW_BYTES));
+        *shown = capture.total();
+    }
+}
+
+/// Sets longrein's words apart from the command's.
+pub fn add_note(text: &mut String, note: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(["[", note, "]"]);
+}

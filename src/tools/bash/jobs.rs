@@ -1,0 +1,316 @@
+//! The commands of a session that go on in the background. A task tends each, and ends with it.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::capture::{Capture, MAX_SHOWN_BYTES};
+use super::execution::{Ending, Execution, Order};
+use super::foreground::add_note;
+use crate::protocol::{Act, Input, Offer, Report, Row, Seq, Source, Tone};
+use crate::sandbox::Process;
+use crate::sys::process::GRACE;
+use crate::sys::{blocking, lock, text};
+use crate::tools::Desk;
+use crate::workspace::{Checkpoints, Watch};
+
+const MAX_RUNNING: usize = 32;
+/// Of the jobs that have ended, the newest are remembered.
+const MAX_ENDED: usize = 32;
+/// How much output comes with the news of an end.
+const NEWS_BYTES: usize = 4_000;
+/// Once a job has filled its spool it is read this slowly, so that an endless flood cannot keep a core busy.
+const FLOOD_PAUSE: Duration = Duration::from_millis(10);
+const INPUT_WAIT: Duration = Duration::from_secs(5);
+/// Nothing tells us when a server starts to listen. So we look after it has printed something, and then at
+/// growing intervals until it has been silent for minutes.
+const FIRST_LOOK: Duration = Duration::from_millis(100);
+const LAST_LOOK: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Jobs {
+    all: Mutex<Vec<Arc<Record>>>,
+    last_id: AtomicU64,
+    /// Commands that have ended and left only daemons, which live until the session ends.
+    daemons: Mutex<Vec<Box<dyn Process>>>,
+    move_asked: Notify,
+}
+
+/// What is owed to a job when its shell ends.
+pub struct Care {
+    /// Who is told.
+    pub desk: Option<Arc<dyn Desk>>,
+    /// Records its changes for undo.
+    pub watch: Option<(Watch, Arc<Checkpoints>)>,
+    pub turn: Seq,
+}
+
+pub struct Record {
+    id: String,
+    order: Arc<Order>,
+    started: Instant,
+    capture: Arc<Mutex<Capture>>,
+    stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
+    state: Mutex<State>,
+    stop: CancellationToken,
+    over: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    /// How far the model has read.
+    read: u64,
+    ports: Vec<u16>,
+    /// Set if it ended by itself.
+    ending: Option<Ending>,
+}
+
+impl Jobs {
+    pub fn new() -> Arc<Self> {
+        Arc::default()
+    }
+
+    pub fn report(&self) -> Report {
+        let rows = lock(&self.all).iter().rev().map(|job| job.row()).collect();
+        let empty = "No background jobs. Ctrl+B moves a running command here.".to_owned();
+        Report { title: "Jobs".to_owned(), rows, empty }
+    }
+
+    /// A line for each job that runs.
+    pub fn running(&self) -> Vec<String> {
+        lock(&self.all).iter().filter(|job| job.is_running()).map(|job| job.line()).collect()
+    }
+
+    pub async fn stop(&self, id: &str) -> Result<String> {
+        let job = self.find(id)?;
+        if !job.is_running() {
+            return Ok(format!("Job {} was not running: {}.", job.id, job.status()));
+        }
+        job.stop.cancel();
+        job.over.cancelled().await;
+        Ok(format!("Stopped job {}.", job.id))
+    }
+
+    pub async fn stop_all(&self) {
+        let all = lock(&self.all).clone();
+        all.iter().for_each(|job| job.stop.cancel());
+        lock(&self.daemons).clear();
+        for job in all {
+            job.over.cancelled().await;
+        }
+    }
+
+    /// Moves every command that a call is waiting for.
+    pub fn move_to_background(&self) {
+        self.move_asked.notify_waiters();
+    }
+
+    pub(super) fn moved_to_background(&self) -> Notified<'_> {
+        self.move_asked.notified()
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        lock(&self.all).iter().filter(|job| job.is_running()).count() < MAX_RUNNING
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        lock(&self.all).iter().map(|job| job.line()).collect()
+    }
+
+    pub(super) fn find(&self, id: &str) -> Result<Arc<Record>> {
+        let id = id.trim().trim_start_matches("job").trim_start();
+        let found = lock(&self.all).iter().find(|job| job.id == id).cloned();
+        found.with_context(|| format!("There is no job {:?}. List the jobs to see their ids.", text::one_line(id, 40)))
+    }
+
+    /// Returns the new job's id. The model is taken to have seen the output so far.
+    pub(super) fn adopt(self: &Arc<Self>, mut execution: Execution, care: Care) -> String {
+        let job = Arc::new(Record {
+            id: (self.last_id.fetch_add(1, Ordering::Relaxed) + 1).to_string(),
+            order: execution.order.clone(),
+            started: Instant::now(),
+            capture: execution.capture.clone(),
+            stdin: execution.stdin.take().into(),
+            state: Mutex::new(State { read: lock(&execution.capture).total(), ..State::default() }),
+            stop: CancellationToken::new(),
+            over: CancellationToken::new(),
+        });
+        let mut all = lock(&self.all);
+        if all.iter().filter(|job| !job.is_running()).count() >= MAX_ENDED
+            && let Some(oldest) = all.iter().position(|job| !job.is_running())
+        {
+            all.remove(oldest);
+        }
+        all.push(job.clone());
+        let (id, jobs) = (job.id.clone(), Arc::downgrade(self));
+        tokio::spawn(async move {
+            let _over = job.over.clone().drop_guard();
+            job.tend(&mut execution, care).await;
+            if execution.process.lingers()
+                && let Some(jobs) = jobs.upgrade()
+            {
+                jobs.keep_daemons(execution.process);
+            }
+        });
+        id
+    }
+
+    pub(super) fn keep_daemons(&self, process: Box<dyn Process>) {
+        let mut daemons = lock(&self.daemons);
+        daemons.retain_mut(|earlier| earlier.lingers());
+        daemons.push(process);
+    }
+}
+
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        lock(&self.all).iter().for_each(|job| job.stop.cancel());
+    }
+}
+
+impl Record {
+    async fn tend(&self, execution: &mut Execution, care: Care) {
+        self.follow(execution, |execution| execution.ending().is_some()).await;
+        if !self.stop.is_cancelled() && care.desk.is_some() {
+            execution.settle().await;
+        }
+        if let Some((watch, checkpoints)) = care.watch {
+            blocking(move || checkpoints.after_command(watch, care.turn)).await;
+        }
+        if let (Some(desk), Some(ending), false) = (care.desk, execution.ending().cloned(), self.stop.is_cancelled()) {
+            let news = self.news(&ending, execution);
+            lock(&self.state).ending = Some(ending);
+            if execution.is_over() {
+                self.over.cancel();
+            }
+            desk.notify(Input { source: Source::Job { id: self.id.clone() }, text: news.into(), images: Vec::new() });
+        }
+        if !self.stop.is_cancelled() {
+            self.follow(execution, Execution::is_over).await;
+        }
+        // Closes the ports that nothing listens on any more.
+        execution.process.publish().await;
+    }
+
+    /// Spools the output until the job is `done`, or has been stopped.
+    async fn follow(&self, execution: &mut Execution, done: impl Fn(&Execution) -> bool) {
+        let (mut interval, mut next_look) = (FIRST_LOOK, Instant::now() + FIRST_LOOK);
+        while !done(execution) {
+            tokio::select! {
+                biased;
+                () = self.stop.cancelled() => return execution.stop(GRACE).await,
+                () = sleep_until(next_look), if interval <= LAST_LOOK => {
+                    let ports = execution.process.publish().await;
+                    lock(&self.state).ports = ports;
+                    interval = interval.mul_f32(1.5);
+                    next_look = Instant::now() + interval;
+                }
+                () = execution.step() => {
+                    // A job that has been at it for a while is unlikely to be starting a server with each line.
+                    interval = (self.started.elapsed() / 10).clamp(FIRST_LOOK, GRACE);
+                    next_look = next_look.min(Instant::now() + interval);
+                    if lock(&self.capture).overflows() {
+                        sleep(FLOOD_PAUSE).await;
+                    }
+                }
+            }
+        }
+    }
+
+    fn news(&self, ending: &Ending, execution: &Execution) -> String {
+        let mut news = format!("Job {} ended with {ending}: {}\n", self.id, self.title());
+        news += &lock(&self.capture).since(0, NEWS_BYTES);
+        if let Some(obstacle) = execution.obstacle() {
+            let advice = "To have the user asked about it, run the command in the foreground";
+            add_note(&mut news, &format!("The sandbox blocked {}. {advice}.", obstacle.what));
+        }
+        if !execution.is_over() {
+            add_note(&mut news, "What it started is still running.");
+        }
+        news
+    }
+
+    /// What it has printed since the last time that this was asked.
+    pub fn fresh_output(&self) -> String {
+        let capture = lock(&self.capture);
+        let read = std::mem::replace(&mut lock(&self.state).read, capture.total());
+        let mut fresh = capture.since(read, MAX_SHOWN_BYTES);
+        if fresh.is_empty() {
+            add_note(&mut fresh, "No new output.");
+        } else if capture.total() - read > MAX_SHOWN_BYTES as u64 {
+            add_note(&mut fresh, &capture.whereabouts());
+        }
+        add_note(&mut fresh, &format!("Job {}: {}.", self.id, self.status()));
+        fresh
+    }
+
+    /// Sends a line, or with none closes the input.
+    pub async fn send(&self, line: Option<&str>) -> Result<()> {
+        let (id, mut stdin) = (&self.id, self.stdin.lock().await);
+        let Some(pipe) = stdin.as_mut().filter(|_| self.is_running()) else {
+            bail!("Job {id} takes no input. Only a running job that was started with `run_in_background` does.");
+        };
+        let Some(line) = line else {
+            *stdin = None;
+            return Ok(());
+        };
+        let line = format!("{}\n", line.strip_suffix('\n').unwrap_or(line));
+        match timeout(INPUT_WAIT, pipe.write_all(line.as_bytes())).await {
+            Ok(Ok(())) => Ok(()),
+            _ => bail!("Job {id} is not reading its input. Look at its output, or stop it."),
+        }
+    }
+
+    pub fn command(&self) -> (&str, PathBuf) {
+        (&self.order.command, self.order.cwd.clone())
+    }
+
+    fn is_running(&self) -> bool {
+        !self.over.is_cancelled()
+    }
+
+    fn title(&self) -> String {
+        text::one_line(&self.order.command, 120)
+    }
+
+    fn status(&self) -> String {
+        let state = lock(&self.state);
+        match &state.ending {
+            _ if self.is_running() => {
+                let seconds = self.started.elapsed().as_secs();
+                let age = if seconds < 120 { format!("{seconds} s") } else { format!("{} min", seconds / 60) };
+                let ports: Vec<_> = state.ports.iter().map(|port| format!(", localhost:{port}")).collect();
+                format!("running for {age}{}", ports.concat())
+            }
+            Some(ending) => format!("ended with {ending}"),
+            None if self.stop.is_cancelled() => "stopped".to_owned(),
+            None => "ended".to_owned(),
+        }
+    }
+
+    fn line(&self) -> String {
+        format!("Job {} ({}): {}", self.id, self.status(), self.title())
+    }
+
+    fn row(&self) -> Row {
+        let act = Act::StopJob { id: self.id.clone() };
+        let stop = self.is_running().then(|| Offer { key: 'x', label: "stop".to_owned(), draft: None, act });
+        let tone = match lock(&self.state).ending {
+            _ if self.is_running() => Tone::Good,
+            None | Some(Ending::Exited(0)) => Tone::Plain,
+            Some(_) => Tone::Error,
+        };
+        let detail = format!("$ {}\n{}", text::sanitize(&self.order.command), lock(&self.capture).since(0, NEWS_BYTES));
+        let row = Row::new("", format!("{} {}", self.id, text::one_line(&self.order.command, 40)), self.status());
+        Row { tone, detail: Some(detail), offers: stop.into_iter().collect(), ..row }
+    }
+}
