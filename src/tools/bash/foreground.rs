@@ -52,8 +52,8 @@ impl Action for Invocation {
         Some(Preview::Command { command: self.order.command.clone(), cwd: self.order.cwd.clone() })
     }
 
-    async fn run(self: Box<Self>, _permit: Permit, call: Call) -> Result<Output> {
-        let access = Access::Usual;
+    async fn run(self: Box<Self>, permit: Permit, call: Call) -> Result<Output> {
+        let access = if permit.read_only() { Access::ReadOnly } else { Access::Usual };
         let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background };
         if self.in_background {
             return self.run_as_job(&terms, &call).await;
