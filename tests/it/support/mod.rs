@@ -6,6 +6,7 @@
 mod checks;
 mod dialects;
 pub mod http;
+mod mcp;
 mod provider;
 mod reply;
 mod request;
@@ -14,6 +15,7 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
+pub use mcp::*;
 pub use provider::*;
 pub use reply::*;
 pub use request::*;

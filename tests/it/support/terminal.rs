@@ -109,6 +109,12 @@ impl Terminal {
         self.wait_until(&format!("{text:?} is gone"), |screen| !screen.contains(text))
     }
 
+    /// Waits until the dialog that is showing takes keys.
+    #[track_caller]
+    pub fn wait_armed(&self) -> &Self {
+        self.wait_gone("One moment…")
+    }
+
     #[track_caller]
     pub fn wait_until(&self, what: &str, holds: impl Fn(&str) -> bool) -> &Self {
         self.wait(what, |display| holds(&display.text()))

@@ -1,0 +1,284 @@
+//! Finding text in files.
+//!
+//! Workers take files in path order and stop taking more once the result is full. Every file that was taken is
+//! finished, so the start of the result is complete, and the same whichever worker was faster.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow, ensure};
+use async_trait::async_trait;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::walk::{Limit, Walk};
+use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::policy::Policy;
+use crate::protocol::{Effect, ToolSpec};
+use crate::sys::{self, files, lock, text};
+
+const MAX_LINES: usize = 500;
+const MAX_LINE_BYTES: usize = 400;
+const MAX_CONTEXT_LINES: usize = 100;
+/// A file with a longer line is named as not searched.
+const MAX_BUFFER_BYTES: usize = 64 << 20;
+/// How much of a file decides its encoding.
+const SAMPLE_BYTES: u64 = 64 << 10;
+const MAX_WORKERS: usize = 8;
+
+pub struct Grep {
+    policy: Arc<Policy>,
+}
+
+impl Grep {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        Self { policy }
+    }
+}
+
+/// The skipped fields are not worth their place in every request, but models send them from habit.
+#[derive(Deserialize, JsonSchema)]
+struct Given {
+    pattern: String,
+    path: Option<String>,
+    /// Only such files, as *.rs
+    glob: Option<String>,
+    #[serde(default)]
+    output_mode: Listing,
+    #[serde(rename = "-i", default)]
+    ignore_case: bool,
+    /// Lines of context
+    #[serde(rename = "-C", alias = "context")]
+    context: Option<usize>,
+    #[serde(rename = "-B")]
+    #[schemars(skip)]
+    before: Option<usize>,
+    #[serde(rename = "-A")]
+    #[schemars(skip)]
+    after: Option<usize>,
+    #[schemars(skip)]
+    head_limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Listing {
+    #[default]
+    Content,
+    FilesWithMatches,
+    Count,
+}
+
+#[async_trait]
+impl Tool for Grep {
+    fn spec(&self) -> ToolSpec {
+        spec_of::<Given>("Grep", "Searches files by regular expression, line by line, leaving out what git ignores.")
+    }
+
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
+        let given: Given = parse_arguments(arguments)?;
+        let walk = Walk::new(given.path.as_deref(), given.glob.as_deref(), &scope.places, &self.policy)?;
+        let within = [&given.path, &given.glob].into_iter().flatten().map(|place| format!(" in {place}"));
+        let title = text::one_line(&format!("{}{}", given.pattern, within.collect::<String>()), 200);
+        Ok(Prepared::run(title, vec![Effect::Read(walk.start.clone())], |call| {
+            sys::blocking(move || Search::new(given, walk, Limit::new(call.cancel))?.run())
+        }))
+    }
+}
+
+struct Search {
+    matcher: RegexMatcher,
+    /// The same pattern, to find where in a long line the match is.
+    locator: Option<regex::Regex>,
+    builder: SearcherBuilder,
+    listing: Listing,
+    max_lines: usize,
+    walk: Walk,
+    limit: Limit,
+}
+
+impl Search {
+    fn new(given: Given, walk: Walk, limit: Limit) -> Result<Self> {
+        ensure!(!given.pattern.is_empty(), "The pattern is empty. To list files, use Glob.");
+        let mut matcher = RegexMatcherBuilder::new();
+        matcher.case_insensitive(given.ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+        let matcher = matcher.build(&given.pattern).map_err(|error| {
+            let problem = text::one_line(error.to_string().lines().last().unwrap_or_default(), 200);
+            anyhow!("Invalid pattern: {problem}. It matches within one line; escape ( [ {{ and the like with \\.")
+        })?;
+        let locator = regex::RegexBuilder::new(&given.pattern).case_insensitive(given.ignore_case).build().ok();
+        let mut builder = SearcherBuilder::new();
+        builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_BUFFER_BYTES));
+        if given.output_mode == Listing::Content {
+            let lines = |side: Option<usize>| side.or(given.context).unwrap_or(0).min(MAX_CONTEXT_LINES);
+            builder.before_context(lines(given.before)).after_context(lines(given.after));
+        }
+        let max_lines = given.head_limit.filter(|count| *count > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+        Ok(Self { matcher, locator, builder, listing: given.output_mode, max_lines, walk, limit })
+    }
+
+    fn run(&self) -> Result<Output> {
+        let files = self.walk.files(&self.limit)?;
+        let found = self.search_all(&files);
+        self.limit.check()?;
+        let (mut lines, mut bytes, mut matches, mut in_files, mut is_cut) = (Vec::new(), 0, 0, 0, false);
+        for hits in found {
+            in_files += usize::from(hits.matches > 0);
+            matches += hits.matches;
+            for line in hits.lines {
+                bytes += line.len() + 1;
+                is_cut |= lines.len() == self.max_lines || bytes > MAX_RESULT_CHARS - 200;
+                lines.extend((!is_cut).then_some(line));
+            }
+            if is_cut {
+                break;
+            }
+        }
+        if is_cut {
+            lines.push("[There is more. Narrow the pattern, path or glob, or use output_mode count.]".into());
+        } else if matches == 0 {
+            let searched = text::counted(files.len(), "file");
+            lines.push(format!(
+                "No matches in {searched}. Try -i or less of the pattern, or an ignored folder as path."
+            ));
+        }
+        let (in_files, more) = (text::counted(in_files, "file"), if is_cut { " and more" } else { "" });
+        let summary = match self.listing {
+            _ if matches == 0 => "no matches".to_owned(),
+            Listing::FilesWithMatches => format!("{in_files}{more}"),
+            Listing::Content | Listing::Count => format!("{} in {in_files}{more}", text::counted(matches, "line")),
+        };
+        Ok(Output::new(summary, text::sanitize(&lines.join("\n"))))
+    }
+
+    fn search_all(&self, files: &[PathBuf]) -> Vec<Hits> {
+        let (next, lines, found) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let work = || {
+            let mut searcher = self.builder.build();
+            while lines.load(Ordering::Relaxed) <= self.max_lines && self.limit.check().is_ok() {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(path) = files.get(index) else { break };
+                let hits = self.search(path, &mut searcher);
+                if !hits.lines.is_empty() {
+                    lines.fetch_add(hits.lines.len(), Ordering::Relaxed);
+                    lock(&found).push((index, hits));
+                }
+            }
+        };
+        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+        std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
+        let mut found = std::mem::take(&mut *lock(&found));
+        found.sort_unstable_by_key(|(index, _)| *index);
+        found.into_iter().map(|(_, hits)| hits).collect()
+    }
+
+    fn search(&self, path: &Path, searcher: &mut Searcher) -> Hits {
+        let mut collector = Collector { search: self, name: self.walk.shown(path), hits: Hits::default() };
+        let searched = self.feed(path, searcher, &mut collector);
+        let Collector { name, mut hits, .. } = collector;
+        match (searched, self.listing) {
+            (Err(error), _) => hits.lines.push(format!("[{name} was not searched: {error}]")),
+            (Ok(()), Listing::FilesWithMatches) if hits.matches > 0 => hits.lines.push(name),
+            (Ok(()), Listing::Count) if hits.matches > 0 => hits.lines.push(format!("{name}:{}", hits.matches)),
+            (Ok(()), _) => {}
+        }
+        hits
+    }
+
+    fn feed(&self, path: &Path, searcher: &mut Searcher, collector: &mut Collector) -> io::Result<()> {
+        let (mut file, mut sample) = (File::open(path)?, Vec::with_capacity(SAMPLE_BYTES as usize));
+        file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        let Some(encoding) = text_encoding(&sample) else { return Ok(()) };
+        let reader = sample.as_slice().chain(Limited { file, limit: &self.limit });
+        if encoding == encoding_rs::UTF_8 {
+            return searcher.search_reader(&self.matcher, reader, collector);
+        }
+        let mut decoding = self.builder.clone().encoding(Encoding::new(encoding.name()).ok()).build();
+        decoding.search_reader(&self.matcher, reader, collector)
+    }
+
+    /// Of a long line, the part around its first match.
+    fn excerpt(&self, bytes: &[u8]) -> String {
+        let line = String::from_utf8_lossy(bytes);
+        let line = line.trim_end_matches(['\r', '\n']);
+        if line.len() <= MAX_LINE_BYTES {
+            return line.to_owned();
+        }
+        let at = self.locator.as_ref().and_then(|locator| locator.find(line)).map_or(0, |found| found.start());
+        let (before, rest) = line.split_at(line.floor_char_boundary(at.saturating_sub(MAX_LINE_BYTES / 4)));
+        let shown = text::head(rest, MAX_LINE_BYTES);
+        let mark = |is_cut: bool| if is_cut { "…" } else { "" };
+        format!("{}{shown}{}", mark(!before.is_empty()), mark(shown.len() < rest.len()))
+    }
+}
+
+/// `None` for a binary file. The sample may end inside a character.
+fn text_encoding(sample: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    if sample.contains(&0) {
+        let encoding = files::encoding_of(&sample[..sample.len().min(512)]);
+        return [encoding_rs::UTF_16LE, encoding_rs::UTF_16BE].contains(&encoding).then_some(encoding);
+    }
+    let is_utf8 = str::from_utf8(sample).err().is_none_or(|error| error.error_len().is_none());
+    Some(if is_utf8 { encoding_rs::UTF_8 } else { files::encoding_of(sample) })
+}
+
+#[derive(Default)]
+struct Hits {
+    matches: usize,
+    lines: Vec<String>,
+}
+
+struct Collector<'a> {
+    search: &'a Search,
+    name: String,
+    hits: Hits,
+}
+
+impl Collector<'_> {
+    /// Whether there is room for more.
+    fn add(&mut self, number: Option<u64>, mark: char, bytes: &[u8]) -> bool {
+        let (number, line) = (number.unwrap_or_default(), self.search.excerpt(bytes));
+        self.hits.lines.push(format!("{}{mark}{number}{mark}{line}", self.name));
+        self.hits.lines.len() <= self.search.max_lines
+    }
+}
+
+impl Sink for Collector<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        self.hits.matches += 1;
+        Ok(match self.search.listing {
+            Listing::Content => self.add(found.line_number(), ':', found.bytes()),
+            Listing::FilesWithMatches => false,
+            Listing::Count => true,
+        })
+    }
+
+    fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.add(near.line_number(), '-', near.bytes()))
+    }
+
+    fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
+        self.hits.lines.push("--".into());
+        Ok(true)
+    }
+}
+
+/// Lets a search end in the middle of a huge file.
+struct Limited<'a> {
+    file: File,
+    limit: &'a Limit,
+}
+
+impl Read for Limited<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.limit.check().map_err(io::Error::other)?;
+        self.file.read(buffer)
+    }
+}

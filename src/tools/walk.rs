@@ -1,0 +1,126 @@
+//! The files that a search covers.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::{DirEntry, WalkBuilder, WalkState};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Places;
+use crate::policy::Policy;
+use crate::sys::{lock, paths, text};
+
+const MAX_FILES: usize = 1_000_000;
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// Hidden files are in; `.git`, what git ignores and what the gate withholds are out. An ignored folder is searched
+/// if the search starts in it. Links to folders are not followed.
+pub struct Walk {
+    /// A folder or a single file. Reading it is the effect that the gate judges.
+    pub start: PathBuf,
+    pub places: Arc<Places>,
+    /// A pattern, and whether it names the files to take or those to leave.
+    filter: Option<(GlobMatcher, bool)>,
+    policy: Arc<Policy>,
+}
+
+/// Ends a search early.
+pub struct Limit {
+    cancel: CancellationToken,
+    deadline: Instant,
+}
+
+impl Limit {
+    pub fn new(cancel: CancellationToken) -> Self {
+        Self { cancel, deadline: Instant::now() + TIME_LIMIT }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.cancel.is_cancelled(), "The search was interrupted.");
+        ensure!(Instant::now() < self.deadline, "The search took over {TIME_LIMIT:?}. Give a narrower path or glob.");
+        Ok(())
+    }
+}
+
+impl Walk {
+    /// A `glob` without a slash matches names at any depth, and one that starts with `!` leaves files out.
+    pub fn new(path: Option<&str>, glob: Option<&str>, places: &Arc<Places>, policy: &Arc<Policy>) -> Result<Self> {
+        let mut start = places.absolute(path.unwrap_or("."));
+        let mut filter = None;
+        if let Some(glob) = glob.map(str::trim).filter(|glob| !glob.is_empty()) {
+            let (mut pattern, takes) = glob.strip_prefix('!').map_or((glob, true), |rest| (rest, false));
+            let depth = if pattern.contains('/') { "" } else { "**/" };
+            if takes {
+                // The search starts in the folder that the pattern spells out, so the gate judges that folder.
+                let plain = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
+                let (folder, rest) = pattern.split_at(text::head(pattern, plain).rfind('/').map_or(0, |at| at + 1));
+                start = paths::absolute(folder, &start, &places.home);
+                pattern = rest;
+            }
+            let inside = if pattern.is_empty() || pattern.ends_with('/') { "**" } else { "" };
+            let built = GlobBuilder::new(&format!("{depth}{pattern}{inside}")).literal_separator(true).build();
+            let built =
+                built.map_err(|error| anyhow!("Invalid glob: {}. Write one like src/**/*.rs.", error.kind()))?;
+            filter = Some((built.compile_matcher(), takes));
+        }
+        Ok(Self { start, places: places.clone(), filter, policy: policy.clone() })
+    }
+
+    /// Sorted by path. It blocks.
+    pub fn files(&self, limit: &Limit) -> Result<Vec<PathBuf>> {
+        let (real_start, shown) = (paths::resolve(&self.start), self.shown(&self.start));
+        ensure!(real_start.exists(), "There is no {shown}. Check the path, or search from the folder above it.");
+        ensure!(!real_start.iter().any(is_git), "Searches leave out .git. Use git commands, or Read one file.");
+        let (found, seen) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
+        let mut builder = WalkBuilder::new(&self.start);
+        builder.hidden(false).filter_entry(|entry| !is_git(entry.file_name()));
+        // In a repository, ignore files above its root do not count.
+        builder.require_git(self.start.starts_with(&self.places.root) && self.places.root.join(".git").exists());
+        builder.current_dir(&self.places.cwd).build_parallel().run(|| {
+            Box::new(|entry| {
+                if seen.fetch_add(1, Ordering::Relaxed) >= MAX_FILES || limit.check().is_err() {
+                    return WalkState::Quit;
+                }
+                if let Some(entry) = entry.ok().filter(|entry| self.takes(entry, &real_start)) {
+                    lock(&found).push(entry.into_path());
+                }
+                WalkState::Continue
+            })
+        });
+        limit.check()?;
+        ensure!(seen.into_inner() <= MAX_FILES, "{shown} holds over {MAX_FILES} files. Give a narrower path.");
+        let mut found = std::mem::take(&mut *lock(&found));
+        found.sort_unstable();
+        Ok(found)
+    }
+
+    pub fn shown(&self, path: &Path) -> String {
+        paths::shown(path, &self.places.cwd).replace('\n', "\\n")
+    }
+
+    fn takes(&self, entry: &DirEntry, real_start: &Path) -> bool {
+        let path = entry.path();
+        let is_file = if entry.path_is_symlink() {
+            // The gate allowed this folder, not wherever a link in it may lead.
+            let target = paths::resolve(path);
+            let is_inside = self.places.workspace().chain([real_start]).any(|folder| target.starts_with(folder));
+            is_inside && target.is_file() && !target.iter().any(is_git)
+        } else {
+            entry.file_type().is_some_and(|kind| kind.is_file())
+        };
+        let relative = path.strip_prefix(&self.start).ok().filter(|_| entry.depth() > 0);
+        let relative = relative.unwrap_or(Path::new(entry.file_name()));
+        is_file
+            && self.filter.as_ref().is_none_or(|(glob, takes)| glob.is_match(relative) == *takes)
+            && self.policy.may_read(path)
+    }
+}
+
+fn is_git(name: &OsStr) -> bool {
+    name == ".git"
+}
