@@ -17,6 +17,7 @@ mod sandbox;
 mod session;
 mod skills;
 mod sys;
+mod telemetry;
 mod tools;
 mod tui;
 mod workspace;

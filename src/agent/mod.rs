@@ -1,1 +1,182 @@
+//! An agent: an actor that owns a log, and a turn that runs as its child task.
+//!
+//! The actor always hears commands, because it never does anything slow. The turn does the slow things, and reaches
+//! the log only by sending the actor a closure. Features do not appear here: they come in as tools, context sources
+//! or queued input.
 
+mod actor;
+mod approval;
+mod asks;
+mod calls;
+mod closing;
+mod desk;
+mod edits;
+mod ledger;
+mod progress;
+mod results;
+mod room;
+mod step;
+mod turn;
+mod user_calls;
+mod worker;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Context;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use actor::Actor;
+pub use actor::Chore;
+pub use asks::Asks;
+use ledger::Ledger;
+
+use crate::config::{Config, Places};
+use crate::context::ContextSource;
+use crate::hooks::Hooks;
+use crate::policy::Policy;
+use crate::protocol::{AgentId, Body, Confinement, Event, Input, Live, Record, Seq, Spend, Status, When};
+use crate::provider::Models;
+use crate::session::{Choice, Folder, Journal, State};
+use crate::sys::clock::Clock;
+use crate::tools::{Jobs, Toolbox};
+use crate::workspace::Checkpoints;
+
+/// The address of a running agent. Once it has stopped, orders are ignored and queries return `None`.
+#[derive(Clone)]
+pub struct Agent {
+    mailbox: mpsc::UnboundedSender<Order>,
+    status: watch::Receiver<Arc<Status>>,
+}
+
+type Order = Box<dyn FnOnce(&mut Actor) + Send>;
+
+/// What all the agents of a session share.
+pub struct Services {
+    pub config: Arc<Config>,
+    pub clock: Clock,
+    pub folder: Folder,
+    pub models: Arc<Models>,
+    pub policy: Arc<Policy>,
+    pub hooks: Arc<Hooks>,
+    pub jobs: Arc<Jobs>,
+    pub confinement: Confinement,
+    pub asks: Asks,
+    pub purse: Mutex<Purse>,
+    pub publisher: Arc<dyn Publisher>,
+}
+
+/// What sets one agent apart.
+pub struct Profile {
+    pub id: AgentId,
+    pub places: Arc<Places>,
+    pub toolbox: Toolbox,
+    pub sources: Vec<Arc<dyn ContextSource>>,
+    pub checkpoints: Arc<Checkpoints>,
+    /// Model requests for one prompt.
+    pub max_turns: u32,
+}
+
+/// What a session has spent, children included.
+#[derive(Default)]
+pub struct Purse {
+    pub total: Spend,
+    /// Since it was opened, which is what a budget limits.
+    pub this_run: Spend,
+}
+
+/// Takes events to the front ends. It never waits for them.
+pub trait Publisher: Send + Sync {
+    fn publish(&self, event: Event);
+
+    fn live(&self, agent: &AgentId, live: Live) {
+        self.publish(Event { agent: agent.clone(), body: Body::Live(live) });
+    }
+}
+
+impl Agent {
+    /// Starts the actor, which first closes whatever turn a crash left open.
+    pub fn spawn(services: Arc<Services>, profile: Profile, journal: Journal, choice: Choice) -> Self {
+        let (mailbox, orders) = mpsc::unbounded_channel();
+        let ledger = Ledger::new(services.clone(), profile.id.clone(), journal, choice);
+        let agent = Self { mailbox, status: ledger.watch_status() };
+        tokio::spawn(Actor::new(agent.clone(), services, profile, ledger).run(orders));
+        agent
+    }
+
+    /// Logs the input at once, and starts a turn if there is none.
+    pub fn submit(&self, input: Input, when: When) {
+        self.order(move |actor| actor.submit(input, when));
+    }
+
+    pub fn withdraw(&self, queued: Seq) {
+        self.order(move |actor| {
+            if actor.ledger.state().queue.iter().any(|waiting| waiting.seq == queued) {
+                actor.ledger.commit_or_warn(Record::Withdrawn { queued });
+            }
+        });
+    }
+
+    pub fn interrupt(&self) {
+        self.order(Actor::interrupt);
+    }
+
+    /// Takes effect at the next step, or for the mode, the next call.
+    pub fn choose(&self, change: impl FnOnce(&mut Choice) + Send + 'static) {
+        self.order(move |actor| actor.ledger.choose(change));
+    }
+
+    /// Done as soon as no turn is running.
+    pub fn schedule(&self, chore: Chore) {
+        self.order(move |actor| actor.schedule(chore));
+    }
+
+    /// Logs something that came about outside a turn.
+    pub fn record(&self, record: Record) {
+        self.order(move |actor| actor.ledger.commit_or_warn(record));
+    }
+
+    pub fn status(&self) -> Arc<Status> {
+        self.status.borrow().clone()
+    }
+
+    pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Option<T> {
+        self.visit(|ledger| look(ledger.state())).await
+    }
+
+    pub async fn choice(&self) -> Option<Choice> {
+        self.visit(|ledger| ledger.choice().clone()).await
+    }
+
+    /// Replaces the summary that the last compaction wrote.
+    pub async fn edit_summary(&self, summary: String) -> anyhow::Result<()> {
+        let edited = self.visit(move |ledger| {
+            let (progress, _) = ledger.state().history.opening.clone()?;
+            Some(ledger.commit(Record::Compacted { keep_from: 0, progress, summary: summary.into() }))
+        });
+        edited.await.flatten().context("There is no summary to edit.")?.map(drop)
+    }
+
+    /// Interrupts the turn, and returns once it is closed.
+    pub async fn settle(&self) {
+        let (done, settled) = oneshot::channel();
+        self.interrupt();
+        self.schedule(Chore::Signal(done));
+        let _ = settled.await;
+    }
+
+    /// Interrupts the turn, and returns once the log is saved and unlocked.
+    pub async fn stop(&self) {
+        self.order(Actor::stop);
+        self.mailbox.closed().await;
+    }
+
+    async fn visit<T: Send + 'static>(&self, work: impl FnOnce(&mut Ledger) -> T + Send + 'static) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.order(move |actor| drop(reply.send(work(&mut actor.ledger))));
+        answer.await.ok()
+    }
+
+    fn order(&self, order: impl FnOnce(&mut Actor) + Send + 'static) {
+        let _ = self.mailbox.send(Box::new(order));
+    }
+}

@@ -1,3 +1,101 @@
-pub fn run() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+//! From the command line to one front end or subcommand, and from its outcome to an exit code.
+
+mod args;
+mod interactive;
+mod listings;
+mod manual;
+mod opening;
+mod print;
+mod prompt;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+
+use crate::config::Config;
+use crate::host::{Audience, Handle, Project};
+use crate::provider::Models;
+use crate::sys::env::Env;
+use crate::sys::text;
+use crate::{headless, sandbox, telemetry};
+use args::{Args, Subcommand};
+
+/// The loop mostly waits, and slow work has threads of its own.
+const WORKER_THREADS: usize = 2;
+
+/// Why the program ends early.
+enum Failure {
+    /// Bad usage or settings: nothing was started.
+    Usage(anyhow::Error),
+    Run(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Run(error.into())
+    }
+}
+
+/// The exit code, or a failure.
+type Outcome = Result<u8, Failure>;
+
+pub fn run() -> ExitCode {
+    if let Some(code) = sandbox::helper_main() {
+        return code;
+    }
+    let (code, error) = match start(&Args::parse()) {
+        Ok(code) => return code.into(),
+        Err(Failure::Usage(error)) => (2, error),
+        Err(Failure::Run(error)) => (1, error),
+    };
+    // Whoever closed the pipe has all the output that they wanted.
+    if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        let _ = writeln!(io::stderr(), "longrein: {}", text::sanitize(&format!("{error:#}")));
+    }
+    code.into()
+}
+
+fn start(args: &Args) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
+    let outcome = runtime.block_on(dispatch(args));
+    // All that matters is saved by now, and a thread may be stuck in a read that never ends.
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    outcome
+}
+
+async fn dispatch(args: &Args) -> Outcome {
+    match &args.subcommand {
+        Some(Subcommand::Completions { shell }) => manual::completions(*shell),
+        Some(Subcommand::Man) => manual::man_page(),
+        Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
+        Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
+        Some(Subcommand::Doctor { json }) => listings::doctor(load(args)?, *json).await,
+        None if args.print => run_headless(args).await,
+        None => interactive::run(args).await,
+    }
+}
+
+async fn run_headless(args: &Args) -> Outcome {
+    let config = load(args)?;
+    let opening = opening::chosen(args, &config).map_err(Failure::Usage)?;
+    let opening =
+        opening.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
+    let prompt = prompt::with_piped_input(args.prompt.as_deref()).map_err(Failure::Usage)?;
+    let models = Models::new(&config).map_err(Failure::Usage)?;
+    let project = project(config, models, Audience::Script)?;
+    let handle = Handle::start(project, &opening).map_err(opening::failure)?;
+    Ok(headless::run(handle, prompt, args.output_format.unwrap_or_default()).await?)
+}
+
+fn load(args: &Args) -> Result<Config, Failure> {
+    let cwd = std::env::current_dir().context("cannot find the working directory; change to one that exists");
+    cwd.and_then(|cwd| Config::load(&cwd, Env::of_process(), &args.overrides())).map_err(Failure::Usage)
+}
+
+fn project(config: Config, models: Models, audience: Audience) -> Result<std::sync::Arc<Project>, Failure> {
+    telemetry::start_logging(&config);
+    Project::new(config, models, audience).map_err(Failure::Usage)
 }

@@ -94,6 +94,12 @@ impl Config {
         items.iter().zip(sources.chain(std::iter::repeat(&Source::Default)))
     }
 
+    /// Whether a flag or a variable sets this key, and so means it for this very run.
+    pub fn is_overridden(&self, key: &str) -> bool {
+        let for_this_run = |each: &Assignment| matches!(each.source, Source::Flag(_) | Source::Variable(_));
+        self.assignments.iter().any(|each| each.is_at(key) && for_this_run(each))
+    }
+
     /// Default settings for `root/work`, with `root/home` as the home folder. Both are created.
     #[cfg(test)]
     pub fn for_test(root: &std::path::Path) -> Self {

@@ -1,1 +1,22 @@
+//! What a model is sent: the system prompt, the history as a valid request, text added along the way, and
+//! compaction when it no longer fits.
 
+pub mod compaction;
+mod progress;
+mod prompt;
+mod reminders;
+mod request;
+mod source;
+mod summary;
+mod transcript;
+mod usage;
+
+pub use prompt::system_prompt;
+pub use reminders::Reminders;
+pub use request::request;
+pub use source::{ContextSource, Situation};
+pub use summary::Summarizer;
+pub use usage::usage_report;
+
+#[cfg(test)]
+mod tests;

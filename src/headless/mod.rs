@@ -1,1 +1,148 @@
+//! One prompt in; text or JSON out.
 
+mod json;
+mod tally;
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::host::{Handle, Subscription};
+use crate::protocol::{Activity, AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, When};
+use crate::sys::text;
+use tally::Tally;
+
+const PROGRESS_CHARS: usize = 240;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Only the final answer
+    #[default]
+    Text,
+    /// One object, with the answer, the cost and what was denied
+    Json,
+    /// An object on a line for each message, ending with that of `json`
+    StreamJson,
+}
+
+/// Runs the prompt to its end, closes the session, and returns the exit code.
+pub async fn run(handle: Handle, prompt: String, format: Format) -> io::Result<u8> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut run = Run { events: handle.subscribe(), handle, format, tally: Tally::default(), started: Instant::now() };
+    run.pass_over_history();
+    run.handle.send(Command::Submit { agent: AgentId::lead(), input: Input::user(prompt), when: When::AfterTurn });
+    let signalled = tokio::select! {
+        () = run.follow() => None,
+        _ = interrupt.recv() => Some(130),
+        _ = terminate.recv() => Some(143),
+        _ = hang_up.recv() => Some(129),
+    };
+    run.handle.close().await;
+    while let Some(event) = run.events.try_next() {
+        run.take(&event);
+    }
+    let code = run.conclude()?;
+    Ok(signalled.unwrap_or(code))
+}
+
+struct Run {
+    handle: Handle,
+    events: Subscription,
+    format: Format,
+    tally: Tally,
+    started: Instant,
+}
+
+impl Run {
+    fn pass_over_history(&mut self) {
+        while let Some(event) = self.events.try_next() {
+            match &event.body {
+                Body::Live(Live::CaughtUp) => break,
+                Body::Live(Live::Notice(notice)) => note(&format!("longrein: {}", notice.text)),
+                Body::Live(Live::Status(status)) if event.agent.is_lead() && self.format == Format::StreamJson => {
+                    stream(&json::init(&self.handle, status));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Returns when the agent is idle again, or could not take the prompt.
+    async fn follow(&mut self) {
+        while let Some(event) = self.events.next().await {
+            self.take(&event);
+            match &event.body {
+                Body::Live(Live::Activity(Activity::Idle)) if event.agent.is_lead() && self.tally.has_started => return,
+                Body::Live(Live::Notice(notice)) if notice.tone == Tone::Error && !self.tally.has_started => return,
+                _ => {}
+            }
+        }
+    }
+
+    fn take(&mut self, event: &Event) {
+        self.tally.count(event);
+        let record = match &event.body {
+            Body::Committed(entry) => &entry.record,
+            Body::Live(Live::Notice(notice)) if notice.tone != Tone::Error => {
+                return note(&format!("longrein: {}", notice.text));
+            }
+            Body::Live(_) => return,
+        };
+        if self.format == Format::StreamJson
+            && let Some(message) = json::message(&self.handle, &event.agent, record)
+        {
+            stream(&message);
+        }
+        if let Record::Notice(notice) = record {
+            note(&format!("longrein: {}", notice.text));
+        } else if let Some(line) = progress(record) {
+            let who = if event.agent.is_lead() { String::new() } else { format!("[{}] ", event.agent) };
+            note(&format!("{who}{line}"));
+        }
+    }
+
+    fn conclude(&self) -> io::Result<u8> {
+        let problem = self.tally.problem(&self.handle.config().settings);
+        if let Some(problem) = &problem {
+            note(&format!("longrein: {problem}"));
+        }
+        let mut out = io::stdout().lock();
+        match self.format {
+            Format::Text if problem.is_some() || self.tally.answer.is_empty() => {}
+            Format::Text => writeln!(out, "{}", text::sanitize(self.tally.answer.trim_end()))?,
+            Format::Json | Format::StreamJson => {
+                writeln!(out, "{}", json::result(&self.handle, &self.tally, problem.as_deref(), self.started))?;
+            }
+        }
+        out.flush()?;
+        Ok(problem.is_some().into())
+    }
+}
+
+fn progress(record: &Record) -> Option<String> {
+    let brief = |text: &str| text::one_line(text, PROGRESS_CHARS);
+    Some(match record {
+        Record::CallStarted { tool, title, .. } => format!("· {tool} {}", brief(title)),
+        Record::Result(result) if result.outcome == Outcome::Denied => {
+            format!("! {}: {}", result.tool, brief(&result.text))
+        }
+        Record::Retried { model, cause, fallback: None } => format!("! {model}: {}; retrying", brief(cause)),
+        Record::Retried { model, cause, fallback: Some(next) } => {
+            format!("! {model}: {}; switching to {next}", brief(cause))
+        }
+        Record::Compacted { .. } => "· Compacted the conversation".to_owned(),
+        _ => return None,
+    })
+}
+
+/// A reader that has gone away is no reason to stop in the middle of the work; the last write reports it.
+fn stream(message: &serde_json::Value) {
+    let _ = writeln!(io::stdout(), "{message}");
+}
+
+fn note(line: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", text::sanitize(line)).as_bytes());
+}

@@ -1,1 +1,99 @@
+//! Builds the services, supervises the agents and fans out their events. Front ends get a [`Handle`], and no more.
 
+mod commands;
+mod doctor;
+mod files;
+mod hub;
+mod outfit;
+mod project;
+mod reports;
+mod restore;
+mod session;
+mod subscription;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use crate::session::InUse;
+pub use project::{Audience, Project};
+use session::Session;
+pub use subscription::Subscription;
+
+use crate::config::Config;
+use crate::protocol::{Confinement, CustomCommand, Mode, ModelChoice, Opening, SessionId, SessionSummary};
+use crate::sys;
+
+/// One open session.
+#[derive(Clone)]
+pub struct Handle(Arc<Session>);
+
+impl Handle {
+    /// Opens a project's first session. Must be called inside the runtime.
+    pub fn start(project: Arc<Project>, opening: &Opening) -> Result<Self> {
+        Session::open(project, opening, None).map(Self)
+    }
+
+    /// Opens another session of the project, and closes this one if that worked.
+    pub async fn open(&self, opening: Opening) -> Result<Self> {
+        if opening == Opening::Resume(self.session_id().clone()) {
+            return Ok(self.clone());
+        }
+        if opening == Opening::Fork(self.session_id().clone()) {
+            // The copy should hold a closed turn, not one that looks like a crash.
+            self.0.lead.settle().await;
+        }
+        let (project, choice) = (self.0.project.clone(), self.0.lead.choice().await);
+        let reason = if opening == Opening::New { "clear" } else { "resume" };
+        let next = sys::blocking(move || Session::open(project, &opening, choice)).await?;
+        self.0.close(reason).await;
+        Ok(Self(next))
+    }
+
+    /// Ends turns, jobs and servers, and saves the session.
+    pub async fn close(&self) {
+        self.0.close("other").await;
+        self.0.project.shut_down().await;
+    }
+
+    /// Every stored entry, then the live state, then `CaughtUp`, then whatever happens.
+    pub fn subscribe(&self) -> Subscription {
+        Subscription::new(self.0.hub.clone(), self.0.services.folder.clone())
+    }
+
+    pub fn session_id(&self) -> &SessionId {
+        &self.0.services.folder.id
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.0.project.config
+    }
+
+    pub fn is_demo(&self) -> bool {
+        self.0.lead.status().model.provider() == "demo"
+    }
+
+    /// The modes that the user can step through. One that asks nothing is among them only if it was set.
+    pub fn modes(&self) -> Vec<Mode> {
+        let offered = |mode: &Mode| match mode {
+            Mode::Default | Mode::AcceptEdits | Mode::Plan => true,
+            Mode::Sandboxed => self.0.services.confinement == Confinement::Full,
+            Mode::DontAsk | Mode::BypassPermissions => self.config().settings.permissions.mode == Some(*mode),
+        };
+        Mode::ALL.into_iter().filter(offered).collect()
+    }
+
+    pub fn models(&self) -> Vec<ModelChoice> {
+        self.0.project.models.choices()
+    }
+
+    pub fn commands(&self) -> Vec<CustomCommand> {
+        Vec::new()
+    }
+
+    /// The project's sessions, the last written first.
+    pub async fn sessions(&self) -> Vec<SessionSummary> {
+        let sessions = self.0.project.sessions.clone();
+        sys::blocking(move || sessions.list().collect()).await
+    }
+}

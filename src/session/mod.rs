@@ -1,1 +1,64 @@
+//! The append-only log that is an agent's only history.
+//!
+//! A session is a folder: one JSONL file for each agent, and `blobs/` for output too large for a line. [`State`] is a
+//! fold over one such file, and changes one way only: [`Journal::append`] writes an entry, then applies it. Resuming
+//! applies the same entries with the same code.
 
+mod folder;
+mod history;
+mod log;
+mod state;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use folder::{Folder, Sessions};
+pub use history::{History, Item, Part, estimate_tokens, spec_tokens};
+pub use log::{InUse, Syncer};
+pub use state::{Choice, Queued, State};
+
+use crate::protocol::{AgentId, Entry, Notice, Record};
+use crate::sys::clock::Clock;
+use log::Log;
+
+/// One agent's log, open for writing, and the state that it adds up to.
+pub struct Journal {
+    log: Log,
+    state: State,
+    clock: Clock,
+}
+
+impl Journal {
+    /// Locks and loads the agent's log, mending a torn end. If there is none, it is created by the first append.
+    /// The notices say what was damaged. Fails with [`InUse`] if another process has it open.
+    pub fn open(folder: &Folder, agent: &AgentId, cwd: &Path, clock: Clock) -> anyhow::Result<(Self, Vec<Notice>)> {
+        let header = log::Header::new(cwd, clock.now().timestamp());
+        let (log, contents) = Log::open(folder.log(agent), header)?;
+        Ok((Self { log, state: State::fold(&contents.entries), clock }, contents.damage))
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// On an error neither the file nor the state has changed, and a later append may succeed.
+    pub fn append(&mut self, record: Record) -> anyhow::Result<Arc<Entry>> {
+        let entry = Entry { seq: self.state.last_seq + 1, at: self.clock.now().timestamp(), record };
+        // What a rewind returns to may have been compacted out of memory, so it is folded afresh.
+        let earlier = matches!(entry.record, Record::Rewound { .. }).then(|| self.log.entries()).transpose()?;
+        self.log.append(&entry)?;
+        match earlier {
+            Some(mut entries) => {
+                entries.push(entry.clone());
+                self.state = State::fold(&entries);
+            }
+            None => self.state.apply(&entry),
+        }
+        Ok(Arc::new(entry))
+    }
+
+    /// Something that makes all entries so far durable, from any thread.
+    pub fn syncer(&self) -> Syncer {
+        self.log.syncer()
+    }
+}

@@ -137,6 +137,9 @@ pub trait Desk: Send + Sync {
     fn set_mode(&self, mode: Mode);
 
     fn status(&self) -> Arc<Status>;
+
+    /// The names of the tools on offer.
+    async fn tools(&self) -> Vec<String>;
 }
 
 #[derive(Clone, Debug)]

@@ -4,5 +4,8 @@
 #![cfg(test)]
 
 mod architecture;
+mod compaction;
+mod headless;
 mod rig;
+mod sessions;
 pub mod support;

@@ -1,0 +1,208 @@
+//! The task that owns an agent's log and queue, and decides what runs next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use super::closing::close;
+use super::ledger::Ledger;
+use super::worker::{Halt, Worker};
+use super::{Agent, Order, Profile, Services};
+use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, Source, TurnEnd, When};
+use crate::sys;
+
+/// The most that one message may hold.
+const MAX_INPUT_BYTES: usize = 16 << 20;
+
+pub struct Actor {
+    pub ledger: Ledger,
+    address: Agent,
+    services: Arc<Services>,
+    profile: Arc<Profile>,
+    running: Option<Running>,
+    chores: VecDeque<Chore>,
+    /// The last turn did not end well, so the queue waits until more input comes.
+    paused: bool,
+    busy: bool,
+    stopping: bool,
+}
+
+/// Work that needs the history to itself, and so waits for the turn to end.
+pub enum Chore {
+    /// Runs the hooks for the start of a session.
+    Greet {
+        source: &'static str,
+    },
+    Compact {
+        focus: Option<String>,
+    },
+    Shell {
+        command: String,
+    },
+    Rewind {
+        turn: Seq,
+    },
+    /// Says that its moment has come.
+    Signal(oneshot::Sender<()>),
+}
+
+struct Running {
+    worker: Worker,
+    task: JoinHandle<TurnEnd>,
+}
+
+impl Actor {
+    pub fn new(address: Agent, services: Arc<Services>, profile: Profile, ledger: Ledger) -> Self {
+        let (profile, chores) = (Arc::new(profile), VecDeque::new());
+        Self { ledger, address, services, profile, running: None, chores, paused: true, busy: false, stopping: false }
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+        if let Err(error) = close(&mut self.ledger, None, TurnEnd::Interrupted) {
+            self.ledger.warn_unsaved(&error);
+        }
+        while !self.stopping || self.running.is_some() {
+            let ended = async {
+                match &mut self.running {
+                    Some(running) => (&mut running.task).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                Some(order) = orders.recv() => order(&mut self),
+                ended = ended => self.finish(ended).await,
+            }
+            self.advance();
+        }
+        // The lock must be free by the time that the closed mailbox tells `stop` to return.
+        drop(self);
+    }
+
+    pub fn submit(&mut self, mut input: Input, when: When) {
+        if input.text.len() > MAX_INPUT_BYTES {
+            let text =
+                format!("That message is over {} MiB. Put it in a file, and name the file.", MAX_INPUT_BYTES >> 20);
+            return self.ledger.live(Live::Notice(Notice::error(text)));
+        }
+        input.text = self.services.without_keys(&input.text).into();
+        match self.ledger.commit(Record::Queued { input, when }) {
+            Ok(_) => self.paused = false,
+            Err(error) => self.ledger.warn_unsaved(&error),
+        }
+    }
+
+    pub fn schedule(&mut self, chore: Chore) {
+        self.chores.push_back(chore);
+    }
+
+    pub fn interrupt(&mut self) {
+        self.chores.clear();
+        if let Some(running) = &self.running {
+            running.worker.cancel.cancel();
+        }
+    }
+
+    pub fn stop(&mut self) {
+        self.stopping = true;
+        self.interrupt();
+    }
+
+    /// Starts whatever is due, and says so when nothing is.
+    fn advance(&mut self) {
+        while self.running.is_none() && !self.stopping {
+            let started = match self.chores.pop_front() {
+                Some(chore) => self.start_chore(chore),
+                None if self.paused || self.ledger.state().queue.is_empty() => break,
+                None => self.start_turn(),
+            };
+            if let Err(error) = started {
+                self.paused = true;
+                self.ledger.warn_unsaved(&error);
+            }
+        }
+        if self.running.is_none() && std::mem::take(&mut self.busy) {
+            self.ledger.live(Live::Activity(Activity::Idle));
+        }
+    }
+
+    fn start_turn(&mut self) -> anyhow::Result<()> {
+        // The last turn is still open if the log could not be written when it ended.
+        close(&mut self.ledger, None, TurnEnd::Interrupted)?;
+        self.ledger.commit_choice()?;
+        let turn = self.ledger.commit(Record::TurnStarted)?;
+        self.announce(Activity::Thinking);
+        self.launch(turn, |worker| async move { worker.run_turn().await });
+        Ok(())
+    }
+
+    fn start_chore(&mut self, chore: Chore) -> anyhow::Result<()> {
+        close(&mut self.ledger, None, TurnEnd::Interrupted)?;
+        let next = self.ledger.state().last_seq + 1;
+        match chore {
+            Chore::Greet { source } => self.launch(next, move |worker| async move { worker.greet(source).await }),
+            Chore::Compact { focus } => {
+                self.announce(Activity::Compacting);
+                self.launch(next, |worker| async move { worker.compact_on_request(focus.as_deref()).await });
+            }
+            Chore::Shell { command } => {
+                self.announce(Activity::Working);
+                self.launch(next, |worker| async move { worker.run_shell(command).await });
+            }
+            Chore::Signal(done) => drop(done.send(())),
+            Chore::Rewind { turn } if self.ledger.state().turns.contains(&turn) => {
+                self.ledger.commit(Record::Rewound { turn })?;
+            }
+            Chore::Rewind { .. } => {
+                self.ledger.live(Live::Notice(Notice::error("That prompt is no longer in the conversation.")))
+            }
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, activity: Activity) {
+        self.busy = true;
+        self.ledger.live(Live::Activity(activity));
+    }
+
+    fn launch<F>(&mut self, turn: Seq, work: impl FnOnce(Worker) -> F)
+    where
+        F: Future<Output = Result<(), Halt>> + Send + 'static,
+    {
+        let worker = Worker::new(self.address.clone(), self.services.clone(), self.profile.clone(), turn);
+        let work = work(worker.clone());
+        let task = tokio::spawn(async { work.await.map_or_else(|Halt(end)| end, |()| TurnEnd::Done) });
+        self.running = Some(Running { worker, task });
+    }
+
+    async fn finish(&mut self, ended: Result<TurnEnd, tokio::task::JoinError>) {
+        let Some(Running { worker, .. }) = self.running.take() else { return };
+        worker.cancel.cancel();
+        let end = ended.unwrap_or_else(|error| TurnEnd::Failed {
+            message: format!("longrein has a bug: {error}. The session is saved, and you can go on."),
+        });
+        let in_turn = self.ledger.state().turn.is_some();
+        if in_turn {
+            // A correction typed just before Esc is what the user wants next.
+            let corrected = self
+                .ledger
+                .state()
+                .queue
+                .iter()
+                .any(|next| next.when == When::Steer && next.input.source == Source::User);
+            self.paused = !(end == TurnEnd::Done || (end == TurnEnd::Interrupted && corrected));
+        } else if let TurnEnd::Failed { message } = &end {
+            self.ledger.live(Live::Notice(Notice::error(message)));
+        }
+        let closed = close(&mut self.ledger, worker.take_partial_reply(), end);
+        let syncer = self.ledger.syncer();
+        let synced = sys::blocking(|| syncer.sync()).await;
+        if let Err(error) =
+            closed.and(synced.map_err(|error| anyhow::Error::new(error).context("cannot save the session")))
+        {
+            self.paused = true;
+            self.ledger.warn_unsaved(&error);
+        }
+    }
+}

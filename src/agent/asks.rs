@@ -1,0 +1,58 @@
+//! The one queue of questions for the user, shared by all agents.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::oneshot;
+
+use super::Publisher;
+use crate::protocol::{AgentId, Answer, Ask, AskId, CallId, Live, Question};
+use crate::sys::lock;
+
+pub struct Asks {
+    /// Whether there is anybody to ask.
+    pub attended: bool,
+    publisher: Arc<dyn Publisher>,
+    last_id: AtomicU64,
+    open: Mutex<HashMap<AskId, oneshot::Sender<Answer>>>,
+}
+
+impl Asks {
+    pub fn new(attended: bool, publisher: Arc<dyn Publisher>) -> Self {
+        Self { attended, publisher, last_id: AtomicU64::new(0), open: Mutex::default() }
+    }
+
+    /// `None` if there is nobody to ask. Dropping the future withdraws the question.
+    pub async fn ask(&self, agent: &AgentId, calls: Vec<CallId>, question: Question) -> Option<Answer> {
+        if !self.attended {
+            return None;
+        }
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let (sender, answer) = oneshot::channel();
+        lock(&self.open).insert(id, sender);
+        let _settled = Settled { asks: self, agent, id };
+        self.publisher.live(agent, Live::Asked(Arc::new(Ask { id, calls, question })));
+        answer.await.ok()
+    }
+
+    /// Only the first answer to a question counts.
+    pub fn answer(&self, id: AskId, answer: Answer) {
+        if let Some(sender) = lock(&self.open).remove(&id) {
+            let _ = sender.send(answer);
+        }
+    }
+}
+
+struct Settled<'a> {
+    asks: &'a Asks,
+    agent: &'a AgentId,
+    id: AskId,
+}
+
+impl Drop for Settled<'_> {
+    fn drop(&mut self) {
+        lock(&self.asks.open).remove(&self.id);
+        self.asks.publisher.live(self.agent, Live::Settled(self.id));
+    }
+}

@@ -1,0 +1,231 @@
+//! The one path of a tool call: hooks, prepare, the gate, run, record.
+//!
+//! The calls of a reply keep their order wherever it can matter. Neighbours that only read run together, neighbouring
+//! edits are reviewed together, and anything else runs alone.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::approval::Ruling;
+use super::edits::Edit;
+use super::results::Finished;
+use super::worker::{Halt, Worker};
+use crate::config::Stance;
+use crate::hooks::Moment;
+use crate::policy::{Case, Permit, Verdict};
+use crate::protocol::{Activity, CallResult, Effect, Node, Notice, Outcome, Record, ToolCall};
+use crate::sys;
+use crate::tools::{Action, Call, Output, Prepared, Scope, Tool, ToolSet, Work};
+
+/// How long an interrupted call has to return what it has.
+const GRACE: Duration = Duration::from_millis(500);
+const MAX_CALLS_AT_ONCE: usize = 32;
+
+/// A call that was prepared and not refused outright.
+pub struct Admitted {
+    /// With the arguments that hooks left.
+    pub call: ToolCall,
+    pub title: String,
+    pub effects: Vec<Effect>,
+    /// What hooks want the model to know.
+    pub notes: Vec<String>,
+}
+
+struct Runnable {
+    admitted: Admitted,
+    verdict: Verdict,
+    action: Box<dyn Action>,
+}
+
+enum Admission {
+    Refused(Finished),
+    Edit(Edit),
+    Run(Runnable),
+}
+
+impl Worker {
+    /// Commits a result for every call, and returns them.
+    pub async fn run_calls(&self, calls: &[ToolCall], tools: &ToolSet) -> Result<Vec<CallResult>, Halt> {
+        self.activity(Activity::Working);
+        let (mut results, mut reads, mut edits) = (Vec::new(), Vec::new(), Vec::<Edit>::new());
+        for call in calls {
+            let tool = tools.find(&call.name);
+            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.profile.places)).unwrap_or_default();
+            if reach.iter().any(|effect| matches!(effect, Effect::Write(_))) {
+                results.extend(self.run_together(std::mem::take(&mut reads)).await?);
+            } else {
+                results.extend(self.review_edits(std::mem::take(&mut edits)).await?);
+            }
+            let staged = edits.iter().map(|edit| (edit.change.path.clone(), edit.change.after.clone())).collect();
+            match self.admit(call.clone(), tool, tools, staged).await? {
+                Admission::Refused(finished) => results.push(self.record(finished).await?),
+                Admission::Edit(edit) => edits.push(edit),
+                Admission::Run(run) if is_concurrent(&run.admitted.effects) => reads.push(run),
+                Admission::Run(run) => {
+                    results.extend(self.run_together(std::mem::take(&mut reads)).await?);
+                    results.push(self.run_one(run).await?);
+                }
+            }
+        }
+        results.extend(self.run_together(reads).await?);
+        results.extend(self.review_edits(edits).await?);
+        Ok(results)
+    }
+
+    async fn admit(
+        &self,
+        mut call: ToolCall,
+        tool: Option<Arc<dyn Tool>>,
+        tools: &ToolSet,
+        staged: HashMap<PathBuf, Node>,
+    ) -> Result<Admission, Halt> {
+        let refused = |call, outcome, text| Ok(Admission::Refused(Finished::unrun(call, Output::plain(outcome, text))));
+        let Some(tool) = tool else {
+            let names: Vec<_> = tools.specs.iter().map(|spec| spec.name.as_str()).collect();
+            let text =
+                format!("Unknown tool {:?}: there is no such tool. Use one of: {}.", call.name, names.join(", "));
+            return refused(call, Outcome::Failed, text);
+        };
+        if let Some(problem) = &call.malformed {
+            let text = format!("The call did not run, because its arguments are invalid: {problem}");
+            return refused(call, Outcome::Failed, text);
+        }
+
+        let heard = self.hear(Moment::PreToolUse(&call)).await?;
+        if let Some(reason) = heard.block {
+            return refused(call, Outcome::Denied, format!("A hook blocked this call: {reason}"));
+        }
+        call.input = heard.input.unwrap_or(call.input);
+        let reach = tool.reach(&call.input, &self.profile.places);
+        if !reach.is_empty()
+            && let Verdict::Deny(reason) = self.judge(&call.name, &reach, heard.stance).await
+        {
+            return refused(call, Outcome::Denied, reason);
+        }
+
+        let scope = self.scope(staged).await?;
+        let Prepared { title, effects, work } = match self.unless_interrupted(tool.prepare(&call.input, &scope)).await?
+        {
+            Ok(prepared) => prepared,
+            Err(error) => return refused(call, Outcome::Failed, format!("{error:#}")),
+        };
+        let verdict = self.judge(&call.name, &effects, heard.stance).await;
+        if let Verdict::Deny(reason) = verdict {
+            return refused(call, Outcome::Denied, reason);
+        }
+        let admitted = Admitted { call, title, effects, notes: heard.context };
+        Ok(match work {
+            Work::Edit(change) => Admission::Edit(Edit { admitted, verdict, change }),
+            Work::Run(action) => Admission::Run(Runnable { admitted, verdict, action }),
+        })
+    }
+
+    pub(super) async fn scope(&self, staged: HashMap<PathBuf, Node>) -> Result<Scope, Halt> {
+        let seen = self.visit(|ledger| ledger.state().seen.clone()).await?;
+        Ok(Scope { places: self.profile.places.clone(), seen, staged })
+    }
+
+    pub(super) async fn judge(&self, tool: &str, effects: &[Effect], hook: Option<Stance>) -> Verdict {
+        let (mode, confinement) = (self.agent.status().mode, self.services.confinement);
+        let (policy, places) = (self.services.policy.clone(), self.profile.places.clone());
+        let (tool, effects) = (tool.to_owned(), effects.to_vec());
+        sys::blocking(move || {
+            policy.judge(&Case { tool: &tool, effects: &effects, mode, confinement, places: &places, hook })
+        })
+        .await
+    }
+
+    /// Every call is seen to its end, so that a halt in one does not lose the results of the others.
+    async fn run_together(&self, runs: Vec<Runnable>) -> Result<Vec<CallResult>, Halt> {
+        let (mut waiting, mut running, mut ended) = (runs.into_iter(), FuturesUnordered::new(), Vec::new());
+        loop {
+            while running.len() < MAX_CALLS_AT_ONCE
+                && let Some(run) = waiting.next()
+            {
+                running.push(self.run_one(run));
+            }
+            match running.next().await {
+                Some(result) => ended.push(result),
+                None => return ended.into_iter().collect(),
+            }
+        }
+    }
+
+    async fn run_one(&self, Runnable { admitted, verdict, action }: Runnable) -> Result<CallResult, Halt> {
+        let finished = match self.rule_on_action(&admitted, verdict, &*action).await? {
+            Ruling::Refused(output, decision) => Finished { decision, ..Finished::unrun(admitted.call, output) },
+            Ruling::Rehearse(doubt) => self.try_first(admitted, doubt, &*action).await?,
+            Ruling::Granted(permit, decision) => Finished { decision, ..self.execute(admitted, permit, action).await? },
+        };
+        self.record(finished).await
+    }
+
+    async fn execute(&self, admitted: Admitted, permit: Permit, action: Box<dyn Action>) -> Result<Finished, Halt> {
+        let (checkpoints, turn) = (self.profile.checkpoints.clone(), self.turn);
+        let changes_things = !admitted.effects.iter().all(Effect::is_concurrent);
+        let watch = {
+            let checkpoints = checkpoints.clone();
+            async {
+                if changes_things { Some(sys::blocking(move || checkpoints.before_command()).await) } else { None }
+            }
+        };
+        let watch = self.unless_interrupted(watch).await?;
+        let call = self.start(&admitted).await?;
+        if changes_things || admitted.effects.is_empty() {
+            self.sync().await?;
+        }
+
+        let started = Instant::now();
+        let output = self.with_grace(action.run(permit, call)).await.unwrap_or_else(failure);
+        let finished = Finished::ran(admitted, output, started);
+        if let Some(watch) = watch {
+            let recorded = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
+            if !recorded.files.is_empty() {
+                self.commit(Record::Changed { call: finished.call.id.clone(), files: recorded.files }).await?;
+            }
+            for warning in recorded.warnings {
+                self.notice(Notice::warning(warning)).await?;
+            }
+        }
+        Ok(finished)
+    }
+
+    /// Logs that a call is starting, and makes what it runs with.
+    pub(super) async fn start(&self, Admitted { call, title, .. }: &Admitted) -> Result<Call, Halt> {
+        let title = self.services.without_keys(title).into_owned();
+        let seq = self.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await?;
+        let blob = self.services.folder.blob(&self.profile.id, seq);
+        Ok(Call { cancel: self.cancel.child_token(), turn: self.turn, blob, desk: self.desk(call.id.clone()) })
+    }
+
+    /// Runs `work` to its end, or until shortly after an interrupt.
+    pub(super) async fn with_grace<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+        let out_of_time = async {
+            self.cancel.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            done = work => done,
+            () = out_of_time => Err(Abandoned.into()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Interrupted, outcome unknown. Check before you repeat it.")]
+struct Abandoned;
+
+pub fn failure(error: anyhow::Error) -> Output {
+    Output::plain(if error.is::<Abandoned>() { Outcome::Interrupted } else { Outcome::Failed }, format!("{error:#}"))
+}
+
+/// A call without effects changes longrein's own state, where order matters too.
+fn is_concurrent(effects: &[Effect]) -> bool {
+    !effects.is_empty() && effects.iter().all(Effect::is_concurrent)
+}

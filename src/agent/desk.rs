@@ -1,0 +1,50 @@
+//! The agent, as a running call sees it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::worker::Worker;
+use crate::protocol::{Answer, CallId, Input, Live, Mode, Question, Status, When};
+use crate::tools::Desk;
+
+struct CallDesk {
+    worker: Worker,
+    call: CallId,
+}
+
+impl Worker {
+    pub fn desk(&self, call: CallId) -> Arc<dyn Desk> {
+        Arc::new(CallDesk { worker: self.clone(), call })
+    }
+}
+
+#[async_trait]
+impl Desk for CallDesk {
+    fn show(&self, text: String) {
+        let text = self.worker.services.without_keys(&text).into_owned();
+        self.worker.live(Live::Output { call: self.call.clone(), text });
+    }
+
+    async fn ask(&self, question: Question) -> Option<Answer> {
+        let Worker { services, profile, cancel, .. } = &self.worker;
+        cancel.run_until_cancelled(services.asks.ask(&profile.id, vec![self.call.clone()], question)).await?
+    }
+
+    fn notify(&self, input: Input) {
+        self.worker.agent.submit(input, When::Steer);
+    }
+
+    fn set_mode(&self, mode: Mode) {
+        self.worker.agent.choose(move |choice| choice.mode = mode);
+    }
+
+    async fn tools(&self) -> Vec<String> {
+        let names = self.worker.agent.inspect(|state| state.tools.iter().map(|spec| spec.name.clone()).collect());
+        names.await.unwrap_or_default()
+    }
+
+    fn status(&self) -> Arc<Status> {
+        self.worker.agent.status()
+    }
+}

@@ -1,0 +1,201 @@
+//! Changes to files, reviewed before they land: the edits of a reply, and those of a command that was tried first.
+
+use std::time::Instant;
+
+use super::approval::{approval, refusal};
+use super::calls::{Admitted, failure};
+use super::results::Finished;
+use super::worker::{Halt, Worker};
+use crate::policy::{Doubt, Verdict};
+use crate::protocol::{
+    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, Notice, Outcome, Record, Rejection, ToolView,
+    Touched,
+};
+use crate::sys::{self, text};
+use crate::tools::{Action, Output};
+use crate::workspace::{Landed, Review, seen_after};
+
+pub struct Edit {
+    pub admitted: Admitted,
+    pub verdict: Verdict,
+    pub change: FileChange,
+}
+
+/// What the user made of a review: what to leave out of it, or the refusal of it all.
+type Reviewed = Result<(Review, Vec<Rejection>), (Output, Option<Decision>)>;
+
+impl Worker {
+    /// If any of the edits needs approval, all are shown, since a later one may build on an earlier.
+    pub async fn review_edits(&self, edits: Vec<Edit>) -> Result<Vec<CallResult>, Halt> {
+        let (mut calls, mut changes, mut doubts, mut veto) = (Vec::new(), Vec::new(), Vec::new(), None);
+        for Edit { admitted, verdict, change } in edits {
+            match self.consult_hooks(&admitted, verdict).await? {
+                Verdict::Allow(_) => {}
+                Verdict::Ask(doubt) => doubts.push(doubt),
+                Verdict::Deny(reason) => veto = Some(format!("None of these edits was made. {reason}")),
+            }
+            calls.push((admitted, change.path.clone()));
+            changes.push(change);
+        }
+        let Some((first, _)) = calls.first() else { return Ok(Vec::new()) };
+        let asked = !doubts.is_empty();
+        let reviewed = match veto {
+            Some(reason) => Err((Output::plain(Outcome::Denied, reason), None)),
+            None => {
+                self.review(first, calls.iter().map(|(edit, _)| edit.call.id.clone()).collect(), changes, doubts, None)
+                    .await?
+            }
+        };
+        let mut results = Vec::new();
+        let (review, rejected) = match reviewed {
+            Ok(taken) => taken,
+            Err((output, decision)) => {
+                for (edit, _) in calls {
+                    results
+                        .push(self.record(Finished { decision, ..Finished::unrun(edit.call, output.clone()) }).await?);
+                }
+                return Ok(results);
+            }
+        };
+
+        for (edit, _) in &calls {
+            self.start(edit).await?;
+        }
+        let started = Instant::now();
+        let landed = self.land(review, rejected).await?;
+        let seen = self.visit(|ledger| ledger.state().seen.clone()).await?;
+        let mut calls = calls.into_iter();
+        while let Some((edit, path)) = calls.next() {
+            let file = landed.iter().find(|file| file.path == path);
+            let output = match file {
+                None => Output::new("no change", "The file already has that content, so nothing was written."),
+                // The last edit of a file reports on all of them.
+                Some(file) if calls.as_slice().iter().any(|(_, later)| *later == path) => {
+                    Output::plain(file.outcome, "Handled together with the later edit of this file; see its result.")
+                }
+                Some(file) => {
+                    let seen = seen_after(file, seen.get(&path)).into_iter().collect();
+                    Output { seen, ..self.report_landed(&edit.call.id, std::slice::from_ref(file)).await? }
+                }
+            };
+            let decision = asked.then(|| decision(file.map(std::slice::from_ref).unwrap_or_default()));
+            results.push(self.record(Finished { decision, ..Finished::ran(edit, output, started) }).await?);
+        }
+        Ok(results)
+    }
+
+    /// Runs a command on an overlay, and lands what the user takes of its changes without running it again.
+    pub async fn try_first(&self, admitted: Admitted, doubt: Doubt, action: &dyn Action) -> Result<Finished, Halt> {
+        let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
+        let (call, started) = (self.start(&admitted).await?, Instant::now());
+        let (mut output, changes) = match self.with_grace(rehearsal.rehearse(call)).await {
+            Ok(tried) => tried,
+            Err(error) => return Ok(Finished::ran(admitted, failure(error), started)),
+        };
+        let elapsed = started.elapsed();
+        let writes: Vec<_> = changes.iter().map(|change| Effect::Write(change.path.clone())).collect();
+        let reviewed = match self.judge(&admitted.call.name, &writes, None).await {
+            Verdict::Deny(reason) => Err((Output::plain(Outcome::Denied, reason), None)),
+            verdict => {
+                let mut doubts = vec![doubt];
+                if let Verdict::Ask(mut risky @ Doubt { risk: Some(_), .. }) = verdict {
+                    risky.rules.clear();
+                    doubts.push(risky);
+                }
+                self.review(&admitted, vec![admitted.call.id.clone()], changes, doubts, Some(output.text.clone()))
+                    .await?
+            }
+        };
+        let (review, rejected) = match reviewed {
+            Ok(taken) => taken,
+            Err((mut refused, decision)) => {
+                refused.text +=
+                    &format!("\nIt was only tried on a copy, so nothing changed. There it printed:\n{}", output.text);
+                return Ok(Finished { decision, ..Finished::unrun(admitted.call, refused) });
+            }
+        };
+        let landed = self.land(review, rejected).await?;
+        let report = self.report_landed(&admitted.call.id, &landed).await?;
+        output.text +=
+            &format!("\n\nIt ran on a copy, without network, and the user reviewed its changes.\n{}", report.text);
+        if report.outcome == Outcome::Failed {
+            output.outcome = Outcome::Failed;
+        }
+        Ok(Finished { decision: Some(decision(&landed)), elapsed, ..Finished::ran(admitted, output, started) })
+    }
+
+    /// Without doubts, nobody is asked and everything is taken.
+    async fn review(
+        &self,
+        about: &Admitted,
+        calls: Vec<CallId>,
+        changes: Vec<FileChange>,
+        doubts: Vec<Doubt>,
+        printed: Option<String>,
+    ) -> Result<Reviewed, Halt> {
+        let root = self.profile.places.root.clone();
+        let mut paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
+        paths.sort();
+        paths.dedup();
+        let mut review = self.unless_interrupted(sys::blocking(move || Review::new(changes, &root))).await?;
+        while !doubts.is_empty() {
+            let mut approval = approval(about, &doubts.iter().collect::<Vec<_>>(), review.preview(printed.clone()));
+            if printed.is_none() && paths.len() > 1 {
+                approval.title = text::counted(paths.len(), "file");
+            }
+            let rules = approval.rules.clone();
+            let answer = self.put(calls.clone(), approval).await?;
+            match answer {
+                Some(Answer::Revise { file, text }) => {
+                    let revised;
+                    (revised, review) = sys::blocking(move || (review.revise(file, &text), review)).await;
+                    if let Err(error) = revised {
+                        self.live(Live::Notice(Notice::error(format!("{error:#}"))));
+                    }
+                }
+                Some(Answer::Allow(ref consent)) => {
+                    let permit = self.grant(doubts, consent).await?;
+                    return Ok(permit
+                        .map(|_| (review, consent.rejected.clone()))
+                        .ok_or_else(|| refusal(answer.as_ref(), &rules)));
+                }
+                _ => return Ok(Err(refusal(answer.as_ref(), &rules))),
+            }
+        }
+        Ok(Ok((review, Vec::new())))
+    }
+
+    /// Not interruptible: a write is quick, and is better finished than left in doubt.
+    async fn land(&self, review: Review, rejected: Vec<Rejection>) -> Result<Vec<Landed>, Halt> {
+        self.sync().await?;
+        let (checkpoints, turn) = (self.profile.checkpoints.clone(), self.turn);
+        Ok(sys::blocking(move || review.land(&rejected, &checkpoints, turn)).await)
+    }
+
+    /// Logs which files changed, and words that for the model.
+    async fn report_landed(&self, call: &CallId, landed: &[Landed]) -> Result<Output, Halt> {
+        for warning in landed.iter().filter_map(|file| file.warning.as_ref()) {
+            self.notice(Notice::warning(warning)).await?;
+        }
+        let diffs: Vec<_> = landed.iter().filter_map(|file| file.diff.clone()).collect();
+        let any = |outcome| landed.iter().any(|file| file.outcome == outcome).then_some(outcome);
+        let outcome = any(Outcome::Failed).or(any(Outcome::Done)).or(any(Outcome::Denied)).unwrap_or(Outcome::Done);
+        let texts: Vec<_> = landed.iter().map(|file| file.text.as_str()).collect();
+        let mut output =
+            Output::plain(outcome, if texts.is_empty() { "No file changed.".to_owned() } else { texts.join("\n") });
+        if !diffs.is_empty() {
+            let files = diffs.iter().map(|diff| Touched { path: diff.path.clone(), kind: diff.kind }).collect();
+            self.commit(Record::Changed { call: call.clone(), files }).await?;
+            output.view = ToolView::Diff { files: diffs.into() };
+        }
+        Ok(output)
+    }
+}
+
+fn decision(landed: &[Landed]) -> Decision {
+    match landed.iter().filter(|file| file.outcome == Outcome::Denied).count() {
+        0 if landed.iter().all(|file| !file.in_part) => Decision::Allowed,
+        denied if denied == landed.len() => Decision::Denied,
+        _ => Decision::AllowedInPart,
+    }
+}

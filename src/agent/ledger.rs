@@ -1,0 +1,140 @@
+//! An agent's log as the actor holds it. State changes one way: append, apply, publish.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::Services;
+use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Status};
+use crate::session::{Choice, Journal, State, Syncer};
+use crate::sys::lock;
+
+pub struct Ledger {
+    services: Arc<Services>,
+    id: AgentId,
+    journal: Journal,
+    /// Logged with the next turn, so that merely opening a session writes nothing.
+    choice: Choice,
+    /// The fallback that is answering in place of the chosen model.
+    stand_in: Option<ModelName>,
+    /// A window that turned out smaller than the model table says.
+    found_window: Option<u64>,
+    status: watch::Sender<Arc<Status>>,
+}
+
+impl Ledger {
+    pub fn new(services: Arc<Services>, id: AgentId, journal: Journal, choice: Choice) -> Self {
+        let status = Arc::new(status(&services, journal.state(), &choice, None, None));
+        services.publisher.live(&id, Live::Status(status.clone()));
+        Self { services, id, journal, choice, stand_in: None, found_window: None, status: watch::Sender::new(status) }
+    }
+
+    pub fn state(&self) -> &State {
+        self.journal.state()
+    }
+
+    pub fn choice(&self) -> &Choice {
+        &self.choice
+    }
+
+    pub fn commit(&mut self, record: Record) -> anyhow::Result<Seq> {
+        // Money that was spent counts against the budget even if the log cannot take it.
+        if let Record::Reply(Reply { meter, .. }) | Record::Aside(meter) = &record {
+            let mut purse = lock(&self.services.purse);
+            purse.total.add(meter);
+            purse.this_run.add(meter);
+        }
+        let entry = self.journal.append(record)?;
+        let seq = entry.seq;
+        let answering = match &entry.record {
+            Record::Reply(reply) => Some(&reply.meter.model),
+            Record::Retried { fallback, .. } => fallback.as_ref(),
+            _ => None,
+        };
+        if let Some(model) = answering {
+            self.stand_in = (*model != self.choice.model).then(|| model.clone());
+        }
+        self.services.publisher.publish(Event { agent: self.id.clone(), body: Body::Committed(entry) });
+        self.refresh_status();
+        Ok(seq)
+    }
+
+    /// For an entry that nothing waits for.
+    pub fn commit_or_warn(&mut self, record: Record) {
+        if let Err(error) = self.commit(record) {
+            self.warn_unsaved(&error);
+        }
+    }
+
+    pub fn warn_unsaved(&self, error: &anyhow::Error) {
+        tracing::error!("{error:#}");
+        self.live(Live::Notice(Notice::error(format!("{error:#}. Mend that, then send the prompt again."))));
+    }
+
+    pub fn live(&self, live: Live) {
+        self.services.publisher.live(&self.id, live);
+    }
+
+    pub fn syncer(&self) -> Syncer {
+        self.journal.syncer()
+    }
+
+    pub fn choose(&mut self, change: impl FnOnce(&mut Choice)) {
+        let model = self.choice.model.clone();
+        change(&mut self.choice);
+        if self.choice.model != model {
+            (self.stand_in, self.found_window) = (None, None);
+        }
+        if self.state().choice.is_some()
+            && let Err(error) = self.commit_choice()
+        {
+            self.warn_unsaved(&error);
+        }
+        self.refresh_status();
+    }
+
+    pub fn commit_choice(&mut self) -> anyhow::Result<()> {
+        if self.state().choice.as_ref() != Some(&self.choice) {
+            let Choice { model, effort, mode } = self.choice.clone();
+            self.commit(Record::Configured { model, effort, mode })?;
+        }
+        Ok(())
+    }
+
+    pub fn limit_window(&mut self, tokens: u64) {
+        self.found_window = Some(tokens);
+        self.refresh_status();
+    }
+
+    pub fn watch_status(&self) -> watch::Receiver<Arc<Status>> {
+        self.status.subscribe()
+    }
+
+    pub fn refresh_status(&mut self) {
+        let status = status(&self.services, self.state(), &self.choice, self.stand_in.as_ref(), self.found_window);
+        if **self.status.borrow() != status {
+            let status = Arc::new(status);
+            self.status.send_replace(status.clone());
+            self.live(Live::Status(status));
+        }
+    }
+}
+
+fn status(
+    services: &Services,
+    state: &State,
+    choice: &Choice,
+    stand_in: Option<&ModelName>,
+    found: Option<u64>,
+) -> Status {
+    let model = stand_in.unwrap_or(&choice.model).clone();
+    Status {
+        context_window: services.models.info(&model).context_window.min(found.unwrap_or(u64::MAX)),
+        context_used: state.context_tokens(),
+        model,
+        effort: choice.effort,
+        mode: choice.mode,
+        confinement: services.confinement,
+        spend: lock(&services.purse).total,
+    }
+}

@@ -1,0 +1,104 @@
+//! Noticing that a turn is getting nowhere.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::worker::Halt;
+use crate::protocol::{CallResult, Stop, ToolCall};
+
+const MAX_CUT_REPLIES: u32 = 3;
+const MAX_FUTILE_COMPACTIONS: u32 = 2;
+/// The model is told after the first count of identical rounds, and stopped after the second.
+const ROUNDS_TO_WARN: usize = 3;
+const ROUNDS_TO_STOP: usize = 5;
+/// A round is one step, or a cycle of up to this many.
+const LONGEST_ROUND: usize = 3;
+
+#[derive(Default)]
+pub struct Progress {
+    /// How often a `Stop` hook has sent the agent back to work.
+    pub stop_blocks: u32,
+    cut_replies: u32,
+    /// A fingerprint of each step's calls and results.
+    steps: Vec<u64>,
+    just_compacted: bool,
+    futile_compactions: u32,
+}
+
+impl Progress {
+    /// Returns what the model should be told before it goes on.
+    pub fn after_step(
+        &mut self,
+        stop: Stop,
+        calls: &[ToolCall],
+        results: &[CallResult],
+    ) -> Result<Option<&'static str>, Halt> {
+        self.cut_replies = if stop == Stop::OutputLimit { self.cut_replies + 1 } else { 0 };
+        if self.cut_replies == MAX_CUT_REPLIES {
+            return Err(Halt::failed(format!(
+                "The model hit its output limit {MAX_CUT_REPLIES} times in a row. Ask for the work in smaller pieces, or raise the model's max_output."
+            )));
+        }
+        let Some(first) = calls.first() else {
+            return Ok(match stop {
+                Stop::OutputLimit => {
+                    Some("Your reply was cut off at the output limit. Go on from exactly where it ended.")
+                }
+                _ => None,
+            });
+        };
+        self.steps.push(fingerprint(calls, results));
+        match (1..=LONGEST_ROUND).map(|length| self.rounds(length)).max().unwrap_or(0) {
+            ROUNDS_TO_STOP.. => Err(Halt::failed(format!(
+                "Stopped: the model repeated the same {} call {ROUNDS_TO_STOP} times with the same result. Tell it what to try instead.",
+                first.name
+            ))),
+            _ if stop == Stop::OutputLimit => {
+                Ok(Some("Your reply was cut off at the output limit. Work in smaller pieces."))
+            }
+            ROUNDS_TO_WARN => Ok(Some(
+                "You are repeating the same call with the same result. Try another way, or say what blocks you.",
+            )),
+            _ => Ok(None),
+        }
+    }
+
+    /// How many times in a row the last `length` steps have happened.
+    fn rounds(&self, length: usize) -> usize {
+        let mut rounds = self.steps.rchunks_exact(length).peekable();
+        let last = rounds.peek().copied();
+        rounds.take_while(|round| Some(*round) == last).count()
+    }
+
+    /// Counts a compaction as futile if the window was still full on the request that followed it.
+    pub fn judge_last_compaction(&mut self, still_full: bool) {
+        if std::mem::take(&mut self.just_compacted) {
+            self.futile_compactions = if still_full { self.futile_compactions + 1 } else { 0 };
+        }
+    }
+
+    pub fn begin_compaction(&mut self) -> Result<(), Halt> {
+        if self.futile_compactions >= MAX_FUTILE_COMPACTIONS {
+            return Err(Halt::failed(
+                "Stopped: two compactions in a row left the context window full. The work so far is kept. Use a model with a larger window, check the context_window setting, or /clear.",
+            ));
+        }
+        self.just_compacted = true;
+        Ok(())
+    }
+}
+
+fn fingerprint(calls: &[ToolCall], results: &[CallResult]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for call in calls {
+        (&call.name, &call.input).hash(&mut hasher);
+        for result in results.iter().filter(|result| result.call == call.id) {
+            // Each long output names a file of its own, which makes it no different.
+            let blob = result.blob.as_ref().map(|path| path.to_string_lossy());
+            match &blob {
+                Some(blob) => result.text.split(&**blob).for_each(|piece| piece.hash(&mut hasher)),
+                None => result.text.hash(&mut hasher),
+            }
+        }
+    }
+    hasher.finish()
+}

@@ -1,0 +1,116 @@
+//! The end of a call: hooks hear of it, its output is made safe and bounded, and it is committed.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Services;
+use super::calls::Admitted;
+use super::room::keep;
+use super::worker::{Halt, Worker};
+use crate::hooks::Moment;
+use crate::protocol::{CallId, CallResult, Decision, Outcome, Record, ToolCall, TurnEnd};
+use crate::sys::text;
+use crate::tools::{MAX_RESULT_CHARS, Output};
+
+/// The share of the window, in percent, that one result may take.
+const RESULT_SHARE: u64 = 30;
+const SMALLEST_CAP: usize = 2_000;
+/// Room for the line that says what was left out.
+const POINTER_BYTES: usize = 400;
+/// Anything shorter is a placeholder, such as local servers take, and would match ordinary words.
+const SHORTEST_KEY: usize = 12;
+
+pub struct Finished {
+    pub call: ToolCall,
+    pub output: Output,
+    pub decision: Option<Decision>,
+    pub elapsed: Duration,
+    /// From the hooks that ran before it. `None` if it did not run, in which case none run after it.
+    pub notes: Option<Vec<String>>,
+}
+
+impl Finished {
+    pub fn unrun(call: ToolCall, output: Output) -> Self {
+        Self { call, output, decision: None, elapsed: Duration::ZERO, notes: None }
+    }
+
+    pub fn ran(admitted: Admitted, output: Output, started: Instant) -> Self {
+        Self { elapsed: started.elapsed(), notes: Some(admitted.notes), ..Self::unrun(admitted.call, output) }
+    }
+}
+
+pub fn call_result(call: CallId, tool: Arc<str>, output: Output) -> CallResult {
+    let Output { outcome, text, view, images, blob, seen } = output;
+    let text = if text.trim().is_empty() { "(no output)".into() } else { text.into() };
+    CallResult { call, tool, outcome, text, images, view, blob, seen, decision: None, duration_ms: 0 }
+}
+
+impl Worker {
+    pub async fn record(
+        &self,
+        Finished { call, output, decision, elapsed, notes }: Finished,
+    ) -> Result<CallResult, Halt> {
+        let duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
+        let mut result =
+            CallResult { decision, duration_ms, ..call_result(call.id.clone(), call.name.clone(), output) };
+        // What a call did is committed even if its hooks end the turn.
+        let mut halted = Ok(());
+        if let Some(mut notes) = notes.filter(|_| matches!(result.outcome, Outcome::Done | Outcome::Failed)) {
+            match self.hear(Moment::PostToolUse(&call, &result)).await {
+                Ok(heard) => notes.extend(heard.block.into_iter().chain(heard.context)),
+                Err(halt) => halted = Err(halt),
+            }
+            if !notes.is_empty() {
+                result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, notes.join("\n")).into();
+            }
+        }
+        self.bound(&mut result).await?;
+        self.commit(Record::Result(result.clone())).await?;
+        if self.cancel.is_cancelled() {
+            return Err(Halt(TurnEnd::Interrupted));
+        }
+        halted.map(|()| result)
+    }
+
+    /// Takes keys out of a result, and moves what is too long to disk.
+    async fn bound(&self, result: &mut CallResult) -> Result<(), Halt> {
+        let whole = result.text.clone();
+        if let Cow::Owned(clean) = self.services.without_keys(&result.text) {
+            result.text = clean.into();
+        }
+        let room = self.window().bytes(RESULT_SHARE).max(SMALLEST_CAP);
+        if result.text.len() > room || result.text.chars().nth(MAX_RESULT_CHARS).is_some() {
+            let path = match result.blob.clone() {
+                Some(path) => Ok(path),
+                None => {
+                    let name = format!("{}-{}.txt", self.profile.id, uuid::Uuid::new_v4().simple());
+                    let path = self.services.folder.blobs().join(name);
+                    keep(vec![(path.clone(), result.text.clone())]).await.map(|()| path)
+                }
+            };
+            let rest = path.as_ref().map_or_else(
+                |error| format!("They could not be kept: {error:#}"),
+                |path| format!("All of it is in {}; use Grep, or Read with offset and limit", path.display()),
+            );
+            let half = (room.min(MAX_RESULT_CHARS) - POINTER_BYTES).saturating_sub(rest.len()) / 2;
+            let (head, tail) = (text::head(&result.text, half), text::tail(&result.text, half));
+            let left_out = result.text.len() - head.len() - tail.len();
+            result.text = format!("{head}\n[{left_out} bytes left out here. {rest}.]\n{tail}").into();
+            result.blob = path.ok();
+        }
+        if !Arc::ptr_eq(&whole, &result.text) {
+            result.seen.iter_mut().for_each(|seen| seen.shown.clear());
+        }
+        Ok(())
+    }
+}
+
+impl Services {
+    pub(super) fn without_keys<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let keys = self.models.secrets().into_iter().filter(|key| key.len() >= SHORTEST_KEY);
+        keys.fold(Cow::Borrowed(text), |text, key| {
+            if text.contains(&key) { text.replace(&key, "[key withheld]").into() } else { text }
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! The loop: take input, ask the model, run its calls, and again until it is done.
+
+use super::progress::Progress;
+use super::worker::{Halt, Worker};
+use crate::context::{self, Situation};
+use crate::hooks::Moment;
+use crate::protocol::{Notice, Record, Source, Stop, TurnEnd, When};
+use crate::session::Queued;
+use crate::sys::lock;
+use crate::tools::ToolSet;
+use std::sync::Arc;
+
+/// How often in a row a `Stop` hook may send the agent back to work.
+const MAX_STOP_BLOCKS: u32 = 8;
+
+impl Worker {
+    pub async fn run_turn(&self) -> Result<(), Halt> {
+        let mut prompts = self.take_input(true).await?;
+        let tools = self.equip().await?;
+        let mut progress = Progress::default();
+        for step in 0..self.profile.max_turns {
+            self.check_budget()?;
+            if step > 0 {
+                prompts = self.take_input(false).await?;
+            }
+            self.attach_mentions(&prompts, &tools).await?;
+            self.gather_context(std::mem::take(&mut prompts), step == 0).await?;
+
+            let reply = self.ask_model(&mut progress).await?;
+            let calls: Vec<_> = reply.calls().cloned().collect();
+            let stop = reply.stop;
+            self.commit(Record::Reply(reply)).await?;
+
+            let mut results = Vec::new();
+            if !calls.is_empty() {
+                self.check_budget()?;
+                results = self.run_calls(&calls, &tools).await?;
+            } else if stop == Stop::Refused {
+                return Err(Halt::failed("The model declined to answer. Reword the request, or try another model."));
+            } else if stop == Stop::Finished && self.may_stop(&mut progress).await? {
+                return Ok(());
+            }
+            if let Some(advice) = progress.after_step(stop, &calls, &results)? {
+                self.tell("advice", advice).await?;
+            }
+        }
+        Err(Halt(TurnEnd::MaxTurns))
+    }
+
+    /// Moves queued input into the history, and returns the user's part of it. All steering input is taken; a turn
+    /// that opens without any takes the first of the rest.
+    async fn take_input(&self, opening: bool) -> Result<Vec<Arc<str>>, Halt> {
+        let mut due = self.visit(|ledger| ledger.state().queue.clone()).await?;
+        if opening && due.iter().all(|queued| queued.when == When::AfterTurn) {
+            due.truncate(1);
+        } else {
+            due.retain(|queued| queued.when == When::Steer);
+        }
+        let (mut prompts, mut taken, mut refusal) = (Vec::new(), false, None);
+        for Queued { seq, input, .. } in due {
+            let prompt = (input.source == Source::User).then(|| input.text.clone());
+            let heard = match prompt.as_deref().filter(|_| self.profile.id.is_lead()) {
+                Some(prompt) => self.hear(Moment::UserPromptSubmit(prompt)).await,
+                None => Ok(Default::default()),
+            };
+            let heard = heard.inspect_err(|_| self.agent.withdraw(seq))?;
+            if let Some(reason) = heard.block {
+                self.commit(Record::Withdrawn { queued: seq }).await?;
+                refusal = Some(format!("A hook refused the prompt: {reason}"));
+                continue;
+            }
+            // The user may have taken it back while the hook ran.
+            let delivered = self.visit(move |ledger| {
+                let still_due = ledger.state().queue.iter().any(|queued| queued.seq == seq);
+                still_due.then(|| ledger.commit(Record::Input { input, queued: Some(seq) })).transpose()
+            });
+            if delivered.await??.is_some() {
+                taken = true;
+                prompts.extend(prompt);
+                for text in heard.context {
+                    self.tell("UserPromptSubmit hook", text).await?;
+                }
+            }
+        }
+        match refusal {
+            refusal if opening && !taken => return Err(refusal.map_or(Halt(TurnEnd::Done), Halt::failed)),
+            Some(refusal) => self.notice(Notice::warning(refusal)).await?,
+            None => {}
+        }
+        Ok(prompts)
+    }
+
+    /// Settles the system prompt and the tools for this turn, and logs them if they are new.
+    async fn equip(&self) -> Result<ToolSet, Halt> {
+        let (services, profile) = (&self.services, &self.profile);
+        for notice in self.unless_interrupted(services.models.probe(&self.agent.status().model)).await? {
+            self.notice(notice).await?;
+        }
+        let logged = self.visit(|ledger| {
+            ledger.refresh_status();
+            (ledger.state().system.clone(), ledger.state().tools.clone())
+        });
+        let logged = logged.await?;
+        let system = context::system_prompt(&logged.0, &services.config.settings, &profile.places, &services.clock);
+        let both = async { tokio::join!(system, profile.toolbox.offer(self.window().0)) };
+        let (system, tools) = self.unless_interrupted(both).await?;
+        if (&system, &tools.specs) != (&logged.0, &logged.1) {
+            self.commit(Record::Prefix { system, tools: tools.specs.clone() }).await?;
+        }
+        Ok(tools)
+    }
+
+    pub(super) async fn gather_context(&self, prompts: Vec<Arc<str>>, fresh: bool) -> Result<(), Halt> {
+        let (agent, places) = (self.profile.id.clone(), self.profile.places.clone());
+        let situation = self.visit(move |ledger| Situation {
+            agent,
+            places,
+            prompts,
+            fresh,
+            mode: ledger.choice().mode,
+            labels: ledger.state().history.labels.clone(),
+            seen: ledger.state().seen.clone(),
+            todos: ledger.state().todos.clone(),
+            todo_age: ledger.state().todo_age,
+            last_reply_at: ledger.state().last_reply_at,
+        });
+        let situation = situation.await?;
+        for source in &self.profile.sources {
+            for record in self.unless_interrupted(source.gather(&situation)).await? {
+                self.commit(record).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_budget(&self) -> Result<(), Halt> {
+        let Some(budget) = self.services.config.settings.max_budget_usd else { return Ok(()) };
+        match lock(&self.services.purse).this_run.cost_usd() {
+            Some(spent) if spent < budget => Ok(()),
+            Some(_) => Err(Halt(TurnEnd::MaxBudget)),
+            None => Err(Halt::failed(format!(
+                "The budget cannot be kept, because the price of {0} is unknown. Set input_price and output_price under [models.\"{0}\"], or drop the budget.",
+                self.agent.status().model
+            ))),
+        }
+    }
+
+    async fn may_stop(&self, progress: &mut Progress) -> Result<bool, Halt> {
+        let Some(reason) = self.hear(Moment::Stop { active: progress.stop_blocks > 0 }).await?.block else {
+            return Ok(true);
+        };
+        if progress.stop_blocks == MAX_STOP_BLOCKS {
+            let text = format!("A Stop hook objected {MAX_STOP_BLOCKS} times in a row and still does: {reason}");
+            return self.notice(Notice::warning(text)).await.map(|()| true);
+        }
+        progress.stop_blocks += 1;
+        self.tell("Stop hook", reason).await.map(|()| false)
+    }
+}

@@ -1,0 +1,92 @@
+//! The way to the full-screen interface: trust, set-up and the choice of a session come first.
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+
+use anyhow::anyhow;
+
+use super::args::Args;
+use super::{Failure, Outcome, load, opening, print, project};
+use crate::config::{self, Config};
+use crate::host::{Audience, Handle, InUse, Project};
+use crate::policy::Policy;
+use crate::protocol::Opening;
+use crate::provider::{self, Models};
+use crate::session::Sessions;
+use crate::tui::{Screen, SetUp};
+
+pub async fn run(args: &Args) -> Outcome {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        let way_out = "To run one prompt without it, use: longrein -p \"your prompt\"";
+        return Err(Failure::Usage(anyhow!("the interface needs a terminal. {way_out}")));
+    }
+    let mut config = load(args)?;
+    let opening = opening::chosen(args, &config).map_err(Failure::Usage)?;
+    let mut screen = Screen::enter(&config).map_err(Failure::Usage)?;
+
+    if !config.untrusted.is_empty() {
+        // Settings that cannot work are better reported before the user is asked to trust them.
+        Policy::new(&config).map_err(Failure::Usage)?;
+        let Some(trusts) = screen.ask_trust(&config.places.root, &config.untrusted).await? else { return Ok(0) };
+        if trusts {
+            config.trust_folder()?;
+            config = load(args)?;
+        }
+    }
+    let mut models = Models::new(&config).map_err(Failure::Usage)?;
+    if config.settings.model.is_none() && models.default_model().is_none() && opening == Some(Opening::New) {
+        let surroundings = config.clone();
+        let local = Box::pin(async move { provider::discover_local(&surroundings).await });
+        match screen.set_up(provider::provider_choices(), local).await? {
+            None => return Ok(0),
+            Some(SetUp::Tour) => return Ok(0),
+            Some(SetUp::Key { provider, key }) => config::save_credential(&config.places, &provider, &key)?,
+            Some(SetUp::Local(model)) => config::save_user_setting(&config.places, "model", model.as_str().into())?,
+        }
+        config = load(args)?;
+        models = Models::new(&config).map_err(Failure::Usage)?;
+    }
+    let Some(opening) = pick(&mut screen, args, &config, opening).await? else { return Ok(0) };
+    let project = project(config, models, Audience::Person)?;
+    let Some(handle) = open(&mut screen, project, opening).await? else { return Ok(0) };
+    converse(screen, handle, args.prompt.clone()).await
+}
+
+async fn pick(
+    screen: &mut Screen,
+    args: &Args,
+    config: &Config,
+    given: Option<Opening>,
+) -> Result<Option<Opening>, Failure> {
+    if given.is_some() {
+        return Ok(given);
+    }
+    let sessions: Vec<_> = Sessions::of(&config.places.project).list().collect();
+    if sessions.is_empty() {
+        return Err(Failure::Usage(anyhow!("this project has no earlier session; `longrein` starts one")));
+    }
+    Ok(screen.pick_session(sessions).await?.map(|id| opening::of(args, id)))
+}
+
+/// Offers a copy of a session that is open elsewhere.
+async fn open(screen: &mut Screen, project: Arc<Project>, opening: Opening) -> Result<Option<Handle>, Failure> {
+    let opened = match (Handle::start(project.clone(), &opening), opening) {
+        (Err(error), Opening::Resume(id)) if error.is::<InUse>() => {
+            if !screen.offer_fork().await? {
+                return Ok(None);
+            }
+            Handle::start(project, &Opening::Fork(id))
+        }
+        (opened, _) => opened,
+    };
+    opened.map(Some).map_err(opening::failure)
+}
+
+async fn converse(screen: Screen, handle: Handle, prompt: Option<String>) -> Outcome {
+    let farewell = screen.run(handle, prompt).await?;
+    // The terminal may be gone, and that is no failure.
+    if !farewell.summary.is_empty() {
+        let _ = print::line(farewell.summary.trim_end());
+    }
+    Ok(farewell.exit_code)
+}

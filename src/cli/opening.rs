@@ -1,0 +1,33 @@
+//! Which session the flags ask for.
+
+use anyhow::{Context, Result};
+
+use super::Failure;
+use super::args::Args;
+use crate::config::Config;
+use crate::host::InUse;
+use crate::protocol::{Opening, SessionId};
+use crate::session::Sessions;
+
+/// `None` if the user is to pick one.
+pub fn chosen(args: &Args, config: &Config) -> Result<Option<Opening>> {
+    Ok(match &args.resume {
+        Some(id) => id.as_deref().map(|id| of(args, SessionId::new(id))),
+        None if args.continue_last => Some(of(args, latest(config)?)),
+        None => Some(Opening::New),
+    })
+}
+
+pub fn of(args: &Args, id: SessionId) -> Opening {
+    if args.fork_session { Opening::Fork(id) } else { Opening::Resume(id) }
+}
+
+pub fn latest(config: &Config) -> Result<SessionId> {
+    let sessions = Sessions::of(&config.places.project);
+    sessions.latest(&config.places.cwd).context("this folder has no earlier session; `longrein` starts one")
+}
+
+/// A session that is open elsewhere is no fault of the command line. Anything else that stops one from opening is.
+pub fn failure(error: anyhow::Error) -> Failure {
+    if error.is::<InUse>() { Failure::Run(error) } else { Failure::Usage(error) }
+}

@@ -1,0 +1,49 @@
+//! The one way in which features add text to a conversation.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::config::Places;
+use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Todo};
+
+/// Asked before every model request, so it must be quick to have nothing to say.
+///
+/// What it returns is logged, and never asked for again after resume. A source that should speak once in each
+/// window checks [`Situation::has`], and needs no memory of its own across compaction, rewind and resume.
+#[async_trait]
+pub trait ContextSource: Send + Sync {
+    /// `Record::Input` for the model (see [`Situation::say`]), and `Record::Notice` for the user.
+    async fn gather(&self, situation: &Situation) -> Vec<Record>;
+}
+
+pub struct Situation {
+    pub agent: AgentId,
+    pub places: Arc<Places>,
+    pub mode: Mode,
+    /// What the user has said since the last request.
+    pub prompts: Vec<Arc<str>>,
+    /// This is the first request of a turn, or the first after a compaction.
+    pub fresh: bool,
+    /// For each label of context that is in the window, its last entry.
+    pub labels: Arc<HashMap<String, Seq>>,
+    /// Every file that the agent has read or written, by resolved path.
+    pub seen: Arc<HashMap<PathBuf, Seen>>,
+    pub todos: Vec<Todo>,
+    /// Steps since the todo list was last written.
+    pub todo_age: u32,
+    pub last_reply_at: Option<Timestamp>,
+}
+
+impl Situation {
+    pub fn has(&self, label: &str) -> bool {
+        self.labels.contains_key(label)
+    }
+
+    pub fn say(label: impl Into<String>, text: impl Into<Arc<str>>) -> Record {
+        Record::Input { input: Input::context(label, text), queued: None }
+    }
+}

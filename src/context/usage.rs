@@ -1,0 +1,52 @@
+//! What fills the window, for `/context`.
+
+use super::compaction::Window;
+use crate::protocol::{Act, Offer, Report, Row, Source, Tone};
+use crate::session::{Part, State, estimate_tokens};
+use crate::sys::text::compact_number;
+
+const SUMMARY: &str = "Progress note and summary";
+
+pub fn usage_report(state: &State, window: Window) -> Report {
+    let system = estimate_tokens(state.system.len());
+    let mut parts = vec![
+        ("System prompt", system),
+        ("Tool definitions", state.prefix_tokens() - system),
+        (SUMMARY, state.history.opening_tokens()),
+    ];
+    for item in &state.history.items {
+        let kind = match &item.part {
+            Part::Input(input) if input.source == Source::User => "Your messages",
+            Part::Input(_) => "Instructions and other context",
+            Part::Reply { .. } => "Replies and calls",
+            Part::Result { .. } => "Tool output",
+        };
+        match parts.iter_mut().find(|(name, _)| *name == kind) {
+            Some((_, tokens)) => *tokens += item.tokens,
+            None => parts.push((kind, item.tokens)),
+        }
+    }
+    parts.retain(|(_, tokens)| *tokens > 0);
+
+    // Only the total is the service's own count; the parts are estimates, scaled to add up to it.
+    let (used, estimated) = (state.context_tokens(), parts.iter().map(|(_, tokens)| tokens).sum::<u64>());
+    let bar = |section: &str, label: &str, tokens: u64| Row {
+        share: Some((tokens as f32 / window.0.max(1) as f32).min(1.0)),
+        ..Row::new(section, label, format!("{} tokens", compact_number(tokens)))
+    };
+    let tone = if window.is_filling(used) { Tone::Warning } else { Tone::Plain };
+    let section = format!("A window of {} tokens", compact_number(window.0));
+    let mut rows =
+        vec![Row { tone, ..bar(&section, "In use", used) }, bar(&section, "Free", window.0.saturating_sub(used))];
+    for (label, tokens) in parts {
+        let mut row = bar("Estimated parts", label, tokens.saturating_mul(used) / estimated.max(1));
+        if let Some((progress, summary)) = state.history.opening.as_ref().filter(|_| label == SUMMARY) {
+            row.detail = Some(format!("{progress}\n\n# Summary\n{summary}"));
+            let draft = Some(summary.to_string());
+            row.offers.push(Offer { key: 'e', label: "edit the summary".to_owned(), draft, act: Act::EditSummary });
+        }
+        rows.push(row);
+    }
+    rows.extend(state.pinned.iter().map(|text| Row::new("Pinned", text, "")));
+    Report { title: "Context".to_owned(), rows, empty: String::new() }
+}

@@ -1,0 +1,134 @@
+//! Opening and closing one session.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::hub::Hub;
+use super::project::{Audience, Project};
+use crate::agent::{Agent, Asks, Chore, Purse, Services};
+use crate::hooks::{Caller, Moment};
+use crate::protocol::{AgentId, Confinement, Mode, Notice, Opening};
+use crate::session::{Choice, Folder, Journal};
+use crate::tools::Jobs;
+use crate::workspace::Checkpoints;
+
+/// Quitting waits no longer than this for `SessionEnd` hooks.
+const FAREWELL_DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    pub project: Arc<Project>,
+    pub services: Arc<Services>,
+    pub hub: Arc<Hub>,
+    pub checkpoints: Arc<Checkpoints>,
+    pub lead: Agent,
+    closed: AtomicBool,
+}
+
+impl Session {
+    /// `carried` is what the user had chosen in the session that this one follows.
+    pub fn open(project: Arc<Project>, opening: &Opening, carried: Option<Choice>) -> Result<Arc<Self>> {
+        let (config, lead) = (&project.config, AgentId::lead());
+        let folder = folder_for(&project, opening)?;
+        let (journal, mut notices) = Journal::open(&folder, &lead, &config.places.cwd, project.clock.clone())?;
+        let source = match (opening, &carried) {
+            (Opening::New, None) => "startup",
+            (Opening::New, Some(_)) => "clear",
+            _ => "resume",
+        };
+        if carried.is_none() {
+            notices.extend(project.warnings());
+        }
+        let choice = match (carried, &journal.state().choice) {
+            (Some(carried), None) => carried,
+            (_, logged) => choose(&project, logged.as_ref(), &mut notices)?,
+        };
+        tracing::info!(session = %folder.id, model = %choice.model, source, "session opened");
+
+        let hub = Arc::new(Hub::new(notices));
+        hub.admit(&lead, journal.state().last_seq);
+        let checkpoints = Checkpoints::open(config, &config.places.root, &folder.id);
+        checkpoints.warm_up();
+        let services = Arc::new(Services {
+            config: config.clone(),
+            clock: project.clock.clone(),
+            folder,
+            models: project.models.clone(),
+            policy: project.policy.clone(),
+            hooks: project.hooks.clone(),
+            jobs: Jobs::new(),
+            confinement: project.runner.confinement(),
+            asks: Asks::new(project.audience == Audience::Person, hub.clone()),
+            purse: Mutex::new(Purse { total: journal.state().spend, ..Purse::default() }),
+            publisher: hub.clone(),
+        });
+        let profile = project.outfit(&services, checkpoints.clone());
+        let lead = Agent::spawn(services.clone(), profile, journal, choice);
+        lead.schedule(Chore::Greet { source });
+        Ok(Arc::new(Self { project, services, hub, checkpoints, lead, closed: AtomicBool::new(false) }))
+    }
+
+    pub async fn close(&self, reason: &str) {
+        if self.closed.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        self.lead.stop().await;
+        self.services.jobs.stop_all().await;
+        let (folder, agent) = (&self.services.folder, AgentId::lead());
+        let caller = Caller {
+            session: folder.id.clone(),
+            transcript: folder.log(&agent),
+            agent,
+            cwd: self.project.config.places.cwd.clone(),
+            mode: self.lead.status().mode,
+        };
+        let farewell = self.services.hooks.run(&caller, Moment::SessionEnd { reason });
+        if tokio::time::timeout(FAREWELL_DEADLINE, farewell).await.is_err() {
+            tracing::warn!("SessionEnd hooks were stopped after {FAREWELL_DEADLINE:?}");
+        }
+    }
+}
+
+fn folder_for(project: &Project, opening: &Opening) -> Result<Folder> {
+    match opening {
+        Opening::New => Ok(project.sessions.create()),
+        Opening::Resume(id) => project.sessions.find(id),
+        Opening::Fork(id) => {
+            let original = project.sessions.find(id)?;
+            let copy = project.sessions.fork(&original)?;
+            Checkpoints::fork(&project.config, &project.config.places.root, &original.id, &copy.id)?;
+            Ok(copy)
+        }
+    }
+}
+
+/// What was given for this run beats what the session was left with, which beats the settings files.
+fn choose(project: &Project, logged: Option<&Choice>, notices: &mut Vec<Notice>) -> Result<Choice> {
+    let (config, models) = (&project.config, &project.models);
+    let kept = |key| logged.filter(|_| !config.is_overridden(key));
+    let resumed = kept("model").and_then(|choice| {
+        let passed_over = |error: &anyhow::Error| {
+            notices.push(Notice::warning(format!("Not going on with {}: {error:#}", choice.model)))
+        };
+        models.resolve(choice.model.as_str()).inspect_err(passed_over).ok()
+    });
+    let model = match (resumed, &config.settings.model) {
+        (Some(model), _) => model,
+        (None, Some(written)) => models.resolve(written)?,
+        (None, None) => models.default_model().context(
+            "there is no API key and no chosen model. Set a key such as ANTHROPIC_API_KEY, name a local model with --model, or run `longrein` to set one up",
+        )?,
+    };
+    let full_sandbox = project.runner.confinement() == Confinement::Full;
+    // Asking nothing is never inherited: it has to be asked for each time.
+    let may_stay = |mode: &Mode| *mode != Mode::BypassPermissions && (*mode != Mode::Sandboxed || full_sandbox);
+    let mode = kept("permissions.mode").map(|choice| choice.mode).filter(may_stay);
+    let mode = mode.or(config.settings.permissions.mode).unwrap_or_default();
+    ensure!(
+        mode != Mode::Sandboxed || full_sandbox,
+        "the sandboxed mode needs the full sandbox, which is not in force; `longrein doctor` says why. Use acceptEdits instead"
+    );
+    Ok(Choice { model, mode, effort: kept("effort").map_or(config.settings.effort, |choice| choice.effort) })
+}

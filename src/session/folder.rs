@@ -1,0 +1,159 @@
+//! Where sessions are kept: finding, listing and copying them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+
+use super::log::Reader;
+use crate::protocol::{AgentId, Entry, Record, Seq, SessionId, SessionSummary, Source};
+use crate::sys::{files, text};
+
+const TITLE_CHARS: usize = 100;
+
+/// The sessions of one project.
+#[derive(Clone, Debug)]
+pub struct Sessions {
+    path: PathBuf,
+}
+
+/// One session's files. The folder is created with the first of them.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub id: SessionId,
+    path: PathBuf,
+}
+
+impl Sessions {
+    pub fn of(project: &Path) -> Self {
+        Self { path: project.join("sessions") }
+    }
+
+    pub fn create(&self) -> Folder {
+        self.folder(&uuid::Uuid::new_v4().to_string())
+    }
+
+    fn folder(&self, id: &str) -> Folder {
+        Folder { id: SessionId::new(id), path: self.path.join(id) }
+    }
+
+    /// Those with a log, the last written first.
+    pub fn folders(&self) -> Vec<Folder> {
+        let names = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let folders = names.filter_map(|name| Some(self.folder(name.to_str()?)));
+        let mut dated: Vec<_> = folders.filter_map(|folder| Some((folder.updated()?, folder))).collect();
+        dated.sort_by_key(|(updated, _)| std::cmp::Reverse(*updated));
+        dated.into_iter().map(|(_, folder)| folder).collect()
+    }
+
+    /// Those that hold a prompt or are damaged, the last written first.
+    pub fn list(&self) -> impl Iterator<Item = SessionSummary> {
+        self.folders().into_iter().filter_map(|folder| folder.summary())
+    }
+
+    /// The last one that was started in `cwd`.
+    pub fn latest(&self, cwd: &Path) -> Option<SessionId> {
+        let here = cwd.to_string_lossy();
+        // One whose header is unreadable may be the last: passing over it would silently continue an older one.
+        let maybe_here =
+            |session: &SessionSummary| session.cwd.as_os_str().is_empty() || session.cwd == Path::new(&*here);
+        self.list().find(maybe_here).map(|session| session.id)
+    }
+
+    /// By its id, or by a start of it that no other has.
+    pub fn find(&self, id: &SessionId) -> anyhow::Result<Folder> {
+        let mut matching = self.folders();
+        matching.retain(|folder| folder.id.as_str().starts_with(id.as_str()));
+        match matching.as_slice() {
+            [only] => Ok(only.clone()),
+            [] => bail!("this project has no session {id}; `longrein sessions` lists them"),
+            several => bail!("{} sessions start with {id}; give more of the id", several.len()),
+        }
+    }
+
+    /// Copies a session's logs under a new id. Blobs are linked, since they are never rewritten.
+    pub fn fork(&self, original: &Folder) -> anyhow::Result<Folder> {
+        let copy = self.create();
+        let copying = || -> std::io::Result<()> {
+            files::create_private_dir(&copy.blobs())?;
+            for blob in fs::read_dir(original.blobs()).into_iter().flatten().flatten() {
+                let target = copy.blobs().join(blob.file_name());
+                fs::hard_link(blob.path(), &target).or_else(|_| fs::copy(blob.path(), &target).map(drop))?;
+            }
+            original.agents().iter().try_for_each(|agent| fs::copy(original.log(agent), copy.log(agent)).map(drop))
+        };
+        copying().with_context(|| format!("cannot copy the session to {}", copy.path.display()))?;
+        Ok(copy)
+    }
+}
+
+impl Folder {
+    pub fn log(&self, agent: &AgentId) -> PathBuf {
+        self.path.join(format!("{agent}.jsonl"))
+    }
+
+    /// Large output. `Read` and `Grep` may look here unasked.
+    pub fn blobs(&self) -> PathBuf {
+        self.path.join("blobs")
+    }
+
+    /// The place for text that belongs to one entry.
+    pub fn blob(&self, agent: &AgentId, entry: Seq) -> PathBuf {
+        self.blobs().join(format!("{agent}-{entry}.txt"))
+    }
+
+    /// The agents that have a log, the lead first.
+    pub fn agents(&self) -> Vec<AgentId> {
+        let names = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut agents: Vec<_> =
+            names.filter_map(|name| name.to_str()?.strip_suffix(".jsonl").map(AgentId::new)).collect();
+        agents.sort_by_key(|agent| (!agent.is_lead(), agent.clone()));
+        agents
+    }
+
+    /// Reads an agent's log without locking it.
+    pub fn entries(&self, agent: &AgentId) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Entry>> + use<>> {
+        Reader::open(&self.log(agent))
+    }
+
+    fn updated(&self) -> Option<Timestamp> {
+        fs::metadata(self.log(&AgentId::lead())).and_then(|found| found.modified()).ok()?.try_into().ok()
+    }
+
+    /// Reads no further than the first prompt.
+    pub fn summary(&self) -> Option<SessionSummary> {
+        let updated = self.updated()?;
+        let mut summary = SessionSummary {
+            id: self.id.clone(),
+            title: String::new(),
+            cwd: PathBuf::new(),
+            created: updated,
+            updated,
+            damage: None,
+        };
+        match self.read_opening(&mut summary) {
+            Ok(has_prompt) => has_prompt.then_some(summary),
+            Err(error) => Some(SessionSummary { damage: Some(format!("{error:#}")), ..summary }),
+        }
+    }
+
+    fn read_opening(&self, summary: &mut SessionSummary) -> anyhow::Result<bool> {
+        let mut reader = Reader::open(&self.log(&AgentId::lead()))?;
+        let mut has_entries = false;
+        let mut prompt = None;
+        while let (None, Some(entry)) = (&prompt, reader.next().transpose()?) {
+            has_entries = true;
+            if let Record::Queued { input, .. } | Record::Input { input, .. } = entry.record {
+                prompt = (input.source == Source::User).then_some(input.text);
+            }
+        }
+        match reader.header {
+            Some(header) => (summary.cwd, summary.created) = (header.cwd, header.created),
+            None if !has_entries => bail!("{} holds nothing readable", self.log(&AgentId::lead()).display()),
+            None => {}
+        }
+        summary.title = prompt.as_deref().map(|prompt| text::one_line(prompt, TITLE_CHARS)).unwrap_or_default();
+        Ok(prompt.is_some())
+    }
+}

@@ -1,0 +1,213 @@
+//! What a log adds up to.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::history::{History, estimate_tokens, spec_tokens};
+use crate::protocol::{
+    CallId, CallResult, Effort, Entry, Input, Mode, ModelName, Outcome, Record, Reply, Seen, Seq, Source, Spend, Todo,
+    ToolCall, ToolSpec, ToolView, When,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    // These outlast a rewind.
+    pub last_seq: Seq,
+    pub choice: Option<Choice>,
+    pub queue: Vec<Queued>,
+    pub spend: Spend,
+    /// The turn that has started and not ended.
+    pub turn: Option<Seq>,
+    /// Calls without a result, in order.
+    pub open_calls: Vec<OpenCall>,
+
+    // These are the conversation, which a rewind takes back.
+    pub system: Arc<str>,
+    pub tools: Arc<[ToolSpec]>,
+    pub history: History,
+    pub turns: Vec<Seq>,
+    /// Everything that the user asked for, word for word.
+    pub requests: Vec<(Seq, Arc<str>)>,
+    pub pinned: Vec<String>,
+    pub plan: Option<Arc<str>>,
+    pub todos: Vec<Todo>,
+    /// Steps since the todo list was last written.
+    pub todo_age: u32,
+    pub changed_files: BTreeSet<String>,
+    pub seen: Arc<HashMap<PathBuf, Seen>>,
+    pub last_reply_at: Option<Timestamp>,
+    prefix_tokens: u64,
+    /// How far the service's last count was from our estimate of the same request.
+    correction: i64,
+}
+
+/// What the user has chosen for an agent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Choice {
+    pub model: ModelName,
+    pub effort: Option<Effort>,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queued {
+    pub seq: Seq,
+    pub input: Input,
+    pub when: When,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenCall {
+    pub id: CallId,
+    pub tool: Arc<str>,
+    /// It may have had effects.
+    pub started: bool,
+    /// What it is about, if the user made it and not the model.
+    by_user: Option<String>,
+}
+
+impl State {
+    pub fn fold(entries: &[Entry]) -> Self {
+        let mut state = Self::default();
+        let rewinds = entries.iter().filter_map(|entry| match entry.record {
+            Record::Rewound { turn } => Some(turn..entry.seq),
+            _ => None,
+        });
+        let rewinds: Vec<_> = rewinds.collect();
+        for entry in entries {
+            if !rewinds.iter().any(|taken_back| taken_back.contains(&entry.seq)) {
+                state.apply_to_conversation(entry);
+            }
+            state.apply_lasting(entry);
+        }
+        state
+    }
+
+    /// Any entry but a rewind, which needs [`State::fold`].
+    pub(super) fn apply(&mut self, entry: &Entry) {
+        self.apply_to_conversation(entry);
+        self.apply_lasting(entry);
+    }
+
+    /// The size of the next request: the service's last count, adjusted for what has changed since.
+    pub fn context_tokens(&self) -> u64 {
+        (self.prefix_tokens + self.history.tokens()).saturating_add_signed(self.correction).max(self.prefix_tokens / 2)
+    }
+
+    pub fn prefix_tokens(&self) -> u64 {
+        self.prefix_tokens
+    }
+
+    fn apply_lasting(&mut self, entry: &Entry) {
+        self.last_seq = self.last_seq.max(entry.seq);
+        match &entry.record {
+            Record::Configured { model, effort, mode } => {
+                self.choice = Some(Choice { model: model.clone(), effort: *effort, mode: *mode });
+            }
+            Record::Queued { input, when } => {
+                self.queue.push(Queued { seq: entry.seq, input: input.clone(), when: *when })
+            }
+            Record::Withdrawn { queued } | Record::Input { queued: Some(queued), .. } => {
+                self.queue.retain(|waiting| waiting.seq != *queued);
+            }
+            Record::TurnStarted => self.turn = Some(entry.seq),
+            Record::TurnEnded { .. } => {
+                self.turn = None;
+                self.open_calls.clear();
+            }
+            Record::Reply(reply) => {
+                self.spend.add(&reply.meter);
+                let open = |call: &ToolCall| OpenCall {
+                    id: call.id.clone(),
+                    tool: call.name.clone(),
+                    started: false,
+                    by_user: None,
+                };
+                self.open_calls = reply.calls().map(open).collect();
+            }
+            Record::Aside(meter) => self.spend.add(meter),
+            Record::CallStarted { call, tool, title } => match self.open_calls.iter_mut().find(|open| open.id == *call)
+            {
+                Some(open) => open.started = true,
+                None => {
+                    let by_user = Some(title.clone());
+                    self.open_calls.push(OpenCall { id: call.clone(), tool: tool.clone(), started: true, by_user });
+                }
+            },
+            Record::Result(result) => self.open_calls.retain(|open| open.id != result.call),
+            _ => {}
+        }
+    }
+
+    fn apply_to_conversation(&mut self, entry: &Entry) {
+        let seq = entry.seq;
+        match &entry.record {
+            Record::Prefix { system, tools } => {
+                (self.system, self.tools) = (system.clone(), tools.clone());
+                self.prefix_tokens = estimate_tokens(system.len()) + tools.iter().map(spec_tokens).sum::<u64>();
+                self.history.altered = seq;
+            }
+            Record::TurnStarted => self.turns.push(seq),
+            Record::Input { input, .. } => {
+                if input.source == Source::User {
+                    self.requests.push((seq, input.text.clone()));
+                }
+                self.history.push_input(seq, input.clone(), self.turn);
+            }
+            Record::Reply(reply) => self.apply_reply(entry, reply),
+            Record::Result(result) => self.apply_result(seq, result),
+            Record::Changed { files, .. } => self.changed_files.extend(files.iter().map(|file| file.path.clone())),
+            Record::Pruned { before } => self.alter(seq, |history| history.prune(*before)),
+            Record::Compacted { keep_from, progress, summary } => {
+                self.alter(seq, |history| history.compact(*keep_from, progress.clone(), summary.clone()));
+                self.correction = 0;
+            }
+            Record::ImagesDropped => self.alter(seq, History::drop_images),
+            Record::Pinned { text } => {
+                self.pinned.push(text.clone());
+                self.history.push_input(seq, Input::context("pinned by the user", text.as_str()), None);
+            }
+            _ => {}
+        }
+    }
+
+    fn alter(&mut self, seq: Seq, change: impl FnOnce(&mut History)) {
+        change(&mut self.history);
+        self.history.altered = seq;
+        // An estimate that was too high was so on account of text that may be gone now.
+        self.correction = self.correction.max(0);
+    }
+
+    fn apply_reply(&mut self, entry: &Entry, reply: &Reply) {
+        if let Ok(counted @ 1..) = i64::try_from(reply.meter.usage.prompt()) {
+            self.correction = counted.saturating_sub_unsigned(self.prefix_tokens + self.history.tokens());
+        }
+        self.history.push_reply(entry.seq, reply);
+        self.todo_age += 1;
+        self.last_reply_at = Some(entry.at);
+    }
+
+    fn apply_result(&mut self, seq: Seq, result: &CallResult) {
+        if !result.seen.is_empty() {
+            Arc::make_mut(&mut self.seen).extend(result.seen.iter().map(|seen| (seen.path.clone(), seen.clone())));
+        }
+        if let ToolView::Checklist { todos } = &result.view {
+            (self.todos, self.todo_age) = (todos.clone(), 0);
+        }
+        if &*result.tool == "ExitPlanMode" && result.outcome == Outcome::Done {
+            self.plan = Some(result.text.clone());
+        }
+        let open = self.open_calls.iter().find(|open| open.id == result.call);
+        match open.and_then(|open| open.by_user.as_ref()) {
+            Some(title) => {
+                let text = format!("The user ran {} on: {title}\n\n{}", result.tool, result.text);
+                let input = Input { images: result.images.clone(), ..Input::context("run by the user", text) };
+                self.history.push_input(seq, input, self.turn);
+            }
+            None => self.history.push_result(seq, result),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Working on when the window fills.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::json;
+
+use crate::support::*;
+
+const TASK: &str = "Count on. Never touch the migrations folder.";
+const FLAGS: [&str; 2] = [ALLOW, "--max-turns=200"];
+
+/// Makes a todo list and changes a file, then takes `steps` steps of the given kind.
+fn worker(steps: usize, step: impl Fn(usize) -> Reply + Send + Sync + 'static) -> Provider {
+    let taken = AtomicUsize::new(0);
+    Provider::with(move |_| match taken.fetch_add(1, Ordering::Relaxed) {
+        0 => call("TodoWrite", json!({ "todos": [{ "content": "Reach the end", "status": "in_progress" }] }))
+            .and(write("early.txt", "x")),
+        n if n <= steps => step(n).thinking("Next."),
+        _ => done(),
+    })
+}
+
+fn loud(n: usize) -> Reply {
+    bash(&format!("seq {n}000000 {n}001500"))
+}
+
+fn talkative(n: usize) -> Reply {
+    say(format!("marker-{n}. {}", "word ".repeat(1_600))).and(bash(&format!("echo {n}")))
+}
+
+fn run(scene: &Scene, provider: Provider, window: usize, more: &[&str]) -> Run {
+    let window = format!("--set=context_window={window}");
+    scene.prompt(TASK, provider, &[&FLAGS[..], &[&window], more].concat())
+}
+
+#[test]
+fn old_output_gives_way_to_pointers_in_batches() {
+    let run = run(&Scene::new(), worker(30, loud).window(60_000), 60_000, &[]).ok();
+    let turns = run.turns();
+    assert_eq!(turns.len(), run.requests().len(), "no summary was needed");
+    let cache_misses = turns.windows(2).filter(|pair| !pair[1].prefix().starts_with(&pair[0].prefix())).count();
+    assert!((1..=6).contains(&cache_misses), "{cache_misses}");
+    let pointer = &run.results()[2];
+    let path = pointer.split_whitespace().find(|word| word.starts_with('/')).unwrap();
+    assert_has(&std::fs::read_to_string(path).unwrap(), &["1000000\n", "1001500"]);
+}
+
+#[test]
+fn a_summary_keeps_the_task_the_todos_and_the_changed_files() {
+    let scene = Scene::new();
+    let provider = worker(25, talkative).window(20_000).aside(|_| say("what-the-model-summed-up"));
+    let run = run(&scene, provider, 20_000, &[]).ok();
+    let last = run.turns().pop().unwrap().text();
+    assert_has(&last, &[TASK, "[in progress] Reach the end", "- early.txt", "what-the-model-summed-up", "marker-25."]);
+    assert_lacks(&last, &["marker-1."]);
+
+    let blobs = crate::sessions::only_log(&scene).with_file_name("blobs");
+    let search = call("Grep", json!({ "pattern": "marker-1\\.", "path": blobs, "output_mode": "content" }));
+    assert_has(scene.run([search, done()], &["--continue"]).ok().results().last().unwrap(), &["marker-1."]);
+}
+
+#[test]
+fn without_a_model_to_summarise_an_outline_serves() {
+    let run = run(&Scene::new(), worker(12, talkative).window(20_000).aside(|_| status(400)), 20_000, &[]).ok();
+    assert_has(&run.turns().pop().unwrap().text(), &[TASK, "in outline", "marker-2."]);
+    assert_has(&run.err, &["only outlined"]);
+}
+
+#[test]
+fn a_window_smaller_than_believed_is_learnt_from_one_refusal() {
+    let run = run(&Scene::new(), worker(25, talkative).window(20_000), 200_000, &[]);
+    assert_eq!((run.code, run.refusals().len()), (0, 1), "{}", run.err);
+}
+
+#[test]
+fn a_long_history_is_summarised_in_pieces_for_a_smaller_model() {
+    let scene = Scene::new();
+    run(&scene, worker(12, talkative), 200_000, &[]).ok();
+    let run = run(&scene, Provider::new([done()]).window(8_000), 8_000, &["--continue"]).ok();
+    assert!(run.requests().len() > 3, "{}", run.requests().len());
+    assert!(run.turn(0).tool_names().contains(&"Edit") && !run.turn(0).tool_names().contains(&"WordCount"));
+}
+
+#[test]
+fn one_giant_result_is_cut_to_fit() {
+    let run = run(&Scene::new(), Provider::new([bash("seq 1 100000"), done()]).window(8_000), 8_000, &[]).ok();
+    assert_has(&run.results()[0], &["1\n2\n", "100000", "left out"]);
+}
+
+#[test]
+fn compactions_that_free_too_little_stop_the_turn() {
+    let run = run(&Scene::new(), worker(50, |n| bash(&format!("echo {n}")).input_tokens(19_000)), 20_000, &[]);
+    assert_eq!((run.code, run.requests().len() - run.turns().len()), (1, 2));
+    assert_has(&run.err, &["two compactions"]);
+    assert_has(&run.turns().pop().unwrap().text(), &[TASK]);
+}
+
+#[test]
+fn each_layer_can_be_switched_off() {
+    let off = ["--set=context.prune=false", "--set=context.summarize=false"];
+    let run = run(&Scene::new(), worker(30, loud).window(20_000), 20_000, &off);
+    assert_eq!((run.code, run.turns().len()), (1, run.requests().len()));
+    assert_lacks(&run.sent(), &["Old output"]);
+    assert_has(&run.err, &["No more room"]);
+}
