@@ -23,6 +23,7 @@ const MAX_LISTED: usize = 200;
 pub struct Probed {
     pub context_window: Option<u64>,
     pub images: Option<bool>,
+    pub reasons: Option<bool>,
     pub warning: Option<String>,
 }
 
@@ -81,14 +82,14 @@ async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Opti
         context_window = loaded_window().await?;
     }
     let shown = ask(remote, &["api", "show"], Some(named)).await?;
-    let images = shown["capabilities"].as_array().map(|all| all.iter().any(|capability| capability == "vision"));
+    let can = |ability: &str| shown["capabilities"].as_array().map(|all| all.iter().any(|listed| listed == ability));
     let warning = context_window.filter(|window| *window < ROOMY_WINDOW).map(|window| {
         format!(
             "Ollama runs {id} with a window of {window} tokens, and silently drops what does not fit. \
              Restart it with OLLAMA_CONTEXT_LENGTH=32768 or more."
         )
     });
-    Ok(Some(Probed { context_window, images, warning }))
+    Ok(Some(Probed { context_window, images: can("vision"), reasons: can("thinking"), warning }))
 }
 
 /// LM Studio loads a model at its first request, and knows the window only from then on.
@@ -96,7 +97,7 @@ async fn lm_studio(remote: &Remote, id: &str) -> Result<Option<Probed>, Fault> {
     let listing = ask(remote, &["api", "v0", "models"], None).await?;
     let probed = items(&listing["data"]).find(|model| model["id"] == id).and_then(|model| {
         let context_window = Some(model["loaded_context_length"].as_u64()?);
-        Some(Probed { context_window, images: Some(model["type"] == "vlm"), warning: None })
+        Some(Probed { context_window, images: Some(model["type"] == "vlm"), ..Probed::default() })
     });
     Ok(probed)
 }
@@ -106,7 +107,7 @@ async fn llama_cpp_or_vllm(remote: &Remote, id: &str) -> Result<Probed, Fault> {
         Ok(props) => Ok(Probed {
             context_window: props["default_generation_settings"]["n_ctx"].as_u64(),
             images: props["modalities"]["vision"].as_bool(),
-            warning: None,
+            ..Probed::default()
         }),
         Err(fault) if fault.cause == Cause::Misdirected => {
             let listing = remote.fetch(remote.service.api_url(&["models"]), None, ASK_LIMIT).await?;

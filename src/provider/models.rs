@@ -10,10 +10,10 @@ use super::local::{self, Probed};
 use super::remote::Remote;
 use super::retry::{Candidate, Patience, Retrier};
 use super::service::Service;
-use super::table::{Listed, Price, Table, undated};
+use super::table::{Listed, Price, Reasoning, Table, undated};
 use super::{Failure, FailureKind, Listener, Model, Provider, doctor};
 use crate::config::{Config, ModelSettings, nearest};
-use crate::protocol::{ModelChoice, ModelName, Notice, ProviderChoice, Reply, Request, Row};
+use crate::protocol::{Effort, ModelChoice, ModelName, Notice, ProviderChoice, Reply, Request, Row};
 use crate::sys::http::Http;
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -109,7 +109,7 @@ impl Models {
     }
 
     /// Asks a local server what the model's window really is, and says what the user should know before using it.
-    /// Later calls for the model return at once, and so does the first if no local server is involved.
+    /// It returns at once when the server has answered before, or no local server is involved.
     pub async fn probe(&self, model: &ModelName) -> Vec<Notice> {
         let mut notices = Vec::new();
         for name in self.line(model) {
@@ -205,13 +205,15 @@ impl Models {
         let mut model = if (local && !name.id().ends_with("cloud")) || self.demo.is_some() {
             let unknown = Model::unknown(name.clone());
             let context_window = if local { LOCAL_WINDOW } else { unknown.context_window };
-            Model { context_window, price: Some(Price::default()), ..unknown }
+            let efforts = [&[Effort::None], unknown.efforts.as_slice()].concat();
+            Model { context_window, efforts, price: Some(Price::default()), ..unknown }
         } else {
             self.table.model(name)
         };
         if let Some(probed) = lock(&self.probed).get(name) {
             model.context_window = probed.context_window.unwrap_or(model.context_window);
             model.images = probed.images.unwrap_or(model.images);
+            model.reasoning = if probed.reasons == Some(false) { Reasoning::No } else { model.reasoning };
         }
         model.apply(self.overrides.get(name.as_str()), self.context_window);
         model

@@ -183,8 +183,8 @@ impl Remote {
                 format!("Check the model's name with `ollama list`, and {address_source}.")
             }
             Cause::Misdirected => format!("Check the model's name, {address_source} and any proxy."),
-            Cause::Overflow { .. } => "Run /compact, or choose a model with a larger window.".into(),
-            Cause::Image => "Send the request without the image.".into(),
+            // The caller mends these, and knows what is left to try.
+            Cause::Overflow { .. } | Cause::Image => String::new(),
             Cause::StaleReasoning | Cause::Invalid => "Rewind the last turn, or choose another model.".into(),
             Cause::Oversized => "Ask for less at a time, or check the server.".into(),
         };

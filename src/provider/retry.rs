@@ -171,7 +171,7 @@ impl Retrier {
                 kind: FailureKind::Quota,
                 message: format!("{what} The limit resets {}. Try again then, or choose another model.", when(wait)),
             },
-            None => Failure { kind: fault.kind(), message: format!("{what} {}", fault.fix) },
+            None => Failure { kind: fault.kind(), message: format!("{what} {}", fault.fix).trim_end().to_owned() },
         }
     }
 }

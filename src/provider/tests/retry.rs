@@ -100,5 +100,5 @@ async fn a_long_wait_is_left_to_a_fallback_and_one_of_hours_is_reported() {
 async fn when_all_fail_each_is_named() {
     let outcome = complete(&Retrier::new(hasty()), "ab", faults(&[Quota, Cause::Authentication])).await;
     let message = outcome.result.unwrap_err().message;
-    assert_eq!(message.lines().map(str::trim).collect::<Vec<_>>(), ["a: Quota.", "b: Authentication."]);
+    assert_eq!(message, "a: Quota.\nb: Authentication.");
 }
