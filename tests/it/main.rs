@@ -6,6 +6,7 @@
 mod architecture;
 mod compaction;
 mod headless;
+mod providers;
 mod rig;
 mod sessions;
 pub mod support;
