@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::args::Args;
-use super::{Failure, Outcome, load, opening, print, project};
+use super::{Failure, Outcome, load, opening, print, project, tour};
 use crate::config::{self, Config};
 use crate::host::{Audience, Handle, InUse, Project};
 use crate::policy::Policy;
@@ -19,6 +19,9 @@ pub async fn run(args: &Args) -> Outcome {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let way_out = "To run one prompt without it, use: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface needs a terminal. {way_out}")));
+    }
+    if args.demo {
+        return tour::on_screen(args, None).await;
     }
     let mut config = load(args)?;
     let opening = opening::chosen(args, &config).map_err(Failure::Usage)?;
@@ -39,7 +42,7 @@ pub async fn run(args: &Args) -> Outcome {
         let local = Box::pin(async move { provider::discover_local(&surroundings).await });
         match screen.set_up(provider::provider_choices(), local).await? {
             None => return Ok(0),
-            Some(SetUp::Tour) => return Ok(0),
+            Some(SetUp::Tour) => return tour::on_screen(args, Some(screen)).await,
             Some(SetUp::Key { provider, key }) => config::save_credential(&config.places, &provider, &key)?,
             Some(SetUp::Local(model)) => config::save_user_setting(&config.places, "model", model.as_str().into())?,
         }

@@ -7,6 +7,7 @@ mod manual;
 mod opening;
 mod print;
 mod prompt;
+mod tour;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -73,6 +74,7 @@ async fn dispatch(args: &Args) -> Outcome {
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
         Some(Subcommand::Doctor { json }) => listings::doctor(load(args)?, *json).await,
+        None if args.print && args.demo => tour::headless(args).await,
         None if args.print => run_headless(args).await,
         None => interactive::run(args).await,
     }

@@ -1,0 +1,86 @@
+//! The tour's surroundings: a small project and a home folder, both temporary.
+
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tempfile::TempDir;
+
+use super::args::Args;
+use super::{Failure, Outcome, print, project};
+use crate::config::{Config, Overrides};
+use crate::headless;
+use crate::host::{Audience, Handle};
+use crate::protocol::Opening;
+use crate::provider::{Models, TourGuide};
+use crate::sys::env::Env;
+use crate::tui::Screen;
+
+const PROMPT: &str = "The test fails. Find out why, and fix it.";
+
+const FILES: [(&str, &str); 2] =
+    [("price.sh", include_str!("../../assets/tour/price.sh")), ("test.sh", include_str!("../../assets/tour/test.sh"))];
+
+/// With nobody to ask, these rules choose as the user is invited to.
+const UNWATCHED_RULES: [&str; 2] = ["Bash(sh test.sh)", "Edit(./price.sh)"];
+
+/// The variables that describe the terminal and the machine start with one of these. The rest, with any keys and
+/// settings among them, stay outside.
+const KEPT_VARIABLES: [&str; 16] = [
+    "COLOR",
+    "DISPLAY",
+    "EDITOR",
+    "LANG",
+    "LC_",
+    "NO_COLOR",
+    "PATH",
+    "SHELL",
+    "SSH_CONNECTION",
+    "SSH_TTY",
+    "TERM",
+    "TMPDIR",
+    "TMUX",
+    "TZ",
+    "VISUAL",
+    "WAYLAND_",
+];
+
+/// `screen` is that of the set-up, if the tour was chosen there.
+pub async fn on_screen(args: &Args, screen: Option<Screen>) -> Outcome {
+    let (_folder, config) = prepare(args.overrides())?;
+    let screen = screen.map_or_else(|| Screen::enter(&config), Ok).map_err(Failure::Usage)?;
+    let farewell = screen.run(start(config, true)?, Some(PROMPT.into())).await?;
+    // The terminal may be gone, and that is no failure.
+    let _ = print::line("The tour's project is removed. Run `longrein` in a project of your own.");
+    Ok(farewell.exit_code)
+}
+
+pub async fn headless(args: &Args) -> Outcome {
+    let mut overrides = args.overrides();
+    overrides.flags.push(("--demo", "permissions.allow", UNWATCHED_RULES.to_vec().into()));
+    let (_folder, config) = prepare(overrides)?;
+    Ok(headless::run(start(config, false)?, PROMPT.into(), args.output_format.unwrap_or_default()).await?)
+}
+
+fn start(config: Config, watched: bool) -> Result<Handle, Failure> {
+    let audience = if watched { Audience::Person } else { Audience::Script };
+    let project = project(config, Models::demo(Arc::new(TourGuide { watched })), audience)?;
+    Ok(Handle::start(project, &Opening::New)?)
+}
+
+/// Dropping the folder removes the project, and all the state that was kept about it.
+fn prepare(overrides: Overrides) -> Result<(TempDir, Config), Failure> {
+    let folder = tempfile::Builder::new().prefix("longrein-tour-").tempdir();
+    let folder = folder.context("cannot make a temporary folder for the tour; set TMPDIR to one that is writable")?;
+    let (home, project) = (folder.path().join("home"), folder.path().join("shop"));
+    let made = [&home, &project].into_iter().try_for_each(fs::create_dir);
+    made.and_then(|()| FILES.iter().try_for_each(|(name, text)| fs::write(project.join(name), text)))
+        .with_context(|| format!("cannot write the tour's project in {}", folder.path().display()))?;
+
+    let (outside, home) = (Env::of_process(), home.to_string_lossy());
+    let kept = outside.iter().filter(|(name, _)| KEPT_VARIABLES.iter().any(|start| name.starts_with(start)));
+    let env = kept.chain([("HOME", &*home)]).collect();
+    let mut config = Config::load(&project, env, &Overrides { trust: true, ..overrides }).map_err(Failure::Usage)?;
+    config.settings.model = None;
+    Ok((folder, config))
+}
