@@ -101,6 +101,11 @@ impl Look {
         }
     }
 
+    /// What a dialog says in place of its hints, until it takes keys.
+    pub fn not_yet(&self) -> Line<'static> {
+        Line::styled("One moment…", self.theme.muted)
+    }
+
     /// Draws a modal with its border and hints. While it is `waiting` it has no keyboard, and that line stands in
     /// for the hints. Returns the area that it covers, and its caret.
     pub fn modal(

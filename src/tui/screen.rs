@@ -132,12 +132,19 @@ impl Screen {
     async fn converse(&mut self, modal: &mut dyn Modal, unasked: bool) -> Ending {
         let mut arming = Arming::default();
         loop {
+            arming.show(Some(0), Instant::now());
+            let armed_at = arming.quiet_at().filter(|at| unasked && *at > Instant::now());
+            let waiting = armed_at.map(|_| self.look.not_yet());
             self.terminal.draw(|buffer| {
                 buffer.reset();
-                Drawn { first_row: 0, caret: self.look.modal(modal, (buffer.area, Anchor::Middle), None, buffer).1 }
+                Drawn { first_row: 0, caret: self.look.modal(modal, (buffer.area, Anchor::Middle), waiting, buffer).1 }
             });
-            arming.show(Some(0), Instant::now());
-            let gesture = match self.terminal.next().await {
+            let next = self.terminal.next();
+            let incoming = match armed_at {
+                Some(at) => tokio::time::timeout_at(at.into(), next).await.unwrap_or(Incoming::Resized),
+                None => next.await,
+            };
+            let gesture = match incoming {
                 Incoming::Key(key) => match self
                     .look
                     .keys
@@ -160,7 +167,7 @@ impl Screen {
                 }
                 Incoming::PasteTooLarge | Incoming::Focus(_) | Incoming::Resized => continue,
             };
-            if unasked && !arming.is_armed(0, true, Instant::now()) {
+            if armed_at.is_some() {
                 arming.typed(Instant::now());
             } else if modal.handle(gesture).iter().any(|effect| matches!(effect, Effect::Close)) {
                 return Ending::Closed;

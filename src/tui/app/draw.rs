@@ -193,7 +193,7 @@ impl App {
                 Span::styled(keys.label(Action::Complete), theme.key),
                 Span::styled(" to answer. Until then, keys go to your draft.", theme.muted),
             ])),
-            _ => Some(Line::styled("One moment…", theme.muted)),
+            _ => Some(self.look.not_yet()),
         };
         let shows_dialog = self.dialog().is_some();
         let (layer, anchor) = match (self.modals.last_mut(), self.session.dialogs.front_mut()) {

@@ -23,7 +23,6 @@ const ON_SCREEN: [Action; 10] =
 const AT_WORK: [Action; 4] = [Interrupt, Background, Search, Quit];
 
 const DOUBLE_ESCAPE: Duration = Duration::from_millis(700);
-const DOUBLE_ABORT: Duration = Duration::from_secs(3);
 
 impl App {
     pub(super) fn incoming(&mut self, incoming: Incoming) {
@@ -190,7 +189,8 @@ impl App {
     }
 
     fn abort(&mut self) {
-        if self.is_repeated(Abort, DOUBLE_ABORT) {
+        // For as long as the toast says so.
+        if self.is_repeated(Abort, Duration::MAX) {
             return self.tasks.push(Task::Quit(0));
         }
         if self.modals.pop().is_some() {

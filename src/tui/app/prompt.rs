@@ -73,6 +73,8 @@ impl App {
         let Some(input) = self.composer.input() else { return self.tell("The image is still being read.") };
         let text = input.text.clone();
         let custom = |word| self.composer.completion.commands().any(|command| command.word == word);
+        // Only what the user can see makes a command of it, not the start of a paste inside a chip.
+        let line = if self.composer.field.text().starts_with(['!', '/']) { &*text } else { "" };
         if text.is_empty() {
             // After an interrupt, the queue waits for the user's word.
             if let Some(first) = self.session.lead.queue.first().filter(|_| !self.session.lead.is_busy()) {
@@ -80,20 +82,20 @@ impl App {
                 self.send(Command::Withdraw { agent: AgentId::lead(), queued });
                 self.send_prompt(input, When::Steer);
             }
-        } else if let Some(command) = text.strip_prefix('!').map(str::trim) {
+        } else if let Some(command) = line.strip_prefix('!').map(str::trim) {
             if !command.is_empty() {
                 self.clear_draft();
                 self.send(Command::Shell { command: command.to_owned() });
                 self.follow_conversation();
             }
-        } else if slash::find(&text).is_some() {
+        } else if slash::find(line).is_some() {
             if when == When::AfterTurn {
                 return self
                     .tell(format!("This command cannot be queued. {} runs it now.", self.look.keys.label(Submit)));
             }
             self.clear_draft();
-            self.run_command(&text);
-        } else if let Some(word) = slash::word_of(&text).filter(|word| !custom(*word)) {
+            self.run_command(line);
+        } else if let Some(word) = slash::word_of(line).filter(|word| !custom(*word)) {
             let known = self.composer.completion.commands().map(|command| command.word.as_str());
             let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, word)).unwrap_or("/help");
             self.fail(format!(

@@ -197,6 +197,13 @@ fn the_draft_goes_where_its_first_character_says() {
 }
 
 #[test]
+fn a_chip_is_never_a_command() {
+    let page = "![badge](x)\n".repeat(20);
+    let sent = Bench::new(80, 24).input(Incoming::Paste(page.clone())).typing("\r").sent();
+    assert_eq!(sent, [format!("Steer {}", page.trim_end())]);
+}
+
+#[test]
 fn an_unknown_command_stays_in_the_draft_and_a_custom_one_is_sent() {
     let mut bench = Bench::new(80, 24);
     assert_eq!(bench.typing("/hlep me\r").sent(), NOTHING);
