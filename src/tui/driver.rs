@@ -170,6 +170,7 @@ impl Driver {
                 self.save(move || save_user_setting(&places, key, value).map(|()| None));
             }
             Task::Open(opening) => return self.open(opening).await,
+            Task::Replay => (self.events, self.behind) = (self.handle.subscribe(), true),
             Task::Mouse(on) => self.terminal.set_mouse(on),
             Task::Notify(text) => self.terminal.notify(&text),
             Task::Redraw => self.terminal.start_afresh(),

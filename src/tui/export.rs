@@ -1,5 +1,6 @@
-//! The conversation as Markdown, for `/export` and `/copy`.
+//! The conversation as Markdown, for `/export`, `/copy` and `/rewind`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,50 +8,104 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use crate::protocol::{Entry, FileDiff, LineKind, Record, Source, ToolView};
-use crate::sys::text::{one_line, sanitize};
+use crate::protocol::{CallId, CallResult, Entry, FileDiff, LineKind, Record, Seq, Source, ToolView};
+use crate::sys::text::{head, one_line, sanitize, tail};
 
-pub fn markdown(entries: &[Arc<Entry>]) -> String {
-    let mut parts = Vec::new();
-    let mut titles = std::collections::HashMap::new();
-    let mut answering = false;
-    for entry in entries {
-        match &entry.record {
+/// How much of a call's output is kept. The session's log has the rest.
+const OUTPUT_BYTES: usize = 1_000;
+const PATCH_BYTES: usize = 8_000;
+
+/// What was said and done, without what was rewound.
+#[derive(Default)]
+pub struct Transcript {
+    parts: Vec<(Seq, Part)>,
+    /// The turn that has begun, until its prompt is known.
+    turn: Option<Seq>,
+    /// Of the calls that are running.
+    titles: HashMap<CallId, String>,
+}
+
+enum Part {
+    /// With the turn that it began, unless it steered one.
+    Prompt(Option<Seq>, Arc<str>),
+    Answer(String),
+    Call(String),
+}
+
+impl Transcript {
+    pub fn apply(&mut self, entry: &Entry) {
+        let part = match &entry.record {
             Record::Input { input, .. } if input.source == Source::User => {
-                parts.push(format!("## You\n\n{}", input.text));
-                answering = false;
+                Part::Prompt(self.turn.take(), input.text.clone())
             }
-            Record::Reply(reply) => {
-                parts.extend((!std::mem::replace(&mut answering, true)).then(|| "## longrein".to_owned()));
-                parts.extend(Some(reply.text()).filter(|text| !text.is_empty()));
+            Record::Reply(reply) => match reply.text() {
+                text if text.trim().is_empty() => return,
+                text => Part::Answer(text),
+            },
+            Record::Result(result) => Part::Call(call(result, &self.titles.remove(&result.call).unwrap_or_default())),
+            Record::CallStarted { call, title, .. } => {
+                return drop(self.titles.insert(call.clone(), one_line(title, 400)));
             }
-            Record::CallStarted { call, title, .. } => drop(titles.insert(call, title.as_str())),
-            Record::Result(result) => {
-                let title = one_line(titles.get(&result.call).unwrap_or(&""), 400);
-                let body = match &result.view {
-                    ToolView::Diff { files } => fenced("diff", &files.iter().map(patch).collect::<String>()),
-                    ToolView::Text { summary } if !summary.is_empty() => fenced("", summary),
-                    _ => fenced("", &result.text),
-                };
-                parts.push(format!("**{}** {title}\n\n{body}", result.tool));
-            }
-            _ => {}
-        }
+            Record::TurnStarted => return self.turn = Some(entry.seq),
+            Record::Rewound { turn } => return self.parts.retain(|(seq, _)| seq < turn),
+            _ => return,
+        };
+        self.parts.push((entry.seq, part));
     }
-    sanitize(&(parts.join("\n\n") + "\n")).into_owned()
+
+    /// `None` while it is empty.
+    pub fn last_seq(&self) -> Option<Seq> {
+        self.parts.last().map(|(seq, _)| *seq)
+    }
+
+    /// Each turn with the prompt that began it, oldest first.
+    pub fn turns(&self) -> impl Iterator<Item = (Seq, &Arc<str>)> {
+        self.parts
+            .iter()
+            .filter_map(|(_, part)| if let Part::Prompt(Some(turn), text) = part { Some((*turn, text)) } else { None })
+    }
+
+    pub fn last_answer(&self) -> Option<&str> {
+        self.parts
+            .iter()
+            .rev()
+            .find_map(|(_, part)| if let Part::Answer(text) = part { Some(text.as_str()) } else { None })
+    }
+
+    pub fn markdown(&self) -> String {
+        let (mut blocks, mut speaker) = (Vec::new(), "");
+        for (_, part) in &self.parts {
+            let (heading, text) = match part {
+                Part::Prompt(_, text) => ("## You", &**text),
+                Part::Answer(text) | Part::Call(text) => ("## longrein", text.as_str()),
+            };
+            blocks.extend((std::mem::replace(&mut speaker, heading) != heading).then_some(heading));
+            blocks.push(text);
+        }
+        sanitize(&(blocks.join("\n\n") + "\n")).into_owned()
+    }
+}
+
+fn call(result: &CallResult, title: &str) -> String {
+    let body = match &result.view {
+        ToolView::Diff { files } => {
+            let patches: String = files.iter().map(patch).collect();
+            let more = if patches.len() > PATCH_BYTES { "…" } else { "" };
+            fenced("diff", &format!("{}{more}", head(&patches, PATCH_BYTES)))
+        }
+        ToolView::Text { summary } if !summary.is_empty() => fenced("", summary),
+        _ => {
+            let more = if result.text.len() > OUTPUT_BYTES { "…" } else { "" };
+            fenced("", &format!("{more}{}", tail(&result.text, OUTPUT_BYTES)))
+        }
+    };
+    format!("**{}** {title}\n\n{body}", result.tool)
 }
 
 /// Never replaces a file.
 pub fn save(path: &Path, text: &str) -> Result<()> {
     let written = std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("Cannot export to {}; name another file with /export FILE", path.display()))
-}
-
-pub fn last_answer(entries: &[Arc<Entry>]) -> Option<String> {
-    entries.iter().rev().find_map(|entry| match &entry.record {
-        Record::Reply(reply) => Some(reply.text()).filter(|text| !text.trim().is_empty()),
-        _ => None,
-    })
 }
 
 pub fn code_blocks(markdown: &str) -> Vec<String> {

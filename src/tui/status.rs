@@ -24,7 +24,7 @@ struct Part {
 }
 
 /// `labels` are states of the interface that the user should know of, such as the tour.
-pub fn line(status: Option<&Status>, labels: &[&'static str], width: usize, theme: &Theme) -> Line<'static> {
+pub fn line(status: Option<&Status>, labels: &[&str], width: usize, theme: &Theme) -> Line<'static> {
     let badge = |label| Part { rank: 8, right: false, span: Span::styled(format!(" {label} "), theme.badge) };
     let mut parts: Vec<_> = labels.iter().map(badge).collect();
     parts.extend(status.map(|status| parts_of(status, theme)).unwrap_or_default());

@@ -1,15 +1,11 @@
 //! What the interface knows of one agent.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use crate::protocol::{Activity, Body, Entry, Input, Live, Record, Seq, Source, Status, When};
-use crate::tui::review::Prompt;
+use crate::protocol::{Activity, Body, Input, Live, Record, Seq, Source, Status, When};
 
 #[derive(Default)]
 pub struct Agent {
-    /// Its log, without what was rewound. Panes can be filled from it.
-    pub entries: Vec<Arc<Entry>>,
     /// The user's input that waits, oldest first.
     pub queue: Vec<Queued>,
     pub activity: Activity,
@@ -26,19 +22,15 @@ pub struct Queued {
 impl Agent {
     pub fn apply(&mut self, body: &Body, now: Instant) {
         match body {
-            Body::Committed(entry) => {
-                match &entry.record {
-                    Record::Queued { input, when } if input.source == Source::User => {
-                        self.queue.push(Queued { seq: entry.seq, input: input.clone(), when: *when });
-                    }
-                    Record::Withdrawn { queued } | Record::Input { queued: Some(queued), .. } => {
-                        self.queue.retain(|waiting| waiting.seq != *queued);
-                    }
-                    Record::Rewound { turn } => self.entries.retain(|kept| kept.seq < *turn),
-                    _ => {}
+            Body::Committed(entry) => match &entry.record {
+                Record::Queued { input, when } if input.source == Source::User => {
+                    self.queue.push(Queued { seq: entry.seq, input: input.clone(), when: *when });
                 }
-                self.entries.push(entry.clone());
-            }
+                Record::Withdrawn { queued } | Record::Input { queued: Some(queued), .. } => {
+                    self.queue.retain(|waiting| waiting.seq != *queued);
+                }
+                _ => {}
+            },
             Body::Live(Live::Activity(activity)) => {
                 self.busy_since = (*activity != Activity::Idle).then(|| self.busy_since.unwrap_or(now));
                 self.activity = activity.clone();
@@ -50,21 +42,5 @@ impl Agent {
 
     pub fn is_busy(&self) -> bool {
         self.busy_since.is_some()
-    }
-
-    /// The prompt that began each turn, oldest first.
-    pub fn prompts(&self) -> Vec<Prompt> {
-        let mut started = None;
-        let prompt = |entry: &Arc<Entry>| {
-            match &entry.record {
-                Record::TurnStarted => started = Some(entry.seq),
-                Record::Input { input, .. } if input.source == Source::User => {
-                    return started.take().map(|turn| Prompt { turn, text: input.text.clone() });
-                }
-                _ => {}
-            }
-            None
-        };
-        self.entries.iter().filter_map(prompt).collect()
     }
 }

@@ -254,7 +254,15 @@ impl App {
                 self.look.hints_in_border(&self.composer_hints(), area, buffer);
             }
             let mouse_off = (self.look.config.settings.ui.mouse && !self.mouse).then_some("mouse off");
-            let labels = [self.session.about.is_demo.then_some("scripted tour"), self.composer.vim_mode(), mouse_off];
+            let watching = Some(&self.session.watched)
+                .filter(|id| !id.is_lead())
+                .map(|id| format!("watching {}", one_line(id.as_str(), 40)));
+            let labels = [
+                watching.as_deref(),
+                self.session.about.is_demo.then_some("scripted tour"),
+                self.composer.vim_mode(),
+                mouse_off,
+            ];
             let labels: Vec<_> = labels.into_iter().flatten().collect();
             let line = status::line(lead.status.as_ref(), &labels, (area.width - 2).into(), theme);
             buffer.set_line(1, area.bottom(), &line, area.width - 2);
@@ -277,6 +285,7 @@ impl App {
         let (lead, empty) = (&self.session.lead, self.composer.is_empty());
         let mut hints = match (lead.is_busy(), empty) {
             _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],
+            _ if !self.session.watched.is_lead() => vec![(Interrupt, "back to the lead")],
             _ if self.dialog().is_some() => vec![(Interrupt, "interrupt")],
             (true, true) => vec![(Interrupt, "interrupt")],
             (true, false) => vec![(Submit, "steer"), (Complete, "queue"), (Interrupt, "interrupt")],

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{App, Damage, Task};
+use super::{App, Damage, Session, Task};
 use crate::protocol::{AgentId, Ask, Body, Command, Event, Input, Live, Record, Spend, TurnEnd, When};
 use crate::tui::effect::Effect;
 use crate::tui::modals::Confirm;
@@ -18,6 +18,10 @@ impl App {
         } else {
             self.session.others.entry(agent.clone()).or_default().apply(&body, self.now);
         }
+        let watched = agent == self.session.watched;
+        if watched {
+            self.each_pane(|_, pane| pane.apply(&body));
+        }
         match body {
             Body::Live(Live::Asked(ask)) => self.asked(agent, ask),
             Body::Live(Live::Settled(id)) => {
@@ -29,7 +33,7 @@ impl App {
                 self.pace.damage(Damage::All);
             }
             Body::Live(Live::Activity(_) | Live::Status(_)) => self.pace.damage(Damage::Stream),
-            _ if agent.is_lead() && self.session.caught_up => self.pace.damage(Damage::Stream),
+            _ if (watched || agent.is_lead()) && self.session.caught_up => self.pace.damage(Damage::Stream),
             _ => {}
         }
     }
@@ -51,7 +55,17 @@ impl App {
             }
         }
         self.session.lead.apply(body, self.now);
-        self.each_pane(|_, pane| pane.apply(body));
+        if let Body::Committed(entry) = body {
+            self.session.transcript.apply(entry);
+        }
+    }
+
+    /// Turns the panes to another agent. They are filled from its log, so the others cost no memory meanwhile.
+    pub(super) fn watch(&mut self, agent: AgentId) {
+        if agent != self.session.watched {
+            self.session = Session { watched: agent, ..Session::new(self.session.about.clone()) };
+            self.tasks.push(Task::Replay);
+        }
     }
 
     fn asked(&mut self, agent: AgentId, ask: Arc<Ask>) {
@@ -112,8 +126,7 @@ impl App {
 
     /// What the session has cost. `None` if nothing was ever said in it.
     pub fn spend(&self) -> Option<Spend> {
-        let lead = &self.session.lead;
-        let used = lead.entries.iter().any(|entry| matches!(entry.record, Record::Input { .. } | Record::Result(_)));
-        used.then(|| lead.status.as_ref().map(|status| status.spend).unwrap_or_default())
+        let spend = self.session.lead.status.as_ref().map(|status| status.spend);
+        self.session.transcript.last_seq().map(|_| spend.unwrap_or_default())
     }
 }

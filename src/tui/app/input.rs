@@ -178,6 +178,8 @@ impl App {
         let stops = self.is_busy() && self.composer.is_empty();
         if self.layout.focus.is_some() {
             self.layout.set_focus(None);
+        } else if !self.session.watched.is_lead() {
+            self.watch(AgentId::lead());
         } else if !stops && self.composer.escape() {
         } else if self.is_busy() {
             self.interrupt();

@@ -28,6 +28,7 @@ pub use slash::offer_fork;
 
 use super::composer::Composer;
 use super::effect::{Effect, Fetched, Query};
+use super::export::Transcript;
 use super::keymap::Action;
 use super::layout::{Layout, Slot};
 use super::look::Look;
@@ -62,6 +63,7 @@ pub struct App {
 }
 
 /// What the host says of a session as it opens.
+#[derive(Clone)]
 pub struct Opened {
     pub id: SessionId,
     pub is_demo: bool,
@@ -73,7 +75,10 @@ struct Session {
     about: Opened,
     lead: Agent,
     others: BTreeMap<AgentId, Agent>,
-    /// The lead's, by [`Slot`].
+    transcript: Transcript,
+    /// The agent whose events fill the panes.
+    watched: AgentId,
+    /// By [`Slot`].
     panes: [Box<dyn Pane>; 4],
     questions: Questions,
     /// Raised by the agents. The first shows, unless the user is in a pane or a modal.
@@ -122,12 +127,21 @@ pub enum Origin {
 pub enum Task {
     Send(Command),
     Fetch(Origin, Query),
-    Edit { origin: Origin, text: String, name: String },
+    Edit {
+        origin: Origin,
+        text: String,
+        name: String,
+    },
     Copy(String),
-    Export { path: PathBuf, text: String },
+    Export {
+        path: PathBuf,
+        text: String,
+    },
     Remember(String),
     SaveSetting(&'static str, toml::Value),
     Open(Opening),
+    /// Delivers the session's events again, from its start.
+    Replay,
     Mouse(bool),
     Notify(String),
     Redraw,
@@ -291,6 +305,8 @@ impl Session {
             about,
             lead: Agent::default(),
             others: BTreeMap::new(),
+            transcript: Transcript::default(),
+            watched: AgentId::lead(),
             panes: [
                 Box::new(Conversation::default()),
                 Box::new(Todos::default()),

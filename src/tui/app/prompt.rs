@@ -113,6 +113,7 @@ impl App {
     }
 
     fn follow_conversation(&mut self) {
+        self.watch(AgentId::lead());
         self.give(Origin::Pane(Slot::Conversation), Gesture::Action(Bottom));
     }
 

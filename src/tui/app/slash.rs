@@ -1,7 +1,7 @@
 //! The slash commands. A row of [`COMMANDS`] is all that one needs: completion, the palette and help read it.
 
 use super::{App, Origin, Task};
-use crate::protocol::{Choose, Command, Effort, Extent, Input, Mode, Opening, SessionId, Topic, When};
+use crate::protocol::{AgentId, Choose, Command, Effort, Extent, Input, Mode, Opening, SessionId, Topic, When};
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -34,6 +34,7 @@ const COMMANDS: &[Slash] = &[
     ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
     ("/hooks", "", "The hooks that are set up", |app, _| app.report(Topic::Hooks)),
     ("/jobs", "", "Commands in the background", |app, _| app.report(Topic::Jobs)),
+    ("/watch", "[AGENT]", "Turn the panes to another agent", App::choose_agent),
     ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(Topic::Doctor)),
     ("/init", "", "Have the agent write AGENTS.md for this project", |app, _| app.send_prompt(Input::user(INIT), When::AfterTurn)),
     ("/copy", "[code|NUMBER]", "Copy the last answer, or a code block of it", App::copy),
@@ -154,7 +155,8 @@ impl App {
     }
 
     fn rewind(&mut self, _: &str) {
-        match self.session.lead.prompts() {
+        let prompts = self.session.transcript.turns().map(|(turn, text)| review::Prompt { turn, text: text.clone() });
+        match prompts.collect::<Vec<_>>() {
             prompts if prompts.is_empty() => self.tell("There is no prompt to go back to yet."),
             prompts => self.when_idle(review::rewind(prompts)),
         }
@@ -193,6 +195,16 @@ impl App {
         self.switch(Opening::Fork(given(id).map_or_else(|| self.session.about.id.clone(), SessionId::new)));
     }
 
+    fn choose_agent(&mut self, name: &str) {
+        let (others, agent) = (&self.session.others, AgentId::new(name));
+        if agent.is_lead() || others.contains_key(&agent) {
+            return self.watch(agent);
+        }
+        let lead = AgentId::lead();
+        let agents = std::iter::once((&lead, &self.session.lead)).chain(others);
+        self.open(Box::new(pickers::agents(agents.map(|(id, agent)| (id, agent.is_busy())))));
+    }
+
     fn pin(&mut self, note: &str) {
         match given(note) {
             Some(text) => self.send(Command::Pin { text }),
@@ -201,7 +213,7 @@ impl App {
     }
 
     fn copy(&mut self, which: &str) {
-        let Some(answer) = export::last_answer(&self.session.lead.entries) else {
+        let Some(answer) = self.session.transcript.last_answer().map(str::to_owned) else {
             return self.tell("There is no answer to copy yet.");
         };
         let mut blocks = export::code_blocks(&answer);
@@ -215,14 +227,11 @@ impl App {
     }
 
     fn export(&mut self, file: &str) {
-        if self.spend().is_none() {
-            return self.tell("There is nothing to export yet.");
-        }
+        let Some(seq) = self.session.transcript.last_seq() else { return self.tell("There is nothing to export yet.") };
         // The entry's number keeps a later export of the same session from clashing with this one.
-        let (id, entries) = (self.session.about.id.as_str(), &self.session.lead.entries);
-        let usual = format!("longrein-{}-{}.md", head(id, 8), entries.last().map_or(0, |entry| entry.seq));
+        let usual = format!("longrein-{}-{seq}.md", head(self.session.about.id.as_str(), 8));
         let path = self.look.config.places.absolute(given(file).unwrap_or(usual));
-        self.tasks.push(Task::Export { path, text: export::markdown(entries) });
+        self.tasks.push(Task::Export { path, text: self.session.transcript.markdown() });
     }
 
     fn theme(&mut self, name: &str) {

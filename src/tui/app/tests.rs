@@ -250,6 +250,18 @@ fn a_user_who_is_away_is_notified() {
 }
 
 #[test]
+fn the_panes_show_one_agent_at_a_time() {
+    let child =
+        || Message::Event(Event { agent: AgentId::new("scout"), body: Body::Live(Live::Text("found it".into())) });
+    let mut bench = Bench::new(80, 24);
+    assert!(!bench.update(child()).wait(40).screen().contains("found it"));
+    assert!(matches!(bench.typing("/watch scout\r").tasks.last(), Some(Task::Replay)));
+    bench.live(Live::Text("the lead's".into())).update(child()).live(Live::CaughtUp);
+    assert!(bench.screen().contains("found it") && !bench.screen().contains("the lead's"));
+    assert!(!bench.typing("\x1b").screen().contains("watching scout"));
+}
+
+#[test]
 fn a_report_opens_details_and_takes_offers() {
     let offer = Offer { key: 'e', label: "edit".into(), draft: Some("old".into()), act: Act::EditSummary };
     let row = Row {

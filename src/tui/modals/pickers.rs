@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Item, Picker};
-use crate::protocol::{Effort, ModelChoice, ModelName, SessionSummary};
+use crate::protocol::{AgentId, Effort, ModelChoice, ModelName, SessionSummary};
 use crate::sys::text::{counted, head};
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::Effect;
@@ -67,6 +67,14 @@ pub fn sessions(sessions: &[SessionSummary]) -> Picker {
     let mut picker = Picker::new("Resume a session", sessions.iter().map(item).collect());
     picker.empty = "There is no earlier session in this project.";
     picker
+}
+
+/// Each agent with whether it is at work.
+pub fn agents<'a>(agents: impl Iterator<Item = (&'a AgentId, bool)>) -> Picker {
+    let item = |(id, busy): (&AgentId, bool)| {
+        Item::new(id.as_str(), if busy { "at work" } else { "" }, Effect::Run(format!("/watch {id}")))
+    };
+    Picker::new("Watch an agent", agents.map(item).collect())
 }
 
 pub fn code_blocks(blocks: Vec<String>) -> Picker {

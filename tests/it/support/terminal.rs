@@ -88,15 +88,17 @@ impl Terminal {
         self.send(format!("\x1b[200~{text}\x1b[201~"))
     }
 
-    /// Types one short line, waits until it stands before the cursor, and presses Enter.
+    /// Types one short line, waits until it stands before the cursor, presses Enter, and waits until it is taken.
     #[track_caller]
     pub fn submit(&self, line: &str) -> &Self {
-        self.send(line).wait(&format!("{line:?} is echoed"), |display| {
+        let stands = |display: &Display| {
             let screen = display.parser.screen();
             let (row, column) = screen.cursor_position();
-            screen.contents_between(row, 0, row, column).trim_end().ends_with(line.trim_end())
-        });
-        self.send(key::ENTER)
+            !screen.hide_cursor() && screen.contents_between(row, 0, row, column).trim_end().ends_with(line.trim_end())
+        };
+        self.send(line).wait(&format!("{line:?} is echoed"), stands);
+        // Text right behind Enter would make a paste of both.
+        self.send(key::ENTER).wait(&format!("{line:?} is taken"), |display| !stands(display))
     }
 
     #[track_caller]
