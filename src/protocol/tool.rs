@@ -101,3 +101,18 @@ pub struct Seen {
     pub shown: Vec<(usize, usize)>,
     pub total_lines: usize,
 }
+
+impl Seen {
+    /// Counts more lines as shown. The ranges stay in order, and apart.
+    pub fn add(&mut self, shown: &[(usize, usize)]) {
+        self.shown.extend(shown.iter().filter(|(start, end)| start < end));
+        self.shown.sort_unstable();
+        self.shown.dedup_by(|next, so_far| {
+            let touches = next.0 <= so_far.1;
+            if touches {
+                so_far.1 = so_far.1.max(next.1);
+            }
+            touches
+        });
+    }
+}

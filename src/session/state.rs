@@ -191,8 +191,12 @@ impl State {
     }
 
     fn apply_result(&mut self, seq: Seq, result: &CallResult) {
-        if !result.seen.is_empty() {
-            Arc::make_mut(&mut self.seen).extend(result.seen.iter().map(|seen| (seen.path.clone(), seen.clone())));
+        for seen in &result.seen {
+            // Pages of the same content add up.
+            match Arc::make_mut(&mut self.seen).entry(seen.path.clone()).or_insert_with(|| seen.clone()) {
+                known if known.hash == seen.hash => known.add(&seen.shown),
+                known => *known = seen.clone(),
+            }
         }
         if let ToolView::Checklist { todos } = &result.view {
             (self.todos, self.todo_age) = (todos.clone(), 0);

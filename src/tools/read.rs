@@ -36,13 +36,12 @@ impl Tool for Read {
         ensure!(!file_path.is_empty(), "file_path is empty. Give the path of a file.");
         let path = scope.places.absolute(file_path);
         let name = paths::shown(&path, &scope.places.cwd);
-        let lines = (offset.unwrap_or(1).saturating_sub(1), limit.filter(|limit| *limit > 0));
+        let (first, limit) = (offset.unwrap_or(1).saturating_sub(1), limit.filter(|limit| *limit > 0));
         // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
         let resolved = paths::resolve(&path);
-        let earlier = scope.seen.get(&resolved).cloned();
         Ok(Prepared::run(name.clone(), vec![Effect::Read(path)], move |call| {
             blocking(move || {
-                Ok(match workspace::read(&resolved, &name, lines, earlier.as_ref(), || call.cancel.is_cancelled())? {
+                Ok(match workspace::read(&resolved, &name, first, limit, || call.cancel.is_cancelled())? {
                     Reading::Page { summary, text, seen } => {
                         Output { seen: Vec::from_iter(seen), ..Output::new(summary, text) }
                     }

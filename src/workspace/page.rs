@@ -28,8 +28,8 @@ pub enum Reading {
 pub fn read(
     path: &Path,
     name: &str,
-    (first, limit): (usize, Option<usize>),
-    earlier: Option<&Seen>,
+    first: usize,
+    limit: Option<usize>,
     is_cancelled: impl Fn() -> bool,
 ) -> Result<Reading> {
     let unreadable = |error: io::Error| match writer::is_absence(&error) {
@@ -60,7 +60,7 @@ pub fn read(
         let all = lines::split(&text.string);
         all.iter().for_each(|line| page.push(line));
         let shown = vec![(first, first + page.whole_lines)];
-        let seen = seen::seen(path, &bytes, shown, all.len(), earlier);
+        let seen = seen::seen(path, &bytes, shown, all.len());
         return page.finish(name, Some(all.len()), text.codec, Some(seen));
     }
     // Too large to edit, so it need not be hashed, held or read to its end.

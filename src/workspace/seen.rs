@@ -42,30 +42,15 @@ pub fn seen_after(landed: &Landed, before: Option<&Seen>) -> Option<Seen> {
         }
         _ => vec![(0, total_lines)],
     };
-    Some(seen(&landed.path, bytes, shown, total_lines, None))
+    Some(seen(&landed.path, bytes, shown, total_lines))
 }
 
-/// Lines that were just shown, added to those shown `earlier` of the same content.
-pub fn seen(
-    path: &Path,
-    bytes: &Arc<[u8]>,
-    mut shown: Vec<(usize, usize)>,
-    total_lines: usize,
-    earlier: Option<&Seen>,
-) -> Seen {
+pub fn seen(path: &Path, bytes: &Arc<[u8]>, shown: Vec<(usize, usize)>, total_lines: usize) -> Seen {
     let hash = hash_of(bytes);
-    shown.extend(earlier.iter().filter(|earlier| earlier.hash == hash).flat_map(|earlier| &earlier.shown));
-    shown.retain(|(start, end)| start < end);
-    shown.sort_unstable();
-    shown.dedup_by(|next, so_far| {
-        let touches = next.0 <= so_far.1;
-        if touches {
-            so_far.1 = so_far.1.max(next.1);
-        }
-        touches
-    });
     remember(&hash, bytes);
-    Seen { path: path.to_owned(), hash, shown, total_lines }
+    let mut seen = Seen { path: path.to_owned(), hash, shown: Vec::new(), total_lines };
+    seen.add(&shown);
+    seen
 }
 
 pub fn hash_of(bytes: &[u8]) -> String {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::kept::{Change, Why};
+use super::kept::{Change, Kept, Why};
 use super::stamps::Stamps;
 use super::survey::{Entry, Survey};
 use super::tree::Tree;
@@ -60,10 +60,18 @@ impl Tracker {
         }
         let mut changes = survey.finish();
         changes.retain(|change| change.missed() != Some(Why::Ignored) || !self.followed.contains_key(&change.path));
+        changes.retain(|change| !is_placeholder(change));
         changes
     }
 
     pub fn gaps(&self, root: &Path) -> Vec<String> {
         self.trees.iter().flat_map(|tree| tree.gaps(root)).collect()
     }
+}
+
+/// While commands run, the sandbox stands a sticky folder in for a settings folder that does not exist.
+fn is_placeholder(change: &Change) -> bool {
+    let is_sticky = |kept| matches!(kept, Kept::Folder { mode } if mode & 0o1000 != 0);
+    (is_sticky(change.before) || is_sticky(change.after))
+        && [".claude", ".longrein"].iter().any(|name| change.path.ends_with(name))
 }
