@@ -47,6 +47,10 @@ pub struct Args {
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub fork_session: bool,
 
+    /// Use the MCP servers of this file, or of this JSON, as well. Repeatable
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub mcp_config: Vec<String>,
+
     #[command(flatten)]
     settings: SettingsFlags,
 
@@ -131,6 +135,9 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// Add, list and remove MCP servers, and sign in to them
+    #[command(subcommand)]
+    Mcp(super::mcp::McpCommand),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page

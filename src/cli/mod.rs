@@ -4,6 +4,7 @@ mod args;
 mod interactive;
 mod listings;
 mod manual;
+mod mcp;
 mod opening;
 mod print;
 mod prompt;
@@ -18,7 +19,9 @@ use clap::Parser;
 
 use crate::config::Config;
 use crate::host::{Audience, Handle, Project};
+use crate::mcp::Definitions;
 use crate::provider::Models;
+use crate::skills::Skills;
 use crate::sys::env::Env;
 use crate::sys::text;
 use crate::{headless, sandbox, telemetry};
@@ -70,6 +73,7 @@ fn start(args: &Args) -> Outcome {
 async fn dispatch(args: &Args) -> Outcome {
     match &args.subcommand {
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
+        Some(Subcommand::Mcp(command)) => mcp::run(command, load(args)?).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
@@ -94,7 +98,12 @@ async fn run_headless(args: &Args) -> Outcome {
 
 fn load(args: &Args) -> Result<Config, Failure> {
     let cwd = std::env::current_dir().context("cannot find the working directory; change to one that exists");
-    cwd.and_then(|cwd| Config::load(&cwd, Env::of_process(), &args.overrides())).map_err(Failure::Usage)
+    let config = cwd.and_then(|cwd| Config::load(&cwd, Env::of_process(), &args.overrides()));
+    let mut config = config.map_err(Failure::Usage)?;
+    config.mcp_configs.clone_from(&args.mcp_config);
+    Skills::declare(&mut config);
+    Definitions::declare(&mut config).map_err(Failure::Usage)?;
+    Ok(config)
 }
 
 fn project(config: Config, models: Models, audience: Audience) -> Result<std::sync::Arc<Project>, Failure> {

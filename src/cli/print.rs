@@ -19,6 +19,10 @@ pub fn line(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", text::sanitize(line))
 }
 
+pub fn warning(line: &str) {
+    let _ = writeln!(io::stderr(), "longrein: {}", text::sanitize(line));
+}
+
 pub fn table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
     let widest =
         |column: usize| rows.iter().map(|row| row[column].width()).filter(|width| *width <= WIDEST_COLUMN).max();

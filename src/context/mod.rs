@@ -2,6 +2,7 @@
 //! compaction when it no longer fits.
 
 pub mod compaction;
+mod instructions;
 mod progress;
 mod prompt;
 mod reminders;
@@ -11,10 +12,11 @@ mod summary;
 mod transcript;
 mod usage;
 
+pub use instructions::Instructions;
 pub use prompt::system_prompt;
 pub use reminders::Reminders;
 pub use request::request;
-pub use source::{ContextSource, Situation};
+pub use source::{ContextSource, Expansion, Situation};
 pub use summary::Summarizer;
 pub use usage::usage_report;
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::config::Places;
-use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Todo};
+use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Terms, Todo};
 
 /// Asked before every model request, so it must be quick to have nothing to say.
 ///
@@ -18,6 +18,16 @@ use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Todo};
 pub trait ContextSource: Send + Sync {
     /// `Record::Input` for the model (see [`Situation::say`]), and `Record::Notice` for the user.
     async fn gather(&self, situation: &Situation) -> Vec<Record>;
+
+    /// What a prompt stands for, if it is a slash command of this source's. An error ends the turn.
+    async fn expand(&self, _prompt: &str) -> Option<anyhow::Result<Expansion>> {
+        None
+    }
+}
+
+pub struct Expansion {
+    pub input: Input,
+    pub terms: Terms,
 }
 
 pub struct Situation {
@@ -41,6 +51,18 @@ pub struct Situation {
 impl Situation {
     pub fn has(&self, label: &str) -> bool {
         self.labels.contains_key(label)
+    }
+
+    /// Says a text unless it is the last that was said under this name. The label holds a digest of the text, so the
+    /// log alone tells, and a text is sent again exactly when it has changed or has left the window.
+    pub fn say_if_new(&self, name: &str, text: &str) -> Option<Record> {
+        let stem = format!("{name} #");
+        let label = format!("{stem}{:.6}", blake3::hash(text.as_bytes()).to_hex().as_str());
+        match self.labels.iter().filter(|(known, _)| known.starts_with(&stem)).max_by_key(|(_, seq)| **seq) {
+            Some((latest, _)) if *latest == label => None,
+            Some(_) => Some(Self::say(label, format!("This replaces the earlier version. {text}"))),
+            None => Some(Self::say(label, text)),
+        }
     }
 
     pub fn say(label: impl Into<String>, text: impl Into<Arc<str>>) -> Record {

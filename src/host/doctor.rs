@@ -22,6 +22,7 @@ impl Project {
         let runner = self.runner.clone();
         rows.extend(sys::blocking(move || runner.doctor()).await);
         rows.extend(self.settings_rows());
+        rows.extend(self.knowledge.doctor().await);
         rows.push(self.storage_row());
         rows.extend(self.terminal_rows());
         Report { title: "Doctor".to_owned(), rows, empty: String::new() }

@@ -13,8 +13,8 @@ use crate::sys::lock;
 const BACKLOG: usize = 1_024;
 
 pub struct Hub {
-    /// What was wrong at the start, for every new subscriber.
-    pub greetings: Vec<Notice>,
+    /// What was found at the start, for every new subscriber.
+    pub greetings: Mutex<Vec<Notice>>,
     sender: broadcast::Sender<Event>,
     agents: Mutex<BTreeMap<AgentId, Present>>,
 }
@@ -32,7 +32,14 @@ pub struct Present {
 
 impl Hub {
     pub fn new(greetings: Vec<Notice>) -> Self {
-        Self { greetings, sender: broadcast::Sender::new(BACKLOG), agents: Mutex::default() }
+        Self { greetings: Mutex::new(greetings), sender: broadcast::Sender::new(BACKLOG), agents: Mutex::default() }
+    }
+
+    /// For a finding of the background, which may come before anybody has subscribed.
+    pub fn greet(&self, notice: Notice) {
+        let mut greetings = lock(&self.greetings);
+        greetings.push(notice.clone());
+        self.live(&AgentId::lead(), Live::Notice(notice));
     }
 
     /// Makes known an agent whose log already holds entries up to `last_seq`.

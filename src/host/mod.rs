@@ -4,6 +4,7 @@ mod commands;
 mod doctor;
 mod files;
 mod hub;
+mod knowledge;
 mod outfit;
 mod project;
 mod reports;
@@ -88,7 +89,7 @@ impl Handle {
     }
 
     pub fn commands(&self) -> Vec<CustomCommand> {
-        Vec::new()
+        self.0.project.knowledge.commands()
     }
 
     /// The project's sessions, the last written first.

@@ -7,7 +7,8 @@ use super::restore::RestoreNews;
 use crate::agent::{Profile, Services};
 use crate::context::{ContextSource, Reminders};
 use crate::protocol::AgentId;
-use crate::tools::{self, Tool, Toolbox};
+use crate::sys::http::Http;
+use crate::tools::{self, Tool, ToolSource, Toolbox};
 use crate::workspace::Checkpoints;
 
 impl Project {
@@ -19,7 +20,7 @@ impl Project {
             id: AgentId::lead(),
             places: Arc::new(self.config.places.clone()),
             sources: self.sources(&checkpoints),
-            toolbox: Toolbox { tools: self.tools(services, &checkpoints), sources: Vec::new(), admits },
+            toolbox: Toolbox { tools: self.tools(services, &checkpoints), sources: self.tool_sources(), admits },
             checkpoints,
             max_turns: settings.max_turns,
         }
@@ -37,6 +38,10 @@ impl Project {
             Arc::new(tools::ExitPlanMode),
             Arc::new(tools::Job::new(services.jobs.clone())),
             Arc::new(tools::AskUserQuestion),
+            Arc::new(tools::WebFetch {
+                http: Arc::new(Http::new(self.config.env.clone())),
+                policy: self.policy.clone(),
+            }),
             Arc::new(tools::Calculate),
             Arc::new(tools::CurrentTime::new(self.clock.clone())),
             Arc::new(tools::WordCount),
@@ -44,8 +49,14 @@ impl Project {
         ]
     }
 
+    fn tool_sources(&self) -> Vec<Arc<dyn ToolSource>> {
+        vec![self.knowledge.clone(), Arc::new(tools::McpTools(self.knowledge.servers.clone()))]
+    }
+
     fn sources(&self, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
         vec![
+            self.knowledge.instructions.clone(),
+            self.knowledge.clone(),
             Arc::new(RestoreNews(checkpoints.clone())),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
         ]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::knowledge::Knowledge;
 use crate::config::Config;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
@@ -21,6 +22,7 @@ pub struct Project {
     pub(super) policy: Arc<Policy>,
     pub(super) hooks: Arc<Hooks>,
     pub(super) runner: Arc<dyn Runner>,
+    pub(super) knowledge: Arc<Knowledge>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,7 @@ pub enum Audience {
 impl Project {
     /// On the path to the first frame: whatever is slow must start later, or in the background.
     pub fn new(config: Config, models: Models, audience: Audience) -> Result<Arc<Self>> {
+        let config = Arc::new(config);
         let policy = Arc::new(Policy::new(&config)?);
         let hides = {
             let policy = policy.clone();
@@ -43,15 +46,16 @@ impl Project {
             audience,
             clock: Clock::default(),
             sessions: Sessions::of(&config.places.project),
+            knowledge: Knowledge::new(&config, &policy, models.key_variables()),
             models: Arc::new(models),
             policy,
             hooks: Arc::new(Hooks::new(&config)?),
             runner: sandbox::runner(&config, limits)?,
-            config: Arc::new(config),
+            config,
         }))
     }
 
     pub async fn shut_down(&self) {
-        self.runner.shut_down().await;
+        tokio::join!(self.runner.shut_down(), self.knowledge.servers.shut_down());
     }
 }

@@ -30,6 +30,8 @@ impl Handle {
             Topic::Doctor => project.doctor(Some(&session.lead.status().model)).await,
             Topic::Hooks => project.hooks.report(),
             Topic::Jobs => session.services.jobs.report(),
+            Topic::Mcp => project.knowledge.servers.report().await,
+            Topic::Skills => project.knowledge.skills_report().await,
             Topic::Permissions => project.policy.report(),
         }
     }
@@ -41,6 +43,8 @@ impl Handle {
                 self.0.lead.edit_summary(text.context("No summary was given.")?).await?;
                 Ok("The summary is updated.".to_owned())
             }
+            Act::ReconnectServer { name } => self.0.project.knowledge.reconnect(&name).await,
+            Act::SignIn { name } => self.0.project.knowledge.sign_in(&name).await,
             Act::StopJob { id } => self.0.services.jobs.stop(&id).await,
         }
     }

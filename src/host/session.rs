@@ -48,6 +48,7 @@ impl Session {
         tracing::info!(session = %folder.id, model = %choice.model, source, "session opened");
 
         let hub = Arc::new(Hub::new(notices));
+        project.knowledge.open(&hub);
         hub.admit(&lead, journal.state().last_seq);
         let checkpoints = Checkpoints::open(config, &config.places.root, &folder.id);
         checkpoints.warm_up();

@@ -26,11 +26,15 @@ pub struct Subscription {
 
 impl Subscription {
     pub(super) fn new(hub: Arc<Hub>, folder: Folder) -> Self {
-        let (agents, receiver) = hub.join();
+        // Held while joining, so that each greeting comes once: from this list, or from the receiver.
+        let (greetings, (agents, receiver)) = {
+            let greetings = crate::sys::lock(&hub.greetings);
+            (greetings.clone(), hub.join())
+        };
         let (delivered, open_asks) = Default::default();
         let mut subscription =
             Self { hub, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks };
-        let greetings = subscription.hub.greetings.clone().into_iter().map(Live::Notice);
+        let greetings = greetings.into_iter().map(Live::Notice);
         let last = greetings.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
         subscription.backlog = Box::new(subscription.catch_up(agents).chain(last));
         subscription

@@ -11,6 +11,7 @@ mod editing;
 mod launch;
 mod names;
 mod oauth;
+mod report;
 mod schema;
 mod server;
 

@@ -128,7 +128,16 @@ impl Policy {
 
     /// It may read folders, so call it off the async threads.
     pub fn judge(&self, case: &Case) -> Verdict {
-        Trial::new(self, case).verdict()
+        self.judge_with(case, &[])
+    }
+
+    /// The same, with further allow rules that a skill has lent. Those that mean nothing here are passed over.
+    pub fn judge_with(&self, case: &Case, lent: &[String]) -> Verdict {
+        let mut trial = Trial::new(self, case);
+        for rule in lent.iter().flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places)) {
+            Arc::make_mut(&mut trial.allow).push(rule);
+        }
+        trial.verdict()
     }
 
     /// Whether a search may show this file. One that an ask rule covers is left out too, since nobody is asked.

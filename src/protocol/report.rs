@@ -12,7 +12,9 @@ pub enum Topic {
     Doctor,
     Hooks,
     Jobs,
+    Mcp,
     Permissions,
+    Skills,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -57,5 +59,7 @@ pub struct Offer {
 #[serde(rename_all = "snake_case")]
 pub enum Act {
     EditSummary,
+    ReconnectServer { name: String },
+    SignIn { name: String },
     StopJob { id: String },
 }

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Places;
 use crate::policy::Permit;
 use crate::protocol::{
-    Answer, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status, ToolSpec,
-    ToolView,
+    Answer, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status, Terms,
+    ToolSpec, ToolView,
 };
 use crate::sys::text;
 
@@ -87,6 +87,11 @@ pub trait Action: Send + Sync {
 
     /// Once `call.cancel` fires it has half a second to return what it has. Then it is dropped.
     async fn run(self: Box<Self>, permit: Permit, call: Call) -> anyhow::Result<Output>;
+
+    /// What holds for the rest of the turn, once it has been let through.
+    fn terms(&self) -> Option<Terms> {
+        None
+    }
 
     /// A way to see what it would change without changing anything.
     fn rehearsal(&self) -> Option<&dyn Rehearsal> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Tool;
-use crate::protocol::ToolSpec;
+use crate::protocol::{ToolCall, ToolSpec};
 use crate::session::spec_tokens;
 
 /// Offered however small the window is.
@@ -26,10 +26,16 @@ pub struct Toolbox {
 #[async_trait]
 pub trait ToolSource: Send + Sync {
     /// Asked at the start of each turn. The same tools must come in the same order, or the prompt cache is lost.
-    async fn offered(&self) -> Vec<Arc<dyn Tool>>;
+    /// `room` is how many tokens are left for their definitions.
+    async fn offered(&self, room: u64) -> Vec<Arc<dyn Tool>>;
 
     /// A tool that can be called although it was not offered.
     fn find(&self, name: &str) -> Option<Arc<dyn Tool>>;
+
+    /// The call inside this one, if it is only an envelope.
+    fn forwarded(&self, _call: &ToolCall) -> Option<ToolCall> {
+        None
+    }
 }
 
 /// The tools of one turn.
@@ -43,29 +49,37 @@ pub struct ToolSet {
 impl Toolbox {
     /// `window` is the model's, in tokens.
     pub async fn offer(&self, window: u64) -> ToolSet {
-        let mut tools = self.tools.clone();
-        for source in &self.sources {
-            tools.extend(source.offered().await);
-        }
-        let mut room = window / 100 * WINDOW_SHARE;
         let (mut specs, mut by_name) = (Vec::new(), HashMap::new());
-        for tool in tools {
-            let spec = tool.spec();
-            if !(self.admits)(&spec.name) || by_name.contains_key(&spec.name) {
-                continue;
+        // Returns the room that is left.
+        let mut take = |tools: Vec<Arc<dyn Tool>>, mut room: u64| {
+            for tool in tools {
+                let spec = tool.spec();
+                if !(self.admits)(&spec.name) || by_name.contains_key(&spec.name) {
+                    continue;
+                }
+                by_name.insert(spec.name.clone(), tool);
+                let tokens = spec_tokens(&spec);
+                if tokens <= room || ESSENTIAL.contains(&spec.name.as_str()) {
+                    room = room.saturating_sub(tokens);
+                    specs.push(spec);
+                }
             }
-            by_name.insert(spec.name.clone(), tool);
-            let tokens = spec_tokens(&spec);
-            if tokens <= room || ESSENTIAL.contains(&spec.name.as_str()) {
-                room = room.saturating_sub(tokens);
-                specs.push(spec);
-            }
+            room
+        };
+        let mut room = take(self.tools.clone(), window / 100 * WINDOW_SHARE);
+        for source in &self.sources {
+            room = take(source.offered(room).await, room);
         }
         ToolSet { specs: specs.into(), by_name, sources: self.sources.clone(), admits: self.admits.clone() }
     }
 }
 
 impl ToolSet {
+    /// The call that hooks, the gate and the tool are to see.
+    pub fn opened(&self, call: &ToolCall) -> ToolCall {
+        self.sources.iter().find_map(|source| source.forwarded(call)).unwrap_or_else(|| call.clone())
+    }
+
     pub fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
         let late = || self.sources.iter().find_map(|source| source.find(name)).filter(|_| (self.admits)(name));
         self.by_name.get(name).cloned().or_else(late)

@@ -33,10 +33,12 @@ const COMMANDS: &[Slash] = &[
     ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
     ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
     ("/hooks", "", "The hooks that are set up", |app, _| app.report(Topic::Hooks)),
+    ("/skills", "", "The skills and command files that were found", |app, _| app.report(Topic::Skills)),
+    ("/mcp", "", "MCP servers, their tools and their state", |app, _| app.report(Topic::Mcp)),
     ("/jobs", "", "Commands in the background", |app, _| app.report(Topic::Jobs)),
     ("/watch", "[AGENT]", "Turn the panes to another agent", App::choose_agent),
     ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(Topic::Doctor)),
-    ("/init", "", "Have the agent write AGENTS.md for this project", |app, _| app.send_prompt(Input::user(INIT), When::AfterTurn)),
+    ("/init", "", "Have the agent write AGENTS.md for this project", |app, _| app.send_prompt(Input::user("/init"), When::AfterTurn)),
     ("/copy", "[code|NUMBER]", "Copy the last answer, or a code block of it", App::copy),
     ("/export", "[FILE]", "Save the conversation as Markdown", App::export),
     ("/theme", "[NAME]", "Change the colours", App::theme),
@@ -46,10 +48,6 @@ const COMMANDS: &[Slash] = &[
 
 /// What people type out of habit.
 const ALIASES: [(&str, &str); 3] = [("/quit", "/exit"), ("/new", "/clear"), ("/models", "/model")];
-
-const INIT: &str = "Study this project and write AGENTS.md in its root, or improve the one that is there. Keep it short, \
-    and to what a newcomer cannot guess: the commands to build, test and lint, how the code is laid out, and the \
-    conventions that it follows. Include only what you have checked.";
 
 pub fn suggestions() -> Vec<Suggestion> {
     let suggestion = |&(word, arguments, note, _): &Slash| Suggestion {

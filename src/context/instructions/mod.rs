@@ -1,0 +1,69 @@
+//! The standing instructions of the user and the project: `AGENTS.md`, `CLAUDE.md`, rules and their imports.
+//!
+//! They are read again at each turn, and whenever the agent has come upon another file. The model is sent what is new.
+
+mod imports;
+mod reading;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+
+use self::reading::{Document, Reading};
+use super::{ContextSource, Situation};
+use crate::config::Config;
+use crate::policy::Policy;
+use crate::protocol::{AgentId, Notice, Record};
+use crate::sys::{self, lock};
+
+/// Shared by all agents of a session.
+pub struct Instructions {
+    config: Arc<Config>,
+    policy: Arc<Policy>,
+    /// How many files each agent had seen when the folders were last looked through for it.
+    seen_counts: Mutex<HashMap<AgentId, usize>>,
+    reported: Mutex<Vec<String>>,
+}
+
+impl Instructions {
+    pub fn new(config: Arc<Config>, policy: Arc<Policy>) -> Self {
+        Self { config, policy, seen_counts: Mutex::default(), reported: Mutex::default() }
+    }
+
+    /// The names of the files that apply from the start, and warnings about those that cannot. It blocks.
+    pub fn survey(&self) -> (Vec<String>, Vec<Notice>) {
+        let reading = Reading::of(&self.config.places, &self.policy, self.config.trusted, &[]);
+        (reading.documents.into_iter().map(|document| document.name).collect(), self.news(reading.problems))
+    }
+
+    /// Each problem is reported once.
+    fn news(&self, mut problems: Vec<String>) -> Vec<Notice> {
+        let mut reported = lock(&self.reported);
+        problems.retain(|problem| !reported.contains(problem));
+        reported.extend(problems.iter().cloned());
+        problems.into_iter().map(Notice::warning).collect()
+    }
+}
+
+#[async_trait]
+impl ContextSource for Instructions {
+    async fn gather(&self, situation: &Situation) -> Vec<Record> {
+        let seen_before = lock(&self.seen_counts).insert(situation.agent.clone(), situation.seen.len());
+        if !situation.fresh && seen_before == Some(situation.seen.len()) {
+            return Vec::new();
+        }
+        let (places, policy, trusted) = (situation.places.clone(), self.policy.clone(), self.config.trusted);
+        let mut touched: Vec<_> = situation.seen.keys().cloned().collect();
+        touched.sort_unstable();
+        let read = move || {
+            let Reading { documents, problems, .. } = Reading::of(&places, &policy, trusted, &touched);
+            (documents, problems)
+        };
+        let (documents, problems) = sys::blocking(read).await;
+        let said = documents.iter().filter_map(|Document { name, scope, text }| {
+            situation.say_if_new(name, &format!("Follow these instructions{scope}:\n\n{text}"))
+        });
+        said.chain(self.news(problems).into_iter().map(Record::Notice)).collect()
+    }
+}

@@ -1,0 +1,170 @@
+//! Which instruction files apply, and in what order.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use globset::{GlobBuilder, GlobSetBuilder};
+
+use super::imports;
+use crate::config::{Places, Shelf};
+use crate::policy::Policy;
+use crate::sys::header::Header;
+use crate::sys::{files, paths, text};
+
+const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
+const LOCAL_NAME: &str = "CLAUDE.local.md";
+const RULES: &str = ".claude/rules";
+const MAX_IMPORT_DEPTH: usize = 4;
+const MAX_FILE_BYTES: usize = 128 << 10;
+const MAX_TOTAL_BYTES: usize = 512 << 10;
+
+pub struct Document {
+    pub name: String,
+    /// Where it holds, as the end of a sentence. Empty if everywhere.
+    pub scope: String,
+    pub text: String,
+}
+
+/// One pass over the files. The more specific come later, so that they have the last word.
+pub struct Reading<'a> {
+    pub documents: Vec<Document>,
+    pub problems: Vec<String>,
+    places: &'a Places,
+    policy: &'a Policy,
+    trusted: bool,
+    touched: &'a [PathBuf],
+    /// With links resolved.
+    visited: HashSet<PathBuf>,
+    bytes: usize,
+}
+
+/// How a file came to be read.
+#[derive(Clone, Copy)]
+struct Origin<'a> {
+    in_project: bool,
+    scope: &'a str,
+    depth: usize,
+}
+
+impl<'a> Reading<'a> {
+    /// `touched` are the files that the agent has read or written, which bring in their folders' files and rules.
+    pub fn of(places: &'a Places, policy: &'a Policy, trusted: bool, touched: &'a [PathBuf]) -> Self {
+        let (documents, problems, visited) = Default::default();
+        let mut reading = Self { documents, problems, places, policy, trusted, touched, visited, bytes: 0 };
+        let own = Origin { in_project: false, scope: "", depth: 0 };
+        let (home, root) = (&places.home, &places.root);
+        for path in [home.join(".claude/CLAUDE.md"), home.join(".agents/AGENTS.md"), places.config.join("AGENTS.md")] {
+            reading.file(&path, own);
+        }
+        reading.rules(home, root, own);
+
+        // A folder sorts after those above it.
+        let folders_to = |path: &'a Path| path.ancestors().take_while(|folder| folder.starts_with(root));
+        let above: BTreeSet<_> = folders_to(&places.cwd).collect();
+        let below: BTreeSet<_> = touched.iter().filter_map(|file| file.parent()).flat_map(folders_to).collect();
+        for folder in above.iter().chain(below.difference(&above)) {
+            let scope = if above.contains(folder) { String::new() } else { format!(" in {}/", places.shown(folder)) };
+            let origin = Origin { in_project: true, scope: &scope, depth: 0 };
+            for name in NAMES {
+                reading.file(&folder.join(name), origin);
+            }
+            reading.rules(folder, folder, origin);
+            reading.file(&folder.join(LOCAL_NAME), origin);
+        }
+        reading
+    }
+
+    /// A rule's `paths` are relative to `base`.
+    fn rules(&mut self, folder: &Path, base: &Path, origin: Origin) {
+        for path in (Shelf { folder: folder.join(RULES), in_project: origin.in_project }).documents(None) {
+            self.attempt(&path, origin, |reading, content| {
+                let (header, body) = Header::split(content)?;
+                let patterns = header.list("paths");
+                if patterns.is_empty() {
+                    reading.take(&path, body, origin)?;
+                } else if any_matches(&patterns, reading.touched, base)? {
+                    reading.take(&path, body, Origin { scope: &format!(" for {}", patterns.join(", ")), ..origin })?;
+                }
+                Ok(())
+            });
+        }
+    }
+
+    fn file(&mut self, path: &Path, origin: Origin) {
+        self.attempt(path, origin, |reading, content| reading.take(path, content.trim(), origin));
+    }
+
+    /// Hands the text of a file to `take`, unless there is no such file or it was taken before.
+    fn attempt(&mut self, path: &Path, origin: Origin, take: impl FnOnce(&mut Self, &str) -> Result<()>) {
+        let Some(real) = path.canonicalize().ok().filter(|real| !self.visited.contains(real)) else { return };
+        if let Err(error) = self.read(path, &real, origin).and_then(|content| take(self, &content)) {
+            self.problems.push(format!("{} was not loaded: {error}.", self.places.shown(path)));
+            self.visited.insert(real);
+        }
+    }
+
+    fn read(&self, path: &Path, real: &Path, origin: Origin) -> Result<String> {
+        ensure!(self.policy.may_read(path), "it looks secret, or a rule forbids reading it");
+        let is_inside = self.places.workspace().any(|folder| real.starts_with(folder));
+        ensure!(
+            is_inside || self.trusted || !origin.in_project,
+            "it is outside the workspace, and this folder is not trusted; use --add-dir or --trust"
+        );
+        let content = files::read_typed(path)?.context("it has gone")?;
+        ensure!(!content.contains('\0'), "it is not a text file");
+        Ok(content)
+    }
+
+    fn take(&mut self, path: &Path, content: &str, origin: Origin) -> Result<()> {
+        let (name, real) = (self.places.shown(path), paths::resolve(path));
+        let kept = text::head(content, MAX_FILE_BYTES);
+        ensure!(self.bytes + kept.len() <= MAX_TOTAL_BYTES, "instructions come to over {} KiB", MAX_TOTAL_BYTES >> 10);
+        if kept.len() < content.len() {
+            self.problems
+                .push(format!("Only the first {} KiB of {name} were loaded. Shorten it.", MAX_FILE_BYTES >> 10));
+        }
+        // Projects often keep one text under both names.
+        let is_copy = self.documents.iter().any(|known| known.text == kept && known.scope == origin.scope);
+        if !kept.is_empty() && !is_copy {
+            self.bytes += kept.len();
+            self.documents.push(Document { name: name.clone(), scope: origin.scope.into(), text: kept.into() });
+        }
+        let folder = real.parent().unwrap_or(&real).to_owned();
+        self.visited.insert(real);
+        for written in imports::of(kept) {
+            match imports::locate(written, &folder, &self.places.home) {
+                Some(import) if self.visited.contains(&paths::resolve(&import)) => {}
+                Some(import) if origin.depth < MAX_IMPORT_DEPTH => {
+                    self.file(&import, Origin { depth: origin.depth + 1, ..origin });
+                }
+                Some(import) => self.problems.push(format!(
+                    "{} was not loaded: imports go at most {MAX_IMPORT_DEPTH} deep.",
+                    self.places.shown(&import)
+                )),
+                // Anything else after an @ may be a person or a package.
+                None if written.ends_with(".md") => {
+                    self.problems.push(format!("{name} imports {}, which is missing.", text::one_line(written, 200)));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As in `.gitignore`, a pattern without a slash matches at any depth, and one for a folder matches all in it.
+fn any_matches(patterns: &[String], files: &[PathBuf], base: &Path) -> Result<bool> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns.iter().map(|pattern| pattern.trim_end_matches('/')) {
+        let depth = if pattern.contains('/') { "" } else { "**/" };
+        let glob = format!("{depth}{}", pattern.trim_start_matches("./").trim_start_matches('/'));
+        set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
+    }
+    let set = set.build()?;
+    Ok(files
+        .iter()
+        .filter_map(|file| file.strip_prefix(base).ok())
+        .flat_map(Path::ancestors)
+        .any(|it| set.is_match(it)))
+}

@@ -1,0 +1,195 @@
+//! What the user and the project bring to a session: instructions, skills and MCP servers.
+//!
+//! All of it is read after the session has opened. A turn that starts sooner waits for the reading, not the screen.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+use super::hub::Hub;
+use crate::config::Config;
+use crate::context::{ContextSource, Expansion, Instructions, Situation};
+use crate::mcp::{Definitions, Servers, SignIn};
+use crate::policy::Policy;
+use crate::protocol::{CustomCommand, Input, Notice, Record, Report, Row, Terms, Tone};
+use crate::skills::Skills;
+use crate::sys::{self, browser, lock, text};
+use crate::tools::{self, Tool, ToolSource};
+
+const INIT_PROMPT: &str = include_str!("../../assets/prompts/init.md");
+
+pub struct Knowledge {
+    pub instructions: Arc<Instructions>,
+    pub servers: Arc<Servers>,
+    config: Arc<Config>,
+    policy: Arc<Policy>,
+    /// Read anew for each session.
+    skills: Mutex<Arc<OnceCell<Arc<Skills>>>>,
+    crier: Crier,
+}
+
+/// Takes notices to the session that is open. Servers outlive sessions.
+#[derive(Clone, Default)]
+struct Crier(Arc<Mutex<Weak<Hub>>>);
+
+impl Crier {
+    fn tell(&self, notice: Notice) {
+        if let Some(hub) = lock(&self.0).upgrade() {
+            hub.greet(notice);
+        }
+    }
+}
+
+impl Knowledge {
+    pub fn new(config: &Arc<Config>, policy: &Arc<Policy>, key_variables: Vec<String>) -> Arc<Self> {
+        let crier = Crier::default();
+        let for_servers = crier.clone();
+        Arc::new(Self {
+            instructions: Arc::new(Instructions::new(config.clone(), policy.clone())),
+            servers: Arc::new(Servers::new(config.clone(), key_variables, move |notice| for_servers.tell(notice))),
+            config: config.clone(),
+            policy: policy.clone(),
+            skills: Mutex::default(),
+            crier,
+        })
+    }
+
+    /// Starts reading and connecting in the background, for a session that has just opened.
+    pub fn open(self: &Arc<Self>, hub: &Arc<Hub>) {
+        *lock(&self.crier.0) = Arc::downgrade(hub);
+        *lock(&self.skills) = Arc::default();
+        let knowledge = self.clone();
+        tokio::spawn(async move { knowledge.skills().await });
+    }
+
+    async fn skills(&self) -> Arc<Skills> {
+        let cell = lock(&self.skills).clone();
+        cell.get_or_init(|| self.survey()).await.clone()
+    }
+
+    /// Says in one line what there is.
+    async fn survey(&self) -> Arc<Skills> {
+        let (config, policy, instructions) = (self.config.clone(), self.policy.clone(), self.instructions.clone());
+        let reading =
+            sys::blocking(move || (Skills::load(&config, &|path| policy.may_read(path)), instructions.survey()));
+        let (servers, (skills, (mut loaded, warnings))) = tokio::join!(self.servers.all(), reading);
+        if loaded.len() > 5 {
+            let more = loaded.split_off(4).len();
+            loaded.push(format!("{more} more instruction files"));
+        }
+        let started = servers.iter().filter(|server| !server.definition.withheld).count();
+        let counts = [(skills.count(), "skill"), (started, "MCP server")];
+        loaded
+            .extend(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| text::counted(count, noun)));
+        let line = (!loaded.is_empty()).then(|| Notice::info(format!("Loaded {}.", loaded.join(", "))));
+        let notices = line.into_iter().chain(warnings).chain(skills.problems.iter().map(Notice::warning));
+        notices.for_each(|notice| self.crier.tell(notice));
+        Arc::new(skills)
+    }
+
+    /// Those that are known by now.
+    pub fn commands(&self) -> Vec<CustomCommand> {
+        let skills = lock(&self.skills).get().cloned().unwrap_or_default();
+        skills.commands().chain(self.servers.known().iter().flat_map(|server| server.commands())).collect()
+    }
+
+    /// Files that cannot be used. It starts no server: `longrein mcp list` does that.
+    pub async fn doctor(&self) -> Vec<Row> {
+        let (config, policy) = (self.config.clone(), self.policy.clone());
+        let problems = sys::blocking(move || {
+            let (_, warnings) = Instructions::new(config.clone(), policy.clone()).survey();
+            [
+                ("instructions", warnings.into_iter().map(|warning| warning.text).collect()),
+                ("skills", Skills::load(&config, &|path| policy.may_read(path)).problems),
+                ("MCP", Definitions::load(&config).problems),
+            ]
+        });
+        let rows = problems.await.into_iter().flat_map(|(label, problems): (_, Vec<_>)| {
+            problems.into_iter().map(move |it| Row { tone: Tone::Warning, ..Row::new("Settings", label, it) })
+        });
+        rows.collect()
+    }
+
+    pub async fn skills_report(&self) -> Report {
+        self.skills().await.report(&self.config.places)
+    }
+
+    pub async fn reconnect(&self, name: &str) -> Result<String> {
+        self.servers.named(name).await?.reconnect();
+        Ok(format!("Connecting to {name} again."))
+    }
+
+    /// Returns once the browser has been sent off. A notice tells how it ends.
+    pub async fn sign_in(&self, name: &str) -> Result<String> {
+        let (server, crier) = (self.servers.named(name).await?.clone(), self.crier.clone());
+        let sign_in = SignIn::begin(&server.definition, &self.config).await?;
+        crier.tell(Notice::info(format!("If no browser opens, sign in to {name} at {}", sign_in.page())));
+        browser::open(sign_in.page(), &self.config.env);
+        tokio::spawn(async move {
+            crier.tell(match sign_in.finish().await.inspect(|()| server.reconnect()) {
+                Ok(()) => Notice::info(format!("Signed in to {}.", server.name())),
+                Err(error) => Notice::error(format!("Cannot sign in to {}: {error:#}", server.name())),
+            });
+        });
+        Ok("Sign in with your browser.".to_owned())
+    }
+
+    async fn prompt_of_server(&self, name: &str, arguments: &str) -> Option<Result<tools::CheckedContent>> {
+        let of_server = name.strip_prefix("mcp__")?;
+        for server in self.servers.all().await.iter().filter(|server| of_server.starts_with(server.name())) {
+            let catalog = server.settled().await.catalog;
+            if let Some((_, prompt)) = catalog.prompts.iter().find(|(command, _)| command == name) {
+                return Some(async { Ok(tools::checked_content(server.prompt(prompt, arguments).await?).await) }.await);
+            }
+        }
+        Some(Err(anyhow::anyhow!("No connected server has this prompt. /mcp shows how each one is.")))
+    }
+}
+
+#[async_trait]
+impl ContextSource for Knowledge {
+    async fn gather(&self, situation: &Situation) -> Vec<Record> {
+        if !situation.fresh {
+            return Vec::new();
+        }
+        let skills = self.skills().await;
+        let has_tool = !self.config.settings.tools.disabled.iter().any(|tool| tool == "Skill");
+        let listing = Some(skills.listing()).filter(|listing| has_tool && !listing.is_empty());
+        let listing = listing.map(|listing| ("skills".to_owned(), format!("The Skill tool loads these:\n{listing}")));
+        let advice = self.servers.known().iter().filter_map(|server| {
+            let advice = server.state().catalog.instructions.clone()?;
+            Some((format!("MCP server {}", server.name()), format!("The server says this of its tools:\n{advice}")))
+        });
+        listing.into_iter().chain(advice).filter_map(|(name, text)| situation.say_if_new(&name, &text)).collect()
+    }
+
+    async fn expand(&self, prompt: &str) -> Option<Result<Expansion>> {
+        let command = prompt.trim_end().strip_prefix('/')?;
+        let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+        let ((text, images), terms) = match self.skills().await.find(name).filter(|skill| skill.for_user) {
+            Some(skill) => ((skill.instructions(arguments), Vec::new()), skill.terms()),
+            None if name == "init" => ((INIT_PROMPT.to_owned(), Vec::new()), Terms::default()),
+            None => match self.prompt_of_server(name, arguments).await? {
+                Ok(content) => (content, Terms::default()),
+                Err(error) => return Some(Err(error.context(format!("/{name}")))),
+            },
+        };
+        let text = format!("The user's command /{name} stands for this request:\n\n{text}");
+        Some(Ok(Expansion { input: Input { images, ..Input::context(format!("/{name}"), text) }, terms }))
+    }
+}
+
+#[async_trait]
+impl ToolSource for Knowledge {
+    async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
+        let has_skills = self.skills().await.for_model().next().is_some();
+        self.find("Skill").filter(|_| has_skills).into_iter().collect()
+    }
+
+    fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        let skills = lock(&self.skills).get().cloned().filter(|_| name == "Skill")?;
+        Some(Arc::new(tools::Skill(skills)))
+    }
+}

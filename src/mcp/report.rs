@@ -1,0 +1,49 @@
+//! `/mcp`, and `longrein mcp list`.
+
+use super::{Phase, Server, Servers};
+use crate::protocol::{Act, Offer, Report, Row, Tone};
+use crate::sys::text;
+
+impl Servers {
+    pub async fn report(&self) -> Report {
+        let mut servers = self.all().await.to_vec();
+        servers.sort_by(|a, b| a.definition.source.cmp(&b.definition.source));
+        let skipped = self.problems().iter().map(|it| Row { tone: Tone::Error, ..Row::new("Skipped", "", it) });
+        let rows = servers.iter().flat_map(|server| rows(server)).chain(skipped).collect();
+        let empty =
+            "No MCP servers yet. Add one with `longrein mcp add NAME URL` or `longrein mcp add NAME -- COMMAND`.";
+        Report { title: "MCP servers".into(), rows, empty: empty.into() }
+    }
+}
+
+fn rows(server: &Server) -> Vec<Row> {
+    let (state, name, source) = (server.state(), server.name(), &server.definition.source);
+    let offer = |key, label: &str, act| Offer { key, label: label.into(), draft: None, act };
+    let reconnect = offer('r', "reconnect", Act::ReconnectServer { name: name.into() });
+    let (tone, offers) = match state.phase {
+        Phase::Ready(_) => (Tone::Good, vec![reconnect]),
+        Phase::Connecting => (Tone::Plain, Vec::new()),
+        Phase::Withheld => (Tone::Warning, Vec::new()),
+        Phase::NeedsSignIn => {
+            (Tone::Warning, vec![offer('s', "sign in", Act::SignIn { name: name.into() }), reconnect])
+        }
+        Phase::Failed { .. } => (Tone::Error, vec![reconnect]),
+    };
+    let (catalog, described) = (&state.catalog, server.describe(&state.phase));
+    let mut value = described.trim_start_matches("is ").to_owned();
+    if tone == Tone::Good {
+        let (tools, prompts) =
+            (text::counted(catalog.tools.len(), "tool"), text::counted(catalog.prompts.len(), "prompt"));
+        value += &format!(", {tools}, {prompts}");
+    }
+    let mut detail = vec![server.definition.target(), format!("It {described}.")];
+    if let Phase::Failed { last_words, .. } = &state.phase {
+        detail.push(last_words.clone());
+    }
+    let about = |name: &str, description: &str| format!("{name}: {}", text::one_line(description, 120));
+    detail.extend(catalog.tools.iter().map(|tool| about(&tool.spec.name, &tool.spec.description)));
+    detail.extend(server.commands().iter().map(|command| about(&format!("/{}", command.name), &command.description)));
+    let row = Row { tone, offers, detail: Some(detail.join("\n")), ..Row::new(source, name, value) };
+    let left_out = catalog.problems.iter().map(|it| Row { tone: Tone::Warning, ..Row::new(source, name, it) });
+    [row].into_iter().chain(left_out).collect()
+}

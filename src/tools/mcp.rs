@@ -1,0 +1,126 @@
+//! The tools of MCP servers, as tools like any other.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use base64::Engine;
+
+use super::tool_search::{self, ToolSearch};
+use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolSource, Work};
+use crate::mcp::{Content, Phase, RemoteTool, Server, Servers};
+use crate::policy::Permit;
+use crate::protocol::{Effect, Image, Outcome, Preview, ToolCall, ToolSpec};
+use crate::session::spec_tokens;
+use crate::sys::{self, text};
+use crate::workspace;
+
+/// Up to this size, all tools are offered directly. Past it the model finds them by search.
+const MAX_DIRECT_TOOLS: usize = 64;
+const MAX_DIRECT_TOKENS: u64 = 10_000;
+const MAX_PICTURES: usize = 8;
+
+pub struct McpTools(pub Arc<Servers>);
+
+#[async_trait]
+impl ToolSource for McpTools {
+    async fn offered(&self, room: u64) -> Vec<Arc<dyn Tool>> {
+        let servers = self.0.ready().await;
+        let tools: Vec<_> = McpTool::all(servers).collect();
+        let tokens: u64 = tools.iter().map(|it| spec_tokens(&it.tool.spec)).sum();
+        let search = ToolSearch::with_caller(&self.0).into_iter();
+        if tools.len() > MAX_DIRECT_TOOLS || tokens > MAX_DIRECT_TOKENS.min(room) {
+            return search.collect();
+        }
+        // A turn's tools are fixed, so search is also how it reaches a server that is late.
+        let is_one_late = servers.iter().any(|server| matches!(server.state().phase, Phase::Connecting));
+        tools.into_iter().map(|tool| Arc::new(tool) as _).chain(search.filter(|_| is_one_late)).collect()
+    }
+
+    fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        Some(Arc::new(McpTool::all(self.0.known()).find(|it| it.tool.spec.name == name)?))
+    }
+
+    fn forwarded(&self, call: &ToolCall) -> Option<ToolCall> {
+        tool_search::forwarded(call).filter(|inner| self.find(&inner.name).is_some())
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct McpTool {
+    server: Arc<Server>,
+    pub tool: Arc<RemoteTool>,
+}
+
+impl McpTool {
+    pub fn all(servers: &[Arc<Server>]) -> impl Iterator<Item = Self> {
+        servers.iter().flat_map(|server| {
+            server.state().catalog.tools.clone().into_iter().map(|tool| Self { server: server.clone(), tool })
+        })
+    }
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> ToolSpec {
+        self.tool.spec.clone()
+    }
+
+    async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
+        let pairs: Vec<_> = arguments.iter().map(|(name, value)| format!("{name}: {value}")).collect();
+        Ok(Prepared {
+            title: text::one_line(&pairs.join(", "), 200),
+            effects: vec![Effect::Mcp { server: self.server.name().to_owned(), tool: self.tool.rule_name.clone() }],
+            work: Work::Run(Box::new(Request { to: self.clone(), arguments: arguments.clone() })),
+        })
+    }
+}
+
+struct Request {
+    to: McpTool,
+    arguments: Arguments,
+}
+
+#[async_trait]
+impl Action for Request {
+    fn preview(&self) -> Option<Preview> {
+        Some(Preview::Text { text: serde_json::to_string_pretty(&self.arguments).ok()? })
+    }
+
+    async fn run(self: Box<Self>, _: Permit, call: Call) -> Result<Output> {
+        let calling = self.to.server.call(&self.to.tool, self.arguments);
+        let Some(content) = call.cancel.run_until_cancelled(calling).await.transpose()? else {
+            return Ok(Output::plain(
+                Outcome::Interrupted,
+                "Interrupted, outcome unknown. The server was told to stop.",
+            ));
+        };
+        let outcome = if content.is_error { Outcome::Failed } else { Outcome::Done };
+        let (text, images) = checked_content(content).await;
+        Ok(Output { images, ..Output::plain(outcome, text) })
+    }
+}
+
+/// Text without control sequences, and the pictures that a model service will take.
+pub type CheckedContent = (String, Vec<Image>);
+
+pub async fn checked_content(content: Content) -> CheckedContent {
+    sys::blocking(move || {
+        let (mut text, mut images) = (text::sanitize(&content.text).into_owned(), Vec::new());
+        for encoded in content.pictures.iter().take(MAX_PICTURES) {
+            let bytes = base64::engine::general_purpose::STANDARD.decode(encoded.trim());
+            match bytes.map_err(Into::into).and_then(|bytes| workspace::picture(&bytes)) {
+                Ok(image) => images.push(image),
+                Err(error) => text += &format!("\n[A picture is left out: {error}]"),
+            }
+        }
+        if content.pictures.len() > MAX_PICTURES {
+            text += &format!("\n[Only the first {MAX_PICTURES} pictures are included.]");
+        }
+        if text.trim().is_empty() {
+            text = if images.is_empty() { "[No content]" } else { "[See the picture]" }.to_owned();
+        }
+        (text, images)
+    })
+    .await
+}

@@ -1,0 +1,147 @@
+//! Reaching MCP tools that are too many to offer.
+//!
+//! A tool that is found is not added to the request's tools, which would void the prompt cache and all signed
+//! thinking. Its schema comes as a result, and `ToolCall` carries the call. The agent opens that envelope first of
+//! all, so hooks, rules and the user see the tool inside under its own name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::mcp::McpTool;
+use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::mcp::{Phase, Servers};
+use crate::protocol::{self, ToolSpec};
+use crate::sys::text;
+
+const CALLER: &str = "ToolCall";
+const MAX_DESCRIBED: usize = 6;
+const MAX_NAMES_CHARS: usize = 8_000;
+const MAX_QUERY_WORDS: usize = 32;
+/// How long a search waits for servers that are still connecting.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct ToolSearch(Arc<Servers>);
+
+impl ToolSearch {
+    pub fn with_caller(servers: &Arc<Servers>) -> [Arc<dyn Tool>; 2] {
+        [Arc::new(Self(servers.clone())), Arc::new(Caller)]
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Given {
+    /// Keywords or a tool's name
+    query: String,
+}
+
+#[async_trait]
+impl Tool for ToolSearch {
+    fn spec(&self) -> ToolSpec {
+        let started = self.0.known().iter().filter(|server| !server.definition.withheld);
+        let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
+        spec_of::<Given>("ToolSearch", &format!("Finds more tools, those of the MCP servers {names}."))
+    }
+
+    async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
+        let (Given { query }, servers) = (parse_arguments(arguments)?, self.0.clone());
+        Ok(Prepared::run(text::one_line(&query, 200), Vec::new(), |_| async move {
+            let servers = servers.all().await;
+            drop(tokio::time::timeout(PATIENCE, join_all(servers.iter().map(|server| server.settled()))).await);
+            let tools: Vec<_> = McpTool::all(servers).collect();
+            let mut output = answer(&query, &tools.iter().map(|it| &it.tool.spec).collect::<Vec<_>>());
+            for (server, state) in servers.iter().map(|server| (server, server.state())) {
+                if !matches!(state.phase, Phase::Ready(_)) {
+                    output.text += &format!("\nThe server {} {}.", server.name(), server.describe(&state.phase));
+                }
+            }
+            Ok(output)
+        }))
+    }
+}
+
+/// The best matches in full, then the names of the others; or all names if nothing matches.
+fn answer(query: &str, tools: &[&ToolSpec]) -> Output {
+    let names = |tools: &[&ToolSpec]| {
+        text::one_line(&tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", "), MAX_NAMES_CHARS)
+    };
+    let found = ranked(query, tools);
+    if found.is_empty() {
+        return Output::new("no tools", format!("Nothing matches. Search for one of these by name: {}", names(tools)));
+    }
+    let mut text = format!("Run one with {CALLER}.\n");
+    for (index, tool) in found.iter().enumerate() {
+        let entry = format!("\n{}: {}\nArguments: {}\n", tool.name, tool.description, tool.schema);
+        if index == MAX_DESCRIBED || (index > 0 && text.len() + entry.len() > MAX_RESULT_CHARS - MAX_NAMES_CHARS) {
+            text += &format!("\nThese match too; search for one by name: {}", names(&found[index..]));
+            break;
+        }
+        text += &entry;
+    }
+    Output::new(text::counted(found.len(), "tool"), text)
+}
+
+/// A word counts for more the fewer tools have it, and for more in a name than in a description.
+fn ranked<'a>(query: &str, tools: &[&'a ToolSpec]) -> Vec<&'a ToolSpec> {
+    let query = query.trim().to_lowercase();
+    let texts: Vec<_> = tools.iter().map(|it| (it.name.to_lowercase(), it.description.to_lowercase())).collect();
+    let is_named = |name: &str| name == query || name.ends_with(&format!("__{query}"));
+    let mut scores: Vec<_> = texts.iter().map(|(name, _)| if is_named(name) { 1e6 } else { 0.0 }).collect();
+    for word in query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MAX_QUERY_WORDS) {
+        let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
+        let weight =
+            |(name, about): &(String, String)| 2 * u8::from(name.contains(stem)) + u8::from(about.contains(stem));
+        let weights: Vec<_> = texts.iter().map(weight).collect();
+        let rarity = (tools.len() as f64 / weights.iter().filter(|weight| **weight > 0).count().max(1) as f64).ln_1p();
+        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += rarity * f64::from(weight));
+    }
+    let mut found: Vec<_> = scores.into_iter().zip(tools).filter(|(score, _)| *score > 0.0).collect();
+    found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    found.into_iter().map(|(_, tool)| *tool).collect()
+}
+
+/// Runs only when the envelope could not be opened, to say why.
+struct Caller;
+
+#[derive(Deserialize, JsonSchema)]
+struct Envelope {
+    name: String,
+    #[schemars(with = "Option<Arguments>")]
+    arguments: Option<Value>,
+}
+
+impl Envelope {
+    /// Some models can only write an object of unknown shape as a string.
+    fn open(arguments: &Arguments) -> Result<(String, Arguments)> {
+        let Self { name, arguments } = parse_arguments(arguments)?;
+        let inner = match arguments {
+            None => Ok(Arguments::new()),
+            Some(Value::String(written)) => serde_json::from_str(&written),
+            Some(value) => serde_json::from_value(value),
+        };
+        inner.map(|inner| (name, inner)).or_else(|_| bail!("Give `arguments` as a JSON object."))
+    }
+}
+
+pub fn forwarded(call: &protocol::ToolCall) -> Option<protocol::ToolCall> {
+    let (name, input) = (&*call.name == CALLER).then(|| Envelope::open(&call.input))?.ok()?;
+    Some(protocol::ToolCall { name: name.into(), input, ..call.clone() })
+}
+
+#[async_trait]
+impl Tool for Caller {
+    fn spec(&self) -> ToolSpec {
+        spec_of::<Envelope>(CALLER, "Runs a tool that ToolSearch has found.")
+    }
+
+    async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
+        let (name, _) = Envelope::open(arguments)?;
+        bail!("No server has a tool {}. Find its full name with ToolSearch.", text::one_line(&name, 100))
+    }
+}
