@@ -43,7 +43,7 @@ impl Pager {
         } else if self.search.is_some() {
             vec![(NextMatch, "earlier"), (PreviousMatch, "later"), (Search, "edit"), (Cancel, "close")]
         } else {
-            [&[(Cancel, "back"), (Select, "select"), (Copy, "copy"), (Search, "search")], more].concat()
+            [&[(Cancel, "back"), (Select, "select"), (Copy, "copy")], more, &[(Search, "search")]].concat()
         }
     }
 

@@ -139,9 +139,14 @@ impl Pager {
         let Some(is_open) = self.document.get(cell).map(|cell| cell.is_open) else { return };
         self.pin();
         self.document.set_open(cell, !is_open);
-        let first = Place { cell: self.document.group(cell).start, offset: 0, nth: usize::MAX };
-        if let Some(at) = self.document.find(first) {
-            self.set_cursor(at);
+        let group = self.document.group(cell);
+        let end = Place { cell: group.end - 1, offset: usize::MAX, nth: 0 };
+        let start = Place { cell: group.start, offset: 0, nth: usize::MAX };
+        // Passing by the end scrolls as much of it into view as fits.
+        for place in [end, start] {
+            if let Some(at) = self.document.find(place) {
+                self.set_cursor(at);
+            }
         }
     }
 

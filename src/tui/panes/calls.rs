@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::protocol::{
-    AskId, Body, CallId, CallResult, Decision, HookRun, Live, Outcome, Record, ToolCall, ToolView, WorkStatus,
+    AskId, Body, CallId, CallResult, Decision, FileDiff, HookRun, Live, Outcome, Record, ToolCall, ToolView,
 };
 use crate::sys::text::{counted, head, one_line, sanitize, tail};
 use crate::tui::export;
@@ -33,7 +33,7 @@ pub struct Calls {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
-    /// A line a call. Output shows only for failures, and for commands that the user typed.
+    /// A line a call. Output shows only for slow calls, failures, and commands that the user typed.
     Brief,
     /// Durations, hooks, and the end of every command's output.
     Full,
@@ -135,7 +135,7 @@ impl Calls {
         document.edit(call.cell + 1).fold = match self.detail {
             Detail::Full => Fold::LastRows(8),
             Detail::Brief if call.is_typed => Fold::LastRows(30),
-            Detail::Brief => Fold::LastRows(3),
+            Detail::Brief => Fold::Hidden,
         };
         call.show_state(document);
     }
@@ -190,7 +190,7 @@ impl Calls {
                 let files = files.clone();
                 bytes += files.iter().flat_map(|file| &file.hunks).map(|hunk| hunk.lines.len() * 128).sum::<usize>();
                 cell.look = output(patch_ink);
-                cell.set_text(Text::Later(Box::new(move || files.iter().map(export::patch).collect())));
+                cell.set_text(Text::Later(Box::new(move || patch(&files))));
             }
             _ => cell.set_text(result.text.clone()),
         }
@@ -234,6 +234,10 @@ impl Call {
             Some(seconds) => ("●", Ink::ACCENT, format!("running {}", duration(seconds.unsigned_abs() * 1_000))),
         };
         set_state(document, self.cell, (mark, ink), (note, ink));
+        // Output that came and went within a moment would only shake the pane.
+        if seconds >= Some(1) && document.get(self.cell + 1).is_some_and(|output| output.fold == Fold::Hidden) {
+            document.edit(self.cell + 1).fold = Fold::LastRows(3);
+        }
     }
 }
 
@@ -269,10 +273,6 @@ fn summary(result: &CallResult) -> Option<String> {
             let (added, removed) = files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
             Some(format!("+{added} -{removed}"))
         }
-        (ToolView::Checklist { todos }, Outcome::Done) => {
-            let done = todos.iter().filter(|todo| todo.status == WorkStatus::Completed).count();
-            Some(format!("{done} of {} done", todos.len()))
-        }
         (_, outcome) => outcome_word(outcome).map(str::to_owned),
     }
 }
@@ -289,7 +289,8 @@ fn outcome_word(outcome: Outcome) -> Option<&'static str> {
 /// "40ms", "1.2s", "45s", "3m 05s".
 pub fn duration(milliseconds: u64) -> String {
     match (milliseconds, milliseconds / 1_000) {
-        (0..1_000, _) => format!("{milliseconds}ms"),
+        (0, _) => "<1ms".into(),
+        (1..1_000, _) => format!("{milliseconds}ms"),
         (_, seconds @ 0..10) => format!("{seconds}.{}s", milliseconds % 1_000 / 100),
         (_, seconds @ 0..60) => format!("{seconds}s"),
         (_, seconds @ 0..3_600) => format!("{}m {:02}s", seconds / 60, seconds % 60),
@@ -315,6 +316,12 @@ fn last_lines(text: &str, bytes: usize) -> &str {
 
 fn output(ink: fn(&str) -> Ink) -> Look {
     Look::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Anywhere }
+}
+
+/// The headline has the name of a single file already.
+fn patch(files: &[FileDiff]) -> String {
+    let whole: String = files.iter().map(export::patch).collect();
+    whole.split_inclusive('\n').skip_while(|line| files.len() == 1 && !line.starts_with("@@")).collect()
 }
 
 fn patch_ink(line: &str) -> Ink {

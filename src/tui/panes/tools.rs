@@ -101,6 +101,19 @@ mod tests {
     }
 
     #[test]
+    fn unfolding_the_last_call_brings_its_output_into_view() {
+        let mut rig = Rig::new(44, 8);
+        for id in 'a'..='z' {
+            rig.start(&id.to_string(), "Read", "file");
+            rig.finish(&id.to_string(), "done", "first\nsecond\nthird", json!({"shape": "text", "summary": ""}));
+        }
+        rig.press("\n");
+        assert!(rig.screen().ends_with("│ third"), "{}", rig.screen());
+        rig.press("\n");
+        assert!(!rig.screen().contains("first"));
+    }
+
+    #[test]
     fn memory_levels_off_over_many_loud_commands() {
         let mut rig = Rig::new(44, 20);
         let kept = |rig: &mut Rig| -> usize {
