@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use crate::sys::files::encoding_of;
 
@@ -23,7 +23,7 @@ impl Codec {
             Some(marked) => marked,
             None if bytes.contains(&0) => (encoding_of(&bytes[..bytes.len().min(512)]), 0),
             None if is_mostly_utf8(bytes) => (UTF_8, 0),
-            None => (encoding_of(legacy_sample(bytes)), 0),
+            None => (legacy_encoding(legacy_sample(bytes)), 0),
         };
         let codec = Self { encoding, bom };
         let binary = match codec.is_wide() {
@@ -89,9 +89,48 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
     bytes.utf8_chunks().map(balance).sum::<isize>() >= 0
 }
 
+/// The detector is made for prose, and goes astray on source code with a word or two that is not ASCII.
+fn legacy_encoding(sample: &[u8]) -> &'static Encoding {
+    let guess = encoding_of(sample);
+    if !guess.is_single_byte() {
+        return guess;
+    }
+    // In single-byte encodings these first bytes are rare marks, which do not come in such a row.
+    let is_japanese = |four: &[u8]| matches!(four, [0x81..=0x9f, 0x80.., 0x81..=0x9f, _]);
+    let runs = || sample.split(u8::is_ascii).map(<[u8]>::len);
+    if sample.windows(4).any(is_japanese) && !SHIFT_JIS.decode_without_bom_handling(sample).1 {
+        SHIFT_JIS
+    } else if runs().all(|run| run < 3) && runs().sum::<usize>() < 6 {
+        WINDOWS_1252
+    } else {
+        guess
+    }
+}
+
 /// Starts just before the first byte that is not ASCII, and ends between characters.
 fn legacy_sample(bytes: &[u8]) -> &[u8] {
     let rest = &bytes[Encoding::ascii_valid_up_to(bytes).saturating_sub(64)..];
     let end = rest.iter().skip(SAMPLE_BYTES).position(|byte| *byte < b'0');
     &rest[..end.map_or(rest.len(), |end| SAMPLE_BYTES + end)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_or_two_is_enough_to_tell_the_encoding() {
+        let cases = [
+            ("# 日本語\n", SHIFT_JIS),
+            ("これは日本語\n", SHIFT_JIS),
+            ("price = £5\n", WINDOWS_1252),
+            ("x = 'naïve'\n", WINDOWS_1252),
+            ("“I’m here”\n", WINDOWS_1252),
+            ("# привет мир\n", encoding_rs::WINDOWS_1251),
+            ("# 这是中文注释\n", encoding_rs::GBK),
+        ];
+        for (text, encoding) in cases {
+            assert_eq!(Codec::detect(&encoding.encode(text).0), Some(Codec { encoding, bom: 0 }), "{text}");
+        }
+    }
 }

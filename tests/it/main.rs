@@ -5,6 +5,7 @@
 
 mod architecture;
 mod compaction;
+mod edits;
 mod headless;
 mod providers;
 mod rig;
