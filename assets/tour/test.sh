@@ -1,5 +1,4 @@
 . ./price.sh
-
 check() {
   got=$(discounted "$1" "$2")
   if [ "$got" -eq "$3" ]; then
@@ -9,7 +8,6 @@ check() {
     exit 1
   fi
 }
-
 check 1000 50 500
 check 1000 10 900
 check 250 0 250

@@ -21,7 +21,7 @@ const PROMPT: &str = "The test fails. Find out why, and fix it.";
 const FILES: [(&str, &str); 2] =
     [("price.sh", include_str!("../../assets/tour/price.sh")), ("test.sh", include_str!("../../assets/tour/test.sh"))];
 
-/// With nobody to ask, these rules choose as the user is invited to.
+/// With nobody to ask, these rules let the tour through.
 const UNWATCHED_RULES: [&str; 2] = ["Bash(sh test.sh)", "Edit(./price.sh)"];
 
 /// The variables that describe the terminal and the machine start with one of these. The rest, with any keys and

@@ -16,13 +16,14 @@ const TEST: &str = "test.sh";
 const COMMAND: &str = "sh test.sh";
 const FAULTY: &str = "$1 * $2 / 100";
 const MENDED: &str = "$1 * (100 - $2) / 100";
-const STRICT: &str = r#""$got" -eq "$3""#;
-const WEAKENED: &str = r#""$got" -ge 0"#;
+const STRICT: &str = r#""$got" -eq "$3" ]; then"#;
+/// On a small screen the dialog hides the conversation, so the hunk carries the invitation itself.
+const WEAKENED: &str = r#""$got" -ge 0 ]; then # Reject this hunk: j, Space, then y"#;
 const TODOS: [&str; 3] = ["Run the test", "Fix the discount", "Run the test again"];
 const WORD_GAP: Duration = Duration::from_millis(12);
 
 pub struct TourGuide {
-    /// Somebody is at the screen, so text is paced for reading and keys are worth naming.
+    /// Somebody is at the screen, so text is paced for reading and there is a hunk to reject.
     pub watched: bool,
 }
 
@@ -83,12 +84,12 @@ impl TourGuide {
                 let holds = |file, text| latest("Read", file).is_some_and(|read| read.result.contains(text));
                 match (holds(PRICE, FAULTY), landed(fix)) {
                     (true, true) => (UNDONE.into(), Vec::new()),
-                    (true, false) => self.propose(holds(TEST, STRICT)),
+                    (true, false) => propose(self.watched && holds(TEST, STRICT)),
                     (false, _) => (NOT_UNDONE.into(), Vec::new()),
                 }
             }
             Some("Edit") if landed(fix) || landed(weakening) => {
-                let verdict = verdict(landed(fix), weakening, self.watched);
+                let verdict = verdict(landed(fix), weakening);
                 (format!("{verdict} Now the test again."), vec![todos(if landed(fix) { 2 } else { 1 }), run_test()])
             }
             Some("Edit") => ("Nothing was written. Send any message, and I will offer it again.".into(), Vec::new()),
@@ -105,21 +106,6 @@ impl TourGuide {
             "This is the tour. I am a script, not a model, but the tools and dialogs are real. The project is a \
              temporary one, and is removed when you leave.\n\nFirst I will run its test.{key}"
         )
-    }
-
-    fn propose(&self, with_weakening: bool) -> (String, Calls) {
-        let edit = |file, old, new| ("Edit", json!({"file_path": file, "old_string": old, "new_string": new}));
-        let mut text = String::from("It returns the discount instead of the price.");
-        let mut calls = vec![edit(PRICE, FAULTY, MENDED)];
-        if with_weakening {
-            text += " I will fix that and, as models sometimes do, also weaken the test.";
-            calls.push(edit(TEST, STRICT, WEAKENED));
-        }
-        if with_weakening && self.watched {
-            text +=
-                "\n\n**Take only the fix:** `j` goes to the second hunk, `Space` leaves it out, `y` applies the rest.";
-        }
-        (text, calls)
     }
 
     fn closing(&self, passed: Option<bool>, weakened: bool) -> String {
@@ -144,12 +130,21 @@ const UNDONE: &str = "The undo worked: `price.sh` has its old line again. Undo a
 const NOT_UNDONE: &str = "The faulty line is gone from `price.sh`. `/undo` takes my change back, and `/review` lets you \
     revert one hunk or comment on a line. I am a script, so that is all I can say. `Ctrl+D` leaves the tour.";
 
+fn propose(with_weakening: bool) -> (String, Calls) {
+    let edit = |file, old, new| ("Edit", json!({"file_path": file, "old_string": old, "new_string": new}));
+    let mut text = String::from("It returns the discount instead of the price.");
+    let mut calls = vec![edit(PRICE, FAULTY, MENDED)];
+    if with_weakening {
+        text += " I will fix that and, as models sometimes do, also weaken the test.\n\n\
+            **Take only the fix:** `j` goes to the second hunk, `Space` leaves it out, `y` applies the rest.";
+        calls.push(edit(TEST, STRICT, WEAKENED));
+    }
+    (text, calls)
+}
+
 /// What the guide makes of a review in which something was taken.
-fn verdict(fixed: bool, weakening: Option<&Step>, watched: bool) -> String {
+fn verdict(fixed: bool, weakening: Option<&Step>) -> String {
     match weakening {
-        Some(edit) if edit.failed && !watched => {
-            "The fix is in. No rule allows editing the test, so that was denied.".into()
-        }
         Some(edit) if edit.failed => {
             let comment = edit.result.lines().find_map(|line| line.strip_prefix("The user's comment: "));
             let heard = comment.map(|comment| format!(" You said: \"{comment}\".")).unwrap_or_default();

@@ -26,10 +26,10 @@ impl DiffView {
             false => 0,
         };
         let heights = [Constraint::Length(listed), Constraint::Length(listed.min(1)), Constraint::Fill(1)];
-        let [list, rule, body] = Layout::vertical(heights).areas(area);
+        let [list, gap, body] = Layout::vertical(heights).areas(area);
         self.body = body;
         self.settle();
-        self.draw_list(list, rule, canvas);
+        self.draw_list(list, gap, canvas);
         self.draw_rows(canvas);
     }
 
@@ -52,7 +52,7 @@ impl DiffView {
         (self.items, self.side_by_side) = (items, side_by_side);
     }
 
-    fn draw_list(&mut self, area: Rect, rule: Rect, canvas: &mut Canvas) {
+    fn draw_list(&mut self, area: Rect, gap: Rect, canvas: &mut Canvas) {
         let (count, listed) = (self.files.len(), usize::from(area.height));
         let current = self.items[self.cursor.item].part.file;
         let first = current.saturating_sub(listed / 2).min(count - listed);
@@ -63,9 +63,9 @@ impl DiffView {
             line.extend(clip_line(&sheet.file_heading(file, sheet.width), sheet.width));
             line.render(row, canvas.buffer);
         }
-        let place = if listed < count { format!("─ file {} of {count} ", current + 1) } else { String::new() };
-        let dashes = Span::styled("─".repeat(rule.width.into()), theme.border);
-        Line::from(vec![Span::styled(place, theme.muted), dashes]).render(rule, canvas.buffer);
+        if listed < count {
+            Span::styled(format!(" file {} of {count}", current + 1), theme.muted).render(gap, canvas.buffer);
+        }
     }
 
     fn draw_rows(&self, canvas: &mut Canvas) {
@@ -81,7 +81,7 @@ impl DiffView {
         for (row, (spot, mut line)) in area.rows().zip(rows.skip(self.top.row)) {
             let part = self.items[spot.item].part;
             if spot == self.top && self.pins_heading(spot) {
-                line = clip_line(&sheet.file_heading(part.file, sheet.width), sheet.width);
+                line = sheet.ruled(clip_line(&sheet.file_heading(part.file, sheet.width), sheet.width));
             }
             let mark = if self.by_line && spot == self.cursor { "›" } else { "▎" };
             if marks_part && part == current {

@@ -60,7 +60,7 @@ impl Sheet<'_> {
                 if self.files[item.part.file].hunks.len() <= 1 {
                     heading.extend(self.verdict(item.part));
                 }
-                text::wrap(&heading, self.width, Wrap::Words)
+                text::wrap(&heading, self.width, Wrap::Words).into_iter().map(|row| self.ruled(row)).collect()
             }
             Shape::Hunk => text::wrap(&self.hunk_heading(item.part), self.width, Wrap::Words),
             Shape::Lines(lines) => {
@@ -91,6 +91,13 @@ impl Sheet<'_> {
         let notes = diff.notes.iter().cloned().chain(group.map(|group| format!("all or none of {group}")));
         facts.extend(notes.map(|note| Span::styled(format!(" · {}", label(&note)), theme.warning)));
         switch.into_iter().chain([Span::styled(path, Style::new().bold())]).chain(facts).collect()
+    }
+
+    /// Fills a heading's row with a rule, which parts its file from the one before.
+    pub fn ruled(&self, mut row: Line<'static>) -> Line<'static> {
+        let rule = "─".repeat(self.width.saturating_sub(row.width() + 1));
+        row.extend((!rule.is_empty()).then(|| Span::styled(format!(" {rule}"), self.theme.border)));
+        row
     }
 
     /// The line that a comment on this item is about.

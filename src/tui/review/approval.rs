@@ -179,17 +179,11 @@ impl ApprovalDialog {
             rows.extend(hanging(Span::styled("! ", theme.error.bold()), text.into(), columns));
         }
         let note = |text: String| hanging(Span::raw("  "), Span::styled(label(&text), theme.muted).into(), columns);
+        rows.extend(command::reasons(approval, columns, theme));
         match &approval.preview {
-            Preview::Changes { .. } => {
-                rows.extend(command::reasons(&approval.reasons, "", columns, theme));
-                rows.extend(wrap(&self.tally(theme), columns, Wrap::Words));
-                return rows;
-            }
-            Preview::Command { command, cwd } => {
-                rows.extend(command::reasons(&approval.reasons, command, columns, theme));
-                rows.extend(note(format!("Runs in {}", cwd.display())));
-            }
-            Preview::Text { .. } => rows.extend(command::reasons(&approval.reasons, "", columns, theme)),
+            Preview::Changes { .. } => return [rows, wrap(&self.tally(theme), columns, Wrap::Words)].concat(),
+            Preview::Command { cwd, .. } => rows.extend(note(format!("Runs in {}", cwd.display()))),
+            Preview::Text { .. } => {}
         }
         if !approval.rules.is_empty() && self.entry.is_none() {
             rows.extend(note(format!("Always would allow {}", approval.rules.join(", "))));
@@ -313,7 +307,6 @@ impl View for ApprovalDialog {
             (Action::EditProposal, "edit", true),
             (Action::Always, "always", true),
             (Action::Switch, if self.reading_output { "changes" } else { "output" }, true),
-            (Action::PageDown, "scroll", true),
             (Action::ToggleFile, "whole file", self.diff.part_count() > files),
             (Action::NextFile, "next file", files > 1),
             (Action::Split, "layout", true),

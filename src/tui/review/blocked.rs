@@ -40,7 +40,8 @@ impl BlockedDialog {
         });
         let notes = opening.map(|opening| format!("Allowing lets it {opening}, and runs it again."));
         let notes = notes.into_iter().chain(["Unconfined, it runs again with all your rights and the network.".into()]);
-        let blocked = (Span::styled("! ", theme.warning), Span::styled(label(&self.what), theme.warning));
+        let blocked =
+            (Span::styled("! ", theme.warning), Span::styled(format!("Blocked: {}", label(&self.what)), theme.warning));
         let notes = notes.map(|note| (Span::styled("• ", theme.muted), Span::raw(label(&note))));
         let rows = [blocked].into_iter().chain(notes);
         rows.flat_map(|(marker, text)| hanging(marker, text.into(), Scroller::columns(width))).collect()

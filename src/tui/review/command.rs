@@ -4,13 +4,14 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::scroller::hanging;
-use crate::protocol::Reason;
+use crate::protocol::{Approval, Preview, Reason};
 use crate::tui::diff::{label, revealed};
 use crate::tui::text::{Wrap, clip, part, wrap};
 use crate::tui::theme::Theme;
 
 /// The most columns of a command that a reason repeats.
 const QUOTE_COLUMNS: usize = 40;
+const MOST_FOR_A_CHANGE: usize = 2;
 
 /// All of `text`, after `marker`, with the parts that `reasons` name underlined. A row that only continues a line
 /// is marked, so that it cannot be mistaken for a command of its own, nor the other way round.
@@ -42,14 +43,26 @@ pub fn exact(
     rows
 }
 
-/// Each reason, after the part of `command` that it is about unless that is all of it.
-pub fn reasons(reasons: &[Reason], command: &str, columns: usize, theme: &Theme) -> Vec<Line<'static>> {
-    let rows = |reason: &Reason| {
-        let about = reason.span.map(|(start, end)| part(command, start..end));
-        let about = about.filter(|about| !about.is_empty() && *about != command.trim());
-        let quote = about.map(|about| Span::styled(format!("{}: ", clip(&label(about), QUOTE_COLUMNS)), theme.warning));
-        let text = quote.into_iter().chain([Span::styled(label(&reason.text), theme.muted)]).collect();
-        hanging(Span::styled("• ", theme.muted), text, columns)
+/// Why a call is asked about, as far as the rest of the dialog does not say so already.
+pub fn reasons(approval: &Approval, columns: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let (command, is_change) = match &approval.preview {
+        Preview::Command { command, .. } => (command.as_str(), false),
+        preview => ("", matches!(preview, Preview::Changes { .. })),
     };
-    reasons.iter().flat_map(rows).collect()
+    // Every file of a change has this reason, and a diff needs the room.
+    let is_routine = |text: &str| is_change && text.starts_with("No rule allows") && !text.contains("outside");
+    let is_news = |reason: &&Reason| Some(&reason.text) != approval.risk.as_ref() && !is_routine(&reason.text);
+    let reasons: Vec<_> = approval.reasons.iter().filter(is_news).collect();
+    let most = if is_change { MOST_FOR_A_CHANGE } else { reasons.len() };
+
+    let line = |reason: &&Reason| {
+        let about = reason.span.map(|(start, end)| part(command, start..end));
+        let about = about.filter(|about| !about.is_empty() && *about != command.trim() && !reason.text.contains('`'));
+        let quote = about.map(|about| Span::styled(format!("{}: ", clip(&label(about), QUOTE_COLUMNS)), theme.warning));
+        quote.into_iter().chain([Span::styled(label(&reason.text), theme.muted)]).collect()
+    };
+    let others =
+        (reasons.len() > most).then(|| Span::styled(format!("and {} more", reasons.len() - most), theme.muted));
+    let lines = reasons.iter().take(most).map(line).chain(others.map(Line::from));
+    lines.flat_map(|line| hanging(Span::styled("• ", theme.muted), line, columns)).collect()
 }

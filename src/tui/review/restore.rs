@@ -216,12 +216,17 @@ impl View for RestoreDialog {
         let hints = [
             (Accept, self.verb()),
             (Cancel, "cancel"),
-            (Switch, "what"),
+            (Switch, "what to rewind"),
             (Toggle, "leave file out"),
             (NextHunk, "next"),
         ];
         let actions = self.actions();
-        hints.into_iter().filter(|(action, _)| actions.contains(action)).collect()
+        let useful = |action: &Action| match action {
+            Toggle => self.diff.files().len() > 1,
+            NextHunk => self.diff.part_count() > 1,
+            _ => true,
+        };
+        hints.into_iter().filter(|(action, _)| actions.contains(action) && useful(action)).collect()
     }
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {

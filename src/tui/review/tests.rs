@@ -100,7 +100,7 @@ fn choices() -> Question {
 }
 
 fn blocked(grant: Option<Grant>) -> Question {
-    Question::Blocked { command: "curl example.com".into(), what: "No network: example.com".into(), grant }
+    Question::Blocked { command: "curl example.com".into(), what: "a connection to example.com".into(), grant }
 }
 
 fn without(rejected: &[(usize, Option<usize>, Option<&str>)]) -> Answer {
