@@ -8,6 +8,8 @@ mod compaction;
 mod edits;
 mod headless;
 mod providers;
+mod review;
 mod rig;
 mod sessions;
 pub mod support;
+mod tour;
