@@ -13,3 +13,4 @@ mod rig;
 mod sessions;
 pub mod support;
 mod tour;
+mod transcript;
