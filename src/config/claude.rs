@@ -168,7 +168,9 @@ impl<'a> Reader<'a> {
     /// A key that is nearly one of ours is a slip and not a feature, so the user hears of it at once.
     fn skip_key(&mut self, key: &str, raw: &RawValue, known: &[&str]) {
         let (source, shown) = (self.source(raw), text::one_line(key, 60));
-        if let Some((meant, _)) = nearest(key, known.iter().copied()).filter(|(it, slips)| *slips <= 2 && *it != key) {
+        if let Some((meant, _)) =
+            nearest(key, known.iter().copied()).filter(|(it, slips)| *slips <= 1 + key.len() / 8 && *it != key)
+        {
             self.found.warnings.push(format!("{source}: `{shown}` was ignored. Did you mean `{meant}`?"));
         } else if matches!(key, "deny" | "ask") {
             self.found.warnings.push(format!("{source}: `{key}` was ignored. Move it into `permissions`."));

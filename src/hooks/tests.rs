@@ -1,1 +1,141 @@
 //! Real hooks, through a real shell.
+
+use serde_json::json;
+
+use super::*;
+use crate::config::{HOOK_EVENTS, HookCommand, HookGroup, HookKind};
+use crate::protocol::{AgentId, CallId, CallResult, Mode, Outcome, SessionId, ToolCall, ToolView};
+
+struct Rig {
+    _folder: tempfile::TempDir,
+    config: Config,
+}
+
+impl Rig {
+    /// The same hooks for every event.
+    fn new(matcher: &str, commands: &[&str], timeout: Option<f64>) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut config = Config::for_test(folder.path());
+        let hook = |command: &&str| HookCommand { kind: HookKind::Command, command: (*command).to_owned(), timeout };
+        let group = HookGroup { matcher: matcher.to_owned(), hooks: commands.iter().map(hook).collect() };
+        config.settings.hooks = HOOK_EVENTS.iter().map(|event| ((*event).to_owned(), vec![group.clone()])).collect();
+        Self { _folder: folder, config }
+    }
+
+    async fn run(&self, moment: Moment<'_>) -> Heard {
+        let (session, transcript, cwd) = (SessionId::new("s"), "/log".into(), self.config.places.cwd.clone());
+        let caller = Caller { session, agent: AgentId::lead(), transcript, cwd, mode: Mode::Plan };
+        Hooks::new(&self.config).unwrap().run(&caller, moment).await
+    }
+}
+
+fn call(name: &str) -> ToolCall {
+    let input = json!({"file_path": "src/../a.txt", "content": "x".repeat(200_000)}).as_object().unwrap().clone();
+    ToolCall { id: CallId::new("c"), name: name.into(), input, malformed: None, opaque: None }
+}
+
+fn result(outcome: Outcome) -> CallResult {
+    let view = ToolView::Text { summary: String::new() };
+    let (call, tool, text) = (CallId::new("c"), "Write".into(), "said".into());
+    CallResult {
+        call,
+        tool,
+        outcome,
+        text,
+        images: vec![],
+        view,
+        blob: None,
+        seen: vec![],
+        decision: None,
+        duration_ms: 0,
+    }
+}
+
+async fn before_call(commands: &[&str]) -> Heard {
+    Rig::new("", commands, None).run(Moment::PreToolUse(&call("Write"))).await
+}
+
+fn says(reply: Value) -> String {
+    format!("echo '{reply}'")
+}
+
+#[tokio::test]
+async fn every_event_is_told_its_own_fields() {
+    let rig = Rig::new("", &["cat > \"$CLAUDE_PROJECT_DIR/seen\""], None);
+    let (call, done, failed) = (call("Write"), result(Outcome::Done), result(Outcome::Failed));
+    let path = json!(rig.config.places.absolute("a.txt"));
+    let table = [
+        (Moment::PreToolUse(&call), "/tool_input/file_path", path.clone()),
+        (Moment::PostToolUse(&call, &done), "/tool_response/filePath", path),
+        (Moment::PostToolUse(&call, &failed), "/error", json!("said")),
+        (Moment::PermissionRequest(&call), "/tool_name", json!("Write")),
+        (Moment::UserPromptSubmit("$(p)"), "/prompt", json!("$(p)")),
+        (Moment::Stop { active: true }, "/stop_hook_active", json!(true)),
+        (Moment::SubagentStart { agent_type: "t" }, "/agent_type", json!("t")),
+        (Moment::SubagentStop { agent_type: "t", active: false }, "/stop_hook_active", json!(false)),
+        (Moment::SessionStart { source: "resume" }, "/source", json!("resume")),
+        (Moment::SessionEnd { reason: "clear" }, "/reason", json!("clear")),
+        (Moment::PreCompact { manual: true, focus: "" }, "/trigger", json!("manual")),
+        (Moment::Notification { kind: "k", message: "m" }, "/message", json!("m")),
+    ];
+    for ((moment, field, expected), event) in table.into_iter().zip(HOOK_EVENTS) {
+        rig.run(moment).await;
+        let seen: Value = serde_json::from_slice(&std::fs::read(rig.config.places.absolute("seen")).unwrap()).unwrap();
+        assert_eq!((seen.pointer(field), &seen["hook_event_name"]), (Some(&expected), &json!(event)));
+        assert_eq!((&seen["session_id"], &seen["permission_mode"]), (&json!("s"), &json!("plan")));
+    }
+}
+
+#[tokio::test]
+async fn matchers_are_names_or_a_regex() {
+    let table =
+        [("*", "Read", 1), ("Edit|Write", "Write", 1), ("Write", "TodoWrite", 0), ("mcp__s__.*", "mcp__s__t", 1)];
+    for (matcher, tool, runs) in table {
+        let heard = Rig::new(matcher, &["true", "true"], None).run(Moment::PreToolUse(&call(tool))).await;
+        assert_eq!(heard.runs.len(), runs, "{matcher} {tool}");
+    }
+    assert!(Hooks::new(&Rig::new("Bash(", &["true"], None).config).is_err());
+}
+
+#[tokio::test]
+async fn the_exit_code_decides() {
+    let heard = before_call(&["echo fine"]).await;
+    assert!(heard.stance.is_none() && heard.block.is_none() && heard.context.is_empty() && heard.notices.is_empty());
+    assert_eq!(before_call(&["echo no >&2; exit 2"]).await.block.as_deref(), Some("no"));
+    for failing in ["exit 1", "no-such-program", "kill -9 $$", "echo '{broken'"] {
+        let heard = before_call(&[failing]).await;
+        assert_eq!((heard.block, heard.notices.len(), heard.runs[0].outcome), (None, 1, Outcome::Failed), "{failing}");
+    }
+    let heard = Rig::new("", &["echo note", "exit 2"], None).run(Moment::SessionStart { source: "startup" }).await;
+    assert_eq!((heard.context, heard.block, heard.notices.len()), (vec!["note".to_owned()], None, 1));
+}
+
+#[tokio::test]
+async fn json_replies_add_up_and_the_strictest_wins() {
+    let decides =
+        |word: &str| says(json!({"hookSpecificOutput": {"permissionDecision": word, "permissionDecisionReason": "r"}}));
+    assert_eq!(before_call(&[&decides("allow")]).await.stance, Some(Stance::Allow));
+    assert_eq!(before_call(&[&decides("ask"), &decides("allow")]).await.stance, Some(Stance::Ask));
+    let heard = before_call(&[&decides("deny"), &decides("allow")]).await;
+    assert_eq!((heard.stance, heard.block.as_deref()), (Some(Stance::Deny), Some("r")));
+
+    let specific = json!({"updatedInput": {"a": 1}, "additionalContext": "c"});
+    let reply = json!({"continue": false, "stopReason": "s", "systemMessage": "m", "hookSpecificOutput": specific});
+    let heard = before_call(&[&says(reply)]).await;
+    assert_eq!(
+        (heard.halt.as_deref(), &heard.notices[0].text, &heard.context[0]),
+        (Some("s"), &"m".into(), &"c".into())
+    );
+    assert_eq!(heard.input.unwrap()["a"], 1);
+    let blocking = says(json!({"decision": "block", "reason": "go on", "continue": "oops"}));
+    assert_eq!(Rig::new("", &[&blocking], None).run(Moment::Stop { active: false }).await.block.unwrap(), "go on");
+}
+
+#[tokio::test]
+async fn time_and_output_are_limited() {
+    let heard = Rig::new("", &["yes"], Some(0.2)).run(Moment::UserPromptSubmit("")).await;
+    assert!(heard.notices[0].text.contains("timed out after 0.2 s") && heard.context.is_empty());
+    let heard =
+        Rig::new("", &["printf '\\033[2J'; seq 900000", "sleep 600 &"], None).run(Moment::UserPromptSubmit("")).await;
+    assert!(heard.context[0].starts_with("1\n2\n") && heard.context[0].len() < 11_000 && heard.notices.is_empty());
+}

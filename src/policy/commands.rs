@@ -112,8 +112,11 @@ impl Trial<'_> {
         let searched = usage.search.iter().flat_map(|search| &search.folders);
         let words: Vec<&str> = usage.reads.iter().chain(&usage.lists).chain(searched).copied().collect();
         let is_understood = only_reads && is_checked && words.iter().all(|word| folder.is_sure_of(word));
-        if is_understood && self.policy.settings.exec != Stance::Deny {
-            for path in words.iter().flat_map(|word| folder.paths(word)).filter(|path| path.exists()) {
+        let is_reading_limited = !words.is_empty() && self.limits().any(|rule| rule.is_about_tool("Read"));
+        if is_understood && !is_reading_limited && self.policy.settings.exec != Stance::Deny {
+            // Most of git's arguments are not paths.
+            let is_path = |path: &PathBuf| run.program() != "git" || path.exists();
+            for path in words.iter().flat_map(|word| folder.paths(word)).filter(is_path) {
                 self.open(Access::Read, &path)?;
             }
             return Ok(());

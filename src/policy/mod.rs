@@ -144,7 +144,8 @@ impl Policy {
     pub fn may_read(&self, path: &Path) -> bool {
         let is_barred = |path: &Path| {
             let mut rules = self.deny.iter().chain(&self.ask);
-            self.hides(path) || rules.any(|rule| rule.is_about_path("Read", path, &self.places))
+            self.hides(path)
+                || rules.any(|rule| ["Read", "Grep"].iter().any(|it| rule.is_about_path(it, path, &self.places)))
         };
         !is_barred(path) && !is_barred(&paths::resolve(path))
     }

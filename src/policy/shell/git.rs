@@ -12,7 +12,12 @@ const LISTING: &str = "check-ignore ls-files status";
 pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
     let (global, rest) = Options::leading(arguments, "-C -c --git-dir --work-tree --namespace --config-env");
     let Some((command, arguments)) = rest.split_first() else { return Usage::default() };
-    let options = Options::of(arguments, if command == "commit" { "-m --message" } else { "" });
+    let valued = match command.as_str() {
+        "commit" => "-m --message",
+        "branch" | "tag" => "--sort --format",
+        _ => "",
+    };
+    let options = Options::of(arguments, valued);
     let mut usage = Usage::unknown(arguments);
     let folders = global.values("-C");
     usage.within = folders.last().copied();
@@ -22,7 +27,7 @@ pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
         && folders.len() < 2
         && global.are_all("-C -P --no-pager --no-optional-locks")
         && !options.has("--output --ext-diff --open-files-in-pager -O --no-index")
-        && only_reads(command, &options);
+        && only_reads(command, arguments.first().map_or("", String::as_str), &options);
     match command.as_str() {
         "commit" => usage.reads.retain(|word| !options.values("-m --message").contains(word)),
         "rm" if options.has("--cached") => usage.reads.clear(),
@@ -37,7 +42,7 @@ pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
     usage
 }
 
-fn only_reads(command: &str, options: &Options) -> bool {
+fn only_reads(command: &str, first: &str, options: &Options) -> bool {
     let action = options.operands.first().copied();
     let filters = "-l --list --contains --merged --no-merged --points-at";
     match command {
@@ -47,9 +52,7 @@ fn only_reads(command: &str, options: &Options) -> bool {
         }
         "remote" => options.are_all("-v --verbose") && action.is_none_or(|action| action == "get-url"),
         "config" => options.are_all("--get --local") && options.has("--get"),
-        "stash" => {
-            options.operands.first().is_some_and(|action| among("list show", action)) && !options.has("-m --message")
-        }
+        "stash" => among("list show", first),
         "worktree" => action == Some("list"),
         "reflog" => action.is_none_or(|action| action == "show"),
         _ => among(READING, command) || among(LISTING, command),

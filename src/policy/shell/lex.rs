@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::syntax::{Expansion, Node, Piece, Word};
+use super::syntax::{Expansion, Node, Piece, Word, is_name};
 use super::{HOLE, Span};
 
 /// Of brackets, blocks and substitutions. It keeps the recursion far from the end of the stack.
@@ -282,9 +282,9 @@ impl Parser<'_> {
         let operator = self.since(start);
         let is_plain = match name.as_str() {
             "!" => false,
-            "#" => !operator.contains('['),
+            "#" => operator.strip_suffix('}').is_some_and(is_name),
             _ => {
-                operator.trim_start_matches(':').starts_with(['-', '+', '?'])
+                operator.strip_prefix(':').unwrap_or(operator).starts_with(['-', '+', '?'])
                     || operator.starts_with(['#', '%', '/', '^', ','])
             }
         };

@@ -7,8 +7,11 @@
 //! Text that is known only at run time is a [`HOLE`] in its argument. Syntax that is rare and hard to get right is an
 //! error and never a guess, so that the gate asks.
 //!
-//! The parser is our own because a gate needs one that either agrees with bash or says that it cannot. Grammars made for
-//! editors recover silently: they take `$(rm x)` on an indented line of a here-document for plain text.
+//! The parser is our own because a gate needs one that either agrees with bash or says that it cannot. Both candidates
+//! misread commands without an error. tree-sitter-bash 0.25 takes `$(rm x)` on an indented line of a here-document for
+//! text, and `\rm` at the start of a line for an argument of the line before. brush-parser 0.4 takes `( (rm x) )` for
+//! arithmetic, and a whole `"$(…)"` for text if a here-document in it has a lone `(`; twelve nested `$((` keep it busy
+//! for seconds, and deep nesting overflows its stack. The tests compare ours with bash itself.
 
 mod expand;
 mod git;
@@ -29,6 +32,7 @@ pub use programs::{Deletion, Search, Usage, is_interpreter};
 pub use walk::parts;
 
 use super::Access;
+use crate::sys::paths;
 
 /// Stands for any text. No real argument can hold it.
 pub const HOLE: char = '\0';
@@ -111,9 +115,15 @@ impl Folder {
         paths
     }
 
-    /// Whether [`Folder::paths`] is all that it may name.
+    /// Whether [`Folder::paths`] is all that it may name. `/proc/self` leads elsewhere for the command than for us.
     pub fn is_sure_of(&self, word: &str) -> bool {
-        !word.contains(HOLE) && (!self.is_lost || Path::new(word).is_absolute())
+        let is_per_process = |folder: &PathBuf| {
+            let path = paths::absolute(folder.join(word), folder, folder);
+            path.starts_with("/proc") || path.starts_with("/dev/fd")
+        };
+        !word.contains(HOLE)
+            && (!self.is_lost || Path::new(word).is_absolute())
+            && !self.candidates.iter().any(is_per_process)
     }
 
     pub fn entering(&self, word: &str) -> Self {

@@ -99,8 +99,8 @@ impl<'a> Usage<'a> {
         let mut usage = match program {
             _ if among(INERT, program) => inert(true),
             _ if among(VERSIONED, program) && arguments == ["--version"] => inert(true),
-            "printf" => inert(arguments.first().is_some_and(|format| !format.starts_with(['-', HOLE]))),
-            "wait" => inert(!arguments.iter().any(|word| word.starts_with('-'))),
+            "printf" => inert(printf_only_prints(arguments)),
+            "wait" => inert(is_known && !arguments.iter().any(|word| word.starts_with('-'))),
             "test" | "[" => inert(is_known && !arguments.iter().any(|word| word == "-v")),
             "hostname" => inert(arguments.is_empty()),
             "date" => {
@@ -143,7 +143,12 @@ impl<'a> Usage<'a> {
                 continue;
             }
             reads.push(word.as_str());
-            reads.extend(['=', '@', ':'].into_iter().filter_map(|mark| Some(word.split_once(mark)?.1)));
+            reads.extend(
+                [word.split_once('='), word.split_once('@'), word.rsplit_once(':')]
+                    .into_iter()
+                    .flatten()
+                    .map(|it| it.1),
+            );
             reads.extend(word.get(2..).filter(|_| word.starts_with('-') && !word.starts_with("--")));
         }
         reads.retain(|word| !word.is_empty());
@@ -301,6 +306,16 @@ fn skip_delimited(chars: &mut std::str::Chars, end: char, is_pattern: bool) -> b
         }
     }
     false
+}
+
+/// `-v` and `%n` assign to a variable.
+fn printf_only_prints(arguments: &[String]) -> bool {
+    let assigns =
+        |conversion: &str| conversion.trim_start_matches(|c| "#'+- .*0123456789hjlLtz".contains(c)).starts_with('n');
+    arguments.split_first().is_some_and(|(format, values)| {
+        let may_assign = format.contains(HOLE) || format.split('%').skip(1).any(assigns);
+        !format.starts_with(['-', HOLE]) && (values.is_empty() || !may_assign)
+    })
 }
 
 fn awk_only_prints(script: &str) -> bool {

@@ -36,6 +36,7 @@ pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env) -> Vec<Part> {
         jumps: Vec::new(),
         input: Input::None,
         downloads: 0,
+        follows_variables: true,
         rounds: 1,
         scripts: 0,
         steps_left: MAX_STEPS,
@@ -67,6 +68,7 @@ pub(super) struct Walker<'a> {
     pub input: Input,
     /// How many commands so far fetch from the network.
     pub downloads: usize,
+    follows_variables: bool,
     rounds: usize,
     scripts: usize,
     steps_left: usize,
@@ -100,6 +102,12 @@ impl State {
 impl Walker<'_> {
     pub fn note(&mut self, span: Span, deed: Deed) {
         self.parts.push(Part { span, deed, folder: self.state.folder.clone() });
+    }
+
+    /// After a function, a sourced file or the like, an assignment no longer tells what a variable will expand to.
+    pub fn stop_following_variables(&mut self) {
+        self.follows_variables = false;
+        self.state.forget_variables();
     }
 
     /// Returns whether any steps were left.
@@ -159,10 +167,10 @@ impl Walker<'_> {
             Node::Test(words, span) => self.test(words, *span),
             Node::Function(body, span) => {
                 self.note(*span, Deed::Unusual("defines a function"));
-                self.maybe(|walker| {
-                    walker.state.forget_variables();
-                    walker.repeat(body);
-                });
+                self.stop_following_variables();
+                let outer = std::mem::replace(&mut self.input, Input::Unknown);
+                self.repeat(body);
+                self.input = outer;
             }
             Node::Redirected(body, redirects) => {
                 let outer = self.input.clone();
@@ -276,13 +284,14 @@ impl Walker<'_> {
             self.export(name, &value, span);
         }
         if name == "IFS" {
-            self.state.forget_variables();
+            self.stop_following_variables();
         }
         if value.contains("[$(") || value.contains("[`") {
             self.note(span, Deed::Hidden("keeps a command in a variable, where arithmetic would run it"));
         }
         let variables = &mut self.state.variables;
-        if is_the_shells || value.len() > MAX_VALUE_BYTES || variables.len() >= MAX_VARIABLES {
+        if is_the_shells || !self.follows_variables || value.len() > MAX_VALUE_BYTES || variables.len() >= MAX_VARIABLES
+        {
             variables.remove(name);
         } else {
             variables.insert(name.to_owned(), value);
@@ -299,8 +308,16 @@ impl Walker<'_> {
                 let access = if *kind == RedirectKind::Read { Access::Read } else { Access::Write };
                 for target in self.arguments(word) {
                     let is_descriptor = *kind == RedirectKind::Duplicate && is_number(target.trim_end_matches('-'));
+                    let is_read = |part: &Part| matches!(part.deed, Deed::Redirect(Access::Read, _));
                     if !is_descriptor && !super::programs::is_stream(&target) {
                         self.note(*span, Deed::Redirect(access, target));
+                    } else if !is_descriptor
+                        && access == Access::Write
+                        && target != "/dev/null"
+                        && self.parts.iter().any(is_read)
+                    {
+                        // `<file >/dev/stdin` opens that file again, for writing.
+                        self.note(*span, Deed::Redirect(access, HOLE.into()));
                     }
                 }
                 if access == Access::Read || matches!(self.input, Input::Text(_)) && *kind == RedirectKind::Duplicate {

@@ -83,7 +83,7 @@ impl Walker<'_> {
         };
         let (index, folder) = (self.parts.len(), self.state.folder.clone());
         let is_seen_through = if let Some(wrapper) = WRAPPERS.iter().find(|wrapper| wrapper.0 == program) {
-            self.wrapper(wrapper, arguments, &launch)
+            self.wrapper(wrapper, arguments, &launch) && (run.environment.is_empty() || self.parts.len() > index)
         } else if among(SHELLS, program) {
             self.shell(program, arguments, &launch) && run.environment.is_empty()
         } else {
@@ -205,7 +205,7 @@ impl Walker<'_> {
                 }
                 let is_plain = among("export unset", program) && options.given.is_empty() && !arguments.is_empty();
                 if !is_plain {
-                    self.state.forget_variables();
+                    self.stop_following_variables();
                 }
                 return is_plain;
             }
@@ -221,7 +221,7 @@ impl Walker<'_> {
                 if arguments.first().is_some_and(|file| is_piped(file)) {
                     self.evaluate("\0", launch.has_download || self.input == Input::Download, span);
                 }
-                self.state.forget_variables();
+                self.stop_following_variables();
                 return false;
             }
             "alias" | "enable" | "hash" | "fc" | "compgen" | "bind" if !arguments.is_empty() => {

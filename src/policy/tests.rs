@@ -1,1 +1,0 @@
-//! Tables of calls and their verdicts.

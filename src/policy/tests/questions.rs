@@ -1,0 +1,67 @@
+//! What an approval shows and offers.
+
+use super::*;
+
+#[test]
+fn reasons_point_at_the_parts_that_ask() {
+    let command = "echo é && touch b | wc > out; bash -c 'make' # done";
+    let doubt = Gate::new().doubt(command);
+    let marked: Vec<_> = doubt.reasons.iter().filter_map(|it| command.get(it.span?.0..it.span?.1)).collect();
+    assert_eq!(marked, ["touch b", "> out", "bash -c 'make'"]);
+    assert_eq!(doubt.reasons[0].text, "No rule allows `touch b`.");
+}
+
+#[test]
+fn always_proposes_narrow_rules_that_then_cover_the_call() {
+    let table: [(&str, &[&str]); 16] = [
+        ("cargo test --lib 2>&1 | tail -5", &["Bash(cargo test *)"]),
+        ("make all && mkdir -p d && ls", &["Bash(mkdir *)"]),
+        ("npm run build -- --watch", &["Bash(npm run build *)"]),
+        ("timeout 60 python3 -m pytest -k 'a b'", &["Bash(python3 -m pytest *)"]),
+        ("python3 check.py x; ./run.sh y", &["Bash(python3 check.py *)", "Bash(./run.sh *)"]),
+        ("git commit -m \"$(echo x)\"", &["Bash(git commit *)"]),
+        ("CC=clang cargo build", &["Bash(CC=clang cargo build *)"]),
+        ("python3 -c 'print(1)'", &["Bash(python3 -c 'print(1)')"]),
+        ("rm a.txt", &["Bash(rm a.txt)"]),
+        ("rm docs/*.md", &["Bash(rm docs/\\*.md)"]),
+        ("echo x > out.txt", &["Edit(/out.txt)"]),
+        ("Edit:app/[id]/page.tsx", &["Edit(/app/\\[id\\]/page.tsx)"]),
+        ("Read:~/notes/todo.txt", &["Read(~/notes/**)"]),
+        ("Read:~/.bashrc", &["Read(~/.bashrc)"]),
+        ("WebFetch:a.test", &["WebFetch(domain:a.test)"]),
+        ("mcp__s__t:", &["mcp__s__t"]),
+    ];
+    let gate = Gate::new().allow("Bash(make *)");
+    for (call, rules) in table {
+        let (policy, doubt) = (gate.policy(), gate.doubt(call));
+        assert_eq!(doubt.rules, rules, "{call}");
+        policy.allow(&doubt.rules).unwrap();
+        assert!(matches!(gate.judge_by(&policy, call), Verdict::Allow(_)), "{call}");
+        assert!(matches!(gate.judge_by(&policy, "rm docs/a.md -r src/a.md"), Verdict::Ask(_)), "{call}");
+    }
+}
+
+#[test]
+fn always_is_not_offered_where_no_rule_would_do() {
+    let gate = Gate::new().ask("Bash(make *)");
+    for call in ["make", "git push -f", "rm $X", "eval $X", "touch a; $X", "python3 - <<E\nprint(1)\nE"] {
+        assert_eq!(gate.doubt(call).rules, [""; 0], "{call}");
+    }
+}
+
+#[test]
+fn a_risk_takes_the_typed_word() {
+    let gate = Gate::new();
+    let typed = |word: &str| Consent { confirmation: Some(word.to_owned()), ..Consent::default() };
+    assert!(gate.doubt("make").settle(&Consent::default()).is_some());
+    assert!(gate.doubt("git push -f").settle(&Consent::default()).is_none());
+    assert!(gate.doubt("git push -f").settle(&typed("y")).is_none());
+    assert!(gate.doubt("git push -f").settle(&typed(CONFIRMATION_WORD)).is_some());
+}
+
+#[test]
+fn a_rule_that_the_user_mistyped_adds_nothing() {
+    let policy = Gate::new().policy();
+    assert!(policy.allow(&["Bash(make)".to_owned(), "Bash(oops".to_owned()]).is_err());
+    assert!(policy.report().rows.iter().all(|row| row.section != "Allow"));
+}
