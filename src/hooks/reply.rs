@@ -78,9 +78,15 @@ impl Heard {
                 }
             }
         }
-        let input = specific["updatedInput"].as_object().or(specific["decision"]["updatedInput"].as_object());
-        if let Some(input) = input.filter(|_| is_before_call) {
-            self.input = Some(input.clone());
+        match (moment, specific["updatedInput"].as_object().or(specific["decision"]["updatedInput"].as_object())) {
+            (Moment::PreToolUse(_), Some(input)) => self.input = Some(input.clone()),
+            // The call is prepared by now, and a yes to other arguments is no yes to these.
+            (Moment::PermissionRequest(_), Some(_)) => {
+                self.stance = self.stance.max(Some(Stance::Ask));
+                self.notices
+                    .push(Notice::warning(format!("{} cannot change arguments; only PreToolUse can.", named(hook))));
+            }
+            _ => {}
         }
         Outcome::Done
     }

@@ -127,6 +127,9 @@ async fn json_replies_add_up_and_the_strictest_wins() {
         (Some("s"), &"m".into(), &"c".into())
     );
     assert_eq!(heard.input.unwrap()["a"], 1);
+    let rewriting = says(json!({"hookSpecificOutput": {"decision": {"behavior": "allow", "updatedInput": {}}}}));
+    let heard = Rig::new("", &[&rewriting], None).run(Moment::PermissionRequest(&call("Write"))).await;
+    assert_eq!((heard.stance, heard.input), (Some(Stance::Ask), None));
     let blocking = says(json!({"decision": "block", "reason": "go on", "continue": "oops"}));
     assert_eq!(Rig::new("", &[&blocking], None).run(Moment::Stop { active: false }).await.block.unwrap(), "go on");
 }
