@@ -39,7 +39,9 @@ pub fn for_command(run: &Run) -> Option<String> {
     };
     let all: Vec<&String> = run.environment.iter().chain(&run.words).collect();
     let kept = all.get(..telling.map_or(all.len(), |count| run.environment.len() + 1 + count))?;
-    let pattern = if kept.iter().all(|word| is_plain(word)) && (telling.is_some() || !run.written.contains('*')) {
+    let pattern = if kept.iter().all(|word| is_plain(word))
+        && (telling.is_some() || !run.written.contains(['*', '(', '$', '`']))
+    {
         let words = kept.iter().map(|word| word.as_str());
         words.chain(telling.map(|_| "*")).collect::<Vec<_>>().join(" ")
     } else {

@@ -188,7 +188,7 @@ impl Reader {
         if program == "rg" || program == "diff" || (program.ends_with("grep") && is_recursive) {
             let is_filtered = program == "rg" && !options.has("-u --unrestricted -g --glob --iglob");
             usage.search = Some(Search {
-                folders: or_here(files.clone()),
+                folders: or_here(files.clone()).into_iter().filter(|word| !is_stream(word)).collect(),
                 skips_ignored: is_filtered && !options.given.iter().any(|it| it.0.starts_with("--no-ignore")),
                 skips_hidden: is_filtered && !options.has("--hidden -. -t --type"),
                 only: options.values("--include -g --glob"),
