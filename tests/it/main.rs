@@ -6,11 +6,13 @@
 mod architecture;
 mod compaction;
 mod edits;
+mod guard;
 mod headless;
 mod providers;
 mod review;
 mod rig;
 mod sessions;
+mod settings;
 pub mod support;
 mod tour;
 mod transcript;
