@@ -7,7 +7,7 @@ use super::keymap::Action;
 /// From this width on, all panes show at once.
 const WIDE: u16 = 120;
 /// A border, and one row inside it.
-const MIN_PANE_ROWS: u16 = 3;
+pub const MIN_PANE_ROWS: u16 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {

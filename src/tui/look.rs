@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::highlight::Highlighter;
 use super::keymap::{Action, Keymap};
-use super::text::{clip, clip_line};
+use super::text::{self, clip, clip_line};
 use super::theme::{Background, Theme};
 use super::view::{Canvas, Modal};
 use crate::config::Config;
@@ -30,6 +30,7 @@ pub struct Look {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Anchor {
     Middle,
+    /// Across the whole width.
     Bottom,
 }
 
@@ -123,8 +124,8 @@ impl Look {
         let footer = rows.len() as u16 + u16::from(inside.height > 24);
         let most = Size::new(inside.width, inside.height.saturating_sub(footer));
         let wanted = modal.size(most);
-        let widest = rows.iter().chain(&waiting).map(Line::width).max().unwrap_or(0).max(title.len()) as u16;
-        let width = wanted.width.max(widest).min(most.width) + 4;
+        let widest = rows.iter().chain(&waiting).map(Line::width).max().unwrap_or(0).max(text::width(&title)) as u16;
+        let width = if anchor == Anchor::Bottom { room.width } else { wanted.width.max(widest).min(most.width) + 4 };
         let spacer = u16::from(inside.height <= 24 && wanted.height < most.height);
         let height = wanted.height.clamp(1, most.height.max(1)) + footer + spacer + 2;
         let spare = room.height.saturating_sub(height);
@@ -173,10 +174,10 @@ pub fn clear(area: Rect, buffer: &mut Buffer) {
 
 /// One row of a list: a marker if it is the current one, its label in a column, and a note.
 pub fn list_row(canvas: &mut Canvas, area: Rect, current: bool, label: Span, column: usize, note: Span) {
-    let text = clip(&label.content, column);
-    let padding = " ".repeat(column.saturating_sub(super::text::width(&text)) + 2);
+    let name = clip(&label.content, column);
+    let padding = " ".repeat(column.saturating_sub(text::width(&name)) + 2);
     let marker = Span::styled(if current { "› " } else { "  " }, canvas.theme.accent);
-    let line = Line::from(vec![marker, Span::styled(text, label.style), Span::raw(padding), note]);
+    let line = Line::from(vec![marker, Span::styled(name, label.style), Span::raw(padding), note]);
     let line = if line.spans[3].content.is_empty() { Line::from(line.spans[..2].to_vec()) } else { line };
     canvas.buffer.set_line(area.x, area.y, &clip_line(&line, area.width.into()), area.width);
     canvas.buffer.set_style(area, if current { canvas.theme.selection } else { Style::new() });

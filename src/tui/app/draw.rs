@@ -1,4 +1,4 @@
-//! The frame: panes, then the queue, the composer and the status line, with whatever floats above the panes.
+//! The frame: the panes with their titles, and the dialogs below or over them.
 //!
 //! The buffer still holds the last frame. If only the draft has changed, and not its height, nothing above it is
 //! touched.
@@ -7,23 +7,20 @@ use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
+use ratatui::style::Modifier;
 use ratatui::text::{Line, Span};
 
 use super::{App, Damage, Origin, Task};
-use crate::protocol::{Tone, When};
-use crate::sys::text::{one_line, sanitize};
 use crate::tui::composer::Composer;
 use crate::tui::keymap::Action;
-use crate::tui::layout::Slot;
+use crate::tui::layout::{MIN_PANE_ROWS, Slot};
 use crate::tui::look::{self, Anchor};
 use crate::tui::status;
 use crate::tui::terminal::Drawn;
-use crate::tui::text::{Wrap, clip_line, wrap};
+use crate::tui::text::{Wrap, wrap};
 
 const MAX_DRAFT_ROWS: u16 = 12;
-const MAX_QUEUE_ROWS: usize = 3;
 const MAX_SUGGESTION_ROWS: usize = 8;
-const MAX_TOAST_ROWS: usize = 4;
 
 /// Where things were in the last frame.
 #[derive(Default)]
@@ -37,8 +34,16 @@ pub struct Areas {
     pub draft: Rect,
     /// That of a pane or a modal.
     pub caret: Option<Position>,
-    /// What, beside the composer's area, must be the same for the rest of the last frame to stand.
-    overlays: (bool, Option<Origin>, bool),
+    standing: Standing,
+}
+
+/// What must stay the same for all above the composer to be left as it is.
+#[derive(Default, PartialEq)]
+struct Standing {
+    composer: Rect,
+    listener: Option<Origin>,
+    suggesting: bool,
+    awaits_choice: bool,
 }
 
 impl App {
@@ -58,17 +63,12 @@ impl App {
         let composer = Rect::new(0, top, screen.width, rows).intersection(screen);
 
         let suggesting = self.composer.completion.is_open() && self.listener() == Origin::Composer;
-        let overlays = (
-            suggesting,
-            Some(self.listener()),
-            self.dialog().is_some() && self.arming.awaits_choice(self.composer.is_empty()),
-        );
-        let whole = damage != Damage::Prompt
-            || suggesting
-            || (overlays, composer) != (self.areas.overlays, self.areas.composer);
+        let awaits_choice = self.dialog().is_some() && self.arming.awaits_choice(self.composer.is_empty());
+        let standing = Standing { composer, listener: Some(self.listener()), suggesting, awaits_choice };
+        let whole = damage != Damage::Prompt || suggesting || standing != self.areas.standing;
         if whole {
             buffer.reset();
-            self.areas = Areas { screen, composer, overlays, ..Areas::default() };
+            self.areas = Areas { screen, composer, standing, ..Areas::default() };
             self.draw_above(Rect { height: top, ..screen }, roomy, buffer);
         } else {
             look::clear(Rect { y: top, ..screen }, buffer);
@@ -91,34 +91,40 @@ impl App {
         Some((self.now + status::PULSE - into_pulse, if whole { Damage::All } else { Damage::Prompt }))
     }
 
-    fn busy_for(&self) -> Option<Duration> {
+    pub(super) fn busy_for(&self) -> Option<Duration> {
         let others = self.session.others.values().filter_map(|agent| agent.busy_since);
         self.session.lead.busy_since.or(others.min()).map(|since| self.now - since)
     }
 
+    /// The queue, a toast and a dialog each take their rows from the panes, so that the end of the conversation
+    /// stays in sight. Only what the user opens lies over them.
     fn draw_above(&mut self, mut room: Rect, roomy: bool, buffer: &mut Buffer) {
-        if roomy {
-            for line in self.queue_lines(room.width).iter().rev().take(usize::from(room.height / 4)) {
-                room.height -= 1;
-                buffer.set_line(0, room.height, line, room.width);
+        let queue =
+            self.queue_lines(room.width).into_iter().rev().take(if roomy { usize::from(room.height / 4) } else { 0 });
+        for line in queue.chain(self.toast_lines(room.width).into_iter().rev()).take(room.height.into()) {
+            room.height -= 1;
+            buffer.set_line(1, room.height, &line, room.width - 1);
+        }
+        if self.dialog().is_some() {
+            self.draw_layer(room, roomy, buffer);
+            let height = self.areas.layer.map_or(0, |(_, area)| area.y);
+            if height >= MIN_PANE_ROWS {
+                self.draw_panes(Rect { height, ..room }, roomy, buffer);
+            }
+        } else {
+            self.draw_panes(room, roomy, buffer);
+            if !self.modals.is_empty() {
+                buffer.set_style(room, Modifier::DIM);
+                self.draw_layer(room, roomy, buffer);
             }
         }
-        self.draw_panes(room, roomy, buffer);
-        let toast = self.toast_lines(room.width);
-        let toast_rows = (toast.len() as u16).min(room.height);
-        let above_toast = Rect { height: room.height - toast_rows, ..room };
-        self.draw_layer(above_toast, roomy, buffer);
-
-        if self.areas.overlays.0 && roomy {
-            let height = (self.composer.completion.rows().min(MAX_SUGGESTION_ROWS) as u16 + 2).min(above_toast.height);
-            let area = Rect::new(0, above_toast.height - height, room.width.min(96), height);
+        if self.areas.standing.suggesting && roomy {
+            let height = (self.composer.completion.rows().min(MAX_SUGGESTION_ROWS) as u16 + 2).min(room.height);
+            let beside = self.areas.panes.first().filter(|(_, area)| area.width >= 60 && self.dialog().is_none());
+            let area = Rect::new(0, room.height - height, beside.map_or(room.width, |(_, area)| area.width), height);
             look::clear(area, buffer);
             let inner = self.look.border(area, false, buffer);
             self.composer.completion.draw(inner, &mut self.look.canvas(buffer, true));
-        }
-        look::clear(Rect { y: above_toast.height, height: toast_rows, ..room }, buffer);
-        for (line, y) in toast.iter().zip(above_toast.height..room.height) {
-            buffer.set_line(1, y, line, room.width - 1);
         }
     }
 
@@ -160,11 +166,10 @@ impl App {
             };
             let key = self.look.keys.labels(slot.focus_action()).min_by_key(String::len).filter(|_| detail > 1);
             let badge = Some(self.session.panes[slot as usize].badge()).filter(|badge| detail > 0 && !badge.is_empty());
-            let mut line = Line::from_iter(key.map(|key| Span::styled(format!(" {key}"), theme.muted)));
-            line.push_span(if tabs && slot == shown && detail > 1 { " " } else { "" });
+            let beside = if style == theme.badge { style } else { theme.muted };
+            let mut line = Line::from_iter(key.map(|key| Span::styled(format!(" {key}"), beside)));
             line.push_span(Span::styled(format!(" {} ", slot.title()), style));
-            line.push_span(if tabs && slot == shown && badge.is_some() { " " } else { "" });
-            line.spans.extend(badge.map(|badge| Span::styled(badge + " ", theme.muted)));
+            line.spans.extend(badge.map(|badge| Span::styled(badge + " ", beside)));
             (slot, line)
         };
         let all = |detail| {
@@ -211,91 +216,5 @@ impl App {
                 buffer.set_line(row.x, row.y, line, row.width);
             }
         }
-    }
-
-    fn queue_lines(&self, width: u16) -> Vec<Line<'static>> {
-        let (queue, theme) = (&self.session.lead.queue, &self.look.theme);
-        let earlier = queue.len().saturating_sub(MAX_QUEUE_ROWS);
-        let more = (earlier > 0).then(|| Line::styled(format!("  and {earlier} before these"), theme.muted));
-        let lines = queue.iter().skip(earlier).map(|waiting| {
-            let when = if waiting.when == When::Steer { "  Next step  " } else { "  Queued     " };
-            let line = Line::from(vec![Span::styled(when, theme.muted), Span::raw(one_line(&waiting.input.text, 400))]);
-            clip_line(&line, width.saturating_sub(2).into())
-        });
-        more.into_iter().chain(lines).collect()
-    }
-
-    fn toast_lines(&self, width: u16) -> Vec<Line<'static>> {
-        let Some(toast) = &self.toast else { return Vec::new() };
-        let (theme, sign) =
-            (&self.look.theme, if matches!(toast.tone, Tone::Warning | Tone::Error) { "! " } else { "" });
-        let line = Line::styled(format!("{sign}{}", sanitize(&toast.text)), theme.tone(toast.tone));
-        wrap(&line, width.saturating_sub(2).max(1).into(), Wrap::Words).into_iter().take(MAX_TOAST_ROWS).collect()
-    }
-
-    /// Returns the caret, if the draft has the keyboard.
-    fn draw_composer(&mut self, inner: Rect, roomy: bool, buffer: &mut Buffer) -> Option<Position> {
-        let (area, focused, theme) = (self.areas.composer, self.listener() == Origin::Composer, &self.look.theme);
-        let lead = &self.session.lead;
-        if roomy {
-            self.look.border(area, focused, buffer);
-            let helpers = self.session.others.values().filter(|agent| agent.is_busy()).count();
-            let activity = match self.session.dialogs.len() {
-                0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), helpers, theme),
-                _ if self.dialog().is_none() => Line::styled(
-                    format!("A question is waiting: {} leads back to it", self.look.keys.label(Action::Cancel)),
-                    theme.warning,
-                ),
-                1 => Line::styled("Waiting for your answer", theme.muted),
-                count => Line::styled(format!("Waiting for {count} answers"), theme.muted),
-            };
-            look::label(&activity, area, area.y, buffer);
-            if focused {
-                self.look.hints_in_border(&self.composer_hints(), area, buffer);
-            }
-            let mouse_off = (self.look.config.settings.ui.mouse && !self.mouse).then_some("mouse off");
-            let watching = Some(&self.session.watched)
-                .filter(|id| !id.is_lead())
-                .map(|id| format!("watching {}", one_line(id.as_str(), 40)));
-            let labels = [
-                watching.as_deref(),
-                self.session.about.is_demo.then_some("scripted tour"),
-                self.composer.vim_mode(),
-                mouse_off,
-            ];
-            let labels: Vec<_> = labels.into_iter().flatten().collect();
-            let line = status::line(lead.status.as_ref(), &labels, (area.width - 2).into(), theme);
-            buffer.set_line(1, area.bottom(), &line, area.width - 2);
-        }
-        let placeholder = match () {
-            _ if !focused || self.dialog().is_some() => "",
-            _ if lead.is_busy() => "Type to steer the agent",
-            _ => "Describe a task; @ for files, / for commands, ! for the shell",
-        };
-        self.areas.draft = Composer::text_area(inner);
-        let mut canvas = self.look.canvas(buffer, focused);
-        if !inner.is_empty() {
-            self.composer.draw(inner, &mut canvas, placeholder);
-        }
-        canvas.caret
-    }
-
-    fn composer_hints(&self) -> Vec<(Action, &'static str)> {
-        use Action::*;
-        let (lead, empty) = (&self.session.lead, self.composer.is_empty());
-        let mut hints = match (lead.is_busy(), empty) {
-            _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],
-            _ if !self.session.watched.is_lead() => vec![(Interrupt, "back to the lead")],
-            _ if self.dialog().is_some() => vec![(Interrupt, "interrupt")],
-            (true, true) => vec![(Interrupt, "interrupt")],
-            (true, false) => vec![(Submit, "steer"), (Complete, "queue"), (Interrupt, "interrupt")],
-            (false, true) if !lead.queue.is_empty() => vec![(Submit, "go on with the queue")],
-            (false, true) => vec![(Palette, "commands"), (NextMode, "mode"), (History, "history"), (Search, "search")],
-            (false, false) => vec![(Submit, "send"), (Newline, "new line"), (Editor, "editor")],
-        };
-        hints.extend((empty && !lead.queue.is_empty()).then_some((Previous, "edit queued")));
-        hints.extend(self.composer.has_chip().then_some((ExpandPaste, "expand paste")));
-        hints.extend(self.layout.enlarged.then_some((Enlarge, "shrink")));
-        hints
     }
 }

@@ -78,7 +78,7 @@ impl App {
             // Where they would do nothing, these keys keep their readline meaning.
             let applies = |action: &Action| match action {
                 Background => self.is_busy(),
-                Quit => self.composer.is_empty(),
+                Quit => self.composer.is_empty() && listener == Origin::Composer,
                 _ => true,
             };
             shared.extend(AT_WORK.into_iter().filter(applies));

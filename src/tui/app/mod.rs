@@ -1,12 +1,14 @@
 //! The state of the interface. [`App::update`] takes a message and returns tasks; it does no I/O and reads no clock.
 //!
 //! - `input` decides who gets a key, a paste or the mouse, and `arming` when a dialog may have one.
-//! - `events` follows the session, `slash` is the table of commands, and `draw` makes the frame.
+//! - `events` follows the session, `prompt` sends the draft, and `slash` is the table of commands.
+//! - `pace` says when a frame is due, and `draw` and `footer` make it.
 
 mod agent;
 mod arming;
 mod draw;
 mod events;
+mod footer;
 mod input;
 mod mouse;
 mod pace;

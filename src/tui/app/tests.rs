@@ -144,6 +144,13 @@ fn a_draft_keeps_the_keys_until_tab() {
 }
 
 #[test]
+fn a_dialog_leaves_the_end_of_the_conversation_in_sight() {
+    let mut bench = Bench::new(80, 24);
+    bench.live(Live::Text("words\n\n".repeat(30) + "This is why.")).ask(1);
+    assert!(bench.screen().contains("This is why.") && bench.screen().contains("touch 1"), "{}", bench.screen());
+}
+
+#[test]
 fn a_paste_never_answers() {
     for paste in [Incoming::Paste("y".into()), Incoming::Burst("yes".into())] {
         let mut bench = Bench::new(80, 24);

@@ -12,7 +12,7 @@ use crossterm::event::MouseEventKind;
 pub use picker::{Item, Picker};
 pub use prompt::Prompt;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 pub use report::ReportView;
 
 use super::keymap::Action;
@@ -42,7 +42,7 @@ fn movement(gesture: &Gesture, page: u16) -> isize {
 }
 
 fn paragraphs(text: &str, width: u16) -> Vec<Line<'static>> {
-    wrap(&Line::raw(sanitize(text)), width.into(), Wrap::Words)
+    wrap(&Span::raw(sanitize(text)).into(), width.into(), Wrap::Words)
 }
 
 /// Draws `rows` from `top`, which is kept within them, and says in the last row if there are more.

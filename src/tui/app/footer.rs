@@ -1,0 +1,104 @@
+//! The foot of the screen: a toast, the queue, the composer with its hints, and the status line.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
+
+use super::{App, Origin};
+use crate::protocol::{Tone, When};
+use crate::sys::text::{one_line, sanitize};
+use crate::tui::composer::Composer;
+use crate::tui::keymap::Action;
+use crate::tui::text::{Wrap, clip_line, wrap};
+use crate::tui::{look, status};
+
+const MAX_QUEUE_ROWS: usize = 3;
+const MAX_TOAST_ROWS: usize = 4;
+
+impl App {
+    pub(super) fn queue_lines(&self, width: u16) -> Vec<Line<'static>> {
+        let (queue, theme) = (&self.session.lead.queue, &self.look.theme);
+        let earlier = queue.len().saturating_sub(MAX_QUEUE_ROWS);
+        let more = (earlier > 0).then(|| Line::styled(format!(" and {earlier} before these"), theme.muted));
+        let lines = queue.iter().skip(earlier).map(|waiting| {
+            let when = if waiting.when == When::Steer { " Next step  " } else { " Queued     " };
+            let line = Line::from(vec![Span::styled(when, theme.muted), Span::raw(one_line(&waiting.input.text, 400))]);
+            clip_line(&line, width.saturating_sub(2).into())
+        });
+        more.into_iter().chain(lines).collect()
+    }
+
+    pub(super) fn toast_lines(&self, width: u16) -> Vec<Line<'static>> {
+        let Some(toast) = &self.toast else { return Vec::new() };
+        let (theme, sign) =
+            (&self.look.theme, if matches!(toast.tone, Tone::Warning | Tone::Error) { "! " } else { "" });
+        let line = Line::from(Span::styled(format!("{sign}{}", sanitize(&toast.text)), theme.tone(toast.tone)));
+        wrap(&line, width.saturating_sub(2).max(1).into(), Wrap::Words).into_iter().take(MAX_TOAST_ROWS).collect()
+    }
+
+    /// Returns the caret, if the draft has the keyboard.
+    pub(super) fn draw_composer(&mut self, inner: Rect, roomy: bool, buffer: &mut Buffer) -> Option<Position> {
+        let (area, focused, theme) = (self.areas.composer, self.listener() == Origin::Composer, &self.look.theme);
+        let lead = &self.session.lead;
+        if roomy {
+            self.look.border(area, focused, buffer);
+            let helpers = self.session.others.values().filter(|agent| agent.is_busy()).count();
+            let activity = match self.session.dialogs.len() {
+                0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), helpers, theme),
+                _ if self.dialog().is_none() => Line::styled(
+                    format!("A question is waiting: {} leads back to it", self.look.keys.label(Action::Cancel)),
+                    theme.warning,
+                ),
+                1 => Line::styled("Waiting for your answer", theme.muted),
+                count => Line::styled(format!("Waiting for {count} answers"), theme.muted),
+            };
+            look::label(&activity, area, area.y, buffer);
+            if focused {
+                self.look.hints_in_border(&self.composer_hints(), area, buffer);
+            }
+            let mouse_off = (self.look.config.settings.ui.mouse && !self.mouse).then_some("mouse off");
+            let watching = Some(&self.session.watched)
+                .filter(|id| !id.is_lead())
+                .map(|id| format!("watching {}", one_line(id.as_str(), 40)));
+            let labels = [
+                watching.as_deref(),
+                self.session.about.is_demo.then_some("scripted tour"),
+                self.composer.vim_mode(),
+                mouse_off,
+            ];
+            let labels: Vec<_> = labels.into_iter().flatten().collect();
+            let line = status::line(lead.status.as_ref(), &labels, (area.width - 2).into(), theme);
+            buffer.set_line(1, area.bottom(), &line, area.width - 2);
+        }
+        let placeholder = match () {
+            _ if !focused || self.dialog().is_some() => "",
+            _ if lead.is_busy() => "Type to steer the agent",
+            _ => "Describe a task; @ for files, / for commands, ! for the shell",
+        };
+        self.areas.draft = Composer::text_area(inner);
+        let mut canvas = self.look.canvas(buffer, focused);
+        if !inner.is_empty() {
+            self.composer.draw(inner, &mut canvas, placeholder);
+        }
+        canvas.caret
+    }
+
+    fn composer_hints(&self) -> Vec<(Action, &'static str)> {
+        use Action::*;
+        let (lead, empty) = (&self.session.lead, self.composer.is_empty());
+        let mut hints = match (lead.is_busy(), empty) {
+            _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],
+            _ if !self.session.watched.is_lead() => vec![(Interrupt, "back to the lead")],
+            _ if self.dialog().is_some() => vec![(Interrupt, "interrupt")],
+            (true, true) => vec![(Interrupt, "interrupt")],
+            (true, false) => vec![(Submit, "steer"), (Complete, "queue"), (Interrupt, "interrupt")],
+            (false, true) if !lead.queue.is_empty() => vec![(Submit, "go on with the queue")],
+            (false, true) => vec![(Palette, "commands"), (NextMode, "mode"), (History, "history"), (Search, "search")],
+            (false, false) => vec![(Submit, "send"), (Newline, "new line"), (Editor, "editor")],
+        };
+        hints.extend((empty && !lead.queue.is_empty()).then_some((Previous, "edit queued")));
+        hints.extend(self.composer.has_chip().then_some((ExpandPaste, "expand paste")));
+        hints.extend(self.layout.enlarged.then_some((Enlarge, "shrink")));
+        hints
+    }
+}
