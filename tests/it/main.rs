@@ -5,14 +5,17 @@
 
 mod architecture;
 mod compaction;
+mod composer;
 mod edits;
 mod guard;
 mod headless;
 mod providers;
 mod review;
 mod rig;
+mod screen;
 mod sessions;
 mod settings;
 pub mod support;
+mod terminal;
 mod tour;
 mod transcript;

@@ -1,0 +1,211 @@
+//! The screen as a whole: its layout, its commands, and the questions before a session.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const AT_REST: &str = "Describe a task";
+const F3: &str = "\x1bOR";
+
+/// A screen on which a plan was made, a file read, and an edit of it proposed.
+fn at_an_approval(scene: &Scene, size: (u16, u16)) -> Terminal {
+    scene.file("shed.py", "colour = 'amber'\n");
+    let todos = json!({"todos": [{"content": "Repaint the shed", "status": "in_progress"}]});
+    let script = [call("TodoWrite", todos), read("shed.py"), edit("shed.py", "amber", "violet"), done()];
+    let terminal = scene.terminal(script, &[&[BINARY], &*scene.with_usual(&[])].concat(), size);
+    terminal.wait_for(AT_REST).submit("repaint it").wait_for("n deny");
+    terminal
+}
+
+/// Without the status line and the durations, which depend on the machine.
+fn picture(terminal: &Terminal) -> String {
+    let (text, duration) = (terminal.text(), regex::Regex::new(r"(Done in|·| ) <?[\d.]+m?s\b[^│]*").unwrap());
+    let blank = |found: &regex::Captures| " ".repeat(found[0].chars().count());
+    duration.replace_all(text.trim_end().rsplit_once('\n').unwrap().0, blank).into_owned()
+}
+
+#[test]
+fn a_wide_screen_shows_all_four_panes() {
+    let scene = Scene::new();
+    let terminal = at_an_approval(&scene, (120, 30));
+    scene.holds("shed.py", "colour = 'amber'\n");
+    terminal.send("y").wait_for(DONE).wait_for(AT_REST).wait_for("Last turn");
+    scene.holds("shed.py", "colour = 'violet'\n");
+    insta::assert_snapshot!(picture(&terminal));
+}
+
+#[test]
+fn a_narrow_screen_folds_the_panes_into_tabs() {
+    let scene = Scene::new();
+    let terminal = at_an_approval(&scene, (80, 24));
+    insta::assert_snapshot!("a_narrow_screen_at_an_approval", picture(&terminal));
+    terminal
+        .send("y")
+        .wait_for(DONE)
+        .wait_for(AT_REST)
+        .send(key::alt('2'))
+        .wait_gone(DONE)
+        .wait_for("Repaint the shed");
+    terminal.send(key::ESC).wait_for(DONE);
+}
+
+#[test]
+fn panes_are_enlarged_hidden_and_resized() {
+    let scene = Scene::new();
+    let terminal = scene.screen([], &[]);
+    let divider = |screen: &str| screen.chars().take_while(|c| *c != '\n').position(|c| c == '╮');
+    let is_at = |column| move |screen: &str| divider(screen) == Some(column);
+    terminal.wait_until("the panes share the width", is_at(68));
+    terminal.send(key::alt(',')).wait_until("the key moves the divider", is_at(63));
+    terminal.send("\x1b[<0;64;9M\x1b[<32;48;9M\x1b[<0;48;9m").wait_until("the mouse drags it", is_at(47));
+    terminal.send(F3).send(key::ctrl('o')).wait_until("one pane is enlarged", is_at(119));
+    terminal.send(key::ESC).wait_until("it shrinks again", is_at(47));
+    terminal.send(F3).send(key::alt('0')).wait_gone("Tools").send(F3).wait_for("Tools");
+}
+
+#[test]
+fn the_wheel_scrolls_the_conversation_while_the_draft_keeps_the_keys() {
+    let scene = Scene::new();
+    let lines: String = (1..=100).map(|n| format!("- line {n}.\n")).collect();
+    let terminal = scene.screen([say(lines)], &[]);
+    terminal.submit("go").wait_for("line 100.").send("\x1b[<64;9;9M".repeat(60)).wait_for("line 1.");
+    terminal.send("x").wait_for("› x").send("\x1b[1;5F").wait_for("line 100.");
+}
+
+#[test]
+fn help_and_the_palette_list_what_there_is() {
+    let scene = Scene::new();
+    let terminal = scene.screen([], &[]);
+    terminal.submit("/help").wait_for("Interrupt and keep the work").send(key::END).wait_for("Revert the file");
+    terminal.send(key::ESC).wait_for(AT_REST).send(key::ctrl('p')).wait_for("Type to search");
+    terminal.send("cost").wait_for("› /cost").send(key::ENTER).wait_for("Nothing has been spent");
+}
+
+#[test]
+fn the_model_the_effort_and_the_mode_change_in_mid_session() {
+    let scene = Scene::new();
+    let terminal = scene.screen([done()], &[]);
+    terminal.submit("/model").wait_for("Type to search").send("deepseek/").wait_for("› deepseek/").send(key::ENTER);
+    terminal.wait_for("Reasoning effort").submit("high").wait_for("high effort");
+    terminal.send(key::SHIFT_TAB).wait_for("acceptEdits mode").submit("/plan").wait_for("plan mode");
+    terminal.submit("go").wait_for(DONE);
+    assert_has(terminal.provider.turn(0).body["model"].as_str().unwrap(), &["deepseek"]);
+}
+
+#[test]
+fn a_theme_is_previewed_and_saved_only_when_chosen() {
+    let scene = Scene::new();
+    let terminal = scene.screen([], &[]);
+    let border = |terminal: &Terminal| terminal.inspect(|screen| screen.cell(0, 0).unwrap().fgcolor());
+    let dark = border(&terminal);
+    assert_ne!(border(terminal.submit("/theme").wait_for("in use").send("light").wait_for("› light")), dark);
+    assert_eq!(border(terminal.send(key::ESC).wait_for(AT_REST)), dark);
+    assert_eq!(scene.content("~/.config/longrein/config.toml"), None);
+    terminal.submit("/theme light");
+    eventually("it is saved", || {
+        scene.content("~/.config/longrein/config.toml").is_some_and(|text| text.contains("light"))
+    });
+}
+
+#[test]
+fn sessions_are_cleared_resumed_and_forked() {
+    let scene = Scene::new();
+    let terminal = scene.screen([say("Nine herons."), say("Painted."), done()], &[]);
+    terminal.submit("count the herons").wait_for("Nine herons.").wait_for(AT_REST).submit("/clear").wait_gone("herons");
+    terminal
+        .submit("paint the shed")
+        .wait_for("Painted.")
+        .wait_for(AT_REST)
+        .submit("/resume")
+        .wait_for("Resume a session");
+    terminal
+        .submit("heron")
+        .wait_for("Nine herons.")
+        .submit("/fork")
+        .wait_for("This is a copy")
+        .submit("more")
+        .wait_for(DONE);
+    assert_lacks(&terminal.provider.turn(1).text(), &["herons"]);
+    assert_has(&terminal.provider.turn(2).text(), &["Nine herons."]);
+    assert_lacks(&terminal.provider.turn(2).text(), &["paint the shed"]);
+    assert_eq!(scene.command(&["sessions", "--json"]).json().as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_session_that_is_open_elsewhere_is_offered_as_a_fork() {
+    let scene = Scene::new();
+    let first = scene.screen([say("Nine herons.")], &[]);
+    first.submit("count the herons").wait_for("Nine herons.");
+    let second = scene.screen([], &["--resume"]);
+    second.wait_for("› count the herons").send(key::ENTER).wait_for("y fork it").send("y").wait_for("Nine herons.");
+}
+
+#[test]
+fn at_the_turn_limit_the_user_can_go_on() {
+    let scene = Scene::new();
+    let terminal = scene.screen([bash("echo one"), done()], &[ALLOW, "--max-turns=1"]);
+    terminal.submit("go").wait_for("y go on").send("y").wait_for(DONE);
+}
+
+#[test]
+fn an_export_holds_the_conversation_and_replaces_no_file() {
+    let scene = Scene::new();
+    let terminal = scene.screen([bash("echo $((6 * 7))"), done()], &[ALLOW]);
+    terminal
+        .submit("count")
+        .wait_for(DONE)
+        .wait_for(AT_REST)
+        .submit("/export talk.md")
+        .wait_for("Saved the conversation");
+    let exported = scene.content("talk.md").unwrap();
+    assert_has(&exported, &["## You\n\ncount", "**Bash** echo $((6 * 7))", "42", DONE]);
+    scene.file("talk.md", "mine");
+    terminal.submit("/export talk.md").wait_for("Cannot export");
+    scene.holds("talk.md", "mine");
+}
+
+#[test]
+fn the_farewell_says_what_changed_and_how_to_resume() {
+    let scene = Scene::new();
+    let mut terminal = scene.screen([write("new.txt", "a\nb\n"), done()], &[ALLOW, "make a file"]);
+    terminal.wait_for(DONE).send(key::ctrl('d'));
+    assert_eq!(terminal.finish(), 0);
+    let text = terminal.text();
+    assert_has(&text, &["Changed 1 file:", "new.txt  +2 -0", "tokens in", "$0."]);
+    let id = text.split_once("longrein --resume ").unwrap().1.trim();
+    scene.screen([], &["--resume", id]).wait_for("make a file");
+}
+
+#[test]
+fn a_folder_is_trusted_only_by_a_deliberate_key() {
+    let scene = Scene::new().untrusted();
+    scene.file(".longrein/config.toml", "[permissions]\nallow = [\"Bash(touch *)\"]\n");
+    let wary = scene.screen([bash("touch made")], &[]);
+    wary.wait_for("│ • permissions.allow = \"Bash(touch *)\"")
+        .paste("y")
+        .wait_for("y trust it")
+        .send("n")
+        .wait_for(AT_REST)
+        .submit("go")
+        .wait_for("n deny");
+    drop(wary);
+    scene.screen([], &[]).wait_for("y trust it").send("y").wait_for(AT_REST);
+    scene.screen([bash("touch made"), done()], &[]).wait_for(AT_REST).submit("go").wait_for(DONE);
+    scene.holds("made", "");
+}
+
+#[test]
+fn the_tour_is_labelled_as_scripted() {
+    let scene = Scene::new().without_keys();
+    scene.terminal([], &[BINARY, "--demo"], (80, 24)).wait_for("scripted tour");
+}
+
+#[test]
+fn the_first_run_takes_a_key_and_never_shows_it() {
+    let scene = Scene::new().without_keys();
+    let terminal = scene.terminal([done()], &[BINARY], (80, 24));
+    terminal.wait_for("Take the tour").submit("anthropic").wait_for("API key for anthropic");
+    terminal.paste(&format!("{KEY}\n")).wait_for("••••").send(key::ENTER).wait_for(AT_REST).submit("go").wait_for(DONE);
+    assert_has(&scene.content("~/.config/longrein/credentials.toml").unwrap(), &[KEY]);
+    assert_lacks(&String::from_utf8_lossy(&terminal.output()), &[KEY]);
+}
