@@ -99,7 +99,8 @@ impl Worker {
             verdict => {
                 let mut doubts = vec![doubt];
                 if let Verdict::Ask(mut risky @ Doubt { risk: Some(_), .. }) = verdict {
-                    risky.rules.clear();
+                    // The risk says it all, and there would be two reasons for every file.
+                    (risky.rules, risky.reasons) = Default::default();
                     doubts.push(risky);
                 }
                 self.review(&admitted, vec![admitted.call.id.clone()], changes, doubts, Some(output.text.clone()))

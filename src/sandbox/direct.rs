@@ -25,8 +25,8 @@ pub const UNATTENDED: [(&str, &str); 10] = [
     ("MANPAGER", "cat"),
     ("EDITOR", "true"),
     ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_EDITOR", ":"),
+    ("GIT_SEQUENCE_EDITOR", ":"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("PYTHONUNBUFFERED", "1"),
 ];

@@ -106,10 +106,10 @@ impl Docker {
         process::detach(&mut command);
         let mut shell = command.spawn().inspect_err(|_| remove_tree(&scratch.path))?;
         let (mut greeting, mut complaint) = (String::new(), String::new());
-        if let (Some(stdout), Some(mut stderr)) = (shell.stdout.take(), shell.stderr.as_mut()) {
+        if let (Some(stdout), Some(stderr)) = (shell.stdout.take(), shell.stderr.as_mut()) {
             let _ = timeout(START_PATIENCE, BufReader::new(stdout).read_line(&mut greeting)).await;
             if greeting.is_empty() {
-                let _ = timeout(STOP_PATIENCE, (&mut stderr).read_to_string(&mut complaint)).await;
+                let _ = timeout(STOP_PATIENCE, stderr.read_to_string(&mut complaint)).await;
                 let complaint = text::one_line(text::tail(&complaint, 600), 600);
                 bail!(
                     "Docker could not start {}: {complaint}. The user must check the engine and sandbox.image",
@@ -213,7 +213,15 @@ impl Runner for Docker {
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let client = Supervised::spawn(command).context("cannot run docker")?;
         let (env, network_is_open) = (self.env.clone(), self.holes.network);
-        Ok(ours.of(Container { client, name: Some(name), env, plan, network_is_open, _reservations: reservations }))
+        Ok(ours.of(Container {
+            client,
+            name: Some(name),
+            env,
+            home: self.places.home.clone(),
+            plan,
+            network_is_open,
+            _reservations: reservations,
+        }))
     }
 
     fn remember(&self, grant: &Grant) -> Result<()> {
@@ -239,6 +247,7 @@ struct Container {
     /// `None` once it is known to have gone.
     name: Option<String>,
     env: Env,
+    home: PathBuf,
     plan: Plan,
     network_is_open: bool,
     _reservations: Vec<Reservation>,
@@ -280,7 +289,10 @@ impl Process for Container {
 
     fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
         let (plan, network_is_open) = (&self.plan, self.network_is_open);
-        obstacle::find(attempt, &Surroundings { plan, network_is_open, refused: None, closed_ports: &Vec::new })
+        let around = Surroundings { plan, has_mounts: true, network_is_open, refused: None, closed_ports: &Vec::new };
+        // Most paths outside the workspace are the image's, not this machine's.
+        let is_ours = |grant: &Grant| matches!(grant, Grant::Write(path) if path.starts_with(&self.home));
+        obstacle::find(attempt, &around).map(|found| Obstacle { grant: found.grant.filter(is_ours), ..found })
     }
 
     fn remarks(&mut self) -> Vec<String> {

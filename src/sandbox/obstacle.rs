@@ -14,12 +14,11 @@ use crate::sys::{paths, text};
 
 /// After a success, only this many last lines count.
 const LAST_LINES: usize = 12;
-/// Some programs name the path a few lines before the cause.
-const LINES_OF_CONTEXT: usize = 5;
 
-const WRITE_SIGNS: [&str; 5] = ["read-only file system", "erofs", "permission denied", "eacces", "resource busy"];
-const CONNECT_SIGNS: [&str; 5] =
-    ["connection refused", "econnrefused", "failed to connect", "couldn't connect", "urlopen error"];
+const MOUNT_SIGNS: [&str; 3] = ["read-only file system", "erofs", "resource busy"];
+const LANDLOCK_SIGNS: [&str; 2] = ["permission denied", "eacces"];
+const CONNECT_SIGNS: [&str; 6] =
+    ["connection refused", "econnrefused", "failed to connect", "couldn't connect", "urlopen error", "connect eacces"];
 const PROXY_SIGNS: [&str; 3] = ["403", "proxy", "tunnel"];
 const NETWORK_SIGNS: [&str; 7] = [
     "could not resolve host",
@@ -31,7 +30,8 @@ const NETWORK_SIGNS: [&str; 7] = [
     "bad owner or permissions on /etc/ssh",
 ];
 /// What no grant opens, by the sign of it.
-const CLOSED_DOORS: [(&str, &str); 6] = [
+const CLOSED_DOORS: [(&str, &str); 7] = [
+    ("effective uid is not 0", "sudo"),
     ("could not read username", "your git credentials"),
     ("permission denied (publickey", "your SSH keys"),
     ("gpg failed to sign", "your signing key"),
@@ -43,6 +43,8 @@ const CLOSED_DOORS: [(&str, &str); 6] = [
 /// What is known of the sandbox that a command ran in.
 pub struct Surroundings<'a> {
     pub plan: &'a Plan,
+    /// Mounts and Landlock refuse with different errors.
+    pub has_mounts: bool,
     pub network_is_open: bool,
     /// The first that its proxy turned away.
     pub refused: Option<Grant>,
@@ -68,15 +70,16 @@ pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
     if quotes && !attempt.command.contains("push") {
         return None;
     }
+    let signs: &[&str] = if around.has_mounts { &MOUNT_SIGNS } else { &LANDLOCK_SIGNS };
     for (index, line) in lowered.iter().enumerate() {
-        if let Some(sign) = WRITE_SIGNS.iter().find(|sign| line.contains(**sign))
-            && let Some(written) = lines[index..].iter().take(LINES_OF_CONTEXT).find_map(|line| last_path(line))
-        {
-            let path = paths::resolve(&attempt.cwd.join(written));
-            let wants_folder = lowered[index..].iter().take(LINES_OF_CONTEXT).any(|line| line.contains("dir"));
-            if let Some(obstacle) = blocked_path(&path, sign, wants_folder, around.plan) {
-                return Some(obstacle);
-            }
+        let Some(sign) = signs.iter().find(|sign| line.contains(**sign)) else { continue };
+        // Rust programs name the path first, and the cause two lines later.
+        let is_cause = lowered.get(index + 1).is_some_and(|earlier| earlier.trim() == "caused by:");
+        let Some(message) = lines.get(if is_cause { index + 3 } else { index }) else { continue };
+        let path = last_path(message).map(|written| paths::resolve(&attempt.cwd.join(written)));
+        let wants_folder = ["mkdir", "directory"].iter().any(|word| message.contains(word));
+        if let Some(obstacle) = path.and_then(|path| blocked_path(&path, sign, wants_folder, around.plan)) {
+            return Some(obstacle);
         }
     }
     if let Some((_, what)) = CLOSED_DOORS.iter().find(|(sign, _)| shows(&[sign])) {
@@ -157,7 +160,13 @@ mod tests {
         [&work, &out].into_iter().for_each(|path| std::fs::create_dir(path).unwrap());
         let mut plan = Plan::default();
         (plan.writable, plan.protected) = (vec![work.clone()], vec![work.join(".git/hooks")]);
-        let around = Surroundings { plan: &plan, network_is_open: false, refused: None, closed_ports: &|| vec![5432] };
+        let around = Surroundings {
+            plan: &plan,
+            has_mounts: true,
+            network_is_open: false,
+            refused: None,
+            closed_ports: &|| vec![5432],
+        };
         let write = |path: PathBuf| Some(Some(Grant::Write(path)));
         let cases = [
             ("/bin/bash: line 1: OUT/f: Read-only file system", write(out.clone())),
@@ -167,7 +176,7 @@ mod tests {
                 write(out.join("c")),
             ),
             ("sh: 1: cannot create .git/hooks/x: Read-only file system", Some(None)),
-            ("bash: ./run.sh: Permission denied", None),
+            ("bash: OUT/run.sh: Permission denied", None),
             (
                 "connection to server at \"localhost\", port 5432 failed: Connection refused",
                 Some(Some(Grant::Port(5432))),

@@ -28,7 +28,7 @@ use crate::sandbox::direct::Variables;
 use crate::sandbox::obstacle::{self, Surroundings};
 use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
 use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Running, Streams};
-use crate::sys::{blocking, lock};
+use crate::sys::{blocking, lock, paths};
 
 /// Commands see other folders in place of these, because this machine's sockets live there.
 const REPLACED: [&str; 2] = ["/tmp", "/run"];
@@ -44,6 +44,7 @@ struct Confined {
     has_gone: bool,
     proxy: Option<Proxy>,
     network_is_open: bool,
+    has_mounts: bool,
     open_ports: Vec<u16>,
     _carried_out: Vec<Listening>,
     /// The ports that it listens on, each with the way in from this machine.
@@ -67,6 +68,10 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let temp = if has_namespaces { PathBuf::from("/tmp") } else { scratch.temp() };
     variables.insert("TMPDIR".to_owned(), temp.to_string_lossy().into_owned());
     caches::redirect(&mut variables, &plan.writable, &temp);
+    if is_rehearsal {
+        // Or `git status` would rewrite the index, which is then a change to review.
+        variables.insert("GIT_OPTIONAL_LOCKS".to_owned(), "0".to_owned());
+    }
 
     let (side, network_is_open) = (Side::Sandbox(session.clone()), shared.holes.network && !is_rehearsal);
     let has_holes = !shared.holes.network && !is_rehearsal;
@@ -106,6 +111,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         has_gone: false,
         proxy,
         network_is_open,
+        has_mounts: has_namespaces,
         open_ports,
         _carried_out: carried_out,
         published: BTreeMap::new(),
@@ -121,7 +127,7 @@ fn surroundings(plan: &Plan, variables: &Variables, home: &Path, session: &Sessi
     let installation =
         |bin: PathBuf| bin.parent().filter(|above| is_replaced(above)).map_or(bin.clone(), Path::to_owned);
     let programs = std::env::split_paths(variables.get("PATH").map_or("", String::as_str)).map(installation);
-    let resolver = Path::new("/etc/resolv.conf").canonicalize().ok().filter(|_| !session.has_own_network);
+    let resolver = (!session.has_own_network).then(|| paths::resolve(Path::new("/etc/resolv.conf")));
     let mut shown: Vec<_> =
         programs.chain([home.to_owned()]).chain(resolver).filter(|path| is_replaced(path)).collect();
     shown
@@ -241,7 +247,13 @@ impl Process for Confined {
         let (plan, refused) = (&self.plan, self.proxy.as_ref().and_then(Proxy::refused));
         obstacle::find(
             attempt,
-            &Surroundings { plan, network_is_open: self.network_is_open, refused, closed_ports: &closed_ports },
+            &Surroundings {
+                plan,
+                has_mounts: self.has_mounts,
+                network_is_open: self.network_is_open,
+                refused,
+                closed_ports: &closed_ports,
+            },
         )
     }
 

@@ -127,5 +127,6 @@ fn serve(longrein: BorrowedFd, scratch: &Path, has_namespaces: bool, has_network
     });
     // With children ignored, this returns when the last has gone.
     let _ = wait(WaitOptions::empty());
+    let _ = rustix::net::shutdown(longrein, rustix::net::Shutdown::Write);
     Ok(())
 }

@@ -21,29 +21,28 @@ use crate::sandbox::plan::Reservation;
 
 /// What is killed can fork first, so killing is repeated until none is left.
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
+const OWN_VIEW: &str = "/proc/thread-self/ns/mnt";
+
+/// What must last as long as the command's processes. Letting go of it takes the kernel a while, so that comes after
+/// the news of their end.
+#[derive(Default)]
+struct Held {
+    view: Option<File>,
+    reservations: Vec<Reservation>,
+}
 
 /// Returns whether the command started.
 pub fn keep([control, stdin, stdout, stderr]: [OwnedFd; 4], scratch: &Path) -> bool {
-    let control = UnixStream::from(control);
-    let mut reservations = Vec::new();
-    let kept =
-        start(&control, [stdin, stdout, stderr], scratch, &mut reservations).map(|shell| outlast(shell, &control));
-    // Before the news, so that whoever hears it finds the workspace tidy.
-    drop(reservations);
-    match &kept {
-        Ok(Some(status)) => tell(&control, &News::Ended { status: *status, lingers: false }),
-        Ok(None) => {}
+    let (control, mut held) = (UnixStream::from(control), Held::default());
+    let started = start(&control, [stdin, stdout, stderr], scratch, &mut held);
+    match &started {
+        Ok(shell) => outlast(*shell, &control),
         Err(error) => tell(&control, &News::Failed(format!("{error:#}"))),
     }
-    kept.is_ok()
+    started.is_ok()
 }
 
-fn start(
-    control: &UnixStream,
-    streams: [OwnedFd; 3],
-    scratch: &Path,
-    reservations: &mut Vec<Reservation>,
-) -> Result<Pid> {
+fn start(control: &UnixStream, streams: [OwnedFd; 3], scratch: &Path, held: &mut Held) -> Result<Pid> {
     helper::ignore_children(false);
     rustix::process::set_child_subreaper(Some(getpid()))?;
     // The server's socket would keep longrein from noticing that the server has gone.
@@ -52,19 +51,31 @@ fn start(
     let mut orders = BufReader::new(control.try_clone()?);
     let mut line = String::new();
     orders.read_line(&mut line)?;
-    let Request { shell, script, variables, cwd, walls } = serde_json::from_str(&line)?;
+    let request: Request = serde_json::from_str(&line)?;
 
-    let mut outside = None;
-    if let Walls::Mounts(view) = &walls {
-        reservations.extend(view.reserved.iter().filter_map(|folder| Reservation::make(Path::new(folder))));
-        outside = Some(File::open("/proc/thread-self/ns/mnt")?);
-        mounts::enter(view, scratch)?;
-    }
+    let launch = || launch(&request, streams);
+    let shell = match &request.walls {
+        Walls::Landlock { .. } => launch()?,
+        Walls::Mounts(view) => {
+            held.reservations.extend(view.reserved.iter().filter_map(|folder| Reservation::make(Path::new(folder))));
+            let outside = File::open(OWN_VIEW)?;
+            let launched = mounts::enter(view, scratch).and_then(|()| launch());
+            held.view = File::open(OWN_VIEW).ok();
+            // A reserved folder cannot be removed from a view in which it is a mount.
+            move_into_link_name_space(outside.as_fd(), Some(LinkNameSpaceType::Mount))?;
+            launched?
+        }
+    };
+    thread::spawn(move || obey(orders));
+    Ok(shell)
+}
+
+fn launch(Request { shell, script, variables, cwd, walls }: &Request, streams: [OwnedFd; 3]) -> Result<Pid> {
     let [stdin, stdout, stderr] = streams;
     let mut command = Command::new(shell);
-    command.arg("-c").arg(script).env_clear().envs(variables).current_dir(&cwd);
+    command.arg("-c").arg(script).env_clear().envs(variables).current_dir(cwd);
     command.stdin(stdin).stdout(stdout).stderr(stderr);
-    let mut ruleset = rules::for_command(&walls)?;
+    let mut ruleset = rules::for_command(walls)?;
     let confine = move || {
         rustix::process::setsid()?;
         rules::restrict_command(ruleset.take())
@@ -72,26 +83,26 @@ fn start(
     // SAFETY: this process still has one thread, so its child may do anything.
     unsafe { command.pre_exec(confine) };
     let child = command.spawn().with_context(|| format!("cannot start a shell in {}", cwd.display()))?;
-    drop(command);
-    // A reserved folder cannot be removed from a view in which it is a mount.
-    if let Some(outside) = outside {
-        move_into_link_name_space(outside.as_fd(), Some(LinkNameSpaceType::Mount))?;
-    }
-    thread::spawn(move || obey(orders));
     Ok(Pid::from_child(&child))
 }
 
-/// Reaps until no descendant is left. Returns the shell's status, unless that has been told already.
-fn outlast(shell: Pid, control: &UnixStream) -> Option<i32> {
+/// Reaps until no descendant is left, and tells of the shell's end.
+fn outlast(shell: Pid, control: &UnixStream) {
     let mut untold = None;
     loop {
-        match wait(if untold.is_some() { WaitOptions::NOHANG } else { WaitOptions::empty() }) {
-            Ok(Some((child, status))) if child == shell => untold = Some(status.as_raw()),
-            Ok(Some(_)) | Err(rustix::io::Errno::INTR) => {}
-            Ok(None) => {
-                untold.take().into_iter().for_each(|status| tell(control, &News::Ended { status, lingers: true }))
+        let lingers = match wait(if untold.is_some() { WaitOptions::NOHANG } else { WaitOptions::empty() }) {
+            Ok(Some((child, status))) => {
+                untold = untold.or((child == shell).then(|| status.as_raw()));
+                continue;
             }
-            Err(_) => return untold,
+            Err(rustix::io::Errno::INTR) => continue,
+            none_has_ended => none_has_ended.is_ok(),
+        };
+        if let Some(status) = untold.take() {
+            tell(control, &News::Ended { status, lingers });
+        }
+        if !lingers {
+            return;
         }
     }
 }

@@ -23,6 +23,8 @@ const TOO_MUCH: &str = "it changes too much to review (over 50,000 files or 512 
 pub fn changes(upper: &Path, root: &Path, barred: &[PathBuf]) -> Result<Vec<FileChange>> {
     let mut reader = Reader { root, barred, changes: Vec::new(), bytes: 0, ignores: HashMap::new() };
     reader.compare_folder(Some(upper), root, false, true)?;
+    // What can be reviewed in parts goes first. A deletion must stay ahead of that of its folder.
+    reader.changes.sort_by_key(|change| change.group.is_some() && change.after != Node::Absent);
     Ok(reader.changes)
 }
 

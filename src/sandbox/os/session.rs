@@ -80,7 +80,9 @@ impl Session {
         Ok(TcpSocket::from_std_stream(socket.into()))
     }
 
+    /// Waits for the keepers, so that the workspace is tidy by the time that longrein exits.
     pub fn close(&self) {
-        let _ = rustix::net::shutdown(&*lock(&self.server), Shutdown::Both);
+        let server = lock(&self.server);
+        let _ = rustix::net::shutdown(&*server, Shutdown::Write).map(|()| wire::receive(&*server));
     }
 }

@@ -105,7 +105,8 @@ impl Planner {
                 }
             }
         }
-        plan.hidden.extend(self.limits.hidden.iter().filter_map(|path| path.canonicalize().ok()));
+        plan.hidden
+            .extend(self.limits.hidden.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok()));
         plan.hidden.sort();
         plan.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         plan.protect_settings(places);

@@ -18,11 +18,12 @@ use crate::config::Places;
 use crate::protocol::Grant;
 use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Runner};
 use crate::sys::lock;
+use crate::sys::process::GRACE;
 
-/// Errors join the output, which frees their pipe to report the directory at the end, after a zero byte. The command
-/// comes by a variable, so that `pkill -f` does not find the shell that runs it.
+/// Errors join the output, which frees their pipe for reports: a zero byte at the start, and at the end another with
+/// the directory. The command comes by a variable, so that `pkill -f` does not find the shell that runs it.
 const SCRIPT: &str = concat!(
-    r#"exec 7>&2 2>&1; trap '{ printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
+    r#"printf '\0' >&2; exec 7>&2 2>&1; trap '{ printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
     r#"cd -- "$LONGREIN_CWD" || { echo 'The command was not run.'; exit 1; }; "#,
     r#"_command=$LONGREIN_COMMAND; unset LONGREIN_COMMAND LONGREIN_CWD; eval "$_command""#,
 );
@@ -117,11 +118,14 @@ impl Execution {
 
     /// Takes the output that is still on its way once the shell has ended.
     pub async fn settle(&mut self) {
-        self.run_out(STRAY_WAIT).await;
+        let limit = if self.process.lingers() { STRAY_WAIT } else { GRACE };
+        self.run_out(limit).await;
         let mut capture = lock(&self.capture);
         capture.finish();
-        // What comes before the zero byte is from the runner, such as a container that would not start.
-        capture.push(self.report.split(|byte| *byte == 0).next().unwrap_or_default());
+        // Without a zero byte the shell never started, and this is the runner saying why.
+        if !self.report.contains(&0) {
+            capture.push(&self.report);
+        }
     }
 
     /// Asks everything to end, and kills what is left after `grace`.
@@ -142,7 +146,7 @@ impl Execution {
 
     /// Where the shell was when it ended.
     pub fn last_directory(&self) -> Option<PathBuf> {
-        let reported = self.report.split(|byte| *byte == 0).skip(1).last()?.strip_suffix(b"\n")?;
+        let reported = self.report.split(|byte| *byte == 0).skip(2).last()?.strip_suffix(b"\n")?;
         Some(PathBuf::from(OsStr::from_bytes(reported))).filter(|path| path.is_absolute())
     }
 

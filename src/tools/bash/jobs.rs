@@ -183,11 +183,14 @@ impl Record {
         if !self.stop.is_cancelled() && care.desk.is_some() {
             execution.settle().await;
         }
+        let mut remarks = Vec::new();
         if let Some((watch, checkpoints)) = care.watch {
+            remarks = execution.process.remarks();
             blocking(move || checkpoints.after_command(watch, care.turn)).await;
         }
         if let (Some(desk), Some(ending), false) = (care.desk, execution.ending().cloned(), self.stop.is_cancelled()) {
-            let news = self.news(&ending, execution);
+            let mut news = self.news(&ending, execution);
+            remarks.iter().for_each(|remark| add_note(&mut news, remark));
             lock(&self.state).ending = Some(ending);
             if execution.is_over() {
                 self.over.cancel();
