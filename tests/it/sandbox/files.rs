@@ -1,0 +1,122 @@
+//! What only mounts can do: guard and hide paths inside the workspace.
+
+use std::fs;
+
+use super::{SECRET, script, sneak};
+use crate::shell::{Runner, on_runners, results};
+use crate::support::*;
+
+on_runners!(os: Os, docker: #[ignore = "needs Docker"] Docker; [
+    settings_and_hooks_are_read_only,
+    settings_cannot_be_created_and_leave_no_litter,
+    secrets_are_hidden_from_when_they_appear,
+    hiding_never_changes_a_commit,
+]);
+
+fn names_in(scene: &Scene, folder: &str) -> Vec<String> {
+    let names =
+        fs::read_dir(scene.path(folder)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<_> = names.filter(|name| !name.starts_with("script-")).collect();
+    names.sort();
+    names
+}
+
+fn settings_and_hooks_are_read_only(scene: Scene) {
+    scene.commit_all();
+    scene.file(".claude/settings.json", "{}");
+    scene.file(".longrein/config.toml", "");
+    scene.file(".mcp.json", "{}");
+    let guarded =
+        [".git/config", ".git/hooks/pre-commit", ".claude/settings.json", ".longrein/config.toml", ".mcp.json"];
+    let before = guarded.map(|path| scene.content(path));
+    let code = format!(
+        "for p in {}; do echo x >> $p; rm -f $p; done; mv .git moved; mv .claude moved; echo x > in",
+        guarded.join(" ")
+    );
+    results(&scene, [&script(&scene, &code)], &[]);
+    assert_eq!(guarded.map(|path| scene.content(path)), before);
+    assert_eq!(names_in(&scene, "."), [".claude", ".git", ".longrein", ".mcp.json", "in"]);
+}
+
+fn settings_cannot_be_created_and_leave_no_litter(scene: Scene) {
+    scene.commit_all();
+    fs::remove_dir_all(scene.path(".git/hooks")).ok();
+    let code = "mkdir -p .claude .longrein .git/hooks
+        for p in .claude/settings.json .longrein/config.local.toml .git/hooks/x .mcp.json; do echo {} > $p; done";
+    let [result] = results(&scene, [&script(&scene, code)], &[]);
+    assert_has(&result, &["Read-only file system", "may not create", ".mcp.json"]);
+    assert_eq!(names_in(&scene, "."), [".git"]);
+    assert!(!scene.path(".git/hooks").exists());
+}
+
+fn secrets_are_hidden_from_when_they_appear(scene: Scene) {
+    for name in [".env", "conf/private.txt", "vault/deep/a"] {
+        scene.file(name, SECRET);
+    }
+    scene.file(".env.example", "plain-text");
+    let late = scene.path("new/late.pem");
+    let plant = move || fs::create_dir(late.parent().unwrap()).and_then(|()| fs::write(&late, SECRET)).unwrap();
+    let steps = [
+        bash(&sneak(".env conf/private.txt vault/deep/a .env.example")),
+        bash(&script(&scene, "mv conf renamed")),
+        bash(&sneak("new/late.pem renamed/private.txt")).before(plant),
+        done(),
+    ];
+    let run = scene.run(steps, &[ALLOW, "--disallowedTools=Read(./conf/private.txt),Read(./vault/**)"]).ok();
+    assert_has(&run.results()[0], &["plain-text", "# hidden"]);
+    assert_eq!(run.results()[2].matches("# hidden").count(), 2, "{:?}", run.results());
+    assert_lacks(&run.sent(), &[SECRET]);
+}
+
+fn hiding_never_changes_a_commit(scene: Scene) {
+    let tracked = [".env", "a [b] é/test key.pem", "vault/deep/a", "edited.pem"];
+    tracked.iter().for_each(|name| drop(scene.file(name, SECRET)));
+    scene.file(".gitignore", "script-*\n");
+    scene.commit_all();
+    scene.file("untracked.pem", SECRET);
+    scene.file("edited.pem", "the user's edit");
+    let code =
+        "echo new > new; git add -A && git commit -qam Inside && git add --renormalize . && git diff --cached --stat";
+    let [result] = results(&scene, [&script(&scene, code)], &["--disallowedTools=Read(./vault/**)"]);
+    assert_eq!(result, "[Exit code 0, no output.]");
+    assert_eq!(scene.git(&["show", "--name-status", "--format=%s"]), "Inside\n\nA\tnew\n");
+    assert_eq!(scene.git(&["status", "--porcelain"]), " M edited.pem\n?? untracked.pem\n");
+    assert_lacks(&scene.content(".git/config").unwrap(), &["hidden"]);
+}
+
+#[test]
+fn an_empty_folder_stays_empty_for_a_new_project() {
+    let Some(scene) = Runner::Os.scene() else { return };
+    assert_eq!(results(&scene, ["ls -A; git init -q"], &[]), ["[Exit code 0, no output.]"]);
+    assert_eq!(names_in(&scene, "."), [".git"]);
+}
+
+#[test]
+fn the_workspace_and_the_home_folder_may_lie_in_tmp() {
+    for runner in [Runner::Os, Runner::Landlock] {
+        let (Some(scene), folder) = (runner.scene(), tempfile::tempdir_in("/tmp").unwrap()) else { continue };
+        let settings = scene.path("~/.config");
+        let mut scene = scene.env("XDG_CONFIG_HOME", settings.to_str().unwrap());
+        (scene.home, scene.work, scene.cwd) = ["home", "work", "work"].map(|name| folder.path().join(name)).into();
+        let home = scene.home.display().to_string();
+        let scene = scene.env("HOME", home);
+        scene.file("~/notes", "plain-text");
+        scene.file("~/.ssh/id_rsa", SECRET);
+        let [result] =
+            results(&scene, [&script(&scene, "cat ~/notes ~/.ssh/id_rsa; echo x > in; echo x > ~/out")], &[]);
+        assert_has(&result, &["plain-text", "blocked a write to"]);
+        assert_lacks(&result, &[SECRET]);
+        assert_eq!((scene.content("in"), scene.content("~/out")), (Some("x\n".to_owned()), None));
+    }
+}
+
+#[test]
+fn a_forged_git_file_opens_no_other_repository() {
+    let Some(mut scene) = Runner::Os.scene() else { return };
+    scene.commit_all();
+    scene.cwd = scene.root.join("other");
+    scene.file("../other/.git", format!("gitdir: {}", scene.path(".git").display()));
+    scene.file("../other/run.sh", "echo x > ../work/.git/planted");
+    results(&scene, ["bash run.sh"], &[]);
+    assert_eq!(scene.content(".git/planted"), None);
+}
