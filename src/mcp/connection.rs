@@ -60,6 +60,13 @@ impl Connection {
             }
             first => first,
         };
+        if let Err(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) = client
+            && self.process.is_some()
+            && let Ok(ending) = tokio::time::timeout(FAREWELL, self.ended()).await
+        {
+            // Its exit status says more than a broken pipe does.
+            return Err(ending);
+        }
         Ok(self.client.insert(Arc::new(client?)).clone())
     }
 

@@ -121,7 +121,7 @@ impl Server {
 
     /// A server that has failed gets one new start for each use.
     async fn client(&self) -> Result<Arc<Client>> {
-        if !matches!(&self.state().phase, Phase::Ready(client) if !client.is_transport_closed()) {
+        if !matches!(&self.settled().await.phase, Phase::Ready(client) if !client.is_transport_closed()) {
             self.reconnect();
         }
         match self.settled().await.phase {

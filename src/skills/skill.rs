@@ -52,6 +52,8 @@ impl Skill {
         let is_markdown = real.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
         ensure!(is_markdown || real.starts_with(&places.root), "it links to a file that is not Markdown");
         let content = files::read_typed(path)?.context("it links to nothing")?;
+        ensure!(!content.contains('\0'), "it is not a text file");
+        let content = text::sanitize(&content);
         let (header, body) = Header::split(&content)?;
         ensure!(body.len() <= MAX_BODY_BYTES, "it is over {} KiB; move parts to other files", MAX_BODY_BYTES >> 10);
         let first_line = || body.lines().map(|line| line.trim_matches(['#', ' '])).find(|line| !line.is_empty());

@@ -113,7 +113,7 @@ impl<'a> Reading<'a> {
         );
         let content = files::read_typed(path)?.context("it has gone")?;
         ensure!(!content.contains('\0'), "it is not a text file");
-        Ok(content)
+        Ok(text::sanitize(&content).into_owned())
     }
 
     fn take(&mut self, path: &Path, content: &str, origin: Origin) -> Result<()> {
