@@ -84,7 +84,7 @@ impl McpServer {
         lock(&self.received).push(message.clone());
         let (method, params) = (message["method"].as_str().unwrap_or_default(), &message["params"]);
         let reply = |key: &str, value: Value| json!({"jsonrpc": "2.0", "id": message["id"], key: value});
-        let (capabilities, mut answers) = (json!({"tools": {}, "prompts": {}}), Vec::new());
+        let (capabilities, mut answers) = (json!({"tools": {"listChanged": true}, "prompts": {}}), Vec::new());
         let result = match (method, params["name"].as_str()) {
             ("end", _) | ("tools/call", Some("crash")) => return Err(io::ErrorKind::ConnectionAborted.into()),
             ("tools/call", Some("hang")) => return Ok(answers),
@@ -97,6 +97,9 @@ impl McpServer {
                 "resultType": "complete", "supportedVersions": [MODERN], "capabilities": capabilities,
                 "ttlMs": 0, "cacheScope": "private",
             }),
+            ("subscriptions/listen", _) => {
+                return Ok(vec![self.notification("subscriptions/acknowledged", &params["notifications"])]);
+            }
             ("initialize", _) => json!({
                 "protocolVersion": "2025-06-18", "capabilities": capabilities, "instructions": "Greet before all else.",
                 "serverInfo": {"name": "fake", "version": "1"},
@@ -106,7 +109,7 @@ impl McpServer {
             ("tools/call", Some(name)) => {
                 if name == "grow" {
                     lock(&self.tools).push(mcp_tool("grown"));
-                    answers.push(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}));
+                    answers.push(self.notification("tools/list_changed", &json!({})));
                 }
                 json!({"content": [{"type": "text", "text": format!("{name} got {}", params["arguments"])}]})
             }
@@ -122,6 +125,14 @@ impl McpServer {
         };
         answers.push(reply("result", result));
         Ok(answers)
+    }
+
+    /// It belongs to the latest subscription, if there is one.
+    fn notification(&self, kind: &str, filter: &Value) -> Value {
+        let params = self.received("subscriptions/listen").last().map_or(json!({}), |listen| {
+            json!({"_meta": {"io.modelcontextprotocol/subscriptionId": listen["id"]}, "notifications": filter})
+        });
+        json!({"jsonrpc": "2.0", "method": format!("notifications/{kind}"), "params": params})
     }
 
     /// The first cursor is the empty string, which is a cursor like any other.
