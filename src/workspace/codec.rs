@@ -96,7 +96,7 @@ fn legacy_encoding(sample: &[u8]) -> &'static Encoding {
         return guess;
     }
     // In single-byte encodings these first bytes are rare marks, which do not come in such a row.
-    let is_japanese = |four: &[u8]| matches!(four, [0x81..=0x9f, 0x80.., 0x81..=0x9f, _]);
+    let is_japanese = |four: &[u8]| matches!(four, [0x81..=0x9f, 0x80..=0xff, 0x81..=0x9f, _]);
     let runs = || sample.split(u8::is_ascii).map(<[u8]>::len);
     if sample.windows(4).any(is_japanese) && !SHIFT_JIS.decode_without_bom_handling(sample).1 {
         SHIFT_JIS
