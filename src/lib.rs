@@ -17,10 +17,13 @@ mod sandbox;
 mod session;
 mod skills;
 mod sys;
+mod tasks;
+mod team;
 mod telemetry;
 mod tools;
 mod tui;
 mod workspace;
+mod worktree;
 
 /// Runs longrein with this process's arguments and environment, and returns its exit code.
 pub fn run() -> std::process::ExitCode {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -12,12 +13,15 @@ use super::worker::{Halt, Worker};
 use super::{Agent, Order, Profile, Services};
 use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, Source, TurnEnd, When};
 use crate::sys;
+use crate::tools::{Proposal, Proposed};
 
 /// The most that one message may hold.
 const MAX_INPUT_BYTES: usize = 16 << 20;
 
 pub struct Actor {
     pub ledger: Ledger,
+    pub when_idle: Vec<oneshot::Sender<TurnEnd>>,
+    pub when_turn_ends: Vec<oneshot::Sender<()>>,
     address: Agent,
     services: Arc<Services>,
     profile: Arc<Profile>,
@@ -44,6 +48,7 @@ pub enum Chore {
     Rewind {
         turn: Seq,
     },
+    Propose(Proposal, oneshot::Sender<Proposed>),
     /// Says that its moment has come.
     Signal(oneshot::Sender<()>),
 }
@@ -56,7 +61,19 @@ struct Running {
 impl Actor {
     pub fn new(address: Agent, services: Arc<Services>, profile: Profile, ledger: Ledger) -> Self {
         let (profile, chores) = (Arc::new(profile), VecDeque::new());
-        Self { ledger, address, services, profile, running: None, chores, paused: true, busy: false, stopping: false }
+        Self {
+            ledger,
+            address,
+            services,
+            profile,
+            running: None,
+            chores,
+            when_idle: Vec::new(),
+            when_turn_ends: Vec::new(),
+            paused: true,
+            busy: false,
+            stopping: false,
+        }
     }
 
     pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
@@ -85,6 +102,9 @@ impl Actor {
             let text =
                 format!("That message is over {} MiB. Put it in a file, and name the file.", MAX_INPUT_BYTES >> 20);
             return self.ledger.live(Live::Notice(Notice::error(text)));
+        }
+        if matches!(&input.source, Source::Mail { id, .. } if self.ledger.state().mail_taken.contains(id)) {
+            return;
         }
         input.text = self.services.without_keys(&input.text).into();
         match self.ledger.commit(Record::Queued { input, when }) {
@@ -122,8 +142,16 @@ impl Actor {
                 self.ledger.warn_unsaved(&error);
             }
         }
-        if self.running.is_none() && std::mem::take(&mut self.busy) {
+        if self.running.is_some() {
+            return;
+        }
+        if std::mem::take(&mut self.busy) {
             self.ledger.live(Live::Activity(Activity::Idle));
+        }
+        // A turn that is still open could not be closed, or never began, because the log cannot be written.
+        let end = self.ledger.state().last_end.clone().filter(|_| self.ledger.state().turn.is_none());
+        for waiting in self.when_idle.drain(..) {
+            let _ = waiting.send(end.clone().unwrap_or(TurnEnd::Interrupted));
         }
     }
 
@@ -132,23 +160,31 @@ impl Actor {
         close(&mut self.ledger, None, TurnEnd::Interrupted)?;
         self.ledger.commit_choice()?;
         let turn = self.ledger.commit(Record::TurnStarted)?;
+        if self.profile.child.is_none() {
+            self.services.lead_turn.store(turn, Ordering::Relaxed);
+        }
         self.announce(Activity::Thinking);
-        self.launch(turn, |worker| async move { worker.run_turn().await });
+        self.launch(|worker| async move { worker.run_turn().await });
         Ok(())
     }
 
     fn start_chore(&mut self, chore: Chore) -> anyhow::Result<()> {
         close(&mut self.ledger, None, TurnEnd::Interrupted)?;
-        let next = self.ledger.state().last_seq + 1;
         match chore {
-            Chore::Greet { source } => self.launch(next, move |worker| async move { worker.greet(source).await }),
+            Chore::Greet { source } => self.launch(move |worker| async move { worker.greet(source).await }),
             Chore::Compact { focus } => {
                 self.announce(Activity::Compacting);
-                self.launch(next, |worker| async move { worker.compact_on_request(focus.as_deref()).await });
+                self.launch(|worker| async move { worker.compact_on_request(focus.as_deref()).await });
             }
             Chore::Shell { command } => {
                 self.announce(Activity::Working);
-                self.launch(next, |worker| async move { worker.run_shell(command).await });
+                self.launch(|worker| async move { worker.run_shell(command).await });
+            }
+            Chore::Propose(proposal, done) => {
+                self.announce(Activity::Working);
+                self.launch(|worker| async move {
+                    worker.propose_alone(proposal).await.map(|proposed| drop(done.send(proposed)))
+                });
             }
             Chore::Signal(done) => drop(done.send(())),
             Chore::Rewind { turn } if self.ledger.state().turns.contains(&turn) => {
@@ -166,11 +202,11 @@ impl Actor {
         self.ledger.live(Live::Activity(activity));
     }
 
-    fn launch<F>(&mut self, turn: Seq, work: impl FnOnce(Worker) -> F)
+    fn launch<F>(&mut self, work: impl FnOnce(Worker) -> F)
     where
         F: Future<Output = Result<(), Halt>> + Send + 'static,
     {
-        let worker = Worker::new(self.address.clone(), self.services.clone(), self.profile.clone(), turn);
+        let worker = Worker::new(self.address.clone(), self.services.clone(), self.profile.clone());
         let work = work(worker.clone());
         let task = tokio::spawn(async { work.await.map_or_else(|Halt(end)| end, |()| TurnEnd::Done) });
         self.running = Some(Running { worker, task });
@@ -184,6 +220,7 @@ impl Actor {
         });
         let in_turn = self.ledger.state().turn.is_some();
         if in_turn {
+            self.when_turn_ends.drain(..).for_each(|waiting| _ = waiting.send(()));
             // A correction typed just before Esc is what the user wants next.
             let corrected = self
                 .ledger

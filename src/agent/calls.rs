@@ -18,7 +18,7 @@ use super::worker::{Halt, Worker};
 use crate::config::Stance;
 use crate::hooks::Moment;
 use crate::policy::{Case, Permit, Verdict};
-use crate::protocol::{Activity, CallResult, Effect, Node, Notice, Outcome, Record, ToolCall};
+use crate::protocol::{Activity, CallId, CallResult, Effect, Node, Outcome, Record, ToolCall};
 use crate::sys;
 use crate::tools::{Action, Call, Output, Prepared, Scope, Tool, ToolSet, Work};
 
@@ -34,6 +34,14 @@ pub struct Admitted {
     pub effects: Vec<Effect>,
     /// What hooks want the model to know.
     pub notes: Vec<String>,
+}
+
+impl Admitted {
+    /// For a call that no model asked for.
+    pub fn unasked(id: CallId, tool: &str, title: String) -> Self {
+        let call = ToolCall { id, name: tool.into(), input: Default::default(), malformed: None, opaque: None };
+        Self { call, title, effects: Vec::new(), notes: Vec::new() }
+    }
 }
 
 struct Runnable {
@@ -54,8 +62,9 @@ impl Worker {
         self.activity(Activity::Working);
         let (mut results, mut reads, mut edits) = (Vec::new(), Vec::new(), Vec::<Edit>::new());
         for call in calls {
+            let call = &tools.opened(call);
             let tool = tools.find(&call.name);
-            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.profile.places)).unwrap_or_default();
+            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.places())).unwrap_or_default();
             if reach.iter().any(|effect| matches!(effect, Effect::Write(_))) {
                 results.extend(self.run_together(std::mem::take(&mut reads)).await?);
             } else {
@@ -101,7 +110,7 @@ impl Worker {
             return refused(call, Outcome::Denied, format!("A hook blocked this call: {reason}"));
         }
         call.input = heard.input.unwrap_or(call.input);
-        let reach = tool.reach(&call.input, &self.profile.places);
+        let reach = tool.reach(&call.input, &self.places());
         if !reach.is_empty()
             && let Verdict::Deny(reason) = self.judge(&call.name, &reach, heard.stance).await
         {
@@ -127,15 +136,15 @@ impl Worker {
 
     pub(super) async fn scope(&self, staged: HashMap<PathBuf, Node>) -> Result<Scope, Halt> {
         let seen = self.visit(|ledger| ledger.state().seen.clone()).await?;
-        Ok(Scope { places: self.profile.places.clone(), seen, staged })
+        Ok(Scope { places: self.places(), seen, staged })
     }
 
     pub(super) async fn judge(&self, tool: &str, effects: &[Effect], hook: Option<Stance>) -> Verdict {
-        let (mode, confinement) = (self.agent.status().mode, self.services.confinement);
-        let (policy, places) = (self.services.policy.clone(), self.profile.places.clone());
-        let (tool, effects) = (tool.to_owned(), effects.to_vec());
+        let (mode, confinement) = (self.agent.mode(), self.profile.confinement);
+        let (policy, places) = (self.services.policy.clone(), self.places());
+        let (tool, effects, lent) = (tool.to_owned(), effects.to_vec(), sys::lock(&self.lent).clone());
         sys::blocking(move || {
-            policy.judge(&Case { tool: &tool, effects: &effects, mode, confinement, places: &places, hook })
+            policy.judge_with(&Case { tool: &tool, effects: &effects, mode, confinement, places: &places, hook }, &lent)
         })
         .await
     }
@@ -166,31 +175,21 @@ impl Worker {
     }
 
     async fn execute(&self, admitted: Admitted, permit: Permit, action: Box<dyn Action>) -> Result<Finished, Halt> {
-        let (checkpoints, turn) = (self.profile.checkpoints.clone(), self.turn);
         let changes_things = !admitted.effects.iter().all(Effect::is_concurrent);
-        let watch = {
-            let checkpoints = checkpoints.clone();
-            async {
-                if changes_things { Some(sys::blocking(move || checkpoints.before_command()).await) } else { None }
-            }
-        };
-        let watch = self.unless_interrupted(watch).await?;
+        let watch = if changes_things { Some(self.watch_files().await?) } else { None };
         let call = self.start(&admitted).await?;
         if changes_things || admitted.effects.is_empty() {
             self.sync().await?;
         }
 
+        if let Some(terms) = action.terms() {
+            self.adopt(terms).await?;
+        }
         let started = Instant::now();
         let output = self.with_grace(action.run(permit, call)).await.unwrap_or_else(failure);
         let finished = Finished::ran(admitted, output, started);
         if let Some(watch) = watch {
-            let recorded = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
-            if !recorded.files.is_empty() {
-                self.commit(Record::Changed { call: finished.call.id.clone(), files: recorded.files }).await?;
-            }
-            for warning in recorded.warnings {
-                self.notice(Notice::warning(warning)).await?;
-            }
+            self.record_changes(watch, finished.call.id.clone()).await?;
         }
         Ok(finished)
     }
@@ -200,7 +199,7 @@ impl Worker {
         let title = self.services.without_keys(title).into_owned();
         let seq = self.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await?;
         let blob = self.services.folder.blob(&self.profile.id, seq);
-        Ok(Call { cancel: self.cancel.child_token(), turn: self.turn, blob, desk: self.desk(call.id.clone()) })
+        Ok(Call { cancel: self.cancel.child_token(), turn: self.turn(), blob, desk: self.desk(call.id.clone()) })
     }
 
     /// Runs `work` to its end, or until shortly after an interrupt.

@@ -3,6 +3,7 @@
 use super::ledger::Ledger;
 use super::results::call_result;
 use crate::protocol::{Outcome, Record, Reply, TurnEnd};
+use crate::session::{Journal, State};
 use crate::tools::Output;
 
 /// Keeps what had streamed, answers every open call, and commits one `TurnEnded`. With nothing open, does nothing.
@@ -10,16 +11,24 @@ pub fn close(ledger: &mut Ledger, partial: Option<Reply>, end: TurnEnd) -> anyho
     if let Some(reply) = partial {
         ledger.commit(Record::Reply(reply))?;
     }
-    for call in ledger.state().open_calls.clone() {
+    loose_ends(ledger.state(), end).into_iter().try_for_each(|record| ledger.commit(record).map(drop))
+}
+
+/// The same for the log of an agent that is not running.
+pub fn close_abandoned(journal: &mut Journal) -> anyhow::Result<()> {
+    loose_ends(journal.state(), TurnEnd::Interrupted)
+        .into_iter()
+        .try_for_each(|record| journal.append(record).map(drop))
+}
+
+fn loose_ends(state: &State, end: TurnEnd) -> Vec<Record> {
+    let results = state.open_calls.iter().map(|call| {
         let text = if call.started {
             "Interrupted, outcome unknown: it may have done all, part or none of its work. Check before you repeat it."
         } else {
             "Interrupted before it started. It did not run."
         };
-        ledger.commit(Record::Result(call_result(call.id, call.tool, Output::plain(Outcome::Interrupted, text))))?;
-    }
-    if ledger.state().turn.is_some() {
-        ledger.commit(Record::TurnEnded { end })?;
-    }
-    Ok(())
+        Record::Result(call_result(call.id.clone(), call.tool.clone(), Output::plain(Outcome::Interrupted, text)))
+    });
+    results.chain(state.turn.map(|_| Record::TurnEnded { end })).collect()
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::worker::Worker;
-use crate::protocol::{Answer, CallId, Input, Live, Mode, Question, Status, When};
-use crate::tools::Desk;
+use super::worker::{Halt, Worker};
+use crate::protocol::{Answer, CallId, Input, Live, Mode, Question, Status, TurnEnd, When};
+use crate::tools::{Desk, Proposal, Proposed};
 
 struct CallDesk {
     worker: Worker,
@@ -29,6 +29,13 @@ impl Desk for CallDesk {
     async fn ask(&self, question: Question) -> Option<Answer> {
         let Worker { services, profile, cancel, .. } = &self.worker;
         cancel.run_until_cancelled(services.asks.ask(&profile.id, vec![self.call.clone()], question)).await?
+    }
+
+    async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed> {
+        self.worker.propose(&self.call, proposal).await.map_err(|Halt(end)| match end {
+            TurnEnd::Failed { message } => anyhow::anyhow!(message),
+            _ => anyhow::anyhow!("Interrupted before the changes landed."),
+        })
     }
 
     fn notify(&self, input: Input) {

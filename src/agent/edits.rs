@@ -1,10 +1,12 @@
-//! Changes to files, reviewed before they land: the edits of a reply, and those of a command that was tried first.
+//! Changes to files, reviewed before they land: the edits of a reply, a command that was tried first, or a merge.
 
 use std::time::Instant;
 
+use super::Seat;
 use super::approval::{approval, refusal};
 use super::calls::{Admitted, failure};
 use super::results::Finished;
+use super::user_calls::user_call_id;
 use super::worker::{Halt, Worker};
 use crate::policy::{Doubt, Verdict};
 use crate::protocol::{
@@ -12,8 +14,11 @@ use crate::protocol::{
     Touched,
 };
 use crate::sys::{self, text};
-use crate::tools::{Action, Output};
+use crate::tools::{Action, Output, Proposal, Proposed};
 use crate::workspace::{Landed, Review, seen_after};
+
+/// What a merge is called where a tool's name is shown.
+const MERGE: &str = "Merge";
 
 pub struct Edit {
     pub admitted: Admitted,
@@ -125,6 +130,36 @@ impl Worker {
         Ok(Finished { decision: Some(decision(&landed)), elapsed, ..Finished::ran(admitted, output, started) })
     }
 
+    /// Takes changes that were made elsewhere through the gate and the review, as if they were edits at their site.
+    pub async fn propose(&self, id: &CallId, Proposal { title, changes, site }: Proposal) -> Result<Proposed, Halt> {
+        let there = Self { seat: Seat::new(site), ..self.clone() };
+        let effects: Vec<_> = changes.iter().map(|change| Effect::Write(change.path.clone())).collect();
+        let doubts = match there.judge("Edit", &effects, None).await {
+            Verdict::Deny(reason) => {
+                return Ok(Proposed { output: Output::plain(Outcome::Denied, reason), decision: None });
+            }
+            Verdict::Ask(doubt) => vec![doubt],
+            Verdict::Allow(_) => Vec::new(),
+        };
+        let admitted = Admitted { effects, ..Admitted::unasked(id.clone(), MERGE, title) };
+        let (output, decision) = match there.review(&admitted, vec![id.clone()], changes, doubts, None).await? {
+            Ok((review, rejected)) => {
+                let landed = there.land(review, rejected).await?;
+                (there.report_landed(id, &landed).await?, Some(decision(&landed)))
+            }
+            Err(refused) => refused,
+        };
+        Ok(Proposed { output, decision })
+    }
+
+    /// The same between turns, as a call of its own.
+    pub async fn propose_alone(&self, proposal: Proposal) -> Result<Proposed, Halt> {
+        let admitted = Admitted::unasked(user_call_id(), MERGE, proposal.title.clone());
+        self.start(&admitted).await?;
+        let proposed = self.propose(&admitted.call.id, proposal).await?;
+        self.record(Finished::unrun(admitted.call, proposed.output.clone())).await.map(|_| proposed)
+    }
+
     /// Without doubts, nobody is asked and everything is taken.
     async fn review(
         &self,
@@ -134,14 +169,14 @@ impl Worker {
         doubts: Vec<Doubt>,
         printed: Option<String>,
     ) -> Result<Reviewed, Halt> {
-        let root = self.profile.places.root.clone();
+        let root = self.places().root.clone();
         let mut paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
         paths.sort();
         paths.dedup();
         let mut review = self.unless_interrupted(sys::blocking(move || Review::new(changes, &root))).await?;
         while !doubts.is_empty() {
             let mut approval = approval(about, &doubts.iter().collect::<Vec<_>>(), review.preview(printed.clone()));
-            if printed.is_none() && paths.len() > 1 {
+            if calls.len() > 1 && paths.len() > 1 {
                 approval.title = text::counted(paths.len(), "file");
             }
             let rules = approval.rules.clone();
@@ -169,7 +204,7 @@ impl Worker {
     /// Not interruptible: a write is quick, and is better finished than left in doubt.
     async fn land(&self, review: Review, rejected: Vec<Rejection>) -> Result<Vec<Landed>, Halt> {
         self.sync().await?;
-        let (checkpoints, turn) = (self.profile.checkpoints.clone(), self.turn);
+        let (checkpoints, turn) = (self.checkpoints(), self.turn());
         Ok(sys::blocking(move || review.land(&rejected, &checkpoints, turn)).await)
     }
 

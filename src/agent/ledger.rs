@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::Services;
-use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Status};
+use super::{Profile, Services};
+use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Spend, Status};
 use crate::session::{Choice, Journal, State, Syncer};
 use crate::sys::lock;
 
@@ -15,6 +15,8 @@ pub struct Ledger {
     journal: Journal,
     /// Logged with the next turn, so that merely opening a session writes nothing.
     choice: Choice,
+    /// A skill's model, until the turn ends.
+    borrowed: Option<ModelName>,
     /// The fallback that is answering in place of the chosen model.
     stand_in: Option<ModelName>,
     /// A window that turned out smaller than the model table says.
@@ -23,10 +25,21 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(services: Arc<Services>, id: AgentId, journal: Journal, choice: Choice) -> Self {
-        let status = Arc::new(status(&services, journal.state(), &choice, None, None));
-        services.publisher.live(&id, Live::Status(status.clone()));
-        Self { services, id, journal, choice, stand_in: None, found_window: None, status: watch::Sender::new(status) }
+    pub fn new(services: Arc<Services>, profile: &Profile, journal: Journal, choice: Choice) -> Self {
+        let first = Arc::new(Status {
+            model: choice.model.clone(),
+            effort: choice.effort,
+            mode: choice.mode,
+            confinement: profile.confinement,
+            context_used: 0,
+            context_window: 0,
+            spend: Spend::default(),
+        });
+        let (id, status) = (profile.id.clone(), watch::Sender::new(first));
+        let mut ledger =
+            Self { services, id, journal, choice, borrowed: None, stand_in: None, found_window: None, status };
+        ledger.refresh_status();
+        ledger
     }
 
     pub fn state(&self) -> &State {
@@ -37,12 +50,26 @@ impl Ledger {
         &self.choice
     }
 
+    /// The model to ask.
+    pub fn model(&self) -> &ModelName {
+        self.borrowed.as_ref().unwrap_or(&self.choice.model)
+    }
+
+    pub fn borrow_model(&mut self, model: ModelName) {
+        self.stand_in = Some(model.clone());
+        self.borrowed = Some(model);
+        self.refresh_status();
+    }
+
     pub fn commit(&mut self, record: Record) -> anyhow::Result<Seq> {
         // Money that was spent counts against the budget even if the log cannot take it.
         if let Record::Reply(Reply { meter, .. }) | Record::Aside(meter) = &record {
             let mut purse = lock(&self.services.purse);
             purse.total.add(meter);
             purse.this_run.add(meter);
+        }
+        if matches!(record, Record::TurnEnded { .. }) && self.borrowed.take().is_some() {
+            self.stand_in = None;
         }
         let entry = self.journal.append(record)?;
         let seq = entry.seq;
@@ -83,7 +110,7 @@ impl Ledger {
         let model = self.choice.model.clone();
         change(&mut self.choice);
         if self.choice.model != model {
-            (self.stand_in, self.found_window) = (None, None);
+            (self.borrowed, self.stand_in, self.found_window) = (None, None, None);
         }
         if self.state().choice.is_some()
             && let Err(error) = self.commit_choice()
@@ -111,30 +138,20 @@ impl Ledger {
     }
 
     pub fn refresh_status(&mut self) {
-        let status = status(&self.services, self.state(), &self.choice, self.stand_in.as_ref(), self.found_window);
-        if **self.status.borrow() != status {
+        let (last, model) = (self.status.borrow().clone(), self.stand_in.as_ref().unwrap_or(self.model()));
+        let status = Status {
+            model: model.clone(),
+            effort: self.choice.effort,
+            mode: self.choice.mode,
+            confinement: last.confinement,
+            context_used: self.state().context_tokens(),
+            context_window: self.services.models.info(model).context_window.min(self.found_window.unwrap_or(u64::MAX)),
+            spend: lock(&self.services.purse).total,
+        };
+        if *last != status {
             let status = Arc::new(status);
             self.status.send_replace(status.clone());
             self.live(Live::Status(status));
         }
-    }
-}
-
-fn status(
-    services: &Services,
-    state: &State,
-    choice: &Choice,
-    stand_in: Option<&ModelName>,
-    found: Option<u64>,
-) -> Status {
-    let model = stand_in.unwrap_or(&choice.model).clone();
-    Status {
-        context_window: services.models.info(&model).context_window.min(found.unwrap_or(u64::MAX)),
-        context_used: state.context_tokens(),
-        model,
-        effort: choice.effort,
-        mode: choice.mode,
-        confinement: services.confinement,
-        spend: lock(&services.purse).total,
     }
 }

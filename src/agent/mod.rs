@@ -12,14 +12,17 @@ mod closing;
 mod desk;
 mod edits;
 mod ledger;
+mod profile;
 mod progress;
 mod results;
 mod room;
 mod step;
+mod terms;
 mod turn;
 mod user_calls;
 mod worker;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
@@ -28,24 +31,25 @@ use tokio::sync::{mpsc, oneshot, watch};
 use actor::Actor;
 pub use actor::Chore;
 pub use asks::Asks;
+pub use closing::close_abandoned;
 use ledger::Ledger;
+pub use profile::{Child, Profile, Seat};
 
-use crate::config::{Config, Places};
-use crate::context::ContextSource;
+use crate::config::Config;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
-use crate::protocol::{AgentId, Body, Confinement, Event, Input, Live, Record, Seq, Spend, Status, When};
+use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Spend, Status, TurnEnd, When};
 use crate::provider::Models;
 use crate::session::{Choice, Folder, Journal, State};
 use crate::sys::clock::Clock;
-use crate::tools::{Jobs, Toolbox};
-use crate::workspace::Checkpoints;
+use crate::tools::{Jobs, Proposal, Proposed};
 
 /// The address of a running agent. Once it has stopped, orders are ignored and queries return `None`.
 #[derive(Clone)]
 pub struct Agent {
     mailbox: mpsc::UnboundedSender<Order>,
     status: watch::Receiver<Arc<Status>>,
+    parent: Option<Arc<Agent>>,
 }
 
 type Order = Box<dyn FnOnce(&mut Actor) + Send>;
@@ -59,21 +63,11 @@ pub struct Services {
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,
-    pub confinement: Confinement,
+    /// The lead's latest turn. Whichever agent changes a file, undo takes it back with that turn.
+    pub lead_turn: AtomicU64,
     pub asks: Asks,
     pub purse: Mutex<Purse>,
     pub publisher: Arc<dyn Publisher>,
-}
-
-/// What sets one agent apart.
-pub struct Profile {
-    pub id: AgentId,
-    pub places: Arc<Places>,
-    pub toolbox: Toolbox,
-    pub sources: Vec<Arc<dyn ContextSource>>,
-    pub checkpoints: Arc<Checkpoints>,
-    /// Model requests for one prompt.
-    pub max_turns: u32,
 }
 
 /// What a session has spent, children included.
@@ -97,8 +91,9 @@ impl Agent {
     /// Starts the actor, which first closes whatever turn a crash left open.
     pub fn spawn(services: Arc<Services>, profile: Profile, journal: Journal, choice: Choice) -> Self {
         let (mailbox, orders) = mpsc::unbounded_channel();
-        let ledger = Ledger::new(services.clone(), profile.id.clone(), journal, choice);
-        let agent = Self { mailbox, status: ledger.watch_status() };
+        let ledger = Ledger::new(services.clone(), &profile, journal, choice);
+        let parent = profile.child.as_ref().map(|child| Arc::new(child.parent.clone()));
+        let agent = Self { mailbox, status: ledger.watch_status(), parent };
         tokio::spawn(Actor::new(agent.clone(), services, profile, ledger).run(orders));
         agent
     }
@@ -139,6 +134,29 @@ impl Agent {
         self.status.borrow().clone()
     }
 
+    /// A child is either held to plan mode, or in whatever mode its parent is in now. So it never has more rights.
+    pub fn mode(&self) -> Mode {
+        match (self.status().mode, &self.parent) {
+            (own @ Mode::Plan, _) | (own, None) => own,
+            (_, Some(parent)) => parent.mode(),
+        }
+    }
+
+    /// Waits until nothing is running or due, and says how the last turn ended.
+    pub async fn idle(&self) -> Option<TurnEnd> {
+        self.wait_for(|actor, done| actor.when_idle.push(done)).await
+    }
+
+    pub async fn next_turn_end(&self) {
+        self.wait_for(|actor, done| actor.when_turn_ends.push(done)).await;
+    }
+
+    /// Has changes from elsewhere judged, reviewed and written in this agent's name, once it is between turns.
+    pub async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed> {
+        let proposed = self.wait_for(|actor, done| actor.schedule(Chore::Propose(proposal, done)));
+        proposed.await.context("it was interrupted")
+    }
+
     pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Option<T> {
         self.visit(|ledger| look(ledger.state())).await
     }
@@ -158,10 +176,8 @@ impl Agent {
 
     /// Interrupts the turn, and returns once it is closed.
     pub async fn settle(&self) {
-        let (done, settled) = oneshot::channel();
         self.interrupt();
-        self.schedule(Chore::Signal(done));
-        let _ = settled.await;
+        self.wait_for(|actor, done| actor.schedule(Chore::Signal(done))).await;
     }
 
     /// Interrupts the turn, and returns once the log is saved and unlocked.
@@ -171,8 +187,15 @@ impl Agent {
     }
 
     async fn visit<T: Send + 'static>(&self, work: impl FnOnce(&mut Ledger) -> T + Send + 'static) -> Option<T> {
-        let (reply, answer) = oneshot::channel();
-        self.order(move |actor| drop(reply.send(work(&mut actor.ledger))));
+        self.wait_for(|actor, done| drop(done.send(work(&mut actor.ledger)))).await
+    }
+
+    async fn wait_for<T: Send + 'static>(
+        &self,
+        order: impl FnOnce(&mut Actor, oneshot::Sender<T>) + Send + 'static,
+    ) -> Option<T> {
+        let (done, answer) = oneshot::channel();
+        self.order(move |actor| order(actor, done));
         answer.await.ok()
     }
 

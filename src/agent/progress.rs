@@ -17,6 +17,7 @@ const LONGEST_ROUND: usize = 3;
 pub struct Progress {
     /// How often a `Stop` hook has sent the agent back to work.
     pub stop_blocks: u32,
+    pub spent_usd: f64,
     cut_replies: u32,
     /// A fingerprint of each step's calls and results.
     steps: Vec<u64>,

@@ -119,7 +119,9 @@ impl Worker {
         let archive = self.services.folder.blobs().join(format!("{}-steps-before-{keep_from}.txt", self.profile.id));
         keep(vec![(archive, paragraphs.join("\n\n").into())]).await?;
         self.commit(Record::Compacted { keep_from, progress: progress.into(), summary }).await?;
-        self.greet("compact").await?;
+        if self.profile.child.is_none() {
+            self.greet("compact").await?;
+        }
         if !manual {
             self.gather_context(Vec::new(), true).await?;
             self.check_budget()?;

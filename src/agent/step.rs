@@ -73,7 +73,7 @@ impl Worker {
     async fn stream(&self) -> Result<Result<Reply, Failure>, Halt> {
         let blob_of = self.blob_namer();
         let built = self.visit(move |ledger| {
-            (ledger.choice().model.clone(), context::request(ledger.state(), ledger.choice().effort, &blob_of))
+            (ledger.model().clone(), context::request(ledger.state(), ledger.choice().effort, &blob_of))
         });
         let (model, mut request) = built.await?;
         // Some services count the room for the reply against the window.

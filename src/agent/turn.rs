@@ -23,17 +23,25 @@ impl Worker {
             if step > 0 {
                 prompts = self.take_input(false).await?;
             }
-            self.attach_mentions(&prompts, &tools).await?;
+            // A child's prompt is written by a model, which has no commands and no say-so over files.
+            if self.profile.child.is_none() {
+                self.expand_commands(&prompts).await?;
+                self.attach_mentions(&prompts, &tools).await?;
+            }
             self.gather_context(std::mem::take(&mut prompts), step == 0).await?;
 
             let reply = self.ask_model(&mut progress).await?;
             let calls: Vec<_> = reply.calls().cloned().collect();
             let stop = reply.stop;
+            progress.spent_usd += reply.meter.cost_usd.unwrap_or(0.0);
             self.commit(Record::Reply(reply)).await?;
 
             let mut results = Vec::new();
             if !calls.is_empty() {
                 self.check_budget()?;
+                if self.profile.child.as_ref().is_some_and(|child| progress.spent_usd >= child.max_spend_usd) {
+                    return Err(Halt(TurnEnd::MaxBudget));
+                }
                 results = self.run_calls(&calls, &tools).await?;
             } else if stop == Stop::Refused {
                 return Err(Halt::failed("The model declined to answer. Reword the request, or try another model."));
@@ -59,7 +67,7 @@ impl Worker {
         let (mut prompts, mut taken, mut refusal) = (Vec::new(), false, None);
         for Queued { seq, input, .. } in due {
             let prompt = (input.source == Source::User).then(|| input.text.clone());
-            let heard = match prompt.as_deref().filter(|_| self.profile.id.is_lead()) {
+            let heard = match prompt.as_deref().filter(|_| self.profile.child.is_none()) {
                 Some(prompt) => self.hear(Moment::UserPromptSubmit(prompt)).await,
                 None => Ok(Default::default()),
             };
@@ -101,7 +109,8 @@ impl Worker {
             (ledger.state().system.clone(), ledger.state().tools.clone())
         });
         let logged = logged.await?;
-        let system = context::system_prompt(&logged.0, &services.config.settings, &profile.places, &services.clock);
+        let (briefing, places) = (profile.child.as_ref().map(|child| child.briefing.as_str()), self.places());
+        let system = context::system_prompt(&logged.0, &services.config.settings, briefing, &places, &services.clock);
         let both = async { tokio::join!(system, profile.toolbox.offer(self.window().0)) };
         let (system, tools) = self.unless_interrupted(both).await?;
         if (&system, &tools.specs) != (&logged.0, &logged.1) {
@@ -111,13 +120,13 @@ impl Worker {
     }
 
     pub(super) async fn gather_context(&self, prompts: Vec<Arc<str>>, fresh: bool) -> Result<(), Halt> {
-        let (agent, places) = (self.profile.id.clone(), self.profile.places.clone());
+        let (agent, places, mode) = (self.profile.id.clone(), self.places(), self.agent.mode());
         let situation = self.visit(move |ledger| Situation {
             agent,
             places,
             prompts,
             fresh,
-            mode: ledger.choice().mode,
+            mode,
             labels: ledger.state().history.labels.clone(),
             seen: ledger.state().seen.clone(),
             todos: ledger.state().todos.clone(),
@@ -146,7 +155,12 @@ impl Worker {
     }
 
     async fn may_stop(&self, progress: &mut Progress) -> Result<bool, Halt> {
-        let Some(reason) = self.hear(Moment::Stop { active: progress.stop_blocks > 0 }).await?.block else {
+        let active = progress.stop_blocks > 0;
+        let moment = match &self.profile.child {
+            Some(child) => Moment::SubagentStop { agent_type: &child.agent_type, active },
+            None => Moment::Stop { active },
+        };
+        let Some(reason) = self.hear(moment).await?.block else {
             return Ok(true);
         };
         if progress.stop_blocks == MAX_STOP_BLOCKS {

@@ -11,7 +11,7 @@ use super::calls::{Admitted, failure};
 use super::results::Finished;
 use super::worker::{Halt, Worker};
 use crate::policy::{Permit, Verdict};
-use crate::protocol::{CallId, Notice, Outcome, ToolCall};
+use crate::protocol::{CallId, Notice, Outcome};
 use crate::tools::{Prepared, ToolSet, Work};
 
 const MAX_MENTIONS: usize = 20;
@@ -25,7 +25,7 @@ impl Worker {
 
     /// Reads the files that the prompts name. Naming one is approval enough, but it does not lift a denial.
     pub async fn attach_mentions(&self, prompts: &[Arc<str>], tools: &ToolSet) -> Result<(), Halt> {
-        let is_file = |written: &str| self.profile.places.absolute(written).is_file();
+        let is_file = |written: &str| self.places().absolute(written).is_file();
         let mut paths: Vec<_> = prompts.iter().flat_map(|prompt| mentions(prompt, &is_file)).collect();
         if paths.len() > MAX_MENTIONS {
             paths.truncate(MAX_MENTIONS);
@@ -52,9 +52,7 @@ impl Worker {
         if let Verdict::Deny(reason) = self.judge(name, &effects, None).await {
             return self.notice(Notice::warning(format!("{value} was refused. {reason}"))).await;
         }
-        let id = CallId::new(format!("user-{}", uuid::Uuid::new_v4().simple()));
-        let call = ToolCall { id, name: name.into(), input, malformed: None, opaque: None };
-        let admitted = Admitted { call, title, effects, notes: Vec::new() };
+        let admitted = Admitted::unasked(user_call_id(), name, title);
         let (call, started) = (self.start(&admitted).await?, Instant::now());
         let output = self.with_grace(action.run(Permit::for_user(), call)).await.unwrap_or_else(failure);
         let result =
@@ -64,6 +62,10 @@ impl Worker {
         }
         Ok(())
     }
+}
+
+pub fn user_call_id() -> CallId {
+    CallId::new(format!("user-{}", uuid::Uuid::new_v4().simple()))
 }
 
 /// The files that a prompt names: `@path`, `@"path with spaces"`, and the plain path of an image.

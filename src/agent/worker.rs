@@ -1,5 +1,6 @@
 //! What the running turn or chore has in hand, and the few moves that all its parts share.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
@@ -7,19 +8,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::ledger::Ledger;
 use super::step::Streaming;
-use super::{Agent, Profile, Services};
+use super::{Agent, Profile, Seat, Services};
+use crate::config::Places;
 use crate::context::compaction::Window;
 use crate::hooks::{Caller, Heard, Moment};
-use crate::protocol::{Activity, Input, Live, Notice, Record, Reply, Seq, TurnEnd};
+use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Reply, Seq, ToolView, TurnEnd};
 use crate::sys::{self, lock};
+use crate::workspace::{Checkpoints, Watch};
 
 #[derive(Clone)]
 pub struct Worker {
     pub agent: Agent,
     pub services: Arc<Services>,
     pub profile: Arc<Profile>,
-    pub turn: Seq,
+    pub seat: Seat,
     pub cancel: CancellationToken,
+    /// Allow rules that skills have lent to this turn.
+    pub lent: Arc<Mutex<Vec<String>>>,
     /// Shared with the actor, so that it is kept even if the turn panics.
     pub streaming: Arc<Mutex<Option<Streaming>>>,
 }
@@ -41,8 +46,16 @@ impl From<anyhow::Error> for Halt {
 }
 
 impl Worker {
-    pub fn new(agent: Agent, services: Arc<Services>, profile: Arc<Profile>, turn: Seq) -> Self {
-        Self { agent, services, profile, turn, cancel: CancellationToken::new(), streaming: Arc::default() }
+    pub fn new(agent: Agent, services: Arc<Services>, profile: Arc<Profile>) -> Self {
+        Self {
+            agent,
+            services,
+            seat: profile.seat.clone(),
+            profile,
+            cancel: CancellationToken::new(),
+            lent: Arc::default(),
+            streaming: Arc::default(),
+        }
     }
 
     /// Has the actor run `work`, with nothing else touching the log meanwhile.
@@ -80,6 +93,19 @@ impl Worker {
         self.live(Live::Activity(activity));
     }
 
+    pub fn places(&self) -> Arc<Places> {
+        self.seat.get().places
+    }
+
+    pub fn checkpoints(&self) -> Arc<Checkpoints> {
+        self.seat.get().checkpoints
+    }
+
+    /// The turn that changes are recorded under.
+    pub fn turn(&self) -> Seq {
+        self.services.lead_turn.load(Ordering::Relaxed)
+    }
+
     pub fn window(&self) -> Window {
         Window(self.agent.status().context_window)
     }
@@ -101,14 +127,30 @@ impl Worker {
             session: self.services.folder.id.clone(),
             agent: self.profile.id.clone(),
             transcript: self.services.folder.log(&self.profile.id),
-            cwd: self.profile.places.cwd.clone(),
-            mode: self.agent.status().mode,
+            cwd: self.places().cwd.clone(),
+            mode: self.agent.mode(),
         }
     }
 
     /// Runs the hooks of a moment and logs what they did. One that says to stop ends the turn.
     pub async fn hear(&self, moment: Moment<'_>) -> Result<Heard, Halt> {
-        let mut heard = self.unless_interrupted(self.services.hooks.run(&self.caller(), moment)).await?;
+        // What a formatter does to the agent's work is part of that work, and undo must take both back.
+        let follows_work = match &moment {
+            Moment::PostToolUse(call, result) => {
+                (!matches!(result.view, ToolView::Text { .. })).then(|| call.id.clone())
+            }
+            Moment::Stop { .. } | Moment::SubagentStop { .. } => Some(CallId::new("hook")),
+            _ => None,
+        };
+        let watch = match follows_work.filter(|_| self.services.hooks.is_due(&moment)) {
+            Some(call) => Some((self.watch_files().await?, call)),
+            None => None,
+        };
+        let heard = self.unless_interrupted(self.services.hooks.run(&self.caller(), moment)).await;
+        if let Some((watch, call)) = watch {
+            self.record_changes(watch, call).await?;
+        }
+        let mut heard = heard?;
         for mut run in std::mem::take(&mut heard.runs) {
             run.output = self.services.without_keys(&run.output).into_owned();
             self.commit(Record::Hook(run)).await?;
@@ -123,9 +165,31 @@ impl Worker {
         Ok(heard)
     }
 
+    /// From here until [`Worker::record_changes`], whatever changes in the workspace counts as the agent's doing.
+    pub async fn watch_files(&self) -> Result<Watch, Halt> {
+        let checkpoints = self.checkpoints();
+        self.unless_interrupted(sys::blocking(move || checkpoints.before_command())).await
+    }
+
+    pub async fn record_changes(&self, watch: Watch, call: CallId) -> Result<(), Halt> {
+        let (checkpoints, turn) = (self.checkpoints(), self.turn());
+        let recorded = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
+        if !recorded.files.is_empty() {
+            self.commit(Record::Changed { call, files: recorded.files }).await?;
+        }
+        for warning in recorded.warnings {
+            self.notice(Notice::warning(warning)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn greet(&self, source: &str) -> Result<(), Halt> {
-        for text in self.hear(Moment::SessionStart { source }).await?.context {
-            self.tell("SessionStart hook", text).await?;
+        let moment = match &self.profile.child {
+            Some(child) => Moment::SubagentStart { agent_type: &child.agent_type },
+            None => Moment::SessionStart { source },
+        };
+        for text in self.hear(moment).await?.context {
+            self.tell("start hook", text).await?;
         }
         Ok(())
     }

@@ -51,6 +51,10 @@ pub struct Args {
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub mcp_config: Vec<String>,
 
+    /// Work in a git worktree of this name, made from your files as they are. /merge brings the work back
+    #[arg(short, long, value_name = "NAME", conflicts_with = "demo", help_heading = "Sessions")]
+    pub worktree: Option<Option<String>>,
+
     #[command(flatten)]
     settings: SettingsFlags,
 
@@ -121,6 +125,14 @@ pub enum Subcommand {
     Sessions {
         /// Print JSON
         #[arg(long)]
+        json: bool,
+    },
+    /// The project's task board
+    Task {
+        #[command(subcommand)]
+        command: super::task::TaskCommand,
+        /// Print JSON
+        #[arg(long, global = true)]
         json: bool,
     },
     /// Show each setting, with where its value comes from

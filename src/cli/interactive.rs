@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::args::Args;
-use super::{Failure, Outcome, load, opening, print, project, tour};
+use super::{Failure, Outcome, load, opening, print, project, tour, worktree};
 use crate::config::{self, Config};
 use crate::host::{Audience, Handle, InUse, Project};
 use crate::policy::Policy;
@@ -24,7 +24,6 @@ pub async fn run(args: &Args) -> Outcome {
         return tour::on_screen(args, None).await;
     }
     let mut config = load(args)?;
-    let opening = opening::chosen(args, &config).map_err(Failure::Usage)?;
     let mut screen = Screen::enter(&config).map_err(Failure::Usage)?;
 
     if !config.untrusted.is_empty() {
@@ -37,7 +36,11 @@ pub async fn run(args: &Args) -> Outcome {
         }
     }
     let mut models = Models::new(&config).map_err(Failure::Usage)?;
-    if config.settings.model.is_none() && models.default_model().is_none() && opening == Some(Opening::New) {
+    if config.settings.model.is_none()
+        && models.default_model().is_none()
+        && !args.continue_last
+        && args.resume.is_none()
+    {
         let surroundings = config.clone();
         let local = Box::pin(async move { provider::discover_local(&surroundings).await });
         match screen.set_up(provider::provider_choices(), local).await? {
@@ -49,20 +52,17 @@ pub async fn run(args: &Args) -> Outcome {
         config = load(args)?;
         models = Models::new(&config).map_err(Failure::Usage)?;
     }
-    let Some(opening) = pick(&mut screen, args, &config, opening).await? else { return Ok(0) };
-    let project = project(config, models, Audience::Person)?;
-    let Some(handle) = open(&mut screen, project, opening).await? else { return Ok(0) };
-    converse(screen, handle, args.prompt.clone()).await
+    let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
+    let Some(opening) = pick(&mut screen, args, &config).await? else { return Ok(0) };
+    let project = project(config, models, Audience::Person, worktree)?;
+    let outcome = converse(screen, project.clone(), opening, args.prompt.clone()).await;
+    worktree::leave(&project).await;
+    outcome
 }
 
-async fn pick(
-    screen: &mut Screen,
-    args: &Args,
-    config: &Config,
-    given: Option<Opening>,
-) -> Result<Option<Opening>, Failure> {
-    if given.is_some() {
-        return Ok(given);
+async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Option<Opening>, Failure> {
+    if let Some(given) = opening::chosen(args, config).map_err(Failure::Usage)? {
+        return Ok(Some(given));
     }
     let sessions: Vec<_> = Sessions::of(&config.places.project).list().collect();
     if sessions.is_empty() {
@@ -85,7 +85,8 @@ async fn open(screen: &mut Screen, project: Arc<Project>, opening: Opening) -> R
     opened.map(Some).map_err(opening::failure)
 }
 
-async fn converse(screen: Screen, handle: Handle, prompt: Option<String>) -> Outcome {
+async fn converse(mut screen: Screen, project: Arc<Project>, opening: Opening, prompt: Option<String>) -> Outcome {
+    let Some(handle) = open(&mut screen, project, opening).await? else { return Ok(0) };
     let farewell = screen.run(handle, prompt).await?;
     // The terminal may be gone, and that is no failure.
     if !farewell.summary.is_empty() {

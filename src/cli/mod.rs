@@ -8,10 +8,13 @@ mod mcp;
 mod opening;
 mod print;
 mod prompt;
+mod task;
 mod tour;
+mod worktree;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -24,6 +27,7 @@ use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
 use crate::sys::text;
+use crate::worktree::Worktree;
 use crate::{headless, sandbox, telemetry};
 use args::{Args, Subcommand};
 
@@ -74,6 +78,7 @@ async fn dispatch(args: &Args) -> Outcome {
     match &args.subcommand {
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
         Some(Subcommand::Mcp(command)) => mcp::run(command, load(args)?).await,
+        Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command, *json),
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
@@ -85,15 +90,21 @@ async fn dispatch(args: &Args) -> Outcome {
 }
 
 async fn run_headless(args: &Args) -> Outcome {
-    let config = load(args)?;
+    let mut config = load(args)?;
+    let prompt = prompt::with_piped_input(args.prompt.as_deref()).map_err(Failure::Usage)?;
+    let models = Models::new(&config).map_err(Failure::Usage)?;
+    let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
     let opening = opening::chosen(args, &config).map_err(Failure::Usage)?;
     let opening =
         opening.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
-    let prompt = prompt::with_piped_input(args.prompt.as_deref()).map_err(Failure::Usage)?;
-    let models = Models::new(&config).map_err(Failure::Usage)?;
-    let project = project(config, models, Audience::Script)?;
-    let handle = Handle::start(project, &opening).map_err(opening::failure)?;
-    Ok(headless::run(handle, prompt, args.output_format.unwrap_or_default()).await?)
+    let project = project(config, models, Audience::Script, worktree)?;
+    let running = async {
+        let handle = Handle::start(project.clone(), &opening).map_err(opening::failure)?;
+        Ok(headless::run(handle, prompt, args.output_format.unwrap_or_default()).await?)
+    };
+    let outcome = running.await;
+    worktree::leave(&project).await;
+    outcome
 }
 
 fn load(args: &Args) -> Result<Config, Failure> {
@@ -106,7 +117,12 @@ fn load(args: &Args) -> Result<Config, Failure> {
     Ok(config)
 }
 
-fn project(config: Config, models: Models, audience: Audience) -> Result<std::sync::Arc<Project>, Failure> {
+fn project(
+    config: Config,
+    models: Models,
+    audience: Audience,
+    worktree: Option<Worktree>,
+) -> Result<Arc<Project>, Failure> {
     telemetry::start_logging(&config);
-    Project::new(config, models, audience).map_err(Failure::Usage)
+    Project::new(config, models, audience, worktree).map_err(Failure::Usage)
 }

@@ -64,7 +64,7 @@ pub async fn headless(args: &Args) -> Outcome {
 
 fn start(config: Config, watched: bool) -> Result<Handle, Failure> {
     let audience = if watched { Audience::Person } else { Audience::Script };
-    let project = project(config, Models::demo(Arc::new(TourGuide { watched })), audience)?;
+    let project = project(config, Models::demo(Arc::new(TourGuide { watched })), audience, None)?;
     Ok(Handle::start(project, &Opening::New)?)
 }
 

@@ -32,6 +32,7 @@ pub struct Settings {
     pub tools: ToolSettings,
     pub context: ContextSettings,
     pub checkpoints: CheckpointSettings,
+    pub agents: AgentSettings,
     pub ui: UiSettings,
     /// The keys for an action, by the action's name.
     pub keys: BTreeMap<String, Vec<String>>,
@@ -60,6 +61,7 @@ impl Default for Settings {
             tools: ToolSettings::default(),
             context: ContextSettings::default(),
             checkpoints: CheckpointSettings::default(),
+            agents: AgentSettings::default(),
             ui: UiSettings::default(),
             keys: BTreeMap::new(),
             hooks: BTreeMap::new(),
@@ -240,4 +242,49 @@ pub struct HookCommand {
 pub enum HookKind {
     #[default]
     Command,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSettings {
+    pub runner: AgentRunner,
+    /// The lead's own sub-agents are at depth 1.
+    pub max_depth: usize,
+    pub max_running: usize,
+    /// In one session.
+    pub max_total: usize,
+    /// Model requests, and US dollars, for one prompt of one agent.
+    pub max_turns: u32,
+    pub max_spend_usd: f64,
+    /// How long a teammate with nothing to do stays on.
+    pub idle_seconds: u64,
+    pub request_timeout_seconds: u64,
+    /// Whether a task that a teammate claims gets a worktree.
+    pub worktrees: bool,
+    /// A shell command that is run in each new worktree.
+    pub worktree_setup: Option<String>,
+}
+
+impl Default for AgentSettings {
+    fn default() -> Self {
+        Self {
+            runner: AgentRunner::Local,
+            max_depth: 3,
+            max_running: 32,
+            max_total: 500,
+            max_turns: 25,
+            max_spend_usd: 10.0,
+            idle_seconds: 60,
+            request_timeout_seconds: 600,
+            worktrees: true,
+            worktree_setup: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentRunner {
+    Local,
+    Docker,
 }

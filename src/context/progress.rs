@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::compaction::Window;
 use super::transcript::clip;
-use crate::protocol::{Seq, WorkStatus};
+use crate::protocol::Seq;
 use crate::session::State;
 
 /// The share of the window, in percent, that the user's earlier requests may take.
@@ -16,14 +16,7 @@ const MAX_CHANGED_FILES: usize = 100;
 pub fn progress_note(state: &State, keep_from: Seq, window: Window, jobs: &[String], archive: &Path) -> String {
     let requests: Vec<&str> =
         state.requests.iter().filter(|(seq, _)| *seq < keep_from).map(|(_, text)| &**text).collect();
-    let todos = state.todos.iter().map(|todo| {
-        let status = match todo.status {
-            WorkStatus::Pending => "pending",
-            WorkStatus::InProgress => "in progress",
-            WorkStatus::Completed => "completed",
-        };
-        format!("[{status}] {}", todo.content)
-    });
+    let todos = state.todos.iter().map(|todo| format!("[{}] {}", todo.status.words(), todo.content));
     let mut files: Vec<_> = state.changed_files.iter().take(MAX_CHANGED_FILES).cloned().collect();
     if state.changed_files.len() > files.len() {
         files.push(format!("and {} more", state.changed_files.len() - files.len()));

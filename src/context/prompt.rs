@@ -17,9 +17,15 @@ const MAX_GIT_BYTES: u64 = 1 << 20;
 const MAX_GIT_LINES: usize = 20;
 
 /// Returns `current` if it has the same rules and folders, since a new date alone is not worth losing the cache.
-pub async fn system_prompt(current: &Arc<str>, settings: &Settings, places: &Places, clock: &Clock) -> Arc<str> {
+pub async fn system_prompt(
+    current: &Arc<str>,
+    settings: &Settings,
+    briefing: Option<&str>,
+    places: &Places,
+    clock: &Clock,
+) -> Arc<str> {
     let mut text = settings.system_prompt.as_deref().unwrap_or(RULES).trim_end().to_owned();
-    if let Some(more) = &settings.append_system_prompt {
+    for more in settings.append_system_prompt.as_deref().into_iter().chain(briefing) {
         text += &format!("\n\n{}", more.trim_end());
     }
     text += &format!("\n\nWorking directory: {}\n", places.cwd.display());

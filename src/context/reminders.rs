@@ -25,6 +25,9 @@ impl ContextSource for Reminders {
 fn plan_mode(situation: &Situation) -> Option<Record> {
     let believes_planning = situation.labels.get(PLAN_ON) > situation.labels.get(PLAN_OFF);
     match (situation.mode == Mode::Plan, believes_planning) {
+        (true, false) if !situation.agent.is_lead() => {
+            Some(Situation::say(PLAN_ON, "For now you can only read: every change is refused."))
+        }
         (true, false) => Some(Situation::say(
             PLAN_ON,
             "Plan mode is on: every change is refused. Explore, then put your plan to the user with ExitPlanMode.",

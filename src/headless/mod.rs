@@ -9,7 +9,7 @@ use std::time::Instant;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::host::{Handle, Subscription};
-use crate::protocol::{Activity, AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, When};
+use crate::protocol::{AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, When};
 use crate::sys::text;
 use tally::Tally;
 
@@ -70,15 +70,17 @@ impl Run {
         }
     }
 
-    /// Returns when the agent is idle again, or could not take the prompt.
+    /// Returns when all the agents are at rest, or the lead has failed.
     async fn follow(&mut self) {
-        while let Some(event) = self.events.next().await {
-            self.take(&event);
-            match &event.body {
-                Body::Live(Live::Activity(Activity::Idle)) if event.agent.is_lead() && self.tally.has_started => return,
-                Body::Live(Live::Notice(notice)) if notice.tone == Tone::Error && !self.tally.has_started => return,
-                _ => {}
+        let handle = self.handle.clone();
+        let reporting = async {
+            while let Some(event) = self.events.next().await {
+                self.take(&event);
             }
+        };
+        tokio::select! {
+            () = handle.until_quiet() => {}
+            () = reporting => {}
         }
     }
 

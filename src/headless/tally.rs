@@ -7,7 +7,7 @@ use crate::protocol::{AgentId, Body, CallId, Event, Live, Outcome, Record, Spend
 
 #[derive(Default)]
 pub struct Tally {
-    pub has_started: bool,
+    has_started: bool,
     pub answer: String,
     /// The lead's model requests.
     pub requests: u32,

@@ -109,13 +109,7 @@ impl Hooks {
 
     /// Runs the matching hooks side by side, each command once. Dropping the future kills them.
     pub async fn run(&self, caller: &Caller, moment: Moment<'_>) -> Heard {
-        let mut due: Vec<&Hook> = Vec::new();
-        for hook in self.hooks.iter().filter(|hook| hook.event == moment.name()) {
-            let matches = moment.subject().is_none_or(|subject| hook.matcher.matches(subject));
-            if matches && !due.iter().any(|earlier| earlier.command == hook.command) {
-                due.push(hook);
-            }
-        }
+        let due = self.due(&moment);
         let mut heard = Heard::default();
         if !due.is_empty() {
             let input = moment.input(caller, &self.home).to_string() + "\n";
@@ -123,6 +117,21 @@ impl Hooks {
             due.iter().zip(endings).for_each(|(hook, ending)| heard.add(hook, &moment, ending));
         }
         heard
+    }
+
+    pub fn is_due(&self, moment: &Moment<'_>) -> bool {
+        !self.due(moment).is_empty()
+    }
+
+    fn due(&self, moment: &Moment<'_>) -> Vec<&Hook> {
+        let mut due: Vec<&Hook> = Vec::new();
+        for hook in self.hooks.iter().filter(|hook| hook.event == moment.name()) {
+            let matches = moment.subject().is_none_or(|subject| hook.matcher.matches(subject));
+            if matches && !due.iter().any(|earlier| earlier.command == hook.command) {
+                due.push(hook);
+            }
+        }
+        due
     }
 
     /// Hooks of other agents' files that cannot run here, for `doctor`.

@@ -1,9 +1,9 @@
 //! Takes each command to whoever carries it out.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::Handle;
-use crate::agent::{Agent, Chore, Publisher};
+use crate::agent::{Chore, Publisher};
 use crate::protocol::{AgentId, Choose, Command, Confinement, Live, Mode, Notice, Record};
 
 impl Handle {
@@ -15,14 +15,14 @@ impl Handle {
     }
 
     fn dispatch(&self, command: Command) -> Result<()> {
-        let (lead, services) = (&self.0.lead, &self.0.services);
+        let (lead, crew, services) = (&self.0.lead, &self.0.crew, &self.0.services);
         match command {
             Command::Submit { agent, input, when } => {
                 self.0.project.runner.warm_up();
-                self.agent(&agent)?.submit(input, when);
+                crew.submit(&agent, input, when)?;
             }
-            Command::Withdraw { agent, queued } => self.agent(&agent)?.withdraw(queued),
-            Command::Interrupt { agent } => self.agent(&agent)?.interrupt(),
+            Command::Withdraw { agent, queued } => crew.agent(&agent)?.withdraw(queued),
+            Command::Interrupt { agent } => crew.interrupt(&agent),
             Command::Answer { ask, answer } => services.asks.answer(ask, answer),
             Command::Configure(Choose::Model(written)) => {
                 let model = services.models.resolve(&written)?;
@@ -30,23 +30,27 @@ impl Handle {
             }
             Command::Configure(Choose::Effort(effort)) => lead.choose(move |choice| choice.effort = effort),
             Command::Configure(Choose::Mode(mode)) => {
-                let possible = mode != Mode::Sandboxed || services.confinement == Confinement::Full;
+                let possible = mode != Mode::Sandboxed || self.0.project.runner.confinement() == Confinement::Full;
                 ensure!(possible, "The sandboxed mode needs the full sandbox. /doctor says why it is not in force.");
                 lead.choose(move |choice| choice.mode = mode);
             }
             Command::Compact { focus } => lead.schedule(Chore::Compact { focus }),
             Command::Pin { text } => lead.record(Record::Pinned { text }),
             Command::Rewind { turn } => {
-                lead.interrupt();
+                crew.interrupt(&AgentId::lead());
                 lead.schedule(Chore::Rewind { turn });
             }
             Command::Shell { command } => lead.schedule(Chore::Shell { command }),
+            Command::Merge { worktree } => {
+                let (crew, hub) = (crew.clone(), self.0.hub.clone());
+                tokio::spawn(async move {
+                    let merged = crew.merge_on_request(worktree.as_deref()).await;
+                    let notice = merged.map_or_else(|error| Notice::error(format!("{error:#}")), Notice::info);
+                    hub.live(&AgentId::lead(), Live::Notice(notice));
+                });
+            }
             Command::Background => services.jobs.move_to_background(),
         }
         Ok(())
-    }
-
-    fn agent(&self, id: &AgentId) -> Result<Agent> {
-        id.is_lead().then(|| self.0.lead.clone()).with_context(|| format!("No agent is called {id}."))
     }
 }

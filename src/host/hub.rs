@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use tokio::sync::broadcast;
 
 use crate::agent::Publisher;
-use crate::protocol::{Activity, AgentId, Ask, Body, Event, Live, Notice, Record, Seq, Status};
-use crate::sys::lock;
+use crate::protocol::{Activity, AgentId, Ask, Body, Event, Live, Notice, Record, Reply, Seq, Spend, Status, Task};
+use crate::session::State;
+use crate::sys::{lock, text};
 
 /// A subscriber that is further behind than this starts again from the log.
 const BACKLOG: usize = 1_024;
@@ -28,6 +30,12 @@ pub struct Present {
     pub thinking: String,
     pub text: String,
     pub asks: Vec<Arc<Ask>>,
+    pub tasks: Option<Arc<[Task]>>,
+    /// Its own, without that of its children.
+    pub spend: Spend,
+    /// The last call that it started.
+    call: String,
+    idle_since: Option<Instant>,
 }
 
 impl Hub {
@@ -42,9 +50,29 @@ impl Hub {
         self.live(&AgentId::lead(), Live::Notice(notice));
     }
 
-    /// Makes known an agent whose log already holds entries up to `last_seq`.
-    pub fn admit(&self, agent: &AgentId, last_seq: Seq) {
-        lock(&self.agents).entry(agent.clone()).or_default().last_seq = last_seq;
+    /// Makes known an agent whose log may hold entries already.
+    pub fn admit(&self, agent: &AgentId, state: &State) {
+        let mut agents = lock(&self.agents);
+        let present = agents.entry(agent.clone()).or_default();
+        (present.last_seq, present.spend) = (state.last_seq, state.spend);
+    }
+
+    /// Reserves a name such as `explore-2` that no agent of the session has had.
+    pub fn admit_new(&self, stem: &str) -> AgentId {
+        let mut agents = lock(&self.agents);
+        let names = (1..=agents.len()).map(|number| AgentId::new(format!("{stem}-{number}")));
+        let name = names.into_iter().find(|name| !agents.contains_key(name));
+        let name = name.unwrap_or_else(|| AgentId::new(format!("{stem}-{}", agents.len() + 1)));
+        agents.insert(name.clone(), Present::default());
+        name
+    }
+
+    pub fn agents(&self) -> BTreeMap<AgentId, Present> {
+        lock(&self.agents).clone()
+    }
+
+    pub fn tasks(&self) -> Arc<[Task]> {
+        lock(&self.agents).get(&AgentId::lead()).and_then(|lead| lead.tasks.clone()).unwrap_or_default()
     }
 
     /// The present, and a receiver of exactly what follows it.
@@ -68,10 +96,30 @@ impl Publisher for Hub {
 }
 
 impl Present {
+    /// In a few words.
+    pub fn doing(&self) -> String {
+        match &self.activity {
+            _ if !self.asks.is_empty() => "waits for your answer".to_owned(),
+            Activity::Idle => format!("idle for {} s", self.idle_since.map_or(0, |since| since.elapsed().as_secs())),
+            Activity::Thinking | Activity::Drafting { .. } => "thinking".to_owned(),
+            Activity::Working => self.call.clone(),
+            Activity::Compacting => "compacting".to_owned(),
+            Activity::Retrying { cause, .. } => format!("retrying: {cause}"),
+        }
+    }
+
     fn apply(&mut self, body: &Body) {
         match body {
             Body::Committed(entry) => {
                 self.last_seq = entry.seq;
+                match &entry.record {
+                    Record::Reply(Reply { meter, .. }) | Record::Aside(meter) => self.spend.add(meter),
+                    Record::CallStarted { tool, title, .. } => {
+                        self.call = format!("{tool} {}", text::one_line(title, 80))
+                    }
+                    Record::TurnEnded { .. } => self.idle_since = Some(Instant::now()),
+                    _ => {}
+                }
                 if matches!(entry.record, Record::Reply(_) | Record::TurnEnded { .. }) {
                     self.apply(&Body::Live(Live::Restarted));
                 }
@@ -83,6 +131,7 @@ impl Present {
             Body::Live(Live::Status(status)) => self.status = Some(status.clone()),
             Body::Live(Live::Asked(ask)) => self.asks.push(ask.clone()),
             Body::Live(Live::Settled(id)) => self.asks.retain(|ask| ask.id != *id),
+            Body::Live(Live::Tasks(tasks)) => self.tasks = Some(tasks.clone()),
             Body::Live(Live::Output { .. } | Live::Notice(_) | Live::CaughtUp) => {}
         }
     }

@@ -1,6 +1,7 @@
 //! Builds the services, supervises the agents and fans out their events. Front ends get a [`Handle`], and no more.
 
 mod commands;
+mod crew;
 mod doctor;
 mod files;
 mod hub;
@@ -57,6 +58,11 @@ impl Handle {
         self.0.project.shut_down().await;
     }
 
+    /// Returns once no agent is working or about to, or the lead's turn has ended badly.
+    pub async fn until_quiet(&self) {
+        self.0.crew.until_quiet().await;
+    }
+
     /// Every stored entry, then the live state, then `CaughtUp`, then whatever happens.
     pub fn subscribe(&self) -> Subscription {
         Subscription::new(self.0.hub.clone(), self.0.services.folder.clone())
@@ -78,7 +84,7 @@ impl Handle {
     pub fn modes(&self) -> Vec<Mode> {
         let offered = |mode: &Mode| match mode {
             Mode::Default | Mode::AcceptEdits | Mode::Plan => true,
-            Mode::Sandboxed => self.0.services.confinement == Confinement::Full,
+            Mode::Sandboxed => self.0.project.runner.confinement() == Confinement::Full,
             Mode::DontAsk | Mode::BypassPermissions => self.config().settings.permissions.mode == Some(*mode),
         };
         Mode::ALL.into_iter().filter(offered).collect()

@@ -1,34 +1,52 @@
 //! What an agent is given: its tools and its sources of context. A feature joins the agent here.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
+use async_trait::async_trait;
+
+use super::crew::{Colleague, Crew};
 use super::project::Project;
 use super::restore::RestoreNews;
-use crate::agent::{Profile, Services};
+use crate::agent::{Child, Profile, Seat};
 use crate::context::{ContextSource, Reminders};
-use crate::protocol::AgentId;
+use crate::protocol::{AgentId, ToolSpec};
+use crate::sandbox::Runner;
 use crate::sys::http::Http;
-use crate::tools::{self, Tool, ToolSource, Toolbox};
+use crate::sys::lock;
+use crate::tools::{self, Admits, Arguments, Jobs, Prepared, Scope, Team, Tool, ToolSource, Toolbox};
 use crate::workspace::Checkpoints;
 
+pub struct Outfit {
+    pub id: AgentId,
+    pub seat: Seat,
+    pub runner: Arc<dyn Runner>,
+    pub admits: Admits,
+    pub max_turns: u32,
+    pub child: Option<Child>,
+}
+
 impl Project {
-    pub(super) fn outfit(&self, services: &Services, checkpoints: Arc<Checkpoints>) -> Profile {
-        let settings = &self.config.settings;
-        let disabled = settings.tools.disabled.clone();
-        let admits = Arc::new(move |name: &str| !disabled.iter().any(|off| off == name));
-        Profile {
-            id: AgentId::lead(),
-            places: Arc::new(self.config.places.clone()),
-            sources: self.sources(&checkpoints),
-            toolbox: Toolbox { tools: self.tools(services, &checkpoints), sources: self.tool_sources(), admits },
-            checkpoints,
-            max_turns: settings.max_turns,
-        }
+    pub(super) fn outfit(
+        &self,
+        crew: &Arc<Crew>,
+        Outfit { id, seat, runner, admits, max_turns, child }: Outfit,
+    ) -> Profile {
+        let (confinement, jobs) = (runner.confinement(), crew.services.jobs.clone());
+        let bash = SeatedBash { runner, jobs: jobs.clone(), seat: seat.clone(), current: Mutex::default() };
+        let tools = self.tools(Arc::new(bash), jobs, Arc::new(Colleague { crew: crew.clone(), me: id.clone() }));
+        let toolbox = Toolbox { tools, sources: self.tool_sources(), admits };
+        Profile { sources: self.sources(&seat.get().checkpoints), id, seat, toolbox, confinement, max_turns, child }
     }
 
-    fn tools(&self, services: &Services, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn Tool>> {
+    pub(super) fn enabled_tools(&self) -> Admits {
+        let disabled = self.config.settings.tools.disabled.clone();
+        Arc::new(move |name| !disabled.iter().any(|off| off == name))
+    }
+
+    fn tools(&self, bash: Arc<dyn Tool>, jobs: Arc<Jobs>, team: Arc<dyn Team>) -> Vec<Arc<dyn Tool>> {
         vec![
-            Arc::new(tools::Bash::new(self.runner.clone(), services.jobs.clone(), checkpoints.clone())),
+            bash,
             Arc::new(tools::Read),
             Arc::new(tools::Write),
             Arc::new(tools::Edit),
@@ -36,16 +54,21 @@ impl Project {
             Arc::new(tools::Glob::new(self.policy.clone())),
             Arc::new(tools::TodoWrite),
             Arc::new(tools::ExitPlanMode),
-            Arc::new(tools::Job::new(services.jobs.clone())),
+            Arc::new(tools::Job::new(jobs.clone())),
             Arc::new(tools::AskUserQuestion),
             Arc::new(tools::WebFetch {
                 http: Arc::new(Http::new(self.config.env.clone())),
                 policy: self.policy.clone(),
             }),
+            Arc::new(tools::Agent(team.clone())),
             Arc::new(tools::Calculate),
             Arc::new(tools::CurrentTime::new(self.clock.clone())),
             Arc::new(tools::WordCount),
-            Arc::new(tools::Introspect { jobs: services.jobs.clone() }),
+            Arc::new(tools::Introspect { jobs, team: team.clone() }),
+            Arc::new(tools::TaskCreate(team.clone())),
+            Arc::new(tools::TaskUpdate(team.clone())),
+            Arc::new(tools::TaskList(team.clone())),
+            Arc::new(tools::SendMessage(team)),
         ]
     }
 
@@ -60,5 +83,38 @@ impl Project {
             Arc::new(RestoreNews(checkpoints.clone())),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
         ]
+    }
+}
+
+/// A shell that starts afresh when its agent moves into a worktree or out of one, so that it cannot stay behind.
+struct SeatedBash {
+    runner: Arc<dyn Runner>,
+    jobs: Arc<Jobs>,
+    seat: Seat,
+    current: Mutex<Option<(PathBuf, tools::Bash)>>,
+}
+
+impl SeatedBash {
+    fn bash(&self) -> tools::Bash {
+        let (site, mut current) = (self.seat.get(), lock(&self.current));
+        current.take_if(|(root, _)| *root != site.places.root);
+        let fresh = || {
+            (
+                site.places.root.clone(),
+                tools::Bash::new(self.runner.clone(), self.jobs.clone(), site.checkpoints.clone()),
+            )
+        };
+        current.get_or_insert_with(fresh).1.clone()
+    }
+}
+
+#[async_trait]
+impl Tool for SeatedBash {
+    fn spec(&self) -> ToolSpec {
+        self.bash().spec()
+    }
+
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> anyhow::Result<Prepared> {
+        self.bash().prepare(arguments, scope).await
     }
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::knowledge::Knowledge;
-use crate::config::Config;
+use crate::config::{Config, RunnerKind};
 use crate::hooks::Hooks;
 use crate::policy::Policy;
 use crate::provider::Models;
 use crate::sandbox::{self, Limits, Runner};
 use crate::session::Sessions;
 use crate::sys::clock::Clock;
+use crate::worktree::{Worktree, Worktrees};
 
 pub struct Project {
     pub(super) config: Arc<Config>,
@@ -23,6 +24,10 @@ pub struct Project {
     pub(super) hooks: Arc<Hooks>,
     pub(super) runner: Arc<dyn Runner>,
     pub(super) knowledge: Arc<Knowledge>,
+    pub(super) worktrees: Arc<Worktrees>,
+    /// The one that the whole project is run in, if any.
+    pub(super) worktree: Option<Worktree>,
+    limits: Limits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +39,7 @@ pub enum Audience {
 
 impl Project {
     /// On the path to the first frame: whatever is slow must start later, or in the background.
-    pub fn new(config: Config, models: Models, audience: Audience) -> Result<Arc<Self>> {
+    pub fn new(config: Config, models: Models, audience: Audience, worktree: Option<Worktree>) -> Result<Arc<Self>> {
         let config = Arc::new(config);
         let policy = Arc::new(Policy::new(&config)?);
         let hides = {
@@ -48,11 +53,30 @@ impl Project {
             sessions: Sessions::of(&config.places.project),
             knowledge: Knowledge::new(&config, &policy, models.key_variables()),
             models: Arc::new(models),
+            worktrees: Worktrees::new(&config, limits.hides.clone()),
+            worktree,
             policy,
             hooks: Arc::new(Hooks::new(&config)?),
-            runner: sandbox::runner(&config, limits)?,
+            runner: sandbox::runner(&config, limits.clone())?,
+            limits,
             config,
         }))
+    }
+
+    /// A runner with a container of its own, for one sub-agent.
+    pub(super) fn container(&self) -> Result<Arc<dyn Runner>> {
+        let mut config = (*self.config).clone();
+        config.settings.sandbox.runner = RunnerKind::Docker;
+        sandbox::runner(&config, self.limits.clone())
+    }
+
+    /// Removes the project's own worktree if it holds no work, or else says where that work is.
+    pub async fn leave_worktree(&self) -> Option<String> {
+        let worktree = self.worktree.as_ref()?;
+        (!worktree.remove_if_spent().await.unwrap_or(false)).then(|| {
+            let (place, name) = (worktree.whereabouts(), &worktree.name);
+            format!("The work is kept in {place}. Go on with `longrein -c -w {name}`; /merge there brings it back.")
+        })
     }
 
     pub async fn shut_down(&self) {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::Handle;
 use crate::context::compaction::Window;
 use crate::context::usage_report;
-use crate::protocol::{Act, AgentId, Meter, Record, Report, Row, Spend, Topic};
+use crate::protocol::{Act, AgentId, Command, Input, Meter, Record, Report, Row, Spend, Topic, When};
 use crate::session::Folder;
 use crate::sys;
 use crate::sys::text::{compact_number, counted};
@@ -19,6 +19,8 @@ impl Handle {
     pub async fn report(&self, topic: Topic) -> Report {
         let (session, project) = (&self.0, &self.0.project);
         match topic {
+            Topic::Agents => session.crew.agents_report(),
+            Topic::Tasks => session.crew.tasks_report().await,
             Topic::Context => {
                 let window = Window(session.lead.status().context_window);
                 session.lead.inspect(move |state| usage_report(state, window)).await.unwrap_or_default()
@@ -45,6 +47,18 @@ impl Handle {
             }
             Act::ReconnectServer { name } => self.0.project.knowledge.reconnect(&name).await,
             Act::SignIn { name } => self.0.project.knowledge.sign_in(&name).await,
+            Act::Merge { worktree } => {
+                self.send(Command::Merge { worktree: Some(worktree) });
+                Ok("Its changes are on their way to the review.".to_owned())
+            }
+            Act::MessageAgent { agent } => {
+                let text = text.filter(|text| !text.trim().is_empty()).context("The message is empty.")?;
+                self.0.crew.submit(&agent, Input::user(text), When::Steer).map(|()| format!("Sent to {agent}."))
+            }
+            Act::OpenTranscript { agent } => {
+                Ok(format!("Its log is {}.", self.0.services.folder.log(&agent).display()))
+            }
+            Act::StopAgent { agent } => self.0.crew.dismiss(&agent).map(|()| format!("{agent} is stopping.")),
             Act::StopJob { id } => self.0.services.jobs.stop(&id).await,
         }
     }

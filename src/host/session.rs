@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::crew::Crew;
 use super::hub::Hub;
+use super::outfit::Outfit;
 use super::project::{Audience, Project};
-use crate::agent::{Agent, Asks, Chore, Purse, Services};
+use crate::agent::{Agent, Asks, Chore, Purse, Seat, Services};
 use crate::hooks::{Caller, Moment};
 use crate::protocol::{AgentId, Confinement, Mode, Notice, Opening};
 use crate::session::{Choice, Folder, Journal};
-use crate::tools::Jobs;
+use crate::tools::{Jobs, Site};
 use crate::workspace::Checkpoints;
 
 /// Quitting waits no longer than this for `SessionEnd` hooks.
@@ -23,6 +25,7 @@ pub struct Session {
     pub services: Arc<Services>,
     pub hub: Arc<Hub>,
     pub checkpoints: Arc<Checkpoints>,
+    pub crew: Arc<Crew>,
     pub lead: Agent,
     closed: AtomicBool,
 }
@@ -49,7 +52,7 @@ impl Session {
 
         let hub = Arc::new(Hub::new(notices));
         project.knowledge.open(&hub);
-        hub.admit(&lead, journal.state().last_seq);
+        hub.admit(&lead, journal.state());
         let checkpoints = Checkpoints::open(config, &config.places.root, &folder.id);
         checkpoints.warm_up();
         let services = Arc::new(Services {
@@ -60,22 +63,34 @@ impl Session {
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
-            confinement: project.runner.confinement(),
+            lead_turn: journal.state().turns.last().copied().unwrap_or(0).into(),
             asks: Asks::new(project.audience == Audience::Person, hub.clone()),
             purse: Mutex::new(Purse { total: journal.state().spend, ..Purse::default() }),
             publisher: hub.clone(),
         });
-        let profile = project.outfit(&services, checkpoints.clone());
+        let home = Site { places: Arc::new(config.places.clone()), checkpoints: checkpoints.clone() };
+        let crew = Crew::new(project.clone(), services.clone(), hub.clone(), home.clone())?;
+        crew.admit_logs();
+        let outfit = Outfit {
+            id: lead,
+            seat: Seat::new(home),
+            runner: project.runner.clone(),
+            admits: project.enabled_tools(),
+            max_turns: config.settings.max_turns,
+            child: None,
+        };
+        let profile = project.outfit(&crew, outfit);
         let lead = Agent::spawn(services.clone(), profile, journal, choice);
         lead.schedule(Chore::Greet { source });
-        Ok(Arc::new(Self { project, services, hub, checkpoints, lead, closed: AtomicBool::new(false) }))
+        crew.assemble(lead.clone());
+        Ok(Arc::new(Self { project, services, hub, checkpoints, crew, lead, closed: AtomicBool::new(false) }))
     }
 
     pub async fn close(&self, reason: &str) {
         if self.closed.swap(true, Ordering::Relaxed) {
             return;
         }
-        self.lead.stop().await;
+        tokio::join!(self.crew.close(), self.lead.stop());
         self.services.jobs.stop_all().await;
         let (folder, agent) = (&self.services.folder, AgentId::lead());
         let caller = Caller {

@@ -3,7 +3,7 @@
 //! Agents never wait for a subscriber. One that falls behind joins again, and reads the entries that it missed from
 //! the logs, just as it read the whole history at first.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tokio::sync::broadcast::Receiver;
@@ -81,18 +81,19 @@ impl Subscription {
     }
 
     /// The entries not yet delivered, read as they are asked for, and then the live state.
-    fn catch_up(&self, agents: std::collections::BTreeMap<AgentId, Present>) -> Events {
+    fn catch_up(&self, agents: BTreeMap<AgentId, Present>) -> Events {
         let is_open = |id: &AskId| agents.values().flat_map(|present| &present.asks).any(|ask| ask.id == *id);
         let settled = self.open_asks.iter().filter(|(id, _)| !is_open(id));
         let mut state: Vec<_> = settled.map(|(id, agent)| live_event(agent, Live::Settled(*id))).collect();
         let mut missed = Vec::new();
-        for (agent, Present { last_seq, status, activity, thinking, text, asks }) in agents {
+        for (agent, Present { last_seq, status, activity, thinking, text, asks, tasks, .. }) in agents {
             let some = |text: String| (!text.is_empty()).then_some(text);
             let lives = [
                 Some(Live::Restarted),
                 some(thinking).map(Live::Thinking),
                 some(text).map(Live::Text),
                 status.map(Live::Status),
+                tasks.map(Live::Tasks),
             ];
             let lives =
                 lives.into_iter().flatten().chain(asks.into_iter().map(Live::Asked)).chain([Live::Activity(activity)]);

@@ -39,6 +39,10 @@ pub enum Command {
     Shell {
         command: String,
     },
+    /// Brings back the work of a worktree that was left behind, or else of the session's own, through the review.
+    Merge {
+        worktree: Option<String>,
+    },
     /// Moves the running command to the background.
     Background,
 }

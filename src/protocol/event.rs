@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{AgentId, Ask, AskId, CallId, Confinement, Effort, Entry, Mode, ModelName, Notice, Spend};
+use super::{AgentId, Ask, AskId, CallId, Confinement, Effort, Entry, Mode, ModelName, Notice, Spend, Task};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Event {
@@ -42,6 +42,8 @@ pub enum Live {
     /// The question was answered, here or elsewhere, or withdrawn.
     Settled(AskId),
     Notice(Notice),
+    /// The project's whole task board, whenever it is seen to have changed.
+    Tasks(Arc<[Task]>),
     /// All that was stored before the subscription began has been delivered.
     CaughtUp,
 }

@@ -56,13 +56,8 @@ impl Reply {
         self.blocks.iter().filter_map(Block::as_call)
     }
 
-    /// What the model said, without its thinking.
     pub fn text(&self) -> String {
-        let texts = self.blocks.iter().filter_map(|block| match block {
-            Block::Text { text, .. } => Some(text.as_str()),
-            Block::Thinking { .. } | Block::Call(_) => None,
-        });
-        texts.collect::<Vec<_>>().join("\n\n")
+        Block::words(&self.blocks)
     }
 }
 
@@ -87,6 +82,15 @@ pub enum Block {
 impl Block {
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into(), opaque: None }
+    }
+
+    /// What was said in these blocks, without the thinking.
+    pub fn words(blocks: &[Self]) -> String {
+        let texts = blocks.iter().filter_map(|block| match block {
+            Self::Text { text, .. } => Some(text.as_str()),
+            Self::Thinking { .. } | Self::Call(_) => None,
+        });
+        texts.collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn as_call(&self) -> Option<&ToolCall> {
@@ -179,6 +183,14 @@ impl Spend {
 
     pub fn cost_usd(&self) -> Option<f64> {
         (self.unpriced == 0).then_some(self.priced_usd)
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.usage += other.usage;
+        self.priced_usd += other.priced_usd;
+        self.unpriced += other.unpriced;
     }
 }
 

@@ -14,6 +14,7 @@ mod message;
 mod report;
 mod restore;
 mod session;
+mod task;
 mod tool;
 
 pub use ask::*;
@@ -27,4 +28,5 @@ pub use message::*;
 pub use report::*;
 pub use restore::*;
 pub use session::*;
+pub use task::*;
 pub use tool::*;

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Tone;
+use super::{AgentId, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
+    Agents,
     Context,
     Cost,
     Doctor,
@@ -15,6 +16,7 @@ pub enum Topic {
     Mcp,
     Permissions,
     Skills,
+    Tasks,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -59,7 +61,26 @@ pub struct Offer {
 #[serde(rename_all = "snake_case")]
 pub enum Act {
     EditSummary,
-    ReconnectServer { name: String },
-    SignIn { name: String },
-    StopJob { id: String },
+    Merge {
+        worktree: String,
+    },
+    MessageAgent {
+        agent: AgentId,
+    },
+    /// For the front end itself, which has every agent's events.
+    OpenTranscript {
+        agent: AgentId,
+    },
+    StopAgent {
+        agent: AgentId,
+    },
+    ReconnectServer {
+        name: String,
+    },
+    SignIn {
+        name: String,
+    },
+    StopJob {
+        id: String,
+    },
 }

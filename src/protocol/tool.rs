@@ -90,6 +90,16 @@ pub enum WorkStatus {
     Completed,
 }
 
+impl WorkStatus {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::InProgress => "in progress",
+            Self::Completed => "completed",
+        }
+    }
+}
+
 /// What an agent knows of one file. Kept in the log, so that a stale write is also caught after resume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {

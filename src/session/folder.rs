@@ -98,6 +98,11 @@ impl Folder {
         self.path.join("blobs")
     }
 
+    /// The roster and the inboxes.
+    pub fn team(&self) -> PathBuf {
+        self.path.join("team")
+    }
+
     /// The place for text that belongs to one entry.
     pub fn blob(&self, agent: &AgentId, entry: Seq) -> PathBuf {
         self.blobs().join(format!("{agent}-{entry}.txt"))

@@ -103,6 +103,15 @@ impl History {
         self.opening_tokens() + self.items.iter().map(|item| item.tokens).sum::<u64>()
     }
 
+    /// The text of the last reply.
+    pub fn last_words(&self) -> String {
+        let last = self.items.iter().rev().find_map(|item| match &item.part {
+            Part::Reply { blocks, .. } => Some(blocks),
+            _ => None,
+        });
+        last.map(|blocks| Block::words(blocks)).unwrap_or_default()
+    }
+
     pub fn opening_tokens(&self) -> u64 {
         self.opening.as_ref().map_or(0, |(progress, summary)| estimate_tokens(progress.len() + summary.len()))
     }

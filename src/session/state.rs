@@ -1,6 +1,6 @@
 //! What a log adds up to.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::history::{History, estimate_tokens, spec_tokens};
 use crate::protocol::{
     CallId, CallResult, Effort, Entry, Input, Mode, ModelName, Outcome, Record, Reply, Seen, Seq, Source, Spend, Todo,
-    ToolCall, ToolSpec, ToolView, When,
+    ToolCall, ToolSpec, ToolView, TurnEnd, When,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +21,9 @@ pub struct State {
     pub spend: Spend,
     /// The turn that has started and not ended.
     pub turn: Option<Seq>,
+    pub last_end: Option<TurnEnd>,
+    /// The ids of the letters that have entered the queue.
+    pub mail_taken: HashSet<String>,
     /// Calls without a result, in order.
     pub open_calls: Vec<OpenCall>,
 
@@ -108,14 +111,17 @@ impl State {
                 self.choice = Some(Choice { model: model.clone(), effort: *effort, mode: *mode });
             }
             Record::Queued { input, when } => {
+                if let Source::Mail { id, .. } = &input.source {
+                    self.mail_taken.insert(id.clone());
+                }
                 self.queue.push(Queued { seq: entry.seq, input: input.clone(), when: *when })
             }
             Record::Withdrawn { queued } | Record::Input { queued: Some(queued), .. } => {
                 self.queue.retain(|waiting| waiting.seq != *queued);
             }
             Record::TurnStarted => self.turn = Some(entry.seq),
-            Record::TurnEnded { .. } => {
-                self.turn = None;
+            Record::TurnEnded { end } => {
+                (self.turn, self.last_end) = (None, Some(end.clone()));
                 self.open_calls.clear();
             }
             Record::Reply(reply) => {

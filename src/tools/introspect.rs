@@ -5,11 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 
-use super::{Arguments, Jobs, Output, Prepared, Scope, Tool, spec_of};
+use super::{Arguments, Jobs, Output, Prepared, Scope, Team, Tool, spec_of};
 use crate::protocol::{Effort, ToolSpec};
 
 pub struct Introspect {
     pub jobs: Arc<Jobs>,
+    pub team: Arc<dyn Team>,
 }
 
 #[derive(JsonSchema)]
@@ -18,13 +19,17 @@ struct Parameters {}
 #[async_trait]
 impl Tool for Introspect {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Parameters>("Introspect", "Your model, context used, spend, permission mode, tools and jobs.")
+        spec_of::<Parameters>(
+            "Introspect",
+            "Your model, context used, spend, permission mode, tools, jobs and teammates.",
+        )
     }
 
     async fn prepare(&self, _arguments: &Arguments, _scope: &Scope) -> anyhow::Result<Prepared> {
-        let jobs = self.jobs.clone();
-        Ok(Prepared::run("", Vec::new(), |call| async move {
-            let (status, jobs) = (call.desk.status(), jobs.running());
+        let (jobs, team) = (self.jobs.running(), self.team.colleagues());
+        let listed = |lines: Vec<String>| if lines.is_empty() { "none".to_owned() } else { lines.join("; ") };
+        Ok(Prepared::run("", Vec::new(), move |call| async move {
+            let status = call.desk.status();
             let usage = status.spend.usage;
             let lines = [
                 format!("Model: {} (effort {})", status.model, status.effort.map_or("default", Effort::name)),
@@ -33,7 +38,8 @@ impl Tool for Introspect {
                 format!("Permission mode: {}", status.mode.name()),
                 format!("Sandbox: {:?}", status.confinement),
                 format!("Tools: {}", call.desk.tools().await.join(", ")),
-                format!("Jobs: {}", if jobs.is_empty() { "none".to_owned() } else { jobs.join("; ") }),
+                format!("Jobs: {}", listed(jobs)),
+                format!("Teammates and sub-agents: {}", listed(team)),
             ];
             Ok(Output::new(status.model.to_string(), lines.join("\n")))
         }))

@@ -4,6 +4,7 @@
 //! The [`Work`] that it returns is carried out only with the gate's permit. Descriptions and errors are the model's
 //! interface, so each error says what to try next.
 
+mod agent;
 mod apart;
 mod ask_user_question;
 mod bash;
@@ -16,7 +17,10 @@ mod grep;
 mod introspect;
 mod mcp;
 mod read;
+mod send_message;
 mod skill;
+mod tasks;
+mod team;
 mod todo_write;
 mod tool;
 mod tool_search;
@@ -26,6 +30,7 @@ mod web_fetch;
 mod word_count;
 mod write;
 
+pub use agent::Agent;
 pub use ask_user_question::AskUserQuestion;
 pub use bash::{Bash, Job, Jobs};
 pub use calculate::Calculate;
@@ -37,10 +42,13 @@ pub use grep::Grep;
 pub use introspect::Introspect;
 pub use mcp::{CheckedContent, McpTools, checked_content};
 pub use read::Read;
+pub use send_message::SendMessage;
 pub use skill::Skill;
+pub use tasks::{TaskCreate, TaskList, TaskUpdate};
+pub use team::{Assignment, Outgoing, Team};
 pub use todo_write::TodoWrite;
 pub use tool::*;
-pub use toolbox::{ToolSet, ToolSource, Toolbox};
+pub use toolbox::{Admits, ToolSet, ToolSource, Toolbox};
 pub use web_fetch::WebFetch;
 pub use word_count::WordCount;
 pub use write::Write;

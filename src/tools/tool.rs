@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Places;
 use crate::policy::Permit;
 use crate::protocol::{
-    Answer, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status, Terms,
-    ToolSpec, ToolView,
+    Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status,
+    Terms, ToolSpec, ToolView,
 };
 use crate::sys::text;
+use crate::workspace::Checkpoints;
 
 /// The most that a model is given of one result. The agent moves the rest to disk.
 pub const MAX_RESULT_CHARS: usize = 30_000;
@@ -136,6 +137,9 @@ pub trait Desk: Send + Sync {
     /// `None` if there is nobody to ask.
     async fn ask(&self, question: Question) -> Option<Answer>;
 
+    /// Has changes that were made elsewhere judged, reviewed and written.
+    async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed>;
+
     /// Queues input for the agent's next step, and wakes the agent if it is idle.
     fn notify(&self, input: Input);
 
@@ -145,6 +149,24 @@ pub trait Desk: Send + Sync {
 
     /// The names of the tools on offer.
     async fn tools(&self) -> Vec<String>;
+}
+
+/// A checkout that agents work in.
+#[derive(Clone)]
+pub struct Site {
+    pub places: Arc<Places>,
+    pub checkpoints: Arc<Checkpoints>,
+}
+
+pub struct Proposal {
+    pub title: String,
+    pub changes: Vec<FileChange>,
+    pub site: Site,
+}
+
+pub struct Proposed {
+    pub output: Output,
+    pub decision: Option<Decision>,
 }
 
 #[derive(Clone, Debug)]

@@ -18,9 +18,11 @@ pub struct Toolbox {
     /// The most useful first, since a small window gets only the first ones.
     pub tools: Vec<Arc<dyn Tool>>,
     pub sources: Vec<Arc<dyn ToolSource>>,
-    /// Whether the agent may have the tool of this name.
-    pub admits: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    pub admits: Admits,
 }
+
+/// Whether an agent may have the tool of this name.
+pub type Admits = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// Tools that come and go, such as those of a server.
 #[async_trait]
@@ -43,7 +45,7 @@ pub struct ToolSet {
     pub specs: Arc<[ToolSpec]>,
     by_name: HashMap<String, Arc<dyn Tool>>,
     sources: Vec<Arc<dyn ToolSource>>,
-    admits: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    admits: Admits,
 }
 
 impl Toolbox {

@@ -35,7 +35,8 @@ fn run(scene: &Scene, provider: Provider, window: usize, more: &[&str]) -> Run {
 
 #[test]
 fn old_output_gives_way_to_pointers_in_batches() {
-    let run = run(&Scene::new(), worker(30, loud).window(60_000), 60_000, &[]).ok();
+    let scene = Scene::new();
+    let run = run(&scene, worker(30, loud).window(60_000), 60_000, &[]).ok();
     let turns = run.turns();
     assert_eq!(turns.len(), run.requests().len(), "no summary was needed");
     let cache_misses = turns.windows(2).filter(|pair| !pair[1].prefix().starts_with(&pair[0].prefix())).count();
@@ -78,7 +79,7 @@ fn a_long_history_is_summarised_in_pieces_for_a_smaller_model() {
     run(&scene, worker(12, talkative), 200_000, &[]).ok();
     let run = run(&scene, Provider::new([done()]).window(8_000), 8_000, &["--continue"]).ok();
     assert!(run.requests().len() > 3, "{}", run.requests().len());
-    assert!(run.turn(0).tool_names().contains(&"Edit") && !run.turn(0).tool_names().contains(&"WordCount"));
+    assert!(run.turn(0).tool_names().contains(&"Edit") && !run.turn(0).tool_names().contains(&"SendMessage"));
 }
 
 #[test]

@@ -139,6 +139,9 @@ impl ReportView {
         else {
             return Vec::new();
         };
+        if let Act::OpenTranscript { agent } = &offer.act {
+            return vec![Effect::Close, Effect::Run(format!("/watch {agent}"))];
+        }
         match offer.draft {
             Some(draft) => self.editing = Some((offer.act, Prompt::text(offer.label, &draft))),
             None => return vec![Effect::Fetch(Query::Act { act: offer.act, text: None })],

@@ -1,0 +1,49 @@
+//! What sets one agent apart from another.
+
+use std::sync::{Arc, Mutex};
+
+use super::Agent;
+use crate::context::ContextSource;
+use crate::protocol::{AgentId, Confinement};
+use crate::sys::lock;
+use crate::tools::{Site, Toolbox};
+
+pub struct Profile {
+    pub id: AgentId,
+    pub seat: Seat,
+    pub toolbox: Toolbox,
+    pub sources: Vec<Arc<dyn ContextSource>>,
+    /// Of its commands.
+    pub confinement: Confinement,
+    /// Model requests for one prompt.
+    pub max_turns: u32,
+    /// For every agent but the lead.
+    pub child: Option<Child>,
+}
+
+pub struct Child {
+    pub parent: Agent,
+    pub agent_type: String,
+    /// Added to the system prompt.
+    pub briefing: String,
+    /// For one prompt.
+    pub max_spend_usd: f64,
+}
+
+/// Where an agent works. The host moves it into a worktree and out again between calls.
+#[derive(Clone)]
+pub struct Seat(Arc<Mutex<Site>>);
+
+impl Seat {
+    pub fn new(site: Site) -> Self {
+        Self(Arc::new(Mutex::new(site)))
+    }
+
+    pub fn get(&self) -> Site {
+        lock(&self.0).clone()
+    }
+
+    pub fn set(&self, site: Site) {
+        *lock(&self.0) = site;
+    }
+}

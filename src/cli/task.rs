@@ -1,0 +1,72 @@
+//! `longrein task`: the project's task board, from the shell.
+
+use std::io::{self, Write};
+
+use super::{Outcome, print};
+use crate::config::Config;
+use crate::protocol::SessionId;
+use crate::sys::text;
+use crate::tasks::Board;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum TaskCommand {
+    /// Add a task, and print its id
+    Add {
+        subject: String,
+        /// What is to be done, in full
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        description: String,
+        /// A task that must be completed first. Repeatable
+        #[arg(long, value_name = "ID", value_delimiter = ',')]
+        blocked_by: Vec<String>,
+    },
+    /// List the tasks
+    List,
+    /// Show one task
+    Show { id: String },
+}
+
+pub fn run(config: &Config, command: &TaskCommand, json: bool) -> Outcome {
+    // It claims nothing, so it needs no session of its own.
+    let board = Board::new(&config.places.project, SessionId::new("shell"));
+    let (task, words) = match command {
+        TaskCommand::List => return list(&board, json),
+        TaskCommand::Add { subject, description, blocked_by } => {
+            let task = board.create(subject, description, blocked_by)?;
+            let id = task.id.clone();
+            (task, id)
+        }
+        TaskCommand::Show { id } => {
+            let task = board.get(id)?;
+            let words = task.particulars();
+            (task, words)
+        }
+    };
+    if json {
+        print::json(&task)?
+    } else {
+        print::line(&words)?
+    }
+    Ok(0)
+}
+
+fn list(board: &Board, json: bool) -> Outcome {
+    let listing = board.list();
+    for damage in &listing.damaged {
+        writeln!(io::stderr(), "longrein: {}", text::sanitize(damage))?;
+    }
+    if json {
+        print::json(&listing.tasks)?;
+    } else if listing.tasks.is_empty() {
+        print::line("This project has no tasks. `longrein task add SUBJECT` adds one.")?;
+    } else {
+        print::table(
+            &listing
+                .tasks
+                .iter()
+                .map(|task| [task.id.clone(), task.standing(), task.subject.clone()])
+                .collect::<Vec<_>>(),
+        )?;
+    }
+    Ok(0)
+}

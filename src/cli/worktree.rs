@@ -1,0 +1,30 @@
+//! `--worktree`: running the whole session in one.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::args::Args;
+use crate::config::Config;
+use crate::host::Project;
+use crate::policy::Policy;
+use crate::sys::text;
+use crate::worktree::{Worktree, Worktrees};
+
+/// Moves the settings' places into the worktree that the flags ask for, if they ask for one.
+pub async fn enter(args: &Args, config: &mut Config) -> Result<Option<Worktree>> {
+    let Some(name) = &args.worktree else { return Ok(None) };
+    let name = name.clone().unwrap_or_else(|| format!("session-{:06x}", fastrand::u32(..1 << 24)));
+    let policy = Policy::new(config)?;
+    let worktree = Worktrees::new(config, Arc::new(move |path: &Path| policy.hides(path))).open(&name).await?;
+    config.places = worktree.places();
+    Ok(Some(worktree))
+}
+
+pub async fn leave(project: &Project) {
+    if let Some(kept) = project.leave_worktree().await {
+        let _ = writeln!(io::stderr(), "{}", text::sanitize(&kept));
+    }
+}

@@ -1,0 +1,174 @@
+//! Worktrees as places to work in, and bringing their work back through the review.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use super::Crew;
+use super::member::Member;
+use crate::protocol::{AgentId, Decision, FileChange, Node, Outcome};
+use crate::sys;
+use crate::tools::{Proposal, Proposed, Site};
+use crate::workspace::{self, Checkpoints};
+use crate::worktree::{Worktree, listed};
+
+/// A larger file cannot come back through the review.
+const MAX_MERGED_BYTES: u64 = 64 << 20;
+
+pub enum Merged {
+    /// All of it, or the parts that the user took.
+    Landed(String),
+    Refused(String),
+    /// Names the files. Nothing was written.
+    Conflict(String),
+}
+
+impl Crew {
+    pub(super) async fn isolate(&self, name: &str) -> Result<Worktree> {
+        let opened = self.project.worktrees.open(name).await;
+        opened.map_err(|error| anyhow::anyhow!("Isolation cannot be had, so the work was not started: {error:#}."))
+    }
+
+    /// Git keeps a worktree's history, and undo is for the user's own files, so nothing is recorded there.
+    pub(super) fn site_in(&self, worktree: &Worktree) -> Site {
+        let mut config = (*self.project.config).clone();
+        config.settings.checkpoints.enabled = false;
+        Site {
+            checkpoints: Checkpoints::open(&config, &worktree.path, &self.services.folder.id),
+            places: Arc::new(worktree.places()),
+        }
+    }
+
+    /// Commits the worktree's work, and puts its three-way merge with the files at `site` to `propose`.
+    pub(super) async fn merge<F>(
+        &self,
+        worktree: &Worktree,
+        title: &str,
+        site: &Site,
+        propose: impl FnOnce(Proposal) -> F,
+    ) -> Result<Merged>
+    where
+        F: Future<Output = Result<Proposed>>,
+    {
+        worktree.commit(title).await.context("The work cannot be committed")?;
+        let _turn = self.merging.lock().await;
+        let (changed, from, to) = (worktree.changes().await?, worktree.path.clone(), site.places.root.clone());
+        let changes = match sys::blocking(move || three_way(changed, &from, &to)).await? {
+            Ok(changes) => changes,
+            Err(conflicts) => return Ok(Merged::Conflict(conflicts)),
+        };
+        let mut report = "There were no changes to bring back.".to_owned();
+        if !changes.is_empty() {
+            let Proposed { output, decision } =
+                propose(Proposal { title: title.to_owned(), changes, site: site.clone() }).await?;
+            if output.outcome != Outcome::Done {
+                return Ok(Merged::Refused(output.text));
+            }
+            report = format!("The changes were merged into the user's files.\n{}", output.text);
+            // What was left out exists only in the worktree, which therefore stays.
+            if decision == Some(Decision::AllowedInPart) {
+                return Ok(Merged::Landed(report));
+            }
+        }
+        worktree.mark_merged().await?;
+        Ok(Merged::Landed(report))
+    }
+
+    /// Brings back the work of an idle agent that was given a worktree, and says how that went.
+    pub(super) async fn hand_in(&self, member: &Member) -> Option<String> {
+        let worktree = member.worktree.lock().await;
+        let title = format!("The work of {}", member.name());
+        Some(
+            match self.merge(worktree.as_ref()?, &title, &self.home, |proposal| member.agent.propose(proposal)).await {
+                Ok(Merged::Landed(report)) => report,
+                Ok(Merged::Refused(report)) => format!("Its changes were not merged. {report}"),
+                Ok(Merged::Conflict(files)) => {
+                    format!("Its changes were not merged: they conflict with the user's in {files}.")
+                }
+                Err(error) => format!("Its changes were not merged: {error:#}"),
+            },
+        )
+    }
+
+    /// Moves an agent back home. Returns where its worktree is if that must stay, and tells the user too.
+    pub(super) async fn leave_worktree(&self, member: &Member) -> Option<String> {
+        let worktree = member.worktree.lock().await.take()?;
+        member.seat.set(self.home.clone());
+        let kept = (!worktree.remove_if_spent().await.unwrap_or(false)).then(|| {
+            format!(
+                "Work of {} that is not merged is kept in {}. /agents can merge it.",
+                member.name(),
+                worktree.whereabouts()
+            )
+        })?;
+        self.warn(kept.clone());
+        Some(kept)
+    }
+
+    /// At the user's request: the session's own worktree, or else the named one that was left behind.
+    pub async fn merge_on_request(&self, name: Option<&str>) -> Result<String> {
+        let lead = self.agent(&AgentId::lead())?;
+        let left_behind = match name {
+            Some(name) => Some(self.project.worktrees.open(name).await?),
+            None => None,
+        };
+        let (worktree, site) = match (&left_behind, &self.project.worktree) {
+            (Some(worktree), _) => (worktree, self.home.clone()),
+            (None, Some(own)) => {
+                let checkpoints = Checkpoints::open(&self.project.config, &own.origin().root, &self.services.folder.id);
+                (own, Site { places: Arc::new(own.origin().clone()), checkpoints })
+            }
+            (None, None) => bail!("This session is not in a worktree. /agents lists those that agents left behind."),
+        };
+        match self
+            .merge(worktree, &format!("The work in {}", worktree.name), &site, |proposal| lead.propose(proposal))
+            .await?
+        {
+            Merged::Landed(_) if left_behind.is_some() && worktree.remove_if_spent().await? => {
+                Ok("Merged, and the worktree is removed.".to_owned())
+            }
+            Merged::Landed(report) => Ok(report.lines().next().unwrap_or_default().replace("the user's", "your")),
+            Merged::Refused(_) => Ok("Nothing was merged.".to_owned()),
+            Merged::Conflict(files) => {
+                worktree.catch_up().await?;
+                bail!(
+                    "Nothing was merged, because of a conflict in {files}. It is marked in {}: resolve it there, then merge again.",
+                    worktree.whereabouts()
+                )
+            }
+        }
+    }
+}
+
+/// The changes that merge the files under `from` into those under `to`, or else the names of those that conflict.
+fn three_way(changed: Vec<(PathBuf, Node)>, from: &Path, to: &Path) -> Result<Result<Vec<FileChange>, String>> {
+    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    for (path, mut base) in changed {
+        let read = |root: &Path| {
+            let node = workspace::read_node(&root.join(&path), MAX_MERGED_BYTES)
+                .with_context(|| format!("cannot merge {}", path.display()))?;
+            // Git knows no folders: what is in one has its own line in the list.
+            anyhow::Ok(if matches!(node, Node::Folder { .. }) { Node::Absent } else { node })
+        };
+        let (ours, mut theirs) = (read(to)?, read(from)?);
+        if let Node::File { mode: users, .. } = ours {
+            // Git keeps only whether a file can be executed. The rest of the mode stays the user's.
+            for node in [&mut base, &mut theirs] {
+                if let Node::File { mode, .. } = node {
+                    *mode = match (*mode & 0o100 != 0, users & 0o100 != 0) {
+                        (true, false) => users | ((users & 0o444) >> 2),
+                        (false, true) => users & !0o111,
+                        _ => users,
+                    };
+                }
+            }
+        }
+        match workspace::merge(&base, &ours, &theirs) {
+            Some(merged) if merged == ours => {}
+            Some(merged) => changes.push(FileChange { path: to.join(path), before: ours, after: merged, group: None }),
+            None => conflicts.push(path),
+        }
+    }
+    Ok(if conflicts.is_empty() { Ok(changes) } else { Err(listed(&conflicts)) })
+}

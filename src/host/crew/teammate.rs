@@ -1,0 +1,99 @@
+//! The life of a teammate: work, look for more, rest, and in the end retire.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use super::Crew;
+use super::member::Member;
+use crate::protocol::TurnEnd;
+use crate::team::{Kind, Matter};
+
+/// How often a resting teammate looks for tasks that other processes have added.
+const SCAN_EVERY: Duration = Duration::from_secs(5);
+
+impl Crew {
+    pub(super) fn mind_teammate(self: &Arc<Self>, member: Arc<Member>) {
+        member.rouse(&self.workload);
+        let crew = self.clone();
+        self.minders.spawn(async move {
+            let reason = member.dismissal.run_until_cancelled(crew.keep_busy(&member)).await;
+            member.rouse(&crew.workload);
+            if reason.is_some() || !crew.closing.is_cancelled() {
+                crew.retire(&member, reason.unwrap_or("the user stopped it")).await;
+            } else {
+                crew.stop(&member).await;
+                crew.note(&member, "teammate.suspended", "the session closed");
+            }
+            member.end_shift();
+        });
+    }
+
+    /// Returns why it is time to retire.
+    async fn keep_busy(self: &Arc<Self>, member: &Arc<Member>) -> &'static str {
+        let (name, parent) = (member.name(), &member.enlisted.parent);
+        let patience = Duration::from_secs(self.project.config.settings.agents.idle_seconds);
+        let (mut last_turn, mut idle_since, mut is_resting) = (None, Instant::now(), false);
+        loop {
+            member.look_up();
+            let answer = member.answer().await;
+            let turn = member.agent.inspect(|state| state.turns.last().copied()).await.flatten();
+            if std::mem::replace(&mut last_turn, turn) != turn {
+                (idle_since, is_resting) = (Instant::now(), false);
+                if answer.end != TurnEnd::Done {
+                    member.hold();
+                }
+            }
+            if self.post.has_approved(Matter::Shutdown, Some(name), None, member.enlisted.since) {
+                return "it agreed to shut down";
+            }
+            // One that has asked something goes on with the answer, not with another task.
+            let is_waiting = self.post.pending().iter().any(|request| request.from == *name);
+            if !member.is_held() && !is_waiting && self.take_next_task(member).await {
+                continue;
+            }
+            if !std::mem::replace(&mut is_resting, true) {
+                self.note(member, "teammate.idle", "it has nothing to do");
+                let is_news = answer.end != TurnEnd::Interrupted
+                    && !self.has_written(name, parent, answer.at.unwrap_or(member.enlisted.since));
+                if is_news && !is_waiting {
+                    self.report(name, parent, Kind::Message, &format!("{name} is idle. {}", answer.report())).await;
+                }
+            }
+            let left = if is_waiting { SCAN_EVERY } else { patience.saturating_sub(idle_since.elapsed()) };
+            if left.is_zero() {
+                return "it had nothing to do";
+            }
+            let _ = timeout(left.min(SCAN_EVERY), member.rest()).await;
+        }
+    }
+
+    async fn retire(self: &Arc<Self>, member: &Arc<Member>, reason: &str) {
+        let merged = match member.enlisted.worktree {
+            Some(_) => member.dismissal.run_until_cancelled(self.hand_in(member)).await.flatten(),
+            None => None,
+        };
+        self.stop(member).await;
+        let notes = [
+            Some(format!("{} has retired: {reason}.", member.name())),
+            merged,
+            self.leave_worktree(member).await,
+            self.give_up_task(member).await,
+        ];
+        self.discharge(member.name()).await;
+        self.note(member, "teammate.retired", reason);
+        self.mention(
+            &member.enlisted.parent,
+            member.name(),
+            &notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
+        );
+        self.refuse_requests_to(member.name()).await;
+    }
+
+    fn note(&self, member: &Member, event: &str, reason: &str) {
+        self.chronicle
+            .note(event, json!({ "teammate": member.name(), "reason": reason, "session": self.services.folder.id }));
+    }
+}

@@ -1,0 +1,39 @@
+//! Whether anybody in the crew is at work, without a gap between one piece of work and the next that it causes.
+
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct Workload(watch::Sender<Load>);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Load {
+    open: usize,
+    /// Tells "nothing happened" from "something began and ended".
+    begun: u64,
+}
+
+/// Counts as work until it is dropped.
+pub struct Shift(watch::Sender<Load>);
+
+impl Workload {
+    pub fn begin(&self) -> Shift {
+        self.0.send_modify(|load| *load = Load { open: load.open + 1, begun: load.begun + 1 });
+        Shift(self.0.clone())
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Load> {
+        self.0.subscribe()
+    }
+}
+
+impl Load {
+    pub fn is_none(self) -> bool {
+        self.open == 0
+    }
+}
+
+impl Drop for Shift {
+    fn drop(&mut self) {
+        self.0.send_modify(|load| load.open -= 1);
+    }
+}

@@ -1,0 +1,13 @@
+//! What a team keeps on disk: who is in it, and what they have written to each other.
+//!
+//! It lives in the session's folder, so the session's lock makes one process its only writer. Everything here blocks.
+
+mod kinds;
+mod letter;
+mod post;
+mod roster;
+
+pub use kinds::{AgentKind, AgentKinds};
+pub use letter::{Kind, Letter, Matter};
+pub use post::Post;
+pub use roster::{Enlisted, Roster};

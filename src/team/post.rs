@@ -1,0 +1,185 @@
+//! Append-only inboxes.
+//!
+//! A letter is on disk before it is delivered, and the reader's own log records that it took it. So after a crash,
+//! what is in an inbox and not in the log is exactly what is still due. A broadcast is first written down whole, so
+//! that a crash cannot leave it with only some of its readers.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+
+use super::letter::{FORMAT_VERSION, Kind, Letter, Matter};
+use crate::protocol::AgentId;
+use crate::sys::chronicle::append_line;
+use crate::sys::lock;
+
+const MAX_LETTER_BYTES: usize = 64 << 10;
+/// For one session. It ends an exchange that two models keep up by themselves.
+const MAX_LETTERS: usize = 20_000;
+const BROADCASTS: &str = "broadcasts.jsonl";
+
+pub struct Post {
+    folder: PathBuf,
+    letters: Mutex<Vec<Letter>>,
+}
+
+impl Post {
+    /// Reads what there is, and finishes a broadcast that was cut short.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut letters: Vec<Letter> = Vec::new();
+        for inbox in fs::read_dir(folder.join("inbox")).into_iter().flatten().flatten() {
+            letters.extend(read_lines(&inbox.path())?);
+        }
+        if let Some(newer) = letters.iter().find(|letter| letter.version > FORMAT_VERSION) {
+            bail!("the inbox of {} has format {}; upgrade longrein to open it", newer.to, newer.version);
+        }
+        let post = Self { folder: folder.to_owned(), letters: Mutex::default() };
+        for copy in read_lines::<Vec<Letter>>(&folder.join(BROADCASTS))?.into_iter().flatten() {
+            if !letters.iter().any(|letter| letter.id == copy.id) {
+                post.file(&mut letters, copy)?;
+            }
+        }
+        *lock(&post.letters) = letters;
+        Ok(post)
+    }
+
+    pub fn send(&self, from: &AgentId, to: &AgentId, kind: Kind, text: &str) -> Result<Letter> {
+        let mut letters = lock(&self.letters);
+        let letter = compose(&letters, from, to, kind, text)?;
+        self.file(&mut letters, letter)
+    }
+
+    pub fn broadcast(&self, from: &AgentId, readers: &[AgentId], text: &str) -> Result<Vec<Letter>> {
+        let mut letters = lock(&self.letters);
+        let copies =
+            readers.iter().map(|to| compose(&letters, from, to, Kind::Broadcast, text)).collect::<Result<Vec<_>>>()?;
+        append(&self.folder.join(BROADCASTS), &copies)?;
+        copies.into_iter().map(|copy| self.file(&mut letters, copy)).collect()
+    }
+
+    /// Only the one who was asked can answer, and only once.
+    pub fn respond(&self, from: &AgentId, request_id: &str, approve: bool, text: &str) -> Result<Letter> {
+        let mut letters = lock(&self.letters);
+        let request = letters.iter().find(|letter| letter.id == request_id && letter.to == *from);
+        let Some(Letter { from: asker, kind: Kind::Request { matter, .. }, .. }) = request else {
+            bail!(
+                "You have no request with the request_id {request_id:?}. Use the id from the request that you were sent."
+            );
+        };
+        if let Some(approved) = verdict(&letters, request_id) {
+            bail!("Request {request_id} is {} already.", if approved { "approved" } else { "rejected" });
+        }
+        let kind = Kind::Response { matter: *matter, request_id: request_id.to_owned(), approve };
+        let letter = compose(&letters, from, asker, kind, text)?;
+        self.file(&mut letters, letter)
+    }
+
+    /// Oldest first.
+    pub fn inbox(&self, reader: &AgentId) -> Vec<Letter> {
+        lock(&self.letters).iter().filter(|letter| letter.to == *reader).cloned().collect()
+    }
+
+    /// The requests that have no response yet.
+    pub fn pending(&self) -> Vec<Letter> {
+        let letters = lock(&self.letters);
+        let is_pending =
+            |letter: &&Letter| matches!(letter.kind, Kind::Request { .. }) && verdict(&letters, &letter.id).is_none();
+        letters.iter().filter(is_pending).cloned().collect()
+    }
+
+    /// Whether `from` has said yes to `to` in such a matter, at or after `since`.
+    pub fn has_approved(&self, about: Matter, from: Option<&AgentId>, to: Option<&AgentId>, since: Timestamp) -> bool {
+        lock(&self.letters).iter().any(|letter| {
+            matches!(letter.kind, Kind::Response { matter, approve: true, .. } if matter == about)
+                && letter.at >= since
+                && from.is_none_or(|from| letter.from == *from)
+                && to.is_none_or(|to| letter.to == *to)
+        })
+    }
+
+    fn file(&self, letters: &mut Vec<Letter>, letter: Letter) -> Result<Letter> {
+        append(&self.folder.join("inbox").join(format!("{}.jsonl", letter.to)), &letter)?;
+        letters.push(letter.clone());
+        Ok(letter)
+    }
+}
+
+fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: Kind, text: &str) -> Result<Letter> {
+    ensure!(
+        text.len() <= MAX_LETTER_BYTES,
+        "The message is over {} KiB. Put it in a file, and send the path.",
+        MAX_LETTER_BYTES >> 10
+    );
+    ensure!(letters.len() < MAX_LETTERS, "This session's team has sent {MAX_LETTERS} messages, which is the limit.");
+    let prefix = if matches!(kind, Kind::Request { .. }) { "req" } else { "msg" };
+    let id = format!("{prefix}-{:.12}", uuid::Uuid::new_v4().simple().to_string());
+    Ok(Letter {
+        version: FORMAT_VERSION,
+        id,
+        at: Timestamp::now(),
+        from: from.clone(),
+        to: to.clone(),
+        kind,
+        text: text.to_owned(),
+    })
+}
+
+fn verdict(letters: &[Letter], wanted: &str) -> Option<bool> {
+    letters.iter().find_map(|letter| match &letter.kind {
+        Kind::Response { request_id, approve, .. } if request_id == wanted => Some(*approve),
+        _ => None,
+    })
+}
+
+fn append(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let written = append_line(path, &serde_json::to_string(value)?).and_then(|file| file.sync_data());
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A line that does not parse was torn by a crash before its sender was told that it had been sent.
+fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    match fs::read(path) {
+        Ok(bytes) => {
+            Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        }
+        Err(error) if matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broadcast_that_was_cut_short_reaches_everyone_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let readers = ["ada", "bo", "cy"].map(AgentId::new);
+        Post::open(folder.path()).unwrap().broadcast(&AgentId::lead(), &readers, "Lunch").unwrap();
+        fs::write(folder.path().join("inbox/bo.jsonl"), "{\"version\":1,\"id\":\"ms").unwrap();
+        fs::remove_file(folder.path().join("inbox/cy.jsonl")).unwrap();
+        for _ in 0..2 {
+            let post = Post::open(folder.path()).unwrap();
+            assert_eq!(readers.each_ref().map(|reader| post.inbox(reader).len()), [1, 1, 1]);
+        }
+    }
+
+    #[test]
+    fn format_1_opens_and_a_request_takes_one_answer_from_the_one_who_was_asked() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("inbox")).unwrap();
+        fs::write(folder.path().join("inbox/lead.jsonl"), include_str!("../../tests/fixtures/inbox-1.jsonl")).unwrap();
+        let (post, lead, ada) = (Post::open(folder.path()).unwrap(), AgentId::lead(), AgentId::new("ada"));
+        assert_eq!((post.inbox(&lead).len(), post.pending().len()), (4, 1));
+        assert!(post.respond(&ada, "req-3", true, "").is_err());
+        assert_eq!(post.respond(&lead, "req-3", false, "Too broad.").unwrap().to, ada);
+        assert!(post.respond(&lead, "req-3", true, "").unwrap_err().to_string().contains("rejected already"));
+        assert!(post.pending().is_empty() && !post.has_approved(Matter::Plan, None, Some(&ada), Timestamp::MIN));
+    }
+}

@@ -1,0 +1,77 @@
+//! Hands a task to a sub-agent, or starts a teammate.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Arguments, Assignment, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
+use crate::protocol::{Effect, ToolSpec};
+use crate::sys::text;
+use crate::team::AgentKinds;
+
+const DESCRIPTION_CHARS: usize = 200;
+
+pub struct Agent(pub Arc<dyn Team>);
+
+#[derive(Deserialize, JsonSchema)]
+struct Parameters {
+    /// The whole task: it sees nothing of this conversation
+    prompt: String,
+    /// A few words for the user
+    description: Option<String>,
+    subagent_type: Option<String>,
+    role: Option<String>,
+    #[serde(default)]
+    run_in_background: bool,
+    isolation: Option<Isolation>,
+    /// Makes it a teammate, which stays on, gets messages and claims open tasks
+    name: Option<String>,
+    /// "plan": a teammate changes nothing until you approve its plan
+    mode: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Isolation {
+    Worktree,
+}
+
+#[async_trait]
+impl Tool for Agent {
+    fn spec(&self) -> ToolSpec {
+        let kinds = self
+            .0
+            .kinds()
+            .all
+            .iter()
+            .map(|kind| format!("{} ({})", kind.name, text::one_line(&kind.description, DESCRIPTION_CHARS)));
+        let description = format!(
+            "Give a task to a sub-agent, which returns only its summary. Several in one reply run side by side. Types: {}.",
+            kinds.collect::<Vec<_>>().join(", ")
+        );
+        spec_of::<Parameters>("Agent", &description)
+    }
+
+    async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
+        let given: Parameters = parse_arguments(arguments)?;
+        ensure!(!given.prompt.trim().is_empty(), "The prompt is empty. Put the whole task in `prompt`.");
+        let filled = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+        let kind = self.0.kinds().find(filled(given.subagent_type).as_deref().unwrap_or(AgentKinds::DEFAULT))?;
+        let about = text::one_line(filled(given.description).as_deref().unwrap_or(&given.prompt), 80);
+        let assignment = Assignment {
+            prompt: given.prompt,
+            agent_type: kind.name.clone(),
+            role: filled(given.role),
+            name: filled(given.name),
+            in_background: given.run_in_background,
+            isolated: given.isolation.is_some() || kind.isolated,
+            needs_plan: given.mode.as_deref() == Some("plan"),
+        };
+        let title = format!("{}: {about}", assignment.name.as_deref().unwrap_or(&kind.name));
+        let (team, effects) = (self.0.clone(), vec![Effect::Spawn { agent_type: kind.name.clone() }]);
+        Ok(Prepared::run(title, effects, |call| async move { team.delegate(assignment, call).await }))
+    }
+}

@@ -1,0 +1,49 @@
+//! What the tools for agents, messages and tasks need from the host.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Call, Output};
+use crate::protocol::Task;
+use crate::tasks::{Listing, Update};
+use crate::team::{AgentKinds, Matter};
+
+/// The other agents and the task board, as one agent sees them.
+#[async_trait]
+pub trait Team: Send + Sync {
+    fn kinds(&self) -> &AgentKinds;
+
+    /// Starts an agent, and waits for its summary unless it is to work in the background.
+    async fn delegate(&self, assignment: Assignment, call: Call) -> Result<Output>;
+
+    /// Returns what to tell the sender.
+    async fn send(&self, message: Outgoing) -> Result<String>;
+
+    async fn create_task(&self, subject: String, description: String, blocked_by: Vec<String>) -> Result<Task>;
+
+    /// Starting or completing a task may move the agent into a worktree, or bring its work back from one.
+    async fn update_task(&self, id: String, update: Update, call: Call) -> Result<Output>;
+
+    async fn tasks(&self) -> Listing;
+
+    /// The agents that are alive, a line each.
+    fn colleagues(&self) -> Vec<String>;
+}
+
+pub struct Assignment {
+    pub prompt: String,
+    pub agent_type: String,
+    pub role: Option<String>,
+    /// Makes it a teammate.
+    pub name: Option<String>,
+    pub in_background: bool,
+    pub isolated: bool,
+    pub needs_plan: bool,
+}
+
+pub enum Outgoing {
+    Message { to: String, text: String },
+    Broadcast { text: String },
+    Request { to: String, matter: Matter, text: String },
+    Response { request_id: String, approve: bool, text: String },
+}

@@ -1,0 +1,168 @@
+//! One worktree that we have the use of.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::git::Git;
+use super::{Worktrees, base, branch};
+use crate::config::Places;
+use crate::protocol::Node;
+
+pub struct Worktree {
+    pub name: String,
+    pub path: PathBuf,
+    all: Arc<Worktrees>,
+    origin: Git,
+    git: Git,
+    common: PathBuf,
+    lock: File,
+}
+
+impl Worktree {
+    pub(super) fn new(
+        all: Arc<Worktrees>,
+        name: &str,
+        origin: Git,
+        common: PathBuf,
+        git_dir: PathBuf,
+        lock: File,
+    ) -> Self {
+        // We hold the worktree, so these were left by a git that was killed.
+        for stale in ["index.lock", "HEAD.lock", "ORIG_HEAD.lock"] {
+            let _ = fs::remove_file(git_dir.join(stale));
+        }
+        let path = all.path(name);
+        let git = origin
+            .moved_to(&path)
+            .with("GIT_DIR", &git_dir)
+            .with("GIT_COMMON_DIR", &common)
+            .with("GIT_WORK_TREE", &path);
+        Self { name: name.to_owned(), path, all, origin, git, common, lock }
+    }
+
+    /// The user's own checkout, to which the work comes back.
+    pub fn origin(&self) -> &Places {
+        &self.all.places
+    }
+
+    /// The user's places, moved here. State stays with the project.
+    pub fn places(&self) -> Places {
+        let origin = self.origin();
+        let below = origin.cwd.strip_prefix(&origin.root).unwrap_or(Path::new(""));
+        Places { cwd: self.path.join(below).components().collect(), root: self.path.clone(), ..origin.clone() }
+    }
+
+    /// For a message: where the work is.
+    pub fn whereabouts(&self) -> String {
+        format!("{} (branch {})", self.path.display(), branch(&self.name))
+    }
+
+    /// Commits whatever is uncommitted. Refuses while a conflict is still marked in a file.
+    pub async fn commit(&self, message: &str) -> Result<()> {
+        let mut marked = self.conflicted().await?;
+        let has_markers = |bytes: Vec<u8>| bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< "));
+        marked.retain(|path| fs::read(self.path.join(path)).is_ok_and(has_markers));
+        ensure!(marked.is_empty(), "conflict markers are still in {}", listed(&marked));
+        self.git.text(&["add", "--all"]).await?;
+        let is_merging = self.git.text(&["rev-parse", "--verify", "MERGE_HEAD"]).await.is_ok();
+        if is_merging || self.is_dirty().await? {
+            self.git.text(&["commit", "--quiet", "--no-verify", "--allow-empty-message", "-m", message]).await?;
+            self.all.note("worktree.committed", &self.name);
+        }
+        Ok(())
+    }
+
+    /// Each committed path that differs from the base, relative to the root, with what the base had there.
+    pub async fn changes(&self) -> Result<Vec<(PathBuf, Node)>> {
+        let base = base(&self.name);
+        let fields = self
+            .git
+            .paths(&["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules", &base, "HEAD"])
+            .await?;
+        let mut changes = Vec::new();
+        for [summary, path] in fields.as_chunks().0 {
+            let mut object = OsString::from(format!("{base}:"));
+            object.push(path);
+            let content = |how: &'static str| async move {
+                self.git.bytes(&[OsStr::new("cat-file"), OsStr::new(how), &object], &[]).await
+            };
+            let before = match summary.to_string_lossy().split(' ').next() {
+                Some(":120000") => Node::Link { target: OsString::from_vec(content("blob").await?).into() },
+                Some(":100755") => Node::File { bytes: content("--filters").await?.into(), mode: 0o755 },
+                Some(":100644") => Node::File { bytes: content("--filters").await?.into(), mode: 0o644 },
+                _ => Node::Absent,
+            };
+            changes.push((path.clone(), before));
+        }
+        Ok(changes)
+    }
+
+    /// Merges the user's current files into this worktree, where a conflict can be resolved without touching theirs,
+    /// and makes them the base. Returns the files in which conflicts are now marked.
+    pub async fn catch_up(&self) -> Result<Vec<PathBuf>> {
+        let base = base(&self.name);
+        let old = self.git.text(&["rev-parse", &base]).await?;
+        let current = self.all.snapshot(&self.origin, Some(&old)).await?;
+        let merged = self.git.text(&["merge", "--quiet", "--no-commit", "--no-ff", &current]).await;
+        let conflicted = self.conflicted().await?;
+        if conflicted.is_empty() {
+            merged?;
+        }
+        self.git.text(&["update-ref", &base, &current]).await?;
+        self.all.note("worktree.conflicted", &self.name);
+        Ok(conflicted)
+    }
+
+    /// Records that all committed work has come back, so that it is not offered again.
+    pub async fn mark_merged(&self) -> Result<()> {
+        self.git.text(&["update-ref", &base(&self.name), "HEAD"]).await?;
+        self.all.note("worktree.merged", &self.name);
+        Ok(())
+    }
+
+    /// Removes it with its branch, unless it holds work that is uncommitted or has not come back. Says which.
+    pub async fn remove_if_spent(&self) -> Result<bool> {
+        let tips = self
+            .git
+            .text(&["rev-parse", &base(&self.name), "HEAD", &format!("refs/heads/{}", branch(&self.name))])
+            .await?;
+        let is_merged = tips.lines().all(|tip| Some(tip) == tips.lines().next());
+        if !is_merged || self.is_dirty().await? {
+            self.all.note("worktree.kept", &self.name);
+            return Ok(false);
+        }
+        let _turn = self.all.turns.lock().await;
+        File::create(self.all.marker(&self.name))?;
+        self.all.discard(&self.name, &self.origin, &self.common).await?;
+        self.all.note("worktree.removed", &self.name);
+        Ok(true)
+    }
+
+    async fn is_dirty(&self) -> Result<bool> {
+        Ok(!self
+            .git
+            .text(&["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules"])
+            .await?
+            .is_empty())
+    }
+
+    async fn conflicted(&self) -> Result<Vec<PathBuf>> {
+        self.git.paths(&["diff", "--name-only", "-z", "--diff-filter=U", "--ignore-submodules"]).await
+    }
+}
+
+impl Drop for Worktree {
+    fn drop(&mut self) {
+        // A child between fork and exec would otherwise keep it.
+        let _ = self.lock.unlock();
+    }
+}
+
+pub fn listed(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
+}
