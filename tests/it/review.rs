@@ -66,7 +66,7 @@ fn the_conversation_scrolls_behind_a_question() {
     let scene = Scene::new();
     let story: String = (1..=40).map(|n| format!("- point {n}.\n")).collect();
     let terminal = session(&scene, [say(story).and(bash("touch made")), done()], &[]);
-    terminal.wait_for("y allow").wait_for("point 33.");
+    terminal.wait_for("y allow").wait_for("point 40.");
     terminal.send(key::PAGE_UP.repeat(9)).wait_for("point 1.").send("n").wait_gone("Run this command?");
     assert_eq!(scene.content("made"), None);
 }

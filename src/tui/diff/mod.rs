@@ -14,10 +14,11 @@ mod syntax;
 #[cfg(test)]
 pub mod tests;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 
 pub use self::code::{label, revealed};
 use self::navigate::Spot;
@@ -27,6 +28,7 @@ use self::rows::Sheet;
 pub use self::rows::{Note, Notes, Place};
 pub use self::selection::{Selection, Share};
 use self::syntax::Syntax;
+use super::cache::Cache;
 use super::theme::Theme;
 use crate::protocol::FileDiff;
 use crate::sys::text::{counted, one_line};
@@ -34,6 +36,7 @@ use crate::sys::text::{counted, one_line};
 /// From this width on, old and new go side by side unless the user says otherwise.
 const SIDE_BY_SIDE_FROM: usize = 120;
 const QUOTE_CHARS: usize = 200;
+const CACHED_HEIGHTS: usize = 1_024;
 
 /// A scrolling diff with a cursor, and a list of its files when they do not all show.
 #[derive(Default)]
@@ -55,6 +58,16 @@ pub struct DiffView {
     body: Rect,
     /// Where the list was last drawn, and its first file.
     list: (Rect, usize),
+    heights: Heights,
+}
+
+/// The rows of recent items, by width and layout. Moving measures the same few many times over.
+struct Heights(RefCell<Cache<(Item, usize, bool), usize>>);
+
+impl Default for Heights {
+    fn default() -> Self {
+        Self(RefCell::new(Cache::new(CACHED_HEIGHTS)))
+    }
 }
 
 impl DiffView {
@@ -75,6 +88,7 @@ impl DiffView {
     pub fn replace(&mut self, files: Arc<[FileDiff]>) {
         let anchor = self.part().map(|part| (self.files[part.file].path.clone(), self.start_of_file(part.file)));
         (self.items, self.digits, self.files) = (outline(&files, self.side_by_side), rows::digits(&files), files);
+        self.heights = Heights::default();
         let found =
             anchor.and_then(|(path, start)| Some((self.files.iter().position(|file| file.path == path)?, start)));
         let moved = |spot: Spot| match found {
@@ -116,7 +130,19 @@ impl DiffView {
         sheet.side_by_side = self.wants_side_by_side(width);
         let other = (sheet.side_by_side != self.side_by_side).then(|| outline(&self.files, sheet.side_by_side));
         let items = other.as_ref().unwrap_or(&self.items);
-        items.iter().flat_map(|item| sheet.rows(*item, &mut Syntax::default())).take(most.into()).count() as u16
+        items.iter().flat_map(|item| 0..self.rows_of(*item, &sheet)).take(most.into()).count() as u16
+    }
+
+    fn rows_of(&self, item: Item, sheet: &Sheet) -> usize {
+        let measure = || sheet.rows(item, &mut Syntax::default()).len();
+        // Headings and comments change as the user works.
+        if !matches!(item.shape, Shape::Lines(_)) || sheet.note(item).is_some() {
+            return measure();
+        }
+        let (key, mut known) = ((item, sheet.width, sheet.side_by_side), self.heights.0.borrow_mut());
+        let rows = known.get(&key).unwrap_or_else(measure);
+        known.insert(key, rows);
+        rows
     }
 
     fn wants_side_by_side(&self, width: u16) -> bool {
@@ -135,11 +161,4 @@ impl DiffView {
 pub fn summary(files: &[FileDiff], theme: &Theme) -> Vec<Span<'static>> {
     let (added, removed) = files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
     [vec![Span::raw(counted(files.len(), "file"))], rows::counts(added, removed, theme)].concat()
-}
-
-/// The first rows of a unified diff, for a place where it does not scroll on its own.
-pub fn inline(files: &[FileDiff], width: usize, max_rows: usize, theme: &Theme) -> Vec<Line<'static>> {
-    let (notes, digits) = (&Notes::new(), rows::digits(files));
-    let sheet = Sheet { files, selection: None, notes, width, digits, side_by_side: false, theme };
-    outline(files, false).into_iter().flat_map(|item| sheet.rows(item, &mut Syntax::default())).take(max_rows).collect()
 }

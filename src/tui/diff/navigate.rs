@@ -5,7 +5,6 @@ use ratatui::layout::Position;
 
 use super::DiffView;
 use super::outline::{Part, Shape};
-use super::syntax::Syntax;
 use crate::tui::keymap::Action;
 use crate::tui::theme::Theme;
 use crate::tui::view::Gesture;
@@ -163,7 +162,7 @@ impl DiffView {
     fn step(&self, from: Spot, rows: isize) -> Spot {
         let theme = Theme::default();
         let sheet = self.sheet(&theme, self.body.width);
-        let height = |item: usize| sheet.rows(self.items[item], &mut Syntax::default()).len() as isize;
+        let height = |item: usize| self.rows_of(self.items[item], &sheet) as isize;
         let mut item = from.item.min(self.items.len() - 1);
         let mut here = height(item);
         let mut row = from.row.min(here as usize - 1) as isize + rows;

@@ -10,7 +10,7 @@ use crate::protocol::{ChangeKind, FileDiff, Hunk, LineKind};
 /// The most of one line that one item holds.
 const PIECE_BYTES: usize = 2048;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Item {
     /// The part that a key acts on while the cursor is here.
     pub part: Part,
@@ -18,13 +18,13 @@ pub struct Item {
 }
 
 /// The unit that is taken or left: a hunk, or a file that has none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Part {
     pub file: usize,
     pub hunk: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     File,
     /// Only in a file that has several.
@@ -33,7 +33,7 @@ pub enum Shape {
 }
 
 /// A line of context is on both sides. Changed lines share an item only side by side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lines {
     pub old: Option<Numbered>,
     pub new: Option<Numbered>,
@@ -43,7 +43,7 @@ pub struct Lines {
     pub mixed_endings: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Numbered {
     /// Into the hunk's lines.
     pub index: usize,

@@ -65,8 +65,7 @@ impl Sheet<'_> {
             Shape::Hunk => text::wrap(&self.hunk_heading(item.part), self.width, Wrap::Words),
             Shape::Lines(lines) => {
                 let mut rows = self.lines(item.part, lines, syntax);
-                let note = self.place(item).filter(|_| lines.last_piece).and_then(|place| self.notes.get(&place));
-                if let Some(note) = note {
+                if let Some(note) = self.note(item) {
                     let said = Line::from(Span::styled(format!("  └ {}", label(&note.text)), self.theme.accent));
                     rows.extend(text::wrap(&said, self.width, Wrap::Words));
                 }
@@ -105,6 +104,12 @@ impl Sheet<'_> {
         let Shape::Lines(Lines { old, new, .. }) = item.shape else { return None };
         let path = self.files[item.part.file].path.clone();
         Some(Place { path, number: new.or(old)?.number, removed: new.is_none() })
+    }
+
+    /// The comment that shows under this item.
+    pub fn note(&self, item: Item) -> Option<&Note> {
+        let ends_line = matches!(item.shape, Shape::Lines(Lines { last_piece: true, .. }));
+        if ends_line && !self.notes.is_empty() { self.notes.get(&self.place(item)?) } else { None }
     }
 
     fn hunk_heading(&self, part: Part) -> Line<'static> {

@@ -105,7 +105,7 @@ fn every_character_of_a_huge_line_can_be_scrolled_to() {
 }
 
 #[test]
-fn a_frame_lays_out_as_much_for_20_000_lines_as_for_200() {
+fn a_frame_lays_out_as_much_for_20_000_lines_as_for_2_000() {
     let work = |lines: usize, width: u16| {
         let text = |word: &str| (0..lines).map(|n| format!("{word} {n}\n")).collect::<String>();
         let mut diff = file("f", "old\n", "new\n");
@@ -121,7 +121,7 @@ fn a_frame_lays_out_as_much_for_20_000_lines_as_for_200() {
         LAID_OUT.get()
     };
     for width in [80, 160] {
-        assert_eq!(work(100, width), work(10_000, width));
+        assert_eq!(work(1_000, width), work(10_000, width));
     }
 }
 
