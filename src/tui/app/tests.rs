@@ -6,7 +6,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent,
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Message, *};
+use super::{Message, Task, *};
 use crate::config::Config;
 use crate::protocol::*;
 use crate::tui::highlight::Highlighter;
