@@ -48,6 +48,8 @@ struct Tally {
     started: Timestamp,
     files: HashSet<String>,
     last_exit_code: Option<i32>,
+    /// Saying so once a turn is enough.
+    has_pruned: bool,
 }
 
 impl Default for Conversation {
@@ -144,7 +146,10 @@ impl Conversation {
                 let next = fallback.as_ref().map_or("Trying again".to_owned(), |other| format!("Switching to {other}"));
                 self.notice(Tone::Warning, &format!("{model}: {}. {next}.", cause.trim_end_matches('.')));
             }
-            Record::Pruned { .. } => self.notice(Tone::Plain, "Older tool output now stays on disk, to make room."),
+            Record::Pruned { .. } if !self.tally.has_pruned => {
+                self.tally.has_pruned = true;
+                self.notice(Tone::Plain, "Older tool output now stays on disk, to make room.");
+            }
             Record::Compacted { progress, summary, .. } => {
                 let (progress, summary) = (progress.clone(), summary.clone());
                 let text = Text::Later(Box::new(move || format!("{summary}\n\n{progress}")));
@@ -296,7 +301,7 @@ impl Conversation {
             TurnEnd::MaxBudget => self.notice(Tone::Warning, "Stopped at the spending limit (max_budget_usd)."),
             TurnEnd::Failed { message } => self.notice(Tone::Error, message),
         }
-        let Tally { started, files, last_exit_code } = std::mem::take(&mut self.tally);
+        let Tally { started, files, last_exit_code, .. } = std::mem::take(&mut self.tally);
         let mut facts =
             Vec::from_iter((!files.is_empty()).then(|| format!("{} changed", counted(files.len(), "file"))));
         facts.extend(last_exit_code.map(|code| format!("last command exited with {code}")));
