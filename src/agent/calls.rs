@@ -121,7 +121,10 @@ impl Worker {
         let Prepared { title, effects, work } = match self.unless_interrupted(tool.prepare(&call.input, &scope)).await?
         {
             Ok(prepared) => prepared,
-            Err(error) => return refused(call, Outcome::Failed, format!("{error:#}")),
+            Err(error) => {
+                let text = self.explain_failure(&error, &call.name, reach, &scope).await;
+                return refused(call, Outcome::Failed, text);
+            }
         };
         let verdict = self.judge(&call.name, &effects, heard.stance).await;
         if let Verdict::Deny(reason) = verdict {
@@ -132,6 +135,22 @@ impl Worker {
             Work::Edit(change) => Admission::Edit(Edit { admitted, verdict, change }),
             Work::Run(action) => Admission::Run(Runnable { admitted, verdict, action }),
         })
+    }
+
+    /// An error from `prepare` may quote a file, so the model gets it only if it may read that file, or has already.
+    async fn explain_failure(
+        &self,
+        error: &anyhow::Error,
+        tool: &str,
+        mut reach: Vec<Effect>,
+        scope: &Scope,
+    ) -> String {
+        let is_unseen = |path: &PathBuf| path.is_file() && !scope.seen.contains_key(&sys::paths::resolve(path));
+        reach.retain(|effect| matches!(effect, Effect::Read(path) if is_unseen(path)));
+        if reach.is_empty() || matches!(self.judge("Read", &reach, None).await, Verdict::Allow(_)) {
+            return format!("{error:#}");
+        }
+        format!("{tool} failed, and saying why would show a file that needs approval. Read the file first.")
     }
 
     pub(super) async fn scope(&self, staged: HashMap<PathBuf, Node>) -> Result<Scope, Halt> {
