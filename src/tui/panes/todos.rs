@@ -20,6 +20,8 @@ pub struct Todos {
     lists: Vec<Arc<Entry>>,
     turn: Seq,
     is_stale: bool,
+    /// At another height, the work at hand must be brought into view again.
+    height: u16,
 }
 
 impl Todos {
@@ -71,7 +73,8 @@ impl Pane for Todos {
 
 impl View for Todos {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        if std::mem::take(&mut self.is_stale) {
+        let resized = std::mem::replace(&mut self.height, area.height) != area.height;
+        if std::mem::take(&mut self.is_stale) || resized {
             self.refresh();
         }
         let empty = "For work of several steps, the plan shows here.";
