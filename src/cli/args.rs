@@ -135,6 +135,10 @@ pub enum Subcommand {
         #[arg(long, global = true)]
         json: bool,
     },
+    /// Take back what the last turn of this folder's last session changed
+    Undo(super::undo::Flags),
+    /// Take back the last undo
+    Redo(super::undo::Flags),
     /// Show each setting, with where its value comes from
     Config {
         /// Print JSON

@@ -10,6 +10,7 @@ mod print;
 mod prompt;
 mod task;
 mod tour;
+mod undo;
 mod worktree;
 
 use std::io::{self, Write};
@@ -23,6 +24,7 @@ use clap::Parser;
 use crate::config::Config;
 use crate::host::{Audience, Handle, Project};
 use crate::mcp::Definitions;
+use crate::protocol::Restore;
 use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
@@ -81,6 +83,8 @@ async fn dispatch(args: &Args) -> Outcome {
         Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command, *json),
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
+        Some(Subcommand::Undo(flags)) => undo::run(&load(args)?, &Restore::Undo, flags),
+        Some(Subcommand::Redo(flags)) => undo::run(&load(args)?, &Restore::Redo, flags),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
         Some(Subcommand::Doctor { json }) => listings::doctor(load(args)?, *json).await,
         None if args.print && args.demo => tour::headless(args).await,

@@ -22,3 +22,4 @@ pub mod support;
 mod terminal;
 mod tour;
 mod transcript;
+mod undo;

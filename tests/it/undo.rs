@@ -1,0 +1,120 @@
+//! `longrein undo` and `longrein redo`, after real turns.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::edits::after_saving;
+use crate::support::*;
+
+#[test]
+fn a_turn_is_undone_and_redone_without_git_whichever_tool_made_it() {
+    let scene = Scene::new();
+    scene.file("a", "old\n");
+    fs::set_permissions(scene.file("gone", b"\0\xff"), fs::Permissions::from_mode(0o755)).unwrap();
+    scene.run([bash("echo new > a; rm gone; mkdir d; echo x > d/made"), write("e/f", "y\n"), done()], &[ALLOW]).ok();
+
+    assert_has(&scene.command(&["undo", "--dry-run"]).ok().out, &["remove  d/made", "4 files would change"]);
+    scene.holds("a", "new\n");
+    assert_has(&scene.command(&["undo"]).ok().out, &["changed  a", "created  gone", "removed  d/made", "removed  e/f"]);
+    scene.holds("a", "old\n");
+    scene.holds("gone", b"\0\xff");
+    assert_eq!(scene.path("gone").metadata().unwrap().permissions().mode() & 0o777, 0o755);
+    assert_eq!(fs::read_dir(&scene.work).unwrap().count(), 2);
+
+    assert_eq!(scene.command(&["redo", "--json"]).ok().json()["files"].as_array().unwrap().len(), 4);
+    assert_eq!(["a", "gone", "e/f"].map(|name| scene.content(name)), [Some("new\n".into()), None, Some("y\n".into())]);
+}
+
+#[test]
+fn the_users_files_and_repository_are_left_alone() {
+    let scene = Scene::new();
+    scene.file("a", "old\n");
+    scene.commit_all();
+    scene.file("a", "stashed\n");
+    scene.git(&["stash"]);
+    let script = [bash("echo new > a"), read("x"), after_saving(&scene, "x", "mine\n", bash("touch made")), done()];
+    scene.run(script, &[ALLOW]).ok();
+    scene.commit_all();
+    let repository = || (scene.git(&["show-ref", "--head"]), fs::read(scene.path(".git/index")).unwrap());
+    let before = repository();
+
+    scene.command(&["undo"]).ok();
+    assert_eq!(["a", "x", "made"].map(|name| scene.content(name)), [Some("old\n".into()), Some("mine\n".into()), None]);
+    assert_eq!(repository(), before);
+    scene.command(&["redo"]).ok();
+    assert_eq!(scene.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_conflict_stops_everything_until_the_file_is_left_out() {
+    let scene = Scene::new();
+    scene.file("merges", "old\nrest\n");
+    scene.file("clashes", "old\n");
+    scene.run([edit("merges", "old", "new"), bash("echo new > clashes"), done()], &[ALLOW]).ok();
+    scene.file("merges", "new\nmine\n");
+    scene.file("clashes", "new, reworded\n");
+
+    let run = scene.command(&["undo"]);
+    assert_eq!(run.code, 1);
+    assert_has(&run.err, &["clashes", "nothing was changed", "--leave-out"]);
+    assert_eq!(scene.command(&["undo", "--leave-out", "misspelt"]).code, 2);
+    scene.holds("merges", "new\nmine\n");
+    scene.command(&["undo", "--leave-out", "./clashes"]).ok();
+    scene.holds("merges", "old\nmine\n");
+    scene.holds("clashes", "new, reworded\n");
+}
+
+#[test]
+fn turns_are_undone_one_by_one_and_the_model_is_told() {
+    let scene = Scene::new();
+    scene.run([write("first.txt", "x"), done()], &[ALLOW]).ok();
+    scene.run([write("second.txt", "x"), done()], &[ALLOW, "--continue"]).ok();
+    scene.run([done()], &["--continue"]).ok();
+    scene.command(&["undo"]).ok();
+    assert_eq!(["first.txt", "second.txt"].map(|name| scene.path(name).exists()), [true, false]);
+    assert_has(&scene.run([done()], &["--continue"]).ok().turn(0).last(), &["reverted: second.txt"]);
+    assert_lacks(&scene.run([done()], &["--continue"]).ok().turn(0).last(), &["reverted"]);
+    scene.command(&["undo"]).ok();
+    assert!(!scene.path("first.txt").exists());
+}
+
+#[test]
+fn undo_says_what_it_cannot_do() {
+    let scene = Scene::new();
+    let refusal = |subcommand| {
+        let run = scene.command(&[subcommand]);
+        assert_eq!(run.code, 1);
+        run.err
+    };
+    assert_has(&refusal("undo"), &["no earlier session"]);
+    scene.run([done()], &[]).ok();
+    assert_has(&refusal("undo"), &["nothing to undo"]);
+    assert_has(&refusal("redo"), &["nothing to redo"]);
+
+    let script = [bash("head -c 2000000 /dev/zero > big; touch small"), done()];
+    let run = scene.run(script, &[ALLOW, "--set=checkpoints.max_file_mib=1"]).ok();
+    assert_has(&run.err, &["Undo does not cover big"]);
+    assert_has(&scene.command(&["undo"]).ok().out, &["removed  small", "left as it is: big"]);
+    assert!(scene.path("big").exists());
+}
+
+#[test]
+fn an_undo_that_is_killed_halfway_can_be_run_again() {
+    let scene = Scene::new();
+    let names: Vec<String> = (100..400).map(|number| format!("d/{number}")).collect();
+    for name in &names {
+        scene.file(name, "old\n");
+    }
+    scene.run([bash("for f in d/*; do echo new > $f; done"), done()], &[ALLOW]).ok();
+    let undo = scene.start([], &["undo"]);
+    eventually("the first file is restored", || scene.content(&names[0]).as_deref() == Some("old\n"));
+    undo.signal(Signal::KILL);
+    undo.finish();
+
+    // If it had just finished, there is nothing left to undo.
+    scene.command(&["undo"]);
+    names.iter().for_each(|name| scene.holds(name, "old\n"));
+    assert_eq!(fs::read_dir(scene.path("d")).unwrap().count(), names.len());
+    scene.command(&["redo"]).ok();
+    names.iter().for_each(|name| scene.holds(name, "new\n"));
+}
