@@ -3,6 +3,7 @@
 // Tells clippy that helpers are test code too, where unwrapping is fine.
 #![cfg(test)]
 
+mod agents;
 mod architecture;
 mod compaction;
 mod composer;

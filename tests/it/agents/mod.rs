@@ -1,0 +1,1 @@
+//! Sub-agents, the task board, teams and worktrees.
