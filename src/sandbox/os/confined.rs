@@ -92,7 +92,12 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
             [(scratch.temp(), folder.join("tmp")), (root.clone(), folder.join("workspace"))]
         };
         let overlays = stage.iter().flat_map(layers).map(|(lower, folder)| (lower.into(), folder.into())).collect();
-        Walls::Mounts(View { mounts, reserved: raw(&plan.reserved), overlays })
+        Walls::Mounts(View {
+            mounts,
+            reserved: raw(&plan.reserved),
+            has_own_network: session.has_own_network,
+            overlays,
+        })
     } else {
         (plan.protected, plan.barred) = Default::default();
         plan.writable.push(temp);

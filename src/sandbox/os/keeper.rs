@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -12,8 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
 use super::wire::{self, News, Request, Walls};
 use super::{helper, mounts, procfs, rules};
@@ -21,7 +20,6 @@ use crate::sandbox::plan::Reservation;
 
 /// What is killed can fork first, so killing is repeated until none is left.
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
-const OWN_VIEW: &str = "/proc/thread-self/ns/mnt";
 
 /// What must last as long as the command's processes. Letting go of it takes the kernel a while, so that comes after
 /// the news of their end.
@@ -53,37 +51,31 @@ fn start(control: &UnixStream, streams: [OwnedFd; 3], scratch: &Path, held: &mut
     orders.read_line(&mut line)?;
     let request: Request = serde_json::from_str(&line)?;
 
-    let launch = || launch(&request, streams);
-    let shell = match &request.walls {
-        Walls::Landlock { .. } => launch()?,
-        Walls::Mounts(view) => {
-            held.reservations.extend(view.reserved.iter().filter_map(|folder| Reservation::make(Path::new(folder))));
-            let outside = File::open(OWN_VIEW)?;
-            let launched = mounts::enter(view, scratch).and_then(|()| launch());
-            held.view = File::open(OWN_VIEW).ok();
-            // A reserved folder cannot be removed from a view in which it is a mount.
-            move_into_link_name_space(outside.as_fd(), Some(LinkNameSpaceType::Mount))?;
-            launched?
-        }
-    };
+    if let Walls::Mounts(view) = &request.walls {
+        held.reservations.extend(view.reserved.iter().filter_map(|folder| Reservation::make(Path::new(folder))));
+    }
+    // Or the command could take this process over through the thread that shares its limits.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let launched = thread::scope(|scope| scope.spawn(|| launch(&request, streams, scratch, &mut held.view)).join());
+    let shell = launched.ok().context("the sandbox failed")??;
     thread::spawn(move || obey(orders));
     Ok(shell)
 }
 
-fn launch(Request { shell, script, variables, cwd, walls }: &Request, streams: [OwnedFd; 3]) -> Result<Pid> {
+/// Confines the calling thread, which the shell then takes after. That spares a fork, and leaves the keeper's other
+/// threads outside, where they can remove a reserved folder.
+fn launch(request: &Request, streams: [OwnedFd; 3], scratch: &Path, held_view: &mut Option<File>) -> Result<Pid> {
+    let Request { shell, script, variables, cwd, walls } = request;
+    if let Walls::Mounts(view) = walls {
+        mounts::enter(view, scratch)?;
+        *held_view = File::open("/proc/thread-self/ns/mnt").ok();
+    }
+    rules::restrict_command(walls)?;
     let [stdin, stdout, stderr] = streams;
     let mut command = Command::new(shell);
-    command.arg("-c").arg(script).env_clear().envs(variables).current_dir(cwd);
-    command.stdin(stdin).stdout(stdout).stderr(stderr);
-    let mut ruleset = rules::for_command(walls)?;
-    let confine = move || {
-        rustix::process::setsid()?;
-        rules::restrict_command(ruleset.take())
-    };
-    // SAFETY: this process still has one thread, so its child may do anything.
-    unsafe { command.pre_exec(confine) };
-    let child = command.spawn().with_context(|| format!("cannot start a shell in {}", cwd.display()))?;
-    Ok(Pid::from_child(&child))
+    command.arg("-c").arg(script).env_clear().envs(variables).current_dir(cwd).process_group(0);
+    let spawned = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn();
+    Ok(Pid::from_child(&spawned.with_context(|| format!("cannot start a shell in {}", cwd.display()))?))
 }
 
 /// Reaps until no descendant is left, and tells of the shell's end.

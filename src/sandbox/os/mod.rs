@@ -7,9 +7,9 @@
 //!
 //! The first command starts longrein's own program again as a helper. It enters the namespaces that the commands of
 //! a session share (user, processes, network), and its child serves requests. That server is small and has one thread,
-//! so it forks cheaply and its children may do anything before they run a program. Each keeper builds the view of the
-//! files for one command, and stays until all that the command started has gone. Each of them ends when its socket
-//! to longrein closes, so a killed longrein leaves nothing behind.
+//! so it forks cheaply and safely. Each keeper builds the view of the files for one command, and stays until all that
+//! the command started has gone. Each of them ends when its socket to longrein closes, so a killed longrein leaves
+//! nothing behind.
 //!
 //! Where namespaces are forbidden the same processes run without them, and Landlock does what it can.
 

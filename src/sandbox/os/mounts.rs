@@ -60,7 +60,7 @@ fn fresh_shared_memory() -> io::Result<()> {
     Ok(mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?)
 }
 
-/// Moves this process into a new mount namespace that shows `view`.
+/// Moves this thread into a new mount namespace that shows `view`.
 pub fn enter(view: &View, scratch: &Path) -> Result<()> {
     helper::unshare(UnshareFlags::NEWNS).context("cannot create a mount namespace")?;
     if !view.overlays.is_empty() {

@@ -2,8 +2,8 @@
 #![expect(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result};
 use landlock::{
@@ -55,8 +55,8 @@ fn architecture() -> Option<TargetArch> {
 /// Restricts the server, and so every command. They can signal each other, but nothing outside.
 pub fn restrict_session(has_namespaces: bool, has_network: bool) -> Result<()> {
     rustix::thread::set_no_new_privs(true)?;
-    if abi() >= SCOPES_ABI {
-        Ruleset::default().scope(Scope::Signal | Scope::AbstractUnixSocket)?.create()?.restrict_self()?;
+    if !has_namespaces && abi() >= SCOPES_ABI {
+        allow_moves(Ruleset::default().scope(Scope::Signal | Scope::AbstractUnixSocket)?)?.restrict_self()?;
     }
     let Some(architecture) = architecture() else { return Ok(()) };
     let refuse = SeccompAction::Errno(libc::EACCES as u32);
@@ -109,19 +109,21 @@ fn refused_calls(has_namespaces: bool, has_network: bool) -> Result<BTreeMap<i64
     Ok(calls.into_iter().map(|(call, rules)| (i64::from(call as i32), rules)).collect())
 }
 
-pub fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
+fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
     match walls {
         Walls::Mounts(view) => {
             if abi() < SCOPES_ABI {
                 return Ok(None);
             }
-            let mut ruleset = Ruleset::default().handle_access(AccessFs::Refer | AccessFs::ResolveUnix)?;
+            let mut ruleset = Ruleset::default().handle_access(AccessFs::ResolveUnix)?;
             if !view.overlays.is_empty() {
                 ruleset = ruleset.scope(Scope::Signal)?;
             }
+            if !view.has_own_network {
+                ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
+            }
             let own = view.mounts.iter().filter(|mount| mount.kind == MountKind::Writable).map(|mount| &mount.target);
-            let ruleset = ruleset.create()?.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?;
-            Ok(Some(allow(ruleset, own, AccessFs::ResolveUnix.into())?))
+            Ok(Some(allow(allow_moves(ruleset)?, own, AccessFs::ResolveUnix.into())?))
         }
         Walls::Landlock { readable, writable, hidden, ports } => {
             let writes = AccessFs::from_write(ABI::V3) | AccessFs::ResolveUnix;
@@ -142,6 +144,11 @@ pub fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
             Ok(Some(allow(ruleset, writable, writes | AccessFs::ReadFile)?))
         }
     }
+}
+
+/// Any ruleset forbids moving files between folders unless it says otherwise, even one that is about other things.
+fn allow_moves(ruleset: Ruleset) -> Result<RulesetCreated> {
+    allow(ruleset.handle_access(AccessFs::Refer)?.create()?, ["/"], AccessFs::Refer.into())
 }
 
 fn allow(
@@ -167,9 +174,9 @@ fn all_but(folder: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
     }
 }
 
-/// The last step before the shell starts.
-pub fn restrict_command(ruleset: Option<RulesetCreated>) -> io::Result<()> {
-    ruleset.map(RulesetCreated::restrict_self).transpose().map_err(io::Error::other)?;
+/// The last step before the shell starts. It restricts the calling thread alone.
+pub fn restrict_command(walls: &Walls) -> Result<()> {
+    for_command(walls)?.map(RulesetCreated::restrict_self).transpose()?;
     let is_root = rustix::process::geteuid().is_root();
     let kept =
         if is_root { rustix::thread::capabilities(None)?.permitted & ROOT_KEEPS } else { CapabilitySet::empty() };

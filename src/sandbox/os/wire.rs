@@ -58,6 +58,7 @@ pub enum Walls {
 pub struct View {
     pub mounts: Vec<Mount>,
     pub reserved: Vec<OsString>,
+    pub has_own_network: bool,
     /// For a rehearsal: writable sources, each with the folder that holds the layers of its overlay.
     pub overlays: Vec<(OsString, OsString)>,
 }

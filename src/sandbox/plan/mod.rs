@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use rustix::fs::Access as Right;
 use serde::{Deserialize, Serialize};
 
 pub use reserve::Reservation;
@@ -105,8 +106,9 @@ impl Planner {
                 }
             }
         }
-        plan.hidden
-            .extend(self.limits.hidden.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok()));
+        let may = |path: &Path, what| rustix::fs::access(path, what).is_ok();
+        let needs_hiding = |path: &&PathBuf| path.exists() && (may(path, Right::READ_OK) || may(path, Right::EXEC_OK));
+        plan.hidden.extend(self.limits.hidden.iter().filter(needs_hiding).filter_map(|path| path.canonicalize().ok()));
         plan.hidden.sort();
         plan.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         plan.protect_settings(places);

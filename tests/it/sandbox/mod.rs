@@ -18,6 +18,7 @@ on_runners!(os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docke
     secrets_outside_the_workspace_are_hidden,
     this_machines_sockets_are_out_of_reach,
     git_commits_also_in_a_linked_worktree,
+    files_move_between_folders,
 ]);
 
 const SECRET: &str = "dummy-secret-text";
@@ -103,6 +104,13 @@ except OSError: pass",
     assert!(udp.recv(&mut [0]).is_err(), "a datagram arrived");
 }
 
+fn files_move_between_folders(scene: Scene) {
+    scene.file("from/a", "text");
+    // `mv` would fall back to copying.
+    results(&scene, ["python3 -c 'import os; os.rename(\"from/a\", \"b\")'"], &[]);
+    scene.holds("b", "text");
+}
+
 fn git_commits_also_in_a_linked_worktree(mut scene: Scene) {
     scene.commit_all();
     scene.git(&["worktree", "add", "--quiet", "../linked"]);
@@ -176,8 +184,10 @@ fn docker_limits_its_containers_and_removes_them_after_a_kill() {
 #[ignore = "needs cargo, pytest and npm"]
 fn the_usual_test_runners_work_inside() {
     for scene in [Runner::Os, Runner::Landlock].into_iter().filter_map(Runner::scene) {
+        let scene = scene.env("npm_config_update_notifier", "false");
         scene.file("Cargo.toml", "[package]\nname = \"a\"\nedition = \"2021\"\n");
         scene.file("src/lib.rs", "/// ```\n/// a::a();\n/// ```\npub fn a() {}\n#[test]\nfn b() {}\n");
+
         scene.file("test_a.py", "import multiprocessing\ndef test_a(tmp_path):\n    multiprocessing.Lock()\n");
         scene.file("package.json", r#"{"scripts": {"test": "node --test a.test.js"}}"#);
         scene.file("a.test.js", "require('node:test')('a', () => {});\n");
