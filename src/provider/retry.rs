@@ -117,7 +117,10 @@ impl Retrier {
             let Some(next) = line.first() else { break };
             let wait = next.not_before.map(|at| at.saturating_duration_since(Instant::now())).unwrap_or_default();
             let fallback = Some(next.model.name.clone()).filter(|next| *next != model);
-            on(Streamed::Retry { model, cause: fault.detail, wait, fallback });
+            // A wrong address is settled in a second or two, and one message about it is enough.
+            if fault.cause != Cause::Unreachable || fallback.is_some() {
+                on(Streamed::Retry { model, cause: fault.detail, wait, fallback });
+            }
             tokio::time::sleep(wait).await;
         }
         let kind = given_up.first().map_or(FailureKind::Fatal, |failure| failure.kind);

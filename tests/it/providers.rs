@@ -155,6 +155,7 @@ fn an_address_that_refuses_is_named_without_its_password() {
     let address = socket.local_addr().unwrap();
     let run = Scene::new().env("ANTHROPIC_BASE_URL", format!("http://me:{KEY}@{address}")).run([], &[]);
     fails(&run, &[&format!("cannot reach http://{address}"), "ANTHROPIC_BASE_URL"]);
+    assert_eq!(run.err.lines().count(), 1, "{}", run.err);
 }
 
 #[test]
