@@ -30,7 +30,8 @@ fn a_long_paste_is_one_chip_and_is_sent_whole() {
 fn enter_steers_and_tab_queues_and_the_queue_can_be_edited() {
     let (scene, gate) = (Scene::new(), Gate::default());
     let terminal = scene.screen([bash("true").stall(0, &gate), say("First done."), done()], &[ALLOW]);
-    terminal.submit("go").wait_for("Thinking").submit("use tabs").wait_for("Next step  use tabs");
+    terminal.submit("go").provider.turn(0);
+    terminal.wait_for("Type to steer").submit("use tabs").wait_for("Next step  use tabs");
     terminal.send("then test").wait_for("› then test").send(key::TAB).wait_for("Queued     then test");
     terminal.send(key::UP).wait_for("› then test").send(" it all").wait_for("it all").send(key::TAB);
     terminal.wait_for("Queued     then test it all");
