@@ -77,7 +77,14 @@ impl<'a> Reader<'a> {
                 "additionalDirectories" => self.strings("add_dirs", raw, false)?,
                 "defaultMode" => match read::<Mode>(raw) {
                     Some(mode) => self.assign("permissions.mode", mode.name().into(), raw),
-                    None => self.skip(raw, &format!("the mode {}", raw.get())),
+                    None if raw.get() == "null" => {}
+                    None => {
+                        let (source, modes) = (self.source(raw), Mode::ALL.map(Mode::name).join(", "));
+                        let written = text::one_line(raw.get(), 60);
+                        self.found
+                            .warnings
+                            .push(format!("{source}: the mode {written} was ignored. The modes are {modes}."));
+                    }
                 },
                 _ => self.skip_key(&key, raw, &["allow", "ask", "deny"]),
             }
@@ -137,7 +144,7 @@ impl<'a> Reader<'a> {
     fn command(&mut self, raw: &'a RawValue) -> Option<HookCommand> {
         let (mut command, mut timeout, mut others) = (None, None, Vec::new());
         for (key, raw) in object(raw)? {
-            match (key.as_str(), read::<f64>(raw)) {
+            match (key.as_str(), raw.get().trim_matches('"').parse::<f64>().ok()) {
                 ("type", _) => drop(read::<HookKind>(raw)?),
                 ("command", _) => command = read(raw),
                 ("timeout", Some(seconds)) if seconds > 0.0 => timeout = Some(seconds),

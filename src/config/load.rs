@@ -29,8 +29,7 @@ pub struct Overrides {
 impl Config {
     pub fn load(cwd: &Path, env: Env, overrides: &Overrides) -> Result<Self> {
         let places = Places::find(cwd, &env)?;
-        let trust = if overrides.trust { Trust::ThisRun } else { Trust::recall(&places)? };
-        let mut config = Self::empty(places.clone(), env, trust);
+        let mut config = Self::empty(places.clone(), env);
         config.credentials = credentials::load(&places)?;
 
         let users = [places.home.join(".claude/settings.json"), places.config.join(USER_FILE)];
@@ -38,13 +37,20 @@ impl Config {
             let found = config.read(path)?;
             config.take(found, &places.cwd)?;
         }
+        let mut projects = Vec::new();
         for folder in [&places.root].into_iter().chain((places.cwd != places.root).then_some(&places.cwd)) {
             for path in PROJECT_FILES.map(|name| folder.join(name)).iter().filter(|path| !users.contains(path)) {
-                for assignment in config.read(path)? {
-                    if config.lets_folder_set(&assignment) {
-                        config.take(vec![assignment], folder)?;
-                    }
-                }
+                projects.extend(config.read(path)?.into_iter().map(|assignment| (assignment, folder)));
+            }
+        }
+        // After the files: another instance vouches for a rule before it writes it, so none can look untrusted.
+        if !overrides.trust {
+            config.trust = Trust::recall(&places)?;
+            config.trusted = config.trust.is_given();
+        }
+        for (assignment, folder) in projects {
+            if config.lets_folder_set(&assignment) {
+                config.take(vec![assignment], folder)?;
             }
         }
         config.take(own::variables(&config.env)?, &places.cwd)?;

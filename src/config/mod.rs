@@ -72,19 +72,19 @@ pub struct Config {
 }
 
 impl Config {
-    fn empty(places: Places, env: Env, trust: Trust) -> Self {
+    fn empty(places: Places, env: Env) -> Self {
         Self {
             settings: Settings::default(),
             places,
             env,
             credentials: BTreeMap::new(),
-            trusted: trust.is_given(),
+            trusted: true,
             untrusted: Vec::new(),
             warnings: Vec::new(),
             skipped: Vec::new(),
             mcp_configs: Vec::new(),
             assignments: Vec::new(),
-            trust,
+            trust: Trust::ThisRun,
         }
     }
 
@@ -109,6 +109,6 @@ impl Config {
             std::fs::create_dir_all(folder).unwrap();
         }
         let env: Env = [("HOME", home.to_str().unwrap())].into_iter().collect();
-        Self::empty(Places::find(&work, &env).unwrap(), env, Trust::ThisRun)
+        Self::empty(Places::find(&work, &env).unwrap(), env)
     }
 }

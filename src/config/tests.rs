@@ -160,7 +160,7 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
     let content = r#"{"$schema": "x", "model": "opus", "permissions": {"allow": ["Bash", 4], "denny": [],
         "defaultMode": "acceptEdits", "additionalDirectories": ["~"]},
         "hooks": {"Setup": [], "Stop": [{"hooks": [{"type": "prompt", "prompt": "p"},
-            {"type": "command", "command": "c", "timeout": 5, "async": true}]}]}}"#;
+            {"type": "command", "command": "c", "timeout": "5", "async": true}]}]}}"#;
     let folder = Folder::with(&[]);
     folder.write("~/.claude/settings.json", format!("\u{feff}{}", content.replace('\n', "\r\n")));
     let Config { settings, skipped, warnings, places, .. } = folder.load();
@@ -178,6 +178,9 @@ fn a_claude_file_is_fatal_only_if_a_limit_could_be_lost() {
         Folder::with(&[(CLAUDE, content)]).fails_with(&format!("{CLAUDE}:1"));
     }
     assert_eq!(Folder::with(&[(CLAUDE, "{\"model\": ")]).load().warnings.len(), 1);
+    assert!(
+        Folder::with(&[(CLAUDE, r#"{"permissions": {"defaultMode": "Plan"}}"#)]).load().warnings[0].contains("Plan")
+    );
     assert_eq!(Folder::with(&[(CLAUDE, "\n")]).load().warnings.len(), 0);
 }
 

@@ -68,7 +68,9 @@ impl Rule {
             ("Bash", Some(pattern)) if is_second_rule(pattern) => {
                 return Err(malformed("give each rule quotes of its own"));
             }
-            ("Bash", Some(pattern)) => Scope::Command(CommandPattern::new(pattern).map_err(malformed)?),
+            ("Bash", Some(pattern)) => {
+                Scope::Command(CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?)
+            }
             ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
                 if pattern.starts_with('!') {
                     return Err(Flaw::Unsupported("a rule cannot make an exception to another".to_owned()));
