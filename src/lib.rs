@@ -10,6 +10,7 @@ mod headless;
 mod hooks;
 mod host;
 mod mcp;
+mod memory;
 mod policy;
 mod protocol;
 mod provider;

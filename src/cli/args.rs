@@ -127,6 +127,14 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// What is remembered of you and of this project
+    Memory {
+        #[command(subcommand)]
+        command: super::memory::MemoryCommand,
+        /// Print JSON
+        #[arg(long, global = true)]
+        json: bool,
+    },
     /// The project's task board
     Task {
         #[command(subcommand)]

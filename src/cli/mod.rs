@@ -5,6 +5,7 @@ mod interactive;
 mod listings;
 mod manual;
 mod mcp;
+mod memory;
 mod opening;
 mod print;
 mod prompt;
@@ -81,6 +82,7 @@ async fn dispatch(args: &Args) -> Outcome {
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
         Some(Subcommand::Mcp(command)) => mcp::run(command, load(args)?).await,
         Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command, *json),
+        Some(Subcommand::Memory { command, json }) => memory::run(&load(args)?, command, *json).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Undo(flags)) => undo::run(&load(args)?, &Restore::Undo, flags),

@@ -33,6 +33,7 @@ pub struct Settings {
     pub context: ContextSettings,
     pub checkpoints: CheckpointSettings,
     pub agents: AgentSettings,
+    pub memory: MemorySettings,
     pub ui: UiSettings,
     /// The keys for an action, by the action's name.
     pub keys: BTreeMap<String, Vec<String>>,
@@ -62,6 +63,7 @@ impl Default for Settings {
             context: ContextSettings::default(),
             checkpoints: CheckpointSettings::default(),
             agents: AgentSettings::default(),
+            memory: MemorySettings::default(),
             ui: UiSettings::default(),
             keys: BTreeMap::new(),
             hooks: BTreeMap::new(),
@@ -203,6 +205,60 @@ pub struct CheckpointSettings {
 impl Default for CheckpointSettings {
     fn default() -> Self {
         Self { enabled: true, max_file_mib: 32, max_total_mib: 2048, max_age_days: 30, max_files: 200_000 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemorySettings {
+    pub backend: MemoryBackend,
+    /// For archives and digests. Facts stay.
+    pub retention_days: u32,
+    /// Whose part of a database this is. Without one, the login name.
+    pub user: Option<String>,
+    /// An OpenAI-compatible service, for search by meaning.
+    pub embeddings_url: Option<String>,
+    pub embeddings_model: String,
+}
+
+impl Default for MemorySettings {
+    fn default() -> Self {
+        Self {
+            backend: MemoryBackend::Files,
+            retention_days: 30,
+            user: None,
+            embeddings_url: None,
+            embeddings_model: "text-embedding-3-small".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryBackend {
+    Files,
+    Postgres,
+    Redis,
+    Inmem,
+    None,
+}
+
+impl MemoryBackend {
+    pub const ALL: [Self; 5] = [Self::Files, Self::Postgres, Self::Redis, Self::Inmem, Self::None];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Files => "files",
+            Self::Postgres => "postgres",
+            Self::Redis => "redis",
+            Self::Inmem => "inmem",
+            Self::None => "none",
+        }
+    }
+
+    /// Whether what it holds outlasts the process.
+    pub fn is_lasting(self) -> bool {
+        !matches!(self, Self::Inmem | Self::None)
     }
 }
 

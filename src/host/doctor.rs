@@ -24,6 +24,7 @@ impl Project {
         rows.extend(self.settings_rows());
         rows.extend(self.knowledge.doctor().await);
         rows.push(self.storage_row());
+        rows.extend(self.memory.doctor().await);
         rows.extend(self.terminal_rows());
         Report { title: "Doctor".to_owned(), rows, empty: String::new() }
     }

@@ -27,15 +27,15 @@ pub struct Knowledge {
     policy: Arc<Policy>,
     /// Read anew for each session.
     skills: Mutex<Arc<OnceCell<Arc<Skills>>>>,
-    crier: Crier,
+    pub crier: Crier,
 }
 
 /// Takes notices to the session that is open. Servers outlive sessions.
 #[derive(Clone, Default)]
-struct Crier(Arc<Mutex<Weak<Hub>>>);
+pub struct Crier(Arc<Mutex<Weak<Hub>>>);
 
 impl Crier {
-    fn tell(&self, notice: Notice) {
+    pub fn tell(&self, notice: Notice) {
         if let Some(hub) = lock(&self.0).upgrade() {
             hub.greet(notice);
         }

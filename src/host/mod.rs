@@ -6,6 +6,7 @@ mod doctor;
 mod files;
 mod hub;
 mod knowledge;
+mod memory;
 mod outfit;
 mod project;
 mod reports;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use crate::session::InUse;
+pub use memory::Scribe;
 pub use project::{Audience, Project};
 use session::Session;
 pub use subscription::Subscription;

@@ -73,7 +73,7 @@ impl Project {
     }
 
     fn tool_sources(&self) -> Vec<Arc<dyn ToolSource>> {
-        vec![self.knowledge.clone(), Arc::new(tools::McpTools(self.knowledge.servers.clone()))]
+        vec![self.memory.clone(), self.knowledge.clone(), Arc::new(tools::McpTools(self.knowledge.servers.clone()))]
     }
 
     fn sources(&self, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::knowledge::Knowledge;
+use super::memory::Keeper;
 use crate::config::{Config, RunnerKind};
 use crate::hooks::Hooks;
+use crate::memory::SECRET_VARIABLES;
 use crate::policy::Policy;
 use crate::provider::Models;
 use crate::sandbox::{self, Limits, Runner};
@@ -24,6 +26,7 @@ pub struct Project {
     pub(super) hooks: Arc<Hooks>,
     pub(super) runner: Arc<dyn Runner>,
     pub(super) knowledge: Arc<Knowledge>,
+    pub(super) memory: Arc<Keeper>,
     pub(super) worktrees: Arc<Worktrees>,
     /// The one that the whole project is run in, if any.
     pub(super) worktree: Option<Worktree>,
@@ -46,12 +49,15 @@ impl Project {
             let policy = policy.clone();
             Arc::new(move |path: &std::path::Path| policy.hides(path))
         };
-        let limits = Limits { hidden: policy.hidden_places(), hides, key_variables: models.key_variables() };
+        let key_variables = models.key_variables().into_iter().chain(SECRET_VARIABLES.map(str::to_owned)).collect();
+        let limits = Limits { hidden: policy.hidden_places(), hides, key_variables };
+        let (clock, knowledge) = (Clock::default(), Knowledge::new(&config, &policy, models.key_variables()));
         Ok(Arc::new(Self {
             audience,
-            clock: Clock::default(),
+            memory: Keeper::new(&config, &models, clock.clone(), knowledge.crier.clone()),
+            clock,
             sessions: Sessions::of(&config.places.project),
-            knowledge: Knowledge::new(&config, &policy, models.key_variables()),
+            knowledge,
             models: Arc::new(models),
             worktrees: Worktrees::new(&config, limits.hides.clone()),
             worktree,

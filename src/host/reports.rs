@@ -33,6 +33,7 @@ impl Handle {
             Topic::Hooks => project.hooks.report(),
             Topic::Jobs => session.services.jobs.report(),
             Topic::Mcp => project.knowledge.servers.report().await,
+            Topic::Memory => project.memory.report().await,
             Topic::Skills => project.knowledge.skills_report().await,
             Topic::Permissions => project.policy.report(),
         }
@@ -44,6 +45,10 @@ impl Handle {
             Act::EditSummary => {
                 self.0.lead.edit_summary(text.context("No summary was given.")?).await?;
                 Ok("The summary is updated.".to_owned())
+            }
+            Act::Dream => self.0.memory.dream().await,
+            Act::ChooseMemory { .. } | Act::EditFact { .. } | Act::Forget { .. } | Act::RevertDream { .. } => {
+                self.0.project.memory.act(act, text).await
             }
             Act::ReconnectServer { name } => self.0.project.knowledge.reconnect(&name).await,
             Act::SignIn { name } => self.0.project.knowledge.sign_in(&name).await,

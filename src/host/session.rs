@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::crew::Crew;
 use super::hub::Hub;
+use super::memory::{Recall, Watch};
 use super::outfit::Outfit;
 use super::project::{Audience, Project};
 use crate::agent::{Agent, Asks, Chore, Purse, Seat, Services};
@@ -27,6 +28,7 @@ pub struct Session {
     pub checkpoints: Arc<Checkpoints>,
     pub crew: Arc<Crew>,
     pub lead: Agent,
+    pub memory: Arc<Watch>,
     closed: AtomicBool,
 }
 
@@ -79,11 +81,16 @@ impl Session {
             max_turns: config.settings.max_turns,
             child: None,
         };
-        let profile = project.outfit(&crew, outfit);
+        let mut profile = project.outfit(&crew, outfit);
+        profile.sources.push(Recall::new(project.memory.clone(), services.folder.clone(), source == "clear"));
         let lead = Agent::spawn(services.clone(), profile, journal, choice);
         lead.schedule(Chore::Greet { source });
         crew.assemble(lead.clone());
-        Ok(Arc::new(Self { project, services, hub, checkpoints, crew, lead, closed: AtomicBool::new(false) }))
+        let memory = Watch::new(project.memory.clone(), services.clone(), lead.clone());
+        if project.audience == Audience::Person {
+            memory.start(&hub);
+        }
+        Ok(Arc::new(Self { project, services, hub, checkpoints, crew, lead, memory, closed: AtomicBool::new(false) }))
     }
 
     pub async fn close(&self, reason: &str) {
@@ -92,6 +99,7 @@ impl Session {
         }
         tokio::join!(self.crew.close(), self.lead.stop());
         self.services.jobs.stop_all().await;
+        self.memory.close().await;
         let (folder, agent) = (&self.services.folder, AgentId::lead());
         let caller = Caller {
             session: folder.id.clone(),

@@ -14,6 +14,7 @@ pub enum Topic {
     Hooks,
     Jobs,
     Mcp,
+    Memory,
     Permissions,
     Skills,
     Tasks,
@@ -61,6 +62,20 @@ pub struct Offer {
 #[serde(rename_all = "snake_case")]
 pub enum Act {
     EditSummary,
+    ChooseMemory {
+        backend: String,
+    },
+    Dream,
+    EditFact {
+        id: String,
+    },
+    /// A fact, or a day by its digest.
+    Forget {
+        id: String,
+    },
+    RevertDream {
+        id: String,
+    },
     Merge {
         worktree: String,
     },

@@ -33,6 +33,7 @@ const COMMANDS: &[Slash] = &[
     ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
     ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
     ("/hooks", "", "The hooks that are set up", |app, _| app.report(Topic::Hooks)),
+    ("/memory", "", "What is remembered, and where", |app, _| app.report(Topic::Memory)),
     ("/skills", "", "The skills and command files that were found", |app, _| app.report(Topic::Skills)),
     ("/mcp", "", "MCP servers, their tools and their state", |app, _| app.report(Topic::Mcp)),
     ("/jobs", "", "Commands in the background", |app, _| app.report(Topic::Jobs)),

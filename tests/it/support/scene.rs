@@ -53,6 +53,8 @@ impl Default for Scene {
             ("TERM", "xterm-256color".into()),
             ("TZ", "UTC".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
+            // The default, but chosen, so that no screen asks where memory should live.
+            ("LONGREIN_MEMORY_BACKEND", "files".into()),
         ];
         let mut env: BTreeMap<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         env.extend(HOSTED.map(|name| (format!("{name}_API_KEY"), KEY.to_owned())));

@@ -1,0 +1,75 @@
+//! Joins memory to a project and its sessions.
+
+mod recall;
+mod report;
+mod scribe;
+mod watch;
+
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+
+pub use recall::Recall;
+pub use scribe::Scribe;
+pub use watch::Watch;
+
+use super::knowledge::Crier;
+use crate::config::{Config, MemoryBackend, Source};
+use crate::memory::Memory;
+use crate::protocol::Notice;
+use crate::provider::Models;
+use crate::sys::clock::Clock;
+use crate::sys::{files, lock};
+use crate::tools::{self, Tool, ToolSource};
+
+const QUESTION: &str = "Where should memory live? For now, conversations and facts are remembered in plain files on \
+    this machine. /memory offers a database instead, or none.";
+
+/// Holds the memory in use, which the user can exchange for another at any time.
+pub struct Keeper {
+    config: Arc<Config>,
+    open: Box<dyn Fn(MemoryBackend) -> Arc<Memory> + Send + Sync>,
+    current: Mutex<Arc<Memory>>,
+    crier: Crier,
+}
+
+impl Keeper {
+    pub fn new(config: &Arc<Config>, models: &Models, clock: Clock, crier: Crier) -> Arc<Self> {
+        let (for_memory, keys, for_warnings) = (config.clone(), models.secrets(), crier.clone());
+        let warn = Arc::new(move |warning: String| for_warnings.tell(Notice::warning(warning)));
+        let open =
+            move |backend| Arc::new(Memory::new(&for_memory, backend, keys.clone(), clock.clone(), warn.clone()));
+        let is_tour = models.default_model().is_some_and(|model| model.provider() == "demo");
+        let current = open(if is_tour { MemoryBackend::None } else { config.settings.memory.backend });
+        Arc::new(Self { config: config.clone(), open: Box::new(open), current: Mutex::new(current), crier })
+    }
+
+    fn memory(&self) -> Arc<Memory> {
+        lock(&self.current).clone()
+    }
+
+    /// `None` if nothing is to be remembered.
+    fn in_use(&self) -> Option<Arc<Memory>> {
+        Some(self.memory()).filter(|memory| memory.backend != MemoryBackend::None)
+    }
+
+    /// Asks a user who has chosen no store, once on this machine.
+    fn ask_where(&self) {
+        let is_chosen = self.config.with_sources("memory.backend", &[()]).any(|(_, it)| !matches!(it, Source::Default));
+        let asked = self.config.places.data.join("memory.asked");
+        if !is_chosen && !asked.exists() && files::open_append(&asked).is_ok() {
+            self.crier.tell(Notice::info(QUESTION));
+        }
+    }
+}
+
+#[async_trait]
+impl ToolSource for Keeper {
+    async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
+        self.find("Memory").into_iter().collect()
+    }
+
+    fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        Some(Arc::new(tools::Memory(self.in_use().filter(|_| name == "Memory")?)))
+    }
+}

@@ -1,0 +1,66 @@
+//! Tells the lead what is remembered: chosen once for a session, and repeated from its log when it leaves the window.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::Keeper;
+use crate::context::{ContextSource, Situation};
+use crate::memory::Reach;
+use crate::protocol::{AgentId, Input, Record, Source};
+use crate::session::Folder;
+use crate::sys;
+
+const LABEL: &str = "memory";
+
+pub struct Recall {
+    keeper: Arc<Keeper>,
+    folder: Folder,
+    reach: Reach,
+    had_nothing: AtomicBool,
+}
+
+/// How a session began.
+enum Start {
+    NotYet,
+    WithoutNotes,
+    With(Date, Arc<str>),
+}
+
+impl Recall {
+    pub fn new(keeper: Arc<Keeper>, folder: Folder, after_clear: bool) -> Arc<Self> {
+        let reach = if after_clear { Reach::FactsAndDigests } else { Reach::Everything };
+        Arc::new(Self { keeper, folder, reach, had_nothing: AtomicBool::new(false) })
+    }
+}
+
+#[async_trait]
+impl ContextSource for Recall {
+    async fn gather(&self, situation: &Situation) -> Vec<Record> {
+        let is_due = situation.fresh && !situation.has(LABEL) && !self.had_nothing.load(Ordering::Relaxed);
+        let Some(memory) = self.keeper.in_use().filter(|_| is_due) else { return Vec::new() };
+        let folder = self.folder.clone();
+        let notes = match sys::blocking(move || start_of(&folder)).await {
+            Start::NotYet => memory.recall(self.reach).await,
+            Start::WithoutNotes => None,
+            Start::With(day, notes) => Some(memory.recall_again(day, &notes).await),
+        };
+        self.had_nothing.store(notes.is_none(), Ordering::Relaxed);
+        notes.map(|notes| Situation::say(LABEL, notes)).into_iter().collect()
+    }
+}
+
+fn start_of(folder: &Folder) -> Start {
+    let mut entries = folder.entries(&AgentId::lead()).into_iter().flatten().map_while(Result::ok);
+    let start = entries.find_map(|entry| match entry.record {
+        Record::Input { input: Input { source: Source::Context { label }, text, .. }, .. } if label == LABEL => {
+            Some(Start::With(entry.at.to_zoned_datetime(TimeZone::system()).date(), text))
+        }
+        Record::Reply(_) => Some(Start::WithoutNotes),
+        _ => None,
+    });
+    start.unwrap_or(Start::NotYet)
+}

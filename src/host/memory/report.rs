@@ -1,0 +1,115 @@
+//! `/memory`: what is remembered, and what the user can do about it.
+
+use anyhow::{Context, Result, bail};
+
+use super::Keeper;
+use crate::config::{self, MemoryBackend};
+use crate::memory::{Entry, Kind, Notes, Scope};
+use crate::protocol::{Act, Offer, Report, Row, Tone};
+use crate::sys::text::{counted, one_line};
+use crate::sys::{self, lock};
+
+/// Of each kind, the newest. `longrein memory list` has them all.
+const MAX_ROWS: usize = 200;
+
+impl Keeper {
+    pub async fn report(&self) -> Report {
+        let memory = self.memory();
+        let notes = memory.notes().await;
+        let choices = MemoryBackend::ALL
+            .into_iter()
+            .zip("fprin".chars())
+            .map(|(backend, key)| offer(key, backend.name(), Act::ChooseMemory { backend: backend.name().to_owned() }));
+        let dream = self.in_use().map(|_| offer('d', "dream now", Act::Dream));
+        let mut rows = vec![Row { offers: choices.chain(dream).collect(), ..health("Store", &memory.place(), &notes) }];
+        rows.extend(damage_rows("Store", &notes));
+        for (scope, section) in [(Scope::User, "Facts about you"), (Scope::Project, "Facts about this project")] {
+            let facts: Vec<_> = notes.of(Kind::Fact).rev().filter(|fact| fact.scope == scope).collect();
+            rows.extend(facts.iter().take(MAX_ROWS).map(|fact| fact_row(section, fact)));
+            if facts.len() > MAX_ROWS {
+                rows.push(Row::new(section, "older", "`longrein memory list` shows them all"));
+            }
+        }
+        rows.extend(notes.of(Kind::Dream).rev().filter_map(|dream| dream_row(&notes, dream)).take(MAX_ROWS));
+        rows.extend(notes.of(Kind::Digest).rev().take(MAX_ROWS).map(|digest| digest_row(notes.shown(digest))));
+        Report { title: "Memory".to_owned(), rows, empty: String::new() }
+    }
+
+    pub async fn doctor(&self) -> Vec<Row> {
+        let memory = self.memory();
+        let notes = memory.notes().await;
+        let row = health("Storage", &memory.place(), &notes);
+        let tone = if notes.failure.is_some() { Tone::Error } else { Tone::Good };
+        std::iter::once(Row { tone, ..row }).chain(damage_rows("Storage", &notes)).collect()
+    }
+
+    /// Any act that the report offers but a dream, which needs a session's model. Returns a line that says what was done.
+    pub async fn act(&self, act: Act, text: Option<String>) -> Result<String> {
+        let memory = self.memory();
+        match act {
+            Act::ChooseMemory { backend } => self.choose(&backend).await,
+            Act::EditFact { id } => {
+                memory.correct(&id, &text.unwrap_or_default()).await.map(|()| "The fact is corrected.".to_owned())
+            }
+            Act::Forget { id } => {
+                memory.forget(&id).await.map(|gone| format!("Forgotten: {}", one_line(&gone.text, 80)))
+            }
+            Act::RevertDream { id } => memory.revert(&id).await.map(|()| "The dream is reverted.".to_owned()),
+            _ => bail!("That needs an open session."),
+        }
+    }
+
+    async fn choose(&self, name: &str) -> Result<String> {
+        let backend = MemoryBackend::ALL.into_iter().find(|it| it.name() == name).context("There is no such store.")?;
+        let (old, new) = (self.memory().backend, (self.open)(backend));
+        if let Some(failure) = new.check().await {
+            bail!("Memory stays where it is: {failure}.");
+        }
+        let places = self.config.places.clone();
+        sys::blocking(move || config::save_user_setting(&places, "memory.backend", backend.name().into())).await?;
+        if old == backend {
+            return Ok(format!("Memory stays with {name}."));
+        }
+        *lock(&self.current) = new;
+        Ok(match (old.is_lasting(), backend.is_lasting()) {
+            (true, true) => {
+                format!("Memory is in {name}. `longrein memory copy {} {name}` brings the rest.", old.name())
+            }
+            _ => format!("The store is now {}.", self.memory().place()),
+        })
+    }
+}
+
+fn health(section: &str, place: &str, notes: &Notes) -> Row {
+    let count = |kind, noun| counted(notes.of(kind).count(), noun);
+    let counts = [count(Kind::Fact, "fact"), count(Kind::Digest, "digest"), count(Kind::Exchange, "archived turn")];
+    match &notes.failure {
+        Some(failure) => Row { tone: Tone::Error, ..Row::new(section, "memory", failure) },
+        None => Row::new(section, "memory", format!("{place} ({})", counts.join(", "))),
+    }
+}
+
+fn damage_rows<'a>(section: &'a str, notes: &'a Notes) -> impl Iterator<Item = Row> + 'a {
+    notes.damage.iter().take(20).map(move |damage| Row { tone: Tone::Warning, ..Row::new(section, "skipped", damage) })
+}
+
+fn fact_row(section: &str, fact: &Entry) -> Row {
+    let edit = Offer { draft: Some(fact.text.clone()), ..offer('e', "edit", Act::EditFact { id: fact.id.clone() }) };
+    let offers = vec![edit, offer('x', "forget", Act::Forget { id: fact.id.clone() })];
+    Row { offers, ..Row::new(section, fact.day.to_string(), &fact.text) }
+}
+
+fn dream_row(notes: &Notes, dream: &Entry) -> Option<Row> {
+    let changes = Some(notes.changes_of(dream)).filter(|changes| !changes.is_empty())?;
+    let offers = vec![offer('u', "revert", Act::RevertDream { id: dream.id.clone() })];
+    Some(Row { detail: Some(changes.join("\n")), offers, ..Row::new("Dreams", dream.day.to_string(), &dream.text) })
+}
+
+fn digest_row(digest: Entry) -> Row {
+    let row = Row::new("Days", digest.day.to_string(), one_line(&digest.text, 80));
+    Row { detail: Some(digest.text), offers: vec![offer('x', "forget this day", Act::Forget { id: digest.id })], ..row }
+}
+
+fn offer(key: char, label: &str, act: Act) -> Offer {
+    Offer { key, label: label.to_owned(), draft: None, act }
+}

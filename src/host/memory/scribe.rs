@@ -1,0 +1,66 @@
+//! The model that writes digests and dreams, within the budget.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow, ensure};
+use async_trait::async_trait;
+
+use crate::memory::Writer;
+use crate::protocol::{Effort, Message, Meter, ModelName, Request, Spend};
+use crate::provider::Models;
+use crate::sys::lock;
+
+/// More of one day would cost more and tell no more.
+const MAX_MATERIAL_BYTES: u64 = 60_000;
+
+pub struct Scribe {
+    models: Arc<Models>,
+    model: ModelName,
+    /// In US dollars.
+    budget: Option<f64>,
+    meters: Mutex<Vec<Meter>>,
+}
+
+impl Scribe {
+    pub fn new(models: Arc<Models>, model: ModelName, budget: Option<f64>) -> Self {
+        Self { models, model, budget, meters: Mutex::default() }
+    }
+
+    pub fn spend(&self) -> Spend {
+        let mut spend = Spend::default();
+        lock(&self.meters).iter().for_each(|meter| spend.add(meter));
+        spend
+    }
+
+    pub(super) fn meters(&self) -> Vec<Meter> {
+        lock(&self.meters).clone()
+    }
+
+    fn window(&self) -> u64 {
+        self.models.info(&self.model).context_window
+    }
+}
+
+#[async_trait]
+impl Writer for Scribe {
+    /// A third of the window, at three bytes a token.
+    fn room(&self) -> usize {
+        self.window().min(MAX_MATERIAL_BYTES) as usize
+    }
+
+    async fn write(&self, instructions: &str, material: String) -> Result<String> {
+        let is_affordable = |budget| self.spend().cost_usd().is_some_and(|spent| spent < budget);
+        ensure!(self.budget.is_none_or(is_affordable), "the budget is used up");
+        let request = Request {
+            system: instructions.into(),
+            messages: vec![Message::User { text: material.into(), images: Vec::new() }],
+            effort: Some(Effort::Low),
+            max_output: Some((self.window() / 4).min(8_000)),
+            ..Request::default()
+        };
+        let reply = self.models.complete(&self.model, &request, &mut |_| {}).await;
+        let reply = reply.map_err(|failure| anyhow!(failure.message))?;
+        lock(&self.meters).push(reply.meter.clone());
+        Ok(reply.text())
+    }
+}

@@ -1,0 +1,137 @@
+//! What memory does beside an interactive session: it archives each turn, and catches up on earlier days.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Keeper, Scribe};
+use crate::agent::{Agent, Services};
+use crate::host::hub::Hub;
+use crate::memory::{Memory, Upkeep};
+use crate::protocol::{Body, Event, Meter, Notice, Record, Source};
+use crate::sys::lock;
+use crate::sys::text::counted;
+
+/// Closing waits for the last turn to reach the disk, never for a network. This is for a disk that hangs.
+const LAST_WRITE: Duration = Duration::from_millis(500);
+
+pub struct Watch {
+    keeper: Arc<Keeper>,
+    services: Arc<Services>,
+    lead: Agent,
+    /// What was spent before the first prompt. Logging it at once would leave a session with nothing else in it.
+    unlogged: Mutex<Vec<Meter>>,
+    stop: CancellationToken,
+    archiving: TaskTracker,
+}
+
+impl Watch {
+    pub fn new(keeper: Arc<Keeper>, services: Arc<Services>, lead: Agent) -> Arc<Self> {
+        let (stop, archiving) = (CancellationToken::new(), TaskTracker::new());
+        Arc::new(Self { keeper, services, lead, unlogged: Mutex::default(), stop, archiving })
+    }
+
+    pub fn start(self: &Arc<Self>, hub: &Hub) {
+        self.archiving.spawn(self.clone().archive(hub.join().1));
+        let watch = self.clone();
+        tokio::spawn(async move { watch.stop.run_until_cancelled(watch.catch_up()).await });
+    }
+
+    /// Once the lead has stopped.
+    pub async fn close(&self) {
+        self.stop.cancel();
+        self.archiving.close();
+        let _ = tokio::time::timeout(LAST_WRITE, self.archiving.wait()).await;
+    }
+
+    /// Returns a line that says what it did.
+    pub async fn dream(&self) -> Result<String> {
+        let (memory, scribe) = (self.keeper.memory(), self.scribe());
+        let dreamt = async {
+            memory.digest(&scribe).await.failure.map_or(Ok(()), Err)?;
+            memory.dream(&scribe).await
+        };
+        let dreamt = dreamt.await;
+        self.charge(&scribe);
+        Ok(dreamt?.map_or("The dream changed nothing.".to_owned(), |dream| format!("The dream {}.", dream.text)))
+    }
+
+    async fn catch_up(&self) {
+        let Some(memory) = self.keeper.in_use() else { return };
+        self.keeper.ask_where();
+        let scribe = self.scribe();
+        let notice = digest_and_dream(&memory, &scribe).await;
+        self.charge(&scribe);
+        notice.into_iter().for_each(|notice| self.keeper.crier.tell(notice));
+        memory.prepare_search().await;
+    }
+
+    async fn archive(self: Arc<Self>, mut events: Receiver<Event>) {
+        let (mut prompts, mut answer) = (Vec::new(), String::new());
+        loop {
+            let event = tokio::select! {
+                biased;
+                event = events.recv() => event,
+                () = self.stop.cancelled() => return,
+            };
+            let entry = match event {
+                Ok(Event { agent, body: Body::Committed(entry) }) if agent.is_lead() => entry,
+                Err(RecvError::Closed) => return,
+                _ => continue,
+            };
+            self.log_spending();
+            match &entry.record {
+                Record::Input { input, .. } if input.source == Source::User => prompts.push(input.text.clone()),
+                Record::Reply(reply) if !reply.text().trim().is_empty() => answer = reply.text(),
+                Record::TurnEnded { .. } => {
+                    let (prompt, answer) = (std::mem::take(&mut prompts).join("\n"), std::mem::take(&mut answer));
+                    if let Some(memory) = self.keeper.in_use().filter(|_| !prompt.is_empty()) {
+                        memory.archive(&prompt, &answer).await;
+                        tokio::spawn(async move { memory.flush().await });
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn scribe(&self) -> Scribe {
+        let Services { config, models, purse, .. } = &*self.services;
+        let left = config.settings.max_budget_usd.map(|budget| budget - lock(purse).this_run.priced_usd);
+        Scribe::new(models.clone(), self.lead.status().model.clone(), left)
+    }
+
+    fn charge(&self, scribe: &Scribe) {
+        lock(&self.unlogged).extend(scribe.meters());
+        if self.services.lead_turn.load(Ordering::Relaxed) > 0 {
+            self.log_spending();
+        }
+    }
+
+    fn log_spending(&self) {
+        lock(&self.unlogged).drain(..).for_each(|meter| self.lead.record(Record::Aside(meter)));
+    }
+}
+
+async fn digest_and_dream(memory: &Memory, scribe: &Scribe) -> Option<Notice> {
+    let Upkeep { digests, failure } = memory.digest(scribe).await;
+    let dreamt = match failure {
+        Some(failure) => Err(failure),
+        None if digests == 0 => return None,
+        None => memory.dream(scribe).await,
+    };
+    Some(match dreamt {
+        Ok(dream) => {
+            let changes = dream.map(|dream| format!(", {}", dream.text)).unwrap_or_default();
+            let (days, spend) = (counted(digests, "day"), scribe.spend());
+            Notice::info(format!("Memory: digested {days}{changes} ({spend}). /memory shows it."))
+        }
+        Err(error) => Notice::info(format!("Memory: {error:#}")),
+    })
+}

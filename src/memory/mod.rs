@@ -1,0 +1,237 @@
+//! What longrein knows of the user and the project from one session to the next.
+//!
+//! A [`Store`] only keeps entries. Everything else is done here, and so is the same on every store: conversations are
+//! archived by day and digested (`days`), digests are distilled into facts (`dream`), and a session starts with a
+//! selection of all three (`recall`). Entries are few enough to be loaded whole for each question, so nothing is
+//! cached, and what a person or another process has changed counts at once.
+//!
+//! A change for a database goes to an outbox on disk first. So neither an outage nor an exit has to wait for it.
+
+mod days;
+mod dream;
+mod embedder;
+mod entry;
+mod facts;
+mod notes;
+mod outbox;
+mod recall;
+mod search;
+mod secrets;
+mod store;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use jiff::civil::Date;
+
+pub use days::Upkeep;
+pub use entry::{Entry, Kind, Scope};
+pub use notes::Notes;
+pub use recall::Reach;
+pub use secrets::{SECRET_VARIABLES, secrets_in};
+
+use self::embedder::Embedder;
+use self::entry::Change;
+use self::outbox::Outbox;
+use self::secrets::Secrets;
+use self::store::{Loaded, Store};
+use crate::config::{Config, MemoryBackend};
+use crate::sys::clock::Clock;
+use crate::sys::lock;
+
+/// How long a database has to answer.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a database that has failed is left alone, so that an outage is paid for once and not at every step.
+const REST: Duration = Duration::from_secs(60);
+
+pub struct Memory {
+    pub backend: MemoryBackend,
+    store: Box<dyn Store>,
+    /// Only a database has one.
+    outbox: Option<Outbox>,
+    embedder: Option<Embedder>,
+    secrets: Secrets,
+    clock: Clock,
+    retention_days: u32,
+    /// Held by the one process that is digesting this project's days.
+    upkeep_lock: PathBuf,
+    warn: Warn,
+    warned: Mutex<HashSet<String>>,
+    /// When the database last failed, and how.
+    outage: Mutex<Option<(Instant, String)>>,
+}
+
+pub type Warn = Arc<dyn Fn(String) + Send + Sync>;
+
+/// A model, as digests and dreams need it.
+#[async_trait]
+pub trait Writer: Send + Sync {
+    /// How many bytes of material one request may hold.
+    fn room(&self) -> usize;
+
+    async fn write(&self, instructions: &str, material: String) -> Result<String>;
+}
+
+impl Memory {
+    /// Touches neither disk nor network. `keys` are texts that must never be stored.
+    pub fn new(config: &Config, backend: MemoryBackend, keys: Vec<String>, clock: Clock, warn: Warn) -> Self {
+        let is_database = matches!(backend, MemoryBackend::Postgres | MemoryBackend::Redis);
+        let folder = &config.places.project;
+        Self {
+            backend,
+            store: store::open(config, backend, config.env.get(secrets::URL_VARIABLE)),
+            outbox: is_database.then(|| Outbox::new(folder.join(format!("memory-outbox-{}", backend.name())))),
+            embedder: Embedder::new(config),
+            secrets: Secrets::new(keys.into_iter().chain(secrets_in(&config.env))),
+            clock,
+            retention_days: config.settings.memory.retention_days,
+            upkeep_lock: folder.join("memory-upkeep.lock"),
+            warn,
+            warned: Mutex::default(),
+            outage: Mutex::default(),
+        }
+    }
+
+    /// The store in a few words, without any password.
+    pub fn place(&self) -> String {
+        self.store.place()
+    }
+
+    /// All that is remembered. Of a store that cannot be read, that is what waits to be delivered to it.
+    pub async fn notes(&self) -> Notes {
+        self.notes_within(PATIENCE).await
+    }
+
+    /// Why the store cannot be used, if it cannot. Nobody is warned.
+    pub async fn check(&self) -> Option<anyhow::Error> {
+        self.reach(PATIENCE, self.store.load()).await.err()
+    }
+
+    /// Erases the user's facts, and all of this project's memory.
+    pub async fn reset(&self) -> Result<()> {
+        self.reach(PATIENCE, async {
+            self.deliver().await?;
+            self.store.reset().await
+        })
+        .await
+    }
+
+    /// Adds all that is here to another store, and returns the number of entries.
+    pub async fn copy_to(&self, config: &Config, backend: MemoryBackend) -> Result<usize> {
+        let address = config.env.get(secrets::COPY_URL_VARIABLE).or(config.env.get(secrets::URL_VARIABLE));
+        let target = store::open(config, backend, address);
+        let changes: Vec<_> = self.notes().await.whole()?.entries.into_iter().map(Change::Put).collect();
+        for batch in changes.chunks(1_000) {
+            within(PATIENCE * 6, target.append(batch)).await.map_err(|error| self.failure_of(&*target, &error))?;
+        }
+        Ok(changes.len())
+    }
+
+    async fn notes_within(&self, limit: Duration) -> Notes {
+        let loading = self.reach(limit, async {
+            self.deliver().await?;
+            self.store.load().await
+        });
+        let (loaded, failure) = match loading.await {
+            Ok(loaded) => (loaded, None),
+            Err(error) => {
+                let consequence = match self.outbox {
+                    Some(_) => "Work goes on, and what is saved meanwhile is delivered later",
+                    None => "Work goes on without it",
+                };
+                self.warn_once("store", format!("Memory: {error}. {consequence}."));
+                (self.undelivered().await, Some(error.to_string()))
+            }
+        };
+        if let Some(first) = loaded.damage.first() {
+            let more =
+                if loaded.damage.len() > 1 { format!(", and {} more", loaded.damage.len() - 1) } else { "".into() };
+            self.warn_once(first, format!("Memory: skipped {first}{more}."));
+        }
+        Notes::new(loaded, failure, self.today(), self.retention_days)
+    }
+
+    async fn undelivered(&self) -> Loaded {
+        let Some(outbox) = &self.outbox else { return Loaded::default() };
+        let waiting = outbox.waiting().await;
+        let entries = Change::last_of_each(&waiting.changes).filter_map(Change::put).cloned().collect();
+        Loaded { entries, damage: waiting.damage }
+    }
+
+    /// Returns whether the store has the changes. If not, they are safe in the outbox.
+    async fn apply(&self, changes: Vec<Change>) -> Result<bool> {
+        self.keep(changes).await?;
+        Ok(self.flush().await)
+    }
+
+    /// Puts changes where an exit cannot lose them, without waiting for any network.
+    async fn keep(&self, changes: Vec<Change>) -> Result<()> {
+        match &self.outbox {
+            _ if changes.is_empty() => Ok(()),
+            Some(outbox) => outbox.add(changes).await,
+            None => self.reach(PATIENCE, self.store.append(&changes)).await,
+        }
+    }
+
+    /// Delivers what waits in the outbox, and returns whether that worked.
+    pub async fn flush(&self) -> bool {
+        let failed = |error: &anyhow::Error| {
+            self.warn_once("store", format!("Memory: {error}. What is saved meanwhile is delivered later."));
+        };
+        self.reach(PATIENCE, self.deliver()).await.inspect_err(failed).is_ok()
+    }
+
+    async fn deliver(&self) -> Result<()> {
+        let Some(outbox) = &self.outbox else { return Ok(()) };
+        for damage in outbox.deliver(&*self.store).await? {
+            self.warn_once(&damage, format!("Memory: skipped {damage}."));
+        }
+        Ok(())
+    }
+
+    /// Does work on the store. An error names the store, and holds no secret.
+    async fn reach<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.outbox.is_none() {
+            return work.await.map_err(|error| self.failure_of(&*self.store, &error));
+        }
+        let outage = lock(&self.outage).clone();
+        if let Some((_, failure)) = outage.filter(|(since, _)| since.elapsed() < REST) {
+            return Err(anyhow!(failure));
+        }
+        let done = within(limit, work).await.map_err(|error| self.failure_of(&*self.store, &error));
+        *lock(&self.outage) = done.as_ref().err().map(|failure| (Instant::now(), failure.to_string()));
+        done
+    }
+
+    fn failure_of(&self, store: &dyn Store, error: &anyhow::Error) -> anyhow::Error {
+        anyhow!("cannot use {}: {}", store.place(), self.secrets.without_known(&format!("{error:#}")))
+    }
+
+    fn warn_once(&self, about: &str, warning: String) {
+        if lock(&self.warned).insert(about.to_owned()) {
+            (self.warn)(warning);
+        }
+    }
+
+    fn today(&self) -> Date {
+        self.clock.now().date()
+    }
+
+    /// An entry of today, with an id that sorts by time.
+    fn event(&self, kind: Kind, text: String) -> Entry {
+        let now = self.clock.now();
+        let id = format!("{:011x}{:05x}", now.timestamp().as_millisecond(), fastrand::u32(..1 << 20));
+        Entry { id, kind, scope: Scope::Project, day: now.date(), text, dream: None }
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer in {limit:?}")))
+}

@@ -1,0 +1,90 @@
+//! All that is remembered at one moment, and what of it may still be shown.
+//!
+//! A fact that was forgotten is likely to stand, in other words, in the conversation that it came from. Those
+//! sentences are left out whenever older text is read. That also reaches the user's other projects, and destroys
+//! nothing if it takes a sentence too many.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::{Result, anyhow};
+use jiff::civil::Date;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::entry::{Entry, Kind};
+use super::store::Loaded;
+use super::terms::{self, Term};
+
+/// A sentence with this share of a forgotten fact's telling words, in percent, counts as saying it.
+const SAME_SHARE: usize = 60;
+
+pub struct Notes {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// What could not be read, each with its place.
+    pub damage: Vec<String>,
+    /// Why the store could not be read.
+    pub failure: Option<String>,
+    pub(super) expired: Vec<Entry>,
+    pub(super) today: Date,
+    forgotten: Vec<(Date, BTreeSet<Term>)>,
+}
+
+impl Notes {
+    pub(super) fn new(loaded: Loaded, failure: Option<String>, today: Date, retention_days: u32) -> Self {
+        let Loaded { mut entries, damage } = loaded;
+        // Of two lines with one id, the later counts.
+        entries.reverse();
+        let mut seen = HashSet::with_capacity(entries.len());
+        entries.retain(|entry| seen.insert(entry.id.clone()));
+        entries.sort_unstable_by(|one, other| (one.day, &one.id).cmp(&(other.day, &other.id)));
+        let (entries, expired): (Vec<_>, _) = entries.into_iter().partition(|entry| {
+            matches!(entry.kind, Kind::Fact | Kind::Forgotten) || entry.age(today) <= retention_days.into()
+        });
+        let words =
+            |mark: &Entry| mark.text.split(' ').filter_map(|word| Term::from_str_radix(word, 16).ok()).collect();
+        let marks = entries.iter().filter(|entry| entry.kind == Kind::Forgotten);
+        let forgotten = marks.map(|mark| (mark.day, words(mark))).collect();
+        Self { entries, damage, failure, expired, today, forgotten }
+    }
+
+    /// Fails if the store could not be read.
+    pub fn whole(self) -> Result<Self> {
+        self.failure.clone().map_or(Ok(self), |failure| Err(anyhow!(failure)))
+    }
+
+    pub fn of(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.kind == kind)
+    }
+
+    /// An entry as it may be shown or sent. A fact is there because somebody wants it, so it stays whole.
+    pub fn shown(&self, entry: &Entry) -> Entry {
+        let text = if entry.kind == Kind::Fact { entry.text.clone() } else { self.since(entry.day, &entry.text) };
+        Entry { text, ..entry.clone() }
+    }
+
+    /// A text of `day`, without what has been forgotten on that day or later.
+    pub fn since(&self, day: Date, text: &str) -> String {
+        if self.forgotten.iter().all(|(when, _)| *when < day) {
+            return text.to_owned();
+        }
+        let keep = |sentence| match self.says_forgotten(day, sentence) {
+            true if sentence.ends_with('\n') => "[…]\n",
+            true => "[…] ",
+            false => sentence,
+        };
+        text.split_sentence_bounds().map(keep).collect()
+    }
+
+    pub(super) fn says_forgotten(&self, since: Date, sentence: &str) -> bool {
+        let said = terms::all(sentence);
+        let mut marks = self.forgotten.iter().filter(|(when, words)| *when >= since && !words.is_empty());
+        marks.any(|(_, words)| words.intersection(&said).count() * 100 >= words.len() * SAME_SHARE)
+    }
+}
+
+/// The entry that keeps `fact` from coming back. Of a corrected fact, only what the correction dropped is marked.
+pub fn mark_of(fact: &Entry, correction: &str, today: Date) -> Entry {
+    let (words, kept) = (terms::telling(&fact.text), terms::all(correction));
+    let text = words.difference(&kept).map(|word| format!("{word:x}")).collect::<Vec<_>>().join(" ");
+    Entry { id: format!("not-{}", fact.id), kind: Kind::Forgotten, scope: fact.scope, day: today, text, dream: None }
+}

@@ -1,0 +1,69 @@
+//! Cutting text into the terms that are searched for.
+//!
+//! Chinese and Japanese are written without spaces, so each of their characters is a term, and each pair of
+//! neighbours too. That needs no dictionary, and the pairs rank whole words above stray characters.
+
+use std::collections::BTreeSet;
+
+/// The FNV-1a hash of a word. Forgotten facts are stored as these, so it can never change.
+pub type Term = u32;
+
+const EMPTY: Term = 0x811c_9dc5;
+
+/// Words that nearly any note might hold.
+const COMMON: &str = "a about am an and are as at be by called do does for from has have he her his how i in is it its \
+    like m me my name named of on or our prefer project s she that the their they this to use user was we what when \
+    where which who with you your";
+const COMMON_UNSPACED: [&str; 14] =
+    ["用户", "项目", "名字", "喜欢", "的", "是", "叫", "我", "ユーザー", "プロジェクト", "です", "は", "の", "を"];
+
+pub fn for_each(text: &str, mut take: impl FnMut(Term)) {
+    let (mut word, mut before) = (String::new(), None);
+    for c in text.chars().chain([' ']) {
+        // Full-width letters and digits, as East Asian keyboards type them.
+        let c = if ('！'..='～').contains(&c) { char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c) } else { c };
+        let stands_alone = is_unspaced(c);
+        if c.is_ascii_alphanumeric() {
+            word.push(c.to_ascii_lowercase());
+        } else if !stands_alone && c.is_alphanumeric() {
+            word.extend(c.to_lowercase());
+        } else if !word.is_empty() {
+            let singular = word.strip_suffix('s').filter(|rest| rest.len() > 2 && !rest.ends_with('s'));
+            take(hash(EMPTY, singular.unwrap_or(&word)));
+            word.clear();
+        }
+        let previous = before.take();
+        if stands_alone {
+            let mut bytes = [0; 4];
+            let character = &*c.encode_utf8(&mut bytes);
+            take(*before.insert(hash(EMPTY, character)));
+            if let Some(previous) = previous {
+                take(hash(previous, character));
+            }
+        }
+    }
+}
+
+pub fn all(text: &str) -> BTreeSet<Term> {
+    let mut terms = BTreeSet::new();
+    for_each(text, |term| _ = terms.insert(term));
+    terms
+}
+
+/// The terms that tell this text from others, or all if it has only common ones.
+pub fn telling(text: &str) -> BTreeSet<Term> {
+    let rest = COMMON_UNSPACED.iter().fold(text.to_owned(), |rest, common| rest.replace(common, " "));
+    let telling = &all(&rest) - &all(COMMON);
+    if telling.is_empty() { all(text) } else { telling }
+}
+
+fn hash(start: Term, text: &str) -> Term {
+    text.bytes().fold(start, |hash, byte| (hash ^ Term::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// Kana, Han and Hangul.
+fn is_unspaced(c: char) -> bool {
+    matches!(c,
+        '\u{3041}'..='\u{30fa}' | '\u{30fc}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}'
+        | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9d}' | '\u{20000}'..='\u{323af}')
+}
