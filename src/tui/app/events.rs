@@ -21,6 +21,10 @@ impl App {
         let watched = agent == self.session.watched;
         if watched {
             self.each_pane(|_, pane| pane.apply(&body));
+        } else if matches!(&body, Body::Committed(entry) if matches!(entry.record, Record::Changed { .. })) {
+            // The recorded changes are those of all agents.
+            self.each_pane(|_, pane| pane.files_restored());
+            self.pace.damage(Damage::Stream);
         }
         match body {
             Body::Live(Live::Asked(ask)) => self.asked(agent, ask),

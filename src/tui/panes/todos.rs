@@ -1,11 +1,12 @@
-//! The Todos pane: the last checklist that has not been rewound.
+//! The Todos pane: the last checklist that has not been rewound, and below it the project's task board.
 
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use crate::protocol::{Body, CallResult, Entry, Record, Seq, Todo, ToolView, WorkStatus};
+use crate::protocol::{Body, CallResult, Entry, Live, Record, Seq, Task, Todo, ToolView, WorkStatus};
+use crate::sys::text::one_line;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::pager::{Cell, Look, Pager};
@@ -13,26 +14,51 @@ use crate::tui::rows::Ink;
 use crate::tui::text::{self, Wrap};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
+/// `/tasks` shows them all, in full.
+const MAX_SHOWN_TASKS: usize = 200;
+const SUBJECT_CHARS: usize = 120;
+
 #[derive(Default)]
 pub struct Todos {
     pager: Pager,
     /// The last checklist of each turn that has one, oldest first.
     lists: Vec<Arc<Entry>>,
     turn: Seq,
+    /// The board's tasks, worded as todos.
+    board: Vec<Todo>,
+    /// Tasks that were completed before this session looked are not news.
+    old_tasks: Option<Vec<String>>,
     is_stale: bool,
     /// At another height, the work at hand must be brought into view again.
     height: u16,
 }
 
 impl Todos {
-    fn todos(&self) -> &[Todo] {
-        self.lists.last().and_then(|entry| checklist(entry)).unwrap_or_default()
+    fn todos(&self) -> impl Iterator<Item = &Todo> {
+        self.lists.last().and_then(|entry| checklist(entry)).unwrap_or_default().iter().chain(&self.board)
+    }
+
+    fn show_board(&mut self, tasks: &[Task]) {
+        let completed = tasks.iter().filter(|task| task.status == WorkStatus::Completed);
+        let old = self.old_tasks.get_or_insert_with(|| completed.map(|task| task.id.clone()).collect());
+        let as_todo = |task: &Task| {
+            let waits = (!task.blocked_by.is_empty()).then(|| format!("after #{}", task.blocked_by.join(" #")));
+            let words = [
+                Some(format!("#{} {}", task.id, one_line(&task.subject, SUBJECT_CHARS))),
+                task.owner.as_deref().map(|owner| one_line(owner, SUBJECT_CHARS)),
+                waits,
+            ];
+            Todo { content: words.into_iter().flatten().collect::<Vec<_>>().join(" · "), status: task.status }
+        };
+        let is_news = |task: &&Task| task.status != WorkStatus::Completed || !old.contains(&task.id);
+        self.board = tasks.iter().filter(is_news).take(MAX_SHOWN_TASKS).map(as_todo).collect();
+        self.is_stale = true;
     }
 
     /// Makes the cells anew, with the work at hand in view.
     fn refresh(&mut self) {
-        let cells: Vec<Cell> = self.todos().iter().map(cell).collect();
-        let at_hand = self.todos().iter().position(|todo| todo.status != WorkStatus::Completed);
+        let cells: Vec<Cell> = self.todos().map(cell).collect();
+        let at_hand = self.todos().position(|todo| todo.status != WorkStatus::Completed);
         self.pager.document.truncate(0);
         cells.into_iter().for_each(|cell| _ = self.pager.document.push(cell));
         self.pager.show(at_hand.unwrap_or(0).saturating_sub(1));
@@ -41,6 +67,9 @@ impl Todos {
 
 impl Pane for Todos {
     fn apply(&mut self, body: &Body) -> Vec<Effect> {
+        if let Body::Live(Live::Tasks(tasks)) = body {
+            self.show_board(tasks);
+        }
         let Body::Committed(entry) = body else { return Vec::new() };
         match entry.record {
             Record::TurnStarted => self.turn = entry.seq,
@@ -60,14 +89,16 @@ impl Pane for Todos {
 
     fn wanted_rows(&self, width: u16) -> u16 {
         let beside_mark = usize::from(width.saturating_sub(2));
-        let rows: usize =
-            self.todos().iter().map(|todo| text::rows(&todo.content, beside_mark, Wrap::Words).len()).sum();
+        let rows: usize = self.todos().map(|todo| text::rows(&todo.content, beside_mark, Wrap::Words).len()).sum();
         rows.clamp(2, u16::MAX.into()) as u16
     }
 
     fn badge(&self) -> String {
-        let done = self.todos().iter().filter(|todo| todo.status == WorkStatus::Completed).count();
-        if self.todos().is_empty() { String::new() } else { format!("{done}/{}", self.todos().len()) }
+        let done = self.todos().filter(|todo| todo.status == WorkStatus::Completed).count();
+        match self.todos().count() {
+            0 => String::new(),
+            all => format!("{done}/{all}"),
+        }
     }
 }
 
