@@ -16,6 +16,13 @@ pub struct Colleague {
     pub me: AgentId,
 }
 
+impl Colleague {
+    async fn crew(&self) -> &Arc<Crew> {
+        self.crew.assembled.wait().await;
+        &self.crew
+    }
+}
+
 #[async_trait]
 impl Team for Colleague {
     fn kinds(&self) -> &AgentKinds {
@@ -23,23 +30,23 @@ impl Team for Colleague {
     }
 
     async fn delegate(&self, assignment: Assignment, call: Call) -> Result<Output> {
-        self.crew.delegate(&self.me, assignment, call).await
+        self.crew().await.delegate(&self.me, assignment, call).await
     }
 
     async fn send(&self, message: Outgoing) -> Result<String> {
-        self.crew.send(&self.me, message).await
+        self.crew().await.send(&self.me, message).await
     }
 
     async fn create_task(&self, subject: String, description: String, blocked_by: Vec<String>) -> Result<Task> {
-        self.crew.change_board(move |board| board.create(&subject, &description, &blocked_by)).await
+        self.crew().await.change_board(move |board| board.create(&subject, &description, &blocked_by)).await
     }
 
     async fn update_task(&self, id: String, update: Update, call: Call) -> Result<Output> {
-        self.crew.update_task(&self.me, id, update, call).await
+        self.crew().await.update_task(&self.me, id, update, call).await
     }
 
     async fn tasks(&self) -> Listing {
-        self.crew.tasks().await
+        self.crew().await.tasks().await
     }
 
     fn colleagues(&self) -> Vec<String> {

@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
+use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -53,6 +54,8 @@ pub struct Crew {
     workload: Workload,
     /// Two merges that were worked out against the same files could not both land.
     merging: tokio::sync::Mutex<()>,
+    /// Set once all who were brought back sit where they sat. Until then, a letter could wake one in the wrong place.
+    assembled: SetOnce<()>,
     minders: TaskTracker,
     closing: CancellationToken,
 }
@@ -74,6 +77,7 @@ impl Crew {
             kinds: OnceLock::new(),
             workload: Workload::default(),
             merging: Default::default(),
+            assembled: SetOnce::new(),
             minders: TaskTracker::new(),
             closing: CancellationToken::new(),
         }))
@@ -86,6 +90,7 @@ impl Crew {
         self.minders.spawn(async move {
             crew.show_board().await;
             crew.bring_back().await;
+            let _ = crew.assembled.set(());
             drop(shift);
         });
     }

@@ -204,7 +204,6 @@ impl Crew {
 
     /// Has an agent go on from where the session ended.
     async fn pick_up(self: &Arc<Self>, member: &Arc<Member>) {
-        let has_task = member.enlisted.teammate && self.return_to_task(member).await;
         let end = member.agent.idle().await;
         let since = member.enlisted.since;
         let prompt = member.enlisted.prompt.clone();
@@ -217,7 +216,9 @@ impl Crew {
                 .any(|text| **text == *prompt);
             (was_briefed || state.last_reply_at.is_some_and(|at| at >= since), state.queue.is_empty())
         });
-        match found.await {
+        let found = found.await;
+        let has_task = member.enlisted.teammate && self.return_to_task(member).await;
+        match found {
             Some((false, _)) => self.brief(member),
             Some((true, nothing_queued)) if !has_task && (!nothing_queued || end == Some(TurnEnd::Interrupted)) => {
                 member.agent.submit(

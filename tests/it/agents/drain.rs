@@ -122,7 +122,9 @@ fn drain(kills: &[usize]) -> Scene {
     assert!(tasks(&scene).iter().all(|task| task["status"] == "completed"), "{:#?}", tasks(&scene));
     for id in 1..=TASKS {
         scene.holds(format!("task-{id}"), format!("{id}\n"));
-        assert!(events(&scene, "task.completed").iter().filter(|event| event["task"] == id.to_string()).count() <= 1);
+        assert!(
+            events(&scene, "task.completed").iter().filter(|event| event["task"] == json!(id.to_string())).count() <= 1
+        );
     }
     scene.holds("f.txt", "both\n");
     assert_eq!((worktrees(&scene), scene.content("unapproved")), (vec![], None));
