@@ -21,7 +21,6 @@ use std::collections::BTreeMap;
 
 pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
-pub use listing::Listed;
 pub use load::Overrides;
 pub use places::Places;
 pub use save::{save_local_item, save_user_setting};

@@ -218,11 +218,6 @@ impl Permit {
         Self { read_only: false }
     }
 
-    #[cfg(test)]
-    pub fn for_test() -> Self {
-        Self::for_user()
-    }
-
     /// In plan mode the runner makes the workspace read-only as well.
     pub fn read_only(&self) -> bool {
         self.read_only

@@ -30,7 +30,7 @@ use async_trait::async_trait;
 pub use dialect::rules::validate_in_all_dialects;
 pub use fault::{Failure, FailureKind, Fault};
 pub use local::discover_local;
-pub use models::{ModelInfo, Models, provider_choices};
+pub use models::{Models, provider_choices};
 pub use table::Model;
 pub use tour::TourGuide;
 

@@ -241,7 +241,7 @@ fn about(handle: &Handle) -> Opened {
 async fn fetch(handle: &Handle, query: Query) -> Fetched {
     match query {
         Query::Changes(extent) => Fetched::Changes(extent, handle.changes(extent).await),
-        Query::PlanRestore(restore) => Fetched::PlanRestore(restore.clone(), handle.plan_restore(restore).await),
+        Query::PlanRestore(restore) => Fetched::PlanRestore(handle.plan_restore(restore).await),
         Query::Restore { restore, leave_out } => Fetched::Restore(handle.restore(restore, leave_out).await),
         Query::Report(topic) => Fetched::Report(handle.report(topic).await),
         Query::Act { act, text } => Fetched::Act(handle.act(act, text).await),

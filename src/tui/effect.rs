@@ -64,7 +64,7 @@ pub enum Query {
 #[derive(Debug)]
 pub enum Fetched {
     Changes(Extent, Result<Vec<FileDiff>>),
-    PlanRestore(Restore, Result<RestorePlan>),
+    PlanRestore(Result<RestorePlan>),
     Restore(Result<RestorePlan>),
     Report(Report),
     Act(Result<String>),

@@ -18,7 +18,7 @@ mod seen;
 mod text;
 mod writer;
 
-pub use checkpoints::{Checkpoints, Recorded, Watch};
+pub use checkpoints::{Checkpoints, Watch};
 pub use diff::diff;
 pub use merge::merge;
 pub use page::{Reading, read};

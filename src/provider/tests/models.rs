@@ -1,7 +1,7 @@
 use crate::config::Config;
 use crate::protocol::{ModelName, Usage};
 use crate::provider::table::Table;
-use crate::provider::{ModelInfo, Models, provider_choices};
+use crate::provider::{Models, models::ModelInfo, provider_choices};
 
 const KEYS: [(&str, &str); 3] =
     [("ANTHROPIC_API_KEY", "dummy-one"), ("GROQ_API_KEY", "dummy-two"), ("OLLAMA_API_KEY", "x")];

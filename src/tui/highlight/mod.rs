@@ -11,11 +11,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
-use ratatui::text::Span;
-
 use super::cache::Cache;
-use super::text::part;
-use super::theme::Theme;
 use crate::sys::lock;
 
 const CACHED_LINES: usize = 4_096;
@@ -52,8 +48,6 @@ pub enum Token {
 #[derive(Clone, Debug, Default)]
 pub struct Colours {
     lines: Vec<Arc<[Run]>>,
-    /// More lines are being worked on: ask again in a later frame.
-    pub pending: bool,
 }
 
 struct Job {
@@ -77,11 +71,12 @@ impl Highlighter {
         let mut known = lock(&self.known);
         let lines: Vec<_> = keyed_lines(language, before, code).map_while(|(key, _)| known.get(&key)).collect();
         drop(known);
-        let pending = lines.len() < code.lines().count() && {
+        if lines.len() < code.lines().count() {
             let worker = self.worker.get_or_init(|| worker::start(self.known.clone(), self.wake.clone()));
-            worker.send(Job { language: language.into(), before: before.into(), code: code.into() }).is_ok()
-        };
-        Colours { lines, pending }
+            // Without a worker the code stays plain.
+            let _ = worker.send(Job { language: language.into(), before: before.into(), code: code.into() });
+        }
+        Colours { lines }
     }
 }
 
@@ -89,19 +84,6 @@ impl Colours {
     /// The tokens of a line, in order. Plain text has none, and nor has a line that is not known yet.
     pub fn runs(&self, line: usize) -> &[Run] {
         self.lines.get(line).map_or(&[], |runs| runs)
-    }
-
-    /// `text`, which is that line of the block, in the theme's colours.
-    pub fn spans<'a>(&self, line: usize, text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
-        let (mut spans, mut at) = (Vec::new(), 0);
-        for (range, token) in self.runs(line).iter().filter(|(range, _)| text.get(range.clone()).is_some()) {
-            spans.push(Span::raw(part(text, at..range.start)));
-            spans.push(Span::styled(part(text, range.clone()), theme.syntax(*token)));
-            at = range.end;
-        }
-        spans.push(Span::raw(part(text, at..text.len())));
-        spans.retain(|span| !span.content.is_empty());
-        spans
     }
 }
 
@@ -124,6 +106,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::tui::text::part;
 
     #[test]
     fn code_is_coloured_once_the_worker_wakes_the_screen() {
@@ -138,13 +121,13 @@ mod tests {
             ("no-such-language", "", "if x", "if", None),
         ];
         for (language, before, code, text, token) in cases {
-            assert!(highlighter.colours(language, before, code).pending);
+            assert!(highlighter.colours(language, before, code).lines.is_empty());
             woken.recv_timeout(Duration::from_secs(120)).unwrap();
             let colours = highlighter.colours(language, before, code);
             let found = colours.runs(0).iter().find(|(range, _)| part(code, range.clone()) == text);
-            assert_eq!((found.map(|run| run.1), colours.pending), (token, false), "{language}: {colours:?}");
+            assert_eq!((found.map(|run| run.1), colours.lines.len()), (token, 1), "{language}: {colours:?}");
         }
         let grown = highlighter.colours("rust", "", "let x = 1; // one\nlet y");
-        assert!(grown.pending && !grown.runs(0).is_empty(), "a block that grows keeps its colours");
+        assert!(grown.lines.len() == 1 && !grown.runs(0).is_empty(), "a block that grows keeps its colours");
     }
 }

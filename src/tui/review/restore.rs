@@ -247,13 +247,13 @@ impl View for RestoreDialog {
 
     fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
         match fetched {
-            Fetched::PlanRestore(_, Ok(plan)) => self.planned(plan),
+            Fetched::PlanRestore(Ok(plan)) => self.planned(plan),
             // The conversation can still go back when the files cannot.
-            Fetched::PlanRestore(_, Err(error)) if self.rewind.is_some() => {
+            Fetched::PlanRestore(Err(error)) if self.rewind.is_some() => {
                 self.failure = Some(format!("Files cannot be rewound: {error:#}"));
                 self.planned(RestorePlan::default())
             }
-            Fetched::PlanRestore(_, Err(error)) => {
+            Fetched::PlanRestore(Err(error)) => {
                 vec![Effect::Close, Effect::Toast(Notice::warning(format!("{error:#}")))]
             }
             Fetched::Restore(Ok(done)) => self.finish(done.files.len()),

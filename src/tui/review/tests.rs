@@ -253,7 +253,7 @@ fn plan() -> RestorePlan {
 fn an_undo_goes_ahead_once_its_conflict_is_left_out() {
     let mut dialog = undo();
     assert!(press(&mut dialog, "\r").is_empty(), "nothing has been shown yet");
-    dialog.receive(Fetched::PlanRestore(Restore::Undo, Ok(plan())));
+    dialog.receive(Fetched::PlanRestore(Ok(plan())));
     assert_snapshot!(screen(&mut dialog));
     assert_eq!(queries(press(&mut dialog, "\r")), []);
     assert_eq!(
@@ -269,7 +269,7 @@ fn a_rewind_takes_back_what_was_chosen() {
             rewind(vec![Prompt { turn: 2, text: "first".into() }, Prompt { turn: 9, text: "second".into() }]);
         let Some(Effect::Open(mut dialog)) = press(&mut picker, "k\r").pop() else { panic!() };
         assert_eq!(queries(dialog.start()), [Query::PlanRestore(Restore::Since { turn: 2 })]);
-        dialog.receive(Fetched::PlanRestore(Restore::Since { turn: 2 }, Ok(plan())));
+        dialog.receive(Fetched::PlanRestore(Ok(plan())));
         let effects = press(&mut dialog, keys);
         (dialog, effects)
     };
