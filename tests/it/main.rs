@@ -13,6 +13,7 @@ mod headless;
 mod instructions;
 mod jobs;
 mod mcp;
+mod memory;
 mod providers;
 mod review;
 mod rig;
