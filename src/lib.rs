@@ -6,6 +6,7 @@ mod agent;
 mod cli;
 mod config;
 mod context;
+mod dashboard;
 mod headless;
 mod hooks;
 mod host;

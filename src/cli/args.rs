@@ -159,6 +159,12 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// Serve the stored sessions to a browser on this machine, and their metrics to Prometheus
+    Dashboard {
+        /// The port to listen on [default: any free one]
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
     /// Add, list and remove MCP servers, and sign in to them
     #[command(subcommand)]
     Mcp(super::mcp::McpCommand),

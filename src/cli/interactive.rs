@@ -8,6 +8,7 @@ use anyhow::anyhow;
 use super::args::Args;
 use super::{Failure, Outcome, load, opening, print, project, tour, worktree};
 use crate::config::{self, Config};
+use crate::dashboard;
 use crate::host::{Audience, Handle, InUse, Project};
 use crate::policy::Policy;
 use crate::protocol::Opening;
@@ -87,7 +88,7 @@ async fn open(screen: &mut Screen, project: Arc<Project>, opening: Opening) -> R
 
 async fn converse(mut screen: Screen, project: Arc<Project>, opening: Opening, prompt: Option<String>) -> Outcome {
     let Some(handle) = open(&mut screen, project, opening).await? else { return Ok(0) };
-    let farewell = screen.run(handle, prompt).await?;
+    let farewell = screen.run(handle, prompt, dashboard::launch).await?;
     // The terminal may be gone, and that is no failure.
     if !farewell.summary.is_empty() {
         let _ = print::line(farewell.summary.trim_end());

@@ -1,6 +1,7 @@
 //! From the command line to one front end or subcommand, and from its outcome to an exit code.
 
 mod args;
+mod dashboard;
 mod interactive;
 mod listings;
 mod manual;
@@ -83,6 +84,7 @@ async fn dispatch(args: &Args) -> Outcome {
         Some(Subcommand::Mcp(command)) => mcp::run(command, load(args)?).await,
         Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command, *json),
         Some(Subcommand::Memory { command, json }) => memory::run(&load(args)?, command, *json).await,
+        Some(Subcommand::Dashboard { port }) => dashboard::run(load(args)?, *port).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Undo(flags)) => undo::run(&load(args)?, &Restore::Undo, flags),

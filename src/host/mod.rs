@@ -1,5 +1,6 @@
 //! Builds the services, supervises the agents and fans out their events. Front ends get a [`Handle`], and no more.
 
+mod archive;
 mod commands;
 mod crew;
 mod doctor;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use crate::session::InUse;
+pub use archive::Archive;
 pub use memory::Scribe;
 pub use project::{Audience, Project};
 use session::Session;

@@ -14,6 +14,7 @@ mod message;
 mod report;
 mod restore;
 mod session;
+mod statistics;
 mod task;
 mod tool;
 
@@ -28,5 +29,6 @@ pub use message::*;
 pub use report::*;
 pub use restore::*;
 pub use session::*;
+pub use statistics::*;
 pub use task::*;
 pub use tool::*;

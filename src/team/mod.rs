@@ -9,5 +9,5 @@ mod roster;
 
 pub use kinds::{AgentKind, AgentKinds};
 pub use letter::{Kind, Letter, Matter};
-pub use post::Post;
+pub use post::{Post, read_letters};
 pub use roster::{Enlisted, Roster};

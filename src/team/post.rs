@@ -30,13 +30,7 @@ pub struct Post {
 impl Post {
     /// Reads what there is, and finishes a broadcast that was cut short.
     pub fn open(folder: &Path) -> Result<Self> {
-        let mut letters: Vec<Letter> = Vec::new();
-        for inbox in fs::read_dir(folder.join("inbox")).into_iter().flatten().flatten() {
-            letters.extend(read_lines(&inbox.path())?);
-        }
-        if let Some(newer) = letters.iter().find(|letter| letter.version > FORMAT_VERSION) {
-            bail!("the inbox of {} has format {}; upgrade longrein to open it", newer.to, newer.version);
-        }
+        let mut letters = read_letters(folder)?;
         let post = Self { folder: folder.to_owned(), letters: Mutex::default() };
         for copy in read_lines::<Vec<Letter>>(&folder.join(BROADCASTS))?.into_iter().flatten() {
             if !letters.iter().any(|letter| letter.id == copy.id) {
@@ -106,6 +100,18 @@ impl Post {
         letters.push(letter.clone());
         Ok(letter)
     }
+}
+
+/// Every inbox, without writing: the session may be open in another process.
+pub fn read_letters(folder: &Path) -> Result<Vec<Letter>> {
+    let mut letters: Vec<Letter> = Vec::new();
+    for inbox in fs::read_dir(folder.join("inbox")).into_iter().flatten().flatten() {
+        letters.extend(read_lines(&inbox.path())?);
+    }
+    if let Some(newer) = letters.iter().find(|letter| letter.version > FORMAT_VERSION) {
+        bail!("the inbox of {} has format {}; upgrade longrein to open it", newer.to, newer.version);
+    }
+    Ok(letters)
 }
 
 fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: Kind, text: &str) -> Result<Letter> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
 
@@ -18,7 +18,7 @@ use super::terminal::{EXIT_HANGUP, Incoming, Terminal};
 use super::{clipboard, editor, export, farewell};
 use crate::config::save_user_setting;
 use crate::host::{Handle, InUse, Subscription};
-use crate::protocol::{Extent, Image, Notice, Opening};
+use crate::protocol::{AgentId, Body, Event, Extent, Image, Live, Notice, Opening};
 use crate::sys::blocking;
 
 /// Events are taken for this long at most, before a key gets its turn.
@@ -27,6 +27,9 @@ const MAX_INPUTS_A_FRAME: usize = 256;
 /// How long leaving waits for files that are being saved, and for the list of changes.
 const PARTING_TIME: Duration = Duration::from_secs(2);
 const MAX_IMAGE_BYTES: u64 = 64 << 20;
+
+/// Starts the dashboard on a port, for whichever session is on screen, and returns its address.
+pub type Launcher = fn(watch::Receiver<Handle>, u16) -> Result<String>;
 
 pub struct Driver {
     terminal: Terminal,
@@ -39,6 +42,9 @@ pub struct Driver {
     /// What runs off this thread.
     work: JoinSet<Option<Message>>,
     exit_code: Option<u8>,
+    launcher: Launcher,
+    /// Once it runs: its address, and the way to tell it of the next session.
+    dashboard: Option<(String, watch::Sender<Handle>)>,
 }
 
 pub struct Farewell {
@@ -48,9 +54,10 @@ pub struct Farewell {
 }
 
 impl Driver {
-    pub fn new(terminal: Terminal, look: Look, repaint: Arc<Notify>, handle: Handle) -> Self {
+    pub fn new(terminal: Terminal, look: Look, repaint: Arc<Notify>, handle: Handle, launcher: Launcher) -> Self {
         let (app, events) = (App::new(look, about(&handle), Instant::now()), handle.subscribe());
-        Self { terminal, app, repaint, handle, events, behind: false, work: JoinSet::new(), exit_code: None }
+        let (work, dashboard) = (JoinSet::new(), None);
+        Self { terminal, app, repaint, handle, events, behind: false, work, exit_code: None, launcher, dashboard }
     }
 
     pub async fn run(mut self, first_prompt: Option<String>) -> Farewell {
@@ -170,6 +177,7 @@ impl Driver {
                 self.save(move || save_user_setting(&places, key, value).map(|()| None));
             }
             Task::Open(opening) => return self.open(opening).await,
+            Task::Dashboard(port) => return vec![self.show_dashboard(port).unwrap_or_else(failure)],
             Task::Replay => (self.events, self.behind) = (self.handle.subscribe(), true),
             Task::Mouse(on) => self.terminal.set_mouse(on),
             Task::Notify(text) => self.terminal.notify(&text),
@@ -207,6 +215,9 @@ impl Driver {
                 // What was asked of the last session must not show in this one.
                 self.work.detach_all();
                 (self.events, self.handle, self.behind) = (handle.subscribe(), handle, true);
+                if let Some((_, session)) = &self.dashboard {
+                    session.send_replace(self.handle.clone());
+                }
                 let forked = matches!(opening, Opening::Fork(_));
                 let news =
                     forked.then(|| Message::Toast(Notice::info("This is a copy. /resume leads back to the original.")));
@@ -215,6 +226,19 @@ impl Driver {
             (Err(error), Opening::Resume(id)) if error.is::<InUse>() => vec![Message::InUse(id)],
             (Err(error), _) => vec![failure(error)],
         }
+    }
+
+    /// The address is shown as a passing notice, so that its token reaches neither the log nor the model.
+    fn show_dashboard(&mut self, port: u16) -> Result<Message> {
+        let (address, _) = match &mut self.dashboard {
+            Some(running) => running,
+            none => {
+                let (session, followed) = watch::channel(self.handle.clone());
+                none.insert(((self.launcher)(followed, port)?, session))
+            }
+        };
+        let notice = Notice::info(format!("The dashboard follows this terminal until you quit:\n{address}"));
+        Ok(Message::Event(Event { agent: AgentId::lead(), body: Body::Live(Live::Notice(notice)) }))
     }
 
     /// The terminal goes back first, so that the user is not kept looking at a dead screen.

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 use super::app::{Arming, offer_fork};
-use super::driver::{Driver, Farewell};
+use super::driver::{Driver, Farewell, Launcher};
 use super::effect::Effect;
 use super::highlight::Highlighter;
 use super::keymap::Action;
@@ -120,12 +120,12 @@ impl Screen {
     }
 
     /// Closes the session that is open at the end.
-    pub async fn run(mut self, handle: Handle, first_prompt: Option<String>) -> Result<Farewell> {
+    pub async fn run(mut self, handle: Handle, first_prompt: Option<String>, launcher: Launcher) -> Result<Farewell> {
         if let Err(error) = self.look.configure(handle.config()) {
             handle.close().await;
             return Err(error);
         }
-        Ok(Driver::new(self.terminal, self.look, self.repaint, handle).run(first_prompt).await)
+        Ok(Driver::new(self.terminal, self.look, self.repaint, handle, launcher).run(first_prompt).await)
     }
 
     /// Shows one modal on an empty screen until it closes. An `unasked` one arms as an approval does.

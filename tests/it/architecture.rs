@@ -32,7 +32,7 @@ const LAYERS: [&[&str]; 7] = [
 const FRONT_ENDS: usize = 5;
 
 /// All that a front end may name of the host.
-const HANDLE: [&str; 3] = ["Handle", "Subscription", "InUse"];
+const HANDLE: [&str; 4] = ["Archive", "Handle", "Subscription", "InUse"];
 
 /// What only some modules may do: a pattern, those modules, and the rule.
 const RESERVED: [(&str, &[&str], &str); 6] = [

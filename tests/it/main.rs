@@ -7,6 +7,7 @@ mod agents;
 mod architecture;
 mod compaction;
 mod composer;
+mod dashboard;
 mod edits;
 mod guard;
 mod headless;

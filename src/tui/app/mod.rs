@@ -142,6 +142,8 @@ pub enum Task {
     Remember(String),
     SaveSetting(&'static str, toml::Value),
     Open(Opening),
+    /// On this port, or with 0 on any.
+    Dashboard(u16),
     /// Delivers the session's events again, from its start.
     Replay,
     Mouse(bool),

@@ -41,6 +41,7 @@ const COMMANDS: &[Slash] = &[
     ("/tasks", "", "The project's task board", |app, _| app.report(Topic::Tasks)),
     ("/merge", "", "Bring the work of this session's worktree back", |app, _| app.send(Command::Merge { worktree: None })),
     ("/watch", "[AGENT]", "Turn the panes to another agent", App::choose_agent),
+    ("/dashboard", "[PORT]", "Follow and steer this session in a browser", App::dashboard),
     ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(Topic::Doctor)),
     ("/init", "", "Have the agent write AGENTS.md for this project", |app, _| app.send_prompt(Input::user("/init"), When::AfterTurn)),
     ("/copy", "[code|NUMBER]", "Copy the last answer, or a code block of it", App::copy),
@@ -205,6 +206,13 @@ impl App {
         let lead = AgentId::lead();
         let agents = std::iter::once((&lead, &self.session.lead)).chain(others);
         self.open(Box::new(pickers::agents(agents.map(|(id, agent)| (id, agent.is_busy())))));
+    }
+
+    fn dashboard(&mut self, port: &str) {
+        match given(port).map_or(Ok(0), |port| port.parse()) {
+            Ok(port) => self.tasks.push(Task::Dashboard(port)),
+            Err(_) => self.fail("A port is a number up to 65535, as in: /dashboard 7433"),
+        }
     }
 
     fn pin(&mut self, note: &str) {

@@ -4,6 +4,7 @@
 //! Declare it as `pub mod support`, so that helpers which one target leaves unused are not dead code there.
 
 mod checks;
+mod dashboard;
 mod dialects;
 pub mod http;
 mod mcp;
@@ -15,6 +16,7 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
+pub use dashboard::*;
 pub use mcp::*;
 pub use provider::*;
 pub use reply::*;

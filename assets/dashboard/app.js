@@ -1,0 +1,62 @@
+// The frame, and the way from an address to its page.
+
+import { get, link } from "./api.js";
+import { cause, fill, h } from "./dom.js";
+import { livePage } from "./live.js";
+import { memoryPage } from "./memory.js";
+import { sessionPage } from "./session.js";
+import { sessionsPage } from "./sessions.js";
+import { settingsPage } from "./settings.js";
+import { tasksPage } from "./tasks.js";
+import { usagePage } from "./usage.js";
+
+/** @type {[string, Page][]} */
+const PAGES = [
+  ["Live", livePage],
+  ["Sessions", (visit) => (visit.parts.length ? sessionPage : sessionsPage)(visit)],
+  ["Usage", usagePage],
+  ["Tasks", tasksPage],
+  ["Memory", memoryPage],
+  ["Settings", settingsPage],
+];
+
+const navigation = h("nav", { "aria-label": "Pages" });
+const main = h("main");
+let leaving = new AbortController();
+
+async function show() {
+  leaving.abort();
+  leaving = new AbortController();
+  const { signal } = leaving;
+  main.ariaBusy = "true";
+  /** @type {Child} */
+  let content;
+  try {
+    const [path, query] = location.hash.slice(2).split("?");
+    const [wanted, ...parts] = path.split("/").map(decodeURIComponent);
+    /** @type {About} */
+    const about = await get(["about"]);
+    if (signal.aborted) return;
+    const pages = PAGES.filter(([name]) => about.live || name !== "Live");
+    const [title, page] = pages.find(([name]) => name.toLowerCase() === wanted) ?? pages[0];
+    const tab = (/** @type {string} */ name) =>
+      h("a", { href: link([name.toLowerCase()]), "aria-current": name === title && "page" }, name);
+    fill(
+      navigation,
+      pages.map(([name]) => tab(name)),
+    );
+    document.title = `${title} · longrein`;
+    content = await page({ about, parts, query: new URLSearchParams(query), signal });
+  } catch (error) {
+    content = h("p", { class: "note error", role: "alert" }, cause(error));
+  }
+  if (signal.aborted) return;
+  fill(main, content).ariaBusy = "false";
+  scrollTo(0, 0);
+}
+
+const icon = h("img", { src: import.meta.resolve("./icon.svg"), alt: "" });
+const brand = h("a", { class: "brand", href: "#/" }, icon, "longrein");
+document.body.append(h("header", "top", h("div", {}, brand, navigation)), main);
+addEventListener("hashchange", show);
+show();

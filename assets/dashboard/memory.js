@@ -1,0 +1,58 @@
+// What the agent remembers. The server says what can be done with each row.
+
+import { get, post } from "./api.js";
+import { button, card, editor, empty, field, fill, fold, h, heading, toast } from "./dom.js";
+
+/** @type {Page} */
+export async function memoryPage({ about }) {
+  const body = h("div", "stack");
+  const search = field("Filter", { type: "search", input: () => draw() });
+  /** @type {Listing} */
+  let report = await get(["memory"]);
+
+  function draw() {
+    const wanted = search.value.toLowerCase();
+    const rows = report.rows.filter((each) =>
+      [each.label, each.value, each.detail].join().toLowerCase().includes(wanted),
+    );
+    const sections = [...Map.groupBy(rows, (each) => each.section)];
+    const cards = sections.map(([title, members]) => card(title, h("ul", "list", members.map(row))));
+    fill(body, cards.length ? cards : empty(report.rows.length ? "Nothing here has these words." : report.empty));
+  }
+
+  /** @param {Row} shown */
+  function row({ label, value, detail, tone, offers }) {
+    const tools = h("div", "tools");
+    // A dream needs the model of a running session.
+    const possible = offers.filter(({ act }) => about.live || act !== "dream");
+    const offerAll = () =>
+      fill(
+        tools,
+        possible.map((offer) => button(capital(offer.label), () => confirm(offer))),
+      );
+    /** @param {Offer} offer */
+    function confirm({ label: verb, draft, act }) {
+      const box = draft === null ? null : editor("Text", draft);
+      const send = async () => {
+        toast(await post(["memory"], { act, text: box?.value }));
+        report = await get(["memory"]);
+        draw();
+      };
+      const yes = box ? button("Save", send, "primary") : button(`Yes, ${verb}`, send, "danger");
+      fill(tools, box, yes, button("Cancel", offerAll));
+      box?.focus();
+    }
+    const what = [
+      h("small", {}, label),
+      h("p", tone, value),
+      detail && detail !== value && fold("aside", "In full", () => h("p", {}, detail)),
+    ];
+    return h("li", "row", h("div", "what", what), offerAll());
+  }
+
+  draw();
+  return [heading(report.title, search), body];
+}
+
+/** @param {string} text */
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

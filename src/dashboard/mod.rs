@@ -1,0 +1,111 @@
+//! The dashboard: pages for a browser on this machine, and `/metrics`.
+//!
+//! `guard` stands before every route. `stored` answers from the archive, and `live` from the session that is open in
+//! the terminal, if there is one. The pages are in `assets/dashboard`. Nothing here runs until [`serve`] is called.
+
+mod guard;
+mod live;
+mod metrics;
+mod pages;
+mod stored;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tokio::sync::{Semaphore, watch};
+
+use crate::host::{Archive, Handle};
+use crate::sys;
+use guard::Guard;
+
+/// Room for a whole file that the user has revised.
+const MAX_BODY_BYTES: usize = 8 << 20;
+/// Reads of the archive at one time. More wait, so that they never use up the threads that the agent needs.
+const MAX_READERS: usize = 4;
+const MAX_FOLLOWERS: usize = 32;
+
+struct Dashboard {
+    archive: Archive,
+    /// The terminal's session, which changes with `/clear` and `/resume`.
+    session: Option<watch::Receiver<Handle>>,
+    guard: Guard,
+    readers: Arc<Semaphore>,
+    followers: Arc<Semaphore>,
+}
+
+type State = axum::extract::State<Arc<Dashboard>>;
+
+/// Serves a running session, and all that is stored. See [`serve`].
+pub fn launch(session: watch::Receiver<Handle>, port: u16) -> Result<String> {
+    let archive = session.borrow().archive();
+    serve(archive, Some(session), port)
+}
+
+/// Serves until the process ends, on any free port if `port` is 0. Returns the address, with its token.
+pub fn serve(archive: Archive, session: Option<watch::Receiver<Handle>>, port: u16) -> Result<String> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .with_context(|| format!("cannot listen on port {port}; name another, or none for any free one"))?;
+    listener.set_nonblocking(true)?;
+    let guard = Guard::new(listener.local_addr()?.port());
+    let (address, listener) = (guard.address(), tokio::net::TcpListener::from_std(listener)?);
+    let [readers, followers] = [MAX_READERS, MAX_FOLLOWERS].map(|count| Arc::new(Semaphore::new(count)));
+    let dashboard = Arc::new(Dashboard { archive, session, guard, readers, followers });
+    tokio::spawn(axum::serve(listener, routes(dashboard)).into_future());
+    Ok(address)
+}
+
+fn routes(dashboard: Arc<Dashboard>) -> Router {
+    Router::new()
+        .route("/", get(pages::index))
+        .route("/assets/{token}/{name}", get(pages::asset))
+        .route("/metrics", get(metrics::scrape))
+        .route("/api/about", get(stored::about))
+        .route("/api/sessions", get(stored::sessions))
+        .route("/api/sessions/{project}/{session}", get(stored::session))
+        .route("/api/sessions/{project}/{session}/logs/{agent}", get(stored::log))
+        .route("/api/sessions/{project}/{session}/team", get(stored::team))
+        .route("/api/overview", get(stored::overview))
+        .route("/api/tasks/{project}", get(stored::tasks))
+        .route("/api/memory", get(stored::memory).post(stored::amend_memory))
+        .route("/api/settings", get(stored::settings))
+        .route("/api/live", get(live::follow))
+        .route("/api/live/{session}", post(live::command))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "There is no such page."))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(dashboard.clone(), guard::admit))
+        .with_state(dashboard)
+}
+
+impl Dashboard {
+    /// Reads off the async threads.
+    async fn read<T: Send + 'static>(self: Arc<Self>, read: impl FnOnce(&Archive) -> T + Send + 'static) -> T {
+        let turn = self.readers.clone().acquire_owned().await;
+        sys::blocking(move || {
+            let _turn = turn;
+            read(&self.archive)
+        })
+        .await
+    }
+}
+
+/// A status, and a sentence that the page shows as it is.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn new(status: StatusCode, cause: impl std::fmt::Display) -> Self {
+        Self(status, format!("{cause:#}"))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
