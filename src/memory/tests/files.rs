@@ -1,0 +1,92 @@
+//! What is on disk: the files store as people treat it, and the outbox.
+
+use std::fs;
+
+use super::*;
+use crate::memory::outbox::Outbox;
+use crate::memory::{Scope, store};
+use crate::sys::files::save;
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/memory-1");
+
+#[tokio::test]
+async fn the_first_format_is_read_and_a_newer_one_is_left_alone() {
+    let mut rig = Rig::new(MemoryBackend::Files);
+    for name in ["version", "facts.md", "journal.jsonl", "archive/2026-03-02.jsonl", "digests/2026-03-02.md"] {
+        save(&rig.project_file(name), &fs::read(Path::new(FIXTURE).join(name)).unwrap()).unwrap();
+    }
+    let waiting = rig.config.places.project.join("outbox");
+    save(&waiting.join("1.json"), &fs::read(Path::new(FIXTURE).join("outbox.json")).unwrap()).unwrap();
+    rig.memory.outbox = Some(Outbox::new(waiting));
+    let notes = rig.on(WEDNESDAY).notes().await;
+    check(&rig.recalled().await, &["Built with cargo.", "moved to cargo", "Tests run offline."], &["Ulm"]);
+    assert_eq!(notes.changes_of(notes.of(Kind::Dream).next().unwrap()), ["+ Built with cargo. (project)"]);
+    assert_eq!((rig.found("please").await.len(), rig.warnings()), (1, Vec::new()));
+
+    fs::write(rig.project_file("version"), "2\n").unwrap();
+    let later = rig.beside(|_| ());
+    check(&later.memory.save(Scope::Project, "New.").await.unwrap_err().to_string(), &["newer longrein"], &[]);
+    check(&later.memory.reset().await.unwrap_err().to_string(), &["newer longrein"], &[]);
+    check(&fs::read_to_string(rig.project_file("facts.md")).unwrap(), &["cargo"], &["New."]);
+}
+
+#[tokio::test]
+async fn facts_can_be_written_by_hand_and_the_rest_of_the_file_stays() {
+    let rig = Rig::new(MemoryBackend::Files);
+    let path = rig.project_file("facts.md");
+    save(&path, "\u{feff}# Mine\r\n\r\n* Ask Müller. <!-- 2026-01-05 -->\r\nDeploys on Monday\r\n-\r\n".as_bytes())
+        .unwrap();
+    assert_eq!(rig.facts().await, ["Ask Müller.", "Deploys on Monday"]);
+    rig.memory.archive("We go out on Monday. Deploys are slow.", "Noted.").await;
+    let id = rig.memory.search(&rig.memory.notes().await, "deploys monday", 1).await.remove(0).id;
+    rig.memory.correct(&id, "Deploys on\nFriday").await.unwrap();
+    let expected = "# Mine\n\n* Ask Müller. <!-- 2026-01-05 -->\n-\n- Deploys on Friday <!-- 2026-03-02 -->\n";
+    assert_eq!(fs::read_to_string(path).unwrap(), expected);
+    check(&rig.recalled().await, &["Friday", "Deploys are slow"], &["on Monday"]);
+}
+
+#[tokio::test]
+async fn a_damaged_line_is_named_once_skipped_and_kept() {
+    let rig = Rig::new(MemoryBackend::Files);
+    let path = rig.project_file("archive/2026-03-02.jsonl");
+    rig.memory.archive("Grüße", "first").await;
+    fs::write(&path, [fs::read(&path).unwrap(), b"{\"id\": \"torn \xe5\xbc".to_vec()].concat()).unwrap();
+    rig.memory.archive("again", "second").await;
+    check(&rig.recalled().await, &["Grüße", "second"], &[]);
+    let id = rig.memory.search(&rig.memory.notes().await, "second", 1).await.remove(0).id;
+    rig.memory.forget(&id).await.unwrap();
+    assert_eq!(rig.warnings().len(), 1);
+    check(&rig.warnings()[0], &["2026-03-02.jsonl:2", "damaged"], &[]);
+    check(&fs::read_to_string(path).unwrap(), &["torn"], &["second"]);
+}
+
+#[tokio::test]
+async fn what_a_database_did_not_take_is_known_meanwhile_and_delivered_later() {
+    let files = Rig::new(MemoryBackend::Files);
+    let without_address = || Rig::open(files.config.clone(), MemoryBackend::Redis, files._folder.clone());
+    let rig = without_address();
+    assert!(!rig.memory.save(Scope::User, "Likes rye.").await.unwrap());
+    assert!(!rig.memory.save(Scope::User, "Likes spelt.").await.unwrap());
+    rig.memory.forget("spelt").await.unwrap();
+    check(&rig.recalled().await, &["rye"], &["spelt"]);
+    assert_eq!(rig.warnings().len(), 1);
+    check(&rig.warnings()[0], &["redis", "LONGREIN_MEMORY_URL"], &[]);
+
+    let mut later = without_address();
+    later.memory.store = store::open(&files.config, MemoryBackend::Files, None);
+    assert!(later.memory.flush().await);
+    assert_eq!((files.facts().await, without_address().facts().await), (vec!["Likes rye.".to_owned()], Vec::new()));
+}
+
+#[test]
+fn a_database_is_named_without_its_password() {
+    let config = Rig::new(MemoryBackend::None).config;
+    for (address, named) in [
+        ("redis://me:s3cret@db.invalid:6380/2", "redis at db.invalid:6380"),
+        ("redis://db.invalid?password=s3cret", "redis at db.invalid"),
+        ("redis://me:123/456@db.invalid", "redis"),
+        ("host=db.invalid password=s3cret", "redis"),
+    ] {
+        assert_eq!(store::open(&config, MemoryBackend::Redis, Some(address)).place(), named);
+    }
+}
