@@ -18,29 +18,44 @@ const COMMON_UNSPACED: [&str; 14] =
     ["用户", "项目", "名字", "喜欢", "的", "是", "叫", "我", "ユーザー", "プロジェクト", "です", "は", "の", "を"];
 
 pub fn for_each(text: &str, mut take: impl FnMut(Term)) {
-    let (mut word, mut before) = (String::new(), None);
+    let (mut word, mut before) = (Word::NONE, None);
     for c in text.chars().chain([' ']) {
         // Full-width letters and digits, as East Asian keyboards type them.
         let c = if ('！'..='～').contains(&c) { char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c) } else { c };
-        let stands_alone = is_unspaced(c);
+        let previous = before.take();
         if c.is_ascii_alphanumeric() {
             word.push(c.to_ascii_lowercase());
-        } else if !stands_alone && c.is_alphanumeric() {
-            word.extend(c.to_lowercase());
-        } else if !word.is_empty() {
-            let singular = word.strip_suffix('s').filter(|rest| rest.len() > 2 && !rest.ends_with('s'));
-            take(hash(EMPTY, singular.unwrap_or(&word)));
-            word.clear();
+            continue;
         }
-        let previous = before.take();
+        let stands_alone = is_unspaced(c);
+        if !stands_alone && c.is_alphanumeric() {
+            c.to_lowercase().for_each(|lower| word.push(lower));
+        } else if word.length > 0 {
+            take(std::mem::replace(&mut word, Word::NONE).singular);
+        }
         if stands_alone {
-            let mut bytes = [0; 4];
-            let character = &*c.encode_utf8(&mut bytes);
-            take(*before.insert(hash(EMPTY, character)));
-            if let Some(previous) = previous {
-                take(hash(previous, character));
-            }
+            take(*before.insert(hash(EMPTY, c)));
+            previous.into_iter().for_each(|previous| take(hash(previous, c)));
         }
+    }
+}
+
+/// Hashed while it is read, since a search reads every word that is remembered.
+struct Word {
+    whole: Term,
+    /// Without the last letter, if that may be a plural's.
+    singular: Term,
+    length: usize,
+    last: char,
+}
+
+impl Word {
+    const NONE: Self = Self { whole: EMPTY, singular: EMPTY, length: 0, last: ' ' };
+
+    fn push(&mut self, c: char) {
+        let whole = hash(self.whole, c);
+        let singular = if c == 's' && self.last != 's' && self.length > 2 { self.whole } else { whole };
+        *self = Self { whole, singular, length: self.length + 1, last: c };
     }
 }
 
@@ -57,8 +72,9 @@ pub fn telling(text: &str) -> BTreeSet<Term> {
     if telling.is_empty() { all(text) } else { telling }
 }
 
-fn hash(start: Term, text: &str) -> Term {
-    text.bytes().fold(start, |hash, byte| (hash ^ Term::from(byte)).wrapping_mul(0x0100_0193))
+fn hash(start: Term, c: char) -> Term {
+    let step = |hash: Term, byte: u8| (hash ^ Term::from(byte)).wrapping_mul(0x0100_0193);
+    if c.is_ascii() { step(start, c as u8) } else { c.encode_utf8(&mut [0; 4]).bytes().fold(start, step) }
 }
 
 /// Kana, Han and Hangul.
