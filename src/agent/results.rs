@@ -9,6 +9,7 @@ use super::calls::Admitted;
 use super::room::keep;
 use super::worker::{Halt, Worker};
 use crate::hooks::Moment;
+use crate::memory;
 use crate::protocol::{CallId, CallResult, Decision, Outcome, Record, ToolCall, TurnEnd};
 use crate::sys::text;
 use crate::tools::{MAX_RESULT_CHARS, Output};
@@ -108,7 +109,8 @@ impl Worker {
 
 impl Services {
     pub(super) fn without_keys<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let keys = self.models.secrets().into_iter().filter(|key| key.len() >= SHORTEST_KEY);
+        let keys = self.models.secrets().into_iter().chain(memory::secrets_in(&self.config.env));
+        let keys = keys.filter(|key| key.len() >= SHORTEST_KEY);
         keys.fold(Cow::Borrowed(text), |text, key| {
             if text.contains(&key) { text.replace(&key, "[key withheld]").into() } else { text }
         })

@@ -152,7 +152,9 @@ fn a_store_that_never_answers_is_named_once_and_its_password_never() {
     for backend in ["redis", "postgres"] {
         let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", backend).env("LONGREIN_EMBEDDINGS_KEY", PASSWORD);
         let scene = scene.env("LONGREIN_MEMORY_URL", format!("{backend}://me:{PASSWORD}@{host}"));
-        let run = scene.run([save("Likes rye."), bash("env"), done()], &[ALLOW]).ok();
+        scene.file("copy.txt", PASSWORD);
+        let run = scene.run([save("Likes rye."), bash("cat copy.txt; env"), done()], &[ALLOW]).ok();
+        assert_lacks(&run.results()[1], &["LONGREIN_MEMORY_URL", "LONGREIN_EMBEDDINGS_KEY"]);
         assert_eq!(run.err.matches(&format!("{backend} at {host}")).count(), 1, "{}", run.err);
         assert_has(&run.results()[0], &["when the store is back"]);
         assert_lacks(&(run.sent() + &run.err + &scene.command(&["config"]).ok().out), &[PASSWORD]);
