@@ -127,11 +127,17 @@ impl Memory {
     pub async fn copy_to(&self, config: &Config, backend: MemoryBackend) -> Result<usize> {
         let address = config.env.get(secrets::COPY_URL_VARIABLE).or(config.env.get(secrets::URL_VARIABLE));
         let target = store::open(config, backend, address);
-        let changes: Vec<_> = self.notes().await.whole()?.entries.into_iter().map(Change::Put).collect();
+        let (ours, failed) = (self.notes().await.whole()?.entries, |error| self.failure_of(&*target, &error));
+        let theirs = within(PATIENCE, target.load()).await.map_err(failed)?.entries;
+        // A fact that either store has forgotten must not come back from the other.
+        let (gone_here, gone_there) = (notes::forgotten_ids(&ours), notes::forgotten_ids(&theirs));
+        let removals = theirs.iter().filter(|entry| gone_here.contains(entry.id.as_str())).cloned().map(Change::Remove);
+        let copies = ours.iter().filter(|entry| !gone_there.contains(entry.id.as_str())).cloned().map(Change::Put);
+        let changes: Vec<_> = removals.chain(copies).collect();
         for batch in changes.chunks(1_000) {
-            within(PATIENCE * 6, target.append(batch)).await.map_err(|error| self.failure_of(&*target, &error))?;
+            within(PATIENCE * 6, target.append(batch)).await.map_err(failed)?;
         }
-        Ok(changes.len())
+        Ok(changes.iter().filter_map(Change::put).count())
     }
 
     async fn notes_within(&self, limit: Duration) -> Notes {

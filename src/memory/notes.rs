@@ -16,6 +16,8 @@ use super::terms::{self, Term};
 
 /// A sentence with this share of a forgotten fact's telling words, in percent, counts as saying it.
 const SAME_SHARE: usize = 60;
+/// Put before a forgotten fact's id, it makes the id of the fact's mark.
+const MARK: &str = "not-";
 
 pub struct Notes {
     /// Oldest first.
@@ -86,5 +88,11 @@ impl Notes {
 pub fn mark_of(fact: &Entry, correction: &str, today: Date) -> Entry {
     let (words, kept) = (terms::telling(&fact.text), terms::all(correction));
     let text = words.difference(&kept).map(|word| format!("{word:x}")).collect::<Vec<_>>().join(" ");
-    Entry { id: format!("not-{}", fact.id), kind: Kind::Forgotten, scope: fact.scope, day: today, text, dream: None }
+    Entry { id: format!("{MARK}{}", fact.id), kind: Kind::Forgotten, scope: fact.scope, day: today, text, dream: None }
+}
+
+/// The facts that were forgotten, and not saved again.
+pub fn forgotten_ids(entries: &[Entry]) -> HashSet<&str> {
+    let present: HashSet<_> = entries.iter().map(|entry| entry.id.as_str()).collect();
+    present.iter().filter_map(|id| id.strip_prefix(MARK)).filter(|id| !present.contains(id)).collect()
 }

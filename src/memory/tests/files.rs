@@ -78,6 +78,19 @@ async fn what_a_database_did_not_take_is_known_meanwhile_and_delivered_later() {
     assert_eq!((files.facts().await, without_address().facts().await), (vec!["Likes rye.".to_owned()], Vec::new()));
 }
 
+#[tokio::test]
+async fn a_copy_brings_back_nothing_that_either_store_has_forgotten() {
+    let (source, target) = (Rig::new(MemoryBackend::Inmem), Rig::new(MemoryBackend::Files));
+    for fact in ["Likes rye.", "Likes spelt.", "Likes oats."] {
+        source.memory.save(Scope::User, fact).await.unwrap();
+    }
+    assert_eq!(source.memory.copy_to(&target.config, MemoryBackend::Files).await.unwrap(), 3);
+    source.memory.forget("rye").await.unwrap();
+    target.memory.forget("spelt").await.unwrap();
+    source.memory.copy_to(&target.config, MemoryBackend::Files).await.unwrap();
+    assert_eq!(target.facts().await, ["Likes oats."]);
+}
+
 #[test]
 fn a_database_is_named_without_its_password() {
     let config = Rig::new(MemoryBackend::None).config;

@@ -118,10 +118,10 @@ async fn monday_is_known_on_wednesday(mut rig: Rig) {
     check(&format!("{:#}", without_model.failure.unwrap()), &["2026-03-02 has to wait"], &[]);
     check(&rig.recalled().await, &["Monday 2026-03-02", "beekeepers"], &["Earlier today"]);
 
-    let model = Script::of(&[&format!("Zhang San had the bee ledger explained. {}", "More. ".repeat(500))]);
+    let model = Script::of(&[&format!("Zhang San had the bee ledger explained. {}", "蜂".repeat(3_000))]);
     assert_eq!((rig.memory.digest(&model).await.digests, rig.memory.digest(&model).await.digests), (1, 0));
     check(&model.sent(), &[prompt, "beekeepers"], &[]);
-    assert_eq!(rig.memory.notes().await.of(Kind::Digest).next().unwrap().text.trim_end().len().div_ceil(2), 1_000);
+    assert_eq!(rig.memory.notes().await.of(Kind::Digest).next().unwrap().text.chars().count(), 2_000);
     for reach in [Reach::Everything, Reach::FactsAndDigests] {
         let recalled = rig.memory.recall(reach).await.unwrap();
         check(&recalled, &["called Zhang San", "Monday 2026-03-02", "bee ledger explained"], &["beekeepers"]);
