@@ -65,6 +65,7 @@ export function button(label, act, kind) {
 
 /** @param {() => unknown} act */
 export async function attempt(act) {
+  document.querySelector(".toast.error")?.remove();
   try {
     await act();
   } catch (error) {

@@ -217,9 +217,9 @@ class LivePage {
 
     const doing = this.#asks.size ? badge("waits for you", "warning") : badge(agent.doing(), busy ? "in_progress" : "");
     const figures = status && [
-      status.model,
-      `${percent(status.context_used, status.context_window)} of context`,
       cost(status.spend),
+      `${percent(status.context_used, status.context_window)} of context`,
+      status.model,
     ];
     fill(this.#state, this.#trouble ? badge(this.#trouble, "error") : doing, h("small", {}, figures?.join(" · ")));
     const [names, mode] = [[...this.#agents.keys()], this.#agent("lead").status?.mode ?? ""];

@@ -74,20 +74,21 @@ function approval({ tool, title, preview, reasons, rules, risk, can_try }, calls
     ruleBox,
     button("Save and allow", saveRules),
   ];
+  const doubts = reasons.filter(({ text }) => text !== risk);
   const spans = reasons.flatMap(({ span }) => (span ? [span] : []));
   return {
-    title: `Allow ${tool}?`,
+    title: preview.shape === "changes" && preview.output !== null ? "Keep what the command changed?" : `Allow ${tool}?`,
     body: [
       preview.shape === "text" && h("pre", {}, exact(preview.text)),
       preview.shape === "command" && [command(preview.command, spans), h("small", {}, "Runs in ", exact(preview.cwd))],
       preview.shape === "changes" &&
         preview.output !== null && [command(title), h("pre", "output", preview.output || "(no output)")],
       changes?.node,
-      reasons.length > 0 &&
+      doubts.length > 0 &&
         h(
           "ul",
           "reasons",
-          reasons.map(({ text }) => h("li", {}, exact(text))),
+          doubts.map(({ text }) => h("li", {}, exact(text))),
         ),
       risk !== null && [h("p", "note error", "High risk: ", exact(risk)), word],
     ],
@@ -145,7 +146,11 @@ function blocked({ command: stopped, what, grant }, send) {
   const hole = `${kind === "write" ? "writing to" : `the ${kind}`} ${target}`;
   return {
     title: "The sandbox stopped a command",
-    body: [command(stopped), h("p", {}, exact(what)), grant && h("small", {}, "Allowing it opens ", exact(hole), ".")],
+    body: [
+      command(stopped),
+      h("p", {}, "It stopped ", exact(what), "."),
+      grant && h("small", {}, "Allowing it opens ", exact(hole), "."),
+    ],
     buttons: [
       grant && button("Allow", () => send({ answer: "grant", always: false }), "primary"),
       grant && button("Always allow", () => send({ answer: "grant", always: true })),
