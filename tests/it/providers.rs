@@ -190,6 +190,14 @@ fn a_provider_of_ones_own_is_used_with_its_key_and_prices() {
 }
 
 #[test]
+fn a_model_that_the_table_lacks_is_not_asked_for_a_whole_window_of_output() {
+    for (model, cap) in [("anthropic/new", json!(16_384)), ("groq/new", Value::Null)] {
+        let run = Scene::new().run([done()], &["--model", model]).ok();
+        assert_eq!(run.turn(0).body["max_tokens"], cap, "{model}");
+    }
+}
+
+#[test]
 fn a_local_server_is_asked_for_its_window() {
     let ollama = [
         ("/api/ps", json!({"models": [{"name": "small:latest", "context_length": 4096}]})),

@@ -61,6 +61,8 @@ impl<'a> Prompt<'a> {
             description: &tool.description,
             schema: schema::clean(&tool.schema, dialect),
         });
+        // A hosted service refuses a cap above the model's own, so where that is unknown only a modest one is sent.
+        let is_safe = |cap: &u64| model.max_output.is_some() || vendor.is_local() || *cap <= model.output_room();
         Self {
             dialect,
             vendor,
@@ -69,7 +71,7 @@ impl<'a> Prompt<'a> {
             tools: tools.collect(),
             turns: history::adapt(&request.messages, &reader),
             effort: request.effort.and_then(|effort| model.nearest_effort(effort)),
-            max_output: request.max_output.into_iter().chain(model.max_output).min(),
+            max_output: request.max_output.filter(is_safe).into_iter().chain(model.max_output).min(),
         }
     }
 
