@@ -2,7 +2,7 @@
 
 use super::compaction::Window;
 use super::transcript::clip;
-use crate::protocol::{Effort, Message, Meter, ModelName, Request};
+use crate::protocol::{Message, Meter, ModelName, Request};
 use crate::provider::{FailureKind, Models};
 use crate::sys::text;
 
@@ -86,7 +86,7 @@ impl Summarizer<'_> {
         Request {
             system: INSTRUCTIONS.into(),
             messages: vec![Message::User { text: text.into(), images: Vec::new() }],
-            effort: Some(Effort::Low),
+            effort: self.models.light_effort(self.model),
             max_output: Some(self.window.percent(25).min(16_000)),
             ..Request::default()
         }

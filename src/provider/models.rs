@@ -108,6 +108,11 @@ impl Models {
         ModelInfo { context_window: model.context_window, max_output: model.output_room(), images: model.images }
     }
 
+    /// The effort for a simple job. `None` if a model that may answer could refuse to be given any.
+    pub fn light_effort(&self, model: &ModelName) -> Option<Effort> {
+        self.line(model).all(|name| self.model(name).reasoning != Reasoning::Unknown).then_some(Effort::Low)
+    }
+
     /// Asks a local server what the model's window really is, and says what the user should know before using it.
     /// It returns at once when the server has answered before, or no local server is involved.
     pub async fn probe(&self, model: &ModelName) -> Vec<Notice> {

@@ -89,6 +89,13 @@ fn one_giant_result_is_cut_to_fit() {
 }
 
 #[test]
+fn a_model_that_may_not_reason_is_given_no_effort_for_a_summary() {
+    let run = run(&Scene::new(), worker(12, talkative), 20_000, &["--model", "groq/new"]).ok();
+    assert!(run.requests().len() > run.turns().len());
+    assert!(run.requests().iter().all(|request| request.body["reasoning_effort"].is_null()));
+}
+
+#[test]
 fn compactions_that_free_too_little_stop_the_turn() {
     let run = run(&Scene::new(), worker(50, |n| bash(&format!("echo {n}")).input_tokens(19_000)), 20_000, &[]);
     assert_eq!((run.code, run.requests().len() - run.turns().len()), (1, 2));
