@@ -43,14 +43,14 @@ impl Worker {
     }
 
     /// Learns the real window from the service's refusal. Returns whether any room could be made.
-    pub async fn recover_from_overflow(&self, limit: Option<u64>, again: bool) -> Result<bool, Halt> {
+    pub async fn recover_from_overflow(&self, stated: Option<u64>, again: bool) -> Result<bool, Halt> {
         let status = self.agent.status();
         let limit =
-            limit.unwrap_or(status.context_used).clamp(SMALLEST_WINDOW, status.context_window.max(SMALLEST_WINDOW));
+            stated.unwrap_or(status.context_used).clamp(SMALLEST_WINDOW, status.context_window.max(SMALLEST_WINDOW));
         // Without a stated limit, one oversized message says little about the window.
         let has_history =
             self.visit(|ledger| ledger.state().history.items.iter().any(|item| !matches!(item.part, Part::Input(_))));
-        if has_history.await? {
+        if has_history.await? || stated.is_some() {
             self.visit(move |ledger| ledger.limit_window(limit)).await?;
         }
         let summarize = self.services.config.settings.context.summarize;

@@ -6,7 +6,7 @@
 
 pub use super::progress::progress_note;
 pub use super::transcript::transcript;
-use crate::protocol::Seq;
+use crate::protocol::{Seq, Source};
 use crate::session::{History, Item, Part};
 
 /// Shares of the window, in percent.
@@ -50,14 +50,23 @@ pub fn prune_point(history: &History, window: Window) -> Option<Seq> {
 /// number. With `keep_recent` off, only input that has had no reply stays. `None` if there is nothing to summarise.
 pub fn cut(history: &History, window: Window, keep_recent: bool, next: Seq) -> Option<(&[Item], Seq)> {
     let items = &history.items;
-    let unanswered = items.iter().rposition(|item| !matches!(item.part, Part::Input(_)))? + 1;
-    let first_reply = items.iter().position(is_reply)?;
+    let unanswered = Some(waiting_start(items, window)).filter(|start| *start > 0)?;
+    let first_reply = items.iter().position(is_reply).unwrap_or(items.len());
     // The last step has a larger allowance, since its results are what the model is waiting for.
     let last_step = items.iter().rposition(is_reply).filter(|at| tokens(&items[*at..]) <= window.percent(2 * RECENT));
     let recent = (recent_start(items, window)..items.len()).find(|at| *at > first_reply && is_reply(&items[*at]));
     let kept_step = recent.or(last_step.filter(|at| *at > first_reply)).filter(|_| keep_recent);
     let (old, kept) = items.split_at(kept_step.unwrap_or(unanswered));
     Some((old, first_seq(kept).unwrap_or(next)))
+}
+
+/// Where the input begins that waits for a reply. Earlier input that was too long to get one waits no more, or it
+/// would stand in the way of every later prompt.
+fn waiting_start(items: &[Item], window: Window) -> usize {
+    let start = items.iter().rposition(|item| !matches!(item.part, Part::Input(_))).map_or(0, |at| at + 1);
+    let last_prompt = items.iter().rfind(|item| is_prompt(item)).map_or(0, |item| item.seq);
+    let end = start + items[start..].iter().take_while(|item| item.seq < last_prompt).count();
+    if tokens(&items[start..end]) > window.percent(2 * RECENT) { end } else { start }
 }
 
 /// Where the newest items begin that fit in the share kept for recent work.
@@ -72,6 +81,10 @@ fn recent_start(items: &[Item], window: Window) -> usize {
 
 fn is_reply(item: &Item) -> bool {
     matches!(item.part, Part::Reply { .. })
+}
+
+fn is_prompt(item: &Item) -> bool {
+    matches!(&item.part, Part::Input(input) if input.source == Source::User)
 }
 
 fn tokens(items: &[Item]) -> u64 {

@@ -96,6 +96,15 @@ fn a_model_that_may_not_reason_is_given_no_effort_for_a_summary() {
 }
 
 #[test]
+fn a_prompt_too_long_for_the_window_does_not_block_the_next() {
+    let scene = Scene::new();
+    let refused = scene.prompt(&"word ".repeat(12_000), Provider::new([]).window(8_000), &[]);
+    assert_has(&refused.err, &["send less"]);
+    let run = run(&scene, Provider::new([done()]).window(8_000), 8_000, &["--continue"]).ok();
+    assert_has(&run.turn(0).text(), &[TASK, "word word"]);
+}
+
+#[test]
 fn compactions_that_free_too_little_stop_the_turn() {
     let run = run(&Scene::new(), worker(50, |n| bash(&format!("echo {n}")).input_tokens(19_000)), 20_000, &[]);
     assert_eq!((run.code, run.requests().len() - run.turns().len()), (1, 2));
