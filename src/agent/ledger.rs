@@ -1,5 +1,6 @@
 //! An agent's log as the actor holds it. State changes one way: append, apply, publish.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -19,8 +20,8 @@ pub struct Ledger {
     borrowed: Option<ModelName>,
     /// The fallback that is answering in place of the chosen model.
     stand_in: Option<ModelName>,
-    /// A window that turned out smaller than the model table says.
-    found_window: Option<u64>,
+    /// Windows that turned out smaller than the model table says.
+    found_windows: HashMap<ModelName, u64>,
     status: watch::Sender<Arc<Status>>,
 }
 
@@ -36,8 +37,16 @@ impl Ledger {
             spend: Spend::default(),
         });
         let (id, status) = (profile.id.clone(), watch::Sender::new(first));
-        let mut ledger =
-            Self { services, id, journal, choice, borrowed: None, stand_in: None, found_window: None, status };
+        let mut ledger = Self {
+            services,
+            id,
+            journal,
+            choice,
+            borrowed: None,
+            stand_in: None,
+            found_windows: HashMap::new(),
+            status,
+        };
         ledger.refresh_status();
         ledger
     }
@@ -110,7 +119,8 @@ impl Ledger {
         let model = self.choice.model.clone();
         change(&mut self.choice);
         if self.choice.model != model {
-            (self.borrowed, self.stand_in, self.found_window) = (None, None, None);
+            (self.borrowed, self.stand_in) = (None, None);
+            self.found_windows.clear();
         }
         if self.state().choice.is_some()
             && let Err(error) = self.commit_choice()
@@ -129,7 +139,8 @@ impl Ledger {
     }
 
     pub fn limit_window(&mut self, tokens: u64) {
-        self.found_window = Some(tokens);
+        let model = self.status.borrow().model.clone();
+        self.found_windows.insert(model, tokens);
         self.refresh_status();
     }
 
@@ -139,13 +150,14 @@ impl Ledger {
 
     pub fn refresh_status(&mut self) {
         let (last, model) = (self.status.borrow().clone(), self.stand_in.as_ref().unwrap_or(self.model()));
+        let found_window = self.found_windows.get(model).copied().unwrap_or(u64::MAX);
         let status = Status {
             model: model.clone(),
             effort: self.choice.effort,
             mode: self.choice.mode,
             confinement: last.confinement,
             context_used: self.state().context_tokens(),
-            context_window: self.services.models.info(model).context_window.min(self.found_window.unwrap_or(u64::MAX)),
+            context_window: self.services.models.info(model).context_window.min(found_window),
             spend: lock(&self.services.purse).total,
         };
         if *last != status {
