@@ -51,7 +51,9 @@ impl Models {
         let table = Table::built_in()?;
         let (http, idle) = (Arc::new(Http::new(config.env.clone())), Duration::from_secs(settings.stream_idle_seconds));
         let services = Service::all(&table, config)?;
-        let remotes = services.into_iter().map(|service| Remote::new(service, http.clone(), idle)).collect();
+        let has_fallbacks = !settings.fallback_models.is_empty();
+        let remotes =
+            services.into_iter().map(|service| Remote::new(service, http.clone(), idle, has_fallbacks)).collect();
         let mut models = Self { table, remotes, context_window: settings.context_window, ..Self::empty() };
         for (written, model) in &settings.models {
             let name = models.name(written).and_then(|name| check_override(model).map(|()| name));

@@ -30,11 +30,15 @@ const MAX_LISTING_BYTES: usize = 16 << 20;
 const MAX_DETAIL_CHARS: usize = 400;
 /// For what is left of a response once its meaning is known.
 const REST_LIMIT: Duration = Duration::from_secs(2);
+/// Together they let a fallback take over from a dead service within ten seconds.
+const SUSPECT_AFTER: Duration = Duration::from_secs(5);
+const SIGN_OF_LIFE_LIMIT: Duration = Duration::from_secs(4);
 
 pub struct Remote {
     pub service: Service,
     http: Arc<Http>,
     idle: Duration,
+    has_fallbacks: bool,
     has_answered: AtomicBool,
     void: Mutex<VoidReasoning>,
 }
@@ -54,8 +58,8 @@ impl Provider for Remote {
 }
 
 impl Remote {
-    pub fn new(service: Service, http: Arc<Http>, idle: Duration) -> Self {
-        Self { service, http, idle, has_answered: AtomicBool::new(false), void: Mutex::default() }
+    pub fn new(service: Service, http: Arc<Http>, idle: Duration, has_fallbacks: bool) -> Self {
+        Self { service, http, idle, has_fallbacks, has_answered: AtomicBool::new(false), void: Mutex::default() }
     }
 
     /// Fetches a small JSON document, with a POST if there is a `body`.
@@ -70,7 +74,7 @@ impl Remote {
             let body = read_up_to(&mut response, MAX_LISTING_BYTES).await.map_err(|_| Fault::cut())?;
             serde_json::from_slice(&body).map_err(|_| Fault::of_response(200, response.headers(), &body))
         };
-        let late = || Fault::new(Cause::TimedOut, format!("{} does not answer", self.service.shown_address()));
+        let late = || self.no_answer(Cause::TimedOut);
         timeout(limit, fetch).await.unwrap_or_else(|_| Err(late())).map_err(|fault| self.explain(fault))
     }
 
@@ -83,8 +87,29 @@ impl Remote {
         tracing::debug!(model = %model.name, bytes = body.len(), "request");
         let post = self.request(Method::POST, &url).await?;
         let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream").body(body);
-        let response = timeout(self.idle, self.send(post, &url)).await.map_err(|_| self.silence())??;
+        let response = tokio::select! {
+            sent = timeout(self.idle, self.send(post, &url)) => sent.map_err(|_| self.silence())??,
+            fault = self.until_found_dead() => return Err(fault),
+        };
         self.receive(response, Decoder::new(dialect, on)).await
+    }
+
+    /// A slow model and a dead service are equally silent, but only the dead one also ignores a request for its list
+    /// of models. Local servers are not asked, since some take one request at a time.
+    async fn until_found_dead(&self) -> Fault {
+        if self.has_fallbacks && !self.service.is_local() {
+            tokio::time::sleep(SUSPECT_AFTER).await;
+            let any_response = async {
+                let url = self.service.api_url(&["models"]).ok()?;
+                let request = self.request(Method::GET, &url).await.ok()?;
+                request.send().await.ok()
+            };
+            if timeout(SIGN_OF_LIFE_LIMIT, any_response).await.is_err() {
+                let fix = "Check your network, or try again later.".into();
+                return Fault { fix, ..self.no_answer(Cause::Silent) };
+            }
+        }
+        std::future::pending().await
     }
 
     async fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Fault> {
@@ -138,6 +163,10 @@ impl Remote {
 
     fn silence(&self) -> Fault {
         Fault::new(Cause::Silent, format!("nothing arrived for {} s", self.idle.as_secs()))
+    }
+
+    fn no_answer(&self, cause: Cause) -> Fault {
+        Fault::new(cause, format!("{} does not answer", self.service.shown_address()))
     }
 
     fn unsent(&self, error: reqwest::Error, url: &Url) -> Fault {

@@ -107,6 +107,21 @@ fn a_turn_fails_over_across_providers_and_stays_there() {
 }
 
 #[test]
+fn a_fallback_takes_over_from_a_service_that_connects_and_answers_nothing() {
+    let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let scene = Scene::new().env("ANTHROPIC_BASE_URL", format!("http://{}", mute.local_addr().unwrap()));
+    let run = scene.run([done()], &["--fallback-model=openai/second"]).ok();
+    assert_has(&run.err, &["does not answer", "switching to openai/second"]);
+}
+
+#[test]
+fn a_slow_model_at_a_living_service_is_waited_for() {
+    let slow = done().before(|| std::thread::sleep(Duration::from_secs(10)));
+    let run = Scene::new().run([slow], &["--fallback-model=openai/second"]).ok();
+    assert_eq!(run.requests().len(), 1);
+}
+
+#[test]
 fn refused_reasoning_is_left_out_from_then_on() {
     let refusal = status(400).message("messages.1: the block is bound to a different conversation");
     let script = [bash("echo 1").thinking("Old."), refusal, bash("echo 2").thinking("New."), done()];
