@@ -32,7 +32,7 @@ impl Worker {
 
             let reply = self.ask_model(&mut progress).await?;
             let calls: Vec<_> = reply.calls().cloned().collect();
-            let stop = reply.stop;
+            let (stop, is_wordless) = (reply.stop, reply.text().trim().is_empty());
             progress.spent_usd += reply.meter.cost_usd.unwrap_or(0.0);
             self.commit(Record::Reply(reply)).await?;
 
@@ -46,6 +46,10 @@ impl Worker {
             } else if stop == Stop::Refused {
                 return Err(Halt::failed("The model declined to answer. Reword the request, or try another model."));
             } else if stop == Stop::Finished && self.may_stop(&mut progress).await? {
+                if is_wordless && self.profile.child.is_none() {
+                    let text = "The model ended its turn without a word. If work is left, tell it to go on.";
+                    self.notice(Notice::warning(text)).await?;
+                }
                 return Ok(());
             }
             if let Some(advice) = progress.after_step(stop, &calls, &results)? {

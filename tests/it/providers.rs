@@ -213,6 +213,12 @@ fn a_model_that_the_table_lacks_is_not_asked_for_a_whole_window_of_output() {
 }
 
 #[test]
+fn an_empty_reply_is_pointed_out() {
+    let empty = raw(format!("data: {}\n\n", json!({"choices": [{"delta": {}, "finish_reason": "stop"}]})));
+    assert_has(&Scene::new().run([empty], &["--model=groq/any"]).ok().err, &["without a word"]);
+}
+
+#[test]
 fn a_local_server_is_asked_for_its_window() {
     let ollama = [
         ("/api/ps", json!({"models": [{"name": "small:latest", "context_length": 4096}]})),
