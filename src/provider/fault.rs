@@ -107,7 +107,8 @@ const QUOTA: [&str; 8] = [
 ];
 const AUTHENTICATION: [&str; 5] =
     ["authentication_error", "permission_error", "invalid_api_key", "api_key_invalid", "api key not valid"];
-const INVALID: [&str; 4] = ["invalid_request", "invalid_prompt", "invalid_argument", "policy"];
+const INVALID: [&str; 5] =
+    ["invalid_request", "invalid_prompt", "invalid_argument", "policy", "data_residency_mismatch"];
 
 impl Fault {
     pub fn new(cause: Cause, detail: impl Into<String>) -> Self {

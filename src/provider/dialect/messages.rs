@@ -47,7 +47,7 @@ fn thinking(prompt: &Prompt) -> Option<Thinking> {
             Some(Thinking::Enabled { budget_tokens: prompt.thinking_budget()? })
         }
         Reasoning::Budget | Reasoning::No => None,
-        Reasoning::Unknown if prompt.effort.is_none() => None,
+        Reasoning::Unknown if matches!(prompt.effort, None | Some(Effort::None)) => None,
         Reasoning::Effort | Reasoning::Unknown => Some(Thinking::Adaptive { display: "summarized" }),
     }
 }

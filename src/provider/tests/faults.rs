@@ -40,6 +40,7 @@ fn words_count_before_the_status() {
         (502, "<html><title>Bad Gateway</title>".into(), Cause::Busy),
         (403, "<!DOCTYPE html>".into(), Cause::Misdirected),
         (200, json!({"error": {"code": 401}}).to_string(), Cause::Authentication),
+        (200, json!({"error": {"code": "data_residency_mismatch"}}).to_string(), Cause::Invalid),
         (200, json!({"choices": []}).to_string(), Cause::Misdirected),
     ] {
         assert_eq!(fault(status, &[], &body).cause, cause, "{status} {body}");
