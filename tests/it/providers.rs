@@ -219,6 +219,29 @@ fn an_empty_reply_is_pointed_out() {
 }
 
 #[test]
+fn a_key_given_at_set_up_is_saved_and_used() {
+    let scene = Scene::new().without_keys();
+    let terminal = scene.terminal([done()], &[BINARY], (80, 24));
+    terminal.wait_for("› anthropic").send(key::ENTER).wait_for("API key for anthropic").paste(KEY).wait_for("•••");
+    terminal.send(key::ENTER).wait_for("Describe a task").submit("go").wait_for(DONE);
+    assert_eq!(terminal.provider.turn(0).headers["x-api-key"], KEY);
+    assert_has(&scene.content("~/.config/longrein/credentials.toml").unwrap(), &[KEY]);
+    assert_lacks(&String::from_utf8_lossy(&terminal.output()), &[KEY]);
+}
+
+#[test]
+fn set_up_offers_the_chat_models_of_local_servers() {
+    let scene = Scene::new().without_keys();
+    let listing = json!({"data": [{"id": "text-embedder"}, {"id": "small"}]});
+    let terminal = scene.terminal(Provider::new([done()]).route("/v1/models", listing), &[BINARY], (80, 24));
+    terminal.wait_for("› ollama/small").wait_for("llamacpp/small").wait_for("lmstudio/small");
+    assert_lacks(&terminal.text(), &["embedder"]);
+    terminal.send(key::ENTER).wait_for("Describe a task").submit("go").wait_for(DONE);
+    assert_eq!(terminal.provider.turn(0).model, "small");
+    assert_has(&scene.content("~/.config/longrein/config.toml").unwrap(), &["ollama/small"]);
+}
+
+#[test]
 fn a_local_server_is_asked_for_its_window() {
     let ollama = [
         ("/api/ps", json!({"models": [{"name": "small:latest", "context_length": 4096}]})),
