@@ -1,5 +1,7 @@
 //! Changes to files, reviewed before they land: the edits of a reply, a command that was tried first, or a merge.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::Seat;
@@ -30,28 +32,34 @@ pub struct Edit {
 type Reviewed = Result<(Review, Vec<Rejection>), (Output, Option<Decision>)>;
 
 impl Worker {
-    /// If any of the edits needs approval, all are shown, since a later one may build on an earlier.
+    /// If any of the edits needs approval, all are shown, since a later one may build on an earlier. For the same
+    /// reason an edit that is refused here takes the others of its file with it, but none of another file.
     pub async fn review_edits(&self, edits: Vec<Edit>) -> Result<Vec<CallResult>, Halt> {
-        let (mut calls, mut changes, mut doubts, mut veto) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let (mut judged, mut refused) = (Vec::new(), HashMap::<PathBuf, Output>::new());
         for Edit { admitted, verdict, change } in edits {
-            match self.consult_hooks(&admitted, verdict).await? {
-                Verdict::Allow(_) => {}
-                Verdict::Ask(doubt) => doubts.push(doubt),
-                Verdict::Deny(reason) => veto = Some(format!("None of these edits was made. {reason}")),
+            let (doubt, no) = match self.consult_hooks(&admitted, verdict).await? {
+                Verdict::Allow(_) => (None, None),
+                Verdict::Ask(doubt) if self.services.asks.attended => (Some(doubt), None),
+                Verdict::Ask(doubt) => (None, Some(refusal(None, &doubt.rules).0)),
+                Verdict::Deny(reason) => (None, Some(Output::plain(Outcome::Denied, reason))),
+            };
+            refused.extend(no.map(|output| (change.path.clone(), output)));
+            judged.push((admitted, change, doubt));
+        }
+        let (mut calls, mut changes, mut doubts, mut results) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (admitted, change, doubt) in judged {
+            if let Some(output) = refused.get(&change.path) {
+                results.push(self.record(Finished::unrun(admitted.call, output.clone())).await?);
+                continue;
             }
             calls.push((admitted, change.path.clone()));
             changes.push(change);
+            doubts.extend(doubt);
         }
-        let Some((first, _)) = calls.first() else { return Ok(Vec::new()) };
+        let Some((first, _)) = calls.first() else { return Ok(results) };
         let asked = !doubts.is_empty();
-        let reviewed = match veto {
-            Some(reason) => Err((Output::plain(Outcome::Denied, reason), None)),
-            None => {
-                self.review(first, calls.iter().map(|(edit, _)| edit.call.id.clone()).collect(), changes, doubts, None)
-                    .await?
-            }
-        };
-        let mut results = Vec::new();
+        let ids: Vec<CallId> = calls.iter().map(|(edit, _)| edit.call.id.clone()).collect();
+        let reviewed = self.review(first, ids, changes, doubts, None).await?;
         let (review, rejected) = match reviewed {
             Ok(taken) => taken,
             Err((output, decision)) => {

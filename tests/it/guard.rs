@@ -29,6 +29,17 @@ fn every_part_of_a_command_needs_a_rule() {
 }
 
 #[test]
+fn with_nobody_to_ask_the_allowed_edits_of_a_reply_land() {
+    let scene = Scene::new();
+    let edits = write("src/a", "a").and(write("other", "x")).and(write("src/b", "b"));
+    let run = scene.run([edits, done()], &["--allowedTools=Edit(/src/**)"]).ok();
+    scene.holds("src/a", "a");
+    scene.holds("src/b", "b");
+    assert_eq!(scene.content("other"), None);
+    assert_has(&run.results().concat(), &["Created src/a", "nobody to ask", "Created src/b"]);
+}
+
+#[test]
 fn a_read_deny_holds_on_every_route_even_without_a_sandbox() {
     let scene = Scene::new();
     scene.file("private.txt", "dummy-private-text\n");
