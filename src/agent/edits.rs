@@ -224,7 +224,9 @@ impl Worker {
         let diffs: Vec<_> = landed.iter().filter_map(|file| file.diff.clone()).collect();
         let any = |outcome| landed.iter().any(|file| file.outcome == outcome).then_some(outcome);
         let outcome = any(Outcome::Failed).or(any(Outcome::Done)).or(any(Outcome::Denied)).unwrap_or(Outcome::Done);
-        let texts: Vec<_> = landed.iter().map(|file| file.text.as_str()).collect();
+        let mut texts: Vec<_> = landed.iter().map(|file| file.text.as_str()).collect();
+        // Files that land together fail with the same words.
+        texts.dedup();
         let mut output =
             Output::plain(outcome, if texts.is_empty() { "No file changed.".to_owned() } else { texts.join("\n") });
         if !diffs.is_empty() {
