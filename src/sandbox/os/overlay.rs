@@ -3,7 +3,7 @@
 //! That layer holds every file that was opened for writing, a character device for each name that was deleted, and a
 //! mark on each folder that replaced the one below.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -23,8 +23,14 @@ const TOO_MUCH: &str = "it changes too much to review (over 50,000 files or 512 
 pub fn changes(upper: &Path, root: &Path, barred: &[PathBuf]) -> Result<Vec<FileChange>> {
     let mut reader = Reader { root, barred, changes: Vec::new(), bytes: 0, ignores: HashMap::new() };
     reader.compare_folder(Some(upper), root, false, true)?;
-    // What can be reviewed in parts goes first. A deletion must stay ahead of that of its folder.
-    reader.changes.sort_by_key(|change| change.group.is_some() && change.after != Node::Absent);
+    // What can be reviewed in parts goes first, but a deletion must stay ahead of that of its folder.
+    let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
+    let is_cleared = |change: &&FileChange| is_folder(&change.before) && !is_folder(&change.after);
+    let ungrouped = reader.changes.iter().filter(|change| change.group.is_none());
+    let cleared: HashSet<PathBuf> = ungrouped.filter(is_cleared).map(|change| change.path.clone()).collect();
+    reader.changes.sort_by_cached_key(|change| {
+        change.group.is_some() && !change.path.ancestors().any(|above| cleared.contains(above))
+    });
     Ok(reader.changes)
 }
 
@@ -131,4 +137,24 @@ impl Reader<'_> {
 fn is_opaque(folder: &Path) -> bool {
     let mut value = [0];
     rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut value[..]).is_ok() && value == *b"y"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_come_last_unless_their_folder_goes() {
+        let folder = tempfile::tempdir().unwrap();
+        let (upper, root) = (folder.path().join("upper"), folder.path().join("root"));
+        // In each layer a file stands where the other has a folder, which deletes what that holds.
+        for name in ["root/.git/refs/old", "root/sub/.git/HEAD", "upper/.git/refs", "upper/main.c", "upper/sub"] {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "x").unwrap();
+        }
+        let found = changes(&upper, &root, &[]).unwrap();
+        let names: Vec<_> = found.iter().map(|it| it.path.strip_prefix(&root).unwrap().to_str().unwrap()).collect();
+        assert_eq!(names, ["main.c", "sub/.git/HEAD", "sub/.git", "sub", ".git/refs/old", ".git/refs"]);
+    }
 }
