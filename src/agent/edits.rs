@@ -10,9 +10,9 @@ use super::calls::{Admitted, failure};
 use super::results::Finished;
 use super::user_calls::user_call_id;
 use super::worker::{Halt, Worker};
-use crate::policy::{Doubt, Verdict};
+use crate::policy::{Doubt, Verdict, is_git_record};
 use crate::protocol::{
-    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, Notice, Outcome, Record, Rejection, ToolView,
+    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, Node, Notice, Outcome, Record, Rejection, ToolView,
     Touched,
 };
 use crate::sys::{self, text};
@@ -106,7 +106,13 @@ impl Worker {
             Err(error) => return Ok(Finished::ran(admitted, failure(error), started)),
         };
         let elapsed = started.elapsed();
-        let writes: Vec<_> = changes.iter().map(|change| Effect::Write(change.path.clone())).collect();
+        // A commit is no riskier for having been tried.
+        let is_routine = |change: &FileChange| change.after != Node::Absent && is_git_record(&change.path);
+        let writes: Vec<_> = changes
+            .iter()
+            .filter(|change| !is_routine(change))
+            .map(|change| Effect::Write(change.path.clone()))
+            .collect();
         let reviewed = match self.judge(&admitted.call.name, &writes, None).await {
             Verdict::Deny(reason) => Err((Output::plain(Outcome::Denied, reason), None)),
             verdict => {

@@ -89,3 +89,9 @@ fn is_cache(entry: &ignore::DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
         && (entry.file_name() == "__pycache__" || entry.path().join("CACHEDIR.TAG").exists())
 }
+
+/// Whether it is one of the files in which git keeps commits, branches and the index. None can run a program.
+pub fn is_git_record(path: &Path) -> bool {
+    let name = path.iter().skip_while(|name| *name != ".git").nth(1).and_then(|name| name.to_str());
+    name.is_some_and(|name| among("objects refs logs index packed-refs HEAD ORIG_HEAD COMMIT_EDITMSG", name))
+}

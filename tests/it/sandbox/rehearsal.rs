@@ -31,8 +31,7 @@ fn what_was_shown_lands_without_a_second_run() {
     let shown = regex::Regex::new(r"drawn-\d+-\d+").unwrap().find(&terminal.text()).unwrap().as_str().to_owned();
     assert_eq!(scene.git(&["status", "--porcelain", "--untracked-files=no"]), "");
     answer(&terminal, "Keep the result", "y");
-    // Git's own files are among the changes.
-    terminal.wait_for("to go ahead").submit("confirm").wait_for(DONE);
+    terminal.wait_for(DONE);
     scene.holds("link", format!("{shown}\n"));
     scene.holds("new/deep/file", "old\n");
     scene.holds("swapped/after", "x\n");
@@ -40,6 +39,17 @@ fn what_was_shown_lands_without_a_second_run() {
     assert!(["gone.txt", "old", "swapped/before"].iter().all(|name| !scene.path(name).exists()));
     assert_eq!(scene.path("run.sh").metadata().unwrap().permissions().mode() & 0o777, 0o755);
     assert_eq!(scene.git(&["log", "-1", "--format=%s"]), "Tried\n");
+}
+
+#[test]
+fn deleting_gits_own_files_takes_the_typed_word() {
+    let Some(scene) = Runner::Os.scene() else { return };
+    scene.file("a.txt", "old\n");
+    scene.commit_all();
+    let terminal = tried(&scene, "rm .git/index");
+    answer(&terminal, "Keep the result", "y");
+    terminal.wait_for("to go ahead").submit("confirm").wait_for(DONE);
+    assert!(!scene.path(".git/index").exists());
 }
 
 #[test]
