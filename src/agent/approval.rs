@@ -32,6 +32,16 @@ impl Worker {
         if can_try && self.services.config.settings.sandbox.try_first {
             return Ok(Ruling::Rehearse(doubt));
         }
+        self.ask_about(admitted, doubt, action, can_try).await
+    }
+
+    pub async fn ask_about(
+        &self,
+        admitted: &Admitted,
+        doubt: Doubt,
+        action: &dyn Action,
+        can_try: bool,
+    ) -> Result<Ruling, Halt> {
         let preview = action.preview().unwrap_or_else(|| Preview::Text { text: admitted.title.clone() });
         let approval = Approval { can_try, ..approval(admitted, &[&doubt], preview) };
         let answer = self.put(vec![admitted.call.id.clone()], approval).await?;

@@ -18,7 +18,7 @@ use super::worker::{Halt, Worker};
 use crate::config::Stance;
 use crate::hooks::Moment;
 use crate::policy::{Case, Permit, Verdict};
-use crate::protocol::{Activity, CallId, CallResult, Effect, Node, Outcome, Record, ToolCall};
+use crate::protocol::{Activity, CallId, CallResult, Effect, Node, Outcome, Reason, Record, ToolCall};
 use crate::sys;
 use crate::tools::{Action, Call, Output, Prepared, Scope, Tool, ToolSet, Work};
 
@@ -185,10 +185,29 @@ impl Worker {
     }
 
     async fn run_one(&self, Runnable { admitted, verdict, action }: Runnable) -> Result<CallResult, Halt> {
-        let finished = match self.rule_on_action(&admitted, verdict, &*action).await? {
-            Ruling::Refused(output, decision) => Finished { decision, ..Finished::unrun(admitted.call, output) },
-            Ruling::Rehearse(doubt) => self.try_first(admitted, doubt, &*action).await?,
-            Ruling::Granted(permit, decision) => Finished { decision, ..self.execute(admitted, permit, action).await? },
+        let mut ruling = self.rule_on_action(&admitted, verdict, &*action).await?;
+        let finished = loop {
+            let mut doubt = match ruling {
+                Ruling::Refused(output, decision) => {
+                    break Finished { decision, ..Finished::unrun(admitted.call, output) };
+                }
+                Ruling::Granted(permit, decision) => {
+                    break Finished { decision, ..self.execute(admitted, permit, action).await? };
+                }
+                Ruling::Rehearse(doubt) => doubt,
+            };
+            let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
+            let (call, started) = (self.start(&admitted).await?, Instant::now());
+            let tried = self.with_grace(rehearsal.rehearse(call)).await;
+            match tried {
+                Ok((output, changes)) => break self.review_tried(admitted, doubt, output, changes, started).await?,
+                Err(error) if self.cancel.is_cancelled() => break Finished::ran(admitted, failure(error), started),
+                // Or else, with `sandbox.try_first`, such a command could never run.
+                Err(error) => {
+                    doubt.reasons.push(Reason { text: format!("Trying it on a copy failed: {error:#}."), span: None });
+                    ruling = self.ask_about(&admitted, doubt, &*action, false).await?;
+                }
+            }
         };
         self.record(finished).await
     }

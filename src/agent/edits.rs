@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Seat;
 use super::approval::{approval, refusal};
-use super::calls::{Admitted, failure};
+use super::calls::Admitted;
 use super::results::Finished;
 use super::user_calls::user_call_id;
 use super::worker::{Halt, Worker};
@@ -16,7 +16,7 @@ use crate::protocol::{
     Touched,
 };
 use crate::sys::{self, text};
-use crate::tools::{Action, Output, Proposal, Proposed};
+use crate::tools::{Output, Proposal, Proposed};
 use crate::workspace::{Landed, Review, seen_after};
 
 /// What a merge is called where a tool's name is shown.
@@ -97,14 +97,15 @@ impl Worker {
         Ok(results)
     }
 
-    /// Runs a command on an overlay, and lands what the user takes of its changes without running it again.
-    pub async fn try_first(&self, admitted: Admitted, doubt: Doubt, action: &dyn Action) -> Result<Finished, Halt> {
-        let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
-        let (call, started) = (self.start(&admitted).await?, Instant::now());
-        let (mut output, changes) = match self.with_grace(rehearsal.rehearse(call)).await {
-            Ok(tried) => tried,
-            Err(error) => return Ok(Finished::ran(admitted, failure(error), started)),
-        };
+    /// Lands what the user takes of the changes that a command made on an overlay, without running it again.
+    pub async fn review_tried(
+        &self,
+        admitted: Admitted,
+        doubt: Doubt,
+        mut output: Output,
+        changes: Vec<FileChange>,
+        started: Instant,
+    ) -> Result<Finished, Halt> {
         let elapsed = started.elapsed();
         // A commit is no riskier for having been tried.
         let is_routine = |change: &FileChange| change.after != Node::Absent && is_git_record(&change.path);

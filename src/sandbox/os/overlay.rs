@@ -16,8 +16,7 @@ use crate::protocol::{FileChange, Node};
 /// All of it is held in memory until the user has decided.
 const MAX_BYTES: u64 = 512 << 20;
 const MAX_CHANGES: usize = 50_000;
-const TOO_MUCH: &str = "it changes too much to review (over 50,000 files or 512 MiB). Nothing was changed; run it without \
-    trying it first";
+const TOO_MUCH: &str = "it changes too much to review (over 50,000 files or 512 MiB)";
 
 /// Folders come before what they hold if they are new, and after it if they are deleted.
 pub fn changes(upper: &Path, root: &Path, barred: &[PathBuf]) -> Result<Vec<FileChange>> {

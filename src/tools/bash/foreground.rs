@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep_until};
 
@@ -85,8 +85,9 @@ impl Rehearsal for Invocation {
         let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false };
         let mut execution = self.start(&terms, &call).await?;
         let parting = self.watch(&mut execution, &call, false).await;
+        let obstacle = execution.obstacle();
         let mut notes = Vec::new();
-        if let Some(obstacle) = execution.obstacle() {
+        if let Some(obstacle) = &obstacle {
             notes.push(format!("It was tried on a copy of the project, where the sandbox blocked {}.", obstacle.what));
         }
         if execution.last_directory().is_some_and(|ended_in| ended_in != self.order.cwd) {
@@ -95,7 +96,13 @@ impl Rehearsal for Invocation {
         // A command that was cut short has left its work half done.
         let changes =
             if matches!(parting, Parting::Ended(_)) { execution.process.changes().await? } else { Vec::new() };
-        Ok((self.result(&execution, &parting, notes), changes))
+        let output = self.result(&execution, &parting, notes);
+        let came_to_nothing =
+            output.outcome == Outcome::Failed || (output.outcome == Outcome::Done && changes.is_empty());
+        if let Some(obstacle) = obstacle.filter(|obstacle| obstacle.decisive && came_to_nothing) {
+            bail!("the sandbox blocked {}", obstacle.what);
+        }
+        Ok((output, changes))
     }
 }
 

@@ -75,6 +75,19 @@ fn a_rejected_try_leaves_no_trace_and_reached_nothing() {
 }
 
 #[test]
+fn a_command_that_the_try_blocks_can_be_run_for_real() {
+    let Some(scene) = Runner::Os.scene() else { return };
+    scene.file(".longrein/config.toml", "[sandbox]\ntry_first = true\nwritable = [\"~/open\"]\n");
+    scene.file("~/open/kept", "");
+    let terminal = scene.screen([bash(&script(&scene, "echo x > ~/open/out")), done()], &[]);
+    terminal.submit("go").wait_for("Trying it on a copy failed");
+    assert_eq!(scene.content("~/open/out"), None);
+    answer(&terminal, "Run this command?", "y");
+    terminal.wait_for(DONE);
+    scene.holds("~/open/out", "x\n");
+}
+
+#[test]
 fn it_is_not_offered_without_overlays() {
     let Some(scene) = Runner::Landlock.scene() else { return };
     let terminal = scene.screen([bash("touch made"), done()], &[]);
