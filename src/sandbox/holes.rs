@@ -41,6 +41,10 @@ impl Holes {
     }
 
     pub fn remember(&self, grant: &Grant) -> Result<()> {
+        // One new file in the home folder takes a grant of all of it, shell start-up files included.
+        let home = paths::resolve(&self.places.home);
+        let opens_home = matches!(grant, Grant::Write(path) if home.starts_with(path));
+        ensure!(!opens_home, "the whole home folder is opened for one command at a time");
         lock(&self.grants).push(grant.clone());
         let (key, item) = match grant {
             Grant::Write(path) => ("sandbox.writable", path.to_string_lossy().as_ref().into()),
@@ -94,6 +98,15 @@ impl Grants {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_home_folder_is_not_opened_for_good() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = Config::for_test(folder.path());
+        let holes = Holes::new(&config).unwrap();
+        assert!(holes.remember(&Grant::Write(paths::resolve(&config.places.home))).is_err());
+        assert_eq!(holes.with(&[]).paths().count(), 0);
+    }
 
     #[test]
     fn a_host_is_matched_whole_or_by_its_parent_domain() {
