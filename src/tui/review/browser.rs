@@ -94,6 +94,11 @@ impl Browser {
         (!notes.is_empty()).then(|| prompt(&notes))
     }
 
+    /// Comments that were not sent go to the composer, so that closing loses nothing.
+    fn close(&mut self) -> Vec<Effect> {
+        [Effect::Close].into_iter().chain(self.take_comments().map(Effect::Draft)).collect()
+    }
+
     fn heading(&self, canvas: &Canvas) -> Line<'static> {
         let theme = canvas.theme;
         if let Some((_, name)) = &self.reverting {
@@ -154,11 +159,14 @@ impl View for Browser {
 
     fn actions(&self) -> Vec<Action> {
         use Action::*;
-        match &self.entry {
+        let mut actions = match &self.entry {
             Some(entry) => entry.actions(),
             None if self.files().is_empty() => vec![Cancel, Switch, Accept],
             None => [vec![Cancel, Switch, Accept, Comment, RevertHunk, RevertFile], self.diff.actions()].concat(),
-        }
+        };
+        // Left to the screen, it would drop the dialog with the comments.
+        actions.extend((!self.diff.notes.is_empty()).then_some(Abort));
+        actions
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
@@ -185,6 +193,9 @@ impl View for Browser {
     }
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        if matches!(gesture, Gesture::Action(Action::Abort)) {
+            return self.close();
+        }
         if self.entry.is_some() {
             match Entry::handle(&mut self.entry, &gesture) {
                 Some(((place, _), text)) if text.is_empty() => _ = self.diff.notes.remove(&place),
@@ -200,10 +211,7 @@ impl View for Browser {
             return Vec::from_iter(confirmed.then(|| Effect::Fetch(Query::Restore { restore, leave_out: Vec::new() })));
         }
         match gesture {
-            // Comments that were not sent go to the composer, so that closing loses nothing.
-            Gesture::Action(Action::Cancel) => {
-                return [Effect::Close].into_iter().chain(self.take_comments().map(Effect::Draft)).collect();
-            }
+            Gesture::Action(Action::Cancel) => return self.close(),
             Gesture::Action(Action::Accept) => {
                 let Some(text) = self.take_comments() else { return Vec::new() };
                 let submit =

@@ -229,6 +229,16 @@ fn comments_on_lines_become_one_prompt() {
 }
 
 #[test]
+fn aborting_a_review_keeps_its_comments() {
+    let mut dialog = reviewing(vec![two_hunks("a.txt")]);
+    assert!(!dialog.actions().contains(&Action::Abort));
+    press(&mut dialog, "cwhy?\r");
+    assert!(dialog.actions().contains(&Action::Abort));
+    let effects = dialog.handle(Gesture::Action(Action::Abort));
+    assert!(matches!(&effects[..], [Effect::Close, Effect::Draft(text)] if text.ends_with("why?")));
+}
+
+#[test]
 fn a_revert_waits_for_enter() {
     let part = |hunk| Query::Restore {
         restore: Restore::Part { extent: Extent::Session, shown: two_hunks("a"), hunk },
