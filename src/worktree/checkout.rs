@@ -79,7 +79,9 @@ impl Worktree {
 
     /// Each committed path that differs from the base, relative to the root, with what the base had there.
     pub async fn changes(&self) -> Result<Vec<(PathBuf, Node)>> {
+        // The agent may have left the base, as `git merge --abort` does. What it lacks of it, it has not deleted.
         let base = base(&self.name);
+        let base = self.git.text(&["merge-base", &base, "HEAD"]).await.unwrap_or(base);
         let fields = self
             .git
             .paths(&["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules", &base, "HEAD"])
