@@ -62,8 +62,8 @@ impl Worktree {
         format!("{} (branch {})", self.path.display(), branch(&self.name))
     }
 
-    /// Commits whatever is uncommitted. Refuses while a conflict is still marked in a file.
-    pub async fn commit(&self, message: &str) -> Result<()> {
+    /// Commits whatever is uncommitted. Refuses while a conflict is still marked in a file. Returns the last commit.
+    pub async fn commit(&self, message: &str) -> Result<String> {
         let mut marked = self.conflicted().await?;
         let has_markers = |bytes: Vec<u8>| bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< "));
         marked.retain(|path| fs::read(self.path.join(path)).is_ok_and(has_markers));
@@ -74,7 +74,7 @@ impl Worktree {
             self.git.text(&["commit", "--quiet", "--no-verify", "--allow-empty-message", "-m", message]).await?;
             self.all.note("worktree.committed", &self.name);
         }
-        Ok(())
+        self.git.text(&["rev-parse", "HEAD"]).await
     }
 
     /// Each committed path that differs from the base, relative to the root, with what the base had there.
@@ -120,9 +120,9 @@ impl Worktree {
         Ok(conflicted)
     }
 
-    /// Records that all committed work has come back, so that it is not offered again.
-    pub async fn mark_merged(&self) -> Result<()> {
-        self.git.text(&["update-ref", &base(&self.name), "HEAD"]).await?;
+    /// Records that the work up to the commit `tip` has come back, so that it is not offered again.
+    pub async fn mark_merged(&self, tip: &str) -> Result<()> {
+        self.git.text(&["update-ref", &base(&self.name), tip]).await?;
         self.all.note("worktree.merged", &self.name);
         Ok(())
     }

@@ -51,7 +51,7 @@ impl Crew {
     where
         F: Future<Output = Result<Proposed>>,
     {
-        worktree.commit(title).await.context("The work cannot be committed")?;
+        let tip = worktree.commit(title).await.context("The work cannot be committed")?;
         let _turn = self.merging.lock().await;
         let (changed, from, to) = (worktree.changes().await?, worktree.path.clone(), site.places.root.clone());
         let changes = match sys::blocking(move || three_way(changed, &from, &to)).await? {
@@ -71,7 +71,7 @@ impl Crew {
                 return Ok(Merged::Landed(report));
             }
         }
-        worktree.mark_merged().await?;
+        worktree.mark_merged(&tip).await?;
         Ok(Merged::Landed(report))
     }
 
@@ -109,6 +109,8 @@ impl Crew {
     /// At the user's request: the session's own worktree, or else the named one that was left behind.
     pub async fn merge_on_request(&self, name: Option<&str>) -> Result<String> {
         let lead = self.agent(&AgentId::lead())?;
+        // The review waits for the lead's turn to end, and that turn may be waiting for a merge of its own.
+        lead.idle().await;
         let left_behind = match name {
             Some(name) => Some(self.project.worktrees.open(name).await?),
             None => None,
