@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -134,7 +134,7 @@ impl Worktree {
             .text(&["rev-parse", &base(&self.name), "HEAD", &format!("refs/heads/{}", branch(&self.name))])
             .await?;
         let is_merged = tips.lines().all(|tip| Some(tip) == tips.lines().next());
-        if !is_merged || self.is_dirty().await? {
+        if !is_merged || self.is_dirty().await? || self.has_inner_repository().await? {
             self.all.note("worktree.kept", &self.name);
             return Ok(false);
         }
@@ -151,6 +151,17 @@ impl Worktree {
             .text(&["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules"])
             .await?
             .is_empty())
+    }
+
+    /// Git does not look into a submodule or a repository within this one, so any file there may be work.
+    async fn has_inner_repository(&self) -> Result<bool> {
+        let entries = self.git.bytes(&["ls-files", "-z", "--stage"], &[]).await?;
+        Ok(entries
+            .split(|byte| *byte == 0)
+            .filter(|entry| entry.starts_with(b"160000 "))
+            .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1))
+            .filter_map(|path| fs::read_dir(self.path.join(OsStr::from_bytes(path))).ok())
+            .any(|mut folder| folder.next().is_some()))
     }
 
     async fn conflicted(&self) -> Result<Vec<PathBuf>> {
