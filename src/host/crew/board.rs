@@ -132,6 +132,10 @@ impl Crew {
             "Task #{id} {how}: {subject}\n\n{description}\n\n{place} When it is done, set it to completed with TaskUpdate."
         );
         member.agent.submit(Input::user(text), When::Steer);
+        // Esc found no turn to end while the worktree was being made.
+        if member.is_held() {
+            member.agent.interrupt();
+        }
         Ok(())
     }
 
