@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Crew;
 use super::member::Member;
@@ -71,6 +71,9 @@ impl Crew {
         }
         notes.insert(0, format!("Task #{} is now {}.", task.id, task.standing()));
         if task.status == WorkStatus::Completed {
+            if let Some(path) = task.worktree.as_ref().filter(|path| !is_own && path.exists()) {
+                notes.push(format!("Its earlier work in {} is not merged. /agents can merge it.", path.display()));
+            }
             let freed = self
                 .tasks()
                 .await
@@ -172,7 +175,11 @@ impl Crew {
         call: &Call,
     ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
-        if let Some(worktree) = member.worktree.lock().await.as_ref().filter(|_| status == WorkStatus::Completed) {
+        // A review that holds the worktree is waiting for this very turn to end.
+        let busy = "Your earlier work is waiting for its review. End your reply, and update the task afterwards.";
+        if let Some(worktree) =
+            member.worktree.try_lock().context(busy)?.as_ref().filter(|_| status == WorkStatus::Completed)
+        {
             let title = format!("Task #{}: {}", task.id, task.subject);
             match self.merge(worktree, &title, &self.home, |proposal| call.desk.propose(proposal)).await? {
                 Merged::Landed(report) => notes.push(report),
@@ -221,7 +228,7 @@ impl Crew {
         }
     }
 
-    async fn held_by(self: &Arc<Self>, member: &Member) -> Result<Option<Task>> {
+    pub(super) async fn held_by(self: &Arc<Self>, member: &Member) -> Result<Option<Task>> {
         let name = member.name().clone();
         self.on_disk(move |crew| crew.board.held_by(name.as_str())).await
     }

@@ -7,12 +7,13 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::Crew;
-use super::member::Member;
+use super::member::{Answer, Member};
 use crate::protocol::TurnEnd;
 use crate::team::{Kind, Matter};
 
 /// How often a resting teammate looks for tasks that other processes have added.
 const SCAN_EVERY: Duration = Duration::from_secs(5);
+const AGREED: &str = "it agreed to shut down";
 
 impl Crew {
     pub(super) fn mind_teammate(self: &Arc<Self>, member: Arc<Member>) {
@@ -25,6 +26,7 @@ impl Crew {
                 crew.retire(&member, reason.unwrap_or("the user stopped it")).await;
             } else {
                 crew.stop(&member).await;
+                crew.leave_worktree(&member).await;
                 crew.note(&member, "teammate.suspended", "the session closed");
             }
             member.end_shift();
@@ -47,7 +49,7 @@ impl Crew {
                 }
             }
             if self.post.has_approved(Matter::Shutdown, Some(name), None, member.enlisted.since) {
-                return "it agreed to shut down";
+                return AGREED;
             }
             // One that has asked something goes on with the answer, not with another task.
             let is_waiting = self.post.pending().iter().any(|request| request.from == *name);
@@ -59,7 +61,8 @@ impl Crew {
                 let is_news = answer.end != TurnEnd::Interrupted
                     && !self.has_written(name, parent, answer.at.unwrap_or(member.enlisted.since));
                 if is_news && !is_waiting {
-                    self.report(name, parent, Kind::Message, &format!("{name} is idle. {}", answer.report())).await;
+                    self.report_idle(member, &answer).await;
+                    idle_since = Instant::now();
                 }
             }
             let left = if is_waiting { SCAN_EVERY } else { patience.saturating_sub(idle_since.elapsed()) };
@@ -70,10 +73,30 @@ impl Crew {
         }
     }
 
+    /// Brings back what it finished in a worktree that it was given, and tells its parent where things stand.
+    async fn report_idle(self: &Arc<Self>, member: &Arc<Member>, answer: &Answer) {
+        let (name, parent, was_held) = (member.name(), &member.enlisted.parent, member.is_held());
+        let mut notes = vec![format!("{name} is idle. {}", answer.report())];
+        if member.enlisted.worktree.is_some() && answer.end == TurnEnd::Done {
+            notes.extend(self.hand_in(member).await);
+        }
+        if let Ok(Some(task)) = self.held_by(member).await {
+            notes.push(format!("Task #{} is still in progress, until {name} completes it with TaskUpdate.", task.id));
+        }
+        let text = notes.join("\n\n");
+        // Esc during the review must not wake the lead.
+        if member.is_held() && !was_held {
+            self.mention(parent, name, &text);
+        } else {
+            self.report(name, parent, Kind::Message, &text).await;
+        }
+    }
+
     async fn retire(self: &Arc<Self>, member: &Arc<Member>, reason: &str) {
-        let merged = match member.enlisted.worktree {
-            Some(_) => member.dismissal.run_until_cancelled(self.hand_in(member)).await.flatten(),
-            None => None,
+        let merged = if member.enlisted.worktree.is_some() && reason == AGREED {
+            member.dismissal.run_until_cancelled(self.hand_in(member)).await.flatten()
+        } else {
+            None
         };
         self.stop(member).await;
         let notes = [
