@@ -90,7 +90,7 @@ impl Crew {
         let mut members = lock(&self.members);
         ensure!(!self.closing.is_cancelled(), "The session is closing.");
         ensure!(
-            !members.contains_key(name),
+            !members.keys().any(|other| other.as_str().eq_ignore_ascii_case(name.as_str())),
             "A teammate called {name} is running already. Write to it with SendMessage, or choose another name."
         );
         let limit = settings.agents.max_running;
