@@ -75,3 +75,38 @@ fn a_session_keeps_its_worktree_only_if_there_is_work_in_it() {
         assert_has(&scene.run([done()], &["--worktree=trial", "--continue"]).ok().sent(), &[command]);
     }
 }
+
+#[test]
+fn giving_up_a_conflict_does_not_revert_the_users_edits() {
+    let scene = repository();
+    scene.command(&["task", "add", "Shout"]).ok();
+    let (file, new) = (scene.path("f.txt"), scene.path("mine"));
+    let users_edit = move || {
+        fs::write(&file, "uno\ntwo\nthree\n").unwrap();
+        fs::write(&new, "mine\n").unwrap();
+    };
+    let work = bash("sed -i s/one/ONE/ f.txt").before(users_edit);
+    let ada = in_turn([say("Ready."), work, complete(1), bash("git merge --abort"), complete(1)]);
+    let run = scene.run(cast([agent(json!({ "name": "ada" }))], ada), &[ALLOW]).ok();
+    scene.holds("f.txt", "uno\ntwo\nthree\n");
+    scene.holds("mine", "mine\n");
+    assert_has(&last_of(&run, "lead").text(), &["Task #1 is still in progress"]);
+    assert_has(&run.err, &["longrein/task-1"]);
+}
+
+#[test]
+fn a_repository_within_a_worktree_is_not_deleted() {
+    let scene = repository();
+    let work = bash("mkdir lib && cd lib && git init -q && echo work > w && git add w && git commit -qm Work");
+    scene.run(cast(isolated(), in_turn([work])), &[ALLOW]).ok();
+    scene.holds(worktrees(&scene).remove(0).join("lib/w"), "work\n");
+}
+
+#[test]
+fn an_isolated_teammates_work_comes_back_before_a_headless_run_ends() {
+    let scene = repository();
+    let ada = agent(json!({ "name": "ada", "isolation": "worktree" }));
+    scene.run(cast([ada], in_turn([write("made", "x")])), &[ALLOW]).ok();
+    scene.holds("made", "x");
+    assert!(worktrees(&scene).is_empty());
+}
