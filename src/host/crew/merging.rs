@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 
 use super::Crew;
 use super::member::Member;
-use crate::protocol::{AgentId, Decision, FileChange, Node, Outcome};
+use crate::agent::Publisher;
+use crate::protocol::{AgentId, Decision, FileChange, Live, Node, Notice, Outcome};
 use crate::sys;
 use crate::tools::{Proposal, Proposed, Site};
 use crate::workspace::{self, Checkpoints};
@@ -26,6 +27,9 @@ pub enum Merged {
 
 impl Crew {
     pub(super) async fn isolate(&self, name: &str) -> Result<Worktree> {
+        if self.project.config.settings.agents.worktree_setup.is_some() && !self.project.worktrees.path(name).exists() {
+            self.hub.live(&AgentId::lead(), Live::Notice(Notice::info(format!("Setting up the worktree {name}."))));
+        }
         let opened = self.project.worktrees.open(name).await;
         opened.map_err(|error| anyhow::anyhow!("Isolation cannot be had, so the work was not started: {error:#}."))
     }
