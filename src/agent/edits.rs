@@ -12,15 +12,12 @@ use super::user_calls::user_call_id;
 use super::worker::{Halt, Worker};
 use crate::policy::{Doubt, Verdict, is_git_record};
 use crate::protocol::{
-    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, Node, Notice, Outcome, Record, Rejection, ToolView,
-    Touched,
+    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, MERGE, Node, Notice, Outcome, Record, Rejection,
+    ToolView, Touched,
 };
 use crate::sys::{self, text};
 use crate::tools::{Output, Proposal, Proposed};
 use crate::workspace::{Landed, Review, seen_after};
-
-/// What a merge is called where a tool's name is shown.
-const MERGE: &str = "Merge";
 
 pub struct Edit {
     pub admitted: Admitted,

@@ -123,7 +123,7 @@ impl Worker {
             self.greet("compact").await?;
         }
         if !manual {
-            self.gather_context(Vec::new(), true).await?;
+            self.gather_context(true).await?;
             self.check_budget()?;
         }
         Ok(true)

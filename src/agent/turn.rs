@@ -28,7 +28,7 @@ impl Worker {
                 self.expand_commands(&prompts).await?;
                 self.attach_mentions(&prompts, &tools).await?;
             }
-            self.gather_context(std::mem::take(&mut prompts), step == 0).await?;
+            self.gather_context(step == 0).await?;
 
             let reply = self.ask_model(&mut progress).await?;
             let calls: Vec<_> = reply.calls().cloned().collect();
@@ -123,12 +123,11 @@ impl Worker {
         Ok(tools)
     }
 
-    pub(super) async fn gather_context(&self, prompts: Vec<Arc<str>>, fresh: bool) -> Result<(), Halt> {
+    pub(super) async fn gather_context(&self, fresh: bool) -> Result<(), Halt> {
         let (agent, places, mode) = (self.profile.id.clone(), self.places(), self.agent.mode());
         let situation = self.visit(move |ledger| Situation {
             agent,
             places,
-            prompts,
             fresh,
             mode,
             labels: ledger.state().history.labels.clone(),

@@ -34,8 +34,6 @@ pub struct Situation {
     pub agent: AgentId,
     pub places: Arc<Places>,
     pub mode: Mode,
-    /// What the user has said since the last request.
-    pub prompts: Vec<Arc<str>>,
     /// This is the first request of a turn, or the first after a compaction.
     pub fresh: bool,
     /// For each label of context that is in the window, its last entry.

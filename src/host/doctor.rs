@@ -32,6 +32,8 @@ impl Project {
     /// What the user is told at the start without asking.
     pub(super) fn warnings(&self) -> Vec<Notice> {
         let mut warnings = self.config.warnings.clone();
+        // A hook may be a guard, so one that will not run is not left for `doctor` to find.
+        warnings.extend_from_slice(self.hooks.skipped());
         if !self.config.untrusted.is_empty() {
             let way_out = match self.audience {
                 Audience::Person => "Start longrein again to be asked, or pass --trust",

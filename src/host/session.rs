@@ -141,9 +141,14 @@ fn choose(project: &Project, logged: Option<&Choice>, notices: &mut Vec<Notice>)
     let model = match (resumed, &config.settings.model) {
         (Some(model), _) => model,
         (None, Some(written)) => models.resolve(written)?,
-        (None, None) => models.default_model().context(
-            "there is no API key and no chosen model. Set a key such as ANTHROPIC_API_KEY, name a local model with --model, or run `longrein` to set one up",
-        )?,
+        (None, None) => {
+            let way_out =
+                "Set a key such as ANTHROPIC_API_KEY, name a local model with --model, or run `longrein` to set one up";
+            let model = models
+                .default_model()
+                .with_context(|| format!("there is no API key and no chosen model. {way_out}"))?;
+            models.resolve(model.as_str())?
+        }
     };
     let full_sandbox = project.runner.confinement() == Confinement::Full;
     // Asking nothing is never inherited: it has to be asked for each time.

@@ -145,15 +145,24 @@ impl Policy {
     pub fn may_read(&self, path: &Path) -> bool {
         let is_barred = |path: &Path| {
             let mut rules = self.deny.iter().chain(&self.ask);
-            self.hides(path)
-                || rules.any(|rule| ["Read", "Grep"].iter().any(|it| rule.is_about_path(it, path, &self.places)))
+            self.hides(path) || rules.any(|rule| ["Read", "Grep"].iter().any(|tool| self.covers(rule, tool, path)))
         };
         !is_barred(path) && !is_barred(&paths::resolve(path))
     }
 
     /// Whether a path is secret or denied, by its name alone.
     pub fn hides(&self, resolved: &Path) -> bool {
-        self.secrets.holds(resolved) || self.deny.iter().any(|rule| rule.is_about_path("Read", resolved, &self.places))
+        self.secrets.holds(resolved) || self.deny.iter().any(|rule| self.covers(rule, "Read", resolved))
+    }
+
+    /// A rule about a file of the project is also about its copy in any worktree.
+    fn covers(&self, rule: &Rule, tool: &str, path: &Path) -> bool {
+        let original = || {
+            let mut below = path.strip_prefix(&self.places.project).ok()?.strip_prefix("worktrees").ok()?.components();
+            below.next().map(|_name| self.places.root.join(below.as_path()))
+        };
+        let is_about = |path: &Path| rule.is_about_path(tool, path, &self.places);
+        is_about(path) || original().is_some_and(|original| is_about(&original))
     }
 
     /// The secret and denied paths outside the workspace that are known by name. They need not exist.

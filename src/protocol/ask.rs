@@ -10,6 +10,9 @@ use super::{AskId, CallId, FileDiff, Mode, Rejection};
 /// What the user types to confirm a high-risk call.
 pub const CONFIRMATION_WORD: &str = "confirm";
 
+/// Stands in for a tool's name when the work of a worktree comes back.
+pub const MERGE: &str = "Merge";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ask {
     pub id: AskId,

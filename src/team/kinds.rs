@@ -77,7 +77,9 @@ fn built_in() -> Vec<AgentKind> {
     };
     let explore = AgentKind {
         prompt: include_str!("../../assets/prompts/explore.md").to_owned(),
-        disallowed_tools: ["Write", "Edit", "Agent", "TaskCreate", "TaskUpdate", "Memory"].map(String::from).into(),
+        disallowed_tools: ["Write", "Edit", "Agent", "Job", "TaskCreate", "TaskUpdate", "Memory"]
+            .map(String::from)
+            .into(),
         read_only: true,
         ..named("Explore", "read-only search")
     };

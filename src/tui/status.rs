@@ -52,7 +52,7 @@ fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
     };
     let (sandbox, sandbox_style) = match status.confinement {
         Confinement::Full => ("sandbox on", theme.muted),
-        Confinement::Partial => ("sandbox partial", theme.muted),
+        Confinement::Partial => ("sandbox partial", theme.warning),
         Confinement::Container => ("in a container", theme.muted),
         Confinement::None => ("no sandbox", theme.warning),
     };
@@ -65,7 +65,12 @@ fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
         (7, false, one_line(status.model.id(), 32), Style::new()),
         (2, false, status.effort.map(|effort| format!("{} effort", effort.name())).unwrap_or_default(), theme.muted),
         (9, false, format!("{} mode", status.mode.name()), mode),
-        (if status.confinement == Confinement::None { 5 } else { 1 }, false, sandbox.to_owned(), sandbox_style),
+        (
+            if matches!(status.confinement, Confinement::None | Confinement::Partial) { 5 } else { 1 },
+            false,
+            sandbox.to_owned(),
+            sandbox_style,
+        ),
         (6, true, format!("context {percent}%"), fullness),
         (0, true, window, theme.muted),
         (3, true, tokens, theme.muted),

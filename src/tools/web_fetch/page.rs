@@ -12,7 +12,7 @@ const SKIPPED: [&str; 9] = ["script", "style", "noscript", "template", "svg", "i
 /// Browsers give up at half this depth.
 const MAX_DEPTH: usize = 1_024;
 /// Parsing time grows with the square of the depth, so a page that plainly exceeds it is not parsed at all.
-const MAX_UNCLOSED_TAGS: usize = 50_000;
+const MAX_UNCLOSED_TAGS: usize = 5_000;
 const TOO_DEEP: &str = "The page is nested too deeply to read. Try another source.";
 
 pub async fn text_of(body: Vec<u8>, content_type: String) -> Result<String> {

@@ -10,7 +10,9 @@ use ratatui::text::{Line, Span};
 use super::entry::{Entry, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
-use crate::protocol::{Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Consent, FileDiff, Notice, Preview};
+use crate::protocol::{
+    Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Consent, FileDiff, MERGE, Notice, Preview,
+};
 use crate::sys::text::{counted, one_line, sanitize};
 use crate::tui::diff::{self, DiffView, Part, Selection, label};
 use crate::tui::effect::{Effect, Fetched};
@@ -237,6 +239,9 @@ impl Modal for ApprovalDialog {
             Preview::Text { .. } => format!("Allow {tool}?"),
             Preview::Changes { output: Some(_), .. } => {
                 format!("Tried `{}` on a copy. Keep the result?", one_line(&self.approval.title, TITLE_CHARS))
+            }
+            Preview::Changes { .. } if self.approval.tool == MERGE => {
+                format!("{}. Merge it into your files?", one_line(&self.approval.title, TITLE_CHARS))
             }
             Preview::Changes { .. } if self.diff.part_count() == 1 => "Apply this change?".into(),
             Preview::Changes { .. } => "Apply these changes?".into(),

@@ -110,3 +110,14 @@ fn an_isolated_teammates_work_comes_back_before_a_headless_run_ends() {
     scene.holds("made", "x");
     assert!(worktrees(&scene).is_empty());
 }
+
+#[test]
+fn a_denied_file_stays_denied_in_a_worktree() {
+    let scene = repository();
+    scene.file("private/notes.txt", "dummy-private-text\n");
+    scene.commit_all();
+    let looks = read("private/notes.txt").and(call("Grep", json!({ "pattern": "dummy" }))).and(bash("grep -r dummy ."));
+    let run = scene.run(cast(isolated(), in_turn([looks])), &[ALLOW, "--disallowedTools=Read(./private/**)"]).ok();
+    assert_eq!(last_of(&run, "sub").results().len(), 3);
+    assert_lacks(&run.sent(), &["dummy-private-text"]);
+}
