@@ -9,7 +9,7 @@ use std::time::Instant;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::host::{Handle, Subscription};
-use crate::protocol::{AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, When};
+use crate::protocol::{AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, Topic, TurnEnd, When};
 use crate::sys::text;
 use tally::Tally;
 
@@ -33,7 +33,7 @@ pub async fn run(handle: Handle, prompt: String, format: Format) -> io::Result<u
     let mut hang_up = signal(SignalKind::hangup())?;
     let mut run = Run { events: handle.subscribe(), handle, format, tally: Tally::default(), started: Instant::now() };
     run.pass_over_history();
-    run.handle.send(Command::Submit { agent: AgentId::lead(), input: Input::user(prompt), when: When::AfterTurn });
+    run.begin(prompt).await;
     let signalled = tokio::select! {
         () = run.follow() => None,
         _ = interrupt.recv() => Some(130),
@@ -68,6 +68,27 @@ impl Run {
                 _ => {}
             }
         }
+    }
+
+    /// A few slash commands make sense without a screen. Any other prompt is the agent's, commands of skills included.
+    async fn begin(&mut self, prompt: String) {
+        let (word, rest) = prompt.split_once(char::is_whitespace).unwrap_or((&prompt, ""));
+        let topic = match (word, rest.trim()) {
+            ("/cost", "") => Topic::Cost,
+            ("/context", "") => Topic::Context,
+            ("/compact", focus) => {
+                self.tally.end = Some(TurnEnd::Done);
+                return self.handle.send(Command::Compact { focus: (!focus.is_empty()).then(|| focus.to_owned()) });
+            }
+            _ => {
+                let input = Input::user(prompt);
+                return self.handle.send(Command::Submit { agent: AgentId::lead(), input, when: When::AfterTurn });
+            }
+        };
+        let report = self.handle.report(topic).await;
+        let lines: Vec<_> = report.rows.iter().map(|row| format!("{}: {}", row.label, row.value)).collect();
+        self.tally.answer = if lines.is_empty() { report.empty } else { lines.join("\n") };
+        self.tally.end = Some(TurnEnd::Done);
     }
 
     /// Returns when all the agents are at rest, or the lead has failed.

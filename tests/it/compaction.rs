@@ -120,3 +120,16 @@ fn each_layer_can_be_switched_off() {
     assert_lacks(&run.sent(), &["Old output"]);
     assert_has(&run.err, &["No more room"]);
 }
+
+#[test]
+fn on_request_all_steps_are_summarised_with_a_focus() {
+    let scene = Scene::new();
+    run(&scene, worker(2, talkative), 200_000, &[]).ok();
+    let compacting = scene.prompt("/compact the herons", [], &["--continue"]).ok();
+    assert_has(&compacting.sent(), &["marker-2.", "focus on: the herons"]);
+    assert_has(&scene.prompt("/context", [], &["--continue"]).ok().out, &["Progress note and summary"]);
+    assert_has(&scene.prompt("/cost", [], &["--continue"]).ok().out, &["5 requests", "cached"]);
+    let after = scene.run([done()], &["--continue"]).ok().sent();
+    assert_has(&after, &[TASK, "A summary."]);
+    assert_lacks(&after, &["marker-2."]);
+}
