@@ -2,6 +2,7 @@
 //!
 //! The command line is the interface. This crate exports [`run`] and nothing else.
 
+mod acp;
 mod agent;
 mod cli;
 mod config;

@@ -108,7 +108,7 @@ impl Worker {
 }
 
 impl Services {
-    pub(super) fn without_keys<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub fn without_keys<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let keys = self.models.secrets().into_iter().chain(memory::secrets_in(&self.config.env));
         let keys = keys.filter(|key| key.len() >= SHORTEST_KEY);
         keys.fold(Cow::Borrowed(text), |text, key| {

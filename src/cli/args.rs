@@ -168,6 +168,8 @@ pub enum Subcommand {
     /// Add, list and remove MCP servers, and sign in to them
     #[command(subcommand)]
     Mcp(super::mcp::McpCommand),
+    /// Serve an editor over the Agent Client Protocol, on standard input and output
+    Acp,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page

@@ -44,7 +44,7 @@ pub fn settings(config: &Config, json: bool) -> Outcome {
 }
 
 pub async fn doctor(config: Config, json: bool) -> Outcome {
-    let project = Models::new(&config).and_then(|models| Project::new(config, models, Audience::Script, None));
+    let project = Models::new(&config).and_then(|models| Project::new(config, models, Audience::Script, None, None));
     let project = project.map_err(Failure::Usage)?;
     let report = project.doctor(None).await;
     project.shut_down().await;

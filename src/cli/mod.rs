@@ -1,5 +1,6 @@
 //! From the command line to one front end or subcommand, and from its outcome to an exit code.
 
+mod acp;
 mod args;
 mod dashboard;
 mod interactive;
@@ -16,6 +17,7 @@ mod undo;
 mod worktree;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +26,7 @@ use anyhow::Context;
 use clap::Parser;
 
 use crate::config::Config;
-use crate::host::{Audience, Handle, Project};
+use crate::host::{Audience, Handle, Observer, Project};
 use crate::mcp::Definitions;
 use crate::protocol::Restore;
 use crate::provider::Models;
@@ -80,6 +82,7 @@ fn start(args: &Args) -> Outcome {
 
 async fn dispatch(args: &Args) -> Outcome {
     match &args.subcommand {
+        Some(Subcommand::Acp) => acp::run(args).await,
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
         Some(Subcommand::Mcp(command)) => mcp::run(command, load(args)?).await,
         Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command, *json),
@@ -117,8 +120,11 @@ async fn run_headless(args: &Args) -> Outcome {
 
 fn load(args: &Args) -> Result<Config, Failure> {
     let cwd = std::env::current_dir().context("cannot find the working directory; change to one that exists");
-    let config = cwd.and_then(|cwd| Config::load(&cwd, Env::of_process(), &args.overrides()));
-    let mut config = config.map_err(Failure::Usage)?;
+    load_in(args, &cwd.map_err(Failure::Usage)?)
+}
+
+fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
+    let mut config = Config::load(cwd, Env::of_process(), &args.overrides()).map_err(Failure::Usage)?;
     config.mcp_configs.clone_from(&args.mcp_config);
     Skills::declare(&mut config);
     Definitions::declare(&mut config).map_err(Failure::Usage)?;
@@ -126,11 +132,16 @@ fn load(args: &Args) -> Result<Config, Failure> {
 }
 
 fn project(
-    config: Config,
+    mut config: Config,
     models: Models,
     audience: Audience,
     worktree: Option<Worktree>,
 ) -> Result<Arc<Project>, Failure> {
     telemetry::start_logging(&config);
-    Project::new(config, models, audience, worktree).map_err(Failure::Usage)
+    let tracer = telemetry::Tracer::from_env(&config.env).unwrap_or_else(|error| {
+        config.warnings.push(format!("No traces are sent: {error:#}."));
+        None
+    });
+    let observer = tracer.map(|tracer| -> Observer { Box::new(move |handle| tracer.follow(handle)) });
+    Project::new(config, models, audience, worktree, observer).map_err(Failure::Usage)
 }

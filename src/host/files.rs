@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Handle;
-use crate::protocol::Image;
+use crate::protocol::{Image, Input, Record};
 use crate::sys::{self, paths};
 use crate::workspace;
 
@@ -22,6 +22,12 @@ impl Handle {
             files.map(|entry| paths::shown(entry.path(), &cwd)).collect()
         })
         .await
+    }
+
+    /// Gives the model a document to go with the next prompt.
+    pub fn attach(&self, text: &str) {
+        let input = Input::context("attachment", self.0.services.without_keys(text));
+        self.0.lead.record(Record::Input { input, queued: None });
     }
 
     /// Checks and scales a pasted image.

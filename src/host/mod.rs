@@ -22,7 +22,7 @@ use anyhow::Result;
 pub use crate::session::InUse;
 pub use archive::Archive;
 pub use memory::Scribe;
-pub use project::{Audience, Project};
+pub use project::{Audience, Observer, Project};
 use session::Session;
 pub use subscription::Subscription;
 
@@ -37,7 +37,13 @@ pub struct Handle(Arc<Session>);
 impl Handle {
     /// Opens a project's first session. Must be called inside the runtime.
     pub fn start(project: Arc<Project>, opening: &Opening) -> Result<Self> {
-        Session::open(project, opening, None).map(Self)
+        Session::open(project, opening, None).map(Self::observed)
+    }
+
+    fn observed(session: Arc<Session>) -> Self {
+        let handle = Self(session);
+        handle.0.project.observe(&handle);
+        handle
     }
 
     /// Opens another session of the project, and closes this one if that worked.
@@ -53,13 +59,18 @@ impl Handle {
         let reason = if opening == Opening::New { "clear" } else { "resume" };
         let next = sys::blocking(move || Session::open(project, &opening, choice)).await?;
         self.0.close(reason).await;
-        Ok(Self(next))
+        Ok(Self::observed(next))
     }
 
     /// Ends turns, jobs and servers, and saves the session.
     pub async fn close(&self) {
         self.0.close("other").await;
         self.0.project.shut_down().await;
+    }
+
+    /// Returns once the session is closed, and has told all that it will.
+    pub async fn closed(&self) {
+        self.0.ended.cancelled().await;
     }
 
     /// Returns once no agent is working or about to, or the lead's turn has ended badly.
@@ -70,6 +81,11 @@ impl Handle {
     /// Every stored entry, then the live state, then `CaughtUp`, then whatever happens.
     pub fn subscribe(&self) -> Subscription {
         Subscription::new(self.0.hub.clone(), self.0.services.folder.clone())
+    }
+
+    /// The same without the entries that are stored by now.
+    pub fn subscribe_to_news(&self) -> Subscription {
+        self.subscribe().without_history()
     }
 
     pub fn session_id(&self) -> &SessionId {

@@ -1,9 +1,13 @@
 //! The services that outlive a session: `/clear` and `/resume` keep them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
+use tokio_util::task::TaskTracker;
 
+use super::Handle;
 use super::knowledge::Knowledge;
 use super::memory::Keeper;
 use crate::config::{Config, RunnerKind};
@@ -15,6 +19,12 @@ use crate::sandbox::{self, Limits, Runner};
 use crate::session::Sessions;
 use crate::sys::clock::Clock;
 use crate::worktree::{Worktree, Worktrees};
+
+/// Quitting waits no longer than this for the observer.
+const OBSERVER_DEADLINE: Duration = Duration::from_millis(300);
+
+/// Follows each session that the project opens, whichever front end drives it, until that is closed.
+pub type Observer = Box<dyn Fn(&Handle) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Project {
     pub(super) config: Arc<Config>,
@@ -31,6 +41,8 @@ pub struct Project {
     /// The one that the whole project is run in, if any.
     pub(super) worktree: Option<Worktree>,
     limits: Limits,
+    observer: Option<Observer>,
+    observing: TaskTracker,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +54,13 @@ pub enum Audience {
 
 impl Project {
     /// On the path to the first frame: whatever is slow must start later, or in the background.
-    pub fn new(config: Config, models: Models, audience: Audience, worktree: Option<Worktree>) -> Result<Arc<Self>> {
+    pub fn new(
+        config: Config,
+        models: Models,
+        audience: Audience,
+        worktree: Option<Worktree>,
+        observer: Option<Observer>,
+    ) -> Result<Arc<Self>> {
         let config = Arc::new(config);
         let policy = Arc::new(Policy::new(&config)?);
         let hides = {
@@ -65,6 +83,8 @@ impl Project {
             hooks: Arc::new(Hooks::new(&config)?),
             runner: sandbox::runner(&config, limits.clone())?,
             limits,
+            observer,
+            observing: TaskTracker::new(),
             config,
         }))
     }
@@ -85,7 +105,15 @@ impl Project {
         })
     }
 
+    pub(super) fn observe(&self, handle: &Handle) {
+        if let Some(observer) = &self.observer {
+            self.observing.spawn(observer(handle));
+        }
+    }
+
     pub async fn shut_down(&self) {
-        tokio::join!(self.runner.shut_down(), self.knowledge.servers.shut_down());
+        self.observing.close();
+        let observed = tokio::time::timeout(OBSERVER_DEADLINE, self.observing.wait());
+        let _ = tokio::join!(observed, self.runner.shut_down(), self.knowledge.servers.shut_down());
     }
 }

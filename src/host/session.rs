@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::crew::Crew;
 use super::hub::Hub;
@@ -29,6 +30,8 @@ pub struct Session {
     pub crew: Arc<Crew>,
     pub lead: Agent,
     pub memory: Arc<Watch>,
+    /// Cancelled once every agent has stopped.
+    pub ended: CancellationToken,
     closed: AtomicBool,
 }
 
@@ -90,7 +93,17 @@ impl Session {
         if project.audience == Audience::Person {
             memory.start(&hub);
         }
-        Ok(Arc::new(Self { project, services, hub, checkpoints, crew, lead, memory, closed: AtomicBool::new(false) }))
+        Ok(Arc::new(Self {
+            project,
+            services,
+            hub,
+            checkpoints,
+            crew,
+            lead,
+            memory,
+            ended: CancellationToken::new(),
+            closed: AtomicBool::new(false),
+        }))
     }
 
     pub async fn close(&self, reason: &str) {
@@ -98,6 +111,7 @@ impl Session {
             return;
         }
         tokio::join!(self.crew.close(), self.lead.stop());
+        self.ended.cancel();
         self.services.jobs.stop_all().await;
         self.memory.close().await;
         let (folder, agent) = (&self.services.folder, AgentId::lead());

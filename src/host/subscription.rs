@@ -40,6 +40,14 @@ impl Subscription {
         subscription
     }
 
+    pub(super) fn without_history(mut self) -> Self {
+        let agents;
+        (agents, self.receiver) = self.hub.join();
+        self.delivered = agents.iter().map(|(agent, present)| (agent.clone(), present.last_seq)).collect();
+        self.backlog = self.catch_up(agents);
+        self
+    }
+
     /// Cancel-safe.
     pub async fn next(&mut self) -> Option<Event> {
         loop {

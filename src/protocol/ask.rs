@@ -101,6 +101,17 @@ pub enum Grant {
     Port(u16),
 }
 
+impl Grant {
+    /// What it lets a command do.
+    pub fn words(&self) -> String {
+        match self {
+            Self::Write(path) => format!("write to {}", path.display()),
+            Self::Host(host) => format!("reach {host}"),
+            Self::Port(port) => format!("reach port {port} of this machine"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "answer", rename_all = "snake_case")]
 pub enum Answer {

@@ -3,6 +3,7 @@
 // Tells clippy that helpers are test code too, where unwrapping is fine.
 #![cfg(test)]
 
+mod acp;
 mod agents;
 mod architecture;
 mod compaction;
@@ -28,6 +29,7 @@ pub mod support;
 mod terminal;
 mod tools;
 mod tour;
+mod traces;
 mod transcript;
 mod undo;
 mod web;

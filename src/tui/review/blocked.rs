@@ -33,11 +33,7 @@ impl BlockedDialog {
     }
 
     fn footer_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let opening = self.grant.as_ref().map(|grant| match grant {
-            Grant::Write(path) => format!("write to {}", path.display()),
-            Grant::Host(host) => format!("reach {host}"),
-            Grant::Port(port) => format!("reach port {port} of this machine"),
-        });
+        let opening = self.grant.as_ref().map(Grant::words);
         let notes = opening.map(|opening| format!("Allowing lets it {opening}, and runs it again."));
         let notes = notes.into_iter().chain(["Unconfined, it runs again with all your rights and the network.".into()]);
         let blocked =

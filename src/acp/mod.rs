@@ -1,0 +1,212 @@
+//! The Agent Client Protocol, version 1, on standard input and output, so that an editor can drive sessions.
+//!
+//! The server takes the editor's messages in order and passes each to its session. A session is a task of its own,
+//! so one that works or waits for an answer holds up no other.
+
+mod calls;
+mod modes;
+mod prompt;
+mod questions;
+mod session;
+mod transport;
+mod updates;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::schema::{
+    AgentCapabilities, CancelNotification, ClientRequest, Implementation, InitializeResponse, McpCapabilities,
+    McpServer, PromptCapabilities, SessionCapabilities, SessionCloseCapabilities, SessionId, SessionNotification,
+    SessionUpdate,
+};
+use agent_client_protocol::v1::{ConnectionTo, Responder};
+use agent_client_protocol::{Agent, Client, Error, on_receive_notification, on_receive_request};
+use anyhow::{Context, ensure};
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use crate::host::Handle;
+use crate::protocol::{self, Opening};
+use session::{Order, Session};
+
+/// Opens a session in a folder, with further MCP servers in the JSON of `--mcp-config`.
+pub type Opener<'a> = &'a dyn Fn(&Path, String, &Opening) -> anyhow::Result<Handle>;
+
+/// Serves until the input ends or a signal comes, closes every session, and returns the exit code.
+pub async fn serve(opener: Opener<'_>) -> anyhow::Result<u8> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let (requests, mut inbox) = mpsc::unbounded_channel();
+    let cancels = requests.clone();
+    let mut server = Server { opener, sessions: HashMap::new() };
+    let served = Agent
+        .v1()
+        .on_receive_request(
+            async move |request: ClientRequest, responder: Responder, _| {
+                requests.send(Incoming::Request(Box::new((request, responder)))).map_err(Error::into_internal_error)
+            },
+            on_receive_request!(),
+        )
+        .on_receive_notification(
+            async move |cancel: CancelNotification, _| {
+                cancels.send(Incoming::Cancel(cancel.session_id)).map_err(Error::into_internal_error)
+            },
+            on_receive_notification!(),
+        )
+        .connect_with(transport::stdio(), async |client: ConnectionTo<Client>| {
+            let code = loop {
+                tokio::select! {
+                    // What came before the end of the input is still answered.
+                    biased;
+                    Some(incoming) = inbox.recv() => server.take(incoming, &client).await,
+                    () = client.incoming_closed() => break 0,
+                    _ = interrupt.recv() => break 130,
+                    _ = terminate.recv() => break 143,
+                    _ = hang_up.recv() => break 129,
+                }
+            };
+            server.close_all().await;
+            Ok(code)
+        })
+        .await;
+    // A connection that breaks drops the loop above where it stands.
+    server.close_all().await;
+    served.context("the connection to the editor broke")
+}
+
+enum Incoming {
+    Request(Box<(ClientRequest, Responder)>),
+    Cancel(SessionId),
+}
+
+struct Server<'a> {
+    opener: Opener<'a>,
+    sessions: HashMap<SessionId, Session>,
+}
+
+impl Server<'_> {
+    async fn take(&mut self, incoming: Incoming, client: &ConnectionTo<Client>) {
+        let (request, responder) = match incoming {
+            Incoming::Request(request) => *request,
+            Incoming::Cancel(id) => return self.sessions.get(&id).into_iter().for_each(|it| it.send(Order::Cancel)),
+        };
+        match request {
+            ClientRequest::InitializeRequest(_) => respond(responder, Ok(introduction())),
+            ClientRequest::NewSessionRequest(new) => self.open(&new.cwd, &new.mcp_servers, None, responder, client),
+            ClientRequest::LoadSessionRequest(load) => {
+                self.close(&load.session_id).await;
+                self.open(&load.cwd, &load.mcp_servers, Some(load.session_id), responder, client);
+            }
+            ClientRequest::PromptRequest(asked) => {
+                self.pass(&asked.session_id, responder, |responder| Order::Prompt(asked.prompt, responder));
+            }
+            ClientRequest::SetSessionModeRequest(asked) => {
+                self.pass(&asked.session_id, responder, |responder| Order::SetMode(asked.mode_id, responder));
+            }
+            ClientRequest::CloseSessionRequest(asked) => {
+                self.close(&asked.session_id).await;
+                respond(responder, Ok(json!({})));
+            }
+            _ => refuse(responder, Error::method_not_found()),
+        }
+    }
+
+    fn open(
+        &mut self,
+        cwd: &Path,
+        servers: &[McpServer],
+        stored: Option<SessionId>,
+        responder: Responder,
+        client: &ConnectionTo<Client>,
+    ) {
+        let opening = stored.as_ref().map_or(Opening::New, |id| Opening::Resume(protocol::SessionId::new(&*id.0)));
+        let open = || {
+            ensure!(cwd.is_absolute() && cwd.is_dir(), "cwd must be the absolute path of a folder: {}", cwd.display());
+            (self.opener)(cwd, mcp_config(servers), &opening)
+        };
+        match open() {
+            Ok(handle) => {
+                let id = stored.unwrap_or_else(|| SessionId::new(handle.session_id().as_str()));
+                let editor = Editor { client: client.clone(), session: id.clone() };
+                self.sessions.insert(id, Session::start(handle, editor, responder));
+            }
+            Err(error) => refuse(responder, invalid(format!("{error:#}"))),
+        }
+    }
+
+    fn pass(&self, id: &SessionId, responder: Responder, order: impl FnOnce(Responder) -> Order) {
+        match self.sessions.get(id) {
+            Some(session) => session.send(order(responder)),
+            None => refuse(responder, invalid("That session is not open. Send session/new or session/load first.")),
+        }
+    }
+
+    async fn close(&mut self, id: &SessionId) {
+        if let Some(session) = self.sessions.remove(id) {
+            session.close().await;
+        }
+    }
+
+    async fn close_all(&mut self) {
+        join_all(self.sessions.drain().map(|(_, session)| session.close())).await;
+    }
+}
+
+/// The editor's side of one session.
+#[derive(Clone)]
+struct Editor {
+    client: ConnectionTo<Client>,
+    session: SessionId,
+}
+
+impl Editor {
+    /// Sending fails only once the editor is gone, and that ends the server.
+    fn tell(&self, update: SessionUpdate) {
+        let _ = self.client.send_notification(SessionNotification::new(self.session.clone(), update));
+    }
+}
+
+fn respond(responder: Responder, result: Result<impl Serialize, Error>) {
+    let _ = responder.respond_with_result(result.and_then(|response| Ok(serde_json::to_value(response)?)));
+}
+
+fn refuse(responder: Responder, error: Error) {
+    let _ = responder.respond_with_error(error);
+}
+
+/// Editors show an error's message, and seldom its data.
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Error::invalid_params().code, message)
+}
+
+fn introduction() -> InitializeResponse {
+    let capabilities = AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
+        .mcp_capabilities(McpCapabilities::new().http(true))
+        .session_capabilities(SessionCapabilities::new().close(SessionCloseCapabilities::new()));
+    let about = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+    InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(capabilities).agent_info(about)
+}
+
+fn mcp_config(servers: &[McpServer]) -> String {
+    let definition = |server: &McpServer| match server {
+        McpServer::Stdio(it) => {
+            let env: Map<_, _> = it.env.iter().map(|pair| (pair.name.clone(), json!(pair.value))).collect();
+            Some((it.name.clone(), json!({ "command": it.command.to_string_lossy(), "args": it.args, "env": env })))
+        }
+        McpServer::Http(it) => {
+            let headers: Map<_, _> = it.headers.iter().map(|pair| (pair.name.clone(), json!(pair.value))).collect();
+            Some((it.name.clone(), json!({ "type": "http", "url": it.url, "headers": headers })))
+        }
+        // Passed on so that the user is told why it does not start.
+        McpServer::Sse(it) => Some((it.name.clone(), json!({ "type": "sse", "url": it.url }))),
+        _ => None,
+    };
+    json!({ "mcpServers": servers.iter().filter_map(definition).collect::<Map<_, Value>>() }).to_string()
+}

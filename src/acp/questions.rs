@@ -1,0 +1,158 @@
+//! Questions for the user, as permission requests. Whatever is not a chosen option is a no.
+
+use agent_client_protocol::v1::schema::PermissionOptionKind::{self, AllowAlways, AllowOnce, RejectOnce};
+use agent_client_protocol::v1::schema::{
+    PermissionOption, RequestPermissionOutcome, RequestPermissionRequest, ToolCallContent, ToolCallId, ToolCallUpdate,
+    ToolCallUpdateFields,
+};
+
+use super::{Editor, calls};
+use crate::host::Handle;
+use crate::protocol::{
+    AgentId, Answer, Approval, Ask, CONFIRMATION_WORD, CallId, Choice, Command, Consent, Grant, Mode, Preview, Question,
+};
+use crate::sys::text;
+
+const NO: Answer = Answer::Deny { comment: None };
+
+/// Puts a question to the editor, and its answer to the session.
+pub async fn put(handle: Handle, editor: Editor, agent: AgentId, ask: &Ask) {
+    let call = ask.calls.first().cloned().unwrap_or_else(|| CallId::new(format!("question-{}", ask.id)));
+    let asking = Asking { call: calls::id(&agent, &call), handle, editor, agent };
+    let answer = match &ask.question {
+        Question::Approval(approval) => asking.approval(approval).await,
+        Question::Plan { plan } => asking.plan(plan).await,
+        Question::Choices { choices } => asking.choices(choices).await,
+        Question::Blocked { command, what, grant } => asking.blocked(command, what, grant.as_ref()).await,
+    };
+    asking.handle.send(match answer {
+        Ok(answer) => Command::Answer { ask: ask.id, answer: answer.unwrap_or(NO) },
+        Err(Cancelled) => Command::Interrupt { agent: AgentId::lead() },
+    });
+}
+
+struct Asking {
+    handle: Handle,
+    editor: Editor,
+    agent: AgentId,
+    call: ToolCallId,
+}
+
+/// The user stopped the turn rather than answer.
+struct Cancelled;
+
+/// `None` is a no.
+type Chosen<T> = Result<Option<T>, Cancelled>;
+
+/// A way to say yes: its id, its label, its kind and what it stands for.
+type Offer<T> = (String, String, PermissionOptionKind, T);
+
+fn offer<T>(id: &str, label: impl Into<String>, kind: PermissionOptionKind, value: T) -> Offer<T> {
+    (id.to_owned(), label.into(), kind, value)
+}
+
+impl Asking {
+    async fn approval(&self, approval: &Approval) -> Chosen<Answer> {
+        let root = &self.handle.config().places.root;
+        let mut fields = self.titled(&approval.tool, &approval.title).kind(calls::kind(&approval.tool));
+        let mut content: Vec<_> = match &approval.preview {
+            Preview::Text { text } => vec![exactly(text)],
+            Preview::Command { command, cwd } => vec![exactly(command), exactly(&format!("in {}", cwd.display()))],
+            Preview::Changes { files, proposals, output, .. } => {
+                fields = fields.locations(calls::locations(files, root));
+                let whole = |index: usize| proposals.get(index).and_then(Option::as_deref);
+                let diffs = files.iter().enumerate().flat_map(|(index, file)| calls::changes(file, whole(index), root));
+                diffs.chain(output.as_deref().map(calls::verbatim)).collect()
+            }
+        };
+        let reasons: Vec<_> = approval.reasons.iter().map(|reason| reason.text.as_str()).collect();
+        content.extend((!reasons.is_empty()).then(|| exactly(&reasons.join("\n"))));
+        let fields = fields.content(content);
+
+        let mut offers = vec![offer("allow", "Allow", AllowOnce, Answer::Allow(Consent::default()))];
+        if !approval.rules.is_empty() {
+            let always = Answer::Allow(Consent { rules: approval.rules.clone(), ..Consent::default() });
+            offers.push(offer("always", format!("Always allow {}", approval.rules.join(", ")), AllowAlways, always));
+        }
+        if approval.can_try {
+            offers.push(offer("try", "Try it on a copy first", AllowOnce, Answer::Try));
+        }
+        match (self.choose(fields.clone(), offers, "Deny").await?, &approval.risk) {
+            (Some(Answer::Allow(consent)), Some(risk)) => {
+                let confirmed = Answer::Allow(Consent { confirmation: Some(CONFIRMATION_WORD.to_owned()), ..consent });
+                let fields = fields.title(calls::title(&self.agent, "High risk:", risk));
+                self.choose(fields, vec![offer("confirm", "I accept the risk", AllowOnce, confirmed)], "Deny").await
+            }
+            (answer, _) => Ok(answer),
+        }
+    }
+
+    async fn plan(&self, plan: &str) -> Chosen<Answer> {
+        let approve = |mode| Answer::Plan { plan: plan.to_owned(), mode };
+        let offers = vec![
+            offer("allow", "Approve, and ask before each edit", AllowOnce, approve(Mode::Default)),
+            offer("always", "Approve, and accept its edits", AllowAlways, approve(Mode::AcceptEdits)),
+        ];
+        let fields = self.titled("Carry out this plan?", "").content(vec![ToolCallContent::from(plan)]);
+        self.choose(fields, offers, "Keep planning").await
+    }
+
+    /// A request takes one option, so that is all that a question gets, and each is a request of its own.
+    async fn choices(&self, choices: &[Choice]) -> Chosen<Answer> {
+        if choices.iter().any(|choice| choice.options.is_empty()) {
+            let comment = "This editor can only show questions with options. Ask in your reply instead.";
+            return Ok(Some(Answer::Deny { comment: Some(comment.to_owned()) }));
+        }
+        let mut answers = Vec::new();
+        for Choice { question, options, .. } in choices {
+            let described = options.iter().filter(|option| !option.description.is_empty());
+            let lines = described.map(|option| format!("\n{}: {}", option.label, option.description));
+            let fields =
+                self.titled(question, "").content(vec![exactly(&format!("{question}{}", String::from_iter(lines)))]);
+            let labels = options.iter().map(|option| &option.label).enumerate();
+            let offers = labels.map(|(at, label)| offer(&format!("option-{at}"), label, AllowOnce, label.clone()));
+            answers.push(Vec::from_iter(self.choose(fields, offers.collect(), "Skip").await?));
+        }
+        Ok(answers.iter().any(|labels| !labels.is_empty()).then_some(Answer::Chosen { answers }))
+    }
+
+    async fn blocked(&self, command: &str, what: &str, grant: Option<&Grant>) -> Chosen<Answer> {
+        let mut offers = Vec::new();
+        if let Some(grant) = grant {
+            let opening = grant.words();
+            offers.push(offer("allow", format!("Let it {opening}"), AllowOnce, Answer::Grant { always: false }));
+            offers.push(offer(
+                "always",
+                format!("Always let it {opening}"),
+                AllowAlways,
+                Answer::Grant { always: true },
+            ));
+        }
+        offers.push(offer("unconfined", "Run it again outside the sandbox", AllowOnce, Answer::Unconfined));
+        self.choose(self.titled("The sandbox blocked", what).content(vec![exactly(command)]), offers, "Deny").await
+    }
+
+    fn titled(&self, lead_in: &str, subject: &str) -> ToolCallUpdateFields {
+        ToolCallUpdateFields::new().title(calls::title(&self.agent, lead_in, subject))
+    }
+
+    async fn choose<T>(&self, fields: ToolCallUpdateFields, offers: Vec<Offer<T>>, refusal: &str) -> Chosen<T> {
+        let options = offers.iter().map(|(id, label, kind, _)| PermissionOption::new(id.clone(), label, *kind));
+        let options = options.chain([PermissionOption::new("deny", refusal, RejectOnce)]).collect();
+        let call = ToolCallUpdate::new(self.call.clone(), fields);
+        let request = RequestPermissionRequest::new(self.editor.session.clone(), call, options);
+        match self.editor.client.send_request(request).block_task().await.map(|response| response.outcome) {
+            Ok(RequestPermissionOutcome::Selected(selected)) => {
+                Ok(offers.into_iter().find(|(id, ..)| **id == *selected.option_id.0).map(|(.., value)| value))
+            }
+            Ok(RequestPermissionOutcome::Cancelled) => Err(Cancelled),
+            _ if self.editor.client.is_incoming_closed() => Err(Cancelled),
+            _ => Ok(None),
+        }
+    }
+}
+
+/// What is approved is shown with its hidden characters spelt out.
+fn exactly(content: &str) -> ToolCallContent {
+    calls::verbatim(&text::reveal(content))
+}

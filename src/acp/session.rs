@@ -1,0 +1,250 @@
+//! One session: its prompts, one at a time, and the way in which each ends.
+
+use std::collections::{HashMap, VecDeque};
+use std::pin::pin;
+
+use agent_client_protocol::Error;
+use agent_client_protocol::v1::Responder;
+use agent_client_protocol::v1::schema::{
+    AvailableCommand, AvailableCommandsUpdate, ContentBlock, NewSessionResponse, PromptResponse, SessionModeId,
+    SessionUpdate, SetSessionModeResponse, StopReason,
+};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::updates::Updates;
+use super::{Editor, invalid, modes, prompt, questions, refuse, respond};
+use crate::host::{Handle, Subscription};
+use crate::protocol::{
+    AgentId, AskId, Body, Choose, Command, Event, Live, Mode, Record, Seq, Source, Stop, Tone, Topic, TurnEnd,
+};
+
+pub struct Session {
+    orders: mpsc::UnboundedSender<Order>,
+    task: JoinHandle<()>,
+}
+
+pub enum Order {
+    Prompt(Vec<ContentBlock>, Responder),
+    SetMode(SessionModeId, Responder),
+    Cancel,
+}
+
+impl Session {
+    /// `opened` is answered once the history has been replayed.
+    pub fn start(handle: Handle, editor: Editor, opened: Responder) -> Self {
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let (events, updates) = (handle.subscribe(), Updates::new(editor.clone(), handle.config().places.clone()));
+        let (waiting, questions, commands) = Default::default();
+        let driver = Driver { handle, editor, events, updates, turn: None, waiting, questions, commands };
+        Self { orders, task: tokio::spawn(driver.run(opened, inbox)) }
+    }
+
+    pub fn send(&self, order: Order) {
+        let _ = self.orders.send(order);
+    }
+
+    pub async fn close(self) {
+        drop(self.orders);
+        let _ = self.task.await;
+    }
+}
+
+struct Driver {
+    handle: Handle,
+    editor: Editor,
+    events: Subscription,
+    updates: Updates,
+    turn: Option<Turn>,
+    waiting: VecDeque<(Vec<ContentBlock>, Responder)>,
+    /// Dropping one withdraws its request.
+    questions: HashMap<AskId, AbortOnDropHandle<()>>,
+    /// As last announced.
+    commands: Vec<AvailableCommand>,
+}
+
+/// A prompt that is not yet answered. It lasts until all agents are at rest, so it may span several of the lead's turns.
+struct Turn {
+    responder: Responder,
+    quiet: BoxFuture<'static, ()>,
+    cancelled: bool,
+    queued: Option<Seq>,
+    last_stop: Option<Stop>,
+    end: Option<TurnEnd>,
+}
+
+impl Driver {
+    async fn run(mut self, opened: Responder, mut orders: mpsc::UnboundedReceiver<Order>) {
+        self.catch_up(opened);
+        // Skills are found in the background, and their report waits for that.
+        let handle = self.handle.clone();
+        let mut skills_found = pin!(handle.report(Topic::Skills).fuse());
+        loop {
+            tokio::select! {
+                order = orders.recv() => match order {
+                    Some(order) => self.obey(order),
+                    None => break,
+                },
+                Some(event) = self.events.next() => self.take(&event),
+                Some(()) = OptionFuture::from(self.turn.as_mut().map(|turn| &mut turn.quiet)) => self.conclude(),
+                _ = &mut skills_found => self.announce_commands(),
+            }
+            self.advance().await;
+        }
+        self.cancel();
+        self.handle.close().await;
+        self.conclude();
+    }
+
+    /// Until it has the response, an editor does not know a new session, so the present has to follow that.
+    fn catch_up(&mut self, opened: Responder) {
+        let (mut history, mut present, mut mode) = (Vec::new(), Vec::new(), Mode::default());
+        while let Some(event) = self.events.try_next() {
+            match &event.body {
+                Body::Live(Live::CaughtUp) => break,
+                Body::Committed(_) if !event.agent.is_lead() => {}
+                Body::Committed(entry) => {
+                    history.push(entry.clone());
+                    if let Record::Rewound { turn } = entry.record {
+                        history.retain(|entry| entry.seq < turn);
+                    }
+                }
+                Body::Live(live) => {
+                    if let (Live::Status(status), true) = (live, event.agent.is_lead()) {
+                        mode = status.mode;
+                    }
+                    present.push(event);
+                }
+            }
+        }
+        history.into_iter().for_each(|entry| self.updates.replay(&entry.record));
+        // The response to a load is the same, but for the id, which does no harm.
+        let response = NewSessionResponse::new(self.editor.session.clone());
+        respond(opened, Ok(response.modes(modes::state(mode, &self.handle.modes()))));
+        present.iter().for_each(|event| self.take(event));
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Prompt(blocks, responder) => self.waiting.push_back((blocks, responder)),
+            Order::Cancel => self.cancel(),
+            Order::SetMode(id, responder) => match self.handle.modes().into_iter().find(|mode| mode.name() == &*id.0) {
+                Some(mode) => {
+                    self.handle.send(Command::Configure(Choose::Mode(mode)));
+                    respond(responder, Ok(SetSessionModeResponse::new()));
+                }
+                None => refuse(responder, invalid("That mode is not one of this session's availableModes.")),
+            },
+        }
+    }
+
+    async fn advance(&mut self) {
+        while self.turn.is_none()
+            && let Some((blocks, responder)) = self.waiting.pop_front()
+        {
+            self.drain();
+            if let Err(error) = prompt::submit(&self.handle, blocks).await {
+                refuse(responder, invalid(format!("{error:#}")));
+                continue;
+            }
+            let handle = self.handle.clone();
+            let quiet = async move { handle.until_quiet().await }.boxed();
+            self.turn = Some(Turn { responder, quiet, cancelled: false, queued: None, last_stop: None, end: None });
+        }
+    }
+
+    fn cancel(&mut self) {
+        for (_, responder) in self.waiting.drain(..) {
+            respond(responder, Ok(PromptResponse::new(StopReason::Cancelled)));
+        }
+        if let Some(turn) = &mut self.turn {
+            turn.cancelled = true;
+        }
+        self.stop_work();
+    }
+
+    /// A prompt that has not left the queue would otherwise run after the interrupt, or ahead of the next prompt.
+    fn stop_work(&self) {
+        if let Some(queued) = self.turn.as_ref().and_then(|turn| turn.queued) {
+            self.handle.send(Command::Withdraw { agent: AgentId::lead(), queued });
+        }
+        self.handle.send(Command::Interrupt { agent: AgentId::lead() });
+    }
+
+    fn drain(&mut self) {
+        while let Some(event) = self.events.try_next() {
+            self.take(&event);
+        }
+    }
+
+    fn take(&mut self, Event { agent, body }: &Event) {
+        match body {
+            Body::Committed(entry) => {
+                self.updates.record(agent, &entry.record);
+                let Some(turn) = self.turn.as_mut().filter(|_| agent.is_lead()) else { return };
+                match &entry.record {
+                    Record::Queued { input, .. } if input.source == Source::User => turn.queued = Some(entry.seq),
+                    Record::Reply(reply) => turn.last_stop = Some(reply.stop),
+                    Record::TurnEnded { end } => turn.end = Some(end.clone()),
+                    _ => {}
+                }
+                if turn.cancelled && matches!(entry.record, Record::Queued { .. } | Record::TurnStarted) {
+                    self.stop_work();
+                }
+            }
+            Body::Live(Live::Asked(ask)) => {
+                let (handle, editor, agent, ask) =
+                    (self.handle.clone(), self.editor.clone(), agent.clone(), ask.clone());
+                self.questions.entry(ask.id).or_insert_with(|| {
+                    AbortOnDropHandle::new(tokio::spawn(
+                        async move { questions::put(handle, editor, agent, &ask).await },
+                    ))
+                });
+            }
+            Body::Live(Live::Settled(id)) => drop(self.questions.remove(id)),
+            Body::Live(live) => match (live, &mut self.turn) {
+                // The prompt was refused before it reached the queue, or it was a command that failed.
+                (Live::Notice(notice), Some(turn)) if notice.tone == Tone::Error && turn.queued.is_none() => {
+                    turn.end = Some(TurnEnd::Failed { message: notice.text.clone() });
+                }
+                _ => self.updates.live(agent, live),
+            },
+        }
+    }
+
+    /// Every update of a turn goes out before the response that ends it.
+    fn conclude(&mut self) {
+        self.drain();
+        let Some(Turn { responder, cancelled, last_stop, end, .. }) = self.turn.take() else { return };
+        let reason = match (end, last_stop) {
+            _ if cancelled => Ok(StopReason::Cancelled),
+            (None | Some(TurnEnd::Done), _) => Ok(StopReason::EndTurn),
+            (Some(TurnEnd::Interrupted), _) => Ok(StopReason::Cancelled),
+            (Some(TurnEnd::MaxTurns), _) => Ok(StopReason::MaxTurnRequests),
+            (Some(TurnEnd::MaxBudget), _) => {
+                self.updates.remark("The budget is spent. Raise max_budget_usd, and load the session again.");
+                Ok(StopReason::MaxTurnRequests)
+            }
+            (Some(TurnEnd::Failed { .. }), Some(Stop::Refused)) => Ok(StopReason::Refusal),
+            (Some(TurnEnd::Failed { message }), Some(Stop::OutputLimit)) => {
+                self.updates.remark(&message);
+                Ok(StopReason::MaxTokens)
+            }
+            (Some(TurnEnd::Failed { message }), _) => Err(Error::new(Error::internal_error().code, message)),
+        };
+        // The servers have listed their prompts by now.
+        self.announce_commands();
+        respond(responder, reason.map(PromptResponse::new));
+    }
+
+    fn announce_commands(&mut self) {
+        let commands = prompt::commands(&self.handle);
+        if commands != self.commands {
+            self.commands.clone_from(&commands);
+            self.editor.tell(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! From a session's events to the updates that an editor shows. Of a sub-agent, it shows the calls alone.
+
+use std::collections::HashMap;
+
+use agent_client_protocol::v1::schema::{
+    ContentBlock, ContentChunk, Cost, CurrentModeUpdate, ImageContent, Plan, PlanEntry, PlanEntryPriority,
+    PlanEntryStatus, SessionUpdate, ToolCall, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+    UsageUpdate,
+};
+
+use super::{Editor, calls};
+use crate::config::Places;
+use crate::protocol::{
+    AgentId, Block, Live, Mode, Notice, Record, Reply, Source, Status, Todo, Tone, ToolView, WorkStatus,
+};
+use crate::sys::text;
+
+/// Each update replaces a running call's output, so only its end is sent.
+const LIVE_OUTPUT_BYTES: usize = 4 << 10;
+
+pub struct Updates {
+    editor: Editor,
+    places: Places,
+    text: Streamed,
+    thinking: Streamed,
+    /// The calls that the editor knows and that have not ended, with what they have printed.
+    open: HashMap<ToolCallId, String>,
+    mode: Option<Mode>,
+    context_used: u64,
+}
+
+impl Updates {
+    pub fn new(editor: Editor, places: Places) -> Self {
+        let (text, thinking, open) = Default::default();
+        Self { editor, places, text, thinking, open, mode: None, context_used: 0 }
+    }
+
+    /// An entry from before the session was loaded. The editor has not seen its prompts either.
+    pub fn replay(&mut self, record: &Record) {
+        match record {
+            Record::Input { input, .. } if input.source == Source::User => {
+                let images = input.images.iter().map(|image| ImageContent::new(&*image.base64, &*image.media_type));
+                for block in [ContentBlock::from(&*input.text)].into_iter().chain(images.map(ContentBlock::Image)) {
+                    self.editor.tell(SessionUpdate::UserMessageChunk(ContentChunk::new(block)));
+                }
+            }
+            _ => self.record(&AgentId::lead(), record),
+        }
+    }
+
+    pub fn record(&mut self, agent: &AgentId, record: &Record) {
+        match record {
+            Record::Reply(reply) => {
+                if agent.is_lead() {
+                    self.complete(reply);
+                }
+                reply.calls().for_each(|call| self.announce(calls::proposed(agent, call, &self.places)));
+            }
+            Record::CallStarted { call, tool, title } => {
+                let (id, title) = (calls::id(agent, call), calls::title(agent, tool, title));
+                if self.open.contains_key(&id) {
+                    self.update(id, ToolCallUpdateFields::new().title(title).status(ToolCallStatus::InProgress));
+                } else {
+                    self.announce(ToolCall::new(id, title).kind(calls::kind(tool)).status(ToolCallStatus::InProgress));
+                }
+            }
+            Record::Result(result) => {
+                let id = calls::id(agent, &result.call);
+                if self.open.remove(&id).is_some() {
+                    self.update(id, calls::finished(result, &self.places.root));
+                }
+                if let (ToolView::Checklist { todos }, true) = (&result.view, agent.is_lead()) {
+                    self.editor.tell(SessionUpdate::Plan(Plan::new(todos.iter().map(plan_entry).collect())));
+                }
+            }
+            Record::TurnEnded { .. } if agent.is_lead() => (self.text, self.thinking) = Default::default(),
+            Record::Retried { model, fallback: Some(next), .. } => {
+                self.remark(&format!("{model} failed, so {next} takes over."));
+            }
+            Record::Compacted { .. } if agent.is_lead() => self.remark("The conversation was compacted."),
+            Record::Notice(notice) => self.notice(notice),
+            _ => {}
+        }
+    }
+
+    pub fn live(&mut self, agent: &AgentId, live: &Live) {
+        match live {
+            Live::Output { call, text: more } => {
+                let id = calls::id(agent, call);
+                let Some(output) = self.open.get_mut(&id) else { return };
+                *output = text::tail(&format!("{output}{more}"), LIVE_OUTPUT_BYTES).to_owned();
+                let content = vec![calls::verbatim(output)];
+                self.update(id, ToolCallUpdateFields::new().content(content));
+            }
+            Live::Notice(notice) => self.notice(notice),
+            _ if !agent.is_lead() => {}
+            Live::Text(piece) => say(&self.editor, SessionUpdate::AgentMessageChunk, self.text.push(piece)),
+            Live::Thinking(piece) => say(&self.editor, SessionUpdate::AgentThoughtChunk, self.thinking.push(piece)),
+            Live::Restarted => (self.text.repeated, self.thinking.repeated) = (0, 0),
+            Live::Status(status) => self.status(status),
+            _ => {}
+        }
+    }
+
+    /// Says something in longrein's own voice.
+    pub fn remark(&self, remark: &str) {
+        let quoted = text::sanitize(remark).replace('\n', "\n> ");
+        say(&self.editor, SessionUpdate::AgentMessageChunk, format!("\n\n> {quoted}\n\n"));
+    }
+
+    fn notice(&self, notice: &Notice) {
+        if matches!(notice.tone, Tone::Warning | Tone::Error) {
+            self.remark(&notice.text);
+        }
+    }
+
+    /// Sends whatever of the reply did not stream.
+    fn complete(&mut self, reply: &Reply) {
+        let thoughts = reply.blocks.iter().filter_map(|block| match block {
+            Block::Thinking { text, .. } => Some(text.as_str()),
+            Block::Text { .. } | Block::Call(_) => None,
+        });
+        say(&self.editor, SessionUpdate::AgentThoughtChunk, self.thinking.finish(&thoughts.collect::<String>()));
+        say(&self.editor, SessionUpdate::AgentMessageChunk, self.text.finish(&reply.text()));
+    }
+
+    fn status(&mut self, status: &Status) {
+        if self.mode.replace(status.mode).is_some_and(|before| before != status.mode) {
+            self.editor.tell(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(status.mode.name())));
+        }
+        if std::mem::replace(&mut self.context_used, status.context_used) != status.context_used {
+            let usage = UsageUpdate::new(status.context_used, status.context_window);
+            let cost = status.spend.cost_usd().map(|amount| Cost::new(amount, "USD"));
+            self.editor.tell(SessionUpdate::UsageUpdate(usage.cost(cost)));
+        }
+    }
+
+    fn announce(&mut self, call: ToolCall) {
+        self.open.insert(call.tool_call_id.clone(), String::new());
+        self.editor.tell(SessionUpdate::ToolCall(call));
+    }
+
+    fn update(&self, id: ToolCallId, fields: ToolCallUpdateFields) {
+        self.editor.tell(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields)));
+    }
+}
+
+fn say(editor: &Editor, voice: fn(ContentChunk) -> SessionUpdate, text: String) {
+    if !text.is_empty() {
+        editor.tell(voice(ContentChunk::new(text.into())));
+    }
+}
+
+fn plan_entry(todo: &Todo) -> PlanEntry {
+    let status = match todo.status {
+        WorkStatus::Pending => PlanEntryStatus::Pending,
+        WorkStatus::InProgress => PlanEntryStatus::InProgress,
+        WorkStatus::Completed => PlanEntryStatus::Completed,
+    };
+    PlanEntry::new(&todo.content, PlanEntryPriority::Medium, status)
+}
+
+/// What was sent cannot be taken back. So a reply that starts again is held back for as long as it repeats itself,
+/// and starts a new paragraph if it departs.
+#[derive(Default)]
+struct Streamed {
+    sent: String,
+    /// How much of `sent` the present attempt has said.
+    repeated: usize,
+}
+
+impl Streamed {
+    /// Returns what is to be sent.
+    fn push(&mut self, piece: &str) -> String {
+        let ahead = self.sent.get(self.repeated..).unwrap_or_default();
+        let agreed = self.repeated;
+        self.repeated += piece.len();
+        if ahead.starts_with(piece) {
+            return String::new();
+        }
+        let beyond = piece.strip_prefix(ahead);
+        self.sent.truncate(agreed);
+        self.sent += piece;
+        beyond.map_or_else(|| format!("\n\n{}", self.sent), str::to_owned)
+    }
+
+    fn finish(&mut self, whole: &str) -> String {
+        whole.strip_prefix(&std::mem::take(self).sent).unwrap_or_default().to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_starts_again_is_not_said_twice() {
+        let cases: [(&[&str], &str); 3] = [
+            (&["Hé", "llo wor"], "Héllo world"),
+            (&["H", "éllo", " world"], "Héllo world"),
+            (&["Hé", "y, world"], "Héllo\n\nHéy, world"),
+        ];
+        for (again, expected) in cases {
+            let mut streamed = Streamed::default();
+            let mut shown = streamed.push("Héllo");
+            streamed.repeated = 0;
+            shown.extend(again.iter().map(|piece| streamed.push(piece)));
+            assert_eq!(shown + &streamed.finish("Héllo world"), expected);
+        }
+    }
+}
