@@ -90,7 +90,8 @@ fn a_cancelled_turn_says_so_wherever_it_stood_and_the_session_goes_on() {
         _ => say("Once upon a time").delta_chars(1).stall(4, &Gate::default()),
     });
     let mut editor = Editor::open(&scene, provider);
-    let moments: [(&str, fn(&mut Editor)); 3] = [
+    type Reach = fn(&mut Editor);
+    let moments: [(&str, Reach); 3] = [
         ("at once", |_| {}),
         ("first", |editor| drop(editor.until(|message| message["params"]["update"]["content"]["text"].is_string()))),
         ("second", |editor| drop(editor.question())),
