@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Lines};
 use std::net::TcpStream;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -10,6 +11,7 @@ use crate::support::*;
 struct Follower {
     lines: Lines<BufReader<TcpStream>>,
     session: String,
+    since: Instant,
     /// The numbers of the entries that have arrived.
     entries: Vec<u64>,
 }
@@ -19,13 +21,19 @@ impl Follower {
         let mut lines = dashboard.open(&format!("GET /api/live?{query}"), &dashboard.credentials(), "").lines();
         let hello = lines.by_ref().map(Result::unwrap).find(|line| line.starts_with('{')).unwrap();
         let session = hello.parse::<Value>().unwrap()["session"].as_str().unwrap().to_owned();
-        Self { lines, session, entries: Vec::new() }
+        Self { lines, session, since: Instant::now(), entries: Vec::new() }
+    }
+
+    /// Heartbeats would keep a read waiting for ever, so the patience is for the whole connection.
+    fn line(&mut self) -> Option<String> {
+        assert!(self.since.elapsed() < 2 * PATIENCE, "gave up waiting on the stream");
+        self.lines.next().map(Result::unwrap)
     }
 
     /// The body of the next event that has `part` in it.
     fn until(&mut self, part: &str) -> Value {
         loop {
-            let line = self.lines.next().expect("the stream goes on").unwrap();
+            let line = self.line().expect("the stream goes on");
             let Ok(mut event) = line.parse::<Value>() else { continue };
             self.entries.extend(event["body"]["committed"]["seq"].as_u64());
             if line.contains(part) {
@@ -83,13 +91,14 @@ fn a_page_that_connects_again_misses_nothing_and_follows_clear() {
 
     let mut page = Follower::connect(&dashboard, &format!("session={}&after=%7B%22lead%22:{last}%7D", page.session));
     assert_eq!(page.until("half")["live"]["text"], "half");
+    terminal.wait_for("Esc interrupt");
     page.order(&dashboard, json!({"command": "interrupt", "agent": "lead"}));
     assert_eq!(page.until("turn_ended")["committed"]["end"]["reason"], "interrupted");
     page.assert_entries_run_from(last + 1);
     gate.open();
 
-    terminal.wait_for("nterrupted").wait_gone("esc interrupt").submit("/clear");
-    assert!(page.lines.by_ref().all(|line| line.is_ok()), "the stream ends");
+    terminal.wait_for("Interrupted.").wait_gone("Esc interrupt").submit("/clear");
+    while page.line().is_some() {}
     assert_eq!(page.submit(&dashboard, "too late"), 409);
     let mut next = Follower::connect(&dashboard, &format!("session={}&after=%7B%22lead%22:99%7D", page.session));
     next.submit(&dashboard, "again");
