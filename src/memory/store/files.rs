@@ -208,10 +208,11 @@ fn change_file(path: &Path, changes: &[Change]) -> Result<()> {
     replace(path, &kept.chain(new.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>())
 }
 
-/// A file with nothing in it is removed.
+/// A file with nothing in it is removed. A link stays, or what it points to would keep the old text.
 fn replace(path: &Path, text: &str) -> Result<()> {
-    match if text.is_empty() { fs::remove_file(path) } else { files::save(path, text.as_bytes()) } {
-        Err(error) if text.is_empty() && error.kind() == io::ErrorKind::NotFound => Ok(()),
+    let is_spent = text.is_empty() && !path.is_symlink();
+    match if is_spent { fs::remove_file(path) } else { files::save(path, text.as_bytes()) } {
+        Err(error) if is_spent && error.kind() == io::ErrorKind::NotFound => Ok(()),
         done => Ok(done?),
     }
 }

@@ -46,6 +46,17 @@ async fn facts_can_be_written_by_hand_and_the_rest_of_the_file_stays() {
 }
 
 #[tokio::test]
+async fn forgetting_the_last_fact_empties_a_linked_file_and_keeps_the_link() {
+    let rig = Rig::new(MemoryBackend::Files);
+    let (link, target) = (rig.project_file("facts.md"), rig.project_file("elsewhere"));
+    save(&target, b"- Likes rye.\n").unwrap();
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+    rig.memory.forget("rye").await.unwrap();
+    assert!(link.is_symlink());
+    assert_eq!(fs::read_to_string(target).unwrap(), "");
+}
+
+#[tokio::test]
 async fn a_damaged_line_is_named_once_skipped_and_kept() {
     let rig = Rig::new(MemoryBackend::Files);
     let path = rig.project_file("archive/2026-03-02.jsonl");
