@@ -160,7 +160,7 @@ impl Store for Files {
 fn load_file(path: &Path, scope: Scope, loaded: &mut Loaded) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name == FACTS {
-        let Some(text) = files::read_typed_up_to(path, MAX_FILE_BYTES)? else { return Ok(()) };
+        let Some(text) = read_facts(path)? else { return Ok(()) };
         let changed = Timestamp::try_from(fs::metadata(path)?.modified()?)?.to_zoned_datetime(TimeZone::system());
         loaded.entries.extend(text.lines().filter_map(|line| fact_in(line, scope, changed.date())));
     } else if let Some(day) = name.strip_suffix(".md").and_then(|day| day.parse().ok()) {
@@ -198,7 +198,7 @@ fn change_file(path: &Path, changes: &[Change]) -> Result<()> {
         return Ok(append_line(path, &new[0]).map(drop)?);
     }
     let old = match kind {
-        Kind::Fact => files::read_typed_up_to(path, MAX_FILE_BYTES)?.unwrap_or_default(),
+        Kind::Fact => read_facts(path)?.unwrap_or_default(),
         _ => read_lines(path)?,
     };
     let changed: HashSet<_> = changes.iter().map(|change| &change.entry().id).collect();
@@ -215,6 +215,16 @@ fn replace(path: &Path, text: &str) -> Result<()> {
         Err(error) if is_spent && error.kind() == io::ErrorKind::NotFound => Ok(()),
         done => Ok(done?),
     }
+}
+
+/// In any encoding, but a few torn characters among many sound ones do not make UTF-8 a legacy one.
+fn read_facts(path: &Path) -> Result<Option<String>> {
+    let as_utf8 = read_lines(path)?;
+    let torn = as_utf8.matches(char::REPLACEMENT_CHARACTER).count();
+    if torn > 0 && as_utf8.chars().filter(|c| !c.is_ascii()).count() > torn * 4 {
+        return Ok(Some(as_utf8));
+    }
+    Ok(files::read_typed_up_to(path, MAX_FILE_BYTES)?)
 }
 
 /// Guesses at no legacy encoding, or one torn character would garble every other line.

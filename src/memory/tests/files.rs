@@ -57,6 +57,16 @@ async fn forgetting_the_last_fact_empties_a_linked_file_and_keeps_the_link() {
 }
 
 #[tokio::test]
+async fn a_torn_character_garbles_no_other_fact() {
+    let rig = Rig::new(MemoryBackend::Files);
+    let path = rig.project_file("facts.md");
+    save(&path, &["- 用户住在北京\n- torn ".as_bytes(), b"\xe5\xbc\n".as_slice()].concat()).unwrap();
+    check(&rig.recalled().await, &["用户住在北京"], &[]);
+    rig.memory.save(Scope::Project, "Likes rye.").await.unwrap();
+    check(&fs::read_to_string(path).unwrap(), &["用户住在北京", "torn", "rye"], &[]);
+}
+
+#[tokio::test]
 async fn a_damaged_line_is_named_once_skipped_and_kept() {
     let rig = Rig::new(MemoryBackend::Files);
     let path = rig.project_file("archive/2026-03-02.jsonl");
