@@ -21,7 +21,7 @@ const SHORTEST_KNOWN: usize = 10;
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.)*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
-        r#"((?i-u:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret)[_ -]?key|bearer)["']?(?: is | *[:=] *| )["'`]?|密码[是为：: ]*|パスワード[は：: ]*)([!#-&(-_a-~]{6,})"#,
+        r#"((?i-u:pass(?:word|wd|phrase)|_pass|secret|token|(?:api|access|secret)[_ -]?key|bearer|authorization: basic)["']?(?: is | *[:=] *| )["'`]?|密码[是为：: ]*|パスワード[は：: ]*)([!#-&(-_a-~]{6,})"#,
         r"(?-u:\b)(?:sk|rk|gsk|ghp|gho|ghs|ghu|github_pat|glpat|xox[abprs]|hf|npm|pypi)[-_][A-Za-z0-9_-]{20,}",
         r"(?-u:\b)(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,})",
         r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+",

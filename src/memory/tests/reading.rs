@@ -73,7 +73,9 @@ async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
         format!("DB_PASSWORD=\"{filler}\""),
         format!("My password is {filler}"),
         format!("密码是{filler}"),
+        format!("DB_PASS={filler}"),
         format!("Authorization: Bearer {filler}"),
+        format!("Authorization: Basic {filler}"),
         format!("postgres://me:{filler}@db.invalid/x"),
         format!("-----BEGIN RSA PRIVATE KEY-----\n{filler}"),
     ];
