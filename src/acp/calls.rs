@@ -112,5 +112,6 @@ fn reverted(new: &str, hunks: &[Hunk]) -> String {
         let end = (start + without(hunk, LineKind::Removed).len()).min(lines.len());
         lines.splice(start..end, without(hunk, LineKind::Added));
     }
-    lines.concat()
+    // A proposal's lines end in LF, while a hunk's end as they do in the file.
+    lines.concat().replace("\r\n", "\n")
 }

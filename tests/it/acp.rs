@@ -10,6 +10,20 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[test]
+fn line_ends_are_not_shown_as_a_change() {
+    let scene = Scene::new();
+    let path = scene.file("a.txt", "one\r\ntwo\r\nthree\r\n");
+    let mut editor = Editor::open(&scene, [read("a.txt"), edit("a.txt", "two", "2"), say("Done.")]);
+    editor.begin("go");
+    let question = editor.question();
+    let diff = json!({ "type": "diff", "path": path, "oldText": "one\ntwo\nthree\n", "newText": "one\n2\nthree\n" });
+    assert_eq!(question["params"]["toolCall"]["content"][0], diff);
+    editor.answer(&question, "allow");
+    assert_eq!(editor.stop_reason(), "end_turn");
+    scene.holds("a.txt", "one\r\n2\r\nthree\r\n");
+}
+
+#[test]
 fn an_edit_is_shown_as_a_diff_and_lands_only_once_allowed() {
     let scene = Scene::new();
     let before: String = (1..=30).map(|number| format!("line {number}\n")).collect();
