@@ -98,14 +98,13 @@ export function review({ files, groups, proposals }, leftOut, revise) {
   };
 }
 
-/** A text box turns every line end into LF, so CRLF is put back. @param {string} text @param {(text: string) => unknown} send */
+/** @param {string} text @param {(text: string) => unknown} send */
 function revision(text, send) {
   const box = editor("Proposed text", text);
-  const ending = /^[^\n]*\r\n/.test(text) ? "\r\n" : "\n";
   return h(
     "div",
     "revision",
     box,
-    button("Show the new diff", () => send(box.value.replaceAll("\n", ending)), "primary"),
+    button("Show the new diff", () => send(box.value), "primary"),
   );
 }
