@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::log::Reader;
-use crate::protocol::{AgentId, Entry, Record, Seq, SessionId, SessionSummary, Source};
+use crate::protocol::{AgentId, Record, Seq, SessionId, SessionSummary, Source};
 use crate::sys::{files, text};
 
 const TITLE_CHARS: usize = 100;
@@ -64,7 +64,7 @@ impl Sessions {
     /// By its id, or by a start of it that no other has.
     pub fn find(&self, id: &SessionId) -> anyhow::Result<Folder> {
         let mut matching = self.folders();
-        matching.retain(|folder| folder.id.as_str().starts_with(id.as_str()));
+        matching.retain(|folder| !id.as_str().is_empty() && folder.id.as_str().starts_with(id.as_str()));
         match matching.as_slice() {
             [only] => Ok(only.clone()),
             [] => bail!("this project has no session {id}; `longrein sessions` lists them"),
@@ -118,7 +118,7 @@ impl Folder {
     }
 
     /// Reads an agent's log without locking it.
-    pub fn entries(&self, agent: &AgentId) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Entry>> + use<>> {
+    pub fn entries(&self, agent: &AgentId) -> anyhow::Result<Reader> {
         Reader::open(&self.log(agent))
     }
 

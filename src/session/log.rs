@@ -149,7 +149,8 @@ pub struct Reader {
     line: Vec<u8>,
     number: usize,
     offset: u64,
-    damaged_lines: Vec<usize>,
+    /// The numbers of those passed over so far.
+    pub damaged_lines: Vec<usize>,
     lacks_last_newline: bool,
 }
 

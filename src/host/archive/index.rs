@@ -107,7 +107,8 @@ impl Index {
     /// Returns how many entries are missing between those that could be read.
     fn read(&mut self, folder: &Folder, digest: &mut Digest) -> anyhow::Result<usize> {
         let (zone, mut last, mut count) = (TimeZone::system(), 0, 0);
-        for entry in folder.entries(&digest.agent)? {
+        let mut entries = folder.entries(&digest.agent)?;
+        for entry in &mut entries {
             let entry = entry?;
             (last, count) = (entry.seq, count + 1);
             digest.keep_words(&entry.record);
@@ -116,7 +117,7 @@ impl Index {
                 digest.days.entry(day).or_default().count(&digest.agent, &entry.record);
             }
         }
-        Ok(usize::try_from(last)?.saturating_sub(count))
+        Ok(usize::try_from(last)?.saturating_sub(count).max(entries.damaged_lines.len()))
     }
 }
 

@@ -107,7 +107,8 @@ fn dream_row(notes: &Notes, dream: &Entry) -> Option<Row> {
 
 fn digest_row(digest: Entry) -> Row {
     let row = Row::new("Days", digest.day.to_string(), one_line(&digest.text, 80));
-    Row { detail: Some(digest.text), offers: vec![offer('x', "forget this day", Act::Forget { id: digest.id })], ..row }
+    // Not the key that forgets a fact: the cursor lands here once the last fact is gone.
+    Row { detail: Some(digest.text), offers: vec![offer('X', "forget this day", Act::Forget { id: digest.id })], ..row }
 }
 
 fn offer(key: char, label: &str, act: Act) -> Offer {

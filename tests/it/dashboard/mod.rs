@@ -150,6 +150,13 @@ fn sessions_of_all_projects_are_searched_and_damaged_ones_are_marked() {
 }
 
 #[test]
+fn damage_at_the_end_of_a_log_is_marked_too() {
+    let scene = Scene::new();
+    store_session(&scene, "birds", 1, |log| format!("{log}junk\n{{}}\n"));
+    assert_has(&Dashboard::serve(&scene).json("/api/sessions").to_string(), &["2 lines of"]);
+}
+
+#[test]
 fn settings_have_their_sources_and_no_secrets() {
     let scene = Scene::new();
     let provider = "[providers.mine]\ndialect = \"chat\"\nbase_url = \"https://me:dummy-password@example.invalid/v1\"";
