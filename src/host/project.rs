@@ -20,6 +20,8 @@ use crate::session::Sessions;
 use crate::sys::clock::Clock;
 use crate::worktree::{Worktree, Worktrees};
 
+/// They usually hold a key.
+const COLLECTOR_HEADERS: [&str; 2] = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
 /// Quitting waits no longer than this for the observer.
 const OBSERVER_DEADLINE: Duration = Duration::from_millis(300);
 
@@ -67,9 +69,10 @@ impl Project {
             let policy = policy.clone();
             Arc::new(move |path: &std::path::Path| policy.hides(path))
         };
-        let key_variables = models.key_variables().into_iter().chain(SECRET_VARIABLES.map(str::to_owned)).collect();
-        let limits = Limits { hidden: policy.hidden_places(), hides, key_variables };
-        let (clock, knowledge) = (Clock::default(), Knowledge::new(&config, &policy, models.key_variables()));
+        let mut key_variables = models.key_variables();
+        key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
+        let limits = Limits { hidden: policy.hidden_places(), hides, key_variables: key_variables.clone() };
+        let (clock, knowledge) = (Clock::default(), Knowledge::new(&config, &policy, key_variables));
         Ok(Arc::new(Self {
             audience,
             memory: Keeper::new(&config, &models, clock.clone(), knowledge.crier.clone()),

@@ -156,3 +156,11 @@ impl Collector {
         exports.flat_map(|it| it.resource_spans).flat_map(|it| it.scope_spans).flat_map(|it| it.spans).collect()
     }
 }
+
+#[test]
+fn the_collectors_headers_are_kept_from_commands() {
+    let scene = Scene::new().env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=dummy-collector-key");
+    let results = scene.run([bash("env"), done()], &[ALLOW]).ok().results();
+    assert_has(&results[0], &["PATH="]);
+    assert_lacks(&results[0], &["dummy-collector-key"]);
+}
