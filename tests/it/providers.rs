@@ -271,9 +271,13 @@ fn a_real_model_reads_a_file_in_three_dialects() {
         scene.file("notes.txt", "The heron fishes at dawn.\n");
         let dialect = format!("--set=providers.llamacpp.dialect={dialect}");
         let flags = ["--model=llamacpp/small", &dialect, "--output-format=stream-json", "--max-turns=4"];
-        let run = scene.prompt("Read the file notes.txt", [], &flags).ok();
-        assert_has(&run.out, &["The heron fishes at dawn."]);
-        let result: Value = run.out.lines().last().unwrap().parse().unwrap();
+        // One slow core can need longer than the rig waits. The program's own idle deadline still ends a hang.
+        let mut program = scene.program(BINARY, &Provider::new([]));
+        let run = program.args(["-p", "Read the file notes.txt"]).args(flags).output().unwrap();
+        assert!(run.status.success(), "{run:?}");
+        let out = String::from_utf8(run.stdout).unwrap();
+        assert_has(&out, &["The heron fishes at dawn."]);
+        let result: Value = out.lines().last().unwrap().parse().unwrap();
         assert!(result["num_turns"].as_u64() >= Some(2) && result["result"] != "", "{result}");
     }
 }
