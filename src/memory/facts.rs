@@ -40,7 +40,7 @@ impl Memory {
 
     pub(super) fn checked_fact(&self, scope: Scope, text: &str) -> Result<Entry> {
         let line = text::one_line(text, MAX_FACT_CHARS + 1);
-        ensure!(!line.is_empty(), "The fact is empty.");
+        ensure!(line.chars().any(char::is_alphanumeric), "The fact is empty.");
         let length = line.chars().count();
         ensure!(length <= MAX_FACT_CHARS, "A fact has at most {MAX_FACT_CHARS} characters. Shorten it, or split it.");
         ensure!(

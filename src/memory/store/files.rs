@@ -58,7 +58,10 @@ impl Files {
         let this = self.clone();
         sys::blocking(move || {
             for (_, folder) in this.folders() {
-                files::read_typed(&folder.join(VERSION))?.map_or(Ok(()), |version| check_version(&version))?;
+                let path = folder.join(VERSION);
+                let version = files::read_typed(&path)?.filter(|version| !version.trim().is_empty());
+                let checked = version.map_or(Ok(()), |version| check_version(&version));
+                checked.map_err(|error| error.context(path.display().to_string()))?;
             }
             work(&this)
         })
@@ -173,13 +176,13 @@ fn load_file(path: &Path, scope: Scope, loaded: &mut Loaded) -> Result<()> {
     Ok(())
 }
 
-/// Any line but a heading or a comment is a fact, with or without its bullet and its date.
+/// Any line but a heading, a rule or a comment is a fact, with or without its bullet and its date.
 fn fact_in(line: &str, scope: Scope, undated: Date) -> Option<Entry> {
     let line = Some(line.trim()).filter(|line| !line.starts_with('#') && !line.starts_with("<!--"))?;
     let line = line.strip_prefix("- ").or_else(|| line.strip_prefix("* ")).unwrap_or(line);
     let dated = line.strip_suffix("-->").and_then(|rest| rest.rsplit_once("<!--"));
     let (text, day) = dated.and_then(|(text, day)| Some((text, day.trim().parse().ok()?))).unwrap_or((line, undated));
-    Some(text.trim()).filter(|text| !matches!(*text, "" | "-" | "*")).map(|text| Entry::fact(scope, text, day))
+    Some(text.trim()).filter(|text| text.chars().any(char::is_alphanumeric)).map(|text| Entry::fact(scope, text, day))
 }
 
 /// All the changes belong to this file.
