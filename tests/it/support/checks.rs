@@ -28,7 +28,8 @@ pub fn check(request: &Request, window: Option<usize>) -> Result<()> {
 
 fn check_tools(request: &Request) -> Result<()> {
     let mut names = HashSet::new();
-    for tool in request.tools() {
+    // The service's own search is declared by its type alone.
+    for tool in request.tools().into_iter().filter(|tool| tool["type"] != "web_search") {
         let name = string(&tool["name"]);
         ensure!(is_name(name) && name.len() <= 64, "the tool name {name:?} is invalid");
         ensure!(names.insert(name), "the tool name {name} is used twice");
