@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use base64::Engine;
 
 use super::tool_search::{self, ToolSearch};
-use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolSource, Work};
+use super::{Action, Admits, Arguments, Call, Output, Prepared, Scope, Tool, ToolSource, Work};
+use crate::config::Places;
 use crate::mcp::{Content, Phase, RemoteTool, Server, Servers};
-use crate::policy::Permit;
-use crate::protocol::{Effect, Image, Outcome, Preview, ToolCall, ToolSpec};
+use crate::policy::{Case, Permit, Policy, Verdict};
+use crate::protocol::{Confinement, Effect, Image, Mode, Outcome, Preview, ToolCall, ToolSpec};
 use crate::session::spec_tokens;
 use crate::sys::{self, text};
 use crate::workspace;
@@ -20,15 +21,34 @@ const MAX_DIRECT_TOOLS: usize = 64;
 const MAX_DIRECT_TOKENS: u64 = 10_000;
 const MAX_PICTURES: usize = 8;
 
-pub struct McpTools(pub Arc<Servers>);
+#[derive(Clone)]
+pub struct McpTools {
+    pub servers: Arc<Servers>,
+    pub policy: Arc<Policy>,
+    pub admits: Admits,
+}
+
+impl McpTools {
+    /// Those that this agent has and that no rule denies. Telling the model of any other would only waste its steps.
+    pub(super) fn callable(&self, places: &Places) -> Vec<ToolSpec> {
+        let is_denied = |it: &McpTool| {
+            // In this mode nothing but a deny rule refuses.
+            let (mode, confinement, effects) = (Mode::BypassPermissions, Confinement::None, &[it.effect()]);
+            let case = Case { tool: &it.tool.spec.name, effects, mode, confinement, places, hook: None };
+            matches!(self.policy.judge(&case), Verdict::Deny(_))
+        };
+        let admitted = McpTool::all(self.servers.known()).filter(|it| (self.admits)(&it.tool.spec.name));
+        admitted.filter(|it| !is_denied(it)).map(|it| it.spec()).collect()
+    }
+}
 
 #[async_trait]
 impl ToolSource for McpTools {
     async fn offered(&self, room: u64) -> Vec<Arc<dyn Tool>> {
-        let servers = self.0.ready().await;
+        let servers = self.servers.ready().await;
         let tools: Vec<_> = McpTool::all(servers).collect();
         let tokens: u64 = tools.iter().map(|it| spec_tokens(&it.tool.spec)).sum();
-        let search = ToolSearch::with_caller(&self.0).into_iter();
+        let search = ToolSearch::with_caller(self).into_iter();
         if tools.len() > MAX_DIRECT_TOOLS || tokens > MAX_DIRECT_TOKENS.min(room) {
             return search.collect();
         }
@@ -38,7 +58,7 @@ impl ToolSource for McpTools {
     }
 
     fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        Some(Arc::new(McpTool::all(self.0.known()).find(|it| it.tool.spec.name == name)?))
+        Some(Arc::new(McpTool::all(self.servers.known()).find(|it| it.tool.spec.name == name)?))
     }
 
     fn forwarded(&self, call: &ToolCall) -> Option<ToolCall> {
@@ -47,13 +67,17 @@ impl ToolSource for McpTools {
 }
 
 #[derive(Clone)]
-pub(super) struct McpTool {
+struct McpTool {
     server: Arc<Server>,
-    pub tool: Arc<RemoteTool>,
+    tool: Arc<RemoteTool>,
 }
 
 impl McpTool {
-    pub fn all(servers: &[Arc<Server>]) -> impl Iterator<Item = Self> {
+    fn effect(&self) -> Effect {
+        Effect::Mcp { server: self.server.name().to_owned(), tool: self.tool.rule_name.clone() }
+    }
+
+    fn all(servers: &[Arc<Server>]) -> impl Iterator<Item = Self> {
         servers.iter().flat_map(|server| {
             server.state().catalog.tools.clone().into_iter().map(|tool| Self { server: server.clone(), tool })
         })
@@ -70,7 +94,7 @@ impl Tool for McpTool {
         let pairs: Vec<_> = arguments.iter().map(|(name, value)| format!("{name}: {value}")).collect();
         Ok(Prepared {
             title: text::one_line(&pairs.join(", "), 200),
-            effects: vec![Effect::Mcp { server: self.server.name().to_owned(), tool: self.tool.rule_name.clone() }],
+            effects: vec![self.effect()],
             work: Work::Run(Box::new(Request { to: self.clone(), arguments: arguments.clone() })),
         })
     }

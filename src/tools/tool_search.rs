@@ -14,9 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::mcp::McpTool;
-use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
-use crate::mcp::{Phase, Servers};
+use super::{Arguments, MAX_RESULT_CHARS, McpTools, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::mcp::Phase;
 use crate::protocol::{self, ToolSpec};
 use crate::sys::text;
 
@@ -27,11 +26,11 @@ const MAX_QUERY_WORDS: usize = 32;
 /// How long a search waits for servers that are still connecting.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct ToolSearch(Arc<Servers>);
+pub struct ToolSearch(McpTools);
 
 impl ToolSearch {
-    pub fn with_caller(servers: &Arc<Servers>) -> [Arc<dyn Tool>; 2] {
-        [Arc::new(Self(servers.clone())), Arc::new(Caller)]
+    pub fn with_caller(tools: &McpTools) -> [Arc<dyn Tool>; 2] {
+        [Arc::new(Self(tools.clone())), Arc::new(Caller)]
     }
 }
 
@@ -44,18 +43,17 @@ struct Given {
 #[async_trait]
 impl Tool for ToolSearch {
     fn spec(&self) -> ToolSpec {
-        let started = self.0.known().iter().filter(|server| !server.definition.withheld);
+        let started = self.0.servers.known().iter().filter(|server| !server.definition.withheld);
         let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
         spec_of::<Given>("ToolSearch", &format!("Finds more tools, those of the MCP servers {names}."))
     }
 
-    async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let (Given { query }, servers) = (parse_arguments(arguments)?, self.0.clone());
+    async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
+        let (Given { query }, source, places) = (parse_arguments(arguments)?, self.0.clone(), scope.places.clone());
         Ok(Prepared::run(text::one_line(&query, 200), Vec::new(), |_| async move {
-            let servers = servers.all().await;
+            let servers = source.servers.all().await;
             drop(tokio::time::timeout(PATIENCE, join_all(servers.iter().map(|server| server.settled()))).await);
-            let tools: Vec<_> = McpTool::all(servers).collect();
-            let mut output = answer(&query, &tools.iter().map(|it| &it.tool.spec).collect::<Vec<_>>());
+            let mut output = answer(&query, &source.callable(&places).iter().collect::<Vec<_>>());
             for (server, state) in servers.iter().map(|server| (server, server.state())) {
                 if !matches!(state.phase, Phase::Ready(_)) {
                     output.text += &format!("\nThe server {} {}.", server.name(), server.describe(&state.phase));

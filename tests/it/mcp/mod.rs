@@ -142,6 +142,15 @@ fn many_tools_are_found_by_search_and_called_under_their_own_names() {
 }
 
 #[test]
+fn a_search_leaves_out_the_tools_that_are_denied_or_disabled() {
+    let server = McpServer::new((0..70).map(|index| mcp_tool(&format!("tool{index}x"))).collect::<Vec<_>>());
+    let flags = ["--disallowedTools=mcp__demo__tool1x", "--set=tools.disabled=[\"mcp__demo__tool2x\"]"];
+    let run = scene_with(server.stdio("")).run([call("ToolSearch", json!({"query": "tool"})), done()], &flags).ok();
+    assert_has(&run.results()[0], &["tool0x", "tool3x", "tool69x"]);
+    assert_lacks(&run.results()[0], &["tool1x", "tool2x"]);
+}
+
+#[test]
 fn a_server_that_crashes_starts_again_and_the_call_is_not_repeated() {
     let server = server(["crash", "greet"]);
     let results =
