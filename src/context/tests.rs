@@ -101,7 +101,7 @@ impl Script {
                 outcome: Outcome::Done,
                 text: "x".repeat(*size).into(),
                 images: Vec::new(),
-                view: ToolView::Command { exit_code: Some(0) },
+                view: ToolView::Command { exit_code: Some(0), failed_in_pipe: None },
                 blob: None,
                 seen: Vec::new(),
                 decision: None,

@@ -127,7 +127,7 @@ fn about_result(mut input: Value, result: &CallResult) -> Value {
     let (is_done, is_interrupted) = (result.outcome == Outcome::Done, result.outcome == Outcome::Interrupted);
     let mut response = match result.view {
         // A command's two streams are read as one.
-        ToolView::Command { exit_code } => {
+        ToolView::Command { exit_code, .. } => {
             json!({"stdout": result.text, "stderr": "", "exit_code": exit_code, "interrupted": is_interrupted})
         }
         _ => json!({"content": result.text}),

@@ -33,9 +33,10 @@ impl Project {
         Outfit { id, seat, runner, admits, max_turns, child }: Outfit,
     ) -> Profile {
         let (confinement, jobs) = (runner.confinement(), crew.services.jobs.clone());
-        let bash = SeatedBash { runner, jobs: jobs.clone(), seat: seat.clone(), current: Mutex::default() };
+        let bash =
+            SeatedBash { agent: id.clone(), runner, jobs: jobs.clone(), seat: seat.clone(), current: Mutex::default() };
         let tools = self.tools(Arc::new(bash), jobs, Arc::new(Colleague { crew: crew.clone(), me: id.clone() }));
-        let toolbox = Toolbox { tools, sources: self.tool_sources(), admits };
+        let toolbox = Toolbox { tools, sources: self.tool_sources(admits.clone()), admits };
         Profile { sources: self.sources(&seat.get().checkpoints), id, seat, toolbox, confinement, max_turns, child }
     }
 
@@ -72,8 +73,9 @@ impl Project {
         ]
     }
 
-    fn tool_sources(&self) -> Vec<Arc<dyn ToolSource>> {
-        vec![self.memory.clone(), self.knowledge.clone(), Arc::new(tools::McpTools(self.knowledge.servers.clone()))]
+    fn tool_sources(&self, admits: Admits) -> Vec<Arc<dyn ToolSource>> {
+        let mcp = tools::McpTools { servers: self.knowledge.servers.clone(), policy: self.policy.clone(), admits };
+        vec![self.memory.clone(), self.knowledge.clone(), Arc::new(mcp)]
     }
 
     fn sources(&self, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
@@ -88,6 +90,7 @@ impl Project {
 
 /// A shell that starts afresh when its agent moves into a worktree or out of one, so that it cannot stay behind.
 struct SeatedBash {
+    agent: AgentId,
     runner: Arc<dyn Runner>,
     jobs: Arc<Jobs>,
     seat: Seat,
@@ -101,7 +104,7 @@ impl SeatedBash {
         let fresh = || {
             (
                 site.places.root.clone(),
-                tools::Bash::new(self.runner.clone(), self.jobs.clone(), site.checkpoints.clone()),
+                tools::Bash::new(self.agent.clone(), self.runner.clone(), self.jobs.clone(), site.checkpoints.clone()),
             )
         };
         current.get_or_insert_with(fresh).1.clone()

@@ -67,6 +67,9 @@ pub enum ToolView {
     /// Expands to the result's text. There is no exit code while it runs on, or when a signal ended it.
     Command {
         exit_code: Option<i32>,
+        /// The code of a command that failed ahead of a pipe, as in `make | tail`, when the whole exited with 0.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failed_in_pipe: Option<i32>,
     },
     Diff {
         files: Arc<[FileDiff]>,

@@ -35,7 +35,9 @@ impl Tool for WordCount {
             (text, Some(path)) if text.as_deref().is_none_or(str::is_empty) => {
                 let path = scope.places.absolute(path);
                 let (title, effects) = (paths::shown(&path, &scope.places.cwd), vec![Effect::Read(path.clone())]);
-                Ok(Prepared::run(title, effects, move |_| sys::blocking(move || Ok(report(&read(&path)?)))))
+                // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
+                let resolved = paths::resolve(&path);
+                Ok(Prepared::run(title, effects, move |_| sys::blocking(move || Ok(report(&read(&resolved)?)))))
             }
             _ => bail!("Give either text or file_path."),
         }

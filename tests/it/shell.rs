@@ -60,6 +60,7 @@ pub(crate) use on_runners;
 
 on_runners!(direct: Direct, os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docker; [
     reports_output_errors_and_the_exit_code,
+    a_pipe_hides_no_failure_and_changes_nothing,
     keeps_the_directory_and_nothing_else,
     never_waits_for_a_keyboard,
     withholds_the_keys,
@@ -117,6 +118,24 @@ fn reports_output_errors_and_the_exit_code(scene: Scene) {
     assert_eq!(silent, "[Exit code 0, no output.]");
     assert_eq!(controls, "red\nnext\u{fffd}\n");
     assert!(killed.contains("signal 9") || killed.contains("Exit code 137"), "{killed}");
+}
+
+fn a_pipe_hides_no_failure_and_changes_nothing(scene: Scene) {
+    let commands = [
+        "echo $BASH_VERSION",
+        "(echo red; exit 3) | tail -1",
+        "yes | head -1",
+        "echo a | grep b",
+        "cat <<END\na | b",
+        "mkdir sub && cd sub && echo in | cat",
+    ];
+    let [bash, masked, cut, failed, unended, moved] =
+        results(&scene, commands, &["--permission-mode=bypassPermissions"]);
+    // An image may have no more than `sh`, which cannot tell.
+    let note = if bash.trim().is_empty() { "" } else { "[A command ahead of the pipe exited with 3.]" };
+    assert_eq!([masked, cut, failed], [&format!("red\n{note}"), "y\n", "[Exit code 1.]"]);
+    assert!(unended.trim_end().ends_with("a | b"), "{unended}");
+    assert_has(&moved, &["in\n[The working directory is now"]);
 }
 
 fn keeps_the_directory_and_nothing_else(scene: Scene) {

@@ -170,6 +170,7 @@ impl Crew {
             .filter(|other| other.lineage.contains(member.name()))
             .for_each(|other| other.dismissal.cancel());
         member.agent.stop().await;
+        self.services.jobs.stop_those_of(member.name()).await;
         if let Some(container) = &member.container {
             container.shut_down().await;
         }

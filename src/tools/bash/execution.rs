@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::capture::Capture;
 use crate::config::Places;
-use crate::protocol::Grant;
+use crate::protocol::{AgentId, Grant};
 use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Runner};
 use crate::sys::lock;
 use crate::sys::process::GRACE;
@@ -24,9 +24,16 @@ use crate::sys::process::GRACE;
 /// the directory. The command comes by a variable, so that `pkill -f` does not find the shell that runs it.
 const SCRIPT: &str = concat!(
     r#"printf '\0' >&2; exec 7>&2 2>&1; trap '{ printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
+    r#"_piped() { printf '\0%s ' "$@" >&7; return "$1"; }; "#,
     r#"cd -- "$LONGREIN_CWD" || { echo 'The command was not run.'; exit 1; }; "#,
     r#"_command=$LONGREIN_COMMAND; unset LONGREIN_COMMAND LONGREIN_CWD; eval "$_command""#,
 );
+
+/// Follows a command that ends in a pipeline, and reports its exit code and those of its stages. `pipefail` would
+/// tell as much, but changes what the command does.
+const REPORT_STAGES: &str = "\n{ _piped $? ${BASH_VERSION:+${PIPESTATUS[@]}}; } 2>/dev/null";
+/// How a stage ends whose reader has had enough, as in `yes | head`.
+const BROKEN_PIPE: i32 = 141;
 
 /// How long what a shell started may take to follow it, before it counts as left behind.
 const STRAY_WAIT: Duration = Duration::from_millis(100);
@@ -36,6 +43,7 @@ const EVIDENCE_BYTES: usize = 8 << 10;
 
 /// A command as the gate judged it.
 pub struct Order {
+    pub agent: AgentId,
     pub command: String,
     pub cwd: PathBuf,
     pub places: Arc<Places>,
@@ -64,8 +72,9 @@ pub enum Ending {
 
 impl Execution {
     pub async fn start(runner: &dyn Runner, order: Arc<Order>, terms: &Terms, blob: &Path) -> Result<Self> {
+        let epilogue = if may_end_in_pipeline(&order.command) { REPORT_STAGES } else { "" };
         let variables = vec![
-            ("LONGREIN_COMMAND".to_owned(), order.command.clone()),
+            ("LONGREIN_COMMAND".to_owned(), order.command.clone() + epilogue),
             ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
         ];
         let Terms { access, grants, takes_input } = terms.clone();
@@ -150,6 +159,15 @@ impl Execution {
         Some(PathBuf::from(OsStr::from_bytes(reported))).filter(|path| path.is_absolute())
     }
 
+    /// The first failure in the last pipeline, if that succeeded all the same.
+    pub fn failed_in_pipe(&self) -> Option<i32> {
+        let code = |report: &[u8]| str::from_utf8(report).ok()?.strip_suffix(' ')?.parse().ok();
+        match self.report.split(|byte| *byte == 0).filter_map(code).collect::<Vec<i32>>().as_slice() {
+            [0, earlier @ .., _] => earlier.iter().copied().find(|code| ![0, BROKEN_PIPE].contains(code)),
+            _ => None,
+        }
+    }
+
     pub fn obstacle(&self) -> Option<Obstacle> {
         let output = lock(&self.capture).last(EVIDENCE_BYTES).to_owned();
         let cwd = self.last_directory().unwrap_or_else(|| self.order.cwd.clone());
@@ -164,6 +182,12 @@ pub struct Terms {
     pub access: Access,
     pub grants: Vec<Grant>,
     pub takes_input: bool,
+}
+
+/// False also wherever a further line could be taken for a part of the command.
+fn may_end_in_pipeline(command: &str) -> bool {
+    let last = command.trim_end().lines().next_back().unwrap_or_default();
+    last.contains('|') && !last.ends_with(['|', '&', '\\']) && !command.contains("<<")
 }
 
 async fn read(pipe: &mut Option<pipe::Receiver>, into: &mut Vec<u8>) {

@@ -117,7 +117,7 @@ impl Invocation {
         let care = self.care(self.never_ends, call).await;
         let id = self.bash.jobs.adopt(self.start(terms, call).await?, care);
         let text = format!("Started in the background as job {id}. {JOB_ADVICE}");
-        Ok(Output { view: ToolView::Command { exit_code: None }, ..Output::new("", text) })
+        Ok(Output { view: ToolView::Command { exit_code: None, failed_in_pipe: None }, ..Output::new("", text) })
     }
 
     /// A server outlives many of the user's own edits, which undo must not take for its work.
@@ -210,13 +210,7 @@ impl Invocation {
     }
 
     /// Keeps the directory, hands what still runs to the jobs, and words the result.
-    async fn conclude(
-        &self,
-        mut execution: Execution,
-        parting: Parting,
-        mut notes: Vec<String>,
-        call: &Call,
-    ) -> Output {
+    async fn conclude(&self, execution: Execution, parting: Parting, mut notes: Vec<String>, call: &Call) -> Output {
         if let Parting::Ended(_) = parting
             && let Some(ended_in) = execution.last_directory().filter(|ended_in| *ended_in != self.order.cwd)
         {
@@ -233,9 +227,7 @@ impl Invocation {
                 return output;
             }
             _ => {
-                if execution.process.lingers() {
-                    self.bash.jobs.keep_daemons(execution.process);
-                }
+                self.bash.jobs.keep_daemons(execution);
                 return output;
             }
         };
@@ -261,9 +253,11 @@ impl Invocation {
             Parting::Cancelled => (Outcome::Interrupted, None, Some("Interrupted before it ended.".to_owned())),
             Parting::MovedByUser | Parting::Serving => (Outcome::Done, None, None),
         };
-        verdict.iter().chain(&notes).for_each(|note| add_note(&mut text, note));
+        let failed_in_pipe = execution.failed_in_pipe();
+        let masked = failed_in_pipe.map(|code| format!("A command ahead of the pipe exited with {code}."));
+        verdict.iter().chain(&masked).chain(&notes).for_each(|note| add_note(&mut text, note));
         let blob = capture.blob().map(ToOwned::to_owned);
-        Output { outcome, view: ToolView::Command { exit_code }, blob, ..Output::new("", text) }
+        Output { outcome, view: ToolView::Command { exit_code, failed_in_pipe }, blob, ..Output::new("", text) }
     }
 }
 

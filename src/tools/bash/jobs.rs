@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::capture::{Capture, MAX_SHOWN_BYTES};
 use super::execution::{Ending, Execution, Order};
 use super::foreground::add_note;
-use crate::protocol::{Act, Input, Offer, Report, Row, Seq, Source, Tone};
+use crate::protocol::{Act, AgentId, Input, Offer, Report, Row, Seq, Source, Tone};
 use crate::sandbox::Process;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock, text};
@@ -40,8 +40,8 @@ const LAST_LOOK: Duration = Duration::from_secs(120);
 pub struct Jobs {
     all: Mutex<Vec<Arc<Record>>>,
     last_id: AtomicU64,
-    /// Commands that have ended and left only daemons, which live until the session ends.
-    daemons: Mutex<Vec<Box<dyn Process>>>,
+    /// Commands that have ended and left only daemons, which live as long as the agent that ran them.
+    daemons: Mutex<Vec<(AgentId, Box<dyn Process>)>>,
     move_asked: Notify,
 }
 
@@ -101,12 +101,21 @@ impl Jobs {
     }
 
     pub async fn stop_all(&self) {
-        let all = lock(&self.all).clone();
-        all.iter().for_each(|job| job.stop.cancel());
-        lock(&self.daemons).clear();
-        for job in all {
+        self.stop_where(|_| true).await;
+    }
+
+    /// For when an agent ends, since nobody would hear of its jobs any more.
+    pub async fn stop_those_of(&self, agent: &AgentId) {
+        self.stop_where(|owner| owner == agent).await;
+    }
+
+    async fn stop_where(&self, is_meant: impl Fn(&AgentId) -> bool) {
+        let meant: Vec<_> = lock(&self.all).iter().filter(|job| is_meant(&job.order.agent)).cloned().collect();
+        meant.iter().for_each(|job| job.stop.cancel());
+        for job in meant {
             job.over.cancelled().await;
         }
+        lock(&self.daemons).retain(|(owner, _)| !is_meant(owner));
     }
 
     /// Moves every command that a call is waiting for.
@@ -155,19 +164,19 @@ impl Jobs {
         tokio::spawn(async move {
             let _over = job.over.clone().drop_guard();
             job.tend(&mut execution, care).await;
-            if execution.process.lingers()
-                && let Some(jobs) = jobs.upgrade()
-            {
-                jobs.keep_daemons(execution.process);
+            if let Some(jobs) = jobs.upgrade() {
+                jobs.keep_daemons(execution);
             }
         });
         id
     }
 
-    pub(super) fn keep_daemons(&self, process: Box<dyn Process>) {
-        let mut daemons = lock(&self.daemons);
-        daemons.retain_mut(|earlier| earlier.lingers());
-        daemons.push(process);
+    pub(super) fn keep_daemons(&self, mut execution: Execution) {
+        if execution.process.lingers() {
+            let mut daemons = lock(&self.daemons);
+            daemons.retain_mut(|(_, earlier)| earlier.lingers());
+            daemons.push((execution.order.agent.clone(), execution.process));
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 mod capture;
 mod execution;
 mod foreground;
-mod job;
+mod job_tool;
 mod jobs;
 mod servers;
 
@@ -16,13 +16,13 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use job::Job;
+pub use job_tool::Job;
 pub use jobs::Jobs;
 
 use self::execution::Order;
 use self::foreground::Invocation;
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
-use crate::protocol::{Effect, ToolSpec};
+use crate::protocol::{AgentId, Effect, ToolSpec};
 use crate::sandbox::Runner;
 use crate::sys::lock;
 use crate::workspace::Checkpoints;
@@ -35,6 +35,7 @@ const MAX_COMMAND_BYTES: usize = 120 << 10;
 /// One for each agent, since it keeps the agent's working directory.
 #[derive(Clone)]
 pub struct Bash {
+    agent: AgentId,
     runner: Arc<dyn Runner>,
     jobs: Arc<Jobs>,
     checkpoints: Arc<Checkpoints>,
@@ -53,8 +54,8 @@ struct Parameters {
 }
 
 impl Bash {
-    pub fn new(runner: Arc<dyn Runner>, jobs: Arc<Jobs>, checkpoints: Arc<Checkpoints>) -> Self {
-        Self { runner, jobs, checkpoints, directory: Arc::default() }
+    pub fn new(agent: AgentId, runner: Arc<dyn Runner>, jobs: Arc<Jobs>, checkpoints: Arc<Checkpoints>) -> Self {
+        Self { agent, runner, jobs, checkpoints, directory: Arc::default() }
     }
 }
 
@@ -84,7 +85,12 @@ impl Tool for Bash {
             timeout: Duration::from_millis(millis.min(MAX_TIMEOUT_MS)),
             in_background: run_in_background,
             never_ends: servers::never_ends(&command),
-            order: Arc::new(Order { command: command.clone(), cwd, places: scope.places.clone() }),
+            order: Arc::new(Order {
+                agent: self.agent.clone(),
+                command: command.clone(),
+                cwd,
+                places: scope.places.clone(),
+            }),
         };
         Ok(Prepared { title: command, effects, work: Work::Run(Box::new(invocation)) })
     }

@@ -13,7 +13,6 @@ use crate::sys::text::{counted, head, one_line, sanitize, tail};
 use crate::tui::export;
 use crate::tui::pager::{Cell, Document, Fold, Headline, Look, Pager, Text};
 use crate::tui::rows::Ink;
-use crate::tui::text::Wrap;
 
 /// How much of a running call's output can be scrolled back through.
 const LIVE_BYTES: usize = 64 << 10;
@@ -118,7 +117,7 @@ impl Calls {
         let headline = Headline { name_bytes: name.len(), ..Headline::quiet(String::new()) };
         let cell = Cell::new(Look::Headline(Headline { ink: Ink::PLAIN, ..headline }), title(name, subject));
         let cell = document.push(cell.spaced(self.detail == Detail::Brief && !follows_call));
-        document.push(Cell::new(output(|_| Ink::MUTED), "").folded(Fold::Hidden));
+        document.push(Cell::new(Look::aside(|_| Ink::MUTED), "").folded(Fold::Hidden));
         cell
     }
 
@@ -172,12 +171,16 @@ impl Calls {
         );
         let is_timed = call.started.is_some() && (self.detail == Detail::Full || result.duration_ms >= 2_000);
         notes.extend(is_timed.then(|| duration(result.duration_ms)));
-        show_outcome(document, call.cell, result.outcome, notes.join(" · "));
+        // A pipe that hides a failure must not make it look like a pass.
+        let is_masked = matches!(result.view, ToolView::Command { failed_in_pipe: Some(_), .. });
+        let outcome = if is_masked { Outcome::Failed } else { result.outcome };
+        show_outcome(document, call.cell, outcome, notes.join(" · "));
 
         let cell = document.edit(call.cell + 1);
-        cell.fold = match result.outcome {
+        cell.fold = match outcome {
             _ if call.is_typed => cell.fold,
             Outcome::Failed if is_command => Fold::LastRows(4),
+            Outcome::Done if matches!(result.view, ToolView::Command { exit_code: None, .. }) => Fold::Hidden,
             Outcome::Done if is_command && self.detail == Detail::Full => Fold::LastRows(2),
             Outcome::Failed | Outcome::Denied if result.decision != Some(Decision::Denied) => Fold::FirstRows(2),
             _ => Fold::Hidden,
@@ -189,7 +192,7 @@ impl Calls {
             {
                 let files = files.clone();
                 bytes += files.iter().flat_map(|file| &file.hunks).map(|hunk| hunk.lines.len() * 128).sum::<usize>();
-                cell.look = output(patch_ink);
+                cell.look = Look::aside(patch_ink);
                 cell.set_text(Text::Later(Box::new(move || patch(&files))));
             }
             _ => cell.set_text(result.text.clone()),
@@ -264,10 +267,11 @@ fn set_state(document: &mut Document, cell: usize, mark: (&'static str, Ink), no
 
 fn summary(result: &CallResult) -> Option<String> {
     match (&result.view, result.outcome) {
-        (ToolView::Command { exit_code: Some(code) }, Outcome::Failed | Outcome::Done) if *code != 0 => {
+        (ToolView::Command { failed_in_pipe: Some(code), .. }, _) => Some(format!("exit {code} ahead of the pipe")),
+        (ToolView::Command { exit_code: Some(code), .. }, Outcome::Failed | Outcome::Done) if *code != 0 => {
             Some(format!("exit {code}"))
         }
-        (ToolView::Command { exit_code: None }, Outcome::Done) => Some("in the background".into()),
+        (ToolView::Command { exit_code: None, .. }, Outcome::Done) => Some("in the background".into()),
         (ToolView::Text { summary }, Outcome::Done) => Some(one_line(summary, 60)).filter(|line| !line.is_empty()),
         (ToolView::Diff { files }, Outcome::Done) => {
             let (added, removed) = files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
@@ -312,10 +316,6 @@ fn title(name: &str, subject: &str) -> String {
 fn last_lines(text: &str, bytes: usize) -> &str {
     let end = tail(text, bytes);
     end.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty()).unwrap_or(end)
-}
-
-fn output(ink: fn(&str) -> Ink) -> Look {
-    Look::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Anywhere }
 }
 
 /// The headline has the name of a single file already.

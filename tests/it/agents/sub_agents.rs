@@ -137,3 +137,16 @@ fn with_the_docker_runner_a_child_has_a_container_of_its_own_and_no_key() {
     let left = scene.program("docker", &run).args(["ps", "--all", "--quiet", &filter]).output().unwrap();
     assert_eq!((left.status.success(), left.stdout), (true, vec![]));
 }
+
+#[test]
+fn the_jobs_of_a_child_end_with_it_and_those_of_the_lead_go_on() {
+    let job = |command: &str| call("Bash", json!({"command": command, "run_in_background": true}));
+    let lead = [
+        job("sleep 600"),
+        agent(json!({})),
+        call("Job", json!({"action": "list"})),
+        call("Job", json!({"action": "stop", "id": 1})),
+    ];
+    let run = Scene::new().run(cast(lead, in_turn([job("sleep 601")])), &[ALLOW]).ok();
+    assert_has(&last_of(&run, "lead").text(), &["Job 1 (running", "Job 2 (stopped): sleep 601"]);
+}
