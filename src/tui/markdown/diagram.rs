@@ -1,6 +1,8 @@
 //! Mermaid diagrams, drawn on another thread: routing the edges of a large one takes longer than a frame.
 
 use std::sync::{Arc, OnceLock, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use mermaid_text::RenderOptions;
 
@@ -10,12 +12,16 @@ use crate::tui::text::width;
 
 const CACHED_DIAGRAMS: usize = 16;
 const MAX_SIZE_DIGITS: usize = 3;
+/// How long one diagram may take, at all its widths.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// A drawing cannot be stopped halfway. While this many run on past their time, no other is begun.
+const MAX_OVERDUE: usize = 2;
 /// The widths that a diagram is drawn for, so that a resize only has to choose.
 const WIDTHS: [usize; 3] = [150, 72, 40];
 /// Between layers and between nodes, at the first width. The usual gaps make a short flowchart fill the pane.
 const GAPS: (usize, usize) = (4, 2);
 
-/// The ways to draw one diagram, best first, once they are known. There are none if it does not parse.
+/// The ways to draw one diagram, best first, once they are known. There are none if it does not parse or takes too long.
 type Drawings = Arc<OnceLock<Vec<String>>>;
 
 pub struct Diagrams {
@@ -28,7 +34,7 @@ pub enum Diagram {
     Pending,
     Drawn(String),
     TooWide,
-    Invalid,
+    Failed,
 }
 
 impl Default for Diagrams {
@@ -49,7 +55,7 @@ impl Diagrams {
         let fits = |drawing: &&String| drawing.lines().all(|line| width(line.trim_end()) <= columns);
         match drawings.get() {
             None => Diagram::Pending,
-            Some(drawings) if drawings.is_empty() => Diagram::Invalid,
+            Some(drawings) if drawings.is_empty() => Diagram::Failed,
             Some(drawings) => drawings.iter().find(fits).cloned().map_or(Diagram::TooWide, Diagram::Drawn),
         }
     }
@@ -68,40 +74,67 @@ impl Diagrams {
 fn spawn(wake: Wake) -> mpsc::Sender<(String, Drawings)> {
     let (sender, jobs) = mpsc::channel::<(String, Drawings)>();
     let work = move || {
+        let mut overdue = Vec::new();
         for (source, drawings) in jobs {
-            drawings.get_or_init(|| std::panic::catch_unwind(|| draw(&source)).unwrap_or_default());
+            drawings.get_or_init(|| within(TIME_LIMIT, &mut overdue, move |drawn| draw(&source, drawn)));
             wake();
         }
     };
-    if let Err(error) = std::thread::Builder::new().name("diagrams".into()).spawn(work) {
+    if let Err(error) = thread::Builder::new().name("diagrams".into()).spawn(work) {
         tracing::warn!(%error, "cannot start drawing diagrams");
     }
     sender
 }
 
-fn draw(source: &str) -> Vec<String> {
-    if is_oversized(source) {
+/// What `work` sends, on a thread of its own, before it ends, panics or runs out of time.
+fn within(
+    limit: Duration,
+    overdue: &mut Vec<JoinHandle<()>>,
+    work: impl FnOnce(&mpsc::Sender<String>) + Send + 'static,
+) -> Vec<String> {
+    overdue.retain(|thread| !thread.is_finished());
+    if overdue.len() >= MAX_OVERDUE {
         return Vec::new();
+    }
+    let ((sender, sent), deadline, mut drawings) = (mpsc::channel(), Instant::now() + limit, Vec::new());
+    let thread = thread::Builder::new().name("diagram".into()).spawn(move || work(&sender));
+    loop {
+        match sent.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(drawing) => drawings.push(drawing),
+            Err(ending) => {
+                overdue.extend(thread.ok().filter(|_| ending == mpsc::RecvTimeoutError::Timeout));
+                return drawings;
+            }
+        }
+    }
+}
+
+/// Sends each way to draw it, for as long as somebody listens.
+fn draw(source: &str, drawn: &mpsc::Sender<String>) {
+    if is_oversized(source) {
+        return;
     }
     // A flowchart that is too wide from left to right often fits from top to bottom.
     let (first, rest) = source.trim_start().split_once(['\n', ';']).unwrap_or_default();
     let upright = first.trim_end().strip_suffix(" LR").map(|kind| format!("{kind} TD\n{rest}"));
-    let mut drawings = Vec::new();
     for source in [Some(source), upright.as_deref()].into_iter().flatten() {
         let mut narrowest = usize::MAX;
+        // From left to right, the label of an edge takes room between the layers.
+        let is_tight = upright.as_deref().is_none_or(|upright| upright == source) || !source.contains('|');
         for columns in WIDTHS {
-            let gaps_override = (columns == WIDTHS[0]).then_some(GAPS);
+            let gaps_override = (columns == WIDTHS[0] && is_tight).then_some(GAPS);
             let options = RenderOptions { max_width: Some(columns), gaps_override, ..RenderOptions::default() };
             if narrowest > columns
                 && let Ok(drawing) = mermaid_text::render_with_options(source, &options)
                 && !drawing.trim().is_empty()
             {
                 narrowest = drawing.lines().map(width).max().unwrap_or(0);
-                drawings.push(drawing);
+                if drawn.send(drawing).is_err() {
+                    return;
+                }
             }
         }
     }
-    drawings
 }
 
 /// Most diagrams grow with their text, which is bounded. Two kinds take their size from numbers in it.
@@ -130,7 +163,21 @@ mod tests {
             ("block-beta\ncolumns 99999999999\nLabel", false),
         ];
         for (source, is_drawn) in cases {
-            assert_eq!(draw(source).first().is_some_and(|drawing| drawing.contains("Label")), is_drawn, "{source}");
+            let (sender, drawn) = mpsc::channel();
+            draw(source, &sender);
+            assert_eq!(drawn.try_recv().is_ok_and(|drawing| drawing.contains("Label")), is_drawn, "{source}");
+        }
+    }
+
+    #[test]
+    fn a_drawing_that_never_ends_holds_up_no_other_and_few_are_left_running() {
+        let (mut overdue, mut holds) = (Vec::new(), Vec::new());
+        for is_next_drawn in [true, false] {
+            let (hold, held) = mpsc::channel::<()>();
+            holds.push(hold);
+            assert!(within(Duration::ZERO, &mut overdue, move |_| _ = held.recv()).is_empty());
+            let next = within(Duration::from_secs(120), &mut overdue, |drawn| drawn.send("drawn".into()).unwrap());
+            assert_eq!(next == ["drawn"], is_next_drawn);
         }
     }
 }

@@ -11,13 +11,16 @@ use ratatui::text::{Line, Span};
 
 use self::diagram::Diagram;
 pub use self::diagram::Diagrams;
-pub use self::split::{Block, extend};
+pub use self::split::{Block, complete, extend};
 use self::split::{Code, Kind, indentation};
 use super::highlight::{Highlighter, Run};
 use super::rows::{self, Ink, Piece, Row, flow, indent};
 use super::text::{Wrap, expand_tabs, part};
 use super::theme::Theme;
-use crate::sys::text::sanitize;
+use crate::sys::text::{sanitize, tail};
+
+/// How much of a text, up to its last definition of a link, is searched for one.
+const MAX_DEFINITIONS_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Laid {
@@ -56,7 +59,7 @@ pub fn height(text: &str, columns: usize) -> usize {
 fn blocks(text: &str) -> Vec<Block> {
     let mut blocks = Vec::new();
     extend(&mut blocks, text, true);
-    blocks
+    (0..blocks.len()).map(|index| complete(&blocks, index)).collect()
 }
 
 /// Without `diagrams`, their source is shown.
@@ -72,6 +75,11 @@ pub fn lay_out(text: &str, block: &Block, columns: usize, diagrams: Option<&mut 
     let marker = match &block.kind {
         Kind::Code(code) if block.margin.is_some() => part(text, block.range.start..code.fence.start),
         _ => "",
+    };
+    let digits = marker.trim_matches(|c: char| !c.is_ascii_digit());
+    let marker = match digits.parse::<u64>() {
+        Ok(number) => marker.replacen(digits, &(number + block.repeats).to_string(), 1),
+        Err(_) => marker.replace(['-', '*', '+'], "•"),
     };
     indent(
         &mut laid.rows,
@@ -119,7 +127,8 @@ fn prose_rows(text: &str, block: &Block, lead: Range<usize>, columns: usize) -> 
     let start = block.range.start + block.margin.map_or(0, |_| indentation(part(text, block.range.clone())).len());
     let lead = part(text, lead).trim_start();
     let parsed = [lead, part(text, start..block.range.end)].concat();
-    let mut rows = prose::rows(&parsed, columns, block.margin.is_some_and(|margin| margin > 0));
+    let definitions = if parsed.contains('[') { part(text, block.definitions.clone()) } else { "" };
+    let mut rows = prose::rows(&parsed, columns, block, tail(definitions, MAX_DEFINITIONS_BYTES));
     let shift = |range: &Range<usize>| {
         start + range.start.saturating_sub(lead.len())..start + range.end.saturating_sub(lead.len())
     };
@@ -133,7 +142,7 @@ fn prose_rows(text: &str, block: &Block, lead: Range<usize>, columns: usize) -> 
         first.source.start = block.range.start;
         return rows;
     }
-    // Such as the address of a link by reference, which the block with the link never sees.
+    // Such as the definition of a link, which would otherwise leave no trace.
     let literal = |line: Range<usize>| flow(&[Piece::of(text, line.clone(), Ink::MUTED)], line, columns, Wrap::Words);
     rows::lines(text, block.range.clone()).flat_map(literal).collect()
 }
@@ -145,7 +154,7 @@ fn code_rows(text: &str, block: &Block, code: &Code, columns: usize, diagrams: O
     let diagram = diagrams.filter(|_| is_diagram).map(|diagrams| diagrams.get(part(text, code.body.clone()), columns));
     let remark = match &diagram {
         Some(Diagram::TooWide) => " · too wide to draw here",
-        Some(Diagram::Invalid) => " · cannot be drawn",
+        Some(Diagram::Failed) => " · cannot be drawn",
         _ => "",
     };
     let rule = |text: &str| Piece::decoration(text, Ink::RULE);

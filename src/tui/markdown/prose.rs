@@ -3,9 +3,10 @@
 use std::mem::take;
 use std::ops::Range;
 
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{BrokenLink, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use ratatui::style::Modifier;
 
+use super::Block;
 use super::table::Table;
 use crate::tui::rows::{Ink, Piece, Row, flow, indent};
 use crate::tui::text::{Wrap, part, width};
@@ -13,12 +14,18 @@ use crate::tui::text::{Wrap, part, width};
 /// Nesting stops indenting where it would leave less than this.
 const MIN_COLUMNS: usize = 12;
 
-/// Offsets count from the start of `text`.
-pub fn rows(text: &str, columns: usize, is_nested: bool) -> Vec<Row> {
-    let mut prose = Prose { text, columns, is_nested, ..Prose::default() };
+/// `text` is that of `block`, and offsets count from its start. Links by reference are looked up in `definitions`.
+pub fn rows(text: &str, columns: usize, block: &Block, definitions: &str) -> Vec<Row> {
+    let is_nested = block.margin.is_some_and(|margin| margin > 0);
+    let mut prose = Prose { text, columns, is_nested, skipped_numbers: block.repeats, ..Prose::default() };
+    let definitions = Parser::new(definitions);
+    let resolve = |link: BrokenLink| {
+        let address = definitions.reference_definitions().get(&link.reference)?.dest.to_string();
+        Some((address.into(), "".into()))
+    };
     let mut after_paragraph = false;
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
-    for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
+    for (event, range) in Parser::new_with_broken_link_callback(text, options, Some(resolve)).into_offset_iter() {
         if after_paragraph && event == Event::Start(Tag::Paragraph) {
             prose.rows.push(Row::decoration(Vec::new(), prose.whole_lines(range.clone()).start));
         }
@@ -35,6 +42,8 @@ struct Prose<'a> {
     /// What is left of the width inside the open containers.
     columns: usize,
     is_nested: bool,
+    /// Added to the number with which the first list starts.
+    skipped_numbers: u64,
     rows: Vec<Row>,
     line: Vec<Piece>,
     /// One for each open tag.
@@ -100,7 +109,7 @@ impl Prose<'_> {
                 self.enter(Piece::decoration("│ ", Ink::RULE), true);
                 self.is_verbatim = true;
             }
-            Tag::List(first) => self.lists.push(first),
+            Tag::List(first) => self.lists.push(first.map(|first| first + take(&mut self.skipped_numbers))),
             Tag::Item => {
                 let bullet = if self.is_nested || self.lists.len() > 1 { "◦ " } else { "• " };
                 let number =

@@ -24,6 +24,10 @@ pub struct Block {
     /// Its indentation within a list, if it is in one.
     pub margin: Option<usize>,
     pub kind: Kind,
+    /// If it is an item of a list whose numbers are all written alike, how many of them come before it.
+    pub repeats: u64,
+    /// From the first definition of a link in the text to the last, as far as this block.
+    pub definitions: Range<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +54,7 @@ pub struct Code {
 
 impl Block {
     pub fn plain(range: Range<usize>) -> Self {
-        Self { range, spaced: false, margin: None, kind: Kind::Plain }
+        Self { range, spaced: false, margin: None, kind: Kind::Plain, repeats: 0, definitions: 0..0 }
     }
 }
 
@@ -58,8 +62,43 @@ impl Block {
 pub fn extend(blocks: &mut Vec<Block>, text: &str, is_markdown: bool) {
     // The last block may have been begun, and the one before it ended, by a line that was not complete.
     blocks.truncate(blocks.len().saturating_sub(2));
-    while let Some(block) = if is_markdown { markdown(text, blocks.last()) } else { plain(text, blocks.last()) } {
+    while let Some(mut block) = if is_markdown { markdown(text, blocks.last()) } else { plain(text, blocks.last()) } {
+        if is_markdown {
+            block.repeats = repeats(text, &block, blocks).unwrap_or(0);
+            block.definitions = definitions(text, &block, blocks.last());
+        }
         blocks.push(block);
+    }
+}
+
+/// A block, told also of the definitions that come after it.
+pub fn complete(blocks: &[Block], index: usize) -> Block {
+    let definitions = blocks.last().map(|last| last.definitions.clone()).unwrap_or_default();
+    Block { definitions, ..blocks[index].clone() }
+}
+
+fn repeats(text: &str, block: &Block, earlier: &[Block]) -> Option<u64> {
+    let own = item_start(text, block).filter(|own| own.contains(|c: char| c.is_ascii_digit()))?;
+    let list = earlier.iter().rev().take_while(|block| block.margin.is_some());
+    let mut items = list.filter_map(|block| Some((item_start(text, block)?, block.repeats)));
+    let (sibling, repeats) = items.find(|(start, _)| indentation(start).len() <= indentation(own).len())?;
+    (sibling == own).then_some(repeats + 1)
+}
+
+/// The indentation and the marker with which a block opens an item.
+fn item_start<'a>(text: &'a str, block: &Block) -> Option<&'a str> {
+    let is_continued = matches!(block.kind, Kind::Code(Code { before: Some(_), .. }));
+    let own = part(text, block.range.clone());
+    block.margin.filter(|_| !is_continued).and_then(|_| item_marker(own)).map(|length| head(own, length).trim_end())
+}
+
+fn definitions(text: &str, block: &Block, previous: Option<&Block>) -> Range<usize> {
+    let known = previous.map(|block| block.definitions.clone()).unwrap_or_default();
+    let label = part(text, block.range.clone()).trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
+    if block.kind == Kind::Prose && label.is_some_and(|(_, rest)| rest.starts_with(':')) {
+        (if known.is_empty() { block.range.start } else { known.start })..block.range.end
+    } else {
+        known
     }
 }
 
@@ -92,7 +131,7 @@ fn markdown(text: &str, previous: Option<&Block>) -> Option<Block> {
     let interrupts = |line: &str| line.trim().is_empty() || item_marker(line).is_some() || fence(line).is_some();
     let end = reach(text, start + line.len(), MAX_LINES, interrupts);
     let continued = previous.filter(|_| !spaced && !interrupts(line)).and_then(|block| table_header(text, block));
-    Some(Block { range: start..end, spaced, margin, kind: continued.map_or(Kind::Prose, Kind::Table) })
+    Some(Block { spaced, margin, kind: continued.map_or(Kind::Prose, Kind::Table), ..Block::plain(start..end) })
 }
 
 /// Fills in the body of `code`, which starts empty.
@@ -108,7 +147,7 @@ fn fenced(text: &str, start: usize, margin: Option<usize>, mut code: Code) -> Bl
     let closing = steps(text, code.body.end).next().filter(|(at, line)| is_line_start(text, *at) && closes(line));
     code.closed = closing.is_some();
     let end = closing.map_or(code.body.end, |(at, line)| at + line.len());
-    Block { range: start..end, spaced: false, margin, kind: Kind::Code(code) }
+    Block { margin, kind: Kind::Code(code), ..Block::plain(start..end) }
 }
 
 fn table_header(text: &str, block: &Block) -> Option<Range<usize>> {

@@ -83,6 +83,25 @@ fn every_kind_of_block() {
 }
 
 #[test]
+fn numbers_that_are_all_written_alike_count_up() {
+    let cases = [
+        ("1. a\n1. b\n   1. c\n   1. d\n\n   more\n1. e", "1. a\n2. b\n   1. c\n   2. d\n\n   more\n3. e"),
+        ("2. a\n5. b", "2. a\n5. b"),
+        ("1. a\n\nText\n\n1. b", "1. a\n\nText\n\n1. b"),
+        ("1. a\n1. ```\n   ```\n1. c", "1. a\n2. ╭─\n   ╰─\n3. c"),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(drawn(text, 40), expected);
+    }
+}
+
+#[test]
+fn a_link_by_reference_shows_its_address() {
+    let text = "[a]: /first\n\nSee [this][A], [that][2] and x[3].\n\n[2]: /second 'Title'\n";
+    assert_eq!(drawn(text, 60).lines().nth(2), Some("See this (/first), that (/second) and x[3]."));
+}
+
+#[test]
 fn a_table_that_cannot_fit_becomes_lists() {
     let table = "| First column | Second column | Third column |\n|-|-|-|\n| one | two | three |\n| 4 | 5 | 6 |";
     assert_snapshot!(drawn(table, 24), @r"
@@ -121,7 +140,9 @@ fn a_text_that_arrives_in_pieces_has_the_same_blocks() {
             arrived = text.ceil_char_boundary(arrived + if random.bool() { 1 } else { random.usize(1..200) });
             extend(&mut grown, part(&text, 0..arrived), true);
         }
-        assert_eq!(grown, blocks(&text), "{text:?}");
+        let mut whole = Vec::new();
+        extend(&mut whole, &text, true);
+        assert_eq!(grown, whole, "{text:?}");
     }
 }
 

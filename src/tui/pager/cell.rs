@@ -133,7 +133,7 @@ impl Cell {
 
     /// There is at least one row, and the rows start in order within the block: scrolling relies on both.
     pub(super) fn lay_out(&self, index: usize, columns: usize, diagrams: Option<&mut Diagrams>) -> Laid {
-        let (text, block) = (self.text.as_str(), &self.blocks[index]);
+        let (text, block) = (self.text.as_str(), &markdown::complete(&self.blocks, index));
         let mut laid = match &self.look {
             Look::Markdown => markdown::lay_out(text, block, columns, diagrams),
             Look::Headline(headline) => Laid { rows: self.headline(headline, block, columns), ..Laid::default() },
@@ -236,6 +236,13 @@ impl Text {
 impl<T: Into<Arc<str>>> From<T> for Text {
     fn from(text: T) -> Self {
         Self::Unchecked(text.into())
+    }
+}
+
+impl Look {
+    /// Set off by a bar, below what it belongs to.
+    pub fn aside(ink: fn(&str) -> Ink) -> Self {
+        Self::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Words }
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::cell::{Cell, Fold, Look};
 use crate::tui::cache::Cache;
-use crate::tui::markdown::{Block, Diagrams};
+use crate::tui::markdown::{self, Block, Diagrams};
 use crate::tui::rows::Row;
 
 /// More than the tallest screen shows.
@@ -196,7 +196,7 @@ impl Document {
         #[cfg(test)]
         (self.work.steps += 1);
         let (edit, cell) = &mut self.cells[index];
-        let (key, wanted) = ((*edit, block), cell.blocks().1[block].clone());
+        let (key, wanted) = ((*edit, block), markdown::complete(cell.blocks().1, block));
         let rows = self.cache.get(&key).filter(|(cached, _)| *cached == wanted).map(|(_, rows)| rows);
         let rows = rows.unwrap_or_else(|| {
             #[cfg(test)]
