@@ -10,6 +10,7 @@ mod compaction;
 mod composer;
 mod dashboard;
 mod edits;
+mod endurance;
 mod guard;
 mod headless;
 mod instructions;

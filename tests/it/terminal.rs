@@ -95,6 +95,21 @@ fn a_stream_is_drawn_in_whole_frames_and_never_clears_the_screen() {
 }
 
 #[test]
+fn nothing_is_written_while_an_approval_waits() {
+    let scene = Scene::new();
+    let at_an_approval = || {
+        let terminal = scene.screen([bash("touch made")], &["go"]);
+        terminal.wait_for("n deny").wait_output(0, "\x1b]2;Needs you");
+        terminal
+    };
+    let terminal = at_an_approval();
+    let start = terminal.output().len();
+    // Each takes longer to arm than any timer of the interface takes to fire.
+    (0..3).for_each(|_| drop(at_an_approval()));
+    assert_eq!(written_since(&terminal, start), "");
+}
+
+#[test]
 fn a_resize_in_mid_stream_wraps_anew() {
     let scene = Scene::new();
     let (gate, sentence) = (Gate::default(), "The heron stood in the shallows and waited for a fish.");

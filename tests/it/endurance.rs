@@ -1,0 +1,80 @@
+//! A session that goes on for hours costs no more than a short one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+/// The folder of the scene's only session.
+fn session(scene: &Scene) -> PathBuf {
+    let only = |folder: PathBuf| fs::read_dir(folder).unwrap().flatten().find(|entry| entry.path().is_dir()).unwrap();
+    only(only(scene.path("~/.local/share/longrein/projects")).path().join("sessions")).path()
+}
+
+/// Adds so many prompts and answers to a log.
+fn lengthen(log: &Path, turns: usize) {
+    let mut text = fs::read_to_string(log).unwrap();
+    let last: serde_json::Value = text.lines().next_back().unwrap().parse().unwrap();
+    let blocks = json!([{"type": "text", "text": "It **works**."}]);
+    let turn = [
+        json!({"type": "turn_started"}),
+        json!({"type": "input", "input": {"source": {"from": "user"}, "text": "Again"}}),
+        json!({"type": "reply", "blocks": blocks, "stop": "finished", "model": "a/b", "usage": {}, "duration_ms": 1}),
+        json!({"type": "turn_ended", "end": {"reason": "done"}}),
+    ];
+    for (mut entry, seq) in turn.into_iter().cycle().take(4 * turns).zip(last["seq"].as_u64().unwrap() + 1..) {
+        (entry["seq"], entry["at"]) = (seq.into(), last["at"].clone());
+        text += &format!("{entry}\n");
+    }
+    fs::write(log, text).unwrap();
+}
+
+#[test]
+fn a_key_writes_the_same_at_10_000_messages_as_at_40() {
+    let [short, long] = [20, 5_000].map(|turns| {
+        let scene = Scene::new();
+        scene.prompt("the first words", [done()], &[]).ok();
+        lengthen(&session(&scene).join("lead.jsonl"), turns);
+        let terminal = scene.screen([], &["--continue"]);
+        terminal.wait_for("It works.").wait_for("default mode").send("a").wait_for("› a");
+        let start = terminal.output().len();
+        let written = terminal.send("b").wait_for("› ab").output().split_off(start);
+        terminal.send("\x1b[1;5H").wait_for("❯ the first words");
+        String::from_utf8(written).unwrap()
+    });
+    assert!(long.len() < 64, "{long:?}");
+    assert_eq!(short, long);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_levels_off_and_the_disk_is_capped_over_500_commands_of_a_megabyte() {
+    let (scene, halfway) = (Scene::new(), Gate::default());
+    scene.file("loud", format!("{}\n", "x".repeat(99)).repeat(10_000));
+    let step = |step: usize| {
+        let calls = (0..5).map(|call| bash(&format!("cat loud; echo end of {step}.{call}")));
+        let reply = calls.reduce(Reply::and).unwrap();
+        if step == 50 { say("Halfway.").and(reply).stall(1, &halfway) } else { reply }
+    };
+    let script = Provider::new((0..100).map(step).chain([done()]));
+    let terminal = scene.screen(script, &[ALLOW, "--max-turns=200", "--set=context_window=100000", "go"]);
+    let kibibytes = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", terminal.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+    };
+    // Each wait has a patience of its own.
+    let pass = |steps: std::ops::Range<usize>| steps.for_each(|step| drop(terminal.provider.turn(step)));
+    pass(0..51);
+    let before = kibibytes();
+    halfway.open();
+    pass(51..101);
+    terminal.wait_for(DONE);
+    let after = kibibytes();
+    // Keeping no more than what the model was shown of each would take 6,600.
+    assert!(after < before + 5_000, "from {before} to {after} KiB");
+
+    let blobs: Vec<_> = fs::read_dir(session(&scene).join("blobs")).unwrap().flatten().collect();
+    let sizes = || blobs.iter().map(|blob| blob.metadata().unwrap().len());
+    assert!(sizes().sum::<u64>() <= 256 << 20 && sizes().filter(|size| *size > 1_000_000).count() > 200);
+}
