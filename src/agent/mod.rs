@@ -74,7 +74,7 @@ pub struct Services {
 #[derive(Default)]
 pub struct Purse {
     pub total: Spend,
-    /// Since it was opened, which is what a budget limits.
+    /// Since it was opened or its budget was renewed, which is what a budget limits.
     pub this_run: Spend,
 }
 

@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::Handle;
 use crate::agent::{Chore, Publisher};
-use crate::protocol::{AgentId, Choose, Command, Confinement, Live, Mode, Notice, Record};
+use crate::protocol::{AgentId, Choose, Command, Confinement, Live, Mode, Notice, Record, Spend};
+use crate::sys::lock;
 
 impl Handle {
     /// Returns at once. A command that cannot be carried out is answered with a notice.
@@ -50,6 +51,7 @@ impl Handle {
                 });
             }
             Command::Background => services.jobs.move_to_background(),
+            Command::RenewBudget => lock(&services.purse).this_run = Spend::default(),
         }
         Ok(())
     }

@@ -45,6 +45,8 @@ pub enum Command {
     },
     /// Moves the running command to the background.
     Background,
+    /// Lets the session spend its budget once more.
+    RenewBudget,
 }
 
 #[derive(Clone, Debug)]

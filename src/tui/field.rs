@@ -1,4 +1,4 @@
-//! A text field with readline keys: the composer's draft, and every comment, rule and search box.
+//! A text field with readline's edits: the composer's draft, and every comment, rule and search box.
 //!
 //! `TextArea` edits and wraps. The drawing is done here, to put the terminal's own cursor at the caret and to
 //! scroll no further than the text reaches.
@@ -11,6 +11,7 @@ use ratatui::widgets::Widget;
 use tui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::keymap::Action;
 use super::text;
 use super::view::{Canvas, Gesture};
 
@@ -24,6 +25,21 @@ pub struct Field {
     width: u16,
     /// The first row shown.
     top: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Back,
+    Forward,
+}
+
+/// How far an edit reaches from the caret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stride {
+    Stay,
+    Grapheme,
+    Word,
+    ToSpace,
 }
 
 impl Field {
@@ -94,47 +110,78 @@ impl Field {
         (row == 0, !self.has_row(row + 1))
     }
 
-    /// Takes keys and pastes, and ignores the rest.
+    /// Takes characters, edits and pastes, and ignores the rest.
     pub fn handle(&mut self, gesture: &Gesture) {
+        self.handle_around(gesture, &[]);
+    }
+
+    /// The same, where each of `chips` in the text is passed and deleted as a whole.
+    pub fn handle_around(&mut self, gesture: &Gesture, chips: &[&str]) {
         match gesture {
-            Gesture::Key(key) => self.key(*key),
+            Gesture::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
+                if KeyModifiers::SHIFT.contains(*modifiers) =>
+            {
+                self.area.insert_char(*c);
+            }
+            Gesture::Edit(action) => self.edit(*action, chips),
             Gesture::Paste(text) => self.insert(text),
-            Gesture::Action(_) | Gesture::Mouse(_) => {}
+            Gesture::Key(_) | Gesture::Action(_) | Gesture::Mouse(_) => {}
+        }
+        // A click or a change of row may have led into one.
+        if !chips.is_empty() {
+            self.go(Way::Forward, Stride::Stay, chips);
         }
     }
 
-    fn key(&mut self, key: KeyEvent) {
-        use KeyCode::{Backspace, Char, Delete, Down, End, Enter, Home, Left, Right, Up};
-        const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
-        const ALT: KeyModifiers = KeyModifiers::ALT;
-        const PLAIN: KeyModifiers = KeyModifiers::NONE;
-
-        // The caret moves over a whole grapheme, and over a line end.
-        let (before, after) = self.around_caret();
-        let chars = |grapheme: Option<&str>| grapheme.map_or(1, |grapheme| grapheme.chars().count());
-        let (back, ahead) = (chars(before.graphemes(true).next_back()), chars(after.graphemes(true).next()));
-        let area = &mut self.area;
-        match (key.modifiers - KeyModifiers::SHIFT, key.code) {
-            (PLAIN, Char(c)) => area.insert_char(c),
-            (_, Enter) | (CONTROL, Char('j')) if self.multi_line => area.insert_newline(),
-            (PLAIN, Backspace) | (CONTROL, Char('h')) => (0..back).for_each(|_| _ = area.delete_char()),
-            (PLAIN, Delete) | (CONTROL, Char('d')) => (0..ahead).for_each(|_| _ = area.delete_next_char()),
-            (PLAIN, Left) | (CONTROL, Char('b')) => (0..back).for_each(|_| area.move_cursor(CursorMove::Back)),
-            (PLAIN, Right) | (CONTROL, Char('f')) => (0..ahead).for_each(|_| area.move_cursor(CursorMove::Forward)),
-            (PLAIN, Up) => area.move_cursor(CursorMove::Up),
-            (PLAIN, Down) => area.move_cursor(CursorMove::Down),
-            (_, Left) | (ALT, Char('b')) => area.move_cursor(CursorMove::WordBack),
-            (_, Right) | (ALT, Char('f')) => area.move_cursor(CursorMove::WordForward),
-            (_, Home) | (CONTROL, Char('a')) => area.move_cursor(CursorMove::Head),
-            (_, End) | (CONTROL, Char('e')) => area.move_cursor(CursorMove::End),
-            (_, Backspace) | (CONTROL, Char('w')) => _ = area.delete_word(),
-            (_, Delete) | (ALT, Char('d')) => _ = area.delete_next_word(),
-            (CONTROL, Char('k')) => _ = area.delete_line_by_end(),
-            (CONTROL, Char('u')) => _ = area.delete_line_by_head(),
-            (CONTROL, Char('y')) => _ = area.paste(),
-            (CONTROL, Char('_' | '-' | '/')) => _ = area.undo(),
+    fn edit(&mut self, action: Action, chips: &[&str]) {
+        use {Stride::*, Way::*};
+        match action {
+            Action::CharBack => self.go(Back, Grapheme, chips),
+            Action::CharForward => self.go(Forward, Grapheme, chips),
+            Action::WordBack => self.go(Back, Word, chips),
+            Action::WordForward => self.go(Forward, Word, chips),
+            Action::Previous => self.area.move_cursor(CursorMove::Up),
+            Action::Next => self.area.move_cursor(CursorMove::Down),
+            Action::LineStart => self.area.move_cursor(CursorMove::Head),
+            Action::LineEnd => self.area.move_cursor(CursorMove::End),
+            Action::Newline if self.multi_line => self.area.insert_newline(),
+            // These delete the selection alone, and leave what was cut before to be put back.
+            Action::DeleteBack => _ = self.select(Back, Grapheme, chips).delete_str(0),
+            Action::DeleteForward => _ = self.select(Forward, Grapheme, chips).delete_str(0),
+            Action::CutToSpace => _ = self.select(Back, ToSpace, chips).cut(),
+            Action::CutWordBack => _ = self.select(Back, Word, chips).cut(),
+            Action::CutWordForward => _ = self.select(Forward, Word, chips).cut(),
+            Action::CutToStart => _ = self.area.delete_line_by_head(),
+            Action::CutToEnd => _ = self.area.delete_line_by_end(),
+            Action::PutBack => _ = self.area.paste(),
+            Action::UndoEdit => _ = self.area.undo(),
             _ => {}
         }
+    }
+
+    fn select(&mut self, way: Way, stride: Stride, chips: &[&str]) -> &mut TextArea<'static> {
+        self.area.start_selection();
+        self.go(way, stride, chips);
+        &mut self.area
+    }
+
+    /// Moves the caret, and on to the far end of a chip that it would be left in.
+    fn go(&mut self, way: Way, stride: Stride, chips: &[&str]) {
+        let (line, (before, after)) = (&self.area.lines()[self.area.cursor().0], self.around_caret());
+        let from = before.len();
+        let to = match way {
+            Way::Back => from - stride.bytes(before.graphemes(true).rev()),
+            Way::Forward => from + stride.bytes(after.graphemes(true)),
+        };
+        let mut places = chips.iter().flat_map(|chip| line.match_indices(chip)).map(|(at, chip)| at..at + chip.len());
+        let entered = places.find(|place| place.start < to && to < place.end);
+        let (passed, step) = match way {
+            Way::Back => (entered.map_or(to, |place| place.start)..from, CursorMove::Back),
+            Way::Forward => (from..entered.map_or(to, |place| place.end), CursorMove::Forward),
+        };
+        // At the edge of a line, any stride is one step over the line end.
+        let steps = text::part(line, passed).chars().count().max(usize::from(stride != Stride::Stay));
+        (0..steps).for_each(|_| self.area.move_cursor(step));
     }
 
     /// How many rows the text takes at this width, counting to `most`.
@@ -216,6 +263,57 @@ impl Field {
     }
 }
 
+impl Stride {
+    /// `graphemes` lead away from the caret. A word takes with it what lies before it.
+    fn bytes<'a>(self, graphemes: impl Iterator<Item = &'a str> + Clone) -> usize {
+        let in_word = |grapheme: &&str| match self {
+            Self::ToSpace => !grapheme.starts_with(char::is_whitespace),
+            _ => grapheme.starts_with(char::is_alphanumeric),
+        };
+        let count = match self {
+            Self::Stay => 0,
+            Self::Grapheme => 1,
+            Self::Word | Self::ToSpace => {
+                let gap = graphemes.clone().take_while(|grapheme| !in_word(grapheme)).count();
+                gap + graphemes.clone().skip(gap).take_while(in_word).count()
+            }
+        };
+        graphemes.take(count).map(str::len).sum()
+    }
+}
+
 fn byte_of(line: &str, column: usize) -> usize {
     line.char_indices().nth(column).map_or(line.len(), |(byte, _)| byte)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Action::*;
+    use super::*;
+
+    #[test]
+    fn edits_do_what_they_do_in_readline_and_keep_chips_whole() {
+        let cases: [(&str, &[Action], &str); 13] = [
+            ("see src/a.rs ", &[CutToSpace], "see |"),
+            ("see src/a.rs", &[CutWordBack], "see src/a.|"),
+            ("one, two three", &[LineStart, WordForward, CutWordForward], "one| three"),
+            ("one two", &[CutToSpace, DeleteBack, LineStart, PutBack], "two|one"),
+            ("one two", &[CutToStart, UndoEdit], "one two|"),
+            ("a👩‍👩‍👧e\u{301}", &[CharBack, DeleteBack], "a|e\u{301}"),
+            ("a\nb", &[LineStart, DeleteBack], "a|b"),
+            ("a", &[DeleteForward, LineStart, DeleteBack], "|a"),
+            ("a [the chip]", &[DeleteBack], "a |"),
+            ("a [the chip]? ", &[CutToSpace], "a |"),
+            ("a [the chip]", &[CharBack], "a |[the chip]"),
+            ("[the chip] b", &[LineStart, CutWordForward], "| b"),
+            ("[the chip]\nabc", &[Previous], "[the chip]|\nabc"),
+        ];
+        for (text, actions, expected) in cases {
+            let mut field = Field::lines(text);
+            field.rows(80, 9);
+            actions.iter().for_each(|action| field.handle_around(&Gesture::Edit(*action), &["[the chip]"]));
+            field.insert("|");
+            assert_eq!(field.text(), expected, "{actions:?}");
+        }
+    }
 }

@@ -36,11 +36,13 @@ pub struct Layout {
     hidden: [bool; 4],
     /// The Conversation's part of the width, in percent.
     share: u16,
+    /// The rows that the user has given a side pane. The last one takes what is left.
+    heights: [Option<u16>; 4],
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { focus: None, enlarged: false, hidden: [false; 4], share: 58 }
+        Self { focus: None, enlarged: false, hidden: [false; 4], share: 58, heights: [None; 4] }
     }
 }
 
@@ -58,6 +60,7 @@ impl Layout {
 
     /// Hides the focused side pane. Without one, hides them all, or brings back those that are hidden.
     pub fn hide(&mut self) {
+        self.heights = [None; 4];
         match self.current() {
             Slot::Conversation if self.hidden.contains(&true) => self.hidden = [false; 4],
             Slot::Conversation => self.hidden = [false, true, true, true],
@@ -77,6 +80,22 @@ impl Layout {
         self.nudge_divider(0);
     }
 
+    /// Moves the lower edge of one of `panes`, as they were last arranged, to row `y`.
+    pub fn drag_edge(&mut self, slot: Slot, y: u16, panes: &[(Slot, Rect)]) {
+        for &(side, area) in panes.iter().skip(1) {
+            self.heights[side as usize] = Some(if side == slot { (y + 1).saturating_sub(area.y) } else { area.height });
+        }
+    }
+
+    /// Gives the focused side pane more rows or fewer, by its lower edge or, if it is the last, by its upper one.
+    pub fn nudge_height(&mut self, rows: i16, panes: &[(Slot, Rect)]) {
+        let sides = panes.get(1..).unwrap_or_default();
+        let Some(index) = sides.iter().position(|(slot, _)| Some(*slot) == self.focus) else { return };
+        let (above, rows) = if index + 1 == sides.len() { (index.saturating_sub(1), -rows) } else { (index, rows) };
+        let (slot, area) = sides[above];
+        self.drag_edge(slot, (area.bottom() - 1).saturating_add_signed(rows), panes);
+    }
+
     /// The panes that show, with their borders. A lone one has tabs for the others.
     pub fn arrange(&self, area: Rect, todo_rows: impl Fn(u16) -> u16) -> Vec<(Slot, Rect)> {
         let sides: Vec<_> = Slot::ALL.into_iter().skip(1).filter(|slot| !self.hidden[*slot as usize]).collect();
@@ -89,13 +108,13 @@ impl Layout {
         let todo_rows = todo_rows(rest.width - 4);
         for (slot, later) in sides.iter().copied().zip((0..sides.len() as u16).rev()) {
             let wanted = match (slot, self.focus) {
-                _ if later == 0 => rest.height,
                 (Slot::Todos, Some(Slot::Todos)) => todo_rows.saturating_add(2).min(area.height * 2 / 3),
                 (Slot::Todos, _) => todo_rows.saturating_add(2).min(area.height / 3),
                 (_, Some(Slot::Tools)) => rest.height * 2 / 3,
                 (_, Some(Slot::Diff)) => rest.height / 3,
                 _ => rest.height * 9 / 20,
             };
+            let wanted = if later == 0 { rest.height } else { self.heights[slot as usize].unwrap_or(wanted) };
             let height = wanted.clamp(MIN_PANE_ROWS, rest.height - later * MIN_PANE_ROWS);
             panes.push((slot, Rect { height, ..rest }));
             rest = Rect { y: rest.y + height, height: rest.height - height, ..rest };

@@ -32,6 +32,8 @@ pub enum Anchor {
     Middle,
     /// Across the whole width.
     Bottom,
+    /// Bottom right, where it covers the least text.
+    Corner,
 }
 
 impl Look {
@@ -128,9 +130,9 @@ impl Look {
         let width = if anchor == Anchor::Bottom { room.width } else { wanted.width.max(widest).min(most.width) + 4 };
         let spacer = u16::from(inside.height <= 24 && wanted.height < most.height);
         let height = wanted.height.clamp(1, most.height.max(1)) + footer + spacer + 2;
-        let spare = room.height.saturating_sub(height);
-        let top = room.y + if anchor == Anchor::Bottom { spare } else { spare / 2 };
-        let area = Rect::new(room.x + room.width.saturating_sub(width) / 2, top, width, height).intersection(room);
+        let before = |spare: u16| if anchor == Anchor::Middle { spare / 2 } else { spare };
+        let (left, top) = (before(room.width.saturating_sub(width)), before(room.height.saturating_sub(height)));
+        let area = Rect::new(room.x + left, room.y + top, width, height).intersection(room);
 
         clear(area, buffer);
         let inner = self.border(area, waiting.is_none(), buffer);

@@ -145,15 +145,14 @@ impl Screen {
                 None => next.await,
             };
             let gesture = match incoming {
-                Incoming::Key(key) => match self
-                    .look
-                    .keys
-                    .find(key, &[&modal.actions()[..], &[Action::Abort, Action::Quit, Action::Suspend]].concat())
-                {
-                    Some(Action::Abort | Action::Quit) => return Ending::Quit,
-                    Some(Action::Suspend) if self.terminal.suspend().is_err() => return Ending::Quit,
-                    action => action.map_or(Gesture::Key(key), Gesture::Action),
-                },
+                Incoming::Key(key) => {
+                    let actions = [&modal.actions()[..], &[Action::Abort, Action::Quit, Action::Suspend]].concat();
+                    match self.look.keys.gesture(key, &actions) {
+                        Gesture::Action(Action::Abort | Action::Quit) => return Ending::Quit,
+                        Gesture::Action(Action::Suspend) if self.terminal.suspend().is_err() => return Ending::Quit,
+                        gesture => gesture,
+                    }
+                }
                 Incoming::Burst(text) | Incoming::Paste(text) => Gesture::Paste(text),
                 Incoming::Mouse(mouse) => Gesture::Mouse(mouse),
                 Incoming::Background(background) => {

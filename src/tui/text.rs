@@ -17,7 +17,7 @@ pub const TAB: &str = "    ";
 pub enum Wrap {
     /// Between words where possible. The spaces at a break belong to no row.
     Words,
-    /// At the edge, keeping every character: for code, commands and output.
+    /// At the edge, keeping every character: for code and commands.
     Anywhere,
 }
 

@@ -62,6 +62,11 @@ pub trait Modal: View {
     /// The size that it would like inside its border, given all the `room` there is.
     fn size(&self, room: Size) -> Size;
 
+    /// Whether the panes behind it show what is being chosen, and so must not be dimmed or covered.
+    fn is_previewing(&self) -> bool {
+        false
+    }
+
     /// Called once, as it opens.
     fn start(&mut self) -> Vec<Effect> {
         Vec::new()
@@ -71,7 +76,9 @@ pub trait Modal: View {
 #[derive(Clone, Debug)]
 pub enum Gesture {
     Action(Action),
-    /// A key that is bound to none of the view's actions.
+    /// An action for a text field. A view without one ignores it.
+    Edit(Action),
+    /// A key that is bound to neither.
     Key(KeyEvent),
     /// With LF line ends, and sanitised.
     Paste(String),

@@ -98,6 +98,36 @@ fn a_dropped_image_is_attached_and_a_broken_one_is_refused() {
 }
 
 #[test]
+fn the_clipboards_image_is_attached_and_its_lack_is_named() {
+    let scene = Scene::new();
+    for name in ["pngpaste", "xclip"] {
+        let script = "#!/bin/sh\ncase \"$*\" in *image/png*) cat ~/clip.png;; *) exit 1;; esac\n";
+        let helper = scene.file(format!("~/bin/{name}"), script);
+        std::fs::set_permissions(helper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let path = format!("{}:/usr/bin:/bin", scene.path("~/bin").display());
+    let scene = scene.env("PATH", path).env("DISPLAY", "none");
+    let terminal = scene.screen([done()], &[]);
+    terminal.send(key::ctrl('v')).wait_for("Found no image on the clipboard").wait_gone("[Image");
+
+    image::RgbImage::new(8, 6).save(scene.path("~/clip.png")).unwrap();
+    terminal.send(key::ctrl('v')).wait_for("[Image #2]");
+    eventually("the image is read and sent", || terminal.send(key::ENTER).text().contains("image, 8 × 6"));
+    assert_has(&terminal.provider.turn(0).text(), &["image/png"]);
+}
+
+#[test]
+fn editing_keys_are_rebound_in_the_draft_and_in_dialogs() {
+    let scene = Scene::new();
+    scene.file("~/.config/longrein/config.toml", "[keys]\ncut_to_space = [\"ctrl+t\"]\n");
+    let terminal = scene.screen([], &[]);
+    terminal.send("one two").send(key::ctrl('w')).send("!").wait_for("› one two!");
+    terminal.send(key::ctrl('t')).send("six").wait_for("› one six");
+    terminal.send(key::ctrl('p')).wait_for("Type to search").send("zzz").wait_for("Nothing matches");
+    terminal.send(key::ctrl('t')).wait_for("Type to search");
+}
+
+#[test]
 fn the_editor_gets_the_terminal_and_the_draft() {
     let scene = Scene::new();
     let editor = scene.file("~/editor", "echo editing; read -r more; printf ' %s' \"$more\" >> \"$1\"");

@@ -64,6 +64,25 @@ fn panes_are_enlarged_hidden_and_resized() {
 }
 
 #[test]
+fn side_panes_are_focused_by_a_click_and_change_their_height() {
+    let scene = Scene::new();
+    let terminal = scene.screen([], &[]);
+    let is_at = |title, row| move |screen: &str| screen.lines().position(|line| line.contains(title)) == Some(row);
+    terminal.wait_until("the panes share the height", is_at("F4 Diff", 16));
+    terminal.send("\x1b[<0;100;16M\x1b[<32;100;22M\x1b[<0;100;22m").wait_until("it is dragged", is_at("F4 Diff", 22));
+    terminal.send("\x1b[<0;76;1M\x1b[<0;76;1m").wait_for("Esc back");
+    terminal.send(key::alt('=')).wait_until("Todos grows", is_at("F3 Tools", 6));
+    terminal.send(key::alt('4')).send(key::alt('=')).wait_until("the last grows upwards", is_at("F4 Diff", 22));
+}
+
+#[test]
+fn a_test_that_fails_ahead_of_a_pipe_does_not_look_like_a_pass() {
+    let scene = Scene::new();
+    let terminal = scene.screen([bash("sh -c 'exit 3' | cat"), done()], &["--permission-mode=bypassPermissions", "go"]);
+    terminal.wait_for("✗ Bash sh").wait_for("exit 3 ahead of the pipe").wait_for("last command exited with 3");
+}
+
+#[test]
 fn the_wheel_scrolls_the_conversation_while_the_draft_keeps_the_keys() {
     let scene = Scene::new();
     let lines: String = (1..=100).map(|n| format!("- line {n}.\n")).collect();
@@ -99,6 +118,7 @@ fn a_theme_is_previewed_and_saved_only_when_chosen() {
     let border = |terminal: &Terminal| terminal.inspect(|screen| screen.cell(0, 0).unwrap().fgcolor());
     let dark = border(&terminal);
     assert_ne!(border(terminal.submit("/theme").wait_for("in use").send("light").wait_for("› light")), dark);
+    assert!(!terminal.inspect(|screen| screen.cell(0, 0).unwrap().dim()), "the preview shows the true colours");
     assert_eq!(border(terminal.send(key::ESC).wait_for(AT_REST)), dark);
     assert_eq!(scene.content("~/.config/longrein/config.toml"), None);
     terminal.submit("/theme light");
@@ -145,6 +165,16 @@ fn at_the_turn_limit_the_user_can_go_on() {
     let scene = Scene::new();
     let terminal = scene.screen([bash("echo one"), done()], &[ALLOW, "--max-turns=1"]);
     terminal.submit("go").wait_for("y go on").send("y").wait_for(DONE);
+}
+
+#[test]
+fn at_the_budget_the_user_can_spend_as_much_again() {
+    let scene = Scene::new();
+    let steps: Vec<_> = (0..4).map(|n| bash(&format!("echo {n} >> ran")).input_tokens(100_000)).collect();
+    let terminal = scene.screen(steps, &[ALLOW, "--max-budget-usd=0.5"]);
+    terminal.submit("go").wait_for("y go on").wait_for("budget of $0.5").send("y").wait_for("❯ Go on.");
+    terminal.wait_for("$1.20").wait_for("y go on").send("n").wait_for(AT_REST);
+    scene.holds("ran", "0\n2\n");
 }
 
 #[test]

@@ -113,8 +113,10 @@ impl App {
             }
         } else {
             self.draw_panes(room, roomy, buffer);
-            if !self.modals.is_empty() {
-                buffer.set_style(room, Modifier::DIM);
+            if let Some(layer) = self.modals.last() {
+                if !layer.modal.is_previewing() {
+                    buffer.set_style(room, Modifier::DIM);
+                }
                 self.draw_layer(room, roomy, buffer);
             }
         }
@@ -202,7 +204,8 @@ impl App {
         };
         let shows_dialog = self.dialog().is_some();
         let (layer, anchor) = match (self.modals.last_mut(), self.session.dialogs.front_mut()) {
-            (Some(modal), _) => (modal, Anchor::Middle),
+            (Some(layer), _) if layer.modal.is_previewing() => (layer, Anchor::Corner),
+            (Some(layer), _) => (layer, Anchor::Middle),
             (None, Some(dialog)) if shows_dialog => (dialog, Anchor::Bottom),
             _ => return,
         };

@@ -92,20 +92,29 @@ impl App {
             TurnEnd::Interrupted => return,
             TurnEnd::Done if !self.session.lead.queue.is_empty() => return,
             TurnEnd::Done => "Finished",
-            TurnEnd::MaxBudget => "Stopped at the budget",
             TurnEnd::Failed { message } => message,
             TurnEnd::MaxTurns => {
                 let limit = self.look.config.settings.max_turns;
-                let text = format!(
-                    "The agent is not finished, but has made the {limit} model requests that one prompt may take."
-                );
-                let go_on = Command::Submit { agent: AgentId::lead(), input: Input::user("Go on."), when: When::Steer };
-                let offer = Confirm::new("Go on?", text, ["go on", "stop here"], vec![Effect::Send(go_on)]);
-                self.add_layer(Box::new(offer), None, |app, layer| app.session.dialogs.push_back(layer));
+                let reason = format!("has made the {limit} model requests that one prompt may take.");
+                self.offer_to_go_on(&reason, None);
                 "Stopped at the turn limit"
+            }
+            TurnEnd::MaxBudget => {
+                let budget = self.look.config.settings.max_budget_usd.unwrap_or_default();
+                let reason = format!("has spent its budget of ${budget}. Going on lets it spend as much again.");
+                self.offer_to_go_on(&reason, Some(Command::RenewBudget));
+                "Stopped at the budget"
             }
         };
         self.notify(news.to_owned());
+    }
+
+    fn offer_to_go_on(&mut self, reason: &str, first: Option<Command>) {
+        let go_on = Command::Submit { agent: AgentId::lead(), input: Input::user("Go on."), when: When::Steer };
+        let on_yes = first.into_iter().chain([go_on]).map(Effect::Send).collect();
+        let offer =
+            Confirm::new("Go on?", format!("The agent is not finished, but {reason}"), ["go on", "stop here"], on_yes);
+        self.add_layer(Box::new(offer), None, |app, layer| app.session.dialogs.push_back(layer));
     }
 
     fn notify(&mut self, text: String) {

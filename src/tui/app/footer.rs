@@ -5,7 +5,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 
 use super::{App, Origin};
-use crate::protocol::{Tone, When};
+use crate::protocol::{Activity, Tone, When};
 use crate::sys::text::{one_line, sanitize};
 use crate::tui::composer::Composer;
 use crate::tui::keymap::Action;
@@ -90,6 +90,10 @@ impl App {
             _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],
             _ if !self.session.watched.is_lead() => vec![(Interrupt, "back to the lead")],
             _ if self.dialog().is_some() => vec![(Interrupt, "interrupt")],
+            _ if self.composer.is_shell_command() => vec![(Submit, "run in the shell"), (Newline, "new line")],
+            (true, true) if lead.activity == Activity::Working => {
+                vec![(Interrupt, "interrupt"), (Background, "command to the background")]
+            }
             (true, true) => vec![(Interrupt, "interrupt")],
             (true, false) => vec![(Submit, "steer"), (Complete, "queue"), (Interrupt, "interrupt")],
             (false, true) if !lead.queue.is_empty() => vec![(Submit, "go on with the queue")],

@@ -17,8 +17,9 @@ use crate::tui::view::Gesture;
 
 const ALWAYS: [Action; 4] = [Abort, Suspend, Redraw, ToggleMouse];
 /// These work unless a modal of the user's is open.
-const ON_SCREEN: [Action; 10] =
-    [NextMode, Palette, FocusConversation, FocusTodos, FocusTools, FocusDiff, Enlarge, Hide, Narrow, Widen];
+const ON_SCREEN: [Action; 4] = [NextMode, Palette, PageUp, PageDown];
+const LAYOUT: [Action; 10] =
+    [FocusConversation, FocusTodos, FocusTools, FocusDiff, Enlarge, Hide, Narrow, Widen, Shorten, Lengthen];
 /// These work unless any modal or dialog has the keyboard.
 const AT_WORK: [Action; 4] = [Interrupt, Background, Search, Quit];
 
@@ -72,7 +73,7 @@ impl App {
         };
         let mut shared = ALWAYS.to_vec();
         if self.modals.is_empty() {
-            shared.extend(ON_SCREEN.into_iter().chain([PageUp, PageDown]));
+            shared.extend(ON_SCREEN.into_iter().chain(LAYOUT));
         }
         if !matches!(listener, Origin::Layer(_)) {
             // Where they would do nothing, these keys keep their readline meaning.
@@ -95,7 +96,7 @@ impl App {
         match (own, shared) {
             (Some(action), _) => self.give(listener, Gesture::Action(action)),
             (None, Some(action)) => self.press(action),
-            (None, None) => self.give(listener, Gesture::Key(key)),
+            (None, None) => self.give(listener, self.look.keys.gesture(key, &[])),
         }
         if self.repeatable == repeatable {
             self.repeatable = None;
@@ -156,12 +157,15 @@ impl App {
             Hide => self.layout.hide(),
             Narrow => self.layout.nudge_divider(-4),
             Widen => self.layout.nudge_divider(4),
+            Shorten | Lengthen if self.layout.current() == Slot::Conversation => self.tell("Focus a side pane first."),
+            Shorten => self.layout.nudge_height(-2, &self.areas.panes),
+            Lengthen => self.layout.nudge_height(2, &self.areas.panes),
             _ => self.compose(Gesture::Action(action)),
         }
     }
 
     pub(super) fn open_palette(&mut self) {
-        let actions = [&[Search, History, Editor, PasteImage, ToggleMouse, NextMode][..], &ON_SCREEN[2..]].concat();
+        let actions = [&[Search, History, Editor, PasteImage, ToggleMouse, NextMode][..], &LAYOUT].concat();
         let palette = pickers::palette(self.composer.completion.commands(), &actions, &self.look.keys);
         self.open(Box::new(palette));
     }
@@ -227,6 +231,9 @@ impl App {
         let what = counted(lines.max(1), "line");
         if confirmed {
             return self.tell(format!("Copied {what}."));
+        }
+        if std::mem::replace(&mut self.has_explained_copying, true) {
+            return self.tell(format!("Sent {what} to the terminal's clipboard."));
         }
         self.toast(Notice::warning(format!(
             "Sent {what} to the terminal, which cannot confirm a copy. If nothing arrived, {} lets you select with \

@@ -55,6 +55,8 @@ pub struct App {
     dragging: Option<mouse::Target>,
     mouse: bool,
     window_focused: bool,
+    /// The user has been told what to do if a copy does not arrive.
+    has_explained_copying: bool,
     /// The time of the message in hand.
     now: Instant,
     last_input: Instant,
@@ -168,6 +170,7 @@ impl App {
             dragging: None,
             mouse: settings.ui.mouse,
             window_focused: true,
+            has_explained_copying: false,
             now,
             last_input: now,
             repeatable: None,

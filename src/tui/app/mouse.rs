@@ -1,7 +1,7 @@
 //! The mouse goes to what is under it, and a drag stays with what it began on.
 
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
-use ratatui::layout::Position;
+use ratatui::layout::{Position, Rect};
 
 use super::{App, Damage, Origin};
 use crate::tui::layout::Slot;
@@ -12,6 +12,8 @@ pub enum Target {
     View(Origin),
     Title(Slot),
     Divider,
+    /// The two borders between this side pane and the next.
+    Edge(Slot),
 }
 
 impl App {
@@ -33,6 +35,10 @@ impl App {
             Some(Target::Title(slot)) if pressed && self.modals.is_empty() => self.layout.set_focus(Some(slot)),
             Some(Target::Divider) if matches!(mouse.kind, MouseEventKind::Drag(_)) => {
                 self.layout.drag_divider(at, self.areas.screen.width);
+                self.pace.damage(Damage::All);
+            }
+            Some(Target::Edge(slot)) if matches!(mouse.kind, MouseEventKind::Drag(_)) => {
+                self.layout.drag_edge(slot, at.y, &self.areas.panes);
                 self.pace.damage(Damage::All);
             }
             Some(Target::View(Origin::Composer)) if pressed => {
@@ -58,7 +64,11 @@ impl App {
         let titles = areas.titles.iter().map(|(slot, area)| (Target::Title(*slot), *area));
         let panes = areas.panes.iter().map(|(slot, area)| (Target::View(Origin::Pane(*slot)), *area));
         let others = [(Target::Divider, areas.divider), (Target::View(Origin::Composer), areas.composer)];
-        let mut front_to_back = layer.into_iter().chain(titles).chain(others).chain(panes);
+        let edge = |[(slot, area), _]: &[(Slot, Rect); 2]| {
+            (Target::Edge(*slot), Rect { y: area.bottom() - 1, height: 2, ..*area })
+        };
+        let edges = areas.panes.array_windows().skip(1).map(edge);
+        let mut front_to_back = layer.into_iter().chain(titles).chain(others).chain(edges).chain(panes);
         front_to_back.find(|(_, area)| area.contains(at)).map(|(target, _)| target)
     }
 }

@@ -248,6 +248,14 @@ fn control_c_clears_without_losing_the_draft_and_twice_quits() {
 }
 
 #[test]
+fn only_the_first_copy_that_is_not_confirmed_is_explained() {
+    let (mut bench, copied) = (Bench::new(80, 24), || Message::Copied { lines: 2, confirmed: false });
+    assert!(bench.update(copied()).screen().contains("/export"));
+    let screen = bench.update(copied()).screen();
+    assert!(screen.contains("Sent 2 lines") && !screen.contains("/export"), "{screen}");
+}
+
+#[test]
 fn a_user_who_is_away_is_notified() {
     let notified = |bench: &mut Bench| bench.tasks.drain(..).any(|task| matches!(task, Task::Notify(_)));
     let mut bench = Bench::new(80, 24);

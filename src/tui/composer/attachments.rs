@@ -106,8 +106,8 @@ impl Attachments {
         self.present(draft).filter_map(image).collect()
     }
 
-    pub fn chip_ending(&self, text: &str) -> Option<&str> {
-        self.held.iter().map(|(chip, _)| chip.as_str()).find(|chip| text.ends_with(chip))
+    pub fn chips(&self) -> Vec<&str> {
+        self.held.iter().map(|(chip, _)| chip.as_str()).collect()
     }
 
     /// In the order of their chips in `draft`.

@@ -10,7 +10,6 @@ use std::path::PathBuf;
 use attachments::Attachments;
 use completion::Completion;
 pub use completion::Suggestion;
-use crossterm::event::{KeyCode, KeyEvent};
 use history::History;
 use ratatui::layout::Rect;
 use vim::Vim;
@@ -92,6 +91,10 @@ impl Composer {
         self.vim.as_ref().is_some_and(|vim| !vim.is_inserting())
     }
 
+    pub fn is_shell_command(&self) -> bool {
+        self.field.area.lines()[0].starts_with('!')
+    }
+
     pub fn has_chip(&self) -> bool {
         self.attachments.first_paste(&self.field.text()).is_some()
     }
@@ -113,9 +116,9 @@ impl Composer {
     pub fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
         let mut effects = Vec::new();
         match gesture {
-            Gesture::Key(key) => self.key(key),
+            Gesture::Key(_) | Gesture::Edit(_) | Gesture::Mouse(_) => self.edit(&gesture),
             Gesture::Paste(text) => effects.extend(self.paste(text)),
-            Gesture::Action(Action::Newline) => self.field.insert("\n"),
+            Gesture::Action(Action::Newline) => self.edit(&Gesture::Edit(Action::Newline)),
             Gesture::Action(Action::Complete) => self.completion.accept(&mut self.field),
             Gesture::Action(action @ (Action::Previous | Action::Next)) => {
                 return self.step(action == Action::Previous);
@@ -130,7 +133,7 @@ impl Composer {
                     self.field.set(&draft.replacen(chip, text, 1));
                 }
             }
-            Gesture::Action(_) | Gesture::Mouse(_) => {}
+            Gesture::Action(_) => {}
         }
         effects.extend(self.completion.update(&self.field).map(Effect::Fetch));
         effects
@@ -157,9 +160,8 @@ impl Composer {
     }
 
     pub fn draw(&mut self, area: Rect, canvas: &mut Canvas, placeholder: &str) {
-        let shell = self.field.area.lines()[0].starts_with('!');
-        let (sign, style) = if shell { ("$", canvas.theme.warning) } else { ("›", canvas.theme.accent) };
-        canvas.buffer.set_stringn(area.x, area.y, sign, area.width.into(), style);
+        let style = if self.is_shell_command() { canvas.theme.warning } else { canvas.theme.accent };
+        canvas.buffer.set_stringn(area.x, area.y, "›", area.width.into(), style);
         self.field.draw(Self::text_area(area), canvas, placeholder);
     }
 
@@ -168,13 +170,9 @@ impl Composer {
         Rect { x: area.x + 2, width: area.width.saturating_sub(2), ..area }
     }
 
-    fn key(&mut self, key: KeyEvent) {
-        if self.vim.as_mut().is_some_and(|vim| vim.key(key, &mut self.field)) {
-            return;
-        }
-        match self.attachments.chip_ending(self.field.around_caret().0) {
-            Some(chip) if key.code == KeyCode::Backspace => self.field.replace_back(chip.chars().count(), ""),
-            _ => self.field.handle(&Gesture::Key(key)),
+    fn edit(&mut self, gesture: &Gesture) {
+        if !self.vim.as_mut().is_some_and(|vim| vim.take(gesture, &mut self.field)) {
+            self.field.handle_around(gesture, &self.attachments.chips());
         }
     }
 
@@ -204,7 +202,7 @@ impl Composer {
         if self.completion.is_open() {
             self.completion.step(up);
         } else if !(self.history.is_showing(&draft) || if up { first } else { last }) {
-            self.field.handle(&Gesture::Key(if up { KeyCode::Up } else { KeyCode::Down }.into()));
+            self.edit(&Gesture::Edit(if up { Action::Previous } else { Action::Next }));
         } else if let Some(prompt) = self.history.step(up, draft) {
             self.field.set(&prompt);
             return self.completion.update_quietly(&self.field).map(Effect::Fetch).into_iter().collect();

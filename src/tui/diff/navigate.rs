@@ -51,7 +51,7 @@ impl DiffView {
                 _ => {}
             },
             Gesture::Mouse(mouse) => self.mouse(*mouse),
-            Gesture::Key(_) | Gesture::Paste(_) => {}
+            Gesture::Edit(_) | Gesture::Key(_) | Gesture::Paste(_) => {}
         }
         self.settle();
     }

@@ -35,6 +35,23 @@ actions! {
         ExpandPaste "expand_paste" ["alt+e"] "Expand a long paste in the draft"
         PasteImage "paste_image" ["ctrl+v"] "Attach the image on the clipboard"
     }
+    "Editing" {
+        CharBack "char_back" ["left", "ctrl+b"] "A character back"
+        CharForward "char_forward" ["right", "ctrl+f"] "A character forward"
+        WordBack "word_back" ["alt+b", "ctrl+left", "alt+left"] "A word back"
+        WordForward "word_forward" ["alt+f", "ctrl+right", "alt+right"] "A word forward"
+        LineStart "line_start" ["ctrl+a", "home"] "To the start of the line"
+        LineEnd "line_end" ["ctrl+e", "end"] "To the end of the line"
+        DeleteBack "delete_back" ["backspace", "ctrl+h"] "Delete the character before the caret"
+        DeleteForward "delete_forward" ["delete", "ctrl+d"] "Delete the character after the caret"
+        CutToSpace "cut_to_space" ["ctrl+w"] "Cut back to the last space"
+        CutWordBack "cut_word_back" ["alt+backspace", "ctrl+backspace"] "Cut the word before the caret"
+        CutWordForward "cut_word_forward" ["alt+d", "ctrl+delete", "alt+delete"] "Cut the word after the caret"
+        CutToStart "cut_to_start" ["ctrl+u"] "Cut to the start of the line"
+        CutToEnd "cut_to_end" ["ctrl+k"] "Cut to the end of the line"
+        PutBack "put_back" ["ctrl+y"] "Put back what was cut"
+        UndoEdit "undo_edit" ["ctrl+_", "ctrl+-", "ctrl+/"] "Undo the last edit of the text"
+    }
     "Anywhere" {
         Interrupt "interrupt" ["esc"] "Interrupt and keep the work; twice, rewind"
         NextMode "next_mode" ["shift+tab"] "Next permission mode"
@@ -56,6 +73,8 @@ actions! {
         Hide "hide" ["alt+0", "f5"] "Hide the focused side pane, or all of them; again, show them"
         Narrow "narrow" ["alt+,"] "Move the divider left"
         Widen "widen" ["alt+."] "Move the divider right"
+        Shorten "shorten" ["alt+-"] "Make the focused side pane shorter"
+        Lengthen "lengthen" ["alt+="] "Make the focused side pane taller"
     }
     "Panes and lists" {
         Up "up" ["up", "k"] "Up"

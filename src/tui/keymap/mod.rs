@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 pub use actions::{Action, TABLE};
 use anyhow::{Context, Result, anyhow};
 use chord::Chord;
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyEvent, KeyModifiers};
+
+use super::view::Gesture;
 
 #[derive(Clone)]
 pub struct Keymap {
@@ -31,6 +33,19 @@ impl Keymap {
     pub fn find(&self, key: KeyEvent, actions: &[Action]) -> Option<Action> {
         let chord = Chord::from(key);
         actions.iter().copied().find(|action| self.chords[*action as usize].contains(&chord))
+    }
+
+    /// What `key` is to a view that takes `actions`: one of those, else an edit of text, else itself.
+    pub fn gesture(&self, key: KeyEvent, actions: &[Action]) -> Gesture {
+        let edit = |key: KeyEvent| {
+            let edits = TABLE.iter().filter(|row| row.group == "Editing").map(|row| row.action);
+            let mut edits = edits.chain([Action::Newline, Action::Previous, Action::Next]);
+            edits.find(|action| self.chords[*action as usize].contains(&key.into())).map(Gesture::Edit)
+        };
+        // Shift is often still down from a capital.
+        let unshifted = KeyEvent { modifiers: key.modifiers - KeyModifiers::SHIFT, ..key };
+        let own = self.find(key, actions).map(Gesture::Action);
+        own.or_else(|| edit(key)).or_else(|| edit(unshifted)).unwrap_or(Gesture::Key(key))
     }
 
     /// The action's first key as it is shown, such as "Ctrl+O". Empty if it has none.
@@ -56,7 +71,7 @@ fn unknown_action(name: &str) -> anyhow::Error {
 
 #[cfg(test)]
 mod tests {
-    use crossterm::event::{KeyCode, KeyModifiers};
+    use crossterm::event::KeyCode;
 
     use super::*;
 
@@ -71,6 +86,12 @@ mod tests {
             assert_eq!(keymap.labels(row.action).count(), row.keys.len(), "{}", row.name);
             assert_eq!(TABLE.iter().filter(|other| other.name == row.name).count(), 1, "{}", row.name);
         }
+    }
+
+    #[test]
+    fn the_manual_names_every_action() {
+        let manual = include_str!("../../../docs/interface.md");
+        assert_eq!(TABLE.iter().map(|row| row.name).find(|name| !manual.contains(&format!("`{name}`"))), None);
     }
 
     #[test]

@@ -4,15 +4,10 @@ use crate::protocol::{Report, Row};
 use crate::tui::composer::Suggestion;
 use crate::tui::keymap::{Keymap, TABLE};
 
-/// What the text field does by itself.
-const TYPING: [(&str, &str); 7] = [
+const SIGNS: [(&str, &str); 3] = [
     ("@", "Mention a file or an image"),
     ("!", "Run a shell command yourself; the model sees its output"),
     ("/", "Run a command or a skill"),
-    ("Ctrl+A, Ctrl+E", "Start and end of the line"),
-    ("Alt+B, Alt+F", "A word back and forward"),
-    ("Ctrl+W, Ctrl+U, Ctrl+K", "Cut a word, to the start, to the end"),
-    ("Ctrl+Y, Ctrl+_", "Put back what was cut; undo"),
 ];
 
 pub fn report<'a>(keys: &Keymap, commands: impl Iterator<Item = &'a Suggestion>) -> Report {
@@ -24,10 +19,10 @@ pub fn report<'a>(keys: &Keymap, commands: impl Iterator<Item = &'a Suggestion>)
         bound.partition(|row| matches!(row.section.as_str(), "Prompt" | "Anywhere"));
     let commands =
         commands.map(|command| Row::new("Commands", format!("{} {}", command.word, command.arguments), &command.note));
-    let typing = TYPING.map(|(keys, help)| Row::new("Typing", keys, help));
+    let signs = SIGNS.map(|(sign, help)| Row::new("Prompt", sign, help));
     Report {
         title: "Help".into(),
-        rows: everyday.into_iter().chain(commands).chain(typing).chain(others).collect(),
+        rows: signs.into_iter().chain(everyday).chain(commands).chain(others).collect(),
         ..Report::default()
     }
 }

@@ -41,8 +41,29 @@ fn movement(gesture: &Gesture, page: u16) -> isize {
     }
 }
 
+/// The further rows of an item of a list are indented under its text.
 fn paragraphs(text: &str, width: u16) -> Vec<Line<'static>> {
-    wrap(&Span::raw(sanitize(text)).into(), width.into(), Wrap::Words)
+    let rows = |text: &str, width: u16| wrap(&Span::raw(text).into(), width.into(), Wrap::Words);
+    let paragraph = |text: &str| match text.strip_prefix("• ") {
+        Some(item) => {
+            let marks = std::iter::once("• ").chain(std::iter::repeat("  ")).map(Span::raw);
+            let marked = rows(item, width.saturating_sub(2)).into_iter().zip(marks);
+            marked.map(|(row, mark)| std::iter::once(mark).chain(row.spans).collect()).collect()
+        }
+        None => rows(text, width),
+    };
+    sanitize(text).split('\n').flat_map(paragraph).collect()
+}
+
+/// The rows of the text above a field, with the blank one after it.
+fn intro_rows(intro: &str, width: u16) -> u16 {
+    if intro.is_empty() { 0 } else { paragraphs(intro, width).len() as u16 + 1 }
+}
+
+fn draw_intro(intro: &str, area: Rect, canvas: &mut Canvas) {
+    for (line, row) in paragraphs(intro, area.width).iter().zip(area.rows()) {
+        canvas.buffer.set_line(row.x, row.y, line, row.width);
+    }
 }
 
 /// Draws `rows` from `top`, which is kept within them, and says in the last row if there are more.

@@ -5,7 +5,7 @@ use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::{WIDTH, movement, paragraphs};
+use super::{WIDTH, draw_intro, intro_rows, movement};
 use crate::sys::text::one_line;
 use crate::tui::effect::Effect;
 use crate::tui::field::Field;
@@ -14,6 +14,7 @@ use crate::tui::view::{Canvas, Gesture, Modal, View};
 use crate::tui::{fuzzy, look, text};
 
 const MAX_ROWS: usize = 16;
+const PREVIEWING_WIDTH: u16 = 30;
 
 pub struct Picker {
     title: &'static str,
@@ -104,10 +105,6 @@ impl Picker {
             (None, None) => Vec::new(),
         }
     }
-
-    fn intro_rows(&self, width: u16) -> u16 {
-        if self.intro.is_empty() { 0 } else { paragraphs(self.intro, width).len() as u16 + 1 }
-    }
 }
 
 impl Modal for Picker {
@@ -116,17 +113,19 @@ impl Modal for Picker {
     }
 
     fn size(&self, room: Size) -> Size {
-        let width = room.width.min(WIDTH);
-        Size::new(width, self.intro_rows(width) + 2 + self.items.len().clamp(1, MAX_ROWS) as u16)
+        let width = room.width.min(if self.is_previewing() { PREVIEWING_WIDTH } else { WIDTH });
+        Size::new(width, intro_rows(self.intro, width) + 2 + self.items.len().clamp(1, MAX_ROWS) as u16)
+    }
+
+    fn is_previewing(&self) -> bool {
+        self.preview.is_some()
     }
 }
 
 impl View for Picker {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let above = Some(self.intro_rows(area.width)).filter(|rows| rows + 5 <= area.height).unwrap_or(0);
-        for (line, y) in paragraphs(self.intro, area.width).iter().zip(area.y..area.y + above) {
-            canvas.buffer.set_line(area.x, y, line, area.width);
-        }
+        let above = Some(intro_rows(self.intro, area.width)).filter(|rows| rows + 5 <= area.height).unwrap_or(0);
+        draw_intro(self.intro, Rect { height: above, ..area }, canvas);
         let count = format!("{}/{}", (self.cursor + 1).min(self.matches.len()), self.matches.len());
         let search = Rect::new(area.x, area.y + above, area.width.saturating_sub(count.len() as u16 + 1), 1);
         self.query.draw(search, canvas, "Type to search");

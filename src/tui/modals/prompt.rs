@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Rect, Size};
 
-use super::{WIDTH, paragraphs};
+use super::{WIDTH, draw_intro, intro_rows};
 use crate::sys::text::sanitize;
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::field::Field;
@@ -26,11 +26,6 @@ impl Prompt {
     pub fn text(title: String, draft: &str) -> Self {
         Self { title, intro: String::new(), field: Field::lines(&sanitize(draft)), long: true, answer: None }
     }
-
-    /// With the blank row after it.
-    fn intro_rows(&self, width: u16) -> u16 {
-        if self.intro.is_empty() { 0 } else { paragraphs(&self.intro, width).len() as u16 + 1 }
-    }
 }
 
 impl Modal for Prompt {
@@ -40,16 +35,14 @@ impl Modal for Prompt {
 
     fn size(&self, room: Size) -> Size {
         let width = room.width.min(WIDTH);
-        Size::new(width, if self.long { room.height.min(24) } else { self.intro_rows(width) + 2 })
+        Size::new(width, if self.long { room.height.min(24) } else { intro_rows(&self.intro, width) + 2 })
     }
 }
 
 impl View for Prompt {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let above = self.intro_rows(area.width).min(area.height - 1);
-        for (line, y) in paragraphs(&self.intro, area.width).iter().zip(area.y..area.y + above) {
-            canvas.buffer.set_line(area.x, y, line, area.width);
-        }
+        let above = intro_rows(&self.intro, area.width).min(area.height - 1);
+        draw_intro(&self.intro, Rect { height: above, ..area }, canvas);
         self.field.draw(Rect { y: area.y + above, height: area.height - above, ..area }, canvas, "Type or paste here");
     }
 

@@ -61,7 +61,7 @@ impl Pager {
                 Some(Effect::Draft(c.into()))
             }
             Gesture::Paste(text) => Some(Effect::Draft(text)),
-            Gesture::Key(_) => None,
+            Gesture::Edit(_) | Gesture::Key(_) => None,
         };
         if self.is_selecting
             && let Some(at) = self.cursor()
@@ -164,8 +164,8 @@ impl Pager {
     }
 
     fn type_query(&mut self, gesture: &Gesture) {
-        if let Gesture::Key(KeyEvent { code: code @ (KeyCode::Up | KeyCode::Down), .. }) = gesture {
-            return self.next_match(*code == KeyCode::Up);
+        if let Gesture::Edit(action @ (Action::Previous | Action::Next)) = gesture {
+            return self.next_match(*action == Action::Previous);
         }
         let Some(search) = &mut self.search else { return };
         let before = search.field.text();
@@ -188,6 +188,7 @@ impl Pager {
             MouseEventKind::ScrollDown => self.scroll(WHEEL_ROWS),
             MouseEventKind::Down(MouseButton::Left) => {
                 self.drop_selection();
+                self.was_following = self.top.is_none();
                 // What is on the screen counts, even if more has arrived since.
                 self.top = self.top.or(self.drawn.first().map(At::place));
                 self.press = self.extent_at(position).map(Selection::of);
@@ -229,6 +230,9 @@ impl Pager {
             self.toggle_fold(at.cell);
         } else if is_double {
             self.selection = word(&at, position.x.saturating_sub(self.area.x).into());
+        } else if self.was_following {
+            // It may have been meant only to focus the window.
+            self.top = None;
         }
     }
 

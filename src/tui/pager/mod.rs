@@ -26,6 +26,8 @@ use self::selection::Selection;
 #[derive(Default)]
 pub struct Pager {
     pub document: Document,
+    /// Keys scroll it also while the composer has the keyboard.
+    is_main: bool,
     /// `None` follows the end.
     top: Option<Place>,
     /// The row that keys act on. `None` is the last one that shows.
@@ -37,6 +39,8 @@ pub struct Pager {
     is_selecting: bool,
     /// Where the mouse button went down, while it is down.
     press: Option<Selection>,
+    /// The view followed the end until then.
+    was_following: bool,
     last_click: Option<(Instant, Position)>,
     search: Option<Search>,
     /// Where the rows were last drawn, and which.
@@ -45,6 +49,10 @@ pub struct Pager {
 }
 
 impl Pager {
+    pub fn main() -> Self {
+        Self { is_main: true, ..Self::default() }
+    }
+
     /// Goes to the end and stays with it.
     pub fn follow(&mut self) {
         self.search = None;

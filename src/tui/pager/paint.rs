@@ -51,8 +51,9 @@ impl Pager {
             }
         }
         if let Some(line) = lines.next().filter(|_| has_more) {
-            let key = canvas.focused.then(|| format!(" · {}", canvas.keys.label(Action::Bottom)));
-            let more = format!("↓ more below{}", key.unwrap_or_default());
+            let works = |key: &String| canvas.focused || self.is_main && key.starts_with("Ctrl");
+            let key = canvas.keys.labels(Action::Bottom).find(works);
+            let more = format!("↓ more below{}", key.map(|key| format!(" · {key}")).unwrap_or_default());
             Line::styled(more, canvas.theme.muted).centered().render(line, canvas.buffer);
         }
         if let Some(search) = &mut self.search {

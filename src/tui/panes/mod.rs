@@ -2,15 +2,13 @@
 
 mod calls;
 mod conversation;
+mod diff;
 #[cfg(test)]
 mod rig;
 mod todos;
 mod tools;
 
 pub use conversation::Conversation;
+pub use diff::DiffPane;
 pub use todos::Todos;
 pub use tools::Tools;
-
-mod diff;
-
-pub use self::diff::DiffPane;

@@ -136,7 +136,7 @@ impl<P: Pane + Default> Rig<P> {
     pub fn press(&mut self, keys: &str) {
         self.focused = true;
         for key in keys.chars().map(|c| KeyEvent::from(if c == '\n' { KeyCode::Enter } else { KeyCode::Char(c) })) {
-            self.give(self.keys.find(key, &self.pane.actions()).map_or(Gesture::Key(key), Gesture::Action));
+            self.give(self.keys.gesture(key, &self.pane.actions()));
         }
     }
 

@@ -36,8 +36,7 @@ fn press(dialog: &mut Box<dyn Modal>, keys: &str) -> Vec<Effect> {
             '↓' => KeyCode::Down,
             other => KeyCode::Char(other),
         });
-        let action = Keymap::default().find(key, &dialog.actions());
-        effects.extend(dialog.handle(action.map_or(Gesture::Key(key), Gesture::Action)));
+        effects.extend(dialog.handle(Keymap::default().gesture(key, &dialog.actions())));
     }
     effects
 }

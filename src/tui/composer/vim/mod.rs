@@ -9,6 +9,7 @@ use motion::{Parse, Reach, Text};
 use tui_textarea::{CursorMove, DataCursor};
 
 use crate::tui::field::Field;
+use crate::tui::keymap::Action;
 use crate::tui::view::Gesture;
 
 const MAX_COUNT: usize = 999;
@@ -21,8 +22,8 @@ pub struct Vim {
     /// What was last deleted or yanked, and whether it is whole lines.
     register: (String, bool),
     /// The keys of the change under way, and those of the last one.
-    recording: Vec<KeyEvent>,
-    last_change: Vec<KeyEvent>,
+    recording: Vec<Gesture>,
+    last_change: Vec<Gesture>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -61,22 +62,25 @@ impl Vim {
         left
     }
 
-    /// Returns whether the key was a command. If not, it is the field's.
-    pub fn key(&mut self, key: KeyEvent, field: &mut Field) -> bool {
-        let plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
-        let c = match key.code {
+    /// Returns whether the gesture was a command. If not, it is the field's.
+    pub fn take(&mut self, gesture: &Gesture, field: &mut Field) -> bool {
+        let c = match *gesture {
             _ if self.mode == Mode::Insert => {
-                self.recording.extend((!self.recording.is_empty()).then_some(key));
+                self.recording.extend((!self.recording.is_empty()).then(|| gesture.clone()));
                 return false;
             }
-            KeyCode::Char('r') if key.modifiers == KeyModifiers::CONTROL => 'U',
-            KeyCode::Char(c) if plain => c,
-            KeyCode::Backspace | KeyCode::Left => 'h',
-            KeyCode::Right => 'l',
+            Gesture::Key(KeyEvent { code: KeyCode::Char('r'), modifiers: KeyModifiers::CONTROL, .. }) => 'U',
+            Gesture::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
+                if KeyModifiers::SHIFT.contains(modifiers) =>
+            {
+                c
+            }
+            Gesture::Edit(Action::DeleteBack | Action::CharBack) => 'h',
+            Gesture::Edit(Action::CharForward) => 'l',
             _ => return false,
         };
         self.pending.push(c);
-        self.recording.push(key);
+        self.recording.push(gesture.clone());
         let (keys, before) = (self.pending.clone(), field.text());
         if self.command(&keys, field) != Parse::Incomplete {
             self.pending.clear();
@@ -175,9 +179,9 @@ impl Vim {
     fn repeat(&mut self, field: &mut Field) {
         self.pending.clear();
         self.recording.clear();
-        for key in std::mem::take(&mut self.last_change) {
-            if !self.key(key, field) {
-                field.handle(&Gesture::Key(key));
+        for gesture in std::mem::take(&mut self.last_change) {
+            if !self.take(&gesture, field) {
+                field.handle(&gesture);
             }
         }
         self.escape(field);
@@ -242,11 +246,11 @@ mod tests {
     fn after(draft: &str, keys: &str) -> String {
         let (mut vim, mut field) = (Vim::default(), Field::lines(draft));
         for c in "~gg0".chars().chain(keys.chars()) {
-            let key = KeyEvent::from(KeyCode::Char(c));
+            let key = Gesture::Key(KeyCode::Char(c).into());
             if c == '~' {
                 vim.escape(&mut field);
-            } else if !vim.key(key, &mut field) {
-                field.handle(&Gesture::Key(key));
+            } else if !vim.take(&key, &mut field) {
+                field.handle(&key);
             }
         }
         field.area.cancel_selection();

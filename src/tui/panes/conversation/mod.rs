@@ -55,7 +55,7 @@ struct Tally {
 impl Default for Conversation {
     fn default() -> Self {
         Self {
-            pager: Pager::default(),
+            pager: Pager::main(),
             calls: Calls::new(Detail::Brief),
             streaming: VecDeque::new(),
             sanitizer: Sanitizer::default(),
@@ -129,8 +129,8 @@ impl Conversation {
             Record::Reply(reply) => self.reply(reply),
             Record::Changed { files, .. } => self.tally.files.extend(files.iter().map(|file| file.path.clone())),
             Record::Result(result) => {
-                if let ToolView::Command { exit_code } = result.view {
-                    self.tally.last_exit_code = exit_code;
+                if let ToolView::Command { exit_code, failed_in_pipe } = result.view {
+                    self.tally.last_exit_code = failed_in_pipe.or(exit_code);
                 }
             }
             Record::TurnEnded { end } => self.end_turn(end, entry.at),
@@ -175,7 +175,7 @@ impl Conversation {
         self.section(
             headline,
             &name,
-            Cell::new(aside(|_| Ink::PLAIN), input.text.clone()).folded(Fold::FirstRows(rows)),
+            Cell::new(Look::aside(|_| Ink::PLAIN), input.text.clone()).folded(Fold::FirstRows(rows)),
         );
     }
 
@@ -185,7 +185,7 @@ impl Conversation {
         self.pager.document.push(prompt.spaced(true).folded(Fold::FirstRows(12)));
         for image in &input.images {
             let size = format!("image, {} × {}", image.width, image.height);
-            self.pager.document.push(Cell::new(aside(|_| Ink::MUTED), size));
+            self.pager.document.push(Cell::new(Look::aside(|_| Ink::MUTED), size));
         }
     }
 
@@ -200,7 +200,7 @@ impl Conversation {
                 document.edit(cell + 1).set_text(texts);
             }
             None => {
-                let body = Cell::new(aside(|_| Ink::MUTED), text).folded(Fold::Hidden);
+                let body = Cell::new(Look::aside(|_| Ink::MUTED), text).folded(Fold::Hidden);
                 self.context = Some(self.section(Headline::quiet(String::new()), &format!("Context: {label}"), body));
             }
         }
@@ -218,7 +218,7 @@ impl Conversation {
         if voice == Voice::Answer {
             return self.pager.document.push(Cell::new(Look::Markdown, "").spaced(true));
         }
-        let body = Cell::new(aside(|_| Ink::of(|theme| theme.thinking)), "").folded(Fold::Hidden);
+        let body = Cell::new(Look::aside(|_| Ink::of(|theme| theme.thinking)), "").folded(Fold::Hidden);
         let cell = self.section(Headline::quiet(String::new()), "Thinking", body) + 1;
         self.pager.document.set_open(cell, self.shows_thoughts);
         self.thoughts.push(cell);
@@ -333,10 +333,6 @@ impl Conversation {
         let look = Look::Literal { mark, bar: "  ", margin: ink(""), ink, wrap: Wrap::Words };
         self.pager.document.push(Cell::new(look, text.trim_end()).spaced(true));
     }
-}
-
-fn aside(ink: fn(&str) -> Ink) -> Look {
-    Look::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Words }
 }
 
 fn welcome(canvas: &Canvas) -> Vec<Line<'static>> {

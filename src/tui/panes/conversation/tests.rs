@@ -1,4 +1,4 @@
-use crossterm::event::MouseEventKind;
+use crossterm::event::{MouseButton, MouseEventKind};
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -82,6 +82,15 @@ fn the_stored_reply_takes_the_place_of_the_stream() {
 }
 
 #[test]
+fn a_link_gets_its_address_when_the_definition_arrives() {
+    let mut rig = Rig::new(40, 12);
+    rig.live(Live::Text("See [this][1].\n\nOne.\n\nTwo.\n\n".into()));
+    assert!(rig.screen().contains("See [this][1]."));
+    rig.live(Live::Text("[1]: /there".into()));
+    assert!(rig.screen().contains("See this (/there)."));
+}
+
+#[test]
 fn control_sequences_never_reach_the_screen() {
     let mut rig = Rig::new(60, 30);
     let dirty = "a\x1b[2J\x1b]0;title\x07b\u{202e}\u{9b}c&#27;";
@@ -151,7 +160,7 @@ fn the_view_stays_while_the_user_reads() {
     rig.live(Live::Text(text.clone()));
     (0..5).for_each(|_| rig.mouse(MouseEventKind::ScrollUp, (5, 5)));
     let read = rig.screen();
-    assert!(read.contains("more below"), "{read}");
+    assert!(read.contains("more below · Ctrl+End"), "{read}");
 
     rig.live(Live::Text(numbered(50)));
     rig.say(&(text + &numbered(50)));
@@ -166,6 +175,16 @@ fn the_view_stays_while_the_user_reads() {
 
     rig.prompt("next");
     assert!(rig.screen().ends_with("❯ next"));
+}
+
+#[test]
+fn a_mere_click_leaves_the_view_following_a_stream() {
+    let mut rig = Rig::new(60, 10);
+    rig.live(Live::Text(numbered(20)));
+    rig.mouse(MouseEventKind::Down(MouseButton::Left), (5, 5));
+    rig.live(Live::Text("\nLater.\n\nLatest.".into()));
+    rig.mouse(MouseEventKind::Up(MouseButton::Left), (5, 5));
+    assert!(rig.screen().ends_with("Latest."), "{}", rig.screen());
 }
 
 #[test]
