@@ -101,18 +101,17 @@ fn a_dropped_image_is_attached_and_a_broken_one_is_refused() {
 fn the_clipboards_image_is_attached_and_its_lack_is_named() {
     let scene = Scene::new();
     for name in ["pngpaste", "xclip"] {
-        let script = "#!/bin/sh\ncase \"$*\" in *image/png*) cat ~/clip.png;; *) exit 1;; esac\n";
+        let script = "#!/bin/sh\ncase \"$*\" in *image/png*) cat ~/clip.png && rm ~/clip.png;; *) exit 1;; esac\n";
         let helper = scene.file(format!("~/bin/{name}"), script);
         std::fs::set_permissions(helper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
     let path = format!("{}:/usr/bin:/bin", scene.path("~/bin").display());
     let scene = scene.env("PATH", path).env("DISPLAY", "none");
     let terminal = scene.screen([done()], &[]);
-    terminal.send(key::ctrl('v')).wait_for("Found no image on the clipboard").wait_gone("[Image");
-
     image::RgbImage::new(8, 6).save(scene.path("~/clip.png")).unwrap();
-    terminal.send(key::ctrl('v')).wait_for("[Image #2]");
-    eventually("the image is read and sent", || terminal.send(key::ENTER).text().contains("image, 8 × 6"));
+    // Images are read in turn, and the first read empties this clipboard.
+    terminal.send(key::ctrl('v').repeat(2)).wait_for("Found no image on the clipboard").wait_gone("[Image #2]");
+    terminal.wait_for("[Image #1]").send(key::ENTER).wait_for("image, 8 × 6");
     assert_has(&terminal.provider.turn(0).text(), &["image/png"]);
 }
 
