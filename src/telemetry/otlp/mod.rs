@@ -1,17 +1,20 @@
 //! Traces for an OpenTelemetry collector, if the environment names one.
 //!
 //! This is a subscriber like any other, so no agent ever waits for it. A span is sent as soon as it ends, along with
-//! those that ended during the request before, so there is no timer and little is left to send at the exit.
+//! those that ended during the request before, so nothing is sent on a timer and little is left to send at the exit.
 
 mod attributes;
 mod collector;
 mod spans;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use opentelemetry_proto::tonic::trace::v1::Span;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use crate::host::Handle;
 use crate::protocol::{Body, Event};
@@ -22,6 +25,8 @@ use spans::Spans;
 /// While the collector is this many spans behind, further ones are dropped.
 const MAX_WAITING: usize = 2_048;
 const MAX_BATCH: usize = 64;
+/// The exit does not wait for a request that is older than this.
+const PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Tracer(Arc<Collector>);
 
@@ -35,7 +40,7 @@ impl Tracer {
     pub fn follow(&self, handle: &Handle) -> BoxFuture<'static, ()> {
         let (collector, handle, mut events) = (self.0.clone(), handle.clone(), handle.subscribe_to_news());
         let mut spans = Spans::new(handle.session_id().clone(), collector.captures_content);
-        let (ended, mut waiting) = mpsc::channel(MAX_WAITING);
+        let ((ended, waiting), session) = (mpsc::channel(MAX_WAITING), handle.clone());
         let recording = async move {
             let mut take = |event: Event| {
                 if let Body::Committed(entry) = &event.body
@@ -53,15 +58,50 @@ impl Tracer {
             std::iter::from_fn(|| events.try_next()).for_each(take);
         };
         let sending = async move {
-            let (mut batch, mut failing) = (Vec::new(), false);
-            while waiting.recv_many(&mut batch, MAX_BATCH).await > 0 {
-                let sent = collector.send(std::mem::take(&mut batch)).await;
-                if let (Err(error), false) = (&sent, failing) {
-                    tracing::warn!("spans are being dropped: {error:#}");
-                }
-                failing = sent.is_err();
-            }
+            export(waiting, |batch| collector.send(batch), || session.closed()).await;
         };
         futures_util::future::join(recording, sending).map(drop).boxed()
+    }
+}
+
+/// Sends spans until there are no more, or the session is closed and the collector has shown itself to be silent.
+async fn export<Sending: Future<Output = anyhow::Result<()>>, Closed: Future>(
+    mut waiting: mpsc::Receiver<Span>,
+    send: impl Fn(Vec<Span>) -> Sending,
+    closed: impl Fn() -> Closed,
+) {
+    let (mut batch, mut is_failing, mut is_silent) = (Vec::new(), false, false);
+    while waiting.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        let deadline = Instant::now() + PATIENCE;
+        let giving_up = async {
+            closed().await;
+            if !is_silent {
+                tokio::time::sleep_until(deadline).await;
+            }
+        };
+        let sent = tokio::select! {
+            sent = send(std::mem::take(&mut batch)) => sent,
+            () = giving_up => return tracing::warn!("spans were dropped at the exit: the collector does not answer"),
+        };
+        if let (Err(error), false) = (&sent, is_failing) {
+            tracing::warn!("spans are being dropped: {error:#}");
+        }
+        is_failing = sent.is_err();
+        is_silent = is_failing && Instant::now() > deadline;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_closed_session_gives_up_on_a_silent_collector() {
+        let (ended, waiting) = mpsc::channel(1);
+        ended.try_send(Span::default()).unwrap();
+        let exporting = export(waiting, |_| pending(), || ready(()));
+        assert!(tokio::time::timeout(Duration::from_secs(60), exporting).await.is_ok());
     }
 }
