@@ -1,5 +1,6 @@
 //! Where skills, commands, agents and rules are kept, by this program and by others.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Places;
@@ -33,32 +34,44 @@ impl Places {
 impl Shelf {
     /// Its Markdown files in order, through links too. A folder that holds `main_file` stands for that file alone.
     pub fn documents(&self, main_file: Option<&str>) -> Vec<PathBuf> {
-        let (mut found, mut budget) = (Vec::new(), MAX_ENTRIES);
-        collect(&self.folder, main_file, &mut Vec::new(), &mut budget, &mut found);
-        found
+        let mut walk = Walk { main_file, above: Vec::new(), budget: MAX_ENTRIES, found: Vec::new() };
+        walk.visit(self.folder.clone());
+        walk.found
     }
 }
 
-fn collect(folder: &Path, main: Option<&str>, above: &mut Vec<PathBuf>, budget: &mut usize, found: &mut Vec<PathBuf>) {
-    let (Ok(real), Ok(entries)) = (folder.canonicalize(), folder.read_dir()) else { return };
-    if above.len() == MAX_DEPTH || above.contains(&real) {
-        return;
-    }
-    let mut paths: Vec<_> = entries.flatten().take(*budget).map(|entry| entry.path()).collect();
-    *budget -= paths.len();
-    paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
-    paths.sort();
-    let is_main = |path: &&PathBuf| main.zip(path.file_name()).is_some_and(|(main, it)| it.eq_ignore_ascii_case(main));
-    if let Some(main) = paths.iter().find(is_main).filter(|_| !above.is_empty()) {
-        return found.push(main.clone());
-    }
-    above.push(real);
-    for path in paths {
-        if path.is_dir() {
-            collect(&path, main, above, budget, found);
-        } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")) {
-            found.push(path);
+struct Walk<'a> {
+    main_file: Option<&'a str>,
+    /// The device and inode of each folder on the way down, by which a link back up is known.
+    above: Vec<(u64, u64)>,
+    budget: usize,
+    found: Vec<PathBuf>,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, path: PathBuf) {
+        match path.metadata() {
+            Ok(folder) if folder.is_dir() => self.enter(&path, (folder.dev(), folder.ino())),
+            _ if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")) => self.found.push(path),
+            _ => {}
         }
     }
-    above.pop();
+
+    fn enter(&mut self, folder: &Path, identity: (u64, u64)) {
+        if self.above.len() == MAX_DEPTH || self.above.contains(&identity) {
+            return;
+        }
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.take(self.budget).map(|entry| entry.file_name()).collect();
+        self.budget -= names.len();
+        names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+        names.sort();
+        let main_file = self.main_file.filter(|_| !self.above.is_empty());
+        if let Some(main) = main_file.and_then(|main| names.iter().find(|name| name.eq_ignore_ascii_case(main))) {
+            return self.found.push(folder.join(main));
+        }
+        self.above.push(identity);
+        names.iter().for_each(|name| self.visit(folder.join(name)));
+        self.above.pop();
+    }
 }

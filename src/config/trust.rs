@@ -63,6 +63,11 @@ impl Config {
         is_granted
     }
 
+    /// Whether `--trust` admits everything, so that there is no need to look for grants.
+    pub fn admits_all(&self) -> bool {
+        matches!(self.trust, Trust::ThisRun)
+    }
+
     /// Trusts one grant that the user has made themselves.
     pub fn vouch_for(&self, grant: &str) -> Result<()> {
         let _lock = save::lock(&self.places)?;

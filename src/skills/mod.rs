@@ -26,26 +26,29 @@ pub struct Skills {
 }
 
 impl Skills {
-    /// Puts what the project's skills would allow on the trust prompt.
+    /// Puts what the project's skills would allow on the trust prompt. It comes before the first frame, so of a skill
+    /// that allows nothing it looks only at the header.
     pub fn declare(config: &mut Config) {
-        let shelves = shelves(&config.places).filter(|shelf| shelf.in_project).collect();
-        Self::read(shelves, config, &|_| true);
+        if config.admits_all() {
+            return;
+        }
+        for shelf in shelves(&config.places).filter(|shelf| shelf.in_project) {
+            for path in shelf.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::allows_tools(path)) {
+                if let Ok(Some(mut skill)) = Skill::read(path, &shelf, &config.places, &|_| true) {
+                    skill.withhold_unless_trusted(config);
+                }
+            }
+        }
     }
 
     /// It blocks.
     pub fn load(config: &Config, may_read: &dyn Fn(&Path) -> bool) -> Self {
-        Self::read(shelves(&config.places).collect(), &mut config.clone(), may_read)
-    }
-
-    fn read(shelves: Vec<Shelf>, config: &mut Config, may_read: &dyn Fn(&Path) -> bool) -> Self {
-        let (mut skills, mut names) = (Self::default(), HashSet::new());
-        for shelf in shelves {
+        let (mut skills, mut names, mut config) = (Self::default(), HashSet::new(), config.clone());
+        for shelf in shelves(&config.places) {
             for path in shelf.documents(Some(skill::MAIN_FILE)) {
                 match Skill::read(&path, &shelf, &config.places, may_read) {
                     Ok(Some(mut skill)) if names.insert(skill.name.clone()) => {
-                        if skill.in_project && !skill.allowed_tools.is_empty() && !config.admit(&skill.grant(config)) {
-                            skill.withheld = std::mem::take(&mut skill.allowed_tools);
-                        }
+                        skill.withhold_unless_trusted(&mut config);
                         skills.all.push(Arc::new(skill));
                     }
                     Ok(_) => {}
@@ -95,7 +98,7 @@ impl Skills {
     pub fn report(&self, places: &Places) -> Report {
         let of = |in_project| self.all.iter().filter(move |skill| skill.in_project == in_project);
         let skills = of(true).chain(of(false)).map(|skill| skill.row(places));
-        let skipped = self.problems.iter().map(|it| Row { tone: Tone::Warning, ..Row::new("Skipped", "", it) });
+        let skipped = self.problems.iter().map(|it| Row::new("Skipped", "", it).toned(Tone::Warning));
         let empty =
             "No skills yet. Write one as .longrein/skills/NAME/SKILL.md; those in .claude and .agents work too.";
         Report { title: "Skills".into(), rows: skills.chain(skipped).collect(), empty: empty.into() }

@@ -11,6 +11,7 @@ use crate::sys::header::Header;
 use crate::sys::{files, paths, text};
 
 pub(super) const MAIN_FILE: &str = "SKILL.md";
+const ALLOWED_TOOLS: &str = "allowed-tools";
 const MAX_NAME_BYTES: usize = 128;
 const MAX_BODY_BYTES: usize = 256 << 10;
 
@@ -21,9 +22,9 @@ pub struct Skill {
     pub(super) description: String,
     pub(super) argument_hint: Option<String>,
     /// Rules that hold for the rest of a turn that uses it.
-    pub(super) allowed_tools: Vec<String>,
+    allowed_tools: Vec<String>,
     /// The same, where the folder is not trusted with them.
-    pub(super) withheld: Vec<String>,
+    withheld: Vec<String>,
     /// The model for the rest of such a turn.
     model: Option<String>,
     pub for_model: bool,
@@ -66,7 +67,7 @@ impl Skill {
             name: header.word("name").filter(is_name).unwrap_or_else(|| file_name.clone()),
             file_name,
             argument_hint: header.text("argument-hint").map(|hint| text::one_line(&hint, 80)),
-            allowed_tools: header.rules("allowed-tools"),
+            allowed_tools: header.rules(ALLOWED_TOOLS),
             withheld: Vec::new(),
             model: header.word("model").filter(|model| model != "inherit"),
             for_model: header.flag("disable-model-invocation")? != Some(true),
@@ -100,9 +101,13 @@ impl Skill {
         self.path.parent().filter(|_| is_main_file(&self.path))
     }
 
-    pub(super) fn grant(&self, config: &Config) -> String {
-        let file = paths::shown(&self.path, &config.places.root);
-        format!("{file} allows {}", self.allowed_tools.join(", "))
+    pub(super) fn withhold_unless_trusted(&mut self, config: &mut Config) {
+        if self.in_project && !self.allowed_tools.is_empty() {
+            let file = paths::shown(&self.path, &config.places.root);
+            if !config.admit(&format!("{file} allows {}", self.allowed_tools.join(", "))) {
+                self.withheld = std::mem::take(&mut self.allowed_tools);
+            }
+        }
     }
 
     pub(super) fn row(&self, places: &Places) -> Row {
@@ -121,6 +126,12 @@ impl Skill {
         let tone = if self.withheld.is_empty() { Tone::Plain } else { Tone::Warning };
         Row { tone, detail: Some(detail), ..Row::new(section, label, text::one_line(&self.description, 200)) }
     }
+}
+
+/// A quick look. A skill that it misses is never put on the trust prompt, so what it allows stays withheld.
+pub(super) fn allows_tools(path: &Path) -> bool {
+    let content = files::read_typed(path).ok().flatten().unwrap_or_default();
+    Header::split(&content).is_ok_and(|(header, _)| !header.rules(ALLOWED_TOOLS).is_empty())
 }
 
 fn is_main_file(path: &Path) -> bool {

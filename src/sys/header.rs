@@ -96,8 +96,10 @@ impl<'a> Header<'a> {
 
     /// `allowed-tools`, `allowed_tools` and `allowedTools` are one key. The last of several wins.
     fn field(&self, key: &str) -> Option<&Field<'a>> {
-        let plain = |key: &str| key.replace(['-', '_'], "").to_lowercase();
-        self.fields.iter().rfind(|field| plain(field.key) == plain(key))
+        fn letters(key: &str) -> impl Iterator<Item = u8> {
+            key.bytes().filter(|byte| !matches!(byte, b'-' | b'_')).map(|byte| byte.to_ascii_lowercase())
+        }
+        self.fields.iter().rfind(|field| letters(field.key).eq(letters(key)))
     }
 }
 
