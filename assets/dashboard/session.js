@@ -46,7 +46,7 @@ export async function sessionPage({ parts: [project, id], query }) {
     if (shown === view) fill(body, content);
   }
 
-  const names = session.agents.map(([name]) => [name, name]);
+  const names = session.agents.map(({ name }) => [name, name]);
   const agents = select("Agent", names, agent, (name) => location.assign(link(place, { agent: name, view: shown })));
   const damage = session.damage ?? failure;
   await show(shown);
@@ -54,7 +54,7 @@ export async function sessionPage({ parts: [project, id], query }) {
     heading(session.title || "A damaged session", names.length > 1 && agents),
     h("p", "about", [session.cwd, moment(session.created), session.id].filter(Boolean).join(" · ")),
     damage && h("p", "note error", damage),
-    tiles(spendFigures(total(session.agents.map(([, spend]) => spend)))),
+    tiles(spendFigures(total(session.agents.map(({ spend }) => spend)))),
     tabs,
     body,
   ];

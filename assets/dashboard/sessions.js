@@ -41,7 +41,7 @@ export async function sessionsPage({ about, query, signal }) {
 
 /** @param {Session} session */
 function row(session) {
-  const spend = total(session.agents.map(([, each]) => each));
+  const spend = total(session.agents.map((agent) => agent.spend));
   const team = session.agents.length > 1 && ` · ${session.agents.length} agents`;
   const what = [
     h("strong", {}, session.damage && badge("damaged", "error"), session.title || session.id),

@@ -1,7 +1,7 @@
 // The settings in force, each with where its value comes from.
 
 import { get } from "./api.js";
-import { card, empty, field, fill, h, heading, table } from "./dom.js";
+import { card, empty, exact, field, fill, h, heading, table } from "./dom.js";
 import { counted } from "./format.js";
 
 /** @type {Page} */
@@ -13,7 +13,7 @@ export async function settingsPage({ about }) {
 
   function draw() {
     const wanted = search.value.toLowerCase();
-    const found = settings.filter((setting) => Object.values(setting).join(" ").toLowerCase().includes(wanted));
+    const found = settings.filter((it) => `${it.key} ${spelt(it.value)} ${it.source}`.toLowerCase().includes(wanted));
     const { set, defaults } = Object.groupBy(found, ({ source }) => (source === "default" ? "defaults" : "set"));
     fill(
       body,
@@ -38,11 +38,14 @@ export async function settingsPage({ about }) {
   ];
 }
 
+/** @param {unknown} value */
+const spelt = (value) => (value === null ? "(not set)" : JSON.stringify(value));
+
 /** @param {string} title @param {Setting[]} settings */
 function section(title, settings) {
   const rows = settings.map(({ key, value, source }) => [
     h("code", {}, key),
-    h("code", {}, value),
+    h("code", {}, exact(spelt(value))),
     h("small", {}, source),
   ]);
   return card(title, table(["Key", "Value", "Source"], rows, "settings"));

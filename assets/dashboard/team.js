@@ -11,7 +11,7 @@ export async function teamView(session, tasks) {
   const place = ["sessions", session.project.id, session.id];
   /** @type {Team} */
   const { roster, letters } = await get([...place, "team"]);
-  const members = session.agents.map(([agent, spend]) => {
+  const members = session.agents.map(({ name: agent, spend }) => {
     const enlisted = roster.find(({ name }) => name === agent);
     const owned = tasks.filter((task) => task.owner === agent && task.status !== "completed");
     const what = [

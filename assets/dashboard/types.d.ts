@@ -30,7 +30,7 @@ type Session = {
   updated: string;
   damage: string | null;
   project: Project;
-  agents: [string, Spend][];
+  agents: { name: string; spend: Spend }[];
   excerpt: string | null;
 };
 
@@ -155,4 +155,4 @@ type Team = { roster: { name: string; agent_type: string; role: string | null; p
 type Offer = { label: string; draft: string | null; act: unknown };
 type Row = { section: string; label: string; value: string; tone: Tone; detail: string | null; offers: Offer[] };
 type Listing = { title: string; rows: Row[]; empty: string };
-type Setting = { key: string; value: string; source: string };
+type Setting = { key: string; value: unknown; source: string };

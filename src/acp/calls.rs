@@ -8,7 +8,9 @@ use agent_client_protocol::v1::schema::{
 use serde_json::Value;
 
 use crate::config::Places;
-use crate::protocol::{AgentId, CallId, CallResult, ChangeKind, FileDiff, Hunk, LineKind, Outcome, ToolCall, ToolView};
+use crate::protocol::{
+    AgentId, CallId, CallResult, ChangeKind, FileDiff, Hunk, LineKind, MERGE, Outcome, ToolCall, ToolView,
+};
 use crate::sys::text;
 
 const TITLE_CHARS: usize = 200;
@@ -26,7 +28,7 @@ pub fn title(agent: &AgentId, tool: &str, subject: &str) -> String {
 pub fn kind(tool: &str) -> ToolKind {
     match tool {
         "Read" => ToolKind::Read,
-        "Edit" | "Write" | "Merge" => ToolKind::Edit,
+        "Edit" | "Write" | MERGE => ToolKind::Edit,
         "Grep" | "Glob" | "ToolSearch" => ToolKind::Search,
         "Bash" | "Job" => ToolKind::Execute,
         "WebFetch" => ToolKind::Fetch,

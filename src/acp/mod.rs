@@ -26,11 +26,11 @@ use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use crate::host::Handle;
 use crate::protocol::{self, Opening};
+use crate::sys::signals::StopSignals;
 use session::{Order, Session};
 
 /// Opens a session in a folder, with further MCP servers in the JSON of `--mcp-config`.
@@ -38,9 +38,7 @@ pub type Opener<'a> = &'a dyn Fn(&Path, String, &Opening) -> anyhow::Result<Hand
 
 /// Serves until the input ends or a signal comes, closes every session, and returns the exit code.
 pub async fn serve(opener: Opener<'_>) -> anyhow::Result<u8> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut signals = StopSignals::listen()?;
     let (requests, mut inbox) = mpsc::unbounded_channel();
     let cancels = requests.clone();
     let mut server = Server { opener, sessions: HashMap::new() };
@@ -65,9 +63,7 @@ pub async fn serve(opener: Opener<'_>) -> anyhow::Result<u8> {
                     biased;
                     Some(incoming) = inbox.recv() => server.take(incoming, &client).await,
                     () = client.incoming_closed() => break 0,
-                    _ = interrupt.recv() => break 130,
-                    _ = terminate.recv() => break 143,
-                    _ = hang_up.recv() => break 129,
+                    code = signals.next() => break code,
                 }
             };
             server.close_all().await;

@@ -1,7 +1,8 @@
 //! The one definition of the command line, from which help, the man page and completions are made.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Parser, ValueHint};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, ValueHint};
 use toml::Value;
 
 use crate::config::Overrides;
@@ -9,12 +10,15 @@ use crate::headless::Format;
 use crate::policy::split_rules;
 use crate::protocol::{Effort, Mode};
 
-const AFTER_HELP: &str =
-    "Exit codes: 0 done, 1 the run failed or hit a limit, 2 bad usage or settings, 130 and 143 for signals.";
+const USAGE: &str =
+    "longrein [OPTIONS] [PROMPT]\n       longrein -p [OPTIONS] [PROMPT]\n       longrein COMMAND [OPTIONS]";
+pub const EXIT_CODES: &str =
+    "0 done, 1 the run failed or hit a limit, 2 bad usage or settings, and 129, 130 or 143 for a signal.";
 
 /// A coding agent for the terminal: see every change before it lands, take the parts you want, undo the rest.
 #[derive(Debug, Parser)]
-#[command(name = "longrein", version, args_override_self = true, after_help = AFTER_HELP, max_term_width = 110)]
+#[command(name = "longrein", version, args_override_self = true, max_term_width = 110)]
+#[command(override_usage = USAGE, after_help = format!("Exit codes: {EXIT_CODES}"))]
 pub struct Args {
     /// The first prompt
     pub prompt: Option<String>,
@@ -47,10 +51,6 @@ pub struct Args {
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub fork_session: bool,
 
-    /// Use the MCP servers of this file, or of this JSON, as well. Repeatable
-    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    pub mcp_config: Vec<String>,
-
     /// Work in a git worktree of this name, made from your files as they are. /merge brings the work back
     #[arg(short, long, value_name = "NAME", conflicts_with = "demo", help_heading = "Sessions")]
     pub worktree: Option<Option<String>>,
@@ -58,64 +58,77 @@ pub struct Args {
     #[command(flatten)]
     settings: SettingsFlags,
 
+    /// Those that were given after a subcommand's name, and after that of its own subcommand.
+    #[arg(skip)]
+    later_settings: Vec<SettingsFlags>,
+
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,
 }
 
-/// Each of these stands for a settings key.
+/// The flags that may also follow a subcommand. They are not global in clap's sense: there a list after the subcommand
+/// replaces the one before it, which would lose deny rules.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Settings")]
 struct SettingsFlags {
     /// The model to use
-    #[arg(long, global = true, value_name = "[PROVIDER/]ID")]
+    #[arg(long, value_name = "[PROVIDER/]ID")]
     model: Option<String>,
 
     /// A model to move on to when the one before it fails. Repeatable
-    #[arg(long, global = true, value_name = "[PROVIDER/]ID", value_delimiter = ',')]
+    #[arg(long, value_name = "[PROVIDER/]ID", value_delimiter = ',')]
     fallback_model: Vec<String>,
 
     /// How hard the model reasons
-    #[arg(long, global = true, value_name = "LEVEL", value_parser = one_of(Effort::ALL.map(Effort::name)))]
+    #[arg(long, value_name = "LEVEL", value_parser = one_of(Effort::ALL.map(Effort::name)))]
     effort: Option<Value>,
 
-    /// What is asked about
-    #[arg(long, global = true, value_name = "MODE", value_parser = one_of(Mode::ALL.map(Mode::name)))]
+    /// What may run without asking
+    #[arg(long, value_name = "MODE", value_parser = one_of(Mode::ALL.map(Mode::name)))]
     permission_mode: Option<Value>,
 
+    /// The same as --permission-mode bypassPermissions
+    #[arg(long)]
+    dangerously_skip_permissions: bool,
+
     /// Allow these without asking, such as 'Edit,Bash(cargo test *)'. Repeatable
-    #[arg(long = "allowedTools", visible_alias = "allowed-tools", global = true, value_name = "RULES")]
+    #[arg(long = "allowedTools", visible_alias = "allowed-tools", value_name = "RULES")]
     allowed_tools: Vec<String>,
 
     /// Refuse these, whatever else allows them. Repeatable
-    #[arg(long = "disallowedTools", visible_alias = "disallowed-tools", global = true, value_name = "RULES")]
+    #[arg(long = "disallowedTools", visible_alias = "disallowed-tools", value_name = "RULES")]
     disallowed_tools: Vec<String>,
 
     /// The most model requests for one prompt [default: 50]
-    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_turns: Option<u32>,
 
     /// Stop once this much is spent, sub-agents included
-    #[arg(long, global = true, value_name = "DOLLARS", value_parser = dollars)]
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
     max_budget_usd: Option<f64>,
 
     /// Count another folder as part of the workspace. Repeatable
-    #[arg(long, global = true, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
     add_dir: Vec<String>,
 
+    /// Use the MCP servers of this file, or of this JSON, as well. Repeatable
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    mcp_config: Vec<String>,
+
     /// Replace the built-in system prompt
-    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system_prompt: Option<String>,
 
     /// Add to the system prompt
-    #[arg(long, global = true, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     append_system_prompt: Option<String>,
 
     /// Override one setting. The value is TOML, or else a string. Repeatable
-    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 
     /// Trust this folder's settings, hooks and servers for this run
-    #[arg(long, global = true)]
+    #[arg(long)]
     trust: bool,
 }
 
@@ -127,18 +140,18 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
-    /// What is remembered of you and of this project
+    /// List, search or forget what is remembered of you and of this project
     Memory {
         #[command(subcommand)]
-        command: super::memory::MemoryCommand,
+        command: Option<super::memory::MemoryCommand>,
         /// Print JSON
         #[arg(long, global = true)]
         json: bool,
     },
-    /// The project's task board
+    /// List, show or add the project's tasks
     Task {
         #[command(subcommand)]
-        command: super::task::TaskCommand,
+        command: Option<super::task::TaskCommand>,
         /// Print JSON
         #[arg(long, global = true)]
         json: bool,
@@ -162,40 +175,120 @@ pub enum Subcommand {
     /// Serve the stored sessions to a browser on this machine, and their metrics to Prometheus
     Dashboard {
         /// The port to listen on [default: any free one]
-        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
         port: u16,
     },
-    /// Add, list and remove MCP servers, and sign in to them
-    #[command(subcommand)]
-    Mcp(super::mcp::McpCommand),
+    /// List, add or remove MCP servers, and sign in to them
+    Mcp {
+        #[command(subcommand)]
+        command: Option<super::mcp::McpCommand>,
+        /// Print the list as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Serve an editor over the Agent Client Protocol, on standard input and output
     Acp,
     /// Print the completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    ///
+    /// For bash, put `source <(longrein completions bash)` in ~/.bashrc, and likewise for zsh.
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the man page
+    ///
+    /// Read it with `longrein man | man -l -`.
     Man,
 }
 
 impl Args {
+    /// Prints and exits for help, the version and bad usage.
+    pub fn of_process() -> Self {
+        match Self::try_parse() {
+            Ok(args) if args.subcommand.is_none() => args,
+            _ => Self::parse_with_subcommands().unwrap_or_else(|error| error.exit()),
+        }
+    }
+
+    /// The whole definition costs time to build, so the start of a session does without it.
+    fn parse_with_subcommands() -> Result<Self, clap::Error> {
+        // With -p, a word such as "undo" is the prompt, and so is a list or other text that starts with a dash.
+        let as_prompt = Self::command().args_conflicts_with_subcommands(true);
+        let as_prompt = as_prompt.mut_arg("prompt", |prompt| prompt.allow_hyphen_values(true)).try_get_matches();
+        let is_flag = |word: &String| {
+            word.starts_with('-') && !word.split('=').next().unwrap_or_default().contains(char::is_whitespace)
+        };
+        if let Ok(matches) = as_prompt
+            && matches.get_flag("print")
+            && !matches.get_one("prompt").is_some_and(is_flag)
+        {
+            return Self::from_arg_matches(&matches);
+        }
+        let mut command = with_settings_flags(Self::command(), true);
+        let matches = command.try_get_matches_from_mut(std::env::args_os())?;
+        let mut args = Self::from_arg_matches(&matches)?;
+        let chooses_session = args.continue_last || args.resume.is_some() || args.worktree.is_some();
+        if chooses_session || args.print || args.demo || args.prompt.is_some() {
+            let name = matches.subcommand_name().unwrap_or_default();
+            let message = format!(
+                "'{name}' is a command, so it takes no prompt and none of -p, -c, -r, -w and --demo. \
+                 If it is your prompt, put -- before it"
+            );
+            return Err(command.error(ErrorKind::ArgumentConflict, message));
+        }
+        let levels = std::iter::successors(Some(&matches), |level: &&ArgMatches| Some(level.subcommand()?.1));
+        args.later_settings = levels.skip(1).map(SettingsFlags::from_arg_matches).collect::<Result<_, _>>()?;
+        Ok(args)
+    }
+
     pub fn overrides(&self) -> Overrides {
-        let given = &self.settings;
+        Overrides {
+            set: self.given().flat_map(|given| given.set.clone()).collect(),
+            flags: self.given().flat_map(SettingsFlags::assignments).collect(),
+            trust: self.given().any(|given| given.trust),
+        }
+    }
+
+    pub fn mcp_configs(&self) -> Vec<String> {
+        self.given().flat_map(|given| given.mcp_config.clone()).collect()
+    }
+
+    fn given(&self) -> impl Iterator<Item = &SettingsFlags> {
+        std::iter::once(&self.settings).chain(&self.later_settings)
+    }
+}
+
+/// Gives every subcommand the settings flags. Hidden, they do not bury its own few in its help.
+pub fn with_settings_flags(command: Command, hidden: bool) -> Command {
+    let holder = <SettingsFlags as clap::Args>::augment_args(Command::new("flags"));
+    command.mut_subcommands(|subcommand| {
+        let flags = holder.get_arguments().map(|flag| flag.clone().hide(hidden));
+        let note = "The settings flags of `longrein --help`, such as --set and --trust, may follow too.";
+        with_settings_flags(subcommand.args(flags).after_help(note), hidden)
+    })
+}
+
+impl SettingsFlags {
+    /// Each flag that was given, with the key that it stands for and its value.
+    fn assignments(&self) -> Vec<(&'static str, &'static str, Value)> {
+        let bypass = self.dangerously_skip_permissions.then(|| Value::from(Mode::BypassPermissions.name()));
         let list = |items: Vec<String>| (!items.is_empty()).then(|| Value::from(items));
         let rules = |lists: &[String]| list(lists.iter().flat_map(|rules| split_rules(rules)).collect());
         let flags = [
-            ("--model", "model", given.model.clone().map(Value::from)),
-            ("--fallback-model", "fallback_models", list(given.fallback_model.clone())),
-            ("--effort", "effort", given.effort.clone()),
-            ("--permission-mode", "permissions.mode", given.permission_mode.clone()),
-            ("--allowedTools", "permissions.allow", rules(&given.allowed_tools)),
-            ("--disallowedTools", "permissions.deny", rules(&given.disallowed_tools)),
-            ("--max-turns", "max_turns", given.max_turns.map(Value::from)),
-            ("--max-budget-usd", "max_budget_usd", given.max_budget_usd.map(Value::from)),
-            ("--add-dir", "add_dirs", list(given.add_dir.clone())),
-            ("--system-prompt", "system_prompt", given.system_prompt.clone().map(Value::from)),
-            ("--append-system-prompt", "append_system_prompt", given.append_system_prompt.clone().map(Value::from)),
+            ("--model", "model", self.model.clone().map(Value::from)),
+            ("--fallback-model", "fallback_models", list(self.fallback_model.clone())),
+            ("--effort", "effort", self.effort.clone()),
+            ("--dangerously-skip-permissions", "permissions.mode", bypass),
+            ("--permission-mode", "permissions.mode", self.permission_mode.clone()),
+            ("--allowedTools", "permissions.allow", rules(&self.allowed_tools)),
+            ("--disallowedTools", "permissions.deny", rules(&self.disallowed_tools)),
+            ("--max-turns", "max_turns", self.max_turns.map(Value::from)),
+            ("--max-budget-usd", "max_budget_usd", self.max_budget_usd.map(Value::from)),
+            ("--add-dir", "add_dirs", list(self.add_dir.clone())),
+            ("--system-prompt", "system_prompt", self.system_prompt.clone().map(Value::from)),
+            ("--append-system-prompt", "append_system_prompt", self.append_system_prompt.clone().map(Value::from)),
         ];
-        let flags = flags.into_iter().filter_map(|(flag, key, value)| Some((flag, key, value?))).collect();
-        Overrides { set: given.set.clone(), flags, trust: given.trust }
+        flags.into_iter().filter_map(|(flag, key, value)| Some((flag, key, value?))).collect()
     }
 }
 
@@ -210,12 +303,21 @@ fn dollars(written: &str) -> Result<f64, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn the_definition_is_consistent() {
-        Args::command().debug_assert();
+        with_settings_flags(Args::command(), true).debug_assert();
+    }
+
+    #[test]
+    fn every_argument_is_explained() {
+        let mut commands = vec![Args::command()];
+        while let Some(command) = commands.pop() {
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{} of {}", argument.get_id(), command.get_name());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }

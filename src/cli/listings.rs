@@ -1,14 +1,12 @@
-//! `sessions`, `config` and `doctor`.
+//! `sessions` and `config`.
 
 use jiff::tz::TimeZone;
 
 use super::{Failure, Outcome, print};
 use crate::config::Config;
-use crate::host::{Audience, Project};
 use crate::policy::Policy;
-use crate::protocol::{Row, Tone};
-use crate::provider::Models;
 use crate::session::Sessions;
+use crate::sys::text::counted;
 
 pub fn sessions(config: &Config, json: bool) -> Outcome {
     let sessions: Vec<_> = Sessions::of(&config.places.project).list().collect();
@@ -33,26 +31,17 @@ pub fn sessions(config: &Config, json: bool) -> Outcome {
 pub fn settings(config: &Config, json: bool) -> Outcome {
     // A rule that would stop a session from starting must not look as if it were in force.
     Policy::new(config).map_err(Failure::Usage)?;
+    config.warnings.iter().for_each(|warning| print::warning(warning));
+    if !config.untrusted.is_empty() {
+        let grants = counted(config.untrusted.len(), "grant");
+        print::warning(&format!("this folder is not trusted, so the list lacks {grants}. Add --trust to see them."));
+    }
     let listing = config.listing();
     if json {
         print::json(&listing)?;
     } else {
-        let rows: Vec<_> = listing.into_iter().map(|each| [each.key, each.value, each.source]).collect();
+        let rows: Vec<_> = listing.into_iter().map(|each| [each.key, each.spelt, each.source]).collect();
         print::table(&rows)?;
     }
     Ok(0)
-}
-
-pub async fn doctor(config: Config, json: bool) -> Outcome {
-    let project = Models::new(&config).and_then(|models| Project::new(config, models, Audience::Script, None, None));
-    let project = project.map_err(Failure::Usage)?;
-    let report = project.doctor(None).await;
-    project.shut_down().await;
-    if json {
-        let check = |row: &Row| serde_json::json!({ "section": row.section, "check": row.label, "status": row.tone, "detail": row.value });
-        print::json(&report.rows.iter().map(check).collect::<Vec<_>>())?;
-    } else {
-        print::report(&report)?;
-    }
-    Ok(report.rows.iter().any(|row| row.tone == Tone::Error).into())
 }

@@ -24,19 +24,27 @@ pub enum McpCommand {
     },
     /// Remove a server
     Remove {
+        /// The server
         name: String,
         /// Where to remove it from [default: the first that has it]
         #[arg(short, long, value_parser = scope())]
         scope: Option<Scope>,
     },
     /// Sign in to a remote server, in the browser
-    Login { name: String },
+    Login {
+        /// The server
+        name: String,
+    },
     /// Forget a sign-in
-    Logout { name: String },
+    Logout {
+        /// The server
+        name: String,
+    },
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Addition {
+    /// What rules and tools call it
     name: String,
     /// Its address, or its command and arguments
     #[arg(required = true)]
@@ -55,10 +63,10 @@ pub struct Addition {
     header: Vec<String>,
 }
 
-pub async fn run(command: &McpCommand, config: Config) -> Outcome {
+pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Outcome {
     let file = |scope: Scope| config.places.shown(&scope.file(&config.places));
-    let done = match command {
-        McpCommand::List { json } => return list(config, *json).await,
+    let done = match command.unwrap_or(&McpCommand::List { json: false }) {
+        McpCommand::List { json: also } => return list(config, json || *also).await,
         McpCommand::Add(addition) => {
             let added =
                 addition.written().and_then(|written| mcp::add(&config, addition.scope, &addition.name, written));

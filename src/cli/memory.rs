@@ -20,6 +20,7 @@ pub enum MemoryCommand {
     List,
     /// Search facts, digests and archived conversations
     Search {
+        /// What to look for
         #[arg(required = true)]
         words: Vec<String>,
         /// How many to list at most
@@ -28,6 +29,7 @@ pub enum MemoryCommand {
     },
     /// Forget an entry by its id, or a fact by words that only it has
     Forget {
+        /// The id, or the words
         #[arg(required = true)]
         words: Vec<String>,
     },
@@ -43,14 +45,17 @@ pub enum MemoryCommand {
     ///
     /// A database's address is LONGREIN_MEMORY_URL. LONGREIN_MEMORY_COPY_URL, if set, is that of the target.
     Copy {
+        /// The store to read
         #[arg(value_parser = lasting_store())]
         from: MemoryBackend,
+        /// The store to add to
         #[arg(value_parser = lasting_store())]
         to: MemoryBackend,
     },
 }
 
-pub async fn run(config: &Config, command: &MemoryCommand, json: bool) -> Outcome {
+pub async fn run(config: &Config, command: Option<&MemoryCommand>, json: bool) -> Outcome {
+    let command = command.unwrap_or(&MemoryCommand::List);
     let backend = if let MemoryCommand::Copy { from, .. } = command { *from } else { config.settings.memory.backend };
     let models = Arc::new(Models::new(config).map_err(Failure::Usage)?);
     let warn = Arc::new(|warning: String| print::warning(&warning));

@@ -3,6 +3,7 @@
 mod acp;
 mod args;
 mod dashboard;
+mod doctor;
 mod interactive;
 mod listings;
 mod manual;
@@ -16,14 +17,13 @@ mod tour;
 mod undo;
 mod worktree;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Parser;
 
 use crate::config::Config;
 use crate::host::{Audience, Handle, Observer, Project};
@@ -32,7 +32,6 @@ use crate::protocol::Restore;
 use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
-use crate::sys::text;
 use crate::worktree::Worktree;
 use crate::{headless, sandbox, telemetry};
 use args::{Args, Subcommand};
@@ -60,14 +59,14 @@ pub fn run() -> ExitCode {
     if let Some(code) = sandbox::helper_main() {
         return code;
     }
-    let (code, error) = match start(&Args::parse()) {
+    let (code, error) = match start(&Args::of_process()) {
         Ok(code) => return code.into(),
         Err(Failure::Usage(error)) => (2, error),
         Err(Failure::Run(error)) => (1, error),
     };
     // Whoever closed the pipe has all the output that they wanted.
     if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-        let _ = writeln!(io::stderr(), "longrein: {}", text::sanitize(&format!("{error:#}")));
+        print::warning(&format!("{error:#}"));
     }
     code.into()
 }
@@ -84,16 +83,16 @@ async fn dispatch(args: &Args) -> Outcome {
     match &args.subcommand {
         Some(Subcommand::Acp) => acp::run(args).await,
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
-        Some(Subcommand::Mcp(command)) => mcp::run(command, load(args)?).await,
-        Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command, *json),
-        Some(Subcommand::Memory { command, json }) => memory::run(&load(args)?, command, *json).await,
+        Some(Subcommand::Mcp { command, json }) => mcp::run(load(args)?, command.as_ref(), *json).await,
+        Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command.as_ref(), *json),
+        Some(Subcommand::Memory { command, json }) => memory::run(&load(args)?, command.as_ref(), *json).await,
         Some(Subcommand::Dashboard { port }) => dashboard::run(load(args)?, *port).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Undo(flags)) => undo::run(&load(args)?, &Restore::Undo, flags),
         Some(Subcommand::Redo(flags)) => undo::run(&load(args)?, &Restore::Redo, flags),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
-        Some(Subcommand::Doctor { json }) => listings::doctor(load(args)?, *json).await,
+        Some(Subcommand::Doctor { json }) => doctor::run(load(args)?, *json).await,
         None if args.print && args.demo => tour::headless(args).await,
         None if args.print => run_headless(args).await,
         None => interactive::run(args).await,
@@ -125,7 +124,7 @@ fn load(args: &Args) -> Result<Config, Failure> {
 
 fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
     let mut config = Config::load(cwd, Env::of_process(), &args.overrides()).map_err(Failure::Usage)?;
-    config.mcp_configs.clone_from(&args.mcp_config);
+    config.mcp_configs = args.mcp_configs();
     Skills::declare(&mut config);
     Definitions::declare(&mut config).map_err(Failure::Usage)?;
     Ok(config)

@@ -1,10 +1,11 @@
 //! The prompt of a headless run: the argument, and whatever is piped in.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::print;
 use crate::sys::files;
 
 const MAX_PIPED_BYTES: u64 = 10 << 20;
@@ -25,8 +26,10 @@ fn piped_text(optional: bool) -> Result<String> {
         return Ok(String::new());
     }
     if optional && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)) == Ok(0) {
-        let warning = "nothing came on standard input in 3 s, so it is left out. For a slow command, save its output to a file first; to skip the wait, add < /dev/null.";
-        let _ = writeln!(io::stderr(), "longrein: {warning}");
+        print::warning(
+            "nothing came on standard input in 3 s, so it is left out. For a slow command, save its output to a file \
+             first; to skip the wait, add < /dev/null.",
+        );
         return Ok(String::new());
     }
     let mut bytes = Vec::new();

@@ -1,17 +1,15 @@
 //! `longrein task`: the project's task board, from the shell.
 
-use std::io::{self, Write};
-
 use super::{Outcome, print};
 use crate::config::Config;
 use crate::protocol::SessionId;
-use crate::sys::text;
 use crate::tasks::Board;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum TaskCommand {
     /// Add a task, and print its id
     Add {
+        /// What is to be done, in a line
         subject: String,
         /// What is to be done, in full
         #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
@@ -23,13 +21,16 @@ pub enum TaskCommand {
     /// List the tasks
     List,
     /// Show one task
-    Show { id: String },
+    Show {
+        /// Its number
+        id: String,
+    },
 }
 
-pub fn run(config: &Config, command: &TaskCommand, json: bool) -> Outcome {
+pub fn run(config: &Config, command: Option<&TaskCommand>, json: bool) -> Outcome {
     // It claims nothing, so it needs no session of its own.
     let board = Board::new(&config.places.project, SessionId::new("shell"));
-    let (task, words) = match command {
+    let (task, words) = match command.unwrap_or(&TaskCommand::List) {
         TaskCommand::List => return list(&board, json),
         TaskCommand::Add { subject, description, blocked_by } => {
             let task = board.create(subject, description, blocked_by)?;
@@ -52,21 +53,14 @@ pub fn run(config: &Config, command: &TaskCommand, json: bool) -> Outcome {
 
 fn list(board: &Board, json: bool) -> Outcome {
     let listing = board.list();
-    for damage in &listing.damaged {
-        writeln!(io::stderr(), "longrein: {}", text::sanitize(damage))?;
-    }
+    listing.damaged.iter().for_each(|damage| print::warning(damage));
     if json {
         print::json(&listing.tasks)?;
     } else if listing.tasks.is_empty() {
         print::line("This project has no tasks. `longrein task add SUBJECT` adds one.")?;
     } else {
-        print::table(
-            &listing
-                .tasks
-                .iter()
-                .map(|task| [task.id.clone(), task.standing(), task.subject.clone()])
-                .collect::<Vec<_>>(),
-        )?;
+        let rows = listing.tasks.iter().map(|task| [task.id.clone(), task.standing(), task.subject.clone()]);
+        print::table(&rows.collect::<Vec<_>>())?;
     }
     Ok(0)
 }

@@ -1,16 +1,15 @@
 //! `--worktree`: running the whole session in one.
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::args::Args;
+use super::print;
 use crate::config::Config;
 use crate::host::Project;
 use crate::policy::Policy;
-use crate::sys::text;
 use crate::worktree::{Worktree, Worktrees};
 
 /// Moves the settings' places into the worktree that the flags ask for, if they ask for one.
@@ -25,6 +24,6 @@ pub async fn enter(args: &Args, config: &mut Config) -> Result<Option<Worktree>>
 
 pub async fn leave(project: &Project) {
     if let Some(kept) = project.leave_worktree().await {
-        let _ = writeln!(io::stderr(), "{}", text::sanitize(&kept));
+        print::warning(&kept);
     }
 }

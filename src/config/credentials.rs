@@ -52,6 +52,6 @@ pub(super) fn load(places: &Places) -> Result<BTreeMap<String, String>> {
     Ok(trimmed.filter(|(_, key)| !key.is_empty()).collect())
 }
 
-fn path(places: &Places) -> PathBuf {
+pub(super) fn path(places: &Places) -> PathBuf {
     places.config.join("credentials.toml")
 }

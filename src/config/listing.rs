@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use toml::Value;
 
 use super::assignment::{Source, adds_up, key_name};
-use super::{Config, Settings};
+use super::{Config, Settings, credentials};
 use crate::sys::text;
 
 const MASK: &str = "****";
@@ -15,38 +15,47 @@ const MASK: &str = "****";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Listed {
     pub key: String,
-    pub value: String,
+    /// Of the key's own type, so one item of a list that adds up is a list of one. Null if the key is not set.
+    pub value: Json,
+    /// The value or item as a person reads it.
+    #[serde(skip)]
+    pub spelt: String,
     pub source: String,
 }
 
 impl Config {
     /// In the order of the keys. A list that adds up has a line for each item.
     pub fn listing(&self) -> Vec<Listed> {
-        let mut by_key: BTreeMap<Vec<String>, Vec<(String, String)>> = BTreeMap::new();
+        let listed = |key: &[String], value: Json, spelt: String, source: String| {
+            let key = text::reveal(&key_name(key)).into_owned();
+            Listed { key, value, spelt, source }
+        };
+        let mut by_key: BTreeMap<Vec<String>, Vec<Listed>> = BTreeMap::new();
         for each in &self.assignments {
-            let values = by_key.entry(each.key.clone()).or_default();
-            if !adds_up(&each.key) {
-                values.clear();
-            }
             let value = match each.value.as_str() {
                 Some(written) if each.key.iter().any(|part| part.ends_with("url")) => masked_address(written).into(),
                 _ => each.value.clone(),
             };
-            values.push((spelt(&value), each.source.to_string()));
+            let lines = by_key.entry(each.key.clone()).or_default();
+            let json = if adds_up(&each.key) {
+                json!([value])
+            } else {
+                lines.clear();
+                json!(value)
+            };
+            lines.push(listed(&each.key, json, spelt(&value), each.source.to_string()));
         }
         for (key, value) in defaults() {
-            let value = if value.is_null() { "(not set)".to_owned() } else { value.to_string() };
-            by_key.entry(key).or_insert_with(|| vec![(value, Source::Default.to_string())]);
+            let spelt = if value.is_null() { "(not set)".to_owned() } else { value.to_string() };
+            let default = listed(&key, value, spelt, Source::Default.to_string());
+            by_key.entry(key).or_insert_with(|| vec![default]);
         }
-        let file = self.places.shown(&self.places.config.join("credentials.toml"));
+        let file = self.places.shown(&credentials::path(&self.places));
         for provider in self.credentials.keys() {
-            by_key.insert(vec!["credentials".to_owned(), provider.clone()], vec![(MASK.to_owned(), file.clone())]);
+            let key = vec!["credentials".to_owned(), provider.clone()];
+            by_key.insert(key.clone(), vec![listed(&key, MASK.into(), MASK.to_owned(), file.clone())]);
         }
-        let lines = |(key, values): (Vec<String>, Vec<(String, String)>)| {
-            let key = text::reveal(&key_name(&key)).into_owned();
-            values.into_iter().map(move |(value, source)| Listed { key: key.clone(), value, source })
-        };
-        by_key.into_iter().flat_map(lines).collect()
+        by_key.into_values().flatten().collect()
     }
 }
 

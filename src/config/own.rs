@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use toml::de::{DeTable, DeValue};
@@ -16,14 +16,26 @@ use super::{HOOK_EVENTS, Settings, listing};
 use crate::sys::env::Env;
 use crate::sys::text;
 
+/// A file may say `version = 1`, and means that if it does not.
+const FORMAT_VERSION: i64 = 1;
+
 /// At zero, each of these would stop every request.
 const POSITIVE: [&str; 4] = ["context_window", "max_budget_usd", "max_turns", "stream_idle_seconds"];
 
 pub(super) fn file(name: &str, content: &str) -> Result<Vec<Assignment>> {
     let file = File { name: name.into(), lines: Lines::of(content) };
-    let table = DeTable::parse(content).map_err(|error| {
-        anyhow!("{}: {}. This line is not valid TOML; correct or remove it.", file.source_of(&error), error.message())
+    let mut table = DeTable::parse(content).map_err(|error| {
+        // Text that was pasted from a web page often has no-break spaces, which look like any other.
+        let number = file.lines.at(error.span().map_or(0, |span| span.start));
+        let hidden = content.lines().nth(number - 1).and_then(|line| line.chars().find(|c| text::is_hidden(*c)));
+        let flaw = hidden.map_or("is not valid TOML".to_owned(), |c| format!("hides a U+{:04X}", u32::from(c)));
+        anyhow!("{}: {}. This line {flaw}; correct or remove it.", file.source_of(&error), error.message())
     })?;
+    if let Some(version) = table.get_mut().remove("version") {
+        let source = file.source(version.span().start);
+        let is_known = i64::deserialize(version.into_deserializer()).is_ok_and(|it| it <= FORMAT_VERSION);
+        ensure!(is_known, "{source}: this file is for a newer longrein. Upgrade, or write version = {FORMAT_VERSION}.");
+    }
     Settings::deserialize(toml::de::Deserializer::from(table.clone()))
         .map_err(|error| anyhow!("{}: {}", file.source_of(&error), explain(error.message())))?;
     let mut found = Vec::new();

@@ -69,3 +69,13 @@ fn project_name(root: &Path) -> String {
     let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(40).collect();
     format!("{name}-{:.12}", blake3::hash(root.as_os_str().as_bytes()).to_hex().as_str())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_keeps_the_name_that_its_state_is_stored_under() {
+        assert_eq!(project_name(Path::new("/home/me/my shop")), "my-shop-05dce9768f22");
+    }
+}

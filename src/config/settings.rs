@@ -311,7 +311,7 @@ pub struct AgentSettings {
     pub max_total: usize,
     /// Model requests, and US dollars, for one prompt of one agent.
     pub max_turns: u32,
-    pub max_spend_usd: f64,
+    pub max_budget_usd: f64,
     /// How long a teammate with nothing to do stays on.
     pub idle_seconds: u64,
     pub request_timeout_seconds: u64,
@@ -329,7 +329,7 @@ impl Default for AgentSettings {
             max_running: 32,
             max_total: 500,
             max_turns: 25,
-            max_spend_usd: 10.0,
+            max_budget_usd: 10.0,
             idle_seconds: 60,
             request_timeout_seconds: 600,
             worktrees: true,

@@ -68,7 +68,7 @@ impl Folder {
 }
 
 fn listed(config: &Config, key: &str) -> Vec<String> {
-    config.listing().iter().filter(|it| it.key == key).map(|it| format!("{} {}", it.value, it.source)).collect()
+    config.listing().iter().filter(|it| it.key == key).map(|it| format!("{} {}", it.spelt, it.source)).collect()
 }
 
 #[test]
@@ -131,6 +131,7 @@ fn a_mistake_names_its_file_line_and_fix() {
         ("max_turns = -1", "1: expected a whole number"),
         ("max_budget_usd = nan", "1: max_budget_usd must be a number above 0"),
         ("a = 1\nmodel = “x”", "2: "),
+        ("model =\u{a0}\"a\"", "1: missing opening quote, expected `\"`. This line hides a U+00A0"),
         ("model = 'a'\nmodel = 'b'", "2: duplicate key"),
     ];
     for (content, expected) in table {
@@ -303,4 +304,14 @@ fn stored_formats_open_and_newer_ones_are_refused() {
         folder.fails_with("newer longrein");
         folder.write(name, content);
     }
+}
+
+#[test]
+fn a_shelf_is_read_through_links_but_not_round_a_loop() {
+    let files = [(".claude/skills/a/SKILL.md", ""), (".claude/skills/a/notes.md", ""), ("shared/b.md", "")];
+    let folder = Folder::with(&files);
+    symlink(folder.path("shared"), folder.path(".claude/skills/linked")).unwrap();
+    symlink(folder.path(".claude/skills"), folder.path("shared/back")).unwrap();
+    let expected = [".claude/skills/a/SKILL.md", ".claude/skills/linked/b.md"].map(|name| folder.path(name));
+    assert_eq!(folder.places.shelves("skills")[0].documents(Some("SKILL.md")), expected);
 }

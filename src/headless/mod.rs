@@ -6,10 +6,9 @@ mod tally;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use crate::host::{Handle, Subscription};
 use crate::protocol::{AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, Topic, TurnEnd, When};
+use crate::sys::signals::StopSignals;
 use crate::sys::text;
 use tally::Tally;
 
@@ -28,17 +27,13 @@ pub enum Format {
 
 /// Runs the prompt to its end, closes the session, and returns the exit code.
 pub async fn run(handle: Handle, prompt: String, format: Format) -> io::Result<u8> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut signals = StopSignals::listen()?;
     let mut run = Run { events: handle.subscribe(), handle, format, tally: Tally::default(), started: Instant::now() };
     run.pass_over_history();
     run.begin(prompt).await;
     let signalled = tokio::select! {
         () = run.follow() => None,
-        _ = interrupt.recv() => Some(130),
-        _ = terminate.recv() => Some(143),
-        _ = hang_up.recv() => Some(129),
+        code = signals.next() => Some(code),
     };
     run.handle.close().await;
     while let Some(event) = run.events.try_next() {

@@ -1,37 +1,32 @@
 //! What works, what does not, and how to mend it.
 
+use std::path::Path;
+
 use super::project::{Audience, Project};
-use crate::config::RunnerKind;
-use crate::protocol::{Confinement, ModelName, Notice, Report, Row, Tone};
-use crate::sys::{self, files};
+use crate::config::{self, AgentRunner, RunnerKind};
+use crate::policy::TOOLS;
+use crate::protocol::{Confinement, Mode, ModelName, Notice, Report, Row, Tone};
+use crate::sys::{self, files, text};
+use crate::team::AgentKinds;
 
 impl Project {
     /// `model` is the one in use, if there is a session.
     pub async fn doctor(&self, model: Option<&ModelName>) -> Report {
-        let mut rows = Vec::new();
-        let chosen = match (model, &self.config.settings.model) {
-            (Some(model), _) => Some(model.clone()),
-            (None, Some(written)) => {
-                let failed =
-                    |error: &anyhow::Error| rows.push(toned(Tone::Error, "Model", written, format!("{error:#}")));
-                self.models.resolve(written).inspect_err(failed).ok()
-            }
-            (None, None) => self.models.default_model(),
-        };
-        rows.extend(self.models.doctor(chosen.as_ref()).await);
-        let runner = self.runner.clone();
-        rows.extend(sys::blocking(move || runner.doctor()).await);
-        rows.extend(self.settings_rows());
-        rows.extend(self.knowledge.doctor().await);
-        rows.push(self.storage_row());
-        rows.extend(self.memory.doctor().await);
-        rows.extend(self.terminal_rows());
+        let (models, sandbox, knowledge, servers, memory) = tokio::join!(
+            self.model_rows(model),
+            self.sandbox_rows(),
+            self.knowledge.doctor(),
+            self.knowledge.servers.doctor(),
+            self.memory.doctor(),
+        );
+        let (settings, storage, terminal) = (self.settings_rows(), self.storage_rows(), self.terminal_rows());
+        let rows = [models, sandbox, settings, knowledge, servers, storage, memory, terminal].concat();
         Report { title: "Doctor".to_owned(), rows, empty: String::new() }
     }
 
     /// What the user is told at the start without asking.
     pub(super) fn warnings(&self) -> Vec<Notice> {
-        let mut warnings = self.config.warnings.clone();
+        let mut warnings = self.settings_warnings();
         // A hook may be a guard, so one that will not run is not left for `doctor` to find.
         warnings.extend_from_slice(self.hooks.skipped());
         if !self.config.untrusted.is_empty() {
@@ -42,67 +37,107 @@ impl Project {
             let grants = self.config.untrusted.join("; ");
             warnings.push(format!("This folder is not trusted, so these were ignored: {grants}. {way_out}."));
         }
-        match (self.config.settings.sandbox.runner, self.runner.confinement()) {
-            (RunnerKind::Direct, _) | (_, Confinement::Full | Confinement::Container) => {}
-            (_, Confinement::Partial) => warnings.push("The sandbox is partial here: it cannot protect files inside the workspace. `longrein doctor` says why.".to_owned()),
-            (_, Confinement::None) => warnings.push("Commands run without a sandbox here. `longrein doctor` says why.".to_owned()),
-        }
+        let shortfall = match (self.config.settings.sandbox.runner, self.runner.confinement()) {
+            (RunnerKind::Direct, _) | (_, Confinement::Full | Confinement::Container) => None,
+            (_, Confinement::Partial) => {
+                Some("The sandbox is partial here: it cannot protect files inside the workspace.")
+            }
+            (_, Confinement::None) => Some("Commands run without a sandbox here."),
+        };
+        warnings.extend(shortfall.map(|shortfall| format!("{shortfall} `longrein doctor` says why.")));
         warnings.into_iter().map(Notice::warning).collect()
+    }
+
+    fn settings_warnings(&self) -> Vec<String> {
+        let disabled = self.config.with_sources("tools.disabled", &self.config.settings.tools.disabled);
+        let misspelt = disabled.filter(|(name, _)| !name.starts_with("mcp__")).filter_map(|(name, source)| {
+            let tools = TOOLS.split_ascii_whitespace().chain(["ToolSearch", "ToolCall"]);
+            let (meant, _) = config::nearest(name, tools).filter(|(meant, _)| meant != name)?;
+            Some(format!(
+                "{source}: there is no tool `{}` to disable. Did you mean `{meant}`?",
+                text::one_line(name, 80)
+            ))
+        });
+        self.config.warnings.iter().cloned().chain(misspelt).collect()
+    }
+
+    async fn model_rows(&self, in_use: Option<&ModelName>) -> Vec<Row> {
+        let chosen = self.config.settings.model.as_ref().filter(|_| in_use.is_none());
+        match chosen.map(|written| self.models.resolve(written)).transpose() {
+            Ok(chosen) => self.models.doctor(in_use.or(chosen.as_ref())).await,
+            Err(error) => vec![Row::new("Models", "Model", format!("{error:#}")).toned(Tone::Error)],
+        }
+    }
+
+    async fn sandbox_rows(&self) -> Vec<Row> {
+        let (settings, runner) = (&self.config.settings, self.runner.clone());
+        let failure = |label: &str, value: String| Row::new("Sandbox", label, value).toned(Tone::Error);
+        let mut rows = sys::blocking(move || runner.doctor()).await;
+        if settings.permissions.mode == Some(Mode::Sandboxed) && self.runner.confinement() != Confinement::Full {
+            rows.push(failure("Mode", "the sandboxed mode needs full confinement; use acceptEdits instead".to_owned()));
+        }
+        if settings.agents.runner == AgentRunner::Docker {
+            let faults = match self.container() {
+                Ok(container) => {
+                    let rows = sys::blocking(move || container.doctor()).await;
+                    rows.into_iter().filter(|row| row.tone == Tone::Error).map(|row| row.value).collect()
+                }
+                Err(error) => vec![format!("{error:#}")],
+            };
+            rows.extend(faults.into_iter().map(|fault| failure("Agents' containers", fault)));
+        }
+        rows
     }
 
     fn settings_rows(&self) -> Vec<Row> {
         let config = &self.config;
-        let mut rows =
-            vec![toned(Tone::Good, "Settings", "files", "all read; `longrein config` shows each value and its source")];
-        rows.extend(config.warnings.iter().map(|warning| toned(Tone::Warning, "Settings", "warning", warning)));
-        let untrusted = |grant: &String| {
-            toned(
-                Tone::Warning,
-                "Settings",
-                "not trusted",
-                format!("{grant}; accept the trust prompt, or pass --trust"),
-            )
-        };
-        rows.extend(config.untrusted.iter().map(untrusted));
+        let warning = |label: &str, value: String| Row::new("Settings", label, value).toned(Tone::Warning);
+        let read = "all read; `longrein config` shows each value and its source";
+        let mut rows = vec![Row::new("Settings", "Files", read).toned(Tone::Good)];
+        rows.extend(self.settings_warnings().into_iter().map(|line| warning("Ignored", line)));
+        let untrusted =
+            config.untrusted.iter().map(|grant| format!("{grant}; accept the trust prompt, or pass --trust"));
+        rows.extend(untrusted.map(|line| warning("Not trusted", line)));
         let skipped = config.skipped.iter().chain(self.policy.skipped()).chain(self.hooks.skipped());
-        rows.extend(skipped.map(|line| Row::new("Settings", "skipped", line)));
+        rows.extend(skipped.map(|line| Row::new("Settings", "Skipped", line)));
+        rows.extend(AgentKinds::load(&config.places).problems.into_iter().map(|line| warning("Agents", line)));
         rows
     }
 
-    fn storage_row(&self) -> Row {
-        let folder = &self.config.places.project;
-        match files::create_private_dir(folder).and_then(|()| tempfile::tempfile_in(folder)) {
-            Ok(_) => toned(Tone::Good, "Storage", "sessions", folder.display().to_string()),
+    fn storage_rows(&self) -> Vec<Row> {
+        let (places, row) = (&self.config.places, |label: &str, value: String| Row::new("Storage", label, value));
+        let (folder, shown) = (&places.project, places.shown(&places.project));
+        let mut rows = vec![match files::create_private_dir(folder).and_then(|()| tempfile::tempfile_in(folder)) {
+            Ok(_) => row("Sessions", shown).toned(Tone::Good),
             Err(error) => {
-                let fix = format!("cannot write in {}: {error}. Mend that, or set XDG_DATA_HOME", folder.display());
-                toned(Tone::Error, "Storage", "sessions", fix)
+                let fix = format!("cannot write in {shown}: {error}. Mend that, or set XDG_DATA_HOME");
+                row("Sessions", fix).toned(Tone::Error)
             }
+        }];
+        let mut folders = self.config.env.get("PATH").unwrap_or_default().split(':');
+        if !folders.any(|folder| Path::new(folder).join("git").is_file()) {
+            rows.push(
+                row("Worktrees", "they need git, which is not on PATH; install it".to_owned()).toned(Tone::Warning),
+            );
         }
+        rows
     }
 
-    fn terminal_rows(&self) -> [Row; 2] {
-        let env = &self.config.env;
+    fn terminal_rows(&self) -> Vec<Row> {
+        let (env, row) = (&self.config.env, |label: &str, value: &str| Row::new("Terminal", label, value));
         let kind = match env.get("TERM") {
             None | Some("dumb") => {
-                toned(Tone::Warning, "Terminal", "type", "TERM names no full-screen terminal; set it, or use -p")
+                row("Type", "TERM names no full-screen terminal; set it, or use -p").toned(Tone::Warning)
             }
-            Some(term) => toned(Tone::Good, "Terminal", "type", term),
+            Some(term) => row("Type", term).toned(Tone::Good),
         };
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| env.get(name)).unwrap_or("C");
         let text = if locale.to_ascii_lowercase().replace('-', "").contains("utf8") {
-            toned(Tone::Good, "Terminal", "locale", locale)
+            row("Locale", locale).toned(Tone::Good)
         } else {
-            toned(
-                Tone::Warning,
-                "Terminal",
-                "locale",
-                format!("{locale} is not UTF-8; if borders look wrong, set LANG=C.UTF-8"),
-            )
+            let fix = format!("{locale} is not UTF-8; if borders look wrong, set LANG=C.UTF-8");
+            row("Locale", &fix).toned(Tone::Warning)
         };
-        [kind, text]
+        vec![kind, text]
     }
-}
-
-fn toned(tone: Tone, section: &str, label: &str, value: impl Into<String>) -> Row {
-    Row { tone, ..Row::new(section, label, value) }
 }

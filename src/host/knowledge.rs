@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::hub::Hub;
 use crate::config::Config;
 use crate::context::{ContextSource, Expansion, Instructions, Situation};
-use crate::mcp::{Definitions, Servers, SignIn};
+use crate::mcp::{Servers, SignIn};
 use crate::policy::Policy;
 use crate::protocol::{CustomCommand, Input, Notice, Record, Report, Row, Terms, Tone};
 use crate::skills::Skills;
@@ -95,19 +95,18 @@ impl Knowledge {
         skills.commands().chain(self.servers.known().iter().flat_map(|server| server.commands())).collect()
     }
 
-    /// Files that cannot be used. It starts no server: `longrein mcp list` does that.
+    /// Instructions and skills that cannot be used.
     pub async fn doctor(&self) -> Vec<Row> {
         let (config, policy) = (self.config.clone(), self.policy.clone());
         let problems = sys::blocking(move || {
             let (_, warnings) = Instructions::new(config.clone(), policy.clone()).survey();
             [
-                ("instructions", warnings.into_iter().map(|warning| warning.text).collect()),
-                ("skills", Skills::load(&config, &|path| policy.may_read(path)).problems),
-                ("MCP", Definitions::load(&config).problems),
+                ("Instructions", warnings.into_iter().map(|warning| warning.text).collect()),
+                ("Skills", Skills::load(&config, &|path| policy.may_read(path)).problems),
             ]
         });
         let rows = problems.await.into_iter().flat_map(|(label, problems): (_, Vec<_>)| {
-            problems.into_iter().map(move |it| Row { tone: Tone::Warning, ..Row::new("Settings", label, it) })
+            problems.into_iter().map(move |it| Row::new("Settings", label, it).toned(Tone::Warning))
         });
         rows.collect()
     }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod commands;
+mod cost;
 mod crew;
 mod doctor;
 mod files;

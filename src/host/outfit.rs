@@ -42,7 +42,12 @@ impl Project {
 
     pub(super) fn enabled_tools(&self) -> Admits {
         let disabled = self.config.settings.tools.disabled.clone();
-        Arc::new(move |name| !disabled.iter().any(|off| off == name))
+        // As in rules, `mcp__server` and `mcp__server__*` stand for all the tools of that server.
+        let covers = |off: &str, name: &str| {
+            let rest = name.strip_prefix(off.trim_end_matches("__*"));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+        };
+        Arc::new(move |name| !disabled.iter().any(|off| covers(off, name)))
     }
 
     fn tools(&self, bash: Arc<dyn Tool>, jobs: Arc<Jobs>, team: Arc<dyn Team>) -> Vec<Arc<dyn Tool>> {

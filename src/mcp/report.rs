@@ -1,4 +1,4 @@
-//! `/mcp`, and `longrein mcp list`.
+//! `/mcp`, `longrein mcp list`, and the servers' part of `doctor`.
 
 use super::{Phase, Server, Servers};
 use crate::protocol::{Act, Offer, Report, Row, Tone};
@@ -8,14 +8,40 @@ impl Servers {
     pub async fn report(&self) -> Report {
         let mut servers = self.all().await.to_vec();
         servers.sort_by(|a, b| a.definition.source.cmp(&b.definition.source));
-        let skipped = self.problems().iter().map(|it| Row { tone: Tone::Error, ..Row::new("Skipped", "", it) });
+        let skipped = self.problems().iter().map(|it| Row::new("Skipped", "", it).toned(Tone::Error));
         let rows = servers.iter().flat_map(|server| rows(server)).chain(skipped).collect();
         let empty =
             "No MCP servers yet. Add one with `longrein mcp add NAME URL` or `longrein mcp add NAME -- COMMAND`.";
         Report { title: "MCP servers".into(), rows, empty: empty.into() }
     }
+
+    /// Starts the servers if nothing has yet, and waits no longer for them than a first request would.
+    pub async fn doctor(&self) -> Vec<Row> {
+        let finding = |label: &str, value: String, tone| Row::new("MCP servers", label, value).toned(tone);
+        let mut found = Vec::new();
+        for server in self.ready().await {
+            let mut rows = rows(server).into_iter();
+            let Some(Row { value, tone, .. }) = rows.next() else { continue };
+            found.push(match tone {
+                Tone::Plain => {
+                    finding(server.name(), format!("{value}; `longrein mcp list` waits longer"), Tone::Warning)
+                }
+                Tone::Error => {
+                    finding(server.name(), format!("{value} (defined in {})", server.definition.source), tone)
+                }
+                Tone::Good | Tone::Warning => finding(server.name(), value, tone),
+            });
+            found.extend(rows.map(|left_out| finding(server.name(), left_out.value, left_out.tone)));
+        }
+        found.extend(self.problems().iter().map(|problem| finding("File", problem.clone(), Tone::Error)));
+        if found.is_empty() {
+            found.push(finding("Defined", "none; `longrein mcp add` adds one".to_owned(), Tone::Plain));
+        }
+        found
+    }
 }
 
+/// The server's own row, then one for each thing of its that was left out.
 fn rows(server: &Server) -> Vec<Row> {
     let (state, name, source) = (server.state(), server.name(), &server.definition.source);
     let offer = |key, label: &str, act| Offer { key, label: label.into(), draft: None, act };
@@ -44,6 +70,6 @@ fn rows(server: &Server) -> Vec<Row> {
     detail.extend(catalog.tools.iter().map(|tool| about(&tool.spec.name, &tool.spec.description)));
     detail.extend(server.commands().iter().map(|command| about(&format!("/{}", command.name), &command.description)));
     let row = Row { tone, offers, detail: Some(detail.join("\n")), ..Row::new(source, name, value) };
-    let left_out = catalog.problems.iter().map(|it| Row { tone: Tone::Warning, ..Row::new(source, name, it) });
+    let left_out = catalog.problems.iter().map(|it| Row::new(source, name, it).toned(Tone::Warning));
     [row].into_iter().chain(left_out).collect()
 }

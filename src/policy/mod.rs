@@ -28,7 +28,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, anyhow, bail};
 
 pub use risk::is_git_record;
-pub use rule::split_rules;
+pub use rule::{TOOLS, split_rules};
 
 use self::rule::{Flaw, Rule};
 use self::secrets::Secrets;

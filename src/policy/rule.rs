@@ -9,7 +9,7 @@ use crate::config::{self, Places, Stance};
 
 const MAX_RULE_BYTES: usize = 8192;
 
-const TOOLS: &str = "Agent AskUserQuestion Bash Calculate CurrentTime Edit ExitPlanMode Glob Grep Introspect Job Memory \
+pub const TOOLS: &str = "Agent AskUserQuestion Bash Calculate CurrentTime Edit ExitPlanMode Glob Grep Introspect Job Memory \
     Read SendMessage Skill TaskCreate TaskList TaskUpdate TodoWrite WebFetch WordCount Write";
 
 /// Other agents' tools whose names are near enough to ours to pass for slips.

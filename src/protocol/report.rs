@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Tone};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Agents,
     Context,
@@ -45,6 +44,10 @@ pub struct Row {
 impl Row {
     pub fn new(section: impl Into<String>, label: impl Into<String>, value: impl Into<String>) -> Self {
         Self { section: section.into(), label: label.into(), value: value.into(), ..Self::default() }
+    }
+
+    pub fn toned(self, tone: Tone) -> Self {
+        Self { tone, ..self }
     }
 }
 

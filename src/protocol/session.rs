@@ -28,7 +28,7 @@ pub struct SessionSummary {
     pub damage: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ModelChoice {
     pub name: ModelName,
     /// Its window and prices, in a few words.
@@ -46,7 +46,7 @@ pub struct ProviderChoice {
 }
 
 /// A slash command that comes from a skill or a server. Submitting `/name arguments` as a prompt runs it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CustomCommand {
     pub name: String,
     pub description: String,

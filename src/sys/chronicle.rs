@@ -1,8 +1,6 @@
 //! The project's `events.jsonl`: a line for every change in the life of a task, a teammate or a worktree.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -30,19 +28,8 @@ impl Chronicle {
         if fs::metadata(&self.0).is_ok_and(|found| found.len() > MAX_BYTES) {
             let _ = fs::rename(&self.0, self.0.with_extension("old.jsonl"));
         }
-        if let Err(error) = append_line(&self.0, &line.to_string()) {
+        if let Err(error) = files::append_line(&self.0, &line.to_string()) {
             tracing::warn!("cannot write {}: {error}", self.0.display());
         }
     }
-}
-
-/// Appends a line to a file that other processes append to as well, on a fresh line even after a torn one.
-pub fn append_line(path: &Path, line: &str) -> io::Result<File> {
-    let mut file = files::open_append(path)?;
-    let mut last = [b'\n'];
-    if let Some(at) = file.metadata()?.len().checked_sub(1) {
-        file.read_exact_at(&mut last, at)?;
-    }
-    file.write_all(format!("{}{line}\n", if last == [b'\n'] { "" } else { "\n" }).as_bytes())?;
-    Ok(file)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
 /// The largest file of settings, instructions or the like that is read.
@@ -38,6 +38,17 @@ pub fn open_append(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
+/// Appends a line to a file that other processes append to as well, on a fresh line even after a torn one.
+pub fn append_line(path: &Path, line: &str) -> io::Result<File> {
+    let mut file = open_append(path)?;
+    let mut last = [b'\n'];
+    if let Some(at) = file.metadata()?.len().checked_sub(1) {
+        file.read_exact_at(&mut last, at)?;
+    }
+    file.write_all(format!("{}{line}\n", if last == [b'\n'] { "" } else { "\n" }).as_bytes())?;
+    Ok(file)
+}
+
 /// Waits for the lock that `path` stands for. It is released when the file is dropped or the process dies.
 pub fn lock_file(path: &Path) -> io::Result<File> {
     let file = open_append(path)?;
@@ -51,21 +62,21 @@ pub fn read_typed(path: &Path) -> io::Result<Option<String>> {
 }
 
 pub fn read_typed_up_to(path: &Path, max_bytes: u64) -> io::Result<Option<String>> {
-    match fs::metadata(path) {
-        Ok(found) if found.is_file() => {}
+    let length = match fs::metadata(path) {
+        Ok(found) if found.is_file() => found.len().min(max_bytes),
         Ok(_) => return Err(io::Error::other("it is not a regular file")),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(None);
         }
         Err(error) => return Err(error),
-    }
-    let mut bytes = Vec::new();
+    };
+    let mut bytes = Vec::with_capacity(length as usize + 1);
     File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > max_bytes {
         return Err(io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
     }
     let (text, _, _) = encoding_of(&bytes).decode(&bytes);
-    Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
+    Ok(Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }))
 }
 
 /// The encoding that a byte-order mark names, else UTF-16 or UTF-8 if it fits, else the likeliest legacy one.

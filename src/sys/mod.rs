@@ -9,6 +9,7 @@ pub mod header;
 pub mod http;
 pub mod paths;
 pub mod process;
+pub mod signals;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::letter::{FORMAT_VERSION, Kind, Letter, Matter};
 use crate::protocol::AgentId;
-use crate::sys::chronicle::append_line;
+use crate::sys::files::append_line;
 use crate::sys::lock;
 
 const MAX_LETTER_BYTES: usize = 64 << 10;

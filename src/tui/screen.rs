@@ -54,6 +54,11 @@ impl Screen {
         Ok(Self { terminal, look, repaint })
     }
 
+    /// Whether [`Self::enter`] would take the theme and the keys of these settings.
+    pub fn check(config: &Config) -> Result<()> {
+        Look::new(config, Highlighter::new(|| {})).map(drop)
+    }
+
     /// `None` if the user quit.
     pub async fn ask_trust(&mut self, folder: &Path, grants: &[String]) -> Result<Option<bool>> {
         let shown = |text: &str| reveal(text).replace('\n', "\\n");

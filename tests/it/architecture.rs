@@ -46,7 +46,7 @@ const RESERVED: [(&str, &[&str], &str); 6] = [
 
 /// Each trait with several implementations, or that reaches upward, and the module that declares it.
 const SEAMS: [(&str, &str); 5] =
-    [("Provider", "provider"), ("Tool", "tools"), ("Runner", "sandbox"), ("Store", "memory"), ("Spawner", "tools")];
+    [("Provider", "provider"), ("Tool", "tools"), ("Runner", "sandbox"), ("Store", "memory"), ("Team", "tools")];
 
 #[test]
 fn the_source_keeps_the_rules() {

@@ -1,5 +1,7 @@
 //! The loop, the order of calls, and what `-p` prints.
 
+use std::process::Stdio;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -198,28 +200,16 @@ fn a_signal_ends_the_command_and_sets_the_exit_code() {
 }
 
 #[test]
-fn bad_usage_gets_one_message_with_the_fix() {
-    let cases: [(&[&str], &str); 6] = [
-        (&[], "longrein -p"),
-        (&["-p"], "needs a prompt"),
-        (&["-p", "go", "--continue"], "no earlier session"),
-        (&["-p", "go", "--resume", "abc"], "longrein sessions"),
-        (&["-p", "go", "--permission-mode", "yolo"], "acceptEdits"),
-        (&["-p", "go", "--model", "claude-sonet-4-5"], "claude-sonnet-4-5"),
-    ];
-    for (arguments, fix) in cases {
-        let run = Scene::new().command(arguments);
-        assert_eq!((run.code, run.requests().len()), (2, 0), "{arguments:?}");
-        assert_has(&run.err, &[fix]);
-    }
-    assert_has(&Scene::new().without_keys().command(&["-p", "go"]).err, &["ANTHROPIC_API_KEY"]);
-}
-
-#[test]
-fn help_the_man_page_and_completions_all_know_the_flags() {
-    for arguments in [&["--help"][..], &["man"], &["completions", "bash"], &["completions", "zsh"]] {
-        assert_has(&Scene::new().command(arguments).ok().out, &["allowedTools", "doctor"]);
-    }
+fn a_run_under_nohup_outlives_a_hang_up() {
+    let scene = Scene::new();
+    let provider = Provider::new([bash("touch started; until test -e go; do sleep 0.01; done"), done()]);
+    let mut command = scene.program("nohup", &provider);
+    command.args([BINARY, "-p", "go", ALLOW]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = command.spawn().unwrap();
+    eventually("the command starts", || scene.content("started").is_some());
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), Signal::HUP).unwrap();
+    scene.file("go", "");
+    assert_eq!(child.wait().unwrap().code(), Some(0));
 }
 
 #[test]

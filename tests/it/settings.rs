@@ -13,11 +13,12 @@ fn config_shows_each_value_with_its_source() {
     scene.file(PROJECT, "\u{feff}# ours\r\n[permissions]\r\ndeny = ['Bash(rm *)']\r\n");
     let listing = scene.command(&["config", "--json", "--set", "ui.vim=true"]).json();
     let expected = [
-        ("effort", "\"low\"", "~/.config/longrein/config.toml:1"),
-        ("permissions.deny", "\"Bash(rm *)\"", ".longrein/config.toml:3"),
-        ("max_turns", "7", "LONGREIN_MAX_TURNS"),
-        ("ui.vim", "true", "--set"),
-        ("ui.mouse", "true", "default"),
+        ("effort", json!("low"), "~/.config/longrein/config.toml:1"),
+        ("permissions.deny", json!(["Bash(rm *)"]), ".longrein/config.toml:3"),
+        ("max_turns", json!(7), "LONGREIN_MAX_TURNS"),
+        ("ui.vim", json!(true), "--set"),
+        ("ui.mouse", json!(true), "default"),
+        ("theme", json!(null), "default"),
     ];
     for (key, value, source) in expected {
         let line = json!({ "key": key, "value": value, "source": source });
@@ -43,17 +44,10 @@ fn a_deny_that_would_vanish_stops_the_start() {
 }
 
 #[test]
-fn doctor_lists_what_claude_files_hold_that_we_lack() {
-    let scene = Scene::new();
-    scene.file("~/.claude/settings.json", r#"{"statusLine": {}, "permissions": {"allow": ["WebSearch", "Bash(x"]}}"#);
-    scene.run([done()], &[]).ok();
-    assert_has(&scene.command(&["doctor"]).out, &["statusLine", "WebSearch", "Bash(x"]);
-}
-
-#[test]
 fn an_untrusted_folder_grants_nothing_headless() {
     let scene = Scene::new().untrusted();
     scene.file(PROJECT, GRANTS);
+    assert_has(&scene.command(&["config"]).ok().err, &["lacks 2 grants"]);
     assert_has(&scene.run([bash("touch made"), done()], &[]).ok().err, &["--trust"]);
     assert_eq!((scene.content("made"), scene.content("hooked")), (None, None));
 }
@@ -91,4 +85,25 @@ fn the_manual_names_every_key() {
         let table = key.split_once('.').map_or(key.to_owned(), |(table, _)| format!("`{table}.*`"));
         assert!(page.contains(&format!("`{key}`")) || (key.contains('.') && page.contains(&table)), "{key}");
     }
+}
+
+#[test]
+fn a_file_with_every_released_key_opens_and_a_newer_one_is_refused() {
+    let (scene, fixture) = (Scene::new(), include_str!("../fixtures/config-v1.toml"));
+    scene.file("~/.config/longrein/config.toml", fixture);
+    let listing = scene.command(&["config", "--json"]).ok().json();
+    let unset: Vec<_> = listing.as_array().unwrap().iter().filter(|line| line["source"] == "default").collect();
+    assert!(unset.is_empty(), "add these keys to the fixture: {unset:?}");
+    scene.file("~/.config/longrein/config.toml", fixture.replace("version = 1", "version = 2\nnovelty = true"));
+    assert_has(&scene.command(&["config"]).err, &["config.toml:1", "newer longrein"]);
+}
+
+#[test]
+fn disabling_takes_a_whole_server_and_names_a_misspelt_tool() {
+    let (scene, server) = (Scene::new(), McpServer::new([mcp_tool("greet")]).http());
+    scene.command(&["mcp", "add", "near", &server.url()]).ok();
+    let script = [call("mcp__near__greet", json!({})), done()];
+    let run = scene.run(script, &["--allowedTools=mcp__near", "--set=tools.disabled=['mcp__near', 'Webfetch']"]).ok();
+    assert_has(&run.results()[0], &["Unknown tool"]);
+    assert_has(&run.err, &["no tool `Webfetch`", "Did you mean `WebFetch`?"]);
 }

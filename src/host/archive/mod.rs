@@ -58,8 +58,14 @@ pub struct Listed {
     summary: SessionSummary,
     project: Arc<ProjectFolder>,
     /// What each agent spent. That of a fork counts from the fork on.
-    agents: Vec<(AgentId, Spend)>,
+    agents: Vec<Spender>,
     excerpt: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Spender {
+    name: AgentId,
+    spend: Spend,
 }
 
 #[derive(Serialize)]
@@ -236,6 +242,6 @@ impl ProjectFolder {
 }
 
 fn listed(session: &Indexed) -> Listed {
-    let agents = session.logs.iter().map(|log| (log.agent.clone(), log.spend())).collect();
+    let agents = session.logs.iter().map(|log| Spender { name: log.agent.clone(), spend: log.spend() }).collect();
     Listed { summary: session.summary.clone(), project: session.project.clone(), agents, excerpt: None }
 }

@@ -110,7 +110,7 @@ impl Crew {
             parent,
             agent_type: kind.name.clone(),
             briefing: briefing(&enlisted, &kind),
-            max_spend_usd: settings.agents.max_spend_usd,
+            max_spend_usd: settings.agents.max_budget_usd,
         };
         let profile = self.project.outfit(
             self,

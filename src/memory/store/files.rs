@@ -18,7 +18,7 @@ use jiff::tz::TimeZone;
 use super::{Change, Entry, Loaded, Scope, Store, nearest_of, vector_bytes, vector_of};
 use crate::config::Places;
 use crate::memory::entry::{FORMAT_VERSION, Kind, check_version};
-use crate::sys::chronicle::append_line;
+use crate::sys::files::append_line;
 use crate::sys::{self, files};
 
 const FACTS: &str = "facts.md";

@@ -61,7 +61,7 @@ fn turns_depth_count_and_spend_are_limited() {
     };
     for (flag, requests, code, words) in [
         ("--max-turns=50", 25, 0, "turn limit"),
-        ("--set=agents.max_spend_usd=1", 4, 0, "spending limit"),
+        ("--set=agents.max_budget_usd=1", 4, 0, "spending limit"),
         ("--max-budget-usd=0.5", 2, 1, ""),
         ("--set=agents.max_running=0", 0, 0, "which is the limit"),
         ("--set=agents.max_total=0", 0, 0, "which is the limit"),

@@ -162,6 +162,6 @@ fn settings_have_their_sources_and_no_secrets() {
     let provider = "[providers.mine]\ndialect = \"chat\"\nbase_url = \"https://me:dummy-password@example.invalid/v1\"";
     scene.file("~/.config/longrein/config.toml", format!("max_turns = 7\n{provider}"));
     let settings = Dashboard::serve(&scene).get("/api/settings");
-    assert_has(&settings, &[r#""key":"max_turns","value":"7","source":"~/.config/longrein/config.toml"#, "****@"]);
+    assert_has(&settings, &[r#""key":"max_turns","value":7,"source":"~/.config/longrein/config.toml"#, "****@"]);
     assert_lacks(&settings, &["dummy-password", KEY]);
 }
