@@ -93,6 +93,16 @@ impl Config {
         items.iter().zip(sources.chain(std::iter::repeat(&Source::Default)))
     }
 
+    /// How many of each are in force.
+    pub fn rules_and_hooks_from_files(&self) -> (usize, usize) {
+        let filed =
+            self.assignments.iter().filter(|each| matches!(each.source, Source::File(..) | Source::Foreign(..)));
+        let lists = ["permissions.allow", "permissions.ask", "permissions.deny"];
+        let rules = filed.clone().filter(|each| lists.iter().any(|list| each.is_at(list)));
+        let groups = filed.filter(|each| each.is_under("hooks"));
+        (rules.count(), groups.filter_map(|group| Some(group.value.get("hooks")?.as_array()?.len())).sum())
+    }
+
     /// Whether a flag or a variable sets this key, and so means it for this very run.
     pub fn is_overridden(&self, key: &str) -> bool {
         let for_this_run = |each: &Assignment| matches!(each.source, Source::Flag(_) | Source::Variable(_));

@@ -205,7 +205,7 @@ fn trust_covers_what_was_shown_and_no_more() {
     folder.write(PROJECT, GRANTING.replace("'c'", "'changed'"));
     shown.trust_folder().unwrap();
     let config = folder.load();
-    assert_eq!(config.untrusted, ["hooks.Stop = { hooks = [{ command = \"changed\" }] }"]);
+    assert_eq!(config.untrusted, ["hooks.Stop runs \"changed\""]);
     assert!(config.settings.hooks.is_empty() && config.settings.permissions.allow == ["Bash"] && !config.trusted);
     config.trust_folder().unwrap();
     folder.write(PROJECT, format!("# a comment\n{}deny = ['A']", GRANTING.replace("'c'", "'changed'")));

@@ -2,7 +2,8 @@
 //!
 //! Whatever is not known to be harmless is a grant, so a new key is safe until someone lists it here. A grant is a line
 //! of text, the very one that the prompt shows, and trust is the set of fingerprints of the lines that the user has
-//! accepted. So a changed hook is a new grant, and saving one rule vouches for that rule alone.
+//! accepted. So a changed hook is a new grant, and saving one rule vouches for that rule alone. New wording for a
+//! grant would bring the prompt back for everyone.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::assignment::Assignment;
-use super::{Config, Places, Settings, listing, load, own, save};
+use super::{Config, HookGroup, Places, Settings, listing, load, own, save};
 use crate::sys::{files, text};
 
 const FORMAT_VERSION: u32 = 1;
@@ -105,7 +106,15 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
 }
 
 pub(super) fn grant_of(assignment: &Assignment) -> String {
-    format!("{} = {}", assignment.name(), listing::spelt(&assignment.value))
+    let quoted = |text: &str| listing::spelt(&text.into());
+    match HookGroup::deserialize(assignment.value.clone()).ok().filter(|_| assignment.is_under("hooks")) {
+        Some(HookGroup { matcher, hooks }) => {
+            let subject = if matcher.is_empty() { matcher } else { format!(" for {}", quoted(&matcher)) };
+            let commands: Vec<_> = hooks.iter().map(|hook| quoted(&hook.command)).collect();
+            format!("{}{subject} runs {}", assignment.name(), commands.join(" and "))
+        }
+        None => format!("{} = {}", assignment.name(), listing::spelt(&assignment.value)),
+    }
 }
 
 /// Trusts one thing that the user chose. The caller holds the lock.

@@ -80,10 +80,18 @@ impl Knowledge {
             loaded.push(format!("{more} more instruction files"));
         }
         let started = servers.iter().filter(|server| !server.definition.withheld).count();
-        let counts = [(skills.count(), "skill"), (started, "MCP server")];
+        let (rules, hooks) = self.config.rules_and_hooks_from_files();
+        let counts = [(rules, "rule"), (hooks, "hook"), (skills.count(), "skill"), (started, "MCP server")];
         loaded
             .extend(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| text::counted(count, noun)));
-        let line = (!loaded.is_empty()).then(|| Notice::info(format!("Loaded {}.", loaded.join(", "))));
+        let skipped = self.config.skipped.len() + self.policy.skipped().len();
+        let sentences = [
+            (!loaded.is_empty()).then(|| format!("Loaded {}.", loaded.join(", "))),
+            (skipped > 0)
+                .then(|| format!("Skipped {}; `longrein doctor` says which.", text::counted(skipped, "setting"))),
+        ];
+        let line =
+            sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}")).map(Notice::info);
         let notices = line.into_iter().chain(warnings).chain(skills.problems.iter().map(Notice::warning));
         notices.for_each(|notice| self.crier.tell(notice));
         Arc::new(skills)

@@ -143,9 +143,33 @@ impl Definitions {
 
 /// The line that the trust prompt shows, which spells out all that the server would run with.
 pub(super) fn grant(file: &Path, places: &Places, name: &str, written: &Value) -> String {
-    let mut written = written.clone();
-    written.sort_all_objects();
-    format!("{} starts the MCP server {name} = {written}", paths::shown(file, &places.root))
+    let file = paths::shown(file, &places.root);
+    format!("{file} {}", described(name, written))
+}
+
+/// Reads like a command line. Quotes and the JSON of all other fields keep two definitions from reading alike.
+fn described(name: &str, written: &Value) -> String {
+    let word = |value: &Value| {
+        let is_plain = |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@".contains(c));
+        value.as_str().filter(|text| !text.is_empty()).filter(is_plain).map_or_else(|| value.to_string(), str::to_owned)
+    };
+    let mut rest = written.as_object().cloned().unwrap_or_default();
+    let (verb, kind, target) = match rest.shift_remove("command") {
+        Some(command) => {
+            let arguments = rest.get("args").and_then(Value::as_array).cloned();
+            rest.retain(|key, _| key != "args" || arguments.is_none());
+            ("starts", "stdio", [vec![command], arguments.unwrap_or_default()].concat())
+        }
+        None => ("connects to", "http", Vec::from_iter(rest.shift_remove("url"))),
+    };
+    rest.retain(|key, value| !(key == "type" && value == kind) && value.as_object().is_none_or(|it| !it.is_empty()));
+    let more = (!rest.is_empty()).then(|| {
+        let mut rest = Value::Object(rest);
+        rest.sort_all_objects();
+        format!(", with {rest}")
+    });
+    let target: Vec<_> = target.iter().map(word).collect();
+    format!("{verb} the MCP server {}: {}{}", word(&name.into()), target.join(" "), more.unwrap_or_default())
 }
 
 /// `None` if there is no such file, or nothing in it.
@@ -171,4 +195,31 @@ fn with_key(mut document: Value) -> Value {
     let servers = fields.get("servers").cloned().unwrap_or_else(|| Value::Object(bare()));
     fields.insert(KEY.into(), servers);
     document
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_grant_spells_out_all_that_a_server_runs_with() {
+        let cases = [
+            (
+                json!({"type": "stdio", "command": "db", "args": ["-p", 5], "env": {}}),
+                "starts the MCP server a: db -p 5",
+            ),
+            (json!({"command": "db", "args": ["-p 5", ""]}), r#"starts the MCP server a: db "-p 5" """#),
+            (json!({"command": "db", "env": {"B": "c"}}), r#"starts the MCP server a: db, with {"env":{"B":"c"}}"#),
+            (json!({"type": "http", "url": "https://x.invalid"}), "connects to the MCP server a: https://x.invalid"),
+            (
+                json!({"url": "https://x.invalid", "type": "http", "command": "db"}),
+                r#"starts the MCP server a: db, with {"type":"http","url":"https://x.invalid"}"#,
+            ),
+        ];
+        for (written, expected) in cases {
+            assert_eq!(described("a", &written), expected);
+        }
+    }
 }
