@@ -204,7 +204,7 @@ impl Worker {
                 Err(error) if self.cancel.is_cancelled() => break Finished::ran(admitted, failure(error), started),
                 // Or else, with `sandbox.try_first`, such a command could never run.
                 Err(error) => {
-                    doubt.reasons.push(Reason { text: format!("Trying it on a copy failed: {error:#}."), span: None });
+                    doubt.reasons.push(Reason::new(format!("Trying it on a copy failed: {error:#}.")));
                     ruling = self.ask_about(&admitted, doubt, &*action, false).await?;
                 }
             }

@@ -7,10 +7,10 @@ use ignore::WalkBuilder;
 use super::command_pattern::{CommandPattern, Match, Wildcard};
 use super::rule::Rule;
 use super::shell::{self, Deed, Deletion, Folder, HOLE, Run, Search, Usage, base_name};
-use super::trial::{Request, Ruling, Trial, forms};
+use super::trial::{Class, Request, Ruling, Trial, forms};
 use super::{Access, propose, risk};
 use crate::config::Stance;
-use crate::protocol::Confinement;
+use crate::protocol::{Confinement, Reason};
 use crate::sys::{paths, text};
 
 /// Entries of a searched folder that are checked for secrets, when no sandbox hides them.
@@ -36,7 +36,8 @@ impl Trial<'_> {
                     let reason = format!("The command cannot be checked: {why}.");
                     self.hidden(reason.clone())?;
                     if !is_spelt_out {
-                        self.request(Request { class: "exec", is_routine: false, reason, proposal: None })?;
+                        let reason = Reason::new(reason);
+                        self.request(Request { class: Class::Exec, passes: false, reason, proposal: None })?;
                     }
                 }
             }
@@ -71,7 +72,8 @@ impl Trial<'_> {
         if self.allows_any_command() {
             return Ok(());
         }
-        self.request(Request { class: "exec", is_routine: self.runs_commands_unasked(), reason, proposal: None })
+        let (passes, reason) = (self.runs_commands_unasked(), Reason::new(reason));
+        self.request(Request { class: Class::Exec, passes, reason, proposal: None })
     }
 
     /// Commands that we cannot see could be the very ones that a rule restricts.
@@ -121,8 +123,11 @@ impl Trial<'_> {
             }
             return Ok(());
         }
-        let (reason, proposal) = (format!("No rule allows {shown}."), propose::for_command(run));
-        self.request(Request { class: "exec", is_routine: self.runs_commands_unasked(), reason, proposal })
+        // A pattern says more than the first few of the files that it matches.
+        let shown = if shown.ends_with("…`") && !run.is_wrapped { quoted(&run.written) } else { shown };
+        let reason = Reason { is_routine: true, ..Reason::new(format!("No rule allows {shown}.")) };
+        let (passes, proposal) = (self.runs_commands_unasked(), propose::for_command(run));
+        self.request(Request { class: Class::Exec, passes, reason, proposal })
     }
 
     fn restrict_run(&mut self, run: &Run, folder: &Folder, shown: &str) -> Ruling {
@@ -175,7 +180,7 @@ impl Trial<'_> {
     /// The steps that allow, for a file that the shell or a reading command opens.
     fn open(&mut self, access: Access, path: &Path) -> Ruling {
         let Some(mut request) = self.file_request(access, path) else { return Ok(()) };
-        request.is_routine |= self.allows_any_command() || self.runs_commands_unasked();
+        request.passes |= self.allows_any_command() || self.runs_commands_unasked();
         self.request(request)
     }
 

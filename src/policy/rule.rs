@@ -30,8 +30,8 @@ enum Scope {
     Whole,
     Command(CommandPattern),
     Path(PathPattern),
-    /// A host or a type of agent, in lower case.
-    Name(Wildcard),
+    /// The spellings of a host, a type of agent or a skill, in lower case.
+    Name(Vec<Wildcard>),
 }
 
 pub enum Flaw {
@@ -64,18 +64,14 @@ impl Rule {
             (_, Some("")) => {
                 return Err(Flaw::Malformed(format!("the brackets are empty; for every use write {tool}")));
             }
+            (_, Some(pattern)) if is_second_rule(pattern) => return Err(malformed("give each rule quotes of its own")),
             (_, None) | ("Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
-            ("Bash", Some(pattern)) if is_second_rule(pattern) => {
-                return Err(malformed("give each rule quotes of its own"));
-            }
             ("Bash", Some(pattern)) => {
                 Scope::Command(CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?)
             }
             ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
                 if pattern.starts_with('!') {
                     return Err(Flaw::Unsupported("a rule cannot make an exception to another".to_owned()));
-                } else if is_second_rule(pattern) {
-                    return Err(malformed("give each rule quotes of its own"));
                 }
                 Scope::Path(PathPattern::new(pattern, stance != Stance::Allow, places).map_err(Flaw::Malformed)?)
             }
@@ -83,9 +79,18 @@ impl Rule {
                 let host = specifier.strip_prefix("domain:").map(str::trim);
                 let host = host.filter(|host| !host.is_empty() && !host.contains(['/', ' ']));
                 let host = host.ok_or_else(|| malformed("write it as WebFetch(domain:example.com)"))?;
-                Scope::Name(Wildcard::new(&host.trim_end_matches('.').to_lowercase()))
+                Scope::Name(vec![Wildcard::new(&host.trim_end_matches('.').to_lowercase())])
             }
-            ("Agent", Some(kind)) => Scope::Name(Wildcard::new(&kind.to_lowercase())),
+            ("Agent", Some(kind)) => Scope::Name(vec![Wildcard::new(&kind.to_lowercase())]),
+            ("Skill", Some(pattern)) => {
+                let pattern = pattern.trim_start_matches('/').to_lowercase();
+                let (name, arguments) = pattern.split_once(' ').unwrap_or((&pattern, "*"));
+                if arguments.trim() != "*" {
+                    caveat = Some("a skill's arguments are not compared, so the rule holds for every use of the skill");
+                }
+                // `review:*` is the skill with any arguments, and also those in the folder `review`.
+                Scope::Name([name].into_iter().chain(name.strip_suffix(":*")).map(Wildcard::new).collect())
+            }
             _ if stance == Stance::Allow => return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets"))),
             _ => {
                 caveat = Some("this tool takes nothing in brackets, so the rule holds for every use of it");
@@ -105,7 +110,8 @@ impl Rule {
     }
 
     pub fn is_about_name(&self, tool: &str, name: &str) -> bool {
-        self.tool == tool && matches!(&self.scope, Scope::Name(pattern) if pattern.matches(&name.to_lowercase()))
+        let fits = |pattern: &Wildcard| pattern.matches(&name.to_lowercase());
+        self.tool == tool && matches!(&self.scope, Scope::Name(patterns) if patterns.iter().any(fits))
     }
 
     pub fn is_about_path(&self, tool: &str, path: &Path, places: &Places) -> bool {

@@ -30,12 +30,20 @@ pub struct Trial<'a> {
     risk: Option<String>,
 }
 
+/// Each has a default in the settings.
+#[derive(Clone, Copy)]
+pub enum Class {
+    Read,
+    Write,
+    Exec,
+}
+
 /// Something that no rule speaks of.
 pub struct Request {
-    pub class: &'static str,
+    pub class: Class,
     /// The class's default, and the mode, let it through.
-    pub is_routine: bool,
-    pub reason: String,
+    pub passes: bool,
+    pub reason: Reason,
     pub proposal: Option<String>,
 }
 
@@ -91,6 +99,9 @@ impl<'a> Trial<'a> {
                     let is_about = |rule: &Rule| rule.is_about_tool(&full) || rule.is_about_tool(tool);
                     self.outside(&format!("the tool {name} of the server {server}"), tool.to_owned(), is_about)?;
                 }
+                Effect::Skill { name } => {
+                    self.restrict(&format!("the skill {name}"), |rule| rule.is_about_name("Skill", name))?;
+                }
                 Effect::Spawn { agent_type } => {
                     self.restrict(&format!("the agent {agent_type}"), |rule| rule.is_about_name("Agent", agent_type))?;
                 }
@@ -105,13 +116,9 @@ impl<'a> Trial<'a> {
         if self.allow.iter().any(is_about) {
             return Ok(());
         }
-        let is_routine = self.policy.settings.exec == Stance::Allow;
-        self.request(Request {
-            class: "exec",
-            is_routine,
-            reason: format!("No rule allows {what}."),
-            proposal: Some(proposal),
-        })
+        let (passes, reason) =
+            (self.policy.settings.exec == Stance::Allow, Reason::new(format!("No rule allows {what}.")));
+        self.request(Request { class: Class::Exec, passes, reason, proposal: Some(proposal) })
     }
 
     fn file(&mut self, access: Access, path: &Path) -> Ruling {
@@ -173,18 +180,19 @@ impl<'a> Trial<'a> {
             return None;
         }
         let is_inside = places.workspace().any(|folder| resolved.starts_with(folder));
-        let (class, verb, is_routine) = match access {
+        let (class, verb, passes) = match access {
             Access::Read if self.is_own_output(&resolved) => return None,
-            Access::Read => ("read", "reading", settings.read == Stance::Allow),
+            Access::Read => (Class::Read, "reading", settings.read == Stance::Allow),
             Access::Write => {
                 let accepts = self.case.mode == Mode::AcceptEdits || self.is_sandboxed();
-                ("write", "changing", settings.write == Stance::Allow || accepts)
+                (Class::Write, "changing", settings.write == Stance::Allow || accepts)
             }
         };
         let place = if is_inside { "" } else { ", which is outside the workspace" };
-        let reason = format!("No rule allows {verb} {}{place}.", self.shown(&resolved));
+        let text = format!("No rule allows {verb} {}{place}.", self.shown(&resolved));
+        let reason = Reason { is_routine: is_inside, ..Reason::new(text) };
         let proposal = propose::for_path(access, &resolved, places);
-        Some(Request { class, is_routine: is_routine && is_inside, reason, proposal })
+        Some(Request { class, passes: passes && is_inside, reason, proposal })
     }
 
     /// The long output of this project's own calls, which results tell the model to read.
@@ -225,17 +233,17 @@ impl<'a> Trial<'a> {
 
     /// The last step, for what no rule speaks of.
     pub fn request(&mut self, request: Request) -> Ruling {
-        let Request { class, is_routine, reason, proposal } = request;
+        let Request { class, passes, reason, proposal } = request;
         let settings = &self.policy.settings;
-        let default = match class {
-            "read" => settings.read,
-            "write" => settings.write,
-            _ => settings.exec,
+        let (key, default) = match class {
+            Class::Read => ("read", settings.read),
+            Class::Write => ("write", settings.write),
+            Class::Exec => ("exec", settings.exec),
         };
         if default == Stance::Deny {
-            return Err(format!("Refused: permissions.{class} is \"deny\". {reason} {NO_WAY_AROUND}"));
+            return Err(format!("Refused: permissions.{key} is \"deny\". {} {NO_WAY_AROUND}", reason.text));
         }
-        if !is_routine && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(Stance::Allow) {
+        if !passes && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(Stance::Allow) {
             self.ask(reason, proposal);
         }
         Ok(())
@@ -243,7 +251,7 @@ impl<'a> Trial<'a> {
 
     /// Asks in every mode, whatever is allowed.
     pub fn insist(&mut self, reason: String) {
-        self.ask(reason, None);
+        self.ask(Reason::new(reason), None);
     }
 
     pub fn risk(&mut self, what: &str) {
@@ -254,14 +262,16 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn ask(&mut self, text: String, proposal: Option<String>) {
+    fn ask(&mut self, reason: Reason, proposal: Option<String>) {
         match (&mut self.proposals, proposal) {
             (Some(rules), Some(rule)) if rules.contains(&rule) => {}
             (Some(rules), Some(rule)) if rules.len() < MAX_REASONS => rules.push(rule),
             _ => self.proposals = None,
         }
-        let reason = Reason { text: text::reveal(&text).into_owned(), span: self.span };
-        if self.reasons.len() < MAX_REASONS && !self.reasons.contains(&reason) {
+        let reason = Reason { text: text::reveal(&reason.text).into_owned(), span: self.span, ..reason };
+        // Routine reasons must not crowd out one that matters.
+        let alike = self.reasons.iter().filter(|other| other.is_routine == reason.is_routine).count();
+        if alike < MAX_REASONS && !self.reasons.contains(&reason) {
             self.reasons.push(reason);
         }
     }

@@ -77,6 +77,14 @@ pub struct Reason {
     pub text: String,
     /// The bytes of the command that it is about.
     pub span: Option<(usize, usize)>,
+    /// It says only that no rule allows something ordinary: a command, or a file of the workspace.
+    pub is_routine: bool,
+}
+
+impl Reason {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), span: None, is_routine: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ pub enum Effect {
     Fetch { host: String },
     Mcp { server: String, tool: String },
     Spawn { agent_type: String },
+    Skill { name: String },
 }
 
 impl Effect {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
 use crate::policy::Permit;
-use crate::protocol::{Terms, ToolSpec};
+use crate::protocol::{Effect, Terms, ToolSpec};
 use crate::skills::Skills;
 use crate::sys::text;
 
@@ -41,7 +41,7 @@ impl Tool for Skill {
         };
         let output = Output::new("loaded", skill.instructions(&given.args.unwrap_or_default()));
         let work = Work::Run(Box::new(Loading { output, terms: skill.terms() }));
-        Ok(Prepared { title: skill.name.clone(), effects: Vec::new(), work })
+        Ok(Prepared { title: skill.name.clone(), effects: vec![Effect::Skill { name: skill.name.clone() }], work })
     }
 }
 

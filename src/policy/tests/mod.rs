@@ -88,6 +88,7 @@ impl Gate {
             ["Edit" | "Write"] => Some(Effect::Write(places.absolute(argument))),
             ["WebFetch"] => Some(Effect::Fetch { host: argument.to_owned() }),
             ["Agent"] => Some(Effect::Spawn { agent_type: argument.to_owned() }),
+            ["Skill"] => Some(Effect::Skill { name: argument.to_owned() }),
             ["mcp", server, tool] => Some(Effect::Mcp { server: server.to_owned(), tool: tool.to_owned() }),
             _ => None,
         };

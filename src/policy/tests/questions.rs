@@ -9,6 +9,15 @@ fn reasons_point_at_the_parts_that_ask() {
     let marked: Vec<_> = doubt.reasons.iter().filter_map(|it| command.get(it.span?.0..it.span?.1)).collect();
     assert_eq!(marked, ["touch b", "> out", "bash -c 'make'"]);
     assert_eq!(doubt.reasons[0].text, "No rule allows `touch b`.");
+    assert_eq!(Gate::new().doubt("touch file{1..30}").reasons[0].text, "No rule allows `touch file{1..30}`.");
+}
+
+#[test]
+fn a_reason_that_matters_is_told_apart_from_any_number_of_routine_ones() {
+    let redirects: String = (0..20).map(|number| format!("echo > outside{number}; ")).collect();
+    let doubt = Gate::new().ask("Edit(a.txt)").doubt(&format!("{redirects} echo > a.txt; echo > ../outside/o.txt"));
+    let telling: Vec<_> = doubt.reasons.iter().filter(|it| !it.is_routine).map(|it| it.text.as_str()).collect();
+    assert!(matches!(telling[..], [rule, far] if rule.contains("Edit(a.txt)") && far.contains("o.txt")), "{telling:?}");
 }
 
 #[test]

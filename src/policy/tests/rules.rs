@@ -16,6 +16,17 @@ fn without_rules_only_reading_in_the_workspace_is_free() {
 }
 
 #[test]
+fn a_rule_can_name_a_skill() {
+    Gate::new()
+        .deny("Skill(Deploy) Skill(/release *) Skill(ops:*) Skill(ship prod)")
+        .ask("Skill(db-*)")
+        .allow("Skill(deploy)")
+        .check(Denied, &["Skill:deploy", "Skill:release", "Skill:ops", "Skill:ops:restart", "Skill:ship"])
+        .check(Asked, &["Skill:db-reset"])
+        .check(Allowed, &["Skill:deploy-notes", "Skill:review"]);
+}
+
+#[test]
 fn added_folders_and_our_own_output_can_be_read() {
     let mut gate = Gate::new();
     let outside = gate.config.places.absolute("../outside");

@@ -101,7 +101,7 @@ impl Fetch {
                     tool: "WebFetch".into(),
                     title: text::one_line(self.url.as_str(), 200),
                     preview: Preview::Text { text: self.url.to_string() },
-                    reasons: vec![Reason { text: text.clone(), span: None }],
+                    reasons: vec![Reason::new(text.clone())],
                     rules: Vec::new(),
                     risk: None,
                     can_try: false,

@@ -49,9 +49,9 @@ pub fn reasons(approval: &Approval, columns: usize, theme: &Theme) -> Vec<Line<'
         Preview::Command { command, .. } => (command.as_str(), false),
         preview => ("", matches!(preview, Preview::Changes { .. })),
     };
-    // Every file of a change has this reason, and a diff needs the room.
-    let is_routine = |text: &str| is_change && text.starts_with("No rule allows") && !text.contains("outside");
-    let is_news = |reason: &&Reason| Some(&reason.text) != approval.risk.as_ref() && !is_routine(&reason.text);
+    // Every file of a change has such a reason, and a diff needs the room.
+    let is_obvious = |reason: &Reason| is_change && reason.is_routine;
+    let is_news = |reason: &&Reason| Some(&reason.text) != approval.risk.as_ref() && !is_obvious(reason);
     let reasons: Vec<_> = approval.reasons.iter().filter(is_news).collect();
     let most = if is_change { MOST_FOR_A_CHANGE } else { reasons.len() };
 

@@ -80,7 +80,7 @@ fn edits(files: Vec<FileDiff>, output: Option<&str>) -> Question {
 fn command(command: &str, risk: Option<&str>) -> Question {
     let span = command.find("touch").map(|start| (start, start + "touch b".len()));
     Question::Approval(Approval {
-        reasons: vec![Reason { text: "no rule allows it".into(), span }],
+        reasons: vec![Reason { span, ..Reason::new("no rule allows it") }],
         rules: vec!["Bash(touch *)".into()],
         risk: risk.map(Into::into),
         can_try: true,
