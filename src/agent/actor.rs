@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -159,10 +158,7 @@ impl Actor {
         // The last turn is still open if the log could not be written when it ended.
         close(&mut self.ledger, None, TurnEnd::Interrupted)?;
         self.ledger.commit_choice()?;
-        let turn = self.ledger.commit(Record::TurnStarted)?;
-        if self.profile.child.is_none() {
-            self.services.lead_turn.store(turn, Ordering::Relaxed);
-        }
+        self.ledger.commit(Record::TurnStarted)?;
         self.announce(Activity::Thinking);
         self.launch(|worker| async move { worker.run_turn().await });
         Ok(())

@@ -63,7 +63,7 @@ pub struct Services {
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,
-    /// The lead's latest turn. Whichever agent changes a file, undo takes it back with that turn.
+    /// The turn of the user's latest prompt. Undo takes back with it what any agent changes, also when woken by mail.
     pub lead_turn: AtomicU64,
     pub asks: Asks,
     pub purse: Mutex<Purse>,

@@ -88,6 +88,10 @@ impl Worker {
             });
             if delivered.await??.is_some() {
                 taken = true;
+                if prompt.is_some() && self.profile.child.is_none() {
+                    let turn = self.visit(|ledger| ledger.state().turn).await?;
+                    self.services.lead_turn.fetch_max(turn.unwrap_or(0), std::sync::atomic::Ordering::Relaxed);
+                }
                 prompts.extend(prompt);
                 for text in heard.context {
                     self.tell("UserPromptSubmit hook", text).await?;

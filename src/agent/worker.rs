@@ -167,8 +167,8 @@ impl Worker {
 
     /// From here until [`Worker::record_changes`], whatever changes in the workspace counts as the agent's doing.
     pub async fn watch_files(&self) -> Result<Watch, Halt> {
-        let checkpoints = self.checkpoints();
-        self.unless_interrupted(sys::blocking(move || checkpoints.before_command())).await
+        let (checkpoints, turn) = (self.checkpoints(), self.turn());
+        self.unless_interrupted(sys::blocking(move || checkpoints.before_command(turn))).await
     }
 
     pub async fn record_changes(&self, watch: Watch, call: CallId) -> Result<(), Halt> {

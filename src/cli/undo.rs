@@ -4,15 +4,22 @@ use clap::ValueHint;
 
 use super::{Outcome, opening, print};
 use crate::config::Config;
-use crate::protocol::{ChangeKind, Restore, RestoredFile};
+use crate::protocol::{AgentId, ChangeKind, Record, Restore, RestorePlan, RestoredFile, Seq, SessionId, Source};
+use crate::session::Sessions;
 use crate::sys::{paths, text};
 use crate::workspace::Checkpoints;
+
+const PROMPT_CHARS: usize = 60;
 
 #[derive(Debug, clap::Args)]
 pub struct Flags {
     /// Show what would change, and change nothing
     #[arg(short = 'n', long)]
     dry_run: bool,
+
+    /// If the last turn changed nothing, undo the last one that did
+    #[arg(long)]
+    earlier: bool,
 
     /// Leave this file as it is. Repeatable
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -24,9 +31,26 @@ pub struct Flags {
 }
 
 pub fn run(config: &Config, restore: &Restore, flags: &Flags) -> Outcome {
-    let places = &config.places;
-    let checkpoints = Checkpoints::open(config, &places.root, &opening::latest(config)?);
+    let (places, session) = (&config.places, opening::latest(config)?);
+    let checkpoints = Checkpoints::open(config, &places.root, &session);
     let mut plan = checkpoints.plan(restore)?;
+    let prompts = prompts(config, &session);
+    let prompt = prompts.iter().rfind(|(turn, _)| Some(*turn) <= plan.turn).map(|(_, prompt)| prompt.as_str());
+    let turn = prompt.map_or_else(|| "the last turn".to_owned(), |prompt| format!("the turn \"{prompt}\""));
+    // There is no preview here, and a script that undoes a failed run must not lose the good one before it.
+    if let Some((last, said)) = prompts.last()
+        && plan.turn.is_some_and(|turn| turn < *last)
+        && !flags.earlier
+        && checkpoints.undone_turns()?.last() < Some(last)
+    {
+        let files = text::counted(plan.files.len(), "file");
+        let gaps: String = plan.not_covered.iter().map(|gap| format!("\nNot recorded: {gap}")).collect();
+        return Err(anyhow::anyhow!(
+            "there is nothing to undo in the last turn, \"{said}\". `longrein undo --earlier` takes back {turn}, which \
+             changed {files}.{gaps}"
+        )
+        .into());
+    }
     let mut leave_out = Vec::new();
     for written in &flags.leave_out {
         // Listings name files from the root, and a shell completes them from the working directory.
@@ -42,14 +66,7 @@ pub fn run(config: &Config, restore: &Restore, flags: &Flags) -> Outcome {
         plan = checkpoints.restore(restore, &leave_out)?;
     }
     if flags.json {
-        let file = |RestoredFile { diff, uncertain, conflict }: &RestoredFile| {
-            serde_json::json!({
-                "path": diff.path, "kind": diff.kind, "added": diff.added, "removed": diff.removed,
-                "uncertain": uncertain, "conflict": conflict,
-            })
-        };
-        let files: Vec<_> = plan.files.iter().map(file).collect();
-        print::json(&serde_json::json!({ "applied": applied, "files": files, "not_covered": plan.not_covered }))?;
+        print::json(&as_json(&plan, prompt, applied))?;
         return Ok(blocked.into());
     }
     print::table(&plan.files.iter().map(|file| row(file, applied)).collect::<Vec<_>>())?;
@@ -64,11 +81,39 @@ pub fn run(config: &Config, restore: &Restore, flags: &Flags) -> Outcome {
     }
     let files = text::counted(plan.files.len(), "file");
     print::line(&match restore {
-        _ if !applied => format!("{files} would change."),
-        Restore::Redo => format!("Redid the changes to {files}."),
-        _ => format!("Undid the changes to {files}. `longrein redo` brings them back."),
+        Restore::Redo if applied => format!("Redid the changes to {files}."),
+        Restore::Redo => format!("{files} would change."),
+        _ if applied => format!("Undid {turn} in {files}. `longrein redo` brings the changes back."),
+        _ => format!("{files} would change, to undo {turn}."),
     })?;
     Ok(0)
+}
+
+/// The turns that the user began, each with the start of its prompt. A damaged log gives those before the damage.
+fn prompts(config: &Config, session: &SessionId) -> Vec<(Seq, String)> {
+    let log = Sessions::of(&config.places.project).find(session).and_then(|folder| folder.entries(&AgentId::lead()));
+    let (mut prompts, mut turn) = (Vec::new(), None);
+    for entry in log.into_iter().flatten().map_while(Result::ok) {
+        match entry.record {
+            Record::TurnStarted => turn = Some(entry.seq),
+            Record::Input { input, .. } if input.source == Source::User => {
+                prompts.extend(turn.take().map(|turn| (turn, text::one_line(&input.text, PROMPT_CHARS))));
+            }
+            _ => {}
+        }
+    }
+    prompts
+}
+
+fn as_json(plan: &RestorePlan, prompt: Option<&str>, applied: bool) -> serde_json::Value {
+    let file = |RestoredFile { diff, uncertain, conflict }: &RestoredFile| {
+        serde_json::json!({
+            "path": diff.path, "kind": diff.kind, "added": diff.added, "removed": diff.removed,
+            "uncertain": uncertain, "conflict": conflict,
+        })
+    };
+    let files: Vec<_> = plan.files.iter().map(file).collect();
+    serde_json::json!({ "applied": applied, "prompt": prompt, "files": files, "not_covered": plan.not_covered })
 }
 
 fn row(RestoredFile { diff, uncertain, conflict }: &RestoredFile, applied: bool) -> [String; 3] {

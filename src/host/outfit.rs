@@ -37,7 +37,8 @@ impl Project {
             SeatedBash { agent: id.clone(), runner, jobs: jobs.clone(), seat: seat.clone(), current: Mutex::default() };
         let tools = self.tools(Arc::new(bash), jobs, Arc::new(Colleague { crew: crew.clone(), me: id.clone() }));
         let toolbox = Toolbox { tools, sources: self.tool_sources(admits.clone()), admits };
-        Profile { sources: self.sources(&seat.get().checkpoints), id, seat, toolbox, confinement, max_turns, child }
+        let sources = self.sources(crew, &seat.get().checkpoints);
+        Profile { sources, id, seat, toolbox, confinement, max_turns, child }
     }
 
     pub(super) fn enabled_tools(&self) -> Admits {
@@ -83,11 +84,11 @@ impl Project {
         vec![self.memory.clone(), self.knowledge.clone(), Arc::new(mcp)]
     }
 
-    fn sources(&self, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
+    fn sources(&self, crew: &Crew, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
         vec![
             self.knowledge.instructions.clone(),
             self.knowledge.clone(),
-            Arc::new(RestoreNews(checkpoints.clone())),
+            Arc::new(RestoreNews { checkpoints: checkpoints.clone(), folder: crew.services.folder.clone() }),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
         ]
     }

@@ -1,5 +1,6 @@
-//! Recorded changes: showing them, taking them back, and telling the model that they were.
+//! Recorded changes: showing them, taking them back with their todos, and telling the model that they were.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -7,9 +8,16 @@ use async_trait::async_trait;
 
 use super::Handle;
 use crate::context::{ContextSource, Situation};
-use crate::protocol::{Extent, FileDiff, Record, Restore, RestorePlan};
+use crate::protocol::{
+    AgentId, CallId, CallResult, Entry, Extent, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source, Todo,
+    ToolView,
+};
+use crate::session::Folder;
 use crate::sys;
 use crate::workspace::Checkpoints;
+
+/// Starts the id of a call that put the todo list back.
+const RESTORED: &str = "user-restore-";
 
 impl Handle {
     pub async fn changes(&self, extent: Extent) -> Result<Vec<FileDiff>> {
@@ -26,12 +34,22 @@ impl Handle {
     pub async fn restore(&self, restore: Restore, leave_out: Vec<String>) -> Result<RestorePlan> {
         let is_part = matches!(restore, Restore::Part { .. });
         ensure!(is_part || !self.0.hub.is_busy(), "The agent is still working. Stop it with Esc first.");
-        let checkpoints = self.0.checkpoints.clone();
-        sys::blocking(move || checkpoints.restore(&restore, &leave_out)).await
+        let (checkpoints, folder) = (self.0.checkpoints.clone(), self.0.services.folder.clone());
+        let restoring = sys::blocking(move || {
+            let plan = checkpoints.restore(&restore, &leave_out)?;
+            anyhow::Ok((plan, if is_part { Vec::new() } else { todo_records(&checkpoints, &folder) }))
+        });
+        let (plan, records) = restoring.await?;
+        records.into_iter().for_each(|record| self.0.lead.record(record));
+        Ok(plan)
     }
 }
 
-pub struct RestoreNews(pub Arc<Checkpoints>);
+/// It also covers a restore by `longrein undo`, which does not write to the log.
+pub struct RestoreNews {
+    pub checkpoints: Arc<Checkpoints>,
+    pub folder: Folder,
+}
 
 #[async_trait]
 impl ContextSource for RestoreNews {
@@ -39,8 +57,54 @@ impl ContextSource for RestoreNews {
         if !situation.agent.is_lead() {
             return Vec::new();
         }
-        let checkpoints = self.0.clone();
-        let news = sys::blocking(move || checkpoints.take_news()).await;
-        news.into_iter().map(|news| Situation::say("changes taken back", news)).collect()
+        let (checkpoints, folder) = (self.checkpoints.clone(), self.folder.clone());
+        sys::blocking(move || {
+            let Some(news) = checkpoints.take_news() else { return Vec::new() };
+            [vec![Situation::say("changes taken back", news)], todo_records(&checkpoints, &folder)].concat()
+        })
+        .await
     }
+}
+
+/// A call in the user's name that makes the todo list agree with the files, if it does not.
+fn todo_records(checkpoints: &Checkpoints, folder: &Folder) -> Vec<Record> {
+    let (Ok(undone), Ok(log)) = (checkpoints.undone_turns(), folder.entries(&AgentId::lead())) else {
+        return Vec::new();
+    };
+    let Some(todos) = todos_without(&undone, log.map_while(Result::ok)) else { return Vec::new() };
+    let call = CallId::new(format!("{RESTORED}{}", uuid::Uuid::new_v4().simple()));
+    let title = "Put back with the files".to_owned();
+    let lines: String = todos.iter().map(|todo| format!("\n- {} ({})", todo.content, todo.status.words())).collect();
+    let result = CallResult {
+        call: call.clone(),
+        tool: "TodoWrite".into(),
+        outcome: Outcome::Done,
+        text: format!("The list now has {}.{lines}", sys::text::counted(todos.len(), "item")).into(),
+        images: Vec::new(),
+        view: ToolView::Checklist { todos },
+        blob: None,
+        seen: Vec::new(),
+        decision: None,
+        duration_ms: 0,
+    };
+    vec![Record::CallStarted { call, tool: result.tool.clone(), title }, Record::Result(result)]
+}
+
+/// The last list that the model wrote outside the `undone` turns. `None` if that is the one in force.
+fn todos_without(undone: &BTreeSet<Seq>, log: impl Iterator<Item = Entry>) -> Option<Vec<Todo>> {
+    // Each with its entry, and whether it stands. A turn that mail began belongs to the prompt before it.
+    let (mut lists, mut turn, mut is_undone) = (Vec::<(Seq, bool, Vec<Todo>)>::new(), 0, false);
+    for Entry { seq, record, .. } in log {
+        match record {
+            Record::TurnStarted => (turn, is_undone) = (seq, is_undone || undone.contains(&seq)),
+            Record::Input { input, .. } if input.source == Source::User => is_undone = undone.contains(&turn),
+            Record::Rewound { turn } => lists.retain(|(written, ..)| *written < turn),
+            Record::Result(CallResult { call, view: ToolView::Checklist { todos }, .. }) => {
+                lists.push((seq, !is_undone && !call.as_str().starts_with(RESTORED), todos));
+            }
+            _ => {}
+        }
+    }
+    let wanted = lists.iter().rfind(|(_, stands, _)| *stands).map(|(.., todos)| todos.clone()).unwrap_or_default();
+    lists.last().is_some_and(|(.., in_force)| *in_force != wanted).then_some(wanted)
 }

@@ -27,6 +27,8 @@ pub enum Restore {
 /// What a [`Restore`] would do, or did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RestorePlan {
+    /// The earliest turn that it takes back. A redo, and the revert of a part, have none.
+    pub turn: Option<Seq>,
     pub files: Vec<RestoredFile>,
     /// Changes that were not recorded, and so stay, each with its reason.
     pub not_covered: Vec<String>,

@@ -71,6 +71,11 @@ pub trait Modal: View {
     fn start(&mut self) -> Vec<Effect> {
         Vec::new()
     }
+
+    /// An agent has changed files while it is open.
+    fn files_changed(&mut self) -> Vec<Effect> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Debug)]

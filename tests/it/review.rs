@@ -128,6 +128,16 @@ fn after_the_write_a_hunk_is_reverted_and_a_line_commented_on() {
 }
 
 #[test]
+fn an_open_review_follows_the_agents_work() {
+    let (scene, gate) = (Scene::new(), Gate::default());
+    let later = write("b.txt", "violet\n").and(write("c.txt", "x\n")).stall(0, &gate);
+    let terminal = session(&scene, [write("a.txt", "amber\n"), later, done()], &[ALLOW]);
+    terminal.wait_for("✓ Write a.txt").submit("/review").wait_for("Whole session · 1 file");
+    gate.open();
+    terminal.wait_for("Whole session · 3 files").wait_for("+ violet");
+}
+
+#[test]
 fn the_diff_pane_shows_what_a_command_changed_and_follows_an_undo() {
     let scene = Scene::new();
     scene.file("a.txt", "amber\n");
@@ -142,6 +152,26 @@ fn the_diff_pane_shows_what_a_command_changed_and_follows_an_undo() {
 
     terminal.submit("/redo").wait_for("Enter redo").send(key::ENTER).wait_for("Brought back 1 file");
     scene.holds("b.txt", "AMBER\n");
+}
+
+#[test]
+fn the_todos_follow_an_undo_and_a_redo() {
+    let scene = Scene::new();
+    let todo = |status| call("TodoWrite", json!({"todos": [{"content": "Paint", "status": status}]}));
+    let script = [todo("pending"), say("Planned."), write("a", "x").and(todo("completed")), done()];
+    let terminal = session(&scene, script, &[ALLOW]);
+    terminal.wait_for("Planned.").wait_for("Describe a task").submit("do it").wait_for(DONE).wait_for("Todos 1/1");
+    terminal.wait_for("Describe a task").submit("/undo").wait_for("Undo the changes of \"do it\"?");
+    terminal.send(key::ENTER).wait_for("Todos 0/1");
+    terminal.submit("/redo").wait_for("Enter redo").send(key::ENTER).wait_for("Todos 1/1");
+}
+
+#[test]
+fn one_key_applies_an_edit_and_accepts_those_that_follow() {
+    let scene = Scene::new();
+    let terminal = session(&scene, [write("a", "x"), write("b", "y"), done()], &[]);
+    terminal.wait_for("A accept all").send("A").wait_for(DONE).wait_for("acceptEdits mode");
+    assert_eq!(["a", "b"].map(|name| scene.content(name)), [Some("x".into()), Some("y".into())]);
 }
 
 #[test]

@@ -67,15 +67,40 @@ fn a_conflict_stops_everything_until_the_file_is_left_out() {
 #[test]
 fn turns_are_undone_one_by_one_and_the_model_is_told() {
     let scene = Scene::new();
-    scene.run([write("first.txt", "x"), done()], &[ALLOW]).ok();
-    scene.run([write("second.txt", "x"), done()], &[ALLOW, "--continue"]).ok();
-    scene.run([done()], &["--continue"]).ok();
-    scene.command(&["undo"]).ok();
+    let todos = call("TodoWrite", json!({"todos": [{"content": "Make two", "status": "completed"}]}));
+    scene.prompt("make one", [write("first.txt", "x"), done()], &[ALLOW]).ok();
+    scene.prompt("make two", [write("second.txt", "x").and(todos), done()], &[ALLOW, "--continue"]).ok();
+    assert_has(&scene.command(&["undo"]).ok().out, &["Undid the turn \"make two\" in 1 file"]);
+    assert_eq!(scene.command(&["undo", "--dry-run", "--json"]).ok().json()["prompt"], "make one");
     assert_eq!(["first.txt", "second.txt"].map(|name| scene.path(name).exists()), [true, false]);
-    assert_has(&scene.run([done()], &["--continue"]).ok().turn(0).last(), &["reverted: second.txt"]);
+    assert_has(&scene.run([done()], &["--continue"]).ok().turn(0).last(), &["reverted: second.txt", "now has 0 items"]);
     assert_lacks(&scene.run([done()], &["--continue"]).ok().turn(0).last(), &["reverted"]);
-    scene.command(&["undo"]).ok();
-    assert!(!scene.path("first.txt").exists());
+}
+
+#[test]
+fn a_last_turn_that_changed_nothing_is_passed_over_only_on_request() {
+    let scene = Scene::new();
+    scene.prompt("make it", [write("made", "x"), done()], &[ALLOW]).ok();
+    scene.prompt("why?", [done()], &["--continue"]).ok();
+    let run = scene.command(&["undo"]);
+    assert_eq!((run.code, scene.path("made").exists()), (1, true));
+    assert_has(&run.err, &["last turn, \"why?\"", "--earlier", "\"make it\""]);
+    scene.command(&["undo", "--earlier"]).ok();
+    assert!(!scene.path("made").exists());
+}
+
+#[test]
+fn what_a_command_had_changed_when_longrein_was_killed_is_undone() {
+    let scene = Scene::new();
+    scene.file("a", "old\n");
+    let script = [bash("echo new > b; mv b a; sleep 600")];
+    let run = scene.start(script, &scene.with_usual(&["-p", "go", ALLOW]));
+    eventually("the change is recorded", || scene.command(&["undo", "--dry-run"]).out.contains("change  a"));
+    run.signal(Signal::KILL);
+    run.finish();
+    scene.file("mine", "mine\n");
+    assert_has(&scene.command(&["undo"]).ok().out, &["last moments"]);
+    assert_eq!(["a", "mine"].map(|name| scene.content(name)), [Some("old\n".into()), Some("mine\n".into())]);
 }
 
 #[test]

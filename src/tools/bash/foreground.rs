@@ -122,10 +122,10 @@ impl Invocation {
 
     /// A server outlives many of the user's own edits, which undo must not take for its work.
     async fn care(&self, is_server: bool, call: &Call) -> Care {
-        let checkpoints = self.bash.checkpoints.clone();
+        let (checkpoints, turn) = (self.bash.checkpoints.clone(), call.turn);
         let watch = match is_server {
             true => None,
-            false => Some(blocking(move || (checkpoints.before_command(), checkpoints)).await),
+            false => Some(blocking(move || (checkpoints.before_command(turn), checkpoints)).await),
         };
         Care { desk: Some(call.desk.clone()), watch, turn: call.turn }
     }

@@ -7,6 +7,7 @@ use super::{App, Damage, Session, Task};
 use crate::protocol::{AgentId, Ask, Body, Command, Event, Input, Live, Record, Spend, TurnEnd, When};
 use crate::tui::effect::Effect;
 use crate::tui::modals::Confirm;
+use crate::tui::review;
 
 /// After this long without a key, the user is taken to be elsewhere.
 const AWAY: Duration = Duration::from_secs(20);
@@ -21,10 +22,16 @@ impl App {
         let watched = agent == self.session.watched;
         if watched {
             self.each_pane(|_, pane| pane.apply(&body));
-        } else if matches!(&body, Body::Committed(entry) if matches!(entry.record, Record::Changed { .. })) {
+        } else if matches!(&body, Body::Committed(entry) if review::may_change_files(&entry.record)) {
             // The recorded changes are those of all agents.
             self.each_pane(|_, pane| pane.files_restored());
             self.pace.damage(Damage::Stream);
+        }
+        if matches!(&body, Body::Committed(entry) if review::may_change_files(&entry.record))
+            && let Some(layer) = self.modals.last_mut()
+        {
+            let (origin, effects) = (super::Origin::Layer(layer.id), layer.modal.files_changed());
+            self.perform(origin, effects);
         }
         match body {
             Body::Live(Live::Asked(ask)) => self.asked(agent, ask),

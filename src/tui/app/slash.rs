@@ -21,7 +21,7 @@ const COMMANDS: &[Slash] = &[
     ("/plan", "[PROMPT]", "Plan first, changing nothing", App::plan),
     ("/diff", "[turn|session]", "What the last turn changed", App::diff),
     ("/review", "", "Go through all changes of this session", |app, _| app.open(review::changes(Extent::Session))),
-    ("/undo", "", "Take back the last turn's changes", |app, _| app.when_idle(review::undo())),
+    ("/undo", "", "Take back the last turn's changes", |app, _| app.when_idle(review::undo(app.prompts()))),
     ("/redo", "", "Take back the last undo", |app, _| app.when_idle(review::redo())),
     ("/rewind", "", "Go back to an earlier prompt", App::rewind),
     ("/clear", "", "Start a new session", |app, _| app.switch(Opening::New)),
@@ -157,9 +157,12 @@ impl App {
         }
     }
 
+    fn prompts(&self) -> Vec<review::Prompt> {
+        self.session.transcript.turns().map(|(turn, text)| review::Prompt { turn, text: text.clone() }).collect()
+    }
+
     fn rewind(&mut self, _: &str) {
-        let prompts = self.session.transcript.turns().map(|(turn, text)| review::Prompt { turn, text: text.clone() });
-        match prompts.collect::<Vec<_>>() {
+        match self.prompts() {
             prompts if prompts.is_empty() => self.tell("There is no prompt to go back to yet."),
             prompts => self.when_idle(review::rewind(prompts)),
         }

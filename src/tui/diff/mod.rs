@@ -84,19 +84,20 @@ impl DiffView {
         &self.files
     }
 
-    /// Shows a newer state of the same changes, staying at the same place in the same file if it is still there.
+    /// Shows a newer state of the same changes, at the same place in the same file, or else at the file after it.
     pub fn replace(&mut self, files: Arc<[FileDiff]>) {
-        let anchor = self.part().map(|part| (self.files[part.file].path.clone(), self.start_of_file(part.file)));
+        let was = self.part().map_or(0, |part| part.file);
+        let (path, start) = (self.files.get(was).map(|file| file.path.clone()), self.start_of_file(was));
         (self.items, self.digits, self.files) = (outline(&files, self.side_by_side), rows::digits(&files), files);
         self.heights = Heights::default();
-        let found =
-            anchor.and_then(|(path, start)| Some((self.files.iter().position(|file| file.path == path)?, start)));
-        let moved = |spot: Spot| match found {
-            Some((file, start)) => {
-                let item = (spot.item + self.start_of_file(file)).saturating_sub(start);
-                Spot { item: item.min(self.start_of_file(file + 1) - 1), ..spot }
-            }
-            None => Spot::default(),
+        let Some(file) = self.files.iter().position(|file| Some(&file.path) == path.as_ref()) else {
+            let item = self.start_of_file(was.min(self.files.len().saturating_sub(1)));
+            (self.top, self.cursor) = (Spot { item, row: 0 }, Spot { item, row: 0 });
+            return;
+        };
+        let moved = |spot: Spot| {
+            let item = (spot.item + self.start_of_file(file)).saturating_sub(start);
+            Spot { item: item.min(self.start_of_file(file + 1) - 1), ..spot }
         };
         (self.top, self.cursor) = (moved(self.top), moved(self.cursor));
     }

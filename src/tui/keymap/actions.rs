@@ -99,6 +99,7 @@ actions! {
     "Approvals" {
         Allow "allow" ["y"] "Allow what is selected"
         Always "always" ["a"] "Always allow, by a rule that you can edit"
+        AcceptEdits "accept_edits" ["A"] "Apply what is selected, and accept later edits unasked"
         Deny "deny" ["n", "esc"] "Deny"
         Comment "comment" ["c"] "Deny with a comment"
         NextHunk "next_hunk" ["j"] "Next hunk"

@@ -8,7 +8,7 @@ use crate::protocol::{Approval, AskId, Body, CallId, Extent, FileDiff, Live, Pre
 use crate::tui::diff::{self, DiffView};
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::keymap::Action;
-use crate::tui::review::Browser;
+use crate::tui::review::{Browser, may_change_files};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
 pub struct DiffPane {
@@ -53,7 +53,7 @@ impl DiffPane {
             },
             _ => None,
         };
-        if changed.is_some() {
+        if changed.is_some() || may_change_files(record) {
             self.latest = changed.cloned();
             self.changes.invalidate();
         }

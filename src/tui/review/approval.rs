@@ -11,20 +11,22 @@ use super::entry::{Entry, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
 use crate::protocol::{
-    Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Consent, FileDiff, MERGE, Notice, Preview,
+    Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Choose, Command, Consent, FileDiff, MERGE, Mode, Notice,
+    Preview,
 };
 use crate::sys::text::{counted, one_line, sanitize};
 use crate::tui::diff::{self, DiffView, Part, Selection, label};
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
-use crate::tui::text::{Wrap, wrap};
+use crate::tui::text::{Wrap, clip_start, wrap};
 use crate::tui::theme::Theme;
 use crate::tui::view::{Canvas, Gesture, Modal, View};
 
 /// From this width on, a tried command's output stands beside its changes instead of above them.
 const BESIDE_FROM: u16 = 130;
 const TITLE_CHARS: usize = 34;
+const MERGE_TITLE_CHARS: usize = 100;
 
 /// Where a dialog leaves the user's choices when it sends an edited proposal, for the one that shows the new diff.
 pub type Revising = Rc<RefCell<Option<Revision>>>;
@@ -78,6 +80,10 @@ impl ApprovalDialog {
     fn act(&mut self, action: Action) -> Option<Vec<Effect>> {
         let entry = match action {
             Action::Allow => return Some(self.allow(Vec::new(), None)),
+            Action::AcceptEdits => {
+                let accept = Effect::Send(Command::Configure(Choose::Mode(Mode::AcceptEdits)));
+                return Some([accept].into_iter().chain(self.allow(Vec::new(), None)).collect());
+            }
             Action::Deny => return Some(answer(self.ask, Answer::Deny { comment: None })),
             Action::Try => return Some(answer(self.ask, Answer::Try)),
             Action::EditProposal => return Some(self.edit()),
@@ -151,6 +157,13 @@ impl ApprovalDialog {
         (!selection.takes(part)).then(|| (part, selection.comment(part).unwrap_or_default()))
     }
 
+    /// Whether the acceptEdits mode would have spared this question.
+    fn is_plain_edit(&self) -> bool {
+        let Approval { preview, reasons, .. } = &self.approval;
+        let is_routine = !reasons.is_empty() && reasons.iter().all(|reason| reason.is_routine);
+        is_routine && matches!(preview, Preview::Changes { output: None, .. })
+    }
+
     fn has_changes(&self) -> bool {
         !self.diff.files().is_empty()
     }
@@ -184,7 +197,10 @@ impl ApprovalDialog {
         rows.extend(command::reasons(approval, columns, theme));
         match &approval.preview {
             Preview::Changes { .. } => return [rows, wrap(&self.tally(theme), columns, Wrap::Words)].concat(),
-            Preview::Command { cwd, .. } => rows.extend(note(format!("Runs in {}", cwd.display()))),
+            Preview::Command { cwd, .. } => {
+                let room = columns.saturating_sub("  Runs in ".len());
+                rows.extend(note(format!("Runs in {}", clip_start(&label(&cwd.to_string_lossy()), room))));
+            }
             Preview::Text { .. } => {}
         }
         if !approval.rules.is_empty() && self.entry.is_none() {
@@ -241,7 +257,7 @@ impl Modal for ApprovalDialog {
                 format!("Tried `{}` on a copy. Keep the result?", one_line(&self.approval.title, TITLE_CHARS))
             }
             Preview::Changes { .. } if self.approval.tool == MERGE => {
-                format!("{}. Merge it into your files?", one_line(&self.approval.title, TITLE_CHARS))
+                format!("Merge into your files? {}", one_line(&self.approval.title, MERGE_TITLE_CHARS))
             }
             Preview::Changes { .. } if self.diff.part_count() == 1 => "Apply this change?".into(),
             Preview::Changes { .. } => "Apply these changes?".into(),
@@ -282,6 +298,7 @@ impl View for ApprovalDialog {
         }
         let offered = [
             (Action::Always, !self.approval.rules.is_empty()),
+            (Action::AcceptEdits, self.is_plain_edit()),
             (Action::Try, self.approval.can_try),
             (Action::EditProposal, self.diff.part().is_some_and(|part| self.proposal(part.file).is_some())),
             (Action::Switch, self.has_changes() && (self.text.overflows() || self.reading_output)),
@@ -310,6 +327,7 @@ impl View for ApprovalDialog {
             (Action::Try, "try first", true),
             (Action::Comment, if left_out { "say why" } else { "comment" }, true),
             (Action::EditProposal, "edit", true),
+            (Action::AcceptEdits, "accept all", true),
             (Action::Always, "always", true),
             (Action::Switch, if self.reading_output { "changes" } else { "output" }, true),
             (Action::ToggleFile, "whole file", self.diff.part_count() > files),

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::entry::Entry;
 use super::scroller::{Scroller, draw_above};
-use crate::protocol::{AgentId, Command, Extent, FileDiff, Input, Notice, Restore, When};
+use crate::protocol::{AgentId, Command, Extent, FileDiff, Input, Notice, Record, Restore, Source, When};
 use crate::sys::text::{counted, sanitize};
 use crate::tui::diff::{self, DiffView, Note, Notes, Place, label};
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -25,6 +25,8 @@ pub struct Browser {
     stale: bool,
     /// At most one request is under way. Whatever happens meanwhile adds up to one more.
     fetching: bool,
+    /// As a dialog it is always in view, so it does not wait to be drawn before it asks.
+    eager: bool,
     failure: Option<String>,
     /// A revert that waits for Enter, and how to name it.
     reverting: Option<(Restore, String)>,
@@ -34,7 +36,7 @@ pub struct Browser {
 impl Browser {
     pub fn new(extent: Extent) -> Self {
         let diff = DiffView::by_line();
-        Self { extent, diff, stale: false, fetching: false, failure: None, reverting: None, entry: None }
+        Self { extent, diff, stale: false, fetching: false, eager: false, failure: None, reverting: None, entry: None }
     }
 
     pub fn files(&self) -> &[FileDiff] {
@@ -66,6 +68,11 @@ impl Browser {
         if let Some(file) = self.files().iter().position(|file| file.path == path) {
             self.diff.go_to_file(file);
         }
+    }
+
+    fn reload(&mut self) -> Vec<Effect> {
+        self.invalidate();
+        self.refresh()
     }
 
     fn ask_to_revert(&mut self, whole_file: bool) {
@@ -117,6 +124,14 @@ impl Browser {
     }
 }
 
+/// Whether the recorded changes may differ after this entry. A background job's come with the news of its end.
+pub fn may_change_files(record: &Record) -> bool {
+    match record {
+        Record::Queued { input, .. } => matches!(input.source, Source::Job { .. }),
+        record => matches!(record, Record::Changed { .. }),
+    }
+}
+
 /// The comments as one message, each after the line that it is about.
 fn prompt(notes: &Notes) -> String {
     notes.iter().fold("My comments on the changes:".into(), |mut prompt, (place, note)| {
@@ -136,8 +151,12 @@ impl Modal for Browser {
     }
 
     fn start(&mut self) -> Vec<Effect> {
-        self.invalidate();
-        self.refresh()
+        self.eager = true;
+        self.reload()
+    }
+
+    fn files_changed(&mut self) -> Vec<Effect> {
+        self.reload()
     }
 }
 
@@ -220,7 +239,7 @@ impl View for Browser {
             }
             Gesture::Action(Action::Switch) => {
                 self.extent = if self.extent == Extent::Turn { Extent::Session } else { Extent::Turn };
-                return self.start();
+                return self.reload();
             }
             Gesture::Action(Action::Comment) => return self.ask_for_comment(),
             Gesture::Action(Action::RevertHunk) => self.ask_to_revert(false),
@@ -239,14 +258,14 @@ impl View for Browser {
                 }
                 self.failure = changes.as_ref().err().map(|error| format!("Cannot list the changes: {error:#}"));
                 self.diff.replace(changes.unwrap_or_default().into());
-                Vec::new()
+                if self.eager { self.refresh() } else { Vec::new() }
             }
             Fetched::Restore(outcome) => {
                 let notice = match outcome {
                     Ok(_) => Notice::info("Reverted. /redo brings it back."),
                     Err(error) => Notice::error(format!("Not reverted: {error:#}")),
                 };
-                self.start().into_iter().chain([Effect::Toast(notice)]).collect()
+                self.reload().into_iter().chain([Effect::Toast(notice)]).collect()
             }
             _ => Vec::new(),
         }

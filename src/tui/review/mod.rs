@@ -19,7 +19,7 @@ use ratatui::widgets::Widget;
 
 use self::approval::{ApprovalDialog, Revising};
 use self::blocked::BlockedDialog;
-pub use self::browser::Browser;
+pub use self::browser::{Browser, may_change_files};
 use self::choices::ChoicesDialog;
 use self::plan::PlanDialog;
 use self::restore::RestoreDialog;
@@ -54,12 +54,13 @@ pub fn changes(extent: Extent) -> Box<dyn Modal> {
     Box::new(Browser::new(extent))
 }
 
-pub fn undo() -> Box<dyn Modal> {
-    Box::new(RestoreDialog::new(Restore::Undo))
+/// `prompts` are oldest first.
+pub fn undo(prompts: Vec<Prompt>) -> Box<dyn Modal> {
+    Box::new(RestoreDialog::new(Restore::Undo, prompts))
 }
 
 pub fn redo() -> Box<dyn Modal> {
-    Box::new(RestoreDialog::new(Restore::Redo))
+    Box::new(RestoreDialog::new(Restore::Redo, Vec::new()))
 }
 
 /// `prompts` are oldest first.

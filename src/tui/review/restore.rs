@@ -22,6 +22,8 @@ pub struct RestoreDialog {
     restore: Restore,
     /// The prompt to go back to, if this is a rewind.
     rewind: Option<Prompt>,
+    /// Oldest first, for an undo to name its turn by.
+    prompts: Vec<Prompt>,
     scope: Scope,
     /// `None` until it has been worked out.
     plan: Option<RestorePlan>,
@@ -38,13 +40,13 @@ enum Scope {
 }
 
 impl RestoreDialog {
-    pub fn new(restore: Restore) -> Self {
+    pub fn new(restore: Restore, prompts: Vec<Prompt>) -> Self {
         let diff = DiffView::default();
-        Self { restore, rewind: None, scope: Scope::Code, plan: None, diff, failure: None, restoring: false }
+        Self { restore, rewind: None, prompts, scope: Scope::Code, plan: None, diff, failure: None, restoring: false }
     }
 
     pub fn rewind(prompt: Prompt) -> Self {
-        let dialog = Self::new(Restore::Since { turn: prompt.turn });
+        let dialog = Self::new(Restore::Since { turn: prompt.turn }, Vec::new());
         Self { rewind: Some(prompt), scope: Scope::Both, ..dialog }
     }
 
@@ -102,6 +104,13 @@ impl RestoreDialog {
         })
     }
 
+    /// The prompt whose turn an undo takes back, and whether it is the latest.
+    fn undone_prompt(&self) -> Option<(&Prompt, bool)> {
+        let turn = self.plan.as_ref()?.turn?;
+        let at = self.prompts.iter().rposition(|prompt| prompt.turn <= turn)?;
+        Some((&self.prompts[at], at + 1 == self.prompts.len()))
+    }
+
     fn verb(&self) -> &'static str {
         match self.restore {
             Restore::Redo => "redo",
@@ -131,6 +140,10 @@ impl RestoreDialog {
         } else {
             let text = format!("{} will change as shown.", counted(self.files(true).count(), "file"));
             rows.extend(row("", text, theme.muted));
+            if let Some((_, false)) = self.undone_prompt() {
+                let text = "This is an earlier turn. Those after it have nothing to undo.";
+                rows.extend(row("! ", text.into(), theme.warning));
+            }
             let conflicts = self.files(true).filter_map(|file| Some((&file.diff.path, file.conflict.as_ref()?)));
             let conflicts = conflicts.map(|(path, why)| format!("Conflict in {path}: {why}"));
             rows.extend(first_few(conflicts.collect()).flat_map(|text| row("! ", text, theme.error)));
@@ -173,7 +186,10 @@ impl Modal for RestoreDialog {
         match (&self.rewind, &self.restore) {
             (Some(prompt), _) => format!("Rewind to before \"{}\"?", one_line(&prompt.text, TITLE_CHARS)),
             (None, Restore::Redo) => "Take back the last undo?".into(),
-            (None, _) => "Undo the last turn's changes?".into(),
+            (None, _) => match self.undone_prompt() {
+                Some((prompt, _)) => format!("Undo the changes of \"{}\"?", one_line(&prompt.text, TITLE_CHARS)),
+                None => "Undo the last turn's changes?".into(),
+            },
         }
     }
 

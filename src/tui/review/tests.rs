@@ -238,6 +238,15 @@ fn aborting_a_review_keeps_its_comments() {
 }
 
 #[test]
+fn a_review_goes_on_from_the_file_after_one_that_is_reverted() {
+    let mut dialog = reviewing(["a", "b", "c", "d"].map(two_hunks).into());
+    press(&mut dialog, "]]");
+    dialog.receive(Fetched::Changes(Extent::Session, Ok(["a", "b", "d"].map(two_hunks).into())));
+    press(&mut dialog, "R");
+    assert!(screen(&mut dialog).contains("Revert d?"));
+}
+
+#[test]
 fn a_revert_waits_for_enter() {
     let part = |hunk| Query::Restore {
         restore: Restore::Part { extent: Extent::Session, shown: two_hunks("a"), hunk },
@@ -248,6 +257,10 @@ fn a_revert_waits_for_enter() {
     }
 }
 
+fn prompts() -> Vec<Prompt> {
+    vec![Prompt { turn: 2, text: "first".into() }, Prompt { turn: 9, text: "second".into() }]
+}
+
 fn plan() -> RestorePlan {
     let restored = |path, uncertain, conflict: Option<&str>| RestoredFile {
         diff: file(path, "new\n", "old\n"),
@@ -255,12 +268,12 @@ fn plan() -> RestorePlan {
         conflict: conflict.map(Into::into),
     };
     let files = vec![restored("a", false, Some("you changed the same lines")), restored("b", true, None)];
-    RestorePlan { files, not_covered: vec!["big.iso is too large".into()] }
+    RestorePlan { turn: Some(2), files, not_covered: vec!["big.iso is too large".into()] }
 }
 
 #[test]
 fn an_undo_goes_ahead_once_its_conflict_is_left_out() {
-    let mut dialog = undo();
+    let mut dialog = undo(prompts());
     assert!(press(&mut dialog, "\r").is_empty(), "nothing has been shown yet");
     dialog.receive(Fetched::PlanRestore(Ok(plan())));
     assert_snapshot!(screen(&mut dialog));
@@ -274,8 +287,7 @@ fn an_undo_goes_ahead_once_its_conflict_is_left_out() {
 #[test]
 fn a_rewind_takes_back_what_was_chosen() {
     let chosen = |keys: &str| {
-        let mut picker =
-            rewind(vec![Prompt { turn: 2, text: "first".into() }, Prompt { turn: 9, text: "second".into() }]);
+        let mut picker = rewind(prompts());
         let Some(Effect::Open(mut dialog)) = press(&mut picker, "k\r").pop() else { panic!() };
         assert_eq!(queries(dialog.start()), [Query::PlanRestore(Restore::Since { turn: 2 })]);
         dialog.receive(Fetched::PlanRestore(Ok(plan())));

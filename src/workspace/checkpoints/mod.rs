@@ -2,11 +2,13 @@
 //!
 //! File tools say exactly what they wrote. For commands, a picture of the workspace (`tree`) is brought up to date
 //! before and after: what differs before is the user's and is not recorded, and what differs after is the command's,
-//! as far as anyone can tell. Contents go to the project's `store`, and changes to the session's `ledger`.
+//! as far as anyone can tell. A long command is also looked at on the way (`interim`). Contents go to the project's
+//! `store`, and changes to the session's `ledger`.
 //!
 //! Nothing is ever reset to a snapshot. Taking back is a three-way merge of each change into the file as it is now
 //! (`reversal`), which is why the user's own work survives it.
 
+mod interim;
 mod kept;
 mod ledger;
 mod prune;
@@ -24,13 +26,14 @@ mod tree;
 #[cfg_attr(not(target_os = "linux"), path = "no_watcher.rs")]
 mod watcher;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 
+use self::interim::Interim;
 use self::kept::{Change, Kept};
 use self::ledger::{Ledger, Line, LineNumber};
 use self::restore::History;
@@ -54,10 +57,14 @@ pub struct Checkpoints {
 struct Recorder {
     /// Every [`Watch`] holds a clone.
     watching: Arc<()>,
-    /// What changed under a watch, and waits to learn its turn.
+    /// What changed under a watch, and has not been reported.
     pending: Vec<Change>,
+    /// How many of those are in the ledger already.
+    saved: usize,
+    /// What file tools wrote in this run, also while nothing is recorded.
+    by_tools: BTreeSet<PathBuf>,
     /// What file tools wrote since the tracker last heard. `None` until it has heard of earlier runs.
-    written: Option<Vec<PathBuf>>,
+    to_follow: Option<Vec<PathBuf>>,
     turn: Seq,
     /// Warnings about the session as a whole are given once.
     warned: HashSet<String>,
@@ -67,6 +74,7 @@ struct Recorder {
 pub struct Watch {
     _counted: Arc<()>,
     began: Option<LineNumber>,
+    _interim: Option<Interim>,
 }
 
 #[derive(Debug, Default)]
@@ -104,13 +112,15 @@ impl Checkpoints {
     }
 
     /// All changes until now are the user's, unless another watch is open. Waits for the first snapshot.
-    pub fn before_command(&self) -> Watch {
+    pub fn before_command(self: &Arc<Self>, turn: Seq) -> Watch {
         let mut recorder = lock(&self.recorder);
+        recorder.turn = turn;
         let began = self.shelf().and_then(|shelf| {
-            self.survey(&mut recorder, shelf);
+            self.survey(&mut recorder, shelf, false);
             lock(&self.ledger).locked(|ledger| ledger.append(Line::Began))
         });
-        Watch { _counted: recorder.watching.clone(), began: began.ok() }
+        let interim = began.is_ok().then(|| Interim::start(self));
+        Watch { _counted: recorder.watching.clone(), began: began.ok(), _interim: interim }
     }
 
     /// Where watches overlap, a change is recorded once, for whichever ends first.
@@ -118,9 +128,9 @@ impl Checkpoints {
         let mut recorder = lock(&self.recorder);
         recorder.turn = turn;
         let outcome = self.shelf().and_then(|shelf| {
-            self.survey(&mut recorder, shelf);
+            self.survey(&mut recorder, shelf, false);
             let gaps = lock(&self.tracker).as_ref().map(|tracker| tracker.gaps(&self.terms.root)).unwrap_or_default();
-            let mut recorded = self.summary(&recorder.pending);
+            let mut recorded = self.summary(&net(&recorder.pending));
             let warnings = gaps.iter().map(|gap| format!("Undo does not cover what commands change in {gap}."));
             recorded.warnings.extend(warnings.filter(|warning| recorder.warned.insert(warning.clone())));
             lock(&self.ledger).locked(|ledger| {
@@ -155,19 +165,29 @@ impl Checkpoints {
             })?,
             Err(_) => write()?,
         };
+        recorder.by_tools.extend(changes.iter().filter(|it| it.group.is_none()).map(|it| it.path.clone()));
         let outcome = shelf.and_then(|shelf| {
             let changes: Vec<Change> =
                 done.iter().filter(|change| change.before != change.after).map(|change| shelf.keep(change)).collect();
             let warning = self.summary(&changes).warnings.pop();
-            recorder.written.iter_mut().for_each(|written| written.extend(followed(&changes)));
+            recorder.to_follow.iter_mut().for_each(|paths| paths.extend(followed(&changes)));
             lock(&self.ledger).locked(|ledger| recorder.record(ledger, changes, false))?;
             if recorder.is_watching() {
                 // The tracker has to know an ignored file before a job can change it.
-                self.survey(&mut recorder, shelf);
+                self.survey(&mut recorder, shelf, false);
             }
             Ok(warning)
         });
         Ok(outcome.unwrap_or_else(|error| self.alarm(&mut recorder, &error)))
+    }
+
+    pub fn written_by_tools(&self) -> Vec<PathBuf> {
+        lock(&self.recorder).by_tools.iter().cloned().collect()
+    }
+
+    /// The turns of which anything has been taken back.
+    pub fn undone_turns(&self) -> Result<BTreeSet<Seq>> {
+        self.history(0, |history| Ok(history.ledger.steps.values().filter(|it| it.undone).map(|it| it.turn).collect()))
     }
 
     pub fn changes(&self, extent: Extent) -> Result<Vec<FileDiff>> {
@@ -218,16 +238,17 @@ impl Checkpoints {
     }
 
     /// Brings the picture of the workspace up to date. Under a watch, what has changed is kept for the ledger.
-    fn survey(&self, recorder: &mut Recorder, shelf: &Shelf) {
-        let written = recorder.written.replace(Vec::new()).unwrap_or_else(|| {
+    fn survey(&self, recorder: &mut Recorder, shelf: &Shelf, is_interim: bool) {
+        let written = recorder.to_follow.replace(Vec::new()).unwrap_or_else(|| {
             let by_tools = |ledger: &mut Ledger| {
                 let steps = ledger.steps.values().filter(|step| !step.uncertain);
                 Ok(steps.flat_map(|step| followed(&step.changes)).collect())
             };
             lock(&self.ledger).locked(by_tools).unwrap_or_default()
         });
-        let changes =
-            lock(&self.tracker).get_or_insert_with(|| Tracker::start(&self.terms, shelf)).changes(shelf, written);
+        let changes = lock(&self.tracker)
+            .get_or_insert_with(|| Tracker::start(&self.terms, shelf))
+            .changes(shelf, written, is_interim);
         if recorder.is_watching() {
             recorder.pending.extend(changes);
         }
@@ -236,7 +257,7 @@ impl Checkpoints {
     /// Records what running commands have changed so far.
     fn catch_up(&self, recorder: &mut Recorder, shelf: &Shelf) -> Result<()> {
         if recorder.is_watching() {
-            self.survey(recorder, shelf);
+            self.survey(recorder, shelf, false);
         }
         lock(&self.ledger).locked(|ledger| recorder.flush(ledger))
     }
@@ -252,7 +273,7 @@ impl Checkpoints {
         let _ = self.catch_up(recorder, shelf);
         let (written, value) = write()?;
         if recorder.is_watching() {
-            self.survey(recorder, shelf);
+            self.survey(recorder, shelf, false);
             recorder.pending.retain(|change| !written.contains(&change.path));
         }
         Ok(value)
@@ -290,8 +311,8 @@ impl Recorder {
     }
 
     fn flush(&mut self, ledger: &mut Ledger) -> Result<()> {
-        let changes = std::mem::take(&mut self.pending);
-        self.record(ledger, changes, true)
+        let changes = std::mem::take(&mut self.pending).into_iter().skip(std::mem::take(&mut self.saved));
+        self.record(ledger, changes.collect(), true)
     }
 
     fn record(&self, ledger: &mut Ledger, changes: Vec<Change>, uncertain: bool) -> Result<()> {
@@ -302,6 +323,15 @@ impl Recorder {
         }
         Ok(())
     }
+}
+
+/// What successive changes come to, with one for each path.
+fn net(changes: &[Change]) -> Vec<Change> {
+    let mut by_path = BTreeMap::<&Path, Change>::new();
+    for change in changes {
+        by_path.entry(&change.path).or_insert_with(|| change.clone()).after = change.after;
+    }
+    by_path.into_values().filter(|change| change.before != change.after || change.missed().is_some()).collect()
 }
 
 fn followed(changes: &[Change]) -> impl Iterator<Item = PathBuf> {

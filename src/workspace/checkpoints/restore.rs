@@ -183,13 +183,17 @@ impl History<'_> {
             missed.iter().take(MAX_LISTED).map(|(path, why)| why.explain(path, self.root)).collect();
         not_covered.extend((missed.len() > MAX_LISTED).then(|| format!("{} more paths", missed.len() - MAX_LISTED)));
         not_covered.extend(steps.first().into_iter().flat_map(|first| self.blind_spots(*first)));
-        RestorePlan { files: files.collect(), not_covered }
+        let turn = steps.first().and_then(|first| self.ledger.steps.get(first)).map(|step| step.turn);
+        RestorePlan { turn, files: files.collect(), not_covered }
     }
 
     /// What may have changed since line `first` without being recorded.
     fn blind_spots(&self, first: LineNumber) -> Vec<String> {
-        let unended = self.ledger.unended.iter().rev().skip(self.running).any(|began| *began >= first);
-        let unended = unended.then(|| "a command that was still running, here or when longrein stopped".to_owned());
+        // A command begins before its first step.
+        let earlier = self.ledger.steps.range(..first).next_back().map_or(0, |(number, _)| *number);
+        let unended = self.ledger.unended.iter().rev().skip(self.running).any(|began| *began > earlier);
+        let unended = unended
+            .then(|| "the last moments of a command that is still running, or was when longrein stopped".to_owned());
         let damaged = self.ledger.is_damaged.then(|| "a step whose record is damaged".to_owned());
         self.ledger.gaps.iter().cloned().chain(unended).chain(damaged).collect()
     }

@@ -47,7 +47,7 @@ pub struct Survey<'a> {
     pub room: u64,
     changes: Vec<Change>,
     /// The inodes that have left their paths.
-    departed: HashSet<u32>,
+    pub departed: HashSet<u32>,
     /// Files that are older than their paths: the place in `changes`, and the inode.
     arrived: Vec<(usize, u32)>,
 }
@@ -96,6 +96,7 @@ impl<'a> Survey<'a> {
         let replaced = old.map(|old| old.inode) != entry.map(|new| new.inode);
         self.departed.extend(old.filter(|old| replaced && old.kept.blob().is_some()).map(|old| old.inode));
         let [before, after] = [old, entry].map(|entry| entry.map_or(Kept::Absent, |entry| entry.kept));
+        // While commands run, the sandbox stands a folder in for each settings file or folder that does not exist.
         let is_stand_in = |kept| matches!(kept, Kept::Folder { mode } if mode & crate::sys::files::STAND_IN_BIT != 0);
         if is_stand_in(before) || is_stand_in(after) {
             return;

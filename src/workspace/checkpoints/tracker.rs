@@ -1,10 +1,10 @@
 //! Everything whose changes by commands are recorded: the workspace's trees, and the files that file tools wrote.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::kept::{Change, Kept, Why};
+use super::kept::{Change, Why};
 use super::stamps::Stamps;
 use super::survey::{Entry, Survey};
 use super::tree::Tree;
@@ -15,7 +15,9 @@ pub struct Tracker {
     trees: Vec<Tree>,
     /// Files that no tree covers.
     followed: BTreeMap<PathBuf, Option<Entry>>,
-    last_began: SystemTime,
+    /// When the last survey began that was not an interim one, and the inodes that have left their paths since.
+    since: SystemTime,
+    departed: HashSet<u32>,
 }
 
 impl Tracker {
@@ -34,14 +36,16 @@ impl Tracker {
         {
             tracing::warn!("cannot save {}: {error}", terms.stamps.display());
         }
-        Self { trees, followed: BTreeMap::new(), last_began: survey.began }
+        Self { trees, followed: BTreeMap::new(), since: survey.began, departed: HashSet::new() }
     }
 
     /// What has changed since the last call. From now on, `written` are covered even if they are ignored.
-    pub fn changes(&mut self, shelf: &Shelf, written: Vec<PathBuf>) -> Vec<Change> {
+    ///
+    /// A command may set a file aside and bring it back. An interim look in between does not make that a stranger.
+    pub fn changes(&mut self, shelf: &Shelf, written: Vec<PathBuf>, is_interim: bool) -> Vec<Change> {
         let none = Stamps::default();
-        let mut survey = Survey::new(shelf, &none, Some(self.last_began));
-        self.last_began = survey.began;
+        let mut survey = Survey::new(shelf, &none, Some(self.since));
+        survey.departed = std::mem::take(&mut self.departed);
         self.trees.iter_mut().for_each(|tree| tree.update(&mut survey));
         let known = std::mem::take(&mut self.followed).into_iter().map(|(path, old)| (path, Some(old)));
         for (path, old) in known.chain(written.into_iter().map(|path| (path, None))) {
@@ -58,20 +62,17 @@ impl Tracker {
                 self.followed.insert(path, new.map(|(entry, _)| entry));
             }
         }
+        if is_interim {
+            self.departed = survey.departed.clone();
+        } else {
+            self.since = survey.began;
+        }
         let mut changes = survey.finish();
         changes.retain(|change| change.missed() != Some(Why::Ignored) || !self.followed.contains_key(&change.path));
-        changes.retain(|change| !is_placeholder(change));
         changes
     }
 
     pub fn gaps(&self, root: &Path) -> Vec<String> {
         self.trees.iter().flat_map(|tree| tree.gaps(root)).collect()
     }
-}
-
-/// While commands run, the sandbox stands a sticky folder in for a settings folder that does not exist.
-fn is_placeholder(change: &Change) -> bool {
-    let is_sticky = |kept| matches!(kept, Kept::Folder { mode } if mode & 0o1000 != 0);
-    (is_sticky(change.before) || is_sticky(change.after))
-        && [".claude", ".longrein"].iter().any(|name| change.path.ends_with(name))
 }

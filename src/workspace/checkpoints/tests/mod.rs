@@ -53,7 +53,7 @@ impl Project {
     }
 
     fn command(&self, turn: Seq, script: &str) -> Recorded {
-        let watch = self.checkpoints.before_command();
+        let watch = self.checkpoints.before_command(turn);
         self.user(script);
         self.checkpoints.after_command(watch, turn)
     }

@@ -56,7 +56,7 @@ fn a_write_through_a_name_outside_the_workspace_is_seen() {
 #[test]
 fn more_events_than_the_kernel_queues_lose_nothing() {
     let [_, project] = Project::both("echo one > a");
-    let watch = project.checkpoints.before_command();
+    let watch = project.checkpoints.before_command(1);
     let queued =
         fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").map_or(0, |most| most.trim().parse().unwrap());
     for number in 0..usize::min(queued, 100_000) {
@@ -86,6 +86,39 @@ fn ignored_files_are_left_out_unless_a_tool_wrote_them() {
         assert_eq!(names(&project.command(1, "echo command | tee a.log b.log .git/HEAD")), ["a.log"]);
         assert_eq!(project.restore(Restore::Undo).not_covered, ["b.log: it is ignored"]);
         assert_eq!(["a.log", "b.log", ".git/HEAD"].map(|name| project.text(name)), ["old\n", "command\n", "command\n"]);
+    }
+}
+
+#[test]
+fn files_that_git_tracks_are_covered_whatever_the_ignore_rules_say() {
+    let set_up = "printf '*.lock\\nout/\\n' > .gitignore; mkdir -p out/d; echo old | tee a.lock b.lock out/d/kept out/d/x; \
+        git init -q; git add -f a.lock out/d/kept";
+    for project in Project::both(set_up) {
+        let recorded = project.command(1, "echo new | tee a.lock b.lock out/d/kept out/d/x out/made");
+        assert_eq!(names(&recorded), ["a.lock", "out/d/kept"]);
+        project.restore(Restore::Undo);
+        let texts = ["a.lock", "out/d/kept", "b.lock", "out/d/x"].map(|name| project.text(name));
+        assert_eq!(texts, ["old\n", "old\n", "new\n", "new\n"]);
+    }
+}
+
+#[test]
+fn looking_at_a_command_on_its_way_does_not_change_what_it_comes_to() {
+    for project in Project::both("echo old | tee a b") {
+        let (before, watch) = (project.files(), project.checkpoints.before_command(1));
+        for part in ["mv a b ..; echo x | tee scratch ../fetched", "echo new > ../b; rm scratch"] {
+            project.user(part);
+            let written = SystemTime::now();
+            while !stamps::is_clearly_before(written, SystemTime::now()) {
+                std::thread::yield_now();
+            }
+            project.checkpoints.save_so_far().unwrap();
+        }
+        project.user("mv ../a ../b ../fetched .");
+        let recorded = project.checkpoints.after_command(watch, 1);
+        assert_eq!((names(&recorded), recorded.warnings.len()), (vec!["b", "fetched"], 0));
+        project.restore(Restore::Undo);
+        assert_eq!(project.files(), before);
     }
 }
 
@@ -142,7 +175,7 @@ fn added_folders_are_covered() {
 #[test]
 fn under_a_job_each_change_is_recorded_once_and_in_order() {
     for project in Project::both("echo 0 > a") {
-        let job = project.checkpoints.before_command();
+        let job = project.checkpoints.before_command(1);
         project.user("echo 1 > a");
         project.tool(1, "a", "2\n");
         project.tool(2, "b", "tool\n");

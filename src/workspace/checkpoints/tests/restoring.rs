@@ -103,12 +103,18 @@ fn a_restore_that_was_killed_at_any_file_can_be_finished_or_taken_back() {
 }
 
 #[test]
-fn a_command_cut_short_by_a_kill_is_owned_up_to() {
-    let project = Project::new("");
-    project.tool(1, "a", "x");
-    drop(project.checkpoints.before_command());
-    let plan = project.open("one").plan(&Restore::Undo).unwrap();
-    assert!(plan.not_covered[0].contains("still running"));
+fn a_command_cut_short_by_a_kill_is_undone_as_far_as_it_was_seen() {
+    for project in Project::both("echo old > a") {
+        project.tool(1, "earlier", "x");
+        let watch = project.checkpoints.before_command(2);
+        project.user("echo new | tee a made");
+        project.checkpoints.save_so_far().unwrap();
+        drop(watch);
+        project.user("echo mine > mine");
+        let plan = project.open("one").restore(&Restore::Undo, &[]).unwrap();
+        assert!(plan.turn == Some(2) && plan.not_covered[0].contains("still running"));
+        assert_eq!(["a", "made", "earlier", "mine"].map(|name| project.text(name)), ["old\n", "absent", "x", "mine\n"]);
+    }
 }
 
 #[test]

@@ -1,0 +1,61 @@
+//! Recording what a command has changed while it still runs, so that a kill loses only its last moments.
+//!
+//! Afterwards would be too late: by the next start, nobody can tell the command's changes from the user's own.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::Checkpoints;
+use crate::sys::lock;
+
+/// Most commands have ended by then, and cost nothing more.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A pause is at least this many times as long as the look before it.
+const REST_PER_WORK: u32 = 20;
+/// A file that keeps growing is copied at every look, so looking stops after this much.
+const MAX_COPIED_BYTES: u64 = 64 << 20;
+
+/// Looks, ever more rarely, until it is dropped.
+pub struct Interim {
+    _stop: mpsc::Sender<()>,
+}
+
+impl Interim {
+    pub fn start(checkpoints: &Arc<Checkpoints>) -> Self {
+        let ((stop, stopped), checkpoints) = (mpsc::channel(), Arc::downgrade(checkpoints));
+        // Without a thread, the command is still recorded when it ends.
+        let _ = std::thread::Builder::new().name("interim".into()).spawn(move || keep_looking(&checkpoints, &stopped));
+        Self { _stop: stop }
+    }
+}
+
+fn keep_looking(checkpoints: &Weak<Checkpoints>, stopped: &mpsc::Receiver<()>) {
+    let (started, mut pause, mut copied) = (Instant::now(), SHORTEST_PAUSE, 0);
+    while copied < MAX_COPIED_BYTES && stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        let looked = Instant::now();
+        // A failure is reported when the command ends.
+        let Some(Ok(bytes)) = checkpoints.upgrade().map(|checkpoints| checkpoints.save_so_far()) else { return };
+        copied += bytes;
+        pause = (started.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(looked.elapsed() * REST_PER_WORK);
+    }
+}
+
+impl Checkpoints {
+    /// Puts what running commands have changed in the ledger, and returns the size of the new contents.
+    pub(super) fn save_so_far(&self) -> Result<u64> {
+        let (mut recorder, shelf) = (lock(&self.recorder), self.shelf()?);
+        if !recorder.is_watching() {
+            return Ok(0);
+        }
+        self.survey(&mut recorder, shelf, true);
+        let changes: Vec<_> = recorder.pending.iter().skip(recorder.saved).cloned().collect();
+        let bytes = changes.iter().filter_map(|change| shelf.store.length_of(change.after.blob()?)).sum();
+        lock(&self.ledger).locked(|ledger| recorder.record(ledger, changes, true))?;
+        recorder.saved = recorder.pending.len();
+        Ok(bytes)
+    }
+}
