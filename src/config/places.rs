@@ -14,6 +14,8 @@ pub struct Places {
     pub cwd: PathBuf,
     /// The workspace: the repository that holds `cwd`, or else `cwd` itself.
     pub root: PathBuf,
+    /// The user's own checkout: `root`, unless that is a worktree of ours.
+    pub checkout: PathBuf,
     /// Further folders that count as workspace.
     pub extra: Vec<PathBuf>,
     pub home: PathBuf,
@@ -39,7 +41,7 @@ impl Places {
         let mut candidates = cwd.ancestors().take_while(|folder| !home.starts_with(folder));
         let root = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
         let project = data.join("projects").join(project_name(&root));
-        Ok(Self { cwd, root, extra: Vec::new(), home, config, data, project })
+        Ok(Self { cwd, checkout: root.clone(), root, extra: Vec::new(), home, config, data, project })
     }
 
     /// The root and the extra folders.

@@ -32,7 +32,7 @@ pub fn save_user_setting(places: &Places, key: &str, value: Value) -> Result<()>
 pub fn save_local_item(places: &Places, list_key: &str, item: Value) -> Result<()> {
     let key: Vec<String> = list_key.split('.').map(str::to_owned).collect();
     let chosen = own::value(key.clone(), Value::Array(vec![item.clone()]), &Source::Flag("the setting to save"))?;
-    let path = places.root.join(LOCAL_FILE);
+    let path = places.checkout.join(LOCAL_FILE);
     let ignore_file = path.with_file_name(".gitignore");
     // A cloned project could otherwise aim the user's "always" at any file of theirs.
     if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {

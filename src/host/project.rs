@@ -108,6 +108,12 @@ impl Project {
         })
     }
 
+    /// Where agents left work unmerged, for a person, whose screen is gone by now. A script was told at the time.
+    pub fn left_by_agents(&self) -> Vec<String> {
+        let kept = self.worktrees.kept().into_iter().filter(|_| self.audience == Audience::Person);
+        kept.map(|place| format!("Work that is not merged is kept in {place}. /agents can merge it.")).collect()
+    }
+
     pub(super) fn observe(&self, handle: &Handle) {
         if let Some(observer) = &self.observer {
             self.observing.spawn(observer(handle));

@@ -1,5 +1,6 @@
 //! One worktree that we have the use of.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -12,6 +13,9 @@ use super::git::Git;
 use super::{Worktrees, base, branch};
 use crate::config::Places;
 use crate::protocol::Node;
+
+/// A larger file is not searched for the markers of a conflict.
+const MAX_MARKED_BYTES: u64 = 64 << 20;
 
 pub struct Worktree {
     pub name: String,
@@ -59,14 +63,30 @@ impl Worktree {
 
     /// For a message: where the work is.
     pub fn whereabouts(&self) -> String {
-        format!("{} (branch {})", self.path.display(), branch(&self.name))
+        self.all.whereabouts(&self.name)
+    }
+
+    /// Makes these files count as work even if git ignores them, so that they are not removed with the worktree.
+    pub async fn claim(&self, files: &[PathBuf]) -> Result<()> {
+        let inside = files.iter().filter(|file| file.is_file()).filter_map(|file| file.strip_prefix(&self.path).ok());
+        let mut untracked: BTreeSet<&Path> = inside.collect();
+        if !untracked.is_empty() {
+            // Adding a file that is in conflict would pass it off as resolved.
+            for tracked in self.git.paths(&["ls-files", "-z"]).await? {
+                untracked.remove(tracked.as_path());
+            }
+        }
+        let list: Vec<u8> = untracked.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        if !list.is_empty() {
+            let add = ["add", "--force", "--intent-to-add", "--pathspec-file-nul", "--pathspec-from-file=-"];
+            self.git.bytes(&add, &list).await?;
+        }
+        Ok(())
     }
 
     /// Commits whatever is uncommitted. Refuses while a conflict is still marked in a file. Returns the last commit.
     pub async fn commit(&self, message: &str) -> Result<String> {
-        let mut marked = self.conflicted().await?;
-        let has_markers = |bytes: Vec<u8>| bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< "));
-        marked.retain(|path| fs::read(self.path.join(path)).is_ok_and(has_markers));
+        let marked = self.marked().await?;
         ensure!(marked.is_empty(), "conflict markers are still in {}", listed(&marked));
         self.git.text(&["add", "--all"]).await?;
         let is_merging = self.git.text(&["rev-parse", "--verify", "MERGE_HEAD"]).await.is_ok();
@@ -105,19 +125,18 @@ impl Worktree {
     }
 
     /// Merges the user's current files into this worktree, where a conflict can be resolved without touching theirs,
-    /// and makes them the base. Returns the files in which conflicts are now marked.
-    pub async fn catch_up(&self) -> Result<Vec<PathBuf>> {
+    /// and makes them the base.
+    pub async fn catch_up(&self) -> Result<()> {
         let base = base(&self.name);
         let old = self.git.text(&["rev-parse", &base]).await?;
         let current = self.all.snapshot(&self.origin, Some(&old)).await?;
         let merged = self.git.text(&["merge", "--quiet", "--no-commit", "--no-ff", &current]).await;
-        let conflicted = self.conflicted().await?;
-        if conflicted.is_empty() {
+        if self.conflicted().await?.is_empty() {
             merged?;
         }
         self.git.text(&["update-ref", &base, &current]).await?;
         self.all.note("worktree.conflicted", &self.name);
-        Ok(conflicted)
+        Ok(())
     }
 
     /// Records that the work up to the commit `tip` has come back, so that it is not offered again.
@@ -136,6 +155,7 @@ impl Worktree {
         let is_merged = tips.lines().all(|tip| Some(tip) == tips.lines().next());
         if !is_merged || self.is_dirty().await? || self.has_inner_repository().await? {
             self.all.note("worktree.kept", &self.name);
+            crate::sys::lock(&self.all.kept).insert(self.name.clone());
             return Ok(false);
         }
         let _turn = self.all.turns.lock().await;
@@ -162,6 +182,21 @@ impl Worktree {
             .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1))
             .filter_map(|path| fs::read_dir(self.path.join(OsStr::from_bytes(path))).ok())
             .any(|mut folder| folder.next().is_some()))
+    }
+
+    /// The files that still have the markers of a conflict, also if they have been staged or committed like that.
+    async fn marked(&self) -> Result<Vec<PathBuf>> {
+        let base = self.git.text(&["rev-parse", &base(&self.name)]).await?;
+        let (conflicted, ours) = (self.conflicted().await?, format!(">>>>>>> {base}"));
+        let mut changed = self.git.paths(&["diff", "--name-only", "-z", "--ignore-submodules", &base]).await?;
+        changed.retain(|path| {
+            let (file, marker) = (self.path.join(path), if conflicted.contains(path) { "<<<<<<< " } else { &ours });
+            let has_marker =
+                |bytes: Vec<u8>| bytes.split(|byte| *byte == b'\n').any(|it| it.starts_with(marker.as_bytes()));
+            file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_MARKED_BYTES)
+                && fs::read(&file).is_ok_and(has_marker)
+        });
+        Ok(changed)
     }
 
     async fn conflicted(&self) -> Result<Vec<PathBuf>> {

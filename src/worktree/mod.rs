@@ -9,11 +9,13 @@
 
 mod checkout;
 mod git;
+mod guidance;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -27,23 +29,28 @@ use crate::sys::{self, files, paths};
 
 const MAX_NAME_CHARS: usize = 64;
 
+/// Whether a file is secret, and so must not be committed or copied on the user's behalf.
+type Hides = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+
 /// The worktrees of one project.
 pub struct Worktrees {
     /// Those of the user's own checkout.
     places: Places,
     /// A command that prepares a new worktree.
     setup: Option<String>,
-    /// Whether a file is secret, and so must not be committed on the user's behalf.
-    hides: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+    hides: Hides,
     chronicle: Chronicle,
     /// Git's list of worktrees is not safe to read while another is being added or removed.
     turns: tokio::sync::Mutex<()>,
+    /// The names of those that were left in this run because they hold work.
+    kept: Mutex<BTreeSet<String>>,
 }
 
 impl Worktrees {
-    pub fn new(config: &Config, hides: Arc<dyn Fn(&Path) -> bool + Send + Sync>) -> Arc<Self> {
+    pub fn new(config: &Config, hides: Hides) -> Arc<Self> {
         let (places, setup) = (config.places.clone(), config.settings.agents.worktree_setup.clone());
-        Arc::new(Self { chronicle: Chronicle::of(&places.project), places, setup, hides, turns: Default::default() })
+        let (turns, kept) = Default::default();
+        Arc::new(Self { chronicle: Chronicle::of(&places.project), places, setup, hides, turns, kept })
     }
 
     /// The names of those that exist.
@@ -55,6 +62,19 @@ impl Worktrees {
             .collect();
         names.sort();
         names
+    }
+
+    /// Where the work is that was left unmerged in this run.
+    pub fn kept(&self) -> Vec<String> {
+        sys::lock(&self.kept)
+            .iter()
+            .filter(|name| self.path(name).exists())
+            .map(|name| self.whereabouts(name))
+            .collect()
+    }
+
+    fn whereabouts(&self, name: &str) -> String {
+        format!("{} (branch {})", self.path(name).display(), branch(name))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -119,6 +139,7 @@ impl Worktrees {
     async fn set_up(&self, worktree: &Worktree) -> Result<()> {
         let places = worktree.places();
         fs::create_dir_all(&places.cwd)?;
+        guidance::copy(&self.places, &worktree.path, self.hides.clone()).await?;
         if let Some(script) = &self.setup {
             let mut command = tokio::process::Command::new("sh");
             command.args(["-c", script]).current_dir(&places.root).env("LONGREIN_PROJECT_DIR", &self.places.root);

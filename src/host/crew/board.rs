@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Crew;
 use super::member::Member;
-use super::merging::Merged;
+use super::merging::{Merged, NO_CHANGES, claim_written};
 use crate::agent::Publisher;
 use crate::protocol::{AgentId, Input, Live, Mode, Outcome, Task, When, WorkStatus};
 use crate::tasks::{Board, Listing, Update};
@@ -181,8 +181,11 @@ impl Crew {
             member.worktree.try_lock().context(busy)?.as_ref().filter(|_| status == WorkStatus::Completed)
         {
             let title = format!("Task #{}: {}", task.id, task.subject);
+            claim_written(worktree, &member.seat.get()).await;
+            let _turn = self.merging.lock().await;
             match self.merge(worktree, &title, &self.home, |proposal| call.desk.propose(proposal)).await? {
-                Merged::Landed(report) => notes.push(report),
+                Merged::Landed(report) | Merged::InPart(report) => notes.push(report),
+                Merged::Empty => notes.push(NO_CHANGES.to_owned()),
                 Merged::Refused(report) => {
                     bail!("The task is not completed, because its changes did not land. {report}")
                 }

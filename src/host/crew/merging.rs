@@ -16,10 +16,14 @@ use crate::worktree::{Worktree, listed};
 
 /// A larger file cannot come back through the review.
 const MAX_MERGED_BYTES: u64 = 64 << 20;
+pub const NO_CHANGES: &str = "There were no changes to bring back.";
 
+/// The texts are for a model.
 pub enum Merged {
-    /// All of it, or the parts that the user took.
     Landed(String),
+    /// What the user left out exists only in the worktree, which therefore stays.
+    InPart(String),
+    Empty,
     Refused(String),
     /// Names the files. Nothing was written.
     Conflict(String),
@@ -45,6 +49,8 @@ impl Crew {
     }
 
     /// Commits the worktree's work, and puts its three-way merge with the files at `site` to `propose`.
+    ///
+    /// It waits for no other merge. Callers that can do so safely hold `merging` around it.
     pub(super) async fn merge<F>(
         &self,
         worktree: &Worktree,
@@ -56,48 +62,45 @@ impl Crew {
         F: Future<Output = Result<Proposed>>,
     {
         let tip = worktree.commit(title).await.context("The work cannot be committed")?;
-        let _turn = self.merging.lock().await;
         let (changed, from, to) = (worktree.changes().await?, worktree.path.clone(), site.places.root.clone());
         let changes = match sys::blocking(move || three_way(changed, &from, &to)).await? {
             Ok(changes) => changes,
             Err(conflicts) => return Ok(Merged::Conflict(conflicts)),
         };
-        let mut report = "There were no changes to bring back.".to_owned();
-        if !changes.is_empty() {
-            let Proposed { output, decision } =
-                propose(Proposal { title: title.to_owned(), changes, site: site.clone() }).await?;
-            if output.outcome != Outcome::Done {
-                return Ok(Merged::Refused(output.text));
-            }
-            report = format!("The changes were merged into the user's files.\n{}", output.text);
-            // What was left out exists only in the worktree, which therefore stays.
-            if decision == Some(Decision::AllowedInPart) {
-                return Ok(Merged::Landed(report));
-            }
+        if changes.is_empty() {
+            return worktree.mark_merged(&tip).await.map(|()| Merged::Empty);
         }
-        worktree.mark_merged(&tip).await?;
-        Ok(Merged::Landed(report))
+        let Proposed { output, decision } =
+            propose(Proposal { title: title.to_owned(), changes, site: site.clone() }).await?;
+        let report = format!("The changes were merged into the user's files.\n{}", output.text);
+        match (output.outcome, decision) {
+            (Outcome::Done, Some(Decision::AllowedInPart)) => Ok(Merged::InPart(report)),
+            (Outcome::Done, _) => worktree.mark_merged(&tip).await.map(|()| Merged::Landed(report)),
+            _ => Ok(Merged::Refused(output.text)),
+        }
     }
 
     /// Brings back the work of an idle agent that was given a worktree, and says how that went.
     pub(super) async fn hand_in(&self, member: &Member) -> Option<String> {
         let worktree = member.worktree.lock().await;
-        let title = format!("The work of {}", member.name());
-        Some(
-            match self.merge(worktree.as_ref()?, &title, &self.home, |proposal| member.agent.propose(proposal)).await {
-                Ok(Merged::Landed(report)) => report,
-                Ok(Merged::Refused(report)) => format!("Its changes were not merged. {report}"),
-                Ok(Merged::Conflict(files)) => {
-                    format!("Its changes were not merged: they conflict with the user's in {files}.")
-                }
-                Err(error) => format!("Its changes were not merged: {error:#}"),
-            },
-        )
+        let (worktree, title) = (worktree.as_ref()?, format!("The work of {}", member.name()));
+        claim_written(worktree, &member.seat.get()).await;
+        let _turn = self.merging.lock().await;
+        Some(match self.merge(worktree, &title, &self.home, |proposal| member.agent.propose(proposal)).await {
+            Ok(Merged::Landed(report) | Merged::InPart(report)) => report,
+            Ok(Merged::Empty) => NO_CHANGES.to_owned(),
+            Ok(Merged::Refused(report)) => format!("Its changes were not merged. {report}"),
+            Ok(Merged::Conflict(files)) => {
+                format!("Its changes were not merged: they conflict with the user's in {files}.")
+            }
+            Err(error) => format!("Its changes were not merged: {error:#}"),
+        })
     }
 
     /// Moves an agent back home. Returns where its worktree is if that must stay, and tells the user too.
     pub(super) async fn leave_worktree(&self, member: &Member) -> Option<String> {
         let worktree = member.worktree.lock().await.take()?;
+        claim_written(&worktree, &member.seat.get()).await;
         member.seat.set(self.home.clone());
         let kept = (!worktree.remove_if_spent().await.unwrap_or(false)).then(|| {
             format!(
@@ -110,11 +113,21 @@ impl Crew {
         Some(kept)
     }
 
+    /// For a session that runs in a worktree itself.
+    pub(super) async fn claim_own_work(&self) {
+        if let Some(own) = &self.project.worktree {
+            claim_written(own, &self.home).await;
+        }
+    }
+
     /// At the user's request: the session's own worktree, or else the named one that was left behind.
+    ///
+    /// Its review waits for any turn that the lead has begun meanwhile, and that turn may wait for a merge. So it must
+    /// not hold `merging`. If another merge gets to a file first, the writer refuses that file.
     pub async fn merge_on_request(&self, name: Option<&str>) -> Result<String> {
         let lead = self.agent(&AgentId::lead())?;
-        // The review waits for the lead's turn to end, and that turn may be waiting for a merge of its own.
         lead.idle().await;
+        self.claim_own_work().await;
         let left_behind = match name {
             Some(name) => Some(self.project.worktrees.open(name).await?),
             None => None,
@@ -131,11 +144,13 @@ impl Crew {
             .merge(worktree, &format!("The work in {}", worktree.name), &site, |proposal| lead.propose(proposal))
             .await?
         {
-            Merged::Landed(_) if left_behind.is_some() && worktree.remove_if_spent().await? => {
+            Merged::Landed(_) | Merged::Empty if left_behind.is_some() && worktree.remove_if_spent().await? => {
                 Ok("Merged, and the worktree is removed.".to_owned())
             }
-            Merged::Landed(report) => Ok(report.lines().next().unwrap_or_default().replace("the user's", "your")),
-            Merged::Refused(_) => Ok("Nothing was merged.".to_owned()),
+            Merged::Landed(_) => Ok("The changes were merged into your files.".to_owned()),
+            Merged::InPart(_) => Ok("What you took is merged. The rest stays in the worktree.".to_owned()),
+            Merged::Empty => Ok(NO_CHANGES.to_owned()),
+            Merged::Refused(_) => Ok("The merge did not go through, so the work stays in its worktree.".to_owned()),
             Merged::Conflict(files) => {
                 worktree.catch_up().await?;
                 bail!(
@@ -144,6 +159,14 @@ impl Crew {
                 )
             }
         }
+    }
+}
+
+/// What a file tool wrote is work, whatever `.gitignore` says.
+pub(super) async fn claim_written(worktree: &Worktree, site: &Site) {
+    // Git refuses a file of a repository within the worktree, and such a worktree is never removed.
+    if let Err(error) = worktree.claim(&site.checkpoints.written_by_tools()).await {
+        tracing::warn!("{error:#}");
     }
 }
 

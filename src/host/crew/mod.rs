@@ -137,6 +137,7 @@ impl Crew {
         self.closing.cancel();
         self.minders.close();
         self.minders.wait().await;
+        self.claim_own_work().await;
         self.sign_off(&AgentId::lead()).await;
     }
 

@@ -41,3 +41,38 @@ fn a_worktree_session_merges_when_asked_and_through_the_review() {
     assert_eq!((terminal.finish(), worktrees(&scene)), (0, vec![]));
     scene.holds("f.txt", "one\nviolet\nthree\n");
 }
+
+#[test]
+fn a_rule_that_is_saved_in_a_worktree_session_stays_with_the_project() {
+    let scene = repository();
+    let terminal = scene.screen([bash("touch made"), done()], &["--worktree=trial"]);
+    terminal.submit("go").wait_for("y allow").send("a").wait_for("one rule a line").send(key::ENTER).wait_for(DONE);
+    assert_has(&scene.content(".longrein/config.local.toml").unwrap(), &["Bash(touch *)"]);
+}
+
+#[test]
+fn a_merge_on_request_does_not_hold_up_one_of_the_turn_that_overtook_it() {
+    let scene = repository();
+    scene.run([write("left.slow", "x"), done()], &[ALLOW, "--worktree=left"]).ok();
+    // Git runs this filter as it commits the work, which keeps the merge waiting until the turn has begun.
+    let (held, go) = (scene.path("~/held"), scene.path("~/go"));
+    let filter = format!("touch {}; until [ -e {} ]; do sleep 0.01; done; cat", held.display(), go.display());
+    scene.git(&["config", "filter.slow.clean", &filter]);
+    scene.file(".git/info/attributes", "*.slow filter=slow\n");
+    let lead = [agent(json!({ "isolation": "worktree" })).before(move || fs::write(&go, "").unwrap())];
+    let terminal = scene.screen(cast(lead, in_turn([write("by-sub", "y")])), &[ALLOW]);
+    terminal.submit("/agents").wait_for("m merge").send("m");
+    eventually("the merge has begun", || held.exists());
+    terminal.send(key::ESC).wait_gone("m merge").submit("go").wait_for(DONE).wait_for("worktree is removed");
+    assert_eq!(["left.slow", "by-sub"].map(|name| scene.content(name)), [Some("x".into()), Some("y".into())]);
+}
+
+#[test]
+fn work_that_was_not_merged_is_named_on_the_way_out() {
+    let scene = repository();
+    let script = cast([agent(json!({ "isolation": "worktree" }))], in_turn([bash("touch made")]));
+    let mut terminal = scene.screen(script, &["--allowedTools=Bash"]);
+    terminal.submit("go").wait_for("Merge into your files?").wait_for("y apply").send("n").wait_for(DONE);
+    terminal.submit("/exit").wait_for("Work that is not merged is kept in");
+    assert_eq!((terminal.finish(), worktrees(&scene).len()), (0, 1));
+}

@@ -95,6 +95,19 @@ fn giving_up_a_conflict_does_not_revert_the_users_edits() {
 }
 
 #[test]
+fn the_markers_of_a_conflict_never_reach_the_users_files() {
+    let scene = repository();
+    scene.command(&["task", "add", "Shout"]).ok();
+    let file = scene.path("f.txt");
+    let work = edit("f.txt", "one", "ONE").before(move || fs::write(&file, "uno\ntwo\nthree\n").unwrap());
+    let (stage, commit) = (bash("git add f.txt").and(complete(1)), bash("git commit -qm Merged").and(complete(1)));
+    let ada = in_turn([say("Ready."), work, complete(1), complete(1), stage, commit]);
+    let run = scene.run(cast([agent(json!({ "name": "ada" }))], ada), &[ALLOW]).ok();
+    scene.holds("f.txt", "uno\ntwo\nthree\n");
+    assert_eq!(last_of(&run, "ada").text().matches("conflict markers are still in f.txt").count(), 3);
+}
+
+#[test]
 fn a_repository_within_a_worktree_is_not_deleted() {
     let scene = repository();
     let work = bash("mkdir lib && cd lib && git init -q && echo work > w && git add w && git commit -qm Work");
@@ -120,4 +133,51 @@ fn a_denied_file_stays_denied_in_a_worktree() {
     let run = scene.run(cast(isolated(), in_turn([looks])), &[ALLOW, "--disallowedTools=Read(./private/**)"]).ok();
     assert_eq!(last_of(&run, "sub").results().len(), 3);
     assert_lacks(&run.sent(), &["dummy-private-text"]);
+}
+
+#[test]
+fn instructions_that_git_ignores_hold_in_a_worktree_and_do_not_come_back_as_work() {
+    let scene = repository();
+    scene.file(".git/info/exclude", "CLAUDE.local.md\n.claude\n");
+    scene.file("CLAUDE.local.md", "Prefer amber.");
+    scene.file(".claude/rules/style.md", "Prefer violet.");
+    let run = scene.run(cast(isolated(), in_turn([])), &[ALLOW]).ok();
+    assert_has(&last_of(&run, "sub").text(), &["Prefer amber.", "Prefer violet."]);
+    assert_has(&scene.run([done()], &["--worktree=trial"]).ok().sent(), &["Prefer amber.", "Prefer violet."]);
+    assert!(worktrees(&scene).is_empty());
+}
+
+#[test]
+fn an_ignored_file_that_a_tool_wrote_is_work() {
+    let scene = repository();
+    scene.file(".git/info/exclude", "notes\n*.o\n");
+    scene.run(cast(isolated(), in_turn([write("notes/a.md", "x").and(bash("touch a.o"))])), &[ALLOW]).ok();
+    assert_eq!(
+        (scene.content("notes/a.md"), scene.content("a.o"), worktrees(&scene)),
+        (Some("x".into()), None, vec![])
+    );
+    scene.run([write("notes/b.md", "y"), done()], &[ALLOW, "--worktree=trial"]).ok();
+    scene.holds(worktrees(&scene).remove(0).join("notes/b.md"), "y");
+}
+
+#[test]
+fn one_undo_takes_back_all_that_a_prompt_led_to() {
+    let scene = repository();
+    let lead = [agent(json!({ "name": "ada", "isolation": "worktree" })), say("Waiting."), write("by-lead", "x")];
+    scene.run(cast(lead, in_turn([write("by-ada", "x")])), &[ALLOW]).ok();
+    assert_eq!(scene.command(&["undo", "--json"]).ok().json()["files"].as_array().unwrap().len(), 2);
+}
+
+/// The folder, the branch and the ref of its base outlast a run, so they are a stored format.
+#[test]
+fn a_worktree_as_the_first_release_left_it_is_taken_up() {
+    let scene = repository();
+    scene.run([done()], &[]).ok();
+    let path = state(&scene).join("worktrees/old");
+    scene.git(&["worktree", "add", "--quiet", "-b", "longrein/old", path.to_str().unwrap()]);
+    scene.git(&["update-ref", "refs/longrein/base/old", "HEAD"]);
+    scene.file(path.join("made"), "violet\n");
+    let run = scene.run([bash("cat made; rm made"), done()], &[ALLOW, "--worktree=old"]).ok();
+    assert_has(&run.results()[0], &["violet"]);
+    assert_eq!((worktrees(&scene), scene.git(&["for-each-ref"]).lines().count()), (vec![], 1));
 }
