@@ -4,7 +4,8 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffTag};
+use similar::DiffTag;
+use similar::algorithms::{Capture, Compact, Replace, myers};
 
 /// After this a comparison settles for a coarser answer, which is still a right one.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -46,7 +47,10 @@ pub struct Swap {
 pub fn swaps<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Swap> {
     let mut found: Vec<Swap> = Vec::new();
     let (mut old_at, mut new_at) = (0, 0);
-    for op in similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + PATIENCE)) {
+    // Named directly, so that the library's other algorithms stay out of the binary.
+    let mut ops = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) = myers::diff_deadline(&mut ops, old, 0..old.len(), new, 0..new.len(), Some(Instant::now() + PATIENCE));
+    for op in ops.into_inner().into_inner().into_ops() {
         let swap = Swap { old: old_at..old_at + op.old_range().len(), new: new_at..new_at + op.new_range().len() };
         (old_at, new_at) = (swap.old.end, swap.new.end);
         match found.last_mut() {
