@@ -32,7 +32,7 @@ impl Journal {
     /// Locks and loads the agent's log, mending a torn end. If there is none, it is created by the first append.
     /// The notices say what was damaged. Fails with [`InUse`] if another process has it open.
     pub fn open(folder: &Folder, agent: &AgentId, cwd: &Path, clock: Clock) -> anyhow::Result<(Self, Vec<Notice>)> {
-        let header = log::Header::new(cwd, clock.now().timestamp());
+        let header = log::Header::new(cwd, clock.timestamp());
         let (log, contents) = Log::open(folder.log(agent), header)?;
         Ok((Self { log, state: State::fold(&contents.entries), clock }, contents.damage))
     }
@@ -43,7 +43,7 @@ impl Journal {
 
     /// On an error neither the file nor the state has changed, and a later append may succeed.
     pub fn append(&mut self, record: Record) -> anyhow::Result<Arc<Entry>> {
-        let entry = Entry { seq: self.state.last_seq + 1, at: self.clock.now().timestamp(), record };
+        let entry = Entry { seq: self.state.last_seq + 1, at: self.clock.timestamp(), record };
         // What a rewind returns to may have been compacted out of memory, so it is folded afresh.
         let earlier = matches!(entry.record, Record::Rewound { .. }).then(|| self.log.entries()).transpose()?;
         self.log.append(&entry)?;

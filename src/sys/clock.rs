@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use jiff::ZonedDateTime;
+use jiff::{Timestamp, ZonedDateTime};
 
 /// The default is the system's clock. Clones of a fixed clock move together.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,11 @@ impl Clock {
     /// In the user's time zone.
     pub fn now(&self) -> ZonedDateTime {
         self.fixed.as_ref().map_or_else(ZonedDateTime::now, |fixed| super::lock(fixed).clone())
+    }
+
+    /// Needs no time zone, whose first use lists the system's whole database of them.
+    pub fn timestamp(&self) -> Timestamp {
+        self.fixed.as_ref().map_or_else(Timestamp::now, |fixed| super::lock(fixed).timestamp())
     }
 
     #[cfg(test)]

@@ -65,6 +65,9 @@ impl Driver {
         if let Some(prompt) = first_prompt {
             self.update(Message::Prompt(prompt)).await;
         }
+        if let Some(typed_ahead) = self.terminal.try_next() {
+            self.take_input(typed_ahead).await;
+        }
         loop {
             if let Some(exit_code) = self.exit_code {
                 return self.part(exit_code).await;
@@ -237,7 +240,9 @@ impl Driver {
                 none.insert(((self.launcher)(followed, port)?, session))
             }
         };
-        let notice = Notice::info(format!("The dashboard follows this terminal until you quit:\n{address}"));
+        let is_elsewhere = port != 0 && !address.contains(&format!(":{port}/"));
+        let state = if is_elsewhere { "already has another port. It follows" } else { "follows" };
+        let notice = Notice::info(format!("The dashboard {state} this terminal until you quit:\n{address}"));
         Ok(Message::Event(Event { agent: AgentId::lead(), body: Body::Live(Live::Notice(notice)) }))
     }
 

@@ -1,12 +1,12 @@
 //! Finding out what this kernel lets an ordinary process confine, and saying so.
 #![expect(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::mount::{MountFlags, mount};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 
@@ -16,6 +16,10 @@ use crate::protocol::{Row, Tone};
 use crate::sandbox::holes::{Holes, finding};
 use crate::sandbox::plan::{Scratch, remove_tree};
 use crate::sys::env::Env;
+
+const CHILD_STACK_BYTES: usize = 256 << 10;
+const HOW_TO_ALLOW_NAMESPACES: &str = "For the full sandbox, allow them (on Ubuntu, by an AppArmor profile for \
+    longrein with `userns,`) or set sandbox.runner to \"docker\"";
 
 pub enum Method {
     Namespaces,
@@ -28,13 +32,15 @@ impl Method {
         let fresh_proc = || mount(c"proc", c"/proc", c"proc", mounts::PROC_FLAGS, None);
         let why = match try_namespaces.then(|| in_namespaces(|| fresh_proc().and_then(|()| mounts::freeze(c"/")))) {
             Some(Ok(())) => return Ok(Self::Namespaces),
-            Some(Err(error)) => format!("this system does not allow user namespaces ({error})"),
+            Some(Err(error)) => {
+                format!("this system does not allow user namespaces ({error}). {HOW_TO_ALLOW_NAMESPACES}")
+            }
             None => "sandbox.runner is \"landlock\"".to_owned(),
         };
         if rules::are_supported() {
             Ok(Self::Landlock { why_not_namespaces: why })
         } else {
-            Err(format!("{why}, and the kernel has no Landlock that is recent enough"))
+            Err(format!("the kernel has no Landlock that is recent enough, and {why}"))
         }
     }
 
@@ -96,28 +102,37 @@ pub fn overlays_work(env: &Env, places: &Places) -> bool {
 }
 
 /// Runs `attempt` in a child with new namespaces. Some systems let them be made but not used, so nothing less tells.
-/// `attempt` must not allocate or take a lock: this process has other threads.
-fn in_namespaces(attempt: impl FnOnce() -> rustix::io::Result<()>) -> io::Result<()> {
+///
+/// This is on the way to the first frame, so the child borrows this process's memory instead of copying it, and
+/// nobody waits for the kernel to take the namespaces down. `attempt` must not allocate, take a lock or panic.
+fn in_namespaces(attempt: impl Fn() -> rustix::io::Result<()>) -> io::Result<()> {
+    extern "C" fn enter(work: *mut c_void) -> c_int {
+        // SAFETY: this is the closure below, whose owner is suspended until this child ends.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+        0
+    }
+
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     let (users, groups) = (format!("{user} {user} 1"), format!("{group} {group} 1"));
     let write = |path: &CStr, text: &str| {
         rustix::io::write(rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes()).map(drop)
     };
-    let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::SIGCHLD;
-    // SAFETY: with no stack given this is a fork. The child makes only system calls, and leaves by `_exit`.
-    let child = unsafe { libc::syscall(libc::SYS_clone, flags as libc::c_long, 0usize, 0usize, 0usize, 0usize) };
-    if child == 0 {
-        let done = write(c"/proc/self/setgroups", "deny")
+    // Stays so if the child is killed.
+    let mut outcome = Err(Errno::PERM);
+    let mut work: &mut dyn FnMut() = &mut || {
+        outcome = write(c"/proc/self/setgroups", "deny")
             .and_then(|()| write(c"/proc/self/uid_map", &users))
             .and_then(|()| write(c"/proc/self/gid_map", &groups))
             .and_then(|()| attempt());
-        // SAFETY: it ends the child without running anything of the parent's.
-        unsafe { libc::_exit(done.err().map_or(0, Errno::raw_os_error)) }
-    }
-    let child = Pid::from_raw(child.max(0) as i32).ok_or_else(io::Error::last_os_error)?;
-    let ended = rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()))?;
-    match ended.and_then(|(_, status)| status.exit_status()) {
-        Some(0) => Ok(()),
-        code => Err(io::Error::from_raw_os_error(code.unwrap_or(libc::EPERM))),
-    }
+    };
+    let mut stack = Vec::<u128>::with_capacity(CHILD_STACK_BYTES / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+    let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
+    let flags = namespaces | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the child has an aligned stack of its own and makes only system calls. This thread is suspended until
+    // the child ends, so the stack and all that `work` borrows outlive it.
+    let child = unsafe { libc::clone(enter, top.cast(), flags, (&raw mut work).cast()) };
+    let child = Pid::from_raw(child.max(0)).ok_or_else(io::Error::last_os_error)?;
+    std::thread::Builder::new().spawn(move || retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())))?;
+    Ok(outcome?)
 }
