@@ -36,8 +36,9 @@ use crate::worktree::Worktree;
 use crate::{headless, sandbox, telemetry};
 use args::{Args, Subcommand};
 
-/// The loop mostly waits, and slow work has threads of its own.
-const WORKER_THREADS: usize = 2;
+/// Tasks mostly wait, slow work has threads of its own, and the front end has the main one. A second worker would be
+/// woken for every packet.
+const WORKER_THREADS: usize = 1;
 
 /// Why the program ends early.
 enum Failure {

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -33,6 +34,11 @@ const REST_LIMIT: Duration = Duration::from_secs(2);
 /// Together they let a fallback take over from a dead service within ten seconds.
 const SUSPECT_AFTER: Duration = Duration::from_secs(5);
 const SIGN_OF_LIFE_LIMIT: Duration = Duration::from_secs(4);
+/// Waking for a chunk costs ten times as much as reading it. So a long reply whose chunks come this close together is
+/// left to gather for less than a frame at a time. A shorter wait means that the chunk had already arrived.
+const DENSE_GAPS: Range<Duration> = Duration::from_micros(200)..Duration::from_millis(5);
+const BATCH_AFTER: Duration = Duration::from_millis(250);
+const BATCH_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct Remote {
     pub service: Service,
@@ -132,9 +138,11 @@ impl Remote {
         let (start, mut size) = (Instant::now(), 0);
         // Kept until the first event, in case this is no stream at all.
         let mut opening = Vec::new();
-        while let Some(chunk) =
-            timeout(self.idle, response.chunk()).await.map_err(|_| self.silence())?.map_err(|_| Fault::cut())?
-        {
+        loop {
+            let asked = Instant::now();
+            let next = timeout(self.idle, response.chunk()).await.map_err(|_| self.silence())?;
+            let Some(chunk) = next.map_err(|_| Fault::cut())? else { break };
+            let waited = asked.elapsed();
             size += chunk.len();
             if size > MAX_STREAM_MIB << 20 {
                 return Err(Fault::oversized(format!("a stream of more than {MAX_STREAM_MIB} MiB")));
@@ -148,6 +156,8 @@ impl Remote {
                 return decoder.finish();
             } else if !decoder.started() {
                 opening.extend(chunk.iter().take(MAX_ERROR_BYTES - opening.len()));
+            } else if start.elapsed() > BATCH_AFTER && DENSE_GAPS.contains(&waited) {
+                tokio::time::sleep(BATCH_PAUSE).await;
             }
         }
         let text = String::from_utf8_lossy(&opening);

@@ -1,7 +1,6 @@
 //! The frame: the panes with their titles, and the dialogs below or over them.
 //!
-//! The buffer still holds the last frame. If only the draft has changed, and not its height, nothing above it is
-//! touched.
+//! If only the draft has changed, and not its height, nothing above it is drawn.
 
 use std::time::{Duration, Instant};
 
@@ -145,7 +144,8 @@ impl App {
             if roomy && focused {
                 self.look.hints_in_border(&pane.hints(), area, buffer);
             }
-            let effects = pane.drawn();
+            // What a pane fetched during a replay would be stale with the next entry.
+            let effects = if self.session.caught_up { pane.drawn() } else { Vec::new() };
             self.perform(Origin::Pane(slot), effects);
             if roomy {
                 self.draw_titles(slot, panes.len() == 1, area, buffer);

@@ -101,6 +101,7 @@ impl Worker {
             for line in block.lines() {
                 self.runs(line, &mut state);
             }
+            self.states.insert(hash((language, block)), state.clone());
             state
         })
     }

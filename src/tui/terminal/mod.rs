@@ -173,7 +173,7 @@ impl Terminal {
         self.painter = Painter::new(Size::new(columns.min(MAX_SIZE.width), rows.min(MAX_SIZE.height)));
     }
 
-    /// `draw` gets the last frame, and changes what it must. What differs goes out in one write.
+    /// `draw` fills the buffer from a row of its choice down. What differs from the screen goes out in one write.
     pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer) -> Drawn) {
         let frame = self.painter.frame(draw);
         self.send(&frame);

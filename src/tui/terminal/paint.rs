@@ -1,7 +1,7 @@
 //! Turns the difference between two frames into the bytes of one synchronised write.
 //!
-//! ratatui's own `Terminal` starts every frame blank and compares every cell. Here the last frame is kept, so a key
-//! in the composer costs a few rows, whatever the size of the window.
+//! ratatui's own `Terminal` starts every frame blank and compares every cell. Here a frame may begin at any row, so
+//! a key in the composer costs a few rows, whatever the size of the window.
 
 use std::fmt::Write;
 
@@ -26,7 +26,7 @@ impl Painter {
         Self { next: blank.clone(), shown: blank, caret: None, cleared: false }
     }
 
-    /// Empty if nothing has changed.
+    /// `draw` must fill every cell from its first row on. Empty if nothing has changed.
     pub fn frame(&mut self, draw: impl FnOnce(&mut Buffer) -> Drawn) -> String {
         let Drawn { first_row, caret } = draw(&mut self.next);
         let mut pen = Pen::default();
@@ -34,11 +34,11 @@ impl Painter {
             pen.out.push_str("\x1b[2J");
         }
         let width = usize::from(self.next.area.width).max(1);
-        let rows = self.next.content.chunks(width).zip(self.shown.content.chunks_mut(width));
+        let rows = self.next.content.chunks_mut(width).zip(self.shown.content.chunks_mut(width));
         for (y, (next, shown)) in (0..).zip(rows).skip(first_row.into()) {
-            if next != shown {
-                pen.row(y, next, shown);
-                shown.clone_from_slice(next);
+            if let Some(last) = next.iter().zip(shown.iter()).rposition(|(next, shown)| next != shown) {
+                pen.row(y, next, shown, last);
+                shown[..=last].swap_with_slice(&mut next[..=last]);
             }
         }
         if pen.out.is_empty() && caret == self.caret {
@@ -63,11 +63,12 @@ struct Pen {
 }
 
 impl Pen {
-    fn row(&mut self, y: u16, next: &[Cell], shown: &[Cell]) {
+    /// No cell after column `last` differs.
+    fn row(&mut self, y: u16, next: &[Cell], shown: &[Cell], last: usize) {
         // Cells before this column may have been overwritten or uncovered by a neighbour.
         let mut stale_until = 0;
         let mut x = 0;
-        while let Some(cell) = next.get(usize::from(x)) {
+        while let Some(cell) = next.get(usize::from(x)).filter(|_| usize::from(x) <= last || x < stale_until) {
             let (old, width) = (&shown[usize::from(x)], cell.cell_width().max(1));
             if cell != old || x < stale_until {
                 stale_until = stale_until.max(x + old.cell_width());
