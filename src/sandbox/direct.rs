@@ -31,8 +31,8 @@ pub const UNATTENDED: [(&str, &str); 10] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
-/// Beside the providers' keys: an address that holds a password, and a way to the user's terminal.
-const WITHHELD: [&str; 2] = ["LONGREIN_MEMORY_URL", "GPG_TTY"];
+/// Withheld like a key, since it is a way to the user's terminal.
+const TERMINAL_VARIABLE: &str = "GPG_TTY";
 
 /// Shorter than any real key, and longer than a word that another variable might hold by chance.
 const MIN_KEY_BYTES: usize = 12;
@@ -54,7 +54,9 @@ impl Direct {
         let keys = self.key_variables.iter().filter_map(|name| self.env.get(name));
         let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
         let is_secret = |name: &str, value: &str| {
-            WITHHELD.contains(&name) || self.key_variables.iter().any(|key| key == name) || keys.contains(&value.trim())
+            name == TERMINAL_VARIABLE
+                || self.key_variables.iter().any(|key| key == name)
+                || keys.contains(&value.trim())
         };
         let kept = self.env.iter().filter(|(name, value)| !is_secret(name, value)).chain(UNATTENDED);
         kept.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(launch.variables.iter().cloned()).collect()

@@ -69,7 +69,7 @@ impl Docker {
         let image = config.settings.sandbox.image.clone().filter(|image| !image.is_empty() && !image.starts_with('-'));
         Ok(Self {
             image: image
-                .context("sandbox.runner is \"docker\", so set sandbox.image to an image with your project's tools")?,
+                .context("commands are to run in Docker, so set sandbox.image to an image with your project's tools")?,
             direct: Direct::new(config, &limits, ""),
             env: config.env.clone(),
             places: config.places.clone(),
@@ -163,8 +163,11 @@ impl Runner for Docker {
         inspect.args(["image", "inspect", &self.image]).stderr(Stdio::piped());
         let image = match inspect.as_std_mut().output() {
             Ok(found) if found.status.success() => finding(Tone::Good, "Image", &self.image),
-            Ok(found) => finding(Tone::Error, "Image", text::one_line(&String::from_utf8_lossy(&found.stderr), 300)),
-            Err(error) => finding(Tone::Error, "Image", format!("cannot run docker: {error}")),
+            Ok(found) => {
+                let said = text::one_line(&String::from_utf8_lossy(&found.stderr), 300);
+                finding(Tone::Error, "Image", format!("{said}. Start the Docker engine, and pull or build the image"))
+            }
+            Err(error) => finding(Tone::Error, "Image", format!("cannot run docker: {error}. Install it")),
         };
         let limits = format!("a container, with {MEMORY} of memory and {MAX_PROCESSES} processes");
         let mut rows = vec![

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ use crate::sandbox::plan::Reservation;
 
 /// What is killed can fork first, so killing is repeated until none is left.
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
+/// Spares the usual command, which leaves nothing behind, a search of `/proc`.
+static ALL_HAVE_GONE: AtomicBool = AtomicBool::new(false);
 
 /// What must last as long as the command's processes. Letting go of it takes the kernel a while, so that comes after
 /// the news of their end.
@@ -90,6 +93,7 @@ fn outlast(shell: Pid, control: &UnixStream) {
             Err(rustix::io::Errno::INTR) => continue,
             none_has_ended => none_has_ended.is_ok(),
         };
+        ALL_HAVE_GONE.store(!lingers, Ordering::Relaxed);
         if let Some(status) = untold.take() {
             tell(control, &News::Ended { status, lingers });
         }
@@ -108,7 +112,7 @@ fn obey(mut orders: BufReader<UnixStream>) {
             _ => tell(orders.get_ref(), &News::Ports(procfs::ports_of(&procfs::descendants()))),
         }
     }
-    loop {
+    while !ALL_HAVE_GONE.load(Ordering::Relaxed) {
         signal_all(Signal::KILL);
         thread::sleep(KILL_INTERVAL);
     }
