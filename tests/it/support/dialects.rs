@@ -101,7 +101,8 @@ impl Stream {
     }
 
     fn responses(&mut self, reply: &Reply, tokens: usize) {
-        self.event(json!({"type": "response.created", "response": {"id": id("resp"), "status": "in_progress"}}));
+        let name = id("resp");
+        self.event(json!({"type": "response.created", "response": {"id": name, "status": "in_progress"}}));
         let mut output = Vec::new();
         for (index, part) in parts(reply).enumerate() {
             let (mut item, kind, text, field, whole) = match part {
@@ -129,8 +130,10 @@ impl Stream {
         }
         let status = stop(reply, ["incomplete", "completed", "completed"]);
         let details = reply.truncated.then(|| json!({"reason": "max_output_tokens"}));
-        let usage = json!({"input_tokens": tokens, "output_tokens": OUTPUT_TOKENS});
-        let response = json!({"status": status, "incomplete_details": details, "output": output, "usage": usage});
+        let usage =
+            json!({"input_tokens": tokens, "output_tokens": OUTPUT_TOKENS, "total_tokens": tokens + OUTPUT_TOKENS});
+        let response =
+            json!({"id": name, "status": status, "incomplete_details": details, "output": output, "usage": usage});
         self.end(json!({"type": format!("response.{status}"), "response": response}));
     }
 
