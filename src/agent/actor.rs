@@ -105,7 +105,7 @@ impl Actor {
         if matches!(&input.source, Source::Mail { id, .. } if self.ledger.state().mail_taken.contains(id)) {
             return;
         }
-        input.text = self.services.without_keys(&input.text).into();
+        input.text = self.services.keys.withhold(&input.text).into();
         match self.ledger.commit(Record::Queued { input, when }) {
             Ok(_) => self.paused = false,
             Err(error) => self.ledger.warn_unsaved(&error),

@@ -234,7 +234,7 @@ impl Worker {
 
     /// Logs that a call is starting, and makes what it runs with.
     pub(super) async fn start(&self, Admitted { call, title, .. }: &Admitted) -> Result<Call, Halt> {
-        let title = self.services.without_keys(title).into_owned();
+        let title = self.services.keys.withhold(title).into_owned();
         let seq = self.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await?;
         let blob = self.services.folder.blob(&self.profile.id, seq);
         Ok(Call { cancel: self.cancel.child_token(), turn: self.turn(), blob, desk: self.desk(call.id.clone()) })

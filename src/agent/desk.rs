@@ -22,7 +22,7 @@ impl Worker {
 #[async_trait]
 impl Desk for CallDesk {
     fn show(&self, text: String) {
-        let text = self.worker.services.without_keys(&text).into_owned();
+        let text = self.worker.services.keys.withhold(&text).into_owned();
         self.worker.live(Live::Output { call: self.call.clone(), text });
     }
 

@@ -42,6 +42,7 @@ use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Spen
 use crate::provider::Models;
 use crate::session::{Choice, Folder, Journal, State};
 use crate::sys::clock::Clock;
+use crate::sys::keys::Keys;
 use crate::tools::{Jobs, Proposal, Proposed};
 
 /// The address of a running agent. Once it has stopped, orders are ignored and queries return `None`.
@@ -60,6 +61,8 @@ pub struct Services {
     pub clock: Clock,
     pub folder: Folder,
     pub models: Arc<Models>,
+    /// Those of the providers and of memory.
+    pub keys: Keys,
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,

@@ -4,12 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Services;
 use super::calls::Admitted;
 use super::room::keep;
 use super::worker::{Halt, Worker};
 use crate::hooks::Moment;
-use crate::memory;
 use crate::protocol::{CallId, CallResult, Decision, Outcome, Record, ToolCall, TurnEnd};
 use crate::sys::text;
 use crate::tools::{MAX_RESULT_CHARS, Output};
@@ -19,8 +17,6 @@ const RESULT_SHARE: u64 = 30;
 const SMALLEST_CAP: usize = 2_000;
 /// Room for the line that says what was left out.
 const POINTER_BYTES: usize = 400;
-/// Anything shorter is a placeholder, such as local servers take, and would match ordinary words.
-const SHORTEST_KEY: usize = 12;
 
 pub struct Finished {
     pub call: ToolCall,
@@ -77,7 +73,7 @@ impl Worker {
     /// Takes keys out of a result, and moves what is too long to disk.
     async fn bound(&self, result: &mut CallResult) -> Result<(), Halt> {
         let whole = result.text.clone();
-        if let Cow::Owned(clean) = self.services.without_keys(&result.text) {
+        if let Cow::Owned(clean) = self.services.keys.withhold(&result.text) {
             result.text = clean.into();
         }
         let room = self.window().bytes(RESULT_SHARE).max(SMALLEST_CAP);
@@ -104,15 +100,5 @@ impl Worker {
             result.seen.iter_mut().for_each(|seen| seen.shown.clear());
         }
         Ok(())
-    }
-}
-
-impl Services {
-    pub fn without_keys<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let keys = self.models.secrets().into_iter().chain(memory::secrets_in(&self.config.env));
-        let keys = keys.filter(|key| key.len() >= SHORTEST_KEY);
-        keys.fold(Cow::Borrowed(text), |text, key| {
-            if text.contains(&key) { text.replace(&key, "[key withheld]").into() } else { text }
-        })
     }
 }

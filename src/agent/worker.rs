@@ -152,10 +152,14 @@ impl Worker {
         }
         let mut heard = heard?;
         for mut run in std::mem::take(&mut heard.runs) {
-            run.output = self.services.without_keys(&run.output).into_owned();
+            run.output = self.services.keys.withhold(&run.output).into_owned();
             self.commit(Record::Hook(run)).await?;
         }
-        for notice in std::mem::take(&mut heard.notices) {
+        for text in heard.context.iter_mut().chain(&mut heard.block).chain(&mut heard.halt) {
+            *text = self.services.keys.withhold(text).into_owned();
+        }
+        for mut notice in std::mem::take(&mut heard.notices) {
+            notice.text = self.services.keys.withhold(&notice.text).into_owned();
             self.notice(notice).await?;
         }
         if let Some(reason) = &heard.halt {

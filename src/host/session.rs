@@ -14,8 +14,10 @@ use super::outfit::Outfit;
 use super::project::{Audience, Project};
 use crate::agent::{Agent, Asks, Chore, Purse, Seat, Services};
 use crate::hooks::{Caller, Moment};
+use crate::memory::secrets_in;
 use crate::protocol::{AgentId, Confinement, Mode, Notice, Opening};
 use crate::session::{Choice, Folder, Journal};
+use crate::sys::keys::Keys;
 use crate::tools::{Jobs, Site};
 use crate::workspace::Checkpoints;
 
@@ -65,6 +67,7 @@ impl Session {
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
+            keys: Keys::new([project.models.secrets(), secrets_in(&config.env)].concat()),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),

@@ -30,7 +30,7 @@ impl Memory {
     pub async fn archive(&self, prompt: &str, answer: &str) {
         // Cutting first could leave half of a secret, which no longer looks like one.
         let kept = |text: &str| {
-            let clean = self.secrets.redact(&text::sanitize(text::head(text.trim(), MAX_ARCHIVED_BYTES * 4)));
+            let clean = self.redact(&text::sanitize(text::head(text.trim(), MAX_ARCHIVED_BYTES * 4)));
             text::head(&clean, MAX_ARCHIVED_BYTES).to_owned()
         };
         let entry = self.event(Kind::Exchange, format!("User: {}{ANSWER_MARK}{}", kept(prompt), kept(answer)));
@@ -72,8 +72,7 @@ impl Memory {
         for day in undigested(&notes).into_iter().rev() {
             let answer = writer.write(INSTRUCTIONS, material(&notes, day, writer.room())).await;
             let answer = answer.with_context(|| format!("the digest of {day} has to wait"))?;
-            let digest: String =
-                self.secrets.redact(&text::sanitize(answer.trim())).chars().take(MAX_DIGEST_CHARS).collect();
+            let digest: String = self.redact(&text::sanitize(answer.trim())).chars().take(MAX_DIGEST_CHARS).collect();
             ensure!(!digest.is_empty(), "the digest of {day} has to wait: the model wrote nothing");
             self.apply(vec![Change::Put(Entry::digest(day, digest))]).await?;
             *written += 1;

@@ -44,7 +44,7 @@ impl Memory {
         let length = line.chars().count();
         ensure!(length <= MAX_FACT_CHARS, "A fact has at most {MAX_FACT_CHARS} characters. Shorten it, or split it.");
         ensure!(
-            self.secrets.redact(&line) == line,
+            self.redact(&line) == line,
             "That seems to hold a secret, so it was not saved. Note where the secret is kept instead."
         );
         Ok(Entry::fact(scope, &line, self.today()))

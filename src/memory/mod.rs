@@ -40,10 +40,10 @@ pub use secrets::{SECRET_VARIABLES, secrets_in};
 use self::embedder::Embedder;
 use self::entry::Change;
 use self::outbox::Outbox;
-use self::secrets::Secrets;
 use self::store::{Loaded, Store};
 use crate::config::{Config, MemoryBackend};
 use crate::sys::clock::Clock;
+use crate::sys::keys::Keys;
 use crate::sys::lock;
 
 /// How long a database has to answer.
@@ -57,7 +57,7 @@ pub struct Memory {
     /// Only a database has one.
     outbox: Option<Outbox>,
     embedder: Option<Embedder>,
-    secrets: Secrets,
+    keys: Keys,
     clock: Clock,
     retention_days: u32,
     /// Held by the one process that is digesting this project's days.
@@ -89,7 +89,7 @@ impl Memory {
             store: store::open(config, backend, config.env.get(secrets::URL_VARIABLE)),
             outbox: is_database.then(|| Outbox::new(folder.join(format!("memory-outbox-{}", backend.name())))),
             embedder: Embedder::new(config),
-            secrets: Secrets::new(keys.into_iter().chain(secrets_in(&config.env))),
+            keys: Keys::new(keys.into_iter().chain(secrets_in(&config.env))),
             clock,
             retention_days: config.settings.memory.retention_days,
             upkeep_lock: folder.join("memory-upkeep.lock"),
@@ -217,7 +217,11 @@ impl Memory {
     }
 
     fn failure_of(&self, store: &dyn Store, error: &anyhow::Error) -> anyhow::Error {
-        anyhow!("cannot use {}: {}", store.place(), self.secrets.without_known(&format!("{error:#}")))
+        anyhow!("cannot use {}: {}", store.place(), self.keys.withhold(&format!("{error:#}")))
+    }
+
+    fn redact(&self, text: &str) -> String {
+        secrets::redact(&self.keys.withhold(text)).into_owned()
     }
 
     fn warn_once(&self, about: &str, warning: String) {

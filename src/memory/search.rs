@@ -50,7 +50,7 @@ impl Memory {
     async fn by_meaning(&self, notes: &Notes, query: &str, limit: usize) -> Result<Vec<usize>> {
         let Some(embedder) = self.embedder.as_ref().filter(|_| notes.failure.is_none()) else { return Ok(Vec::new()) };
         let places = self.embed_missing(embedder, notes, EMBEDDED_BY_A_SEARCH).await?;
-        let question = embedder.embed(&[self.secrets.redact(query)]).await?.remove(0);
+        let question = embedder.embed(&[self.redact(query)]).await?.remove(0);
         let nearest = within(PATIENCE, self.store.nearest(&question, limit)).await?;
         let related = nearest.into_iter().filter(|(_, likeness)| *likeness >= LEAST_LIKENESS);
         Ok(related.filter_map(|(key, _)| places.get(&key).copied()).collect())
@@ -78,7 +78,7 @@ impl Memory {
     }
 
     fn warn_of_embeddings(&self, error: &anyhow::Error) {
-        let cause = self.secrets.without_known(&format!("{error:#}"));
+        let cause = self.keys.withhold(&format!("{error:#}")).into_owned();
         self.warn_once("embeddings", format!("Memory is searched by keyword alone: {cause}."));
     }
 }

@@ -1,5 +1,6 @@
-//! Keeping secrets out of memory: those that longrein itself holds, and whatever has the shape of one.
+//! Keeping secrets out of memory: the variables that hold its own, and whatever has the shape of one.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -14,47 +15,61 @@ pub const EMBEDDINGS_KEY_VARIABLE: &str = "LONGREIN_EMBEDDINGS_KEY";
 pub const SECRET_VARIABLES: [&str; 3] = [URL_VARIABLE, COPY_URL_VARIABLE, EMBEDDINGS_KEY_VARIABLE];
 
 const WITHHELD: &str = "[secret]";
-/// A password such as `postgres` is also a word, and is only withheld as part of its address.
-const SHORTEST_KNOWN: usize = 10;
 
-/// The first group, if it took part, is what leads up to the secret. The second is a value that may be a mere word.
+/// A `value` follows words that announce a secret, and a `password` stands in an address. Neither need be one.
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.)*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
-        r#"((?i-u:pass(?:word|wd|phrase)|_pass|secret|token|(?:api|access|secret)[_ -]?key|bearer|authorization: basic)["']?(?: is | *[:=] *| )["'`]?|密码[是为：: ]*|パスワード[は：: ]*)([!#-&(-_a-~]{6,})"#,
-        r"(?-u:\b)(?:sk|rk|gsk|ghp|gho|ghs|ghu|github_pat|glpat|xox[abprs]|hf|npm|pypi)[-_][A-Za-z0-9_-]{20,}",
+        r#"(?<lead>(?i-u:pass(?:word|wd|phrase)|_pass|secret|(?<token>token)|(?:api|access|secret)[_ -]?key|bearer|authorization: basic)["']?(?: is | *[:=] *| )["'`]?|密码[是为：: ]*|パスワード[は：: ]*)(?<value>[!#-&(-_a-~]{6,})"#,
+        r"(?-u:\b)(?:sk|rk|gsk|ghp|gho|ghs|ghu|github_pat|glpat|xox[abprs])[-_][A-Za-z0-9_-]{20,}",
+        // Long names of functions and packages start like these too.
+        r"(?-u:\b)(?:(?:hf|npm)_[A-Za-z0-9]{20,}|pypi-A[A-Za-z0-9_-]{20,})",
         r"(?-u:\b)(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,})",
         r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+",
-        r"(?<scheme>://[A-Za-z0-9._%-]*:)[!-.0-~]+@",
+        r"(?<user>://[A-Za-z0-9._%-]*:)(?<password>[!-.0-~]+)@",
     ];
     Regex::new(&shapes.join("|")).expect("the patterns are fixed")
 });
 
-pub struct Secrets(Vec<String>);
+/// Values that have a digit or a sign in them, and yet only talk about a secret.
+static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
+    let term = r"(?i-u:base|sha|hs|rs|es|aes|utf|oauth|argon|md|pbkdf|ed|uuidv?|v)-?[0-9]{1,5}(?:id)?";
+    let mentions = [
+        r"\$.*|<.*>|\{.*\}|%[A-Z0-9_]+%",
+        r"(?:~|\.\.?|/[a-z]+)/[A-Za-z0-9._/-]*",
+        r"[A-Z]+(?:_(?:[A-Z]+[0-9]?|[0-9]))+",
+        &format!(r"(?:[a-z]+[-_])*{term}(?:[-_][a-z]+)*"),
+    ];
+    Regex::new(&format!("^(?:{})[.,;:)]*$", mentions.join("|"))).expect("the patterns are fixed")
+});
 
-impl Secrets {
-    pub fn new(known: impl Iterator<Item = String>) -> Self {
-        Self(known.filter(|secret| secret.len() >= SHORTEST_KNOWN).collect())
-    }
-
-    pub fn without_known(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, WITHHELD))
-    }
-
-    pub fn redact(&self, text: &str) -> String {
-        let withhold = |found: &Captures| match (found.get(1), found.get(2), found.name("scheme")) {
-            (_, _, Some(scheme)) => format!("{}{WITHHELD}@", scheme.as_str()),
-            (Some(lead), Some(value), _) if looks_random(value.as_str()) => format!("{}{WITHHELD}", lead.as_str()),
-            (Some(_), ..) => found[0].to_owned(),
-            _ => WITHHELD.to_owned(),
-        };
-        SHAPES.replace_all(&self.without_known(text), withhold).into_owned()
-    }
+/// `text` without whatever has the shape of a secret.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    SHAPES.replace_all(text, |found: &Captures| match (found.name("value"), found.name("password")) {
+        (Some(value), _) if is_secret(value.as_str(), found.name("token").is_some()) => {
+            format!("{}{WITHHELD}", &found["lead"])
+        }
+        // What is no secret may yet hold one, as the default of a variable does.
+        (Some(value), _) => {
+            let value = value.as_str();
+            let is_shaped = |inner: Captures| inner.name("value").is_none_or(|it| is_secret(it.as_str(), false));
+            format!("{}{}", &found["lead"], if SHAPES.captures_iter(value).any(is_shaped) { WITHHELD } else { value })
+        }
+        (_, Some(password)) if is_placeholder(password.as_str()) => found[0].to_owned(),
+        (_, Some(_)) => format!("{}{WITHHELD}@", &found["user"]),
+        (None, None) => WITHHELD.to_owned(),
+    })
 }
 
-/// Tells `hunter2` from the next word of "the token is refreshed daily", and from `$TOKEN_2`.
-fn looks_random(value: &str) -> bool {
-    !value.starts_with('$') && value.contains(|c: char| c.is_ascii_digit() || "!@#%^&+".contains(c))
+/// Tells `hunter2` from the next word of "the token is refreshed daily", and from `$TOKEN_2` or `base64-encoded`.
+fn is_secret(value: &str, follows_token: bool) -> bool {
+    // Models count in tokens too.
+    let is_count = follows_token && value.len() <= 9 && value.chars().all(|c| c.is_ascii_digit() || ",._".contains(c));
+    value.contains(|c: char| c.is_ascii_digit() || "!@#%^&+".contains(c)) && !is_count && !MENTIONS.is_match(value)
+}
+
+fn is_placeholder(password: &str) -> bool {
+    password.starts_with(['$', '<', '{']) || ["password", "PASSWORD", "pass", "***", WITHHELD].contains(&password)
 }
 
 /// The values of [`SECRET_VARIABLES`], and the passwords inside them. An address without one is no secret.

@@ -156,7 +156,7 @@ impl Models {
 
     /// The value of every key, to be removed from tool output.
     pub fn secrets(&self) -> Vec<String> {
-        self.remotes.iter().flat_map(|remote| remote.service.secrets()).cloned().collect()
+        self.remotes.iter().flat_map(|remote| remote.service.secrets.values()).cloned().collect()
     }
 
     /// The name of every variable that may hold a key, to be kept from commands.

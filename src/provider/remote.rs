@@ -227,7 +227,8 @@ impl Remote {
             Cause::StaleReasoning | Cause::Invalid => "Rewind the last turn, or choose another model.".into(),
             Cause::Oversized => "Ask for less at a time, or check the server.".into(),
         };
-        Fault { detail: one_line(&self.service.scrub(&fault.detail), MAX_DETAIL_CHARS), fix, ..fault }
+        // Services and proxies like to quote the key that they refuse.
+        Fault { detail: one_line(&self.service.secrets.withhold(&fault.detail), MAX_DETAIL_CHARS), fix, ..fault }
     }
 }
 

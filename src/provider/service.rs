@@ -7,14 +7,13 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use super::table::{Listed, Table, Vendor};
 use crate::config::{Config, Dialect, ProviderSettings};
 use crate::sys::http::is_loopback;
+use crate::sys::keys::Keys;
 
 /// The one key that Anthropic takes as a bearer token.
 const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 /// Every gateway and local server that speaks Messages knows this version.
 const MESSAGES_VERSION: &str = "2023-06-01";
 const OLLAMA_PORT: u16 = 11434;
-/// Anything shorter is a placeholder, and hiding it would mangle ordinary text.
-const MIN_SECRET: usize = 8;
 
 /// It holds a key, so it has no `Debug`.
 pub struct Service {
@@ -30,7 +29,7 @@ pub struct Service {
     /// `None` if what was written is not an address. That only matters once the provider is used.
     base: Option<Url>,
     /// The values of all its key variables and its saved key, in use or not.
-    secrets: Vec<String>,
+    pub secrets: Keys,
 }
 
 pub struct Key {
@@ -88,8 +87,7 @@ impl Service {
         let keys: Vec<_> = set.chain(config.credentials.get(name).map(|key| (key.trim(), file()))).collect();
         let unused = usual.iter().filter(|name| !key_variables.contains(name)).filter_map(|name| config.env.get(name));
         let others = unused.chain(base.as_ref().and_then(Url::password));
-        let secrets = keys.iter().map(|(value, _)| *value).chain(others).filter(|value| value.len() >= MIN_SECRET);
-        let secrets = secrets.map(str::to_owned).collect();
+        let secrets = Keys::new(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
         let key = keys.into_iter().next().map(|(value, source)| Key { value: value.to_owned(), source });
         let (name, custom) = (name.to_owned(), listed.is_none());
         Ok(Self { name, dialect, vendor, custom, key_variables, key, address_source, base, secrets })
@@ -169,15 +167,6 @@ impl Service {
         header.set_sensitive(true);
         headers.insert(HeaderName::from_static(name), header);
         Ok(headers)
-    }
-
-    pub fn secrets(&self) -> &[String] {
-        &self.secrets
-    }
-
-    /// Services and proxies like to quote the key that they refuse.
-    pub fn scrub(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
     }
 }
 

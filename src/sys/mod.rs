@@ -7,6 +7,7 @@ pub mod env;
 pub mod files;
 pub mod header;
 pub mod http;
+pub mod keys;
 pub mod paths;
 pub mod process;
 pub mod signals;

@@ -145,7 +145,7 @@ fn calls_without_an_id_or_with_a_used_one_get_their_own() {
 fn a_lasting_failure_gets_one_plain_message() {
     let page = "<!DOCTYPE html><html><head><title>Sign in to the network</title></head></html>";
     for (reply, words) in [
-        (status(401).message(&format!("bad key {KEY}\x1b[2J")), ["bad key [key]", "ANTHROPIC_API_KEY"]),
+        (status(401).message(&format!("bad key {KEY}\x1b[2J")), ["bad key [key withheld]", "ANTHROPIC_API_KEY"]),
         (status(404).message("no such model"), ["no such model", "Check the model's name"]),
         (status(403).body(page), ["HTML page \"Sign in to the network\"", "proxy"]),
         (raw(page), ["HTML page \"Sign in to the network\"", "proxy"]),

@@ -77,6 +77,10 @@ async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
         format!("Authorization: Bearer {filler}"),
         format!("Authorization: Basic {filler}"),
         format!("postgres://me:{filler}@db.invalid/x"),
+        format!("The secret is https://me:{filler}@db.invalid/x"),
+        format!("The secret is https://hooks.invalid/services/{filler}"),
+        format!("hf_{filler}"),
+        "The password is 12345678".to_owned(),
         format!("-----BEGIN RSA PRIVATE KEY-----\n{filler}"),
     ];
     for text in &secrets {
@@ -85,7 +89,17 @@ async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
     }
     let stored: String = rig.memory.notes().await.entries.into_iter().map(|entry| entry.text).collect();
     check(&stored, &["postgres://me:[secret]@db.invalid/x"], &["dummy0", "own-key"]);
-    for text in ["The token is refreshed daily.", "The password is $DB_PASSWORD_2", "See http://localhost:8080/@me"] {
+    for text in [
+        "The token is refreshed daily.",
+        "The password is $DB_PASSWORD_2",
+        "See http://localhost:8080/@me",
+        "The token is base64-encoded, and each password is argon2id.",
+        "The API key is STRIPE_KEY_V2.",
+        "The secret is /run/secrets/db1",
+        "Set max_token=128000.",
+        "Call hf_hub_download_with_retries, and set npm_config_registry_for_ci.",
+        "The address has the form postgres://user:${PASSWORD}@host or redis://:password@host",
+    ] {
         rig.memory.save(Scope::User, text).await.unwrap();
     }
 }

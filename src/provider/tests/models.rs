@@ -4,7 +4,7 @@ use crate::provider::table::Table;
 use crate::provider::{Models, models::ModelInfo, provider_choices};
 
 const KEYS: [(&str, &str); 3] =
-    [("ANTHROPIC_API_KEY", "dummy-one"), ("GROQ_API_KEY", "dummy-two"), ("OLLAMA_API_KEY", "x")];
+    [("ANTHROPIC_API_KEY", "dummy-key-1"), ("GROQ_API_KEY", "dummy-key-2"), ("OLLAMA_API_KEY", "x")];
 
 /// No test here makes a request.
 fn models(settings: &str, env: &[(&str, &str)]) -> anyhow::Result<Models> {
@@ -135,10 +135,10 @@ fn settings_override_the_table() {
 
 #[test]
 fn every_key_is_known_to_be_secret() {
-    let env = [&KEYS[..], &[("MINE", "dummy-three"), ("OPENAI_API_KEY", "dummy-four")]].concat();
+    let env = [&KEYS[..], &[("MINE", "dummy-key-3"), ("OPENAI_API_KEY", "dummy-key-0")]].concat();
     let models = models("providers.openai.api_key_env = 'MINE'", &env).unwrap();
     let mut secrets = models.secrets();
     secrets.sort();
-    assert_eq!(secrets, ["dummy-four", "dummy-one", "dummy-three", "dummy-two"]);
+    assert_eq!(secrets, ["dummy-key-0", "dummy-key-1", "dummy-key-2", "dummy-key-3"]);
     assert!(["MINE", "OPENAI_API_KEY"].iter().all(|name| models.key_variables().contains(&name.to_string())));
 }
