@@ -21,6 +21,8 @@ const ANSWER_MARK: &str = "\nAssistant: ";
 #[derive(Default)]
 pub struct Upkeep {
     pub digests: usize,
+    /// There are new digests, or older ones that a dream failed to read.
+    pub dream_is_due: bool,
     /// Why the other days have to wait.
     pub failure: Option<anyhow::Error>,
 }
@@ -42,7 +44,7 @@ impl Memory {
     /// Removes what has expired, and digests each finished day that has no digest, the latest first.
     pub async fn digest(&self, writer: &dyn Writer) -> Upkeep {
         let mut upkeep = Upkeep::default();
-        upkeep.failure = self.catch_up(writer, &mut upkeep.digests).await.err();
+        upkeep.failure = self.catch_up(writer, &mut upkeep).await.err();
         upkeep
     }
 
@@ -55,11 +57,12 @@ impl Memory {
         }
     }
 
-    async fn catch_up(&self, writer: &dyn Writer, written: &mut usize) -> Result<()> {
+    async fn catch_up(&self, writer: &dyn Writer, upkeep: &mut Upkeep) -> Result<()> {
         // A store that cannot be read has been warned of.
         let Ok(mut notes) = self.notes().await.whole() else { return Ok(()) };
         self.apply(notes.expired.drain(..).map(Change::Remove).collect()).await?;
         if undigested(&notes).is_empty() {
+            upkeep.dream_is_due = notes.await_a_dream();
             return Ok(());
         }
         let turn = files::open_append(&self.upkeep_lock)?;
@@ -75,7 +78,8 @@ impl Memory {
             let digest: String = self.redact(&text::sanitize(answer.trim())).chars().take(MAX_DIGEST_CHARS).collect();
             ensure!(!digest.is_empty(), "the digest of {day} has to wait: the model wrote nothing");
             self.apply(vec![Change::Put(Entry::digest(day, digest))]).await?;
-            *written += 1;
+            upkeep.digests += 1;
+            upkeep.dream_is_due = true;
         }
         Ok(())
     }

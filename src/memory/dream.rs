@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::civil::Date;
 use serde::Deserialize;
 
@@ -39,8 +39,11 @@ impl Memory {
             return Ok(None);
         }
         let answer = writer.write(INSTRUCTIONS, material).await?;
-        let proposal =
-            parse(&answer).context("the model's answer was not a list of changes, so no fact was changed")?;
+        let Some(proposal) = parse(&answer) else {
+            // On record, so that a model that cannot do it is paid to try once a day and not at every start.
+            self.apply(vec![Change::Put(self.event(Kind::Dream, "failed".to_owned()))]).await?;
+            bail!("the model's answer was not a list of changes, so no fact was changed");
+        };
 
         // The model took its time, and the user may have forgotten something meanwhile.
         let notes = self.notes().await.whole()?;
@@ -77,6 +80,17 @@ impl Memory {
 }
 
 impl Notes {
+    /// Whether digests wait for a dream, and there has been none today.
+    pub(super) fn await_a_dream(&self) -> bool {
+        self.undreamt().next().is_some() && self.of(Kind::Dream).all(|dream| dream.day < self.today)
+    }
+
+    /// The digests that no dream has read.
+    fn undreamt(&self) -> impl Iterator<Item = &Entry> {
+        let dreamt: HashSet<_> = self.of(Kind::Dream).flat_map(|it| &it.dream).flat_map(|dream| &dream.days).collect();
+        self.of(Kind::Digest).filter(move |digest| !dreamt.contains(&digest.day))
+    }
+
     /// A line for each fact that a dream added or removed.
     pub fn changes_of(&self, record: &Entry) -> Vec<String> {
         let line =
@@ -94,14 +108,13 @@ fn swap(old: &[Entry], new: &[Entry]) -> Vec<Change> {
 
 /// The newest facts, and the oldest digests that no dream has read, as far as they fit. Returns the digests' days too.
 fn material(notes: &Notes, room: usize) -> (String, Vec<Date>) {
-    let dreamt: HashSet<_> = notes.of(Kind::Dream).flat_map(|it| &it.dream).flat_map(|dream| &dream.days).collect();
     let (mut facts, mut digests, mut days) = (String::new(), String::new(), Vec::new());
     for fact in notes.of(Kind::Fact).rev() {
         if facts.len() < room / 2 {
             facts += &format!("{} ({}, {}): {}\n", fact.id, fact.scope.name(), fact.day, fact.text);
         }
     }
-    for digest in notes.of(Kind::Digest).filter(|digest| !dreamt.contains(&digest.day)) {
+    for digest in notes.undreamt() {
         if digests.len() < room / 2 {
             digests += &format!("{}:\n{}\n\n", digest.day, notes.shown(digest).text);
             days.push(digest.day);

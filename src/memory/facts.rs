@@ -1,5 +1,7 @@
 //! Saving, correcting and forgetting.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::entry::Change;
@@ -18,8 +20,7 @@ impl Memory {
         let notes = self.notes().await;
         let old = notes.of(Kind::Fact).find(|fact| fact.id == id).context("That fact is no longer there.")?;
         let new = self.checked_fact(old.scope, text)?;
-        let mark = notes::mark_of(old, &new.text, notes.today);
-        let mark = Some(mark).filter(|mark| !mark.text.is_empty()).map(Change::Put);
+        let mark = notes::mark_of(old, &new.text, notes.today).map(Change::Put);
         self.apply([Change::Remove(old.clone()), Change::Put(new)].into_iter().chain(mark).collect()).await.map(drop)
     }
 
@@ -29,7 +30,7 @@ impl Memory {
         let entry = find(&notes, which.trim())?.clone();
         let mut changes = vec![Change::Remove(entry.clone())];
         match entry.kind {
-            Kind::Fact => changes.push(Change::Put(notes::mark_of(&entry, "", notes.today))),
+            Kind::Fact => changes.extend(notes::mark_of(&entry, "", notes.today).map(Change::Put)),
             Kind::Digest => {
                 changes.extend(notes.of(Kind::Exchange).filter(|it| it.day == entry.day).cloned().map(Change::Remove));
             }
@@ -55,16 +56,22 @@ fn find<'a>(notes: &'a Notes, which: &str) -> Result<&'a Entry> {
     if let Some(entry) = notes.entries.iter().find(|entry| entry.id == which) {
         return Ok(entry);
     }
-    let (all, telling) = (terms::all(which), terms::telling(which));
+    let (all, rare) = (terms::all(which), terms::rare(which));
     ensure!(!all.is_empty(), "Say which fact to forget, by its id or its words.");
     let facts: Vec<_> = notes.of(Kind::Fact).map(|fact| (fact, terms::all(&fact.text))).collect();
     let mut found: Vec<_> = facts.iter().filter(|(_, words)| *words == all).collect();
     if found.is_empty() {
-        found = facts.iter().filter(|(_, words)| words.is_superset(&telling)).collect();
+        // Common words name a fact only if they are most of it.
+        let is_named = |words: &BTreeSet<_>| match rare.is_empty() {
+            true => words.is_superset(&all) && all.len() * 2 > words.len(),
+            false => words.is_superset(&rare),
+        };
+        found = facts.iter().filter(|(_, words)| is_named(words)).collect();
     }
     match (found.as_slice(), &notes.failure) {
         ([(only, _)], _) => Ok(only),
         ([], Some(failure)) => bail!("Nothing was forgotten: {failure}."),
+        ([], None) if rare.is_empty() => bail!("Those words are too common to name a fact. Give others, or its id."),
         ([], None) => bail!("No fact has those words. Search for it, and give its id."),
         (several, _) => {
             let listed = several.iter().take(10).map(|(fact, _)| format!("\n{} {}", fact.id, fact.text));

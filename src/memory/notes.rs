@@ -18,6 +18,8 @@ use super::terms::{self, Term};
 const SAME_SHARE: usize = 60;
 /// Put before a forgotten fact's id, it makes the id of the fact's mark.
 const MARK: &str = "not-";
+/// In a mark's text, it stands before the words that a correction kept.
+const KEPT: &str = " / ";
 
 pub struct Notes {
     /// Oldest first.
@@ -28,7 +30,15 @@ pub struct Notes {
     pub failure: Option<String>,
     pub(super) expired: Vec<Entry>,
     pub(super) today: Date,
-    forgotten: Vec<(Date, BTreeSet<Term>)>,
+    forgotten: Vec<Mark>,
+}
+
+/// The telling words of a fact that was forgotten or corrected.
+struct Mark {
+    day: Date,
+    dropped: BTreeSet<Term>,
+    /// Those that the correction still has.
+    kept: BTreeSet<Term>,
 }
 
 impl Notes {
@@ -42,10 +52,7 @@ impl Notes {
         let (entries, expired): (Vec<_>, _) = entries.into_iter().partition(|entry| {
             matches!(entry.kind, Kind::Fact | Kind::Forgotten) || entry.age(today) <= retention_days.into()
         });
-        let words =
-            |mark: &Entry| mark.text.split(' ').filter_map(|word| Term::from_str_radix(word, 16).ok()).collect();
-        let marks = entries.iter().filter(|entry| entry.kind == Kind::Forgotten);
-        let forgotten = marks.map(|mark| (mark.day, words(mark))).collect();
+        let forgotten = entries.iter().filter(|entry| entry.kind == Kind::Forgotten).map(Mark::read).collect();
         Self { entries, damage, failure, expired, today, forgotten }
     }
 
@@ -66,7 +73,7 @@ impl Notes {
 
     /// A text of `day`, without what has been forgotten on that day or later.
     pub fn since(&self, day: Date, text: &str) -> String {
-        if self.forgotten.iter().all(|(when, _)| *when < day) {
+        if self.forgotten.iter().all(|mark| mark.day < day) {
             return text.to_owned();
         }
         let keep = |sentence| match self.says_forgotten(day, sentence) {
@@ -79,16 +86,38 @@ impl Notes {
 
     pub(super) fn says_forgotten(&self, since: Date, sentence: &str) -> bool {
         let said = terms::all(sentence);
-        let mut marks = self.forgotten.iter().filter(|(when, words)| *when >= since && !words.is_empty());
-        marks.any(|(_, words)| words.intersection(&said).count() * 100 >= words.len() * SAME_SHARE)
+        self.forgotten.iter().any(|mark| mark.day >= since && mark.is_said_by(&said))
     }
 }
 
-/// The entry that keeps `fact` from coming back. Of a corrected fact, only what the correction dropped is marked.
-pub fn mark_of(fact: &Entry, correction: &str, today: Date) -> Entry {
-    let (words, kept) = (terms::telling(&fact.text), terms::all(correction));
-    let text = words.difference(&kept).map(|word| format!("{word:x}")).collect::<Vec<_>>().join(" ");
-    Entry { id: format!("{MARK}{}", fact.id), kind: Kind::Forgotten, scope: fact.scope, day: today, text, dream: None }
+impl Mark {
+    fn read(entry: &Entry) -> Self {
+        let words = |text: &str| text.split(' ').filter_map(|word| Term::from_str_radix(word, 16).ok()).collect();
+        let (dropped, kept) = entry.text.split_once(KEPT).unwrap_or((&entry.text, ""));
+        Self { day: entry.day, dropped: words(dropped), kept: words(kept) }
+    }
+
+    /// A sentence must say the old fact as a whole, and in it what was wrong.
+    fn is_said_by(&self, said: &BTreeSet<Term>) -> bool {
+        let (dropped, kept) = (self.dropped.intersection(said).count(), self.kept.intersection(said).count());
+        let is_most = |found: usize, of: usize| found * 100 >= of * SAME_SHARE;
+        dropped > 0
+            && is_most(dropped, self.dropped.len())
+            && is_most(dropped + kept, self.dropped.len() + self.kept.len())
+    }
+}
+
+/// The entry that keeps `fact` from coming back. There is none for a correction that only adds to it.
+pub fn mark_of(fact: &Entry, correction: &str, today: Date) -> Option<Entry> {
+    let (words, new) = (terms::telling(&fact.text), terms::all(correction));
+    let spelt = |words: BTreeSet<Term>| words.iter().map(|word| format!("{word:x}")).collect::<Vec<_>>().join(" ");
+    let text = match (spelt(&words - &new), spelt(&words & &new)) {
+        (dropped, _) if dropped.is_empty() => return None,
+        (dropped, kept) if kept.is_empty() => dropped,
+        (dropped, kept) => format!("{dropped}{KEPT}{kept}"),
+    };
+    let id = format!("{MARK}{}", fact.id);
+    Some(Entry { id, kind: Kind::Forgotten, scope: fact.scope, day: today, text, dream: None })
 }
 
 /// The facts that were forgotten, and not saved again.

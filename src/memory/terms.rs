@@ -11,9 +11,9 @@ pub type Term = u32;
 const EMPTY: Term = 0x811c_9dc5;
 
 /// Words that nearly any note might hold.
-const COMMON: &str = "a about am an and are as at be by called do does for from has have he her his how i in is it its \
-    like m me my name named of on or our prefer project s she that the their they this to use user was we what when \
-    where which who with you your";
+const COMMON: &str = "a about all am an and are as at be been but by called can do does for from had has have he her \
+    his how i if in is it its like m me my name named of on or our prefer project s she so than that the their then \
+    there they this to use user was we were what when where which who will with you your";
 const COMMON_UNSPACED: [&str; 14] =
     ["用户", "项目", "名字", "喜欢", "的", "是", "叫", "我", "ユーザー", "プロジェクト", "です", "は", "の", "を"];
 
@@ -65,11 +65,15 @@ pub fn all(text: &str) -> BTreeSet<Term> {
     terms
 }
 
-/// The terms that tell this text from others, or all if it has only common ones.
-pub fn telling(text: &str) -> BTreeSet<Term> {
+/// The terms that tell this text from others.
+pub fn rare(text: &str) -> BTreeSet<Term> {
     let rest = COMMON_UNSPACED.iter().fold(text.to_owned(), |rest, common| rest.replace(common, " "));
-    let telling = &all(&rest) - &all(COMMON);
-    if telling.is_empty() { all(text) } else { telling }
+    &all(&rest) - &all(COMMON)
+}
+
+/// The [`rare`] terms, or all if the text has only common ones.
+pub fn telling(text: &str) -> BTreeSet<Term> {
+    Some(rare(text)).filter(|rare| !rare.is_empty()).unwrap_or_else(|| all(text))
 }
 
 fn hash(start: Term, c: char) -> Term {

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 
 use crate::memory::Writer;
-use crate::protocol::{Effort, Message, Meter, ModelName, Request, Spend};
+use crate::protocol::{Message, Meter, ModelName, Request, Spend};
 use crate::provider::Models;
 use crate::sys::lock;
 
@@ -54,7 +54,7 @@ impl Writer for Scribe {
         let request = Request {
             system: instructions.into(),
             messages: vec![Message::User { text: material.into(), images: Vec::new() }],
-            effort: Some(Effort::Low),
+            effort: self.models.light_effort(&self.model),
             max_output: Some((self.window() / 4).min(8_000)),
             ..Request::default()
         };

@@ -120,17 +120,17 @@ impl Watch {
 }
 
 async fn digest_and_dream(memory: &Memory, scribe: &Scribe) -> Option<Notice> {
-    let Upkeep { digests, failure } = memory.digest(scribe).await;
+    let Upkeep { digests, dream_is_due, failure } = memory.digest(scribe).await;
     let dreamt = match failure {
         Some(failure) => Err(failure),
-        None if digests == 0 => return None,
-        None => memory.dream(scribe).await,
+        None if dream_is_due => memory.dream(scribe).await,
+        None => return None,
     };
     Some(match dreamt {
         Ok(dream) => {
-            let changes = dream.map(|dream| format!(", {}", dream.text)).unwrap_or_default();
-            let (days, spend) = (counted(digests, "day"), scribe.spend());
-            Notice::info(format!("Memory: digested {days}{changes} ({spend}). /memory shows it."))
+            let digested = (digests > 0).then(|| format!("digested {}", counted(digests, "day")));
+            let done = digested.into_iter().chain(dream.map(|dream| dream.text)).reduce(|a, b| format!("{a}, {b}"))?;
+            Notice::info(format!("Memory: {done} ({}). /memory shows it.", scribe.spend()))
         }
         Err(error) => Notice::info(format!("Memory: {error:#}")),
     })

@@ -37,12 +37,12 @@ async fn facts_can_be_written_by_hand_and_the_rest_of_the_file_stays() {
     save(&path, "\u{feff}# Mine\r\n\r\n* Ask Müller. <!-- 2026-01-05 -->\r\nDeploys on Monday\r\n-\r\n".as_bytes())
         .unwrap();
     assert_eq!(rig.facts().await, ["Ask Müller.", "Deploys on Monday"]);
-    rig.memory.archive("We go out on Monday. Deploys are slow.", "Noted.").await;
+    rig.memory.archive("We deploy on Monday. Deploys are slow. Monday is a holiday.", "Noted.").await;
     let id = rig.memory.search(&rig.memory.notes().await, "deploys monday", 1).await.remove(0).id;
     rig.memory.correct(&id, "Deploys on\nFriday").await.unwrap();
     let expected = "# Mine\n\n* Ask Müller. <!-- 2026-01-05 -->\n-\n- Deploys on Friday <!-- 2026-03-02 -->\n";
     assert_eq!(fs::read_to_string(path).unwrap(), expected);
-    check(&rig.recalled().await, &["Friday", "Deploys are slow"], &["on Monday"]);
+    check(&rig.recalled().await, &["Friday", "Deploys are slow", "Monday is a holiday"], &["on Monday"]);
 }
 
 #[tokio::test]

@@ -103,3 +103,28 @@ async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
         rig.memory.save(Scope::User, text).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn common_words_forget_a_fact_only_if_they_are_most_of_it() {
+    let rig = Rig::new(MemoryBackend::Inmem);
+    rig.memory.save(Scope::User, "The user's name is Ada.").await.unwrap();
+    for words in ["the", "the user"] {
+        check(&rig.memory.forget(words).await.unwrap_err().to_string(), &["too common"], &[]);
+    }
+    rig.memory.forget("the user's name").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_dream_that_failed_is_due_again_and_one_that_was_paid_for_the_next_day() {
+    let mut rig = Rig::new(MemoryBackend::Inmem);
+    rig.memory.archive("Move to cargo", "Moved.").await;
+    let down = Script::default();
+    assert!(rig.on(WEDNESDAY).digest(&Script::of(&["The build moved."])).await.dream_is_due);
+    rig.memory.dream(&down).await.unwrap_err();
+    assert!(rig.memory.digest(&down).await.dream_is_due);
+    rig.memory.dream(&Script::of(&["No JSON."])).await.unwrap_err();
+    assert!(!rig.memory.digest(&down).await.dream_is_due);
+    assert!(rig.on("2026-03-05").digest(&down).await.dream_is_due);
+    rig.memory.dream(&Script::of(&["{}"])).await.unwrap();
+    assert!(!rig.on("2026-03-06").digest(&down).await.dream_is_due);
+}
