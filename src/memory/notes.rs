@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use jiff::civil::Date;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::entry::{Entry, Kind};
+use super::entry::{Entry, Kind, Scope};
 use super::store::Loaded;
 use super::terms::{self, Term};
 
@@ -116,8 +116,11 @@ pub fn mark_of(fact: &Entry, correction: &str, today: Date) -> Option<Entry> {
         (dropped, kept) if kept.is_empty() => dropped,
         (dropped, kept) => format!("{dropped}{KEPT}{kept}"),
     };
-    let id = format!("{MARK}{}", fact.id);
-    Some(Entry { id, kind: Kind::Forgotten, scope: fact.scope, day: today, text, dream: None })
+    Some(mark(&fact.id, fact.scope, today, text))
+}
+
+pub fn mark(fact_id: &str, scope: Scope, day: Date, text: String) -> Entry {
+    Entry { id: format!("{MARK}{fact_id}"), kind: Kind::Forgotten, scope, day, text, dream: None }
 }
 
 /// The facts that were forgotten, and not saved again.

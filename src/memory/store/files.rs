@@ -3,6 +3,9 @@
 //! The user and each project have a folder. In it, `facts.md` has a fact on each line, `digests/DAY.md` a digest,
 //! `archive/DAY.jsonl` a day's conversations, and `journal.jsonl` the dreams and what was forgotten. A change touches
 //! only its own lines, so headings, comments and damaged lines stay as they are.
+//!
+//! `facts.marks` has a line for each fact that longrein wrote: its id, and the mark that forgetting it would leave.
+//! So a fact that a person takes out of `facts.md` is forgotten like any other.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -18,10 +21,12 @@ use jiff::tz::TimeZone;
 use super::{Change, Entry, Loaded, Scope, Store, nearest_of, vector_bytes, vector_of};
 use crate::config::Places;
 use crate::memory::entry::{FORMAT_VERSION, Kind, check_version};
+use crate::memory::notes::{mark, mark_of};
 use crate::sys::files::append_line;
 use crate::sys::{self, files};
 
 const FACTS: &str = "facts.md";
+const MARKS: &str = "facts.marks";
 const JOURNAL: &str = "journal.jsonl";
 const VECTORS: &str = "vectors";
 const VERSION: &str = "version";
@@ -165,7 +170,12 @@ fn load_file(path: &Path, scope: Scope, loaded: &mut Loaded) -> Result<()> {
     if name == FACTS {
         let Some(text) = read_facts(path)? else { return Ok(()) };
         let changed = Timestamp::try_from(fs::metadata(path)?.modified()?)?.to_zoned_datetime(TimeZone::system());
-        loaded.entries.extend(text.lines().filter_map(|line| fact_in(line, scope, changed.date())));
+        let facts: Vec<_> = text.lines().filter_map(|line| fact_in(line, scope, changed.date())).collect();
+        let present: HashSet<_> = facts.iter().map(|fact| fact.id.clone()).collect();
+        loaded.entries.extend(facts);
+        let marks = read_lines(&path.with_file_name(MARKS))?;
+        let deleted = marks.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| !present.contains(*id));
+        loaded.entries.extend(deleted.map(|(id, words)| mark(id, scope, changed.date(), words.to_owned())));
     } else if let Some(day) = name.strip_suffix(".md").and_then(|day| day.parse().ok()) {
         loaded.entries.extend(files::read_typed(path)?.map(|text| Entry::digest(day, text.trim().to_owned())));
     } else if name.ends_with(".jsonl") {
@@ -208,7 +218,17 @@ fn change_file(path: &Path, changes: &[Change]) -> Result<()> {
     let entry_in =
         |line: &str| if kind == Kind::Fact { fact_in(line, scope, day) } else { serde_json::from_str(line).ok() };
     let kept = old.lines().filter(|line| entry_in(line).is_none_or(|entry| !changed.contains(&entry.id)));
-    replace(path, &kept.chain(new.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>())
+    replace(path, &kept.chain(new.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>())?;
+    if kind == Kind::Fact { change_marks(&path.with_file_name(MARKS), changes) } else { Ok(()) }
+}
+
+fn change_marks(path: &Path, changes: &[Change]) -> Result<()> {
+    let changed: HashSet<_> = changes.iter().map(|change| change.entry().id.as_str()).collect();
+    let old = read_lines(path)?;
+    let kept = old.lines().filter(|line| line.split_once(' ').is_some_and(|(id, _)| !changed.contains(id)));
+    let line_of = |fact: &Entry| Some(format!("{} {}\n", fact.id, mark_of(fact, "", fact.day)?.text));
+    let new = changes.iter().filter_map(Change::put).filter_map(line_of);
+    replace(path, &kept.map(|line| format!("{line}\n")).chain(new).collect::<String>())
 }
 
 /// A file with nothing in it is removed. A link stays, or what it points to would keep the old text.

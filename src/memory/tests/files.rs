@@ -124,3 +124,15 @@ fn a_database_is_named_without_its_password() {
         assert_eq!(store::open(&config, MemoryBackend::Redis, Some(address)).place(), named);
     }
 }
+
+#[tokio::test]
+async fn a_fact_that_is_deleted_by_hand_is_forgotten() {
+    let rig = Rig::new(MemoryBackend::Files);
+    rig.memory.archive("I live in Ulm. I keep bees.", "Noted.").await;
+    for fact in ["Lives in Ulm.", "Keeps bees."] {
+        rig.memory.save(Scope::Project, fact).await.unwrap();
+    }
+    check(&rig.recalled().await, &["I live in Ulm", "I keep bees"], &[]);
+    fs::write(rig.project_file("facts.md"), "- Keeps bees.\n").unwrap();
+    check(&rig.recalled().await, &["I keep bees"], &["Ulm"]);
+}
