@@ -3,32 +3,8 @@
 use std::fs;
 
 use super::*;
-use crate::memory::outbox::Outbox;
 use crate::memory::{Scope, store};
 use crate::sys::files::save;
-
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/memory-1");
-
-#[tokio::test]
-async fn the_first_format_is_read_and_a_newer_one_is_left_alone() {
-    let mut rig = Rig::new(MemoryBackend::Files);
-    for name in ["version", "facts.md", "journal.jsonl", "archive/2026-03-02.jsonl", "digests/2026-03-02.md"] {
-        save(&rig.project_file(name), &fs::read(Path::new(FIXTURE).join(name)).unwrap()).unwrap();
-    }
-    let waiting = rig.config.places.project.join("outbox");
-    save(&waiting.join("1.json"), &fs::read(Path::new(FIXTURE).join("outbox.json")).unwrap()).unwrap();
-    rig.memory.outbox = Some(Outbox::new(waiting));
-    let notes = rig.on(WEDNESDAY).notes().await;
-    check(&rig.recalled().await, &["Built with cargo.", "moved to cargo", "Tests run offline."], &["Ulm"]);
-    assert_eq!(notes.changes_of(notes.of(Kind::Dream).next().unwrap()), ["+ Built with cargo. (project)"]);
-    assert_eq!((rig.found("please").await.len(), rig.warnings()), (1, Vec::new()));
-
-    fs::write(rig.project_file("version"), "2\n").unwrap();
-    let later = rig.beside(|_| ());
-    check(&later.memory.save(Scope::Project, "New.").await.unwrap_err().to_string(), &["newer longrein"], &[]);
-    check(&later.memory.reset().await.unwrap_err().to_string(), &["newer longrein"], &[]);
-    check(&fs::read_to_string(rig.project_file("facts.md")).unwrap(), &["cargo"], &["New."]);
-}
 
 #[tokio::test]
 async fn facts_can_be_written_by_hand_and_the_rest_of_the_file_stays() {
