@@ -114,6 +114,11 @@ impl Memory {
         self.reach(PATIENCE, self.store.load()).await.err()
     }
 
+    /// Changes no entry.
+    pub async fn check_writable(&self) -> Result<()> {
+        self.reach(PATIENCE, self.store.append(&[])).await
+    }
+
     /// Erases the user's facts, and all of this project's memory.
     pub async fn reset(&self) -> Result<()> {
         self.reach(PATIENCE, async {

@@ -163,6 +163,13 @@ fn a_store_that_never_answers_is_named_once_and_its_password_never() {
 }
 
 #[test]
+fn doctor_finds_a_store_that_can_be_read_but_not_written() {
+    let scene = Scene::new();
+    scene.file("~/.local/share/longrein/memory.lock/in-the-way", "");
+    assert_has(&scene.command(&["doctor"]).out, &["cannot use files", "memory.backend"]);
+}
+
+#[test]
 fn a_failing_embeddings_service_leaves_the_search_by_keyword() {
     let scene = Scene::new();
     scene.file("~/.local/share/longrein/memory/facts.md", "- Likes rye.\n");
@@ -184,7 +191,7 @@ fn databases_check_certificates_and_get_what_had_to_wait() {
         let scene = scene.env("USER", user);
         assert_has(&scene.run([save("Likes rye."), done()], &[]).ok().err, &[backend, "certificate"]);
         let checks = scene.command(&["doctor", "--json"]).json();
-        let is_memory = |check: &&Value| check["check"] == "memory";
+        let is_memory = |check: &&Value| check["check"] == "Memory";
         assert_eq!(checks.as_array().unwrap().iter().find(is_memory).unwrap()["status"], "error");
 
         let scene = scene.env("SSL_CERT_FILE", given("LONGREIN_TEST_CERTIFICATE"));

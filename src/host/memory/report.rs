@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Keeper;
 use crate::config::{self, MemoryBackend};
-use crate::memory::{Entry, Kind, Notes, Scope};
+use crate::memory::{Entry, Kind, Memory, Notes, Scope};
 use crate::protocol::{Act, Offer, Report, Row, Tone};
 use crate::sys::text::{counted, one_line};
 use crate::sys::{self, lock};
@@ -27,7 +27,7 @@ impl Keeper {
             let facts: Vec<_> = notes.of(Kind::Fact).rev().filter(|fact| fact.scope == scope).collect();
             rows.extend(facts.iter().take(MAX_ROWS).map(|fact| fact_row(section, fact)));
             if facts.len() > MAX_ROWS {
-                rows.push(Row::new(section, "older", "`longrein memory list` shows them all"));
+                rows.push(Row::new(section, "Older", "`longrein memory list` shows them all"));
             }
         }
         rows.extend(notes.of(Kind::Dream).rev().filter_map(|dream| dream_row(&notes, dream)).take(MAX_ROWS));
@@ -39,8 +39,12 @@ impl Keeper {
         let memory = self.memory();
         let notes = memory.notes().await;
         let row = health("Storage", &memory.place(), &notes);
-        let tone = if notes.failure.is_some() { Tone::Error } else { Tone::Good };
-        std::iter::once(Row { tone, ..row }).chain(damage_rows("Storage", &notes)).collect()
+        let row = match (&notes.failure, memory.check_writable().await) {
+            (None, Ok(())) => Row { tone: Tone::Good, ..row },
+            (None, Err(error)) => Row { tone: Tone::Error, value: format!("{error}. {}", way_out(&memory)), ..row },
+            (Some(failure), _) => Row { value: format!("{failure}. {}", way_out(&memory)), ..row },
+        };
+        std::iter::once(row).chain(damage_rows("Storage", &notes)).collect()
     }
 
     /// Any act that the report offers but a dream, which needs a session's model. Returns a line that says what was done.
@@ -80,17 +84,26 @@ impl Keeper {
     }
 }
 
+fn way_out(memory: &Memory) -> &'static str {
+    match memory.backend {
+        MemoryBackend::Postgres | MemoryBackend::Redis => {
+            "Start the server, correct LONGREIN_MEMORY_URL, or set memory.backend = \"files\"."
+        }
+        _ => "Mend that, or set memory.backend = \"none\".",
+    }
+}
+
 fn health(section: &str, place: &str, notes: &Notes) -> Row {
     let count = |kind, noun| counted(notes.of(kind).count(), noun);
     let counts = [count(Kind::Fact, "fact"), count(Kind::Digest, "digest"), count(Kind::Exchange, "archived turn")];
     match &notes.failure {
-        Some(failure) => Row { tone: Tone::Error, ..Row::new(section, "memory", failure) },
-        None => Row::new(section, "memory", format!("{place} ({})", counts.join(", "))),
+        Some(failure) => Row { tone: Tone::Error, ..Row::new(section, "Memory", failure) },
+        None => Row::new(section, "Memory", format!("{place} ({})", counts.join(", "))),
     }
 }
 
 fn damage_rows<'a>(section: &'a str, notes: &'a Notes) -> impl Iterator<Item = Row> + 'a {
-    notes.damage.iter().take(20).map(move |damage| Row { tone: Tone::Warning, ..Row::new(section, "skipped", damage) })
+    notes.damage.iter().take(20).map(move |damage| Row { tone: Tone::Warning, ..Row::new(section, "Skipped", damage) })
 }
 
 fn fact_row(section: &str, fact: &Entry) -> Row {
