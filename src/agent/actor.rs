@@ -21,8 +21,8 @@ pub struct Actor {
     pub ledger: Ledger,
     pub when_idle: Vec<oneshot::Sender<TurnEnd>>,
     pub when_turn_ends: Vec<oneshot::Sender<()>>,
+    pub services: Arc<Services>,
     address: Agent,
-    services: Arc<Services>,
     profile: Arc<Profile>,
     running: Option<Running>,
     chores: VecDeque<Chore>,
@@ -128,6 +128,10 @@ impl Actor {
         self.interrupt();
     }
 
+    pub fn worker(&self) -> Worker {
+        Worker::new(self.address.clone(), self.services.clone(), self.profile.clone())
+    }
+
     /// Starts whatever is due, and says so when nothing is.
     fn advance(&mut self) {
         while self.running.is_none() && !self.stopping {
@@ -202,7 +206,7 @@ impl Actor {
     where
         F: Future<Output = Result<(), Halt>> + Send + 'static,
     {
-        let worker = Worker::new(self.address.clone(), self.services.clone(), self.profile.clone());
+        let worker = self.worker();
         let work = work(worker.clone());
         let task = tokio::spawn(async { work.await.map_or_else(|Halt(end)| end, |()| TurnEnd::Done) });
         self.running = Some(Running { worker, task });
@@ -228,7 +232,7 @@ impl Actor {
         } else if let TurnEnd::Failed { message } = &end {
             self.ledger.live(Live::Notice(Notice::error(message)));
         }
-        let closed = close(&mut self.ledger, worker.take_partial_reply(), end);
+        let closed = close(&mut self.ledger, worker.take_unfinished(), end);
         let syncer = self.ledger.syncer();
         let synced = sys::blocking(|| syncer.sync()).await;
         if let Err(error) =

@@ -78,11 +78,7 @@ impl Worker {
         if !self.services.asks.attended {
             return Ok(None);
         }
-        let message = format!("longrein needs your permission to use {}", approval.tool);
-        let worker = self.clone();
-        tokio::spawn(async move {
-            worker.hear(Moment::Notification { kind: "permission_prompt", message: &message }).await.map(drop)
-        });
+        self.call_user(format!("longrein needs your permission to use {}", approval.tool));
         self.unless_interrupted(self.services.asks.ask(&self.profile.id, calls, Question::Approval(approval))).await
     }
 

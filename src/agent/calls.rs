@@ -26,7 +26,7 @@ use crate::tools::{Action, Call, Output, Prepared, Scope, Tool, ToolSet, Work};
 const GRACE: Duration = Duration::from_millis(500);
 const MAX_CALLS_AT_ONCE: usize = 32;
 
-/// A call that was prepared and not refused outright.
+/// A call on its way through the gate. It has a title and effects once it is prepared.
 pub struct Admitted {
     /// With the arguments that hooks left.
     pub call: ToolCall,
@@ -88,49 +88,52 @@ impl Worker {
 
     async fn admit(
         &self,
-        mut call: ToolCall,
+        call: ToolCall,
         tool: Option<Arc<dyn Tool>>,
         tools: &ToolSet,
         staged: HashMap<PathBuf, Node>,
     ) -> Result<Admission, Halt> {
-        let refused = |call, outcome, text| Ok(Admission::Refused(Finished::unrun(call, Output::plain(outcome, text))));
+        let refused = |it, outcome, text| Ok(Admission::Refused(Finished::unheard(it, Output::plain(outcome, text))));
+        let mut it = Admitted { call, title: String::new(), effects: Vec::new(), notes: Vec::new() };
         let Some(tool) = tool else {
             let names: Vec<_> = tools.specs.iter().map(|spec| spec.name.as_str()).collect();
             let text =
-                format!("Unknown tool {:?}: there is no such tool. Use one of: {}.", call.name, names.join(", "));
-            return refused(call, Outcome::Failed, text);
+                format!("Unknown tool {:?}: there is no such tool. Use one of: {}.", it.call.name, names.join(", "));
+            return refused(it, Outcome::Failed, text);
         };
-        if let Some(problem) = &call.malformed {
+        if let Some(problem) = &it.call.malformed {
             let text = format!("The call did not run, because its arguments are invalid: {problem}");
-            return refused(call, Outcome::Failed, text);
+            return refused(it, Outcome::Failed, text);
         }
 
-        let heard = self.hear(Moment::PreToolUse(&call)).await?;
+        let heard = self.hear(Moment::PreToolUse(&it.call)).await?;
+        it.notes = heard.context;
         if let Some(reason) = heard.block {
-            return refused(call, Outcome::Denied, format!("A hook blocked this call: {reason}"));
+            return refused(it, Outcome::Denied, format!("A hook blocked this call: {reason}"));
         }
-        call.input = heard.input.unwrap_or(call.input);
-        let reach = tool.reach(&call.input, &self.places());
+        it.call.input = heard.input.unwrap_or(it.call.input);
+        let reach = tool.reach(&it.call.input, &self.places());
         if !reach.is_empty()
-            && let Verdict::Deny(reason) = self.judge(&call.name, &reach, heard.stance).await
+            && let Verdict::Deny(reason) = self.judge(&it.call.name, &reach, heard.stance).await
         {
-            return refused(call, Outcome::Denied, reason);
+            return refused(it, Outcome::Denied, reason);
         }
 
-        let scope = self.scope(staged).await?;
-        let Prepared { title, effects, work } = match self.unless_interrupted(tool.prepare(&call.input, &scope)).await?
-        {
+        let (scope, started) = (self.scope(staged).await?, Instant::now());
+        let prepared = self.unless_interrupted(tool.prepare(&it.call.input, &scope)).await?;
+        let Prepared { title, effects, work } = match prepared {
             Ok(prepared) => prepared,
+            // To the model and to hooks, an edit that finds nothing to replace has failed like any other call.
             Err(error) => {
-                let text = self.explain_failure(&error, &call.name, reach, &scope).await;
-                return refused(call, Outcome::Failed, text);
+                let text = self.explain_failure(&error, &it.call.name, reach, &scope).await;
+                return Ok(Admission::Refused(Finished::ran(it, Output::plain(Outcome::Failed, text), started)));
             }
         };
-        let verdict = self.judge(&call.name, &effects, heard.stance).await;
+        let verdict = self.judge(&it.call.name, &effects, heard.stance).await;
         if let Verdict::Deny(reason) = verdict {
-            return refused(call, Outcome::Denied, reason);
+            return refused(it, Outcome::Denied, reason);
         }
-        let admitted = Admitted { call, title, effects, notes: heard.context };
+        let admitted = Admitted { title, effects, ..it };
         Ok(match work {
             Work::Edit(change) => Admission::Edit(Edit { admitted, verdict, change }),
             Work::Run(action) => Admission::Run(Runnable { admitted, verdict, action }),
@@ -189,7 +192,7 @@ impl Worker {
         let finished = loop {
             let mut doubt = match ruling {
                 Ruling::Refused(output, decision) => {
-                    break Finished { decision, ..Finished::unrun(admitted.call, output) };
+                    break Finished { decision, ..Finished::unheard(admitted, output) };
                 }
                 Ruling::Granted(permit, decision) => {
                     break Finished { decision, ..self.execute(admitted, permit, action).await? };

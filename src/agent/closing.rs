@@ -2,14 +2,14 @@
 
 use super::ledger::Ledger;
 use super::results::call_result;
-use crate::protocol::{Outcome, Record, Reply, TurnEnd};
+use crate::protocol::{Outcome, Record, TurnEnd};
 use crate::session::{Journal, State};
 use crate::tools::Output;
 
 /// Keeps what had streamed, answers every open call, and commits one `TurnEnded`. With nothing open, does nothing.
-pub fn close(ledger: &mut Ledger, partial: Option<Reply>, end: TurnEnd) -> anyhow::Result<()> {
-    if let Some(reply) = partial {
-        ledger.commit(Record::Reply(reply))?;
+pub fn close(ledger: &mut Ledger, unfinished: Option<Record>, end: TurnEnd) -> anyhow::Result<()> {
+    if let Some(record) = unfinished {
+        ledger.commit(record)?;
     }
     loose_ends(ledger.state(), end).into_iter().try_for_each(|record| ledger.commit(record).map(drop))
 }

@@ -28,6 +28,9 @@ impl Desk for CallDesk {
 
     async fn ask(&self, question: Question) -> Option<Answer> {
         let Worker { services, profile, cancel, .. } = &self.worker;
+        if services.asks.attended {
+            self.worker.call_user("longrein is waiting for your answer".to_owned());
+        }
         cancel.run_until_cancelled(services.asks.ask(&profile.id, vec![self.call.clone()], question)).await?
     }
 

@@ -46,7 +46,7 @@ impl Worker {
         let (mut calls, mut changes, mut doubts, mut results) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (admitted, change, doubt) in judged {
             if let Some(output) = refused.get(&change.path) {
-                results.push(self.record(Finished::unrun(admitted.call, output.clone())).await?);
+                results.push(self.record(Finished::unheard(admitted, output.clone())).await?);
                 continue;
             }
             calls.push((admitted, change.path.clone()));
@@ -61,8 +61,7 @@ impl Worker {
             Ok(taken) => taken,
             Err((output, decision)) => {
                 for (edit, _) in calls {
-                    results
-                        .push(self.record(Finished { decision, ..Finished::unrun(edit.call, output.clone()) }).await?);
+                    results.push(self.record(Finished { decision, ..Finished::unheard(edit, output.clone()) }).await?);
                 }
                 return Ok(results);
             }
@@ -129,7 +128,7 @@ impl Worker {
             Err((mut refused, decision)) => {
                 refused.text +=
                     &format!("\nIt was only tried on a copy, so nothing changed. There it printed:\n{}", output.text);
-                return Ok(Finished { decision, ..Finished::unrun(admitted.call, refused) });
+                return Ok(Finished { decision, ..Finished::unheard(admitted, refused) });
             }
         };
         let landed = self.land(review, rejected).await?;
@@ -169,7 +168,7 @@ impl Worker {
         let admitted = Admitted::unasked(user_call_id(), MERGE, proposal.title.clone());
         self.start(&admitted).await?;
         let proposed = self.propose(&admitted.call.id, proposal).await?;
-        self.record(Finished::unrun(admitted.call, proposed.output.clone())).await.map(|_| proposed)
+        self.record(Finished::unheard(admitted, proposed.output.clone())).await.map(|_| proposed)
     }
 
     /// Without doubts, nobody is asked and everything is taken.

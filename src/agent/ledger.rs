@@ -157,7 +157,7 @@ impl Ledger {
             mode: self.choice.mode,
             confinement: last.confinement,
             context_used: self.state().context_tokens(),
-            context_window: self.services.models.info(model).context_window.min(found_window),
+            context_window: self.services.models.context_window(model).min(found_window),
             spend: lock(&self.services.purse).total,
         };
         if *last != status {

@@ -7,17 +7,21 @@
 mod actor;
 mod approval;
 mod asks;
+mod blobs;
 mod calls;
 mod closing;
 mod desk;
 mod edits;
 mod ledger;
+mod opening;
 mod profile;
 mod progress;
+mod refusals;
 mod results;
 mod room;
+mod skills;
 mod step;
-mod terms;
+mod streaming;
 mod turn;
 mod user_calls;
 mod worker;
@@ -25,7 +29,7 @@ mod worker;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use actor::Actor;
@@ -44,6 +48,9 @@ use crate::session::{Choice, Folder, Journal, State};
 use crate::sys::clock::Clock;
 use crate::sys::keys::Keys;
 use crate::tools::{Jobs, Proposal, Proposed};
+
+/// Pins are repeated in every window, so they must leave room for the work.
+const MAX_PIN_BYTES: usize = 4_000;
 
 /// The address of a running agent. Once it has stopped, orders are ignored and queries return `None`.
 #[derive(Clone)]
@@ -133,6 +140,19 @@ impl Agent {
         self.order(move |actor| actor.ledger.commit_or_warn(record));
     }
 
+    /// Keeps a text through every compaction.
+    pub fn pin(&self, text: String) -> anyhow::Result<()> {
+        ensure!(
+            text.len() <= MAX_PIN_BYTES,
+            "A pin holds {MAX_PIN_BYTES} bytes. Put that in a file, and pin its name."
+        );
+        self.order(move |actor| {
+            let text = actor.services.keys.withhold(&text).into_owned();
+            actor.ledger.commit_or_warn(Record::Pinned { text });
+        });
+        Ok(())
+    }
+
     pub fn status(&self) -> Arc<Status> {
         self.status.borrow().clone()
     }
@@ -162,6 +182,11 @@ impl Agent {
 
     pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Option<T> {
         self.visit(|ledger| look(ledger.state())).await
+    }
+
+    /// The state that the next request starts from. Before the first turn, that is with what the turn will add.
+    pub async fn outlook(&self) -> Option<State> {
+        self.wait_for(|actor, done| drop(done.send(actor.worker()))).await?.outlook().await.ok()
     }
 
     pub async fn choice(&self) -> Option<Choice> {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::blobs::keep;
 use super::calls::Admitted;
-use super::room::keep;
 use super::worker::{Halt, Worker};
 use crate::hooks::Moment;
 use crate::protocol::{CallId, CallResult, Decision, Outcome, Record, ToolCall, TurnEnd};
@@ -23,17 +23,20 @@ pub struct Finished {
     pub output: Output,
     pub decision: Option<Decision>,
     pub elapsed: Duration,
-    /// From the hooks that ran before it. `None` if it did not run, in which case none run after it.
-    pub notes: Option<Vec<String>>,
+    /// From the hooks that ran before it.
+    pub notes: Vec<String>,
+    /// Whether hooks are to hear how it went.
+    pub heard: bool,
 }
 
 impl Finished {
-    pub fn unrun(call: ToolCall, output: Output) -> Self {
-        Self { call, output, decision: None, elapsed: Duration::ZERO, notes: None }
+    /// For a call that was refused or that no model asked for.
+    pub fn unheard(Admitted { call, notes, .. }: Admitted, output: Output) -> Self {
+        Self { call, output, decision: None, elapsed: Duration::ZERO, notes, heard: false }
     }
 
     pub fn ran(admitted: Admitted, output: Output, started: Instant) -> Self {
-        Self { elapsed: started.elapsed(), notes: Some(admitted.notes), ..Self::unrun(admitted.call, output) }
+        Self { elapsed: started.elapsed(), heard: true, ..Self::unheard(admitted, output) }
     }
 }
 
@@ -46,21 +49,21 @@ pub fn call_result(call: CallId, tool: Arc<str>, output: Output) -> CallResult {
 impl Worker {
     pub async fn record(
         &self,
-        Finished { call, output, decision, elapsed, notes }: Finished,
+        Finished { call, output, decision, elapsed, mut notes, heard }: Finished,
     ) -> Result<CallResult, Halt> {
         let duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
         let mut result =
             CallResult { decision, duration_ms, ..call_result(call.id.clone(), call.name.clone(), output) };
         // What a call did is committed even if its hooks end the turn.
         let mut halted = Ok(());
-        if let Some(mut notes) = notes.filter(|_| matches!(result.outcome, Outcome::Done | Outcome::Failed)) {
+        if heard && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
             match self.hear(Moment::PostToolUse(&call, &result)).await {
                 Ok(heard) => notes.extend(heard.block.into_iter().chain(heard.context)),
                 Err(halt) => halted = Err(halt),
             }
-            if !notes.is_empty() {
-                result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, notes.join("\n")).into();
-            }
+        }
+        if !notes.is_empty() {
+            result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, notes.join("\n")).into();
         }
         self.bound(&mut result).await?;
         self.commit(Record::Result(result.clone())).await?;
@@ -81,8 +84,7 @@ impl Worker {
             let path = match result.blob.clone() {
                 Some(path) => Ok(path),
                 None => {
-                    let name = format!("{}-{}.txt", self.profile.id, uuid::Uuid::new_v4().simple());
-                    let path = self.services.folder.blobs().join(name);
+                    let path = self.blob_called(&uuid::Uuid::new_v4().simple().to_string());
                     keep(vec![(path.clone(), result.text.clone())]).await.map(|()| path)
                 }
             };

@@ -1,19 +1,16 @@
 //! Making room in the window, as `context::compaction` decides.
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
-
+use super::blobs::keep;
 use super::progress::Progress;
+use super::streaming::Purpose;
 use super::worker::{Halt, Worker};
-use crate::context::Summarizer;
-use crate::context::compaction::{self, Window};
+use crate::context::compaction;
+use crate::context::{self, Summary};
 use crate::hooks::Moment;
-use crate::protocol::{Activity, Live, Meter, Notice, Record, Seq};
-use crate::session::{History, Part};
-use crate::sys::{self, files, lock};
+use crate::protocol::{Activity, Live, Message, Notice, Record, Request, Seq, TurnEnd, Usage};
+use crate::session::{History, Part, estimate_tokens};
 
 /// No service has a smaller window, so a smaller limit in an error is not one.
 const SMALLEST_WINDOW: u64 = 1_000;
@@ -65,17 +62,20 @@ impl Worker {
         if !self.services.config.settings.context.manual_compact {
             return Err(Halt::failed("/compact is switched off by the context.manual_compact setting."));
         }
-        self.check_budget()?;
-        if !self.summarize(Urge::Requested { focus }).await? {
-            self.live(Live::Notice(Notice::info("There is nothing to compact yet.")));
-        }
+        let compacting = async {
+            self.check_budget()?;
+            self.summarize(Urge::Requested { focus }).await
+        };
+        // There is no turn whose end would tell the user.
+        let notice = match compacting.await {
+            Ok(true) => return Ok(()),
+            Ok(false) => Notice::info("There is nothing to compact yet."),
+            Err(Halt(TurnEnd::Interrupted)) => Notice::warning("Compacting was interrupted."),
+            Err(Halt(TurnEnd::MaxBudget)) => Notice::warning("Nothing was compacted: the budget is used up."),
+            Err(halt) => return Err(halt),
+        };
+        self.live(Live::Notice(notice));
         Ok(())
-    }
-
-    /// Names the file that holds an entry's text.
-    pub fn blob_namer(&self) -> impl Fn(Seq) -> PathBuf + Send + use<> {
-        let (services, id) = (self.services.clone(), self.profile.id.clone());
-        move |seq| services.folder.blob(&id, seq)
     }
 
     /// Replaces long results before `point` by pointers, once their copies are on disk.
@@ -105,9 +105,9 @@ impl Worker {
         let planned = self.visit(move |ledger| {
             let state = ledger.state();
             let (old, keep_from) = compaction::cut(&state.history, window, keep_recent, state.last_seq + 1)?;
-            let progress = compaction::progress_note(state, keep_from, window, &jobs, &archive);
+            let progress = context::progress_note(state, keep_from, window, &jobs, &archive);
             let earlier = state.history.opening.as_ref().map(|(_, summary)| summary.clone()).unwrap_or_default();
-            Some((compaction::transcript(old, &blob_of), keep_from, progress, earlier))
+            Some((context::transcript(old, &blob_of), keep_from, progress, earlier))
         });
         let Some((paragraphs, keep_from, progress, earlier)) = planned.await? else { return Ok(false) };
 
@@ -115,8 +115,8 @@ impl Worker {
         let focus = if let Urge::Requested { focus } = urge { focus } else { None };
         let manual = matches!(urge, Urge::Requested { .. });
         self.hear(Moment::PreCompact { manual, focus: focus.unwrap_or_default() }).await?;
-        let summary = self.write_summary(window, focus, &earlier, &paragraphs).await?;
-        let archive = self.services.folder.blobs().join(format!("{}-steps-before-{keep_from}.txt", self.profile.id));
+        let summary = self.write_summary(Summary::new(window, focus, &earlier, &paragraphs)).await?;
+        let archive = self.blob_called(&format!("steps-before-{keep_from}"));
         keep(vec![(archive, paragraphs.join("\n\n").into())]).await?;
         self.commit(Record::Compacted { keep_from, progress: progress.into(), summary }).await?;
         if self.profile.child.is_none() {
@@ -129,38 +129,31 @@ impl Worker {
         Ok(true)
     }
 
-    async fn write_summary(
-        &self,
-        window: Window,
-        focus: Option<&str>,
-        earlier: &str,
-        paragraphs: &[String],
-    ) -> Result<Arc<str>, Halt> {
+    async fn write_summary(&self, mut summary: Summary<'_>) -> Result<Arc<str>, Halt> {
         let model = self.visit(|ledger| ledger.choice().model.clone()).await?;
-        let budget = self.services.config.settings.max_budget_usd.unwrap_or(f64::INFINITY);
-        let mut left = budget - lock(&self.services.purse).this_run.priced_usd;
-        let mut spent = |meter: Meter| {
-            left -= meter.cost_usd.unwrap_or(0.0);
-            self.agent.record(Record::Aside(meter));
-            left > 0.0
-        };
-        let summarizer = Summarizer { models: &self.services.models, model: &model, window, focus };
-        let summary = self.unless_interrupted(summarizer.summarize(earlier, paragraphs, &mut spent)).await?;
-        if let Some(failure) = summary.failure {
+        while let Some(mut request) = summary.next_request() {
+            if self.check_budget().is_err() {
+                summary.give_up("the budget allows no more");
+                break;
+            }
+            request.effort = self.services.models.light_effort(&model);
+            let answer = self.complete(&model, &request, Purpose::Summary, expected_usage(&request)).await?;
+            let spent =
+                answer.as_ref().map_or_else(|_| self.take_unfinished(), |it| Some(Record::Aside(it.meter.clone())));
+            if let Some(spent) = spent {
+                self.commit(spent).await?;
+            }
+            summary.take(answer);
+        }
+        let (text, failure) = summary.finish();
+        if let Some(failure) = failure {
             self.notice(Notice::warning(format!("Earlier steps are only outlined, not summarised: {failure}"))).await?;
         }
-        Ok(summary.text.into())
+        Ok(text.into())
     }
 }
 
-/// Writes blobs. One that exists may be linked from a fork, so it is replaced and not written into.
-pub async fn keep(copies: Vec<(PathBuf, Arc<str>)>) -> anyhow::Result<()> {
-    sys::blocking(|| {
-        copies.into_iter().try_for_each(|(path, text)| {
-            let _ = std::fs::remove_file(&path);
-            let written = files::open_append(&path).and_then(|mut file| file.write_all(text.as_bytes()));
-            written.with_context(|| format!("cannot write {}", path.display()))
-        })
-    })
-    .await
+fn expected_usage(request: &Request) -> Usage {
+    let bytes = |message: &Message| if let Message::User { text, .. } = message { text.len() } else { 0 };
+    Usage { input: estimate_tokens(request.messages.iter().map(bytes).sum()), ..Usage::default() }
 }

@@ -1,127 +1,60 @@
-//! One request to the model, and what streams back.
-
-use std::time::Instant;
-
-use jiff::Timestamp;
+//! Getting the model's next reply.
 
 use super::progress::Progress;
+use super::streaming::Purpose;
 use super::worker::{Halt, Worker};
 use crate::context;
-use crate::protocol::{Activity, Block, Live, Meter, ModelName, Notice, Record, Reply, Stop, Usage};
-use crate::provider::{Failure, FailureKind, Streamed};
-use crate::sys::clock::millis_since;
-use crate::sys::lock;
+use crate::protocol::{Record, Reply};
+use crate::provider::{Failure, FailureKind};
 
 /// How often one step makes room after the service has said that there is none.
 const MAX_OVERFLOWS: u32 = 4;
 const LEAST_OUTPUT_TOKENS: u64 = 1_024;
 
-/// The reply so far.
-pub struct Streaming {
-    model: ModelName,
-    text: String,
-    started: Instant,
-}
-
-impl Streaming {
-    /// Half a call or unsigned thinking cannot be sent back, so only the text is kept.
-    pub fn into_partial_reply(self) -> Option<Reply> {
-        // The service reports usage only at the end, so there is none to count.
-        let (usage, duration_ms) = (Usage::default(), millis_since(self.started));
-        let meter = Meter { model: self.model, usage, cost_usd: Some(0.0), first_token_ms: None, duration_ms };
-        let reply = Reply { blocks: [Block::text(&self.text)].into(), stop: Stop::Interrupted, meter };
-        (!self.text.trim().is_empty()).then_some(reply)
-    }
-}
-
 impl Worker {
-    /// Gets one whole reply, making room first, and again if the service finds the request too large.
+    /// Gets one whole reply, making room first, and mending what the service refuses.
     pub async fn ask_model(&self, progress: &mut Progress) -> Result<Reply, Halt> {
         self.make_room(progress).await?;
         let mut overflows = 0;
         loop {
-            self.activity(Activity::Thinking);
-            let failure = match self.stream().await? {
+            let answer = match self.send_history(None).await? {
+                Err(refusal) if refusal.kind == FailureKind::Rejected => self.ask_without_suspects(refusal).await?,
+                answer => answer,
+            };
+            let failure = match answer {
                 Ok(reply) => {
                     progress.judge_last_compaction(self.window().is_full(reply.meter.usage.prompt()));
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
-            let mended = match failure.kind {
-                FailureKind::Overflow { limit } if overflows < MAX_OVERFLOWS => {
+            let (mended, advice) = match failure.kind {
+                FailureKind::Overflow { limit } => {
                     overflows += 1;
-                    self.recover_from_overflow(limit, overflows > 1).await?
+                    let mended = overflows <= MAX_OVERFLOWS && self.recover_from_overflow(limit, overflows > 1).await?;
+                    (mended, " No more room can be made: send less, use a model with a larger window, or /clear.")
                 }
-                FailureKind::RejectedImage => self.drop_images(&failure).await?,
-                _ => false,
+                FailureKind::RejectedImage => (self.drop_images(&failure).await?, ""),
+                FailureKind::Rejected | FailureKind::Final => (false, ""),
             };
             if !mended {
-                let advice = match failure.kind {
-                    FailureKind::Overflow { .. } => {
-                        " No more room can be made: send less, use a model with a larger window, or /clear."
-                    }
-                    _ => "",
-                };
                 return Err(Halt::failed(failure.message + advice));
             }
-            lock(&self.streaming).take();
-            self.live(Live::Restarted);
         }
     }
 
-    async fn stream(&self) -> Result<Result<Reply, Failure>, Halt> {
+    /// Sends the history as it is, or as it would be after the entry `supposed`.
+    pub async fn send_history(&self, supposed: Option<Record>) -> Result<Result<Reply, Failure>, Halt> {
         let blob_of = self.blob_namer();
         let built = self.visit(move |ledger| {
-            (ledger.model().clone(), context::request(ledger.state(), ledger.choice().effort, &blob_of))
+            let supposed = supposed.map(|record| ledger.state().supposing([record]));
+            let state = supposed.as_ref().unwrap_or(ledger.state());
+            (ledger.model().clone(), context::request(state, ledger.choice().effort, &blob_of), state.expected_usage())
         });
-        let (model, mut request) = built.await?;
+        let (model, mut request, expected) = built.await?;
         // Some services count the room for the reply against the window.
-        let status = self.agent.status();
-        let free = status.context_window.saturating_sub(status.context_used + status.context_used / 20);
+        let free = self.window().0.saturating_sub(expected.prompt() + expected.prompt() / 20);
         request.max_output = Some(free.max(LEAST_OUTPUT_TOKENS));
-
-        *lock(&self.streaming) =
-            Some(Streaming { model: status.model.clone(), text: String::new(), started: Instant::now() });
-        let mut retrying = false;
-        let mut show = |streamed| self.show(streamed, &mut retrying);
-        let answer = self.unless_interrupted(self.services.models.complete(&model, &request, &mut show)).await?;
-        if answer.is_ok() {
-            lock(&self.streaming).take();
-        }
-        Ok(answer)
-    }
-
-    fn show(&self, streamed: Streamed, retrying: &mut bool) {
-        if std::mem::replace(retrying, matches!(streamed, Streamed::Retry { .. })) && !*retrying {
-            self.activity(Activity::Thinking);
-        }
-        let mut guard = lock(&self.streaming);
-        let Some(so_far) = guard.as_mut() else { return };
-        match streamed {
-            Streamed::Text(text) => {
-                so_far.text += &text;
-                self.live(Live::Text(text));
-            }
-            Streamed::Thinking(text) => self.live(Live::Thinking(text)),
-            Streamed::Call { tool } => self.activity(Activity::Drafting { tool }),
-            Streamed::Retry { model, cause, wait, fallback } => {
-                so_far.text.clear();
-                so_far.model = fallback.clone().unwrap_or_else(|| model.clone());
-                self.live(Live::Restarted);
-                let until = Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX);
-                self.activity(Activity::Retrying { until, cause: cause.clone() });
-                self.agent.record(Record::Retried { model, cause, fallback });
-            }
-        }
-    }
-
-    async fn drop_images(&self, failure: &Failure) -> Result<bool, Halt> {
-        if self.visit(|ledger| ledger.state().history.items.iter().all(|item| item.images().is_empty())).await? {
-            return Ok(false);
-        }
-        self.commit(Record::ImagesDropped).await?;
-        let text = format!("An image was refused, so the conversation goes on without its images. {}", failure.message);
-        self.notice(Notice::warning(text)).await.map(|()| true)
+        self.complete(&model, &request, Purpose::Reply, expected).await
     }
 }

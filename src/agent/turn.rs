@@ -1,14 +1,13 @@
 //! The loop: take input, ask the model, run its calls, and again until it is done.
 
+use std::sync::Arc;
+
 use super::progress::Progress;
 use super::worker::{Halt, Worker};
-use crate::context::{self, Situation};
 use crate::hooks::Moment;
 use crate::protocol::{Notice, Record, Source, Stop, TurnEnd, When};
 use crate::session::Queued;
 use crate::sys::lock;
-use crate::tools::ToolSet;
-use std::sync::Arc;
 
 /// How often in a row a `Stop` hook may send the agent back to work.
 const MAX_STOP_BLOCKS: u32 = 8;
@@ -44,7 +43,9 @@ impl Worker {
                 }
                 results = self.run_calls(&calls, &tools).await?;
             } else if stop == Stop::Refused {
-                return Err(Halt::failed("The model declined to answer. Reword the request, or try another model."));
+                return Err(Halt::failed(
+                    "The model declined to answer. Reword the request, /rewind, or try another model.",
+                ));
             } else if stop == Stop::Finished && self.may_stop(&mut progress).await? {
                 if is_wordless && self.profile.child.is_none() {
                     let text = "The model ended its turn without a word. If work is left, tell it to go on.";
@@ -75,7 +76,12 @@ impl Worker {
                 Some(prompt) => self.hear(Moment::UserPromptSubmit(prompt)).await,
                 None => Ok(Default::default()),
             };
-            let heard = heard.inspect_err(|_| self.agent.withdraw(seq))?;
+            // A correction that an interrupt overtakes opens the next turn. Any other prompt would start it all again.
+            let is_kept = |Halt(end): &Halt| !opening && *end == TurnEnd::Interrupted;
+            if heard.as_ref().is_err_and(|halt| !is_kept(halt)) {
+                self.agent.withdraw(seq);
+            }
+            let heard = heard?;
             if let Some(reason) = heard.block {
                 self.commit(Record::Withdrawn { queued: seq }).await?;
                 refusal = Some(format!("A hook refused the prompt: {reason}"));
@@ -104,49 +110,6 @@ impl Worker {
             None => {}
         }
         Ok(prompts)
-    }
-
-    /// Settles the system prompt and the tools for this turn, and logs them if they are new.
-    async fn equip(&self) -> Result<ToolSet, Halt> {
-        let (services, profile) = (&self.services, &self.profile);
-        for notice in self.unless_interrupted(services.models.probe(&self.agent.status().model)).await? {
-            self.notice(notice).await?;
-        }
-        let logged = self.visit(|ledger| {
-            ledger.refresh_status();
-            (ledger.state().system.clone(), ledger.state().tools.clone())
-        });
-        let logged = logged.await?;
-        let (briefing, places) = (profile.child.as_ref().map(|child| child.briefing.as_str()), self.places());
-        let system = context::system_prompt(&logged.0, &services.config.settings, briefing, &places, &services.clock);
-        let both = async { tokio::join!(system, profile.toolbox.offer(self.window().0)) };
-        let (system, tools) = self.unless_interrupted(both).await?;
-        if (&system, &tools.specs) != (&logged.0, &logged.1) {
-            self.commit(Record::Prefix { system, tools: tools.specs.clone() }).await?;
-        }
-        Ok(tools)
-    }
-
-    pub(super) async fn gather_context(&self, fresh: bool) -> Result<(), Halt> {
-        let (agent, places, mode) = (self.profile.id.clone(), self.places(), self.agent.mode());
-        let situation = self.visit(move |ledger| Situation {
-            agent,
-            places,
-            fresh,
-            mode,
-            labels: ledger.state().history.labels.clone(),
-            seen: ledger.state().seen.clone(),
-            todos: ledger.state().todos.clone(),
-            todo_age: ledger.state().todo_age,
-            last_reply_at: ledger.state().last_reply_at,
-        });
-        let situation = situation.await?;
-        for source in &self.profile.sources {
-            for record in self.unless_interrupted(source.gather(&situation)).await? {
-                self.commit(record).await?;
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn check_budget(&self) -> Result<(), Halt> {

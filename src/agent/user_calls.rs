@@ -56,7 +56,7 @@ impl Worker {
         let (call, started) = (self.start(&admitted).await?, Instant::now());
         let output = self.with_grace(action.run(Permit::for_user(), call)).await.unwrap_or_else(failure);
         let result =
-            self.record(Finished { elapsed: started.elapsed(), ..Finished::unrun(admitted.call, output) }).await?;
+            self.record(Finished { elapsed: started.elapsed(), ..Finished::unheard(admitted, output) }).await?;
         if name == "Read" && result.outcome == Outcome::Failed {
             self.notice(Notice::warning(format!("{value} is not attached. {}", result.text))).await?;
         }

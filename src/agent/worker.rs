@@ -7,13 +7,14 @@ use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 
 use super::ledger::Ledger;
-use super::step::Streaming;
+use super::streaming::Streaming;
 use super::{Agent, Profile, Seat, Services};
 use crate::config::Places;
 use crate::context::compaction::Window;
 use crate::hooks::{Caller, Heard, Moment};
-use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Reply, Seq, ToolView, TurnEnd};
-use crate::sys::{self, lock};
+use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Seq, ToolView, TurnEnd};
+use crate::session::JOBS_GONE;
+use crate::sys;
 use crate::workspace::{Checkpoints, Watch};
 
 #[derive(Clone)]
@@ -118,10 +119,6 @@ impl Worker {
         }
     }
 
-    pub fn take_partial_reply(&self) -> Option<Reply> {
-        lock(&self.streaming).take()?.into_partial_reply()
-    }
-
     pub fn caller(&self) -> Caller {
         Caller {
             session: self.services.folder.id.clone(),
@@ -169,6 +166,12 @@ impl Worker {
         Ok(heard)
     }
 
+    /// Lets `Notification` hooks know that the user is needed, without waiting for them.
+    pub fn call_user(&self, message: String) {
+        let (worker, kind) = (self.clone(), "permission_prompt");
+        tokio::spawn(async move { worker.hear(Moment::Notification { kind, message: &message }).await.map(drop) });
+    }
+
     /// From here until [`Worker::record_changes`], whatever changes in the workspace counts as the agent's doing.
     pub async fn watch_files(&self) -> Result<Watch, Halt> {
         let (checkpoints, turn) = (self.checkpoints(), self.turn());
@@ -192,6 +195,9 @@ impl Worker {
             Some(child) => Moment::SubagentStart { agent_type: &child.agent_type },
             None => Moment::SessionStart { source },
         };
+        if source == "resume" && self.visit(|ledger| ledger.state().expects_jobs).await? {
+            self.tell(JOBS_GONE, "The session was closed and reopened. No earlier job is still running.").await?;
+        }
         for text in self.hear(moment).await?.context {
             self.tell("start hook", text).await?;
         }

@@ -4,9 +4,7 @@
 //! gives way to pointers. When that is not enough, older steps give way to a progress note and a summary. A cut
 //! falls only before a reply or after the last result, so it never parts a call from its result.
 
-pub use super::progress::progress_note;
-pub use super::transcript::transcript;
-use crate::protocol::{Seq, Source};
+use crate::protocol::Seq;
 use crate::session::{History, Item, Part};
 
 /// Shares of the window, in percent.
@@ -40,7 +38,7 @@ impl Window {
 
 /// The entry before which output is worth pruning. What the model has not seen yet always stays.
 pub fn prune_point(history: &History, window: Window) -> Option<Seq> {
-    let last_reply = history.items.iter().rposition(is_reply)?;
+    let last_reply = history.items.iter().rposition(Item::is_reply)?;
     let (old, kept) = history.items.split_at(recent_start(&history.items, window).min(last_reply));
     let freed: u64 = old.iter().map(Item::prunable_tokens).sum();
     (freed >= window.percent(SMALLEST_BATCH).max(1)).then(|| first_seq(kept))?
@@ -51,10 +49,11 @@ pub fn prune_point(history: &History, window: Window) -> Option<Seq> {
 pub fn cut(history: &History, window: Window, keep_recent: bool, next: Seq) -> Option<(&[Item], Seq)> {
     let items = &history.items;
     let unanswered = Some(waiting_start(items, window)).filter(|start| *start > 0)?;
-    let first_reply = items.iter().position(is_reply).unwrap_or(items.len());
+    let first_reply = items.iter().position(Item::is_reply).unwrap_or(items.len());
     // The last step has a larger allowance, since its results are what the model is waiting for.
-    let last_step = items.iter().rposition(is_reply).filter(|at| tokens(&items[*at..]) <= window.percent(2 * RECENT));
-    let recent = (recent_start(items, window)..items.len()).find(|at| *at > first_reply && is_reply(&items[*at]));
+    let last_step =
+        items.iter().rposition(Item::is_reply).filter(|at| tokens(&items[*at..]) <= window.percent(2 * RECENT));
+    let recent = (recent_start(items, window)..items.len()).find(|at| *at > first_reply && items[*at].is_reply());
     let kept_step = recent.or(last_step.filter(|at| *at > first_reply)).filter(|_| keep_recent);
     let (old, kept) = items.split_at(kept_step.unwrap_or(unanswered));
     Some((old, first_seq(kept).unwrap_or(next)))
@@ -64,7 +63,7 @@ pub fn cut(history: &History, window: Window, keep_recent: bool, next: Seq) -> O
 /// would stand in the way of every later prompt.
 fn waiting_start(items: &[Item], window: Window) -> usize {
     let start = items.iter().rposition(|item| !matches!(item.part, Part::Input(_))).map_or(0, |at| at + 1);
-    let last_prompt = items.iter().rfind(|item| is_prompt(item)).map_or(0, |item| item.seq);
+    let last_prompt = items.iter().rfind(|item| item.is_prompt()).map_or(0, |item| item.seq);
     let end = start + items[start..].iter().take_while(|item| item.seq < last_prompt).count();
     if tokens(&items[start..end]) > window.percent(2 * RECENT) { end } else { start }
 }
@@ -77,14 +76,6 @@ fn recent_start(items: &[Item], window: Window) -> usize {
         total > window.percent(RECENT)
     });
     too_old.map_or(0, |at| at + 1)
-}
-
-fn is_reply(item: &Item) -> bool {
-    matches!(item.part, Part::Reply { .. })
-}
-
-fn is_prompt(item: &Item) -> bool {
-    matches!(&item.part, Part::Input(input) if input.source == Source::User)
 }
 
 fn tokens(items: &[Item]) -> u64 {

@@ -3,21 +3,25 @@
 
 pub mod compaction;
 mod instructions;
-mod progress;
+mod progress_note;
 mod prompt;
 mod reminders;
 mod request;
 mod source;
 mod summary;
+mod suspects;
 mod transcript;
 mod usage;
 
 pub use instructions::Instructions;
+pub use progress_note::progress_note;
 pub use prompt::system_prompt;
 pub use reminders::Reminders;
 pub use request::request;
 pub use source::{ContextSource, Expansion, Situation};
-pub use summary::Summarizer;
+pub use summary::Summary;
+pub use suspects::suspects;
+pub use transcript::transcript;
 pub use usage::usage_report;
 
 #[cfg(test)]

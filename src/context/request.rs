@@ -43,7 +43,7 @@ pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> P
 
 fn result_of(wanted: &ToolCall, step: &[Item], blob_of: &dyn Fn(Seq) -> PathBuf) -> Message {
     let found = step.iter().find_map(|item| match &item.part {
-        Part::Result { call, text, images, is_error, blob } if *call == wanted.id => {
+        Part::Result { call, text, images, is_error, blob, .. } if *call == wanted.id => {
             let text = text.clone().unwrap_or_else(|| {
                 let path = blob.clone().unwrap_or_else(|| blob_of(item.seq));
                 format!("[Old output, removed to save room. Read {} if you need it.]", path.display()).into()

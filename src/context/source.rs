@@ -13,7 +13,8 @@ use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Terms, Todo};
 /// Asked before every model request, so it must be quick to have nothing to say.
 ///
 /// What it returns is logged, and never asked for again after resume. A source that should speak once in each
-/// window checks [`Situation::has`], and needs no memory of its own across compaction, rewind and resume.
+/// window checks [`Situation::has`], and needs no memory of its own across compaction, rewind and resume. Before
+/// the first turn it may also be asked only to measure what it would say.
 #[async_trait]
 pub trait ContextSource: Send + Sync {
     /// `Record::Input` for the model (see [`Situation::say`]), and `Record::Notice` for the user.

@@ -2,8 +2,8 @@
 
 use super::compaction::Window;
 use super::transcript::clip;
-use crate::protocol::{Message, Meter, ModelName, Request};
-use crate::provider::{FailureKind, Models};
+use crate::protocol::{Message, Reply, Request, Stop};
+use crate::provider::{Failure, FailureKind};
 use crate::sys::text;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/summarize.md");
@@ -16,81 +16,79 @@ const MAX_PARAGRAPH_BYTES: usize = 4_000;
 const SMALLEST_PIECE_BYTES: usize = 2_000;
 const MAX_REQUESTS: usize = 12;
 
-pub struct Summarizer<'a> {
-    pub models: &'a Models,
-    pub model: &'a ModelName,
-    pub window: Window,
+/// A summary in the making. It does no I/O: whoever holds it sends each request, and hands back the answer.
+pub struct Summary<'a> {
+    window: Window,
     /// What the user wants kept above all.
-    pub focus: Option<&'a str>,
+    focus: Option<&'a str>,
+    text: String,
+    /// The paragraphs that `text` does not cover yet.
+    left: &'a [String],
+    piece_bytes: usize,
+    requests: usize,
+    failure: Option<String>,
 }
 
-pub struct Summary {
-    pub text: String,
-    /// Why some of it had to be made without the model.
-    pub failure: Option<String>,
-}
-
-impl Summarizer<'_> {
-    /// Extends the `earlier` summary by the transcript's `paragraphs`. `spent` hears of each request, and returns
-    /// whether another may be made.
-    pub async fn summarize(
-        &self,
-        earlier: &str,
-        paragraphs: &[String],
-        spent: &mut (dyn FnMut(Meter) -> bool + Send),
-    ) -> Summary {
-        let limit = self.window.bytes(SUMMARY_SHARE).min(MAX_SUMMARY_BYTES);
-        let mut piece_bytes = self.window.bytes(PIECE_SHARE);
-        let mut summary = clip(earlier, limit).into_owned();
-        let mut left = paragraphs;
-        let mut failure = "there was too much to summarise".to_owned();
-        for _ in 0..MAX_REQUESTS {
-            let (piece, taken) = next_piece(left, piece_bytes);
-            match self.models.complete(self.model, &self.request(&summary, &piece, limit), &mut |_| {}).await {
-                Ok(reply) => {
-                    let text = reply.text();
-                    let may_go_on = spent(reply.meter);
-                    if text.trim().is_empty() {
-                        failure = "the model's summary was empty".to_owned();
-                        break;
-                    }
-                    (summary, left) = (clip(text.trim(), limit).into_owned(), &left[taken..]);
-                    if left.is_empty() {
-                        return Summary { text: summary, failure: None };
-                    }
-                    if !may_go_on {
-                        failure = "the budget is used up".to_owned();
-                        break;
-                    }
-                }
-                Err(error)
-                    if matches!(error.kind, FailureKind::Overflow { .. }) && piece.len() > SMALLEST_PIECE_BYTES =>
-                {
-                    piece_bytes = piece.len() / 2;
-                }
-                Err(error) => {
-                    failure = error.message;
-                    break;
-                }
-            }
-        }
-        Summary { text: outline(&summary, left, limit), failure: Some(failure) }
+impl<'a> Summary<'a> {
+    /// It extends the `earlier` summary by the transcript's `paragraphs`.
+    pub fn new(window: Window, focus: Option<&'a str>, earlier: &str, paragraphs: &'a [String]) -> Self {
+        let (text, piece_bytes) = (clip(earlier, limit(window)).into_owned(), window.bytes(PIECE_SHARE));
+        Self { window, focus, text, left: paragraphs, piece_bytes, requests: 0, failure: None }
     }
 
-    fn request(&self, summary: &str, piece: &str, limit: usize) -> Request {
-        let mut text = format!("<note>\n{summary}\n</note>\n\n<transcript>\n{piece}</transcript>\n\n");
-        text += &format!("Write the updated note, in at most {} words.", (limit / 8).min(1_500));
+    /// `None` once it is time to [`finish`](Self::finish).
+    pub fn next_request(&self) -> Option<Request> {
+        if self.left.is_empty() || self.failure.is_some() || self.requests == MAX_REQUESTS {
+            return None;
+        }
+        let (piece, _) = next_piece(self.left, self.piece_bytes);
+        let mut text = format!("<note>\n{}\n</note>\n\n<transcript>\n{piece}</transcript>\n\n", self.text);
+        text += &format!("Write the updated note, in at most {} words.", (limit(self.window) / 8).min(1_500));
         if let Some(focus) = self.focus {
             text += &format!(" The user wants it to focus on: {focus}");
         }
-        Request {
+        Some(Request {
             system: INSTRUCTIONS.into(),
             messages: vec![Message::User { text: text.into(), images: Vec::new() }],
-            effort: self.models.light_effort(self.model),
             max_output: Some(self.window.percent(25).min(16_000)),
             ..Request::default()
+        })
+    }
+
+    pub fn take(&mut self, answer: Result<Reply, Failure>) {
+        let (piece, paragraphs) = next_piece(self.left, self.piece_bytes);
+        self.requests += 1;
+        match answer {
+            Ok(reply) if reply.stop == Stop::Refused => self.give_up("the model declined"),
+            Ok(reply) if reply.text().trim().is_empty() => self.give_up("the model's summary was empty"),
+            Ok(reply) => {
+                self.text = clip(reply.text().trim(), limit(self.window)).into_owned();
+                self.left = &self.left[paragraphs..];
+            }
+            Err(Failure { kind: FailureKind::Overflow { .. }, .. }) if piece.len() > SMALLEST_PIECE_BYTES => {
+                self.piece_bytes = piece.len() / 2;
+            }
+            Err(failure) => self.give_up(&failure.message),
         }
     }
+
+    pub fn give_up(&mut self, why: &str) {
+        self.failure = Some(why.to_owned());
+    }
+
+    /// The text, and why some of it had to be made without the model.
+    pub fn finish(self) -> (String, Option<String>) {
+        if self.left.is_empty() {
+            return (self.text, None);
+        }
+        let failure = self.failure.unwrap_or_else(|| "there was too much to summarise".to_owned());
+        (outline(&self.text, self.left, limit(self.window)), Some(failure))
+    }
+}
+
+/// Of a summary, in bytes.
+fn limit(window: Window) -> usize {
+    window.bytes(SUMMARY_SHARE).min(MAX_SUMMARY_BYTES)
 }
 
 /// As many paragraphs as fit, at least one, and how many that is.

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::compaction::{self, Window};
-use super::request;
+use super::{progress_note, request};
 use crate::protocol::*;
 use crate::provider::validate_in_all_dialects;
 use crate::session::{Part, State};
@@ -61,8 +61,7 @@ impl Script {
             Move::Compact { keep_recent } => {
                 if let Some((_, keep_from)) = compaction::cut(&state.history, WINDOW, *keep_recent, state.last_seq + 1)
                 {
-                    let progress =
-                        compaction::progress_note(&state, keep_from, WINDOW, &[], Path::new("/blobs")).into();
+                    let progress = progress_note(&state, keep_from, WINDOW, &[], Path::new("/blobs")).into();
                     self.push(Record::Compacted { keep_from, progress, summary: "so far".into() });
                 }
             }

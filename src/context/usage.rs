@@ -1,18 +1,18 @@
 //! What fills the window, for `/context`.
 
+use std::sync::Arc;
+
 use super::compaction::Window;
 use crate::protocol::{Act, Offer, Report, Row, Source, Tone};
 use crate::session::{Part, State, estimate_tokens};
-use crate::sys::text::compact_number;
-
-const SUMMARY: &str = "Progress note and summary";
+use crate::sys::text::{compact_number, one_line};
 
 pub fn usage_report(state: &State, window: Window) -> Report {
     let system = estimate_tokens(state.system.len());
     let mut parts = vec![
         ("System prompt", system),
         ("Tool definitions", state.prefix_tokens() - system),
-        (SUMMARY, state.history.opening_tokens()),
+        ("Progress note and summary", state.history.opening_tokens()),
     ];
     for item in &state.history.items {
         let kind = match &item.part {
@@ -36,17 +36,24 @@ pub fn usage_report(state: &State, window: Window) -> Report {
     };
     let tone = if window.is_filling(used) { Tone::Warning } else { Tone::Plain };
     let section = format!("A window of {} tokens", compact_number(window.0));
-    let mut rows =
-        vec![Row { tone, ..bar(&section, "In use", used) }, bar(&section, "Free", window.0.saturating_sub(used))];
-    for (label, tokens) in parts {
-        let mut row = bar("Estimated parts", label, tokens.saturating_mul(used) / estimated.max(1));
-        if let Some((progress, summary)) = state.history.opening.as_ref().filter(|_| label == SUMMARY) {
-            row.detail = Some(format!("{progress}\n\n# Summary\n{summary}"));
-            let draft = Some(summary.to_string());
-            row.offers.push(Offer { key: 'e', label: "edit the summary".to_owned(), draft, act: Act::EditSummary });
-        }
-        rows.push(row);
-    }
-    rows.extend(state.pinned.iter().map(|text| Row::new("Pinned", text, "")));
+    let mut rows: Vec<_> = state.history.opening.iter().map(summary_row).collect();
+    rows.extend([Row { tone, ..bar(&section, "In use", used) }, bar(&section, "Free", window.0.saturating_sub(used))]);
+    let scaled = |tokens: u64| tokens.saturating_mul(used) / estimated.max(1);
+    rows.extend(parts.into_iter().map(|(label, tokens)| bar("Estimated parts", label, scaled(tokens))));
+    rows.extend(state.pinned.iter().map(|text| pin_row(text)));
     Report { title: "Context".to_owned(), rows, empty: String::new() }
+}
+
+fn summary_row((progress, summary): &(Arc<str>, Arc<str>)) -> Row {
+    let draft = Some(summary.to_string());
+    Row {
+        detail: Some(format!("{summary}\n\n{progress}")),
+        offers: vec![Offer { key: 'e', label: "edit the summary".to_owned(), draft, act: Act::EditSummary }],
+        ..Row::new("Earlier steps", "Summary", one_line(summary, 40))
+    }
+}
+
+fn pin_row(text: &str) -> Row {
+    let unpin = Offer { key: 'x', label: "unpin".to_owned(), draft: None, act: Act::Unpin { text: text.to_owned() } };
+    Row { detail: Some(text.to_owned()), offers: vec![unpin], ..Row::new("Pinned", one_line(text, 30), "") }
 }

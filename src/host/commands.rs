@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Handle;
 use crate::agent::{Chore, Publisher};
-use crate::protocol::{AgentId, Choose, Command, Confinement, Live, Mode, Notice, Record, Spend};
+use crate::protocol::{AgentId, Choose, Command, Confinement, Live, Mode, Notice, Spend};
 use crate::sys::lock;
 
 impl Handle {
@@ -36,7 +36,7 @@ impl Handle {
                 lead.choose(move |choice| choice.mode = mode);
             }
             Command::Compact { focus } => lead.schedule(Chore::Compact { focus }),
-            Command::Pin { text } => lead.record(Record::Pinned { text }),
+            Command::Pin { text } => lead.pin(text)?,
             Command::Rewind { turn } => {
                 crew.interrupt(&AgentId::lead());
                 lead.schedule(Chore::Rewind { turn });

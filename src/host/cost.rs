@@ -16,7 +16,7 @@ pub fn report(folder: &Folder) -> Report {
         for entry in folder.entries(&agent).into_iter().flatten().map_while(Result::ok) {
             match entry.record {
                 Record::Reply(reply) => requests.push((entry.at, agent.clone(), reply.meter)),
-                Record::Aside(meter) => requests.push((entry.at, AgentId::new("summary"), meter)),
+                Record::Aside(meter) => requests.push((entry.at, AgentId::new("aside"), meter)),
                 _ => {}
             }
         }

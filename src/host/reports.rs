@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::{Handle, cost};
 use crate::context::compaction::Window;
 use crate::context::usage_report;
-use crate::protocol::{Act, Command, Input, Report, Topic, When};
+use crate::protocol::{Act, Command, Input, Record, Report, Topic, When};
 use crate::sys;
 
 impl Handle {
@@ -16,7 +16,7 @@ impl Handle {
             Topic::Tasks => session.crew.tasks_report().await,
             Topic::Context => {
                 let window = Window(session.lead.status().context_window);
-                session.lead.inspect(move |state| usage_report(state, window)).await.unwrap_or_default()
+                session.lead.outlook().await.map(|state| usage_report(&state, window)).unwrap_or_default()
             }
             Topic::Cost => {
                 let folder = session.services.folder.clone();
@@ -38,6 +38,10 @@ impl Handle {
             Act::EditSummary => {
                 self.0.lead.edit_summary(text.context("No summary was given.")?).await?;
                 Ok("The summary is updated.".to_owned())
+            }
+            Act::Unpin { text } => {
+                self.0.lead.record(Record::Unpinned { text });
+                Ok("It is no longer pinned.".to_owned())
             }
             Act::Dream => self.0.memory.dream().await,
             Act::ChooseMemory { .. } | Act::EditFact { .. } | Act::Forget { .. } | Act::RevertDream { .. } => {

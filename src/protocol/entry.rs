@@ -61,7 +61,7 @@ pub enum Record {
     TurnEnded {
         end: TurnEnd,
     },
-    /// A model request beside the conversation, such as a summary.
+    /// A model request that added nothing to the conversation: a summary, or a try that broke off.
     Aside(Meter),
     /// A request failed and is tried again, on another model if `fallback` names one.
     Retried {
@@ -81,7 +81,15 @@ pub enum Record {
     },
     /// The service refused an image; those sent so far are replaced by notes.
     ImagesDropped,
+    /// The service refused a request, and took it once these entries were replaced by the note.
+    Withheld {
+        entries: Vec<Seq>,
+        note: Arc<str>,
+    },
     Pinned {
+        text: String,
+    },
+    Unpinned {
         text: String,
     },
     /// The conversation goes on as if this turn and all after it had not happened.

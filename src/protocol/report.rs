@@ -65,6 +65,9 @@ pub struct Offer {
 #[serde(rename_all = "snake_case")]
 pub enum Act {
     EditSummary,
+    Unpin {
+        text: String,
+    },
     ChooseMemory {
         backend: String,
     },

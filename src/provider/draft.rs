@@ -13,10 +13,10 @@ const MAX_PARTS: usize = 2_000;
 const MAX_ARGUMENT_DEPTH: usize = 64;
 
 pub struct Draft<'a, 'b> {
-    pub usage: Usage,
     pub cost_usd: Option<f64>,
     /// Set once the service has said why the reply ends. Without it the reply is cut.
     pub stop: Option<Stop>,
+    usage: Usage,
     parts: Vec<Part>,
     size: usize,
     on: &'a mut Listener<'b>,
@@ -69,8 +69,17 @@ impl<'a, 'b> Draft<'a, 'b> {
             _ if text.is_empty() => {}
             Kind::Text => (self.on)(Streamed::Text(text)),
             Kind::Thinking => (self.on)(Streamed::Thinking(text)),
-            Kind::Call { .. } => {}
+            Kind::Call { .. } => (self.on)(Streamed::Arguments(text.len())),
         }
+    }
+
+    pub fn count(&mut self, usage: Usage) {
+        self.usage = usage;
+        (self.on)(Streamed::Usage(usage));
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage
     }
 
     pub fn part(&mut self, slot: Slot) -> &mut Part {

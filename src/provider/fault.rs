@@ -16,19 +16,21 @@ pub struct Failure {
     pub kind: FailureKind,
     /// Plain words with the way out. It never holds a key.
     pub message: String,
+    /// The same without the way out, for a caller that has found its own.
+    pub cause: String,
 }
 
+/// What the caller can mend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
-    /// It may pass, but the retries ran out.
-    Retry,
     Overflow {
         limit: Option<u64>,
     },
     RejectedImage,
-    Authentication,
-    Quota,
-    Fatal,
+    /// Something in the request was refused, and the service does not say what.
+    Rejected,
+    /// No other request would fare better.
+    Final,
 }
 
 /// Why one try failed.
@@ -161,6 +163,7 @@ impl Fault {
         let cause = classify(status.or(inner_status), &words, error);
         let delays = error["details"].as_array().into_iter().flatten();
         let retry_after = delays.filter_map(|item| seconds(item["retryDelay"].as_str()?.strip_suffix('s')?)).next();
+        let retry_after = retry_after.or_else(|| seconds(&error["resets_in_seconds"].to_string()));
         let detail = match status {
             Some(status) if detail.is_empty() => format!("HTTP {status}"),
             Some(status) => format!("{} (HTTP {status})", detail.trim_end_matches('.')),
@@ -183,12 +186,10 @@ impl Fault {
 
     pub fn kind(&self) -> FailureKind {
         match self.cause {
-            Cause::Busy | Cause::Broken | Cause::Silent | Cause::Unreachable | Cause::TimedOut => FailureKind::Retry,
-            Cause::Authentication => FailureKind::Authentication,
-            Cause::Quota => FailureKind::Quota,
             Cause::Overflow { limit } => FailureKind::Overflow { limit },
             Cause::Image => FailureKind::RejectedImage,
-            Cause::Misdirected | Cause::StaleReasoning | Cause::Invalid | Cause::Oversized => FailureKind::Fatal,
+            Cause::Invalid => FailureKind::Rejected,
+            _ => FailureKind::Final,
         }
     }
 }

@@ -21,6 +21,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tour;
+mod void_reasoning;
 
 use std::time::Duration;
 
@@ -53,6 +54,10 @@ pub enum Streamed {
     Call {
         tool: String,
     },
+    /// So many more bytes of that call.
+    Arguments(usize),
+    /// What the service has counted so far.
+    Usage(Usage),
     /// `model` failed, and what has streamed so far is void. The next try is after `wait`, on `fallback` if set.
     Retry {
         model: ModelName,

@@ -13,7 +13,7 @@ use super::service::Service;
 use super::table::{Listed, Price, Reasoning, Table, undated};
 use super::{Failure, FailureKind, Listener, Model, Provider, doctor};
 use crate::config::{Config, ModelSettings, nearest};
-use crate::protocol::{Effort, ModelChoice, ModelName, Notice, ProviderChoice, Reply, Request, Row};
+use crate::protocol::{Effort, ModelChoice, ModelName, Notice, ProviderChoice, Reply, Request, Row, Usage};
 use crate::sys::http::Http;
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -32,14 +32,6 @@ pub struct Models {
     context_window: Option<u64>,
     probed: Mutex<HashMap<ModelName, Probed>>,
     retrier: Retrier,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ModelInfo {
-    pub context_window: u64,
-    /// The tokens to keep free for a reply.
-    pub max_output: u64,
-    pub images: bool,
 }
 
 impl Models {
@@ -105,9 +97,13 @@ impl Models {
         Ok(name)
     }
 
-    pub fn info(&self, model: &ModelName) -> ModelInfo {
-        let model = self.model(model);
-        ModelInfo { context_window: model.context_window, max_output: model.output_room(), images: model.images }
+    /// In tokens.
+    pub fn context_window(&self, model: &ModelName) -> u64 {
+        self.model(model).context_window
+    }
+
+    pub fn cost_usd(&self, model: &ModelName, usage: Usage) -> Option<f64> {
+        self.model(model).cost_usd(usage)
     }
 
     /// The effort for a simple job. `None` if a model that may answer could refuse to be given any.
@@ -176,7 +172,8 @@ impl Models {
         request: &Request,
         on: &mut Listener<'_>,
     ) -> Result<Reply, Failure> {
-        self.provider(model).map_err(|error| Failure { kind: FailureKind::Fatal, message: error.to_string() })?;
+        let unusable = |cause: String| Failure { kind: FailureKind::Final, message: cause.clone(), cause };
+        self.provider(model).map_err(|error| unusable(error.to_string()))?;
         let line =
             self.line(model).filter_map(|name| Some(Candidate::new(self.model(name), self.provider(name).ok()?)));
         self.retrier.complete(line.collect(), request, on).await

@@ -1,7 +1,6 @@
 //! The provider that speaks HTTP.
 
 use std::error::Error;
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -17,8 +16,9 @@ use super::dialect::{Decoder, Progress, Prompt};
 use super::fault::Cause;
 use super::service::Service;
 use super::table::Vendor;
+use super::void_reasoning::VoidReasoning;
 use super::{Answer, Fault, Listener, Model, Provider};
-use crate::protocol::{Block, Message, ModelName, Request};
+use crate::protocol::{Message, Request};
 use crate::sys::http::{Http, read_up_to};
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -247,40 +247,5 @@ fn blame_images(fault: Fault, model: &Model, request: &Request) -> Fault {
         Cause::Image if !request.messages.iter().any(shows) => Fault { cause: Cause::Invalid, ..fault },
         Cause::Invalid if new.any(shows) => Fault { cause: Cause::Image, ..fault },
         _ => fault,
-    }
-}
-
-/// The reasoning that a service has refused. Replies that come after a refusal are signed over a history without it,
-/// so it has to stay out of later requests too. One digest marks the last refused message of each conversation.
-#[derive(Default)]
-struct VoidReasoning {
-    hasher: RandomState,
-    marks: Vec<u64>,
-}
-
-impl VoidReasoning {
-    fn before(&self, model: &ModelName, messages: &[Message]) -> usize {
-        if self.marks.is_empty() {
-            return 0;
-        }
-        let marked = |message| self.digest(model, message).is_some_and(|digest| self.marks.contains(&digest));
-        messages.iter().rposition(marked).map_or(0, |index| index + 1)
-    }
-
-    /// Voids all that `messages` hold. False if that changes nothing.
-    fn extend(&mut self, model: &ModelName, messages: &[Message]) -> bool {
-        let last = messages.iter().rev().find_map(|message| self.digest(model, message));
-        let new = last.filter(|digest| !self.marks.contains(digest));
-        self.marks.extend(new);
-        new.is_some()
-    }
-
-    fn digest(&self, reader: &ModelName, message: &Message) -> Option<u64> {
-        let Message::Assistant { model, blocks, .. } = message else { return None };
-        let opaque = blocks.iter().find_map(|block| match block {
-            Block::Text { opaque, .. } | Block::Thinking { opaque, .. } => opaque.as_ref(),
-            Block::Call(call) => call.opaque.as_ref(),
-        });
-        opaque.filter(|_| model == reader).map(|opaque| self.hasher.hash_one(opaque))
     }
 }

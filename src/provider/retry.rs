@@ -64,7 +64,9 @@ impl<'a> Candidate<'a> {
     async fn attempt(&self, request: &Request, on: &mut Listener<'_>) -> Result<Reply, Fault> {
         let (start, mut first_token_ms) = (Instant::now(), None);
         let mut timed = |streamed| {
-            first_token_ms.get_or_insert_with(|| millis_since(start));
+            if !matches!(streamed, Streamed::Usage(_)) {
+                first_token_ms.get_or_insert_with(|| millis_since(start));
+            }
             on(streamed);
         };
         let mut answer = self.provider.answer(&self.model, request, &mut timed).await?;
@@ -123,8 +125,10 @@ impl Retrier {
             }
             tokio::time::sleep(wait).await;
         }
-        let kind = given_up.first().map_or(FailureKind::Fatal, |failure| failure.kind);
-        Err(Failure { kind, message: given_up.into_iter().map(|f| f.message).collect::<Vec<_>>().join("\n") })
+        let kind =
+            given_up.iter().map(|it| it.kind).find(|it| *it == FailureKind::Rejected).unwrap_or(FailureKind::Final);
+        let (messages, causes): (Vec<_>, Vec<_>) = given_up.into_iter().map(|it| (it.message, it.cause)).unzip();
+        Err(Failure { kind, message: messages.join("\n"), cause: causes.join("\n") })
     }
 
     fn is_resting(&self, model: &ModelName) -> bool {
@@ -168,14 +172,15 @@ impl Retrier {
     }
 
     fn failure(&self, model: &ModelName, fault: &Fault) -> Failure {
-        let what = format!("{model}: {}.", fault.detail.trim_end_matches('.'));
-        match fault.retry_after.filter(|wait| *wait > self.patience.longest_wait) {
-            Some(wait) => Failure {
-                kind: FailureKind::Quota,
-                message: format!("{what} The limit resets {}. Try again then, or choose another model.", when(wait)),
-            },
-            None => Failure { kind: fault.kind(), message: format!("{what} {}", fault.fix).trim_end().to_owned() },
-        }
+        let cause = format!("{model}: {}.", fault.detail.trim_end_matches('.'));
+        let (kind, fix) = match fault.retry_after.filter(|wait| *wait > self.patience.longest_wait) {
+            Some(wait) => (
+                FailureKind::Final,
+                format!("The limit resets {}. Try again then, or choose another model.", when(wait)),
+            ),
+            None => (fault.kind(), fault.fix.clone()),
+        };
+        Failure { kind, message: format!("{cause} {fix}").trim_end().to_owned(), cause }
     }
 }
 

@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::protocol::{Block, CallId, CallResult, Image, Input, ModelName, Outcome, Reply, Seq, Source, ToolSpec};
+use crate::protocol::{
+    Block, CallId, CallResult, Decision, Image, Input, ModelName, Outcome, Reply, Seq, Source, ToolSpec,
+};
 
 /// A shorter result is not worth a pointer.
 const MIN_PRUNED_BYTES: usize = 600;
 const POINTER_TOKENS: u64 = 60;
 /// The role, ids and punctuation around each message.
 const FRAMING_TOKENS: u64 = 20;
+const BINDING_TOOLS: [&str; 3] = ["AskUserQuestion", "ExitPlanMode", "Skill"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -46,6 +49,8 @@ pub enum Part {
         images: Vec<Image>,
         is_error: bool,
         blob: Option<PathBuf>,
+        /// It holds the user's word or instructions to follow, and so is never pruned.
+        binding: bool,
     },
 }
 
@@ -76,11 +81,30 @@ impl Item {
     /// The tokens that pruning it would free.
     pub fn prunable_tokens(&self) -> u64 {
         match &self.part {
-            Part::Result { text: Some(text), images, .. } if text.len() >= MIN_PRUNED_BYTES || !images.is_empty() => {
+            Part::Result { text: Some(text), images, binding: false, .. }
+                if text.len() >= MIN_PRUNED_BYTES || !images.is_empty() =>
+            {
                 self.tokens.saturating_sub(POINTER_TOKENS + FRAMING_TOKENS).max(1)
             }
             _ => 0,
         }
+    }
+
+    pub fn is_reply(&self) -> bool {
+        matches!(self.part, Part::Reply { .. })
+    }
+
+    pub fn is_prompt(&self) -> bool {
+        matches!(&self.part, Part::Input(input) if input.source == Source::User)
+    }
+
+    /// Gives an input or a result another text, and no images.
+    fn reword(&mut self, new: impl FnOnce(&str) -> Arc<str>) {
+        let mut part = self.part.clone();
+        if let Part::Input(Input { text, images, .. }) | Part::Result { text: Some(text), images, .. } = &mut part {
+            (*text, *images) = (new(text), Vec::new());
+        }
+        *self = Self::new(self.seq, part);
     }
 
     pub fn images(&self) -> &[Image] {
@@ -121,10 +145,7 @@ impl History {
         let mut place = self.items.len();
         if let Source::Context { label } = &input.source {
             Arc::make_mut(&mut self.labels).insert(label.clone(), seq);
-            let just_said = |item: &&Item| {
-                turn.is_some_and(|turn| item.seq > turn)
-                    && matches!(&item.part, Part::Input(said) if said.source == Source::User)
-            };
+            let just_said = |item: &&Item| turn.is_some_and(|turn| item.seq > turn) && item.is_prompt();
             place -= self.items.iter().rev().take_while(just_said).count();
         }
         self.items.insert(place, Item::new(seq, Part::Input(input)));
@@ -141,6 +162,8 @@ impl History {
             images: result.images.clone(),
             is_error: result.outcome != Outcome::Done,
             blob: result.blob.clone(),
+            binding: BINDING_TOOLS.contains(&&*result.tool)
+                || matches!(result.decision, Some(Decision::Denied | Decision::AllowedInPart)),
         };
         self.items.push(Item::new(seq, part));
     }
@@ -161,14 +184,16 @@ impl History {
     }
 
     pub(super) fn drop_images(&mut self) {
-        let noted =
-            |text: &str| Arc::from(format!("{text}\n[An image was here. The service refused it, so it was removed.]"));
         for item in self.items.iter_mut().filter(|item| !item.images().is_empty()) {
-            let mut part = item.part.clone();
-            if let Part::Input(Input { text, images, .. }) | Part::Result { text: Some(text), images, .. } = &mut part {
-                (*text, *images) = (noted(text), Vec::new());
-            }
-            *item = Item::new(item.seq, part);
+            item.reword(|text| {
+                format!("{text}\n[An image was here. The service refused it, so it was removed.]").into()
+            });
+        }
+    }
+
+    pub(super) fn withhold(&mut self, entries: &[Seq], note: &Arc<str>) {
+        for item in self.items.iter_mut().filter(|item| entries.contains(&item.seq)) {
+            item.reword(|_| note.clone());
         }
     }
 }

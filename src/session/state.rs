@@ -9,8 +9,13 @@ use jiff::Timestamp;
 use super::history::{History, estimate_tokens, spec_tokens};
 use crate::protocol::{
     CallId, CallResult, Effort, Entry, Input, Mode, ModelName, Outcome, Record, Reply, Seen, Seq, Source, Spend, Todo,
-    ToolCall, ToolSpec, ToolView, TurnEnd, When,
+    ToolCall, ToolSpec, ToolView, TurnEnd, Usage, When,
 };
+
+/// The label of what the user had run or attached with `!` or `@`.
+pub const RUN_BY_USER: &str = "run by the user";
+/// The label of the news that jobs did not outlive the last process.
+pub const JOBS_GONE: &str = "jobs ended";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -42,6 +47,10 @@ pub struct State {
     pub changed_files: BTreeSet<String>,
     pub seen: Arc<HashMap<PathBuf, Seen>>,
     pub last_reply_at: Option<Timestamp>,
+    /// The model may believe that a command of its own runs in the background.
+    pub expects_jobs: bool,
+    /// Of the last reply.
+    last_usage: Usage,
     prefix_tokens: u64,
     /// How far the service's last count was from our estimate of the same request.
     correction: i64,
@@ -93,6 +102,22 @@ impl State {
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.apply_to_conversation(entry);
         self.apply_lasting(entry);
+    }
+
+    /// What the state would be if these records were appended. None may be a rewind.
+    pub fn supposing(&self, records: impl IntoIterator<Item = Record>) -> Self {
+        let mut state = self.clone();
+        for record in records {
+            state.apply(&Entry { seq: state.last_seq + 1, at: Timestamp::UNIX_EPOCH, record });
+        }
+        state
+    }
+
+    /// What the service is likely to count of the next request. One that caches has the last request cached.
+    pub fn expected_usage(&self) -> Usage {
+        let (last, prompt) = (self.last_usage, self.context_tokens());
+        let cache_read = if last.prompt() > last.input { last.prompt().min(prompt) } else { 0 };
+        Usage { input: prompt - cache_read, cache_read, ..Usage::default() }
     }
 
     /// The size of the next request: the service's last count, adjusted for what has changed since.
@@ -158,8 +183,10 @@ impl State {
             }
             Record::TurnStarted => self.turns.push(seq),
             Record::Input { input, .. } => {
-                if input.source == Source::User {
-                    self.requests.push((seq, input.text.clone()));
+                match &input.source {
+                    Source::User => self.requests.push((seq, input.text.clone())),
+                    Source::Context { label } if label == JOBS_GONE => self.expects_jobs = false,
+                    _ => {}
                 }
                 self.history.push_input(seq, input.clone(), self.turn);
             }
@@ -172,6 +199,17 @@ impl State {
                 self.correction = 0;
             }
             Record::ImagesDropped => self.alter(seq, History::drop_images),
+            // They follow the last reply, so no signature covers them.
+            Record::Withheld { entries, note } => {
+                self.history.withhold(entries, note);
+                self.requests.retain(|(seq, _)| !entries.contains(seq));
+                // Any file may have been among them, and must not be overwritten unseen.
+                Arc::make_mut(&mut self.seen).values_mut().for_each(|seen| seen.shown.clear());
+            }
+            Record::Unpinned { text } if self.pinned.contains(text) => {
+                self.pinned.retain(|pinned| pinned != text);
+                self.history.push_input(seq, Input::context("no longer pinned by the user", text.as_str()), None);
+            }
             Record::Pinned { text } => {
                 self.pinned.push(text.clone());
                 self.history.push_input(seq, Input::context("pinned by the user", text.as_str()), None);
@@ -192,6 +230,7 @@ impl State {
             self.correction = counted.saturating_sub_unsigned(self.prefix_tokens + self.history.tokens());
         }
         self.history.push_reply(entry.seq, reply);
+        self.last_usage = reply.meter.usage;
         self.todo_age += 1;
         self.last_reply_at = Some(entry.at);
     }
@@ -207,6 +246,8 @@ impl State {
         if let ToolView::Checklist { todos } = &result.view {
             (self.todos, self.todo_age) = (todos.clone(), 0);
         }
+        self.expects_jobs |=
+            result.outcome == Outcome::Done && matches!(result.view, ToolView::Command { exit_code: None, .. });
         if &*result.tool == "ExitPlanMode" && result.outcome == Outcome::Done {
             self.plan = Some(result.text.clone());
         }
@@ -214,7 +255,7 @@ impl State {
         match open.and_then(|open| open.by_user.as_ref()) {
             Some(title) => {
                 let text = format!("The user ran {} on: {title}\n\n{}", result.tool, result.text);
-                let input = Input { images: result.images.clone(), ..Input::context("run by the user", text) };
+                let input = Input { images: result.images.clone(), ..Input::context(RUN_BY_USER, text) };
                 self.history.push_input(seq, input, self.turn);
             }
             None => self.history.push_result(seq, result),

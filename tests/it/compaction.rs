@@ -133,3 +133,56 @@ fn on_request_all_steps_are_summarised_with_a_focus() {
     assert_has(&after, &[TASK, "A summary."]);
     assert_lacks(&after, &["marker-2."]);
 }
+
+#[test]
+fn a_summary_shows_its_countdown_and_says_that_it_was_interrupted() {
+    let scene = Scene::new();
+    let provider = Provider::new([done()]).aside(|_| status(429).header("retry-after", "280"));
+    let terminal = scene.screen(provider, &[]);
+    terminal.submit("go").wait_for(DONE).submit("/compact").wait_for("Retrying in 2");
+    terminal.send(key::ESC).wait_for("Compacting was interrupted");
+}
+
+#[test]
+fn a_summary_stops_at_the_budget() {
+    let scene = Scene::new();
+    run(&scene, worker(12, talkative), 200_000, &[]).ok();
+    let dear = Provider::new([]).aside(|_| say("A summary.").input_tokens(1_000_000));
+    let run = run(&scene, dear, 8_000, &["--continue", "--max-budget-usd=1"]);
+    assert_eq!((run.code, run.requests().len()), (1, 1));
+    assert_has(&run.err, &["only outlined", "budget"]);
+}
+
+#[test]
+fn a_skill_outlasts_the_output_around_it() {
+    let scene = Scene::new();
+    scene.file(
+        ".claude/skills/count/SKILL.md",
+        format!("---\ndescription: Counts\n---\n{}", "Count in twos. ".repeat(60)),
+    );
+    let step = |n| if n == 1 { call("Skill", json!({ "skill": "count" })) } else { loud(n) };
+    let results = run(&scene, worker(20, step), 60_000, &[]).ok().results();
+    assert_has(&results[2], &["Count in twos."]);
+    assert_has(&results[3], &["Old output"]);
+}
+
+#[test]
+fn the_window_is_broken_down_before_the_first_prompt() {
+    let scene = Scene::new();
+    scene.file("AGENTS.md", "Count in twos.");
+    let run = scene.prompt("/context", [], &[]).ok();
+    assert_has(&run.out, &["System prompt", "Tool definitions", "Instructions"]);
+    assert_eq!(scene.command(&["sessions", "--json"]).ok().json(), json!([]));
+}
+
+#[test]
+fn a_pin_can_be_taken_back() {
+    let scene = Scene::new();
+    let terminal = scene.screen([done(), say("Second.")], &[]);
+    terminal.submit("/pin herons").wait_for("Pinned: herons").submit("/pin cranes").wait_for("Pinned: cranes");
+    terminal.submit("go").wait_for(DONE).submit("/context").wait_for("x unpin").send("x").wait_for("no longer pinned");
+    terminal.send(key::ESC).wait_gone("x unpin").submit("/compact").wait_for("Compacted");
+    terminal.submit("again").wait_for("Second.");
+    let sent = terminal.provider.turn(1).text();
+    assert_eq!((sent.contains("- herons"), sent.contains("- cranes")), (false, true));
+}

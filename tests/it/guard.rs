@@ -126,6 +126,23 @@ fn a_hook_blocks_a_call_and_the_model_hears_why() {
 }
 
 #[test]
+fn what_hooks_add_reaches_the_model_however_the_call_ends_and_without_keys() {
+    let before = says(json!({ "additionalContext": "mind-the-gap" }));
+    let key = format!("echo told {KEY}");
+    let scene = with_hooks(&[
+        ("PreToolUse", &before),
+        ("PostToolUseFailure", "echo try-again >&2; exit 2"),
+        ("SessionStart", &key),
+    ]);
+    scene.file("f", "old\n");
+    let run = scene.run([edit("f", "absent", "new"), bash("touch denied"), done()], &[ALLOW]).ok();
+    assert_has(&run.results()[0], &["mind-the-gap", "try-again"]);
+    assert_has(&run.results()[1], &["mind-the-gap"]);
+    assert_lacks(&run.results()[1], &["try-again"]);
+    assert_has(&run.sent(), &["told [key withheld]"]);
+}
+
+#[test]
 fn what_a_hook_rewrites_is_judged_and_its_allow_never_beats_a_deny() {
     for (name, expected) in [("other", Some(String::new())), ("denied", None)] {
         let reply = json!({ "permissionDecision": "allow", "updatedInput": { "command": format!("touch {name}") } });

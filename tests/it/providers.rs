@@ -131,6 +131,72 @@ fn refused_reasoning_is_left_out_from_then_on() {
     assert_lacks(&run.turn(3).text(), &["Old."]);
 }
 
+/// Refuses whatever holds a pike, without saying so.
+fn squeamish(script: impl IntoIterator<Item = Reply>) -> Provider {
+    let script = Mutex::new(Vec::from_iter(script).into_iter());
+    Provider::with(move |request| match request.text().contains("pike") {
+        true => status(400),
+        false => script.lock().unwrap().next().unwrap(),
+    })
+}
+
+#[test]
+fn output_that_is_refused_is_left_out_from_then_on() {
+    for dialect in Dialect::ALL {
+        let (scene, flags) = (Scene::new(), [ALLOW, "--model", dialect.model()]);
+        scene.file("pond", "pike\n");
+        let script = [bash(COUNT).thinking("Hm."), read("pond"), write("pond", "empty"), done()];
+        let run = scene.run(squeamish(script), &flags).ok();
+        assert_has(&run.err, &["refused the latest output"]);
+        assert_has(&run.results().concat(), &["heron-42", "Left out"]);
+        scene.holds("pond", "pike\n");
+        let note = &run.results()[1];
+        let copy = note.split_once(" in /").unwrap().1.split_once(".]").unwrap().0;
+        assert_has(&scene.content(format!("/{copy}")).unwrap(), &["pike"]);
+        let resumed = scene.run(squeamish([done()]), &[&flags[..], &["--continue"]].concat()).ok();
+        assert_eq!(resumed.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_prompt_that_is_refused_does_not_block_the_next() {
+    let scene = Scene::new();
+    let refused = scene.prompt("catch the pike", squeamish([]), &[]);
+    assert_eq!((refused.code, refused.requests().len()), (1, 1));
+    assert_has(&scene.prompt("herons", squeamish([done()]), &["--continue"]).ok().err, &["an earlier prompt"]);
+    scene.prompt("/compact", [], &["--continue"]).ok();
+    assert_eq!(scene.run(squeamish([done()]), &["--continue"]).ok().requests().len(), 1);
+}
+
+#[test]
+fn a_refusal_of_something_else_takes_nothing_from_the_history() {
+    let scene = Scene::new();
+    fails(&scene.run([bash(COUNT), status(400), status(400)], &[ALLOW]), &["HTTP 400"]);
+    assert_has(&scene.run([done()], &["--continue"]).ok().results()[0], &["heron-42"]);
+}
+
+#[test]
+fn a_try_that_broke_off_is_paid_for() {
+    let script = [say("Lost.").input_tokens(50_000).cut(1), status(529), done().input_tokens(1_000)];
+    let run = Scene::new().run(script, &["--output-format=json"]).ok();
+    assert_eq!(run.json()["usage"]["input_tokens"], 51_000);
+}
+
+#[test]
+fn an_interrupted_reply_is_paid_for() {
+    // The first service counts the prompt at the start of its reply, and the second only at the end.
+    for (dialect, tokens) in [(Dialect::Messages, 50_000..=50_000), (Dialect::Responses, 1_000..=9_000)] {
+        let scene = Scene::new();
+        let reply = say("Halfway there").input_tokens(50_000).stall(1, &Gate::default());
+        let terminal = scene.screen([reply], &["--model", dialect.model()]);
+        terminal.submit("go").wait_for("Half").send(key::ESC).wait_for("nterrupted");
+        let log = std::fs::read_to_string(crate::sessions::only_log(&scene)).unwrap();
+        let reply: Value = log.lines().find(|line| line.contains(r#""type":"reply""#)).unwrap().parse().unwrap();
+        assert!(tokens.contains(&reply["usage"]["input"].as_u64().unwrap()), "{reply}");
+        assert!(reply["usage"]["output"].as_u64() > Some(0) && reply["cost_usd"].as_f64() > Some(0.0), "{reply}");
+    }
+}
+
 #[test]
 fn calls_without_an_id_or_with_a_used_one_get_their_own() {
     let reply = |id: &str| {

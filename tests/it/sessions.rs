@@ -71,6 +71,16 @@ fn the_cached_prefix_holds_from_step_to_step_and_across_resume() {
 }
 
 #[test]
+fn the_model_is_told_once_that_its_jobs_are_gone() {
+    let scene = Scene::new();
+    let job = call("Bash", json!({"command": "sleep 600", "run_in_background": true}));
+    scene.run([job, done()], &[ALLOW]).ok();
+    for _ in 0..2 {
+        assert_eq!(scene.run([done()], &["--continue"]).ok().sent().matches("No earlier job").count(), 1);
+    }
+}
+
+#[test]
 fn a_fork_leaves_the_original_as_it_was() {
     let scene = Scene::new();
     scene.prompt("herons", [done()], &[]).ok();

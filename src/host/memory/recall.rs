@@ -45,10 +45,12 @@ impl ContextSource for Recall {
         let folder = self.folder.clone();
         let notes = match sys::blocking(move || start_of(&folder)).await {
             Start::NotYet => memory.recall(self.reach).await,
-            Start::WithoutNotes => None,
+            Start::WithoutNotes => {
+                self.had_nothing.store(true, Ordering::Relaxed);
+                None
+            }
             Start::With(day, notes) => Some(memory.recall_again(day, &notes).await),
         };
-        self.had_nothing.store(notes.is_none(), Ordering::Relaxed);
         notes.map(|notes| Situation::say(LABEL, notes)).into_iter().collect()
     }
 }

@@ -37,7 +37,7 @@ impl Scribe {
     }
 
     fn window(&self) -> u64 {
-        self.models.info(&self.model).context_window
+        self.models.context_window(&self.model)
     }
 }
 

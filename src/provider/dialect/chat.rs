@@ -234,7 +234,7 @@ impl Events for Stream {
         if let Some(counts) = chunk.usage {
             let cache = counts.prompt_tokens_details.unwrap_or_default();
             let read = cache.cached_tokens.or(counts.prompt_cache_hit_tokens);
-            draft.usage = usage(counts.prompt_tokens, counts.completion_tokens, read, cache.cache_write_tokens);
+            draft.count(usage(counts.prompt_tokens, counts.completion_tokens, read, cache.cache_write_tokens));
             draft.cost_usd = counts.cost.as_ref().and_then(Value::as_f64).filter(|cost| *cost >= 0.0);
         }
         self.delta(choice.delta.unwrap_or_default(), draft);

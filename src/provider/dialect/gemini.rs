@@ -180,7 +180,7 @@ impl Events for Stream {
         if let Some(counts) = chunk.usage_metadata.filter(|counts| counts.prompt_token_count.is_some()) {
             let written = [counts.candidates_token_count, counts.thoughts_token_count];
             let output = written.into_iter().flatten().reduce(u64::saturating_add);
-            draft.usage = usage(counts.prompt_token_count, output, counts.cached_content_token_count, None);
+            draft.count(usage(counts.prompt_token_count, output, counts.cached_content_token_count, None));
         }
         let Some(candidate) = chunk.candidates.into_iter().flatten().next() else { return Ok(Progress::More) };
         for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {

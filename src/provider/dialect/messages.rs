@@ -209,7 +209,7 @@ struct Open {
 impl Events for Stream {
     fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
         match parse(data)? {
-            Event::MessageStart { message } => message.usage.unwrap_or_default().overwrite(&mut draft.usage),
+            Event::MessageStart { message } => message.usage.unwrap_or_default().update(draft),
             Event::ContentBlockStart { index, content_block } => self.start(index, content_block, draft),
             Event::ContentBlockDelta { index, delta } => match (self.blocks.get_mut(&index), delta) {
                 (Some(open), Delta::Text { text }) => draft.push(open.slot, text),
@@ -217,7 +217,7 @@ impl Events for Stream {
                 (None, _) | (_, Delta::Other) => {}
             },
             Event::MessageDelta { delta, usage } => {
-                usage.unwrap_or_default().overwrite(&mut draft.usage);
+                usage.unwrap_or_default().update(draft);
                 self.stop = delta.stop_reason.as_deref().map(stop).transpose()?.or(self.stop);
             }
             Event::MessageStop => {
@@ -358,10 +358,13 @@ struct Counts {
 
 impl Counts {
     /// Counts are totals so far, and an event may leave some out.
-    fn overwrite(self, usage: &mut Usage) {
-        usage.input = self.input_tokens.unwrap_or(usage.input);
-        usage.output = self.output_tokens.unwrap_or(usage.output);
-        usage.cache_read = self.cache_read_input_tokens.unwrap_or(usage.cache_read);
-        usage.cache_write = self.cache_creation_input_tokens.unwrap_or(usage.cache_write);
+    fn update(self, draft: &mut Draft) {
+        let known = draft.usage();
+        draft.count(Usage {
+            input: self.input_tokens.unwrap_or(known.input),
+            output: self.output_tokens.unwrap_or(known.output),
+            cache_read: self.cache_read_input_tokens.unwrap_or(known.cache_read),
+            cache_write: self.cache_creation_input_tokens.unwrap_or(known.cache_write),
+        });
     }
 }

@@ -26,6 +26,9 @@ use super::{Answer, Fault, Listener, schema};
 use crate::config::Dialect;
 use crate::protocol::{Effort, Image, Request, Usage};
 
+/// What gateways send as data in place of a comment. Any other text that is not JSON may be a lost part of the reply.
+const KEEP_ALIVES: [&str; 3] = ["ping", "keep-alive", "keepalive"];
+
 /// A request, fitted to one model.
 pub struct Prompt<'a> {
     dialect: Dialect,
@@ -157,6 +160,9 @@ impl<'a, 'b> Decoder<'a, 'b> {
         if event.named_error {
             let words = || String::from_utf8_lossy(&event.data).into();
             return Err(Fault::of_error(None, &serde_json::from_slice(&event.data).unwrap_or_else(|_| words())));
+        }
+        if KEEP_ALIVES.iter().any(|word| event.data.eq_ignore_ascii_case(word.as_bytes())) {
+            return Ok(Progress::More);
         }
         let progress = self.events.read(&event.data, &mut self.draft)?;
         self.draft.check_limits().map(|()| progress)

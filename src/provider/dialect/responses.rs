@@ -272,8 +272,12 @@ impl Stream {
         }
         if let Some(counts) = response.usage {
             let cache = counts.input_tokens_details.unwrap_or_default();
-            draft.usage =
-                usage(counts.input_tokens, counts.output_tokens, cache.cached_tokens, cache.cache_write_tokens);
+            draft.count(usage(
+                counts.input_tokens,
+                counts.output_tokens,
+                cache.cached_tokens,
+                cache.cache_write_tokens,
+            ));
         }
         draft.stop = Some(match opaque_text(response.incomplete_details.as_ref(), "reason") {
             Some("content_filter") => Stop::Refused,

@@ -54,6 +54,7 @@ fn a_wait_is_read_in_every_form() {
         (&[("retry-after", "2")][..], "", Some(2_000)),
         (&[("retry-after", "2"), ("retry-after-ms", "1500")], "", Some(1_500)),
         (&[], &in_body, Some(7_000)),
+        (&[], r#"{"error": {"resets_in_seconds": 18000}}"#, Some(18_000_000)),
         (&[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")], "", Some(365 * 24 * 3_600_000)),
         (&[("retry-after", "1e18")], "", Some(365 * 24 * 3_600_000)),
         (&[("retry-after", "Thu, 01 Jan 2015 00:00:00 GMT")], "", None),

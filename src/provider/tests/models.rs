@@ -1,7 +1,7 @@
 use crate::config::Config;
 use crate::protocol::{ModelName, Usage};
 use crate::provider::table::Table;
-use crate::provider::{Models, models::ModelInfo, provider_choices};
+use crate::provider::{Models, provider_choices};
 
 const KEYS: [(&str, &str); 3] =
     [("ANTHROPIC_API_KEY", "dummy-key-1"), ("GROQ_API_KEY", "dummy-key-2"), ("OLLAMA_API_KEY", "x")];
@@ -122,14 +122,14 @@ fn prices_are_known_or_unknown_but_never_made_up() {
 #[test]
 fn settings_override_the_table() {
     let own = "models.claude-haiku-4-5 = { context_window = 9000, max_output = 5000, images = false }";
-    for (settings, name, (context_window, max_output, images)) in [
+    for (settings, name, expected) in [
         ("", "anthropic/claude-haiku-4-5", (200_000, 50_000, true)),
         ("", "openrouter/anthropic/claude-sonnet-5.5", (1_000_000, 64_000, true)),
         ("context_window = 20000", "anthropic/claude-haiku-4-5", (20_000, 5_000, true)),
         (own, "anthropic/claude-haiku-4-5", (9_000, 5_000, false)),
     ] {
-        let info = models(settings, &[]).unwrap().info(&ModelName::new(name));
-        assert_eq!(info, ModelInfo { context_window, max_output, images });
+        let model = models(settings, &[]).unwrap().model(&ModelName::new(name));
+        assert_eq!((model.context_window, model.output_room(), model.images), expected);
     }
 }
 

@@ -56,17 +56,17 @@ async fn each_cause_gets_its_share_of_patience() {
     let overflow = Overflow { limit: Some(9) };
     for (line, causes, asked, failure) in [
         ("a", &[Busy, Busy][..], "aaa", None),
-        ("a", &[Busy; 20], "aaaaaaaaa", Some(FailureKind::Retry)),
-        ("a", &[Broken; 20], "aaaaa", Some(FailureKind::Retry)),
-        ("a", &[Unreachable; 20], "aaa", Some(FailureKind::Retry)),
-        ("a", &[Cause::Authentication], "a", Some(FailureKind::Authentication)),
+        ("a", &[Busy; 20], "aaaaaaaaa", Some(FailureKind::Final)),
+        ("a", &[Broken; 20], "aaaaa", Some(FailureKind::Final)),
+        ("a", &[Unreachable; 20], "aaa", Some(FailureKind::Final)),
+        ("a", &[Cause::Authentication], "a", Some(FailureKind::Final)),
         ("ab", &[Busy, Busy], "aaa", None),
         ("ab", &[Busy, Busy, Busy], "aaab", None),
         ("ab", &[Silent], "ab", None),
         ("abc", &[Quota, Invalid], "abc", None),
         ("ab", &[Busy, Busy, Busy, Quota], "aaaba", None),
-        ("ab", &[Busy; 20], "aaabbbabababababab", Some(FailureKind::Retry)),
-        ("ab", &[Invalid], "a", Some(FailureKind::Fatal)),
+        ("ab", &[Busy; 20], "aaabbbabababababab", Some(FailureKind::Final)),
+        ("ab", &[Invalid], "a", Some(FailureKind::Rejected)),
         ("ab", &[overflow], "a", Some(FailureKind::Overflow { limit: Some(9) })),
     ] {
         let outcome = complete(&Retrier::new(hasty()), line, faults(causes)).await;
@@ -92,7 +92,7 @@ async fn a_long_wait_is_left_to_a_fallback_and_one_of_hours_is_reported() {
     let retrier = || Retrier::new(Patience::default());
     assert_eq!(complete(&retrier(), "ab", wait_for(Duration::from_secs(20))).await.asked, "ab");
     let failure = complete(&retrier(), "a", wait_for(Duration::from_hours(5))).await.result.unwrap_err();
-    assert_eq!(failure.kind, FailureKind::Quota);
+    assert_eq!(failure.kind, FailureKind::Final);
     assert!(failure.message.starts_with("a: Slow down. The limit resets in 5 hours, at "), "{failure}");
 }
 

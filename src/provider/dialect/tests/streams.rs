@@ -106,7 +106,9 @@ fn decode<'a>(dialect: Dialect, pieces: impl IntoIterator<Item = &'a [u8]>) -> (
     let mut on = |streamed| heard.push(streamed);
     let mut decoder = Decoder::new(dialect, &mut on);
     let end = pieces.into_iter().map(|piece| decoder.feed(piece)).find(|progress| *progress != Ok(Progress::More));
-    (end.transpose().and_then(|_| decoder.finish()), heard)
+    let answer = end.transpose().and_then(|_| decoder.finish());
+    heard.retain(|streamed| !matches!(streamed, Streamed::Arguments(_) | Streamed::Usage(_)));
+    (answer, heard)
 }
 
 pub fn answer(dialect: Dialect, events: &[Value]) -> Result<Answer, Fault> {
@@ -141,6 +143,15 @@ fn every_dialect_yields_the_same_reply() {
         assert_eq!(answer.stop, Stop::Finished);
         let call = |tool: &str| Streamed::Call { tool: tool.into() };
         assert_eq!(heard, [Streamed::Thinking("Hm.".into()), Streamed::Text(TEXT.into()), call("List"), call("Read")]);
+    }
+}
+
+#[test]
+fn a_keep_alive_is_passed_over_and_other_stray_data_is_not() {
+    for dialect in DIALECTS {
+        let reply = framed(&events(dialect, "{}", false), "\n");
+        assert!(decode(dialect, [b"data: ping\n\n".as_slice(), &reply]).0.is_ok());
+        assert_eq!(decode(dialect, [b"data: stray\n\n".as_slice(), &reply]).0.unwrap_err().cause, Cause::Broken);
     }
 }
 

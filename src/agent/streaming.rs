@@ -1,0 +1,135 @@
+//! A request in flight: showing what arrives, and accounting for it if it never ends.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::worker::{Halt, Worker};
+use crate::protocol::{Activity, Block, Live, Meter, ModelName, Record, Reply, Request, Stop, Usage};
+use crate::provider::{Failure, FailureKind, Models, Streamed};
+use crate::session::estimate_tokens;
+use crate::sys::clock::millis_since;
+use crate::sys::lock;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Reply,
+    /// Its text is neither shown nor kept until it is whole.
+    Summary,
+}
+
+/// One try at a request.
+pub struct Streaming {
+    model: ModelName,
+    started: Instant,
+    /// The service has taken the request.
+    begun: bool,
+    /// Our estimate, until the service sends its own count.
+    usage: Usage,
+    /// Bytes of text, thinking and arguments.
+    written: usize,
+    /// Half a call or unsigned thinking cannot be sent back, so only the text is kept.
+    text: String,
+}
+
+impl Streaming {
+    fn new(model: ModelName, usage: Usage) -> Self {
+        Self { model, started: Instant::now(), begun: false, usage, written: 0, text: String::new() }
+    }
+
+    fn meter(&self, models: &Models) -> Meter {
+        let usage = Usage { output: self.usage.output.max(estimate_tokens(self.written)), ..self.usage };
+        // A service may price its replies only at their end. One that had no end must not void the session's total.
+        let cost_usd = models.cost_usd(&self.model, usage).or(Some(0.0));
+        Meter {
+            model: self.model.clone(),
+            usage,
+            cost_usd,
+            first_token_ms: None,
+            duration_ms: millis_since(self.started),
+        }
+    }
+}
+
+impl Worker {
+    /// After an interrupt, or a failure in mid-reply, [`Worker::take_unfinished`] has what is to be logged.
+    pub async fn complete(
+        &self,
+        model: &ModelName,
+        request: &Request,
+        purpose: Purpose,
+        expected: Usage,
+    ) -> Result<Result<Reply, Failure>, Halt> {
+        let activity = if purpose == Purpose::Reply { Activity::Thinking } else { Activity::Compacting };
+        self.activity(activity.clone());
+        *lock(&self.streaming) = Some(Streaming::new(self.agent.status().model.clone(), expected));
+        let mut retrying = false;
+        let mut on = |streamed: Streamed| {
+            if std::mem::replace(&mut retrying, matches!(streamed, Streamed::Retry { .. })) && !retrying {
+                self.activity(activity.clone());
+            }
+            self.follow(streamed, purpose);
+        };
+        let answer = self.unless_interrupted(self.services.models.complete(model, request, &mut on)).await?;
+        let broke_off = matches!(answer, Err(Failure { kind: FailureKind::Final, .. }));
+        let ended = lock(&self.streaming).take_if(|so_far| !broke_off || so_far.written == 0);
+        if let Some(ended) = ended.filter(|_| answer.is_err()) {
+            self.discard(&ended);
+        }
+        Ok(answer)
+    }
+
+    /// Whether the service took the request that is in flight, or that broke off.
+    pub fn has_begun(&self) -> bool {
+        lock(&self.streaming).as_ref().is_some_and(|so_far| so_far.begun)
+    }
+
+    pub fn take_unfinished(&self) -> Option<Record> {
+        let so_far = lock(&self.streaming).take().filter(|so_far| so_far.begun)?;
+        let meter = so_far.meter(&self.services.models);
+        Some(match so_far.text.trim() {
+            "" => Record::Aside(meter),
+            _ => Record::Reply(Reply { blocks: [Block::text(so_far.text)].into(), stop: Stop::Interrupted, meter }),
+        })
+    }
+
+    fn follow(&self, streamed: Streamed, purpose: Purpose) {
+        let mut guard = lock(&self.streaming);
+        let Some(so_far) = guard.as_mut() else { return };
+        so_far.begun = true;
+        match &streamed {
+            Streamed::Text(text) | Streamed::Thinking(text) => so_far.written += text.len(),
+            Streamed::Arguments(bytes) => so_far.written += bytes,
+            Streamed::Usage(usage) if usage.prompt() > 0 => so_far.usage = *usage,
+            _ => {}
+        }
+        match streamed {
+            Streamed::Retry { model, cause, wait, fallback } => {
+                self.discard(so_far);
+                *so_far = Streaming::new(
+                    fallback.clone().unwrap_or_else(|| model.clone()),
+                    Usage { output: 0, ..so_far.usage },
+                );
+                let until = Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX);
+                self.activity(Activity::Retrying { until, cause: cause.clone() });
+                self.agent.record(Record::Retried { model, cause, fallback });
+            }
+            _ if purpose == Purpose::Summary => {}
+            Streamed::Text(text) => {
+                so_far.text += &text;
+                self.live(Live::Text(text));
+            }
+            Streamed::Thinking(text) => self.live(Live::Thinking(text)),
+            Streamed::Call { tool } => self.activity(Activity::Drafting { tool }),
+            Streamed::Arguments(_) | Streamed::Usage(_) => {}
+        }
+    }
+
+    /// A try that failed is paid for if the model had begun to write.
+    fn discard(&self, failed: &Streaming) {
+        self.live(Live::Restarted);
+        if failed.written > 0 {
+            self.agent.record(Record::Aside(failed.meter(&self.services.models)));
+        }
+    }
+}
