@@ -21,6 +21,9 @@ pub struct SessionSummary {
     pub id: SessionId,
     /// The start of the first prompt.
     pub title: String,
+    /// The start of each prompt, to search in. Only the recent sessions of a list have them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub prompts: Vec<String>,
     pub cwd: PathBuf,
     pub created: Timestamp,
     pub updated: Timestamp,

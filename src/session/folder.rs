@@ -1,16 +1,23 @@
 //! Where sessions are kept: finding, listing and copying them.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::log::Reader;
-use crate::protocol::{AgentId, Record, Seq, SessionId, SessionSummary, Source};
+use crate::protocol::{AgentId, Entry, Record, Seq, SessionId, SessionSummary, Source};
 use crate::sys::{files, text};
 
 const TITLE_CHARS: usize = 100;
+const PROMPT_CHARS: usize = 300;
+/// A list reads so much of the newest logs for their prompts.
+const SEARCHED_BYTES: u64 = 64 << 20;
+/// Near the start of each line that holds a prompt. Looking for it spares parsing all the others.
+const PROMPT_SIGN: &str = r#""type":"input","input":{"source":{"from":"user"}"#;
+const SIGN_WITHIN_BYTES: usize = 160;
 
 /// The sessions of one project.
 #[derive(Clone, Debug)]
@@ -49,7 +56,11 @@ impl Sessions {
 
     /// Those that hold a prompt or are damaged, the last written first.
     pub fn list(&self) -> impl Iterator<Item = SessionSummary> {
-        self.folders().into_iter().filter_map(|folder| folder.summary())
+        let mut left = SEARCHED_BYTES;
+        self.folders().into_iter().filter_map(move |folder| {
+            let summary = folder.summary()?;
+            Some(SessionSummary { prompts: folder.prompts(&mut left), ..summary })
+        })
     }
 
     /// The last one that was started in `cwd`.
@@ -58,7 +69,7 @@ impl Sessions {
         // One whose header is unreadable may be the last: passing over it would silently continue an older one.
         let maybe_here =
             |session: &SessionSummary| session.cwd.as_os_str().is_empty() || session.cwd == Path::new(&*here);
-        self.list().find(maybe_here).map(|session| session.id)
+        self.folders().iter().filter_map(Folder::summary).find(maybe_here).map(|session| session.id)
     }
 
     /// By its id, or by a start of it that no other has.
@@ -132,6 +143,7 @@ impl Folder {
         let mut summary = SessionSummary {
             id: self.id.clone(),
             title: String::new(),
+            prompts: Vec::new(),
             cwd: PathBuf::new(),
             created: updated,
             updated,
@@ -141,6 +153,23 @@ impl Folder {
             Ok(has_prompt) => has_prompt.then_some(summary),
             Err(error) => Some(SessionSummary { damage: Some(format!("{error:#}")), ..summary }),
         }
+    }
+
+    /// Reads at most `bytes`, and takes off what it has read.
+    fn prompts(&self, bytes: &mut u64) -> Vec<String> {
+        let Ok(file) = fs::File::open(self.log(&AgentId::lead())) else { return Vec::new() };
+        let mut log = BufReader::with_capacity(64 << 10, file).take(*bytes);
+        let (mut prompts, mut line) = (Vec::new(), Vec::new());
+        while matches!(log.read_until(b'\n', &mut line), Ok(1..)) {
+            if String::from_utf8_lossy(&line[..line.len().min(SIGN_WITHIN_BYTES)]).contains(PROMPT_SIGN)
+                && let Ok(Entry { record: Record::Input { input, .. }, .. }) = serde_json::from_slice(&line)
+            {
+                prompts.push(text::one_line(&input.text, PROMPT_CHARS));
+            }
+            line.clear();
+        }
+        *bytes = log.limit();
+        prompts
     }
 
     fn read_opening(&self, summary: &mut SessionSummary) -> anyhow::Result<bool> {

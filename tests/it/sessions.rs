@@ -89,7 +89,9 @@ fn a_fork_leaves_the_original_as_it_was() {
     let fork = scene.prompt("cranes", [done()], &["--continue", "--fork-session", "--output-format=json"]).ok();
     assert_has(&fork.sent(), &["herons", "cranes"]);
     assert_ne!(fork.json()["session_id"], original);
-    assert_eq!((fs::read(&log).unwrap(), listed(&scene).len()), (before, 2));
+    assert_eq!(fs::read(&log).unwrap(), before);
+    let prompts: Vec<_> = listed(&scene).iter().map(|session| session["prompts"].clone()).collect();
+    assert_eq!(prompts, [json!(["herons", "cranes"]), json!(["herons"])]);
     let start_of_id: String = original.as_str().unwrap().chars().take(13).collect();
     assert_lacks(&scene.run([done()], &["--resume", &start_of_id]).ok().sent(), &["cranes"]);
 }
