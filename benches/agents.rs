@@ -4,12 +4,11 @@
 pub mod support;
 
 use std::io::{self, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use support::*;
 
 const AGENTS: usize = 32;
-const KEYS: &str = "бвгдзиклмнптфцчшщыэюя";
 
 fn main() -> io::Result<()> {
     let provider = Provider::with(|request| {
@@ -26,28 +25,10 @@ fn main() -> io::Result<()> {
     let scene = Scene::new();
     let terminal = scene.screen(provider, &[]);
     terminal.resize(160, 45).submit("warm up").wait_for(DONE);
-    let alone = resident_mib(terminal.pid())?;
+    let alone = terminal.memory_mib();
     terminal.submit("fan out").provider.turn(AGENTS + 1);
 
-    let press = |key: char| {
-        std::thread::sleep(Duration::from_millis(150));
-        let (since, sent) = (terminal.output().len(), Instant::now());
-        terminal.send(key.to_string()).wait_output(since, &key.to_string());
-        sent.elapsed()
-    };
-    let mut delays: Vec<_> = KEYS.chars().map(press).collect();
-    delays.sort();
-    let each = (resident_mib(terminal.pid())? - alone) / AGENTS as f64;
-    let (median, worst) = (delays[delays.len() / 2], delays[delays.len() - 1]);
-    writeln!(
-        io::stdout(),
-        "{AGENTS} agents, 100 deltas a second each: key delay {median:.1?}, worst {worst:.1?}; {each:.2} MiB each"
-    )
-}
-
-fn resident_mib(pid: u32) -> io::Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
-    kib.map(|kib| kib / 1024.0).ok_or_else(|| io::Error::other("no VmRSS"))
+    let delay = terminal.key_delay();
+    let each = (terminal.memory_mib() - alone) / AGENTS as f64;
+    writeln!(io::stdout(), "{AGENTS} agents, 100 deltas a second each: key delay {delay:.1?}; {each:.2} MiB each")
 }

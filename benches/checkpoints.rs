@@ -49,7 +49,6 @@ fn time(scene: &Scene, enabled: bool) -> Timing {
     });
     scene.run(timed.collect::<Vec<_>>(), &[ALLOW, &format!("--set=checkpoints.enabled={enabled}")]).ok();
     let arrivals = arrivals.lock().unwrap();
-    let mut steps: Vec<Duration> = arrivals[2..].windows(2).map(|pair| pair[1] - pair[0]).collect();
-    steps.sort();
-    Timing { first_result: arrivals[2] - arrivals[0], median_step: steps[steps.len() / 2] }
+    let median_step = median(arrivals[2..].windows(2).map(|pair| pair[1] - pair[0]));
+    Timing { first_result: arrivals[2] - arrivals[0], median_step }
 }

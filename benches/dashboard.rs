@@ -30,10 +30,9 @@ fn main() {
     println!("{:<28} {:>9.1?}", "indexing", time("/api/sessions"));
     assert_eq!(dashboard.json("/api/sessions")["total"], SESSIONS);
     let medians = ["/", "/api/sessions", "/api/sessions?search=absent", "/api/overview", "/metrics"].map(|path| {
-        let mut times = [(); 11].map(|()| time(path));
-        times.sort();
-        println!("{path:<28} {:>9.1?}", times[times.len() / 2]);
-        times[times.len() / 2]
+        let usual = median([(); 11].map(|()| time(path)));
+        println!("{path:<28} {usual:>9.1?}");
+        usual
     });
     assert!(medians.iter().all(|median| *median < LIMIT));
 }

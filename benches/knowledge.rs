@@ -45,11 +45,9 @@ fn furnished(place: &str) -> Scene {
 }
 
 fn first_frame(scene: &Scene) -> Duration {
-    let mut times = [(); RUNS].map(|()| {
+    median([(); RUNS].map(|()| {
         let started = Instant::now();
         let _terminal = scene.screen([], &[]);
         started.elapsed()
-    });
-    times.sort();
-    times[RUNS / 2]
+    }))
 }

@@ -50,7 +50,7 @@ fn fill(scene: &Scene) {
 }
 
 fn recall(scene: &Scene, expected: &str) -> Duration {
-    median(|| {
+    usual(|| {
         let started = Instant::now();
         let request = scene.run([done()], &[]).ok().turn(0);
         assert_has(&request.text(), &[expected]);
@@ -60,7 +60,7 @@ fn recall(scene: &Scene, expected: &str) -> Duration {
 
 fn search(scene: &Scene, expected: &str) -> Duration {
     let provider = Provider::new([]);
-    median(|| {
+    usual(|| {
         let started = Instant::now();
         let output = scene.program(BINARY, &provider).args(["memory", "search", "walnut word7 北京"]).output();
         let elapsed = started.elapsed();
@@ -69,8 +69,6 @@ fn search(scene: &Scene, expected: &str) -> Duration {
     })
 }
 
-fn median(measure: impl FnMut() -> Duration) -> Duration {
-    let mut times: Vec<_> = std::iter::repeat_with(measure).take(RUNS).collect();
-    times.sort();
-    times[RUNS / 2]
+fn usual(measure: impl FnMut() -> Duration) -> Duration {
+    median(std::iter::repeat_with(measure).take(RUNS))
 }

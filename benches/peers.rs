@@ -5,18 +5,16 @@
 #[path = "../tests/it/support/mod.rs"]
 pub mod support;
 
+use std::env;
 use std::io::{self, Write};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use serde_json::json;
 use support::*;
 
-/// Letters that no interface draws by itself.
-const KEYS: &str = "αβγδεζηθικλνξπρστυφχψ";
 const FIRST_KEY: &str = "ω";
 const LAST_WORD: &str = "Ϡ";
 const SETTLE: Duration = Duration::from_secs(5);
@@ -110,7 +108,7 @@ fn start(agent: Agent) -> Figures {
         took
     };
     once(SETTLE);
-    vec![("start_ms", median_ms((0..5).map(|_| once(SETTLE / 20)).collect()))]
+    vec![("start_ms", ms(median((0..5).map(|_| once(SETTLE / 20)))))]
 }
 
 fn idle(agent: Agent) -> Figures {
@@ -118,11 +116,11 @@ fn idle(agent: Agent) -> Figures {
     let scene = agent.scene(&provider);
     let (terminal, _) = agent.open(&scene, &provider);
     sleep(SETTLE);
-    let key_ms = key_delay_ms(&terminal);
-    let before = cpu_seconds(terminal.pid());
+    let key_ms = ms(terminal.key_delay());
+    let before = terminal.cpu_seconds();
     sleep(SETTLE * 2);
-    let busy = (cpu_seconds(terminal.pid()) - before) / (SETTLE * 2).as_secs_f64();
-    vec![("key_ms", key_ms), ("idle_cpu_pct", busy * 100.0), ("idle_mib", memory_mib(terminal.pid()))]
+    let busy = (terminal.cpu_seconds() - before) / (SETTLE * 2).as_secs_f64();
+    vec![("key_ms", key_ms), ("idle_cpu_pct", busy * 100.0), ("idle_mib", terminal.memory_mib())]
 }
 
 /// About 55 KB of Markdown with 150 code blocks, at up to 500 deltas a second.
@@ -136,16 +134,16 @@ fn stream(agent: Agent) -> Figures {
     sleep(SETTLE);
     terminal.send(" explain");
     sleep(SETTLE / 5);
-    let before = cpu_seconds(terminal.pid());
+    let before = terminal.cpu_seconds();
     terminal.send(key::ENTER).provider.turn(0);
     sleep(SETTLE / 2);
-    let key_ms = key_delay_ms(&terminal);
+    let key_ms = ms(terminal.key_delay());
     terminal.wait_for(LAST_WORD);
     sleep(SETTLE / 5);
     vec![
-        ("stream_cpu_s", cpu_seconds(terminal.pid()) - before),
+        ("stream_cpu_s", terminal.cpu_seconds() - before),
         ("stream_key_ms", key_ms),
-        ("stream_mib", memory_mib(terminal.pid())),
+        ("stream_mib", terminal.memory_mib()),
     ]
 }
 
@@ -176,15 +174,15 @@ fn steps(agent: Agent) -> io::Result<Figures> {
     let gaps: Vec<_> = times.windows(2).map(|pair| pair[1].0 - pair[0].1).collect();
     let late = gaps[count.saturating_sub(20)..].to_vec();
     let mut figures = vec![
-        ("step_ms", median_ms(gaps)),
-        ("late_step_ms", median_ms(late)),
+        ("step_ms", ms(median(gaps))),
+        ("late_step_ms", ms(median(late))),
         ("first_request_kb", times[0].2 as f64 / 1e3),
     ];
     if !resume.is_empty() {
         let started = Instant::now();
         let terminal = scene.terminal(&provider, &[&argv, resume].concat(), (160, 45));
         terminal.wait_for(LAST_WORD);
-        figures.push(("resume_ms", started.elapsed().as_secs_f64() * 1e3));
+        figures.push(("resume_ms", ms(started.elapsed())));
     }
     Ok(figures)
 }
@@ -197,53 +195,10 @@ fn section(n: usize) -> String {
     )
 }
 
-fn key_delay_ms(terminal: &Terminal) -> f64 {
-    let press = |key: char| {
-        sleep(Duration::from_millis(150));
-        let (since, sent) = (terminal.output().len(), Instant::now());
-        terminal.send(key.to_string()).wait_output(since, &key.to_string());
-        sent.elapsed()
-    };
-    median_ms(KEYS.chars().map(press).collect())
-}
-
-fn median_ms(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1e3
+fn ms(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
 }
 
 fn size(variable: &str, default: usize) -> usize {
     env::var(variable).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}
-
-/// The text of a `/proc` file, for the process and each of its descendants.
-fn of_family(pid: u32, file: &str) -> Vec<String> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let children: String =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    let below =
-        children.split_whitespace().filter_map(|child| child.parse().ok()).flat_map(|child| of_family(child, file));
-    below.chain(fs::read_to_string(format!("/proc/{pid}/{file}"))).collect()
-}
-
-/// Own time and that of ended children, which the kernel gives in hundredths of a second.
-fn cpu_seconds(pid: u32) -> f64 {
-    let ticks = |stat: &String| {
-        stat.rsplit(')')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .skip(11)
-            .take(4)
-            .flat_map(str::parse::<f64>)
-            .sum::<f64>()
-    };
-    of_family(pid, "stat").iter().map(ticks).sum::<f64>() / 100.0
-}
-
-fn memory_mib(pid: u32) -> f64 {
-    let kib = |rollup: &String| {
-        rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse::<f64>().ok())
-    };
-    of_family(pid, "smaps_rollup").iter().filter_map(kib).sum::<f64>() / 1024.0
 }

@@ -40,7 +40,5 @@ fn median_step(scene: &Scene, runner: &str) -> Duration {
     // Checkpoints cost the same with every runner, and would only add noise.
     let run = scene.run(Provider::new(script), &[ALLOW, &runner, &turns, "--set=checkpoints.enabled=false"]).ok();
     assert!(run.results().iter().all(|result| result.contains("Exit code 0")), "{:?}", run.results());
-    let mut steps: Vec<_> = run.turns().windows(2).map(|pair| pair[1].received - pair[0].received).collect();
-    steps.sort();
-    steps[steps.len() / 2]
+    median(run.turns().windows(2).map(|pair| pair[1].received - pair[0].received))
 }

@@ -1,40 +1,15 @@
 //! A session that goes on for hours costs no more than a short one.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use crate::support::*;
-
-/// The folder of the scene's only session.
-fn session(scene: &Scene) -> PathBuf {
-    let only = |folder: PathBuf| fs::read_dir(folder).unwrap().flatten().find(|entry| entry.path().is_dir()).unwrap();
-    only(only(scene.path("~/.local/share/longrein/projects")).path().join("sessions")).path()
-}
-
-/// Adds so many prompts and answers to a log.
-fn lengthen(log: &Path, turns: usize) {
-    let mut text = fs::read_to_string(log).unwrap();
-    let last: serde_json::Value = text.lines().next_back().unwrap().parse().unwrap();
-    let blocks = json!([{"type": "text", "text": "It **works**."}]);
-    let turn = [
-        json!({"type": "turn_started"}),
-        json!({"type": "input", "input": {"source": {"from": "user"}, "text": "Again"}}),
-        json!({"type": "reply", "blocks": blocks, "stop": "finished", "model": "a/b", "usage": {}, "duration_ms": 1}),
-        json!({"type": "turn_ended", "end": {"reason": "done"}}),
-    ];
-    for (mut entry, seq) in turn.into_iter().cycle().take(4 * turns).zip(last["seq"].as_u64().unwrap() + 1..) {
-        (entry["seq"], entry["at"]) = (seq.into(), last["at"].clone());
-        text += &format!("{entry}\n");
-    }
-    fs::write(log, text).unwrap();
-}
 
 #[test]
 fn a_key_writes_the_same_at_10_000_messages_as_at_40() {
     let [short, long] = [20, 5_000].map(|turns| {
         let scene = Scene::new();
         scene.prompt("the first words", [done()], &[]).ok();
-        lengthen(&session(&scene).join("lead.jsonl"), turns);
+        scene.lengthen_session(turns);
         let terminal = scene.screen([], &["--continue"]);
         terminal.wait_for("It works.").wait_for("default mode").send("a").wait_for("› a");
         let start = terminal.output().len();
@@ -74,7 +49,7 @@ fn memory_levels_off_and_the_disk_is_capped_over_500_commands_of_a_megabyte() {
     // Keeping no more than what the model was shown of each would take 6,600.
     assert!(after < before + 5_000, "from {before} to {after} KiB");
 
-    let blobs: Vec<_> = fs::read_dir(session(&scene).join("blobs")).unwrap().flatten().collect();
+    let blobs: Vec<_> = fs::read_dir(scene.session().join("blobs")).unwrap().flatten().collect();
     let sizes = || blobs.iter().map(|blob| blob.metadata().unwrap().len());
     assert!(sizes().sum::<u64>() <= 256 << 20 && sizes().filter(|size| *size > 1_000_000).count() > 200);
 }

@@ -8,12 +8,7 @@ use rustix::process::Signal;
 use crate::support::*;
 
 pub fn only_log(scene: &Scene) -> PathBuf {
-    let only = |folder: PathBuf| {
-        let mut entries: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-        assert_eq!(entries.len(), 1, "{entries:?}");
-        entries.remove(0)
-    };
-    only(only(scene.path("~/.local/share/longrein/projects")).join("sessions")).join("lead.jsonl")
+    scene.session().join("lead.jsonl")
 }
 
 fn listed(scene: &Scene) -> Vec<serde_json::Value> {

@@ -8,16 +8,19 @@ mod dashboard;
 mod dialects;
 pub mod http;
 mod mcp;
+mod measure;
 mod provider;
 mod reply;
 mod request;
 mod scene;
+mod stored;
 mod terminal;
 
 use std::time::{Duration, Instant};
 
 pub use dashboard::*;
 pub use mcp::*;
+pub use measure::*;
 pub use provider::*;
 pub use reply::*;
 pub use request::*;
