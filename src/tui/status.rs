@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use super::text::clip_line;
 use super::theme::Theme;
 use crate::protocol::{Activity, Confinement, Mode, Status};
-use crate::sys::text::{compact_number, one_line};
+use crate::sys::text::{compact_number, counted, one_line};
 
 /// How often the sign of work moves on.
 pub const PULSE: Duration = Duration::from_millis(250);
@@ -50,11 +50,11 @@ fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
         Mode::BypassPermissions => theme.error,
         _ => theme.accent,
     };
-    let (sandbox, sandbox_style) = match status.confinement {
-        Confinement::Full => ("sandbox on", theme.muted),
-        Confinement::Partial => ("sandbox partial", theme.warning),
-        Confinement::Container => ("in a container", theme.muted),
-        Confinement::None => ("no sandbox", theme.warning),
+    let (sandbox, sandbox_style, sandbox_rank) = match status.confinement {
+        Confinement::Full => ("sandbox on", theme.muted, 3),
+        Confinement::Partial => ("sandbox partial", theme.warning, 5),
+        Confinement::Container => ("in a container", theme.muted, 3),
+        Confinement::None => ("no sandbox", theme.warning, 5),
     };
     let percent = status.context_used.saturating_mul(100) / status.context_window.max(1);
     let fullness = if percent >= 80 { theme.warning } else { theme.muted };
@@ -65,25 +65,20 @@ fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
         (7, false, one_line(status.model.id(), 32), Style::new()),
         (2, false, status.effort.map(|effort| format!("{} effort", effort.name())).unwrap_or_default(), theme.muted),
         (9, false, format!("{} mode", status.mode.name()), mode),
-        (
-            if matches!(status.confinement, Confinement::None | Confinement::Partial) { 5 } else { 1 },
-            false,
-            sandbox.to_owned(),
-            sandbox_style,
-        ),
+        (sandbox_rank, false, sandbox.to_owned(), sandbox_style),
         (6, true, format!("context {percent}%"), fullness),
         (0, true, window, theme.muted),
-        (3, true, tokens, theme.muted),
+        (1, true, tokens, theme.muted),
         (4, true, status.spend.to_string(), theme.muted),
     ];
     let part = |(rank, right, text, style)| Part { rank, right, span: Span::styled(text, style) };
     parts.into_iter().filter(|(_, _, text, _)| !text.is_empty()).map(part).collect()
 }
 
-/// What the agent has been doing for `elapsed`, with `helpers` other agents at work.
-pub fn activity(activity: &Activity, elapsed: Duration, helpers: usize, theme: &Theme) -> Line<'static> {
+/// What the agent has been doing for `elapsed`, and the name and doings of each of its `helpers`.
+pub fn activity(activity: &Activity, elapsed: Duration, helpers: &[(&str, &str)], theme: &Theme) -> Line<'static> {
     let doing = match activity {
-        Activity::Idle if helpers == 0 => return Line::default(),
+        Activity::Idle if helpers.is_empty() => return Line::default(),
         Activity::Idle => "Waiting".to_owned(),
         Activity::Thinking => "Thinking".to_owned(),
         Activity::Drafting { tool } => format!("Preparing {}", one_line(tool, 40)),
@@ -102,8 +97,10 @@ pub fn activity(activity: &Activity, elapsed: Duration, helpers: usize, theme: &
         seconds @ 0..60 => format!(" {seconds}s"),
         seconds => format!(" {}m {:02}s", seconds / 60, seconds % 60),
     };
-    let others =
-        if helpers > 0 { format!(", with {}", crate::sys::text::counted(helpers, "agent")) } else { String::new() };
+    // The count comes first, since the line is cut to its room.
+    let count = (helpers.len() > 1).then(|| format!(", with {}", counted(helpers.len(), "agent")));
+    let doings = helpers.iter().map(|(name, doing)| format!(" · {}: {doing}", one_line(name, 24)));
+    let others: String = count.into_iter().chain(doings).collect();
     Line::from(vec![Span::styled(sign, theme.accent), Span::raw(doing), Span::styled(time + &others, theme.muted)])
 }
 
@@ -128,6 +125,7 @@ mod tests {
             at(92),
             "some-model  high effort  plan mode  sandbox on      context 25%  50.0k/200k  ↑900 ↓20  $0.50"
         );
+        assert_eq!(at(54), "some-model  plan mode  sandbox on   context 25%  $0.50");
         assert_eq!(at(42), "some-model  plan mode   context 25%  $0.50");
         assert_eq!(at(6), "plan …");
     }
@@ -136,7 +134,7 @@ mod tests {
     fn a_retry_counts_down() {
         let retrying = Activity::Retrying { until: Timestamp::UNIX_EPOCH, cause: "over\x1b[2Jloaded".into() };
         assert_eq!(
-            activity(&retrying, Duration::ZERO, 0, &Theme::for_test()).to_string(),
+            activity(&retrying, Duration::ZERO, &[], &Theme::for_test()).to_string(),
             "Retrying in 0s: overloaded"
         );
     }

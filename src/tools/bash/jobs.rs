@@ -81,7 +81,7 @@ impl Jobs {
 
     pub fn report(&self) -> Report {
         let rows = lock(&self.all).iter().rev().map(|job| job.row()).collect();
-        let empty = "No background jobs. Ctrl+B moves a running command here.".to_owned();
+        let empty = "No command has run in the background.".to_owned();
         Report { title: "Jobs".to_owned(), rows, empty }
     }
 

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use crate::protocol::{Activity, Body, Input, Live, Record, Seq, Source, Status, When};
+use crate::sys::text::{head, one_line};
 
 #[derive(Default)]
 pub struct Agent {
@@ -11,6 +12,8 @@ pub struct Agent {
     pub activity: Activity,
     pub busy_since: Option<Instant>,
     pub status: Option<Status>,
+    /// The call that it began last.
+    call: String,
 }
 
 pub struct Queued {
@@ -29,6 +32,10 @@ impl Agent {
                 Record::Withdrawn { queued } | Record::Input { queued: Some(queued), .. } => {
                     self.queue.retain(|waiting| waiting.seq != *queued);
                 }
+                Record::CallStarted { tool, title, .. } => {
+                    self.call = one_line(&format!("{tool} {}", head(title, 200)), 40)
+                }
+                Record::Reply(_) => self.call.clear(),
                 _ => {}
             },
             Body::Live(Live::Activity(activity)) => {
@@ -37,6 +44,18 @@ impl Agent {
             }
             Body::Live(Live::Status(status)) => self.status = Some(Status::clone(status)),
             Body::Live(_) => {}
+        }
+    }
+
+    /// In a few words, unless it is idle.
+    pub fn doing(&self) -> Option<&str> {
+        match self.activity {
+            Activity::Idle => None,
+            Activity::Working if self.call.is_empty() => Some("working"),
+            Activity::Working => Some(&self.call),
+            Activity::Thinking | Activity::Drafting { .. } => Some("thinking"),
+            Activity::Compacting => Some("compacting"),
+            Activity::Retrying { .. } => Some("retrying"),
         }
     }
 

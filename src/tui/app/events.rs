@@ -74,7 +74,8 @@ impl App {
     /// Turns the panes to another agent. They are filled from its log, so the others cost no memory meanwhile.
     pub(super) fn watch(&mut self, agent: AgentId) {
         if agent != self.session.watched {
-            self.session = Session { watched: agent, ..Session::new(self.session.about.clone()) };
+            self.session =
+                Session { watched: agent, ..Session::new(self.session.about.clone(), self.session.old_tasks.clone()) };
             self.tasks.push(Task::Replay);
         }
     }

@@ -42,9 +42,10 @@ impl App {
         let lead = &self.session.lead;
         if roomy {
             self.look.border(area, focused, buffer);
-            let helpers = self.session.others.values().filter(|agent| agent.is_busy()).count();
+            let others = self.session.others.iter();
+            let helpers: Vec<_> = others.filter_map(|(id, agent)| Some((id.as_str(), agent.doing()?))).collect();
             let activity = match self.session.dialogs.len() {
-                0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), helpers, theme),
+                0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), &helpers, theme),
                 _ if self.dialog().is_none() => Line::styled(
                     format!("A question is waiting: {} leads back to it", self.look.keys.label(Action::Cancel)),
                     theme.warning,

@@ -34,7 +34,7 @@ use super::export::Transcript;
 use super::keymap::Action;
 use super::layout::{Layout, Slot};
 use super::look::Look;
-use super::panes::{Conversation, DiffPane, Todos, Tools};
+use super::panes::{Conversation, DiffPane, OldTasks, Todos, Tools};
 use super::review::Questions;
 use super::terminal::Incoming;
 use super::view::{Modal, Pane, View};
@@ -84,6 +84,7 @@ struct Session {
     watched: AgentId,
     /// By [`Slot`].
     panes: [Box<dyn Pane>; 4],
+    old_tasks: OldTasks,
     questions: Questions,
     /// Raised by the agents. The first shows, unless the user is in a pane or a modal.
     dialogs: VecDeque<Layer>,
@@ -160,7 +161,7 @@ impl App {
         let settings = &look.config.settings;
         Self {
             pace: Pace::new(now),
-            session: Session::new(opened),
+            session: Session::new(opened, OldTasks::default()),
             layout: Layout::default(),
             composer: Composer::new(look.config.places.clone(), slash::suggestions(), settings.ui.vim),
             modals: Vec::new(),
@@ -189,7 +190,7 @@ impl App {
             Message::Toast(notice) => self.toast(notice),
             Message::Copied { lines, confirmed } => self.copied(lines, confirmed),
             Message::Opened(opened) => {
-                (self.session, self.modals) = (Session::new(opened), Vec::new());
+                (self.session, self.modals) = (Session::new(opened, OldTasks::default()), Vec::new());
                 self.layout.set_focus(None);
                 self.pace.damage(Damage::All);
             }
@@ -307,7 +308,7 @@ impl App {
 }
 
 impl Session {
-    fn new(about: Opened) -> Self {
+    fn new(about: Opened, old_tasks: OldTasks) -> Self {
         Self {
             about,
             lead: Agent::default(),
@@ -316,10 +317,11 @@ impl Session {
             watched: AgentId::lead(),
             panes: [
                 Box::new(Conversation::default()),
-                Box::new(Todos::default()),
+                Box::new(Todos::new(old_tasks.clone())),
                 Box::new(Tools::default()),
                 Box::new(DiffPane::default()),
             ],
+            old_tasks,
             questions: Questions::default(),
             dialogs: VecDeque::new(),
             caught_up: false,

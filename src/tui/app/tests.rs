@@ -277,6 +277,45 @@ fn the_panes_show_one_agent_at_a_time() {
 }
 
 #[test]
+fn other_agents_are_named_with_what_they_do() {
+    let mut bench = Bench::new(80, 24);
+    let record = Record::CallStarted { call: CallId::new("1"), tool: "Edit".into(), title: "b.py".into() };
+    let started = Body::Committed(Arc::new(Entry { seq: 1, at: jiff::Timestamp::UNIX_EPOCH, record }));
+    let [working, thinking] = [Activity::Working, Activity::Thinking].map(|it| Body::Live(Live::Activity(it)));
+    for (name, body) in [("bo", working), ("bo", started), ("cy", thinking)] {
+        bench.update(Message::Event(Event { agent: AgentId::new(name), body }));
+    }
+    assert!(bench.wait(40).screen().contains("with 2 agents · bo: Edit b.py · cy: thinking"), "{}", bench.screen());
+}
+
+#[test]
+fn tasks_completed_in_this_session_still_count_after_a_look_at_another_agent() {
+    let board = |status| {
+        let (description, owner, blocked_by, depends_on, worktree) = Default::default();
+        let (id, subject) = ("1".into(), "Paint".into());
+        let task = crate::protocol::Task { id, subject, description, status, owner, blocked_by, depends_on, worktree };
+        Live::Tasks([task].into())
+    };
+    let mut bench = Bench::new(160, 45);
+    bench.live(board(WorkStatus::Pending)).live(board(WorkStatus::Completed)).app.watch(AgentId::new("scout"));
+    bench.app.watch(AgentId::lead());
+    assert!(
+        bench.live(board(WorkStatus::Completed)).live(Live::CaughtUp).screen().contains("Todos 1/1"),
+        "{}",
+        bench.screen()
+    );
+}
+
+#[test]
+fn a_listing_makes_way_for_the_review_of_a_merge() {
+    let offer = Offer { key: 'm', label: "merge".into(), draft: None, act: Act::Merge { worktree: "w".into() } };
+    let report = Report { rows: vec![Row { offers: vec![offer], ..Row::new("", "w", "") }], ..Report::default() };
+    let mut bench = Bench::new(80, 24);
+    bench.typing("/agents\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report))).typing("m");
+    assert!(bench.app.modals.is_empty() && matches!(bench.tasks.last(), Some(Task::Fetch(_, Query::Act { .. }))));
+}
+
+#[test]
 fn a_report_opens_details_and_takes_offers() {
     let offer = Offer { key: 'e', label: "edit".into(), draft: Some("old".into()), act: Act::EditSummary };
     let row = Row {

@@ -144,7 +144,11 @@ impl ReportView {
         }
         match offer.draft {
             Some(draft) => self.editing = Some((offer.act, Prompt::text(offer.label, &draft))),
-            None => return vec![Effect::Fetch(Query::Act { act: offer.act, text: None })],
+            None => {
+                // The listing would hide the review that a merge raises.
+                let close = matches!(offer.act, Act::Merge { .. }).then_some(Effect::Close);
+                return close.into_iter().chain([Effect::Fetch(Query::Act { act: offer.act, text: None })]).collect();
+            }
         }
         Vec::new()
     }

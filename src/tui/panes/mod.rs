@@ -10,5 +10,5 @@ mod tools;
 
 pub use conversation::Conversation;
 pub use diff::DiffPane;
-pub use todos::Todos;
+pub use todos::{OldTasks, Todos};
 pub use tools::Tools;

@@ -1,5 +1,7 @@
 //! The Todos pane: the last checklist that has not been rewound, and below it the project's task board.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
@@ -18,6 +20,10 @@ use crate::tui::view::{Canvas, Gesture, Pane, View};
 const MAX_SHOWN_TASKS: usize = 200;
 const SUBJECT_CHARS: usize = 120;
 
+/// The tasks that were completed before a session first looked, and so are not news. It outlasts the pane, which is
+/// made anew for each agent that is watched.
+pub type OldTasks = Rc<OnceCell<Vec<String>>>;
+
 #[derive(Default)]
 pub struct Todos {
     pager: Pager,
@@ -26,21 +32,24 @@ pub struct Todos {
     turn: Seq,
     /// The board's tasks, worded as todos.
     board: Vec<Todo>,
-    /// Tasks that were completed before this session looked are not news.
-    old_tasks: Option<Vec<String>>,
+    old_tasks: OldTasks,
     is_stale: bool,
     /// At another height, the work at hand must be brought into view again.
     height: u16,
 }
 
 impl Todos {
+    pub fn new(old_tasks: OldTasks) -> Self {
+        Self { old_tasks, ..Self::default() }
+    }
+
     fn todos(&self) -> impl Iterator<Item = &Todo> {
         self.lists.last().and_then(|entry| checklist(entry)).unwrap_or_default().iter().chain(&self.board)
     }
 
     fn show_board(&mut self, tasks: &[Task]) {
         let completed = tasks.iter().filter(|task| task.status == WorkStatus::Completed);
-        let old = self.old_tasks.get_or_insert_with(|| completed.map(|task| task.id.clone()).collect());
+        let old = self.old_tasks.get_or_init(|| completed.map(|task| task.id.clone()).collect());
         let as_todo = |task: &Task| {
             let waits = (!task.blocked_by.is_empty()).then(|| format!("after #{}", task.blocked_by.join(" #")));
             let words = [

@@ -191,6 +191,9 @@ impl Conversation {
 
     /// All that is added in a row shares one line.
     fn add_context(&mut self, label: &str, text: &str) {
+        // The hash that tells the versions of a file apart means nothing to a reader.
+        let is_hash = |end: &str| end.len() == 6 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let label = label.rsplit_once(" #").filter(|(_, end)| is_hash(end)).map_or(label, |(name, _)| name);
         let document = &mut self.pager.document;
         match self.context.filter(|cell| cell + 2 == document.len()) {
             Some(cell) => {

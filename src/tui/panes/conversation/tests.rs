@@ -30,7 +30,7 @@ fn everything_that_a_log_can_hold() {
     let input = |source, text| json!({"type": "input", "input": {"source": source, "text": text}});
     rig.commit(json!({"type": "configured", "model": "a/b", "mode": "default"}));
     rig.prompt("Fix the test\nthat fails");
-    rig.commit(input(json!({"from": "context", "label": "AGENTS.md"}), "Be brief."));
+    rig.commit(input(json!({"from": "context", "label": "AGENTS.md #38e085"}), "Be brief."));
     rig.commit(input(json!({"from": "context", "label": "src/a.rs"}), "fn a() {}"));
     rig.reply(
         json!([{"type": "thinking", "text": "Where could it be?"}, {"type": "text", "text": "I will **look**."}]),
