@@ -248,6 +248,13 @@ fn control_c_clears_without_losing_the_draft_and_twice_quits() {
 }
 
 #[test]
+fn an_earlier_prompt_is_found_also_by_words_that_do_not_show() {
+    let (mut bench, long) = (Bench::new(80, 24), "a ".repeat(400) + "Heron");
+    bench.update(Message::Fetched(Origin::Composer, Fetched::History(vec![long.clone(), "later".into()])));
+    assert_eq!(bench.control('r').typing("heron\r").draft(), long);
+}
+
+#[test]
 fn only_the_first_copy_that_is_not_confirmed_is_explained() {
     let (mut bench, copied) = (Bench::new(80, 24), || Message::Copied { lines: 2, confirmed: false });
     assert!(bench.update(copied()).screen().contains("/export"));

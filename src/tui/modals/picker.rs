@@ -1,5 +1,7 @@
 //! A list to choose from, which typing narrows.
 
+use std::collections::HashSet;
+
 use crossterm::event::{MouseButton, MouseEventKind};
 use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::Style;
@@ -39,13 +41,21 @@ pub struct Picker {
 pub struct Item {
     label: String,
     note: String,
+    /// In lower case: the note, and whatever else it is found by.
+    words: String,
     faded: bool,
     effect: Option<Effect>,
 }
 
 impl Item {
     pub fn new(label: &str, note: &str, effect: impl Into<Option<Effect>>) -> Self {
-        Self { label: one_line(label, 300), note: one_line(note, 200), faded: false, effect: effect.into() }
+        let note = one_line(note, 200);
+        Self { label: one_line(label, 300), words: note.to_lowercase(), note, faded: false, effect: effect.into() }
+    }
+
+    /// For text that is not shown, but that a search should find it by.
+    pub fn found_by(self, text: &str) -> Self {
+        Self { words: format!("{}\n{}", self.words, text.to_lowercase()), ..self }
     }
 
     /// For one that is unlikely to work.
@@ -85,15 +95,14 @@ impl Picker {
         self.cursor = self.matches.iter().position(|index| Some(*index) == current).unwrap_or(0);
     }
 
-    /// Matches in a label come before those that need the note.
+    /// Matches in a label come before the others.
     fn search(&mut self) {
         let query = self.query.text();
         self.matches = fuzzy::rank(&query, self.items.iter().map(|item| item.label.as_str()));
         let words = query.trim().to_lowercase();
-        let by_note = |index: &usize| self.items[*index].note.to_lowercase().contains(&words);
-        let more: Vec<_> =
-            (0..self.items.len()).filter(by_note).filter(|index| !self.matches.contains(index)).collect();
-        self.matches.extend(more);
+        let by_label: HashSet<_> = self.matches.iter().copied().collect();
+        let by_words = |index: &usize| !by_label.contains(index) && self.items[*index].words.contains(&words);
+        self.matches.extend((0..self.items.len()).filter(by_words));
         self.cursor = 0;
     }
 

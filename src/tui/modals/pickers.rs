@@ -22,7 +22,7 @@ pub fn palette<'a>(commands: impl Iterator<Item = &'a Suggestion>, actions: &[Ac
 }
 
 pub fn history<'a>(prompts: impl Iterator<Item = &'a str>) -> Picker {
-    let items = prompts.map(|prompt| Item::new(prompt, "", Effect::Draft(prompt.to_owned())));
+    let items = prompts.map(|prompt| Item::new(prompt, "", Effect::Draft(prompt.to_owned())).found_by(prompt));
     let mut picker = Picker::new("Earlier prompts", items.collect());
     picker.empty = "Prompts that you send in this project are kept here.";
     picker

@@ -155,7 +155,7 @@ impl Conversation {
                 let text = Text::Later(Box::new(move || format!("{summary}\n\n{progress}")));
                 let headline = Headline { name_bytes: "Compacted".len(), ..Headline::quiet(String::new()) };
                 let body = Cell::new(Look::Markdown, text).folded(Fold::Hidden);
-                self.section(headline, "Compacted · the model goes on from this summary", body);
+                self.section(headline, "Compacted · the model goes on from this; /context edits it", body);
             }
             Record::Pinned { text } => self.notice(Tone::Plain, &format!("Pinned: {text}")),
             Record::Rewound { turn } => self.rewind(*turn),
