@@ -152,6 +152,15 @@ fn sessions_are_cleared_resumed_and_forked() {
 }
 
 #[test]
+fn a_session_is_found_by_a_later_prompt() {
+    let scene = Scene::new();
+    scene.prompt("count the herons", [done()], &[]).ok();
+    scene.prompt("now the Egrets", [done()], &["--continue"]).ok();
+    scene.prompt("paint the shed", [done()], &[]).ok();
+    scene.screen([], &["--resume"]).wait_for("1/2").send("egrets").wait_for("1/1").wait_for("› count the herons");
+}
+
+#[test]
 fn a_session_that_is_open_elsewhere_is_offered_as_a_fork() {
     let scene = Scene::new();
     let first = scene.screen([say("Nine herons.")], &[]);

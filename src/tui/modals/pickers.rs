@@ -62,7 +62,9 @@ pub fn sessions(sessions: &[SessionSummary]) -> Picker {
         let age = session.damage.as_ref().map_or_else(|| age(session.updated), |_| "damaged".to_owned());
         let title = if session.title.is_empty() { "(no prompt)" } else { &session.title };
         let note = format!("{}  {age}", head(session.id.as_str(), 8));
-        Item::new(title, &note, Effect::Run(format!("/resume {}", session.id))).faded(session.damage.is_some())
+        Item::new(title, &note, Effect::Run(format!("/resume {}", session.id)))
+            .found_by(&session.prompts.join("\n"))
+            .faded(session.damage.is_some())
     };
     let mut picker = Picker::new("Resume a session", sessions.iter().map(item).collect());
     picker.empty = "There is no earlier session in this project.";
