@@ -63,7 +63,7 @@ fn a_merge_on_request_does_not_hold_up_one_of_the_turn_that_overtook_it() {
     let terminal = scene.screen(cast(lead, in_turn([write("by-sub", "y")])), &[ALLOW]);
     terminal.submit("/agents").wait_for("m merge").send("m");
     eventually("the merge has begun", || held.exists());
-    terminal.send(key::ESC).wait_gone("m merge").submit("go").wait_for(DONE).wait_for("worktree is removed");
+    terminal.wait_gone("m merge").submit("go").wait_for(DONE).wait_for("worktree is removed");
     assert_eq!(["left.slow", "by-sub"].map(|name| scene.content(name)), [Some("x".into()), Some("y".into())]);
 }
 
