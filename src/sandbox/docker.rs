@@ -95,7 +95,9 @@ impl Docker {
         {
             return Ok((anchor.name.clone(), anchor.scratch.clone()));
         }
-        self.planner.forget_covers();
+        // It waits for any search of the workspace that is under way.
+        let planner = self.planner.clone();
+        blocking(move || planner.forget_covers()).await;
         let name = format!("longrein-{:016x}", fastrand::u64(..));
         let scratch = Arc::new(Scratch::create(&self.env, &self.places)?);
         let mut command = program("/bin/sh", &self.env);

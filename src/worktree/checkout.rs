@@ -13,6 +13,7 @@ use super::git::Git;
 use super::{Worktrees, base, branch};
 use crate::config::Places;
 use crate::protocol::Node;
+use crate::sys;
 
 /// A larger file is not searched for the markers of a conflict.
 const MAX_MARKED_BYTES: u64 = 64 << 20;
@@ -188,15 +189,16 @@ impl Worktree {
     async fn marked(&self) -> Result<Vec<PathBuf>> {
         let base = self.git.text(&["rev-parse", &base(&self.name)]).await?;
         let (conflicted, ours) = (self.conflicted().await?, format!(">>>>>>> {base}"));
-        let mut changed = self.git.paths(&["diff", "--name-only", "-z", "--ignore-submodules", &base]).await?;
-        changed.retain(|path| {
-            let (file, marker) = (self.path.join(path), if conflicted.contains(path) { "<<<<<<< " } else { &ours });
+        let changed = self.git.paths(&["diff", "--name-only", "-z", "--ignore-submodules", &base]).await?;
+        let folder = self.path.clone();
+        let is_marked = move |path: &PathBuf| {
+            let (file, marker) = (folder.join(path), if conflicted.contains(path) { "<<<<<<< " } else { &ours });
             let has_marker =
                 |bytes: Vec<u8>| bytes.split(|byte| *byte == b'\n').any(|it| it.starts_with(marker.as_bytes()));
             file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_MARKED_BYTES)
                 && fs::read(&file).is_ok_and(has_marker)
-        });
-        Ok(changed)
+        };
+        Ok(sys::blocking(move || changed.into_iter().filter(is_marked).collect()).await)
     }
 
     async fn conflicted(&self) -> Result<Vec<PathBuf>> {

@@ -164,8 +164,10 @@ impl Crew {
 
 /// What a file tool wrote is work, whatever `.gitignore` says.
 pub(super) async fn claim_written(worktree: &Worktree, site: &Site) {
+    let checkpoints = site.checkpoints.clone();
+    let written = sys::blocking(move || checkpoints.written_by_tools()).await;
     // Git refuses a file of a repository within the worktree, and such a worktree is never removed.
-    if let Err(error) = worktree.claim(&site.checkpoints.written_by_tools()).await {
+    if let Err(error) = worktree.claim(&written).await {
         tracing::warn!("{error:#}");
     }
 }

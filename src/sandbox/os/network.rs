@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::session::Session;
+use crate::sys::blocking;
 
 /// At one listener at once. More wait their turn, so a command cannot use up longrein's files.
 const MAX_CONNECTIONS: usize = 128;
@@ -29,6 +30,7 @@ pub enum Side {
 }
 
 impl Side {
+    /// It blocks: the sandbox's server has to answer.
     fn socket(&self, address: IpAddr) -> io::Result<TcpSocket> {
         match self {
             Self::Host if address.is_ipv6() => TcpSocket::new_v6(),
@@ -48,7 +50,9 @@ impl Side {
 
     async fn connect(&self, port: u16) -> Option<TcpStream> {
         for address in LOOPBACKS {
-            if let Ok(stream) = self.socket(address).ok()?.connect((address, port).into()).await {
+            let side = self.clone();
+            let socket = blocking(move || side.socket(address)).await.ok()?;
+            if let Ok(stream) = socket.connect((address, port).into()).await {
                 return Some(stream);
             }
         }
