@@ -133,6 +133,7 @@ fn in_namespaces(attempt: impl Fn() -> rustix::io::Result<()>) -> io::Result<()>
     // the child ends, so the stack and all that `work` borrows outlive it.
     let child = unsafe { libc::clone(enter, top.cast(), flags, (&raw mut work).cast()) };
     let child = Pid::from_raw(child.max(0)).ok_or_else(io::Error::last_os_error)?;
-    std::thread::Builder::new().spawn(move || retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())))?;
+    // Without a thread the child stays a zombie, which is no reason to settle for a weaker sandbox.
+    let _ = std::thread::Builder::new().spawn(move || retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())));
     Ok(outcome?)
 }
