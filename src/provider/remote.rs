@@ -135,7 +135,7 @@ impl Remote {
     }
 
     async fn receive(&self, mut response: Response, mut decoder: Decoder<'_, '_>) -> Result<Answer, Fault> {
-        let (start, mut size) = (Instant::now(), 0);
+        let (start, mut size, mut since_pause) = (Instant::now(), 0, 0);
         // Kept until the first event, in case this is no stream at all.
         let mut opening = Vec::new();
         loop {
@@ -144,6 +144,7 @@ impl Remote {
             let Some(chunk) = next.map_err(|_| Fault::cut())? else { break };
             let waited = asked.elapsed();
             size += chunk.len();
+            since_pause += 1;
             if size > MAX_STREAM_MIB << 20 {
                 return Err(Fault::oversized(format!("a stream of more than {MAX_STREAM_MIB} MiB")));
             } else if start.elapsed() > Duration::from_hours(MAX_STREAM_HOURS) {
@@ -156,7 +157,8 @@ impl Remote {
                 return decoder.finish();
             } else if !decoder.started() {
                 opening.extend(chunk.iter().take(MAX_ERROR_BYTES - opening.len()));
-            } else if start.elapsed() > BATCH_AFTER && DENSE_GAPS.contains(&waited) {
+            } else if start.elapsed() > BATCH_AFTER && is_worth_a_pause(waited, since_pause) {
+                since_pause = 0;
                 tokio::time::sleep(BATCH_PAUSE).await;
             }
         }
@@ -236,6 +238,12 @@ fn misconfigured(error: anyhow::Error) -> Fault {
     Fault { fix: "Then start longrein again.".into(), ..Fault::new(Cause::Misdirected, error.to_string()) }
 }
 
+/// A busy machine also makes us wait for chunks that have arrived, and a pause for each would hold the reply back. If
+/// the gaps really are that short, the last pause has gathered many.
+fn is_worth_a_pause(waited: Duration, chunks_since_pause: u32) -> bool {
+    DENSE_GAPS.contains(&waited) && waited * chunks_since_pause >= BATCH_PAUSE / 2
+}
+
 /// A service need not say that an image is what it refuses: one that is new in this request is the first suspect.
 fn blame_images(fault: Fault, model: &Model, request: &Request) -> Fault {
     let shows = |message: &Message| match message {
@@ -247,5 +255,16 @@ fn blame_images(fault: Fault, model: &Model, request: &Request) -> Fault {
         Cause::Image if !request.messages.iter().any(shows) => Fault { cause: Cause::Invalid, ..fault },
         Cause::Invalid if new.any(shows) => Fault { cause: Cause::Image, ..fault },
         _ => fault,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_that_gathered_little_is_not_repeated() {
+        let pauses = |millis, chunks| is_worth_a_pause(Duration::from_millis(millis), chunks);
+        assert_eq!([pauses(2, 12), pauses(2, 2), pauses(0, 1_000), pauses(20, 12)], [true, false, false, false]);
     }
 }
