@@ -87,7 +87,7 @@ impl Service {
         let keys: Vec<_> = set.chain(config.credentials.get(name).map(|key| (key.trim(), file()))).collect();
         let unused = usual.iter().filter(|name| !key_variables.contains(name)).filter_map(|name| config.env.get(name));
         let others = unused.chain(base.as_ref().and_then(Url::password));
-        let secrets = Keys::new(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
+        let secrets = Keys::with_words(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
         let key = keys.into_iter().next().map(|(value, source)| Key { value: value.to_owned(), source });
         let (name, custom) = (name.to_owned(), listed.is_none());
         Ok(Self { name, dialect, vendor, custom, key_variables, key, address_source, base, secrets })

@@ -15,7 +15,12 @@ impl Keys {
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         let shortest =
             |key: &str| if key.bytes().any(|b| b.is_ascii_digit()) { SHORTEST_WITH_A_DIGIT } else { SHORTEST };
-        let mut keys: Vec<_> = values.into_iter().filter(|key| key.len() >= shortest(key)).collect();
+        Self::with_words(values.into_iter().filter(|key| key.len() >= shortest(key)))
+    }
+
+    /// Also takes keys that may be ordinary words, for text that is likely to quote one and that nobody works on.
+    pub fn with_words(values: impl IntoIterator<Item = String>) -> Self {
+        let mut keys: Vec<_> = values.into_iter().filter(|key| key.len() >= SHORTEST_WITH_A_DIGIT).collect();
         // One key may hold another, and would be left in pieces if that went first.
         keys.sort_by_key(|key| Reverse(key.len()));
         Self(keys)

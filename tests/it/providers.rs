@@ -159,6 +159,24 @@ fn output_that_is_refused_is_left_out_from_then_on() {
 }
 
 #[test]
+fn the_users_answer_stays_when_output_beside_it_is_refused() {
+    let scene = Scene::new();
+    scene.file("pond", "pike\n");
+    let options = json!([{"label": "Amber"}, {"label": "Violet"}]);
+    let question = call("AskUserQuestion", json!({"questions": [{"question": "Which colour?", "options": options}]}));
+    let terminal = scene.screen(squeamish([question.and(read("pond")), done()]), &[]);
+    terminal.submit("go").wait_for("Violet").wait_armed().send("2").wait_for(DONE);
+    assert_has(&terminal.provider.results().concat(), &["The user: Violet", "Left out"]);
+}
+
+#[test]
+fn a_refusal_does_not_repeat_a_key_that_looks_like_a_word() {
+    let scene = Scene::new().env("ANTHROPIC_API_KEY", "kingfisher");
+    let run = scene.run([status(401).message("kingfisher is no key")], &[]);
+    assert_has(&run.err, &["[key withheld] is no key"]);
+}
+
+#[test]
 fn a_prompt_that_is_refused_does_not_block_the_next() {
     let scene = Scene::new();
     let refused = scene.prompt("catch the pike", squeamish([]), &[]);
