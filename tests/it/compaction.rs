@@ -176,6 +176,17 @@ fn the_window_is_broken_down_before_the_first_prompt() {
 }
 
 #[test]
+fn a_pin_has_a_limit() {
+    let scene = Scene::new();
+    let terminal = scene.screen([done()], &[]);
+    let (longest, too_long) = ("h".repeat(4_000), "c".repeat(4_001));
+    terminal.send("/pin ").wait_for("› /pin").paste(&too_long).send(key::ENTER).wait_for("A pin holds 4000 bytes");
+    terminal.send("/pin ").wait_for("› /pin").paste(&longest).send(key::ENTER).wait_gone("› /pin");
+    let sent = terminal.submit("go").wait_for(DONE).provider.turn(0).text();
+    assert_eq!((sent.contains(&longest), sent.contains("cccc")), (true, false));
+}
+
+#[test]
 fn a_pin_can_be_taken_back() {
     let scene = Scene::new();
     let terminal = scene.screen([done(), say("Second.")], &[]);

@@ -171,6 +171,29 @@ fn hooks_run_in_order_through_a_session() {
 }
 
 #[test]
+fn a_correction_outlasts_an_interrupt_of_its_hook() {
+    let hang_once = "if grep -q 'use tabs' && [ ! -e ~/held ]; then touch ~/held; sleep 600; fi";
+    let (scene, gate) = (with_hooks(&[("UserPromptSubmit", hang_once)]), Gate::default());
+    let terminal = scene.screen([bash("true").stall(0, &gate), done()], &[ALLOW]);
+    terminal.submit("go").provider.turn(0);
+    terminal.wait_for("Type to steer").submit("use tabs").wait_for("Next step  use tabs");
+    gate.open();
+    eventually("the hook has the correction", || scene.content("~/held").is_some());
+    terminal.send(key::ESC).wait_for(DONE);
+    assert_eq!(terminal.provider.turn(1).text().matches("use tabs").count(), 1);
+}
+
+#[test]
+fn a_notification_hook_hears_of_a_question() {
+    let scene = with_hooks(&[("Notification", "cat > ~/heard")]);
+    let options = json!([{"label": "Walnut"}, {"label": "Birch"}]);
+    let question = call("AskUserQuestion", json!({"questions": [{"question": "Which wood?", "options": options}]}));
+    let terminal = scene.screen([question], &[]);
+    terminal.submit("go").wait_for("Birch");
+    eventually("the hook hears", || scene.content("~/heard").is_some_and(|it| it.contains("waiting for your answer")));
+}
+
+#[test]
 fn a_stop_hook_sends_the_agent_back_eight_times_at_most() {
     let run = with_hooks(&[("Stop", "echo run-the-tests >&2; exit 2")]).run(Provider::with(|_| done()), &[]).ok();
     assert_eq!(run.turns().len(), 9);
