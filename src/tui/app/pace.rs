@@ -3,6 +3,8 @@
 use std::time::{Duration, Instant};
 
 const FRAME: Duration = Duration::from_millis(33);
+/// Text that comes in more pieces a second than this scrolls by too fast to read, so it gets every other frame.
+const FLOOD_RATE: f64 = 200.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
@@ -18,23 +20,25 @@ pub enum Damage {
 pub struct Pace {
     prompt: bool,
     all: bool,
-    stream: bool,
+    /// How often a stream has moved since the last whole frame.
+    streamed: u32,
     last_whole: Instant,
+    next_for_stream: Instant,
     /// When time alone will change the screen, and what.
     alarm: Option<(Instant, Damage)>,
 }
 
 impl Pace {
     pub fn new(now: Instant) -> Self {
-        Self { prompt: false, all: true, stream: false, last_whole: now, alarm: None }
+        Self { prompt: false, all: true, streamed: 0, last_whole: now, next_for_stream: now + FRAME, alarm: None }
     }
 
     pub fn damage(&mut self, damage: Damage) {
-        *match damage {
-            Damage::Prompt => &mut self.prompt,
-            Damage::All => &mut self.all,
-            Damage::Stream => &mut self.stream,
-        } = true;
+        match damage {
+            Damage::Prompt => self.prompt = true,
+            Damage::All => self.all = true,
+            Damage::Stream => self.streamed = self.streamed.saturating_add(1),
+        }
     }
 
     pub fn set_alarm(&mut self, alarm: Option<(Instant, Damage)>) {
@@ -45,7 +49,7 @@ impl Pace {
     pub fn due(&self, now: Instant) -> Option<Damage> {
         if self.all || self.prompt {
             Some(if self.all { Damage::All } else { Damage::Prompt })
-        } else if self.stream && now >= self.last_whole + FRAME {
+        } else if self.is_streaming() && now >= self.next_for_stream {
             Some(Damage::All)
         } else {
             self.alarm.filter(|(at, _)| now >= *at).map(|(_, damage)| damage)
@@ -55,7 +59,9 @@ impl Pace {
     pub fn drew(&mut self, whole: bool, now: Instant) {
         self.prompt = false;
         if whole {
-            (self.all, self.stream, self.last_whole) = (false, false, now);
+            let is_flood = f64::from(self.streamed) > FLOOD_RATE * self.since_whole(now).max(FRAME).as_secs_f64();
+            self.next_for_stream = now + if is_flood { FRAME * 2 } else { FRAME };
+            (self.all, self.streamed, self.last_whole) = (false, 0, now);
         }
     }
 
@@ -65,10 +71,30 @@ impl Pace {
 
     /// Whether a frame is coming anyway, so that there is no need to wake for each event before it.
     pub fn is_streaming(&self) -> bool {
-        self.stream
+        self.streamed > 0
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.stream.then(|| self.last_whole + FRAME).into_iter().chain(self.alarm.map(|(at, _)| at)).min()
+        self.is_streaming().then_some(self.next_for_stream).into_iter().chain(self.alarm.map(|(at, _)| at)).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_flood_gets_fewer_frames_and_a_key_never_waits() {
+        let mut now = Instant::now();
+        let mut pace = Pace::new(now);
+        for (pieces, wait) in [(3, FRAME), (16, FRAME * 2), (32, FRAME * 2), (6, FRAME)] {
+            (0..pieces).for_each(|_| pace.damage(Damage::Stream));
+            now = pace.deadline().unwrap();
+            pace.drew(true, now);
+            pace.damage(Damage::Stream);
+            assert_eq!((pace.due(now), pace.deadline()), (None, Some(now + wait)), "after {pieces} pieces");
+            pace.damage(Damage::Prompt);
+            assert_eq!(pace.due(now), Some(Damage::Prompt));
+        }
     }
 }
