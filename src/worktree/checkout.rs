@@ -130,7 +130,9 @@ impl Worktree {
     pub async fn catch_up(&self) -> Result<()> {
         let base = base(&self.name);
         let old = self.git.text(&["rev-parse", &base]).await?;
-        let current = self.all.snapshot(&self.origin, Some(&old)).await?;
+        // Without the user's side of a claimed file, a conflict in it could never be resolved.
+        let claimed = self.git.paths(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await?;
+        let current = self.all.snapshot(&self.origin, Some(&old), claimed).await?;
         let merged = self.git.text(&["merge", "--quiet", "--no-commit", "--no-ff", &current]).await;
         if self.conflicted().await?.is_empty() {
             merged?;
@@ -154,7 +156,8 @@ impl Worktree {
             .text(&["rev-parse", &base(&self.name), "HEAD", &format!("refs/heads/{}", branch(&self.name))])
             .await?;
         let is_merged = tips.lines().all(|tip| Some(tip) == tips.lines().next());
-        if !is_merged || self.is_dirty().await? || self.has_inner_repository().await? {
+        if !is_merged || self.is_dirty().await? || self.has_inner_repository().await? || self.has_stray_commit().await?
+        {
             self.all.note("worktree.kept", &self.name);
             crate::sys::lock(&self.all.kept).insert(self.name.clone());
             return Ok(false);
@@ -183,6 +186,17 @@ impl Worktree {
             .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1))
             .filter_map(|path| fs::read_dir(self.path.join(OsStr::from_bytes(path))).ok())
             .any(|mut folder| folder.next().is_some()))
+    }
+
+    /// Whether a detached HEAD was left with a commit that no ref holds. Only this worktree's log still leads to it.
+    async fn has_stray_commit(&self) -> Result<bool> {
+        let moves =
+            self.git.text(&["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"]).await?;
+        let left = moves.lines().filter_map(|line| line.strip_prefix("checkout: moving from ")?.split(' ').next());
+        let is_commit = |name: &&str| name.len() >= 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let list: String = left.filter(is_commit).flat_map(|commit| [commit, "\n"]).collect();
+        let unheld = ["rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--glob=refs/*"];
+        Ok(!list.is_empty() && !self.git.bytes(&unheld, list.as_bytes()).await?.is_empty())
     }
 
     /// The files that still have the markers of a conflict, also if they have been staged or committed like that.

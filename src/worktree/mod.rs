@@ -130,7 +130,7 @@ impl Worktrees {
         ensure!(!is_taken, "the branch {branch} exists, and may hold work. Delete it, or choose another name");
         File::create(self.marker(name))?;
         let head = origin.text(&["rev-parse", "--verify", "HEAD"]).await.ok();
-        let start = self.snapshot(origin, head.as_deref()).await?;
+        let start = self.snapshot(origin, head.as_deref(), Vec::new()).await?;
         origin.text(&["update-ref", &base(name), &start]).await?;
         let add = ["worktree", "add", "--quiet", "--force", "-b", &branch].map(Path::new);
         origin.bytes(&[&add[..], &[&path, Path::new(&start)]].concat(), &[]).await.map(drop)
@@ -151,7 +151,8 @@ impl Worktrees {
     }
 
     /// A commit of the user's files as they are now, on top of `parent`; or `parent` itself if they do not differ.
-    async fn snapshot(&self, origin: &Git, parent: Option<&str>) -> Result<String> {
+    /// Of the files that git ignores, it takes those in `ignored`.
+    async fn snapshot(&self, origin: &Git, parent: Option<&str>, ignored: Vec<PathBuf>) -> Result<String> {
         let scratch = tempfile::tempdir_in(&self.places.project)?;
         let index = scratch.path().join("index");
         // A copy of the real index spares git from hashing every file. Its date tells git which entries to distrust.
@@ -162,6 +163,8 @@ impl Worktrees {
         }
         let git = origin.with("GIT_INDEX_FILE", &index);
         let mut changed = git.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
+        let is_plain_file = |file: PathBuf| file.is_file() && paths::resolve(&file) == file;
+        changed.extend(ignored.into_iter().filter(|path| is_plain_file(self.places.root.join(path))));
         changed
             .retain(|path| !(self.hides)(&self.places.root.join(path)) && !path.as_os_str().as_bytes().ends_with(b"/"));
         let list: Vec<u8> = changed.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();

@@ -61,9 +61,13 @@ fn without_isolation_nothing_goes_on() {
 
 #[test]
 fn a_session_keeps_its_worktree_only_if_there_is_work_in_it() {
-    for (command, is_kept) in
-        [("git commit -q --allow-empty -m Mine", true), ("touch untracked", true), ("true", false)]
-    {
+    for (command, is_kept) in [
+        ("git commit -q --allow-empty -m Mine", true),
+        ("git switch -q --detach; git commit -q --allow-empty -m Mine; git switch -q -", true),
+        ("git switch -q --detach; git switch -q -", false),
+        ("touch untracked", true),
+        ("true", false),
+    ] {
         let scene = repository();
         let run = scene.run([bash(command), done()], &[ALLOW, "--worktree=trial"]).ok();
         assert_eq!(
@@ -158,6 +162,18 @@ fn an_ignored_file_that_a_tool_wrote_is_work() {
     );
     scene.run([write("notes/b.md", "y"), done()], &[ALLOW, "--worktree=trial"]).ok();
     scene.holds(worktrees(&scene).remove(0).join("notes/b.md"), "y");
+}
+
+#[test]
+fn a_conflict_in_an_ignored_file_can_be_resolved() {
+    let scene = repository();
+    scene.file(".git/info/exclude", "notes\n");
+    scene.file("notes", "mine\n");
+    scene.command(&["task", "add", "Note"]).ok();
+    let resolve = bash("grep -q mine notes && echo both > notes");
+    let ada = in_turn([say("Ready."), write("notes", "hers\n"), complete(1), resolve, complete(1)]);
+    scene.run(cast([agent(json!({ "name": "ada" }))], ada), &[ALLOW]).ok();
+    assert_eq!((scene.content("notes"), worktrees(&scene)), (Some("both\n".into()), vec![]));
 }
 
 #[test]
