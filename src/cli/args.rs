@@ -157,7 +157,7 @@ pub enum Subcommand {
         json: bool,
     },
     /// Take back what the last turn of this folder's last session changed
-    Undo(super::undo::Flags),
+    Undo(super::undo::UndoFlags),
     /// Take back the last undo
     Redo(super::undo::Flags),
     /// Show each setting, with where its value comes from

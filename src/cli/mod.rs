@@ -28,7 +28,6 @@ use anyhow::Context;
 use crate::config::Config;
 use crate::host::{Audience, Handle, Observer, Project};
 use crate::mcp::Definitions;
-use crate::protocol::Restore;
 use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
@@ -90,8 +89,8 @@ async fn dispatch(args: &Args) -> Outcome {
         Some(Subcommand::Dashboard { port }) => dashboard::run(load(args)?, *port).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
-        Some(Subcommand::Undo(flags)) => undo::run(&load(args)?, &Restore::Undo, flags),
-        Some(Subcommand::Redo(flags)) => undo::run(&load(args)?, &Restore::Redo, flags),
+        Some(Subcommand::Undo(flags)) => undo::undo(&load(args)?, flags),
+        Some(Subcommand::Redo(flags)) => undo::redo(&load(args)?, flags),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
         Some(Subcommand::Doctor { json }) => doctor::run(load(args)?, *json).await,
         None if args.print && args.demo => tour::headless(args).await,

@@ -17,10 +17,6 @@ pub struct Flags {
     #[arg(short = 'n', long)]
     dry_run: bool,
 
-    /// If the last turn changed nothing, undo the last one that did
-    #[arg(long)]
-    earlier: bool,
-
     /// Leave this file as it is. Repeatable
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     leave_out: Vec<String>,
@@ -30,7 +26,25 @@ pub struct Flags {
     json: bool,
 }
 
-pub fn run(config: &Config, restore: &Restore, flags: &Flags) -> Outcome {
+#[derive(Debug, clap::Args)]
+pub struct UndoFlags {
+    /// If the last turn changed nothing, undo the last one that did
+    #[arg(long)]
+    earlier: bool,
+
+    #[command(flatten)]
+    shared: Flags,
+}
+
+pub fn undo(config: &Config, flags: &UndoFlags) -> Outcome {
+    run(config, &Restore::Undo, &flags.shared, flags.earlier)
+}
+
+pub fn redo(config: &Config, flags: &Flags) -> Outcome {
+    run(config, &Restore::Redo, flags, false)
+}
+
+fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) -> Outcome {
     let (places, session) = (&config.places, opening::latest(config)?);
     let checkpoints = Checkpoints::open(config, &places.root, &session);
     let mut plan = checkpoints.plan(restore)?;
@@ -40,7 +54,7 @@ pub fn run(config: &Config, restore: &Restore, flags: &Flags) -> Outcome {
     // There is no preview here, and a script that undoes a failed run must not lose the good one before it.
     if let Some((last, said)) = prompts.last()
         && plan.turn.is_some_and(|turn| turn < *last)
-        && !flags.earlier
+        && !may_go_earlier
         && checkpoints.undone_turns()?.last() < Some(last)
     {
         let files = text::counted(plan.files.len(), "file");

@@ -86,6 +86,7 @@ fn a_last_turn_that_changed_nothing_is_passed_over_only_on_request() {
     assert_eq!((run.code, scene.path("made").exists()), (1, true));
     assert_has(&run.err, &["last turn, \"why?\"", "--earlier", "\"make it\""]);
     scene.command(&["undo", "--earlier"]).ok();
+    assert_eq!(scene.command(&["redo", "--earlier"]).code, 2);
     assert!(!scene.path("made").exists());
 }
 
