@@ -14,12 +14,14 @@ use crate::sys::lock;
 /// Most commands have ended by then, and cost nothing more.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A job that lasts all day must not keep an idle program waking up.
+const LOOKS_END: Duration = Duration::from_secs(600);
 /// A pause is at least this many times as long as the look before it.
 const REST_PER_WORK: u32 = 20;
 /// A file that keeps growing is copied at every look, so looking stops after this much.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
 
-/// Looks, ever more rarely, until it is dropped.
+/// Looks, ever more rarely, until it is dropped or a limit is reached.
 pub struct Interim {
     _stop: mpsc::Sender<()>,
 }
@@ -40,8 +42,14 @@ fn keep_looking(checkpoints: &Weak<Checkpoints>, stopped: &mpsc::Receiver<()>) {
         // A failure is reported when the command ends.
         let Some(Ok(bytes)) = checkpoints.upgrade().map(|checkpoints| checkpoints.save_so_far()) else { return };
         copied += bytes;
-        pause = (started.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(looked.elapsed() * REST_PER_WORK);
+        let Some(next) = pause_after(started.elapsed(), looked.elapsed()) else { return };
+        pause = next;
     }
+}
+
+/// For a command of this `age`, after a look that took `work`. `None` if that was the last.
+fn pause_after(age: Duration, work: Duration) -> Option<Duration> {
+    (age < LOOKS_END).then(|| (age / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(work * REST_PER_WORK))
 }
 
 impl Checkpoints {
@@ -57,5 +65,16 @@ impl Checkpoints {
         lock(&self.ledger).locked(|ledger| recorder.record(ledger, changes, true))?;
         recorder.saved = recorder.pending.len();
         Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn looks_grow_rarer_and_then_end() {
+        let pauses = [0, 16, 599, 600].map(|age| pause_after(Duration::from_secs(age), Duration::ZERO));
+        assert_eq!(pauses, [Some(SHORTEST_PAUSE), Some(Duration::from_secs(2)), Some(LONGEST_PAUSE), None]);
     }
 }

@@ -126,7 +126,8 @@ impl Checkpoints {
     /// Where watches overlap, a change is recorded once, for whichever ends first.
     pub fn after_command(&self, watch: Watch, turn: Seq) -> Recorded {
         let mut recorder = lock(&self.recorder);
-        recorder.turn = turn;
+        // An old job that ends must not draw the changes of a command that still runs into its own turn.
+        recorder.turn = if recorder.running() > 1 { recorder.turn.max(turn) } else { turn };
         let outcome = self.shelf().and_then(|shelf| {
             self.survey(&mut recorder, shelf, false);
             let gaps = lock(&self.tracker).as_ref().map(|tracker| tracker.gaps(&self.terms.root)).unwrap_or_default();

@@ -173,6 +173,17 @@ fn added_folders_are_covered() {
 }
 
 #[test]
+fn a_job_that_ends_does_not_take_a_later_command_into_its_turn() {
+    let project = Project::new("");
+    let [job, command] = [1, 2].map(|turn| project.checkpoints.before_command(turn));
+    project.checkpoints.after_command(job, 1);
+    project.user("echo x > made");
+    project.checkpoints.save_so_far().unwrap();
+    project.checkpoints.after_command(command, 2);
+    assert_eq!(project.checkpoints.plan(&Restore::Undo).unwrap().turn, Some(2));
+}
+
+#[test]
 fn under_a_job_each_change_is_recorded_once_and_in_order() {
     for project in Project::both("echo 0 > a") {
         let job = project.checkpoints.before_command(1);
