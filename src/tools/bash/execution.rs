@@ -14,6 +14,7 @@ use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
 use super::capture::Capture;
+use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
 use crate::config::Places;
 use crate::protocol::{AgentId, Grant};
 use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Runner};
@@ -28,12 +29,6 @@ const SCRIPT: &str = concat!(
     r#"cd -- "$LONGREIN_CWD" || { echo 'The command was not run.'; exit 1; }; "#,
     r#"_command=$LONGREIN_COMMAND; unset LONGREIN_COMMAND LONGREIN_CWD; eval "$_command""#,
 );
-
-/// Follows a command that ends in a pipeline, and reports its exit code and those of its stages. `pipefail` would
-/// tell as much, but changes what the command does.
-const REPORT_STAGES: &str = "\n{ _piped $? ${BASH_VERSION:+${PIPESTATUS[@]}}; } 2>/dev/null";
-/// How a stage ends whose reader has had enough, as in `yes | head`.
-const BROKEN_PIPE: i32 = 141;
 
 /// How long what a shell started may take to follow it, before it counts as left behind.
 const STRAY_WAIT: Duration = Duration::from_millis(100);
@@ -162,10 +157,8 @@ impl Execution {
     /// The first failure in the last pipeline, if that succeeded all the same.
     pub fn failed_in_pipe(&self) -> Option<i32> {
         let code = |report: &[u8]| str::from_utf8(report).ok()?.strip_suffix(' ')?.parse().ok();
-        match self.report.split(|byte| *byte == 0).filter_map(code).collect::<Vec<i32>>().as_slice() {
-            [0, earlier @ .., _] => earlier.iter().copied().find(|code| ![0, BROKEN_PIPE].contains(code)),
-            _ => None,
-        }
+        let reported: Vec<i32> = self.report.split(|byte| *byte == 0).filter_map(code).collect();
+        hidden_failure(&self.order.command, &reported)
     }
 
     pub fn obstacle(&self) -> Option<Obstacle> {
@@ -182,12 +175,6 @@ pub struct Terms {
     pub access: Access,
     pub grants: Vec<Grant>,
     pub takes_input: bool,
-}
-
-/// False also wherever a further line could be taken for a part of the command.
-fn may_end_in_pipeline(command: &str) -> bool {
-    let last = command.trim_end().lines().next_back().unwrap_or_default();
-    last.contains('|') && !last.ends_with(['|', '&', '\\']) && !command.contains("<<")
 }
 
 async fn read(pipe: &mut Option<pipe::Receiver>, into: &mut Vec<u8>) {

@@ -5,6 +5,7 @@ mod execution;
 mod foreground;
 mod job_tool;
 mod jobs;
+mod pipeline;
 mod servers;
 
 use std::path::PathBuf;
