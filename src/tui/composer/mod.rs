@@ -171,9 +171,14 @@ impl Composer {
     }
 
     fn edit(&mut self, gesture: &Gesture) {
-        if !self.vim.as_mut().is_some_and(|vim| vim.take(gesture, &mut self.field)) {
-            self.field.handle_around(gesture, &self.attachments.chips());
+        let chips = self.attachments.chips();
+        if let Some(vim) = &mut self.vim {
+            vim.chips = chips.iter().map(ToString::to_string).collect();
+            if vim.take(gesture, &mut self.field) {
+                return;
+            }
         }
+        self.field.handle_around(gesture, &chips);
     }
 
     fn paste(&mut self, text: String) -> Option<Effect> {

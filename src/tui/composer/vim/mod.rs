@@ -16,6 +16,8 @@ const MAX_COUNT: usize = 999;
 
 #[derive(Default)]
 pub struct Vim {
+    /// An operator takes these whole, since what is left of a chip stands for nothing.
+    pub chips: Vec<String>,
     mode: Mode,
     /// The keys of a command that is not complete yet.
     pending: String,
@@ -147,6 +149,7 @@ impl Vim {
     }
 
     fn operate(&mut self, operator: &str, range: Range<usize>, lines: bool, text: &Text, field: &mut Field) {
+        let range = text.widened(range, &self.chips);
         self.register = (text.chars[range.clone()].iter().collect(), lines);
         self.mode = if operator == "c" { Mode::Insert } else { Mode::Normal };
         match operator {
@@ -245,6 +248,7 @@ mod tests {
     /// The draft after `keys`, which start in normal mode on its first character. `|` marks the caret, `~` is Esc.
     fn after(draft: &str, keys: &str) -> String {
         let (mut vim, mut field) = (Vim::default(), Field::lines(draft));
+        vim.chips.push("[Paste #1]".to_owned());
         for c in "~gg0".chars().chain(keys.chars()) {
             let key = Gesture::Key(KeyCode::Char(c).into());
             if c == '~' {
@@ -261,6 +265,9 @@ mod tests {
     #[test]
     fn commands_do_what_they_do_in_vim() {
         let cases = [
+            ("a [Paste #1] b", "4lx", "a | b"),
+            ("a [Paste #1] b", "d2w", "| b"),
+            ("a [Paste #1] b", "x", "| [Paste #1] b"),
             ("one two three", "2w", "one two |three"),
             ("one two three", "$b", "one two |three"),
             ("one two three", "dw", "|two three"),

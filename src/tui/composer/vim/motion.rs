@@ -33,6 +33,16 @@ impl<T> Parse<T> {
 }
 
 impl Text {
+    /// `range`, with the whole of each of `chips` that it reaches into.
+    pub fn widened(&self, range: Range<usize>, chips: &[String]) -> Range<usize> {
+        let place = |chip: &String| {
+            let chip: Vec<char> = chip.chars().collect();
+            self.chars.windows(chip.len()).position(|found| found == chip).map(|at| at..at + chip.len())
+        };
+        let touched = chips.iter().filter_map(place).filter(|chip| chip.start < range.end && range.start < chip.end);
+        touched.fold(range.clone(), |whole, chip| whole.start.min(chip.start)..whole.end.max(chip.end))
+    }
+
     /// The line around a place, without its line end.
     pub fn line(&self, at: usize) -> Range<usize> {
         self.back_while(at, |c| c != '\n')..self.on_while(at, |c| c != '\n')
