@@ -202,7 +202,9 @@ impl Calls {
 
     fn hook(&mut self, run: &HookRun, document: &mut Document) {
         let cell = self.push(&format!("{} hook", run.event), &run.command, document);
-        let notes = [outcome_word(run.outcome).map(str::to_owned), Some(duration(run.duration_ms))];
+        // A hook that runs after its call can deny nothing.
+        let word = if run.outcome == Outcome::Denied { Some("objected") } else { outcome_word(run.outcome) };
+        let notes = [word.map(str::to_owned), Some(duration(run.duration_ms))];
         show_outcome(document, cell, run.outcome, notes.into_iter().flatten().collect::<Vec<_>>().join(" · "));
         let (text, output) = (Arc::<str>::from(run.output.as_str()), document.edit(cell + 1));
         output.set_text(text.clone());
