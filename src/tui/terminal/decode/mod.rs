@@ -55,12 +55,21 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn push(&mut self, bytes: &[u8], now: Instant) -> Vec<Incoming> {
+        let is_recent = self.last_text.is_some_and(|at| now - at < BURST_GAP);
+        let is_at_rest = !is_recent && !self.marked && self.unread.is_empty() && self.text.is_empty();
+        // A slow link or a busy machine joins Enter and the next key. A paste would bring more at once.
+        if let [b'\r', key @ ..] = bytes
+            && is_at_rest
+            && str::from_utf8(key).is_ok_and(|key| key.parse().is_ok_and(|key: char| !key.is_control()))
+        {
+            return [self.push(b"\r", now), self.push(key, now)].concat();
+        }
         let mut out = Vec::new();
         let lone_escape = !self.marked && self.unread.is_empty() && matches!(bytes, b"\x1b" | b"\x1b\x1b");
         self.unread.extend(bytes);
         self.read(lone_escape, &mut out);
 
-        let follows_text = self.last_text.is_some_and(|at| now - at < BURST_GAP) || self.text.len() > 1;
+        let follows_text = is_recent || self.text.len() > 1;
         let may_go_on = self.marked || self.is_paste() || (follows_text && self.text.last().is_some_and(is_line_end));
         if !self.text.is_empty() {
             self.last_text = Some(now);
@@ -179,6 +188,15 @@ mod tests {
 
     fn key(code: KeyCode, modifiers: KeyModifiers) -> Incoming {
         Incoming::Key(KeyEvent::new(code, modifiers))
+    }
+
+    #[test]
+    fn enter_and_one_key_that_arrive_together_are_no_paste_unless_they_follow_text() {
+        let (mut decoder, now) = (Decoder::default(), Instant::now());
+        let keys = [KeyCode::Enter, KeyCode::Char('é')].map(|code| Incoming::Key(code.into()));
+        assert_eq!(decoder.push("\ré".as_bytes(), now), keys);
+        assert_eq!(decoder.push(b"\ry", now), []);
+        assert_eq!(decoder.flush(), [Incoming::Paste("\ny".into())]);
     }
 
     #[test]
