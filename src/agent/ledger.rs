@@ -132,8 +132,8 @@ impl Ledger {
 
     pub fn commit_choice(&mut self) -> anyhow::Result<()> {
         if self.state().choice.as_ref() != Some(&self.choice) {
-            let Choice { model, effort, mode } = self.choice.clone();
-            self.commit(Record::Configured { model, effort, mode })?;
+            let Choice { model, effort, mode, review_by_default } = self.choice.clone();
+            self.commit(Record::Configured { model, effort, mode, review_by_default })?;
         }
         Ok(())
     }

@@ -21,5 +21,5 @@ fn open(args: &Args, cwd: &Path, servers: String, opening: &Opening) -> Result<H
     let mut config = load_in(args, &paths::resolve(cwd))?;
     config.mcp_configs.push(servers);
     let models = Models::new(&config)?;
-    Ok(Handle::start(project(config, models, Audience::Person, None)?, opening)?)
+    Ok(Handle::start(project(config, models, Audience::Editor, None)?, opening)?)
 }

@@ -103,6 +103,11 @@ impl Config {
         (rules.count(), groups.filter_map(|group| Some(group.value.get("hooks")?.as_array()?.len())).sum())
     }
 
+    /// Whether any file, flag or variable sets this key.
+    pub fn is_set(&self, key: &str) -> bool {
+        self.assignments.iter().any(|each| each.is_at(key))
+    }
+
     /// Whether a flag or a variable sets this key, and so means it for this very run.
     pub fn is_overridden(&self, key: &str) -> bool {
         let for_this_run = |each: &Assignment| matches!(each.source, Source::Flag(_) | Source::Variable(_));

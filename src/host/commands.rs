@@ -1,10 +1,10 @@
 //! Takes each command to whoever carries it out.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Handle;
 use crate::agent::{Chore, Publisher};
-use crate::protocol::{AgentId, Choose, Command, Confinement, Live, Mode, Notice, Spend};
+use crate::protocol::{AgentId, Choose, Command, Live, Notice, Spend};
 use crate::sys::lock;
 
 impl Handle {
@@ -31,8 +31,7 @@ impl Handle {
             }
             Command::Configure(Choose::Effort(effort)) => lead.choose(move |choice| choice.effort = effort),
             Command::Configure(Choose::Mode(mode)) => {
-                let possible = mode != Mode::Sandboxed || self.0.project.runner.confinement() == Confinement::Full;
-                ensure!(possible, "The sandboxed mode needs the full sandbox. /doctor says why it is not in force.");
+                let mode = self.0.project.usable_mode(mode)?;
                 lead.choose(move |choice| choice.mode = mode);
             }
             Command::Compact { focus } => lead.schedule(Chore::Compact { focus }),

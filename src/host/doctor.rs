@@ -5,7 +5,7 @@ use std::path::Path;
 use super::project::{Audience, Project};
 use crate::config::{self, AgentRunner, RunnerKind};
 use crate::policy::TOOLS;
-use crate::protocol::{Confinement, Mode, ModelName, Notice, Report, Row, Tone};
+use crate::protocol::{Confinement, ModelName, Notice, Report, Row, Tone};
 use crate::sys::{self, files, text};
 use crate::team::AgentKinds;
 
@@ -31,7 +31,7 @@ impl Project {
         warnings.extend_from_slice(self.hooks.skipped());
         if !self.config.untrusted.is_empty() {
             let way_out = match self.audience {
-                Audience::Person => "Start longrein again to be asked, or pass --trust",
+                Audience::Person | Audience::Editor => "Start longrein again to be asked, or pass --trust",
                 Audience::Script => "Pass --trust, or trust it once in the interface",
             };
             let grants = self.config.untrusted.join("; ");
@@ -73,8 +73,8 @@ impl Project {
         let (settings, runner) = (&self.config.settings, self.runner.clone());
         let failure = |label: &str, value: String| Row::new("Sandbox", label, value).toned(Tone::Error);
         let mut rows = sys::blocking(move || runner.doctor()).await;
-        if settings.permissions.mode == Some(Mode::Sandboxed) && self.runner.confinement() != Confinement::Full {
-            rows.push(failure("Mode", "the sandboxed mode needs full confinement; use acceptEdits instead".to_owned()));
+        if let Some(Err(error)) = settings.permissions.mode.map(|mode| self.usable_mode(mode)) {
+            rows.push(failure("Mode", error.to_string()));
         }
         if settings.agents.runner == AgentRunner::Docker {
             let faults = match self.container() {

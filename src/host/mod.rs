@@ -9,6 +9,7 @@ mod files;
 mod hub;
 mod knowledge;
 mod memory;
+mod modes;
 mod outfit;
 mod project;
 mod reports;
@@ -28,7 +29,7 @@ use session::Session;
 pub use subscription::Subscription;
 
 use crate::config::Config;
-use crate::protocol::{Confinement, CustomCommand, Mode, ModelChoice, Opening, SessionId, SessionSummary};
+use crate::protocol::{CustomCommand, Mode, ModelChoice, Opening, SessionId, SessionSummary};
 use crate::sys;
 
 /// One open session.
@@ -105,7 +106,8 @@ impl Handle {
     pub fn modes(&self) -> Vec<Mode> {
         let offered = |mode: &Mode| match mode {
             Mode::Default | Mode::AcceptEdits | Mode::Plan => true,
-            Mode::Sandboxed => self.0.project.runner.confinement() == Confinement::Full,
+            Mode::Review | Mode::Sandboxed => self.0.project.usable_mode(*mode).is_ok(),
+            Mode::Auto => false,
             Mode::DontAsk | Mode::BypassPermissions => self.config().settings.permissions.mode == Some(*mode),
         };
         Mode::ALL.into_iter().filter(offered).collect()

@@ -49,8 +49,10 @@ pub struct Project {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
-    /// Somebody is there to answer questions.
+    /// Somebody at the terminal.
     Person,
+    /// Somebody who answers questions in an editor.
+    Editor,
     Script,
 }
 
@@ -110,7 +112,7 @@ impl Project {
 
     /// Where agents left work unmerged, for a person, whose screen is gone by now. A script was told at the time.
     pub fn left_by_agents(&self) -> Vec<String> {
-        let kept = self.worktrees.kept().into_iter().filter(|_| self.audience == Audience::Person);
+        let kept = self.worktrees.kept().into_iter().filter(|_| self.audience != Audience::Script);
         kept.map(|place| format!("Work that is not merged is kept in {place}. /agents can merge it.")).collect()
     }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::crew::Crew;
@@ -15,7 +15,7 @@ use super::project::{Audience, Project};
 use crate::agent::{Agent, Asks, Chore, Purse, Seat, Services};
 use crate::hooks::{Caller, Moment};
 use crate::memory::secrets_in;
-use crate::protocol::{AgentId, Confinement, Mode, Notice, Opening};
+use crate::protocol::{AgentId, Mode, Notice, Opening};
 use crate::session::{Choice, Folder, Journal};
 use crate::sys::keys::Keys;
 use crate::tools::{Jobs, Site};
@@ -72,7 +72,7 @@ impl Session {
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
             lead_turn: journal.state().turns.last().copied().unwrap_or(0).into(),
-            asks: Asks::new(project.audience == Audience::Person, hub.clone()),
+            asks: Asks::new(project.audience != Audience::Script, hub.clone()),
             purse: Mutex::new(Purse { total: journal.state().spend, ..Purse::default() }),
             publisher: hub.clone(),
         });
@@ -93,7 +93,7 @@ impl Session {
         lead.schedule(Chore::Greet { source });
         crew.assemble(lead.clone());
         let memory = Watch::new(project.memory.clone(), services.clone(), lead.clone());
-        if project.audience == Audience::Person {
+        if project.audience != Audience::Script {
             memory.start(&hub);
         }
         Ok(Arc::new(Self {
@@ -167,14 +167,18 @@ fn choose(project: &Project, logged: Option<&Choice>, notices: &mut Vec<Notice>)
             models.resolve(model.as_str())?
         }
     };
-    let full_sandbox = project.runner.confinement() == Confinement::Full;
-    // Asking nothing is never inherited: it has to be asked for each time.
-    let may_stay = |mode: &Mode| *mode != Mode::BypassPermissions && (*mode != Mode::Sandboxed || full_sandbox);
-    let mode = kept("permissions.mode").map(|choice| choice.mode).filter(may_stay);
-    let mode = mode.or(config.settings.permissions.mode).unwrap_or_default();
-    ensure!(
-        mode != Mode::Sandboxed || full_sandbox,
-        "the sandboxed mode needs the full sandbox, which is not in force; `longrein doctor` says why. Use acceptEdits instead"
-    );
-    Ok(Choice { model, mode, effort: kept("effort").map_or(config.settings.effort, |choice| choice.effort) })
+    let inherited = kept("permissions.mode").filter(|choice| match choice.mode {
+        // Asking nothing has to be asked for each time.
+        Mode::BypassPermissions => false,
+        Mode::Review if choice.review_by_default => false,
+        mode => project.usable_mode(mode).is_ok(),
+    });
+    let chosen = inherited.map(|choice| choice.mode).or(config.settings.permissions.mode);
+    let default = if project.audience == Audience::Person { project.interface_mode() } else { Mode::Default };
+    Ok(Choice {
+        model,
+        mode: project.usable_mode(chosen.unwrap_or(default))?,
+        review_by_default: default == Mode::Review && chosen != Some(Mode::Review),
+        effort: kept("effort").map_or(config.settings.effort, |choice| choice.effort),
+    })
 }

@@ -10,7 +10,7 @@ use super::shell::{self, Deed, Deletion, Folder, HOLE, Run, Search, Usage, base_
 use super::trial::{Class, Request, Ruling, Trial, forms};
 use super::{Access, propose, risk};
 use crate::config::Stance;
-use crate::protocol::{Confinement, Reason};
+use crate::protocol::{Confinement, Mode, Reason};
 use crate::sys::{paths, text};
 
 /// Entries of a searched folder that are checked for secrets, when no sandbox hides them.
@@ -55,7 +55,9 @@ impl Trial<'_> {
     }
 
     fn runs_commands_unasked(&self) -> bool {
-        self.policy.settings.exec == Stance::Allow || self.is_sandboxed()
+        self.policy.settings.exec == Stance::Allow
+            || self.is_sandboxed()
+            || (self.case.mode == Mode::Review && self.case.confinement == Confinement::Full)
     }
 
     fn limits(&self) -> impl Iterator<Item = &Rule> {

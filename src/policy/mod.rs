@@ -83,6 +83,17 @@ pub struct Doubt {
 #[derive(Debug)]
 pub struct Permit {
     read_only: bool,
+    review: CommandReview,
+}
+
+/// How the user gets to see what a command changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandReview {
+    None,
+    /// It runs on the real files, and what is rejected is taken back.
+    After,
+    /// It runs on an overlay if that works, and otherwise as for `After`.
+    TryFirst,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,11 +236,15 @@ impl Doubt {
 impl Permit {
     /// For a command that the user typed.
     pub fn for_user() -> Self {
-        Self { read_only: false }
+        Self { read_only: false, review: CommandReview::None }
     }
 
     /// In plan mode the runner makes the workspace read-only as well.
     pub fn read_only(&self) -> bool {
         self.read_only
+    }
+
+    pub fn review(&self) -> CommandReview {
+        self.review
     }
 }

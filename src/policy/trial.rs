@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::rule::Rule;
 use super::shell::Span;
-use super::{Access, Case, Doubt, Permit, Policy, Verdict, propose, risk};
+use super::{Access, Case, CommandReview, Doubt, Permit, Policy, Verdict, propose, risk};
 use crate::config::Stance;
 use crate::protocol::{Confinement, Effect, Mode, Reason};
 use crate::sys::{self, paths, text};
@@ -24,6 +24,7 @@ pub struct Trial<'a> {
     pub span: Option<Span>,
     /// A rule without wildcards spells out what is being judged, which is the only way to allow a risk.
     pub is_spelt_out: bool,
+    pub review: CommandReview,
     reasons: Vec<Reason>,
     /// `None` once something asks that no rule could allow.
     proposals: Option<Vec<String>>,
@@ -51,12 +52,23 @@ impl<'a> Trial<'a> {
     pub fn new(policy: &'a Policy, case: &'a Case<'a>) -> Self {
         let allow = sys::lock(&policy.allow).clone();
         let proposals = Some(Vec::new());
-        Self { policy, case, allow, span: None, is_spelt_out: false, reasons: Vec::new(), proposals, risk: None }
+        Self {
+            policy,
+            case,
+            allow,
+            span: None,
+            is_spelt_out: false,
+            review: CommandReview::None,
+            reasons: Vec::new(),
+            proposals,
+            risk: None,
+        }
     }
 
     pub fn verdict(mut self) -> Verdict {
-        let permit = Permit { read_only: self.case.mode == Mode::Plan };
-        match self.call() {
+        let ruling = self.call();
+        let permit = Permit { read_only: self.case.mode == Mode::Plan, review: self.review };
+        match ruling {
             Err(refusal) => Verdict::Deny(refusal),
             Ok(()) if self.reasons.is_empty() => Verdict::Allow(permit),
             Ok(()) if self.case.mode == Mode::DontAsk => {
@@ -242,6 +254,9 @@ impl<'a> Trial<'a> {
         };
         if default == Stance::Deny {
             return Err(format!("Refused: permissions.{key} is \"deny\". {} {NO_WAY_AROUND}", reason.text));
+        }
+        if self.case.mode == Mode::Review && self.span.is_some() {
+            self.review = CommandReview::After;
         }
         if !passes && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(Stance::Allow) {
             self.ask(reason, proposal);

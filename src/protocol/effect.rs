@@ -29,21 +29,34 @@ impl Effect {
 pub enum Mode {
     #[default]
     Default,
+    Review,
     AcceptEdits,
     Sandboxed,
+    /// Stands for `Sandboxed` or `AcceptEdits`, and is replaced by one of them when it is chosen.
+    Auto,
     Plan,
     DontAsk,
     BypassPermissions,
 }
 
 impl Mode {
-    pub const ALL: [Self; 6] =
-        [Self::Default, Self::AcceptEdits, Self::Sandboxed, Self::Plan, Self::DontAsk, Self::BypassPermissions];
+    pub const ALL: [Self; 8] = [
+        Self::Default,
+        Self::Review,
+        Self::AcceptEdits,
+        Self::Sandboxed,
+        Self::Auto,
+        Self::Plan,
+        Self::DontAsk,
+        Self::BypassPermissions,
+    ];
 
     /// As spelt in flags and settings.
     pub fn name(self) -> &'static str {
         match self {
             Self::Default => "default",
+            Self::Review => "review",
+            Self::Auto => "auto",
             Self::AcceptEdits => "acceptEdits",
             Self::Sandboxed => "sandboxed",
             Self::Plan => "plan",

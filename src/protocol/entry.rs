@@ -27,6 +27,9 @@ pub enum Record {
         model: ModelName,
         effort: Option<Effort>,
         mode: Mode,
+        /// If the mode is `review`, nobody chose it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        review_by_default: bool,
     },
     /// Input that waits for its moment.
     Queued {

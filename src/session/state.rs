@@ -62,6 +62,8 @@ pub struct Choice {
     pub model: ModelName,
     pub effort: Option<Effort>,
     pub mode: Mode,
+    /// If the mode is `review`, nobody chose it, and a later run does not inherit it.
+    pub review_by_default: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,8 +134,8 @@ impl State {
     fn apply_lasting(&mut self, entry: &Entry) {
         self.last_seq = self.last_seq.max(entry.seq);
         match &entry.record {
-            Record::Configured { model, effort, mode } => {
-                self.choice = Some(Choice { model: model.clone(), effort: *effort, mode: *mode });
+            &Record::Configured { ref model, effort, mode, review_by_default } => {
+                self.choice = Some(Choice { model: model.clone(), effort, mode, review_by_default });
             }
             Record::Queued { input, when } => {
                 if let Source::Mail { id, .. } = &input.source {

@@ -1,6 +1,7 @@
 //! The operating system, in the few shapes that every layer needs.
 
 pub mod browser;
+pub mod build_output;
 pub mod chronicle;
 pub mod clock;
 pub mod env;

@@ -46,7 +46,7 @@ pub fn line(status: Option<&Status>, labels: &[&str], width: usize, theme: &Them
 
 fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
     let mode = match status.mode {
-        Mode::Default => theme.muted,
+        Mode::Default | Mode::Review => theme.muted,
         Mode::BypassPermissions => theme.error,
         _ => theme.accent,
     };

@@ -20,7 +20,7 @@ fn two_hunks(top: &str, end: &str) -> String {
 
 /// A session at 80x24 whose first prompt has been sent.
 fn session(scene: &Scene, script: impl Into<Provider>, flags: &[&str]) -> Terminal {
-    let argv = [&[BINARY][..], &scene.with_usual(flags)].concat();
+    let argv = [&[BINARY, ASK_ABOUT_COMMANDS][..], &scene.with_usual(flags)].concat();
     let terminal = scene.terminal(script, &argv, (80, 24));
     terminal.wait_for("Conversation").submit("repaint it");
     terminal

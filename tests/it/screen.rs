@@ -12,7 +12,7 @@ fn at_an_approval(scene: &Scene, size: (u16, u16)) -> Terminal {
     scene.file("shed.py", "colour = 'amber'\n");
     let todos = json!({"todos": [{"content": "Repaint the shed", "status": "in_progress"}]});
     let script = [call("TodoWrite", todos), read("shed.py"), edit("shed.py", "amber", "violet"), done()];
-    let terminal = scene.terminal(script, &[&[BINARY], &*scene.with_usual(&[])].concat(), size);
+    let terminal = scene.terminal(script, &[&[BINARY], &*scene.with_usual(&[ASK_ABOUT_COMMANDS])].concat(), size);
     terminal.wait_for(AT_REST).submit("repaint it").wait_for("n deny");
     terminal
 }

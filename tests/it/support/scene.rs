@@ -19,6 +19,8 @@ pub const MODEL: &str = "claude-sonnet-4-5";
 /// The value of every provider's key.
 pub const KEY: &str = "dummy-key-0123456789";
 pub const ALLOW: &str = "--allowedTools=Bash,Read,Edit,Write";
+/// Keeps the interface from starting in `review`, which it does only where the full sandbox works.
+pub const ASK_ABOUT_COMMANDS: &str = "--set=permissions.exec=ask";
 
 const HOSTED: [&str; 7] = ["ANTHROPIC", "GEMINI", "OPENAI", "DEEPSEEK", "OPENROUTER", "GROQ", "MISTRAL"];
 const LOCAL: [&str; 3] = ["OLLAMA", "LLAMACPP", "LMSTUDIO"];
@@ -153,9 +155,15 @@ impl Scene {
         Running { provider, child, printed }
     }
 
-    /// The full-screen interface at 120x36, with the usual flags, once it has drawn something.
+    /// The interface, starting in the `default` mode on every machine unless a mode is set.
     #[track_caller]
     pub fn screen(&self, script: impl Into<Provider>, flags: &[&str]) -> Terminal {
+        self.screen_as_shipped(script, &[&[ASK_ABOUT_COMMANDS], flags].concat())
+    }
+
+    /// The full-screen interface at 120x36, with the usual flags, once it has drawn something.
+    #[track_caller]
+    pub fn screen_as_shipped(&self, script: impl Into<Provider>, flags: &[&str]) -> Terminal {
         let terminal = self.terminal(script, &[&[BINARY], &*self.with_usual(flags)].concat(), (120, 36));
         terminal.wait_until("something is drawn", |screen| !screen.trim().is_empty());
         terminal
