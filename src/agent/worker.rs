@@ -191,9 +191,10 @@ impl Worker {
     }
 
     pub async fn greet(&self, source: &str) -> Result<(), Halt> {
+        let env_file = self.services.folder.env_file();
         let moment = match &self.profile.child {
             Some(child) => Moment::SubagentStart { agent_type: &child.agent_type },
-            None => Moment::SessionStart { source },
+            None => Moment::SessionStart { source, env_file: &env_file },
         };
         if source == "resume" && self.visit(|ledger| ledger.state().expects_jobs).await? {
             self.tell(JOBS_GONE, "The session was closed and reopened. No earlier job is still running.").await?;

@@ -143,15 +143,24 @@ impl<'a> Reader<'a> {
 
     fn command(&mut self, raw: &'a RawValue) -> Option<HookCommand> {
         let (mut command, mut timeout, mut others) = (None, None, Vec::new());
+        let mut args = None;
         for (key, raw) in object(raw)? {
             match (key.as_str(), raw.get().trim_matches('"').parse::<f64>().ok()) {
                 ("type", _) => drop(read::<HookKind>(raw)?),
                 ("command", _) => command = read(raw),
+                ("args", _) => match read(raw) {
+                    Some(words) => args = words,
+                    None => {
+                        let problem = "a hook was left out, because its `args` is not a list of words in quotes";
+                        self.found.warnings.push(format!("{}: {problem}.", self.source(raw)));
+                        return None;
+                    }
+                },
                 ("timeout", Some(seconds)) if seconds > 0.0 => timeout = Some(seconds),
                 _ => others.push((key, raw)),
             }
         }
-        let command = HookCommand { kind: HookKind::Command, command: command?, timeout };
+        let command = HookCommand { kind: HookKind::Command, command: command?, args, timeout };
         for (key, raw) in others {
             self.skip_key(&key, raw, &[]);
         }

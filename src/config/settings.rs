@@ -1,9 +1,12 @@
 //! Every settings key, with its type and default. A key that is released keeps its name.
 
+mod hook;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::hook::*;
 use crate::protocol::{Effort, Mode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -274,30 +277,6 @@ impl Default for UiSettings {
     fn default() -> Self {
         Self { vim: false, mouse: true, notifications: true }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct HookGroup {
-    pub matcher: String,
-    pub hooks: Vec<HookCommand>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HookCommand {
-    #[serde(rename = "type", default)]
-    pub kind: HookKind,
-    pub command: String,
-    /// In seconds.
-    pub timeout: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum HookKind {
-    #[default]
-    Command,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -167,7 +167,7 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
     let Config { settings, skipped, warnings, places, .. } = folder.load();
     assert_eq!((settings.model, settings.permissions.mode), (None, Some(Mode::AcceptEdits)));
     assert_eq!((settings.permissions.allow, places.extra), (vec!["Bash".to_owned()], vec![places.home]));
-    let hook = HookCommand { kind: HookKind::Command, command: "c".to_owned(), timeout: Some(5.0) };
+    let hook = HookCommand { command: "c".to_owned(), timeout: Some(5.0), ..HookCommand::default() };
     assert_eq!(settings.hooks["Stop"], [HookGroup { matcher: String::new(), hooks: vec![hook] }]);
     assert_eq!(skipped.len(), 6, "{skipped:#?}");
     assert_eq!(warnings, ["~/.claude/settings.json:1: `denny` was ignored. Did you mean `deny`?"]);

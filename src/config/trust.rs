@@ -106,13 +106,8 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
 }
 
 pub(super) fn grant_of(assignment: &Assignment) -> String {
-    let quoted = |text: &str| listing::spelt(&text.into());
     match HookGroup::deserialize(assignment.value.clone()).ok().filter(|_| assignment.is_under("hooks")) {
-        Some(HookGroup { matcher, hooks }) => {
-            let subject = if matcher.is_empty() { matcher } else { format!(" for {}", quoted(&matcher)) };
-            let commands: Vec<_> = hooks.iter().map(|hook| quoted(&hook.command)).collect();
-            format!("{}{subject} runs {}", assignment.name(), commands.join(" and "))
-        }
+        Some(group) => group.grant(&assignment.name()),
         None => format!("{} = {}", assignment.name(), listing::spelt(&assignment.value)),
     }
 }

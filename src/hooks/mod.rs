@@ -45,8 +45,20 @@ struct Hook {
     event: String,
     matcher: Matcher,
     command: String,
+    /// With these, `command` is a program and no shell reads it.
+    args: Option<Vec<String>>,
     timeout: Duration,
     source: String,
+}
+
+impl Hook {
+    /// The command with its arguments, for people.
+    fn shown(&self) -> String {
+        let is_plain = |word: &str| !word.is_empty() && !word.contains(char::is_whitespace);
+        let args = self.args.iter().flatten();
+        let args = args.map(|word| if is_plain(word) { format!(" {word}") } else { format!(" {word:?}") });
+        self.command.clone() + &args.collect::<String>()
+    }
 }
 
 /// What the hooks of one moment said, together.
@@ -90,6 +102,7 @@ impl Hooks {
                         event: event.clone(),
                         matcher: matcher.clone(),
                         command: hook.command.clone(),
+                        args: hook.args.clone(),
                         timeout: Duration::from_secs_f64(seconds.min(MAX_SECONDS)),
                         source: source.to_string(),
                     });
@@ -113,7 +126,7 @@ impl Hooks {
         let mut heard = Heard::default();
         if !due.is_empty() {
             let input = moment.input(caller, &self.home).to_string() + "\n";
-            let endings = join_all(due.iter().map(|hook| self.start(hook, caller, &input))).await;
+            let endings = join_all(due.iter().map(|hook| self.start(hook, caller, &input, moment.env_file()))).await;
             due.iter().zip(endings).for_each(|(hook, ending)| heard.add(hook, &moment, ending));
         }
         heard
@@ -127,7 +140,7 @@ impl Hooks {
         let mut due: Vec<&Hook> = Vec::new();
         for hook in self.hooks.iter().filter(|hook| hook.event == moment.name()) {
             let matches = moment.subject().is_none_or(|subject| hook.matcher.matches(subject));
-            if matches && !due.iter().any(|earlier| earlier.command == hook.command) {
+            if matches && !due.iter().any(|earlier| earlier.command == hook.command && earlier.args == hook.args) {
                 due.push(hook);
             }
         }
@@ -141,7 +154,7 @@ impl Hooks {
 
     pub fn report(&self) -> Report {
         let row = |hook: &Hook| {
-            let (command, seconds) = (text::reveal(&hook.command), hook.timeout.as_secs_f64());
+            let (command, seconds) = (text::reveal(&hook.shown()).into_owned(), hook.timeout.as_secs_f64());
             let detail = format!("{command}\n\nFrom {}. It has {seconds} s.", hook.source);
             Row { detail: Some(detail), ..Row::new(&hook.event, hook.matcher.shown(), text::one_line(&command, 200)) }
         };

@@ -34,6 +34,8 @@ pub enum Moment<'a> {
     },
     SessionStart {
         source: &'a str,
+        /// Where hooks may write variables for the session's commands.
+        env_file: &'a Path,
     },
     SessionEnd {
         reason: &'a str,
@@ -71,11 +73,18 @@ impl Moment<'_> {
         match self {
             Self::PreToolUse(call) | Self::PermissionRequest(call) | Self::PostToolUse(call, _) => Some(&call.name),
             Self::SubagentStart { agent_type } | Self::SubagentStop { agent_type, .. } => Some(agent_type),
-            Self::SessionStart { source: it }
+            Self::SessionStart { source: it, .. }
             | Self::SessionEnd { reason: it }
             | Self::Notification { kind: it, .. } => Some(it),
             Self::PreCompact { manual, .. } => Some(if *manual { "manual" } else { "auto" }),
             Self::UserPromptSubmit(_) | Self::Stop { .. } => None,
+        }
+    }
+
+    pub(super) fn env_file(&self) -> Option<&Path> {
+        match self {
+            Self::SessionStart { env_file, .. } => Some(env_file),
+            _ => None,
         }
     }
 
@@ -95,7 +104,7 @@ impl Moment<'_> {
             Self::Stop { active } => json!({"stop_hook_active": active}),
             Self::SubagentStart { agent_type } => json!({"agent_type": agent_type}),
             Self::SubagentStop { agent_type, active } => json!({"agent_type": agent_type, "stop_hook_active": active}),
-            Self::SessionStart { source } => json!({"source": source}),
+            Self::SessionStart { source, .. } => json!({"source": source}),
             Self::SessionEnd { reason } => json!({"reason": reason}),
             Self::PreCompact { focus, .. } => json!({"trigger": self.subject(), "custom_instructions": focus}),
             Self::Notification { kind, message } => json!({"notification_type": kind, "message": message}),

@@ -12,8 +12,9 @@ use tokio::time::timeout;
 
 use super::{Caller, Hook, Hooks};
 use crate::sys::process::Supervised;
-use crate::sys::{self, clock};
+use crate::sys::{self, clock, files};
 
+const ENV_FILE_VARIABLE: &str = "CLAUDE_ENV_FILE";
 /// Of each stream. The rest is read and dropped, so that the hook does not block on it.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// How long after a hook has ended we wait for output, which a background process of its own may hold open.
@@ -28,10 +29,14 @@ pub(super) struct Ending {
 }
 
 impl Hooks {
-    pub(super) async fn start(&self, hook: &Hook, caller: &Caller, input: &str) -> Ending {
+    pub(super) async fn start(&self, hook: &Hook, caller: &Caller, input: &str, env_file: Option<&Path>) -> Ending {
         let started = Instant::now();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let exit_code = match self.converse(hook, caller, input, (&mut stdout, &mut stderr)).await {
+        let ran = async {
+            let command = self.command(hook, caller, env_file)?;
+            self.converse(hook, command, input, (&mut stdout, &mut stderr)).await
+        };
+        let exit_code = match ran.await {
             Ok(Some(status)) => status.code().ok_or_else(|| "was ended by a signal".to_owned()),
             Ok(None) => Err(format!("timed out after {} s", hook.timeout.as_secs_f64())),
             Err(error) => Err(format!("could not be run: {error}")),
@@ -40,17 +45,33 @@ impl Hooks {
         Ending { exit_code, stdout: text(&stdout), stderr: text(&stderr), duration_ms: clock::millis_since(started) }
     }
 
+    fn command(&self, hook: &Hook, caller: &Caller, env_file: Option<&Path>) -> io::Result<Command> {
+        let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &self.project.to_string_lossy());
+        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        let (program, args) = match &hook.args {
+            Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
+            None => (shell.to_owned(), vec!["-c".to_owned(), hook.command.clone()]),
+        };
+        let mut command = Command::new(program);
+        command.args(args).current_dir(&caller.cwd).env_clear().envs(self.env.iter());
+        // An inherited file belongs to the agent that started longrein.
+        command.env("CLAUDE_PROJECT_DIR", &self.project).env_remove(ENV_FILE_VARIABLE);
+        if let Some(path) = env_file {
+            // Created here so that it is private whatever the hook's umask.
+            files::open_append(path)?;
+            command.env(ENV_FILE_VARIABLE, path);
+        }
+        Ok(command)
+    }
+
     /// `None` if its time ran out.
     async fn converse(
         &self,
         hook: &Hook,
-        caller: &Caller,
+        mut command: Command,
         input: &str,
         output: (&mut Vec<u8>, &mut Vec<u8>),
     ) -> io::Result<Option<ExitStatus>> {
-        let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
-        command.arg("-c").arg(&hook.command).current_dir(&caller.cwd).env_clear().envs(self.env.iter());
-        command.env("CLAUDE_PROJECT_DIR", &self.project);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = Supervised::spawn(command)?;
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());

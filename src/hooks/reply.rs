@@ -34,13 +34,7 @@ impl Heard {
             Outcome::Failed
         });
         let output = bounded(format!("{stdout}\n{stderr}").trim());
-        self.runs.push(HookRun {
-            event: hook.event.clone(),
-            command: hook.command.clone(),
-            outcome,
-            output,
-            duration_ms,
-        });
+        self.runs.push(HookRun { event: hook.event.clone(), command: hook.shown(), outcome, output, duration_ms });
     }
 
     /// Each field is read on its own, so that a slip in one cannot void a refusal in another.
@@ -101,7 +95,7 @@ impl Heard {
 }
 
 fn named(hook: &Hook) -> String {
-    format!("The {} hook `{}`", hook.event, text::one_line(&hook.command, 60))
+    format!("The {} hook `{}`", hook.event, text::one_line(&hook.shown(), 60))
 }
 
 fn bounded(output: &str) -> String {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::config::{HOOK_EVENTS, HookCommand, HookGroup, HookKind};
+use crate::config::{HOOK_EVENTS, HookCommand, HookGroup};
 use crate::protocol::{AgentId, CallId, CallResult, Mode, Outcome, SessionId, ToolCall, ToolView};
 
 struct Rig {
@@ -16,7 +16,7 @@ impl Rig {
     fn new(matcher: &str, commands: &[&str], timeout: Option<f64>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut config = Config::for_test(folder.path());
-        let hook = |command: &&str| HookCommand { kind: HookKind::Command, command: (*command).to_owned(), timeout };
+        let hook = |command: &&str| HookCommand { command: (*command).to_owned(), timeout, ..HookCommand::default() };
         let group = HookGroup { matcher: matcher.to_owned(), hooks: commands.iter().map(hook).collect() };
         config.settings.hooks = HOOK_EVENTS.iter().map(|event| ((*event).to_owned(), vec![group.clone()])).collect();
         Self { _folder: folder, config }
@@ -64,6 +64,7 @@ async fn every_event_is_told_its_own_fields() {
     let rig = Rig::new("", &["cat > \"$CLAUDE_PROJECT_DIR/seen\""], None);
     let (call, done, failed) = (call("Write"), result(Outcome::Done), result(Outcome::Failed));
     let path = json!(rig.config.places.absolute("a.txt"));
+    let env_file = rig.config.places.absolute("env.sh");
     let table = [
         (Moment::PreToolUse(&call), "/tool_input/file_path", path.clone()),
         (Moment::PostToolUse(&call, &done), "/tool_response/filePath", path),
@@ -73,7 +74,7 @@ async fn every_event_is_told_its_own_fields() {
         (Moment::Stop { active: true }, "/stop_hook_active", json!(true)),
         (Moment::SubagentStart { agent_type: "t" }, "/agent_type", json!("t")),
         (Moment::SubagentStop { agent_type: "t", active: false }, "/stop_hook_active", json!(false)),
-        (Moment::SessionStart { source: "resume" }, "/source", json!("resume")),
+        (Moment::SessionStart { source: "resume", env_file: &env_file }, "/source", json!("resume")),
         (Moment::SessionEnd { reason: "clear" }, "/reason", json!("clear")),
         (Moment::PreCompact { manual: true, focus: "" }, "/trigger", json!("manual")),
         (Moment::Notification { kind: "k", message: "m" }, "/message", json!("m")),
@@ -106,7 +107,9 @@ async fn the_exit_code_decides() {
         let heard = before_call(&[failing]).await;
         assert_eq!((heard.block, heard.notices.len(), heard.runs[0].outcome), (None, 1, Outcome::Failed), "{failing}");
     }
-    let heard = Rig::new("", &["echo note", "exit 2"], None).run(Moment::SessionStart { source: "startup" }).await;
+    let rig = Rig::new("", &["echo note", "exit 2"], None);
+    let env_file = rig.config.places.absolute("env.sh");
+    let heard = rig.run(Moment::SessionStart { source: "startup", env_file: &env_file }).await;
     assert_eq!((heard.context, heard.block, heard.notices.len()), (vec!["note".to_owned()], None, 1));
 }
 

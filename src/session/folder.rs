@@ -92,6 +92,9 @@ impl Sessions {
                 let target = copy.blobs().join(blob.file_name());
                 fs::hard_link(blob.path(), &target).or_else(|_| fs::copy(blob.path(), &target).map(drop))?;
             }
+            if original.env_file().is_file() {
+                fs::copy(original.env_file(), copy.env_file())?;
+            }
             original.agents().iter().try_for_each(|agent| fs::copy(original.log(agent), copy.log(agent)).map(drop))
         };
         copying().with_context(|| format!("cannot copy the session to {}", copy.path.display()))?;
@@ -107,6 +110,11 @@ impl Folder {
     /// Large output. `Read` and `Grep` may look here unasked.
     pub fn blobs(&self) -> PathBuf {
         self.path.join("blobs")
+    }
+
+    /// A shell script that `SessionStart` hooks write, whose exports commands start with. It need not exist.
+    pub fn env_file(&self) -> PathBuf {
+        self.path.join("env.sh")
     }
 
     /// The roster and the inboxes.

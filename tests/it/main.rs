@@ -15,6 +15,7 @@ mod edits;
 mod endurance;
 mod guard;
 mod headless;
+mod hooks;
 mod instructions;
 mod jobs;
 mod mcp;
