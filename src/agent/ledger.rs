@@ -70,6 +70,7 @@ impl Ledger {
         self.refresh_status();
     }
 
+    /// All that is stored, or sent to a model, passes here. So this is where keys are withheld.
     pub fn commit(&mut self, record: Record) -> anyhow::Result<Seq> {
         // Money that was spent counts against the budget even if the log cannot take it.
         if let Record::Reply(Reply { meter, .. }) | Record::Aside(meter) = &record {
@@ -80,7 +81,7 @@ impl Ledger {
         if matches!(record, Record::TurnEnded { .. }) && self.borrowed.take().is_some() {
             self.stand_in = None;
         }
-        let entry = self.journal.append(record)?;
+        let entry = self.journal.append(self.services.keys.withhold_in(record))?;
         let seq = entry.seq;
         let answering = match &entry.record {
             Record::Reply(reply) => Some(&reply.meter.model),

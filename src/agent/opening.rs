@@ -59,9 +59,9 @@ impl Worker {
         let system = context::system_prompt(&logged.0, &services.config.settings, briefing, &places, &services.clock);
         let both = async { tokio::join!(system, profile.toolbox.offer(self.window().0)) };
         let (system, tools) = self.unless_interrupted(both).await?;
-        let is_new = (&system, &tools.specs) != (&logged.0, &logged.1);
-        let prefix = is_new.then(|| Record::Prefix { system, tools: tools.specs.clone() });
-        Ok((tools, prefix))
+        let prefix = services.keys.withhold_in(Record::Prefix { system, tools: tools.specs.clone() });
+        let is_new = prefix != Record::Prefix { system: logged.0, tools: logged.1 };
+        Ok((tools, is_new.then_some(prefix)))
     }
 
     async fn situation(&self, fresh: bool) -> Result<Situation, Halt> {

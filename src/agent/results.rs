@@ -73,7 +73,7 @@ impl Worker {
         halted.map(|()| result)
     }
 
-    /// Takes keys out of a result, and moves what is too long to disk.
+    /// Moves what is too long to disk. Keys go first: a cut could halve one, and a file with one is not fully seen.
     async fn bound(&self, result: &mut CallResult) -> Result<(), Halt> {
         let whole = result.text.clone();
         if let Cow::Owned(clean) = self.services.keys.withhold(&result.text) {

@@ -1,5 +1,6 @@
 //! What the running turn or chore has in hand, and the few moves that all its parts share.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
@@ -86,7 +87,14 @@ impl Worker {
         Ok(sys::blocking(|| syncer.sync()).await.context("cannot save the session")?)
     }
 
-    pub fn live(&self, live: Live) {
+    /// A preview does not pass the log, which withholds the keys in all else.
+    pub fn live(&self, mut live: Live) {
+        if let Live::Text(text) | Live::Thinking(text) | Live::Output { text, .. } | Live::Notice(Notice { text, .. }) =
+            &mut live
+            && let Cow::Owned(clean) = self.services.keys.withhold(text)
+        {
+            *text = clean;
+        }
         self.services.publisher.live(&self.profile.id, live);
     }
 
@@ -148,15 +156,10 @@ impl Worker {
             self.record_changes(watch, call).await?;
         }
         let mut heard = heard?;
-        for mut run in std::mem::take(&mut heard.runs) {
-            run.output = self.services.keys.withhold(&run.output).into_owned();
+        for run in std::mem::take(&mut heard.runs) {
             self.commit(Record::Hook(run)).await?;
         }
-        for text in heard.context.iter_mut().chain(&mut heard.block).chain(&mut heard.halt) {
-            *text = self.services.keys.withhold(text).into_owned();
-        }
-        for mut notice in std::mem::take(&mut heard.notices) {
-            notice.text = self.services.keys.withhold(&notice.text).into_owned();
+        for notice in std::mem::take(&mut heard.notices) {
             self.notice(notice).await?;
         }
         if let Some(reason) = &heard.halt {

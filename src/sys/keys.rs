@@ -3,10 +3,16 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
 const WITHHELD: &str = "[key withheld]";
 /// Anything shorter is a placeholder, such as local servers take, and would match ordinary words.
 const SHORTEST: usize = 12;
 const SHORTEST_WITH_A_DIGIT: usize = 8;
+/// Fields that are not prose, and would no longer work if they were changed.
+const VERBATIM: [&str; 5] = ["base64", "blob", "model", "opaque", "path"];
 
 /// It has no `Debug`.
 pub struct Keys(Vec<String>);
@@ -34,6 +40,32 @@ impl Keys {
         let without =
             |text: Cow<'a, str>, key| if text.contains(key) { text.replace(key, WITHHELD).into() } else { text };
         self.0.iter().map(String::as_str).fold(Cow::Borrowed(text), without)
+    }
+
+    /// The same for every text in `data`. It goes by the serialised form, so a new field is covered without a word.
+    pub fn withhold_in<T: Serialize + DeserializeOwned>(&self, data: T) -> T {
+        if self.0.is_empty() {
+            return data;
+        }
+        let Ok(mut value) = serde_json::to_value(&data) else { return data };
+        if self.withhold_in_value(&mut value) { serde_json::from_value(value).unwrap_or(data) } else { data }
+    }
+
+    /// Returns whether there was any.
+    fn withhold_in_value(&self, value: &mut Value) -> bool {
+        let inner: Vec<&mut Value> = match value {
+            Value::String(text) => {
+                let Cow::Owned(clean) = self.withhold(text) else { return false };
+                *text = clean;
+                return true;
+            }
+            Value::Array(items) => items.iter_mut().collect(),
+            Value::Object(fields) => {
+                fields.iter_mut().filter(|(name, _)| !VERBATIM.contains(&name.as_str())).map(|(_, it)| it).collect()
+            }
+            _ => return false,
+        };
+        inner.into_iter().filter_map(|it| self.withhold_in_value(it).then_some(())).count() > 0
     }
 }
 
