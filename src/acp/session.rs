@@ -228,7 +228,10 @@ impl Driver {
                 self.updates.remark("The budget is spent. Raise max_budget_usd, and load the session again.");
                 Ok(StopReason::MaxTurnRequests)
             }
-            (Some(TurnEnd::Failed { .. }), Some(Stop::Refused)) => Ok(StopReason::Refusal),
+            (Some(TurnEnd::Failed { message }), Some(Stop::Refused)) => {
+                self.updates.remark(&message);
+                Ok(StopReason::Refusal)
+            }
             (Some(TurnEnd::Failed { message }), Some(Stop::OutputLimit)) => {
                 self.updates.remark(&message);
                 Ok(StopReason::MaxTokens)

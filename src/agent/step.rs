@@ -35,7 +35,7 @@ impl Worker {
                     (mended, " No more room can be made: send less, use a model with a larger window, or /clear.")
                 }
                 FailureKind::RejectedImage => (self.drop_images(&failure).await?, ""),
-                FailureKind::Rejected | FailureKind::Final => (false, ""),
+                FailureKind::Rejected | FailureKind::Refused | FailureKind::Final => (false, ""),
             };
             if !mended {
                 return Err(Halt::failed(failure.message + advice));

@@ -30,11 +30,21 @@ pub struct Streaming {
     written: usize,
     /// Half a call or unsigned thinking cannot be sent back, so only the text is kept.
     text: String,
+    /// What to log if it is not finished.
+    stop: Stop,
 }
 
 impl Streaming {
     fn new(model: ModelName, usage: Usage) -> Self {
-        Self { model, started: Instant::now(), begun: false, usage, written: 0, text: String::new() }
+        Self {
+            model,
+            started: Instant::now(),
+            begun: false,
+            usage,
+            written: 0,
+            text: String::new(),
+            stop: Stop::Interrupted,
+        }
     }
 
     fn meter(&self, models: &Models) -> Meter {
@@ -53,6 +63,7 @@ impl Streaming {
 
 impl Worker {
     /// After an interrupt, or a failure in mid-reply, [`Worker::take_unfinished`] has what is to be logged.
+    /// A refusal ends the turn here, so that no caller can work around it.
     pub async fn complete(
         &self,
         model: &ModelName,
@@ -71,6 +82,12 @@ impl Worker {
             self.follow(streamed, purpose);
         };
         let answer = self.unless_interrupted(self.services.models.complete(model, request, &mut on)).await?;
+        if let Err(Failure { kind: FailureKind::Refused, message, .. }) = answer {
+            if let Some(so_far) = lock(&self.streaming).as_mut().filter(|_| purpose == Purpose::Reply) {
+                so_far.stop = Stop::Refused;
+            }
+            return Err(Halt::failed(message));
+        }
         let broke_off = matches!(answer, Err(Failure { kind: FailureKind::Final, .. }));
         let ended = lock(&self.streaming).take_if(|so_far| !broke_off || so_far.written == 0);
         if let Some(ended) = ended.filter(|_| answer.is_err()) {
@@ -87,9 +104,10 @@ impl Worker {
     pub fn take_unfinished(&self) -> Option<Record> {
         let so_far = lock(&self.streaming).take().filter(|so_far| so_far.begun)?;
         let meter = so_far.meter(&self.services.models);
-        Some(match so_far.text.trim() {
-            "" => Record::Aside(meter),
-            _ => Record::Reply(Reply { blocks: [Block::text(so_far.text)].into(), stop: Stop::Interrupted, meter }),
+        let blocks = Vec::from_iter((!so_far.text.trim().is_empty()).then(|| Block::text(so_far.text)));
+        Some(match so_far.stop {
+            Stop::Interrupted if blocks.is_empty() => Record::Aside(meter),
+            stop => Record::Reply(Reply { blocks: blocks.into(), stop, meter }),
         })
     }
 

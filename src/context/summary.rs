@@ -2,7 +2,7 @@
 
 use super::compaction::Window;
 use super::transcript::clip;
-use crate::protocol::{Message, Reply, Request, Stop};
+use crate::protocol::{Message, Reply, Request};
 use crate::provider::{Failure, FailureKind};
 use crate::sys::text;
 
@@ -59,7 +59,6 @@ impl<'a> Summary<'a> {
         let (piece, paragraphs) = next_piece(self.left, self.piece_bytes);
         self.requests += 1;
         match answer {
-            Ok(reply) if reply.stop == Stop::Refused => self.give_up("the model declined"),
             Ok(reply) if reply.text().trim().is_empty() => self.give_up("the model's summary was empty"),
             Ok(reply) => {
                 self.text = clip(reply.text().trim(), limit(self.window)).into_owned();

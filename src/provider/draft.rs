@@ -16,6 +16,8 @@ pub struct Draft<'a, 'b> {
     pub cost_usd: Option<f64>,
     /// Set once the service has said why the reply ends. Without it the reply is cut.
     pub stop: Option<Stop>,
+    /// It stands, whatever follows. The stream is still read on, for what it cost.
+    pub refusal: Option<Fault>,
     usage: Usage,
     parts: Vec<Part>,
     size: usize,
@@ -42,7 +44,7 @@ pub struct Slot(usize);
 
 impl<'a, 'b> Draft<'a, 'b> {
     pub fn new(on: &'a mut Listener<'b>) -> Self {
-        Self { usage: Usage::default(), cost_usd: None, stop: None, parts: Vec::new(), size: 0, on }
+        Self { usage: Usage::default(), cost_usd: None, stop: None, refusal: None, parts: Vec::new(), size: 0, on }
     }
 
     pub fn open(&mut self, kind: Kind) -> Slot {
@@ -102,6 +104,9 @@ impl<'a, 'b> Draft<'a, 'b> {
     }
 
     pub fn finish(self) -> Result<Answer, Fault> {
+        if let Some(refusal) = self.refusal {
+            return Err(refusal);
+        }
         let stop = self.stop.ok_or_else(Fault::cut)?;
         let last_call = self.parts.iter().rposition(|part| matches!(part.kind, Kind::Call { .. }));
         let blocks = self.parts.into_iter().enumerate().filter_map(|(index, Part { kind, text, opaque })| match kind {
@@ -124,7 +129,6 @@ impl<'a, 'b> Draft<'a, 'b> {
 /// Cut JSON is never closed: half a command is another command.
 fn arguments(text: &str, stop: Stop, last: bool) -> Result<Map<String, Value>, String> {
     match serde_json::from_str(text) {
-        _ if stop == Stop::Refused => Err("the service stopped the reply that held this call".into()),
         Ok(input) if depth(&input) > MAX_ARGUMENT_DEPTH => {
             Err(format!("the arguments are nested more than {MAX_ARGUMENT_DEPTH} deep"))
         }

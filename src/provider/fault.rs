@@ -29,6 +29,8 @@ pub enum FailureKind {
     RejectedImage,
     /// Something in the request was refused, and the service does not say what.
     Rejected,
+    /// The service stopped it on purpose. It must not be sent again, in any form or to any model.
+    Refused,
     /// No other request would fare better.
     Final,
 }
@@ -67,12 +69,39 @@ pub enum Cause {
     StaleReasoning,
     /// The service finds the request invalid for a reason that we do not know.
     Invalid,
+    /// A safety stop, a content filter or the model's own refusal.
+    Refused,
     Oversized,
 }
 
+/// How much is shown of why a service declines.
+pub const MAX_REFUSAL_CHARS: usize = 4_000;
 /// Adding more to a time could overflow.
 const LONGEST_STATED_WAIT: Duration = Duration::from_hours(365 * 24);
 
+const REFUSAL_CODES: [&str; 9] = [
+    "policy_violation",
+    "policyviolation",
+    "cyber_policy",
+    "bio_policy",
+    "\"content_filter\"",
+    "moderation_blocked",
+    "prohibited_content",
+    "guardrail_intervened",
+    "data_inspection_failed",
+];
+/// A rate limit or an outage may be worded like these, so they count only with a status that blames the request.
+const REFUSAL_WORDS: [&str; 9] = [
+    "content filter",
+    "content management policy",
+    "content policy",
+    "content exists risk",
+    "usage polic",
+    "safety system",
+    "safety reasons",
+    "safety_check",
+    "was flagged",
+];
 const STALE_REASONING: [&str; 6] = [
     "bound to a different conversation",
     "invalid `signature`",
@@ -121,6 +150,15 @@ impl Fault {
         Self::new(Cause::Broken, "the reply was cut off")
     }
 
+    /// `reason` is the service's code for it.
+    pub fn refused(reason: &str, explanation: Option<&str>) -> Self {
+        let explanation = explanation.map(|text| format!(": {}", text.trim())).filter(|text| text.len() > 2);
+        Self::new(
+            Cause::Refused,
+            format!("the service declined to go on ({reason}){}", explanation.unwrap_or_default()),
+        )
+    }
+
     pub fn oversized(what: String) -> Self {
         Self::new(Cause::Oversized, format!("stopped reading at {what}"))
     }
@@ -161,6 +199,9 @@ impl Fault {
         let words = format!("{detail} {}", labels.join(" ")).to_lowercase();
         let inner_status = ["code", "status_code"].iter().find_map(|field| error[field].as_u64()?.try_into().ok());
         let cause = classify(status.or(inner_status), &words, error);
+        if let Some(explanation) = error["misalignment"]["detailed_explanation"].as_str() {
+            detail = format!("{detail} {explanation}");
+        }
         let delays = error["details"].as_array().into_iter().flatten();
         let retry_after = delays.filter_map(|item| seconds(item["retryDelay"].as_str()?.strip_suffix('s')?)).next();
         let retry_after = retry_after.or_else(|| seconds(&error["resets_in_seconds"].to_string()));
@@ -189,6 +230,7 @@ impl Fault {
             Cause::Overflow { limit } => FailureKind::Overflow { limit },
             Cause::Image => FailureKind::RejectedImage,
             Cause::Invalid => FailureKind::Rejected,
+            Cause::Refused => FailureKind::Refused,
             _ => FailureKind::Final,
         }
     }
@@ -197,6 +239,8 @@ impl Fault {
 fn classify(status: Option<u16>, words: &str, error: &Value) -> Cause {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     match status {
+        _ if says(&REFUSAL_CODES) => Cause::Refused,
+        None | Some(400 | 403 | 422 | 451) if says(&REFUSAL_WORDS) => Cause::Refused,
         _ if says(&STALE_REASONING) => Cause::StaleReasoning,
         _ if says(&QUOTA) => Cause::Quota,
         // Limits on tokens a minute are worded much like limits on the window.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::dialect::{Decoder, Progress, Prompt};
-use super::fault::Cause;
+use super::fault::{Cause, MAX_REFUSAL_CHARS};
 use super::service::Service;
 use super::table::Vendor;
 use super::void_reasoning::VoidReasoning;
@@ -140,8 +140,8 @@ impl Remote {
         let mut opening = Vec::new();
         loop {
             let asked = Instant::now();
-            let next = timeout(self.idle, response.chunk()).await.map_err(|_| self.silence())?;
-            let Some(chunk) = next.map_err(|_| Fault::cut())? else { break };
+            let next = timeout(self.idle, response.chunk()).await.map_err(|_| decoder.refusal_or(self.silence()))?;
+            let Some(chunk) = next.map_err(|_| decoder.refusal_or(Fault::cut()))? else { break };
             let waited = asked.elapsed();
             size += chunk.len();
             since_pause += 1;
@@ -227,10 +227,12 @@ impl Remote {
             // The caller mends these, and knows what is left to try.
             Cause::Overflow { .. } | Cause::Image => String::new(),
             Cause::StaleReasoning | Cause::Invalid => "Rewind the last turn, or choose another model.".into(),
+            Cause::Refused => "It was not sent again. To go on, /rewind to before it, or /clear.".into(),
             Cause::Oversized => "Ask for less at a time, or check the server.".into(),
         };
+        let max_chars = if fault.cause == Cause::Refused { MAX_REFUSAL_CHARS } else { MAX_DETAIL_CHARS };
         // Services and proxies like to quote the key that they refuse.
-        Fault { detail: one_line(&self.service.secrets.withhold(&fault.detail), MAX_DETAIL_CHARS), fix, ..fault }
+        Fault { detail: one_line(&self.service.secrets.withhold(&fault.detail), max_chars), fix, ..fault }
     }
 }
 

@@ -107,8 +107,9 @@ impl Retrier {
                 Err(fault) => fault,
             };
             tracing::warn!(%model, cause = ?fault.cause, detail = fault.detail, "a request failed");
-            // These are for the caller to mend. A request that only a fallback finds invalid may still suit the next.
-            if matches!(fault.cause, Cause::Overflow { .. } | Cause::Image)
+            // A refusal stands, and the others are for the caller to mend. A request that only a fallback finds
+            // invalid may still suit the next.
+            if matches!(fault.cause, Cause::Refused | Cause::Overflow { .. } | Cause::Image)
                 || (fault.cause == Cause::Invalid && Some(&model) == chosen.as_ref())
             {
                 return Err(self.failure(&model, &fault));
@@ -173,7 +174,8 @@ impl Retrier {
 
     fn failure(&self, model: &ModelName, fault: &Fault) -> Failure {
         let cause = format!("{model}: {}.", fault.detail.trim_end_matches('.'));
-        let (kind, fix) = match fault.retry_after.filter(|wait| *wait > self.patience.longest_wait) {
+        let is_a_limit = |wait: &Duration| *wait > self.patience.longest_wait && fault.cause != Cause::Refused;
+        let (kind, fix) = match fault.retry_after.filter(is_a_limit) {
             Some(wait) => (
                 FailureKind::Final,
                 format!("The limit resets {}. Try again then, or choose another model.", when(wait)),

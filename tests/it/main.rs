@@ -21,6 +21,7 @@ mod jobs;
 mod mcp;
 mod memory;
 mod providers;
+mod refusals;
 mod released;
 mod review;
 mod rig;

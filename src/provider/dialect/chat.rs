@@ -13,7 +13,7 @@ use super::{CacheCounts, CacheMarker, DataUrl, Events, Progress, Prompt, as_json
 use crate::protocol::{Effort, Stop};
 use crate::provider::Fault;
 use crate::provider::draft::{Draft, Kind, Slot};
-use crate::provider::fault::Cause;
+use crate::provider::fault::{Cause, MAX_REFUSAL_CHARS};
 use crate::provider::history::{self, Said, Turn, UserTurn};
 use crate::provider::table::Vendor;
 
@@ -213,6 +213,8 @@ pub struct Stream {
     details: Vec<Value>,
     calls: Vec<Open>,
     tags: ThinkTags,
+    /// The words in which the model declines.
+    refusal: String,
 }
 
 struct Open {
@@ -241,7 +243,10 @@ impl Events for Stream {
         draft.stop = match choice.finish_reason.as_deref() {
             None | Some("") => draft.stop,
             Some("length" | "model_length") => Some(Stop::OutputLimit),
-            Some("content_filter") => Some(Stop::Refused),
+            Some(reason @ ("content_filter" | "guardrail_intervened" | "refusal" | "safety" | "sensitive")) => {
+                draft.refusal.get_or_insert_with(|| Fault::refused(reason, None));
+                draft.stop
+            }
             Some(reason @ ("error" | "insufficient_system_resource")) => {
                 return Err(Fault::new(Cause::Broken, format!("the service ended the reply with \"{reason}\"")));
             }
@@ -276,7 +281,13 @@ impl Stream {
             self.merge_detail(detail);
         }
         self.content(delta.content.unwrap_or_default(), Kind::Text, draft);
-        self.write(Kind::Text, delta.refusal.unwrap_or_default(), draft);
+        if let Some(words) = filled(delta.refusal) {
+            if self.refusal.len() < MAX_REFUSAL_CHARS {
+                self.refusal += &words;
+                draft.refusal = Some(Fault::refused("refusal", Some(&self.refusal)));
+            }
+            self.write(Kind::Text, words, draft);
+        }
         for fragment in delta.tool_calls.into_iter().flatten() {
             self.call(fragment, draft);
         }

@@ -175,7 +175,7 @@ impl Events for Stream {
             return Err(Fault::of_error(None, &error));
         }
         if let Some(reason) = opaque_text(chunk.prompt_feedback.as_ref(), "blockReason") {
-            return Err(Fault::new(Cause::Invalid, format!("the service blocked the prompt: {reason}")));
+            return Err(Fault::refused(reason, opaque_text(chunk.prompt_feedback.as_ref(), "blockReasonMessage")));
         }
         if let Some(counts) = chunk.usage_metadata.filter(|counts| counts.prompt_token_count.is_some()) {
             let written = [counts.candidates_token_count, counts.thoughts_token_count];
@@ -186,7 +186,8 @@ impl Events for Stream {
         for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
             receive(part, draft);
         }
-        draft.stop = candidate.finish_reason.as_deref().map(stop).transpose()?.or(draft.stop);
+        let explanation = candidate.finish_message.as_deref();
+        draft.stop = candidate.finish_reason.as_deref().map(|it| stop(it, explanation)).transpose()?.or(draft.stop);
         Ok(Progress::More)
     }
 }
@@ -211,7 +212,7 @@ fn receive(part: Received, draft: &mut Draft) {
     }
 }
 
-fn stop(reason: &str) -> Result<Stop, Fault> {
+fn stop(reason: &str, explanation: Option<&str>) -> Result<Stop, Fault> {
     let fault = |cause| Err(Fault::new(cause, format!("the service ended the reply with {reason}")));
     match reason {
         "MAX_TOKENS" | "CONTINUATION" => Ok(Stop::OutputLimit),
@@ -223,8 +224,10 @@ fn stop(reason: &str) -> Result<Stop, Fault> {
         | "SPII"
         | "ESCALATION"
         | "IMAGE_SAFETY"
+        | "IMAGE_PROHIBITED_CONTENT"
+        | "IMAGE_RECITATION"
         | "MODEL_ARMOR"
-        | "PUP_LIMITED_DISABLED" => Ok(Stop::Refused),
+        | "PUP_LIMITED_DISABLED" => Err(Fault::refused(reason, explanation)),
         "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "OTHER" => {
             fault(Cause::Broken)
         }
@@ -247,6 +250,7 @@ struct Chunk {
 struct Candidate {
     content: Option<ReceivedContent>,
     finish_reason: Option<String>,
+    finish_message: Option<String>,
 }
 
 #[derive(Deserialize)]

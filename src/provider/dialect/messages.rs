@@ -218,6 +218,11 @@ impl Events for Stream {
             },
             Event::MessageDelta { delta, usage } => {
                 usage.unwrap_or_default().update(draft);
+                if delta.stop_reason.as_deref() == Some("refusal") {
+                    let details = delta.stop_details.as_ref();
+                    let reason = opaque_text(details, "category").unwrap_or("refusal");
+                    draft.refusal = Some(Fault::refused(reason, opaque_text(details, "explanation")));
+                }
                 self.stop = delta.stop_reason.as_deref().map(stop).transpose()?.or(self.stop);
             }
             Event::MessageStop => {
@@ -267,7 +272,6 @@ fn stop(reason: &str) -> Result<Stop, Fault> {
     match reason {
         "max_tokens" => Ok(Stop::OutputLimit),
         "pause_turn" => Ok(Stop::Paused),
-        "refusal" => Ok(Stop::Refused),
         "model_context_window_exceeded" => {
             Err(Fault::new(Cause::Overflow { limit: None }, "the context window filled during the reply"))
         }
@@ -346,6 +350,7 @@ enum Delta {
 #[derive(Deserialize)]
 struct Ending {
     stop_reason: Option<String>,
+    stop_details: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]

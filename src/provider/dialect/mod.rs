@@ -135,11 +135,16 @@ impl<'a, 'b> Decoder<'a, 'b> {
 
     pub fn feed(&mut self, mut bytes: &[u8]) -> Result<Progress, Fault> {
         while let Some(event) = self.framer.next(&mut bytes)? {
-            if self.read(&event)? == Progress::Done {
+            if self.read(&event).map_err(|fault| self.refusal_or(fault))? == Progress::Done {
                 return Ok(Progress::Done);
             }
         }
         Ok(Progress::More)
+    }
+
+    /// A stream that breaks after a refusal must not be tried again.
+    pub fn refusal_or(&self, fault: Fault) -> Fault {
+        self.draft.refusal.clone().unwrap_or(fault)
     }
 
     /// Whether an event has arrived.
@@ -149,7 +154,7 @@ impl<'a, 'b> Decoder<'a, 'b> {
 
     pub fn finish(mut self) -> Result<Answer, Fault> {
         if let Some(event) = self.framer.finish() {
-            self.read(&event)?;
+            self.read(&event).map_err(|fault| self.refusal_or(fault))?;
         }
         self.events.flush(&mut self.draft);
         self.draft.finish()

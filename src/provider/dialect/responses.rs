@@ -238,6 +238,9 @@ impl Stream {
 
     /// The finished item is the truth: the deltas were a preview, and the encrypted reasoning was partial until now.
     fn close(&mut self, index: Option<u64>, mut item: Value, draft: &mut Draft) {
+        if let Some(part) = item["content"].as_array().into_iter().flatten().find(|part| part["type"] == "refusal") {
+            draft.refusal = Some(Fault::refused("refusal", part["refusal"].as_str()));
+        }
         let Some(slot) = self.find(index, ids(&item)).or_else(|| self.open(index, &item, draft)) else { return };
         let whole = match &draft.part(slot).kind {
             Kind::Text => joined(&item["content"], ""),
@@ -279,11 +282,11 @@ impl Stream {
                 cache.cache_write_tokens,
             ));
         }
-        draft.stop = Some(match opaque_text(response.incomplete_details.as_ref(), "reason") {
-            Some("content_filter") => Stop::Refused,
-            _ if response.status.as_deref() == Some("incomplete") => Stop::OutputLimit,
-            _ => Stop::Finished,
-        });
+        if let Some(reason @ "content_filter") = opaque_text(response.incomplete_details.as_ref(), "reason") {
+            draft.refusal.get_or_insert_with(|| Fault::refused(reason, None));
+        }
+        let is_incomplete = response.status.as_deref() == Some("incomplete");
+        draft.stop = Some(if is_incomplete { Stop::OutputLimit } else { Stop::Finished });
         Ok(())
     }
 }
