@@ -60,10 +60,13 @@ impl Driver {
         Self { terminal, app, repaint, handle, events, behind: false, work, exit_code: None, launcher, dashboard }
     }
 
-    pub async fn run(mut self, first_prompt: Option<String>) -> Farewell {
+    pub async fn run(mut self, first_prompt: Option<String>, draft: String) -> Farewell {
         self.take_events().await;
         if let Some(prompt) = first_prompt {
             self.update(Message::Prompt(prompt)).await;
+        }
+        if !draft.is_empty() {
+            self.update(Message::Terminal(Incoming::Paste(draft))).await;
         }
         if let Some(typed_ahead) = self.terminal.try_next() {
             self.take_input(typed_ahead).await;
@@ -78,13 +81,13 @@ impl Driver {
     }
 
     async fn step(&mut self) {
-        let deadline = self.app.pace.deadline();
+        let deadline = self.app.deadline();
         let message = tokio::select! {
             biased;
             incoming = self.terminal.next() => return self.take_input(incoming).await,
             Some(done) = self.work.join_next() => done.unwrap_or_else(|_| Some(failure("That failed inside longrein; the log says why."))),
             () = self.repaint.notified() => Some(Message::Repaint),
-            () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => None,
+            () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => Some(Message::Tick),
             event = self.events.next(), if self.behind || !self.app.pace.is_streaming() => {
                 Some(event.map_or(Message::Terminal(Incoming::End(1)), Message::Event))
             }

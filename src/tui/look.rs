@@ -7,6 +7,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
+use super::answering::Pending;
 use super::highlight::Highlighter;
 use super::keymap::{Action, Keymap};
 use super::text::{self, clip, clip_line};
@@ -74,17 +75,18 @@ impl Look {
         area.inner(Margin::new(2, 1))
     }
 
-    /// The hints whose actions have keys, in rows of at most `width`.
-    pub fn hints(&self, hints: &[(Action, &str)], width: u16) -> Vec<Line<'static>> {
+    /// The hints whose actions have keys, in rows of at most `width`. The `marked` one stands out.
+    fn hints(&self, hints: &[(Action, &str)], marked: Option<Action>, width: u16) -> Vec<Line<'static>> {
         let mut rows: Vec<Line> = Vec::new();
         for (action, words) in hints {
             let key = self.keys.label(*action);
             if key.is_empty() {
                 continue;
             }
+            let style = |usual| if marked == Some(*action) { self.theme.badge } else { usual };
             let hint = Line::from(vec![
-                Span::styled(key, self.theme.key),
-                Span::styled(format!(" {words}"), self.theme.muted),
+                Span::styled(key, style(self.theme.key)),
+                Span::styled(format!(" {words}"), style(self.theme.muted)),
             ]);
             match rows.last_mut() {
                 Some(row) if row.width() + HINT_GAP.len() + hint.width() <= width.into() => {
@@ -99,7 +101,7 @@ impl Look {
 
     /// As many hints as fit in the bottom border of `area`.
     pub fn hints_in_border(&self, hints: &[(Action, &str)], area: Rect, buffer: &mut Buffer) {
-        if let Some(row) = self.hints(hints, area.width.saturating_sub(4)).first() {
+        if let Some(row) = self.hints(hints, None, area.width.saturating_sub(4)).first() {
             label(row, area, area.bottom().saturating_sub(1), buffer);
         }
     }
@@ -109,6 +111,20 @@ impl Look {
         Line::styled("One moment…", self.theme.muted)
     }
 
+    fn pending_line(&self, pending: Pending, hints: &[(Action, &str)]) -> Line<'static> {
+        let [accept, cancel, left, right] =
+            [Action::Accept, Action::Cancel, Action::Left, Action::Right].map(|action| self.keys.label(action));
+        let words = |wanted| hints.iter().find(|(action, _)| *action == wanted).map_or("", |(_, words)| words);
+        match pending {
+            Pending::Nothing => Line::default(),
+            Pending::Pickable => Line::styled(format!("{left}{right} pick an answer"), self.theme.muted),
+            Pending::Picked(action) => Line::styled(format!("{accept}: {}", words(action)), self.theme.accent),
+            Pending::Held(key, _) => {
+                Line::styled(format!("{key}… {accept} answers now, {cancel} takes it back"), self.theme.accent)
+            }
+        }
+    }
+
     /// Draws a modal with its border and hints. While it is `waiting` it has no keyboard, and that line stands in
     /// for the hints. Returns the area that it covers, and its caret.
     pub fn modal(
@@ -116,11 +132,17 @@ impl Look {
         modal: &mut dyn Modal,
         (room, anchor): (Rect, Anchor),
         waiting: Option<Line>,
+        pending: Pending,
         buffer: &mut Buffer,
     ) -> (Rect, Option<Position>) {
         let (title, hints) = (one_line(&modal.title(), 200), modal.hints());
         let inside = room.inner(Margin::new(2, 1)).as_size();
-        let mut rows = self.hints(&hints, inside.width);
+        let marked = match pending {
+            Pending::Picked(action) => Some(action),
+            Pending::Held(_, action) => action,
+            Pending::Nothing | Pending::Pickable => None,
+        };
+        let mut rows = self.hints(&hints, marked, inside.width);
         rows.truncate(MAX_HINT_ROWS.min(usize::from(inside.height / 3)));
         // A blank row parts the hints from the content, where there is height to spare.
         let footer = rows.len() as u16 + u16::from(inside.height > 24);
@@ -137,6 +159,9 @@ impl Look {
         clear(area, buffer);
         let inner = self.border(area, waiting.is_none(), buffer);
         label(&Line::styled(clip(&title, inner.width.into()), self.theme.title_focused), area, area.y, buffer);
+        if waiting.is_none() {
+            label(&self.pending_line(pending, &hints), area, area.bottom().saturating_sub(1), buffer);
+        }
         let mut canvas = self.canvas(buffer, waiting.is_none());
         let content = Rect { height: inner.height.saturating_sub(footer + spacer), ..inner };
         if !content.is_empty() {

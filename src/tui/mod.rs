@@ -3,6 +3,7 @@
 //! `driver` runs the loop between the `terminal` and the host. `app` holds the state, and routes input to views:
 //! the `composer`, the `panes`, and the dialogs of `modals` and `review`. Views answer with an `effect` and do no I/O.
 
+mod answering;
 mod app;
 mod cache;
 mod clipboard;

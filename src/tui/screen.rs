@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
+use super::answering::Answering;
 use super::app::{Arming, offer_fork};
 use super::driver::{Driver, Farewell, Launcher};
 use super::effect::Effect;
@@ -28,6 +29,8 @@ pub struct Screen {
     terminal: Terminal,
     look: Look,
     repaint: Arc<Notify>,
+    /// Words that were typed at a question before the session, for its composer.
+    draft: String,
 }
 
 pub enum SetUp {
@@ -51,7 +54,7 @@ impl Screen {
         let look = Look::new(config, Highlighter::new(move || wake.notify_one()))?;
         let mut terminal = Terminal::of_process(config.settings.ui.mouse)?;
         terminal.ask_background();
-        Ok(Self { terminal, look, repaint })
+        Ok(Self { terminal, look, repaint, draft: String::new() })
     }
 
     /// Whether [`Self::enter`] would take the theme and the keys of these settings.
@@ -130,50 +133,63 @@ impl Screen {
             handle.close().await;
             return Err(error);
         }
-        Ok(Driver::new(self.terminal, self.look, self.repaint, handle, launcher).run(first_prompt).await)
+        Ok(Driver::new(self.terminal, self.look, self.repaint, handle, launcher).run(first_prompt, self.draft).await)
     }
 
     /// Shows one modal on an empty screen until it closes. An `unasked` one arms as an approval does.
     async fn converse(&mut self, modal: &mut dyn Modal, unasked: bool) -> Ending {
         let mut arming = Arming::default();
+        let mut answering = Answering::default();
         loop {
             arming.show(Some(0), Instant::now());
             let armed_at = arming.quiet_at().filter(|at| unasked && *at > Instant::now());
             let waiting = armed_at.map(|_| self.look.not_yet());
+            let pending = answering.pending(modal);
             self.terminal.draw(|buffer| {
                 buffer.reset();
-                Drawn { first_row: 0, caret: self.look.modal(modal, (buffer.area, Anchor::Middle), waiting, buffer).1 }
+                let (_, caret) = self.look.modal(modal, (buffer.area, Anchor::Middle), waiting, pending, buffer);
+                Drawn { first_row: 0, caret }
             });
             let next = self.terminal.next();
-            let incoming = match armed_at {
-                Some(at) => tokio::time::timeout_at(at.into(), next).await.unwrap_or(Incoming::Resized),
-                None => next.await,
+            let incoming = match armed_at.or(answering.deadline()) {
+                Some(at) => tokio::time::timeout_at(at.into(), next).await.ok(),
+                None => Some(next.await),
             };
-            let gesture = match incoming {
-                Incoming::Key(key) => {
+            let now = Instant::now();
+            let effects = match incoming {
+                None => answering.tick(modal, now),
+                Some(Incoming::Key(key)) => {
                     let actions = [&modal.actions()[..], &[Action::Abort, Action::Quit, Action::Suspend]].concat();
                     match self.look.keys.gesture(key, &actions) {
                         Gesture::Action(Action::Abort | Action::Quit) => return Ending::Quit,
                         Gesture::Action(Action::Suspend) if self.terminal.suspend().is_err() => return Ending::Quit,
-                        gesture => gesture,
+                        _ if armed_at.is_some() => {
+                            arming.typed(now);
+                            continue;
+                        }
+                        gesture => answering.key(modal, (key, gesture), &self.look.keys, now),
                     }
                 }
-                Incoming::Burst(text) | Incoming::Paste(text) => Gesture::Paste(text),
-                Incoming::Mouse(mouse) => Gesture::Mouse(mouse),
-                Incoming::Background(background) => {
+                Some(Incoming::Burst(text) | Incoming::Paste(text)) => answering.paste(modal, text, now),
+                Some(Incoming::Mouse(mouse)) => modal.handle(Gesture::Mouse(mouse)),
+                Some(Incoming::Background(background)) => {
                     self.look.set_background(background);
                     continue;
                 }
                 // No session is open yet, so there is nothing to save.
-                Incoming::End(code) => {
+                Some(Incoming::End(code)) => {
                     self.terminal.leave();
                     std::process::exit(code.into());
                 }
-                Incoming::PasteTooLarge | Incoming::Focus(_) | Incoming::Resized => continue,
+                Some(Incoming::PasteTooLarge | Incoming::Focus(_) | Incoming::Resized) => continue,
             };
-            if armed_at.is_some() {
-                arming.typed(Instant::now());
-            } else if modal.handle(gesture).iter().any(|effect| matches!(effect, Effect::Close)) {
+            let closes = effects.iter().any(|effect| matches!(effect, Effect::Close));
+            for effect in effects {
+                if let Effect::Draft(text) = effect {
+                    self.draft.push_str(&text);
+                }
+            }
+            if closes {
                 return Ending::Closed;
             }
         }

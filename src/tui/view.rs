@@ -4,6 +4,7 @@ use crossterm::event::{KeyEvent, MouseEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 
+use super::answering::KeyRole;
 use super::effect::{Effect, Fetched};
 use super::highlight::Highlighter;
 use super::keymap::{Action, Keymap};
@@ -74,6 +75,23 @@ pub trait Modal: View {
 
     /// An agent has changed files while it is open.
     fn files_changed(&mut self) -> Vec<Effect> {
+        Vec::new()
+    }
+
+    /// Whether a single character could answer it just now. Only then are the next three methods called.
+    fn takes_single_keys(&self) -> bool {
+        false
+    }
+
+    fn key_role(&self, gesture: &Gesture) -> KeyRole {
+        KeyRole::of(gesture)
+    }
+
+    /// A burst of keys begins.
+    fn save_state(&mut self) {}
+
+    /// The burst is the start of a text. Returns to the saved state, and opens a field that holds the text.
+    fn take_text(&mut self, _text: &str) -> Vec<Effect> {
         Vec::new()
     }
 }

@@ -82,7 +82,7 @@ fn always_saves_a_rule_for_the_uncovered_part_and_asks_no_more() {
     let scene = Scene::new().untrusted();
     let mut terminal = scene.screen([bash("ls . | wc -l && touch a"), bash("touch b"), done()], &[]);
     terminal.submit("go").wait_for("No rule allows `touch a`").wait_armed().send("a");
-    terminal.wait_for("Bash(touch *)").send(key::ENTER).wait_for(DONE).submit("/exit");
+    terminal.wait_for("one rule a line").send(key::ENTER).wait_for(DONE).submit("/exit");
     terminal.finish();
     scene.holds("b", "");
     scene.holds(LOCAL, "[permissions]\nallow = [\n    \"Bash(touch *)\",\n]\n");
@@ -98,7 +98,7 @@ fn a_rule_that_cannot_be_saved_leaves_the_file_and_the_session_whole() {
     let limited = ["sh", "-c", "trap '' XFSZ; ulimit -f 1000; exec \"$0\" \"$@\"", BINARY];
     let argv = [&limited[..], &scene.with_usual(&["--set=checkpoints.enabled=false", "go"])].concat();
     let terminal = scene.terminal([bash("touch a"), done()], &argv, (200, 40));
-    terminal.wait_for("No rule allows").wait_armed().send("a").wait_for("Bash(touch *)").send(key::ENTER);
+    terminal.wait_for("No rule allows").wait_armed().send("a").wait_for("one rule a line").send(key::ENTER);
     terminal.wait_for(DONE).wait_for("was not saved");
     scene.holds("a", "");
     scene.holds(LOCAL, padding);

@@ -170,7 +170,7 @@ fn the_todos_follow_an_undo_and_a_redo() {
 fn one_key_applies_an_edit_and_accepts_those_that_follow() {
     let scene = Scene::new();
     let terminal = session(&scene, [write("a", "x"), write("b", "y"), done()], &[]);
-    terminal.wait_for("A accept all").send("A").wait_for(DONE).wait_for("acceptEdits mode");
+    terminal.wait_for("A apply, and stop asking about edits").send("A").wait_for(DONE).wait_for("acceptEdits mode");
     assert_eq!(["a", "b"].map(|name| scene.content(name)), [Some("x".into()), Some("y".into())]);
 }
 

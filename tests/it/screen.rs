@@ -106,7 +106,7 @@ fn the_model_the_effort_and_the_mode_change_in_mid_session() {
     let terminal = scene.screen([done()], &[]);
     terminal.submit("/model").wait_for("Type to search").send("deepseek/").wait_for("› deepseek/").send(key::ENTER);
     terminal.wait_for("Reasoning effort").submit("high").wait_for("high effort");
-    terminal.send(key::SHIFT_TAB).wait_for("acceptEdits mode").submit("/plan").wait_for("plan mode");
+    terminal.send(key::SHIFT_TAB).wait_gone("default mode").submit("/plan").wait_for("plan mode");
     terminal.submit("go").wait_for(DONE);
     assert_has(terminal.provider.turn(0).body["model"].as_str().unwrap(), &["deepseek"]);
 }
@@ -222,6 +222,8 @@ fn a_folder_is_trusted_only_by_a_deliberate_key() {
     let wary = scene.screen([bash("touch made")], &[]);
     wary.wait_for("│ • permissions.allow = \"Bash(touch *)\"")
         .paste("y")
+        .wait_for("Words are no answer here")
+        .send(key::ESC)
         .wait_for("y trust it")
         .send("n")
         .wait_for(AT_REST)

@@ -10,6 +10,7 @@ use ratatui::style::Modifier;
 use ratatui::text::{Line, Span};
 
 use super::{App, Damage, Origin, Task};
+use crate::tui::answering::Answering;
 use crate::tui::composer::Composer;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{MIN_PANE_ROWS, Slot};
@@ -210,7 +211,11 @@ impl App {
             _ => return,
         };
         if roomy {
-            let (area, caret) = self.look.modal(layer.modal.as_mut(), (room, anchor), waiting, buffer);
+            let pending = match &self.answering {
+                Some((id, answering)) if *id == layer.id => answering.pending(layer.modal.as_ref()),
+                _ => Answering::default().pending(layer.modal.as_ref()),
+            };
+            let (area, caret) = self.look.modal(layer.modal.as_mut(), (room, anchor), waiting, pending, buffer);
             (self.areas.layer, self.areas.caret) = (Some((layer.id, area)), caret);
         } else {
             look::clear(room, buffer);

@@ -8,12 +8,14 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::{App, Damage, Origin, Task};
 use crate::protocol::{AgentId, Choose, Command, Notice};
 use crate::sys::text::counted;
-use crate::tui::effect::Query;
+use crate::tui::answering::Answering;
+use crate::tui::effect::{Effect, Query};
 use crate::tui::keymap::Action::{self, *};
+use crate::tui::keymap::Keymap;
 use crate::tui::layout::Slot;
 use crate::tui::modals::pickers;
 use crate::tui::terminal::{Incoming, MAX_PASTE_BYTES};
-use crate::tui::view::Gesture;
+use crate::tui::view::{Gesture, Modal};
 
 const ALWAYS: [Action; 4] = [Abort, Suspend, Redraw, ToggleMouse];
 /// These work unless a modal of the user's is open.
@@ -30,7 +32,9 @@ impl App {
         match incoming {
             Incoming::Key(key) => self.key(key),
             // Several characters at once never answer a dialog, since they may be an unmarked paste.
-            Incoming::Burst(text) if self.dialog().is_some() || self.is_typing() => self.paste(text),
+            Incoming::Burst(text) if self.dialog().is_some() || self.is_typing() || self.modal_takes_single_keys() => {
+                self.paste(text)
+            }
             Incoming::Burst(text) => text.chars().for_each(|c| self.key(KeyCode::Char(c).into())),
             Incoming::Paste(text) => self.paste(text),
             Incoming::PasteTooLarge => {
@@ -56,6 +60,10 @@ impl App {
 
     fn is_typing(&self) -> bool {
         self.listener() == Origin::Composer && !self.composer.takes_commands()
+    }
+
+    fn modal_takes_single_keys(&self) -> bool {
+        self.modals.last().is_some_and(|layer| layer.modal.takes_single_keys())
     }
 
     pub(super) fn touched(&mut self) {
@@ -93,22 +101,33 @@ impl App {
             }
             self.arming.typed(self.now);
         }
-        match (own, shared) {
-            (Some(action), _) => self.give(listener, Gesture::Action(action)),
-            (None, Some(action)) => self.press(action),
-            (None, None) => self.give(listener, self.look.keys.gesture(key, &[])),
+        let gesture = own.map_or_else(|| self.look.keys.gesture(key, &[]), Gesture::Action);
+        let now = self.now;
+        match (shared.filter(|_| own.is_none()), listener) {
+            (Some(action), _) => {
+                self.drop_held_key();
+                self.press(action);
+            }
+            (None, Origin::Layer(id)) => {
+                self.answer(id, |answering, modal, keys| answering.key(modal, (key, gesture), keys, now));
+            }
+            (None, _) => self.give(listener, gesture),
         }
         if self.repeatable == repeatable {
             self.repeatable = None;
         }
     }
 
-    /// A dialog gets a paste only while it shows a text field, as for a comment.
+    /// A pane gets a paste only while it shows a text field.
     fn paste(&mut self, text: String) {
         self.touched();
         self.repeatable = None;
         let listener = self.listener();
-        let takes_it = !self.modals.is_empty() || (listener != Origin::Composer && self.areas.caret.is_some());
+        if let Origin::Layer(id) = listener {
+            let now = self.now;
+            return self.answer(id, |answering, modal, _| answering.paste(modal, text, now));
+        }
+        let takes_it = listener != Origin::Composer && self.areas.caret.is_some();
         if !takes_it {
             self.arming.typed(self.now);
             if listener != Origin::Composer {
@@ -117,6 +136,31 @@ impl App {
             }
         }
         self.give(if takes_it { listener } else { Origin::Composer }, Gesture::Paste(text));
+    }
+
+    /// A held key answers only the layer that it was pressed at, and only while that has the keyboard.
+    pub(super) fn tick(&mut self) {
+        let now = self.now;
+        let Some((id, answering)) = &self.answering else { return };
+        if self.listener() != Origin::Layer(*id) {
+            self.answering = None;
+        } else if answering.deadline().is_some_and(|deadline| now >= deadline) {
+            self.answer(*id, |answering, modal, _| answering.tick(modal, now));
+        }
+    }
+
+    pub(super) fn drop_held_key(&mut self) {
+        self.answering = None;
+    }
+
+    fn answer(&mut self, id: u64, step: impl FnOnce(&mut Answering, &mut dyn Modal, &Keymap) -> Vec<Effect>) {
+        let mut layers = self.modals.iter_mut().chain(&mut self.session.dialogs);
+        let Some(layer) = layers.find(|layer| layer.id == id) else { return };
+        self.answering.take_if(|(last, _)| *last != id);
+        let (_, answering) = self.answering.get_or_insert_with(|| (id, Answering::default()));
+        let effects = step(answering, layer.modal.as_mut(), &self.look.keys);
+        self.pace.damage(Damage::All);
+        self.perform(Origin::Layer(id), effects);
     }
 
     pub(super) fn give(&mut self, to: Origin, gesture: Gesture) {

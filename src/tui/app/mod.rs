@@ -28,6 +28,7 @@ use draw::Areas;
 use pace::{Damage, Pace};
 pub use slash::offer_fork;
 
+use super::answering::Answering;
 use super::composer::Composer;
 use super::effect::{Effect, Fetched, Query};
 use super::export::Transcript;
@@ -49,6 +50,8 @@ pub struct App {
     /// Opened by the user. The last has the keyboard.
     modals: Vec<Layer>,
     arming: Arming,
+    /// The layer that had the last key, and what is held back of its keys.
+    answering: Option<(u64, Answering)>,
     toast: Option<Notice>,
     areas: Areas,
     /// Who has the mouse until its button comes up.
@@ -116,6 +119,8 @@ pub enum Message {
     Prompt(String),
     /// A worker has something new to draw.
     Repaint,
+    /// [`App::deadline`] has come, and no key is waiting.
+    Tick,
 }
 
 /// The view that an effect came from, and that its result goes to.
@@ -166,6 +171,7 @@ impl App {
             composer: Composer::new(look.config.places.clone(), slash::suggestions(), settings.ui.vim),
             modals: Vec::new(),
             arming: Arming::default(),
+            answering: None,
             toast: None,
             areas: Areas::default(),
             dragging: None,
@@ -196,9 +202,16 @@ impl App {
             }
             Message::InUse(id) => self.open(Box::new(slash::offer_fork(vec![Effect::Run(format!("/fork {id}"))]))),
             Message::Prompt(text) => self.first_prompt(&text),
+            Message::Tick => self.tick(),
             Message::Repaint => self.pace.damage(Damage::Stream),
         }
         std::mem::take(&mut self.tasks)
+    }
+
+    /// When there is something to do without any other message.
+    pub fn deadline(&self) -> Option<Instant> {
+        let answer = self.answering.as_ref().and_then(|(_, answering)| answering.deadline());
+        answer.into_iter().chain(self.pace.deadline()).min()
     }
 
     fn perform(&mut self, origin: Origin, effects: Vec<Effect>) {

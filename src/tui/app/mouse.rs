@@ -28,6 +28,7 @@ impl App {
         if pressed {
             self.dragging = target;
             self.touched();
+            self.drop_held_key();
             self.pace.damage(Damage::All);
         }
         let wheel = matches!(mouse.kind, MouseEventKind::ScrollUp | MouseEventKind::ScrollDown);

@@ -59,6 +59,16 @@ pub struct DiffView {
     /// Where the list was last drawn, and its first file.
     list: (Rect, usize),
     heights: Heights,
+    saved: Option<Saved>,
+}
+
+/// All that keys can change.
+struct Saved {
+    selection: Option<Selection>,
+    side_by_side: bool,
+    split: Option<bool>,
+    top: Spot,
+    cursor: Spot,
 }
 
 /// The rows of recent items, by width and layout. Moving measures the same few many times over.
@@ -89,7 +99,7 @@ impl DiffView {
         let was = self.part().map_or(0, |part| part.file);
         let (path, start) = (self.files.get(was).map(|file| file.path.clone()), self.start_of_file(was));
         (self.items, self.digits, self.files) = (outline(&files, self.side_by_side), rows::digits(&files), files);
-        self.heights = Heights::default();
+        (self.heights, self.saved) = (Heights::default(), None);
         let Some(file) = self.files.iter().position(|file| Some(&file.path) == path.as_ref()) else {
             let item = self.start_of_file(was.min(self.files.len().saturating_sub(1)));
             (self.top, self.cursor) = (Spot { item, row: 0 }, Spot { item, row: 0 });
@@ -100,6 +110,26 @@ impl DiffView {
             Spot { item: item.min(self.start_of_file(file + 1) - 1), ..spot }
         };
         (self.top, self.cursor) = (moved(self.top), moved(self.cursor));
+    }
+
+    pub fn save_state(&mut self) {
+        let Self { side_by_side, split, top, cursor, .. } = *self;
+        self.saved = Some(Saved { selection: self.selection.clone(), side_by_side, split, top, cursor });
+    }
+
+    /// Takes back what keys have done since [`Self::save_state`].
+    pub fn restore_state(&mut self) {
+        let Some(saved) = self.saved.take() else { return };
+        if saved.side_by_side != self.side_by_side {
+            self.items = outline(&self.files, saved.side_by_side);
+        }
+        Saved {
+            selection: self.selection,
+            side_by_side: self.side_by_side,
+            split: self.split,
+            top: self.top,
+            cursor: self.cursor,
+        } = saved;
     }
 
     /// The part under the cursor.

@@ -10,6 +10,7 @@ use ratatui::text::{Line, Span};
 use super::{Prompt, SCROLLING, draw_rows, movement, paragraphs};
 use crate::protocol::{Act, Notice, Report, Row, Topic};
 use crate::sys::text::one_line;
+use crate::tui::answering::KeyRole;
 use crate::tui::effect::{Effect, Fetched, Query};
 use crate::tui::keymap::Action;
 use crate::tui::text;
@@ -173,6 +174,22 @@ impl Modal for ReportView {
 
     fn start(&mut self) -> Vec<Effect> {
         self.topic.map(|topic| Effect::Fetch(Query::Report(topic))).into_iter().collect()
+    }
+
+    fn takes_single_keys(&self) -> bool {
+        self.editing.is_none() && self.has_offers()
+    }
+
+    fn key_role(&self, gesture: &Gesture) -> KeyRole {
+        let is_offered = |key| self.current().is_some_and(|row| row.offers.iter().any(|offer| offer.key == key));
+        match gesture {
+            Gesture::Key(key) if key.code.as_char().is_some_and(is_offered) => KeyRole::Answers,
+            gesture => KeyRole::of(gesture),
+        }
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        vec![Effect::Close, Effect::Draft(text.to_owned())]
     }
 }
 

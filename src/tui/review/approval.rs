@@ -99,7 +99,7 @@ impl ApprovalDialog {
                 Some((part, said)) => {
                     Entry::new(Purpose::LeaveOut(part), "Why is this part left out?", "keep comment", Field::line(said))
                 }
-                None => Entry::new(Purpose::Deny, "Deny, and say what to do instead:", "deny", Field::line("")),
+                None => Entry::denial(Purpose::Deny, ""),
             },
             _ => return None,
         };
@@ -270,6 +270,22 @@ impl Modal for ApprovalDialog {
         let preview = if text_width < room.width { text.max(diff) } else { text + diff };
         full_width(room, preview + 1 + self.footer_rows(room.width, &theme).len() + Entry::height(&self.entry))
     }
+
+    fn takes_single_keys(&self) -> bool {
+        self.entry.is_none()
+    }
+
+    fn save_state(&mut self) {
+        self.diff.save_state();
+        self.text.save_state();
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        self.diff.restore_state();
+        self.text.restore_state();
+        self.entry = Some(Entry::denial(Purpose::Deny, text));
+        Vec::new()
+    }
 }
 
 impl View for ApprovalDialog {
@@ -327,7 +343,7 @@ impl View for ApprovalDialog {
             (Action::Try, "try first", true),
             (Action::Comment, if left_out { "say why" } else { "comment" }, true),
             (Action::EditProposal, "edit", true),
-            (Action::AcceptEdits, "accept all", true),
+            (Action::AcceptEdits, "apply, and stop asking about edits", true),
             (Action::Always, "always", true),
             (Action::Switch, if self.reading_output { "changes" } else { "output" }, true),
             (Action::ToggleFile, "whole file", self.diff.part_count() > files),

@@ -9,7 +9,6 @@ use super::{answer, command, full_width};
 use crate::protocol::{Answer, AskId, Grant};
 use crate::tui::diff::label;
 use crate::tui::effect::Effect;
-use crate::tui::field::Field;
 use crate::tui::keymap::Action;
 use crate::tui::theme::Theme;
 use crate::tui::view::{Canvas, Gesture, Modal, View};
@@ -54,6 +53,20 @@ impl Modal for BlockedDialog {
         let rows = self.command_rows(room.width, &theme).len() + 1 + self.footer_rows(room.width, &theme).len();
         full_width(room, rows + Entry::height(&self.entry))
     }
+
+    fn takes_single_keys(&self) -> bool {
+        self.entry.is_none()
+    }
+
+    fn save_state(&mut self) {
+        self.scroller.save_state();
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        self.scroller.restore_state();
+        self.entry = Some(Entry::denial((), text));
+        Vec::new()
+    }
 }
 
 impl View for BlockedDialog {
@@ -87,7 +100,7 @@ impl View for BlockedDialog {
             Gesture::Action(Action::Unconfined) => Some(Answer::Unconfined),
             Gesture::Action(Action::Deny) => Some(Answer::Deny { comment: None }),
             Gesture::Action(Action::Comment) => {
-                self.entry = Some(Entry::new((), "Deny, and say what to do instead:", "deny", Field::line("")));
+                self.entry = Some(Entry::denial((), ""));
                 None
             }
             gesture => {

@@ -86,11 +86,15 @@ impl Browser {
         self.reverting = Some((Restore::Part { extent: self.extent, shown, hunk }, name));
     }
 
-    fn ask_for_comment(&mut self) -> Vec<Effect> {
+    fn ask_for_comment(&mut self, typed: &str) -> Vec<Effect> {
         let Some((place, quote)) = self.diff.line() else {
             return vec![Effect::Toast(Notice::info("There is no line here to comment on."))];
         };
-        let field = Field::line(self.diff.notes.get(&place).map_or("", |note| &note.text));
+        let mut field = Field::line(self.diff.notes.get(&place).map_or("", |note| &note.text));
+        if !field.is_empty() && !typed.is_empty() {
+            field.insert(" ");
+        }
+        field.insert(typed);
         let label = format!("Comment on line {} of {}:", place.number, label(&place.path));
         self.entry = Some(Entry::new((place, quote), label, "keep", field));
         Vec::new()
@@ -157,6 +161,23 @@ impl Modal for Browser {
 
     fn files_changed(&mut self) -> Vec<Effect> {
         self.reload()
+    }
+
+    fn takes_single_keys(&self) -> bool {
+        self.entry.is_none() && !self.files().is_empty()
+    }
+
+    fn save_state(&mut self) {
+        self.diff.save_state();
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        self.diff.restore_state();
+        self.reverting = None;
+        if self.diff.line().is_none() {
+            return self.close().into_iter().chain([Effect::Draft(text.to_owned())]).collect();
+        }
+        self.ask_for_comment(text)
     }
 }
 
@@ -241,7 +262,7 @@ impl View for Browser {
                 self.extent = if self.extent == Extent::Turn { Extent::Session } else { Extent::Turn };
                 return self.reload();
             }
-            Gesture::Action(Action::Comment) => return self.ask_for_comment(),
+            Gesture::Action(Action::Comment) => return self.ask_for_comment(""),
             Gesture::Action(Action::RevertHunk) => self.ask_to_revert(false),
             Gesture::Action(Action::RevertFile) => self.ask_to_revert(true),
             gesture => self.diff.handle(&gesture),

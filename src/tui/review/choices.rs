@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crossterm::event::KeyCode;
 use ratatui::layout::{Rect, Size};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -13,6 +12,7 @@ use super::scroller::{Scroller, hanging};
 use super::{answer, full_width};
 use crate::protocol::{Answer, AskId, Choice};
 use crate::sys::text::{reveal, sanitize};
+use crate::tui::answering::KeyRole;
 use crate::tui::diff::label;
 use crate::tui::effect::Effect;
 use crate::tui::field::Field;
@@ -27,8 +27,10 @@ pub struct ChoicesDialog {
     at: usize,
     scroller: Scroller,
     entry: Option<Entry<()>>,
+    saved: Option<(usize, Vec<Page>)>,
 }
 
+#[derive(Clone)]
 struct Page {
     choice: Choice,
     /// On an option, or one past them on the user's own words.
@@ -43,7 +45,14 @@ impl ChoicesDialog {
             choices.push(Choice { question: String::new(), options: Vec::new(), multiple: false });
         }
         let page = |choice| Page { choice, cursor: 0, picked: BTreeSet::new(), words: String::new() };
-        Self { ask, pages: choices.into_iter().map(page).collect(), at: 0, scroller: Scroller::default(), entry: None }
+        Self {
+            ask,
+            pages: choices.into_iter().map(page).collect(),
+            at: 0,
+            scroller: Scroller::default(),
+            entry: None,
+            saved: None,
+        }
     }
 
     /// Takes the row under the cursor. With `go_on`, or where only one can be taken, that ends the question.
@@ -51,7 +60,8 @@ impl ChoicesDialog {
         let page = &mut self.pages[self.at];
         let (multiple, own_words) = (page.choice.multiple, page.cursor == page.choice.options.len());
         if own_words && !(multiple && go_on && !page.words.is_empty()) {
-            self.entry = Some(Entry::new((), "Your answer:", "done", Field::line(&page.words)));
+            let words = page.words.clone();
+            self.ask_for_words(&words);
             return Vec::new();
         }
         if !multiple {
@@ -60,6 +70,10 @@ impl ChoicesDialog {
             page.picked.insert(page.cursor);
         }
         if go_on || !multiple { self.advance() } else { Vec::new() }
+    }
+
+    fn ask_for_words(&mut self, text: &str) {
+        self.entry = Some(Entry::new((), "Your answer:", "done", Field::line(text)));
     }
 
     fn said(&mut self, words: String) -> Vec<Effect> {
@@ -82,6 +96,13 @@ impl ChoicesDialog {
 }
 
 impl Page {
+    /// The row whose number was pressed.
+    fn numbered(&self, gesture: &Gesture) -> Option<usize> {
+        let Gesture::Key(key) = gesture else { return None };
+        let row = key.code.as_char()?.to_digit(10)?.checked_sub(1)? as usize;
+        (row <= self.choice.options.len()).then_some(row)
+    }
+
     fn answers(&self) -> Vec<String> {
         let labels = self.picked.iter().map(|option| self.choice.options[*option].label.clone());
         labels.chain((!self.words.is_empty()).then(|| self.words.clone())).collect()
@@ -131,6 +152,35 @@ impl Modal for ChoicesDialog {
     fn size(&self, room: Size) -> Size {
         full_width(room, self.pages[self.at].rows(room.width, &Theme::default()).0.len() + Entry::height(&self.entry))
     }
+
+    fn takes_single_keys(&self) -> bool {
+        self.entry.is_none()
+    }
+
+    fn key_role(&self, gesture: &Gesture) -> KeyRole {
+        let page = &self.pages[self.at];
+        let row =
+            if matches!(gesture, Gesture::Action(Action::Toggle)) { Some(page.cursor) } else { page.numbered(gesture) };
+        match row {
+            Some(row) if page.choice.multiple && row < page.choice.options.len() => KeyRole::Moves,
+            Some(_) => KeyRole::Answers,
+            None => KeyRole::of(gesture),
+        }
+    }
+
+    fn save_state(&mut self) {
+        self.saved = Some((self.at, self.pages.clone()));
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        if let Some(saved) = self.saved.take() {
+            (self.at, self.pages) = saved;
+        }
+        let page = &mut self.pages[self.at];
+        page.cursor = page.choice.options.len();
+        self.ask_for_words(text);
+        Vec::new()
+    }
 }
 
 impl View for ChoicesDialog {
@@ -171,15 +221,12 @@ impl View for ChoicesDialog {
             Gesture::Action(Action::Up) => page.cursor = (page.cursor + rows - 1) % rows,
             Gesture::Action(Action::Down) => page.cursor = (page.cursor + 1) % rows,
             Gesture::Action(Action::Left) => self.at = self.at.saturating_sub(1),
-            Gesture::Key(key) => {
-                if let KeyCode::Char(digit) = key.code
-                    && let Some(number) = digit.to_digit(10).filter(|number| (1..=rows).contains(&(*number as usize)))
-                {
-                    page.cursor = number as usize - 1;
+            gesture => {
+                if let Some(row) = page.numbered(&gesture) {
+                    page.cursor = row;
                     return self.pick(false);
                 }
             }
-            _ => {}
         }
         Vec::new()
     }

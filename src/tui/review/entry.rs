@@ -4,6 +4,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 
+use crate::tui::effect::Effect;
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
 use crate::tui::text::clip;
@@ -24,6 +25,11 @@ pub struct Entry<P> {
 impl<P> Entry<P> {
     pub fn new(purpose: P, label: impl Into<String>, verb: &'static str, field: Field) -> Self {
         Self { purpose, field, label: label.into(), verb }
+    }
+
+    /// For the comment that goes with a no.
+    pub fn denial(purpose: P, text: &str) -> Self {
+        Self::new(purpose, "Deny, and say what to do instead:", "deny", Field::line(text))
     }
 
     pub fn actions(&self) -> Vec<Action> {
@@ -63,6 +69,18 @@ impl<P> Entry<P> {
         Span::styled(" › ", canvas.theme.accent).render(marker, canvas.buffer);
         entry.field.draw(text, canvas, "");
         rest
+    }
+}
+
+impl Entry<()> {
+    /// For words typed at a dialog that has nobody to pass them on to.
+    pub fn stray(text: &str) -> Self {
+        Self::new((), "Words are no answer here:", "say no, and keep them as a draft", Field::line(text))
+    }
+
+    /// As [`Entry::handle`], for an entry made by [`Entry::stray`].
+    pub fn handle_stray(slot: &mut Option<Self>, gesture: &Gesture) -> Vec<Effect> {
+        Self::handle(slot, gesture).map(|((), text)| vec![Effect::Close, Effect::Draft(text)]).unwrap_or_default()
     }
 }
 

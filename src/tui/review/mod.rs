@@ -21,10 +21,12 @@ use self::approval::{ApprovalDialog, Revising};
 use self::blocked::BlockedDialog;
 pub use self::browser::{Browser, may_change_files};
 use self::choices::ChoicesDialog;
+pub use self::entry::Entry;
 use self::plan::PlanDialog;
 use self::restore::RestoreDialog;
 pub use self::rewind::Prompt;
 use self::rewind::PromptPicker;
+use super::answering::KeyRole;
 use super::diff::label;
 use super::effect::{Effect, Fetched};
 use super::keymap::Action;
@@ -83,6 +85,23 @@ impl Modal for Asked {
 
     fn size(&self, room: Size) -> Size {
         if self.folded { Size::new(room.width, 1) } else { self.dialog.size(room) }
+    }
+
+    fn takes_single_keys(&self) -> bool {
+        self.dialog.takes_single_keys()
+    }
+
+    fn key_role(&self, gesture: &Gesture) -> KeyRole {
+        if self.folded { KeyRole::of(gesture) } else { self.dialog.key_role(gesture) }
+    }
+
+    fn save_state(&mut self) {
+        self.dialog.save_state();
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        self.folded = false;
+        self.dialog.take_text(text)
     }
 }
 

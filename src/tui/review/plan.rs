@@ -30,6 +30,10 @@ impl PlanDialog {
         reveal(&self.plan.replace("\r\n", "\n")).into_owned()
     }
 
+    fn ask_for_comment(&mut self, text: &str) {
+        self.entry = Some(Entry::new((), "Keep planning. What should change?", "send", Field::line(text)));
+    }
+
     fn approve(&self, mode: Mode) -> Vec<Effect> {
         answer(self.ask, Answer::Plan { plan: self.plan.clone(), mode })
     }
@@ -43,6 +47,20 @@ impl Modal for PlanDialog {
     fn size(&self, room: Size) -> Size {
         let rows = markdown::height(&self.shown(), Scroller::columns(room.width));
         full_width(room, rows.max(1) + Entry::height(&self.entry))
+    }
+
+    fn takes_single_keys(&self) -> bool {
+        self.entry.is_none()
+    }
+
+    fn save_state(&mut self) {
+        self.scroller.save_state();
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        self.scroller.restore_state();
+        self.ask_for_comment(text);
+        Vec::new()
     }
 }
 
@@ -85,9 +103,7 @@ impl View for PlanDialog {
             Gesture::Action(Action::EditProposal) => {
                 return vec![Effect::Edit { text: self.plan.clone(), name: "plan.md".into() }];
             }
-            Gesture::Action(Action::Comment) => {
-                self.entry = Some(Entry::new((), "Keep planning. What should change?", "send", Field::line("")));
-            }
+            Gesture::Action(Action::Comment) => self.ask_for_comment(""),
             gesture => self.scroller.handle(&gesture),
         }
         Vec::new()

@@ -3,6 +3,7 @@
 use ratatui::layout::{Rect, Size};
 use ratatui::text::{Line, Span};
 
+use super::entry::Entry;
 use super::full_width;
 use super::rewind::Prompt;
 use super::scroller::{Scroller, draw_above, hanging};
@@ -30,6 +31,8 @@ pub struct RestoreDialog {
     diff: DiffView,
     failure: Option<String>,
     restoring: bool,
+    entry: Option<Entry<()>>,
+    saved_scope: Scope,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +45,18 @@ enum Scope {
 impl RestoreDialog {
     pub fn new(restore: Restore, prompts: Vec<Prompt>) -> Self {
         let diff = DiffView::default();
-        Self { restore, rewind: None, prompts, scope: Scope::Code, plan: None, diff, failure: None, restoring: false }
+        Self {
+            restore,
+            rewind: None,
+            prompts,
+            scope: Scope::Code,
+            plan: None,
+            diff,
+            failure: None,
+            restoring: false,
+            entry: None,
+            saved_scope: Scope::Code,
+        }
     }
 
     pub fn rewind(prompt: Prompt) -> Self {
@@ -195,16 +209,36 @@ impl Modal for RestoreDialog {
 
     fn size(&self, room: Size) -> Size {
         let diff = if self.shows_diff() { 1 + self.diff.height(room.width, room.height) } else { 0 };
-        full_width(room, self.heading_rows(room.width, &Theme::default()).len() + usize::from(diff))
+        full_width(
+            room,
+            self.heading_rows(room.width, &Theme::default()).len() + usize::from(diff) + Entry::height(&self.entry),
+        )
     }
 
     fn start(&mut self) -> Vec<Effect> {
         vec![Effect::Fetch(Query::PlanRestore(self.restore.clone()))]
     }
+
+    fn takes_single_keys(&self) -> bool {
+        self.entry.is_none() && !self.restoring
+    }
+
+    fn save_state(&mut self) {
+        self.diff.save_state();
+        self.saved_scope = self.scope;
+    }
+
+    fn take_text(&mut self, text: &str) -> Vec<Effect> {
+        self.diff.restore_state();
+        self.scope = self.saved_scope;
+        self.entry = Some(Entry::stray(text));
+        Vec::new()
+    }
 }
 
 impl View for RestoreDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
+        let area = Entry::draw(&mut self.entry, area, canvas);
         let mut heading = self.heading_rows(area.width, canvas.theme);
         if !self.shows_diff() {
             return Scroller::default().draw(&heading, area, canvas);
@@ -217,6 +251,9 @@ impl View for RestoreDialog {
 
     fn actions(&self) -> Vec<Action> {
         use Action::*;
+        if let Some(entry) = &self.entry {
+            return entry.actions();
+        }
         if self.restoring {
             return Vec::new();
         }
@@ -229,6 +266,9 @@ impl View for RestoreDialog {
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
+        if let Some(entry) = &self.entry {
+            return entry.hints();
+        }
         let hints = [
             (Accept, self.verb()),
             (Cancel, "cancel"),
@@ -246,6 +286,9 @@ impl View for RestoreDialog {
     }
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+        if self.entry.is_some() {
+            return Entry::handle_stray(&mut self.entry, &gesture);
+        }
         let next = |scope| match scope {
             Scope::Both => Scope::Conversation,
             Scope::Conversation => Scope::Code,

@@ -20,6 +20,7 @@ pub struct Scroller {
     /// As last drawn.
     window: usize,
     total: usize,
+    saved_top: usize,
 }
 
 impl Scroller {
@@ -31,6 +32,14 @@ impl Scroller {
     /// The columns that rows may take in an area this wide.
     pub fn columns(width: u16) -> usize {
         width.saturating_sub(2).max(1).into()
+    }
+
+    pub fn save_state(&mut self) {
+        self.saved_top = self.top;
+    }
+
+    pub fn restore_state(&mut self) {
+        self.top = self.saved_top;
     }
 
     pub fn overflows(&self) -> bool {

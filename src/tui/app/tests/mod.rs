@@ -12,6 +12,8 @@ use crate::protocol::*;
 use crate::tui::highlight::Highlighter;
 use crate::tui::terminal::Drawn;
 
+mod answers;
+
 struct Bench {
     app: App,
     buffer: Buffer,
@@ -41,6 +43,9 @@ impl Bench {
 
     fn wait(&mut self, millis: u64) -> &mut Self {
         self.now += Duration::from_millis(millis);
+        if self.app.deadline().is_some_and(|deadline| deadline <= self.now) {
+            self.tasks.extend(self.app.update(Message::Tick, self.now));
+        }
         if let Some(damage) = self.app.pace.due(self.now) {
             self.drawn = self.app.draw(damage, &mut self.buffer, self.now).0;
         }
@@ -125,22 +130,25 @@ const NOTHING: [&str; 0] = [];
 #[test]
 fn a_dialog_takes_keys_only_after_a_pause_on_screen() {
     let mut bench = Bench::new(80, 24);
-    assert_eq!(bench.ask(1).wait(399).typing("y").sent(), NOTHING);
+    assert_eq!(bench.ask(1).wait(399).typing("y").wait(2_000).sent(), NOTHING);
     assert_eq!(bench.draft(), "y");
-    assert_eq!(bench.key(KeyCode::Backspace).wait(400).typing("y").sent(), ["allow 1"]);
+    assert_eq!(bench.key(KeyCode::Backspace).wait(400).typing("y\r").sent(), ["allow 1"]);
     // The next in the queue starts over, so a doubled key cannot answer it.
-    assert_eq!(bench.ask(2).wait(1_000).live(Live::Settled(1)).typing("y").sent(), NOTHING);
+    assert_eq!(bench.ask(2).wait(1_000).live(Live::Settled(1)).typing("y").wait(2_000).sent(), NOTHING);
 }
 
 #[test]
 fn a_draft_keeps_the_keys_until_tab() {
     let mut bench = Bench::new(80, 24);
-    assert_eq!(bench.typing("yes 1").ask(1).typing(" please").wait(5_000).typing("y").sent(), NOTHING);
+    assert_eq!(
+        bench.typing("yes 1").ask(1).typing(" please").wait(5_000).typing("y").wait(2_000).typing("x").sent(),
+        NOTHING
+    );
     assert!(bench.screen().contains("Tab to answer"), "{}", bench.screen());
     // A Tab in the midst of typing was not aimed at the dialog.
     assert_eq!(bench.typing("\ty").sent(), NOTHING);
-    assert_eq!(bench.wait(400).typing("\ty").sent(), ["allow 1"]);
-    assert_eq!(bench.draft(), "yes 1 pleaseyy");
+    assert_eq!(bench.wait(400).typing("\ty\r").sent(), ["allow 1"]);
+    assert_eq!(bench.draft(), "yes 1 pleaseyxy");
 }
 
 #[test]
@@ -154,16 +162,16 @@ fn a_dialog_leaves_the_end_of_the_conversation_in_sight() {
 fn a_paste_never_answers() {
     for paste in [Incoming::Paste("y".into()), Incoming::Burst("yes".into())] {
         let mut bench = Bench::new(80, 24);
-        assert_eq!(bench.ask(1).wait(1_000).input(paste).sent(), NOTHING);
-        assert!(bench.draft().starts_with('y'));
+        assert_eq!(bench.ask(1).wait(1_000).input(paste).wait(2_000).sent(), NOTHING);
+        assert!(bench.screen().contains("› y"), "{}", bench.screen());
     }
 }
 
 #[test]
 fn a_dialog_that_cannot_be_seen_does_not_arm() {
-    assert_eq!(Bench::new(10, 3).ask(1).wait(1_000).typing("y").sent(), NOTHING);
+    assert_eq!(Bench::new(10, 3).ask(1).wait(1_000).typing("y").wait(2_000).sent(), NOTHING);
     let mut covered = Bench::new(80, 24);
-    assert_eq!(covered.typing("/help\r").ask(1).wait(1_000).typing("\x1by").sent(), NOTHING);
+    assert_eq!(covered.typing("/help\r").ask(1).wait(1_000).typing("\x1by").wait(2_000).sent(), NOTHING);
 }
 
 #[test]
@@ -318,7 +326,7 @@ fn a_listing_makes_way_for_the_review_of_a_merge() {
     let offer = Offer { key: 'm', label: "merge".into(), draft: None, act: Act::Merge { worktree: "w".into() } };
     let report = Report { rows: vec![Row { offers: vec![offer], ..Row::new("", "w", "") }], ..Report::default() };
     let mut bench = Bench::new(80, 24);
-    bench.typing("/agents\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report))).typing("m");
+    bench.typing("/agents\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report))).typing("m\r");
     assert!(bench.app.modals.is_empty() && matches!(bench.tasks.last(), Some(Task::Fetch(_, Query::Act { .. }))));
 }
 
@@ -338,7 +346,7 @@ fn a_report_opens_details_and_takes_offers() {
     assert!(bench.screen().contains("› Summary  ████████░░░░░░░░ 1k") && !bench.screen().contains("the detail"));
     assert!(bench.typing("\r").screen().contains("the detail"));
     let acted = Query::Act { act: Act::EditSummary, text: Some("older".into()) };
-    assert!(matches!(bench.typing("eer\r").tasks.last(), Some(Task::Fetch(_, query)) if *query == acted));
+    assert!(matches!(bench.typing("e\rer\r").tasks.last(), Some(Task::Fetch(_, query)) if *query == acted));
 }
 
 #[test]

@@ -1,0 +1,131 @@
+//! Keys and words at a dialog.
+
+use super::*;
+use crate::tui::diff::tests::two_hunks;
+
+fn edits() -> Question {
+    let files = [two_hunks("a"), two_hunks("b")].into();
+    let proposals = vec![Some("proposed\n".into()); 2];
+    let mut question = command();
+    if let Question::Approval(approval) = &mut question {
+        approval.preview = Preview::Changes { files, proposals, groups: Vec::new(), output: None };
+        approval.reasons = vec![Reason { is_routine: true, ..Reason::new("no rule allows it") }];
+    }
+    question
+}
+
+fn command() -> Question {
+    Question::Approval(Approval {
+        tool: "Bash".into(),
+        title: "touch a".into(),
+        preview: Preview::Command { command: "touch a".into(), cwd: "/".into() },
+        reasons: Vec::new(),
+        rules: vec!["Bash(touch *)".into()],
+        risk: None,
+        can_try: true,
+    })
+}
+
+fn choice() -> Question {
+    let option = |label: &str| ChoiceOption { label: label.into(), description: String::new() };
+    Question::Choices {
+        choices: vec![Choice { question: "Which?".into(), options: ["A", "B"].map(option).into(), multiple: false }],
+    }
+}
+
+fn asked(question: Question) -> Bench {
+    let mut bench = Bench::new(80, 24);
+    bench.live(Live::Asked(Arc::new(Ask { id: 1, calls: Vec::new(), question }))).wait(400);
+    bench
+}
+
+impl Bench {
+    fn typing_slowly(&mut self, text: &str) -> &mut Self {
+        text.chars().fold(self, |bench, key| bench.key(KeyCode::Char(key)).wait(700))
+    }
+
+    /// Fails if anything else was asked of the session or the editor.
+    fn answers(&mut self) -> Vec<Answer> {
+        let answer = |task| match task {
+            Task::Send(Command::Answer { answer, .. }) => answer,
+            other => panic!("{other:?}"),
+        };
+        self.tasks.drain(..).map(answer).collect()
+    }
+}
+
+#[test]
+fn a_sentence_becomes_the_comment_whatever_it_starts_with() {
+    let blocked = || Question::Blocked { command: "curl x".into(), what: "x".into(), grant: Some(Grant::Port(80)) };
+    let plan = || Question::Plan { plan: "# Plan".into() };
+    let sentences = [
+        "Actually no",
+        "yes, but later",
+        "no",
+        "a map is better",
+        "use a map",
+        "try again",
+        "edit b",
+        "can you not",
+        "please stop",
+        "just a",
+        "fix it",
+        "skip a",
+        "k then",
+        "2 is enough",
+        "Go on",
+        "你好",
+    ];
+    for sentence in sentences {
+        for question in [edits(), command(), blocked(), plan()] {
+            let mut bench = asked(question);
+            assert_eq!(bench.typing_slowly(sentence).wait(5_000).answers(), [], "{sentence}");
+            assert_eq!(bench.typing("\r").answers(), [Answer::Deny { comment: Some(sentence.into()) }]);
+        }
+        let chosen = asked(choice()).typing_slowly(sentence).typing("\r").answers();
+        assert_eq!(chosen, [Answer::Chosen { answers: vec![vec![sentence.into()]] }]);
+    }
+}
+
+#[test]
+fn words_take_back_what_their_keys_did_and_nothing_earlier() {
+    let mut bench = asked(edits());
+    bench.typing("j ").wait(1_000).typing("]fix").typing("\x1by\r");
+    let rejected = vec![Rejection { file: 0, hunk: Some(1), comment: None }];
+    assert_eq!(bench.answers(), [Answer::Allow(Consent { rejected, ..Consent::default() })]);
+}
+
+#[test]
+fn a_single_key_answers_after_a_silence_unless_it_is_taken_back() {
+    let allowed = [Answer::Allow(Consent::default())];
+    assert_eq!(asked(command()).typing("y").wait(600).answers(), []);
+    assert_eq!(asked(command()).typing("y").wait(700).answers(), allowed);
+    assert_eq!(asked(command()).typing("yy").wait(700).answers(), allowed);
+    assert_eq!(asked(command()).typing("y\x1b").wait(5_000).answers(), []);
+    assert_eq!(asked(command()).typing("y").key(KeyCode::Backspace).wait(5_000).answers(), []);
+    assert_eq!(asked(command()).typing("y").live(Live::Settled(1)).ask(2).wait(5_000).answers(), []);
+}
+
+#[test]
+fn arrows_pick_an_answer_for_enter() {
+    assert_eq!(asked(edits()).typing("\r").answers(), []);
+    assert_eq!(asked(edits()).key(KeyCode::Right).typing("\r").answers(), [Answer::Allow(Consent::default())]);
+    let mut bench = asked(command());
+    assert!(bench.key(KeyCode::Down).key(KeyCode::Down).screen().contains("Enter: deny"), "{}", bench.screen());
+    assert_eq!(bench.typing("\r").answers(), [Answer::Deny { comment: None }]);
+}
+
+#[test]
+fn words_and_enter_do_not_confirm_an_undo_or_an_offer_to_go_on() {
+    let file = RestoredFile { diff: two_hunks("a"), uncertain: false, conflict: None };
+    let plan = RestorePlan { files: vec![file], ..RestorePlan::default() };
+    let mut undo = Bench::new(80, 24);
+    undo.typing("/undo\r").update(Message::Fetched(Origin::Layer(1), Fetched::PlanRestore(Ok(plan))));
+    let mut offer = Bench::new(80, 24);
+    offer.record(Record::TurnEnded { end: TurnEnd::MaxTurns }).wait(40).wait(400);
+    for mut bench in [undo, offer] {
+        bench.tasks.clear();
+        assert_eq!(bench.typing_slowly("you wait").typing("\r").answers(), []);
+        assert_eq!(bench.draft(), "you wait");
+    }
+}
