@@ -141,20 +141,31 @@ function choices(asked, send) {
 }
 
 /** @param {Blocked} question @param {Send} send @returns {Parts} */
-function blocked({ command: stopped, what, grant }, send) {
+function blocked({ command: stopped, what, grant, then }, send) {
   const [kind, target] = Object.entries(grant ?? {})[0] ?? [];
-  const hole = `${kind === "write" ? "writing to" : `the ${kind}`} ${target}`;
+  const hole =
+    typeof target === "object"
+      ? `${target.name} (${target.hosts.join(", ")})`
+      : `${kind === "write" ? "writing to" : `the ${kind}`} ${target}`;
+  const outcome = {
+    continues: "The command is waiting, and goes on after your answer.",
+    runs_again: "After a yes, the command runs again.",
+    next_command:
+      "Part of the command may have taken effect, so it is not run again. A yes holds for the model's next command; " +
+      "outside the sandbox, only if that is the same one.",
+  }[then];
   return {
     title: "The sandbox stopped a command",
     body: [
       command(stopped),
       h("p", {}, "It stopped ", exact(what), "."),
       grant && h("small", {}, "Allowing it opens ", exact(hole), "."),
+      h("p", {}, outcome),
     ],
     buttons: [
       grant && button("Allow", () => send({ answer: "grant", always: false }), "primary"),
       grant && button("Always allow", () => send({ answer: "grant", always: true })),
-      button("Run outside the sandbox", () => send({ answer: "unconfined" }), "danger"),
+      then !== "continues" && button("Run outside the sandbox", () => send({ answer: "unconfined" }), "danger"),
     ],
   };
 }

@@ -113,7 +113,13 @@ type Approval = {
   can_try: boolean;
 };
 type Choice = { question: string; options: { label: string; description: string }[]; multiple: boolean };
-type Blocked = { kind: "blocked"; command: string; what: string; grant: Record<string, string | number> | null };
+type Blocked = {
+  kind: "blocked";
+  command: string;
+  what: string;
+  grant: Record<string, string | number | { name: string; hosts: string[] }> | null;
+  then: "continues" | "runs_again" | "next_command";
+};
 type Ask = {
   id: number;
   calls: string[];

@@ -9,7 +9,8 @@ use agent_client_protocol::v1::schema::{
 use super::{Editor, calls};
 use crate::host::Handle;
 use crate::protocol::{
-    AgentId, Answer, Approval, Ask, CONFIRMATION_WORD, CallId, Choice, Command, Consent, Grant, Mode, Preview, Question,
+    AfterGrant, AgentId, Answer, Approval, Ask, CONFIRMATION_WORD, CallId, Choice, Command, Consent, Grant, Mode,
+    Preview, Question,
 };
 use crate::sys::text;
 
@@ -23,7 +24,7 @@ pub async fn put(handle: Handle, editor: Editor, agent: AgentId, ask: &Ask) {
         Question::Approval(approval) => asking.approval(approval).await,
         Question::Plan { plan } => asking.plan(plan).await,
         Question::Choices { choices } => asking.choices(choices).await,
-        Question::Blocked { command, what, grant } => asking.blocked(command, what, grant.as_ref()).await,
+        Question::Blocked { command, what, grant, then } => asking.blocked(command, what, grant.as_ref(), *then).await,
     };
     asking.handle.send(match answer {
         Ok(answer) => Command::Answer { ask: ask.id, answer: answer.unwrap_or(NO) },
@@ -116,7 +117,7 @@ impl Asking {
         Ok(answers.iter().any(|labels| !labels.is_empty()).then_some(Answer::Chosen { answers }))
     }
 
-    async fn blocked(&self, command: &str, what: &str, grant: Option<&Grant>) -> Chosen<Answer> {
+    async fn blocked(&self, command: &str, what: &str, grant: Option<&Grant>, then: AfterGrant) -> Chosen<Answer> {
         let mut offers = Vec::new();
         if let Some(grant) = grant {
             let opening = grant.words();
@@ -128,8 +129,16 @@ impl Asking {
                 Answer::Grant { always: true },
             ));
         }
-        offers.push(offer("unconfined", "Run it again outside the sandbox", AllowOnce, Answer::Unconfined));
-        self.choose(self.titled("The sandbox blocked", what).content(vec![exactly(command)]), offers, "Deny").await
+        let outside = then.of_unconfined();
+        offers.extend(
+            outside.map(|_| offer("unconfined", "Let it run outside the sandbox", AllowOnce, Answer::Unconfined)),
+        );
+        let notes: Vec<_> =
+            grant.map(|grant| then.of_allowing(grant)).into_iter().chain(outside.map(str::to_owned)).collect();
+        let content = vec![exactly(command), exactly(&notes.join("\n"))];
+        let chosen = self.choose(self.titled("The sandbox blocked", what).content(content), offers, "Deny").await;
+        // A job outlives a cancelled turn, and must not wait for an answer that will never come.
+        if then == AfterGrant::Continues { Ok(chosen.unwrap_or(None)) } else { chosen }
     }
 
     fn titled(&self, lead_in: &str, subject: &str) -> ToolCallUpdateFields {

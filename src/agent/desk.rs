@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::worker::{Halt, Worker};
-use crate::protocol::{Answer, CallId, Input, Live, Mode, Question, Status, TurnEnd, When};
+use crate::protocol::{Answer, CallId, Input, Live, Mode, Notice, Question, Status, TurnEnd, When};
 use crate::tools::{Desk, Proposal, Proposed};
 
 struct CallDesk {
@@ -27,11 +27,20 @@ impl Desk for CallDesk {
     }
 
     async fn ask(&self, question: Question) -> Option<Answer> {
-        let Worker { services, profile, cancel, .. } = &self.worker;
+        self.worker.cancel.run_until_cancelled(self.ask_across_turns(question)).await?
+    }
+
+    async fn ask_across_turns(&self, question: Question) -> Option<Answer> {
+        let Worker { services, profile, .. } = &self.worker;
         if services.asks.attended {
             self.worker.call_user("longrein is waiting for your answer".to_owned());
         }
-        cancel.run_until_cancelled(services.asks.ask(&profile.id, vec![self.call.clone()], question)).await?
+        services.asks.ask(&profile.id, vec![self.call.clone()], question).await
+    }
+
+    async fn warn(&self, text: String) {
+        // If the agent has gone, so has whoever would read it.
+        let _ = self.worker.notice(Notice::warning(self.worker.services.keys.withhold(&text))).await;
     }
 
     async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed> {

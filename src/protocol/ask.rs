@@ -31,8 +31,47 @@ pub enum Question {
     Plan { plan: String },
     /// Takes `Chosen`.
     Choices { choices: Vec<Choice> },
-    /// The sandbox stopped a command. Takes `Grant` if there is one to give, or `Unconfined`.
-    Blocked { command: String, what: String, grant: Option<Grant> },
+    /// The sandbox stopped a command. Takes `Grant` if there is one to give, or `Unconfined` where offered.
+    Blocked { command: String, what: String, grant: Option<Grant>, then: AfterGrant },
+}
+
+/// What becomes of a blocked command if the user says yes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AfterGrant {
+    /// It is waiting for the answer.
+    Continues,
+    /// It has ended, and had no effects.
+    RunsAgain,
+    /// It has ended, and may have had effects. The grant is for the agent's next command.
+    NextCommand,
+}
+
+impl AfterGrant {
+    /// What a yes to `grant` does, in a sentence or two.
+    pub fn of_allowing(self, grant: &Grant) -> String {
+        let opening = grant.words();
+        match self {
+            Self::Continues => format!("The command is waiting. Allowing lets it {opening}, and it goes on."),
+            Self::RunsAgain => format!("Allowing lets it {opening}, and runs it again."),
+            Self::NextCommand => {
+                format!(
+                    "Part of it may have taken effect, so it is not run again. Allowing lets the model's next command {opening}."
+                )
+            }
+        }
+    }
+
+    /// What [`Answer::Unconfined`] does, if it is offered.
+    pub fn of_unconfined(self) -> Option<&'static str> {
+        match self {
+            Self::Continues => None,
+            Self::RunsAgain => Some("Unconfined, it runs again with all your rights and the network."),
+            Self::NextCommand => Some(
+                "Unconfined, it is not run again now, but the model may repeat it once with all your rights and the network.",
+            ),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,7 +144,13 @@ pub struct ChoiceOption {
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
     Write(PathBuf),
+    /// In lower case. `*.example.com` stands for all below that name.
     Host(String),
+    /// The hosts of one ecosystem, such as PyPI.
+    Hosts {
+        name: String,
+        hosts: Vec<String>,
+    },
     Port(u16),
 }
 
@@ -115,7 +160,38 @@ impl Grant {
         match self {
             Self::Write(path) => format!("write to {}", path.display()),
             Self::Host(host) => format!("reach {host}"),
+            Self::Hosts { name, hosts } => format!("reach {name} ({})", hosts.join(", ")),
             Self::Port(port) => format!("reach port {port} of this machine"),
+        }
+    }
+
+    /// What needs it. It completes "The sandbox blocked …".
+    pub fn action(&self) -> String {
+        match self {
+            Self::Write(path) => format!("a write to {}", path.display()),
+            Self::Host(name) | Self::Hosts { name, .. } => format!("a connection to {name}"),
+            Self::Port(port) => format!("a connection to port {port} of this machine"),
+        }
+    }
+
+    /// Whether it allows all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let fits =
+            |pattern: &str, host: &str| pattern.strip_prefix('*').map_or(pattern == host, |end| host.ends_with(end));
+        match (self, other) {
+            (Self::Host(pattern), Self::Host(host)) => fits(pattern, host),
+            (Self::Hosts { hosts, .. }, Self::Host(host)) => hosts.iter().any(|pattern| fits(pattern, host)),
+            _ => self == other,
+        }
+    }
+
+    /// The list in the settings that holds it, and its items there.
+    pub fn setting(&self) -> (&'static str, Vec<serde_json::Value>) {
+        match self {
+            Self::Write(path) => ("sandbox.writable", vec![path.to_string_lossy().into()]),
+            Self::Host(host) => ("sandbox.hosts", vec![host.as_str().into()]),
+            Self::Hosts { hosts, .. } => ("sandbox.hosts", hosts.iter().map(|host| host.as_str().into()).collect()),
+            Self::Port(port) => ("sandbox.ports", vec![(*port).into()]),
         }
     }
 }

@@ -293,8 +293,9 @@ impl Process for Container {
     }
 
     fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
-        let (plan, network_is_open) = (&self.plan, self.network_is_open);
-        let around = Surroundings { plan, has_mounts: true, network_is_open, refused: None, closed_ports: &Vec::new };
+        let (plan, network_is_settled) = (&self.plan, self.network_is_open);
+        let around =
+            Surroundings { plan, has_mounts: true, network_is_settled, refused: None, closed_ports: &Vec::new };
         // Most paths outside the workspace are the image's, not this machine's.
         let is_ours = |grant: &Grant| matches!(grant, Grant::Write(path) if path.starts_with(&self.home));
         obstacle::find(attempt, &around).map(|found| Obstacle { grant: found.grant.filter(is_ours), ..found })

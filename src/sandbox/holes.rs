@@ -45,19 +45,18 @@ impl Holes {
         let home = paths::resolve(&self.places.home);
         let opens_home = matches!(grant, Grant::Write(path) if home.starts_with(path));
         ensure!(!opens_home, "the whole home folder is opened for one command at a time");
-        lock(&self.grants).push(grant.clone());
-        let (key, item) = match grant {
-            Grant::Write(path) => ("sandbox.writable", path.to_string_lossy().as_ref().into()),
-            Grant::Host(host) => ("sandbox.hosts", host.as_str().into()),
-            Grant::Port(port) => ("sandbox.ports", i64::from(*port).into()),
-        };
-        config::save_local_item(&self.places, key, item)
+        match grant {
+            Grant::Hosts { hosts, .. } => lock(&self.grants).extend(hosts.iter().cloned().map(Grant::Host)),
+            _ => lock(&self.grants).push(grant.clone()),
+        }
+        let (key, items) = grant.setting();
+        items.into_iter().try_for_each(|item| config::save_local_item(&self.places, key, toml::Value::try_from(item)?))
     }
 
     pub fn doctor(&self) -> Vec<Row> {
         let row = |grant: &Grant| match grant {
             Grant::Write(path) => Row::new("Sandbox", "Also writable", path.display().to_string()),
-            Grant::Host(host) => Row::new("Sandbox", "Open host", host),
+            Grant::Host(name) | Grant::Hosts { name, .. } => Row::new("Sandbox", "Open host", name),
             Grant::Port(port) => Row::new("Sandbox", "Open port", port.to_string()),
         };
         lock(&self.grants).iter().map(row).collect()
@@ -88,10 +87,8 @@ impl Grants {
         self.0.iter().filter_map(|grant| if let Grant::Port(port) = grant { Some(*port) } else { None })
     }
 
-    /// `host` is in lower case.
-    pub fn opens(&self, host: &str) -> bool {
-        let fits = |pattern: &str| pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.ends_with(suffix));
-        self.0.iter().any(|grant| matches!(grant, Grant::Host(pattern) if fits(pattern)))
+    pub fn covers(&self, wanted: &Grant) -> bool {
+        self.0.iter().any(|grant| grant.covers(wanted))
     }
 }
 
@@ -112,6 +109,9 @@ mod tests {
     fn a_host_is_matched_whole_or_by_its_parent_domain() {
         let grants = Grants(vec![Grant::Host("pypi.org".into()), Grant::Host("*.example.com".into())]);
         let hosts = ["pypi.org", "a.b.example.com", "notpypi.org", "pypi.org.test", "badexample.com", "example.com"];
-        assert_eq!(hosts.map(|host| grants.opens(host)), [true, true, false, false, false, false]);
+        assert_eq!(
+            hosts.map(|host| grants.covers(&Grant::Host(host.into()))),
+            [true, true, false, false, false, false]
+        );
     }
 }

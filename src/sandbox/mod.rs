@@ -5,6 +5,9 @@
 
 mod direct;
 mod docker;
+mod ecosystems;
+#[cfg(target_os = "linux")]
+mod effects;
 mod holes;
 mod obstacle;
 #[cfg(target_os = "linux")]
@@ -18,6 +21,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use ecosystems::widen;
 pub use runner::*;
 
 use crate::config::{Config, RunnerKind};

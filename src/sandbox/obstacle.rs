@@ -45,8 +45,9 @@ pub struct Surroundings<'a> {
     pub plan: &'a Plan,
     /// Mounts and Landlock refuse with different errors.
     pub has_mounts: bool,
-    pub network_is_open: bool,
-    /// The first that its proxy turned away.
+    /// A network error needs no question: the network is open, or the user has answered.
+    pub network_is_settled: bool,
+    /// A connection that was turned away without an answer from the user.
     pub refused: Option<Grant>,
     /// The ports that are served on this machine and closed to the command.
     pub closed_ports: &'a dyn Fn() -> Vec<u16>,
@@ -85,7 +86,7 @@ pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
     if let Some((_, what)) = CLOSED_DOORS.iter().find(|(sign, _)| shows(&[sign])) {
         return decisive((*what).to_owned(), None);
     }
-    if around.network_is_open {
+    if around.network_is_settled {
         return None;
     }
     if shows(&CONNECT_SIGNS) {
@@ -103,11 +104,7 @@ fn first_word(command: &str) -> &str {
 }
 
 fn blocked(grant: &Grant) -> String {
-    match grant {
-        Grant::Host(host) => format!("a connection to {host}"),
-        Grant::Port(port) => format!("a connection to port {port} of this machine"),
-        Grant::Write(path) => format!("a write to {}", text::one_line(&path.to_string_lossy(), 300)),
-    }
+    text::one_line(&grant.action(), 320)
 }
 
 fn blocked_path(path: &Path, sign: &str, wants_folder: bool, plan: &Plan) -> Option<Obstacle> {
@@ -163,7 +160,7 @@ mod tests {
         let around = Surroundings {
             plan: &plan,
             has_mounts: true,
-            network_is_open: false,
+            network_is_settled: false,
             refused: None,
             closed_ports: &|| vec![5432],
         };

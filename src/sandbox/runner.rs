@@ -50,6 +50,22 @@ pub struct Launch {
     pub grants: Vec<Grant>,
     /// Without it, standard input is empty.
     pub takes_input: bool,
+    /// Without one, a connection that is not granted is refused.
+    pub asker: Option<Arc<dyn Asker>>,
+}
+
+/// Asks the user about a connection, which is held meanwhile. Dropping the future withdraws the question.
+#[async_trait]
+pub trait Asker: Send + Sync {
+    async fn ask(&self, wanted: &Grant) -> Decision;
+}
+
+/// Its grant may be wider than the one that was wanted.
+pub enum Decision {
+    Once(Grant),
+    /// It was given to [`Runner::remember`].
+    Saved,
+    Declined(Grant),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +108,11 @@ pub trait Process: Send + Sync {
     /// What the sandbox stopped, as far as can be told from the command and the end of its output.
     fn obstacle(&self, _attempt: &Attempt) -> Option<Obstacle> {
         None
+    }
+
+    /// Whether it has plainly changed no file and reached no server, so that it can be run again.
+    async fn had_no_effects(&mut self) -> bool {
+        false
     }
 
     /// What the sandbox has to say about a command that has just ended.

@@ -137,6 +137,12 @@ pub trait Desk: Send + Sync {
     /// `None` if there is nobody to ask.
     async fn ask(&self, question: Question) -> Option<Answer>;
 
+    /// The same, but an interrupt of the turn leaves the question open, as a job needs.
+    async fn ask_across_turns(&self, question: Question) -> Option<Answer>;
+
+    /// Tells the user, and not the model.
+    async fn warn(&self, text: String);
+
     /// Has changes that were made elsewhere judged, reviewed and written.
     async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed>;
 

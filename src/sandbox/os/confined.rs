@@ -17,14 +17,15 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
+use super::egress::Egress;
 use super::mounts::Layers;
 use super::network::{Listening, Side};
-use super::proxy::Proxy;
 use super::session::Session;
 use super::wire::{self, News, Request, View, Walls};
 use super::{Shared, caches, overlay, procfs};
 use crate::protocol::FileChange;
 use crate::sandbox::direct::Variables;
+use crate::sandbox::effects::Baseline;
 use crate::sandbox::obstacle::{self, Surroundings};
 use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
 use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Running, Streams};
@@ -42,11 +43,9 @@ struct Confined {
     keeper: Lines<BufReader<UnixStream>>,
     ending: Option<Result<ExitStatus, String>>,
     has_gone: bool,
-    proxy: Option<Proxy>,
-    network_is_open: bool,
+    egress: Egress,
+    baseline: Baseline,
     has_mounts: bool,
-    open_ports: Vec<u16>,
-    _carried_out: Vec<Listening>,
     /// The ports that it listens on, each with the way in from this machine.
     published: BTreeMap<u16, Vec<Listening>>,
     /// For a rehearsal: the workspace, and the folder of the overlays.
@@ -73,15 +72,8 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         variables.insert("GIT_OPTIONAL_LOCKS".to_owned(), "0".to_owned());
     }
 
-    let (side, network_is_open) = (Side::Sandbox(session.clone()), shared.holes.network && !is_rehearsal);
-    let has_holes = !shared.holes.network && !is_rehearsal;
-    let proxy = has_holes.then(|| Proxy::start(&side, shared.holes.clone(), launch.grants.clone(), shared.env.clone()));
-    let proxy = proxy.transpose().context("cannot start the sandbox's proxy")?;
-    proxy.iter().for_each(|proxy| proxy.announce(&mut variables));
-    let mut open_ports: Vec<_> = grants.ports().filter(|_| has_holes).collect();
-    let to_carry = open_ports.iter().filter(|_| session.has_own_network);
-    let carried_out = to_carry.flat_map(|port| side.carry(*port, &Side::Host)).collect();
-    open_ports.extend(lock(&session.served_ports).iter().copied().chain(proxy.as_ref().map(|proxy| proxy.port)));
+    let egress = Egress::start(shared, &session, launch, &mut variables)?;
+    let baseline = Baseline::take(plan.workspace.iter().chain(grants.paths()).cloned(), scratch.temp());
 
     let stage = is_rehearsal.then(|| (places.root.clone(), scratch.fresh()));
     let raw = |paths: &[PathBuf]| paths.iter().map(OsString::from).collect::<Vec<_>>();
@@ -102,7 +94,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         (plan.protected, plan.barred) = Default::default();
         plan.writable.push(temp);
         let (readable, writable, hidden) = (raw(&plan.workspace), raw(&plan.writable), raw(&plan.hidden));
-        Walls::Landlock { readable, writable, hidden, ports: has_holes.then(|| open_ports.clone()) }
+        Walls::Landlock { readable, writable, hidden, ports: egress.ports.clone() }
     };
     let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), places.cwd.clone().into());
     let request = serde_json::to_string(&Request { shell, script, variables, cwd, walls })? + "\n";
@@ -114,11 +106,9 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         keeper: BufReader::new(UnixStream::from_std(keeper)?).lines(),
         ending: None,
         has_gone: false,
-        proxy,
-        network_is_open,
+        egress,
+        baseline,
         has_mounts: has_namespaces,
-        open_ports,
-        _carried_out: carried_out,
         published: BTreeMap::new(),
         stage,
     }))
@@ -172,6 +162,9 @@ impl Confined {
                 Err("the sandbox was killed".to_owned())
             }
         };
+        if self.has_gone {
+            self.egress.admission.close();
+        }
         self.ending.get_or_insert(ending);
         None
     }
@@ -247,19 +240,21 @@ impl Process for Confined {
     }
 
     fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
-        let closed_ports =
-            || procfs::listeners().map(|(port, _)| port).filter(|port| !self.open_ports.contains(port)).collect();
-        let (plan, refused) = (&self.plan, self.proxy.as_ref().and_then(Proxy::refused));
         obstacle::find(
             attempt,
             &Surroundings {
-                plan,
+                plan: &self.plan,
                 has_mounts: self.has_mounts,
-                network_is_open: self.network_is_open,
-                refused,
-                closed_ports: &closed_ports,
+                network_is_settled: self.egress.is_settled(),
+                refused: self.egress.admission.unanswered(),
+                closed_ports: &|| self.egress.closed_ports(),
             },
         )
+    }
+
+    async fn had_no_effects(&mut self) -> bool {
+        let baseline = self.baseline.clone();
+        !self.lingers() && !self.egress.may_have_connected() && blocking(move || baseline.is_unchanged()).await
     }
 
     fn remarks(&mut self) -> Vec<String> {

@@ -13,8 +13,11 @@
 //!
 //! Where namespaces are forbidden the same processes run without them, and Landlock does what it can.
 
+mod admission;
 mod caches;
 mod confined;
+mod dial;
+mod egress;
 mod helper;
 mod keeper;
 mod method;

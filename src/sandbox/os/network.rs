@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{AddressFamily, SocketType};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
@@ -99,6 +100,10 @@ where
 pub async fn join(mut one: TcpStream, mut other: TcpStream) {
     let _ = (one.set_nodelay(true), other.set_nodelay(true));
     let _ = tokio::io::copy_bidirectional(&mut one, &mut other).await;
+}
+
+pub fn has_hung_up(stream: &TcpStream) -> bool {
+    poll(&mut [PollFd::new(stream, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0)
 }
 
 /// A new network namespace has a loopback, but it is down.

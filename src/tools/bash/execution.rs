@@ -17,7 +17,7 @@ use super::capture::Capture;
 use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
 use crate::config::Places;
 use crate::protocol::{AgentId, Grant};
-use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Runner};
+use crate::sandbox::{Access, Asker, Attempt, Launch, Obstacle, Process, Runner};
 use crate::sys::lock;
 use crate::sys::process::GRACE;
 
@@ -72,8 +72,9 @@ impl Execution {
             ("LONGREIN_COMMAND".to_owned(), order.command.clone() + epilogue),
             ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
         ];
-        let Terms { access, grants, takes_input } = terms.clone();
-        let launch = Launch { script: SCRIPT, variables, places: order.places.clone(), access, grants, takes_input };
+        let Terms { access, grants, takes_input, asker } = terms.clone();
+        let launch =
+            Launch { script: SCRIPT, variables, places: order.places.clone(), access, grants, takes_input, asker };
         let running = runner.spawn(launch).await?;
         Ok(Self {
             order,
@@ -175,6 +176,7 @@ pub struct Terms {
     pub access: Access,
     pub grants: Vec<Grant>,
     pub takes_input: bool,
+    pub asker: Option<Arc<dyn Asker>>,
 }
 
 async fn read(pipe: &mut Option<pipe::Receiver>, into: &mut Vec<u8>) {

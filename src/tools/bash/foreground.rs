@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep_until};
 
+use super::blocked::Blocks;
 use super::execution::{Ending, Execution, Order, Terms};
 use super::jobs::Care;
 use super::{Bash, servers};
 use crate::policy::Permit;
-use crate::protocol::{Answer, FileChange, Outcome, Preview, Question, ToolView};
-use crate::sandbox::{Access, Obstacle};
+use crate::protocol::{FileChange, Outcome, Preview, ToolView};
+use crate::sandbox::Access;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock};
 use crate::tools::{Action, Call, Output, Rehearsal};
@@ -26,8 +27,6 @@ const CANCEL_GRACE: Duration = Duration::from_millis(200);
 const SERVER_START: Duration = Duration::from_secs(2);
 /// Any other command counts as one if it is silent this long after saying that it is ready.
 const SERVER_SILENCE: Duration = Duration::from_secs(4);
-/// How often one command is run again with a further grant.
-const MAX_GRANTS: usize = 8;
 
 pub struct Invocation {
     pub bash: Bash,
@@ -54,22 +53,24 @@ impl Action for Invocation {
 
     async fn run(self: Box<Self>, permit: Permit, call: Call) -> Result<Output> {
         let access = if permit.read_only() { Access::ReadOnly } else { Access::Usual };
-        let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background };
+        let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background, asker: None };
+        let blocks = self.blocks(&call);
+        blocks.prepare(&mut terms);
         if self.in_background {
-            return self.run_as_job(&terms, &call).await;
+            return self.run_as_job(&terms, &blocks, &call).await;
         }
         let mut notes = Vec::new();
         loop {
             let mut execution = self.start(&terms, &call).await?;
-            let parting = self.watch(&mut execution, &call, true).await;
+            let parting = self.watch(&mut execution, &blocks, &call, true).await;
             notes.extend(execution.process.remarks());
             if matches!(parting, Parting::Ended(_) | Parting::TimedOut)
-                && let Some(obstacle) = execution.obstacle()
-                && self.overcome(obstacle, &mut terms, &mut notes, &call).await
+                && blocks.overcome(&mut execution, &mut terms, &call).await
             {
                 execution.process.kill().await;
                 continue;
             }
+            notes.extend(blocks.detach(&execution));
             return Ok(self.conclude(execution, parting, notes, &call).await);
         }
     }
@@ -82,9 +83,9 @@ impl Action for Invocation {
 #[async_trait]
 impl Rehearsal for Invocation {
     async fn rehearse(&self, call: Call) -> Result<(Output, Vec<FileChange>)> {
-        let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false };
+        let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false, asker: None };
         let mut execution = self.start(&terms, &call).await?;
-        let parting = self.watch(&mut execution, &call, false).await;
+        let parting = self.watch(&mut execution, &self.blocks(&call), &call, false).await;
         let obstacle = execution.obstacle();
         let mut notes = Vec::new();
         if let Some(obstacle) = &obstacle {
@@ -112,11 +113,18 @@ impl Invocation {
         started.context("The command did not run")
     }
 
-    async fn run_as_job(&self, terms: &Terms, call: &Call) -> Result<Output> {
+    fn blocks(&self, call: &Call) -> Arc<Blocks> {
+        Blocks::new(self.order.clone(), self.bash.runner.clone(), self.bash.carryover.clone(), call)
+    }
+
+    async fn run_as_job(&self, terms: &Terms, blocks: &Blocks, call: &Call) -> Result<Output> {
         ensure!(self.bash.jobs.has_room(), "Too many jobs are running. Stop one with the Job tool, or wait for one.");
         let care = self.care(self.never_ends, call).await;
-        let id = self.bash.jobs.adopt(self.start(terms, call).await?, care);
-        let text = format!("Started in the background as job {id}. {JOB_ADVICE}");
+        let execution = self.start(terms, call).await?;
+        let notes = blocks.detach(&execution);
+        let id = self.bash.jobs.adopt(execution, care);
+        let mut text = format!("Started in the background as job {id}. {JOB_ADVICE}");
+        notes.iter().for_each(|note| add_note(&mut text, note));
         Ok(Output { view: ToolView::Command { exit_code: None, failed_in_pipe: None }, ..Output::new("", text) })
     }
 
@@ -131,7 +139,7 @@ impl Invocation {
     }
 
     /// Shows the output until there is a reason to part. A command that is not to go on has been stopped.
-    async fn watch(&self, execution: &mut Execution, call: &Call, movable: bool) -> Parting {
+    async fn watch(&self, execution: &mut Execution, blocks: &Blocks, call: &Call, movable: bool) -> Parting {
         let started = Instant::now();
         let moved = self.bash.jobs.moved_to_background();
         tokio::pin!(moved);
@@ -146,7 +154,7 @@ impl Invocation {
             tokio::select! {
                 biased;
                 () = call.cancel.cancelled() => break Parting::Cancelled,
-                () = sleep_until(started + self.timeout) => break Parting::TimedOut,
+                () = blocks.time_out(started, self.timeout) => break Parting::TimedOut,
                 () = &mut moved, if movable => break Parting::MovedByUser,
                 () = sleep_until(next_show), if has_news => {
                     show(execution, &mut shown, call);
@@ -170,43 +178,6 @@ impl Invocation {
         }
         show(execution, &mut shown, call);
         parting
-    }
-
-    /// Asks the user about what the sandbox blocked. Returns whether to run the command again, on the new terms.
-    async fn overcome(&self, obstacle: Obstacle, terms: &mut Terms, notes: &mut Vec<String>, call: &Call) -> bool {
-        let Obstacle { what, grant, decisive } = obstacle;
-        if !decisive || terms.access != Access::Usual || terms.grants.len() >= MAX_GRANTS {
-            notes.push(format!("The sandbox blocked {what}."));
-            return false;
-        }
-        let grant = grant.filter(|grant| !terms.grants.contains(grant));
-        let question =
-            Question::Blocked { command: self.order.command.clone(), what: what.clone(), grant: grant.clone() };
-        match (call.cancel.run_until_cancelled(call.desk.ask(question)).await.flatten(), grant) {
-            (Some(Answer::Grant { always }), Some(grant)) => {
-                terms.grants.push(grant.clone());
-                notes.push(format!("The sandbox blocked {what}. The user allowed it, and the command was run again."));
-                let runner = self.bash.runner.clone();
-                if always && let Err(error) = blocking(move || runner.remember(&grant)).await {
-                    notes.push(format!("That grant could not be saved: {error:#}."));
-                }
-            }
-            (Some(Answer::Unconfined), _) => {
-                terms.access = Access::Unconfined;
-                notes.push(format!("The sandbox blocked {what}. The user had the command run again outside it."));
-            }
-            (Some(Answer::Deny { comment }), _) => {
-                notes.push(format!("The sandbox blocked {what}, and the user chose not to allow it."));
-                notes.extend(comment.map(|comment| format!("They said: {comment}")));
-                return false;
-            }
-            _ => {
-                notes.push(format!("The sandbox blocked {what}. Do without it, or tell the user what you need."));
-                return false;
-            }
-        }
-        call.desk.show("[running it again]\n".to_owned());
-        true
     }
 
     /// Keeps the directory, hands what still runs to the jobs, and words the result.

@@ -1,5 +1,6 @@
 //! The Bash tool, and the background jobs that its commands can become.
 
+mod blocked;
 mod capture;
 mod execution;
 mod foreground;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 pub use job_tool::Job;
 pub use jobs::Jobs;
 
+use self::blocked::Carryover;
 use self::execution::Order;
 use self::foreground::Invocation;
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
@@ -42,6 +44,7 @@ pub struct Bash {
     checkpoints: Arc<Checkpoints>,
     /// Where the last command ended.
     directory: Arc<Mutex<Option<PathBuf>>>,
+    carryover: Arc<Mutex<Carryover>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -56,7 +59,7 @@ struct Parameters {
 
 impl Bash {
     pub fn new(agent: AgentId, runner: Arc<dyn Runner>, jobs: Arc<Jobs>, checkpoints: Arc<Checkpoints>) -> Self {
-        Self { agent, runner, jobs, checkpoints, directory: Arc::default() }
+        Self { agent, runner, jobs, checkpoints, directory: Arc::default(), carryover: Arc::default() }
     }
 }
 

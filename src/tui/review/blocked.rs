@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::entry::{Entry, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
-use crate::protocol::{Answer, AskId, Grant};
+use crate::protocol::{AfterGrant, Answer, AskId, Grant};
 use crate::tui::diff::label;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
@@ -18,13 +18,14 @@ pub struct BlockedDialog {
     command: String,
     what: String,
     grant: Option<Grant>,
+    then: AfterGrant,
     scroller: Scroller,
     entry: Option<Entry<()>>,
 }
 
 impl BlockedDialog {
-    pub fn new(ask: AskId, command: String, what: String, grant: Option<Grant>) -> Self {
-        Self { ask, command, what, grant, scroller: Scroller::default(), entry: None }
+    pub fn new(ask: AskId, command: String, what: String, grant: Option<Grant>, then: AfterGrant) -> Self {
+        Self { ask, command, what, grant, then, scroller: Scroller::default(), entry: None }
     }
 
     fn command_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
@@ -32,9 +33,8 @@ impl BlockedDialog {
     }
 
     fn footer_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let opening = self.grant.as_ref().map(Grant::words);
-        let notes = opening.map(|opening| format!("Allowing lets it {opening}, and runs it again."));
-        let notes = notes.into_iter().chain(["Unconfined, it runs again with all your rights and the network.".into()]);
+        let notes = self.grant.iter().map(|grant| self.then.of_allowing(grant));
+        let notes = notes.chain(self.then.of_unconfined().map(str::to_owned));
         let blocked =
             (Span::styled("! ", theme.warning), Span::styled(format!("Blocked: {}", label(&self.what)), theme.warning));
         let notes = notes.map(|note| (Span::styled("• ", theme.muted), Span::raw(label(&note))));
@@ -86,7 +86,8 @@ impl View for BlockedDialog {
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
         let grants = self.grant.iter().flat_map(|_| [(Action::Allow, "allow once"), (Action::Always, "always")]);
-        let others = [(Action::Unconfined, "run unconfined"), (Action::Deny, "deny"), (Action::Comment, "comment")];
+        let unconfined = self.then.of_unconfined().map(|_| (Action::Unconfined, "run unconfined"));
+        let others = unconfined.into_iter().chain([(Action::Deny, "deny"), (Action::Comment, "comment")]);
         self.entry.as_ref().map_or_else(|| grants.chain(others).collect(), Entry::hints)
     }
 

@@ -45,7 +45,9 @@ impl Questions {
             Question::Approval(approval) => Box::new(ApprovalDialog::new(ask, approval, self.revising.clone())),
             Question::Plan { plan } => Box::new(PlanDialog::new(ask.id, plan)),
             Question::Choices { choices } => Box::new(ChoicesDialog::new(ask.id, choices)),
-            Question::Blocked { command, what, grant } => Box::new(BlockedDialog::new(ask.id, command, what, grant)),
+            Question::Blocked { command, what, grant, then } => {
+                Box::new(BlockedDialog::new(ask.id, command, what, grant, then))
+            }
         };
         Box::new(Asked { agent, dialog, folded: false })
     }

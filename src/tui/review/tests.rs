@@ -99,7 +99,8 @@ fn choices() -> Question {
 }
 
 fn blocked(grant: Option<Grant>) -> Question {
-    Question::Blocked { command: "curl example.com".into(), what: "a connection to example.com".into(), grant }
+    let then = crate::protocol::AfterGrant::RunsAgain;
+    Question::Blocked { command: "curl example.com".into(), what: "a connection to example.com".into(), grant, then }
 }
 
 fn without(rejected: &[(usize, Option<usize>, Option<&str>)]) -> Answer {
