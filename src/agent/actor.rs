@@ -48,6 +48,8 @@ pub enum Chore {
         turn: Seq,
     },
     Propose(Proposal, oneshot::Sender<Proposed>),
+    /// Has the changes reviewed of commands that ended without that.
+    Review,
     /// Says that its moment has come.
     Signal(oneshot::Sender<()>),
 }
@@ -186,6 +188,7 @@ impl Actor {
                     worker.propose_alone(proposal).await.map(|proposed| drop(done.send(proposed)))
                 });
             }
+            Chore::Review => self.launch(|worker| async move { worker.review_ended_commands().await }),
             Chore::Signal(done) => drop(done.send(())),
             Chore::Rewind { turn } if self.ledger.state().turns.contains(&turn) => {
                 self.ledger.commit(Record::Rewound { turn })?;
@@ -221,6 +224,9 @@ impl Actor {
         let in_turn = self.ledger.state().turn.is_some();
         if in_turn {
             self.when_turn_ends.drain(..).for_each(|waiting| _ = waiting.send(()));
+            if end == TurnEnd::Interrupted && self.services.asks.attended {
+                self.chores.push_back(Chore::Review);
+            }
             // A correction typed just before Esc is what the user wants next.
             let corrected = self
                 .ledger

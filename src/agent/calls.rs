@@ -6,21 +6,25 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::approval::Ruling;
+use super::approval::{Ruling, approval, refusal};
 use super::edits::Edit;
 use super::results::Finished;
 use super::worker::{Halt, Worker};
 use crate::config::Stance;
 use crate::hooks::Moment;
-use crate::policy::{Case, Permit, Verdict};
-use crate::protocol::{Activity, CallId, CallResult, Effect, Node, Outcome, Reason, Record, ToolCall};
+use crate::policy::{Case, CommandReview, Permit, Verdict};
+use crate::protocol::{
+    Activity, Answer, Approval, CallId, CallResult, Decision, Effect, FileChange, Node, Outcome, Preview, Reason,
+    Record, ToolCall, TurnEnd,
+};
 use crate::sys;
-use crate::tools::{Action, Call, Output, Prepared, Scope, Tool, ToolSet, Work};
+use crate::tools::{Action, Call, Output, Prepared, Rehearsal, Scope, Tool, ToolSet, Work};
+use crate::workspace::{self, Watch};
 
 /// How long an interrupted call has to return what it has.
 const GRACE: Duration = Duration::from_millis(500);
@@ -43,6 +47,10 @@ impl Admitted {
         Self { call, title, effects: Vec::new(), notes: Vec::new() }
     }
 }
+
+/// What a command printed on an overlay, and what it changed there.
+type Tried = (Output, Vec<FileChange>);
+type Refusal = (Output, Option<Decision>);
 
 struct Runnable {
     admitted: Admitted,
@@ -195,15 +203,21 @@ impl Worker {
                     break Finished { decision, ..Finished::unheard(admitted, output) };
                 }
                 Ruling::Granted(permit, decision) => {
-                    break Finished { decision, ..self.execute(admitted, permit, action).await? };
+                    let started = Instant::now();
+                    let finished = match self.try_unasked(&admitted, &permit, &*action).await? {
+                        Some((output, changes)) => self.review_tried(admitted, None, output, changes, started).await?,
+                        None => self.execute(admitted, permit, action).await?,
+                    };
+                    break Finished { decision: finished.decision.or(decision), ..finished };
                 }
                 Ruling::Rehearse(doubt) => doubt,
             };
             let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
-            let (call, started) = (self.start(&admitted).await?, Instant::now());
-            let tried = self.with_grace(rehearsal.rehearse(call)).await;
-            match tried {
-                Ok((output, changes)) => break self.review_tried(admitted, doubt, output, changes, started).await?,
+            let started = Instant::now();
+            match self.rehearse(&admitted, rehearsal).await? {
+                Ok((output, changes)) => {
+                    break self.review_tried(admitted, Some(doubt), output, changes, started).await?;
+                }
                 Err(error) if self.cancel.is_cancelled() => break Finished::ran(admitted, failure(error), started),
                 // Or else, with `sandbox.try_first`, such a command could never run.
                 Err(error) => {
@@ -215,9 +229,49 @@ impl Worker {
         self.record(finished).await
     }
 
+    /// The error says why the changes that it made on the overlay cannot be used.
+    async fn rehearse(&self, admitted: &Admitted, rehearsal: &dyn Rehearsal) -> Result<anyhow::Result<Tried>, Halt> {
+        let call = self.start(admitted).await?;
+        let started = SystemTime::now();
+        let (output, changes) = match self.with_grace(rehearsal.rehearse(call)).await {
+            Ok(tried) => tried,
+            Err(error) => return Ok(Err(error)),
+        };
+        Ok(sys::blocking(move || workspace::check_tried(&changes, started).map(|()| (output, changes))).await)
+    }
+
+    /// Tries a command that the review mode knows to change files. `None` if it is to run on the real ones.
+    async fn try_unasked(
+        &self,
+        admitted: &Admitted,
+        permit: &Permit,
+        action: &dyn Action,
+    ) -> Result<Option<Tried>, Halt> {
+        let is_due = permit.review() == CommandReview::TryFirst && self.services.asks.attended;
+        let Some(rehearsal) = is_due.then(|| action.rehearsal()).flatten() else { return Ok(None) };
+        let tried = self.rehearse(admitted, rehearsal).await?;
+        let checkpoints = self.checkpoints();
+        // A failure may be the overlay's, and what needs no review is better done by the command itself.
+        let is_usable = move |(output, changes): &Tried| {
+            output.outcome == Outcome::Done
+                && checkpoints.calls_for_review(changes)
+                && !workspace::moves_a_folder(changes)
+        };
+        self.unless_interrupted(sys::blocking(move || tried.ok().filter(is_usable))).await
+    }
+
     async fn execute(&self, admitted: Admitted, permit: Permit, action: Box<dyn Action>) -> Result<Finished, Halt> {
         let changes_things = !admitted.effects.iter().all(Effect::is_concurrent);
-        let watch = if changes_things { Some(self.watch_files().await?) } else { None };
+        let review =
+            (permit.review() != CommandReview::None).then(|| self.services.keys.withhold(&admitted.title).into());
+        let is_reviewed = review.is_some();
+        let watch = if changes_things { Some(self.start_watch(review).await?) } else { None };
+        if is_reviewed
+            && !watch.as_ref().is_some_and(Watch::is_recording)
+            && let Some((output, decision)) = self.ask_without_undo(&admitted, &*action).await?
+        {
+            return Ok(Finished { decision, ..Finished::unheard(admitted, output) });
+        }
         let call = self.start(&admitted).await?;
         if changes_things || admitted.effects.is_empty() {
             self.sync().await?;
@@ -228,11 +282,35 @@ impl Worker {
         }
         let started = Instant::now();
         let output = self.with_grace(action.run(permit, call)).await.unwrap_or_else(failure);
-        let finished = Finished::ran(admitted, output, started);
-        if let Some(watch) = watch {
-            self.record_changes(watch, finished.call.id.clone()).await?;
+        let mut finished = Finished::ran(admitted, output, started);
+        let Some(watch) = watch else { return Ok(finished) };
+        let id = finished.call.id.clone();
+        let Some(claim) = self.end_watch(watch, id.clone()).await? else { return Ok(finished) };
+        // The result is kept whatever becomes of the review. One that is cut short comes up again before the next step.
+        match self.review_command(claim, vec![id], &finished.output.text).await {
+            Ok(None) | Err(Halt(TurnEnd::Interrupted)) => {}
+            Ok(Some(verdict)) => {
+                finished.output.text = format!(
+                    "{}
+
+{}",
+                    finished.output.text.trim_end(),
+                    verdict.text
+                );
+                finished.decision = verdict.decision;
+            }
+            Err(halt) => return self.record(finished).await.and(Err(halt)),
         }
         Ok(finished)
+    }
+
+    /// For a command that would run unasked while nothing records it. Returns the refusal, unless the user says yes.
+    async fn ask_without_undo(&self, admitted: &Admitted, action: &dyn Action) -> Result<Option<Refusal>, Halt> {
+        let preview = action.preview().unwrap_or_else(|| Preview::Text { text: admitted.title.clone() });
+        let reasons = vec![Reason::new("Checkpoints cannot be written, so what it changes cannot be taken back.")];
+        let answer =
+            self.put(vec![admitted.call.id.clone()], Approval { reasons, ..approval(admitted, &[], preview) }).await?;
+        Ok((!matches!(answer, Some(Answer::Allow(_)))).then(|| refusal(answer.as_ref(), &[])))
     }
 
     /// Logs that a call is starting, and makes what it runs with.

@@ -12,8 +12,8 @@ use super::user_calls::user_call_id;
 use super::worker::{Halt, Worker};
 use crate::policy::{Doubt, Verdict, is_git_record};
 use crate::protocol::{
-    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, MERGE, Node, Notice, Outcome, Record, Rejection,
-    ToolView, Touched,
+    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, MERGE, Node, Notice, Outcome, Reason, Record,
+    Rejection, ToolView, Touched,
 };
 use crate::sys::{self, text};
 use crate::tools::{Output, Proposal, Proposed};
@@ -97,7 +97,7 @@ impl Worker {
     pub async fn review_tried(
         &self,
         admitted: Admitted,
-        doubt: Doubt,
+        doubt: Option<Doubt>,
         mut output: Output,
         changes: Vec<FileChange>,
         started: Instant,
@@ -113,7 +113,7 @@ impl Worker {
         let reviewed = match self.judge(&admitted.call.name, &writes, None).await {
             Verdict::Deny(reason) => Err((Output::plain(Outcome::Denied, reason), None)),
             verdict => {
-                let mut doubts = vec![doubt];
+                let mut doubts = Vec::from_iter(doubt);
                 if let Verdict::Ask(mut risky @ Doubt { risk: Some(_), .. }) = verdict {
                     // The risk says it all, and there would be two reasons for every file.
                     (risky.rules, risky.reasons) = Default::default();
@@ -171,7 +171,7 @@ impl Worker {
         self.record(Finished::unheard(admitted, proposed.output.clone())).await.map(|_| proposed)
     }
 
-    /// Without doubts, nobody is asked and everything is taken.
+    /// Everything is taken unasked if there are no doubts, it was not a command that `printed`, and it can be undone.
     async fn review(
         &self,
         about: &Admitted,
@@ -184,9 +184,15 @@ impl Worker {
         let mut paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
         paths.sort();
         paths.dedup();
-        let mut review = self.unless_interrupted(sys::blocking(move || Review::new(changes, &root))).await?;
-        while !doubts.is_empty() {
+        let checkpoints = self.checkpoints();
+        let (no_undo, mut review) = self
+            .unless_interrupted(sys::blocking(move || {
+                (checkpoints.lacks_room_for(&changes), Review::new(changes, &root))
+            }))
+            .await?;
+        while !doubts.is_empty() || printed.is_some() || no_undo.is_some() {
             let mut approval = approval(about, &doubts.iter().collect::<Vec<_>>(), review.preview(printed.clone()));
+            approval.reasons.extend(no_undo.as_ref().map(Reason::new));
             if calls.len() > 1 && paths.len() > 1 {
                 approval.title = text::counted(paths.len(), "file");
             }
@@ -201,10 +207,14 @@ impl Worker {
                     }
                 }
                 Some(Answer::Allow(ref consent)) => {
-                    let permit = self.grant(doubts, consent).await?;
-                    return Ok(permit
-                        .map(|_| (review, consent.rejected.clone()))
-                        .ok_or_else(|| refusal(answer.as_ref(), &rules)));
+                    let is_granted = doubts.is_empty() || self.grant(doubts, consent).await?.is_some();
+                    let taken = is_granted.then(|| (review, consent.rejected.clone()));
+                    return Ok(taken.ok_or_else(|| refusal(answer.as_ref(), &rules)));
+                }
+                None if let Some(why) = no_undo => {
+                    self.notice(Notice::warning(&why)).await?;
+                    let text = format!("Nothing was written, and there is nobody to ask. {why}");
+                    return Ok(Err((Output::plain(Outcome::Denied, text), None)));
                 }
                 _ => return Ok(Err(refusal(answer.as_ref(), &rules))),
             }

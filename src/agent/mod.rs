@@ -10,6 +10,7 @@ mod asks;
 mod blobs;
 mod calls;
 mod closing;
+mod command_review;
 mod desk;
 mod edits;
 mod ledger;

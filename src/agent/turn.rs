@@ -27,6 +27,7 @@ impl Worker {
                 self.expand_commands(&prompts).await?;
                 self.attach_mentions(&prompts, &tools).await?;
             }
+            self.review_ended_commands().await?;
             self.gather_context(step == 0).await?;
 
             let reply = self.ask_model(&mut progress).await?;

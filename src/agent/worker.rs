@@ -16,7 +16,7 @@ use crate::hooks::{Caller, Heard, Moment};
 use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Seq, ToolView, TurnEnd};
 use crate::session::JOBS_GONE;
 use crate::sys;
-use crate::workspace::{Checkpoints, Watch};
+use crate::workspace::Checkpoints;
 
 #[derive(Clone)]
 pub struct Worker {
@@ -148,12 +148,12 @@ impl Worker {
             _ => None,
         };
         let watch = match follows_work.filter(|_| self.services.hooks.is_due(&moment)) {
-            Some(call) => Some((self.watch_files().await?, call)),
+            Some(call) => Some((self.start_watch(None).await?, call)),
             None => None,
         };
         let heard = self.unless_interrupted(self.services.hooks.run(&self.caller(), moment)).await;
         if let Some((watch, call)) = watch {
-            self.record_changes(watch, call).await?;
+            self.end_watch(watch, call).await?;
         }
         let mut heard = heard?;
         for run in std::mem::take(&mut heard.runs) {
@@ -173,24 +173,6 @@ impl Worker {
     pub fn call_user(&self, message: String) {
         let (worker, kind) = (self.clone(), "permission_prompt");
         tokio::spawn(async move { worker.hear(Moment::Notification { kind, message: &message }).await.map(drop) });
-    }
-
-    /// From here until [`Worker::record_changes`], whatever changes in the workspace counts as the agent's doing.
-    pub async fn watch_files(&self) -> Result<Watch, Halt> {
-        let (checkpoints, turn) = (self.checkpoints(), self.turn());
-        self.unless_interrupted(sys::blocking(move || checkpoints.before_command(turn))).await
-    }
-
-    pub async fn record_changes(&self, watch: Watch, call: CallId) -> Result<(), Halt> {
-        let (checkpoints, turn) = (self.checkpoints(), self.turn());
-        let recorded = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
-        if !recorded.files.is_empty() {
-            self.commit(Record::Changed { call, files: recorded.files }).await?;
-        }
-        for warning in recorded.warnings {
-            self.notice(Notice::warning(warning)).await?;
-        }
-        Ok(())
     }
 
     pub async fn greet(&self, source: &str) -> Result<(), Halt> {

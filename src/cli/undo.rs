@@ -21,6 +21,10 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     leave_out: Vec<String>,
 
+    /// Also restore the files that are left out by default, such as those that a background job changed
+    #[arg(long)]
+    all: bool,
+
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -32,12 +36,17 @@ pub struct UndoFlags {
     #[arg(long)]
     earlier: bool,
 
+    /// Also take back what the turn did to git: commits, branches, the index and deleted objects
+    #[arg(long)]
+    git: bool,
+
     #[command(flatten)]
     shared: Flags,
 }
 
 pub fn undo(config: &Config, flags: &UndoFlags) -> Outcome {
-    run(config, &Restore::Undo, &flags.shared, flags.earlier)
+    let restore = if flags.git { Restore::UndoWithGit } else { Restore::Undo };
+    run(config, &restore, &flags.shared, flags.earlier)
 }
 
 pub fn redo(config: &Config, flags: &Flags) -> Outcome {
@@ -47,8 +56,13 @@ pub fn redo(config: &Config, flags: &Flags) -> Outcome {
 fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) -> Outcome {
     let (places, session) = (&config.places, opening::latest(config)?);
     let checkpoints = Checkpoints::open(config, &places.root, &session);
-    let mut plan = checkpoints.plan(restore)?;
     let prompts = prompts(config, &session);
+    // An undo passes over a turn in which only jobs or other sessions changed files.
+    let last_turn = prompts.last().map(|(turn, _)| Restore::Since { turn: *turn });
+    let has_files = |restore: &Restore| checkpoints.plan(restore).is_ok_and(|plan| !plan.files.is_empty());
+    let last_turn = last_turn.filter(|since| flags.all && *restore == Restore::Undo && has_files(since));
+    let restore = last_turn.as_ref().unwrap_or(restore);
+    let mut plan = checkpoints.plan(restore)?;
     let prompt = prompts.iter().rfind(|(turn, _)| Some(*turn) <= plan.turn).map(|(_, prompt)| prompt.as_str());
     let turn = prompt.map_or_else(|| "the last turn".to_owned(), |prompt| format!("the turn \"{prompt}\""));
     // There is no preview here, and a script that undoes a failed run must not lose the good one before it.
@@ -74,18 +88,29 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
         leave_out.push(name.ok_or_else(|| super::Failure::Usage(unknown()))?);
     }
     plan.files.retain(|file| !leave_out.contains(&file.diff.path));
+    let unselected: Vec<_> = plan.files.extract_if(.., |file| file.unselected.is_some() && !flags.all).collect();
+    leave_out.extend(unselected.iter().map(|file| file.diff.path.clone()));
     let blocked = plan.files.iter().any(|file| file.conflict.is_some());
-    let applied = !blocked && !flags.dry_run;
+    let is_all_left_out = plan.files.is_empty() && !unselected.is_empty();
+    let applied = !blocked && !is_all_left_out && !flags.dry_run;
     if applied {
         plan = checkpoints.restore(restore, &leave_out)?;
     }
     if flags.json {
-        print::json(&as_json(&plan, prompt, applied))?;
-        return Ok(blocked.into());
+        print::json(&as_json(&plan, &unselected, prompt, applied))?;
+        return Ok((blocked || is_all_left_out).into());
     }
     print::table(&plan.files.iter().map(|file| row(file, applied)).collect::<Vec<_>>())?;
+    for file in &unselected {
+        let why = file.unselected.as_deref().unwrap_or_default();
+        print::line(&format!("Left as it is: {}: {why}", text::reveal(&file.diff.path)))?;
+    }
     for gap in &plan.not_covered {
         print::line(&format!("Not recorded, and so left as it is: {gap}"))?;
+    }
+    if is_all_left_out {
+        let branch = plan.other_branch.map(|said| format!(" {said}")).unwrap_or_default();
+        return Err(anyhow::anyhow!("nothing was changed.{branch} To restore these files anyway, add --all").into());
     }
     if blocked {
         let conflicts = plan.files.iter().filter(|file| file.conflict.is_some());
@@ -119,18 +144,22 @@ fn prompts(config: &Config, session: &SessionId) -> Vec<(Seq, String)> {
     prompts
 }
 
-fn as_json(plan: &RestorePlan, prompt: Option<&str>, applied: bool) -> serde_json::Value {
-    let file = |RestoredFile { diff, uncertain, conflict }: &RestoredFile| {
+fn as_json(plan: &RestorePlan, unselected: &[RestoredFile], prompt: Option<&str>, applied: bool) -> serde_json::Value {
+    let file = |RestoredFile { diff, uncertain, conflict, .. }: &RestoredFile| {
         serde_json::json!({
             "path": diff.path, "kind": diff.kind, "added": diff.added, "removed": diff.removed,
             "uncertain": uncertain, "conflict": conflict,
         })
     };
     let files: Vec<_> = plan.files.iter().map(file).collect();
-    serde_json::json!({ "applied": applied, "prompt": prompt, "files": files, "not_covered": plan.not_covered })
+    let left_out = |file: &RestoredFile| serde_json::json!({ "path": file.diff.path, "reason": file.unselected });
+    serde_json::json!({
+        "applied": applied, "prompt": prompt, "files": files, "not_covered": plan.not_covered,
+        "left_out": unselected.iter().map(left_out).collect::<Vec<_>>(), "other_branch": plan.other_branch,
+    })
 }
 
-fn row(RestoredFile { diff, uncertain, conflict }: &RestoredFile, applied: bool) -> [String; 3] {
+fn row(RestoredFile { diff, uncertain, conflict, .. }: &RestoredFile, applied: bool) -> [String; 3] {
     let (done, planned) = match diff.kind {
         _ if conflict.is_some() => ("conflict", "conflict"),
         ChangeKind::Created => ("created", "create"),

@@ -207,7 +207,7 @@ pub struct CheckpointSettings {
 
 impl Default for CheckpointSettings {
     fn default() -> Self {
-        Self { enabled: true, max_file_mib: 32, max_total_mib: 2048, max_age_days: 30, max_files: 200_000 }
+        Self { enabled: true, max_file_mib: 256, max_total_mib: 2048, max_age_days: 30, max_files: 200_000 }
     }
 }
 

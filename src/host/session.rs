@@ -116,6 +116,12 @@ impl Session {
         tokio::join!(self.crew.close(), self.lead.stop());
         self.ended.cancel();
         self.services.jobs.stop_all().await;
+        if !self.services.asks.attended {
+            let checkpoints = self.checkpoints.clone();
+            if let Err(error) = crate::sys::blocking(move || checkpoints.take_back_unreviewed()).await {
+                tracing::error!("changes that nobody reviewed could not be taken back: {error:#}");
+            }
+        }
         self.memory.close().await;
         let (folder, agent) = (&self.services.folder, AgentId::lead());
         let caller = Caller {

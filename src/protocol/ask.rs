@@ -12,6 +12,8 @@ pub const CONFIRMATION_WORD: &str = "confirm";
 
 /// Stands in for a tool's name when the work of a worktree comes back.
 pub const MERGE: &str = "Merge";
+/// The same for changes that a command has already made. What is rejected of them is taken back.
+pub const REVIEW: &str = "Review";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ask {

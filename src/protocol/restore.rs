@@ -16,6 +16,8 @@ pub enum Extent {
 pub enum Restore {
     /// Takes back the last turn that changed anything and is not undone yet.
     Undo,
+    /// The same, with what the turn did to git's branches, index and objects.
+    UndoWithGit,
     /// Takes back the last restore.
     Redo,
     /// Takes back this turn and all later ones.
@@ -32,6 +34,8 @@ pub struct RestorePlan {
     pub files: Vec<RestoredFile>,
     /// Changes that were not recorded, and so stay, each with its reason.
     pub not_covered: Vec<String>,
+    /// Says that the changes belong to another branch than the one that is checked out.
+    pub other_branch: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,4 +46,6 @@ pub struct RestoredFile {
     pub uncertain: bool,
     /// Why it cannot be restored. While such a file is included, nothing is restored.
     pub conflict: Option<String>,
+    /// Why it is left out unless the user asks for it.
+    pub unselected: Option<String>,
 }

@@ -17,6 +17,8 @@ use crate::sys::{paths, text};
 const CONTEXT_LINES: usize = 3;
 /// Larger changes are listed without hunks.
 const MAX_SHOWN_BYTES: usize = 8 << 20;
+/// Larger files are not even compared by line.
+const MAX_COMPARED_BYTES: usize = 32 << 20;
 /// Changed words are marked in blocks up to this size, and for this long.
 const MAX_MARKED_BYTES: usize = 8 << 10;
 const MARKING_TIME: Duration = Duration::from_millis(500);
@@ -161,10 +163,12 @@ impl<'a> Side<'a> {
 
 /// Fills in what differs between two contents, and returns the bytes of each hunk.
 fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec<Swap> {
-    let (Some(old_codec), Some(mut new_codec)) = (Codec::detect(old), Codec::detect(new)) else {
+    let is_huge = old.len().max(new.len()) > MAX_COMPARED_BYTES;
+    let codecs = if is_huge { None } else { Codec::detect(old).zip(Codec::detect(new)) };
+    let Some((old_codec, mut new_codec)) = codecs else {
         let sizes = [old, new].into_iter().filter(|bytes| !bytes.is_empty());
         let sizes: Vec<String> = sizes.map(|bytes| size_in_words(bytes.len() as u64)).collect();
-        diff.notes.push(format!("binary, {}", sizes.join(" → ")));
+        diff.notes.push(format!("{}, {}", if is_huge { "too large to show" } else { "binary" }, sizes.join(" → ")));
         return Vec::new();
     };
     // Which legacy encoding a file is in is a guess, and a small edit can sway it.

@@ -16,16 +16,18 @@ mod proposal;
 mod review;
 mod seen;
 mod text;
+mod tried;
 mod writer;
 
-pub use checkpoints::{Checkpoints, Watch};
-pub use diff::diff;
+pub use checkpoints::{Checkpoints, Claim, CommandChanges, Origin, Settled, Watch};
+pub use diff::{diff, unified};
 pub use merge::merge;
 pub use page::{Reading, read};
 pub use picture::picture;
 pub use proposal::Target;
 pub use review::{Landed, Review};
 pub use seen::seen_after;
+pub use tried::{check_tried, moves_a_folder};
 pub use writer::read_node;
 
 /// The largest file that the file tools change.

@@ -4,18 +4,39 @@
 //! Where that would lose something (other hard links, the owner, extended attributes) or is not allowed, it is
 //! written in place, and the old bytes are put back if that fails.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
-
-use anyhow::{Result, anyhow};
 
 use super::size_in_words;
 use crate::protocol::{FileChange, Node};
 use crate::sys::paths;
 
 const DRAFT_PREFIX: &str = ".longrein-draft-";
+
+#[derive(Debug, thiserror::Error)]
+#[error("Cannot write {}: {cause}. {}", path.display(), self.aftermath())]
+pub struct Failure {
+    path: PathBuf,
+    cause: io::Error,
+    /// What was changed and could not be put back.
+    stuck: Vec<String>,
+}
+
+impl Failure {
+    pub fn changed_nothing(&self) -> bool {
+        self.stuck.is_empty()
+    }
+
+    fn aftermath(&self) -> String {
+        match self.changed_nothing() {
+            true => "Nothing was changed.".to_owned(),
+            false => format!("These were changed, and could not be put back: {}.", self.stuck.join(", ")),
+        }
+    }
+}
 
 /// What is at `path` itself. A path that leads through a link counts as absent: what lies behind has another name.
 pub fn read_node(path: &Path, max_bytes: u64) -> io::Result<Node> {
@@ -59,30 +80,40 @@ pub fn is_direct(path: &Path) -> bool {
     path.parent().is_none_or(|folder| paths::resolve(folder) == folder)
 }
 
-/// The mode that other programs would give a new file. Asking the kernel for the mask would change it.
+/// The mode that other programs would give a new file.
 pub fn new_file_mode() -> u32 {
+    0o666 & !creation_mask()
+}
+
+/// Asking the kernel for it would change it.
+fn creation_mask() -> u32 {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-    0o666 & !mask.unwrap_or(0o022)
+    mask.unwrap_or(0o022)
 }
 
 /// Makes all the changes or none. The caller has checked that each `before` is what is there.
 ///
 /// Returns what was done: missing folders are made too, and a folder that is not empty stays. A file is parted from
-/// its other hard links if `unshare` says so.
-pub fn commit(changes: &[FileChange], unshare: impl Fn(&Path) -> bool) -> Result<Vec<FileChange>> {
+/// its other hard links if `unshare` says so. With `opens_folders`, a read-only folder is no obstacle.
+pub fn commit(
+    changes: &[FileChange],
+    opens_folders: bool,
+    unshare: impl Fn(&Path) -> bool,
+) -> Result<Vec<FileChange>, Failure> {
     let mut ordered: Vec<&FileChange> = changes.iter().collect();
     // Removals go from the leaves up, and then the rest from the root down.
     ordered.sort_by(|a, b| match (a.after == Node::Absent, b.after == Node::Absent) {
         (true, true) => b.path.cmp(&a.path),
         (a_goes, b_goes) => b_goes.cmp(&a_goes).then_with(|| a.path.cmp(&b.path)),
     });
+    // Folders are opened to their owner for the writes. If that fails and matters, a write below says so.
     for change in &ordered {
         if let Node::Folder { mode } = change.before {
-            // If this fails and matters, a write below says so.
             let _ = set_mode(&change.path, mode | 0o700);
         }
     }
+    let closed = if opens_folders { open_parents(changes) } else { Vec::new() };
     let mut done = Vec::new();
     let outcome = ordered
         .iter()
@@ -101,19 +132,66 @@ pub fn commit(changes: &[FileChange], unshare: impl Fn(&Path) -> bool) -> Result
             let _ = set_mode(&change.path, *mode);
         }
     }
-    outcome.map(|()| done).map_err(|(path, error)| match stuck.is_empty() {
-        true => anyhow!("Cannot write {}: {error}. Nothing was changed.", path.display()),
-        false => anyhow!("Cannot write {}: {error}. These were changed already: {}.", path.display(), stuck.join(", ")),
+    for (folder, mode) in closed {
+        let _ = set_mode(folder, mode);
+    }
+    outcome.map(|()| done).map_err(|(path, error)| {
+        // A file that is written in place may be left in neither state.
+        let failed = changes.iter().find(|change| change.path == *path);
+        let is_torn = failed.is_some_and(|change| read_node(path, u64::MAX).is_ok_and(|now| is_torn(&now, change)));
+        stuck.extend(is_torn.then(|| path.display().to_string()));
+        Failure { path: path.clone(), cause: error, stuck }
     })
+}
+
+fn is_torn(now: &Node, change: &FileChange) -> bool {
+    *now != change.before && matches!(change.before, Node::File { .. } | Node::Link { .. })
+}
+
+/// Makes the read-only folders that hold `changes` writable, and returns them with their modes.
+fn open_parents(changes: &[FileChange]) -> Vec<(&Path, u32)> {
+    let parents: HashSet<&Path> = changes.iter().filter_map(|change| change.path.parent()).collect();
+    let opened = |folder| {
+        let mode = mode_of(&Path::symlink_metadata(folder).ok().filter(Metadata::is_dir)?);
+        (mode & 0o200 == 0 && set_mode(folder, mode | 0o200).is_ok()).then_some((folder, mode))
+    };
+    parents.into_iter().filter_map(opened).collect()
+}
+
+pub fn is_draft(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
+}
+
+/// Removes a draft unless a living process is writing it.
+pub fn remove_abandoned(draft: &Path) {
+    let opened = draft.symlink_metadata().and_then(|found| open_regular(draft, &found));
+    if !opened.is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))) {
+        let _ = fs::remove_file(draft);
+    }
 }
 
 /// Removes the drafts that a killed process left in `folder`.
 pub fn sweep(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()) {
-            let _ = fs::remove_file(entry.path());
-        }
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| is_draft(path)).for_each(|draft| remove_abandoned(&draft));
+}
+
+/// The creation of the folders that `changes` need and do not make themselves.
+pub fn missing_folders(changes: &[FileChange]) -> Vec<FileChange> {
+    let named: HashSet<&Path> = changes.iter().map(|change| change.path.as_path()).collect();
+    let mut missing = BTreeMap::new();
+    for change in changes.iter().filter(|change| change.after != Node::Absent) {
+        let above = change.path.ancestors().skip(1).take_while(|folder| !named.contains(folder));
+        let absent = |folder: &&Path| folder.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        missing.extend(above.take_while(absent).map(|folder| (folder, change.group.clone())));
     }
+    let creation = |(path, group): (&Path, _)| {
+        // A folder takes over the set-group bit of the one that it is made in.
+        let inherited = path.ancestors().find_map(|above| above.metadata().ok()).map_or(0, |it| it.mode() & 0o2000);
+        let after = Node::Folder { mode: 0o777 & !creation_mask() | inherited };
+        FileChange { path: path.to_owned(), before: Node::Absent, after, group }
+    };
+    missing.into_iter().map(creation).collect()
 }
 
 fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::Result<()> {
@@ -142,7 +220,7 @@ fn put(path: &Path, before: &Node, after: &Node, unshare: bool) -> io::Result<()
         (_, Node::Absent) => fs::remove_file(path),
         (_, Node::Folder { mode }) => {
             put(path, before, &Node::Absent, unshare)?;
-            fs::create_dir(path).and_then(|()| set_mode(path, mode | 0o700))
+            fs::create_dir_all(path).and_then(|()| set_mode(path, mode | 0o700))
         }
         (_, Node::Link { target }) => {
             let draft =
@@ -172,6 +250,8 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 fn replace(path: &Path, folder: &Path, bytes: &[u8], mode: u32, original: Option<&Metadata>) -> io::Result<bool> {
     let attempt = || {
         let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)?;
+        // The lock tells other processes that it is not abandoned.
+        let _ = draft.as_file().try_lock();
         draft.as_file_mut().write_all(bytes)?;
         if let Some(original) = original {
             fchown(draft.as_file(), Some(original.uid()), Some(original.gid()))
@@ -255,7 +335,7 @@ mod tests {
         fs::write(root.join("a"), "a longer text").unwrap();
         fs::hard_link(root.join("a"), root.join("b")).unwrap();
         for text in ["short", "longer than it ever was"] {
-            commit(&[change(root.join("a"), file_node(text))], |_| false).unwrap();
+            commit(&[change(root.join("a"), file_node(text))], false, |_| false).unwrap();
             assert_eq!(fs::read_to_string(root.join("b")).unwrap(), text);
         }
     }
@@ -276,7 +356,8 @@ mod tests {
         };
         set_mode(&path, 0o2750).unwrap();
         let before = properties();
-        commit(&[change(path.clone(), Node::File { bytes: b"new"[..].into(), mode: 0o2750 })], |_| false).unwrap();
+        commit(&[change(path.clone(), Node::File { bytes: b"new"[..].into(), mode: 0o2750 })], false, |_| false)
+            .unwrap();
         assert_eq!((properties(), fs::read(&path).unwrap()), (before, b"new".to_vec()));
     }
 
@@ -292,7 +373,7 @@ mod tests {
             change(root.join("made/deep/f"), file_node("new")),
             change(root.join("z/inside a file"), file_node("new")),
         ];
-        assert!(commit(&changes, |_| false).unwrap_err().to_string().contains("Nothing was changed"));
+        assert!(commit(&changes, false, |_| false).unwrap_err().to_string().contains("Nothing was changed"));
         let left = fs::read_dir(&root).unwrap().map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
         assert_eq!(left.collect::<Vec<_>>(), ["old"; 3]);
     }

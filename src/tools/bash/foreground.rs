@@ -17,6 +17,7 @@ use crate::sandbox::Access;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock};
 use crate::tools::{Action, Call, Output, Rehearsal};
+use crate::workspace::Origin;
 
 /// Front ends get at most this much output this often. They keep only the end anyway.
 const SHOW_EVERY: Duration = Duration::from_millis(50);
@@ -128,13 +129,12 @@ impl Invocation {
         Ok(Output { view: ToolView::Command { exit_code: None, failed_in_pipe: None }, ..Output::new("", text) })
     }
 
-    /// A server outlives many of the user's own edits, which undo must not take for its work.
     async fn care(&self, is_server: bool, call: &Call) -> Care {
-        let (checkpoints, turn) = (self.bash.checkpoints.clone(), call.turn);
-        let watch = match is_server {
-            true => None,
-            false => Some(blocking(move || (checkpoints.before_command(turn), checkpoints)).await),
-        };
+        let checkpoints = self.bash.checkpoints.clone();
+        let origin = if is_server { Origin::Server } else { Origin::Job };
+        let turn = call.turn;
+        let command = self.order.command.clone();
+        let watch = blocking(move || Some((checkpoints.watch_job(turn, origin, command)?, checkpoints))).await;
         Care { desk: Some(call.desk.clone()), watch, turn: call.turn }
     }
 
@@ -193,7 +193,7 @@ impl Invocation {
             Parting::MovedByUser => (self.care(self.never_ends, call).await, "The user moved it to the background"),
             Parting::Serving => (self.care(true, call).await, "It looks like a server or watcher, so it runs on"),
             Parting::Ended(_) if !execution.is_over() => {
-                let id = self.bash.jobs.adopt(execution, Care { desk: None, watch: None, turn: call.turn });
+                let id = self.bash.jobs.adopt(execution, Care { desk: None, ..self.care(true, call).await });
                 add_note(&mut output.text, &format!("What it left running is job {id}; see the Job tool."));
                 return output;
             }

@@ -21,7 +21,7 @@ use crate::sandbox::Process;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock, text};
 use crate::tools::Desk;
-use crate::workspace::{Checkpoints, Watch};
+use crate::workspace::{Checkpoints, Origin, Watch};
 
 const MAX_RUNNING: usize = 32;
 /// Of the jobs that have ended, the newest are remembered.
@@ -193,9 +193,16 @@ impl Record {
             execution.settle().await;
         }
         let mut remarks = Vec::new();
+        let mut leftovers = None;
         if let Some((watch, checkpoints)) = care.watch {
             remarks = execution.process.remarks();
-            blocking(move || checkpoints.after_command(watch, care.turn)).await;
+            let goes_on = watch.is_reviewed() && !execution.is_over() && !self.stop.is_cancelled();
+            let command = goes_on.then(|| self.order.command.clone());
+            leftovers = blocking(move || {
+                checkpoints.after_command(watch, care.turn);
+                command.map(|command| (checkpoints.watch(care.turn, Origin::Server, Some(command)), checkpoints))
+            })
+            .await;
         }
         if let (Some(desk), Some(ending), false) = (care.desk, execution.ending().cloned(), self.stop.is_cancelled()) {
             let mut news = self.news(&ending, execution);
@@ -208,6 +215,9 @@ impl Record {
         }
         if !self.stop.is_cancelled() {
             self.follow(execution, Execution::is_over).await;
+        }
+        if let Some((watch, checkpoints)) = leftovers {
+            blocking(move || checkpoints.after_command(watch, care.turn)).await;
         }
         // Closes the ports that nothing listens on any more.
         execution.process.publish().await;

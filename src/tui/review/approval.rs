@@ -12,7 +12,7 @@ use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
 use crate::protocol::{
     Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Choose, Command, Consent, FileDiff, MERGE, Mode, Notice,
-    Preview,
+    Preview, REVIEW,
 };
 use crate::sys::text::{counted, one_line, sanitize};
 use crate::tui::diff::{self, DiffView, Part, Selection, label};
@@ -164,6 +164,10 @@ impl ApprovalDialog {
         is_routine && matches!(preview, Preview::Changes { output: None, .. })
     }
 
+    fn has_landed(&self) -> bool {
+        self.approval.tool == REVIEW
+    }
+
     fn has_changes(&self) -> bool {
         !self.diff.files().is_empty()
     }
@@ -219,7 +223,8 @@ impl ApprovalDialog {
             let taken = format!(" · {} of {} selected", parts - left_out, counted(parts, "change"));
             line.push_span(Span::styled(taken, theme.warning));
         }
-        line.push_span(Span::styled(" · nothing is written yet", theme.muted));
+        let state = if self.has_landed() { " · already in your files" } else { " · nothing is written yet" };
+        line.push_span(Span::styled(state, theme.muted));
         line.extend(self.diff.has_more_below().then(|| Span::styled(" · ↓ more", theme.warning)));
         line
     }
@@ -253,6 +258,9 @@ impl Modal for ApprovalDialog {
         match &self.approval.preview {
             Preview::Command { .. } => "Run this command?".into(),
             Preview::Text { .. } => format!("Allow {tool}?"),
+            Preview::Changes { .. } if self.has_landed() => {
+                format!("`{}` ran. Keep its changes?", one_line(&self.approval.title, TITLE_CHARS))
+            }
             Preview::Changes { output: Some(_), .. } => {
                 format!("Tried `{}` on a copy. Keep the result?", one_line(&self.approval.title, TITLE_CHARS))
             }
@@ -335,9 +343,14 @@ impl View for ApprovalDialog {
         }
         let (several, left_out) = (self.diff.part_count() > 1, self.left_out_part().is_some());
         let files = self.diff.files().len();
+        let (yes, no) = match self.has_changes() {
+            _ if self.has_landed() => ("keep", "take back"),
+            true => ("apply", "deny"),
+            false => ("allow", "deny"),
+        };
         let hints = [
-            (Action::Allow, if self.has_changes() { "apply" } else { "allow" }, true),
-            (Action::Deny, "deny", true),
+            (Action::Allow, yes, true),
+            (Action::Deny, no, true),
             (Action::NextHunk, "next", several),
             (Action::Toggle, if left_out { "take" } else { "leave out" }, several || left_out),
             (Action::Try, "try first", true),

@@ -71,7 +71,12 @@ impl RestoreDialog {
         if plan.files.is_empty() && self.rewind.is_some() {
             self.scope = Scope::Conversation;
         }
-        self.diff = DiffView::new(plan.files.iter().map(annotated).collect(), Some(Selection::of_files()));
+        let diffs: Vec<FileDiff> = plan.files.iter().map(annotated).collect();
+        let mut selection = Selection::of_files();
+        for (index, _) in plan.files.iter().enumerate().filter(|(_, file)| file.unselected.is_some()) {
+            selection.toggle_file(index, &diffs);
+        }
+        self.diff = DiffView::new(diffs.into(), Some(selection));
         self.plan = Some(plan);
         Vec::new()
     }
@@ -85,7 +90,7 @@ impl RestoreDialog {
             return vec![Effect::Toast(Notice::warning(text))];
         }
         if self.files(true).next().is_none() && !self.diff.files().is_empty() {
-            return vec![Effect::Toast(Notice::warning("Every file is left out, so there is nothing to restore."))];
+            return vec![Effect::Toast(Notice::warning("Every file is left out. Space selects one."))];
         }
         self.restoring = true;
         let leave_out = self.files(false).map(|file| file.diff.path.clone()).collect();
@@ -129,7 +134,7 @@ impl RestoreDialog {
         match self.restore {
             Restore::Redo => "redo",
             Restore::Since { .. } => "rewind",
-            Restore::Undo | Restore::Part { .. } => "undo",
+            Restore::Undo | Restore::UndoWithGit | Restore::Part { .. } => "undo",
         }
     }
 
@@ -154,6 +159,7 @@ impl RestoreDialog {
         } else {
             let text = format!("{} will change as shown.", counted(self.files(true).count(), "file"));
             rows.extend(row("", text, theme.muted));
+            rows.extend(plan.other_branch.iter().flat_map(|said| row("! ", label(said), theme.warning)));
             if let Some((_, false)) = self.undone_prompt() {
                 let text = "This is an earlier turn. Those after it have nothing to undo.";
                 rows.extend(row("! ", text.into(), theme.warning));
@@ -185,8 +191,8 @@ impl RestoreDialog {
 /// The file's diff, with its doubts among its notes.
 fn annotated(file: &RestoredFile) -> FileDiff {
     let mut diff = file.diff.clone();
-    diff.notes
-        .splice(..0, file.conflict.iter().map(|_| "conflict".into()).chain(file.uncertain.then(|| "uncertain".into())));
+    let doubt = file.unselected.clone().or_else(|| file.uncertain.then(|| "uncertain".into()));
+    diff.notes.splice(..0, file.conflict.iter().map(|_| "conflict".into()).chain(doubt));
     diff
 }
 
@@ -273,12 +279,12 @@ impl View for RestoreDialog {
             (Accept, self.verb()),
             (Cancel, "cancel"),
             (Switch, "what to rewind"),
-            (Toggle, "leave file out"),
+            (Toggle, "switch file"),
             (NextHunk, "next"),
         ];
         let actions = self.actions();
         let useful = |action: &Action| match action {
-            Toggle => self.diff.files().len() > 1,
+            Toggle => self.diff.files().len() > 1 || self.files(false).next().is_some(),
             NextHunk => self.diff.part_count() > 1,
             _ => true,
         };

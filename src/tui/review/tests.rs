@@ -267,9 +267,10 @@ fn plan() -> RestorePlan {
         diff: file(path, "new\n", "old\n"),
         uncertain,
         conflict: conflict.map(Into::into),
+        unselected: None,
     };
     let files = vec![restored("a", false, Some("you changed the same lines")), restored("b", true, None)];
-    RestorePlan { turn: Some(2), files, not_covered: vec!["big.iso is too large".into()] }
+    RestorePlan { turn: Some(2), files, not_covered: vec!["big.iso is too large".into()], other_branch: None }
 }
 
 #[test]

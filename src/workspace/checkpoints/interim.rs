@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LOOKS_END: Duration = Duration::from_secs(600);
 /// A pause is at least this many times as long as the look before it.
 const REST_PER_WORK: u32 = 20;
-/// A file that keeps growing is copied at every look, so looking stops after this much.
+/// A file that keeps growing is copied in part at every look, so looking stops after this much.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
 
 /// Looks, ever more rarely, until it is dropped or a limit is reached.
@@ -53,18 +53,16 @@ fn pause_after(age: Duration, work: Duration) -> Option<Duration> {
 }
 
 impl Checkpoints {
-    /// Puts what running commands have changed in the ledger, and returns the size of the new contents.
+    /// Puts what running commands have changed in the ledger, and returns how much that added to the store.
     pub(super) fn save_so_far(&self) -> Result<u64> {
-        let (mut recorder, shelf) = (lock(&self.recorder), self.shelf()?);
-        if !recorder.is_watching() {
-            return Ok(0);
+        let mut recorder = lock(&self.recorder);
+        let shelf = self.shelf()?;
+        let added = shelf.store.added();
+        if recorder.is_watching() {
+            self.survey(&mut recorder, shelf, true);
+            lock(&self.ledger).locked(|ledger| recorder.save(ledger, shelf))?;
         }
-        self.survey(&mut recorder, shelf, true);
-        let changes: Vec<_> = recorder.pending.iter().skip(recorder.saved).cloned().collect();
-        let bytes = changes.iter().filter_map(|change| shelf.store.length_of(change.after.blob()?)).sum();
-        lock(&self.ledger).locked(|ledger| recorder.record(ledger, changes, true))?;
-        recorder.saved = recorder.pending.len();
-        Ok(bytes)
+        Ok(shelf.store.added() - added)
     }
 }
 

@@ -18,6 +18,32 @@ pub struct Change {
     /// The path became a name for another file, which taking this back must not write through to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub linked: bool,
+    #[serde(default, skip_serializing_if = "Class::is_source")]
+    pub class: Class,
+    /// Where something of which there is no copy was before a command renamed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<PathBuf>,
+    /// Another session recorded the same change first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub foreign: bool,
+}
+
+/// What kind of file a recorded path is. A file that goes from one to another counts as the earlier in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// Git does not ignore it.
+    #[default]
+    Source,
+    Ignored,
+    /// One of git's own: refs, the index, objects.
+    Git,
+}
+
+impl Class {
+    pub fn is_source(&self) -> bool {
+        *self == Self::Source
+    }
 }
 
 /// What is at a path.
@@ -56,6 +82,15 @@ pub enum Why {
 pub struct Blob(pub [u8; 16]);
 
 impl Change {
+    pub fn new(path: &Path, before: Kept, after: Kept, class: Class) -> Self {
+        Self { path: path.to_owned(), before, after, linked: false, class, moved_from: None, foreign: false }
+    }
+
+    /// Whether it is news to the user. Tests and git change ignored files and git's own all the time.
+    pub fn is_listed(&self) -> bool {
+        !self.foreign && (self.class == Class::Source || self.class == Class::Ignored && self.after == Kept::Absent)
+    }
+
     pub fn kind(&self) -> ChangeKind {
         match (self.before, self.after) {
             (Kept::Absent | Kept::Not(Why::MovedIn), _) => ChangeKind::Created,

@@ -17,7 +17,8 @@ use super::kept::{Blob, Change};
 use super::store::{Held, open_private};
 use crate::protocol::Seq;
 
-const VERSION: u32 = 1;
+/// Version 1 recorded neither ignored files nor git's own, and had no reviews.
+const VERSION: u32 = 2;
 
 /// The number of a line in the ledger, from 0.
 pub type LineNumber = u64;
@@ -28,17 +29,24 @@ pub enum Line {
     Version(u32),
     /// A command is about to run.
     Began,
+    /// The same for one whose changes the user is to review.
+    BeganForReview(Reviewable),
     Ended(LineNumber),
-    Step {
-        turn: Seq,
-        uncertain: bool,
-        changes: Vec<Change>,
+    /// The user has decided on these steps of the command that began there.
+    Reviewed {
+        began: LineNumber,
+        steps: Vec<LineNumber>,
     },
+    Step(Step),
+    /// The step was recorded ahead of a write that then failed.
+    Void(LineNumber),
     /// Where commands' changes are not recorded.
     Gaps(Vec<String>),
     Restoring {
         steps: Vec<LineNumber>,
         changes: Vec<Change>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        moves: Vec<Move>,
         news: String,
     },
     Restored,
@@ -52,17 +60,70 @@ pub enum Line {
     Told,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Step {
     pub turn: Seq,
     pub uncertain: bool,
     pub changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "Origin::is_call")]
+    pub origin: Origin,
+    /// What was checked out afterwards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(skip)]
     pub undone: bool,
+    #[serde(skip)]
+    pub reviewed: bool,
+}
+
+/// What was running when a change came about. Where several were, the first in this order counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// A call that the agent waited for.
+    #[default]
+    Call,
+    Job,
+    /// A job that does not end by itself. It outlives many of the user's own edits, so undo leaves its steps out.
+    Server,
+}
+
+impl Origin {
+    fn is_call(&self) -> bool {
+        *self == Self::Call
+    }
+}
+
+/// A command whose changes wait for the user.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Reviewable {
+    pub command: String,
+    pub origin: Origin,
+    /// For a job that began as a call: the line at which the call did. Its review is part of this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<LineNumber>,
+    #[serde(skip)]
+    pub ended: Option<LineNumber>,
+}
+
+/// A rename of something of which there is no copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Move {
+    pub from: PathBuf,
+    pub to: PathBuf,
+}
+
+impl Move {
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to.clone(), to: self.from.clone() }
+    }
 }
 
 /// A restore that has not been taken back.
 pub struct Restoration {
     pub steps: Vec<LineNumber>,
     pub changes: Vec<Change>,
+    pub moves: Vec<Move>,
     /// It, or the taking back of it, may have stopped halfway.
     pub unfinished: bool,
     /// An earlier attempt may have written some of the files.
@@ -76,10 +137,13 @@ pub struct Ledger {
     file: Option<Arc<File>>,
     read_to: u64,
     lines: LineNumber,
+    version: u32,
     pub steps: BTreeMap<LineNumber, Step>,
     pub restorations: Vec<Restoration>,
     /// Commands that are still running, or whose process died.
     pub unended: Vec<LineNumber>,
+    /// By the line at which each began.
+    pub unreviewed: BTreeMap<LineNumber, Reviewable>,
     pub gaps: Vec<String>,
     pub news: Vec<String>,
     pub is_damaged: bool,
@@ -105,14 +169,14 @@ impl Ledger {
         if file.metadata()?.len() > self.read_to {
             self.catch_up(&file)?;
         }
-        if self.lines == 0 {
-            self.append(Line::Version(VERSION))?;
-        }
         work(self)
     }
 
     /// Only within [`Self::locked`].
     pub fn append(&mut self, mut line: Line) -> Result<LineNumber> {
+        if self.version < VERSION && !matches!(line, Line::Version(_)) {
+            self.append(Line::Version(VERSION))?;
+        }
         let file = self.file.as_ref().context("the ledger is not open")?;
         for change in line.changes() {
             if let Ok(inside) = change.path.strip_prefix(&self.root) {
@@ -122,7 +186,7 @@ impl Ledger {
         let mut bytes = serde_json::to_vec(&line)?;
         bytes.push(b'\n');
         file.write_all_at(&bytes, self.read_to).with_context(|| format!("cannot write {}", self.path.display()))?;
-        if matches!(line, Line::Restoring { .. } | Line::Redoing) {
+        if matches!(line, Line::Restoring { .. } | Line::Redoing | Line::Step(Step { uncertain: false, .. })) {
             file.sync_data()?;
         }
         self.apply(Some(line), bytes.len());
@@ -138,6 +202,13 @@ impl Ledger {
     /// The steps that are not undone, oldest first.
     pub fn standing(&self) -> impl DoubleEndedIterator<Item = (LineNumber, &Step)> {
         self.steps.iter().filter(|(_, step)| !step.undone).map(|(number, step)| (*number, step))
+    }
+
+    /// The steps that wait for the review of the command that began at this line.
+    pub fn steps_to_review(&self, began: LineNumber) -> Vec<LineNumber> {
+        let Some(command) = self.unreviewed.get(&began) else { return Vec::new() };
+        let steps = self.steps.range(command.continues.unwrap_or(began)..command.ended.unwrap_or(LineNumber::MAX));
+        steps.filter(|(_, step)| step.uncertain && !step.reviewed && !step.undone).map(|(number, _)| *number).collect()
     }
 
     fn catch_up(&mut self, mut file: &File) -> Result<()> {
@@ -169,21 +240,40 @@ impl Ledger {
             change.path = self.root.join(&change.path);
         }
         match line {
-            Line::Version(_) => {}
+            Line::Version(version) => self.version = version,
             Line::Began => self.unended.push(number),
-            Line::Ended(began) => self.unended.retain(|line| *line != began),
-            Line::Step { turn, uncertain, changes } => {
-                self.steps.insert(number, Step { turn, uncertain, changes, undone: false });
+            Line::BeganForReview(command) => {
+                self.unended.push(number);
+                self.unreviewed.retain(|began, _| Some(*began) != command.continues);
+                self.unreviewed.insert(number, command);
             }
+            Line::Ended(began) => {
+                self.unended.retain(|line| *line != began);
+                self.unreviewed.entry(began).and_modify(|command| command.ended = Some(number));
+                if self.steps_to_review(began).is_empty() {
+                    self.unreviewed.remove(&began);
+                }
+            }
+            Line::Reviewed { began, steps } => {
+                self.unreviewed.remove(&began);
+                for step in steps {
+                    self.steps.entry(step).and_modify(|step| step.reviewed = true);
+                }
+            }
+            Line::Step(step) => drop(self.steps.insert(number, step)),
+            Line::Void(step) => drop(self.steps.remove(&step)),
             Line::Gaps(gaps) => self.gaps = gaps,
-            Line::Restoring { steps, changes, news } => {
+            Line::Restoring { steps, changes, moves, news } => {
                 self.news.push(news);
                 match self.restorations.last_mut().filter(|last| last.unfinished && last.steps == steps) {
                     Some(last) => {
                         last.changes.extend(changes);
+                        last.moves.extend(moves);
                         last.resumed = true;
                     }
-                    None => self.restorations.push(Restoration { steps, changes, unfinished: true, resumed: false }),
+                    None => {
+                        self.restorations.push(Restoration { steps, changes, moves, unfinished: true, resumed: false })
+                    }
                 }
             }
             Line::Restored => self.mark_last(true),
@@ -212,7 +302,7 @@ impl Ledger {
 impl Line {
     fn changes(&mut self) -> &mut [Change] {
         match self {
-            Self::Step { changes, .. } | Self::Restoring { changes, .. } => changes,
+            Self::Step(Step { changes, .. }) | Self::Restoring { changes, .. } => changes,
             _ => &mut [],
         }
     }

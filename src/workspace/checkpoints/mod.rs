@@ -8,10 +8,15 @@
 //! Nothing is ever reset to a snapshot. Taking back is a three-way merge of each change into the file as it is now
 //! (`reversal`), which is why the user's own work survives it.
 
+mod command_changes;
+mod git;
+mod git_operation;
 mod interim;
 mod kept;
 mod ledger;
 mod prune;
+mod recent;
+mod recorder;
 mod restore;
 mod reversal;
 mod rules;
@@ -33,15 +38,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 
+pub use self::command_changes::{CommandChanges, Settled};
 use self::interim::Interim;
-use self::kept::{Change, Kept};
-use self::ledger::{Ledger, Line, LineNumber};
+use self::kept::{Change, Class, Kept, Why};
+pub use self::ledger::Origin;
+use self::ledger::{Ledger, Line, LineNumber, Reviewable};
+use self::recorder::{Recorder, Watched};
 use self::restore::History;
 use self::terms::{Shelf, Terms};
 use self::tracker::Tracker;
 use super::writer;
 use crate::config::Config;
-use crate::protocol::{Extent, FileChange, FileDiff, Restore, RestorePlan, Seq, SessionId, Touched};
+use crate::protocol::{Extent, FileChange, FileDiff, Node, Restore, RestorePlan, Seq, SessionId, Touched};
 use crate::sys::{lock, paths};
 
 /// One for each session and root. Its locks are taken in the order of the fields.
@@ -53,42 +61,32 @@ pub struct Checkpoints {
     ledger: Mutex<Ledger>,
 }
 
-#[derive(Default)]
-struct Recorder {
-    /// Every [`Watch`] holds a clone.
-    watching: Arc<()>,
-    /// What changed under a watch, and has not been reported.
-    pending: Vec<Change>,
-    /// How many of those are in the ledger already.
-    saved: usize,
-    /// What file tools wrote in this run, also while nothing is recorded.
-    by_tools: BTreeSet<PathBuf>,
-    /// What file tools wrote since the tracker last heard. `None` until it has heard of earlier runs.
-    to_follow: Option<Vec<PathBuf>>,
-    turn: Seq,
-    /// Warnings about the session as a whole are given once.
-    warned: HashSet<String>,
-}
-
 /// While one exists, changes count as the agent's.
 pub struct Watch {
-    _counted: Arc<()>,
-    began: Option<LineNumber>,
+    watched: Arc<Watched>,
+    claim: Option<Claim>,
     _interim: Option<Interim>,
 }
+
+/// The task of having one command's changes reviewed. Once it is dropped, [`Checkpoints::claim_review`] offers it.
+#[derive(Debug)]
+pub struct Claim(Arc<LineNumber>);
 
 #[derive(Debug, Default)]
 pub struct Recorded {
     pub files: Vec<Touched>,
     pub warnings: Vec<String>,
+    /// Set if the command is to be reviewed and changed anything.
+    pub review: Option<Claim>,
 }
 
 impl Checkpoints {
     /// Touches no file.
     pub fn open(config: &Config, root: &Path, session: &SessionId) -> Arc<Self> {
         let terms = Terms::new(config, root, session);
-        let (ledger, (shelf, recorder, tracker)) = (Ledger::new(terms.ledger.clone(), root).into(), Default::default());
-        Arc::new(Self { terms, shelf, recorder, tracker, ledger })
+        let ledger = Ledger::new(terms.ledger.clone(), root).into();
+        let recorder = Recorder::new(root.to_owned()).into();
+        Arc::new(Self { terms, shelf: OnceLock::new(), recorder, tracker: Mutex::default(), ledger })
     }
 
     /// Gives the session `to` a copy of the recorded changes of `from`.
@@ -111,45 +109,105 @@ impl Checkpoints {
         });
     }
 
+    /// For a command that goes on after its call, and is reviewed if that is. A server is watched for nothing else.
+    pub fn watch_job(self: &Arc<Self>, turn: Seq, origin: Origin, command: String) -> Option<Watch> {
+        let is_reviewed = lock(&self.recorder).running().any(|it| it.origin == Origin::Call && it.is_reviewed);
+        (is_reviewed || origin != Origin::Server).then(|| self.watch(turn, origin, is_reviewed.then_some(command)))
+    }
+
     /// All changes until now are the user's, unless another watch is open. Waits for the first snapshot.
-    pub fn before_command(self: &Arc<Self>, turn: Seq) -> Watch {
+    ///
+    /// With `review`, which is the command's text, its changes wait for the user's verdict from now on.
+    pub fn watch(self: &Arc<Self>, turn: Seq, origin: Origin, review: Option<String>) -> Watch {
         let mut recorder = lock(&self.recorder);
-        recorder.turn = turn;
+        let is_reviewed = review.is_some();
+        let position = self.shelf().map_or(0, |shelf| shelf.recent.position());
         let began = self.shelf().and_then(|shelf| {
             self.survey(&mut recorder, shelf, false);
-            lock(&self.ledger).locked(|ledger| ledger.append(Line::Began))
+            let call = recorder.running().rfind(|watch| watch.origin == Origin::Call).and_then(|watch| watch.began);
+            let continues = call.filter(|_| origin == Origin::Job);
+            let line =
+                review.map(|command| Line::BeganForReview(Reviewable { command, origin, continues, ended: None }));
+            lock(&self.ledger).locked(|ledger| {
+                recorder.save(ledger, shelf)?;
+                ledger.append(line.unwrap_or(Line::Began))
+            })
         });
-        let interim = began.is_ok().then(|| Interim::start(self));
-        Watch { _counted: recorder.watching.clone(), began: began.ok(), _interim: interim }
+        let began = began.ok();
+        recorder.turn = turn;
+        let claim = began.filter(|_| is_reviewed).map(|began| Claim::new(began, &mut recorder));
+        let interim = began.map(|_| Interim::start(self));
+        Watch { watched: recorder.add(Watched { origin, is_reviewed, began, position }), claim, _interim: interim }
     }
 
     /// Where watches overlap, a change is recorded once, for whichever ends first.
-    pub fn after_command(&self, watch: Watch, turn: Seq) -> Recorded {
+    pub fn after_command(&self, mut watch: Watch, turn: Seq) -> Recorded {
         let mut recorder = lock(&self.recorder);
         // An old job that ends must not draw the changes of a command that still runs into its own turn.
-        recorder.turn = if recorder.running() > 1 { recorder.turn.max(turn) } else { turn };
+        recorder.turn = if recorder.running().count() > 1 { recorder.turn.max(turn) } else { turn };
         let outcome = self.shelf().and_then(|shelf| {
             self.survey(&mut recorder, shelf, false);
-            let gaps = lock(&self.tracker).as_ref().map(|tracker| tracker.gaps(&self.terms.root)).unwrap_or_default();
-            let mut recorded = self.summary(&net(&recorder.pending));
+            let root = &self.terms.root;
+            let limits = lock(&self.tracker).as_mut().map(|tracker| (tracker.gaps(root), tracker.take_uncopied()));
+            let (gaps, uncopied) = limits.unwrap_or_default();
+            let mut recorded = self.summary(&net(&recorder.pending), uncopied);
             let warnings = gaps.iter().map(|gap| format!("Undo does not cover what commands change in {gap}."));
             recorded.warnings.extend(warnings.filter(|warning| recorder.warned.insert(warning.clone())));
             lock(&self.ledger).locked(|ledger| {
-                recorder.flush(ledger)?;
+                recorder.flush(ledger, shelf)?;
                 let gaps = (gaps != ledger.gaps).then_some(Line::Gaps(gaps));
-                gaps.into_iter().chain(watch.began.map(Line::Ended)).try_for_each(|line| ledger.append(line).map(drop))
-            })?;
-            Ok(recorded)
+                let mut lines = gaps.into_iter().chain(watch.watched.began.map(Line::Ended));
+                lines.try_for_each(|line| ledger.append(line).map(drop))?;
+                recorded.review = watch.claim.take().filter(|claim| ledger.unreviewed.contains_key(&claim.0));
+                Ok(recorded)
+            })
         });
         // Before the lock is let go, so that the next survey does not count this watch.
         drop(watch);
         outcome.unwrap_or_else(|error| Recorded {
-            files: Vec::new(),
             warnings: Vec::from_iter(self.alarm(&mut recorder, &error)),
+            ..Recorded::default()
         })
     }
 
+    /// A command that has ended unreviewed, and that nobody is seeing to: a job, or one that was interrupted.
+    /// With `from_earlier_runs`, also one that longrein's own end cut off.
+    pub fn claim_review(&self, from_earlier_runs: bool) -> Option<Claim> {
+        let mut recorder = lock(&self.recorder);
+        let mut ledger = Some(lock(&self.ledger)).filter(|ledger| ledger.exists())?;
+        let is_free = |(began, command): &(&LineNumber, &Reviewable)| match recorder.claims.get(began) {
+            Some(claim) => claim.strong_count() == 0,
+            // What changed under a server that ran until the end is mostly the user's own day's work.
+            None => from_earlier_runs && command.origin != Origin::Server,
+        };
+        let began =
+            ledger.locked(|ledger| Ok(ledger.unreviewed.iter().find(is_free).map(|(began, _)| *began))).ok()??;
+        Some(Claim::new(began, &mut recorder))
+    }
+
+    /// Whether the changes of a tried command are such as the review mode asks about.
+    pub fn calls_for_review(&self, changes: &[FileChange]) -> bool {
+        changes.iter().any(|change| {
+            let is_file = |node: &Node| matches!(node, Node::File { .. } | Node::Link { .. });
+            match terms::class_of(change, &self.terms.root) {
+                Some(Class::Source) => is_file(&change.before) || is_file(&change.after),
+                Some(Class::Ignored) => is_file(&change.before) && change.after == Node::Absent,
+                _ => false,
+            }
+        })
+    }
+
+    /// Copies `changes` to the store ahead of their write, and says so if the disk or the store is too full for that.
+    pub fn lacks_room_for(&self, changes: &[FileChange]) -> Option<String> {
+        let shelf = self.shelf().ok()?;
+        let mut kept = changes.iter().map(|change| shelf.keep(change, &self.terms.root));
+        let missed = kept.find(|change| change.missed() == Some(Why::NoRoom))?;
+        Some(format!("This could not be undone. {}.", Why::NoRoom.explain(&missed.path, &self.terms.root)))
+    }
+
     /// Lands `changes` if `check` passes, and returns a warning if they cannot be undone.
+    ///
+    /// They are recorded first, so that a kill leaves either no change or one that can be undone.
     pub(super) fn write(
         &self,
         changes: &[FileChange],
@@ -157,29 +215,38 @@ impl Checkpoints {
         check: impl FnOnce() -> Result<()>,
     ) -> Result<Option<String>> {
         let mut recorder = lock(&self.recorder);
-        recorder.turn = turn;
         let shelf = self.shelf();
-        let write = || check().and_then(|()| writer::commit(changes, |_| false));
-        let done = match &shelf {
-            Ok(shelf) => self.unobserved(&mut recorder, shelf, || {
-                write().map(|done| (done.iter().map(|change| change.path.clone()).collect(), done))
-            })?,
-            Err(_) => write()?,
-        };
-        recorder.by_tools.extend(changes.iter().filter(|it| it.group.is_none()).map(|it| it.path.clone()));
-        let outcome = shelf.and_then(|shelf| {
-            let changes: Vec<Change> =
-                done.iter().filter(|change| change.before != change.after).map(|change| shelf.keep(change)).collect();
-            let warning = self.summary(&changes).warnings.pop();
-            recorder.to_follow.iter_mut().for_each(|paths| paths.extend(followed(&changes)));
-            lock(&self.ledger).locked(|ledger| recorder.record(ledger, changes, false))?;
-            if recorder.is_watching() {
-                // The tracker has to know an ignored file before a job can change it.
-                self.survey(&mut recorder, shelf, false);
-            }
-            Ok(warning)
+        if let Ok(shelf) = shelf {
+            // If the ledger cannot be written, what follows says so.
+            let _ = self.catch_up(&mut recorder, shelf);
+        }
+        recorder.turn = turn;
+        let changes = [writer::missing_folders(changes), changes.to_vec()].concat();
+        let recorded = shelf.and_then(|shelf| {
+            let real = changes.iter().filter(|change| change.before != change.after);
+            let kept: Vec<Change> = real.map(|change| shelf.keep(change, &self.terms.root)).collect();
+            shelf.store.sync()?;
+            let step = lock(&self.ledger).locked(|ledger| recorder.record(ledger, shelf, kept.clone(), None))?;
+            Ok((shelf, kept, step))
         });
-        Ok(outcome.unwrap_or_else(|error| self.alarm(&mut recorder, &error)))
+        if let Err(error) = check().and_then(|()| Ok(writer::commit(&changes, false, |_| false)?)) {
+            let changed_nothing = error.downcast_ref().is_none_or(writer::Failure::changed_nothing);
+            if let Some((.., Some(step))) = recorded.ok().filter(|_| changed_nothing) {
+                // If this fails, the step names a change that is not in the files, which undo passes over.
+                let _ = lock(&self.ledger).locked(|ledger| ledger.append(Line::Void(step)));
+            }
+            return Err(error);
+        }
+        let files = changes.iter().filter(|it| it.group.is_none() && !matches!(it.after, Node::Folder { .. }));
+        recorder.by_tools.extend(files.map(|change| change.path.clone()));
+        Ok(match recorded {
+            Ok((shelf, kept, _)) => {
+                recorder.to_follow.iter_mut().for_each(|paths| paths.extend(followed(&kept)));
+                self.disregard(&mut recorder, shelf, &changes.into_iter().map(|change| change.path).collect());
+                self.summary(&kept, BTreeMap::new()).warnings.pop()
+            }
+            Err(error) => self.alarm(&mut recorder, &error),
+        })
     }
 
     pub fn written_by_tools(&self) -> Vec<PathBuf> {
@@ -201,16 +268,12 @@ impl Checkpoints {
     pub fn plan(&self, restore: &Restore) -> Result<RestorePlan> {
         let mut recorder = lock(&self.recorder);
         self.catch_up(&mut recorder, self.shelf()?)?;
-        self.history(recorder.running(), |history| history.plan(restore))
+        self.history(recorder.running().count(), |history| history.plan(restore))
     }
 
     /// Restores all the files of the plan but those in `leave_out`, or none.
     pub fn restore(&self, restore: &Restore, leave_out: &[String]) -> Result<RestorePlan> {
-        let mut recorder = lock(&self.recorder);
-        let running = recorder.running();
-        self.unobserved(&mut recorder, self.shelf()?, || {
-            self.history(running, |history| history.restore(restore, leave_out))
-        })
+        self.unobserved(|history| history.restore(restore, leave_out))
     }
 
     /// What the model should know of the restores since it was last told, by any process.
@@ -247,10 +310,12 @@ impl Checkpoints {
             };
             lock(&self.ledger).locked(by_tools).unwrap_or_default()
         });
-        let changes = lock(&self.tracker)
+        let mut changes = lock(&self.tracker)
             .get_or_insert_with(|| Tracker::start(&self.terms, shelf))
             .changes(shelf, written, is_interim);
-        if recorder.is_watching() {
+        let oldest = recorder.running().next();
+        if let Some(oldest) = oldest.filter(|_| !changes.is_empty()) {
+            shelf.recent.mark_foreign(oldest.position, &mut changes);
             recorder.pending.extend(changes);
         }
     }
@@ -260,40 +325,45 @@ impl Checkpoints {
         if recorder.is_watching() {
             self.survey(recorder, shelf, false);
         }
-        lock(&self.ledger).locked(|ledger| recorder.flush(ledger))
+        lock(&self.ledger).locked(|ledger| recorder.flush(ledger, shelf))
     }
 
     /// Runs `write`, which also returns the paths that it wrote, so that no running command is blamed for them.
-    fn unobserved<T>(
-        &self,
-        recorder: &mut Recorder,
-        shelf: &Shelf,
-        write: impl FnOnce() -> Result<(BTreeSet<PathBuf>, T)>,
-    ) -> Result<T> {
+    fn unobserved<T>(&self, write: impl FnOnce(&mut History) -> Result<(BTreeSet<PathBuf>, T)>) -> Result<T> {
+        let mut recorder = lock(&self.recorder);
+        let shelf = self.shelf()?;
         // If the ledger cannot be written, what follows says so.
-        let _ = self.catch_up(recorder, shelf);
-        let (written, value) = write()?;
+        let _ = self.catch_up(&mut recorder, shelf);
+        let (written, value) = self.history(recorder.running().count(), write)?;
+        self.disregard(&mut recorder, shelf, &written);
+        Ok(value)
+    }
+
+    /// Keeps what longrein itself has just written out of the changes of running commands.
+    fn disregard(&self, recorder: &mut Recorder, shelf: &Shelf, written: &BTreeSet<PathBuf>) {
         if recorder.is_watching() {
             self.survey(recorder, shelf, false);
             recorder.pending.retain(|change| !written.contains(&change.path));
         }
-        Ok(value)
     }
 
-    fn summary(&self, changes: &[Change]) -> Recorded {
+    /// `uncopied` is named with what `changes` left unrecorded.
+    fn summary(&self, changes: &[Change], mut uncopied: BTreeMap<PathBuf, Why>) -> Recorded {
         let root = &self.terms.root;
         let folders: HashSet<&Path> = changes.iter().filter_map(|change| change.path.parent()).collect();
         let implied = |change: &Change| change.adds_or_removes_folder() && folders.contains(change.path.as_path());
-        let listed = changes.iter().filter(|change| change.missed().is_none() && !implied(change));
+        let listed =
+            changes.iter().filter(|change| change.is_listed() && change.missed().is_none() && !implied(change));
         let mut files: Vec<Touched> =
             listed.map(|change| Touched { path: paths::shown(&change.path, root), kind: change.kind() }).collect();
         files.sort_by(|a, b| a.path.cmp(&b.path));
         files.dedup_by(|a, b| a.path == b.path);
-        let explain =
-            |change: &Change| Some(change.missed().filter(|why| why.is_surprising())?.explain(&change.path, root));
-        let missed: Vec<String> = changes.iter().filter_map(explain).collect();
-        let warning = (!missed.is_empty()).then(|| format!("Undo does not cover {}.", some_of(missed.into_iter(), 3)));
-        Recorded { files, warnings: Vec::from_iter(warning) }
+        let surprise =
+            |change: &Change| Some((change.path.clone(), change.missed().filter(|why| why.is_surprising())?));
+        uncopied.extend(changes.iter().filter(|change| change.class != Class::Git).filter_map(surprise));
+        let missed = uncopied.iter().map(|(path, why)| why.explain(path, root));
+        let warning = (!uncopied.is_empty()).then(|| format!("Undo does not cover {}.", some_of(missed, 3)));
+        Recorded { files, warnings: Vec::from_iter(warning), review: None }
     }
 
     fn alarm(&self, recorder: &mut Recorder, error: &anyhow::Error) -> Option<String> {
@@ -302,27 +372,22 @@ impl Checkpoints {
     }
 }
 
-impl Recorder {
-    fn running(&self) -> usize {
-        Arc::strong_count(&self.watching) - 1
+impl Watch {
+    pub fn is_reviewed(&self) -> bool {
+        self.watched.is_reviewed
     }
 
-    fn is_watching(&self) -> bool {
-        self.running() > 0
+    /// Whether what the command changes will be recorded.
+    pub fn is_recording(&self) -> bool {
+        self.watched.began.is_some()
     }
+}
 
-    fn flush(&mut self, ledger: &mut Ledger) -> Result<()> {
-        let changes = std::mem::take(&mut self.pending).into_iter().skip(std::mem::take(&mut self.saved));
-        self.record(ledger, changes.collect(), true)
-    }
-
-    fn record(&self, ledger: &mut Ledger, changes: Vec<Change>, uncertain: bool) -> Result<()> {
-        // A job that outlives its turn must not slip changes in beneath those of a later one.
-        let turn = ledger.steps.values().next_back().map_or(self.turn, |last| last.turn.max(self.turn));
-        if !changes.is_empty() {
-            ledger.append(Line::Step { turn, uncertain, changes })?;
-        }
-        Ok(())
+impl Claim {
+    fn new(began: LineNumber, recorder: &mut Recorder) -> Self {
+        let claim = Arc::new(began);
+        recorder.claims.insert(began, Arc::downgrade(&claim));
+        Self(claim)
     }
 }
 

@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use super::kept::Blob;
 use super::ledger::Ledger;
+use super::recent::Recent;
 use super::stamps::Stamps;
 use super::store::Store;
 use super::{Terms, files_in};
@@ -30,6 +31,7 @@ pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
             holders.push((path, used));
         }
     }
+    Recent::clear(&terms.folder);
     let size = Store::size_in(&terms.folder);
     if !dropped && size <= terms.max_total() / 4 * 3 {
         return Ok(());
@@ -38,7 +40,7 @@ pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
     holders.sort_by_key(|(path, used)| Reverse((is_ours(path), *used)));
     let (mut live, mut live_bytes) = (HashSet::new(), 0);
     for (path, used) in holders {
-        let blobs = blobs_of(&path, used)?;
+        let blobs = store.with_chunks(blobs_of(&path, used)?)?;
         let more: u64 = blobs.difference(&live).filter_map(|blob| store.length_of(*blob)).sum();
         if is_ours(&path) || more == 0 || live_bytes + more <= terms.max_total() / 3 * 2 {
             live.extend(blobs);

@@ -1,19 +1,21 @@
 //! Contents by their hash, shared by all sessions and processes of a project.
 //!
-//! Contents are appended to one pack, and their places to an index of 32-byte rows, under the index's lock. Bytes go
-//! first and nothing is synced: after a crash the pack may have bytes that no row names, or the index rows that lead
+//! Contents are appended to one pack, and their places to an index of 32-byte rows, under the index's lock. A large
+//! content is cut into chunks where its own bytes say, so that its next version shares most of them. Bytes go
+//! first and only some callers sync: after a crash the pack may have bytes that no row names, or the index rows that lead
 //! nowhere, and both are set aside. A content is checked against its hash whenever it is read.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, Cursor, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
+use fastcdc::v2020::StreamCDC;
 
 use super::kept::{Blob, Kept};
 use crate::protocol::Node;
@@ -21,8 +23,15 @@ use crate::sys::{files, lock};
 
 /// The first row holds this, the format's version, and the number in the pack's name.
 const MARK: Blob = Blob(*b"longrein-blobs\0\0");
-const VERSION: u64 = 1;
+/// Version 1 had only [`Encoding::Plain`].
+const VERSION: u64 = 2;
 const ROW_BYTES: u64 = 32;
+/// The encoding is the top byte of a row's length.
+const ENCODING_SHIFT: u32 = 56;
+const MIN_CHUNK_BYTES: usize = 16 << 10;
+const USUAL_CHUNK_BYTES: usize = 64 << 10;
+const MAX_CHUNK_BYTES: usize = 256 << 10;
+const DAMAGED: &str = "its recorded copy is damaged";
 
 pub struct Store {
     folder: PathBuf,
@@ -33,10 +42,39 @@ pub struct Store {
 }
 
 struct Known {
-    /// Offset and length.
-    places: HashMap<Blob, (u64, u64)>,
+    places: HashMap<Blob, Place>,
     /// How much of the index has been read.
     read_to: u64,
+    added: u64,
+}
+
+/// Where a content is in the pack. There is one for every file, so it is kept as small as its row.
+#[derive(Clone, Copy)]
+struct Place {
+    offset: u64,
+    length_and_encoding: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Encoding {
+    Plain,
+    Lz4,
+    /// The hashes of its chunks, in order.
+    Chunks,
+}
+
+impl Place {
+    fn length(self) -> u64 {
+        self.length_and_encoding & ((1 << ENCODING_SHIFT) - 1)
+    }
+
+    fn is(self, encoding: Encoding) -> bool {
+        self.length_and_encoding >> ENCODING_SHIFT == encoding as u64
+    }
+
+    fn row(self, blob: Blob) -> Vec<u8> {
+        row(blob, (self.offset, self.length_and_encoding))
+    }
 }
 
 /// Holds a file's lock, which a process also loses by dying.
@@ -68,15 +106,37 @@ impl Store {
         let (mark, (version, generation)) = read_row(&mut &index)?;
         ensure!(mark == MARK, "the checkpoints in {} are damaged; remove that folder", folder.display());
         ensure!(version <= VERSION, "the checkpoints were written by a newer longrein; upgrade it");
+        if version < VERSION {
+            index.write_all_at(&row(MARK, (VERSION, generation)), 0)?;
+        }
         let pack = open_private(&pack_path(folder, generation))?;
-        let mut known = Known { places: HashMap::new(), read_to: ROW_BYTES };
+        let mut known = Known { places: HashMap::new(), read_to: ROW_BYTES, added: 0 };
         known.catch_up(&index, &pack)?;
         drop(held);
         Ok(Self { folder: folder.to_owned(), generation, index, pack, known: Mutex::new(known) })
     }
 
+    /// What it takes in the pack, without its chunks.
     pub fn length_of(&self, blob: Blob) -> Option<u64> {
-        lock(&self.known).places.get(&blob).map(|(_, length)| *length)
+        lock(&self.known).places.get(&blob).map(|place| place.length())
+    }
+
+    /// `blobs`, and the chunks that they are made of.
+    pub fn with_chunks(&self, mut blobs: HashSet<Blob>) -> Result<HashSet<Blob>> {
+        let mut chunks = Vec::new();
+        for blob in &blobs {
+            let place = lock(&self.known).places.get(blob).copied();
+            if let Some(place) = place.filter(|place| place.is(Encoding::Chunks)) {
+                chunks.extend(listed_in(&self.read(place)?));
+            }
+        }
+        blobs.extend(chunks);
+        Ok(blobs)
+    }
+
+    /// How many bytes this process has added.
+    pub fn added(&self) -> u64 {
+        lock(&self.known).added
     }
 
     /// The size of the pack in `folder`, without reading its index.
@@ -85,47 +145,59 @@ impl Store {
     }
 
     /// Fails with `StorageFull` if the pack would outgrow `max_total` bytes.
-    pub fn put(&self, mut content: impl Read + Seek, max_total: u64) -> io::Result<Blob> {
+    pub fn put(&self, mut content: impl Read, max_total: u64) -> io::Result<Blob> {
+        let mut start = Vec::with_capacity(MIN_CHUNK_BYTES);
+        if content.by_ref().take(MAX_CHUNK_BYTES as u64 + 1).read_to_end(&mut start)? <= MAX_CHUNK_BYTES {
+            return self.put_whole(&start, max_total);
+        }
         let mut hasher = blake3::Hasher::new();
-        let length = io::copy(&mut content, &mut hasher)?;
-        let blob = hasher.finalize().into();
-        let mut known = lock(&self.known);
-        if known.places.contains_key(&blob) {
+        let mut list = Vec::new();
+        for chunk in StreamCDC::new(start.chain(content), MIN_CHUNK_BYTES, USUAL_CHUNK_BYTES, MAX_CHUNK_BYTES) {
+            let bytes = chunk?.data;
+            hasher.update(&bytes);
+            list.extend(self.put_whole(&bytes, max_total)?.0);
+        }
+        self.append(hasher.finalize().into(), &list, Encoding::Chunks, max_total)
+    }
+
+    fn put_whole(&self, bytes: &[u8], max_total: u64) -> io::Result<Blob> {
+        let blob = blake3::hash(bytes).into();
+        if self.length_of(blob).is_some() {
             return Ok(blob);
         }
+        match lz4_flex::block::compress_prepend_size(bytes) {
+            compressed if compressed.len() < bytes.len() => self.append(blob, &compressed, Encoding::Lz4, max_total),
+            _ => self.append(blob, bytes, Encoding::Plain, max_total),
+        }
+    }
+
+    fn append(&self, blob: Blob, bytes: &[u8], encoding: Encoding, max_total: u64) -> io::Result<Blob> {
+        let mut known = lock(&self.known);
         let _held = Held::take(&self.index)?;
         let offset = known.catch_up(&self.index, &self.pack)?;
         if known.places.contains_key(&blob) {
             return Ok(blob);
         }
+        let length = bytes.len() as u64;
         if offset + length > max_total {
             return Err(ErrorKind::StorageFull.into());
         }
-        content.rewind()?;
-        let mut append = || {
-            // Hashed again, since a file may have changed meanwhile.
-            let (mut buffer, mut rest) = (vec![0; length.clamp(1, 64 << 10) as usize], content.by_ref().take(length));
-            hasher.reset();
-            while let taken @ 1.. = rest.read(&mut buffer)? {
-                self.pack.write_all_at(&buffer[..taken], offset + hasher.count())?;
-                hasher.update(&buffer[..taken]);
-            }
-            let (blob, place) = (hasher.finalize().into(), (offset, hasher.count()));
-            self.index.write_all_at(&row(blob, place), known.read_to)?;
-            known.read_to += ROW_BYTES;
-            known.places.insert(blob, place);
-            Ok(blob)
-        };
-        append().inspect_err(|_: &io::Error| drop(self.pack.set_len(offset)))
+        let place = Place { offset, length_and_encoding: length | (encoding as u64) << ENCODING_SHIFT };
+        self.pack
+            .write_all_at(bytes, offset)
+            .and_then(|()| self.index.write_all_at(&place.row(blob), known.read_to))
+            .inspect_err(|_| drop(self.pack.set_len(offset)))?;
+        known.read_to += ROW_BYTES;
+        known.added += length;
+        known.places.insert(blob, place);
+        Ok(blob)
     }
 
     pub fn keep(&self, node: &Node, max_total: u64) -> io::Result<Kept> {
         Ok(match node {
             Node::Absent => Kept::Absent,
-            Node::File { bytes, mode } => Kept::File { blob: self.put(Cursor::new(bytes), max_total)?, mode: *mode },
-            Node::Link { target } => {
-                Kept::Link { blob: self.put(Cursor::new(target.as_os_str().as_bytes()), max_total)? }
-            }
+            Node::File { bytes, mode } => Kept::File { blob: self.put(&bytes[..], max_total)?, mode: *mode },
+            Node::Link { target } => Kept::Link { blob: self.put(target.as_os_str().as_bytes(), max_total)? },
             Node::Folder { mode } => Kept::Folder { mode: *mode },
         })
     }
@@ -141,16 +213,34 @@ impl Store {
     }
 
     fn get(&self, blob: Blob) -> Result<Vec<u8>> {
+        let place = self.place_of(blob)?;
+        let mut bytes = self.read(place)?;
+        if place.is(Encoding::Chunks) {
+            for chunk in listed_in(&std::mem::take(&mut bytes)) {
+                bytes.extend(self.read(self.place_of(chunk)?)?);
+            }
+        }
+        ensure!(Blob::from(blake3::hash(&bytes)) == blob, DAMAGED);
+        Ok(bytes)
+    }
+
+    fn place_of(&self, blob: Blob) -> Result<Place> {
         let mut known = lock(&self.known);
         if !known.places.contains_key(&blob) {
             let _held = Held::take(&self.index)?;
             known.catch_up(&self.index, &self.pack)?;
         }
-        let (offset, length) = *known.places.get(&blob).context("its recorded copy is gone")?;
-        let mut bytes = vec![0; length as usize];
-        self.pack.read_exact_at(&mut bytes, offset)?;
-        ensure!(Blob::from(blake3::hash(&bytes)) == blob, "its recorded copy is damaged");
-        Ok(bytes)
+        known.places.get(&blob).copied().context("its recorded copy is gone")
+    }
+
+    fn read(&self, place: Place) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; place.length() as usize];
+        self.pack.read_exact_at(&mut bytes, place.offset)?;
+        if place.is(Encoding::Lz4) {
+            lz4_flex::block::decompress_size_prepended(&bytes).context(DAMAGED)
+        } else {
+            Ok(bytes)
+        }
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -163,12 +253,12 @@ impl Store {
         let mut pack = open_private(&path)?;
         pack.set_len(0)?;
         let mut places: Vec<_> = lock(&self.known).places.drain().filter(|(blob, _)| live.contains(blob)).collect();
-        places.sort_unstable_by_key(|(_, place)| *place);
+        places.sort_unstable_by_key(|(_, place)| place.offset);
         let (mut index, mut end) = (row(MARK, (VERSION, self.generation + 1)), 0);
-        let copied = places.into_iter().try_for_each(|(blob, (offset, length))| {
-            (&self.pack).seek(SeekFrom::Start(offset))?;
-            index.extend(row(blob, (end, length)));
-            end += io::copy(&mut (&self.pack).take(length), &mut pack)?;
+        let copied = places.into_iter().try_for_each(|(blob, place)| {
+            (&self.pack).seek(SeekFrom::Start(place.offset))?;
+            index.extend(Place { offset: end, ..place }.row(blob));
+            end += io::copy(&mut (&self.pack).take(place.length()), &mut pack)?;
             Ok(())
         });
         // Replacing the index is the one step that switches packs.
@@ -190,17 +280,22 @@ impl Known {
             let mut reader = BufReader::new(index);
             self.places.reserve(rows as usize);
             for _ in 0..rows {
-                let (blob, (offset, length)) = read_row(&mut reader)?;
-                if offset.saturating_add(length) > size {
+                let (blob, (offset, length_and_encoding)) = read_row(&mut reader)?;
+                let place = Place { offset, length_and_encoding };
+                if offset.saturating_add(place.length()) > size {
                     index.set_len(self.read_to)?;
                     break;
                 }
-                self.places.insert(blob, (offset, length));
+                self.places.insert(blob, place);
                 self.read_to += ROW_BYTES;
             }
         }
         Ok(size)
     }
+}
+
+fn listed_in(list: &[u8]) -> impl Iterator<Item = Blob> {
+    list.as_chunks().0.iter().copied().map(Blob)
 }
 
 fn pack_path(folder: &Path, generation: u64) -> PathBuf {

@@ -1,14 +1,14 @@
 //! One look at the workspace: it copies what is new, and collects what has changed since the last look.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Shelf;
-use super::kept::{Change, Kept, Why};
+use super::kept::{Change, Class, Kept, Why};
 use super::stamps::{Stamp, Stamps, is_clearly_before, is_settled, stamp_of};
 use crate::protocol::Node;
 use crate::workspace::writer::{mode_of, open_regular};
@@ -20,12 +20,19 @@ pub struct Entry {
     pub stamp: Stamp,
     /// Whether an equal stamp proves an equal content.
     pub settled: bool,
+    pub class: Class,
     inode: u32,
 }
 
 impl Entry {
     pub fn ignored(found: &Metadata) -> Self {
-        Self { kept: Kept::Not(Why::Ignored), stamp: stamp_of(found), settled: false, inode: found.ino() as u32 }
+        Self {
+            kept: Kept::Not(Why::Ignored),
+            stamp: stamp_of(found),
+            settled: false,
+            class: Class::Ignored,
+            inode: found.ino() as u32,
+        }
     }
 
     pub fn is_ignored(self) -> bool {
@@ -48,14 +55,25 @@ pub struct Survey<'a> {
     changes: Vec<Change>,
     /// The inodes that have left their paths.
     pub departed: HashSet<u32>,
+    /// The same for what has no copy, with those paths.
+    departed_uncopied: HashMap<u32, PathBuf>,
     /// Files that are older than their paths: the place in `changes`, and the inode.
     arrived: Vec<(usize, u32)>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(shelf: &'a Shelf, earlier: &'a Stamps, since: Option<SystemTime>) -> Self {
-        let (changes, departed, arrived) = Default::default();
-        Self { shelf, earlier, began: SystemTime::now(), since, room: u64::MAX, changes, departed, arrived }
+        Self {
+            shelf,
+            earlier,
+            began: SystemTime::now(),
+            since,
+            room: u64::MAX,
+            changes: Vec::new(),
+            departed: HashSet::new(),
+            departed_uncopied: HashMap::new(),
+            arrived: Vec::new(),
+        }
     }
 
     pub fn is_first(&self) -> bool {
@@ -63,14 +81,14 @@ impl<'a> Survey<'a> {
     }
 
     /// Reads the file, unless its stamp shows that it is still `known`.
-    pub fn capture(&mut self, path: &Path, found: &Metadata, known: Option<Entry>) -> Entry {
+    pub fn capture(&mut self, path: &Path, found: &Metadata, known: Option<Entry>, class: Class) -> Entry {
         let stamp = stamp_of(found);
         let kept = match known.filter(|known| known.settled && known.stamp == stamp) {
             _ if found.is_dir() => Kept::Folder { mode: mode_of(found) },
             Some(known) => known.kept,
             None => self.copy(path, found, stamp).unwrap_or_else(|error| Kept::Not(why_not(&error))),
         };
-        Entry { kept, stamp, settled: is_settled(found, self.began), inode: found.ino() as u32 }
+        Entry { kept, stamp, settled: is_settled(found, self.began), class, inode: found.ino() as u32 }
     }
 
     fn copy(&mut self, path: &Path, found: &Metadata, stamp: Stamp) -> io::Result<Kept> {
@@ -84,7 +102,7 @@ impl<'a> Survey<'a> {
         self.room = self.room.checked_sub(found.len()).ok_or(ErrorKind::StorageFull)?;
         let blob = match self.earlier.get(stamp).filter(|blob| store.length_of(*blob).is_some()) {
             Some(blob) => blob,
-            None => store.put(open_regular(path, found)?, *max_total)?,
+            None => store.put(open_regular(path, found)?.take(*max_file), *max_total)?,
         };
         Ok(Kept::File { blob, mode: mode_of(found) })
     }
@@ -106,20 +124,29 @@ impl<'a> Survey<'a> {
             return;
         }
         let linked = replaced && found.is_some_and(|found| found.is_file() && found.nlink() > 1);
+        if let (Some(old @ Entry { kept: Kept::Not(_), .. }), None) = (old, new) {
+            self.departed_uncopied.insert(old.inode, path.to_owned());
+        }
         if let (None, Some((entry, found))) = (old, new)
-            && entry.kept.blob().is_some()
+            && !entry.is_folder()
             && !linked
             && found.created().is_ok_and(|born| born > SystemTime::UNIX_EPOCH && is_clearly_before(born, since))
         {
             self.arrived.push((self.changes.len(), entry.inode));
         }
-        self.changes.push(Change { path: path.to_owned(), before, after, linked });
+        let class = old.into_iter().chain(entry).map(|entry| entry.class).min().unwrap_or_default();
+        self.changes.push(Change { linked, ..Change::new(path, before, after, class) });
     }
 
     pub fn finish(mut self) -> Vec<Change> {
-        // Undo could not put such a file back where it came from, so it must not remove it.
-        for (place, _) in self.arrived.iter().filter(|(_, inode)| !self.departed.contains(inode)) {
-            self.changes[*place].before = Kept::Not(Why::MovedIn);
+        for (place, inode) in self.arrived.iter().filter(|(_, inode)| !self.departed.contains(inode)) {
+            let change = &mut self.changes[*place];
+            if change.after.blob().is_some() {
+                // Undo could not put such a file back where it came from, so it must not remove it.
+                change.before = Kept::Not(Why::MovedIn);
+            } else if change.path.to_str().is_some() {
+                change.moved_from = self.departed_uncopied.remove(inode).filter(|from| from.to_str().is_some());
+            }
         }
         self.changes
     }

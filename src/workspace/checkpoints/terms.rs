@@ -7,12 +7,14 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::kept::{Change, Kept, Why};
+use super::kept::{Change, Class, Kept, Why};
 use super::prune::prune;
+use super::recent::Recent;
 use super::store::Store;
 use super::survey::why_not;
 use crate::config::{CheckpointSettings, Config};
 use crate::protocol::{FileChange, Node, SessionId};
+use crate::sys::build_output::is_build_output;
 use crate::sys::files;
 
 pub struct Terms {
@@ -61,6 +63,7 @@ impl Terms {
 /// The open store, with its limits.
 pub struct Shelf {
     pub store: Store,
+    pub recent: Recent,
     pub max_file: u64,
     pub max_total: u64,
     /// A shared lock, which keeps other processes from pruning.
@@ -83,21 +86,37 @@ impl Shelf {
             }
             in_use.lock_shared()?;
             let max_file = terms.settings.max_file_mib.saturating_mul(1 << 20);
-            Ok(Self { store: Store::open(&terms.folder)?, max_file, max_total: terms.max_total(), _in_use: in_use })
+            Ok(Self {
+                store: Store::open(&terms.folder)?,
+                recent: Recent::open(&terms.folder)?,
+                max_file,
+                max_total: terms.max_total(),
+                _in_use: in_use,
+            })
         };
         open().map_err(|error| format!("cannot open {}: {error:#}", terms.folder.display()))
     }
 
-    /// Copies both sides of a change that the writer made.
-    pub fn keep(&self, change: &FileChange) -> Change {
-        // A tried command's changes to .git and to ignored files come in groups.
-        let ignored = change.group.is_some() || change.path.iter().any(|name| name == ".git");
+    /// Copies both sides of a change that the writer is about to make.
+    pub fn keep(&self, change: &FileChange, root: &Path) -> Change {
+        let class = class_of(change, root);
         let keep = |node: &Node| match node {
             Node::Absent => Kept::Absent,
-            _ if ignored => Kept::Not(Why::Ignored),
+            _ if class.is_none() => Kept::Not(Why::Ignored),
             Node::File { bytes, .. } if bytes.len() as u64 > self.max_file => Kept::Not(Why::TooLarge),
             _ => self.store.keep(node, self.max_total).unwrap_or_else(|error| Kept::Not(why_not(&error))),
         };
-        Change { path: change.path.clone(), before: keep(&change.before), after: keep(&change.after), linked: false }
+        Change::new(&change.path, keep(&change.before), keep(&change.after), class.unwrap_or(Class::Ignored))
     }
+}
+
+/// `None` for build output. A tried command's changes to ignored files come in groups, named after what is ignored.
+pub fn class_of(change: &FileChange, root: &Path) -> Option<Class> {
+    if change.path.iter().any(|name| name == ".git") {
+        return Some(Class::Git);
+    }
+    let Some(ignored) = change.group.as_ref().map(|group| root.join(group)) else { return Some(Class::Source) };
+    let is_folder = [&change.before, &change.after].iter().any(|node| matches!(node, Node::Folder { .. }));
+    let mut on_the_way = change.path.ancestors().take_while(|path| path.starts_with(&ignored));
+    (!on_the_way.any(|path| is_build_output(path, is_folder || path != change.path))).then_some(Class::Ignored)
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::kept::{Change, Why};
+use super::git::Repository;
+use super::kept::{Change, Class, Why};
+use super::rules::Rules;
 use super::stamps::Stamps;
 use super::survey::{Entry, Survey};
 use super::tree::Tree;
@@ -24,10 +26,16 @@ impl Tracker {
     /// Takes the first snapshot. It reads only the files that have changed since an earlier run took one.
     pub fn start(terms: &Terms, shelf: &Shelf) -> Self {
         let earlier = Stamps::load(&terms.stamps);
-        let mut survey = Survey::new(shelf, &earlier, None);
+        // A new worktree shares git's files with the main checkout.
+        let main = (earlier == Stamps::default()).then(|| Stamps::load(&terms.stamps.with_file_name("main.stamps")));
+        let mut survey = Survey::new(shelf, main.as_ref().unwrap_or(&earlier), None);
         // The other half of the store is for changes.
         survey.room = shelf.max_total / 2;
-        let mut trees: Vec<Tree> = terms.trees.iter().map(|root| Tree::new(root, terms)).collect();
+        let mut trees: Vec<Tree> =
+            terms.trees.iter().map(|root| Tree::new(root, Rules::outermost(root, &terms.home), terms)).collect();
+        let git_folder = Repository::at(&terms.root).map(|repository| repository.common);
+        let apart = git_folder.filter(|folder| !terms.trees.iter().any(|tree| folder.starts_with(tree)));
+        trees.extend(apart.map(|folder| Tree::new(&folder, Rules::for_git(), terms)));
         trees.iter_mut().for_each(|tree| tree.update(&mut survey));
         let settled = trees.iter().flat_map(Tree::entries).filter(|entry| entry.settled);
         let stamps: Stamps = settled.filter_map(|entry| Some((entry.stamp, entry.kept.blob()?))).collect();
@@ -53,7 +61,7 @@ impl Tracker {
                 continue;
             }
             let found = path.symlink_metadata().ok().filter(|_| is_direct(&path));
-            let new = found.as_ref().map(|found| (survey.capture(&path, found, old.flatten()), found));
+            let new = found.as_ref().map(|found| (survey.capture(&path, found, old.flatten(), Class::Source), found));
             if let Some(old) = old {
                 survey.compare(&path, old, new);
             }
@@ -70,6 +78,11 @@ impl Tracker {
         let mut changes = survey.finish();
         changes.retain(|change| change.missed() != Some(Why::Ignored) || !self.followed.contains_key(&change.path));
         changes
+    }
+
+    /// Names the files that the first snapshot has no copy of, the first time that it is asked.
+    pub fn take_uncopied(&mut self) -> BTreeMap<PathBuf, Why> {
+        self.trees.iter_mut().flat_map(|tree| std::mem::take(&mut tree.uncopied)).collect()
     }
 
     pub fn gaps(&self, root: &Path) -> Vec<String> {

@@ -4,9 +4,12 @@
 //! that it names is scanned to the bottom. So a move needs no special care, and without a watcher the one path to
 //! look at is the root. Scans go breadth first, so that a limit cuts off the deepest folders.
 //!
-//! Undo removes what a command created, so a file must never pass for new because it was not covered before. Ignored
-//! names are therefore remembered, and a folder that could not be listed in full gains no entries.
+//! The first scan takes ordinary files first, and then, while there is room, git's own, ignored and large ones.
+//!
+//! Undo removes what a command created, so a file must never pass for new because it was not covered before. The
+//! names of build output are therefore remembered, and a folder that could not be listed in full gains no entries.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
@@ -15,16 +18,21 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Terms;
+use super::kept::{Class, Kept, Why};
 use super::rules::{RULES_FILE, Rules};
 use super::survey::{Entry, Survey};
 use super::watcher::Watcher;
 use crate::sys::paths;
-use crate::workspace::writer::is_absence;
+use crate::workspace::writer::{self, is_absence};
 
 /// A smaller tree is scanned in less time than it takes to close a watcher at exit.
 const WATCH_ABOVE_ENTRIES: usize = 100;
 /// A scan takes on no new entries after this long.
 const SCAN_TIME: Duration = Duration::from_secs(15);
+/// The first snapshot copies larger files after the rest.
+const LARGE_FILE_BYTES: u64 = 32 << 20;
+/// In the first snapshot, for git's own files, and again for ignored ones.
+const MAX_LATER_ENTRIES: usize = 50_000;
 /// A home folder is not a project: only this much of it is copied.
 const HOME_ENTRIES: usize = 2_000;
 const HOME_BYTES: u64 = 32 << 20;
@@ -41,6 +49,8 @@ pub struct Tree {
     partial: BTreeSet<PathBuf>,
     /// Files with other names, through which they can change unnoticed.
     linked: BTreeSet<PathBuf>,
+    /// The files that the first snapshot has no copy of.
+    pub uncopied: Vec<(PathBuf, Why)>,
     entries: usize,
     max_files: usize,
     watcher: Option<Watcher>,
@@ -58,6 +68,8 @@ struct Walk<'a, 'b> {
     survey: &'a mut Survey<'b>,
     /// Folders to list, and whether what is found there was there before.
     queue: VecDeque<(PathBuf, bool)>,
+    /// What the first scan leaves for later. `None` in any other.
+    postponed: Option<BTreeSet<(Reverse<Class>, PathBuf)>>,
     newly_ignored: Vec<PathBuf>,
     newly_linked: bool,
     max_entries: usize,
@@ -65,16 +77,17 @@ struct Walk<'a, 'b> {
 }
 
 impl Tree {
-    pub fn new(root: &Path, terms: &Terms) -> Self {
+    pub fn new(root: &Path, outermost: Rules, terms: &Terms) -> Self {
         let device = || root.metadata().map_or(0, |found| found.dev());
         Self {
             root: root.to_owned(),
             data: terms.data.clone(),
             home: terms.home.starts_with(root).then(|| (terms.home.clone(), device())),
-            outermost: Rules::outermost(root, &terms.home),
+            outermost,
             folders: HashMap::new(),
             partial: BTreeSet::new(),
             linked: BTreeSet::new(),
+            uncopied: Vec::new(),
             entries: 0,
             max_files: terms.settings.max_files,
             watcher: None,
@@ -91,7 +104,8 @@ impl Tree {
             survey.room = survey.room.min(HOME_BYTES);
         }
         let (queue, newly_ignored, deadline) = (VecDeque::new(), Vec::new(), Instant::now() + SCAN_TIME);
-        let walk = &mut Walk { survey, queue, newly_ignored, newly_linked: false, max_entries, deadline };
+        let postponed = survey.is_first().then(BTreeSet::new);
+        let walk = &mut Walk { survey, queue, postponed, newly_ignored, newly_linked: false, max_entries, deadline };
         let named = self.watcher.as_mut().and_then(Watcher::drain).map(|mut named| {
             let ruled = named.iter().filter(|path| path.ends_with(RULES_FILE)).filter_map(|path| path.parent());
             named.extend(ruled.map(PathBuf::from).collect::<Vec<_>>());
@@ -116,9 +130,20 @@ impl Tree {
             walk.queue.push_back((self.root.clone(), false));
             self.scan(walk);
         }
+        self.take_postponed(walk);
         for path in std::mem::take(&mut walk.newly_ignored) {
             self.forget(&path, None);
             self.look(&path, false, true, walk);
+        }
+    }
+
+    fn take_postponed(&mut self, walk: &mut Walk) {
+        let postponed = Vec::from_iter(walk.postponed.take().unwrap_or_default());
+        let max_entries = walk.max_entries;
+        for of_one_class in postponed.chunk_by(|one, other| one.0 == other.0) {
+            walk.max_entries = max_entries.min(self.entries + MAX_LATER_ENTRIES);
+            of_one_class.iter().for_each(|(_, path)| self.look(path, false, false, walk));
+            self.scan(walk);
         }
     }
 
@@ -213,6 +238,9 @@ impl Tree {
     fn visit(&mut self, path: &Path, found: &Metadata, reread: bool, adopt: bool, walk: &mut Walk) {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
         let Some(folder) = self.folders.get(parent) else { return };
+        if folder.rules.is_transient(name) || self.sweeps(path, walk) {
+            return;
+        }
         let old = folder.entries.get(name).copied();
         if old.is_none() && (self.partial.contains(parent) || self.is_spent(walk)) {
             self.partial.insert(parent.to_owned());
@@ -221,19 +249,26 @@ impl Tree {
         let private = |(home, device): &(PathBuf, u64)| {
             parent == home && name.as_encoded_bytes().starts_with(b".") || found.is_dir() && found.dev() != *device
         };
-        let ignored = name == ".git"
-            || found.is_dir() && path == self.data
-            || self.home.as_ref().is_some_and(private)
-            || folder.rules.ignore(path, found.is_dir());
+        let is_out_of_bounds = found.is_dir() && path == self.data || self.home.as_ref().is_some_and(private);
+        let class = folder.rules.class(path, found.is_dir()).filter(|_| !is_out_of_bounds);
+        let ignored = class.is_none();
         let adopt = adopt || !ignored && old.is_some_and(Entry::is_ignored);
-        let new = match old {
-            // The command that made it ignored may have changed it too.
-            _ if !ignored || old.is_some_and(|old| !old.is_ignored()) => {
-                walk.newly_ignored.extend(ignored.then(|| path.to_owned()));
-                walk.survey.capture(path, found, old.filter(|_| !reread))
-            }
-            _ => Entry::ignored(found),
+        let can_wait = |class: &Class| *class != Class::Source || found.len() > LARGE_FILE_BYTES;
+        let new = if let Some((class, postponed)) = class.filter(can_wait).zip(walk.postponed.as_mut()) {
+            postponed.insert((Reverse(class), path.to_owned()));
+            Entry::ignored(found)
+        } else if let Some(class) = class.or(old.filter(|old| !old.is_ignored()).map(|old| old.class)) {
+            // The command that made it build output may have changed it too.
+            walk.newly_ignored.extend(ignored.then(|| path.to_owned()));
+            walk.survey.capture(path, found, old.filter(|old| !reread && !old.is_ignored()), class)
+        } else {
+            Entry::ignored(found)
         };
+        if let Kept::Not(why @ (Why::TooLarge | Why::NoRoom)) = new.kept
+            && walk.survey.is_first()
+        {
+            self.uncopied.push((path.to_owned(), why));
+        }
         if old.is_some_and(Entry::is_folder) && !new.is_folder() {
             self.forget_contents(path, Some(walk.survey));
         }
@@ -243,7 +278,7 @@ impl Tree {
         if new.is_folder() {
             walk.queue.push_back((path.to_owned(), adopt));
         }
-        if found.is_file() && found.nlink() > 1 && !ignored {
+        if found.is_file() && found.nlink() > 1 && class == Some(Class::Source) {
             walk.newly_linked |= self.linked.insert(path.to_owned());
         } else {
             self.linked.remove(path);
@@ -251,6 +286,15 @@ impl Tree {
         if let Some(folder) = self.folders.get_mut(parent) {
             self.entries += usize::from(folder.entries.insert(name.into(), new).is_none());
         }
+    }
+
+    /// Whether `path` is a draft of the writer's. The first scan removes those that a killed process left.
+    fn sweeps(&self, path: &Path, walk: &Walk) -> bool {
+        let is_draft = writer::is_draft(path);
+        if is_draft && walk.survey.is_first() {
+            writer::remove_abandoned(path);
+        }
+        is_draft
     }
 
     /// With a survey, the loss counts as a change.

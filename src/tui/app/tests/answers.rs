@@ -56,7 +56,12 @@ impl Bench {
 
 #[test]
 fn a_sentence_becomes_the_comment_whatever_it_starts_with() {
-    let blocked = || Question::Blocked { command: "curl x".into(), what: "x".into(), grant: Some(Grant::Port(80)) };
+    let blocked = || Question::Blocked {
+        command: "curl x".into(),
+        what: "x".into(),
+        grant: Some(Grant::Port(80)),
+        then: crate::protocol::AfterGrant::Continues,
+    };
     let plan = || Question::Plan { plan: "# Plan".into() };
     let sentences = [
         "Actually no",
@@ -117,7 +122,7 @@ fn arrows_pick_an_answer_for_enter() {
 
 #[test]
 fn words_and_enter_do_not_confirm_an_undo_or_an_offer_to_go_on() {
-    let file = RestoredFile { diff: two_hunks("a"), uncertain: false, conflict: None };
+    let file = RestoredFile { diff: two_hunks("a"), uncertain: false, conflict: None, unselected: None };
     let plan = RestorePlan { files: vec![file], ..RestorePlan::default() };
     let mut undo = Bench::new(80, 24);
     undo.typing("/undo\r").update(Message::Fetched(Origin::Layer(1), Fetched::PlanRestore(Ok(plan))));

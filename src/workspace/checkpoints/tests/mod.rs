@@ -1,11 +1,14 @@
 //! Checkpoints on real folders, changed by a real shell.
 
+mod last_copy;
 mod recording;
 mod restoring;
+mod reviewing;
 mod storage;
 
 use std::collections::BTreeMap;
 use std::process::Command;
+use std::time::SystemTime;
 
 use super::*;
 use crate::protocol::{Node, Outcome};
@@ -48,12 +51,22 @@ impl Project {
     }
 
     fn user(&self, script: &str) {
-        let output = Command::new("sh").args(["-ec", script]).current_dir(self.path("")).output().unwrap();
+        self.output(script);
+    }
+
+    fn output(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.path("")).env("HOME", &self.config.places.home);
+        shell.envs(
+            ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"].map(|it| (format!("GIT_{it}"), "t")),
+        );
+        let output = shell.output().unwrap();
         assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     fn command(&self, turn: Seq, script: &str) -> Recorded {
-        let watch = self.checkpoints.before_command(turn);
+        let watch = self.checkpoints.watch(turn, Origin::Call, None);
         self.user(script);
         self.checkpoints.after_command(watch, turn)
     }
@@ -68,6 +81,15 @@ impl Project {
 
     fn restore(&self, restore: Restore) -> RestorePlan {
         self.checkpoints.restore(&restore, &[]).unwrap()
+    }
+
+    /// As a user who changes nothing in the preview. Returns what starts unselected, each with the reason.
+    fn undo_as_offered(&self) -> Vec<(String, String)> {
+        let files = self.checkpoints.plan(&Restore::Undo).unwrap().files.into_iter();
+        let unselected: Vec<_> = files.filter_map(|file| Some((file.diff.path, file.unselected?))).collect();
+        let names: Vec<_> = unselected.iter().map(|(name, _)| name.clone()).collect();
+        self.checkpoints.restore(&Restore::Undo, &names).unwrap();
+        unselected
     }
 
     fn refusal(&self, restore: Restore) -> String {
@@ -93,4 +115,12 @@ impl Project {
 
 fn names(recorded: &Recorded) -> Vec<&str> {
     recorded.files.iter().map(|file| file.path.as_str()).collect()
+}
+
+/// Returns once the files that exist are clearly older than any that come later.
+fn let_the_file_clock_tick() {
+    let written = SystemTime::now();
+    while !stamps::is_clearly_before(written, SystemTime::now()) {
+        std::thread::yield_now();
+    }
 }

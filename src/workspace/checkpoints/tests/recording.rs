@@ -1,7 +1,5 @@
 //! No change is missed, and none is invented.
 
-use std::time::SystemTime;
-
 use proptest::prelude::*;
 
 use super::*;
@@ -56,7 +54,7 @@ fn a_write_through_a_name_outside_the_workspace_is_seen() {
 #[test]
 fn more_events_than_the_kernel_queues_lose_nothing() {
     let [_, project] = Project::both("echo one > a");
-    let watch = project.checkpoints.before_command(1);
+    let watch = project.checkpoints.watch(1, Origin::Call, None);
     let queued =
         fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").map_or(0, |most| most.trim().parse().unwrap());
     for number in 0..usize::min(queued, 100_000) {
@@ -73,45 +71,57 @@ fn changed_ignore_rules_neither_invent_nor_hide_changes() {
         let before = project.files();
         assert_eq!(names(&project.command(1, "echo src > .gitignore; echo y > src/a")), [".gitignore", "src/a"]);
         assert_eq!(names(&project.command(2, "echo y > out/x; echo y > src/b")), ["out/x"]);
-        project.user("rm src/b");
         project.restore(Restore::Since { turn: 1 });
         assert_eq!(project.files(), before);
     }
 }
 
 #[test]
-fn ignored_files_are_left_out_unless_a_tool_wrote_them() {
-    for project in Project::both("echo '*.log' > .gitignore; mkdir .git; echo old | tee a.log b.log .git/HEAD") {
-        project.tool(1, "a.log", "tool\n");
-        assert_eq!(names(&project.command(1, "echo command | tee a.log b.log .git/HEAD")), ["a.log"]);
-        assert_eq!(project.restore(Restore::Undo).not_covered, ["b.log: it is ignored"]);
-        assert_eq!(["a.log", "b.log", ".git/HEAD"].map(|name| project.text(name)), ["old\n", "command\n", "command\n"]);
+fn ignored_files_are_covered_but_build_output_and_gits_files_are_left() {
+    let set_up =
+        "printf '*.o\\n.env\\nnotes/\\n' > .gitignore; mkdir .git notes; echo old | tee a.o b.o .env notes/n .git/HEAD";
+    for project in Project::both(set_up) {
+        project.tool(1, "a.o", "tool\n");
+        let recorded = project.command(1, "echo command | tee a.o b.o .env .git/HEAD; rm -r notes");
+        assert_eq!(names(&recorded), ["a.o", "notes/n"]);
+        let plan = project.restore(Restore::Undo);
+        assert_eq!(plan.not_covered, ["b.o: it is ignored"]);
+        assert!(plan.files.iter().any(|file| file.diff.path == ".env" && file.diff.hunks.is_empty()));
+        let texts = ["a.o", ".env", "notes/n", "b.o", ".git/HEAD"].map(|name| project.text(name));
+        assert_eq!(texts, ["old\n", "old\n", "old\n", "command\n", "command\n"]);
     }
 }
 
 #[test]
 fn files_that_git_tracks_are_covered_whatever_the_ignore_rules_say() {
-    let set_up = "printf '*.lock\\nout/\\n' > .gitignore; mkdir -p out/d; echo old | tee a.lock b.lock out/d/kept out/d/x; \
-        git init -q; git add -f a.lock out/d/kept";
+    let set_up = "printf '*.o\\nout/\\n' > .gitignore; mkdir -p out/d; echo old | tee a.o b.o out/d/kept out/d/x; \
+        git init -q; git add -f a.o out/d/kept";
     for project in Project::both(set_up) {
-        let recorded = project.command(1, "echo new | tee a.lock b.lock out/d/kept out/d/x out/made");
-        assert_eq!(names(&recorded), ["a.lock", "out/d/kept"]);
+        let recorded = project.command(1, "echo new | tee a.o b.o out/d/kept out/d/x out/made");
+        assert_eq!(names(&recorded), ["a.o", "out/d/kept"]);
         project.restore(Restore::Undo);
-        let texts = ["a.lock", "out/d/kept", "b.lock", "out/d/x"].map(|name| project.text(name));
+        let texts = ["a.o", "out/d/kept", "b.o", "out/d/x"].map(|name| project.text(name));
         assert_eq!(texts, ["old\n", "old\n", "new\n", "new\n"]);
     }
 }
 
 #[test]
+fn ordinary_files_come_first_when_room_is_short() {
+    let set_up = "echo '*.bin' > .gitignore; mkdir -p d/e; head -c 400000 /dev/urandom | tee a.bin > d/e/source";
+    let project = Project::with(set_up, |config| config.settings.checkpoints.max_total_mib = 1);
+    let recorded = project.command(1, "rm d/e/source");
+    assert_eq!(names(&recorded), ["d/e/source"]);
+    assert!(recorded.warnings[0].contains("a.bin: there was no room"), "{recorded:?}");
+    assert_eq!(project.command(1, "true").warnings, [""; 0]);
+}
+
+#[test]
 fn looking_at_a_command_on_its_way_does_not_change_what_it_comes_to() {
     for project in Project::both("echo old | tee a b") {
-        let (before, watch) = (project.files(), project.checkpoints.before_command(1));
+        let (before, watch) = (project.files(), project.checkpoints.watch(1, Origin::Call, None));
         for part in ["mv a b ..; echo x | tee scratch ../fetched", "echo new > ../b; rm scratch"] {
             project.user(part);
-            let written = SystemTime::now();
-            while !stamps::is_clearly_before(written, SystemTime::now()) {
-                std::thread::yield_now();
-            }
+            let_the_file_clock_tick();
             project.checkpoints.save_so_far().unwrap();
         }
         project.user("mv ../a ../b ../fetched .");
@@ -125,10 +135,7 @@ fn looking_at_a_command_on_its_way_does_not_change_what_it_comes_to() {
 #[test]
 fn a_file_that_was_moved_in_is_not_removed() {
     let project = Project::new("echo only copy > ../data; echo x > a");
-    let Ok(born) = project.path("a").metadata().unwrap().created() else { return };
-    while !stamps::is_clearly_before(born, SystemTime::now()) {
-        std::thread::yield_now();
-    }
+    let_the_file_clock_tick();
     assert!(project.command(1, "mv ../data data; mv a b").warnings[0].contains("data: it was moved here"));
     project.tool(1, "data", "edited");
     project.restore(Restore::Undo);
@@ -175,7 +182,8 @@ fn added_folders_are_covered() {
 #[test]
 fn a_job_that_ends_does_not_take_a_later_command_into_its_turn() {
     let project = Project::new("");
-    let [job, command] = [1, 2].map(|turn| project.checkpoints.before_command(turn));
+    let [job, command] =
+        [(1, Origin::Job), (2, Origin::Call)].map(|(turn, origin)| project.checkpoints.watch(turn, origin, None));
     project.checkpoints.after_command(job, 1);
     project.user("echo x > made");
     project.checkpoints.save_so_far().unwrap();
@@ -186,7 +194,7 @@ fn a_job_that_ends_does_not_take_a_later_command_into_its_turn() {
 #[test]
 fn under_a_job_each_change_is_recorded_once_and_in_order() {
     for project in Project::both("echo 0 > a") {
-        let job = project.checkpoints.before_command(1);
+        let job = project.checkpoints.watch(1, Origin::Call, None);
         project.user("echo 1 > a");
         project.tool(1, "a", "2\n");
         project.tool(2, "b", "tool\n");

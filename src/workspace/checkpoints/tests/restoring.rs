@@ -106,7 +106,7 @@ fn a_restore_that_was_killed_at_any_file_can_be_finished_or_taken_back() {
 fn a_command_cut_short_by_a_kill_is_undone_as_far_as_it_was_seen() {
     for project in Project::both("echo old > a") {
         project.tool(1, "earlier", "x");
-        let watch = project.checkpoints.before_command(2);
+        let watch = project.checkpoints.watch(2, Origin::Call, None);
         project.user("echo new | tee a made");
         project.checkpoints.save_so_far().unwrap();
         drop(watch);

@@ -1,26 +1,47 @@
 //! The store's format, its limits, and sharing it.
 
-use std::io::Cursor;
 use std::time::{Duration, SystemTime};
 
 use super::store::Store;
 use super::*;
 
 /// Two turns of changes, of which the second was undone.
-fn stored_project() -> Project {
+fn stored_project(version: u32) -> Project {
     let project = Project::new("printf 'new\\n' > a.txt; chmod 644 a.txt; ln -s a.txt link");
     let folder = &project.checkpoints.terms.folder;
     fs::create_dir_all(folder).unwrap();
-    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints-v1")).unwrap() {
+    for entry in
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/checkpoints-v{version}")))
+            .unwrap()
+    {
         let entry = entry.unwrap();
         fs::copy(entry.path(), folder.join(entry.file_name())).unwrap();
     }
     project
 }
 
+/// Text that does not compress.
+fn noise(seed: u64, length: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..length).map(|_| random.alphanumeric()).collect()
+}
+
+#[test]
+fn appending_to_a_large_file_stores_little() {
+    let project = Project::new("");
+    let text = noise(1, 5 << 20);
+    fs::write(project.path("data"), &text).unwrap();
+    for turn in 1..=40 {
+        project.command(turn, "echo more >> data");
+    }
+    assert!(Store::size_in(&project.checkpoints.terms.folder) < 12 << 20);
+    project.restore(Restore::Since { turn: 1 });
+    assert!(project.text("data") == text);
+}
+
 #[test]
 fn the_first_format_still_opens() {
-    let project = stored_project();
+    let project = stored_project(1);
     assert_eq!(stamps::Stamps::load(&project.checkpoints.terms.stamps).blobs().count(), 2);
     project.restore(Restore::Redo);
     assert_eq!(project.text("b.txt"), "second\n");
@@ -35,9 +56,9 @@ fn the_first_format_still_opens() {
 
 #[test]
 fn a_newer_format_or_a_damaged_copy_is_refused() {
-    let cases = [("one.main.jsonl", 11, b'2', "newer"), ("index", 16, 2, "newer"), ("0.pack", 1, b'?', "damaged")];
+    let cases = [("one.main.jsonl", 11, b'9', "newer"), ("index", 16, 9, "newer"), ("0.pack", 1, b'?', "damaged")];
     for (name, place, byte, expected) in cases {
-        let project = stored_project();
+        let project = stored_project(1);
         let (path, files) = (project.checkpoints.terms.folder.join(name), project.files());
         let mut bytes = fs::read(&path).unwrap();
         bytes[place] = byte;
@@ -50,9 +71,9 @@ fn a_newer_format_or_a_damaged_copy_is_refused() {
 #[test]
 fn rows_whose_bytes_were_lost_in_a_crash_are_not_trusted() {
     let folder = tempfile::tempdir().unwrap();
-    Store::open(folder.path()).unwrap().put(Cursor::new("lost"), u64::MAX).unwrap();
+    Store::open(folder.path()).unwrap().put(&b"lost"[..], u64::MAX).unwrap();
     fs::write(folder.path().join("0.pack"), "lo").unwrap();
-    Store::open(folder.path()).unwrap().put(Cursor::new("other"), u64::MAX).unwrap();
+    Store::open(folder.path()).unwrap().put(&b"other"[..], u64::MAX).unwrap();
     let store = Store::open(folder.path()).unwrap();
     assert_eq!(store.node(store.keep(&file_node("lost"), u64::MAX).unwrap()).unwrap(), file_node("lost"));
 }
@@ -82,7 +103,7 @@ fn the_oldest_sessions_are_pruned_by_age_and_by_size() {
         let sessions = [("old", 3), ("recent", 1), ("own", 90)];
         for (session, days_ago) in sessions {
             project.checkpoints = project.open(session);
-            project.tool(1, session, &session.repeat(300_000 / session.len()));
+            project.tool(1, session, &noise(days_ago, 300_000));
             let used = SystemTime::now() - Duration::from_hours(24 * days_ago);
             fs::File::open(&project.checkpoints.terms.ledger).unwrap().set_modified(used).unwrap();
         }
@@ -90,7 +111,7 @@ fn the_oldest_sessions_are_pruned_by_age_and_by_size() {
         project.checkpoints = project.open("own");
         let terms = &project.checkpoints.terms;
         prune::prune(terms, SystemTime::now() + Duration::from_hours(24 * days_later)).unwrap();
-        assert_eq!(Store::size_in(&terms.folder), 300_000 * survivors.iter().filter(|kept| **kept).count() as u64);
+        assert_eq!(Store::size_in(&terms.folder) / 300_000, survivors.iter().filter(|kept| **kept).count() as u64);
         assert_eq!(sessions.map(|(session, _)| project.open(session).restore(&Restore::Undo, &[]).is_ok()), survivors);
     }
 }

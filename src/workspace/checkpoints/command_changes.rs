@@ -1,0 +1,239 @@
+//! What one command changed on the real files, as rows for the user to keep or to take back.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::git::Repository;
+use super::git_operation::{self, GitOperation};
+use super::kept::{Change, Class, Kept, Why};
+use super::ledger::{Line, LineNumber, Origin};
+use super::restore::{History, summary_row, to_take_back};
+use super::reversal::{Attributed, Reversal, Reversed};
+use super::{Checkpoints, Claim};
+use crate::protocol::{ChangeKind, FileDiff, Node, Rejection};
+use crate::sys::paths;
+use crate::sys::text::counted;
+use crate::workspace::diff::Comparison;
+
+/// A folder that came or went with more files than this is one row.
+const MAX_LISTED_IN_FOLDER: usize = 200;
+
+pub struct CommandChanges {
+    pub command: String,
+    /// It ran in the background, so the user may have been at work too.
+    pub is_job: bool,
+    /// It made a commit, which goes only if everything is taken back.
+    pub has_committed: bool,
+    /// What it changed that cannot be taken back, each with the reason.
+    pub beyond_reach: Vec<String>,
+    checkpoints: Arc<Checkpoints>,
+    claim: Claim,
+    steps: Vec<LineNumber>,
+    reversal: Reversal,
+    rows: Vec<Row>,
+}
+
+enum Row {
+    File(Comparison),
+    /// Kept or taken back as one.
+    Whole {
+        diff: FileDiff,
+        paths: BTreeSet<PathBuf>,
+    },
+}
+
+/// What became of a review's rows, by their numbers.
+#[derive(Default)]
+pub struct Settled {
+    pub taken_back: BTreeSet<usize>,
+    /// Rejected, but changed again since in the same place.
+    pub stuck: BTreeSet<usize>,
+}
+
+impl Checkpoints {
+    /// For the end of a run with nobody to ask.
+    pub fn take_back_unreviewed(self: &Arc<Self>) -> Result<()> {
+        while let Some(claim) = self.claim_review(false) {
+            self.command_changes(claim)?.map(|changes| changes.settle(&changes.everything())).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the command changed nothing that calls for a review.
+    pub fn command_changes(self: &Arc<Self>, claim: Claim) -> Result<Option<CommandChanges>> {
+        let began = *claim.0;
+        let (command, steps, reversal) = self.history(0, |history| {
+            let command = history.ledger.unreviewed.get(&began).cloned().context("it has been reviewed")?;
+            let steps = history.ledger.steps_to_review(began);
+            let reversal = reverse(history, &steps);
+            Ok((command, steps, reversal))
+        })?;
+        let root = &self.terms.root;
+        let repositories = repositories(root, &reversal);
+        let mut rows = git_rows(&repositories, &reversal, root);
+        let calls_for_review = |file: &Reversed| match file.class {
+            Class::Source => !file.adds_or_removes_folder(),
+            Class::Ignored => !file.adds_or_removes_folder() && file.now == Node::Absent,
+            Class::Git => false,
+        };
+        if rows.is_empty() && !reversal.files.values().any(calls_for_review) {
+            return self.history(0, |history| history.ledger.append(Line::Reviewed { began, steps }).map(|_| None));
+        }
+        add_file_rows(&mut rows, &reversal, root);
+        let missed = reversal.missed.iter().filter(|(_, why)| why.is_surprising());
+        Ok(Some(CommandChanges {
+            command: command.command,
+            is_job: command.origin != Origin::Call,
+            has_committed: repositories.iter().any(|it| git_operation::has_committed(it, &reversal)),
+            beyond_reach: missed.map(|(path, why)| why.explain(path, root)).collect(),
+            checkpoints: self.clone(),
+            claim,
+            steps,
+            reversal,
+            rows,
+        }))
+    }
+}
+
+impl CommandChanges {
+    pub fn diffs(&self) -> impl ExactSizeIterator<Item = &FileDiff> {
+        self.rows.iter().map(|row| match row {
+            Row::File(Comparison { diff, .. }) | Row::Whole { diff, .. } => diff,
+        })
+    }
+
+    /// The rejection of every row.
+    pub fn everything(&self) -> Vec<Rejection> {
+        (0..self.rows.len()).map(|file| Rejection { file, hunk: None, comment: None }).collect()
+    }
+
+    /// Takes back what is `rejected`, out of the files as they are by now, and ends the review.
+    pub fn settle(&self, rejected: &[Rejection]) -> Result<Settled> {
+        self.checkpoints.unobserved(|history| {
+            let mut settled = Settled::default();
+            let mut reversal = Reversal::default();
+            let wanted = self.wanted(rejected);
+            for (number, files) in &wanted {
+                let current = |(path, file): &(&PathBuf, Reversed)| {
+                    Some(((*path).clone(), file.brought_up_to_date(path, history.shelf)?))
+                };
+                match files.iter().map(current).collect::<Option<Vec<_>>>() {
+                    Some(files) => {
+                        reversal.files.extend(files);
+                        settled.taken_back.insert(*number);
+                    }
+                    None => drop(settled.stuck.insert(*number)),
+                }
+            }
+            let is_whole = |(path, file): &(&PathBuf, Reversed)| file.wanted == self.reversal.files[*path].wanted;
+            let is_all = settled.taken_back.len() == self.rows.len() && wanted.values().flatten().all(is_whole);
+            self.add_what_goes_along(&mut reversal, is_all, history);
+            let written = history.take_back(Vec::new(), &reversal, String::new())?;
+            history.ledger.append(Line::Reviewed { began: *self.claim.0, steps: self.steps.clone() })?;
+            Ok((written, settled))
+        })
+    }
+
+    /// By row, the files with what the user wants them to be.
+    fn wanted(&self, rejected: &[Rejection]) -> BTreeMap<usize, Vec<(&PathBuf, Reversed)>> {
+        let mut hunks = BTreeMap::<usize, HashSet<Option<usize>>>::new();
+        for rejection in rejected.iter().filter(|rejection| rejection.file < self.rows.len()) {
+            hunks.entry(rejection.file).or_default().insert(rejection.hunk);
+        }
+        let files = |number: usize, hunks: HashSet<Option<usize>>| match &self.rows[number] {
+            Row::Whole { paths, .. } => paths.iter().map(|path| (path, self.reversal.files[path].clone())).collect(),
+            Row::File(shown) => {
+                let mut file = self.reversal.files[&shown.change.path].clone();
+                if !hunks.contains(&None) && !shown.diff.hunks.is_empty() {
+                    file.wanted = shown.select(|hunk| !hunks.contains(&Some(hunk)));
+                }
+                vec![(&shown.change.path, file)]
+            }
+        };
+        hunks.into_iter().map(|(number, hunks)| (number, files(number, hunks))).collect()
+    }
+
+    /// The folders around what is taken back, and if that `is_all`, what has no row: commits, and renamed build output.
+    fn add_what_goes_along(&self, reversal: &mut Reversal, is_all: bool, history: &History) {
+        let above: HashSet<PathBuf> = reversal.files.keys().flat_map(|it| it.ancestors()).map(Into::into).collect();
+        let unlisted = self.reversal.files.iter().filter(|(path, _)| !reversal.files.contains_key(*path));
+        let goes = unlisted.filter(|(path, file)| is_all || file.adds_or_removes_folder() && above.contains(*path));
+        let goes: Vec<_> =
+            goes.map(|(path, file)| (path, file.class, file.brought_up_to_date(path, history.shelf))).collect();
+        // Half of git's files would be a broken repository.
+        let git_has_moved_on = goes.iter().any(|(_, class, file)| *class == Class::Git && file.is_none());
+        let goes = goes.into_iter().filter(|(_, class, _)| *class != Class::Git || !git_has_moved_on);
+        reversal.files.extend(goes.filter_map(|(path, _, file)| Some((path.clone(), file?))));
+        let is_renamed_back = |to: &Path| is_all || to.parent().is_some_and(|it| reversal.files.contains_key(it));
+        let moves: Vec<_> = self.reversal.moves.iter().filter(|rename| is_renamed_back(&rename.to)).cloned().collect();
+        reversal.add_moves(moves.into_iter());
+        reversal.files.retain(|_, file| file.now != file.wanted);
+        reversal.respect_folders();
+    }
+}
+
+fn reverse(history: &History, steps: &[LineNumber]) -> Reversal {
+    let changes = steps.iter().flat_map(|step| &history.ledger.steps[step].changes).filter(|change| !change.foreign);
+    // Undo leaves a file that was moved in alone. Here it is as new to the user as any other.
+    let as_created = |change: &Change| match change.before {
+        Kept::Not(Why::MovedIn) => Change { before: Kept::Absent, ..change.clone() },
+        _ => change.clone(),
+    };
+    let changes: Vec<Change> = changes.map(as_created).collect();
+    Reversal::of(to_take_back(changes.iter().map(Attributed::certain).collect(), true), history.shelf)
+}
+
+/// Those whose own files changed.
+fn repositories(root: &Path, reversal: &Reversal) -> Vec<Repository> {
+    let folders = reversal.git_folders();
+    let own = Repository::at(root).filter(|own| folders.keys().any(|folder| own.common.starts_with(folder)));
+    let others = folders.keys().filter(|folder| own.as_ref().is_none_or(|own| !own.common.starts_with(folder)));
+    let others: Vec<_> = others.filter_map(|folder| Repository::at(folder.parent()?)).collect();
+    own.into_iter().chain(others).collect()
+}
+
+fn git_rows(repositories: &[Repository], reversal: &Reversal, root: &Path) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (folder, inside) in reversal.git_folders() {
+        let operation = match repositories.iter().find(|repository| repository.common.starts_with(folder)) {
+            Some(repository) => git_operation::operation(repository, reversal),
+            None => git_operation::damage(folder, reversal).map(|what| GitOperation { what, files: BTreeSet::new() }),
+        };
+        let Some(GitOperation { what, files: mut paths }) = operation else { continue };
+        let note = if paths.is_empty() { what } else { format!("{what}: {}", counted(paths.len(), "file")) };
+        let name = folder.parent().filter(|tree| *tree != root && tree.starts_with(root));
+        let name = name.map_or_else(|| "git".to_owned(), |tree| format!("git in {}", paths::shown(tree, root)));
+        paths.extend(inside.into_iter().map(|(path, _)| path.clone()));
+        rows.push(Row::Whole { diff: summary_row(name, note), paths });
+    }
+    rows
+}
+
+/// Adds a row for everything that no row stands for yet.
+fn add_file_rows(rows: &mut Vec<Row>, reversal: &Reversal, root: &Path) {
+    let wholes = rows.iter().filter_map(|row| if let Row::Whole { paths, .. } = row { Some(paths) } else { None });
+    let mut listed: HashSet<PathBuf> = wholes.flatten().cloned().collect();
+    let shown: HashSet<&PathBuf> = reversal.shown().map(|(path, _)| path).collect();
+    for (path, file) in &reversal.files {
+        if listed.contains(path) || file.class == Class::Git {
+            continue;
+        }
+        let inside = reversal.files.range(path.clone()..).take_while(|(inner, _)| inner.starts_with(path));
+        let inside = || inside.clone().filter(|(inner, _)| !listed.contains(*inner));
+        let count = inside().filter(|(_, it)| it.class != Class::Git && !it.adds_or_removes_folder()).count();
+        if file.adds_or_removes_folder() && count > MAX_LISTED_IN_FOLDER {
+            let paths: BTreeSet<PathBuf> = inside().map(|(inner, _)| inner.clone()).collect();
+            let kind = if file.now == Node::Absent { ChangeKind::Deleted } else { ChangeKind::Created };
+            let diff = summary_row(paths::shown(path, root), format!("folder of {}", counted(count, "file")));
+            listed.extend(paths.iter().cloned());
+            rows.push(Row::Whole { diff: FileDiff { kind, ..diff }, paths });
+        } else if shown.contains(path) {
+            let mut comparison = Comparison::new(file.forward(path), root);
+            comparison.diff.notes.extend((file.class == Class::Ignored).then(|| "ignored by git".to_owned()));
+            rows.push(Row::File(comparison));
+        }
+    }
+}
