@@ -5,9 +5,11 @@ use super::worker::{Halt, Worker};
 use crate::config::{self, Stance};
 use crate::hooks::Moment;
 use crate::policy::{Doubt, Permit, Verdict};
-use crate::protocol::{Answer, Approval, CallId, Consent, Decision, Notice, Outcome, Preview, Question};
+use crate::protocol::{Answer, Approval, CallId, Consent, Decision, Notice, Outcome, Preview, Question, Reason};
 use crate::sys;
 use crate::tools::{Action, Output};
+
+const MAX_DESCRIPTION_CHARS: usize = 160;
 
 pub enum Ruling {
     Granted(Permit, Option<Decision>),
@@ -28,7 +30,7 @@ impl Worker {
             Verdict::Deny(reason) => return Ok(Ruling::Refused(Output::plain(Outcome::Denied, reason), None)),
             Verdict::Ask(doubt) => doubt,
         };
-        let can_try = self.services.asks.attended && doubt.risk.is_none() && action.rehearsal().is_some();
+        let can_try = self.services.asks.attended && doubt.can_be_tried() && action.rehearsal().is_some();
         if can_try && self.services.config.settings.sandbox.try_first {
             return Ok(Ruling::Rehearse(doubt));
         }
@@ -43,7 +45,10 @@ impl Worker {
         can_try: bool,
     ) -> Result<Ruling, Halt> {
         let preview = action.preview().unwrap_or_else(|| Preview::Text { text: admitted.title.clone() });
-        let approval = Approval { can_try, ..approval(admitted, &[&doubt], preview) };
+        let mut approval = Approval { can_try, ..approval(admitted, &[&doubt], preview) };
+        let said =
+            action.description().map(|it| sys::text::one_line(it, MAX_DESCRIPTION_CHARS)).filter(|it| !it.is_empty());
+        approval.reasons.extend(said.map(|said| Reason::new(format!("The model says: {said}"))));
         let answer = self.put(vec![admitted.call.id.clone()], approval).await?;
         let refused = refusal(answer.as_ref(), &doubt.rules);
         Ok(match answer {

@@ -166,6 +166,11 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// Ask the permission gate about a command, without running it
+    Permissions {
+        #[command(subcommand)]
+        command: super::permissions::PermissionsCommand,
+    },
     /// Check the set-up, and say how to mend what is wrong
     Doctor {
         /// Print JSON

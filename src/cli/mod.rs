@@ -10,6 +10,7 @@ mod manual;
 mod mcp;
 mod memory;
 mod opening;
+mod permissions;
 mod print;
 mod prompt;
 mod task;
@@ -92,6 +93,7 @@ async fn dispatch(args: &Args) -> Outcome {
         Some(Subcommand::Undo(flags)) => undo::undo(&load(args)?, flags),
         Some(Subcommand::Redo(flags)) => undo::redo(&load(args)?, flags),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
+        Some(Subcommand::Permissions { command }) => permissions::run(load(args)?, command).await,
         Some(Subcommand::Doctor { json }) => doctor::run(load(args)?, *json).await,
         None if args.print && args.demo => tour::headless(args).await,
         None if args.print => run_headless(args).await,

@@ -12,7 +12,7 @@ use crate::sys::env::Env;
 use crate::sys::{files, paths, text};
 
 pub(super) const USER_FILE: &str = "config.toml";
-pub(super) const LOCAL_FILE: &str = ".longrein/config.local.toml";
+pub const LOCAL_FILE: &str = ".longrein/config.local.toml";
 const PROJECT_FILES: [&str; 4] =
     [".claude/settings.json", ".longrein/config.toml", ".claude/settings.local.json", LOCAL_FILE];
 

@@ -21,9 +21,9 @@ use std::collections::BTreeMap;
 
 pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
-pub use load::Overrides;
+pub use load::{LOCAL_FILE, Overrides};
 pub use places::Places;
-pub use save::{save_local_item, save_user_setting};
+pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
 pub use shelves::Shelf;
 

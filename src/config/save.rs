@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use toml::Value;
@@ -32,15 +32,7 @@ pub fn save_user_setting(places: &Places, key: &str, value: Value) -> Result<()>
 pub fn save_local_item(places: &Places, list_key: &str, item: Value) -> Result<()> {
     let key: Vec<String> = list_key.split('.').map(str::to_owned).collect();
     let chosen = own::value(key.clone(), Value::Array(vec![item.clone()]), &Source::Flag("the setting to save"))?;
-    let path = places.checkout.join(LOCAL_FILE);
-    let ignore_file = path.with_file_name(".gitignore");
-    // A cloned project could otherwise aim the user's "always" at any file of theirs.
-    if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {
-        bail!(
-            "cannot save {}: it lies behind a link. Replace the link with a plain file or folder",
-            places.shown(link)
-        );
-    }
+    let (path, ignore_file) = local_files(places)?;
     let _lock = lock(places)?;
     hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", places.shown(&ignore_file)))?;
     // First, so that no other instance can load the item before it is vouched for.
@@ -51,6 +43,38 @@ pub fn save_local_item(places: &Places, list_key: &str, item: Value) -> Result<(
         let list = slot(document, &key)?.or_insert(toml_edit::value(toml_edit::Array::new()));
         push(list.as_array_mut().with_context(|| format!("{list_key} is not a list"))?, &item)
     })
+}
+
+/// Takes an item out of a list in the project's local settings, if it is there.
+pub fn remove_local_item(places: &Places, list_key: &str, item: &Value) -> Result<()> {
+    let (path, _) = local_files(places)?;
+    if !path.exists() {
+        return Ok(());
+    }
+    let _lock = lock(places)?;
+    edit(&path, places, |document| {
+        let found = list_key
+            .split('.')
+            .try_fold(document.as_item_mut(), |table, name| table.as_table_like_mut()?.get_mut(name));
+        if let Some(list) = found.and_then(Item::as_array_mut) {
+            list.retain(|old| !is_same(old, item));
+        }
+        Ok(())
+    })
+}
+
+/// The local settings, and the file that hides them from git.
+fn local_files(places: &Places) -> Result<(PathBuf, PathBuf)> {
+    let path = places.checkout.join(LOCAL_FILE);
+    let ignore_file = path.with_file_name(".gitignore");
+    // A cloned project could otherwise aim the user's "always" at any file of theirs.
+    if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {
+        bail!(
+            "cannot save {}: it lies behind a link. Replace the link with a plain file or folder",
+            places.shown(link)
+        );
+    }
+    Ok((path, ignore_file))
 }
 
 /// One lock for all settings, kept out of the user's project.
@@ -91,9 +115,13 @@ fn editable(value: &Value) -> Result<toml_edit::Value> {
     Ok(value.to_string().parse()?)
 }
 
+fn is_same(written: &toml_edit::Value, item: &Value) -> bool {
+    written.clone().decorated("", "").to_string().parse::<Value>().is_ok_and(|written| written == *item)
+}
+
 /// Appends on a line of its own, after any comment on the last item, unless the item is there already.
 fn push(list: &mut toml_edit::Array, item: &Value) -> Result<()> {
-    if list.iter().any(|old| old.clone().decorated("", "").to_string().parse::<Value>().is_ok_and(|old| old == *item)) {
+    if list.iter().any(|old| is_same(old, item)) {
         return Ok(());
     }
     let mut between = String::new();

@@ -11,6 +11,7 @@ mod knowledge;
 mod memory;
 mod modes;
 mod outfit;
+mod permissions;
 mod project;
 mod reports;
 mod restore;

@@ -10,6 +10,7 @@ use super::project::Project;
 use super::restore::RestoreNews;
 use crate::agent::{Child, Profile, Seat};
 use crate::context::{ContextSource, Reminders};
+use crate::policy::Policy;
 use crate::protocol::{AgentId, ToolSpec};
 use crate::sandbox::Runner;
 use crate::sys::http::Http;
@@ -33,8 +34,15 @@ impl Project {
         Outfit { id, seat, runner, admits, max_turns, child }: Outfit,
     ) -> Profile {
         let (confinement, jobs) = (runner.confinement(), crew.services.jobs.clone());
-        let bash =
-            SeatedBash { agent: id.clone(), runner, jobs: jobs.clone(), seat: seat.clone(), current: Mutex::default() };
+        let bash = SeatedBash {
+            agent: id.clone(),
+            runner,
+            jobs: jobs.clone(),
+            policy: self.policy.clone(),
+            env_file: crew.services.folder.env_file(),
+            seat: seat.clone(),
+            current: Mutex::default(),
+        };
         let tools = self.tools(Arc::new(bash), jobs, Arc::new(Colleague { crew: crew.clone(), me: id.clone() }));
         let toolbox = Toolbox { tools, sources: self.tool_sources(admits.clone()), admits };
         let sources = self.sources(crew, &seat.get().checkpoints);
@@ -99,6 +107,8 @@ struct SeatedBash {
     agent: AgentId,
     runner: Arc<dyn Runner>,
     jobs: Arc<Jobs>,
+    policy: Arc<Policy>,
+    env_file: PathBuf,
     seat: Seat,
     current: Mutex<Option<(PathBuf, tools::Bash)>>,
 }
@@ -110,7 +120,14 @@ impl SeatedBash {
         let fresh = || {
             (
                 site.places.root.clone(),
-                tools::Bash::new(self.agent.clone(), self.runner.clone(), self.jobs.clone(), site.checkpoints.clone()),
+                tools::Bash::new(
+                    self.agent.clone(),
+                    self.runner.clone(),
+                    self.jobs.clone(),
+                    site.checkpoints.clone(),
+                    self.policy.clone(),
+                    self.env_file.clone(),
+                ),
             )
         };
         current.get_or_insert_with(fresh).1.clone()

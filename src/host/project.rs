@@ -66,7 +66,7 @@ impl Project {
         observer: Option<Observer>,
     ) -> Result<Arc<Self>> {
         let config = Arc::new(config);
-        let policy = Arc::new(Policy::new(&config)?);
+        let policy = Arc::new(Policy::new(&config)?.attended(audience != Audience::Script));
         let hides = {
             let policy = policy.clone();
             Arc::new(move |path: &std::path::Path| policy.hides(path))

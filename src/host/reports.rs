@@ -35,6 +35,16 @@ impl Handle {
     /// `text` is the offer's draft as the user left it. Returns a line that says what was done.
     pub async fn act(&self, act: Act, text: Option<String>) -> Result<String> {
         match act {
+            Act::AddRule { list } => {
+                let rule =
+                    text.filter(|text| !text.trim().is_empty()).context("Write a rule, such as Bash(make test).")?;
+                let policy = self.0.project.policy.clone();
+                sys::blocking(move || policy.add_rule(&list, &rule)).await
+            }
+            Act::RemoveRule { list, rule } => {
+                let policy = self.0.project.policy.clone();
+                sys::blocking(move || policy.remove_rule(&list, &rule)).await
+            }
             Act::EditSummary => {
                 self.0.lead.edit_summary(text.context("No summary was given.")?).await?;
                 Ok("The summary is updated.".to_owned())

@@ -5,20 +5,23 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 
 use super::command_pattern::{CommandPattern, Match, Wildcard};
-use super::rule::Rule;
+use super::rule::{OUTSIDE, Rule};
 use super::shell::{self, Deed, Deletion, Folder, HOLE, Run, Search, Usage, base_name};
 use super::trial::{Class, Request, Ruling, Trial, forms};
-use super::{Access, propose, risk};
+use super::{Access, CommandReview, Placement, propose, risk, try_first};
 use crate::config::Stance;
-use crate::protocol::{Confinement, Mode, Reason};
+use crate::protocol::{Confinement, Reason};
 use crate::sys::{paths, text};
 
 /// Entries of a searched folder that are checked for secrets, when no sandbox hides them.
 const MAX_SEARCHED_ENTRIES: usize = 20_000;
 
 impl Trial<'_> {
-    pub fn command(&mut self, command: &str, cwd: &Path) -> Ruling {
-        let parts = shell::parts(command, cwd, &self.case.places.home, &self.policy.env);
+    pub fn command(&mut self, command: &str, cwd: &Path, exported: &[String]) -> Ruling {
+        let parts = shell::parts(command, cwd, &self.case.places.home, &self.policy.env, exported);
+        if self.placement == Placement::Inside {
+            self.logins.export(exported);
+        }
         self.span = Some((0, command.len()));
         self.restrict_whole(command)?;
         let is_spelt_out = self.allows(|pattern| pattern.is_exact() && pattern.matches(command.trim()));
@@ -35,33 +38,44 @@ impl Trial<'_> {
                 Deed::Unreadable(why) => {
                     let reason = format!("The command cannot be checked: {why}.");
                     self.hidden(reason.clone())?;
-                    if !is_spelt_out {
+                    if !is_spelt_out && !self.may_run_unread(command) {
                         let reason = Reason::new(reason);
                         self.request(Request { class: Class::Exec, passes: false, reason, proposal: None })?;
                     }
                 }
             }
         }
+        if self.review == CommandReview::After
+            && self.is_reviewed()
+            && try_first::suits(command, &parts, &self.case.places.root)
+        {
+            self.review = CommandReview::TryFirst;
+        }
+        Ok(())
+    }
+
+    /// For a command that the model wants to run outside the sandbox.
+    pub fn leave_sandbox(&mut self) -> Ruling {
+        self.refuse_in_plan("outside the sandbox nothing keeps the workspace read-only")?;
+        self.refuse("running commands outside the sandbox", |rule| rule.is_about_tool(OUTSIDE))?;
+        self.insist("It is to run outside the sandbox, where it can do whatever you can.".to_owned());
+        self.review_after();
+        self.confinement = Confinement::None;
+        self.placement = Placement::Outside;
         Ok(())
     }
 
     fn allows(&self, fits: impl Fn(&CommandPattern) -> bool) -> bool {
-        self.allow.iter().filter_map(Rule::command_pattern).any(fits)
+        self.rules.allow.iter().filter_map(Rule::command_pattern).any(fits)
     }
 
     /// By a rule. The mode and the class's default come later.
     fn allows_any_command(&self) -> bool {
-        self.is_spelt_out || self.allow.iter().any(|rule| rule.is_about_tool("Bash"))
+        self.is_spelt_out || self.rules.allow.iter().any(|rule| rule.is_about_tool("Bash"))
     }
 
     fn runs_commands_unasked(&self) -> bool {
-        self.policy.settings.exec == Stance::Allow
-            || self.is_sandboxed()
-            || (self.case.mode == Mode::Review && self.case.confinement == Confinement::Full)
-    }
-
-    fn limits(&self) -> impl Iterator<Item = &Rule> {
-        self.policy.deny.iter().chain(&self.policy.ask)
+        self.policy.settings.exec == Stance::Allow || self.is_sandboxed() || self.is_reviewed()
     }
 
     fn restrict_whole(&mut self, written: &str) -> Ruling {
@@ -70,7 +84,9 @@ impl Trial<'_> {
 
     /// Something that no rule about one command can allow.
     fn unclear(&mut self, reason: String) -> Ruling {
-        self.refuse_in_plan(&format!("this is not known to only read. {}", reason.trim_end_matches('.')))?;
+        if !self.has_read_only_workspace() {
+            self.refuse_in_plan(&format!("this is not known to only read. {}", reason.trim_end_matches('.')))?;
+        }
         if self.allows_any_command() {
             return Ok(());
         }
@@ -80,17 +96,23 @@ impl Trial<'_> {
 
     /// Commands that we cannot see could be the very ones that a rule restricts.
     fn hidden(&mut self, reason: String) -> Ruling {
-        if !self.is_spelt_out && self.limits().any(|rule| rule.command_pattern().is_some()) {
+        if !self.is_spelt_out && self.rules.limits().any(|rule| rule.command_pattern().is_some()) {
             self.insist(reason.clone());
         }
         self.unclear(reason)
     }
 
-    fn run(&mut self, run: &Run, folder: &Folder) -> Ruling {
+    pub fn run(&mut self, run: &Run, folder: &Folder) -> Ruling {
         let shown = quoted(&[run.environment.as_slice(), &run.words].concat().join(" "));
         self.is_spelt_out |= self.allows(|pattern| pattern.is_exact() && pattern.allows(run));
         self.restrict_run(run, folder, &shown)?;
+        if self.placement == Placement::Outside {
+            self.restrict_outside(run, &shown)?;
+        } else if run.program() == "export" {
+            self.logins.export(run.arguments());
+        }
         let usage = Usage::of(run);
+        let starting_folder = folder;
         let folder = &usage.within.map_or_else(|| folder.clone(), |within| folder.entering(within));
         if let Some(risk) = usage.risk {
             self.risk(risk);
@@ -98,8 +120,16 @@ impl Trial<'_> {
         if let Some(deletion) = &usage.deletion {
             self.deletion(deletion, folder)?;
         }
+        let beyond_review = self.beyond_review(run);
+        if let Some(what) = beyond_review {
+            self.refuse_in_plan(&format!("{shown} {what}"))?;
+        }
         if run.is_incidental {
-            return Ok(());
+            // A guess at what a launcher starts, which a rule about the launcher covers.
+            let is_allowed = self.allows_any_command() || self.allows(|pattern| pattern.matches(&run.written));
+            return beyond_review
+                .filter(|_| !is_allowed)
+                .map_or(Ok(()), |what| self.ask_beyond_review(run, what, None));
         }
         usage.reads.iter().try_for_each(|word| self.mention(word, folder))?;
         self.changes(&usage, folder)?;
@@ -107,7 +137,11 @@ impl Trial<'_> {
         // A folder that passes for a bare repository brings git settings that nobody has reviewed.
         let is_planted = run.program() == "git" && folder.candidates.iter().any(|it| is_in_bare_repository(it));
         let only_reads = usage.is_read_only && !is_planted;
-        if !only_reads {
+        if self.login(run, starting_folder, &shown)? {
+            return Ok(());
+        }
+        // Git is known well enough to say that the rest of it writes, and so would only fail.
+        if !only_reads && (!self.has_read_only_workspace() || (run.program() == "git" && !usage.is_git_query)) {
             self.refuse_in_plan(&format!("{shown} is not known to only read"))?;
         }
         if self.allows_any_command() || self.allows(|pattern| pattern.allows(run)) {
@@ -116,14 +150,21 @@ impl Trial<'_> {
         let searched = usage.search.iter().flat_map(|search| &search.folders);
         let words: Vec<&str> = usage.reads.iter().chain(&usage.lists).chain(searched).copied().collect();
         let is_understood = only_reads && is_checked && words.iter().all(|word| folder.is_sure_of(word));
-        let is_reading_limited = !words.is_empty() && self.limits().any(|rule| rule.is_about_tool("Read"));
+        let is_reading_limited = !words.is_empty() && self.rules.limits().any(|rule| rule.is_about_tool("Read"));
         if is_understood && !is_reading_limited && self.policy.settings.exec != Stance::Deny {
+            // An earlier command may have put another program of this name on PATH.
+            if self.logins.has_exports() {
+                self.review_after();
+            }
             // Most of git's arguments are not paths.
             let is_path = |path: &PathBuf| run.program() != "git" || path.exists();
             for path in words.iter().flat_map(|word| folder.paths(word)).filter(is_path) {
                 self.open(Access::Read, &path)?;
             }
             return Ok(());
+        }
+        if let Some(what) = beyond_review {
+            return self.ask_beyond_review(run, what, propose::for_command(run));
         }
         // A pattern says more than the first few of the files that it matches.
         let shown = if shown.ends_with("…`") && !run.is_wrapped { quoted(&run.written) } else { shown };
@@ -140,7 +181,8 @@ impl Trial<'_> {
             rule.command_pattern().is_some_and(|pattern| names().any(|name| pattern.restricts(run, name) >= least))
         };
         self.restrict(shown, |rule| fits(rule, Match::Yes))?;
-        let possible = self.limits().find(|rule| fits(rule, Match::Maybe) && !fits(rule, Match::Yes)).map(Rule::cited);
+        let possible =
+            self.rules.limits().find(|rule| fits(rule, Match::Maybe) && !fits(rule, Match::Yes)).map(Rule::cited);
         if let Some(rule) = possible.filter(|_| !self.is_spelt_out && !run.program().contains(HOLE)) {
             self.insist(format!("{shown} may turn out to match the rule {rule}."));
         }
@@ -199,7 +241,8 @@ impl Trial<'_> {
     /// The steps that restrict, for a file that a command changes.
     fn change(&mut self, word: &str, folder: &Folder) -> Ruling {
         if !folder.is_sure_of(word) && !self.is_spelt_out {
-            let rule = self.limits().find(|rule| rule.path_pattern("Edit").is_some() || rule.is_about_tool("Edit"));
+            let rule =
+                self.rules.limits().find(|rule| rule.path_pattern("Edit").is_some() || rule.is_about_tool("Edit"));
             if let Some(rule) = rule.map(Rule::cited) {
                 self.insist(format!(
                     "This part changes a file that is only known when it runs, and the rule {rule} may cover it."
@@ -214,7 +257,7 @@ impl Trial<'_> {
         let mut doomed = Vec::new();
         for word in &deletion.targets {
             self.change(word, folder)?;
-            let is_unconfined = self.case.confinement == Confinement::None;
+            let is_unconfined = self.confinement == Confinement::None;
             if deletion.is_recursive
                 && is_unconfined
                 && (word.starts_with(HOLE) || !folder.is_sure_of(&word.replace(HOLE, "")))
@@ -237,7 +280,12 @@ impl Trial<'_> {
                 }
             }
         }
-        if let Some(lost) = risk::first_beyond_undo(&doomed, places) {
+        let lost = if self.is_reviewed() {
+            risk::first_beyond_review(&doomed, places, self.policy.max_undoable_bytes)
+        } else {
+            risk::first_beyond_undo(&doomed, places)
+        };
+        if let Some(lost) = lost {
             self.risk(&format!("deletes files that undo does not cover, such as {}", self.shown(&lost)));
         }
         Ok(())
@@ -245,7 +293,7 @@ impl Trial<'_> {
 
     /// Refuses a search that would show a hidden file. Returns whether it is sure that there is none.
     fn search(&self, search: &Search, folder: &Folder) -> Result<bool, String> {
-        if self.case.confinement == Confinement::Full {
+        if self.confinement == Confinement::Full {
             return Ok(true);
         }
         let is_simple = |pattern: &&str| !pattern.contains(['!', '?', '[', '{', '/', HOLE]);
@@ -283,7 +331,7 @@ fn entry(path: &Path, word: &str) -> PathBuf {
     }
 }
 
-fn quoted(command: &str) -> String {
+pub fn quoted(command: &str) -> String {
     format!("`{}`", text::one_line(&text::head(command, 400).replace(HOLE, "…"), 80))
 }
 

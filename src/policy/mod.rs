@@ -12,41 +12,55 @@
 
 mod command_pattern;
 mod commands;
+mod outside;
 mod path_pattern;
+mod permit;
 mod propose;
+mod review;
 mod risk;
 mod rule;
+mod rule_lists;
 mod secrets;
 mod shell;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod try_first;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
+pub use outside::{Clearance, Logins, Start, input_files, spelt};
+pub use permit::{CommandReview, Permit, Placement};
 pub use risk::is_git_record;
 pub use rule::{TOOLS, split_rules};
+pub use shell::needs_terminal;
 
+use self::outside::Baseline;
 use self::rule::{Flaw, Rule};
+use self::rule_lists::RuleLists;
 use self::secrets::Secrets;
 use self::trial::Trial;
 use crate::config::{Config, PermissionSettings, Places, Source, Stance};
-use crate::protocol::{CONFIRMATION_WORD, Confinement, Consent, Effect, Mode, Reason, Report, Row, Tone};
+use crate::protocol::{CONFIRMATION_WORD, Confinement, Consent, Effect, Mode, Reason};
 use crate::sys::env::Env;
-use crate::sys::{self, paths, text};
+use crate::sys::{paths, text};
 
 pub struct Policy {
     places: Places,
     env: Env,
     settings: PermissionSettings,
     secrets: Secrets,
-    deny: Vec<Rule>,
-    ask: Vec<Rule>,
-    /// It grows when the user answers "always".
-    allow: Mutex<Arc<Vec<Rule>>>,
+    rules: Mutex<RuleLists>,
+    /// Whether anybody can be asked.
+    is_attended: bool,
+    baseline: Baseline,
+    /// The ports of this machine that commands can reach. `None` if the whole network is open.
+    open_ports: Option<Vec<u16>>,
+    /// Checkpoints leave out a larger file.
+    max_undoable_bytes: u64,
     skipped: Vec<String>,
     untrusted: Vec<String>,
 }
@@ -79,23 +93,6 @@ pub struct Doubt {
     permit: Permit,
 }
 
-/// Proof that the gate let a call through. Only this module can make one.
-#[derive(Debug)]
-pub struct Permit {
-    read_only: bool,
-    review: CommandReview,
-}
-
-/// How the user gets to see what a command changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CommandReview {
-    None,
-    /// It runs on the real files, and what is rejected is taken back.
-    After,
-    /// It runs on an overlay if that works, and otherwise as for `After`.
-    TryFirst,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Access {
     Read,
@@ -126,9 +123,15 @@ impl Policy {
             Ok(rules)
         };
         Ok(Self {
-            deny: rules("permissions.deny", &settings.deny, Stance::Deny)?,
-            ask: rules("permissions.ask", &settings.ask, Stance::Ask)?,
-            allow: Mutex::new(Arc::new(rules("permissions.allow", &settings.allow, Stance::Allow)?)),
+            rules: Mutex::new(RuleLists {
+                deny: Arc::new(rules("permissions.deny", &settings.deny, Stance::Deny)?),
+                ask: Arc::new(rules("permissions.ask", &settings.ask, Stance::Ask)?),
+                allow: Arc::new(rules("permissions.allow", &settings.allow, Stance::Allow)?),
+            }),
+            is_attended: false,
+            baseline: Baseline::take(places),
+            open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
+            max_undoable_bytes: config.settings.checkpoints.max_file_mib.saturating_mul(1 << 20),
             secrets: Secrets::new(config)?,
             places: places.clone(),
             env: config.env.clone(),
@@ -136,6 +139,11 @@ impl Policy {
             skipped,
             untrusted: config.untrusted.clone(),
         })
+    }
+
+    /// Only with somebody to ask does anything leave the sandbox.
+    pub fn attended(self, is_attended: bool) -> Self {
+        Self { is_attended, ..self }
     }
 
     /// It may read folders, so call it off the async threads.
@@ -146,24 +154,26 @@ impl Policy {
     /// The same, with further allow rules that a skill has lent. Those that mean nothing here are passed over.
     pub fn judge_with(&self, case: &Case, lent: &[String]) -> Verdict {
         let mut trial = Trial::new(self, case);
-        for rule in lent.iter().flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places)) {
-            Arc::make_mut(&mut trial.allow).push(rule);
+        let lent = lent.iter().flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places));
+        for rule in lent.filter(|rule| rule.outside_pattern().is_none()) {
+            Arc::make_mut(&mut trial.rules.allow).push(rule);
         }
         trial.verdict()
     }
 
     /// Whether a search may show this file. One that an ask rule covers is left out too, since nobody is asked.
     pub fn may_read(&self, path: &Path) -> bool {
+        let rules = self.rules();
         let is_barred = |path: &Path| {
-            let mut rules = self.deny.iter().chain(&self.ask);
-            self.hides(path) || rules.any(|rule| ["Read", "Grep"].iter().any(|tool| self.covers(rule, tool, path)))
+            self.hides(path)
+                || rules.limits().any(|rule| ["Read", "Grep"].iter().any(|tool| self.covers(rule, tool, path)))
         };
         !is_barred(path) && !is_barred(&paths::resolve(path))
     }
 
     /// Whether a path is secret or denied, by its name alone.
     pub fn hides(&self, resolved: &Path) -> bool {
-        self.secrets.holds(resolved) || self.deny.iter().any(|rule| self.covers(rule, "Read", resolved))
+        self.secrets.holds(resolved) || self.rules().deny.iter().any(|rule| self.covers(rule, "Read", resolved))
     }
 
     /// A rule about a file of the project is also about its copy in any worktree.
@@ -178,7 +188,8 @@ impl Policy {
 
     /// The secret and denied paths outside the workspace that are known by name. They need not exist.
     pub fn hidden_places(&self) -> Vec<PathBuf> {
-        let denied = self.deny.iter().filter_map(|rule| rule.path_pattern("Read")).flat_map(|it| it.existing());
+        let rules = self.rules();
+        let denied = rules.deny.iter().filter_map(|rule| rule.path_pattern("Read")).flat_map(|it| it.existing());
         let mut places: Vec<_> = self.secrets.places().chain(denied).collect();
         places.retain(|place| {
             !self.places.workspace().any(|folder| place.starts_with(folder) || folder.starts_with(place))
@@ -188,63 +199,26 @@ impl Policy {
         places
     }
 
-    /// Adds all of the rules for this process, or none of them.
-    pub fn allow(&self, rules: &[String]) -> Result<()> {
-        let parse = |written: &String| {
-            Rule::parse(written, Stance::Allow, "added in this session".to_owned(), &self.places).map_err(|flaw| {
-                let (Flaw::Malformed(why) | Flaw::Unsupported(why)) = flaw;
-                anyhow!("cannot use the rule `{}`: {why}", text::one_line(written, 120))
-            })
-        };
-        let added = rules.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        Arc::make_mut(&mut sys::lock(&self.allow)).extend(added);
-        Ok(())
+    /// With no `port`, whether any is.
+    fn is_port_open(&self, port: Option<u16>) -> bool {
+        self.open_ports.as_ref().is_none_or(|open| port.map_or(!open.is_empty(), |port| open.contains(&port)))
     }
 
     /// Rules that mean nothing here, or less than they say, for `doctor`.
     pub fn skipped(&self) -> &[String] {
         &self.skipped
     }
-
-    pub fn report(&self) -> Report {
-        let allow = sys::lock(&self.allow).clone();
-        let mut rows = Vec::new();
-        for (section, rules) in [("Deny", &self.deny), ("Ask", &self.ask), ("Allow", &*allow)] {
-            rows.extend(rules.iter().map(|rule| Row::new(section, text::reveal(&rule.written), &rule.source)));
-        }
-        let PermissionSettings { read, write, exec, secret_exceptions, .. } = &self.settings;
-        for (class, stance) in [("read", read), ("write", write), ("exec", exec)] {
-            rows.push(Row::new("Without a rule", class, format!("{stance:?}").to_lowercase()));
-        }
-        rows.extend(self.places.workspace().map(|folder| Row::new("Workspace", folder.to_string_lossy(), "")));
-        rows.extend(secret_exceptions.iter().map(|path| Row::new("Not secret", path, "")));
-        let warning = |section: &str, line: &String| Row { tone: Tone::Warning, ..Row::new(section, line, "") };
-        rows.extend(self.untrusted.iter().map(|line| warning("Ignored until the folder is trusted", line)));
-        rows.extend(self.skipped.iter().map(|line| warning("Not understood", line)));
-        Report { title: "Permissions".to_owned(), rows, empty: String::new() }
-    }
 }
 
 impl Doubt {
+    /// An overlay has no way out of the sandbox, and a risk is not made safe by it.
+    pub fn can_be_tried(&self) -> bool {
+        self.risk.is_none() && !self.permit.leaves_sandbox() && !self.permit.read_only()
+    }
+
     /// `None` if the call is a high risk and the user has not typed the word.
     pub fn settle(self, consent: &Consent) -> Option<Permit> {
         let is_confirmed = consent.confirmation.as_deref().is_some_and(|typed| typed.trim() == CONFIRMATION_WORD);
         (self.risk.is_none() || is_confirmed).then_some(self.permit)
-    }
-}
-
-impl Permit {
-    /// For a command that the user typed.
-    pub fn for_user() -> Self {
-        Self { read_only: false, review: CommandReview::None }
-    }
-
-    /// In plan mode the runner makes the workspace read-only as well.
-    pub fn read_only(&self) -> bool {
-        self.read_only
-    }
-
-    pub fn review(&self) -> CommandReview {
-        self.review
     }
 }

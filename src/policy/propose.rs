@@ -2,55 +2,83 @@
 
 use std::path::Path;
 
-use super::shell::{HOLE, Run, among, is_interpreter};
+use super::shell::{HOLE, Run, among, base_name, is_interpreter};
 use super::{Access, path_pattern};
 use crate::config::Places;
 
 const MAX_EXACT_BYTES: usize = 300;
 
-/// Their first argument says what they do.
-const WITH_SUBCOMMANDS: &str = "apt apt-get aws az brew bun bundle cargo composer conda deno docker dotnet gcloud gem gh git go \
-    gradle gradlew helm just kubectl make mix mvn npm npx pip pip3 pipenv pnpm podman poetry rake ruff rustup swift \
-    systemctl terraform uv uvx yarn";
-/// Here the next one does.
-const GROUPS: &str =
-    "compose container dlx exec image issue mod pip pr release repo run stash tool workflow worktree x";
-/// Whatever their arguments, these build, check or make something new.
-const ROUTINE: &str = "black clang-format cmake ctest eslint flake8 gofmt golangci-lint isort jest mkdir mktemp mocha mypy \
-    ninja phpunit prettier pylint pyright pytest rspec rubocop rustfmt shellcheck touch tox tsc vitest";
+/// Programs and subcommands, separated by commas, that build, check or make something new whatever follows them.
+/// Anything else may have a form that destroys, as `git checkout` and `make test clean` do, and is proposed exactly.
+const ROUTINE: &str = "black,clang-format,ctest,eslint,flake8,gofmt,isort,jest,mkdir,mktemp,mocha,mypy,phpunit,prettier,\
+    pylint,pyright,pytest,rspec,rubocop,rustfmt,shellcheck,touch,tsc,unittest,vitest,\
+    biome check,biome format,biome lint,bun test,bundle install,cmake --build,composer install,deno check,deno fmt,\
+    deno lint,deno test,dotnet build,dotnet test,golangci-lint run,mix compile,mix format,mix test,playwright test,\
+    cargo add,cargo bench,cargo build,cargo check,cargo clippy,cargo doc,cargo fetch,cargo fmt,cargo metadata,\
+    cargo nextest,cargo test,cargo tree,\
+    git add,git blame,git commit,git diff,git log,git ls-files,git rev-parse,git show,git status,\
+    go build,go doc,go fmt,go get,go list,go mod download,go mod tidy,go test,go vet,\
+    npm audit,npm ci,npm install,npm ls,npm outdated,npm test,npm view,pnpm add,pnpm install,pnpm test,yarn add,\
+    yarn install,yarn test,pip download,pip freeze,pip install,pip list,pip show,poetry add,poetry install,\
+    ruff check,ruff format,swift build,swift test,terraform fmt,terraform validate,uv add,uv lock,uv pip install";
+/// The word after one of these names a script of the project, to which the rest is passed.
+const SCRIPT_RUNNERS: &str = "bun run,composer run,deno task,npm run,pnpm run,yarn run";
+/// What follows one of these is a command of its own.
+const LAUNCHERS: &str = "bundle exec,bunx,npx,pipenv run,pnpm exec,poetry run,uv run,uvx";
 
 pub fn for_command(run: &Run) -> Option<String> {
-    let (program, arguments) = (run.program(), run.arguments());
-    let is_plain = |word: &String| {
+    let words: Vec<&str> = [run.program()].into_iter().chain(run.arguments().iter().map(String::as_str)).collect();
+    // An interpreter that is fed its program does something else each time.
+    let is_fed = is_interpreter(run.program()) && run.arguments().iter().all(|word| word.starts_with('-'));
+    let telling = telling_words(&words).or_else(|| script_words(&words).filter(|_| !run.is_standard()));
+    pattern(run, telling.map(|count| count - 1)).filter(|_| !is_fed).map(|pattern| format!("Bash({pattern})"))
+}
+
+/// How many of the first words it takes to say what a command does, if the rest can be left free.
+fn telling_words(words: &[&str]) -> Option<usize> {
+    let (program, arguments) = words.split_first()?;
+    let program = base_name(program);
+    let listed = |list: &str| {
+        let named = || [if program == "pip3" { "pip" } else { program }].into_iter().chain(arguments.iter().copied());
+        let lengths = list.split(',').map(|entry| (entry, entry.split(' ').count()));
+        lengths.filter(|(entry, length)| named().take(*length).eq(entry.split(' '))).map(|(_, length)| length).max()
+    };
+    let after = |count: usize, inner: fn(&[&str]) -> Option<usize>| Some(count + inner(words.get(count..)?)?);
+    if let Some(count) = listed(LAUNCHERS) {
+        after(count, telling_words)
+    } else if let Some(count) = listed(SCRIPT_RUNNERS) {
+        words.get(count).filter(|script| !script.starts_with('-')).map(|_| count + 1)
+    } else if program.starts_with("python") && arguments.first() == Some(&"-m") {
+        after(2, telling_words)
+    } else if is_interpreter(program) && !among("bun deno", program) || among("sh bash", program) {
+        after(1, script_words)
+    } else {
+        listed(ROUTINE)
+    }
+}
+
+/// A script's first argument may say what it does, as in `manage.py test` and `manage.py flush`, unless it is a path.
+fn script_words(words: &[&str]) -> Option<usize> {
+    let [script, first, ..] = words else { return None };
+    let is_path = first.contains(['/', '.']) && !first.starts_with('-');
+    (!script.starts_with(['-', '+'])).then_some(if is_path { 1 } else { 2 })
+}
+
+/// The inside of a rule: the program and `arguments` of its arguments with a star, or else the exact command.
+pub fn pattern(run: &Run, arguments: Option<usize>) -> Option<String> {
+    let is_plain = |word: &&String| {
         !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=+@,".contains(c)) && !word.ends_with(':')
     };
-    let names = |at: usize| arguments.get(at).is_some_and(|word| !word.starts_with(['-', '+']));
-    // How many arguments it takes to say what the command is. The rest are free.
-    let telling = if among(WITH_SUBCOMMANDS, program) {
-        let is_group = arguments.first().is_some_and(|first| among(GROUPS, first)) && program != "cargo";
-        let count = if is_group || among("aws az gcloud", program) { 2 } else { 1 };
-        let last = arguments.get(count - 1).filter(|last| !is_interpreter(last) && !among("sh bash env", last));
-        ((0..count).all(names) && last.is_some()).then_some(count)
-    } else if is_interpreter(program) || among("sh bash", program) {
-        let is_module = program.starts_with("python") && arguments.first().is_some_and(|first| first == "-m");
-        if is_module { names(1).then_some(2) } else { names(0).then_some(1) }
-    } else {
-        (among(ROUTINE, program) || !run.is_standard()).then_some(0)
-    };
     let all: Vec<&String> = run.environment.iter().chain(&run.words).collect();
-    let kept = all.get(..telling.map_or(all.len(), |count| run.environment.len() + 1 + count))?;
-    let pattern = if kept.iter().all(|word| is_plain(word))
-        && (telling.is_some() || !run.written.contains(['*', '(', '$', '`']))
-    {
+    let kept = all.get(..arguments.map_or(all.len(), |count| run.environment.len() + 1 + count))?;
+    let pattern = if kept.iter().all(is_plain) && (arguments.is_some() || !run.written.contains(['*', '(', '$', '`'])) {
         let words = kept.iter().map(|word| word.as_str());
-        words.chain(telling.map(|_| "*")).collect::<Vec<_>>().join(" ")
+        words.chain(arguments.map(|_| "*")).collect::<Vec<_>>().join(" ")
     } else {
         let is_fixed = !all.iter().any(|word| word.contains(HOLE)) && !run.written.contains(['\n', '$', '`', '\\']);
         is_fixed.then(|| run.written.replace('*', "\\*"))?
     };
-    // An interpreter that is fed its program does something else each time.
-    let is_fed = is_interpreter(program) && arguments.iter().all(|word| word.starts_with('-'));
-    (pattern.len() <= MAX_EXACT_BYTES && !is_fed).then(|| format!("Bash({pattern})"))
+    (pattern.len() <= MAX_EXACT_BYTES).then_some(pattern)
 }
 
 /// One file to change. To read, its folder, unless that is the home folder or near the top of the file system.

@@ -7,6 +7,7 @@ use ignore::WalkBuilder;
 
 use super::shell::among;
 use crate::config::Places;
+use crate::sys::build_output::is_build_output;
 use crate::sys::paths;
 
 /// A deletion of more than this is not searched to the end, and counts as a risk.
@@ -52,7 +53,7 @@ pub fn of_clearing(path: &Path, places: &Places) -> Option<&'static str> {
 }
 
 /// Something in `/tmp` that has nothing to do with the workspace or the home folder.
-fn is_scratch(path: &Path, places: &Places) -> bool {
+pub fn is_scratch(path: &Path, places: &Places) -> bool {
     let top: PathBuf = path.components().take(3).collect();
     path.starts_with("/tmp") && !places.workspace().chain([places.home.as_path()]).any(|kept| kept.starts_with(&top))
 }
@@ -81,6 +82,26 @@ pub fn first_beyond_undo(targets: &[PathBuf], places: &Places) -> Option<PathBuf
         };
         let covered: HashSet<PathBuf> = walk(true).take(MAX_ENTRIES).collect();
         walk(false).find(|path| is_doomed(path) && !covered.contains(path))
+    })
+}
+
+/// The same for the review mode, whose checkpoints also cover ignored files. That leaves repositories, and files of
+/// more than `max_bytes`.
+pub fn first_beyond_review(targets: &[PathBuf], places: &Places, max_bytes: u64) -> Option<PathBuf> {
+    let is_built = |path: &Path| is_build_output(path, true);
+    let mut inside = targets.iter().filter(|target| {
+        let Some(folder) = places.workspace().find(|folder| target.starts_with(folder)) else { return false };
+        !target.is_symlink() && !target.ancestors().take_while(|above| *above != folder).any(is_built)
+    });
+    let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
+    let is_lost = |entry: &ignore::DirEntry| match is_folder(entry) {
+        true => entry.file_name() == ".git",
+        false => entry.metadata().is_ok_and(|it| it.len() > max_bytes) && !is_build_output(entry.path(), false),
+    };
+    inside.find_map(|target| {
+        let mut walk = WalkBuilder::new(target);
+        walk.standard_filters(false).filter_entry(move |entry| !is_folder(entry) || !is_built(entry.path()));
+        walk.build().flatten().take(MAX_ENTRIES).find(is_lost).map(ignore::DirEntry::into_path)
     })
 }
 

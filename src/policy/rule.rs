@@ -12,6 +12,9 @@ const MAX_RULE_BYTES: usize = 8192;
 pub const TOOLS: &str = "Agent AskUserQuestion Bash Calculate CurrentTime Edit ExitPlanMode Glob Grep Introspect Job Memory \
     Read SendMessage Skill TaskCreate TaskList TaskUpdate TodoWrite WebFetch WordCount Write";
 
+/// Not a tool: rules of this name are about the parts of a command that run outside the sandbox.
+pub const OUTSIDE: &str = "Outside";
+
 /// Other agents' tools whose names are near enough to ours to pass for slips.
 const LOOKALIKES: &str = "LS LSP TaskGet TaskStop WebSearch";
 
@@ -65,8 +68,11 @@ impl Rule {
                 return Err(Flaw::Malformed(format!("the brackets are empty; for every use write {tool}")));
             }
             (_, Some(pattern)) if is_second_rule(pattern) => return Err(malformed("give each rule quotes of its own")),
-            (_, None) | ("Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
-            ("Bash", Some(pattern)) => {
+            (OUTSIDE, None | Some("*")) if stance == Stance::Allow => {
+                return Err(malformed("name a program and its subcommand, as in Outside(gh pr list *)"));
+            }
+            (_, None) | (OUTSIDE | "Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
+            ("Bash" | OUTSIDE, Some(pattern)) => {
                 Scope::Command(CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?)
             }
             ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
@@ -128,7 +134,14 @@ impl Rule {
 
     pub fn command_pattern(&self) -> Option<&CommandPattern> {
         match &self.scope {
-            Scope::Command(pattern) => Some(pattern),
+            Scope::Command(pattern) if self.tool != OUTSIDE => Some(pattern),
+            _ => None,
+        }
+    }
+
+    pub fn outside_pattern(&self) -> Option<&CommandPattern> {
+        match &self.scope {
+            Scope::Command(pattern) if self.tool == OUTSIDE => Some(pattern),
             _ => None,
         }
     }
@@ -141,10 +154,14 @@ impl Rule {
 
 /// A slip in a tool's name would make a deny rule vanish, so it is told apart from a tool that we lack.
 fn check_name(tool: &str) -> Result<(), Flaw> {
-    if among(TOOLS, tool) || tool.contains('*') || tool.strip_prefix("mcp__").is_some_and(|server| !server.is_empty()) {
+    if among(TOOLS, tool)
+        || tool == OUTSIDE
+        || tool.contains('*')
+        || tool.strip_prefix("mcp__").is_some_and(|server| !server.is_empty())
+    {
         return Ok(());
     }
-    match config::nearest(tool, TOOLS.split_ascii_whitespace()) {
+    match config::nearest(tool, TOOLS.split_ascii_whitespace().chain([OUTSIDE])) {
         _ if tool.to_lowercase().starts_with("mcp") => Err(Flaw::Malformed("write it as mcp__SERVER__TOOL".to_owned())),
         Some((meant, slips)) if slips <= 1 + tool.len() / 8 && !among(LOOKALIKES, tool) => {
             Err(Flaw::Malformed(format!("there is no tool `{tool}`; write `{meant}`")))

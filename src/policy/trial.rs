@@ -1,14 +1,14 @@
 //! Judging one call: the tool, its files and its other effects. `commands` does the same for a command line.
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
 
 use super::rule::Rule;
+use super::rule_lists::RuleLists;
 use super::shell::Span;
-use super::{Access, Case, CommandReview, Doubt, Permit, Policy, Verdict, propose, risk};
+use super::{Access, Case, CommandReview, Doubt, Logins, Permit, Placement, Policy, Verdict, propose, risk};
 use crate::config::Stance;
 use crate::protocol::{Confinement, Effect, Mode, Reason};
-use crate::sys::{self, paths, text};
+use crate::sys::{paths, text};
 
 /// More reasons or rules than this would not be read.
 const MAX_REASONS: usize = 12;
@@ -19,12 +19,16 @@ pub type Ruling = Result<(), String>;
 pub struct Trial<'a> {
     pub policy: &'a Policy,
     pub case: &'a Case<'a>,
-    pub allow: Arc<Vec<Rule>>,
+    pub rules: RuleLists,
+    /// The case's, unless the command is to run outside the sandbox.
+    pub confinement: Confinement,
     /// The part of the command that is being judged.
     pub span: Option<Span>,
     /// A rule without wildcards spells out what is being judged, which is the only way to allow a risk.
     pub is_spelt_out: bool,
     pub review: CommandReview,
+    pub placement: Placement,
+    pub logins: Logins,
     reasons: Vec<Reason>,
     /// `None` once something asks that no rule could allow.
     proposals: Option<Vec<String>>,
@@ -50,24 +54,30 @@ pub struct Request {
 
 impl<'a> Trial<'a> {
     pub fn new(policy: &'a Policy, case: &'a Case<'a>) -> Self {
-        let allow = sys::lock(&policy.allow).clone();
-        let proposals = Some(Vec::new());
         Self {
             policy,
             case,
-            allow,
+            rules: policy.rules(),
+            confinement: case.confinement,
             span: None,
             is_spelt_out: false,
             review: CommandReview::None,
+            placement: Placement::Inside,
+            logins: Logins::new(policy, case),
             reasons: Vec::new(),
-            proposals,
+            proposals: Some(Vec::new()),
             risk: None,
         }
     }
 
     pub fn verdict(mut self) -> Verdict {
         let ruling = self.call();
-        let permit = Permit { read_only: self.case.mode == Mode::Plan, review: self.review };
+        self.conclude(ruling)
+    }
+
+    pub fn conclude(self, ruling: Ruling) -> Verdict {
+        let read_only = self.case.mode == Mode::Plan;
+        let permit = Permit { read_only, review: self.review, placement: self.placement, logins: self.logins };
         match ruling {
             Err(refusal) => Verdict::Deny(refusal),
             Ok(()) if self.reasons.is_empty() => Verdict::Allow(permit),
@@ -99,7 +109,12 @@ impl<'a> Trial<'a> {
             match effect {
                 Effect::Read(path) => self.file(Access::Read, path)?,
                 Effect::Write(path) => self.file(Access::Write, path)?,
-                Effect::Exec { command, cwd } => self.command(command, cwd)?,
+                Effect::Exec { command, cwd, exported, unconfined } => {
+                    if *unconfined && self.confinement != Confinement::None {
+                        self.leave_sandbox()?;
+                    }
+                    self.command(command, cwd, exported)?;
+                }
                 Effect::Fetch { host } => {
                     let host = host.trim_end_matches('.');
                     let is_about = |rule: &Rule| rule.is_about_tool("WebFetch") || rule.is_about_name("WebFetch", host);
@@ -125,7 +140,7 @@ impl<'a> Trial<'a> {
     /// Something beyond this machine's files, which neither undo nor the sandbox covers.
     fn outside(&mut self, what: &str, proposal: String, is_about: impl Fn(&Rule) -> bool) -> Ruling {
         self.restrict(what, &is_about)?;
-        if self.allow.iter().any(is_about) {
+        if self.rules.allow.iter().any(is_about) {
             return Ok(());
         }
         let (passes, reason) =
@@ -135,7 +150,7 @@ impl<'a> Trial<'a> {
 
     fn file(&mut self, access: Access, path: &Path) -> Ruling {
         self.guard(access, path)?;
-        if self.allow.iter().any(|rule| rule.is_about_tool(self.case.tool)) {
+        if self.rules.allow.iter().any(|rule| rule.is_about_tool(self.case.tool)) {
             return Ok(());
         }
         self.file_request(access, path).map_or(Ok(()), |request| self.request(request))
@@ -157,8 +172,10 @@ impl<'a> Trial<'a> {
             let what = format!("changing {shown}");
             self.refuse(&what, |rule| rule.is_about_path("Read", &form, places))?;
             self.restrict(&what, |rule| is_about(rule, "Edit"))?;
-            self.refuse_in_plan(&format!("this would change {shown}"))?;
-            let mut patterns = self.allow.iter().filter_map(|rule| rule.path_pattern("Edit"));
+            if self.span.is_none() || !self.has_read_only_workspace() || !risk::is_scratch(&form, places) {
+                self.refuse_in_plan(&format!("this would change {shown}"))?;
+            }
+            let mut patterns = self.rules.allow.iter().filter_map(|rule| rule.path_pattern("Edit"));
             if let Some(risk) = risk::of_writing(&form, places)
                 && !patterns.any(|pattern| pattern.is_exactly(&form))
             {
@@ -188,7 +205,7 @@ impl<'a> Trial<'a> {
             rule.is_about_tool(name)
                 || [name, self.case.tool].iter().any(|it| rule.is_about_path(it, &resolved, places))
         };
-        if self.allow.iter().any(allows) {
+        if self.rules.allow.iter().any(allows) {
             return None;
         }
         let is_inside = places.workspace().any(|folder| resolved.starts_with(folder));
@@ -214,11 +231,11 @@ impl<'a> Trial<'a> {
     }
 
     pub fn is_sandboxed(&self) -> bool {
-        self.case.mode == Mode::Sandboxed && self.case.confinement == Confinement::Full
+        self.case.mode == Mode::Sandboxed && self.confinement == Confinement::Full
     }
 
     pub fn refuse(&self, what: &str, is_about: impl Fn(&Rule) -> bool) -> Ruling {
-        match self.policy.deny.iter().find(|rule| is_about(rule)) {
+        match self.rules.deny.iter().find(|rule| is_about(rule)) {
             Some(rule) => Err(format!("Refused: the deny rule {} forbids {what}. {NO_WAY_AROUND}", rule.cited())),
             None => Ok(()),
         }
@@ -227,10 +244,15 @@ impl<'a> Trial<'a> {
     /// Applies the deny rules, then the ask rules.
     pub fn restrict(&mut self, what: &str, is_about: impl Fn(&Rule) -> bool) -> Ruling {
         self.refuse(what, &is_about)?;
-        if let Some(rule) = self.policy.ask.iter().find(|rule| is_about(rule)) {
-            self.insist(format!("The rule {} asks about {what}.", rule.cited()));
+        if let Some(rule) = self.rules.ask.iter().find(|rule| is_about(rule)).map(Rule::cited) {
+            self.insist(format!("The rule {rule} asks about {what}."));
         }
         Ok(())
+    }
+
+    /// Whether the runner keeps a command from changing the workspace in plan mode.
+    pub fn has_read_only_workspace(&self) -> bool {
+        self.case.mode == Mode::Plan && self.confinement != Confinement::None
     }
 
     pub fn refuse_in_plan(&self, why: &str) -> Ruling {
@@ -255,8 +277,8 @@ impl<'a> Trial<'a> {
         if default == Stance::Deny {
             return Err(format!("Refused: permissions.{key} is \"deny\". {} {NO_WAY_AROUND}", reason.text));
         }
-        if self.case.mode == Mode::Review && self.span.is_some() {
-            self.review = CommandReview::After;
+        if self.span.is_some() && !matches!(class, Class::Read) {
+            self.review_after();
         }
         if !passes && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(Stance::Allow) {
             self.ask(reason, proposal);
@@ -277,7 +299,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn ask(&mut self, reason: Reason, proposal: Option<String>) {
+    pub fn ask(&mut self, reason: Reason, proposal: Option<String>) {
         match (&mut self.proposals, proposal) {
             (Some(rules), Some(rule)) if rules.contains(&rule) => {}
             (Some(rules), Some(rule)) if rules.len() < MAX_REASONS => rules.push(rule),

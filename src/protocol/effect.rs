@@ -1,6 +1,6 @@
 //! What a call would do, in the terms that the gate judges.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,14 +10,35 @@ use serde::{Deserialize, Serialize};
 pub enum Effect {
     Read(PathBuf),
     Write(PathBuf),
-    Exec { command: String, cwd: PathBuf },
-    Fetch { host: String },
-    Mcp { server: String, tool: String },
-    Spawn { agent_type: String },
-    Skill { name: String },
+    Exec {
+        command: String,
+        cwd: PathBuf,
+        /// The `NAME=value` that earlier commands have left for it. A zero byte stands for unknown text.
+        exported: Vec<String>,
+        /// The model asks to have it run outside the sandbox.
+        unconfined: bool,
+    },
+    Fetch {
+        host: String,
+    },
+    Mcp {
+        server: String,
+        tool: String,
+    },
+    Spawn {
+        agent_type: String,
+    },
+    Skill {
+        name: String,
+    },
 }
 
 impl Effect {
+    /// A command that runs as usual, with no variables from earlier ones.
+    pub fn command(command: &str, cwd: &Path) -> Self {
+        Self::Exec { command: command.to_owned(), cwd: cwd.to_owned(), exported: Vec::new(), unconfined: false }
+    }
+
     /// Whether calls with only such effects may run side by side.
     pub fn is_concurrent(&self) -> bool {
         matches!(self, Self::Read(_) | Self::Fetch { .. } | Self::Spawn { .. })

@@ -64,6 +64,14 @@ pub struct Offer {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Act {
+    /// `list` is `allow`, `ask` or `deny`, and the draft is the rule.
+    AddRule {
+        list: String,
+    },
+    RemoveRule {
+        list: String,
+        rule: String,
+    },
     EditSummary,
     Unpin {
         text: String,

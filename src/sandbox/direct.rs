@@ -49,8 +49,12 @@ impl Direct {
         Self { env: config.env.clone(), key_variables: limits.key_variables.clone(), reason: reason.into() }
     }
 
-    /// The user's environment without the keys, under whatever name they are held.
     pub fn variables(&self, launch: &Launch) -> Variables {
+        self.users_variables().into_iter().chain(launch.variables.iter().cloned()).collect()
+    }
+
+    /// The user's environment without the keys, under whatever name they are held.
+    pub fn users_variables(&self) -> Variables {
         let keys = self.key_variables.iter().filter_map(|name| self.env.get(name));
         let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
         let is_secret = |name: &str, value: &str| {
@@ -59,7 +63,7 @@ impl Direct {
                 || keys.contains(&value.trim())
         };
         let kept = self.env.iter().filter(|(name, value)| !is_secret(name, value)).chain(UNATTENDED);
-        kept.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(launch.variables.iter().cloned()).collect()
+        kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     /// Models write for bash, whatever the user's own shell is.
@@ -82,7 +86,7 @@ impl Runner for Direct {
     }
 
     async fn spawn(&self, launch: Launch) -> Result<Running> {
-        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(launch.takes_input)?;
+        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(&launch)?;
         let mut command = Command::new(self.shell());
         command.args(["-c", launch.script]).env_clear().envs(self.variables(&launch)).current_dir(&launch.places.cwd);
         command.stdin(stdin).stdout(stdout).stderr(stderr);

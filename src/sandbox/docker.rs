@@ -214,7 +214,7 @@ impl Runner for Docker {
         let names = launch.variables.iter().map(|(name, _)| name.as_str()).chain(PASSED_ON);
         command.args(names.map(|name| format!("--env={name}"))).envs(launch.variables.iter().cloned());
         command.args(self.options(&anchor)).args(["-c", BEST_SHELL, launch.script]);
-        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(launch.takes_input)?;
+        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(&launch)?;
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let client = Supervised::spawn(command).context("cannot run docker")?;
         let (env, network_is_open) = (self.env.clone(), self.holes.network);

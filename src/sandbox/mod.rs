@@ -13,6 +13,7 @@ mod obstacle;
 #[cfg(target_os = "linux")]
 mod os;
 mod plan;
+mod relay;
 mod runner;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use ecosystems::widen;
+pub use relay::{Outside, Relay, Request, ShellEnd, Stub, is_relay_folder};
 pub use runner::*;
 
 use crate::config::{Config, RunnerKind};
@@ -54,10 +56,11 @@ pub fn runner(config: &Config, limits: Limits) -> Result<Arc<dyn Runner>> {
     }
 }
 
-/// The exit code, if this process was started as the sandbox's helper and has done that job.
+/// The exit code, if this process was started as the sandbox's helper or as a stub, and has done that job.
 pub fn helper_main() -> Option<ExitCode> {
-    cfg_select! {
+    let helper = cfg_select! {
         target_os = "linux" => { os::helper_main() }
         _ => { None }
-    }
+    };
+    helper.or_else(relay::stub_main)
 }

@@ -1,6 +1,7 @@
 //! The contract between the tools that run commands and the places where they run.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::net::unix::pipe;
 
+use super::Outside;
 use crate::config::Places;
 use crate::protocol::{Confinement, FileChange, Grant, Row};
 
@@ -27,6 +29,11 @@ pub trait Runner: Send + Sync {
     fn warm_up(&self) {}
 
     async fn spawn(&self, launch: Launch) -> Result<Running>;
+
+    /// How to start a program outside on behalf of a command. `None` where commands cannot reach a relay.
+    fn outside(&self, _places: &Places) -> Option<Outside> {
+        None
+    }
 
     /// Opens a hole for all later commands, and saves it for later sessions. It blocks.
     fn remember(&self, _grant: &Grant) -> Result<()> {
@@ -50,6 +57,8 @@ pub struct Launch {
     pub grants: Vec<Grant>,
     /// Without it, standard input is empty.
     pub takes_input: bool,
+    /// The shell's end of a relay, which takes the place of standard input.
+    pub relay: Option<Arc<OwnedFd>>,
     /// Without one, a connection that is not granted is refused.
     pub asker: Option<Arc<dyn Asker>>,
 }
@@ -146,16 +155,18 @@ pub struct Obstacle {
 /// The three standard streams of a command that is about to start.
 pub(super) struct Streams {
     /// The command's ends: input, output and errors.
-    pub theirs: [std::os::fd::OwnedFd; 3],
+    pub theirs: [OwnedFd; 3],
     pub ours: Ends,
 }
 
 pub(super) struct Ends(Option<pipe::Sender>, pipe::Receiver, pipe::Receiver);
 
 impl Streams {
-    pub fn open(takes_input: bool) -> io::Result<Self> {
+    pub fn open(launch: &Launch) -> io::Result<Self> {
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
-        let (their_stdin, stdin) = if takes_input {
+        let (their_stdin, stdin) = if let Some(relay) = &launch.relay {
+            (relay.try_clone()?, None)
+        } else if launch.takes_input {
             let (reader, writer) = io::pipe()?;
             (reader.into(), Some(pipe::Sender::from_owned_fd(writer.into())?))
         } else {

@@ -22,6 +22,11 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// As one word of a shell command.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// Splits at spaces, keeping together what a pair of quotes encloses. An apostrophe inside a word is no quote.
 pub fn words(text: &str) -> Vec<String> {
     let (mut words, mut rest) = (Vec::new(), text.trim_start());

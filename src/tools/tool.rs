@@ -86,6 +86,11 @@ pub trait Action: Send + Sync {
         None
     }
 
+    /// What the model says that it is for. Nobody has checked that.
+    fn description(&self) -> Option<&str> {
+        None
+    }
+
     /// Once `call.cancel` fires it has half a second to return what it has. Then it is dropped.
     async fn run(self: Box<Self>, permit: Permit, call: Call) -> anyhow::Result<Output>;
 

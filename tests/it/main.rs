@@ -20,6 +20,8 @@ mod instructions;
 mod jobs;
 mod mcp;
 mod memory;
+mod outside;
+mod permissions;
 mod providers;
 mod refusals;
 mod released;

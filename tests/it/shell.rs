@@ -61,7 +61,7 @@ pub(crate) use on_runners;
 on_runners!(direct: Direct, os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docker; [
     reports_output_errors_and_the_exit_code,
     a_pipe_hides_no_failure_and_changes_nothing,
-    keeps_the_directory_and_nothing_else,
+    keeps_the_directory_and_exported_variables,
     never_waits_for_a_keyboard,
     withholds_the_keys,
     bounds_a_flood,
@@ -138,13 +138,18 @@ fn a_pipe_hides_no_failure_and_changes_nothing(scene: Scene) {
     assert_has(&moved, &["in\n[The working directory is now"]);
 }
 
-fn keeps_the_directory_and_nothing_else(scene: Scene) {
-    let commands =
-        ["mkdir 'a b'; cd 'a b'; export X=1; exit 3", "pwd; echo x$X", "rm -r \"$PWD\"", "touch made", "pwd"];
+fn keeps_the_directory_and_exported_variables(scene: Scene) {
+    let commands = [
+        "mkdir 'a b'; cd 'a b'; export X=\"1 '\"; Y=2; unset TZ; exit 3",
+        "pwd; echo x$X$Y$TZ",
+        "rm -r \"$PWD\"",
+        "touch made",
+        "pwd",
+    ];
     let [moved, there, _, gone, back] = results(&scene, commands, &["--permission-mode=bypassPermissions"]);
     let work = scene.work.display();
     assert_has(&moved, &[&format!("now {work}/a b")]);
-    assert_has(&there, &[&format!("{work}/a b\nx\n")]);
+    assert_has(&there, &[&format!("{work}/a b\nx1 '\n")]);
     assert_has(&gone, &["was not run", &format!("now {work}.")]);
     assert_eq!((back, scene.content("made")), (format!("{work}\n"), None));
 }

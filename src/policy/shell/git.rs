@@ -9,10 +9,16 @@ const READING: &str = "blame cat-file count-objects describe diff diff-tree for-
 /// They show names but no content.
 const LISTING: &str = "check-ignore ls-files status";
 
-pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
+/// Git's own options, the subcommand, and the subcommand's arguments.
+pub fn split(arguments: &[String]) -> Option<(Options<'_>, &str, &[String])> {
     let (global, rest) = Options::leading(arguments, "-C -c --git-dir --work-tree --namespace --config-env");
-    let Some((command, arguments)) = rest.split_first() else { return Usage::default() };
-    let valued = match command.as_str() {
+    let (command, arguments) = rest.split_first()?;
+    Some((global, command, arguments))
+}
+
+pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
+    let Some((global, command, arguments)) = split(arguments) else { return Usage::default() };
+    let valued = match command {
         "commit" => "-m --message",
         "branch" | "tag" => "--sort --format",
         _ => "",
@@ -23,12 +29,13 @@ pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
     usage.within = folders.last().copied();
     usage.lists = vec!["."];
     usage.risk = risk(command, &options);
+    usage.is_git_query = only_reads(command, arguments.first().map_or("", String::as_str), &options);
     usage.is_read_only = is_known
         && folders.len() < 2
         && global.are_all("-C -P --no-pager --no-optional-locks")
         && !options.has("--output --ext-diff --open-files-in-pager -O --no-index")
-        && only_reads(command, arguments.first().map_or("", String::as_str), &options);
-    match command.as_str() {
+        && usage.is_git_query;
+    match command {
         "commit" => usage.reads.retain(|word| !options.values("-m --message").contains(word)),
         "rm" if options.has("--cached") => usage.reads.clear(),
         "rm" | "mv" | "restore" | "checkout" => usage.writes = options.operands,

@@ -14,12 +14,14 @@
 //! for seconds, and deep nesting overflows its stack. The tests compare ours with bash itself.
 
 mod expand;
-mod git;
+pub mod git;
 mod lex;
 mod options;
+mod outward;
 mod parse;
 mod programs;
 mod syntax;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -28,8 +30,12 @@ mod wrappers;
 
 use std::path::{Path, PathBuf};
 
+pub use options::Options;
+pub use outward::{Outward, outward};
 pub use programs::{Deletion, Search, Usage, is_interpreter};
+pub use terminal::needs_terminal;
 pub use walk::parts;
+pub use wrappers::is_harmless;
 
 use super::Access;
 use crate::sys::paths;
@@ -76,6 +82,8 @@ pub struct Run {
     pub is_wrapped: bool,
     /// It is a plain wrapper, or a guess at what a launcher starts: rules can stop it, but none need allow it.
     pub is_incidental: bool,
+    /// A pipe, a file or a here-document feeds it.
+    pub has_input: bool,
 }
 
 impl Run {

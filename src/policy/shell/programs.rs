@@ -61,6 +61,8 @@ const LISTERS: &str = "df du ls readlink realpath stat";
 pub struct Usage<'a> {
     /// It changes nothing, and looks at nothing but `reads`, `lists` and the folders of `search`.
     pub is_read_only: bool,
+    /// It is a git subcommand that only reads, although its options or arguments may do more.
+    pub is_git_query: bool,
     /// The folder that it moves to first.
     pub within: Option<&'a str>,
     /// What it may take content from. For a program that we do not know, every argument.

@@ -10,7 +10,7 @@ use super::*;
 use crate::sys::env::Env;
 
 fn parts_in(folder: &Path, command: &str) -> Vec<Part> {
-    parts(command, folder, Path::new("/nowhere"), &Env::default())
+    parts(command, folder, Path::new("/nowhere"), &Env::default(), &[])
 }
 
 struct Bench(tempfile::TempDir);

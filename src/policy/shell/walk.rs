@@ -25,11 +25,13 @@ const SHELL_VARIABLES: &str = "_ CDPATH DIRSTACK ENV EPOCHREALTIME EPOCHSECONDS 
     GROUPS HISTCMD HOME IFS LINENO OLDPWD OPTARG OPTIND PATH PIPESTATUS POSIXLY_CORRECT PPID PS4 PWD RANDOM REPLY SECONDS \
     SHELLOPTS SRANDOM UID";
 
-pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env) -> Vec<Part> {
+/// `exported` are the `NAME=value` that earlier commands have added to `env`.
+pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env, exported: &[String]) -> Vec<Part> {
     let folder = Folder { candidates: vec![cwd.to_owned()], is_lost: false };
     let variables = BTreeMap::from([("HOME".to_owned(), home.to_string_lossy().into_owned())]);
     let mut walker = Walker {
         env,
+        exported,
         parts: Vec::new(),
         state: State { folder, variables },
         stranded: Vec::new(),
@@ -58,6 +60,7 @@ pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env) -> Vec<Part> {
 
 pub(super) struct Walker<'a> {
     env: &'a Env,
+    exported: &'a [String],
     pub parts: Vec<Part>,
     pub state: State,
     /// Where the shell stays if a `cd` of the current chain fails.
@@ -279,7 +282,8 @@ impl Walker<'_> {
     /// A variable that is neither exported nor the shell's own changes no program.
     pub fn assign(&mut self, name: &str, value: String, span: Span) {
         let is_the_shells = among(SHELL_VARIABLES, name) || name.starts_with("BASH");
-        let is_inherited = self.env.iter().any(|(inherited, _)| inherited == name);
+        let is_inherited = self.env.iter().any(|(inherited, _)| inherited == name)
+            || self.exported.iter().any(|pair| pair.split_once('=').is_some_and(|(exported, _)| exported == name));
         if (is_the_shells && name != "_") || is_inherited || !is_name(name) {
             self.export(name, &value, span);
         }

@@ -80,6 +80,7 @@ impl Walker<'_> {
             written: launch.written.to_owned(),
             is_wrapped: launch.wrappers > 0,
             is_incidental: launch.is_guess,
+            has_input: self.input != Input::None,
         };
         let (index, folder) = (self.parts.len(), self.state.folder.clone());
         let is_seen_through = if let Some(wrapper) = WRAPPERS.iter().find(|wrapper| wrapper.0 == program) {
@@ -356,7 +357,7 @@ impl Walker<'_> {
 const RUNS_DOWNLOAD: &str = "runs code straight from the network";
 
 /// `IFS= read` is the usual way to read a line.
-fn is_harmless(pair: &str) -> bool {
+pub fn is_harmless(pair: &str) -> bool {
     pair == "IFS=" || pair.split_once('=').is_some_and(|(name, _)| among(HARMLESS_VARIABLES, name))
 }
 

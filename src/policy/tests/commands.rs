@@ -4,7 +4,7 @@ use super::*;
 
 /// One command a line. `⏎` stands for a line end inside one.
 #[track_caller]
-fn check(gate: &Gate, expected: Is, table: &str) {
+pub fn check(gate: &Gate, expected: Is, table: &str) {
     let commands: Vec<String> = table.trim().lines().map(|line| line.trim().replace('⏎', "\n")).collect();
     gate.check(expected, &commands.iter().map(String::as_str).collect::<Vec<_>>());
 }
@@ -111,8 +111,16 @@ fn arguments_can_make_a_reading_command_ask() {
 }
 
 #[test]
-fn plan_mode_refuses_them_whatever_is_allowed() {
-    check(&Gate::new().allow("Bash Edit").mode(Mode::Plan), Denied, NOT_ONLY_READING);
+fn without_a_sandbox_plan_mode_refuses_them_whatever_is_allowed() {
+    check(&Gate::new().allow("Bash Edit").mode(Mode::Plan).unconfined(), Denied, NOT_ONLY_READING);
+}
+
+#[test]
+fn plan_mode_runs_other_programs_on_the_read_only_workspace() {
+    let gate = Gate::new().allow("Bash(pytest *) Bash(git *) Bash(rm *) Bash(curl *)").mode(Mode::Plan);
+    gate.check(Allowed, &["pytest -q | tail", "git log $X"]).check(Asked, &["cargo test", "eval $X"]);
+    gate.check(Denied, &["pytest > out", "rm a.txt", "git commit -m x", "curl -d x https://a.test"]);
+    assert!(gate.permit("pytest").read_only());
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Tables of calls and their verdicts, judged in a small project on disk.
 
 mod commands;
+mod outside;
 mod questions;
+mod review;
 mod rules;
 
 use std::fs;
@@ -25,6 +27,7 @@ struct Gate {
     mode: Mode,
     confinement: Confinement,
     hook: Option<Stance>,
+    is_attended: bool,
 }
 
 impl Gate {
@@ -46,7 +49,14 @@ impl Gate {
         for (name, target) in links {
             symlink(config.places.absolute(target), root.join("links").join(name)).unwrap();
         }
-        Self { _folder: folder, config, mode: Mode::Default, confinement: Confinement::Full, hook: None }
+        Self {
+            _folder: folder,
+            config,
+            mode: Mode::Default,
+            confinement: Confinement::Full,
+            hook: None,
+            is_attended: false,
+        }
     }
 
     fn allow(mut self, rules: &str) -> Self {
@@ -73,7 +83,7 @@ impl Gate {
     }
 
     fn policy(&self) -> Policy {
-        Policy::new(&self.config).unwrap()
+        Policy::new(&self.config).unwrap().attended(self.is_attended)
     }
 
     /// A call is a command, or `Tool:argument`.
@@ -83,7 +93,7 @@ impl Gate {
         let named = call.split_once(':').filter(|(tool, _)| is_tool(tool) || tool.starts_with("mcp__"));
         let (tool, argument) = named.unwrap_or(("Bash", call));
         let effect = match tool.split("__").collect::<Vec<_>>()[..] {
-            ["Bash"] => Some(Effect::Exec { command: argument.to_owned(), cwd: places.cwd.clone() }),
+            ["Bash"] => Some(Effect::command(argument, &places.cwd)),
             ["Read" | "Grep"] => Some(Effect::Read(places.absolute(argument))),
             ["Edit" | "Write"] => Some(Effect::Write(places.absolute(argument))),
             ["WebFetch"] => Some(Effect::Fetch { host: argument.to_owned() }),
@@ -94,6 +104,13 @@ impl Gate {
         };
         let Self { mode, confinement, hook, .. } = *self;
         policy.judge(&Case { tool, effects: effect.as_slice(), mode, confinement, places, hook })
+    }
+
+    fn permit(&self, call: &str) -> Permit {
+        match self.judge_by(&self.policy(), call) {
+            Verdict::Allow(permit) => permit,
+            other => panic!("{call}: {other:?}"),
+        }
     }
 
     fn doubt(&self, call: &str) -> Doubt {

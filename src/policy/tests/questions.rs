@@ -27,7 +27,7 @@ fn always_proposes_narrow_rules_that_then_cover_the_call() {
         ("make all && mkdir -p d && ls", &["Bash(mkdir *)"]),
         ("npm run build -- --watch", &["Bash(npm run build *)"]),
         ("timeout 60 python3 -m pytest -k 'a b'", &["Bash(python3 -m pytest *)"]),
-        ("python3 check.py x; ./run.sh y", &["Bash(python3 check.py *)", "Bash(./run.sh *)"]),
+        ("python3 check.py src/x; ./run.sh y", &["Bash(python3 check.py *)", "Bash(./run.sh y *)"]),
         ("git commit -m \"$(echo x)\"", &["Bash(git commit *)"]),
         ("CC=clang cargo build", &["Bash(CC=clang cargo build *)"]),
         ("python3 -c 'print(1)'", &["Bash(python3 -c 'print(1)')"]),
@@ -48,6 +48,69 @@ fn always_proposes_narrow_rules_that_then_cover_the_call() {
         assert!(matches!(gate.judge_by(&policy, call), Verdict::Allow(_)), "{call}");
         assert!(matches!(gate.judge_by(&policy, "rm docs/a.md -r src/a.md"), Verdict::Ask(_)), "{call}");
     }
+}
+
+#[test]
+fn always_covers_no_destructive_form_of_what_was_approved() {
+    let table = [
+        ("git checkout main", "git checkout main -- ."),
+        ("git checkout -b topic", "git checkout ."),
+        ("git switch topic", "git switch topic --discard-changes"),
+        ("git stash", "git stash pop"),
+        ("git branch topic", "git branch -M topic main"),
+        ("git tag v1", "git tag -d v1"),
+        ("git push origin topic", "git push origin main"),
+        ("git reset HEAD a.txt", "git reset HEAD~3"),
+        ("git worktree add ../w", "git worktree remove ../w"),
+        ("docker compose down", "docker compose down -v"),
+        ("npm run build", "npm run deploy"),
+        ("make test", "make test clean"),
+        ("cargo run", "cargo run -- drop"),
+        ("cmake -B out", "cmake -E rm -r src"),
+        ("npx prisma generate", "npx prisma migrate reset"),
+        ("uv run manage.py test", "uv run manage.py flush"),
+        ("python3 manage.py test app", "python3 manage.py flush"),
+        ("python3 -m pip list", "python3 -m pip uninstall x"),
+        ("./db.sh", "./db.sh drop"),
+        ("kubectl rollout status x", "kubectl rollout undo x"),
+    ];
+    let gate = Gate::new();
+    for (approved, destructive) in table {
+        let policy = gate.policy();
+        policy.allow(&gate.doubt(approved).rules).unwrap();
+        assert!(matches!(gate.judge_by(&policy, approved), Verdict::Allow(_)), "{approved}");
+        assert!(matches!(gate.judge_by(&policy, destructive), Verdict::Ask(_)), "{destructive}");
+    }
+    assert_eq!(gate.doubt("uv run pytest -q").rules, ["Bash(uv run pytest *)"]);
+}
+
+#[test]
+fn commands_that_wait_for_a_person_are_found() {
+    let needs = |command: &str| needs_terminal(command, Path::new("/nowhere"), Path::new("/nowhere"), false).is_some();
+    let waiting = [
+        "vim x",
+        "make && timeout 9 nano x",
+        "git add -p",
+        "git -C a checkout --patch",
+        "git stash push -p",
+        "git rebase -i HEAD~3",
+        "git mergetool",
+        "top",
+    ];
+    let unattended = [
+        "vim -es -c wq x",
+        "vim --version",
+        "yes | git add -p",
+        "git stash show -p",
+        "git log -p",
+        "git commit -m -p",
+        "GIT_SEQUENCE_EDITOR='sed -i 1d' git rebase -i main",
+        "git rebase -i --autosquash main",
+        "top -bn1",
+        "echo vim x; which vim",
+    ];
+    assert_eq!(waiting.into_iter().find(|command| !needs(command)), None);
+    assert_eq!(unattended.into_iter().find(|command| needs(command)), None);
 }
 
 #[test]

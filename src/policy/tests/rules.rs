@@ -145,7 +145,8 @@ fn each_mode_has_its_own_defaults() {
         (Mode::Default, [Asked, Asked, Asked, Asked, Asked]),
         (Mode::AcceptEdits, [Allowed, Asked, Asked, Asked, Asked]),
         (Mode::Sandboxed, [Allowed, Asked, Allowed, Asked, Asked]),
-        (Mode::Plan, [Denied, Denied, Denied, Denied, Asked]),
+        (Mode::Review, [Asked, Asked, Allowed, Asked, Asked]),
+        (Mode::Plan, [Denied, Denied, Asked, Denied, Asked]),
         (Mode::DontAsk, [Denied, Denied, Denied, Denied, Denied]),
         (Mode::BypassPermissions, [Allowed, Allowed, Allowed, Allowed, Allowed]),
     ];

@@ -55,7 +55,7 @@ struct Confined {
 /// It blocks.
 pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let session = shared.session()?;
-    let Streams { theirs, ours } = Streams::open(launch.takes_input)?;
+    let Streams { theirs, ours } = Streams::open(launch)?;
     // Asked for first, so that it is forked while the plan is made.
     let mut keeper = session.new_keeper(theirs)?;
 

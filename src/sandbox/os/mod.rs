@@ -28,7 +28,7 @@ mod procfs;
 mod proxy;
 mod rules;
 mod session;
-mod wire;
+pub(super) mod wire;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -42,7 +42,7 @@ use self::session::Session;
 use super::direct::Direct;
 use super::holes::{Holes, finding};
 use super::plan::Planner;
-use super::{Access, Launch, Limits, Runner, Running};
+use super::{Access, Launch, Limits, Outside, Runner, Running};
 use crate::config::{Config, Places};
 use crate::protocol::{Confinement, Grant, Row, Tone};
 use crate::sys::env::Env;
@@ -121,6 +121,15 @@ impl Runner for Os {
         }
         let shared = self.0.clone();
         blocking(move || confined::start(&shared, &launch)).await
+    }
+
+    fn outside(&self, places: &Places) -> Option<Outside> {
+        let variables = self.0.direct.users_variables();
+        let mut writable = caches::existing(&variables, &places.home);
+        // An agent in a worktree shares its sandbox with the one in the checkout.
+        let folders = places.workspace().chain(self.0.places.workspace());
+        writable.extend(folders.map(ToOwned::to_owned).chain(self.0.holes.with(&[]).paths().cloned()));
+        Some(Outside::new(variables, writable))
     }
 
     fn remember(&self, grant: &Grant) -> Result<()> {

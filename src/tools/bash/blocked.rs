@@ -104,7 +104,8 @@ impl Blocks {
             self.warn(&what, grant.as_ref().filter(|_| terms.access == Access::Usual)).await;
             return false;
         }
-        let may_rerun = call.cancel.run_until_cancelled(execution.process.had_no_effects()).await == Some(true);
+        let may_rerun = !execution.setup.outside_runs().has_started
+            && call.cancel.run_until_cancelled(execution.process.had_no_effects()).await == Some(true);
         let then = if may_rerun { AfterGrant::RunsAgain } else { AfterGrant::NextCommand };
         let asking = self.desk.ask(self.question(&what, grant.clone(), then));
         match (call.cancel.run_until_cancelled(asking).await.flatten(), grant) {
@@ -140,6 +141,15 @@ impl Blocks {
             self.desk.show("[running it again]\n".to_owned());
         }
         may_rerun
+    }
+
+    /// The wait does not count towards the command's timeout.
+    pub async fn ask_while_running(&self, question: Question) -> Option<Answer> {
+        let mut waited = self.waited.lock().await;
+        let asked = Instant::now();
+        let answer = self.desk.ask_across_turns(question).await;
+        *waited += asked.elapsed();
+        answer
     }
 
     fn question(&self, what: &str, grant: Option<Grant>, then: AfterGrant) -> Question {
@@ -203,14 +213,7 @@ impl Asker for Blocks {
     async fn ask(&self, wanted: &Grant) -> Decision {
         let what = wanted.action();
         let grant = widen(wanted, &self.order.command);
-        let answer = {
-            let mut waited = self.waited.lock().await;
-            let asked = Instant::now();
-            let question = self.question(&what, Some(grant.clone()), AfterGrant::Continues);
-            let answer = self.desk.ask_across_turns(question).await;
-            *waited += asked.elapsed();
-            answer
-        };
+        let answer = self.ask_while_running(self.question(&what, Some(grant.clone()), AfterGrant::Continues)).await;
         let Some(Answer::Grant { always }) = answer else {
             self.refused(&what, Some(&grant), answer).await;
             return Decision::Declined(grant);

@@ -15,24 +15,29 @@ use tokio::time::timeout;
 
 use super::capture::Capture;
 use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
+use super::setup::Setup;
 use crate::config::Places;
 use crate::protocol::{AgentId, Grant};
 use crate::sandbox::{Access, Asker, Attempt, Launch, Obstacle, Process, Runner};
 use crate::sys::lock;
 use crate::sys::process::GRACE;
 
-/// Errors join the output, which frees their pipe for reports: a zero byte at the start, and at the end another with
-/// the directory. The command comes by a variable, so that `pkill -f` does not find the shell that runs it.
+/// Errors join the output, which frees their pipe for reports, each after a zero byte: one that is empty at the start,
+/// the variables before (`<`) and after (`>`) the command, and last the directory. The command comes by a variable, so
+/// that `pkill -f` does not find the shell that runs it.
 const SCRIPT: &str = concat!(
-    r#"printf '\0' >&2; exec 7>&2 2>&1; trap '{ printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
+    r#"printf '\0' >&2; exec 7>&2 2>&1; _variables() { printf '\0%s' "$1"; export -p; } >&7; "#,
     r#"_piped() { printf '\0%s ' "$@" >&7; return "$1"; }; "#,
-    r#"cd -- "$LONGREIN_CWD" || { echo 'The command was not run.'; exit 1; }; "#,
-    r#"_command=$LONGREIN_COMMAND; unset LONGREIN_COMMAND LONGREIN_CWD; eval "$_command""#,
+    r#"_command=$LONGREIN_COMMAND _cwd=$LONGREIN_CWD _setup=$LONGREIN_SETUP; "#,
+    r#"unset LONGREIN_COMMAND LONGREIN_CWD LONGREIN_SETUP; eval "$_setup"; "#,
+    r#"trap '{ _variables ">"; printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
+    r#"cd -- "$_cwd" || { echo 'The command was not run.'; exit 1; }; eval "$_command""#,
 );
 
 /// How long what a shell started may take to follow it, before it counts as left behind.
 const STRAY_WAIT: Duration = Duration::from_millis(100);
-const MAX_REPORT_BYTES: usize = 8 << 10;
+/// Room for the environment twice.
+const MAX_REPORT_BYTES: usize = 4 << 20;
 /// How much of the end of the output is searched for signs of the sandbox.
 const EVIDENCE_BYTES: usize = 8 << 10;
 
@@ -49,6 +54,8 @@ pub struct Execution {
     pub capture: Arc<Mutex<Capture>>,
     pub process: Box<dyn Process>,
     pub stdin: Option<pipe::Sender>,
+    pub setup: Setup,
+    pub access: Access,
     /// Each is `None` once it has closed.
     output: Option<pipe::Receiver>,
     reports: Option<pipe::Receiver>,
@@ -68,19 +75,32 @@ pub enum Ending {
 impl Execution {
     pub async fn start(runner: &dyn Runner, order: Arc<Order>, terms: &Terms, blob: &Path) -> Result<Self> {
         let epilogue = if may_end_in_pipeline(&order.command) { REPORT_STAGES } else { "" };
+        let (setup_script, relay) = terms.setup.script(terms.access)?;
         let variables = vec![
+            ("LONGREIN_SETUP".to_owned(), setup_script),
             ("LONGREIN_COMMAND".to_owned(), order.command.clone() + epilogue),
             ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
         ];
-        let Terms { access, grants, takes_input, asker } = terms.clone();
-        let launch =
-            Launch { script: SCRIPT, variables, places: order.places.clone(), access, grants, takes_input, asker };
+        let Terms { access, grants, takes_input, asker, setup } = terms.clone();
+        let relay = relay.map(|relay| Arc::new(relay.socket));
+        let launch = Launch {
+            script: SCRIPT,
+            variables,
+            places: order.places.clone(),
+            access,
+            grants,
+            takes_input,
+            asker,
+            relay,
+        };
         let running = runner.spawn(launch).await?;
         Ok(Self {
             order,
             capture: Arc::new(Mutex::new(Capture::new(blob.to_owned()))),
             process: running.process,
             stdin: running.stdin,
+            setup,
+            access,
             output: Some(running.stdout),
             reports: Some(running.stderr),
             report: Vec::new(),
@@ -155,6 +175,16 @@ impl Execution {
         Some(PathBuf::from(OsStr::from_bytes(reported))).filter(|path| path.is_absolute())
     }
 
+    /// What `export -p` printed before the command and after it, if the shell got to both.
+    pub fn variables(&self) -> Option<(&[u8], &[u8])> {
+        let reports = || self.report.split(|byte| *byte == 0).skip(1);
+        self.last_directory()?;
+        Some((
+            reports().find_map(|it| it.strip_prefix(b"<"))?,
+            reports().filter_map(|it| it.strip_prefix(b">")).last()?,
+        ))
+    }
+
     /// The first failure in the last pipeline, if that succeeded all the same.
     pub fn failed_in_pipe(&self) -> Option<i32> {
         let code = |report: &[u8]| str::from_utf8(report).ok()?.strip_suffix(' ')?.parse().ok();
@@ -163,6 +193,10 @@ impl Execution {
     }
 
     pub fn obstacle(&self) -> Option<Obstacle> {
+        // Its complaints are not about the sandbox.
+        if self.setup.outside_runs().last_failed {
+            return None;
+        }
         let output = lock(&self.capture).last(EVIDENCE_BYTES).to_owned();
         let cwd = self.last_directory().unwrap_or_else(|| self.order.cwd.clone());
         let succeeded = self.ending == Some(Ending::Exited(0));
@@ -176,6 +210,7 @@ pub struct Terms {
     pub access: Access,
     pub grants: Vec<Grant>,
     pub takes_input: bool,
+    pub setup: Setup,
     pub asker: Option<Arc<dyn Asker>>,
 }
 

@@ -1,5 +1,6 @@
 //! A call of the Bash tool: watching its command, and telling the model how it went.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use super::blocked::Blocks;
 use super::execution::{Ending, Execution, Order, Terms};
 use super::jobs::Care;
 use super::{Bash, servers};
-use crate::policy::Permit;
+use crate::policy::{Permit, Placement};
 use crate::protocol::{FileChange, Outcome, Preview, ToolView};
 use crate::sandbox::Access;
 use crate::sys::process::GRACE;
@@ -35,6 +36,7 @@ pub struct Invocation {
     pub timeout: Duration,
     pub in_background: bool,
     pub never_ends: bool,
+    pub description: Option<String>,
 }
 
 /// Why a call stopped watching its command.
@@ -52,10 +54,19 @@ impl Action for Invocation {
         Some(Preview::Command { command: self.order.command.clone(), cwd: self.order.cwd.clone() })
     }
 
+    fn description(&self) -> Option<&str> {
+        self.description.as_deref()
+    }
+
     async fn run(self: Box<Self>, permit: Permit, call: Call) -> Result<Output> {
-        let access = if permit.read_only() { Access::ReadOnly } else { Access::Usual };
-        let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background, asker: None };
+        let access = match permit.placement() {
+            Placement::Inside if permit.read_only() => Access::ReadOnly,
+            Placement::Inside => Access::Usual,
+            Placement::Outside | Placement::User => Access::Unconfined,
+        };
         let blocks = self.blocks(&call);
+        let setup = self.bash.setup(Some(&permit), &self.order, &blocks).await;
+        let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background, asker: None, setup };
         blocks.prepare(&mut terms);
         if self.in_background {
             return self.run_as_job(&terms, &blocks, &call).await;
@@ -84,16 +95,22 @@ impl Action for Invocation {
 #[async_trait]
 impl Rehearsal for Invocation {
     async fn rehearse(&self, call: Call) -> Result<(Output, Vec<FileChange>)> {
-        let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false, asker: None };
+        let blocks = self.blocks(&call);
+        let setup = self.bash.setup(None, &self.order, &blocks).await;
+        let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false, asker: None, setup };
         let mut execution = self.start(&terms, &call).await?;
-        let parting = self.watch(&mut execution, &self.blocks(&call), &call, false).await;
+        let parting = self.watch(&mut execution, &blocks, &call, false).await;
         let obstacle = execution.obstacle();
         let mut notes = Vec::new();
         if let Some(obstacle) = &obstacle {
             notes.push(format!("It was tried on a copy of the project, where the sandbox blocked {}.", obstacle.what));
         }
-        if execution.last_directory().is_some_and(|ended_in| ended_in != self.order.cwd) {
-            notes.push(format!("The working directory is still {}.", self.order.cwd.display()));
+        notes.extend(execution.keep_variables());
+        // A folder that it made exists only if the user takes its changes.
+        match execution.last_directory().filter(|ended_in| *ended_in != self.order.cwd) {
+            Some(ended_in) if ended_in.is_dir() => notes.push(self.move_to(ended_in)),
+            Some(_) => notes.push(format!("The working directory is still {}.", self.order.cwd.display())),
+            None => {}
         }
         // A command that was cut short has left its work half done.
         let changes =
@@ -180,13 +197,19 @@ impl Invocation {
         parting
     }
 
-    /// Keeps the directory, hands what still runs to the jobs, and words the result.
+    /// Returns the note for the model.
+    fn move_to(&self, directory: PathBuf) -> String {
+        let note = format!("The working directory is now {}.", directory.display());
+        *lock(&self.bash.directory) = Some(directory);
+        note
+    }
+
+    /// Keeps the directory and the variables, hands what still runs to the jobs, and words the result.
     async fn conclude(&self, execution: Execution, parting: Parting, mut notes: Vec<String>, call: &Call) -> Output {
-        if let Parting::Ended(_) = parting
-            && let Some(ended_in) = execution.last_directory().filter(|ended_in| *ended_in != self.order.cwd)
-        {
-            notes.push(format!("The working directory is now {}.", ended_in.display()));
-            *lock(&self.bash.directory) = Some(ended_in);
+        if let Parting::Ended(_) = parting {
+            notes.extend(execution.keep_variables());
+            let moved = execution.last_directory().filter(|ended_in| *ended_in != self.order.cwd);
+            notes.extend(moved.map(|ended_in| self.move_to(ended_in)));
         }
         let mut output = self.result(&execution, &parting, notes);
         let (care, reason) = match parting {

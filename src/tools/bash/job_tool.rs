@@ -72,7 +72,7 @@ impl Tool for Job {
                 let (command, cwd) = job.command();
                 let piped = piped_into(command, text.as_deref().unwrap_or_default());
                 let title = format!("input for {id}: {piped}");
-                Prepared::run(title, vec![Effect::Exec { command: piped, cwd }], move |_| async move {
+                Prepared::run(title, vec![Effect::command(&piped, &cwd)], move |_| async move {
                     job.send(text.as_deref()).await?;
                     Ok(Output::plain(Outcome::Done, if text.is_some() { "Sent." } else { "Its input is closed." }))
                 })

@@ -3,17 +3,20 @@
 mod blocked;
 mod capture;
 mod execution;
+mod exports;
 mod foreground;
 mod job_tool;
 mod jobs;
+mod outside;
 mod pipeline;
 mod servers;
+mod setup;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,11 +26,13 @@ pub use jobs::Jobs;
 
 use self::blocked::Carryover;
 use self::execution::Order;
+use self::exports::Exports;
 use self::foreground::Invocation;
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
+use crate::policy::{Policy, needs_terminal};
 use crate::protocol::{AgentId, Effect, ToolSpec};
 use crate::sandbox::Runner;
-use crate::sys::lock;
+use crate::sys::{blocking, lock};
 use crate::workspace::Checkpoints;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
@@ -35,13 +40,19 @@ const MAX_TIMEOUT_MS: u64 = 3_600_000;
 /// Linux takes at most 128 KiB in one argument or variable.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
 
-/// One for each agent, since it keeps the agent's working directory.
+/// One for each agent, since it keeps the agent's working directory and variables.
 #[derive(Clone)]
 pub struct Bash {
     agent: AgentId,
     runner: Arc<dyn Runner>,
     jobs: Arc<Jobs>,
     checkpoints: Arc<Checkpoints>,
+    policy: Arc<Policy>,
+    /// What `SessionStart` hooks know as `CLAUDE_ENV_FILE`.
+    env_file: PathBuf,
+    exports: Arc<Mutex<Exports>>,
+    /// Those of the commands that the user types, which run outside the sandbox.
+    users_exports: Arc<Mutex<Exports>>,
     /// Where the last command ended.
     directory: Arc<Mutex<Option<PathBuf>>>,
     carryover: Arc<Mutex<Carryover>>,
@@ -55,25 +66,48 @@ struct Parameters {
     /// Return at once with a job id; you are told when it ends
     #[serde(default)]
     run_in_background: bool,
+    /// What it does, in a few words, for the user
+    description: Option<String>,
+    /// Asks the user. Only after the sandbox has stopped it
+    #[serde(default, rename = "dangerouslyDisableSandbox")]
+    unconfined: bool,
 }
 
 impl Bash {
-    pub fn new(agent: AgentId, runner: Arc<dyn Runner>, jobs: Arc<Jobs>, checkpoints: Arc<Checkpoints>) -> Self {
-        Self { agent, runner, jobs, checkpoints, directory: Arc::default(), carryover: Arc::default() }
+    pub fn new(
+        agent: AgentId,
+        runner: Arc<dyn Runner>,
+        jobs: Arc<Jobs>,
+        checkpoints: Arc<Checkpoints>,
+        policy: Arc<Policy>,
+        env_file: PathBuf,
+    ) -> Self {
+        Self {
+            agent,
+            runner,
+            jobs,
+            checkpoints,
+            policy,
+            env_file,
+            exports: Arc::default(),
+            users_exports: Arc::default(),
+            directory: Arc::default(),
+            carryover: Arc::default(),
+        }
     }
 }
 
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        let description = "Run a bash command, with no terminal or stdin. The directory is kept between calls; variables \
-            are not. It may be sandboxed: no network, writes only in the project and a private $TMPDIR. For files, \
-            prefer Read, Edit, Grep and Glob.";
+        let description = "Run a bash command, with no terminal or stdin. The directory and exported variables last \
+            between calls. It may be sandboxed: writes only in the project and /tmp; the user is asked about hosts and \
+            logins (gh, git push). For files, prefer Read, Edit, Grep and Glob.";
         spec_of::<Parameters>("Bash", description)
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let Parameters { command, timeout, run_in_background } = parse_arguments(arguments)?;
+        let Parameters { command, timeout, run_in_background, description, unconfined } = parse_arguments(arguments)?;
         ensure!(!command.trim().is_empty(), "The command is empty. Give the command to run in `command`.");
         ensure!(!command.contains('\0'), "The command holds a zero byte. Spell it as an escape, as in printf '\\0'.");
         ensure!(
@@ -83,11 +117,22 @@ impl Tool for Bash {
         );
         let millis = timeout.filter(|millis| *millis >= 1.0).map_or(DEFAULT_TIMEOUT_MS, |millis| millis as u64);
         let cwd = lock(&self.directory).clone().unwrap_or_else(|| scope.places.cwd.clone());
-        let effects = vec![Effect::Exec { command: command.clone(), cwd: cwd.clone() }];
+        let parsing = {
+            let command = command.clone();
+            let cwd = cwd.clone();
+            let home = scope.places.home.clone();
+            move || needs_terminal(&command, &cwd, &home, run_in_background)
+        };
+        if let Some(problem) = blocking(parsing).await {
+            bail!(problem);
+        }
+        let exported = lock(&self.exports).pairs();
+        let effects = vec![Effect::Exec { command: command.clone(), cwd: cwd.clone(), exported, unconfined }];
         let invocation = Invocation {
             bash: self.clone(),
             timeout: Duration::from_millis(millis.min(MAX_TIMEOUT_MS)),
             in_background: run_in_background,
+            description,
             never_ends: servers::never_ends(&command),
             order: Arc::new(Order {
                 agent: self.agent.clone(),

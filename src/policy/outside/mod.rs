@@ -1,0 +1,318 @@
+//! The parts of a command line that need a login or a key, which the sandbox hides, and so run outside it.
+//!
+//! Each is judged twice. Before the line starts the user is asked about its words, and the permit keeps what they saw.
+//! When the program starts, [`Policy::judge_start`] compares its real arguments, folder, settings and hooks with that,
+//! since an earlier part of the line may have changed any of them.
+
+mod git;
+mod programs;
+mod repository;
+mod variables;
+
+use std::path::Path;
+
+pub use programs::input_files;
+pub(super) use repository::Baseline;
+
+use self::git::{Context, Finding};
+use self::repository::Repository;
+use self::variables::Variables;
+use super::command_pattern::Match;
+use super::commands::quoted;
+use super::rule::{OUTSIDE, Rule};
+use super::shell::{Folder, HOLE, Run, Usage, among, is_harmless};
+use super::trial::{Ruling, Trial};
+use super::{Case, Doubt, Policy, Verdict, propose};
+use crate::config::{Places, Stance};
+use crate::protocol::{Confinement, Mode, Reason};
+use crate::sys::{paths, text};
+
+/// The value of one of these is only ever text, whatever it starts with.
+const TEXT_OPTIONS: &str = "-m --body --comment --description --message --notes --title";
+
+/// Why a part must run outside, and what goes with that.
+#[derive(Default)]
+struct Need {
+    /// Completes "… needs …".
+    login: &'static str,
+    destination: Option<String>,
+    /// Sentences on what else may run or happen outside. No rule covers a part that has any.
+    cautions: Vec<String>,
+    /// What an approval rests on without showing it in full, such as the content of a hook.
+    evidence: Vec<String>,
+    /// How many arguments name its subcommand, if that is harmless whatever follows.
+    subcommand: Option<usize>,
+    only_reads: bool,
+    /// Set if it is enough to run this program outside, which the part starts.
+    signer: Option<&'static str>,
+}
+
+impl Need {
+    fn new(login: &'static str) -> Self {
+        Self { login, ..Self::default() }
+    }
+
+    fn caution(&mut self, sentence: impl Into<String>) {
+        let sentence = sentence.into();
+        if !self.cautions.contains(&sentence) {
+            self.cautions.push(sentence);
+        }
+    }
+}
+
+/// What a permit says of the parts that need a login.
+#[derive(Clone, Debug, Default)]
+pub struct Logins {
+    /// The programs to put to [`Policy::judge_start`] when the line starts them.
+    pub programs: Vec<String>,
+    /// For the model: a part that needs a login and stays inside.
+    pub withheld: Option<String>,
+    /// For the model: the variables that do not go along.
+    pub dropped: Vec<String>,
+    approved: Vec<Approved>,
+    has_parts_outside: bool,
+    may_ask: bool,
+    is_planning: bool,
+    exported: Vec<String>,
+}
+
+/// A part as the user saw it.
+#[derive(Clone, Debug)]
+struct Approved {
+    /// With the variables that go along before them.
+    words: Vec<String>,
+    folder: Folder,
+    cautions_and_evidence: Vec<String>,
+}
+
+/// A program that a permitted line is starting.
+pub struct Start<'a> {
+    pub words: &'a [String],
+    pub variables: &'a [(String, String)],
+    pub cwd: &'a Path,
+    pub places: &'a Places,
+}
+
+pub enum Clearance {
+    Inside,
+    /// Outside, if its input is a commit or a tag.
+    Signer,
+    /// Outside, with these `NAME=value` added, once any doubt is settled.
+    Outside {
+        variables: Vec<String>,
+        doubt: Option<Doubt>,
+    },
+    Refused(String),
+}
+
+impl Logins {
+    pub(super) fn new(policy: &Policy, case: &Case) -> Self {
+        let may_ask = policy.is_attended && case.mode != Mode::DontAsk;
+        Self { may_ask, is_planning: case.mode == Mode::Plan, ..Self::default() }
+    }
+
+    /// Whether a part is known to need that, and is not merely watched.
+    pub fn has_parts_outside(&self) -> bool {
+        self.has_parts_outside
+    }
+
+    /// Whether any of them could change what a program does.
+    pub(super) fn has_exports(&self) -> bool {
+        !self.exported.iter().all(|pair| is_harmless(pair))
+    }
+
+    /// Takes note of `NAME=value` pairs that later parts will see.
+    pub(super) fn export(&mut self, pairs: &[String]) {
+        self.exported.extend_from_slice(pairs);
+    }
+
+    fn intercept(&mut self, program: &str) {
+        if !self.programs.iter().any(|known| known == program) {
+            self.programs.push(program.to_owned());
+        }
+    }
+}
+
+impl Trial<'_> {
+    /// Returns whether this has dealt with the part, so that it needs no other leave to run.
+    pub fn login(&mut self, run: &Run, folder: &Folder, shown: &str) -> Result<bool, String> {
+        if self.confinement == Confinement::None || self.case.tool != "Bash" || !run.is_standard() {
+            return Ok(false);
+        }
+        // Only a program that is looked for on PATH can be intercepted, and none in a container.
+        let can_leave = self.policy.is_attended
+            && self.confinement != Confinement::Container
+            && run.words.first().is_some_and(|first| first == run.program());
+        let mut need = match self.policy.need(run, folder, self.case.places) {
+            Finding::Needs(need) => need,
+            Finding::Undecided if can_leave && self.logins.may_ask && !self.logins.is_planning => {
+                self.logins.intercept(run.program());
+                return Ok(false);
+            }
+            Finding::Undecided | Finding::Nothing => return Ok(false),
+        };
+        let variables = match need.signer {
+            Some(_) => Variables::default(),
+            None => Variables::sort(run.program(), &self.logins.exported, &run.environment, &self.policy.env),
+        };
+        // A rule or an answer about signing is no leave for the rest of what git does.
+        let is_whole = need.signer.is_none();
+        let unseen = format!("It does not get the shell's {}.", variables.dropped.join(", "));
+        if variables.is_target_dropped {
+            need.caution(unseen.clone());
+        }
+        need.evidence.extend(Usage::of(run).risk.map(str::to_owned));
+        let run = &as_run_outside(run, &variables);
+        let is_covered = need.cautions.is_empty()
+            && self.rules.allow.iter().filter_map(Rule::outside_pattern).any(|pattern| pattern.allows(run));
+        if !can_leave || !(is_covered || self.logins.may_ask) {
+            let login = need.login.replace("your", "the user's");
+            let way = match self.logins.may_ask {
+                true => "dangerouslyDisableSandbox asks the user to let it out",
+                false => "With nobody to ask, nothing runs outside it",
+            };
+            let note = format!("{shown} needs {login}, and ran in the sandbox, which hides that. {way}.");
+            self.logins.withheld.get_or_insert(note);
+            return Ok(is_covered && is_whole && !self.logins.is_planning);
+        }
+        if !need.only_reads || !need.cautions.is_empty() {
+            self.refuse_in_plan(&format!("{shown} would run outside the sandbox"))?;
+        }
+        self.restrict_outside(run, shown)?;
+        self.logins.intercept(need.signer.unwrap_or(run.program()));
+        self.logins.has_parts_outside = true;
+        self.logins.dropped.extend(variables.dropped.iter().cloned());
+        self.review_after();
+        if is_covered {
+            return Ok(is_whole);
+        }
+
+        let target =
+            need.destination.as_ref().map(|url| format!(" for {}", text::one_line(url, 120))).unwrap_or_default();
+        let leaving = need.signer.unwrap_or("it");
+        let mut sentences = vec![format!(
+            "{} needs {}{target}, so {leaving} runs outside the sandbox.",
+            quoted(&run.written),
+            need.login
+        )];
+        sentences.extend(need.cautions.iter().cloned());
+        sentences.extend((!variables.dropped.is_empty() && !variables.is_target_dropped).then_some(unseen));
+        let proposal = need.cautions.is_empty().then(|| propose::pattern(run, need.subcommand)).flatten();
+        self.ask(Reason::new(sentences.join(" ")), proposal.map(|pattern| format!("{OUTSIDE}({pattern})")));
+        self.logins.approved.push(Approved {
+            words: [variables.passed, run.words.clone()].concat(),
+            folder: folder.clone(),
+            cautions_and_evidence: [need.cautions, need.evidence].concat(),
+        });
+        Ok(is_whole && self.policy.settings.exec != Stance::Deny)
+    }
+
+    /// Applies the deny and ask rules about running outside.
+    pub fn restrict_outside(&mut self, run: &Run, shown: &str) -> Ruling {
+        let is_about = |rule: &Rule| {
+            let fits = rule.outside_pattern().is_some_and(|it| it.restricts(run, run.program()) == Match::Yes);
+            fits || rule.is_about_tool(OUTSIDE)
+        };
+        self.restrict(&format!("running {shown} outside the sandbox"), is_about)
+    }
+}
+
+impl Policy {
+    fn need(&self, run: &Run, folder: &Folder, places: &Places) -> Finding {
+        if run.program() == "git" {
+            return git::need(run.arguments(), folder, &Context { env: &self.env, places, baseline: &self.baseline });
+        }
+        let Some(mut need) = programs::need(run.program(), run.arguments()) else { return Finding::Nothing };
+        // These two run git.
+        if let Some(place) = folder.candidates.first().filter(|_| among("gh glab", run.program())) {
+            Repository::at(place, &self.env, places).check_settings(&mut need);
+        }
+        Finding::Needs(need)
+    }
+
+    /// Where a program runs that a line with these `logins` is starting. It blocks.
+    pub fn judge_start(&self, logins: &Logins, start: &Start) -> Clearance {
+        let run = Run { words: start.words.to_vec(), written: spelt(start.words), ..Run::default() };
+        let folder = Folder { candidates: vec![start.cwd.to_owned()], is_lost: false };
+        if git::is_signing(start.words) {
+            return Clearance::Signer;
+        }
+        if !matches!(self.need(&run, &folder, start.places), Finding::Needs(Need { signer: None, .. })) {
+            return Clearance::Inside;
+        }
+        // The line as a whole has leave to run, so only what holds in every mode is of interest.
+        let mode = if logins.is_planning { Mode::Plan } else { Mode::BypassPermissions };
+        let case =
+            Case { tool: "Bash", effects: &[], mode, confinement: Confinement::Full, places: start.places, hook: None };
+        let exported = variables::with_unset(start.variables, &self.env);
+        let variables = Variables::sort(run.program(), &exported, &[], &self.env).passed;
+        let mut trial = Trial::new(self, &case);
+        trial.logins.export(&exported);
+        trial.span = Some((0, run.written.len()));
+        let ruling = trial.run(&run, &folder);
+        let doubt = match trial.conclude(ruling) {
+            Verdict::Deny(refusal) => return Clearance::Refused(refusal),
+            Verdict::Allow(permit) if permit.logins.programs.is_empty() => return Clearance::Inside,
+            Verdict::Allow(_) => None,
+            Verdict::Ask(doubt) if doubt.permit.logins.programs.is_empty() => return Clearance::Inside,
+            Verdict::Ask(doubt) => {
+                let is_seen = |real: &Approved| logins.approved.iter().any(|seen| seen.covers(real, start.cwd));
+                let is_approved = doubt.permit.logins.approved.first().is_some_and(is_seen);
+                (!is_approved).then_some(doubt)
+            }
+        };
+        match doubt {
+            Some(doubt) if !logins.may_ask => {
+                let reasons: Vec<_> = doubt.reasons.iter().map(|reason| reason.text.as_str()).collect();
+                Clearance::Refused(format!("Refused: this needs approval. {}", reasons.join(" ")))
+            }
+            doubt => Clearance::Outside { variables, doubt },
+        }
+    }
+}
+
+impl Approved {
+    fn covers(&self, real: &Self, cwd: &Path) -> bool {
+        let fits = |(at, (seen, real)): (usize, (&String, &String))| {
+            let follows_text_option = at > 0 && among(TEXT_OPTIONS, &self.words[at - 1]);
+            seen == real || (fills(seen, real) && (follows_text_option || is_plain_value(seen, real, cwd)))
+        };
+        self.words.len() == real.words.len()
+            && self.words.iter().zip(&real.words).enumerate().all(fits)
+            && self.folder.candidates.iter().any(|folder| paths::resolve(folder) == paths::resolve(cwd))
+            && real.cautions_and_evidence.iter().all(|it| self.cautions_and_evidence.contains(it))
+    }
+}
+
+/// Whether some filling of the holes in `seen` gives `real`.
+fn fills(seen: &str, real: &str) -> bool {
+    let mut pieces = seen.split(HOLE);
+    let inner = pieces.next().and_then(|first| real.strip_prefix(first));
+    let inner = inner.zip(pieces.next_back()).and_then(|(rest, last)| rest.strip_suffix(last));
+    inner.and_then(|inner| pieces.try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+}
+
+/// Whether what was filled in has made the word neither an option nor the name of a file.
+fn is_plain_value(seen: &str, real: &str, cwd: &Path) -> bool {
+    let known = seen.split(HOLE).next().unwrap_or(seen);
+    let is_new_option = real.starts_with('-') && !known.contains('=');
+    let separators = [':', '=', ',', '@'];
+    let mut new_pieces = real.split(separators).filter(|piece| !seen.split(separators).any(|it| it == *piece));
+    !is_new_option && !new_pieces.any(|piece| !piece.is_empty() && cwd.join(piece).exists())
+}
+
+/// The part in one spelling, without its wrappers and with the variables that go along.
+fn as_run_outside(run: &Run, variables: &Variables) -> Run {
+    let written = spelt(&[variables.passed.as_slice(), &run.words].concat());
+    Run { words: run.words.clone(), environment: variables.passed.clone(), written, ..Run::default() }
+}
+
+/// Words as one line of shell.
+pub fn spelt(words: &[String]) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=+@,%".contains(c) || c == HOLE;
+    let spell = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.clone(),
+        false => text::shell_quoted(word),
+    };
+    words.iter().map(spell).collect::<Vec<_>>().join(" ")
+}

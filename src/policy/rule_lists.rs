@@ -1,0 +1,141 @@
+//! The rules in force, which the user can add to and take from during a session.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::Policy;
+use super::rule::{Flaw, Rule};
+use crate::config::{self, PermissionSettings, Stance};
+use crate::protocol::{Act, Offer, Report, Row, Tone};
+use crate::sys::{self, text};
+
+const ADDED: &str = "added in this session";
+
+/// Each list by its name in `permissions`, with its heading.
+const LISTS: [(Stance, &str, &str); 3] =
+    [(Stance::Deny, "deny", "Deny"), (Stance::Ask, "ask", "Ask"), (Stance::Allow, "allow", "Allow")];
+
+/// Cheap to clone, so that a call is judged by one state of them.
+#[derive(Clone)]
+pub struct RuleLists {
+    pub deny: Arc<Vec<Rule>>,
+    pub ask: Arc<Vec<Rule>>,
+    pub allow: Arc<Vec<Rule>>,
+}
+
+impl RuleLists {
+    /// Those that deny or ask.
+    pub fn limits(&self) -> impl Iterator<Item = &Rule> {
+        self.deny.iter().chain(self.ask.iter())
+    }
+
+    fn list(&mut self, stance: Stance) -> &mut Arc<Vec<Rule>> {
+        match stance {
+            Stance::Deny => &mut self.deny,
+            Stance::Ask => &mut self.ask,
+            Stance::Allow => &mut self.allow,
+        }
+    }
+}
+
+impl Policy {
+    pub(super) fn rules(&self) -> RuleLists {
+        sys::lock(&self.rules).clone()
+    }
+
+    /// Adds all of the rules for this process, or none of them.
+    pub fn allow(&self, rules: &[String]) -> Result<()> {
+        let added = rules.iter().map(|written| self.parse(written, Stance::Allow)).collect::<Result<Vec<_>>>()?;
+        Arc::make_mut(&mut sys::lock(&self.rules).allow).extend(added);
+        Ok(())
+    }
+
+    /// Saves a rule in the project's local settings and puts it in force. Returns what to tell the user. It blocks.
+    pub fn add_rule(&self, list: &str, written: &str) -> Result<String> {
+        let stance = stance_of(list)?;
+        ensure!(!written.trim().contains('\n'), "Give one rule at a time.");
+        let rule = self.parse(written, stance)?;
+        let is_known = self.rules().list(stance).iter().any(|it| it.written == rule.written && self.is_local(it));
+        ensure!(!is_known, "{} is in permissions.{list} already.", rule.written);
+        config::save_local_item(&self.places, &format!("permissions.{list}"), rule.written.as_str().into())?;
+        let caveat = rule.caveat.map(|caveat| format!(" Note that {caveat}.")).unwrap_or_default();
+        let done = format!("Added {} to permissions.{list}.{caveat}{}", rule.written, sandbox_note(&rule, stance));
+        Arc::make_mut(sys::lock(&self.rules).list(stance)).push(rule);
+        Ok(done)
+    }
+
+    /// The reverse of [`Self::add_rule`].
+    pub fn remove_rule(&self, list: &str, written: &str) -> Result<String> {
+        let stance = stance_of(list)?;
+        let is_meant = |rule: &Rule| rule.written == written && self.is_local(rule);
+        let Some(rule) = self.rules().list(stance).iter().find(|rule| is_meant(rule)).cloned() else {
+            bail!("{} is not in this project's local settings.", text::one_line(written, 120));
+        };
+        config::remove_local_item(&self.places, &format!("permissions.{list}"), &written.into())?;
+        let mut rules = sys::lock(&self.rules);
+        let rules = Arc::make_mut(rules.list(stance));
+        rules.retain(|rule| !is_meant(rule));
+        Ok(match rules.iter().find(|rule| rule.written == written) {
+            Some(other) => format!("Removed {written} here, but it still holds by {}.", other.source),
+            None => format!("Removed {written}.{}", sandbox_note(&rule, stance)),
+        })
+    }
+
+    fn parse(&self, written: &str, stance: Stance) -> Result<Rule> {
+        Rule::parse(written, stance, ADDED.to_owned(), &self.places).map_err(|flaw| {
+            let (Flaw::Malformed(why) | Flaw::Unsupported(why)) = flaw;
+            anyhow!("cannot use the rule `{}`: {why}", text::one_line(written, 120))
+        })
+    }
+
+    fn is_local(&self, rule: &Rule) -> bool {
+        let file = self.places.shown(&self.places.checkout.join(config::LOCAL_FILE));
+        rule.source == ADDED || rule.source.rsplit_once(':').is_some_and(|(name, _)| name == file)
+    }
+
+    pub fn report(&self) -> Report {
+        let adding = |key: char, list: &str| Offer {
+            key,
+            label: format!("add to {list}"),
+            draft: Some(String::new()),
+            act: Act::AddRule { list: list.to_owned() },
+        };
+        let additions = [adding('a', "allow"), adding('s', "ask"), adding('d', "deny")];
+        let mut rules = self.rules();
+        let mut rows = Vec::new();
+        for (stance, list, heading) in LISTS {
+            for rule in rules.list(stance).iter() {
+                let act = Act::RemoveRule { list: list.to_owned(), rule: rule.written.clone() };
+                let removal =
+                    self.is_local(rule).then(|| Offer { key: 'x', label: "remove".to_owned(), draft: None, act });
+                let row = Row::new(heading, text::reveal(&rule.written), &rule.source);
+                rows.push(Row { offers: removal.into_iter().collect(), ..row });
+            }
+        }
+        let PermissionSettings { read, write, exec, secret_exceptions, .. } = &self.settings;
+        for (class, stance) in [("read", read), ("write", write), ("exec", exec)] {
+            rows.push(Row::new("Without a rule", class, format!("{stance:?}").to_lowercase()));
+        }
+        rows.extend(self.places.workspace().map(|folder| Row::new("Workspace", folder.to_string_lossy(), "")));
+        rows.extend(secret_exceptions.iter().map(|path| Row::new("Not secret", path, "")));
+        let warning = |section: &str, line: &String| Row { tone: Tone::Warning, ..Row::new(section, line, "") };
+        rows.extend(self.untrusted.iter().map(|line| warning("Ignored until the folder is trusted", line)));
+        rows.extend(self.skipped.iter().map(|line| warning("Not understood", line)));
+        rows.iter_mut().for_each(|row| row.offers.extend_from_slice(&additions));
+        Report { title: "Permissions".to_owned(), rows, empty: String::new() }
+    }
+}
+
+fn stance_of(list: &str) -> Result<Stance> {
+    let found = LISTS.iter().find(|(_, name, _)| *name == list).map(|(stance, ..)| *stance);
+    found.ok_or_else(|| anyhow!("Rules go in allow, ask or deny, and not in {:?}.", text::one_line(list, 40)))
+}
+
+/// The sandbox finds the files to hide once.
+fn sandbox_note(rule: &Rule, stance: Stance) -> &'static str {
+    match stance == Stance::Deny && rule.path_pattern("Read").is_some() {
+        true => " What the sandbox hides from programs changes at the next start.",
+        false => "",
+    }
+}
