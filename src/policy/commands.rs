@@ -189,7 +189,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// An argument is only text until it names a file that exists.
+    /// An argument is only text until it names a file that exists, or a place where logins are kept.
     fn mention(&mut self, word: &str, folder: &Folder) -> Ruling {
         if let Some((_, known)) = word.rsplit_once(HOLE) {
             // `$DIR/.env` is a secret wherever it turns out to be.
@@ -197,7 +197,9 @@ impl Trial<'_> {
         }
         let places = self.case.places;
         let in_home = word.starts_with("~/").then(|| places.absolute(word));
-        for path in folder.paths(word).into_iter().chain(in_home).filter(|path| path.symlink_metadata().is_ok()) {
+        let is_file = |path: &PathBuf| path.symlink_metadata().is_ok() || self.policy.secrets.is_in_fixed_place(path);
+        let files: Vec<PathBuf> = folder.paths(word).into_iter().chain(in_home).filter(is_file).collect();
+        for path in files {
             for form in forms(&path) {
                 self.refuse_secret(&form)?;
                 self.restrict(&format!("reading {}", self.shown(&form)), |rule| {

@@ -51,7 +51,11 @@ impl Secrets {
     }
 
     pub fn holds(&self, path: &Path) -> bool {
-        (looks_secret(path) || self.fixed.iter().any(|place| path.starts_with(place))) && !self.is_excepted(path)
+        (looks_secret(path) || self.is_in_fixed_place(path)) && !self.is_excepted(path)
+    }
+
+    pub fn is_in_fixed_place(&self, path: &Path) -> bool {
+        self.fixed.iter().any(|place| path.starts_with(place))
     }
 
     pub fn places(&self) -> impl Iterator<Item = PathBuf> {

@@ -75,7 +75,7 @@ fn a_reading_command_is_reviewed_once_variables_could_change_what_it_runs() {
 fn rules_secrets_and_risks_hold() {
     let gate = gate().deny("Bash(make clean)").ask("Bash(cargo run *)");
     fs::create_dir_all(gate.config.places.root.join("docs/lib/.git")).unwrap();
-    gate.check(Denied, &["make clean", "cat .env", "cp ~/.ssh/id_rsa ."]);
+    gate.check(Denied, &["make clean", "cat .env", "cp ~/.ssh/id_rsa .", "cat ~/.kube/missing"]);
     gate.check(Asked, &["cargo run", "eval $X", "echo 'unclosed", "Edit:a.txt"]);
     gate.check(Risky, &["sudo true", "git push -f", "rm -rf .git", "rm -rf docs", "rm -r ../outside"]);
     gate.check(Allowed, &["rm -rf data logs target node_modules"]);
