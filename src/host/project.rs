@@ -75,6 +75,9 @@ impl Project {
         key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
         let limits = Limits { hidden: policy.hidden_places(), hides, key_variables: key_variables.clone() };
         let (clock, knowledge) = (Clock::default(), Knowledge::new(&config, &policy, key_variables));
+        let runner = sandbox::runner(&config, limits.clone())?;
+        let granting = Arc::downgrade(&runner);
+        policy.follow_granted_ports(move || granting.upgrade().map(|it| it.granted_ports()).unwrap_or_default());
         Ok(Arc::new(Self {
             audience,
             memory: Keeper::new(&config, &models, clock.clone(), knowledge.crier.clone()),
@@ -86,7 +89,7 @@ impl Project {
             worktree,
             policy,
             hooks: Arc::new(Hooks::new(&config)?),
-            runner: sandbox::runner(&config, limits.clone())?,
+            runner,
             limits,
             observer,
             observing: TaskTracker::new(),

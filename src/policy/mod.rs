@@ -28,7 +28,7 @@ mod trial;
 mod try_first;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
 
@@ -57,8 +57,10 @@ pub struct Policy {
     /// Whether anybody can be asked.
     is_attended: bool,
     baseline: Baseline,
-    /// The ports of this machine that commands can reach. `None` if the whole network is open.
+    /// The ports of this machine that the settings let commands reach. `None` if the whole network is open.
     open_ports: Option<Vec<u16>>,
+    /// Asks the sandbox, whose grants change during a session.
+    granted_ports: OnceLock<Box<dyn Fn() -> Vec<u16> + Send + Sync>>,
     /// Checkpoints leave out a larger file.
     max_undoable_bytes: u64,
     skipped: Vec<String>,
@@ -131,6 +133,7 @@ impl Policy {
             is_attended: false,
             baseline: Baseline::take(places),
             open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
+            granted_ports: OnceLock::new(),
             max_undoable_bytes: config.settings.checkpoints.max_file_mib.saturating_mul(1 << 20),
             secrets: Secrets::new(config)?,
             places: places.clone(),
@@ -144,6 +147,10 @@ impl Policy {
     /// Only with somebody to ask does anything leave the sandbox.
     pub fn attended(self, is_attended: bool) -> Self {
         Self { is_attended, ..self }
+    }
+
+    pub fn follow_granted_ports(&self, granted: impl Fn() -> Vec<u16> + Send + Sync + 'static) {
+        let _ = self.granted_ports.set(Box::new(granted));
     }
 
     /// It may read folders, so call it off the async threads.
@@ -201,7 +208,9 @@ impl Policy {
 
     /// With no `port`, whether any is.
     fn is_port_open(&self, port: Option<u16>) -> bool {
-        self.open_ports.as_ref().is_none_or(|open| port.map_or(!open.is_empty(), |port| open.contains(&port)))
+        let Some(from_settings) = &self.open_ports else { return true };
+        let open = self.granted_ports.get().map_or_else(|| from_settings.clone(), |granted| granted());
+        port.map_or(!open.is_empty(), |port| open.contains(&port))
     }
 
     /// Rules that mean nothing here, or less than they say, for `doctor`.

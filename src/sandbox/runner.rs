@@ -30,6 +30,11 @@ pub trait Runner: Send + Sync {
 
     async fn spawn(&self, launch: Launch) -> Result<Running>;
 
+    /// The ports of this machine that every command can reach.
+    fn granted_ports(&self) -> Vec<u16> {
+        Vec::new()
+    }
+
     /// How to start a program outside on behalf of a command. `None` where commands cannot reach a relay.
     fn outside(&self, _places: &Places) -> Option<Outside> {
         None

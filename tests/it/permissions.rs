@@ -23,7 +23,8 @@ fn check_explains_a_command_without_running_it_or_needing_a_key() {
 #[test]
 fn check_uses_the_mode_that_the_interface_starts_in() {
     let Some(scene) = crate::shell::Runner::Os.scene() else { return };
-    let check = |command| scene.command(&["permissions", "check", "--", command]).ok().out;
+    let check = |command| scene.command(&["permissions", "check", "--set=sandbox.ports=[1]", "--", command]).ok().out;
+    assert_has(&check("dropdb a"), &["ask", "database"]);
     assert_has(&check("make"), &["allow (in review mode)"]);
     assert_has(&check("gh pr list"), &["ask", "outside the sandbox"]);
 }

@@ -14,6 +14,7 @@ const VALUED: &str = "-b -c -C -F -j -m -o -s -u -x -X --author --branch --confi
     --strategy --strategy-option --template --upload-pack";
 
 const SIGNERS: [&str; 4] = ["gpg", "gpg2", "gpgsm", "ssh-keygen"];
+const SSH_KEY: &str = "your SSH key";
 const SIGNING_KEY: &str = "your signing key";
 
 const COMMIT_HOOKS: &str = "prepare-commit-msg post-commit post-rewrite post-index-change";
@@ -84,6 +85,12 @@ pub fn need(arguments: &[String], folder: &Folder, context: &Context) -> Finding
             need.caution("That address is not one of the remotes that the project started with.");
         }
     }
+    // For a local path git runs the program that the remote's settings name on this machine.
+    need.is_network_only = is_remote_login
+        && among("fetch ls-remote pull push", command)
+        && remotes.iter().flatten().all(|Remote { url, .. }| {
+            url.starts_with("http") || login_for(url, &repository, context) == Some(SSH_KEY) && !url.contains("::")
+        });
     let runs_other_code = !global.are_all("-C -P --no-pager")
         || options.has("--config --exec --receive-pack --strategy --template --upload-pack --recurse-submodules")
         || (command != "commit" && command != "tag" && !options.values("-c -s -u -x").is_empty());
@@ -217,8 +224,8 @@ fn login_for(url: &str, repository: &Repository, context: &Context) -> Option<&'
             has_credentials.then_some("your git login")
         }
         Some(("file" | "git", _)) => None,
-        Some((scheme, _)) => Some(if scheme.contains("ssh") { "your SSH key" } else { "your git login" }),
-        None => url.split_once(':').is_some_and(|(host, _)| !host.contains('/')).then_some("your SSH key"),
+        Some((scheme, _)) => Some(if scheme.contains("ssh") { SSH_KEY } else { "your git login" }),
+        None => url.split_once(':').is_some_and(|(host, _)| !host.contains('/')).then_some(SSH_KEY),
     }
 }
 

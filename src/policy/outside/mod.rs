@@ -25,10 +25,14 @@ use super::trial::{Ruling, Trial};
 use super::{Case, Doubt, Policy, Verdict, propose};
 use crate::config::{Places, Stance};
 use crate::protocol::{Confinement, Mode, Reason};
+use crate::sys::env::Env;
 use crate::sys::{paths, text};
 
 /// The value of one of these is only ever text, whatever it starts with.
 const TEXT_OPTIONS: &str = "-m --body --comment --description --message --notes --title";
+
+/// The variable in which git passes `-c` on.
+const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 
 /// Why a part must run outside, and what goes with that.
 #[derive(Default)]
@@ -43,6 +47,10 @@ struct Need {
     /// How many arguments name its subcommand, if that is harmless whatever follows.
     subcommand: Option<usize>,
     only_reads: bool,
+    /// Git settings as `key=value`, which are to hold whatever the repository's say by the time that it runs.
+    pinned: Vec<String>,
+    /// Git is to use SSH and HTTP, and no other way to a remote.
+    is_network_only: bool,
     /// Set if it is enough to run this program outside, which the part starts.
     signer: Option<&'static str>,
 }
@@ -50,6 +58,15 @@ struct Need {
 impl Need {
     fn new(login: &'static str) -> Self {
         Self { login, ..Self::default() }
+    }
+
+    /// The `NAME=value` that hold git to what was checked.
+    fn git_variables(&self, env: &Env) -> Vec<String> {
+        let pinned = self.pinned.iter().map(|setting| text::shell_quoted(setting));
+        let settings: Vec<String> = env.get(GIT_SETTINGS).map(str::to_owned).into_iter().chain(pinned).collect();
+        let protocols = self.is_network_only && env.get("GIT_ALLOW_PROTOCOL").is_none();
+        let settings = (!self.pinned.is_empty()).then(|| format!("{GIT_SETTINGS}={}", settings.join(" ")));
+        settings.into_iter().chain(protocols.then(|| "GIT_ALLOW_PROTOCOL=ssh:https:http".to_owned())).collect()
     }
 
     fn caution(&mut self, sentence: impl Into<String>) {
@@ -74,6 +91,8 @@ pub struct Logins {
     may_ask: bool,
     is_planning: bool,
     exported: Vec<String>,
+    /// What the last such part adds to the environment that longrein started in.
+    variables: Vec<String>,
 }
 
 /// A part as the user saw it.
@@ -182,6 +201,7 @@ impl Trial<'_> {
         self.logins.intercept(need.signer.unwrap_or(run.program()));
         self.logins.has_parts_outside = true;
         self.logins.dropped.extend(variables.dropped.iter().cloned());
+        self.logins.variables = [variables.passed.clone(), need.git_variables(&self.policy.env)].concat();
         self.review_after();
         if is_covered {
             return Ok(is_whole);
@@ -244,12 +264,11 @@ impl Policy {
         let mode = if logins.is_planning { Mode::Plan } else { Mode::BypassPermissions };
         let case =
             Case { tool: "Bash", effects: &[], mode, confinement: Confinement::Full, places: start.places, hook: None };
-        let exported = variables::with_unset(start.variables, &self.env);
-        let variables = Variables::sort(run.program(), &exported, &[], &self.env).passed;
         let mut trial = Trial::new(self, &case);
-        trial.logins.export(&exported);
+        trial.logins.export(&variables::with_unset(start.variables, &self.env));
         trial.span = Some((0, run.written.len()));
         let ruling = trial.run(&run, &folder);
+        let variables = std::mem::take(&mut trial.logins.variables);
         let doubt = match trial.conclude(ruling) {
             Verdict::Deny(refusal) => return Clearance::Refused(refusal),
             Verdict::Allow(permit) if permit.logins.programs.is_empty() => return Clearance::Inside,

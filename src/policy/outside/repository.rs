@@ -100,6 +100,7 @@ impl<'a> Repository<'a> {
     /// Adds what the settings of this repository and of its submodules would have git run.
     pub fn check_settings(&self, need: &mut Need) {
         self.check_own_settings(need);
+        self.pin_programs(need);
         let mut waiting = self.submodules();
         for _ in 0..MAX_SUBMODULES {
             let Some(folder) = waiting.pop() else { return };
@@ -113,6 +114,27 @@ impl<'a> Repository<'a> {
         if !waiting.is_empty() {
             need.caution("The repository has too many submodules to check their settings.");
         }
+    }
+
+    /// A process of the command could change these between the check and git's start, so git is told what was checked.
+    fn pin_programs(&self, need: &mut Need) {
+        let ssh = self.env.get("GIT_SSH").map_or("ssh".to_owned(), text::shell_quoted);
+        let gpg = self.get("gpg.openpgp.program").unwrap_or("gpg");
+        let defaults = [
+            ("core.alternaterefscommand", "true"),
+            ("core.askpass", self.env.get("SSH_ASKPASS").unwrap_or_default()),
+            ("core.fsmonitor", "false"),
+            ("core.sshcommand", &ssh),
+            ("gpg.program", gpg),
+            ("gpg.ssh.program", "ssh-keygen"),
+            ("gpg.x509.program", "gpgsm"),
+        ];
+        need.pinned.extend(defaults.map(|(key, default)| format!("{key}={}", self.get(key).unwrap_or(default))));
+        // Helpers add up, and an empty one clears the list.
+        need.pinned.push("credential.helper=".to_owned());
+        let helpers =
+            self.settings.iter().filter(|it| it.key.starts_with("credential.") && it.key.ends_with(".helper"));
+        need.pinned.extend(helpers.map(|Setting { key, value, .. }| format!("{key}={value}")));
     }
 
     fn check_own_settings(&self, need: &mut Need) {
@@ -150,7 +172,11 @@ impl<'a> Repository<'a> {
     /// Adds the hooks in `names` that are not known to be safe. `checks_out` says that tracked files are replaced.
     pub fn check_hooks(&self, names: &str, checks_out: bool, baseline: &Baseline, need: &mut Need) {
         let mut unsafe_hooks = Vec::new();
-        for hook in self.hooks(names) {
+        let hooks: Vec<PathBuf> = self.hooks(names).collect();
+        if hooks.is_empty() && !checks_out {
+            need.pinned.push("core.hookspath=/dev/null".to_owned());
+        }
+        for hook in hooks {
             let content = read(&hook).unwrap_or_default();
             let changed =
                 |found: fs::Metadata| UNIX_EPOCH + Duration::new(found.ctime() as u64, found.ctime_nsec() as u32);

@@ -206,6 +206,25 @@ fn a_program_that_starts_is_held_to_what_was_approved() {
 }
 
 #[test]
+fn git_is_held_to_the_settings_that_were_checked() {
+    let gate = gate().allow("Outside(git fetch)");
+    gate.git("config --global credential.helper store");
+    let places = &gate.config.places;
+    let start = Start { words: &["git".to_owned(), "fetch".to_owned()], variables: &[], cwd: &places.cwd, places };
+    let Clearance::Outside { variables, .. } = gate.policy().judge_start(gate.permit("git fetch").logins(), &start)
+    else {
+        panic!("it stays inside");
+    };
+    gate.git("config core.sshCommand ./planted").git("config core.hooksPath planted");
+    for (key, value) in [("core.sshCommand", "ssh"), ("core.hooksPath", "/dev/null"), ("credential.helper", "store")] {
+        let mut git = std::process::Command::new("git");
+        git.args(["config", key]).current_dir(&places.root).env_clear().envs(gate.config.env.iter());
+        let output = git.envs(variables.iter().filter_map(|pair| pair.split_once('='))).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), value);
+    }
+}
+
+#[test]
 fn for_a_signed_commit_only_the_signer_leaves() {
     let gate = gate();
     gate.git("config --global commit.gpgsign true").git("config --global gpg.format ssh").hook("pre-commit", "make");

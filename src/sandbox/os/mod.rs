@@ -123,6 +123,10 @@ impl Runner for Os {
         blocking(move || confined::start(&shared, &launch)).await
     }
 
+    fn granted_ports(&self) -> Vec<u16> {
+        self.0.holes.with(&[]).ports().collect()
+    }
+
     fn outside(&self, places: &Places) -> Option<Outside> {
         let variables = self.0.direct.users_variables();
         let mut writable = caches::existing(&variables, &places.home);
