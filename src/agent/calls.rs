@@ -171,6 +171,7 @@ impl Worker {
 
     pub(super) async fn judge(&self, tool: &str, effects: &[Effect], hook: Option<Stance>) -> Verdict {
         let (mode, confinement) = (self.agent.mode(), self.profile.confinement);
+        let hook = hook.or((tool == "Bash" && self.agent.runs_read_only_unasked()).then_some(Stance::Allow));
         let (policy, places) = (self.services.policy.clone(), self.places());
         let (tool, effects, lent) = (tool.to_owned(), effects.to_vec(), sys::lock(&self.lent).clone());
         sys::blocking(move || {

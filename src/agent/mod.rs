@@ -166,6 +166,15 @@ impl Agent {
         }
     }
 
+    /// Whether it is held to plan mode under an agent whose commands run unasked. Its own then do too, read-only.
+    pub fn runs_read_only_unasked(&self) -> bool {
+        self.status().mode == Mode::Plan
+            && self.parent.as_ref().is_some_and(|parent| {
+                matches!(parent.mode(), Mode::Review | Mode::Sandboxed | Mode::BypassPermissions)
+                    || parent.runs_read_only_unasked()
+            })
+    }
+
     /// Waits until nothing is running or due, and says how the last turn ended.
     pub async fn idle(&self) -> Option<TurnEnd> {
         self.wait_for(|actor, done| actor.when_idle.push(done)).await

@@ -43,6 +43,17 @@ fn a_child_has_no_more_rights_than_its_parent() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn in_review_mode_a_reading_child_runs_commands_unasked_and_read_only() {
+    let Some(scene) = crate::shell::Runner::Os.scene() else { return };
+    scene.file("test.sh", "touch made; echo heron-$((6 * 7))");
+    let script = cast([agent(json!({ "subagent_type": "Explore" }))], in_turn([bash("sh test.sh")]));
+    let run = scene.run(script, &["--permission-mode=review"]).ok();
+    assert_has(&last_of(&run, "sub").results()[0], &["heron-42", "Read-only"]);
+    assert_eq!(scene.content("made"), None);
+}
+
 #[test]
 fn a_mention_in_a_childs_prompt_approves_nothing() {
     let scene = Scene::new();
