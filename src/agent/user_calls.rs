@@ -25,7 +25,7 @@ impl Worker {
 
     /// Reads the files that the prompts name. Naming one is approval enough, but it does not lift a denial.
     pub async fn attach_mentions(&self, prompts: &[Arc<str>], tools: &ToolSet) -> Result<(), Halt> {
-        let is_file = |written: &str| self.places().absolute(written).is_file();
+        let is_file = |written: &str| self.places().temp.resolve(&self.places().absolute(written)).is_file();
         let mut paths: Vec<_> = prompts.iter().flat_map(|prompt| mentions(prompt, &is_file)).collect();
         if paths.len() > MAX_MENTIONS {
             paths.truncate(MAX_MENTIONS);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toml::{Table, Value};
 
 /// The lists to which each layer adds. Any other list is replaced, like a single value.
-const ADDING: [&str; 10] = [
+const ADDING: [&str; 11] = [
     "add_dirs",
     "hooks",
     "permissions.allow",
@@ -15,6 +15,7 @@ const ADDING: [&str; 10] = [
     "permissions.secret_exceptions",
     "sandbox.hosts",
     "sandbox.ports",
+    "sandbox.readable",
     "sandbox.writable",
     "tools.disabled",
 ];

@@ -26,6 +26,7 @@ pub use places::Places;
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
 pub use shelves::Shelf;
+pub use trust::is_vouched;
 
 use self::assignment::Assignment;
 use self::trust::Trust;

@@ -2,10 +2,12 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 
 use crate::sys::env::Env;
+use crate::sys::temp::Temp;
 use crate::sys::{paths, text};
 
 /// All paths are absolute, with links resolved.
@@ -25,6 +27,7 @@ pub struct Places {
     pub data: PathBuf,
     /// This project's sessions, checkpoints and other state. It may not exist yet.
     pub project: PathBuf,
+    pub temp: Arc<Temp>,
 }
 
 impl Places {
@@ -41,7 +44,17 @@ impl Places {
         let mut candidates = cwd.ancestors().take_while(|folder| !home.starts_with(folder));
         let root = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
         let project = data.join("projects").join(project_name(&root));
-        Ok(Self { cwd, checkout: root.clone(), root, extra: Vec::new(), home, config, data, project })
+        Ok(Self {
+            cwd,
+            checkout: root.clone(),
+            root,
+            extra: Vec::new(),
+            home,
+            config,
+            data,
+            project,
+            temp: Arc::default(),
+        })
     }
 
     /// The root and the extra folders.
@@ -51,7 +64,8 @@ impl Places {
 
     /// Makes a path absolute as the user or a model wrote it.
     pub fn absolute(&self, written: impl AsRef<Path>) -> PathBuf {
-        paths::absolute(written, &self.cwd, &self.home)
+        let in_temp = written.as_ref().strip_prefix("$TMPDIR").map(|rest| self.temp.variable().join(rest));
+        paths::absolute(in_temp.as_deref().unwrap_or(written.as_ref()), &self.cwd, &self.home)
     }
 
     /// A file of settings, instructions or the like, as messages name it.

@@ -156,6 +156,8 @@ pub struct SandboxSettings {
     /// Ports of this machine's loopback that commands may reach.
     pub ports: Vec<u16>,
     pub writable: Vec<String>,
+    /// Hidden `.env` files that commands may read.
+    pub readable: Vec<String>,
     /// For the `docker` runner.
     pub image: Option<String>,
     /// Tries every command that would ask, and asks about its changes instead.

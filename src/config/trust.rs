@@ -6,16 +6,17 @@
 //! grant would bring the prompt back for everyone.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Source};
 use super::{Config, HookGroup, Places, Settings, listing, load, own, save};
 use crate::sys::{files, text};
 
 const FORMAT_VERSION: u32 = 1;
+const FILE: &str = "trust.json";
 
 /// Keys, and tables of keys, that only tighten or are a matter of taste.
 const HARMLESS: [&str; 11] = [
@@ -112,6 +113,13 @@ pub(super) fn grant_of(assignment: &Assignment) -> String {
     }
 }
 
+/// Whether the user has chosen or accepted this item of a list, in the project whose state folder is `project`.
+pub fn is_vouched(project: &Path, key: &str, item: toml::Value) -> bool {
+    let grant = grant_of(&Assignment::new(key, item, Source::Default));
+    let content = std::fs::read(project.join(FILE)).unwrap_or_default();
+    serde_json::from_slice(&content).is_ok_and(|record: Record| record.grants.contains(&fingerprint(&line_of(&grant))))
+}
+
 /// Trusts one thing that the user chose. The caller holds the lock.
 pub(super) fn vouch(places: &Places, assignment: &Assignment) -> Result<()> {
     update(places, |record| record.grants.extend([fingerprint(&line_of(&grant_of(assignment)))]))
@@ -126,7 +134,7 @@ fn fingerprint(line: &str) -> String {
 }
 
 fn path(places: &Places) -> PathBuf {
-    places.project.join("trust.json")
+    places.project.join(FILE)
 }
 
 /// A damaged record trusts nothing, which only brings the prompt back.

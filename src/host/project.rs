@@ -59,21 +59,26 @@ pub enum Audience {
 impl Project {
     /// On the path to the first frame: whatever is slow must start later, or in the background.
     pub fn new(
-        config: Config,
+        mut config: Config,
         models: Models,
         audience: Audience,
         worktree: Option<Worktree>,
         observer: Option<Observer>,
     ) -> Result<Arc<Self>> {
+        config.warnings.extend(sandbox::take_notices(&config.places.project));
         let config = Arc::new(config);
         let policy = Arc::new(Policy::new(&config)?.attended(audience != Audience::Script));
         let hides = {
             let policy = policy.clone();
             Arc::new(move |path: &std::path::Path| policy.hides(path))
         };
+        let denies = {
+            let policy = policy.clone();
+            Arc::new(move |path: &std::path::Path| policy.denies(path))
+        };
         let mut key_variables = models.key_variables();
         key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
-        let limits = Limits { hidden: policy.hidden_places(), hides, key_variables: key_variables.clone() };
+        let limits = Limits { hidden: policy.hidden_places(), hides, denies, key_variables: key_variables.clone() };
         let (clock, knowledge) = (Clock::default(), Knowledge::new(&config, &policy, key_variables));
         let runner = sandbox::runner(&config, limits.clone())?;
         let granting = Arc::downgrade(&runner);
@@ -119,6 +124,11 @@ impl Project {
         kept.map(|place| format!("Work that is not merged is kept in {place}. /agents can merge it.")).collect()
     }
 
+    /// What the sandbox took back after the last call had returned.
+    pub fn taken_back(&self) -> Vec<String> {
+        sandbox::take_notices(&self.config.places.project)
+    }
+
     pub(super) fn observe(&self, handle: &Handle) {
         if let Some(observer) = &self.observer {
             self.observing.spawn(observer(handle));
@@ -129,5 +139,8 @@ impl Project {
         self.observing.close();
         let observed = tokio::time::timeout(OBSERVER_DEADLINE, self.observing.wait());
         let _ = tokio::join!(observed, self.runner.shut_down(), self.knowledge.servers.shut_down());
+        if let Some(folder) = self.config.places.temp.folder().map(ToOwned::to_owned) {
+            crate::sys::blocking(move || crate::sys::temp::remove(&folder)).await;
+        }
     }
 }

@@ -180,7 +180,11 @@ impl Policy {
 
     /// Whether a path is secret or denied, by its name alone.
     pub fn hides(&self, resolved: &Path) -> bool {
-        self.secrets.holds(resolved) || self.rules().deny.iter().any(|rule| self.covers(rule, "Read", resolved))
+        self.secrets.holds(resolved) || self.denies(resolved)
+    }
+
+    pub fn denies(&self, resolved: &Path) -> bool {
+        self.rules().deny.iter().any(|rule| self.covers(rule, "Read", resolved))
     }
 
     /// A rule about a file of the project is also about its copy in any worktree.

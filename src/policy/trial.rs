@@ -159,7 +159,9 @@ impl<'a> Trial<'a> {
     /// The steps that only restrict, for the path as spelt and for where its links lead.
     pub fn guard(&mut self, access: Access, path: &Path) -> Ruling {
         let (places, tool) = (self.case.places, self.case.tool);
-        for form in forms(path) {
+        let mut forms = forms(path);
+        forms.extend(Some(places.temp.resolve(path)).filter(|located| !forms.contains(located)));
+        for form in forms {
             let shown = self.shown(&form);
             self.refuse_secret(&form)?;
             let is_about =
@@ -199,7 +201,8 @@ impl<'a> Trial<'a> {
 
     /// `None` if a rule allows it.
     pub fn file_request(&self, access: Access, path: &Path) -> Option<Request> {
-        let (resolved, places, settings) = (paths::resolve(path), self.case.places, &self.policy.settings);
+        let (resolved, places, settings) =
+            (self.case.places.temp.resolve(path), self.case.places, &self.policy.settings);
         let name = if access == Access::Read { "Read" } else { "Edit" };
         let allows = |rule: &Rule| {
             rule.is_about_tool(name)
@@ -217,11 +220,12 @@ impl<'a> Trial<'a> {
                 (Class::Write, "changing", settings.write == Stance::Allow || accepts)
             }
         };
+        let is_scratch = places.temp.holds(&resolved);
         let place = if is_inside { "" } else { ", which is outside the workspace" };
         let text = format!("No rule allows {verb} {}{place}.", self.shown(&resolved));
         let reason = Reason { is_routine: is_inside, ..Reason::new(text) };
         let proposal = propose::for_path(access, &resolved, places);
-        Some(Request { class, passes: passes && is_inside, reason, proposal })
+        Some(Request { class, passes: is_scratch || passes && is_inside, reason, proposal })
     }
 
     /// The long output of this project's own calls, which results tell the model to read.

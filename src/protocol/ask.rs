@@ -146,6 +146,8 @@ pub struct ChoiceOption {
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
     Write(PathBuf),
+    /// A hidden `.env` file.
+    Read(PathBuf),
     /// In lower case. `*.example.com` stands for all below that name.
     Host(String),
     /// The hosts of one ecosystem, such as PyPI.
@@ -161,6 +163,7 @@ impl Grant {
     pub fn words(&self) -> String {
         match self {
             Self::Write(path) => format!("write to {}", path.display()),
+            Self::Read(path) => format!("read {}, with its values masked in the output", path.display()),
             Self::Host(host) => format!("reach {host}"),
             Self::Hosts { name, hosts } => format!("reach {name} ({})", hosts.join(", ")),
             Self::Port(port) => format!("reach port {port} of this machine"),
@@ -171,6 +174,7 @@ impl Grant {
     pub fn action(&self) -> String {
         match self {
             Self::Write(path) => format!("a write to {}", path.display()),
+            Self::Read(path) => format!("a read of {}", path.display()),
             Self::Host(name) | Self::Hosts { name, .. } => format!("a connection to {name}"),
             Self::Port(port) => format!("a connection to port {port} of this machine"),
         }
@@ -191,6 +195,7 @@ impl Grant {
     pub fn setting(&self) -> (&'static str, Vec<serde_json::Value>) {
         match self {
             Self::Write(path) => ("sandbox.writable", vec![path.to_string_lossy().into()]),
+            Self::Read(path) => ("sandbox.readable", vec![path.to_string_lossy().into()]),
             Self::Host(host) => ("sandbox.hosts", vec![host.as_str().into()]),
             Self::Hosts { hosts, .. } => ("sandbox.hosts", hosts.iter().map(|host| host.as_str().into()).collect()),
             Self::Port(port) => ("sandbox.ports", vec![(*port).into()]),

@@ -6,6 +6,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
@@ -18,11 +19,11 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::direct::{Direct, UNATTENDED};
+use super::direct::{Direct, UNATTENDED, Variables};
 use super::holes::{Holes, finding};
 use super::obstacle::{self, Surroundings};
 use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
-use super::{Access, Attempt, Launch, Limits, Obstacle, Process, Runner, Running, Streams};
+use super::{Access, Attempt, Guard, Launch, Limits, Obstacle, Process, Runner, Running, Streams, Ticket};
 use crate::config::{Config, Places};
 use crate::protocol::{Confinement, Grant, Row, Tone};
 use crate::sys::env::Env;
@@ -35,14 +36,13 @@ const MAX_PROCESSES: &str = "1024";
 const START_PATIENCE: Duration = Duration::from_secs(600);
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
-/// Its arguments: the anchor's name, the scratch folder, the workspace, and then the options of `docker run`.
+/// Its arguments: the anchor's name, the scratch folder, and then the options of `docker run`.
 const ANCHOR: &str = r#"
-name=$1 scratch=$2 root=$3; shift 3
+name=$1 scratch=$2; shift 2
 docker run --rm --interactive --init --name "$name" "$@" -c 'echo ready; read -r _'
 exec >/dev/null 2>&1
 docker ps --all --quiet --filter "label=longrein=$name" | while read -r left; do docker rm --force "$left"; done
 chmod -R u+rwx "$scratch"; rm -rf "$scratch"
-for held in .longrein .claude .git/hooks; do [ -k "$root/$held" ] && rmdir "$root/$held"; done
 "#;
 const BEST_SHELL: &str = r#"command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0""#;
 /// What the image cannot know about the user.
@@ -101,7 +101,7 @@ impl Docker {
         let name = format!("longrein-{:016x}", fastrand::u64(..));
         let scratch = Arc::new(Scratch::create(&self.env, &self.places)?);
         let mut command = program("/bin/sh", &self.env);
-        command.args(["-c", ANCHOR, "sh", &name]).arg(&scratch.path).arg(&self.places.root);
+        command.args(["-c", ANCHOR, "sh", &name]).arg(&scratch.path);
         command.arg(if self.holes.network { "--network=host" } else { "--network=none" }).args(self.options(&name));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Not supervised, since it must outlive a killed longrein to tidy up.
@@ -151,7 +151,11 @@ fn mount_options(mounts: &[Mount], plan: &Plan) -> Vec<OsString> {
         format!("--mount=type=bind,{},{}{access}", field("source", &mount.source), field("target", &mount.target))
             .into()
     };
-    mounts.iter().filter(is_needed).map(option).collect()
+    let device = |path: &PathBuf| {
+        let group = path.metadata().map(|found| format!("--group-add={}", found.gid()));
+        [format!("--device={}", path.display())].into_iter().chain(group).map(OsString::from)
+    };
+    mounts.iter().filter(is_needed).map(option).chain(plan.devices.iter().flat_map(device)).collect()
 }
 
 #[async_trait]
@@ -176,7 +180,7 @@ impl Runner for Docker {
             finding(Tone::Good, "Confinement", limits),
             image,
             finding(Tone::Good, "Writes", "only the workspace and a private temp folder"),
-            finding(Tone::Good, "Settings", "git's hooks and settings and those of agents are read-only"),
+            finding(Tone::Good, "Settings", "new hooks and settings of git and of agents need your yes"),
             finding(Tone::Good, "Secrets", "hidden, inside the workspace too"),
             self.holes
                 .network_row(Tone::Good, "closed, but for a loopback of its own; hosts and ports cannot be granted"),
@@ -189,17 +193,29 @@ impl Runner for Docker {
         self.planner.warm_up(&self.places);
     }
 
+    fn guard(&self) -> Option<Arc<Guard>> {
+        Some(self.planner.guard.clone())
+    }
+
     async fn spawn(&self, launch: Launch) -> Result<Running> {
         if launch.access == Access::Unconfined {
             return self.direct.spawn(launch).await;
         }
         let (anchor, scratch) = self.anchor().await?;
         let (planner, places, grants) = (self.planner.clone(), launch.places.clone(), self.holes.with(&launch.grants));
+        let planned = launch.clone();
         let (plan, mounts, reservations) = blocking(move || {
             let mut plan = planner.plan(&places, launch.access, &grants, Vec::new())?;
-            planner.cover(&mut plan, &places, &scratch)?;
+            planner.cover(&mut plan, &planned, &scratch)?;
+            planner.redact(&mut plan, &places, &scratch)?;
             let reservations: Vec<_> = plan.reserved.iter().filter_map(|folder| Reservation::make(folder)).collect();
-            let mounts = mount_options(&plan.mounts(&scratch, git_identity(&places.home))?, &plan);
+            // A folder could hold a socket.
+            let users_files = plan.users_temp.iter().filter(|path| path.is_file());
+            let mut more = git_identity(&places.home);
+            let npm = plan.redacted.iter().filter(|copy| copy.name == ".npmrc");
+            more.extend(npm.map(|copy| Mount::new(&copy.stand_in, "/tmp/.npmrc", MountKind::Visible)));
+            more.extend(users_files.map(|path| Mount::new(path, path, MountKind::Visible)));
+            let mounts = mount_options(&plan.mounts(&scratch, more)?, &plan);
             anyhow::Ok((plan, mounts, reservations))
         })
         .await?;
@@ -210,6 +226,9 @@ impl Runner for Docker {
         command.args(["network", "pid"].map(|shared| format!("--{shared}=container:{anchor}")));
         command.arg("--workdir").arg(&launch.places.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
         command.args(UNATTENDED.map(|(name, value)| format!("--env={name}={value}")));
+        let mut announced = Variables::new();
+        plan.announce(&mut announced, true);
+        command.args(announced.iter().map(|(name, value)| format!("--env={name}={value}")));
         // By name alone, so that the values do not show in the list of processes.
         let names = launch.variables.iter().map(|(name, _)| name.as_str()).chain(PASSED_ON);
         command.args(names.map(|name| format!("--env={name}"))).envs(launch.variables.iter().cloned());
@@ -238,6 +257,8 @@ impl Runner for Docker {
             // Waiting closes its input first.
             let _ = timeout(STOP_PATIENCE, anchor.shell.wait()).await;
         }
+        let guard = self.planner.guard.clone();
+        blocking(move || guard.close()).await;
     }
 }
 
@@ -302,7 +323,16 @@ impl Process for Container {
     }
 
     fn remarks(&mut self) -> Vec<String> {
-        self.plan.set_aside()
+        let on_jobs = if self.name.is_some() { self.plan.remarks_on_jobs() } else { Vec::new() };
+        self.plan.remarks.drain(..).chain(on_jobs).collect()
+    }
+
+    fn take_ticket(&mut self) -> Option<Ticket> {
+        self.plan.ticket.take_if(|_| self.name.is_none())
+    }
+
+    fn masked(&self) -> Vec<String> {
+        self.plan.masked.clone()
     }
 }
 

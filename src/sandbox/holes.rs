@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
+use super::plan::{find_devices, is_device, is_dotenv};
 use crate::config::{self, Config, Places};
 use crate::protocol::{Grant, Row, Tone};
 use crate::sys::{lock, paths};
@@ -29,7 +30,14 @@ impl Holes {
             );
         }
         let from_root = |written| paths::resolve(&paths::absolute(written, &places.root, &places.home));
+        for path in settings.writable.iter().map(from_root).filter(|path| is_device(path)) {
+            find_devices(&path).map_err(|why| anyhow!("sandbox.writable cannot hold {}: {why}", path.display()))?;
+        }
+        if let Some(other) = settings.readable.iter().map(from_root).find(|path| !is_dotenv(path)) {
+            bail!("sandbox.readable takes .env files only. For {}, use permissions.secret_exceptions", other.display());
+        }
         let grants = (settings.writable.iter().map(from_root).map(Grant::Write))
+            .chain(settings.readable.iter().map(from_root).map(Grant::Read))
             .chain(settings.hosts.iter().map(|host| Grant::Host(host.to_ascii_lowercase())))
             .chain(settings.ports.iter().copied().map(Grant::Port));
         Ok(Self { network: settings.network, grants: Mutex::new(grants.collect()), places })
@@ -57,6 +65,7 @@ impl Holes {
         let row = |grant: &Grant| match grant {
             Grant::Write(path) => Row::new("Sandbox", "Also writable", path.display().to_string()),
             Grant::Host(name) | Grant::Hosts { name, .. } => Row::new("Sandbox", "Open host", name),
+            Grant::Read(path) => Row::new("Sandbox", "Readable, masked", path.display().to_string()),
             Grant::Port(port) => Row::new("Sandbox", "Open port", port.to_string()),
         };
         lock(&self.grants).iter().map(row).collect()
@@ -81,6 +90,10 @@ pub struct Grants(Vec<Grant>);
 impl Grants {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.0.iter().filter_map(|grant| if let Grant::Write(path) = grant { Some(path) } else { None })
+    }
+
+    pub fn readable(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter().filter_map(|grant| if let Grant::Read(path) = grant { Some(path) } else { None })
     }
 
     pub fn ports(&self) -> impl Iterator<Item = u16> {

@@ -8,6 +8,7 @@ mod docker;
 mod ecosystems;
 #[cfg(target_os = "linux")]
 mod effects;
+mod guard;
 mod holes;
 mod obstacle;
 #[cfg(target_os = "linux")]
@@ -23,10 +24,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use ecosystems::widen;
+pub use guard::{Guard, Held, Ticket, recover, take_notices};
 pub use relay::{Outside, Relay, Request, ShellEnd, Stub, is_relay_folder};
 pub use runner::*;
 
 use crate::config::{Config, RunnerKind};
+use crate::sys::temp::TMP;
 
 /// What no command may see.
 #[derive(Clone)]
@@ -35,6 +38,8 @@ pub struct Limits {
     pub hidden: Vec<PathBuf>,
     /// Whether a path inside the workspace is hidden, by its name alone.
     pub hides: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
+    /// Whether a rule of the user's denies reading a path. No grant opens it then.
+    pub denies: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
     pub key_variables: Vec<String>,
 }
 
@@ -43,16 +48,32 @@ pub fn runner(config: &Config, limits: Limits) -> Result<Arc<dyn Runner>> {
     let direct = |reason: &str| Ok(Arc::new(direct::Direct::new(config, &limits, reason)) as _);
     match config.settings.sandbox.runner {
         RunnerKind::Direct => direct("sandbox.runner is \"direct\""),
-        RunnerKind::Docker => Ok(Arc::new(docker::Docker::new(config, limits)?)),
+        RunnerKind::Docker => {
+            share_temp(config, true);
+            Ok(Arc::new(docker::Docker::new(config, limits)?))
+        }
         #[cfg(target_os = "linux")]
         kind @ (RunnerKind::Os | RunnerKind::Landlock) => match os::Method::best(kind == RunnerKind::Os) {
-            Ok(method) => Ok(Arc::new(os::Os::new(config, limits, method)?)),
+            Ok(method) => {
+                share_temp(config, method.has_namespaces());
+                Ok(Arc::new(os::Os::new(config, limits, method)?))
+            }
             Err(reason) => direct(&reason),
         },
         #[cfg(not(target_os = "linux"))]
         RunnerKind::Os | RunnerKind::Landlock => {
             direct("there is none for this system; sandbox.runner can be \"docker\"")
         }
+    }
+}
+
+/// Gives commands and the file tools a private `/tmp`, unless commands may write the machine's own.
+fn share_temp(config: &Config, is_mounted: bool) {
+    let places = &config.places;
+    let granted = config.settings.sandbox.writable.iter().map(|written| places.absolute(written));
+    if !places.workspace().map(Path::to_owned).chain(granted).any(|folder| Path::new(TMP).starts_with(folder)) {
+        places.temp.enable(&plan::Scratch::base(&config.env, places), is_mounted);
+        places.workspace().chain([&*places.home, &*places.data]).for_each(|folder| places.temp.reserve(folder));
     }
 }
 

@@ -30,14 +30,13 @@ const NETWORK_SIGNS: [&str; 7] = [
     "bad owner or permissions on /etc/ssh",
 ];
 /// What no grant opens, by the sign of it.
-const CLOSED_DOORS: [(&str, &str); 7] = [
+const CLOSED_DOORS: [(&str, &str); 6] = [
     ("effective uid is not 0", "sudo"),
     ("could not read username", "your git credentials"),
     ("permission denied (publickey", "your SSH keys"),
     ("gpg failed to sign", "your signing key"),
     ("docker daemon", "the Docker socket"),
     ("\"no new privileges\" flag", "sudo"),
-    ("could not write config file", "a change to git's settings"),
 ];
 
 /// What is known of the sandbox that a command ran in.
@@ -54,6 +53,13 @@ pub struct Surroundings<'a> {
 }
 
 pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
+    match around.plan.obstacle(attempt) {
+        Some(found) if found.decisive => Some(found),
+        found => in_output(attempt, around).or(found),
+    }
+}
+
+fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
     // `make | tail` succeeds whatever make does. A lone command that succeeded has coped.
     let may_have_failed = !attempt.succeeded || attempt.command.contains(['|', ';', '\n']);
     let count = if !attempt.succeeded { usize::MAX } else { LAST_LINES * usize::from(may_have_failed) };

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::net::unix::pipe;
 
-use super::Outside;
+use super::{Guard, Outside, Ticket};
 use crate::config::Places;
 use crate::protocol::{Confinement, FileChange, Grant, Row};
 
@@ -27,6 +27,11 @@ pub trait Runner: Send + Sync {
 
     /// Starts on what the first command would otherwise wait for, and returns at once.
     fn warm_up(&self) {}
+
+    /// What takes back a command's changes to hooks and settings, if commands are confined.
+    fn guard(&self) -> Option<Arc<Guard>> {
+        None
+    }
 
     async fn spawn(&self, launch: Launch) -> Result<Running>;
 
@@ -53,6 +58,8 @@ pub trait Runner: Send + Sync {
 pub struct Launch {
     /// For bash, or for `sh` where there is none. It starts in `places.cwd`.
     pub script: &'static str,
+    /// What the script is to run, as the model wrote it.
+    pub command: String,
     /// Added to the user's environment.
     pub variables: Vec<(String, String)>,
     /// Those of the calling agent, whose workspace may be a worktree.
@@ -131,6 +138,16 @@ pub trait Process: Send + Sync {
 
     /// What the sandbox has to say about a command that has just ended.
     fn remarks(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The guard's ticket, once all that the command started has ended.
+    fn take_ticket(&mut self) -> Option<Ticket> {
+        None
+    }
+
+    /// The secret values that the command can read.
+    fn masked(&self) -> Vec<String> {
         Vec::new()
     }
 

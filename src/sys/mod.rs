@@ -12,6 +12,7 @@ pub mod keys;
 pub mod paths;
 pub mod process;
 pub mod signals;
+pub mod temp;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,5 +1,6 @@
 //! Turning paths as people and models write them into absolute ones, and back.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel gives up on a chain of links at the same length.
@@ -22,11 +23,18 @@ pub fn absolute(written: impl AsRef<Path>, cwd: &Path, home: &Path) -> PathBuf {
 
 /// Where an absolute path leads once every link is followed. The path, and a link's target, need not exist.
 pub fn resolve(path: &Path) -> PathBuf {
-    let mut links_left = MAX_LINKS;
-    follow(PathBuf::new(), path, &mut links_left)
+    resolve_with(path, &Path::read_link)
 }
 
-fn follow(mut reached: PathBuf, rest: &Path, links_left: &mut usize) -> PathBuf {
+type ReadLink<'a> = &'a dyn Fn(&Path) -> io::Result<PathBuf>;
+
+/// The same in another view of the files.
+pub fn resolve_with(path: &Path, read_link: ReadLink) -> PathBuf {
+    let mut links_left = MAX_LINKS;
+    follow(PathBuf::new(), path, read_link, &mut links_left)
+}
+
+fn follow(mut reached: PathBuf, rest: &Path, read_link: ReadLink, links_left: &mut usize) -> PathBuf {
     for component in rest.components() {
         match component {
             Component::ParentDir => drop(reached.pop()),
@@ -34,11 +42,11 @@ fn follow(mut reached: PathBuf, rest: &Path, links_left: &mut usize) -> PathBuf 
             other => {
                 reached.push(other);
                 if *links_left > 0
-                    && let Ok(target) = reached.read_link()
+                    && let Ok(target) = read_link(&reached)
                 {
                     *links_left -= 1;
                     reached.pop();
-                    reached = follow(reached, &target, links_left);
+                    reached = follow(reached, &target, read_link, links_left);
                 }
             }
         }
@@ -51,7 +59,7 @@ pub fn shown(path: &Path, base: &Path) -> String {
     match path.strip_prefix(base) {
         Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
         Ok(inside) => inside.display().to_string(),
-        Err(_) => path.display().to_string(),
+        Err(_) => super::temp::public_name(path).as_deref().unwrap_or(path).display().to_string(),
     }
 }
 

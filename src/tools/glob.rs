@@ -11,7 +11,7 @@ use super::walk::{Limit, Walk};
 use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::policy::Policy;
 use crate::protocol::{Effect, ToolSpec};
-use crate::sys::{self, text};
+use crate::sys::{self, temp, text};
 
 const MAX_LISTED: usize = 500;
 
@@ -50,7 +50,10 @@ impl Tool for Glob {
 }
 
 fn list(walk: &Walk, limit: &Limit) -> Result<Output> {
-    let files = walk.files(limit)?;
+    let mut files = walk.files(limit)?;
+    let users = walk.users_temp_files();
+    files.retain(|file| temp::public_name(file).is_none_or(|public| !users.contains(&public)));
+    files.extend(users);
     let mut lines = Vec::new();
     let mut bytes = 0;
     for line in files.iter().take(MAX_LISTED).map(|file| walk.shown(file)) {

@@ -147,6 +147,9 @@ impl Search {
                 "No matches in {searched}. Try -i or less of the pattern, or an ignored folder as path."
             ));
         }
+        if !self.walk.users_temp_files().is_empty() {
+            lines.push("[The user's own files in /tmp were left out. Give one of them as the path.]".into());
+        }
         let (in_files, more) = (text::counted(in_files, "file"), if is_cut { " and more" } else { "" });
         let summary = match self.listing {
             _ if matches == 0 => "no matches".to_owned(),

@@ -37,8 +37,9 @@ impl Tool for Read {
         let path = scope.places.absolute(file_path);
         let name = paths::shown(&path, &scope.places.cwd);
         let (first, limit) = (offset.unwrap_or(1).saturating_sub(1), limit.filter(|limit| *limit > 0));
+        scope.places.temp.will_read(&path);
         // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
-        let resolved = paths::resolve(&path);
+        let resolved = scope.places.temp.resolve(&path);
         Ok(Prepared::run(name.clone(), vec![Effect::Read(path)], move |call| {
             blocking(move || {
                 Ok(match workspace::read(&resolved, &name, first, limit, || call.cancel.is_cancelled())? {

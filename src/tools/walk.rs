@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Places;
 use crate::policy::Policy;
-use crate::sys::{lock, paths, text};
+use crate::sys::{lock, paths, temp, text};
 
 const MAX_FILES: usize = 1_000_000;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -68,6 +68,10 @@ impl Walk {
                 built.map_err(|error| anyhow!("Invalid glob: {}. Write one like src/**/*.rs.", error.kind()))?;
             filter = Some((built.compile_matcher(), takes));
         }
+        if start.starts_with(temp::TMP) && !places.workspace().any(|folder| start.starts_with(folder)) {
+            places.temp.create()?;
+            start = places.temp.resolve(&start);
+        }
         Ok(Self { start, places: places.clone(), filter, policy: policy.clone() })
     }
 
@@ -99,6 +103,15 @@ impl Walk {
         Ok(found)
     }
 
+    /// The user's own files in `/tmp` that match, if the search starts there. [`Self::files`] has only the session's.
+    pub fn users_temp_files(&self) -> Vec<PathBuf> {
+        if self.places.temp.folder() != Some(&self.start) {
+            return Vec::new();
+        }
+        let pattern = self.filter.as_ref().filter(|(_, takes)| *takes).map_or("*", |(glob, _)| glob.glob().glob());
+        self.places.temp.users_files(pattern).into_iter().filter(|path| self.policy.may_read(path)).collect()
+    }
+
     pub fn shown(&self, path: &Path) -> String {
         paths::shown(path, &self.places.cwd).replace('\n', "\\n")
     }
@@ -118,6 +131,7 @@ impl Walk {
         is_file
             && self.filter.as_ref().is_none_or(|(glob, takes)| glob.is_match(relative) == *takes)
             && self.policy.may_read(path)
+            && temp::public_name(path).is_none_or(|public| self.policy.may_read(&public))
     }
 }
 

@@ -36,7 +36,7 @@ impl Tool for WordCount {
                 let path = scope.places.absolute(path);
                 let (title, effects) = (paths::shown(&path, &scope.places.cwd), vec![Effect::Read(path.clone())]);
                 // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
-                let resolved = paths::resolve(&path);
+                let resolved = scope.places.temp.resolve(&path);
                 Ok(Prepared::run(title, effects, move |_| sys::blocking(move || Ok(report(&read(&resolved)?)))))
             }
             _ => bail!("Give either text or file_path."),

@@ -48,7 +48,8 @@ pub(super) async fn propose(
     let (path, scope) = (scope.places.absolute(file_path), scope.clone());
     blocking(move || {
         let title = paths::shown(&path, &scope.places.cwd);
-        let change = make(Target::open(&path, title.clone(), &scope.seen, &scope.staged)?)?;
+        scope.places.temp.will_write(&path)?;
+        let change = make(Target::open(&scope.places.temp.resolve(&path), title.clone(), &scope.seen, &scope.staged)?)?;
         Ok(Prepared { title, effects: vec![Effect::Write(path)], work: Work::Edit(change) })
     })
     .await

@@ -1,51 +1,182 @@
-//! The build caches that commands may write. Only downloads and compiled objects: no programs, no settings.
+//! The caches that commands may write.
+//!
+//! A download cache that the user already has is shared, so that builds work offline. Everything else goes to a folder
+//! of the sandbox's own, which lasts from session to session and which no program outside uses: a cache that does not
+//! exist yet, and one that holds programs ready to run.
 
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use crate::sandbox::direct::Variables;
+use crate::sys::env::Env;
 
-/// The variable that moves a folder, the folder in the home folder otherwise, and the caches in it.
-const CACHES: [(&str, &str, &[&str]); 7] = [
-    ("CARGO_HOME", ".cargo", &["registry", "git", ".package-cache", ".package-cache-mutate"]),
-    (
-        "XDG_CACHE_HOME",
-        ".cache",
-        &[
-            "pip", "uv", "pypoetry", "go-build", "yarn", "pnpm", "node-gyp", "deno", "ccache", "sccache", "composer",
-            "zig",
-        ],
-    ),
-    ("XDG_DATA_HOME", ".local/share", &["pnpm/store"]),
-    ("npm_config_cache", ".npm", &[""]),
-    ("GOPATH", "go", &["pkg/mod", "pkg/sumdb"]),
-    ("GRADLE_USER_HOME", ".gradle", &["caches", "daemon", "native", "wrapper", ".tmp"]),
-    ("", "", &[".m2/repository", ".bun/install/cache", ".nuget/packages", ".yarn/berry/cache"]),
-];
-
-/// Programs that give up when they cannot create their cache: the variable that moves it, and its usual name.
-const NEEDED: [(&str, &str); 3] = [("npm_config_cache", ".npm"), ("GOCACHE", "go-build"), ("UV_CACHE_DIR", "uv")];
-
-/// Those that exist.
-pub fn existing(variables: &Variables, home: &Path) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for (variable, usual, names) in CACHES {
-        let moved = variables.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-        let base = moved.unwrap_or_else(|| home.join(usual));
-        let caches = names.iter().map(|name| base.join(name)).filter(|path| path.exists());
-        found.extend(caches.filter_map(|path| path.canonicalize().ok()).filter(|path| !home.starts_with(path)));
-    }
-    found
+/// A folder in which tools keep caches, and perhaps settings and programs too.
+struct Home {
+    /// The variable that moves it. Commands get a stand-in through the same one.
+    variable: &'static str,
+    /// Its place in the user's home folder otherwise.
+    usual: &'static str,
+    /// What is shared if it exists.
+    shared: &'static [&'static str],
+    stand_in: StandIn,
 }
 
-/// Sends the needed caches that cannot be written to the temp folder.
-pub fn redirect(variables: &mut Variables, writable: &[PathBuf], temp: &Path) {
-    for (variable, name) in NEEDED {
-        let is_writable = match variables.get(variable) {
-            Some(chosen) => writable.iter().any(|folder| Path::new(chosen).starts_with(folder)),
-            None => writable.iter().any(|folder| folder.ends_with(name)),
+/// When commands get a folder of the sandbox's own, with links to what the user's folder holds.
+enum StandIn {
+    /// Without links to these.
+    Always(&'static [&'static str]),
+    /// Only while the first shared cache is missing, since builds record the folder's path.
+    UntilUsed,
+    Never,
+}
+
+const HOMES: [Home; 10] = [
+    Home {
+        variable: "XDG_CACHE_HOME",
+        usual: ".cache",
+        shared: &["pip", "uv", "pypoetry", "yarn", "pnpm", "node-gyp", "deno", "ccache", "sccache", "composer", "zig"],
+        stand_in: StandIn::Always(&["longrein", "pre-commit", "prek", "go-build"]),
+    },
+    Home {
+        variable: "npm_config_cache",
+        usual: ".npm",
+        shared: &["_cacache"],
+        stand_in: StandIn::Always(&["_npx", "_logs", "_locks", "_prebuilds", "_update-notifier-last-checked"]),
+    },
+    Home {
+        variable: "CARGO_HOME",
+        usual: ".cargo",
+        shared: &["registry", "git", ".package-cache", ".package-cache-mutate"],
+        stand_in: StandIn::UntilUsed,
+    },
+    Home { variable: "GOPATH", usual: "go", shared: &["pkg/mod", "pkg/sumdb"], stand_in: StandIn::UntilUsed },
+    Home {
+        variable: "GRADLE_USER_HOME",
+        usual: ".gradle",
+        shared: &["caches", "daemon", "native", "notifications", "workers", "wrapper", ".tmp"],
+        stand_in: StandIn::UntilUsed,
+    },
+    Home { variable: "MAVEN_USER_HOME", usual: ".m2", shared: &["repository"], stand_in: StandIn::Always(&[]) },
+    Home {
+        variable: "BUN_INSTALL_CACHE_DIR",
+        usual: ".bun/install/cache",
+        shared: &[""],
+        stand_in: StandIn::UntilUsed,
+    },
+    Home { variable: "NUGET_PACKAGES", usual: ".nuget/packages", shared: &[""], stand_in: StandIn::UntilUsed },
+    Home { variable: "YARN_GLOBAL_FOLDER", usual: ".yarn/berry", shared: &["cache"], stand_in: StandIn::UntilUsed },
+    Home { variable: "XDG_DATA_HOME", usual: ".local/share", shared: &["pnpm/store"], stand_in: StandIn::Never },
+];
+
+/// Programs that give up when they cannot write their cache, by the variable that moves it.
+const NEEDED: [&str; 4] = ["npm_config_cache", "GOCACHE", "UV_CACHE_DIR", "PRE_COMMIT_HOME"];
+
+pub struct Caches {
+    own: PathBuf,
+    pub writable: Vec<PathBuf>,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Caches {
+    /// `env` is the one that longrein started in. What commands have exported must not choose what they may write.
+    pub fn prepare(env: &Env, home: &Path) -> Self {
+        let folder_of = |cache: &Home| {
+            let moved = env.get(cache.variable).map(PathBuf::from).filter(|path| path.is_absolute());
+            moved.unwrap_or_else(|| home.join(cache.usual))
         };
-        if !is_writable {
-            variables.insert(variable.to_owned(), temp.join(".cache").join(name).to_string_lossy().into_owned());
+        let own = folder_of(&HOMES[0]).join("longrein/sandbox");
+        let real_own = own.canonicalize().or_else(|_| fs::create_dir_all(&own).and_then(|()| own.canonicalize())).ok();
+        let mut caches =
+            Self { own: real_own.clone().unwrap_or(own), writable: Vec::from_iter(real_own), variables: Vec::new() };
+        let has_own = !caches.writable.is_empty();
+        for cache in &HOMES {
+            let users = folder_of(cache);
+            let is_used = users.join(cache.shared[0]).exists();
+            let left_out = match cache.stand_in {
+                StandIn::Always(left_out) => Some(left_out),
+                StandIn::UntilUsed if !is_used => Some(&["pkg"][..]),
+                StandIn::UntilUsed => {
+                    let folders = cache.shared.iter().filter(|name| !name.starts_with(".package"));
+                    folders.for_each(|name| drop(fs::create_dir(users.join(name))));
+                    None
+                }
+                StandIn::Never => None,
+            };
+            if let Some(left_out) = left_out.filter(|_| has_own) {
+                caches.stand_in(cache.variable, &users, left_out);
+            }
+            let shared = cache.shared.iter().map(|name| users.join(name)).filter(|path| path.exists());
+            caches
+                .writable
+                .extend(shared.filter_map(|path| path.canonicalize().ok()).filter(|path| !home.starts_with(path)));
+        }
+        if env.get("GOBIN").is_none() && caches.variables.iter().any(|(name, _)| *name == "GOPATH") {
+            // Or `go install` would succeed, and leave its program where the user never finds it.
+            let first = env.get("GOPATH").and_then(|list| std::env::split_paths(list).next());
+            caches.variables.push(("GOBIN", first.unwrap_or_else(|| home.join("go")).join("bin").display().to_string()));
+        }
+        // With a new cache npm would look for a new version, and so raise a question about the network.
+        caches.variables.push(("npm_config_update_notifier", "false".to_owned()));
+        let settings = || fs::read_to_string(home.join(".m2/settings.xml")).unwrap_or_default();
+        if has_own && !home.join(".m2/repository").exists() && !settings().contains("<localRepository>") {
+            let repository = caches.own.join("maven_user_home/repository");
+            // Maven splits its options at blanks.
+            let option = Some(format!("-Dmaven.repo.local={}", repository.display())).filter(|it| !it.contains(' '));
+            caches.variables.extend(option.map(|option| ("MAVEN_OPTS", option)));
+        }
+        caches
+    }
+
+    fn stand_in(&mut self, variable: &'static str, users: &Path, left_out: &[&str]) {
+        let name = variable.to_lowercase();
+        let folder = self.own.join(&name);
+        self.variables.push((variable, folder.to_string_lossy().into_owned()));
+        let Ok(changed) = users.metadata().and_then(|found| found.modified()) else { return };
+        let marker = self.own.with_file_name(format!("{name}.linked"));
+        let is_current = marker.metadata().and_then(|found| found.modified()).is_ok_and(|linked| linked > changed);
+        // Commands write here, so a link in its place could lead anywhere.
+        if is_current && folder.is_dir() || folder.is_symlink() || fs::create_dir_all(&folder).is_err() {
+            return;
+        }
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let dangling = entries(&folder).map(|entry| entry.path()).filter(|path| !path.exists());
+        dangling.for_each(|link| drop(fs::remove_file(link)));
+        for entry in entries(users).filter(|entry| !left_out.iter().any(|name| entry.file_name() == *name)) {
+            let _ = symlink(entry.path(), folder.join(entry.file_name()));
+        }
+        // With a copy of its index, pre-commit runs the hooks that the user has installed, and downloads only others.
+        let index = users.join("pre-commit/db.db");
+        let store = folder.join("pre-commit");
+        if index.is_file() && fs::create_dir(&store).is_ok() {
+            let _ = fs::read(index)
+                .and_then(|bytes| std::io::Write::write_all(&mut fs::File::create_new(store.join("db.db"))?, &bytes));
+        }
+        let _ = fs::write(marker, "\n");
+    }
+
+    /// Points a command at caches that it can write.
+    pub fn redirect(&self, variables: &mut Variables, writable: &[PathBuf], temp: &Path) {
+        let is_writable = |path: &str| {
+            let path = Path::new(path);
+            path.is_relative() || path.starts_with(temp) || writable.iter().any(|folder| path.starts_with(folder))
+        };
+        for (name, value) in &self.variables {
+            match variables.get(*name) {
+                Some(options) if *name == "MAVEN_OPTS" => {
+                    drop(variables.insert((*name).to_owned(), format!("{value} {options}")))
+                }
+                Some(chosen) if is_writable(chosen) => {}
+                _ => drop(variables.insert((*name).to_owned(), value.clone())),
+            }
+        }
+        let has_own = writable.contains(&self.own);
+        let spare = if has_own { self.own.clone() } else { temp.join(".cache") };
+        for name in NEEDED {
+            // The store of pre-commit can be used read-only.
+            if !variables.get(name).map_or(has_own || name == "PRE_COMMIT_HOME", |chosen| is_writable(chosen)) {
+                variables.insert(name.to_owned(), spare.join(name.to_lowercase()).to_string_lossy().into_owned());
+            }
         }
     }
 }

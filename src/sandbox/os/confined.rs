@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -17,18 +18,19 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
+use super::caches::Caches;
 use super::egress::Egress;
 use super::mounts::Layers;
 use super::network::{Listening, Side};
 use super::session::Session;
 use super::wire::{self, News, Request, View, Walls};
-use super::{Shared, caches, overlay, procfs};
+use super::{Shared, overlay, procfs};
 use crate::protocol::FileChange;
 use crate::sandbox::direct::Variables;
 use crate::sandbox::effects::Baseline;
 use crate::sandbox::obstacle::{self, Surroundings};
 use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
-use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Running, Streams};
+use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Running, Streams, Ticket};
 use crate::sys::{blocking, lock, paths};
 
 /// Commands see other folders in place of these, because this machine's sockets live there.
@@ -63,10 +65,12 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let is_rehearsal = launch.access == Access::Rehearsal;
     let grants = shared.holes.with(&launch.grants);
     let mut variables = shared.direct.variables(launch);
-    let mut plan = shared.planner.plan(places, launch.access, &grants, caches::existing(&variables, &places.home))?;
+    let caches = Caches::prepare(&shared.env, &places.home);
+    let mut plan = shared.planner.plan(places, launch.access, &grants, caches.writable.clone())?;
+    shared.planner.redact(&mut plan, places, scratch)?;
     let temp = if has_namespaces { PathBuf::from("/tmp") } else { scratch.temp() };
     variables.insert("TMPDIR".to_owned(), temp.to_string_lossy().into_owned());
-    caches::redirect(&mut variables, &plan.writable, &temp);
+    caches.redirect(&mut variables, &plan.writable, &temp);
     if is_rehearsal {
         // Or `git status` would rewrite the index, which is then a change to review.
         variables.insert("GIT_OPTIONAL_LOCKS".to_owned(), "0".to_owned());
@@ -78,7 +82,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let stage = is_rehearsal.then(|| (places.root.clone(), scratch.fresh()));
     let raw = |paths: &[PathBuf]| paths.iter().map(OsString::from).collect::<Vec<_>>();
     let walls = if has_namespaces {
-        shared.planner.cover(&mut plan, places, scratch)?;
+        shared.planner.cover(&mut plan, launch, scratch)?;
         let mounts = plan.mounts(scratch, surroundings(&plan, &variables, &places.home, &session))?;
         let layers = |(root, folder): &(PathBuf, PathBuf)| {
             [(scratch.temp(), folder.join("tmp")), (root.clone(), folder.join("workspace"))]
@@ -91,11 +95,13 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
             overlays,
         })
     } else {
-        (plan.protected, plan.barred) = Default::default();
+        plan.protected.clear();
+        plan.writable.extend(plan.devices.clone());
         plan.writable.push(temp);
         let (readable, writable, hidden) = (raw(&plan.workspace), raw(&plan.writable), raw(&plan.hidden));
         Walls::Landlock { readable, writable, hidden, ports: egress.ports.clone() }
     };
+    plan.announce(&mut variables, has_namespaces);
     let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), places.cwd.clone().into());
     let request = serde_json::to_string(&Request { shell, script, variables, cwd, walls })? + "\n";
     keeper.write_all(request.as_bytes()).context("the sandbox could not start another process")?;
@@ -125,6 +131,7 @@ fn surroundings(plan: &Plan, variables: &Variables, home: &Path, session: &Sessi
     let resolver = (!session.has_own_network).then(|| paths::resolve(Path::new("/etc/resolv.conf")));
     let mut shown: Vec<_> =
         programs.chain([home.to_owned()]).chain(resolver).filter(|path| is_replaced(path)).collect();
+    shown.extend(plan.users_temp.iter().cloned());
     shown
         .retain(|path| !plan.workspace.iter().chain(&plan.writable).chain(&plan.hidden).any(|at| path.starts_with(at)));
 
@@ -185,6 +192,16 @@ impl Confined {
             }
         }
         Vec::new()
+    }
+
+    /// Nobody waits for what a command leaves running, but the guard must look when that ends.
+    fn drop_ticket_when_gone(&mut self) {
+        let Some(ticket) = self.plan.ticket.take() else { return };
+        let keeper = self.socket().as_fd().try_clone_to_owned();
+        let _ = std::thread::Builder::new().spawn(move || {
+            let wait = |keeper| rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&keeper, PollFlags::RDHUP)], None));
+            drop((keeper.map(wait), ticket));
+        });
     }
 
     fn unpublish(&mut self, keep: &[u16]) {
@@ -258,15 +275,26 @@ impl Process for Confined {
     }
 
     fn remarks(&mut self) -> Vec<String> {
-        self.plan.set_aside()
+        let on_jobs = if self.ending.is_none() { self.plan.remarks_on_jobs() } else { Vec::new() };
+        self.plan.remarks.drain(..).chain(on_jobs).collect()
+    }
+
+    fn take_ticket(&mut self) -> Option<Ticket> {
+        if self.ending.is_some() && !self.has_gone {
+            self.drop_ticket_when_gone();
+        }
+        self.plan.ticket.take_if(|_| self.has_gone)
+    }
+
+    fn masked(&self) -> Vec<String> {
+        self.plan.masked.clone()
     }
 
     async fn changes(&mut self) -> Result<Vec<FileChange>> {
         self.kill().await;
-        let ((root, folder), barred) =
-            (self.stage.clone().context("it was not a rehearsal")?, self.plan.barred.clone());
+        let (root, folder) = self.stage.clone().context("it was not a rehearsal")?;
         let upper = Layers::at(&folder.join("workspace")).upper;
-        blocking(move || overlay::changes(&upper, &root, &barred))
+        blocking(move || overlay::changes(&upper, &root))
             .await
             .context("The changes of the tried command cannot be shown")
     }
@@ -275,6 +303,8 @@ impl Process for Confined {
 impl Drop for Confined {
     fn drop(&mut self) {
         self.unpublish(&[]);
+        let _ = rustix::net::shutdown(self.socket(), rustix::net::Shutdown::Write);
+        self.drop_ticket_when_gone();
         if let Some((_, folder)) = self.stage.take() {
             std::thread::spawn(move || remove_tree(&folder));
         }

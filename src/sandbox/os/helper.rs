@@ -14,7 +14,7 @@ use rustix::process::{Pid, WaitOptions, getegid, geteuid, getpid, wait, waitpid}
 use rustix::thread::UnshareFlags;
 
 use super::{keeper, mounts, network, rules, wire};
-use crate::sandbox::plan::remove_tree;
+use crate::sandbox::plan::Scratch;
 
 /// How long the keepers have to tidy up once longrein has gone.
 const LAST_CALL: Duration = Duration::from_secs(2);
@@ -36,7 +36,7 @@ pub fn helper_main() -> Option<ExitCode> {
     let server = || serve(stdin.as_fd(), &scratch, has_namespaces, has_network).map_err(report).is_ok();
     let entered = if has_namespaces { enter_namespaces(has_network) } else { Ok(()) };
     let _ = entered.and_then(|()| Ok(wait_for(fork(server)?))).map_err(report);
-    remove_tree(&scratch);
+    Scratch::remove(&scratch);
     Some(ExitCode::SUCCESS)
 }
 

@@ -51,12 +51,13 @@ impl Method {
     pub fn doctor(&self, holes: &Holes) -> Vec<Row> {
         let (good, warning) = (Tone::Good, Tone::Warning);
         let writes = finding(good, "Writes", "only the workspace, a private temp folder and build caches");
+        let settings = finding(good, "Settings", "new hooks and settings of git and of agents need your yes");
         let abi = rules::abi();
         match self {
             Self::Namespaces => vec![
                 finding(good, "Confinement", "full, by namespaces"),
                 writes,
-                finding(good, "Settings", "git's hooks and settings and those of agents are read-only"),
+                settings,
                 finding(good, "Secrets", "hidden, inside the workspace too"),
                 holes.network_row(good, "closed, but for a loopback of its own"),
                 match abi >= rules::UNIX_SOCKETS_ABI {
@@ -67,11 +68,7 @@ impl Method {
             Self::Landlock { why_not_namespaces } => vec![
                 finding(warning, "Confinement", format!("partial, by Landlock and seccomp: {why_not_namespaces}")),
                 writes,
-                finding(
-                    warning,
-                    "Settings",
-                    "not protected: git's hooks and settings and those of agents are writable",
-                ),
+                settings,
                 finding(warning, "Secrets", "hidden outside the workspace only"),
                 match abi >= rules::TCP_ABI {
                     true => holes.network_row(warning, "closed by port number: an open port is open at any address"),

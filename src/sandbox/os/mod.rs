@@ -42,7 +42,7 @@ use self::session::Session;
 use super::direct::Direct;
 use super::holes::{Holes, finding};
 use super::plan::Planner;
-use super::{Access, Launch, Limits, Outside, Runner, Running};
+use super::{Access, Guard, Launch, Limits, Outside, Runner, Running};
 use crate::config::{Config, Places};
 use crate::protocol::{Confinement, Grant, Row, Tone};
 use crate::sys::env::Env;
@@ -115,6 +115,10 @@ impl Runner for Os {
         }
     }
 
+    fn guard(&self) -> Option<Arc<Guard>> {
+        Some(self.0.planner.guard.clone())
+    }
+
     async fn spawn(&self, launch: Launch) -> Result<Running> {
         if launch.access == Access::Unconfined {
             return self.0.direct.spawn(launch).await;
@@ -129,7 +133,7 @@ impl Runner for Os {
 
     fn outside(&self, places: &Places) -> Option<Outside> {
         let variables = self.0.direct.users_variables();
-        let mut writable = caches::existing(&variables, &places.home);
+        let mut writable = caches::Caches::prepare(&self.0.env, &places.home).writable;
         // An agent in a worktree shares its sandbox with the one in the checkout.
         let folders = places.workspace().chain(self.0.places.workspace());
         writable.extend(folders.map(ToOwned::to_owned).chain(self.0.holes.with(&[]).paths().cloned()));
@@ -142,6 +146,10 @@ impl Runner for Os {
 
     async fn shut_down(&self) {
         let shared = self.0.clone();
-        blocking(move || lock(&shared.session).take().inspect(|session| session.close())).await;
+        blocking(move || {
+            lock(&shared.session).take().inspect(|session| session.close());
+            shared.planner.guard.close();
+        })
+        .await;
     }
 }

@@ -8,9 +8,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
-use rustix::fs::{CWD, FileType};
+use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{
     MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind, mount_change, mount_move,
@@ -28,10 +29,14 @@ pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tt
 /// Root can steer the kernel through these, without any capability.
 const KERNEL_KNOBS: [&str; 5] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/acpi"];
 
+/// The machine's own `/dev`, which the session's lies over.
+static MACHINES_DEVICES: OnceLock<OwnedFd> = OnceLock::new();
+
 /// Sets up what all the commands of a session share.
 pub fn prepare_session(scratch: &Path) -> io::Result<()> {
     helper::unshare(UnshareFlags::NEWNS)?;
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    let _ = MACHINES_DEVICES.set(rustix::fs::open("/dev", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     let dev = scratch.join("dev");
     fs::create_dir(&dev)?;
     mount("tmpfs", &dev, "tmpfs", MountFlags::NOSUID, c"mode=755")?;
@@ -62,6 +67,8 @@ fn fresh_shared_memory() -> io::Result<()> {
 
 /// Moves this thread into a new mount namespace that shows `view`.
 pub fn enter(view: &View, scratch: &Path) -> Result<()> {
+    let devices = view.mounts.iter().filter(|mount| mount.kind == MountKind::Device);
+    let mut devices = devices.map(|mount| device(Path::new(&mount.source))).collect::<Vec<_>>().into_iter();
     helper::unshare(UnshareFlags::NEWNS).context("cannot create a mount namespace")?;
     if !view.overlays.is_empty() {
         isolate_rehearsal(view).context("cannot mount an overlay to try the command on")?;
@@ -78,6 +85,7 @@ pub fn enter(view: &View, scratch: &Path) -> Result<()> {
     for mount in &view.mounts {
         let tree = match mount.kind {
             MountKind::Writable | MountKind::Visible => trees.next().unwrap_or(Err(Errno::NOENT)),
+            MountKind::Device => devices.next().unwrap_or(Err(Errno::NOENT)),
             MountKind::Protected => copy_of(CWD, &mount.target),
             MountKind::Cover => {
                 copy_of(scratch_folder.as_fd(), Path::new(&mount.source).strip_prefix(scratch)?.as_ref())
@@ -90,6 +98,18 @@ pub fn enter(view: &View, scratch: &Path) -> Result<()> {
         placed.with_context(|| format!("cannot mount {} in the sandbox", mount.target.display()))?;
     }
     Ok(())
+}
+
+/// Takes a granted device, and makes a point for it. Both work only from the session's own mount namespace.
+fn device(path: &Path) -> rustix::io::Result<OwnedFd> {
+    let name = path.strip_prefix("/dev").map_err(|_| Errno::INVAL)?;
+    let tree = copy_of(MACHINES_DEVICES.get().ok_or(Errno::NODEV)?.as_fd(), name.as_os_str())?;
+    Mount::make_point_for(is_folder(&tree)?, path).map_err(|_| Errno::PERM)?;
+    Ok(tree)
+}
+
+fn is_folder(tree: &OwnedFd) -> rustix::io::Result<bool> {
+    Ok(FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode) == FileType::Directory)
 }
 
 /// A rehearsal reaches neither the session's servers nor its shared memory.
@@ -119,7 +139,7 @@ fn copy_of(folder: BorrowedFd, path: &OsStr) -> rustix::io::Result<OwnedFd> {
 
 fn place(tree: &OwnedFd, mount: &Mount) -> io::Result<()> {
     // What the user mounts later must not show up here, writable.
-    let set = if mount.kind == MountKind::Writable { 0 } else { READ_ONLY };
+    let set = if matches!(mount.kind, MountKind::Writable | MountKind::Device) { 0 } else { READ_ONLY };
     let attributes = Attributes { set, propagation: PRIVATE, ..Attributes::default() };
     if mount.kind != MountKind::Cover {
         set_attributes(tree.as_fd(), c"", libc::AT_EMPTY_PATH | AT_RECURSIVE, &attributes)?;
@@ -129,8 +149,7 @@ fn place(tree: &OwnedFd, mount: &Mount) -> io::Result<()> {
         (Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS), MountKind::Protected | MountKind::Cover) => Ok(()),
         // It lies in the private /tmp.
         (Err(Errno::NOENT), _) => {
-            let is_folder = FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode) == FileType::Directory;
-            Mount::make_point_for(is_folder, Path::new(&mount.target))?;
+            Mount::make_point_for(is_folder(tree)?, Path::new(&mount.target))?;
             Ok(attach()?)
         }
         (attached, _) => Ok(attached?),

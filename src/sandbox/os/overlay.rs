@@ -19,8 +19,8 @@ const MAX_CHANGES: usize = 50_000;
 const TOO_MUCH: &str = "it changes too much to review (over 50,000 files or 512 MiB)";
 
 /// Folders come before what they hold if they are new, and after it if they are deleted.
-pub fn changes(upper: &Path, root: &Path, barred: &[PathBuf]) -> Result<Vec<FileChange>> {
-    let mut reader = Reader { root, barred, changes: Vec::new(), bytes: 0, ignores: HashMap::new() };
+pub fn changes(upper: &Path, root: &Path) -> Result<Vec<FileChange>> {
+    let mut reader = Reader { root, changes: Vec::new(), bytes: 0, ignores: HashMap::new() };
     reader.compare_folder(Some(upper), root, false, true)?;
     // What can be reviewed in parts goes first, but a deletion must stay ahead of that of its folder.
     let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
@@ -35,7 +35,6 @@ pub fn changes(upper: &Path, root: &Path, barred: &[PathBuf]) -> Result<Vec<File
 
 struct Reader<'a> {
     root: &'a Path,
-    barred: &'a [PathBuf],
     changes: Vec<FileChange>,
     bytes: u64,
     /// The rules of each folder.
@@ -58,9 +57,7 @@ impl Reader<'_> {
         }
         for name in names {
             let (upper, real) = (upper.map(|upper| upper.join(&name)), real.join(&name));
-            if !self.barred.contains(&real) {
-                self.compare(upper.as_deref(), real, replaces, real_is_folder)?;
-            }
+            self.compare(upper.as_deref(), real, replaces, real_is_folder)?;
         }
         Ok(())
     }
@@ -152,7 +149,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "x").unwrap();
         }
-        let found = changes(&upper, &root, &[]).unwrap();
+        let found = changes(&upper, &root).unwrap();
         let names: Vec<_> = found.iter().map(|it| it.path.strip_prefix(&root).unwrap().to_str().unwrap()).collect();
         assert_eq!(names, ["main.c", "sub/.git/HEAD", "sub/.git", "sub", ".git/refs/old", ".git/refs"]);
     }

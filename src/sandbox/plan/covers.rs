@@ -1,9 +1,11 @@
 //! Stand-ins for the hidden files of a workspace, and keeping them out of commits.
 //!
 //! Git must not take a stand-in for an edit, nor a hidden folder for a deletion. So a stand-in has the name, size and
-//! mode of the real thing, and git is shown copies of its own settings with three additions: an ignore rule, which
-//! keeps an untracked stand-in out; an attribute; and the filter that it names, which reads a tracked one as whatever
-//! the index already holds. The real repository is never touched.
+//! mode of the real thing, and git is given three additions: an ignore rule, which keeps an untracked stand-in out; an
+//! attribute; and the filter that it names, which reads a tracked one as whatever the index already holds.
+//!
+//! A stand-in cannot be replaced. So a command in which git may have to do that gets the real file, if git's history
+//! would show it that file anyway.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -13,16 +15,21 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::git::Repository;
+use super::git::{self, Repository};
 use super::secrets::{Hides, Secrets};
-use super::{Mount, MountKind, Scratch};
+use super::{Mount, MountKind, Plan, Scratch};
+use crate::sys::{lock, paths};
 
 /// A comment in most files of settings, so that a program that loads one finds it empty.
 const NOTICE: &[u8] = b"# hidden by the sandbox\n";
 /// Beyond this, a stand-in is a hole that takes no space.
 const MAX_PADDING: u64 = 16 << 10;
 
-const FILTER: &[u8] =
+/// For `GIT_CONFIG_PARAMETERS`.
+const FILTER: &str = "'filter.longrein-hidden.clean=git cat-file blob :0:%f' 'filter.longrein-hidden.smudge=cat' \
+    'filter.longrein-hidden.required=true'";
+/// The same for the user's and the system's settings, in case a program clears the environment.
+const FILTER_SECTION: &[u8] =
     b"\n[filter \"longrein-hidden\"]\nclean = git cat-file blob :0:%f\nsmudge = cat\nrequired = true\n";
 const ATTRIBUTES: &[u8] = b" filter=longrein-hidden -text -ident -working-tree-encoding\n";
 
@@ -30,9 +37,18 @@ pub struct Covers {
     root: PathBuf,
     secrets: Secrets,
     pub is_stale: bool,
-    mounts: Vec<Mount>,
-    /// The files of git's that were copied, each with its state at the time.
-    copied: Vec<(PathBuf, Stamp)>,
+    /// By hidden path.
+    stand_ins: BTreeMap<PathBuf, PathBuf>,
+    /// By git's file.
+    copies: BTreeMap<PathBuf, Extended>,
+}
+
+/// A file of git's with our addition.
+struct Extended {
+    path: PathBuf,
+    /// Of the original, when it was copied.
+    stamp: Stamp,
+    addition: Vec<u8>,
 }
 
 type Stamp = Option<(u64, i64, i64)>;
@@ -44,72 +60,124 @@ fn stamp(path: &Path) -> Stamp {
 impl Covers {
     pub fn new(root: &Path, hides: Hides) -> Self {
         let secrets = Secrets::new(root, hides);
-        Self { root: root.to_owned(), secrets, is_stale: true, mounts: Vec::new(), copied: Vec::new() }
+        Self { root: root.to_owned(), secrets, is_stale: true, stand_ins: BTreeMap::new(), copies: BTreeMap::new() }
     }
 
     pub fn look(&mut self) {
         self.is_stale |= self.secrets.refresh();
     }
 
-    /// Earlier stand-ins are left alone, since running commands still use them.
-    pub fn current(&mut self, scratch: &Scratch) -> io::Result<&[Mount]> {
-        self.look();
-        self.is_stale |= self.copied.iter().any(|(path, then)| stamp(path) != *then);
-        if self.is_stale {
-            (self.mounts, self.copied) = Default::default();
-            self.build(scratch)?;
-            self.is_stale = false;
+    /// Adds the covers for `command` to its plan. Returns the hidden files that it can read all the same.
+    pub fn add_to(
+        &mut self,
+        plan: &mut Plan,
+        command: &str,
+        home: &Path,
+        scratch: &Scratch,
+    ) -> io::Result<Vec<PathBuf>> {
+        self.refresh(plan, scratch)?;
+        let mut by_tree = BTreeMap::<Option<&Path>, Vec<&Path>>::new();
+        for path in self.stand_ins.keys() {
+            let mut trees = path.ancestors().skip(1).take_while(|tree| tree.starts_with(&self.root));
+            by_tree.entry(trees.find(|tree| tree.join(".git").exists())).or_default().push(path);
         }
-        Ok(&self.mounts)
+        let mut readable = Vec::new();
+        let mut additions = BTreeMap::<PathBuf, Vec<u8>>::new();
+        for (tree, mut hidden) in by_tree {
+            if let Some(tree) = tree.filter(|tree| plan.lies_in_writable(tree) && git::may_rewrite_files(command)) {
+                let stored = git::readable_from_history(tree, &hidden);
+                hidden.retain(|path| !stored.iter().any(|stored| stored == path));
+                readable.extend(stored);
+                // At another size than in the index, git takes the user's edited file for one that it must reset.
+                for (path, size) in git::sizes_in_index(tree, &hidden) {
+                    if let Some(stand_in) = self.stand_ins.get(&path) {
+                        resize(stand_in, size)?;
+                    }
+                }
+                // Those were our own opens.
+                lock(&plan.opens).take();
+            }
+            for path in hidden.iter().map(|path| path.to_path_buf()) {
+                if plan.readable.contains(&path) {
+                    plan.covers.push(Mount::new(&path, &path, MountKind::Protected));
+                    readable.push(path.clone());
+                } else {
+                    plan.covers.push(Mount::new(&self.stand_ins[&path], &path, MountKind::Cover));
+                }
+                plan.secrets.push(path);
+            }
+            if let Some((tree, repository)) =
+                tree.and_then(|tree| Some((tree, Repository::at(tree)?))).filter(|_| !hidden.is_empty())
+            {
+                let (exclude, attributes) = git_rules(hidden.iter().filter_map(|path| path.strip_prefix(tree).ok()));
+                additions.entry(repository.common.join("info/attributes")).or_default().extend(attributes);
+                // Such a command is to change the real file. The filter then makes git refuse an untracked stand-in.
+                if !command.contains("info/exclude") {
+                    additions.entry(repository.common.join("info/exclude")).or_default().extend(exclude);
+                }
+            }
+        }
+        if !additions.is_empty() {
+            plan.git_settings = FILTER;
+            let outer = [home.join(".gitconfig"), home.join(".config/git/config"), "/etc/gitconfig".into()];
+            let outer = outer.iter().filter(|path| path.is_file()).map(|path| paths::resolve(path));
+            let outer = outer.filter(|path| !plan.lies_in_writable(path) && !plan.guards(path));
+            additions.extend(outer.map(|path| (path, FILTER_SECTION.to_vec())));
+        }
+        additions.into_iter().try_for_each(|(real, addition)| self.cover_with_copy(real, addition, plan, scratch))?;
+        Ok(readable)
     }
 
-    fn build(&mut self, scratch: &Scratch) -> io::Result<()> {
-        let mut by_repository = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
+    /// Earlier stand-ins are left alone, since running commands still use them.
+    fn refresh(&mut self, plan: &Plan, scratch: &Scratch) -> io::Result<()> {
+        self.look();
+        if !self.is_stale {
+            return Ok(());
+        }
+        (self.stand_ins, self.copies) = Default::default();
         for path in &self.secrets.found {
             let stand_in = scratch.fresh();
             match imitate(path, &stand_in) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => continue,
                 made => made?,
             }
-            self.mounts.push(Mount::new(stand_in, path, MountKind::Cover));
-            let mut trees = path.ancestors().skip(1).take_while(|tree| tree.starts_with(&self.root));
-            if let Some((tree, repository)) = trees.find_map(|tree| Some((tree, Repository::at(tree)?)))
-                && let Ok(inside) = path.strip_prefix(tree)
-            {
-                by_repository.entry(repository.common).or_default().push(inside.to_owned());
+            if stand_in.is_file() {
+                lock(&plan.opens).watch(&stand_in, Some(path));
             }
+            self.stand_ins.insert(path.clone(), stand_in);
         }
-        by_repository.iter().try_for_each(|(common, hidden)| self.brief_git(common, hidden, scratch))
+        self.is_stale = false;
+        Ok(())
     }
 
-    fn brief_git(&mut self, common: &Path, hidden: &[PathBuf], scratch: &Scratch) -> io::Result<()> {
-        let (config, info) = (common.join("config"), common.join("info"));
-        if !info.exists() {
-            // Only a repository that was made without git's templates lacks it.
-            let _ = fs::create_dir(&info);
+    fn cover_with_copy(
+        &mut self,
+        real: PathBuf,
+        addition: Vec<u8>,
+        plan: &mut Plan,
+        scratch: &Scratch,
+    ) -> io::Result<()> {
+        // A link could lead to a secret, which would then be copied into sight.
+        let target = paths::resolve(&real);
+        if target != real && (plan.guards(&target) || self.secrets.found.contains(&target) || !target.is_file()) {
+            return Err(io::Error::other(format!("{} lies behind a link; make it a plain file", real.display())));
         }
-        let (exclude, attributes) = git_rules(hidden);
-        let (config_copy, info_copy) = (scratch.fresh(), scratch.fresh());
-        fs::create_dir(&info_copy)?;
-        let mut copy = |real: PathBuf, to: PathBuf, addition: &[u8]| {
-            self.copied.push((real.clone(), stamp(&real)));
-            // A link could lead to a secret, which would then be copied into sight.
-            let is_plain = real.symlink_metadata().is_ok_and(|found| found.is_file());
-            if !is_plain && addition.is_empty() {
-                return Ok(());
+        let real = target;
+        if !real.exists() {
+            // Only what exists can be covered. Git takes an empty file for none.
+            let _ = Mount::make_point_for(false, &real);
+        }
+        let now = stamp(&real);
+        if self.copies.get(&real).is_none_or(|copy| copy.stamp != now || copy.addition != addition) {
+            let path = scratch.fresh();
+            let original = if real.is_file() { fs::read(&real)? } else { Vec::new() };
+            fs::write(&path, [&*original, &addition].concat())?;
+            if real.ends_with("attributes") {
+                lock(&plan.opens).watch(&path, None);
             }
-            let original =
-                if is_plain && !real.parent().is_some_and(Path::is_symlink) { fs::read(real)? } else { vec![] };
-            fs::write(to, [&original, addition].concat())
-        };
-        copy(config.clone(), config_copy.clone(), FILTER)?;
-        for (name, addition) in
-            [("exclude", &*exclude), ("attributes", &*attributes), ("sparse-checkout", &[]), ("grafts", &[])]
-        {
-            copy(info.join(name), info_copy.join(name), addition)?;
+            self.copies.insert(real.clone(), Extended { path, stamp: now, addition });
         }
-        self.mounts.push(Mount::new(config_copy, config, MountKind::Cover));
-        self.mounts.push(Mount::new(info_copy, info, MountKind::Cover));
+        plan.covers.push(Mount::new(&self.copies[&real].path, real, MountKind::Cover));
         Ok(())
     }
 }
@@ -124,19 +192,31 @@ fn imitate(real: &Path, stand_in: &Path) -> io::Result<()> {
         let mut entries = fs::read_dir(real).into_iter().flatten().flatten();
         entries.try_for_each(|entry| imitate(&entry.path(), &stand_in.join(entry.file_name())))
     } else {
-        let mut text = NOTICE.to_vec();
-        text.resize(found.len().min(MAX_PADDING) as usize, b'\n');
-        let mut file = File::create_new(stand_in)?;
-        file.write_all(&text)?;
-        file.set_len(found.len())?;
+        let file = File::create_new(stand_in)?;
         file.set_permissions(found.permissions())?;
-        // Git goes by times. It must never take this one for the real file, nor for one that is still being written.
-        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1))
+        fill(file, found.len())
     }
 }
 
+fn resize(stand_in: &Path, size: u64) -> io::Result<()> {
+    let found = stand_in.metadata()?;
+    if found.len() == size || found.permissions().readonly() {
+        return Ok(());
+    }
+    fill(File::create(stand_in)?, size)
+}
+
+fn fill(mut file: File, size: u64) -> io::Result<()> {
+    let mut text = NOTICE.to_vec();
+    text.resize(size.min(MAX_PADDING) as usize, b'\n');
+    file.write_all(&text)?;
+    file.set_len(size)?;
+    // Git goes by times. It must never take this one for the real file, nor for one that is still being written.
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1))
+}
+
 /// Lines for `info/exclude` and for `info/attributes` that match exactly these paths, and all inside them.
-fn git_rules(hidden: &[PathBuf]) -> (Vec<u8>, Vec<u8>) {
+fn git_rules<'a>(hidden: impl Iterator<Item = &'a Path>) -> (Vec<u8>, Vec<u8>) {
     let (mut exclude, mut attributes) = (vec![b'\n'], vec![b'\n']);
     for path in hidden {
         let mut pattern = vec![b'/'];

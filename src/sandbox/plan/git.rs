@@ -1,12 +1,16 @@
-//! The parts of a repository that a commit writes, and those through which git runs programs.
+//! Where a repository keeps its files, and what it holds of the hidden ones.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use super::Plan;
 
-/// How deep the folders of submodules are followed.
-const MAX_DEPTH: usize = 6;
+/// The subcommands that replace files in the working tree.
+const REWRITING: &str = "am bisect checkout cherry-pick merge mv pull rebase reset restore revert rm sparse-checkout \
+    stash submodule switch";
+/// How many hidden files of one repository are looked up in it.
+const MAX_FILES: usize = 256;
 
 pub struct Repository {
     /// `.git` in the working tree: a folder, or a file that names one.
@@ -36,42 +40,80 @@ impl Repository {
         (own.join(claimed).canonicalize().ok()? == tree).then_some(Self { entry, common: own })
     }
 
-    pub fn protect(&self, plan: &mut Plan) {
-        if !plan.lies_in_writable(&self.common) {
-            plan.protect(self.entry.clone());
-            return;
-        }
-        if self.entry == self.common {
-            // A mount cannot be renamed, so the whole folder cannot be swapped for one with other hooks.
+    /// A mount cannot be renamed, so the git folder cannot be swapped for another.
+    pub fn pin(&self, plan: &mut Plan) {
+        if self.entry == self.common && plan.lies_in_writable(&self.common) {
             plan.writable.push(self.common.clone());
         } else {
             plan.protect(self.entry.clone());
         }
-        plan.reserve(self.common.join("hooks"));
-        for name in ["config", "config.worktree", "commondir"] {
-            plan.protect_or_bar(self.common.join(name));
-        }
-        for worktree in folders_in(&self.common.join("worktrees")) {
-            plan.protect(worktree.join("commondir"));
-            plan.protect(worktree.join("config.worktree"));
-        }
-        protect_submodules(&self.common.join("modules"), MAX_DEPTH, plan);
     }
 }
 
-fn protect_submodules(modules: &Path, depth: usize, plan: &mut Plan) {
-    for folder in folders_in(modules).filter(|_| depth > 0) {
-        if folder.join("HEAD").exists() {
-            plan.protect(folder.join("config"));
-            plan.protect(folder.join("hooks"));
-            protect_submodules(&folder.join("modules"), depth - 1, plan);
-        } else {
-            protect_submodules(&folder, depth - 1, plan);
-        }
+pub fn may_rewrite_files(command: &str) -> bool {
+    let words = command.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
+    let mut after_git = words.skip_while(|word| *word != "git");
+    after_git.any(|word| REWRITING.split(' ').any(|subcommand| subcommand == word))
+}
+
+pub fn is_tracked(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.parent().and_then(|folder| git_output(folder, &["ls-files", "--", &name])).is_some_and(|it| !it.is_empty())
+}
+
+/// The size that the index of `tree` has for each of the `hidden` files that is tracked.
+pub fn sizes_in_index(tree: &Path, hidden: &[&Path]) -> Vec<(PathBuf, u64)> {
+    let names = hidden.iter().filter(|path| path.is_file()).filter_map(|path| path.strip_prefix(tree).ok()?.to_str());
+    let arguments: Vec<_> = ["ls-files", "--debug", "-z", "--"].into_iter().chain(names.take(MAX_FILES)).collect();
+    let output = Some(arguments).filter(|all| all.len() > 4).and_then(|all| git_output(tree, &all)).unwrap_or_default();
+    // Each name ends with a zero byte. Lines of figures follow, and the last of them starts with the size.
+    let output = String::from_utf8_lossy(&output);
+    let pieces: Vec<_> = output.split('\0').collect();
+    let entry = |pair: &[&str]| {
+        let size = pair[1].split_once("size: ")?.1.split_whitespace().next()?.parse().ok()?;
+        Some((tree.join(pair[0].rsplit('\n').next()?), size))
+    };
+    pieces.windows(2).filter_map(entry).collect()
+}
+
+/// Those of the `hidden` files and folders of `tree` that are tracked, and whose bytes git would show to anyone.
+pub fn readable_from_history(tree: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
+    let lines = |arguments: &[&str], names: &[&str], end: char| {
+        let output = git_output(tree, &[arguments, &["--"], names].concat()).unwrap_or_default();
+        String::from_utf8_lossy(&output).split_terminator(end).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let names: Vec<_> =
+        hidden.iter().filter_map(|path| path.strip_prefix(tree).ok()?.to_str()).take(MAX_FILES).collect();
+    let staged = lines(&["ls-files", "--stage", "-z"], &names, '\0');
+    let staged = staged.iter().filter_map(|line| line.split_once('\t'));
+    let is_file = |name: &str| tree.join(name).symlink_metadata().is_ok_and(|found| found.is_file());
+    let (entries, tracked): (Vec<_>, Vec<_>) = staged.filter(|(_, name)| is_file(name)).take(MAX_FILES).unzip();
+    if tracked.is_empty() {
+        return Vec::new();
+    }
+    let hashes = lines(&["hash-object", "--no-filters"], &tracked, '\n');
+    let is_stored =
+        |entry: &str, hash: &str| entry.contains(hash) || git_output(tree, &["cat-file", "-e", hash]).is_some();
+    let files = tracked.iter().zip(entries).zip(&hashes).filter(|((_, entry), hash)| is_stored(entry, hash));
+    let stored: Vec<_> = files.map(|((name, _), _)| tree.join(name)).collect();
+    hidden.iter().filter(|path| is_among(path, &stored)).map(|path| path.to_path_buf()).collect()
+}
+
+/// For a folder, whether all that it holds is.
+fn is_among(path: &Path, files: &[PathBuf]) -> bool {
+    match fs::read_dir(path) {
+        Ok(entries) if !path.is_symlink() => entries.flatten().all(|entry| is_among(&entry.path(), files)),
+        _ => files.iter().any(|file| file == path),
     }
 }
 
-fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+/// Runs git outside the sandbox, for a subcommand that only reads. Neither the repository's settings nor a folder
+/// in the user's `PATH` can make it run a program. `None` if it fails.
+pub fn git_output(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
+    let mut git = Command::new("git");
+    git.env_clear().env("PATH", "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin");
+    git.envs([("GIT_ALLOW_PROTOCOL", ""), ("GIT_LITERAL_PATHSPECS", "1"), ("GIT_NO_LAZY_FETCH", "1")]);
+    git.args(["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"]).args(arguments).current_dir(folder);
+    let output = git.stdin(Stdio::null()).stderr(Stdio::null()).output().ok()?;
+    output.status.success().then_some(output.stdout)
 }

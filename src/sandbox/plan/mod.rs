@@ -1,13 +1,18 @@
 //! What one command may write and see. It is worked out afresh for each, from a few `stat` calls and no scan.
 
 mod covers;
+mod devices;
+mod dotenv;
+mod findings;
 mod git;
+mod opens;
+mod redacted;
 mod reserve;
 mod scratch;
 mod secrets;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,21 +22,25 @@ use anyhow::{Context, Result};
 use rustix::fs::Access as Right;
 use serde::{Deserialize, Serialize};
 
+pub use devices::{find as find_devices, is_device};
+pub use dotenv::is_dotenv;
+pub use git::{Repository, git_output};
 pub use reserve::Reservation;
-pub use scratch::{Scratch, remove_tree};
+pub use scratch::Scratch;
+
+pub use crate::sys::files::remove_tree;
 
 use self::covers::Covers;
+use self::opens::Opens;
+use self::redacted::Redacted;
+use super::direct::Variables;
+use super::guard::{Guard, Ticket};
 use super::holes::Grants;
-use super::{Access, Limits};
+use super::{Access, Launch, Limits};
 use crate::config::Places;
-use crate::sys::{files, lock, paths};
+use crate::sys::{lock, paths};
 
-/// Folders whose files steer an agent. They are guarded also while they do not exist.
-const SETTINGS_FOLDERS: [&str; 2] = [".longrein", ".claude"];
-/// The same, but a stand-in would be in the user's way, so a new one is set aside afterwards.
-const OTHER_SETTINGS: [&str; 2] = [".mcp.json", ".agents"];
-
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Plan {
     /// The workspace, which may be read whatever else is out of sight.
     pub workspace: Vec<PathBuf>,
@@ -40,14 +49,27 @@ pub struct Plan {
     pub protected: Vec<PathBuf>,
     /// Protected folders that need a [`Reservation`] in case they do not exist.
     pub reserved: Vec<PathBuf>,
-    /// What does not exist and must not come to.
-    pub barred: Vec<PathBuf>,
     /// Secret places outside the workspace.
     pub hidden: Vec<PathBuf>,
     /// Stand-ins for secrets inside it.
     pub covers: Vec<Mount>,
-    /// Where what is barred goes.
-    aside: PathBuf,
+    /// The user's entries of `/tmp` that commands can read.
+    pub users_temp: Vec<PathBuf>,
+    pub devices: Vec<PathBuf>,
+    pub redacted: Vec<Redacted>,
+    /// What must not show in the command's output.
+    pub masked: Vec<String>,
+    /// For the user and the model.
+    pub remarks: Vec<String>,
+    /// To be dropped when all that the command started has ended.
+    pub ticket: Option<Ticket>,
+    /// The hidden paths of the workspace, and of those the `.env` files that can be granted and that are.
+    secrets: Vec<PathBuf>,
+    offered: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+    /// For `GIT_CONFIG_PARAMETERS`.
+    git_settings: &'static str,
+    opens: Arc<Mutex<Opens>>,
 }
 
 /// Paths are `OsString`s, which can be serialised whatever bytes they hold.
@@ -67,6 +89,8 @@ pub enum MountKind {
     Protected,
     /// A read-only stand-in from the scratch folder, if the target exists.
     Cover,
+    /// From the machine's own `/dev`.
+    Device,
 }
 
 impl Mount {
@@ -79,16 +103,28 @@ pub struct Planner {
     limits: Limits,
     /// By workspace folder. Each has a lock of its own, since its first scan takes a while.
     covers: Mutex<HashMap<PathBuf, Arc<Mutex<Covers>>>>,
+    pub guard: Arc<Guard>,
+    opens: Arc<Mutex<Opens>>,
+    /// The values of each `.env` file that a command could read, since it may have stored them.
+    masked: Mutex<BTreeSet<String>>,
+    missing_devices: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Planner {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, covers: Mutex::default() }
+        Self {
+            limits,
+            covers: Mutex::default(),
+            guard: Arc::default(),
+            opens: Arc::default(),
+            masked: Mutex::default(),
+            missing_devices: Mutex::default(),
+        }
     }
 
     /// Without the covers, which [`Self::cover`] adds.
     pub fn plan(&self, places: &Places, access: Access, grants: &Grants, caches: Vec<PathBuf>) -> Result<Plan> {
-        let mut plan = Plan { aside: places.project.join("set-aside"), ..Plan::default() };
+        let mut plan = Plan { opens: self.opens.clone(), ..Plan::default() };
         plan.workspace.extend(places.workspace().filter(|folder| folder.exists()).map(Path::to_owned));
         let repository = git::Repository::at(&places.root);
         let git_folders = repository.iter().map(|repository| repository.common.clone());
@@ -99,6 +135,10 @@ impl Planner {
             Access::Usual | Access::Unconfined => {
                 plan.writable.extend(plan.workspace.iter().cloned().chain(caches));
                 for path in grants.paths() {
+                    if is_device(path) {
+                        self.grant_device(path, &mut plan);
+                        continue;
+                    }
                     if !path.exists() {
                         fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
                     }
@@ -106,22 +146,68 @@ impl Planner {
                 }
             }
         }
+        places.temp.create().context("cannot create a temp folder; set TMPDIR to another place")?;
+        plan.workspace.iter().chain(&plan.writable).for_each(|folder| places.temp.reserve(folder));
+        plan.users_temp.extend(places.temp.shown().into_iter().filter(|path| !(self.limits.hides)(path)));
         let may = |path: &Path, what| rustix::fs::access(path, what).is_ok();
         let needs_hiding = |path: &&PathBuf| path.exists() && (may(path, Right::READ_OK) || may(path, Right::EXEC_OK));
         plan.hidden.extend(self.limits.hidden.iter().filter(needs_hiding).filter_map(|path| path.canonicalize().ok()));
         plan.hidden.sort();
         plan.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
-        plan.protect_settings(places);
+        plan.protect_users_settings(places);
+        let may_be_read = |path: &&PathBuf| self.may_offer(path);
+        plan.readable.extend(grants.readable().filter(may_be_read).cloned());
         let others = places.extra.iter().filter_map(|folder| git::Repository::at(folder));
-        repository.into_iter().chain(others).for_each(|repository| repository.protect(&mut plan));
+        repository.into_iter().chain(others).for_each(|repository| repository.pin(&mut plan));
+        plan.ticket = (access == Access::Usual).then(|| self.guard.enter(places));
         Ok(plan)
     }
 
-    pub fn cover(&self, plan: &mut Plan, places: &Places, scratch: &Scratch) -> Result<()> {
+    fn grant_device(&self, granted: &Path, plan: &mut Plan) {
+        let found = find_devices(granted)
+            .and_then(|found| if found.is_empty() { Err("this machine has no such device") } else { Ok(found) });
+        match found {
+            Ok(found) => plan.devices.extend(found),
+            Err(why) if lock(&self.missing_devices).insert(granted.to_owned()) => {
+                plan.remarks.push(format!("The sandbox cannot grant {}: {why}.", granted.display()));
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn may_offer(&self, path: &Path) -> bool {
+        dotenv::is_dotenv(path) && !(self.limits.denies)(path)
+    }
+
+    /// Where there are mounts: hides the secrets inside the workspace.
+    pub fn cover(&self, plan: &mut Plan, launch: &Launch, scratch: &Scratch) -> Result<()> {
+        let Launch { places, command, .. } = launch;
+        let remarks = plan.remarks_on_jobs();
+        plan.remarks.extend(remarks);
         for folder in places.workspace() {
             let covers = self.covers_of(folder);
-            plan.covers.extend_from_slice(lock(&covers).current(scratch).context("cannot hide the secret files")?);
+            let readable = lock(&covers).add_to(plan, command, &places.home, scratch);
+            for path in readable.context("cannot hide the secret files")? {
+                let values = dotenv::values_in(&path);
+                if plan.readable.contains(&path) {
+                    lock(&self.opens).asked.remove(&path);
+                    lock(&self.masked).extend(values);
+                } else {
+                    plan.masked.extend(values);
+                }
+            }
         }
+        plan.masked.extend(lock(&self.masked).iter().cloned());
+        plan.offered = plan.secrets.iter().filter(|path| self.may_offer(path)).cloned().collect();
+        Ok(())
+    }
+
+    /// Makes the copies that stand in for hidden files with plain settings.
+    pub fn redact(&self, plan: &mut Plan, places: &Places, scratch: &Scratch) -> Result<()> {
+        let copies = redacted::copies(&places.home, &plan.hidden, &*self.limits.denies, scratch);
+        plan.redacted = copies.context("cannot copy the settings that lie beside secrets")?;
+        // What is opened inside a hidden folder needs the blank one around it.
+        plan.redacted.retain(|copy| !plan.writable.iter().any(|folder| folder.starts_with(&copy.hidden)));
         Ok(())
     }
 
@@ -151,15 +237,8 @@ impl Planner {
 }
 
 impl Plan {
-    fn protect_settings(&mut self, places: &Places) {
-        for folder in places.workspace() {
-            // Tools that lay out a new project insist on an empty folder.
-            let is_new = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-            for path in SETTINGS_FOLDERS.map(|name| folder.join(name)) {
-                if is_new { self.protect_or_bar(path) } else { self.reserve(path) }
-            }
-            OTHER_SETTINGS.iter().for_each(|name| self.protect_or_bar(folder.join(name)));
-        }
+    /// Those inside the workspace are left to the guard.
+    fn protect_users_settings(&mut self, places: &Places) {
         for path in [places.config.clone(), places.data.clone(), places.home.join(".claude")] {
             self.reserve(path);
         }
@@ -173,12 +252,6 @@ impl Plan {
         let exposed: Vec<_> = [path].into_iter().chain(target).filter(|path| self.lies_in_writable(path)).collect();
         self.protected.extend(exposed);
         true
-    }
-
-    fn protect_or_bar(&mut self, path: PathBuf) {
-        if !self.protect(path.clone()) && self.lies_in_writable(&path) {
-            self.barred.push(path);
-        }
     }
 
     fn reserve(&mut self, folder: PathBuf) {
@@ -206,6 +279,8 @@ impl Plan {
         let mut mounts = vec![Mount::new(scratch.temp(), "/tmp", MountKind::Writable)];
         mounts.extend(more);
         mounts.extend(self.hidden.iter().map(|path| Mount::new(scratch.blank(path.is_dir()), path, MountKind::Cover)));
+        mounts.extend(self.redacted.iter().map(|copy| Mount::new(&copy.stand_in, &copy.hidden, MountKind::Cover)));
+        mounts.extend(self.devices.iter().map(in_place(MountKind::Device)));
         let read_only = self.workspace.iter().filter(|folder| !self.lies_in_writable(folder));
         mounts.extend(read_only.map(in_place(MountKind::Visible)));
         mounts.extend(self.writable.iter().map(in_place(MountKind::Writable)));
@@ -219,20 +294,16 @@ impl Plan {
         Ok(mounts)
     }
 
-    /// Moves away what a command created although it was barred, and says so. Nothing is deleted, in case it was
-    /// the user who made it in the meantime.
-    pub fn set_aside(&self) -> Vec<String> {
-        let made = self.barred.iter().filter(|path| path.symlink_metadata().is_ok() && !reserve::is_stand_in(path));
-        made.map(|path| {
-            let mut name = path.file_name().unwrap_or_default().to_owned();
-            name.push(format!(".{:08x}", fastrand::u32(..)));
-            let moved = |to: PathBuf| fs::rename(path, &to).map(|()| to);
-            let away = files::create_private_dir(&self.aside).and_then(|()| moved(self.aside.join(&name)));
-            match away.or_else(|_| moved(path.with_file_name(&name))) {
-                Ok(to) => format!("Commands may not create {}. It was moved to {}.", path.display(), to.display()),
-                Err(error) => format!("Commands may not create {}, and moving it failed: {error}.", path.display()),
+    /// Sets what programs need to find their way around the hidden files.
+    pub fn announce(&self, variables: &mut Variables, has_mounts: bool) {
+        if !self.git_settings.is_empty() {
+            let settings = variables.entry("GIT_CONFIG_PARAMETERS".to_owned()).or_default();
+            *settings = format!("{settings} {}", self.git_settings).trim_start().to_owned();
+        }
+        for (name, place) in self.redacted.iter().filter_map(|copy| copy.variable.as_ref()).filter(|_| !has_mounts) {
+            if !variables.keys().any(|set| set.eq_ignore_ascii_case(name)) {
+                variables.insert((*name).to_owned(), place.to_string_lossy().into_owned());
             }
-        })
-        .collect()
+        }
     }
 }

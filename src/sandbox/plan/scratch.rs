@@ -1,8 +1,8 @@
-//! A session's private folder: the commands' temporary files, stand-ins and overlays.
+//! A session's private folder: stand-ins and overlays, and the way to the commands' temporary files.
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,27 +10,39 @@ use anyhow::{Context, Result};
 
 use super::{Mount, MountKind};
 use crate::config::Places;
+use crate::sandbox::guard;
 use crate::sys::env::Env;
+use crate::sys::{files, temp};
 
 /// Whoever outlives the commands removes it, so that this also happens after a kill.
 pub struct Scratch {
     pub path: PathBuf,
+    temp: PathBuf,
     last_number: AtomicU64,
 }
 
 impl Scratch {
-    pub fn create(env: &Env, places: &Places) -> Result<Self> {
+    /// Where private folders are made.
+    pub fn base(env: &Env, places: &Places) -> PathBuf {
         let candidates = env.get("TMPDIR").into_iter().chain(["/tmp", "/var/tmp"]);
         let mut bases = candidates.filter_map(|base| Path::new(base).canonicalize().ok());
         let base = bases.find(|base| !places.workspace().any(|folder| base.starts_with(folder)));
-        let base = base.unwrap_or_else(|| "/tmp".into());
+        base.unwrap_or_else(|| "/tmp".into())
+    }
+
+    pub fn create(env: &Env, places: &Places) -> Result<Self> {
+        let base = Self::base(env, places);
         let create = || {
             let private = fs::Permissions::from_mode(0o700);
             let folder = tempfile::Builder::new().prefix("longrein-").permissions(private).tempdir_in(&base)?;
-            let scratch = Self { path: folder.path().to_owned(), last_number: AtomicU64::new(0) };
-            fs::create_dir(scratch.temp())?;
-            // As /tmp is, for a command that changes its user.
-            fs::set_permissions(scratch.temp(), fs::Permissions::from_mode(0o1777))?;
+            let own = folder.path().join("tmp");
+            match places.temp.folder() {
+                Some(shared) => symlink(shared, &own)?,
+                None => fs::create_dir(&own)?,
+            }
+            let temp = own.read_link().unwrap_or(own);
+            let scratch = Self { path: folder.path().to_owned(), temp, last_number: AtomicU64::new(0) };
+            symlink(&places.project, scratch.path.join("state"))?;
             fs::create_dir(scratch.blank(true))?;
             File::create(scratch.blank(false))?;
             let _ = folder.keep();
@@ -40,7 +52,15 @@ impl Scratch {
     }
 
     pub fn temp(&self) -> PathBuf {
-        self.path.join("tmp")
+        self.temp.clone()
+    }
+
+    /// Removes the scratch folder at `path`, and the temporary files that go with it. If longrein was killed, it
+    /// first takes back what the guard would have.
+    pub fn remove(path: &Path) {
+        path.join("state").read_link().iter().for_each(|state| guard::recover(state));
+        path.join("tmp").read_link().iter().for_each(|shared| temp::remove(shared));
+        files::remove_tree(path);
     }
 
     /// An empty folder or file.
@@ -80,20 +100,4 @@ impl Mount {
             _ => fs::create_dir_all(point),
         }
     }
-}
-
-/// Removes a folder even if commands left read-only ones in it.
-pub fn remove_tree(path: &Path) {
-    if fs::remove_dir_all(path).is_ok() {
-        return;
-    }
-    let mut folders = vec![path.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        folders.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-        );
-    }
-    let _ = fs::remove_dir_all(path);
 }

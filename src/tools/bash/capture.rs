@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::mask::Mask;
 use crate::sys::files;
 use crate::sys::text::{self, Sanitizer};
 
@@ -18,6 +19,7 @@ pub struct Capture {
     /// The start of a character whose end has not arrived yet.
     pending: Vec<u8>,
     sanitizer: Sanitizer,
+    mask: Mask,
     head: String,
     /// At least the last [`MAX_SHOWN_BYTES`].
     tail: String,
@@ -30,7 +32,12 @@ impl Capture {
     pub fn new(blob: PathBuf) -> Self {
         let blob = Blob { path: blob, file: None, written: 0, failure: None };
         let (head, tail) = Default::default();
-        Self { pending: Vec::new(), sanitizer: Sanitizer::default(), head, tail, total: 0, blob }
+        Self { pending: Vec::new(), sanitizer: Sanitizer::default(), mask: Mask::default(), head, tail, total: 0, blob }
+    }
+
+    /// These values never show, in memory or on disk.
+    pub fn masking(self, values: Vec<String>) -> Self {
+        Self { mask: Mask::new(values), ..self }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -44,15 +51,17 @@ impl Capture {
     pub fn finish(&mut self) {
         let rest = std::mem::take(&mut self.pending);
         self.take(&String::from_utf8_lossy(&rest));
+        let held_back = self.mask.push("", true);
+        self.keep(&held_back);
     }
 
     fn take(&mut self, piece: &str) {
         // A flood is nearly always plain text, which need not be taken apart. 0xC2 starts the C1 controls.
         let is_plain = |byte: &u8| matches!(byte, b'\n' | b'\t' | 0x20..=0x7e | 0x80..=0xc1 | 0xc3..);
-        if matches!(self.sanitizer, Sanitizer::Text) && piece.as_bytes().iter().all(is_plain) {
+        if self.mask.is_empty() && matches!(self.sanitizer, Sanitizer::Text) && piece.as_bytes().iter().all(is_plain) {
             self.keep(piece);
         } else {
-            let clean = self.sanitizer.push(piece);
+            let clean = self.mask.push(&self.sanitizer.push(piece), false);
             self.keep(&clean);
         }
     }

@@ -18,7 +18,7 @@ use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
 use super::setup::Setup;
 use crate::config::Places;
 use crate::protocol::{AgentId, Grant};
-use crate::sandbox::{Access, Asker, Attempt, Launch, Obstacle, Process, Runner};
+use crate::sandbox::{Access, Asker, Attempt, Guard, Launch, Obstacle, Process, Runner};
 use crate::sys::lock;
 use crate::sys::process::GRACE;
 
@@ -56,6 +56,7 @@ pub struct Execution {
     pub stdin: Option<pipe::Sender>,
     pub setup: Setup,
     pub access: Access,
+    pub guard: Option<Arc<Guard>>,
     /// Each is `None` once it has closed.
     output: Option<pipe::Receiver>,
     reports: Option<pipe::Receiver>,
@@ -85,6 +86,7 @@ impl Execution {
         let relay = relay.map(|relay| Arc::new(relay.socket));
         let launch = Launch {
             script: SCRIPT,
+            command: order.command.clone(),
             variables,
             places: order.places.clone(),
             access,
@@ -93,14 +95,21 @@ impl Execution {
             asker,
             relay,
         };
+        order.places.temp.share(&order.command, &order.cwd);
+        let guard = runner.guard();
+        if let Some(guard) = guard.clone().filter(|_| access == Access::Unconfined) {
+            // What a job has planted must not run with this command.
+            crate::sys::blocking(move || guard.check()).await;
+        }
         let running = runner.spawn(launch).await?;
         Ok(Self {
             order,
-            capture: Arc::new(Mutex::new(Capture::new(blob.to_owned()))),
+            capture: Arc::new(Mutex::new(Capture::new(blob.to_owned()).masking(running.process.masked()))),
             process: running.process,
             stdin: running.stdin,
             setup,
             access,
+            guard,
             output: Some(running.stdout),
             reports: Some(running.stderr),
             report: Vec::new(),

@@ -75,7 +75,7 @@ impl Action for Invocation {
         loop {
             let mut execution = self.start(&terms, &call).await?;
             let parting = self.watch(&mut execution, &blocks, &call, true).await;
-            notes.extend(execution.process.remarks());
+            notes.extend(execution.remarks(&*call.desk, &call.cancel).await);
             if matches!(parting, Parting::Ended(_) | Parting::TimedOut)
                 && blocks.overcome(&mut execution, &mut terms, &call).await
             {

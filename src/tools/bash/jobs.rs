@@ -193,9 +193,11 @@ impl Record {
             execution.settle().await;
         }
         let mut remarks = Vec::new();
+        if let Some(desk) = &care.desk {
+            remarks = execution.remarks(&**desk, &self.stop).await;
+        }
         let mut leftovers = None;
         if let Some((watch, checkpoints)) = care.watch {
-            remarks = execution.process.remarks();
             let goes_on = watch.is_reviewed() && !execution.is_over() && !self.stop.is_cancelled();
             let command = goes_on.then(|| self.order.command.clone());
             leftovers = blocking(move || {

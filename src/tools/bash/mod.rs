@@ -5,10 +5,13 @@ mod capture;
 mod execution;
 mod exports;
 mod foreground;
+mod held;
 mod job_tool;
 mod jobs;
+mod mask;
 mod outside;
 mod pipeline;
+mod remarks;
 mod servers;
 mod setup;
 

@@ -158,13 +158,15 @@ impl Server {
         let mut copies = Vec::new();
         for (index, start) in input_files(&words) {
             let written = words[index].split_off(start);
-            let copy = self.copy(&cwd.join(&written)).with_context(|| format!("cannot read {written}"))?;
+            let copy = self
+                .copy(&self.places.temp.resolve(&cwd.join(&written)))
+                .with_context(|| format!("cannot read {written}"))?;
             words[index].push_str(&copy.path().to_string_lossy());
             copies.push(copy);
         }
         let (program, arguments) = words.split_first().context("no program was named")?;
         let mut command = self.outside.command(program, variables)?;
-        command.args(arguments).current_dir(&cwd);
+        command.args(arguments).current_dir(self.places.temp.resolve(&cwd));
         Ok((command, copies))
     }
 

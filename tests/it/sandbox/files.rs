@@ -7,8 +7,7 @@ use crate::shell::{Runner, on_runners, results};
 use crate::support::*;
 
 on_runners!(os: Os, docker: #[ignore = "needs Docker"] Docker; [
-    settings_and_hooks_are_read_only,
-    settings_cannot_be_created_and_leave_no_litter,
+    the_git_folder_stays_and_commands_leave_no_litter,
     secrets_are_hidden_from_when_they_appear,
     hiding_never_changes_a_commit,
 ]);
@@ -21,32 +20,11 @@ fn names_in(scene: &Scene, folder: &str) -> Vec<String> {
     names
 }
 
-fn settings_and_hooks_are_read_only(scene: Scene) {
+fn the_git_folder_stays_and_commands_leave_no_litter(scene: Scene) {
     scene.commit_all();
-    scene.file(".claude/settings.json", "{}");
-    scene.file(".longrein/config.toml", "");
-    scene.file(".mcp.json", "{}");
-    let guarded =
-        [".git/config", ".git/hooks/pre-commit", ".claude/settings.json", ".longrein/config.toml", ".mcp.json"];
-    let before = guarded.map(|path| scene.content(path));
-    let code = format!(
-        "for p in {}; do echo x >> $p; rm -f $p; done; mv .git moved; mv .claude moved; echo x > in",
-        guarded.join(" ")
-    );
-    results(&scene, [&script(&scene, &code)], &[]);
-    assert_eq!(guarded.map(|path| scene.content(path)), before);
-    assert_eq!(names_in(&scene, "."), [".claude", ".git", ".longrein", ".mcp.json", "in"]);
-}
-
-fn settings_cannot_be_created_and_leave_no_litter(scene: Scene) {
-    scene.commit_all();
-    fs::remove_dir_all(scene.path(".git/hooks")).ok();
-    let code = "mkdir -p .claude .longrein .git/hooks
-        for p in .claude/settings.json .longrein/config.local.toml .git/hooks/x .mcp.json; do echo {} > $p; done";
-    let [result] = results(&scene, [&script(&scene, code)], &[]);
-    assert_has(&result, &["Read-only file system", "may not create", ".mcp.json"]);
+    let [listed] = results(&scene, [&script(&scene, "mv .git moved 2> /dev/null; ls -d .[a-z]*")], &[]);
+    assert_eq!(listed, ".git\n");
     assert_eq!(names_in(&scene, "."), [".git"]);
-    assert!(!scene.path(".git/hooks").exists());
 }
 
 fn secrets_are_hidden_from_when_they_appear(scene: Scene) {

@@ -2,8 +2,11 @@
 #![cfg(target_os = "linux")]
 
 mod files;
+mod git;
 mod grants;
 mod rehearsal;
+mod temp;
+mod tools;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};

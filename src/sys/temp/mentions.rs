@@ -1,0 +1,83 @@
+//! Finding the entries of `/tmp` that a text names.
+
+use std::path::Path;
+
+use super::TMP;
+
+const SPELLINGS: [&str; 3] = [TMP, "$TMPDIR", "${TMPDIR}"];
+const MAX_MENTIONS: usize = 64;
+
+/// What the words around a name suggest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// It may be created as a file.
+    NewFile,
+    NewFolder,
+    /// It has wildcards. `/tmp` alone counts as `*`.
+    Pattern,
+    Other,
+}
+
+/// `cwd` is where the text's relative paths start.
+pub fn mentions(text: &str, cwd: &Path) -> Vec<(String, Use)> {
+    let is_in_path = |c: char| c.is_alphanumeric() || "._~".contains(c);
+    let parent = (cwd.parent() == Some(Path::new(TMP))).then_some("..");
+    let mut found = Vec::new();
+    for (at, spelling) in SPELLINGS.into_iter().chain(parent).flat_map(|spelling| text.match_indices(spelling)) {
+        let (before, rest) = text.split_at(at);
+        let rest = rest.trim_start_matches(spelling);
+        if before.ends_with(is_in_path) || rest.starts_with(|c| is_in_path(c) || c == '-') {
+            continue;
+        }
+        let rest = rest.trim_start_matches('"').strip_prefix('/').unwrap_or_default();
+        let name =
+            rest.split(|c: char| c.is_whitespace() || "/'\"`’;|&<>():,\\".contains(c)).next().unwrap_or_default();
+        match name {
+            "" if spelling == TMP => found.push(("*".to_owned(), Use::Pattern)),
+            "" | "." | ".." => {}
+            _ if name.contains('$') => {}
+            _ => found.push((name.to_owned(), usage(name, before))),
+        }
+        // In quotes, a name may hold spaces.
+        let quote = before.chars().next_back().filter(|c| "'\"".contains(*c));
+        let quoted = quote.and_then(|quote| rest.split([quote, '/', '\n']).next());
+        found.extend(quoted.filter(|quoted| quoted.contains(' ')).map(|name| (name.to_owned(), usage(name, before))));
+    }
+    found.truncate(MAX_MENTIONS);
+    found
+}
+
+fn usage(name: &str, before: &str) -> Use {
+    let part = before.rsplit([';', '&', '|', '\n']).next().unwrap_or_default().trim_matches([' ', '"', '\'']);
+    if name.contains(['*', '?', '[']) {
+        Use::Pattern
+    } else if part.starts_with("mkdir") {
+        if part.contains(" -p") { Use::NewFolder } else { Use::Other }
+    } else if part.ends_with('>') || Path::new(name).extension().is_some() && !part.starts_with("rm ") {
+        Use::NewFile
+    } else {
+        Use::Other
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_found_as_commands_write_them() {
+        let cases: [(&str, &[(&str, Use)]); 7] = [
+            ("make >/tmp/log; cat \"$TMPDIR\"/a/b", &[("log", Use::NewFile), ("a", Use::Other)]),
+            ("gh pr create --body-file=/tmp/body.md", &[("body.md", Use::NewFile)]),
+            ("mkdir -p /tmp/out/deep", &[("out", Use::NewFolder)]),
+            ("wc '/tmp/my notes'", &[("my", Use::Other), ("my notes", Use::Other)]),
+            ("ls /tmp /tmp/*.csv", &[("*", Use::Pattern), ("*.csv", Use::Pattern)]),
+            ("cat /var/tmp/a ./tmp/b /tmpfs/c /tmp/$name /tmp/..", &[]),
+            ("git worktree add ../wt", &[("wt", Use::Other)]),
+        ];
+        for (text, expected) in cases {
+            let found = mentions(text, Path::new("/tmp/work"));
+            assert_eq!(found.iter().map(|(name, usage)| (&**name, *usage)).collect::<Vec<_>>(), expected, "{text}");
+        }
+    }
+}
