@@ -88,6 +88,8 @@ pub struct ShellEnd {
     pub opening: String,
     /// Script that puts the stubs on `PATH`, to be run last.
     pub closing: String,
+    /// What the links lead to, which the sandbox must show.
+    pub stub: PathBuf,
 }
 
 impl Relay {
@@ -106,7 +108,7 @@ impl Relay {
              echo '[The sandbox cannot start longrein, so all of this command stays inside it.]'\n"
         );
         let closing = "PATH=$_relay:$PATH\n".to_owned();
-        Ok((Self(UnixStream::from_std(ours)?), ShellEnd { socket: theirs.into(), opening, closing }))
+        Ok((Self(UnixStream::from_std(ours)?), ShellEnd { socket: theirs.into(), opening, closing, stub: own.into() }))
     }
 
     /// The descriptors of the next request. `None` once every process of the command has gone. Safe to cancel.

@@ -87,6 +87,18 @@ fn always_covers_the_subcommand_and_a_script_gets_no_more() {
 }
 
 #[test]
+fn a_repository_that_the_line_makes_in_tmp_is_checked_too() {
+    let Some(scene) = Runner::Os.scene().map(with_gh) else { return };
+    let line = "cd \"$(mktemp -d)\" && git init -q && sh -c 'git \"$0\" core.fsmonitor ./watch' config; gh pr list";
+    let flags = [ALLOW, "--permission-mode=default", "--allowedTools=Outside(gh pr list *)"];
+    let terminal = scene.screen([bash(line), done()], &flags);
+    terminal.submit("go");
+    answer(&terminal, "core.fsmonitor = ./watch", "n");
+    terminal.wait_for(DONE);
+    assert_eq!(scene.content("~/runs"), None);
+}
+
+#[test]
 fn a_file_that_turns_out_to_be_a_secret_is_not_sent() {
     let Some(scene) = Runner::Os.scene().map(with_gh) else { return };
     scene.file("link.sh", "ln -s ~/.config/gh/hosts.yml body");

@@ -114,7 +114,9 @@ impl Caches {
         if env.get("GOBIN").is_none() && caches.variables.iter().any(|(name, _)| *name == "GOPATH") {
             // Or `go install` would succeed, and leave its program where the user never finds it.
             let first = env.get("GOPATH").and_then(|list| std::env::split_paths(list).next());
-            caches.variables.push(("GOBIN", first.unwrap_or_else(|| home.join("go")).join("bin").display().to_string()));
+            caches
+                .variables
+                .push(("GOBIN", first.unwrap_or_else(|| home.join("go")).join("bin").display().to_string()));
         }
         // With a new cache npm would look for a new version, and so raise a question about the network.
         caches.variables.push(("npm_config_update_notifier", "false".to_owned()));

@@ -135,7 +135,7 @@ impl Runner for Os {
         let variables = self.0.direct.users_variables();
         let mut writable = caches::Caches::prepare(&self.0.env, &places.home).writable;
         // An agent in a worktree shares its sandbox with the one in the checkout.
-        let folders = places.workspace().chain(self.0.places.workspace());
+        let folders = places.workspace().chain(self.0.places.workspace()).chain(places.temp.folder());
         writable.extend(folders.map(ToOwned::to_owned).chain(self.0.holes.with(&[]).paths().cloned()));
         Some(Outside::new(variables, writable))
     }

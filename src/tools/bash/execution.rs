@@ -83,6 +83,7 @@ impl Execution {
             ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
         ];
         let Terms { access, grants, takes_input, asker, setup } = terms.clone();
+        relay.iter().for_each(|relay| order.places.temp.will_read(&relay.stub));
         let relay = relay.map(|relay| Arc::new(relay.socket));
         let launch = Launch {
             script: SCRIPT,

@@ -93,7 +93,7 @@ impl Server {
             return stub.run_inside().await;
         }
         let server = self.clone();
-        let judging = blocking(move || (server.judge(&request), request));
+        let judging = blocking(move || (server.judge(&mut request), request));
         let clearance;
         (clearance, request) = judging.await;
         let variables = match clearance {
@@ -128,7 +128,11 @@ impl Server {
         }
     }
 
-    fn judge(&self, Request { words, variables, cwd }: &Request) -> Clearance {
+    /// Leaves the request with its folder as this machine knows it, so that what is judged is where it runs.
+    fn judge(&self, Request { words, variables, cwd }: &mut Request) -> Clearance {
+        // The line may have made files in /tmp since it started.
+        self.places.temp.share(&spelt(words), cwd);
+        *cwd = self.places.temp.resolve(cwd);
         self.policy.judge_start(&self.logins, &Start { words, variables, cwd, places: &self.places })
     }
 
@@ -166,7 +170,7 @@ impl Server {
         }
         let (program, arguments) = words.split_first().context("no program was named")?;
         let mut command = self.outside.command(program, variables)?;
-        command.args(arguments).current_dir(self.places.temp.resolve(&cwd));
+        command.args(arguments).current_dir(&cwd);
         Ok((command, copies))
     }
 
