@@ -44,3 +44,36 @@ from_conda() {
     require micromamba "Install it, or leave this suite out: it takes its servers from conda-forge."
     micromamba create -qy -p "$1" -c conda-forge "${@:2}"
 }
+
+# Builds the end-to-end tests, and prints the path of their program.
+test_program() {
+    cargo test --test it --no-run --message-format json | grep -o '[^"]*/deps/it-[0-9a-f]*"' | tail -1 | tr -d '"'
+}
+
+# Runs the tests as a user other than root, with the sandbox required: as_ordinary_user PATH TESTS ARGUMENT...
+as_ordinary_user() {
+    local tests=$2 run=(env PATH="$1" LONGREIN_TEST_SANDBOX=required "${@:2}")
+    if ((EUID != 0)); then
+        "${run[@]}"
+        return
+    fi
+    local as_nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups) program
+    program=$(cargo metadata --no-deps --format-version 1 | grep -o '"target_directory":"[^"]*' | cut -d'"' -f4)/debug/longrein
+    # The tests know the program by its path. If that user cannot go there, the outermost closed folder is replaced, in
+    # a mount namespace of this run's own, by one that holds only the two programs.
+    local closed='' built=$program
+    while [[ $built != / ]]; do
+        "${as_nobody[@]}" test -x "$built" || closed=$built
+        built=$(dirname "$built")
+    done
+    # shellcheck disable=SC2016,SC2094
+    unshare --mount bash -euc '
+        closed=$1 tests=$2 program=$3; shift 3
+        if [[ $closed ]]; then
+            mount -t tmpfs -o mode=755 tmpfs "$closed"
+            [[ -e $tests ]] || install -D /dev/fd/3 "$tests"
+            install -D /dev/fd/4 "$program"
+        fi
+        cd /
+        exec "$@" 3<&- 4<&-' bash "$closed" "$tests" "$program" "${as_nobody[@]}" "${run[@]}" 3<"$tests" 4<"$program"
+}

@@ -6,6 +6,7 @@ mod cost;
 mod crew;
 mod doctor;
 mod files;
+mod grants;
 mod hub;
 mod knowledge;
 mod memory;

@@ -27,6 +27,7 @@ impl Handle {
             Topic::Jobs => session.services.jobs.report(),
             Topic::Mcp => project.knowledge.servers.report().await,
             Topic::Memory => project.memory.report().await,
+            Topic::Sandbox => project.sandbox_report().await,
             Topic::Skills => project.knowledge.skills_report().await,
             Topic::Permissions => project.policy.report(),
         }
@@ -35,6 +36,8 @@ impl Handle {
     /// `text` is the offer's draft as the user left it. Returns a line that says what was done.
     pub async fn act(&self, act: Act, text: Option<String>) -> Result<String> {
         match act {
+            Act::AddGrant { list } => self.0.project.add_grant(list, text).await,
+            Act::RemoveGrant { grant } => self.0.project.remove_grant(grant).await,
             Act::AddRule { list } => {
                 let rule =
                     text.filter(|text| !text.trim().is_empty()).context("Write a rule, such as Bash(make test).")?;

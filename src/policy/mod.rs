@@ -12,6 +12,7 @@
 
 mod command_pattern;
 mod commands;
+mod new_folders;
 mod outside;
 mod path_pattern;
 mod permit;

@@ -170,6 +170,15 @@ impl Grant {
         }
     }
 
+    /// The path, host or port alone.
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Write(path) | Self::Read(path) => path.display().to_string(),
+            Self::Host(name) | Self::Hosts { name, .. } => name.clone(),
+            Self::Port(port) => port.to_string(),
+        }
+    }
+
     /// What needs it. It completes "The sandbox blocked …".
     pub fn action(&self) -> String {
         match self {

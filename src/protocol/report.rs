@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Tone};
+use super::{AgentId, Grant, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
@@ -15,6 +15,7 @@ pub enum Topic {
     Mcp,
     Memory,
     Permissions,
+    Sandbox,
     Skills,
     Tasks,
 }
@@ -64,6 +65,13 @@ pub struct Offer {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Act {
+    /// `list` is one of `[sandbox]`, such as `hosts`, and the draft is the item.
+    AddGrant {
+        list: String,
+    },
+    RemoveGrant {
+        grant: Grant,
+    },
     /// `list` is `allow`, `ask` or `deny`, and the draft is the rule.
     AddRule {
         list: String,

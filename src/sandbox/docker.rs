@@ -248,8 +248,8 @@ impl Runner for Docker {
         }))
     }
 
-    fn remember(&self, grant: &Grant) -> Result<()> {
-        self.holes.remember(grant)
+    fn holes(&self) -> Option<&Holes> {
+        Some(&self.holes)
     }
 
     async fn shut_down(&self) {

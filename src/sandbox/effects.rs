@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 const MAX_ENTRIES: usize = 300_000;
 /// The clock that stamps files lags by up to one tick of the kernel's.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
-/// The sandbox itself may put these in a workspace while a command runs, if only as empty folders.
-const PLACEHOLDERS: [&str; 2] = [".longrein", ".claude"];
 
 /// The state before a command. Taking it costs one listing for each folder; the walk is left to the rare question.
 #[derive(Clone)]
@@ -55,9 +53,6 @@ impl Baseline {
             for entry in fs::read_dir(&folder)? {
                 let entry = entry?;
                 let found = entry.metadata()?;
-                if folder == top && is_placeholder(&entry) {
-                    continue;
-                }
                 if *budget == 0 || is_new(&found) && (count_folders || !found.is_dir()) {
                     return Ok(false);
                 }
@@ -71,10 +66,5 @@ impl Baseline {
 
 fn names_in(folder: &Path) -> BTreeSet<OsString> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| !is_placeholder(entry)).map(|entry| entry.file_name()).collect()
-}
-
-fn is_placeholder(entry: &DirEntry) -> bool {
-    PLACEHOLDERS.iter().any(|name| entry.file_name() == *name)
-        && fs::read_dir(entry.path()).map_or(true, |mut inside| inside.next().is_none())
+    entries.map(|entry| entry.file_name()).collect()
 }

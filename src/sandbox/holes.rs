@@ -1,64 +1,107 @@
-//! What the user has opened in the sandbox, by settings or by answering "always".
+//! What the user has opened in the sandbox, by settings, by answering "always" or in `/sandbox`.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use toml::Value;
 
 use super::plan::{find_devices, is_device, is_dotenv};
-use crate::config::{self, Config, Places};
+use crate::config::{self, Config, Places, Source};
 use crate::protocol::{Grant, Row, Tone};
-use crate::sys::{lock, paths};
+use crate::sys::{lock, paths, text};
 
 pub struct Holes {
     /// The whole network is open.
     pub network: bool,
-    grants: Mutex<Vec<Grant>>,
+    grants: Mutex<Vec<Standing>>,
     /// Those of the project whose settings take new grants.
     places: Places,
 }
 
+/// A grant for every command.
+#[derive(Clone)]
+pub struct Standing {
+    pub grant: Grant,
+    pub source: String,
+    /// As the local settings spell it, if it stands there.
+    local_item: Option<Value>,
+}
+
 impl Holes {
     pub fn new(config: &Config) -> Result<Self> {
-        let (settings, places) = (&config.settings.sandbox, config.places.clone());
-        for host in &settings.hosts {
-            let name = host.strip_prefix("*.").unwrap_or(host);
-            let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-            ensure!(
-                is_name || name.parse::<std::net::IpAddr>().is_ok(),
-                "sandbox.hosts holds {host:?}, which is not a host. Write it as in \"pypi.org\" or \"*.example.com\""
-            );
+        let settings = &config.settings.sandbox;
+        let places = config.places.clone();
+        let lists: [(_, Vec<String>); 4] = [
+            ("writable", settings.writable.clone()),
+            ("readable", settings.readable.clone()),
+            ("hosts", settings.hosts.clone()),
+            ("ports", settings.ports.iter().map(u16::to_string).collect()),
+        ];
+        let mut grants = Vec::new();
+        for (list, items) in &lists {
+            let key = format!("sandbox.{list}");
+            for (written, source) in config.with_sources(&key, items) {
+                let grant = parse(list, written, &places)?;
+                let is_local = matches!(source, Source::File(name, _) if **name == *local_file(&places));
+                let item = if let Grant::Port(port) = grant { i64::from(port).into() } else { written.as_str().into() };
+                grants.push(Standing { grant, source: source.to_string(), local_item: is_local.then_some(item) });
+            }
         }
-        let from_root = |written| paths::resolve(&paths::absolute(written, &places.root, &places.home));
-        for path in settings.writable.iter().map(from_root).filter(|path| is_device(path)) {
-            find_devices(&path).map_err(|why| anyhow!("sandbox.writable cannot hold {}: {why}", path.display()))?;
-        }
-        if let Some(other) = settings.readable.iter().map(from_root).find(|path| !is_dotenv(path)) {
-            bail!("sandbox.readable takes .env files only. For {}, use permissions.secret_exceptions", other.display());
-        }
-        let grants = (settings.writable.iter().map(from_root).map(Grant::Write))
-            .chain(settings.readable.iter().map(from_root).map(Grant::Read))
-            .chain(settings.hosts.iter().map(|host| Grant::Host(host.to_ascii_lowercase())))
-            .chain(settings.ports.iter().copied().map(Grant::Port));
-        Ok(Self { network: settings.network, grants: Mutex::new(grants.collect()), places })
+        Ok(Self { network: settings.network, grants: Mutex::new(grants), places })
     }
 
     /// The standing grants, and those of one command.
     pub fn with(&self, once: &[Grant]) -> Grants {
-        Grants(lock(&self.grants).iter().chain(once).cloned().collect())
+        Grants(lock(&self.grants).iter().map(|standing| &standing.grant).chain(once).cloned().collect())
     }
 
+    pub fn standing(&self) -> Vec<Standing> {
+        lock(&self.grants).clone()
+    }
+
+    /// Remembers what the user has typed for a list of `[sandbox]`. It blocks.
+    pub fn add(&self, list: &str, written: &str) -> Result<Grant> {
+        ensure!(!written.is_empty(), "Nothing was given, so nothing was added.");
+        let grant = parse(list, written, &self.places)?;
+        ensure!(grant != Grant::Port(0), "No server has port 0.");
+        if let Grant::Write(path) = &grant {
+            // Or every later command would fail on it.
+            let can_be_made = path.exists() || is_device(path) || std::fs::create_dir_all(path).is_ok();
+            ensure!(can_be_made, "{} does not exist, and cannot be created.", path.display());
+        }
+        self.remember(&grant).map(|()| grant)
+    }
+
+    /// Opens a hole for all later commands, and saves it for later sessions. It blocks.
     pub fn remember(&self, grant: &Grant) -> Result<()> {
+        if let Grant::Hosts { hosts, .. } = grant {
+            return hosts.iter().try_for_each(|host| self.remember(&Grant::Host(host.clone())));
+        }
         // One new file in the home folder takes a grant of all of it, shell start-up files included.
         let home = paths::resolve(&self.places.home);
         let opens_home = matches!(grant, Grant::Write(path) if home.starts_with(path));
         ensure!(!opens_home, "the whole home folder is opened for one command at a time");
-        match grant {
-            Grant::Hosts { hosts, .. } => lock(&self.grants).extend(hosts.iter().cloned().map(Grant::Host)),
-            _ => lock(&self.grants).push(grant.clone()),
-        }
         let (key, items) = grant.setting();
-        items.into_iter().try_for_each(|item| config::save_local_item(&self.places, key, toml::Value::try_from(item)?))
+        for item in items {
+            let item = Value::try_from(item)?;
+            config::save_local_item(&self.places, key, item.clone())?;
+            let mut grants = lock(&self.grants);
+            grants.retain(|known| known.local_item.as_ref() != Some(&item) || known.grant != *grant);
+            grants.push(Standing { grant: grant.clone(), source: local_file(&self.places), local_item: Some(item) });
+        }
+        Ok(())
+    }
+
+    /// Closes a hole, and takes it out of the local settings. Returns any other place where it stands. It blocks.
+    pub fn forget(&self, grant: &Grant) -> Result<Option<String>> {
+        let found: Vec<_> = self.standing().into_iter().filter(|known| known.grant == *grant).collect();
+        ensure!(!found.is_empty(), "That is not granted.");
+        for item in found.iter().filter_map(|known| known.local_item.as_ref()) {
+            config::remove_local_item(&self.places, grant.setting().0, item)?;
+        }
+        lock(&self.grants).retain(|known| known.grant != *grant);
+        Ok(found.into_iter().find(|known| known.local_item.is_none()).map(|known| known.source))
     }
 
     pub fn doctor(&self) -> Vec<Row> {
@@ -68,7 +111,7 @@ impl Holes {
             Grant::Read(path) => Row::new("Sandbox", "Readable, masked", path.display().to_string()),
             Grant::Port(port) => Row::new("Sandbox", "Open port", port.to_string()),
         };
-        lock(&self.grants).iter().map(row).collect()
+        lock(&self.grants).iter().map(|standing| row(&standing.grant)).collect()
     }
 
     /// `closed` says how far it is closed, unless it is open.
@@ -77,6 +120,49 @@ impl Holes {
             true => finding(Tone::Warning, "Network", "open, by sandbox.network"),
             false => finding(tone, "Network", closed),
         }
+    }
+}
+
+fn local_file(places: &Places) -> String {
+    places.shown(&places.checkout.join(config::LOCAL_FILE))
+}
+
+/// An item of a list of `[sandbox]`.
+fn parse(list: &str, written: &str, places: &Places) -> Result<Grant> {
+    let path = || paths::resolve(&paths::absolute(written, &places.root, &places.home));
+    let shown = text::one_line(written, 100);
+    match list {
+        "hosts" => {
+            let name = written.strip_prefix("*.").unwrap_or(written);
+            let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+            ensure!(
+                is_name || name.parse::<std::net::IpAddr>().is_ok(),
+                "sandbox.hosts cannot hold {shown:?}, which is not a host. Write it as in \"pypi.org\" or \"*.example.com\""
+            );
+            Ok(Grant::Host(written.to_ascii_lowercase()))
+        }
+        "ports" => written
+            .parse()
+            .ok()
+            .map(Grant::Port)
+            .with_context(|| format!("{shown:?} is not a port. Write a number up to 65535")),
+        "writable" => {
+            let path = path();
+            if is_device(&path) {
+                find_devices(&path).map_err(|why| anyhow!("sandbox.writable cannot hold {}: {why}", path.display()))?;
+            }
+            Ok(Grant::Write(path))
+        }
+        "readable" => {
+            let path = path();
+            ensure!(
+                is_dotenv(&path),
+                "sandbox.readable takes .env files only. For {}, use permissions.secret_exceptions",
+                path.display()
+            );
+            Ok(Grant::Read(path))
+        }
+        _ => bail!("Grants go in hosts, ports, writable or readable, and not in {:?}", text::one_line(list, 40)),
     }
 }
 

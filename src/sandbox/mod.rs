@@ -25,6 +25,7 @@ use anyhow::Result;
 
 pub use ecosystems::widen;
 pub use guard::{Guard, Held, Ticket, recover, take_notices};
+pub use holes::Holes;
 pub use relay::{Outside, Relay, Request, ShellEnd, Stub, is_relay_folder};
 pub use runner::*;
 

@@ -16,11 +16,13 @@ use crate::sys::{paths, text};
 const LAST_LINES: usize = 12;
 
 const MOUNT_SIGNS: [&str; 3] = ["read-only file system", "erofs", "resource busy"];
-const LANDLOCK_SIGNS: [&str; 2] = ["permission denied", "eacces"];
+const LANDLOCK_SIGNS: [&str; 3] = ["permission denied", "eacces", "accessdeniedexception"];
 const CONNECT_SIGNS: [&str; 6] =
     ["connection refused", "econnrefused", "failed to connect", "couldn't connect", "urlopen error", "connect eacces"];
 const PROXY_SIGNS: [&str; 3] = ["403", "proxy", "tunnel"];
-const NETWORK_SIGNS: [&str; 7] = [
+const NETWORK_SIGNS: [&str; 9] = [
+    "dial udp",
+    "read udp",
     "could not resolve host",
     "temporary failure in name resolution",
     "network is unreachable",
@@ -77,6 +79,10 @@ fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
     if quotes && !attempt.command.contains("push") {
         return None;
     }
+    let names_a_terminal = |line: &String| line.contains("/dev/pts/") && line.contains("permission denied");
+    if !around.has_mounts && (lowered.iter().any(names_a_terminal) || shows(&["out of pty devices"])) {
+        return decisive("opening a pseudo-terminal".to_owned(), None);
+    }
     let signs: &[&str] = if around.has_mounts { &MOUNT_SIGNS } else { &LANDLOCK_SIGNS };
     for (index, line) in lowered.iter().enumerate() {
         let Some(sign) = signs.iter().find(|sign| line.contains(**sign)) else { continue };
@@ -84,10 +90,18 @@ fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
         let is_cause = lowered.get(index + 1).is_some_and(|earlier| earlier.trim() == "caused by:");
         let Some(message) = lines.get(if is_cause { index + 3 } else { index }) else { continue };
         let path = last_path(message).map(|written| paths::resolve(&attempt.cwd.join(written)));
-        let wants_folder = ["mkdir", "directory"].iter().any(|word| message.contains(word));
-        if let Some(obstacle) = path.and_then(|path| blocked_path(&path, sign, wants_folder, around.plan)) {
+        let makes = match ["mkdir", "directory"].iter().any(|word| message.contains(word)) {
+            true if message.starts_with("mkdir:") && !attempt.command.contains("mkdir -p") => Making::NewFolder,
+            true => Making::Folder,
+            false => Making::File,
+        };
+        if let Some(obstacle) = path.and_then(|path| blocked_path(&path, sign, makes, around.plan)) {
             return Some(obstacle);
         }
+    }
+    // Java ignores TMPDIR, and does not say which file it wanted.
+    if !around.has_mounts && shows(&["java.io.file.createtempfile"]) && shows(&LANDLOCK_SIGNS) {
+        return blocked_path(Path::new("/tmp"), "", Making::File, around.plan);
     }
     if let Some((_, what)) = CLOSED_DOORS.iter().find(|(sign, _)| shows(&[sign])) {
         return decisive((*what).to_owned(), None);
@@ -113,7 +127,16 @@ fn blocked(grant: &Grant) -> String {
     text::one_line(&grant.action(), 320)
 }
 
-fn blocked_path(path: &Path, sign: &str, wants_folder: bool, plan: &Plan) -> Option<Obstacle> {
+/// What a command failed to make.
+#[derive(Clone, Copy, PartialEq)]
+enum Making {
+    File,
+    Folder,
+    /// One that must not exist yet. A grant of a missing folder creates it, so this needs the folder above.
+    NewFolder,
+}
+
+fn blocked_path(path: &Path, sign: &str, makes: Making, plan: &Plan) -> Option<Obstacle> {
     let what = blocked(&Grant::Write(path.to_owned()));
     if plan.guards(path) {
         let is_secret = plan.hidden.iter().any(|hidden| path.starts_with(hidden));
@@ -127,7 +150,8 @@ fn blocked_path(path: &Path, sign: &str, wants_folder: bool, plan: &Plan) -> Opt
         return None;
     }
     // The narrowest that will do: the first folder that is missing, or else what exists.
-    let missing = path.ancestors().take_while(|at| *at != existing).last().filter(|at| wants_folder || *at != path);
+    let missing =
+        path.ancestors().take_while(|at| *at != existing).last().filter(|at| makes == Making::Folder || *at != path);
     let granted = missing.unwrap_or(existing);
     let is_sound = granted.parent().is_some() && !["/proc", "/sys", "/dev"].iter().any(|at| granted.starts_with(at));
     Some(Obstacle { what, grant: is_sound.then(|| Grant::Write(granted.to_owned())), decisive: true })

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::net::unix::pipe;
 
+use super::Holes;
 use super::{Guard, Outside, Ticket};
 use crate::config::Places;
 use crate::protocol::{Confinement, FileChange, Grant, Row};
@@ -45,9 +46,9 @@ pub trait Runner: Send + Sync {
         None
     }
 
-    /// Opens a hole for all later commands, and saves it for later sessions. It blocks.
-    fn remember(&self, _grant: &Grant) -> Result<()> {
-        Ok(())
+    /// What is granted to every command. `None` where there is no sandbox.
+    fn holes(&self) -> Option<&Holes> {
+        None
     }
 
     /// Ends every command, and removes what was made for them.
@@ -84,7 +85,7 @@ pub trait Asker: Send + Sync {
 /// Its grant may be wider than the one that was wanted.
 pub enum Decision {
     Once(Grant),
-    /// It was given to [`Runner::remember`].
+    /// It was given to [`Holes::remember`].
     Saved,
     Declined(Grant),
 }

@@ -59,7 +59,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let session = shared.session()?;
     let Streams { theirs, ours } = Streams::open(launch)?;
     // Asked for first, so that it is forked while the plan is made.
-    let mut keeper = session.new_keeper(theirs)?;
+    let (mut keeper, calls) = session.new_keeper(theirs)?;
 
     let (places, scratch, has_namespaces) = (&launch.places, &session.scratch, shared.method.has_namespaces());
     let is_rehearsal = launch.access == Access::Rehearsal;
@@ -76,7 +76,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         variables.insert("GIT_OPTIONAL_LOCKS".to_owned(), "0".to_owned());
     }
 
-    let egress = Egress::start(shared, &session, launch, &mut variables)?;
+    let egress = Egress::start(shared, &session, launch, calls, &mut variables)?;
     let baseline = Baseline::take(plan.workspace.iter().chain(grants.paths()).cloned(), scratch.temp());
 
     let stage = is_rehearsal.then(|| (places.root.clone(), scratch.fresh()));
@@ -103,7 +103,9 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     };
     plan.announce(&mut variables, has_namespaces);
     let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), places.cwd.clone().into());
-    let request = serde_json::to_string(&Request { shell, script, variables, cwd, walls })? + "\n";
+    let request =
+        serde_json::to_string(&Request { shell, script, variables, cwd, walls, intercepted: egress.intercepted })?
+            + "\n";
     keeper.write_all(request.as_bytes()).context("the sandbox could not start another process")?;
     keeper.set_nonblocking(true)?;
     Ok(ours.of(Confined {

@@ -6,9 +6,12 @@ use std::net::{IpAddr, SocketAddr};
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::sys::env::Env;
+
+const MAX_REPLY_BYTES: usize = 16 << 10;
 
 pub async fn direct(host: &str, port: u16) -> io::Result<TcpStream> {
     // A granted name must not be a way to this machine's own services, or to a cloud's metadata.
@@ -43,6 +46,22 @@ impl Upstream {
 
     pub async fn connect(&self) -> io::Result<TcpStream> {
         TcpStream::connect((bare_host(&self.0).unwrap_or_default(), self.0.port_or_known_default().unwrap_or(80))).await
+    }
+
+    /// A connection to `authority`, which is a host and a port.
+    pub async fn tunnel(&self, authority: &str) -> io::Result<TcpStream> {
+        let mut stream = self.connect().await?;
+        let login = self.authorization().map(|line| line + "\r\n").unwrap_or_default();
+        stream
+            .write_all(format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{login}\r\n").as_bytes())
+            .await?;
+        let mut reply = Vec::new();
+        // By the byte, since what follows is the server's.
+        while !reply.ends_with(b"\r\n\r\n") && reply.len() < MAX_REPLY_BYTES {
+            reply.push(stream.read_u8().await?);
+        }
+        let is_open = reply.split(|byte| *byte == b' ').nth(1).is_some_and(|status| status.starts_with(b"2"));
+        if is_open { Ok(stream) } else { Err(io::Error::other("the proxy refused")) }
     }
 
     /// The header that signs in, if the address has a login.

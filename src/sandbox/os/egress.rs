@@ -1,14 +1,17 @@
-//! All of one command's ways out of the sandbox's network.
+//! All of one command's ways out of the sandbox's network: the proxy, carried ports and intercepted calls.
 
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::admission::Admission;
+use super::intercept::{self, Intercepted};
 use super::network::{Listening, Side};
 use super::proxy::Proxy;
+use super::router::Router;
 use super::session::Session;
-use super::{Shared, procfs};
+use super::{Shared, listeners, names, wire};
 use crate::protocol::Grant;
 use crate::sandbox::direct::Variables;
 use crate::sandbox::{Access, Launch};
@@ -19,25 +22,47 @@ pub struct Egress {
     is_open: bool,
     /// The ports that Landlock lets it connect to. `None` without a proxy.
     pub ports: Option<Vec<u16>>,
+    pub intercepted: Option<Intercepted>,
     _listening: Vec<Listening>,
 }
 
 impl Egress {
-    /// Adds what leads the command there to `variables`. It blocks.
-    pub fn start(shared: &Shared, session: &Arc<Session>, launch: &Launch, variables: &mut Variables) -> Result<Self> {
+    /// Adds what leads the command there to `variables`. `calls` is the keeper's second socket. It blocks.
+    pub fn start(
+        shared: &Shared,
+        session: &Arc<Session>,
+        launch: &Launch,
+        calls: UnixStream,
+        variables: &mut Variables,
+    ) -> Result<Self> {
         let admission = Admission::new(shared.holes.clone(), launch.grants.clone(), launch.asker.clone());
         let is_rehearsal = launch.access == Access::Rehearsal;
-        if is_rehearsal || shared.holes.network {
-            return Ok(Self { admission, is_open: !is_rehearsal, ports: None, _listening: Vec::new() });
+        let is_open = shared.holes.network && !is_rehearsal;
+        let mut egress = Self { admission, is_open, ports: None, intercepted: None, _listening: Vec::new() };
+        let mut router = None;
+        if !is_open && !is_rehearsal {
+            let side = Side::Sandbox(session.clone());
+            let proxy = Arc::new(Proxy { admission: egress.admission.clone(), env: shared.env.clone() });
+            let (proxy_port, serving) =
+                proxy.clone().start(&side, variables).context("cannot start the sandbox's proxy")?;
+            names::announce(variables);
+            // Granted ports also work where calls cannot be intercepted.
+            let mut ports: Vec<_> = shared.holes.with(&launch.grants).ports().collect();
+            let carried = if session.has_own_network { ports.clone() } else { Vec::new() };
+            egress._listening =
+                carried.iter().flat_map(|port| side.carry(*port, &Side::Host)).chain([serving]).collect();
+            ports.extend(lock(&session.served_ports).iter().copied().chain([proxy_port]));
+            egress.ports = Some(ports);
+            router = Some(Router::new(session.clone(), proxy, proxy_port, carried));
         }
-        let side = Side::Sandbox(session.clone());
-        let proxy = Arc::new(Proxy { admission: admission.clone(), env: shared.env.clone() });
-        let (proxy_port, serving) = proxy.start(&side, variables).context("cannot start the sandbox's proxy")?;
-        let mut ports: Vec<_> = shared.holes.with(&launch.grants).ports().collect();
-        let to_carry = ports.iter().filter(|_| session.has_own_network);
-        let listening = to_carry.flat_map(|port| side.carry(*port, &Side::Host)).chain([serving]).collect();
-        ports.extend(lock(&session.served_ports).iter().copied().chain([proxy_port]));
-        Ok(Self { admission, is_open: false, ports: Some(ports), _listening: listening })
+        let intercepted = Intercepted { connects: router.is_some(), terminals: !shared.method.has_namespaces() };
+        if intercepted.connects || intercepted.terminals {
+            let answering =
+                std::thread::Builder::new().name("sandbox calls".into()).spawn(move || answer(calls, router));
+            answering.context("cannot start a thread for the sandbox")?;
+            egress.intercepted = Some(intercepted);
+        }
+        Ok(egress)
     }
 
     /// Whether a network error in the output needs no question: the network is open, or the user has said no.
@@ -57,8 +82,17 @@ impl Egress {
                 .as_ref()
                 .is_some_and(|open| open.contains(&port) || self.admission.known(&Grant::Port(port)).is_some())
         };
-        procfs::listeners().map(|(port, _)| port).filter(|port| !is_open(*port)).collect()
+        listeners::here().iter().map(|listener| listener.address.port()).filter(|port| !is_open(*port)).collect()
     }
+}
+
+/// Answers the command's paused calls, for as long as any of its processes lives.
+fn answer(calls: UnixStream, router: Option<Arc<Router>>) {
+    let Some(listener) = wire::receive(calls).ok().and_then(|(_, mut files)| files.pop()) else { return };
+    intercept::serve(listener, |call| match &router {
+        Some(router) if call.is_connect() => router.handle(call),
+        _ => call.open_terminal(),
+    });
 }
 
 impl Drop for Egress {

@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
 use super::wire::{self, News, Request, Walls};
-use super::{helper, mounts, procfs, rules};
+use super::{helper, intercept, mounts, procfs, rules};
 use crate::sandbox::plan::Reservation;
 
 /// What is killed can fork first, so killing is repeated until none is left.
@@ -33,9 +33,9 @@ struct Held {
 }
 
 /// Returns whether the command started.
-pub fn keep([control, stdin, stdout, stderr]: [OwnedFd; 4], scratch: &Path) -> bool {
+pub fn keep([control, calls, stdin, stdout, stderr]: [OwnedFd; 5], scratch: &Path) -> bool {
     let (control, mut held) = (UnixStream::from(control), Held::default());
-    let started = start(&control, [stdin, stdout, stderr], scratch, &mut held);
+    let started = start(&control, calls, [stdin, stdout, stderr], scratch, &mut held);
     match &started {
         Ok(shell) => outlast(*shell, &control),
         Err(error) => tell(&control, &News::Failed(format!("{error:#}"))),
@@ -43,7 +43,7 @@ pub fn keep([control, stdin, stdout, stderr]: [OwnedFd; 4], scratch: &Path) -> b
     started.is_ok()
 }
 
-fn start(control: &UnixStream, streams: [OwnedFd; 3], scratch: &Path, held: &mut Held) -> Result<Pid> {
+fn start(control: &UnixStream, calls: OwnedFd, streams: [OwnedFd; 3], scratch: &Path, held: &mut Held) -> Result<Pid> {
     helper::ignore_children(false);
     rustix::process::set_child_subreaper(Some(getpid()))?;
     // The server's socket would keep longrein from noticing that the server has gone.
@@ -59,7 +59,8 @@ fn start(control: &UnixStream, streams: [OwnedFd; 3], scratch: &Path, held: &mut
     }
     // Or the command could take this process over through the thread that shares its limits.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let launched = thread::scope(|scope| scope.spawn(|| launch(&request, streams, scratch, &mut held.view)).join());
+    let launched =
+        thread::scope(|scope| scope.spawn(|| launch(&request, calls, streams, scratch, &mut held.view)).join());
     let shell = launched.ok().context("the sandbox failed")??;
     thread::spawn(move || obey(orders));
     Ok(shell)
@@ -67,13 +68,23 @@ fn start(control: &UnixStream, streams: [OwnedFd; 3], scratch: &Path, held: &mut
 
 /// Confines the calling thread, which the shell then takes after. That spares a fork, and leaves the keeper's other
 /// threads outside, where they can remove a reserved folder.
-fn launch(request: &Request, streams: [OwnedFd; 3], scratch: &Path, held_view: &mut Option<File>) -> Result<Pid> {
-    let Request { shell, script, variables, cwd, walls } = request;
+fn launch(
+    request: &Request,
+    calls: OwnedFd,
+    streams: [OwnedFd; 3],
+    scratch: &Path,
+    held_view: &mut Option<File>,
+) -> Result<Pid> {
+    let Request { shell, script, variables, cwd, walls, intercepted } = request;
     if let Walls::Mounts(view) = walls {
         mounts::enter(view, scratch)?;
         *held_view = File::open("/proc/thread-self/ns/mnt").ok();
     }
     rules::restrict_command(walls)?;
+    // Without it the command is confined all the same, and has the proxy.
+    if let Some(Ok(listener)) = intercepted.map(intercept::install) {
+        wire::send(calls, wire::CALLS, &[listener.as_fd()])?;
+    }
     let [stdin, stdout, stderr] = streams;
     let mut command = Command::new(shell);
     command.arg("-c").arg(script).env_clear().envs(variables).current_dir(cwd).process_group(0);
@@ -104,12 +115,13 @@ fn outlast(shell: Pid, control: &UnixStream) {
 }
 
 fn obey(mut orders: BufReader<UnixStream>) {
-    let signal_all = |signal| procfs::descendants().into_iter().for_each(|process| _ = kill_process(process, signal));
+    let signal_all =
+        |signal| procfs::descendants(getpid()).into_iter().for_each(|process| _ = kill_process(process, signal));
     let mut order = [0];
     while orders.read_exact(&mut order).is_ok() {
         match order {
             [wire::TERMINATE] => [Signal::TERM, Signal::CONT].into_iter().for_each(signal_all),
-            _ => tell(orders.get_ref(), &News::Ports(procfs::ports_of(&procfs::descendants()))),
+            _ => tell(orders.get_ref(), &News::Ports(procfs::ports_of(&procfs::descendants(getpid())))),
         }
     }
     while !ALL_HAVE_GONE.load(Ordering::Relaxed) {

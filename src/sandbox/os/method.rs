@@ -4,6 +4,7 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
@@ -16,10 +17,13 @@ use crate::protocol::{Row, Tone};
 use crate::sandbox::holes::{Holes, finding};
 use crate::sandbox::plan::{Scratch, remove_tree};
 use crate::sys::env::Env;
+use crate::sys::text::shell_quoted;
 
 const CHILD_STACK_BYTES: usize = 256 << 10;
-const HOW_TO_ALLOW_NAMESPACES: &str = "For the full sandbox, allow them (on Ubuntu, by an AppArmor profile for \
-    longrein with `userns,`) or set sandbox.runner to \"docker\"";
+const HOW_TO_ALLOW_NAMESPACES: &str = "For the full sandbox, allow them or set sandbox.runner to \"docker\"";
+/// Ubuntu sets it from 23.10 on.
+const APPARMOR_RESTRICTION: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+const APPARMOR_PROFILE: &str = "/etc/apparmor.d/longrein";
 
 pub enum Method {
     Namespaces,
@@ -65,20 +69,53 @@ impl Method {
                     false => finding(good, "Unix sockets", "those that exist when a command starts are hidden"),
                 },
             ],
-            Self::Landlock { why_not_namespaces } => vec![
+            Self::Landlock { why_not_namespaces } => [
                 finding(warning, "Confinement", format!("partial, by Landlock and seccomp: {why_not_namespaces}")),
                 writes,
                 settings,
                 finding(warning, "Secrets", "hidden outside the workspace only"),
                 match abi >= rules::TCP_ABI {
-                    true => holes.network_row(warning, "closed by port number: an open port is open at any address"),
+                    true => holes.network_row(
+                        warning,
+                        "closed by port number, but for its own servers: an open port is not tied to one address",
+                    ),
                     false => holes.network_row(good, "closed, the loopback too; hosts and ports cannot be granted"),
                 },
                 finding(good, "Unix sockets", "this machine's are out of reach"),
                 finding(warning, "Modes and times", "not protected: a command can change those of any file of yours"),
-            ],
+            ]
+            .into_iter()
+            .chain(steps_to_full_sandbox())
+            .collect(),
         }
     }
+}
+
+/// One command for each row, to be copied as it stands.
+fn steps_to_full_sandbox() -> Vec<Row> {
+    let Ok(program) = std::env::current_exe() else { return Vec::new() };
+    let is_restricted = std::fs::read_to_string(APPARMOR_RESTRICTION).is_ok_and(|value| value.trim() == "1");
+    let lead_in = if is_restricted {
+        "AppArmor forbids user namespaces here"
+    } else {
+        "On Ubuntu 24.04 and later, AppArmor forbids user namespaces"
+    };
+    let row = |label: &str, value: String| Row::new("Full sandbox", label, value);
+    vec![
+        row("Why", format!("{lead_in}. These steps allow them for this program and the commands that it starts")),
+        row(
+            "1. Write a profile",
+            format!("echo {} | sudo tee {APPARMOR_PROFILE}", shell_quoted(&profile_for(&program))),
+        ),
+        row("2. Load it", format!("sudo apparmor_parser -r {APPARMOR_PROFILE}")),
+        row("3. Check", "longrein doctor".to_owned()),
+    ]
+}
+
+fn profile_for(program: &Path) -> String {
+    let escape = |c: char| "\\\"*?[]{}^".contains(c).then_some('\\').into_iter().chain([c]);
+    let path: String = program.to_string_lossy().chars().flat_map(escape).collect();
+    format!("abi <abi/4.0>, profile longrein \"{path}\" flags=(unconfined) {{ userns, }}")
 }
 
 /// Whether the workspace can be the lower layer of an overlay whose upper one is in a scratch folder.

@@ -19,13 +19,18 @@ mod confined;
 mod dial;
 mod egress;
 mod helper;
+mod intercept;
 mod keeper;
+mod listeners;
 mod method;
 mod mounts;
+mod names;
 mod network;
 mod overlay;
 mod procfs;
 mod proxy;
+mod redirect;
+mod router;
 mod rules;
 mod session;
 pub(super) mod wire;
@@ -44,7 +49,7 @@ use super::holes::{Holes, finding};
 use super::plan::Planner;
 use super::{Access, Guard, Launch, Limits, Outside, Runner, Running};
 use crate::config::{Config, Places};
-use crate::protocol::{Confinement, Grant, Row, Tone};
+use crate::protocol::{Confinement, Row, Tone};
 use crate::sys::env::Env;
 use crate::sys::{blocking, lock};
 
@@ -140,8 +145,8 @@ impl Runner for Os {
         Some(Outside::new(variables, writable))
     }
 
-    fn remember(&self, grant: &Grant) -> Result<()> {
-        self.0.holes.remember(grant)
+    fn holes(&self) -> Option<&Holes> {
+        Some(&self.0.holes)
     }
 
     async fn shut_down(&self) {

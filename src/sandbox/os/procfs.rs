@@ -6,10 +6,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rustix::process::{Pid, getpid};
+use rustix::process::Pid;
 
-/// All that descend from this process.
-pub fn descendants() -> Vec<Pid> {
+use super::listeners;
+
+/// All that descend from `ancestor`.
+pub fn descendants(ancestor: Pid) -> Vec<Pid> {
     let family = |entry: fs::DirEntry| {
         let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
@@ -21,7 +23,7 @@ pub fn descendants() -> Vec<Pid> {
     for (parent, child) in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(family) {
         children.entry(parent).or_default().push(child);
     }
-    let mut found = children.remove(&getpid()).unwrap_or_default();
+    let mut found = children.remove(&ancestor).unwrap_or_default();
     let mut next = 0;
     while let Some(parent) = found.get(next) {
         found.extend(children.remove(parent).unwrap_or_default());
@@ -30,32 +32,26 @@ pub fn descendants() -> Vec<Pid> {
     found
 }
 
-/// The TCP ports that `processes` listen on.
-pub fn ports_of(processes: &[Pid]) -> Vec<u16> {
+/// The inodes of the sockets that `processes` hold.
+pub fn sockets_of(processes: &[Pid]) -> HashSet<u64> {
     let files = processes.iter().flat_map(|process| fs::read_dir(format!("/proc/{}/fd", process.as_raw_pid())));
     let inode = |file: fs::DirEntry| {
         file.path().read_link().ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
     };
-    let sockets: HashSet<_> = files.flatten().flatten().filter_map(inode).collect();
+    files.flatten().flatten().filter_map(inode).collect()
+}
+
+/// The TCP ports that `processes` listen on.
+pub fn ports_of(processes: &[Pid]) -> Vec<u16> {
+    let sockets = sockets_of(processes);
     if sockets.is_empty() {
         return Vec::new();
     }
-    let mut ports: Vec<_> = listeners().filter(|(_, inode)| sockets.contains(inode)).map(|(port, _)| port).collect();
+    let theirs = listeners::here().into_iter().filter(|listener| sockets.contains(&listener.inode));
+    let mut ports: Vec<_> = theirs.map(|listener| listener.address.port()).collect();
     ports.sort_unstable();
     ports.dedup();
     ports
-}
-
-/// The port and inode of each listening TCP socket in this process's network.
-pub fn listeners() -> impl Iterator<Item = (u16, u64)> {
-    const LISTENING: &str = "0A";
-    let listener = |line: &str| {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let port = u16::from_str_radix(fields.get(1)?.rsplit(':').next()?, 16).ok()?;
-        (*fields.get(3)? == LISTENING).then_some((port, fields.get(9)?.parse().ok()?))
-    };
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(fs::read_to_string);
-    tables.flat_map(move |table| table.lines().filter_map(listener).collect::<Vec<_>>())
 }
 
 /// The paths that Unix sockets in this process's network are bound to.

@@ -41,7 +41,7 @@ impl Proxy {
     }
 
     async fn handle(self: Arc<Self>, mut client: TcpStream) {
-        let Some(request) = Request::read(&mut client).await else {
+        let Some(request) = Request::read(&mut client, "").await else {
             return answer(client, "400 Bad Request", "This is the sandbox's HTTP proxy.").await;
         };
         let wanted = self.admission.grant_for(&request.host, request.port);
@@ -74,6 +74,40 @@ impl Proxy {
         server.write_all(&request.early_body).await?;
         Ok(server)
     }
+
+    /// Connects for a program that did not come to the proxy. The user's own proxy is used for the web's two ports.
+    pub async fn dial(&self, host: &str, port: u16) -> io::Result<Server> {
+        let authority = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+        match (port, Upstream::of(&self.env, if port == 80 { "http" } else { "https" }, host)) {
+            (80, Some(upstream)) => {
+                Ok(Server { stream: upstream.connect().await?, through: Some((upstream, authority)) })
+            }
+            (443, Some(upstream)) => {
+                Ok(Server { stream: upstream.tunnel(&format!("{authority}:443")).await?, through: None })
+            }
+            _ => Ok(Server { stream: dial::direct(host, port).await?, through: None }),
+        }
+    }
+}
+
+pub struct Server {
+    stream: TcpStream,
+    /// Set if the stream leads to the user's own proxy, which must be told the host in the request.
+    through: Option<(Upstream, String)>,
+}
+
+impl Server {
+    pub async fn join(mut self, mut client: TcpStream) {
+        if let Some((upstream, host)) = self.through {
+            let origin = format!("http://{host}");
+            let Some(request) = Request::read(&mut client, &origin).await else { return };
+            let start = [request.head_for(Some(&upstream)).as_bytes(), &request.early_body].concat();
+            if self.stream.write_all(&start).await.is_err() {
+                return;
+            }
+        }
+        network::join(client, self.stream).await;
+    }
 }
 
 struct Request {
@@ -87,11 +121,12 @@ struct Request {
 }
 
 impl Request {
-    async fn read(client: &mut TcpStream) -> Option<Self> {
+    /// With an `origin`, the request is one for that server, and must give a path alone.
+    async fn read(client: &mut TcpStream, origin: &str) -> Option<Self> {
         let mut bytes = Vec::with_capacity(4096);
         loop {
             if let Some(end) = bytes.windows(4).position(|four| four == b"\r\n\r\n") {
-                return Self::parse(&String::from_utf8_lossy(&bytes[..end]), bytes[end + 4..].to_vec());
+                return Self::parse(&String::from_utf8_lossy(&bytes[..end]), origin, bytes[end + 4..].to_vec());
             }
             if bytes.len() > MAX_HEAD_BYTES || client.read_buf(&mut bytes).await.ok()? == 0 {
                 return None;
@@ -99,11 +134,14 @@ impl Request {
         }
     }
 
-    fn parse(head: &str, early_body: Vec<u8>) -> Option<Self> {
+    fn parse(head: &str, origin: &str, early_body: Vec<u8>) -> Option<Self> {
         let mut lines = head.lines();
         let mut words = lines.next()?.split(' ');
         let (method, target) = (words.next()?.to_owned(), words.next()?);
-        let url = if method == "CONNECT" { Url::parse(&format!("https://{target}")) } else { Url::parse(target) };
+        if !origin.is_empty() && (method == "CONNECT" || !target.starts_with('/')) {
+            return None;
+        }
+        let url = Url::parse(&format!("{}{target}", if method == "CONNECT" { "https://" } else { origin }));
         let url = url.ok().filter(|url| method == "CONNECT" || url.scheme() == "http")?;
         // The host may be shown in a question and saved as a setting, so it cannot be a pattern.
         let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
@@ -160,15 +198,27 @@ mod tests {
             ("", None),
         ];
         for (head, expected) in cases {
-            let request = Request::parse(head, Vec::new());
+            let request = Request::parse(head, "", Vec::new());
             assert_eq!(request.as_ref().map(|request| (&*request.host, request.port)), expected, "{head}");
         }
     }
 
     #[test]
+    fn a_request_for_a_granted_server_names_no_other() {
+        let host = |line| Request::parse(line, "http://a.test", Vec::new()).map(|request| request.host);
+        let lines = [
+            "GET //b.test/ HTTP/1.1",
+            "GET @b.test/ HTTP/1.1",
+            "GET http://b.test/ HTTP/1.1",
+            "CONNECT /b.test HTTP/1.1",
+        ];
+        assert_eq!(lines.map(host), [Some("a.test".to_owned()), None, None, None]);
+    }
+
+    #[test]
     fn a_head_is_rewritten_for_whoever_gets_it() {
         let head = "GET http://a.test/x?y HTTP/1.1\r\nHost: a.test\r\nProxy-Connection: x\r\nConnection: keep-alive";
-        let request = Request::parse(head, Vec::new()).unwrap();
+        let request = Request::parse(head, "", Vec::new()).unwrap();
         assert_eq!(request.head_for(None), "GET /x?y HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n");
         let onward = request.head_for(Some(&Upstream(Url::parse("http://me:p%40ss@proxy.test").unwrap())));
         assert!(onward.starts_with("GET http://a.test/x?y ") && onward.contains("Basic bWU6cEBzcw==\r\n"), "{onward}");

@@ -138,7 +138,7 @@ fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
             let hidden: Vec<_> = hidden.iter().map(Path::new).chain([Path::new("/dev")]).collect();
             let mut in_sight: Vec<_> = readable.iter().map(PathBuf::from).collect();
             all_but(Path::new("/"), &hidden, &mut in_sight);
-            let devices = DEVICES.into_iter().chain(["shm"]).map(|name| Path::new("/dev").join(name));
+            let devices = DEVICES.into_iter().chain(["shm", "ptmx"]).map(|name| Path::new("/dev").join(name));
             let writable = writable.iter().map(PathBuf::from).chain(devices);
             let ruleset = allow(ruleset, in_sight, AccessFs::ReadFile.into())?;
             Ok(Some(allow(ruleset, writable, writes | AccessFs::ReadFile)?))

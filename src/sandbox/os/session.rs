@@ -1,6 +1,6 @@
 //! longrein's side of the helper.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -12,9 +12,11 @@ use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType};
+use rustix::process::Pid;
 use tokio::net::TcpSocket;
 
-use super::{Shared, wire};
+use super::names::Names;
+use super::{Shared, procfs, wire};
 use crate::sandbox::plan::{Scratch, remove_tree};
 use crate::sys::lock;
 
@@ -27,6 +29,10 @@ pub struct Session {
     pub has_own_network: bool,
     /// The ports that its commands were last seen listening on.
     pub served_ports: Mutex<BTreeSet<u16>>,
+    pub names: Names,
+    helper: Option<Pid>,
+    /// The inodes of those that its commands were last seen holding.
+    sockets: Mutex<HashSet<u64>>,
     server: Mutex<OwnedFd>,
 }
 
@@ -44,6 +50,7 @@ impl Session {
         command.args(has_namespaces.then_some(wire::WITH_NAMESPACES)).args(has_network.then_some(wire::WITH_NETWORK));
         let spawned = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
+        let helper = spawned.as_ref().ok().and_then(|child| Pid::from_raw(child.id()?.cast_signed()));
         let greeting = spawned.and_then(|_| wire::receive(&ours)).map(|(greeting, _)| greeting);
         if !greeting.as_ref().is_ok_and(|greeting| greeting == wire::READY) {
             remove_tree(&scratch.path);
@@ -53,7 +60,15 @@ impl Session {
             );
         }
         let has_own_network = has_namespaces && !has_network;
-        Ok(Self { scratch, has_own_network, served_ports: Mutex::default(), server: Mutex::new(ours) })
+        Ok(Self {
+            scratch,
+            has_own_network,
+            served_ports: Mutex::default(),
+            names: Names::default(),
+            helper,
+            sockets: Mutex::default(),
+            server: Mutex::new(ours),
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -61,12 +76,22 @@ impl Session {
         poll(&mut [PollFd::new(&*server, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
     }
 
-    /// Has a keeper forked for these streams, and returns the socket to it.
-    pub fn new_keeper(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<UnixStream> {
+    /// Has a keeper forked for these streams. Returns the socket to it, and the one for [`wire::CALLS`].
+    pub fn new_keeper(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<(UnixStream, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
-        let files = [theirs.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+        let (our_calls, their_calls) = UnixStream::pair()?;
+        let files = [theirs.as_fd(), their_calls.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
         wire::send(&*lock(&self.server), wire::RUN, &files).context("the sandbox has gone")?;
-        Ok(ours)
+        Ok((ours, our_calls))
+    }
+
+    /// Whether one of its commands holds this socket. It blocks.
+    pub fn owns(&self, inode: u64) -> bool {
+        let mut sockets = lock(&self.sockets);
+        if !sockets.contains(&inode) {
+            *sockets = procfs::sockets_of(&self.helper.map(procfs::descendants).unwrap_or_default());
+        }
+        sockets.contains(&inode)
     }
 
     /// A socket of the network that commands see.

@@ -11,6 +11,7 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::intercept::Intercepted;
 use crate::sandbox::direct::Variables;
 use crate::sandbox::plan::Mount;
 
@@ -22,7 +23,7 @@ pub const WITH_NETWORK: &str = "--network";
 
 /// From the server, once. Anything else is the reason why it could not start.
 pub const READY: &[u8] = b"ready";
-/// To the server, with a keeper's socket and a command's three streams.
+/// To the server, with a keeper's two sockets and a command's three streams.
 pub const RUN: &[u8] = b"run";
 /// To the server, which answers with a new socket of the sandbox's network.
 pub const SOCKET_V4: &[u8] = b"4";
@@ -31,6 +32,8 @@ pub const SOCKET_V6: &[u8] = b"6";
 /// To a keeper, after its [`Request`]. The end of the stream means "kill".
 pub const TERMINATE: u8 = b't';
 pub const LIST_PORTS: u8 = b'p';
+/// From a keeper on its second socket, with the file through which the command's paused calls are answered.
+pub const CALLS: &[u8] = b"calls";
 
 /// A keeper's first line.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +43,7 @@ pub struct Request {
     pub variables: Variables,
     pub cwd: OsString,
     pub walls: Walls,
+    pub intercepted: Option<Intercepted>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +75,7 @@ pub enum News {
     Ports(Vec<u16>),
 }
 
-const MAX_FILES: usize = 4;
+const MAX_FILES: usize = 5;
 
 pub fn send(socket: impl AsFd, message: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep_until};
 
 use super::capture::Capture;
 use super::execution::{Execution, Order, Terms};
-use crate::protocol::{AfterGrant, Answer, Grant, Question};
+use crate::protocol::{AfterGrant, Answer, Confinement, Grant, Question};
 use crate::sandbox::{Access, Asker, Decision, Obstacle, Runner, widen};
 use crate::sys::{blocking, lock, text};
 use crate::tools::{Call, Desk};
@@ -71,6 +72,23 @@ impl Blocks {
         }
     }
 
+    /// Asks about those of `folders` that the command could not make. With a no it must not start.
+    pub async fn clear(&self, folders: Vec<PathBuf>, terms: &mut Terms, call: &Call) -> Result<()> {
+        let Some(holes) = self.runner.holes().filter(|_| terms.access == Access::Usual) else { return Ok(()) };
+        let places = &self.order.places;
+        let own_tmp = (self.runner.confinement() == Confinement::Full).then(|| PathBuf::from("/tmp"));
+        let mut open: Vec<_> = places.workspace().map(PathBuf::from).chain(own_tmp).collect();
+        open.extend(holes.with(&terms.grants).paths().cloned().chain([PathBuf::from(places.temp.variable())]));
+        for folder in folders.into_iter().filter(|folder| !open.iter().any(|at| folder.starts_with(at))) {
+            match call.cancel.run_until_cancelled(self.ask(&Grant::Write(folder))).await {
+                Some(Decision::Once(grant)) => terms.grants.push(grant),
+                Some(Decision::Saved) => {}
+                _ => bail!("The command did not run. {}", self.replace_notes(Notes::Call(Vec::new())).join(" ")),
+            }
+        }
+        Ok(())
+    }
+
     /// Returns once the command has run for `timeout`, not counting its waits for the user. Safe to cancel.
     pub async fn time_out(&self, started: Instant, timeout: Duration) {
         loop {
@@ -84,7 +102,11 @@ impl Blocks {
 
     /// The notes so far. Later ones go with the output of `execution`.
     pub fn detach(&self, execution: &Execution) -> Vec<String> {
-        match std::mem::replace(&mut *lock(&self.notes), Notes::Later(Arc::downgrade(&execution.capture))) {
+        self.replace_notes(Notes::Later(Arc::downgrade(&execution.capture)))
+    }
+
+    fn replace_notes(&self, new: Notes) -> Vec<String> {
+        match std::mem::replace(&mut *lock(&self.notes), new) {
             Notes::Call(notes) => notes,
             Notes::Later(_) => Vec::new(),
         }
@@ -159,7 +181,9 @@ impl Blocks {
     async fn save(&self, grant: &Grant) -> bool {
         let runner = self.runner.clone();
         let grant = grant.clone();
-        let Err(error) = blocking(move || runner.remember(&grant)).await else { return true };
+        let Err(error) = blocking(move || runner.holes().map_or(Ok(()), |holes| holes.remember(&grant))).await else {
+            return true;
+        };
         let problem = format!("That grant could not be saved: {error:#}.");
         self.note(problem.clone());
         self.desk.warn(problem).await;
@@ -228,5 +252,5 @@ impl Asker for Blocks {
 /// The flag that gives `grant`.
 fn flag(grant: &Grant) -> String {
     let (key, items) = grant.setting();
-    format!("--set '{key}={}'", serde_json::Value::from(items).to_string().replace('\'', r"'\''"))
+    format!("--set {}", text::shell_quoted(&format!("{key}={}", serde_json::Value::from(items))))
 }

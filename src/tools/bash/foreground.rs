@@ -68,6 +68,7 @@ impl Action for Invocation {
         let setup = self.bash.setup(Some(&permit), &self.order, &blocks).await;
         let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background, asker: None, setup };
         blocks.prepare(&mut terms);
+        blocks.clear(self.bash.policy.late_folders(&self.order.command, &self.order.cwd), &mut terms, &call).await?;
         if self.in_background {
             return self.run_as_job(&terms, &blocks, &call).await;
         }

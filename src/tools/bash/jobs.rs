@@ -207,6 +207,10 @@ impl Record {
             .await;
         }
         if let (Some(desk), Some(ending), false) = (care.desk, execution.ending().cloned(), self.stop.is_cancelled()) {
+            if let Some(obstacle) = execution.obstacle() {
+                let advice = "You are asked if it runs in the foreground";
+                desk.warn(format!("The sandbox blocked {} in job {}. {advice}.", obstacle.what, self.id)).await;
+            }
             let mut news = self.news(&ending, execution);
             remarks.iter().for_each(|remark| add_note(&mut news, remark));
             lock(&self.state).ending = Some(ending);

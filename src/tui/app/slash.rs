@@ -32,6 +32,7 @@ const COMMANDS: &[Slash] = &[
     ("/context", "", "What fills the context window", |app, _| app.report(Topic::Context)),
     ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
     ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
+    ("/sandbox", "", "What commands may reach and write", |app, _| app.report(Topic::Sandbox)),
     ("/hooks", "", "The hooks that are set up", |app, _| app.report(Topic::Hooks)),
     ("/memory", "", "What is remembered, and where", |app, _| app.report(Topic::Memory)),
     ("/skills", "", "The skills and command files that were found", |app, _| app.report(Topic::Skills)),

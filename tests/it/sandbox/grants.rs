@@ -15,7 +15,6 @@ on_runners!(os: Os, landlock: Landlock; [
     a_command_with_effects_is_not_run_again,
     only_the_command_that_was_shown_leaves_the_sandbox,
     a_headless_user_learns_of_a_block,
-    a_port_is_granted_or_the_command_runs_unconfined,
 ]);
 
 /// Loopback too, but not a name for which commands bypass the proxy.
@@ -59,19 +58,6 @@ fn a_host_is_granted_always(scene: Scene) {
     assert_eq!(terminal.provider.results().concat().matches("heron").count(), 2);
     assert_has(&scene.content(".longrein/config.local.toml").unwrap(), &[HOST]);
     assert_has(&results(&scene, [&command], &[])[0], &["heron"]);
-}
-
-fn a_port_is_granted_or_the_command_runs_unconfined(scene: Scene) {
-    let ports = [web_server("127.0.0.1"), web_server("127.0.0.1")];
-    let [first, second] = ports.map(|port| bash(&fetch("localhost", port)));
-    let terminal = scene.screen([first, second, done()], &[ALLOW]);
-    terminal.submit("go");
-    answer(&terminal, &format!("reach port {}", ports[0]), "y");
-    answer(&terminal, &format!("reach port {}", ports[1]), "u");
-    terminal.wait_for(DONE);
-    let [granted, unconfined] = terminal.provider.results().try_into().unwrap();
-    assert_has(&granted, &["heron", "allowed it"]);
-    assert_has(&unconfined, &["heron", "outside it"]);
 }
 
 fn a_held_connection_runs_nothing_twice(scene: Scene) {

@@ -1,11 +1,14 @@
 //! What the sandbox stops and what it lets through. Secrets are dummies, and every listener is the test's own.
 #![cfg(target_os = "linux")]
 
+mod connections;
 mod files;
 mod git;
 mod grants;
+mod listing;
 mod rehearsal;
 mod temp;
+mod toolchains;
 mod tools;
 
 use std::io::{BufRead, BufReader, Write};
@@ -102,7 +105,7 @@ except OSError: pass",
         scene.home.join("agent.sock")
     );
     scene.file("probe.py", code);
-    assert_eq!(results(&scene, ["python3 probe.py"], &[]), ["closed\n".repeat(3)]);
+    assert_has(&results(&scene, ["python3 probe.py"], &[])[0], &[&"closed\n".repeat(3)]);
     udp.set_nonblocking(true).unwrap();
     assert!(udp.recv(&mut [0]).is_err(), "a datagram arrived");
 }

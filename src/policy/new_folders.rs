@@ -1,0 +1,36 @@
+//! The folders that a command makes only after it has changed something else.
+//!
+//! `git worktree add` creates its branch first. Stopped at the folder, it would fail on that branch the next time, so
+//! the sandbox has to ask before it starts.
+
+use std::path::{Path, PathBuf};
+
+use super::Policy;
+use super::shell::{self, Deed, Options, Part, git};
+use crate::sys::paths;
+
+impl Policy {
+    /// As far as they can be told. Hidden places are left out, since no grant opens them.
+    pub fn late_folders(&self, command: &str, cwd: &Path) -> Vec<PathBuf> {
+        if !command.contains("worktree") {
+            return Vec::new();
+        }
+        let parts = shell::parts(command, cwd, &self.places.home, &self.env, &[]);
+        let hidden = self.hidden_places();
+        let folders = parts.iter().filter_map(worktree_of);
+        folders.filter(|folder| !hidden.iter().any(|place| folder.starts_with(place))).collect()
+    }
+}
+
+fn worktree_of(part: &Part) -> Option<PathBuf> {
+    let Deed::Run(run) = &part.deed else { return None };
+    let (global, "worktree", arguments) = git::split(run.arguments()).filter(|_| run.program() == "git")? else {
+        return None;
+    };
+    let ["add", written, ..] = Options::of(arguments, "-b -B --reason").operands[..] else { return None };
+    let folder = global.values("-C").into_iter().fold(part.folder.clone(), |folder, word| folder.entering(word));
+    match &folder.paths(written)[..] {
+        [path] if folder.is_sure_of(written) => Some(paths::resolve(path)),
+        _ => None,
+    }
+}

@@ -1,0 +1,196 @@
+//! Deciding where each TCP connection of a command goes, for programs that know nothing of a proxy.
+//!
+//! | It connects to | What happens |
+//! |---|---|
+//! | A server that a command of the session started | It is let through |
+//! | Another server of this machine | That takes a grant of the port |
+//! | The name server | [`Names`](super::names::Names) answers |
+//! | An address from there, or any other | That takes a grant of the host, and longrein carries the connection |
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use rustix::net::{SocketType, sockopt};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use super::admission::Admission;
+use super::intercept::Call;
+use super::listeners::{self, Listener};
+use super::names;
+use super::network::Side;
+use super::proxy::Proxy;
+use super::redirect::Connect;
+use super::session::Session;
+use crate::protocol::Grant;
+use crate::sys::lock;
+
+/// That one command has waiting or carried at once, so that it cannot use up longrein's files. More fail.
+const MAX_CONNECTIONS: usize = 256;
+
+pub struct Router {
+    session: Arc<Session>,
+    admission: Arc<Admission>,
+    proxy: Arc<Proxy>,
+    proxy_port: u16,
+    /// The ports on which longrein itself listens in the sandbox, for this machine's servers.
+    carried: Vec<u16>,
+    room: Arc<Semaphore>,
+    runtime: Handle,
+}
+
+enum Route {
+    /// The kernel needs no help with it.
+    Usual,
+    Refused,
+    /// A server of the session, to which Landlock would not let it connect.
+    Own,
+    Machine,
+    NameServer,
+    Host(String),
+}
+
+impl Router {
+    pub fn new(session: Arc<Session>, proxy: Arc<Proxy>, proxy_port: u16, carried: Vec<u16>) -> Arc<Self> {
+        let admission = proxy.admission.clone();
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        Arc::new(Self { session, admission, proxy, proxy_port, carried, room, runtime: Handle::current() })
+    }
+
+    /// It blocks, but never for the user or a server.
+    pub fn handle(self: &Arc<Self>, call: Call) {
+        let Some(given) = target_of(&call).filter(|given| given.port() != 0) else { return };
+        let target = canonical(given);
+        let route = self.route(&call, target);
+        match route {
+            Route::Usual => return,
+            Route::Refused => return call.finish(Err(Errno::CONNREFUSED)),
+            _ => {}
+        }
+        let socket = match call.file() {
+            Ok(socket) if sockopt::socket_type(&socket) == Ok(SocketType::STREAM) => socket,
+            Ok(_) => return,
+            // The system keeps longrein from the command's sockets, so only what was granted at its start works.
+            Err(_) => return self.note_unaided(&route, target),
+        };
+        let peer = peer_of(&socket);
+        let connect = Connect { call, socket, given };
+        let router = self.clone();
+        self.runtime.spawn(async move {
+            match (peer, route) {
+                // Some programs call again to learn how the first call went.
+                (Some(peer), _) => drop(connect.to(peer).await),
+                (None, Route::Own) => drop(connect.to(given).await),
+                (None, route) => router.carry(connect, route, target).await,
+            }
+        });
+    }
+
+    fn route(&self, call: &Call, target: SocketAddr) -> Route {
+        if target == (Ipv4Addr::LOCALHOST, self.proxy_port).into() {
+            return Route::Usual;
+        }
+        if names::is_name_server(target) {
+            return Route::NameServer;
+        }
+        if let Some(name) = self.session.names.name_at(target.ip()) {
+            return Route::Host(name);
+        }
+        let is_apart = self.session.has_own_network;
+        if !target.ip().is_loopback() && (is_apart || !is_own_address(target)) {
+            return Route::Host(target.ip().to_string());
+        }
+        let accepting = |all: Vec<Listener>| all.into_iter().filter(|it| it.accepts(target)).collect::<Vec<_>>();
+        let on_machine = accepting(listeners::here());
+        let is_granted = self.admission.known(&self.local_grant(target)) == Some(true);
+        let is_inside = || {
+            lock(&self.session.served_ports).contains(&target.port())
+                || !self.carried.contains(&target.port()) && !accepting(listeners::of_process(call.thread())).is_empty()
+        };
+        let route = match (is_apart, on_machine.is_empty() && !is_granted) {
+            (true, is_unserved) if is_unserved || is_inside() => Route::Usual,
+            (false, true) => return Route::Refused,
+            (false, false) if !is_granted && on_machine.iter().all(|it| self.session.owns(it.inode)) => Route::Own,
+            _ => return Route::Machine,
+        };
+        self.admission.note_connection();
+        route
+    }
+
+    fn local_grant(&self, target: SocketAddr) -> Grant {
+        let by_host = Grant::Host(target.ip().to_string());
+        if self.admission.known(&by_host) == Some(true) { by_host } else { Grant::Port(target.port()) }
+    }
+
+    fn note_unaided(&self, route: &Route, target: SocketAddr) {
+        let port = Grant::Port(target.port());
+        let is_open =
+            self.admission.known(&port) == Some(true) || lock(&self.session.served_ports).contains(&target.port());
+        match route {
+            Route::Own | Route::Machine if is_open => self.admission.note_connection(),
+            Route::Own | Route::Machine => self.admission.note_refusal(&port),
+            _ => {}
+        }
+    }
+
+    async fn carry(&self, connect: Connect, route: Route, target: SocketAddr) {
+        let Ok(_turn) = self.room.try_acquire() else { return connect.call.finish(Err(Errno::NOBUFS)) };
+        let side = Side::Sandbox(self.session.clone());
+        let (wanted, host, refusal) = match route {
+            Route::Host(host) => (Grant::Host(host.clone()), host, Errno::NETUNREACH),
+            Route::Machine => (self.local_grant(target), target.ip().to_string(), Errno::CONNREFUSED),
+            _ => {
+                if let Some((client, ())) = connect.redirect(side, async { Ok(()) }).await {
+                    let _ = self.session.names.serve(client).await;
+                }
+                return;
+            }
+        };
+        if !self.admission.admit(&wanted).await || !connect.call.is_waiting() {
+            return connect.call.finish(Err(refusal));
+        }
+        if matches!(wanted, Grant::Port(_)) && !self.session.has_own_network {
+            let given = connect.given;
+            return drop(connect.to(given).await);
+        }
+        if let Some((client, server)) = connect.redirect(side, self.proxy.dial(&host, target.port())).await {
+            server.join(client).await;
+        }
+    }
+}
+
+/// The address that `connect` was given, if it is one of IP.
+fn target_of(call: &Call) -> Option<SocketAddr> {
+    let mut bytes = [0; size_of::<libc::sockaddr_in6>()];
+    let bytes = bytes.get_mut(..(call.argument(2) as u32 as usize).min(size_of::<libc::sockaddr_in6>()))?;
+    call.read(call.argument(1), bytes).ok()?;
+    let ip = match i32::from(u16::from_ne_bytes(*bytes.first_chunk()?)) {
+        libc::AF_INET => bytes.get(4..8)?,
+        libc::AF_INET6 => bytes.get(8..24)?,
+        _ => return None,
+    };
+    Some(SocketAddr::new(listeners::ip_from(ip)?, u16::from_be_bytes([bytes[2], bytes[3]])))
+}
+
+/// Where the kernel would take it.
+fn canonical(given: SocketAddr) -> SocketAddr {
+    let ip = match given.ip().to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    SocketAddr::new(ip, given.port())
+}
+
+fn peer_of(socket: &OwnedFd) -> Option<SocketAddr> {
+    rustix::net::getpeername(socket).ok()??.try_into().ok()
+}
+
+/// Whether this machine has the address. The routing table tells, and nothing is sent.
+fn is_own_address(target: SocketAddr) -> bool {
+    let any: IpAddr = if target.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let source = UdpSocket::bind((any, 0)).and_then(|socket| socket.connect(target).and_then(|()| socket.local_addr()));
+    source.is_ok_and(|source| source.ip() == target.ip())
+}
