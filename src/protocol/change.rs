@@ -1,5 +1,6 @@
 //! Changes to files: exact, as [`FileChange`], and readable, as [`FileDiff`].
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -54,6 +55,29 @@ pub struct Hunk {
     pub old_start: usize,
     pub new_start: usize,
     pub lines: Vec<DiffLine>,
+    #[serde(skip)]
+    pub preceding: Preceding,
+}
+
+/// The text before a hunk, from which a highlighter learns whether the hunk starts inside a string or a comment.
+/// It is not stored, and no part of the change: any two are equal.
+#[derive(Clone, Debug, Default)]
+pub struct Preceding {
+    /// Each is a range of a text that the hunks of a file share.
+    pub old: (Arc<str>, Range<usize>),
+    pub new: (Arc<str>, Range<usize>),
+}
+
+impl Preceding {
+    pub fn bytes(&self) -> usize {
+        self.old.1.len() + self.new.1.len()
+    }
+}
+
+impl PartialEq for Preceding {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

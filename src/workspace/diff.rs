@@ -10,8 +10,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::codec::Codec;
 use super::lines::{self, Swap};
-use super::size_in_words;
-use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, LineKind, Node};
+use super::{preceding, size_in_words};
+use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, LineKind, Node, Preceding};
 use crate::sys::{paths, text};
 
 const CONTEXT_LINES: usize = 3;
@@ -202,13 +202,23 @@ fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec
         spans.push(Swap { old: old.span(&old_lines), new: new.span(&new_lines) });
         diff.hunks.push(hunk_of(run, &old, &new, stop_marking));
     }
+    preceding::fill(
+        &mut diff.hunks,
+        |line| old.codec.decode(old.lines[line]),
+        |line| new.codec.decode(new.lines[line]),
+    );
     spans
 }
 
 fn hunk_of(run: &[Swap], old: &Side, new: &Side, stop_marking: Instant) -> Hunk {
     let lead = run[0].old.start.min(CONTEXT_LINES);
     let mut at = run[0].old.start - lead;
-    let mut hunk = Hunk { old_start: at + 1, new_start: run[0].new.start - lead + 1, lines: Vec::new() };
+    let mut hunk = Hunk {
+        old_start: at + 1,
+        new_start: run[0].new.start - lead + 1,
+        lines: Vec::new(),
+        preceding: Preceding::default(),
+    };
     for swap in run {
         let mut removed = old.shown(swap.old.clone(), LineKind::Removed);
         let mut added = new.shown(swap.new.clone(), LineKind::Added);

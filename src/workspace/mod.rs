@@ -12,6 +12,7 @@ mod merge;
 mod nearest;
 mod page;
 mod picture;
+mod preceding;
 mod proposal;
 mod review;
 mod seen;

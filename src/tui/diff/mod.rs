@@ -29,12 +29,15 @@ pub use self::rows::{Note, Notes, Place};
 pub use self::selection::{Selection, Share};
 use self::syntax::Syntax;
 use super::cache::Cache;
+use super::text;
 use super::theme::Theme;
-use crate::protocol::FileDiff;
-use crate::sys::text::{counted, one_line};
+use crate::protocol::{ChangeKind, FileDiff};
+use crate::sys::text::{counted, head, one_line};
 
-/// From this width on, old and new go side by side unless the user says otherwise.
+/// From this width on, old and new go side by side if every line fits, unless the user says otherwise.
 const SIDE_BY_SIDE_FROM: usize = 120;
+/// A line of so many bytes fits in half of no window.
+const MEASURED_BYTES: usize = 2_048;
 const QUOTE_CHARS: usize = 200;
 const CACHED_HEIGHTS: usize = 1_024;
 
@@ -49,6 +52,8 @@ pub struct DiffView {
     by_line: bool,
     items: Vec<Item>,
     digits: usize,
+    /// The columns that the widest line takes.
+    widest: usize,
     side_by_side: bool,
     /// The user's choice of `side_by_side`.
     split: Option<bool>,
@@ -82,7 +87,14 @@ impl Default for Heights {
 
 impl DiffView {
     pub fn new(files: Arc<[FileDiff]>, selection: Option<Selection>) -> Self {
-        Self { items: outline(&files, false), digits: rows::digits(&files), files, selection, ..Self::default() }
+        Self {
+            items: outline(&files, false),
+            digits: rows::digits(&files),
+            widest: widest(&files),
+            files,
+            selection,
+            ..Self::default()
+        }
     }
 
     /// An empty one, whose cursor is on a line.
@@ -98,6 +110,7 @@ impl DiffView {
     pub fn replace(&mut self, files: Arc<[FileDiff]>) {
         let was = self.part().map_or(0, |part| part.file);
         let (path, start) = (self.files.get(was).map(|file| file.path.clone()), self.start_of_file(was));
+        self.widest = widest(&files);
         (self.items, self.digits, self.files) = (outline(&files, self.side_by_side), rows::digits(&files), files);
         (self.heights, self.saved) = (Heights::default(), None);
         let Some(file) = self.files.iter().position(|file| Some(&file.path) == path.as_ref()) else {
@@ -177,7 +190,11 @@ impl DiffView {
     }
 
     fn wants_side_by_side(&self, width: u16) -> bool {
-        self.split.unwrap_or(usize::from(width) >= SIDE_BY_SIDE_FROM)
+        let width = usize::from(width);
+        // Each half has a number and a sign. The cursor, the rule between them and the scroll bar take a column each.
+        let fits = 2 * (self.widest + self.digits + 3) + 3 <= width;
+        let has_two_sides = || self.files.iter().any(|file| file.kind == ChangeKind::Modified);
+        self.split.unwrap_or_else(|| width >= SIDE_BY_SIDE_FROM && fits && has_two_sides())
     }
 
     /// For a window of this width, whose first column is the cursor's and whose last is the scroll bar's.
@@ -186,6 +203,15 @@ impl DiffView {
         let (selection, width) = (self.selection.as_ref(), usize::from(width.saturating_sub(2).max(1)));
         Sheet { files, selection, notes, width, digits: *digits, side_by_side: *side_by_side, theme }
     }
+}
+
+fn widest(files: &[FileDiff]) -> usize {
+    let lines = files.iter().flat_map(|file| &file.hunks).flat_map(|hunk| &hunk.lines);
+    let columns = |line: &str| match line.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        true => line.len(),
+        false => text::width(&text::expand_tabs(line)),
+    };
+    lines.map(|line| columns(head(code::without_ending(&line.text), MEASURED_BYTES))).max().unwrap_or(0)
 }
 
 /// "2 files +10 -3".

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::code::without_ending;
 use super::outline::{Part, piece_of};
-use crate::protocol::{DiffLine, FileDiff, LineKind};
+use crate::protocol::{DiffLine, FileDiff, Hunk, LineKind};
 use crate::tui::highlight::{Colours, Highlighter, Run};
 use crate::tui::text::part;
 
@@ -28,7 +28,7 @@ impl<'a> Syntax<'a> {
 
     pub fn runs(&mut self, file: &FileDiff, of: Part, index: usize) -> &[Run] {
         let (Some(highlighter), Some(hunk)) = (self.highlighter, of.hunk) else { return &[] };
-        let lines = &file.hunks[hunk].lines;
+        let Hunk { lines, preceding, .. } = &file.hunks[hunk];
         let old = lines[index].kind == LineKind::Removed;
         let on_side = |line: &&DiffLine| line.kind != if old { LineKind::Added } else { LineKind::Removed };
         let text = |block: usize| {
@@ -38,7 +38,9 @@ impl<'a> Syntax<'a> {
         };
         let block = index / BLOCK_LINES;
         let colours = self.blocks.entry((of, block, old)).or_insert_with(|| {
-            highlighter.colours(&file.path, &block.checked_sub(1).map(text).unwrap_or_default(), &text(block))
+            let (whole, range) = if old { &preceding.old } else { &preceding.new };
+            let earlier = block.checked_sub(1).map(text);
+            highlighter.colours(&file.path, earlier.as_deref().unwrap_or(part(whole, range.clone())), &text(block))
         });
         colours.runs(lines[block * BLOCK_LINES..index].iter().filter(on_side).count())
     }

@@ -156,3 +156,32 @@ fn many_files_are_listed_above_the_diff() {
     }
     assert_snapshot!(screen(&mut view, 78, 16));
 }
+
+#[test]
+fn old_and_new_go_side_by_side_only_where_every_line_fits() {
+    let wants = |columns: usize| {
+        let files = [file("a", "old\n", &format!("{}\n", "x".repeat(columns)))];
+        let mut view = DiffView::new(files.into(), None);
+        let screen = text_of(&painted(140, 6, |area, canvas| view.draw(area, canvas)));
+        assert!(!screen.contains('↳'), "{screen}");
+        view.side_by_side
+    };
+    assert!(wants(60) && !wants(70));
+    assert!((60..70).map(wants).is_sorted_by(|narrower, wider| narrower >= wider));
+}
+
+#[test]
+fn a_hunk_that_starts_inside_a_string_is_coloured_as_one() {
+    use crate::tui::highlight::{Highlighter, Token};
+    let text = |last: &str| format!("s = '''\n{}'''\n{last} x\n", "if words\n".repeat(9));
+    let diff = file("a.py", &text("import"), &text("del"));
+    let (wake, woken) = std::sync::mpsc::channel();
+    let highlighter = Highlighter::new(move || wake.send(()).unwrap_or_default());
+    let first_token = |line| {
+        let part = Part { file: 0, hunk: Some(0) };
+        Syntax::new(&highlighter).runs(&diff, part, line).first().map(|(_, token)| *token)
+    };
+    assert_eq!(first_token(0), None);
+    woken.recv_timeout(std::time::Duration::from_secs(120)).unwrap();
+    assert_eq!([0, 4].map(first_token), [Some(Token::String), Some(Token::Keyword)]);
+}

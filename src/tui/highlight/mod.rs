@@ -63,7 +63,7 @@ impl Highlighter {
     }
 
     /// Never waits. `language` is a fence's word or a file's path. `code` is one visible block of up to about 64
-    /// lines, and `before` is the block that precedes it in the same text, or empty.
+    /// lines, and `before` is what precedes it in the same text: the last block, all of it, or nothing.
     pub fn colours(&self, language: &str, before: &str, code: &str) -> Colours {
         if language.is_empty() {
             return Colours::default();

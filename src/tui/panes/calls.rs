@@ -1,4 +1,4 @@
-//! Tool calls as cells: a headline with the state, over the output. Two panes show them, in more and in less detail.
+//! Tool calls as cells: a headline with the state, over the output. Two panes show them, each its own part.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
@@ -6,11 +6,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::protocol::{
-    AskId, Body, CallId, CallResult, Decision, FileDiff, HookRun, Live, Outcome, Record, ToolCall, ToolView,
+use super::call_row::{
+    duration, last_lines, outcome_word, patch, patch_ink, set_state, show_outcome, subject, summary, title,
 };
-use crate::sys::text::{counted, head, one_line, sanitize, tail};
-use crate::tui::export;
+use super::lookups::{Lookups, is_lookup};
+use super::wording;
+use crate::protocol::{
+    AskId, Body, CallId, CallResult, Decision, HookRun, Live, MERGE, Outcome, Record, Reply, ToolView,
+};
+use crate::sys::text::{counted, sanitize, tail};
 use crate::tui::pager::{Cell, Document, Fold, Headline, Look, Pager, Text};
 use crate::tui::rows::Ink;
 
@@ -19,7 +23,8 @@ const LIVE_BYTES: usize = 64 << 10;
 /// How much output of finished calls is kept in all. Older calls keep only their last words.
 const KEPT_BYTES: usize = 4 << 20;
 const LAST_WORDS_BYTES: usize = 240;
-const MAX_TITLE_BYTES: usize = 16 << 10;
+/// The conversation, the Todos or the Diff pane shows all that there is to know of these.
+const WITHOUT_OUTPUT: [&str; 7] = ["Read", "Edit", "Write", "TodoWrite", "ExitPlanMode", "AskUserQuestion", MERGE];
 
 pub struct Calls {
     detail: Detail,
@@ -28,13 +33,14 @@ pub struct Calls {
     /// Oldest first.
     kept: VecDeque<Kept>,
     kept_bytes: usize,
+    lookups: Option<Lookups>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
-    /// A line a call. Output shows only for slow calls, failures, and commands that the user typed.
+    /// Every call, in as few rows as will do. Output shows only for slow calls, failures, and commands that the user typed.
     Brief,
-    /// Durations, hooks, and the end of every command's output.
+    /// The output of the calls that ran and have any, with durations, and hooks.
     Full,
 }
 
@@ -45,6 +51,8 @@ struct Call {
     is_asking: bool,
     is_typed: bool,
     files_changed: usize,
+    /// The finished edits of the same file that its row stands for too.
+    joined: usize,
 }
 
 struct Kept {
@@ -56,16 +64,23 @@ struct Kept {
 
 impl Calls {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, unfinished: HashMap::new(), asks: HashMap::new(), kept: VecDeque::new(), kept_bytes: 0 }
+        Self {
+            detail,
+            unfinished: HashMap::new(),
+            asks: HashMap::new(),
+            kept: VecDeque::new(),
+            kept_bytes: 0,
+            lookups: None,
+        }
     }
 
     pub fn apply(&mut self, body: &Body, pager: &mut Pager) {
         let document = &mut pager.document;
         match body {
             Body::Committed(entry) => match &entry.record {
-                Record::Reply(reply) => {
-                    reply.calls().for_each(|call| self.add(&call.id, &call.name, subject(call), document))
-                }
+                Record::Reply(reply) if self.detail == Detail::Brief => self.announce(reply, document),
+                Record::CallStarted { tool, .. }
+                    if self.detail == Detail::Full && WITHOUT_OUTPUT.contains(&&**tool) => {}
                 Record::CallStarted { call, tool, title } => self.start(call, tool, title, entry.at, document),
                 Record::Changed { call, files } => {
                     self.unfinished.get_mut(call).into_iter().for_each(|call| call.files_changed += files.len());
@@ -99,13 +114,28 @@ impl Calls {
     /// The cells from this one on are gone.
     pub fn forget_from(&mut self, cell: usize) {
         self.unfinished.retain(|_, call| call.cell < cell);
+        self.lookups = None;
         self.kept.retain(|kept| kept.cell < cell);
         self.kept_bytes = self.kept.iter().map(|kept| kept.bytes).sum();
     }
 
-    fn add(&mut self, id: &CallId, tool: &str, subject: &str, document: &mut Document) {
-        let cell = self.push(tool, subject, document);
-        let call = Call { cell, started: None, is_asking: false, is_typed: false, files_changed: 0 };
+    /// Neighbouring edits land together, so those of one file share a row.
+    fn announce(&mut self, reply: &Reply, document: &mut Document) {
+        let mut edited = HashMap::new();
+        for call in reply.calls() {
+            let push = |document: &mut Document| self.push(&call.name, subject(call), document);
+            let cell = if matches!(&*call.name, "Edit" | "Write") {
+                *edited.entry(subject(call)).or_insert_with(|| push(document))
+            } else {
+                edited.clear();
+                push(document)
+            };
+            self.add(&call.id, cell, document);
+        }
+    }
+
+    fn add(&mut self, id: &CallId, cell: usize, document: &mut Document) {
+        let call = Call { cell, started: None, is_asking: false, is_typed: false, files_changed: 0, joined: 0 };
         call.show_state(document);
         self.unfinished.insert(id.clone(), call);
     }
@@ -122,14 +152,19 @@ impl Calls {
     }
 
     fn start(&mut self, id: &CallId, tool: &str, subject: &str, at: Timestamp, document: &mut Document) {
-        let is_typed = !self.unfinished.contains_key(id);
-        if is_typed {
-            self.add(id, tool, subject, document);
+        let is_new = !self.unfinished.contains_key(id);
+        if is_new {
+            self.add(id, self.push(tool, subject, document), document);
         }
+        let is_typed = is_new && self.detail == Detail::Brief && !is_lookup(tool);
         let Some(call) = self.unfinished.get_mut(id) else { return };
         (call.started, call.is_asking, call.is_typed) = (Some(at), false, call.is_typed || is_typed);
         if !subject.is_empty() {
-            document.edit(call.cell).set_text(title(tool, subject));
+            let cell = document.edit(call.cell);
+            cell.set_text(title(tool, subject));
+            if let Look::Headline(headline) = &mut cell.look {
+                headline.name_bytes = tool.len();
+            }
         }
         document.edit(call.cell + 1).fold = match self.detail {
             Detail::Full => Fold::LastRows(8),
@@ -158,13 +193,28 @@ impl Calls {
         }
     }
 
-    fn finish(&mut self, result: &CallResult, document: &mut Document) {
-        if !self.unfinished.contains_key(&result.call) {
-            self.add(&result.call, &result.tool, "", document);
+    /// The call with the row that is to show its result. `None` if a later edit of the same file reports for it.
+    fn take_finished(&mut self, result: &CallResult, document: &mut Document) -> Option<Call> {
+        if !self.unfinished.contains_key(&result.call) && self.detail == Detail::Brief {
+            self.add(&result.call, self.push(&result.tool, "", document), document);
         }
-        let Some(call) = self.unfinished.remove(&result.call) else { return };
+        let mut call = self.unfinished.remove(&result.call)?;
+        let Some(later) = self.unfinished.values_mut().find(|other| other.cell == call.cell) else { return Some(call) };
+        later.joined += std::mem::take(&mut call.joined);
+        let went_along = call.started.is_some() || result.decision.is_some() || result.outcome == Outcome::Interrupted;
+        if went_along && !matches!(result.view, ToolView::Diff { .. }) {
+            later.joined += 1;
+            return None;
+        }
+        let shared = document.text(call.cell).split_once(' ').map_or("", |(_, subject)| subject).to_owned();
+        Some(Call { cell: self.push(&result.tool, &shared, document), ..call })
+    }
+
+    fn finish(&mut self, result: &CallResult, document: &mut Document) {
+        let Some(call) = self.take_finished(result, document) else { return };
         let is_command = matches!(result.view, ToolView::Command { .. });
         let mut notes = Vec::from_iter(summary(result));
+        notes.extend((call.joined > 0).then(|| counted(call.joined + 1, "edit")));
         notes.extend((result.decision == Some(Decision::AllowedInPart)).then(|| "in part".into()));
         notes.extend(
             (is_command && call.files_changed > 0).then(|| format!("{} changed", counted(call.files_changed, "file"))),
@@ -174,30 +224,45 @@ impl Calls {
         // A pipe that hides a failure must not make it look like a pass.
         let is_masked = matches!(result.view, ToolView::Command { failed_in_pipe: Some(_), .. });
         let outcome = if is_masked { Outcome::Failed } else { result.outcome };
-        show_outcome(document, call.cell, outcome, notes.join(" · "));
+        let note = notes.join(" · ");
+        show_outcome(document, call.cell, outcome, note.clone());
+        if self.detail == Detail::Brief
+            && outcome == Outcome::Done
+            && is_lookup(&result.tool)
+            && let Some(list) = Lookups::add(&mut self.lookups, call.cell, &result.tool, &note, document)
+        {
+            let replaced = self.kept.pop_back_if(|kept| kept.cell == list);
+            self.kept_bytes -= replaced.map_or(0, |kept| kept.bytes);
+            return;
+        }
 
         let cell = document.edit(call.cell + 1);
         cell.fold = match outcome {
             _ if call.is_typed => cell.fold,
+            _ if self.detail == Detail::Full && is_command => Fold::LastRows(8),
+            _ if self.detail == Detail::Full => Fold::FirstRows(3),
             Outcome::Failed if is_command => Fold::LastRows(4),
-            Outcome::Done if matches!(result.view, ToolView::Command { exit_code: None, .. }) => Fold::Hidden,
-            Outcome::Done if is_command && self.detail == Detail::Full => Fold::LastRows(2),
-            Outcome::Failed | Outcome::Denied if result.decision != Some(Decision::Denied) => Fold::FirstRows(2),
+            Outcome::Failed | Outcome::Denied => Fold::FirstRows(2),
             _ => Fold::Hidden,
         };
-        let mut bytes = result.text.len();
+        let text = wording::of_result(result);
+        let mut bytes = text.len();
         match &result.view {
             ToolView::Diff { files }
                 if files.iter().any(|file| !file.hunks.is_empty()) && result.outcome == Outcome::Done =>
             {
                 let files = files.clone();
-                bytes += files.iter().flat_map(|file| &file.hunks).map(|hunk| hunk.lines.len() * 128).sum::<usize>();
+                bytes += files
+                    .iter()
+                    .flat_map(|file| &file.hunks)
+                    .map(|hunk| hunk.lines.len() * 128 + hunk.preceding.bytes())
+                    .sum::<usize>();
                 cell.look = Look::aside(patch_ink);
                 cell.set_text(Text::Later(Box::new(move || patch(&files))));
             }
-            _ => cell.set_text(result.text.clone()),
+            _ => cell.set_text(text.clone()),
         }
-        self.keep(Kept { cell: call.cell + 1, bytes, text: result.text.clone(), blob: result.blob.clone() }, document);
+        self.keep(Kept { cell: call.cell + 1, bytes, text, blob: result.blob.clone() }, document);
     }
 
     fn hook(&mut self, run: &HookRun, document: &mut Document) {
@@ -243,94 +308,5 @@ impl Call {
         if seconds >= Some(1) && document.get(self.cell + 1).is_some_and(|output| output.fold == Fold::Hidden) {
             document.edit(self.cell + 1).fold = Fold::LastRows(3);
         }
-    }
-}
-
-fn show_outcome(document: &mut Document, cell: usize, outcome: Outcome, note: String) {
-    let (mark, ink) = match outcome {
-        Outcome::Done => ("✓", Ink::GOOD),
-        Outcome::Failed => ("✗", Ink::ERROR),
-        Outcome::Denied => ("⊘", Ink::WARNING),
-        Outcome::Interrupted => ("■", Ink::WARNING),
-    };
-    set_state(document, cell, (mark, ink), (note, if outcome == Outcome::Done { Ink::MUTED } else { ink }));
-}
-
-fn set_state(document: &mut Document, cell: usize, mark: (&'static str, Ink), note: (String, Ink)) {
-    let is_same =
-        |cell: &Cell| matches!(&cell.look, Look::Headline(now) if now.mark == Some(mark.0) && now.note == note.0);
-    if !document.get(cell).is_some_and(is_same)
-        && let Look::Headline(headline) = &mut document.edit(cell).look
-    {
-        (headline.mark, headline.mark_ink) = (Some(mark.0), mark.1);
-        (headline.note, headline.note_ink) = note;
-    }
-}
-
-fn summary(result: &CallResult) -> Option<String> {
-    match (&result.view, result.outcome) {
-        (ToolView::Command { failed_in_pipe: Some(code), .. }, _) => Some(format!("exit {code} ahead of the pipe")),
-        (ToolView::Command { exit_code: Some(code), .. }, Outcome::Failed | Outcome::Done) if *code != 0 => {
-            Some(format!("exit {code}"))
-        }
-        (ToolView::Command { exit_code: None, .. }, Outcome::Done) => Some("in the background".into()),
-        (ToolView::Text { summary }, Outcome::Done) => Some(one_line(summary, 60)).filter(|line| !line.is_empty()),
-        (ToolView::Diff { files }, Outcome::Done) => {
-            let (added, removed) = files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
-            Some(format!("+{added} -{removed}"))
-        }
-        (_, outcome) => outcome_word(outcome).map(str::to_owned),
-    }
-}
-
-fn outcome_word(outcome: Outcome) -> Option<&'static str> {
-    match outcome {
-        Outcome::Done => None,
-        Outcome::Failed => Some("failed"),
-        Outcome::Denied => Some("denied"),
-        Outcome::Interrupted => Some("interrupted"),
-    }
-}
-
-/// "40ms", "1.2s", "45s", "3m 05s".
-pub fn duration(milliseconds: u64) -> String {
-    match (milliseconds, milliseconds / 1_000) {
-        (0, _) => "<1ms".into(),
-        (1..1_000, _) => format!("{milliseconds}ms"),
-        (_, seconds @ 0..10) => format!("{seconds}.{}s", milliseconds % 1_000 / 100),
-        (_, seconds @ 0..60) => format!("{seconds}s"),
-        (_, seconds @ 0..3_600) => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        (_, seconds) => format!("{}h {:02}m", seconds / 3_600, seconds / 60 % 60),
-    }
-}
-
-/// What a call is about, until its tool says so itself. A refused call never gets that far.
-fn subject(call: &ToolCall) -> &str {
-    let usual = ["command", "file_path", "pattern", "url", "description"].iter().filter_map(|key| call.input.get(*key));
-    usual.chain(call.input.values()).find_map(|value| value.as_str()).unwrap_or_default()
-}
-
-fn title(name: &str, subject: &str) -> String {
-    format!("{name} {}", head(subject.trim(), MAX_TITLE_BYTES)).trim_end().to_owned()
-}
-
-/// The end of `text` within `bytes`, from the start of a line if it has one.
-fn last_lines(text: &str, bytes: usize) -> &str {
-    let end = tail(text, bytes);
-    end.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty()).unwrap_or(end)
-}
-
-/// The headline has the name of a single file already.
-fn patch(files: &[FileDiff]) -> String {
-    let whole: String = files.iter().map(export::patch).collect();
-    whole.split_inclusive('\n').skip_while(|line| files.len() == 1 && !line.starts_with("@@")).collect()
-}
-
-fn patch_ink(line: &str) -> Ink {
-    match line.chars().next() {
-        Some('+') => Ink::of(|theme| theme.added),
-        Some('-') => Ink::of(|theme| theme.removed),
-        Some('@') => Ink::of(|theme| theme.hunk),
-        _ => Ink::MUTED,
     }
 }

@@ -1,4 +1,5 @@
-//! The Tools pane: every call and hook run, with its state, duration and output. Rewound calls stay, since they ran.
+//! The Tools pane: what commands, searches, other tools and hooks put out, and how long they took.
+//! Rewound calls stay, since they ran.
 
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -39,7 +40,7 @@ impl Pane for Tools {
 impl View for Tools {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         self.calls.tick(&mut self.pager.document);
-        let empty = "Each read, edit and command shows here as it runs.";
+        let empty = "The output of commands, searches and hooks shows here.";
         self.pager.draw(area, canvas, |canvas| vec![Line::styled(empty, canvas.theme.muted)]);
     }
 
@@ -92,10 +93,8 @@ mod tests {
         let question = Question::Plan { plan: String::new() };
         rig.live(Live::Asked(Arc::new(Ask { id: 1, calls: vec![CallId::new("rm")], question })));
         rig.ask_for("later", "Read", "b.rs");
-        for headline in ["Edit", "cargo"] {
-            let at = rig.find(headline);
-            rig.drag(at, at);
-        }
+        let at = rig.find("cargo");
+        rig.drag(at, at);
         assert_snapshot!(rig.screen());
         assert_eq!(rig.pane.badge(), "1 running");
     }
@@ -104,13 +103,13 @@ mod tests {
     fn unfolding_the_last_call_brings_its_output_into_view() {
         let mut rig = Rig::new(44, 8);
         for id in 'a'..='z' {
-            rig.start(&id.to_string(), "Read", "file");
-            rig.finish(&id.to_string(), "done", "first\nsecond\nthird", json!({"shape": "text", "summary": ""}));
+            rig.start(&id.to_string(), "Grep", "word");
+            rig.finish(&id.to_string(), "done", "1\n2\n3\n4\nlast", json!({"shape": "text", "summary": ""}));
         }
         rig.press("\n");
-        assert!(rig.screen().ends_with("│ third"), "{}", rig.screen());
+        assert!(rig.screen().ends_with("│ last"), "{}", rig.screen());
         rig.press("\n");
-        assert!(!rig.screen().contains("first"));
+        assert!(!rig.screen().contains("last"));
     }
 
     #[test]

@@ -4,9 +4,10 @@ use std::collections::{HashSet, VecDeque};
 
 use jiff::Timestamp;
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
 
-use super::calls::{Calls, Detail, duration};
+use super::call_row::duration;
+use super::calls::{Calls, Detail};
+use super::wording;
 use crate::protocol::{
     Block, Body, Entry, Input, Live, ModelName, Record, Reply, Seq, Source, Stop, Tone, ToolView, TurnEnd,
 };
@@ -15,7 +16,7 @@ use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::pager::{Cell, Fold, Headline, Look, Pager, Text};
 use crate::tui::rows::Ink;
-use crate::tui::text::Wrap;
+use crate::tui::text::{Wrap, rows};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
 pub struct Conversation {
@@ -34,6 +35,8 @@ pub struct Conversation {
     model: Option<ModelName>,
     /// A fallback has taken over from `model`.
     is_failed_over: bool,
+    /// Those that came before the first turn.
+    early_notices: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +69,7 @@ impl Default for Conversation {
             context: None,
             model: None,
             is_failed_over: false,
+            early_notices: Vec::new(),
         }
     }
 }
@@ -83,12 +87,23 @@ impl Pane for Conversation {
         self.calls.apply(body, &mut self.pager);
         Vec::new()
     }
+
+    /// It is asked only before the first prompt, when there are just a few notices.
+    fn wanted_rows(&self, width: u16) -> u16 {
+        let columns = usize::from(width.saturating_sub(2).max(1));
+        let rows = self
+            .early_notices
+            .iter()
+            .flat_map(|notice| notice.lines())
+            .map(|line| rows(line, columns, Wrap::Words).len());
+        (rows.sum::<usize>() + self.early_notices.len().saturating_sub(1)).try_into().unwrap_or(u16::MAX)
+    }
 }
 
 impl View for Conversation {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         self.calls.tick(&mut self.pager.document);
-        self.pager.draw(area, canvas, welcome);
+        self.pager.draw(area, canvas, |_| Vec::new());
     }
 
     fn actions(&self) -> Vec<Action> {
@@ -165,18 +180,14 @@ impl Conversation {
     }
 
     fn input(&mut self, input: &Input) {
-        let (name, rows) = match &input.source {
+        let (name, rows, text) = match &input.source {
             Source::User => return self.prompt(input),
             Source::Context { label } => return self.add_context(label, &input.text),
-            Source::Job { id } => (format!("Job {id}"), 3),
-            Source::Mail { sender, .. } => (format!("Message from {sender}"), 8),
+            Source::Job { id } => (format!("Job {id}"), 3, wording::of_output(&input.text)),
+            Source::Mail { sender, .. } => (format!("Message from {sender}"), 8, input.text.clone()),
         };
         let headline = Headline { name_bytes: name.len(), mark_ink: Ink::ACCENT, ..Headline::quiet(String::new()) };
-        self.section(
-            headline,
-            &name,
-            Cell::new(Look::aside(|_| Ink::PLAIN), input.text.clone()).folded(Fold::FirstRows(rows)),
-        );
+        self.section(headline, &name, Cell::new(Look::aside(|_| Ink::PLAIN), text).folded(Fold::FirstRows(rows)));
     }
 
     fn prompt(&mut self, input: &Input) {
@@ -327,6 +338,9 @@ impl Conversation {
     }
 
     fn notice(&mut self, tone: Tone, text: &str) {
+        if self.turns.is_empty() {
+            self.early_notices.push(text.to_owned());
+        }
         let (mark, ink): (_, fn(&str) -> Ink) = match tone {
             Tone::Plain => ("· ", |_| Ink::MUTED),
             Tone::Good => ("✓ ", |_| Ink::GOOD),
@@ -336,27 +350,6 @@ impl Conversation {
         let look = Look::Literal { mark, bar: "  ", margin: ink(""), ink, wrap: Wrap::Words };
         self.pager.document.push(Cell::new(look, text.trim_end()).spaced(true));
     }
-}
-
-fn welcome(canvas: &Canvas) -> Vec<Line<'static>> {
-    let (theme, key) = (canvas.theme, |action| canvas.keys.label(action));
-    let tips = [
-        ("@".to_owned(), "mention a file"),
-        ("!".to_owned(), "run a command yourself"),
-        ("/".to_owned(), "commands; /help has the keys"),
-        (key(Action::NextMode), "choose what needs approval"),
-    ];
-    let tip = |(key, what): (String, &str)| {
-        Line::from(vec![
-            Span::styled(format!("{key:>10}  "), theme.key),
-            Span::styled(format!("{what:28}"), theme.muted),
-        ])
-    };
-    let greeting = "Describe a bug to fix, a change to make, or what you want to understand.";
-    [Line::styled("longrein", theme.heading), Line::raw(greeting), Line::default()]
-        .into_iter()
-        .chain(tips.map(tip))
-        .collect()
 }
 
 #[cfg(test)]

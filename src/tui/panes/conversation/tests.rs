@@ -20,11 +20,6 @@ fn work(rig: &mut Rig, act: impl FnOnce(&mut Rig)) -> Work {
 }
 
 #[test]
-fn the_empty_pane_says_how_to_begin() {
-    assert_snapshot!(Rig::new(60, 12).screen());
-}
-
-#[test]
 fn everything_that_a_log_can_hold() {
     let mut rig = Rig::new(64, 80);
     let input = |source, text| json!({"type": "input", "input": {"source": source, "text": text}});
