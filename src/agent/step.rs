@@ -1,5 +1,7 @@
 //! Getting the model's next reply.
 
+mod aside;
+
 use super::progress::Progress;
 use super::streaming::Purpose;
 use super::worker::{Halt, Worker};

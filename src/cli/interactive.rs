@@ -1,5 +1,6 @@
 //! The way to the full-screen interface: trust, set-up and the choice of a session come first.
 
+use std::cell::RefCell;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
@@ -7,19 +8,23 @@ use anyhow::anyhow;
 
 use super::args::Args;
 use super::{Failure, Outcome, load, opening, print, project, tour, worktree};
-use crate::config::{self, Config};
+use crate::config::{self, Config, Places};
 use crate::dashboard;
 use crate::host::{Audience, Handle, InUse, Project};
 use crate::policy::Policy;
 use crate::protocol::Opening;
 use crate::provider::{self, Models};
 use crate::session::Sessions;
-use crate::tui::{Screen, SetUp};
+use crate::tui::{AddFolder, Screen, SetUp};
 
 pub async fn run(args: &Args) -> Outcome {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let way_out = "To run one prompt without it, use: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface needs a terminal. {way_out}")));
+    }
+    if std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        let way_out = "Set TERM to what the terminal is, or run one prompt with: longrein -p \"your prompt\"";
+        return Err(Failure::Usage(anyhow!("the interface cannot be drawn on a dumb terminal. {way_out}")));
     }
     if args.demo {
         return tour::on_screen(args, None).await;
@@ -56,8 +61,15 @@ pub async fn run(args: &Args) -> Outcome {
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
     let Some(opening) = pick(&mut screen, args, &config).await? else { return Ok(0) };
     let project = project(config, models, Audience::Person, worktree)?;
-    let outcome = converse(screen, project.clone(), opening, args.prompt.clone()).await;
-    worktree::leave(&project).await;
+    let projects = RefCell::new(vec![project]);
+    let outcome = converse(screen, args, &projects, opening).await;
+    // The first holds the session's own worktree until the end.
+    for (index, project) in projects.take().into_iter().enumerate().rev() {
+        match index {
+            0 => worktree::leave(&project).await,
+            _ => project.left_by_agents().iter().for_each(|kept| print::warning(kept)),
+        }
+    }
     outcome
 }
 
@@ -86,9 +98,30 @@ async fn open(screen: &mut Screen, project: Arc<Project>, opening: Opening) -> R
     opened.map(Some).map_err(opening::failure)
 }
 
-async fn converse(mut screen: Screen, project: Arc<Project>, opening: Opening, prompt: Option<String>) -> Outcome {
+/// The settings are read again, since rules and grants may have been saved meanwhile.
+fn project_with(args: &Args, places: Places) -> anyhow::Result<Arc<Project>> {
+    let built = load(args).and_then(|mut config| {
+        config.places = places;
+        let models = Models::new(&config)?;
+        project(config, models, Audience::Person, None)
+    });
+    built.map_err(|(Failure::Usage(error) | Failure::Run(error))| error)
+}
+
+/// `projects` starts with one, and gains another for each folder that is added.
+async fn converse(mut screen: Screen, args: &Args, projects: &RefCell<Vec<Arc<Project>>>, opening: Opening) -> Outcome {
+    let project = projects.borrow()[0].clone();
+    let add_folder = async |handle: Handle, written: String| {
+        let folder = handle.folder_to_add(&written)?;
+        let mut places = handle.config().places.clone();
+        places.extra.push(folder.clone());
+        let widened = handle.widen(project_with(args, places)?, &folder).await?;
+        projects.borrow_mut().push(widened.project());
+        Ok(widened)
+    };
+    let add_folder: AddFolder = &|handle, written| Box::pin(add_folder(handle, written));
     let Some(handle) = open(&mut screen, project, opening).await? else { return Ok(0) };
-    let farewell = screen.run(handle, prompt, dashboard::launch).await?;
+    let farewell = screen.run(handle, args.prompt.clone(), dashboard::launch, Some(add_folder)).await?;
     // The terminal may be gone, and that is no failure.
     if !farewell.summary.is_empty() {
         let _ = print::line(farewell.summary.trim_end());

@@ -49,7 +49,7 @@ const KEPT_VARIABLES: [&str; 16] = [
 pub async fn on_screen(args: &Args, screen: Option<Screen>) -> Outcome {
     let (_folder, config) = prepare(args.overrides())?;
     let screen = screen.map_or_else(|| Screen::enter(&config), Ok).map_err(Failure::Usage)?;
-    let farewell = screen.run(start(config, true)?, Some(PROMPT.into()), dashboard::launch).await?;
+    let farewell = screen.run(start(config, true)?, Some(PROMPT.into()), dashboard::launch, None).await?;
     // The terminal may be gone, and that is no failure.
     let _ = print::line("The tour's project is removed. Run `longrein` in a project of your own.");
     Ok(farewell.exit_code)

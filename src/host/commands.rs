@@ -1,5 +1,10 @@
 //! Takes each command to whoever carries it out.
 
+mod comments;
+mod overview;
+mod revision;
+mod widening;
+
 use anyhow::Result;
 
 use super::Handle;
@@ -24,7 +29,10 @@ impl Handle {
             }
             Command::Withdraw { agent, queued } => crew.agent(&agent)?.withdraw(queued),
             Command::Interrupt { agent } => crew.interrupt(&agent),
-            Command::Answer { ask, answer } => services.asks.answer(ask, answer),
+            Command::Answer { ask, answer } => {
+                self.log_comments(ask, &answer);
+                services.asks.answer(ask, answer);
+            }
             Command::Configure(Choose::Model(written)) => {
                 let model = services.models.resolve(&written)?;
                 lead.choose(|choice| choice.model = model);

@@ -40,11 +40,13 @@ impl Project {
         let shortfall = match (self.config.settings.sandbox.runner, self.runner.confinement()) {
             (RunnerKind::Direct, _) | (_, Confinement::Full | Confinement::Container) => None,
             (_, Confinement::Partial) => {
-                Some("The sandbox is partial here: it cannot protect files inside the workspace.")
+                Some("The sandbox is partial here: it cannot protect files inside the workspace, so more is asked.")
             }
             (_, Confinement::None) => Some("Commands run without a sandbox here."),
         };
-        warnings.extend(shortfall.map(|shortfall| format!("{shortfall} `longrein doctor` says why.")));
+        warnings.extend(
+            shortfall.map(|shortfall| format!("{shortfall} `longrein doctor` prints the steps to the full sandbox.")),
+        );
         warnings.into_iter().map(Notice::warning).collect()
     }
 

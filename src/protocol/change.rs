@@ -98,6 +98,14 @@ pub enum LineKind {
     Added,
 }
 
+/// The files of a checkout against a commit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compared {
+    /// The commit, in words.
+    pub base: String,
+    pub files: Vec<FileDiff>,
+}
+
 /// Part of a reviewed change that the user did not take.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejection {

@@ -19,7 +19,7 @@ pub enum Opening {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SessionSummary {
     pub id: SessionId,
-    /// The start of the first prompt.
+    /// What the user named it, or else the start of the first prompt.
     pub title: String,
     /// The start of each prompt, to search in. Only the recent sessions of a list have them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -29,6 +29,16 @@ pub struct SessionSummary {
     pub updated: Timestamp,
     /// Why it cannot be opened, if it cannot.
     pub damage: Option<String>,
+}
+
+/// A command that goes on in the background.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunningJob {
+    pub id: String,
+    /// The start of the command, on one line.
+    pub title: String,
+    /// Where it listens on this machine.
+    pub ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

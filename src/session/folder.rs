@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
 use super::log::Reader;
@@ -12,6 +12,7 @@ use crate::protocol::{AgentId, Entry, Record, Seq, SessionId, SessionSummary, So
 use crate::sys::{files, text};
 
 const TITLE_CHARS: usize = 100;
+const TITLE_FILE: &str = "title.txt";
 const PROMPT_CHARS: usize = 300;
 /// A list reads so much of the newest logs for their prompts.
 const SEARCHED_BYTES: u64 = 64 << 20;
@@ -117,6 +118,19 @@ impl Folder {
         self.path.join("env.sh")
     }
 
+    /// What the user has named the session. It lies beside the log, of which a list reads only the start.
+    pub fn title(&self) -> Option<String> {
+        let title = files::read_typed(&self.path.join(TITLE_FILE)).ok()??;
+        Some(text::one_line(&title, TITLE_CHARS)).filter(|title| !title.is_empty())
+    }
+
+    pub fn set_title(&self, title: &str) -> anyhow::Result<()> {
+        ensure!(title.chars().count() <= TITLE_CHARS, "A title has at most {TITLE_CHARS} characters.");
+        let path = self.path.join(TITLE_FILE);
+        let saved = files::create_private_dir(&self.path).and_then(|()| files::save(&path, title.as_bytes()));
+        saved.with_context(|| format!("cannot save {}", path.display()))
+    }
+
     /// The roster and the inboxes.
     pub fn team(&self) -> PathBuf {
         self.path.join("team")
@@ -195,7 +209,8 @@ impl Folder {
             None if !has_entries => bail!("{} holds nothing readable", self.log(&AgentId::lead()).display()),
             None => {}
         }
-        summary.title = prompt.as_deref().map(|prompt| text::one_line(prompt, TITLE_CHARS)).unwrap_or_default();
+        summary.title =
+            self.title().or_else(|| Some(text::one_line(prompt.as_deref()?, TITLE_CHARS))).unwrap_or_default();
         Ok(prompt.is_some())
     }
 }

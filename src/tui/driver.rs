@@ -1,11 +1,12 @@
-//! The one loop, and the only code that calls the host: input first, then a bounded batch of events, then at most
+//! The one loop, which with `fetch` is the only code that calls the host: input first, then a bounded batch of events, then at most
 //! one frame.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use futures_util::future::LocalBoxFuture;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
@@ -13,25 +14,27 @@ use tokio::time::{sleep_until, timeout};
 use super::app::{App, Message, Opened, Origin, Task};
 use super::composer::history;
 use super::effect::{Fetched, Query};
+use super::fetch::fetch;
 use super::look::Look;
 use super::terminal::{EXIT_HANGUP, Incoming, Terminal};
 use super::{clipboard, editor, export, farewell};
 use crate::config::save_user_setting;
 use crate::host::{Handle, InUse, Subscription};
-use crate::protocol::{AgentId, Body, Event, Extent, Image, Live, Notice, Opening};
-use crate::sys::blocking;
+use crate::protocol::{AgentId, Body, Event, Extent, Live, Notice, Opening, RunningJob};
 
 /// Events are taken for this long at most, before a key gets its turn.
 const BATCH_TIME: Duration = Duration::from_micros(500);
 const MAX_INPUTS_A_FRAME: usize = 256;
 /// How long leaving waits for files that are being saved, and for the list of changes.
 const PARTING_TIME: Duration = Duration::from_secs(2);
-const MAX_IMAGE_BYTES: u64 = 64 << 20;
 
 /// Starts the dashboard on a port, for whichever session is on screen, and returns its address.
 pub type Launcher = fn(watch::Receiver<Handle>, u16) -> Result<String>;
 
-pub struct Driver {
+/// Adds a folder, as the user wrote it, to a session's workspace, and returns the session as it is then.
+pub type AddFolder<'a> = &'a dyn Fn(Handle, String) -> LocalBoxFuture<'a, Result<Handle>>;
+
+pub struct Driver<'a> {
     terminal: Terminal,
     app: App,
     repaint: Arc<Notify>,
@@ -42,6 +45,8 @@ pub struct Driver {
     /// What runs off this thread.
     work: JoinSet<Option<Message>>,
     exit_code: Option<u8>,
+    jobs: watch::Receiver<Vec<RunningJob>>,
+    add_folder: Option<AddFolder<'a>>,
     launcher: Launcher,
     /// Once it runs: its address, and the way to tell it of the next session.
     dashboard: Option<(String, watch::Sender<Handle>)>,
@@ -53,11 +58,32 @@ pub struct Farewell {
     pub summary: String,
 }
 
-impl Driver {
-    pub fn new(terminal: Terminal, look: Look, repaint: Arc<Notify>, handle: Handle, launcher: Launcher) -> Self {
+impl<'a> Driver<'a> {
+    pub fn new(
+        terminal: Terminal,
+        look: Look,
+        repaint: Arc<Notify>,
+        handle: Handle,
+        launcher: Launcher,
+        add_folder: Option<AddFolder<'a>>,
+    ) -> Self {
+        let jobs = handle.running_jobs();
         let (app, events) = (App::new(look, about(&handle), Instant::now()), handle.subscribe());
         let (work, dashboard) = (JoinSet::new(), None);
-        Self { terminal, app, repaint, handle, events, behind: false, work, exit_code: None, launcher, dashboard }
+        Self {
+            terminal,
+            app,
+            repaint,
+            handle,
+            events,
+            behind: false,
+            work,
+            exit_code: None,
+            jobs,
+            add_folder,
+            launcher,
+            dashboard,
+        }
     }
 
     pub async fn run(mut self, first_prompt: Option<String>, draft: String) -> Farewell {
@@ -86,6 +112,7 @@ impl Driver {
             biased;
             incoming = self.terminal.next() => return self.take_input(incoming).await,
             Some(done) = self.work.join_next() => done.unwrap_or_else(|_| Some(failure("That failed inside longrein; the log says why."))),
+            Ok(()) = self.jobs.changed() => Some(Message::Jobs(self.jobs.borrow_and_update().clone())),
             () = self.repaint.notified() => Some(Message::Repaint),
             () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => Some(Message::Tick),
             event = self.events.next(), if self.behind || !self.app.pace.is_streaming() => {
@@ -183,6 +210,32 @@ impl Driver {
                 self.save(move || save_user_setting(&places, key, value).map(|()| None));
             }
             Task::Open(opening) => return self.open(opening).await,
+            Task::AddFolder(folder) => {
+                let Some(add_folder) = self.add_folder else {
+                    return vec![failure("The tour has only its own folder.")];
+                };
+                return vec![
+                    add_folder(self.handle.clone(), folder).await.map_or_else(failure, |handle| self.turn_to(handle)),
+                ];
+            }
+            Task::Configure { key, value } => {
+                let handle = self.handle.clone();
+                self.work.spawn(async move {
+                    Some(
+                        handle
+                            .save_setting(key, &value)
+                            .await
+                            .map_or_else(failure, |news| Message::Toast(Notice::info(news))),
+                    )
+                });
+            }
+            Task::Rename(title) => {
+                let handle = self.handle.clone();
+                let news = Notice::info(format!("This session is now called \"{title}\"."));
+                self.work.spawn(async move {
+                    Some(handle.rename(&title).await.map_or_else(failure, |()| Message::Toast(news)))
+                });
+            }
             Task::Dashboard(port) => return vec![self.show_dashboard(port).unwrap_or_else(failure)],
             Task::Replay => (self.events, self.behind) = (self.handle.subscribe(), true),
             Task::Mouse(on) => self.terminal.set_mouse(on),
@@ -218,20 +271,25 @@ impl Driver {
     async fn open(&mut self, opening: Opening) -> Vec<Message> {
         match (self.handle.open(opening.clone()).await, opening) {
             (Ok(handle), opening) => {
-                // What was asked of the last session must not show in this one.
-                self.work.detach_all();
-                (self.events, self.handle, self.behind) = (handle.subscribe(), handle, true);
-                if let Some((_, session)) = &self.dashboard {
-                    session.send_replace(self.handle.clone());
-                }
                 let forked = matches!(opening, Opening::Fork(_));
                 let news =
                     forked.then(|| Message::Toast(Notice::info("This is a copy. /resume leads back to the original.")));
-                std::iter::once(Message::Opened(about(&self.handle))).chain(news).collect()
+                std::iter::once(self.turn_to(handle)).chain(news).collect()
             }
             (Err(error), Opening::Resume(id)) if error.is::<InUse>() => vec![Message::InUse(id)],
             (Err(error), _) => vec![failure(error)],
         }
+    }
+
+    fn turn_to(&mut self, handle: Handle) -> Message {
+        // What was asked of the last session must not show in this one.
+        self.work.detach_all();
+        self.jobs = handle.running_jobs();
+        (self.events, self.handle, self.behind) = (handle.subscribe(), handle, true);
+        if let Some((_, session)) = &self.dashboard {
+            session.send_replace(self.handle.clone());
+        }
+        Message::Opened(about(&self.handle))
     }
 
     /// The address is shown as a passing notice, so that its token reaches neither the log nor the model.
@@ -267,35 +325,12 @@ impl Driver {
 }
 
 fn about(handle: &Handle) -> Opened {
-    Opened { id: handle.session_id().clone(), is_demo: handle.is_demo(), modes: handle.modes() }
-}
-
-async fn fetch(handle: &Handle, query: Query) -> Fetched {
-    match query {
-        Query::Changes(extent) => Fetched::Changes(extent, handle.changes(extent).await),
-        Query::PlanRestore(restore) => Fetched::PlanRestore(handle.plan_restore(restore).await),
-        Query::Restore { restore, leave_out } => Fetched::Restore(handle.restore(restore, leave_out).await),
-        Query::Report(topic) => Fetched::Report(handle.report(topic).await),
-        Query::Act { act, text } => Fetched::Act(handle.act(act, text).await),
-        Query::Sessions => Fetched::Sessions(handle.sessions().await),
-        Query::Models => Fetched::Models(handle.models()),
-        Query::Commands => Fetched::Commands(handle.commands()),
-        Query::Files => Fetched::Files(handle.files().await),
-        Query::Picture(path) => Fetched::Picture(picture(handle, path).await),
-        Query::History => {
-            let path = history::path(&handle.config().places);
-            Fetched::History(blocking(move || history::load(&path)).await)
-        }
+    Opened {
+        id: handle.session_id().clone(),
+        is_demo: handle.is_demo(),
+        modes: handle.modes(),
+        default_mode: handle.default_mode(),
     }
-}
-
-async fn picture(handle: &Handle, path: Option<std::path::PathBuf>) -> Result<Image> {
-    let Some(path) = path else { return handle.picture(clipboard::image(&handle.config().env).await?).await };
-    let attach = async {
-        ensure!(tokio::fs::metadata(&path).await?.len() <= MAX_IMAGE_BYTES, "it is over {} MiB", MAX_IMAGE_BYTES >> 20);
-        handle.picture(tokio::fs::read(&path).await?).await
-    };
-    attach.await.with_context(|| format!("Cannot attach {}", path.display()))
 }
 
 fn failure(error: impl std::fmt::Display) -> Message {

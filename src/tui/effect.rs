@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::app::Task;
 use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
-    Act, Command, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, Restore, RestorePlan,
+    Act, Command, Compared, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, Restore, RestorePlan,
     SessionSummary, Topic,
 };
 
@@ -33,6 +34,8 @@ pub enum Effect {
     Run(String),
     /// Does what the action's key does in the composer.
     Press(Action),
+    /// Has the loop start a task that the user has confirmed.
+    Start(Task),
     /// Shows a theme without saving it, or with `None` the saved one again.
     PreviewTheme(Option<String>),
 }
@@ -41,6 +44,14 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Query {
     Changes(Extent),
+    /// With a revision of git's.
+    Compare(String),
+    Status,
+    Config,
+    Branch,
+    RecentSessions,
+    /// A side question.
+    Aside(String),
     PlanRestore(Restore),
     Restore {
         restore: Restore,
@@ -60,10 +71,14 @@ pub enum Query {
     Picture(Option<PathBuf>),
 }
 
-/// The result of the [`Query`] of the same name.
+/// The result of the [`Query`] of the same name. Those for the status and the settings get a report.
 #[derive(Debug)]
 pub enum Fetched {
     Changes(Extent, Result<Vec<FileDiff>>),
+    Compare(String, Result<Compared>),
+    Branch(Option<String>),
+    RecentSessions(Vec<SessionSummary>),
+    Aside(Result<String>),
     PlanRestore(Result<RestorePlan>),
     Restore(Result<RestorePlan>),
     Report(Report),

@@ -14,6 +14,7 @@ mod editor;
 mod effect;
 mod export;
 mod farewell;
+mod fetch;
 mod field;
 mod fuzzy;
 mod highlight;
@@ -33,4 +34,5 @@ mod text;
 mod theme;
 mod view;
 
+pub use driver::AddFolder;
 pub use screen::{Screen, SetUp};

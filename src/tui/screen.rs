@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::answering::Answering;
 use super::app::{Arming, offer_fork};
-use super::driver::{Driver, Farewell, Launcher};
+use super::driver::{AddFolder, Driver, Farewell, Launcher};
 use super::effect::Effect;
 use super::highlight::Highlighter;
 use super::keymap::Action;
@@ -128,12 +128,20 @@ impl Screen {
     }
 
     /// Closes the session that is open at the end.
-    pub async fn run(mut self, handle: Handle, first_prompt: Option<String>, launcher: Launcher) -> Result<Farewell> {
+    pub async fn run(
+        mut self,
+        handle: Handle,
+        first_prompt: Option<String>,
+        launcher: Launcher,
+        add_folder: Option<AddFolder<'_>>,
+    ) -> Result<Farewell> {
         if let Err(error) = self.look.configure(handle.config()) {
             handle.close().await;
             return Err(error);
         }
-        Ok(Driver::new(self.terminal, self.look, self.repaint, handle, launcher).run(first_prompt, self.draft).await)
+        Ok(Driver::new(self.terminal, self.look, self.repaint, handle, launcher, add_folder)
+            .run(first_prompt, self.draft)
+            .await)
     }
 
     /// Shows one modal on an empty screen until it closes. An `unasked` one arms as an approval does.

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 pub use checkout::{Worktree, listed};
-use git::Git;
+pub use git::Git;
 
 use crate::config::{Config, Places};
 use crate::sys::chronicle::Chronicle;

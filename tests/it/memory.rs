@@ -134,7 +134,7 @@ fn a_digest_that_hangs_holds_up_neither_a_turn_nor_the_exit() {
 fn the_first_run_asks_once_and_the_answer_counts_at_once() {
     let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", "");
     let mut first = scene.screen([], &[]);
-    first.wait_for("Where should memory live?").submit("/exit");
+    first.wait_for("/memory offers a database").submit("/exit");
     assert_eq!(first.finish(), 0);
 
     let second = scene.screen([done()], &[]);

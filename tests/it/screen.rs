@@ -1,5 +1,7 @@
 //! The screen as a whole: its layout, its commands, and the questions before a session.
 
+mod daily;
+
 use serde_json::json;
 
 use crate::support::*;

@@ -22,8 +22,7 @@ use crate::sys::clock::Clock;
 use crate::sys::{files, lock};
 use crate::tools::{self, Tool, ToolSource};
 
-const QUESTION: &str = "Where should memory live? For now, conversations and facts are remembered in plain files on \
-    this machine. /memory offers a database instead, or none.";
+const QUESTION: &str = "Memory is kept in files here. /memory offers a database, or none.";
 
 /// Holds the memory in use, which the user can exchange for another at any time.
 pub struct Keeper {

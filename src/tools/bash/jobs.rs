@@ -8,15 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
-use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, MAX_SHOWN_BYTES};
 use super::execution::{Ending, Execution, Order};
 use super::foreground::add_note;
-use crate::protocol::{Act, AgentId, Input, Offer, Report, Row, Seq, Source, Tone};
+use crate::protocol::{Act, AgentId, Input, Offer, Report, Row, RunningJob, Seq, Source, Tone};
 use crate::sandbox::Process;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock, text};
@@ -43,6 +43,7 @@ pub struct Jobs {
     /// Commands that have ended and left only daemons, which live as long as the agent that ran them.
     daemons: Mutex<Vec<(AgentId, Box<dyn Process>)>>,
     move_asked: Notify,
+    listed: watch::Sender<Vec<RunningJob>>,
 }
 
 /// What is owed to a job when its shell ends.
@@ -63,6 +64,7 @@ pub struct Record {
     state: Mutex<State>,
     stop: CancellationToken,
     over: CancellationToken,
+    listed: watch::Sender<Vec<RunningJob>>,
 }
 
 #[derive(Default)]
@@ -88,6 +90,10 @@ impl Jobs {
     /// A line for each job that runs.
     pub fn running(&self) -> Vec<String> {
         lock(&self.all).iter().filter(|job| job.is_running()).map(|job| job.line()).collect()
+    }
+
+    pub fn watch_running(&self) -> watch::Receiver<Vec<RunningJob>> {
+        self.listed.subscribe()
     }
 
     pub async fn stop(&self, id: &str) -> Result<String> {
@@ -152,6 +158,7 @@ impl Jobs {
             state: Mutex::new(State { read: lock(&execution.capture).total(), ..State::default() }),
             stop: CancellationToken::new(),
             over: CancellationToken::new(),
+            listed: self.listed.clone(),
         });
         let mut all = lock(&self.all);
         if all.iter().filter(|job| !job.is_running()).count() >= MAX_ENDED
@@ -160,10 +167,13 @@ impl Jobs {
             all.remove(oldest);
         }
         all.push(job.clone());
+        self.listed
+            .send_modify(|jobs| jobs.push(RunningJob { id: job.id.clone(), title: job.title(), ports: Vec::new() }));
         let (id, jobs) = (job.id.clone(), Arc::downgrade(self));
         tokio::spawn(async move {
             let _over = job.over.clone().drop_guard();
             job.tend(&mut execution, care).await;
+            job.listed.send_modify(|jobs| jobs.retain(|listed| listed.id != job.id));
             if let Some(jobs) = jobs.upgrade() {
                 jobs.keep_daemons(execution);
             }
@@ -238,7 +248,7 @@ impl Record {
                 () = self.stop.cancelled() => return execution.stop(GRACE).await,
                 () = sleep_until(next_look), if interval <= LAST_LOOK => {
                     let ports = execution.process.publish().await;
-                    lock(&self.state).ports = ports;
+                    self.set_ports(ports);
                     interval = interval.mul_f32(1.5);
                     next_look = Instant::now() + interval;
                 }
@@ -251,6 +261,16 @@ impl Record {
                     }
                 }
             }
+        }
+    }
+
+    fn set_ports(&self, ports: Vec<u16>) {
+        if std::mem::replace(&mut lock(&self.state).ports, ports.clone()) != ports {
+            self.listed.send_modify(|jobs| {
+                if let Some(listed) = jobs.iter_mut().find(|listed| listed.id == self.id) {
+                    listed.ports = ports;
+                }
+            });
         }
     }
 

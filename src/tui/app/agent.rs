@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::protocol::{Activity, Body, Input, Live, Record, Seq, Source, Status, When};
+use crate::protocol::{Activity, Body, Input, Live, Mode, Record, Seq, Source, Status, When};
 use crate::sys::text::{head, one_line};
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Agent {
     pub activity: Activity,
     pub busy_since: Option<Instant>,
     pub status: Option<Status>,
+    /// The mode of the last entry that named one.
+    pub logged_mode: Option<Mode>,
     /// The call that it began last.
     call: String,
 }
@@ -35,6 +37,7 @@ impl Agent {
                 Record::CallStarted { tool, title, .. } => {
                     self.call = one_line(&format!("{tool} {}", head(title, 200)), 40)
                 }
+                Record::Configured { mode, .. } => self.logged_mode = Some(*mode),
                 Record::Reply(_) => self.call.clear(),
                 _ => {}
             },

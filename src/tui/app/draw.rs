@@ -135,8 +135,13 @@ impl App {
         let listener = self.listener();
         for &(slot, area) in &panes {
             let focused = listener == Origin::Pane(slot);
-            let pane = &mut self.session.panes[slot as usize];
             let inner = if roomy { self.look.border(area, focused, buffer) } else { area };
+            let greets = slot == Slot::Conversation
+                && self.session.is_fresh
+                && self.session.caught_up
+                && self.session.watched.is_lead();
+            let inner = if greets { self.draw_welcome(inner, buffer) } else { inner };
+            let pane = &mut self.session.panes[slot as usize];
             if !inner.is_empty() {
                 let mut canvas = self.look.canvas(buffer, focused);
                 pane.draw(inner, &mut canvas);

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{App, Damage, Session, Task};
-use crate::protocol::{AgentId, Ask, Body, Command, Event, Input, Live, Record, Spend, TurnEnd, When};
-use crate::tui::effect::Effect;
+use super::{App, Damage, Origin, Session, Task};
+use crate::protocol::{Activity, AgentId, Ask, Body, Command, Event, Input, Live, Mode, Record, Spend, TurnEnd, When};
+use crate::tui::effect::{Effect, Query};
 use crate::tui::modals::Confirm;
 use crate::tui::review;
 
@@ -30,8 +30,13 @@ impl App {
         if matches!(&body, Body::Committed(entry) if review::may_change_files(&entry.record))
             && let Some(layer) = self.modals.last_mut()
         {
-            let (origin, effects) = (super::Origin::Layer(layer.id), layer.modal.files_changed());
+            let (origin, effects) = (Origin::Layer(layer.id), layer.modal.files_changed());
             self.perform(origin, effects);
+        }
+        if self.session.caught_up
+            && matches!(&body, Body::Committed(entry) if matches!(entry.record, Record::Result(_)))
+        {
+            self.look_for_branch();
         }
         match body {
             Body::Live(Live::Asked(ask)) => self.asked(agent, ask),
@@ -41,7 +46,14 @@ impl App {
             }
             Body::Live(Live::CaughtUp) => {
                 self.session.caught_up = true;
+                self.look_for_branch();
+                self.tasks.extend(self.session.is_fresh.then_some(Task::Fetch(Origin::App, Query::RecentSessions)));
+                self.run_deferred();
                 self.pace.damage(Damage::All);
+            }
+            Body::Live(Live::Activity(Activity::Idle)) => {
+                self.run_deferred();
+                self.pace.damage(Damage::Stream);
             }
             Body::Live(Live::Activity(_) | Live::Status(_)) => self.pace.damage(Damage::Stream),
             _ if (watched || agent.is_lead()) && self.session.caught_up => self.pace.damage(Damage::Stream),
@@ -60,7 +72,10 @@ impl App {
                     }
                 }
                 // An offer to go on is overtaken by any new turn.
-                Record::TurnStarted => self.session.dialogs.retain(|layer| layer.ask.is_some()),
+                Record::TurnStarted => {
+                    self.session.dialogs.retain(|layer| layer.ask.is_some());
+                    self.deferred.is_paused = false;
+                }
                 Record::TurnEnded { end } => self.turn_ended(end),
                 _ => {}
             }
@@ -68,7 +83,17 @@ impl App {
         self.session.lead.apply(body, self.now);
         if let Body::Committed(entry) = body {
             self.session.transcript.apply(entry);
+            self.session.is_fresh &= !matches!(entry.record, Record::TurnStarted | Record::CallStarted { .. });
+            if entry.record == Record::TurnStarted {
+                self.settle_on(self.session.lead.logged_mode);
+            }
         }
+    }
+
+    /// Notes a mode that the user has worked in, or is leaving for another.
+    pub(super) fn settle_on(&mut self, mode: Option<Mode>) {
+        let is_usable = |mode: &Mode| *mode != Mode::Plan && self.session.about.modes.contains(mode);
+        self.mode_before_plan = mode.filter(is_usable).or(self.mode_before_plan);
     }
 
     /// Turns the panes to another agent. They are filled from its log, so the others cost no memory meanwhile.
@@ -87,6 +112,7 @@ impl App {
             return;
         }
         let place = place.inspect(|place| drop(dialogs.remove(*place))).unwrap_or(dialogs.len());
+        self.session.questions.mode_after_plan = self.mode_before_plan.unwrap_or(self.session.about.default_mode);
         let modal = self.session.questions.open(agent, &ask);
         self.notify(modal.title());
         if self.session.dialogs.is_empty() {
@@ -96,9 +122,10 @@ impl App {
     }
 
     fn turn_ended(&mut self, end: &TurnEnd) {
+        self.deferred.is_paused |= *end != TurnEnd::Done;
         let news = match end {
             TurnEnd::Interrupted => return,
-            TurnEnd::Done if !self.session.lead.queue.is_empty() => return,
+            TurnEnd::Done if !self.session.lead.queue.is_empty() || !self.deferred.entries.is_empty() => return,
             TurnEnd::Done => "Finished",
             TurnEnd::Failed { message } => message,
             TurnEnd::MaxTurns => {

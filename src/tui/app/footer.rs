@@ -17,12 +17,15 @@ const MAX_TOAST_ROWS: usize = 4;
 
 impl App {
     pub(super) fn queue_lines(&self, width: u16) -> Vec<Line<'static>> {
-        let (queue, theme) = (&self.session.lead.queue, &self.look.theme);
+        let theme = &self.look.theme;
+        let label = |when| if when == When::Steer { " Next step  " } else { " Queued     " };
+        let prompts = self.session.lead.queue.iter().map(|waiting| (label(waiting.when), &*waiting.input.text));
+        let commands = self.deferred.entries.iter().map(|waiting| (label(When::AfterTurn), waiting.text()));
+        let queue: Vec<_> = prompts.chain(commands).collect();
         let earlier = queue.len().saturating_sub(MAX_QUEUE_ROWS);
         let more = (earlier > 0).then(|| Line::styled(format!(" and {earlier} before these"), theme.muted));
-        let lines = queue.iter().skip(earlier).map(|waiting| {
-            let when = if waiting.when == When::Steer { " Next step  " } else { " Queued     " };
-            let line = Line::from(vec![Span::styled(when, theme.muted), Span::raw(one_line(&waiting.input.text, 400))]);
+        let lines = queue.iter().skip(earlier).map(|(when, text)| {
+            let line = Line::from(vec![Span::styled(*when, theme.muted), Span::raw(one_line(text, 400))]);
             clip_line(&line, width.saturating_sub(2).into())
         });
         more.into_iter().chain(lines).collect()
@@ -53,7 +56,12 @@ impl App {
                 1 => Line::styled("Waiting for your answer", theme.muted),
                 count => Line::styled(format!("Waiting for {count} answers"), theme.muted),
             };
-            look::label(&activity, area, area.y, buffer);
+            // The place may take what the activity leaves, and at least two fifths.
+            let columns = usize::from(area.width);
+            let place = self.place_line(columns.saturating_sub(activity.width() + 8).max(columns * 2 / 5));
+            let width = (place.width() as u16 + 4).min(area.width);
+            look::label(&activity, Rect { width: area.width - width + 1, ..area }, area.y, buffer);
+            look::label(&place, Rect { x: area.right() - width, width, ..area }, area.y, buffer);
             if focused {
                 self.look.hints_in_border(&self.composer_hints(), area, buffer);
             }
@@ -87,6 +95,7 @@ impl App {
     fn composer_hints(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
         let (lead, empty) = (&self.session.lead, self.composer.is_empty());
+        let has_queue = !lead.queue.is_empty() || !self.deferred.entries.is_empty();
         let mut hints = match (lead.is_busy(), empty) {
             _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],
             _ if !self.session.watched.is_lead() => vec![(Interrupt, "back to the lead")],
@@ -97,11 +106,11 @@ impl App {
             }
             (true, true) => vec![(Interrupt, "interrupt")],
             (true, false) => vec![(Submit, "steer"), (Complete, "queue"), (Interrupt, "interrupt")],
-            (false, true) if !lead.queue.is_empty() => vec![(Submit, "go on with the queue")],
+            (false, true) if has_queue => vec![(Submit, "go on with the queue")],
             (false, true) => vec![(Palette, "commands"), (NextMode, "mode"), (History, "history"), (Search, "search")],
             (false, false) => vec![(Submit, "send"), (Newline, "new line"), (Editor, "editor")],
         };
-        hints.extend((empty && !lead.queue.is_empty()).then_some((Previous, "edit queued")));
+        hints.extend((empty && has_queue).then_some((Previous, "edit queued")));
         hints.extend(self.composer.has_chip().then_some((ExpandPaste, "expand paste")));
         hints.extend(self.layout.enlarged.then_some((Enlarge, "shrink")));
         hints

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{App, Damage, Origin, Task};
+use super::{App, Damage, Origin, Task, place};
 use crate::protocol::{AgentId, Choose, Command, Notice};
 use crate::sys::text::counted;
 use crate::tui::answering::Answering;
@@ -44,7 +44,10 @@ impl App {
                 ));
             }
             Incoming::Mouse(mouse) => self.mouse_event(mouse),
-            Incoming::Focus(focused) => self.window_focused = focused,
+            Incoming::Focus(focused) => {
+                self.window_focused = focused;
+                self.look_for_branch();
+            }
             Incoming::Background(background) if !self.look.set_background(background) => {}
             Incoming::Background(_) | Incoming::Resized => self.pace.damage(Damage::All),
             Incoming::End(code) => self.tasks.push(Task::Quit(code)),
@@ -67,7 +70,9 @@ impl App {
     }
 
     pub(super) fn touched(&mut self) {
-        self.last_input = self.now;
+        if self.now - std::mem::replace(&mut self.last_input, self.now) >= place::ABSENCE {
+            self.look_for_branch();
+        }
         self.pace.damage(if self.toast.take().is_some() { Damage::All } else { Damage::Prompt });
     }
 
@@ -176,7 +181,7 @@ impl App {
         match action {
             Interrupt => self.escape(),
             Abort => self.abort(),
-            Quit => self.tasks.push(Task::Quit(0)),
+            Quit => self.leave(Task::Quit(0)),
             Suspend => self.tasks.push(Task::Suspend),
             Redraw => self.tasks.push(Task::Redraw),
             Background => self.send(Command::Background),
@@ -251,17 +256,27 @@ impl App {
         } else {
             self.clear_draft();
         }
-        self.tell(format!("Press {} again to quit.", self.look.keys.label(Abort)));
+        let press = format!("Press {} again to quit", self.look.keys.label(Abort));
+        self.toast(match self.place.jobs.as_slice() {
+            [] => Notice::info(format!("{press}.")),
+            [job] => Notice::warning(format!("{press}, which stops the job that is running: {}", job.title)),
+            jobs => Notice::warning(format!("{press}, which stops the {} jobs that are running.", jobs.len())),
+        });
     }
 
     /// An idle lead may still have agents at work.
     fn interrupt(&mut self) {
+        self.deferred.is_paused = true;
         let others = self.session.others.iter().filter(|(_, agent)| agent.is_busy()).map(|(id, _)| id.clone());
         let agents = if self.session.lead.is_busy() { vec![AgentId::lead()] } else { others.collect() };
         agents.into_iter().for_each(|agent| self.send(Command::Interrupt { agent }));
     }
 
     fn next_mode(&mut self) {
+        if self.repeatable.is_none_or(|(last, _)| last != NextMode) {
+            self.settle_on(self.session.lead.status.as_ref().map(|status| status.mode));
+        }
+        self.repeatable = Some((NextMode, self.now));
         let (modes, Some(status)) = (&self.session.about.modes, &mut self.session.lead.status) else { return };
         let next = modes.iter().skip_while(|mode| **mode != status.mode).nth(1).or(modes.first());
         if let Some(&mode) = next {

@@ -1,21 +1,25 @@
 //! The state of the interface. [`App::update`] takes a message and returns tasks; it does no I/O and reads no clock.
 //!
 //! - `input` decides who gets a key, a paste or the mouse, and `arming` when a dialog may have one.
-//! - `events` follows the session, `prompt` sends the draft, and `slash` is the table of commands.
-//! - `pace` says when a frame is due, and `draw` and `footer` make it.
+//! - `events` follows the session, `prompt` sends the draft, `slash` is the table of commands, and
+//!   `deferred` holds those that wait for a turn's end.
+//! - `pace` says when a frame is due, and `draw`, `footer`, `place` and `welcome` make it.
 
 mod agent;
 mod arming;
+mod deferred;
 mod draw;
 mod events;
 mod footer;
 mod input;
 mod mouse;
 mod pace;
+mod place;
 mod prompt;
 mod slash;
 #[cfg(test)]
 mod tests;
+mod welcome;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -24,8 +28,10 @@ use std::time::Instant;
 
 use agent::Agent;
 pub use arming::Arming;
+use deferred::Deferred;
 use draw::Areas;
 use pace::{Damage, Pace};
+use place::Place;
 pub use slash::offer_fork;
 
 use super::answering::Answering;
@@ -39,7 +45,9 @@ use super::panes::{Conversation, DiffPane, OldTasks, Todos, Tools};
 use super::review::Questions;
 use super::terminal::Incoming;
 use super::view::{Modal, Pane, View};
-use crate::protocol::{AgentId, Ask, Command, Event, Mode, Notice, Opening, Seq, SessionId};
+use crate::protocol::{
+    AgentId, Ask, Command, Event, Mode, Notice, Opening, RunningJob, Seq, SessionId, SessionSummary,
+};
 
 pub struct App {
     pub look: Look,
@@ -47,6 +55,10 @@ pub struct App {
     session: Session,
     layout: Layout,
     composer: Composer,
+    deferred: Deferred,
+    place: Place,
+    /// The mode that approving a plan returns to: the last that the user worked in or chose, not one stepped through.
+    mode_before_plan: Option<Mode>,
     /// Opened by the user. The last has the keyboard.
     modals: Vec<Layer>,
     arming: Arming,
@@ -75,6 +87,7 @@ pub struct Opened {
     pub id: SessionId,
     pub is_demo: bool,
     pub modes: Vec<Mode>,
+    pub default_mode: Mode,
 }
 
 /// All that is replaced when another session opens.
@@ -94,6 +107,10 @@ struct Session {
     caught_up: bool,
     /// Queued input that goes back to the draft once it is withdrawn.
     recalled: Vec<Seq>,
+    /// Nothing has been asked or run in it yet.
+    is_fresh: bool,
+    /// For the first screen.
+    recent: Vec<SessionSummary>,
 }
 
 struct Layer {
@@ -113,6 +130,7 @@ pub enum Message {
         confirmed: bool,
     },
     Opened(Opened),
+    Jobs(Vec<RunningJob>),
     /// The session could not be opened, since it is open elsewhere.
     InUse(SessionId),
     /// A prompt from the command line.
@@ -150,6 +168,13 @@ pub enum Task {
     Remember(String),
     SaveSetting(&'static str, toml::Value),
     Open(Opening),
+    AddFolder(String),
+    Rename(String),
+    /// Saves a setting as the user wrote it, for the next start.
+    Configure {
+        key: String,
+        value: String,
+    },
     /// On this port, or with 0 on any.
     Dashboard(u16),
     /// Delivers the session's events again, from its start.
@@ -169,6 +194,9 @@ impl App {
             session: Session::new(opened, OldTasks::default()),
             layout: Layout::default(),
             composer: Composer::new(look.config.places.clone(), slash::suggestions(), settings.ui.vim),
+            deferred: Deferred::default(),
+            place: Place::default(),
+            mode_before_plan: None,
             modals: Vec::new(),
             arming: Arming::default(),
             answering: None,
@@ -192,11 +220,17 @@ impl App {
         match message {
             Message::Terminal(incoming) => self.incoming(incoming),
             Message::Event(event) => self.event(event),
+            Message::Fetched(_, Fetched::Branch(branch)) => self.found_branch(branch),
+            Message::Jobs(jobs) => {
+                self.place.jobs = jobs;
+                self.pace.damage(Damage::All);
+            }
             Message::Fetched(origin, fetched) => self.fetched(origin, fetched),
             Message::Toast(notice) => self.toast(notice),
             Message::Copied { lines, confirmed } => self.copied(lines, confirmed),
             Message::Opened(opened) => {
                 (self.session, self.modals) = (Session::new(opened, OldTasks::default()), Vec::new());
+                self.place = Place::default();
                 self.layout.set_focus(None);
                 self.pace.damage(Damage::All);
             }
@@ -227,6 +261,7 @@ impl App {
                 Effect::Draft(text) => self.draft(origin, text),
                 Effect::Run(line) => self.run_command(&line),
                 Effect::Press(action) => self.press(action),
+                Effect::Start(task) => self.tasks.push(task),
                 Effect::PreviewTheme(name) => _ = self.show_theme(name.as_deref()),
             }
         }
@@ -339,6 +374,8 @@ impl Session {
             dialogs: VecDeque::new(),
             caught_up: false,
             recalled: Vec::new(),
+            is_fresh: true,
+            recent: Vec::new(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crossterm::event::{KeyEvent, KeyModifiers};
 
+use super::deferred::Waiting;
 use super::{App, Damage, Origin, Task, slash};
 use crate::protocol::{AgentId, Command, Input, When};
 use crate::tui::keymap::Action::{self, *};
@@ -33,7 +34,7 @@ impl App {
             }
             Gesture::Action(Submit) => self.submit(When::Steer),
             Gesture::Action(Complete) if !suggesting && self.session.lead.is_busy() => self.submit(When::AfterTurn),
-            Gesture::Action(Previous) if self.composer.is_empty() && self.recall() => {}
+            Gesture::Action(Previous) if self.composer.is_empty() && (self.recall_deferred() || self.recall()) => {}
             Gesture::Action(History) => self.open(Box::new(pickers::history(self.composer.history.newest_first()))),
             Gesture::Action(action @ (Top | Bottom)) => self.press(action),
             gesture => self.edit_draft(gesture),
@@ -81,26 +82,32 @@ impl App {
                 let (queued, input) = (first.seq, first.input.clone());
                 self.send(Command::Withdraw { agent: AgentId::lead(), queued });
                 self.send_prompt(input, When::Steer);
+            } else {
+                self.deferred.is_paused = false;
+                self.run_deferred();
             }
         } else if let Some(command) = line.strip_prefix('!').map(str::trim) {
             if !command.is_empty() {
                 self.clear_draft();
-                self.send(Command::Shell { command: command.to_owned() });
-                self.follow_conversation();
+                self.run_shell(command);
             }
         } else if slash::find(line).is_some() {
-            if when == When::AfterTurn {
-                return self
-                    .tell(format!("This command cannot be queued. {} runs it now.", self.look.keys.label(Submit)));
-            }
             self.clear_draft();
-            self.run_command(line);
+            match when {
+                When::AfterTurn if slash::need_of(line) != slash::Need::User => {
+                    self.defer(Waiting::Command(line.to_owned()))
+                }
+                _ => self.run_command(line),
+            }
         } else if let Some(word) = slash::word_of(line).filter(|word| !custom(*word)) {
             let known = self.composer.completion.commands().map(|command| command.word.as_str());
             let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, word)).unwrap_or("/help");
             self.fail(format!(
                 "There is no command {word}; the nearest is {nearest}. To send it as text, start with a space."
             ));
+        } else if when == When::AfterTurn && !self.deferred.entries.is_empty() {
+            self.clear_draft();
+            self.defer(Waiting::Prompt(input));
         } else {
             self.clear_draft();
             self.send_prompt(input, when);
@@ -112,7 +119,7 @@ impl App {
         self.follow_conversation();
     }
 
-    fn follow_conversation(&mut self) {
+    pub(super) fn follow_conversation(&mut self) {
         self.watch(AgentId::lead());
         self.give(Origin::Pane(Slot::Conversation), Gesture::Action(Bottom));
     }

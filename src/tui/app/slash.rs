@@ -1,13 +1,14 @@
 //! The slash commands. A row of [`COMMANDS`] is all that one needs: completion, the palette and help read it.
 
+use super::deferred::Waiting;
 use super::{App, Origin, Task};
 use crate::protocol::{AgentId, Choose, Command, Effort, Extent, Input, Mode, Opening, SessionId, Topic, When};
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
-use crate::tui::modals::{Confirm, ReportView, help, pickers};
+use crate::tui::modals::{Aside, Confirm, ReportView, help, pickers};
+use crate::tui::review::Base;
 use crate::tui::theme::Theme;
-use crate::tui::view::Modal;
 use crate::tui::{export, review};
 
 /// The word, its arguments (in brackets if they may be left out), its help, and what it does with them.
@@ -19,16 +20,21 @@ const COMMANDS: &[Slash] = &[
     ("/model", "[NAME [EFFORT]]", "Switch the model", App::model),
     ("/effort", "[LEVEL]", "Set how hard the model reasons", App::effort),
     ("/plan", "[PROMPT]", "Plan first, changing nothing", App::plan),
-    ("/diff", "[turn|session]", "What the last turn changed", App::diff),
-    ("/review", "", "Go through all changes of this session", |app, _| app.open(review::changes(Extent::Session))),
-    ("/undo", "", "Take back the last turn's changes", |app, _| app.when_idle(review::undo(app.prompts()))),
-    ("/redo", "", "Take back the last undo", |app, _| app.when_idle(review::redo())),
+    ("/diff", "[session|HEAD|BRANCH]", "What the last turn changed, or all since a commit", |app, base| app.diff(base, Extent::Turn)),
+    ("/review", "[HEAD|BRANCH]", "Go through all changes of this session, or since a commit", |app, base| app.diff(base, Extent::Session)),
+    ("/undo", "", "Take back the last turn's changes", |app, _| app.open(review::undo(app.prompts()))),
+    ("/redo", "", "Take back the last undo", |app, _| app.open(review::redo())),
     ("/rewind", "", "Go back to an earlier prompt", App::rewind),
     ("/clear", "", "Start a new session", |app, _| app.switch(Opening::New)),
     ("/resume", "[ID]", "Go on with an earlier session", App::resume),
     ("/fork", "[ID]", "Go on in a copy of this session", App::fork),
+    ("/rename", "TITLE", "Name this session in the lists", App::rename),
+    ("/add-dir", "FOLDER", "Add a folder to the workspace", App::add_dir),
+    ("/btw", "QUESTION", "Ask a side question that stays out of the conversation", App::ask_aside),
     ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Command::Compact { focus: given(focus) })),
     ("/pin", "NOTE", "Keep a note word for word through every compaction", App::pin),
+    ("/status", "", "The session, its folder, model and mode", App::status),
+    ("/config", "[KEY VALUE]", "Show the settings with their sources, or save one", App::config),
     ("/context", "", "What fills the context window", |app, _| app.report(Topic::Context)),
     ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
     ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
@@ -49,11 +55,31 @@ const COMMANDS: &[Slash] = &[
     ("/export", "[FILE]", "Save the conversation as Markdown", App::export),
     ("/theme", "[NAME]", "Change the colours", App::theme),
     ("/vim", "", "Switch vim keys on or off", App::vim),
-    ("/exit", "", "Quit", |app, _| app.tasks.push(Task::Quit(0))),
+    ("/exit", "", "Quit", |app, _| app.leave(Task::Quit(0))),
 ];
 
 /// What people type out of habit.
 const ALIASES: [(&str, &str); 3] = [("/quit", "/exit"), ("/new", "/clear"), ("/models", "/model")];
+
+/// What a command needs before it can run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    LeadAtRest,
+    AllAtRest,
+    /// As `AllAtRest`, but what it would take back depends on the moment, so it is never queued.
+    User,
+}
+
+pub fn need_of(line: &str) -> Need {
+    match find(line).map_or("", |(word, ..)| word) {
+        "/compact" | "/merge" => Need::LeadAtRest,
+        "/resume" if !line.trim().contains(char::is_whitespace) => Need::Nothing,
+        "/clear" | "/resume" | "/fork" | "/add-dir" => Need::AllAtRest,
+        "/undo" | "/redo" | "/rewind" => Need::User,
+        _ => Need::Nothing,
+    }
+}
 
 pub fn suggestions() -> Vec<Suggestion> {
     let suggestion = |&(word, arguments, note, _): &Slash| Suggestion {
@@ -90,6 +116,14 @@ impl App {
     /// A command that is not built in is the host's.
     pub(super) fn run_command(&mut self, line: &str) {
         match find(line) {
+            Some(_) if self.must_wait(line) && need_of(line) == Need::User => {
+                if self.composer.is_empty() {
+                    self.composer.prepend(line, &[]);
+                }
+                let key = self.look.keys.label(crate::tui::keymap::Action::Interrupt);
+                self.tell(format!("The agent is at work. Wait for it, or interrupt it with {key}."));
+            }
+            Some(_) if self.must_wait(line) => self.defer(Waiting::Command(line.to_owned())),
             Some((.., run)) => run(self, line.split_once(char::is_whitespace).map_or("", |(_, words)| words.trim())),
             None => self.send_prompt(Input::user(line), When::Steer),
         }
@@ -106,6 +140,7 @@ impl App {
                 sessions.retain(|session| session.id != self.session.about.id);
                 self.open(Box::new(pickers::sessions(&sessions)));
             }
+            Fetched::RecentSessions(sessions) => self.session.recent = sessions,
             commands @ Fetched::Commands(_) => {
                 self.composer.receive(commands);
                 self.open_palette();
@@ -144,17 +179,55 @@ impl App {
     }
 
     fn plan(&mut self, prompt: &str) {
+        self.settle_on(self.session.lead.status.as_ref().map(|status| status.mode));
         self.send(Command::Configure(Choose::Mode(Mode::Plan)));
         if !prompt.is_empty() {
             self.send_prompt(Input::user(prompt), When::Steer);
         }
     }
 
-    fn diff(&mut self, extent: &str) {
-        match extent {
-            "" | "turn" => self.open(review::changes(Extent::Turn)),
-            "session" => self.open(review::changes(Extent::Session)),
-            _ => self.fail("Write /diff turn or /diff session."),
+    fn diff(&mut self, base: &str, usual: Extent) {
+        self.open(review::changes(match base {
+            "" => Base::Recorded(usual),
+            "turn" => Base::Recorded(Extent::Turn),
+            "session" => Base::Recorded(Extent::Session),
+            revision => Base::Revision(revision.to_owned()),
+        }));
+    }
+
+    fn status(&mut self, _: &str) {
+        self.open(Box::new(ReportView::fetched_by(Query::Status, "Status".into())));
+    }
+
+    fn config(&mut self, words: &str) {
+        match words.split_once([' ', '=']) {
+            Some((key, value)) => {
+                let value = value.trim_start_matches([' ', '=']).to_owned();
+                self.tasks.push(Task::Configure { key: key.to_owned(), value });
+            }
+            None if words.is_empty() => self.open(Box::new(ReportView::fetched_by(Query::Config, "Settings".into()))),
+            None => self.fail("Write a key and its value, as in: /config effort high"),
+        }
+    }
+
+    fn rename(&mut self, title: &str) {
+        match given(title) {
+            Some(title) => self.tasks.push(Task::Rename(title)),
+            None => self.fail("Write the title after the command, as in: /rename login timeout"),
+        }
+    }
+
+    fn add_dir(&mut self, folder: &str) {
+        match given(folder.trim_matches(['"', '\''])) {
+            Some(folder) => self.leave(Task::AddFolder(folder)),
+            None => self.fail("Write the folder after the command, as in: /add-dir ../library"),
+        }
+    }
+
+    fn ask_aside(&mut self, question: &str) {
+        match given(question) {
+            Some(question) => self.open(Box::new(Aside::new(question))),
+            None => self.fail("Write the question after the command, as in: /btw which file has the parser?"),
         }
     }
 
@@ -165,29 +238,12 @@ impl App {
     fn rewind(&mut self, _: &str) {
         match self.prompts() {
             prompts if prompts.is_empty() => self.tell("There is no prompt to go back to yet."),
-            prompts => self.when_idle(review::rewind(prompts)),
-        }
-    }
-
-    /// Tells the user if it is not.
-    fn is_idle(&mut self) -> bool {
-        if self.is_busy() {
-            let key = self.look.keys.label(crate::tui::keymap::Action::Interrupt);
-            self.tell(format!("The agent is at work. Wait for it, or interrupt it with {key}."));
-        }
-        !self.is_busy()
-    }
-
-    fn when_idle(&mut self, modal: Box<dyn Modal>) {
-        if self.is_idle() {
-            self.open(modal);
+            prompts => self.open(review::rewind(prompts)),
         }
     }
 
     fn switch(&mut self, opening: Opening) {
-        if self.is_idle() {
-            self.tasks.push(Task::Open(opening));
-        }
+        self.leave(Task::Open(opening));
     }
 
     fn resume(&mut self, id: &str) {

@@ -1,5 +1,6 @@
 //! The general dialogs. Those in which the user judges a change are in `review`.
 
+mod aside;
 mod confirm;
 pub mod help;
 mod picker;
@@ -7,6 +8,7 @@ pub mod pickers;
 mod prompt;
 mod report;
 
+pub use aside::Aside;
 pub use confirm::Confirm;
 use crossterm::event::MouseEventKind;
 pub use picker::{Item, Picker};

@@ -84,7 +84,7 @@ pub fn code_blocks(blocks: Vec<String>) -> Picker {
     Picker::new("Copy a code block", blocks.into_iter().map(item).collect())
 }
 
-fn age(then: Timestamp) -> String {
+pub fn age(then: Timestamp) -> String {
     match usize::try_from((Timestamp::now().as_second() - then.as_second()) / 60).unwrap_or(0) {
         0 => "just now".to_owned(),
         minutes @ 1..60 => counted(minutes, "minute") + " ago",

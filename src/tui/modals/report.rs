@@ -23,7 +23,7 @@ const BAR_WIDTH: usize = 16;
 #[derive(Default)]
 pub struct ReportView {
     /// Where the report comes from, if it is the host's.
-    topic: Option<Topic>,
+    source: Option<Query>,
     report: Report,
     /// The row under the cursor. There is one only if some row can be opened or acted on.
     cursor: Option<usize>,
@@ -37,8 +37,13 @@ pub struct ReportView {
 
 impl ReportView {
     pub fn of(topic: Topic) -> Self {
-        let report = Report { title: format!("{topic:?}"), rows: Vec::new(), empty: "Looking…".into() };
-        Self { topic: Some(topic), ..Self::fixed(report) }
+        Self::fetched_by(Query::Report(topic), format!("{topic:?}"))
+    }
+
+    /// `title` stands until the report has come.
+    pub fn fetched_by(query: Query, title: String) -> Self {
+        let report = Report { title, rows: Vec::new(), empty: "Looking…".into() };
+        Self { source: Some(query), ..Self::fixed(report) }
     }
 
     pub fn fixed(report: Report) -> Self {
@@ -173,7 +178,7 @@ impl Modal for ReportView {
     }
 
     fn start(&mut self) -> Vec<Effect> {
-        self.topic.map(|topic| Effect::Fetch(Query::Report(topic))).into_iter().collect()
+        self.source.clone().map(Effect::Fetch).into_iter().collect()
     }
 
     fn takes_single_keys(&self) -> bool {

@@ -216,8 +216,11 @@ impl Calls {
         let mut notes = Vec::from_iter(summary(result));
         notes.extend((call.joined > 0).then(|| counted(call.joined + 1, "edit")));
         notes.extend((result.decision == Some(Decision::AllowedInPart)).then(|| "in part".into()));
+        let is_taken_back = is_command && result.decision == Some(Decision::Denied);
+        notes.extend(is_taken_back.then(|| "changes taken back".into()));
         notes.extend(
-            (is_command && call.files_changed > 0).then(|| format!("{} changed", counted(call.files_changed, "file"))),
+            (is_command && !is_taken_back && call.files_changed > 0)
+                .then(|| format!("{} changed", counted(call.files_changed, "file"))),
         );
         let is_timed = call.started.is_some() && (self.detail == Detail::Full || result.duration_ms >= 2_000);
         notes.extend(is_timed.then(|| duration(result.duration_ms)));

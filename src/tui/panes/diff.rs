@@ -8,7 +8,7 @@ use crate::protocol::{Approval, AskId, Body, CallId, Extent, FileDiff, Live, Pre
 use crate::tui::diff::{self, DiffView};
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::keymap::Action;
-use crate::tui::review::{Browser, may_change_files};
+use crate::tui::review::{Base, Browser, may_change_files};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
 
 pub struct DiffPane {
@@ -31,7 +31,7 @@ struct Proposal {
 
 impl Default for DiffPane {
     fn default() -> Self {
-        Self { changes: Browser::new(Extent::Turn), proposal: None, latest: None, focused: false }
+        Self { changes: Browser::new(Base::Recorded(Extent::Turn)), proposal: None, latest: None, focused: false }
     }
 }
 

@@ -34,10 +34,19 @@ const ADVICE: &[&str] = &[
     "Write ",
     "You will",
 ];
+const ADDRESSES: [(&str, &str); 7] = [
+    ("The user allowed", "You allowed"),
+    ("The user had", "You had"),
+    ("The user moved", "You moved"),
+    ("the user chose", "you chose"),
+    ("the user can", "you can"),
+    ("in their own", "in your own"),
+    ("; see the Job tool", "; see /jobs"),
+];
 /// How the notes on a command begin that its headline, or the user's own comment, has said already.
 const SAID_ELSEWHERE: [&str; 3] = ["Exit code ", "A command ahead of the pipe", "They said: "];
 /// What follows one of these in a command's result reports the review, which the user has just made.
-const REVIEW_REPORTS: [&str; 1] = ["\n\nIt ran on a copy"];
+const REVIEW_REPORTS: [&str; 3] = ["\n\nIt ran on a copy", "\n\nThe user kept ", "\n\nThe user rejected what "];
 
 pub fn of_result(result: &CallResult) -> Arc<str> {
     let is_question = matches!(&*result.tool, "ExitPlanMode" | "AskUserQuestion");
@@ -69,7 +78,7 @@ pub fn of_output(text: &Arc<str>) -> Arc<str> {
     {
         printed = before;
         if !SAID_ELSEWHERE.iter().any(|start| note.starts_with(start)) {
-            notes.push(format!("[{}]", without_advice(note).replace("The user ", "You ").replace("the user ", "you ")));
+            notes.push(format!("[{}]", without_advice(note)));
         }
     }
     if printed.len() == text.len() {
@@ -86,12 +95,12 @@ fn note_in(line: &str) -> Option<&str> {
     (is_sentence || SAID_ELSEWHERE.iter().any(|start| note.starts_with(start))).then_some(note)
 }
 
-/// The first sentence gives the cause, and always stays.
+/// The first sentence gives the cause, and always stays. Where the user is spoken of, they are addressed.
 fn without_advice(line: &str) -> String {
     let is_advice = |sentence: &str| ADVICE.iter().any(|start| sentence.starts_with(start));
     let sentences = line.split_inclusive(". ").enumerate();
     let kept: String = sentences.filter(|(index, it)| *index == 0 || !is_advice(it)).map(|(_, it)| it).collect();
-    kept.trim_end().to_owned()
+    ADDRESSES.iter().fold(kept.trim_end().to_owned(), |text, (told, shown)| text.replace(told, shown))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Review after the write: all that a turn or the session changed, to read, revert or comment on.
+//! Review after the write: all that a turn or the session changed, or that differs from a commit, to read, revert or comment on.
 //!
 //! It is the dialog of `/diff` and `/review`, and also the body of the Diff pane.
 
@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::entry::Entry;
 use super::scroller::{Scroller, draw_above};
-use crate::protocol::{AgentId, Command, Extent, FileDiff, Input, Notice, Record, Restore, Source, When};
+use crate::protocol::{AgentId, Command, Compared, Extent, FileDiff, Input, Notice, Record, Restore, Source, When};
 use crate::sys::text::{counted, sanitize};
 use crate::tui::diff::{self, DiffView, Note, Notes, Place, label};
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -18,8 +18,26 @@ use crate::tui::keymap::Action;
 use crate::tui::text::{Wrap, wrap};
 use crate::tui::view::{Canvas, Gesture, Modal, View};
 
+/// What the files are compared with.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Base {
+    Recorded(Extent),
+    /// Of git's. Its changes may be anybody's, so none can be reverted here.
+    Revision(String),
+}
+
+impl From<Extent> for Base {
+    fn from(extent: Extent) -> Self {
+        Self::Recorded(extent)
+    }
+}
+
 pub struct Browser {
-    extent: Extent,
+    base: Base,
+    /// The revision that Tab leads to.
+    revision: String,
+    /// What the host compared with, in words.
+    compared_with: String,
     diff: DiffView,
     /// What is shown may be out of date.
     stale: bool,
@@ -34,9 +52,21 @@ pub struct Browser {
 }
 
 impl Browser {
-    pub fn new(extent: Extent) -> Self {
+    pub fn new(base: Base) -> Self {
+        let revision = if let Base::Revision(name) = &base { name.clone() } else { "HEAD".to_owned() };
         let diff = DiffView::by_line();
-        Self { extent, diff, stale: false, fetching: false, eager: false, failure: None, reverting: None, entry: None }
+        Self {
+            base,
+            revision,
+            compared_with: String::new(),
+            diff,
+            stale: false,
+            fetching: false,
+            eager: false,
+            failure: None,
+            reverting: None,
+            entry: None,
+        }
     }
 
     pub fn files(&self) -> &[FileDiff] {
@@ -61,12 +91,39 @@ impl Browser {
             return Vec::new();
         }
         (self.stale, self.fetching) = (false, true);
-        vec![Effect::Fetch(Query::Changes(self.extent))]
+        vec![Effect::Fetch(match &self.base {
+            Base::Recorded(extent) => Query::Changes(*extent),
+            Base::Revision(name) => Query::Compare(name.clone()),
+        })]
     }
 
     pub fn show_file(&mut self, path: &str) {
         if let Some(file) = self.files().iter().position(|file| file.path == path) {
             self.diff.go_to_file(file);
+        }
+    }
+
+    fn show(&mut self, base: &Base, changes: anyhow::Result<Vec<FileDiff>>) -> Vec<Effect> {
+        self.fetching = false;
+        if *base != self.base {
+            return self.refresh();
+        }
+        self.failure = changes.as_ref().err().map(|error| format!("Cannot list the changes: {error:#}"));
+        self.diff.replace(changes.unwrap_or_default().into());
+        if self.eager { self.refresh() } else { Vec::new() }
+    }
+
+    fn can_revert(&self) -> bool {
+        matches!(self.base, Base::Recorded(_))
+    }
+
+    /// With the words for its hint.
+    fn next_base(&self) -> (Base, &'static str) {
+        match self.base {
+            Base::Recorded(Extent::Turn) => (Base::Recorded(Extent::Session), "session"),
+            // The pane follows only what the agent changes, and so would fall behind a commit.
+            Base::Recorded(Extent::Session) if self.eager => (Base::Revision(self.revision.clone()), "against git"),
+            _ => (Base::Recorded(Extent::Turn), "last turn"),
         }
     }
 
@@ -76,14 +133,14 @@ impl Browser {
     }
 
     fn ask_to_revert(&mut self, whole_file: bool) {
-        let Some(part) = self.diff.part() else { return };
+        let (Some(part), &Base::Recorded(extent)) = (self.diff.part(), &self.base) else { return };
         let shown = self.files()[part.file].clone();
         let hunk = part.hunk.filter(|_| !whole_file && shown.hunks.len() > 1);
         let name = match hunk {
             Some(hunk) => format!("hunk {} of {}", hunk + 1, label(&shown.path)),
             None => label(&shown.path),
         };
-        self.reverting = Some((Restore::Part { extent: self.extent, shown, hunk }, name));
+        self.reverting = Some((Restore::Part { extent, shown, hunk }, name));
     }
 
     fn ask_for_comment(&mut self, typed: &str) -> Vec<Effect> {
@@ -119,7 +176,11 @@ impl Browser {
         if let Some(failure) = &self.failure {
             return Span::styled(sanitize(failure).into_owned(), theme.error).into();
         }
-        let extent = if self.extent == Extent::Turn { "Last turn" } else { "Whole session" };
+        let extent = match self.base {
+            Base::Recorded(Extent::Turn) => "Last turn".to_owned(),
+            Base::Recorded(Extent::Session) => "Whole session".to_owned(),
+            Base::Revision(_) => format!("Against {}", label(&self.compared_with)),
+        };
         let mut line = Line::from(Span::styled(format!("{extent} · "), theme.muted));
         line.extend(diff::summary(self.files(), theme));
         let comments = self.diff.notes.len();
@@ -187,8 +248,9 @@ impl View for Browser {
         let columns = Scroller::columns(area.width);
         if self.files().is_empty() && self.failure.is_none() {
             let text = match self.is_current() {
-                true => "No changes. What the agent changes shows here, by whatever tool.",
-                false => "Looking for changes…",
+                true if self.can_revert() => "No changes. What the agent changes shows here, by whatever tool.".into(),
+                true => format!("Nothing differs from {}.", label(&self.compared_with)),
+                false => "Looking for changes…".into(),
             };
             let rows = wrap(&Span::styled(text, canvas.theme.muted).into(), columns, Wrap::Words);
             return Scroller::default().draw(&rows, area, canvas);
@@ -202,7 +264,10 @@ impl View for Browser {
         let mut actions = match &self.entry {
             Some(entry) => entry.actions(),
             None if self.files().is_empty() => vec![Cancel, Switch, Accept],
-            None => [vec![Cancel, Switch, Accept, Comment, RevertHunk, RevertFile], self.diff.actions()].concat(),
+            None if self.can_revert() => {
+                [vec![Cancel, Switch, Accept, Comment, RevertHunk, RevertFile], self.diff.actions()].concat()
+            }
+            None => [vec![Cancel, Switch, Accept, Comment], self.diff.actions()].concat(),
         };
         // Left to the screen, it would drop the dialog with the comments.
         actions.extend((!self.diff.notes.is_empty()).then_some(Abort));
@@ -227,7 +292,8 @@ impl View for Browser {
                 (Comment, "comment"),
             ]);
         }
-        hints.extend([(Switch, if self.extent == Extent::Turn { "session" } else { "last turn" }), (Cancel, "close")]);
+        hints.retain(|(action, _)| self.can_revert() || !matches!(action, RevertHunk | RevertFile));
+        hints.extend([(Switch, self.next_base().1), (Cancel, "close")]);
         hints.extend((self.files().len() > 1).then_some((NextFile, "next file")));
         hints
     }
@@ -259,7 +325,9 @@ impl View for Browser {
                 return vec![Effect::Send(submit), Effect::Close];
             }
             Gesture::Action(Action::Switch) => {
-                self.extent = if self.extent == Extent::Turn { Extent::Session } else { Extent::Turn };
+                self.base = self.next_base().0;
+                self.diff.replace(Vec::new().into());
+                self.failure = None;
                 return self.reload();
             }
             Gesture::Action(Action::Comment) => return self.ask_for_comment(""),
@@ -272,14 +340,13 @@ impl View for Browser {
 
     fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
         match fetched {
-            Fetched::Changes(extent, changes) => {
-                self.fetching = false;
-                if extent != self.extent {
-                    return self.refresh();
-                }
-                self.failure = changes.as_ref().err().map(|error| format!("Cannot list the changes: {error:#}"));
-                self.diff.replace(changes.unwrap_or_default().into());
-                if self.eager { self.refresh() } else { Vec::new() }
+            Fetched::Changes(extent, changes) => self.show(&Base::Recorded(extent), changes),
+            Fetched::Compare(revision, compared) => {
+                let files = compared.map(|Compared { base, files }| {
+                    self.compared_with = base;
+                    files
+                });
+                self.show(&Base::Revision(revision), files)
             }
             Fetched::Restore(outcome) => {
                 let notice = match outcome {

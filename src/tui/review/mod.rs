@@ -19,7 +19,7 @@ use ratatui::widgets::Widget;
 
 use self::approval::{ApprovalDialog, Revising};
 use self::blocked::BlockedDialog;
-pub use self::browser::{Browser, may_change_files};
+pub use self::browser::{Base, Browser, may_change_files};
 use self::choices::ChoicesDialog;
 pub use self::entry::Entry;
 use self::plan::PlanDialog;
@@ -31,19 +31,20 @@ use super::diff::label;
 use super::effect::{Effect, Fetched};
 use super::keymap::Action;
 use super::view::{Canvas, Gesture, Modal, View};
-use crate::protocol::{AgentId, Answer, Ask, AskId, Command, Extent, Question, Restore};
+use crate::protocol::{AgentId, Answer, Ask, AskId, Command, Mode, Question, Restore};
 
 /// Makes the dialog for each question, and remembers what must outlive one.
 #[derive(Default)]
 pub struct Questions {
     revising: Revising,
+    pub mode_after_plan: Mode,
 }
 
 impl Questions {
     pub fn open(&self, agent: AgentId, ask: &Ask) -> Box<dyn Modal> {
         let dialog: Box<dyn Modal> = match ask.question.clone() {
             Question::Approval(approval) => Box::new(ApprovalDialog::new(ask, approval, self.revising.clone())),
-            Question::Plan { plan } => Box::new(PlanDialog::new(ask.id, plan)),
+            Question::Plan { plan } => Box::new(PlanDialog::new(ask.id, plan, self.mode_after_plan)),
             Question::Choices { choices } => Box::new(ChoicesDialog::new(ask.id, choices)),
             Question::Blocked { command, what, grant, then } => {
                 Box::new(BlockedDialog::new(ask.id, command, what, grant, then))
@@ -54,8 +55,8 @@ impl Questions {
 }
 
 /// `/diff` and `/review`.
-pub fn changes(extent: Extent) -> Box<dyn Modal> {
-    Box::new(Browser::new(extent))
+pub fn changes(base: impl Into<Base>) -> Box<dyn Modal> {
+    Box::new(Browser::new(base.into()))
 }
 
 /// `prompts` are oldest first.

@@ -17,13 +17,15 @@ pub struct PlanDialog {
     ask: AskId,
     plan: String,
     edited: bool,
+    /// What a plain yes leaves plan mode for.
+    mode: Mode,
     scroller: Scroller,
     entry: Option<Entry<()>>,
 }
 
 impl PlanDialog {
-    pub fn new(ask: AskId, plan: String) -> Self {
-        Self { ask, plan, edited: false, scroller: Scroller::default(), entry: None }
+    pub fn new(ask: AskId, plan: String, mode: Mode) -> Self {
+        Self { ask, plan, mode, edited: false, scroller: Scroller::default(), entry: None }
     }
 
     fn shown(&self) -> String {
@@ -41,7 +43,11 @@ impl PlanDialog {
 
 impl Modal for PlanDialog {
     fn title(&self) -> String {
-        format!("Go ahead with {} plan?", if self.edited { "your edited" } else { "this" })
+        format!(
+            "Go ahead with {} plan, in {} mode?",
+            if self.edited { "your edited" } else { "this" },
+            self.mode.name()
+        )
     }
 
     fn size(&self, room: Size) -> Size {
@@ -72,8 +78,9 @@ impl View for PlanDialog {
     }
 
     fn actions(&self) -> Vec<Action> {
-        use Action::*;
-        let own = || [vec![Allow, Always, Deny, Comment, EditProposal, Peek], self.scroller.actions()].concat();
+        let own = || {
+            self.hints().into_iter().map(|hint| hint.0).chain([Action::Peek]).chain(self.scroller.actions()).collect()
+        };
         self.entry.as_ref().map_or_else(own, Entry::actions)
     }
 
@@ -86,7 +93,9 @@ impl View for PlanDialog {
             (Comment, "comment"),
             (EditProposal, "edit"),
         ];
-        self.entry.as_ref().map_or(own.into(), Entry::hints)
+        let asks_about_edits = matches!(self.mode, Mode::Default | Mode::Review);
+        let own = own.into_iter().filter(|(action, _)| *action != Always || asks_about_edits);
+        self.entry.as_ref().map_or(own.collect(), Entry::hints)
     }
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
@@ -97,7 +106,7 @@ impl View for PlanDialog {
                 .unwrap_or_default();
         }
         match gesture {
-            Gesture::Action(Action::Allow) => return self.approve(Mode::Default),
+            Gesture::Action(Action::Allow) => return self.approve(self.mode),
             Gesture::Action(Action::Always) => return self.approve(Mode::AcceptEdits),
             Gesture::Action(Action::Deny) => return answer(self.ask, Answer::Deny { comment: None }),
             Gesture::Action(Action::EditProposal) => {

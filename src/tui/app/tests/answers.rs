@@ -47,10 +47,11 @@ impl Bench {
     /// Fails if anything else was asked of the session or the editor.
     fn answers(&mut self) -> Vec<Answer> {
         let answer = |task| match task {
-            Task::Send(Command::Answer { answer, .. }) => answer,
+            Task::Send(Command::Answer { answer, .. }) => Some(answer),
+            Task::Fetch(_, Query::Branch) => None,
             other => panic!("{other:?}"),
         };
-        self.tasks.drain(..).map(answer).collect()
+        self.tasks.drain(..).filter_map(answer).collect()
     }
 }
 
@@ -133,4 +134,24 @@ fn words_and_enter_do_not_confirm_an_undo_or_an_offer_to_go_on() {
         assert_eq!(bench.typing_slowly("you wait").typing("\r").answers(), []);
         assert_eq!(bench.draft(), "you wait");
     }
+}
+
+#[test]
+fn a_plan_returns_to_the_mode_that_was_chosen_and_not_to_one_stepped_through() {
+    let (step, model) = (KeyCode::BackTab, ModelName::new("a/b"));
+    let mut bench = Bench::new(80, 24);
+    let mut approved_after = |mode, enter: &dyn Fn(&mut Bench)| {
+        let (confinement, spend) = (Confinement::Full, Spend::default());
+        let status =
+            Status { model: model.clone(), effort: None, mode, confinement, context_used: 0, context_window: 1, spend };
+        enter(bench.live(Live::Status(Arc::new(status))));
+        let ask = Ask { id: 1, calls: Vec::new(), question: Question::Plan { plan: String::new() } };
+        bench.live(Live::Asked(Arc::new(ask))).wait(400).tasks.clear();
+        let answers = bench.typing("y\r").live(Live::Settled(1)).answers();
+        let [Answer::Plan { mode, .. }] = answers[..] else { panic!("{answers:?}") };
+        mode
+    };
+    assert_eq!(approved_after(Mode::AcceptEdits, &|bench| _ = bench.typing("/plan\r")), Mode::AcceptEdits);
+    assert_eq!(approved_after(Mode::Default, &|bench| _ = bench.key(step).wait(90).key(step)), Mode::Default);
+    assert_eq!(approved_after(Mode::AcceptEdits, &|bench| _ = bench.key(step)), Mode::AcceptEdits);
 }

@@ -13,6 +13,7 @@ use crate::tui::highlight::Highlighter;
 use crate::tui::terminal::Drawn;
 
 mod answers;
+mod queue;
 
 struct Bench {
     app: App,
@@ -28,7 +29,12 @@ impl Bench {
     fn new(width: u16, height: u16) -> Self {
         let root = tempfile::tempdir().unwrap();
         let look = Look::new(&Config::for_test(root.path()), Highlighter::new(|| {})).unwrap();
-        let opened = Opened { id: SessionId::new("s"), is_demo: false, modes: vec![Mode::Default, Mode::Plan] };
+        let opened = Opened {
+            id: SessionId::new("s"),
+            is_demo: false,
+            modes: vec![Mode::Default, Mode::AcceptEdits, Mode::Plan],
+            default_mode: Mode::Default,
+        };
         let (now, buffer) = (Instant::now(), Buffer::empty(Rect::new(0, 0, width, height)));
         let app = App::new(look, opened, now);
         let mut bench = Self { app, buffer, now, seq: 0, tasks: Vec::new(), drawn: Drawn::default(), _root: root };

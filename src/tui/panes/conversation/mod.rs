@@ -1,6 +1,6 @@
 //! The Conversation pane: the log, and the reply that is streaming, as cells.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use jiff::Timestamp;
 use ratatui::layout::Rect;
@@ -9,7 +9,8 @@ use super::call_row::duration;
 use super::calls::{Calls, Detail};
 use super::wording;
 use crate::protocol::{
-    Block, Body, Entry, Input, Live, ModelName, Record, Reply, Seq, Source, Stop, Tone, ToolView, TurnEnd,
+    Block, Body, CallId, Decision, Entry, Input, Live, ModelName, Record, Reply, Seq, Source, Stop, Tone, ToolView,
+    TurnEnd,
 };
 use crate::sys::text::{Sanitizer, compact_number, counted};
 use crate::tui::effect::Effect;
@@ -49,7 +50,8 @@ enum Voice {
 #[derive(Default)]
 struct Tally {
     started: Timestamp,
-    files: HashSet<String>,
+    /// By the call that changed them.
+    files: HashMap<CallId, Vec<String>>,
     last_exit_code: Option<i32>,
     /// Saying so once a turn is enough.
     has_pruned: bool,
@@ -142,8 +144,13 @@ impl Conversation {
                 self.input(input);
             }
             Record::Reply(reply) => self.reply(reply),
-            Record::Changed { files, .. } => self.tally.files.extend(files.iter().map(|file| file.path.clone())),
+            Record::Changed { call, files } => {
+                self.tally.files.entry(call.clone()).or_default().extend(files.iter().map(|file| file.path.clone()));
+            }
             Record::Result(result) => {
+                if result.decision == Some(Decision::Denied) {
+                    self.tally.files.remove(&result.call);
+                }
                 if let ToolView::Command { exit_code, failed_in_pipe } = result.view {
                     self.tally.last_exit_code = failed_in_pipe.or(exit_code);
                 }
@@ -316,6 +323,7 @@ impl Conversation {
             TurnEnd::Failed { message } => self.notice(Tone::Error, message),
         }
         let Tally { started, files, last_exit_code, .. } = std::mem::take(&mut self.tally);
+        let files: HashSet<_> = files.values().flatten().collect();
         let mut facts =
             Vec::from_iter((!files.is_empty()).then(|| format!("{} changed", counted(files.len(), "file"))));
         facts.extend(last_exit_code.map(|code| format!("last command exited with {code}")));

@@ -1,5 +1,7 @@
 //! The prompt of a headless run: the argument, and whatever is piped in.
 
+mod pipeline;
+
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
@@ -25,12 +27,19 @@ fn piped_text(optional: bool) -> Result<String> {
     if stdin.is_terminal() {
         return Ok(String::new());
     }
-    if optional && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)) == Ok(0) {
-        print::warning(
-            "nothing came on standard input in 3 s, so it is left out. For a slow command, save its output to a file \
-             first; to skip the wait, add < /dev/null.",
-        );
-        return Ok(String::new());
+    let is_silent = |wait: Timespec| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&wait)) == Ok(0);
+    let mut has_waited = false;
+    while optional && is_silent(PATIENCE) {
+        // The stage may have written and ended since the poll.
+        if !pipeline::has_earlier_stage() && is_silent(Timespec::default()) {
+            print::warning(
+                "nothing came on standard input in 3 s, so it is left out. To skip the wait, add < /dev/null.",
+            );
+            return Ok(String::new());
+        }
+        if !std::mem::replace(&mut has_waited, true) {
+            print::warning("waiting for the command that writes to standard input.");
+        }
     }
     let mut bytes = Vec::new();
     stdin.take(MAX_PIPED_BYTES + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
