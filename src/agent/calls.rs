@@ -285,10 +285,8 @@ impl Worker {
         let output = self.with_grace(action.run(permit, call)).await.unwrap_or_else(failure);
         let mut finished = Finished::ran(admitted, output, started);
         let Some(watch) = watch else { return Ok(finished) };
-        let id = finished.call.id.clone();
-        let Some(claim) = self.end_watch(watch, id.clone()).await? else { return Ok(finished) };
         // The result is kept whatever becomes of the review. One that is cut short comes up again before the next step.
-        match self.review_command(claim, vec![id], &finished.output.text).await {
+        match self.end_watch(watch, finished.call.id.clone(), &finished.output.text).await {
             Ok(None) | Err(Halt(TurnEnd::Interrupted)) => {}
             Ok(Some(verdict)) => {
                 finished.output.text = format!(
@@ -318,7 +316,8 @@ impl Worker {
     pub(super) async fn start(&self, Admitted { call, title, .. }: &Admitted) -> Result<Call, Halt> {
         let title = self.services.keys.withhold(title).into_owned();
         let seq = self.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await?;
-        let blob = self.services.folder.blob(&self.profile.id, seq);
+        // Old output makes room for new, by this ending. What compaction keeps has another.
+        let blob = self.services.folder.blob(&self.profile.id, seq).with_extension("log");
         Ok(Call { cancel: self.cancel.child_token(), turn: self.turn(), blob, desk: self.desk(call.id.clone()) })
     }
 

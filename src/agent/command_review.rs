@@ -1,5 +1,6 @@
 //! The review of what a command changed on the real files. It comes before the model's next step.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::worker::{Halt, Worker};
@@ -7,7 +8,7 @@ use crate::protocol::{
     Answer, Approval, CallId, Decision, FileDiff, Notice, Preview, REVIEW, Reason, Record, Rejection,
 };
 use crate::sys::{self, text};
-use crate::workspace::{Claim, CommandChanges, Origin, Settled, Watch, unified};
+use crate::workspace::{Claim, CommandChanges, Origin, Recorded, Settled, Watch, unified};
 
 const NO_OUTPUT: &str = "(its output is in the conversation, or in /jobs)";
 const TITLE_CHARS: usize = 80;
@@ -21,6 +22,7 @@ pub struct Verdict {
     pub text: String,
     /// `None` if there was nobody to ask.
     pub decision: Option<Decision>,
+    as_before: HashSet<String>,
 }
 
 impl Worker {
@@ -32,18 +34,26 @@ impl Worker {
         self.unless_interrupted(sys::blocking(move || checkpoints.watch(turn, Origin::Call, review))).await
     }
 
-    /// Logs what changed, and returns the review if one is due.
-    pub async fn end_watch(&self, watch: Watch, call: CallId) -> Result<Option<Claim>, Halt> {
+    /// Logs what changed, once the user has reviewed it if that is due. `output` is what the command printed.
+    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<Verdict>, Halt> {
         let checkpoints = self.checkpoints();
         let turn = self.turn();
-        let recorded = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
-        if !recorded.files.is_empty() {
-            self.commit(Record::Changed { call, files: recorded.files }).await?;
-        }
-        for warning in recorded.warnings {
+        let Recorded { mut files, warnings, review } =
+            sys::blocking(move || checkpoints.after_command(watch, turn)).await;
+        for warning in warnings {
             self.notice(Notice::warning(warning)).await?;
         }
-        Ok(recorded.review)
+        let verdict = match review {
+            Some(claim) => self.review_command(claim, vec![call.clone()], output).await,
+            None => Ok(None),
+        };
+        if let Ok(Some(verdict)) = &verdict {
+            files.retain(|file| !verdict.as_before.contains(&file.path));
+        }
+        if !files.is_empty() {
+            self.commit(Record::Changed { call, files }).await?;
+        }
+        verdict
     }
 
     /// Has the user review the commands that no call is waiting for: jobs that have ended, and those cut short.
@@ -60,12 +70,7 @@ impl Worker {
     }
 
     /// `None` if it changed nothing that needs one. After a halt the review is still due.
-    pub async fn review_command(
-        &self,
-        claim: Claim,
-        calls: Vec<CallId>,
-        output: &str,
-    ) -> Result<Option<Verdict>, Halt> {
+    async fn review_command(&self, claim: Claim, calls: Vec<CallId>, output: &str) -> Result<Option<Verdict>, Halt> {
         let checkpoints = self.checkpoints();
         let Some(changes) = sys::blocking(move || checkpoints.command_changes(claim)).await? else { return Ok(None) };
         let output = self.services.keys.withhold(output).into_owned();
@@ -123,7 +128,7 @@ impl Worker {
         if let Some(Answer::Deny { comment: Some(comment) }) = &answer {
             lines.push(format!("The user said: {comment}"));
         }
-        Ok(Some(Verdict { text: lines.join("\n"), decision: answer.map(|_| decision) }))
+        Ok(Some(Verdict { text: lines.join("\n"), decision: answer.map(|_| decision), as_before: settled.as_before }))
     }
 
     fn rejections_in_words(&self, diffs: &[&FileDiff], rejected: &[Rejection], settled: &Settled) -> Vec<String> {
@@ -153,7 +158,7 @@ impl Worker {
 
 fn approval(changes: &CommandChanges, output: String) -> Approval {
     let mut reasons = Vec::new();
-    if changes.is_job {
+    if changes.origin != Origin::Call {
         reasons.push(
             "These changed while the job ran, so some may be your own. /redo brings back what you reject.".to_owned(),
         );

@@ -153,7 +153,7 @@ impl Worker {
         };
         let heard = self.unless_interrupted(self.services.hooks.run(&self.caller(), moment)).await;
         if let Some((watch, call)) = watch {
-            self.end_watch(watch, call).await?;
+            self.end_watch(watch, call, "").await?;
         }
         let mut heard = heard?;
         for run in std::mem::take(&mut heard.runs) {

@@ -1,5 +1,6 @@
 //! `undo` and `redo`.
 
+use anyhow::Context;
 use clap::ValueHint;
 
 use super::{Outcome, opening, print};
@@ -24,6 +25,10 @@ pub struct Flags {
     /// Also restore the files that are left out by default, such as those that a background job changed
     #[arg(long)]
     all: bool,
+
+    /// Take the last session that ran in this worktree
+    #[arg(short, long, value_name = "NAME")]
+    worktree: Option<String>,
 
     /// Print JSON
     #[arg(long)]
@@ -54,7 +59,9 @@ pub fn redo(config: &Config, flags: &Flags) -> Outcome {
 }
 
 fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) -> Outcome {
-    let (places, session) = (&config.places, opening::latest(config)?);
+    let config = &in_worktree(config, flags.worktree.as_deref())?;
+    let places = &config.places;
+    let session = session_for(config, restore)?;
     let checkpoints = Checkpoints::open(config, &places.root, &session);
     let prompts = prompts(config, &session);
     // An undo passes over a turn in which only jobs or other sessions changed files.
@@ -126,6 +133,27 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
         _ => format!("{files} would change, to undo {turn}."),
     })?;
     Ok(0)
+}
+
+/// The settings as a session in the worktree `name` had them.
+fn in_worktree(config: &Config, name: Option<&str>) -> anyhow::Result<Config> {
+    let mut config = config.clone();
+    let Some(name) = name else { return Ok(config) };
+    let root = config.places.project.join("worktrees").join(name);
+    let last = Sessions::of(&config.places.project).list().find(|session| session.cwd.starts_with(&root));
+    let gone = || format!("there is no worktree {name} with a session; `git worktree list` shows them");
+    config.places.cwd = last.filter(|_| root.is_dir()).with_context(gone)?.cwd;
+    config.places.root = root;
+    Ok(config)
+}
+
+/// The folder's last. For a redo, the last that has anything to redo, so that a new session puts nothing out of reach.
+fn session_for(config: &Config, restore: &Restore) -> anyhow::Result<SessionId> {
+    let places = &config.places;
+    let sessions = Sessions::of(&places.project);
+    let mut here = sessions.list().filter(|session| session.cwd == places.cwd).map(|session| session.id);
+    let can_redo = |session: &SessionId| Checkpoints::open(config, &places.root, session).can_redo();
+    (*restore == Restore::Redo).then(|| here.find(can_redo)).flatten().map_or_else(|| opening::latest(config), Ok)
 }
 
 /// The turns that the user began, each with the start of its prompt. A damaged log gives those before the damage.

@@ -12,11 +12,12 @@ use super::hub::Hub;
 use super::memory::{Recall, Watch};
 use super::outfit::Outfit;
 use super::project::{Audience, Project};
-use crate::agent::{Agent, Asks, Chore, Purse, Seat, Services};
+use crate::agent::{Agent, Asks, Chore, Publisher, Purse, Seat, Services};
 use crate::hooks::{Caller, Moment};
 use crate::memory::secrets_in;
-use crate::protocol::{AgentId, Mode, Notice, Opening};
+use crate::protocol::{AgentId, Live, Mode, Notice, Opening};
 use crate::session::{Choice, Folder, Journal};
+use crate::sys::blocking;
 use crate::sys::keys::Keys;
 use crate::tools::{Jobs, Site};
 use crate::workspace::Checkpoints;
@@ -114,14 +115,11 @@ impl Session {
             return;
         }
         tokio::join!(self.crew.close(), self.lead.stop());
+        if !self.services.asks.attended {
+            self.take_back_unreviewed().await;
+        }
         self.ended.cancel();
         self.services.jobs.stop_all().await;
-        if !self.services.asks.attended {
-            let checkpoints = self.checkpoints.clone();
-            if let Err(error) = crate::sys::blocking(move || checkpoints.take_back_unreviewed()).await {
-                tracing::error!("changes that nobody reviewed could not be taken back: {error:#}");
-            }
-        }
         self.memory.close().await;
         let (folder, agent) = (&self.services.folder, AgentId::lead());
         let caller = Caller {
@@ -135,6 +133,18 @@ impl Session {
         if tokio::time::timeout(FAREWELL_DEADLINE, farewell).await.is_err() {
             tracing::warn!("SessionEnd hooks were stopped after {FAREWELL_DEADLINE:?}");
         }
+    }
+
+    /// With nobody to ask, what jobs and interrupted commands changed in the review mode is not kept.
+    async fn take_back_unreviewed(&self) {
+        self.services.jobs.stop_all().await;
+        let checkpoints = self.checkpoints.clone();
+        let text = match blocking(move || checkpoints.take_back_unreviewed()).await {
+            Ok(names) if names.is_empty() => return,
+            Ok(names) => format!("Nobody could review these changes, so they were taken back: {}.", names.join(", ")),
+            Err(error) => format!("Changes that nobody reviewed are still in your files: {error:#}"),
+        };
+        self.hub.live(&AgentId::lead(), Live::Notice(Notice::warning(text)));
     }
 }
 

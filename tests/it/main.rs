@@ -26,6 +26,7 @@ mod providers;
 mod refusals;
 mod released;
 mod review;
+mod review_mode;
 mod rig;
 mod sandbox;
 mod screen;

@@ -90,7 +90,7 @@ fn with_nobody_to_ask_nothing_is_kept_unless_a_rule_allows_it() {
         scene.run([bash("mkdir build; sh change.sh"), job, bash(&until_exists("build/ready")), done()], &[REVIEW]).ok();
     assert!(is_clean(&scene));
     assert_has(&run.results()[0], &["nobody", "Taken back: a.txt"]);
-    assert_has(&run.err, &["taken back: a.txt"]);
+    assert_has(&run.err, &["taken back: a.txt", "taken back: by-job"]);
 
     scene.run([bash("sh change.sh"), done()], &[REVIEW, "--allowedTools=Bash(sh change.sh)"]).ok();
     assert!(!is_clean(&scene));

@@ -144,3 +144,51 @@ fn an_undo_that_is_killed_halfway_can_be_run_again() {
     scene.command(&["redo"]).ok();
     names.iter().for_each(|name| scene.holds(name, "new\n"));
 }
+
+#[test]
+fn what_an_undo_removed_comes_back_after_another_session() {
+    let scene = Scene::new();
+    scene.run([write("made", "x"), done()], &[ALLOW]).ok();
+    scene.command(&["undo"]).ok();
+    scene.run([done()], &[]).ok();
+    scene.command(&["redo"]).ok();
+    scene.holds("made", "x");
+}
+
+#[test]
+fn a_session_in_a_worktree_is_reached_by_its_name() {
+    let scene = Scene::new();
+    scene.file("a", "old\n");
+    scene.commit_all();
+    scene.run([write("made", "x"), done()], &[ALLOW, "--worktree=side"]).ok();
+    assert_has(&scene.command(&["undo", "-w", "other"]).err, &["no worktree other"]);
+    assert_has(&scene.command(&["undo", "-w", "side"]).ok().out, &["removed  made"]);
+}
+
+#[test]
+fn commits_go_back_only_when_that_is_asked_for() {
+    let scene = Scene::new();
+    scene.file("a", "old\n");
+    scene.commit_all();
+    let commits = || scene.git(&["rev-list", "--count", "HEAD"]);
+    scene.run([bash("echo new > a; git commit -qam Second"), done()], &[ALLOW]).ok();
+    scene.command(&["undo"]).ok();
+    assert_eq!((commits(), scene.git(&["status", "--porcelain"])), ("2\n".into(), " M a\n".into()));
+    scene.command(&["redo"]).ok();
+    scene.command(&["undo", "--git"]).ok();
+    assert_eq!((commits(), scene.git(&["status", "--porcelain"])), ("1\n".into(), String::new()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_filled_the_disk_goes() {
+    let Some(scene) = crate::shell::Runner::Os.scene() else { return };
+    let provider = Provider::new([bash("echo new > a; cat /dev/urandom > junk"), done()]);
+    let flags = scene.with_usual(&[ALLOW, "--set=sandbox.runner=direct"]).join(" ");
+    let script = format!(
+        "mount -t tmpfs -o size=8m tmpfs . && cd \"$PWD\" && mkdir data work && cd work && echo old > a || exit
+        export XDG_DATA_HOME=$OLDPWD/data; \"$0\" -p go {flags}; \"$0\" undo; echo left: * $(cat a)"
+    );
+    let output = scene.program("unshare", &provider).args(["-Urm", "bash", "-c", &script, BINARY]).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), &["removed  junk", "left: a old"]);
+}

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::git::Repository;
 use super::git_operation::{self, GitOperation};
 use super::kept::{Change, Class, Kept, Why};
-use super::ledger::{Line, LineNumber, Origin};
+use super::ledger::{Line, LineNumber, Origin, Step};
 use super::restore::{History, summary_row, to_take_back};
 use super::reversal::{Attributed, Reversal, Reversed};
 use super::{Checkpoints, Claim};
@@ -23,8 +23,7 @@ const MAX_LISTED_IN_FOLDER: usize = 200;
 
 pub struct CommandChanges {
     pub command: String,
-    /// It ran in the background, so the user may have been at work too.
-    pub is_job: bool,
+    pub origin: Origin,
     /// It made a commit, which goes only if everything is taken back.
     pub has_committed: bool,
     /// What it changed that cannot be taken back, each with the reason.
@@ -51,15 +50,21 @@ pub struct Settled {
     pub taken_back: BTreeSet<usize>,
     /// Rejected, but changed again since in the same place.
     pub stuck: BTreeSet<usize>,
+    /// The names of the files that have none of the command's changes left.
+    pub as_before: HashSet<String>,
 }
 
 impl Checkpoints {
-    /// For the end of a run with nobody to ask.
-    pub fn take_back_unreviewed(self: &Arc<Self>) -> Result<()> {
+    /// For the end of a run with nobody to ask. Returns the names of what it took back.
+    pub fn take_back_unreviewed(self: &Arc<Self>) -> Result<Vec<String>> {
+        let mut names = Vec::new();
         while let Some(claim) = self.claim_review(false) {
-            self.command_changes(claim)?.map(|changes| changes.settle(&changes.everything())).transpose()?;
+            let Some(changes) = self.command_changes(claim)? else { continue };
+            let taken_back = changes.settle(&changes.everything())?.taken_back;
+            let diffs = changes.diffs().enumerate().filter(|(row, _)| taken_back.contains(row));
+            names.extend(diffs.map(|(_, diff)| diff.path.clone()));
         }
-        Ok(())
+        Ok(names)
     }
 
     /// `None` if the command changed nothing that calls for a review.
@@ -86,7 +91,7 @@ impl Checkpoints {
         let missed = reversal.missed.iter().filter(|(_, why)| why.is_surprising());
         Ok(Some(CommandChanges {
             command: command.command,
-            is_job: command.origin != Origin::Call,
+            origin: command.origin,
             has_committed: repositories.iter().any(|it| git_operation::has_committed(it, &reversal)),
             beyond_reach: missed.map(|(path, why)| why.explain(path, root)).collect(),
             checkpoints: self.clone(),
@@ -132,6 +137,15 @@ impl CommandChanges {
             let is_all = settled.taken_back.len() == self.rows.len() && wanted.values().flatten().all(is_whole);
             self.add_what_goes_along(&mut reversal, is_all, history);
             let written = history.take_back(Vec::new(), &reversal, String::new())?;
+            // So that the rejected changes and their take-back come to nothing, for the Diff pane and for undo.
+            if let Some(restore) = history.ledger.restorations.last().filter(|_| !written.is_empty()) {
+                let step = Step::new(history.ledger.last_turn(), restore.changes.clone(), self.origin, history.root);
+                history.ledger.append(Line::Step(Step { is_restore: true, ..step }))?;
+            }
+            let as_before =
+                wanted.iter().filter(|(row, _)| settled.taken_back.contains(row)).flat_map(|(_, files)| files);
+            settled.as_before =
+                as_before.filter(|file| is_whole(file)).map(|(path, _)| paths::shown(path, history.root)).collect();
             history.ledger.append(Line::Reviewed { began: *self.claim.0, steps: self.steps.clone() })?;
             Ok((written, settled))
         })

@@ -9,10 +9,12 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::git::Repository;
 use super::kept::{Blob, Change};
 use super::store::{Held, open_private};
 use crate::protocol::Seq;
@@ -70,10 +72,21 @@ pub struct Step {
     /// What was checked out afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// It is what the last restore did: the take-back of a review. A redo of that removes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_restore: bool,
     #[serde(skip)]
     pub undone: bool,
     #[serde(skip)]
     pub reviewed: bool,
+}
+
+impl Step {
+    /// For changes that have just been made, or are about to be, in the checkout at `root`.
+    pub fn new(turn: Seq, changes: Vec<Change>, origin: Origin, root: &Path) -> Self {
+        let branch = Repository::at(root).and_then(|repository| repository.branch());
+        Self { turn, uncertain: false, changes, origin, branch, is_restore: false, undone: false, reviewed: false }
+    }
 }
 
 /// What was running when a change came about. Where several were, the first in this order counts.
@@ -128,6 +141,8 @@ pub struct Restoration {
     pub unfinished: bool,
     /// An earlier attempt may have written some of the files.
     resumed: bool,
+    /// The step that stands for it, if one does.
+    own_step: Option<LineNumber>,
 }
 
 #[derive(Default)]
@@ -156,6 +171,10 @@ impl Ledger {
 
     pub fn exists(&self) -> bool {
         self.file.is_some() || self.path.exists()
+    }
+
+    pub fn last_written(&self) -> Option<SystemTime> {
+        self.file.as_ref()?.metadata().ok()?.modified().ok()
     }
 
     /// Runs `work` on the latest state, with other processes kept out. Creates the file if need be.
@@ -197,6 +216,10 @@ impl Ledger {
         let restored = self.restorations.iter().flat_map(|restoration| &restoration.changes);
         let changes = self.steps.values().flat_map(|step| &step.changes).chain(restored);
         changes.flat_map(|change| [change.before, change.after]).filter_map(|kept| kept.blob())
+    }
+
+    pub fn last_turn(&self) -> Seq {
+        self.steps.values().next_back().map_or(0, |last| last.turn)
     }
 
     /// The steps that are not undone, oldest first.
@@ -260,7 +283,12 @@ impl Ledger {
                     self.steps.entry(step).and_modify(|step| step.reviewed = true);
                 }
             }
-            Line::Step(step) => drop(self.steps.insert(number, step)),
+            Line::Step(step) => {
+                if let Some(last) = self.restorations.last_mut().filter(|_| step.is_restore) {
+                    last.own_step = Some(number);
+                }
+                self.steps.insert(number, step);
+            }
             Line::Void(step) => drop(self.steps.remove(&step)),
             Line::Gaps(gaps) => self.gaps = gaps,
             Line::Restoring { steps, changes, moves, news } => {
@@ -271,9 +299,14 @@ impl Ledger {
                         last.moves.extend(moves);
                         last.resumed = true;
                     }
-                    None => {
-                        self.restorations.push(Restoration { steps, changes, moves, unfinished: true, resumed: false })
-                    }
+                    None => self.restorations.push(Restoration {
+                        steps,
+                        changes,
+                        moves,
+                        unfinished: true,
+                        resumed: false,
+                        own_step: None,
+                    }),
                 }
             }
             Line::Restored => self.mark_last(true),
@@ -284,7 +317,9 @@ impl Ledger {
             Line::Redoing => self.mark_last(false),
             Line::Redone { news } => {
                 self.news.push(news);
-                self.restorations.pop();
+                if let Some(step) = self.restorations.pop().and_then(|last| last.own_step) {
+                    self.steps.remove(&step);
+                }
             }
             Line::Told => self.news.clear(),
         }

@@ -17,6 +17,7 @@ mod ledger;
 mod prune;
 mod recent;
 mod recorder;
+mod reserve;
 mod restore;
 mod reversal;
 mod rules;
@@ -146,6 +147,7 @@ impl Checkpoints {
         // An old job that ends must not draw the changes of a command that still runs into its own turn.
         recorder.turn = if recorder.running().count() > 1 { recorder.turn.max(turn) } else { turn };
         let outcome = self.shelf().and_then(|shelf| {
+            shelf.reserve.release_if_needed();
             self.survey(&mut recorder, shelf, false);
             let root = &self.terms.root;
             let limits = lock(&self.tracker).as_mut().map(|tracker| (tracker.gaps(root), tracker.take_uncopied()));
@@ -258,6 +260,11 @@ impl Checkpoints {
         self.history(0, |history| Ok(history.ledger.steps.values().filter(|it| it.undone).map(|it| it.turn).collect()))
     }
 
+    pub fn can_redo(&self) -> bool {
+        let mut ledger = lock(&self.ledger);
+        ledger.exists() && ledger.locked(|ledger| Ok(!ledger.restorations.is_empty())).unwrap_or(false)
+    }
+
     pub fn changes(&self, extent: Extent) -> Result<Vec<FileDiff>> {
         if !lock(&self.ledger).exists() {
             return Ok(Vec::new());
@@ -332,6 +339,7 @@ impl Checkpoints {
     fn unobserved<T>(&self, write: impl FnOnce(&mut History) -> Result<(BTreeSet<PathBuf>, T)>) -> Result<T> {
         let mut recorder = lock(&self.recorder);
         let shelf = self.shelf()?;
+        shelf.reserve.release_if_needed();
         // If the ledger cannot be written, what follows says so.
         let _ = self.catch_up(&mut recorder, shelf);
         let (written, value) = self.history(recorder.running().count(), write)?;

@@ -7,7 +7,6 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 
 use super::Shelf;
-use super::git::Repository;
 use super::kept::Change;
 use super::ledger::{Ledger, Line, LineNumber, Origin, Step};
 use crate::protocol::Seq;
@@ -95,15 +94,11 @@ impl Recorder {
             return Ok(None);
         }
         shelf.recent.add(&changes);
+        // A job that outlives its turn must not slip changes in beneath those of a later one.
+        let turn = self.turn.max(ledger.last_turn());
         let step = Step {
-            // A job that outlives its turn must not slip changes in beneath those of a later one.
-            turn: ledger.steps.values().next_back().map_or(self.turn, |last| last.turn.max(self.turn)),
             uncertain: seen_under.is_some(),
-            changes,
-            origin: seen_under.unwrap_or_default(),
-            branch: Repository::at(&self.root).and_then(|repository| repository.branch()),
-            undone: false,
-            reviewed: false,
+            ..Step::new(turn, changes, seen_under.unwrap_or_default(), &self.root)
         };
         ledger.append(Line::Step(step)).map(Some)
     }

@@ -58,6 +58,7 @@ impl History<'_> {
             .files
             .retain(|path, file| is_taken(if file.class == Class::Git { git::folder_of(path) } else { path }));
         reversal.moves.retain(|rename| is_taken(&rename.to));
+        reversal.discards.retain(|path| is_taken(path));
         let plan = self.describe(restore, &steps, &reversal);
         let conflict = |file: &RestoredFile| Some(format!("{} ({})", file.diff.path, file.conflict.as_ref()?));
         let conflicts: Vec<String> = plan.files.iter().filter_map(conflict).collect();
@@ -66,6 +67,10 @@ impl History<'_> {
             "Cannot restore {}. Nothing was changed. Leave that out to restore the rest.",
             some_of(conflicts.into_iter(), MAX_LISTED)
         );
+        // First, since the rest needs the room.
+        for path in reversal.discards.iter().filter(|path| writer::is_direct(path)) {
+            fs::remove_file(path).with_context(|| format!("Cannot remove {}", path.display()))?;
+        }
         let news = news(restore, &plan);
         if *restore == Restore::Redo {
             self.ledger.append(Line::Redoing)?;
@@ -169,6 +174,7 @@ impl History<'_> {
             // Going on to an earlier turn would hide that this one cannot be undone.
             let counts = reversal.missed.values().any(|why| why.is_surprising())
                 || !reversal.moves.is_empty()
+                || !reversal.discards.is_empty()
                 || self.attributed(turn, with_git).iter().any(is_ours);
             if counts {
                 let steps = standing[start..].to_vec();
@@ -212,6 +218,8 @@ impl History<'_> {
             let why = format!("it may hold all that is left of {}", paths::shown(&lost.path, self.root));
             let at_risk = |file: &&mut Reversed| file.uncertain && matches!(file.now, Node::File { .. });
             reversal.files.values_mut().filter(at_risk).for_each(|file| file.unselected = Some(why.clone()));
+        } else if let Some(recorded) = self.ledger.last_written() {
+            reversal.discard_what_fills_the_disk(&changes, recorded);
         }
         reversal
     }
@@ -262,6 +270,11 @@ impl History<'_> {
             let diff = summary_row(paths::shown(to, self.root), note);
             files.push(RestoredFile { diff, uncertain: true, conflict: None, unselected: None });
         }
+        for path in &reversal.discards {
+            let note = "it fills the disk; there is no copy, so redo cannot bring it back".to_owned();
+            let diff = FileDiff { kind: ChangeKind::Deleted, ..summary_row(paths::shown(path, self.root), note) };
+            files.push(RestoredFile { diff, uncertain: true, conflict: None, unselected: None });
+        }
         let other_branch = self.other_branch(restore, steps);
         for file in files.iter_mut().filter(|_| other_branch.is_some()) {
             file.unselected = Some("it was changed on another branch".to_owned());
@@ -284,11 +297,11 @@ impl History<'_> {
             return Some(format!("The branch has changed: these changes were made on {then}, and you are on {now}."));
         }
         let is_head = |it: &Change| it.class == Class::Git && it.path.ends_with("HEAD") && git::is_ref(&it.path);
-        let switches = |step: &&Step| {
-            let has = |wanted: &dyn Fn(&Change) -> bool| step.changes.iter().any(wanted);
-            has(&|it| is_head(it) && it.kind() == ChangeKind::Modified) && has(&|it| it.class == Class::Source)
-        };
-        self.steps(steps).find(switches).filter(|_| *restore != Restore::UndoWithGit).map(|_| {
+        let switches = self.steps(steps).filter(|step| step.changes.iter().any(|it| it.class == Class::Source));
+        let heads =
+            switches.filter_map(|step| step.changes.iter().find(|it| is_head(it) && it.kind() == ChangeKind::Modified));
+        let heads: Vec<&Change> = heads.collect();
+        (heads.first()?.before != heads.last()?.after && *restore != Restore::UndoWithGit).then(|| {
             format!(
                 "The branch has changed: a command switched to {now}. `/undo git` or `undo --git` switches back too."
             )

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use fastcdc::v2020::StreamCDC;
 
 use super::kept::{Blob, Kept};
+use super::reserve;
 use crate::protocol::Node;
 use crate::sys::{files, lock};
 
@@ -179,7 +180,8 @@ impl Store {
             return Ok(blob);
         }
         let length = bytes.len() as u64;
-        if offset + length > max_total {
+        // A few lines still fit on a full disk, and are worth more than part of a large file.
+        if offset + length > max_total || length >= MIN_CHUNK_BYTES as u64 && reserve::is_full(&self.folder) {
             return Err(ErrorKind::StorageFull.into());
         }
         let place = Place { offset, length_and_encoding: length | (encoding as u64) << ENCODING_SHIFT };

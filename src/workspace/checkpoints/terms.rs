@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::kept::{Change, Class, Kept, Why};
 use super::prune::prune;
 use super::recent::Recent;
+use super::reserve::Reserve;
 use super::store::Store;
 use super::survey::why_not;
 use crate::config::{CheckpointSettings, Config};
@@ -64,6 +65,7 @@ impl Terms {
 pub struct Shelf {
     pub store: Store,
     pub recent: Recent,
+    pub reserve: Reserve,
     pub max_file: u64,
     pub max_total: u64,
     /// A shared lock, which keeps other processes from pruning.
@@ -89,6 +91,7 @@ impl Shelf {
             Ok(Self {
                 store: Store::open(&terms.folder)?,
                 recent: Recent::open(&terms.folder)?,
+                reserve: Reserve::open(&terms.folder)?,
                 max_file,
                 max_total: terms.max_total(),
                 _in_use: in_use,

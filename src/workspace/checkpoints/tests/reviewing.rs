@@ -113,6 +113,20 @@ fn a_rejected_hunk_goes_and_what_the_user_saved_meanwhile_stays() {
 }
 
 #[test]
+fn a_rejection_leaves_earlier_work_to_be_seen_and_undone() {
+    let project = Project::new(REPOSITORY);
+    project.command(1, "git switch -qc work; echo fix >> a; git commit -qam Fix");
+    let changes = project.reviewed("git switch -q main").unwrap();
+    assert_eq!(changes.settle(&changes.everything()).unwrap().as_before.iter().filter(|name| *name == "a").count(), 1);
+    assert_eq!(project.checkpoints.changes(Extent::Turn).unwrap().len(), 1);
+    let changes = project.reviewed("echo x > made").unwrap();
+    changes.settle(&changes.everything()).unwrap();
+    project.restore(Restore::Redo);
+    assert_eq!(project.undo_as_offered(), []);
+    assert_eq!(project.output("git status --porcelain"), " M a\n");
+}
+
+#[test]
 fn a_large_folder_and_a_clone_are_few_rows() {
     let project = Project::new(&format!("mkdir ../source; cd ../source; {REPOSITORY}"));
     let changes = project.reviewed("git clone -q ../source copy; mkdir many; cd many; touch $(seq 201)").unwrap();

@@ -55,6 +55,15 @@ fn the_first_format_still_opens() {
 }
 
 #[test]
+fn the_second_format_opens() {
+    let project = stored_project(2);
+    project.user("mkdir .git; echo x > .git/COMMIT_EDITMSG; chmod 644 .git/COMMIT_EDITMSG");
+    project.restore(Restore::UndoWithGit);
+    assert!(project.text("large") == "line\n".repeat(60_000));
+    assert_eq!(["notes", ".git/COMMIT_EDITMSG"].map(|name| project.text(name)), ["mine\n", "absent"]);
+}
+
+#[test]
 fn a_newer_format_or_a_damaged_copy_is_refused() {
     let cases = [("one.main.jsonl", 11, b'9', "newer"), ("index", 16, 9, "newer"), ("0.pack", 1, b'?', "damaged")];
     for (name, place, byte, expected) in cases {
