@@ -98,7 +98,7 @@ impl Actor {
         drop(self);
     }
 
-    pub fn submit(&mut self, mut input: Input, when: When) {
+    pub fn submit(&mut self, input: Input, when: When) {
         if input.text.len() > MAX_INPUT_BYTES {
             let text =
                 format!("That message is over {} MiB. Put it in a file, and name the file.", MAX_INPUT_BYTES >> 20);
@@ -107,7 +107,6 @@ impl Actor {
         if matches!(&input.source, Source::Mail { id, .. } if self.ledger.state().mail_taken.contains(id)) {
             return;
         }
-        input.text = self.services.keys.withhold(&input.text).into();
         match self.ledger.commit(Record::Queued { input, when }) {
             Ok(_) => self.paused = false,
             Err(error) => self.ledger.warn_unsaved(&error),
@@ -218,6 +217,7 @@ impl Actor {
     async fn finish(&mut self, ended: Result<TurnEnd, tokio::task::JoinError>) {
         let Some(Running { worker, .. }) = self.running.take() else { return };
         worker.cancel.cancel();
+        worker.agent.guards.end_turn();
         let end = ended.unwrap_or_else(|error| TurnEnd::Failed {
             message: format!("longrein has a bug: {error}. The session is saved, and you can go on."),
         });

@@ -174,8 +174,10 @@ impl Worker {
         let hook = hook.or((tool == "Bash" && self.agent.runs_read_only_unasked()).then_some(Stance::Allow));
         let (policy, places) = (self.services.policy.clone(), self.places());
         let (tool, effects, lent) = (tool.to_owned(), effects.to_vec(), sys::lock(&self.lent).clone());
+        let denied = self.agent.guards.denied();
         sys::blocking(move || {
-            policy.judge_with(&Case { tool: &tool, effects: &effects, mode, confinement, places: &places, hook }, &lent)
+            let case = Case { tool: &tool, effects: &effects, mode, confinement, places: &places, hook };
+            policy.judge_under(&case, &lent, denied)
         })
         .await
     }
@@ -314,7 +316,7 @@ impl Worker {
 
     /// Logs that a call is starting, and makes what it runs with.
     pub(super) async fn start(&self, Admitted { call, title, .. }: &Admitted) -> Result<Call, Halt> {
-        let title = self.services.keys.withhold(title).into_owned();
+        let title = title.clone();
         let seq = self.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await?;
         // Old output makes room for new, by this ending. What compaction keeps has another.
         let blob = self.services.folder.blob(&self.profile.id, seq).with_extension("log");

@@ -22,7 +22,6 @@ impl Worker {
 #[async_trait]
 impl Desk for CallDesk {
     fn show(&self, text: String) {
-        let text = self.worker.services.keys.withhold(&text).into_owned();
         self.worker.live(Live::Output { call: self.call.clone(), text });
     }
 
@@ -55,6 +54,7 @@ impl Desk for CallDesk {
     }
 
     fn set_mode(&self, mode: Mode) {
+        self.worker.agent.guards.lift_modes_of_skills();
         self.worker.agent.choose(move |choice| choice.mode = mode);
     }
 

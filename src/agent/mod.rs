@@ -13,6 +13,8 @@ mod closing;
 mod command_review;
 mod desk;
 mod edits;
+mod guards;
+mod hook_runs;
 mod ledger;
 mod opening;
 mod profile;
@@ -37,6 +39,7 @@ use actor::Actor;
 pub use actor::Chore;
 pub use asks::Asks;
 pub use closing::close_abandoned;
+pub use guards::ActiveGuards;
 use ledger::Ledger;
 pub use profile::{Child, Profile, Seat};
 
@@ -59,6 +62,7 @@ pub struct Agent {
     mailbox: mpsc::UnboundedSender<Order>,
     status: watch::Receiver<Arc<Status>>,
     parent: Option<Arc<Agent>>,
+    pub guards: Arc<ActiveGuards>,
 }
 
 type Order = Box<dyn FnOnce(&mut Actor) + Send>;
@@ -104,7 +108,8 @@ impl Agent {
         let (mailbox, orders) = mpsc::unbounded_channel();
         let ledger = Ledger::new(services.clone(), &profile, journal, choice);
         let parent = profile.child.as_ref().map(|child| Arc::new(child.parent.clone()));
-        let agent = Self { mailbox, status: ledger.watch_status(), parent };
+        let guards = profile.child.as_ref().map(|child| child.guards.clone()).unwrap_or_default();
+        let agent = Self { mailbox, status: ledger.watch_status(), parent, guards };
         tokio::spawn(Actor::new(agent.clone(), services, profile, ledger).run(orders));
         agent
     }
@@ -147,10 +152,7 @@ impl Agent {
             text.len() <= MAX_PIN_BYTES,
             "A pin holds {MAX_PIN_BYTES} bytes. Put that in a file, and pin its name."
         );
-        self.order(move |actor| {
-            let text = actor.services.keys.withhold(&text).into_owned();
-            actor.ledger.commit_or_warn(Record::Pinned { text });
-        });
+        self.order(move |actor| actor.ledger.commit_or_warn(Record::Pinned { text }));
         Ok(())
     }
 
@@ -158,12 +160,12 @@ impl Agent {
         self.status.borrow().clone()
     }
 
-    /// A child is either held to plan mode, or in whatever mode its parent is in now. So it never has more rights.
+    /// A child is in whatever mode its parent is in now, unless it is held to a stricter one. So it never has more rights.
     pub fn mode(&self) -> Mode {
-        match (self.status().mode, &self.parent) {
+        self.guards.limit_mode(match (self.status().mode, &self.parent) {
             (own @ Mode::Plan, _) | (own, None) => own,
             (_, Some(parent)) => parent.mode(),
-        }
+        })
     }
 
     /// Whether it is held to plan mode under an agent whose commands run unasked. Its own then do too, read-only.

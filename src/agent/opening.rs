@@ -20,6 +20,7 @@ impl Worker {
     }
 
     pub async fn gather_context(&self, fresh: bool) -> Result<(), Halt> {
+        self.tell_of_background_hooks().await?;
         let situation = self.situation(fresh).await?;
         for source in &self.profile.sources {
             for record in self.unless_interrupted(source.gather(&situation)).await? {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::Agent;
+use super::{ActiveGuards, Agent};
 use crate::context::ContextSource;
 use crate::protocol::{AgentId, Confinement};
 use crate::sys::lock;
@@ -24,6 +24,7 @@ pub struct Profile {
 pub struct Child {
     pub parent: Agent,
     pub agent_type: String,
+    pub guards: Arc<ActiveGuards>,
     /// Added to the system prompt.
     pub briefing: String,
     /// For one prompt.

@@ -17,6 +17,7 @@ const RESULT_SHARE: u64 = 30;
 const SMALLEST_CAP: usize = 2_000;
 /// Room for the line that says what was left out.
 const POINTER_BYTES: usize = 400;
+const NO_OUTPUT: &str = "(no output)";
 
 pub struct Finished {
     pub call: ToolCall,
@@ -42,8 +43,21 @@ impl Finished {
 
 pub fn call_result(call: CallId, tool: Arc<str>, output: Output) -> CallResult {
     let Output { outcome, text, view, images, blob, seen } = output;
-    let text = if text.trim().is_empty() { "(no output)".into() } else { text.into() };
+    let text = if text.trim().is_empty() { NO_OUTPUT.into() } else { text.into() };
     CallResult { call, tool, outcome, text, images, view, blob, seen, decision: None, duration_ms: 0 }
+}
+
+/// Leaves the model no way to the old output, which a hook may have replaced for a secret in it.
+fn replace_output(result: &mut CallResult, output: String) {
+    if output == *result.text {
+        return;
+    }
+    result.text = if output.trim().is_empty() { NO_OUTPUT.into() } else { output.into() };
+    result.images.clear();
+    result.seen.iter_mut().for_each(|seen| seen.shown.clear());
+    if let Some(blob) = result.blob.take() {
+        let _ = std::fs::remove_file(blob);
+    }
 }
 
 impl Worker {
@@ -57,8 +71,14 @@ impl Worker {
         // What a call did is committed even if its hooks end the turn.
         let mut halted = Ok(());
         if heard && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
-            match self.hear(Moment::PostToolUse(&call, &result)).await {
-                Ok(heard) => notes.extend(heard.block.into_iter().chain(heard.context)),
+            match self.run_hooks(Moment::PostToolUse(&call, &result)).await {
+                Ok(heard) => {
+                    halted = self.end_turn_if_told(&heard).await;
+                    notes.extend(heard.block.into_iter().chain(heard.context));
+                    if let Some(output) = heard.output {
+                        replace_output(&mut result, output);
+                    }
+                }
                 Err(halt) => halted = Err(halt),
             }
         }

@@ -21,7 +21,8 @@ impl Worker {
         Ok(())
     }
 
-    pub async fn adopt(&self, Terms { allow, model }: Terms) -> Result<(), Halt> {
+    pub async fn adopt(&self, Terms { allow, model, guards }: Terms) -> Result<(), Halt> {
+        self.agent.guards.add_skill(&guards, &self.services.policy)?;
         lock(&self.lent).extend(allow);
         match model.map(|written| self.services.models.resolve(&written)) {
             None => Ok(()),

@@ -43,10 +43,6 @@ impl Worker {
                     return Err(Halt(TurnEnd::MaxBudget));
                 }
                 results = self.run_calls(&calls, &tools).await?;
-            } else if stop == Stop::Refused {
-                return Err(Halt::failed(
-                    "The model declined to answer. Reword the request, /rewind, or try another model.",
-                ));
             } else if stop == Stop::Finished && self.may_stop(&mut progress).await? {
                 if is_wordless && self.profile.child.is_none() {
                     let text = "The model ended its turn without a word. If work is left, tell it to go on.";

@@ -12,8 +12,8 @@ use super::streaming::Streaming;
 use super::{Agent, Profile, Seat, Services};
 use crate::config::Places;
 use crate::context::compaction::Window;
-use crate::hooks::{Caller, Heard, Moment};
-use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Seq, ToolView, TurnEnd};
+use crate::hooks::{Caller, Moment};
+use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Seq, TurnEnd};
 use crate::session::JOBS_GONE;
 use crate::sys;
 use crate::workspace::Checkpoints;
@@ -135,38 +135,6 @@ impl Worker {
             cwd: self.places().cwd.clone(),
             mode: self.agent.mode(),
         }
-    }
-
-    /// Runs the hooks of a moment and logs what they did. One that says to stop ends the turn.
-    pub async fn hear(&self, moment: Moment<'_>) -> Result<Heard, Halt> {
-        // What a formatter does to the agent's work is part of that work, and undo must take both back.
-        let follows_work = match &moment {
-            Moment::PostToolUse(call, result) => {
-                (!matches!(result.view, ToolView::Text { .. })).then(|| call.id.clone())
-            }
-            Moment::Stop { .. } | Moment::SubagentStop { .. } => Some(CallId::new("hook")),
-            _ => None,
-        };
-        let watch = match follows_work.filter(|_| self.services.hooks.is_due(&moment)) {
-            Some(call) => Some((self.start_watch(None).await?, call)),
-            None => None,
-        };
-        let heard = self.unless_interrupted(self.services.hooks.run(&self.caller(), moment)).await;
-        if let Some((watch, call)) = watch {
-            self.end_watch(watch, call, "").await?;
-        }
-        let mut heard = heard?;
-        for run in std::mem::take(&mut heard.runs) {
-            self.commit(Record::Hook(run)).await?;
-        }
-        for notice in std::mem::take(&mut heard.notices) {
-            self.notice(notice).await?;
-        }
-        if let Some(reason) = &heard.halt {
-            self.notice(Notice::warning(format!("A hook ended the turn. {reason}").trim_end())).await?;
-            return Err(Halt(TurnEnd::Done));
-        }
-        Ok(heard)
     }
 
     /// Lets `Notification` hooks know that the user is needed, without waiting for them.

@@ -32,6 +32,7 @@ use crate::mcp::Definitions;
 use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
+use crate::team::AgentKinds;
 use crate::worktree::Worktree;
 use crate::{headless, sandbox, telemetry};
 use args::{Args, Subcommand};
@@ -132,6 +133,7 @@ fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
     let mut config = Config::load(cwd, Env::of_process(), &args.overrides()).map_err(Failure::Usage)?;
     config.mcp_configs = args.mcp_configs();
     Skills::declare(&mut config);
+    AgentKinds::declare(&mut config);
     Definitions::declare(&mut config).map_err(Failure::Usage)?;
     Ok(config)
 }

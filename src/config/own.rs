@@ -153,7 +153,7 @@ pub(super) fn number(value: &Value) -> Option<f64> {
 }
 
 /// Puts serde's complaint in a user's words, with the nearest valid name.
-fn explain(message: &str) -> String {
+pub(super) fn explain(message: &str) -> String {
     let quoted = |rest: &str| {
         let (written, valid) = rest.rsplit_once("`, expected ")?;
         let valid: Vec<_> = valid.split('`').skip(1).step_by(2).collect();

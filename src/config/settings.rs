@@ -1,13 +1,10 @@
 //! Every settings key, with its type and default. A key that is released keeps its name.
 
-mod hook;
-
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::hook::*;
-use crate::protocol::{Effort, Mode};
+use crate::protocol::{Effort, HookGroup, Mode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 
 use super::*;
-use crate::protocol::Mode;
+use crate::protocol::{HookCommand, HookGroup, Mode};
 
 const USER: &str = "~/.config/longrein/config.toml";
 const PROJECT: &str = ".longrein/config.toml";
@@ -167,15 +167,16 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
     let Config { settings, skipped, warnings, places, .. } = folder.load();
     assert_eq!((settings.model, settings.permissions.mode), (None, Some(Mode::AcceptEdits)));
     assert_eq!((settings.permissions.allow, places.extra), (vec!["Bash".to_owned()], vec![places.home]));
-    let hook = HookCommand { command: "c".to_owned(), timeout: Some(5.0), ..HookCommand::default() };
+    let hook = HookCommand { command: "c".to_owned(), timeout: Some(5.0), is_async: true, ..HookCommand::default() };
     assert_eq!(settings.hooks["Stop"], [HookGroup { matcher: String::new(), hooks: vec![hook] }]);
-    assert_eq!(skipped.len(), 6, "{skipped:#?}");
-    assert_eq!(warnings, ["~/.claude/settings.json:1: `denny` was ignored. Did you mean `deny`?"]);
+    assert_eq!(skipped.len(), 4, "{skipped:#?}");
+    assert_eq!(warnings[0], "~/.claude/settings.json:1: `denny` was ignored. Did you mean `deny`?");
+    assert!(warnings[1].starts_with("~/.claude/settings.json:3: this Stop hook has the type `prompt`"), "{warnings:?}");
 }
 
 #[test]
 fn a_claude_file_is_fatal_only_if_a_limit_could_be_lost() {
-    for content in ["{\"permissions\": {\"deny\": [\"A\",]}}", "{\"permissions\": {\"ask\": [{}]}}"] {
+    for content in ["{\"permissions\": {\"deny\": [\"A\" \"B\"]}}", "{\"permissions\": {\"ask\": [{}]}}"] {
         Folder::with(&[(CLAUDE, content)]).fails_with(&format!("{CLAUDE}:1"));
     }
     assert_eq!(Folder::with(&[(CLAUDE, "{\"model\": ")]).load().warnings.len(), 1);

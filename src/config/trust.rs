@@ -12,7 +12,8 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::assignment::{Assignment, Source};
-use super::{Config, HookGroup, Places, Settings, listing, load, own, save};
+use super::{Config, Places, Settings, listing, load, own, save};
+use crate::protocol::{HookCommand, HookGroup, HookShell};
 use crate::sys::{files, text};
 
 const FORMAT_VERSION: u32 = 1;
@@ -108,7 +109,7 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
 
 pub(super) fn grant_of(assignment: &Assignment) -> String {
     match HookGroup::deserialize(assignment.value.clone()).ok().filter(|_| assignment.is_under("hooks")) {
-        Some(group) => group.grant(&assignment.name()),
+        Some(group) => grant_of_hooks(&assignment.name(), &group),
         None => format!("{} = {}", assignment.name(), listing::spelt(&assignment.value)),
     }
 }
@@ -118,6 +119,22 @@ pub fn is_vouched(project: &Path, key: &str, item: toml::Value) -> bool {
     let grant = grant_of(&Assignment::new(key, item, Source::Default));
     let content = std::fs::read(project.join(FILE)).unwrap_or_default();
     serde_json::from_slice(&content).is_ok_and(|record: Record| record.grants.contains(&fingerprint(&line_of(&grant))))
+}
+
+/// Names all that decides what runs. The other fields of a hook only say when, or how it is waited for.
+pub(super) fn grant_of_hooks(key: &str, group: &HookGroup) -> String {
+    let quoted = |text: &String| listing::spelt(&text.as_str().into());
+    let command = |hook: &HookCommand| {
+        let args: Vec<_> = hook.args.iter().flatten().map(quoted).collect();
+        let how = match hook.shell {
+            _ if !args.is_empty() => format!(" with the arguments {}", args.join(" ")),
+            Some(HookShell::PowerShell) => " in PowerShell".to_owned(),
+            None | Some(HookShell::Bash) => String::new(),
+        };
+        quoted(&hook.command) + &how
+    };
+    let subject = if group.matcher.is_empty() { String::new() } else { format!(" for {}", quoted(&group.matcher)) };
+    format!("{key}{subject} runs {}", group.hooks.iter().map(command).collect::<Vec<_>>().join(" and "))
 }
 
 /// Trusts one thing that the user chose. The caller holds the lock.

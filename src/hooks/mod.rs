@@ -2,63 +2,52 @@
 //!
 //! Hooks are the user's and not the model's, so they run outside the gate and the sandbox.
 
+mod background;
+mod hook;
+mod matcher;
 mod moment;
 mod process;
 mod reply;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures_util::future::join_all;
-use regex::Regex;
 use serde_json::{Map, Value};
 
+pub use hook::{Flaw, Hook, HookSet, Rules};
 pub use moment::{Caller, Moment};
 
-use crate::config::{Config, Source, Stance};
-use crate::protocol::{HookRun, Notice, Report, Row, Tone};
+use self::background::Background;
+use crate::config::{Config, Stance};
+use crate::protocol::{CallResult, HookRun, Notice, Outcome, Report, Row, SessionId, Tone};
 use crate::sys::env::Env;
 use crate::sys::process::Supervised;
-use crate::sys::text;
-
-const DEFAULT_SECONDS: f64 = 60.0;
-/// The user is waiting to get their terminal back.
-const SESSION_END_SECONDS: f64 = 5.0;
-const MAX_SECONDS: f64 = 3600.0;
+use crate::sys::{lock, text};
 
 pub struct Hooks {
-    hooks: Vec<Hook>,
+    /// Those of the settings.
+    set: HookSet,
     project: PathBuf,
     home: PathBuf,
     env: Env,
-    skipped: Vec<String>,
     untrusted: Vec<String>,
+    /// The `once` hooks that have run, by session.
+    spent: Mutex<HashSet<(SessionId, String)>>,
+    background: Mutex<HashMap<SessionId, Background>>,
     /// What hooks left running in the background. It ends with the session.
     lingering: Mutex<Vec<Supervised>>,
 }
 
-struct Hook {
-    event: String,
-    matcher: Matcher,
-    command: String,
-    /// With these, `command` is a program and no shell reads it.
-    args: Option<Vec<String>>,
-    timeout: Duration,
-    source: String,
-}
-
-impl Hook {
-    /// The command with its arguments, for people.
-    fn shown(&self) -> String {
-        let is_plain = |word: &str| !word.is_empty() && !word.contains(char::is_whitespace);
-        let args = self.args.iter().flatten();
-        let args = args.map(|word| if is_plain(word) { format!(" {word}") } else { format!(" {word:?}") });
-        self.command.clone() + &args.collect::<String>()
-    }
+/// A hook that is about to run.
+pub struct Due {
+    pub hook: Arc<Hook>,
+    /// False if its `if` matches only a part of the call. It may then block the call, but not allow it.
+    pub may_allow: bool,
 }
 
 /// What the hooks of one moment said, together.
@@ -74,134 +63,113 @@ pub struct Heard {
     pub stance: Option<Stance>,
     /// Arguments to use in place of the model's.
     pub input: Option<Map<String, Value>>,
+    /// What the model gets in place of the tool's output.
+    pub output: Option<String>,
     pub context: Vec<String>,
 }
 
 impl Hooks {
-    pub fn new(config: &Config) -> Result<Self> {
-        let (mut hooks, mut skipped) = (Vec::new(), Vec::new());
-        for (event, groups) in &config.settings.hooks {
-            for (group, source) in config.with_sources(&format!("hooks.{event}"), groups) {
-                let flaw = |what: String| match source {
-                    Source::Foreign(..) => Ok(format!("{source}: {what}")),
-                    _ => bail!("{source}: {what}."),
-                };
-                let Some(matcher) = Matcher::new(&group.matcher) else {
-                    let shown = text::one_line(&group.matcher, 80);
-                    skipped.push(flaw(format!("the matcher `{shown}` is neither names joined by | nor a regex"))?);
-                    continue;
-                };
-                for hook in &group.hooks {
-                    let default = if event == "SessionEnd" { SESSION_END_SECONDS } else { DEFAULT_SECONDS };
-                    let seconds = hook.timeout.unwrap_or(default);
-                    if hook.command.trim().is_empty() || seconds.is_nan() || seconds <= 0.0 {
-                        skipped.push(flaw("a hook needs a command, and a timeout above 0 if it has one".to_owned())?);
-                        continue;
-                    }
-                    hooks.push(Hook {
-                        event: event.clone(),
-                        matcher: matcher.clone(),
-                        command: hook.command.clone(),
-                        args: hook.args.clone(),
-                        timeout: Duration::from_secs_f64(seconds.min(MAX_SECONDS)),
-                        source: source.to_string(),
-                    });
-                }
-            }
-        }
+    pub fn new(config: &Config, rules: &dyn Rules) -> Result<Self> {
         Ok(Self {
-            hooks,
+            set: HookSet::of_settings(config, rules)?,
             project: config.places.root.clone(),
             home: config.places.home.clone(),
             env: config.env.clone(),
-            skipped,
             untrusted: config.untrusted.iter().filter(|line| line.starts_with("hooks.")).cloned().collect(),
+            spent: Mutex::default(),
+            background: Mutex::default(),
             lingering: Mutex::default(),
         })
     }
 
-    /// Runs the matching hooks side by side, each command once. Dropping the future kills them.
+    /// Those of the settings, and of `more`, whose event and matcher fit. Testing each one's `if` is up to the caller.
+    pub fn matching(&self, caller: &Caller, moment: &Moment<'_>, more: &[Arc<Hook>]) -> Vec<Due> {
+        let spent = lock(&self.spent);
+        let hooks = self.set.hooks.iter().chain(more).filter(|hook| {
+            hook.event == moment.name()
+                && moment.subject().is_none_or(|subject| hook.matcher.matches(subject))
+                && !(hook.spec.once && spent.contains(&spent_key(caller, hook)))
+        });
+        hooks.map(|hook| Due { hook: hook.clone(), may_allow: true }).collect()
+    }
+
+    /// For a moment outside any agent's work. It waits for `async` hooks too.
     pub async fn run(&self, caller: &Caller, moment: Moment<'_>) -> Heard {
-        let due = self.due(&moment);
+        let running = self.run_due(self.matching(caller, &moment, &[]), caller, &moment);
+        if matches!(moment, Moment::SessionEnd { .. }) {
+            return tokio::join!(running, self.end_background(&caller.session)).0;
+        }
+        running.await
+    }
+
+    /// Runs hooks side by side, each command once. Dropping the future kills them.
+    pub async fn run_due(&self, due: Vec<Due>, caller: &Caller, moment: &Moment<'_>) -> Heard {
         let mut heard = Heard::default();
-        if !due.is_empty() {
-            let input = moment.input(caller, &self.home).to_string() + "\n";
-            let endings = join_all(due.iter().map(|hook| self.start(hook, caller, &input, moment.env_file()))).await;
-            due.iter().zip(endings).for_each(|(hook, ending)| heard.add(hook, &moment, ending));
+        if due.is_empty() {
+            return heard;
+        }
+        let due = distinct(due);
+        let launch = self.launch(caller, moment);
+        let endings = join_all(due.iter().map(|it| self.start(&it.hook, &launch))).await;
+        for (due, mut ending) in due.iter().zip(endings) {
+            // Each masks other text, so the later one has to work on what the earlier one left.
+            if let (Moment::PostToolUse(call, result), Some(earlier)) = (moment, &heard.output)
+                && reply::replaces_output(&ending, call)
+            {
+                let result = CallResult { text: earlier.as_str().into(), ..(*result).clone() };
+                ending = self.start(&due.hook, &self.launch(caller, &Moment::PostToolUse(call, &result))).await;
+            }
+            if heard.add(due, moment, ending) == Outcome::Done {
+                self.spend(caller, &due.hook);
+            }
         }
         heard
     }
 
-    pub fn is_due(&self, moment: &Moment<'_>) -> bool {
-        !self.due(moment).is_empty()
-    }
-
-    fn due(&self, moment: &Moment<'_>) -> Vec<&Hook> {
-        let mut due: Vec<&Hook> = Vec::new();
-        for hook in self.hooks.iter().filter(|hook| hook.event == moment.name()) {
-            let matches = moment.subject().is_none_or(|subject| hook.matcher.matches(subject));
-            if matches && !due.iter().any(|earlier| earlier.command == hook.command && earlier.args == hook.args) {
-                due.push(hook);
-            }
+    fn spend(&self, caller: &Caller, hook: &Hook) {
+        if hook.spec.once {
+            lock(&self.spent).insert(spent_key(caller, hook));
         }
-        due
     }
 
-    /// Hooks of other agents' files that cannot run here, for `doctor`.
+    /// Hooks that cannot run here, for the start and for `doctor`.
     pub fn skipped(&self) -> &[String] {
-        &self.skipped
+        &self.set.skipped
     }
 
     pub fn report(&self) -> Report {
-        let row = |hook: &Hook| {
-            let (command, seconds) = (text::reveal(&hook.shown()).into_owned(), hook.timeout.as_secs_f64());
-            let detail = format!("{command}\n\nFrom {}. It has {seconds} s.", hook.source);
+        let row = |hook: &Arc<Hook>| {
+            let command = text::reveal(&hook.shown()).into_owned();
+            let facts = [
+                Some(format!("From {}. It has {} s.", hook.source, hook.timeout.as_secs_f64())),
+                hook.condition().map(|rule| format!("Only for {}.", text::reveal(rule))),
+                hook.is_background().then(|| "It runs in the background.".to_owned()),
+                hook.blocks_on_failure().then(|| "If it fails, it blocks.".to_owned()),
+                hook.spec.once.then(|| "Once in a session.".to_owned()),
+            ];
+            let detail = format!("{command}\n\n{}", facts.into_iter().flatten().collect::<Vec<_>>().join(" "));
             Row { detail: Some(detail), ..Row::new(&hook.event, hook.matcher.shown(), text::one_line(&command, 200)) }
         };
         let warning = |section: &str, line: &String| Row { tone: Tone::Warning, ..Row::new(section, line, "") };
-        let mut rows: Vec<Row> = self.hooks.iter().map(row).collect();
+        let mut rows: Vec<Row> = self.set.hooks.iter().map(row).collect();
         rows.extend(self.untrusted.iter().map(|line| warning("Ignored until the folder is trusted", line)));
-        rows.extend(self.skipped.iter().map(|line| warning("Not understood", line)));
+        rows.extend(self.set.skipped.iter().map(|line| warning("Not understood", line)));
         let empty = "No hooks. Add them under [[hooks.EVENT]] in .longrein/config.toml, or in .claude/settings.json.";
         Report { title: "Hooks".to_owned(), rows, empty: empty.to_owned() }
     }
 }
 
-#[derive(Clone)]
-enum Matcher {
-    All,
-    Names(String),
-    Pattern(Regex),
+fn distinct(all: Vec<Due>) -> Vec<Due> {
+    let mut kept: Vec<Due> = Vec::new();
+    for due in all {
+        match kept.iter_mut().find(|earlier| earlier.hook.does_the_same_as(&due.hook)) {
+            Some(earlier) => earlier.may_allow |= due.may_allow,
+            None => kept.push(due),
+        }
+    }
+    kept
 }
 
-impl Matcher {
-    fn new(written: &str) -> Option<Self> {
-        match written.trim() {
-            "" | "*" => Some(Self::All),
-            names if names.chars().all(|c| c.is_alphanumeric() || "_-|, ".contains(c)) => {
-                Some(Self::Names(names.to_owned()))
-            }
-            pattern => Regex::new(pattern).ok().map(Self::Pattern),
-        }
-    }
-
-    /// `Task` is the older name of the `Agent` tool.
-    fn matches(&self, subject: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Names(names) => names
-                .split(['|', ','])
-                .map(str::trim)
-                .any(|name| name == subject || (name, subject) == ("Task", "Agent")),
-            Self::Pattern(pattern) => pattern.is_match(subject),
-        }
-    }
-
-    fn shown(&self) -> &str {
-        match self {
-            Self::All => "*",
-            Self::Names(names) => names,
-            Self::Pattern(pattern) => pattern.as_str(),
-        }
-    }
+fn spent_key(caller: &Caller, hook: &Hook) -> (SessionId, String) {
+    (caller.session.clone(), format!("{} {} {}", hook.event, hook.matcher.shown(), hook.shown()))
 }

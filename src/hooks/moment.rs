@@ -81,6 +81,13 @@ impl Moment<'_> {
         }
     }
 
+    pub fn call(&self) -> Option<&ToolCall> {
+        match self {
+            Self::PreToolUse(call) | Self::PermissionRequest(call) | Self::PostToolUse(call, _) => Some(call),
+            _ => None,
+        }
+    }
+
     pub(super) fn env_file(&self) -> Option<&Path> {
         match self {
             Self::SessionStart { env_file, .. } => Some(env_file),

@@ -1,7 +1,7 @@
 //! Running one hook within its limits.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -10,7 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{Caller, Hook, Hooks};
+use super::{Caller, Hook, Hooks, Moment};
+use crate::protocol::HookShell;
 use crate::sys::process::Supervised;
 use crate::sys::{self, clock, files};
 
@@ -28,13 +29,34 @@ pub(super) struct Ending {
     pub duration_ms: u64,
 }
 
+/// What the hooks of one moment start with.
+pub(super) struct Launch {
+    cwd: PathBuf,
+    input: String,
+    env_file: Option<PathBuf>,
+}
+
+impl Ending {
+    pub fn unstarted(problem: String) -> Self {
+        Self { exit_code: Err(problem), stdout: String::new(), stderr: String::new(), duration_ms: 0 }
+    }
+}
+
 impl Hooks {
-    pub(super) async fn start(&self, hook: &Hook, caller: &Caller, input: &str, env_file: Option<&Path>) -> Ending {
+    pub(super) fn launch(&self, caller: &Caller, moment: &Moment<'_>) -> Launch {
+        Launch {
+            cwd: caller.cwd.clone(),
+            input: moment.input(caller, &self.home).to_string() + "\n",
+            env_file: moment.env_file().map(Path::to_owned),
+        }
+    }
+
+    pub(super) async fn start(&self, hook: &Hook, launch: &Launch) -> Ending {
         let started = Instant::now();
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let ran = async {
-            let command = self.command(hook, caller, env_file)?;
-            self.converse(hook, command, input, (&mut stdout, &mut stderr)).await
+            let command = self.command(hook, launch)?;
+            self.converse(hook, command, &launch.input, (&mut stdout, &mut stderr)).await
         };
         let exit_code = match ran.await {
             Ok(Some(status)) => status.code().ok_or_else(|| "was ended by a signal".to_owned()),
@@ -45,18 +67,35 @@ impl Hooks {
         Ending { exit_code, stdout: text(&stdout), stderr: text(&stderr), duration_ms: clock::millis_since(started) }
     }
 
-    fn command(&self, hook: &Hook, caller: &Caller, env_file: Option<&Path>) -> io::Result<Command> {
-        let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &self.project.to_string_lossy());
-        let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
-        let (program, args) = match &hook.args {
-            Some(args) => (expand(&hook.command), args.iter().map(expand).collect()),
-            None => (shell.to_owned(), vec!["-c".to_owned(), hook.command.clone()]),
+    fn command(&self, hook: &Hook, launch: &Launch) -> io::Result<Command> {
+        let mut folders = vec![("CLAUDE_PROJECT_DIR", &self.project)];
+        folders.extend(hook.skill_folder.iter().map(|folder| ("CLAUDE_SKILL_DIR", folder)));
+        let expand = |word: &String| {
+            let with = |word: String, (name, folder): &(&str, &PathBuf)| {
+                word.replace(&format!("${{{name}}}"), &folder.to_string_lossy())
+            };
+            folders.iter().fold(word.clone(), with)
         };
-        let mut command = Command::new(program);
-        command.args(args).current_dir(&caller.cwd).env_clear().envs(self.env.iter());
+        let written = hook.spec.command.as_str();
+        let mut command;
+        match (&hook.spec.args, hook.spec.shell) {
+            (Some(args), _) => {
+                command = Command::new(expand(&hook.spec.command));
+                command.args(args.iter().map(expand));
+            }
+            (None, Some(HookShell::PowerShell)) => {
+                command = Command::new("pwsh");
+                command.args(["-NoProfile", "-NonInteractive", "-Command", written]);
+            }
+            (None, None | Some(HookShell::Bash)) => {
+                command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
+                command.args(["-c", written]);
+            }
+        }
+        command.current_dir(&launch.cwd).env_clear().envs(self.env.iter()).envs(folders);
         // An inherited file belongs to the agent that started longrein.
-        command.env("CLAUDE_PROJECT_DIR", &self.project).env_remove(ENV_FILE_VARIABLE);
-        if let Some(path) = env_file {
+        command.env_remove(ENV_FILE_VARIABLE);
+        if let Some(path) = &launch.env_file {
             // Created here so that it is private whatever the hook's umask.
             files::open_append(path)?;
             command.env(ENV_FILE_VARIABLE, path);

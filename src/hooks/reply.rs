@@ -3,75 +3,110 @@
 use serde_json::Value;
 
 use super::process::Ending;
-use super::{Heard, Hook, Moment};
+use super::{Due, Heard, Hook, Moment};
 use crate::config::Stance;
-use crate::protocol::{HookRun, Notice, Outcome};
+use crate::protocol::{HookRun, Notice, Outcome, ToolCall};
 use crate::sys::text;
 
-/// Of any one text that goes to the model or the screen.
+/// Of any one text that goes to the model or the screen, but for a tool's new output.
 const MAX_TEXT_BYTES: usize = 10_000;
 
 impl Heard {
-    pub(super) fn add(&mut self, hook: &Hook, moment: &Moment, ending: Ending) {
-        let Ending { exit_code, stdout, stderr, duration_ms } = ending;
-        let problem = match exit_code {
-            Ok(0) if stdout.starts_with('{') => match serde_json::from_str(&stdout) {
-                Ok(reply) => Ok(self.read(&reply, hook, moment)),
-                Err(error) => Err(format!("printed something that starts like JSON but is not ({error})")),
+    pub(super) fn add(&mut self, due: &Due, moment: &Moment, ending: Ending) -> Outcome {
+        let hook = &due.hook;
+        let outcome = match &ending.exit_code {
+            Ok(0) => match json_of(&ending) {
+                Ok(Some(reply)) => self.read(&reply, due, moment),
+                Ok(None) => {
+                    let is_context = matches!(moment, Moment::SessionStart { .. } | Moment::UserPromptSubmit(_));
+                    self.context.extend((is_context && !ending.stdout.is_empty()).then(|| bounded(&ending.stdout)));
+                    Ok(Outcome::Done)
+                }
+                Err(problem) => Err(problem),
             },
-            Ok(0) => {
-                let is_context = matches!(moment, Moment::SessionStart { .. } | Moment::UserPromptSubmit(_));
-                self.context.extend((is_context && !stdout.is_empty()).then(|| bounded(&stdout)));
-                Ok(Outcome::Done)
-            }
-            Ok(2) if moment.can_block() => Ok(self.blocked(Some(&stderr), hook)),
+            Ok(2) if moment.can_block() => Ok(self.blocked(Some(&ending.stderr), hook)),
             Ok(code) => Err(format!("exited with {code}")),
-            Err(problem) => Err(problem),
+            Err(problem) => Err(problem.clone()),
         };
-        let outcome = problem.unwrap_or_else(|problem| {
+        self.finish(hook, ending, outcome, hook.blocks_on_failure() && moment.can_block())
+    }
+
+    /// Its moment has passed, so it decides nothing. Only an `asyncRewake` hook can set `block`.
+    pub(super) fn of_background(hook: &Hook, ending: Ending) -> Self {
+        let mut heard = Self::default();
+        let outcome = match &ending.exit_code {
+            Ok(0) => json_of(&ending).and_then(|reply| {
+                let reply = reply.unwrap_or_default();
+                heard.read_texts(&reply);
+                let objects = decisions(&reply).any(|(decision, _)| matches!(decision.as_str(), "deny" | "block"));
+                match objects || reply["continue"] == false {
+                    true => Err("objected, but it runs in the background and can stop nothing".to_owned()),
+                    false => Ok(Outcome::Done),
+                }
+            }),
+            Ok(2) if hook.spec.async_rewake => {
+                Ok(heard.blocked(Some(if ending.stderr.is_empty() { &ending.stdout } else { &ending.stderr }), hook))
+            }
+            Ok(code) => Err(format!("exited with {code}")),
+            Err(problem) => Err(problem.clone()),
+        };
+        heard.finish(hook, ending, outcome, false);
+        heard
+    }
+
+    /// An error completes "The hook …".
+    fn finish(&mut self, hook: &Hook, ending: Ending, outcome: Result<Outcome, String>, blocks: bool) -> Outcome {
+        let Ending { stdout, stderr, duration_ms, .. } = ending;
+        let outcome = outcome.unwrap_or_else(|problem| {
             let said = if stderr.is_empty() { ".".to_owned() } else { format!(": {}", text::one_line(&stderr, 300)) };
-            self.notices.push(Notice::warning(format!("{} {problem}{said}", named(hook))));
+            let failure = format!("{} {problem}{said}", named(hook));
+            if blocks {
+                self.blocked(Some(&failure), hook);
+            }
+            self.notices.push(Notice::warning(failure));
             Outcome::Failed
         });
         let output = bounded(format!("{stdout}\n{stderr}").trim());
         self.runs.push(HookRun { event: hook.event.clone(), command: hook.shown(), outcome, output, duration_ms });
+        outcome
+    }
+
+    fn read_texts(&mut self, reply: &Value) {
+        self.notices.extend(said(&reply["systemMessage"]).map(Notice::warning));
+        self.context.extend(said(&reply["hookSpecificOutput"]["additionalContext"]));
     }
 
     /// Each field is read on its own, so that a slip in one cannot void a refusal in another.
-    fn read(&mut self, reply: &Value, hook: &Hook, moment: &Moment) -> Outcome {
-        let specific = &reply["hookSpecificOutput"];
-        let said = |value: &Value| value.as_str().map(bounded).filter(|text| !text.trim().is_empty());
-        self.notices.extend(said(&reply["systemMessage"]).map(Notice::warning));
-        self.context.extend(said(&specific["additionalContext"]));
+    fn read(&mut self, reply: &Value, due: &Due, moment: &Moment) -> Result<Outcome, String> {
+        let hook = &due.hook;
+        self.read_texts(reply);
         if reply["continue"] == false {
             self.halt.get_or_insert(
                 said(&reply["stopReason"]).unwrap_or_else(|| format!("{} ended the turn.", named(hook))),
             );
         }
+        if let Moment::PostToolUse(call, _) = moment
+            && let Some(output) = new_output(reply, call)
+        {
+            self.output = Some(text::sanitize(&text_of(output)).into_owned());
+        }
         let is_before_call = matches!(moment, Moment::PreToolUse(_) | Moment::PermissionRequest(_));
-        let decisions = [
-            (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
-            (&specific["decision"]["behavior"], &specific["decision"]["message"]),
-            (&reply["decision"], &reply["reason"]),
-        ];
-        for (decision, reason) in decisions.into_iter().filter(|(decision, _)| !decision.is_null()) {
-            match decision.as_str().unwrap_or_default() {
-                "deny" | "block" if moment.can_block() => return self.blocked(reason.as_str(), hook),
-                "allow" | "approve" if is_before_call => self.stance = self.stance.max(Some(Stance::Allow)),
+        let mut outcome = Ok(Outcome::Done);
+        for (decision, reason) in decisions(reply) {
+            match decision.as_str() {
+                "deny" | "block" if moment.can_block() => return Ok(self.blocked(reason.as_str(), hook)),
+                "allow" | "approve" if is_before_call && due.may_allow => {
+                    self.stance = self.stance.max(Some(Stance::Allow));
+                }
                 "ask" if is_before_call => {
                     self.stance = self.stance.max(Some(Stance::Ask));
                     self.notices.extend(said(reason).map(Notice::info));
                 }
                 "allow" | "approve" => {}
-                _ => {
-                    let decision = text::one_line(&decision.to_string(), 60);
-                    self.notices.push(Notice::warning(format!(
-                        "{} decided {decision}, which means nothing here.",
-                        named(hook)
-                    )));
-                }
+                _ => outcome = Err(format!("decided \"{}\", which means nothing here", text::one_line(&decision, 60))),
             }
         }
+        let specific = &reply["hookSpecificOutput"];
         match (moment, specific["updatedInput"].as_object().or(specific["decision"]["updatedInput"].as_object())) {
             (Moment::PreToolUse(_), Some(input)) => self.input = Some(input.clone()),
             // The call is prepared by now, and a yes to other arguments is no yes to these.
@@ -82,7 +117,7 @@ impl Heard {
             }
             _ => {}
         }
-        Outcome::Done
+        outcome
     }
 
     fn blocked(&mut self, reason: Option<&str>, hook: &Hook) -> Outcome {
@@ -92,6 +127,71 @@ impl Heard {
         self.stance = Some(Stance::Deny);
         Outcome::Denied
     }
+}
+
+/// `None` for plain text. An answer after other output is an error, since taking it for text would lose it.
+fn json_of(ending: &Ending) -> Result<Option<Value>, String> {
+    if ending.stdout.starts_with('{') {
+        let reply = serde_json::from_str(&ending.stdout);
+        return reply
+            .map(Some)
+            .map_err(|error| format!("printed something that starts like JSON but is not ({error})"));
+    }
+    let last = ending.stdout.rfind("\n{").and_then(|at| serde_json::from_str::<Value>(ending.stdout.get(at..)?).ok());
+    match last {
+        Some(reply) if reply["hookSpecificOutput"].is_object() || reply["decision"] == "block" => {
+            Err("printed other text before its JSON, which therefore does not count".to_owned())
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Each in lower case, with its reason.
+fn decisions(reply: &Value) -> impl Iterator<Item = (String, &Value)> {
+    let specific = &reply["hookSpecificOutput"];
+    // Hooks often leave out the wrapper. That must not lose a refusal, nor make an approval of what was none.
+    let unwrapped = Some(&reply["permissionDecision"]).filter(|it| **it == "deny" || **it == "ask");
+    let all = [
+        (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
+        (&specific["decision"]["behavior"], &specific["decision"]["message"]),
+        (&reply["decision"], &reply["reason"]),
+        (unwrapped.unwrap_or(&Value::Null), &reply["permissionDecisionReason"]),
+    ];
+    let word = |decision: &Value| decision.as_str().map_or_else(|| decision.to_string(), str::to_lowercase);
+    all.into_iter().filter(|(decision, _)| !decision.is_null()).map(move |(decision, reason)| (word(decision), reason))
+}
+
+pub(super) fn replaces_output(ending: &Ending, call: &ToolCall) -> bool {
+    ending.exit_code == Ok(0) && json_of(ending).ok().flatten().is_some_and(|reply| new_output(&reply, call).is_some())
+}
+
+fn new_output<'a>(reply: &'a Value, call: &ToolCall) -> Option<&'a Value> {
+    let specific = &reply["hookSpecificOutput"];
+    let for_servers = Some(&specific["updatedMCPToolOutput"]).filter(|_| call.name.starts_with("mcp__"));
+    [&specific["updatedToolOutput"]].into_iter().chain(for_servers).find(|output| !output.is_null())
+}
+
+/// Takes every shape that a tool's response has, here or in other agents. Any other is passed on as JSON.
+fn text_of(output: &Value) -> String {
+    let joined = |parts: Vec<&Value>| {
+        parts.into_iter().map(text_of).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    };
+    match output {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(blocks) => joined(blocks.iter().collect()),
+        Value::Object(_) if output["type"] == "image" => "[an image, left out]".to_owned(),
+        Value::Object(fields) => {
+            let parts = ["stdout", "stderr", "content", "text", "file"].map(|name| fields.get(name));
+            let parts: Vec<_> = parts.into_iter().flatten().collect();
+            if parts.is_empty() { output.to_string() } else { joined(parts) }
+        }
+        _ => output.to_string(),
+    }
+}
+
+fn said(value: &Value) -> Option<String> {
+    value.as_str().map(bounded).filter(|text| !text.trim().is_empty())
 }
 
 fn named(hook: &Hook) -> String {

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::config::{HOOK_EVENTS, HookCommand, HookGroup};
-use crate::protocol::{AgentId, CallId, CallResult, Mode, Outcome, SessionId, ToolCall, ToolView};
+use crate::config::HOOK_EVENTS;
+use crate::policy::Policy;
+use crate::protocol::{AgentId, CallId, HookCommand, HookGroup, Mode, ToolCall, ToolView};
 
 struct Rig {
     _folder: tempfile::TempDir,
@@ -25,7 +26,11 @@ impl Rig {
     async fn run(&self, moment: Moment<'_>) -> Heard {
         let (session, transcript, cwd) = (SessionId::new("s"), "/log".into(), self.config.places.cwd.clone());
         let caller = Caller { session, agent: AgentId::lead(), transcript, cwd, mode: Mode::Plan };
-        Hooks::new(&self.config).unwrap().run(&caller, moment).await
+        self.hooks().unwrap().run(&caller, moment).await
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        Hooks::new(&self.config, &Policy::new(&self.config)?)
     }
 }
 
@@ -95,7 +100,7 @@ async fn matchers_are_names_or_a_regex() {
         let heard = Rig::new(matcher, &["true", "true"], None).run(Moment::PreToolUse(&call(tool))).await;
         assert_eq!(heard.runs.len(), runs, "{matcher} {tool}");
     }
-    assert!(Hooks::new(&Rig::new("Bash(", &["true"], None).config).is_err());
+    assert!(Rig::new("Bash(", &["true"], None).hooks().is_err());
 }
 
 #[tokio::test]

@@ -7,7 +7,6 @@ use crate::config::{self, AgentRunner, RunnerKind};
 use crate::policy::TOOLS;
 use crate::protocol::{Confinement, ModelName, Notice, Report, Row, Tone};
 use crate::sys::{self, files, text};
-use crate::team::AgentKinds;
 
 impl Project {
     /// `model` is the one in use, if there is a session.
@@ -29,6 +28,10 @@ impl Project {
         let mut warnings = self.settings_warnings();
         // A hook may be a guard, so one that will not run is not left for `doctor` to find.
         warnings.extend_from_slice(self.hooks.skipped());
+        if let unenforced @ [_, ..] = self.policy.unenforced().as_slice() {
+            let rules = unenforced.join(", ");
+            warnings.push(format!("These deny or ask rules match nothing here: {rules}. `longrein doctor` says why."));
+        }
         if !self.config.untrusted.is_empty() {
             let way_out = match self.audience {
                 Audience::Person | Audience::Editor => "Start longrein again to be asked, or pass --trust",
@@ -102,7 +105,7 @@ impl Project {
         rows.extend(untrusted.map(|line| warning("Not trusted", line)));
         let skipped = config.skipped.iter().chain(self.policy.skipped()).chain(self.hooks.skipped());
         rows.extend(skipped.map(|line| Row::new("Settings", "Skipped", line)));
-        rows.extend(AgentKinds::load(&config.places).problems.into_iter().map(|line| warning("Agents", line)));
+        rows.extend(self.agent_kinds().problems.into_iter().map(|line| warning("Agents", line)));
         rows
     }
 

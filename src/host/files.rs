@@ -26,7 +26,7 @@ impl Handle {
 
     /// Gives the model a document to go with the next prompt.
     pub fn attach(&self, text: &str) {
-        let input = Input::context("attachment", self.0.services.keys.withhold(text));
+        let input = Input::context("attachment", text);
         self.0.lead.record(Record::Input { input, queued: None });
     }
 

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::hub::Hub;
+use crate::agent::ActiveGuards;
 use crate::config::Config;
 use crate::context::{ContextSource, Expansion, Instructions, Situation};
 use crate::mcp::{Servers, SignIn};
@@ -72,8 +73,7 @@ impl Knowledge {
     /// Says in one line what there is.
     async fn survey(&self) -> Arc<Skills> {
         let (config, policy, instructions) = (self.config.clone(), self.policy.clone(), self.instructions.clone());
-        let reading =
-            sys::blocking(move || (Skills::load(&config, &|path| policy.may_read(path)), instructions.survey()));
+        let reading = sys::blocking(move || (load_skills(&config, &policy), instructions.survey()));
         let (servers, (skills, (mut loaded, warnings))) = tokio::join!(self.servers.all(), reading);
         if loaded.len() > 5 {
             let more = loaded.split_off(4).len();
@@ -110,7 +110,7 @@ impl Knowledge {
             let (_, warnings) = Instructions::new(config.clone(), policy.clone()).survey();
             [
                 ("Instructions", warnings.into_iter().map(|warning| warning.text).collect()),
-                ("Skills", Skills::load(&config, &|path| policy.may_read(path)).problems),
+                ("Skills", load_skills(&config, &policy).problems),
             ]
         });
         let rows = problems.await.into_iter().flat_map(|(label, problems): (_, Vec<_>)| {
@@ -155,6 +155,10 @@ impl Knowledge {
     }
 }
 
+fn load_skills(config: &Config, policy: &Policy) -> Skills {
+    Skills::load(config, &|path| policy.may_read(path), &|guards| ActiveGuards::check(guards, policy))
+}
+
 #[async_trait]
 impl ContextSource for Knowledge {
     async fn gather(&self, situation: &Situation) -> Vec<Record> {
@@ -162,7 +166,8 @@ impl ContextSource for Knowledge {
             return Vec::new();
         }
         let skills = self.skills().await;
-        let has_tool = !self.config.settings.tools.disabled.iter().any(|tool| tool == "Skill");
+        let has_tool = !self.config.settings.tools.disabled.iter().any(|tool| tool == "Skill")
+            && !self.policy.denies_tool("Skill");
         let listing = Some(skills.listing()).filter(|listing| has_tool && !listing.is_empty());
         let listing = listing.map(|listing| ("skills".to_owned(), format!("The Skill tool loads these:\n{listing}")));
         let advice = self.servers.known().iter().filter_map(|server| {

@@ -44,7 +44,8 @@ impl Project {
             current: Mutex::default(),
         };
         let tools = self.tools(Arc::new(bash), jobs, Arc::new(Colleague { crew: crew.clone(), me: id.clone() }));
-        let toolbox = Toolbox { tools, sources: self.tool_sources(admits.clone()), admits };
+        let toolbox =
+            Toolbox { tools, sources: self.tool_sources(admits.clone()), admits, policy: self.policy.clone() };
         let sources = self.sources(crew, &seat.get().checkpoints);
         Profile { sources, id, seat, toolbox, confinement, max_turns, child }
     }

@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 use super::Handle;
 use super::knowledge::Knowledge;
 use super::memory::Keeper;
+use crate::agent::ActiveGuards;
 use crate::config::{Config, RunnerKind};
 use crate::hooks::Hooks;
 use crate::memory::SECRET_VARIABLES;
@@ -18,6 +19,7 @@ use crate::provider::Models;
 use crate::sandbox::{self, Limits, Runner};
 use crate::session::Sessions;
 use crate::sys::clock::Clock;
+use crate::team::AgentKinds;
 use crate::worktree::{Worktree, Worktrees};
 
 /// They usually hold a key.
@@ -92,14 +94,18 @@ impl Project {
             models: Arc::new(models),
             worktrees: Worktrees::new(&config, limits.hides.clone()),
             worktree,
+            hooks: Arc::new(Hooks::new(&config, &*policy)?),
             policy,
-            hooks: Arc::new(Hooks::new(&config)?),
             runner,
             limits,
             observer,
             observing: TaskTracker::new(),
             config,
         }))
+    }
+
+    pub(super) fn agent_kinds(&self) -> AgentKinds {
+        AgentKinds::load(&self.config, &|guards| ActiveGuards::check(guards, &self.policy))
     }
 
     /// A runner with a container of its own, for one sub-agent.

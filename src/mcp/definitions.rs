@@ -183,7 +183,7 @@ pub(super) fn read(file: &Path) -> Result<Option<Value>> {
 }
 
 fn parse(content: &str) -> Result<Value> {
-    let object: Result<Map<_, _>, _> = serde_json::from_str(content);
+    let object: Result<Map<_, _>, _> = serde_json::from_str(&crate::sys::json::strict(content));
     object.map(Value::Object).map_err(|error| anyhow!("it is not a valid JSON object ({error}); correct it"))
 }
 

@@ -14,9 +14,11 @@ pub struct CommandPattern {
     takes_more: bool,
     /// The stem alone, and with further arguments if it takes them.
     forms: Vec<Wildcard>,
+    /// What else a pattern that restricts plainly means.
+    readings: Vec<CommandPattern>,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Match {
     No,
     /// It depends on text that is only known when the command runs.
@@ -38,7 +40,11 @@ impl CommandPattern {
         if written.ends_with(":*") && stem.contains(' ') {
             forms.push(Wildcard::new(written));
         }
-        Ok(Self { stem, takes_more: shortened.is_some(), forms })
+        Ok(Self { stem, takes_more: shortened.is_some(), forms, readings: Vec::new() })
+    }
+
+    pub fn with_readings(self, readings: &[String]) -> Self {
+        Self { readings: readings.iter().flat_map(|reading| Self::new(reading)).collect(), ..self }
     }
 
     pub fn is_exact(&self) -> bool {
@@ -65,6 +71,11 @@ impl CommandPattern {
 
     /// `program` is the run's own name, or that of the file it links to.
     pub fn restricts(&self, run: &Run, program: &str) -> Match {
+        let readings = self.readings.iter().map(|reading| reading.restricts_as_written(run, program));
+        readings.fold(self.restricts_as_written(run, program), Match::max)
+    }
+
+    fn restricts_as_written(&self, run: &Run, program: &str) -> Match {
         let words = || [program].into_iter().chain(run.arguments().iter().map(String::as_str));
         let spellings = [words().collect::<Vec<_>>().join(" "), run.words.join(" ")];
         let is_written = !run.is_wrapped && self.matches(&run.written);
@@ -83,6 +94,7 @@ impl CommandPattern {
         let spaced = |text: &str| one_space(&text.replace('|', " | ").replace('>', " > "));
         let is_compound = self.stem.contains(['|', '&', ';', '>', '<', '`']) || self.stem.contains("$(");
         is_compound && (self.matches(text) || Self::new(&spaced(&self.stem)).is_ok_and(|it| it.matches(&spaced(text))))
+            || self.readings.iter().any(|reading| reading.restricts_whole(text))
     }
 
     /// The same program, operands and options, in whichever order and spelling.

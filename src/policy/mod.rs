@@ -12,6 +12,8 @@
 
 mod command_pattern;
 mod commands;
+mod guards;
+mod meaning;
 mod new_folders;
 mod outside;
 mod path_pattern;
@@ -33,14 +35,15 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
 
+pub use guards::{DenyRules, Fit};
 pub use outside::{Clearance, Logins, Start, input_files, spelt};
 pub use permit::{CommandReview, Permit, Placement};
 pub use risk::is_git_record;
-pub use rule::{TOOLS, split_rules};
+pub use rule::{Flaw, TOOLS, split_rules};
 pub use shell::needs_terminal;
 
 use self::outside::Baseline;
-use self::rule::{Flaw, Rule};
+use self::rule::Rule;
 use self::rule_lists::RuleLists;
 use self::secrets::Secrets;
 use self::trial::Trial;
@@ -161,7 +164,15 @@ impl Policy {
 
     /// The same, with further allow rules that a skill has lent. Those that mean nothing here are passed over.
     pub fn judge_with(&self, case: &Case, lent: &[String]) -> Verdict {
+        self.judge_under(case, lent, DenyRules::default())
+    }
+
+    /// The same, with the deny rules of a header as well.
+    pub fn judge_under(&self, case: &Case, lent: &[String], denied: DenyRules) -> Verdict {
         let mut trial = Trial::new(self, case);
+        for rule in denied.0 {
+            Arc::make_mut(&mut trial.rules.deny).push(rule);
+        }
         let lent = lent.iter().flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places));
         for rule in lent.filter(|rule| rule.outside_pattern().is_none()) {
             Arc::make_mut(&mut trial.rules.allow).push(rule);

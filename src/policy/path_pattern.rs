@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
+use super::meaning;
 use crate::config::Places;
 use crate::sys::paths;
 
@@ -21,6 +22,8 @@ pub struct PathPattern {
     rest: Option<(Glob, OnceLock<Option<GlobSet>>)>,
     restricts: bool,
     is_one_path: bool,
+    /// What else a pattern that restricts plainly means.
+    readings: Vec<PathPattern>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +35,17 @@ enum Anchor {
 impl PathPattern {
     /// A pattern that `restricts` is read widely: from the root as well as the working directory, and through links.
     pub fn new(written: &str, restricts: bool, places: &Places) -> Result<Self, String> {
+        if !restricts {
+            return Self::as_written(written, false, places);
+        }
+        let mut others = meaning::of_path(written)?;
+        others.extend(as_absolute(others.first().map_or(written, String::as_str), places));
+        let mut readings: Vec<_> = others.iter().flat_map(|other| Self::as_written(other, true, places)).collect();
+        let first = Self::as_written(written, true, places).or_else(|fix| readings.pop().ok_or(fix))?;
+        Ok(Self { readings, ..first })
+    }
+
+    fn as_written(written: &str, restricts: bool, places: &Places) -> Result<Self, String> {
         let is_spelt_out =
             |folder: &Path| restricts && folder.parent().is_some() && Path::new(written).starts_with(folder);
         let (anchor, base, pattern) = if let Some(rest) = written.strip_prefix("//") {
@@ -55,7 +69,13 @@ impl PathPattern {
         let (fixed, open) = components.split_at(components.iter().take_while(|it| !has_wildcard(it)).count());
         let fixed: PathBuf = fixed.iter().map(|component| unescaped(component)).collect();
         let glob = (!open.is_empty()).then(|| {
-            let glob = GlobBuilder::new(&open.join("/")).literal_separator(true).backslash_escape(true).build();
+            let any_case = restricts && open.iter().all(|component| is_name_or_extension(component));
+            let joined = open.join("/");
+            let glob = GlobBuilder::new(&joined)
+                .literal_separator(true)
+                .backslash_escape(true)
+                .case_insensitive(any_case)
+                .build();
             glob.map_err(|error| {
                 format!("{}; put a backslash before a character that is meant literally", error.kind())
             })
@@ -64,19 +84,24 @@ impl PathPattern {
         let mut folders = vec![base];
         folders.extend((restricts && anchor.is_some()).then_some(places.root.as_path()));
         let mut bases: Vec<_> = folders.iter().map(|folder| joined(folder, &fixed)).collect();
+        if restricts {
+            bases.extend(bases.iter().filter_map(|base| in_other_case(base)).collect::<Vec<_>>());
+        }
         if restricts || anchor.is_none() {
             bases.extend(bases.iter().map(|base| paths::resolve(base)).collect::<Vec<_>>());
         }
         bases.sort();
         bases.dedup();
         let rest = glob.transpose()?.map(|glob| (glob, OnceLock::new()));
-        Ok(Self { bases, relative: anchor.map(|anchor| (anchor, fixed)), rest, restricts, is_one_path })
+        let relative = anchor.map(|anchor| (anchor, fixed));
+        Ok(Self { bases, relative, rest, restricts, is_one_path, readings: Vec::new() })
     }
 
     /// The path itself or a folder above it.
     pub fn matches(&self, path: &Path, places: &Places) -> bool {
         self.bases.iter().any(|base| self.matches_from(base, path))
             || self.bases_in(places).any(|base| self.matches_from(&base, path))
+            || self.readings.iter().any(|reading| reading.matches(path, places))
     }
 
     /// Whether it names this very path and no other.
@@ -89,16 +114,17 @@ impl PathPattern {
         let mut bases = self.bases.iter().cloned().chain(self.bases_in(places));
         bases.any(|base| {
             base.starts_with(folder) && base.exists() && (self.rest.is_none() || !self.below(&base).is_empty())
-        })
+        }) || self.readings.iter().any(|reading| reading.lies_in(folder, places))
     }
 
     /// What it names, if it is anchored outside the project.
     pub fn existing(&self) -> Vec<PathBuf> {
-        match (&self.rest, &self.relative) {
+        let own = match (&self.rest, &self.relative) {
             (None, _) => self.bases.clone(),
             (Some(_), None) => self.bases.iter().flat_map(|base| self.below(base)).collect(),
             (Some(_), Some(_)) => Vec::new(),
-        }
+        };
+        own.into_iter().chain(self.readings.iter().flat_map(Self::existing)).collect()
     }
 
     fn below(&self, base: &Path) -> Vec<PathBuf> {
@@ -131,6 +157,36 @@ impl PathPattern {
             None => self.restricts,
         }
     }
+}
+
+/// `/etc/hosts` is from the project's root, unless only the file system's root has such a thing.
+/// A lone `/lib` or `/var` is left to the project, since no command could run with those hidden.
+fn as_absolute(written: &str, places: &Places) -> Option<String> {
+    let rest = written.strip_prefix('/').filter(|rest| !rest.starts_with('/'))?;
+    let fixed: Vec<_> = rest.split('/').take_while(|it| !it.is_empty() && !has_wildcard(it)).collect();
+    let is_outside =
+        fixed.len() > 1 && !places.root.join(fixed[0]).exists() && Path::new("/").join(fixed.join("/")).exists();
+    is_outside.then(|| format!("/{written}"))
+}
+
+/// What exists under this name in other letters' case, if nothing exists as it is spelt.
+fn in_other_case(path: &Path) -> Option<PathBuf> {
+    if path.symlink_metadata().is_ok() {
+        return None;
+    }
+    let parent = path.parent()?;
+    let folder = in_other_case(parent).unwrap_or_else(|| parent.to_owned());
+    let wanted = path.file_name()?.to_string_lossy().to_lowercase();
+    let mut entries = folder.read_dir().ok()?.take(MAX_ENTRIES).flatten();
+    let found = entries.find(|entry| entry.file_name().to_string_lossy().to_lowercase() == wanted);
+    found
+        .map(|entry| entry.path())
+        .or_else(|| (folder != parent).then(|| folder.join(path.file_name().unwrap_or_default())))
+}
+
+/// In any case these mean the same file, whereas `secret*` would take in `SecretStore.java`.
+fn is_name_or_extension(component: &str) -> bool {
+    matches!(component, "*" | "**") || !has_wildcard(component.strip_prefix("*.").unwrap_or(component))
 }
 
 fn joined(folder: &Path, fixed: &Path) -> PathBuf {

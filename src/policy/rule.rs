@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use super::command_pattern::{CommandPattern, Wildcard};
+use super::meaning;
 use super::path_pattern::PathPattern;
 use super::shell::among;
 use crate::config::{self, Places, Stance};
+use crate::sys::text;
 
 const MAX_RULE_BYTES: usize = 8192;
 
@@ -25,6 +27,7 @@ pub struct Rule {
     /// How it differs here from what it says.
     pub caveat: Option<&'static str>,
     tool: String,
+    restricts: bool,
     scope: Scope,
 }
 
@@ -51,17 +54,25 @@ impl Rule {
         if written.len() > MAX_RULE_BYTES {
             return Err(malformed("it is longer than 8 KiB; use a `*`"));
         }
-        let (tool, specifier) = match written.split_once('(') {
+        let restricts = stance != Stance::Allow;
+        let bare = if restricts { meaning::without_wrapping(written) } else { written };
+        let (tool, specifier) = match bare.split_once('(') {
             Some((tool, rest)) => {
                 (tool.trim_end(), Some(rest.strip_suffix(')').ok_or_else(|| malformed("end it with `)`"))?.trim()))
             }
-            None => (written, None),
+            None => (bare, None),
         };
+        let typed = text::as_typed(tool);
+        let tool = if restricts { typed.trim() } else { tool };
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.".contains(c)) {
             return Err(malformed("write one rule as Tool or Tool(what), such as Bash(git push *)"));
         }
         let tool = if tool == "Task" { "Agent" } else { tool };
         check_name(tool)?;
+        let names = |written: &str| match restricts {
+            true => meaning::of_names(written).map_err(Flaw::Malformed),
+            false => Ok(vec![written.to_lowercase()]),
+        };
         let mut caveat = None;
         let scope = match (tool, specifier) {
             (_, Some("")) => {
@@ -73,29 +84,44 @@ impl Rule {
             }
             (_, None) | (OUTSIDE | "Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
             ("Bash" | OUTSIDE, Some(pattern)) => {
-                Scope::Command(CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?)
+                let readings = if restricts { meaning::of_command(pattern, &places.home) } else { Ok(Vec::new()) };
+                let pattern = CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?;
+                Scope::Command(pattern.with_readings(&readings.map_err(Flaw::Malformed)?))
             }
             ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
                 if pattern.starts_with('!') {
                     return Err(Flaw::Unsupported("a rule cannot make an exception to another".to_owned()));
                 }
-                Scope::Path(PathPattern::new(pattern, stance != Stance::Allow, places).map_err(Flaw::Malformed)?)
+                if matches!(pattern.trim_start_matches('/').as_bytes(), [_, b':', b'/' | b'\\', ..]) {
+                    return Err(Flaw::Unsupported("it names a drive of Windows".to_owned()));
+                }
+                Scope::Path(PathPattern::new(pattern, restricts, places).map_err(Flaw::Malformed)?)
             }
             ("WebFetch", Some(specifier)) => {
                 let host = specifier.strip_prefix("domain:").map(str::trim);
-                let host = host.filter(|host| !host.is_empty() && !host.contains(['/', ' ']));
-                let host = host.ok_or_else(|| malformed("write it as WebFetch(domain:example.com)"))?;
-                Scope::Name(vec![Wildcard::new(&host.trim_end_matches('.').to_lowercase())])
+                let hosts = names(host.unwrap_or_default()).ok();
+                let hosts = hosts.filter(|hosts| hosts.iter().all(|it| !it.is_empty() && !it.contains(['/', ' '])));
+                let hosts = hosts.ok_or_else(|| malformed("write it as WebFetch(domain:example.com)"))?;
+                let spellings = |host: &String| match restricts {
+                    true => meaning::of_host(host),
+                    false => vec![host.trim_end_matches('.').to_owned()],
+                };
+                Scope::Name(hosts.iter().flat_map(spellings).map(|host| Wildcard::new(&host)).collect())
             }
-            ("Agent", Some(kind)) => Scope::Name(vec![Wildcard::new(&kind.to_lowercase())]),
-            ("Skill", Some(pattern)) => {
-                let pattern = pattern.trim_start_matches('/').to_lowercase();
-                let (name, arguments) = pattern.split_once(' ').unwrap_or((&pattern, "*"));
-                if arguments.trim() != "*" {
-                    caveat = Some("a skill's arguments are not compared, so the rule holds for every use of the skill");
+            ("Agent", Some(kinds)) => Scope::Name(names(kinds)?.iter().map(|kind| Wildcard::new(kind)).collect()),
+            ("Skill", Some(patterns)) => {
+                let mut spellings = Vec::new();
+                for pattern in names(patterns)? {
+                    let pattern = pattern.trim_start_matches('/');
+                    let (name, arguments) = pattern.split_once(' ').unwrap_or((pattern, "*"));
+                    if arguments.trim() != "*" {
+                        caveat =
+                            Some("a skill's arguments are not compared, so the rule holds for every use of the skill");
+                    }
+                    // `review:*` is the skill with any arguments, and also those in the folder `review`.
+                    spellings.extend([name].into_iter().chain(name.strip_suffix(":*")).map(Wildcard::new));
                 }
-                // `review:*` is the skill with any arguments, and also those in the folder `review`.
-                Scope::Name([name].into_iter().chain(name.strip_suffix(":*")).map(Wildcard::new).collect())
+                Scope::Name(spellings)
             }
             _ if stance == Stance::Allow => return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets"))),
             _ => {
@@ -103,7 +129,11 @@ impl Rule {
                 Scope::Whole
             }
         };
-        Ok(Self { written: written.to_owned(), source, caveat, tool: tool.to_owned(), scope })
+        Ok(Self { written: written.to_owned(), source, caveat, tool: tool.to_owned(), restricts, scope })
+    }
+
+    pub fn tool(&self) -> &str {
+        &self.tool
     }
 
     /// Whether it is about every use of the tool.
@@ -112,7 +142,8 @@ impl Rule {
             !server.contains("__") && tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"))
         });
         let is_named = self.tool == tool || (self.tool.contains('*') && Wildcard::new(&self.tool).matches(tool));
-        matches!(self.scope, Scope::Whole) && (is_named || is_its_server)
+        matches!(self.scope, Scope::Whole)
+            && (is_named || is_its_server || (self.restricts && meaning::names_tool(&self.tool, tool)))
     }
 
     pub fn is_about_name(&self, tool: &str, name: &str) -> bool {

@@ -67,10 +67,11 @@ pub struct CustomCommand {
 }
 
 /// What a skill changes for the rest of the turn that uses it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Terms {
     /// Allow rules.
     pub allow: Vec<String>,
     /// As the skill wrote it.
     pub model: Option<String>,
+    pub guards: super::Guards,
 }

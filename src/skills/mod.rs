@@ -7,10 +7,12 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Result;
+
 pub use skill::Skill;
 
 use crate::config::{Config, Places, Shelf};
-use crate::protocol::{CustomCommand, Report, Row, Tone};
+use crate::protocol::{CustomCommand, Guards, Report, Row, Tone};
 use crate::sys::text;
 
 /// What the list in the prompt may take. Past it descriptions get shorter, and at last only names are left.
@@ -21,19 +23,19 @@ const DESCRIPTION_CHARS: [usize; 5] = [1_024, 400, 160, 60, 0];
 pub struct Skills {
     /// Sorted by name.
     all: Vec<Arc<Skill>>,
-    /// Each file that was skipped, and why.
+    /// Each file or hook that was skipped, and why.
     pub problems: Vec<String>,
 }
 
 impl Skills {
-    /// Puts what the project's skills would allow on the trust prompt. It comes before the first frame, so of a skill
-    /// that allows nothing it looks only at the header.
+    /// Puts what the project's skills would allow or run on the trust prompt. It comes before the first frame, so of a
+    /// skill that does neither it looks only at the header.
     pub fn declare(config: &mut Config) {
         if config.admits_all() {
             return;
         }
         for shelf in shelves(&config.places).filter(|shelf| shelf.in_project) {
-            for path in shelf.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::allows_tools(path)) {
+            for path in shelf.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::needs_trust(path)) {
                 if let Ok(Some(mut skill)) = Skill::read(path, &shelf, &config.places, &|_| true) {
                     skill.withhold_unless_trusted(config);
                 }
@@ -41,18 +43,31 @@ impl Skills {
         }
     }
 
-    /// It blocks.
-    pub fn load(config: &Config, may_read: &dyn Fn(&Path) -> bool) -> Self {
+    /// It blocks. A skill whose guards fail `check` is skipped; what `check` returns otherwise are warnings.
+    pub fn load(
+        config: &Config,
+        may_read: &dyn Fn(&Path) -> bool,
+        check: &dyn Fn(&Guards) -> Result<Vec<String>>,
+    ) -> Self {
         let (mut skills, mut names, mut config) = (Self::default(), HashSet::new(), config.clone());
         for shelf in shelves(&config.places) {
             for path in shelf.documents(Some(skill::MAIN_FILE)) {
-                match Skill::read(&path, &shelf, &config.places, may_read) {
+                let checked = |mut skill: Skill| -> Result<Skill> {
+                    skill.warnings.extend(check(&skill.guards)?);
+                    Ok(skill)
+                };
+                match Skill::read(&path, &shelf, &config.places, may_read).and_then(|it| it.map(checked).transpose()) {
                     Ok(Some(mut skill)) if names.insert(skill.name.clone()) => {
                         skill.withhold_unless_trusted(&mut config);
+                        skills.problems.append(&mut skill.warnings);
                         skills.all.push(Arc::new(skill));
                     }
                     Ok(_) => {}
-                    Err(error) => skills.problems.push(format!("{} was skipped: {error}.", config.places.shown(&path))),
+                    Err(error) => {
+                        let cause = error.to_string();
+                        let file = config.places.shown(&path);
+                        skills.problems.push(format!("{file} was skipped: {}.", cause.trim_end_matches('.')));
+                    }
                 }
             }
         }

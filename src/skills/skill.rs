@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::arguments;
 use crate::config::{Config, Places, Shelf};
-use crate::protocol::{Row, Terms, Tone};
+use crate::protocol::{Guards, Row, Terms, Tone};
 use crate::sys::header::Header;
 use crate::sys::{files, paths, text};
 
@@ -27,6 +27,9 @@ pub struct Skill {
     withheld: Vec<String>,
     /// The model for the rest of such a turn.
     model: Option<String>,
+    pub(super) guards: Guards,
+    /// Of hooks in its header that were left out.
+    pub(super) warnings: Vec<String>,
     pub for_model: bool,
     pub for_user: bool,
     pub(super) in_project: bool,
@@ -63,6 +66,7 @@ impl Skill {
         let is_name = |name: &String| {
             name.len() <= MAX_NAME_BYTES && name.chars().all(|c| c.is_alphanumeric() || "-_.:".contains(c))
         };
+        let (guards, warnings) = places.read_guards(path, &header)?;
         Ok(Some(Self {
             name: header.word("name").filter(is_name).unwrap_or_else(|| file_name.clone()),
             file_name,
@@ -70,6 +74,8 @@ impl Skill {
             allowed_tools: header.rules(ALLOWED_TOOLS),
             withheld: Vec::new(),
             model: header.word("model").filter(|model| model != "inherit"),
+            guards: Guards { folder: path.parent().map(Path::to_owned), ..guards },
+            warnings,
             for_model: header.flag("disable-model-invocation")? != Some(true),
             for_user: header.flag("user-invocable")? != Some(false),
             in_project: shelf.in_project,
@@ -93,7 +99,8 @@ impl Skill {
     pub fn terms(&self) -> Terms {
         let files = self.own_folder().filter(|_| !self.in_project).map(paths::resolve);
         let files = files.map(|folder| format!("Read(/{}/**)", globset::escape(&folder.to_string_lossy())));
-        Terms { allow: self.allowed_tools.iter().cloned().chain(files).collect(), model: self.model.clone() }
+        let allow = self.allowed_tools.iter().cloned().chain(files).collect();
+        Terms { allow, model: self.model.clone(), guards: self.guards.clone() }
     }
 
     /// The folder that holds it and its other files, unless it is a single file.
@@ -102,6 +109,9 @@ impl Skill {
     }
 
     pub(super) fn withhold_unless_trusted(&mut self, config: &mut Config) {
+        if self.in_project {
+            config.keep_trusted_hooks(&self.path, &mut self.guards);
+        }
         if self.in_project && !self.allowed_tools.is_empty() {
             let file = paths::shown(&self.path, &config.places.root);
             if !config.admit(&format!("{file} allows {}", self.allowed_tools.join(", "))) {
@@ -117,6 +127,9 @@ impl Skill {
             Some(format!("From {}", places.shown(&self.path))),
             rules("Allows", &self.allowed_tools),
             rules("If the folder were trusted, it would allow", &self.withheld),
+            rules("Denies", &self.guards.denied),
+            rules("Has hooks for", &Vec::from_iter(self.guards.hooks.iter().map(|(event, _)| event.clone()))),
+            self.guards.mode.map(|mode| format!("Runs in no looser mode than {}", mode.name())),
             self.model.as_ref().map(|model| format!("Runs on {model}")),
             (!self.for_model).then(|| "Only you can start it".to_owned()),
         ];
@@ -128,10 +141,11 @@ impl Skill {
     }
 }
 
-/// A quick look. A skill that it misses is never put on the trust prompt, so what it allows stays withheld.
-pub(super) fn allows_tools(path: &Path) -> bool {
+/// A quick look. A skill that it misses is never put on the trust prompt, so what it grants stays withheld.
+pub(super) fn needs_trust(path: &Path) -> bool {
     let content = files::read_typed(path).ok().flatten().unwrap_or_default();
-    Header::split(&content).is_ok_and(|(header, _)| !header.rules(ALLOWED_TOOLS).is_empty())
+    Header::split(&content)
+        .is_ok_and(|(header, _)| !header.rules(ALLOWED_TOOLS).is_empty() || header.yaml("hooks").is_some())
 }
 
 fn is_main_file(path: &Path) -> bool {

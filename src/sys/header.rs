@@ -6,6 +6,8 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::text::{as_typed, is_hidden};
+
 #[derive(Debug, Default)]
 pub struct Header<'a> {
     fields: Vec<Field<'a>>,
@@ -15,7 +17,9 @@ pub struct Header<'a> {
 struct Field<'a> {
     key: &'a str,
     value: &'a str,
-    /// The lines below it, up to the next key.
+    /// In the file, from 1.
+    line: usize,
+    /// The lines below it, up to the next key, with their indentation.
     more: Vec<&'a str>,
 }
 
@@ -24,14 +28,17 @@ impl<'a> Header<'a> {
     pub fn split(text: &'a str) -> Result<(Self, &'a str)> {
         ensure!(!text.contains('\0'), "it is not a text file");
         let mut header = Self::default();
-        let (first, mut rest) = next_line(text.trim_start());
-        if first.trim_end() != "---" {
+        let start = text.trim_start_matches(|c: char| c.is_whitespace() || is_hidden(c));
+        let (first, mut rest) = next_line(start);
+        if as_typed(first).trim_end() != "---" {
             return Ok((header, text.trim()));
         }
         let mut margin = None;
+        let mut number = 1 + text.split_at(text.len() - start.len()).0.matches('\n').count();
         while !rest.is_empty() {
             let line;
             (line, rest) = next_line(rest);
+            number += 1;
             let indent = line.len() - line.trim_start().len();
             let is_outer = margin.is_none_or(|margin| indent <= margin);
             match (key_and_value(line).filter(|_| is_outer), header.fields.last_mut()) {
@@ -39,9 +46,9 @@ impl<'a> Header<'a> {
                 _ if is_outer && line.trim_start().starts_with('#') => {}
                 (Some((key, value)), _) => {
                     margin = Some(indent);
-                    header.fields.push(Field { key, value, more: Vec::new() });
+                    header.fields.push(Field { key, value, line: number, more: Vec::new() });
                 }
-                (None, Some(field)) => field.more.push(line.trim()),
+                (None, Some(field)) => field.more.push(line),
                 (None, None) => {}
             }
         }
@@ -51,6 +58,7 @@ impl<'a> Header<'a> {
     /// Wrapped lines are joined by spaces, except in a `|` block. `None` if it is absent or blank.
     pub fn text(&self, key: &str) -> Option<String> {
         let Field { value, more, .. } = self.field(key)?;
+        let more: Vec<_> = more.iter().map(|line| line.trim()).collect();
         let text = match uncommented(value).trim_end_matches(['-', '+']) {
             "|" => more.join("\n"),
             ">" => more.join(" "),
@@ -86,7 +94,7 @@ impl<'a> Header<'a> {
 
     fn items(&self, key: &str, separators: &[char]) -> Vec<String> {
         let Some(Field { value, more, .. }) = self.field(key) else { return Vec::new() };
-        let lines = [value].into_iter().chain(more).map(|line| uncommented(line.trim_start_matches("- ")));
+        let lines = [value].into_iter().chain(more).map(|line| uncommented(line.trim().trim_start_matches("- ")));
         let joined = lines.filter(|line| !line.starts_with(['|', '>'])).collect::<Vec<_>>().join(",");
         let joined = joined.trim_matches(',');
         let inner = joined.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(joined);
@@ -94,12 +102,35 @@ impl<'a> Header<'a> {
         separated(inner, separators).iter().flat_map(|item| separated(item, separators)).collect()
     }
 
-    /// `allowed-tools`, `allowed_tools` and `allowedTools` are one key. The last of several wins.
-    fn field(&self, key: &str) -> Option<&Field<'a>> {
-        fn letters(key: &str) -> impl Iterator<Item = u8> {
-            key.bytes().filter(|byte| !matches!(byte, b'-' | b'_')).map(|byte| byte.to_ascii_lowercase())
+    /// The line of a key whose value is nested, and that value for a YAML parser. `None` if it is absent or blank.
+    pub fn yaml(&self, key: &str) -> Option<(usize, String)> {
+        let Field { value, line, more, .. } = self.field(key)?;
+        let yaml = format!("{value}\n{}\n", more.join("\n")).replace('\u{a0}', " ");
+        (!yaml.trim().is_empty()).then_some((*line, yaml))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &'a str> {
+        self.fields.iter().map(|field| field.key)
+    }
+
+    /// Whether the key stands where it is taken for the wrapped rest of another key's value.
+    pub fn is_indented(&self, key: &str) -> bool {
+        let plain = self.fields.iter().filter(|field| !field.value.is_empty() && !field.value.starts_with(['|', '>']));
+        let mut below = plain.flat_map(|field| &field.more).filter_map(|line| key_and_value(line));
+        below.any(|(found, _)| Self::is_same_key(found, key))
+    }
+
+    /// `allowed-tools`, `allowed_tools` and `allowedTools` are one key.
+    pub fn is_same_key(one: &str, other: &str) -> bool {
+        fn letters(key: &str) -> impl Iterator<Item = char> {
+            key.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
         }
-        self.fields.iter().rfind(|field| letters(field.key).eq(letters(key)))
+        letters(one).eq(letters(other))
+    }
+
+    /// The last of several wins.
+    fn field(&self, key: &str) -> Option<&Field<'a>> {
+        self.fields.iter().rfind(|field| Self::is_same_key(field.key, key))
     }
 }
 
@@ -109,8 +140,9 @@ fn next_line(text: &str) -> (&str, &str) {
 
 fn key_and_value(line: &str) -> Option<(&str, &str)> {
     let (key, value) = line.split_once([':', '：'])?;
-    let key = key.trim().trim_matches(['"', '\'']);
-    let is_key = key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let key = key.trim_matches(|c: char| c.is_whitespace() || is_hidden(c) || "\"'“”‘’".contains(c));
+    let is_key = key.starts_with(char::is_alphabetic)
+        && key.chars().all(|c| c.is_alphanumeric() || is_hidden(c) || "-_‐‑–".contains(c));
     is_key.then_some((key, value.trim()))
 }
 

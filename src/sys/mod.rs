@@ -8,6 +8,7 @@ pub mod env;
 pub mod files;
 pub mod header;
 pub mod http;
+pub mod json;
 pub mod keys;
 pub mod paths;
 pub mod process;

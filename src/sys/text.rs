@@ -68,6 +68,27 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(spelt).collect())
 }
 
+/// Undoes what pasting does to text: invisible characters go, and typographic ones become ASCII.
+pub fn as_typed(text: &str) -> String {
+    let typed = |c: char| match c {
+        _ if c.is_whitespace() => Some(if c.is_ascii() { c } else { ' ' }),
+        _ if is_hidden(c) || matches!(c, '\u{fe00}'..='\u{fe0f}') => None,
+        '‘' | '’' | '‚' => Some('\''),
+        '“' | '”' | '„' | '«' | '»' => Some('"'),
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => Some('-'),
+        // The full-width forms of ASCII.
+        '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(c) - 0xfee0),
+        _ => Some(c),
+    };
+    text.chars().filter_map(typed).collect()
+}
+
+/// Without one pair of quotes around the whole.
+pub fn unquoted(text: &str) -> &str {
+    let inside = |quote: char| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote));
+    ['"', '\'', '`'].into_iter().find_map(inside).unwrap_or(text)
+}
+
 fn is_control(c: char) -> bool {
     c.is_control() && c != '\n' && c != '\t'
 }

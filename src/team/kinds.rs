@@ -1,12 +1,13 @@
 //! The kinds of agent that can be started: two built in, and those that `agents/NAME.md` files define.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::Places;
-use crate::sys::files;
+use crate::config::{Config, Places};
+use crate::protocol::Guards;
 use crate::sys::header::Header;
+use crate::sys::{files, text};
 
 const MAX_KINDS: usize = 100;
 
@@ -23,28 +24,51 @@ pub struct AgentKind {
     pub max_turns: Option<u32>,
     pub isolated: bool,
     pub read_only: bool,
+    /// Its hooks and its mode.
+    pub guards: Guards,
 }
 
 pub struct AgentKinds {
     pub all: Vec<AgentKind>,
-    /// Files that were skipped, each with the reason.
+    /// The files and hooks that were skipped, each with the reason.
     pub problems: Vec<String>,
 }
 
 impl AgentKinds {
     pub const DEFAULT: &str = "general-purpose";
 
+    /// Puts the hooks of the project's agents on the trust prompt.
+    pub fn declare(config: &mut Config) {
+        if config.admits_all() {
+            return;
+        }
+        for (path, _) in documents(&config.places).into_iter().filter(|(_, in_project)| *in_project) {
+            if let Ok((mut kind, _)) = read(&path, &config.places, &|_| Ok(Vec::new())) {
+                config.keep_trusted_hooks(&path, &mut kind.guards);
+            }
+        }
+    }
+
     /// Of two with one name, the project's wins over the user's. Neither replaces a built-in one.
-    pub fn load(places: &Places) -> Self {
+    /// One whose guards fail `check` is skipped; what `check` returns otherwise are warnings.
+    pub fn load(config: &Config, check: &dyn Fn(&Guards) -> Result<Vec<String>>) -> Self {
         let mut kinds = Self { all: built_in(), problems: Vec::new() };
-        for path in places.shelves("agents").iter().flat_map(|shelf| shelf.documents(None)) {
-            match read(&path) {
-                Ok(kind) if kinds.find(&kind.name).is_ok() => {}
+        let mut config = config.clone();
+        for (path, in_project) in documents(&config.places) {
+            let skipped = format!("Skipped the agent {}", config.places.shown(&path));
+            match read(&path, &config.places, check) {
+                Ok((kind, _)) if kinds.find(&kind.name).is_ok() => {}
                 Ok(_) if kinds.all.len() == MAX_KINDS => {
-                    kinds.problems.push(format!("{}: only {MAX_KINDS} agents are loaded", places.shown(&path)))
+                    kinds.problems.push(format!("{skipped}: only {MAX_KINDS} agents are loaded"))
                 }
-                Ok(kind) => kinds.all.push(kind),
-                Err(error) => kinds.problems.push(format!("{}: {error:#}", places.shown(&path))),
+                Ok((mut kind, warnings)) => {
+                    if in_project {
+                        config.keep_trusted_hooks(&path, &mut kind.guards);
+                    }
+                    kinds.all.push(kind);
+                    kinds.problems.extend(warnings);
+                }
+                Err(error) => kinds.problems.push(format!("{skipped}: {error:#}")),
             }
         }
         kinds
@@ -60,10 +84,17 @@ impl AgentKinds {
 
 impl AgentKind {
     pub fn admits(&self, tool: &str) -> bool {
-        // `mcp__server` and `mcp__server__*` stand for all the tools of that server.
+        // `mcp__server` stands for all the tools of that server, and `Task` is the older name of `Agent`.
+        let tool = tool.to_ascii_lowercase();
         let names = |listed: &String| {
-            let listed = listed.trim_end_matches("__*");
-            listed == "*" || listed == tool || tool.strip_prefix(listed).is_some_and(|rest| rest.starts_with("__"))
+            let listed = listed.to_ascii_lowercase();
+            match listed.split_once('*') {
+                Some((start, end)) => {
+                    tool.strip_prefix(start.trim_end_matches('.')).is_some_and(|it| it.ends_with(end))
+                }
+                None if listed == "task" => tool == "agent",
+                None => tool.strip_prefix(&listed).is_some_and(|rest| rest.is_empty() || rest.starts_with("__")),
+            }
         };
         (self.tools.is_empty() || self.tools.iter().any(names)) && !self.disallowed_tools.iter().any(names)
     }
@@ -86,12 +117,32 @@ fn built_in() -> Vec<AgentKind> {
     vec![named(AgentKinds::DEFAULT, "any task"), explore]
 }
 
-fn read(path: &Path) -> Result<AgentKind> {
-    let text = files::read_typed(path)?.context("it leads nowhere")?;
-    let (header, body) = Header::split(&text)?;
+/// Each with whether it came with the project. A README only describes the folder.
+fn documents(places: &Places) -> Vec<(PathBuf, bool)> {
+    let mut found = Vec::new();
+    for shelf in places.shelves("agents") {
+        found.extend(shelf.documents(None).into_iter().map(|path| (path, shelf.in_project)));
+    }
+    found.retain(|(path, _)| !path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme")));
+    found
+}
+
+/// Also returns warnings.
+fn read(
+    path: &Path,
+    places: &Places,
+    check: &dyn Fn(&Guards) -> Result<Vec<String>>,
+) -> Result<(AgentKind, Vec<String>)> {
+    let content = files::read_typed(path)?.context("it leads nowhere")?;
+    let (header, body) = Header::split(&content)?;
     // A rule such as `Bash(git *)` names its tool. What that tool may do is for the gate to say.
-    let tools =
-        |key| header.rules(key).iter().map(|rule| rule.split('(').next().unwrap_or(rule).trim().to_owned()).collect();
+    let tools = |key| -> Vec<String> {
+        let name = |rule: &String| text::as_typed(rule.split('(').next().unwrap_or(rule));
+        header.rules(key).iter().map(|rule| name(rule).trim_matches([' ', '"', '\'', '`']).to_owned()).collect()
+    };
+    let (guards, mut warnings) = places.read_guards(path, &header)?;
+    let disallowed_tools = tools("disallowedTools");
+    warnings.extend(check(&Guards { denied: disallowed_tools.clone(), ..guards.clone() })?);
     let max_turns = header
         .word("maxTurns")
         .map(|turns| turns.parse().ok().filter(|turns| *turns > 0).context("maxTurns must be a number above zero"));
@@ -100,17 +151,20 @@ fn read(path: &Path) -> Result<AgentKind> {
         Some("worktree") => true,
         Some(other) => bail!("isolation is {other:?}, and can only be \"worktree\""),
     };
-    Ok(AgentKind {
+    let kind = AgentKind {
         name: header
             .word("name")
             .unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into_owned()),
         description: header.text("description").unwrap_or_default(),
         prompt: body.trim().to_owned(),
         tools: tools("tools"),
-        disallowed_tools: tools("disallowedTools"),
+        disallowed_tools,
         model: header.word("model").filter(|model| model != "inherit"),
         max_turns: max_turns.transpose()?,
         isolated,
         read_only: false,
-    })
+        // It is not given the disallowed tools at all, so they need no rule.
+        guards: Guards { denied: Vec::new(), ..guards },
+    };
+    Ok((kind, warnings))
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Tool;
+use crate::policy::Policy;
 use crate::protocol::{ToolCall, ToolSpec};
 use crate::session::spec_tokens;
 
@@ -19,6 +20,8 @@ pub struct Toolbox {
     pub tools: Vec<Arc<dyn Tool>>,
     pub sources: Vec<Arc<dyn ToolSource>>,
     pub admits: Admits,
+    /// A tool that it denies outright is not offered. A call of it still gets the refusal that names the rule.
+    pub policy: Arc<Policy>,
 }
 
 /// Whether an agent may have the tool of this name.
@@ -60,6 +63,9 @@ impl Toolbox {
                     continue;
                 }
                 by_name.insert(spec.name.clone(), tool);
+                if self.policy.denies_tool(&spec.name) {
+                    continue;
+                }
                 let tokens = spec_tokens(&spec);
                 if tokens <= room || ESSENTIAL.contains(&spec.name.as_str()) {
                     room = room.saturating_sub(tokens);

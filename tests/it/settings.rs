@@ -32,7 +32,7 @@ fn a_deny_that_would_vanish_stops_the_start() {
         (PROJECT, "[permissions]\ndenny = ['Bash']", "Did you mean `deny`?"),
         (PROJECT, "[permissions]\ndeny = ['Bash(rm *']", "end it with `)`"),
         (".claude/settings.json", "{\"permissions\":\n{\"ask\": [\"bash(rm *)\"]}}", "write `Bash`"),
-        (".claude/settings.json", "{\"permissions\":\n{\"deny\": [\"Bash\",]}}", "not a valid JSON"),
+        (".claude/settings.json", "{\"permissions\":\n{\"deny\": [\"Bash\"}}", "not a valid JSON"),
     ];
     for (name, content, fix) in table {
         let scene = Scene::new().untrusted();

@@ -143,8 +143,8 @@ impl Crew {
 
     pub fn kinds(&self) -> &AgentKinds {
         self.kinds.get_or_init(|| {
-            let kinds = AgentKinds::load(&self.home.places);
-            kinds.problems.iter().for_each(|problem| self.warn(format!("Skipped the agent {problem}")));
+            let kinds = self.project.agent_kinds();
+            kinds.problems.iter().for_each(|problem| self.warn(problem.clone()));
             kinds
         })
     }

@@ -78,6 +78,7 @@ impl Crew {
         let kind = self.kinds().find(&enlisted.agent_type)?.clone();
         let (parent, above) = (self.agent(&enlisted.parent)?, self.member(&enlisted.parent).ok());
         let choice = self.choice_for(&enlisted, &kind, &parent).await?;
+        let guards = parent.guards.for_child(&kind.guards, &self.project.policy)?;
         let container =
             (settings.agents.runner == AgentRunner::Docker).then(|| self.project.container()).transpose()?;
         let worktree = match &enlisted.worktree {
@@ -107,6 +108,7 @@ impl Crew {
             above.as_ref().map_or_else(|| self.project.enabled_tools(), |member| member.admits.clone()),
         );
         let child = Child {
+            guards,
             parent,
             agent_type: kind.name.clone(),
             briefing: briefing(&enlisted, &kind),

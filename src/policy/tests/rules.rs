@@ -189,6 +189,8 @@ fn a_malformed_rule_stops_the_start_with_its_fix() {
         ("", "Tool(what)"),
         ("Bash(a), Bash(b)", "quotes of its own"),
         ("Read(src/[a)", "backslash"),
+        ("Read($VAULT/**)", "not replaced"),
+        ("Bash(^rm .*)", "not a regex"),
         ("WebFetch(example.com)", "domain:example.com"),
         ("mcp_server_tool", "mcp__SERVER__TOOL"),
     ];
@@ -199,6 +201,46 @@ fn a_malformed_rule_stops_the_start_with_its_fix() {
         assert!(error.contains(fix), "{rule}: {error}");
     }
     assert_eq!(Gate::new().deny("WebSearch NotebookEdit(x) Read(!a)").policy().skipped().len(), 3);
+}
+
+#[test]
+fn a_rule_that_restricts_holds_for_what_it_plainly_means() {
+    let table = [
+        ("Read(.\\a.txt)", "Read:a.txt"),
+        ("Read(.\notes.txt)", "Read:notes.txt"),
+        ("Edit(src\\**)", "Write:src/new.rs"),
+        ("Read($PWD/a.txt)", "Read:a.txt"),
+        ("Read(${HOME}/notes/**)", "Read:~/notes/todo.txt"),
+        ("Read($CLAUDE_PROJECT_DIR/a.txt)", "Read:a.txt"),
+        ("Read(“./a.txt”)", "Read:a.txt"),
+        ("Read('a.txt')", "Read:a.txt"),
+        ("Read(./a\u{200b}.txt)\u{200b}", "Read:a.txt"),
+        ("Read(./my\u{a0}notes)", "Read:my notes"),
+        ("Read(./my\u{a0}notes)", "Read:my\u{a0}notes"),
+        ("Read(./A.TXT)", "Read:a.txt"),
+        ("Read(*.TXT)", "Read:a.txt"),
+        ("Read(b.txt, a.txt)", "Read:a.txt"),
+        ("Read(/etc/passwd)", "Read:/etc/passwd"),
+        ("Edit(routes/$id.tsx)", "Write:routes/$id.tsx"),
+        ("Bash(\"touch *\")", "touch x"),
+        ("Bash(Git Push *)", "git push origin"),
+        ("Bash(git:push *)", "git push origin"),
+        ("Bash(git push –force *)", "git push --force origin"),
+        ("Bash(tou\u{ad}ch:*)", "touch x"),
+        ("Bash(touch $HOME/*)", "touch ~/x"),
+        ("WebFetch(domain:“Example.com:443”)", "WebFetch:example.com"),
+        ("WebFetch(domain:bücher.test)", "WebFetch:xn--bcher-kva.test"),
+        ("Agent('Explore')", "Agent:Explore"),
+        ("mcp__My.Server", "mcp__my_server__x:"),
+        ("mcp__srv__.*", "mcp__srv__x:"),
+        ("mcp__srv_drop", "mcp__srv__drop:"),
+    ];
+    for (rule, call) in table {
+        let mut gate = Gate::new().mode(Mode::BypassPermissions);
+        gate.config.settings.permissions.deny.push(rule.to_owned());
+        gate.check(Denied, &[call]).check(Allowed, &["Read:other.md", "git status", "mcp__srv_two__x:"]);
+    }
+    Gate::new().allow("Bash(\"make\") mcp__SRV Edit($PWD/**)").check(Asked, &["make", "mcp__srv__x:", "Edit:a.txt"]);
 }
 
 #[test]

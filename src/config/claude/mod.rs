@@ -1,7 +1,10 @@
 //! Reading the rules, mode, folders and hooks of a `.claude` settings file.
 //!
-//! The format is not ours, so what we lack is skipped and noted. Only what could make a deny or ask rule vanish is
-//! fatal.
+//! The format is not ours, so what we lack is skipped and noted. Only what could make a deny rule, an ask rule or a
+//! guarding hook vanish is fatal.
+
+mod header;
+mod hooks;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,10 +15,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use toml::Value;
 
+use super::HOOK_EVENTS;
 use super::assignment::{Assignment, Lines, Source, nearest};
-use super::{HOOK_EVENTS, HookCommand, HookGroup, HookKind};
-use crate::protocol::Mode;
-use crate::sys::text;
+use crate::protocol::{GUARD_EVENTS, Mode};
+use crate::sys::{json, text};
 
 #[derive(Default)]
 pub(super) struct Found {
@@ -24,15 +27,21 @@ pub(super) struct Found {
     pub warnings: Vec<String>,
 }
 
-pub(super) fn file(name: &str, content: &str) -> Result<Found> {
-    let mut reader = Reader { name: name.into(), content, lines: Lines::of(content), found: Found::default() };
-    match serde_json::from_str::<Members>(content) {
+pub(super) fn file(name: &str, written: &str) -> Result<Found> {
+    let content = json::strict(written);
+    let mut reader = Reader::new(name, &content, Some(Lines::of(written)));
+    match serde_json::from_str::<Members>(&content) {
         Ok(members) => reader.top(members)?,
-        Err(_) if content.trim().is_empty() => {}
-        Err(error) if holds_limits(content) => bail!(
-            "{name}:{}: this is not a valid JSON object ({error}), so its deny and ask rules cannot be read. Correct it.",
-            error.line()
-        ),
+        Err(_) if content.trim().is_empty() && !written.contains("/*") => {}
+        Err(error) if mentions(written, &["deny", "ask", "hooks"]) => {
+            let line = written.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            let hidden = line.chars().find(|c| text::is_hidden(*c));
+            let hint = hidden.map(|c| format!(" This line hides a U+{:04X}.", u32::from(c))).unwrap_or_default();
+            bail!(
+                "{name}:{}: this is not a valid JSON object ({error}), so its rules and hooks cannot be read.{hint} Correct it.",
+                error.line()
+            )
+        }
         Err(error) => {
             reader.found.warnings.push(format!("{name} was ignored: it is not a valid JSON object ({error})."))
         }
@@ -40,30 +49,38 @@ pub(super) fn file(name: &str, content: &str) -> Result<Found> {
     Ok(reader.found)
 }
 
-/// Whether text that we cannot read may hold a deny or an ask rule.
-fn holds_limits(content: &str) -> bool {
-    content.split(|c: char| !c.is_alphanumeric()).any(|word| word == "deny" || word == "ask")
+/// Whether text that we cannot read holds one of these words.
+fn mentions(content: &str, words: &[&str]) -> bool {
+    content.split(|c: char| !c.is_alphanumeric()).any(|found| words.iter().any(|word| found.eq_ignore_ascii_case(word)))
 }
 
 struct Reader<'a> {
     name: Arc<str>,
     content: &'a str,
-    lines: Lines,
+    /// `None` if `content` was converted from another format, so that its lines are not those of the file.
+    lines: Option<Lines>,
+    /// Where such content starts in the file.
+    first_line: usize,
     found: Found,
 }
 
 impl<'a> Reader<'a> {
+    fn new(name: &str, content: &'a str, lines: Option<Lines>) -> Self {
+        Self { name: name.into(), content, lines, first_line: 1, found: Found::default() }
+    }
+
     fn top(&mut self, Members(members): Members<'a>) -> Result<()> {
         let hooks_are_off = members.iter().any(|(key, raw)| key == "disableAllHooks" && raw.get() == "true");
         for (key, raw) in members {
             match (key.as_str(), object(raw)) {
                 ("permissions", Some(inner)) => self.permissions(inner)?,
-                ("permissions", None) if holds_limits(raw.get()) => {
+                ("permissions", None) if holds_guard("permissions", raw) => {
                     bail!("{}: `permissions` must be an object, such as {{\"deny\": [\"RULE\"]}}.", self.source(raw));
                 }
-                ("hooks", Some(events)) if !hooks_are_off => self.hooks(events)?,
+                ("hooks", _) if hooks_are_off => self.skip(raw, "the key `hooks`"),
+                ("hooks", _) => self.hooks(raw)?,
                 ("$schema" | "disableAllHooks", _) => {}
-                _ => self.skip_key(&key, raw, &["permissions", "hooks"]),
+                _ => self.skip_key(&key, raw, &["permissions", "hooks"])?,
             }
         }
         Ok(())
@@ -86,7 +103,10 @@ impl<'a> Reader<'a> {
                             .push(format!("{source}: the mode {written} was ignored. The modes are {modes}."));
                     }
                 },
-                _ => self.skip_key(&key, raw, &["allow", "ask", "deny"]),
+                "disableBypassPermissionsMode" => {
+                    self.found.warnings.push(format!("{}: `{key}` has no effect here.", self.source(raw)));
+                }
+                _ => self.skip_key(&key, raw, &["allow", "ask", "deny"])?,
             }
         }
         Ok(())
@@ -105,72 +125,10 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn hooks(&mut self, events: Vec<(String, &'a RawValue)>) -> Result<()> {
-        for (event, groups) in events {
-            if !HOOK_EVENTS.contains(&event.as_str()) {
-                self.skip_key(&event, groups, &HOOK_EVENTS);
-                continue;
-            }
-            for raw in items(groups) {
-                match self.group(raw) {
-                    Some(group) if group.hooks.is_empty() => {}
-                    Some(group) => self.assign(&format!("hooks.{event}"), Value::try_from(group)?, raw),
-                    None => self.skip(raw, &format!("a {event} hook of an unknown shape")),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn group(&mut self, raw: &'a RawValue) -> Option<HookGroup> {
-        let mut group = HookGroup::default();
-        for (key, raw) in object(raw)? {
-            match key.as_str() {
-                "matcher" => group.matcher = read::<Option<String>>(raw)?.unwrap_or_default(),
-                "hooks" => {
-                    for hook in items(raw) {
-                        match self.command(hook) {
-                            Some(command) => group.hooks.push(command),
-                            None => self.skip(hook, "a hook that is not a command"),
-                        }
-                    }
-                }
-                _ => self.skip_key(&key, raw, &["matcher", "hooks"]),
-            }
-        }
-        Some(group)
-    }
-
-    fn command(&mut self, raw: &'a RawValue) -> Option<HookCommand> {
-        let (mut command, mut timeout, mut others) = (None, None, Vec::new());
-        let mut args = None;
-        for (key, raw) in object(raw)? {
-            match (key.as_str(), raw.get().trim_matches('"').parse::<f64>().ok()) {
-                ("type", _) => drop(read::<HookKind>(raw)?),
-                ("command", _) => command = read(raw),
-                ("args", _) => match read(raw) {
-                    Some(words) => args = words,
-                    None => {
-                        let problem = "a hook was left out, because its `args` is not a list of words in quotes";
-                        self.found.warnings.push(format!("{}: {problem}.", self.source(raw)));
-                        return None;
-                    }
-                },
-                ("timeout", Some(seconds)) if seconds > 0.0 => timeout = Some(seconds),
-                _ => others.push((key, raw)),
-            }
-        }
-        let command = HookCommand { kind: HookKind::Command, command: command?, args, timeout };
-        for (key, raw) in others {
-            self.skip_key(&key, raw, &[]);
-        }
-        Some(command)
-    }
-
     /// A raw value is a slice of the file, so its address tells its line.
     fn source(&self, raw: &RawValue) -> Source {
         let offset = raw.get().as_ptr().addr().saturating_sub(self.content.as_ptr().addr());
-        Source::Foreign(self.name.clone(), self.lines.at(offset))
+        Source::Foreign(self.name.clone(), self.lines.as_ref().map_or(self.first_line, |lines| lines.at(offset)))
     }
 
     fn assign(&mut self, key: &str, value: Value, raw: &RawValue) {
@@ -181,17 +139,52 @@ impl<'a> Reader<'a> {
         self.found.skipped.push(format!("{}: {}", self.source(raw), text::one_line(what, 100)));
     }
 
-    /// A key that is nearly one of ours is a slip and not a feature, so the user hears of it at once.
-    fn skip_key(&mut self, key: &str, raw: &RawValue, known: &[&str]) {
-        let (source, shown) = (self.source(raw), text::one_line(key, 60));
-        if let Some((meant, _)) =
-            nearest(key, known.iter().copied()).filter(|(it, slips)| *slips <= 1 + key.len() / 8 && *it != key)
-        {
-            self.found.warnings.push(format!("{source}: `{shown}` was ignored. Did you mean `{meant}`?"));
-        } else if matches!(key, "deny" | "ask") {
-            self.found.warnings.push(format!("{source}: `{key}` was ignored. Move it into `permissions`."));
+    /// One of our keys that is misspelt or misplaced is a slip and not a feature, so the user hears of it at once.
+    fn skip_key(&mut self, key: &str, raw: &RawValue, known: &[&str]) -> Result<()> {
+        let shown = text::one_line(&text::reveal(key), 60);
+        let misspelt = meant_by(key, known).filter(|meant| *meant != key);
+        let misspelt = misspelt.map(|meant| (meant, format!("Did you mean `{meant}`?")));
+        if let Some((meant, fix)) = misspelt.or_else(|| misplaced(key)) {
+            let source = self.source(raw);
+            if holds_guard(meant, raw) {
+                bail!("{source}: what `{shown}` restricts would be ignored. {fix}");
+            }
+            self.found.warnings.push(format!("{source}: `{shown}` was ignored. {fix}"));
         }
         self.skip(raw, &format!("the key `{shown}`"));
+        Ok(())
+    }
+}
+
+/// The known key that this one is, but for case, punctuation and a slip or two.
+fn meant_by<'k>(key: &str, known: &[&'k str]) -> Option<&'k str> {
+    let letters: String = key.chars().filter(|c| c.is_alphanumeric()).collect();
+    // A leading `_` or `//` is how people switch a key off.
+    let is_off = key.starts_with(['_', '/', '#']);
+    let (meant, slips) = nearest(&letters, known.iter().copied())?;
+    (!is_off && slips <= 1 + letters.len() / 8).then_some(meant)
+}
+
+/// The key of ours that this one stands for, and where that belongs.
+fn misplaced(key: &str) -> Option<(&'static str, String)> {
+    match key {
+        "deny" | "ask" => Some(("deny", "Move it into `permissions`.".to_owned())),
+        "disallowedTools" | "denied" | "denyList" | "deniedTools" | "blockedTools" => {
+            Some(("deny", "Move its rules into `deny`, inside `permissions`.".to_owned()))
+        }
+        "hooks" | "permissions" => {
+            Some((if key == "hooks" { "hooks" } else { "permissions" }, "Move it to the top level.".to_owned()))
+        }
+        _ => HOOK_EVENTS.into_iter().find(|it| *it == key).map(|event| (event, "Move it into `hooks`.".to_owned())),
+    }
+}
+
+/// Whether the value would restrict something under this key of ours.
+fn holds_guard(key: &str, raw: &RawValue) -> bool {
+    match key {
+        "permissions" => mentions(raw.get(), &["deny", "ask"]),
+        "hooks" => mentions(raw.get(), &GUARD_EVENTS),
+        _ => (matches!(key, "deny" | "ask") || GUARD_EVENTS.contains(&key)) && !items(raw).is_empty(),
     }
 }
 

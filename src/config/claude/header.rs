@@ -1,0 +1,78 @@
+//! What the header of an agent or a skill restricts: `hooks`, `permissionMode` and `disallowed-tools`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Reader, meant_by};
+use crate::config::{Config, HOOK_EVENTS, Places, trust};
+use crate::protocol::{Guards, Mode};
+use crate::sys::header::Header;
+use crate::sys::{paths, text};
+
+const KEYS: [&str; 3] = ["hooks", "permissionMode", "disallowedTools"];
+
+impl Places {
+    /// Also returns warnings, of hooks that were left out. After an error the file must not be used.
+    pub fn read_guards(&self, path: &Path, header: &Header) -> Result<(Guards, Vec<String>)> {
+        check_keys(header)?;
+        let mut guards = Guards {
+            file: self.shown(path),
+            denied: header.rules("disallowedTools"),
+            mode: header.word("permissionMode").filter(|word| word != "inherit").as_deref().map(mode).transpose()?,
+            ..Guards::default()
+        };
+        let Some((line, yaml)) = header.yaml("hooks") else { return Ok((guards, Vec::new())) };
+        let hooks: Value = serde_saphyr::from_str(&yaml).map_err(|error| {
+            let cause = error.to_string();
+            anyhow!("`hooks` at line {line} is not valid YAML ({})", cause.lines().next().unwrap_or_default())
+        })?;
+        let content = hooks.to_string();
+        let mut reader = Reader { first_line: line, ..Reader::new(&guards.file, &content, None) };
+        reader.hooks(serde_json::from_str::<&RawValue>(&content)?)?;
+        for assignment in reader.found.assignments {
+            let event = assignment.key.last().cloned().unwrap_or_default();
+            guards.hooks.push((event, assignment.value.try_into()?));
+        }
+        let skipped = reader.found.skipped.into_iter().map(|line| format!("{line} is no event here."));
+        Ok((guards, reader.found.warnings.into_iter().chain(skipped).collect()))
+    }
+}
+
+impl Config {
+    /// For a file of the project: takes out the hooks that the user has not trusted.
+    pub fn keep_trusted_hooks(&mut self, path: &Path, guards: &mut Guards) {
+        let file = paths::shown(path, &self.places.root);
+        guards.hooks.retain(|(event, group)| self.admit(&trust::grant_of_hooks(&format!("{file} {event}"), group)));
+    }
+}
+
+/// Other keys are ignored, so one that is nearly ours, repeated or wrongly indented would lose its guard in silence.
+fn check_keys(header: &Header) -> Result<()> {
+    let mut seen = Vec::new();
+    for key in header.keys() {
+        ensure!(!HOOK_EVENTS.contains(&key), "`{key}` must be indented below `hooks`");
+        let Some(meant) = meant_by(key, &KEYS) else { continue };
+        if !Header::is_same_key(key, meant) {
+            // Among short words, too many are one letter from `hooks`.
+            ensure!(meant == "hooks" && !key.eq_ignore_ascii_case("hook"), "there is no key `{key}`; write `{meant}`");
+            continue;
+        }
+        ensure!(!seen.contains(&meant), "`{key}` is given twice; join them");
+        seen.push(meant);
+    }
+    if let Some(key) = KEYS.iter().find(|key| !seen.contains(key) && header.is_indented(key)) {
+        bail!("`{key}` is indented, so it belongs to the key above it; start it at the margin");
+    }
+    Ok(())
+}
+
+fn mode(written: &str) -> Result<Mode> {
+    let by_name = Mode::ALL.into_iter().find(|mode| Header::is_same_key(mode.name(), written));
+    by_name.or_else(|| serde_json::from_value(written.into()).ok()).with_context(|| {
+        let modes = Mode::ALL.map(Mode::name).join(", ");
+        format!("there is no permissionMode `{}`; write one of {modes}", text::one_line(written, 60))
+    })
+}

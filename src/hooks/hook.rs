@@ -1,0 +1,193 @@
+//! Checking hooks as they were written, so that each one either can run or is named to the user.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::matcher::Matcher;
+use crate::config::{Config, Source};
+use crate::protocol::{GUARD_EVENTS, Guards, HookCommand, HookGroup, OnFailure};
+use crate::sys::text;
+
+const DEFAULT_SECONDS: f64 = 60.0;
+/// The user is waiting to get their terminal back.
+const SESSION_END_SECONDS: f64 = 5.0;
+const MAX_SECONDS: f64 = 3600.0;
+const TOOL_EVENTS: [&str; 4] = ["PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"];
+
+/// What hooks need to know of tools and permission rules.
+pub trait Rules {
+    /// The names of the built-in tools.
+    fn tools(&self) -> Vec<&'static str>;
+
+    /// Those of them that a rule can match a call of.
+    fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, Flaw>;
+}
+
+/// Why a hook would never run.
+pub enum Flaw {
+    /// With the fix.
+    Mistake(String),
+    /// It is for something that does not exist here.
+    Lacking(String),
+}
+
+pub struct Hook {
+    pub(super) event: String,
+    pub(super) matcher: Matcher,
+    pub(super) spec: HookCommand,
+    pub(super) timeout: Duration,
+    pub(super) source: String,
+    /// That of the skill that brought it.
+    pub(super) skill_folder: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct HookSet {
+    pub hooks: Vec<Arc<Hook>>,
+    /// A line for each hook that was left out.
+    pub skipped: Vec<String>,
+}
+
+struct Origin {
+    source: String,
+    /// Another agent may read it too, so only a mistake in a guard is an error.
+    is_shared: bool,
+    skill_folder: Option<PathBuf>,
+}
+
+impl HookSet {
+    pub(super) fn of_settings(config: &Config, rules: &dyn Rules) -> Result<Self> {
+        let mut set = Self::default();
+        for (event, groups) in &config.settings.hooks {
+            for (group, source) in config.with_sources(&format!("hooks.{event}"), groups) {
+                let is_shared = matches!(source, Source::Foreign(..));
+                set.add(event, group, &Origin { source: source.to_string(), is_shared, skill_folder: None }, rules)?;
+            }
+        }
+        Ok(set)
+    }
+
+    /// For a sub-agent, `Stop` in a header means its own stop.
+    pub fn of_header(guards: &Guards, is_for_child: bool, rules: &dyn Rules) -> Result<Self> {
+        let mut set = Self::default();
+        let origin = Origin { source: guards.file.clone(), is_shared: true, skill_folder: guards.folder.clone() };
+        for (event, group) in &guards.hooks {
+            if is_for_child && event == "Stop" {
+                set.add("SubagentStop", &HookGroup { matcher: String::new(), ..group.clone() }, &origin, rules)?;
+            } else {
+                set.add(event, group, &origin, rules)?;
+            }
+        }
+        Ok(set)
+    }
+
+    fn add(&mut self, event: &str, group: &HookGroup, origin: &Origin, rules: &dyn Rules) -> Result<()> {
+        for spec in &group.hooks {
+            let source = &origin.source;
+            let is_guard = GUARD_EVENTS.contains(&event) && !spec.is_background();
+            match Hook::new(event, &group.matcher, spec, origin, rules) {
+                Ok(hook) => self.hooks.push(Arc::new(hook)),
+                Err(Flaw::Mistake(fix)) if is_guard || !origin.is_shared => bail!("{source}: {fix}."),
+                Err(Flaw::Mistake(why) | Flaw::Lacking(why)) => self.skipped.push(format!("{source}: {why}")),
+            }
+        }
+        self.skipped.dedup();
+        Ok(())
+    }
+}
+
+impl Hook {
+    fn new(event: &str, matcher: &str, spec: &HookCommand, origin: &Origin, rules: &dyn Rules) -> Result<Self, Flaw> {
+        let default = if event == "SessionEnd" { SESSION_END_SECONDS } else { DEFAULT_SECONDS };
+        let seconds = spec.timeout.unwrap_or(default);
+        if spec.command.trim().is_empty() || seconds.is_nan() || seconds <= 0.0 {
+            return Err(Flaw::Mistake("a hook needs a command, and a timeout above 0 if it has one".to_owned()));
+        }
+        let parsed = match event {
+            "Stop" | "UserPromptSubmit" => Ok(Matcher::All),
+            _ if TOOL_EVENTS.contains(&event) => Matcher::of_tools(matcher, rules),
+            _ => Matcher::new(matcher),
+        };
+        let hook = Self {
+            event: event.to_owned(),
+            matcher: parsed.map_err(|flaw| flaw.about("the matcher", matcher))?,
+            spec: spec.clone(),
+            timeout: Duration::from_secs_f64(seconds.min(MAX_SECONDS)),
+            source: origin.source.clone(),
+            skill_folder: origin.skill_folder.clone(),
+        };
+        if let Some(rule) = hook.condition() {
+            hook.check_condition(rule, rules).map_err(|flaw| flaw.about("the hook's `if`", rule))?;
+        }
+        Ok(hook)
+    }
+
+    fn check_condition(&self, rule: &str, rules: &dyn Rules) -> Result<(), Flaw> {
+        if !self.is_about_calls() {
+            return Err(Flaw::Lacking(format!("{} is not about a call", self.event)));
+        }
+        match rules.tools_of(rule)?.as_slice() {
+            tools @ [tool, ..] if !tools.iter().any(|tool| self.matcher.matches(tool)) => {
+                Err(Flaw::Mistake(format!("the matcher leaves out `{tool}`; add it there")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The permission rule that a call must match.
+    pub fn condition(&self) -> Option<&str> {
+        self.spec.condition.as_deref().filter(|rule| !rule.trim().is_empty())
+    }
+
+    pub fn is_about_calls(&self) -> bool {
+        TOOL_EVENTS.contains(&self.event.as_str())
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.spec.is_background()
+    }
+
+    /// Never at a stop, where a hook that always fails would keep the agent at work.
+    pub(super) fn blocks_on_failure(&self) -> bool {
+        self.spec.on_failure == Some(OnFailure::Block) && !self.is_background() && !self.event.ends_with("Stop")
+    }
+
+    pub fn status_message(&self) -> Option<&str> {
+        self.spec.status_message.as_deref()
+    }
+
+    /// Where it was written.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Whether running one makes running the other needless.
+    pub(super) fn does_the_same_as(&self, other: &Self) -> bool {
+        let essence = |hook: &Self| {
+            let spec = HookCommand { condition: None, timeout: None, status_message: None, ..hook.spec.clone() };
+            (spec, hook.skill_folder.clone())
+        };
+        essence(self) == essence(other)
+    }
+
+    /// The command with its arguments, for people.
+    pub(super) fn shown(&self) -> String {
+        let is_plain = |word: &str| !word.is_empty() && !word.contains(char::is_whitespace);
+        let args = self.spec.args.iter().flatten();
+        let args = args.map(|word| if is_plain(word) { format!(" {word}") } else { format!(" {word:?}") });
+        self.spec.command.clone() + &args.collect::<String>()
+    }
+}
+
+impl Flaw {
+    fn about(self, field: &str, written: &str) -> Self {
+        let lead = format!("{field} `{}` can never match", text::one_line(&text::reveal(written), 80));
+        match self {
+            Self::Mistake(fix) => Self::Mistake(format!("{lead}: {fix}")),
+            Self::Lacking(why) => Self::Lacking(format!("{lead}: {why}")),
+        }
+    }
+}

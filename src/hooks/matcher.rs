@@ -1,0 +1,136 @@
+//! Which tools, or other subjects, a group of hooks is for.
+
+use regex::Regex;
+
+use super::{Flaw, Rules};
+use crate::sys::text;
+
+#[derive(Clone)]
+pub(super) enum Matcher {
+    All,
+    Names(Vec<String>),
+    Pattern(Regex),
+}
+
+impl Matcher {
+    pub fn new(written: &str) -> Result<Self, Flaw> {
+        let plain = text::as_typed(written);
+        let plain = text::unquoted(plain.trim());
+        if matches!(plain, "" | "*") {
+            return Ok(Self::All);
+        }
+        if plain.chars().all(|c| c.is_alphanumeric() || "_-|,'\" ".contains(c)) {
+            let names = plain.split(['|', ',']).map(|name| name.trim_matches([' ', '"', '\'']));
+            return Ok(Self::Names(names.filter(|name| !name.is_empty()).map(str::to_owned).collect()));
+        }
+        let pattern = plain.split('|').map(str::trim).collect::<Vec<_>>().join("|");
+        Regex::new(&pattern).map(Self::Pattern).map_err(|_| {
+            Flaw::Mistake("it is neither names joined by | nor a regex, which cannot look ahead here".to_owned())
+        })
+    }
+
+    /// For the events that are about a call. It refuses a matcher that cannot match what it names.
+    pub fn of_tools(written: &str, rules: &dyn Rules) -> Result<Self, Flaw> {
+        let tools = rules.tools();
+        let plain = text::as_typed(written);
+        alternatives(&plain).try_for_each(|alternative| check_not_a_rule(alternative.trim(), &tools))?;
+        match Self::new(written)? {
+            Self::All => Ok(Self::All),
+            Self::Names(names) => {
+                let names: Vec<_> = names.iter().flat_map(|name| name.split_whitespace()).map(str::to_owned).collect();
+                check_names(&names, &tools, rules).map(|()| Self::Names(names))
+            }
+            Self::Pattern(pattern) => check_pattern(&pattern, &tools).map(|()| Self::Pattern(pattern)),
+        }
+    }
+
+    pub fn matches(&self, subject: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Names(names) => names.iter().any(|name| is_name_of(name, subject)),
+            Self::Pattern(pattern) => pattern.is_match(subject) || (subject == "Agent" && names_task(pattern)),
+        }
+    }
+
+    pub fn shown(&self) -> String {
+        match self {
+            Self::All => "*".to_owned(),
+            Self::Names(names) => names.join("|"),
+            Self::Pattern(pattern) => pattern.to_string(),
+        }
+    }
+}
+
+/// `Task` is the older name of the `Agent` tool. As in rules, `mcp__server` stands for all the tools of that server.
+fn is_name_of(name: &str, subject: &str) -> bool {
+    let server = subject.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map(|(server, _)| server);
+    name.eq_ignore_ascii_case(subject)
+        || (name.eq_ignore_ascii_case("Task") && subject == "Agent")
+        || server.is_some_and(|server| name.trim_end_matches('_').eq_ignore_ascii_case(&format!("mcp__{server}")))
+}
+
+fn names_task(pattern: &Regex) -> bool {
+    pattern.as_str().split(['|', '(', ')', '^', '$']).any(|word| word == "Task") && pattern.is_match("Task")
+}
+
+/// Splits at each `|` outside brackets.
+fn alternatives(pattern: &str) -> impl Iterator<Item = &str> {
+    let mut open = 0_usize;
+    pattern.split(move |c| {
+        open = if c == ')' { open.saturating_sub(1) } else { open + usize::from(c == '(') };
+        open == 0 && c == '|'
+    })
+}
+
+/// `Bash(git *)` is a valid regex too, but one that no tool's name matches.
+fn check_not_a_rule(alternative: &str, tools: &[&str]) -> Result<(), Flaw> {
+    let alternative = alternative.trim_start_matches(['^', '"', '\'']);
+    let name = alternative.split(['(', ':', '\\', '.', '[']).next().unwrap_or_default().trim();
+    let Some(tool) = tools.iter().find(|tool| name != alternative && tool.eq_ignore_ascii_case(name)) else {
+        return Ok(());
+    };
+    if Regex::new(alternative).is_ok_and(|pattern| tools.iter().any(|tool| pattern.is_match(tool))) {
+        return Ok(());
+    }
+    Err(Flaw::Mistake(format!(
+        "a matcher is tried on the tool's name alone; write `{tool}`, and give the hook the rule as its `if`"
+    )))
+}
+
+fn check_names(names: &[String], tools: &[&str], rules: &dyn Rules) -> Result<(), Flaw> {
+    let mut can_match = false;
+    for name in names {
+        let is_known = tools.iter().any(|tool| is_name_of(name, tool));
+        match rules.tools_of(name) {
+            Err(Flaw::Lacking(_)) if !is_known => {}
+            Err(mistake) if !is_known => return Err(mistake),
+            _ => can_match = true,
+        }
+    }
+    if can_match { Ok(()) } else { Err(Flaw::Lacking("there is no such tool here".to_owned())) }
+}
+
+fn check_pattern(pattern: &Regex, tools: &[&str]) -> Result<(), Flaw> {
+    let written = pattern.as_str();
+    let mut after_dollars = written.split('$').skip(1);
+    if written.contains('%') || after_dollars.any(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '{')) {
+        return Err(Flaw::Mistake("variables are not replaced in a matcher; write the tools' names".to_owned()));
+    }
+    if written.contains(['"', '\'']) || (written.contains("MCP__") && !written.contains("(?i")) {
+        return Err(Flaw::Mistake("write names without quotes, and a server's as mcp__SERVER__TOOL".to_owned()));
+    }
+    // Which tools the servers have is not known yet, and a pattern with an open start may be for those.
+    let may_be_mcp = |it: &&str| it.contains("mcp") || it.contains("__") || it.starts_with('.');
+    let for_built_in = alternatives(written).filter(|it| !may_be_mcp(it));
+    for word in for_built_in.flat_map(|it| it.split(|c: char| !c.is_alphanumeric())) {
+        if let Some(tool) = tools.iter().find(|tool| tool.eq_ignore_ascii_case(word) && !pattern.is_match(tool))
+            && *tool != word
+        {
+            return Err(Flaw::Mistake(format!("`{word}` is not the name of a tool; write `{tool}`")));
+        }
+    }
+    if written.contains(' ') && !written.contains('[') && !tools.iter().any(|tool| pattern.is_match(tool)) {
+        return Err(Flaw::Mistake("it is tried on the tool's name alone, which has no spaces".to_owned()));
+    }
+    Ok(())
+}

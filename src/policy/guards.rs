@@ -1,0 +1,144 @@
+//! Rules outside the gate's own verdict: a hook's `if`, the deny rules of a header, and which tools to offer.
+
+use anyhow::{Result, bail};
+
+use super::command_pattern::{CommandPattern, Match};
+use super::rule::{Flaw, Rule, TOOLS};
+use super::shell::{self, Deed};
+use super::trial::forms;
+use super::{Case, Policy, Verdict};
+use crate::config::{Places, Stance};
+use crate::protocol::{Confinement, Effect, Mode, ToolCall};
+use crate::sys::{paths, text};
+
+/// How much of a call a rule matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    No,
+    /// As a deny rule it would stop the call, but as an allow rule it would not let it through.
+    Part,
+    Whole,
+}
+
+/// Those of a header, which hold for one agent only.
+#[derive(Clone, Default)]
+pub struct DenyRules(pub(super) Vec<Rule>);
+
+impl DenyRules {
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+}
+
+impl Policy {
+    /// Whether a deny rule refuses every call of this tool.
+    pub fn denies_tool(&self, tool: &str) -> bool {
+        self.rules().deny.iter().any(|rule| rule.is_about_tool(tool) || rule.is_about_tool(governing(tool)))
+    }
+
+    /// The deny and ask rules that are about something that does not exist here.
+    pub fn unenforced(&self) -> Vec<String> {
+        let rules = self.rules();
+        let is_in_force = |written: &&String| rules.limits().any(|it| it.written == written.trim());
+        let written = self.settings.deny.iter().chain(&self.settings.ask);
+        written.filter(|written| !is_in_force(written)).map(|written| text::one_line(written, 80)).collect()
+    }
+
+    /// Those for a tool that we lack are left out.
+    pub fn deny_rules(&self, written: &[String], source: &str) -> Result<DenyRules> {
+        let mut rules = Vec::new();
+        for written in written {
+            match Rule::parse(written, Stance::Deny, source.to_owned(), &self.places) {
+                Ok(rule) => rules.push(rule),
+                Err(Flaw::Malformed(fix)) => bail!("cannot read the rule `{}`: {fix}", text::one_line(written, 120)),
+                Err(Flaw::Unsupported(_)) => {}
+            }
+        }
+        Ok(DenyRules(rules))
+    }
+
+    /// The built-in tools that a rule can match a call of.
+    pub fn tools_governed_by(&self, written: &str) -> Result<Vec<&'static str>, Flaw> {
+        let rule = Rule::parse(written, Stance::Deny, String::new(), &self.places)?;
+        let is_governed = |tool: &&str| {
+            [*tool, governing(tool)].iter().any(|it| rule.tool() == *it || rule.path_pattern(it).is_some())
+        };
+        Ok(TOOLS.split_ascii_whitespace().filter(is_governed).collect())
+    }
+
+    /// It may read folders, so call it off the async threads.
+    pub fn fit(&self, written: &str, call: &ToolCall, places: &Places, confinement: Confinement) -> Fit {
+        let parse = |stance| Rule::parse(written, stance, String::new(), &self.places).ok();
+        let Some(wide) = parse(Stance::Deny) else { return Fit::No };
+        let (is_part, is_whole) = match (wide.command_pattern(), argument(call, "command")) {
+            (Some(pattern), Some(command)) if &*call.name == "Bash" => {
+                let effects = [Effect::Exec {
+                    command: command.to_owned(),
+                    cwd: places.cwd.clone(),
+                    exported: Vec::new(),
+                    unconfined: false,
+                }];
+                let case =
+                    Case { tool: "Bash", effects: &effects, mode: Mode::Default, confinement, places, hook: None };
+                let is_part = self.may_run(pattern, command, places);
+                (is_part, is_part && matches!(self.judge_with(&case, &[written.to_owned()]), Verdict::Allow(_)))
+            }
+            _ => {
+                let is_whole = parse(Stance::Allow).is_some_and(|narrow| is_about_call(&narrow, call, places, false));
+                (is_about_call(&wide, call, places, true), is_whole)
+            }
+        };
+        match (is_part, is_whole) {
+            (false, _) => Fit::No,
+            (true, false) => Fit::Part,
+            (true, true) => Fit::Whole,
+        }
+    }
+
+    /// What cannot be seen beforehand could be the very command.
+    fn may_run(&self, pattern: &CommandPattern, command: &str, places: &Places) -> bool {
+        let fits = |part: &shell::Part| match &part.deed {
+            Deed::Run(run) => pattern.restricts(run, run.program()) != Match::No,
+            Deed::Pipeline(written) => pattern.restricts_whole(written),
+            Deed::Hidden(_) | Deed::Unreadable(_) => true,
+            _ => false,
+        };
+        pattern.restricts_whole(command)
+            || shell::parts(command, &places.cwd, &places.home, &self.env, &[]).iter().any(fits)
+    }
+}
+
+/// The tool whose rules also hold for this one.
+fn governing(tool: &str) -> &str {
+    match tool {
+        "Write" => "Edit",
+        "Grep" | "Glob" | "WordCount" => "Read",
+        _ => tool,
+    }
+}
+
+fn argument<'a>(call: &'a ToolCall, name: &str) -> Option<&'a str> {
+    call.input.get(name)?.as_str().map(str::trim).filter(|value| !value.is_empty())
+}
+
+/// With `as_spelt`, a path counts as it is spelt as well as where its links lead.
+fn is_about_call(rule: &Rule, call: &ToolCall, places: &Places, as_spelt: bool) -> bool {
+    let tool = &*call.name;
+    let tools = [tool, governing(tool)];
+    let name = match tool {
+        "Agent" => Some(argument(call, "subagent_type").unwrap_or("general-purpose").to_owned()),
+        "Skill" => argument(call, "skill").map(|name| name.trim_start_matches('/').to_owned()),
+        "WebFetch" => argument(call, "url").and_then(host_of),
+        _ => None,
+    };
+    let path = places.absolute(argument(call, "file_path").or_else(|| argument(call, "path")).unwrap_or("."));
+    let spellings = if as_spelt { forms(&path) } else { vec![paths::resolve(&path)] };
+    tools.iter().any(|tool| rule.is_about_tool(tool))
+        || name.is_some_and(|name| rule.is_about_name(tool, &name))
+        || spellings.iter().any(|path| tools.iter().any(|tool| rule.is_about_path(tool, path, places)))
+}
+
+fn host_of(address: &str) -> Option<String> {
+    let address = if address.contains("://") { address.to_owned() } else { format!("https://{address}") };
+    Some(reqwest::Url::parse(&address).ok()?.host_str()?.trim_end_matches('.').to_owned())
+}
