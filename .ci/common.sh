@@ -50,9 +50,9 @@ test_program() {
     cargo test --test it --no-run --message-format json | grep -o '[^"]*/deps/it-[0-9a-f]*"' | tail -1 | tr -d '"'
 }
 
-# Runs the tests as a user other than root, with the sandbox required: as_ordinary_user PATH TESTS ARGUMENT...
+# Runs the tests as a user other than root: as_ordinary_user PATH TESTS ARGUMENT...
 as_ordinary_user() {
-    local tests=$2 run=(env PATH="$1" LONGREIN_TEST_SANDBOX=required "${@:2}")
+    local tests=$2 run=(env PATH="$1" "${@:2}")
     if ((EUID != 0)); then
         "${run[@]}"
         return

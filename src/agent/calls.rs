@@ -49,7 +49,12 @@ impl Admitted {
 }
 
 /// What a command printed on an overlay, and what it changed there.
-type Tried = (Output, Vec<FileChange>);
+pub struct Tried {
+    pub output: Output,
+    pub changes: Vec<FileChange>,
+    pub times: workspace::FileTimes,
+}
+
 type Refusal = (Output, Option<Decision>);
 
 struct Runnable {
@@ -208,7 +213,7 @@ impl Worker {
                 Ruling::Granted(permit, decision) => {
                     let started = Instant::now();
                     let finished = match self.try_unasked(&admitted, &permit, &*action).await? {
-                        Some((output, changes)) => self.review_tried(admitted, None, output, changes, started).await?,
+                        Some(tried) => self.review_tried(admitted, None, tried, started).await?,
                         None => self.execute(admitted, permit, action).await?,
                     };
                     break Finished { decision: finished.decision.or(decision), ..finished };
@@ -218,9 +223,7 @@ impl Worker {
             let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
             let started = Instant::now();
             match self.rehearse(&admitted, rehearsal).await? {
-                Ok((output, changes)) => {
-                    break self.review_tried(admitted, Some(doubt), output, changes, started).await?;
-                }
+                Ok(tried) => break self.review_tried(admitted, Some(doubt), tried, started).await?,
                 Err(error) if self.cancel.is_cancelled() => break Finished::ran(admitted, failure(error), started),
                 // Or else, with `sandbox.try_first`, such a command could never run.
                 Err(error) => {
@@ -240,7 +243,8 @@ impl Worker {
             Ok(tried) => tried,
             Err(error) => return Ok(Err(error)),
         };
-        Ok(sys::blocking(move || workspace::check_tried(&changes, started).map(|()| (output, changes))).await)
+        let checked = sys::blocking(move || workspace::check_tried(changes, started)).await;
+        Ok(checked.map(|(changes, times)| Tried { output, changes, times }))
     }
 
     /// Tries a command that the review mode knows to change files. `None` if it is to run on the real ones.
@@ -255,7 +259,7 @@ impl Worker {
         let tried = self.rehearse(admitted, rehearsal).await?;
         let checkpoints = self.checkpoints();
         // A failure may be the overlay's, and what needs no review is better done by the command itself.
-        let is_usable = move |(output, changes): &Tried| {
+        let is_usable = move |Tried { output, changes, .. }: &Tried| {
             output.outcome == Outcome::Done
                 && checkpoints.calls_for_review(changes)
                 && !workspace::moves_a_folder(changes)
@@ -291,13 +295,7 @@ impl Worker {
         match self.end_watch(watch, finished.call.id.clone(), &finished.output.text).await {
             Ok(None) | Err(Halt(TurnEnd::Interrupted)) => {}
             Ok(Some(verdict)) => {
-                finished.output.text = format!(
-                    "{}
-
-{}",
-                    finished.output.text.trim_end(),
-                    verdict.text
-                );
+                finished.output.text = format!("{}\n\n{}", finished.output.text.trim_end(), verdict.text);
                 finished.decision = verdict.decision;
             }
             Err(halt) => return self.record(finished).await.and(Err(halt)),

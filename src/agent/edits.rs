@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Seat;
 use super::approval::{approval, refusal};
-use super::calls::Admitted;
+use super::calls::{Admitted, Tried};
 use super::results::Finished;
 use super::user_calls::user_call_id;
 use super::worker::{Halt, Worker};
@@ -98,8 +98,7 @@ impl Worker {
         &self,
         admitted: Admitted,
         doubt: Option<Doubt>,
-        mut output: Output,
-        changes: Vec<FileChange>,
+        Tried { mut output, changes, times }: Tried,
         started: Instant,
     ) -> Result<Finished, Halt> {
         let elapsed = started.elapsed();
@@ -132,6 +131,11 @@ impl Worker {
             }
         };
         let landed = self.land(review, rejected).await?;
+        let landed = sys::blocking(move || {
+            times.apply(&landed);
+            landed
+        });
+        let landed = landed.await;
         let report = self.report_landed(&admitted.call.id, &landed).await?;
         output.text +=
             &format!("\n\nIt ran on a copy, without network, and the user reviewed its changes.\n{}", report.text);

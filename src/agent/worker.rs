@@ -13,7 +13,7 @@ use super::{Agent, Profile, Seat, Services};
 use crate::config::Places;
 use crate::context::compaction::Window;
 use crate::hooks::{Caller, Moment};
-use crate::protocol::{Activity, CallId, Input, Live, Notice, Record, Seq, TurnEnd};
+use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, TurnEnd};
 use crate::session::JOBS_GONE;
 use crate::sys;
 use crate::workspace::Checkpoints;

@@ -147,8 +147,13 @@ impl Memory {
 
     async fn notes_within(&self, limit: Duration) -> Notes {
         let loading = self.reach(limit, async {
-            self.deliver().await?;
-            self.store.load().await
+            let refusal = self.deliver().await.err();
+            let mut loaded = self.store.load().await?;
+            if let Some(error) = refusal {
+                self.warn_of_delay(&self.failure_of(&*self.store, &error));
+                self.add_undelivered(&mut loaded).await;
+            }
+            Ok(loaded)
         });
         let (loaded, failure) = match loading.await {
             Ok(loaded) => (loaded, None),
@@ -158,7 +163,9 @@ impl Memory {
                     None => "Work goes on without it",
                 };
                 self.warn_once("store", format!("Memory: {error}. {consequence}."));
-                (self.undelivered().await, Some(error.to_string()))
+                let mut loaded = Loaded::default();
+                self.add_undelivered(&mut loaded).await;
+                (loaded, Some(error.to_string()))
             }
         };
         if let Some(first) = loaded.damage.first() {
@@ -169,11 +176,14 @@ impl Memory {
         Notes::new(loaded, failure, self.today(), self.retention_days)
     }
 
-    async fn undelivered(&self) -> Loaded {
-        let Some(outbox) = &self.outbox else { return Loaded::default() };
+    /// Makes `loaded` what the store will hold once the outbox is delivered.
+    async fn add_undelivered(&self, loaded: &mut Loaded) {
+        let Some(outbox) = &self.outbox else { return };
         let waiting = outbox.waiting().await;
-        let entries = Change::last_of_each(&waiting.changes).filter_map(Change::put).cloned().collect();
-        Loaded { entries, damage: waiting.damage }
+        let changed: HashSet<_> = waiting.changes.iter().map(|change| &change.entry().id).collect();
+        loaded.entries.retain(|entry| !changed.contains(&entry.id));
+        loaded.entries.extend(Change::last_of_each(&waiting.changes).filter_map(Change::put).cloned());
+        loaded.damage.extend(waiting.damage);
     }
 
     /// Returns whether the store has the changes. If not, they are safe in the outbox.
@@ -193,10 +203,14 @@ impl Memory {
 
     /// Delivers what waits in the outbox, and returns whether that worked.
     pub async fn flush(&self) -> bool {
-        let failed = |error: &anyhow::Error| {
-            self.warn_once("store", format!("Memory: {error}. What is saved meanwhile is delivered later."));
-        };
-        self.reach(PATIENCE, self.deliver()).await.inspect_err(failed).is_ok()
+        // A refusal is no outage: the store may still be read.
+        let answered = self.reach(PATIENCE, async { Ok(self.deliver().await) }).await;
+        let delivered = answered.and_then(|answer| answer.map_err(|error| self.failure_of(&*self.store, &error)));
+        delivered.inspect_err(|error| self.warn_of_delay(error)).is_ok()
+    }
+
+    fn warn_of_delay(&self, error: &anyhow::Error) {
+        self.warn_once("store", format!("Memory: {error}. What is saved meanwhile is delivered later."));
     }
 
     async fn deliver(&self) -> Result<()> {

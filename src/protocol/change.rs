@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,14 @@ pub struct FileChange {
     pub after: Node,
     /// Taken whole or not at all, even if it is text. Changes that name the same group go together.
     pub group: Option<String>,
+}
+
+/// What a command changed on an overlay.
+#[derive(Debug, Default)]
+pub struct TriedChanges {
+    pub changes: Vec<FileChange>,
+    /// The modification time of each file that it wrote or touched.
+    pub times: Vec<(PathBuf, SystemTime)>,
 }
 
 /// What is at a path.

@@ -101,7 +101,11 @@ impl TourGuide {
     }
 
     fn welcome(&self) -> String {
-        let key = if self.watched { " Press `y` to allow it." } else { "" };
+        let key = if self.watched {
+            " In the full sandbox that needs no question; elsewhere, press `y` to allow it."
+        } else {
+            ""
+        };
         format!(
             "This is the tour. I am a script, not a model, but the tools and dialogs are real. The project is a \
              temporary one, and is removed when you leave.\n\nFirst I will run its test.{key}"

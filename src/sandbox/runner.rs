@@ -12,7 +12,7 @@ use tokio::net::unix::pipe;
 use super::Holes;
 use super::{Guard, Outside, Ticket};
 use crate::config::Places;
-use crate::protocol::{Confinement, FileChange, Grant, Row};
+use crate::protocol::{Confinement, Grant, Row, TriedChanges};
 
 #[async_trait]
 pub trait Runner: Send + Sync {
@@ -153,7 +153,7 @@ pub trait Process: Send + Sync {
     }
 
     /// Ends a rehearsal, and returns what it would have changed.
-    async fn changes(&mut self) -> Result<Vec<FileChange>> {
+    async fn changes(&mut self) -> Result<TriedChanges> {
         bail!("commands cannot be tried first here")
     }
 }

@@ -8,9 +8,6 @@ use std::path::Path;
 /// The largest file of settings, instructions or the like that is read.
 pub const MAX_TYPED_FILE_BYTES: u64 = 4 << 20;
 
-/// The sticky bit. It marks an empty folder that only stands in the workspace while sandboxed commands run.
-pub const STAND_IN_BIT: u32 = 0o1000;
-
 /// Creates a folder and its parents, for the user alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -15,7 +15,7 @@ use crate::config::Places;
 use crate::policy::Permit;
 use crate::protocol::{
     Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status,
-    Terms, ToolSpec, ToolView,
+    Terms, ToolSpec, ToolView, TriedChanges,
 };
 use crate::sys::text;
 use crate::workspace::Checkpoints;
@@ -107,7 +107,7 @@ pub trait Action: Send + Sync {
 
 #[async_trait]
 pub trait Rehearsal: Send + Sync {
-    async fn rehearse(&self, call: Call) -> anyhow::Result<(Output, Vec<FileChange>)>;
+    async fn rehearse(&self, call: Call) -> anyhow::Result<(Output, TriedChanges)>;
 }
 
 struct Closure<F>(F);

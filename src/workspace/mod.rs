@@ -28,7 +28,7 @@ pub use picture::picture;
 pub use proposal::Target;
 pub use review::{Landed, Review};
 pub use seen::seen_after;
-pub use tried::{check_tried, moves_a_folder};
+pub use tried::{FileTimes, check_tried, moves_a_folder};
 pub use writer::read_node;
 
 /// The largest file that the file tools change.

@@ -1,23 +1,51 @@
-//! Whether the changes that a command made on an overlay can stand in for running it.
+//! What makes the changes that a command made on an overlay equal to those of running it.
 
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 
-use crate::protocol::{FileChange, Node};
+use super::Landed;
+use super::writer::open_regular;
+use crate::protocol::{FileChange, Node, Outcome, TriedChanges};
+
+/// The modification times of a tried command's files. `make` and its like depend on their order.
+pub struct FileTimes {
+    times: Vec<(PathBuf, SystemTime)>,
+    started: SystemTime,
+    ended: SystemTime,
+}
 
 /// Fails if a real file changed after the command `started`: its copy lacks that change, and would revert it.
-pub fn check_tried(changes: &[FileChange], started: SystemTime) -> Result<()> {
-    for FileChange { path, .. } in changes {
+pub fn check_tried(tried: TriedChanges, started: SystemTime) -> Result<(Vec<FileChange>, FileTimes)> {
+    for FileChange { path, .. } in &tried.changes {
         let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
         let changed = SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
         ensure!(changed < started, "{} was saved while the command ran", path.display());
     }
-    Ok(())
+    Ok((tried.changes, FileTimes { times: tried.times, started, ended: SystemTime::now() }))
 }
 
-/// An overlay cannot rename a folder, so `mv` copies it, and its files lose their times and hard links.
+impl FileTimes {
+    /// Dates the files that landed whole, or were only touched, as if the command had ended just now. A time from
+    /// before the review could make a build that ran during it look current.
+    pub fn apply(&self, landed: &[Landed]) {
+        let delay = self.ended.elapsed().unwrap_or_default();
+        let refused = landed.iter().filter(|file| file.outcome != Outcome::Done || file.in_part);
+        let refused: HashSet<_> = refused.map(|file| &file.path).collect();
+        for (path, time) in self.times.iter().filter(|(path, _)| !refused.contains(path)) {
+            let time = if (self.started..=self.ended).contains(time) { *time + delay } else { *time };
+            let file = path.symlink_metadata().and_then(|found| open_regular(path, &found));
+            if let Err(error) = file.and_then(|file| file.set_modified(time)) {
+                tracing::warn!("cannot set the time of {}: {error}", path.display());
+            }
+        }
+    }
+}
+
+/// An overlay cannot rename a folder, so `mv` copies it. The real run is cheaper, and so is its undo.
 pub fn moves_a_folder(changes: &[FileChange]) -> bool {
     let any = |side: fn(&FileChange) -> [&Node; 2]| {
         changes.iter().any(|change| matches!(side(change), [Node::Folder { .. }, Node::Absent]))

@@ -73,7 +73,7 @@ impl Worktrees {
             .collect()
     }
 
-    fn whereabouts(&self, name: &str) -> String {
+    pub fn whereabouts(&self, name: &str) -> String {
         format!("{} (branch {})", self.path(name).display(), branch(name))
     }
 

@@ -203,6 +203,29 @@ fn databases_check_certificates_and_get_what_had_to_wait() {
 
 #[test]
 #[ignore = "needs PostgreSQL and Redis"]
+fn a_store_that_refuses_writes_is_read_and_the_save_waits() {
+    for backend in ["postgres", "redis"] {
+        let address = |kind: &str| given(&format!("LONGREIN_TEST_{}_{kind}", backend.to_uppercase()));
+        let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", backend).env("LONGREIN_MEMORY_URL", address("URL"));
+        let user = scene.root.display().to_string();
+        let scene = scene.env("USER", user);
+        scene.run([save("Likes rye."), done()], &[]).ok();
+
+        let scene = scene.env("LONGREIN_MEMORY_URL", address("READ_ONLY_URL"));
+        let search = call("Memory", json!({ "action": "search", "text": "likes" }));
+        let run = scene.run([save("Likes oats."), search, done()], &[]).ok();
+        assert_has(&run.results()[1], &["Likes rye.", "Likes oats."]);
+        assert_has(&run.err, &["delivered later"]);
+
+        let scene = scene.env("LONGREIN_MEMORY_URL", address("URL"));
+        assert_eq!(listed(&scene, &[]).len(), 2);
+        std::fs::remove_dir_all(scene.path("~/.local")).unwrap();
+        assert_has(&listed(&scene, &[]).join(" "), &["Likes rye.", "Likes oats."]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and Redis"]
 fn memory_is_copied_through_every_store_and_back() {
     let scene = Scene::new();
     archive_earlier(&scene, "User: Number the hives");

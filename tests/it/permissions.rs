@@ -21,8 +21,9 @@ fn check_explains_a_command_without_running_it_or_needing_a_key() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn check_uses_the_mode_that_the_interface_starts_in() {
-    let Some(scene) = crate::shell::Runner::Os.scene() else { return };
+    let scene = crate::shell::Runner::Os.scene();
     let check = |command| scene.command(&["permissions", "check", "--set=sandbox.ports=[1]", "--", command]).ok().out;
     assert_has(&check("dropdb a"), &["ask", "database"]);
     assert_has(&check("make"), &["allow (in review mode)"]);

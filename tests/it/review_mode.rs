@@ -8,13 +8,13 @@ const LANDED: &str = "Keep its changes?";
 const REVIEW: &str = "--permission-mode=review";
 
 /// A repository whose `change.sh` rewrites both ends of `a.txt`.
-fn repository() -> Option<Scene> {
-    let scene = Runner::Os.scene()?;
+fn repository() -> Scene {
+    let scene = Runner::Os.scene();
     scene.file("a.txt", format!("top\n{}bottom\n", "middle\n".repeat(20)));
     scene.file(".gitignore", "build/\nnotes.md\n");
     scene.file("change.sh", "sed -i 's/top/TOP/; s/bottom/BOTTOM/' a.txt\n");
     scene.commit_all();
-    Some(scene)
+    scene
 }
 
 fn started(scene: &Scene, script: impl Into<Provider>, flags: &[&str]) -> Terminal {
@@ -28,8 +28,9 @@ fn is_clean(scene: &Scene) -> bool {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_build_a_branch_and_a_commit_ask_nothing() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     scene.file("new.txt", "mine\n");
     let build = bash("mkdir -p build && cp a.txt build/out && python3 -c 'print(6 * 7)' > build/log");
     let commit = bash("git switch -c topic && git add -A && git commit -m Add");
@@ -39,8 +40,9 @@ fn a_build_a_branch_and_a_commit_ask_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_rejected_hunk_is_taken_back_before_the_model_goes_on() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     let terminal = started(&scene, [bash("sh change.sh"), done()], &[]);
     terminal.wait_for(LANDED).wait_for("BOTTOM").wait_armed();
     assert_eq!(terminal.provider.results(), [""; 0]);
@@ -51,8 +53,9 @@ fn a_rejected_hunk_is_taken_back_before_the_model_goes_on() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_deleted_ignored_file_comes_back() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     scene.file("notes.md", "my only copy\n");
     let terminal = started(&scene, [bash("python3 -c 'import os; os.remove(\"notes\" + \".md\")'"), done()], &[]);
     terminal.wait_for(LANDED).wait_for("ignored by git").wait_armed().send("n").wait_for(DONE);
@@ -61,8 +64,9 @@ fn a_deleted_ignored_file_comes_back() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_switch_of_branch_is_one_line() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     let first = scene.git(&["branch", "--show-current"]);
     scene.git(&["switch", "-qc", "topic"]);
     (0..30).for_each(|number| drop(scene.file(format!("many/{number}"), "x\n")));
@@ -73,8 +77,9 @@ fn a_switch_of_branch_is_one_line() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_known_rewrite_is_seen_before_it_lands() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     let terminal = started(&scene, [bash("sed -i s/top/TOP/ a.txt"), done()], &[]);
     terminal.wait_for("Keep the result").wait_armed();
     assert!(is_clean(&scene));
@@ -83,8 +88,9 @@ fn a_known_rewrite_is_seen_before_it_lands() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn with_nobody_to_ask_nothing_is_kept_unless_a_rule_allows_it() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     let job = in_background("echo x > by-job; touch build/ready; sleep 600");
     let run =
         scene.run([bash("mkdir build; sh change.sh"), job, bash(&until_exists("build/ready")), done()], &[REVIEW]).ok();
@@ -97,8 +103,9 @@ fn with_nobody_to_ask_nothing_is_kept_unless_a_rule_allows_it() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_jobs_changes_come_up_when_it_ends() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     let job = in_background(&format!("{}; sh change.sh", until_exists("build/go")));
     let terminal = started(&scene, [job, done(), say("Heard of it.")], &[]);
     terminal.wait_for(DONE);
@@ -108,16 +115,18 @@ fn a_jobs_changes_come_up_when_it_ends() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn what_an_interrupted_command_changed_comes_up_too() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     let terminal = started(&scene, [bash("sh change.sh; echo waiting-$((6 * 7)); sleep 600")], &[]);
     terminal.wait_for("waiting-42").send(key::ESC).wait_for(LANDED).wait_armed().send("n");
     eventually("it is taken back", || is_clean(&scene));
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn only_a_chosen_review_mode_is_inherited() {
-    let Some(scene) = repository() else { return };
+    let scene = repository();
     for (flags, runs) in [(&[][..], false), (&[REVIEW], true)] {
         let mut terminal = started(&scene, [done()], flags);
         terminal.wait_for(DONE).submit("/exit");
@@ -128,18 +137,20 @@ fn only_a_chosen_review_mode_is_inherited() {
 }
 
 #[test]
+#[cfg_attr(not(all(has_namespaces, has_landlock)), ignore = "needs namespaces and Landlock")]
 fn auto_is_the_freest_mode_that_the_sandbox_makes_safe() {
     for (runner, runs) in [(Runner::Os, true), (Runner::Landlock, false)] {
-        let Some(scene) = runner.scene() else { continue };
+        let scene = runner.scene();
         scene.run([write("written", "x"), bash("touch made"), done()], &["--permission-mode=auto"]).ok();
         assert_eq!((scene.path("written").exists(), scene.path("made").exists()), (true, runs));
     }
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn the_mode_is_refused_where_it_cannot_keep_its_promise() {
     for (setting, cause) in [("sandbox.runner=direct", "full sandbox"), ("checkpoints.enabled=false", "checkpoints")] {
-        let Some(scene) = Runner::Os.scene() else { return };
+        let scene = Runner::Os.scene();
         let run = scene.run([done()], &[REVIEW, "--set", setting]);
         assert!(run.err.contains(cause) && run.results().is_empty(), "{}", run.err);
     }

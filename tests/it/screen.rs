@@ -225,6 +225,7 @@ fn a_folder_is_trusted_only_by_a_deliberate_key() {
     wary.wait_for("│ • permissions.allow = \"Bash(touch *)\"")
         .paste("y")
         .wait_for("Words are no answer here")
+        .wait_armed()
         .send(key::ESC)
         .wait_for("y trust it")
         .send("n")

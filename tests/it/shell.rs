@@ -1,8 +1,6 @@
 //! What holds for a command on every runner. Each check is run on all of them.
 #![cfg(target_os = "linux")]
 
-use std::process::Command;
-
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,8 +12,9 @@ pub enum Runner {
 }
 
 impl Runner {
-    /// A scene whose settings choose this runner. `None` if this kernel cannot have it, unless CI requires it.
-    pub fn scene(self) -> Option<Scene> {
+    /// A scene whose settings choose this runner. A test that needs one of the kernel's is marked with `cfg_attr`, so
+    /// that it shows as skipped where `build.rs` did not find that runner.
+    pub fn scene(self) -> Scene {
         let (mut scene, mut image) = (Scene::new(), String::new());
         if self == Self::Docker {
             let given = |name| std::env::var(name).expect("run this through .ci/suites/docker");
@@ -24,41 +23,38 @@ impl Runner {
         }
         let name = format!("{self:?}").to_lowercase();
         scene.file("~/.config/longrein/config.toml", format!("[sandbox]\nrunner = {name:?}\n{image}"));
-        let is_there = match self {
-            Self::Os => {
-                let flags = ["--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "true"];
-                Command::new("unshare").args(flags).output().is_ok_and(|output| output.status.success())
-            }
-            Self::Landlock => scene.command(&["doctor"]).out.contains("closed by port number"),
-            Self::Direct | Self::Docker => true,
-        };
-        assert!(is_there || std::env::var_os("LONGREIN_TEST_SANDBOX").is_none(), "this machine cannot have {name}");
-        if !is_there {
-            println!("left out: this machine cannot have {name}");
-        }
-        is_there.then_some(scene)
+        scene
     }
 }
 
 /// Makes a test of each check for each runner. A check takes the scene.
 macro_rules! on_runners {
-    ($($module:ident: $(#[$attribute:meta])? $runner:ident),+; $checks:tt) => {
-        $(mod $module { $crate::shell::on_runners!(@tests [$($attribute)?] $runner $checks); })+
+    ($($module:ident: $runner:ident),+; $checks:tt) => {
+        $(mod $module { $crate::shell::on_runners!(@runner $runner $checks); })+
     };
-    (@tests $attribute:tt $runner:ident [$($check:ident),+ $(,)?]) => {
-        $($crate::shell::on_runners!(@test $attribute $runner $check);)+
+    (@runner Direct $checks:tt) => {
+        $crate::shell::on_runners!(@tests cfg(test), Direct $checks);
     };
-    (@test [$($attribute:meta)?] $runner:ident $check:ident) => {
-        #[test]
-        $(#[$attribute])?
+    (@runner Os $checks:tt) => {
+        $crate::shell::on_runners!(@tests cfg_attr(not(has_namespaces), ignore = "needs namespaces"), Os $checks);
+    };
+    (@runner Landlock $checks:tt) => {
+        $crate::shell::on_runners!(@tests cfg_attr(not(has_landlock), ignore = "needs Landlock"), Landlock $checks);
+    };
+    (@runner Docker $checks:tt) => {
+        $crate::shell::on_runners!(@tests ignore = "needs Docker", Docker $checks);
+    };
+    (@tests $attribute:meta, $runner:ident [$($check:ident),+ $(,)?]) => {
+        $(#[test]
+        #[$attribute]
         fn $check() {
-            $crate::shell::Runner::$runner.scene().map(super::$check);
-        }
+            super::$check($crate::shell::Runner::$runner.scene());
+        })+
     };
 }
 pub(crate) use on_runners;
 
-on_runners!(direct: Direct, os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docker; [
+on_runners!(direct: Direct, os: Os, landlock: Landlock, docker: Docker; [
     reports_output_errors_and_the_exit_code,
     a_pipe_hides_no_failure_and_changes_nothing,
     keeps_the_directory_and_exported_variables,
@@ -228,8 +224,9 @@ fn a_later_command_reaches_an_earlier_server(scene: Scene) {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn the_users_path_and_variables_are_there() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     // In /tmp, which the sandbox replaces.
     let venv = tempfile::tempdir_in("/tmp").unwrap();
     let tool = scene.file(venv.path().join("bin/tool"), "#!/bin/sh\necho \"$VIRTUAL_ENV\"\n");

@@ -22,7 +22,7 @@ fn assert_nothing_is_left(scene: &Scene) {
 }
 
 fn at_the_proposal(scene: &Scene) -> Terminal {
-    let terminal = scene.terminal([], &[BINARY, "--demo"], (80, 24));
+    let terminal = scene.terminal([], &[BINARY, "--demo", ASK_ABOUT_COMMANDS], (80, 24));
     terminal.wait_for("scripted tour").wait_for("y allow").send("y").wait_for("y apply");
     terminal
 }
@@ -39,6 +39,15 @@ fn it_shows_a_rejected_hunk_and_an_undo() {
     assert_eq!(terminal.finish(), 0);
     assert!(terminal.provider.requests().is_empty());
     assert_nothing_is_left(&scene);
+}
+
+#[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
+fn in_the_full_sandbox_only_the_change_is_asked_about() {
+    let scene = newcomer();
+    let terminal = scene.terminal([], &[BINARY, "--demo"], (80, 24));
+    terminal.wait_for("y apply");
+    press(&terminal, &[("j", "▎[x] test.sh"), (" ", "left out"), ("y", "as strict as before")]);
 }
 
 #[test]

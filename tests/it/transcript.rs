@@ -148,7 +148,7 @@ fn a_command_shows_its_output_while_it_runs_and_none_of_its_control_codes() {
     let scene = Scene::new();
     let command = r"printf '\033[2J\033]0;stolen\007ear%s\n' ly; until [ -e go ]; do sleep 0.05; done";
     let terminal = scene.screen([bash(command), done()], &[ALLOW]);
-    let since = terminal.wait_for("Describe a bug").output().len();
+    let since = terminal.wait_for("Describe a task").output().len();
     terminal.submit("go").wait_for("│ early").wait_for("running");
     scene.file("go", "");
     terminal.wait_for(DONE).wait_gone("running");

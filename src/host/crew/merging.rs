@@ -102,13 +102,8 @@ impl Crew {
         let worktree = member.worktree.lock().await.take()?;
         claim_written(&worktree, &member.seat.get()).await;
         member.seat.set(self.home.clone());
-        let kept = (!worktree.remove_if_spent().await.unwrap_or(false)).then(|| {
-            format!(
-                "Work of {} that is not merged is kept in {}. /agents can merge it.",
-                member.name(),
-                worktree.whereabouts()
-            )
-        })?;
+        let is_removed = worktree.remove_if_spent().await.unwrap_or(false);
+        let kept = (!is_removed).then(|| unmerged(member.name(), &worktree.whereabouts()))?;
         self.warn(kept.clone());
         Some(kept)
     }
@@ -160,6 +155,10 @@ impl Crew {
             }
         }
     }
+}
+
+pub(super) fn unmerged(agent: &AgentId, place: &str) -> String {
+    format!("Work of {agent} that is not merged is kept in {place}. /agents can merge it.")
 }
 
 /// What a file tool wrote is work, whatever `.gitignore` says.

@@ -85,7 +85,7 @@ impl Crew {
 
     /// Takes the lead on, and in the background brings back whoever was with it.
     pub fn assemble(self: &Arc<Self>, lead: Agent) {
-        let _ = self.lead.set(lead);
+        self.report_abandoned_worktrees(self.lead.get_or_init(|| lead));
         let (crew, shift) = (self.clone(), self.workload.begin());
         self.minders.spawn(async move {
             crew.show_board().await;

@@ -11,7 +11,7 @@ use super::member::Member;
 use crate::agent::{self, Agent, Child, Chore, Seat};
 use crate::config::AgentRunner;
 use crate::host::outfit::Outfit;
-use crate::protocol::{AgentId, Input, Mode, TurnEnd, When};
+use crate::protocol::{AgentId, Input, Mode, Notice, Record, TurnEnd, When};
 use crate::session::{Choice, Journal};
 use crate::sys::lock;
 use crate::team::{AgentKind, Enlisted, Matter};
@@ -57,7 +57,7 @@ impl Crew {
             "This session has started {} agents, which is the limit. Do this task yourself.",
             limits.max_total
         );
-        let worktree = assignment.isolated.then(|| format!("{name}-{:.8}", self.services.folder.id));
+        let worktree = assignment.isolated.then(|| self.worktree_name(&name));
         let Assignment { prompt, agent_type, role, needs_plan, name: teammate, .. } = assignment;
         Ok(Enlisted {
             name,
@@ -70,6 +70,23 @@ impl Crew {
             needs_plan,
             worktree,
         })
+    }
+
+    fn worktree_name(&self, agent: &AgentId) -> String {
+        format!("{agent}-{:.8}", self.services.folder.id)
+    }
+
+    /// Tells the user and the lead of the worktrees whose agents do not come back, as after a kill.
+    pub(super) fn report_abandoned_worktrees(&self, lead: &Agent) {
+        let (worktrees, enlisted) = (&self.project.worktrees, self.roster.agents());
+        for agent in self.hub.agents().into_keys().filter(|agent| !enlisted.iter().any(|it| it.name == *agent)) {
+            let name = self.worktree_name(&agent);
+            if worktrees.path(&name).exists() {
+                let text = super::merging::unmerged(&agent, &worktrees.whereabouts(&name));
+                self.mention(&AgentId::lead(), &agent, &text);
+                lead.record(Record::Notice(Notice::warning(text)));
+            }
+        }
     }
 
     /// Starts the actor. It has no input yet.

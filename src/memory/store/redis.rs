@@ -65,10 +65,9 @@ impl Redis {
         let patient = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connected = client.get_multiplexed_async_connection_with_config(&patient).await;
         let mut connection = connected.map_err(|error| anyhow!("{error}"))?;
-        let mut greeting = pipe();
-        greeting.set_nx(VERSION_KEY, FORMAT_VERSION).ignore().get(VERSION_KEY);
-        let (version,): (String,) = greeting.query_async(&mut connection).await.map_err(|error| anyhow!("{error}"))?;
-        check_version(&version).map(|()| connection)
+        let version = redis::cmd("GET").arg(VERSION_KEY).query_async(&mut connection).await;
+        let version: Option<String> = version.map_err(|error| anyhow!("{error}"))?;
+        version.as_deref().map_or(Ok(()), check_version).map(|()| connection)
     }
 }
 
@@ -80,7 +79,7 @@ impl Store for Redis {
 
     async fn append(&self, changes: &[Change]) -> Result<()> {
         let mut commands = pipe();
-        commands.cmd("PING").ignore();
+        commands.set_nx(VERSION_KEY, FORMAT_VERSION).ignore();
         for change in changes {
             let key = self.key(change.entry().scope, "entries");
             match change {

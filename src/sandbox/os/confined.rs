@@ -25,7 +25,7 @@ use super::network::{Listening, Side};
 use super::session::Session;
 use super::wire::{self, News, Request, View, Walls};
 use super::{Shared, overlay, procfs};
-use crate::protocol::FileChange;
+use crate::protocol::TriedChanges;
 use crate::sandbox::direct::Variables;
 use crate::sandbox::effects::Baseline;
 use crate::sandbox::obstacle::{self, Surroundings};
@@ -292,7 +292,7 @@ impl Process for Confined {
         self.plan.masked.clone()
     }
 
-    async fn changes(&mut self) -> Result<Vec<FileChange>> {
+    async fn changes(&mut self) -> Result<TriedChanges> {
         self.kill().await;
         let (root, folder) = self.stage.clone().context("it was not a rehearsal")?;
         let upper = Layers::at(&folder.join("workspace")).upper;

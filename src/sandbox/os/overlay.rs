@@ -7,11 +7,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::protocol::{FileChange, Node};
+use crate::protocol::{FileChange, Node, TriedChanges};
 
 /// All of it is held in memory until the user has decided.
 const MAX_BYTES: u64 = 512 << 20;
@@ -19,8 +20,8 @@ const MAX_CHANGES: usize = 50_000;
 const TOO_MUCH: &str = "it changes too much to review (over 50,000 files or 512 MiB)";
 
 /// Folders come before what they hold if they are new, and after it if they are deleted.
-pub fn changes(upper: &Path, root: &Path) -> Result<Vec<FileChange>> {
-    let mut reader = Reader { root, changes: Vec::new(), bytes: 0, ignores: HashMap::new() };
+pub fn changes(upper: &Path, root: &Path) -> Result<TriedChanges> {
+    let mut reader = Reader { root, changes: Vec::new(), times: Vec::new(), bytes: 0, ignores: HashMap::new() };
     reader.compare_folder(Some(upper), root, false, true)?;
     // What can be reviewed in parts goes first, but a deletion must stay ahead of that of its folder.
     let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
@@ -30,12 +31,13 @@ pub fn changes(upper: &Path, root: &Path) -> Result<Vec<FileChange>> {
     reader.changes.sort_by_cached_key(|change| {
         change.group.is_some() && !change.path.ancestors().any(|above| cleared.contains(above))
     });
-    Ok(reader.changes)
+    Ok(TriedChanges { changes: reader.changes, times: reader.times })
 }
 
 struct Reader<'a> {
     root: &'a Path,
     changes: Vec<FileChange>,
+    times: Vec<(PathBuf, SystemTime)>,
     bytes: u64,
     /// The rules of each folder.
     ignores: HashMap<PathBuf, Gitignore>,
@@ -71,6 +73,12 @@ impl Reader<'_> {
         if was_folder && !is_folder {
             self.compare_folder(None, &path, true, true)?;
         }
+        if let (Node::File { .. }, Some(upper)) = (&after, upper) {
+            let copy = upper.symlink_metadata()?;
+            let was_linked = matches!(before, Node::File { .. }) && path.symlink_metadata()?.nlink() > 1;
+            ensure!(copy.nlink() == 1 && !was_linked, "a copy cannot keep the hard links of {}", path.display());
+            self.times.push((path.clone(), copy.modified()?));
+        }
         if before != after {
             ensure!(self.changes.len() < MAX_CHANGES, TOO_MUCH);
             let group = self.group(&path, was_folder || is_folder);
@@ -82,7 +90,7 @@ impl Reader<'_> {
         }
     }
 
-    /// `None` for a socket or pipe, which cannot be carried over.
+    /// `None` for a socket, which is of no use once its server has ended.
     fn node(&mut self, path: &Path) -> Result<Option<Node>> {
         let Ok(found) = path.symlink_metadata() else { return Ok(Some(Node::Absent)) };
         let (kind, mode) = (found.file_type(), found.mode() & 0o7777);
@@ -95,6 +103,7 @@ impl Reader<'_> {
         } else if kind.is_symlink() {
             Some(Node::Link { target: path.read_link()? })
         } else {
+            ensure!(!kind.is_fifo(), "a copy cannot carry a named pipe over");
             (kind.is_char_device() && found.rdev() == 0).then_some(Node::Absent)
         })
     }
@@ -149,7 +158,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "x").unwrap();
         }
-        let found = changes(&upper, &root).unwrap();
+        let found = changes(&upper, &root).unwrap().changes;
         let names: Vec<_> = found.iter().map(|it| it.path.strip_prefix(&root).unwrap().to_str().unwrap()).collect();
         assert_eq!(names, ["main.c", "sub/.git/HEAD", "sub/.git", "sub", ".git/refs/old", ".git/refs"]);
     }

@@ -153,7 +153,8 @@ impl Router {
         }
         if matches!(wanted, Grant::Port(_)) && !self.session.has_own_network {
             let given = connect.given;
-            return drop(connect.to(given).await);
+            connect.to(given).await;
+            return;
         }
         if let Some((client, server)) = connect.redirect(side, self.proxy.dial(&host, target.port())).await {
             server.join(client).await;

@@ -8,7 +8,7 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::sys::files::STAND_IN_BIT;
+const STICKY_BIT: u32 = 0o1000;
 
 /// The last one to be dropped removes the stand-in.
 pub struct Reservation {
@@ -20,7 +20,7 @@ impl Reservation {
     /// `None` if the folder is real, or if a command could not create it either.
     pub fn make(path: &Path) -> Option<Self> {
         loop {
-            let created = DirBuilder::new().mode(STAND_IN_BIT | 0o777).create(path).is_ok();
+            let created = DirBuilder::new().mode(STICKY_BIT | 0o777).create(path).is_ok();
             if !created && !is_stand_in(path) {
                 return None;
             }
@@ -47,13 +47,13 @@ impl Drop for Reservation {
             && fs::remove_dir(&self.path).is_err()
             && let Ok(held) = self.folder.metadata()
         {
-            let _ = self.folder.set_permissions(fs::Permissions::from_mode(held.mode() & !STAND_IN_BIT));
+            let _ = self.folder.set_permissions(fs::Permissions::from_mode(held.mode() & !STICKY_BIT));
         }
     }
 }
 
-pub fn is_stand_in(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.mode() & STAND_IN_BIT != 0)
+fn is_stand_in(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.mode() & STICKY_BIT != 0)
 }
 
 #[cfg(test)]

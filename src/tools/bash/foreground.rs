@@ -13,7 +13,7 @@ use super::execution::{Ending, Execution, Order, Terms};
 use super::jobs::Care;
 use super::{Bash, servers};
 use crate::policy::{Permit, Placement};
-use crate::protocol::{FileChange, Outcome, Preview, ToolView};
+use crate::protocol::{Outcome, Preview, ToolView, TriedChanges};
 use crate::sandbox::Access;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock};
@@ -95,7 +95,7 @@ impl Action for Invocation {
 
 #[async_trait]
 impl Rehearsal for Invocation {
-    async fn rehearse(&self, call: Call) -> Result<(Output, Vec<FileChange>)> {
+    async fn rehearse(&self, call: Call) -> Result<(Output, TriedChanges)> {
         let blocks = self.blocks(&call);
         let setup = self.bash.setup(None, &self.order, &blocks).await;
         let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false, asker: None, setup };
@@ -114,15 +114,20 @@ impl Rehearsal for Invocation {
             None => {}
         }
         // A command that was cut short has left its work half done.
-        let changes =
-            if matches!(parting, Parting::Ended(_)) { execution.process.changes().await? } else { Vec::new() };
+        let tried = match parting {
+            Parting::Ended(_) => execution.process.changes().await?,
+            _ => TriedChanges::default(),
+        };
         let output = self.result(&execution, &parting, notes);
         let came_to_nothing =
-            output.outcome == Outcome::Failed || (output.outcome == Outcome::Done && changes.is_empty());
+            output.outcome == Outcome::Failed || (output.outcome == Outcome::Done && tried.changes.is_empty());
         if let Some(obstacle) = obstacle.filter(|obstacle| obstacle.decisive && came_to_nothing) {
             bail!("the sandbox blocked {}", obstacle.what);
         }
-        Ok((output, changes))
+        // An overlay answers the rename of a folder with this error. `mv` copies instead, and most programs give up.
+        let printed = output.text.to_lowercase();
+        ensure!(!printed.contains("cross-device link") && !printed.contains("exdev"), "a copy cannot rename a folder");
+        Ok((output, tried))
     }
 }
 

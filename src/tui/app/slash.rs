@@ -2,7 +2,9 @@
 
 use super::deferred::Waiting;
 use super::{App, Origin, Task};
-use crate::protocol::{AgentId, Choose, Command, Effort, Extent, Input, Mode, Opening, SessionId, Topic, When};
+use crate::protocol::{
+    AgentId, Choose, Command, Effort, Extent, Input, Mode, Opening, Restore, SessionId, Topic, When,
+};
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -22,7 +24,7 @@ const COMMANDS: &[Slash] = &[
     ("/plan", "[PROMPT]", "Plan first, changing nothing", App::plan),
     ("/diff", "[session|HEAD|BRANCH]", "What the last turn changed, or all since a commit", |app, base| app.diff(base, Extent::Turn)),
     ("/review", "[HEAD|BRANCH]", "Go through all changes of this session, or since a commit", |app, base| app.diff(base, Extent::Session)),
-    ("/undo", "", "Take back the last turn's changes", |app, _| app.open(review::undo(app.prompts()))),
+    ("/undo", "[git]", "Take back the last turn's changes, and with git its commits too", App::undo),
     ("/redo", "", "Take back the last undo", |app, _| app.open(review::redo())),
     ("/rewind", "", "Go back to an earlier prompt", App::rewind),
     ("/clear", "", "Start a new session", |app, _| app.switch(Opening::New)),
@@ -233,6 +235,14 @@ impl App {
 
     fn prompts(&self) -> Vec<review::Prompt> {
         self.session.transcript.turns().map(|(turn, text)| review::Prompt { turn, text: text.clone() }).collect()
+    }
+
+    fn undo(&mut self, extent: &str) {
+        match extent {
+            "" => self.open(review::undo(Restore::Undo, self.prompts())),
+            "git" => self.open(review::undo(Restore::UndoWithGit, self.prompts())),
+            _ => self.fail("Write /undo, or /undo git to take back commits and branches too."),
+        }
     }
 
     fn rewind(&mut self, _: &str) {

@@ -60,8 +60,8 @@ pub fn changes(base: impl Into<Base>) -> Box<dyn Modal> {
 }
 
 /// `prompts` are oldest first.
-pub fn undo(prompts: Vec<Prompt>) -> Box<dyn Modal> {
-    Box::new(RestoreDialog::new(Restore::Undo, prompts))
+pub fn undo(restore: Restore, prompts: Vec<Prompt>) -> Box<dyn Modal> {
+    Box::new(RestoreDialog::new(restore, prompts))
 }
 
 pub fn redo() -> Box<dyn Modal> {

@@ -275,7 +275,7 @@ fn plan() -> RestorePlan {
 
 #[test]
 fn an_undo_goes_ahead_once_its_conflict_is_left_out() {
-    let mut dialog = undo(prompts());
+    let mut dialog = undo(Restore::Undo, prompts());
     assert!(press(&mut dialog, "\r").is_empty(), "nothing has been shown yet");
     dialog.receive(Fetched::PlanRestore(Ok(plan())));
     assert_snapshot!(screen(&mut dialog));

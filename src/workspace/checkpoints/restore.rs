@@ -46,11 +46,6 @@ impl History<'_> {
 
     /// Also returns the paths that it wrote.
     pub fn restore(&mut self, restore: &Restore, leave_out: &[String]) -> Result<(BTreeSet<PathBuf>, RestorePlan)> {
-        let cut_short = self.ledger.restorations.last().filter(|last| last.unfinished).map(|last| &last.changes);
-        let last_step = self.ledger.steps.values().next_back().filter(|step| !step.uncertain).map(|step| &step.changes);
-        let folders = cut_short.into_iter().chain(last_step).flatten().filter_map(|change| change.path.parent());
-        folders.collect::<BTreeSet<_>>().into_iter().for_each(writer::sweep);
-
         let (steps, mut reversal) = self.choose(restore)?;
         let left_out: BTreeSet<&String> = leave_out.iter().collect();
         let is_taken = |path: &Path| !left_out.contains(&paths::shown(path, self.root));
@@ -109,8 +104,17 @@ impl History<'_> {
         outcome
     }
 
+    /// Removes the drafts that a killed edit or restore left.
+    fn remove_drafts(&self) {
+        let cut_short = self.ledger.restorations.last().filter(|last| last.unfinished).map(|last| &last.changes);
+        let last_step = self.ledger.steps.values().next_back().filter(|step| !step.uncertain).map(|step| &step.changes);
+        let folders = cut_short.into_iter().chain(last_step).flatten().filter_map(|change| change.path.parent());
+        folders.collect::<BTreeSet<_>>().into_iter().for_each(writer::sweep);
+    }
+
     /// The steps that would count as undone, and what would become of the files.
     fn choose(&self, restore: &Restore) -> Result<(Vec<LineNumber>, Reversal)> {
+        self.remove_drafts();
         let last = self.ledger.restorations.last();
         let latest = self.ledger.standing().next_back().map(|(number, _)| number);
         match restore {
@@ -298,6 +302,7 @@ impl History<'_> {
         }
         let is_head = |it: &Change| it.class == Class::Git && it.path.ends_with("HEAD") && git::is_ref(&it.path);
         let switches = self.steps(steps).filter(|step| step.changes.iter().any(|it| it.class == Class::Source));
+        let switches = switches.filter(|step| !step.changes.iter().any(starts_branch_at_head));
         let heads =
             switches.filter_map(|step| step.changes.iter().find(|it| is_head(it) && it.kind() == ChangeKind::Modified));
         let heads: Vec<&Change> = heads.collect();
@@ -396,4 +401,13 @@ fn news(restore: &Restore, plan: &RestorePlan) -> String {
             None => format!("The user reverted the changes to {files}."),
         },
     }
+}
+
+/// Whether this is the log of a branch made by `git switch -c NAME`, which checks out no file.
+fn starts_branch_at_head(change: &Change) -> bool {
+    let says_so = |log: String| log.lines().next().is_some_and(|line| line.ends_with("\tbranch: Created from HEAD"));
+    change.class == Class::Git
+        && change.kind() == ChangeKind::Created
+        && change.path.iter().any(|name| name == "logs")
+        && std::fs::read_to_string(&change.path).is_ok_and(says_so)
 }

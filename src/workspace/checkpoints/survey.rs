@@ -114,11 +114,6 @@ impl<'a> Survey<'a> {
         let replaced = old.map(|old| old.inode) != entry.map(|new| new.inode);
         self.departed.extend(old.filter(|old| replaced && old.kept.blob().is_some()).map(|old| old.inode));
         let [before, after] = [old, entry].map(|entry| entry.map_or(Kept::Absent, |entry| entry.kept));
-        // While commands run, the sandbox stands a folder in for each settings file or folder that does not exist.
-        let is_stand_in = |kept| matches!(kept, Kept::Folder { mode } if mode & crate::sys::files::STAND_IN_BIT != 0);
-        if is_stand_in(before) || is_stand_in(after) {
-            return;
-        }
         let stamped_alike = old.map(|old| old.stamp) == entry.map(|new| new.stamp);
         if before == after && (stamped_alike || !matches!(after, Kept::Not(_))) {
             return;

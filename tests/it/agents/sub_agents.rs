@@ -45,8 +45,9 @@ fn a_child_has_no_more_rights_than_its_parent() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn in_review_mode_a_reading_child_runs_commands_unasked_and_read_only() {
-    let Some(scene) = crate::shell::Runner::Os.scene() else { return };
+    let scene = crate::shell::Runner::Os.scene();
     scene.file("test.sh", "touch made; echo heron-$((6 * 7))");
     let script = cast([agent(json!({ "subagent_type": "Explore" }))], in_turn([bash("sh test.sh")]));
     let run = scene.run(script, &["--permission-mode=review"]).ok();

@@ -46,6 +46,20 @@ fn work_that_conflicts_or_is_refused_stays_in_its_worktree() {
 }
 
 #[test]
+fn after_a_kill_the_user_and_the_model_learn_where_the_work_is() {
+    let scene = repository();
+    let arguments = [&["-p", "go"], &*scene.with_usual(&[ALLOW])].concat();
+    let running = scene.start(cast(isolated(), in_turn([bash("touch made; sleep 600")])), &arguments);
+    eventually("the work exists", || worktrees(&scene).iter().any(|worktree| worktree.join("made").exists()));
+    running.signal(Signal::KILL);
+    running.finish();
+    let run = scene.run([done()], &["--continue"]).ok();
+    for told in [run.sent(), run.err] {
+        assert_has(&told, &["not merged", worktrees(&scene)[0].to_str().unwrap()]);
+    }
+}
+
+#[test]
 fn without_isolation_nothing_goes_on() {
     let scene = Scene::new();
     let run = scene.run(cast(isolated(), |_| unreachable!()), &[ALLOW]).ok();

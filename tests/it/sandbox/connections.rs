@@ -124,8 +124,9 @@ pty.spawn(['sh', '-c', 'test -t 0 && echo heron > /dev/tty'])",
 }
 
 #[test]
+#[cfg_attr(not(has_landlock), ignore = "needs Landlock")]
 fn doctor_gives_the_steps_to_the_full_sandbox() {
-    let Some(scene) = Runner::Landlock.scene() else { return };
+    let scene = Runner::Landlock.scene();
     let program = std::fs::canonicalize(BINARY).unwrap();
     let profile = format!("profile longrein \"{}\" flags=(unconfined) {{ userns, }}", program.display());
     assert_has(&scene.command(&["doctor"]).out, &[&profile, "sudo apparmor_parser -r /etc/apparmor.d/longrein"]);

@@ -6,7 +6,7 @@ use super::{SECRET, script, sneak};
 use crate::shell::{Runner, on_runners, results};
 use crate::support::*;
 
-on_runners!(os: Os, docker: #[ignore = "needs Docker"] Docker; [
+on_runners!(os: Os, docker: Docker; [
     the_git_folder_stays_and_commands_leave_no_litter,
     secrets_are_hidden_from_when_they_appear,
     hiding_never_changes_a_commit,
@@ -63,16 +63,18 @@ fn hiding_never_changes_a_commit(scene: Scene) {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn an_empty_folder_stays_empty_for_a_new_project() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     assert_eq!(results(&scene, ["ls -A; git init -q"], &[]), ["[Exit code 0, no output.]"]);
     assert_eq!(names_in(&scene, "."), [".git"]);
 }
 
 #[test]
+#[cfg_attr(not(all(has_namespaces, has_landlock)), ignore = "needs namespaces and Landlock")]
 fn the_workspace_and_the_home_folder_may_lie_in_tmp() {
     for runner in [Runner::Os, Runner::Landlock] {
-        let (Some(scene), folder) = (runner.scene(), tempfile::tempdir_in("/tmp").unwrap()) else { continue };
+        let (scene, folder) = (runner.scene(), tempfile::tempdir_in("/tmp").unwrap());
         let settings = scene.path("~/.config");
         let mut scene = scene.env("XDG_CONFIG_HOME", settings.to_str().unwrap());
         (scene.home, scene.work, scene.cwd) = ["home", "work", "work"].map(|name| folder.path().join(name)).into();
@@ -89,8 +91,9 @@ fn the_workspace_and_the_home_folder_may_lie_in_tmp() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_forged_git_file_opens_no_other_repository() {
-    let Some(mut scene) = Runner::Os.scene() else { return };
+    let mut scene = Runner::Os.scene();
     scene.commit_all();
     scene.cwd = scene.root.join("other");
     scene.file("../other/.git", format!("gitdir: {}", scene.path(".git").display()));

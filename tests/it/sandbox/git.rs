@@ -6,7 +6,7 @@ use super::{SECRET, answer, script};
 use crate::shell::{Runner, in_background, on_runners, results, until_exists};
 use crate::support::*;
 
-on_runners!(os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docker; [
+on_runners!(os: Os, landlock: Landlock, docker: Docker; [
     everyday_git_leaves_what_it_leaves_outside,
     what_would_run_outside_is_taken_back,
     a_refused_hook_of_a_branch_is_named,
@@ -46,7 +46,7 @@ fn everyday_git_leaves_what_it_leaves_outside(scene: Scene) {
         "git submodule -q deinit -f sub && git -c protocol.file.allow=always submodule -q update --init",
         r#"python3 -c "open('./.git/info/exclude', 'a').write('*.log')""#,
     ];
-    let outside = Runner::Direct.scene().unwrap();
+    let outside = Runner::Direct.scene();
     let states = [&scene, &outside].map(|scene| {
         let before =
             [(".gitignore", "remote.git\n.env\n"), (".env", SECRET), ("test.key", "one\n"), (".mcp.json", "{}")];

@@ -18,8 +18,8 @@ fn a_grant_is_added_and_removed_at_once(scene: Scene) {
     let flags = [ALLOW, "--set=sandbox.hosts=repo.test", "--allowedTools=Outside(gh pr list *)"];
     let terminal = scene.screen([get(), say("Fetched."), get(), done()], &flags);
     terminal.submit("/sandbox").wait_for("repo.test").wait_for("Outside(gh pr list *)");
-    terminal.send("p").paste("http").send(key::ENTER).wait_for("not a port");
-    terminal.send("p").paste(&port.to_string()).send(key::ENTER).wait_for("may now reach port");
+    terminal.send("p").wait_gone("add a host").paste("http").send(key::ENTER).wait_for("not a port");
+    terminal.send("p").wait_gone("add a host").paste(&port.to_string()).send(key::ENTER).wait_for("may now reach port");
     assert_has(&scene.content(LOCAL).unwrap(), &[&port.to_string()]);
     terminal.send(key::ESC).wait_gone("add a host").submit("go").wait_for("Fetched.");
 

@@ -19,7 +19,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use crate::shell::{Runner, on_runners, results};
 use crate::support::*;
 
-on_runners!(os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docker; [
+on_runners!(os: Os, landlock: Landlock, docker: Docker; [
     writes_stay_in_the_workspace,
     secrets_outside_the_workspace_are_hidden,
     this_machines_sockets_are_out_of_reach,
@@ -60,7 +60,7 @@ fn fetch(host: &str, port: u16) -> String {
 }
 
 /// Presses a key in a dialog once that takes keys.
-fn answer(terminal: &Terminal, showing: &str, key: &str) {
+pub fn answer(terminal: &Terminal, showing: &str, key: &str) {
     terminal.wait_for(showing).wait_armed().send(key);
 }
 
@@ -129,20 +129,22 @@ fn git_commits_also_in_a_linked_worktree(mut scene: Scene) {
 }
 
 #[test]
+#[cfg_attr(not(all(has_namespaces, has_landlock)), ignore = "needs namespaces and Landlock")]
 fn doctor_says_what_is_not_enforced() {
     let expected: [(_, &[&str]); 3] = [
         (Runner::Os, &["full, by namespaces", "Try first"]),
         (Runner::Landlock, &["partial", "outside the workspace only", "not protected"]),
         (Runner::Direct, &["whatever you can"]),
     ];
-    for (scene, parts) in expected.into_iter().filter_map(|(runner, parts)| Some((runner.scene()?, parts))) {
-        assert_has(&scene.command(&["doctor"]).out, parts);
+    for (runner, parts) in expected {
+        assert_has(&runner.scene().command(&["doctor"]).out, parts);
     }
 }
 
 #[test]
+#[cfg_attr(not(all(has_namespaces, has_landlock)), ignore = "needs namespaces and Landlock")]
 fn forbidden_namespaces_fall_back_to_landlock() {
-    let (Some(scene), Some(_)) = (Runner::Os.scene(), Runner::Landlock.scene()) else { return };
+    let scene = Runner::Os.scene();
     // The limit holds only in the namespace that this makes.
     let forbid = "echo 0 > /proc/sys/user/max_user_namespaces && exec \"$@\"";
     let run = |provider: Provider, arguments: &[&str]| {
@@ -169,7 +171,7 @@ fn a_runner_that_cannot_start_never_runs_the_command_elsewhere() {
 #[test]
 #[ignore = "needs Docker"]
 fn docker_limits_its_containers_and_removes_them_after_a_kill() {
-    let scene = Runner::Docker.scene().unwrap();
+    let scene = Runner::Docker.scene();
     let docker = |arguments: &[&str]| {
         let output = scene.program("docker", &Provider::new([])).args(arguments).output().unwrap();
         assert!(output.status.success(), "{output:?}");
@@ -189,7 +191,7 @@ fn docker_limits_its_containers_and_removes_them_after_a_kill() {
 #[test]
 #[ignore = "needs cargo, pytest and npm"]
 fn the_usual_test_runners_work_inside() {
-    for scene in [Runner::Os, Runner::Landlock].into_iter().filter_map(Runner::scene) {
+    for scene in [Runner::Os, Runner::Landlock].map(Runner::scene) {
         let scene = scene.env("npm_config_update_notifier", "false");
         scene.file("Cargo.toml", "[package]\nname = \"a\"\nedition = \"2021\"\n");
         scene.file("src/lib.rs", "/// ```\n/// a::a();\n/// ```\npub fn a() {}\n#[test]\nfn b() {}\n");

@@ -16,8 +16,9 @@ fn tried(scene: &Scene, code: &str) -> Terminal {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn what_was_shown_lands_without_a_second_run() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     for name in ["a.txt", "gone.txt", "old/deep/file", "swapped/before", "run.sh", "untouched"] {
         scene.file(name, "old\n");
     }
@@ -42,8 +43,9 @@ fn what_was_shown_lands_without_a_second_run() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn deleting_gits_own_files_takes_the_typed_word() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     scene.file("a.txt", "old\n");
     scene.commit_all();
     let terminal = tried(&scene, "rm .git/index");
@@ -53,8 +55,9 @@ fn deleting_gits_own_files_takes_the_typed_word() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_rejected_try_leaves_no_trace_and_reached_nothing() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     let port = web_server("127.0.0.1");
     scene.file(".longrein/config.toml", format!("[sandbox]\nports = [{port}]\nwritable = [\"~/open\"]\n"));
     scene.file("~/open/kept", "");
@@ -75,8 +78,9 @@ fn a_rejected_try_leaves_no_trace_and_reached_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_command_that_the_try_blocks_can_be_run_for_real() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     scene.file(".longrein/config.toml", "[sandbox]\ntry_first = true\nwritable = [\"~/open\"]\n");
     scene.file("~/open/kept", "");
     let terminal = scene.screen([bash(&script(&scene, "echo x > ~/open/out")), done()], &[]);
@@ -88,8 +92,9 @@ fn a_command_that_the_try_blocks_can_be_run_for_real() {
 }
 
 #[test]
+#[cfg_attr(not(has_landlock), ignore = "needs Landlock")]
 fn it_is_not_offered_without_overlays() {
-    let Some(scene) = Runner::Landlock.scene() else { return };
+    let scene = Runner::Landlock.scene();
     let terminal = scene.screen([bash("touch made"), done()], &[]);
     terminal.submit("go").wait_for("allow").wait_armed();
     assert_lacks(&terminal.text(), &["try first"]);

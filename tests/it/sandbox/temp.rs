@@ -8,7 +8,7 @@ use super::{SECRET, script};
 use crate::shell::{Runner, on_runners, results};
 use crate::support::*;
 
-on_runners!(os: Os, landlock: Landlock, docker: #[ignore = "needs Docker"] Docker; [
+on_runners!(os: Os, landlock: Landlock, docker: Docker; [
     commands_and_file_tools_share_their_files,
     named_files_outlast_the_session_and_can_be_used_again,
     the_users_files_are_read_and_never_changed,
@@ -94,8 +94,9 @@ fn a_planted_link_opens_nothing(scene: Scene) {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_file_of_the_users_that_a_script_misses_is_shown_from_then_on() {
-    let (Some(scene), Name(mine)) = (Runner::Os.scene(), &Name::new(".csv")) else { return };
+    let (scene, Name(mine)) = (Runner::Os.scene(), &Name::new(".csv"));
     scene.file(mine, "a,b\n");
     let load = script(&scene, &format!("cat {mine}"));
     let [first, second] = results(&scene, [&load, &format!("{load} # again")], &[]);
@@ -104,8 +105,9 @@ fn a_file_of_the_users_that_a_script_misses_is_shown_from_then_on() {
 }
 
 #[test]
+#[cfg_attr(not(all(has_namespaces, has_landlock)), ignore = "needs namespaces and Landlock")]
 fn naming_a_socket_does_not_bring_it_into_reach() {
-    for scene in [Runner::Os, Runner::Landlock].into_iter().filter_map(Runner::scene) {
+    for scene in [Runner::Os, Runner::Landlock].map(Runner::scene) {
         let (Name(socket), Name(folder)) = (&Name::new(".sock"), &Name::new(""));
         let deep = format!("{folder}/deep/agent.sock");
         fs::create_dir_all(format!("{folder}/deep")).unwrap();

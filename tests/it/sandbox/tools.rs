@@ -12,7 +12,7 @@ on_runners!(os: Os, landlock: Landlock; [
     caches_work_on_first_use_and_keep_programs_apart,
 ]);
 
-on_runners!(mounted: Os, docker: #[ignore = "needs Docker"] Docker; [
+on_runners!(mounted: Os, docker: Docker; [
     a_missed_env_file_is_named_but_not_after_a_search,
     one_key_opens_an_env_file_and_its_values_are_masked,
     values_are_masked_in_jobs_and_on_disk,
@@ -108,8 +108,9 @@ fn a_denied_env_file_is_never_opened(scene: Scene) {
 }
 
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn an_exported_variable_opens_no_folder_as_a_cache() {
-    let Some(scene) = Runner::Os.scene() else { return };
+    let scene = Runner::Os.scene();
     scene.file("~/bin/tool", "old");
     results(&scene, ["export NUGET_PACKAGES=~/bin", &script(&scene, "echo new > ~/bin/tool")], &[]);
     scene.holds("~/bin/tool", "old");

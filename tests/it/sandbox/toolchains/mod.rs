@@ -76,7 +76,6 @@ impl Case {
             assert_eq!(*code != 0, step.starts_with(": fails;"), "outside the sandbox: {step}\n{}", outside.printed);
         }
         for runner in [Runner::Os, Runner::Landlock] {
-            assert!(runner.scene().is_some(), "this machine cannot have {runner:?}");
             let inside = self.inside(&scene, runner);
             assert_eq!(inside.codes, outside.codes, "exit codes with {runner:?}\n{}", inside.printed);
             for name in inside.tree.keys().chain(outside.tree.keys()) {

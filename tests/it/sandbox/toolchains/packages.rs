@@ -101,7 +101,7 @@ END
 #[test]
 #[ignore = "needs real toolchains"]
 fn java_is_told_why_it_has_no_tmp_under_landlock() {
-    let scene = Runner::Landlock.scene().unwrap();
+    let scene = Runner::Landlock.scene();
     let main = "public static void main(String[] a) throws Exception";
     scene.file("Old.java", format!("class Old {{ {main} {{ java.io.File.createTempFile(\"old\", null); }} }}"));
     scene.file("New.java", format!("class New {{ {main} {{ java.nio.file.Files.createTempDirectory(null); }} }}"));

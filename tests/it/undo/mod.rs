@@ -1,5 +1,10 @@
 //! `longrein undo` and `longrein redo`, after real turns.
 
+#[cfg(target_os = "linux")]
+mod crashes;
+mod differential;
+mod tree;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -181,8 +186,9 @@ fn commits_go_back_only_when_that_is_asked_for() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn what_filled_the_disk_goes() {
-    let Some(scene) = crate::shell::Runner::Os.scene() else { return };
+    let scene = crate::shell::Runner::Os.scene();
     let provider = Provider::new([bash("echo new > a; cat /dev/urandom > junk"), done()]);
     let flags = scene.with_usual(&[ALLOW, "--set=sandbox.runner=direct"]).join(" ");
     let script = format!(
