@@ -5,6 +5,7 @@
 mod acp;
 mod agent;
 mod cli;
+mod client;
 mod config;
 mod context;
 mod dashboard;
@@ -25,6 +26,7 @@ mod team;
 mod telemetry;
 mod tools;
 mod tui;
+mod view;
 mod workspace;
 mod worktree;
 

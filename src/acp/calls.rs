@@ -7,11 +7,10 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::Value;
 
-use crate::config::Places;
 use crate::protocol::{
-    AgentId, CallId, CallResult, ChangeKind, FileDiff, Hunk, LineKind, MERGE, Outcome, ToolCall, ToolView,
+    self, AgentId, CallId, CallResult, ChangeKind, FileDiff, Hunk, LineKind, Outcome, SessionInfo, ToolCall, ToolView,
 };
-use crate::sys::text;
+use crate::sys::{paths, text};
 
 const TITLE_CHARS: usize = 200;
 
@@ -25,27 +24,28 @@ pub fn title(agent: &AgentId, tool: &str, subject: &str) -> String {
     text::one_line(&text::reveal(format!("{who}{tool} {subject}").trim_end()), TITLE_CHARS)
 }
 
-pub fn kind(tool: &str) -> ToolKind {
-    match tool {
-        "Read" => ToolKind::Read,
-        "Edit" | "Write" | MERGE => ToolKind::Edit,
-        "Grep" | "Glob" | "ToolSearch" => ToolKind::Search,
-        "Bash" | "Job" => ToolKind::Execute,
-        "WebFetch" => ToolKind::Fetch,
-        "Agent" | "TodoWrite" => ToolKind::Think,
-        "ExitPlanMode" => ToolKind::SwitchMode,
-        _ => ToolKind::Other,
+pub fn kind(tool: &str, session: &SessionInfo) -> ToolKind {
+    match session.tools.of(tool) {
+        protocol::ToolKind::Read => ToolKind::Read,
+        protocol::ToolKind::Edit => ToolKind::Edit,
+        protocol::ToolKind::Search => ToolKind::Search,
+        protocol::ToolKind::Execute => ToolKind::Execute,
+        protocol::ToolKind::Fetch => ToolKind::Fetch,
+        protocol::ToolKind::Delegate | protocol::ToolKind::Todos => ToolKind::Think,
+        protocol::ToolKind::Plan => ToolKind::SwitchMode,
+        protocol::ToolKind::Question | protocol::ToolKind::Other => ToolKind::Other,
     }
 }
 
 /// A call as the model wrote it, before the gate has seen it.
-pub fn proposed(agent: &AgentId, call: &ToolCall, places: &Places) -> acp::ToolCall {
+pub fn proposed(agent: &AgentId, call: &ToolCall, session: &SessionInfo) -> acp::ToolCall {
     let argument = |name: &str| call.input.get(name).and_then(Value::as_str);
     let subject = ["file_path", "command", "pattern", "url", "description"].into_iter().find_map(argument);
     let line = call.input.get("offset").and_then(Value::as_u64).and_then(|line| u32::try_from(line).ok());
-    let location = argument("file_path").map(|path| ToolCallLocation::new(places.absolute(path)).line(line));
+    let location = argument("file_path")
+        .map(|path| ToolCallLocation::new(paths::absolute(path, &session.cwd, &session.home)).line(line));
     acp::ToolCall::new(id(agent, &call.id), title(agent, &call.name, subject.unwrap_or_default()))
-        .kind(kind(&call.name))
+        .kind(kind(&call.name, session))
         .locations(location.into_iter().collect())
         .raw_input(Value::Object(call.input.clone()))
 }

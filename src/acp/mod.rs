@@ -28,20 +28,17 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
-use crate::host::Handle;
-use crate::protocol::{self, Opening};
+use crate::client::Connection;
+use crate::protocol::{self, Cursor, Opening, ProjectSpec};
 use crate::sys::signals::StopSignals;
-use session::{Order, Session};
-
-/// Opens a session in a folder, with further MCP servers in the JSON of `--mcp-config`.
-pub type Opener<'a> = &'a dyn Fn(&Path, String, &Opening) -> anyhow::Result<Handle>;
+use session::{EditorMessage, Session};
 
 /// Serves until the input ends or a signal comes, closes every session, and returns the exit code.
-pub async fn serve(opener: Opener<'_>) -> anyhow::Result<u8> {
+pub async fn serve(connection: Connection) -> anyhow::Result<u8> {
     let mut signals = StopSignals::listen()?;
     let (requests, mut inbox) = mpsc::unbounded_channel();
     let cancels = requests.clone();
-    let mut server = Server { opener, sessions: HashMap::new() };
+    let mut server = Server { connection, sessions: HashMap::new() };
     let served = Agent
         .v1()
         .on_receive_request(
@@ -80,29 +77,33 @@ enum Incoming {
     Cancel(SessionId),
 }
 
-struct Server<'a> {
-    opener: Opener<'a>,
+struct Server {
+    connection: Connection,
     sessions: HashMap<SessionId, Session>,
 }
 
-impl Server<'_> {
+impl Server {
     async fn take(&mut self, incoming: Incoming, client: &ConnectionTo<Client>) {
         let (request, responder) = match incoming {
             Incoming::Request(request) => *request,
-            Incoming::Cancel(id) => return self.sessions.get(&id).into_iter().for_each(|it| it.send(Order::Cancel)),
+            Incoming::Cancel(id) => {
+                return self.sessions.get(&id).into_iter().for_each(|it| it.send(EditorMessage::Cancel));
+            }
         };
         match request {
             ClientRequest::InitializeRequest(_) => respond(responder, Ok(introduction())),
-            ClientRequest::NewSessionRequest(new) => self.open(&new.cwd, &new.mcp_servers, None, responder, client),
+            ClientRequest::NewSessionRequest(new) => {
+                self.open(&new.cwd, &new.mcp_servers, None, responder, client).await
+            }
             ClientRequest::LoadSessionRequest(load) => {
                 self.close(&load.session_id).await;
-                self.open(&load.cwd, &load.mcp_servers, Some(load.session_id), responder, client);
+                self.open(&load.cwd, &load.mcp_servers, Some(load.session_id), responder, client).await;
             }
             ClientRequest::PromptRequest(asked) => {
-                self.pass(&asked.session_id, responder, |responder| Order::Prompt(asked.prompt, responder));
+                self.pass(&asked.session_id, responder, |responder| EditorMessage::Prompt(asked.prompt, responder));
             }
             ClientRequest::SetSessionModeRequest(asked) => {
-                self.pass(&asked.session_id, responder, |responder| Order::SetMode(asked.mode_id, responder));
+                self.pass(&asked.session_id, responder, |responder| EditorMessage::SetMode(asked.mode_id, responder));
             }
             ClientRequest::CloseSessionRequest(asked) => {
                 self.close(&asked.session_id).await;
@@ -112,7 +113,7 @@ impl Server<'_> {
         }
     }
 
-    fn open(
+    async fn open(
         &mut self,
         cwd: &Path,
         servers: &[McpServer],
@@ -121,23 +122,25 @@ impl Server<'_> {
         client: &ConnectionTo<Client>,
     ) {
         let opening = stored.as_ref().map_or(Opening::New, |id| Opening::Resume(protocol::SessionId::new(&*id.0)));
-        let open = || {
+        let open = async {
             ensure!(cwd.is_absolute() && cwd.is_dir(), "cwd must be the absolute path of a folder: {}", cwd.display());
-            (self.opener)(cwd, mcp_config(servers), &opening)
+            let project = ProjectSpec { cwd: cwd.to_owned(), mcp_config: mcp_config(servers) };
+            let session = self.connection.open(opening, Some(project)).await?;
+            Ok((session.subscribe(Cursor::START).await?, session))
         };
-        match open() {
-            Ok(handle) => {
-                let id = stored.unwrap_or_else(|| SessionId::new(handle.session_id().as_str()));
+        match open.await {
+            Ok((events, session)) => {
+                let id = stored.unwrap_or_else(|| SessionId::new(session.session().id.as_str()));
                 let editor = Editor { client: client.clone(), session: id.clone() };
-                self.sessions.insert(id, Session::start(handle, editor, responder));
+                self.sessions.insert(id, Session::start(session, events, editor, responder));
             }
             Err(error) => refuse(responder, invalid(format!("{error:#}"))),
         }
     }
 
-    fn pass(&self, id: &SessionId, responder: Responder, order: impl FnOnce(Responder) -> Order) {
+    fn pass(&self, id: &SessionId, responder: Responder, message: impl FnOnce(Responder) -> EditorMessage) {
         match self.sessions.get(id) {
-            Some(session) => session.send(order(responder)),
+            Some(session) => session.send(message(responder)),
             None => refuse(responder, invalid("That session is not open. Send session/new or session/load first.")),
         }
     }

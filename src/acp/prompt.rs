@@ -4,17 +4,16 @@ use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, ContentBlock, EmbeddedResourceResource, UnstructuredCommandInput,
 };
 use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
 use reqwest::Url;
 
-use crate::host::Handle;
-use crate::protocol::{AgentId, Choose, Command, Image, Input, When};
+use crate::client::Client;
+use crate::protocol::{AgentId, CustomCommand, Input, Request, When};
 
 const MAX_IMAGES: usize = 20;
 const MAX_EMBEDDED_BYTES: usize = 4 << 20;
 
 /// Hands the prompt to the session, or fails with nothing handed over.
-pub async fn submit(handle: &Handle, blocks: Vec<ContentBlock>) -> Result<()> {
+pub async fn submit(client: &Client, blocks: Vec<ContentBlock>) -> Result<()> {
     let (mut text, mut images, mut embedded) = (String::new(), Vec::new(), Vec::new());
     for block in blocks {
         match block {
@@ -39,22 +38,22 @@ pub async fn submit(handle: &Handle, blocks: Vec<ContentBlock>) -> Result<()> {
         "The attachments are over {} MiB. Name the files instead, and the model reads what it needs.",
         MAX_EMBEDDED_BYTES >> 20
     );
-    if let Some(command) = built_in(&text)? {
-        handle.send(command);
-        return Ok(());
+    if let Some(request) = built_in(&text)? {
+        return Ok(client.call(request).await?);
     }
     let mut input = Input::user(if text.trim().is_empty() { "See the picture.".to_owned() } else { text });
-    for encoded in images {
-        input.images.push(picture(handle, &encoded).await.context("An attachment cannot be used")?);
+    for base64 in images {
+        input.images.push(client.call(Request::Picture { base64 }).await.context("An attachment cannot be used")?);
     }
     // Apart from the prompt, so that nothing in a file passes for the user's words or mentions.
-    embedded.iter().for_each(|text| handle.attach(text));
-    handle.send(Command::Submit { agent: AgentId::lead(), input, when: When::AfterTurn });
-    Ok(())
+    for text in embedded {
+        client.request(Request::Attach(text)).await?;
+    }
+    Ok(client.call(Request::Submit { agent: AgentId::lead(), input, when: When::AfterTurn }).await?)
 }
 
 /// The slash commands that a prompt can start with.
-pub fn commands(handle: &Handle) -> Vec<AvailableCommand> {
+pub fn commands(custom: Vec<CustomCommand>) -> Vec<AvailableCommand> {
     let command = |name: String, description: String, hint: Option<String>| {
         let input = hint.map(|hint| AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(hint)));
         AvailableCommand::new(name, description).input(input)
@@ -63,19 +62,19 @@ pub fn commands(handle: &Handle) -> Vec<AvailableCommand> {
         ("compact", "Summarise the conversation to make room", "what to keep in mind"),
         ("model", "Go on with another model", "[provider/]id"),
     ];
-    let custom = handle.commands().into_iter().filter(|custom| own.iter().all(|(name, ..)| *name != custom.name));
+    let custom = custom.into_iter().filter(|custom| own.iter().all(|(name, ..)| *name != custom.name));
     own.into_iter()
         .map(|(name, description, hint)| command(name.into(), description.into(), Some(hint.into())))
         .chain(custom.map(|custom| command(custom.name, custom.description, custom.argument_hint)))
         .collect()
 }
 
-fn built_in(text: &str) -> Result<Option<Command>> {
+fn built_in(text: &str) -> Result<Option<Request>> {
     let (name, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let argument = Some(rest.trim().to_owned()).filter(|rest| !rest.is_empty());
     Ok(match name {
-        "/compact" => Some(Command::Compact { focus: argument }),
-        "/model" => Some(Command::Configure(Choose::Model(argument.context("Name one: /model [provider/]id")?))),
+        "/compact" => Some(Request::Compact { focus: argument }),
+        "/model" => Some(Request::SetModel(argument.context("Name one: /model [provider/]id")?)),
         _ => None,
     })
 }
@@ -92,8 +91,4 @@ fn mention(uri: &str) -> String {
     let path = Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
     let path = path.map(|path| path.display().to_string()).filter(|path| !path.contains('"'));
     path.map_or_else(|| uri.to_owned(), |path| format!("@\"{path}\""))
-}
-
-async fn picture(handle: &Handle, encoded: &str) -> Result<Image> {
-    handle.picture(base64::engine::general_purpose::STANDARD.decode(encoded).context("it is not base64")?).await
 }

@@ -7,33 +7,33 @@ use agent_client_protocol::v1::schema::{
 };
 
 use super::{Editor, calls};
-use crate::host::Handle;
+use crate::client::Client;
 use crate::protocol::{
-    AfterGrant, AgentId, Answer, Approval, Ask, CONFIRMATION_WORD, CallId, Choice, Command, Consent, Grant, Mode,
-    Preview, Question,
+    AfterGrant, AgentId, Answer, Approval, Ask, CONFIRMATION_WORD, CallId, Choice, Consent, Grant, Mode, Preview,
+    Question, Request,
 };
 use crate::sys::text;
 
 const NO: Answer = Answer::Deny { comment: None };
 
 /// Puts a question to the editor, and its answer to the session.
-pub async fn put(handle: Handle, editor: Editor, agent: AgentId, ask: &Ask) {
+pub async fn put(client: Client, editor: Editor, agent: AgentId, ask: &Ask) {
     let call = ask.calls.first().cloned().unwrap_or_else(|| CallId::new(format!("question-{}", ask.id)));
-    let asking = Asking { call: calls::id(&agent, &call), handle, editor, agent };
+    let asking = Asking { call: calls::id(&agent, &call), client, editor, agent };
     let answer = match &ask.question {
         Question::Approval(approval) => asking.approval(approval).await,
         Question::Plan { plan } => asking.plan(plan).await,
         Question::Choices { choices } => asking.choices(choices).await,
         Question::Blocked { command, what, grant, then } => asking.blocked(command, what, grant.as_ref(), *then).await,
     };
-    asking.handle.send(match answer {
-        Ok(answer) => Command::Answer { ask: ask.id, answer: answer.unwrap_or(NO) },
-        Err(Cancelled) => Command::Interrupt { agent: AgentId::lead() },
+    asking.client.notify(match answer {
+        Ok(answer) => Request::Answer { ask: ask.id, answer: answer.unwrap_or(NO) },
+        Err(Cancelled) => Request::Interrupt { agent: AgentId::lead() },
     });
 }
 
 struct Asking {
-    handle: Handle,
+    client: Client,
     editor: Editor,
     agent: AgentId,
     call: ToolCallId,
@@ -54,8 +54,9 @@ fn offer<T>(id: &str, label: impl Into<String>, kind: PermissionOptionKind, valu
 
 impl Asking {
     async fn approval(&self, approval: &Approval) -> Chosen<Answer> {
-        let root = &self.handle.config().places.root;
-        let mut fields = self.titled(&approval.tool, &approval.title).kind(calls::kind(&approval.tool));
+        let root = &self.client.session().root;
+        let mut fields =
+            self.titled(&approval.tool, &approval.title).kind(calls::kind(&approval.tool, self.client.session()));
         let mut content: Vec<_> = match &approval.preview {
             Preview::Text { text } => vec![exactly(text)],
             Preview::Command { command, cwd } => vec![exactly(command), exactly(&format!("in {}", cwd.display()))],

@@ -1,7 +1,6 @@
 //! One session: its prompts, one at a time, and the way in which each ends.
 
 use std::collections::{HashMap, VecDeque};
-use std::pin::pin;
 
 use agent_client_protocol::Error;
 use agent_client_protocol::v1::Responder;
@@ -10,24 +9,25 @@ use agent_client_protocol::v1::schema::{
     SessionUpdate, SetSessionModeResponse, StopReason,
 };
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::updates::Updates;
 use super::{Editor, invalid, modes, prompt, questions, refuse, respond};
-use crate::host::{Handle, Subscription};
+use crate::client::{Client, Events, Pending};
 use crate::protocol::{
-    AgentId, AskId, Body, Choose, Command, Event, Live, Mode, Record, Seq, Source, Stop, Tone, Topic, TurnEnd,
+    AgentId, AskId, Body, CustomCommand, Event, Live, Mode, Record, Request, Response, Seq, Source, Stop, Timeline,
+    Tone, Topic, TurnEnd,
 };
 
 pub struct Session {
-    orders: mpsc::UnboundedSender<Order>,
+    messages: mpsc::UnboundedSender<EditorMessage>,
     task: JoinHandle<()>,
 }
 
-pub enum Order {
+pub enum EditorMessage {
     Prompt(Vec<ContentBlock>, Responder),
     SetMode(SessionModeId, Responder),
     Cancel,
@@ -35,28 +35,28 @@ pub enum Order {
 
 impl Session {
     /// `opened` is answered once the history has been replayed.
-    pub fn start(handle: Handle, editor: Editor, opened: Responder) -> Self {
-        let (orders, inbox) = mpsc::unbounded_channel();
-        let (events, updates) = (handle.subscribe(), Updates::new(editor.clone(), handle.config().places.clone()));
+    pub fn start(client: Client, events: Events, editor: Editor, opened: Responder) -> Self {
+        let (messages, inbox) = mpsc::unbounded_channel();
+        let updates = Updates::new(editor.clone(), client.session().clone());
         let (waiting, questions, commands) = Default::default();
-        let driver = Driver { handle, editor, events, updates, turn: None, waiting, questions, commands };
-        Self { orders, task: tokio::spawn(driver.run(opened, inbox)) }
+        let driver = Driver { client, editor, events, updates, turn: None, waiting, questions, commands };
+        Self { messages, task: tokio::spawn(driver.run(opened, inbox)) }
     }
 
-    pub fn send(&self, order: Order) {
-        let _ = self.orders.send(order);
+    pub fn send(&self, message: EditorMessage) {
+        let _ = self.messages.send(message);
     }
 
     pub async fn close(self) {
-        drop(self.orders);
+        drop(self.messages);
         let _ = self.task.await;
     }
 }
 
 struct Driver {
-    handle: Handle,
+    client: Client,
     editor: Editor,
-    events: Subscription,
+    events: Events,
     updates: Updates,
     turn: Option<Turn>,
     waiting: VecDeque<(Vec<ContentBlock>, Responder)>,
@@ -69,7 +69,7 @@ struct Driver {
 /// A prompt that is not yet answered. It lasts until all agents are at rest, so it may span several of the lead's turns.
 struct Turn {
     responder: Responder,
-    quiet: BoxFuture<'static, ()>,
+    quiet: Pending<Response>,
     cancelled: bool,
     queued: Option<Seq>,
     last_stop: Option<Stop>,
@@ -77,40 +77,40 @@ struct Turn {
 }
 
 impl Driver {
-    async fn run(mut self, opened: Responder, mut orders: mpsc::UnboundedReceiver<Order>) {
+    async fn run(mut self, opened: Responder, mut messages: mpsc::UnboundedReceiver<EditorMessage>) {
         self.catch_up(opened);
         // Skills are found in the background, and their report waits for that.
-        let handle = self.handle.clone();
-        let mut skills_found = pin!(handle.report(Topic::Skills).fuse());
+        let mut skills_found = self.client.request(Request::Report(Topic::Skills)).fuse();
         loop {
             tokio::select! {
-                order = orders.recv() => match order {
-                    Some(order) => self.obey(order),
+                message = messages.recv() => match message {
+                    Some(message) => self.handle(message).await,
                     None => break,
                 },
                 Some(event) = self.events.next() => self.take(&event),
-                Some(()) = OptionFuture::from(self.turn.as_mut().map(|turn| &mut turn.quiet)) => self.conclude(),
-                _ = &mut skills_found => self.announce_commands(),
+                Some(_) = OptionFuture::from(self.turn.as_mut().map(|turn| &mut turn.quiet)) => self.conclude().await,
+                _ = &mut skills_found => self.announce_commands().await,
             }
             self.advance().await;
         }
         self.cancel();
-        self.handle.close().await;
-        self.conclude();
+        let _ = self.client.request(Request::End).await;
+        self.conclude().await;
+        let _ = self.client.request(Request::Leave).await;
     }
 
     /// Until it has the response, an editor does not know a new session, so the present has to follow that.
     fn catch_up(&mut self, opened: Responder) {
-        let (mut history, mut present, mut mode) = (Vec::new(), Vec::new(), Mode::default());
+        let mut history = Timeline::default();
+        let mut present = Vec::new();
+        let mut mode = Mode::default();
         while let Some(event) = self.events.try_next() {
             match &event.body {
                 Body::Live(Live::CaughtUp) => break,
                 Body::Committed(_) if !event.agent.is_lead() => {}
                 Body::Committed(entry) => {
-                    history.push(entry.clone());
-                    if let Record::Rewound { turn } = entry.record {
-                        history.retain(|entry| entry.seq < turn);
-                    }
+                    history.follow(entry);
+                    history.push(entry.seq, entry.clone());
                 }
                 Body::Live(live) => {
                     if let (Live::Status(status), true) = (live, event.agent.is_lead()) {
@@ -120,24 +120,29 @@ impl Driver {
                 }
             }
         }
-        history.into_iter().for_each(|entry| self.updates.replay(&entry.record));
+        history.iter().for_each(|(_, entry)| self.updates.replay(entry));
         // The response to a load is the same, but for the id, which does no harm.
         let response = NewSessionResponse::new(self.editor.session.clone());
-        respond(opened, Ok(response.modes(modes::state(mode, &self.handle.modes()))));
+        respond(opened, Ok(response.modes(modes::state(mode, &self.client.session().modes))));
         present.iter().for_each(|event| self.take(event));
     }
 
-    fn obey(&mut self, order: Order) {
-        match order {
-            Order::Prompt(blocks, responder) => self.waiting.push_back((blocks, responder)),
-            Order::Cancel => self.cancel(),
-            Order::SetMode(id, responder) => match self.handle.modes().into_iter().find(|mode| mode.name() == &*id.0) {
-                Some(mode) => {
-                    self.handle.send(Command::Configure(Choose::Mode(mode)));
-                    respond(responder, Ok(SetSessionModeResponse::new()));
+    async fn handle(&mut self, message: EditorMessage) {
+        match message {
+            EditorMessage::Prompt(blocks, responder) => self.waiting.push_back((blocks, responder)),
+            EditorMessage::Cancel => self.cancel(),
+            EditorMessage::SetMode(id, responder) => {
+                match self.client.session().modes.iter().copied().find(|mode| mode.name() == &*id.0) {
+                    Some(mode) => {
+                        let set = self.client.request(Request::SetMode(mode)).await;
+                        respond(
+                            responder,
+                            set.map(|_| SetSessionModeResponse::new()).map_err(|error| invalid(error.message)),
+                        );
+                    }
+                    None => refuse(responder, invalid("That mode is not one of this session's availableModes.")),
                 }
-                None => refuse(responder, invalid("That mode is not one of this session's availableModes.")),
-            },
+            }
         }
     }
 
@@ -146,12 +151,11 @@ impl Driver {
             && let Some((blocks, responder)) = self.waiting.pop_front()
         {
             self.drain();
-            if let Err(error) = prompt::submit(&self.handle, blocks).await {
+            if let Err(error) = prompt::submit(&self.client, blocks).await {
                 refuse(responder, invalid(format!("{error:#}")));
                 continue;
             }
-            let handle = self.handle.clone();
-            let quiet = async move { handle.until_quiet().await }.boxed();
+            let quiet = self.client.request(Request::WaitUntilIdle);
             self.turn = Some(Turn { responder, quiet, cancelled: false, queued: None, last_stop: None, end: None });
         }
     }
@@ -169,9 +173,9 @@ impl Driver {
     /// A prompt that has not left the queue would otherwise run after the interrupt, or ahead of the next prompt.
     fn stop_work(&self) {
         if let Some(queued) = self.turn.as_ref().and_then(|turn| turn.queued) {
-            self.handle.send(Command::Withdraw { agent: AgentId::lead(), queued });
+            self.client.notify(Request::Withdraw { agent: AgentId::lead(), queued });
         }
-        self.handle.send(Command::Interrupt { agent: AgentId::lead() });
+        self.client.notify(Request::Interrupt { agent: AgentId::lead() });
     }
 
     fn drain(&mut self) {
@@ -183,7 +187,7 @@ impl Driver {
     fn take(&mut self, Event { agent, body }: &Event) {
         match body {
             Body::Committed(entry) => {
-                self.updates.record(agent, &entry.record);
+                self.updates.record(agent, entry);
                 let Some(turn) = self.turn.as_mut().filter(|_| agent.is_lead()) else { return };
                 match &entry.record {
                     Record::Queued { input, .. } if input.source == Source::User => turn.queued = Some(entry.seq),
@@ -196,11 +200,13 @@ impl Driver {
                 }
             }
             Body::Live(Live::Asked(ask)) => {
-                let (handle, editor, agent, ask) =
-                    (self.handle.clone(), self.editor.clone(), agent.clone(), ask.clone());
+                let client = self.client.clone();
+                let editor = self.editor.clone();
+                let agent = agent.clone();
+                let ask = ask.clone();
                 self.questions.entry(ask.id).or_insert_with(|| {
                     AbortOnDropHandle::new(tokio::spawn(
-                        async move { questions::put(handle, editor, agent, &ask).await },
+                        async move { questions::put(client, editor, agent, &ask).await },
                     ))
                 });
             }
@@ -216,7 +222,7 @@ impl Driver {
     }
 
     /// Every update of a turn goes out before the response that ends it.
-    fn conclude(&mut self) {
+    async fn conclude(&mut self) {
         self.drain();
         let Some(Turn { responder, cancelled, last_stop, end, .. }) = self.turn.take() else { return };
         let reason = match (end, last_stop) {
@@ -239,12 +245,13 @@ impl Driver {
             (Some(TurnEnd::Failed { message }), _) => Err(Error::new(Error::internal_error().code, message)),
         };
         // The servers have listed their prompts by now.
-        self.announce_commands();
+        self.announce_commands().await;
         respond(responder, reason.map(PromptResponse::new));
     }
 
-    fn announce_commands(&mut self) {
-        let commands = prompt::commands(&self.handle);
+    async fn announce_commands(&mut self) {
+        let Ok(custom) = self.client.call::<Vec<CustomCommand>>(Request::Commands).await else { return };
+        let commands = prompt::commands(custom);
         if commands != self.commands {
             self.commands.clone_from(&commands);
             self.editor.tell(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));

@@ -1,6 +1,7 @@
 //! From a session's events to the updates that an editor shows. Of a sub-agent, it shows the calls alone.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{
     ContentBlock, ContentChunk, Cost, CurrentModeUpdate, ImageContent, Plan, PlanEntry, PlanEntryPriority,
@@ -9,18 +10,19 @@ use agent_client_protocol::v1::schema::{
 };
 
 use super::{Editor, calls};
-use crate::config::Places;
 use crate::protocol::{
-    AgentId, Block, Live, Mode, Notice, Record, Reply, Source, Status, Todo, Tone, ToolView, WorkStatus,
+    AgentId, Block, Entry, Live, Mode, Notice, Record, Reply, SessionInfo, Source, Status, Todo, Tone, WorkStatus,
 };
 use crate::sys::text;
+use crate::view::{History, ViewChange};
 
 /// Each update replaces a running call's output, so only its end is sent.
 const LIVE_OUTPUT_BYTES: usize = 4 << 10;
 
 pub struct Updates {
     editor: Editor,
-    places: Places,
+    session: Arc<SessionInfo>,
+    lead: History,
     text: Streamed,
     thinking: Streamed,
     /// The calls that the editor knows and that have not ended, with what they have printed.
@@ -30,47 +32,48 @@ pub struct Updates {
 }
 
 impl Updates {
-    pub fn new(editor: Editor, places: Places) -> Self {
+    pub fn new(editor: Editor, session: Arc<SessionInfo>) -> Self {
         let (text, thinking, open) = Default::default();
-        Self { editor, places, text, thinking, open, mode: None, context_used: 0 }
+        Self { editor, session, lead: History::default(), text, thinking, open, mode: None, context_used: 0 }
     }
 
     /// An entry from before the session was loaded. The editor has not seen its prompts either.
-    pub fn replay(&mut self, record: &Record) {
-        match record {
+    pub fn replay(&mut self, entry: &Entry) {
+        match &entry.record {
             Record::Input { input, .. } if input.source == Source::User => {
                 let images = input.images.iter().map(|image| ImageContent::new(&*image.base64, &*image.media_type));
                 for block in [ContentBlock::from(&*input.text)].into_iter().chain(images.map(ContentBlock::Image)) {
                     self.editor.tell(SessionUpdate::UserMessageChunk(ContentChunk::new(block)));
                 }
             }
-            _ => self.record(&AgentId::lead(), record),
+            _ => self.record(&AgentId::lead(), entry),
         }
     }
 
-    pub fn record(&mut self, agent: &AgentId, record: &Record) {
-        match record {
+    pub fn record(&mut self, agent: &AgentId, entry: &Entry) {
+        match &entry.record {
             Record::Reply(reply) => {
                 if agent.is_lead() {
                     self.complete(reply);
                 }
-                reply.calls().for_each(|call| self.announce(calls::proposed(agent, call, &self.places)));
+                reply.calls().for_each(|call| self.announce(calls::proposed(agent, call, &self.session)));
             }
             Record::CallStarted { call, tool, title } => {
                 let (id, title) = (calls::id(agent, call), calls::title(agent, tool, title));
                 if self.open.contains_key(&id) {
                     self.update(id, ToolCallUpdateFields::new().title(title).status(ToolCallStatus::InProgress));
                 } else {
-                    self.announce(ToolCall::new(id, title).kind(calls::kind(tool)).status(ToolCallStatus::InProgress));
+                    self.announce(
+                        ToolCall::new(id, title)
+                            .kind(calls::kind(tool, &self.session))
+                            .status(ToolCallStatus::InProgress),
+                    );
                 }
             }
             Record::Result(result) => {
                 let id = calls::id(agent, &result.call);
                 if self.open.remove(&id).is_some() {
-                    self.update(id, calls::finished(result, &self.places.root));
-                }
-                if let (ToolView::Checklist { todos }, true) = (&result.view, agent.is_lead()) {
-                    self.editor.tell(SessionUpdate::Plan(Plan::new(todos.iter().map(plan_entry).collect())));
+                    self.update(id, calls::finished(result, &self.session.root));
                 }
             }
             Record::TurnEnded { .. } if agent.is_lead() => (self.text, self.thinking) = Default::default(),
@@ -80,6 +83,11 @@ impl Updates {
             Record::Compacted { .. } if agent.is_lead() => self.remark("The conversation was compacted."),
             Record::Notice(notice) => self.notice(notice),
             _ => {}
+        }
+        for change in agent.is_lead().then(|| self.lead.apply(entry)).into_iter().flatten() {
+            if let ViewChange::Todos { todos } = change {
+                self.editor.tell(SessionUpdate::Plan(Plan::new(todos.iter().map(plan_entry).collect())));
+            }
         }
     }
 

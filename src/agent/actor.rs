@@ -7,9 +7,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::closing::close;
-use super::ledger::Ledger;
-use super::worker::{Halt, Worker};
-use super::{Agent, Order, Profile, Services};
+use super::log::Ledger;
+use super::model::ModelStream;
+use super::parts::Parts;
+use super::turn_context::{Halt, TurnContext};
+use super::{ActorMessage, Agent, Profile, Services};
+use crate::context::UserCall;
 use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, Source, TurnEnd, When};
 use crate::sys;
 use crate::tools::{Proposal, Proposed};
@@ -35,40 +38,38 @@ pub struct Actor {
 /// Work that needs the history to itself, and so waits for the turn to end.
 pub enum Chore {
     /// Runs the hooks for the start of a session.
-    Greet {
+    StartHooks {
         source: &'static str,
     },
     Compact {
         focus: Option<String>,
     },
-    Shell {
-        command: String,
-    },
+    Call(UserCall),
     Rewind {
         turn: Seq,
     },
     Propose(Proposal, oneshot::Sender<Proposed>),
     /// Has the changes reviewed of commands that ended without that.
     Review,
-    /// Says that its moment has come.
+    /// Only reports that the tasks before it are done.
     Signal(oneshot::Sender<()>),
 }
 
 struct Running {
-    worker: Worker,
+    cx: Arc<TurnContext>,
+    stream: Arc<ModelStream>,
     task: JoinHandle<TurnEnd>,
 }
 
 impl Actor {
     pub fn new(address: Agent, services: Arc<Services>, profile: Profile, ledger: Ledger) -> Self {
-        let (profile, chores) = (Arc::new(profile), VecDeque::new());
         Self {
             ledger,
             address,
             services,
-            profile,
+            profile: Arc::new(profile),
             running: None,
-            chores,
+            chores: VecDeque::new(),
             when_idle: Vec::new(),
             when_turn_ends: Vec::new(),
             paused: true,
@@ -77,7 +78,7 @@ impl Actor {
         }
     }
 
-    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+    pub async fn run(mut self, mut messages: mpsc::UnboundedReceiver<ActorMessage>) {
         if let Err(error) = close(&mut self.ledger, None, TurnEnd::Interrupted) {
             self.ledger.warn_unsaved(&error);
         }
@@ -89,7 +90,7 @@ impl Actor {
                 }
             };
             tokio::select! {
-                Some(order) = orders.recv() => order(&mut self),
+                Some(message) = messages.recv() => message(&mut self),
                 ended = ended => self.finish(ended).await,
             }
             self.advance();
@@ -120,7 +121,7 @@ impl Actor {
     pub fn interrupt(&mut self) {
         self.chores.clear();
         if let Some(running) = &self.running {
-            running.worker.cancel.cancel();
+            running.cx.cancel.cancel();
         }
     }
 
@@ -129,8 +130,8 @@ impl Actor {
         self.interrupt();
     }
 
-    pub fn worker(&self) -> Worker {
-        Worker::new(self.address.clone(), self.services.clone(), self.profile.clone())
+    pub fn parts(&self) -> Parts {
+        Parts::new(self.address.clone(), &self.services, &self.profile)
     }
 
     /// Starts whatever is due, and says so when nothing is.
@@ -165,29 +166,33 @@ impl Actor {
         self.ledger.commit_choice()?;
         self.ledger.commit(Record::TurnStarted)?;
         self.announce(Activity::Thinking);
-        self.launch(|worker| async move { worker.run_turn().await });
+        self.launch(|parts| async move { parts.turn.run().await });
         Ok(())
     }
 
     fn start_chore(&mut self, chore: Chore) -> anyhow::Result<()> {
         close(&mut self.ledger, None, TurnEnd::Interrupted)?;
         match chore {
-            Chore::Greet { source } => self.launch(move |worker| async move { worker.greet(source).await }),
+            Chore::StartHooks { source } => {
+                self.launch(move |parts| async move { parts.hooks.session_started(source).await })
+            }
             Chore::Compact { focus } => {
                 self.announce(Activity::Compacting);
-                self.launch(|worker| async move { worker.compact_on_request(focus.as_deref()).await });
+                self.launch(|parts| async move { parts.compactor.compact_on_request(focus.as_deref()).await });
             }
-            Chore::Shell { command } => {
+            Chore::Call(call) => {
                 self.announce(Activity::Working);
-                self.launch(|worker| async move { worker.run_shell(command).await });
+                let profile = self.profile.clone();
+                self.launch(|parts| async move {
+                    let tools = parts.cx.unless_interrupted(profile.toolbox.offer(u64::MAX)).await?;
+                    parts.tools.run_for_user(call, &tools).await
+                });
             }
             Chore::Propose(proposal, done) => {
                 self.announce(Activity::Working);
-                self.launch(|worker| async move {
-                    worker.propose_alone(proposal).await.map(|proposed| drop(done.send(proposed)))
-                });
+                self.launch(|parts| async move { parts.tools.run_proposal(proposal, done).await });
             }
-            Chore::Review => self.launch(|worker| async move { worker.review_ended_commands().await }),
+            Chore::Review => self.launch(|parts| async move { parts.tools.commands.review_ended_commands().await }),
             Chore::Signal(done) => drop(done.send(())),
             Chore::Rewind { turn } if self.ledger.state().turns.contains(&turn) => {
                 self.ledger.commit(Record::Rewound { turn })?;
@@ -204,20 +209,22 @@ impl Actor {
         self.ledger.live(Live::Activity(activity));
     }
 
-    fn launch<F>(&mut self, work: impl FnOnce(Worker) -> F)
+    fn launch<F>(&mut self, work: impl FnOnce(Parts) -> F)
     where
         F: Future<Output = Result<(), Halt>> + Send + 'static,
     {
-        let worker = self.worker();
-        let work = work(worker.clone());
+        let parts = self.parts();
+        let cx = parts.cx.clone();
+        let stream = parts.stream.clone();
+        let work = work(parts);
         let task = tokio::spawn(async { work.await.map_or_else(|Halt(end)| end, |()| TurnEnd::Done) });
-        self.running = Some(Running { worker, task });
+        self.running = Some(Running { cx, stream, task });
     }
 
     async fn finish(&mut self, ended: Result<TurnEnd, tokio::task::JoinError>) {
-        let Some(Running { worker, .. }) = self.running.take() else { return };
-        worker.cancel.cancel();
-        worker.agent.guards.end_turn();
+        let Some(Running { cx, stream, .. }) = self.running.take() else { return };
+        cx.cancel.cancel();
+        cx.agent.guards.end_turn();
         let end = ended.unwrap_or_else(|error| TurnEnd::Failed {
             message: format!("longrein has a bug: {error}. The session is saved, and you can go on."),
         });
@@ -238,7 +245,7 @@ impl Actor {
         } else if let TurnEnd::Failed { message } = &end {
             self.ledger.live(Live::Notice(Notice::error(message)));
         }
-        let closed = close(&mut self.ledger, worker.take_unfinished(), end);
+        let closed = close(&mut self.ledger, stream.take_unfinished(), end);
         let syncer = self.ledger.syncer();
         let synced = sys::blocking(|| syncer.sync()).await;
         if let Err(error) =

@@ -1,7 +1,7 @@
 //! The one way in which a turn ends, whether it finished, was interrupted, panicked, or was cut off by a crash.
 
-use super::ledger::Ledger;
-use super::results::call_result;
+use super::calls::call_result;
+use super::log::Ledger;
 use crate::protocol::{Outcome, Record, TurnEnd};
 use crate::session::{Journal, State};
 use crate::tools::Output;

@@ -1,36 +1,29 @@
 //! An agent: an actor that owns a log, and a turn that runs as its child task.
 //!
 //! The actor always hears commands, because it never does anything slow. The turn does the slow things, and reaches
-//! the log only by sending the actor a closure. Features do not appear here: they come in as tools, context sources
-//! or queued input.
+//! the log only by sending the actor a closure. The loop knows no feature: they come in as tools,
+//! context sources, turn steps or queued input. `parts` shows what a turn is made of.
 
 mod actor;
-mod approval;
 mod asks;
-mod blobs;
+mod budget;
 mod calls;
+mod changes;
 mod closing;
-mod command_review;
-mod desk;
-mod edits;
+mod context_builder;
 mod guards;
-mod hook_runs;
-mod ledger;
-mod opening;
+mod hook_runner;
+mod log;
+mod model;
+mod parts;
 mod profile;
 mod progress;
-mod refusals;
-mod results;
-mod room;
-mod skills;
 mod step;
-mod streaming;
 mod turn;
-mod user_calls;
-mod worker;
+mod turn_context;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -38,15 +31,17 @@ use tokio::sync::{mpsc, oneshot, watch};
 use actor::Actor;
 pub use actor::Chore;
 pub use asks::Asks;
+pub use budget::Budget;
 pub use closing::close_abandoned;
 pub use guards::ActiveGuards;
-use ledger::Ledger;
+use log::Ledger;
+use parts::Parts;
 pub use profile::{Child, Profile, Seat};
 
 use crate::config::Config;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
-use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Spend, Status, TurnEnd, When};
+use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Status, TurnEnd, When};
 use crate::provider::Models;
 use crate::session::{Choice, Folder, Journal, State};
 use crate::sys::clock::Clock;
@@ -56,16 +51,17 @@ use crate::tools::{Jobs, Proposal, Proposed};
 /// Pins are repeated in every window, so they must leave room for the work.
 const MAX_PIN_BYTES: usize = 4_000;
 
-/// The address of a running agent. Once it has stopped, orders are ignored and queries return `None`.
+/// The address of a running agent. Once it has stopped, messages are ignored and queries return `None`.
 #[derive(Clone)]
 pub struct Agent {
-    mailbox: mpsc::UnboundedSender<Order>,
+    mailbox: mpsc::UnboundedSender<ActorMessage>,
     status: watch::Receiver<Arc<Status>>,
     parent: Option<Arc<Agent>>,
     pub guards: Arc<ActiveGuards>,
+    reviews_by_default: bool,
 }
 
-type Order = Box<dyn FnOnce(&mut Actor) + Send>;
+type ActorMessage = Box<dyn FnOnce(&mut Actor) + Send>;
 
 /// What all the agents of a session share.
 pub struct Services {
@@ -74,23 +70,15 @@ pub struct Services {
     pub folder: Folder,
     pub models: Arc<Models>,
     /// Those of the providers and of memory.
-    pub keys: Keys,
+    pub keys: Arc<Keys>,
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,
     /// The turn of the user's latest prompt. Undo takes back with it what any agent changes, also when woken by mail.
-    pub lead_turn: AtomicU64,
-    pub asks: Asks,
-    pub purse: Mutex<Purse>,
+    pub lead_turn: Arc<AtomicU64>,
+    pub asks: Arc<Asks>,
+    pub budget: Arc<Budget>,
     pub publisher: Arc<dyn Publisher>,
-}
-
-/// What a session has spent, children included.
-#[derive(Default)]
-pub struct Purse {
-    pub total: Spend,
-    /// Since it was opened or its budget was renewed, which is what a budget limits.
-    pub this_run: Spend,
 }
 
 /// Takes events to the front ends. It never waits for them.
@@ -105,22 +93,28 @@ pub trait Publisher: Send + Sync {
 impl Agent {
     /// Starts the actor, which first closes whatever turn a crash left open.
     pub fn spawn(services: Arc<Services>, profile: Profile, journal: Journal, choice: Choice) -> Self {
-        let (mailbox, orders) = mpsc::unbounded_channel();
+        let (mailbox, messages) = mpsc::unbounded_channel();
         let ledger = Ledger::new(services.clone(), &profile, journal, choice);
         let parent = profile.child.as_ref().map(|child| Arc::new(child.parent.clone()));
         let guards = profile.child.as_ref().map(|child| child.guards.clone()).unwrap_or_default();
-        let agent = Self { mailbox, status: ledger.watch_status(), parent, guards };
-        tokio::spawn(Actor::new(agent.clone(), services, profile, ledger).run(orders));
+        let agent = Self {
+            mailbox,
+            status: ledger.watch_status(),
+            parent,
+            guards,
+            reviews_by_default: profile.reviews_by_default,
+        };
+        tokio::spawn(Actor::new(agent.clone(), services, profile, ledger).run(messages));
         agent
     }
 
     /// Logs the input at once, and starts a turn if there is none.
     pub fn submit(&self, input: Input, when: When) {
-        self.order(move |actor| actor.submit(input, when));
+        self.send(move |actor| actor.submit(input, when));
     }
 
     pub fn withdraw(&self, queued: Seq) {
-        self.order(move |actor| {
+        self.send(move |actor| {
             if actor.ledger.state().queue.iter().any(|waiting| waiting.seq == queued) {
                 actor.ledger.commit_or_warn(Record::Withdrawn { queued });
             }
@@ -128,22 +122,22 @@ impl Agent {
     }
 
     pub fn interrupt(&self) {
-        self.order(Actor::interrupt);
+        self.send(Actor::interrupt);
     }
 
     /// Takes effect at the next step, or for the mode, the next call.
     pub fn choose(&self, change: impl FnOnce(&mut Choice) + Send + 'static) {
-        self.order(move |actor| actor.ledger.choose(change));
+        self.send(move |actor| actor.ledger.choose(change));
     }
 
     /// Done as soon as no turn is running.
     pub fn schedule(&self, chore: Chore) {
-        self.order(move |actor| actor.schedule(chore));
+        self.send(move |actor| actor.schedule(chore));
     }
 
     /// Logs something that came about outside a turn.
     pub fn record(&self, record: Record) {
-        self.order(move |actor| actor.ledger.commit_or_warn(record));
+        self.send(move |actor| actor.ledger.commit_or_warn(record));
     }
 
     /// Keeps a text through every compaction.
@@ -152,7 +146,7 @@ impl Agent {
             text.len() <= MAX_PIN_BYTES,
             "A pin holds {MAX_PIN_BYTES} bytes. Put that in a file, and pin its name."
         );
-        self.order(move |actor| actor.ledger.commit_or_warn(Record::Pinned { text }));
+        self.send(move |actor| actor.ledger.commit_or_warn(Record::Pinned { text }));
         Ok(())
     }
 
@@ -168,10 +162,10 @@ impl Agent {
         })
     }
 
-    /// Whether it is held to plan mode under an agent whose commands run unasked. Its own then do too, read-only.
+    /// Whether it is in plan mode where commands would otherwise run unasked. Its own then do too, read-only.
     pub fn runs_read_only_unasked(&self) -> bool {
         self.status().mode == Mode::Plan
-            && self.parent.as_ref().is_some_and(|parent| {
+            && self.parent.as_ref().map_or(self.reviews_by_default, |parent| {
                 matches!(parent.mode(), Mode::Review | Mode::Sandboxed | Mode::BypassPermissions)
                     || parent.runs_read_only_unasked()
             })
@@ -197,8 +191,13 @@ impl Agent {
     }
 
     /// The state that the next request starts from. Before the first turn, that is with what the turn will add.
-    pub async fn outlook(&self) -> Option<State> {
-        self.wait_for(|actor, done| drop(done.send(actor.worker()))).await?.outlook().await.ok()
+    pub async fn next_state(&self) -> Option<State> {
+        self.parts().await?.context.next_state().await.ok()
+    }
+
+    /// Has the model answer from the conversation so far, which keeps neither the question nor the answer.
+    pub async fn ask_side_question(&self, question: &str) -> anyhow::Result<String> {
+        self.parts().await.context("the session is closed")?.side_question.ask(question).await
     }
 
     pub async fn choice(&self) -> Option<Choice> {
@@ -222,8 +221,12 @@ impl Agent {
 
     /// Interrupts the turn, and returns once the log is saved and unlocked.
     pub async fn stop(&self) {
-        self.order(Actor::stop);
+        self.send(Actor::stop);
         self.mailbox.closed().await;
+    }
+
+    async fn parts(&self) -> Option<Parts> {
+        self.wait_for(|actor, done| drop(done.send(actor.parts()))).await
     }
 
     async fn visit<T: Send + 'static>(&self, work: impl FnOnce(&mut Ledger) -> T + Send + 'static) -> Option<T> {
@@ -232,14 +235,14 @@ impl Agent {
 
     async fn wait_for<T: Send + 'static>(
         &self,
-        order: impl FnOnce(&mut Actor, oneshot::Sender<T>) + Send + 'static,
+        message: impl FnOnce(&mut Actor, oneshot::Sender<T>) + Send + 'static,
     ) -> Option<T> {
         let (done, answer) = oneshot::channel();
-        self.order(move |actor| order(actor, done));
+        self.send(move |actor| message(actor, done));
         answer.await.ok()
     }
 
-    fn order(&self, order: impl FnOnce(&mut Actor) + Send + 'static) {
-        let _ = self.mailbox.send(Box::new(order));
+    fn send(&self, message: impl FnOnce(&mut Actor) + Send + 'static) {
+        let _ = self.mailbox.send(Box::new(message));
     }
 }

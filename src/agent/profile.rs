@@ -17,6 +17,8 @@ pub struct Profile {
     pub confinement: Confinement,
     /// Model requests for one prompt.
     pub max_turns: u32,
+    /// The session starts in the `review` mode, unless it is told to plan first.
+    pub reviews_by_default: bool,
     /// For every agent but the lead.
     pub child: Option<Child>,
 }

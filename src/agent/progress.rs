@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::worker::Halt;
+use super::turn_context::Halt;
 use crate::protocol::{CallResult, Stop, ToolCall};
 
 const MAX_CUT_REPLIES: u32 = 3;
@@ -15,8 +15,6 @@ const LONGEST_ROUND: usize = 3;
 
 #[derive(Default)]
 pub struct Progress {
-    /// How often a `Stop` hook has sent the agent back to work.
-    pub stop_blocks: u32,
     pub spent_usd: f64,
     cut_replies: u32,
     /// A fingerprint of each step's calls and results.

@@ -251,6 +251,7 @@ impl Args {
             set: self.given().flat_map(|given| given.set.clone()).collect(),
             flags: self.given().flat_map(SettingsFlags::assignments).collect(),
             trust: self.given().any(|given| given.trust),
+            tools: crate::tools::catalog(),
         }
     }
 

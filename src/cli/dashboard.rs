@@ -1,9 +1,9 @@
 //! `longrein dashboard`: what is stored, without a session.
 
-use super::{Failure, Outcome, print, project};
+use super::{Failure, Outcome, print, project, server};
 use crate::config::Config;
 use crate::dashboard;
-use crate::host::{Archive, Audience};
+use crate::host::Audience;
 use crate::provider::Models;
 use crate::sys::signals::StopSignals;
 
@@ -11,7 +11,8 @@ pub async fn run(config: Config, port: u16) -> Outcome {
     let mut signals = StopSignals::listen()?;
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, None)?;
-    print::line(&dashboard::serve(Archive::new(project.clone()), None, port).map_err(Failure::Usage)?)?;
+    let connection = server::connect(&server::confined_to(project.clone()))?;
+    print::line(&dashboard::serve(connection, None, port).map_err(Failure::Usage)?)?;
     print::warning("open that address in a browser. Ctrl+C stops the dashboard.");
     let code = signals.next().await;
     project.shut_down().await;

@@ -1,23 +1,23 @@
 //! The way to the full-screen interface: trust, set-up and the choice of a session come first.
 
-use std::cell::RefCell;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::anyhow;
 
 use super::args::Args;
-use super::{Failure, Outcome, load, opening, print, project, tour, worktree};
-use crate::config::{self, Config, Places};
+use super::{Failure, Outcome, load, opening, print, project, server, tour, worktree};
+use crate::client::{Client, Connection};
+use crate::config::{self, Config};
 use crate::dashboard;
-use crate::host::{Audience, Handle, InUse, Project};
+use crate::host::Audience;
 use crate::policy::Policy;
-use crate::protocol::Opening;
+use crate::protocol::{ErrorCode, Opening};
 use crate::provider::{self, Models};
 use crate::session::Sessions;
-use crate::tui::{AddFolder, Screen, SetUp};
+use crate::tui::{Screen, SetUp};
 
-pub async fn run(args: &Args) -> Outcome {
+pub async fn run(args: &Arc<Args>) -> Outcome {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let way_out = "To run one prompt without it, use: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface needs a terminal. {way_out}")));
@@ -60,16 +60,16 @@ pub async fn run(args: &Args) -> Outcome {
     }
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
     let Some(opening) = pick(&mut screen, args, &config).await? else { return Ok(0) };
-    let project = project(config, models, Audience::Person, worktree)?;
-    let projects = RefCell::new(vec![project]);
-    let outcome = converse(screen, args, &projects, opening).await;
-    // The first holds the session's own worktree until the end.
-    for (index, project) in projects.take().into_iter().enumerate().rev() {
-        match index {
-            0 => worktree::leave(&project).await,
-            _ => project.left_by_agents().iter().for_each(|kept| print::warning(kept)),
-        }
-    }
+    let project = project(config.clone(), models, Audience::Person, worktree)?;
+    let server = server::start(args, Some(project.clone()), Audience::Person);
+    let outcome = converse(screen, args, &config, &server::connect(&server)?, opening).await;
+    server
+        .widened_projects()
+        .iter()
+        .flat_map(|widened| widened.left_by_agents())
+        .for_each(|kept| print::warning(&kept));
+    // The first project holds the session's own worktree until the end.
+    worktree::leave(&project).await;
     outcome
 }
 
@@ -85,43 +85,28 @@ async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Optio
 }
 
 /// Offers a copy of a session that is open elsewhere.
-async fn open(screen: &mut Screen, project: Arc<Project>, opening: Opening) -> Result<Option<Handle>, Failure> {
-    let opened = match (Handle::start(project.clone(), &opening), opening) {
-        (Err(error), Opening::Resume(id)) if error.is::<InUse>() => {
+async fn open(screen: &mut Screen, connection: &Connection, opening: Opening) -> Result<Option<Client>, Failure> {
+    let opened = match (connection.open(opening.clone(), None).await, opening) {
+        (Err(error), Opening::Resume(id)) if error.code == ErrorCode::InUse => {
             if !screen.offer_fork().await? {
                 return Ok(None);
             }
-            Handle::start(project, &Opening::Fork(id))
+            connection.open(Opening::Fork(id), None).await
         }
         (opened, _) => opened,
     };
-    opened.map(Some).map_err(opening::failure)
+    opened.map(Some).map_err(server::failure_to_open)
 }
 
-/// The settings are read again, since rules and grants may have been saved meanwhile.
-fn project_with(args: &Args, places: Places) -> anyhow::Result<Arc<Project>> {
-    let built = load(args).and_then(|mut config| {
-        config.places = places;
-        let models = Models::new(&config)?;
-        project(config, models, Audience::Person, None)
-    });
-    built.map_err(|(Failure::Usage(error) | Failure::Run(error))| error)
-}
-
-/// `projects` starts with one, and gains another for each folder that is added.
-async fn converse(mut screen: Screen, args: &Args, projects: &RefCell<Vec<Arc<Project>>>, opening: Opening) -> Outcome {
-    let project = projects.borrow()[0].clone();
-    let add_folder = async |handle: Handle, written: String| {
-        let folder = handle.folder_to_add(&written)?;
-        let mut places = handle.config().places.clone();
-        places.extra.push(folder.clone());
-        let widened = handle.widen(project_with(args, places)?, &folder).await?;
-        projects.borrow_mut().push(widened.project());
-        Ok(widened)
-    };
-    let add_folder: AddFolder = &|handle, written| Box::pin(add_folder(handle, written));
-    let Some(handle) = open(&mut screen, project, opening).await? else { return Ok(0) };
-    let farewell = screen.run(handle, args.prompt.clone(), dashboard::launch, Some(add_folder)).await?;
+async fn converse(
+    mut screen: Screen,
+    args: &Args,
+    config: &Config,
+    connection: &Connection,
+    opening: Opening,
+) -> Outcome {
+    let Some(client) = open(&mut screen, connection, opening).await? else { return Ok(0) };
+    let farewell = screen.run(client, config, args.prompt.clone(), dashboard::launch).await?;
     // The terminal may be gone, and that is no failure.
     if !farewell.summary.is_empty() {
         let _ = print::line(farewell.summary.trim_end());

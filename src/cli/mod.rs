@@ -1,6 +1,5 @@
 //! From the command line to one front end or subcommand, and from its outcome to an exit code.
 
-mod acp;
 mod args;
 mod dashboard;
 mod doctor;
@@ -13,6 +12,7 @@ mod opening;
 mod permissions;
 mod print;
 mod prompt;
+mod server;
 mod task;
 mod tour;
 mod undo;
@@ -27,14 +27,14 @@ use std::time::Duration;
 use anyhow::Context;
 
 use crate::config::Config;
-use crate::host::{Audience, Handle, Observer, Project};
+use crate::host::{Audience, Observer, Project};
 use crate::mcp::Definitions;
 use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
 use crate::team::AgentKinds;
 use crate::worktree::Worktree;
-use crate::{headless, sandbox, telemetry};
+use crate::{acp, headless, sandbox, telemetry};
 use args::{Args, Subcommand};
 
 /// Tasks mostly wait, slow work has threads of its own, and the front end has the main one. A second worker would be
@@ -61,7 +61,7 @@ pub fn run() -> ExitCode {
     if let Some(code) = sandbox::helper_main() {
         return code;
     }
-    let (code, error) = match start(&Args::of_process()) {
+    let (code, error) = match start(&Arc::new(Args::of_process())) {
         Ok(code) => return code.into(),
         Err(Failure::Usage(error)) => (2, error),
         Err(Failure::Run(error)) => (1, error),
@@ -73,7 +73,7 @@ pub fn run() -> ExitCode {
     code.into()
 }
 
-fn start(args: &Args) -> Outcome {
+fn start(args: &Arc<Args>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
     let outcome = runtime.block_on(dispatch(args));
     // All that matters is saved by now, and a thread may be stuck in a read that never ends.
@@ -81,9 +81,9 @@ fn start(args: &Args) -> Outcome {
     outcome
 }
 
-async fn dispatch(args: &Args) -> Outcome {
+async fn dispatch(args: &Arc<Args>) -> Outcome {
     match &args.subcommand {
-        Some(Subcommand::Acp) => acp::run(args).await,
+        Some(Subcommand::Acp) => Ok(acp::serve(server::connect(&server::start(args, None, Audience::Editor))?).await?),
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
         Some(Subcommand::Mcp { command, json }) => mcp::run(load(args)?, command.as_ref(), *json).await,
         Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command.as_ref(), *json),
@@ -112,8 +112,9 @@ async fn run_headless(args: &Args) -> Outcome {
         opening.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, worktree)?;
     let running = async {
-        let handle = Handle::start(project.clone(), &opening).map_err(opening::failure)?;
-        Ok(headless::run(handle, prompt, args.output_format.unwrap_or_default()).await?)
+        let connection = server::connect(&server::confined_to(project.clone()))?;
+        let client = connection.open(opening, None).await.map_err(server::failure_to_open)?;
+        Ok(headless::run(client, prompt, args.output_format.unwrap_or_default()).await?)
     };
     let outcome = running.await;
     worktree::leave(&project).await;
@@ -149,6 +150,6 @@ fn project(
         config.warnings.push(format!("No traces are sent: {error:#}."));
         None
     });
-    let observer = tracer.map(|tracer| -> Observer { Box::new(move |handle| tracer.follow(handle)) });
+    let observer = tracer.map(|tracer| -> Observer { Box::new(move |session, events| tracer.follow(session, events)) });
     Project::new(config, models, audience, worktree, observer).map_err(Failure::Usage)
 }

@@ -2,10 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::Failure;
 use super::args::Args;
 use crate::config::Config;
-use crate::host::InUse;
 use crate::protocol::{Opening, SessionId};
 use crate::session::Sessions;
 
@@ -25,9 +23,4 @@ pub fn of(args: &Args, id: SessionId) -> Opening {
 pub fn latest(config: &Config) -> Result<SessionId> {
     let sessions = Sessions::of(&config.places.project);
     sessions.latest(&config.places.cwd).context("this folder has no earlier session; `longrein` starts one")
-}
-
-/// A session that is open elsewhere is no fault of the command line. Anything else that stops one from opening is.
-pub fn failure(error: anyhow::Error) -> Failure {
-    if error.is::<InUse>() { Failure::Run(error) } else { Failure::Usage(error) }
 }

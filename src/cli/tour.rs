@@ -7,9 +7,11 @@ use anyhow::Context;
 use tempfile::TempDir;
 
 use super::args::Args;
+use super::server;
 use super::{Failure, Outcome, print, project};
+use crate::client::Client;
 use crate::config::{Config, Overrides};
-use crate::host::{Audience, Handle};
+use crate::host::Audience;
 use crate::protocol::Opening;
 use crate::provider::{Models, TourGuide};
 use crate::sys::env::Env;
@@ -49,7 +51,8 @@ const KEPT_VARIABLES: [&str; 16] = [
 pub async fn on_screen(args: &Args, screen: Option<Screen>) -> Outcome {
     let (_folder, config) = prepare(args.overrides())?;
     let screen = screen.map_or_else(|| Screen::enter(&config), Ok).map_err(Failure::Usage)?;
-    let farewell = screen.run(start(config, true)?, Some(PROMPT.into()), dashboard::launch, None).await?;
+    let farewell =
+        screen.run(start(config.clone(), true).await?, &config, Some(PROMPT.into()), dashboard::launch).await?;
     // The terminal may be gone, and that is no failure.
     let _ = print::line("The tour's project is removed. Run `longrein` in a project of your own.");
     Ok(farewell.exit_code)
@@ -59,13 +62,13 @@ pub async fn headless(args: &Args) -> Outcome {
     let mut overrides = args.overrides();
     overrides.flags.push(("--demo", "permissions.allow", UNWATCHED_RULES.to_vec().into()));
     let (_folder, config) = prepare(overrides)?;
-    Ok(headless::run(start(config, false)?, PROMPT.into(), args.output_format.unwrap_or_default()).await?)
+    Ok(headless::run(start(config, false).await?, PROMPT.into(), args.output_format.unwrap_or_default()).await?)
 }
 
-fn start(config: Config, watched: bool) -> Result<Handle, Failure> {
+async fn start(config: Config, watched: bool) -> Result<Client, Failure> {
     let audience = if watched { Audience::Person } else { Audience::Script };
     let project = project(config, Models::demo(Arc::new(TourGuide { watched })), audience, None)?;
-    Ok(Handle::start(project, &Opening::New)?)
+    Ok(server::connect(&server::confined_to(project))?.open(Opening::New, None).await?)
 }
 
 /// Dropping the folder removes the project, and all the state that was kept about it.

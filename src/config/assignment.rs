@@ -135,3 +135,20 @@ pub fn nearest<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) -> O
     let distance = |name: &'a str| (name, strsim::osa_distance(&written, &name.to_lowercase()));
     valid.into_iter().map(distance).min_by_key(|(_, slips)| *slips)
 }
+
+/// A value on one line, with nothing hidden. Trust fingerprints this spelling, so a change to it brings prompts back.
+pub(super) fn spelt(value: &Value) -> String {
+    match value {
+        Value::String(written) => {
+            crate::sys::text::reveal(&serde_json::Value::from(written.as_str()).to_string()).into_owned()
+        }
+        Value::Array(items) => format!("[{}]", items.iter().map(spelt).collect::<Vec<_>>().join(", ")),
+        Value::Table(table) => {
+            let member = |(name, value): (&String, &Value)| format!("{} = {}", toml_edit::Key::new(name), spelt(value));
+            let mut members: Vec<_> = table.iter().map(member).collect();
+            members.sort();
+            format!("{{ {} }}", members.join(", "))
+        }
+        other => other.to_string(),
+    }
+}

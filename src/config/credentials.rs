@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 
 use super::assignment::Lines;
-use super::{Places, load, save};
+use super::{Places, file};
 
 const FORMAT_VERSION: i64 = 1;
 
@@ -22,22 +22,22 @@ struct Stored {
 
 pub fn save_credential(places: &Places, provider: &str, key: &str) -> Result<()> {
     let path = path(places);
-    let _lock = save::lock(places)?;
+    let _lock = file::lock(places)?;
     load(places)?;
     if path.exists() {
         fs::set_permissions(&path, Permissions::from_mode(0o600))
             .with_context(|| format!("cannot make {} private", places.shown(&path)))?;
     }
-    save::edit(&path, places, |document| {
+    file::edit(&path, places, |document| {
         document.insert("version", toml_edit::value(FORMAT_VERSION));
-        *save::slot(document, &["keys".to_owned(), provider.to_owned()])? = toml_edit::value(key.trim());
+        *file::slot(document, &["keys".to_owned(), provider.to_owned()])? = toml_edit::value(key.trim());
         Ok(())
     })
 }
 
 pub(super) fn load(places: &Places) -> Result<BTreeMap<String, String>> {
     let path = path(places);
-    let Some(content) = load::read_text(&path, places)? else { return Ok(BTreeMap::new()) };
+    let Some(content) = file::read_text(&path, places)? else { return Ok(BTreeMap::new()) };
     let name = places.shown(&path);
     let version = content.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
     let stored = match toml::from_str::<Stored>(&content) {

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value as Json, json};
-use toml::Value;
 
-use super::assignment::{Source, adds_up, key_name};
-use super::{Config, Settings, credentials};
+use super::assignment::{Source, adds_up, key_name, spelt};
+use super::{Config, credentials, own};
 use crate::sys::text;
 
 const MASK: &str = "****";
@@ -45,7 +44,7 @@ impl Config {
             };
             lines.push(listed(&each.key, json, spelt(&value), each.source.to_string()));
         }
-        for (key, value) in defaults() {
+        for (key, value) in own::defaults() {
             let spelt = if value.is_null() { "(not set)".to_owned() } else { value.to_string() };
             let default = listed(&key, value, spelt, Source::Default.to_string());
             by_key.entry(key).or_insert_with(|| vec![default]);
@@ -56,36 +55,6 @@ impl Config {
             by_key.insert(key.clone(), vec![listed(&key, MASK.into(), MASK.to_owned(), file.clone())]);
         }
         by_key.into_values().flatten().collect()
-    }
-}
-
-/// Every fixed key with its default. It goes through JSON because TOML would leave out the keys that have none.
-pub(super) fn defaults() -> Vec<(Vec<String>, Json)> {
-    fn walk(key: Vec<String>, value: Json, out: &mut Vec<(Vec<String>, Json)>) {
-        match value {
-            Json::Object(members) => {
-                members.into_iter().for_each(|(name, value)| walk([key.as_slice(), &[name]].concat(), value, out));
-            }
-            leaf => out.push((key, leaf)),
-        }
-    }
-    let mut found = Vec::new();
-    walk(Vec::new(), serde_json::to_value(Settings::default()).unwrap_or_default(), &mut found);
-    found
-}
-
-/// A value on one line, with nothing hidden. Trust fingerprints this spelling, so a change to it brings prompts back.
-pub(super) fn spelt(value: &Value) -> String {
-    match value {
-        Value::String(written) => text::reveal(&Json::from(written.as_str()).to_string()).into_owned(),
-        Value::Array(items) => format!("[{}]", items.iter().map(spelt).collect::<Vec<_>>().join(", ")),
-        Value::Table(table) => {
-            let member = |(name, value): (&String, &Value)| format!("{} = {}", toml_edit::Key::new(name), spelt(value));
-            let mut members: Vec<_> = table.iter().map(member).collect();
-            members.sort();
-            format!("{{ {} }}", members.join(", "))
-        }
-        other => other.to_string(),
     }
 }
 

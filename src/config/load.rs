@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use toml::Value;
 
 use super::assignment::{self, Assignment, Source};
+use super::file::{LOCAL_FILE, USER_FILE, read_text};
 use super::trust::{self, Trust};
 use super::{Config, Places, claude, credentials, own};
+use crate::protocol::ToolCatalog;
 use crate::sys::env::Env;
-use crate::sys::{files, paths, text};
+use crate::sys::{paths, text};
 
-pub(super) const USER_FILE: &str = "config.toml";
-pub const LOCAL_FILE: &str = ".longrein/config.local.toml";
 const PROJECT_FILES: [&str; 4] =
     [".claude/settings.json", ".longrein/config.toml", ".claude/settings.local.json", LOCAL_FILE];
 
@@ -24,12 +24,14 @@ pub struct Overrides {
     /// A flag, the dotted key that it stands for, and its value.
     pub flags: Vec<(&'static str, &'static str, Value)>,
     pub trust: bool,
+    /// The tools that rules and hooks can name.
+    pub tools: ToolCatalog,
 }
 
 impl Config {
     pub fn load(cwd: &Path, env: Env, overrides: &Overrides) -> Result<Self> {
         let places = Places::find(cwd, &env)?;
-        let mut config = Self::empty(places.clone(), env);
+        let mut config = Self { tools: overrides.tools, ..Self::empty(places.clone(), env) };
         config.credentials = credentials::load(&places)?;
 
         let users = [places.home.join(".claude/settings.json"), places.config.join(USER_FILE)];
@@ -112,8 +114,4 @@ impl Config {
         }
         Ok(())
     }
-}
-
-pub(super) fn read_text(path: &Path, places: &Places) -> Result<Option<String>> {
-    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", places.shown(path)))
 }

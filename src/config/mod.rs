@@ -6,6 +6,7 @@
 mod assignment;
 mod claude;
 mod credentials;
+mod file;
 mod listing;
 mod load;
 mod own;
@@ -21,7 +22,8 @@ use std::collections::BTreeMap;
 
 pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
-pub use load::{LOCAL_FILE, Overrides};
+pub use file::LOCAL_FILE;
+pub use load::Overrides;
 pub use places::Places;
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
@@ -30,6 +32,7 @@ pub use trust::is_vouched;
 
 use self::assignment::Assignment;
 use self::trust::Trust;
+use crate::protocol::ToolCatalog;
 use crate::sys::env::Env;
 
 /// The events that `hooks` may name.
@@ -66,6 +69,7 @@ pub struct Config {
     pub skipped: Vec<String>,
     /// What `--mcp-config` gave: paths, or JSON itself.
     pub mcp_configs: Vec<String>,
+    pub tools: ToolCatalog,
     /// Those that took effect, in order.
     assignments: Vec<Assignment>,
     trust: Trust,
@@ -83,6 +87,7 @@ impl Config {
             warnings: Vec::new(),
             skipped: Vec::new(),
             mcp_configs: Vec::new(),
+            tools: ToolCatalog::default(),
             assignments: Vec::new(),
             trust: Trust::ThisRun,
         }
@@ -124,6 +129,6 @@ impl Config {
             std::fs::create_dir_all(folder).unwrap();
         }
         let env: Env = [("HOME", home.to_str().unwrap())].into_iter().collect();
-        Self::empty(Places::find(&work, &env).unwrap(), env)
+        Self { tools: tests::catalog(), ..Self::empty(Places::find(&work, &env).unwrap(), env) }
     }
 }

@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
 use super::assignment::{Assignment, Lines, Source, adds_up, flatten, key_name, nearest};
-use super::{HOOK_EVENTS, Settings, listing};
+use super::{HOOK_EVENTS, Settings};
 use crate::sys::env::Env;
 use crate::sys::text;
 
@@ -83,7 +83,7 @@ impl File {
 pub(super) fn variables(env: &Env) -> Result<Vec<Assignment>> {
     let mut found = Vec::new();
     if env.iter().any(|(name, _)| name.starts_with("LONGREIN_")) {
-        for (key, _) in listing::defaults() {
+        for (key, _) in defaults() {
             let name = format!("LONGREIN_{}", key.join("_").to_uppercase());
             if let Some(written) = env.get(&name) {
                 found.extend(typed(key, written, &Source::Variable(name))?);
@@ -180,4 +180,19 @@ pub(super) fn explain(message: &str) -> String {
         other => other,
     };
     format!("expected {expected}, but found {}.", text::one_line(found.split_once(": ").map_or(found, |it| it.1), 80))
+}
+
+/// Every fixed key with its default. It goes through JSON because TOML would leave out the keys that have none.
+pub(super) fn defaults() -> Vec<(Vec<String>, serde_json::Value)> {
+    fn walk(key: Vec<String>, value: serde_json::Value, out: &mut Vec<(Vec<String>, serde_json::Value)>) {
+        match value {
+            serde_json::Value::Object(members) => {
+                members.into_iter().for_each(|(name, value)| walk([key.as_slice(), &[name]].concat(), value, out));
+            }
+            leaf => out.push((key, leaf)),
+        }
+    }
+    let mut found = Vec::new();
+    walk(Vec::new(), serde_json::to_value(Settings::default()).unwrap_or_default(), &mut found);
+    found
 }

@@ -1,15 +1,15 @@
-//! Changing a settings file without harming it: lock, read again, edit in place, replace whole.
+//! Saving one setting, or one item of a list.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use toml::Value;
-use toml_edit::{DocumentMut, Item};
+use toml_edit::Item;
 
-use super::assignment::{Lines, Source};
-use super::load::{self, LOCAL_FILE, USER_FILE};
+use super::assignment::Source;
+use super::file::{LOCAL_FILE, USER_FILE, edit, lock, slot};
 use super::{Places, own, trust};
 use crate::sys::{files, paths};
 
@@ -75,40 +75,6 @@ fn local_files(places: &Places) -> Result<(PathBuf, PathBuf)> {
         );
     }
     Ok((path, ignore_file))
-}
-
-/// One lock for all settings, kept out of the user's project.
-pub(super) fn lock(places: &Places) -> Result<File> {
-    let path = places.data.join("settings.lock");
-    files::lock_file(&path).with_context(|| format!("cannot lock {}", path.display()))
-}
-
-/// The caller holds the lock. A file that does not parse is left as it is.
-pub(super) fn edit(path: &Path, places: &Places, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    let name = places.shown(path);
-    let old = load::read_text(path, places)?.unwrap_or_default();
-    let mut document: DocumentMut = old.parse().map_err(|error: toml_edit::TomlError| {
-        let line = Lines::of(&old).at(error.span().map_or(0, |span| span.start));
-        anyhow!("{name}:{line}: {}. Nothing was saved; correct that line first.", error.message())
-    })?;
-    change(&mut document).with_context(|| format!("cannot change {name}"))?;
-    let mut new = document.to_string();
-    if fs::read(path).is_ok_and(|bytes| bytes.windows(2).any(|pair| pair == b"\r\n")) {
-        new = new.replace('\n', "\r\n");
-    }
-    files::save(path, new.as_bytes()).with_context(|| format!("cannot save {name}"))
-}
-
-/// The place of a key, with any missing tables made on the way.
-pub(super) fn slot<'a>(document: &'a mut DocumentMut, key: &[String]) -> Result<&'a mut Item> {
-    key.iter().try_fold(document.as_item_mut(), |item, name| {
-        if item.is_none() {
-            let mut table = toml_edit::Table::new();
-            table.set_implicit(true);
-            *item = Item::Table(table);
-        }
-        item.get_mut(name.as_str()).with_context(|| format!("what should hold `{name}` is not a table"))
-    })
 }
 
 fn editable(value: &Value) -> Result<toml_edit::Value> {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::protocol::{HookCommand, HookGroup, Mode};
+pub use crate::tools::catalog;
 
 const USER: &str = "~/.config/longrein/config.toml";
 const PROJECT: &str = ".longrein/config.toml";

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::assignment::{Assignment, Source};
-use super::{Config, Places, Settings, listing, load, own, save};
+use super::assignment::{Assignment, Source, spelt};
+use super::{Config, Places, Settings, file, own};
 use crate::protocol::{HookCommand, HookGroup, HookShell};
 use crate::sys::{files, text};
 
@@ -73,13 +73,13 @@ impl Config {
 
     /// Trusts one grant that the user has made themselves.
     pub fn vouch_for(&self, grant: &str) -> Result<()> {
-        let _lock = save::lock(&self.places)?;
+        let _lock = file::lock(&self.places)?;
         update(&self.places, |record| record.grants.extend([fingerprint(&line_of(grant))]))
     }
 
     /// Remembers the grants that were shown, whatever the files say by now. Load again for them to take effect.
     pub fn trust_folder(&self) -> Result<()> {
-        let _lock = save::lock(&self.places)?;
+        let _lock = file::lock(&self.places)?;
         update(&self.places, |record| {
             record.accepted = true;
             record.grants.extend(self.untrusted.iter().map(|line| fingerprint(line)));
@@ -110,7 +110,7 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
 pub(super) fn grant_of(assignment: &Assignment) -> String {
     match HookGroup::deserialize(assignment.value.clone()).ok().filter(|_| assignment.is_under("hooks")) {
         Some(group) => grant_of_hooks(&assignment.name(), &group),
-        None => format!("{} = {}", assignment.name(), listing::spelt(&assignment.value)),
+        None => format!("{} = {}", assignment.name(), spelt(&assignment.value)),
     }
 }
 
@@ -123,7 +123,7 @@ pub fn is_vouched(project: &Path, key: &str, item: toml::Value) -> bool {
 
 /// Names all that decides what runs. The other fields of a hook only say when, or how it is waited for.
 pub(super) fn grant_of_hooks(key: &str, group: &HookGroup) -> String {
-    let quoted = |text: &String| listing::spelt(&text.as_str().into());
+    let quoted = |text: &String| spelt(&text.as_str().into());
     let command = |hook: &HookCommand| {
         let args: Vec<_> = hook.args.iter().flatten().map(quoted).collect();
         let how = match hook.shell {
@@ -156,7 +156,7 @@ fn path(places: &Places) -> PathBuf {
 
 /// A damaged record trusts nothing, which only brings the prompt back.
 fn read(places: &Places) -> Result<Record> {
-    let content = load::read_text(&path(places), places)?.unwrap_or_default();
+    let content = file::read_text(&path(places), places)?.unwrap_or_default();
     let record: Record = serde_json::from_str(&content).unwrap_or_default();
     if record.version > FORMAT_VERSION {
         bail!("{} was written by a newer longrein. Upgrade, or delete that file.", places.shown(&path(places)));

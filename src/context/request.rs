@@ -7,13 +7,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::protocol::{Block, Effort, Input, Message, Request, Seq, Source, ToolCall};
+use crate::protocol::{Block, Effort, Input, Message, ModelRequest, Seq, Source, ToolCall};
 use crate::session::{Item, Part, State};
 
 const TAGS: [&str; 3] = ["context", "job", "mail"];
 
 /// `blob_of` names the file that holds a pruned entry's text.
-pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> PathBuf) -> Request {
+pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> PathBuf) -> ModelRequest {
     let history = &state.history;
     let mut messages = Vec::with_capacity(history.items.len() + 2);
     if let Some((progress, summary)) = &history.opening {
@@ -38,7 +38,7 @@ pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> P
     if matches!(messages.last(), None | Some(Message::Assistant { .. })) {
         messages.push(said(&Input::context("note", "Go on.")));
     }
-    Request { system: state.system.clone(), tools: state.tools.clone(), messages, effort, max_output: None }
+    ModelRequest { system: state.system.clone(), tools: state.tools.clone(), messages, effort, max_output: None }
 }
 
 fn result_of(wanted: &ToolCall, step: &[Item], blob_of: &dyn Fn(Seq) -> PathBuf) -> Message {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::config::Places;
-use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Terms, Todo};
+use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Terms, Todo, ToolCall};
 
 /// Asked before every model request, so it must be quick to have nothing to say.
 ///
@@ -18,17 +18,29 @@ use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Terms, Todo};
 #[async_trait]
 pub trait ContextSource: Send + Sync {
     /// `Record::Input` for the model (see [`Situation::say`]), and `Record::Notice` for the user.
-    async fn gather(&self, situation: &Situation) -> Vec<Record>;
+    async fn gather(&self, _situation: &Situation) -> Vec<Record> {
+        Vec::new()
+    }
 
-    /// What a prompt stands for, if it is a slash command of this source's. An error ends the turn.
-    async fn expand(&self, _prompt: &str) -> Option<anyhow::Result<Expansion>> {
-        None
+    /// What follows from a prompt of the user's, such as a slash command of this source's. An error ends the turn.
+    async fn expand(&self, _prompt: &str, _places: &Places) -> anyhow::Result<Vec<Expansion>> {
+        Ok(Vec::new())
     }
 }
 
-pub struct Expansion {
-    pub input: Input,
-    pub terms: Terms,
+pub enum Expansion {
+    Record(Record),
+    Overrides(Terms),
+    Call(UserCall),
+}
+
+/// A tool call that the user makes, as with `!command` or `@file`.
+pub struct UserCall {
+    pub call: ToolCall,
+    /// What the user wrote, to name it in a warning.
+    pub subject: String,
+    /// Opens the warning for a call that ran and failed. `None` if its result is enough.
+    pub if_it_fails: Option<String>,
 }
 
 pub struct Situation {

@@ -2,7 +2,7 @@
 
 use super::compaction::Window;
 use super::transcript::clip;
-use crate::protocol::{Message, Reply, Request};
+use crate::protocol::{Message, ModelRequest, Reply};
 use crate::provider::{Failure, FailureKind};
 use crate::sys::text;
 
@@ -37,7 +37,7 @@ impl<'a> Summary<'a> {
     }
 
     /// `None` once it is time to [`finish`](Self::finish).
-    pub fn next_request(&self) -> Option<Request> {
+    pub fn next_request(&self) -> Option<ModelRequest> {
         if self.left.is_empty() || self.failure.is_some() || self.requests == MAX_REQUESTS {
             return None;
         }
@@ -47,11 +47,11 @@ impl<'a> Summary<'a> {
         if let Some(focus) = self.focus {
             text += &format!(" The user wants it to focus on: {focus}");
         }
-        Some(Request {
+        Some(ModelRequest {
             system: INSTRUCTIONS.into(),
             messages: vec![Message::User { text: text.into(), images: Vec::new() }],
             max_output: Some(self.window.percent(25).min(16_000)),
-            ..Request::default()
+            ..ModelRequest::default()
         })
     }
 

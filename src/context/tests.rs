@@ -39,7 +39,7 @@ impl Script {
     }
 
     fn state(&self) -> State {
-        State::fold(&self.0)
+        State::fold(&self.0, crate::tools::catalog())
     }
 
     fn prompt(&mut self, text: &str) {
@@ -110,7 +110,7 @@ impl Script {
     }
 }
 
-fn sent(state: &State) -> Request {
+fn sent(state: &State) -> ModelRequest {
     request(state, None, &|seq| PathBuf::from(format!("/blobs/{seq}")))
 }
 
@@ -151,7 +151,7 @@ proptest! {
         for at in 0..entries.len() {
             let without = [&entries[..at], &entries[at + 1..]].concat();
             for damaged in [&entries[..=at], &without] {
-                prop_assert_eq!(validate_in_all_dialects(&sent(&State::fold(damaged))), Ok(()), "at entry {}", at);
+                prop_assert_eq!(validate_in_all_dialects(&sent(&State::fold(damaged, crate::tools::catalog()))), Ok(()), "at entry {}", at);
             }
         }
     }

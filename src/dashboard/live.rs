@@ -4,7 +4,6 @@
 //! slow browser falls behind and catches up from the log while the agent goes on. It ends when the terminal turns to
 //! another session, and the browser then connects again as it would after any break.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use axum::Json;
@@ -17,8 +16,8 @@ use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::{Dashboard, MAX_FOLLOWERS, Refusal};
-use crate::host::{Handle, Subscription};
-use crate::protocol::{AgentId, Answer, AskId, Body, Choose, Command, Event, Input, Mode, Seq, SessionId, When};
+use crate::client::{Client, Events};
+use crate::protocol::{AgentId, Answer, AskId, Cursor, Input, Mode, Request, Seq, SessionId, When};
 
 /// An empty line this often tells the browser that a quiet connection is still alive.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -34,15 +33,15 @@ pub struct Place {
 }
 
 struct Follower {
-    events: Subscription,
-    session: watch::Receiver<Handle>,
-    after: HashMap<AgentId, Seq>,
-    _seat: OwnedSemaphorePermit,
+    events: Events,
+    session: watch::Receiver<Client>,
+    _permit: OwnedSemaphorePermit,
 }
 
+/// The body of the released route.
 #[derive(Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
-pub enum Order {
+pub enum LiveCommand {
     Submit { agent: AgentId, text: String, when: When },
     Withdraw { agent: AgentId, queued: Seq },
     Interrupt { agent: AgentId },
@@ -52,17 +51,19 @@ pub enum Order {
 
 pub async fn follow(State(dashboard): super::State, Query(place): Query<Place>) -> Result<Response, Refusal> {
     let mut session = dashboard.running()?;
-    let handle = session.borrow_and_update().clone();
+    let client = session.borrow_and_update().clone();
     let crowded = format!("{MAX_FOLLOWERS} pages follow this session already. Close one of them.");
-    let seat = dashboard.followers.clone().try_acquire_owned();
-    let _seat = seat.map_err(|_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, crowded))?;
-    let after = place.after.filter(|_| place.session.as_ref() == Some(handle.session_id()));
+    let permit = dashboard.followers.clone().try_acquire_owned();
+    let _permit = permit.map_err(|_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, crowded))?;
+    let after = place.after.filter(|_| place.session.as_ref() == Some(&client.session().id));
     let after = serde_json::from_str(after.as_deref().unwrap_or("{}"));
     let after =
         after.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("`after` is unreadable: {error}")))?;
 
-    let hello = json!({ "session": handle.session_id(), "modes": handle.modes() });
-    let follower = Follower { events: handle.subscribe(), session, after, _seat };
+    let hello = json!({ "session": client.session().id, "modes": client.session().modes });
+    let events =
+        client.subscribe(Cursor::After(after)).await.map_err(|error| Refusal::new(StatusCode::CONFLICT, error))?;
+    let follower = Follower { events, session, _permit };
     let batches = stream::unfold(follower, |mut follower| async move { Some((follower.batch().await?, follower)) });
     let lines = stream::iter([Ok(format!("{hello}\n").into_bytes())]).chain(batches);
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines)).into_response())
@@ -76,12 +77,9 @@ impl Follower {
             _ = self.session.changed() => return None,
             () = tokio::time::sleep(HEARTBEAT) => return Some(Ok(b"\n".to_vec())),
         };
-        let is_new = |event: &Event| match &event.body {
-            Body::Committed(entry) => self.after.get(&event.agent).is_none_or(|last| entry.seq > *last),
-            Body::Live(_) => true,
-        };
-        let events = std::iter::once(first).chain(std::iter::from_fn(|| self.events.try_next())).take(EVENTS_A_BATCH);
-        Some(events.filter(is_new).try_fold(Vec::new(), |mut lines, event| {
+        let mut events =
+            std::iter::once(first).chain(std::iter::from_fn(|| self.events.try_next())).take(EVENTS_A_BATCH);
+        Some(events.try_fold(Vec::new(), |mut lines, event| {
             serde_json::to_writer(&mut lines, &event)?;
             lines.push(b'\n');
             Ok(lines)
@@ -89,39 +87,40 @@ impl Follower {
     }
 }
 
-/// An order names its session, since the questions of the next one are numbered afresh.
+/// A command names its session, since the questions of the next one are numbered afresh.
 pub async fn command(
     State(dashboard): super::State,
     Path(session): Path<SessionId>,
-    Json(order): Json<Order>,
+    Json(command): Json<LiveCommand>,
 ) -> Result<StatusCode, Refusal> {
-    let handle = dashboard.running()?.borrow().clone();
-    if *handle.session_id() != session {
+    let client = dashboard.running()?.borrow().clone();
+    if client.session().id != session {
         return Err(Refusal::new(
             StatusCode::CONFLICT,
             "The terminal has turned to another session. Nothing was sent.",
         ));
     }
-    handle.send(match order {
-        Order::Submit { text, .. } if text.trim().is_empty() => {
+    let request = match command {
+        LiveCommand::Submit { text, .. } if text.trim().is_empty() => {
             return Err(Refusal::new(StatusCode::BAD_REQUEST, "The prompt is empty."));
         }
-        Order::Mode { mode } | Order::Answer { answer: Answer::Plan { mode, .. }, .. }
-            if !handle.modes().contains(&mode) =>
+        LiveCommand::Mode { mode } | LiveCommand::Answer { answer: Answer::Plan { mode, .. }, .. }
+            if !client.session().modes.contains(&mode) =>
         {
             return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("This session has no mode {}.", mode.name())));
         }
-        Order::Submit { agent, text, when } => Command::Submit { agent, input: Input::user(text), when },
-        Order::Withdraw { agent, queued } => Command::Withdraw { agent, queued },
-        Order::Interrupt { agent } => Command::Interrupt { agent },
-        Order::Answer { ask, answer } => Command::Answer { ask, answer },
-        Order::Mode { mode } => Command::Configure(Choose::Mode(mode)),
-    });
+        LiveCommand::Submit { agent, text, when } => Request::Submit { agent, input: Input::user(text), when },
+        LiveCommand::Withdraw { agent, queued } => Request::Withdraw { agent, queued },
+        LiveCommand::Interrupt { agent } => Request::Interrupt { agent },
+        LiveCommand::Answer { ask, answer } => Request::Answer { ask, answer },
+        LiveCommand::Mode { mode } => Request::SetMode(mode),
+    };
+    client.request(request).await.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 impl Dashboard {
-    fn running(&self) -> Result<watch::Receiver<Handle>, Refusal> {
+    fn running(&self) -> Result<watch::Receiver<Client>, Refusal> {
         let way = "No session is running here. Type /dashboard in one to follow it.";
         self.session.clone().ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, way))
     }

@@ -3,15 +3,17 @@
 use std::fmt::Display;
 
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::protocol::{Counts, Histogram, ModelStatistics, Statistics, Usage};
+use super::Refusal;
+use crate::protocol::{ArchiveRequest, Counts, Histogram, ModelStatistics, Overview, Statistics, Usage};
 
 type Label<'a> = (&'a str, &'a str);
 
-pub async fn scrape(State(dashboard): super::State) -> Response {
-    let overview = dashboard.read(|archive| archive.overview(None, None)).await;
+pub async fn scrape(State(dashboard): super::State) -> Result<Response, Refusal> {
+    let overview = dashboard.read::<Box<Overview>>(ArchiveRequest::Overview { project: None, since: None }).await;
+    let overview = overview.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     let mut page = Page::default();
     page.family("sessions", "gauge", "Stored sessions.");
     page.sample("", &[("state", "sound")], overview.sessions - overview.damaged);
@@ -20,7 +22,7 @@ pub async fn scrape(State(dashboard): super::State) -> Response {
     page.counts(&[], "status", &overview.tasks);
     page.models(&overview.totals);
     page.work(&overview.totals);
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text).into_response()
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text).into_response())
 }
 
 #[derive(Default)]
@@ -83,7 +85,7 @@ impl Page {
 
     fn counts(&mut self, labels: &[Label], by: &str, counts: &Counts) {
         for (value, count) in &counts.0 {
-            self.sample("", &[labels, &[(by, *value)]].concat(), count);
+            self.sample("", &[labels, &[(by, &**value)]].concat(), count);
         }
     }
 

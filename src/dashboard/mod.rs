@@ -21,8 +21,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::sync::{Semaphore, watch};
 
-use crate::host::{Archive, Handle};
-use crate::sys;
+use crate::client::{Client, Connection};
+use crate::protocol::{ArchiveRequest, ErrorCode, FromResponse, RequestError};
 use guard::Guard;
 
 /// Room for a whole file that the user has revised.
@@ -32,9 +32,9 @@ const MAX_READERS: usize = 4;
 const MAX_FOLLOWERS: usize = 32;
 
 struct Dashboard {
-    archive: Archive,
+    connection: Connection,
     /// The terminal's session, which changes with `/clear` and `/resume`.
-    session: Option<watch::Receiver<Handle>>,
+    session: Option<watch::Receiver<Client>>,
     guard: Guard,
     readers: Arc<Semaphore>,
     followers: Arc<Semaphore>,
@@ -43,20 +43,20 @@ struct Dashboard {
 type State = axum::extract::State<Arc<Dashboard>>;
 
 /// Serves a running session, and all that is stored. See [`serve`].
-pub fn launch(session: watch::Receiver<Handle>, port: u16) -> Result<String> {
-    let archive = session.borrow().archive();
-    serve(archive, Some(session), port)
+pub fn launch(session: watch::Receiver<Client>, port: u16) -> Result<String> {
+    let connection = session.borrow().connection().clone();
+    serve(connection, Some(session), port)
 }
 
 /// Serves until the process ends, on any free port if `port` is 0. Returns the address, with its token.
-pub fn serve(archive: Archive, session: Option<watch::Receiver<Handle>>, port: u16) -> Result<String> {
+pub fn serve(connection: Connection, session: Option<watch::Receiver<Client>>, port: u16) -> Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .with_context(|| format!("cannot listen on port {port}; name another, or none for any free one"))?;
     listener.set_nonblocking(true)?;
     let guard = Guard::new(listener.local_addr()?.port());
     let (address, listener) = (guard.address(), tokio::net::TcpListener::from_std(listener)?);
     let [readers, followers] = [MAX_READERS, MAX_FOLLOWERS].map(|count| Arc::new(Semaphore::new(count)));
-    let dashboard = Arc::new(Dashboard { archive, session, guard, readers, followers });
+    let dashboard = Arc::new(Dashboard { connection, session, guard, readers, followers });
     tokio::spawn(axum::serve(listener, routes(dashboard)).into_future());
     Ok(address)
 }
@@ -84,14 +84,14 @@ fn routes(dashboard: Arc<Dashboard>) -> Router {
 }
 
 impl Dashboard {
-    /// Reads off the async threads.
-    async fn read<T: Send + 'static>(self: Arc<Self>, read: impl FnOnce(&Archive) -> T + Send + 'static) -> T {
-        let turn = self.readers.clone().acquire_owned().await;
-        sys::blocking(move || {
-            let _turn = turn;
-            read(&self.archive)
-        })
-        .await
+    async fn read<T: FromResponse + Send + 'static>(&self, request: ArchiveRequest) -> Result<T, RequestError> {
+        let permit = self.readers.clone().acquire_owned().await;
+        let connection = self.connection.clone();
+        // The permit is held until the read has ended, even if the browser has gone by then.
+        let reading = tokio::spawn(async move { (connection.archive(request).await, permit) });
+        let (response, _permit) =
+            reading.await.map_err(|error| RequestError::new(ErrorCode::Failed, error.to_string()))?;
+        response
     }
 }
 

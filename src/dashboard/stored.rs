@@ -3,13 +3,15 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use jiff::civil::Date;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::Refusal;
-use crate::protocol::{Act, AgentId, Report, Seq, SessionId};
+use super::{Dashboard, Refusal};
+use crate::protocol::{
+    Act, AgentId, ArchiveRequest, ArchivedSession, FromResponse, LogPage, Overview, ProjectFolder, Report, Request,
+    Seq, SessionId, SessionPage, SettingsPage, TaskBoard, TeamRecord,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,45 +30,53 @@ pub struct Amendment {
     text: Option<String>,
 }
 
-pub async fn about(State(dashboard): super::State) -> Response {
-    let (live, today) = (dashboard.session.is_some(), jiff::ZonedDateTime::now().date());
-    let version = env!("CARGO_PKG_VERSION");
-    let projects = dashboard.read(|archive| archive.projects()).await;
-    Json(json!({ "version": version, "live": live, "today": today, "projects": projects })).into_response()
+type Answer<T> = Result<Json<T>, Refusal>;
+
+pub async fn about(State(dashboard): super::State) -> Answer<Value> {
+    let Json::<Vec<ProjectFolder>>(projects) = find(&dashboard, ArchiveRequest::Projects).await?;
+    let live = dashboard.session.is_some();
+    let today = jiff::ZonedDateTime::now().date();
+    Ok(Json(json!({ "version": env!("CARGO_PKG_VERSION"), "live": live, "today": today, "projects": projects })))
 }
 
-pub async fn sessions(State(dashboard): super::State, Query(filter): Query<Filter>) -> Response {
+pub async fn sessions(State(dashboard): super::State, Query(filter): Query<Filter>) -> Answer<SessionPage> {
     let Filter { project, search, skip, .. } = filter;
-    let page = dashboard.read(move |archive| archive.sessions(project.as_deref(), &search, skip)).await;
-    answer(page, StatusCode::BAD_REQUEST)
+    let page = dashboard.read(ArchiveRequest::Sessions { project, search, skip }).await;
+    page.map(Json).map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))
 }
 
-pub async fn session(State(dashboard): super::State, Path((project, id)): Path<(String, SessionId)>) -> Response {
-    answer(dashboard.read(move |archive| archive.session(&project, &id)).await, StatusCode::NOT_FOUND)
+pub async fn session(
+    State(dashboard): super::State,
+    Path((project, id)): Path<(String, SessionId)>,
+) -> Answer<Box<ArchivedSession>> {
+    find(&dashboard, ArchiveRequest::Session { project, id }).await
 }
 
 pub async fn log(
     State(dashboard): super::State,
     Path((project, id, agent)): Path<(String, SessionId, AgentId)>,
     Query(Filter { after, .. }): Query<Filter>,
-) -> Response {
-    dashboard.read(move |archive| answer(archive.log(&project, &id, &agent, after), StatusCode::NOT_FOUND)).await
+) -> Answer<LogPage> {
+    find(&dashboard, ArchiveRequest::Log { project, id, agent, after }).await
 }
 
-pub async fn team(State(dashboard): super::State, Path((project, id)): Path<(String, SessionId)>) -> Response {
-    dashboard.read(move |archive| answer(archive.team(&project, &id), StatusCode::NOT_FOUND)).await
+pub async fn team(
+    State(dashboard): super::State,
+    Path((project, id)): Path<(String, SessionId)>,
+) -> Answer<TeamRecord> {
+    find(&dashboard, ArchiveRequest::Team { project, id }).await
 }
 
-pub async fn tasks(State(dashboard): super::State, Path(project): Path<String>) -> Response {
-    dashboard.read(move |archive| answer(archive.tasks(&project), StatusCode::NOT_FOUND)).await
+pub async fn tasks(State(dashboard): super::State, Path(project): Path<String>) -> Answer<TaskBoard> {
+    find(&dashboard, ArchiveRequest::Tasks { project }).await
 }
 
-pub async fn overview(State(dashboard): super::State, Query(filter): Query<Filter>) -> Response {
-    Json(dashboard.read(move |archive| archive.overview(filter.project.as_deref(), filter.since)).await).into_response()
+pub async fn overview(State(dashboard): super::State, Query(filter): Query<Filter>) -> Answer<Box<Overview>> {
+    find(&dashboard, ArchiveRequest::Overview { project: filter.project, since: filter.since }).await
 }
 
-pub async fn memory(State(dashboard): super::State) -> Json<Report> {
-    Json(dashboard.archive.memory().await)
+pub async fn memory(State(dashboard): super::State) -> Answer<Report> {
+    find(&dashboard, ArchiveRequest::Memory).await
 }
 
 /// Answers with a line that says what was done.
@@ -76,17 +86,16 @@ pub async fn amend_memory(
 ) -> Result<String, Refusal> {
     let session = dashboard.session.as_ref().map(|session| session.borrow().clone());
     let done = match session.filter(|_| act == Act::Dream) {
-        Some(handle) => handle.act(act, text).await,
-        None => dashboard.archive.amend_memory(act, text).await,
+        Some(client) => client.call(Request::Act { act, text }).await,
+        None => dashboard.connection.archive(ArchiveRequest::AmendMemory { act, text }).await,
     };
     done.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))
 }
 
-pub async fn settings(State(dashboard): super::State) -> Response {
-    let config = dashboard.archive.config();
-    Json(json!({ "settings": config.listing(), "untrusted": config.untrusted.len() })).into_response()
+pub async fn settings(State(dashboard): super::State) -> Answer<SettingsPage> {
+    find(&dashboard, ArchiveRequest::Settings).await
 }
 
-fn answer(result: anyhow::Result<impl Serialize>, on_error: StatusCode) -> Response {
-    result.map(Json).map_err(|error| Refusal::new(on_error, error)).into_response()
+async fn find<T: FromResponse + Send + 'static>(dashboard: &Dashboard, request: ArchiveRequest) -> Answer<T> {
+    dashboard.read(request).await.map(Json).map_err(|error| Refusal::new(StatusCode::NOT_FOUND, error))
 }

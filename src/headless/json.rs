@@ -5,22 +5,21 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::tally::Tally;
-use crate::host::Handle;
-use crate::protocol::{AgentId, Block, Outcome, Record, Status, TurnEnd, Usage};
+use crate::protocol::{AgentId, Block, Outcome, Record, SessionInfo, Status, TurnEnd, Usage};
 use crate::sys::clock::millis_since;
 
-pub fn init(handle: &Handle, status: &Status) -> Value {
+pub fn init(session: &SessionInfo, status: &Status) -> Value {
     json!({
         "type": "system",
         "subtype": "init",
-        "session_id": handle.session_id(),
-        "cwd": handle.config().places.cwd.to_string_lossy(),
+        "session_id": session.id,
+        "cwd": session.cwd.to_string_lossy(),
         "model": status.model,
         "permissionMode": status.mode,
     })
 }
 
-pub fn message(handle: &Handle, agent: &AgentId, record: &Record) -> Option<Value> {
+pub fn message(session: &SessionInfo, agent: &AgentId, record: &Record) -> Option<Value> {
     let (kind, message) = match record {
         Record::Reply(reply) => {
             let content: Vec<_> = reply.blocks.iter().map(block).collect();
@@ -34,10 +33,10 @@ pub fn message(handle: &Handle, agent: &AgentId, record: &Record) -> Option<Valu
         }
         _ => return None,
     };
-    Some(json!({ "type": kind, "message": message, "agent": agent, "session_id": handle.session_id() }))
+    Some(json!({ "type": kind, "message": message, "agent": agent, "session_id": session.id }))
 }
 
-pub fn result(handle: &Handle, tally: &Tally, problem: Option<&str>, started: Instant) -> Value {
+pub fn result(session: &SessionInfo, tally: &Tally, problem: Option<&str>, started: Instant) -> Value {
     let subtype = match tally.end {
         Some(TurnEnd::Done) => "success",
         Some(TurnEnd::MaxTurns) => "error_max_turns",
@@ -52,12 +51,12 @@ pub fn result(handle: &Handle, tally: &Tally, problem: Option<&str>, started: In
         "type": "result",
         "subtype": subtype,
         "is_error": problem.is_some(),
-        "result": problem.unwrap_or(&tally.answer),
-        "session_id": handle.session_id(),
+        "result": problem.unwrap_or(tally.answer()),
+        "session_id": session.id,
         "num_turns": tally.requests,
         "duration_ms": millis_since(started),
-        "total_cost_usd": tally.spend.cost_usd(),
-        "usage": usage(tally.spend.usage),
+        "total_cost_usd": tally.spend().cost_usd(),
+        "usage": usage(tally.spend().usage),
         "permission_denials": denials.collect::<Vec<_>>(),
     })
 }

@@ -6,8 +6,11 @@ mod tally;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use crate::host::{Handle, Subscription};
-use crate::protocol::{AgentId, Body, Command, Event, Input, Live, Outcome, Record, Tone, Topic, TurnEnd, When};
+use crate::client::{Client, Events};
+use crate::protocol::{
+    AgentId, Body, Cursor, Event, Input, Live, Outcome, Record, Report, Request, RequestError, Tone, Topic, TurnEnd,
+    When,
+};
 use crate::sys::signals::StopSignals;
 use crate::sys::text;
 use tally::Tally;
@@ -26,16 +29,19 @@ pub enum Format {
 }
 
 /// Runs the prompt to its end, closes the session, and returns the exit code.
-pub async fn run(handle: Handle, prompt: String, format: Format) -> io::Result<u8> {
+pub async fn run(client: Client, prompt: String, format: Format) -> anyhow::Result<u8> {
     let mut signals = StopSignals::listen()?;
-    let mut run = Run { events: handle.subscribe(), handle, format, tally: Tally::default(), started: Instant::now() };
+    let events = client.subscribe(Cursor::START).await?;
+    let mut run = Run { events, client, format, tally: Tally::default(), started: Instant::now() };
     run.pass_over_history();
-    run.begin(prompt).await;
+    if let Err(error) = run.begin(prompt).await {
+        run.tally.end = Some(TurnEnd::Failed { message: error.message });
+    }
     let signalled = tokio::select! {
         () = run.follow() => None,
         code = signals.next() => Some(code),
     };
-    run.handle.close().await;
+    run.client.request(Request::End).await?;
     while let Some(event) = run.events.try_next() {
         run.take(&event);
     }
@@ -44,8 +50,8 @@ pub async fn run(handle: Handle, prompt: String, format: Format) -> io::Result<u
 }
 
 struct Run {
-    handle: Handle,
-    events: Subscription,
+    client: Client,
+    events: Events,
     format: Format,
     tally: Tally,
     started: Instant,
@@ -58,7 +64,7 @@ impl Run {
                 Body::Live(Live::CaughtUp) => break,
                 Body::Live(Live::Notice(notice)) => note(&format!("longrein: {}", notice.text)),
                 Body::Live(Live::Status(status)) if event.agent.is_lead() && self.format == Format::StreamJson => {
-                    stream(&json::init(&self.handle, status));
+                    stream(&json::init(self.client.session(), status));
                 }
                 _ => {}
             }
@@ -66,36 +72,43 @@ impl Run {
     }
 
     /// A few slash commands make sense without a screen. Any other prompt is the agent's, commands of skills included.
-    async fn begin(&mut self, prompt: String) {
+    async fn begin(&mut self, prompt: String) -> Result<(), RequestError> {
         let (word, rest) = prompt.split_once(char::is_whitespace).unwrap_or((&prompt, ""));
         let topic = match (word, rest.trim()) {
             ("/cost", "") => Topic::Cost,
             ("/context", "") => Topic::Context,
             ("/compact", focus) => {
                 self.tally.end = Some(TurnEnd::Done);
-                return self.handle.send(Command::Compact { focus: (!focus.is_empty()).then(|| focus.to_owned()) });
+                return self
+                    .client
+                    .call(Request::Compact { focus: (!focus.is_empty()).then(|| focus.to_owned()) })
+                    .await;
             }
             _ => {
                 let input = Input::user(prompt);
-                return self.handle.send(Command::Submit { agent: AgentId::lead(), input, when: When::AfterTurn });
+                return self
+                    .client
+                    .call(Request::Submit { agent: AgentId::lead(), input, when: When::AfterTurn })
+                    .await;
             }
         };
-        let report = self.handle.report(topic).await;
+        let report: Report = self.client.call(Request::Report(topic)).await?;
         let lines: Vec<_> = report.rows.iter().map(|row| format!("{}: {}", row.label, row.value)).collect();
-        self.tally.answer = if lines.is_empty() { report.empty } else { lines.join("\n") };
+        self.tally.report = Some(if lines.is_empty() { report.empty } else { lines.join("\n") });
         self.tally.end = Some(TurnEnd::Done);
+        Ok(())
     }
 
     /// Returns when all the agents are at rest, or the lead has failed.
     async fn follow(&mut self) {
-        let handle = self.handle.clone();
+        let idle = self.client.request(Request::WaitUntilIdle);
         let reporting = async {
             while let Some(event) = self.events.next().await {
                 self.take(&event);
             }
         };
         tokio::select! {
-            () = handle.until_quiet() => {}
+            _ = idle => {}
             () = reporting => {}
         }
     }
@@ -110,7 +123,7 @@ impl Run {
             Body::Live(_) => return,
         };
         if self.format == Format::StreamJson
-            && let Some(message) = json::message(&self.handle, &event.agent, record)
+            && let Some(message) = json::message(self.client.session(), &event.agent, record)
         {
             stream(&message);
         }
@@ -123,16 +136,20 @@ impl Run {
     }
 
     fn conclude(&self) -> io::Result<u8> {
-        let problem = self.tally.problem(&self.handle.config().settings);
+        let problem = self.tally.problem(self.client.session());
         if let Some(problem) = &problem {
             note(&format!("longrein: {problem}"));
         }
         let mut out = io::stdout().lock();
         match self.format {
-            Format::Text if problem.is_some() || self.tally.answer.is_empty() => {}
-            Format::Text => writeln!(out, "{}", text::sanitize(self.tally.answer.trim_end()))?,
+            Format::Text if problem.is_some() || self.tally.answer().is_empty() => {}
+            Format::Text => writeln!(out, "{}", text::sanitize(self.tally.answer().trim_end()))?,
             Format::Json | Format::StreamJson => {
-                writeln!(out, "{}", json::result(&self.handle, &self.tally, problem.as_deref(), self.started))?;
+                writeln!(
+                    out,
+                    "{}",
+                    json::result(self.client.session(), &self.tally, problem.as_deref(), self.started)
+                )?;
             }
         }
         out.flush()?;

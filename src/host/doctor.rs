@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::project::{Audience, Project};
 use crate::config::{self, AgentRunner, RunnerKind};
-use crate::policy::TOOLS;
 use crate::protocol::{Confinement, ModelName, Notice, Report, Row, Tone};
 use crate::sys::{self, files, text};
+use crate::tools::names::TOOL_CALL;
 
 impl Project {
     /// `model` is the one in use, if there is a session.
@@ -56,7 +56,7 @@ impl Project {
     fn settings_warnings(&self) -> Vec<String> {
         let disabled = self.config.with_sources("tools.disabled", &self.config.settings.tools.disabled);
         let misspelt = disabled.filter(|(name, _)| !name.starts_with("mcp__")).filter_map(|(name, source)| {
-            let tools = TOOLS.split_ascii_whitespace().chain(["ToolSearch", "ToolCall"]);
+            let tools = self.config.tools.names().chain([TOOL_CALL]);
             let (meant, _) = config::nearest(name, tools).filter(|(meant, _)| meant != name)?;
             Some(format!(
                 "{source}: there is no tool `{}` to disable. Did you mean `{meant}`?",

@@ -4,19 +4,20 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::hub::Hub;
 use crate::agent::ActiveGuards;
-use crate::config::Config;
+use crate::config::{Config, Places};
 use crate::context::{ContextSource, Expansion, Instructions, Situation};
 use crate::mcp::{Servers, SignIn};
 use crate::policy::Policy;
 use crate::protocol::{CustomCommand, Input, Notice, Record, Report, Row, Terms, Tone};
 use crate::skills::Skills;
 use crate::sys::{self, browser, lock, text};
+use crate::tools::names::SKILL;
 use crate::tools::{self, Tool, ToolSource};
 
 const INIT_PROMPT: &str = include_str!("../../assets/prompts/init.md");
@@ -166,8 +167,8 @@ impl ContextSource for Knowledge {
             return Vec::new();
         }
         let skills = self.skills().await;
-        let has_tool = !self.config.settings.tools.disabled.iter().any(|tool| tool == "Skill")
-            && !self.policy.denies_tool("Skill");
+        let has_tool =
+            !self.config.settings.tools.disabled.iter().any(|tool| tool == SKILL) && !self.policy.denies_tool(SKILL);
         let listing = Some(skills.listing()).filter(|listing| has_tool && !listing.is_empty());
         let listing = listing.map(|listing| ("skills".to_owned(), format!("The Skill tool loads these:\n{listing}")));
         let advice = self.servers.known().iter().filter_map(|server| {
@@ -177,19 +178,20 @@ impl ContextSource for Knowledge {
         listing.into_iter().chain(advice).filter_map(|(name, text)| situation.say_if_new(&name, &text)).collect()
     }
 
-    async fn expand(&self, prompt: &str) -> Option<Result<Expansion>> {
-        let command = prompt.trim_end().strip_prefix('/')?;
+    async fn expand(&self, prompt: &str, _: &Places) -> Result<Vec<Expansion>> {
+        let Some(command) = prompt.trim_end().strip_prefix('/') else { return Ok(Vec::new()) };
         let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
         let ((text, images), terms) = match self.skills().await.find(name).filter(|skill| skill.for_user) {
             Some(skill) => ((skill.instructions(arguments), Vec::new()), skill.terms()),
             None if name == "init" => ((INIT_PROMPT.to_owned(), Vec::new()), Terms::default()),
-            None => match self.prompt_of_server(name, arguments).await? {
-                Ok(content) => (content, Terms::default()),
-                Err(error) => return Some(Err(error.context(format!("/{name}")))),
+            None => match self.prompt_of_server(name, arguments).await {
+                Some(content) => (content.with_context(|| format!("/{name}"))?, Terms::default()),
+                None => return Ok(Vec::new()),
             },
         };
         let text = format!("The user's command /{name} stands for this request:\n\n{text}");
-        Some(Ok(Expansion { input: Input { images, ..Input::context(format!("/{name}"), text) }, terms }))
+        let input = Input { images, ..Input::context(format!("/{name}"), text) };
+        Ok(vec![Expansion::Record(Record::Input { input, queued: None }), Expansion::Overrides(terms)])
     }
 }
 
@@ -197,11 +199,11 @@ impl ContextSource for Knowledge {
 impl ToolSource for Knowledge {
     async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
         let has_skills = self.skills().await.for_model().next().is_some();
-        self.find("Skill").filter(|_| has_skills).into_iter().collect()
+        self.find(SKILL).filter(|_| has_skills).into_iter().collect()
     }
 
     fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        let skills = lock(&self.skills).get().cloned().filter(|_| name == "Skill")?;
+        let skills = lock(&self.skills).get().cloned().filter(|_| name == SKILL)?;
         Some(Arc::new(tools::Skill(skills)))
     }
 }

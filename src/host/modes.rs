@@ -26,6 +26,17 @@ impl Project {
         }
     }
 
+    /// The modes that the user can step through. One that asks nothing is among them only if it was set.
+    pub fn offered_modes(&self) -> Vec<Mode> {
+        let offered = |mode: &Mode| match mode {
+            Mode::Default | Mode::AcceptEdits | Mode::Plan => true,
+            Mode::Review | Mode::Sandboxed => self.usable_mode(*mode).is_ok(),
+            Mode::Auto => false,
+            Mode::DontAsk | Mode::BypassPermissions => self.config.settings.permissions.mode == Some(*mode),
+        };
+        Mode::ALL.into_iter().filter(offered).collect()
+    }
+
     /// The mode that the interface starts in when none is set.
     pub fn interface_mode(&self) -> Mode {
         let has_class_default = CLASS_DEFAULTS.iter().any(|key| self.config.is_set(key));

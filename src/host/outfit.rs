@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::crew::{Colleague, Crew};
-use super::project::Project;
+use super::agents::{Colleague, Crew};
+use super::mentions::Mentions;
+use super::project::{Audience, Project};
 use super::restore::RestoreNews;
-use crate::agent::{Child, Profile, Seat};
+use crate::agent::{Child, Profile, Seat, Services};
 use crate::context::{ContextSource, Reminders};
 use crate::policy::Policy;
-use crate::protocol::{AgentId, ToolSpec};
+use crate::protocol::{AgentId, Mode, ToolSpec};
 use crate::sandbox::Runner;
-use crate::sys::http::Http;
 use crate::sys::lock;
-use crate::tools::{self, Admits, Arguments, Jobs, Prepared, Scope, Team, Tool, ToolSource, Toolbox};
+use crate::tools::{self, Admits, Arguments, Jobs, Prepared, Scope, Tool, ToolServices, ToolSource, Toolbox};
 use crate::workspace::Checkpoints;
 
 pub struct Outfit {
@@ -31,23 +31,35 @@ impl Project {
     pub(super) fn outfit(
         &self,
         crew: &Arc<Crew>,
+        services: &Services,
         Outfit { id, seat, runner, admits, max_turns, child }: Outfit,
     ) -> Profile {
-        let (confinement, jobs) = (runner.confinement(), crew.services.jobs.clone());
+        let (confinement, jobs) = (runner.confinement(), services.jobs.clone());
         let bash = SeatedBash {
             agent: id.clone(),
             runner,
             jobs: jobs.clone(),
             policy: self.policy.clone(),
-            env_file: crew.services.folder.env_file(),
+            env_file: services.folder.env_file(),
             seat: seat.clone(),
             current: Mutex::default(),
         };
-        let tools = self.tools(Arc::new(bash), jobs, Arc::new(Colleague { crew: crew.clone(), me: id.clone() }));
+        let tools = tools::built_in(&ToolServices {
+            env: self.config.env.clone(),
+            clock: self.clock.clone(),
+            policy: self.policy.clone(),
+            jobs,
+            team: Arc::new(Colleague { crew: crew.clone(), me: id.clone() }),
+            shell: Arc::new(bash),
+        });
         let toolbox =
             Toolbox { tools, sources: self.tool_sources(admits.clone()), admits, policy: self.policy.clone() };
-        let sources = self.sources(crew, &seat.get().checkpoints);
-        Profile { sources, id, seat, toolbox, confinement, max_turns, child }
+        let sources = self.sources(services, &seat.get().checkpoints);
+        let reviews_by_default = match self.config.settings.permissions.mode {
+            None | Some(Mode::Plan) => self.audience == Audience::Person && self.interface_mode() == Mode::Review,
+            Some(mode) => mode == Mode::Review,
+        };
+        Profile { reviews_by_default, sources, id, seat, toolbox, confinement, max_turns, child }
     }
 
     pub(super) fn enabled_tools(&self) -> Admits {
@@ -60,44 +72,17 @@ impl Project {
         Arc::new(move |name| !disabled.iter().any(|off| covers(off, name)))
     }
 
-    fn tools(&self, bash: Arc<dyn Tool>, jobs: Arc<Jobs>, team: Arc<dyn Team>) -> Vec<Arc<dyn Tool>> {
-        vec![
-            bash,
-            Arc::new(tools::Read),
-            Arc::new(tools::Write),
-            Arc::new(tools::Edit),
-            Arc::new(tools::Grep::new(self.policy.clone())),
-            Arc::new(tools::Glob::new(self.policy.clone())),
-            Arc::new(tools::TodoWrite),
-            Arc::new(tools::ExitPlanMode),
-            Arc::new(tools::Job::new(jobs.clone())),
-            Arc::new(tools::AskUserQuestion),
-            Arc::new(tools::WebFetch {
-                http: Arc::new(Http::new(self.config.env.clone())),
-                policy: self.policy.clone(),
-            }),
-            Arc::new(tools::Agent(team.clone())),
-            Arc::new(tools::Calculate),
-            Arc::new(tools::CurrentTime::new(self.clock.clone())),
-            Arc::new(tools::WordCount),
-            Arc::new(tools::Introspect { jobs, team: team.clone() }),
-            Arc::new(tools::TaskCreate(team.clone())),
-            Arc::new(tools::TaskUpdate(team.clone())),
-            Arc::new(tools::TaskList(team.clone())),
-            Arc::new(tools::SendMessage(team)),
-        ]
-    }
-
     fn tool_sources(&self, admits: Admits) -> Vec<Arc<dyn ToolSource>> {
         let mcp = tools::McpTools { servers: self.knowledge.servers.clone(), policy: self.policy.clone(), admits };
         vec![self.memory.clone(), self.knowledge.clone(), Arc::new(mcp)]
     }
 
-    fn sources(&self, crew: &Crew, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
+    fn sources(&self, services: &Services, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
         vec![
             self.knowledge.instructions.clone(),
             self.knowledge.clone(),
-            Arc::new(RestoreNews { checkpoints: checkpoints.clone(), folder: crew.services.folder.clone() }),
+            Arc::new(Mentions),
+            Arc::new(RestoreNews { checkpoints: checkpoints.clone(), folder: services.folder.clone() }),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
         ]
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::project::Project;
 use crate::policy::{Case, CommandReview, Verdict, needs_terminal};
 use crate::protocol::{Effect, Mode};
+use crate::tools::names::BASH;
 
 #[derive(Serialize)]
 pub struct CommandCheck {
@@ -24,7 +25,7 @@ impl Project {
         let mode = self.usable_mode(self.config.settings.permissions.mode.unwrap_or_else(|| self.interface_mode()))?;
         let effects = [Effect::command(command, &places.cwd)];
         let case =
-            Case { tool: "Bash", effects: &effects, mode, confinement: self.runner.confinement(), places, hook: None };
+            Case { tool: BASH, effects: &effects, mode, confinement: self.runner.confinement(), places, hook: None };
         let verdict = match needs_terminal(command, &places.cwd, &places.home, false) {
             Some(problem) => Verdict::Deny(problem),
             None => self.policy.judge(&case),

@@ -7,14 +7,15 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use tokio_util::task::TaskTracker;
 
-use super::Handle;
 use super::knowledge::Knowledge;
 use super::memory::Keeper;
 use crate::agent::ActiveGuards;
+use crate::client::Events;
 use crate::config::{Config, RunnerKind};
 use crate::hooks::Hooks;
 use crate::memory::SECRET_VARIABLES;
 use crate::policy::Policy;
+use crate::protocol::SessionId;
 use crate::provider::Models;
 use crate::sandbox::{self, Limits, Runner};
 use crate::session::Sessions;
@@ -28,7 +29,7 @@ const COLLECTOR_HEADERS: [&str; 2] = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORT
 const OBSERVER_DEADLINE: Duration = Duration::from_millis(300);
 
 /// Follows each session that the project opens, whichever front end drives it, until that is closed.
-pub type Observer = Box<dyn Fn(&Handle) -> BoxFuture<'static, ()> + Send + Sync>;
+pub type Observer = Box<dyn Fn(SessionId, Events) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Project {
     pub(super) config: Arc<Config>,
@@ -135,9 +136,10 @@ impl Project {
         sandbox::take_notices(&self.config.places.project)
     }
 
-    pub(super) fn observe(&self, handle: &Handle) {
+    /// `events` is asked only if there is an observer.
+    pub(super) fn observe(&self, session: &SessionId, events: impl FnOnce() -> Events) {
         if let Some(observer) = &self.observer {
-            self.observing.spawn(observer(handle));
+            self.observing.spawn(observer(session.clone(), events()));
         }
     }
 

@@ -6,43 +6,42 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
-use super::Handle;
+use super::session::Session;
 use crate::context::{ContextSource, Situation};
 use crate::protocol::{
-    AgentId, CallId, CallResult, Entry, Extent, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source, Todo,
-    ToolView,
+    AgentId, CallId, CallResult, Entry, Extent, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source, Timeline,
+    Todo, ToolView,
 };
 use crate::session::Folder;
 use crate::sys;
+use crate::tools::names::TODO_WRITE;
 use crate::workspace::Checkpoints;
 
 /// Starts the id of a call that put the todo list back.
 const RESTORED: &str = "user-restore-";
 
-impl Handle {
-    pub async fn changes(&self, extent: Extent) -> Result<Vec<FileDiff>> {
-        let checkpoints = self.0.checkpoints.clone();
-        sys::blocking(move || checkpoints.changes(extent)).await
-    }
+pub async fn changes(session: &Session, extent: Extent) -> Result<Vec<FileDiff>> {
+    let checkpoints = session.checkpoints.clone();
+    sys::blocking(move || checkpoints.changes(extent)).await
+}
 
-    pub async fn plan_restore(&self, restore: Restore) -> Result<RestorePlan> {
-        let checkpoints = self.0.checkpoints.clone();
-        sys::blocking(move || checkpoints.plan(&restore)).await
-    }
+pub async fn plan_restore(session: &Session, restore: Restore) -> Result<RestorePlan> {
+    let checkpoints = session.checkpoints.clone();
+    sys::blocking(move || checkpoints.plan(&restore)).await
+}
 
-    /// A whole turn cannot be taken back while one is running, since it would go on from files that are gone.
-    pub async fn restore(&self, restore: Restore, leave_out: Vec<String>) -> Result<RestorePlan> {
-        let is_part = matches!(restore, Restore::Part { .. });
-        ensure!(is_part || !self.0.hub.is_busy(), "The agent is still working. Stop it with Esc first.");
-        let (checkpoints, folder) = (self.0.checkpoints.clone(), self.0.services.folder.clone());
-        let restoring = sys::blocking(move || {
-            let plan = checkpoints.restore(&restore, &leave_out)?;
-            anyhow::Ok((plan, if is_part { Vec::new() } else { todo_records(&checkpoints, &folder) }))
-        });
-        let (plan, records) = restoring.await?;
-        records.into_iter().for_each(|record| self.0.lead.record(record));
-        Ok(plan)
-    }
+/// A whole turn cannot be taken back while one is running, since it would go on from files that are gone.
+pub async fn restore(session: &Session, restore: Restore, leave_out: Vec<String>) -> Result<RestorePlan> {
+    let is_part = matches!(restore, Restore::Part { .. });
+    ensure!(is_part || !session.hub.is_busy(), "The agent is still working. Stop it with Esc first.");
+    let (checkpoints, folder) = (session.checkpoints.clone(), session.services.folder.clone());
+    let restoring = sys::blocking(move || {
+        let plan = checkpoints.restore(&restore, &leave_out)?;
+        anyhow::Ok((plan, if is_part { Vec::new() } else { todo_records(&checkpoints, &folder) }))
+    });
+    let (plan, records) = restoring.await?;
+    records.into_iter().for_each(|record| session.lead.record(record));
+    Ok(plan)
 }
 
 /// It also covers a restore by `longrein undo`, which does not write to the log.
@@ -77,7 +76,7 @@ fn todo_records(checkpoints: &Checkpoints, folder: &Folder) -> Vec<Record> {
     let lines: String = todos.iter().map(|todo| format!("\n- {} ({})", todo.content, todo.status.words())).collect();
     let result = CallResult {
         call: call.clone(),
-        tool: "TodoWrite".into(),
+        tool: TODO_WRITE.into(),
         outcome: Outcome::Done,
         text: format!("The list now has {}.{lines}", sys::text::counted(todos.len(), "item")).into(),
         images: Vec::new(),
@@ -92,19 +91,25 @@ fn todo_records(checkpoints: &Checkpoints, folder: &Folder) -> Vec<Record> {
 
 /// The last list that the model wrote outside the `undone` turns. `None` if that is the one in force.
 fn todos_without(undone: &BTreeSet<Seq>, log: impl Iterator<Item = Entry>) -> Option<Vec<Todo>> {
-    // Each with its entry, and whether it stands. A turn that mail began belongs to the prompt before it.
-    let (mut lists, mut turn, mut is_undone) = (Vec::<(Seq, bool, Vec<Todo>)>::new(), 0, false);
-    for Entry { seq, record, .. } in log {
-        match record {
-            Record::TurnStarted => (turn, is_undone) = (seq, is_undone || undone.contains(&seq)),
+    // Each list with whether it stands. A turn that mail began belongs to the prompt before it.
+    let mut lists = Timeline::<(bool, Vec<Todo>)>::default();
+    let mut turn = 0;
+    let mut is_undone = false;
+    for entry in log {
+        lists.follow(&entry);
+        match entry.record {
+            Record::TurnStarted => {
+                turn = entry.seq;
+                is_undone |= undone.contains(&turn);
+            }
             Record::Input { input, .. } if input.source == Source::User => is_undone = undone.contains(&turn),
-            Record::Rewound { turn } => lists.retain(|(written, ..)| *written < turn),
             Record::Result(CallResult { call, view: ToolView::Checklist { todos }, .. }) => {
-                lists.push((seq, !is_undone && !call.as_str().starts_with(RESTORED), todos));
+                lists.push(entry.seq, (!is_undone && !call.as_str().starts_with(RESTORED), todos));
             }
             _ => {}
         }
     }
-    let wanted = lists.iter().rfind(|(_, stands, _)| *stands).map(|(.., todos)| todos.clone()).unwrap_or_default();
+    let wanted =
+        lists.iter().rfind(|(_, (stands, _))| *stands).map(|(_, (_, todos))| todos.clone()).unwrap_or_default();
     lists.last().is_some_and(|(.., in_force)| *in_force != wanted).then_some(wanted)
 }

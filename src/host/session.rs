@@ -1,21 +1,23 @@
 //! Opening and closing one session.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::OnceCell;
 
-use super::crew::Crew;
+use super::agents::Crew;
 use super::hub::Hub;
 use super::memory::{Recall, Watch};
 use super::outfit::Outfit;
 use super::project::{Audience, Project};
-use crate::agent::{Agent, Asks, Chore, Publisher, Purse, Seat, Services};
+use super::subscription::Subscription;
+use crate::agent::{Agent, Asks, Budget, Chore, Publisher, Seat, Services};
+use crate::client::Events;
+use crate::config::Config;
 use crate::hooks::{Caller, Moment};
 use crate::memory::secrets_in;
-use crate::protocol::{AgentId, Live, Mode, Notice, Opening};
+use crate::protocol::{AgentId, Cursor, Live, Mode, Notice, Opening, SessionId, SessionInfo};
 use crate::session::{Choice, Folder, Journal};
 use crate::sys::blocking;
 use crate::sys::keys::Keys;
@@ -33,9 +35,8 @@ pub struct Session {
     pub crew: Arc<Crew>,
     pub lead: Agent,
     pub memory: Arc<Watch>,
-    /// Cancelled once every agent has stopped.
-    pub ended: CancellationToken,
-    closed: AtomicBool,
+    stopped: OnceCell<()>,
+    end_hooks: OnceCell<()>,
 }
 
 impl Session {
@@ -43,7 +44,8 @@ impl Session {
     pub fn open(project: Arc<Project>, opening: &Opening, carried: Option<Choice>) -> Result<Arc<Self>> {
         let (config, lead) = (&project.config, AgentId::lead());
         let folder = folder_for(&project, opening)?;
-        let (journal, mut notices) = Journal::open(&folder, &lead, &config.places.cwd, project.clock.clone())?;
+        let (journal, mut notices) =
+            Journal::open(&folder, &lead, &config.places.cwd, project.clock.clone(), config.tools)?;
         let source = match (opening, &carried) {
             (Opening::New, None) => "startup",
             (Opening::New, Some(_)) => "clear",
@@ -68,18 +70,20 @@ impl Session {
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
-            keys: Keys::new([project.models.secrets(), secrets_in(&config.env)].concat()),
+            keys: Arc::new(Keys::new([project.models.secrets(), secrets_in(&config.env)].concat())),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
-            lead_turn: journal.state().turns.last().copied().unwrap_or(0).into(),
-            asks: Asks::new(project.audience != Audience::Script, hub.clone()),
-            purse: Mutex::new(Purse { total: journal.state().spend, ..Purse::default() }),
+            lead_turn: Arc::new(journal.state().turns.last().copied().unwrap_or(0).into()),
+            asks: Arc::new(Asks::new(project.audience != Audience::Script, hub.clone())),
+            budget: Arc::new(Budget::new(config.settings.max_budget_usd, journal.state().spend)),
             publisher: hub.clone(),
         });
-        let home = Site { places: Arc::new(config.places.clone()), checkpoints: checkpoints.clone() };
+        let home =
+            Site { places: Arc::new(config.places.clone()), checkpoints: checkpoints.clone(), is_isolated: false };
         let crew = Crew::new(project.clone(), services.clone(), hub.clone(), home.clone())?;
-        crew.admit_logs();
+        crew.spawner.admit_logs();
+        publish_jobs(&services.jobs, hub.clone());
         let outfit = Outfit {
             id: lead,
             seat: Seat::new(home),
@@ -88,16 +92,16 @@ impl Session {
             max_turns: config.settings.max_turns,
             child: None,
         };
-        let mut profile = project.outfit(&crew, outfit);
+        let mut profile = project.outfit(&crew, &services, outfit);
         profile.sources.push(Recall::new(project.memory.clone(), services.folder.clone(), source == "clear"));
         let lead = Agent::spawn(services.clone(), profile, journal, choice);
-        lead.schedule(Chore::Greet { source });
+        lead.schedule(Chore::StartHooks { source });
         crew.assemble(lead.clone());
         let memory = Watch::new(project.memory.clone(), services.clone(), lead.clone());
         if project.audience != Audience::Script {
-            memory.start(&hub);
+            memory.start(Subscription::new(hub.clone(), services.folder.clone(), Cursor::Now));
         }
-        Ok(Arc::new(Self {
+        let session = Self {
             project,
             services,
             hub,
@@ -105,22 +109,58 @@ impl Session {
             crew,
             lead,
             memory,
-            ended: CancellationToken::new(),
-            closed: AtomicBool::new(false),
-        }))
+            stopped: OnceCell::new(),
+            end_hooks: OnceCell::new(),
+        };
+        session.project.observe(session.id(), || session.subscribe(Cursor::Now));
+        Ok(Arc::new(session))
     }
 
-    pub async fn close(&self, reason: &str) {
-        if self.closed.swap(true, Ordering::Relaxed) {
-            return;
+    pub fn id(&self) -> &SessionId {
+        &self.services.folder.id
+    }
+
+    pub fn info(&self) -> SessionInfo {
+        let Config { settings, places, tools, .. } = &*self.project.config;
+        SessionInfo {
+            id: self.id().clone(),
+            is_demo: self.lead.status().model.provider() == "demo",
+            modes: self.project.offered_modes(),
+            default_mode: self.project.interface_mode(),
+            cwd: places.cwd.clone(),
+            root: places.root.clone(),
+            home: places.home.clone(),
+            max_turns: settings.max_turns,
+            max_budget_usd: settings.max_budget_usd,
+            tools: tools.kinds(),
         }
+    }
+
+    pub fn subscribe(&self, cursor: Cursor) -> Events {
+        Box::new(Subscription::new(self.hub.clone(), self.services.folder.clone(), cursor))
+    }
+
+    /// Ends turns and jobs, and saves and unlocks the logs. A second call waits for the first.
+    pub async fn stop(&self) {
+        self.stopped.get_or_init(|| self.stop_once()).await;
+    }
+
+    /// Runs the `SessionEnd` hooks, once.
+    pub async fn run_end_hooks(&self, reason: &str) {
+        self.end_hooks.get_or_init(|| self.run_end_hooks_once(reason)).await;
+    }
+
+    async fn stop_once(&self) {
         tokio::join!(self.crew.close(), self.lead.stop());
         if !self.services.asks.attended {
             self.take_back_unreviewed().await;
         }
-        self.ended.cancel();
+        self.hub.ended.cancel();
         self.services.jobs.stop_all().await;
         self.memory.close().await;
+    }
+
+    async fn run_end_hooks_once(&self, reason: &str) {
         let (folder, agent) = (&self.services.folder, AgentId::lead());
         let caller = Caller {
             session: folder.id.clone(),
@@ -144,8 +184,18 @@ impl Session {
             Ok(names) => format!("Nobody could review these changes, so they were taken back: {}.", names.join(", ")),
             Err(error) => format!("Changes that nobody reviewed are still in your files: {error:#}"),
         };
-        self.hub.live(&AgentId::lead(), Live::Notice(Notice::warning(text)));
+        self.hub.warn(text);
     }
+}
+
+fn publish_jobs(jobs: &Jobs, hub: Arc<Hub>) {
+    let mut running = jobs.watch_running();
+    tokio::spawn(async move {
+        while let Some(Ok(())) = hub.ended.run_until_cancelled(running.changed()).await {
+            let jobs = running.borrow_and_update().clone();
+            hub.live(&AgentId::lead(), Live::Jobs(jobs));
+        }
+    });
 }
 
 fn folder_for(project: &Project, opening: &Opening) -> Result<Folder> {

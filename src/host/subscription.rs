@@ -6,63 +6,46 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 
-use super::hub::{Hub, Present};
-use crate::protocol::{AgentId, AskId, Body, Event, Live, Notice, Seq};
+use super::hub::Hub;
+use crate::client::EventStream;
+use crate::protocol::{AgentId, AskId, Body, Cursor, Event, Live, Notice, Seq};
 use crate::session::Folder;
+use crate::view::AgentState;
 
-type Events = Box<dyn Iterator<Item = Event> + Send>;
+type Backlog = Box<dyn Iterator<Item = Event> + Send>;
 
 pub struct Subscription {
     hub: Arc<Hub>,
     folder: Folder,
-    backlog: Events,
+    backlog: Backlog,
     receiver: Receiver<Event>,
-    delivered: HashMap<AgentId, Seq>,
+    delivered: BTreeMap<AgentId, Seq>,
     open_asks: HashMap<AskId, AgentId>,
 }
 
-impl Subscription {
-    pub(super) fn new(hub: Arc<Hub>, folder: Folder) -> Self {
-        // Held while joining, so that each greeting comes once: from this list, or from the receiver.
-        let (greetings, (agents, receiver)) = {
-            let greetings = crate::sys::lock(&hub.greetings);
-            (greetings.clone(), hub.join())
-        };
-        let (delivered, open_asks) = Default::default();
-        let mut subscription =
-            Self { hub, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks };
-        let greetings = greetings.into_iter().map(Live::Notice);
-        let last = greetings.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
-        subscription.backlog = Box::new(subscription.catch_up(agents).chain(last));
-        subscription
-    }
-
-    pub(super) fn without_history(mut self) -> Self {
-        let agents;
-        (agents, self.receiver) = self.hub.join();
-        self.delivered = agents.iter().map(|(agent, present)| (agent.clone(), present.last_seq)).collect();
-        self.backlog = self.catch_up(agents);
-        self
-    }
-
-    /// Cancel-safe.
-    pub async fn next(&mut self) -> Option<Event> {
+#[async_trait]
+impl EventStream for Subscription {
+    async fn next(&mut self) -> Option<Event> {
         loop {
             if let Some(event) = self.try_next() {
                 return Some(event);
             }
-            match self.receiver.recv().await {
-                Ok(event) => return Some(self.deliver(event)),
-                Err(RecvError::Lagged(_)) => self.rejoin(),
-                Err(RecvError::Closed) => return None,
+            tokio::select! {
+                received = self.receiver.recv() => match received {
+                    Ok(event) => return Some(self.deliver(event)),
+                    Err(RecvError::Lagged(_)) => self.rejoin(),
+                    Err(RecvError::Closed) => return None,
+                },
+                () = self.hub.ended.cancelled() => return self.try_next(),
             }
         }
     }
 
-    pub fn try_next(&mut self) -> Option<Event> {
+    fn try_next(&mut self) -> Option<Event> {
         loop {
             match self.backlog.next().map_or_else(|| self.receiver.try_recv(), Ok) {
                 Ok(event) => return Some(self.deliver(event)),
@@ -70,6 +53,27 @@ impl Subscription {
                 Err(TryRecvError::Empty | TryRecvError::Closed) => return None,
             }
         }
+    }
+}
+
+impl Subscription {
+    pub fn new(hub: Arc<Hub>, folder: Folder, cursor: Cursor) -> Self {
+        // Held while joining, so that each greeting comes once: from this list, or from the receiver.
+        let (greetings, (agents, receiver)) = {
+            let greetings = crate::sys::lock(&hub.greetings);
+            (greetings.clone(), hub.join())
+        };
+        let delivered = match cursor {
+            Cursor::After(delivered) => delivered,
+            Cursor::Now => agents.iter().map(|(agent, state)| (agent.clone(), state.last_seq)).collect(),
+        };
+        let open_asks = HashMap::new();
+        let mut subscription =
+            Self { hub, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks };
+        let greetings = greetings.into_iter().map(Live::Notice);
+        let last = greetings.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
+        subscription.backlog = Box::new(subscription.catch_up(agents).chain(last));
+        subscription
     }
 
     fn deliver(&mut self, event: Event) -> Event {
@@ -89,23 +93,14 @@ impl Subscription {
     }
 
     /// The entries not yet delivered, read as they are asked for, and then the live state.
-    fn catch_up(&self, agents: BTreeMap<AgentId, Present>) -> Events {
+    fn catch_up(&self, agents: BTreeMap<AgentId, AgentState>) -> Backlog {
         let is_open = |id: &AskId| agents.values().flat_map(|present| &present.asks).any(|ask| ask.id == *id);
         let settled = self.open_asks.iter().filter(|(id, _)| !is_open(id));
         let mut state: Vec<_> = settled.map(|(id, agent)| live_event(agent, Live::Settled(*id))).collect();
         let mut missed = Vec::new();
-        for (agent, Present { last_seq, status, activity, thinking, text, asks, tasks, .. }) in agents {
-            let some = |text: String| (!text.is_empty()).then_some(text);
-            let lives = [
-                Some(Live::Restarted),
-                some(thinking).map(Live::Thinking),
-                some(text).map(Live::Text),
-                status.map(Live::Status),
-                tasks.map(Live::Tasks),
-            ];
-            let lives =
-                lives.into_iter().flatten().chain(asks.into_iter().map(Live::Asked)).chain([Live::Activity(activity)]);
-            state.extend(lives.map(|live| live_event(&agent, live)));
+        for (agent, present) in agents {
+            let last_seq = present.last_seq;
+            state.extend(present.into_events().map(|live| live_event(&agent, live)));
             missed.push((self.delivered.get(&agent).copied().unwrap_or(0), last_seq, agent));
         }
         let folder = self.folder.clone();
@@ -114,7 +109,7 @@ impl Subscription {
     }
 }
 
-fn stored(folder: &Folder, agent: AgentId, after: Seq, last: Seq) -> Events {
+fn stored(folder: &Folder, agent: AgentId, after: Seq, last: Seq) -> Backlog {
     match folder.entries(&agent) {
         Ok(entries) => {
             let wanted = entries.map_while(Result::ok).skip_while(move |entry| entry.seq <= after);
@@ -141,7 +136,8 @@ mod tests {
     fn a_subscriber_that_falls_behind_misses_no_entry_and_sees_none_twice() {
         let root = tempfile::tempdir().unwrap();
         let (folder, lead) = (Sessions::of(root.path()).create(), AgentId::lead());
-        let (mut journal, _) = Journal::open(&folder, &lead, root.path(), Clock::default()).unwrap();
+        let (mut journal, _) =
+            Journal::open(&folder, &lead, root.path(), Clock::default(), Default::default()).unwrap();
         let hub = Arc::new(Hub::new(Vec::new()));
         let mut commit = |count: usize| {
             for _ in 0..count {
@@ -153,7 +149,7 @@ mod tests {
             |id| Live::Asked(Arc::new(Ask { id, calls: Vec::new(), question: Question::Plan { plan: String::new() } }));
         commit(5);
         hub.live(&lead, ask(1));
-        let mut subscription = Subscription::new(hub.clone(), folder.clone());
+        let mut subscription = Subscription::new(hub.clone(), folder.clone(), Cursor::START);
         let mut events: Vec<_> = std::iter::from_fn(|| subscription.try_next()).collect();
         hub.live(&lead, Live::Settled(1));
         hub.live(&lead, ask(2));

@@ -144,7 +144,9 @@ impl CredentialStore for Tokens {
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let bytes = serde_json::to_vec(&Stored { version: FORMAT_VERSION, credentials });
-        files::save(&self.0, &bytes.map_err(|error| self.fault(error))?).map_err(|error| self.fault(error))
+        let bytes = bytes.map_err(|error| self.fault(error))?;
+        let path = self.0.clone();
+        crate::sys::blocking(move || files::save(&path, &bytes)).await.map_err(|error| self.fault(error))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::command_pattern::{CommandPattern, Match};
-use super::rule::{Flaw, Rule, TOOLS};
+use super::rule::{Flaw, Rule};
 use super::shell::{self, Deed};
 use super::trial::forms;
 use super::{Case, Policy, Verdict};
@@ -33,7 +33,7 @@ impl DenyRules {
 impl Policy {
     /// Whether a deny rule refuses every call of this tool.
     pub fn denies_tool(&self, tool: &str) -> bool {
-        self.rules().deny.iter().any(|rule| rule.is_about_tool(tool) || rule.is_about_tool(governing(tool)))
+        self.rules().deny.iter().any(|rule| rule.is_about_tool(tool) || rule.is_about_tool(self.governing(tool)))
     }
 
     /// The deny and ask rules that are about something that does not exist here.
@@ -48,7 +48,7 @@ impl Policy {
     pub fn deny_rules(&self, written: &[String], source: &str) -> Result<DenyRules> {
         let mut rules = Vec::new();
         for written in written {
-            match Rule::parse(written, Stance::Deny, source.to_owned(), &self.places) {
+            match Rule::parse(written, Stance::Deny, source.to_owned(), &self.places, self.tools) {
                 Ok(rule) => rules.push(rule),
                 Err(Flaw::Malformed(fix)) => bail!("cannot read the rule `{}`: {fix}", text::one_line(written, 120)),
                 Err(Flaw::Unsupported(_)) => {}
@@ -57,18 +57,27 @@ impl Policy {
         Ok(DenyRules(rules))
     }
 
+    pub fn tool_names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.tools.names()
+    }
+
+    /// The tool whose path rules hold for this one.
+    fn governing<'a>(&self, tool: &'a str) -> &'a str {
+        self.tools.traits(tool).path_rules_of.unwrap_or(tool)
+    }
+
     /// The built-in tools that a rule can match a call of.
     pub fn tools_governed_by(&self, written: &str) -> Result<Vec<&'static str>, Flaw> {
-        let rule = Rule::parse(written, Stance::Deny, String::new(), &self.places)?;
+        let rule = Rule::parse(written, Stance::Deny, String::new(), &self.places, self.tools)?;
         let is_governed = |tool: &&str| {
-            [*tool, governing(tool)].iter().any(|it| rule.tool() == *it || rule.path_pattern(it).is_some())
+            [*tool, self.governing(tool)].iter().any(|it| rule.tool() == *it || rule.path_pattern(it).is_some())
         };
-        Ok(TOOLS.split_ascii_whitespace().filter(is_governed).collect())
+        Ok(self.tool_names().filter(is_governed).collect())
     }
 
     /// It may read folders, so call it off the async threads.
     pub fn fit(&self, written: &str, call: &ToolCall, places: &Places, confinement: Confinement) -> Fit {
-        let parse = |stance| Rule::parse(written, stance, String::new(), &self.places).ok();
+        let parse = |stance| Rule::parse(written, stance, String::new(), &self.places, self.tools).ok();
         let Some(wide) = parse(Stance::Deny) else { return Fit::No };
         let (is_part, is_whole) = match (wide.command_pattern(), argument(call, "command")) {
             (Some(pattern), Some(command)) if &*call.name == "Bash" => {
@@ -84,8 +93,9 @@ impl Policy {
                 (is_part, is_part && matches!(self.judge_with(&case, &[written.to_owned()]), Verdict::Allow(_)))
             }
             _ => {
-                let is_whole = parse(Stance::Allow).is_some_and(|narrow| is_about_call(&narrow, call, places, false));
-                (is_about_call(&wide, call, places, true), is_whole)
+                let is_whole = parse(Stance::Allow)
+                    .is_some_and(|narrow| is_about_call(&narrow, call, self.governing(&call.name), places, false));
+                (is_about_call(&wide, call, self.governing(&call.name), places, true), is_whole)
             }
         };
         match (is_part, is_whole) {
@@ -108,23 +118,14 @@ impl Policy {
     }
 }
 
-/// The tool whose rules also hold for this one.
-fn governing(tool: &str) -> &str {
-    match tool {
-        "Write" => "Edit",
-        "Grep" | "Glob" | "WordCount" => "Read",
-        _ => tool,
-    }
-}
-
 fn argument<'a>(call: &'a ToolCall, name: &str) -> Option<&'a str> {
     call.input.get(name)?.as_str().map(str::trim).filter(|value| !value.is_empty())
 }
 
 /// With `as_spelt`, a path counts as it is spelt as well as where its links lead.
-fn is_about_call(rule: &Rule, call: &ToolCall, places: &Places, as_spelt: bool) -> bool {
+fn is_about_call(rule: &Rule, call: &ToolCall, governing: &str, places: &Places, as_spelt: bool) -> bool {
     let tool = &*call.name;
-    let tools = [tool, governing(tool)];
+    let tools = [tool, governing];
     let name = match tool {
         "Agent" => Some(argument(call, "subagent_type").unwrap_or("general-purpose").to_owned()),
         "Skill" => argument(call, "skill").map(|name| name.trim_start_matches('/').to_owned()),

@@ -39,7 +39,7 @@ pub use guards::{DenyRules, Fit};
 pub use outside::{Clearance, Logins, Start, input_files, spelt};
 pub use permit::{CommandReview, Permit, Placement};
 pub use risk::is_git_record;
-pub use rule::{Flaw, TOOLS, split_rules};
+pub use rule::{EDIT_RULE, Flaw, READ_RULE, split_rules};
 pub use shell::needs_terminal;
 
 use self::outside::Baseline;
@@ -48,6 +48,7 @@ use self::rule_lists::RuleLists;
 use self::secrets::Secrets;
 use self::trial::Trial;
 use crate::config::{Config, PermissionSettings, Places, Source, Stance};
+use crate::protocol::ToolCatalog;
 use crate::protocol::{CONFIRMATION_WORD, Confinement, Consent, Effect, Mode, Reason};
 use crate::sys::env::Env;
 use crate::sys::{paths, text};
@@ -60,6 +61,7 @@ pub struct Policy {
     rules: Mutex<RuleLists>,
     /// Whether anybody can be asked.
     is_attended: bool,
+    tools: ToolCatalog,
     baseline: Baseline,
     /// The ports of this machine that the settings let commands reach. `None` if the whole network is open.
     open_ports: Option<Vec<u16>>,
@@ -113,7 +115,7 @@ impl Policy {
             let mut rules = Vec::new();
             for (written, source) in config.with_sources(key, written) {
                 let shown = text::one_line(written, 120);
-                match Rule::parse(written, stance, source.to_string(), places) {
+                match Rule::parse(written, stance, source.to_string(), places, config.tools) {
                     Ok(rule) => {
                         skipped.extend(rule.caveat.map(|caveat| format!("{source}: {shown}: {caveat}")));
                         rules.push(rule);
@@ -135,6 +137,7 @@ impl Policy {
                 allow: Arc::new(rules("permissions.allow", &settings.allow, Stance::Allow)?),
             }),
             is_attended: false,
+            tools: config.tools,
             baseline: Baseline::take(places),
             open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
             granted_ports: OnceLock::new(),
@@ -173,7 +176,9 @@ impl Policy {
         for rule in denied.0 {
             Arc::make_mut(&mut trial.rules.deny).push(rule);
         }
-        let lent = lent.iter().flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places));
+        let lent = lent
+            .iter()
+            .flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places, self.tools));
         for rule in lent.filter(|rule| rule.outside_pattern().is_none()) {
             Arc::make_mut(&mut trial.rules.allow).push(rule);
         }

@@ -7,12 +7,14 @@ use super::meaning;
 use super::path_pattern::PathPattern;
 use super::shell::among;
 use crate::config::{self, Places, Stance};
+use crate::protocol::ToolCatalog;
 use crate::sys::text;
 
 const MAX_RULE_BYTES: usize = 8192;
 
-pub const TOOLS: &str = "Agent AskUserQuestion Bash Calculate CurrentTime Edit ExitPlanMode Glob Grep Introspect Job Memory \
-    Read SendMessage Skill TaskCreate TaskList TaskUpdate TodoWrite WebFetch WordCount Write";
+/// The rules of these names are about reading and writing files, whichever tool does it.
+pub const READ_RULE: &str = "Read";
+pub const EDIT_RULE: &str = "Edit";
 
 /// Not a tool: rules of this name are about the parts of a command that run outside the sandbox.
 pub const OUTSIDE: &str = "Outside";
@@ -48,7 +50,13 @@ pub enum Flaw {
 }
 
 impl Rule {
-    pub fn parse(written: &str, stance: Stance, source: String, places: &Places) -> Result<Self, Flaw> {
+    pub fn parse(
+        written: &str,
+        stance: Stance,
+        source: String,
+        places: &Places,
+        tools: ToolCatalog,
+    ) -> Result<Self, Flaw> {
         let malformed = |fix: &str| Flaw::Malformed(fix.to_owned());
         let written = written.trim();
         if written.len() > MAX_RULE_BYTES {
@@ -68,7 +76,7 @@ impl Rule {
             return Err(malformed("write one rule as Tool or Tool(what), such as Bash(git push *)"));
         }
         let tool = if tool == "Task" { "Agent" } else { tool };
-        check_name(tool)?;
+        check_name(tool, tools)?;
         let names = |written: &str| match restricts {
             true => meaning::of_names(written).map_err(Flaw::Malformed),
             false => Ok(vec![written.to_lowercase()]),
@@ -78,7 +86,9 @@ impl Rule {
             (_, Some("")) => {
                 return Err(Flaw::Malformed(format!("the brackets are empty; for every use write {tool}")));
             }
-            (_, Some(pattern)) if is_second_rule(pattern) => return Err(malformed("give each rule quotes of its own")),
+            (_, Some(pattern)) if is_second_rule(pattern, tools) => {
+                return Err(malformed("give each rule quotes of its own"));
+            }
             (OUTSIDE, None | Some("*")) if stance == Stance::Allow => {
                 return Err(malformed("name a program and its subcommand, as in Outside(gh pr list *)"));
             }
@@ -184,15 +194,15 @@ impl Rule {
 }
 
 /// A slip in a tool's name would make a deny rule vanish, so it is told apart from a tool that we lack.
-fn check_name(tool: &str) -> Result<(), Flaw> {
-    if among(TOOLS, tool)
+fn check_name(tool: &str, tools: ToolCatalog) -> Result<(), Flaw> {
+    if tools.has(tool)
         || tool == OUTSIDE
         || tool.contains('*')
         || tool.strip_prefix("mcp__").is_some_and(|server| !server.is_empty())
     {
         return Ok(());
     }
-    match config::nearest(tool, TOOLS.split_ascii_whitespace().chain([OUTSIDE])) {
+    match config::nearest(tool, tools.names().chain([OUTSIDE])) {
         _ if tool.to_lowercase().starts_with("mcp") => Err(Flaw::Malformed("write it as mcp__SERVER__TOOL".to_owned())),
         Some((meant, slips)) if slips <= 1 + tool.len() / 8 && !among(LOOKALIKES, tool) => {
             Err(Flaw::Malformed(format!("there is no tool `{tool}`; write `{meant}`")))
@@ -202,9 +212,9 @@ fn check_name(tool: &str) -> Result<(), Flaw> {
 }
 
 /// Finds `Bash(a), Bash(b)` written as one rule.
-fn is_second_rule(specifier: &str) -> bool {
+fn is_second_rule(specifier: &str, tools: ToolCatalog) -> bool {
     let next = specifier.split_once(')').and_then(|(_, rest)| rest.trim_start_matches([',', ' ']).split_once('('));
-    next.is_some_and(|(tool, _)| among(TOOLS, tool))
+    next.is_some_and(|(tool, _)| tools.has(tool))
 }
 
 /// Splits a flag's value at the commas and spaces outside brackets.

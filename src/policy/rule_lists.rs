@@ -83,7 +83,7 @@ impl Policy {
     }
 
     fn parse(&self, written: &str, stance: Stance) -> Result<Rule> {
-        Rule::parse(written, stance, ADDED.to_owned(), &self.places).map_err(|flaw| {
+        Rule::parse(written, stance, ADDED.to_owned(), &self.places, self.tools).map_err(|flaw| {
             let (Flaw::Malformed(why) | Flaw::Unsupported(why)) = flaw;
             anyhow!("cannot use the rule `{}`: {why}", text::one_line(written, 120))
         })

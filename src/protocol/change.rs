@@ -108,7 +108,7 @@ pub enum LineKind {
 }
 
 /// The files of a checkout against a commit.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compared {
     /// The commit, in words.
     pub base: String,

@@ -61,6 +61,11 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// The mode that asks as this one does, but not about changes to files.
+    pub fn accepting_edits(self) -> Self {
+        if self == Self::Review { Self::Sandboxed } else { Self::AcceptEdits }
+    }
+
     pub const ALL: [Self; 8] = [
         Self::Default,
         Self::Review,

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Ask, AskId, CallId, Confinement, Effort, Entry, Mode, ModelName, Notice, Spend, Task};
+use super::{
+    AgentId, Ask, AskId, CallId, Confinement, Effort, Entry, Mode, ModelName, Notice, RunningJob, Spend, Task,
+};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub agent: AgentId,
     pub body: Body,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
     /// A line that is already in the agent's log. Each arrives once, in order.
@@ -22,7 +24,7 @@ pub enum Body {
 }
 
 /// A disposable preview or state. None of it is stored.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Live {
     /// More of the reply that is streaming. The next `Reply` entry replaces it all.
@@ -44,11 +46,13 @@ pub enum Live {
     Notice(Notice),
     /// The project's whole task board, whenever it is seen to have changed.
     Tasks(Arc<[Task]>),
+    /// The commands that run in the background, whenever that changes.
+    Jobs(Vec<RunningJob>),
     /// All that was stored before the subscription began has been delivered.
     CaughtUp,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     /// No turn is running, and none is about to start.
@@ -69,7 +73,7 @@ pub enum Activity {
 }
 
 /// What a status line shows of one agent.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     /// The model in use, which is a fallback during an outage.
     pub model: ModelName,

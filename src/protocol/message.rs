@@ -10,7 +10,7 @@ use super::{CallId, ModelName, ToolSpec};
 
 /// Everything that a model is sent for one step.
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct ModelRequest {
     pub system: Arc<str>,
     pub tools: Arc<[ToolSpec]>,
     /// Starts and ends on the user's side. Each call is followed by its result before any other message.
@@ -272,4 +272,12 @@ pub enum Source {
     Job { id: String },
     /// Another agent. `id` tells a message that was taken from one that is still due.
     Mail { sender: String, id: String },
+}
+
+impl ToolCall {
+    /// For a call that is in no reply.
+    pub fn by_user(tool: &str, input: Map<String, Value>) -> Self {
+        let id = CallId::new(format!("user-{}", uuid::Uuid::new_v4().simple()));
+        Self { id, name: tool.into(), input, malformed: None, opaque: None }
+    }
 }

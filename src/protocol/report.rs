@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Grant, Tone};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Topic {
     Agents,
+    Config,
     Context,
     Cost,
     Doctor,
@@ -17,10 +18,11 @@ pub enum Topic {
     Permissions,
     Sandbox,
     Skills,
+    Status,
     Tasks,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub title: String,
     pub rows: Vec<Row>,
@@ -28,7 +30,7 @@ pub struct Report {
     pub empty: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     /// A heading, shown where it differs from that of the row before.
     pub section: String,
@@ -53,7 +55,7 @@ impl Row {
 }
 
 /// Something that the user can do with a row.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
     pub key: char,
     pub label: String,

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{ModelName, SessionId};
+use super::{Mode, ModelName, SessionId, ToolKinds};
 
 /// Which session to open.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Opening {
     New,
     Resume(SessionId),
@@ -16,13 +16,13 @@ pub enum Opening {
     Fork(SessionId),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionSummary {
     pub id: SessionId,
     /// What the user named it, or else the start of the first prompt.
     pub title: String,
     /// The start of each prompt, to search in. Only the recent sessions of a list have them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<String>,
     pub cwd: PathBuf,
     pub created: Timestamp,
@@ -31,8 +31,25 @@ pub struct SessionSummary {
     pub damage: Option<String>,
 }
 
+/// What does not change while a session is open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionInfo {
+    pub id: SessionId,
+    pub is_demo: bool,
+    /// Those that the user can step through. One that asks nothing is among them only if it was set.
+    pub modes: Vec<Mode>,
+    /// The mode that a new session of the interface gets when none is set.
+    pub default_mode: Mode,
+    pub cwd: PathBuf,
+    pub root: PathBuf,
+    pub home: PathBuf,
+    pub max_turns: u32,
+    pub max_budget_usd: Option<f64>,
+    pub tools: ToolKinds,
+}
+
 /// A command that goes on in the background.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunningJob {
     pub id: String,
     /// The start of the command, on one line.
@@ -41,7 +58,7 @@ pub struct RunningJob {
     pub ports: Vec<u16>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelChoice {
     pub name: ModelName,
     /// Its window and prices, in a few words.
@@ -59,7 +76,7 @@ pub struct ProviderChoice {
 }
 
 /// A slash command that comes from a skill or a server. Submitting `/name arguments` as a prompt runs it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CustomCommand {
     pub name: String,
     pub description: String,

@@ -1,13 +1,14 @@
 //! What stored sessions add up to.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Decision, Meter, ModelName, Outcome, Record, Reply, Spend, TurnEnd};
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Statistics {
     pub models: BTreeMap<ModelName, ModelStatistics>,
     pub tools: BTreeMap<Arc<str>, ToolStatistics>,
@@ -19,7 +20,7 @@ pub struct Statistics {
     pub delegated_turns: Counts,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ModelStatistics {
     pub spend: Spend,
     pub duration: Histogram,
@@ -28,20 +29,19 @@ pub struct ModelStatistics {
     pub failovers: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ToolStatistics {
     pub outcomes: Counts,
     /// Of the calls that were not denied.
     pub duration: Histogram,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Counts(pub BTreeMap<&'static str, u64>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts(pub BTreeMap<Cow<'static, str>, u64>);
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Histogram {
     /// For each of [`Self::BOUNDS_MS`], how many took no longer.
-    #[serde(skip)]
     pub within: [u64; Histogram::BOUNDS_MS.len()],
     pub count: u64,
     pub sum_ms: u64,
@@ -124,12 +124,12 @@ impl Statistics {
 }
 
 impl Counts {
-    pub fn add(&mut self, name: &'static str, count: u64) {
-        *self.0.entry(name).or_default() += count;
+    pub fn add(&mut self, name: impl Into<Cow<'static, str>>, count: u64) {
+        *self.0.entry(name.into()).or_default() += count;
     }
 
     fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(name, count)| self.add(name, *count));
+        other.0.iter().for_each(|(name, count)| self.add(name.clone(), *count));
     }
 }
 

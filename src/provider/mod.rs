@@ -35,12 +35,12 @@ pub use models::{Models, provider_choices};
 pub use table::Model;
 pub use tour::TourGuide;
 
-use crate::protocol::{Block, ModelName, Request, Stop, Usage};
+use crate::protocol::{Block, ModelName, ModelRequest, Stop, Usage};
 
 /// Makes one try at a reply. It is cancelled by dropping.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    async fn answer(&self, model: &Model, request: &Request, on: &mut Listener<'_>) -> Result<Answer, Fault>;
+    async fn answer(&self, model: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, Fault>;
 }
 
 /// Hears a reply while it is written.

@@ -13,7 +13,7 @@ use super::service::Service;
 use super::table::{Listed, Price, Reasoning, Table, undated};
 use super::{Failure, FailureKind, Listener, Model, Provider, doctor};
 use crate::config::{Config, ModelSettings, nearest};
-use crate::protocol::{Effort, ModelChoice, ModelName, Notice, ProviderChoice, Reply, Request, Row, Usage};
+use crate::protocol::{Effort, ModelChoice, ModelName, ModelRequest, Notice, ProviderChoice, Reply, Row, Usage};
 use crate::sys::http::Http;
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -169,7 +169,7 @@ impl Models {
     pub async fn complete(
         &self,
         model: &ModelName,
-        request: &Request,
+        request: &ModelRequest,
         on: &mut Listener<'_>,
     ) -> Result<Reply, Failure> {
         let unusable = |cause: String| Failure { kind: FailureKind::Final, message: cause.clone(), cause };

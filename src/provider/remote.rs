@@ -18,7 +18,7 @@ use super::service::Service;
 use super::table::Vendor;
 use super::void_reasoning::VoidReasoning;
 use super::{Answer, Fault, Listener, Model, Provider};
-use crate::protocol::{Message, Request};
+use crate::protocol::{Message, ModelRequest};
 use crate::sys::http::{Http, read_up_to};
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -51,7 +51,7 @@ pub struct Remote {
 
 #[async_trait]
 impl Provider for Remote {
-    async fn answer(&self, model: &Model, request: &Request, on: &mut Listener<'_>) -> Result<Answer, Fault> {
+    async fn answer(&self, model: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, Fault> {
         let mut outcome = self.exchange(model, request, on).await;
         if matches!(&outcome, Err(fault) if fault.cause == Cause::StaleReasoning)
             && lock(&self.void).extend(&model.name, &request.messages)
@@ -84,7 +84,7 @@ impl Remote {
         timeout(limit, fetch).await.unwrap_or_else(|_| Err(late())).map_err(|fault| self.explain(fault))
     }
 
-    async fn exchange(&self, model: &Model, request: &Request, on: &mut Listener<'_>) -> Result<Answer, Fault> {
+    async fn exchange(&self, model: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, Fault> {
         let Service { dialect, vendor, .. } = self.service;
         let url = self.service.stream_url(model.name.id()).map_err(misconfigured)?;
         let void_before = lock(&self.void).before(&model.name, &request.messages);
@@ -247,7 +247,7 @@ fn is_worth_a_pause(waited: Duration, chunks_since_pause: u32) -> bool {
 }
 
 /// A service need not say that an image is what it refuses: one that is new in this request is the first suspect.
-fn blame_images(fault: Fault, model: &Model, request: &Request) -> Fault {
+fn blame_images(fault: Fault, model: &Model, request: &ModelRequest) -> Fault {
     let shows = |message: &Message| match message {
         Message::User { images, .. } | Message::Result { images, .. } => model.images && !images.is_empty(),
         Message::Assistant { .. } => false,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::fault::Cause;
 use super::history::make_ids_unique;
 use super::{Failure, FailureKind, Fault, Listener, Model, Provider, Streamed};
-use crate::protocol::{Meter, ModelName, Reply, Request};
+use crate::protocol::{Meter, ModelName, ModelRequest, Reply};
 use crate::sys::clock::{Clock, millis_since};
 use crate::sys::lock;
 
@@ -61,7 +61,7 @@ impl<'a> Candidate<'a> {
         Self { model, provider, failures: 0, first_failure: None, not_before: None }
     }
 
-    async fn attempt(&self, request: &Request, on: &mut Listener<'_>) -> Result<Reply, Fault> {
+    async fn attempt(&self, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Reply, Fault> {
         let (start, mut first_token_ms) = (Instant::now(), None);
         let mut timed = |streamed| {
             if !matches!(streamed, Streamed::Usage(_)) {
@@ -91,7 +91,7 @@ impl Retrier {
     pub async fn complete(
         &self,
         mut line: Vec<Candidate<'_>>,
-        request: &Request,
+        request: &ModelRequest,
         on: &mut Listener<'_>,
     ) -> Result<Reply, Failure> {
         let chosen = line.first().map(|candidate| candidate.model.name.clone());

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{Answer, Fault, Listener, Model, Provider, Streamed};
-use crate::protocol::{Block, CallId, Message, Request, Stop, ToolCall, Usage};
+use crate::protocol::{Block, CallId, Message, ModelRequest, Stop, ToolCall, Usage};
 
 const PRICE: &str = "price.sh";
 const TEST: &str = "test.sh";
@@ -38,7 +38,7 @@ type Calls = Vec<(&'static str, Value)>;
 
 #[async_trait]
 impl Provider for TourGuide {
-    async fn answer(&self, _: &Model, request: &Request, on: &mut Listener<'_>) -> Result<Answer, Fault> {
+    async fn answer(&self, _: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, Fault> {
         let (text, calls) = match request.tools.is_empty() {
             true => (format!("The tour so far: `{COMMAND}` checks the discount in {PRICE}."), Vec::new()),
             false => self.reply(&request.messages),

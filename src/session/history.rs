@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::protocol::ToolTraits;
 use crate::protocol::{
     Block, CallId, CallResult, Decision, Image, Input, ModelName, Outcome, Reply, Seq, Source, ToolSpec,
 };
@@ -13,7 +14,6 @@ const MIN_PRUNED_BYTES: usize = 600;
 const POINTER_TOKENS: u64 = 60;
 /// The role, ids and punctuation around each message.
 const FRAMING_TOKENS: u64 = 20;
-const BINDING_TOOLS: [&str; 3] = ["AskUserQuestion", "ExitPlanMode", "Skill"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -155,14 +155,14 @@ impl History {
         self.items.push(Item::new(seq, Part::Reply { model: reply.meter.model.clone(), blocks: reply.blocks.clone() }));
     }
 
-    pub(super) fn push_result(&mut self, seq: Seq, result: &CallResult) {
+    pub(super) fn push_result(&mut self, seq: Seq, result: &CallResult, tool: ToolTraits) {
         let part = Part::Result {
             call: result.call.clone(),
             text: Some(result.text.clone()),
             images: result.images.clone(),
             is_error: result.outcome != Outcome::Done,
             blob: result.blob.clone(),
-            binding: BINDING_TOOLS.contains(&&*result.tool)
+            binding: tool.survives_pruning
                 || matches!(result.decision, Some(Decision::Denied | Decision::AllowedInPart)),
         };
         self.items.push(Item::new(seq, part));

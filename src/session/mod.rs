@@ -17,7 +17,7 @@ pub use history::{History, Item, Part, estimate_tokens, spec_tokens};
 pub use log::{InUse, Syncer};
 pub use state::{Choice, JOBS_GONE, Queued, RUN_BY_USER, State};
 
-use crate::protocol::{AgentId, Entry, Notice, Record};
+use crate::protocol::{AgentId, Entry, Notice, Record, ToolCatalog};
 use crate::sys::clock::Clock;
 use log::Log;
 
@@ -26,15 +26,22 @@ pub struct Journal {
     log: Log,
     state: State,
     clock: Clock,
+    tools: ToolCatalog,
 }
 
 impl Journal {
     /// Locks and loads the agent's log, mending a torn end. If there is none, it is created by the first append.
     /// The notices say what was damaged. Fails with [`InUse`] if another process has it open.
-    pub fn open(folder: &Folder, agent: &AgentId, cwd: &Path, clock: Clock) -> anyhow::Result<(Self, Vec<Notice>)> {
+    pub fn open(
+        folder: &Folder,
+        agent: &AgentId,
+        cwd: &Path,
+        clock: Clock,
+        tools: ToolCatalog,
+    ) -> anyhow::Result<(Self, Vec<Notice>)> {
         let header = log::Header::new(cwd, clock.timestamp());
         let (log, contents) = Log::open(folder.log(agent), header)?;
-        Ok((Self { log, state: State::fold(&contents.entries), clock }, contents.damage))
+        Ok((Self { log, state: State::fold(&contents.entries, tools), clock, tools }, contents.damage))
     }
 
     pub fn state(&self) -> &State {
@@ -50,7 +57,7 @@ impl Journal {
         match earlier {
             Some(mut entries) => {
                 entries.push(entry.clone());
-                self.state = State::fold(&entries);
+                self.state = State::fold(&entries, self.tools);
             }
             None => self.state.apply(&entry),
         }

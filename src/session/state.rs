@@ -11,6 +11,7 @@ use crate::protocol::{
     CallId, CallResult, Effort, Entry, Input, Mode, ModelName, Outcome, Record, Reply, Seen, Seq, Source, Spend, Todo,
     ToolCall, ToolSpec, ToolView, TurnEnd, Usage, When,
 };
+use crate::protocol::{Timeline, ToolCatalog, ToolKind};
 
 /// The label of what the user had run or attached with `!` or `@`.
 pub const RUN_BY_USER: &str = "run by the user";
@@ -19,6 +20,7 @@ pub const JOBS_GONE: &str = "jobs ended";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
+    catalog: ToolCatalog,
     // These outlast a rewind.
     pub last_seq: Seq,
     pub choice: Option<Choice>,
@@ -84,15 +86,16 @@ pub struct OpenCall {
 }
 
 impl State {
-    pub fn fold(entries: &[Entry]) -> Self {
-        let mut state = Self::default();
-        let rewinds = entries.iter().filter_map(|entry| match entry.record {
-            Record::Rewound { turn } => Some(turn..entry.seq),
-            _ => None,
-        });
-        let rewinds: Vec<_> = rewinds.collect();
+    pub fn fold(entries: &[Entry], catalog: ToolCatalog) -> Self {
+        let mut state = Self { catalog, ..Self::default() };
+        let mut standing = Timeline::default();
         for entry in entries {
-            if !rewinds.iter().any(|taken_back| taken_back.contains(&entry.seq)) {
+            standing.follow(entry);
+            standing.push(entry.seq, ());
+        }
+        let standing: HashSet<Seq> = standing.iter().map(|(seq, ())| *seq).collect();
+        for entry in entries {
+            if standing.contains(&entry.seq) {
                 state.apply_to_conversation(entry);
             }
             state.apply_lasting(entry);
@@ -250,7 +253,8 @@ impl State {
         }
         self.expects_jobs |=
             result.outcome == Outcome::Done && matches!(result.view, ToolView::Command { exit_code: None, .. });
-        if &*result.tool == "ExitPlanMode" && result.outcome == Outcome::Done {
+        let tool = self.catalog.traits(&result.tool);
+        if tool.kind == ToolKind::Plan && result.outcome == Outcome::Done {
             self.plan = Some(result.text.clone());
         }
         let open = self.open_calls.iter().find(|open| open.id == result.call);
@@ -260,7 +264,7 @@ impl State {
                 let input = Input { images: result.images.clone(), ..Input::context(RUN_BY_USER, text) };
                 self.history.push_input(seq, input, self.turn);
             }
-            None => self.history.push_result(seq, result),
+            None => self.history.push_result(seq, result, tool),
         }
     }
 }

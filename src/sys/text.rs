@@ -141,6 +141,18 @@ impl Sanitizer {
     }
 }
 
+/// "40ms", "1.2s", "45s", "3m 05s".
+pub fn duration(milliseconds: u64) -> String {
+    match (milliseconds, milliseconds / 1_000) {
+        (0, _) => "<1ms".into(),
+        (1..1_000, _) => format!("{milliseconds}ms"),
+        (_, seconds @ 0..10) => format!("{seconds}.{}s", milliseconds % 1_000 / 100),
+        (_, seconds @ 0..60) => format!("{seconds}s"),
+        (_, seconds @ 0..3_600) => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        (_, seconds) => format!("{}h {:02}m", seconds / 3_600, seconds / 60 % 60),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, Places};
 use crate::protocol::Guards;
+use crate::protocol::ToolCatalog;
 use crate::sys::header::Header;
 use crate::sys::{files, text};
 
@@ -52,7 +53,7 @@ impl AgentKinds {
     /// Of two with one name, the project's wins over the user's. Neither replaces a built-in one.
     /// One whose guards fail `check` is skipped; what `check` returns otherwise are warnings.
     pub fn load(config: &Config, check: &dyn Fn(&Guards) -> Result<Vec<String>>) -> Self {
-        let mut kinds = Self { all: built_in(), problems: Vec::new() };
+        let mut kinds = Self { all: built_in(config.tools), problems: Vec::new() };
         let mut config = config.clone();
         for (path, in_project) in documents(&config.places) {
             let skipped = format!("Skipped the agent {}", config.places.shown(&path));
@@ -100,7 +101,7 @@ impl AgentKind {
     }
 }
 
-fn built_in() -> Vec<AgentKind> {
+fn built_in(tools: ToolCatalog) -> Vec<AgentKind> {
     let named = |name: &str, description: &str| AgentKind {
         name: name.to_owned(),
         description: description.to_owned(),
@@ -108,9 +109,7 @@ fn built_in() -> Vec<AgentKind> {
     };
     let explore = AgentKind {
         prompt: include_str!("../../assets/prompts/explore.md").to_owned(),
-        disallowed_tools: ["Write", "Edit", "Agent", "Job", "TaskCreate", "TaskUpdate", "Memory"]
-            .map(String::from)
-            .into(),
+        disallowed_tools: tools.0.iter().filter(|tool| tool.changes_state).map(|tool| tool.name.to_owned()).collect(),
         read_only: true,
         ..named("Explore", "read-only search")
     };

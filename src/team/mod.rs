@@ -3,11 +3,9 @@
 //! It lives in the session's folder, so the session's lock makes one process its only writer. Everything here blocks.
 
 mod kinds;
-mod letter;
 mod post;
 mod roster;
 
 pub use kinds::{AgentKind, AgentKinds};
-pub use letter::{Kind, Letter, Matter};
 pub use post::{Post, read_letters};
-pub use roster::{Enlisted, Roster};
+pub use roster::Roster;

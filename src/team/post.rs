@@ -12,11 +12,12 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
-use super::letter::{FORMAT_VERSION, Kind, Letter, Matter};
 use crate::protocol::AgentId;
+use crate::protocol::{Letter, LetterKind, Matter};
 use crate::sys::files::append_line;
 use crate::sys::lock;
 
+const FORMAT_VERSION: u32 = 1;
 const MAX_LETTER_BYTES: usize = 64 << 10;
 /// For one session. It ends an exchange that two models keep up by themselves.
 const MAX_LETTERS: usize = 20_000;
@@ -25,41 +26,44 @@ const BROADCASTS: &str = "broadcasts.jsonl";
 pub struct Post {
     folder: PathBuf,
     letters: Mutex<Vec<Letter>>,
+    /// Held during a write, so that readers of `letters` do not wait for the disk.
+    writing: Mutex<()>,
 }
 
 impl Post {
     /// Reads what there is, and finishes a broadcast that was cut short.
     pub fn open(folder: &Path) -> Result<Self> {
-        let mut letters = read_letters(folder)?;
-        let post = Self { folder: folder.to_owned(), letters: Mutex::default() };
+        let post = Self { folder: folder.to_owned(), letters: read_letters(folder)?.into(), writing: Mutex::default() };
         for copy in read_lines::<Vec<Letter>>(&folder.join(BROADCASTS))?.into_iter().flatten() {
-            if !letters.iter().any(|letter| letter.id == copy.id) {
-                post.file(&mut letters, copy)?;
+            if !lock(&post.letters).iter().any(|letter| letter.id == copy.id) {
+                post.file(copy)?;
             }
         }
-        *lock(&post.letters) = letters;
         Ok(post)
     }
 
-    pub fn send(&self, from: &AgentId, to: &AgentId, kind: Kind, text: &str) -> Result<Letter> {
-        let mut letters = lock(&self.letters);
-        let letter = compose(&letters, from, to, kind, text)?;
-        self.file(&mut letters, letter)
+    pub fn send(&self, from: &AgentId, to: &AgentId, kind: LetterKind, text: &str) -> Result<Letter> {
+        let _writing = lock(&self.writing);
+        let letter = compose(&lock(&self.letters), from, to, kind, text)?;
+        self.file(letter)
     }
 
     pub fn broadcast(&self, from: &AgentId, readers: &[AgentId], text: &str) -> Result<Vec<Letter>> {
-        let mut letters = lock(&self.letters);
-        let copies =
-            readers.iter().map(|to| compose(&letters, from, to, Kind::Broadcast, text)).collect::<Result<Vec<_>>>()?;
+        let _writing = lock(&self.writing);
+        let copies = readers
+            .iter()
+            .map(|to| compose(&lock(&self.letters), from, to, LetterKind::Broadcast, text))
+            .collect::<Result<Vec<_>>>()?;
         append(&self.folder.join(BROADCASTS), &copies)?;
-        copies.into_iter().map(|copy| self.file(&mut letters, copy)).collect()
+        copies.into_iter().map(|copy| self.file(copy)).collect()
     }
 
     /// Only the one who was asked can answer, and only once.
     pub fn respond(&self, from: &AgentId, request_id: &str, approve: bool, text: &str) -> Result<Letter> {
-        let mut letters = lock(&self.letters);
+        let _writing = lock(&self.writing);
+        let letters = lock(&self.letters);
         let request = letters.iter().find(|letter| letter.id == request_id && letter.to == *from);
-        let Some(Letter { from: asker, kind: Kind::Request { matter, .. }, .. }) = request else {
+        let Some(Letter { from: asker, kind: LetterKind::Request { matter, .. }, .. }) = request else {
             bail!(
                 "You have no request with the request_id {request_id:?}. Use the id from the request that you were sent."
             );
@@ -67,9 +71,10 @@ impl Post {
         if let Some(approved) = verdict(&letters, request_id) {
             bail!("Request {request_id} is {} already.", if approved { "approved" } else { "rejected" });
         }
-        let kind = Kind::Response { matter: *matter, request_id: request_id.to_owned(), approve };
+        let kind = LetterKind::Response { matter: *matter, request_id: request_id.to_owned(), approve };
         let letter = compose(&letters, from, asker, kind, text)?;
-        self.file(&mut letters, letter)
+        drop(letters);
+        self.file(letter)
     }
 
     /// Oldest first.
@@ -80,24 +85,25 @@ impl Post {
     /// The requests that have no response yet.
     pub fn pending(&self) -> Vec<Letter> {
         let letters = lock(&self.letters);
-        let is_pending =
-            |letter: &&Letter| matches!(letter.kind, Kind::Request { .. }) && verdict(&letters, &letter.id).is_none();
+        let is_pending = |letter: &&Letter| {
+            matches!(letter.kind, LetterKind::Request { .. }) && verdict(&letters, &letter.id).is_none()
+        };
         letters.iter().filter(is_pending).cloned().collect()
     }
 
     /// Whether `from` has said yes to `to` in such a matter, at or after `since`.
     pub fn has_approved(&self, about: Matter, from: Option<&AgentId>, to: Option<&AgentId>, since: Timestamp) -> bool {
         lock(&self.letters).iter().any(|letter| {
-            matches!(letter.kind, Kind::Response { matter, approve: true, .. } if matter == about)
+            matches!(letter.kind, LetterKind::Response { matter, approve: true, .. } if matter == about)
                 && letter.at >= since
                 && from.is_none_or(|from| letter.from == *from)
                 && to.is_none_or(|to| letter.to == *to)
         })
     }
 
-    fn file(&self, letters: &mut Vec<Letter>, letter: Letter) -> Result<Letter> {
+    fn file(&self, letter: Letter) -> Result<Letter> {
         append(&self.folder.join("inbox").join(format!("{}.jsonl", letter.to)), &letter)?;
-        letters.push(letter.clone());
+        lock(&self.letters).push(letter.clone());
         Ok(letter)
     }
 }
@@ -114,14 +120,14 @@ pub fn read_letters(folder: &Path) -> Result<Vec<Letter>> {
     Ok(letters)
 }
 
-fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: Kind, text: &str) -> Result<Letter> {
+fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: LetterKind, text: &str) -> Result<Letter> {
     ensure!(
         text.len() <= MAX_LETTER_BYTES,
         "The message is over {} KiB. Put it in a file, and send the path.",
         MAX_LETTER_BYTES >> 10
     );
     ensure!(letters.len() < MAX_LETTERS, "This session's team has sent {MAX_LETTERS} messages, which is the limit.");
-    let prefix = if matches!(kind, Kind::Request { .. }) { "req" } else { "msg" };
+    let prefix = if matches!(kind, LetterKind::Request { .. }) { "req" } else { "msg" };
     let id = format!("{prefix}-{:.12}", uuid::Uuid::new_v4().simple().to_string());
     Ok(Letter {
         version: FORMAT_VERSION,
@@ -136,7 +142,7 @@ fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: Kind, text: &
 
 fn verdict(letters: &[Letter], wanted: &str) -> Option<bool> {
     letters.iter().find_map(|letter| match &letter.kind {
-        Kind::Response { request_id, approve, .. } if request_id == wanted => Some(*approve),
+        LetterKind::Response { request_id, approve, .. } if request_id == wanted => Some(*approve),
         _ => None,
     })
 }

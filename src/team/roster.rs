@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::AgentId;
+use crate::protocol::Enlisted;
 use crate::sys::{files, lock};
 
 const FORMAT_VERSION: u32 = 1;
@@ -15,29 +15,14 @@ const FORMAT_VERSION: u32 = 1;
 pub struct Roster {
     path: PathBuf,
     stored: Mutex<Stored>,
+    /// Held during a save, so that readers do not wait for the disk.
+    writing: Mutex<()>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
     agents: Vec<Enlisted>,
-}
-
-/// All that it takes to start an agent, or start it again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Enlisted {
-    pub name: AgentId,
-    pub parent: AgentId,
-    pub agent_type: String,
-    pub role: Option<String>,
-    pub prompt: String,
-    pub since: Timestamp,
-    /// It lives on after its first answer.
-    pub teammate: bool,
-    /// It can change nothing until its parent has approved a plan.
-    pub needs_plan: bool,
-    /// The name of the worktree that it was given to work in.
-    pub worktree: Option<String>,
 }
 
 impl Roster {
@@ -52,7 +37,7 @@ impl Roster {
             Ok(serde_json::from_str(&text)?)
         };
         let stored = read().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { path, stored: Mutex::new(stored) })
+        Ok(Self { path, stored: Mutex::new(stored), writing: Mutex::default() })
     }
 
     pub fn agents(&self) -> Vec<Enlisted> {
@@ -71,14 +56,16 @@ impl Roster {
     }
 
     fn change(&self, change: impl FnOnce(&mut Vec<Enlisted>)) -> Result<()> {
-        let mut stored = lock(&self.stored);
-        let before = stored.agents.clone();
-        change(&mut stored.agents);
-        if stored.agents == before {
+        let _writing = lock(&self.writing);
+        let mut agents = self.agents();
+        change(&mut agents);
+        if agents == self.agents() {
             return Ok(());
         }
-        files::save(&self.path, &serde_json::to_vec_pretty(&*stored)?)
-            .with_context(|| format!("cannot save {}", self.path.display()))
+        let stored = Stored { version: FORMAT_VERSION, agents };
+        let bytes = serde_json::to_vec_pretty(&stored)?;
+        *lock(&self.stored) = stored;
+        files::save(&self.path, &bytes).with_context(|| format!("cannot save {}", self.path.display()))
     }
 }
 

@@ -8,11 +8,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Assignment, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
 use crate::sys::text;
 use crate::team::AgentKinds;
+use crate::tools::Definition;
 
 const DESCRIPTION_CHARS: usize = 200;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { kind: ToolKind::Delegate, changes_state: true, ..ToolTraits::named("Agent") },
+    build: |services| Some(Arc::new(Agent(services.team.clone()))),
+};
 
 pub struct Agent(pub Arc<dyn Team>);
 
@@ -52,7 +60,7 @@ impl Tool for Agent {
             "Give a task to a sub-agent, which returns only its summary. Several in one reply run side by side. Types: {}.",
             kinds.collect::<Vec<_>>().join(", ")
         );
-        spec_of::<Parameters>("Agent", &description)
+        spec_of::<Parameters>(DEFINITION.traits.name, &description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {

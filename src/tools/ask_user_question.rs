@@ -1,18 +1,34 @@
 //! Questions with options, for a decision that is the user's to make.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::protocol::OfferedTo;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Answer, Choice, ChoiceOption, Outcome, Question, ToolSpec};
 use crate::sys::text;
+use crate::tools::Definition;
 
 const MAX_QUESTIONS: usize = 8;
 const MAX_OPTIONS: usize = 9;
 const MAX_TEXT_CHARS: usize = 1_000;
 const MAX_LABEL_CHARS: usize = 200;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits {
+        kind: ToolKind::Question,
+        offered_to: OfferedTo::Lead,
+        survives_pruning: true,
+        ..ToolTraits::named("AskUserQuestion")
+    },
+    build: |_| Some(Arc::new(AskUserQuestion)),
+};
 
 pub struct AskUserQuestion;
 
@@ -39,7 +55,7 @@ struct GivenOption {
 impl Tool for AskUserQuestion {
     fn spec(&self) -> ToolSpec {
         let description = "Asks the user to decide what you cannot find out yourself. They can also answer freely.";
-        spec_of::<Given>("AskUserQuestion", description)
+        spec_of::<Given>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {

@@ -3,6 +3,7 @@
 //! fend is also a small language, in which a function can call itself until the stack ends. So functions, variables
 //! and strings are refused before it sees them, and what is left runs against a deadline on a stack of its own.
 
+use std::sync::Arc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -16,13 +17,18 @@ use tokio_util::sync::CancellationToken;
 use super::apart::on_deep_stack;
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::protocol::ToolSpec;
+use crate::protocol::ToolTraits;
 use crate::sys::text;
+use crate::tools::Definition;
 
 const MAX_EXPRESSION_BYTES: usize = 10_000;
 const MAX_NESTING: i32 = 32;
 const MAX_ANSWER_BYTES: usize = 10_000;
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 const TOO_LARGE: &str = "The result is too large to work out. Use smaller numbers, or take logarithms.";
+
+pub const DEFINITION: Definition =
+    Definition { traits: ToolTraits::named("Calculate"), build: |_| Some(Arc::new(Calculate)) };
 
 pub struct Calculate;
 
@@ -36,7 +42,7 @@ impl Tool for Calculate {
     fn spec(&self) -> ToolSpec {
         let description = "Exact decimal arithmetic: + - * / ^ mod, 15% of 80, sqrt, ln, units (3 km to miles). \
             Round with `2/3 to 2 dp`.";
-        spec_of::<Given>("Calculate", description)
+        spec_of::<Given>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {

@@ -1,5 +1,7 @@
 //! The date and time, here or elsewhere.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use jiff::ZonedDateTime;
@@ -9,8 +11,15 @@ use serde::Deserialize;
 
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::protocol::ToolSpec;
+use crate::protocol::ToolTraits;
 use crate::sys::clock::Clock;
 use crate::sys::text;
+use crate::tools::Definition;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits::named("CurrentTime"),
+    build: |services| Some(Arc::new(CurrentTime::new(services.clock.clone()))),
+};
 
 pub struct CurrentTime {
     clock: Clock,
@@ -32,7 +41,7 @@ struct Given {
 #[async_trait]
 impl Tool for CurrentTime {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>("CurrentTime", "The date and time, in the user's time zone unless another is given.")
+        spec_of::<Given>(DEFINITION.traits.name, "The date and time, in the user's time zone unless another is given.")
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {

@@ -1,5 +1,7 @@
 //! Replaces a piece of a file, and keeps every other byte.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -7,7 +9,15 @@ use serde::Deserialize;
 
 use super::{Arguments, Prepared, Scope, Tool, parse_arguments, spec_of, write};
 use crate::config::Places;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
+use crate::tools::Definition;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { kind: ToolKind::Edit, is_essential: true, changes_state: true, ..ToolTraits::named("Edit") },
+    build: |_| Some(Arc::new(Edit)),
+};
 
 pub struct Edit;
 
@@ -24,7 +34,7 @@ struct Request {
 impl Tool for Edit {
     fn spec(&self) -> ToolSpec {
         spec_of::<Request>(
-            "Edit",
+            DEFINITION.traits.name,
             "Replaces old_string with new_string in a file. Copy old_string exactly, without line numbers; it must \
              occur once, unless replace_all is set. Edits in one reply apply in order.",
         )

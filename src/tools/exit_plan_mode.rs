@@ -1,13 +1,29 @@
 //! Puts a plan to the user, whose approval ends plan mode.
 
+use std::sync::Arc;
+
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Call, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::protocol::OfferedTo;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Answer, Mode, Outcome, Question, ToolSpec};
 use crate::sys::{self, files, text};
+use crate::tools::Definition;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits {
+        kind: ToolKind::Plan,
+        offered_to: OfferedTo::Lead,
+        survives_pruning: true,
+        ..ToolTraits::named("ExitPlanMode")
+    },
+    build: |_| Some(Arc::new(ExitPlanMode)),
+};
 
 pub struct ExitPlanMode;
 
@@ -20,7 +36,7 @@ struct Parameters {
 #[async_trait]
 impl Tool for ExitPlanMode {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Parameters>("ExitPlanMode", "In plan mode, ask the user to approve your finished plan.")
+        spec_of::<Parameters>(DEFINITION.traits.name, "In plan mode, ask the user to approve your finished plan.")
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> anyhow::Result<Prepared> {

@@ -10,10 +10,24 @@ use serde::Deserialize;
 use super::walk::{Limit, Walk};
 use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::policy::Policy;
+use crate::policy::READ_RULE;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
 use crate::sys::{self, temp, text};
+use crate::tools::Definition;
 
 const MAX_LISTED: usize = 500;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits {
+        kind: ToolKind::Search,
+        is_essential: true,
+        path_rules_of: Some(READ_RULE),
+        ..ToolTraits::named("Glob")
+    },
+    build: |services| Some(Arc::new(Glob::new(services.policy.clone()))),
+};
 
 pub struct Glob {
     policy: Arc<Policy>,
@@ -35,7 +49,7 @@ struct Given {
 #[async_trait]
 impl Tool for Glob {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>("Glob", "Lists files by name, leaving out what git ignores.")
+        spec_of::<Given>(DEFINITION.traits.name, "Lists files by name, leaving out what git ignores.")
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {

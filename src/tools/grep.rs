@@ -19,8 +19,12 @@ use serde::Deserialize;
 use super::walk::{Limit, Walk};
 use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::policy::Policy;
+use crate::policy::READ_RULE;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
 use crate::sys::{self, files, lock, text};
+use crate::tools::Definition;
 
 const MAX_LINES: usize = 500;
 const MAX_LINE_BYTES: usize = 400;
@@ -30,6 +34,16 @@ const MAX_BUFFER_BYTES: usize = 64 << 20;
 /// How much of a file decides its encoding.
 const SAMPLE_BYTES: u64 = 64 << 10;
 const MAX_WORKERS: usize = 8;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits {
+        kind: ToolKind::Search,
+        is_essential: true,
+        path_rules_of: Some(READ_RULE),
+        ..ToolTraits::named("Grep")
+    },
+    build: |services| Some(Arc::new(Grep::new(services.policy.clone()))),
+};
 
 pub struct Grep {
     policy: Arc<Policy>,
@@ -77,7 +91,10 @@ enum Listing {
 #[async_trait]
 impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>("Grep", "Searches files by regular expression, line by line, leaving out what git ignores.")
+        spec_of::<Given>(
+            DEFINITION.traits.name,
+            "Searches files by regular expression, line by line, leaving out what git ignores.",
+        )
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {

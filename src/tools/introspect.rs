@@ -6,7 +6,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 
 use super::{Arguments, Jobs, Output, Prepared, Scope, Team, Tool, spec_of};
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effort, ToolSpec};
+use crate::tools::Definition;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits::named("Introspect"),
+    build: |services| Some(Arc::new(Introspect { jobs: services.jobs.clone(), team: services.team.clone() })),
+};
 
 pub struct Introspect {
     pub jobs: Arc<Jobs>,
@@ -20,7 +27,7 @@ struct Parameters {}
 impl Tool for Introspect {
     fn spec(&self) -> ToolSpec {
         spec_of::<Parameters>(
-            "Introspect",
+            DEFINITION.traits.name,
             "Your model, context used, spend, permission mode, tools, jobs and teammates.",
         )
     }

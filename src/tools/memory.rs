@@ -10,10 +10,15 @@ use serde::Deserialize;
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::memory::{self, Entry};
 use crate::protocol::ToolSpec;
+use crate::protocol::ToolTraits;
 use crate::sys::text;
+use crate::tools::Definition;
 
 const MAX_FOUND: usize = 10;
 const MAX_FOUND_CHARS: usize = 2_000;
+
+pub const DEFINITION: Definition =
+    Definition { traits: ToolTraits { changes_state: true, ..ToolTraits::named("Memory") }, build: |_| None };
 
 pub struct Memory(pub Arc<memory::Memory>);
 
@@ -37,7 +42,7 @@ impl Tool for Memory {
     fn spec(&self) -> ToolSpec {
         let description = "Notes that outlast this session. Save one lasting fact when asked to remember, never a \
             secret; scope user holds in all projects. Search also covers past days. Forget takes a fact's id or words.";
-        spec_of::<Given>("Memory", description)
+        spec_of::<Given>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {

@@ -10,6 +10,7 @@ mod ask_user_question;
 mod bash;
 mod calculate;
 mod current_time;
+mod definition;
 mod edit;
 mod exit_plan_mode;
 mod glob;
@@ -31,26 +32,50 @@ mod web_fetch;
 mod word_count;
 mod write;
 
-pub use agent::Agent;
-pub use ask_user_question::AskUserQuestion;
-pub use bash::{Bash, Job, Jobs};
-pub use calculate::Calculate;
-pub use current_time::CurrentTime;
-pub use edit::Edit;
-pub use exit_plan_mode::ExitPlanMode;
-pub use glob::Glob;
-pub use grep::Grep;
-pub use introspect::Introspect;
+pub use bash::{Bash, Jobs, shell_call};
+pub use definition::{Definition, ToolServices, built_in, catalog};
 pub use mcp::{CheckedContent, McpTools, checked_content};
 pub use memory::Memory;
-pub use read::Read;
-pub use send_message::SendMessage;
+pub use read::read_call;
 pub use skill::Skill;
-pub use tasks::{TaskCreate, TaskList, TaskUpdate};
 pub use team::{Assignment, Outgoing, Team};
-pub use todo_write::TodoWrite;
 pub use tool::*;
 pub use toolbox::{Admits, ToolSet, ToolSource, Toolbox};
-pub use web_fetch::WebFetch;
-pub use word_count::WordCount;
-pub use write::Write;
+
+/// The most useful first, since a small context window gets only the first ones.
+const BUILT_IN: &[Definition] = &[
+    bash::DEFINITION,
+    read::DEFINITION,
+    write::DEFINITION,
+    edit::DEFINITION,
+    grep::DEFINITION,
+    glob::DEFINITION,
+    todo_write::DEFINITION,
+    exit_plan_mode::DEFINITION,
+    bash::JOB,
+    ask_user_question::DEFINITION,
+    web_fetch::DEFINITION,
+    agent::DEFINITION,
+    calculate::DEFINITION,
+    current_time::DEFINITION,
+    word_count::DEFINITION,
+    introspect::DEFINITION,
+    tasks::CREATE,
+    tasks::UPDATE,
+    tasks::LIST,
+    send_message::DEFINITION,
+    memory::DEFINITION,
+    skill::DEFINITION,
+    tool_search::DEFINITION,
+];
+
+/// The names of the tools that the host calls, or provides, itself.
+pub mod names {
+    pub use super::tool_search::CALLER as TOOL_CALL;
+
+    pub const BASH: &str = super::bash::DEFINITION.traits.name;
+    pub const MEMORY: &str = super::memory::DEFINITION.traits.name;
+    pub const SKILL: &str = super::skill::DEFINITION.traits.name;
+    pub const TASK_UPDATE: &str = super::tasks::UPDATE.traits.name;
+    pub const TODO_WRITE: &str = super::todo_write::DEFINITION.traits.name;
+}

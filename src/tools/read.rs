@@ -1,14 +1,25 @@
 //! Reads a page of a text file, or a picture.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::protocol::ToolCall;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
 use crate::sys::{blocking, paths};
+use crate::tools::Definition;
 use crate::workspace::{self, Reading};
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { kind: ToolKind::Read, is_essential: true, ..ToolTraits::named("Read") },
+    build: |_| Some(Arc::new(Read)),
+};
 
 pub struct Read;
 
@@ -25,7 +36,7 @@ struct Request {
 impl Tool for Read {
     fn spec(&self) -> ToolSpec {
         spec_of::<Request>(
-            "Read",
+            DEFINITION.traits.name,
             "Reads a text file (up to 2000 lines a call) or an image. Each line starts with its number and →, \
              which are not part of the file.",
         )
@@ -54,4 +65,9 @@ impl Tool for Read {
             })
         }))
     }
+}
+
+/// For a file that the user named.
+pub fn read_call(file: &str) -> ToolCall {
+    ToolCall::by_user(DEFINITION.traits.name, Arguments::from_iter([("file_path".to_owned(), file.into())]))
 }

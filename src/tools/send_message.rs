@@ -8,11 +8,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Outgoing, Output, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
+use crate::protocol::Matter;
+use crate::protocol::OfferedTo;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Outcome, ToolSpec};
 use crate::sys::text;
-use crate::team::Matter;
+use crate::tools::Definition;
 
 const TYPES: &str = "message, broadcast, shutdown_request, plan_approval_request, review_request or response";
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { offered_to: OfferedTo::Teammates, ..ToolTraits::named("SendMessage") },
+    build: |services| Some(Arc::new(SendMessage(services.team.clone()))),
+};
 
 pub struct SendMessage(pub Arc<dyn Team>);
 
@@ -33,7 +41,7 @@ struct Parameters {
 impl Tool for SendMessage {
     fn spec(&self) -> ToolSpec {
         spec_of::<Parameters>(
-            "SendMessage",
+            DEFINITION.traits.name,
             &format!("Write to a teammate. type: {TYPES}. A response takes request_id and approve."),
         )
     }

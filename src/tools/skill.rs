@@ -9,9 +9,14 @@ use serde::Deserialize;
 
 use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
 use crate::policy::Permit;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, Terms, ToolSpec};
 use crate::skills::Skills;
 use crate::sys::text;
+use crate::tools::Definition;
+
+pub const DEFINITION: Definition =
+    Definition { traits: ToolTraits { survives_pruning: true, ..ToolTraits::named("Skill") }, build: |_| None };
 
 pub struct Skill(pub Arc<Skills>);
 
@@ -24,7 +29,10 @@ struct Given {
 #[async_trait]
 impl Tool for Skill {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>("Skill", "Loads the instructions of a listed skill. Do so before a task that one fits.")
+        spec_of::<Given>(
+            DEFINITION.traits.name,
+            "Loads the instructions of a listed skill. Do so before a task that one fits.",
+        )
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {

@@ -8,11 +8,37 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Output, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
+use crate::protocol::OfferedTo;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Outcome, ToolSpec, WorkStatus};
 use crate::sys::text;
 use crate::tasks::Update;
+use crate::tools::Definition;
 
 const LISTED_DESCRIPTION_CHARS: usize = 300;
+
+pub const CREATE: Definition = Definition {
+    traits: ToolTraits {
+        offered_to: OfferedTo::AllowedAndTeammates,
+        changes_state: true,
+        ..ToolTraits::named("TaskCreate")
+    },
+    build: |services| Some(Arc::new(TaskCreate(services.team.clone()))),
+};
+
+pub const UPDATE: Definition = Definition {
+    traits: ToolTraits {
+        offered_to: OfferedTo::AllowedAndTeammates,
+        changes_state: true,
+        ..ToolTraits::named("TaskUpdate")
+    },
+    build: |services| Some(Arc::new(TaskUpdate(services.team.clone()))),
+};
+
+pub const LIST: Definition = Definition {
+    traits: ToolTraits { offered_to: OfferedTo::AllowedAndTeammates, ..ToolTraits::named("TaskList") },
+    build: |services| Some(Arc::new(TaskList(services.team.clone()))),
+};
 
 pub struct TaskCreate(pub Arc<dyn Team>);
 pub struct TaskUpdate(pub Arc<dyn Team>);
@@ -65,7 +91,7 @@ impl From<Id> for String {
 impl Tool for TaskCreate {
     fn spec(&self) -> ToolSpec {
         spec_of::<Creation>(
-            "TaskCreate",
+            CREATE.traits.name,
             "Add a task to the project's board, which outlasts the session and is shared with teammates.",
         )
     }
@@ -84,7 +110,7 @@ impl Tool for TaskCreate {
 #[async_trait]
 impl Tool for TaskUpdate {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Change>("TaskUpdate", "Start, complete, assign or block a task.")
+        spec_of::<Change>(UPDATE.traits.name, "Start, complete, assign or block a task.")
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
@@ -99,7 +125,7 @@ impl Tool for TaskUpdate {
 #[async_trait]
 impl Tool for TaskList {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Nothing>("TaskList", "List the board's tasks.")
+        spec_of::<Nothing>(LIST.traits.name, "List the board's tasks.")
     }
 
     async fn prepare(&self, _arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {

@@ -4,9 +4,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Call, Output};
+use crate::protocol::Matter;
 use crate::protocol::Task;
 use crate::tasks::{Listing, Update};
-use crate::team::{AgentKinds, Matter};
+use crate::team::AgentKinds;
 
 /// The other agents and the task board, as one agent sees them.
 #[async_trait]

@@ -1,16 +1,26 @@
 //! The agent's checklist. Each call replaces it whole, so the log's last call is the list.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Todo, ToolSpec, ToolView, WorkStatus};
 use crate::sys::text;
+use crate::tools::Definition;
 
 const MAX_ITEMS: usize = 200;
 const MAX_ITEM_CHARS: usize = 500;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { kind: ToolKind::Todos, ..ToolTraits::named("TodoWrite") },
+    build: |_| Some(Arc::new(TodoWrite)),
+};
 
 pub struct TodoWrite;
 
@@ -30,7 +40,7 @@ impl Tool for TodoWrite {
     fn spec(&self) -> ToolSpec {
         let description = "Replaces the checklist that the user sees. Use it for work of three steps or more. \
             Keep one item in_progress, and mark each completed as soon as it is.";
-        spec_of::<Given>("TodoWrite", description)
+        spec_of::<Given>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> anyhow::Result<Prepared> {

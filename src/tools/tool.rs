@@ -167,6 +167,8 @@ pub trait Desk: Send + Sync {
 pub struct Site {
     pub places: Arc<Places>,
     pub checkpoints: Arc<Checkpoints>,
+    /// It is an agent's own worktree. Its changes are reviewed when they are merged, not after each command.
+    pub is_isolated: bool,
 }
 
 pub struct Proposal {

@@ -16,15 +16,21 @@ use serde_json::Value;
 
 use super::{Arguments, MAX_RESULT_CHARS, McpTools, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::mcp::Phase;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{self, ToolSpec};
 use crate::sys::text;
+use crate::tools::Definition;
 
-const CALLER: &str = "ToolCall";
+pub const CALLER: &str = "ToolCall";
 const MAX_DESCRIBED: usize = 6;
 const MAX_NAMES_CHARS: usize = 8_000;
 const MAX_QUERY_WORDS: usize = 32;
 /// How long a search waits for servers that are still connecting.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+pub const DEFINITION: Definition =
+    Definition { traits: ToolTraits { kind: ToolKind::Search, ..ToolTraits::named("ToolSearch") }, build: |_| None };
 
 pub struct ToolSearch(McpTools);
 
@@ -45,7 +51,7 @@ impl Tool for ToolSearch {
     fn spec(&self) -> ToolSpec {
         let started = self.0.servers.known().iter().filter(|server| !server.definition.withheld);
         let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
-        spec_of::<Given>("ToolSearch", &format!("Finds more tools, those of the MCP servers {names}."))
+        spec_of::<Given>(DEFINITION.traits.name, &format!("Finds more tools, those of the MCP servers {names}."))
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {

@@ -10,8 +10,6 @@ use crate::policy::Policy;
 use crate::protocol::{ToolCall, ToolSpec};
 use crate::session::spec_tokens;
 
-/// Offered however small the window is.
-const ESSENTIAL: [&str; 6] = ["Bash", "Read", "Write", "Edit", "Grep", "Glob"];
 /// The share of the window, in percent, that tool definitions may take.
 const WINDOW_SHARE: u64 = 20;
 
@@ -67,7 +65,7 @@ impl Toolbox {
                     continue;
                 }
                 let tokens = spec_tokens(&spec);
-                if tokens <= room || ESSENTIAL.contains(&spec.name.as_str()) {
+                if tokens <= room || super::catalog().traits(&spec.name).is_essential {
                     room = room.saturating_sub(tokens);
                     specs.push(spec);
                 }

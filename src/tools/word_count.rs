@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
@@ -10,8 +11,16 @@ use serde::Deserialize;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::policy::READ_RULE;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, Outcome, ToolSpec};
 use crate::sys::{self, files, paths, text};
+use crate::tools::Definition;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { path_rules_of: Some(READ_RULE), ..ToolTraits::named("WordCount") },
+    build: |_| Some(Arc::new(WordCount)),
+};
 
 pub struct WordCount;
 
@@ -24,7 +33,7 @@ struct Given {
 #[async_trait]
 impl Tool for WordCount {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>("WordCount", "Counts the words, characters and lines of a text or a file.")
+        spec_of::<Given>(DEFINITION.traits.name, "Counts the words, characters and lines of a text or a file.")
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {

@@ -1,5 +1,7 @@
 //! Creates a file, or replaces one that the model has seen whole.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -7,9 +9,24 @@ use serde::Deserialize;
 
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
 use crate::config::Places;
+use crate::policy::EDIT_RULE;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, FileChange, ToolSpec};
 use crate::sys::{blocking, paths};
+use crate::tools::Definition;
 use crate::workspace::Target;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits {
+        kind: ToolKind::Edit,
+        is_essential: true,
+        changes_state: true,
+        path_rules_of: Some(EDIT_RULE),
+        ..ToolTraits::named("Write")
+    },
+    build: |_| Some(Arc::new(Write)),
+};
 
 pub struct Write;
 
@@ -23,7 +40,7 @@ struct Request {
 impl Tool for Write {
     fn spec(&self) -> ToolSpec {
         spec_of::<Request>(
-            "Write",
+            DEFINITION.traits.name,
             "Creates a file and its folders, or replaces a file that you have read in full. Prefer Edit for changes.",
         )
     }

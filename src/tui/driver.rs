@@ -1,26 +1,29 @@
-//! The one loop, which with `fetch` is the only code that calls the host: input first, then a bounded batch of events, then at most
-//! one frame.
+//! The one loop, which with `fetch` is the only code that sends requests: input first, then a bounded batch of events,
+//! then at most one frame. It never waits for a response.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures_util::future::LocalBoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
 
-use super::app::{App, Message, Opened, Origin, Task};
+use super::app::{App, Message, Origin, Task};
 use super::composer::history;
-use super::effect::{Fetched, Query};
+use super::effect::Fetched;
 use super::fetch::fetch;
 use super::look::Look;
 use super::terminal::{EXIT_HANGUP, Incoming, Terminal};
 use super::{clipboard, editor, export, farewell};
+use crate::client::{Client, Events};
 use crate::config::save_user_setting;
-use crate::host::{Handle, InUse, Subscription};
-use crate::protocol::{AgentId, Body, Event, Extent, Live, Notice, Opening, RunningJob};
+use crate::protocol::{
+    AgentId, Body, Cursor, ErrorCode, Event, Extent, FileDiff, Live, Notice, Opening, Request, RequestError, Response,
+};
 
 /// Events are taken for this long at most, before a key gets its turn.
 const BATCH_TIME: Duration = Duration::from_micros(500);
@@ -29,27 +32,33 @@ const MAX_INPUTS_A_FRAME: usize = 256;
 const PARTING_TIME: Duration = Duration::from_secs(2);
 
 /// Starts the dashboard on a port, for whichever session is on screen, and returns its address.
-pub type Launcher = fn(watch::Receiver<Handle>, u16) -> Result<String>;
+pub type Launcher = fn(watch::Receiver<Client>, u16) -> Result<String>;
 
-/// Adds a folder, as the user wrote it, to a session's workspace, and returns the session as it is then.
-pub type AddFolder<'a> = &'a dyn Fn(Handle, String) -> LocalBoxFuture<'a, Result<Handle>>;
-
-pub struct Driver<'a> {
+pub struct Driver {
     terminal: Terminal,
     app: App,
     repaint: Arc<Notify>,
-    handle: Handle,
-    events: Subscription,
+    client: Client,
+    /// `None` while a new subscription is on its way.
+    events: Option<Events>,
+    switch: Option<Switch>,
     /// The last batch left events behind.
     behind: bool,
     /// What runs off this thread.
     work: JoinSet<Option<Message>>,
     exit_code: Option<u8>,
-    jobs: watch::Receiver<Vec<RunningJob>>,
-    add_folder: Option<AddFolder<'a>>,
     launcher: Launcher,
     /// Once it runs: its address, and the way to tell it of the next session.
-    dashboard: Option<(String, watch::Sender<Handle>)>,
+    dashboard: Option<(String, watch::Sender<Client>)>,
+}
+
+/// A change of session, or a new subscription to the same one, that is under way.
+struct Switch {
+    /// `None` for a new subscription alone.
+    request: Option<Request>,
+    done: BoxFuture<'static, Result<(Client, Events), RequestError>>,
+    /// What the user has asked of the session meanwhile. It is meant for the next one.
+    held: Vec<Task>,
 }
 
 pub struct Farewell {
@@ -58,31 +67,27 @@ pub struct Farewell {
     pub summary: String,
 }
 
-impl<'a> Driver<'a> {
+impl Driver {
     pub fn new(
         terminal: Terminal,
         look: Look,
         repaint: Arc<Notify>,
-        handle: Handle,
+        client: Client,
+        events: Events,
         launcher: Launcher,
-        add_folder: Option<AddFolder<'a>>,
     ) -> Self {
-        let jobs = handle.running_jobs();
-        let (app, events) = (App::new(look, about(&handle), Instant::now()), handle.subscribe());
-        let (work, dashboard) = (JoinSet::new(), None);
         Self {
             terminal,
-            app,
+            app: App::new(look, client.session().clone(), Instant::now()),
             repaint,
-            handle,
-            events,
+            client,
+            events: Some(events),
+            switch: None,
             behind: false,
-            work,
+            work: JoinSet::new(),
             exit_code: None,
-            jobs,
-            add_folder,
             launcher,
-            dashboard,
+            dashboard: None,
         }
     }
 
@@ -112,11 +117,16 @@ impl<'a> Driver<'a> {
             biased;
             incoming = self.terminal.next() => return self.take_input(incoming).await,
             Some(done) = self.work.join_next() => done.unwrap_or_else(|_| Some(failure("That failed inside longrein; the log says why."))),
-            Ok(()) = self.jobs.changed() => Some(Message::Jobs(self.jobs.borrow_and_update().clone())),
+            Some(done) = OptionFuture::from(self.switch.as_mut().map(|switch| &mut switch.done)) => {
+                return self.finish_switch(done).await;
+            }
             () = self.repaint.notified() => Some(Message::Repaint),
             () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => Some(Message::Tick),
-            event = self.events.next(), if self.behind || !self.app.pace.is_streaming() => {
-                Some(event.map_or(Message::Terminal(Incoming::End(1)), Message::Event))
+            Some(event) = OptionFuture::from(self.events.as_mut().map(|events| events.next())),
+                if self.behind || !self.app.pace.is_streaming() => match event {
+                Some(event) => Some(Message::Event(event)),
+                None if self.switch.is_some() => return self.events = None,
+                None => Some(Message::Terminal(Incoming::End(1))),
             }
         };
         if let Some(message) = message {
@@ -137,7 +147,7 @@ impl<'a> Driver<'a> {
         let start = Instant::now();
         self.behind = false;
         while !self.behind
-            && let Some(event) = self.events.try_next()
+            && let Some(event) = self.events.as_mut().and_then(|events| events.try_next())
         {
             self.update(Message::Event(event)).await;
             self.behind = start.elapsed() >= BATCH_TIME;
@@ -171,17 +181,22 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Returns the messages that come of it at once. It waits only where later keys must wait too.
+    /// Returns the messages that come of it at once. It waits only for the user's editor.
     async fn start(&mut self, task: Task) -> Vec<Message> {
-        let config = self.handle.config();
+        if let (Some(switch), Task::Send(_) | Task::Fetch(..) | Task::Switch(_) | Task::Replay) =
+            (&mut self.switch, &task)
+        {
+            switch.held.push(task);
+            return Vec::new();
+        }
+        let config = &self.app.look.config;
         match task {
-            Task::Send(command) => self.handle.send(command),
-            Task::Fetch(origin, Query::Commands) => {
-                return vec![Message::Fetched(origin, Fetched::Commands(self.handle.commands()))];
-            }
+            Task::Send(request) => return self.in_background(self.client.request(request).map(shown).boxed()),
             Task::Fetch(origin, query) => {
-                let handle = self.handle.clone();
-                self.work.spawn(async move { Some(Message::Fetched(origin, fetch(&handle, query).await)) });
+                let fetching = fetch(&self.client, config, query);
+                let message =
+                    move |fetched: Result<_>| Some(fetched.map_or_else(failure, |it| Message::Fetched(origin, it)));
+                return self.in_background(fetching.map(message).boxed());
             }
             Task::Edit { origin, text, name } => return self.edit(origin, &text, &name).await,
             Task::Copy(text) => {
@@ -209,35 +224,12 @@ impl<'a> Driver<'a> {
                 let places = config.places.clone();
                 self.save(move || save_user_setting(&places, key, value).map(|()| None));
             }
-            Task::Open(opening) => return self.open(opening).await,
-            Task::AddFolder(folder) => {
-                let Some(add_folder) = self.add_folder else {
-                    return vec![failure("The tour has only its own folder.")];
-                };
-                return vec![
-                    add_folder(self.handle.clone(), folder).await.map_or_else(failure, |handle| self.turn_to(handle)),
-                ];
-            }
-            Task::Configure { key, value } => {
-                let handle = self.handle.clone();
-                self.work.spawn(async move {
-                    Some(
-                        handle
-                            .save_setting(key, &value)
-                            .await
-                            .map_or_else(failure, |news| Message::Toast(Notice::info(news))),
-                    )
-                });
-            }
-            Task::Rename(title) => {
-                let handle = self.handle.clone();
-                let news = Notice::info(format!("This session is now called \"{title}\"."));
-                self.work.spawn(async move {
-                    Some(handle.rename(&title).await.map_or_else(failure, |()| Message::Toast(news)))
-                });
-            }
+            Task::Switch(request) => self.start_switch(Some(request)),
             Task::Dashboard(port) => return vec![self.show_dashboard(port).unwrap_or_else(failure)],
-            Task::Replay => (self.events, self.behind) = (self.handle.subscribe(), true),
+            Task::Replay => {
+                self.events = None;
+                self.start_switch(None);
+            }
             Task::Mouse(on) => self.terminal.set_mouse(on),
             Task::Notify(text) => self.terminal.notify(&text),
             Task::Redraw => self.terminal.start_afresh(),
@@ -245,6 +237,15 @@ impl<'a> Driver<'a> {
             Task::Quit(code) => _ = self.exit_code.get_or_insert(code),
         }
         Vec::new()
+    }
+
+    /// Returns the message if it is ready, so that keys which were typed ahead find it applied.
+    fn in_background(&mut self, mut work: BoxFuture<'static, Option<Message>>) -> Vec<Message> {
+        let Some(message) = (&mut work).now_or_never() else {
+            self.work.spawn(work);
+            return Vec::new();
+        };
+        Vec::from_iter(message)
     }
 
     /// Runs `write` off this thread, and shows what it has to say.
@@ -260,7 +261,7 @@ impl<'a> Driver<'a> {
         let edited = tokio::select! {
             biased;
             code = self.terminal.ended_from_outside() => return vec![Message::Terminal(Incoming::End(code))],
-            edited = editor::edit(text, name, &self.handle.config().env) => edited,
+            edited = editor::edit(text, name, &self.app.look.config.env) => edited,
         };
         vec![
             back(self.terminal.enter()),
@@ -268,28 +269,45 @@ impl<'a> Driver<'a> {
         ]
     }
 
-    async fn open(&mut self, opening: Opening) -> Vec<Message> {
-        match (self.handle.open(opening.clone()).await, opening) {
-            (Ok(handle), opening) => {
-                let forked = matches!(opening, Opening::Fork(_));
-                let news =
-                    forked.then(|| Message::Toast(Notice::info("This is a copy. /resume leads back to the original.")));
-                std::iter::once(self.turn_to(handle)).chain(news).collect()
-            }
-            (Err(error), Opening::Resume(id)) if error.is::<InUse>() => vec![Message::InUse(id)],
-            (Err(error), _) => vec![failure(error)],
-        }
+    fn start_switch(&mut self, request: Option<Request>) {
+        let same = self.client.clone();
+        let switching = OptionFuture::from(request.clone().map(|request| self.client.switch(request)));
+        let done = async move {
+            let client = switching.await.transpose()?.unwrap_or(same);
+            let events = client.subscribe(Cursor::START).await?;
+            Ok((client, events))
+        };
+        self.switch = Some(Switch { request, done: done.boxed(), held: Vec::new() });
     }
 
-    fn turn_to(&mut self, handle: Handle) -> Message {
-        // What was asked of the last session must not show in this one.
-        self.work.detach_all();
-        self.jobs = handle.running_jobs();
-        (self.events, self.handle, self.behind) = (handle.subscribe(), handle, true);
-        if let Some((_, session)) = &self.dashboard {
-            session.send_replace(self.handle.clone());
+    async fn finish_switch(&mut self, done: Result<(Client, Events), RequestError>) {
+        let Some(Switch { request, mut held, .. }) = self.switch.take() else { return };
+        match (done, request) {
+            (Ok((_, events)), None) => self.events = Some(events),
+            (Ok((client, events)), Some(request)) => {
+                // What was asked of the last session must not show in this one, nor an answer reach it.
+                self.work.detach_all();
+                held.retain(|task| {
+                    !matches!(task, Task::Replay | Task::Send(Request::Answer { .. } | Request::Withdraw { .. }))
+                });
+                if let Some((_, session)) = &self.dashboard {
+                    session.send_replace(client.clone());
+                }
+                self.events = Some(events);
+                self.client = client;
+                self.update(Message::Opened(self.client.session().clone())).await;
+                if matches!(request, Request::Switch(Opening::Fork(_))) {
+                    let copy = Notice::info("This is a copy. /resume leads back to the original.");
+                    self.update(Message::Toast(copy)).await;
+                }
+            }
+            (Err(error), Some(Request::Switch(Opening::Resume(id)))) if error.code == ErrorCode::InUse => {
+                self.update(Message::InUse(id)).await;
+            }
+            (Err(error), _) => self.update(failure(error)).await,
         }
-        Message::Opened(about(&self.handle))
+        self.take_events().await;
+        self.carry_out(held).await;
     }
 
     /// The address is shown as a passing notice, so that its token reaches neither the log nor the model.
@@ -297,40 +315,54 @@ impl<'a> Driver<'a> {
         let (address, _) = match &mut self.dashboard {
             Some(running) => running,
             none => {
-                let (session, followed) = watch::channel(self.handle.clone());
+                let (session, followed) = watch::channel(self.client.clone());
                 none.insert(((self.launcher)(followed, port)?, session))
             }
         };
         let is_elsewhere = port != 0 && !address.contains(&format!(":{port}/"));
         let state = if is_elsewhere { "already has another port. It follows" } else { "follows" };
         let notice = Notice::info(format!("The dashboard {state} this terminal until you quit:\n{address}"));
-        Ok(Message::Event(Event { agent: AgentId::lead(), body: Body::Live(Live::Notice(notice)) }))
+        Ok(in_conversation(notice))
     }
 
     /// The terminal goes back first, so that the user is not kept looking at a dead screen.
     async fn part(mut self, exit_code: u8) -> Farewell {
         self.terminal.leave();
-        self.handle.close().await;
-        while let Some(event) = self.events.try_next() {
+        if let Some(switch) = self.switch.take()
+            && let Ok((client, _)) = switch.done.await
+        {
+            self.client = client;
+        }
+        if let Err(error) = self.client.request(Request::End).await {
+            return Farewell { exit_code: exit_code.max(1), summary: error.message };
+        }
+        while let Some(event) = self.events.as_mut().and_then(|events| events.try_next()) {
             self.app.update(Message::Event(event), Instant::now());
         }
         _ = timeout(PARTING_TIME, self.work.join_all()).await;
         let Some(spend) = self.app.spend().filter(|_| exit_code != EXIT_HANGUP) else {
             return Farewell { exit_code, summary: String::new() };
         };
-        let changes = timeout(PARTING_TIME, self.handle.changes(Extent::Session)).await.ok().and_then(Result::ok);
-        let resumable = Some(self.handle.session_id()).filter(|_| !self.handle.is_demo());
+        let changes = timeout(PARTING_TIME, self.client.call::<Vec<FileDiff>>(Request::Changes(Extent::Session)))
+            .await
+            .ok()
+            .and_then(Result::ok);
+        let resumable = Some(self.client.session()).filter(|session| !session.is_demo).map(|session| &session.id);
         Farewell { exit_code, summary: farewell::summary(changes.as_deref(), spend, resumable) }
     }
 }
 
-fn about(handle: &Handle) -> Opened {
-    Opened {
-        id: handle.session_id().clone(),
-        is_demo: handle.is_demo(),
-        modes: handle.modes(),
-        default_mode: handle.default_mode(),
+/// What the user sees of the response to a request that no view waits for.
+fn shown(response: Result<Response, RequestError>) -> Option<Message> {
+    match response {
+        Ok(Response::Text(text)) => Some(Message::Toast(Notice::info(text))),
+        Ok(_) => None,
+        Err(error) => Some(in_conversation(Notice::error(error.message))),
     }
+}
+
+fn in_conversation(notice: Notice) -> Message {
+    Message::Event(Event { agent: AgentId::lead(), body: Body::Live(Live::Notice(notice)) })
 }
 
 fn failure(error: impl std::fmt::Display) -> Message {

@@ -8,12 +8,13 @@ use super::app::Task;
 use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
-    Act, Command, Compared, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, Restore, RestorePlan,
+    Act, Compared, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, Request, Restore, RestorePlan,
     SessionSummary, Topic,
 };
 
 pub enum Effect {
-    Send(Command),
+    /// A failure shows in the conversation, and a line that says what was done as a toast.
+    Send(Request),
     /// Runs off the UI thread. The result goes to the view that asked, if that is still open.
     Fetch(Query),
     /// Opens the user's editor on a file called `name`. The view gets [`Fetched::Edited`], unless the editor fails.
@@ -40,14 +41,12 @@ pub enum Effect {
     PreviewTheme(Option<String>),
 }
 
-/// A call to the host.
+/// What a view needs from the session, or from this machine.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Query {
     Changes(Extent),
     /// With a revision of git's.
     Compare(String),
-    Status,
-    Config,
     Branch,
     RecentSessions,
     /// A side question.
@@ -71,7 +70,7 @@ pub enum Query {
     Picture(Option<PathBuf>),
 }
 
-/// The result of the [`Query`] of the same name. Those for the status and the settings get a report.
+/// The result of the [`Query`] of the same name.
 #[derive(Debug)]
 pub enum Fetched {
     Changes(Extent, Result<Vec<FileDiff>>),

@@ -1,4 +1,4 @@
-//! The conversation as Markdown, for `/export`, `/copy` and `/rewind`.
+//! The conversation as Markdown, for `/export` and `/copy`.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use crate::protocol::{CallId, CallResult, Entry, FileDiff, LineKind, Record, Seq, Source, ToolView};
+use crate::protocol::{CallId, CallResult, Entry, FileDiff, LineKind, Record, Seq, Source, Timeline, ToolView};
 use crate::sys::text::{head, one_line, sanitize, tail};
 
 /// How much of a call's output is kept. The session's log has the rest.
@@ -18,26 +18,22 @@ const PATCH_BYTES: usize = 8_000;
 /// What was said and done, without what was rewound.
 #[derive(Default)]
 pub struct Transcript {
-    parts: Vec<(Seq, Part)>,
-    /// The turn that has begun, until its prompt is known.
-    turn: Option<Seq>,
+    parts: Timeline<Part>,
     /// Of the calls that are running.
     titles: HashMap<CallId, String>,
 }
 
 enum Part {
-    /// With the turn that it began, unless it steered one.
-    Prompt(Option<Seq>, Arc<str>),
+    Prompt(Arc<str>),
     Answer(String),
     Call(String),
 }
 
 impl Transcript {
     pub fn apply(&mut self, entry: &Entry) {
+        self.parts.follow(entry);
         let part = match &entry.record {
-            Record::Input { input, .. } if input.source == Source::User => {
-                Part::Prompt(self.turn.take(), input.text.clone())
-            }
+            Record::Input { input, .. } if input.source == Source::User => Part::Prompt(input.text.clone()),
             Record::Reply(reply) => match reply.text() {
                 text if text.trim().is_empty() => return,
                 text => Part::Answer(text),
@@ -46,37 +42,21 @@ impl Transcript {
             Record::CallStarted { call, title, .. } => {
                 return drop(self.titles.insert(call.clone(), one_line(title, 400)));
             }
-            Record::TurnStarted => return self.turn = Some(entry.seq),
-            Record::Rewound { turn } => return self.parts.retain(|(seq, _)| seq < turn),
             _ => return,
         };
-        self.parts.push((entry.seq, part));
+        self.parts.push(entry.seq, part);
     }
 
     /// `None` while it is empty.
     pub fn last_seq(&self) -> Option<Seq> {
-        self.parts.last().map(|(seq, _)| *seq)
-    }
-
-    /// Each turn with the prompt that began it, oldest first.
-    pub fn turns(&self) -> impl Iterator<Item = (Seq, &Arc<str>)> {
-        self.parts
-            .iter()
-            .filter_map(|(_, part)| if let Part::Prompt(Some(turn), text) = part { Some((*turn, text)) } else { None })
-    }
-
-    pub fn last_answer(&self) -> Option<&str> {
-        self.parts
-            .iter()
-            .rev()
-            .find_map(|(_, part)| if let Part::Answer(text) = part { Some(text.as_str()) } else { None })
+        self.parts.iter().next_back().map(|(seq, _)| *seq)
     }
 
     pub fn markdown(&self) -> String {
         let (mut blocks, mut speaker) = (Vec::new(), "");
-        for (_, part) in &self.parts {
+        for (_, part) in self.parts.iter() {
             let (heading, text) = match part {
-                Part::Prompt(_, text) => ("## You", &**text),
+                Part::Prompt(text) => ("## You", &**text),
                 Part::Answer(text) | Part::Call(text) => ("## longrein", text.as_str()),
             };
             blocks.extend((std::mem::replace(&mut speaker, heading) != heading).then_some(heading));

@@ -1,49 +1,70 @@
-//! The call to the host that each query stands for.
+//! The request, or the work on this machine, that each query stands for.
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 
 use super::clipboard;
 use super::composer::history;
 use super::effect::{Fetched, Query};
-use crate::host::Handle;
-use crate::protocol::Image;
+use crate::client::Client;
+use crate::config::Config;
+use crate::protocol::{FromResponse, Image, Request};
 use crate::sys::blocking;
+use crate::sys::env::Env;
 
 const MAX_IMAGE_BYTES: u64 = 64 << 20;
 
-pub async fn fetch(handle: &Handle, query: Query) -> Fetched {
+type Fetching = BoxFuture<'static, Result<Fetched>>;
+
+/// The request is sent at once. The error is that of a query whose result cannot hold one.
+pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
     match query {
-        Query::Changes(extent) => Fetched::Changes(extent, handle.changes(extent).await),
-        Query::Compare(revision) => {
-            let compared = handle.compare(&revision).await;
-            Fetched::Compare(revision, compared)
+        Query::Changes(extent) => fallible(client, Request::Changes(extent), move |it| Fetched::Changes(extent, it)),
+        Query::Compare(base) => fallible(client, Request::Compare(base.clone()), |it| Fetched::Compare(base, it)),
+        Query::Aside(question) => fallible(client, Request::SideQuestion(question), Fetched::Aside),
+        Query::PlanRestore(restore) => fallible(client, Request::PlanRestore(restore), Fetched::PlanRestore),
+        Query::Restore { restore, leave_out } => {
+            fallible(client, Request::Restore { restore, leave_out }, Fetched::Restore)
         }
-        Query::Status => Fetched::Report(handle.status_report().await),
-        Query::Config => Fetched::Report(handle.config_report()),
-        Query::Branch => Fetched::Branch(handle.branch().await),
-        Query::RecentSessions => Fetched::RecentSessions(handle.recent_sessions().await),
-        Query::Aside(question) => Fetched::Aside(handle.ask_aside(&question).await),
-        Query::PlanRestore(restore) => Fetched::PlanRestore(handle.plan_restore(restore).await),
-        Query::Restore { restore, leave_out } => Fetched::Restore(handle.restore(restore, leave_out).await),
-        Query::Report(topic) => Fetched::Report(handle.report(topic).await),
-        Query::Act { act, text } => Fetched::Act(handle.act(act, text).await),
-        Query::Sessions => Fetched::Sessions(handle.sessions().await),
-        Query::Models => Fetched::Models(handle.models()),
-        Query::Commands => Fetched::Commands(handle.commands()),
-        Query::Files => Fetched::Files(handle.files().await),
-        Query::Picture(path) => Fetched::Picture(picture(handle, path).await),
+        Query::Act { act, text } => fallible(client, Request::Act { act, text }, Fetched::Act),
+        Query::Branch => plain(client, Request::Branch, Fetched::Branch),
+        Query::RecentSessions => plain(client, Request::RecentSessions, Fetched::RecentSessions),
+        Query::Report(topic) => plain(client, Request::Report(topic), Fetched::Report),
+        Query::Sessions => plain(client, Request::Sessions, Fetched::Sessions),
+        Query::Models => plain(client, Request::Models, Fetched::Models),
+        Query::Commands => plain(client, Request::Commands, Fetched::Commands),
+        Query::Files => plain(client, Request::Files, Fetched::Files),
+        Query::Picture(path) => picture(client.clone(), config.env.clone(), path).map(Fetched::Picture).map(Ok).boxed(),
         Query::History => {
-            let path = history::path(&handle.config().places);
-            Fetched::History(blocking(move || history::load(&path)).await)
+            let path = history::path(&config.places);
+            blocking(move || Ok(Fetched::History(history::load(&path)))).boxed()
         }
     }
 }
 
-async fn picture(handle: &Handle, path: Option<std::path::PathBuf>) -> Result<Image> {
-    let Some(path) = path else { return handle.picture(clipboard::image(&handle.config().env).await?).await };
+fn plain<T: FromResponse + Send + 'static>(client: &Client, request: Request, wrap: fn(T) -> Fetched) -> Fetching {
+    client.call(request).map_ok(wrap).err_into().boxed()
+}
+
+fn fallible<T: FromResponse + Send + 'static>(
+    client: &Client,
+    request: Request,
+    wrap: impl FnOnce(Result<T>) -> Fetched + Send + 'static,
+) -> Fetching {
+    client.call(request).err_into().map(wrap).map(Ok).boxed()
+}
+
+async fn picture(client: Client, env: Env, path: Option<PathBuf>) -> Result<Image> {
+    let checked = |bytes: Vec<u8>| client.call(Request::Picture { base64: STANDARD.encode(bytes) });
+    let Some(path) = path else { return Ok(checked(clipboard::image(&env).await?).await?) };
     let attach = async {
         ensure!(tokio::fs::metadata(&path).await?.len() <= MAX_IMAGE_BYTES, "it is over {} MiB", MAX_IMAGE_BYTES >> 20);
-        handle.picture(tokio::fs::read(&path).await?).await
+        Ok(checked(tokio::fs::read(&path).await?).await?)
     };
     attach.await.with_context(|| format!("Cannot attach {}", path.display()))
 }

@@ -1,6 +1,6 @@
 //! What everything is drawn with, and the borders and hints around panes and modals.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ratatui::buffer::{Buffer, CellWidth};
 use ratatui::layout::{Margin, Position, Rect, Size};
 use ratatui::style::Style;
@@ -51,6 +51,11 @@ impl Look {
             self.keys = Keymap::new(&config.settings.keys)?;
         }
         if old.theme == config.settings.theme { Ok(()) } else { self.show_theme(None) }
+    }
+
+    pub fn check_setting(&self, key: &str, value: &str) -> Result<()> {
+        ensure!(key != "keys" && !key.starts_with("keys."), "Keys are bound in the settings file, under [keys].");
+        if key == "theme" { Theme::load(Some(value), &self.config, self.background).map(drop) } else { Ok(()) }
     }
 
     /// Without a name, the theme of the settings.

@@ -1,6 +1,6 @@
 //! The full-screen interface.
 //!
-//! `driver` runs the loop between the `terminal` and the host. `app` holds the state, and routes input to views:
+//! `driver` runs the loop between the `terminal` and the session. `app` holds the state, and routes input to views:
 //! the `composer`, the `panes`, and the dialogs of `modals` and `review`. Views answer with an `effect` and do no I/O.
 
 mod answering;
@@ -34,5 +34,4 @@ mod text;
 mod theme;
 mod view;
 
-pub use driver::AddFolder;
 pub use screen::{Screen, SetUp};

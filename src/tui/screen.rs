@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::answering::Answering;
 use super::app::{Arming, offer_fork};
-use super::driver::{AddFolder, Driver, Farewell, Launcher};
+use super::driver::{Driver, Farewell, Launcher};
 use super::effect::Effect;
 use super::highlight::Highlighter;
 use super::keymap::Action;
@@ -19,8 +19,9 @@ use super::look::{Anchor, Look};
 use super::modals::{Confirm, Item, Picker, Prompt, pickers};
 use super::terminal::{Drawn, Incoming, Terminal};
 use super::view::{Gesture, Modal};
+use crate::client::Client;
 use crate::config::Config;
-use crate::host::Handle;
+use crate::protocol::{Cursor, Request};
 use crate::protocol::{ModelChoice, ModelName, ProviderChoice, SessionId, SessionSummary};
 use crate::sys::text::reveal;
 
@@ -130,18 +131,18 @@ impl Screen {
     /// Closes the session that is open at the end.
     pub async fn run(
         mut self,
-        handle: Handle,
+        client: Client,
+        config: &Config,
         first_prompt: Option<String>,
         launcher: Launcher,
-        add_folder: Option<AddFolder<'_>>,
     ) -> Result<Farewell> {
-        if let Err(error) = self.look.configure(handle.config()) {
-            handle.close().await;
+        if let Err(error) = self.look.configure(config) {
+            client.request(Request::End).await?;
             return Err(error);
         }
-        Ok(Driver::new(self.terminal, self.look, self.repaint, handle, launcher, add_folder)
-            .run(first_prompt, self.draft)
-            .await)
+        let events = client.subscribe(Cursor::START).await?;
+        let driver = Driver::new(self.terminal, self.look, self.repaint, client, events, launcher);
+        Ok(driver.run(first_prompt, self.draft).await)
     }
 
     /// Shows one modal on an empty screen until it closes. An `unasked` one arms as an approval does.

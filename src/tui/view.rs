@@ -10,6 +10,7 @@ use super::highlight::Highlighter;
 use super::keymap::{Action, Keymap};
 use super::theme::Theme;
 use crate::protocol::Body;
+use crate::view::ViewChange;
 
 /// A part of the screen that can have the keyboard.
 pub trait View {
@@ -34,6 +35,9 @@ pub trait View {
 pub trait Pane: View {
     /// Takes every event of its agent, in order. Thousands come at once on resume, so layout waits for `draw`.
     fn apply(&mut self, body: &Body) -> Vec<Effect>;
+
+    /// Takes what the last event means to the view.
+    fn follow(&mut self, _change: &ViewChange) {}
 
     /// A few characters beside the title, such as "2/5".
     fn badge(&self) -> String {

@@ -10,6 +10,8 @@ use crate::support::assert_has;
 const LAYERS: [&[&str]; 7] = [
     &["protocol", "config", "sys"],
     &[
+        "client",
+        "view",
         "provider",
         "session",
         "policy",
@@ -31,8 +33,21 @@ const LAYERS: [&[&str]; 7] = [
 ];
 const FRONT_ENDS: usize = 5;
 
-/// All that a front end may name of the host.
-const HANDLE: [&str; 4] = ["Archive", "Handle", "Subscription", "InUse"];
+/// All that a front end may use above layer 0.
+const FOR_FRONT_ENDS: [&str; 2] = ["client", "view"];
+
+/// Folders whose files use one another in one direction only.
+const WITHOUT_CYCLES: [&str; 5] = ["agent", "agent/calls", "agent/model", "config", "host/agents"];
+
+/// The most methods that one type may have, over all its `impl` blocks.
+const MAX_METHODS: usize = 32;
+
+/// What only one file may do: a pattern, that file, and the rule.
+const IN_ONE_FILE: [(&str, &str, &str); 3] = [
+    (r"\breview\.land\(", "agent/calls/edit_review.rs", "every write takes a permit"),
+    (r"\baction\.run\(", "agent/calls/runner.rs", "every call takes one path"),
+    (r"Record::Rewound \{ \w+ \} =", "protocol/timeline.rs", "only Timeline works out a rewind"),
+];
 
 /// What only some modules may do: a pattern, those modules, and the rule.
 const RESERVED: [(&str, &[&str], &str); 6] = [
@@ -50,16 +65,60 @@ const SEAMS: [(&str, &str); 5] =
 
 #[test]
 fn the_source_keeps_the_rules() {
+    let sources = sources();
+    assert!(sources.len() > 20, "the source was not found");
+    let rules = Rules::new();
+    let faults: Vec<_> = sources.iter().flat_map(|(path, source)| rules.faults(path, source)).collect();
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
+/// Each file's path in `src`, and its source.
+fn sources() -> Vec<(String, String)> {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = ignore::Walk::new(&source).flatten().map(ignore::DirEntry::into_path);
-    let files: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "rs")).collect();
-    assert!(files.len() > 20, "the source was not found");
-    let rules = Rules::new();
-    let check = |path: &Path| {
-        rules.faults(path.strip_prefix(&source).unwrap().to_str().unwrap(), &std::fs::read_to_string(path).unwrap())
+    let files = files.filter(|path| path.extension().is_some_and(|ending| ending == "rs"));
+    let read = |path: std::path::PathBuf| {
+        (path.strip_prefix(&source).unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(path).unwrap())
     };
-    let faults: Vec<_> = files.iter().flat_map(|path| check(path)).collect();
-    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+    files.map(read).collect()
+}
+
+#[test]
+fn no_files_use_one_another_in_a_circle() {
+    let sources = sources();
+    let import = Regex::new(r"(?s)\buse super::([^;]*);").unwrap();
+    for folder in WITHOUT_CYCLES {
+        let file = |(path, source): &(String, String)| {
+            let name = path.strip_prefix(folder)?.strip_prefix('/')?.strip_suffix(".rs")?;
+            let code = source.split("#[cfg(test)]").next()?;
+            let used: String = import.captures_iter(code).map(|found| found[1].to_owned() + " ").collect();
+            (!name.contains('/') && name != "mod" && name != "tests").then(|| (name.to_owned(), used))
+        };
+        let mut left: Vec<_> = sources.iter().filter_map(file).collect();
+        assert!(left.len() > 2, "{folder} was not found");
+        let uses =
+            |used: &str, name: &str| used.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+        while let Some(leaf) = left.iter().position(|(_, used)| !left.iter().any(|(name, _)| uses(used, name))) {
+            left.remove(leaf);
+        }
+        let names: Vec<_> = left.iter().map(|(name, _)| name).collect();
+        assert!(names.is_empty(), "in {folder}, these are in a circle or use one: {names:?}");
+    }
+}
+
+#[test]
+fn no_type_of_the_agent_or_the_host_grows_large() {
+    let block = Regex::new(r"(?ms)^impl (\w+) \{$(.*?)^\}$").unwrap();
+    let method = Regex::new(r"(?m)^    (pub(\(\w+\))? )?(async )?fn ").unwrap();
+    let mut methods = std::collections::HashMap::<String, usize>::new();
+    for (_, source) in sources().iter().filter(|(path, _)| path.starts_with("agent/") || path.starts_with("host/")) {
+        for found in block.captures_iter(source) {
+            *methods.entry(found[1].to_owned()).or_default() += method.find_iter(&found[2]).count();
+        }
+    }
+    assert!(methods["Agent"] > 10, "no methods were found");
+    methods.retain(|_, count| *count > MAX_METHODS);
+    assert!(methods.is_empty(), "split these: {methods:?}");
 }
 
 #[test]
@@ -74,7 +133,11 @@ fn each_rule_can_fail() {
         ("protocol/a.rs", "use crate::config::Config;", "protocol may not use config"),
         ("tools/a.rs", "use crate::*;", "tools may not use *"),
         ("tui/a.rs", "use crate::workspace::diff;", "tui may not use workspace"),
-        ("tui/a.rs", "use crate::host::{Handle, Services};", "tui may not use host::Services"),
+        ("tui/a.rs", "use crate::host::Server;", "tui may not use host::Server"),
+        ("host/a.rs", "fn f() { review.land(a) }", "takes a permit"),
+        ("agent/a.rs", "fn f() { action.run(a) }", "one path"),
+        ("tui/a.rs", "fn f() { match a { Record::Rewound { turn } => {} } }", "only Timeline"),
+        ("session/a.rs", "const A: &str = \"ExitPlanMode\";", "names the tool"),
         ("host/a.rs", "pub trait Runner {}", "Runner belongs to sandbox"),
         ("agent/a.rs", "use ratatui::Frame;", "only tui draws"),
         ("agent/a.rs", "fn f() { eprintln!() }", "only cli and headless print"),
@@ -100,6 +163,8 @@ struct Rules {
     token: Regex,
     declared_trait: Regex,
     reserved: Vec<Regex>,
+    in_one_file: Vec<Regex>,
+    tool_name: Regex,
 }
 
 impl Rules {
@@ -110,6 +175,11 @@ impl Rules {
             not_code: Regex::new(&format!("(?s){raw_strings}|{others}")).unwrap(),
             token: Regex::new(r"\w+|::|\S").unwrap(),
             declared_trait: Regex::new(r"\bpub trait (\w+)").unwrap(),
+            in_one_file: IN_ONE_FILE.iter().map(|(pattern, ..)| Regex::new(pattern).unwrap()).collect(),
+            tool_name: Regex::new(
+                r#""(Agent|AskUserQuestion|Bash|Edit|ExitPlanMode|Glob|Grep|Read|Skill|TodoWrite|Write)""#,
+            )
+            .unwrap(),
             reserved: RESERVED.iter().map(|(pattern, ..)| Regex::new(pattern).unwrap()).collect(),
         }
     }
@@ -121,12 +191,22 @@ impl Rules {
         let code = code.split("#[cfg(test)] mod tests {").next().unwrap_or_default();
         let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
         let faults = match place[0] {
-            _ if place.contains(&"tests") => Vec::new(),
+            _ if place.contains(&"tests") || place.contains(&"rig") => Vec::new(),
             "main" => Vec::new(),
             "lib" if code.matches("pub ").count() == 1 && code.contains("pub fn run(") => Vec::new(),
             "lib" => vec!["the crate exports only run".to_owned()],
             module if layer(module).is_none() => vec![format!("{module} has no layer")],
-            module => self.faults_of(module, place.len(), code),
+            module => {
+                let is_misplaced =
+                    |(pattern, (_, file, _)): &(&Regex, (&str, &str, &str))| path != *file && pattern.is_match(code);
+                let misplaced = self.in_one_file.iter().zip(IN_ONE_FILE).filter(is_misplaced);
+                let mut faults = self.faults_of(module, place.len(), code);
+                faults.extend(misplaced.map(|(_, (.., rule))| rule.to_owned()));
+                let before_tests = source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+                let named = self.tool_name.find(before_tests).filter(|_| ["agent", "session"].contains(&module));
+                faults.extend(named.map(|name| format!("{module} names the tool {}", name.as_str())));
+                faults
+            }
         };
         faults.into_iter().map(|fault| format!("src/{path}: {fault}")).collect()
     }
@@ -155,7 +235,7 @@ fn may_use(module: &str, path: &[&str]) -> bool {
     match (layer(module), layer(path[0])) {
         _ if module == path[0] => true,
         (_, Some(0)) if module == "config" => true,
-        (Some(FRONT_ENDS), Some(1..)) => matches!(path, ["host", item, ..] if HANDLE.contains(item)),
+        (Some(FRONT_ENDS), Some(1..)) => FOR_FRONT_ENDS.contains(&path[0]),
         (Some(from), Some(to)) => to < from,
         _ => false,
     }

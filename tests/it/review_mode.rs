@@ -155,3 +155,37 @@ fn the_mode_is_refused_where_it_cannot_keep_its_promise() {
         assert!(run.err.contains(cause) && run.results().is_empty(), "{}", run.err);
     }
 }
+
+#[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
+fn planning_and_accepting_edits_bring_no_questions_about_commands() {
+    let scene = repository();
+    let plan = call("ExitPlanMode", json!({"plan": "Change a.txt."}));
+    let terminal = scene.screen_as_shipped([bash("sh -c 'echo planning'"), plan, bash("sh change.sh"), done()], &[]);
+    terminal.submit("/plan go").wait_for("stop reviewing changes").wait_armed().send("a").wait_for(DONE);
+    assert_has(&terminal.provider.results()[0], &["planning"]);
+    assert!(!is_clean(&scene));
+}
+
+#[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
+fn an_agent_in_a_worktree_is_reviewed_only_at_its_merge() {
+    let scene = repository();
+    let agent = call("Agent", json!({"prompt": "change it", "isolation": "worktree"}));
+    let terminal = started(&scene, [agent, bash("sh change.sh"), say("Changed."), done()], &[]);
+    terminal.wait_for("The work of").wait_armed().send("y").wait_for(DONE);
+    assert_has(&scene.content("a.txt").unwrap(), &["TOP"]);
+}
+
+#[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
+fn a_tried_command_is_not_written_in_part_after_a_save_during_its_review() {
+    let scene = repository();
+    scene.file("b.txt", "top\n");
+    let terminal = started(&scene, [bash("sed -i s/top/TOP/ a.txt b.txt"), done()], &[]);
+    terminal.wait_for("Keep the result").wait_armed();
+    scene.file("b.txt", "top\nmine\n");
+    terminal.send("y").wait_for(DONE);
+    assert_has(&terminal.provider.results()[0], &["Nothing was written", "b.txt"]);
+    assert_lacks(&scene.content("a.txt").unwrap(), &["TOP"]);
+}

@@ -206,6 +206,26 @@ fn an_export_holds_the_conversation_and_replaces_no_file() {
 }
 
 #[test]
+fn a_session_end_hook_holds_up_neither_keys_nor_the_next_session() {
+    let scene = Scene::new();
+    let hook = json!({"type": "command", "command": "touch ending; until [ -e go ]; do sleep 0.02; done; touch ended"});
+    scene.file(".claude/settings.json", json!({"hooks": {"SessionEnd": [{"hooks": [hook]}]}}).to_string());
+    let terminal = scene.screen([say("The first."), done()], &["first"]);
+    terminal.wait_for("The first.").wait_for(AT_REST).submit("/clear").submit("second").wait_for(DONE);
+    assert_lacks(&terminal.provider.turns()[1].body.to_string(), &["The first."]);
+    eventually("the hook has started", || scene.path("ending").exists());
+    assert!(!scene.path("ended").exists());
+    scene.file("go", "");
+}
+
+#[test]
+fn a_setting_that_would_stop_the_next_start_is_not_saved() {
+    let scene = Scene::new();
+    scene.screen([], &[]).submit("/config theme nosuch").wait_for("no theme");
+    assert_eq!(scene.content("~/.config/longrein/config.toml"), None);
+}
+
+#[test]
 fn the_farewell_says_what_changed_and_how_to_resume() {
     let scene = Scene::new();
     let mut terminal = scene.screen([write("new.txt", "a\nb\n"), done()], &[ALLOW, "make a file"]);

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::ProjectFolder;
+use super::StoredProject;
 use crate::protocol::{AgentId, Record, Seq, SessionSummary, Source, Spend, Statistics};
 use crate::session::{Folder, Sessions};
 use crate::sys::text;
@@ -29,7 +29,7 @@ pub struct Index {
 }
 
 pub struct Indexed {
-    pub project: Arc<ProjectFolder>,
+    pub project: Arc<StoredProject>,
     pub summary: SessionSummary,
     /// The lead's first.
     pub logs: Vec<Arc<Digest>>,
@@ -62,7 +62,7 @@ struct Found {
 
 impl Index {
     /// Every session as it is now, the last written first.
-    pub fn refresh(&mut self, projects: &[Arc<ProjectFolder>]) -> Vec<Indexed> {
+    pub fn refresh(&mut self, projects: &[Arc<StoredProject>]) -> Vec<Indexed> {
         let mut sessions = Vec::new();
         for project in projects {
             let folders = Sessions::of(&project.path).folders();

@@ -6,25 +6,22 @@
 mod index;
 mod search;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
-use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Handle, Project};
-use crate::config::Config;
+use super::Project;
 use crate::protocol::{
-    Act, AgentId, Counts, ModelName, Report, Seq, SessionId, SessionSummary, Spend, Statistics, Task, WorkStatus,
+    AgentId, AgentSpend, ArchiveRequest, ArchivedSession, LogPage, Overview, ProjectFolder, Response, Seq, SessionId,
+    SessionPage, SettingRow, SettingsPage, TaskBoard, TeamRecord, WorkStatus,
 };
 use crate::session::{Folder, Sessions};
-use crate::sys::lock;
+use crate::sys::{self, lock};
 use crate::tasks::Board;
-use crate::team::{self, Enlisted, Letter, Roster};
+use crate::team::{self, Roster};
 use index::{Index, Indexed};
 use search::Search;
 
@@ -36,73 +33,10 @@ pub struct Archive {
     index: Mutex<Index>,
 }
 
-#[derive(Serialize)]
-pub struct ProjectFolder {
-    id: String,
-    name: String,
-    /// It is the one that longrein was started in.
-    current: bool,
-    #[serde(skip)]
+/// A project's folder in the data folder.
+pub struct StoredProject {
+    about: ProjectFolder,
     path: PathBuf,
-}
-
-#[derive(Serialize)]
-pub struct SessionPage {
-    sessions: Vec<Listed>,
-    total: usize,
-}
-
-#[derive(Serialize)]
-pub struct Listed {
-    #[serde(flatten)]
-    summary: SessionSummary,
-    project: Arc<ProjectFolder>,
-    /// What each agent spent. That of a fork counts from the fork on.
-    agents: Vec<Spender>,
-    excerpt: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Spender {
-    name: AgentId,
-    spend: Spend,
-}
-
-#[derive(Serialize)]
-pub struct LogPage {
-    entries: Vec<Box<RawValue>>,
-    more: bool,
-}
-
-#[derive(Default, Serialize)]
-pub struct Overview {
-    pub sessions: u64,
-    pub damaged: u64,
-    pub totals: Statistics,
-    /// By status.
-    pub tasks: Counts,
-    days: BTreeMap<Date, BTreeMap<ModelName, Spend>>,
-    projects: BTreeMap<String, Spend>,
-}
-
-#[derive(Serialize)]
-pub struct TaskBoard {
-    tasks: Vec<Task>,
-    damaged: Vec<String>,
-    /// The last sessions in which more than one agent worked.
-    teams: Vec<Listed>,
-}
-
-#[derive(Serialize)]
-pub struct Team {
-    roster: Vec<Enlisted>,
-    letters: Vec<Letter>,
-}
-
-impl Handle {
-    pub fn archive(&self) -> Archive {
-        Archive::new(self.0.project.clone())
-    }
 }
 
 impl Archive {
@@ -111,13 +45,48 @@ impl Archive {
         Self { project, index: Mutex::default() }
     }
 
-    pub fn config(&self) -> &Config {
-        &self.project.config
+    pub async fn answer(self: Arc<Self>, request: ArchiveRequest) -> Result<Response> {
+        match request {
+            ArchiveRequest::Memory => Ok(self.project.memory.report().await.into()),
+            ArchiveRequest::AmendMemory { act, text } => Ok(self.project.memory.act(act, text).await?.into()),
+            ArchiveRequest::Settings => Ok(self.settings().into()),
+            ArchiveRequest::Projects => {
+                self.read(|it| Ok(Vec::from_iter(it.projects().iter().map(|each| each.about.clone())))).await
+            }
+            ArchiveRequest::Sessions { project, search, skip } => {
+                self.read(move |it| it.sessions(project.as_deref(), &search, skip)).await
+            }
+            ArchiveRequest::Session { project, id } => {
+                self.read(move |it| it.session(&project, &id).map(Box::new)).await
+            }
+            ArchiveRequest::Log { project, id, agent, after } => {
+                self.read(move |it| it.log(&project, &id, &agent, after)).await
+            }
+            ArchiveRequest::Team { project, id } => self.read(move |it| it.team(&project, &id)).await,
+            ArchiveRequest::Tasks { project } => self.read(move |it| it.tasks(&project)).await,
+            ArchiveRequest::Overview { project, since } => {
+                self.read(move |it| Ok(Box::new(it.overview(project.as_deref(), since)))).await
+            }
+        }
+    }
+
+    async fn read<T: Into<Response>>(
+        self: Arc<Self>,
+        read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<Response> {
+        sys::blocking(move || read(&self).map(Into::into)).await
+    }
+
+    fn settings(&self) -> SettingsPage {
+        let config = &self.project.config;
+        let rows =
+            config.listing().into_iter().map(|it| SettingRow { key: it.key, value: it.value, source: it.source });
+        SettingsPage { settings: rows.collect(), untrusted: config.untrusted.len() }
     }
 
     /// By name. The current one is among them even if nothing of it is stored yet.
-    pub fn projects(&self) -> Vec<Arc<ProjectFolder>> {
-        let places = &self.config().places;
+    fn projects(&self) -> Vec<Arc<StoredProject>> {
+        let places = &self.project.config.places;
         let stored = fs::read_dir(places.data.join("projects")).into_iter().flatten().flatten();
         let mut paths: Vec<_> = stored.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
         paths.push(places.project.clone());
@@ -126,27 +95,28 @@ impl Archive {
         let folder = |path: PathBuf| {
             let id = path.file_name()?.to_str()?.to_owned();
             let name = id.rsplit_once('-').map_or(&*id, |(name, _hash)| name).to_owned();
-            Some(Arc::new(ProjectFolder { id, name, current: path == places.project, path }))
+            Some(Arc::new(StoredProject { about: ProjectFolder { id, name, current: path == places.project }, path }))
         };
         paths.into_iter().filter_map(folder).collect()
     }
 
     /// Those of one project, or of all, that have every word of `query`. The last written come first.
-    pub fn sessions(&self, project: Option<&str>, query: &str, skip: usize) -> Result<SessionPage> {
+    fn sessions(&self, project: Option<&str>, query: &str, skip: usize) -> Result<SessionPage> {
         let search = Search::new(query)?;
         let mut found = self.indexed(project);
         found.retain(|session| search.matches(session));
         let page = found.iter().skip(skip).take(SESSIONS_A_PAGE);
-        let sessions = page.map(|session| Listed { excerpt: search.excerpt(session), ..listed(session) }).collect();
+        let sessions =
+            page.map(|session| ArchivedSession { excerpt: search.excerpt(session), ..listed(session) }).collect();
         Ok(SessionPage { sessions, total: found.len() })
     }
 
-    pub fn session(&self, project: &str, id: &SessionId) -> Result<Listed> {
+    fn session(&self, project: &str, id: &SessionId) -> Result<ArchivedSession> {
         let found = self.indexed(Some(project)).iter().find(|session| session.summary.id == *id).map(listed);
         found.with_context(|| format!("There is no session {id}."))
     }
 
-    pub fn log(&self, project: &str, id: &SessionId, agent: &AgentId, after: Seq) -> Result<LogPage> {
+    fn log(&self, project: &str, id: &SessionId, agent: &AgentId, after: Seq) -> Result<LogPage> {
         let folder = self.folder(project, id)?;
         ensure!(folder.agents().contains(agent), "This session has no agent {agent}.");
         let (mut entries, mut bytes) = (Vec::new(), 0);
@@ -155,22 +125,21 @@ impl Archive {
             if bytes > LOG_BYTES_A_PAGE {
                 return Ok(LogPage { entries, more: true });
             } else if entry.seq > after {
-                let json = to_raw_value(&entry)?;
-                bytes += json.get().len();
-                entries.push(json);
+                bytes += serde_json::to_vec(&entry)?.len();
+                entries.push(entry);
             }
         }
         Ok(LogPage { entries, more: false })
     }
 
-    pub fn team(&self, project: &str, id: &SessionId) -> Result<Team> {
+    fn team(&self, project: &str, id: &SessionId) -> Result<TeamRecord> {
         let folder = self.folder(project, id)?.team();
         let mut letters = team::read_letters(&folder)?;
         letters.sort_by_key(|letter| letter.at);
-        Ok(Team { roster: Roster::open(&folder)?.agents(), letters })
+        Ok(TeamRecord { roster: Roster::open(&folder)?.agents(), letters })
     }
 
-    pub fn tasks(&self, project: &str) -> Result<TaskBoard> {
+    fn tasks(&self, project: &str) -> Result<TaskBoard> {
         let listing = self.project_named(project)?.board().list();
         let sessions = self.indexed(Some(project));
         let teams = sessions.iter().filter(|session| session.logs.len() > 1).take(SESSIONS_A_PAGE).map(listed);
@@ -178,7 +147,7 @@ impl Archive {
     }
 
     /// Of one project or all, from a day on or for all time. Tasks are as they stand now.
-    pub fn overview(&self, project: Option<&str>, since: Option<Date>) -> Overview {
+    fn overview(&self, project: Option<&str>, since: Option<Date>) -> Overview {
         let mut overview = Overview::default();
         for session in self.indexed(project) {
             let days = session.logs.iter().flat_map(|log| log.days.range(since.unwrap_or(Date::MIN)..));
@@ -186,7 +155,7 @@ impl Archive {
             overview.damaged += u64::from(session.summary.damage.is_some());
             for (day, statistics) in days {
                 overview.totals.merge(statistics);
-                *overview.projects.entry(session.project.id.clone()).or_default() += statistics.spend();
+                *overview.projects.entry(session.project.about.id.clone()).or_default() += statistics.spend();
                 for (name, model) in &statistics.models {
                     *overview.days.entry(*day).or_default().entry(name.clone()).or_default() += model.spend;
                 }
@@ -205,24 +174,17 @@ impl Archive {
         overview
     }
 
-    /// The user's, and the current project's.
-    pub async fn memory(&self) -> Report {
-        self.project.memory.report().await
-    }
-
-    /// Carries out what a row of [`Self::memory`] offers, as far as that needs no session.
-    pub async fn amend_memory(&self, act: Act, text: Option<String>) -> Result<String> {
-        self.project.memory.act(act, text).await
-    }
-
     fn indexed(&self, project: Option<&str>) -> Vec<Indexed> {
         let mut sessions = lock(&self.index).refresh(&self.projects());
         sessions.retain(|session| session.project.is_among(project));
         sessions
     }
 
-    fn project_named(&self, id: &str) -> Result<Arc<ProjectFolder>> {
-        self.projects().into_iter().find(|each| each.id == id).with_context(|| format!("There is no project {id}."))
+    fn project_named(&self, id: &str) -> Result<Arc<StoredProject>> {
+        self.projects()
+            .into_iter()
+            .find(|each| each.about.id == id)
+            .with_context(|| format!("There is no project {id}."))
     }
 
     fn folder(&self, project: &str, id: &SessionId) -> Result<Folder> {
@@ -230,9 +192,9 @@ impl Archive {
     }
 }
 
-impl ProjectFolder {
+impl StoredProject {
     fn is_among(&self, wanted: Option<&str>) -> bool {
-        wanted.is_none_or(|id| self.id == id)
+        wanted.is_none_or(|id| self.about.id == id)
     }
 
     fn board(&self) -> Board {
@@ -241,7 +203,7 @@ impl ProjectFolder {
     }
 }
 
-fn listed(session: &Indexed) -> Listed {
-    let agents = session.logs.iter().map(|log| Spender { name: log.agent.clone(), spend: log.spend() }).collect();
-    Listed { summary: session.summary.clone(), project: session.project.clone(), agents, excerpt: None }
+fn listed(session: &Indexed) -> ArchivedSession {
+    let agents = session.logs.iter().map(|log| AgentSpend { name: log.agent.clone(), spend: log.spend() }).collect();
+    ArchivedSession { summary: session.summary.clone(), project: session.project.about.clone(), agents, excerpt: None }
 }

@@ -21,7 +21,7 @@ impl Search {
     }
 
     pub fn matches(&self, session: &Indexed) -> bool {
-        let names = [session.summary.id.as_str(), &session.summary.title, &session.project.name];
+        let names = [session.summary.id.as_str(), &session.summary.title, &session.project.about.name];
         self.0.iter().all(|word| names.into_iter().chain(texts(session)).any(|text| word.is_match(text)))
     }
 

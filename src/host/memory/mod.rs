@@ -20,6 +20,7 @@ use crate::protocol::Notice;
 use crate::provider::Models;
 use crate::sys::clock::Clock;
 use crate::sys::{files, lock};
+use crate::tools::names::MEMORY;
 use crate::tools::{self, Tool, ToolSource};
 
 const QUESTION: &str = "Memory is kept in files here. /memory offers a database, or none.";
@@ -65,10 +66,10 @@ impl Keeper {
 #[async_trait]
 impl ToolSource for Keeper {
     async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
-        self.find("Memory").into_iter().collect()
+        self.find(MEMORY).into_iter().collect()
     }
 
     fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        Some(Arc::new(tools::Memory(self.in_use().filter(|_| name == "Memory")?)))
+        Some(Arc::new(tools::Memory(self.in_use().filter(|_| name == MEMORY)?)))
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 
 use crate::memory::Writer;
-use crate::protocol::{Message, Meter, ModelName, Request, Spend};
+use crate::protocol::{Message, Meter, ModelName, ModelRequest, Spend};
 use crate::provider::Models;
 use crate::sys::lock;
 
@@ -51,12 +51,12 @@ impl Writer for Scribe {
     async fn write(&self, instructions: &str, material: String) -> Result<String> {
         let is_affordable = |budget| self.spend().cost_usd().is_some_and(|spent| spent < budget);
         ensure!(self.budget.is_none_or(is_affordable), "the budget is used up");
-        let request = Request {
+        let request = ModelRequest {
             system: instructions.into(),
             messages: vec![Message::User { text: material.into(), images: Vec::new() }],
             effort: self.models.light_effort(&self.model),
             max_output: Some((self.window() / 4).min(8_000)),
-            ..Request::default()
+            ..ModelRequest::default()
         };
         let reply = self.models.complete(&self.model, &request, &mut |_| {}).await;
         let reply = reply.map_err(|failure| anyhow!(failure.message))?;

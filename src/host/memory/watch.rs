@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::broadcast::Receiver;
-use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Keeper, Scribe};
 use crate::agent::{Agent, Services};
-use crate::host::hub::Hub;
+use crate::client::EventStream;
+use crate::host::subscription::Subscription;
 use crate::memory::{Memory, Upkeep};
 use crate::protocol::{Body, Event, Meter, Notice, Record, Source};
 use crate::sys::lock;
@@ -37,8 +36,8 @@ impl Watch {
         Arc::new(Self { keeper, services, lead, unlogged: Mutex::default(), stop, archiving })
     }
 
-    pub fn start(self: &Arc<Self>, hub: &Hub) {
-        self.archiving.spawn(self.clone().archive(hub.join().1));
+    pub fn start(self: &Arc<Self>, events: Subscription) {
+        self.archiving.spawn(self.clone().archive(events));
         let watch = self.clone();
         tokio::spawn(async move { watch.stop.run_until_cancelled(watch.catch_up()).await });
     }
@@ -72,19 +71,10 @@ impl Watch {
         memory.prepare_search().await;
     }
 
-    async fn archive(self: Arc<Self>, mut events: Receiver<Event>) {
+    async fn archive(self: Arc<Self>, mut events: Subscription) {
         let (mut prompts, mut answer) = (Vec::new(), String::new());
-        loop {
-            let event = tokio::select! {
-                biased;
-                event = events.recv() => event,
-                () = self.stop.cancelled() => return,
-            };
-            let entry = match event {
-                Ok(Event { agent, body: Body::Committed(entry) }) if agent.is_lead() => entry,
-                Err(RecvError::Closed) => return,
-                _ => continue,
-            };
+        while let Some(Event { agent, body }) = events.next().await {
+            let (Body::Committed(entry), true) = (body, agent.is_lead()) else { continue };
             self.log_spending();
             match &entry.record {
                 Record::Input { input, .. } if input.source == Source::User => prompts.push(input.text.clone()),
@@ -102,9 +92,8 @@ impl Watch {
     }
 
     fn scribe(&self) -> Scribe {
-        let Services { config, models, purse, .. } = &*self.services;
-        let left = config.settings.max_budget_usd.map(|budget| budget - lock(purse).this_run.priced_usd);
-        Scribe::new(models.clone(), self.lead.status().model.clone(), left)
+        let Services { models, budget, .. } = &*self.services;
+        Scribe::new(models.clone(), self.lead.status().model.clone(), budget.left_usd())
     }
 
     fn charge(&self, scribe: &Scribe) {

@@ -24,7 +24,7 @@ use super::sse::{Event, Framer};
 use super::table::{Model, Vendor};
 use super::{Answer, Fault, Listener, schema};
 use crate::config::Dialect;
-use crate::protocol::{Effort, Image, Request, Usage};
+use crate::protocol::{Effort, Image, ModelRequest, Usage};
 
 /// What gateways send as data in place of a comment. Any other text that is not JSON may be a lost part of the reply.
 const KEEP_ALIVES: [&str; 3] = ["ping", "keep-alive", "keepalive"];
@@ -51,7 +51,13 @@ struct Tool<'a> {
 
 impl<'a> Prompt<'a> {
     /// Opaque parts of the messages before `void_before` are left out.
-    pub fn new(dialect: Dialect, vendor: Vendor, model: &'a Model, request: &'a Request, void_before: usize) -> Self {
+    pub fn new(
+        dialect: Dialect,
+        vendor: Vendor,
+        model: &'a Model,
+        request: &'a ModelRequest,
+        void_before: usize,
+    ) -> Self {
         let reader = Reader {
             model: &model.name,
             images: model.images,

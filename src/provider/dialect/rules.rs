@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 
 use super::Prompt;
 use crate::config::Dialect;
-use crate::protocol::{Message, ModelName, Request};
+use crate::protocol::{Message, ModelName, ModelRequest};
 use crate::provider::table::{Model, Vendor};
 
 pub const DIALECTS: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
 
 /// Encodes `request` in each dialect, for a new model and for each one in the history, and checks the result.
-pub fn validate_in_all_dialects(request: &Request) -> Result<(), String> {
+pub fn validate_in_all_dialects(request: &ModelRequest) -> Result<(), String> {
     let mut readers = HashSet::from([ModelName::new("another/model")]);
     readers.extend(request.messages.iter().filter_map(|message| match message {
         Message::Assistant { model, .. } => Some(model.clone()),
@@ -28,7 +28,7 @@ pub fn validate_in_all_dialects(request: &Request) -> Result<(), String> {
     Ok(())
 }
 
-pub fn wire(dialect: Dialect, vendor: Vendor, model: &Model, request: &Request) -> Value {
+pub fn wire(dialect: Dialect, vendor: Vendor, model: &Model, request: &ModelRequest) -> Value {
     serde_json::from_slice(&Prompt::new(dialect, vendor, model, request, 0).encode().unwrap()).unwrap()
 }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::protocol::{ModelName, Reply, Request, Stop, Usage};
+use crate::protocol::{ModelName, ModelRequest, Reply, Stop, Usage};
 use crate::provider::fault::Cause::{self, Broken, Busy, Invalid, Overflow, Quota, Silent, Unreachable};
 use crate::provider::retry::{Candidate, Patience, Retrier};
 use crate::provider::{Answer, Failure, FailureKind, Fault, Listener, Model, Provider, Streamed};
@@ -16,7 +16,7 @@ struct Outage {
 
 #[async_trait]
 impl Provider for Outage {
-    async fn answer(&self, model: &Model, _: &Request, _: &mut Listener<'_>) -> Result<Answer, Fault> {
+    async fn answer(&self, model: &Model, _: &ModelRequest, _: &mut Listener<'_>) -> Result<Answer, Fault> {
         self.asked.lock().unwrap().push_str(model.name.as_str());
         let answer = Answer { blocks: Vec::new(), stop: Stop::Finished, usage: Usage::default(), cost_usd: None };
         self.faults.lock().unwrap().next().map_or(Ok(answer), Err)
@@ -35,7 +35,7 @@ async fn complete(retrier: &Retrier, line: &str, faults: Vec<Fault>) -> Outcome 
     let outage = Outage { faults: faults.into_iter().into(), asked: Mutex::default() };
     let line = line.chars().map(|name| Candidate::new(Model::unknown(ModelName::new(name.to_string())), &outage));
     let mut heard = Vec::new();
-    let result = retrier.complete(line.collect(), &Request::default(), &mut |streamed| heard.push(streamed)).await;
+    let result = retrier.complete(line.collect(), &ModelRequest::default(), &mut |streamed| heard.push(streamed)).await;
     Outcome { result, asked: outage.asked.into_inner().unwrap(), heard }
 }
 

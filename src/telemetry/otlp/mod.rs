@@ -15,9 +15,10 @@ use futures_util::future::BoxFuture;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use crate::host::Handle;
-use crate::protocol::{Body, Event};
+use crate::client::Events;
+use crate::protocol::{Body, SessionId};
 use crate::sys::env::Env;
 use collector::Collector;
 use spans::Spans;
@@ -37,29 +38,23 @@ impl Tracer {
     }
 
     /// Exports what happens in the session from now on, and ends once it is closed and all is sent.
-    pub fn follow(&self, handle: &Handle) -> BoxFuture<'static, ()> {
-        let (collector, handle, mut events) = (self.0.clone(), handle.clone(), handle.subscribe_to_news());
-        let mut spans = Spans::new(handle.session_id().clone(), collector.captures_content);
-        let ((ended, waiting), session) = (mpsc::channel(MAX_WAITING), handle.clone());
+    pub fn follow(&self, session: SessionId, mut events: Events) -> BoxFuture<'static, ()> {
+        let collector = self.0.clone();
+        let mut spans = Spans::new(session, collector.captures_content);
+        let (ended, waiting) = mpsc::channel(MAX_WAITING);
+        let closed = CancellationToken::new();
+        let closing = closed.clone();
         let recording = async move {
-            let mut take = |event: Event| {
+            while let Some(event) = events.next().await {
                 if let Body::Committed(entry) = &event.body
                     && let Some(span) = spans.take(&event.agent, entry)
                 {
                     let _ = ended.try_send(span);
                 }
-            };
-            loop {
-                tokio::select! {
-                    Some(event) = events.next() => take(event),
-                    () = handle.closed() => break,
-                }
             }
-            std::iter::from_fn(|| events.try_next()).for_each(take);
+            closing.cancel();
         };
-        let sending = async move {
-            export(waiting, |batch| collector.send(batch), || session.closed()).await;
-        };
+        let sending = async move { export(waiting, |batch| collector.send(batch), || closed.cancelled()).await };
         futures_util::future::join(recording, sending).map(drop).boxed()
     }
 }

@@ -9,8 +9,16 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Jobs;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, Outcome, ToolSpec};
+use crate::tools::Definition;
 use crate::tools::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+
+pub const JOB: Definition = Definition {
+    traits: ToolTraits { kind: ToolKind::Execute, changes_state: true, ..ToolTraits::named("Job") },
+    build: |services| Some(Arc::new(Job::new(services.jobs.clone()))),
+};
 
 pub struct Job {
     jobs: Arc<Jobs>,
@@ -44,7 +52,10 @@ impl Job {
 #[async_trait]
 impl Tool for Job {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Parameters>("Job", "List background commands, read one's new output, send it input, or stop it.")
+        spec_of::<Parameters>(
+            JOB.traits.name,
+            "List background commands, read one's new output, send it input, or stop it.",
+        )
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {

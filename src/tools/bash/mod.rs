@@ -24,7 +24,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use job_tool::Job;
+pub use job_tool::JOB;
 pub use jobs::Jobs;
 
 use self::blocked::Carryover;
@@ -33,15 +33,24 @@ use self::exports::Exports;
 use self::foreground::Invocation;
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
 use crate::policy::{Policy, needs_terminal};
+use crate::protocol::ToolCall;
+use crate::protocol::ToolKind;
+use crate::protocol::ToolTraits;
 use crate::protocol::{AgentId, Effect, ToolSpec};
 use crate::sandbox::Runner;
 use crate::sys::{blocking, lock};
+use crate::tools::Definition;
 use crate::workspace::Checkpoints;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 const MAX_TIMEOUT_MS: u64 = 3_600_000;
 /// Linux takes at most 128 KiB in one argument or variable.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
+
+pub const DEFINITION: Definition = Definition {
+    traits: ToolTraits { kind: ToolKind::Execute, is_essential: true, ..ToolTraits::named("Bash") },
+    build: |services| Some(services.shell.clone()),
+};
 
 /// One for each agent, since it keeps the agent's working directory and variables.
 #[derive(Clone)]
@@ -106,7 +115,7 @@ impl Tool for Bash {
         let description = "Run a bash command, with no terminal or stdin. The directory and exported variables last \
             between calls. It may be sandboxed: writes only in the project and /tmp; the user is asked about hosts and \
             logins (gh, git push). For files, prefer Read, Edit, Grep and Glob.";
-        spec_of::<Parameters>("Bash", description)
+        spec_of::<Parameters>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
@@ -146,4 +155,9 @@ impl Tool for Bash {
         };
         Ok(Prepared { title: command, effects, work: Work::Run(Box::new(invocation)) })
     }
+}
+
+/// For a command that the user typed.
+pub fn shell_call(command: &str) -> ToolCall {
+    ToolCall::by_user(DEFINITION.traits.name, Arguments::from_iter([("command".to_owned(), command.into())]))
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{App, Damage, slash};
-use crate::protocol::{Command, Input, When};
+use crate::protocol::{Input, Request, When};
 
 #[derive(Default)]
 pub struct Deferred {
@@ -36,10 +36,10 @@ impl App {
     }
 
     pub(super) fn run_shell(&mut self, command: &str) {
-        if self.session.lead.is_busy() {
+        if self.session.lead.state.is_busy() {
             return self.defer(Waiting::Command(format!("!{command}")));
         }
-        self.send(Command::Shell { command: command.to_owned() });
+        self.send(Request::Shell { command: command.to_owned() });
         self.follow_conversation();
     }
 
@@ -47,7 +47,7 @@ impl App {
     pub(super) fn run_deferred(&mut self) {
         while !self.deferred.is_paused
             && self.session.caught_up
-            && !self.session.lead.is_busy()
+            && !self.session.lead.state.is_busy()
             && let Some(first) = self.deferred.entries.front()
             && !self.must_wait(first.text())
             && let Some(first) = self.deferred.entries.pop_front()
@@ -72,7 +72,7 @@ impl App {
     pub(super) fn must_wait(&self, line: &str) -> bool {
         match slash::need_of(line) {
             slash::Need::Nothing => false,
-            slash::Need::LeadAtRest => self.session.lead.is_busy(),
+            slash::Need::LeadAtRest => self.session.lead.state.is_busy(),
             slash::Need::AllAtRest | slash::Need::User => self.is_busy(),
         }
     }

@@ -92,8 +92,8 @@ impl App {
     }
 
     pub(super) fn busy_for(&self) -> Option<Duration> {
-        let others = self.session.others.values().filter_map(|agent| agent.busy_since);
-        self.session.lead.busy_since.or(others.min()).map(|since| self.now - since)
+        let others = self.session.others.values().filter_map(|agent| agent.state.busy_since);
+        self.session.lead.state.busy_since.or(others.min()).map(|since| self.now - since)
     }
 
     /// The queue, a toast and a dialog each take their rows from the panes, so that the end of the conversation

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{App, Damage, Origin, Session, Task};
-use crate::protocol::{Activity, AgentId, Ask, Body, Command, Event, Input, Live, Mode, Record, Spend, TurnEnd, When};
+use crate::protocol::{Activity, AgentId, Ask, Body, Event, Input, Live, Mode, Record, Request, Spend, TurnEnd, When};
 use crate::tui::effect::{Effect, Query};
 use crate::tui::modals::Confirm;
 use crate::tui::review;
@@ -16,12 +16,17 @@ impl App {
     pub(super) fn event(&mut self, Event { agent, body }: Event) {
         if agent.is_lead() {
             self.lead_event(&body);
-        } else {
-            self.session.others.entry(agent.clone()).or_default().apply(&body, self.now);
         }
+        let session = &mut self.session;
+        let view = if agent.is_lead() { &mut session.lead } else { session.others.entry(agent.clone()).or_default() };
+        let changes = view.apply(&body, self.now);
         let watched = agent == self.session.watched;
         if watched {
-            self.each_pane(|_, pane| pane.apply(&body));
+            self.each_pane(|_, pane| {
+                let effects = pane.apply(&body);
+                changes.iter().for_each(|change| pane.follow(change));
+                effects
+            });
         } else if matches!(&body, Body::Committed(entry) if review::may_change_files(&entry.record)) {
             // The recorded changes are those of all agents.
             self.each_pane(|_, pane| pane.files_restored());
@@ -42,6 +47,10 @@ impl App {
             Body::Live(Live::Asked(ask)) => self.asked(agent, ask),
             Body::Live(Live::Settled(id)) => {
                 self.session.dialogs.retain(|layer| layer.ask.as_ref().is_none_or(|ask| ask.id != id));
+                self.pace.damage(Damage::All);
+            }
+            Body::Live(Live::Jobs(jobs)) if agent.is_lead() => {
+                self.place.jobs = jobs;
                 self.pace.damage(Damage::All);
             }
             Body::Live(Live::CaughtUp) => {
@@ -67,7 +76,7 @@ impl App {
         {
             match &entry.record {
                 Record::Withdrawn { queued } if self.session.recalled.contains(queued) => {
-                    if let Some(waiting) = self.session.lead.queue.iter().find(|waiting| waiting.seq == *queued) {
+                    if let Some(waiting) = self.session.lead.state.queue.iter().find(|waiting| waiting.seq == *queued) {
                         self.composer.prepend(&waiting.input.text, &waiting.input.images);
                     }
                 }
@@ -80,12 +89,11 @@ impl App {
                 _ => {}
             }
         }
-        self.session.lead.apply(body, self.now);
         if let Body::Committed(entry) = body {
             self.session.transcript.apply(entry);
             self.session.is_fresh &= !matches!(entry.record, Record::TurnStarted | Record::CallStarted { .. });
             if entry.record == Record::TurnStarted {
-                self.settle_on(self.session.lead.logged_mode);
+                self.settle_on(self.session.lead.state.logged_mode);
             }
         }
     }
@@ -113,6 +121,8 @@ impl App {
         }
         let place = place.inspect(|place| drop(dialogs.remove(*place))).unwrap_or(dialogs.len());
         self.session.questions.mode_after_plan = self.mode_before_plan.unwrap_or(self.session.about.default_mode);
+        self.session.questions.mode =
+            self.session.lead.state.status.as_ref().map(|status| status.mode).unwrap_or_default();
         let modal = self.session.questions.open(agent, &ask);
         self.notify(modal.title());
         if self.session.dialogs.is_empty() {
@@ -125,27 +135,27 @@ impl App {
         self.deferred.is_paused |= *end != TurnEnd::Done;
         let news = match end {
             TurnEnd::Interrupted => return,
-            TurnEnd::Done if !self.session.lead.queue.is_empty() || !self.deferred.entries.is_empty() => return,
+            TurnEnd::Done if !self.session.lead.state.queue.is_empty() || !self.deferred.entries.is_empty() => return,
             TurnEnd::Done => "Finished",
             TurnEnd::Failed { message } => message,
             TurnEnd::MaxTurns => {
-                let limit = self.look.config.settings.max_turns;
+                let limit = self.session.about.max_turns;
                 let reason = format!("has made the {limit} model requests that one prompt may take.");
                 self.offer_to_go_on(&reason, None);
                 "Stopped at the turn limit"
             }
             TurnEnd::MaxBudget => {
-                let budget = self.look.config.settings.max_budget_usd.unwrap_or_default();
+                let budget = self.session.about.max_budget_usd.unwrap_or_default();
                 let reason = format!("has spent its budget of ${budget}. Going on lets it spend as much again.");
-                self.offer_to_go_on(&reason, Some(Command::RenewBudget));
+                self.offer_to_go_on(&reason, Some(Request::RenewBudget));
                 "Stopped at the budget"
             }
         };
         self.notify(news.to_owned());
     }
 
-    fn offer_to_go_on(&mut self, reason: &str, first: Option<Command>) {
-        let go_on = Command::Submit { agent: AgentId::lead(), input: Input::user("Go on."), when: When::Steer };
+    fn offer_to_go_on(&mut self, reason: &str, first: Option<Request>) {
+        let go_on = Request::Submit { agent: AgentId::lead(), input: Input::user("Go on."), when: When::Steer };
         let on_yes = first.into_iter().chain([go_on]).map(Effect::Send).collect();
         let offer =
             Confirm::new("Go on?", format!("The agent is not finished, but {reason}"), ["go on", "stop here"], on_yes);
@@ -169,12 +179,12 @@ impl App {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.session.lead.is_busy() || self.session.others.values().any(|agent| agent.is_busy())
+        self.session.lead.state.is_busy() || self.session.others.values().any(|agent| agent.state.is_busy())
     }
 
     /// What the session has cost. `None` if nothing was ever said in it.
     pub fn spend(&self) -> Option<Spend> {
-        let spend = self.session.lead.status.as_ref().map(|status| status.spend);
+        let spend = self.session.lead.state.status.as_ref().map(|status| status.spend);
         self.session.transcript.last_seq().map(|_| spend.unwrap_or_default())
     }
 }

@@ -19,7 +19,7 @@ impl App {
     pub(super) fn queue_lines(&self, width: u16) -> Vec<Line<'static>> {
         let theme = &self.look.theme;
         let label = |when| if when == When::Steer { " Next step  " } else { " Queued     " };
-        let prompts = self.session.lead.queue.iter().map(|waiting| (label(waiting.when), &*waiting.input.text));
+        let prompts = self.session.lead.state.queue.iter().map(|waiting| (label(waiting.when), &*waiting.input.text));
         let commands = self.deferred.entries.iter().map(|waiting| (label(When::AfterTurn), waiting.text()));
         let queue: Vec<_> = prompts.chain(commands).collect();
         let earlier = queue.len().saturating_sub(MAX_QUEUE_ROWS);
@@ -42,11 +42,11 @@ impl App {
     /// Returns the caret, if the draft has the keyboard.
     pub(super) fn draw_composer(&mut self, inner: Rect, roomy: bool, buffer: &mut Buffer) -> Option<Position> {
         let (area, focused, theme) = (self.areas.composer, self.listener() == Origin::Composer, &self.look.theme);
-        let lead = &self.session.lead;
+        let lead = &self.session.lead.state;
         if roomy {
             self.look.border(area, focused, buffer);
             let others = self.session.others.iter();
-            let helpers: Vec<_> = others.filter_map(|(id, agent)| Some((id.as_str(), agent.doing()?))).collect();
+            let helpers: Vec<_> = others.filter_map(|(id, agent)| Some((id.as_str(), agent.state.doing()?))).collect();
             let activity = match self.session.dialogs.len() {
                 0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), &helpers, theme),
                 _ if self.dialog().is_none() => Line::styled(
@@ -76,7 +76,7 @@ impl App {
                 mouse_off,
             ];
             let labels: Vec<_> = labels.into_iter().flatten().collect();
-            let line = status::line(lead.status.as_ref(), &labels, (area.width - 2).into(), theme);
+            let line = status::line(lead.status.as_deref(), &labels, (area.width - 2).into(), theme);
             buffer.set_line(1, area.bottom(), &line, area.width - 2);
         }
         let placeholder = match () {
@@ -94,7 +94,7 @@ impl App {
 
     fn composer_hints(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
-        let (lead, empty) = (&self.session.lead, self.composer.is_empty());
+        let (lead, empty) = (&self.session.lead.state, self.composer.is_empty());
         let has_queue = !lead.queue.is_empty() || !self.deferred.entries.is_empty();
         let mut hints = match (lead.is_busy(), empty) {
             _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::{App, Damage, Origin, Task, place};
-use crate::protocol::{AgentId, Choose, Command, Notice};
+use crate::protocol::{AgentId, Notice, Request};
 use crate::sys::text::counted;
 use crate::tui::answering::Answering;
 use crate::tui::effect::{Effect, Query};
@@ -184,7 +184,7 @@ impl App {
             Quit => self.leave(Task::Quit(0)),
             Suspend => self.tasks.push(Task::Suspend),
             Redraw => self.tasks.push(Task::Redraw),
-            Background => self.send(Command::Background),
+            Background => self.send(Request::Background),
             NextMode => self.next_mode(),
             ToggleMouse => {
                 self.mouse = !self.mouse;
@@ -267,22 +267,22 @@ impl App {
     /// An idle lead may still have agents at work.
     fn interrupt(&mut self) {
         self.deferred.is_paused = true;
-        let others = self.session.others.iter().filter(|(_, agent)| agent.is_busy()).map(|(id, _)| id.clone());
-        let agents = if self.session.lead.is_busy() { vec![AgentId::lead()] } else { others.collect() };
-        agents.into_iter().for_each(|agent| self.send(Command::Interrupt { agent }));
+        let others = self.session.others.iter().filter(|(_, agent)| agent.state.is_busy()).map(|(id, _)| id.clone());
+        let agents = if self.session.lead.state.is_busy() { vec![AgentId::lead()] } else { others.collect() };
+        agents.into_iter().for_each(|agent| self.send(Request::Interrupt { agent }));
     }
 
     fn next_mode(&mut self) {
         if self.repeatable.is_none_or(|(last, _)| last != NextMode) {
-            self.settle_on(self.session.lead.status.as_ref().map(|status| status.mode));
+            self.settle_on(self.session.lead.state.status.as_ref().map(|status| status.mode));
         }
         self.repeatable = Some((NextMode, self.now));
-        let (modes, Some(status)) = (&self.session.about.modes, &mut self.session.lead.status) else { return };
+        let (modes, Some(status)) = (&self.session.about.modes, &mut self.session.lead.state.status) else { return };
         let next = modes.iter().skip_while(|mode| **mode != status.mode).nth(1).or(modes.first());
         if let Some(&mode) = next {
             // Noted at once, so that a second press goes on from here.
-            status.mode = mode;
-            self.send(Command::Configure(Choose::Mode(mode)));
+            std::sync::Arc::make_mut(status).mode = mode;
+            self.send(Request::SetMode(mode));
         }
     }
 

@@ -5,7 +5,6 @@
 //!   `deferred` holds those that wait for a turn's end.
 //! - `pace` says when a frame is due, and `draw`, `footer`, `place` and `welcome` make it.
 
-mod agent;
 mod arming;
 mod deferred;
 mod draw;
@@ -26,7 +25,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use agent::Agent;
 pub use arming::Arming;
 use deferred::Deferred;
 use draw::Areas;
@@ -45,9 +43,8 @@ use super::panes::{Conversation, DiffPane, OldTasks, Todos, Tools};
 use super::review::Questions;
 use super::terminal::Incoming;
 use super::view::{Modal, Pane, View};
-use crate::protocol::{
-    AgentId, Ask, Command, Event, Mode, Notice, Opening, RunningJob, Seq, SessionId, SessionSummary,
-};
+use crate::protocol::{AgentId, Ask, Event, Mode, Notice, Request, Seq, SessionId, SessionInfo, SessionSummary};
+use crate::view::AgentView;
 
 pub struct App {
     pub look: Look,
@@ -81,20 +78,11 @@ pub struct App {
     tasks: Vec<Task>,
 }
 
-/// What the host says of a session as it opens.
-#[derive(Clone)]
-pub struct Opened {
-    pub id: SessionId,
-    pub is_demo: bool,
-    pub modes: Vec<Mode>,
-    pub default_mode: Mode,
-}
-
 /// All that is replaced when another session opens.
 struct Session {
-    about: Opened,
-    lead: Agent,
-    others: BTreeMap<AgentId, Agent>,
+    about: Arc<SessionInfo>,
+    lead: AgentView,
+    others: BTreeMap<AgentId, AgentView>,
     transcript: Transcript,
     /// The agent whose events fill the panes.
     watched: AgentId,
@@ -129,8 +117,7 @@ pub enum Message {
         lines: usize,
         confirmed: bool,
     },
-    Opened(Opened),
-    Jobs(Vec<RunningJob>),
+    Opened(Arc<SessionInfo>),
     /// The session could not be opened, since it is open elsewhere.
     InUse(SessionId),
     /// A prompt from the command line.
@@ -153,7 +140,7 @@ pub enum Origin {
 /// What the loop does for the app, in the world outside.
 #[derive(Debug)]
 pub enum Task {
-    Send(Command),
+    Send(Request),
     Fetch(Origin, Query),
     Edit {
         origin: Origin,
@@ -167,14 +154,8 @@ pub enum Task {
     },
     Remember(String),
     SaveSetting(&'static str, toml::Value),
-    Open(Opening),
-    AddFolder(String),
-    Rename(String),
-    /// Saves a setting as the user wrote it, for the next start.
-    Configure {
-        key: String,
-        value: String,
-    },
+    /// Sends a request that leads to another session, or opens this one anew.
+    Switch(Request),
     /// On this port, or with 0 on any.
     Dashboard(u16),
     /// Delivers the session's events again, from its start.
@@ -187,7 +168,7 @@ pub enum Task {
 }
 
 impl App {
-    pub fn new(look: Look, opened: Opened, now: Instant) -> Self {
+    pub fn new(look: Look, opened: Arc<SessionInfo>, now: Instant) -> Self {
         let settings = &look.config.settings;
         Self {
             pace: Pace::new(now),
@@ -221,10 +202,6 @@ impl App {
             Message::Terminal(incoming) => self.incoming(incoming),
             Message::Event(event) => self.event(event),
             Message::Fetched(_, Fetched::Branch(branch)) => self.found_branch(branch),
-            Message::Jobs(jobs) => {
-                self.place.jobs = jobs;
-                self.pace.damage(Damage::All);
-            }
             Message::Fetched(origin, fetched) => self.fetched(origin, fetched),
             Message::Toast(notice) => self.toast(notice),
             Message::Copied { lines, confirmed } => self.copied(lines, confirmed),
@@ -251,7 +228,7 @@ impl App {
     fn perform(&mut self, origin: Origin, effects: Vec<Effect>) {
         for effect in effects {
             match effect {
-                Effect::Send(command) => self.send(command),
+                Effect::Send(request) => self.send(request),
                 Effect::Fetch(query) => self.tasks.push(Task::Fetch(origin, query)),
                 Effect::Edit { text, name } => self.tasks.push(Task::Edit { origin, text, name }),
                 Effect::Copy(text) => self.tasks.push(Task::Copy(text)),
@@ -331,8 +308,8 @@ impl App {
         self.session.dialogs.front().filter(|_| self.modals.is_empty() && self.layout.focus.is_none())
     }
 
-    fn send(&mut self, command: Command) {
-        self.tasks.push(Task::Send(command));
+    fn send(&mut self, request: Request) {
+        self.tasks.push(Task::Send(request));
     }
 
     fn toast(&mut self, notice: Notice) {
@@ -356,17 +333,16 @@ impl App {
 }
 
 impl Session {
-    fn new(about: Opened, old_tasks: OldTasks) -> Self {
+    fn new(about: Arc<SessionInfo>, old_tasks: OldTasks) -> Self {
         Self {
-            about,
-            lead: Agent::default(),
+            lead: AgentView::default(),
             others: BTreeMap::new(),
             transcript: Transcript::default(),
             watched: AgentId::lead(),
             panes: [
-                Box::new(Conversation::default()),
+                Box::new(Conversation::new(about.tools.clone())),
                 Box::new(Todos::new(old_tasks.clone())),
-                Box::new(Tools::default()),
+                Box::new(Tools::new(about.tools.clone())),
                 Box::new(DiffPane::default()),
             ],
             old_tasks,
@@ -376,6 +352,7 @@ impl Session {
             recalled: Vec::new(),
             is_fresh: true,
             recent: Vec::new(),
+            about,
         }
     }
 }

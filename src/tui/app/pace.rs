@@ -3,8 +3,6 @@
 use std::time::{Duration, Instant};
 
 const FRAME: Duration = Duration::from_millis(33);
-/// Text that comes in more pieces a second than this scrolls by too fast to read, so it gets every other frame.
-const FLOOD_RATE: f64 = 200.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
@@ -20,8 +18,8 @@ pub enum Damage {
 pub struct Pace {
     prompt: bool,
     all: bool,
-    /// How often a stream has moved since the last whole frame.
-    streamed: u32,
+    /// A stream has moved since the last whole frame.
+    streamed: bool,
     last_whole: Instant,
     next_for_stream: Instant,
     /// When time alone will change the screen, and what.
@@ -30,14 +28,14 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(now: Instant) -> Self {
-        Self { prompt: false, all: true, streamed: 0, last_whole: now, next_for_stream: now + FRAME, alarm: None }
+        Self { prompt: false, all: true, streamed: false, last_whole: now, next_for_stream: now + FRAME, alarm: None }
     }
 
     pub fn damage(&mut self, damage: Damage) {
         match damage {
             Damage::Prompt => self.prompt = true,
             Damage::All => self.all = true,
-            Damage::Stream => self.streamed = self.streamed.saturating_add(1),
+            Damage::Stream => self.streamed = true,
         }
     }
 
@@ -59,9 +57,10 @@ impl Pace {
     pub fn drew(&mut self, whole: bool, now: Instant) {
         self.prompt = false;
         if whole {
-            let is_flood = f64::from(self.streamed) > FLOOD_RATE * self.since_whole(now).max(FRAME).as_secs_f64();
-            self.next_for_stream = now + if is_flood { FRAME * 2 } else { FRAME };
-            (self.all, self.streamed, self.last_whole) = (false, 0, now);
+            self.next_for_stream = now + FRAME;
+            self.all = false;
+            self.streamed = false;
+            self.last_whole = now;
         }
     }
 
@@ -71,7 +70,7 @@ impl Pace {
 
     /// Whether a frame is coming anyway, so that there is no need to wake for each event before it.
     pub fn is_streaming(&self) -> bool {
-        self.streamed > 0
+        self.streamed
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -84,15 +83,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_flood_gets_fewer_frames_and_a_key_never_waits() {
+    fn a_stream_of_any_speed_gets_the_same_frames_and_a_key_never_waits() {
         let mut now = Instant::now();
         let mut pace = Pace::new(now);
-        for (pieces, wait) in [(3, FRAME), (16, FRAME * 2), (32, FRAME * 2), (6, FRAME)] {
+        for pieces in [3, 300] {
             (0..pieces).for_each(|_| pace.damage(Damage::Stream));
             now = pace.deadline().unwrap();
             pace.drew(true, now);
             pace.damage(Damage::Stream);
-            assert_eq!((pace.due(now), pace.deadline()), (None, Some(now + wait)), "after {pieces} pieces");
+            assert_eq!((pace.due(now), pace.deadline()), (None, Some(now + FRAME)), "after {pieces} pieces");
             pace.damage(Damage::Prompt);
             assert_eq!(pace.due(now), Some(Damage::Prompt));
         }

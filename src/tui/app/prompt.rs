@@ -4,7 +4,7 @@ use crossterm::event::{KeyEvent, KeyModifiers};
 
 use super::deferred::Waiting;
 use super::{App, Damage, Origin, Task, slash};
-use crate::protocol::{AgentId, Command, Input, When};
+use crate::protocol::{AgentId, Input, Request, When};
 use crate::tui::keymap::Action::{self, *};
 use crate::tui::layout::Slot;
 use crate::tui::modals::pickers;
@@ -33,7 +33,9 @@ impl App {
                 }
             }
             Gesture::Action(Submit) => self.submit(When::Steer),
-            Gesture::Action(Complete) if !suggesting && self.session.lead.is_busy() => self.submit(When::AfterTurn),
+            Gesture::Action(Complete) if !suggesting && self.session.lead.state.is_busy() => {
+                self.submit(When::AfterTurn)
+            }
             Gesture::Action(Previous) if self.composer.is_empty() && (self.recall_deferred() || self.recall()) => {}
             Gesture::Action(History) => self.open(Box::new(pickers::history(self.composer.history.newest_first()))),
             Gesture::Action(action @ (Top | Bottom)) => self.press(action),
@@ -78,9 +80,9 @@ impl App {
         let line = if self.composer.field.text().starts_with(['!', '/']) { &*text } else { "" };
         if text.is_empty() {
             // After an interrupt, the queue waits for the user's word.
-            if let Some(first) = self.session.lead.queue.first().filter(|_| !self.session.lead.is_busy()) {
+            if let Some(first) = self.session.lead.state.queue.first().filter(|_| !self.session.lead.state.is_busy()) {
                 let (queued, input) = (first.seq, first.input.clone());
-                self.send(Command::Withdraw { agent: AgentId::lead(), queued });
+                self.send(Request::Withdraw { agent: AgentId::lead(), queued });
                 self.send_prompt(input, When::Steer);
             } else {
                 self.deferred.is_paused = false;
@@ -115,7 +117,7 @@ impl App {
     }
 
     pub(super) fn send_prompt(&mut self, input: Input, when: When) {
-        self.send(Command::Submit { agent: AgentId::lead(), input, when });
+        self.send(Request::Submit { agent: AgentId::lead(), input, when });
         self.follow_conversation();
     }
 
@@ -132,10 +134,10 @@ impl App {
 
     /// Takes back the newest queued input, if there is any. It reaches the draft only if the agent has not taken it.
     fn recall(&mut self) -> bool {
-        let Some(queued) = self.session.lead.queue.last().map(|waiting| waiting.seq) else { return false };
+        let Some(queued) = self.session.lead.state.queue.last().map(|waiting| waiting.seq) else { return false };
         if !self.session.recalled.contains(&queued) {
             self.session.recalled.push(queued);
-            self.send(Command::Withdraw { agent: AgentId::lead(), queued });
+            self.send(Request::Withdraw { agent: AgentId::lead(), queued });
         }
         true
     }

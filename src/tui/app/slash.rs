@@ -2,9 +2,7 @@
 
 use super::deferred::Waiting;
 use super::{App, Origin, Task};
-use crate::protocol::{
-    AgentId, Choose, Command, Effort, Extent, Input, Mode, Opening, Restore, SessionId, Topic, When,
-};
+use crate::protocol::{AgentId, Effort, Extent, Input, Mode, Opening, Request, Restore, SessionId, Topic, When};
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -33,9 +31,9 @@ const COMMANDS: &[Slash] = &[
     ("/rename", "TITLE", "Name this session in the lists", App::rename),
     ("/add-dir", "FOLDER", "Add a folder to the workspace", App::add_dir),
     ("/btw", "QUESTION", "Ask a side question that stays out of the conversation", App::ask_aside),
-    ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Command::Compact { focus: given(focus) })),
+    ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Request::Compact { focus: given(focus) })),
     ("/pin", "NOTE", "Keep a note word for word through every compaction", App::pin),
-    ("/status", "", "The session, its folder, model and mode", App::status),
+    ("/status", "", "The session, its folder, model and mode", |app, _| app.report(Topic::Status)),
     ("/config", "[KEY VALUE]", "Show the settings with their sources, or save one", App::config),
     ("/context", "", "What fills the context window", |app, _| app.report(Topic::Context)),
     ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
@@ -48,7 +46,7 @@ const COMMANDS: &[Slash] = &[
     ("/jobs", "", "Commands in the background", |app, _| app.report(Topic::Jobs)),
     ("/agents", "", "Sub-agents, teammates and their worktrees", |app, _| app.report(Topic::Agents)),
     ("/tasks", "", "The project's task board", |app, _| app.report(Topic::Tasks)),
-    ("/merge", "", "Bring the work of this session's worktree back", |app, _| app.send(Command::Merge { worktree: None })),
+    ("/merge", "", "Bring the work of this session's worktree back", |app, _| app.send(Request::Merge { worktree: None })),
     ("/watch", "[AGENT]", "Turn the panes to another agent", App::choose_agent),
     ("/dashboard", "[PORT]", "Follow and steer this session in a browser", App::dashboard),
     ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(Topic::Doctor)),
@@ -135,7 +133,7 @@ impl App {
     pub(super) fn offer_choice(&mut self, fetched: Fetched) {
         match fetched {
             Fetched::Models(models) => {
-                let current = self.session.lead.status.as_ref().map(|status| &status.model);
+                let current = self.session.lead.state.status.as_ref().map(|status| &status.model);
                 self.open(Box::new(pickers::models(models, current)));
             }
             Fetched::Sessions(mut sessions) => {
@@ -164,7 +162,7 @@ impl App {
         if name.is_empty() {
             return self.tasks.push(Task::Fetch(Origin::App, Query::Models));
         }
-        self.send(Command::Configure(Choose::Model(name.to_owned())));
+        self.send(Request::SetModel(name.to_owned()));
         if !effort.is_empty() {
             self.effort(effort.trim().trim_start_matches('?'));
         }
@@ -173,16 +171,17 @@ impl App {
     fn effort(&mut self, level: &str) {
         let effort = Effort::ALL.into_iter().find(|effort| effort.name() == level);
         match level {
-            "" => self
-                .open(Box::new(pickers::efforts(self.session.lead.status.as_ref().and_then(|status| status.effort)))),
-            _ if effort.is_some() || level == "auto" => self.send(Command::Configure(Choose::Effort(effort))),
+            "" => self.open(Box::new(pickers::efforts(
+                self.session.lead.state.status.as_ref().and_then(|status| status.effort),
+            ))),
+            _ if effort.is_some() || level == "auto" => self.send(Request::SetEffort(effort)),
             _ => self.fail(format!("The effort is one of auto, {}.", Effort::ALL.map(Effort::name).join(", "))),
         }
     }
 
     fn plan(&mut self, prompt: &str) {
-        self.settle_on(self.session.lead.status.as_ref().map(|status| status.mode));
-        self.send(Command::Configure(Choose::Mode(Mode::Plan)));
+        self.settle_on(self.session.lead.state.status.as_ref().map(|status| status.mode));
+        self.send(Request::SetMode(Mode::Plan));
         if !prompt.is_empty() {
             self.send_prompt(Input::user(prompt), When::Steer);
         }
@@ -197,31 +196,31 @@ impl App {
         }));
     }
 
-    fn status(&mut self, _: &str) {
-        self.open(Box::new(ReportView::fetched_by(Query::Status, "Status".into())));
-    }
-
     fn config(&mut self, words: &str) {
         match words.split_once([' ', '=']) {
             Some((key, value)) => {
                 let value = value.trim_start_matches([' ', '=']).to_owned();
-                self.tasks.push(Task::Configure { key: key.to_owned(), value });
+                // Only the interface can check these, and a bad one would stop the next start.
+                if let Err(error) = self.look.check_setting(key, value.trim_matches(['"', '\''])) {
+                    return self.fail(format!("{error:#}"));
+                }
+                self.send(Request::SaveSetting { key: key.to_owned(), value });
             }
-            None if words.is_empty() => self.open(Box::new(ReportView::fetched_by(Query::Config, "Settings".into()))),
+            None if words.is_empty() => self.report(Topic::Config),
             None => self.fail("Write a key and its value, as in: /config effort high"),
         }
     }
 
     fn rename(&mut self, title: &str) {
         match given(title) {
-            Some(title) => self.tasks.push(Task::Rename(title)),
+            Some(title) => self.send(Request::Rename(title)),
             None => self.fail("Write the title after the command, as in: /rename login timeout"),
         }
     }
 
     fn add_dir(&mut self, folder: &str) {
         match given(folder.trim_matches(['"', '\''])) {
-            Some(folder) => self.leave(Task::AddFolder(folder)),
+            Some(folder) => self.leave(Task::Switch(Request::AddFolder(folder))),
             None => self.fail("Write the folder after the command, as in: /add-dir ../library"),
         }
     }
@@ -234,7 +233,7 @@ impl App {
     }
 
     fn prompts(&self) -> Vec<review::Prompt> {
-        self.session.transcript.turns().map(|(turn, text)| review::Prompt { turn, text: text.clone() }).collect()
+        self.session.lead.history.prompts().map(|(turn, text)| review::Prompt { turn, text: text.clone() }).collect()
     }
 
     fn undo(&mut self, extent: &str) {
@@ -253,7 +252,7 @@ impl App {
     }
 
     fn switch(&mut self, opening: Opening) {
-        self.leave(Task::Open(opening));
+        self.leave(Task::Switch(Request::Switch(opening)));
     }
 
     fn resume(&mut self, id: &str) {
@@ -275,7 +274,7 @@ impl App {
         }
         let lead = AgentId::lead();
         let agents = std::iter::once((&lead, &self.session.lead)).chain(others);
-        self.open(Box::new(pickers::agents(agents.map(|(id, agent)| (id, agent.is_busy())))));
+        self.open(Box::new(pickers::agents(agents.map(|(id, agent)| (id, agent.state.is_busy())))));
     }
 
     fn dashboard(&mut self, port: &str) {
@@ -287,13 +286,13 @@ impl App {
 
     fn pin(&mut self, note: &str) {
         match given(note) {
-            Some(text) => self.send(Command::Pin { text }),
+            Some(text) => self.send(Request::Pin { text }),
             None => self.fail("Write the note after the command, as in: /pin do not touch the migrations"),
         }
     }
 
     fn copy(&mut self, which: &str) {
-        let Some(answer) = self.session.transcript.last_answer().map(str::to_owned) else {
+        let Some(answer) = self.session.lead.history.last_answer().map(str::to_owned) else {
             return self.tell("There is no answer to copy yet.");
         };
         let mut blocks = export::code_blocks(&answer);

@@ -62,7 +62,7 @@ impl App {
         let mut rows = vec![(Rank::Fact, Line::from(vec![Span::styled("longrein", theme.heading), version]))];
         rows.push(fact("Folder", &clip_start(&folder, room), ""));
         rows.extend(self.place.branch.iter().map(|branch| fact("Branch", branch, "")));
-        if let Some(status) = &self.session.lead.status {
+        if let Some(status) = &self.session.lead.state.status {
             rows.push(fact("Model", status.model.as_str(), ""));
             rows.push(fact("Mode", status.mode.name(), meaning(status.mode)));
         }

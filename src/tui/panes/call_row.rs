@@ -54,18 +54,6 @@ pub fn outcome_word(outcome: Outcome) -> Option<&'static str> {
     }
 }
 
-/// "40ms", "1.2s", "45s", "3m 05s".
-pub fn duration(milliseconds: u64) -> String {
-    match (milliseconds, milliseconds / 1_000) {
-        (0, _) => "<1ms".into(),
-        (1..1_000, _) => format!("{milliseconds}ms"),
-        (_, seconds @ 0..10) => format!("{seconds}.{}s", milliseconds % 1_000 / 100),
-        (_, seconds @ 0..60) => format!("{seconds}s"),
-        (_, seconds @ 0..3_600) => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        (_, seconds) => format!("{}h {:02}m", seconds / 3_600, seconds / 60 % 60),
-    }
-}
-
 /// What a call is about, until its tool says so itself. A refused call never gets that far.
 pub fn subject(call: &ToolCall) -> &str {
     let usual = ["command", "file_path", "pattern", "url", "description"].iter().filter_map(|key| call.input.get(*key));

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::call_row::{
-    duration, last_lines, outcome_word, patch, patch_ink, set_state, show_outcome, subject, summary, title,
-};
-use super::lookups::{Lookups, is_lookup};
+use super::call_row::{last_lines, outcome_word, patch, patch_ink, set_state, show_outcome, subject, summary, title};
+use super::lookups::Lookups;
 use super::wording;
 use crate::protocol::{
-    AskId, Body, CallId, CallResult, Decision, HookRun, Live, MERGE, Outcome, Record, Reply, ToolView,
+    AskId, Body, CallId, CallResult, Decision, HookRun, Live, Outcome, Record, Reply, ToolKind, ToolKinds, ToolView,
 };
-use crate::sys::text::{counted, sanitize, tail};
+use crate::sys::text::{counted, duration, sanitize, tail};
 use crate::tui::pager::{Cell, Document, Fold, Headline, Look, Pager, Text};
 use crate::tui::rows::Ink;
 
@@ -23,11 +21,10 @@ const LIVE_BYTES: usize = 64 << 10;
 /// How much output of finished calls is kept in all. Older calls keep only their last words.
 const KEPT_BYTES: usize = 4 << 20;
 const LAST_WORDS_BYTES: usize = 240;
-/// The conversation, the Todos or the Diff pane shows all that there is to know of these.
-const WITHOUT_OUTPUT: [&str; 7] = ["Read", "Edit", "Write", "TodoWrite", "ExitPlanMode", "AskUserQuestion", MERGE];
 
 pub struct Calls {
     detail: Detail,
+    tools: ToolKinds,
     unfinished: HashMap<CallId, Call>,
     asks: HashMap<AskId, Vec<CallId>>,
     /// Oldest first.
@@ -63,9 +60,10 @@ struct Kept {
 }
 
 impl Calls {
-    pub fn new(detail: Detail) -> Self {
+    pub fn new(detail: Detail, tools: ToolKinds) -> Self {
         Self {
             detail,
+            tools,
             unfinished: HashMap::new(),
             asks: HashMap::new(),
             kept: VecDeque::new(),
@@ -79,8 +77,8 @@ impl Calls {
         match body {
             Body::Committed(entry) => match &entry.record {
                 Record::Reply(reply) if self.detail == Detail::Brief => self.announce(reply, document),
-                Record::CallStarted { tool, .. }
-                    if self.detail == Detail::Full && WITHOUT_OUTPUT.contains(&&**tool) => {}
+                Record::CallStarted { tool, .. } if self.detail == Detail::Full && !has_output(self.tools.of(tool)) => {
+                }
                 Record::CallStarted { call, tool, title } => self.start(call, tool, title, entry.at, document),
                 Record::Changed { call, files } => {
                     self.unfinished.get_mut(call).into_iter().for_each(|call| call.files_changed += files.len());
@@ -124,7 +122,7 @@ impl Calls {
         let mut edited = HashMap::new();
         for call in reply.calls() {
             let push = |document: &mut Document| self.push(&call.name, subject(call), document);
-            let cell = if matches!(&*call.name, "Edit" | "Write") {
+            let cell = if self.tools.of(&call.name) == ToolKind::Edit {
                 *edited.entry(subject(call)).or_insert_with(|| push(document))
             } else {
                 edited.clear();
@@ -156,7 +154,7 @@ impl Calls {
         if is_new {
             self.add(id, self.push(tool, subject, document), document);
         }
-        let is_typed = is_new && self.detail == Detail::Brief && !is_lookup(tool);
+        let is_typed = is_new && self.detail == Detail::Brief && !is_lookup(self.tools.of(tool));
         let Some(call) = self.unfinished.get_mut(id) else { return };
         (call.started, call.is_asking, call.is_typed) = (Some(at), false, call.is_typed || is_typed);
         if !subject.is_empty() {
@@ -231,8 +229,9 @@ impl Calls {
         show_outcome(document, call.cell, outcome, note.clone());
         if self.detail == Detail::Brief
             && outcome == Outcome::Done
-            && is_lookup(&result.tool)
-            && let Some(list) = Lookups::add(&mut self.lookups, call.cell, &result.tool, &note, document)
+            && is_lookup(self.tools.of(&result.tool))
+            && let Some(list) =
+                Lookups::add(&mut self.lookups, call.cell, (&result.tool, self.tools.of(&result.tool)), &note, document)
         {
             let replaced = self.kept.pop_back_if(|kept| kept.cell == list);
             self.kept_bytes -= replaced.map_or(0, |kept| kept.bytes);
@@ -248,7 +247,7 @@ impl Calls {
             Outcome::Failed | Outcome::Denied => Fold::FirstRows(2),
             _ => Fold::Hidden,
         };
-        let text = wording::of_result(result);
+        let text = wording::of_result(result, self.tools.of(&result.tool));
         let mut bytes = text.len();
         match &result.view {
             ToolView::Diff { files }
@@ -312,4 +311,13 @@ impl Call {
             document.edit(self.cell + 1).fold = Fold::LastRows(3);
         }
     }
+}
+
+fn is_lookup(kind: ToolKind) -> bool {
+    matches!(kind, ToolKind::Read | ToolKind::Search)
+}
+
+/// Of the others, the conversation, the Todos or the Diff pane shows all that there is to know.
+fn has_output(kind: ToolKind) -> bool {
+    !matches!(kind, ToolKind::Read | ToolKind::Edit | ToolKind::Todos | ToolKind::Plan | ToolKind::Question)
 }

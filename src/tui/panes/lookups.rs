@@ -1,15 +1,12 @@
 //! Folds neighbouring reads and searches into the row of the first, which unfolds to a line for each.
 
+use crate::protocol::ToolKind;
 use crate::sys::text::{counted, one_line};
 use crate::tui::pager::{Document, Look};
 
 /// More subjects than this would not fit in any row.
 const MOST_NAMED: usize = 12;
 const SUBJECT_CHARS: usize = 200;
-
-pub fn is_lookup(tool: &str) -> bool {
-    matches!(tool, "Read" | "Grep" | "Glob")
-}
 
 /// Lookups that succeeded, with nothing shown between them.
 pub struct Lookups {
@@ -27,14 +24,20 @@ pub struct Lookups {
 impl Lookups {
     /// Takes the finished lookup whose headline is `cell` into `run`, or starts a new run with it. Returns the cell
     /// of the list, if it was taken.
-    pub fn add(run: &mut Option<Self>, cell: usize, tool: &str, note: &str, document: &mut Document) -> Option<usize> {
+    pub fn add(
+        run: &mut Option<Self>,
+        cell: usize,
+        (tool, kind): (&str, ToolKind),
+        note: &str,
+        document: &mut Document,
+    ) -> Option<usize> {
         let headline = one_line(document.text(cell), SUBJECT_CHARS);
         let line = format!("{headline}  {note}\n");
         run.take_if(|run| run.end != cell);
         let run =
             run.get_or_insert(Self { cell, end: cell, reads: 0, searches: 0, subjects: Vec::new(), first_line: None });
         run.end = cell + 2;
-        run.count(tool, headline.strip_prefix(tool).unwrap_or_default().trim());
+        run.count(kind, headline.strip_prefix(tool).unwrap_or_default().trim());
         if run.cell == cell {
             run.first_line = Some(line);
             return None;
@@ -48,8 +51,8 @@ impl Lookups {
         Some(run.cell + 1)
     }
 
-    fn count(&mut self, tool: &str, subject: &str) {
-        let is_read = tool == "Read";
+    fn count(&mut self, kind: ToolKind, subject: &str) {
+        let is_read = kind == ToolKind::Read;
         *(if is_read { &mut self.reads } else { &mut self.searches }) += 1;
         let name = subject.rsplit('/').next().filter(|_| is_read).unwrap_or(subject);
         if self.subjects.len() < MOST_NAMED && !self.subjects.iter().any(|known| known == name) {

@@ -1,7 +1,7 @@
 //! Drives a pane in tests, as the application does.
 
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::{Buffer, CellWidth};
@@ -14,6 +14,7 @@ use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::{Action, Keymap};
 use crate::tui::theme::Theme;
 use crate::tui::view::{Canvas, Gesture, Pane};
+use crate::view::AgentView;
 
 pub struct Rig<P> {
     pub pane: P,
@@ -23,9 +24,22 @@ pub struct Rig<P> {
     pub copied: Vec<String>,
     pub theme: Theme,
     seq: Seq,
+    view: AgentView,
     keys: Keymap,
     highlighter: Highlighter,
     woken: mpsc::Receiver<()>,
+}
+
+impl Default for super::Conversation {
+    fn default() -> Self {
+        Self::new(crate::tools::catalog().kinds())
+    }
+}
+
+impl Default for super::Tools {
+    fn default() -> Self {
+        Self::new(crate::tools::catalog().kinds())
+    }
 }
 
 impl<P: Pane + Default> Rig<P> {
@@ -39,6 +53,7 @@ impl<P: Pane + Default> Rig<P> {
             copied: Vec::new(),
             theme: Theme::for_test(),
             seq: 0,
+            view: AgentView::default(),
             keys: Keymap::default(),
             highlighter: Highlighter::new(move || wake.send(()).unwrap_or_default()),
             woken,
@@ -51,12 +66,17 @@ impl<P: Pane + Default> Rig<P> {
         record["seq"] = self.seq.into();
         record["at"] =
             if record["type"] == "call_started" { "2999-01-01T00:00:00Z" } else { "2026-01-01T00:00:00Z" }.into();
-        self.pane.apply(&Body::Committed(Arc::new(serde_json::from_value::<Entry>(record).unwrap())));
+        self.apply(&Body::Committed(Arc::new(serde_json::from_value::<Entry>(record).unwrap())));
         self.seq
     }
 
     pub fn live(&mut self, live: Live) {
-        self.pane.apply(&Body::Live(live));
+        self.apply(&Body::Live(live));
+    }
+
+    fn apply(&mut self, body: &Body) {
+        self.pane.apply(body);
+        self.view.apply(body, Instant::now()).iter().for_each(|change| self.pane.follow(change));
     }
 
     /// Starts a turn, and returns its number.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use crate::protocol::{Body, CallResult, Entry, Live, Record, Seq, Task, Todo, ToolView, WorkStatus};
+use crate::protocol::{Body, Live, Task, Todo, WorkStatus};
 use crate::sys::text::one_line;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
@@ -15,6 +15,7 @@ use crate::tui::pager::{Cell, Look, Pager};
 use crate::tui::rows::Ink;
 use crate::tui::text::{self, Wrap};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
+use crate::view::ViewChange;
 
 /// `/tasks` shows them all, in full.
 const MAX_SHOWN_TASKS: usize = 200;
@@ -27,9 +28,7 @@ pub type OldTasks = Rc<OnceCell<Vec<String>>>;
 #[derive(Default)]
 pub struct Todos {
     pager: Pager,
-    /// The last checklist of each turn that has one, oldest first.
-    lists: Vec<Arc<Entry>>,
-    turn: Seq,
+    checklist: Arc<[Todo]>,
     /// The board's tasks, worded as todos.
     board: Vec<Todo>,
     old_tasks: OldTasks,
@@ -44,7 +43,7 @@ impl Todos {
     }
 
     fn todos(&self) -> impl Iterator<Item = &Todo> {
-        self.lists.last().and_then(|entry| checklist(entry)).unwrap_or_default().iter().chain(&self.board)
+        self.checklist.iter().chain(&self.board)
     }
 
     fn show_board(&mut self, tasks: &[Task]) {
@@ -79,21 +78,14 @@ impl Pane for Todos {
         if let Body::Live(Live::Tasks(tasks)) = body {
             self.show_board(tasks);
         }
-        let Body::Committed(entry) = body else { return Vec::new() };
-        match entry.record {
-            Record::TurnStarted => self.turn = entry.seq,
-            Record::Rewound { turn } => {
-                self.lists.retain(|list| list.seq < turn);
-                self.is_stale = true;
-            }
-            _ if checklist(entry).is_some() => {
-                self.lists.pop_if(|list| list.seq > self.turn);
-                self.lists.push(entry.clone());
-                self.is_stale = true;
-            }
-            _ => {}
-        }
         Vec::new()
+    }
+
+    fn follow(&mut self, change: &ViewChange) {
+        if let ViewChange::Todos { todos } = change {
+            self.checklist = todos.clone();
+            self.is_stale = true;
+        }
     }
 
     fn wanted_rows(&self, width: u16) -> u16 {
@@ -131,13 +123,6 @@ impl View for Todos {
 
     fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
         self.pager.handle(gesture)
-    }
-}
-
-fn checklist(entry: &Entry) -> Option<&[Todo]> {
-    match &entry.record {
-        Record::Result(CallResult { view: ToolView::Checklist { todos }, .. }) => Some(todos),
-        _ => None,
     }
 }
 

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::calls::{Calls, Detail};
-use crate::protocol::Body;
+use crate::protocol::{Body, ToolKinds};
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::pager::Pager;
@@ -16,9 +16,9 @@ pub struct Tools {
     calls: Calls,
 }
 
-impl Default for Tools {
-    fn default() -> Self {
-        Self { pager: Pager::default(), calls: Calls::new(Detail::Full) }
+impl Tools {
+    pub fn new(tools: ToolKinds) -> Self {
+        Self { pager: Pager::default(), calls: Calls::new(Detail::Full, tools) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::protocol::ToolKind;
 use crate::protocol::{CallResult, Decision, Outcome, ToolView};
 
 /// How the sentences begin that tell the model what to do next.
@@ -48,8 +49,8 @@ const SAID_ELSEWHERE: [&str; 3] = ["Exit code ", "A command ahead of the pipe", 
 /// What follows one of these in a command's result reports the review, which the user has just made.
 const REVIEW_REPORTS: [&str; 3] = ["\n\nIt ran on a copy", "\n\nThe user kept ", "\n\nThe user rejected what "];
 
-pub fn of_result(result: &CallResult) -> Arc<str> {
-    let is_question = matches!(&*result.tool, "ExitPlanMode" | "AskUserQuestion");
+pub fn of_result(result: &CallResult, kind: ToolKind) -> Arc<str> {
+    let is_question = matches!(kind, ToolKind::Plan | ToolKind::Question);
     match (&result.view, result.outcome) {
         (ToolView::Command { exit_code: None, .. }, Outcome::Done) if !result.text.contains('\n') => {
             without_advice(&result.text).into()

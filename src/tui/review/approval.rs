@@ -11,8 +11,8 @@ use super::entry::{Entry, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
 use crate::protocol::{
-    Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Choose, Command, Consent, FileDiff, MERGE, Mode, Notice,
-    Preview, REVIEW,
+    Answer, Approval, Ask, AskId, CONFIRMATION_WORD, CallId, Consent, FileDiff, MERGE, Mode, Notice, Preview, REVIEW,
+    Request,
 };
 use crate::sys::text::{counted, one_line, sanitize};
 use crate::tui::diff::{self, DiffView, Part, Selection, label};
@@ -53,6 +53,8 @@ pub struct ApprovalDialog {
     /// The file whose proposal is in the user's editor.
     editing: usize,
     revising: Revising,
+    /// The session's, when the question came.
+    mode: Mode,
 }
 
 enum Purpose {
@@ -63,7 +65,7 @@ enum Purpose {
 }
 
 impl ApprovalDialog {
-    pub fn new(ask: &Ask, approval: Approval, revising: Revising) -> Self {
+    pub fn new(ask: &Ask, approval: Approval, revising: Revising, mode: Mode) -> Self {
         let (mut diff, mut text) = (DiffView::default(), Scroller::default());
         if let Preview::Changes { files, groups, .. } = &approval.preview {
             let before = revising.borrow_mut().take_if(|revision| revision.calls == ask.calls);
@@ -74,14 +76,14 @@ impl ApprovalDialog {
         }
         let (calls, text_area) = (ask.calls.clone(), Rect::ZERO);
         let (reading_output, entry, editing) = (false, None, 0);
-        Self { ask: ask.id, calls, approval, diff, text, text_area, reading_output, entry, editing, revising }
+        Self { ask: ask.id, calls, approval, diff, text, text_area, reading_output, entry, editing, revising, mode }
     }
 
     fn act(&mut self, action: Action) -> Option<Vec<Effect>> {
         let entry = match action {
             Action::Allow => return Some(self.allow(Vec::new(), None)),
             Action::AcceptEdits => {
-                let accept = Effect::Send(Command::Configure(Choose::Mode(Mode::AcceptEdits)));
+                let accept = Effect::Send(Request::SetMode(self.mode.accepting_edits()));
                 return Some([accept].into_iter().chain(self.allow(Vec::new(), None)).collect());
             }
             Action::Deny => return Some(answer(self.ask, Answer::Deny { comment: None })),
@@ -348,6 +350,10 @@ impl View for ApprovalDialog {
             true => ("apply", "deny"),
             false => ("allow", "deny"),
         };
+        let accept_all = match self.mode {
+            Mode::Review => "apply, and stop reviewing changes",
+            _ => "apply, and stop asking about edits",
+        };
         let hints = [
             (Action::Allow, yes, true),
             (Action::Deny, no, true),
@@ -356,7 +362,7 @@ impl View for ApprovalDialog {
             (Action::Try, "try first", true),
             (Action::Comment, if left_out { "say why" } else { "comment" }, true),
             (Action::EditProposal, "edit", true),
-            (Action::AcceptEdits, "apply, and stop asking about edits", true),
+            (Action::AcceptEdits, accept_all, true),
             (Action::Always, "always", true),
             (Action::Switch, if self.reading_output { "changes" } else { "output" }, true),
             (Action::ToggleFile, "whole file", self.diff.part_count() > files),

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::entry::Entry;
 use super::scroller::{Scroller, draw_above};
-use crate::protocol::{AgentId, Command, Compared, Extent, FileDiff, Input, Notice, Record, Restore, Source, When};
+use crate::protocol::{AgentId, Compared, Extent, FileDiff, Input, Notice, Record, Request, Restore, Source, When};
 use crate::sys::text::{counted, sanitize};
 use crate::tui::diff::{self, DiffView, Note, Notes, Place, label};
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -321,7 +321,7 @@ impl View for Browser {
             Gesture::Action(Action::Accept) => {
                 let Some(text) = self.take_comments() else { return Vec::new() };
                 let submit =
-                    Command::Submit { agent: AgentId::lead(), input: Input::user(text), when: When::AfterTurn };
+                    Request::Submit { agent: AgentId::lead(), input: Input::user(text), when: When::AfterTurn };
                 return vec![Effect::Send(submit), Effect::Close];
             }
             Gesture::Action(Action::Switch) => {

@@ -31,19 +31,22 @@ use super::diff::label;
 use super::effect::{Effect, Fetched};
 use super::keymap::Action;
 use super::view::{Canvas, Gesture, Modal, View};
-use crate::protocol::{AgentId, Answer, Ask, AskId, Command, Mode, Question, Restore};
+use crate::protocol::{AgentId, Answer, Ask, AskId, Mode, Question, Request, Restore};
 
 /// Makes the dialog for each question, and remembers what must outlive one.
 #[derive(Default)]
 pub struct Questions {
     revising: Revising,
+    pub mode: Mode,
     pub mode_after_plan: Mode,
 }
 
 impl Questions {
     pub fn open(&self, agent: AgentId, ask: &Ask) -> Box<dyn Modal> {
         let dialog: Box<dyn Modal> = match ask.question.clone() {
-            Question::Approval(approval) => Box::new(ApprovalDialog::new(ask, approval, self.revising.clone())),
+            Question::Approval(approval) => {
+                Box::new(ApprovalDialog::new(ask, approval, self.revising.clone(), self.mode))
+            }
             Question::Plan { plan } => Box::new(PlanDialog::new(ask.id, plan, self.mode_after_plan)),
             Question::Choices { choices } => Box::new(ChoicesDialog::new(ask.id, choices)),
             Question::Blocked { command, what, grant, then } => {
@@ -147,7 +150,7 @@ impl View for Asked {
 
 /// The dialog stays until the session says that the question is settled.
 fn answer(ask: AskId, answer: Answer) -> Vec<Effect> {
-    vec![Effect::Send(Command::Answer { ask, answer })]
+    vec![Effect::Send(Request::Answer { ask, answer })]
 }
 
 /// The whole width, and as many of the `rows` as there is room for.

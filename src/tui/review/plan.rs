@@ -88,7 +88,10 @@ impl View for PlanDialog {
         use Action::*;
         let own = [
             (Allow, "yes"),
-            (Always, "yes, auto-accept edits"),
+            (
+                Always,
+                if self.mode == Mode::Review { "yes, and stop reviewing changes" } else { "yes, auto-accept edits" },
+            ),
             (Deny, "no"),
             (Comment, "comment"),
             (EditProposal, "edit"),
@@ -107,7 +110,7 @@ impl View for PlanDialog {
         }
         match gesture {
             Gesture::Action(Action::Allow) => return self.approve(self.mode),
-            Gesture::Action(Action::Always) => return self.approve(Mode::AcceptEdits),
+            Gesture::Action(Action::Always) => return self.approve(self.mode.accepting_edits()),
             Gesture::Action(Action::Deny) => return answer(self.ask, Answer::Deny { comment: None }),
             Gesture::Action(Action::EditProposal) => {
                 return vec![Effect::Edit { text: self.plan.clone(), name: "plan.md".into() }];

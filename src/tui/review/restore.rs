@@ -7,7 +7,7 @@ use super::entry::Entry;
 use super::full_width;
 use super::rewind::Prompt;
 use super::scroller::{Scroller, draw_above, hanging};
-use crate::protocol::{Command, FileDiff, Notice, Restore, RestorePlan, RestoredFile};
+use crate::protocol::{FileDiff, Notice, Request, Restore, RestorePlan, RestoredFile};
 use crate::sys::text::{counted, one_line, sanitize};
 use crate::tui::diff::{DiffView, Selection, Share, label};
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -101,7 +101,7 @@ impl RestoreDialog {
     fn finish(&self, restored: usize) -> Vec<Effect> {
         let mut effects = vec![Effect::Close];
         if let Some(prompt) = self.rewind.as_ref().filter(|_| self.scope != Scope::Code) {
-            effects.push(Effect::Send(Command::Rewind { turn: prompt.turn }));
+            effects.push(Effect::Send(Request::Rewind { turn: prompt.turn }));
             effects.push(Effect::Draft(prompt.text.to_string()));
         }
         let files = counted(restored, "file");

@@ -42,7 +42,7 @@ fn press(dialog: &mut Box<dyn Modal>, keys: &str) -> Vec<Effect> {
 }
 
 fn answers(effects: Vec<Effect>) -> Vec<Answer> {
-    let answer = |effect| if let Effect::Send(Command::Answer { answer, .. }) = effect { Some(answer) } else { None };
+    let answer = |effect| if let Effect::Send(Request::Answer { answer, .. }) = effect { Some(answer) } else { None };
     effects.into_iter().filter_map(answer).collect()
 }
 
@@ -219,7 +219,7 @@ fn comments_on_lines_become_one_prompt() {
     let mut dialog = reviewing(vec![two_hunks("a.txt")]);
     press(&mut dialog, "cwhy?\rj↓↓↓↓↓cshorter\r");
     assert_snapshot!(screen(&mut dialog));
-    let [Effect::Send(Command::Submit { input, .. }), Effect::Close] = &press(&mut dialog, "\r")[..] else { panic!() };
+    let [Effect::Send(Request::Submit { input, .. }), Effect::Close] = &press(&mut dialog, "\r")[..] else { panic!() };
     let expected =
         "My comments on the changes:\n\na.txt:1 (a removed line)\n> top old\nwhy?\n\na.txt:14\n> end fresh\nshorter";
     assert_eq!(&*input.text, expected);
@@ -296,7 +296,7 @@ fn a_rewind_takes_back_what_was_chosen() {
         let effects = press(&mut dialog, keys);
         (dialog, effects)
     };
-    let rewinds = |effects: &[Effect]| matches!(effects, [Effect::Close, Effect::Send(Command::Rewind { turn: 2 }), Effect::Draft(text), _] if text == "first");
+    let rewinds = |effects: &[Effect]| matches!(effects, [Effect::Close, Effect::Send(Request::Rewind { turn: 2 }), Effect::Draft(text), _] if text == "first");
     assert!(rewinds(&chosen("\t\r").1));
 
     let (mut both, effects) = chosen(" \r");

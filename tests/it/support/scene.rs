@@ -59,6 +59,8 @@ impl Default for Scene {
             ("LONGREIN_MEMORY_BACKEND", "files".into()),
         ];
         let mut env: BTreeMap<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        // `.ci/suites/socket` runs the same tests over the other transport.
+        env.extend(std::env::var("LONGREIN_TRANSPORT").map(|transport| ("LONGREIN_TRANSPORT".to_owned(), transport)));
         env.extend(HOSTED.map(|name| (format!("{name}_API_KEY"), KEY.to_owned())));
         for name in ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"] {
             env.insert(format!("GIT_{name}"), "test@example.com".into());

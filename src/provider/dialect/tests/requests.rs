@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::streams::{answer, chat_answer, events};
 use crate::config::Dialect;
-use crate::protocol::{Block, CallId, Effort, Image, Message, ModelName, Request, ToolCall};
+use crate::protocol::{Block, CallId, Effort, Image, Message, ModelName, ModelRequest, ToolCall};
 use crate::provider::dialect::rules::{DIALECTS, validate_in_all_dialects, wire};
 use crate::provider::table::{Model, Table, Vendor};
 
@@ -43,10 +43,10 @@ fn step(writer: &str, blocks: Vec<Block>, history_changed: bool, text: &str, ima
 }
 
 /// The reply goes through the log's format first, as it does on resume.
-fn after(writer: &str, blocks: &[Block], history_changed: bool) -> Request {
+fn after(writer: &str, blocks: &[Block], history_changed: bool) -> ModelRequest {
     let stored = serde_json::from_value(json!(blocks)).unwrap();
     let messages = [vec![user("Go.", vec![])], step(writer, stored, history_changed, "Fine.", &[])].concat();
-    Request { system: "Be brief.".into(), messages, ..Request::default() }
+    ModelRequest { system: "Be brief.".into(), messages, ..ModelRequest::default() }
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn effort_and_limits_are_spelt_as_each_model_takes_them() {
         (Chat, Vendor::OpenAi, "gateway/gpt-4o", None, "/max_completion_tokens", json!(16_384)),
         (Chat, Vendor::Ollama, "ollama/new", None, "/max_tokens", Value::Null),
     ] {
-        let request = Request { messages: vec![user("Go.", vec![])], effort, ..Request::default() };
+        let request = ModelRequest { messages: vec![user("Go.", vec![])], effort, ..ModelRequest::default() };
         let body = wire(dialect, vendor, &model(name), &request);
         assert_eq!(body.pointer(place).unwrap_or(&Value::Null), &expected, "{body}");
     }
@@ -150,7 +150,7 @@ fn effort_and_limits_are_spelt_as_each_model_takes_them() {
 #[test]
 fn another_models_calls_are_made_acceptable() {
     let mut request =
-        Request { effort: Some(Effort::High), ..after(WRITER, &[call("functions.Read:0", "a.b")], false) };
+        ModelRequest { effort: Some(Effort::High), ..after(WRITER, &[call("functions.Read:0", "a.b")], false) };
     request.messages.push(user("And?", vec![]));
     let sent = |dialect, vendor, reader| wire(dialect, vendor, &model(reader), &request);
     assert_eq!(sent(Dialect::Chat, Vendor::Other, WRITER)["messages"][3]["tool_call_id"], "functions.Read:0");
@@ -170,7 +170,7 @@ fn another_models_calls_are_made_acceptable() {
 fn images_are_sent_or_replaced_by_a_note() {
     let messages =
         [vec![user("", vec![picture()])], step(WRITER, vec![call("a", "Read")], false, "Seen.", &[picture()])];
-    let request = Request { messages: messages.concat(), ..Request::default() };
+    let request = ModelRequest { messages: messages.concat(), ..ModelRequest::default() };
     for dialect in DIALECTS {
         for (images, expected) in [(true, [2, 0]), (false, [0, 2])] {
             let body = wire(dialect, Vendor::Other, &Model { images, ..model(WRITER) }, &request).to_string();
@@ -221,6 +221,6 @@ proptest! {
 
     #[test]
     fn any_history_makes_a_valid_request(messages in histories()) {
-        prop_assert_eq!(validate_in_all_dialects(&Request { messages, ..Request::default() }), Ok(()));
+        prop_assert_eq!(validate_in_all_dialects(&ModelRequest { messages, ..ModelRequest::default() }), Ok(()));
     }
 }

@@ -47,7 +47,7 @@ impl Bench {
     /// Fails if anything else was asked of the session or the editor.
     fn answers(&mut self) -> Vec<Answer> {
         let answer = |task| match task {
-            Task::Send(Command::Answer { answer, .. }) => Some(answer),
+            Task::Send(Request::Answer { answer, .. }) => Some(answer),
             Task::Fetch(_, Query::Branch) => None,
             other => panic!("{other:?}"),
         };

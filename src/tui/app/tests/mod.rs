@@ -29,12 +29,18 @@ impl Bench {
     fn new(width: u16, height: u16) -> Self {
         let root = tempfile::tempdir().unwrap();
         let look = Look::new(&Config::for_test(root.path()), Highlighter::new(|| {})).unwrap();
-        let opened = Opened {
+        let opened = Arc::new(crate::protocol::SessionInfo {
             id: SessionId::new("s"),
             is_demo: false,
             modes: vec![Mode::Default, Mode::AcceptEdits, Mode::Plan],
             default_mode: Mode::Default,
-        };
+            cwd: look.config.places.cwd.clone(),
+            root: look.config.places.root.clone(),
+            home: look.config.places.home.clone(),
+            max_turns: look.config.settings.max_turns,
+            max_budget_usd: None,
+            tools: look.config.tools.kinds(),
+        });
         let (now, buffer) = (Instant::now(), Buffer::empty(Rect::new(0, 0, width, height)));
         let app = App::new(look, opened, now);
         let mut bench = Self { app, buffer, now, seq: 0, tasks: Vec::new(), drawn: Drawn::default(), _root: root };
@@ -111,10 +117,10 @@ impl Bench {
     /// The commands sent since the last call, in a few words each.
     fn sent(&mut self) -> Vec<String> {
         let words = |task| match task {
-            Task::Send(Command::Submit { input, when, .. }) => Some(format!("{when:?} {}", input.text)),
-            Task::Send(Command::Answer { ask, answer: Answer::Allow(_) }) => Some(format!("allow {ask}")),
-            Task::Send(Command::Interrupt { .. }) => Some("interrupt".to_owned()),
-            Task::Send(command) => Some(format!("{command:?}")),
+            Task::Send(Request::Submit { input, when, .. }) => Some(format!("{when:?} {}", input.text)),
+            Task::Send(Request::Answer { ask, answer: Answer::Allow(_) }) => Some(format!("allow {ask}")),
+            Task::Send(Request::Interrupt { .. }) => Some("interrupt".to_owned()),
+            Task::Send(request) => Some(format!("{request:?}")),
             Task::Quit(code) => Some(format!("quit {code}")),
             _ => None,
         };

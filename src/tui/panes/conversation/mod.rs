@@ -1,24 +1,20 @@
 //! The Conversation pane: the log, and the reply that is streaming, as cells.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
-use jiff::Timestamp;
 use ratatui::layout::Rect;
 
-use super::call_row::duration;
 use super::calls::{Calls, Detail};
 use super::wording;
-use crate::protocol::{
-    Block, Body, CallId, Decision, Entry, Input, Live, ModelName, Record, Reply, Seq, Source, Stop, Tone, ToolView,
-    TurnEnd,
-};
-use crate::sys::text::{Sanitizer, compact_number, counted};
+use crate::protocol::{Block, Body, Entry, Input, Live, Record, Reply, Seq, Source, Tone, ToolKinds};
+use crate::sys::text::{Sanitizer, compact_number};
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::pager::{Cell, Fold, Headline, Look, Pager, Text};
 use crate::tui::rows::Ink;
 use crate::tui::text::{Wrap, rows};
 use crate::tui::view::{Canvas, Gesture, Pane, View};
+use crate::view::ViewChange;
 
 pub struct Conversation {
     pager: Pager,
@@ -28,14 +24,10 @@ pub struct Conversation {
     sanitizer: Sanitizer,
     /// Each turn with its first cell.
     turns: Vec<(Seq, usize)>,
-    tally: Tally,
     thoughts: Vec<usize>,
     shows_thoughts: bool,
     /// The headline of the context that was added last.
     context: Option<usize>,
-    model: Option<ModelName>,
-    /// A fallback has taken over from `model`.
-    is_failed_over: bool,
     /// Those that came before the first turn.
     early_notices: Vec<String>,
 }
@@ -46,31 +38,17 @@ enum Voice {
     Thought,
 }
 
-/// What a turn did, from the log rather than from the model's own account.
-#[derive(Default)]
-struct Tally {
-    started: Timestamp,
-    /// By the call that changed them.
-    files: HashMap<CallId, Vec<String>>,
-    last_exit_code: Option<i32>,
-    /// Saying so once a turn is enough.
-    has_pruned: bool,
-}
-
-impl Default for Conversation {
-    fn default() -> Self {
+impl Conversation {
+    pub fn new(tools: ToolKinds) -> Self {
         Self {
             pager: Pager::main(),
-            calls: Calls::new(Detail::Brief),
+            calls: Calls::new(Detail::Brief, tools),
             streaming: VecDeque::new(),
             sanitizer: Sanitizer::default(),
             turns: Vec::new(),
-            tally: Tally::default(),
             thoughts: Vec::new(),
             shows_thoughts: false,
             context: None,
-            model: None,
-            is_failed_over: false,
             early_notices: Vec::new(),
         }
     }
@@ -83,11 +61,18 @@ impl Pane for Conversation {
             Body::Live(Live::Text(text)) => self.stream(Voice::Answer, text),
             Body::Live(Live::Thinking(text)) => self.stream(Voice::Thought, text),
             Body::Live(Live::Restarted) => self.discard_stream(),
-            Body::Live(Live::Notice(notice)) => self.notice(notice.tone, &notice.text),
             Body::Live(_) => {}
         }
         self.calls.apply(body, &mut self.pager);
         Vec::new()
+    }
+
+    fn follow(&mut self, change: &ViewChange) {
+        match change {
+            ViewChange::Notice(notice) => self.notice(notice.tone, &notice.text),
+            ViewChange::Rewound { from } => self.remove_turns(*from),
+            ViewChange::Todos { .. } => {}
+        }
     }
 
     /// It is asked only before the first prompt, when there are just a few notices.
@@ -132,10 +117,7 @@ impl View for Conversation {
 impl Conversation {
     fn commit(&mut self, entry: &Entry) {
         match &entry.record {
-            Record::TurnStarted => {
-                self.turns.push((entry.seq, self.pager.document.len()));
-                self.tally = Tally { started: entry.at, ..Tally::default() };
-            }
+            Record::TurnStarted => self.turns.push((entry.seq, self.pager.document.len())),
             Record::Input { input, queued } => {
                 // Whoever has just sent a prompt wants to see it. One from the queue may come while they read.
                 if input.source == Source::User && queued.is_none() {
@@ -144,34 +126,7 @@ impl Conversation {
                 self.input(input);
             }
             Record::Reply(reply) => self.reply(reply),
-            Record::Changed { call, files } => {
-                self.tally.files.entry(call.clone()).or_default().extend(files.iter().map(|file| file.path.clone()));
-            }
-            Record::Result(result) => {
-                if result.decision == Some(Decision::Denied) {
-                    self.tally.files.remove(&result.call);
-                }
-                if let ToolView::Command { exit_code, failed_in_pipe } = result.view {
-                    self.tally.last_exit_code = failed_in_pipe.or(exit_code);
-                }
-            }
-            Record::TurnEnded { end } => self.end_turn(end, entry.at),
-            Record::Configured { model, .. } => {
-                let before = self.model.replace(model.clone());
-                if before.is_some_and(|before| before != *model) {
-                    self.is_failed_over = false;
-                    self.notice(Tone::Plain, &format!("Switched to {model}."));
-                }
-            }
-            Record::Retried { model, cause, fallback } => {
-                self.is_failed_over |= fallback.is_some();
-                let next = fallback.as_ref().map_or("Trying again".to_owned(), |other| format!("Switching to {other}"));
-                self.notice(Tone::Warning, &format!("{model}: {}. {next}.", cause.trim_end_matches('.')));
-            }
-            Record::Pruned { .. } if !self.tally.has_pruned => {
-                self.tally.has_pruned = true;
-                self.notice(Tone::Plain, "Older tool output now stays on disk, to make room.");
-            }
+            Record::TurnEnded { .. } => self.discard_stream(),
             Record::Compacted { progress, summary, .. } => {
                 let (progress, summary) = (progress.clone(), summary.clone());
                 let text = Text::Later(Box::new(move || format!("{summary}\n\n{progress}")));
@@ -179,9 +134,6 @@ impl Conversation {
                 let body = Cell::new(Look::Markdown, text).folded(Fold::Hidden);
                 self.section(headline, "Compacted · the model goes on from this; /context edits it", body);
             }
-            Record::Pinned { text } => self.notice(Tone::Plain, &format!("Pinned: {text}")),
-            Record::Rewound { turn } => self.rewind(*turn),
-            Record::Notice(notice) => self.notice(notice.tone, &notice.text),
             _ => {}
         }
     }
@@ -300,49 +252,17 @@ impl Conversation {
             }
         }
         self.discard_stream();
-        if self.is_failed_over && self.model.as_ref() == Some(&reply.meter.model) {
-            self.is_failed_over = false;
-            self.notice(Tone::Plain, &format!("Back on {}.", reply.meter.model));
-        }
-        match reply.stop {
-            Stop::OutputLimit => self.notice(Tone::Warning, "The reply was cut off at the model's output limit."),
-            Stop::Refused => self.notice(Tone::Warning, "The model refused to go on."),
-            Stop::Finished | Stop::Paused | Stop::Interrupted => {}
-        }
     }
 
-    fn end_turn(&mut self, end: &TurnEnd, at: Timestamp) {
+    fn remove_turns(&mut self, from: Seq) {
         self.discard_stream();
-        match end {
-            TurnEnd::Done => {}
-            TurnEnd::Interrupted => self.notice(Tone::Warning, "Interrupted. The work so far is kept."),
-            TurnEnd::MaxTurns => {
-                self.notice(Tone::Warning, "Stopped at the limit of steps for one prompt (max_turns).")
-            }
-            TurnEnd::MaxBudget => self.notice(Tone::Warning, "Stopped at the spending limit (max_budget_usd)."),
-            TurnEnd::Failed { message } => self.notice(Tone::Error, message),
-        }
-        let Tally { started, files, last_exit_code, .. } = std::mem::take(&mut self.tally);
-        let files: HashSet<_> = files.values().flatten().collect();
-        let mut facts =
-            Vec::from_iter((!files.is_empty()).then(|| format!("{} changed", counted(files.len(), "file"))));
-        facts.extend(last_exit_code.map(|code| format!("last command exited with {code}")));
-        if *end == TurnEnd::Done && !facts.is_empty() {
-            let took = duration(at.duration_since(started).as_millis().try_into().unwrap_or(0));
-            self.notice(Tone::Plain, &format!("Done in {took} · {}", facts.join(" · ")));
-        }
-    }
-
-    fn rewind(&mut self, to: Seq) {
-        self.discard_stream();
-        let gone = self.turns.split_off(self.turns.partition_point(|(turn, _)| *turn < to));
+        let gone = self.turns.split_off(self.turns.partition_point(|(turn, _)| *turn < from));
         let Some((_, cell)) = gone.first() else { return };
         self.pager.document.truncate(*cell);
         self.calls.forget_from(*cell);
         self.thoughts.retain(|thought| thought < cell);
         self.context = None;
         self.pager.follow();
-        self.notice(Tone::Plain, &format!("Rewound {}.", counted(gone.len(), "turn")));
     }
 
     fn notice(&mut self, tone: Tone, text: &str) {

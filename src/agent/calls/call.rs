@@ -1,0 +1,79 @@
+//! A call before and after it has run.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::protocol::{CallId, CallResult, Decision, Effect, Outcome, ToolCall};
+use crate::tools::Output;
+
+pub const NO_OUTPUT: &str = "(no output)";
+
+/// A call on its way through the gate. It has a title and effects once it is prepared.
+pub struct PendingCall {
+    /// With the arguments that hooks left.
+    pub call: ToolCall,
+    pub caller: Caller,
+    pub title: String,
+    pub effects: Vec<Effect>,
+    /// What hooks want the model to know.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    Model,
+    /// Making the call is approval enough, but lifts no denial. Hooks do not see it, and undo does not record it.
+    User,
+}
+
+/// Why a call did not run or its changes were not written, for the model.
+#[derive(Clone)]
+pub struct Refusal {
+    pub output: Output,
+    /// `None` unless the user was asked.
+    pub decision: Option<Decision>,
+}
+
+pub struct FinishedCall {
+    pub call: ToolCall,
+    pub output: Output,
+    pub decision: Option<Decision>,
+    pub elapsed: Duration,
+    /// From the hooks that ran before it.
+    pub notes: Vec<String>,
+    /// Whether `PostToolUse` hooks are due.
+    pub runs_hooks: bool,
+}
+
+impl PendingCall {
+    pub fn new(call: ToolCall, caller: Caller) -> Self {
+        Self { call, caller, title: String::new(), effects: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn refused(self, Refusal { output, decision }: Refusal) -> FinishedCall {
+        let Self { call, notes, .. } = self;
+        FinishedCall { call, output, decision, elapsed: Duration::ZERO, notes, runs_hooks: false }
+    }
+
+    pub fn ran(self, output: Output, started: Instant) -> FinishedCall {
+        let Self { call, notes, caller, .. } = self;
+        let runs_hooks = caller == Caller::Model;
+        FinishedCall { call, output, decision: None, elapsed: started.elapsed(), notes, runs_hooks }
+    }
+}
+
+impl Refusal {
+    pub fn denied(text: impl Into<String>) -> Self {
+        Self { output: Output::plain(Outcome::Denied, text), decision: None }
+    }
+
+    pub fn failed(text: impl Into<String>) -> Self {
+        Self { output: Output::plain(Outcome::Failed, text), decision: None }
+    }
+}
+
+pub fn call_result(call: CallId, tool: Arc<str>, output: Output) -> CallResult {
+    let Output { outcome, text, view, images, blob, seen } = output;
+    let text = if text.trim().is_empty() { NO_OUTPUT.into() } else { text.into() };
+    CallResult { call, tool, outcome, text, images, view, blob, seen, decision: None, duration_ms: 0 }
+}

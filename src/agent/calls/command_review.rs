@@ -1,0 +1,196 @@
+//! The review of what a command changed on the real files. It comes before the model's next step.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::prompter::Prompter;
+use crate::agent::changes;
+use crate::agent::step::TurnStep;
+use crate::agent::turn_context::{Halt, TurnContext};
+use crate::policy::Policy;
+use crate::protocol::{Answer, Approval, CallId, Decision, FileDiff, Notice, Preview, REVIEW, Reason, Rejection};
+use crate::sys::{self, text};
+use crate::workspace::{Claim, CommandChanges, Origin, Settled, Watch, unified};
+
+const NO_OUTPUT: &str = "(its output is in the conversation, or in /jobs)";
+const TITLE_CHARS: usize = 80;
+/// The model is told of this many rejected files, and of this much of their text.
+const MAX_NAMED: usize = 40;
+const MAX_TOLD_BYTES: usize = 10_000;
+
+pub struct CommandReviewer {
+    pub cx: Arc<TurnContext>,
+    pub policy: Arc<Policy>,
+    pub prompter: Arc<Prompter>,
+}
+
+/// What came of a review.
+pub struct Reviewed {
+    /// For the model.
+    pub text: String,
+    /// `None` if there was nobody to ask.
+    pub decision: Option<Decision>,
+    as_before: HashSet<String>,
+}
+
+#[async_trait]
+impl TurnStep for CommandReviewer {
+    async fn before_request(&self) -> Result<(), Halt> {
+        self.review_ended_commands().await
+    }
+}
+
+impl CommandReviewer {
+    /// Logs what changed, once the user has reviewed it if that is due. `output` is what the command printed.
+    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<Reviewed>, Halt> {
+        let (mut files, review) = changes::end_watch(&self.cx, watch).await?;
+        let reviewed = match review {
+            Some(claim) => self.review_command(claim, vec![call.clone()], output).await,
+            None => Ok(None),
+        };
+        if let Ok(Some(reviewed)) = &reviewed {
+            files.retain(|file| !reviewed.as_before.contains(&file.path));
+        }
+        changes::log_changes(&self.cx, call, files).await?;
+        reviewed
+    }
+
+    /// Has the user review the commands that no call is waiting for: jobs that have ended, and those cut short.
+    pub async fn review_ended_commands(&self) -> Result<(), Halt> {
+        loop {
+            let checkpoints = self.cx.checkpoints();
+            // A script must not take back what a person had yet to see.
+            let attended = self.prompter.is_attended();
+            let Some(claim) = sys::blocking(move || checkpoints.claim_review(attended)).await else { return Ok(()) };
+            if let Some(reviewed) = self.review_command(claim, Vec::new(), NO_OUTPUT).await? {
+                self.cx.tell("review", reviewed.text).await?;
+            }
+        }
+    }
+
+    /// `None` if it changed nothing that needs one. After a halt the review is still due.
+    async fn review_command(&self, claim: Claim, calls: Vec<CallId>, output: &str) -> Result<Option<Reviewed>, Halt> {
+        let checkpoints = self.cx.checkpoints();
+        let Some(changes) = sys::blocking(move || checkpoints.command_changes(claim)).await? else { return Ok(None) };
+        let output = self.cx.keys.withhold(output).into_owned();
+        let answer = self.prompter.approve(calls, approval(&changes, output)).await?;
+        let rejected = match &answer {
+            Some(Answer::Allow(consent)) => consent.rejected.clone(),
+            _ => changes.everything(),
+        };
+        let changes = Arc::new(changes);
+        let settling = (changes.clone(), rejected.clone());
+        let settled = sys::blocking(move || settling.0.settle(&settling.1)).await.map_err(|error| {
+            Halt::failed(format!("The rejected changes are still in your files. {error:#} You will be asked again."))
+        })?;
+        let diffs: Vec<&FileDiff> = changes.diffs().collect();
+        let command = text::one_line(&changes.command, TITLE_CHARS);
+        if !settled.stuck.is_empty() {
+            let names = names(settled.stuck.iter().map(|row| diffs[*row]));
+            let text = format!("Not taken back, since it has been changed again in the same place: {names}.");
+            self.cx.notice(Notice::warning(text)).await?;
+        }
+        if answer.is_none() {
+            let names = names(settled.taken_back.iter().map(|row| diffs[*row]));
+            let text = format!("Nobody could review what `{command}` changed, so it was taken back: {names}.");
+            self.cx.notice(Notice::warning(text)).await?;
+        }
+        let is_whole = |row: usize| {
+            let hunks = rejected.iter().filter(|it| it.file == row).map(|it| it.hunk);
+            hunks.clone().any(|hunk| hunk.is_none()) || hunks.count() >= diffs[row].hunks.len().max(1)
+        };
+        let decision = match rejected.is_empty() {
+            true => Decision::Allowed,
+            false if (0..diffs.len()).all(is_whole) => Decision::Denied,
+            false => Decision::AllowedInPart,
+        };
+        let mut lines = vec![match (&answer, decision) {
+            (None, _) => {
+                format!("`{command}` changed files, and nobody is there to review them. Say what you could not do.")
+            }
+            (_, Decision::Allowed) => {
+                format!("The user kept what `{command}` changed: {}.", names(diffs.iter().copied()))
+            }
+            (_, Decision::Denied) => {
+                format!("The user rejected what `{command}` changed. Do not redo it unless asked.")
+            }
+            (_, Decision::AllowedInPart) => {
+                format!("The user kept only part of what `{command}` changed. Do not redo the rest unless asked.")
+            }
+        }];
+        lines.extend(self.rejections_in_words(&diffs, &rejected, &settled));
+        if changes.has_committed && decision != Decision::Allowed {
+            let is_gone = decision == Decision::Denied && settled.stuck.is_empty();
+            let fate = if is_gone { "was taken back too" } else { "stays, and still holds what was rejected" };
+            lines.push(format!("Its commit {fate}."));
+        }
+        if let Some(Answer::Deny { comment: Some(comment) }) = &answer {
+            lines.push(format!("The user said: {comment}"));
+        }
+        Ok(Some(Reviewed { text: lines.join("\n"), decision: answer.map(|_| decision), as_before: settled.as_before }))
+    }
+
+    fn rejections_in_words(&self, diffs: &[&FileDiff], rejected: &[Rejection], settled: &Settled) -> Vec<String> {
+        let rejected: Vec<_> = rejected.iter().filter(|rejection| rejection.file < diffs.len()).collect();
+        let is_hunk = |it: &&&Rejection| it.hunk.is_some() && settled.taken_back.contains(&it.file);
+        let hunks: Vec<_> = rejected.iter().filter(is_hunk).take(MAX_NAMED).collect();
+        let mut lines = Vec::new();
+        let whole = rejected.iter().filter(|it| it.hunk.is_none() && settled.taken_back.contains(&it.file));
+        let whole: Vec<&FileDiff> = whole.map(|it| diffs[it.file]).collect();
+        lines.extend((!whole.is_empty()).then(|| format!("Taken back: {}.", names(whole.into_iter()))));
+        for Rejection { file, hunk, .. } in &hunks {
+            let diff = diffs[*file];
+            let may_read = self.policy.may_read(&self.cx.places().root.join(&diff.path));
+            let hunk = hunk.and_then(|hunk| diff.hunks.get(hunk..=hunk)).filter(|_| may_read).unwrap_or_default();
+            let told = unified(hunk, MAX_TOLD_BYTES / hunks.len());
+            lines.push(format!("Taken back in {}:\n{told}", diff.path).trim_end().to_owned());
+        }
+        if !settled.stuck.is_empty() {
+            let names = names(settled.stuck.iter().map(|row| diffs[*row]));
+            lines.push(format!("Rejected but left as it is, since the user has changed it too: {names}."));
+        }
+        let comments = rejected.iter().filter_map(|it| Some((&diffs[it.file].path, it.comment.as_ref()?)));
+        lines.extend(comments.map(|(path, comment)| format!("The user's comment on {path}: {comment}")));
+        lines
+    }
+}
+
+fn approval(changes: &CommandChanges, output: String) -> Approval {
+    let mut reasons = Vec::new();
+    if changes.origin != Origin::Call {
+        reasons.push(
+            "These changed while the job ran, so some may be your own. /redo brings back what you reject.".to_owned(),
+        );
+    }
+    if changes.has_committed {
+        reasons.push("It also made a commit, which goes only if you reject everything.".to_owned());
+    }
+    reasons.extend(changes.beyond_reach.iter().take(3).map(|what| format!("Cannot be taken back: {what}.")));
+    let files: Arc<[FileDiff]> = changes.diffs().cloned().collect();
+    Approval {
+        tool: REVIEW.to_owned(),
+        title: changes.command.clone(),
+        preview: Preview::Changes {
+            proposals: vec![None; files.len()],
+            groups: Vec::new(),
+            files,
+            output: Some(output),
+        },
+        reasons: reasons.into_iter().map(Reason::new).collect(),
+        rules: Vec::new(),
+        risk: None,
+        can_try: false,
+    }
+}
+
+fn names<'a>(diffs: impl ExactSizeIterator<Item = &'a FileDiff>) -> String {
+    let more = diffs.len().saturating_sub(MAX_NAMED);
+    let name = |diff: &FileDiff| match diff.notes.first().filter(|_| diff.hunks.is_empty()) {
+        Some(note) => format!("{} ({note})", diff.path),
+        None => diff.path.clone(),
+    };
+    let first = diffs.take(MAX_NAMED).map(name).collect::<Vec<_>>().join(", ");
+    if more == 0 { first } else { format!("{first} and {more} more") }
+}

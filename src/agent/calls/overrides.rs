@@ -1,0 +1,29 @@
+//! What a skill changes for the rest of its turn: its guards, its allow rules and its model.
+
+use std::sync::Arc;
+
+use super::gate::Gate;
+use crate::agent::turn_context::{Halt, TurnContext};
+use crate::protocol::{Notice, Terms};
+use crate::provider::Models;
+use crate::sys::lock;
+
+pub struct Overrides {
+    pub cx: Arc<TurnContext>,
+    pub gate: Arc<Gate>,
+    pub models: Arc<Models>,
+}
+
+impl Overrides {
+    pub async fn apply(&self, Terms { allow, model, guards }: Terms) -> Result<(), Halt> {
+        self.cx.agent.guards.add_skill(&guards, &self.gate.policy)?;
+        lock(&self.gate.skill_rules).extend(allow);
+        match model.map(|written| self.models.resolve(&written)) {
+            None => Ok(()),
+            Some(Ok(model)) => self.cx.visit(|ledger| ledger.use_skill_model(model)).await,
+            Some(Err(error)) => {
+                self.cx.notice(Notice::warning(format!("The skill's model is not used: {error:#}"))).await
+            }
+        }
+    }
+}

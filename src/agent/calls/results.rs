@@ -1,0 +1,106 @@
+//! The log entries of a call. Before its result is committed, hooks see it, keys are withheld and its size is bounded.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::call::{FinishedCall, NO_OUTPUT, PendingCall, call_result};
+use crate::agent::hook_runner::HookRunner;
+use crate::agent::turn_context::{Halt, TurnContext, write_blobs};
+use crate::hooks::Moment;
+use crate::protocol::{CallResult, Outcome, Record, Seq, TurnEnd};
+use crate::sys::text;
+use crate::tools::MAX_RESULT_CHARS;
+
+/// The share of the window, in percent, that one result may take.
+const RESULT_SHARE: u64 = 30;
+const SMALLEST_CAP: usize = 2_000;
+/// Room for the line that says what was left out.
+const POINTER_BYTES: usize = 400;
+
+pub struct ResultWriter {
+    pub cx: Arc<TurnContext>,
+    pub hooks: Arc<HookRunner>,
+}
+
+impl ResultWriter {
+    pub async fn log_start(&self, PendingCall { call, title, .. }: &PendingCall) -> Result<Seq, Halt> {
+        let title = title.clone();
+        self.cx.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await
+    }
+
+    pub async fn record(
+        &self,
+        FinishedCall { call, output, decision, elapsed, mut notes, runs_hooks }: FinishedCall,
+    ) -> Result<CallResult, Halt> {
+        let duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
+        let mut result =
+            CallResult { decision, duration_ms, ..call_result(call.id.clone(), call.name.clone(), output) };
+        // What a call did is committed even if its hooks end the turn.
+        let mut halted = Ok(());
+        if runs_hooks && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
+            match self.hooks.run_without_stopping(Moment::PostToolUse(&call, &result)).await {
+                Ok(heard) => {
+                    halted = self.hooks.end_turn_if_told(&heard).await;
+                    notes.extend(heard.block.into_iter().chain(heard.context));
+                    if let Some(output) = heard.output {
+                        replace_output(&mut result, output);
+                    }
+                }
+                Err(halt) => halted = Err(halt),
+            }
+        }
+        if !notes.is_empty() {
+            result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, notes.join("\n")).into();
+        }
+        self.bound(&mut result).await?;
+        self.cx.commit(Record::Result(result.clone())).await?;
+        if self.cx.cancel.is_cancelled() {
+            return Err(Halt(TurnEnd::Interrupted));
+        }
+        halted.map(|()| result)
+    }
+
+    /// Moves what is too long to disk. Keys go first: a cut could halve one, and a file with one is not fully seen.
+    async fn bound(&self, result: &mut CallResult) -> Result<(), Halt> {
+        let whole = result.text.clone();
+        if let Cow::Owned(clean) = self.cx.keys.withhold(&result.text) {
+            result.text = clean.into();
+        }
+        let room = self.cx.window().bytes(RESULT_SHARE).max(SMALLEST_CAP);
+        if result.text.len() > room || result.text.chars().nth(MAX_RESULT_CHARS).is_some() {
+            let path = match result.blob.clone() {
+                Some(path) => Ok(path),
+                None => {
+                    let path = self.cx.blob_called(&uuid::Uuid::new_v4().simple().to_string());
+                    write_blobs(vec![(path.clone(), result.text.clone())]).await.map(|()| path)
+                }
+            };
+            let rest = path.as_ref().map_or_else(
+                |error| format!("They could not be kept: {error:#}"),
+                |path| format!("All of it is in {}; use Grep, or Read with offset and limit", path.display()),
+            );
+            let half = (room.min(MAX_RESULT_CHARS) - POINTER_BYTES).saturating_sub(rest.len()) / 2;
+            let (head, tail) = (text::head(&result.text, half), text::tail(&result.text, half));
+            let left_out = result.text.len() - head.len() - tail.len();
+            result.text = format!("{head}\n[{left_out} bytes left out here. {rest}.]\n{tail}").into();
+            result.blob = path.ok();
+        }
+        if !Arc::ptr_eq(&whole, &result.text) {
+            result.seen.iter_mut().for_each(|seen| seen.shown.clear());
+        }
+        Ok(())
+    }
+}
+
+/// Leaves the model no way to the old output, which a hook may have replaced for a secret in it.
+fn replace_output(result: &mut CallResult, output: String) {
+    if output == *result.text {
+        return;
+    }
+    result.text = if output.trim().is_empty() { NO_OUTPUT.into() } else { output.into() };
+    result.images.clear();
+    result.seen.iter_mut().for_each(|seen| seen.shown.clear());
+    if let Some(blob) = result.blob.take() {
+        let _ = std::fs::remove_file(blob);
+    }
+}

@@ -1,0 +1,389 @@
+//! Takes each call along the path.
+//!
+//! The calls of a reply keep their order wherever it can matter. Neighbours that only read run together, neighbouring
+//! edits are reviewed together, and anything else runs alone.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::oneshot;
+
+use super::call::{Caller, FinishedCall, PendingCall, Refusal};
+use super::command_review::CommandReviewer;
+use super::edit_review::{EditReview, PendingEdit, Tried};
+use super::gate::{Gate, Ruling};
+use super::overrides::Overrides;
+use super::prompter::{Prompter, approval, refusal};
+use super::results::ResultWriter;
+use super::tool_context::CallDesk;
+use crate::agent::changes;
+use crate::agent::hook_runner::HookRunner;
+use crate::agent::turn_context::{Halt, TurnContext};
+use crate::context::UserCall;
+use crate::hooks::Moment;
+use crate::policy::{self, CommandReview, Permit, Verdict};
+use crate::protocol::{
+    Activity, Answer, Approval, CallResult, Effect, MERGE, Node, Notice, Outcome, Preview, Reason, ToolCall, TurnEnd,
+};
+use crate::sys;
+use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, Rehearsal, Scope, Tool, ToolSet, Work};
+use crate::workspace::{self, Watch};
+
+/// How long an interrupted call has to return what it has.
+const GRACE: Duration = Duration::from_millis(500);
+const MAX_CALLS_AT_ONCE: usize = 32;
+
+pub struct ToolRunner {
+    pub cx: Arc<TurnContext>,
+    pub hooks: Arc<HookRunner>,
+    pub prompter: Arc<Prompter>,
+    pub gate: Arc<Gate>,
+    pub overrides: Arc<Overrides>,
+    pub edits: Arc<EditReview>,
+    pub commands: Arc<CommandReviewer>,
+    pub results: Arc<ResultWriter>,
+}
+
+struct Runnable {
+    admitted: PendingCall,
+    verdict: Verdict,
+    action: Box<dyn Action>,
+}
+
+enum Admission {
+    Refused(FinishedCall),
+    Edit(PendingEdit),
+    Run(Runnable),
+}
+
+impl ToolRunner {
+    /// Commits a result for every call, and returns them.
+    pub async fn run_calls(&self, calls: &[ToolCall], tools: &ToolSet) -> Result<Vec<CallResult>, Halt> {
+        self.cx.activity(Activity::Working);
+        let mut results = Vec::new();
+        let mut reads = Vec::new();
+        let mut edits = Vec::<PendingEdit>::new();
+        for call in calls {
+            let call = &tools.opened(call);
+            let tool = tools.find(&call.name);
+            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.cx.places())).unwrap_or_default();
+            if reach.iter().any(|effect| matches!(effect, Effect::Write(_))) {
+                results.extend(self.run_together(std::mem::take(&mut reads)).await?);
+            } else {
+                results.extend(self.edits.review_edits(std::mem::take(&mut edits)).await?);
+            }
+            let staged = edits.iter().map(|edit| (edit.change.path.clone(), edit.change.after.clone())).collect();
+            match self.admit(PendingCall::new(call.clone(), Caller::Model), tool, tools, staged).await? {
+                Admission::Refused(finished) => results.push(self.results.record(finished).await?),
+                Admission::Edit(edit) => edits.push(edit),
+                Admission::Run(run) if is_concurrent(&run.admitted.effects) => reads.push(run),
+                Admission::Run(run) => {
+                    results.extend(self.run_together(std::mem::take(&mut reads)).await?);
+                    results.push(self.run_one(run).await?);
+                }
+            }
+        }
+        results.extend(self.run_together(reads).await?);
+        results.extend(self.edits.review_edits(edits).await?);
+        Ok(results)
+    }
+
+    /// The model gets the result as context. A refusal is for the user alone.
+    pub async fn run_for_user(&self, user_call: UserCall, tools: &ToolSet) -> Result<(), Halt> {
+        let UserCall { call, subject, if_it_fails } = user_call;
+        let warning = match tools.find(&call.name) {
+            None => format!("{subject}: the {} tool is disabled", call.name),
+            tool => match self.admit(PendingCall::new(call, Caller::User), tool, tools, HashMap::new()).await? {
+                Admission::Refused(FinishedCall { output: Output { outcome: Outcome::Denied, text, .. }, .. }) => {
+                    format!("{subject} was refused. {text}")
+                }
+                Admission::Refused(finished) => format!("{subject}: {}", finished.output.text),
+                Admission::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
+                Admission::Run(run) => match (self.run_one(run).await?, if_it_fails) {
+                    (CallResult { outcome: Outcome::Failed, text, .. }, Some(warning)) => format!("{warning} {text}"),
+                    _ => return Ok(()),
+                },
+            },
+        };
+        self.cx.notice(Notice::warning(warning)).await
+    }
+
+    /// Makes a call of changes that come between turns. Their review is the gate.
+    pub async fn run_proposal(&self, proposal: Proposal, done: oneshot::Sender<Proposed>) -> Result<(), Halt> {
+        let admitted = PendingCall::new(ToolCall::by_user(MERGE, Default::default()), Caller::User);
+        let prepared = Prepared::run(proposal.title.clone(), Vec::new(), async move |call: Call| {
+            let proposed = call.desk.propose(proposal).await?;
+            let output = proposed.output.clone();
+            let _ = done.send(proposed);
+            Ok(output)
+        });
+        match admission(admitted, prepared, Verdict::Allow(Permit::for_user())) {
+            Admission::Run(run) => self.run_one(run).await.map(drop),
+            Admission::Refused(_) | Admission::Edit(_) => Ok(()),
+        }
+    }
+
+    async fn admit(
+        &self,
+        mut it: PendingCall,
+        tool: Option<Arc<dyn Tool>>,
+        tools: &ToolSet,
+        staged: HashMap<PathBuf, Node>,
+    ) -> Result<Admission, Halt> {
+        let refused = |it: PendingCall, refusal| Ok(Admission::Refused(it.refused(refusal)));
+        let Some(tool) = tool else {
+            let names: Vec<_> = tools.specs.iter().map(|spec| spec.name.as_str()).collect();
+            let text =
+                format!("Unknown tool {:?}: there is no such tool. Use one of: {}.", it.call.name, names.join(", "));
+            return refused(it, Refusal::failed(text));
+        };
+        if let Some(problem) = &it.call.malformed {
+            let text = format!("The call did not run, because its arguments are invalid: {problem}");
+            return refused(it, Refusal::failed(text));
+        }
+
+        let heard = match it.caller {
+            Caller::Model => self.hooks.run(Moment::PreToolUse(&it.call)).await?,
+            Caller::User => Default::default(),
+        };
+        it.notes = heard.context;
+        if let Some(reason) = heard.block {
+            return refused(it, Refusal::denied(format!("A hook blocked this call: {reason}")));
+        }
+        it.call.input = heard.input.unwrap_or(it.call.input);
+        let reach = tool.reach(&it.call.input, &self.cx.places());
+        if !reach.is_empty()
+            && let Verdict::Deny(reason) = self.gate.judge(&it.call.name, &reach, heard.stance).await
+        {
+            return refused(it, Refusal::denied(reason));
+        }
+
+        let seen = self.cx.visit(|ledger| ledger.state().seen.clone()).await?;
+        let scope = Scope { places: self.cx.places(), seen, staged };
+        let started = Instant::now();
+        let prepared = self.cx.unless_interrupted(tool.prepare(&it.call.input, &scope)).await?;
+        let prepared = match prepared {
+            Ok(prepared) => prepared,
+            Err(error) if it.caller == Caller::User => return refused(it, Refusal::failed(format!("{error:#}"))),
+            // To the model and to hooks, an edit that finds nothing to replace has failed like any other call.
+            Err(error) => {
+                let text = self.explain_failure(&error, &it.call.name, reach, &scope).await;
+                return Ok(Admission::Refused(it.ran(Output::plain(Outcome::Failed, text), started)));
+            }
+        };
+        let verdict = self.gate.judge(&it.call.name, &prepared.effects, heard.stance).await;
+        if let Verdict::Deny(reason) = verdict {
+            return refused(it, Refusal::denied(reason));
+        }
+        Ok(admission(it, prepared, verdict))
+    }
+
+    /// An error from `prepare` may quote a file, so the model gets it only if it may read that file, or has already.
+    async fn explain_failure(
+        &self,
+        error: &anyhow::Error,
+        tool: &str,
+        mut reach: Vec<Effect>,
+        scope: &Scope,
+    ) -> String {
+        let is_unseen = |path: &PathBuf| path.is_file() && !scope.seen.contains_key(&sys::paths::resolve(path));
+        reach.retain(|effect| matches!(effect, Effect::Read(path) if is_unseen(path)));
+        if reach.is_empty() || matches!(self.gate.judge(policy::READ_RULE, &reach, None).await, Verdict::Allow(_)) {
+            return format!("{error:#}");
+        }
+        format!("{tool} failed, and saying why would show a file that needs approval. Read the file first.")
+    }
+
+    /// Every call is seen to its end, so that a halt in one does not lose the results of the others.
+    async fn run_together(&self, runs: Vec<Runnable>) -> Result<Vec<CallResult>, Halt> {
+        let mut waiting = runs.into_iter();
+        let mut running = FuturesUnordered::new();
+        let mut ended = Vec::new();
+        loop {
+            while running.len() < MAX_CALLS_AT_ONCE
+                && let Some(run) = waiting.next()
+            {
+                running.push(self.run_one(run));
+            }
+            match running.next().await {
+                Some(result) => ended.push(result),
+                None => return ended.into_iter().collect(),
+            }
+        }
+    }
+
+    async fn run_one(&self, Runnable { admitted, verdict, action }: Runnable) -> Result<CallResult, Halt> {
+        let mut ruling = self.gate.rule_on_action(&admitted, verdict, &*action).await?;
+        let finished = loop {
+            let mut doubt = match ruling {
+                Ruling::Refused(refusal) => break admitted.refused(refusal),
+                Ruling::Granted(permit, decision) => {
+                    let started = Instant::now();
+                    let finished = match self.try_unasked(&admitted, &permit, &*action).await? {
+                        Some(tried) => {
+                            self.edits.review_tried(admitted, Verdict::Allow(permit), tried, started).await?
+                        }
+                        None => self.execute(admitted, permit, action).await?,
+                    };
+                    break FinishedCall { decision: finished.decision.or(decision), ..finished };
+                }
+                Ruling::Rehearse(doubt) => doubt,
+            };
+            let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
+            let started = Instant::now();
+            match self.rehearse(&admitted, rehearsal).await? {
+                Ok(tried) => break self.edits.review_tried(admitted, Verdict::Ask(doubt), tried, started).await?,
+                Err(error) if self.cx.cancel.is_cancelled() => break admitted.ran(failure(error), started),
+                // Or else, with `sandbox.try_first`, such a command could never run.
+                Err(error) => {
+                    doubt.reasons.push(Reason::new(format!("Trying it on a copy failed: {error:#}.")));
+                    ruling = self.gate.ask_about(&admitted, doubt, &*action, false).await?;
+                }
+            }
+        };
+        self.results.record(finished).await
+    }
+
+    /// The error says why the changes that it made on the overlay cannot be used.
+    async fn rehearse(&self, admitted: &PendingCall, rehearsal: &dyn Rehearsal) -> Result<anyhow::Result<Tried>, Halt> {
+        let call = self.start(admitted).await?;
+        let started = SystemTime::now();
+        let (output, changes) = match self.with_grace(rehearsal.rehearse(call)).await {
+            Ok(tried) => tried,
+            Err(error) => return Ok(Err(error)),
+        };
+        let checked = sys::blocking(move || workspace::check_tried(changes, started)).await;
+        Ok(checked.map(|(changes, times)| Tried { output, changes, times }))
+    }
+
+    /// Tries a command that the review mode knows to change files. `None` if it is to run on the real ones.
+    async fn try_unasked(
+        &self,
+        admitted: &PendingCall,
+        permit: &Permit,
+        action: &dyn Action,
+    ) -> Result<Option<Tried>, Halt> {
+        let is_due = self.review_of(permit) == CommandReview::TryFirst && self.prompter.is_attended();
+        let Some(rehearsal) = is_due.then(|| action.rehearsal()).flatten() else { return Ok(None) };
+        let tried = self.rehearse(admitted, rehearsal).await?;
+        let checkpoints = self.cx.checkpoints();
+        // A failure may be the overlay's, and what needs no review is better done by the command itself.
+        let is_usable = move |Tried { output, changes, .. }: &Tried| {
+            output.outcome == Outcome::Done
+                && checkpoints.calls_for_review(changes)
+                && !workspace::moves_a_folder(changes)
+        };
+        self.cx.unless_interrupted(sys::blocking(move || tried.ok().filter(is_usable))).await
+    }
+
+    async fn execute(
+        &self,
+        admitted: PendingCall,
+        permit: Permit,
+        action: Box<dyn Action>,
+    ) -> Result<FinishedCall, Halt> {
+        let changes_things = admitted.caller == Caller::Model && !admitted.effects.iter().all(Effect::is_concurrent);
+        let review =
+            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.keys.withhold(&admitted.title).into());
+        let is_reviewed = review.is_some();
+        let watch = if changes_things { Some(changes::start_watch(&self.cx, review).await?) } else { None };
+        if is_reviewed
+            && !watch.as_ref().is_some_and(Watch::is_recording)
+            && let Some(refusal) = self.ask_without_undo(&admitted, &*action).await?
+        {
+            return Ok(admitted.refused(refusal));
+        }
+        let call = self.start(&admitted).await?;
+        if changes_things || admitted.effects.is_empty() {
+            self.cx.sync().await?;
+        }
+
+        if let Some(terms) = action.terms() {
+            self.overrides.apply(terms).await?;
+        }
+        let started = Instant::now();
+        let output = self.with_grace(action.run(permit, call)).await.unwrap_or_else(failure);
+        let mut finished = admitted.ran(output, started);
+        let Some(watch) = watch else { return Ok(finished) };
+        // The result is kept whatever becomes of the review. One that is cut short comes up again before the next step.
+        match self.commands.end_watch(watch, finished.call.id.clone(), &finished.output.text).await {
+            Ok(None) | Err(Halt(TurnEnd::Interrupted)) => {}
+            Ok(Some(reviewed)) => {
+                finished.output.text = format!("{}\n\n{}", finished.output.text.trim_end(), reviewed.text);
+                finished.decision = reviewed.decision;
+            }
+            Err(halt) => return self.results.record(finished).await.and(Err(halt)),
+        }
+        Ok(finished)
+    }
+
+    fn review_of(&self, permit: &Permit) -> CommandReview {
+        if self.cx.seat.get().is_isolated { CommandReview::None } else { permit.review() }
+    }
+
+    /// For a command that would run unasked while nothing records it. Returns the refusal, unless the user says yes.
+    async fn ask_without_undo(&self, admitted: &PendingCall, action: &dyn Action) -> Result<Option<Refusal>, Halt> {
+        let preview = action.preview().unwrap_or_else(|| Preview::Text { text: admitted.title.clone() });
+        let reasons = vec![Reason::new("Checkpoints cannot be written, so what it changes cannot be taken back.")];
+        let answer = self
+            .prompter
+            .approve(
+                vec![admitted.call.id.clone()],
+                Approval { reasons, ..approval(&admitted.call.name, &admitted.title, &[], preview) },
+            )
+            .await?;
+        Ok((!matches!(answer, Some(Answer::Allow(_)))).then(|| refusal(answer.as_ref(), &[])))
+    }
+
+    /// Logs that a call is starting, and makes what it runs with.
+    async fn start(&self, admitted: &PendingCall) -> Result<Call, Halt> {
+        let seq = self.results.log_start(admitted).await?;
+        // Old output makes room for new, by this ending. What compaction keeps has another.
+        let blob = self.cx.folder.blob(&self.cx.id, seq).with_extension("log");
+        let desk = Arc::new(CallDesk {
+            cx: self.cx.clone(),
+            prompter: self.prompter.clone(),
+            edits: self.edits.clone(),
+            call: admitted.call.id.clone(),
+        });
+        Ok(Call { cancel: self.cx.cancel.child_token(), turn: self.cx.turn(), blob, desk })
+    }
+
+    /// Runs `work` to its end, or until shortly after an interrupt.
+    async fn with_grace<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+        let out_of_time = async {
+            self.cx.cancel.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            done = work => done,
+            () = out_of_time => Err(Abandoned.into()),
+        }
+    }
+}
+
+fn admission(call: PendingCall, Prepared { title, effects, work }: Prepared, verdict: Verdict) -> Admission {
+    let admitted = PendingCall { title, effects, ..call };
+    match work {
+        Work::Edit(change) => Admission::Edit(PendingEdit { admitted, verdict, change }),
+        Work::Run(action) => Admission::Run(Runnable { admitted, verdict, action }),
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Interrupted, outcome unknown. Check before you repeat it.")]
+struct Abandoned;
+
+fn failure(error: anyhow::Error) -> Output {
+    Output::plain(if error.is::<Abandoned>() { Outcome::Interrupted } else { Outcome::Failed }, format!("{error:#}"))
+}
+
+/// A call without effects changes longrein's own state, where order matters too.
+fn is_concurrent(effects: &[Effect]) -> bool {
+    !effects.is_empty() && effects.iter().all(Effect::is_concurrent)
+}

@@ -1,0 +1,202 @@
+//! Running the user's hooks for one agent, and logging what they did.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::step::{PromptCheck, TurnStep};
+use super::turn_context::{Halt, TurnContext};
+use super::{Agent, changes};
+use crate::hooks::{self, Caller, Due, Heard, Hooks, Moment};
+use crate::policy::{self, Fit, Policy};
+use crate::protocol::{CallId, Input, Live, Notice, Record, ToolView, TurnEnd, When};
+use crate::session::JOBS_GONE;
+use crate::sys::{self, text};
+
+/// A hook's `statusMessage` is shown once it has run this long.
+const STATUS_DELAY: Duration = Duration::from_millis(500);
+const BACKGROUND_LABEL: &str = "background hook";
+
+/// How often in a row a `Stop` hook may send the agent back to work.
+const MAX_STOP_BLOCKS: u32 = 8;
+
+pub struct HookRunner {
+    pub cx: Arc<TurnContext>,
+    pub hooks: Arc<Hooks>,
+    /// Judges the `if` of a hook.
+    pub policy: Arc<Policy>,
+    /// `None` for the lead.
+    pub agent_type: Option<String>,
+    pub stop_blocks: AtomicU32,
+}
+
+impl HookRunner {
+    /// Runs the hooks of an event and logs what they did. One that says to stop ends the turn.
+    pub async fn run(&self, moment: Moment<'_>) -> Result<Heard, Halt> {
+        let heard = self.run_without_stopping(moment).await?;
+        self.end_turn_if_told(&heard).await.map(|()| heard)
+    }
+
+    /// The caller passes the outcome to [`Self::end_turn_if_told`].
+    pub async fn run_without_stopping(&self, moment: Moment<'_>) -> Result<Heard, Halt> {
+        let caller = self.caller();
+        let due = self.hooks.matching(&caller, &moment, &self.cx.agent.guards.hooks());
+        let due = self.test_conditions(due, &moment).await;
+        let (background, due): (Vec<_>, Vec<_>) = due.into_iter().partition(|it| it.hook.is_background());
+        let agent = self.cx.agent.clone();
+        self.hooks.start_in_background(background, &caller, &moment, move |heard| deliver(&agent, heard));
+
+        // What a formatter does to the agent's work is part of that work, and undo must take both back.
+        let follows_work = match &moment {
+            Moment::PostToolUse(call, result) => {
+                (!matches!(result.view, ToolView::Text { .. })).then(|| call.id.clone())
+            }
+            Moment::Stop { .. } | Moment::SubagentStop { .. } => Some(CallId::new("hook")),
+            _ => None,
+        };
+        let watch = match follows_work.filter(|_| !due.is_empty()) {
+            Some(call) => Some((changes::start_watch(&self.cx, None).await?, call)),
+            None => None,
+        };
+        let status = due.iter().find_map(|it| it.hook.status_message()).map(|it| text::one_line(it, 200));
+        let running = self.hooks.run_due(due, &caller, &moment);
+        let heard = self.cx.unless_interrupted(self.with_status(status, running)).await;
+        if let Some((watch, call)) = watch {
+            let (files, _) = changes::end_watch(&self.cx, watch).await?;
+            changes::log_changes(&self.cx, call, files).await?;
+        }
+        let mut heard = heard?;
+        for record in take_records(&mut heard) {
+            self.cx.commit(record).await?;
+        }
+        Ok(heard)
+    }
+
+    pub async fn end_turn_if_told(&self, heard: &Heard) -> Result<(), Halt> {
+        let Some(reason) = &heard.halt else { return Ok(()) };
+        self.cx.notice(Notice::warning(format!("A hook ended the turn. {reason}").trim_end())).await?;
+        Err(Halt(TurnEnd::Done))
+    }
+
+    /// `source` says why the session starts.
+    pub async fn session_started(&self, source: &str) -> Result<(), Halt> {
+        let env_file = self.cx.folder.env_file();
+        let moment = match &self.agent_type {
+            Some(agent_type) => Moment::SubagentStart { agent_type },
+            None => Moment::SessionStart { source, env_file: &env_file },
+        };
+        if source == "resume" && self.cx.visit(|ledger| ledger.state().expects_jobs).await? {
+            self.cx.tell(JOBS_GONE, "The session was closed and reopened. No earlier job is still running.").await?;
+        }
+        for text in self.run(moment).await?.context {
+            self.cx.tell("start hook", text).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets `Notification` hooks know that the user is needed, without waiting for them.
+    pub fn user_needed(self: &Arc<Self>, message: String) {
+        let hooks = self.clone();
+        let kind = "permission_prompt";
+        tokio::spawn(async move { hooks.run(Moment::Notification { kind, message: &message }).await.map(drop) });
+    }
+
+    fn caller(&self) -> Caller {
+        Caller {
+            session: self.cx.folder.id.clone(),
+            agent: self.cx.id.clone(),
+            transcript: self.cx.folder.log(&self.cx.id),
+            cwd: self.cx.places().cwd.clone(),
+            mode: self.cx.agent.mode(),
+        }
+    }
+
+    /// Keeps the hooks whose `if` matches the call.
+    async fn test_conditions(&self, mut due: Vec<Due>, moment: &Moment<'_>) -> Vec<Due> {
+        let has_condition = due.iter().any(|it| it.hook.condition().is_some());
+        let Some(call) = moment.call().filter(|_| has_condition).cloned() else { return due };
+        let policy = self.policy.clone();
+        let places = self.cx.places();
+        let confinement = self.cx.agent.status().confinement;
+        sys::blocking(move || {
+            due.retain_mut(|it| {
+                let fit = it.hook.condition().map_or(Fit::Whole, |rule| policy.fit(rule, &call, &places, confinement));
+                it.may_allow = fit == Fit::Whole;
+                fit != Fit::No
+            });
+            due
+        })
+        .await
+    }
+
+    async fn with_status<T>(&self, status: Option<String>, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        if let Some(status) = status {
+            match tokio::time::timeout(STATUS_DELAY, &mut work).await {
+                Ok(done) => return done,
+                Err(_) => self.cx.live(Live::Notice(Notice::info(status))),
+            }
+        }
+        work.await
+    }
+}
+
+#[async_trait]
+impl TurnStep for HookRunner {
+    async fn check_prompt(&self, prompt: &str) -> Result<PromptCheck, Halt> {
+        let heard = self.run(Moment::UserPromptSubmit(prompt)).await?;
+        let context = heard.context.into_iter().map(|text| Input::context("UserPromptSubmit hook", text)).collect();
+        Ok(PromptCheck { refusal: heard.block.map(|reason| format!("A hook refused the prompt: {reason}")), context })
+    }
+
+    /// Adds what background hooks have said since the last request.
+    async fn before_request(&self) -> Result<(), Halt> {
+        for text in self.hooks.take_context(&self.cx.folder.id, &self.cx.id) {
+            self.cx.tell(BACKGROUND_LABEL, text).await?;
+        }
+        Ok(())
+    }
+
+    async fn may_stop(&self) -> Result<bool, Halt> {
+        let blocks = self.stop_blocks.load(Ordering::Relaxed);
+        let active = blocks > 0;
+        let moment = match &self.agent_type {
+            Some(agent_type) => Moment::SubagentStop { agent_type, active },
+            None => Moment::Stop { active },
+        };
+        let Some(reason) = self.run(moment).await?.block else { return Ok(true) };
+        if blocks == MAX_STOP_BLOCKS {
+            let text = format!("A Stop hook objected {MAX_STOP_BLOCKS} times in a row and still does: {reason}");
+            return self.cx.notice(Notice::warning(text)).await.map(|()| true);
+        }
+        self.stop_blocks.store(blocks + 1, Ordering::Relaxed);
+        self.cx.tell("Stop hook", reason).await.map(|()| false)
+    }
+}
+
+fn take_records(heard: &mut Heard) -> Vec<Record> {
+    heard.runs.drain(..).map(Record::Hook).chain(heard.notices.drain(..).map(Record::Notice)).collect()
+}
+
+/// For a background hook, whose turn may have ended.
+fn deliver(agent: &Agent, mut heard: Heard) {
+    take_records(&mut heard).into_iter().for_each(|record| agent.record(record));
+    if let Some(reason) = heard.block {
+        agent.submit(Input::context(BACKGROUND_LABEL, reason), When::Steer);
+    }
+}
+
+impl hooks::Rules for Policy {
+    fn tools(&self) -> Vec<&'static str> {
+        self.tool_names().collect()
+    }
+
+    fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, hooks::Flaw> {
+        self.tools_governed_by(rule).map_err(|flaw| match flaw {
+            policy::Flaw::Malformed(fix) => hooks::Flaw::Mistake(fix),
+            policy::Flaw::Unsupported(why) => hooks::Flaw::Lacking(why),
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! An agent's log as the actor holds it. State changes one way: append, apply, publish.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::{Profile, Services};
+use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Spend, Status};
+use crate::session::{Choice, Journal, State, Syncer};
+
+pub struct Ledger {
+    services: Arc<Services>,
+    id: AgentId,
+    journal: Journal,
+    /// Logged with the next turn, so that merely opening a session writes nothing.
+    choice: Choice,
+    /// A skill's model, until the turn ends.
+    skill_model: Option<ModelName>,
+    /// The fallback that is answering in place of the chosen model.
+    fallback_model: Option<ModelName>,
+    /// Windows that turned out smaller than the model table says.
+    found_windows: HashMap<ModelName, u64>,
+    status: watch::Sender<Arc<Status>>,
+}
+
+impl Ledger {
+    pub fn new(services: Arc<Services>, profile: &Profile, journal: Journal, choice: Choice) -> Self {
+        let first = Arc::new(Status {
+            model: choice.model.clone(),
+            effort: choice.effort,
+            mode: choice.mode,
+            confinement: profile.confinement,
+            context_used: 0,
+            context_window: 0,
+            spend: Spend::default(),
+        });
+        let (id, status) = (profile.id.clone(), watch::Sender::new(first));
+        let mut ledger = Self {
+            services,
+            id,
+            journal,
+            choice,
+            skill_model: None,
+            fallback_model: None,
+            found_windows: HashMap::new(),
+            status,
+        };
+        ledger.refresh_status();
+        ledger
+    }
+
+    pub fn state(&self) -> &State {
+        self.journal.state()
+    }
+
+    pub fn choice(&self) -> &Choice {
+        &self.choice
+    }
+
+    /// The model to ask.
+    pub fn model(&self) -> &ModelName {
+        self.skill_model.as_ref().unwrap_or(&self.choice.model)
+    }
+
+    pub fn use_skill_model(&mut self, model: ModelName) {
+        self.fallback_model = Some(model.clone());
+        self.skill_model = Some(model);
+        self.refresh_status();
+    }
+
+    /// All that is stored, or sent to a model, passes here. So this is where keys are withheld.
+    pub fn commit(&mut self, record: Record) -> anyhow::Result<Seq> {
+        // Money that was spent counts against the budget even if the log cannot take it.
+        if let Record::Reply(Reply { meter, .. }) | Record::Aside(meter) = &record {
+            self.services.budget.add(meter);
+        }
+        if matches!(record, Record::TurnEnded { .. }) && self.skill_model.take().is_some() {
+            self.fallback_model = None;
+        }
+        let entry = self.journal.append(self.services.keys.withhold_in(record))?;
+        let seq = entry.seq;
+        let answering = match &entry.record {
+            Record::Reply(reply) => Some(&reply.meter.model),
+            Record::Retried { fallback, .. } => fallback.as_ref(),
+            _ => None,
+        };
+        if let Some(model) = answering {
+            self.fallback_model = (*model != self.choice.model).then(|| model.clone());
+        }
+        self.services.publisher.publish(Event { agent: self.id.clone(), body: Body::Committed(entry) });
+        self.refresh_status();
+        Ok(seq)
+    }
+
+    /// For an entry that nothing waits for.
+    pub fn commit_or_warn(&mut self, record: Record) {
+        if let Err(error) = self.commit(record) {
+            self.warn_unsaved(&error);
+        }
+    }
+
+    pub fn warn_unsaved(&self, error: &anyhow::Error) {
+        tracing::error!("{error:#}");
+        self.live(Live::Notice(Notice::error(format!("{error:#}. Mend that, then send the prompt again."))));
+    }
+
+    pub fn live(&self, live: Live) {
+        self.services.publisher.live(&self.id, live);
+    }
+
+    pub fn syncer(&self) -> Syncer {
+        self.journal.syncer()
+    }
+
+    pub fn choose(&mut self, change: impl FnOnce(&mut Choice)) {
+        let model = self.choice.model.clone();
+        change(&mut self.choice);
+        if self.choice.model != model {
+            (self.skill_model, self.fallback_model) = (None, None);
+            self.found_windows.clear();
+        }
+        if self.state().choice.is_some()
+            && let Err(error) = self.commit_choice()
+        {
+            self.warn_unsaved(&error);
+        }
+        self.refresh_status();
+    }
+
+    pub fn commit_choice(&mut self) -> anyhow::Result<()> {
+        if self.state().choice.as_ref() != Some(&self.choice) {
+            let Choice { model, effort, mode, review_by_default } = self.choice.clone();
+            self.commit(Record::Configured { model, effort, mode, review_by_default })?;
+        }
+        Ok(())
+    }
+
+    pub fn limit_window(&mut self, tokens: u64) {
+        let model = self.status.borrow().model.clone();
+        self.found_windows.insert(model, tokens);
+        self.refresh_status();
+    }
+
+    pub fn watch_status(&self) -> watch::Receiver<Arc<Status>> {
+        self.status.subscribe()
+    }
+
+    pub fn refresh_status(&mut self) {
+        let (last, model) = (self.status.borrow().clone(), self.fallback_model.as_ref().unwrap_or(self.model()));
+        let found_window = self.found_windows.get(model).copied().unwrap_or(u64::MAX);
+        let status = Status {
+            model: model.clone(),
+            effort: self.choice.effort,
+            mode: self.choice.mode,
+            confinement: last.confinement,
+            context_used: self.state().context_tokens(),
+            context_window: self.services.models.context_window(model).min(found_window),
+            spend: self.services.budget.total(),
+        };
+        if *last != status {
+            let status = Arc::new(status);
+            self.status.send_replace(status.clone());
+            self.live(Live::Status(status));
+        }
+    }
+}

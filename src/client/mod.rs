@@ -1,0 +1,103 @@
+//! How a front end reaches sessions: requests out, responses and events in, over any [`Transport`].
+
+pub mod socket;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::TryFutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::protocol::{
+    ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, Opening, ProjectSpec, Request, RequestError, Response,
+    SessionId, SessionInfo,
+};
+
+pub type Pending<T> = BoxFuture<'static, Result<T, RequestError>>;
+
+/// Both methods send at once and never block, so requests start in the order of the calls, whether or not their futures
+/// are polled. Every event that was published before a response can be read once that response has come.
+pub trait Transport: Send + Sync {
+    fn request(&self, session: Option<&SessionId>, request: Request) -> Pending<Response>;
+
+    fn subscribe(&self, session: &SessionId, cursor: Cursor) -> Pending<Events>;
+}
+
+pub type Events = Box<dyn EventStream>;
+
+/// Each stored entry comes exactly once and in order, however slowly it is read.
+#[async_trait]
+pub trait EventStream: Send {
+    /// `None` once the session has ended and all is read. It is cancel-safe.
+    async fn next(&mut self) -> Option<Event>;
+
+    fn try_next(&mut self) -> Option<Event>;
+}
+
+/// A connection to a server, for the requests that need no session.
+#[derive(Clone)]
+pub struct Connection(Arc<dyn Transport>);
+
+/// A connection that is attached to one session.
+#[derive(Clone)]
+pub struct Client {
+    connection: Connection,
+    session: Arc<SessionInfo>,
+}
+
+impl Connection {
+    pub fn new(transport: Arc<dyn Transport>) -> Self {
+        Self(transport)
+    }
+
+    pub async fn open(&self, opening: Opening, project: Option<ProjectSpec>) -> Result<Client, RequestError> {
+        self.attach(self.0.request(None, Request::Open { opening, project })).await
+    }
+
+    pub async fn archive<T: FromResponse>(&self, request: ArchiveRequest) -> Result<T, RequestError> {
+        expect(self.0.request(None, Request::Archive(request)).await?)
+    }
+
+    fn attach(&self, opening: Pending<Response>) -> impl Future<Output = Result<Client, RequestError>> + use<> {
+        let connection = self.clone();
+        async move { Ok(Client { connection, session: expect::<Box<SessionInfo>>(opening.await?)?.into() }) }
+    }
+}
+
+impl Client {
+    pub fn session(&self) -> &Arc<SessionInfo> {
+        &self.session
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    pub fn request(&self, request: Request) -> Pending<Response> {
+        self.connection.0.request(Some(&self.session.id), request)
+    }
+
+    /// A request whose response holds a `T`.
+    pub fn call<T: FromResponse>(&self, request: Request) -> impl Future<Output = Result<T, RequestError>> + use<T> {
+        self.request(request).and_then(async |response| expect(response))
+    }
+
+    /// For a request that nothing waits for. A failure is only logged.
+    pub fn notify(&self, request: Request) {
+        tokio::spawn(self.request(request).inspect_err(|error| tracing::warn!("{error}")));
+    }
+
+    pub fn subscribe(&self, cursor: Cursor) -> Pending<Events> {
+        self.connection.0.subscribe(&self.session.id, cursor)
+    }
+
+    /// For a request that leads to another session, or opens this one anew.
+    pub fn switch(&self, request: Request) -> impl Future<Output = Result<Self, RequestError>> + use<> {
+        self.connection.attach(self.request(request))
+    }
+}
+
+fn expect<T: FromResponse>(response: Response) -> Result<T, RequestError> {
+    T::from_response(response)
+        .ok_or_else(|| RequestError::new(ErrorCode::Failed, "longrein has a bug: a response is of the wrong kind."))
+}

@@ -1,0 +1,120 @@
+//! The agents of a session that are running, and the tasks that supervise them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::member::Member;
+use super::workload::Workload;
+use crate::agent::Agent;
+use crate::protocol::{AgentId, Input, Record, TurnEnd, When};
+use crate::sys::lock;
+use crate::tools::Jobs;
+
+pub struct Members {
+    pub(super) lead: OnceLock<Agent>,
+    /// All but the lead.
+    pub(super) running: Mutex<BTreeMap<AgentId, Arc<Member>>>,
+    pub(super) workload: Workload,
+    pub(super) minders: TaskTracker,
+    pub(super) closing: CancellationToken,
+    jobs: Arc<Jobs>,
+}
+
+impl Members {
+    pub fn new(jobs: Arc<Jobs>) -> Self {
+        Self {
+            lead: OnceLock::new(),
+            running: Mutex::default(),
+            workload: Workload::default(),
+            minders: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            jobs,
+        }
+    }
+
+    pub fn agent(&self, id: &AgentId) -> Result<Agent> {
+        match self.lead.get().filter(|_| id.is_lead()) {
+            Some(lead) => Ok(lead.clone()),
+            None => Ok(self.member(id)?.agent.clone()),
+        }
+    }
+
+    /// Ends the agent's turn, and those of all that it started.
+    pub fn interrupt(&self, id: &AgentId) {
+        let below: Vec<_> = self.members().into_iter().filter(|member| member.lineage.contains(id)).collect();
+        // All are held first, so that none takes the end of another's turn as its cue to work.
+        below.iter().for_each(|member| member.hold());
+        self.agent(id)
+            .into_iter()
+            .chain(below.iter().map(|member| member.agent.clone()))
+            .for_each(|agent| agent.interrupt());
+    }
+
+    /// Returns once nobody is working or about to, or the lead's turn has ended badly.
+    pub async fn until_quiet(&self) {
+        let Some(lead) = self.lead.get() else { return };
+        let mut changes = self.workload.watch();
+        loop {
+            let before = *changes.borrow_and_update();
+            if lead.idle().await.is_none_or(|end| end != TurnEnd::Done)
+                || (before.is_none() && *changes.borrow() == before)
+            {
+                return;
+            }
+            // Mail wakes the lead without changing the workload, and its turn may fail.
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = lead.next_turn_end() => {}
+            }
+        }
+    }
+
+    pub fn member(&self, id: &AgentId) -> Result<Arc<Member>> {
+        lock(&self.running).get(id).cloned().with_context(|| format!("No agent called {id} is running."))
+    }
+
+    pub fn members(&self) -> Vec<Arc<Member>> {
+        lock(&self.running).values().cloned().collect()
+    }
+
+    /// What the user writes to an agent is their own word, and no letter.
+    pub fn submit(&self, to: &AgentId, input: Input, when: When) -> Result<()> {
+        self.agent(to)?.submit(input, when);
+        if let Ok(member) = self.member(to) {
+            member.release();
+            if member.enlisted.teammate {
+                member.rouse(&self.workload);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells an agent something about another without waking it.
+    pub fn mention(&self, reader: &AgentId, about: &AgentId, text: &str) {
+        if let Ok(agent) = self.agent(reader) {
+            agent.record(Record::Input { input: Input::context(format!("agent {about}"), text), queued: None });
+        }
+    }
+
+    /// Stops the actor and those below it. Its worktree and its place on the roster are the caller's business.
+    pub async fn stop(&self, member: &Member) {
+        self.members()
+            .iter()
+            .filter(|other| other.lineage.contains(member.name()))
+            .for_each(|other| other.dismissal.cancel());
+        member.agent.stop().await;
+        self.jobs.stop_those_of(member.name()).await;
+        if let Some(container) = &member.container {
+            container.shut_down().await;
+        }
+        lock(&self.running).remove(member.name());
+    }
+
+    pub fn dismiss(&self, agent: &AgentId) -> Result<()> {
+        self.member(agent).map(|member| member.dismissal.cancel())
+    }
+}

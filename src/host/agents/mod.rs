@@ -1,0 +1,255 @@
+//! The agents of one session beyond the lead.
+//!
+//! Every one is the same actor as the lead, with its own log. What makes it a sub-agent or a teammate is the task
+//! that supervises it here. Whatever matters is on disk before it is acted on, so after a crash all is rebuilt from the
+//! roster, the inboxes, the board and the logs.
+//!
+//! Each part uses only those listed before it: `members`, `mail`, `merger`, `board`, `spawner`, `sub_agents`, `teammates`.
+
+mod board;
+mod mail;
+mod member;
+mod members;
+mod merger;
+mod report;
+mod spawner;
+mod sub_agents;
+mod team_handle;
+mod teammates;
+mod workload;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::sync::SetOnce;
+
+use board::SharedTasks;
+use mail::Mail;
+use member::Member;
+use members::Members;
+use merger::Merger;
+use spawner::Spawner;
+use sub_agents::SubAgents;
+pub use team_handle::Colleague;
+use teammates::Teammates;
+
+use super::hub::Hub;
+use super::project::Project;
+use crate::agent::{Agent, Services};
+use crate::protocol::{AgentId, Input, Notice, Record, TurnEnd, When};
+use crate::sys;
+use crate::sys::chronicle::Chronicle;
+use crate::tasks::Board;
+use crate::team::{Post, Roster};
+use crate::tools::{Assignment, Call, Output, Site};
+
+/// Starts agents for a parent, brings them back after a resume, and stops them when the session ends.
+pub struct Crew {
+    pub members: Arc<Members>,
+    pub merger: Arc<Merger>,
+    pub spawner: Spawner,
+    hub: Arc<Hub>,
+    mail: Arc<Mail>,
+    board: Arc<SharedTasks>,
+    sub_agents: Arc<SubAgents>,
+    teammates: Arc<Teammates>,
+    /// Set once all agents that were brought back are in their checkouts. Until then, mail could wake one in the wrong one.
+    assembled: SetOnce<()>,
+}
+
+impl Crew {
+    pub fn new(project: Arc<Project>, services: Arc<Services>, hub: Arc<Hub>, home: Site) -> Result<Arc<Self>> {
+        let state = &project.config.places.project;
+        let settings = &project.config.settings.agents;
+        let session = &services.folder.id;
+        let members = Arc::new(Members::new(services.jobs.clone()));
+        let mail = Arc::new(Mail {
+            members: members.clone(),
+            hub: hub.clone(),
+            post: Post::open(&services.folder.team())?,
+            roster: Roster::open(&services.folder.team())?,
+            chronicle: Chronicle::of(state),
+            request_timeout: Duration::from_secs(settings.request_timeout_seconds),
+        });
+        let merger = Arc::new(Merger {
+            project: project.clone(),
+            session: session.clone(),
+            hub: hub.clone(),
+            members: members.clone(),
+            home,
+            merging: Default::default(),
+        });
+        let board = Arc::new(SharedTasks {
+            board: Board::new(state, session.clone()),
+            hub: hub.clone(),
+            members: members.clone(),
+            mail: mail.clone(),
+            merger: merger.clone(),
+            uses_worktrees: settings.worktrees,
+        });
+        let sub_agents = Arc::new(SubAgents {
+            members: members.clone(),
+            mail: mail.clone(),
+            merger: merger.clone(),
+            board: board.clone(),
+        });
+        let teammates = Arc::new(Teammates {
+            members: members.clone(),
+            mail: mail.clone(),
+            merger: merger.clone(),
+            board: board.clone(),
+            session: session.clone(),
+            idle_timeout: Duration::from_secs(settings.idle_seconds),
+        });
+        Ok(Arc::new_cyclic(|supervisor| {
+            let spawner = Spawner {
+                supervisor: supervisor.clone(),
+                project,
+                services,
+                hub: hub.clone(),
+                members: members.clone(),
+                mail: mail.clone(),
+                merger: merger.clone(),
+                kinds: OnceLock::new(),
+            };
+            Self { members, merger, spawner, hub, mail, board, sub_agents, teammates, assembled: SetOnce::new() }
+        }))
+    }
+
+    /// Takes the lead on, and in the background brings back whoever was with it.
+    pub fn assemble(self: &Arc<Self>, lead: Agent) {
+        self.report_abandoned_worktrees(self.members.lead.get_or_init(|| lead));
+        let (this, shift) = (self.clone(), self.members.workload.begin());
+        self.members.minders.spawn(async move {
+            this.board.show_board().await;
+            this.bring_back().await;
+            let _ = this.assembled.set(());
+            drop(shift);
+        });
+    }
+
+    pub async fn delegate(self: &Arc<Self>, parent: &AgentId, assignment: Assignment, call: Call) -> Result<Output> {
+        // Only the lead is sure to be there still when a background agent reports.
+        let lives_on = assignment.name.is_some() || (assignment.in_background && parent.is_lead());
+        let enlisted = self.spawner.enlist(parent, assignment)?;
+        let name = enlisted.name.clone();
+        let member = self.spawner.start(enlisted.clone()).await?;
+        if !lives_on {
+            self.spawner.brief(&member);
+            // On a task of its own, so that it is wound up properly even if this call is dropped.
+            let (this, dismissal) = (self.clone(), member.dismissal.clone());
+            let mut work = self.members.minders.spawn(async move { this.sub_agents.see_through(&member).await });
+            let _dismissed_on_drop = dismissal.clone().drop_guard();
+            if let Some(output) = call.cancel.run_until_cancelled(&mut work).await {
+                return output.context("The sub-agent was lost.");
+            }
+            dismissal.cancel();
+            return work.await.context("The sub-agent was lost.");
+        }
+
+        if let Err(error) = on_disk(self, |this| this.mail.roster.enlist(enlisted)).await {
+            self.members.stop(&member).await;
+            return Err(error);
+        }
+        self.spawner.brief(&member);
+        let text = if member.enlisted.teammate {
+            let about = json!({ "teammate": name, "role": member.enlisted.role, "session": self.merger.session });
+            self.mail.chronicle.note("teammate.started", about);
+            self.teammates.mind_teammate(member);
+            format!("{name} has started. It reports by mail, which wakes you: end your reply rather than wait.")
+        } else {
+            self.sub_agents.mind_in_background(member);
+            format!("{name} is at work in the background. Its summary comes by mail, which wakes you.")
+        };
+        Ok(Output::new(format!("{name} started"), text))
+    }
+
+    /// Stops everyone where they are. The roster stays, for `--continue`.
+    pub async fn close(self: &Arc<Self>) {
+        self.members.closing.cancel();
+        self.members.minders.close();
+        self.members.minders.wait().await;
+        self.merger.claim_own_work().await;
+        self.board.sign_off(&AgentId::lead()).await;
+    }
+
+    /// Tells the user and the lead of the worktrees whose agents do not come back, as after a kill.
+    pub fn report_abandoned_worktrees(&self, lead: &Agent) {
+        let (worktrees, enlisted) = (&self.merger.project.worktrees, self.mail.roster.agents());
+        for agent in self.hub.agents().into_keys().filter(|agent| !enlisted.iter().any(|it| it.name == *agent)) {
+            let name = self.spawner.worktree_name(&agent);
+            if worktrees.path(&name).exists() {
+                let text = merger::unmerged(&agent, &worktrees.whereabouts(&name));
+                self.members.mention(&AgentId::lead(), &agent, &text);
+                lead.record(Record::Notice(Notice::warning(text)));
+            }
+        }
+    }
+
+    /// Closes the turns that a crash left open, restarts those on the roster, and delivers what mail is still due.
+    pub async fn bring_back(self: &Arc<Self>) {
+        let enlisted = self.mail.roster.agents();
+        let mut back = Vec::new();
+        for agent in enlisted {
+            let name = agent.name.clone();
+            match self.spawner.start(agent).await {
+                Ok(member) => back.push(member),
+                Err(error) => self.hub.warn(format!("{name} could not be brought back: {error:#}")),
+            }
+        }
+        for member in &back {
+            self.pick_up(member).await;
+        }
+        self.mail.deliver_what_is_due().await;
+        for member in back {
+            if member.enlisted.teammate {
+                self.mail
+                    .chronicle
+                    .note("teammate.resumed", json!({ "teammate": member.name(), "session": self.merger.session }));
+                self.teammates.mind_teammate(member);
+            } else {
+                self.sub_agents.mind_in_background(member);
+            }
+        }
+    }
+
+    /// Has an agent go on from where the session ended.
+    async fn pick_up(self: &Arc<Self>, member: &Arc<Member>) {
+        let end = member.agent.idle().await;
+        let since = member.enlisted.since;
+        let prompt = member.enlisted.prompt.clone();
+        let found = member.agent.inspect(move |state| {
+            let was_briefed = state
+                .requests
+                .iter()
+                .map(|(_, text)| text)
+                .chain(state.queue.iter().map(|queued| &queued.input.text))
+                .any(|text| **text == *prompt);
+            (was_briefed || state.last_reply_at.is_some_and(|at| at >= since), state.queue.is_empty())
+        });
+        let found = found.await;
+        let has_task = member.enlisted.teammate && self.board.return_to_task(member).await;
+        match found {
+            Some((false, _)) => self.spawner.brief(member),
+            Some((true, nothing_queued)) if !has_task && (!nothing_queued || end == Some(TurnEnd::Interrupted)) => {
+                member.agent.submit(
+                    Input::context("resumed", "The session was interrupted, and is back. Go on with your work."),
+                    When::Steer,
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Runs work on one of the stores, which block.
+async fn on_disk<P, T>(part: &Arc<P>, work: impl FnOnce(&P) -> T + Send + 'static) -> T
+where
+    P: Send + Sync + 'static,
+    T: Send + 'static,
+{
+    let part = part.clone();
+    sys::blocking(move || work(&part)).await
+}

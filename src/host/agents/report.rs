@@ -1,0 +1,83 @@
+//! `/agents` and `/tasks`.
+
+use super::Crew;
+use crate::protocol::{Act, Activity, Offer, Report, Row, Tone, WorkStatus};
+use crate::view::AgentState;
+
+impl Crew {
+    pub fn agents_report(&self) -> Report {
+        let offer = |key, label: &str, draft: Option<&str>, act| Offer {
+            key,
+            label: label.to_owned(),
+            draft: draft.map(str::to_owned),
+            act,
+        };
+        let (mut rows, mut ended, mut seats) = (Vec::new(), Vec::new(), Vec::new());
+        for (agent, present) in
+            self.hub.agents().into_iter().filter(|(agent, present)| !agent.is_lead() && present.last_seq > 0)
+        {
+            let transcript = offer('t', "transcript", None, Act::OpenTranscript { agent: agent.clone() });
+            let Ok(member) = self.members.member(&agent) else {
+                ended.push(Row {
+                    offers: vec![transcript],
+                    ..Row::new("Finished", agent.as_str(), present.spend.to_string())
+                });
+                continue;
+            };
+            let message = offer('m', "message", Some(""), Act::MessageAgent { agent: agent.clone() });
+            let stop = offer('s', "stop", None, Act::StopAgent { agent: agent.clone() });
+            let (enlisted, site) = (&member.enlisted, member.seat.get());
+            let role = enlisted.role.as_deref().unwrap_or(&enlisted.agent_type);
+            rows.push(Row {
+                tone: if present.asks.is_empty() { Tone::Plain } else { Tone::Warning },
+                detail: Some(format!(
+                    "{role}, started by {}, in {}\n\n{}",
+                    enlisted.parent,
+                    site.places.cwd.display(),
+                    enlisted.prompt
+                )),
+                offers: vec![transcript, message, stop],
+                ..Row::new("Running", agent.as_str(), format!("{} · {}", present.spend, doing(&present)))
+            });
+            seats.push(site.places.root.clone());
+        }
+        let worktrees = &self.merger.project.worktrees;
+        let left_behind = worktrees.names().into_iter().filter(|name| {
+            ![&self.merger.home.places.root].into_iter().chain(&seats).any(|seat| *seat == worktrees.path(name))
+        });
+        rows.extend(left_behind.map(|name| Row {
+            offers: vec![offer('m', "merge", None, Act::Merge { worktree: name.clone() })],
+            ..Row::new("Worktrees", &name, worktrees.path(&name).display().to_string())
+        }));
+        rows.extend(ended);
+        Report {
+            title: "Agents".to_owned(),
+            rows,
+            empty: "No other agent has run. Ask for a large job to be split among teammates.".to_owned(),
+        }
+    }
+
+    pub async fn tasks_report(&self) -> Report {
+        self.board.show_board().await;
+        let listing = self.board.tasks().await;
+        let tasks = listing.tasks.iter().map(|task| Row {
+            tone: if task.status == WorkStatus::Completed { Tone::Good } else { Tone::Plain },
+            detail: Some(task.particulars()),
+            ..Row::new("", format!("#{} {}", task.id, task.subject), task.standing())
+        });
+        let damaged = listing.damaged.iter().map(|damage| Row { tone: Tone::Error, ..Row::new("Damaged", "", damage) });
+        let empty = "No tasks yet. The agent makes them for work that it shares out, and `longrein task add` does too."
+            .to_owned();
+        Report { title: "Tasks".to_owned(), rows: tasks.chain(damaged).collect(), empty }
+    }
+}
+
+/// In a few words.
+pub fn doing(agent: &AgentState) -> String {
+    match (&agent.activity, agent.doing()) {
+        _ if !agent.asks.is_empty() => "waits for your answer".to_owned(),
+        (Activity::Retrying { cause, .. }, _) => format!("retrying: {cause}"),
+        (_, Some(doing)) => doing.to_owned(),
+        (_, None) => format!("idle for {} s", agent.idle_since.map_or(0, |since| since.elapsed().as_secs())),
+    }
+}

@@ -1,0 +1,77 @@
+//! `@file` in a prompt: the file is read in the user's name, and the model gets it as context.
+
+use std::path::Path;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use crate::config::Places;
+use crate::context::{ContextSource, Expansion, UserCall};
+use crate::protocol::{Notice, Record};
+use crate::tools;
+
+const MAX_MENTIONS: usize = 20;
+const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+pub struct Mentions;
+
+#[async_trait]
+impl ContextSource for Mentions {
+    async fn expand(&self, prompt: &str, places: &Places) -> Result<Vec<Expansion>> {
+        let is_file = |written: &str| places.temp.resolve(&places.absolute(written)).is_file();
+        let files = mentions(prompt, &is_file);
+        let warning = (files.len() > MAX_MENTIONS).then(|| {
+            let text = format!("Only the first {MAX_MENTIONS} files that you named are attached.");
+            Expansion::Record(Record::Notice(Notice::warning(text)))
+        });
+        let reads = files.into_iter().take(MAX_MENTIONS).map(|file| {
+            let if_it_fails = Some(format!("{file} is not attached."));
+            Expansion::Call(UserCall { call: tools::read_call(&file), subject: file, if_it_fails })
+        });
+        Ok(warning.into_iter().chain(reads).collect())
+    }
+}
+
+/// The files that a prompt names: `@path`, `@"path with spaces"`, and the plain path of an image.
+fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut rest = prompt.trim_start();
+    while !rest.is_empty() && found.len() <= MAX_MENTIONS {
+        let (marked, start) = rest.strip_prefix('@').map_or((false, rest), |start| (true, start));
+        let quoted =
+            ['"', '\''].into_iter().filter(|_| marked).find_map(|quote| start.strip_prefix(quote)?.split_once(quote));
+        let (word, after) = quoted.or_else(|| start.split_once(char::is_whitespace)).unwrap_or((start, ""));
+        let bare = word.trim_matches(|c: char| c.is_ascii_punctuation() && !"/~_.-".contains(c)).trim_end_matches('.');
+        let is_image = |path: &str| {
+            Path::new(path)
+                .extension()
+                .is_some_and(|ending| IMAGE_ENDINGS.iter().any(|image| ending.eq_ignore_ascii_case(image)))
+        };
+        let path = [word, bare].into_iter().find(|path| (marked || is_image(path)) && is_file(path));
+        if let Some(path) = path.map(str::to_owned).filter(|path| !found.contains(path)) {
+            found.push(path);
+        }
+        rest = after.trim_start();
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_found_as_people_write_them() {
+        let is_file = |path: &str| ["a.rs", "my notes.txt", "shot.PNG", "example.com"].contains(&path);
+        let cases: [(&str, &[&str]); 5] = [
+            ("see @a.rs, then @a.rs.", &["a.rs"]),
+            ("@\"my notes.txt\" and\n@a.rs", &["my notes.txt", "a.rs"]),
+            ("what is in `shot.PNG`?", &["shot.PNG"]),
+            ("a.rs is mine; write to me@example.com", &[]),
+            ("@missing @ @\"", &[]),
+        ];
+        for (prompt, expected) in cases {
+            assert_eq!(mentions(prompt, &is_file), expected, "{prompt}");
+        }
+    }
+}

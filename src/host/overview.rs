@@ -1,0 +1,87 @@
+//! What a user wants to know of the session itself: `/status`, `/config` and its title.
+
+use anyhow::Result;
+
+use super::session::Session;
+use crate::config::{self, Source};
+use crate::protocol::{Confinement, Report, Row, SessionSummary, Tone};
+use crate::sys::{self, text};
+
+const RECENT_SESSIONS: usize = 3;
+
+/// The last few besides this one.
+pub async fn recent_sessions(session: &Session) -> Vec<SessionSummary> {
+    let (sessions, own) = (session.project.sessions.clone(), session.id().clone());
+    sys::blocking(move || {
+        let others = sessions.folders().into_iter().filter(|folder| folder.id != own);
+        others.filter_map(|folder| folder.summary()).filter(|it| it.damage.is_none()).take(RECENT_SESSIONS).collect()
+    })
+    .await
+}
+
+pub async fn rename(session: &Session, title: &str) -> Result<String> {
+    let folder = session.services.folder.clone();
+    let title = session.services.keys.withhold(title).into_owned();
+    sys::blocking(move || folder.set_title(&title).map(|()| format!("This session is now called \"{title}\"."))).await
+}
+
+pub async fn sessions(session: &Session) -> Vec<SessionSummary> {
+    let sessions = session.project.sessions.clone();
+    sys::blocking(move || sessions.list().collect()).await
+}
+
+pub async fn status_report(session: &Session) -> Report {
+    let (places, status) = (&session.project.config.places, session.lead.status());
+    let folder = session.services.folder.clone();
+    let title = sys::blocking(move || folder.title().or_else(|| Some(folder.summary()?.title))).await;
+    let (sandbox, tone) = match status.confinement {
+        Confinement::Full => ("on", Tone::Plain),
+        Confinement::Container => ("in a container", Tone::Plain),
+        Confinement::Partial => ("partial; /doctor says how to get the full one", Tone::Warning),
+        Confinement::None => ("none; /doctor says why", Tone::Warning),
+    };
+    let [used, window] = [status.context_used, status.context_window].map(text::compact_number);
+    let mut rows = vec![
+        Row::new("Session", "Title", title.unwrap_or_else(|| "none yet; /rename gives one".to_owned())),
+        Row::new("Session", "Id", session.id().as_str()),
+        Row::new("Session", "Version", concat!("longrein ", env!("CARGO_PKG_VERSION"))),
+        Row::new("Workspace", "Folder", places.cwd.to_string_lossy()),
+    ];
+    rows.extend(super::revision::branch(session).await.map(|branch| Row::new("Workspace", "Branch", branch)));
+    rows.extend(places.extra.iter().map(|extra| Row::new("Workspace", "Added folder", extra.to_string_lossy())));
+    rows.extend([
+        Row::new("Workspace", "Mode", status.mode.name()),
+        Row::new("Workspace", "Sandbox", sandbox).toned(tone),
+        Row::new("Model", "Name", status.model.as_str()),
+        Row::new("Model", "Effort", status.effort.map_or("auto", |effort| effort.name())),
+        Row::new("Model", "Context", format!("{used} of {window} tokens")),
+        Row::new("Model", "Cost", status.spend.to_string()),
+    ]);
+    rows.extend(session.services.jobs.running().into_iter().map(|job| Row::new("Running", job, "")));
+    Report { title: "Status".to_owned(), rows, empty: String::new() }
+}
+
+pub fn config_report(session: &Session) -> Report {
+    let by_default = Source::Default.to_string();
+    let mut listed = session.project.config.listing();
+    listed.sort_by_key(|setting| setting.source == by_default);
+    let rows = listed.into_iter().map(|setting| {
+        let section = if setting.source == by_default { "Defaults".to_owned() } else { setting.source };
+        Row::new(section, setting.key, setting.spelt)
+    });
+    Report {
+        title: "Settings in force · /config KEY VALUE saves one".to_owned(),
+        rows: rows.collect(),
+        empty: String::new(),
+    }
+}
+
+/// `written` is read as TOML, or else as a string.
+pub async fn save_setting(session: &Session, key: String, written: &str) -> Result<String> {
+    let value = written.parse().unwrap_or_else(|_| toml::Value::from(written));
+    let places = session.project.config.places.clone();
+    let file = places.shown(&places.config.join("config.toml"));
+    let news =
+        format!("Saved {key} = {value} in {file}. It holds from the next start, unless a project or a flag sets it.");
+    sys::blocking(move || config::save_user_setting(&places, &key, value)).await.map(|()| news)
+}

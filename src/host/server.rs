@@ -1,0 +1,166 @@
+//! From a request to its response: one match, in which each arm calls whoever does the work.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Result};
+
+use super::archive::Archive;
+use super::project::Project;
+use super::session::Session;
+use super::sessions::{ClientId, SessionRegistry};
+use super::{add_folder, comments, files, overview, reports, restore, revision};
+use crate::agent::Chore;
+use crate::config::Places;
+use crate::context::UserCall;
+use crate::protocol::{AgentId, Input, Opening, ProjectSpec, Record, Request, Response, SessionId};
+use crate::sys::{self, lock};
+use crate::tools;
+
+pub struct Server {
+    pub(super) sessions: SessionRegistry,
+    /// The one that the program was started in.
+    project: Option<Arc<Project>>,
+    load: Arc<ProjectLoader>,
+    /// The projects that replaced the first, each with one more folder.
+    widened: Mutex<Vec<Arc<Project>>>,
+    archive: OnceLock<Arc<Archive>>,
+}
+
+/// Reads the settings, which is the command line's job. It may block.
+type ProjectLoader = dyn Fn(ProjectSource) -> Result<Arc<Project>> + Send + Sync;
+
+pub enum ProjectSource {
+    Client(ProjectSpec),
+    /// The server's own project again, with these folders.
+    Own(Box<Places>),
+}
+
+impl Server {
+    pub fn new(
+        project: Option<Arc<Project>>,
+        load: impl Fn(ProjectSource) -> Result<Arc<Project>> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let sessions = SessionRegistry::default();
+        Arc::new(Self { sessions, project, load: Arc::new(load), widened: Mutex::default(), archive: OnceLock::new() })
+    }
+
+    /// The projects that `/add-dir` has made.
+    pub fn widened_projects(&self) -> Vec<Arc<Project>> {
+        lock(&self.widened).clone()
+    }
+
+    /// An arm that waits for nothing is done when the future is first polled.
+    #[expect(
+        clippy::unit_arg,
+        reason = "an arm without data converts its unit to `Done`, as the others convert theirs"
+    )]
+    pub(super) async fn respond(&self, client: ClientId, id: Option<SessionId>, request: Request) -> Result<Response> {
+        let attached = self.sessions.get(client, id.as_ref());
+        let session = || attached.as_deref().map_err(Clone::clone);
+        let lead = || session().map(|session| &session.lead);
+        let members = || session().map(|session| &session.crew.members);
+        Ok(match request {
+            Request::Open { opening, project } => info(&*self.open(client, opening, project).await?),
+            Request::Archive(request) => self.archive()?.answer(request).await?,
+            Request::Switch(opening) => info(&*self.sessions.switch(client, attached.clone()?, opening).await?),
+            Request::AddFolder(folder) => info(&*self.add_folder(client, session()?, &folder).await?),
+            Request::Leave => self.sessions.leave(client, session()?).await.into(),
+            Request::End => self.sessions.end(session()?).await.into(),
+
+            Request::Submit { agent, input, when } => {
+                session()?.project.runner.warm_up();
+                members()?.submit(&agent, input, when)?.into()
+            }
+            Request::Attach(text) => {
+                lead()?.record(Record::Input { input: Input::context("attachment", text), queued: None }).into()
+            }
+            Request::Withdraw { agent, queued } => members()?.agent(&agent)?.withdraw(queued).into(),
+            Request::Answer { ask, answer } => {
+                comments::log_comments(session()?, ask, &answer);
+                session()?.services.asks.answer(ask, answer).into()
+            }
+            Request::Interrupt { agent } => members()?.interrupt(&agent).into(),
+            Request::WaitUntilIdle => members()?.until_quiet().await.into(),
+            Request::SetModel(written) => {
+                let model = session()?.services.models.resolve(&written)?;
+                lead()?.choose(|choice| choice.model = model).into()
+            }
+            Request::SetEffort(effort) => lead()?.choose(move |choice| choice.effort = effort).into(),
+            Request::SetMode(mode) => {
+                let mode = session()?.project.usable_mode(mode)?;
+                lead()?.choose(move |choice| choice.mode = mode).into()
+            }
+            Request::Compact { focus } => lead()?.schedule(Chore::Compact { focus }).into(),
+            Request::Pin { text } => lead()?.pin(text)?.into(),
+            Request::Rewind { turn } => {
+                members()?.interrupt(&AgentId::lead());
+                lead()?.schedule(Chore::Rewind { turn }).into()
+            }
+            Request::Shell { command } => {
+                let call = UserCall { call: tools::shell_call(&command), subject: command, if_it_fails: None };
+                lead()?.schedule(Chore::Call(call)).into()
+            }
+            Request::Merge { worktree } => reports::merge(session()?, worktree).into(),
+            Request::Background => session()?.services.jobs.move_to_background().into(),
+            Request::RenewBudget => session()?.services.budget.renew().into(),
+            Request::Rename(title) => overview::rename(session()?, &title).await?.into(),
+            Request::SaveSetting { key, value } => overview::save_setting(session()?, key, &value).await?.into(),
+            Request::SideQuestion(question) => lead()?.ask_side_question(&question).await?.into(),
+
+            Request::Changes(extent) => restore::changes(session()?, extent).await?.into(),
+            Request::Compare(revision) => revision::compare(session()?, &revision).await?.into(),
+            Request::PlanRestore(wanted) => restore::plan_restore(session()?, wanted).await?.into(),
+            Request::Restore { restore, leave_out } => restore::restore(session()?, restore, leave_out).await?.into(),
+
+            Request::Report(topic) => reports::report(session()?, topic).await.into(),
+            Request::Act { act, text } => reports::act(session()?, act, text).await?.into(),
+            Request::Branch => revision::branch(session()?).await.into(),
+            Request::Sessions => overview::sessions(session()?).await.into(),
+            Request::RecentSessions => overview::recent_sessions(session()?).await.into(),
+            Request::Files => files::files(session()?).await.into(),
+            Request::Models => session()?.project.models.choices().into(),
+            Request::Commands => session()?.project.knowledge.commands().into(),
+            Request::Picture { base64 } => files::picture(base64).await?.into(),
+        })
+    }
+
+    async fn open(&self, client: ClientId, opening: Opening, spec: Option<ProjectSpec>) -> Result<Arc<Session>> {
+        if let Some(session) = self.sessions.attach(client, &opening) {
+            return Ok(session);
+        }
+        let project = match spec {
+            Some(spec) => self.load(ProjectSource::Client(spec)).await?,
+            None => self.own_project()?,
+        };
+        self.sessions.open(client, project, opening, None).await
+    }
+
+    async fn add_folder(&self, client: ClientId, session: &Session, written: &str) -> Result<Arc<Session>> {
+        let folder = add_folder::folder_to_add(session, written)?;
+        let mut places = session.project.config.places.clone();
+        places.extra.push(folder.clone());
+        let project = self.load(ProjectSource::Own(Box::new(places))).await?;
+        lock(&self.widened).push(project.clone());
+        let session = add_folder::reopen(session, project, &folder).await?;
+        self.sessions.insert(client, session.clone());
+        Ok(session)
+    }
+
+    async fn load(&self, source: ProjectSource) -> Result<Arc<Project>> {
+        let load = self.load.clone();
+        sys::blocking(move || load(source)).await
+    }
+
+    fn own_project(&self) -> Result<Arc<Project>> {
+        self.project.clone().context("This server was started in no project. Name a folder.")
+    }
+
+    fn archive(&self) -> Result<Arc<Archive>> {
+        let project = self.own_project()?;
+        Ok(self.archive.get_or_init(|| Arc::new(Archive::new(project))).clone())
+    }
+}
+
+fn info(session: &Session) -> Response {
+    Box::new(session.info()).into()
+}

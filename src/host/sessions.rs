@@ -1,0 +1,119 @@
+//! The open sessions of a server, and the clients that are attached to each.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use tokio_util::task::TaskTracker;
+
+use super::project::Project;
+use super::session::Session;
+use crate::protocol::{ErrorCode, Opening, RequestError, SessionId};
+use crate::session::Choice;
+use crate::sys::{self, lock};
+
+/// Names one connection to the server.
+pub type ClientId = u64;
+
+#[derive(Default)]
+pub struct SessionRegistry {
+    open: Mutex<HashMap<SessionId, OpenSession>>,
+    /// The `SessionEnd` hooks of sessions that a client has switched away from.
+    end_hooks: TaskTracker,
+}
+
+struct OpenSession {
+    session: Arc<Session>,
+    clients: HashSet<ClientId>,
+}
+
+impl SessionRegistry {
+    pub fn get(&self, client: ClientId, id: Option<&SessionId>) -> Result<Arc<Session>, RequestError> {
+        let open = lock(&self.open);
+        let found = id.and_then(|id| open.get(id)).filter(|open| open.clients.contains(&client));
+        let not_attached = || RequestError::new(ErrorCode::NotAttached, "That session is no longer open here.");
+        found.map(|open| open.session.clone()).ok_or_else(not_attached)
+    }
+
+    /// Attaches to the session that `opening` resumes, if that is open already.
+    pub fn attach(&self, client: ClientId, opening: &Opening) -> Option<Arc<Session>> {
+        let Opening::Resume(id) = opening else { return None };
+        let mut open = lock(&self.open);
+        let open = open.get_mut(id).filter(|open| !open.session.hub.ended.is_cancelled())?;
+        open.clients.insert(client);
+        Some(open.session.clone())
+    }
+
+    /// `carried` is what the user had chosen in the session that this one follows.
+    pub async fn open(
+        &self,
+        client: ClientId,
+        project: Arc<Project>,
+        opening: Opening,
+        carried: Option<Choice>,
+    ) -> Result<Arc<Session>> {
+        let session = sys::blocking(move || Session::open(project, &opening, carried)).await?;
+        self.insert(client, session.clone());
+        Ok(session)
+    }
+
+    /// A session that has been opened anew keeps its clients.
+    pub fn insert(&self, client: ClientId, session: Arc<Session>) {
+        let mut open = lock(&self.open);
+        let mut clients = open.remove(session.id()).map(|old| old.clients).unwrap_or_default();
+        clients.insert(client);
+        open.insert(session.id().clone(), OpenSession { session, clients });
+    }
+
+    /// Does not wait for the hooks of the session that it leaves.
+    pub async fn switch(&self, client: ClientId, from: Arc<Session>, opening: Opening) -> Result<Arc<Session>> {
+        if opening == Opening::Fork(from.id().clone()) {
+            // The copy should hold a closed turn, not one that looks like a crash.
+            from.lead.settle().await;
+        }
+        let reason = if opening == Opening::New { "clear" } else { "resume" };
+        let next = match self.attach(client, &opening) {
+            Some(next) => next,
+            None => self.open(client, from.project.clone(), opening, from.lead.choice().await).await?,
+        };
+        if next.id() != from.id() && self.detach(client, from.id()) {
+            from.stop().await;
+            self.end_hooks.spawn(async move { from.run_end_hooks(reason).await });
+        }
+        Ok(next)
+    }
+
+    pub async fn leave(&self, client: ClientId, session: &Session) {
+        if self.detach(client, session.id()) {
+            self.end(session).await;
+        }
+    }
+
+    /// For a connection that has closed.
+    pub async fn leave_all(&self, client: ClientId) {
+        let sessions: Vec<_> = lock(&self.open).values().map(|open| open.session.clone()).collect();
+        for session in sessions {
+            self.leave(client, &session).await;
+        }
+    }
+
+    /// Also shuts the session's project down, unless another session is running in it.
+    pub async fn end(&self, session: &Session) {
+        session.stop().await;
+        self.end_hooks.close();
+        tokio::join!(session.run_end_hooks("other"), self.end_hooks.wait());
+        let shares_project = |open: &OpenSession| {
+            Arc::ptr_eq(&open.session.project, &session.project) && !open.session.hub.ended.is_cancelled()
+        };
+        if !lock(&self.open).values().any(shares_project) {
+            session.project.shut_down().await;
+        }
+    }
+
+    /// Returns whether that was the session's last client.
+    fn detach(&self, client: ClientId, id: &SessionId) -> bool {
+        let mut open = lock(&self.open);
+        let was_last = open.get_mut(id).is_some_and(|open| open.clients.remove(&client) && open.clients.is_empty());
+        was_last && open.remove(id).is_some()
+    }
+}

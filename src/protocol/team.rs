@@ -1,0 +1,85 @@
+//! The mail between agents, and the entries of the roster. Both are stored formats.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Input, Source};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Letter {
+    pub version: u32,
+    /// A request is known by the id of its letter.
+    pub id: String,
+    pub at: Timestamp,
+    pub from: AgentId,
+    pub to: AgentId,
+    #[serde(flatten)]
+    pub kind: LetterKind,
+    pub text: String,
+}
+
+/// A request is pending until a response names it. One that passes its deadline gets a refusal written for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum LetterKind {
+    Message,
+    Broadcast,
+    Request { matter: Matter, deadline: Timestamp },
+    Response { matter: Matter, request_id: String, approve: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Matter {
+    Shutdown,
+    Plan,
+    Review,
+}
+
+impl Matter {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Shutdown => "shutdown",
+            Self::Plan => "plan approval",
+            Self::Review => "code review",
+        }
+    }
+}
+
+impl Letter {
+    /// As its reader is given it.
+    pub fn input(&self) -> Input {
+        let Self { id, from, text, .. } = self;
+        let text = match &self.kind {
+            LetterKind::Message => text.clone(),
+            LetterKind::Broadcast => format!("To everyone: {text}"),
+            LetterKind::Request { matter, .. } => format!(
+                "A {} request. Answer it with SendMessage: to \"{from}\", request_id \"{id}\", approve true or false, and your reason.\n\n{text}",
+                matter.words()
+            ),
+            LetterKind::Response { matter, request_id, approve } => {
+                let verdict = if *approve { "approved" } else { "rejected" };
+                format!("Your {} request {request_id} is {verdict}. {text}", matter.words())
+            }
+        };
+        let source = Source::Mail { sender: from.to_string(), id: id.clone() };
+        Input { source, text: text.into(), images: Vec::new() }
+    }
+}
+
+/// All that it takes to start an agent, or start it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enlisted {
+    pub name: AgentId,
+    pub parent: AgentId,
+    pub agent_type: String,
+    pub role: Option<String>,
+    pub prompt: String,
+    pub since: Timestamp,
+    /// It lives on after its first answer.
+    pub teammate: bool,
+    /// It can change nothing until its parent has approved a plan.
+    pub needs_plan: bool,
+    /// The name of the worktree that it was given to work in.
+    pub worktree: Option<String>,
+}
