@@ -29,7 +29,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use crate::client::Connection;
-use crate::protocol::{self, Cursor, Opening, ProjectSpec};
+use crate::protocol::{self, Cursor, ProjectSpec, SessionTarget};
 use crate::sys::signals::StopSignals;
 use session::{EditorMessage, Session};
 
@@ -121,7 +121,8 @@ impl Server {
         responder: Responder,
         client: &ConnectionTo<Client>,
     ) {
-        let opening = stored.as_ref().map_or(Opening::New, |id| Opening::Resume(protocol::SessionId::new(&*id.0)));
+        let opening =
+            stored.as_ref().map_or(SessionTarget::New, |id| SessionTarget::Resume(protocol::SessionId::new(&*id.0)));
         let open = async {
             ensure!(cwd.is_absolute() && cwd.is_dir(), "cwd must be the absolute path of a folder: {}", cwd.display());
             let project = ProjectSpec { cwd: cwd.to_owned(), mcp_config: mcp_config(servers) };

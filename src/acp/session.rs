@@ -18,8 +18,8 @@ use super::updates::Updates;
 use super::{Editor, invalid, modes, prompt, questions, refuse, respond};
 use crate::client::{Client, Events, Pending};
 use crate::protocol::{
-    AgentId, AskId, Body, CustomCommand, Event, Live, Mode, Record, Request, Response, Seq, Source, Stop, Timeline,
-    Tone, Topic, TurnEnd,
+    AgentId, AskId, Body, CustomCommand, Event, Live, Mode, Record, ReportKind, Request, Response, Seq, Source, Stop,
+    Timeline, Tone, TurnEnd,
 };
 
 pub struct Session {
@@ -80,7 +80,7 @@ impl Driver {
     async fn run(mut self, opened: Responder, mut messages: mpsc::UnboundedReceiver<EditorMessage>) {
         self.catch_up(opened);
         // Skills are found in the background, and their report waits for that.
-        let mut skills_found = self.client.request(Request::Report(Topic::Skills)).fuse();
+        let mut skills_found = self.client.request(Request::Report(ReportKind::Skills)).fuse();
         loop {
             tokio::select! {
                 message = messages.recv() => match message {

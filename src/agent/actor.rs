@@ -7,10 +7,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use super::closing::close;
-use super::log::Ledger;
+use super::log::AgentLog;
 use super::model::ModelStream;
 use super::parts::Parts;
-use super::turn_context::{Halt, TurnContext};
+use super::turn_context::{TurnContext, TurnExit};
 use super::{ActorMessage, Agent, Profile, Services};
 use crate::context::UserCall;
 use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, Source, TurnEnd, When};
@@ -21,14 +21,14 @@ use crate::tools::{Proposal, Proposed};
 const MAX_INPUT_BYTES: usize = 16 << 20;
 
 pub struct Actor {
-    pub ledger: Ledger,
+    pub log: AgentLog,
     pub when_idle: Vec<oneshot::Sender<TurnEnd>>,
     pub when_turn_ends: Vec<oneshot::Sender<()>>,
     pub services: Arc<Services>,
     address: Agent,
     profile: Arc<Profile>,
     running: Option<Running>,
-    chores: VecDeque<Chore>,
+    idle_tasks: VecDeque<IdleTask>,
     /// The last turn did not end well, so the queue waits until more input comes.
     paused: bool,
     busy: bool,
@@ -36,7 +36,7 @@ pub struct Actor {
 }
 
 /// Work that needs the history to itself, and so waits for the turn to end.
-pub enum Chore {
+pub enum IdleTask {
     /// Runs the hooks for the start of a session.
     StartHooks {
         source: &'static str,
@@ -62,14 +62,14 @@ struct Running {
 }
 
 impl Actor {
-    pub fn new(address: Agent, services: Arc<Services>, profile: Profile, ledger: Ledger) -> Self {
+    pub fn new(address: Agent, services: Arc<Services>, profile: Profile, log: AgentLog) -> Self {
         Self {
-            ledger,
+            log,
             address,
             services,
             profile: Arc::new(profile),
             running: None,
-            chores: VecDeque::new(),
+            idle_tasks: VecDeque::new(),
             when_idle: Vec::new(),
             when_turn_ends: Vec::new(),
             paused: true,
@@ -79,8 +79,8 @@ impl Actor {
     }
 
     pub async fn run(mut self, mut messages: mpsc::UnboundedReceiver<ActorMessage>) {
-        if let Err(error) = close(&mut self.ledger, None, TurnEnd::Interrupted) {
-            self.ledger.warn_unsaved(&error);
+        if let Err(error) = close(&mut self.log, None, TurnEnd::Interrupted) {
+            self.log.warn_unsaved(&error);
         }
         while !self.stopping || self.running.is_some() {
             let ended = async {
@@ -103,23 +103,23 @@ impl Actor {
         if input.text.len() > MAX_INPUT_BYTES {
             let text =
                 format!("That message is over {} MiB. Put it in a file, and name the file.", MAX_INPUT_BYTES >> 20);
-            return self.ledger.live(Live::Notice(Notice::error(text)));
+            return self.log.live(Live::Notice(Notice::error(text)));
         }
-        if matches!(&input.source, Source::Mail { id, .. } if self.ledger.state().mail_taken.contains(id)) {
+        if matches!(&input.source, Source::Mail { id, .. } if self.log.state().mail_taken.contains(id)) {
             return;
         }
-        match self.ledger.commit(Record::Queued { input, when }) {
+        match self.log.commit(Record::Queued { input, when }) {
             Ok(_) => self.paused = false,
-            Err(error) => self.ledger.warn_unsaved(&error),
+            Err(error) => self.log.warn_unsaved(&error),
         }
     }
 
-    pub fn schedule(&mut self, chore: Chore) {
-        self.chores.push_back(chore);
+    pub fn schedule(&mut self, idle_task: IdleTask) {
+        self.idle_tasks.push_back(idle_task);
     }
 
     pub fn interrupt(&mut self) {
-        self.chores.clear();
+        self.idle_tasks.clear();
         if let Some(running) = &self.running {
             running.cx.cancel.cancel();
         }
@@ -137,24 +137,24 @@ impl Actor {
     /// Starts whatever is due, and says so when nothing is.
     fn advance(&mut self) {
         while self.running.is_none() && !self.stopping {
-            let started = match self.chores.pop_front() {
-                Some(chore) => self.start_chore(chore),
-                None if self.paused || self.ledger.state().queue.is_empty() => break,
+            let started = match self.idle_tasks.pop_front() {
+                Some(idle_task) => self.start_idle_task(idle_task),
+                None if self.paused || self.log.state().queue.is_empty() => break,
                 None => self.start_turn(),
             };
             if let Err(error) = started {
                 self.paused = true;
-                self.ledger.warn_unsaved(&error);
+                self.log.warn_unsaved(&error);
             }
         }
         if self.running.is_some() {
             return;
         }
         if std::mem::take(&mut self.busy) {
-            self.ledger.live(Live::Activity(Activity::Idle));
+            self.log.live(Live::Activity(Activity::Idle));
         }
         // A turn that is still open could not be closed, or never began, because the log cannot be written.
-        let end = self.ledger.state().last_end.clone().filter(|_| self.ledger.state().turn.is_none());
+        let end = self.log.state().last_end.clone().filter(|_| self.log.state().turn.is_none());
         for waiting in self.when_idle.drain(..) {
             let _ = waiting.send(end.clone().unwrap_or(TurnEnd::Interrupted));
         }
@@ -162,25 +162,25 @@ impl Actor {
 
     fn start_turn(&mut self) -> anyhow::Result<()> {
         // The last turn is still open if the log could not be written when it ended.
-        close(&mut self.ledger, None, TurnEnd::Interrupted)?;
-        self.ledger.commit_choice()?;
-        self.ledger.commit(Record::TurnStarted)?;
+        close(&mut self.log, None, TurnEnd::Interrupted)?;
+        self.log.commit_options()?;
+        self.log.commit(Record::TurnStarted)?;
         self.announce(Activity::Thinking);
         self.launch(|parts| async move { parts.turn.run().await });
         Ok(())
     }
 
-    fn start_chore(&mut self, chore: Chore) -> anyhow::Result<()> {
-        close(&mut self.ledger, None, TurnEnd::Interrupted)?;
-        match chore {
-            Chore::StartHooks { source } => {
+    fn start_idle_task(&mut self, idle_task: IdleTask) -> anyhow::Result<()> {
+        close(&mut self.log, None, TurnEnd::Interrupted)?;
+        match idle_task {
+            IdleTask::StartHooks { source } => {
                 self.launch(move |parts| async move { parts.hooks.session_started(source).await })
             }
-            Chore::Compact { focus } => {
+            IdleTask::Compact { focus } => {
                 self.announce(Activity::Compacting);
                 self.launch(|parts| async move { parts.compactor.compact_on_request(focus.as_deref()).await });
             }
-            Chore::Call(call) => {
+            IdleTask::Call(call) => {
                 self.announce(Activity::Working);
                 let profile = self.profile.clone();
                 self.launch(|parts| async move {
@@ -188,17 +188,17 @@ impl Actor {
                     parts.tools.run_for_user(call, &tools).await
                 });
             }
-            Chore::Propose(proposal, done) => {
+            IdleTask::Propose(proposal, done) => {
                 self.announce(Activity::Working);
                 self.launch(|parts| async move { parts.tools.run_proposal(proposal, done).await });
             }
-            Chore::Review => self.launch(|parts| async move { parts.tools.commands.review_ended_commands().await }),
-            Chore::Signal(done) => drop(done.send(())),
-            Chore::Rewind { turn } if self.ledger.state().turns.contains(&turn) => {
-                self.ledger.commit(Record::Rewound { turn })?;
+            IdleTask::Review => self.launch(|parts| async move { parts.tools.commands.review_ended_commands().await }),
+            IdleTask::Signal(done) => drop(done.send(())),
+            IdleTask::Rewind { turn } if self.log.state().turns.contains(&turn) => {
+                self.log.commit(Record::Rewound { turn })?;
             }
-            Chore::Rewind { .. } => {
-                self.ledger.live(Live::Notice(Notice::error("That prompt is no longer in the conversation.")))
+            IdleTask::Rewind { .. } => {
+                self.log.live(Live::Notice(Notice::error("That prompt is no longer in the conversation.")))
             }
         }
         Ok(())
@@ -206,18 +206,18 @@ impl Actor {
 
     fn announce(&mut self, activity: Activity) {
         self.busy = true;
-        self.ledger.live(Live::Activity(activity));
+        self.log.live(Live::Activity(activity));
     }
 
     fn launch<F>(&mut self, work: impl FnOnce(Parts) -> F)
     where
-        F: Future<Output = Result<(), Halt>> + Send + 'static,
+        F: Future<Output = Result<(), TurnExit>> + Send + 'static,
     {
         let parts = self.parts();
         let cx = parts.cx.clone();
         let stream = parts.stream.clone();
         let work = work(parts);
-        let task = tokio::spawn(async { work.await.map_or_else(|Halt(end)| end, |()| TurnEnd::Done) });
+        let task = tokio::spawn(async { work.await.map_or_else(|TurnExit(end)| end, |()| TurnEnd::Done) });
         self.running = Some(Running { cx, stream, task });
     }
 
@@ -228,31 +228,27 @@ impl Actor {
         let end = ended.unwrap_or_else(|error| TurnEnd::Failed {
             message: format!("longrein has a bug: {error}. The session is saved, and you can go on."),
         });
-        let in_turn = self.ledger.state().turn.is_some();
+        let in_turn = self.log.state().turn.is_some();
         if in_turn {
             self.when_turn_ends.drain(..).for_each(|waiting| _ = waiting.send(()));
             if end == TurnEnd::Interrupted && self.services.asks.attended {
-                self.chores.push_back(Chore::Review);
+                self.idle_tasks.push_back(IdleTask::Review);
             }
             // A correction typed just before Esc is what the user wants next.
-            let corrected = self
-                .ledger
-                .state()
-                .queue
-                .iter()
-                .any(|next| next.when == When::Steer && next.input.source == Source::User);
+            let corrected =
+                self.log.state().queue.iter().any(|next| next.when == When::Steer && next.input.source == Source::User);
             self.paused = !(end == TurnEnd::Done || (end == TurnEnd::Interrupted && corrected));
         } else if let TurnEnd::Failed { message } = &end {
-            self.ledger.live(Live::Notice(Notice::error(message)));
+            self.log.live(Live::Notice(Notice::error(message)));
         }
-        let closed = close(&mut self.ledger, stream.take_unfinished(), end);
-        let syncer = self.ledger.syncer();
+        let closed = close(&mut self.log, stream.take_unfinished(), end);
+        let syncer = self.log.syncer();
         let synced = sys::blocking(|| syncer.sync()).await;
         if let Err(error) =
             closed.and(synced.map_err(|error| anyhow::Error::new(error).context("cannot save the session")))
         {
             self.paused = true;
-            self.ledger.warn_unsaved(&error);
+            self.log.warn_unsaved(&error);
         }
     }
 }

@@ -10,7 +10,7 @@ use super::Publisher;
 use crate::protocol::{AgentId, Answer, Ask, AskId, CallId, Live, Question};
 use crate::sys::lock;
 
-pub struct Asks {
+pub struct OpenQuestions {
     /// Whether there is anybody to ask.
     pub attended: bool,
     publisher: Arc<dyn Publisher>,
@@ -18,7 +18,7 @@ pub struct Asks {
     open: Mutex<HashMap<AskId, oneshot::Sender<Answer>>>,
 }
 
-impl Asks {
+impl OpenQuestions {
     pub fn new(attended: bool, publisher: Arc<dyn Publisher>) -> Self {
         Self { attended, publisher, last_id: AtomicU64::new(0), open: Mutex::default() }
     }
@@ -45,7 +45,7 @@ impl Asks {
 }
 
 struct Settled<'a> {
-    asks: &'a Asks,
+    asks: &'a OpenQuestions,
     agent: &'a AgentId,
     id: AskId,
 }

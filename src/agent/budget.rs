@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::protocol::{Meter, Spend};
+use crate::protocol::{RequestMetrics, Spend};
 use crate::sys::lock;
 
 pub struct Budget {
@@ -26,7 +26,7 @@ impl Budget {
         Self { limit_usd, spent: Mutex::new(SessionSpend { total: earlier, this_run: Spend::default() }) }
     }
 
-    pub fn add(&self, meter: &Meter) {
+    pub fn add(&self, meter: &RequestMetrics) {
         let mut spent = lock(&self.spent);
         spent.total.add(meter);
         spent.this_run.add(meter);

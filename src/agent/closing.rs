@@ -1,27 +1,27 @@
 //! The one way in which a turn ends, whether it finished, was interrupted, panicked, or was cut off by a crash.
 
 use super::calls::call_result;
-use super::log::Ledger;
+use super::log::AgentLog;
 use crate::protocol::{Outcome, Record, TurnEnd};
 use crate::session::{Journal, State};
 use crate::tools::Output;
 
 /// Keeps what had streamed, answers every open call, and commits one `TurnEnded`. With nothing open, does nothing.
-pub fn close(ledger: &mut Ledger, unfinished: Option<Record>, end: TurnEnd) -> anyhow::Result<()> {
+pub fn close(log: &mut AgentLog, unfinished: Option<Record>, end: TurnEnd) -> anyhow::Result<()> {
     if let Some(record) = unfinished {
-        ledger.commit(record)?;
+        log.commit(record)?;
     }
-    loose_ends(ledger.state(), end).into_iter().try_for_each(|record| ledger.commit(record).map(drop))
+    closing_records(log.state(), end).into_iter().try_for_each(|record| log.commit(record).map(drop))
 }
 
 /// The same for the log of an agent that is not running.
 pub fn close_abandoned(journal: &mut Journal) -> anyhow::Result<()> {
-    loose_ends(journal.state(), TurnEnd::Interrupted)
+    closing_records(journal.state(), TurnEnd::Interrupted)
         .into_iter()
         .try_for_each(|record| journal.append(record).map(drop))
 }
 
-fn loose_ends(state: &State, end: TurnEnd) -> Vec<Record> {
+fn closing_records(state: &State, end: TurnEnd) -> Vec<Record> {
     let results = state.open_calls.iter().map(|call| {
         let text = if call.started {
             "Interrupted, outcome unknown: it may have done all, part or none of its work. Check before you repeat it."

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Profile;
-use super::turn_context::{Halt, TurnContext};
+use super::turn_context::{TurnContext, TurnExit};
 use crate::config::Config;
-use crate::context::{self, Expansion, Situation};
+use crate::context::{self, ContextQuery, Expansion};
 use crate::protocol::{Live, Record};
 use crate::provider::Models;
 use crate::session::State;
@@ -22,7 +22,7 @@ pub struct ContextBuilder {
 
 impl ContextBuilder {
     /// Settles the system prompt and the tools for this turn, and logs them if they are new.
-    pub async fn offered_tools(&self) -> Result<ToolSet, Halt> {
+    pub async fn offered_tools(&self) -> Result<ToolSet, TurnExit> {
         for notice in self.cx.unless_interrupted(self.models.probe(&self.cx.agent.status().model)).await? {
             self.cx.notice(notice).await?;
         }
@@ -33,10 +33,10 @@ impl ContextBuilder {
         Ok(tools)
     }
 
-    pub async fn gather(&self, fresh: bool) -> Result<(), Halt> {
-        let situation = self.situation(fresh).await?;
+    pub async fn gather(&self, fresh: bool) -> Result<(), TurnExit> {
+        let query = self.query(fresh).await?;
         for source in &self.profile.sources {
-            for record in self.cx.unless_interrupted(source.gather(&situation)).await? {
+            for record in self.cx.unless_interrupted(source.gather(&query)).await? {
                 self.cx.commit(record).await?;
             }
         }
@@ -44,25 +44,25 @@ impl ContextBuilder {
     }
 
     /// What the sources make of a prompt of the user's.
-    pub async fn expand(&self, prompt: &str) -> Result<Vec<Expansion>, Halt> {
-        let places = self.cx.places();
+    pub async fn expand(&self, prompt: &str) -> Result<Vec<Expansion>, TurnExit> {
+        let paths = self.cx.paths();
         let mut expansions = Vec::new();
         for source in &self.profile.sources {
-            expansions.extend(self.cx.unless_interrupted(source.expand(prompt, &places)).await??);
+            expansions.extend(self.cx.unless_interrupted(source.expand(prompt, &paths)).await??);
         }
         Ok(expansions)
     }
 
     /// The state that the next request starts from. It logs nothing, so that asking leaves no empty session behind.
-    pub async fn next_state(&self) -> Result<State, Halt> {
-        let state = self.cx.visit(|ledger| ledger.state().clone()).await?;
+    pub async fn next_state(&self) -> Result<State, TurnExit> {
+        let state = self.cx.with_log(|log| log.state().clone()).await?;
         if !state.turns.is_empty() {
             return Ok(state);
         }
         let mut records = Vec::from_iter(self.prefix().await?.1);
-        let situation = self.situation(true).await?;
+        let query = self.query(true).await?;
         for source in &self.profile.sources {
-            for record in source.gather(&situation).await {
+            for record in source.gather(&query).await {
                 match record {
                     Record::Notice(notice) => self.cx.live(Live::Notice(notice)),
                     record => records.push(record),
@@ -73,16 +73,16 @@ impl ContextBuilder {
     }
 
     /// The tools, and the entry to log if they or the system prompt have changed.
-    async fn prefix(&self) -> Result<(ToolSet, Option<Record>), Halt> {
+    async fn prefix(&self) -> Result<(ToolSet, Option<Record>), TurnExit> {
         let profile = &self.profile;
-        let logged = self.cx.visit(|ledger| {
-            ledger.refresh_status();
-            (ledger.state().system.clone(), ledger.state().tools.clone())
+        let logged = self.cx.with_log(|log| {
+            log.refresh_status();
+            (log.state().system.clone(), log.state().tools.clone())
         });
         let logged = logged.await?;
         let briefing = profile.child.as_ref().map(|child| child.briefing.as_str());
-        let places = self.cx.places();
-        let system = context::system_prompt(&logged.0, &self.config.settings, briefing, &places, &self.clock);
+        let paths = self.cx.paths();
+        let system = context::system_prompt(&logged.0, &self.config.settings, briefing, &paths, &self.clock);
         let both = async { tokio::join!(system, profile.toolbox.offer(self.cx.window().0)) };
         let (system, tools) = self.cx.unless_interrupted(both).await?;
         let prefix = self.cx.keys.withhold_in(Record::Prefix { system, tools: tools.specs.clone() });
@@ -90,19 +90,19 @@ impl ContextBuilder {
         Ok((tools, is_new.then_some(prefix)))
     }
 
-    async fn situation(&self, fresh: bool) -> Result<Situation, Halt> {
-        let (agent, places, mode) = (self.cx.id.clone(), self.cx.places(), self.cx.agent.mode());
-        let situation = self.cx.visit(move |ledger| Situation {
+    async fn query(&self, fresh: bool) -> Result<ContextQuery, TurnExit> {
+        let (agent, paths, mode) = (self.cx.id.clone(), self.cx.paths(), self.cx.agent.mode());
+        let query = self.cx.with_log(move |log| ContextQuery {
             agent,
-            places,
+            paths,
             fresh,
             mode,
-            labels: ledger.state().history.labels.clone(),
-            seen: ledger.state().seen.clone(),
-            todos: ledger.state().todos.clone(),
-            todo_age: ledger.state().todo_age,
-            last_reply_at: ledger.state().last_reply_at,
+            labels: log.state().history.labels.clone(),
+            seen: log.state().seen.clone(),
+            todos: log.state().todos.clone(),
+            todo_age: log.state().todo_age,
+            last_reply_at: log.state().last_reply_at,
         });
-        situation.await
+        query.await
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::step::{PromptCheck, TurnStep};
-use super::turn_context::{Halt, TurnContext};
+use super::turn_context::{TurnContext, TurnExit};
 use super::{Agent, changes};
-use crate::hooks::{self, Caller, Due, Heard, Hooks, Moment};
+use crate::hooks::{self, Caller, Due, HookEvent, HookOutcome, Hooks};
 use crate::policy::{self, Fit, Policy};
 use crate::protocol::{CallId, Input, Live, Notice, Record, ToolView, TurnEnd, When};
 use crate::session::JOBS_GONE;
@@ -34,26 +34,26 @@ pub struct HookRunner {
 
 impl HookRunner {
     /// Runs the hooks of an event and logs what they did. One that says to stop ends the turn.
-    pub async fn run(&self, moment: Moment<'_>) -> Result<Heard, Halt> {
-        let heard = self.run_without_stopping(moment).await?;
-        self.end_turn_if_told(&heard).await.map(|()| heard)
+    pub async fn run(&self, event: HookEvent<'_>) -> Result<HookOutcome, TurnExit> {
+        let outcome = self.run_without_stopping(event).await?;
+        self.end_turn_if_told(&outcome).await.map(|()| outcome)
     }
 
     /// The caller passes the outcome to [`Self::end_turn_if_told`].
-    pub async fn run_without_stopping(&self, moment: Moment<'_>) -> Result<Heard, Halt> {
+    pub async fn run_without_stopping(&self, event: HookEvent<'_>) -> Result<HookOutcome, TurnExit> {
         let caller = self.caller();
-        let due = self.hooks.matching(&caller, &moment, &self.cx.agent.guards.hooks());
-        let due = self.test_conditions(due, &moment).await;
+        let due = self.hooks.matching(&caller, &event, &self.cx.agent.guards.hooks());
+        let due = self.test_conditions(due, &event).await;
         let (background, due): (Vec<_>, Vec<_>) = due.into_iter().partition(|it| it.hook.is_background());
         let agent = self.cx.agent.clone();
-        self.hooks.start_in_background(background, &caller, &moment, move |heard| deliver(&agent, heard));
+        self.hooks.start_in_background(background, &caller, &event, move |outcome| deliver(&agent, outcome));
 
         // What a formatter does to the agent's work is part of that work, and undo must take both back.
-        let follows_work = match &moment {
-            Moment::PostToolUse(call, result) => {
+        let follows_work = match &event {
+            HookEvent::PostToolUse(call, result) => {
                 (!matches!(result.view, ToolView::Text { .. })).then(|| call.id.clone())
             }
-            Moment::Stop { .. } | Moment::SubagentStop { .. } => Some(CallId::new("hook")),
+            HookEvent::Stop { .. } | HookEvent::SubagentStop { .. } => Some(CallId::new("hook")),
             _ => None,
         };
         let watch = match follows_work.filter(|_| !due.is_empty()) {
@@ -61,37 +61,39 @@ impl HookRunner {
             None => None,
         };
         let status = due.iter().find_map(|it| it.hook.status_message()).map(|it| text::one_line(it, 200));
-        let running = self.hooks.run_due(due, &caller, &moment);
-        let heard = self.cx.unless_interrupted(self.with_status(status, running)).await;
+        let running = self.hooks.run_due(due, &caller, &event);
+        let outcome = self.cx.unless_interrupted(self.with_status(status, running)).await;
         if let Some((watch, call)) = watch {
             let (files, _) = changes::end_watch(&self.cx, watch).await?;
             changes::log_changes(&self.cx, call, files).await?;
         }
-        let mut heard = heard?;
-        for record in take_records(&mut heard) {
+        let mut outcome = outcome?;
+        for record in take_records(&mut outcome) {
             self.cx.commit(record).await?;
         }
-        Ok(heard)
+        Ok(outcome)
     }
 
-    pub async fn end_turn_if_told(&self, heard: &Heard) -> Result<(), Halt> {
-        let Some(reason) = &heard.halt else { return Ok(()) };
+    pub async fn end_turn_if_told(&self, outcome: &HookOutcome) -> Result<(), TurnExit> {
+        let Some(reason) = &outcome.halt else { return Ok(()) };
         self.cx.notice(Notice::warning(format!("A hook ended the turn. {reason}").trim_end())).await?;
-        Err(Halt(TurnEnd::Done))
+        Err(TurnExit(TurnEnd::Done))
     }
 
     /// `source` says why the session starts.
-    pub async fn session_started(&self, source: &str) -> Result<(), Halt> {
+    pub async fn session_started(&self, source: &str) -> Result<(), TurnExit> {
         let env_file = self.cx.folder.env_file();
-        let moment = match &self.agent_type {
-            Some(agent_type) => Moment::SubagentStart { agent_type },
-            None => Moment::SessionStart { source, env_file: &env_file },
+        let event = match &self.agent_type {
+            Some(agent_type) => HookEvent::SubagentStart { agent_type },
+            None => HookEvent::SessionStart { source, env_file: &env_file },
         };
-        if source == "resume" && self.cx.visit(|ledger| ledger.state().expects_jobs).await? {
-            self.cx.tell(JOBS_GONE, "The session was closed and reopened. No earlier job is still running.").await?;
+        if source == "resume" && self.cx.with_log(|log| log.state().expects_jobs).await? {
+            self.cx
+                .add_context(JOBS_GONE, "The session was closed and reopened. No earlier job is still running.")
+                .await?;
         }
-        for text in self.run(moment).await?.context {
-            self.cx.tell("start hook", text).await?;
+        for text in self.run(event).await?.context {
+            self.cx.add_context("start hook", text).await?;
         }
         Ok(())
     }
@@ -100,7 +102,7 @@ impl HookRunner {
     pub fn user_needed(self: &Arc<Self>, message: String) {
         let hooks = self.clone();
         let kind = "permission_prompt";
-        tokio::spawn(async move { hooks.run(Moment::Notification { kind, message: &message }).await.map(drop) });
+        tokio::spawn(async move { hooks.run(HookEvent::Notification { kind, message: &message }).await.map(drop) });
     }
 
     fn caller(&self) -> Caller {
@@ -108,21 +110,21 @@ impl HookRunner {
             session: self.cx.folder.id.clone(),
             agent: self.cx.id.clone(),
             transcript: self.cx.folder.log(&self.cx.id),
-            cwd: self.cx.places().cwd.clone(),
+            cwd: self.cx.paths().cwd.clone(),
             mode: self.cx.agent.mode(),
         }
     }
 
     /// Keeps the hooks whose `if` matches the call.
-    async fn test_conditions(&self, mut due: Vec<Due>, moment: &Moment<'_>) -> Vec<Due> {
+    async fn test_conditions(&self, mut due: Vec<Due>, event: &HookEvent<'_>) -> Vec<Due> {
         let has_condition = due.iter().any(|it| it.hook.condition().is_some());
-        let Some(call) = moment.call().filter(|_| has_condition).cloned() else { return due };
+        let Some(call) = event.call().filter(|_| has_condition).cloned() else { return due };
         let policy = self.policy.clone();
-        let places = self.cx.places();
+        let paths = self.cx.paths();
         let confinement = self.cx.agent.status().confinement;
         sys::blocking(move || {
             due.retain_mut(|it| {
-                let fit = it.hook.condition().map_or(Fit::Whole, |rule| policy.fit(rule, &call, &places, confinement));
+                let fit = it.hook.condition().map_or(Fit::Whole, |rule| policy.fit(rule, &call, &paths, confinement));
                 it.may_allow = fit == Fit::Whole;
                 fit != Fit::No
             });
@@ -145,45 +147,45 @@ impl HookRunner {
 
 #[async_trait]
 impl TurnStep for HookRunner {
-    async fn check_prompt(&self, prompt: &str) -> Result<PromptCheck, Halt> {
-        let heard = self.run(Moment::UserPromptSubmit(prompt)).await?;
-        let context = heard.context.into_iter().map(|text| Input::context("UserPromptSubmit hook", text)).collect();
-        Ok(PromptCheck { refusal: heard.block.map(|reason| format!("A hook refused the prompt: {reason}")), context })
+    async fn check_prompt(&self, prompt: &str) -> Result<PromptCheck, TurnExit> {
+        let outcome = self.run(HookEvent::UserPromptSubmit(prompt)).await?;
+        let context = outcome.context.into_iter().map(|text| Input::context("UserPromptSubmit hook", text)).collect();
+        Ok(PromptCheck { refusal: outcome.block.map(|reason| format!("A hook refused the prompt: {reason}")), context })
     }
 
     /// Adds what background hooks have said since the last request.
-    async fn before_request(&self) -> Result<(), Halt> {
+    async fn before_request(&self) -> Result<(), TurnExit> {
         for text in self.hooks.take_context(&self.cx.folder.id, &self.cx.id) {
-            self.cx.tell(BACKGROUND_LABEL, text).await?;
+            self.cx.add_context(BACKGROUND_LABEL, text).await?;
         }
         Ok(())
     }
 
-    async fn may_stop(&self) -> Result<bool, Halt> {
+    async fn may_stop(&self) -> Result<bool, TurnExit> {
         let blocks = self.stop_blocks.load(Ordering::Relaxed);
         let active = blocks > 0;
-        let moment = match &self.agent_type {
-            Some(agent_type) => Moment::SubagentStop { agent_type, active },
-            None => Moment::Stop { active },
+        let event = match &self.agent_type {
+            Some(agent_type) => HookEvent::SubagentStop { agent_type, active },
+            None => HookEvent::Stop { active },
         };
-        let Some(reason) = self.run(moment).await?.block else { return Ok(true) };
+        let Some(reason) = self.run(event).await?.block else { return Ok(true) };
         if blocks == MAX_STOP_BLOCKS {
             let text = format!("A Stop hook objected {MAX_STOP_BLOCKS} times in a row and still does: {reason}");
             return self.cx.notice(Notice::warning(text)).await.map(|()| true);
         }
         self.stop_blocks.store(blocks + 1, Ordering::Relaxed);
-        self.cx.tell("Stop hook", reason).await.map(|()| false)
+        self.cx.add_context("Stop hook", reason).await.map(|()| false)
     }
 }
 
-fn take_records(heard: &mut Heard) -> Vec<Record> {
-    heard.runs.drain(..).map(Record::Hook).chain(heard.notices.drain(..).map(Record::Notice)).collect()
+fn take_records(outcome: &mut HookOutcome) -> Vec<Record> {
+    outcome.runs.drain(..).map(Record::Hook).chain(outcome.notices.drain(..).map(Record::Notice)).collect()
 }
 
 /// For a background hook, whose turn may have ended.
-fn deliver(agent: &Agent, mut heard: Heard) {
-    take_records(&mut heard).into_iter().for_each(|record| agent.record(record));
-    if let Some(reason) = heard.block {
+fn deliver(agent: &Agent, mut outcome: HookOutcome) {
+    take_records(&mut outcome).into_iter().for_each(|record| agent.record(record));
+    if let Some(reason) = outcome.block {
         agent.submit(Input::context(BACKGROUND_LABEL, reason), When::Steer);
     }
 }

@@ -7,14 +7,14 @@ use tokio::sync::watch;
 
 use super::{Profile, Services};
 use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Spend, Status};
-use crate::session::{Choice, Journal, State, Syncer};
+use crate::session::{Journal, SessionOptions, State, Syncer};
 
-pub struct Ledger {
+pub struct AgentLog {
     services: Arc<Services>,
     id: AgentId,
     journal: Journal,
     /// Logged with the next turn, so that merely opening a session writes nothing.
-    choice: Choice,
+    options: SessionOptions,
     /// A skill's model, until the turn ends.
     skill_model: Option<ModelName>,
     /// The fallback that is answering in place of the chosen model.
@@ -24,43 +24,43 @@ pub struct Ledger {
     status: watch::Sender<Arc<Status>>,
 }
 
-impl Ledger {
-    pub fn new(services: Arc<Services>, profile: &Profile, journal: Journal, choice: Choice) -> Self {
+impl AgentLog {
+    pub fn new(services: Arc<Services>, profile: &Profile, journal: Journal, options: SessionOptions) -> Self {
         let first = Arc::new(Status {
-            model: choice.model.clone(),
-            effort: choice.effort,
-            mode: choice.mode,
+            model: options.model.clone(),
+            effort: options.effort,
+            mode: options.mode,
             confinement: profile.confinement,
             context_used: 0,
             context_window: 0,
             spend: Spend::default(),
         });
         let (id, status) = (profile.id.clone(), watch::Sender::new(first));
-        let mut ledger = Self {
+        let mut log = Self {
             services,
             id,
             journal,
-            choice,
+            options,
             skill_model: None,
             fallback_model: None,
             found_windows: HashMap::new(),
             status,
         };
-        ledger.refresh_status();
-        ledger
+        log.refresh_status();
+        log
     }
 
     pub fn state(&self) -> &State {
         self.journal.state()
     }
 
-    pub fn choice(&self) -> &Choice {
-        &self.choice
+    pub fn options(&self) -> &SessionOptions {
+        &self.options
     }
 
     /// The model to ask.
     pub fn model(&self) -> &ModelName {
-        self.skill_model.as_ref().unwrap_or(&self.choice.model)
+        self.skill_model.as_ref().unwrap_or(&self.options.model)
     }
 
     pub fn use_skill_model(&mut self, model: ModelName) {
@@ -86,7 +86,7 @@ impl Ledger {
             _ => None,
         };
         if let Some(model) = answering {
-            self.fallback_model = (*model != self.choice.model).then(|| model.clone());
+            self.fallback_model = (*model != self.options.model).then(|| model.clone());
         }
         self.services.publisher.publish(Event { agent: self.id.clone(), body: Body::Committed(entry) });
         self.refresh_status();
@@ -113,24 +113,24 @@ impl Ledger {
         self.journal.syncer()
     }
 
-    pub fn choose(&mut self, change: impl FnOnce(&mut Choice)) {
-        let model = self.choice.model.clone();
-        change(&mut self.choice);
-        if self.choice.model != model {
+    pub fn set_options(&mut self, change: impl FnOnce(&mut SessionOptions)) {
+        let model = self.options.model.clone();
+        change(&mut self.options);
+        if self.options.model != model {
             (self.skill_model, self.fallback_model) = (None, None);
             self.found_windows.clear();
         }
-        if self.state().choice.is_some()
-            && let Err(error) = self.commit_choice()
+        if self.state().options.is_some()
+            && let Err(error) = self.commit_options()
         {
             self.warn_unsaved(&error);
         }
         self.refresh_status();
     }
 
-    pub fn commit_choice(&mut self) -> anyhow::Result<()> {
-        if self.state().choice.as_ref() != Some(&self.choice) {
-            let Choice { model, effort, mode, review_by_default } = self.choice.clone();
+    pub fn commit_options(&mut self) -> anyhow::Result<()> {
+        if self.state().options.as_ref() != Some(&self.options) {
+            let SessionOptions { model, effort, mode, review_by_default } = self.options.clone();
             self.commit(Record::Configured { model, effort, mode, review_by_default })?;
         }
         Ok(())
@@ -151,8 +151,8 @@ impl Ledger {
         let found_window = self.found_windows.get(model).copied().unwrap_or(u64::MAX);
         let status = Status {
             model: model.clone(),
-            effort: self.choice.effort,
-            mode: self.choice.mode,
+            effort: self.options.effort,
+            mode: self.options.mode,
             confinement: last.confinement,
             context_used: self.state().context_tokens(),
             context_window: self.services.models.context_window(model).min(found_window),

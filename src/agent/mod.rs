@@ -29,21 +29,21 @@ use anyhow::{Context, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use actor::Actor;
-pub use actor::Chore;
-pub use asks::Asks;
+pub use actor::IdleTask;
+pub use asks::OpenQuestions;
 pub use budget::Budget;
 pub use closing::close_abandoned;
 pub use guards::ActiveGuards;
-use log::Ledger;
+use log::AgentLog;
 use parts::Parts;
-pub use profile::{Child, Profile, Seat};
+pub use profile::{Child, CurrentCheckout, Profile};
 
 use crate::config::Config;
 use crate::hooks::Hooks;
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Status, TurnEnd, When};
 use crate::provider::Models;
-use crate::session::{Choice, Folder, Journal, State};
+use crate::session::{Folder, Journal, SessionOptions, State};
 use crate::sys::clock::Clock;
 use crate::sys::keys::Keys;
 use crate::tools::{Jobs, Proposal, Proposed};
@@ -76,7 +76,7 @@ pub struct Services {
     pub jobs: Arc<Jobs>,
     /// The turn of the user's latest prompt. Undo takes back with it what any agent changes, also when woken by mail.
     pub lead_turn: Arc<AtomicU64>,
-    pub asks: Arc<Asks>,
+    pub asks: Arc<OpenQuestions>,
     pub budget: Arc<Budget>,
     pub publisher: Arc<dyn Publisher>,
 }
@@ -92,19 +92,19 @@ pub trait Publisher: Send + Sync {
 
 impl Agent {
     /// Starts the actor, which first closes whatever turn a crash left open.
-    pub fn spawn(services: Arc<Services>, profile: Profile, journal: Journal, choice: Choice) -> Self {
+    pub fn spawn(services: Arc<Services>, profile: Profile, journal: Journal, options: SessionOptions) -> Self {
         let (mailbox, messages) = mpsc::unbounded_channel();
-        let ledger = Ledger::new(services.clone(), &profile, journal, choice);
+        let log = AgentLog::new(services.clone(), &profile, journal, options);
         let parent = profile.child.as_ref().map(|child| Arc::new(child.parent.clone()));
         let guards = profile.child.as_ref().map(|child| child.guards.clone()).unwrap_or_default();
         let agent = Self {
             mailbox,
-            status: ledger.watch_status(),
+            status: log.watch_status(),
             parent,
             guards,
             reviews_by_default: profile.reviews_by_default,
         };
-        tokio::spawn(Actor::new(agent.clone(), services, profile, ledger).run(messages));
+        tokio::spawn(Actor::new(agent.clone(), services, profile, log).run(messages));
         agent
     }
 
@@ -115,8 +115,8 @@ impl Agent {
 
     pub fn withdraw(&self, queued: Seq) {
         self.send(move |actor| {
-            if actor.ledger.state().queue.iter().any(|waiting| waiting.seq == queued) {
-                actor.ledger.commit_or_warn(Record::Withdrawn { queued });
+            if actor.log.state().queue.iter().any(|waiting| waiting.seq == queued) {
+                actor.log.commit_or_warn(Record::Withdrawn { queued });
             }
         });
     }
@@ -126,18 +126,18 @@ impl Agent {
     }
 
     /// Takes effect at the next step, or for the mode, the next call.
-    pub fn choose(&self, change: impl FnOnce(&mut Choice) + Send + 'static) {
-        self.send(move |actor| actor.ledger.choose(change));
+    pub fn set_options(&self, change: impl FnOnce(&mut SessionOptions) + Send + 'static) {
+        self.send(move |actor| actor.log.set_options(change));
     }
 
     /// Done as soon as no turn is running.
-    pub fn schedule(&self, chore: Chore) {
-        self.send(move |actor| actor.schedule(chore));
+    pub fn schedule(&self, idle_task: IdleTask) {
+        self.send(move |actor| actor.schedule(idle_task));
     }
 
     /// Logs something that came about outside a turn.
     pub fn record(&self, record: Record) {
-        self.send(move |actor| actor.ledger.commit_or_warn(record));
+        self.send(move |actor| actor.log.commit_or_warn(record));
     }
 
     /// Keeps a text through every compaction.
@@ -146,7 +146,7 @@ impl Agent {
             text.len() <= MAX_PIN_BYTES,
             "A pin holds {MAX_PIN_BYTES} bytes. Put that in a file, and pin its name."
         );
-        self.send(move |actor| actor.ledger.commit_or_warn(Record::Pinned { text }));
+        self.send(move |actor| actor.log.commit_or_warn(Record::Pinned { text }));
         Ok(())
     }
 
@@ -182,12 +182,12 @@ impl Agent {
 
     /// Has changes from elsewhere judged, reviewed and written in this agent's name, once it is between turns.
     pub async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed> {
-        let proposed = self.wait_for(|actor, done| actor.schedule(Chore::Propose(proposal, done)));
+        let proposed = self.wait_for(|actor, done| actor.schedule(IdleTask::Propose(proposal, done)));
         proposed.await.context("it was interrupted")
     }
 
     pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Option<T> {
-        self.visit(|ledger| look(ledger.state())).await
+        self.with_log(|log| look(log.state())).await
     }
 
     /// The state that the next request starts from. Before the first turn, that is with what the turn will add.
@@ -200,23 +200,23 @@ impl Agent {
         self.parts().await.context("the session is closed")?.side_question.ask(question).await
     }
 
-    pub async fn choice(&self) -> Option<Choice> {
-        self.visit(|ledger| ledger.choice().clone()).await
+    pub async fn options(&self) -> Option<SessionOptions> {
+        self.with_log(|log| log.options().clone()).await
     }
 
     /// Replaces the summary that the last compaction wrote.
     pub async fn edit_summary(&self, summary: String) -> anyhow::Result<()> {
-        let edited = self.visit(move |ledger| {
-            let (progress, _) = ledger.state().history.opening.clone()?;
-            Some(ledger.commit(Record::Compacted { keep_from: 0, progress, summary: summary.into() }))
+        let edited = self.with_log(move |log| {
+            let (progress, _) = log.state().history.opening.clone()?;
+            Some(log.commit(Record::Compacted { keep_from: 0, progress, summary: summary.into() }))
         });
         edited.await.flatten().context("There is no summary to edit.")?.map(drop)
     }
 
     /// Interrupts the turn, and returns once it is closed.
-    pub async fn settle(&self) {
+    pub async fn interrupt_and_wait(&self) {
         self.interrupt();
-        self.wait_for(|actor, done| actor.schedule(Chore::Signal(done))).await;
+        self.wait_for(|actor, done| actor.schedule(IdleTask::Signal(done))).await;
     }
 
     /// Interrupts the turn, and returns once the log is saved and unlocked.
@@ -229,8 +229,8 @@ impl Agent {
         self.wait_for(|actor, done| drop(done.send(actor.parts()))).await
     }
 
-    async fn visit<T: Send + 'static>(&self, work: impl FnOnce(&mut Ledger) -> T + Send + 'static) -> Option<T> {
-        self.wait_for(|actor, done| drop(done.send(work(&mut actor.ledger)))).await
+    async fn with_log<T: Send + 'static>(&self, work: impl FnOnce(&mut AgentLog) -> T + Send + 'static) -> Option<T> {
+        self.wait_for(|actor, done| drop(done.send(work(&mut actor.log)))).await
     }
 
     async fn wait_for<T: Send + 'static>(

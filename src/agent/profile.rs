@@ -6,11 +6,11 @@ use super::{ActiveGuards, Agent};
 use crate::context::ContextSource;
 use crate::protocol::{AgentId, Confinement};
 use crate::sys::lock;
-use crate::tools::{Site, Toolbox};
+use crate::tools::{Checkout, Toolbox};
 
 pub struct Profile {
     pub id: AgentId,
-    pub seat: Seat,
+    pub current_checkout: CurrentCheckout,
     pub toolbox: Toolbox,
     pub sources: Vec<Arc<dyn ContextSource>>,
     /// Of its commands.
@@ -35,18 +35,18 @@ pub struct Child {
 
 /// Where an agent works. The host moves it into a worktree and out again between calls.
 #[derive(Clone)]
-pub struct Seat(Arc<Mutex<Site>>);
+pub struct CurrentCheckout(Arc<Mutex<Checkout>>);
 
-impl Seat {
-    pub fn new(site: Site) -> Self {
-        Self(Arc::new(Mutex::new(site)))
+impl CurrentCheckout {
+    pub fn new(checkout: Checkout) -> Self {
+        Self(Arc::new(Mutex::new(checkout)))
     }
 
-    pub fn get(&self) -> Site {
+    pub fn get(&self) -> Checkout {
         lock(&self.0).clone()
     }
 
-    pub fn set(&self, site: Site) {
-        *lock(&self.0) = site;
+    pub fn set(&self, checkout: Checkout) {
+        *lock(&self.0) = checkout;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::turn_context::Halt;
+use super::turn_context::TurnExit;
 use crate::protocol::{CallResult, Stop, ToolCall};
 
 const MAX_CUT_REPLIES: u32 = 3;
@@ -30,10 +30,10 @@ impl Progress {
         stop: Stop,
         calls: &[ToolCall],
         results: &[CallResult],
-    ) -> Result<Option<&'static str>, Halt> {
+    ) -> Result<Option<&'static str>, TurnExit> {
         self.cut_replies = if stop == Stop::OutputLimit { self.cut_replies + 1 } else { 0 };
         if self.cut_replies == MAX_CUT_REPLIES {
-            return Err(Halt::failed(format!(
+            return Err(TurnExit::failed(format!(
                 "The model hit its output limit {MAX_CUT_REPLIES} times in a row. Ask for the work in smaller pieces, or raise the model's max_output."
             )));
         }
@@ -47,7 +47,7 @@ impl Progress {
         };
         self.steps.push(fingerprint(calls, results));
         match (1..=LONGEST_ROUND).map(|length| self.rounds(length)).max().unwrap_or(0) {
-            ROUNDS_TO_STOP.. => Err(Halt::failed(format!(
+            ROUNDS_TO_STOP.. => Err(TurnExit::failed(format!(
                 "Stopped: the model repeated the same {} call {ROUNDS_TO_STOP} times with the same result. Tell it what to try instead.",
                 first.name
             ))),
@@ -75,9 +75,9 @@ impl Progress {
         }
     }
 
-    pub fn begin_compaction(&mut self) -> Result<(), Halt> {
+    pub fn begin_compaction(&mut self) -> Result<(), TurnExit> {
         if self.futile_compactions >= MAX_FUTILE_COMPACTIONS {
-            return Err(Halt::failed(
+            return Err(TurnExit::failed(
                 "Stopped: two compactions in a row left the context window full. The work so far is kept. Use a model with a larger window, check the context_window setting, or /clear.",
             ));
         }

@@ -8,7 +8,7 @@ use super::context_builder::ContextBuilder;
 use super::model::Replies;
 use super::progress::Progress;
 use super::step::{PromptCheck, TurnStep};
-use super::turn_context::{Halt, TurnContext};
+use super::turn_context::{TurnContext, TurnExit};
 use crate::context::Expansion;
 use crate::protocol::{Notice, Record, Source, Stop, TurnEnd, When};
 use crate::session::Queued;
@@ -25,7 +25,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub async fn run(&self) -> Result<(), Halt> {
+    pub async fn run(&self) -> Result<(), TurnExit> {
         let mut prompts = self.take_input(true).await?;
         let tools = self.context.offered_tools().await?;
         let mut progress = Progress::default();
@@ -54,7 +54,7 @@ impl Turn {
             if !calls.is_empty() {
                 self.cx.check_budget()?;
                 if self.profile.child.as_ref().is_some_and(|child| progress.spent_usd >= child.max_spend_usd) {
-                    return Err(Halt(TurnEnd::MaxBudget));
+                    return Err(TurnExit(TurnEnd::MaxBudget));
                 }
                 results = self.tools.run_calls(&calls, &tools).await?;
             } else if stop == Stop::Finished && self.may_stop().await? {
@@ -65,16 +65,16 @@ impl Turn {
                 return Ok(());
             }
             if let Some(advice) = progress.after_step(stop, &calls, &results)? {
-                self.cx.tell("advice", advice).await?;
+                self.cx.add_context("advice", advice).await?;
             }
         }
-        Err(Halt(TurnEnd::MaxTurns))
+        Err(TurnExit(TurnEnd::MaxTurns))
     }
 
     /// Moves queued input into the history, and returns the user's part of it. All steering input is taken; a turn
     /// that opens without any takes the first of the rest.
-    async fn take_input(&self, opening: bool) -> Result<Vec<Arc<str>>, Halt> {
-        let mut due = self.cx.visit(|ledger| ledger.state().queue.clone()).await?;
+    async fn take_input(&self, opening: bool) -> Result<Vec<Arc<str>>, TurnExit> {
+        let mut due = self.cx.with_log(|log| log.state().queue.clone()).await?;
         if opening && due.iter().all(|queued| queued.when == When::AfterTurn) {
             due.truncate(1);
         } else {
@@ -90,8 +90,8 @@ impl Turn {
                 None => Ok(Default::default()),
             };
             // A correction that an interrupt overtakes opens the next turn. Any other prompt would start it all again.
-            let is_kept = |Halt(end): &Halt| !opening && *end == TurnEnd::Interrupted;
-            if check.as_ref().is_err_and(|halt| !is_kept(halt)) {
+            let is_kept = |TurnExit(end): &TurnExit| !opening && *end == TurnEnd::Interrupted;
+            if check.as_ref().is_err_and(|exit| !is_kept(exit)) {
                 self.cx.agent.withdraw(seq);
             }
             let check = check?;
@@ -101,14 +101,14 @@ impl Turn {
                 continue;
             }
             // The user may have taken it back while the hook ran.
-            let delivered = self.cx.visit(move |ledger| {
-                let still_due = ledger.state().queue.iter().any(|queued| queued.seq == seq);
-                still_due.then(|| ledger.commit(Record::Input { input, queued: Some(seq) })).transpose()
+            let delivered = self.cx.with_log(move |log| {
+                let still_due = log.state().queue.iter().any(|queued| queued.seq == seq);
+                still_due.then(|| log.commit(Record::Input { input, queued: Some(seq) })).transpose()
             });
             if delivered.await??.is_some() {
                 taken = true;
                 if prompt.is_some() && self.profile.child.is_none() {
-                    let turn = self.cx.visit(|ledger| ledger.state().turn).await?;
+                    let turn = self.cx.with_log(|log| log.state().turn).await?;
                     self.cx.record_changes_under(turn.unwrap_or(0));
                 }
                 prompts.extend(prompt);
@@ -118,14 +118,14 @@ impl Turn {
             }
         }
         match refusal {
-            refusal if opening && !taken => return Err(refusal.map_or(Halt(TurnEnd::Done), Halt::failed)),
+            refusal if opening && !taken => return Err(refusal.map_or(TurnExit(TurnEnd::Done), TurnExit::failed)),
             Some(refusal) => self.cx.notice(Notice::warning(refusal)).await?,
             None => {}
         }
         Ok(prompts)
     }
 
-    async fn check_prompt(&self, prompt: &str) -> Result<PromptCheck, Halt> {
+    async fn check_prompt(&self, prompt: &str) -> Result<PromptCheck, TurnExit> {
         let mut all = PromptCheck::default();
         for feature in &self.steps {
             let check = feature.check_prompt(prompt).await?;
@@ -137,12 +137,12 @@ impl Turn {
         Ok(all)
     }
 
-    async fn expand(&self, prompts: &[Arc<str>], tools: &ToolSet) -> Result<(), Halt> {
+    async fn expand(&self, prompts: &[Arc<str>], tools: &ToolSet) -> Result<(), TurnExit> {
         for prompt in prompts {
             for expansion in self.context.expand(prompt).await? {
                 match expansion {
                     Expansion::Record(record) => drop(self.cx.commit(record).await?),
-                    Expansion::Overrides(terms) => self.overrides.apply(terms).await?,
+                    Expansion::Overrides(overrides) => self.overrides.apply(overrides).await?,
                     Expansion::Call(call) => self.tools.run_for_user(call, tools).await?,
                 }
             }
@@ -150,7 +150,7 @@ impl Turn {
         Ok(())
     }
 
-    async fn may_stop(&self) -> Result<bool, Halt> {
+    async fn may_stop(&self) -> Result<bool, TurnExit> {
         for feature in &self.steps {
             if !feature.may_stop().await? {
                 return Ok(false);

@@ -10,9 +10,9 @@ use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 
 use super::budget::{Budget, BudgetError};
-use super::log::Ledger;
-use super::{Agent, Profile, Publisher, Seat, Services};
-use crate::config::Places;
+use super::log::AgentLog;
+use super::{Agent, CurrentCheckout, Profile, Publisher, Services};
+use crate::config::Paths;
 use crate::context::compaction::Window;
 use crate::protocol::{Activity, AgentId, Input, Live, Notice, Record, Seq, TurnEnd};
 use crate::session::Folder;
@@ -23,7 +23,7 @@ use crate::workspace::Checkpoints;
 pub struct TurnContext {
     pub id: AgentId,
     pub agent: Agent,
-    pub seat: Seat,
+    pub current_checkout: CurrentCheckout,
     pub folder: Folder,
     pub keys: Arc<Keys>,
     pub cancel: CancellationToken,
@@ -34,15 +34,15 @@ pub struct TurnContext {
 
 /// Ends the turn early. A tool that fails is not one of these: that is a result for the model.
 #[derive(Debug)]
-pub struct Halt(pub TurnEnd);
+pub struct TurnExit(pub TurnEnd);
 
-impl Halt {
+impl TurnExit {
     pub fn failed(message: impl Into<String>) -> Self {
         Self(TurnEnd::Failed { message: message.into() })
     }
 }
 
-impl From<anyhow::Error> for Halt {
+impl From<anyhow::Error> for TurnExit {
     fn from(error: anyhow::Error) -> Self {
         Self::failed(format!("{error:#}"))
     }
@@ -53,7 +53,7 @@ impl TurnContext {
         Self {
             id: profile.id.clone(),
             agent,
-            seat: profile.seat.clone(),
+            current_checkout: profile.current_checkout.clone(),
             folder: services.folder.clone(),
             keys: services.keys.clone(),
             cancel: CancellationToken::new(),
@@ -64,29 +64,29 @@ impl TurnContext {
     }
 
     /// Has the actor run `work`, with nothing else touching the log meanwhile.
-    pub async fn visit<T: Send + 'static>(
+    pub async fn with_log<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Ledger) -> T + Send + 'static,
-    ) -> Result<T, Halt> {
-        self.agent.visit(work).await.ok_or(Halt(TurnEnd::Interrupted))
+        work: impl FnOnce(&mut AgentLog) -> T + Send + 'static,
+    ) -> Result<T, TurnExit> {
+        self.agent.with_log(work).await.ok_or(TurnExit(TurnEnd::Interrupted))
     }
 
-    pub async fn commit(&self, record: Record) -> Result<Seq, Halt> {
-        Ok(self.visit(|ledger| ledger.commit(record)).await??)
+    pub async fn commit(&self, record: Record) -> Result<Seq, TurnExit> {
+        Ok(self.with_log(|log| log.commit(record)).await??)
     }
 
-    pub async fn notice(&self, notice: Notice) -> Result<(), Halt> {
+    pub async fn notice(&self, notice: Notice) -> Result<(), TurnExit> {
         self.commit(Record::Notice(notice)).await.map(drop)
     }
 
     /// Adds text for the model that is marked as not the user's.
-    pub async fn tell(&self, label: &str, text: impl Into<Arc<str>>) -> Result<(), Halt> {
+    pub async fn add_context(&self, label: &str, text: impl Into<Arc<str>>) -> Result<(), TurnExit> {
         self.commit(Record::Input { input: Input::context(label, text), queued: None }).await.map(drop)
     }
 
     /// Makes the log durable, so that after a crash nothing that is about to happen can happen twice.
-    pub async fn sync(&self) -> Result<(), Halt> {
-        let syncer = self.visit(|ledger| ledger.syncer()).await?;
+    pub async fn sync(&self) -> Result<(), TurnExit> {
+        let syncer = self.with_log(|log| log.syncer()).await?;
         Ok(sys::blocking(|| syncer.sync()).await.context("cannot save the session")?)
     }
 
@@ -105,12 +105,12 @@ impl TurnContext {
         self.live(Live::Activity(activity));
     }
 
-    pub fn places(&self) -> Arc<Places> {
-        self.seat.get().places
+    pub fn paths(&self) -> Arc<Paths> {
+        self.current_checkout.get().paths
     }
 
     pub fn checkpoints(&self) -> Arc<Checkpoints> {
-        self.seat.get().checkpoints
+        self.current_checkout.get().checkpoints
     }
 
     /// The turn that changes are recorded under.
@@ -123,10 +123,10 @@ impl TurnContext {
         self.lead_turn.fetch_max(turn, Ordering::Relaxed);
     }
 
-    pub fn check_budget(&self) -> Result<(), Halt> {
+    pub fn check_budget(&self) -> Result<(), TurnExit> {
         self.budget.check().map_err(|error| match error {
-            BudgetError::Spent => Halt(TurnEnd::MaxBudget),
-            BudgetError::UnknownPrice => Halt::failed(format!(
+            BudgetError::Spent => TurnExit(TurnEnd::MaxBudget),
+            BudgetError::UnknownPrice => TurnExit::failed(format!(
                 "The budget cannot be kept, because the price of {0} is unknown. Set input_price and output_price under [models.\"{0}\"], or drop the budget.",
                 self.agent.status().model
             )),
@@ -137,10 +137,10 @@ impl TurnContext {
         Window(self.agent.status().context_window)
     }
 
-    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, TurnExit> {
         tokio::select! {
             biased;
-            () = self.cancel.cancelled() => Err(Halt(TurnEnd::Interrupted)),
+            () = self.cancel.cancelled() => Err(TurnExit(TurnEnd::Interrupted)),
             done = work => Ok(done),
         }
     }

@@ -12,7 +12,7 @@ use crate::config::{self, Config};
 use crate::dashboard;
 use crate::host::Audience;
 use crate::policy::Policy;
-use crate::protocol::{ErrorCode, Opening};
+use crate::protocol::{ErrorCode, SessionTarget};
 use crate::provider::{self, Models};
 use crate::session::Sessions;
 use crate::tui::{Screen, SetUp};
@@ -35,7 +35,7 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
     if !config.untrusted.is_empty() {
         // Settings that cannot work are better reported before the user is asked to trust them.
         Policy::new(&config).map_err(Failure::Usage)?;
-        let Some(trusts) = screen.ask_trust(&config.places.root, &config.untrusted).await? else { return Ok(0) };
+        let Some(trusts) = screen.ask_trust(&config.paths.root, &config.untrusted).await? else { return Ok(0) };
         if trusts {
             config.trust_folder()?;
             config = load(args)?;
@@ -52,8 +52,8 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
         match screen.set_up(provider::provider_choices(), local).await? {
             None => return Ok(0),
             Some(SetUp::Tour) => return tour::on_screen(args, Some(screen)).await,
-            Some(SetUp::Key { provider, key }) => config::save_credential(&config.places, &provider, &key)?,
-            Some(SetUp::Local(model)) => config::save_user_setting(&config.places, "model", model.as_str().into())?,
+            Some(SetUp::Key { provider, key }) => config::save_credential(&config.paths, &provider, &key)?,
+            Some(SetUp::Local(model)) => config::save_user_setting(&config.paths, "model", model.as_str().into())?,
         }
         config = load(args)?;
         models = Models::new(&config).map_err(Failure::Usage)?;
@@ -73,11 +73,11 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
     outcome
 }
 
-async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Option<Opening>, Failure> {
+async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Option<SessionTarget>, Failure> {
     if let Some(given) = opening::chosen(args, config).map_err(Failure::Usage)? {
         return Ok(Some(given));
     }
-    let sessions: Vec<_> = Sessions::of(&config.places.project).list().collect();
+    let sessions: Vec<_> = Sessions::of(&config.paths.project).list().collect();
     if sessions.is_empty() {
         return Err(Failure::Usage(anyhow!("this project has no earlier session; `longrein` starts one")));
     }
@@ -85,13 +85,13 @@ async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Optio
 }
 
 /// Offers a copy of a session that is open elsewhere.
-async fn open(screen: &mut Screen, connection: &Connection, opening: Opening) -> Result<Option<Client>, Failure> {
+async fn open(screen: &mut Screen, connection: &Connection, opening: SessionTarget) -> Result<Option<Client>, Failure> {
     let opened = match (connection.open(opening.clone(), None).await, opening) {
-        (Err(error), Opening::Resume(id)) if error.code == ErrorCode::InUse => {
+        (Err(error), SessionTarget::Resume(id)) if error.code == ErrorCode::InUse => {
             if !screen.offer_fork().await? {
                 return Ok(None);
             }
-            connection.open(Opening::Fork(id), None).await
+            connection.open(SessionTarget::Fork(id), None).await
         }
         (opened, _) => opened,
     };
@@ -103,7 +103,7 @@ async fn converse(
     args: &Args,
     config: &Config,
     connection: &Connection,
-    opening: Opening,
+    opening: SessionTarget,
 ) -> Outcome {
     let Some(client) = open(&mut screen, connection, opening).await? else { return Ok(0) };
     let farewell = screen.run(client, config, args.prompt.clone(), dashboard::launch).await?;

@@ -9,7 +9,7 @@ use crate::session::Sessions;
 use crate::sys::text::counted;
 
 pub fn sessions(config: &Config, json: bool) -> Outcome {
-    let sessions: Vec<_> = Sessions::of(&config.places.project).list().collect();
+    let sessions: Vec<_> = Sessions::of(&config.paths.project).list().collect();
     if json {
         print::json(&sessions)?;
     } else if sessions.is_empty() {

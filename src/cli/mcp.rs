@@ -64,7 +64,7 @@ pub struct Addition {
 }
 
 pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Outcome {
-    let file = |scope: Scope| config.places.shown(&scope.file(&config.places));
+    let file = |scope: Scope| config.paths.shown(&scope.file(&config.paths));
     let done = match command.unwrap_or(&McpCommand::List { json: false }) {
         McpCommand::List { json: also } => return list(config, json || *also).await,
         McpCommand::Add(addition) => {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Failure, Outcome, print};
 use crate::config::{Config, MemoryBackend};
-use crate::host::Scribe;
+use crate::host::DigestWriter;
 use crate::memory::{Entry, Kind, Memory};
 use crate::provider::Models;
 use crate::sys::clock::Clock;
@@ -116,10 +116,10 @@ async fn dream(config: &Config, models: Arc<Models>, memory: &Memory) -> Result<
         Some(written) => models.resolve(written),
         None => models.default_model().context("a dream needs a model. Set an API key, or name one with --model"),
     };
-    let scribe = Scribe::new(models, model.map_err(Failure::Usage)?, config.settings.max_budget_usd);
-    let upkeep = memory.digest(&scribe).await;
+    let writer = DigestWriter::new(models, model.map_err(Failure::Usage)?, config.settings.max_budget_usd);
+    let upkeep = memory.digest(&writer).await;
     upkeep.failure.map_or(Ok(()), Err)?;
-    let (record, spend) = (memory.dream(&scribe).await?, scribe.spend());
+    let (record, spend) = (memory.dream(&writer).await?, writer.spend());
     let what = record.as_ref().map_or("changed no fact", |record| &record.text);
     let mut lines = vec![format!("Digested {}, {what} ({spend}).", counted(upkeep.digests, "day"))];
     if let Some(record) = &record {

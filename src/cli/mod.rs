@@ -128,9 +128,9 @@ fn load(args: &Args) -> Result<Config, Failure> {
 
 fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
     // First, or settings that a command of a killed session left would take effect.
-    crate::config::Places::find(cwd, &Env::of_process())
+    crate::config::Paths::find(cwd, &Env::of_process())
         .iter()
-        .for_each(|places| crate::sandbox::recover(&places.project));
+        .for_each(|paths| crate::sandbox::recover(&paths.project));
     let mut config = Config::load(cwd, Env::of_process(), &args.overrides()).map_err(Failure::Usage)?;
     config.mcp_configs = args.mcp_configs();
     Skills::declare(&mut config);

@@ -4,23 +4,23 @@ use anyhow::{Context, Result};
 
 use super::args::Args;
 use crate::config::Config;
-use crate::protocol::{Opening, SessionId};
+use crate::protocol::{SessionId, SessionTarget};
 use crate::session::Sessions;
 
 /// `None` if the user is to pick one.
-pub fn chosen(args: &Args, config: &Config) -> Result<Option<Opening>> {
+pub fn chosen(args: &Args, config: &Config) -> Result<Option<SessionTarget>> {
     Ok(match &args.resume {
         Some(id) => id.as_deref().map(|id| of(args, SessionId::new(id))),
         None if args.continue_last => Some(of(args, latest(config)?)),
-        None => Some(Opening::New),
+        None => Some(SessionTarget::New),
     })
 }
 
-pub fn of(args: &Args, id: SessionId) -> Opening {
-    if args.fork_session { Opening::Fork(id) } else { Opening::Resume(id) }
+pub fn of(args: &Args, id: SessionId) -> SessionTarget {
+    if args.fork_session { SessionTarget::Fork(id) } else { SessionTarget::Resume(id) }
 }
 
 pub fn latest(config: &Config) -> Result<SessionId> {
-    let sessions = Sessions::of(&config.places.project);
-    sessions.latest(&config.places.cwd).context("this folder has no earlier session; `longrein` starts one")
+    let sessions = Sessions::of(&config.paths.project);
+    sessions.latest(&config.paths.cwd).context("this folder has no earlier session; `longrein` starts one")
 }

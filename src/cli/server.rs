@@ -49,9 +49,9 @@ fn load_project(args: &Args, source: ProjectSource, audience: Audience) -> Resul
             config.mcp_configs.push(spec.mcp_config);
             config
         }
-        ProjectSource::Own(places) => {
+        ProjectSource::Own(paths) => {
             let mut config = load(args)?;
-            config.places = *places;
+            config.paths = *paths;
             config
         }
     };

@@ -29,7 +29,7 @@ pub enum TaskCommand {
 
 pub fn run(config: &Config, command: Option<&TaskCommand>, json: bool) -> Outcome {
     // It claims nothing, so it needs no session of its own.
-    let board = Board::new(&config.places.project, SessionId::new("shell"));
+    let board = Board::new(&config.paths.project, SessionId::new("shell"));
     let (task, words) = match command.unwrap_or(&TaskCommand::List) {
         TaskCommand::List => return list(&board, json),
         TaskCommand::Add { subject, description, blocked_by } => {

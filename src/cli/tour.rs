@@ -12,7 +12,7 @@ use super::{Failure, Outcome, print, project};
 use crate::client::Client;
 use crate::config::{Config, Overrides};
 use crate::host::Audience;
-use crate::protocol::Opening;
+use crate::protocol::SessionTarget;
 use crate::provider::{Models, TourGuide};
 use crate::sys::env::Env;
 use crate::tui::Screen;
@@ -68,7 +68,7 @@ pub async fn headless(args: &Args) -> Outcome {
 async fn start(config: Config, watched: bool) -> Result<Client, Failure> {
     let audience = if watched { Audience::Person } else { Audience::Script };
     let project = project(config, Models::demo(Arc::new(TourGuide { watched })), audience, None)?;
-    Ok(server::connect(&server::confined_to(project))?.open(Opening::New, None).await?)
+    Ok(server::connect(&server::confined_to(project))?.open(SessionTarget::New, None).await?)
 }
 
 /// Dropping the folder removes the project, and all the state that was kept about it.

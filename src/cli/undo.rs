@@ -60,9 +60,9 @@ pub fn redo(config: &Config, flags: &Flags) -> Outcome {
 
 fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) -> Outcome {
     let config = &in_worktree(config, flags.worktree.as_deref())?;
-    let places = &config.places;
+    let paths = &config.paths;
     let session = session_for(config, restore)?;
-    let checkpoints = Checkpoints::open(config, &places.root, &session);
+    let checkpoints = Checkpoints::open(config, &paths.root, &session);
     let prompts = prompts(config, &session);
     // An undo passes over a turn in which only jobs or other sessions changed files.
     let last_turn = prompts.last().map(|(turn, _)| Restore::Since { turn: *turn });
@@ -89,7 +89,7 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     let mut leave_out = Vec::new();
     for written in &flags.leave_out {
         // Listings name files from the root, and a shell completes them from the working directory.
-        let names = [paths::shown(&places.absolute(written), &places.root), written.clone()];
+        let names = [paths::shown(&paths.absolute(written), &paths.root), written.clone()];
         let name = names.into_iter().find(|name| plan.files.iter().any(|file| file.diff.path == *name));
         let unknown = || anyhow::anyhow!("{written} is not among the files to restore; --dry-run lists them");
         leave_out.push(name.ok_or_else(|| super::Failure::Usage(unknown()))?);
@@ -139,26 +139,26 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
 fn in_worktree(config: &Config, name: Option<&str>) -> anyhow::Result<Config> {
     let mut config = config.clone();
     let Some(name) = name else { return Ok(config) };
-    let root = config.places.project.join("worktrees").join(name);
-    let last = Sessions::of(&config.places.project).list().find(|session| session.cwd.starts_with(&root));
+    let root = config.paths.project.join("worktrees").join(name);
+    let last = Sessions::of(&config.paths.project).list().find(|session| session.cwd.starts_with(&root));
     let gone = || format!("there is no worktree {name} with a session; `git worktree list` shows them");
-    config.places.cwd = last.filter(|_| root.is_dir()).with_context(gone)?.cwd;
-    config.places.root = root;
+    config.paths.cwd = last.filter(|_| root.is_dir()).with_context(gone)?.cwd;
+    config.paths.root = root;
     Ok(config)
 }
 
 /// The folder's last. For a redo, the last that has anything to redo, so that a new session puts nothing out of reach.
 fn session_for(config: &Config, restore: &Restore) -> anyhow::Result<SessionId> {
-    let places = &config.places;
-    let sessions = Sessions::of(&places.project);
-    let mut here = sessions.list().filter(|session| session.cwd == places.cwd).map(|session| session.id);
-    let can_redo = |session: &SessionId| Checkpoints::open(config, &places.root, session).can_redo();
+    let paths = &config.paths;
+    let sessions = Sessions::of(&paths.project);
+    let mut here = sessions.list().filter(|session| session.cwd == paths.cwd).map(|session| session.id);
+    let can_redo = |session: &SessionId| Checkpoints::open(config, &paths.root, session).can_redo();
     (*restore == Restore::Redo).then(|| here.find(can_redo)).flatten().map_or_else(|| opening::latest(config), Ok)
 }
 
 /// The turns that the user began, each with the start of its prompt. A damaged log gives those before the damage.
 fn prompts(config: &Config, session: &SessionId) -> Vec<(Seq, String)> {
-    let log = Sessions::of(&config.places.project).find(session).and_then(|folder| folder.entries(&AgentId::lead()));
+    let log = Sessions::of(&config.paths.project).find(session).and_then(|folder| folder.entries(&AgentId::lead()));
     let (mut prompts, mut turn) = (Vec::new(), None);
     for entry in log.into_iter().flatten().map_while(Result::ok) {
         match entry.record {

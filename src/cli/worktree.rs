@@ -18,7 +18,7 @@ pub async fn enter(args: &Args, config: &mut Config) -> Result<Option<Worktree>>
     let name = name.clone().unwrap_or_else(|| format!("session-{:06x}", fastrand::u32(..1 << 24)));
     let policy = Policy::new(config)?;
     let worktree = Worktrees::new(config, Arc::new(move |path: &Path| policy.hides(path))).open(&name).await?;
-    config.places = worktree.places();
+    config.paths = worktree.paths();
     Ok(Some(worktree))
 }
 

@@ -9,8 +9,8 @@ use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::protocol::{
-    ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, Opening, ProjectSpec, Request, RequestError, Response,
-    SessionId, SessionInfo,
+    ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, ProjectSpec, Request, RequestError, Response, SessionId,
+    SessionInfo, SessionTarget,
 };
 
 pub type Pending<T> = BoxFuture<'static, Result<T, RequestError>>;
@@ -50,7 +50,7 @@ impl Connection {
         Self(transport)
     }
 
-    pub async fn open(&self, opening: Opening, project: Option<ProjectSpec>) -> Result<Client, RequestError> {
+    pub async fn open(&self, opening: SessionTarget, project: Option<ProjectSpec>) -> Result<Client, RequestError> {
         self.attach(self.0.request(None, Request::Open { opening, project })).await
     }
 

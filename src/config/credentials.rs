@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 
 use super::assignment::Lines;
-use super::{Places, file};
+use super::{Paths, file};
 
 const FORMAT_VERSION: i64 = 1;
 
@@ -20,25 +20,25 @@ struct Stored {
     keys: BTreeMap<String, String>,
 }
 
-pub fn save_credential(places: &Places, provider: &str, key: &str) -> Result<()> {
-    let path = path(places);
-    let _lock = file::lock(places)?;
-    load(places)?;
+pub fn save_credential(paths: &Paths, provider: &str, key: &str) -> Result<()> {
+    let path = path(paths);
+    let _lock = file::lock(paths)?;
+    load(paths)?;
     if path.exists() {
         fs::set_permissions(&path, Permissions::from_mode(0o600))
-            .with_context(|| format!("cannot make {} private", places.shown(&path)))?;
+            .with_context(|| format!("cannot make {} private", paths.shown(&path)))?;
     }
-    file::edit(&path, places, |document| {
+    file::edit(&path, paths, |document| {
         document.insert("version", toml_edit::value(FORMAT_VERSION));
         *file::slot(document, &["keys".to_owned(), provider.to_owned()])? = toml_edit::value(key.trim());
         Ok(())
     })
 }
 
-pub(super) fn load(places: &Places) -> Result<BTreeMap<String, String>> {
-    let path = path(places);
-    let Some(content) = file::read_text(&path, places)? else { return Ok(BTreeMap::new()) };
-    let name = places.shown(&path);
+pub(super) fn load(paths: &Paths) -> Result<BTreeMap<String, String>> {
+    let path = path(paths);
+    let Some(content) = file::read_text(&path, paths)? else { return Ok(BTreeMap::new()) };
+    let name = paths.shown(&path);
     let version = content.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
     let stored = match toml::from_str::<Stored>(&content) {
         Ok(stored) if stored.version <= FORMAT_VERSION => stored,
@@ -52,6 +52,6 @@ pub(super) fn load(places: &Places) -> Result<BTreeMap<String, String>> {
     Ok(trimmed.filter(|(_, key)| !key.is_empty()).collect())
 }
 
-pub(super) fn path(places: &Places) -> PathBuf {
-    places.config.join("credentials.toml")
+pub(super) fn path(paths: &Paths) -> PathBuf {
+    paths.config.join("credentials.toml")
 }

@@ -6,27 +6,27 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use toml_edit::{DocumentMut, Item};
 
-use super::Places;
+use super::Paths;
 use super::assignment::Lines;
 use crate::sys::files;
 
 pub(super) const USER_FILE: &str = "config.toml";
 pub const LOCAL_FILE: &str = ".longrein/config.local.toml";
 
-pub(super) fn read_text(path: &Path, places: &Places) -> Result<Option<String>> {
-    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", places.shown(path)))
+pub(super) fn read_text(path: &Path, paths: &Paths) -> Result<Option<String>> {
+    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", paths.shown(path)))
 }
 
 /// One lock for all settings, kept out of the user's project.
-pub(super) fn lock(places: &Places) -> Result<File> {
-    let path = places.data.join("settings.lock");
+pub(super) fn lock(paths: &Paths) -> Result<File> {
+    let path = paths.data.join("settings.lock");
     files::lock_file(&path).with_context(|| format!("cannot lock {}", path.display()))
 }
 
 /// The caller holds the lock. A file that does not parse is left as it is.
-pub(super) fn edit(path: &Path, places: &Places, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    let name = places.shown(path);
-    let old = read_text(path, places)?.unwrap_or_default();
+pub(super) fn edit(path: &Path, paths: &Paths, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let name = paths.shown(path);
+    let old = read_text(path, paths)?.unwrap_or_default();
     let mut document: DocumentMut = old.parse().map_err(|error: toml_edit::TomlError| {
         let line = Lines::of(&old).at(error.span().map_or(0, |span| span.start));
         anyhow!("{name}:{line}: {}. Nothing was saved; correct that line first.", error.message())

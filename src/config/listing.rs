@@ -49,7 +49,7 @@ impl Config {
             let default = listed(&key, value, spelt, Source::Default.to_string());
             by_key.entry(key).or_insert_with(|| vec![default]);
         }
-        let file = self.places.shown(&credentials::path(&self.places));
+        let file = self.paths.shown(&credentials::path(&self.paths));
         for provider in self.credentials.keys() {
             let key = vec!["credentials".to_owned(), provider.clone()];
             by_key.insert(key.clone(), vec![listed(&key, MASK.into(), MASK.to_owned(), file.clone())]);

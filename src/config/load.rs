@@ -8,7 +8,7 @@ use toml::Value;
 use super::assignment::{self, Assignment, Source};
 use super::file::{LOCAL_FILE, USER_FILE, read_text};
 use super::trust::{self, Trust};
-use super::{Config, Places, claude, credentials, own};
+use super::{Config, Paths, claude, credentials, own};
 use crate::protocol::ToolCatalog;
 use crate::sys::env::Env;
 use crate::sys::{paths, text};
@@ -30,24 +30,24 @@ pub struct Overrides {
 
 impl Config {
     pub fn load(cwd: &Path, env: Env, overrides: &Overrides) -> Result<Self> {
-        let places = Places::find(cwd, &env)?;
-        let mut config = Self { tools: overrides.tools, ..Self::empty(places.clone(), env) };
-        config.credentials = credentials::load(&places)?;
+        let paths = Paths::find(cwd, &env)?;
+        let mut config = Self { tools: overrides.tools, ..Self::empty(paths.clone(), env) };
+        config.credentials = credentials::load(&paths)?;
 
-        let users = [places.home.join(".claude/settings.json"), places.config.join(USER_FILE)];
+        let users = [paths.home.join(".claude/settings.json"), paths.config.join(USER_FILE)];
         for path in &users {
             let found = config.read(path)?;
-            config.take(found, &places.cwd)?;
+            config.take(found, &paths.cwd)?;
         }
         let mut projects = Vec::new();
-        for folder in [&places.root].into_iter().chain((places.cwd != places.root).then_some(&places.cwd)) {
+        for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
             for path in PROJECT_FILES.map(|name| folder.join(name)).iter().filter(|path| !users.contains(path)) {
                 projects.extend(config.read(path)?.into_iter().map(|assignment| (assignment, folder)));
             }
         }
         // After the files: another instance vouches for a rule before it writes it, so none can look untrusted.
         if !overrides.trust {
-            config.trust = Trust::recall(&places)?;
+            config.trust = Trust::recall(&paths)?;
             config.trusted = config.trust.is_given();
         }
         for (assignment, folder) in projects {
@@ -55,13 +55,13 @@ impl Config {
                 config.take(vec![assignment], folder)?;
             }
         }
-        config.take(own::variables(&config.env)?, &places.cwd)?;
+        config.take(own::variables(&config.env)?, &paths.cwd)?;
         for (flag, key, value) in &overrides.flags {
             let key = key.split('.').map(str::to_owned).collect();
-            config.take(own::value(key, value.clone(), &Source::Flag(flag))?, &places.cwd)?;
+            config.take(own::value(key, value.clone(), &Source::Flag(flag))?, &paths.cwd)?;
         }
         for pair in &overrides.set {
-            config.take(own::set(pair)?, &places.cwd)?;
+            config.take(own::set(pair)?, &paths.cwd)?;
         }
         config.settings =
             assignment::fold(&config.assignments).try_into().context("the settings do not fit together")?;
@@ -69,8 +69,8 @@ impl Config {
     }
 
     fn read(&mut self, path: &Path) -> Result<Vec<Assignment>> {
-        let Some(content) = read_text(path, &self.places)? else { return Ok(Vec::new()) };
-        let name = self.places.shown(path);
+        let Some(content) = read_text(path, &self.paths)? else { return Ok(Vec::new()) };
+        let name = self.paths.shown(path);
         if path.extension().is_some_and(|extension| extension == "toml") {
             return own::file(&name, &content);
         }
@@ -82,7 +82,7 @@ impl Config {
 
     fn lets_folder_set(&mut self, assignment: &Assignment) -> bool {
         if assignment.is_at("permissions.secret_exceptions") {
-            let yours = self.places.shown(&self.places.config.join(USER_FILE));
+            let yours = self.paths.shown(&self.paths.config.join(USER_FILE));
             self.warnings
                 .push(format!("{}: secret_exceptions was ignored. It counts only in {yours}.", assignment.source));
             return false;
@@ -94,7 +94,7 @@ impl Config {
     fn take(&mut self, assignments: Vec<Assignment>, base: &Path) -> Result<()> {
         for assignment in assignments {
             if let Some(written) = assignment.value.as_str().filter(|_| assignment.is_at("add_dirs")) {
-                self.add_folder(paths::absolute(written, base, &self.places.home), &assignment.source)?;
+                self.add_folder(paths::absolute(written, base, &self.paths.home), &assignment.source)?;
             }
             self.assignments.push(assignment);
         }
@@ -109,8 +109,8 @@ impl Config {
                 bail!("{problem}. Create it, or check the spelling.");
             }
             self.warnings.push(format!("{problem}, so it was left out."));
-        } else if !self.places.workspace().any(|known| known == resolved) {
-            self.places.extra.push(resolved);
+        } else if !self.paths.workspace().any(|known| known == resolved) {
+            self.paths.extra.push(resolved);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ mod file;
 mod listing;
 mod load;
 mod own;
-mod places;
+mod paths;
 mod save;
 mod settings;
 mod shelves;
@@ -24,7 +24,7 @@ pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
 pub use file::LOCAL_FILE;
 pub use load::Overrides;
-pub use places::Places;
+pub use paths::Paths;
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
 pub use shelves::Shelf;
@@ -55,7 +55,7 @@ pub const HOOK_EVENTS: [&str; 12] = [
 #[derive(Clone)]
 pub struct Config {
     pub settings: Settings,
-    pub places: Places,
+    pub paths: Paths,
     pub env: Env,
     /// Keys from the credentials file, by provider.
     pub credentials: BTreeMap<String, String>,
@@ -76,10 +76,10 @@ pub struct Config {
 }
 
 impl Config {
-    fn empty(places: Places, env: Env) -> Self {
+    fn empty(paths: Paths, env: Env) -> Self {
         Self {
             settings: Settings::default(),
-            places,
+            paths,
             env,
             credentials: BTreeMap::new(),
             trusted: true,
@@ -129,6 +129,6 @@ impl Config {
             std::fs::create_dir_all(folder).unwrap();
         }
         let env: Env = [("HOME", home.to_str().unwrap())].into_iter().collect();
-        Self { tools: tests::catalog(), ..Self::empty(Places::find(&work, &env).unwrap(), env) }
+        Self { tools: tests::catalog(), ..Self::empty(Paths::find(&work, &env).unwrap(), env) }
     }
 }

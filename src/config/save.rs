@@ -10,15 +10,15 @@ use toml_edit::Item;
 
 use super::assignment::Source;
 use super::file::{LOCAL_FILE, USER_FILE, edit, lock, slot};
-use super::{Places, own, trust};
+use super::{Paths, own, trust};
 use crate::sys::{files, paths};
 
 /// Sets one key of the user's own settings.
-pub fn save_user_setting(places: &Places, key: &str, value: Value) -> Result<()> {
+pub fn save_user_setting(paths: &Paths, key: &str, value: Value) -> Result<()> {
     let key: Vec<String> = key.split('.').map(str::to_owned).collect();
     own::value(key.clone(), value.clone(), &Source::Flag("the setting to save"))?;
-    let _lock = lock(places)?;
-    edit(&places.config.join(USER_FILE), places, |document| {
+    let _lock = lock(paths)?;
+    edit(&paths.config.join(USER_FILE), paths, |document| {
         let (slot, mut new) = (slot(document, &key)?, editable(&value)?);
         if let Some(old) = slot.as_value() {
             *new.decor_mut() = old.decor().clone();
@@ -29,30 +29,30 @@ pub fn save_user_setting(places: &Places, key: &str, value: Value) -> Result<()>
 }
 
 /// Adds to a list in the project's local settings. The user chose the item, so it needs no trust prompt.
-pub fn save_local_item(places: &Places, list_key: &str, item: Value) -> Result<()> {
+pub fn save_local_item(paths: &Paths, list_key: &str, item: Value) -> Result<()> {
     let key: Vec<String> = list_key.split('.').map(str::to_owned).collect();
     let chosen = own::value(key.clone(), Value::Array(vec![item.clone()]), &Source::Flag("the setting to save"))?;
-    let (path, ignore_file) = local_files(places)?;
-    let _lock = lock(places)?;
-    hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", places.shown(&ignore_file)))?;
+    let (path, ignore_file) = local_files(paths)?;
+    let _lock = lock(paths)?;
+    hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", paths.shown(&ignore_file)))?;
     // First, so that no other instance can load the item before it is vouched for.
     for assignment in &chosen {
-        trust::vouch(places, assignment)?;
+        trust::vouch(paths, assignment)?;
     }
-    edit(&path, places, |document| {
+    edit(&path, paths, |document| {
         let list = slot(document, &key)?.or_insert(toml_edit::value(toml_edit::Array::new()));
         push(list.as_array_mut().with_context(|| format!("{list_key} is not a list"))?, &item)
     })
 }
 
 /// Takes an item out of a list in the project's local settings, if it is there.
-pub fn remove_local_item(places: &Places, list_key: &str, item: &Value) -> Result<()> {
-    let (path, _) = local_files(places)?;
+pub fn remove_local_item(paths: &Paths, list_key: &str, item: &Value) -> Result<()> {
+    let (path, _) = local_files(paths)?;
     if !path.exists() {
         return Ok(());
     }
-    let _lock = lock(places)?;
-    edit(&path, places, |document| {
+    let _lock = lock(paths)?;
+    edit(&path, paths, |document| {
         let found = list_key
             .split('.')
             .try_fold(document.as_item_mut(), |table, name| table.as_table_like_mut()?.get_mut(name));
@@ -64,15 +64,12 @@ pub fn remove_local_item(places: &Places, list_key: &str, item: &Value) -> Resul
 }
 
 /// The local settings, and the file that hides them from git.
-fn local_files(places: &Places) -> Result<(PathBuf, PathBuf)> {
-    let path = places.checkout.join(LOCAL_FILE);
+fn local_files(paths: &Paths) -> Result<(PathBuf, PathBuf)> {
+    let path = paths.checkout.join(LOCAL_FILE);
     let ignore_file = path.with_file_name(".gitignore");
     // A cloned project could otherwise aim the user's "always" at any file of theirs.
     if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {
-        bail!(
-            "cannot save {}: it lies behind a link. Replace the link with a plain file or folder",
-            places.shown(link)
-        );
+        bail!("cannot save {}: it lies behind a link. Replace the link with a plain file or folder", paths.shown(link));
     }
     Ok((path, ignore_file))
 }

@@ -111,9 +111,9 @@ pub struct PermissionSettings {
     pub allow: Vec<String>,
     pub ask: Vec<String>,
     pub deny: Vec<String>,
-    pub read: Stance,
-    pub write: Stance,
-    pub exec: Stance,
+    pub read: PermissionLevel,
+    pub write: PermissionLevel,
+    pub exec: PermissionLevel,
     /// Paths that look secret but are not. Only the user's own settings can list them.
     pub secret_exceptions: Vec<String>,
 }
@@ -125,9 +125,9 @@ impl Default for PermissionSettings {
             allow: Vec::new(),
             ask: Vec::new(),
             deny: Vec::new(),
-            read: Stance::Allow,
-            write: Stance::Ask,
-            exec: Stance::Ask,
+            read: PermissionLevel::Allow,
+            write: PermissionLevel::Ask,
+            exec: PermissionLevel::Ask,
             secret_exceptions: Vec::new(),
         }
     }
@@ -136,7 +136,7 @@ impl Default for PermissionSettings {
 /// Ordered from loosest to strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stance {
+pub enum PermissionLevel {
     Allow,
     Ask,
     Deny,

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Places;
+use super::Paths;
 
 const FOLDERS: [&str; 3] = [".longrein", ".claude", ".agents"];
 const MAX_DEPTH: usize = 6;
@@ -18,7 +18,7 @@ pub struct Shelf {
     pub in_project: bool,
 }
 
-impl Places {
+impl Paths {
     /// The folders called `kind` that exist, the one that wins first: the working directory's, then those up to the
     /// root, then the user's.
     pub fn shelves(&self, kind: &str) -> Vec<Shelf> {

@@ -16,7 +16,7 @@ const CREDENTIALS: &str = "~/.config/longrein/credentials.toml";
 
 struct Folder {
     _root: tempfile::TempDir,
-    places: Places,
+    paths: Paths,
     variables: Vec<(&'static str, &'static str)>,
     overrides: Overrides,
 }
@@ -24,8 +24,8 @@ struct Folder {
 impl Folder {
     fn with(files: &[(&str, &str)]) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let places = Config::for_test(root.path()).places;
-        let folder = Self { _root: root, places, variables: Vec::new(), overrides: Overrides::default() };
+        let paths = Config::for_test(root.path()).paths;
+        let folder = Self { _root: root, paths, variables: Vec::new(), overrides: Overrides::default() };
         files.iter().for_each(|(name, content)| folder.write(name, content));
         folder
     }
@@ -36,7 +36,7 @@ impl Folder {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.places.absolute(name)
+        self.paths.absolute(name)
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -49,8 +49,8 @@ impl Folder {
     }
 
     fn try_load(&self) -> anyhow::Result<Config> {
-        let home = [("HOME", self.places.home.to_str().unwrap())];
-        Config::load(&self.places.cwd, home.into_iter().chain(self.variables.clone()).collect(), &self.overrides)
+        let home = [("HOME", self.paths.home.to_str().unwrap())];
+        Config::load(&self.paths.cwd, home.into_iter().chain(self.variables.clone()).collect(), &self.overrides)
     }
 
     fn load(&self) -> Config {
@@ -64,7 +64,7 @@ impl Folder {
     }
 
     fn save_rule(&self, rule: &str) -> anyhow::Result<()> {
-        save_local_item(&self.places, "permissions.allow", rule.into())
+        save_local_item(&self.paths, "permissions.allow", rule.into())
     }
 }
 
@@ -111,9 +111,9 @@ fn a_subfolder_reads_the_roots_files_and_its_own() {
     let mut folder = Folder::with(&files).trusted();
     folder.write("sub/.longrein/config.toml", "theme = 'light'");
     let expected = [folder.path("../lib"), folder.path("~/x")];
-    folder.places.cwd.push("sub");
+    folder.paths.cwd.push("sub");
     let config = folder.load();
-    assert_eq!((config.places.extra, config.settings.theme.as_deref()), (expected.to_vec(), Some("light")));
+    assert_eq!((config.paths.extra, config.settings.theme.as_deref()), (expected.to_vec(), Some("light")));
     assert!(config.warnings[0].contains("gone is not a folder"));
     folder.overrides.flags.push(("--add-dir", "add_dirs", vec!["gone"].into()));
     folder.fails_with("--add-dir");
@@ -165,9 +165,9 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
             {"type": "command", "command": "c", "timeout": "5", "async": true}]}]}}"#;
     let folder = Folder::with(&[]);
     folder.write("~/.claude/settings.json", format!("\u{feff}{}", content.replace('\n', "\r\n")));
-    let Config { settings, skipped, warnings, places, .. } = folder.load();
+    let Config { settings, skipped, warnings, paths, .. } = folder.load();
     assert_eq!((settings.model, settings.permissions.mode), (None, Some(Mode::AcceptEdits)));
-    assert_eq!((settings.permissions.allow, places.extra), (vec!["Bash".to_owned()], vec![places.home]));
+    assert_eq!((settings.permissions.allow, paths.extra), (vec!["Bash".to_owned()], vec![paths.home]));
     let hook = HookCommand { command: "c".to_owned(), timeout: Some(5.0), is_async: true, ..HookCommand::default() };
     assert_eq!(settings.hooks["Stop"], [HookGroup { matcher: String::new(), hooks: vec![hook] }]);
     assert_eq!(skipped.len(), 4, "{skipped:#?}");
@@ -196,7 +196,7 @@ fn an_untrusted_folder_can_only_tighten() {
     let tightening = "max_budget_usd = 1\npermissions.deny = ['A']\npermissions.ask = ['B']\ntools.disabled = ['C']";
     let config = Folder::with(&[(PROJECT, GRANTING), (LOCAL, tightening)]).load();
     assert_eq!(config.settings, toml::from_str(tightening).unwrap());
-    assert_eq!((config.untrusted.len(), config.trusted, config.places.extra.len()), (11, false, 0));
+    assert_eq!((config.untrusted.len(), config.trusted, config.paths.extra.len()), (11, false, 0));
     assert!(config.untrusted.contains(&"permissions.allow = \"Bash\"".to_owned()));
 }
 
@@ -251,7 +251,7 @@ fn two_instances_lose_no_rule_and_git_sees_nothing() {
     assert_eq!(folder.load().settings.permissions.allow.len(), 100);
     let git = |arguments: &[&str]| {
         let mut git = std::process::Command::new("git");
-        git.args(arguments).current_dir(&folder.places.root).env("HOME", &folder.places.home).output().unwrap()
+        git.args(arguments).current_dir(&folder.paths.root).env("HOME", &folder.paths.home).output().unwrap()
     };
     assert!(git(&["init"]).status.success());
     assert_eq!(git(&["status", "--porcelain"]).stdout, b"");
@@ -271,9 +271,9 @@ fn a_save_never_harms_a_broken_or_linked_file() {
 #[test]
 fn a_user_setting_keeps_the_comments_around_it() {
     let folder = Folder::with(&[(USER, "# mine\ntheme = 'dark' # for now\n")]);
-    save_user_setting(&folder.places, "theme", "light".into()).unwrap();
-    save_user_setting(&folder.places, "ui.vim", true.into()).unwrap();
-    assert!(save_user_setting(&folder.places, "ui.vim", "yes".into()).is_err());
+    save_user_setting(&folder.paths, "theme", "light".into()).unwrap();
+    save_user_setting(&folder.paths, "ui.vim", true.into()).unwrap();
+    assert!(save_user_setting(&folder.paths, "ui.vim", "yes".into()).is_err());
     assert_eq!(folder.read(USER), "# mine\ntheme = \"light\" # for now\n\n[ui]\nvim = true\n");
 }
 
@@ -281,7 +281,7 @@ fn a_user_setting_keeps_the_comments_around_it() {
 fn keys_stay_private_and_out_of_messages() {
     let folder =
         Folder::with(&[(CREDENTIALS, ""), (USER, "providers.x.base_url = 'https://u:dummy@x.test/v1?k=dummy'")]);
-    save_credential(&folder.places, "anthropic", " dummy-key\n").unwrap();
+    save_credential(&folder.paths, "anthropic", " dummy-key\n").unwrap();
     assert_eq!(fs::metadata(folder.path(CREDENTIALS)).unwrap().permissions().mode() & 0o777, 0o600);
     let config = folder.load();
     assert_eq!(config.credentials["anthropic"], "dummy-key");
@@ -293,7 +293,7 @@ fn keys_stay_private_and_out_of_messages() {
 #[test]
 fn stored_formats_open_and_newer_ones_are_refused() {
     let folder = Folder::with(&[(PROJECT, "permissions.allow = ['Bash(make *)']")]);
-    let trust = folder.places.project.join("trust.json");
+    let trust = folder.paths.project.join("trust.json");
     let stored = [
         (CREDENTIALS, include_str!("../../tests/fixtures/credentials-v1.toml")),
         (trust.to_str().unwrap(), include_str!("../../tests/fixtures/trust-v1.json")),
@@ -315,5 +315,5 @@ fn a_shelf_is_read_through_links_but_not_round_a_loop() {
     symlink(folder.path("shared"), folder.path(".claude/skills/linked")).unwrap();
     symlink(folder.path(".claude/skills"), folder.path("shared/back")).unwrap();
     let expected = [".claude/skills/a/SKILL.md", ".claude/skills/linked/b.md"].map(|name| folder.path(name));
-    assert_eq!(folder.places.shelves("skills")[0].documents(Some("SKILL.md")), expected);
+    assert_eq!(folder.paths.shelves("skills")[0].documents(Some("SKILL.md")), expected);
 }

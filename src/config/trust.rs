@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::assignment::{Assignment, Source, spelt};
-use super::{Config, Places, Settings, file, own};
+use super::{Config, Paths, Settings, file, own};
 use crate::protocol::{HookCommand, HookGroup, HookShell};
 use crate::sys::{files, text};
 
@@ -73,14 +73,14 @@ impl Config {
 
     /// Trusts one grant that the user has made themselves.
     pub fn vouch_for(&self, grant: &str) -> Result<()> {
-        let _lock = file::lock(&self.places)?;
-        update(&self.places, |record| record.grants.extend([fingerprint(&line_of(grant))]))
+        let _lock = file::lock(&self.paths)?;
+        update(&self.paths, |record| record.grants.extend([fingerprint(&line_of(grant))]))
     }
 
     /// Remembers the grants that were shown, whatever the files say by now. Load again for them to take effect.
     pub fn trust_folder(&self) -> Result<()> {
-        let _lock = file::lock(&self.places)?;
-        update(&self.places, |record| {
+        let _lock = file::lock(&self.paths)?;
+        update(&self.paths, |record| {
             record.accepted = true;
             record.grants.extend(self.untrusted.iter().map(|line| fingerprint(line)));
         })
@@ -88,8 +88,8 @@ impl Config {
 }
 
 impl Trust {
-    pub fn recall(places: &Places) -> Result<Self> {
-        read(places).map(Self::Remembered)
+    pub fn recall(paths: &Paths) -> Result<Self> {
+        read(paths).map(Self::Remembered)
     }
 
     pub fn is_given(&self) -> bool {
@@ -138,8 +138,8 @@ pub(super) fn grant_of_hooks(key: &str, group: &HookGroup) -> String {
 }
 
 /// Trusts one thing that the user chose. The caller holds the lock.
-pub(super) fn vouch(places: &Places, assignment: &Assignment) -> Result<()> {
-    update(places, |record| record.grants.extend([fingerprint(&line_of(&grant_of(assignment)))]))
+pub(super) fn vouch(paths: &Paths, assignment: &Assignment) -> Result<()> {
+    update(paths, |record| record.grants.extend([fingerprint(&line_of(&grant_of(assignment)))]))
 }
 
 fn line_of(grant: &str) -> String {
@@ -150,25 +150,25 @@ fn fingerprint(line: &str) -> String {
     blake3::hash(line.as_bytes()).to_hex().to_string()
 }
 
-fn path(places: &Places) -> PathBuf {
-    places.project.join(FILE)
+fn path(paths: &Paths) -> PathBuf {
+    paths.project.join(FILE)
 }
 
 /// A damaged record trusts nothing, which only brings the prompt back.
-fn read(places: &Places) -> Result<Record> {
-    let content = file::read_text(&path(places), places)?.unwrap_or_default();
+fn read(paths: &Paths) -> Result<Record> {
+    let content = file::read_text(&path(paths), paths)?.unwrap_or_default();
     let record: Record = serde_json::from_str(&content).unwrap_or_default();
     if record.version > FORMAT_VERSION {
-        bail!("{} was written by a newer longrein. Upgrade, or delete that file.", places.shown(&path(places)));
+        bail!("{} was written by a newer longrein. Upgrade, or delete that file.", paths.shown(&path(paths)));
     }
     Ok(record)
 }
 
-fn update(places: &Places, change: impl FnOnce(&mut Record)) -> Result<()> {
-    let mut record = read(places)?;
+fn update(paths: &Paths, change: impl FnOnce(&mut Record)) -> Result<()> {
+    let mut record = read(paths)?;
     record.version = FORMAT_VERSION;
     change(&mut record);
-    let path = path(places);
+    let path = path(paths);
     files::save(&path, &serde_json::to_vec_pretty(&record)?)
-        .with_context(|| format!("cannot save {}", places.shown(&path)))
+        .with_context(|| format!("cannot save {}", paths.shown(&path)))
 }

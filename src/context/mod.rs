@@ -18,7 +18,7 @@ pub use progress_note::progress_note;
 pub use prompt::system_prompt;
 pub use reminders::Reminders;
 pub use request::request;
-pub use source::{ContextSource, Expansion, Situation, UserCall};
+pub use source::{ContextQuery, ContextSource, Expansion, UserCall};
 pub use summary::Summary;
 pub use suspects::suspects;
 pub use transcript::transcript;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
-use crate::config::{Places, Settings};
+use crate::config::{Paths, Settings};
 use crate::sys::clock::Clock;
 use crate::sys::process::Supervised;
 
@@ -21,15 +21,15 @@ pub async fn system_prompt(
     current: &Arc<str>,
     settings: &Settings,
     briefing: Option<&str>,
-    places: &Places,
+    paths: &Paths,
     clock: &Clock,
 ) -> Arc<str> {
     let mut text = settings.system_prompt.as_deref().unwrap_or(RULES).trim_end().to_owned();
     for more in settings.append_system_prompt.as_deref().into_iter().chain(briefing) {
         text += &format!("\n\n{}", more.trim_end());
     }
-    text += &format!("\n\nWorking directory: {}\n", places.cwd.display());
-    for folder in &places.extra {
+    text += &format!("\n\nWorking directory: {}\n", paths.cwd.display());
+    for folder in &paths.extra {
         text += &format!("Also in the workspace: {}\n", folder.display());
     }
     text += &format!("Platform: {} {}\n", std::env::consts::OS, std::env::consts::ARCH);
@@ -37,7 +37,7 @@ pub async fn system_prompt(
         return current.clone();
     }
     text += &format!("Date: {}\n", clock.now().date());
-    text += &git_state(&places.root).await;
+    text += &git_state(&paths.root).await;
     text.into()
 }
 

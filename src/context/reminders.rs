@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{ContextSource, Situation};
+use super::{ContextQuery, ContextSource};
 use crate::protocol::{Mode, Record, WorkStatus};
 use crate::sys::clock::Clock;
 
@@ -17,44 +17,44 @@ pub struct Reminders {
 
 #[async_trait]
 impl ContextSource for Reminders {
-    async fn gather(&self, situation: &Situation) -> Vec<Record> {
-        [plan_mode(situation), self.date(situation), self.open_todos(situation)].into_iter().flatten().collect()
+    async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
+        [plan_mode(query), self.date(query), self.open_todos(query)].into_iter().flatten().collect()
     }
 }
 
-fn plan_mode(situation: &Situation) -> Option<Record> {
-    let believes_planning = situation.labels.get(PLAN_ON) > situation.labels.get(PLAN_OFF);
-    match (situation.mode == Mode::Plan, believes_planning) {
-        (true, false) if !situation.agent.is_lead() => {
-            Some(Situation::say(PLAN_ON, "For now you can only read: every change is refused."))
+fn plan_mode(query: &ContextQuery) -> Option<Record> {
+    let believes_planning = query.labels.get(PLAN_ON) > query.labels.get(PLAN_OFF);
+    match (query.mode == Mode::Plan, believes_planning) {
+        (true, false) if !query.agent.is_lead() => {
+            Some(ContextQuery::say(PLAN_ON, "For now you can only read: every change is refused."))
         }
-        (true, false) => Some(Situation::say(
+        (true, false) => Some(ContextQuery::say(
             PLAN_ON,
             "Plan mode is on: every change is refused. Explore, then put your plan to the user with ExitPlanMode.",
         )),
-        (false, true) => Some(Situation::say(PLAN_OFF, "Plan mode is off. You can make changes.")),
+        (false, true) => Some(ContextQuery::say(PLAN_OFF, "Plan mode is off. You can make changes.")),
         _ => None,
     }
 }
 
 impl Reminders {
     /// The system prompt keeps its first date, so that it stays cached.
-    fn date(&self, situation: &Situation) -> Option<Record> {
+    fn date(&self, query: &ContextQuery) -> Option<Record> {
         let now = self.clock.now();
-        let then = situation.last_reply_at?.to_zoned_datetime(now.time_zone().clone());
-        (then.date() != now.date()).then(|| Situation::say("date", format!("Today is {}.", now.date())))
+        let then = query.last_reply_at?.to_zoned_datetime(now.time_zone().clone());
+        (then.date() != now.date()).then(|| ContextQuery::say("date", format!("Today is {}.", now.date())))
     }
 
-    fn open_todos(&self, situation: &Situation) -> Option<Record> {
-        let age = situation.todo_age;
-        let open = situation.todos.iter().filter(|todo| todo.status != WorkStatus::Completed);
+    fn open_todos(&self, query: &ContextQuery) -> Option<Record> {
+        let age = query.todo_age;
+        let open = query.todos.iter().filter(|todo| todo.status != WorkStatus::Completed);
         let open: Vec<_> = open.map(|todo| format!("- {}", todo.content)).collect();
         (self.todos && !open.is_empty() && age > 0 && age.is_multiple_of(STEPS_BETWEEN_TODO_REMINDERS)).then(|| {
             let text = format!(
                 "Reminder: the todo list has had no update for {age} steps. Bring it up to date with TodoWrite. Still open:\n{}",
                 open.join("\n")
             );
-            Situation::say("todo reminder", text)
+            ContextQuery::say("todo reminder", text)
         })
     }
 }

@@ -7,30 +7,30 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::config::Places;
-use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, Terms, Todo, ToolCall};
+use crate::config::Paths;
+use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, SkillOverrides, Todo, ToolCall};
 
 /// Asked before every model request, so it must be quick to have nothing to say.
 ///
 /// What it returns is logged, and never asked for again after resume. A source that should speak once in each
-/// window checks [`Situation::has`], and needs no memory of its own across compaction, rewind and resume. Before
+/// window checks [`ContextQuery::has`], and needs no memory of its own across compaction, rewind and resume. Before
 /// the first turn it may also be asked only to measure what it would say.
 #[async_trait]
 pub trait ContextSource: Send + Sync {
-    /// `Record::Input` for the model (see [`Situation::say`]), and `Record::Notice` for the user.
-    async fn gather(&self, _situation: &Situation) -> Vec<Record> {
+    /// `Record::Input` for the model (see [`ContextQuery::say`]), and `Record::Notice` for the user.
+    async fn gather(&self, _situation: &ContextQuery) -> Vec<Record> {
         Vec::new()
     }
 
     /// What follows from a prompt of the user's, such as a slash command of this source's. An error ends the turn.
-    async fn expand(&self, _prompt: &str, _places: &Places) -> anyhow::Result<Vec<Expansion>> {
+    async fn expand(&self, _prompt: &str, _places: &Paths) -> anyhow::Result<Vec<Expansion>> {
         Ok(Vec::new())
     }
 }
 
 pub enum Expansion {
     Record(Record),
-    Overrides(Terms),
+    Overrides(SkillOverrides),
     Call(UserCall),
 }
 
@@ -43,9 +43,9 @@ pub struct UserCall {
     pub if_it_fails: Option<String>,
 }
 
-pub struct Situation {
+pub struct ContextQuery {
     pub agent: AgentId,
-    pub places: Arc<Places>,
+    pub paths: Arc<Paths>,
     pub mode: Mode,
     /// This is the first request of a turn, or the first after a compaction.
     pub fresh: bool,
@@ -59,7 +59,7 @@ pub struct Situation {
     pub last_reply_at: Option<Timestamp>,
 }
 
-impl Situation {
+impl ContextQuery {
     pub fn has(&self, label: &str) -> bool {
         self.labels.contains_key(label)
     }

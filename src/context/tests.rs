@@ -85,7 +85,7 @@ impl Script {
                 opaque: None,
             })
         }));
-        let meter = Meter {
+        let meter = RequestMetrics {
             model: ModelName::new("a/b"),
             usage: Usage::default(),
             cost_usd: None,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::compaction::Window;
-use crate::protocol::{Act, Offer, Report, Row, Source, Tone};
+use crate::protocol::{Report, Row, RowAction, RowOption, Source, Tone};
 use crate::session::{Part, State, estimate_tokens};
 use crate::sys::text::{compact_number, one_line};
 
@@ -48,12 +48,13 @@ fn summary_row((progress, summary): &(Arc<str>, Arc<str>)) -> Row {
     let draft = Some(summary.to_string());
     Row {
         detail: Some(format!("{summary}\n\n{progress}")),
-        offers: vec![Offer { key: 'e', label: "edit the summary".to_owned(), draft, act: Act::EditSummary }],
+        offers: vec![RowOption { key: 'e', label: "edit the summary".to_owned(), draft, act: RowAction::EditSummary }],
         ..Row::new("Earlier steps", "Summary", one_line(summary, 40))
     }
 }
 
 fn pin_row(text: &str) -> Row {
-    let unpin = Offer { key: 'x', label: "unpin".to_owned(), draft: None, act: Act::Unpin { text: text.to_owned() } };
+    let unpin =
+        RowOption { key: 'x', label: "unpin".to_owned(), draft: None, act: RowAction::Unpin { text: text.to_owned() } };
     Row { detail: Some(text.to_owned()), offers: vec![unpin], ..Row::new("Pinned", one_line(text, 30), "") }
 }

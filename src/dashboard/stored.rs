@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{Dashboard, Refusal};
 use crate::protocol::{
-    Act, AgentId, ArchiveRequest, ArchivedSession, FromResponse, LogPage, Overview, ProjectFolder, Report, Request,
-    Seq, SessionId, SessionPage, SettingsPage, TaskBoard, TeamRecord,
+    AgentId, ArchiveRequest, ArchivedSession, FromResponse, LogPage, Overview, ProjectFolder, Report, Request,
+    RowAction, Seq, SessionId, SessionPage, SettingsPage, TaskBoard, TeamRecord,
 };
 
 #[derive(Default, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Filter {
 
 #[derive(Deserialize)]
 pub struct Amendment {
-    act: Act,
+    act: RowAction,
     /// The offer's draft, as the user left it.
     text: Option<String>,
 }
@@ -85,8 +85,8 @@ pub async fn amend_memory(
     Json(Amendment { act, text }): Json<Amendment>,
 ) -> Result<String, Refusal> {
     let session = dashboard.session.as_ref().map(|session| session.borrow().clone());
-    let done = match session.filter(|_| act == Act::Dream) {
-        Some(client) => client.call(Request::Act { act, text }).await,
+    let done = match session.filter(|_| act == RowAction::Dream) {
+        Some(client) => client.call(Request::RowAction { act, text }).await,
         None => dashboard.connection.archive(ArchiveRequest::AmendMemory { act, text }).await,
     };
     done.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use crate::client::{Client, Events};
 use crate::protocol::{
-    AgentId, Body, Cursor, Event, Input, Live, Outcome, Record, Report, Request, RequestError, Tone, Topic, TurnEnd,
-    When,
+    AgentId, Body, Cursor, Event, Input, Live, Outcome, Record, Report, ReportKind, Request, RequestError, Tone,
+    TurnEnd, When,
 };
 use crate::sys::signals::StopSignals;
 use crate::sys::text;
@@ -75,8 +75,8 @@ impl Run {
     async fn begin(&mut self, prompt: String) -> Result<(), RequestError> {
         let (word, rest) = prompt.split_once(char::is_whitespace).unwrap_or((&prompt, ""));
         let topic = match (word, rest.trim()) {
-            ("/cost", "") => Topic::Cost,
-            ("/context", "") => Topic::Context,
+            ("/cost", "") => ReportKind::Cost,
+            ("/context", "") => ReportKind::Context,
             ("/compact", focus) => {
                 self.tally.end = Some(TurnEnd::Done);
                 return self

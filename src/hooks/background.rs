@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use super::process::Ending;
-use super::{Caller, Due, Heard, Hooks, Moment, distinct};
+use super::{Caller, Due, HookEvent, HookOutcome, Hooks, distinct};
 use crate::protocol::{AgentId, Notice, SessionId};
 use crate::sys::lock;
 
@@ -33,19 +33,19 @@ impl Hooks {
         self: &Arc<Self>,
         due: Vec<Due>,
         caller: &Caller,
-        moment: &Moment<'_>,
-        on_end: impl Fn(Heard) + Clone + Send + 'static,
+        moment: &HookEvent<'_>,
+        on_end: impl Fn(HookOutcome) + Clone + Send + 'static,
     ) {
         let mut sessions = lock(&self.background);
         let background = sessions.entry(caller.session.clone()).or_default();
-        if matches!(moment, Moment::UserPromptSubmit(_)) {
+        if matches!(moment, HookEvent::UserPromptSubmit(_)) {
             background.wakes = 0;
         }
         while background.running.try_join_next().is_some() {}
         for Due { hook, .. } in distinct(due) {
             if background.running.len() >= MAX_RUNNING {
                 let problem = format!("was not run, because {MAX_RUNNING} background hooks are running");
-                on_end(Heard::of_background(&hook, Ending::unstarted(problem)));
+                on_end(HookOutcome::of_background(&hook, Ending::unstarted(problem)));
                 continue;
             }
             self.spend(caller, &hook);
@@ -55,7 +55,7 @@ impl Hooks {
             let agent = caller.agent.clone();
             let on_end = on_end.clone();
             background.running.spawn(async move {
-                let mut heard = Heard::of_background(&hook, hooks.start(&hook, &launch).await);
+                let mut heard = HookOutcome::of_background(&hook, hooks.start(&hook, &launch).await);
                 if let Some(background) = lock(&hooks.background).get_mut(&session) {
                     background.take_in(agent, &mut heard);
                 }
@@ -78,7 +78,7 @@ impl Hooks {
 }
 
 impl Background {
-    fn take_in(&mut self, agent: AgentId, heard: &mut Heard) {
+    fn take_in(&mut self, agent: AgentId, heard: &mut HookOutcome) {
         self.context.entry(agent).or_default().append(&mut heard.context);
         self.wakes += u32::from(heard.block.is_some());
         if let Some(reason) = heard.block.take_if(|_| self.wakes > MAX_WAKES) {

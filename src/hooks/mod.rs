@@ -20,10 +20,10 @@ use futures_util::future::join_all;
 use serde_json::{Map, Value};
 
 pub use hook::{Flaw, Hook, HookSet, Rules};
-pub use moment::{Caller, Moment};
+pub use moment::{Caller, HookEvent};
 
 use self::background::Background;
-use crate::config::{Config, Stance};
+use crate::config::{Config, PermissionLevel};
 use crate::protocol::{CallResult, HookRun, Notice, Outcome, Report, Row, SessionId, Tone};
 use crate::sys::env::Env;
 use crate::sys::process::Supervised;
@@ -52,7 +52,7 @@ pub struct Due {
 
 /// What the hooks of one moment said, together.
 #[derive(Debug, Default)]
-pub struct Heard {
+pub struct HookOutcome {
     pub runs: Vec<HookRun>,
     pub notices: Vec<Notice>,
     /// Why the thing must not happen. After a tool or at a stop, what the model must hear.
@@ -60,7 +60,7 @@ pub struct Heard {
     /// Why the whole turn must end.
     pub halt: Option<String>,
     /// The strictest.
-    pub stance: Option<Stance>,
+    pub stance: Option<PermissionLevel>,
     /// Arguments to use in place of the model's.
     pub input: Option<Map<String, Value>>,
     /// What the model gets in place of the tool's output.
@@ -72,8 +72,8 @@ impl Hooks {
     pub fn new(config: &Config, rules: &dyn Rules) -> Result<Self> {
         Ok(Self {
             set: HookSet::of_settings(config, rules)?,
-            project: config.places.root.clone(),
-            home: config.places.home.clone(),
+            project: config.paths.root.clone(),
+            home: config.paths.home.clone(),
             env: config.env.clone(),
             untrusted: config.untrusted.iter().filter(|line| line.starts_with("hooks.")).cloned().collect(),
             spent: Mutex::default(),
@@ -83,7 +83,7 @@ impl Hooks {
     }
 
     /// Those of the settings, and of `more`, whose event and matcher fit. Testing each one's `if` is up to the caller.
-    pub fn matching(&self, caller: &Caller, moment: &Moment<'_>, more: &[Arc<Hook>]) -> Vec<Due> {
+    pub fn matching(&self, caller: &Caller, moment: &HookEvent<'_>, more: &[Arc<Hook>]) -> Vec<Due> {
         let spent = lock(&self.spent);
         let hooks = self.set.hooks.iter().chain(more).filter(|hook| {
             hook.event == moment.name()
@@ -94,17 +94,17 @@ impl Hooks {
     }
 
     /// For a moment outside any agent's work. It waits for `async` hooks too.
-    pub async fn run(&self, caller: &Caller, moment: Moment<'_>) -> Heard {
+    pub async fn run(&self, caller: &Caller, moment: HookEvent<'_>) -> HookOutcome {
         let running = self.run_due(self.matching(caller, &moment, &[]), caller, &moment);
-        if matches!(moment, Moment::SessionEnd { .. }) {
+        if matches!(moment, HookEvent::SessionEnd { .. }) {
             return tokio::join!(running, self.end_background(&caller.session)).0;
         }
         running.await
     }
 
     /// Runs hooks side by side, each command once. Dropping the future kills them.
-    pub async fn run_due(&self, due: Vec<Due>, caller: &Caller, moment: &Moment<'_>) -> Heard {
-        let mut heard = Heard::default();
+    pub async fn run_due(&self, due: Vec<Due>, caller: &Caller, moment: &HookEvent<'_>) -> HookOutcome {
+        let mut heard = HookOutcome::default();
         if due.is_empty() {
             return heard;
         }
@@ -113,11 +113,11 @@ impl Hooks {
         let endings = join_all(due.iter().map(|it| self.start(&it.hook, &launch))).await;
         for (due, mut ending) in due.iter().zip(endings) {
             // Each masks other text, so the later one has to work on what the earlier one left.
-            if let (Moment::PostToolUse(call, result), Some(earlier)) = (moment, &heard.output)
+            if let (HookEvent::PostToolUse(call, result), Some(earlier)) = (moment, &heard.output)
                 && reply::replaces_output(&ending, call)
             {
                 let result = CallResult { text: earlier.as_str().into(), ..(*result).clone() };
-                ending = self.start(&due.hook, &self.launch(caller, &Moment::PostToolUse(call, &result))).await;
+                ending = self.start(&due.hook, &self.launch(caller, &HookEvent::PostToolUse(call, &result))).await;
             }
             if heard.add(due, moment, ending) == Outcome::Done {
                 self.spend(caller, &due.hook);

@@ -15,7 +15,7 @@ pub struct Caller {
     pub mode: Mode,
 }
 
-pub enum Moment<'a> {
+pub enum HookEvent<'a> {
     PreToolUse(&'a ToolCall),
     PermissionRequest(&'a ToolCall),
     /// `PostToolUseFailure` unless the call succeeded.
@@ -50,7 +50,7 @@ pub enum Moment<'a> {
     },
 }
 
-impl Moment<'_> {
+impl HookEvent<'_> {
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::PreToolUse(_) => "PreToolUse",
@@ -96,7 +96,7 @@ impl Moment<'_> {
     }
 
     pub(super) fn can_block(&self) -> bool {
-        use Moment::{Notification, PreCompact, SessionEnd, SessionStart, SubagentStart};
+        use HookEvent::{Notification, PreCompact, SessionEnd, SessionStart, SubagentStart};
         !matches!(
             self,
             SessionStart { .. } | SessionEnd { .. } | SubagentStart { .. } | PreCompact { .. } | Notification { .. }

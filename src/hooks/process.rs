@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{Caller, Hook, Hooks, Moment};
+use super::{Caller, Hook, HookEvent, Hooks};
 use crate::protocol::HookShell;
 use crate::sys::process::Supervised;
 use crate::sys::{self, clock, files};
@@ -43,7 +43,7 @@ impl Ending {
 }
 
 impl Hooks {
-    pub(super) fn launch(&self, caller: &Caller, moment: &Moment<'_>) -> Launch {
+    pub(super) fn launch(&self, caller: &Caller, moment: &HookEvent<'_>) -> Launch {
         Launch {
             cwd: caller.cwd.clone(),
             input: moment.input(caller, &self.home).to_string() + "\n",

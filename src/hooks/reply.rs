@@ -3,22 +3,22 @@
 use serde_json::Value;
 
 use super::process::Ending;
-use super::{Due, Heard, Hook, Moment};
-use crate::config::Stance;
+use super::{Due, Hook, HookEvent, HookOutcome};
+use crate::config::PermissionLevel;
 use crate::protocol::{HookRun, Notice, Outcome, ToolCall};
 use crate::sys::text;
 
 /// Of any one text that goes to the model or the screen, but for a tool's new output.
 const MAX_TEXT_BYTES: usize = 10_000;
 
-impl Heard {
-    pub(super) fn add(&mut self, due: &Due, moment: &Moment, ending: Ending) -> Outcome {
+impl HookOutcome {
+    pub(super) fn add(&mut self, due: &Due, moment: &HookEvent, ending: Ending) -> Outcome {
         let hook = &due.hook;
         let outcome = match &ending.exit_code {
             Ok(0) => match json_of(&ending) {
                 Ok(Some(reply)) => self.read(&reply, due, moment),
                 Ok(None) => {
-                    let is_context = matches!(moment, Moment::SessionStart { .. } | Moment::UserPromptSubmit(_));
+                    let is_context = matches!(moment, HookEvent::SessionStart { .. } | HookEvent::UserPromptSubmit(_));
                     self.context.extend((is_context && !ending.stdout.is_empty()).then(|| bounded(&ending.stdout)));
                     Ok(Outcome::Done)
                 }
@@ -77,7 +77,7 @@ impl Heard {
     }
 
     /// Each field is read on its own, so that a slip in one cannot void a refusal in another.
-    fn read(&mut self, reply: &Value, due: &Due, moment: &Moment) -> Result<Outcome, String> {
+    fn read(&mut self, reply: &Value, due: &Due, moment: &HookEvent) -> Result<Outcome, String> {
         let hook = &due.hook;
         self.read_texts(reply);
         if reply["continue"] == false {
@@ -85,21 +85,21 @@ impl Heard {
                 said(&reply["stopReason"]).unwrap_or_else(|| format!("{} ended the turn.", named(hook))),
             );
         }
-        if let Moment::PostToolUse(call, _) = moment
+        if let HookEvent::PostToolUse(call, _) = moment
             && let Some(output) = new_output(reply, call)
         {
             self.output = Some(text::sanitize(&text_of(output)).into_owned());
         }
-        let is_before_call = matches!(moment, Moment::PreToolUse(_) | Moment::PermissionRequest(_));
+        let is_before_call = matches!(moment, HookEvent::PreToolUse(_) | HookEvent::PermissionRequest(_));
         let mut outcome = Ok(Outcome::Done);
         for (decision, reason) in decisions(reply) {
             match decision.as_str() {
                 "deny" | "block" if moment.can_block() => return Ok(self.blocked(reason.as_str(), hook)),
                 "allow" | "approve" if is_before_call && due.may_allow => {
-                    self.stance = self.stance.max(Some(Stance::Allow));
+                    self.stance = self.stance.max(Some(PermissionLevel::Allow));
                 }
                 "ask" if is_before_call => {
-                    self.stance = self.stance.max(Some(Stance::Ask));
+                    self.stance = self.stance.max(Some(PermissionLevel::Ask));
                     self.notices.extend(said(reason).map(Notice::info));
                 }
                 "allow" | "approve" => {}
@@ -108,10 +108,10 @@ impl Heard {
         }
         let specific = &reply["hookSpecificOutput"];
         match (moment, specific["updatedInput"].as_object().or(specific["decision"]["updatedInput"].as_object())) {
-            (Moment::PreToolUse(_), Some(input)) => self.input = Some(input.clone()),
+            (HookEvent::PreToolUse(_), Some(input)) => self.input = Some(input.clone()),
             // The call is prepared by now, and a yes to other arguments is no yes to these.
-            (Moment::PermissionRequest(_), Some(_)) => {
-                self.stance = self.stance.max(Some(Stance::Ask));
+            (HookEvent::PermissionRequest(_), Some(_)) => {
+                self.stance = self.stance.max(Some(PermissionLevel::Ask));
                 self.notices
                     .push(Notice::warning(format!("{} cannot change arguments; only PreToolUse can.", named(hook))));
             }
@@ -124,7 +124,7 @@ impl Heard {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         let reason = reason.map_or_else(|| format!("{} objected, and gave no reason.", named(hook)), bounded);
         self.block = Some(self.block.take().map_or(reason.clone(), |earlier| format!("{earlier}\n{reason}")));
-        self.stance = Some(Stance::Deny);
+        self.stance = Some(PermissionLevel::Deny);
         Outcome::Denied
     }
 }

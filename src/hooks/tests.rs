@@ -23,8 +23,8 @@ impl Rig {
         Self { _folder: folder, config }
     }
 
-    async fn run(&self, moment: Moment<'_>) -> Heard {
-        let (session, transcript, cwd) = (SessionId::new("s"), "/log".into(), self.config.places.cwd.clone());
+    async fn run(&self, moment: HookEvent<'_>) -> HookOutcome {
+        let (session, transcript, cwd) = (SessionId::new("s"), "/log".into(), self.config.paths.cwd.clone());
         let caller = Caller { session, agent: AgentId::lead(), transcript, cwd, mode: Mode::Plan };
         self.hooks().unwrap().run(&caller, moment).await
     }
@@ -56,8 +56,8 @@ fn result(outcome: Outcome) -> CallResult {
     }
 }
 
-async fn before_call(commands: &[&str]) -> Heard {
-    Rig::new("", commands, None).run(Moment::PreToolUse(&call("Write"))).await
+async fn before_call(commands: &[&str]) -> HookOutcome {
+    Rig::new("", commands, None).run(HookEvent::PreToolUse(&call("Write"))).await
 }
 
 fn says(reply: Value) -> String {
@@ -68,25 +68,25 @@ fn says(reply: Value) -> String {
 async fn every_event_is_told_its_own_fields() {
     let rig = Rig::new("", &["cat > \"$CLAUDE_PROJECT_DIR/seen\""], None);
     let (call, done, failed) = (call("Write"), result(Outcome::Done), result(Outcome::Failed));
-    let path = json!(rig.config.places.absolute("a.txt"));
-    let env_file = rig.config.places.absolute("env.sh");
+    let path = json!(rig.config.paths.absolute("a.txt"));
+    let env_file = rig.config.paths.absolute("env.sh");
     let table = [
-        (Moment::PreToolUse(&call), "/tool_input/file_path", path.clone()),
-        (Moment::PostToolUse(&call, &done), "/tool_response/filePath", path),
-        (Moment::PostToolUse(&call, &failed), "/error", json!("said")),
-        (Moment::PermissionRequest(&call), "/tool_name", json!("Write")),
-        (Moment::UserPromptSubmit("$(p)"), "/prompt", json!("$(p)")),
-        (Moment::Stop { active: true }, "/stop_hook_active", json!(true)),
-        (Moment::SubagentStart { agent_type: "t" }, "/agent_type", json!("t")),
-        (Moment::SubagentStop { agent_type: "t", active: false }, "/stop_hook_active", json!(false)),
-        (Moment::SessionStart { source: "resume", env_file: &env_file }, "/source", json!("resume")),
-        (Moment::SessionEnd { reason: "clear" }, "/reason", json!("clear")),
-        (Moment::PreCompact { manual: true, focus: "" }, "/trigger", json!("manual")),
-        (Moment::Notification { kind: "k", message: "m" }, "/message", json!("m")),
+        (HookEvent::PreToolUse(&call), "/tool_input/file_path", path.clone()),
+        (HookEvent::PostToolUse(&call, &done), "/tool_response/filePath", path),
+        (HookEvent::PostToolUse(&call, &failed), "/error", json!("said")),
+        (HookEvent::PermissionRequest(&call), "/tool_name", json!("Write")),
+        (HookEvent::UserPromptSubmit("$(p)"), "/prompt", json!("$(p)")),
+        (HookEvent::Stop { active: true }, "/stop_hook_active", json!(true)),
+        (HookEvent::SubagentStart { agent_type: "t" }, "/agent_type", json!("t")),
+        (HookEvent::SubagentStop { agent_type: "t", active: false }, "/stop_hook_active", json!(false)),
+        (HookEvent::SessionStart { source: "resume", env_file: &env_file }, "/source", json!("resume")),
+        (HookEvent::SessionEnd { reason: "clear" }, "/reason", json!("clear")),
+        (HookEvent::PreCompact { manual: true, focus: "" }, "/trigger", json!("manual")),
+        (HookEvent::Notification { kind: "k", message: "m" }, "/message", json!("m")),
     ];
     for ((moment, field, expected), event) in table.into_iter().zip(HOOK_EVENTS) {
         rig.run(moment).await;
-        let seen: Value = serde_json::from_slice(&std::fs::read(rig.config.places.absolute("seen")).unwrap()).unwrap();
+        let seen: Value = serde_json::from_slice(&std::fs::read(rig.config.paths.absolute("seen")).unwrap()).unwrap();
         assert_eq!((seen.pointer(field), &seen["hook_event_name"]), (Some(&expected), &json!(event)));
         assert_eq!((&seen["session_id"], &seen["permission_mode"]), (&json!("s"), &json!("plan")));
     }
@@ -97,7 +97,7 @@ async fn matchers_are_names_or_a_regex() {
     let table =
         [("*", "Read", 1), ("Edit|Write", "Write", 1), ("Write", "TodoWrite", 0), ("mcp__s__.*", "mcp__s__t", 1)];
     for (matcher, tool, runs) in table {
-        let heard = Rig::new(matcher, &["true", "true"], None).run(Moment::PreToolUse(&call(tool))).await;
+        let heard = Rig::new(matcher, &["true", "true"], None).run(HookEvent::PreToolUse(&call(tool))).await;
         assert_eq!(heard.runs.len(), runs, "{matcher} {tool}");
     }
     assert!(Rig::new("Bash(", &["true"], None).hooks().is_err());
@@ -113,8 +113,8 @@ async fn the_exit_code_decides() {
         assert_eq!((heard.block, heard.notices.len(), heard.runs[0].outcome), (None, 1, Outcome::Failed), "{failing}");
     }
     let rig = Rig::new("", &["echo note", "exit 2"], None);
-    let env_file = rig.config.places.absolute("env.sh");
-    let heard = rig.run(Moment::SessionStart { source: "startup", env_file: &env_file }).await;
+    let env_file = rig.config.paths.absolute("env.sh");
+    let heard = rig.run(HookEvent::SessionStart { source: "startup", env_file: &env_file }).await;
     assert_eq!((heard.context, heard.block, heard.notices.len()), (vec!["note".to_owned()], None, 1));
 }
 
@@ -122,10 +122,10 @@ async fn the_exit_code_decides() {
 async fn json_replies_add_up_and_the_strictest_wins() {
     let decides =
         |word: &str| says(json!({"hookSpecificOutput": {"permissionDecision": word, "permissionDecisionReason": "r"}}));
-    assert_eq!(before_call(&[&decides("allow")]).await.stance, Some(Stance::Allow));
-    assert_eq!(before_call(&[&decides("ask"), &decides("allow")]).await.stance, Some(Stance::Ask));
+    assert_eq!(before_call(&[&decides("allow")]).await.stance, Some(PermissionLevel::Allow));
+    assert_eq!(before_call(&[&decides("ask"), &decides("allow")]).await.stance, Some(PermissionLevel::Ask));
     let heard = before_call(&[&decides("deny"), &decides("allow")]).await;
-    assert_eq!((heard.stance, heard.block.as_deref()), (Some(Stance::Deny), Some("r")));
+    assert_eq!((heard.stance, heard.block.as_deref()), (Some(PermissionLevel::Deny), Some("r")));
 
     let specific = json!({"updatedInput": {"a": 1}, "additionalContext": "c"});
     let reply = json!({"continue": false, "stopReason": "s", "systemMessage": "m", "hookSpecificOutput": specific});
@@ -136,17 +136,18 @@ async fn json_replies_add_up_and_the_strictest_wins() {
     );
     assert_eq!(heard.input.unwrap()["a"], 1);
     let rewriting = says(json!({"hookSpecificOutput": {"decision": {"behavior": "allow", "updatedInput": {}}}}));
-    let heard = Rig::new("", &[&rewriting], None).run(Moment::PermissionRequest(&call("Write"))).await;
-    assert_eq!((heard.stance, heard.input), (Some(Stance::Ask), None));
+    let heard = Rig::new("", &[&rewriting], None).run(HookEvent::PermissionRequest(&call("Write"))).await;
+    assert_eq!((heard.stance, heard.input), (Some(PermissionLevel::Ask), None));
     let blocking = says(json!({"decision": "block", "reason": "go on", "continue": "oops"}));
-    assert_eq!(Rig::new("", &[&blocking], None).run(Moment::Stop { active: false }).await.block.unwrap(), "go on");
+    assert_eq!(Rig::new("", &[&blocking], None).run(HookEvent::Stop { active: false }).await.block.unwrap(), "go on");
 }
 
 #[tokio::test]
 async fn time_and_output_are_limited() {
-    let heard = Rig::new("", &["yes"], Some(0.2)).run(Moment::UserPromptSubmit("")).await;
+    let heard = Rig::new("", &["yes"], Some(0.2)).run(HookEvent::UserPromptSubmit("")).await;
     assert!(heard.notices[0].text.contains("timed out after 0.2 s") && heard.context.is_empty());
-    let heard =
-        Rig::new("", &["printf '\\033[2J'; seq 900000", "sleep 600 &"], None).run(Moment::UserPromptSubmit("")).await;
+    let heard = Rig::new("", &["printf '\\033[2J'; seq 900000", "sleep 600 &"], None)
+        .run(HookEvent::UserPromptSubmit(""))
+        .await;
     assert!(heard.context[0].starts_with("1\n2\n") && heard.context[0].len() < 11_000 && heard.notices.is_empty());
 }

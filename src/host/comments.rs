@@ -5,10 +5,10 @@ use crate::protocol::{Answer, Approval, AskId, Notice, Preview, Question, Record
 
 /// Call it before the question is settled. An answer that comes too late leaves nothing.
 pub fn log_comments(session: &Session, id: AskId, answer: &Answer) {
-    let agents = session.hub.agents();
+    let agents = session.bus.agents();
     let mut asks = agents.iter().flat_map(|(agent, present)| present.asks.iter().map(move |ask| (agent, ask)));
     let Some((agent, ask)) = asks.find(|(_, ask)| ask.id == id) else { return };
-    let Ok(agent) = session.crew.members.agent(agent) else { return };
+    let Ok(agent) = session.supervisor.members.agent(agent) else { return };
     for line in comments(&ask.question, answer) {
         agent.record(Record::Notice(Notice::info(session.services.keys.withhold(&line))));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::{AgentId, Meter, Record, Report, Row, Spend};
+use crate::protocol::{AgentId, Record, Report, RequestMetrics, Row, Spend};
 use crate::session::Folder;
 use crate::sys::text::{compact_number, counted};
 
@@ -46,7 +46,7 @@ fn describe(spend: &Spend) -> String {
     format!("{spend} · {sent} in ({cached}% cached) · {received} out")
 }
 
-fn describe_request(meter: &Meter) -> String {
+fn describe_request(meter: &RequestMetrics) -> String {
     let mut spend = Spend::default();
     spend.add(meter);
     let seconds = |ms: u64| format!("{:.1} s", ms as f64 / 1e3);

@@ -11,15 +11,15 @@ use crate::tools::names::TOOL_CALL;
 impl Project {
     /// `model` is the one in use, if there is a session.
     pub async fn doctor(&self, model: Option<&ModelName>) -> Report {
-        let (models, sandbox, knowledge, servers, memory) = tokio::join!(
+        let (models, sandbox, extensions, servers, memory) = tokio::join!(
             self.model_rows(model),
             self.sandbox_rows(),
-            self.knowledge.doctor(),
-            self.knowledge.servers.doctor(),
+            self.extensions.doctor(),
+            self.extensions.servers.doctor(),
             self.memory.doctor(),
         );
         let (settings, storage, terminal) = (self.settings_rows(), self.storage_rows(), self.terminal_rows());
-        let rows = [models, sandbox, settings, knowledge, servers, storage, memory, terminal].concat();
+        let rows = [models, sandbox, settings, extensions, servers, storage, memory, terminal].concat();
         Report { title: "Doctor".to_owned(), rows, empty: String::new() }
     }
 
@@ -110,8 +110,8 @@ impl Project {
     }
 
     fn storage_rows(&self) -> Vec<Row> {
-        let (places, row) = (&self.config.places, |label: &str, value: String| Row::new("Storage", label, value));
-        let (folder, shown) = (&places.project, places.shown(&places.project));
+        let (paths, row) = (&self.config.paths, |label: &str, value: String| Row::new("Storage", label, value));
+        let (folder, shown) = (&paths.project, paths.shown(&paths.project));
         let mut rows = vec![match files::create_private_dir(folder).and_then(|()| tempfile::tempfile_in(folder)) {
             Ok(_) => row("Sessions", shown).toned(Tone::Good),
             Err(error) => {

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Project;
 use crate::config::RunnerKind;
-use crate::protocol::{Act, Grant, Offer, Report, Row};
-use crate::sandbox::{Holes, Runner};
+use crate::protocol::{Grant, Report, Row, RowAction, RowOption};
+use crate::sandbox::{Runner, SandboxGrants};
 use crate::sys::{blocking, text};
 
 /// The lists under `[sandbox]`: a key, the name, a heading, and what adding is called.
@@ -29,17 +29,17 @@ impl Project {
         for (key, list, heading, label) in LISTS {
             let listed = standing.iter().filter(|it| it.grant.setting().0.strip_prefix("sandbox.") == Some(list));
             rows.extend(listed.map(|it| {
-                let act = Act::RemoveGrant { grant: it.grant.clone() };
-                let offers = vec![Offer { key: 'x', label: "remove".to_owned(), draft: None, act }];
+                let act = RowAction::RemoveGrant { grant: it.grant.clone() };
+                let offers = vec![RowOption { key: 'x', label: "remove".to_owned(), draft: None, act }];
                 Row { offers, ..Row::new(heading, text::reveal(&it.grant.subject()), &it.source) }
             }));
-            let act = Act::AddGrant { list: list.to_owned() };
-            let addition = Offer { key, label: label.to_owned(), draft: Some(String::new()), act };
+            let act = RowAction::AddGrant { list: list.to_owned() };
+            let addition = RowOption { key, label: label.to_owned(), draft: Some(String::new()), act };
             additions.extend(self.can_grant(list).then_some(addition));
         }
         let rules = self.policy.report().rows.into_iter();
         for mut rule in rules.filter(|rule| rule.section == "Allow" && rule.label.starts_with("Outside(")) {
-            rule.offers.retain(|offer| matches!(offer.act, Act::RemoveRule { .. }));
+            rule.offers.retain(|offer| matches!(offer.act, RowAction::RemoveRule { .. }));
             rows.push(Row { section: "Runs outside the sandbox".to_owned(), ..rule });
         }
         rows.iter_mut().for_each(|row| row.offers.extend_from_slice(&additions));
@@ -68,6 +68,6 @@ impl Project {
     }
 }
 
-fn holes_of(runner: &dyn Runner) -> Result<&Holes> {
+fn holes_of(runner: &dyn Runner) -> Result<&SandboxGrants> {
     runner.holes().context("There is no sandbox, so commands need no grants.")
 }

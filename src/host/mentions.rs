@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::context::{ContextSource, Expansion, UserCall};
 use crate::protocol::{Notice, Record};
 use crate::tools;
@@ -17,8 +17,8 @@ pub struct Mentions;
 
 #[async_trait]
 impl ContextSource for Mentions {
-    async fn expand(&self, prompt: &str, places: &Places) -> Result<Vec<Expansion>> {
-        let is_file = |written: &str| places.temp.resolve(&places.absolute(written)).is_file();
+    async fn expand(&self, prompt: &str, paths: &Paths) -> Result<Vec<Expansion>> {
+        let is_file = |written: &str| paths.temp.resolve(&paths.absolute(written)).is_file();
         let files = mentions(prompt, &is_file);
         let warning = (files.len() > MAX_MENTIONS).then(|| {
             let text = format!("Only the first {MAX_MENTIONS} files that you named are attached.");

@@ -1,19 +1,19 @@
 //! Builds the services, supervises the agents and fans out their events. Front ends reach it only through [`Server`].
 
 mod add_folder;
+mod agent_spec;
 mod agents;
 mod archive;
+mod bus;
 mod comments;
 mod cost;
 mod doctor;
+mod extensions;
 mod files;
 mod grants;
-mod hub;
-mod knowledge;
 mod memory;
 mod mentions;
 mod modes;
-mod outfit;
 mod overview;
 mod permissions;
 mod project;
@@ -28,6 +28,6 @@ mod subscription;
 mod tests;
 mod transport;
 
-pub use memory::Scribe;
+pub use memory::DigestWriter;
 pub use project::{Audience, Observer, Project};
 pub use server::{ProjectSource, Server};

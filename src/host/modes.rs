@@ -41,7 +41,7 @@ impl Project {
     pub fn interface_mode(&self) -> Mode {
         let has_class_default = CLASS_DEFAULTS.iter().any(|key| self.config.is_set(key));
         // Checkpoints cover only a part of a home folder.
-        let holds_home = self.config.places.workspace().any(|folder| self.config.places.home.starts_with(folder));
+        let holds_home = self.config.paths.workspace().any(|folder| self.config.paths.home.starts_with(folder));
         self.usable_mode(Mode::Review).ok().filter(|_| !has_class_default && !holds_home).unwrap_or_default()
     }
 }

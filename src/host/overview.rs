@@ -31,7 +31,7 @@ pub async fn sessions(session: &Session) -> Vec<SessionSummary> {
 }
 
 pub async fn status_report(session: &Session) -> Report {
-    let (places, status) = (&session.project.config.places, session.lead.status());
+    let (paths, status) = (&session.project.config.paths, session.lead.status());
     let folder = session.services.folder.clone();
     let title = sys::blocking(move || folder.title().or_else(|| Some(folder.summary()?.title))).await;
     let (sandbox, tone) = match status.confinement {
@@ -45,10 +45,10 @@ pub async fn status_report(session: &Session) -> Report {
         Row::new("Session", "Title", title.unwrap_or_else(|| "none yet; /rename gives one".to_owned())),
         Row::new("Session", "Id", session.id().as_str()),
         Row::new("Session", "Version", concat!("longrein ", env!("CARGO_PKG_VERSION"))),
-        Row::new("Workspace", "Folder", places.cwd.to_string_lossy()),
+        Row::new("Workspace", "Folder", paths.cwd.to_string_lossy()),
     ];
     rows.extend(super::revision::branch(session).await.map(|branch| Row::new("Workspace", "Branch", branch)));
-    rows.extend(places.extra.iter().map(|extra| Row::new("Workspace", "Added folder", extra.to_string_lossy())));
+    rows.extend(paths.extra.iter().map(|extra| Row::new("Workspace", "Added folder", extra.to_string_lossy())));
     rows.extend([
         Row::new("Workspace", "Mode", status.mode.name()),
         Row::new("Workspace", "Sandbox", sandbox).toned(tone),
@@ -79,9 +79,9 @@ pub fn config_report(session: &Session) -> Report {
 /// `written` is read as TOML, or else as a string.
 pub async fn save_setting(session: &Session, key: String, written: &str) -> Result<String> {
     let value = written.parse().unwrap_or_else(|_| toml::Value::from(written));
-    let places = session.project.config.places.clone();
-    let file = places.shown(&places.config.join("config.toml"));
+    let paths = session.project.config.paths.clone();
+    let file = paths.shown(&paths.config.join("config.toml"));
     let news =
         format!("Saved {key} = {value} in {file}. It holds from the next start, unless a project or a flag sets it.");
-    sys::blocking(move || config::save_user_setting(&places, &key, value)).await.map(|()| news)
+    sys::blocking(move || config::save_user_setting(&paths, &key, value)).await.map(|()| news)
 }

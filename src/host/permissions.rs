@@ -21,12 +21,12 @@ pub struct CommandCheck {
 impl Project {
     /// In the mode that the interface would start in. Hooks are not run. It blocks.
     pub fn check_command(&self, command: &str) -> Result<CommandCheck> {
-        let places = &self.config.places;
+        let paths = &self.config.paths;
         let mode = self.usable_mode(self.config.settings.permissions.mode.unwrap_or_else(|| self.interface_mode()))?;
-        let effects = [Effect::command(command, &places.cwd)];
+        let effects = [Effect::command(command, &paths.cwd)];
         let case =
-            Case { tool: BASH, effects: &effects, mode, confinement: self.runner.confinement(), places, hook: None };
-        let verdict = match needs_terminal(command, &places.cwd, &places.home, false) {
+            Case { tool: BASH, effects: &effects, mode, confinement: self.runner.confinement(), paths, hook: None };
+        let verdict = match needs_terminal(command, &paths.cwd, &paths.home, false) {
             Some(problem) => Verdict::Deny(problem),
             None => self.policy.judge(&case),
         };

@@ -7,8 +7,8 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use tokio_util::task::TaskTracker;
 
-use super::knowledge::Knowledge;
-use super::memory::Keeper;
+use super::extensions::Extensions;
+use super::memory::MemoryHandle;
 use crate::agent::ActiveGuards;
 use crate::client::Events;
 use crate::config::{Config, RunnerKind};
@@ -26,7 +26,7 @@ use crate::worktree::{Worktree, Worktrees};
 /// They usually hold a key.
 const COLLECTOR_HEADERS: [&str; 2] = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
 /// Quitting waits no longer than this for the observer.
-const OBSERVER_DEADLINE: Duration = Duration::from_millis(300);
+const OBSERVER_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// Follows each session that the project opens, whichever front end drives it, until that is closed.
 pub type Observer = Box<dyn Fn(SessionId, Events) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -40,8 +40,8 @@ pub struct Project {
     pub(super) policy: Arc<Policy>,
     pub(super) hooks: Arc<Hooks>,
     pub(super) runner: Arc<dyn Runner>,
-    pub(super) knowledge: Arc<Knowledge>,
-    pub(super) memory: Arc<Keeper>,
+    pub(super) extensions: Arc<Extensions>,
+    pub(super) memory: Arc<MemoryHandle>,
     pub(super) worktrees: Arc<Worktrees>,
     /// The one that the whole project is run in, if any.
     pub(super) worktree: Option<Worktree>,
@@ -68,7 +68,7 @@ impl Project {
         worktree: Option<Worktree>,
         observer: Option<Observer>,
     ) -> Result<Arc<Self>> {
-        config.warnings.extend(sandbox::take_notices(&config.places.project));
+        config.warnings.extend(sandbox::take_notices(&config.paths.project));
         let config = Arc::new(config);
         let policy = Arc::new(Policy::new(&config)?.attended(audience != Audience::Script));
         let hides = {
@@ -82,16 +82,16 @@ impl Project {
         let mut key_variables = models.key_variables();
         key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
         let limits = Limits { hidden: policy.hidden_places(), hides, denies, key_variables: key_variables.clone() };
-        let (clock, knowledge) = (Clock::default(), Knowledge::new(&config, &policy, key_variables));
+        let (clock, extensions) = (Clock::default(), Extensions::new(&config, &policy, key_variables));
         let runner = sandbox::runner(&config, limits.clone())?;
         let granting = Arc::downgrade(&runner);
         policy.follow_granted_ports(move || granting.upgrade().map(|it| it.granted_ports()).unwrap_or_default());
         Ok(Arc::new(Self {
             audience,
-            memory: Keeper::new(&config, &models, clock.clone(), knowledge.crier.clone()),
+            memory: MemoryHandle::new(&config, &models, clock.clone(), extensions.notice_sender.clone()),
             clock,
-            sessions: Sessions::of(&config.places.project),
-            knowledge,
+            sessions: Sessions::of(&config.paths.project),
+            extensions,
             models: Arc::new(models),
             worktrees: Worktrees::new(&config, limits.hides.clone()),
             worktree,
@@ -133,7 +133,7 @@ impl Project {
 
     /// What the sandbox took back after the last call had returned.
     pub fn taken_back(&self) -> Vec<String> {
-        sandbox::take_notices(&self.config.places.project)
+        sandbox::take_notices(&self.config.paths.project)
     }
 
     /// `events` is asked only if there is an observer.
@@ -145,9 +145,9 @@ impl Project {
 
     pub async fn shut_down(&self) {
         self.observing.close();
-        let observed = tokio::time::timeout(OBSERVER_DEADLINE, self.observing.wait());
-        let _ = tokio::join!(observed, self.runner.shut_down(), self.knowledge.servers.shut_down());
-        if let Some(folder) = self.config.places.temp.folder().map(ToOwned::to_owned) {
+        let observed = tokio::time::timeout(OBSERVER_TIMEOUT, self.observing.wait());
+        let _ = tokio::join!(observed, self.runner.shut_down(), self.extensions.servers.shut_down());
+        if let Some(folder) = self.config.paths.temp.folder().map(ToOwned::to_owned) {
             crate::sys::blocking(move || crate::sys::temp::remove(&folder)).await;
         }
     }

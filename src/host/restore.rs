@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use super::session::Session;
-use crate::context::{ContextSource, Situation};
+use crate::context::{ContextQuery, ContextSource};
 use crate::protocol::{
     AgentId, CallId, CallResult, Entry, Extent, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source, Timeline,
     Todo, ToolView,
@@ -33,7 +33,7 @@ pub async fn plan_restore(session: &Session, restore: Restore) -> Result<Restore
 /// A whole turn cannot be taken back while one is running, since it would go on from files that are gone.
 pub async fn restore(session: &Session, restore: Restore, leave_out: Vec<String>) -> Result<RestorePlan> {
     let is_part = matches!(restore, Restore::Part { .. });
-    ensure!(is_part || !session.hub.is_busy(), "The agent is still working. Stop it with Esc first.");
+    ensure!(is_part || !session.bus.is_busy(), "The agent is still working. Stop it with Esc first.");
     let (checkpoints, folder) = (session.checkpoints.clone(), session.services.folder.clone());
     let restoring = sys::blocking(move || {
         let plan = checkpoints.restore(&restore, &leave_out)?;
@@ -52,14 +52,14 @@ pub struct RestoreNews {
 
 #[async_trait]
 impl ContextSource for RestoreNews {
-    async fn gather(&self, situation: &Situation) -> Vec<Record> {
-        if !situation.agent.is_lead() {
+    async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
+        if !query.agent.is_lead() {
             return Vec::new();
         }
         let (checkpoints, folder) = (self.checkpoints.clone(), self.folder.clone());
         sys::blocking(move || {
             let Some(news) = checkpoints.take_news() else { return Vec::new() };
-            [vec![Situation::say("changes taken back", news)], todo_records(&checkpoints, &folder)].concat()
+            [vec![ContextQuery::say("changes taken back", news)], todo_records(&checkpoints, &folder)].concat()
         })
         .await
     }

@@ -33,7 +33,7 @@ struct Stored {
 
 /// The branch that is checked out, or the start of the commit's id. `None` outside a repository.
 pub async fn branch(session: &Session) -> Option<String> {
-    let root = session.project.config.places.root.clone();
+    let root = session.project.config.paths.root.clone();
     let head = sys::blocking(move || read_head(&root)).await?;
     match head.trim().strip_prefix("ref: refs/heads/") {
         // The refs are in a table that only git reads.
@@ -46,7 +46,7 @@ pub async fn branch(session: &Session) -> Option<String> {
 /// What the files have that `revision` lacks, untracked ones included. It starts where HEAD and the revision
 /// parted, as a pull request does, unless the revision ends in `..`.
 pub async fn compare(session: &Session, revision: &str) -> Result<Compared> {
-    let root = session.project.config.places.root.clone();
+    let root = session.project.config.paths.root.clone();
     ensure!(root.join(".git").exists(), "this folder is not a git repository");
     let git = git_of(session);
     let (commit, base) = base_of(&git, revision).await?;
@@ -63,8 +63,7 @@ pub async fn compare(session: &Session, revision: &str) -> Result<Compared> {
 
 fn git_of(session: &Session) -> Git {
     // A partial clone would fetch what it lacks, by a transport that its settings name.
-    let git =
-        Git::at(&session.project.config.places.root).with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "");
+    let git = Git::at(&session.project.config.paths.root).with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "");
     git.with("GIT_OPTIONAL_LOCKS", "0").with(EMPTY_VARIABLE, "")
 }
 

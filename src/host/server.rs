@@ -9,10 +9,10 @@ use super::project::Project;
 use super::session::Session;
 use super::sessions::{ClientId, SessionRegistry};
 use super::{add_folder, comments, files, overview, reports, restore, revision};
-use crate::agent::Chore;
-use crate::config::Places;
+use crate::agent::IdleTask;
+use crate::config::Paths;
 use crate::context::UserCall;
-use crate::protocol::{AgentId, Input, Opening, ProjectSpec, Record, Request, Response, SessionId};
+use crate::protocol::{AgentId, Input, ProjectSpec, Record, Request, Response, SessionId, SessionTarget};
 use crate::sys::{self, lock};
 use crate::tools;
 
@@ -32,7 +32,7 @@ type ProjectLoader = dyn Fn(ProjectSource) -> Result<Arc<Project>> + Send + Sync
 pub enum ProjectSource {
     Client(ProjectSpec),
     /// The server's own project again, with these folders.
-    Own(Box<Places>),
+    Own(Box<Paths>),
 }
 
 impl Server {
@@ -58,7 +58,7 @@ impl Server {
         let attached = self.sessions.get(client, id.as_ref());
         let session = || attached.as_deref().map_err(Clone::clone);
         let lead = || session().map(|session| &session.lead);
-        let members = || session().map(|session| &session.crew.members);
+        let members = || session().map(|session| &session.supervisor.members);
         Ok(match request {
             Request::Open { opening, project } => info(&*self.open(client, opening, project).await?),
             Request::Archive(request) => self.archive()?.answer(request).await?,
@@ -80,25 +80,25 @@ impl Server {
                 session()?.services.asks.answer(ask, answer).into()
             }
             Request::Interrupt { agent } => members()?.interrupt(&agent).into(),
-            Request::WaitUntilIdle => members()?.until_quiet().await.into(),
+            Request::WaitUntilIdle => members()?.until_idle().await.into(),
             Request::SetModel(written) => {
                 let model = session()?.services.models.resolve(&written)?;
-                lead()?.choose(|choice| choice.model = model).into()
+                lead()?.set_options(|options| options.model = model).into()
             }
-            Request::SetEffort(effort) => lead()?.choose(move |choice| choice.effort = effort).into(),
+            Request::SetEffort(effort) => lead()?.set_options(move |options| options.effort = effort).into(),
             Request::SetMode(mode) => {
                 let mode = session()?.project.usable_mode(mode)?;
-                lead()?.choose(move |choice| choice.mode = mode).into()
+                lead()?.set_options(move |options| options.mode = mode).into()
             }
-            Request::Compact { focus } => lead()?.schedule(Chore::Compact { focus }).into(),
+            Request::Compact { focus } => lead()?.schedule(IdleTask::Compact { focus }).into(),
             Request::Pin { text } => lead()?.pin(text)?.into(),
             Request::Rewind { turn } => {
                 members()?.interrupt(&AgentId::lead());
-                lead()?.schedule(Chore::Rewind { turn }).into()
+                lead()?.schedule(IdleTask::Rewind { turn }).into()
             }
             Request::Shell { command } => {
                 let call = UserCall { call: tools::shell_call(&command), subject: command, if_it_fails: None };
-                lead()?.schedule(Chore::Call(call)).into()
+                lead()?.schedule(IdleTask::Call(call)).into()
             }
             Request::Merge { worktree } => reports::merge(session()?, worktree).into(),
             Request::Background => session()?.services.jobs.move_to_background().into(),
@@ -113,18 +113,18 @@ impl Server {
             Request::Restore { restore, leave_out } => restore::restore(session()?, restore, leave_out).await?.into(),
 
             Request::Report(topic) => reports::report(session()?, topic).await.into(),
-            Request::Act { act, text } => reports::act(session()?, act, text).await?.into(),
+            Request::RowAction { act, text } => reports::act(session()?, act, text).await?.into(),
             Request::Branch => revision::branch(session()?).await.into(),
             Request::Sessions => overview::sessions(session()?).await.into(),
             Request::RecentSessions => overview::recent_sessions(session()?).await.into(),
             Request::Files => files::files(session()?).await.into(),
             Request::Models => session()?.project.models.choices().into(),
-            Request::Commands => session()?.project.knowledge.commands().into(),
+            Request::Commands => session()?.project.extensions.commands().into(),
             Request::Picture { base64 } => files::picture(base64).await?.into(),
         })
     }
 
-    async fn open(&self, client: ClientId, opening: Opening, spec: Option<ProjectSpec>) -> Result<Arc<Session>> {
+    async fn open(&self, client: ClientId, opening: SessionTarget, spec: Option<ProjectSpec>) -> Result<Arc<Session>> {
         if let Some(session) = self.sessions.attach(client, &opening) {
             return Ok(session);
         }
@@ -137,9 +137,9 @@ impl Server {
 
     async fn add_folder(&self, client: ClientId, session: &Session, written: &str) -> Result<Arc<Session>> {
         let folder = add_folder::folder_to_add(session, written)?;
-        let mut places = session.project.config.places.clone();
-        places.extra.push(folder.clone());
-        let project = self.load(ProjectSource::Own(Box::new(places))).await?;
+        let mut paths = session.project.config.paths.clone();
+        paths.extra.push(folder.clone());
+        let project = self.load(ProjectSource::Own(Box::new(paths))).await?;
         lock(&self.widened).push(project.clone());
         let session = add_folder::reopen(session, project, &folder).await?;
         self.sessions.insert(client, session.clone());

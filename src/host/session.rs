@@ -6,64 +6,64 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::OnceCell;
 
-use super::agents::Crew;
-use super::hub::Hub;
-use super::memory::{Recall, Watch};
-use super::outfit::Outfit;
+use super::agent_spec::AgentSpec;
+use super::agents::AgentSupervisor;
+use super::bus::EventBus;
+use super::memory::{MemoryArchiver, Recall};
 use super::project::{Audience, Project};
 use super::subscription::Subscription;
-use crate::agent::{Agent, Asks, Budget, Chore, Publisher, Seat, Services};
+use crate::agent::{Agent, Budget, CurrentCheckout, IdleTask, OpenQuestions, Publisher, Services};
 use crate::client::Events;
 use crate::config::Config;
-use crate::hooks::{Caller, Moment};
+use crate::hooks::{Caller, HookEvent};
 use crate::memory::secrets_in;
-use crate::protocol::{AgentId, Cursor, Live, Mode, Notice, Opening, SessionId, SessionInfo};
-use crate::session::{Choice, Folder, Journal};
+use crate::protocol::{AgentId, Cursor, Live, Mode, Notice, SessionId, SessionInfo, SessionTarget};
+use crate::session::{Folder, Journal, SessionOptions};
 use crate::sys::blocking;
 use crate::sys::keys::Keys;
-use crate::tools::{Jobs, Site};
+use crate::tools::{Checkout, Jobs};
 use crate::workspace::Checkpoints;
 
 /// Quitting waits no longer than this for `SessionEnd` hooks.
-const FAREWELL_DEADLINE: Duration = Duration::from_secs(5);
+const END_HOOK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Session {
     pub project: Arc<Project>,
     pub services: Arc<Services>,
-    pub hub: Arc<Hub>,
+    pub bus: Arc<EventBus>,
     pub checkpoints: Arc<Checkpoints>,
-    pub crew: Arc<Crew>,
+    pub supervisor: Arc<AgentSupervisor>,
     pub lead: Agent,
-    pub memory: Arc<Watch>,
+    pub memory: Arc<MemoryArchiver>,
     stopped: OnceCell<()>,
     end_hooks: OnceCell<()>,
 }
 
 impl Session {
     /// `carried` is what the user had chosen in the session that this one follows.
-    pub fn open(project: Arc<Project>, opening: &Opening, carried: Option<Choice>) -> Result<Arc<Self>> {
+    pub fn open(project: Arc<Project>, opening: &SessionTarget, carried: Option<SessionOptions>) -> Result<Arc<Self>> {
         let (config, lead) = (&project.config, AgentId::lead());
         let folder = folder_for(&project, opening)?;
         let (journal, mut notices) =
-            Journal::open(&folder, &lead, &config.places.cwd, project.clock.clone(), config.tools)?;
+            Journal::open(&folder, &lead, &config.paths.cwd, project.clock.clone(), config.tools)?;
         let source = match (opening, &carried) {
-            (Opening::New, None) => "startup",
-            (Opening::New, Some(_)) => "clear",
+            (SessionTarget::New, None) => "startup",
+            (SessionTarget::New, Some(_)) => "clear",
             _ => "resume",
         };
         if carried.is_none() {
             notices.extend(project.warnings());
         }
-        let choice = match (carried, &journal.state().choice) {
+        let options = match (carried, &journal.state().options) {
             (Some(carried), None) => carried,
-            (_, logged) => choose(&project, logged.as_ref(), &mut notices)?,
+            (_, logged) => options_for(&project, logged.as_ref(), &mut notices)?,
         };
-        tracing::info!(session = %folder.id, model = %choice.model, source, "session opened");
+        tracing::info!(session = %folder.id, model = %options.model, source, "session opened");
 
-        let hub = Arc::new(Hub::new(notices));
-        project.knowledge.open(&hub);
-        hub.admit(&lead, journal.state());
-        let checkpoints = Checkpoints::open(config, &config.places.root, &folder.id);
+        let bus = Arc::new(EventBus::new(notices));
+        project.extensions.open(&bus);
+        bus.register(&lead, journal.state());
+        let checkpoints = Checkpoints::open(config, &config.paths.root, &folder.id);
         checkpoints.warm_up();
         let services = Arc::new(Services {
             config: config.clone(),
@@ -75,38 +75,38 @@ impl Session {
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
             lead_turn: Arc::new(journal.state().turns.last().copied().unwrap_or(0).into()),
-            asks: Arc::new(Asks::new(project.audience != Audience::Script, hub.clone())),
+            asks: Arc::new(OpenQuestions::new(project.audience != Audience::Script, bus.clone())),
             budget: Arc::new(Budget::new(config.settings.max_budget_usd, journal.state().spend)),
-            publisher: hub.clone(),
+            publisher: bus.clone(),
         });
         let home =
-            Site { places: Arc::new(config.places.clone()), checkpoints: checkpoints.clone(), is_isolated: false };
-        let crew = Crew::new(project.clone(), services.clone(), hub.clone(), home.clone())?;
-        crew.spawner.admit_logs();
-        publish_jobs(&services.jobs, hub.clone());
-        let outfit = Outfit {
+            Checkout { paths: Arc::new(config.paths.clone()), checkpoints: checkpoints.clone(), is_isolated: false };
+        let supervisor = AgentSupervisor::new(project.clone(), services.clone(), bus.clone(), home.clone())?;
+        supervisor.spawner.register_logs();
+        publish_jobs(&services.jobs, bus.clone());
+        let spec = AgentSpec {
             id: lead,
-            seat: Seat::new(home),
+            current_checkout: CurrentCheckout::new(home),
             runner: project.runner.clone(),
-            admits: project.enabled_tools(),
+            tool_filter: project.enabled_tools(),
             max_turns: config.settings.max_turns,
             child: None,
         };
-        let mut profile = project.outfit(&crew, &services, outfit);
+        let mut profile = project.profile_for(&supervisor, &services, spec);
         profile.sources.push(Recall::new(project.memory.clone(), services.folder.clone(), source == "clear"));
-        let lead = Agent::spawn(services.clone(), profile, journal, choice);
-        lead.schedule(Chore::StartHooks { source });
-        crew.assemble(lead.clone());
-        let memory = Watch::new(project.memory.clone(), services.clone(), lead.clone());
+        let lead = Agent::spawn(services.clone(), profile, journal, options);
+        lead.schedule(IdleTask::StartHooks { source });
+        supervisor.start_with(lead.clone());
+        let memory = MemoryArchiver::new(project.memory.clone(), services.clone(), lead.clone());
         if project.audience != Audience::Script {
-            memory.start(Subscription::new(hub.clone(), services.folder.clone(), Cursor::Now));
+            memory.start(Subscription::new(bus.clone(), services.folder.clone(), Cursor::Now));
         }
         let session = Self {
             project,
             services,
-            hub,
+            bus,
             checkpoints,
-            crew,
+            supervisor,
             lead,
             memory,
             stopped: OnceCell::new(),
@@ -121,15 +121,15 @@ impl Session {
     }
 
     pub fn info(&self) -> SessionInfo {
-        let Config { settings, places, tools, .. } = &*self.project.config;
+        let Config { settings, paths, tools, .. } = &*self.project.config;
         SessionInfo {
             id: self.id().clone(),
             is_demo: self.lead.status().model.provider() == "demo",
             modes: self.project.offered_modes(),
             default_mode: self.project.interface_mode(),
-            cwd: places.cwd.clone(),
-            root: places.root.clone(),
-            home: places.home.clone(),
+            cwd: paths.cwd.clone(),
+            root: paths.root.clone(),
+            home: paths.home.clone(),
             max_turns: settings.max_turns,
             max_budget_usd: settings.max_budget_usd,
             tools: tools.kinds(),
@@ -137,7 +137,7 @@ impl Session {
     }
 
     pub fn subscribe(&self, cursor: Cursor) -> Events {
-        Box::new(Subscription::new(self.hub.clone(), self.services.folder.clone(), cursor))
+        Box::new(Subscription::new(self.bus.clone(), self.services.folder.clone(), cursor))
     }
 
     /// Ends turns and jobs, and saves and unlocks the logs. A second call waits for the first.
@@ -151,11 +151,11 @@ impl Session {
     }
 
     async fn stop_once(&self) {
-        tokio::join!(self.crew.close(), self.lead.stop());
+        tokio::join!(self.supervisor.close(), self.lead.stop());
         if !self.services.asks.attended {
             self.take_back_unreviewed().await;
         }
-        self.hub.ended.cancel();
+        self.bus.ended.cancel();
         self.services.jobs.stop_all().await;
         self.memory.close().await;
     }
@@ -166,12 +166,12 @@ impl Session {
             session: folder.id.clone(),
             transcript: folder.log(&agent),
             agent,
-            cwd: self.project.config.places.cwd.clone(),
+            cwd: self.project.config.paths.cwd.clone(),
             mode: self.lead.status().mode,
         };
-        let farewell = self.services.hooks.run(&caller, Moment::SessionEnd { reason });
-        if tokio::time::timeout(FAREWELL_DEADLINE, farewell).await.is_err() {
-            tracing::warn!("SessionEnd hooks were stopped after {FAREWELL_DEADLINE:?}");
+        let end_hooks = self.services.hooks.run(&caller, HookEvent::SessionEnd { reason });
+        if tokio::time::timeout(END_HOOK_TIMEOUT, end_hooks).await.is_err() {
+            tracing::warn!("SessionEnd hooks were stopped after {END_HOOK_TIMEOUT:?}");
         }
     }
 
@@ -184,42 +184,46 @@ impl Session {
             Ok(names) => format!("Nobody could review these changes, so they were taken back: {}.", names.join(", ")),
             Err(error) => format!("Changes that nobody reviewed are still in your files: {error:#}"),
         };
-        self.hub.warn(text);
+        self.bus.warn(text);
     }
 }
 
-fn publish_jobs(jobs: &Jobs, hub: Arc<Hub>) {
+fn publish_jobs(jobs: &Jobs, bus: Arc<EventBus>) {
     let mut running = jobs.watch_running();
     tokio::spawn(async move {
-        while let Some(Ok(())) = hub.ended.run_until_cancelled(running.changed()).await {
+        while let Some(Ok(())) = bus.ended.run_until_cancelled(running.changed()).await {
             let jobs = running.borrow_and_update().clone();
-            hub.live(&AgentId::lead(), Live::Jobs(jobs));
+            bus.live(&AgentId::lead(), Live::Jobs(jobs));
         }
     });
 }
 
-fn folder_for(project: &Project, opening: &Opening) -> Result<Folder> {
+fn folder_for(project: &Project, opening: &SessionTarget) -> Result<Folder> {
     match opening {
-        Opening::New => Ok(project.sessions.create()),
-        Opening::Resume(id) => project.sessions.find(id),
-        Opening::Fork(id) => {
+        SessionTarget::New => Ok(project.sessions.create()),
+        SessionTarget::Resume(id) => project.sessions.find(id),
+        SessionTarget::Fork(id) => {
             let original = project.sessions.find(id)?;
             let copy = project.sessions.fork(&original)?;
-            Checkpoints::fork(&project.config, &project.config.places.root, &original.id, &copy.id)?;
+            Checkpoints::fork(&project.config, &project.config.paths.root, &original.id, &copy.id)?;
             Ok(copy)
         }
     }
 }
 
 /// What was given for this run beats what the session was left with, which beats the settings files.
-fn choose(project: &Project, logged: Option<&Choice>, notices: &mut Vec<Notice>) -> Result<Choice> {
+fn options_for(
+    project: &Project,
+    logged: Option<&SessionOptions>,
+    notices: &mut Vec<Notice>,
+) -> Result<SessionOptions> {
     let (config, models) = (&project.config, &project.models);
     let kept = |key| logged.filter(|_| !config.is_overridden(key));
-    let resumed = kept("model").and_then(|choice| {
+    let resumed = kept("model").and_then(|options| {
         let passed_over = |error: &anyhow::Error| {
-            notices.push(Notice::warning(format!("Not going on with {}: {error:#}", choice.model)))
+            notices.push(Notice::warning(format!("Not going on with {}: {error:#}", options.model)))
         };
-        models.resolve(choice.model.as_str()).inspect_err(passed_over).ok()
+        models.resolve(options.model.as_str()).inspect_err(passed_over).ok()
     });
     let model = match (resumed, &config.settings.model) {
         (Some(model), _) => model,
@@ -233,18 +237,18 @@ fn choose(project: &Project, logged: Option<&Choice>, notices: &mut Vec<Notice>)
             models.resolve(model.as_str())?
         }
     };
-    let inherited = kept("permissions.mode").filter(|choice| match choice.mode {
+    let inherited = kept("permissions.mode").filter(|options| match options.mode {
         // Asking nothing has to be asked for each time.
         Mode::BypassPermissions => false,
-        Mode::Review if choice.review_by_default => false,
+        Mode::Review if options.review_by_default => false,
         mode => project.usable_mode(mode).is_ok(),
     });
-    let chosen = inherited.map(|choice| choice.mode).or(config.settings.permissions.mode);
+    let chosen = inherited.map(|options| options.mode).or(config.settings.permissions.mode);
     let default = if project.audience == Audience::Person { project.interface_mode() } else { Mode::Default };
-    Ok(Choice {
+    Ok(SessionOptions {
         model,
         mode: project.usable_mode(chosen.unwrap_or(default))?,
         review_by_default: default == Mode::Review && chosen != Some(Mode::Review),
-        effort: kept("effort").map_or(config.settings.effort, |choice| choice.effort),
+        effort: kept("effort").map_or(config.settings.effort, |options| options.effort),
     })
 }

@@ -8,8 +8,8 @@ use tokio_util::task::TaskTracker;
 
 use super::project::Project;
 use super::session::Session;
-use crate::protocol::{ErrorCode, Opening, RequestError, SessionId};
-use crate::session::Choice;
+use crate::protocol::{ErrorCode, RequestError, SessionId, SessionTarget};
+use crate::session::SessionOptions;
 use crate::sys::{self, lock};
 
 /// Names one connection to the server.
@@ -36,10 +36,10 @@ impl SessionRegistry {
     }
 
     /// Attaches to the session that `opening` resumes, if that is open already.
-    pub fn attach(&self, client: ClientId, opening: &Opening) -> Option<Arc<Session>> {
-        let Opening::Resume(id) = opening else { return None };
+    pub fn attach(&self, client: ClientId, opening: &SessionTarget) -> Option<Arc<Session>> {
+        let SessionTarget::Resume(id) = opening else { return None };
         let mut open = lock(&self.open);
-        let open = open.get_mut(id).filter(|open| !open.session.hub.ended.is_cancelled())?;
+        let open = open.get_mut(id).filter(|open| !open.session.bus.ended.is_cancelled())?;
         open.clients.insert(client);
         Some(open.session.clone())
     }
@@ -49,8 +49,8 @@ impl SessionRegistry {
         &self,
         client: ClientId,
         project: Arc<Project>,
-        opening: Opening,
-        carried: Option<Choice>,
+        opening: SessionTarget,
+        carried: Option<SessionOptions>,
     ) -> Result<Arc<Session>> {
         let session = sys::blocking(move || Session::open(project, &opening, carried)).await?;
         self.insert(client, session.clone());
@@ -66,15 +66,15 @@ impl SessionRegistry {
     }
 
     /// Does not wait for the hooks of the session that it leaves.
-    pub async fn switch(&self, client: ClientId, from: Arc<Session>, opening: Opening) -> Result<Arc<Session>> {
-        if opening == Opening::Fork(from.id().clone()) {
+    pub async fn switch(&self, client: ClientId, from: Arc<Session>, opening: SessionTarget) -> Result<Arc<Session>> {
+        if opening == SessionTarget::Fork(from.id().clone()) {
             // The copy should hold a closed turn, not one that looks like a crash.
-            from.lead.settle().await;
+            from.lead.interrupt_and_wait().await;
         }
-        let reason = if opening == Opening::New { "clear" } else { "resume" };
+        let reason = if opening == SessionTarget::New { "clear" } else { "resume" };
         let next = match self.attach(client, &opening) {
             Some(next) => next,
-            None => self.open(client, from.project.clone(), opening, from.lead.choice().await).await?,
+            None => self.open(client, from.project.clone(), opening, from.lead.options().await).await?,
         };
         if next.id() != from.id() && self.detach(client, from.id()) {
             from.stop().await;
@@ -103,7 +103,7 @@ impl SessionRegistry {
         self.end_hooks.close();
         tokio::join!(session.run_end_hooks("other"), self.end_hooks.wait());
         let shares_project = |open: &OpenSession| {
-            Arc::ptr_eq(&open.session.project, &session.project) && !open.session.hub.ended.is_cancelled()
+            Arc::ptr_eq(&open.session.project, &session.project) && !open.session.bus.ended.is_cancelled()
         };
         if !lock(&self.open).values().any(shares_project) {
             session.project.shut_down().await;

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 
-use super::hub::Hub;
+use super::bus::EventBus;
 use crate::client::EventStream;
 use crate::protocol::{AgentId, AskId, Body, Cursor, Event, Live, Notice, Seq};
 use crate::session::Folder;
@@ -19,7 +19,7 @@ use crate::view::AgentState;
 type Backlog = Box<dyn Iterator<Item = Event> + Send>;
 
 pub struct Subscription {
-    hub: Arc<Hub>,
+    bus: Arc<EventBus>,
     folder: Folder,
     backlog: Backlog,
     receiver: Receiver<Event>,
@@ -40,7 +40,7 @@ impl EventStream for Subscription {
                     Err(RecvError::Lagged(_)) => self.rejoin(),
                     Err(RecvError::Closed) => return None,
                 },
-                () = self.hub.ended.cancelled() => return self.try_next(),
+                () = self.bus.ended.cancelled() => return self.try_next(),
             }
         }
     }
@@ -57,11 +57,11 @@ impl EventStream for Subscription {
 }
 
 impl Subscription {
-    pub fn new(hub: Arc<Hub>, folder: Folder, cursor: Cursor) -> Self {
+    pub fn new(bus: Arc<EventBus>, folder: Folder, cursor: Cursor) -> Self {
         // Held while joining, so that each greeting comes once: from this list, or from the receiver.
-        let (greetings, (agents, receiver)) = {
-            let greetings = crate::sys::lock(&hub.greetings);
-            (greetings.clone(), hub.join())
+        let (sticky_notices, (agents, receiver)) = {
+            let sticky_notices = crate::sys::lock(&bus.sticky_notices);
+            (sticky_notices.clone(), bus.join())
         };
         let delivered = match cursor {
             Cursor::After(delivered) => delivered,
@@ -69,9 +69,9 @@ impl Subscription {
         };
         let open_asks = HashMap::new();
         let mut subscription =
-            Self { hub, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks };
-        let greetings = greetings.into_iter().map(Live::Notice);
-        let last = greetings.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
+            Self { bus, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks };
+        let sticky_notices = sticky_notices.into_iter().map(Live::Notice);
+        let last = sticky_notices.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
         subscription.backlog = Box::new(subscription.catch_up(agents).chain(last));
         subscription
     }
@@ -88,7 +88,7 @@ impl Subscription {
 
     fn rejoin(&mut self) {
         let agents;
-        (agents, self.receiver) = self.hub.join();
+        (agents, self.receiver) = self.bus.join();
         self.backlog = self.catch_up(agents);
     }
 
@@ -138,23 +138,23 @@ mod tests {
         let (folder, lead) = (Sessions::of(root.path()).create(), AgentId::lead());
         let (mut journal, _) =
             Journal::open(&folder, &lead, root.path(), Clock::default(), Default::default()).unwrap();
-        let hub = Arc::new(Hub::new(Vec::new()));
+        let bus = Arc::new(EventBus::new(Vec::new()));
         let mut commit = |count: usize| {
             for _ in 0..count {
                 let entry = journal.append(Record::TurnStarted).unwrap();
-                hub.publish(Event { agent: lead.clone(), body: Body::Committed(entry) });
+                bus.publish(Event { agent: lead.clone(), body: Body::Committed(entry) });
             }
         };
         let ask =
             |id| Live::Asked(Arc::new(Ask { id, calls: Vec::new(), question: Question::Plan { plan: String::new() } }));
         commit(5);
-        hub.live(&lead, ask(1));
-        let mut subscription = Subscription::new(hub.clone(), folder.clone(), Cursor::START);
+        bus.live(&lead, ask(1));
+        let mut subscription = Subscription::new(bus.clone(), folder.clone(), Cursor::START);
         let mut events: Vec<_> = std::iter::from_fn(|| subscription.try_next()).collect();
-        hub.live(&lead, Live::Settled(1));
-        hub.live(&lead, ask(2));
+        bus.live(&lead, Live::Settled(1));
+        bus.live(&lead, ask(2));
         commit(3_000);
-        hub.live(&lead, Live::Text("half a rep".to_owned()));
+        bus.live(&lead, Live::Text("half a rep".to_owned()));
         events.extend(std::iter::from_fn(|| subscription.try_next()));
 
         let (mut seqs, mut lives) = (Vec::new(), Vec::new());

@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 use super::{Audience, Project, Server};
 use crate::client::{Client, Connection, Events};
 use crate::config::{Config, RunnerKind};
-use crate::protocol::{AgentId, Body, Cursor, ErrorCode, Event, Opening, Record, Report, Request, Topic};
+use crate::protocol::{AgentId, Body, Cursor, ErrorCode, Event, Record, Report, ReportKind, Request, SessionTarget};
 use crate::provider::{Models, TourGuide};
 
 struct Rig {
@@ -33,7 +33,7 @@ impl Rig {
     }
 
     async fn open(&self) -> Client {
-        self.connect().open(Opening::New, None).await.unwrap()
+        self.connect().open(SessionTarget::New, None).await.unwrap()
     }
 }
 
@@ -79,7 +79,7 @@ fn pinned(events: &mut Events) -> Vec<String> {
 }
 
 async fn refusal(client: &Client) -> Option<ErrorCode> {
-    client.call::<Report>(Request::Report(Topic::Status)).await.err().map(|error| error.code)
+    client.call::<Report>(Request::Report(ReportKind::Status)).await.err().map(|error| error.code)
 }
 
 async fn requests_start_in_order_and_their_events_come_before_a_later_response(rig: Rig) {
@@ -102,7 +102,7 @@ async fn a_subscription_goes_on_from_any_entry(rig: Rig) {
 
 async fn a_session_ends_when_its_last_client_leaves(rig: Rig) {
     let first = rig.open().await;
-    let second = rig.connect().open(Opening::Resume(first.session().id.clone()), None).await.unwrap();
+    let second = rig.connect().open(SessionTarget::Resume(first.session().id.clone()), None).await.unwrap();
     let mut events = second.subscribe(Cursor::Now).await.unwrap();
     pin(&first, 1).await;
     first.request(Request::Leave).await.unwrap();
@@ -117,13 +117,13 @@ async fn a_session_ends_when_its_last_client_leaves(rig: Rig) {
 async fn a_switch_leaves_the_old_session_unless_it_fails(rig: Rig) {
     let old = rig.open().await;
     pin(&old, 1).await;
-    let missing = Opening::Resume(crate::protocol::SessionId::new("missing"));
+    let missing = SessionTarget::Resume(crate::protocol::SessionId::new("missing"));
     assert_eq!(old.switch(Request::Switch(missing)).await.err().unwrap().code, ErrorCode::Failed);
     assert_eq!(refusal(&old).await, None);
 
-    let new = old.switch(Request::Switch(Opening::New)).await.unwrap();
+    let new = old.switch(Request::Switch(SessionTarget::New)).await.unwrap();
     assert_eq!(refusal(&old).await, Some(ErrorCode::NotAttached));
-    let back = new.switch(Request::Switch(Opening::Resume(old.session().id.clone()))).await.unwrap();
+    let back = new.switch(Request::Switch(SessionTarget::Resume(old.session().id.clone()))).await.unwrap();
     assert_eq!(pinned(&mut back.subscribe(Cursor::START).await.unwrap()), ["0"]);
 }
 
@@ -131,7 +131,7 @@ async fn a_switch_leaves_the_old_session_unless_it_fails(rig: Rig) {
 async fn a_client_whose_socket_closes_has_left() {
     let rig = Rig::new(true);
     let client = rig.open().await;
-    let local = rig.server.connect().open(Opening::Resume(client.session().id.clone()), None).await.unwrap();
+    let local = rig.server.connect().open(SessionTarget::Resume(client.session().id.clone()), None).await.unwrap();
     let mut events = local.subscribe(Cursor::Now).await.unwrap();
     local.request(Request::Leave).await.unwrap();
     assert_eq!(refusal(&client).await, None);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
 use super::launch::Launch;
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::sys::{files, paths, text};
 
 pub(super) const KEY: &str = "mcpServers";
@@ -29,11 +29,11 @@ pub enum Scope {
 impl Scope {
     pub const ALL: [Self; 3] = [Self::Local, Self::Project, Self::User];
 
-    pub fn file(self, places: &Places) -> PathBuf {
+    pub fn file(self, paths: &Paths) -> PathBuf {
         match self {
-            Self::Local => places.project.join("mcp.json"),
-            Self::Project => places.root.join(".mcp.json"),
-            Self::User => places.config.join("mcp.json"),
+            Self::Local => paths.project.join("mcp.json"),
+            Self::Project => paths.root.join(".mcp.json"),
+            Self::User => paths.config.join("mcp.json"),
         }
     }
 }
@@ -74,33 +74,33 @@ impl Definitions {
 
     /// Of two servers of one name, the later source wins. It blocks.
     pub fn load(config: &Config) -> Self {
-        let (mut found, places) = (Self::default(), &config.places);
-        let theirs = places.home.join(".claude.json");
-        let their_document = found.document(&theirs, places);
-        found.add(&their_document, &places.shown(&theirs), &places.cwd, |_| true);
-        found.add_own(Scope::User, places);
+        let (mut found, paths) = (Self::default(), &config.paths);
+        let theirs = paths.home.join(".claude.json");
+        let their_document = found.document(&theirs, paths);
+        found.add(&their_document, &paths.shown(&theirs), &paths.cwd, |_| true);
+        found.add_own(Scope::User, paths);
         found.add_project(&mut config.clone());
-        let their_project = &their_document["projects"][places.root.to_string_lossy().as_ref()];
-        found.add(their_project, &places.shown(&theirs), &places.cwd, |_| true);
-        found.add_own(Scope::Local, places);
+        let their_project = &their_document["projects"][paths.root.to_string_lossy().as_ref()];
+        found.add(their_project, &paths.shown(&theirs), &paths.cwd, |_| true);
+        found.add_own(Scope::Local, paths);
         let given = found.add_given(config);
         found.problems.extend(given.err().map(|error| format!("{error:#}")));
         found
     }
 
-    fn add_own(&mut self, scope: Scope, places: &Places) {
-        let file = scope.file(places);
-        let document = self.document(&file, places);
-        self.add(&document, &places.shown(&file), &places.cwd, |_| true);
+    fn add_own(&mut self, scope: Scope, paths: &Paths) {
+        let file = scope.file(paths);
+        let document = self.document(&file, paths);
+        self.add(&document, &paths.shown(&file), &paths.cwd, |_| true);
     }
 
     fn add_project(&mut self, config: &mut Config) {
-        let places = config.places.clone();
-        for folder in [&places.root].into_iter().chain((places.cwd != places.root).then_some(&places.cwd)) {
+        let paths = config.paths.clone();
+        for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
             let file = folder.join(".mcp.json");
-            let document = with_key(self.document(&file, &places));
-            let admits = |(name, written): (&str, &Value)| config.admit(&grant(&file, &places, name, written));
-            self.add(&document, &places.shown(&file), folder, admits);
+            let document = with_key(self.document(&file, &paths));
+            let admits = |(name, written): (&str, &Value)| config.admit(&grant(&file, &paths, name, written));
+            self.add(&document, &paths.shown(&file), folder, admits);
         }
     }
 
@@ -109,11 +109,11 @@ impl Definitions {
             let document = if given.trim_start().starts_with('{') {
                 parse(given).context("--mcp-config")?
             } else {
-                let document = read(&config.places.absolute(given));
+                let document = read(&config.paths.absolute(given));
                 let document = document.and_then(|found| found.context("there is no such file; check the path"));
                 document.with_context(|| format!("--mcp-config {}", text::one_line(given, 200)))?
             };
-            self.add(&with_key(document), "--mcp-config", &config.places.cwd, |_| true);
+            self.add(&with_key(document), "--mcp-config", &config.paths.cwd, |_| true);
         }
         Ok(())
     }
@@ -135,15 +135,15 @@ impl Definitions {
         }
     }
 
-    fn document(&mut self, file: &Path, places: &Places) -> Value {
-        let problem = |error| self.problems.push(format!("{} was skipped: {error:#}.", places.shown(file)));
+    fn document(&mut self, file: &Path, paths: &Paths) -> Value {
+        let problem = |error| self.problems.push(format!("{} was skipped: {error:#}.", paths.shown(file)));
         read(file).map_err(problem).ok().flatten().unwrap_or_default()
     }
 }
 
 /// The line that the trust prompt shows, which spells out all that the server would run with.
-pub(super) fn grant(file: &Path, places: &Places, name: &str, written: &Value) -> String {
-    let file = paths::shown(file, &places.root);
+pub(super) fn grant(file: &Path, paths: &Paths, name: &str, written: &Value) -> String {
+    let file = paths::shown(file, &paths.root);
     format!("{file} {}", described(name, written))
 }
 

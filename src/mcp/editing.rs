@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::definitions::{self, Definitions, FORMAT_VERSION, KEY, Scope};
 use super::launch::{self, Launch};
 use super::{names, oauth};
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::sys::files;
 
 /// A server that the user adds to the project needs no further trust from them.
@@ -17,8 +17,8 @@ pub fn add(config: &Config, scope: Scope, name: &str, written: Value) -> Result<
     {
         launch::address(&url)?;
     }
-    let grant = definitions::grant(&scope.file(&config.places), &config.places, name, &written);
-    edit(&config.places, scope, |servers| {
+    let grant = definitions::grant(&scope.file(&config.paths), &config.paths, name, &written);
+    edit(&config.paths, scope, |servers| {
         ensure!(!servers.contains_key(name), "it has a server {name} already; `longrein mcp remove {name}` first");
         servers.insert(name.to_owned(), written);
         Ok(true)
@@ -30,7 +30,7 @@ pub fn add(config: &Config, scope: Scope, name: &str, written: Value) -> Result<
 pub async fn remove(config: &Config, scopes: &[Scope], name: &str) -> Result<Scope> {
     let definition = Definitions::load(config).servers.remove(name);
     for scope in scopes {
-        if edit(&config.places, *scope, |servers| Ok(servers.shift_remove(name).is_some()))? {
+        if edit(&config.paths, *scope, |servers| Ok(servers.shift_remove(name).is_some()))? {
             if let Some(definition) = &definition {
                 // Most servers have no sign-in to forget.
                 drop(oauth::sign_out(definition, config).await);
@@ -45,10 +45,10 @@ pub async fn remove(config: &Config, scopes: &[Scope], name: &str) -> Result<Sco
 }
 
 /// Saves the file if `change` says that it changed anything. All else in it stays.
-fn edit(places: &Places, scope: Scope, change: impl FnOnce(&mut Map<String, Value>) -> Result<bool>) -> Result<bool> {
-    let file = scope.file(places);
+fn edit(paths: &Paths, scope: Scope, change: impl FnOnce(&mut Map<String, Value>) -> Result<bool>) -> Result<bool> {
+    let file = scope.file(paths);
     let attempt = || -> Result<bool> {
-        let _lock = files::lock_file(&places.data.join("mcp.lock"))?;
+        let _lock = files::lock_file(&paths.data.join("mcp.lock"))?;
         let mut document = definitions::read(&file)?.unwrap_or_else(|| json!({}));
         if scope != Scope::Project {
             document["longreinVersion"] = FORMAT_VERSION.into();
@@ -61,5 +61,5 @@ fn edit(places: &Places, scope: Scope, change: impl FnOnce(&mut Map<String, Valu
         }
         Ok(is_changed)
     };
-    attempt().with_context(|| format!("cannot change {}", places.shown(&file)))
+    attempt().with_context(|| format!("cannot change {}", paths.shown(&file)))
 }

@@ -123,7 +123,7 @@ impl Tokens {
     fn of(address: &Url, config: &Config) -> Self {
         let digest = blake3::hash(address.as_str().as_bytes()).to_hex();
         // It is the ending that makes the gate and the sandbox treat the file as a secret.
-        Self(config.places.config.join(format!("mcp-tokens/{:.32}.key", digest.as_str())))
+        Self(config.paths.config.join(format!("mcp-tokens/{:.32}.key", digest.as_str())))
     }
 
     fn fault(&self, error: impl std::fmt::Display) -> AuthError {

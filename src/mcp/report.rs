@@ -1,7 +1,7 @@
 //! `/mcp`, `longrein mcp list`, and the servers' part of `doctor`.
 
 use super::{Phase, Server, Servers};
-use crate::protocol::{Act, Offer, Report, Row, Tone};
+use crate::protocol::{Report, Row, RowAction, RowOption, Tone};
 use crate::sys::text;
 
 impl Servers {
@@ -44,14 +44,14 @@ impl Servers {
 /// The server's own row, then one for each thing of its that was left out.
 fn rows(server: &Server) -> Vec<Row> {
     let (state, name, source) = (server.state(), server.name(), &server.definition.source);
-    let offer = |key, label: &str, act| Offer { key, label: label.into(), draft: None, act };
-    let reconnect = offer('r', "reconnect", Act::ReconnectServer { name: name.into() });
+    let offer = |key, label: &str, act| RowOption { key, label: label.into(), draft: None, act };
+    let reconnect = offer('r', "reconnect", RowAction::ReconnectServer { name: name.into() });
     let (tone, offers) = match state.phase {
         Phase::Ready(_) => (Tone::Good, vec![reconnect]),
         Phase::Connecting => (Tone::Plain, Vec::new()),
         Phase::Withheld => (Tone::Warning, Vec::new()),
         Phase::NeedsSignIn => {
-            (Tone::Warning, vec![offer('s', "sign in", Act::SignIn { name: name.into() }), reconnect])
+            (Tone::Warning, vec![offer('s', "sign in", RowAction::SignIn { name: name.into() }), reconnect])
         }
         Phase::Failed { .. } => (Tone::Error, vec![reconnect]),
     };

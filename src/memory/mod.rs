@@ -83,7 +83,7 @@ impl Memory {
     /// Touches neither disk nor network. `keys` are texts that must never be stored.
     pub fn new(config: &Config, backend: MemoryBackend, keys: Vec<String>, clock: Clock, warn: Warn) -> Self {
         let is_database = matches!(backend, MemoryBackend::Postgres | MemoryBackend::Redis);
-        let folder = &config.places.project;
+        let folder = &config.paths.project;
         Self {
             backend,
             store: store::open(config, backend, config.env.get(secrets::URL_VARIABLE)),

@@ -7,18 +7,18 @@ use ignore::WalkBuilder;
 use super::command_pattern::{CommandPattern, Match, Wildcard};
 use super::rule::{OUTSIDE, Rule};
 use super::shell::{self, Deed, Deletion, Folder, HOLE, Run, Search, Usage, base_name};
-use super::trial::{Class, Request, Ruling, Trial, forms};
+use super::trial::{Class, Evaluation, Request, Ruling, forms};
 use super::{Access, CommandReview, Placement, propose, risk, try_first};
-use crate::config::Stance;
+use crate::config::PermissionLevel;
 use crate::protocol::{Confinement, Reason};
 use crate::sys::{paths, text};
 
 /// Entries of a searched folder that are checked for secrets, when no sandbox hides them.
 const MAX_SEARCHED_ENTRIES: usize = 20_000;
 
-impl Trial<'_> {
+impl Evaluation<'_> {
     pub fn command(&mut self, command: &str, cwd: &Path, exported: &[String]) -> Ruling {
-        let parts = shell::parts(command, cwd, &self.case.places.home, &self.policy.env, exported);
+        let parts = shell::parts(command, cwd, &self.case.paths.home, &self.policy.env, exported);
         if self.placement == Placement::Inside {
             self.logins.export(exported);
         }
@@ -47,7 +47,7 @@ impl Trial<'_> {
         }
         if self.review == CommandReview::After
             && self.is_reviewed()
-            && try_first::suits(command, &parts, &self.case.places.root)
+            && try_first::suits(command, &parts, &self.case.paths.root)
         {
             self.review = CommandReview::TryFirst;
         }
@@ -75,7 +75,7 @@ impl Trial<'_> {
     }
 
     fn runs_commands_unasked(&self) -> bool {
-        self.policy.settings.exec == Stance::Allow || self.is_sandboxed() || self.is_reviewed()
+        self.policy.settings.exec == PermissionLevel::Allow || self.is_sandboxed() || self.is_reviewed()
     }
 
     fn restrict_whole(&mut self, written: &str) -> Ruling {
@@ -151,7 +151,7 @@ impl Trial<'_> {
         let words: Vec<&str> = usage.reads.iter().chain(&usage.lists).chain(searched).copied().collect();
         let is_understood = only_reads && is_checked && words.iter().all(|word| folder.is_sure_of(word));
         let is_reading_limited = !words.is_empty() && self.rules.limits().any(|rule| rule.is_about_tool("Read"));
-        if is_understood && !is_reading_limited && self.policy.settings.exec != Stance::Deny {
+        if is_understood && !is_reading_limited && self.policy.settings.exec != PermissionLevel::Deny {
             // An earlier command may have put another program of this name on PATH.
             if self.logins.has_exports() {
                 self.review_after();
@@ -195,15 +195,15 @@ impl Trial<'_> {
             // `$DIR/.env` is a secret wherever it turns out to be.
             return if known.contains('/') { self.refuse_secret(Path::new(word)) } else { Ok(()) };
         }
-        let places = self.case.places;
-        let in_home = word.starts_with("~/").then(|| places.absolute(word));
+        let paths = self.case.paths;
+        let in_home = word.starts_with("~/").then(|| paths.absolute(word));
         let is_file = |path: &PathBuf| path.symlink_metadata().is_ok() || self.policy.secrets.is_in_fixed_place(path);
         let files: Vec<PathBuf> = folder.paths(word).into_iter().chain(in_home).filter(is_file).collect();
         for path in files {
             for form in forms(&path) {
                 self.refuse_secret(&form)?;
                 self.restrict(&format!("reading {}", self.shown(&form)), |rule| {
-                    rule.is_about_path("Read", &form, places)
+                    rule.is_about_path("Read", &form, paths)
                 })?;
             }
         }
@@ -255,7 +255,7 @@ impl Trial<'_> {
     }
 
     fn deletion(&mut self, deletion: &Deletion, folder: &Folder) -> Ruling {
-        let places = self.case.places;
+        let paths = self.case.paths;
         let mut doomed = Vec::new();
         for word in &deletion.targets {
             self.change(word, folder)?;
@@ -268,14 +268,14 @@ impl Trial<'_> {
             }
             for path in folder.paths(word).iter().map(|path| entry(path, word)) {
                 if deletion.is_recursive && !word.starts_with(HOLE) {
-                    risk::of_clearing(&path, places).into_iter().for_each(|risk| self.risk(risk));
+                    risk::of_clearing(&path, paths).into_iter().for_each(|risk| self.risk(risk));
                 }
                 if !deletion.is_selective && !word.contains(HOLE) && (deletion.is_recursive || !path.is_dir()) {
                     let holds = |rule: &Rule| {
                         ["Edit", "Read"]
                             .iter()
                             .filter_map(|it| rule.path_pattern(it))
-                            .any(|it| it.lies_in(&path, places))
+                            .any(|it| it.lies_in(&path, paths))
                     };
                     self.refuse(&format!("deleting what is in {}", self.shown(&path)), holds)?;
                     doomed.push(path);
@@ -283,9 +283,9 @@ impl Trial<'_> {
             }
         }
         let lost = if self.is_reviewed() {
-            risk::first_beyond_review(&doomed, places, self.policy.max_undoable_bytes)
+            risk::first_beyond_review(&doomed, paths, self.policy.max_undoable_bytes)
         } else {
-            risk::first_beyond_undo(&doomed, places)
+            risk::first_beyond_undo(&doomed, paths)
         };
         if let Some(lost) = lost {
             self.risk(&format!("deletes files that undo does not cover, such as {}", self.shown(&lost)));

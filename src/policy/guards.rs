@@ -7,7 +7,7 @@ use super::rule::{Flaw, Rule};
 use super::shell::{self, Deed};
 use super::trial::forms;
 use super::{Case, Policy, Verdict};
-use crate::config::{Places, Stance};
+use crate::config::{Paths, PermissionLevel};
 use crate::protocol::{Confinement, Effect, Mode, ToolCall};
 use crate::sys::{paths, text};
 
@@ -48,7 +48,7 @@ impl Policy {
     pub fn deny_rules(&self, written: &[String], source: &str) -> Result<DenyRules> {
         let mut rules = Vec::new();
         for written in written {
-            match Rule::parse(written, Stance::Deny, source.to_owned(), &self.places, self.tools) {
+            match Rule::parse(written, PermissionLevel::Deny, source.to_owned(), &self.paths, self.tools) {
                 Ok(rule) => rules.push(rule),
                 Err(Flaw::Malformed(fix)) => bail!("cannot read the rule `{}`: {fix}", text::one_line(written, 120)),
                 Err(Flaw::Unsupported(_)) => {}
@@ -68,7 +68,7 @@ impl Policy {
 
     /// The built-in tools that a rule can match a call of.
     pub fn tools_governed_by(&self, written: &str) -> Result<Vec<&'static str>, Flaw> {
-        let rule = Rule::parse(written, Stance::Deny, String::new(), &self.places, self.tools)?;
+        let rule = Rule::parse(written, PermissionLevel::Deny, String::new(), &self.paths, self.tools)?;
         let is_governed = |tool: &&str| {
             [*tool, self.governing(tool)].iter().any(|it| rule.tool() == *it || rule.path_pattern(it).is_some())
         };
@@ -76,26 +76,26 @@ impl Policy {
     }
 
     /// It may read folders, so call it off the async threads.
-    pub fn fit(&self, written: &str, call: &ToolCall, places: &Places, confinement: Confinement) -> Fit {
-        let parse = |stance| Rule::parse(written, stance, String::new(), &self.places, self.tools).ok();
-        let Some(wide) = parse(Stance::Deny) else { return Fit::No };
+    pub fn fit(&self, written: &str, call: &ToolCall, paths: &Paths, confinement: Confinement) -> Fit {
+        let parse = |stance| Rule::parse(written, stance, String::new(), &self.paths, self.tools).ok();
+        let Some(wide) = parse(PermissionLevel::Deny) else { return Fit::No };
         let (is_part, is_whole) = match (wide.command_pattern(), argument(call, "command")) {
             (Some(pattern), Some(command)) if &*call.name == "Bash" => {
                 let effects = [Effect::Exec {
                     command: command.to_owned(),
-                    cwd: places.cwd.clone(),
+                    cwd: paths.cwd.clone(),
                     exported: Vec::new(),
                     unconfined: false,
                 }];
                 let case =
-                    Case { tool: "Bash", effects: &effects, mode: Mode::Default, confinement, places, hook: None };
-                let is_part = self.may_run(pattern, command, places);
+                    Case { tool: "Bash", effects: &effects, mode: Mode::Default, confinement, paths, hook: None };
+                let is_part = self.may_run(pattern, command, paths);
                 (is_part, is_part && matches!(self.judge_with(&case, &[written.to_owned()]), Verdict::Allow(_)))
             }
             _ => {
-                let is_whole = parse(Stance::Allow)
-                    .is_some_and(|narrow| is_about_call(&narrow, call, self.governing(&call.name), places, false));
-                (is_about_call(&wide, call, self.governing(&call.name), places, true), is_whole)
+                let is_whole = parse(PermissionLevel::Allow)
+                    .is_some_and(|narrow| is_about_call(&narrow, call, self.governing(&call.name), paths, false));
+                (is_about_call(&wide, call, self.governing(&call.name), paths, true), is_whole)
             }
         };
         match (is_part, is_whole) {
@@ -106,7 +106,7 @@ impl Policy {
     }
 
     /// What cannot be seen beforehand could be the very command.
-    fn may_run(&self, pattern: &CommandPattern, command: &str, places: &Places) -> bool {
+    fn may_run(&self, pattern: &CommandPattern, command: &str, paths: &Paths) -> bool {
         let fits = |part: &shell::Part| match &part.deed {
             Deed::Run(run) => pattern.restricts(run, run.program()) != Match::No,
             Deed::Pipeline(written) => pattern.restricts_whole(written),
@@ -114,7 +114,7 @@ impl Policy {
             _ => false,
         };
         pattern.restricts_whole(command)
-            || shell::parts(command, &places.cwd, &places.home, &self.env, &[]).iter().any(fits)
+            || shell::parts(command, &paths.cwd, &paths.home, &self.env, &[]).iter().any(fits)
     }
 }
 
@@ -123,7 +123,7 @@ fn argument<'a>(call: &'a ToolCall, name: &str) -> Option<&'a str> {
 }
 
 /// With `as_spelt`, a path counts as it is spelt as well as where its links lead.
-fn is_about_call(rule: &Rule, call: &ToolCall, governing: &str, places: &Places, as_spelt: bool) -> bool {
+fn is_about_call(rule: &Rule, call: &ToolCall, governing: &str, paths: &Paths, as_spelt: bool) -> bool {
     let tool = &*call.name;
     let tools = [tool, governing];
     let name = match tool {
@@ -132,11 +132,11 @@ fn is_about_call(rule: &Rule, call: &ToolCall, governing: &str, places: &Places,
         "WebFetch" => argument(call, "url").and_then(host_of),
         _ => None,
     };
-    let path = places.absolute(argument(call, "file_path").or_else(|| argument(call, "path")).unwrap_or("."));
+    let path = paths.absolute(argument(call, "file_path").or_else(|| argument(call, "path")).unwrap_or("."));
     let spellings = if as_spelt { forms(&path) } else { vec![paths::resolve(&path)] };
     tools.iter().any(|tool| rule.is_about_tool(tool))
         || name.is_some_and(|name| rule.is_about_name(tool, &name))
-        || spellings.iter().any(|path| tools.iter().any(|tool| rule.is_about_path(tool, path, places)))
+        || spellings.iter().any(|path| tools.iter().any(|tool| rule.is_about_path(tool, path, paths)))
 }
 
 fn host_of(address: &str) -> Option<String> {

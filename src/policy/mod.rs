@@ -46,15 +46,15 @@ use self::outside::Baseline;
 use self::rule::Rule;
 use self::rule_lists::RuleLists;
 use self::secrets::Secrets;
-use self::trial::Trial;
-use crate::config::{Config, PermissionSettings, Places, Source, Stance};
+use self::trial::Evaluation;
+use crate::config::{Config, Paths, PermissionLevel, PermissionSettings, Source};
 use crate::protocol::ToolCatalog;
 use crate::protocol::{CONFIRMATION_WORD, Confinement, Consent, Effect, Mode, Reason};
 use crate::sys::env::Env;
 use crate::sys::{paths, text};
 
 pub struct Policy {
-    places: Places,
+    paths: Paths,
     env: Env,
     settings: PermissionSettings,
     secrets: Secrets,
@@ -79,21 +79,21 @@ pub struct Case<'a> {
     pub mode: Mode,
     pub confinement: Confinement,
     /// The calling agent's. A worktree has its own root.
-    pub places: &'a Places,
+    pub paths: &'a Paths,
     /// A hook's word. Its allow answers an ordinary question, but no deny rule, ask rule or risk.
-    pub hook: Option<Stance>,
+    pub hook: Option<PermissionLevel>,
 }
 
 #[derive(Debug)]
 pub enum Verdict {
     Allow(Permit),
-    Ask(Doubt),
+    Ask(PendingApproval),
     /// For the model: why, and what to do instead.
     Deny(String),
 }
 
 #[derive(Debug)]
-pub struct Doubt {
+pub struct PendingApproval {
     pub reasons: Vec<Reason>,
     /// The narrowest rules that would spare this question. Empty if no rule can.
     pub rules: Vec<String>,
@@ -109,18 +109,20 @@ enum Access {
 
 impl Policy {
     pub fn new(config: &Config) -> Result<Self> {
-        let (settings, places) = (&config.settings.permissions, &config.places);
+        let (settings, paths) = (&config.settings.permissions, &config.paths);
         let mut skipped = Vec::new();
-        let mut rules = |key: &str, written: &[String], stance: Stance| {
+        let mut rules = |key: &str, written: &[String], stance: PermissionLevel| {
             let mut rules = Vec::new();
             for (written, source) in config.with_sources(key, written) {
                 let shown = text::one_line(written, 120);
-                match Rule::parse(written, stance, source.to_string(), places, config.tools) {
+                match Rule::parse(written, stance, source.to_string(), paths, config.tools) {
                     Ok(rule) => {
                         skipped.extend(rule.caveat.map(|caveat| format!("{source}: {shown}: {caveat}")));
                         rules.push(rule);
                     }
-                    Err(Flaw::Malformed(fix)) if stance != Stance::Allow || !matches!(source, Source::Foreign(..)) => {
+                    Err(Flaw::Malformed(fix))
+                        if stance != PermissionLevel::Allow || !matches!(source, Source::Foreign(..)) =>
+                    {
                         bail!("{source}: cannot read the rule `{shown}` in {key}: {fix}.");
                     }
                     Err(Flaw::Malformed(why) | Flaw::Unsupported(why)) => {
@@ -132,18 +134,18 @@ impl Policy {
         };
         Ok(Self {
             rules: Mutex::new(RuleLists {
-                deny: Arc::new(rules("permissions.deny", &settings.deny, Stance::Deny)?),
-                ask: Arc::new(rules("permissions.ask", &settings.ask, Stance::Ask)?),
-                allow: Arc::new(rules("permissions.allow", &settings.allow, Stance::Allow)?),
+                deny: Arc::new(rules("permissions.deny", &settings.deny, PermissionLevel::Deny)?),
+                ask: Arc::new(rules("permissions.ask", &settings.ask, PermissionLevel::Ask)?),
+                allow: Arc::new(rules("permissions.allow", &settings.allow, PermissionLevel::Allow)?),
             }),
             is_attended: false,
             tools: config.tools,
-            baseline: Baseline::take(places),
+            baseline: Baseline::take(paths),
             open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
             granted_ports: OnceLock::new(),
             max_undoable_bytes: config.settings.checkpoints.max_file_mib.saturating_mul(1 << 20),
             secrets: Secrets::new(config)?,
-            places: places.clone(),
+            paths: paths.clone(),
             env: config.env.clone(),
             settings: settings.clone(),
             skipped,
@@ -172,13 +174,13 @@ impl Policy {
 
     /// The same, with the deny rules of a header as well.
     pub fn judge_under(&self, case: &Case, lent: &[String], denied: DenyRules) -> Verdict {
-        let mut trial = Trial::new(self, case);
+        let mut trial = Evaluation::new(self, case);
         for rule in denied.0 {
             Arc::make_mut(&mut trial.rules.deny).push(rule);
         }
         let lent = lent
             .iter()
-            .flat_map(|written| Rule::parse(written, Stance::Allow, String::new(), &self.places, self.tools));
+            .flat_map(|written| Rule::parse(written, PermissionLevel::Allow, String::new(), &self.paths, self.tools));
         for rule in lent.filter(|rule| rule.outside_pattern().is_none()) {
             Arc::make_mut(&mut trial.rules.allow).push(rule);
         }
@@ -207,10 +209,10 @@ impl Policy {
     /// A rule about a file of the project is also about its copy in any worktree.
     fn covers(&self, rule: &Rule, tool: &str, path: &Path) -> bool {
         let original = || {
-            let mut below = path.strip_prefix(&self.places.project).ok()?.strip_prefix("worktrees").ok()?.components();
-            below.next().map(|_name| self.places.root.join(below.as_path()))
+            let mut below = path.strip_prefix(&self.paths.project).ok()?.strip_prefix("worktrees").ok()?.components();
+            below.next().map(|_name| self.paths.root.join(below.as_path()))
         };
-        let is_about = |path: &Path| rule.is_about_path(tool, path, &self.places);
+        let is_about = |path: &Path| rule.is_about_path(tool, path, &self.paths);
         is_about(path) || original().is_some_and(|original| is_about(&original))
     }
 
@@ -218,13 +220,13 @@ impl Policy {
     pub fn hidden_places(&self) -> Vec<PathBuf> {
         let rules = self.rules();
         let denied = rules.deny.iter().filter_map(|rule| rule.path_pattern("Read")).flat_map(|it| it.existing());
-        let mut places: Vec<_> = self.secrets.places().chain(denied).collect();
-        places.retain(|place| {
-            !self.places.workspace().any(|folder| place.starts_with(folder) || folder.starts_with(place))
+        let mut paths: Vec<_> = self.secrets.paths().chain(denied).collect();
+        paths.retain(|place| {
+            !self.paths.workspace().any(|folder| place.starts_with(folder) || folder.starts_with(place))
         });
-        places.sort();
-        places.dedup();
-        places
+        paths.sort();
+        paths.dedup();
+        paths
     }
 
     /// With no `port`, whether any is.
@@ -240,7 +242,7 @@ impl Policy {
     }
 }
 
-impl Doubt {
+impl PendingApproval {
     /// An overlay has no way out of the sandbox, and a risk is not made safe by it.
     pub fn can_be_tried(&self) -> bool {
         self.risk.is_none() && !self.permit.leaves_sandbox() && !self.permit.read_only()

@@ -15,7 +15,7 @@ impl Policy {
         if !command.contains("worktree") {
             return Vec::new();
         }
-        let parts = shell::parts(command, cwd, &self.places.home, &self.env, &[]);
+        let parts = shell::parts(command, cwd, &self.paths.home, &self.env, &[]);
         let hidden = self.hidden_places();
         let folders = parts.iter().filter_map(worktree_of);
         folders.filter(|folder| !hidden.iter().any(|place| folder.starts_with(place))).collect()

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobSet};
 
 use super::meaning;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sys::paths;
 
 /// Folder entries looked at to find what a pattern outside the workspace matches.
@@ -34,30 +34,30 @@ enum Anchor {
 
 impl PathPattern {
     /// A pattern that `restricts` is read widely: from the root as well as the working directory, and through links.
-    pub fn new(written: &str, restricts: bool, places: &Places) -> Result<Self, String> {
+    pub fn new(written: &str, restricts: bool, paths: &Paths) -> Result<Self, String> {
         if !restricts {
-            return Self::as_written(written, false, places);
+            return Self::as_written(written, false, paths);
         }
         let mut others = meaning::of_path(written)?;
-        others.extend(as_absolute(others.first().map_or(written, String::as_str), places));
-        let mut readings: Vec<_> = others.iter().flat_map(|other| Self::as_written(other, true, places)).collect();
-        let first = Self::as_written(written, true, places).or_else(|fix| readings.pop().ok_or(fix))?;
+        others.extend(as_absolute(others.first().map_or(written, String::as_str), paths));
+        let mut readings: Vec<_> = others.iter().flat_map(|other| Self::as_written(other, true, paths)).collect();
+        let first = Self::as_written(written, true, paths).or_else(|fix| readings.pop().ok_or(fix))?;
         Ok(Self { readings, ..first })
     }
 
-    fn as_written(written: &str, restricts: bool, places: &Places) -> Result<Self, String> {
+    fn as_written(written: &str, restricts: bool, paths: &Paths) -> Result<Self, String> {
         let is_spelt_out =
             |folder: &Path| restricts && folder.parent().is_some() && Path::new(written).starts_with(folder);
         let (anchor, base, pattern) = if let Some(rest) = written.strip_prefix("//") {
             (None, Path::new("/"), rest)
         } else if written == "~" || written.starts_with("~/") {
-            (None, places.home.as_path(), written.trim_start_matches('~'))
-        } else if is_spelt_out(&places.root) || is_spelt_out(&places.home) {
+            (None, paths.home.as_path(), written.trim_start_matches('~'))
+        } else if is_spelt_out(&paths.root) || is_spelt_out(&paths.home) {
             (None, Path::new("/"), written)
         } else if written.starts_with('/') {
-            (Some(Anchor::Root), places.root.as_path(), written)
+            (Some(Anchor::Root), paths.root.as_path(), written)
         } else {
-            (Some(Anchor::Cwd), places.cwd.as_path(), written)
+            (Some(Anchor::Cwd), paths.cwd.as_path(), written)
         };
         let mut components: Vec<&str> = pattern.split('/').filter(|component| !component.is_empty()).collect();
         if anchor == Some(Anchor::Cwd) && components.len() == 1 && !matches!(components[0], "." | "..") {
@@ -82,7 +82,7 @@ impl PathPattern {
         });
 
         let mut folders = vec![base];
-        folders.extend((restricts && anchor.is_some()).then_some(places.root.as_path()));
+        folders.extend((restricts && anchor.is_some()).then_some(paths.root.as_path()));
         let mut bases: Vec<_> = folders.iter().map(|folder| joined(folder, &fixed)).collect();
         if restricts {
             bases.extend(bases.iter().filter_map(|base| in_other_case(base)).collect::<Vec<_>>());
@@ -98,10 +98,10 @@ impl PathPattern {
     }
 
     /// The path itself or a folder above it.
-    pub fn matches(&self, path: &Path, places: &Places) -> bool {
+    pub fn matches(&self, path: &Path, paths: &Paths) -> bool {
         self.bases.iter().any(|base| self.matches_from(base, path))
-            || self.bases_in(places).any(|base| self.matches_from(&base, path))
-            || self.readings.iter().any(|reading| reading.matches(path, places))
+            || self.bases_in(paths).any(|base| self.matches_from(&base, path))
+            || self.readings.iter().any(|reading| reading.matches(path, paths))
     }
 
     /// Whether it names this very path and no other.
@@ -110,11 +110,11 @@ impl PathPattern {
     }
 
     /// Whether something that it names exists inside the folder.
-    pub fn lies_in(&self, folder: &Path, places: &Places) -> bool {
-        let mut bases = self.bases.iter().cloned().chain(self.bases_in(places));
+    pub fn lies_in(&self, folder: &Path, paths: &Paths) -> bool {
+        let mut bases = self.bases.iter().cloned().chain(self.bases_in(paths));
         bases.any(|base| {
             base.starts_with(folder) && base.exists() && (self.rest.is_none() || !self.below(&base).is_empty())
-        }) || self.readings.iter().any(|reading| reading.lies_in(folder, places))
+        }) || self.readings.iter().any(|reading| reading.lies_in(folder, paths))
     }
 
     /// What it names, if it is anchored outside the project.
@@ -136,11 +136,11 @@ impl PathPattern {
     }
 
     /// Further bases, for an agent that works somewhere else.
-    fn bases_in<'a>(&'a self, places: &'a Places) -> impl Iterator<Item = PathBuf> + 'a {
-        let is_elsewhere = !self.bases.iter().any(|base| base.starts_with(&places.root));
+    fn bases_in<'a>(&'a self, paths: &'a Paths) -> impl Iterator<Item = PathBuf> + 'a {
+        let is_elsewhere = !self.bases.iter().any(|base| base.starts_with(&paths.root));
         self.relative.iter().filter(move |_| is_elsewhere).flat_map(move |(anchor, fixed)| {
-            let cwd = (*anchor == Anchor::Cwd).then_some(&places.cwd);
-            let root = (*anchor == Anchor::Root || self.restricts).then_some(&places.root);
+            let cwd = (*anchor == Anchor::Cwd).then_some(&paths.cwd);
+            let root = (*anchor == Anchor::Root || self.restricts).then_some(&paths.root);
             cwd.into_iter().chain(root).map(|folder| joined(folder, fixed))
         })
     }
@@ -161,11 +161,11 @@ impl PathPattern {
 
 /// `/etc/hosts` is from the project's root, unless only the file system's root has such a thing.
 /// A lone `/lib` or `/var` is left to the project, since no command could run with those hidden.
-fn as_absolute(written: &str, places: &Places) -> Option<String> {
+fn as_absolute(written: &str, paths: &Paths) -> Option<String> {
     let rest = written.strip_prefix('/').filter(|rest| !rest.starts_with('/'))?;
     let fixed: Vec<_> = rest.split('/').take_while(|it| !it.is_empty() && !has_wildcard(it)).collect();
     let is_outside =
-        fixed.len() > 1 && !places.root.join(fixed[0]).exists() && Path::new("/").join(fixed.join("/")).exists();
+        fixed.len() > 1 && !paths.root.join(fixed[0]).exists() && Path::new("/").join(fixed.join("/")).exists();
     is_outside.then(|| format!("/{written}"))
 }
 

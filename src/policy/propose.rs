@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::shell::{HOLE, Run, among, base_name, is_interpreter};
 use super::{Access, path_pattern};
-use crate::config::Places;
+use crate::config::Paths;
 
 const MAX_EXACT_BYTES: usize = 300;
 
@@ -82,9 +82,9 @@ pub fn pattern(run: &Run, arguments: Option<usize>) -> Option<String> {
 }
 
 /// One file to change. To read, its folder, unless that is the home folder or near the top of the file system.
-pub fn for_path(access: Access, resolved: &Path, places: &Places) -> Option<String> {
+pub fn for_path(access: Access, resolved: &Path, paths: &Paths) -> Option<String> {
     let is_narrow = |folder: &&Path| {
-        folder.components().count() > 2 && !places.home.starts_with(folder) && !places.root.starts_with(folder)
+        folder.components().count() > 2 && !paths.home.starts_with(folder) && !paths.root.starts_with(folder)
     };
     let folder = if resolved.is_dir() { Some(resolved) } else { resolved.parent() };
     let (tool, path, below) = match (access, folder.filter(is_narrow)) {
@@ -93,7 +93,7 @@ pub fn for_path(access: Access, resolved: &Path, places: &Places) -> Option<Stri
         (Access::Read, None) if resolved.is_dir() => return None,
         (Access::Read, None) => ("Read", resolved, ""),
     };
-    let anchors = [("/", places.root.as_path()), ("~/", &places.home), ("//", Path::new("/"))];
+    let anchors = [("/", paths.root.as_path()), ("~/", &paths.home), ("//", Path::new("/"))];
     let (anchor, inside) =
         anchors.into_iter().find_map(|(anchor, base)| Some((anchor, path.strip_prefix(base).ok()?)))?;
     let inside = inside.to_str().filter(|inside| !inside.is_empty() && !inside.contains(char::is_control))?;

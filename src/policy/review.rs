@@ -3,13 +3,13 @@
 use super::CommandReview;
 use super::commands::quoted;
 use super::shell::{Outward, Run, outward};
-use super::trial::{Class, Request, Ruling, Trial};
+use super::trial::{Class, Evaluation, Request, Ruling};
 use crate::protocol::{Confinement, Mode, Reason};
 
 /// In a line that cannot be parsed, one of these words is reason enough to ask.
 const TELLING_WORDS: [&str; 8] = ["push", "publish", "deploy", "sudo", "curl", "psql", "reset", "rm"];
 
-impl Trial<'_> {
+impl Evaluation<'_> {
     pub fn is_reviewed(&self) -> bool {
         self.case.mode == Mode::Review && self.confinement == Confinement::Full
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 
 use super::shell::among;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sys::build_output::is_build_output;
 use crate::sys::paths;
 
@@ -14,8 +14,8 @@ use crate::sys::paths;
 const MAX_ENTRIES: usize = 50_000;
 
 /// The text completes "This part …" or "This call …".
-pub fn of_writing(path: &Path, places: &Places) -> Option<&'static str> {
-    let inside = places.workspace().find_map(|folder| path.strip_prefix(folder).ok());
+pub fn of_writing(path: &Path, paths: &Paths) -> Option<&'static str> {
+    let inside = paths.workspace().find_map(|folder| path.strip_prefix(folder).ok());
     let names: Vec<_> = inside.unwrap_or(path).iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
     let is_setting = |(at, name): (usize, &String)| match (name.as_str(), names.get(at + 1)) {
         (".longrein", Some(next)) => next.starts_with("config"),
@@ -24,15 +24,15 @@ pub fn of_writing(path: &Path, places: &Places) -> Option<&'static str> {
         (name, _) => name == ".mcp.json",
     };
     // A worktree lies in our data folder, and is the one part of it that may be written.
-    let is_our_state = path.starts_with(&places.data) && !(places.root.starts_with(&places.data) && inside.is_some());
+    let is_our_state = path.starts_with(&paths.data) && !(paths.root.starts_with(&paths.data) && inside.is_some());
     let is_linked_setting = || {
         let files = ".longrein/config.toml .claude/settings.json .claude/settings.local.json".split(' ');
-        let users = [places.home.join(".claude/settings.json"), places.config.join("config.toml")];
-        files.map(|name| places.root.join(name)).chain(users).any(|file| paths::resolve(&file) == path)
+        let users = [paths.home.join(".claude/settings.json"), paths.config.join("config.toml")];
+        files.map(|name| paths.root.join(name)).chain(users).any(|file| paths::resolve(&file) == path)
     };
-    let is_users_git = path == places.home.join(".gitconfig") || path.starts_with(places.home.join(".config/git"));
+    let is_users_git = path == paths.home.join(".gitconfig") || path.starts_with(paths.home.join(".config/git"));
     if names.iter().enumerate().any(is_setting)
-        || path.starts_with(&places.config)
+        || path.starts_with(&paths.config)
         || is_our_state
         || is_linked_setting()
     {
@@ -47,20 +47,20 @@ pub fn of_writing(path: &Path, places: &Places) -> Option<&'static str> {
 }
 
 /// For a recursive deletion.
-pub fn of_clearing(path: &Path, places: &Places) -> Option<&'static str> {
-    let is_inside = places.workspace().any(|folder| path.starts_with(folder));
-    (!is_inside && !is_scratch(path, places)).then_some("deletes recursively outside the workspace")
+pub fn of_clearing(path: &Path, paths: &Paths) -> Option<&'static str> {
+    let is_inside = paths.workspace().any(|folder| path.starts_with(folder));
+    (!is_inside && !is_scratch(path, paths)).then_some("deletes recursively outside the workspace")
 }
 
 /// Something in `/tmp` that has nothing to do with the workspace or the home folder.
-pub fn is_scratch(path: &Path, places: &Places) -> bool {
+pub fn is_scratch(path: &Path, paths: &Paths) -> bool {
     let top: PathBuf = path.components().take(3).collect();
-    path.starts_with("/tmp") && !places.workspace().chain([places.home.as_path()]).any(|kept| kept.starts_with(&top))
+    path.starts_with("/tmp") && !paths.workspace().chain([paths.home.as_path()]).any(|kept| kept.starts_with(&top))
 }
 
 /// The first file at or below the targets that checkpoints leave out: one that is ignored, or belongs to git.
-pub fn first_beyond_undo(targets: &[PathBuf], places: &Places) -> Option<PathBuf> {
-    places.workspace().find_map(|folder| {
+pub fn first_beyond_undo(targets: &[PathBuf], paths: &Paths) -> Option<PathBuf> {
+    paths.workspace().find_map(|folder| {
         let inside: HashSet<PathBuf> =
             targets.iter().filter(|it| it.starts_with(folder) && it.exists()).cloned().collect();
         if inside.is_empty() {
@@ -87,10 +87,10 @@ pub fn first_beyond_undo(targets: &[PathBuf], places: &Places) -> Option<PathBuf
 
 /// The same for the review mode, whose checkpoints also cover ignored files. That leaves repositories, and files of
 /// more than `max_bytes`.
-pub fn first_beyond_review(targets: &[PathBuf], places: &Places, max_bytes: u64) -> Option<PathBuf> {
+pub fn first_beyond_review(targets: &[PathBuf], paths: &Paths, max_bytes: u64) -> Option<PathBuf> {
     let is_built = |path: &Path| is_build_output(path, true);
     let mut inside = targets.iter().filter(|target| {
-        let Some(folder) = places.workspace().find(|folder| target.starts_with(folder)) else { return false };
+        let Some(folder) = paths.workspace().find(|folder| target.starts_with(folder)) else { return false };
         !target.is_symlink() && !target.ancestors().take_while(|above| *above != folder).any(is_built)
     });
     let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());

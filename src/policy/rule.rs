@@ -6,7 +6,7 @@ use super::command_pattern::{CommandPattern, Wildcard};
 use super::meaning;
 use super::path_pattern::PathPattern;
 use super::shell::among;
-use crate::config::{self, Places, Stance};
+use crate::config::{self, Paths, PermissionLevel};
 use crate::protocol::ToolCatalog;
 use crate::sys::text;
 
@@ -52,9 +52,9 @@ pub enum Flaw {
 impl Rule {
     pub fn parse(
         written: &str,
-        stance: Stance,
+        stance: PermissionLevel,
         source: String,
-        places: &Places,
+        paths: &Paths,
         tools: ToolCatalog,
     ) -> Result<Self, Flaw> {
         let malformed = |fix: &str| Flaw::Malformed(fix.to_owned());
@@ -62,7 +62,7 @@ impl Rule {
         if written.len() > MAX_RULE_BYTES {
             return Err(malformed("it is longer than 8 KiB; use a `*`"));
         }
-        let restricts = stance != Stance::Allow;
+        let restricts = stance != PermissionLevel::Allow;
         let bare = if restricts { meaning::without_wrapping(written) } else { written };
         let (tool, specifier) = match bare.split_once('(') {
             Some((tool, rest)) => {
@@ -89,12 +89,12 @@ impl Rule {
             (_, Some(pattern)) if is_second_rule(pattern, tools) => {
                 return Err(malformed("give each rule quotes of its own"));
             }
-            (OUTSIDE, None | Some("*")) if stance == Stance::Allow => {
+            (OUTSIDE, None | Some("*")) if stance == PermissionLevel::Allow => {
                 return Err(malformed("name a program and its subcommand, as in Outside(gh pr list *)"));
             }
             (_, None) | (OUTSIDE | "Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
             ("Bash" | OUTSIDE, Some(pattern)) => {
-                let readings = if restricts { meaning::of_command(pattern, &places.home) } else { Ok(Vec::new()) };
+                let readings = if restricts { meaning::of_command(pattern, &paths.home) } else { Ok(Vec::new()) };
                 let pattern = CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?;
                 Scope::Command(pattern.with_readings(&readings.map_err(Flaw::Malformed)?))
             }
@@ -105,7 +105,7 @@ impl Rule {
                 if matches!(pattern.trim_start_matches('/').as_bytes(), [_, b':', b'/' | b'\\', ..]) {
                     return Err(Flaw::Unsupported("it names a drive of Windows".to_owned()));
                 }
-                Scope::Path(PathPattern::new(pattern, restricts, places).map_err(Flaw::Malformed)?)
+                Scope::Path(PathPattern::new(pattern, restricts, paths).map_err(Flaw::Malformed)?)
             }
             ("WebFetch", Some(specifier)) => {
                 let host = specifier.strip_prefix("domain:").map(str::trim);
@@ -133,7 +133,9 @@ impl Rule {
                 }
                 Scope::Name(spellings)
             }
-            _ if stance == Stance::Allow => return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets"))),
+            _ if stance == PermissionLevel::Allow => {
+                return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets")));
+            }
             _ => {
                 caveat = Some("this tool takes nothing in brackets, so the rule holds for every use of it");
                 Scope::Whole
@@ -161,8 +163,8 @@ impl Rule {
         self.tool == tool && matches!(&self.scope, Scope::Name(patterns) if patterns.iter().any(fits))
     }
 
-    pub fn is_about_path(&self, tool: &str, path: &Path, places: &Places) -> bool {
-        self.path_pattern(tool).is_some_and(|pattern| pattern.matches(path, places))
+    pub fn is_about_path(&self, tool: &str, path: &Path, paths: &Paths) -> bool {
+        self.path_pattern(tool).is_some_and(|pattern| pattern.matches(path, paths))
     }
 
     /// `Write(path)` is another spelling of `Edit(path)`.

@@ -6,15 +6,18 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Policy;
 use super::rule::{Flaw, Rule};
-use crate::config::{self, PermissionSettings, Stance};
-use crate::protocol::{Act, Offer, Report, Row, Tone};
+use crate::config::{self, PermissionLevel, PermissionSettings};
+use crate::protocol::{Report, Row, RowAction, RowOption, Tone};
 use crate::sys::{self, text};
 
 const ADDED: &str = "added in this session";
 
 /// Each list by its name in `permissions`, with its heading.
-const LISTS: [(Stance, &str, &str); 3] =
-    [(Stance::Deny, "deny", "Deny"), (Stance::Ask, "ask", "Ask"), (Stance::Allow, "allow", "Allow")];
+const LISTS: [(PermissionLevel, &str, &str); 3] = [
+    (PermissionLevel::Deny, "deny", "Deny"),
+    (PermissionLevel::Ask, "ask", "Ask"),
+    (PermissionLevel::Allow, "allow", "Allow"),
+];
 
 /// Cheap to clone, so that a call is judged by one state of them.
 #[derive(Clone)]
@@ -30,11 +33,11 @@ impl RuleLists {
         self.deny.iter().chain(self.ask.iter())
     }
 
-    fn list(&mut self, stance: Stance) -> &mut Arc<Vec<Rule>> {
+    fn list(&mut self, stance: PermissionLevel) -> &mut Arc<Vec<Rule>> {
         match stance {
-            Stance::Deny => &mut self.deny,
-            Stance::Ask => &mut self.ask,
-            Stance::Allow => &mut self.allow,
+            PermissionLevel::Deny => &mut self.deny,
+            PermissionLevel::Ask => &mut self.ask,
+            PermissionLevel::Allow => &mut self.allow,
         }
     }
 }
@@ -46,7 +49,8 @@ impl Policy {
 
     /// Adds all of the rules for this process, or none of them.
     pub fn allow(&self, rules: &[String]) -> Result<()> {
-        let added = rules.iter().map(|written| self.parse(written, Stance::Allow)).collect::<Result<Vec<_>>>()?;
+        let added =
+            rules.iter().map(|written| self.parse(written, PermissionLevel::Allow)).collect::<Result<Vec<_>>>()?;
         Arc::make_mut(&mut sys::lock(&self.rules).allow).extend(added);
         Ok(())
     }
@@ -58,7 +62,7 @@ impl Policy {
         let rule = self.parse(written, stance)?;
         let is_known = self.rules().list(stance).iter().any(|it| it.written == rule.written && self.is_local(it));
         ensure!(!is_known, "{} is in permissions.{list} already.", rule.written);
-        config::save_local_item(&self.places, &format!("permissions.{list}"), rule.written.as_str().into())?;
+        config::save_local_item(&self.paths, &format!("permissions.{list}"), rule.written.as_str().into())?;
         let caveat = rule.caveat.map(|caveat| format!(" Note that {caveat}.")).unwrap_or_default();
         let done = format!("Added {} to permissions.{list}.{caveat}{}", rule.written, sandbox_note(&rule, stance));
         Arc::make_mut(sys::lock(&self.rules).list(stance)).push(rule);
@@ -72,7 +76,7 @@ impl Policy {
         let Some(rule) = self.rules().list(stance).iter().find(|rule| is_meant(rule)).cloned() else {
             bail!("{} is not in this project's local settings.", text::one_line(written, 120));
         };
-        config::remove_local_item(&self.places, &format!("permissions.{list}"), &written.into())?;
+        config::remove_local_item(&self.paths, &format!("permissions.{list}"), &written.into())?;
         let mut rules = sys::lock(&self.rules);
         let rules = Arc::make_mut(rules.list(stance));
         rules.retain(|rule| !is_meant(rule));
@@ -82,33 +86,33 @@ impl Policy {
         })
     }
 
-    fn parse(&self, written: &str, stance: Stance) -> Result<Rule> {
-        Rule::parse(written, stance, ADDED.to_owned(), &self.places, self.tools).map_err(|flaw| {
+    fn parse(&self, written: &str, stance: PermissionLevel) -> Result<Rule> {
+        Rule::parse(written, stance, ADDED.to_owned(), &self.paths, self.tools).map_err(|flaw| {
             let (Flaw::Malformed(why) | Flaw::Unsupported(why)) = flaw;
             anyhow!("cannot use the rule `{}`: {why}", text::one_line(written, 120))
         })
     }
 
     fn is_local(&self, rule: &Rule) -> bool {
-        let file = self.places.shown(&self.places.checkout.join(config::LOCAL_FILE));
+        let file = self.paths.shown(&self.paths.checkout.join(config::LOCAL_FILE));
         rule.source == ADDED || rule.source.rsplit_once(':').is_some_and(|(name, _)| name == file)
     }
 
     pub fn report(&self) -> Report {
-        let adding = |key: char, list: &str| Offer {
+        let adding = |key: char, list: &str| RowOption {
             key,
             label: format!("add to {list}"),
             draft: Some(String::new()),
-            act: Act::AddRule { list: list.to_owned() },
+            act: RowAction::AddRule { list: list.to_owned() },
         };
         let additions = [adding('a', "allow"), adding('s', "ask"), adding('d', "deny")];
         let mut rules = self.rules();
         let mut rows = Vec::new();
         for (stance, list, heading) in LISTS {
             for rule in rules.list(stance).iter() {
-                let act = Act::RemoveRule { list: list.to_owned(), rule: rule.written.clone() };
+                let act = RowAction::RemoveRule { list: list.to_owned(), rule: rule.written.clone() };
                 let removal =
-                    self.is_local(rule).then(|| Offer { key: 'x', label: "remove".to_owned(), draft: None, act });
+                    self.is_local(rule).then(|| RowOption { key: 'x', label: "remove".to_owned(), draft: None, act });
                 let row = Row::new(heading, text::reveal(&rule.written), &rule.source);
                 rows.push(Row { offers: removal.into_iter().collect(), ..row });
             }
@@ -117,7 +121,7 @@ impl Policy {
         for (class, stance) in [("read", read), ("write", write), ("exec", exec)] {
             rows.push(Row::new("Without a rule", class, format!("{stance:?}").to_lowercase()));
         }
-        rows.extend(self.places.workspace().map(|folder| Row::new("Workspace", folder.to_string_lossy(), "")));
+        rows.extend(self.paths.workspace().map(|folder| Row::new("Workspace", folder.to_string_lossy(), "")));
         rows.extend(secret_exceptions.iter().map(|path| Row::new("Not secret", path, "")));
         let warning = |section: &str, line: &String| Row { tone: Tone::Warning, ..Row::new(section, line, "") };
         rows.extend(self.untrusted.iter().map(|line| warning("Ignored until the folder is trusted", line)));
@@ -127,14 +131,14 @@ impl Policy {
     }
 }
 
-fn stance_of(list: &str) -> Result<Stance> {
+fn stance_of(list: &str) -> Result<PermissionLevel> {
     let found = LISTS.iter().find(|(_, name, _)| *name == list).map(|(stance, ..)| *stance);
     found.ok_or_else(|| anyhow!("Rules go in allow, ask or deny, and not in {:?}.", text::one_line(list, 40)))
 }
 
 /// The sandbox finds the files to hide once.
-fn sandbox_note(rule: &Rule, stance: Stance) -> &'static str {
-    match stance == Stance::Deny && rule.path_pattern("Read").is_some() {
+fn sandbox_note(rule: &Rule, stance: PermissionLevel) -> &'static str {
+    match stance == PermissionLevel::Deny && rule.path_pattern("Read").is_some() {
         true => " What the sandbox hides from programs changes at the next start.",
         false => "",
     }

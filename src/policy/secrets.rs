@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::path_pattern::PathPattern;
 use super::shell::among;
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::sys::paths;
 
 const IN_HOME: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml .claude/.credentials.json .claude.json \
@@ -25,14 +25,14 @@ pub struct Secrets {
     /// As spelt and, where that differs, with links resolved.
     fixed: Vec<PathBuf>,
     exceptions: Vec<PathPattern>,
-    places: Places,
+    paths: Paths,
 }
 
 impl Secrets {
     pub fn new(config: &Config) -> Result<Self> {
-        let places = config.places.clone();
-        let mut fixed = vec![places.config.join("credentials.toml")];
-        fixed.extend(IN_HOME.split_ascii_whitespace().map(|name| places.home.join(name)));
+        let paths = config.paths.clone();
+        let mut fixed = vec![paths.config.join("credentials.toml")];
+        fixed.extend(IN_HOME.split_ascii_whitespace().map(|name| paths.home.join(name)));
         fixed.extend(IN_SYSTEM.split_ascii_whitespace().map(PathBuf::from));
         let resolved = fixed.iter().filter(|path| path.exists()).map(|path| paths::resolve(path));
         fixed.extend(resolved.filter(|path| !fixed.contains(path) && !path.starts_with("/dev")).collect::<Vec<_>>());
@@ -42,12 +42,12 @@ impl Secrets {
         let exceptions = written.map(|(pattern, source)| {
             // These are paths and not rules, so a single slash may well mean the file system's root.
             let absolute = pattern.starts_with('/').then(|| format!("/{pattern}"));
-            let parse = |form: &String| PathPattern::new(form, false, &places);
+            let parse = |form: &String| PathPattern::new(form, false, &paths);
             let forms = [pattern].into_iter().chain(&absolute).map(parse).collect::<Result<Vec<_>, _>>();
             forms.map_err(|fix| anyhow!("{source}: cannot read the path `{pattern}` in secret_exceptions: {fix}."))
         });
         let exceptions = exceptions.collect::<Result<Vec<_>>>()?.concat();
-        Ok(Self { fixed, exceptions, places })
+        Ok(Self { fixed, exceptions, paths })
     }
 
     pub fn holds(&self, path: &Path) -> bool {
@@ -58,12 +58,12 @@ impl Secrets {
         self.fixed.iter().any(|place| path.starts_with(place))
     }
 
-    pub fn places(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
         self.fixed.iter().filter(|place| !self.is_excepted(place)).cloned()
     }
 
     fn is_excepted(&self, path: &Path) -> bool {
-        self.exceptions.iter().any(|exception| exception.matches(path, &self.places))
+        self.exceptions.iter().any(|exception| exception.matches(path, &self.paths))
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use super::rule::Rule;
 use super::rule_lists::RuleLists;
 use super::shell::Span;
-use super::{Access, Case, CommandReview, Doubt, Logins, Permit, Placement, Policy, Verdict, propose, risk};
-use crate::config::Stance;
+use super::{Access, Case, CommandReview, Logins, PendingApproval, Permit, Placement, Policy, Verdict, propose, risk};
+use crate::config::PermissionLevel;
 use crate::protocol::{Confinement, Effect, Mode, Reason};
 use crate::sys::{paths, text};
 
@@ -16,7 +16,7 @@ const MAX_REASONS: usize = 12;
 /// An error is a refusal, worded for the model.
 pub type Ruling = Result<(), String>;
 
-pub struct Trial<'a> {
+pub struct Evaluation<'a> {
     pub policy: &'a Policy,
     pub case: &'a Case<'a>,
     pub rules: RuleLists,
@@ -52,7 +52,7 @@ pub struct Request {
     pub proposal: Option<String>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Evaluation<'a> {
     pub fn new(policy: &'a Policy, case: &'a Case<'a>) -> Self {
         Self {
             policy,
@@ -91,7 +91,7 @@ impl<'a> Trial<'a> {
             }
             Ok(()) => {
                 let rules = self.proposals.unwrap_or_default();
-                Verdict::Ask(Doubt { reasons: self.reasons, rules, risk: self.risk, permit })
+                Verdict::Ask(PendingApproval { reasons: self.reasons, rules, risk: self.risk, permit })
             }
         }
     }
@@ -100,8 +100,10 @@ impl<'a> Trial<'a> {
         let Case { tool, effects, hook, .. } = *self.case;
         self.restrict(tool, |rule| rule.is_about_tool(tool))?;
         match hook {
-            Some(Stance::Deny) => return Err(format!("Refused: a hook of the user's forbids this. {NO_WAY_AROUND}")),
-            Some(Stance::Ask) => self.insist("A hook wants you to decide.".to_owned()),
+            Some(PermissionLevel::Deny) => {
+                return Err(format!("Refused: a hook of the user's forbids this. {NO_WAY_AROUND}"));
+            }
+            Some(PermissionLevel::Ask) => self.insist("A hook wants you to decide.".to_owned()),
             _ => {}
         }
         for effect in effects {
@@ -144,7 +146,7 @@ impl<'a> Trial<'a> {
             return Ok(());
         }
         let (passes, reason) =
-            (self.policy.settings.exec == Stance::Allow, Reason::new(format!("No rule allows {what}.")));
+            (self.policy.settings.exec == PermissionLevel::Allow, Reason::new(format!("No rule allows {what}.")));
         self.request(Request { class: Class::Exec, passes, reason, proposal: Some(proposal) })
     }
 
@@ -158,27 +160,26 @@ impl<'a> Trial<'a> {
 
     /// The steps that only restrict, for the path as spelt and for where its links lead.
     pub fn guard(&mut self, access: Access, path: &Path) -> Ruling {
-        let (places, tool) = (self.case.places, self.case.tool);
+        let (paths, tool) = (self.case.paths, self.case.tool);
         let mut forms = forms(path);
-        forms.extend(Some(places.temp.resolve(path)).filter(|located| !forms.contains(located)));
+        forms.extend(Some(paths.temp.resolve(path)).filter(|located| !forms.contains(located)));
         for form in forms {
             let shown = self.shown(&form);
             self.refuse_secret(&form)?;
-            let is_about =
-                |rule: &Rule, name: &str| rule.is_about_tool(name) || rule.is_about_path(name, &form, places);
+            let is_about = |rule: &Rule, name: &str| rule.is_about_tool(name) || rule.is_about_path(name, &form, paths);
             if access == Access::Read {
                 let what = format!("reading {shown}");
-                self.restrict(&what, |rule| is_about(rule, "Read") || rule.is_about_path(tool, &form, places))?;
+                self.restrict(&what, |rule| is_about(rule, "Read") || rule.is_about_path(tool, &form, paths))?;
                 continue;
             }
             let what = format!("changing {shown}");
-            self.refuse(&what, |rule| rule.is_about_path("Read", &form, places))?;
+            self.refuse(&what, |rule| rule.is_about_path("Read", &form, paths))?;
             self.restrict(&what, |rule| is_about(rule, "Edit"))?;
-            if self.span.is_none() || !self.has_read_only_workspace() || !risk::is_scratch(&form, places) {
+            if self.span.is_none() || !self.has_read_only_workspace() || !risk::is_scratch(&form, paths) {
                 self.refuse_in_plan(&format!("this would change {shown}"))?;
             }
             let mut patterns = self.rules.allow.iter().filter_map(|rule| rule.path_pattern("Edit"));
-            if let Some(risk) = risk::of_writing(&form, places)
+            if let Some(risk) = risk::of_writing(&form, paths)
                 && !patterns.any(|pattern| pattern.is_exactly(&form))
             {
                 self.risk(&format!("{risk} ({shown})"));
@@ -201,36 +202,34 @@ impl<'a> Trial<'a> {
 
     /// `None` if a rule allows it.
     pub fn file_request(&self, access: Access, path: &Path) -> Option<Request> {
-        let (resolved, places, settings) =
-            (self.case.places.temp.resolve(path), self.case.places, &self.policy.settings);
+        let (resolved, paths, settings) = (self.case.paths.temp.resolve(path), self.case.paths, &self.policy.settings);
         let name = if access == Access::Read { "Read" } else { "Edit" };
         let allows = |rule: &Rule| {
-            rule.is_about_tool(name)
-                || [name, self.case.tool].iter().any(|it| rule.is_about_path(it, &resolved, places))
+            rule.is_about_tool(name) || [name, self.case.tool].iter().any(|it| rule.is_about_path(it, &resolved, paths))
         };
         if self.rules.allow.iter().any(allows) {
             return None;
         }
-        let is_inside = places.workspace().any(|folder| resolved.starts_with(folder));
+        let is_inside = paths.workspace().any(|folder| resolved.starts_with(folder));
         let (class, verb, passes) = match access {
             Access::Read if self.is_own_output(&resolved) => return None,
-            Access::Read => (Class::Read, "reading", settings.read == Stance::Allow),
+            Access::Read => (Class::Read, "reading", settings.read == PermissionLevel::Allow),
             Access::Write => {
                 let accepts = self.case.mode == Mode::AcceptEdits || self.is_sandboxed();
-                (Class::Write, "changing", settings.write == Stance::Allow || accepts)
+                (Class::Write, "changing", settings.write == PermissionLevel::Allow || accepts)
             }
         };
-        let is_scratch = places.temp.holds(&resolved);
+        let is_scratch = paths.temp.holds(&resolved);
         let place = if is_inside { "" } else { ", which is outside the workspace" };
         let text = format!("No rule allows {verb} {}{place}.", self.shown(&resolved));
         let reason = Reason { is_routine: is_inside, ..Reason::new(text) };
-        let proposal = propose::for_path(access, &resolved, places);
+        let proposal = propose::for_path(access, &resolved, paths);
         Some(Request { class, passes: is_scratch || passes && is_inside, reason, proposal })
     }
 
     /// The long output of this project's own calls, which results tell the model to read.
     fn is_own_output(&self, path: &Path) -> bool {
-        let inside = path.strip_prefix(self.policy.places.project.join("sessions"));
+        let inside = path.strip_prefix(self.policy.paths.project.join("sessions"));
         inside.is_ok_and(|inside| inside.components().nth(1) == Some(Component::Normal("blobs".as_ref())))
     }
 
@@ -278,13 +277,13 @@ impl<'a> Trial<'a> {
             Class::Write => ("write", settings.write),
             Class::Exec => ("exec", settings.exec),
         };
-        if default == Stance::Deny {
+        if default == PermissionLevel::Deny {
             return Err(format!("Refused: permissions.{key} is \"deny\". {} {NO_WAY_AROUND}", reason.text));
         }
         if self.span.is_some() && !matches!(class, Class::Read) {
             self.review_after();
         }
-        if !passes && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(Stance::Allow) {
+        if !passes && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(PermissionLevel::Allow) {
             self.ask(reason, proposal);
         }
         Ok(())
@@ -318,7 +317,7 @@ impl<'a> Trial<'a> {
     }
 
     pub fn shown(&self, path: &Path) -> String {
-        text::head(&paths::shown(path, &self.case.places.cwd), 300).replace('\0', "…")
+        text::head(&paths::shown(path, &self.case.paths.cwd), 300).replace('\0', "…")
     }
 }
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Act, AgentId, Counts, Enlisted, Entry, Letter, ModelName, Seq, SessionId, SessionSummary, Spend, Statistics, Task,
+    AgentId, Counts, Entry, MailMessage, ModelName, RosterEntry, RowAction, Seq, SessionId, SessionSummary, Spend,
+    Statistics, Task,
 };
 
 /// A project is named by [`ProjectFolder::id`], and `None` stands for all.
@@ -46,7 +47,7 @@ pub enum ArchiveRequest {
     Memory,
     /// Does what a row of `Memory` offers, as far as that needs no session.
     AmendMemory {
-        act: Act,
+        act: RowAction,
         text: Option<String>,
     },
     Settings,
@@ -109,8 +110,8 @@ pub struct TaskBoard {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TeamRecord {
-    pub roster: Vec<Enlisted>,
-    pub letters: Vec<Letter>,
+    pub roster: Vec<RosterEntry>,
+    pub letters: Vec<MailMessage>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, CallResult, Effort, Input, Meter, Mode, ModelName, Reply, Seq, ToolSpec, Touched};
+use super::{CallId, CallResult, Effort, Input, Mode, ModelName, Reply, RequestMetrics, Seq, ToolSpec, Touched};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -65,7 +65,7 @@ pub enum Record {
         end: TurnEnd,
     },
     /// A model request that added nothing to the conversation: a summary, or a try that broke off.
-    Aside(Meter),
+    Aside(RequestMetrics),
     /// A request failed and is tried again, on another model if `fallback` names one.
     Retried {
         model: ModelName,

@@ -48,7 +48,7 @@ pub struct Reply {
     pub blocks: Arc<[Block]>,
     pub stop: Stop,
     #[serde(flatten)]
-    pub meter: Meter,
+    pub meter: RequestMetrics,
 }
 
 impl Reply {
@@ -129,7 +129,7 @@ pub enum Stop {
 
 /// What one model request used and took.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Meter {
+pub struct RequestMetrics {
     pub model: ModelName,
     pub usage: Usage,
     /// `None` when the price is unknown, which is not the same as free.
@@ -164,7 +164,7 @@ impl AddAssign for Usage {
     }
 }
 
-/// A running total of [`Meter`]s.
+/// A running total of [`RequestMetrics`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     pub usage: Usage,
@@ -175,7 +175,7 @@ pub struct Spend {
 }
 
 impl Spend {
-    pub fn add(&mut self, meter: &Meter) {
+    pub fn add(&mut self, meter: &RequestMetrics) {
         self.usage += meter.usage;
         self.priced_usd += meter.cost_usd.unwrap_or(0.0);
         self.unpriced += u64::from(meter.cost_usd.is_none());

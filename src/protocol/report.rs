@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{AgentId, Grant, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Topic {
+pub enum ReportKind {
     Agents,
     Config,
     Context,
@@ -41,7 +41,7 @@ pub struct Row {
     pub share: Option<f32>,
     /// Longer text, shown when the row is opened.
     pub detail: Option<String>,
-    pub offers: Vec<Offer>,
+    pub offers: Vec<RowOption>,
 }
 
 impl Row {
@@ -56,17 +56,17 @@ impl Row {
 
 /// Something that the user can do with a row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Offer {
+pub struct RowOption {
     pub key: char,
     pub label: String,
     /// If set, the user first edits this text, and the result goes with the act.
     pub draft: Option<String>,
-    pub act: Act,
+    pub act: RowAction,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Act {
+pub enum RowAction {
     /// `list` is one of `[sandbox]`, such as `hosts`, and the draft is the item.
     AddGrant {
         list: String,

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Act, AgentId, Answer, ArchiveRequest, AskId, Effort, Extent, Input, Mode, Opening, Restore, Seq, Topic, When,
+    AgentId, Answer, ArchiveRequest, AskId, Effort, Extent, Input, Mode, ReportKind, Restore, RowAction, Seq,
+    SessionTarget, When,
 };
 
 pub const VERSION: u32 = 1;
@@ -19,13 +20,13 @@ pub const VERSION: u32 = 1;
 pub enum Request {
     /// Attaches to a session, opening it if need be. It is in the server's own project unless `project` names another.
     Open {
-        opening: Opening,
+        opening: SessionTarget,
         project: Option<ProjectSpec>,
     },
     /// Reads what is stored. It needs no session.
     Archive(ArchiveRequest),
     /// Opens another session of the project with this one's model and mode, and leaves this one.
-    Switch(Opening),
+    Switch(SessionTarget),
     /// Adds a folder, as the user wrote it, to the workspace. The session is opened anew, so subscriptions end.
     AddFolder(String),
     /// Detaches from the session. It ends when its last client has left.
@@ -102,10 +103,10 @@ pub enum Request {
         leave_out: Vec<String>,
     },
 
-    Report(Topic),
+    Report(ReportKind),
     /// Does what a row of a report offers. `text` is the offer's draft as the user left it.
-    Act {
-        act: Act,
+    RowAction {
+        act: RowAction,
         text: Option<String>,
     },
     Branch,

@@ -9,7 +9,7 @@ use super::{Mode, ModelName, SessionId, ToolKinds};
 
 /// Which session to open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Opening {
+pub enum SessionTarget {
     New,
     Resume(SessionId),
     /// A copy of this one, under a new id.
@@ -85,7 +85,7 @@ pub struct CustomCommand {
 
 /// What a skill changes for the rest of the turn that uses it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Terms {
+pub struct SkillOverrides {
     /// Allow rules.
     pub allow: Vec<String>,
     /// As the skill wrote it.

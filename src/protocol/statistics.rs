@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Decision, Meter, ModelName, Outcome, Record, Reply, Spend, TurnEnd};
+use super::{AgentId, Decision, ModelName, Outcome, Record, Reply, RequestMetrics, Spend, TurnEnd};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Statistics {
@@ -88,7 +88,7 @@ impl Statistics {
         }
     }
 
-    fn count_request(&mut self, meter: &Meter) {
+    fn count_request(&mut self, meter: &RequestMetrics) {
         let model = self.models.entry(meter.model.clone()).or_default();
         model.spend.add(meter);
         model.duration.observe(meter.duration_ms);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{AgentId, Input, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct MailMessage {
     pub version: u32,
     /// A request is known by the id of its letter.
     pub id: String,
@@ -14,29 +14,29 @@ pub struct Letter {
     pub from: AgentId,
     pub to: AgentId,
     #[serde(flatten)]
-    pub kind: LetterKind,
+    pub kind: MailKind,
     pub text: String,
 }
 
 /// A request is pending until a response names it. One that passes its deadline gets a refusal written for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum LetterKind {
+pub enum MailKind {
     Message,
     Broadcast,
-    Request { matter: Matter, deadline: Timestamp },
-    Response { matter: Matter, request_id: String, approve: bool },
+    Request { matter: ApprovalSubject, deadline: Timestamp },
+    Response { matter: ApprovalSubject, request_id: String, approve: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Matter {
+pub enum ApprovalSubject {
     Shutdown,
     Plan,
     Review,
 }
 
-impl Matter {
+impl ApprovalSubject {
     pub fn words(self) -> &'static str {
         match self {
             Self::Shutdown => "shutdown",
@@ -46,18 +46,18 @@ impl Matter {
     }
 }
 
-impl Letter {
+impl MailMessage {
     /// As its reader is given it.
     pub fn input(&self) -> Input {
         let Self { id, from, text, .. } = self;
         let text = match &self.kind {
-            LetterKind::Message => text.clone(),
-            LetterKind::Broadcast => format!("To everyone: {text}"),
-            LetterKind::Request { matter, .. } => format!(
+            MailKind::Message => text.clone(),
+            MailKind::Broadcast => format!("To everyone: {text}"),
+            MailKind::Request { matter, .. } => format!(
                 "A {} request. Answer it with SendMessage: to \"{from}\", request_id \"{id}\", approve true or false, and your reason.\n\n{text}",
                 matter.words()
             ),
-            LetterKind::Response { matter, request_id, approve } => {
+            MailKind::Response { matter, request_id, approve } => {
                 let verdict = if *approve { "approved" } else { "rejected" };
                 format!("Your {} request {request_id} is {verdict}. {text}", matter.words())
             }
@@ -69,7 +69,7 @@ impl Letter {
 
 /// All that it takes to start an agent, or start it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Enlisted {
+pub struct RosterEntry {
     pub name: AgentId,
     pub parent: AgentId,
     pub agent_type: String,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::fault::Cause;
 use super::history::make_ids_unique;
 use super::{Failure, FailureKind, Fault, Listener, Model, Provider, Streamed};
-use crate::protocol::{Meter, ModelName, ModelRequest, Reply};
+use crate::protocol::{ModelName, ModelRequest, Reply, RequestMetrics};
 use crate::sys::clock::{Clock, millis_since};
 use crate::sys::lock;
 
@@ -71,7 +71,7 @@ impl<'a> Candidate<'a> {
         };
         let mut answer = self.provider.answer(&self.model, request, &mut timed).await?;
         make_ids_unique(&mut answer.blocks, &request.messages);
-        let meter = Meter {
+        let meter = RequestMetrics {
             model: self.model.name.clone(),
             usage: answer.usage,
             cost_usd: answer.cost_usd.or_else(|| self.model.cost_usd(answer.usage)),

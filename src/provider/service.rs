@@ -83,7 +83,7 @@ impl Service {
         let usual = listed.map_or(&[][..], |listed| &listed.key_variables);
         let key_variables = api_key_env.map_or_else(|| usual.to_vec(), |variable| vec![variable]);
         let set = key_variables.iter().filter_map(|variable| Some((config.env.get(variable)?, variable.clone())));
-        let file = || config.places.config.join("credentials.toml").display().to_string();
+        let file = || config.paths.config.join("credentials.toml").display().to_string();
         let keys: Vec<_> = set.chain(config.credentials.get(name).map(|key| (key.trim(), file()))).collect();
         let unused = usual.iter().filter(|name| !key_variables.contains(name)).filter_map(|name| config.env.get(name));
         let others = unused.chain(base.as_ref().and_then(Url::password));

@@ -88,9 +88,9 @@ impl Runner for Direct {
     async fn spawn(&self, launch: Launch) -> Result<Running> {
         let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(&launch)?;
         let mut command = Command::new(self.shell());
-        command.args(["-c", launch.script]).env_clear().envs(self.variables(&launch)).current_dir(&launch.places.cwd);
+        command.args(["-c", launch.script]).env_clear().envs(self.variables(&launch)).current_dir(&launch.paths.cwd);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
-        let cwd = launch.places.cwd.display();
+        let cwd = launch.paths.cwd.display();
         Ok(ours.of(Supervised::spawn(command).with_context(|| format!("cannot start a shell in {cwd}"))?))
     }
 }

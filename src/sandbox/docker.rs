@@ -20,11 +20,11 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::direct::{Direct, UNATTENDED, Variables};
-use super::holes::{Holes, finding};
+use super::holes::{SandboxGrants, finding};
 use super::obstacle::{self, Surroundings};
 use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
-use super::{Access, Attempt, Guard, Launch, Limits, Obstacle, Process, Runner, Running, Streams, Ticket};
-use crate::config::{Config, Places};
+use super::{Access, Attempt, Guard, Launch, Limits, Process, Runner, Running, SandboxDenial, Streams, Ticket};
+use crate::config::{Config, Paths};
 use crate::protocol::{Confinement, Grant, Row, Tone};
 use crate::sys::env::Env;
 use crate::sys::process::{self, Supervised};
@@ -52,8 +52,8 @@ pub struct Docker {
     image: String,
     direct: Direct,
     env: Env,
-    places: Places,
-    holes: Holes,
+    paths: Paths,
+    holes: SandboxGrants,
     planner: Arc<Planner>,
     anchor: Mutex<Option<Anchor>>,
 }
@@ -72,8 +72,8 @@ impl Docker {
                 .context("commands are to run in Docker, so set sandbox.image to an image with your project's tools")?,
             direct: Direct::new(config, &limits, ""),
             env: config.env.clone(),
-            places: config.places.clone(),
-            holes: Holes::new(config)?,
+            paths: config.paths.clone(),
+            holes: SandboxGrants::new(config)?,
             planner: Arc::new(Planner::new(limits)),
             anchor: Mutex::default(),
         })
@@ -99,7 +99,7 @@ impl Docker {
         let planner = self.planner.clone();
         blocking(move || planner.forget_covers()).await;
         let name = format!("longrein-{:016x}", fastrand::u64(..));
-        let scratch = Arc::new(Scratch::create(&self.env, &self.places)?);
+        let scratch = Arc::new(Scratch::create(&self.env, &self.paths)?);
         let mut command = program("/bin/sh", &self.env);
         command.args(["-c", ANCHOR, "sh", &name]).arg(&scratch.path);
         command.arg(if self.holes.network { "--network=host" } else { "--network=none" }).args(self.options(&name));
@@ -190,7 +190,7 @@ impl Runner for Docker {
     }
 
     fn warm_up(&self) {
-        self.planner.warm_up(&self.places);
+        self.planner.warm_up(&self.paths);
     }
 
     fn guard(&self) -> Option<Arc<Guard>> {
@@ -202,16 +202,16 @@ impl Runner for Docker {
             return self.direct.spawn(launch).await;
         }
         let (anchor, scratch) = self.anchor().await?;
-        let (planner, places, grants) = (self.planner.clone(), launch.places.clone(), self.holes.with(&launch.grants));
+        let (planner, paths, grants) = (self.planner.clone(), launch.paths.clone(), self.holes.with(&launch.grants));
         let planned = launch.clone();
         let (plan, mounts, reservations) = blocking(move || {
-            let mut plan = planner.plan(&places, launch.access, &grants, Vec::new())?;
+            let mut plan = planner.plan(&paths, launch.access, &grants, Vec::new())?;
             planner.cover(&mut plan, &planned, &scratch)?;
-            planner.redact(&mut plan, &places, &scratch)?;
+            planner.redact(&mut plan, &paths, &scratch)?;
             let reservations: Vec<_> = plan.reserved.iter().filter_map(|folder| Reservation::make(folder)).collect();
             // A folder could hold a socket.
             let users_files = plan.users_temp.iter().filter(|path| path.is_file());
-            let mut more = git_identity(&places.home);
+            let mut more = git_identity(&paths.home);
             let npm = plan.redacted.iter().filter(|copy| copy.name == ".npmrc");
             more.extend(npm.map(|copy| Mount::new(&copy.stand_in, "/tmp/.npmrc", MountKind::Visible)));
             more.extend(users_files.map(|path| Mount::new(path, path, MountKind::Visible)));
@@ -224,7 +224,7 @@ impl Runner for Docker {
         let mut command = program("docker", &self.env);
         command.args(["run", "--rm", "--name", &name]).args(launch.takes_input.then_some("--interactive")).args(mounts);
         command.args(["network", "pid"].map(|shared| format!("--{shared}=container:{anchor}")));
-        command.arg("--workdir").arg(&launch.places.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
+        command.arg("--workdir").arg(&launch.paths.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
         command.args(UNATTENDED.map(|(name, value)| format!("--env={name}={value}")));
         let mut announced = Variables::new();
         plan.announce(&mut announced, true);
@@ -241,14 +241,14 @@ impl Runner for Docker {
             client,
             name: Some(name),
             env,
-            home: self.places.home.clone(),
+            home: self.paths.home.clone(),
             plan,
             network_is_open,
             _reservations: reservations,
         }))
     }
 
-    fn holes(&self) -> Option<&Holes> {
+    fn holes(&self) -> Option<&SandboxGrants> {
         Some(&self.holes)
     }
 
@@ -313,13 +313,13 @@ impl Process for Container {
         false
     }
 
-    fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
+    fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
         let (plan, network_is_settled) = (&self.plan, self.network_is_open);
         let around =
             Surroundings { plan, has_mounts: true, network_is_settled, refused: None, closed_ports: &Vec::new };
         // Most paths outside the workspace are the image's, not this machine's.
         let is_ours = |grant: &Grant| matches!(grant, Grant::Write(path) if path.starts_with(&self.home));
-        obstacle::find(attempt, &around).map(|found| Obstacle { grant: found.grant.filter(is_ours), ..found })
+        obstacle::find(attempt, &around).map(|found| SandboxDenial { grant: found.grant.filter(is_ours), ..found })
     }
 
     fn remarks(&mut self) -> Vec<String> {

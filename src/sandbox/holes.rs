@@ -7,16 +7,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Value;
 
 use super::plan::{find_devices, is_device, is_dotenv};
-use crate::config::{self, Config, Places, Source};
+use crate::config::{self, Config, Paths, Source};
 use crate::protocol::{Grant, Row, Tone};
 use crate::sys::{lock, paths, text};
 
-pub struct Holes {
+pub struct SandboxGrants {
     /// The whole network is open.
     pub network: bool,
     grants: Mutex<Vec<Standing>>,
     /// Those of the project whose settings take new grants.
-    places: Places,
+    paths: Paths,
 }
 
 /// A grant for every command.
@@ -28,10 +28,10 @@ pub struct Standing {
     local_item: Option<Value>,
 }
 
-impl Holes {
+impl SandboxGrants {
     pub fn new(config: &Config) -> Result<Self> {
         let settings = &config.settings.sandbox;
-        let places = config.places.clone();
+        let paths = config.paths.clone();
         let lists: [(_, Vec<String>); 4] = [
             ("writable", settings.writable.clone()),
             ("readable", settings.readable.clone()),
@@ -42,13 +42,13 @@ impl Holes {
         for (list, items) in &lists {
             let key = format!("sandbox.{list}");
             for (written, source) in config.with_sources(&key, items) {
-                let grant = parse(list, written, &places)?;
-                let is_local = matches!(source, Source::File(name, _) if **name == *local_file(&places));
+                let grant = parse(list, written, &paths)?;
+                let is_local = matches!(source, Source::File(name, _) if **name == *local_file(&paths));
                 let item = if let Grant::Port(port) = grant { i64::from(port).into() } else { written.as_str().into() };
                 grants.push(Standing { grant, source: source.to_string(), local_item: is_local.then_some(item) });
             }
         }
-        Ok(Self { network: settings.network, grants: Mutex::new(grants), places })
+        Ok(Self { network: settings.network, grants: Mutex::new(grants), paths })
     }
 
     /// The standing grants, and those of one command.
@@ -63,7 +63,7 @@ impl Holes {
     /// Remembers what the user has typed for a list of `[sandbox]`. It blocks.
     pub fn add(&self, list: &str, written: &str) -> Result<Grant> {
         ensure!(!written.is_empty(), "Nothing was given, so nothing was added.");
-        let grant = parse(list, written, &self.places)?;
+        let grant = parse(list, written, &self.paths)?;
         ensure!(grant != Grant::Port(0), "No server has port 0.");
         if let Grant::Write(path) = &grant {
             // Or every later command would fail on it.
@@ -79,16 +79,16 @@ impl Holes {
             return hosts.iter().try_for_each(|host| self.remember(&Grant::Host(host.clone())));
         }
         // One new file in the home folder takes a grant of all of it, shell start-up files included.
-        let home = paths::resolve(&self.places.home);
+        let home = paths::resolve(&self.paths.home);
         let opens_home = matches!(grant, Grant::Write(path) if home.starts_with(path));
         ensure!(!opens_home, "the whole home folder is opened for one command at a time");
         let (key, items) = grant.setting();
         for item in items {
             let item = Value::try_from(item)?;
-            config::save_local_item(&self.places, key, item.clone())?;
+            config::save_local_item(&self.paths, key, item.clone())?;
             let mut grants = lock(&self.grants);
             grants.retain(|known| known.local_item.as_ref() != Some(&item) || known.grant != *grant);
-            grants.push(Standing { grant: grant.clone(), source: local_file(&self.places), local_item: Some(item) });
+            grants.push(Standing { grant: grant.clone(), source: local_file(&self.paths), local_item: Some(item) });
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl Holes {
         let found: Vec<_> = self.standing().into_iter().filter(|known| known.grant == *grant).collect();
         ensure!(!found.is_empty(), "That is not granted.");
         for item in found.iter().filter_map(|known| known.local_item.as_ref()) {
-            config::remove_local_item(&self.places, grant.setting().0, item)?;
+            config::remove_local_item(&self.paths, grant.setting().0, item)?;
         }
         lock(&self.grants).retain(|known| known.grant != *grant);
         Ok(found.into_iter().find(|known| known.local_item.is_none()).map(|known| known.source))
@@ -123,13 +123,13 @@ impl Holes {
     }
 }
 
-fn local_file(places: &Places) -> String {
-    places.shown(&places.checkout.join(config::LOCAL_FILE))
+fn local_file(paths: &Paths) -> String {
+    paths.shown(&paths.checkout.join(config::LOCAL_FILE))
 }
 
 /// An item of a list of `[sandbox]`.
-fn parse(list: &str, written: &str, places: &Places) -> Result<Grant> {
-    let path = || paths::resolve(&paths::absolute(written, &places.root, &places.home));
+fn parse(list: &str, written: &str, paths: &Paths) -> Result<Grant> {
+    let path = || paths::resolve(&paths::absolute(written, &paths.root, &paths.home));
     let shown = text::one_line(written, 100);
     match list {
         "hosts" => {
@@ -199,8 +199,8 @@ mod tests {
     fn the_home_folder_is_not_opened_for_good() {
         let folder = tempfile::tempdir().unwrap();
         let config = Config::for_test(folder.path());
-        let holes = Holes::new(&config).unwrap();
-        assert!(holes.remember(&Grant::Write(paths::resolve(&config.places.home))).is_err());
+        let holes = SandboxGrants::new(&config).unwrap();
+        assert!(holes.remember(&Grant::Write(paths::resolve(&config.paths.home))).is_err());
         assert_eq!(holes.with(&[]).paths().count(), 0);
     }
 

@@ -25,7 +25,7 @@ use anyhow::Result;
 
 pub use ecosystems::widen;
 pub use guard::{Guard, Held, Ticket, recover, take_notices};
-pub use holes::Holes;
+pub use holes::SandboxGrants;
 pub use relay::{Outside, Relay, Request, ShellEnd, Stub, is_relay_folder};
 pub use runner::*;
 
@@ -70,11 +70,11 @@ pub fn runner(config: &Config, limits: Limits) -> Result<Arc<dyn Runner>> {
 
 /// Gives commands and the file tools a private `/tmp`, unless commands may write the machine's own.
 fn share_temp(config: &Config, is_mounted: bool) {
-    let places = &config.places;
-    let granted = config.settings.sandbox.writable.iter().map(|written| places.absolute(written));
-    if !places.workspace().map(Path::to_owned).chain(granted).any(|folder| Path::new(TMP).starts_with(folder)) {
-        places.temp.enable(&plan::Scratch::base(&config.env, places), is_mounted);
-        places.workspace().chain([&*places.home, &*places.data]).for_each(|folder| places.temp.reserve(folder));
+    let paths = &config.paths;
+    let granted = config.settings.sandbox.writable.iter().map(|written| paths.absolute(written));
+    if !paths.workspace().map(Path::to_owned).chain(granted).any(|folder| Path::new(TMP).starts_with(folder)) {
+        paths.temp.enable(&plan::Scratch::base(&config.env, paths), is_mounted);
+        paths.workspace().chain([&*paths.home, &*paths.data]).for_each(|folder| paths.temp.reserve(folder));
     }
 }
 

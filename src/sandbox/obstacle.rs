@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, access};
 
 use super::plan::Plan;
-use super::{Attempt, Obstacle};
+use super::{Attempt, SandboxDenial};
 use crate::protocol::Grant;
 use crate::sys::{paths, text};
 
@@ -54,25 +54,25 @@ pub struct Surroundings<'a> {
     pub closed_ports: &'a dyn Fn() -> Vec<u16>,
 }
 
-pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
+pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> {
     match around.plan.obstacle(attempt) {
         Some(found) if found.decisive => Some(found),
         found => in_output(attempt, around).or(found),
     }
 }
 
-fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<Obstacle> {
+fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> {
     // `make | tail` succeeds whatever make does. A lone command that succeeded has coped.
     let may_have_failed = !attempt.succeeded || attempt.command.contains(['|', ';', '\n']);
     let count = if !attempt.succeeded { usize::MAX } else { LAST_LINES * usize::from(may_have_failed) };
     let lines: Vec<_> = attempt.output.lines().rev().take(count).collect();
     let lowered: Vec<_> = lines.iter().map(|line| line.to_lowercase()).collect();
     let shows = |signs: &[&str]| lowered.iter().any(|line| signs.iter().any(|sign| line.contains(sign)));
-    let decisive = |what: String, grant| Some(Obstacle { what, grant, decisive: true });
+    let decisive = |what: String, grant| Some(SandboxDenial { what, grant, decisive: true });
 
     if let Some(grant) = around.refused.clone() {
         let decisive = !attempt.succeeded || shows(&PROXY_SIGNS);
-        return Some(Obstacle { what: blocked(&grant), grant: Some(grant), decisive });
+        return Some(SandboxDenial { what: blocked(&grant), grant: Some(grant), decisive });
     }
     // Without a failure, such words may as well come from a file that was searched or shown.
     let quotes = attempt.succeeded && ["grep", "rg", "cat", "sed", "git"].contains(&first_word(attempt.command));
@@ -136,13 +136,13 @@ enum Making {
     NewFolder,
 }
 
-fn blocked_path(path: &Path, sign: &str, makes: Making, plan: &Plan) -> Option<Obstacle> {
+fn blocked_path(path: &Path, sign: &str, makes: Making, plan: &Plan) -> Option<SandboxDenial> {
     let what = blocked(&Grant::Write(path.to_owned()));
     if plan.guards(path) {
         let is_secret = plan.hidden.iter().any(|hidden| path.starts_with(hidden));
         let what =
             if is_secret { format!("access to {}", path.display()) } else { format!("{what}, which it protects") };
-        return Some(Obstacle { what, grant: None, decisive: !is_secret });
+        return Some(SandboxDenial { what, grant: None, decisive: !is_secret });
     }
     let existing = path.ancestors().find(|at| at.exists())?;
     // If the user could not write there either, or the sandbox allows it, the cause is another.
@@ -154,7 +154,7 @@ fn blocked_path(path: &Path, sign: &str, makes: Making, plan: &Plan) -> Option<O
         path.ancestors().take_while(|at| *at != existing).last().filter(|at| makes == Making::Folder || *at != path);
     let granted = missing.unwrap_or(existing);
     let is_sound = granted.parent().is_some() && !["/proc", "/sys", "/dev"].iter().any(|at| granted.starts_with(at));
-    Some(Obstacle { what, grant: is_sound.then(|| Grant::Write(granted.to_owned())), decisive: true })
+    Some(SandboxDenial { what, grant: is_sound.then(|| Grant::Write(granted.to_owned())), decisive: true })
 }
 
 /// The last thing in an error message that looks like a path.

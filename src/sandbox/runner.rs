@@ -9,9 +9,9 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::net::unix::pipe;
 
-use super::Holes;
+use super::SandboxGrants;
 use super::{Guard, Outside, Ticket};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::{Confinement, Grant, Row, TriedChanges};
 
 #[async_trait]
@@ -21,8 +21,8 @@ pub trait Runner: Send + Sync {
     /// What is enforced, and what is not.
     fn doctor(&self) -> Vec<Row>;
 
-    /// Whether [`Access::Rehearsal`] works here.
-    fn can_rehearse(&self) -> bool {
+    /// Whether [`Access::TryRun`] works here.
+    fn can_try_first(&self) -> bool {
         false
     }
 
@@ -42,12 +42,12 @@ pub trait Runner: Send + Sync {
     }
 
     /// How to start a program outside on behalf of a command. `None` where commands cannot reach a relay.
-    fn outside(&self, _places: &Places) -> Option<Outside> {
+    fn outside(&self, _places: &Paths) -> Option<Outside> {
         None
     }
 
     /// What is granted to every command. `None` where there is no sandbox.
-    fn holes(&self) -> Option<&Holes> {
+    fn holes(&self) -> Option<&SandboxGrants> {
         None
     }
 
@@ -57,14 +57,14 @@ pub trait Runner: Send + Sync {
 
 #[derive(Clone)]
 pub struct Launch {
-    /// For bash, or for `sh` where there is none. It starts in `places.cwd`.
+    /// For bash, or for `sh` where there is none. It starts in `paths.cwd`.
     pub script: &'static str,
     /// What the script is to run, as the model wrote it.
     pub command: String,
     /// Added to the user's environment.
     pub variables: Vec<(String, String)>,
     /// Those of the calling agent, whose workspace may be a worktree.
-    pub places: Arc<Places>,
+    pub paths: Arc<Paths>,
     pub access: Access,
     /// Holes for this command alone.
     pub grants: Vec<Grant>,
@@ -85,7 +85,7 @@ pub trait Asker: Send + Sync {
 /// Its grant may be wider than the one that was wanted.
 pub enum Decision {
     Once(Grant),
-    /// It was given to [`Holes::remember`].
+    /// It was given to [`SandboxGrants::remember`].
     Saved,
     Declined(Grant),
 }
@@ -96,7 +96,7 @@ pub enum Access {
     /// The workspace cannot be written either.
     ReadOnly,
     /// The workspace is a throw-away overlay, nothing else can be written, and there is no network.
-    Rehearsal,
+    TryRun,
     Unconfined,
 }
 
@@ -128,7 +128,7 @@ pub trait Process: Send + Sync {
     }
 
     /// What the sandbox stopped, as far as can be told from the command and the end of its output.
-    fn obstacle(&self, _attempt: &Attempt) -> Option<Obstacle> {
+    fn obstacle(&self, _attempt: &Attempt) -> Option<SandboxDenial> {
         None
     }
 
@@ -167,7 +167,7 @@ pub struct Attempt<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Obstacle {
+pub struct SandboxDenial {
     /// Completes "The sandbox blocked …".
     pub what: String,
     pub grant: Option<Grant>,

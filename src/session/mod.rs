@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use folder::{Folder, Sessions};
 pub use history::{History, Item, Part, estimate_tokens, spec_tokens};
 pub use log::{InUse, Syncer};
-pub use state::{Choice, JOBS_GONE, Queued, RUN_BY_USER, State};
+pub use state::{JOBS_GONE, Queued, RUN_BY_USER, SessionOptions, State};
 
 use crate::protocol::{AgentId, Entry, Notice, Record, ToolCatalog};
 use crate::sys::clock::Clock;

@@ -23,7 +23,7 @@ pub struct State {
     catalog: ToolCatalog,
     // These outlast a rewind.
     pub last_seq: Seq,
-    pub choice: Option<Choice>,
+    pub options: Option<SessionOptions>,
     pub queue: Vec<Queued>,
     pub spend: Spend,
     /// The turn that has started and not ended.
@@ -60,7 +60,7 @@ pub struct State {
 
 /// What the user has chosen for an agent.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Choice {
+pub struct SessionOptions {
     pub model: ModelName,
     pub effort: Option<Effort>,
     pub mode: Mode,
@@ -138,7 +138,7 @@ impl State {
         self.last_seq = self.last_seq.max(entry.seq);
         match &entry.record {
             &Record::Configured { ref model, effort, mode, review_by_default } => {
-                self.choice = Some(Choice { model: model.clone(), effort, mode, review_by_default });
+                self.options = Some(SessionOptions { model: model.clone(), effort, mode, review_by_default });
             }
             Record::Queued { input, when } => {
                 if let Source::Mail { id, .. } = &input.source {

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 pub use skill::Skill;
 
-use crate::config::{Config, Places, Shelf};
+use crate::config::{Config, Paths, Shelf};
 use crate::protocol::{CustomCommand, Guards, Report, Row, Tone};
 use crate::sys::text;
 
@@ -34,9 +34,9 @@ impl Skills {
         if config.admits_all() {
             return;
         }
-        for shelf in shelves(&config.places).filter(|shelf| shelf.in_project) {
+        for shelf in shelves(&config.paths).filter(|shelf| shelf.in_project) {
             for path in shelf.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::needs_trust(path)) {
-                if let Ok(Some(mut skill)) = Skill::read(path, &shelf, &config.places, &|_| true) {
+                if let Ok(Some(mut skill)) = Skill::read(path, &shelf, &config.paths, &|_| true) {
                     skill.withhold_unless_trusted(config);
                 }
             }
@@ -50,13 +50,13 @@ impl Skills {
         check: &dyn Fn(&Guards) -> Result<Vec<String>>,
     ) -> Self {
         let (mut skills, mut names, mut config) = (Self::default(), HashSet::new(), config.clone());
-        for shelf in shelves(&config.places) {
+        for shelf in shelves(&config.paths) {
             for path in shelf.documents(Some(skill::MAIN_FILE)) {
                 let checked = |mut skill: Skill| -> Result<Skill> {
                     skill.warnings.extend(check(&skill.guards)?);
                     Ok(skill)
                 };
-                match Skill::read(&path, &shelf, &config.places, may_read).and_then(|it| it.map(checked).transpose()) {
+                match Skill::read(&path, &shelf, &config.paths, may_read).and_then(|it| it.map(checked).transpose()) {
                     Ok(Some(mut skill)) if names.insert(skill.name.clone()) => {
                         skill.withhold_unless_trusted(&mut config);
                         skills.problems.append(&mut skill.warnings);
@@ -65,7 +65,7 @@ impl Skills {
                     Ok(_) => {}
                     Err(error) => {
                         let cause = error.to_string();
-                        let file = config.places.shown(&path);
+                        let file = config.paths.shown(&path);
                         skills.problems.push(format!("{file} was skipped: {}.", cause.trim_end_matches('.')));
                     }
                 }
@@ -110,9 +110,9 @@ impl Skills {
         })
     }
 
-    pub fn report(&self, places: &Places) -> Report {
+    pub fn report(&self, paths: &Paths) -> Report {
         let of = |in_project| self.all.iter().filter(move |skill| skill.in_project == in_project);
-        let skills = of(true).chain(of(false)).map(|skill| skill.row(places));
+        let skills = of(true).chain(of(false)).map(|skill| skill.row(paths));
         let skipped = self.problems.iter().map(|it| Row::new("Skipped", "", it).toned(Tone::Warning));
         let empty =
             "No skills yet. Write one as .longrein/skills/NAME/SKILL.md; those in .claude and .agents work too.";
@@ -121,8 +121,8 @@ impl Skills {
 }
 
 /// The project's win over the user's, and a skill over a command of the same name.
-fn shelves(places: &Places) -> impl Iterator<Item = Shelf> + use<> {
-    let mut shelves = [places.shelves("skills"), places.shelves("commands")].concat();
+fn shelves(paths: &Paths) -> impl Iterator<Item = Shelf> + use<> {
+    let mut shelves = [paths.shelves("skills"), paths.shelves("commands")].concat();
     shelves.sort_by_key(|shelf| !shelf.in_project);
     shelves.into_iter()
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::arguments;
-use crate::config::{Config, Places, Shelf};
-use crate::protocol::{Guards, Row, Terms, Tone};
+use crate::config::{Config, Paths, Shelf};
+use crate::protocol::{Guards, Row, SkillOverrides, Tone};
 use crate::sys::header::Header;
 use crate::sys::{files, paths, text};
 
@@ -43,7 +43,7 @@ impl Skill {
     pub(super) fn read(
         path: &Path,
         shelf: &Shelf,
-        places: &Places,
+        paths: &Paths,
         may_read: &dyn Fn(&Path) -> bool,
     ) -> Result<Option<Self>> {
         let file_name = name_by_place(path, &shelf.folder);
@@ -54,7 +54,7 @@ impl Skill {
         let real = paths::resolve(path);
         // Shared skills are often links, but a project must not pass off just any file of the user's as one.
         let is_markdown = real.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
-        ensure!(is_markdown || real.starts_with(&places.root), "it links to a file that is not Markdown");
+        ensure!(is_markdown || real.starts_with(&paths.root), "it links to a file that is not Markdown");
         let content = files::read_typed(path)?.context("it links to nothing")?;
         ensure!(!content.contains('\0'), "it is not a text file");
         let content = text::sanitize(&content);
@@ -66,7 +66,7 @@ impl Skill {
         let is_name = |name: &String| {
             name.len() <= MAX_NAME_BYTES && name.chars().all(|c| c.is_alphanumeric() || "-_.:".contains(c))
         };
-        let (guards, warnings) = places.read_guards(path, &header)?;
+        let (guards, warnings) = paths.read_guards(path, &header)?;
         Ok(Some(Self {
             name: header.word("name").filter(is_name).unwrap_or_else(|| file_name.clone()),
             file_name,
@@ -96,11 +96,11 @@ impl Skill {
     }
 
     /// A skill of the user's own may also read its files, which lie outside the workspace.
-    pub fn terms(&self) -> Terms {
+    pub fn overrides(&self) -> SkillOverrides {
         let files = self.own_folder().filter(|_| !self.in_project).map(paths::resolve);
         let files = files.map(|folder| format!("Read(/{}/**)", globset::escape(&folder.to_string_lossy())));
         let allow = self.allowed_tools.iter().cloned().chain(files).collect();
-        Terms { allow, model: self.model.clone(), guards: self.guards.clone() }
+        SkillOverrides { allow, model: self.model.clone(), guards: self.guards.clone() }
     }
 
     /// The folder that holds it and its other files, unless it is a single file.
@@ -113,18 +113,18 @@ impl Skill {
             config.keep_trusted_hooks(&self.path, &mut self.guards);
         }
         if self.in_project && !self.allowed_tools.is_empty() {
-            let file = paths::shown(&self.path, &config.places.root);
+            let file = paths::shown(&self.path, &config.paths.root);
             if !config.admit(&format!("{file} allows {}", self.allowed_tools.join(", "))) {
                 self.withheld = std::mem::take(&mut self.allowed_tools);
             }
         }
     }
 
-    pub(super) fn row(&self, places: &Places) -> Row {
+    pub(super) fn row(&self, paths: &Paths) -> Row {
         let rules = |lead: &str, rules: &[String]| (!rules.is_empty()).then(|| format!("{lead} {}", rules.join(", ")));
         let facts = [
             Some(self.description.clone()),
-            Some(format!("From {}", places.shown(&self.path))),
+            Some(format!("From {}", paths.shown(&self.path))),
             rules("Allows", &self.allowed_tools),
             rules("If the folder were trusted, it would allow", &self.withheld),
             rules("Denies", &self.guards.denied),

@@ -2,9 +2,9 @@
 
 pub mod browser;
 pub mod build_output;
-pub mod chronicle;
 pub mod clock;
 pub mod env;
+pub mod event_log;
 pub mod files;
 pub mod header;
 pub mod http;

@@ -17,7 +17,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use crate::protocol::{SessionId, Task, WorkStatus};
-use crate::sys::chronicle::Chronicle;
+use crate::sys::event_log::ProjectEventLog;
 use crate::sys::lock;
 use graph::Graph;
 use store::{Store, Stored};
@@ -29,7 +29,7 @@ const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
 /// Every method blocks.
 pub struct Board {
     store: Store,
-    chronicle: Chronicle,
+    event_log: ProjectEventLog,
     holder: SessionId,
     /// The proof of life, from the first claim on.
     alive: Mutex<Option<File>>,
@@ -53,7 +53,7 @@ pub struct Listing {
 impl Board {
     /// Touches no file.
     pub fn new(project: &Path, holder: SessionId) -> Self {
-        Self { store: Store::of(project), chronicle: Chronicle::of(project), holder, alive: Mutex::default() }
+        Self { store: Store::of(project), event_log: ProjectEventLog::of(project), holder, alive: Mutex::default() }
     }
 
     pub fn list(&self) -> Listing {
@@ -205,10 +205,10 @@ impl Board {
         self.store.save(&task)?;
         let view = graph.view(&task);
         if let Some(owner) = graph.abandoned.get(&task.id) {
-            self.chronicle
+            self.event_log
                 .note("task.released", json!({ "task": view.id, "owner": owner, "reason": "its owner died" }));
         }
-        self.chronicle.note(
+        self.event_log.note(
             event,
             json!({ "task": view.id, "subject": view.subject, "status": view.status, "owner": view.owner }),
         );

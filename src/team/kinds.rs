@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::protocol::Guards;
 use crate::protocol::ToolCatalog;
 use crate::sys::header::Header;
@@ -43,8 +43,8 @@ impl AgentKinds {
         if config.admits_all() {
             return;
         }
-        for (path, _) in documents(&config.places).into_iter().filter(|(_, in_project)| *in_project) {
-            if let Ok((mut kind, _)) = read(&path, &config.places, &|_| Ok(Vec::new())) {
+        for (path, _) in documents(&config.paths).into_iter().filter(|(_, in_project)| *in_project) {
+            if let Ok((mut kind, _)) = read(&path, &config.paths, &|_| Ok(Vec::new())) {
                 config.keep_trusted_hooks(&path, &mut kind.guards);
             }
         }
@@ -55,9 +55,9 @@ impl AgentKinds {
     pub fn load(config: &Config, check: &dyn Fn(&Guards) -> Result<Vec<String>>) -> Self {
         let mut kinds = Self { all: built_in(config.tools), problems: Vec::new() };
         let mut config = config.clone();
-        for (path, in_project) in documents(&config.places) {
-            let skipped = format!("Skipped the agent {}", config.places.shown(&path));
-            match read(&path, &config.places, check) {
+        for (path, in_project) in documents(&config.paths) {
+            let skipped = format!("Skipped the agent {}", config.paths.shown(&path));
+            match read(&path, &config.paths, check) {
                 Ok((kind, _)) if kinds.find(&kind.name).is_ok() => {}
                 Ok(_) if kinds.all.len() == MAX_KINDS => {
                     kinds.problems.push(format!("{skipped}: only {MAX_KINDS} agents are loaded"))
@@ -117,9 +117,9 @@ fn built_in(tools: ToolCatalog) -> Vec<AgentKind> {
 }
 
 /// Each with whether it came with the project. A README only describes the folder.
-fn documents(places: &Places) -> Vec<(PathBuf, bool)> {
+fn documents(paths: &Paths) -> Vec<(PathBuf, bool)> {
     let mut found = Vec::new();
-    for shelf in places.shelves("agents") {
+    for shelf in paths.shelves("agents") {
         found.extend(shelf.documents(None).into_iter().map(|path| (path, shelf.in_project)));
     }
     found.retain(|(path, _)| !path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme")));
@@ -129,7 +129,7 @@ fn documents(places: &Places) -> Vec<(PathBuf, bool)> {
 /// Also returns warnings.
 fn read(
     path: &Path,
-    places: &Places,
+    paths: &Paths,
     check: &dyn Fn(&Guards) -> Result<Vec<String>>,
 ) -> Result<(AgentKind, Vec<String>)> {
     let content = files::read_typed(path)?.context("it leads nowhere")?;
@@ -139,7 +139,7 @@ fn read(
         let name = |rule: &String| text::as_typed(rule.split('(').next().unwrap_or(rule));
         header.rules(key).iter().map(|rule| name(rule).trim_matches([' ', '"', '\'', '`']).to_owned()).collect()
     };
-    let (guards, mut warnings) = places.read_guards(path, &header)?;
+    let (guards, mut warnings) = paths.read_guards(path, &header)?;
     let disallowed_tools = tools("disallowedTools");
     warnings.extend(check(&Guards { denied: disallowed_tools.clone(), ..guards.clone() })?);
     let max_turns = header

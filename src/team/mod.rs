@@ -7,5 +7,5 @@ mod post;
 mod roster;
 
 pub use kinds::{AgentKind, AgentKinds};
-pub use post::{Post, read_letters};
+pub use post::{Mailboxes, read_letters};
 pub use roster::Roster;

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::AgentId;
-use crate::protocol::{Letter, LetterKind, Matter};
+use crate::protocol::{ApprovalSubject, MailKind, MailMessage};
 use crate::sys::files::append_line;
 use crate::sys::lock;
 
@@ -23,18 +23,18 @@ const MAX_LETTER_BYTES: usize = 64 << 10;
 const MAX_LETTERS: usize = 20_000;
 const BROADCASTS: &str = "broadcasts.jsonl";
 
-pub struct Post {
+pub struct Mailboxes {
     folder: PathBuf,
-    letters: Mutex<Vec<Letter>>,
+    letters: Mutex<Vec<MailMessage>>,
     /// Held during a write, so that readers of `letters` do not wait for the disk.
     writing: Mutex<()>,
 }
 
-impl Post {
+impl Mailboxes {
     /// Reads what there is, and finishes a broadcast that was cut short.
     pub fn open(folder: &Path) -> Result<Self> {
         let post = Self { folder: folder.to_owned(), letters: read_letters(folder)?.into(), writing: Mutex::default() };
-        for copy in read_lines::<Vec<Letter>>(&folder.join(BROADCASTS))?.into_iter().flatten() {
+        for copy in read_lines::<Vec<MailMessage>>(&folder.join(BROADCASTS))?.into_iter().flatten() {
             if !lock(&post.letters).iter().any(|letter| letter.id == copy.id) {
                 post.file(copy)?;
             }
@@ -42,28 +42,28 @@ impl Post {
         Ok(post)
     }
 
-    pub fn send(&self, from: &AgentId, to: &AgentId, kind: LetterKind, text: &str) -> Result<Letter> {
+    pub fn send(&self, from: &AgentId, to: &AgentId, kind: MailKind, text: &str) -> Result<MailMessage> {
         let _writing = lock(&self.writing);
         let letter = compose(&lock(&self.letters), from, to, kind, text)?;
         self.file(letter)
     }
 
-    pub fn broadcast(&self, from: &AgentId, readers: &[AgentId], text: &str) -> Result<Vec<Letter>> {
+    pub fn broadcast(&self, from: &AgentId, readers: &[AgentId], text: &str) -> Result<Vec<MailMessage>> {
         let _writing = lock(&self.writing);
         let copies = readers
             .iter()
-            .map(|to| compose(&lock(&self.letters), from, to, LetterKind::Broadcast, text))
+            .map(|to| compose(&lock(&self.letters), from, to, MailKind::Broadcast, text))
             .collect::<Result<Vec<_>>>()?;
         append(&self.folder.join(BROADCASTS), &copies)?;
         copies.into_iter().map(|copy| self.file(copy)).collect()
     }
 
     /// Only the one who was asked can answer, and only once.
-    pub fn respond(&self, from: &AgentId, request_id: &str, approve: bool, text: &str) -> Result<Letter> {
+    pub fn respond(&self, from: &AgentId, request_id: &str, approve: bool, text: &str) -> Result<MailMessage> {
         let _writing = lock(&self.writing);
         let letters = lock(&self.letters);
         let request = letters.iter().find(|letter| letter.id == request_id && letter.to == *from);
-        let Some(Letter { from: asker, kind: LetterKind::Request { matter, .. }, .. }) = request else {
+        let Some(MailMessage { from: asker, kind: MailKind::Request { matter, .. }, .. }) = request else {
             bail!(
                 "You have no request with the request_id {request_id:?}. Use the id from the request that you were sent."
             );
@@ -71,37 +71,43 @@ impl Post {
         if let Some(approved) = verdict(&letters, request_id) {
             bail!("Request {request_id} is {} already.", if approved { "approved" } else { "rejected" });
         }
-        let kind = LetterKind::Response { matter: *matter, request_id: request_id.to_owned(), approve };
+        let kind = MailKind::Response { matter: *matter, request_id: request_id.to_owned(), approve };
         let letter = compose(&letters, from, asker, kind, text)?;
         drop(letters);
         self.file(letter)
     }
 
     /// Oldest first.
-    pub fn inbox(&self, reader: &AgentId) -> Vec<Letter> {
+    pub fn inbox(&self, reader: &AgentId) -> Vec<MailMessage> {
         lock(&self.letters).iter().filter(|letter| letter.to == *reader).cloned().collect()
     }
 
     /// The requests that have no response yet.
-    pub fn pending(&self) -> Vec<Letter> {
+    pub fn pending(&self) -> Vec<MailMessage> {
         let letters = lock(&self.letters);
-        let is_pending = |letter: &&Letter| {
-            matches!(letter.kind, LetterKind::Request { .. }) && verdict(&letters, &letter.id).is_none()
+        let is_pending = |letter: &&MailMessage| {
+            matches!(letter.kind, MailKind::Request { .. }) && verdict(&letters, &letter.id).is_none()
         };
         letters.iter().filter(is_pending).cloned().collect()
     }
 
     /// Whether `from` has said yes to `to` in such a matter, at or after `since`.
-    pub fn has_approved(&self, about: Matter, from: Option<&AgentId>, to: Option<&AgentId>, since: Timestamp) -> bool {
+    pub fn has_approved(
+        &self,
+        about: ApprovalSubject,
+        from: Option<&AgentId>,
+        to: Option<&AgentId>,
+        since: Timestamp,
+    ) -> bool {
         lock(&self.letters).iter().any(|letter| {
-            matches!(letter.kind, LetterKind::Response { matter, approve: true, .. } if matter == about)
+            matches!(letter.kind, MailKind::Response { matter, approve: true, .. } if matter == about)
                 && letter.at >= since
                 && from.is_none_or(|from| letter.from == *from)
                 && to.is_none_or(|to| letter.to == *to)
         })
     }
 
-    fn file(&self, letter: Letter) -> Result<Letter> {
+    fn file(&self, letter: MailMessage) -> Result<MailMessage> {
         append(&self.folder.join("inbox").join(format!("{}.jsonl", letter.to)), &letter)?;
         lock(&self.letters).push(letter.clone());
         Ok(letter)
@@ -109,8 +115,8 @@ impl Post {
 }
 
 /// Every inbox, without writing: the session may be open in another process.
-pub fn read_letters(folder: &Path) -> Result<Vec<Letter>> {
-    let mut letters: Vec<Letter> = Vec::new();
+pub fn read_letters(folder: &Path) -> Result<Vec<MailMessage>> {
+    let mut letters: Vec<MailMessage> = Vec::new();
     for inbox in fs::read_dir(folder.join("inbox")).into_iter().flatten().flatten() {
         letters.extend(read_lines(&inbox.path())?);
     }
@@ -120,16 +126,16 @@ pub fn read_letters(folder: &Path) -> Result<Vec<Letter>> {
     Ok(letters)
 }
 
-fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: LetterKind, text: &str) -> Result<Letter> {
+fn compose(letters: &[MailMessage], from: &AgentId, to: &AgentId, kind: MailKind, text: &str) -> Result<MailMessage> {
     ensure!(
         text.len() <= MAX_LETTER_BYTES,
         "The message is over {} KiB. Put it in a file, and send the path.",
         MAX_LETTER_BYTES >> 10
     );
     ensure!(letters.len() < MAX_LETTERS, "This session's team has sent {MAX_LETTERS} messages, which is the limit.");
-    let prefix = if matches!(kind, LetterKind::Request { .. }) { "req" } else { "msg" };
+    let prefix = if matches!(kind, MailKind::Request { .. }) { "req" } else { "msg" };
     let id = format!("{prefix}-{:.12}", uuid::Uuid::new_v4().simple().to_string());
-    Ok(Letter {
+    Ok(MailMessage {
         version: FORMAT_VERSION,
         id,
         at: Timestamp::now(),
@@ -140,9 +146,9 @@ fn compose(letters: &[Letter], from: &AgentId, to: &AgentId, kind: LetterKind, t
     })
 }
 
-fn verdict(letters: &[Letter], wanted: &str) -> Option<bool> {
+fn verdict(letters: &[MailMessage], wanted: &str) -> Option<bool> {
     letters.iter().find_map(|letter| match &letter.kind {
-        LetterKind::Response { request_id, approve, .. } if request_id == wanted => Some(*approve),
+        MailKind::Response { request_id, approve, .. } if request_id == wanted => Some(*approve),
         _ => None,
     })
 }
@@ -173,11 +179,11 @@ mod tests {
     fn a_broadcast_that_was_cut_short_reaches_everyone_once() {
         let folder = tempfile::tempdir().unwrap();
         let readers = ["ada", "bo", "cy"].map(AgentId::new);
-        Post::open(folder.path()).unwrap().broadcast(&AgentId::lead(), &readers, "Lunch").unwrap();
+        Mailboxes::open(folder.path()).unwrap().broadcast(&AgentId::lead(), &readers, "Lunch").unwrap();
         fs::write(folder.path().join("inbox/bo.jsonl"), "{\"version\":1,\"id\":\"ms").unwrap();
         fs::remove_file(folder.path().join("inbox/cy.jsonl")).unwrap();
         for _ in 0..2 {
-            let post = Post::open(folder.path()).unwrap();
+            let post = Mailboxes::open(folder.path()).unwrap();
             assert_eq!(readers.each_ref().map(|reader| post.inbox(reader).len()), [1, 1, 1]);
         }
     }
@@ -187,11 +193,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("inbox")).unwrap();
         fs::write(folder.path().join("inbox/lead.jsonl"), include_str!("../../tests/fixtures/inbox-1.jsonl")).unwrap();
-        let (post, lead, ada) = (Post::open(folder.path()).unwrap(), AgentId::lead(), AgentId::new("ada"));
+        let (post, lead, ada) = (Mailboxes::open(folder.path()).unwrap(), AgentId::lead(), AgentId::new("ada"));
         assert_eq!((post.inbox(&lead).len(), post.pending().len()), (4, 1));
         assert!(post.respond(&ada, "req-3", true, "").is_err());
         assert_eq!(post.respond(&lead, "req-3", false, "Too broad.").unwrap().to, ada);
         assert!(post.respond(&lead, "req-3", true, "").unwrap_err().to_string().contains("rejected already"));
-        assert!(post.pending().is_empty() && !post.has_approved(Matter::Plan, None, Some(&ada), Timestamp::MIN));
+        assert!(
+            post.pending().is_empty() && !post.has_approved(ApprovalSubject::Plan, None, Some(&ada), Timestamp::MIN)
+        );
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::AgentId;
-use crate::protocol::Enlisted;
+use crate::protocol::RosterEntry;
 use crate::sys::{files, lock};
 
 const FORMAT_VERSION: u32 = 1;
@@ -22,7 +22,7 @@ pub struct Roster {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    agents: Vec<Enlisted>,
+    agents: Vec<RosterEntry>,
 }
 
 impl Roster {
@@ -40,11 +40,11 @@ impl Roster {
         Ok(Self { path, stored: Mutex::new(stored), writing: Mutex::default() })
     }
 
-    pub fn agents(&self) -> Vec<Enlisted> {
+    pub fn agents(&self) -> Vec<RosterEntry> {
         lock(&self.stored).agents.clone()
     }
 
-    pub fn enlist(&self, agent: Enlisted) -> Result<()> {
+    pub fn enlist(&self, agent: RosterEntry) -> Result<()> {
         self.change(|agents| {
             agents.retain(|other| other.name != agent.name);
             agents.push(agent);
@@ -55,7 +55,7 @@ impl Roster {
         self.change(|agents| agents.retain(|agent| agent.name != *name))
     }
 
-    fn change(&self, change: impl FnOnce(&mut Vec<Enlisted>)) -> Result<()> {
+    fn change(&self, change: impl FnOnce(&mut Vec<RosterEntry>)) -> Result<()> {
         let _writing = lock(&self.writing);
         let mut agents = self.agents();
         change(&mut agents);

@@ -16,7 +16,7 @@ const MAX_BYTES: u64 = 8 << 20;
 /// `LONGREIN_LOG` sets the level. Other crates are never logged, since they may print requests and their keys.
 /// A log that cannot be opened is no reason not to work.
 pub fn start_logging(config: &Config) {
-    let path = config.places.data.join("longrein.log");
+    let path = config.paths.data.join("longrein.log");
     if fs::metadata(&path).is_ok_and(|found| found.len() > MAX_BYTES) {
         let _ = fs::rename(&path, path.with_extension("log.old"));
     }

@@ -63,7 +63,7 @@ impl Tool for AskUserQuestion {
         ensure!((1..=MAX_QUESTIONS).contains(&questions.len()), "Ask from 1 to {MAX_QUESTIONS} questions at a time.");
         let choices = questions.into_iter().map(choice).collect::<Result<Vec<_>>>()?;
         Ok(Prepared::run(text::one_line(&choices[0].question, 200), Vec::new(), |call| async move {
-            let answer = call.desk.ask(Question::Choices { choices: choices.clone() }).await;
+            let answer = call.context.ask(Question::Choices { choices: choices.clone() }).await;
             Ok(told(&choices, answer))
         }))
     }

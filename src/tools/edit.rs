@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Prepared, Scope, Tool, parse_arguments, spec_of, write};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
@@ -45,7 +45,7 @@ impl Tool for Edit {
         write::propose(&file_path, scope, move |target| target.edit(&old_string, &new_string, replace_all)).await
     }
 
-    fn reach(&self, arguments: &Arguments, places: &Places) -> Vec<Effect> {
-        write::reach(arguments, places)
+    fn reach(&self, arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
+        write::reach(arguments, paths)
     }
 }

@@ -47,7 +47,10 @@ impl Tool for ExitPlanMode {
 }
 
 async fn propose(plan: String, call: Call) -> anyhow::Result<Output> {
-    ensure!(call.desk.status().mode == Mode::Plan, "Plan mode is off, so no approval is needed. Go on with the work.");
+    ensure!(
+        call.context.status().mode == Mode::Plan,
+        "Plan mode is off, so no approval is needed. Go on with the work."
+    );
     let path = call.blob.with_extension("plan.md");
     let save = |plan: String| {
         let path = path.clone();
@@ -56,9 +59,9 @@ async fn propose(plan: String, call: Call) -> anyhow::Result<Output> {
         })
     };
     save(plan.clone()).await?;
-    let refusal = match call.desk.ask(Question::Plan { plan: plan.clone() }).await {
+    let refusal = match call.context.ask(Question::Plan { plan: plan.clone() }).await {
         Some(Answer::Plan { plan: approved, mode }) => {
-            call.desk.set_mode(mode);
+            call.context.set_mode(mode);
             save(approved.clone()).await?;
             let how = if approved == plan { "approved" } else { "edited and approved" };
             let text = format!("The user {how} this plan, saved in {}. Carry it out.\n\n{approved}", path.display());

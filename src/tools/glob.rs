@@ -55,7 +55,7 @@ impl Tool for Glob {
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
         let Given { pattern, path } = parse_arguments(arguments)?;
         ensure!(!pattern.trim().is_empty(), "The pattern is blank. Use * for every file.");
-        let walk = Walk::new(path.as_deref(), Some(&pattern), &scope.places, &self.policy)?;
+        let walk = Walk::new(path.as_deref(), Some(&pattern), &scope.paths, &self.policy)?;
         let title = text::one_line(&path.map_or(pattern.clone(), |path| format!("{pattern} in {path}")), 200);
         Ok(Prepared::run(title, vec![Effect::Read(walk.start.clone())], |call| {
             sys::blocking(move || list(&walk, &Limit::new(call.cancel)))

@@ -99,7 +99,7 @@ impl Tool for Grep {
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
         let given: Given = parse_arguments(arguments)?;
-        let walk = Walk::new(given.path.as_deref(), given.glob.as_deref(), &scope.places, &self.policy)?;
+        let walk = Walk::new(given.path.as_deref(), given.glob.as_deref(), &scope.paths, &self.policy)?;
         let within = [&given.path, &given.glob].into_iter().flatten().map(|place| format!(" in {place}"));
         let title = text::one_line(&format!("{}{}", given.pattern, within.collect::<String>()), 200);
         Ok(Prepared::run(title, vec![Effect::Read(walk.start.clone())], |call| {

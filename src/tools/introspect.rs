@@ -36,7 +36,7 @@ impl Tool for Introspect {
         let (jobs, team) = (self.jobs.running(), self.team.colleagues());
         let listed = |lines: Vec<String>| if lines.is_empty() { "none".to_owned() } else { lines.join("; ") };
         Ok(Prepared::run("", Vec::new(), move |call| async move {
-            let status = call.desk.status();
+            let status = call.context.status();
             let usage = status.spend.usage;
             let lines = [
                 format!("Model: {} (effort {})", status.model, status.effort.map_or("default", Effort::name)),
@@ -44,7 +44,7 @@ impl Tool for Introspect {
                 format!("Session spend: {}, for {} tokens in and {} out", status.spend, usage.prompt(), usage.output),
                 format!("Permission mode: {}", status.mode.name()),
                 format!("Sandbox: {:?}", status.confinement),
-                format!("Tools: {}", call.desk.tools().await.join(", ")),
+                format!("Tools: {}", call.context.tools().await.join(", ")),
                 format!("Jobs: {}", listed(jobs)),
                 format!("Teammates and sub-agents: {}", listed(team)),
             ];

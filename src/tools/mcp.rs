@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use base64::Engine;
 
 use super::tool_search::{self, ToolSearch};
-use super::{Action, Admits, Arguments, Call, Output, Prepared, Scope, Tool, ToolSource, Work};
-use crate::config::Places;
+use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolFilter, ToolSource, Work};
+use crate::config::Paths;
 use crate::mcp::{Content, Phase, RemoteTool, Server, Servers};
 use crate::policy::{Case, Permit, Policy, Verdict};
 use crate::protocol::{Confinement, Effect, Image, Mode, Outcome, Preview, ToolCall, ToolSpec};
@@ -25,19 +25,19 @@ const MAX_PICTURES: usize = 8;
 pub struct McpTools {
     pub servers: Arc<Servers>,
     pub policy: Arc<Policy>,
-    pub admits: Admits,
+    pub tool_filter: ToolFilter,
 }
 
 impl McpTools {
     /// Those that this agent has and that no rule denies. Telling the model of any other would only waste its steps.
-    pub(super) fn callable(&self, places: &Places) -> Vec<ToolSpec> {
+    pub(super) fn callable(&self, paths: &Paths) -> Vec<ToolSpec> {
         let is_denied = |it: &McpTool| {
             // In this mode nothing but a deny rule refuses.
             let (mode, confinement, effects) = (Mode::BypassPermissions, Confinement::None, &[it.effect()]);
-            let case = Case { tool: &it.tool.spec.name, effects, mode, confinement, places, hook: None };
+            let case = Case { tool: &it.tool.spec.name, effects, mode, confinement, paths, hook: None };
             matches!(self.policy.judge(&case), Verdict::Deny(_))
         };
-        let admitted = McpTool::all(self.servers.known()).filter(|it| (self.admits)(&it.tool.spec.name));
+        let admitted = McpTool::all(self.servers.known()).filter(|it| (self.tool_filter)(&it.tool.spec.name));
         admitted.filter(|it| !is_denied(it)).map(|it| it.spec()).collect()
     }
 }

@@ -40,7 +40,7 @@ pub use read::read_call;
 pub use skill::Skill;
 pub use team::{Assignment, Outgoing, Team};
 pub use tool::*;
-pub use toolbox::{Admits, ToolSet, ToolSource, Toolbox};
+pub use toolbox::{ToolFilter, ToolSet, ToolSource, Toolbox};
 
 /// The most useful first, since a small context window gets only the first ones.
 const BUILT_IN: &[Definition] = &[

@@ -45,12 +45,12 @@ impl Tool for Read {
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
         let Request { file_path, offset, limit } = parse_arguments(arguments)?;
         ensure!(!file_path.is_empty(), "file_path is empty. Give the path of a file.");
-        let path = scope.places.absolute(file_path);
-        let name = paths::shown(&path, &scope.places.cwd);
+        let path = scope.paths.absolute(file_path);
+        let name = paths::shown(&path, &scope.paths.cwd);
         let (first, limit) = (offset.unwrap_or(1).saturating_sub(1), limit.filter(|limit| *limit > 0));
-        scope.places.temp.will_read(&path);
+        scope.paths.temp.will_read(&path);
         // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
-        let resolved = scope.places.temp.resolve(&path);
+        let resolved = scope.paths.temp.resolve(&path);
         Ok(Prepared::run(name.clone(), vec![Effect::Read(path)], move |call| {
             blocking(move || {
                 Ok(match workspace::read(&resolved, &name, first, limit, || call.cancel.is_cancelled())? {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Outgoing, Output, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
-use crate::protocol::Matter;
+use crate::protocol::ApprovalSubject;
 use crate::protocol::OfferedTo;
 use crate::protocol::ToolTraits;
 use crate::protocol::{Outcome, ToolSpec};
@@ -68,13 +68,13 @@ fn outgoing(Parameters { to, message: text, kind, request_id, approve }: Paramet
     }
     let matter = match kind.trim_end_matches("_request") {
         "message" | "broadcast" => None,
-        "shutdown" => Some(Matter::Shutdown),
-        "plan" | "plan_approval" => Some(Matter::Plan),
-        "review" | "code_review" => Some(Matter::Review),
+        "shutdown" => Some(ApprovalSubject::Shutdown),
+        "plan" | "plan_approval" => Some(ApprovalSubject::Plan),
+        "review" | "code_review" => Some(ApprovalSubject::Review),
         _ => bail!("Unknown type {kind:?}. Use {TYPES}."),
     };
     ensure!(
-        matter == Some(Matter::Shutdown) || !text.trim().is_empty(),
+        matter == Some(ApprovalSubject::Shutdown) || !text.trim().is_empty(),
         "The message is empty. Put the text in `message`."
     );
     Ok(match matter {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
 use crate::policy::Permit;
 use crate::protocol::ToolTraits;
-use crate::protocol::{Effect, Terms, ToolSpec};
+use crate::protocol::{Effect, SkillOverrides, ToolSpec};
 use crate::skills::Skills;
 use crate::sys::text;
 use crate::tools::Definition;
@@ -48,14 +48,14 @@ impl Tool for Skill {
             }
         };
         let output = Output::new("loaded", skill.instructions(&given.args.unwrap_or_default()));
-        let work = Work::Run(Box::new(Loading { output, terms: skill.terms() }));
+        let work = Work::Run(Box::new(Loading { output, overrides: skill.overrides() }));
         Ok(Prepared { title: skill.name.clone(), effects: vec![Effect::Skill { name: skill.name.clone() }], work })
     }
 }
 
 struct Loading {
     output: Output,
-    terms: Terms,
+    overrides: SkillOverrides,
 }
 
 #[async_trait]
@@ -64,7 +64,7 @@ impl Action for Loading {
         Ok(self.output)
     }
 
-    fn terms(&self) -> Option<Terms> {
-        Some(self.terms.clone())
+    fn overrides(&self) -> Option<SkillOverrides> {
+        Some(self.overrides.clone())
     }
 }

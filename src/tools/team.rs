@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Call, Output};
-use crate::protocol::Matter;
+use crate::protocol::ApprovalSubject;
 use crate::protocol::Task;
 use crate::tasks::{Listing, Update};
 use crate::team::AgentKinds;
@@ -45,6 +45,6 @@ pub struct Assignment {
 pub enum Outgoing {
     Message { to: String, text: String },
     Broadcast { text: String },
-    Request { to: String, matter: Matter, text: String },
+    Request { to: String, matter: ApprovalSubject, text: String },
     Response { request_id: String, approve: bool, text: String },
 }

@@ -11,11 +11,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::Permit;
 use crate::protocol::{
-    Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq, Status,
-    Terms, ToolSpec, ToolView, TriedChanges,
+    Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq,
+    SkillOverrides, Status, ToolSpec, ToolView, TriedChanges,
 };
 use crate::sys::text;
 use crate::workspace::Checkpoints;
@@ -35,7 +35,7 @@ pub trait Tool: Send + Sync {
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> anyhow::Result<Prepared>;
 
     /// The effects that can be told from the arguments alone, for a tool whose `prepare` looks at files.
-    fn reach(&self, _arguments: &Arguments, _places: &Places) -> Vec<Effect> {
+    fn reach(&self, _arguments: &Arguments, _places: &Paths) -> Vec<Effect> {
         Vec::new()
     }
 }
@@ -43,7 +43,7 @@ pub trait Tool: Send + Sync {
 /// What a call is prepared against.
 #[derive(Clone)]
 pub struct Scope {
-    pub places: Arc<Places>,
+    pub paths: Arc<Paths>,
     /// What this agent knows of each file, by resolved path.
     pub seen: Arc<HashMap<PathBuf, Seen>>,
     /// Files as the earlier edits of the same reply would leave them, by resolved path.
@@ -95,19 +95,19 @@ pub trait Action: Send + Sync {
     async fn run(self: Box<Self>, permit: Permit, call: Call) -> anyhow::Result<Output>;
 
     /// What holds for the rest of the turn, once it has been let through.
-    fn terms(&self) -> Option<Terms> {
+    fn overrides(&self) -> Option<SkillOverrides> {
         None
     }
 
     /// A way to see what it would change without changing anything.
-    fn rehearsal(&self) -> Option<&dyn Rehearsal> {
+    fn try_run(&self) -> Option<&dyn TryRun> {
         None
     }
 }
 
 #[async_trait]
-pub trait Rehearsal: Send + Sync {
-    async fn rehearse(&self, call: Call) -> anyhow::Result<(Output, TriedChanges)>;
+pub trait TryRun: Send + Sync {
+    async fn try_first_run(&self, call: Call) -> anyhow::Result<(Output, TriedChanges)>;
 }
 
 struct Closure<F>(F);
@@ -130,12 +130,12 @@ pub struct Call {
     pub turn: Seq,
     /// Where this call's whole output may be kept. Neither the file nor its folder need exist yet.
     pub blob: PathBuf,
-    pub desk: Arc<dyn Desk>,
+    pub context: Arc<dyn ToolContext>,
 }
 
 /// What a call may ask of its agent. It can be kept after the call has ended.
 #[async_trait]
-pub trait Desk: Send + Sync {
+pub trait ToolContext: Send + Sync {
     /// Shows output while the call runs. The text must be sanitised.
     fn show(&self, text: String);
 
@@ -164,8 +164,8 @@ pub trait Desk: Send + Sync {
 
 /// A checkout that agents work in.
 #[derive(Clone)]
-pub struct Site {
-    pub places: Arc<Places>,
+pub struct Checkout {
+    pub paths: Arc<Paths>,
     pub checkpoints: Arc<Checkpoints>,
     /// It is an agent's own worktree. Its changes are reviewed when they are merged, not after each command.
     pub is_isolated: bool,
@@ -174,7 +174,7 @@ pub struct Site {
 pub struct Proposal {
     pub title: String,
     pub changes: Vec<FileChange>,
-    pub site: Site,
+    pub checkout: Checkout,
 }
 
 pub struct Proposed {

@@ -55,11 +55,11 @@ impl Tool for ToolSearch {
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let (Given { query }, source, places) = (parse_arguments(arguments)?, self.0.clone(), scope.places.clone());
+        let (Given { query }, source, paths) = (parse_arguments(arguments)?, self.0.clone(), scope.paths.clone());
         Ok(Prepared::run(text::one_line(&query, 200), Vec::new(), |_| async move {
             let servers = source.servers.all().await;
             drop(tokio::time::timeout(PATIENCE, join_all(servers.iter().map(|server| server.settled()))).await);
-            let mut output = answer(&query, &source.callable(&places).iter().collect::<Vec<_>>());
+            let mut output = answer(&query, &source.callable(&paths).iter().collect::<Vec<_>>());
             for (server, state) in servers.iter().map(|server| (server, server.state())) {
                 if !matches!(state.phase, Phase::Ready(_)) {
                     output.text += &format!("\nThe server {} {}.", server.name(), server.describe(&state.phase));

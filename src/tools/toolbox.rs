@@ -17,13 +17,13 @@ pub struct Toolbox {
     /// The most useful first, since a small window gets only the first ones.
     pub tools: Vec<Arc<dyn Tool>>,
     pub sources: Vec<Arc<dyn ToolSource>>,
-    pub admits: Admits,
+    pub tool_filter: ToolFilter,
     /// A tool that it denies outright is not offered. A call of it still gets the refusal that names the rule.
     pub policy: Arc<Policy>,
 }
 
 /// Whether an agent may have the tool of this name.
-pub type Admits = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+pub type ToolFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// Tools that come and go, such as those of a server.
 #[async_trait]
@@ -46,7 +46,7 @@ pub struct ToolSet {
     pub specs: Arc<[ToolSpec]>,
     by_name: HashMap<String, Arc<dyn Tool>>,
     sources: Vec<Arc<dyn ToolSource>>,
-    admits: Admits,
+    tool_filter: ToolFilter,
 }
 
 impl Toolbox {
@@ -57,7 +57,7 @@ impl Toolbox {
         let mut take = |tools: Vec<Arc<dyn Tool>>, mut room: u64| {
             for tool in tools {
                 let spec = tool.spec();
-                if !(self.admits)(&spec.name) || by_name.contains_key(&spec.name) {
+                if !(self.tool_filter)(&spec.name) || by_name.contains_key(&spec.name) {
                     continue;
                 }
                 by_name.insert(spec.name.clone(), tool);
@@ -76,7 +76,7 @@ impl Toolbox {
         for source in &self.sources {
             room = take(source.offered(room).await, room);
         }
-        ToolSet { specs: specs.into(), by_name, sources: self.sources.clone(), admits: self.admits.clone() }
+        ToolSet { specs: specs.into(), by_name, sources: self.sources.clone(), tool_filter: self.tool_filter.clone() }
     }
 }
 
@@ -87,7 +87,7 @@ impl ToolSet {
     }
 
     pub fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        let late = || self.sources.iter().find_map(|source| source.find(name)).filter(|_| (self.admits)(name));
+        let late = || self.sources.iter().find_map(|source| source.find(name)).filter(|_| (self.tool_filter)(name));
         self.by_name.get(name).cloned().or_else(late)
     }
 }

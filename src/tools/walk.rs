@@ -11,7 +11,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::Policy;
 use crate::sys::{lock, paths, temp, text};
 
@@ -23,7 +23,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 pub struct Walk {
     /// A folder or a single file. Reading it is the effect that the gate judges.
     pub start: PathBuf,
-    pub places: Arc<Places>,
+    pub paths: Arc<Paths>,
     /// A pattern, and whether it names the files to take or those to leave.
     filter: Option<(GlobMatcher, bool)>,
     policy: Arc<Policy>,
@@ -49,8 +49,8 @@ impl Limit {
 
 impl Walk {
     /// A `glob` without a slash matches names at any depth, and one that starts with `!` leaves files out.
-    pub fn new(path: Option<&str>, glob: Option<&str>, places: &Arc<Places>, policy: &Arc<Policy>) -> Result<Self> {
-        let mut start = places.absolute(path.unwrap_or("."));
+    pub fn new(path: Option<&str>, glob: Option<&str>, paths: &Arc<Paths>, policy: &Arc<Policy>) -> Result<Self> {
+        let mut start = paths.absolute(path.unwrap_or("."));
         let mut filter = None;
         if let Some(glob) = glob.map(str::trim).filter(|glob| !glob.is_empty()) {
             let (mut pattern, takes) = glob.strip_prefix('!').map_or((glob, true), |rest| (rest, false));
@@ -59,7 +59,7 @@ impl Walk {
                 // The search starts in the folder that the pattern spells out, so the gate judges that folder.
                 let plain = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
                 let (folder, rest) = pattern.split_at(text::head(pattern, plain).rfind('/').map_or(0, |at| at + 1));
-                start = paths::absolute(folder, &start, &places.home);
+                start = paths::absolute(folder, &start, &paths.home);
                 pattern = rest;
             }
             let inside = if pattern.is_empty() || pattern.ends_with('/') { "**" } else { "" };
@@ -68,11 +68,11 @@ impl Walk {
                 built.map_err(|error| anyhow!("Invalid glob: {}. Write one like src/**/*.rs.", error.kind()))?;
             filter = Some((built.compile_matcher(), takes));
         }
-        if start.starts_with(temp::TMP) && !places.workspace().any(|folder| start.starts_with(folder)) {
-            places.temp.create()?;
-            start = places.temp.resolve(&start);
+        if start.starts_with(temp::TMP) && !paths.workspace().any(|folder| start.starts_with(folder)) {
+            paths.temp.create()?;
+            start = paths.temp.resolve(&start);
         }
-        Ok(Self { start, places: places.clone(), filter, policy: policy.clone() })
+        Ok(Self { start, paths: paths.clone(), filter, policy: policy.clone() })
     }
 
     /// Sorted by path. It blocks.
@@ -84,8 +84,8 @@ impl Walk {
         let mut builder = WalkBuilder::new(&self.start);
         builder.hidden(false).filter_entry(|entry| !is_git(entry.file_name()));
         // In a repository, ignore files above its root do not count.
-        builder.require_git(self.start.starts_with(&self.places.root) && self.places.root.join(".git").exists());
-        builder.current_dir(&self.places.cwd).build_parallel().run(|| {
+        builder.require_git(self.start.starts_with(&self.paths.root) && self.paths.root.join(".git").exists());
+        builder.current_dir(&self.paths.cwd).build_parallel().run(|| {
             Box::new(|entry| {
                 if seen.fetch_add(1, Ordering::Relaxed) >= MAX_FILES || limit.check().is_err() {
                     return WalkState::Quit;
@@ -105,15 +105,15 @@ impl Walk {
 
     /// The user's own files in `/tmp` that match, if the search starts there. [`Self::files`] has only the session's.
     pub fn users_temp_files(&self) -> Vec<PathBuf> {
-        if self.places.temp.folder() != Some(&self.start) {
+        if self.paths.temp.folder() != Some(&self.start) {
             return Vec::new();
         }
         let pattern = self.filter.as_ref().filter(|(_, takes)| *takes).map_or("*", |(glob, _)| glob.glob().glob());
-        self.places.temp.users_files(pattern).into_iter().filter(|path| self.policy.may_read(path)).collect()
+        self.paths.temp.users_files(pattern).into_iter().filter(|path| self.policy.may_read(path)).collect()
     }
 
     pub fn shown(&self, path: &Path) -> String {
-        paths::shown(path, &self.places.cwd).replace('\n', "\\n")
+        paths::shown(path, &self.paths.cwd).replace('\n', "\\n")
     }
 
     fn takes(&self, entry: &DirEntry, real_start: &Path) -> bool {
@@ -121,7 +121,7 @@ impl Walk {
         let is_file = if entry.path_is_symlink() {
             // The gate allowed this folder, not wherever a link in it may lead.
             let target = paths::resolve(path);
-            let is_inside = self.places.workspace().chain([real_start]).any(|folder| target.starts_with(folder));
+            let is_inside = self.paths.workspace().chain([real_start]).any(|folder| target.starts_with(folder));
             is_inside && target.is_file() && !target.iter().any(is_git)
         } else {
             entry.file_type().is_some_and(|kind| kind.is_file())

@@ -42,10 +42,10 @@ impl Tool for WordCount {
         match (given.text, given.file_path.filter(|path| !path.is_empty())) {
             (Some(text), None) => Ok(Prepared::ready(text::one_line(&text, 60), report(&text))),
             (text, Some(path)) if text.as_deref().is_none_or(str::is_empty) => {
-                let path = scope.places.absolute(path);
-                let (title, effects) = (paths::shown(&path, &scope.places.cwd), vec![Effect::Read(path.clone())]);
+                let path = scope.paths.absolute(path);
+                let (title, effects) = (paths::shown(&path, &scope.paths.cwd), vec![Effect::Read(path.clone())]);
                 // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
-                let resolved = scope.places.temp.resolve(&path);
+                let resolved = scope.paths.temp.resolve(&path);
                 Ok(Prepared::run(title, effects, move |_| sys::blocking(move || Ok(report(&read(&resolved)?)))))
             }
             _ => bail!("Give either text or file_path."),

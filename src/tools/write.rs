@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::EDIT_RULE;
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
@@ -50,8 +50,8 @@ impl Tool for Write {
         propose(&file_path, scope, move |target| target.write(&content)).await
     }
 
-    fn reach(&self, arguments: &Arguments, places: &Places) -> Vec<Effect> {
-        reach(arguments, places)
+    fn reach(&self, arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
+        reach(arguments, paths)
     }
 }
 
@@ -62,17 +62,17 @@ pub(super) async fn propose(
     make: impl FnOnce(Target) -> Result<FileChange> + Send + 'static,
 ) -> Result<Prepared> {
     ensure!(!file_path.is_empty() && !file_path.ends_with('/'), "file_path names no file. Give the path of one.");
-    let (path, scope) = (scope.places.absolute(file_path), scope.clone());
+    let (path, scope) = (scope.paths.absolute(file_path), scope.clone());
     blocking(move || {
-        let title = paths::shown(&path, &scope.places.cwd);
-        scope.places.temp.will_write(&path)?;
-        let change = make(Target::open(&scope.places.temp.resolve(&path), title.clone(), &scope.seen, &scope.staged)?)?;
+        let title = paths::shown(&path, &scope.paths.cwd);
+        scope.paths.temp.will_write(&path)?;
+        let change = make(Target::open(&scope.paths.temp.resolve(&path), title.clone(), &scope.seen, &scope.staged)?)?;
         Ok(Prepared { title, effects: vec![Effect::Write(path)], work: Work::Edit(change) })
     })
     .await
 }
 
-pub(super) fn reach(arguments: &Arguments, places: &Places) -> Vec<Effect> {
-    let path = arguments.get("file_path").and_then(|path| path.as_str()).map(|path| places.absolute(path));
+pub(super) fn reach(arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
+    let path = arguments.get("file_path").and_then(|path| path.as_str()).map(|path| paths.absolute(path));
     path.into_iter().flat_map(|path| [Effect::Read(path.clone()), Effect::Write(path)]).collect()
 }

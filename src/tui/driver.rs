@@ -22,7 +22,8 @@ use super::{clipboard, editor, export, farewell};
 use crate::client::{Client, Events};
 use crate::config::save_user_setting;
 use crate::protocol::{
-    AgentId, Body, Cursor, ErrorCode, Event, Extent, FileDiff, Live, Notice, Opening, Request, RequestError, Response,
+    AgentId, Body, Cursor, ErrorCode, Event, Extent, FileDiff, Live, Notice, Request, RequestError, Response,
+    SessionTarget,
 };
 
 /// Events are taken for this long at most, before a key gets its turn.
@@ -215,14 +216,14 @@ impl Driver {
                 export::save(&path, &text).map(|()| Some(format!("Saved the conversation in {}", path.display())))
             }),
             Task::Remember(prompt) => {
-                let path = history::path(&config.places);
+                let path = history::path(&config.paths);
                 self.save(move || {
                     history::append(&path, prompt).map(|()| None).context("Cannot save the prompt history")
                 });
             }
             Task::SaveSetting(key, value) => {
-                let places = config.places.clone();
-                self.save(move || save_user_setting(&places, key, value).map(|()| None));
+                let paths = config.paths.clone();
+                self.save(move || save_user_setting(&paths, key, value).map(|()| None));
             }
             Task::Switch(request) => self.start_switch(Some(request)),
             Task::Dashboard(port) => return vec![self.show_dashboard(port).unwrap_or_else(failure)],
@@ -296,12 +297,12 @@ impl Driver {
                 self.events = Some(events);
                 self.client = client;
                 self.update(Message::Opened(self.client.session().clone())).await;
-                if matches!(request, Request::Switch(Opening::Fork(_))) {
+                if matches!(request, Request::Switch(SessionTarget::Fork(_))) {
                     let copy = Notice::info("This is a copy. /resume leads back to the original.");
                     self.update(Message::Toast(copy)).await;
                 }
             }
-            (Err(error), Some(Request::Switch(Opening::Resume(id)))) if error.code == ErrorCode::InUse => {
+            (Err(error), Some(Request::Switch(SessionTarget::Resume(id)))) if error.code == ErrorCode::InUse => {
                 self.update(Message::InUse(id)).await;
             }
             (Err(error), _) => self.update(failure(error)).await,

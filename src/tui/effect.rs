@@ -8,8 +8,8 @@ use super::app::Task;
 use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
-    Act, Compared, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, Request, Restore, RestorePlan,
-    SessionSummary, Topic,
+    Compared, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, ReportKind, Request, Restore,
+    RestorePlan, RowAction, SessionSummary,
 };
 
 pub enum Effect {
@@ -56,9 +56,9 @@ pub enum Query {
         restore: Restore,
         leave_out: Vec<String>,
     },
-    Report(Topic),
-    Act {
-        act: Act,
+    Report(ReportKind),
+    RowAction {
+        act: RowAction,
         text: Option<String>,
     },
     Sessions,
@@ -81,7 +81,7 @@ pub enum Fetched {
     PlanRestore(Result<RestorePlan>),
     Restore(Result<RestorePlan>),
     Report(Report),
-    Act(Result<String>),
+    RowAction(Result<String>),
     Sessions(Vec<SessionSummary>),
     Files(Vec<String>),
     Models(Vec<ModelChoice>),

@@ -31,7 +31,7 @@ pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
         Query::Restore { restore, leave_out } => {
             fallible(client, Request::Restore { restore, leave_out }, Fetched::Restore)
         }
-        Query::Act { act, text } => fallible(client, Request::Act { act, text }, Fetched::Act),
+        Query::RowAction { act, text } => fallible(client, Request::RowAction { act, text }, Fetched::RowAction),
         Query::Branch => plain(client, Request::Branch, Fetched::Branch),
         Query::RecentSessions => plain(client, Request::RecentSessions, Fetched::RecentSessions),
         Query::Report(topic) => plain(client, Request::Report(topic), Fetched::Report),
@@ -41,7 +41,7 @@ pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
         Query::Files => plain(client, Request::Files, Fetched::Files),
         Query::Picture(path) => picture(client.clone(), config.env.clone(), path).map(Fetched::Picture).map(Ok).boxed(),
         Query::History => {
-            let path = history::path(&config.places);
+            let path = history::path(&config.paths);
             blocking(move || Ok(Fetched::History(history::load(&path)))).boxed()
         }
     }

@@ -173,8 +173,8 @@ impl Field {
             Way::Back => from - stride.bytes(before.graphemes(true).rev()),
             Way::Forward => from + stride.bytes(after.graphemes(true)),
         };
-        let mut places = chips.iter().flat_map(|chip| line.match_indices(chip)).map(|(at, chip)| at..at + chip.len());
-        let entered = places.find(|place| place.start < to && to < place.end);
+        let mut paths = chips.iter().flat_map(|chip| line.match_indices(chip)).map(|(at, chip)| at..at + chip.len());
+        let entered = paths.find(|place| place.start < to && to < place.end);
         let (passed, step) = match way {
             Way::Back => (entered.map_or(to, |place| place.start)..from, CursorMove::Back),
             Way::Forward => (from..entered.map_or(to, |place| place.end), CursorMove::Forward),

@@ -106,7 +106,7 @@ impl Screen {
             let Some(provider) = providers.get(index - found.len()) else { return Ok(Some(SetUp::Tour)) };
             let intro = format!(
                 "The key is saved in {}, which only you can read. You can also quit and set {}.",
-                self.look.config.places.config.join("credentials.toml").display(),
+                self.look.config.paths.config.join("credentials.toml").display(),
                 provider.key_variable
             );
             let mut prompt = Prompt::secret(format!("API key for {}", provider.name), intro);

@@ -56,8 +56,8 @@ impl Codec {
     pub fn lines(self, bytes: &[u8]) -> Vec<&[u8]> {
         let ends_of = |terminator| {
             let unit = self.encode(terminator).unwrap_or_default();
-            let places = bytes.chunks_exact(unit.len()).enumerate();
-            places.filter(|(_, found)| **found == *unit).map(|(at, _)| (at + 1) * unit.len()).collect::<Vec<_>>()
+            let paths = bytes.chunks_exact(unit.len()).enumerate();
+            paths.filter(|(_, found)| **found == *unit).map(|(at, _)| (at + 1) * unit.len()).collect::<Vec<_>>()
         };
         let ends = Some(ends_of("\n")).filter(|ends| !ends.is_empty()).unwrap_or_else(|| ends_of("\r"));
         let mut start = 0;

@@ -250,8 +250,8 @@ fn mark_words(removed: &mut [DiffLine], added: &mut [DiffLine]) {
         return;
     }
     for swap in swaps {
-        for (lines, places) in [(&mut *removed, &old_places[swap.old]), (&mut *added, &new_places[swap.new])] {
-            for (line, place) in places {
+        for (lines, paths) in [(&mut *removed, &old_places[swap.old]), (&mut *added, &new_places[swap.new])] {
+            for (line, place) in paths {
                 match lines[*line].changed.last_mut() {
                     Some((_, end)) if *end == place.start => *end = place.end,
                     _ => lines[*line].changed.push((place.start, place.end)),
@@ -266,20 +266,20 @@ type Place = (usize, Range<usize>);
 
 /// Names and numbers whole, and everything else by grapheme.
 fn words(lines: &[DiffLine]) -> (Vec<&str>, Vec<Place>) {
-    let mut places: Vec<Place> = Vec::new();
+    let mut paths: Vec<Place> = Vec::new();
     for (number, line) in lines.iter().enumerate() {
         let mut in_word = false;
         for (at, grapheme) in line.text.grapheme_indices(true) {
             // Scripts from U+2E80 up put no spaces between words.
             let is_letter = grapheme.starts_with(|c: char| c == '_' || c.is_alphanumeric() && c < '\u{2e80}');
-            match places.last_mut() {
+            match paths.last_mut() {
                 Some((_, word)) if in_word && is_letter => word.end += grapheme.len(),
-                _ => places.push((number, at..at + grapheme.len())),
+                _ => paths.push((number, at..at + grapheme.len())),
             }
             in_word = is_letter;
         }
     }
-    (places.iter().map(|(line, place)| lines[*line].text.get(place.clone()).unwrap_or_default()).collect(), places)
+    (paths.iter().map(|(line, place)| lines[*line].text.get(place.clone()).unwrap_or_default()).collect(), paths)
 }
 
 #[cfg(test)]

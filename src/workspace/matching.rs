@@ -53,14 +53,14 @@ fn line_numbers(text: &str, starts: &[usize]) -> String {
     starts.iter().take(10).map(number).chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// Puts `new` in each of `places`, which are counted as if every line ending were one byte.
-fn spliced(text: &str, places: impl IntoIterator<Item = Range<usize>>, new: &str) -> String {
+/// Puts `new` in each of `paths`, which are counted as if every line ending were one byte.
+fn spliced(text: &str, paths: impl IntoIterator<Item = Range<usize>>, new: &str) -> String {
     let terminator = lines::terminator(text);
     let pairs: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
     let real = |at: usize| at + pairs.partition_point(|pair| *pair < at);
     let ends: Vec<usize> = text.match_indices(terminator).map(|(at, _)| at + 1).collect();
     let (mut result, mut done) = (String::with_capacity(text.len()), 0);
-    for place in places {
+    for place in paths {
         let (start, end) = (real(place.start), real(place.end));
         let line_end = ends.get(ends.partition_point(|end| *end <= start)).or(ends.last());
         let usual = line_end.map_or("\n", |end| lines::parts(text.split_at(*end).0).1);

@@ -26,7 +26,7 @@ pub use merge::merge;
 pub use page::{Reading, read};
 pub use picture::picture;
 pub use proposal::Target;
-pub use review::{Landed, Review};
+pub use review::{Review, WriteResult};
 pub use seen::seen_after;
 pub use tried::{FileTimes, check_tried, moves_a_folder};
 pub use writer::read_node;

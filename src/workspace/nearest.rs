@@ -31,10 +31,10 @@ pub fn nearest(text: &str, wanted: &str) -> String {
 
 /// Each line that both have votes, by its length, for where the wanted text would start.
 fn by_equal_lines(file: &[&str], wanted: &[&str]) -> Option<usize> {
-    let places: HashMap<&str, usize> = wanted.iter().enumerate().rev().map(|(at, line)| (line.trim(), at)).collect();
+    let paths: HashMap<&str, usize> = wanted.iter().enumerate().rev().map(|(at, line)| (line.trim(), at)).collect();
     let mut votes = vec![0; file.len()];
     for (at, line) in file.iter().map(|line| line.trim()).enumerate() {
-        if let Some(place) = places.get(line).filter(|_| line.contains(char::is_alphanumeric)) {
+        if let Some(place) = paths.get(line).filter(|_| line.contains(char::is_alphanumeric)) {
             votes[at.saturating_sub(*place)] += line.len();
         }
     }

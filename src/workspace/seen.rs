@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::Landed;
+use super::WriteResult;
 use super::codec::Codec;
 use crate::protocol::{LineKind, Node, Seen};
 use crate::sys::lock;
@@ -15,7 +15,7 @@ const MAX_RECENT_BYTES: usize = 2 << 20;
 const MAX_RECENT_FILES: usize = 200;
 
 /// What the model knows once its own edit has landed. `None` if it knows no more than before.
-pub fn seen_after(landed: &Landed, before: Option<&Seen>) -> Option<Seen> {
+pub fn seen_after(landed: &WriteResult, before: Option<&Seen>) -> Option<Seen> {
     let (Some(Node::File { bytes, .. }), Some(diff)) = (&landed.written, &landed.diff) else { return None };
     let codec = Codec::detect(bytes)?;
     let total_lines = codec.lines(&bytes[codec.bom..]).len();

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 
-use super::Landed;
+use super::WriteResult;
 use super::writer::open_regular;
 use crate::protocol::{FileChange, Node, Outcome, TriedChanges};
 
@@ -37,7 +37,7 @@ impl FileTimes {
 
     /// Dates the files that landed whole, or were only touched, as if the command had ended just now. A time from
     /// before the review could make a build that ran during it look current.
-    pub fn apply(&self, landed: &[Landed]) {
+    pub fn apply(&self, landed: &[WriteResult]) {
         let delay = self.ended.elapsed().unwrap_or_default();
         let refused = landed.iter().filter(|file| file.outcome != Outcome::Done || file.in_part);
         let refused: HashSet<_> = refused.map(|file| &file.path).collect();

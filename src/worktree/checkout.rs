@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use super::git::Git;
 use super::{Worktrees, base, branch};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::Node;
 use crate::sys;
 
@@ -51,15 +51,15 @@ impl Worktree {
     }
 
     /// The user's own checkout, to which the work comes back.
-    pub fn origin(&self) -> &Places {
-        &self.all.places
+    pub fn origin(&self) -> &Paths {
+        &self.all.paths
     }
 
     /// The user's places, moved here. State stays with the project.
-    pub fn places(&self) -> Places {
+    pub fn paths(&self) -> Paths {
         let origin = self.origin();
         let below = origin.cwd.strip_prefix(&origin.root).unwrap_or(Path::new(""));
-        Places { cwd: self.path.join(below).components().collect(), root: self.path.clone(), ..origin.clone() }
+        Paths { cwd: self.path.join(below).components().collect(), root: self.path.clone(), ..origin.clone() }
     }
 
     /// For a message: where the work is.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Hides;
 use super::git::Git;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sys::{self, paths};
 
 /// In any folder.
@@ -20,7 +20,7 @@ const KINDS: [&str; 7] = [".gitignore", "CLAUDE.md", "agents", "commands", "hook
 const MAX_FILES: usize = 1_000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-pub async fn copy(origin: &Places, worktree: &Path, hides: Hides) -> Result<()> {
+pub async fn copy(origin: &Paths, worktree: &Path, hides: Hides) -> Result<()> {
     let git = Git::at(&origin.root);
     let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
     let mut found = git.paths(&[&listing[..], &["--directory"]].concat()).await?;

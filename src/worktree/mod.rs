@@ -23,8 +23,8 @@ use serde_json::json;
 pub use checkout::{Worktree, listed};
 pub use git::Git;
 
-use crate::config::{Config, Places};
-use crate::sys::chronicle::Chronicle;
+use crate::config::{Config, Paths};
+use crate::sys::event_log::ProjectEventLog;
 use crate::sys::{self, files, paths};
 
 const MAX_NAME_CHARS: usize = 64;
@@ -35,11 +35,11 @@ type Hides = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 /// The worktrees of one project.
 pub struct Worktrees {
     /// Those of the user's own checkout.
-    places: Places,
+    paths: Paths,
     /// A command that prepares a new worktree.
     setup: Option<String>,
     hides: Hides,
-    chronicle: Chronicle,
+    event_log: ProjectEventLog,
     /// Git's list of worktrees is not safe to read while another is being added or removed.
     turns: tokio::sync::Mutex<()>,
     /// The names of those that were left in this run because they hold work.
@@ -48,9 +48,9 @@ pub struct Worktrees {
 
 impl Worktrees {
     pub fn new(config: &Config, hides: Hides) -> Arc<Self> {
-        let (places, setup) = (config.places.clone(), config.settings.agents.worktree_setup.clone());
+        let (paths, setup) = (config.paths.clone(), config.settings.agents.worktree_setup.clone());
         let (turns, kept) = Default::default();
-        Arc::new(Self { chronicle: Chronicle::of(&places.project), places, setup, hides, turns, kept })
+        Arc::new(Self { event_log: ProjectEventLog::of(&paths.project), paths, setup, hides, turns, kept })
     }
 
     /// The names of those that exist.
@@ -82,9 +82,9 @@ impl Worktrees {
     }
 
     fn check_possible(&self) -> Result<()> {
-        let root = self.places.root.display();
+        let root = self.paths.root.display();
         ensure!(
-            self.places.root.join(".git").exists(),
+            self.paths.root.join(".git").exists(),
             "a worktree needs a git repository, and {root} is not in one; `git init` makes one"
         );
         Ok(())
@@ -100,7 +100,7 @@ impl Worktrees {
         );
         self.check_possible()?;
         let lock = self.lock(name)?;
-        let origin = Git::at(&self.places.root).with_identity().await;
+        let origin = Git::at(&self.paths.root).with_identity().await;
         let common = PathBuf::from(origin.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?);
         // We hold the worktree, so any lock on its refs was left by a git that was killed.
         for reference in [format!("refs/heads/{}", branch(name)), base(name)] {
@@ -137,12 +137,12 @@ impl Worktrees {
     }
 
     async fn set_up(&self, worktree: &Worktree) -> Result<()> {
-        let places = worktree.places();
-        fs::create_dir_all(&places.cwd)?;
-        guidance::copy(&self.places, &worktree.path, self.hides.clone()).await?;
+        let paths = worktree.paths();
+        fs::create_dir_all(&paths.cwd)?;
+        guidance::copy(&self.paths, &worktree.path, self.hides.clone()).await?;
         if let Some(script) = &self.setup {
             let mut command = tokio::process::Command::new("sh");
-            command.args(["-c", script]).current_dir(&places.root).env("LONGREIN_PROJECT_DIR", &self.places.root);
+            command.args(["-c", script]).current_dir(&paths.root).env("LONGREIN_PROJECT_DIR", &self.paths.root);
             git::run(command, &[], "the worktree's set-up command").await?;
         }
         fs::remove_file(self.marker(&worktree.name))?;
@@ -153,7 +153,7 @@ impl Worktrees {
     /// A commit of the user's files as they are now, on top of `parent`; or `parent` itself if they do not differ.
     /// Of the files that git ignores, it takes those in `ignored`.
     async fn snapshot(&self, origin: &Git, parent: Option<&str>, ignored: Vec<PathBuf>) -> Result<String> {
-        let scratch = tempfile::tempdir_in(&self.places.project)?;
+        let scratch = tempfile::tempdir_in(&self.paths.project)?;
         let index = scratch.path().join("index");
         // A copy of the real index spares git from hashing every file. Its date tells git which entries to distrust.
         let real = origin.text(&["rev-parse", "--path-format=absolute", "--git-path", "index"]).await?;
@@ -164,9 +164,9 @@ impl Worktrees {
         let git = origin.with("GIT_INDEX_FILE", &index);
         let mut changed = git.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
         let is_plain_file = |file: PathBuf| file.is_file() && paths::resolve(&file) == file;
-        changed.extend(ignored.into_iter().filter(|path| is_plain_file(self.places.root.join(path))));
+        changed.extend(ignored.into_iter().filter(|path| is_plain_file(self.paths.root.join(path))));
         changed
-            .retain(|path| !(self.hides)(&self.places.root.join(path)) && !path.as_os_str().as_bytes().ends_with(b"/"));
+            .retain(|path| !(self.hides)(&self.paths.root.join(path)) && !path.as_os_str().as_bytes().ends_with(b"/"));
         let list: Vec<u8> = changed.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         git.bytes(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &list).await?;
         let tree = git.text(&["write-tree"]).await?;
@@ -218,11 +218,11 @@ impl Worktrees {
     }
 
     fn folder(&self) -> PathBuf {
-        self.places.project.join("worktrees")
+        self.paths.project.join("worktrees")
     }
 
     fn note(&self, event: &str, name: &str) {
-        self.chronicle.note(
+        self.event_log.note(
             event,
             json!({ "worktree": name, "path": self.path(name).to_string_lossy(), "branch": branch(name) }),
         );

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::prompter::Prompter;
 use crate::agent::changes;
 use crate::agent::step::TurnStep;
-use crate::agent::turn_context::{Halt, TurnContext};
+use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::policy::Policy;
 use crate::protocol::{Answer, Approval, CallId, Decision, FileDiff, Notice, Preview, REVIEW, Reason, Rejection};
 use crate::sys::{self, text};
@@ -37,14 +37,14 @@ pub struct Reviewed {
 
 #[async_trait]
 impl TurnStep for CommandReviewer {
-    async fn before_request(&self) -> Result<(), Halt> {
+    async fn before_request(&self) -> Result<(), TurnExit> {
         self.review_ended_commands().await
     }
 }
 
 impl CommandReviewer {
     /// Logs what changed, once the user has reviewed it if that is due. `output` is what the command printed.
-    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<Reviewed>, Halt> {
+    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<Reviewed>, TurnExit> {
         let (mut files, review) = changes::end_watch(&self.cx, watch).await?;
         let reviewed = match review {
             Some(claim) => self.review_command(claim, vec![call.clone()], output).await,
@@ -58,20 +58,25 @@ impl CommandReviewer {
     }
 
     /// Has the user review the commands that no call is waiting for: jobs that have ended, and those cut short.
-    pub async fn review_ended_commands(&self) -> Result<(), Halt> {
+    pub async fn review_ended_commands(&self) -> Result<(), TurnExit> {
         loop {
             let checkpoints = self.cx.checkpoints();
             // A script must not take back what a person had yet to see.
             let attended = self.prompter.is_attended();
             let Some(claim) = sys::blocking(move || checkpoints.claim_review(attended)).await else { return Ok(()) };
             if let Some(reviewed) = self.review_command(claim, Vec::new(), NO_OUTPUT).await? {
-                self.cx.tell("review", reviewed.text).await?;
+                self.cx.add_context("review", reviewed.text).await?;
             }
         }
     }
 
     /// `None` if it changed nothing that needs one. After a halt the review is still due.
-    async fn review_command(&self, claim: Claim, calls: Vec<CallId>, output: &str) -> Result<Option<Reviewed>, Halt> {
+    async fn review_command(
+        &self,
+        claim: Claim,
+        calls: Vec<CallId>,
+        output: &str,
+    ) -> Result<Option<Reviewed>, TurnExit> {
         let checkpoints = self.cx.checkpoints();
         let Some(changes) = sys::blocking(move || checkpoints.command_changes(claim)).await? else { return Ok(None) };
         let output = self.cx.keys.withhold(output).into_owned();
@@ -83,7 +88,9 @@ impl CommandReviewer {
         let changes = Arc::new(changes);
         let settling = (changes.clone(), rejected.clone());
         let settled = sys::blocking(move || settling.0.settle(&settling.1)).await.map_err(|error| {
-            Halt::failed(format!("The rejected changes are still in your files. {error:#} You will be asked again."))
+            TurnExit::failed(format!(
+                "The rejected changes are still in your files. {error:#} You will be asked again."
+            ))
         })?;
         let diffs: Vec<&FileDiff> = changes.diffs().collect();
         let command = text::one_line(&changes.command, TITLE_CHARS);
@@ -142,7 +149,7 @@ impl CommandReviewer {
         lines.extend((!whole.is_empty()).then(|| format!("Taken back: {}.", names(whole.into_iter()))));
         for Rejection { file, hunk, .. } in &hunks {
             let diff = diffs[*file];
-            let may_read = self.policy.may_read(&self.cx.places().root.join(&diff.path));
+            let may_read = self.policy.may_read(&self.cx.paths().root.join(&diff.path));
             let hunk = hunk.and_then(|hunk| diff.hunks.get(hunk..=hunk)).filter(|_| may_read).unwrap_or_default();
             let told = unified(hunk, MAX_TOLD_BYTES / hunks.len());
             lines.push(format!("Taken back in {}:\n{told}", diff.path).trim_end().to_owned());

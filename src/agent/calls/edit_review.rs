@@ -9,15 +9,15 @@ use super::call::{FinishedCall, PendingCall, Refusal};
 use super::gate::Gate;
 use super::prompter::{Prompter, approval, refusal};
 use super::results::ResultWriter;
-use crate::agent::turn_context::{Halt, TurnContext};
-use crate::policy::{self, Doubt, Permit, Verdict, is_git_record};
+use crate::agent::turn_context::{TurnContext, TurnExit};
+use crate::policy::{self, PendingApproval, Permit, Verdict, is_git_record};
 use crate::protocol::{
     Answer, CallId, CallResult, Decision, Effect, FileChange, Live, MERGE, Node, Notice, Outcome, Reason, Record,
     Rejection, ToolView, Touched,
 };
 use crate::sys::{self, text};
-use crate::tools::{Output, Proposal, Proposed, Site};
-use crate::workspace::{FileTimes, Landed, Review, seen_after};
+use crate::tools::{Checkout, Output, Proposal, Proposed};
+use crate::workspace::{FileTimes, Review, WriteResult, seen_after};
 
 pub struct EditReview {
     pub cx: Arc<TurnContext>,
@@ -27,7 +27,7 @@ pub struct EditReview {
 }
 
 pub struct PendingEdit {
-    pub admitted: PendingCall,
+    pub pending: PendingCall,
     pub verdict: Verdict,
     pub change: FileChange,
 }
@@ -45,7 +45,7 @@ struct Batch<'a> {
     title: &'a str,
     calls: Vec<CallId>,
     changes: Vec<FileChange>,
-    site: Site,
+    checkout: Checkout,
     /// What the policy said of them. The strictest counts.
     verdicts: Vec<Verdict>,
     /// What the command that made them printed. With it, the user is always asked.
@@ -57,19 +57,21 @@ struct Approved {
     permit: Permit,
     review: Review,
     rejected: Vec<Rejection>,
-    site: Site,
+    checkout: Checkout,
 }
 
 impl EditReview {
     /// If any of the edits needs approval, all are shown, since a later one may build on an earlier. For the same
     /// reason an edit that is refused here takes the others of its file with it, but none of another file.
-    pub async fn review_edits(&self, edits: Vec<PendingEdit>) -> Result<Vec<CallResult>, Halt> {
+    pub async fn review_edits(&self, edits: Vec<PendingEdit>) -> Result<Vec<CallResult>, TurnExit> {
         let mut judged = Vec::new();
         let mut refused = HashMap::<PathBuf, Refusal>::new();
         for edit in edits {
-            let verdict = self.gate.consult_hooks(&edit.admitted, edit.verdict).await?;
+            let verdict = self.gate.consult_hooks(&edit.pending, edit.verdict).await?;
             let no = match &verdict {
-                Verdict::Ask(doubt) if !self.prompter.is_attended() => Some(refusal(None, &doubt.rules)),
+                Verdict::Ask(pending_approval) if !self.prompter.is_attended() => {
+                    Some(refusal(None, &pending_approval.rules))
+                }
                 Verdict::Deny(reason) => Some(Refusal::denied(reason)),
                 _ => None,
             };
@@ -80,12 +82,12 @@ impl EditReview {
         let mut calls = Vec::new();
         let mut changes = Vec::new();
         let mut verdicts = Vec::new();
-        for PendingEdit { admitted, verdict, change } in judged {
+        for PendingEdit { pending, verdict, change } in judged {
             if let Some(no) = refused.get(&change.path) {
-                results.push(self.results.record(admitted.refused(no.clone())).await?);
+                results.push(self.results.record(pending.refused(no.clone())).await?);
                 continue;
             }
-            calls.push((admitted, change.path.clone()));
+            calls.push((pending, change.path.clone()));
             changes.push(change);
             verdicts.push(verdict);
         }
@@ -106,11 +108,11 @@ impl EditReview {
             self.results.log_start(edit).await?;
         }
         let started = Instant::now();
-        let landed = self.write(approved).await?;
-        let seen = self.cx.visit(|ledger| ledger.state().seen.clone()).await?;
+        let written = self.write(approved).await?;
+        let seen = self.cx.with_log(|log| log.state().seen.clone()).await?;
         let mut calls = calls.into_iter();
         while let Some((edit, path)) = calls.next() {
-            let file = landed.iter().find(|file| file.path == path);
+            let file = written.iter().find(|file| file.path == path);
             let output = match file {
                 None => Output::new("no change", "The file already has that content, so nothing was written."),
                 // The last edit of a file reports on all of them.
@@ -119,7 +121,7 @@ impl EditReview {
                 }
                 Some(file) => {
                     let seen = seen_after(file, seen.get(&path)).into_iter().collect();
-                    Output { seen, ..self.report_landed(&edit.call.id, std::slice::from_ref(file)).await? }
+                    Output { seen, ..self.report_written(&edit.call.id, std::slice::from_ref(file)).await? }
                 }
             };
             let decision = asked.then(|| decision(file.map(std::slice::from_ref).unwrap_or_default()));
@@ -131,11 +133,11 @@ impl EditReview {
     /// Writes what the user takes of the changes that a command made on an overlay, without running it again.
     pub async fn review_tried(
         &self,
-        admitted: PendingCall,
+        pending: PendingCall,
         command_verdict: Verdict,
         Tried { mut output, changes, times }: Tried,
         started: Instant,
-    ) -> Result<FinishedCall, Halt> {
+    ) -> Result<FinishedCall, TurnExit> {
         let elapsed = started.elapsed();
         // A commit is no riskier for having been tried.
         let is_routine = |change: &FileChange| change.after != Node::Absent && is_git_record(&change.path);
@@ -144,53 +146,57 @@ impl EditReview {
             .filter(|change| !is_routine(change))
             .map(|change| Effect::Write(change.path.clone()))
             .collect();
-        let mut verdict = self.gate.judge(&admitted.call.name, &writes, None).await;
-        if let Verdict::Ask(doubt) = &mut verdict {
+        let mut verdict = self.gate.judge(&pending.call.name, &writes, None).await;
+        if let Verdict::Ask(pending_approval) = &mut verdict {
             // The diff and any risk say it all, and there would be two reasons for every file.
-            doubt.rules.clear();
-            doubt.reasons.clear();
+            pending_approval.rules.clear();
+            pending_approval.reasons.clear();
         }
         let paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
-        let batch = self.batch(&admitted, changes, vec![command_verdict, verdict]);
+        let batch = self.batch(&pending, changes, vec![command_verdict, verdict]);
         let approved = match self.review(Batch { printed: Some(output.text.clone()), ..batch }).await? {
             Ok(approved) => approved,
             Err(mut no) => {
                 no.output.text +=
                     &format!("\nIt was only tried on a copy, so nothing changed. There it printed:\n{}", output.text);
-                return Ok(admitted.refused(no));
+                return Ok(pending.refused(no));
             }
         };
         // Half of a command's changes would be a result that no run of it gives.
         let (unchanged, times) = sys::blocking(move || (times.ensure_not_saved_since(&paths), times)).await;
         if let Err(error) = unchanged {
             let text = format!("Nothing was written: {error}. It ran only on a copy, so run it again.");
-            return Ok(admitted.refused(Refusal::failed(text)));
+            return Ok(pending.refused(Refusal::failed(text)));
         }
-        let landed = self.write(approved).await?;
-        let landed = sys::blocking(move || {
-            times.apply(&landed);
-            landed
+        let written = self.write(approved).await?;
+        let written = sys::blocking(move || {
+            times.apply(&written);
+            written
         });
-        let landed = landed.await;
-        let report = self.report_landed(&admitted.call.id, &landed).await?;
+        let written = written.await;
+        let report = self.report_written(&pending.call.id, &written).await?;
         output.text +=
             &format!("\n\nIt ran on a copy, without network, and the user reviewed its changes.\n{}", report.text);
         if report.outcome == Outcome::Failed {
             output.outcome = Outcome::Failed;
         }
-        Ok(FinishedCall { decision: Some(decision(&landed)), elapsed, ..admitted.ran(output, started) })
+        Ok(FinishedCall { decision: Some(decision(&written)), elapsed, ..pending.ran(output, started) })
     }
 
     /// Treats changes that were made elsewhere as edits of the running call `id`, in the checkout that they are for.
-    pub async fn propose(&self, id: &CallId, Proposal { title, changes, site }: Proposal) -> Result<Proposed, Halt> {
+    pub async fn propose(
+        &self,
+        id: &CallId,
+        Proposal { title, changes, checkout }: Proposal,
+    ) -> Result<Proposed, TurnExit> {
         let effects: Vec<_> = changes.iter().map(|change| Effect::Write(change.path.clone())).collect();
-        let verdicts = vec![self.gate.judge_in(site.places.clone(), policy::EDIT_RULE, &effects, None).await];
+        let verdicts = vec![self.gate.judge_in(checkout.paths.clone(), policy::EDIT_RULE, &effects, None).await];
         let batch =
-            Batch { tool: MERGE, title: &title, calls: vec![id.clone()], changes, site, verdicts, printed: None };
+            Batch { tool: MERGE, title: &title, calls: vec![id.clone()], changes, checkout, verdicts, printed: None };
         Ok(match self.review(batch).await? {
             Ok(approved) => {
-                let landed = self.write(approved).await?;
-                Proposed { output: self.report_landed(id, &landed).await?, decision: Some(decision(&landed)) }
+                let written = self.write(approved).await?;
+                Proposed { output: self.report_written(id, &written).await?, decision: Some(decision(&written)) }
             }
             Err(Refusal { output, decision }) => Proposed { output, decision },
         })
@@ -203,36 +209,37 @@ impl EditReview {
             title: &of.title,
             calls,
             changes,
-            site: self.cx.seat.get(),
+            checkout: self.cx.current_checkout.get(),
             verdicts,
             printed: None,
         }
     }
 
     /// Everything is approved unasked if the policy allows it, no command made it, and it can be undone.
-    async fn review(&self, batch: Batch<'_>) -> Result<Result<Approved, Refusal>, Halt> {
-        let Batch { tool, title, calls, changes, site, verdicts, printed } = batch;
+    async fn review(&self, batch: Batch<'_>) -> Result<Result<Approved, Refusal>, TurnExit> {
+        let Batch { tool, title, calls, changes, checkout, verdicts, printed } = batch;
         let mut permit = None;
-        let mut doubts: Vec<Doubt> = Vec::new();
+        let mut pending_approvals: Vec<PendingApproval> = Vec::new();
         for verdict in verdicts {
             match verdict {
                 Verdict::Allow(allowed) => permit = Some(allowed),
-                Verdict::Ask(doubt) => doubts.push(doubt),
+                Verdict::Ask(pending_approval) => pending_approvals.push(pending_approval),
                 Verdict::Deny(reason) => return Ok(Err(Refusal::denied(reason))),
             }
         }
         let files = changes.iter().map(|change| &change.path).collect::<HashSet<_>>().len();
         let title = if calls.len() > 1 && files > 1 { text::counted(files, "file") } else { title.to_owned() };
-        let Site { places, checkpoints, .. } = site.clone();
+        let Checkout { paths, checkpoints, .. } = checkout.clone();
         let comparing =
-            sys::blocking(move || (checkpoints.lacks_room_for(&changes), Review::new(changes, &places.root)));
+            sys::blocking(move || (checkpoints.lacks_room_for(&changes), Review::new(changes, &paths.root)));
         let (no_undo, mut review) = self.cx.unless_interrupted(comparing).await?;
-        if let Some(permit) = permit.take_if(|_| doubts.is_empty() && printed.is_none() && no_undo.is_none()) {
-            return Ok(Ok(Approved { permit, review, rejected: Vec::new(), site }));
+        if let Some(permit) = permit.take_if(|_| pending_approvals.is_empty() && printed.is_none() && no_undo.is_none())
+        {
+            return Ok(Ok(Approved { permit, review, rejected: Vec::new(), checkout }));
         }
         loop {
             let preview = review.preview(printed.clone());
-            let mut approval = approval(tool, &title, &doubts.iter().collect::<Vec<_>>(), preview);
+            let mut approval = approval(tool, &title, &pending_approvals.iter().collect::<Vec<_>>(), preview);
             approval.reasons.extend(no_undo.as_ref().map(Reason::new));
             let rules = approval.rules.clone();
             let answer = self.prompter.approve(calls.clone(), approval).await?;
@@ -245,9 +252,13 @@ impl EditReview {
                     }
                 }
                 Some(Answer::Allow(ref consent)) => {
-                    let permit = if doubts.is_empty() { permit } else { self.gate.grant(doubts, consent).await? };
+                    let permit = if pending_approvals.is_empty() {
+                        permit
+                    } else {
+                        self.gate.grant(pending_approvals, consent).await?
+                    };
                     let approved =
-                        permit.map(|permit| Approved { permit, review, rejected: consent.rejected.clone(), site });
+                        permit.map(|permit| Approved { permit, review, rejected: consent.rejected.clone(), checkout });
                     return Ok(approved.ok_or_else(|| refusal(answer.as_ref(), &rules)));
                 }
                 None if let Some(why) = no_undo => {
@@ -261,21 +272,24 @@ impl EditReview {
 
     /// The only place where an agent writes files itself. It is not interruptible: a write is quick, and is better
     /// finished than left unknown.
-    async fn write(&self, Approved { permit: _permit, review, rejected, site }: Approved) -> Result<Vec<Landed>, Halt> {
+    async fn write(
+        &self,
+        Approved { permit: _permit, review, rejected, checkout }: Approved,
+    ) -> Result<Vec<WriteResult>, TurnExit> {
         self.cx.sync().await?;
         let turn = self.cx.turn();
-        Ok(sys::blocking(move || review.land(&rejected, &site.checkpoints, turn)).await)
+        Ok(sys::blocking(move || review.land(&rejected, &checkout.checkpoints, turn)).await)
     }
 
     /// Logs which files changed, and words that for the model.
-    async fn report_landed(&self, call: &CallId, landed: &[Landed]) -> Result<Output, Halt> {
-        for warning in landed.iter().filter_map(|file| file.warning.as_ref()) {
+    async fn report_written(&self, call: &CallId, written: &[WriteResult]) -> Result<Output, TurnExit> {
+        for warning in written.iter().filter_map(|file| file.warning.as_ref()) {
             self.cx.notice(Notice::warning(warning)).await?;
         }
-        let diffs: Vec<_> = landed.iter().filter_map(|file| file.diff.clone()).collect();
-        let any = |outcome| landed.iter().any(|file| file.outcome == outcome).then_some(outcome);
+        let diffs: Vec<_> = written.iter().filter_map(|file| file.diff.clone()).collect();
+        let any = |outcome| written.iter().any(|file| file.outcome == outcome).then_some(outcome);
         let outcome = any(Outcome::Failed).or(any(Outcome::Done)).or(any(Outcome::Denied)).unwrap_or(Outcome::Done);
-        let mut texts: Vec<_> = landed.iter().map(|file| file.text.as_str()).collect();
+        let mut texts: Vec<_> = written.iter().map(|file| file.text.as_str()).collect();
         // Files that land together fail with the same words.
         texts.dedup();
         let mut output =
@@ -289,10 +303,10 @@ impl EditReview {
     }
 }
 
-fn decision(landed: &[Landed]) -> Decision {
-    match landed.iter().filter(|file| file.outcome == Outcome::Denied).count() {
-        0 if landed.iter().all(|file| !file.in_part) => Decision::Allowed,
-        denied if denied == landed.len() => Decision::Denied,
+fn decision(written: &[WriteResult]) -> Decision {
+    match written.iter().filter(|file| file.outcome == Outcome::Denied).count() {
+        0 if written.iter().all(|file| !file.in_part) => Decision::Allowed,
+        denied if denied == written.len() => Decision::Denied,
         _ => Decision::AllowedInPart,
     }
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use super::call::{Caller, PendingCall, Refusal};
 use super::prompter::{Prompter, approval, refusal};
 use crate::agent::hook_runner::HookRunner;
-use crate::agent::turn_context::{Halt, TurnContext};
-use crate::config::{self, Config, Places, Stance};
-use crate::hooks::Moment;
-use crate::policy::{Case, Doubt, Permit, Policy, Verdict};
+use crate::agent::turn_context::{TurnContext, TurnExit};
+use crate::config::{self, Config, Paths, PermissionLevel};
+use crate::hooks::HookEvent;
+use crate::policy::{Case, PendingApproval, Permit, Policy, Verdict};
 use crate::protocol::{Answer, Approval, Consent, Decision, Effect, Notice, Preview, Reason};
 use crate::sys;
 use crate::tools::Action;
@@ -25,24 +25,30 @@ pub struct Gate {
     pub skill_rules: Mutex<Vec<String>>,
 }
 
-pub enum Ruling {
+pub enum GateDecision {
     Granted(Permit, Option<Decision>),
     /// To be tried on an overlay, and asked about again.
-    Rehearse(Doubt),
+    TryFirst(PendingApproval),
     Refused(Refusal),
 }
 
 impl Gate {
     /// `hook` is what a hook has said of the call.
-    pub async fn judge(&self, tool: &str, effects: &[Effect], hook: Option<Stance>) -> Verdict {
-        self.judge_in(self.cx.places(), tool, effects, hook).await
+    pub async fn judge(&self, tool: &str, effects: &[Effect], hook: Option<PermissionLevel>) -> Verdict {
+        self.judge_in(self.cx.paths(), tool, effects, hook).await
     }
 
     /// The same in another checkout than the agent's own.
-    pub async fn judge_in(&self, places: Arc<Places>, tool: &str, effects: &[Effect], hook: Option<Stance>) -> Verdict {
+    pub async fn judge_in(
+        &self,
+        paths: Arc<Paths>,
+        tool: &str,
+        effects: &[Effect],
+        hook: Option<PermissionLevel>,
+    ) -> Verdict {
         let agent = &self.cx.agent;
         let is_command = effects.iter().any(|effect| matches!(effect, Effect::Exec { .. }));
-        let hook = hook.or((is_command && agent.runs_read_only_unasked()).then_some(Stance::Allow));
+        let hook = hook.or((is_command && agent.runs_read_only_unasked()).then_some(PermissionLevel::Allow));
         let mode = agent.mode();
         let confinement = agent.status().confinement;
         let denied = agent.guards.denied();
@@ -51,54 +57,55 @@ impl Gate {
         let tool = tool.to_owned();
         let effects = effects.to_vec();
         sys::blocking(move || {
-            let case = Case { tool: &tool, effects: &effects, mode, confinement, places: &places, hook };
+            let case = Case { tool: &tool, effects: &effects, mode, confinement, paths: &paths, hook };
             policy.judge_under(&case, &allowed, denied)
         })
         .await
     }
 
-    pub async fn rule_on_action(
+    pub async fn decide(
         &self,
-        admitted: &PendingCall,
+        pending: &PendingCall,
         verdict: Verdict,
         action: &dyn Action,
-    ) -> Result<Ruling, Halt> {
-        if admitted.caller == Caller::User && !matches!(verdict, Verdict::Deny(_)) {
-            return Ok(Ruling::Granted(Permit::for_user(), None));
+    ) -> Result<GateDecision, TurnExit> {
+        if pending.caller == Caller::User && !matches!(verdict, Verdict::Deny(_)) {
+            return Ok(GateDecision::Granted(Permit::for_user(), None));
         }
-        let doubt = match self.consult_hooks(admitted, verdict).await? {
-            Verdict::Allow(permit) => return Ok(Ruling::Granted(permit, None)),
-            Verdict::Deny(reason) => return Ok(Ruling::Refused(Refusal::denied(reason))),
-            Verdict::Ask(doubt) => doubt,
+        let pending_approval = match self.consult_hooks(pending, verdict).await? {
+            Verdict::Allow(permit) => return Ok(GateDecision::Granted(permit, None)),
+            Verdict::Deny(reason) => return Ok(GateDecision::Refused(Refusal::denied(reason))),
+            Verdict::Ask(pending_approval) => pending_approval,
         };
-        let can_try = self.prompter.is_attended() && doubt.can_be_tried() && action.rehearsal().is_some();
+        let can_try = self.prompter.is_attended() && pending_approval.can_be_tried() && action.try_run().is_some();
         if can_try && self.config.settings.sandbox.try_first {
-            return Ok(Ruling::Rehearse(doubt));
+            return Ok(GateDecision::TryFirst(pending_approval));
         }
-        self.ask_about(admitted, doubt, action, can_try).await
+        self.ask_about(pending, pending_approval, action, can_try).await
     }
 
     pub async fn ask_about(
         &self,
-        admitted: &PendingCall,
-        doubt: Doubt,
+        pending: &PendingCall,
+        pending_approval: PendingApproval,
         action: &dyn Action,
         can_try: bool,
-    ) -> Result<Ruling, Halt> {
-        let preview = action.preview().unwrap_or_else(|| Preview::Text { text: admitted.title.clone() });
-        let mut approval = Approval { can_try, ..approval(&admitted.call.name, &admitted.title, &[&doubt], preview) };
+    ) -> Result<GateDecision, TurnExit> {
+        let preview = action.preview().unwrap_or_else(|| Preview::Text { text: pending.title.clone() });
+        let mut approval =
+            Approval { can_try, ..approval(&pending.call.name, &pending.title, &[&pending_approval], preview) };
         let said =
             action.description().map(|it| sys::text::one_line(it, MAX_DESCRIPTION_CHARS)).filter(|it| !it.is_empty());
         approval.reasons.extend(said.map(|said| Reason::new(format!("The model says: {said}"))));
-        let answer = self.prompter.approve(vec![admitted.call.id.clone()], approval).await?;
-        let refused = refusal(answer.as_ref(), &doubt.rules);
+        let answer = self.prompter.approve(vec![pending.call.id.clone()], approval).await?;
+        let refused = refusal(answer.as_ref(), &pending_approval.rules);
         Ok(match answer {
-            Some(Answer::Try) if can_try => Ruling::Rehearse(doubt),
-            Some(Answer::Allow(consent)) => match self.grant(vec![doubt], &consent).await? {
-                Some(permit) => Ruling::Granted(permit, Some(Decision::Allowed)),
-                None => Ruling::Refused(refused),
+            Some(Answer::Try) if can_try => GateDecision::TryFirst(pending_approval),
+            Some(Answer::Allow(consent)) => match self.grant(vec![pending_approval], &consent).await? {
+                Some(permit) => GateDecision::Granted(permit, Some(Decision::Allowed)),
+                None => GateDecision::Refused(refused),
             },
-            _ => Ruling::Refused(refused),
+            _ => GateDecision::Refused(refused),
         })
     }
 
@@ -107,21 +114,28 @@ impl Gate {
         &self,
         PendingCall { call, effects, .. }: &PendingCall,
         verdict: Verdict,
-    ) -> Result<Verdict, Halt> {
+    ) -> Result<Verdict, TurnExit> {
         if !matches!(verdict, Verdict::Ask(_)) {
             return Ok(verdict);
         }
-        let heard = self.hooks.run(Moment::PermissionRequest(call)).await?;
-        Ok(match (heard.block, heard.stance) {
+        let outcome = self.hooks.run(HookEvent::PermissionRequest(call)).await?;
+        Ok(match (outcome.block, outcome.stance) {
             (Some(reason), _) => Verdict::Deny(format!("A hook denied this call: {reason}")),
-            (None, Some(Stance::Allow)) => self.judge(&call.name, effects, heard.stance).await,
+            (None, Some(PermissionLevel::Allow)) => self.judge(&call.name, effects, outcome.stance).await,
             (None, _) => verdict,
         })
     }
 
     /// Turns a yes into a permit, and saves the rules that came with it. `None` if a confirmation is missing.
-    pub async fn grant(&self, doubts: Vec<Doubt>, consent: &Consent) -> Result<Option<Permit>, Halt> {
-        let Some(mut permits) = doubts.into_iter().map(|doubt| doubt.settle(consent)).collect::<Option<Vec<_>>>()
+    pub async fn grant(
+        &self,
+        pending_approvals: Vec<PendingApproval>,
+        consent: &Consent,
+    ) -> Result<Option<Permit>, TurnExit> {
+        let Some(mut permits) = pending_approvals
+            .into_iter()
+            .map(|pending_approval| pending_approval.settle(consent))
+            .collect::<Option<Vec<_>>>()
         else {
             return Ok(None);
         };
@@ -132,7 +146,7 @@ impl Gate {
             let saved = sys::blocking(move || {
                 policy.allow(&rules)?;
                 let save =
-                    |rule: &String| config::save_local_item(&config.places, "permissions.allow", rule.as_str().into());
+                    |rule: &String| config::save_local_item(&config.paths, "permissions.allow", rule.as_str().into());
                 rules.iter().try_for_each(save)
             });
             let notice = match saved.await {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::gate::Gate;
-use crate::agent::turn_context::{Halt, TurnContext};
-use crate::protocol::{Notice, Terms};
+use crate::agent::turn_context::{TurnContext, TurnExit};
+use crate::protocol::{Notice, SkillOverrides};
 use crate::provider::Models;
 use crate::sys::lock;
 
@@ -15,12 +15,12 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    pub async fn apply(&self, Terms { allow, model, guards }: Terms) -> Result<(), Halt> {
+    pub async fn apply(&self, SkillOverrides { allow, model, guards }: SkillOverrides) -> Result<(), TurnExit> {
         self.cx.agent.guards.add_skill(&guards, &self.gate.policy)?;
         lock(&self.gate.skill_rules).extend(allow);
         match model.map(|written| self.models.resolve(&written)) {
             None => Ok(()),
-            Some(Ok(model)) => self.cx.visit(|ledger| ledger.use_skill_model(model)).await,
+            Some(Ok(model)) => self.cx.with_log(|log| log.use_skill_model(model)).await,
             Some(Err(error)) => {
                 self.cx.notice(Notice::warning(format!("The skill's model is not used: {error:#}"))).await
             }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::call::Refusal;
-use crate::agent::Asks;
+use crate::agent::OpenQuestions;
 use crate::agent::hook_runner::HookRunner;
-use crate::agent::turn_context::{Halt, TurnContext};
-use crate::policy::Doubt;
+use crate::agent::turn_context::{TurnContext, TurnExit};
+use crate::policy::PendingApproval;
 use crate::protocol::{Answer, Approval, CallId, Decision, Preview, Question};
 
 pub struct Prompter {
     pub cx: Arc<TurnContext>,
-    pub asks: Arc<Asks>,
+    pub asks: Arc<OpenQuestions>,
     pub hooks: Arc<HookRunner>,
 }
 
@@ -22,7 +22,7 @@ impl Prompter {
     }
 
     /// `None` if there is nobody to ask.
-    pub async fn approve(&self, calls: Vec<CallId>, approval: Approval) -> Result<Option<Answer>, Halt> {
+    pub async fn approve(&self, calls: Vec<CallId>, approval: Approval) -> Result<Option<Answer>, TurnExit> {
         if !self.is_attended() {
             return Ok(None);
         }
@@ -39,7 +39,7 @@ impl Prompter {
     }
 }
 
-pub fn approval(tool: &str, title: &str, doubts: &[&Doubt], preview: Preview) -> Approval {
+pub fn approval(tool: &str, title: &str, pending_approvals: &[&PendingApproval], preview: Preview) -> Approval {
     fn distinct<T: Clone + PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
         items.fold(Vec::new(), |mut kept, item| {
             if !kept.contains(&item) {
@@ -52,9 +52,11 @@ pub fn approval(tool: &str, title: &str, doubts: &[&Doubt], preview: Preview) ->
         tool: tool.to_owned(),
         title: title.to_owned(),
         preview,
-        reasons: distinct(doubts.iter().flat_map(|doubt| doubt.reasons.iter().cloned())),
-        rules: distinct(doubts.iter().flat_map(|doubt| doubt.rules.iter().cloned())),
-        risk: doubts.iter().find_map(|doubt| doubt.risk.clone()),
+        reasons: distinct(
+            pending_approvals.iter().flat_map(|pending_approval| pending_approval.reasons.iter().cloned()),
+        ),
+        rules: distinct(pending_approvals.iter().flat_map(|pending_approval| pending_approval.rules.iter().cloned())),
+        risk: pending_approvals.iter().find_map(|pending_approval| pending_approval.risk.clone()),
         can_try: false,
     }
 }

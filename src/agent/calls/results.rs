@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::call::{FinishedCall, NO_OUTPUT, PendingCall, call_result};
 use crate::agent::hook_runner::HookRunner;
-use crate::agent::turn_context::{Halt, TurnContext, write_blobs};
-use crate::hooks::Moment;
+use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
+use crate::hooks::HookEvent;
 use crate::protocol::{CallResult, Outcome, Record, Seq, TurnEnd};
 use crate::sys::text;
 use crate::tools::MAX_RESULT_CHARS;
@@ -23,7 +23,7 @@ pub struct ResultWriter {
 }
 
 impl ResultWriter {
-    pub async fn log_start(&self, PendingCall { call, title, .. }: &PendingCall) -> Result<Seq, Halt> {
+    pub async fn log_start(&self, PendingCall { call, title, .. }: &PendingCall) -> Result<Seq, TurnExit> {
         let title = title.clone();
         self.cx.commit(Record::CallStarted { call: call.id.clone(), tool: call.name.clone(), title }).await
     }
@@ -31,22 +31,22 @@ impl ResultWriter {
     pub async fn record(
         &self,
         FinishedCall { call, output, decision, elapsed, mut notes, runs_hooks }: FinishedCall,
-    ) -> Result<CallResult, Halt> {
+    ) -> Result<CallResult, TurnExit> {
         let duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
         let mut result =
             CallResult { decision, duration_ms, ..call_result(call.id.clone(), call.name.clone(), output) };
         // What a call did is committed even if its hooks end the turn.
-        let mut halted = Ok(());
+        let mut exited = Ok(());
         if runs_hooks && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
-            match self.hooks.run_without_stopping(Moment::PostToolUse(&call, &result)).await {
-                Ok(heard) => {
-                    halted = self.hooks.end_turn_if_told(&heard).await;
-                    notes.extend(heard.block.into_iter().chain(heard.context));
-                    if let Some(output) = heard.output {
+            match self.hooks.run_without_stopping(HookEvent::PostToolUse(&call, &result)).await {
+                Ok(outcome) => {
+                    exited = self.hooks.end_turn_if_told(&outcome).await;
+                    notes.extend(outcome.block.into_iter().chain(outcome.context));
+                    if let Some(output) = outcome.output {
                         replace_output(&mut result, output);
                     }
                 }
-                Err(halt) => halted = Err(halt),
+                Err(exit) => exited = Err(exit),
             }
         }
         if !notes.is_empty() {
@@ -55,13 +55,13 @@ impl ResultWriter {
         self.bound(&mut result).await?;
         self.cx.commit(Record::Result(result.clone())).await?;
         if self.cx.cancel.is_cancelled() {
-            return Err(Halt(TurnEnd::Interrupted));
+            return Err(TurnExit(TurnEnd::Interrupted));
         }
-        halted.map(|()| result)
+        exited.map(|()| result)
     }
 
     /// Moves what is too long to disk. Keys go first: a cut could halve one, and a file with one is not fully seen.
-    async fn bound(&self, result: &mut CallResult) -> Result<(), Halt> {
+    async fn bound(&self, result: &mut CallResult) -> Result<(), TurnExit> {
         let whole = result.text.clone();
         if let Cow::Owned(clean) = self.cx.keys.withhold(&result.text) {
             result.text = clean.into();

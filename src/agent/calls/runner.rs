@@ -15,26 +15,26 @@ use tokio::sync::oneshot;
 use super::call::{Caller, FinishedCall, PendingCall, Refusal};
 use super::command_review::CommandReviewer;
 use super::edit_review::{EditReview, PendingEdit, Tried};
-use super::gate::{Gate, Ruling};
+use super::gate::{Gate, GateDecision};
 use super::overrides::Overrides;
 use super::prompter::{Prompter, approval, refusal};
 use super::results::ResultWriter;
-use super::tool_context::CallDesk;
+use super::tool_context::CallContext;
 use crate::agent::changes;
 use crate::agent::hook_runner::HookRunner;
-use crate::agent::turn_context::{Halt, TurnContext};
+use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::context::UserCall;
-use crate::hooks::Moment;
+use crate::hooks::HookEvent;
 use crate::policy::{self, CommandReview, Permit, Verdict};
 use crate::protocol::{
     Activity, Answer, Approval, CallResult, Effect, MERGE, Node, Notice, Outcome, Preview, Reason, ToolCall, TurnEnd,
 };
 use crate::sys;
-use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, Rehearsal, Scope, Tool, ToolSet, Work};
+use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, Scope, Tool, ToolSet, TryRun, Work};
 use crate::workspace::{self, Watch};
 
 /// How long an interrupted call has to return what it has.
-const GRACE: Duration = Duration::from_millis(500);
+const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
 const MAX_CALLS_AT_ONCE: usize = 32;
 
 pub struct ToolRunner {
@@ -49,12 +49,12 @@ pub struct ToolRunner {
 }
 
 struct Runnable {
-    admitted: PendingCall,
+    pending: PendingCall,
     verdict: Verdict,
     action: Box<dyn Action>,
 }
 
-enum Admission {
+enum Prepare {
     Refused(FinishedCall),
     Edit(PendingEdit),
     Run(Runnable),
@@ -62,7 +62,7 @@ enum Admission {
 
 impl ToolRunner {
     /// Commits a result for every call, and returns them.
-    pub async fn run_calls(&self, calls: &[ToolCall], tools: &ToolSet) -> Result<Vec<CallResult>, Halt> {
+    pub async fn run_calls(&self, calls: &[ToolCall], tools: &ToolSet) -> Result<Vec<CallResult>, TurnExit> {
         self.cx.activity(Activity::Working);
         let mut results = Vec::new();
         let mut reads = Vec::new();
@@ -70,18 +70,18 @@ impl ToolRunner {
         for call in calls {
             let call = &tools.opened(call);
             let tool = tools.find(&call.name);
-            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.cx.places())).unwrap_or_default();
+            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.cx.paths())).unwrap_or_default();
             if reach.iter().any(|effect| matches!(effect, Effect::Write(_))) {
                 results.extend(self.run_together(std::mem::take(&mut reads)).await?);
             } else {
                 results.extend(self.edits.review_edits(std::mem::take(&mut edits)).await?);
             }
             let staged = edits.iter().map(|edit| (edit.change.path.clone(), edit.change.after.clone())).collect();
-            match self.admit(PendingCall::new(call.clone(), Caller::Model), tool, tools, staged).await? {
-                Admission::Refused(finished) => results.push(self.results.record(finished).await?),
-                Admission::Edit(edit) => edits.push(edit),
-                Admission::Run(run) if is_concurrent(&run.admitted.effects) => reads.push(run),
-                Admission::Run(run) => {
+            match self.prepare(PendingCall::new(call.clone(), Caller::Model), tool, tools, staged).await? {
+                Prepare::Refused(finished) => results.push(self.results.record(finished).await?),
+                Prepare::Edit(edit) => edits.push(edit),
+                Prepare::Run(run) if is_concurrent(&run.pending.effects) => reads.push(run),
+                Prepare::Run(run) => {
                     results.extend(self.run_together(std::mem::take(&mut reads)).await?);
                     results.push(self.run_one(run).await?);
                 }
@@ -93,17 +93,17 @@ impl ToolRunner {
     }
 
     /// The model gets the result as context. A refusal is for the user alone.
-    pub async fn run_for_user(&self, user_call: UserCall, tools: &ToolSet) -> Result<(), Halt> {
+    pub async fn run_for_user(&self, user_call: UserCall, tools: &ToolSet) -> Result<(), TurnExit> {
         let UserCall { call, subject, if_it_fails } = user_call;
         let warning = match tools.find(&call.name) {
             None => format!("{subject}: the {} tool is disabled", call.name),
-            tool => match self.admit(PendingCall::new(call, Caller::User), tool, tools, HashMap::new()).await? {
-                Admission::Refused(FinishedCall { output: Output { outcome: Outcome::Denied, text, .. }, .. }) => {
+            tool => match self.prepare(PendingCall::new(call, Caller::User), tool, tools, HashMap::new()).await? {
+                Prepare::Refused(FinishedCall { output: Output { outcome: Outcome::Denied, text, .. }, .. }) => {
                     format!("{subject} was refused. {text}")
                 }
-                Admission::Refused(finished) => format!("{subject}: {}", finished.output.text),
-                Admission::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
-                Admission::Run(run) => match (self.run_one(run).await?, if_it_fails) {
+                Prepare::Refused(finished) => format!("{subject}: {}", finished.output.text),
+                Prepare::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
+                Prepare::Run(run) => match (self.run_one(run).await?, if_it_fails) {
                     (CallResult { outcome: Outcome::Failed, text, .. }, Some(warning)) => format!("{warning} {text}"),
                     _ => return Ok(()),
                 },
@@ -113,28 +113,28 @@ impl ToolRunner {
     }
 
     /// Makes a call of changes that come between turns. Their review is the gate.
-    pub async fn run_proposal(&self, proposal: Proposal, done: oneshot::Sender<Proposed>) -> Result<(), Halt> {
-        let admitted = PendingCall::new(ToolCall::by_user(MERGE, Default::default()), Caller::User);
+    pub async fn run_proposal(&self, proposal: Proposal, done: oneshot::Sender<Proposed>) -> Result<(), TurnExit> {
+        let pending = PendingCall::new(ToolCall::by_user(MERGE, Default::default()), Caller::User);
         let prepared = Prepared::run(proposal.title.clone(), Vec::new(), async move |call: Call| {
-            let proposed = call.desk.propose(proposal).await?;
+            let proposed = call.context.propose(proposal).await?;
             let output = proposed.output.clone();
             let _ = done.send(proposed);
             Ok(output)
         });
-        match admission(admitted, prepared, Verdict::Allow(Permit::for_user())) {
-            Admission::Run(run) => self.run_one(run).await.map(drop),
-            Admission::Refused(_) | Admission::Edit(_) => Ok(()),
+        match prepared_call(pending, prepared, Verdict::Allow(Permit::for_user())) {
+            Prepare::Run(run) => self.run_one(run).await.map(drop),
+            Prepare::Refused(_) | Prepare::Edit(_) => Ok(()),
         }
     }
 
-    async fn admit(
+    async fn prepare(
         &self,
         mut it: PendingCall,
         tool: Option<Arc<dyn Tool>>,
         tools: &ToolSet,
         staged: HashMap<PathBuf, Node>,
-    ) -> Result<Admission, Halt> {
-        let refused = |it: PendingCall, refusal| Ok(Admission::Refused(it.refused(refusal)));
+    ) -> Result<Prepare, TurnExit> {
+        let refused = |it: PendingCall, refusal| Ok(Prepare::Refused(it.refused(refusal)));
         let Some(tool) = tool else {
             let names: Vec<_> = tools.specs.iter().map(|spec| spec.name.as_str()).collect();
             let text =
@@ -146,24 +146,24 @@ impl ToolRunner {
             return refused(it, Refusal::failed(text));
         }
 
-        let heard = match it.caller {
-            Caller::Model => self.hooks.run(Moment::PreToolUse(&it.call)).await?,
+        let outcome = match it.caller {
+            Caller::Model => self.hooks.run(HookEvent::PreToolUse(&it.call)).await?,
             Caller::User => Default::default(),
         };
-        it.notes = heard.context;
-        if let Some(reason) = heard.block {
+        it.notes = outcome.context;
+        if let Some(reason) = outcome.block {
             return refused(it, Refusal::denied(format!("A hook blocked this call: {reason}")));
         }
-        it.call.input = heard.input.unwrap_or(it.call.input);
-        let reach = tool.reach(&it.call.input, &self.cx.places());
+        it.call.input = outcome.input.unwrap_or(it.call.input);
+        let reach = tool.reach(&it.call.input, &self.cx.paths());
         if !reach.is_empty()
-            && let Verdict::Deny(reason) = self.gate.judge(&it.call.name, &reach, heard.stance).await
+            && let Verdict::Deny(reason) = self.gate.judge(&it.call.name, &reach, outcome.stance).await
         {
             return refused(it, Refusal::denied(reason));
         }
 
-        let seen = self.cx.visit(|ledger| ledger.state().seen.clone()).await?;
-        let scope = Scope { places: self.cx.places(), seen, staged };
+        let seen = self.cx.with_log(|log| log.state().seen.clone()).await?;
+        let scope = Scope { paths: self.cx.paths(), seen, staged };
         let started = Instant::now();
         let prepared = self.cx.unless_interrupted(tool.prepare(&it.call.input, &scope)).await?;
         let prepared = match prepared {
@@ -172,14 +172,14 @@ impl ToolRunner {
             // To the model and to hooks, an edit that finds nothing to replace has failed like any other call.
             Err(error) => {
                 let text = self.explain_failure(&error, &it.call.name, reach, &scope).await;
-                return Ok(Admission::Refused(it.ran(Output::plain(Outcome::Failed, text), started)));
+                return Ok(Prepare::Refused(it.ran(Output::plain(Outcome::Failed, text), started)));
             }
         };
-        let verdict = self.gate.judge(&it.call.name, &prepared.effects, heard.stance).await;
+        let verdict = self.gate.judge(&it.call.name, &prepared.effects, outcome.stance).await;
         if let Verdict::Deny(reason) = verdict {
             return refused(it, Refusal::denied(reason));
         }
-        Ok(admission(it, prepared, verdict))
+        Ok(prepared_call(it, prepared, verdict))
     }
 
     /// An error from `prepare` may quote a file, so the model gets it only if it may read that file, or has already.
@@ -199,7 +199,7 @@ impl ToolRunner {
     }
 
     /// Every call is seen to its end, so that a halt in one does not lose the results of the others.
-    async fn run_together(&self, runs: Vec<Runnable>) -> Result<Vec<CallResult>, Halt> {
+    async fn run_together(&self, runs: Vec<Runnable>) -> Result<Vec<CallResult>, TurnExit> {
         let mut waiting = runs.into_iter();
         let mut running = FuturesUnordered::new();
         let mut ended = Vec::new();
@@ -216,32 +216,32 @@ impl ToolRunner {
         }
     }
 
-    async fn run_one(&self, Runnable { admitted, verdict, action }: Runnable) -> Result<CallResult, Halt> {
-        let mut ruling = self.gate.rule_on_action(&admitted, verdict, &*action).await?;
+    async fn run_one(&self, Runnable { pending, verdict, action }: Runnable) -> Result<CallResult, TurnExit> {
+        let mut gate_decision = self.gate.decide(&pending, verdict, &*action).await?;
         let finished = loop {
-            let mut doubt = match ruling {
-                Ruling::Refused(refusal) => break admitted.refused(refusal),
-                Ruling::Granted(permit, decision) => {
+            let mut pending_approval = match gate_decision {
+                GateDecision::Refused(refusal) => break pending.refused(refusal),
+                GateDecision::Granted(permit, decision) => {
                     let started = Instant::now();
-                    let finished = match self.try_unasked(&admitted, &permit, &*action).await? {
-                        Some(tried) => {
-                            self.edits.review_tried(admitted, Verdict::Allow(permit), tried, started).await?
-                        }
-                        None => self.execute(admitted, permit, action).await?,
+                    let finished = match self.try_unasked(&pending, &permit, &*action).await? {
+                        Some(tried) => self.edits.review_tried(pending, Verdict::Allow(permit), tried, started).await?,
+                        None => self.execute(pending, permit, action).await?,
                     };
                     break FinishedCall { decision: finished.decision.or(decision), ..finished };
                 }
-                Ruling::Rehearse(doubt) => doubt,
+                GateDecision::TryFirst(pending_approval) => pending_approval,
             };
-            let rehearsal = action.rehearsal().ok_or_else(|| Halt::failed("This call cannot be tried first."))?;
+            let try_run = action.try_run().ok_or_else(|| TurnExit::failed("This call cannot be tried first."))?;
             let started = Instant::now();
-            match self.rehearse(&admitted, rehearsal).await? {
-                Ok(tried) => break self.edits.review_tried(admitted, Verdict::Ask(doubt), tried, started).await?,
-                Err(error) if self.cx.cancel.is_cancelled() => break admitted.ran(failure(error), started),
+            match self.try_first_run(&pending, try_run).await? {
+                Ok(tried) => {
+                    break self.edits.review_tried(pending, Verdict::Ask(pending_approval), tried, started).await?;
+                }
+                Err(error) if self.cx.cancel.is_cancelled() => break pending.ran(failure(error), started),
                 // Or else, with `sandbox.try_first`, such a command could never run.
                 Err(error) => {
-                    doubt.reasons.push(Reason::new(format!("Trying it on a copy failed: {error:#}.")));
-                    ruling = self.gate.ask_about(&admitted, doubt, &*action, false).await?;
+                    pending_approval.reasons.push(Reason::new(format!("Trying it on a copy failed: {error:#}.")));
+                    gate_decision = self.gate.ask_about(&pending, pending_approval, &*action, false).await?;
                 }
             }
         };
@@ -249,10 +249,14 @@ impl ToolRunner {
     }
 
     /// The error says why the changes that it made on the overlay cannot be used.
-    async fn rehearse(&self, admitted: &PendingCall, rehearsal: &dyn Rehearsal) -> Result<anyhow::Result<Tried>, Halt> {
-        let call = self.start(admitted).await?;
+    async fn try_first_run(
+        &self,
+        pending: &PendingCall,
+        try_run: &dyn TryRun,
+    ) -> Result<anyhow::Result<Tried>, TurnExit> {
+        let call = self.start(pending).await?;
         let started = SystemTime::now();
-        let (output, changes) = match self.with_grace(rehearsal.rehearse(call)).await {
+        let (output, changes) = match self.until_interrupted(try_run.try_first_run(call)).await {
             Ok(tried) => tried,
             Err(error) => return Ok(Err(error)),
         };
@@ -263,13 +267,13 @@ impl ToolRunner {
     /// Tries a command that the review mode knows to change files. `None` if it is to run on the real ones.
     async fn try_unasked(
         &self,
-        admitted: &PendingCall,
+        pending: &PendingCall,
         permit: &Permit,
         action: &dyn Action,
-    ) -> Result<Option<Tried>, Halt> {
+    ) -> Result<Option<Tried>, TurnExit> {
         let is_due = self.review_of(permit) == CommandReview::TryFirst && self.prompter.is_attended();
-        let Some(rehearsal) = is_due.then(|| action.rehearsal()).flatten() else { return Ok(None) };
-        let tried = self.rehearse(admitted, rehearsal).await?;
+        let Some(try_run) = is_due.then(|| action.try_run()).flatten() else { return Ok(None) };
+        let tried = self.try_first_run(pending, try_run).await?;
         let checkpoints = self.cx.checkpoints();
         // A failure may be the overlay's, and what needs no review is better done by the command itself.
         let is_usable = move |Tried { output, changes, .. }: &Tried| {
@@ -282,82 +286,82 @@ impl ToolRunner {
 
     async fn execute(
         &self,
-        admitted: PendingCall,
+        pending: PendingCall,
         permit: Permit,
         action: Box<dyn Action>,
-    ) -> Result<FinishedCall, Halt> {
-        let changes_things = admitted.caller == Caller::Model && !admitted.effects.iter().all(Effect::is_concurrent);
+    ) -> Result<FinishedCall, TurnExit> {
+        let changes_things = pending.caller == Caller::Model && !pending.effects.iter().all(Effect::is_concurrent);
         let review =
-            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.keys.withhold(&admitted.title).into());
+            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.keys.withhold(&pending.title).into());
         let is_reviewed = review.is_some();
         let watch = if changes_things { Some(changes::start_watch(&self.cx, review).await?) } else { None };
         if is_reviewed
             && !watch.as_ref().is_some_and(Watch::is_recording)
-            && let Some(refusal) = self.ask_without_undo(&admitted, &*action).await?
+            && let Some(refusal) = self.ask_without_undo(&pending, &*action).await?
         {
-            return Ok(admitted.refused(refusal));
+            return Ok(pending.refused(refusal));
         }
-        let call = self.start(&admitted).await?;
-        if changes_things || admitted.effects.is_empty() {
+        let call = self.start(&pending).await?;
+        if changes_things || pending.effects.is_empty() {
             self.cx.sync().await?;
         }
 
-        if let Some(terms) = action.terms() {
-            self.overrides.apply(terms).await?;
+        if let Some(overrides) = action.overrides() {
+            self.overrides.apply(overrides).await?;
         }
         let started = Instant::now();
-        let output = self.with_grace(action.run(permit, call)).await.unwrap_or_else(failure);
-        let mut finished = admitted.ran(output, started);
+        let output = self.until_interrupted(action.run(permit, call)).await.unwrap_or_else(failure);
+        let mut finished = pending.ran(output, started);
         let Some(watch) = watch else { return Ok(finished) };
         // The result is kept whatever becomes of the review. One that is cut short comes up again before the next step.
         match self.commands.end_watch(watch, finished.call.id.clone(), &finished.output.text).await {
-            Ok(None) | Err(Halt(TurnEnd::Interrupted)) => {}
+            Ok(None) | Err(TurnExit(TurnEnd::Interrupted)) => {}
             Ok(Some(reviewed)) => {
                 finished.output.text = format!("{}\n\n{}", finished.output.text.trim_end(), reviewed.text);
                 finished.decision = reviewed.decision;
             }
-            Err(halt) => return self.results.record(finished).await.and(Err(halt)),
+            Err(exit) => return self.results.record(finished).await.and(Err(exit)),
         }
         Ok(finished)
     }
 
     fn review_of(&self, permit: &Permit) -> CommandReview {
-        if self.cx.seat.get().is_isolated { CommandReview::None } else { permit.review() }
+        if self.cx.current_checkout.get().is_isolated { CommandReview::None } else { permit.review() }
     }
 
     /// For a command that would run unasked while nothing records it. Returns the refusal, unless the user says yes.
-    async fn ask_without_undo(&self, admitted: &PendingCall, action: &dyn Action) -> Result<Option<Refusal>, Halt> {
-        let preview = action.preview().unwrap_or_else(|| Preview::Text { text: admitted.title.clone() });
+    async fn ask_without_undo(&self, pending: &PendingCall, action: &dyn Action) -> Result<Option<Refusal>, TurnExit> {
+        let preview = action.preview().unwrap_or_else(|| Preview::Text { text: pending.title.clone() });
         let reasons = vec![Reason::new("Checkpoints cannot be written, so what it changes cannot be taken back.")];
         let answer = self
             .prompter
             .approve(
-                vec![admitted.call.id.clone()],
-                Approval { reasons, ..approval(&admitted.call.name, &admitted.title, &[], preview) },
+                vec![pending.call.id.clone()],
+                Approval { reasons, ..approval(&pending.call.name, &pending.title, &[], preview) },
             )
             .await?;
         Ok((!matches!(answer, Some(Answer::Allow(_)))).then(|| refusal(answer.as_ref(), &[])))
     }
 
     /// Logs that a call is starting, and makes what it runs with.
-    async fn start(&self, admitted: &PendingCall) -> Result<Call, Halt> {
-        let seq = self.results.log_start(admitted).await?;
+    async fn start(&self, pending: &PendingCall) -> Result<Call, TurnExit> {
+        let seq = self.results.log_start(pending).await?;
         // Old output makes room for new, by this ending. What compaction keeps has another.
         let blob = self.cx.folder.blob(&self.cx.id, seq).with_extension("log");
-        let desk = Arc::new(CallDesk {
+        let context = Arc::new(CallContext {
             cx: self.cx.clone(),
             prompter: self.prompter.clone(),
             edits: self.edits.clone(),
-            call: admitted.call.id.clone(),
+            call: pending.call.id.clone(),
         });
-        Ok(Call { cancel: self.cx.cancel.child_token(), turn: self.cx.turn(), blob, desk })
+        Ok(Call { cancel: self.cx.cancel.child_token(), turn: self.cx.turn(), blob, context })
     }
 
     /// Runs `work` to its end, or until shortly after an interrupt.
-    async fn with_grace<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    async fn until_interrupted<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
         let out_of_time = async {
             self.cx.cancel.cancelled().await;
-            tokio::time::sleep(GRACE).await;
+            tokio::time::sleep(INTERRUPT_GRACE).await;
         };
         tokio::select! {
             biased;
@@ -367,11 +371,11 @@ impl ToolRunner {
     }
 }
 
-fn admission(call: PendingCall, Prepared { title, effects, work }: Prepared, verdict: Verdict) -> Admission {
-    let admitted = PendingCall { title, effects, ..call };
+fn prepared_call(call: PendingCall, Prepared { title, effects, work }: Prepared, verdict: Verdict) -> Prepare {
+    let pending = PendingCall { title, effects, ..call };
     match work {
-        Work::Edit(change) => Admission::Edit(PendingEdit { admitted, verdict, change }),
-        Work::Run(action) => Admission::Run(Runnable { admitted, verdict, action }),
+        Work::Edit(change) => Prepare::Edit(PendingEdit { pending, verdict, change }),
+        Work::Run(action) => Prepare::Run(Runnable { pending, verdict, action }),
     }
 }
 

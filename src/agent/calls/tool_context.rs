@@ -6,11 +6,11 @@ use async_trait::async_trait;
 
 use super::edit_review::EditReview;
 use super::prompter::Prompter;
-use crate::agent::turn_context::{Halt, TurnContext};
+use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::protocol::{Answer, CallId, Input, Live, Mode, Notice, Question, Status, TurnEnd, When};
-use crate::tools::{Desk, Proposal, Proposed};
+use crate::tools::{Proposal, Proposed, ToolContext};
 
-pub struct CallDesk {
+pub struct CallContext {
     pub cx: Arc<TurnContext>,
     pub prompter: Arc<Prompter>,
     pub edits: Arc<EditReview>,
@@ -18,7 +18,7 @@ pub struct CallDesk {
 }
 
 #[async_trait]
-impl Desk for CallDesk {
+impl ToolContext for CallContext {
     fn show(&self, text: String) {
         self.cx.live(Live::Output { call: self.call.clone(), text });
     }
@@ -37,7 +37,7 @@ impl Desk for CallDesk {
     }
 
     async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed> {
-        self.edits.propose(&self.call, proposal).await.map_err(|Halt(end)| match end {
+        self.edits.propose(&self.call, proposal).await.map_err(|TurnExit(end)| match end {
             TurnEnd::Failed { message } => anyhow::anyhow!(message),
             _ => anyhow::anyhow!("Interrupted before the changes landed."),
         })
@@ -49,7 +49,7 @@ impl Desk for CallDesk {
 
     fn set_mode(&self, mode: Mode) {
         self.cx.agent.guards.lift_modes_of_skills();
-        self.cx.agent.choose(move |choice| choice.mode = mode);
+        self.cx.agent.set_options(move |options| options.mode = mode);
     }
 
     async fn tools(&self) -> Vec<String> {

@@ -6,11 +6,11 @@ use super::stream::{ModelStream, Purpose};
 use crate::agent::context_builder::ContextBuilder;
 use crate::agent::hook_runner::HookRunner;
 use crate::agent::progress::Progress;
-use crate::agent::turn_context::{Halt, TurnContext, write_blobs};
+use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
 use crate::config::Config;
 use crate::context::compaction;
 use crate::context::{self, Summary};
-use crate::hooks::Moment;
+use crate::hooks::HookEvent;
 use crate::protocol::{Activity, Live, Message, ModelRequest, Notice, Record, Seq, TurnEnd, Usage};
 use crate::provider::Models;
 use crate::session::{History, Part, estimate_tokens};
@@ -42,7 +42,7 @@ enum CompactionReason<'a> {
 }
 
 impl Compactor {
-    pub async fn make_room(&self, progress: &mut Progress) -> Result<(), Halt> {
+    pub async fn make_room(&self, progress: &mut Progress) -> Result<(), TurnExit> {
         let (window, used) = (self.cx.window(), || self.cx.agent.status().context_used);
         if window.is_filling(used()) {
             self.prune(move |history| compaction::prune_point(history, window)).await?;
@@ -55,16 +55,15 @@ impl Compactor {
     }
 
     /// Learns the real window from the service's refusal. Returns whether any room could be made.
-    pub async fn recover_from_overflow(&self, stated: Option<u64>, again: bool) -> Result<bool, Halt> {
+    pub async fn recover_from_overflow(&self, stated: Option<u64>, again: bool) -> Result<bool, TurnExit> {
         let status = self.cx.agent.status();
         let limit =
             stated.unwrap_or(status.context_used).clamp(SMALLEST_WINDOW, status.context_window.max(SMALLEST_WINDOW));
         // Without a stated limit, one oversized message says little about the window.
-        let has_history = self
-            .cx
-            .visit(|ledger| ledger.state().history.items.iter().any(|item| !matches!(item.part, Part::Input(_))));
+        let has_history =
+            self.cx.with_log(|log| log.state().history.items.iter().any(|item| !matches!(item.part, Part::Input(_))));
         if has_history.await? || stated.is_some() {
-            self.cx.visit(move |ledger| ledger.limit_window(limit)).await?;
+            self.cx.with_log(move |log| log.limit_window(limit)).await?;
         }
         let summarize = self.config.settings.context.summarize;
         if summarize
@@ -78,9 +77,9 @@ impl Compactor {
             .await
     }
 
-    pub async fn compact_on_request(&self, focus: Option<&str>) -> Result<(), Halt> {
+    pub async fn compact_on_request(&self, focus: Option<&str>) -> Result<(), TurnExit> {
         if !self.config.settings.context.manual_compact {
-            return Err(Halt::failed("/compact is switched off by the context.manual_compact setting."));
+            return Err(TurnExit::failed("/compact is switched off by the context.manual_compact setting."));
         }
         let compacting = async {
             self.cx.check_budget()?;
@@ -90,22 +89,22 @@ impl Compactor {
         let notice = match compacting.await {
             Ok(true) => return Ok(()),
             Ok(false) => Notice::info("There is nothing to compact yet."),
-            Err(Halt(TurnEnd::Interrupted)) => Notice::warning("Compacting was interrupted."),
-            Err(Halt(TurnEnd::MaxBudget)) => Notice::warning("Nothing was compacted: the budget is used up."),
-            Err(halt) => return Err(halt),
+            Err(TurnExit(TurnEnd::Interrupted)) => Notice::warning("Compacting was interrupted."),
+            Err(TurnExit(TurnEnd::MaxBudget)) => Notice::warning("Nothing was compacted: the budget is used up."),
+            Err(exit) => return Err(exit),
         };
         self.cx.live(Live::Notice(notice));
         Ok(())
     }
 
     /// Replaces long results before `point` by pointers, once their copies are on disk.
-    async fn prune(&self, point: impl FnOnce(&History) -> Option<Seq> + Send + 'static) -> Result<bool, Halt> {
+    async fn prune(&self, point: impl FnOnce(&History) -> Option<Seq> + Send + 'static) -> Result<bool, TurnExit> {
         if !self.config.settings.context.prune {
             return Ok(false);
         }
         let blob_of = self.cx.blob_namer();
-        let planned = self.cx.visit(move |ledger| {
-            let history = &ledger.state().history;
+        let planned = self.cx.with_log(move |log| {
+            let history = &log.state().history;
             let before = point(history)?;
             let leaving = history.items.iter().filter(|item| item.seq < before && item.prunable_tokens() > 0);
             let copies = leaving.filter_map(|item| match &item.part {
@@ -119,12 +118,12 @@ impl Compactor {
         self.cx.commit(Record::Pruned { before }).await.map(|_| true)
     }
 
-    async fn summarize(&self, reason: CompactionReason<'_>) -> Result<bool, Halt> {
+    async fn summarize(&self, reason: CompactionReason<'_>) -> Result<bool, TurnExit> {
         let (window, blob_of, keep_recent) =
             (self.cx.window(), self.cx.blob_namer(), matches!(reason, CompactionReason::WindowFull));
         let (jobs, archive) = (self.jobs.running(), self.cx.folder.blobs());
-        let planned = self.cx.visit(move |ledger| {
-            let state = ledger.state();
+        let planned = self.cx.with_log(move |log| {
+            let state = log.state();
             let (old, keep_from) = compaction::cut(&state.history, window, keep_recent, state.last_seq + 1)?;
             let progress = context::progress_note(state, keep_from, window, &jobs, &archive);
             let earlier = state.history.opening.as_ref().map(|(_, summary)| summary.clone()).unwrap_or_default();
@@ -135,7 +134,7 @@ impl Compactor {
         self.cx.activity(Activity::Compacting);
         let focus = if let CompactionReason::Requested { focus } = reason { focus } else { None };
         let manual = matches!(reason, CompactionReason::Requested { .. });
-        self.hooks.run(Moment::PreCompact { manual, focus: focus.unwrap_or_default() }).await?;
+        self.hooks.run(HookEvent::PreCompact { manual, focus: focus.unwrap_or_default() }).await?;
         let summary = self.write_summary(Summary::new(window, focus, &earlier, &paragraphs)).await?;
         let archive = self.cx.blob_called(&format!("steps-before-{keep_from}"));
         write_blobs(vec![(archive, paragraphs.join("\n\n").into())]).await?;
@@ -150,8 +149,8 @@ impl Compactor {
         Ok(true)
     }
 
-    async fn write_summary(&self, mut summary: Summary<'_>) -> Result<Arc<str>, Halt> {
-        let model = self.cx.visit(|ledger| ledger.choice().model.clone()).await?;
+    async fn write_summary(&self, mut summary: Summary<'_>) -> Result<Arc<str>, TurnExit> {
+        let model = self.cx.with_log(|log| log.options().model.clone()).await?;
         while let Some(mut request) = summary.next_request() {
             if self.cx.check_budget().is_err() {
                 summary.give_up("the budget allows no more");

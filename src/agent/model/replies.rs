@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::compactor::Compactor;
 use super::stream::{ModelStream, Purpose};
 use crate::agent::progress::Progress;
-use crate::agent::turn_context::{Halt, TurnContext, write_blobs};
+use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
 use crate::context;
 use crate::protocol::{Notice, Record, Reply};
 use crate::provider::{Failure, FailureKind};
@@ -23,7 +23,7 @@ pub struct Replies {
 
 impl Replies {
     /// Gets one whole reply, making room first, and mending what the service refuses.
-    pub async fn next(&self, progress: &mut Progress) -> Result<Reply, Halt> {
+    pub async fn next(&self, progress: &mut Progress) -> Result<Reply, TurnExit> {
         self.compactor.make_room(progress).await?;
         let mut overflows = 0;
         loop {
@@ -49,18 +49,18 @@ impl Replies {
                 FailureKind::Rejected | FailureKind::Refused | FailureKind::Final => (false, ""),
             };
             if !mended {
-                return Err(Halt::failed(failure.message + advice));
+                return Err(TurnExit::failed(failure.message + advice));
             }
         }
     }
 
     /// Sends the history as it is, or as it would be after the entry `supposed`.
-    async fn send_history(&self, supposed: Option<Record>) -> Result<Result<Reply, Failure>, Halt> {
+    async fn send_history(&self, supposed: Option<Record>) -> Result<Result<Reply, Failure>, TurnExit> {
         let blob_of = self.cx.blob_namer();
-        let built = self.cx.visit(move |ledger| {
-            let supposed = supposed.map(|record| ledger.state().supposing([record]));
-            let state = supposed.as_ref().unwrap_or(ledger.state());
-            (ledger.model().clone(), context::request(state, ledger.choice().effort, &blob_of), state.expected_usage())
+        let built = self.cx.with_log(move |log| {
+            let supposed = supposed.map(|record| log.state().supposing([record]));
+            let state = supposed.as_ref().unwrap_or(log.state());
+            (log.model().clone(), context::request(state, log.options().effort, &blob_of), state.expected_usage())
         });
         let (model, mut request, expected) = built.await?;
         // Some services count the room for the reply against the window.
@@ -70,8 +70,8 @@ impl Replies {
     }
 
     /// Returns whether there were any.
-    async fn drop_images(&self, refusal: &Failure) -> Result<bool, Halt> {
-        if self.cx.visit(|ledger| ledger.state().history.items.iter().all(|item| item.images().is_empty())).await? {
+    async fn drop_images(&self, refusal: &Failure) -> Result<bool, TurnExit> {
+        if self.cx.with_log(|log| log.state().history.items.iter().all(|item| item.images().is_empty())).await? {
             return Ok(false);
         }
         self.cx.commit(Record::ImagesDropped).await?;
@@ -80,8 +80,8 @@ impl Replies {
     }
 
     /// The history changes only once the service has taken it in that form, so a refusal of something else costs nothing.
-    async fn ask_without_suspects(&self, refusal: Failure) -> Result<Result<Reply, Failure>, Halt> {
-        let sets = self.cx.visit(|ledger| (context::suspects(&ledger.state().history), ledger.state().last_seq));
+    async fn ask_without_suspects(&self, refusal: Failure) -> Result<Result<Reply, Failure>, TurnExit> {
+        let sets = self.cx.with_log(|log| (context::suspects(&log.state().history), log.state().last_seq));
         let (sets, last_seq) = sets.await?;
         let copy = self.cx.blob_called(&format!("refused-{last_seq}"));
         for suspects in sets {

@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow, ensure};
 use crate::agent::calls::call_result;
 use crate::agent::context_builder::ContextBuilder;
 use crate::agent::hook_runner::HookRunner;
-use crate::agent::turn_context::{Halt, TurnContext};
+use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::context;
-use crate::hooks::Moment;
+use crate::hooks::HookEvent;
 use crate::protocol::{Input, ModelRequest, Record, TurnEnd};
 use crate::provider::Models;
 use crate::tools::Output;
@@ -27,7 +27,7 @@ pub struct SideQuestion {
 
 impl SideQuestion {
     pub async fn ask(&self, question: &str) -> Result<String> {
-        let request = self.request(question).await.map_err(|Halt(end)| match end {
+        let request = self.request(question).await.map_err(|TurnExit(end)| match end {
             TurnEnd::Failed { message } => anyhow!(message),
             TurnEnd::MaxBudget => anyhow!("the budget is used up"),
             _ => anyhow!("it was interrupted"),
@@ -40,11 +40,11 @@ impl SideQuestion {
     }
 
     /// It has the prefix of the turn's requests, tools included, so that the service's cache serves it.
-    async fn request(&self, question: &str) -> Result<ModelRequest, Halt> {
+    async fn request(&self, question: &str) -> Result<ModelRequest, TurnExit> {
         self.cx.check_budget()?;
         let question = self.cx.keys.withhold(question);
-        if let Some(reason) = self.hooks.run(Moment::UserPromptSubmit(&question)).await?.block {
-            return Err(Halt::failed(format!("a hook refused the question: {reason}")));
+        if let Some(reason) = self.hooks.run(HookEvent::UserPromptSubmit(&question)).await?.block {
+            return Err(TurnExit::failed(format!("a hook refused the question: {reason}")));
         }
         let state = self.context.next_state().await?;
         let unfinished = state.open_calls.iter().map(|call| {

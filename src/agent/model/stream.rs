@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use crate::agent::turn_context::{Halt, TurnContext};
-use crate::protocol::{Activity, Block, Live, Meter, ModelName, ModelRequest, Record, Reply, Stop, Usage};
+use crate::agent::turn_context::{TurnContext, TurnExit};
+use crate::protocol::{Activity, Block, Live, ModelName, ModelRequest, Record, Reply, RequestMetrics, Stop, Usage};
 use crate::provider::{Failure, FailureKind, Models, Streamed};
 use crate::session::estimate_tokens;
 use crate::sys::clock::millis_since;
@@ -55,11 +55,11 @@ impl Attempt {
         }
     }
 
-    fn meter(&self, models: &Models) -> Meter {
+    fn meter(&self, models: &Models) -> RequestMetrics {
         let usage = Usage { output: self.usage.output.max(estimate_tokens(self.written)), ..self.usage };
         // A service may price its replies only at their end. One that had no end must not void the session's total.
         let cost_usd = models.cost_usd(&self.model, usage).or(Some(0.0));
-        Meter {
+        RequestMetrics {
             model: self.model.clone(),
             usage,
             cost_usd,
@@ -82,7 +82,7 @@ impl ModelStream {
         request: &ModelRequest,
         purpose: Purpose,
         expected: Usage,
-    ) -> Result<Result<Reply, Failure>, Halt> {
+    ) -> Result<Result<Reply, Failure>, TurnExit> {
         let activity = if purpose == Purpose::Reply { Activity::Thinking } else { Activity::Compacting };
         self.cx.activity(activity.clone());
         *lock(&self.attempt) = Some(Attempt::new(self.cx.agent.status().model.clone(), expected));
@@ -98,7 +98,7 @@ impl ModelStream {
             if let Some(so_far) = lock(&self.attempt).as_mut().filter(|_| purpose == Purpose::Reply) {
                 so_far.stop = Stop::Refused;
             }
-            return Err(Halt::failed(message));
+            return Err(TurnExit::failed(message));
         }
         let broke_off = matches!(answer, Err(Failure { kind: FailureKind::Final, .. }));
         let ended = lock(&self.attempt).take_if(|so_far| !broke_off || so_far.written == 0);

@@ -7,14 +7,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Reader, meant_by};
-use crate::config::{Config, HOOK_EVENTS, Places, trust};
+use crate::config::{Config, HOOK_EVENTS, Paths, trust};
 use crate::protocol::{Guards, Mode};
 use crate::sys::header::Header;
 use crate::sys::{paths, text};
 
 const KEYS: [&str; 3] = ["hooks", "permissionMode", "disallowedTools"];
 
-impl Places {
+impl Paths {
     /// Also returns warnings, of hooks that were left out. After an error the file must not be used.
     pub fn read_guards(&self, path: &Path, header: &Header) -> Result<(Guards, Vec<String>)> {
         check_keys(header)?;
@@ -44,7 +44,7 @@ impl Places {
 impl Config {
     /// For a file of the project: takes out the hooks that the user has not trusted.
     pub fn keep_trusted_hooks(&mut self, path: &Path, guards: &mut Guards) {
-        let file = paths::shown(path, &self.places.root);
+        let file = paths::shown(path, &self.paths.root);
         guards.hooks.retain(|(event, group)| self.admit(&trust::grant_of_hooks(&format!("{file} {event}"), group)));
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 
 use self::reading::{Document, Reading};
-use super::{ContextSource, Situation};
+use super::{ContextQuery, ContextSource};
 use crate::config::Config;
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Notice, Record};
@@ -33,7 +33,7 @@ impl Instructions {
 
     /// The names of the files that apply from the start, and warnings about those that cannot. It blocks.
     pub fn survey(&self) -> (Vec<String>, Vec<Notice>) {
-        let reading = Reading::of(&self.config.places, &self.policy, self.config.trusted, &[]);
+        let reading = Reading::of(&self.config.paths, &self.policy, self.config.trusted, &[]);
         (reading.documents.into_iter().map(|document| document.name).collect(), self.news(reading.problems))
     }
 
@@ -48,21 +48,21 @@ impl Instructions {
 
 #[async_trait]
 impl ContextSource for Instructions {
-    async fn gather(&self, situation: &Situation) -> Vec<Record> {
-        let seen_before = lock(&self.seen_counts).insert(situation.agent.clone(), situation.seen.len());
-        if !situation.fresh && seen_before == Some(situation.seen.len()) {
+    async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
+        let seen_before = lock(&self.seen_counts).insert(query.agent.clone(), query.seen.len());
+        if !query.fresh && seen_before == Some(query.seen.len()) {
             return Vec::new();
         }
-        let (places, policy, trusted) = (situation.places.clone(), self.policy.clone(), self.config.trusted);
-        let mut touched: Vec<_> = situation.seen.keys().cloned().collect();
+        let (paths, policy, trusted) = (query.paths.clone(), self.policy.clone(), self.config.trusted);
+        let mut touched: Vec<_> = query.seen.keys().cloned().collect();
         touched.sort_unstable();
         let read = move || {
-            let Reading { documents, problems, .. } = Reading::of(&places, &policy, trusted, &touched);
+            let Reading { documents, problems, .. } = Reading::of(&paths, &policy, trusted, &touched);
             (documents, problems)
         };
         let (documents, problems) = sys::blocking(read).await;
         let said = documents.iter().filter_map(|Document { name, scope, text }| {
-            situation.say_if_new(name, &format!("Follow these instructions{scope}:\n\n{text}"))
+            query.say_if_new(name, &format!("Follow these instructions{scope}:\n\n{text}"))
         });
         said.chain(self.news(problems).into_iter().map(Record::Notice)).collect()
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSetBuilder};
 
 use super::imports;
-use crate::config::{Places, Shelf};
+use crate::config::{Paths, Shelf};
 use crate::policy::Policy;
 use crate::sys::header::Header;
 use crate::sys::{files, paths, text};
@@ -30,7 +30,7 @@ pub struct Document {
 pub struct Reading<'a> {
     pub documents: Vec<Document>,
     pub problems: Vec<String>,
-    places: &'a Places,
+    paths: &'a Paths,
     policy: &'a Policy,
     trusted: bool,
     touched: &'a [PathBuf],
@@ -49,22 +49,22 @@ struct Origin<'a> {
 
 impl<'a> Reading<'a> {
     /// `touched` are the files that the agent has read or written, which bring in their folders' files and rules.
-    pub fn of(places: &'a Places, policy: &'a Policy, trusted: bool, touched: &'a [PathBuf]) -> Self {
+    pub fn of(paths: &'a Paths, policy: &'a Policy, trusted: bool, touched: &'a [PathBuf]) -> Self {
         let (documents, problems, visited) = Default::default();
-        let mut reading = Self { documents, problems, places, policy, trusted, touched, visited, bytes: 0 };
+        let mut reading = Self { documents, problems, paths, policy, trusted, touched, visited, bytes: 0 };
         let own = Origin { in_project: false, scope: "", depth: 0 };
-        let (home, root) = (&places.home, &places.root);
-        for path in [home.join(".claude/CLAUDE.md"), home.join(".agents/AGENTS.md"), places.config.join("AGENTS.md")] {
+        let (home, root) = (&paths.home, &paths.root);
+        for path in [home.join(".claude/CLAUDE.md"), home.join(".agents/AGENTS.md"), paths.config.join("AGENTS.md")] {
             reading.file(&path, own);
         }
         reading.rules(home, root, own);
 
         // A folder sorts after those above it.
         let folders_to = |path: &'a Path| path.ancestors().take_while(|folder| folder.starts_with(root));
-        let above: BTreeSet<_> = folders_to(&places.cwd).collect();
+        let above: BTreeSet<_> = folders_to(&paths.cwd).collect();
         let below: BTreeSet<_> = touched.iter().filter_map(|file| file.parent()).flat_map(folders_to).collect();
         for folder in above.iter().chain(below.difference(&above)) {
-            let scope = if above.contains(folder) { String::new() } else { format!(" in {}/", places.shown(folder)) };
+            let scope = if above.contains(folder) { String::new() } else { format!(" in {}/", paths.shown(folder)) };
             let origin = Origin { in_project: true, scope: &scope, depth: 0 };
             for name in NAMES {
                 reading.file(&folder.join(name), origin);
@@ -99,14 +99,14 @@ impl<'a> Reading<'a> {
     fn attempt(&mut self, path: &Path, origin: Origin, take: impl FnOnce(&mut Self, &str) -> Result<()>) {
         let Some(real) = path.canonicalize().ok().filter(|real| !self.visited.contains(real)) else { return };
         if let Err(error) = self.read(path, &real, origin).and_then(|content| take(self, &content)) {
-            self.problems.push(format!("{} was not loaded: {error}.", self.places.shown(path)));
+            self.problems.push(format!("{} was not loaded: {error}.", self.paths.shown(path)));
             self.visited.insert(real);
         }
     }
 
     fn read(&self, path: &Path, real: &Path, origin: Origin) -> Result<String> {
         ensure!(self.policy.may_read(path), "it looks secret, or a rule forbids reading it");
-        let is_inside = self.places.workspace().any(|folder| real.starts_with(folder));
+        let is_inside = self.paths.workspace().any(|folder| real.starts_with(folder));
         ensure!(
             is_inside || self.trusted || !origin.in_project,
             "it is outside the workspace, and this folder is not trusted; use --add-dir or --trust"
@@ -117,7 +117,7 @@ impl<'a> Reading<'a> {
     }
 
     fn take(&mut self, path: &Path, content: &str, origin: Origin) -> Result<()> {
-        let (name, real) = (self.places.shown(path), paths::resolve(path));
+        let (name, real) = (self.paths.shown(path), paths::resolve(path));
         let kept = text::head(content, MAX_FILE_BYTES);
         ensure!(self.bytes + kept.len() <= MAX_TOTAL_BYTES, "instructions come to over {} KiB", MAX_TOTAL_BYTES >> 10);
         if kept.len() < content.len() {
@@ -133,14 +133,14 @@ impl<'a> Reading<'a> {
         let folder = real.parent().unwrap_or(&real).to_owned();
         self.visited.insert(real);
         for written in imports::of(kept) {
-            match imports::locate(written, &folder, &self.places.home) {
+            match imports::locate(written, &folder, &self.paths.home) {
                 Some(import) if self.visited.contains(&paths::resolve(&import)) => {}
                 Some(import) if origin.depth < MAX_IMPORT_DEPTH => {
                     self.file(&import, Origin { depth: origin.depth + 1, ..origin });
                 }
                 Some(import) => self.problems.push(format!(
                     "{} was not loaded: imports go at most {MAX_IMPORT_DEPTH} deep.",
-                    self.places.shown(&import)
+                    self.paths.shown(&import)
                 )),
                 // Anything else after an @ may be a person or a package.
                 None if written.ends_with(".md") => {

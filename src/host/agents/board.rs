@@ -10,15 +10,15 @@ use super::members::Members;
 use super::merger::{Merged, Merger, NO_CHANGES, claim_written};
 use super::on_disk;
 use crate::agent::Publisher;
-use crate::host::hub::Hub;
-use crate::protocol::{AgentId, Input, LetterKind, Live, Mode, Outcome, Task, When, WorkStatus};
+use crate::host::bus::EventBus;
+use crate::protocol::{AgentId, Input, Live, MailKind, Mode, Outcome, Task, When, WorkStatus};
 use crate::tasks::{Board, Listing, Update};
 use crate::tools::names::TASK_UPDATE;
 use crate::tools::{Call, Output};
 
 pub struct SharedTasks {
     pub board: Board,
-    pub hub: Arc<Hub>,
+    pub bus: Arc<EventBus>,
     pub members: Arc<Members>,
     pub mail: Arc<Mail>,
     pub merger: Arc<Merger>,
@@ -33,8 +33,8 @@ impl SharedTasks {
 
     pub async fn show_board(self: &Arc<Self>) {
         let tasks = self.tasks().await.tasks;
-        if self.hub.tasks()[..] != tasks[..] {
-            self.hub.live(&AgentId::lead(), Live::Tasks(tasks.into()));
+        if self.bus.tasks()[..] != tasks[..] {
+            self.bus.live(&AgentId::lead(), Live::Tasks(tasks.into()));
         }
     }
 
@@ -48,8 +48,8 @@ impl SharedTasks {
         self.members
             .members()
             .iter()
-            .filter(|member| member.enlisted.teammate)
-            .for_each(|member| member.rouse(&self.members.workload));
+            .filter(|member| member.roster_entry.teammate)
+            .for_each(|member| member.wake_up(&self.members.workload));
         Ok(changed)
     }
 
@@ -60,7 +60,7 @@ impl SharedTasks {
         update: Update,
         call: Call,
     ) -> Result<Output> {
-        let teammate = self.members.member(actor).ok().filter(|member| member.enlisted.teammate);
+        let teammate = self.members.member(actor).ok().filter(|member| member.roster_entry.teammate);
         let checking = (id.clone(), update.clone(), actor.clone());
         let planned =
             on_disk(self, move |this| this.board.check(&checking.0, &checking.1, checking.2.as_str())).await?;
@@ -77,7 +77,7 @@ impl SharedTasks {
                     bail!("You have task {} in progress. Complete it, or set it to pending, first.", held.id)
                 }
                 Some(held) if is_own && !is_claim => {
-                    notes = self.put_down(member, &held, planned.status, &call).await?
+                    notes = self.finish_task(member, &held, planned.status, &call).await?
                 }
                 _ => ensure!(is_own || !is_claim || self.may_claim(member), "No task can be started in plan mode."),
             }
@@ -85,7 +85,7 @@ impl SharedTasks {
         let name = actor.clone();
         let task = self.change_board(move |board| board.update(&id, &update, name.as_str())).await?;
         if let Some(member) = teammate.as_ref().filter(|_| is_claim && !is_own) {
-            notes.extend(self.sit_down(member, &task).await?);
+            notes.extend(self.enter_task_worktree(member, &task).await?);
         }
         notes.insert(0, format!("Task #{} is now {}.", task.id, task.standing()));
         if task.status == WorkStatus::Completed {
@@ -113,8 +113,8 @@ impl SharedTasks {
             let claimed = on_disk(self, move |this| this.board.claim_next(name.as_str())).await?;
             self.show_board().await;
             let Some(task) = claimed else { return Ok(false) };
-            member.rouse(&self.members.workload);
-            self.hand_over(member, &task, "is yours").await.map(|()| true)
+            member.wake_up(&self.members.workload);
+            self.assign(member, &task, "is yours").await.map(|()| true)
         };
         claiming.await.unwrap_or_else(|error: anyhow::Error| self.cannot_work(member, &error))
     }
@@ -123,9 +123,7 @@ impl SharedTasks {
     pub async fn return_to_task(self: &Arc<Self>, member: &Arc<Member>) -> bool {
         let returning = async {
             let Some(task) = self.held_by(member).await? else { return Ok(false) };
-            self.hand_over(member, &task, "is still yours after an interruption; see how far it got")
-                .await
-                .map(|()| true)
+            self.assign(member, &task, "is still yours after an interruption; see how far it got").await.map(|()| true)
         };
         returning.await.unwrap_or_else(|error: anyhow::Error| self.cannot_work(member, &error))
     }
@@ -133,21 +131,21 @@ impl SharedTasks {
     fn cannot_work(self: &Arc<Self>, member: &Arc<Member>, error: &anyhow::Error) -> bool {
         member.hold();
         let text = format!("{} takes no tasks: {error:#}", member.name());
-        self.hub.warn(text.clone());
-        let (this, member, shift) = (self.clone(), member.clone(), self.members.workload.begin());
-        self.members.minders.spawn(async move {
-            this.mail.report(member.name(), &member.enlisted.parent, LetterKind::Message, &text).await;
-            drop(shift);
+        self.bus.warn(text.clone());
+        let (this, member, work) = (self.clone(), member.clone(), self.members.workload.begin());
+        self.members.tasks.spawn(async move {
+            this.mail.report(member.name(), &member.roster_entry.parent, MailKind::Message, &text).await;
+            drop(work);
         });
         false
     }
 
     fn may_claim(&self, member: &Member) -> bool {
-        (member.admits)(TASK_UPDATE) && self.members.lead.get().is_some_and(|lead| lead.mode() != Mode::Plan)
+        (member.tool_filter)(TASK_UPDATE) && self.members.lead.get().is_some_and(|lead| lead.mode() != Mode::Plan)
     }
 
-    async fn hand_over(self: &Arc<Self>, member: &Member, task: &Task, how: &str) -> Result<()> {
-        let place = self.sit_down(member, task).await?.unwrap_or_default();
+    async fn assign(self: &Arc<Self>, member: &Member, task: &Task, how: &str) -> Result<()> {
+        let place = self.enter_task_worktree(member, task).await?.unwrap_or_default();
         let Task { id, subject, description, .. } = task;
         let text = format!(
             "Task #{id} {how}: {subject}\n\n{description}\n\n{place} When it is done, set it to completed with TaskUpdate."
@@ -161,8 +159,8 @@ impl SharedTasks {
     }
 
     /// Moves a teammate into its task's worktree, and says so. If there can be none, the claim is given back.
-    async fn sit_down(self: &Arc<Self>, member: &Member, task: &Task) -> Result<Option<String>> {
-        if member.enlisted.worktree.is_some() || !self.uses_worktrees {
+    async fn enter_task_worktree(self: &Arc<Self>, member: &Member, task: &Task) -> Result<Option<String>> {
+        if member.roster_entry.worktree.is_some() || !self.uses_worktrees {
             return Ok(None);
         }
         let worktree = match self.merger.isolate(&format!("task-{}", task.id)).await {
@@ -174,18 +172,18 @@ impl SharedTasks {
         };
         let (id, path) = (task.id.clone(), worktree.path.clone());
         self.change_board(move |board| board.set_worktree(&id, Some(path))).await?;
-        let site = self.merger.site_in(&worktree);
+        let checkout = self.merger.checkout_in(&worktree);
         let note = format!(
             "You now work in {}, a git worktree of your own, where relative paths and commands lead.",
-            site.places.cwd.display()
+            checkout.paths.cwd.display()
         );
-        member.seat.set(site);
+        member.current_checkout.set(checkout);
         *member.worktree.lock().await = Some(worktree);
         Ok(Some(note))
     }
 
     /// Ends a teammate's work on its task. It counts as completed only once that work has come back.
-    async fn put_down(
+    async fn finish_task(
         self: &Arc<Self>,
         member: &Member,
         task: &Task,
@@ -199,30 +197,33 @@ impl SharedTasks {
             member.worktree.try_lock().context(busy)?.as_ref().filter(|_| status == WorkStatus::Completed)
         {
             let title = format!("Task #{}: {}", task.id, task.subject);
-            claim_written(worktree, &member.seat.get()).await;
+            claim_written(worktree, &member.current_checkout.get()).await;
             let _turn = self.merger.merging.lock().await;
-            match self.merger.merge(worktree, &title, &self.merger.home, |proposal| call.desk.propose(proposal)).await?
+            match self
+                .merger
+                .merge(worktree, &title, &self.merger.home, |proposal| call.context.propose(proposal))
+                .await?
             {
-                Merged::Landed(report) | Merged::InPart(report) => notes.push(report),
+                Merged::WriteResult(report) | Merged::InPart(report) => notes.push(report),
                 Merged::Empty => notes.push(NO_CHANGES.to_owned()),
                 Merged::Refused(report) => {
                     bail!("The task is not completed, because its changes did not land. {report}")
                 }
                 Merged::Conflict(files) => {
                     worktree.catch_up().await?;
-                    self.hub.warn(format!("The work of {} conflicts with your files in {files}. Nothing was written; it is resolving that in its worktree.", member.name()));
+                    self.bus.warn(format!("The work of {} conflicts with your files in {files}. Nothing was written; it is resolving that in its worktree.", member.name()));
                     bail!(
                         "The task is not completed: your changes conflict with the user's current files in {files}. Those are now merged into your worktree. Resolve the conflicts there, then complete the task again."
                     );
                 }
             }
         }
-        if member.enlisted.worktree.is_none() && task.worktree.is_some() {
+        if member.roster_entry.worktree.is_none() && task.worktree.is_some() {
             match self.merger.leave_worktree(member).await {
                 Some(kept) => notes.push(kept),
                 None => self.forget_worktree(task).await?,
             }
-            notes.push(format!("You are back in {}.", self.merger.home.places.cwd.display()));
+            notes.push(format!("You are back in {}.", self.merger.home.paths.cwd.display()));
         }
         Ok(notes)
     }

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::members::Members;
 use super::on_disk;
-use crate::host::hub::Hub;
-use crate::protocol::{AgentId, Letter, LetterKind, Matter, Mode, When};
-use crate::sys::chronicle::Chronicle;
+use crate::host::bus::EventBus;
+use crate::protocol::{AgentId, ApprovalSubject, MailKind, MailMessage, Mode, When};
+use crate::sys::event_log::ProjectEventLog;
 use crate::sys::text;
-use crate::team::{Post, Roster};
+use crate::team::{Mailboxes, Roster};
 use crate::tools::Outgoing;
 
 /// A longer report is cut, so that it fits in a letter. The whole of it is in the agent's log.
@@ -21,10 +21,10 @@ const MAX_REPORT_BYTES: usize = 30_000;
 
 pub struct Mail {
     pub members: Arc<Members>,
-    pub hub: Arc<Hub>,
-    pub post: Post,
+    pub bus: Arc<EventBus>,
+    pub post: Mailboxes,
     pub roster: Roster,
-    pub chronicle: Chronicle,
+    pub event_log: ProjectEventLog,
     /// How long a request waits for its answer.
     pub request_timeout: Duration,
 }
@@ -36,12 +36,12 @@ impl Mail {
         let letters = on_disk(self, move |this| this.write(&from, message)).await?;
         letters.iter().for_each(|letter| self.deliver(letter));
         Ok(match letters.as_slice() {
-            [Letter { kind: LetterKind::Request { .. }, id, to, .. }] => {
+            [MailMessage { kind: MailKind::Request { .. }, id, to, .. }] => {
                 format!(
                     "Sent to {to} with request_id {id}, now pending. The answer comes by mail: end your reply rather than wait."
                 )
             }
-            [Letter { kind: LetterKind::Response { request_id, approve, .. }, .. }] => {
+            [MailMessage { kind: MailKind::Response { request_id, approve, .. }, .. }] => {
                 format!("Request {request_id} is {}.", if *approve { "approved" } else { "rejected" })
             }
             letters => {
@@ -50,10 +50,10 @@ impl Mail {
         })
     }
 
-    fn write(&self, from: &AgentId, message: Outgoing) -> Result<Vec<Letter>> {
+    fn write(&self, from: &AgentId, message: Outgoing) -> Result<Vec<MailMessage>> {
         Ok(match message {
             Outgoing::Message { to, text } => {
-                vec![self.post.send(from, &self.reader(from, &to)?, LetterKind::Message, &text)?]
+                vec![self.post.send(from, &self.reader(from, &to)?, MailKind::Message, &text)?]
             }
             Outgoing::Broadcast { text } => {
                 let readers = self.readers(from);
@@ -62,13 +62,13 @@ impl Mail {
             }
             Outgoing::Request { to, matter, text } => {
                 let to = self.reader(from, &to)?;
-                ensure!(matter != Matter::Shutdown || from.is_lead(), "Only the lead can ask for a shutdown.");
+                ensure!(matter != ApprovalSubject::Shutdown || from.is_lead(), "Only the lead can ask for a shutdown.");
                 ensure!(
-                    matter != Matter::Plan || to.is_lead(),
+                    matter != ApprovalSubject::Plan || to.is_lead(),
                     "Only the lead can approve a plan. Send it to \"lead\"."
                 );
                 let deadline = Timestamp::now().checked_add(self.request_timeout).unwrap_or(Timestamp::MAX);
-                vec![self.post.send(from, &to, LetterKind::Request { matter, deadline }, &text)?]
+                vec![self.post.send(from, &to, MailKind::Request { matter, deadline }, &text)?]
             }
             Outgoing::Response { request_id, approve, text } => {
                 vec![self.post.respond(from, request_id.trim(), approve, &text)?]
@@ -97,11 +97,11 @@ impl Mail {
     }
 
     /// A letter that longrein writes in an agent's name.
-    pub async fn report(self: &Arc<Self>, from: &AgentId, to: &AgentId, kind: LetterKind, report: &str) {
+    pub async fn report(self: &Arc<Self>, from: &AgentId, to: &AgentId, kind: MailKind, report: &str) {
         let (from, to, report) = (from.clone(), to.clone(), text::head(report, MAX_REPORT_BYTES).to_owned());
         match on_disk(self, move |this| this.post.send(&from, &to, kind, &report)).await {
             Ok(letter) => self.deliver(&letter),
-            Err(error) => self.hub.warn(format!("{error:#}")),
+            Err(error) => self.bus.warn(format!("{error:#}")),
         }
     }
 
@@ -110,27 +110,27 @@ impl Mail {
     }
 
     /// The reader passes over a letter that its log shows it has taken, so delivering twice does no harm.
-    fn deliver(self: &Arc<Self>, letter: &Letter) {
+    fn deliver(self: &Arc<Self>, letter: &MailMessage) {
         match &letter.kind {
-            LetterKind::Request { matter, deadline } => {
-                self.chronicle.note(
+            MailKind::Request { matter, deadline } => {
+                self.event_log.note(
                     "request.pending",
                     json!({ "request_id": letter.id, "matter": matter, "from": letter.from, "to": letter.to }),
                 );
                 self.expire(letter, *deadline);
             }
-            LetterKind::Response { matter, request_id, approve } => {
-                self.chronicle.note(
+            MailKind::Response { matter, request_id, approve } => {
+                self.event_log.note(
                     if *approve { "request.approved" } else { "request.rejected" },
                     json!({ "request_id": request_id, "matter": matter }),
                 );
-                if let (Matter::Plan, true, Ok(member)) = (matter, approve, self.members.member(&letter.to))
+                if let (ApprovalSubject::Plan, true, Ok(member)) = (matter, approve, self.members.member(&letter.to))
                     && !member.is_read_only
                 {
-                    member.agent.choose(|choice| choice.mode = Mode::Default);
+                    member.agent.set_options(|options| options.mode = Mode::Default);
                 }
             }
-            LetterKind::Message | LetterKind::Broadcast => {}
+            MailKind::Message | MailKind::Broadcast => {}
         }
         // A reader that is not running finds it in its inbox when it is.
         let _ = self.members.submit(&letter.to, letter.input(), When::Steer);
@@ -150,16 +150,16 @@ impl Mail {
             }
         }
         for request in self.post.pending() {
-            if let LetterKind::Request { deadline, .. } = request.kind {
+            if let MailKind::Request { deadline, .. } = request.kind {
                 self.expire(&request, deadline);
             }
         }
     }
 
-    fn expire(self: &Arc<Self>, request: &Letter, deadline: Timestamp) {
+    fn expire(self: &Arc<Self>, request: &MailMessage, deadline: Timestamp) {
         let (this, request) = (self.clone(), request.clone());
         let left = Duration::try_from(Timestamp::now().duration_until(deadline)).unwrap_or_default();
-        self.members.minders.spawn(async move {
+        self.members.tasks.spawn(async move {
             if this.members.closing.run_until_cancelled(tokio::time::sleep(left)).await.is_some() {
                 this.refuse(request, "It timed out without an answer.").await;
             }
@@ -173,7 +173,7 @@ impl Mail {
     }
 
     /// Does nothing if the request has had its answer.
-    async fn refuse(self: &Arc<Self>, request: Letter, reason: &'static str) {
+    async fn refuse(self: &Arc<Self>, request: MailMessage, reason: &'static str) {
         if let Ok(refusal) = on_disk(self, move |this| this.post.respond(&request.to, &request.id, false, reason)).await
         {
             self.deliver(&refusal);
@@ -183,7 +183,7 @@ impl Mail {
     pub async fn discharge(self: &Arc<Self>, name: &AgentId) {
         let name = name.clone();
         if let Err(error) = on_disk(self, move |this| this.roster.discharge(&name)).await {
-            self.hub.warn(format!("{error:#}"));
+            self.bus.warn(format!("{error:#}"));
         }
     }
 }

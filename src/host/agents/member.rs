@@ -7,38 +7,38 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::workload::{Shift, Workload};
-use crate::agent::{Agent, Seat};
-use crate::protocol::{AgentId, Enlisted, TurnEnd};
+use super::workload::{WorkGuard, Workload};
+use crate::agent::{Agent, CurrentCheckout};
+use crate::protocol::{AgentId, RosterEntry, TurnEnd};
 use crate::sandbox::Runner;
 use crate::sys::lock;
-use crate::tools::Admits;
+use crate::tools::ToolFilter;
 use crate::worktree::Worktree;
 
 pub struct Member {
-    pub enlisted: Enlisted,
+    pub roster_entry: RosterEntry,
     pub agent: Agent,
     /// The lead, and so on down to this agent itself.
-    pub lineage: Vec<AgentId>,
-    pub admits: Admits,
+    pub ancestors: Vec<AgentId>,
+    pub tool_filter: ToolFilter,
     /// Its kind only reads, so no approved plan lets it write.
     pub is_read_only: bool,
-    pub seat: Seat,
+    pub current_checkout: CurrentCheckout,
     /// Where it sits now, if not where its parent does.
     pub worktree: tokio::sync::Mutex<Option<Worktree>>,
     /// Its own container, if it has one.
     pub container: Option<Arc<dyn Runner>>,
     /// Ends it for good.
-    pub dismissal: CancellationToken,
-    pub(super) cue: Cue,
+    pub stop_token: CancellationToken,
+    pub(super) wake: WakeSignal,
 }
 
 /// What an idle teammate waits on.
 #[derive(Default)]
-pub struct Cue {
+pub struct WakeSignal {
     /// Open from being roused until it rests again, and whether it was roused since it last looked.
-    shift: Mutex<(Option<Shift>, bool)>,
-    roused: Notify,
+    work: Mutex<(Option<WorkGuard>, bool)>,
+    woken: Notify,
     /// It was interrupted, or failed, and takes no task until somebody writes to it.
     held: AtomicBool,
 }
@@ -52,7 +52,7 @@ pub struct Answer {
 
 impl Member {
     pub fn name(&self) -> &AgentId {
-        &self.enlisted.name
+        &self.roster_entry.name
     }
 
     /// Waits until it has nothing to do.
@@ -63,44 +63,44 @@ impl Member {
         Answer { end, text, at }
     }
 
-    pub fn rouse(&self, workload: &Workload) {
-        let mut shift = lock(&self.cue.shift);
-        *shift = (Some(workload.begin()), true);
-        self.cue.roused.notify_one();
+    pub fn wake_up(&self, workload: &Workload) {
+        let mut work = lock(&self.wake.work);
+        *work = (Some(workload.begin()), true);
+        self.wake.woken.notify_one();
     }
 
     /// Called before it looks for work, so that a call that comes while it looks is not missed.
-    pub fn look_up(&self) {
-        lock(&self.cue.shift).1 = false;
+    pub fn clear_wake_up(&self) {
+        lock(&self.wake.work).1 = false;
     }
 
     /// Returns when it is roused.
     pub async fn rest(&self) {
         {
-            let mut shift = lock(&self.cue.shift);
-            if shift.1 {
+            let mut work = lock(&self.wake.work);
+            if work.1 {
                 return;
             }
-            shift.0 = None;
+            work.0 = None;
         }
-        self.cue.roused.notified().await;
+        self.wake.woken.notified().await;
     }
 
     pub fn hold(&self) {
-        self.cue.held.store(true, Ordering::Relaxed);
+        self.wake.held.store(true, Ordering::Relaxed);
     }
 
     pub fn release(&self) {
-        self.cue.held.store(false, Ordering::Relaxed);
+        self.wake.held.store(false, Ordering::Relaxed);
     }
 
     pub fn is_held(&self) -> bool {
-        self.cue.held.load(Ordering::Relaxed)
+        self.wake.held.load(Ordering::Relaxed)
     }
 
     /// Its work, if any was still counted, is over.
-    pub fn end_shift(&self) {
-        lock(&self.cue.shift).0 = None;
+    pub fn end_work(&self) {
+        lock(&self.wake.work).0 = None;
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Members {
     /// All but the lead.
     pub(super) running: Mutex<BTreeMap<AgentId, Arc<Member>>>,
     pub(super) workload: Workload,
-    pub(super) minders: TaskTracker,
+    pub(super) tasks: TaskTracker,
     pub(super) closing: CancellationToken,
     jobs: Arc<Jobs>,
 }
@@ -30,7 +30,7 @@ impl Members {
             lead: OnceLock::new(),
             running: Mutex::default(),
             workload: Workload::default(),
-            minders: TaskTracker::new(),
+            tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             jobs,
         }
@@ -45,7 +45,7 @@ impl Members {
 
     /// Ends the agent's turn, and those of all that it started.
     pub fn interrupt(&self, id: &AgentId) {
-        let below: Vec<_> = self.members().into_iter().filter(|member| member.lineage.contains(id)).collect();
+        let below: Vec<_> = self.members().into_iter().filter(|member| member.ancestors.contains(id)).collect();
         // All are held first, so that none takes the end of another's turn as its cue to work.
         below.iter().for_each(|member| member.hold());
         self.agent(id)
@@ -55,7 +55,7 @@ impl Members {
     }
 
     /// Returns once nobody is working or about to, or the lead's turn has ended badly.
-    pub async fn until_quiet(&self) {
+    pub async fn until_idle(&self) {
         let Some(lead) = self.lead.get() else { return };
         let mut changes = self.workload.watch();
         loop {
@@ -86,8 +86,8 @@ impl Members {
         self.agent(to)?.submit(input, when);
         if let Ok(member) = self.member(to) {
             member.release();
-            if member.enlisted.teammate {
-                member.rouse(&self.workload);
+            if member.roster_entry.teammate {
+                member.wake_up(&self.workload);
             }
         }
         Ok(())
@@ -104,8 +104,8 @@ impl Members {
     pub async fn stop(&self, member: &Member) {
         self.members()
             .iter()
-            .filter(|other| other.lineage.contains(member.name()))
-            .for_each(|other| other.dismissal.cancel());
+            .filter(|other| other.ancestors.contains(member.name()))
+            .for_each(|other| other.stop_token.cancel());
         member.agent.stop().await;
         self.jobs.stop_those_of(member.name()).await;
         if let Some(container) = &member.container {
@@ -114,7 +114,7 @@ impl Members {
         lock(&self.running).remove(member.name());
     }
 
-    pub fn dismiss(&self, agent: &AgentId) -> Result<()> {
-        self.member(agent).map(|member| member.dismissal.cancel())
+    pub fn request_stop(&self, agent: &AgentId) -> Result<()> {
+        self.member(agent).map(|member| member.stop_token.cancel())
     }
 }

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use super::member::Member;
 use super::members::Members;
 use crate::agent::Publisher;
-use crate::host::hub::Hub;
+use crate::host::bus::EventBus;
 use crate::host::project::Project;
 use crate::protocol::{AgentId, Decision, FileChange, Live, Node, Notice, Outcome, SessionId};
 use crate::sys;
-use crate::tools::{Proposal, Proposed, Site};
+use crate::tools::{Checkout, Proposal, Proposed};
 use crate::workspace::{self, Checkpoints};
 use crate::worktree::{Worktree, listed};
 
@@ -23,17 +23,17 @@ pub const NO_CHANGES: &str = "There were no changes to bring back.";
 pub struct Merger {
     pub project: Arc<Project>,
     pub session: SessionId,
-    pub hub: Arc<Hub>,
+    pub bus: Arc<EventBus>,
     pub members: Arc<Members>,
     /// Where the lead works, and work comes back to.
-    pub home: Site,
+    pub home: Checkout,
     /// Two merges that were worked out against the same files could not both be written.
     pub merging: tokio::sync::Mutex<()>,
 }
 
 /// The texts are for a model.
 pub enum Merged {
-    Landed(String),
+    WriteResult(String),
     /// What the user left out exists only in the worktree, which therefore stays.
     InPart(String),
     Empty,
@@ -45,38 +45,38 @@ pub enum Merged {
 impl Merger {
     pub async fn isolate(&self, name: &str) -> Result<Worktree> {
         if self.project.config.settings.agents.worktree_setup.is_some() && !self.project.worktrees.path(name).exists() {
-            self.hub.live(&AgentId::lead(), Live::Notice(Notice::info(format!("Setting up the worktree {name}."))));
+            self.bus.live(&AgentId::lead(), Live::Notice(Notice::info(format!("Setting up the worktree {name}."))));
         }
         let opened = self.project.worktrees.open(name).await;
         opened.map_err(|error| anyhow::anyhow!("Isolation cannot be had, so the work was not started: {error:#}."))
     }
 
     /// Git keeps a worktree's history, and undo is for the user's own files, so nothing is recorded there.
-    pub fn site_in(&self, worktree: &Worktree) -> Site {
+    pub fn checkout_in(&self, worktree: &Worktree) -> Checkout {
         let mut config = (*self.project.config).clone();
         config.settings.checkpoints.enabled = false;
-        Site {
+        Checkout {
             checkpoints: Checkpoints::open(&config, &worktree.path, &self.session),
-            places: Arc::new(worktree.places()),
+            paths: Arc::new(worktree.paths()),
             is_isolated: true,
         }
     }
 
-    /// Commits the worktree's work, and puts its three-way merge with the files at `site` to `propose`.
+    /// Commits the worktree's work, and puts its three-way merge with the files at `checkout` to `propose`.
     ///
     /// It waits for no other merge. Callers that can do so safely hold `merging` around it.
     pub async fn merge<F>(
         &self,
         worktree: &Worktree,
         title: &str,
-        site: &Site,
+        checkout: &Checkout,
         propose: impl FnOnce(Proposal) -> F,
     ) -> Result<Merged>
     where
         F: Future<Output = Result<Proposed>>,
     {
         let tip = worktree.commit(title).await.context("The work cannot be committed")?;
-        let (changed, from, to) = (worktree.changes().await?, worktree.path.clone(), site.places.root.clone());
+        let (changed, from, to) = (worktree.changes().await?, worktree.path.clone(), checkout.paths.root.clone());
         let changes = match sys::blocking(move || three_way(changed, &from, &to)).await? {
             Ok(changes) => changes,
             Err(conflicts) => return Ok(Merged::Conflict(conflicts)),
@@ -85,23 +85,23 @@ impl Merger {
             return worktree.mark_merged(&tip).await.map(|()| Merged::Empty);
         }
         let Proposed { output, decision } =
-            propose(Proposal { title: title.to_owned(), changes, site: site.clone() }).await?;
+            propose(Proposal { title: title.to_owned(), changes, checkout: checkout.clone() }).await?;
         let report = format!("The changes were merged into the user's files.\n{}", output.text);
         match (output.outcome, decision) {
             (Outcome::Done, Some(Decision::AllowedInPart)) => Ok(Merged::InPart(report)),
-            (Outcome::Done, _) => worktree.mark_merged(&tip).await.map(|()| Merged::Landed(report)),
+            (Outcome::Done, _) => worktree.mark_merged(&tip).await.map(|()| Merged::WriteResult(report)),
             _ => Ok(Merged::Refused(output.text)),
         }
     }
 
     /// Brings back the work of an idle agent that was given a worktree, and says how that went.
-    pub async fn hand_in(&self, member: &Member) -> Option<String> {
+    pub async fn merge_work(&self, member: &Member) -> Option<String> {
         let worktree = member.worktree.lock().await;
         let (worktree, title) = (worktree.as_ref()?, format!("The work of {}", member.name()));
-        claim_written(worktree, &member.seat.get()).await;
+        claim_written(worktree, &member.current_checkout.get()).await;
         let _turn = self.merging.lock().await;
         Some(match self.merge(worktree, &title, &self.home, |proposal| member.agent.propose(proposal)).await {
-            Ok(Merged::Landed(report) | Merged::InPart(report)) => report,
+            Ok(Merged::WriteResult(report) | Merged::InPart(report)) => report,
             Ok(Merged::Empty) => NO_CHANGES.to_owned(),
             Ok(Merged::Refused(report)) => format!("Its changes were not merged. {report}"),
             Ok(Merged::Conflict(files)) => {
@@ -114,11 +114,11 @@ impl Merger {
     /// Moves an agent back home. Returns where its worktree is if that must stay, and tells the user too.
     pub async fn leave_worktree(&self, member: &Member) -> Option<String> {
         let worktree = member.worktree.lock().await.take()?;
-        claim_written(&worktree, &member.seat.get()).await;
-        member.seat.set(self.home.clone());
+        claim_written(&worktree, &member.current_checkout.get()).await;
+        member.current_checkout.set(self.home.clone());
         let is_removed = worktree.remove_if_spent().await.unwrap_or(false);
         let kept = (!is_removed).then(|| unmerged(member.name(), &worktree.whereabouts()))?;
-        self.hub.warn(kept.clone());
+        self.bus.warn(kept.clone());
         Some(kept)
     }
 
@@ -141,22 +141,22 @@ impl Merger {
             Some(name) => Some(self.project.worktrees.open(name).await?),
             None => None,
         };
-        let (worktree, site) = match (&left_behind, &self.project.worktree) {
+        let (worktree, checkout) = match (&left_behind, &self.project.worktree) {
             (Some(worktree), _) => (worktree, self.home.clone()),
             (None, Some(own)) => {
                 let checkpoints = Checkpoints::open(&self.project.config, &own.origin().root, &self.session);
-                (own, Site { places: Arc::new(own.origin().clone()), checkpoints, is_isolated: false })
+                (own, Checkout { paths: Arc::new(own.origin().clone()), checkpoints, is_isolated: false })
             }
             (None, None) => bail!("This session is not in a worktree. /agents lists those that agents left behind."),
         };
         match self
-            .merge(worktree, &format!("The work in {}", worktree.name), &site, |proposal| lead.propose(proposal))
+            .merge(worktree, &format!("The work in {}", worktree.name), &checkout, |proposal| lead.propose(proposal))
             .await?
         {
-            Merged::Landed(_) | Merged::Empty if left_behind.is_some() && worktree.remove_if_spent().await? => {
+            Merged::WriteResult(_) | Merged::Empty if left_behind.is_some() && worktree.remove_if_spent().await? => {
                 Ok("Merged, and the worktree is removed.".to_owned())
             }
-            Merged::Landed(_) => Ok("The changes were merged into your files.".to_owned()),
+            Merged::WriteResult(_) => Ok("The changes were merged into your files.".to_owned()),
             Merged::InPart(_) => Ok("What you took is merged. The rest stays in the worktree.".to_owned()),
             Merged::Empty => Ok(NO_CHANGES.to_owned()),
             Merged::Refused(_) => Ok("The merge did not go through, so the work stays in its worktree.".to_owned()),
@@ -176,8 +176,8 @@ pub(super) fn unmerged(agent: &AgentId, place: &str) -> String {
 }
 
 /// What a file tool wrote is work, whatever `.gitignore` says.
-pub(super) async fn claim_written(worktree: &Worktree, site: &Site) {
-    let checkpoints = site.checkpoints.clone();
+pub(super) async fn claim_written(worktree: &Worktree, checkout: &Checkout) {
+    let checkpoints = checkout.checkpoints.clone();
     let written = sys::blocking(move || checkpoints.written_by_tools()).await;
     // Git refuses a file of a repository within the worktree, and such a worktree is never removed.
     if let Err(error) = worktree.claim(&written).await {

@@ -32,58 +32,63 @@ use members::Members;
 use merger::Merger;
 use spawner::Spawner;
 use sub_agents::SubAgents;
-pub use team_handle::Colleague;
+pub use team_handle::TeamHandle;
 use teammates::Teammates;
 
-use super::hub::Hub;
+use super::bus::EventBus;
 use super::project::Project;
 use crate::agent::{Agent, Services};
 use crate::protocol::{AgentId, Input, Notice, Record, TurnEnd, When};
 use crate::sys;
-use crate::sys::chronicle::Chronicle;
+use crate::sys::event_log::ProjectEventLog;
 use crate::tasks::Board;
-use crate::team::{Post, Roster};
-use crate::tools::{Assignment, Call, Output, Site};
+use crate::team::{Mailboxes, Roster};
+use crate::tools::{Assignment, Call, Checkout, Output};
 
 /// Starts agents for a parent, brings them back after a resume, and stops them when the session ends.
-pub struct Crew {
+pub struct AgentSupervisor {
     pub members: Arc<Members>,
     pub merger: Arc<Merger>,
     pub spawner: Spawner,
-    hub: Arc<Hub>,
+    bus: Arc<EventBus>,
     mail: Arc<Mail>,
     board: Arc<SharedTasks>,
     sub_agents: Arc<SubAgents>,
     teammates: Arc<Teammates>,
     /// Set once all agents that were brought back are in their checkouts. Until then, mail could wake one in the wrong one.
-    assembled: SetOnce<()>,
+    started: SetOnce<()>,
 }
 
-impl Crew {
-    pub fn new(project: Arc<Project>, services: Arc<Services>, hub: Arc<Hub>, home: Site) -> Result<Arc<Self>> {
-        let state = &project.config.places.project;
+impl AgentSupervisor {
+    pub fn new(
+        project: Arc<Project>,
+        services: Arc<Services>,
+        bus: Arc<EventBus>,
+        home: Checkout,
+    ) -> Result<Arc<Self>> {
+        let state = &project.config.paths.project;
         let settings = &project.config.settings.agents;
         let session = &services.folder.id;
         let members = Arc::new(Members::new(services.jobs.clone()));
         let mail = Arc::new(Mail {
             members: members.clone(),
-            hub: hub.clone(),
-            post: Post::open(&services.folder.team())?,
+            bus: bus.clone(),
+            post: Mailboxes::open(&services.folder.team())?,
             roster: Roster::open(&services.folder.team())?,
-            chronicle: Chronicle::of(state),
+            event_log: ProjectEventLog::of(state),
             request_timeout: Duration::from_secs(settings.request_timeout_seconds),
         });
         let merger = Arc::new(Merger {
             project: project.clone(),
             session: session.clone(),
-            hub: hub.clone(),
+            bus: bus.clone(),
             members: members.clone(),
             home,
             merging: Default::default(),
         });
         let board = Arc::new(SharedTasks {
             board: Board::new(state, session.clone()),
-            hub: hub.clone(),
+            bus: bus.clone(),
             members: members.clone(),
             mail: mail.clone(),
             merger: merger.clone(),
@@ -108,59 +113,59 @@ impl Crew {
                 supervisor: supervisor.clone(),
                 project,
                 services,
-                hub: hub.clone(),
+                bus: bus.clone(),
                 members: members.clone(),
                 mail: mail.clone(),
                 merger: merger.clone(),
                 kinds: OnceLock::new(),
             };
-            Self { members, merger, spawner, hub, mail, board, sub_agents, teammates, assembled: SetOnce::new() }
+            Self { members, merger, spawner, bus, mail, board, sub_agents, teammates, started: SetOnce::new() }
         }))
     }
 
     /// Takes the lead on, and in the background brings back whoever was with it.
-    pub fn assemble(self: &Arc<Self>, lead: Agent) {
+    pub fn start_with(self: &Arc<Self>, lead: Agent) {
         self.report_abandoned_worktrees(self.members.lead.get_or_init(|| lead));
-        let (this, shift) = (self.clone(), self.members.workload.begin());
-        self.members.minders.spawn(async move {
+        let (this, work) = (self.clone(), self.members.workload.begin());
+        self.members.tasks.spawn(async move {
             this.board.show_board().await;
-            this.bring_back().await;
-            let _ = this.assembled.set(());
-            drop(shift);
+            this.resume_agents().await;
+            let _ = this.started.set(());
+            drop(work);
         });
     }
 
     pub async fn delegate(self: &Arc<Self>, parent: &AgentId, assignment: Assignment, call: Call) -> Result<Output> {
         // Only the lead is sure to be there still when a background agent reports.
         let lives_on = assignment.name.is_some() || (assignment.in_background && parent.is_lead());
-        let enlisted = self.spawner.enlist(parent, assignment)?;
-        let name = enlisted.name.clone();
-        let member = self.spawner.start(enlisted.clone()).await?;
+        let roster_entry = self.spawner.reserve_name(parent, assignment)?;
+        let name = roster_entry.name.clone();
+        let member = self.spawner.start(roster_entry.clone()).await?;
         if !lives_on {
-            self.spawner.brief(&member);
+            self.spawner.send_prompt(&member);
             // On a task of its own, so that it is wound up properly even if this call is dropped.
-            let (this, dismissal) = (self.clone(), member.dismissal.clone());
-            let mut work = self.members.minders.spawn(async move { this.sub_agents.see_through(&member).await });
-            let _dismissed_on_drop = dismissal.clone().drop_guard();
+            let (this, stop_token) = (self.clone(), member.stop_token.clone());
+            let mut work = self.members.tasks.spawn(async move { this.sub_agents.run_to_end(&member).await });
+            let _dismissed_on_drop = stop_token.clone().drop_guard();
             if let Some(output) = call.cancel.run_until_cancelled(&mut work).await {
                 return output.context("The sub-agent was lost.");
             }
-            dismissal.cancel();
+            stop_token.cancel();
             return work.await.context("The sub-agent was lost.");
         }
 
-        if let Err(error) = on_disk(self, |this| this.mail.roster.enlist(enlisted)).await {
+        if let Err(error) = on_disk(self, |this| this.mail.roster.enlist(roster_entry)).await {
             self.members.stop(&member).await;
             return Err(error);
         }
-        self.spawner.brief(&member);
-        let text = if member.enlisted.teammate {
-            let about = json!({ "teammate": name, "role": member.enlisted.role, "session": self.merger.session });
-            self.mail.chronicle.note("teammate.started", about);
-            self.teammates.mind_teammate(member);
+        self.spawner.send_prompt(&member);
+        let text = if member.roster_entry.teammate {
+            let about = json!({ "teammate": name, "role": member.roster_entry.role, "session": self.merger.session });
+            self.mail.event_log.note("teammate.started", about);
+            self.teammates.supervise(member);
             format!("{name} has started. It reports by mail, which wakes you: end your reply rather than wait.")
         } else {
-            self.sub_agents.mind_in_background(member);
+            self.sub_agents.supervise_in_background(member);
             format!("{name} is at work in the background. Its summary comes by mail, which wakes you.")
         };
         Ok(Output::new(format!("{name} started"), text))
@@ -169,16 +174,16 @@ impl Crew {
     /// Stops everyone where they are. The roster stays, for `--continue`.
     pub async fn close(self: &Arc<Self>) {
         self.members.closing.cancel();
-        self.members.minders.close();
-        self.members.minders.wait().await;
+        self.members.tasks.close();
+        self.members.tasks.wait().await;
         self.merger.claim_own_work().await;
         self.board.sign_off(&AgentId::lead()).await;
     }
 
     /// Tells the user and the lead of the worktrees whose agents do not come back, as after a kill.
     pub fn report_abandoned_worktrees(&self, lead: &Agent) {
-        let (worktrees, enlisted) = (&self.merger.project.worktrees, self.mail.roster.agents());
-        for agent in self.hub.agents().into_keys().filter(|agent| !enlisted.iter().any(|it| it.name == *agent)) {
+        let (worktrees, roster_entry) = (&self.merger.project.worktrees, self.mail.roster.agents());
+        for agent in self.bus.agents().into_keys().filter(|agent| !roster_entry.iter().any(|it| it.name == *agent)) {
             let name = self.spawner.worktree_name(&agent);
             if worktrees.path(&name).exists() {
                 let text = merger::unmerged(&agent, &worktrees.whereabouts(&name));
@@ -189,37 +194,37 @@ impl Crew {
     }
 
     /// Closes the turns that a crash left open, restarts those on the roster, and delivers what mail is still due.
-    pub async fn bring_back(self: &Arc<Self>) {
-        let enlisted = self.mail.roster.agents();
+    pub async fn resume_agents(self: &Arc<Self>) {
+        let roster_entry = self.mail.roster.agents();
         let mut back = Vec::new();
-        for agent in enlisted {
+        for agent in roster_entry {
             let name = agent.name.clone();
             match self.spawner.start(agent).await {
                 Ok(member) => back.push(member),
-                Err(error) => self.hub.warn(format!("{name} could not be brought back: {error:#}")),
+                Err(error) => self.bus.warn(format!("{name} could not be brought back: {error:#}")),
             }
         }
         for member in &back {
-            self.pick_up(member).await;
+            self.resume_work(member).await;
         }
         self.mail.deliver_what_is_due().await;
         for member in back {
-            if member.enlisted.teammate {
+            if member.roster_entry.teammate {
                 self.mail
-                    .chronicle
+                    .event_log
                     .note("teammate.resumed", json!({ "teammate": member.name(), "session": self.merger.session }));
-                self.teammates.mind_teammate(member);
+                self.teammates.supervise(member);
             } else {
-                self.sub_agents.mind_in_background(member);
+                self.sub_agents.supervise_in_background(member);
             }
         }
     }
 
     /// Has an agent go on from where the session ended.
-    async fn pick_up(self: &Arc<Self>, member: &Arc<Member>) {
+    async fn resume_work(self: &Arc<Self>, member: &Arc<Member>) {
         let end = member.agent.idle().await;
-        let since = member.enlisted.since;
-        let prompt = member.enlisted.prompt.clone();
+        let since = member.roster_entry.since;
+        let prompt = member.roster_entry.prompt.clone();
         let found = member.agent.inspect(move |state| {
             let was_briefed = state
                 .requests
@@ -230,9 +235,9 @@ impl Crew {
             (was_briefed || state.last_reply_at.is_some_and(|at| at >= since), state.queue.is_empty())
         });
         let found = found.await;
-        let has_task = member.enlisted.teammate && self.board.return_to_task(member).await;
+        let has_task = member.roster_entry.teammate && self.board.return_to_task(member).await;
         match found {
-            Some((false, _)) => self.spawner.brief(member),
+            Some((false, _)) => self.spawner.send_prompt(member),
             Some((true, nothing_queued)) if !has_task && (!nothing_queued || end == Some(TurnEnd::Interrupted)) => {
                 member.agent.submit(
                     Input::context("resumed", "The session was interrupted, and is back. Go on with your work."),

@@ -1,12 +1,12 @@
 //! `/agents` and `/tasks`.
 
-use super::Crew;
-use crate::protocol::{Act, Activity, Offer, Report, Row, Tone, WorkStatus};
+use super::AgentSupervisor;
+use crate::protocol::{Activity, Report, Row, RowAction, RowOption, Tone, WorkStatus};
 use crate::view::AgentState;
 
-impl Crew {
+impl AgentSupervisor {
     pub fn agents_report(&self) -> Report {
-        let offer = |key, label: &str, draft: Option<&str>, act| Offer {
+        let offer = |key, label: &str, draft: Option<&str>, act| RowOption {
             key,
             label: label.to_owned(),
             draft: draft.map(str::to_owned),
@@ -14,9 +14,9 @@ impl Crew {
         };
         let (mut rows, mut ended, mut seats) = (Vec::new(), Vec::new(), Vec::new());
         for (agent, present) in
-            self.hub.agents().into_iter().filter(|(agent, present)| !agent.is_lead() && present.last_seq > 0)
+            self.bus.agents().into_iter().filter(|(agent, present)| !agent.is_lead() && present.last_seq > 0)
         {
-            let transcript = offer('t', "transcript", None, Act::OpenTranscript { agent: agent.clone() });
+            let transcript = offer('t', "transcript", None, RowAction::OpenTranscript { agent: agent.clone() });
             let Ok(member) = self.members.member(&agent) else {
                 ended.push(Row {
                     offers: vec![transcript],
@@ -24,29 +24,32 @@ impl Crew {
                 });
                 continue;
             };
-            let message = offer('m', "message", Some(""), Act::MessageAgent { agent: agent.clone() });
-            let stop = offer('s', "stop", None, Act::StopAgent { agent: agent.clone() });
-            let (enlisted, site) = (&member.enlisted, member.seat.get());
-            let role = enlisted.role.as_deref().unwrap_or(&enlisted.agent_type);
+            let message = offer('m', "message", Some(""), RowAction::MessageAgent { agent: agent.clone() });
+            let stop = offer('s', "stop", None, RowAction::StopAgent { agent: agent.clone() });
+            let (roster_entry, checkout) = (&member.roster_entry, member.current_checkout.get());
+            let role = roster_entry.role.as_deref().unwrap_or(&roster_entry.agent_type);
             rows.push(Row {
                 tone: if present.asks.is_empty() { Tone::Plain } else { Tone::Warning },
                 detail: Some(format!(
                     "{role}, started by {}, in {}\n\n{}",
-                    enlisted.parent,
-                    site.places.cwd.display(),
-                    enlisted.prompt
+                    roster_entry.parent,
+                    checkout.paths.cwd.display(),
+                    roster_entry.prompt
                 )),
                 offers: vec![transcript, message, stop],
                 ..Row::new("Running", agent.as_str(), format!("{} · {}", present.spend, doing(&present)))
             });
-            seats.push(site.places.root.clone());
+            seats.push(checkout.paths.root.clone());
         }
         let worktrees = &self.merger.project.worktrees;
         let left_behind = worktrees.names().into_iter().filter(|name| {
-            ![&self.merger.home.places.root].into_iter().chain(&seats).any(|seat| *seat == worktrees.path(name))
+            ![&self.merger.home.paths.root]
+                .into_iter()
+                .chain(&seats)
+                .any(|current_checkout| *current_checkout == worktrees.path(name))
         });
         rows.extend(left_behind.map(|name| Row {
-            offers: vec![offer('m', "merge", None, Act::Merge { worktree: name.clone() })],
+            offers: vec![offer('m', "merge", None, RowAction::Merge { worktree: name.clone() })],
             ..Row::new("Worktrees", &name, worktrees.path(&name).display().to_string())
         }));
         rows.extend(ended);

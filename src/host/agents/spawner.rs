@@ -5,21 +5,21 @@ use std::sync::{Arc, OnceLock, Weak};
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use super::Crew;
+use super::AgentSupervisor;
 use super::mail::Mail;
 use super::member::Member;
 use super::members::Members;
 use super::merger::Merger;
-use crate::agent::{self, Agent, Child, Chore, Seat, Services};
+use crate::agent::{self, Agent, Child, CurrentCheckout, IdleTask, Services};
 use crate::config::AgentRunner;
-use crate::host::hub::Hub;
-use crate::host::outfit::Outfit;
+use crate::host::agent_spec::AgentSpec;
+use crate::host::bus::EventBus;
 use crate::host::project::Project;
-use crate::protocol::{AgentId, Enlisted, Input, Matter, Mode, OfferedTo, When};
-use crate::session::{Choice, Journal};
+use crate::protocol::{AgentId, ApprovalSubject, Input, Mode, OfferedTo, RosterEntry, When};
+use crate::session::{Journal, SessionOptions};
 use crate::sys::lock;
 use crate::team::{AgentKind, AgentKinds};
-use crate::tools::{self, Admits, Assignment};
+use crate::tools::{self, Assignment, ToolFilter};
 
 const SUB_AGENT: &str = include_str!("../../../assets/prompts/sub-agent.md");
 const TEAMMATE: &str = include_str!("../../../assets/prompts/teammate.md");
@@ -29,10 +29,10 @@ const MAX_NAME_CHARS: usize = 32;
 
 pub struct Spawner {
     /// The new agent's tools reach its team through it.
-    pub supervisor: Weak<Crew>,
+    pub supervisor: Weak<AgentSupervisor>,
     pub project: Arc<Project>,
     pub services: Arc<Services>,
-    pub hub: Arc<Hub>,
+    pub bus: Arc<EventBus>,
     pub members: Arc<Members>,
     pub mail: Arc<Mail>,
     pub merger: Arc<Merger>,
@@ -43,17 +43,17 @@ impl Spawner {
     pub fn kinds(&self) -> &AgentKinds {
         self.kinds.get_or_init(|| {
             let kinds = self.project.agent_kinds();
-            kinds.problems.iter().for_each(|problem| self.hub.warn(problem.clone()));
+            kinds.problems.iter().for_each(|problem| self.bus.warn(problem.clone()));
             kinds
         })
     }
 
     /// Checks an assignment against the limits, and reserves a name for it.
-    pub fn enlist(&self, parent: &AgentId, assignment: Assignment) -> Result<Enlisted> {
+    pub fn reserve_name(&self, parent: &AgentId, assignment: Assignment) -> Result<RosterEntry> {
         let limits = &self.project.config.settings.agents;
         let above = self.members.member(parent).ok();
         ensure!(
-            above.as_ref().map_or(1, |member| member.lineage.len()) <= limits.max_depth,
+            above.as_ref().map_or(1, |member| member.ancestors.len()) <= limits.max_depth,
             "Agents can be nested {} deep, and you are at that depth limit. Do this task yourself.",
             limits.max_depth
         );
@@ -67,21 +67,22 @@ impl Spawner {
                 self.members.agent(parent)?.mode() != Mode::Plan,
                 "A worktree cannot be made in plan mode. Leave out `isolation`."
             );
-            let is_home = above.is_none_or(|member| member.seat.get().places.root == self.merger.home.places.root);
+            let is_home =
+                above.is_none_or(|member| member.current_checkout.get().paths.root == self.merger.home.paths.root);
             ensure!(is_home, "You are in a worktree yourself, and your sub-agents share it. Leave out `isolation`.");
         }
         let name = match &assignment.name {
             Some(name) => teammate_name(name)?,
-            None => self.hub.admit_new(&slug(&assignment.agent_type)),
+            None => self.bus.register_new(&slug(&assignment.agent_type)),
         };
         ensure!(
-            self.hub.agents().len() <= limits.max_total + 1,
+            self.bus.agents().len() <= limits.max_total + 1,
             "This session has started {} agents, which is the limit. Do this task yourself.",
             limits.max_total
         );
         let worktree = assignment.isolated.then(|| self.worktree_name(&name));
         let Assignment { prompt, agent_type, role, needs_plan, name: teammate, .. } = assignment;
-        Ok(Enlisted {
+        Ok(RosterEntry {
             name,
             parent: parent.clone(),
             agent_type,
@@ -99,20 +100,22 @@ impl Spawner {
     }
 
     /// Starts the actor. It has no input yet.
-    pub async fn start(&self, enlisted: Enlisted) -> Result<Arc<Member>> {
-        let (settings, name) = (&self.project.config.settings, &enlisted.name);
-        let kind = self.kinds().find(&enlisted.agent_type)?.clone();
-        let (parent, above) = (self.members.agent(&enlisted.parent)?, self.members.member(&enlisted.parent).ok());
-        let choice = self.choice_for(&enlisted, &kind, &parent).await?;
+    pub async fn start(&self, roster_entry: RosterEntry) -> Result<Arc<Member>> {
+        let (settings, name) = (&self.project.config.settings, &roster_entry.name);
+        let kind = self.kinds().find(&roster_entry.agent_type)?.clone();
+        let (parent, above) =
+            (self.members.agent(&roster_entry.parent)?, self.members.member(&roster_entry.parent).ok());
+        let options = self.choice_for(&roster_entry, &kind, &parent).await?;
         let guards = parent.guards.for_child(&kind.guards, &self.project.policy)?;
         let container =
             (settings.agents.runner == AgentRunner::Docker).then(|| self.project.container()).transpose()?;
-        let worktree = match &enlisted.worktree {
+        let worktree = match &roster_entry.worktree {
             Some(worktree) => Some(self.merger.isolate(worktree).await?),
             None => None,
         };
-        let inherited = above.as_ref().map_or_else(|| self.merger.home.clone(), |member| member.seat.get());
-        let seat = Seat::new(worktree.as_ref().map_or(inherited, |worktree| self.merger.site_in(worktree)));
+        let inherited = above.as_ref().map_or_else(|| self.merger.home.clone(), |member| member.current_checkout.get());
+        let current_checkout =
+            CurrentCheckout::new(worktree.as_ref().map_or(inherited, |worktree| self.merger.checkout_in(worktree)));
 
         let mut members = lock(&self.members.running);
         ensure!(!self.members.closing.is_cancelled(), "The session is closing.");
@@ -128,47 +131,47 @@ impl Spawner {
         let (journal, _) = Journal::open(
             &self.services.folder,
             name,
-            &seat.get().places.cwd,
+            &current_checkout.get().paths.cwd,
             self.project.clock.clone(),
             tools::catalog(),
         )?;
-        self.hub.admit(name, journal.state());
-        let admits = admits(
-            &enlisted,
+        self.bus.register(name, journal.state());
+        let tool_filter = tool_filter(
+            &roster_entry,
             &kind,
-            above.as_ref().map_or_else(|| self.project.enabled_tools(), |member| member.admits.clone()),
+            above.as_ref().map_or_else(|| self.project.enabled_tools(), |member| member.tool_filter.clone()),
         );
         let child = Child {
             guards,
             parent,
             agent_type: kind.name.clone(),
-            briefing: briefing(&enlisted, &kind),
+            briefing: briefing(&roster_entry, &kind),
             max_spend_usd: settings.agents.max_budget_usd,
         };
-        let profile = self.project.outfit(
+        let profile = self.project.profile_for(
             &self.supervisor.upgrade().context("The session is closing.")?,
             &self.services,
-            Outfit {
+            AgentSpec {
                 id: name.clone(),
-                seat: seat.clone(),
+                current_checkout: current_checkout.clone(),
                 runner: container.clone().unwrap_or_else(|| self.project.runner.clone()),
-                admits: admits.clone(),
+                tool_filter: tool_filter.clone(),
                 max_turns: kind.max_turns.unwrap_or(settings.agents.max_turns),
                 child: Some(child),
             },
         );
-        let mut lineage = above.map_or_else(|| vec![AgentId::lead()], |member| member.lineage.clone());
-        lineage.push(name.clone());
+        let mut ancestors = above.map_or_else(|| vec![AgentId::lead()], |member| member.ancestors.clone());
+        ancestors.push(name.clone());
         let member = Arc::new(Member {
-            agent: Agent::spawn(self.services.clone(), profile, journal, choice),
+            agent: Agent::spawn(self.services.clone(), profile, journal, options),
             worktree: worktree.into(),
-            dismissal: self.members.closing.child_token(),
-            cue: Default::default(),
-            enlisted: enlisted.clone(),
+            stop_token: self.members.closing.child_token(),
+            wake: Default::default(),
+            roster_entry: roster_entry.clone(),
             is_read_only: kind.read_only,
-            lineage,
-            admits,
-            seat,
+            ancestors,
+            tool_filter,
+            current_checkout,
             container,
         });
         members.insert(name.clone(), member.clone());
@@ -176,42 +179,44 @@ impl Spawner {
     }
 
     /// Its own mode only says whether it is held to reading. Otherwise that of its parent applies.
-    async fn choice_for(&self, enlisted: &Enlisted, kind: &AgentKind, parent: &Agent) -> Result<Choice> {
-        let mut choice = parent.choice().await.ok_or_else(|| anyhow::anyhow!("The agent that asked has stopped."))?;
+    async fn choice_for(&self, roster_entry: &RosterEntry, kind: &AgentKind, parent: &Agent) -> Result<SessionOptions> {
+        let mut options = parent.options().await.ok_or_else(|| anyhow::anyhow!("The agent that asked has stopped."))?;
         if let Some(written) = &kind.model {
             match self.project.models.resolve(written) {
-                Ok(model) => choice.model = model,
+                Ok(model) => options.model = model,
                 Err(error) => self
-                    .hub
-                    .warn(format!("The agent {} runs on {}, not on {written}: {error:#}", kind.name, choice.model)),
+                    .bus
+                    .warn(format!("The agent {} runs on {}, not on {written}: {error:#}", kind.name, options.model)),
             }
         }
-        let approved =
-            || self.mail.post.has_approved(Matter::Plan, Some(&enlisted.parent), Some(&enlisted.name), enlisted.since);
-        choice.mode = if kind.read_only || (enlisted.needs_plan && !approved()) { Mode::Plan } else { Mode::Default };
-        Ok(choice)
+        let approved = || {
+            self.mail.post.has_approved(
+                ApprovalSubject::Plan,
+                Some(&roster_entry.parent),
+                Some(&roster_entry.name),
+                roster_entry.since,
+            )
+        };
+        options.mode =
+            if kind.read_only || (roster_entry.needs_plan && !approved()) { Mode::Plan } else { Mode::Default };
+        Ok(options)
     }
 
     /// Gives a new agent its prompt.
-    pub fn brief(&self, member: &Member) {
-        member.agent.schedule(Chore::StartHooks { source: "startup" });
-        member.agent.submit(Input::user(member.enlisted.prompt.as_str()), When::AfterTurn);
+    pub fn send_prompt(&self, member: &Member) {
+        member.agent.schedule(IdleTask::StartHooks { source: "startup" });
+        member.agent.submit(Input::user(member.roster_entry.prompt.as_str()), When::AfterTurn);
     }
 
     /// Makes the logs of agents that are not running known, with their cost, and closes any turn left open in them.
-    pub fn admit_logs(&self) {
+    pub fn register_logs(&self) {
         let folder = &self.services.folder;
         for name in folder.agents().into_iter().filter(|name| !name.is_lead()) {
-            let opened = Journal::open(
-                folder,
-                &name,
-                &self.merger.home.places.cwd,
-                self.project.clock.clone(),
-                tools::catalog(),
-            );
+            let opened =
+                Journal::open(folder, &name, &self.merger.home.paths.cwd, self.project.clock.clone(), tools::catalog());
             match opened.and_then(|(mut journal, _)| agent::close_abandoned(&mut journal).map(|()| journal)) {
                 Ok(journal) => {
-                    self.hub.admit(&name, journal.state());
+                    self.bus.register(&name, journal.state());
                     self.services.budget.add_earlier(journal.state().spend);
                 }
                 Err(error) => tracing::warn!("{error:#}"),
@@ -242,8 +247,8 @@ fn slug(agent_type: &str) -> String {
 }
 
 /// Never a tool that its parent lacks.
-fn admits(enlisted: &Enlisted, kind: &AgentKind, parents: Admits) -> Admits {
-    let (kind, teammate) = (kind.clone(), enlisted.teammate);
+fn tool_filter(roster_entry: &RosterEntry, kind: &AgentKind, parents: ToolFilter) -> ToolFilter {
+    let (kind, teammate) = (kind.clone(), roster_entry.teammate);
     Arc::new(move |tool| {
         let is_its_own = match tools::catalog().traits(tool).offered_to {
             OfferedTo::Allowed => kind.admits(tool),
@@ -255,11 +260,15 @@ fn admits(enlisted: &Enlisted, kind: &AgentKind, parents: Admits) -> Admits {
     })
 }
 
-fn briefing(enlisted: &Enlisted, kind: &AgentKind) -> String {
+fn briefing(roster_entry: &RosterEntry, kind: &AgentKind) -> String {
     let parts = [
-        if enlisted.teammate { format!("Your name is {}. {TEAMMATE}", enlisted.name) } else { SUB_AGENT.to_owned() },
-        enlisted.role.as_ref().map(|role| format!("Your role: {role}")).unwrap_or_default(),
-        if enlisted.needs_plan { PLAN_FIRST.to_owned() } else { String::new() },
+        if roster_entry.teammate {
+            format!("Your name is {}. {TEAMMATE}", roster_entry.name)
+        } else {
+            SUB_AGENT.to_owned()
+        },
+        roster_entry.role.as_ref().map(|role| format!("Your role: {role}")).unwrap_or_default(),
+        if roster_entry.needs_plan { PLAN_FIRST.to_owned() } else { String::new() },
         kind.prompt.clone(),
     ];
     parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")

@@ -7,7 +7,7 @@ use super::mail::Mail;
 use super::member::{Answer, Member};
 use super::members::Members;
 use super::merger::Merger;
-use crate::protocol::{LetterKind, Outcome, TurnEnd};
+use crate::protocol::{MailKind, Outcome, TurnEnd};
 use crate::tools::Output;
 
 pub struct SubAgents {
@@ -18,35 +18,35 @@ pub struct SubAgents {
 }
 
 impl SubAgents {
-    pub fn mind_in_background(self: &Arc<Self>, member: Arc<Member>) {
-        let (this, shift) = (self.clone(), self.members.workload.begin());
-        self.members.minders.spawn(async move {
-            let output = this.see_through(&member).await;
+    pub fn supervise_in_background(self: &Arc<Self>, member: Arc<Member>) {
+        let (this, work) = (self.clone(), self.members.workload.begin());
+        self.members.tasks.spawn(async move {
+            let output = this.run_to_end(&member).await;
             if this.members.closing.is_cancelled() && output.outcome == Outcome::Interrupted {
                 return;
             }
-            let (name, parent, since) = (member.name(), &member.enlisted.parent, member.enlisted.since);
+            let (name, parent, since) = (member.name(), &member.roster_entry.parent, member.roster_entry.since);
             if output.outcome == Outcome::Interrupted {
                 this.members.mention(parent, name, &output.text);
             } else if !this.mail.has_written(name, parent, since) {
-                this.mail.report(name, parent, LetterKind::Message, &output.text).await;
+                this.mail.report(name, parent, MailKind::Message, &output.text).await;
             }
             this.mail.discharge(name).await;
-            drop(shift);
+            drop(work);
         });
     }
 
     /// Waits for its answer, brings its work back, and stops it.
-    pub async fn see_through(self: &Arc<Self>, member: &Arc<Member>) -> Output {
+    pub async fn run_to_end(self: &Arc<Self>, member: &Arc<Member>) -> Output {
         let finishing = async {
             let answer = member.answer().await;
-            let merged = if answer.end == TurnEnd::Done { self.merger.hand_in(member).await } else { None };
+            let merged = if answer.end == TurnEnd::Done { self.merger.merge_work(member).await } else { None };
             (answer, merged)
         };
-        let (answer, merged) = match member.dismissal.run_until_cancelled(finishing).await {
+        let (answer, merged) = match member.stop_token.run_until_cancelled(finishing).await {
             Some(finished) => finished,
             None => {
-                member.agent.settle().await;
+                member.agent.interrupt_and_wait().await;
                 (Answer { end: TurnEnd::Interrupted, ..member.answer().await }, None)
             }
         };

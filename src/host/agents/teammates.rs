@@ -11,7 +11,7 @@ use super::mail::Mail;
 use super::member::{Answer, Member};
 use super::members::Members;
 use super::merger::Merger;
-use crate::protocol::{LetterKind, Matter, SessionId, TurnEnd};
+use crate::protocol::{ApprovalSubject, MailKind, SessionId, TurnEnd};
 
 /// How often a resting teammate looks for tasks that other processes have added.
 const SCAN_EVERY: Duration = Duration::from_secs(5);
@@ -28,12 +28,12 @@ pub struct Teammates {
 }
 
 impl Teammates {
-    pub fn mind_teammate(self: &Arc<Self>, member: Arc<Member>) {
-        member.rouse(&self.members.workload);
+    pub fn supervise(self: &Arc<Self>, member: Arc<Member>) {
+        member.wake_up(&self.members.workload);
         let this = self.clone();
-        self.members.minders.spawn(async move {
-            let reason = member.dismissal.run_until_cancelled(this.keep_busy(&member)).await;
-            member.rouse(&this.members.workload);
+        self.members.tasks.spawn(async move {
+            let reason = member.stop_token.run_until_cancelled(this.work_until_retired(&member)).await;
+            member.wake_up(&this.members.workload);
             if reason.is_some() || !this.members.closing.is_cancelled() {
                 this.retire(&member, reason.unwrap_or("the user stopped it")).await;
             } else {
@@ -41,16 +41,16 @@ impl Teammates {
                 this.merger.leave_worktree(&member).await;
                 this.note(&member, "teammate.suspended", "the session closed");
             }
-            member.end_shift();
+            member.end_work();
         });
     }
 
     /// Returns why it is time to retire.
-    async fn keep_busy(self: &Arc<Self>, member: &Arc<Member>) -> &'static str {
-        let (name, parent) = (member.name(), &member.enlisted.parent);
+    async fn work_until_retired(self: &Arc<Self>, member: &Arc<Member>) -> &'static str {
+        let (name, parent) = (member.name(), &member.roster_entry.parent);
         let (mut last_turn, mut idle_since, mut is_resting) = (None, Instant::now(), false);
         loop {
-            member.look_up();
+            member.clear_wake_up();
             let answer = member.answer().await;
             let turn = member.agent.inspect(|state| state.turns.last().copied()).await.flatten();
             if std::mem::replace(&mut last_turn, turn) != turn {
@@ -59,7 +59,7 @@ impl Teammates {
                     member.hold();
                 }
             }
-            if self.mail.post.has_approved(Matter::Shutdown, Some(name), None, member.enlisted.since) {
+            if self.mail.post.has_approved(ApprovalSubject::Shutdown, Some(name), None, member.roster_entry.since) {
                 return AGREED;
             }
             // One that has asked something goes on with the answer, not with another task.
@@ -70,7 +70,7 @@ impl Teammates {
             if !std::mem::replace(&mut is_resting, true) {
                 self.note(member, "teammate.idle", "it has nothing to do");
                 let is_news = answer.end != TurnEnd::Interrupted
-                    && !self.mail.has_written(name, parent, answer.at.unwrap_or(member.enlisted.since));
+                    && !self.mail.has_written(name, parent, answer.at.unwrap_or(member.roster_entry.since));
                 if is_news && !is_waiting {
                     self.report_idle(member, &answer).await;
                     idle_since = Instant::now();
@@ -86,10 +86,10 @@ impl Teammates {
 
     /// Brings back what it finished in a worktree that it was given, and tells its parent where things stand.
     async fn report_idle(self: &Arc<Self>, member: &Arc<Member>, answer: &Answer) {
-        let (name, parent, was_held) = (member.name(), &member.enlisted.parent, member.is_held());
+        let (name, parent, was_held) = (member.name(), &member.roster_entry.parent, member.is_held());
         let mut notes = vec![format!("{name} is idle. {}", answer.report())];
-        if member.enlisted.worktree.is_some() && answer.end == TurnEnd::Done {
-            notes.extend(self.merger.hand_in(member).await);
+        if member.roster_entry.worktree.is_some() && answer.end == TurnEnd::Done {
+            notes.extend(self.merger.merge_work(member).await);
         }
         if let Ok(Some(task)) = self.board.held_by(member).await {
             notes.push(format!("Task #{} is still in progress, until {name} completes it with TaskUpdate.", task.id));
@@ -99,13 +99,13 @@ impl Teammates {
         if member.is_held() && !was_held {
             self.members.mention(parent, name, &text);
         } else {
-            self.mail.report(name, parent, LetterKind::Message, &text).await;
+            self.mail.report(name, parent, MailKind::Message, &text).await;
         }
     }
 
     async fn retire(self: &Arc<Self>, member: &Arc<Member>, reason: &str) {
-        let merged = if member.enlisted.worktree.is_some() && reason == AGREED {
-            member.dismissal.run_until_cancelled(self.merger.hand_in(member)).await.flatten()
+        let merged = if member.roster_entry.worktree.is_some() && reason == AGREED {
+            member.stop_token.run_until_cancelled(self.merger.merge_work(member)).await.flatten()
         } else {
             None
         };
@@ -119,7 +119,7 @@ impl Teammates {
         self.mail.discharge(member.name()).await;
         self.note(member, "teammate.retired", reason);
         self.members.mention(
-            &member.enlisted.parent,
+            &member.roster_entry.parent,
             member.name(),
             &notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
         );
@@ -128,7 +128,7 @@ impl Teammates {
 
     fn note(&self, member: &Member, event: &str, reason: &str) {
         self.mail
-            .chronicle
+            .event_log
             .note(event, json!({ "teammate": member.name(), "reason": reason, "session": self.session }));
     }
 }

@@ -13,12 +13,12 @@ pub struct Load {
 }
 
 /// Counts as work until it is dropped.
-pub struct Shift(watch::Sender<Load>);
+pub struct WorkGuard(watch::Sender<Load>);
 
 impl Workload {
-    pub fn begin(&self) -> Shift {
+    pub fn begin(&self) -> WorkGuard {
         self.0.send_modify(|load| *load = Load { open: load.open + 1, begun: load.begun + 1 });
-        Shift(self.0.clone())
+        WorkGuard(self.0.clone())
     }
 
     pub fn watch(&self) -> watch::Receiver<Load> {
@@ -32,7 +32,7 @@ impl Load {
     }
 }
 
-impl Drop for Shift {
+impl Drop for WorkGuard {
     fn drop(&mut self) {
         self.0.send_modify(|load| load.open -= 1);
     }

@@ -86,18 +86,18 @@ impl Archive {
 
     /// By name. The current one is among them even if nothing of it is stored yet.
     fn projects(&self) -> Vec<Arc<StoredProject>> {
-        let places = &self.project.config.places;
-        let stored = fs::read_dir(places.data.join("projects")).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = stored.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-        paths.push(places.project.clone());
-        paths.sort();
-        paths.dedup();
+        let paths = &self.project.config.paths;
+        let stored = fs::read_dir(paths.data.join("projects")).into_iter().flatten().flatten();
+        let mut folders: Vec<_> = stored.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        folders.push(paths.project.clone());
+        folders.sort();
+        folders.dedup();
         let folder = |path: PathBuf| {
             let id = path.file_name()?.to_str()?.to_owned();
             let name = id.rsplit_once('-').map_or(&*id, |(name, _hash)| name).to_owned();
-            Some(Arc::new(StoredProject { about: ProjectFolder { id, name, current: path == places.project }, path }))
+            Some(Arc::new(StoredProject { about: ProjectFolder { id, name, current: path == paths.project }, path }))
         };
-        paths.into_iter().filter_map(folder).collect()
+        folders.into_iter().filter_map(folder).collect()
     }
 
     /// Those of one project, or of all, that have every word of `query`. The last written come first.

@@ -2,18 +2,18 @@
 
 mod recall;
 mod report;
-mod scribe;
 mod watch;
+mod writer;
 
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
 pub use recall::Recall;
-pub use scribe::Scribe;
-pub use watch::Watch;
+pub use watch::MemoryArchiver;
+pub use writer::DigestWriter;
 
-use super::knowledge::Crier;
+use super::extensions::NoticeSender;
 use crate::config::{Config, MemoryBackend, Source};
 use crate::memory::Memory;
 use crate::protocol::Notice;
@@ -26,22 +26,22 @@ use crate::tools::{self, Tool, ToolSource};
 const QUESTION: &str = "Memory is kept in files here. /memory offers a database, or none.";
 
 /// Holds the memory in use, which the user can exchange for another at any time.
-pub struct Keeper {
+pub struct MemoryHandle {
     config: Arc<Config>,
     open: Box<dyn Fn(MemoryBackend) -> Arc<Memory> + Send + Sync>,
     current: Mutex<Arc<Memory>>,
-    crier: Crier,
+    notice_sender: NoticeSender,
 }
 
-impl Keeper {
-    pub fn new(config: &Arc<Config>, models: &Models, clock: Clock, crier: Crier) -> Arc<Self> {
-        let (for_memory, keys, for_warnings) = (config.clone(), models.secrets(), crier.clone());
+impl MemoryHandle {
+    pub fn new(config: &Arc<Config>, models: &Models, clock: Clock, notice_sender: NoticeSender) -> Arc<Self> {
+        let (for_memory, keys, for_warnings) = (config.clone(), models.secrets(), notice_sender.clone());
         let warn = Arc::new(move |warning: String| for_warnings.tell(Notice::warning(warning)));
         let open =
             move |backend| Arc::new(Memory::new(&for_memory, backend, keys.clone(), clock.clone(), warn.clone()));
         let is_tour = models.default_model().is_some_and(|model| model.provider() == "demo");
         let current = open(if is_tour { MemoryBackend::None } else { config.settings.memory.backend });
-        Arc::new(Self { config: config.clone(), open: Box::new(open), current: Mutex::new(current), crier })
+        Arc::new(Self { config: config.clone(), open: Box::new(open), current: Mutex::new(current), notice_sender })
     }
 
     fn memory(&self) -> Arc<Memory> {
@@ -56,15 +56,15 @@ impl Keeper {
     /// Asks a user who has chosen no store, once on this machine.
     fn ask_where(&self) {
         let is_chosen = self.config.with_sources("memory.backend", &[()]).any(|(_, it)| !matches!(it, Source::Default));
-        let asked = self.config.places.data.join("memory.asked");
+        let asked = self.config.paths.data.join("memory.asked");
         if !is_chosen && !asked.exists() && files::open_append(&asked).is_ok() {
-            self.crier.tell(Notice::info(QUESTION));
+            self.notice_sender.tell(Notice::info(QUESTION));
         }
     }
 }
 
 #[async_trait]
-impl ToolSource for Keeper {
+impl ToolSource for MemoryHandle {
     async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
         self.find(MEMORY).into_iter().collect()
     }

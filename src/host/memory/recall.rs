@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::Keeper;
-use crate::context::{ContextSource, Situation};
+use super::MemoryHandle;
+use crate::context::{ContextQuery, ContextSource};
 use crate::memory::Reach;
 use crate::protocol::{AgentId, Input, Record, Source};
 use crate::session::Folder;
@@ -17,7 +17,7 @@ use crate::sys;
 const LABEL: &str = "memory";
 
 pub struct Recall {
-    keeper: Arc<Keeper>,
+    handle: Arc<MemoryHandle>,
     folder: Folder,
     reach: Reach,
     had_nothing: AtomicBool,
@@ -31,17 +31,17 @@ enum Start {
 }
 
 impl Recall {
-    pub fn new(keeper: Arc<Keeper>, folder: Folder, after_clear: bool) -> Arc<Self> {
+    pub fn new(handle: Arc<MemoryHandle>, folder: Folder, after_clear: bool) -> Arc<Self> {
         let reach = if after_clear { Reach::FactsAndDigests } else { Reach::Everything };
-        Arc::new(Self { keeper, folder, reach, had_nothing: AtomicBool::new(false) })
+        Arc::new(Self { handle, folder, reach, had_nothing: AtomicBool::new(false) })
     }
 }
 
 #[async_trait]
 impl ContextSource for Recall {
-    async fn gather(&self, situation: &Situation) -> Vec<Record> {
-        let is_due = situation.fresh && !situation.has(LABEL) && !self.had_nothing.load(Ordering::Relaxed);
-        let Some(memory) = self.keeper.in_use().filter(|_| is_due) else { return Vec::new() };
+    async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
+        let is_due = query.fresh && !query.has(LABEL) && !self.had_nothing.load(Ordering::Relaxed);
+        let Some(memory) = self.handle.in_use().filter(|_| is_due) else { return Vec::new() };
         let folder = self.folder.clone();
         let notes = match sys::blocking(move || start_of(&folder)).await {
             Start::NotYet => memory.recall(self.reach).await,
@@ -51,7 +51,7 @@ impl ContextSource for Recall {
             }
             Start::With(day, notes) => Some(memory.recall_again(day, &notes).await),
         };
-        notes.map(|notes| Situation::say(LABEL, notes)).into_iter().collect()
+        notes.map(|notes| ContextQuery::say(LABEL, notes)).into_iter().collect()
     }
 }
 

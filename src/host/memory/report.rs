@@ -2,25 +2,24 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::Keeper;
+use super::MemoryHandle;
 use crate::config::{self, MemoryBackend};
 use crate::memory::{Entry, Kind, Memory, Notes, Scope};
-use crate::protocol::{Act, Offer, Report, Row, Tone};
+use crate::protocol::{Report, Row, RowAction, RowOption, Tone};
 use crate::sys::text::{counted, one_line};
 use crate::sys::{self, lock};
 
 /// Of each kind, the newest. `longrein memory list` has them all.
 const MAX_ROWS: usize = 200;
 
-impl Keeper {
+impl MemoryHandle {
     pub async fn report(&self) -> Report {
         let memory = self.memory();
         let notes = memory.notes().await;
-        let choices = MemoryBackend::ALL
-            .into_iter()
-            .zip("fprin".chars())
-            .map(|(backend, key)| offer(key, backend.name(), Act::ChooseMemory { backend: backend.name().to_owned() }));
-        let dream = self.in_use().map(|_| offer('d', "dream now", Act::Dream));
+        let choices = MemoryBackend::ALL.into_iter().zip("fprin".chars()).map(|(backend, key)| {
+            offer(key, backend.name(), RowAction::ChooseMemory { backend: backend.name().to_owned() })
+        });
+        let dream = self.in_use().map(|_| offer('d', "dream now", RowAction::Dream));
         let mut rows = vec![Row { offers: choices.chain(dream).collect(), ..health("Store", &memory.place(), &notes) }];
         rows.extend(damage_rows("Store", &notes));
         for (scope, section) in [(Scope::User, "Facts about you"), (Scope::Project, "Facts about this project")] {
@@ -48,29 +47,29 @@ impl Keeper {
     }
 
     /// Any act that the report offers but a dream, which needs a session's model. Returns a line that says what was done.
-    pub async fn act(&self, act: Act, text: Option<String>) -> Result<String> {
+    pub async fn act(&self, act: RowAction, text: Option<String>) -> Result<String> {
         let memory = self.memory();
         match act {
-            Act::ChooseMemory { backend } => self.choose(&backend).await,
-            Act::EditFact { id } => {
+            RowAction::ChooseMemory { backend } => self.set_options(&backend).await,
+            RowAction::EditFact { id } => {
                 memory.correct(&id, &text.unwrap_or_default()).await.map(|()| "The fact is corrected.".to_owned())
             }
-            Act::Forget { id } => {
+            RowAction::Forget { id } => {
                 memory.forget(&id).await.map(|gone| format!("Forgotten: {}", one_line(&gone.text, 80)))
             }
-            Act::RevertDream { id } => memory.revert(&id).await.map(|()| "The dream is reverted.".to_owned()),
+            RowAction::RevertDream { id } => memory.revert(&id).await.map(|()| "The dream is reverted.".to_owned()),
             _ => bail!("That needs an open session."),
         }
     }
 
-    async fn choose(&self, name: &str) -> Result<String> {
+    async fn set_options(&self, name: &str) -> Result<String> {
         let backend = MemoryBackend::ALL.into_iter().find(|it| it.name() == name).context("There is no such store.")?;
         let (old, new) = (self.memory().backend, (self.open)(backend));
         if let Some(failure) = new.check().await {
             bail!("Memory stays where it is: {failure}.");
         }
-        let places = self.config.places.clone();
-        sys::blocking(move || config::save_user_setting(&places, "memory.backend", backend.name().into())).await?;
+        let paths = self.config.paths.clone();
+        sys::blocking(move || config::save_user_setting(&paths, "memory.backend", backend.name().into())).await?;
         if old == backend {
             return Ok(format!("Memory stays with {name}."));
         }
@@ -107,23 +106,28 @@ fn damage_rows<'a>(section: &'a str, notes: &'a Notes) -> impl Iterator<Item = R
 }
 
 fn fact_row(section: &str, fact: &Entry) -> Row {
-    let edit = Offer { draft: Some(fact.text.clone()), ..offer('e', "edit", Act::EditFact { id: fact.id.clone() }) };
-    let offers = vec![edit, offer('x', "forget", Act::Forget { id: fact.id.clone() })];
+    let edit =
+        RowOption { draft: Some(fact.text.clone()), ..offer('e', "edit", RowAction::EditFact { id: fact.id.clone() }) };
+    let offers = vec![edit, offer('x', "forget", RowAction::Forget { id: fact.id.clone() })];
     Row { offers, ..Row::new(section, fact.day.to_string(), &fact.text) }
 }
 
 fn dream_row(notes: &Notes, dream: &Entry) -> Option<Row> {
     let changes = Some(notes.changes_of(dream)).filter(|changes| !changes.is_empty())?;
-    let offers = vec![offer('u', "revert", Act::RevertDream { id: dream.id.clone() })];
+    let offers = vec![offer('u', "revert", RowAction::RevertDream { id: dream.id.clone() })];
     Some(Row { detail: Some(changes.join("\n")), offers, ..Row::new("Dreams", dream.day.to_string(), &dream.text) })
 }
 
 fn digest_row(digest: Entry) -> Row {
     let row = Row::new("Days", digest.day.to_string(), one_line(&digest.text, 80));
     // Not the key that forgets a fact: the cursor lands here once the last fact is gone.
-    Row { detail: Some(digest.text), offers: vec![offer('X', "forget this day", Act::Forget { id: digest.id })], ..row }
+    Row {
+        detail: Some(digest.text),
+        offers: vec![offer('X', "forget this day", RowAction::Forget { id: digest.id })],
+        ..row
+    }
 }
 
-fn offer(key: char, label: &str, act: Act) -> Offer {
-    Offer { key, label: label.to_owned(), draft: None, act }
+fn offer(key: char, label: &str, act: RowAction) -> RowOption {
+    RowOption { key, label: label.to_owned(), draft: None, act }
 }

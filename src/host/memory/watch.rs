@@ -8,32 +8,32 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Keeper, Scribe};
+use super::{DigestWriter, MemoryHandle};
 use crate::agent::{Agent, Services};
 use crate::client::EventStream;
 use crate::host::subscription::Subscription;
 use crate::memory::{Memory, Upkeep};
-use crate::protocol::{Body, Event, Meter, Notice, Record, Source};
+use crate::protocol::{Body, Event, Notice, Record, RequestMetrics, Source};
 use crate::sys::lock;
 use crate::sys::text::counted;
 
 /// Closing waits for the last turn to reach the disk, never for a network. This is for a disk that hangs.
-const LAST_WRITE: Duration = Duration::from_millis(500);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub struct Watch {
-    keeper: Arc<Keeper>,
+pub struct MemoryArchiver {
+    handle: Arc<MemoryHandle>,
     services: Arc<Services>,
     lead: Agent,
     /// What was spent before the first prompt. Logging it at once would leave a session with nothing else in it.
-    unlogged: Mutex<Vec<Meter>>,
+    unlogged: Mutex<Vec<RequestMetrics>>,
     stop: CancellationToken,
     archiving: TaskTracker,
 }
 
-impl Watch {
-    pub fn new(keeper: Arc<Keeper>, services: Arc<Services>, lead: Agent) -> Arc<Self> {
+impl MemoryArchiver {
+    pub fn new(handle: Arc<MemoryHandle>, services: Arc<Services>, lead: Agent) -> Arc<Self> {
         let (stop, archiving) = (CancellationToken::new(), TaskTracker::new());
-        Arc::new(Self { keeper, services, lead, unlogged: Mutex::default(), stop, archiving })
+        Arc::new(Self { handle, services, lead, unlogged: Mutex::default(), stop, archiving })
     }
 
     pub fn start(self: &Arc<Self>, events: Subscription) {
@@ -46,28 +46,28 @@ impl Watch {
     pub async fn close(&self) {
         self.stop.cancel();
         self.archiving.close();
-        let _ = tokio::time::timeout(LAST_WRITE, self.archiving.wait()).await;
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, self.archiving.wait()).await;
     }
 
     /// Returns a line that says what it did.
     pub async fn dream(&self) -> Result<String> {
-        let (memory, scribe) = (self.keeper.memory(), self.scribe());
+        let (memory, writer) = (self.handle.memory(), self.writer());
         let dreamt = async {
-            memory.digest(&scribe).await.failure.map_or(Ok(()), Err)?;
-            memory.dream(&scribe).await
+            memory.digest(&writer).await.failure.map_or(Ok(()), Err)?;
+            memory.dream(&writer).await
         };
         let dreamt = dreamt.await;
-        self.charge(&scribe);
+        self.charge(&writer);
         Ok(dreamt?.map_or("The dream changed nothing.".to_owned(), |dream| format!("The dream {}.", dream.text)))
     }
 
     async fn catch_up(&self) {
-        let Some(memory) = self.keeper.in_use() else { return };
-        self.keeper.ask_where();
-        let scribe = self.scribe();
-        let notice = digest_and_dream(&memory, &scribe).await;
-        self.charge(&scribe);
-        notice.into_iter().for_each(|notice| self.keeper.crier.tell(notice));
+        let Some(memory) = self.handle.in_use() else { return };
+        self.handle.ask_where();
+        let writer = self.writer();
+        let notice = digest_and_dream(&memory, &writer).await;
+        self.charge(&writer);
+        notice.into_iter().for_each(|notice| self.handle.notice_sender.tell(notice));
         memory.prepare_search().await;
     }
 
@@ -81,7 +81,7 @@ impl Watch {
                 Record::Reply(reply) if !reply.text().trim().is_empty() => answer = reply.text(),
                 Record::TurnEnded { .. } => {
                     let (prompt, answer) = (std::mem::take(&mut prompts).join("\n"), std::mem::take(&mut answer));
-                    if let Some(memory) = self.keeper.in_use().filter(|_| !prompt.is_empty()) {
+                    if let Some(memory) = self.handle.in_use().filter(|_| !prompt.is_empty()) {
                         memory.archive(&prompt, &answer).await;
                         tokio::spawn(async move { memory.flush().await });
                     }
@@ -91,13 +91,13 @@ impl Watch {
         }
     }
 
-    fn scribe(&self) -> Scribe {
+    fn writer(&self) -> DigestWriter {
         let Services { models, budget, .. } = &*self.services;
-        Scribe::new(models.clone(), self.lead.status().model.clone(), budget.left_usd())
+        DigestWriter::new(models.clone(), self.lead.status().model.clone(), budget.left_usd())
     }
 
-    fn charge(&self, scribe: &Scribe) {
-        lock(&self.unlogged).extend(scribe.meters());
+    fn charge(&self, writer: &DigestWriter) {
+        lock(&self.unlogged).extend(writer.meters());
         if self.services.lead_turn.load(Ordering::Relaxed) > 0 {
             self.log_spending();
         }
@@ -108,18 +108,18 @@ impl Watch {
     }
 }
 
-async fn digest_and_dream(memory: &Memory, scribe: &Scribe) -> Option<Notice> {
-    let Upkeep { digests, dream_is_due, failure } = memory.digest(scribe).await;
+async fn digest_and_dream(memory: &Memory, writer: &DigestWriter) -> Option<Notice> {
+    let Upkeep { digests, dream_is_due, failure } = memory.digest(writer).await;
     let dreamt = match failure {
         Some(failure) => Err(failure),
-        None if dream_is_due => memory.dream(scribe).await,
+        None if dream_is_due => memory.dream(writer).await,
         None => return None,
     };
     Some(match dreamt {
         Ok(dream) => {
             let digested = (digests > 0).then(|| format!("digested {}", counted(digests, "day")));
             let done = digested.into_iter().chain(dream.map(|dream| dream.text)).reduce(|a, b| format!("{a}, {b}"))?;
-            Notice::info(format!("Memory: {done} ({}). /memory shows it.", scribe.spend()))
+            Notice::info(format!("Memory: {done} ({}). /memory shows it.", writer.spend()))
         }
         Err(error) => Notice::info(format!("Memory: {error:#}")),
     })

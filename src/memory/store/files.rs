@@ -19,7 +19,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::{Change, Entry, Loaded, Scope, Store, nearest_of, vector_bytes, vector_of};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::memory::entry::{FORMAT_VERSION, Kind, check_version};
 use crate::memory::notes::{mark, mark_of};
 use crate::sys::files::append_line;
@@ -40,9 +40,9 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(places: &Places) -> Self {
-        let (user, project) = (places.data.join("memory"), places.project.join("memory"));
-        Self { shown: format!("files in {} and {}", places.shown(&user), places.shown(&project)), user, project }
+    pub fn new(paths: &Paths) -> Self {
+        let (user, project) = (paths.data.join("memory"), paths.project.join("memory"));
+        Self { shown: format!("files in {} and {}", paths.shown(&user), paths.shown(&project)), user, project }
     }
 
     fn folders(&self) -> [(Scope, &Path); 2] {

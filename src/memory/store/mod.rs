@@ -49,7 +49,7 @@ pub struct Loaded {
 /// Connects to nothing yet.
 pub fn open(config: &Config, backend: MemoryBackend, address: Option<&str>) -> Box<dyn Store> {
     match backend {
-        MemoryBackend::Files => Box::new(files::Files::new(&config.places)),
+        MemoryBackend::Files => Box::new(files::Files::new(&config.paths)),
         MemoryBackend::Postgres => Box::new(postgres::Postgres::new(Account::new(config, address))),
         MemoryBackend::Redis => Box::new(self::redis::Redis::new(Account::new(config, address))),
         MemoryBackend::Inmem => Box::new(inmem::InMemory::default()),
@@ -76,11 +76,11 @@ struct Account {
 impl Account {
     fn new(config: &Config, address: Option<&str>) -> Self {
         let name = |path: &std::path::Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let login = || config.env.get("USER").map_or_else(|| name(&config.places.home), str::to_owned);
+        let login = || config.env.get("USER").map_or_else(|| name(&config.paths.home), str::to_owned);
         Self {
             address: address.map(str::to_owned),
             user: config.settings.memory.user.clone().unwrap_or_else(login),
-            project: name(&config.places.project),
+            project: name(&config.paths.project),
         }
     }
 

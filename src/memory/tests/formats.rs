@@ -26,7 +26,7 @@ async fn the_first_format_is_read_and_a_newer_one_is_left_alone() {
     ] {
         save(&rig.project_file(name), &fs::read(Path::new(FIXTURE).join(name)).unwrap()).unwrap();
     }
-    let waiting = rig.config.places.project.join("outbox");
+    let waiting = rig.config.paths.project.join("outbox");
     save(&waiting.join("1.json"), &fs::read(Path::new(FIXTURE).join("outbox.json")).unwrap()).unwrap();
     rig.memory.outbox = Some(Outbox::new(waiting));
     let notes = rig.on(WEDNESDAY).notes().await;
@@ -78,7 +78,7 @@ async fn the_first_keys_are_read() {
 async fn holds_the_fixture(backend: MemoryBackend, address: String) {
     let rig = Rig::new(backend).beside(|config| {
         config.settings.memory.user = Some("ada:1".to_owned());
-        config.places.project.set_file_name("hive");
+        config.paths.project.set_file_name("hive");
         config.env = [("LONGREIN_MEMORY_URL", address)].into_iter().collect();
     });
     assert_eq!(rig.memory.notes().await.failure, None);

@@ -58,7 +58,7 @@ impl Rig {
     }
 
     fn project_file(&self, name: impl AsRef<Path>) -> std::path::PathBuf {
-        self.config.places.project.join("memory").join(name)
+        self.config.paths.project.join("memory").join(name)
     }
 
     async fn recalled(&self) -> String {

@@ -93,13 +93,13 @@ async fn users_and_projects_are_apart(rig: Rig) {
     rig.memory.save(Scope::User, "Likes rye.").await.unwrap();
     rig.memory.save(Scope::Project, "Built with make.").await.unwrap();
     rig.memory.archive("Mend the hive", "Mended.").await;
-    let next_door = rig.beside(|config| config.places.project.set_file_name("other"));
+    let next_door = rig.beside(|config| config.paths.project.set_file_name("other"));
     check(&next_door.recalled().await, &["Likes rye."], &["make", "hive"]);
 
     let stranger = rig.beside(|config| {
         config.settings.memory.user = Some("somebody else".to_owned());
-        config.places.data.push("of somebody else");
-        config.places.project = config.places.data.join(config.places.project.file_name().unwrap());
+        config.paths.data.push("of somebody else");
+        config.paths.project = config.paths.data.join(config.paths.project.file_name().unwrap());
     });
     assert_eq!(stranger.recalled().await, "");
     stranger.memory.reset().await.unwrap();

@@ -2,7 +2,7 @@
 
 use super::Need;
 use super::repository::{Baseline, Repository, Setting};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::shell::{Folder, HOLE, Options, among, git};
 use crate::sys::env::Env;
 
@@ -23,7 +23,7 @@ const CHECKOUT_HOOKS: &str = "applypatch-msg post-applypatch post-checkout post-
 
 pub struct Context<'a> {
     pub env: &'a Env,
-    pub places: &'a Places,
+    pub paths: &'a Paths,
     pub baseline: &'a Baseline,
 }
 
@@ -61,7 +61,7 @@ pub fn need(arguments: &[String], folder: &Folder, context: &Context) -> Finding
     }
     let folder = global.values("-C").iter().fold(folder.clone(), |folder, word| folder.entering(word));
     let Some(place) = folder.candidates.first() else { return Finding::Undecided };
-    let repository = Repository::at(place, context.env, context.places);
+    let repository = Repository::at(place, context.env, context.paths);
     let remotes = if is_networked { remotes(command, &options, &repository) } else { Some(Vec::new()) };
     let login = remotes.iter().flatten().find_map(|remote| login_for(&remote.url, &repository, context));
     let signs = may_sign && signs(command, &global, &options, &repository);
@@ -220,7 +220,7 @@ fn login_for(url: &str, repository: &Repository, context: &Context) -> Option<&'
             };
             let has_credentials = repository.settings.iter().any(is_helper)
                 || repository.get("core.askpass").or(context.env.get("GIT_ASKPASS")).is_some()
-                || context.places.home.join(".netrc").is_file();
+                || context.paths.home.join(".netrc").is_file();
             has_credentials.then_some("your git login")
         }
         Some(("file" | "git", _)) => None,

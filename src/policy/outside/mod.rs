@@ -21,9 +21,9 @@ use super::command_pattern::Match;
 use super::commands::quoted;
 use super::rule::{OUTSIDE, Rule};
 use super::shell::{Folder, HOLE, Run, Usage, among, is_harmless};
-use super::trial::{Ruling, Trial};
-use super::{Case, Doubt, Policy, Verdict, propose};
-use crate::config::{Places, Stance};
+use super::trial::{Evaluation, Ruling};
+use super::{Case, PendingApproval, Policy, Verdict, propose};
+use crate::config::{Paths, PermissionLevel};
 use crate::protocol::{Confinement, Mode, Reason};
 use crate::sys::env::Env;
 use crate::sys::{paths, text};
@@ -109,9 +109,10 @@ pub struct Start<'a> {
     pub words: &'a [String],
     pub variables: &'a [(String, String)],
     pub cwd: &'a Path,
-    pub places: &'a Places,
+    pub paths: &'a Paths,
 }
 
+#[expect(clippy::large_enum_variant, reason = "one is made for each program that starts")]
 pub enum Clearance {
     Inside,
     /// Outside, if its input is a commit or a tag.
@@ -119,7 +120,7 @@ pub enum Clearance {
     /// Outside, with these `NAME=value` added, once any doubt is settled.
     Outside {
         variables: Vec<String>,
-        doubt: Option<Doubt>,
+        doubt: Option<PendingApproval>,
     },
     Refused(String),
 }
@@ -152,7 +153,7 @@ impl Logins {
     }
 }
 
-impl Trial<'_> {
+impl Evaluation<'_> {
     /// Returns whether this has dealt with the part, so that it needs no other leave to run.
     pub fn login(&mut self, run: &Run, folder: &Folder, shown: &str) -> Result<bool, String> {
         if self.confinement == Confinement::None || self.case.tool != "Bash" || !run.is_standard() {
@@ -162,7 +163,7 @@ impl Trial<'_> {
         let can_leave = self.policy.is_attended
             && self.confinement != Confinement::Container
             && run.words.first().is_some_and(|first| first == run.program());
-        let mut need = match self.policy.need(run, folder, self.case.places) {
+        let mut need = match self.policy.need(run, folder, self.case.paths) {
             Finding::Needs(need) => need,
             Finding::Undecided if can_leave && self.logins.may_ask && !self.logins.is_planning => {
                 self.logins.intercept(run.program());
@@ -224,7 +225,7 @@ impl Trial<'_> {
             folder: folder.clone(),
             cautions_and_evidence: [need.cautions, need.evidence].concat(),
         });
-        Ok(is_whole && self.policy.settings.exec != Stance::Deny)
+        Ok(is_whole && self.policy.settings.exec != PermissionLevel::Deny)
     }
 
     /// Applies the deny and ask rules about running outside.
@@ -238,14 +239,14 @@ impl Trial<'_> {
 }
 
 impl Policy {
-    fn need(&self, run: &Run, folder: &Folder, places: &Places) -> Finding {
+    fn need(&self, run: &Run, folder: &Folder, paths: &Paths) -> Finding {
         if run.program() == "git" {
-            return git::need(run.arguments(), folder, &Context { env: &self.env, places, baseline: &self.baseline });
+            return git::need(run.arguments(), folder, &Context { env: &self.env, paths, baseline: &self.baseline });
         }
         let Some(mut need) = programs::need(run.program(), run.arguments()) else { return Finding::Nothing };
         // These two run git.
         if let Some(place) = folder.candidates.first().filter(|_| among("gh glab", run.program())) {
-            Repository::at(place, &self.env, places).check_settings(&mut need);
+            Repository::at(place, &self.env, paths).check_settings(&mut need);
         }
         Finding::Needs(need)
     }
@@ -257,14 +258,14 @@ impl Policy {
         if git::is_signing(start.words) {
             return Clearance::Signer;
         }
-        if !matches!(self.need(&run, &folder, start.places), Finding::Needs(Need { signer: None, .. })) {
+        if !matches!(self.need(&run, &folder, start.paths), Finding::Needs(Need { signer: None, .. })) {
             return Clearance::Inside;
         }
         // The line as a whole has leave to run, so only what holds in every mode is of interest.
         let mode = if logins.is_planning { Mode::Plan } else { Mode::BypassPermissions };
         let case =
-            Case { tool: "Bash", effects: &[], mode, confinement: Confinement::Full, places: start.places, hook: None };
-        let mut trial = Trial::new(self, &case);
+            Case { tool: "Bash", effects: &[], mode, confinement: Confinement::Full, paths: start.paths, hook: None };
+        let mut trial = Evaluation::new(self, &case);
         trial.logins.export(&variables::with_unset(start.variables, &self.env));
         trial.span = Some((0, run.written.len()));
         let ruling = trial.run(&run, &folder);

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Need;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::command_pattern::Wildcard;
 use crate::policy::shell::{self, Deed, Part, Usage, among};
 use crate::sys::env::Env;
@@ -33,11 +33,11 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    pub fn take(places: &Places) -> Self {
-        let git = places.checkout.join(".git");
+    pub fn take(paths: &Paths) -> Self {
+        let git = paths.checkout.join(".git");
         // In a linked worktree `.git` is a file that names the git folder, and that names the shared one.
         let own =
-            read(&git).and_then(|it| Some(places.checkout.join(it.strip_prefix("gitdir:")?.trim()))).unwrap_or(git);
+            read(&git).and_then(|it| Some(paths.checkout.join(it.strip_prefix("gitdir:")?.trim()))).unwrap_or(git);
         let shared = read(&own.join("commondir")).map_or_else(|| own.clone(), |path| own.join(path.trim()));
         Self { time: SystemTime::now(), settings: read(&shared.join("config")).unwrap_or_default() }
     }
@@ -58,7 +58,7 @@ pub struct Setting {
 pub struct Repository<'a> {
     folder: PathBuf,
     env: &'a Env,
-    places: &'a Places,
+    paths: &'a Paths,
     pub settings: Vec<Setting>,
     /// Git did not answer, so nothing is known.
     is_unread: bool,
@@ -66,9 +66,9 @@ pub struct Repository<'a> {
 
 impl<'a> Repository<'a> {
     /// Outside a repository, and in a folder that does not exist yet, it has the user's settings alone.
-    pub fn at(folder: &Path, env: &'a Env, places: &'a Places) -> Self {
+    pub fn at(folder: &Path, env: &'a Env, paths: &'a Paths) -> Self {
         let folder = folder.ancestors().find(|above| above.is_dir()).unwrap_or(Path::new("/")).to_owned();
-        let mut repository = Self { folder, env, places, settings: Vec::new(), is_unread: false };
+        let mut repository = Self { folder, env, paths, settings: Vec::new(), is_unread: false };
         let listed = repository.git(&["config", "--list", "-z", "--show-scope"]);
         repository.is_unread = listed.is_none();
         let listed = listed.unwrap_or_default();
@@ -104,10 +104,10 @@ impl<'a> Repository<'a> {
         let mut waiting = self.submodules();
         for _ in 0..MAX_SUBMODULES {
             let Some(folder) = waiting.pop() else { return };
-            let submodule = Repository::at(&folder, self.env, self.places);
+            let submodule = Repository::at(&folder, self.env, self.paths);
             submodule.check_own_settings(need);
             if submodule.hooks("").next().is_some() {
-                need.caution(format!("The submodule {} has hooks.", self.places.shown(&folder)));
+                need.caution(format!("The submodule {} has hooks.", self.paths.shown(&folder)));
             }
             waiting.extend(submodule.submodules());
         }
@@ -184,7 +184,7 @@ impl<'a> Repository<'a> {
             let is_old = times.iter().all(|time| time.is_some_and(|time| time < baseline.time));
             if !is_old || !self.runs_no_other_code(&content) {
                 need.evidence.push(format!("{} {times:?} {}", hook.display(), blake3::hash(content.as_bytes())));
-                unsafe_hooks.push(self.places.shown(&hook) + if is_old { "" } else { " (changed in this session)" });
+                unsafe_hooks.push(self.paths.shown(&hook) + if is_old { "" } else { " (changed in this session)" });
             }
         }
         if !unsafe_hooks.is_empty() {
@@ -207,7 +207,7 @@ impl<'a> Repository<'a> {
             _ => false,
         };
         ["/bin/sh", "/bin/bash", "/usr/bin/env sh", "/usr/bin/env bash"].contains(&shell.trim())
-            && shell::parts(script, &self.folder, &self.places.home, self.env, &[]).iter().all(is_known)
+            && shell::parts(script, &self.folder, &self.paths.home, self.env, &[]).iter().all(is_known)
     }
 
     /// Those that would run. With no `names`, all of them.
@@ -238,7 +238,7 @@ impl<'a> Repository<'a> {
 
     /// The output of a git command that runs no other program, whatever its exit code.
     fn git(&self, arguments: &[&str]) -> Option<String> {
-        let is_trusted = |path: &PathBuf| !self.places.workspace().any(|folder| path.starts_with(folder));
+        let is_trusted = |path: &PathBuf| !self.paths.workspace().any(|folder| path.starts_with(folder));
         let folders = std::env::split_paths(self.env.get("PATH").unwrap_or("/usr/bin:/bin"));
         let candidates = folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join("git"));
         let program = candidates.filter(is_trusted).find(|path| path.canonicalize().is_ok_and(|it| is_trusted(&it)))?;

@@ -26,7 +26,7 @@ struct Gate {
     config: Config,
     mode: Mode,
     confinement: Confinement,
-    hook: Option<Stance>,
+    hook: Option<PermissionLevel>,
     is_attended: bool,
 }
 
@@ -38,16 +38,16 @@ impl Gate {
             keys/cacert.pem data/db.sqlite logs/keep.txt logs/run.log target/CACHEDIR.TAG target/app .git/config \
             .git/hooks/x ~/.ssh/id_rsa ~/.ssh/config ~/.aws/credentials ~/.config/longrein/credentials.toml \
             ~/notes/todo.txt ../outside/o.txt";
-        for path in files.split_ascii_whitespace().map(|name| config.places.absolute(name)) {
+        for path in files.split_ascii_whitespace().map(|name| config.paths.absolute(name)) {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "dummy\n").unwrap();
         }
-        let root = &config.places.root;
+        let root = &config.paths.root;
         fs::write(root.join(".gitignore"), "/data\n*.log\ntarget\n").unwrap();
         fs::create_dir(root.join("links")).unwrap();
         let links = [("key", "~/.ssh/id_rsa"), ("private", "private.txt"), ("out", "../outside"), ("gen", "src/gen")];
         for (name, target) in links {
-            symlink(config.places.absolute(target), root.join("links").join(name)).unwrap();
+            symlink(config.paths.absolute(target), root.join("links").join(name)).unwrap();
         }
         Self {
             _folder: folder,
@@ -88,14 +88,14 @@ impl Gate {
 
     /// A call is a command, or `Tool:argument`.
     fn judge_by(&self, policy: &Policy, call: &str) -> Verdict {
-        let places = &self.config.places;
+        let paths = &self.config.paths;
         let is_tool = |tool: &str| tool.starts_with(char::is_uppercase) && tool.chars().all(char::is_alphabetic);
         let named = call.split_once(':').filter(|(tool, _)| is_tool(tool) || tool.starts_with("mcp__"));
         let (tool, argument) = named.unwrap_or(("Bash", call));
         let effect = match tool.split("__").collect::<Vec<_>>()[..] {
-            ["Bash"] => Some(Effect::command(argument, &places.cwd)),
-            ["Read" | "Grep"] => Some(Effect::Read(places.absolute(argument))),
-            ["Edit" | "Write"] => Some(Effect::Write(places.absolute(argument))),
+            ["Bash"] => Some(Effect::command(argument, &paths.cwd)),
+            ["Read" | "Grep"] => Some(Effect::Read(paths.absolute(argument))),
+            ["Edit" | "Write"] => Some(Effect::Write(paths.absolute(argument))),
             ["WebFetch"] => Some(Effect::Fetch { host: argument.to_owned() }),
             ["Agent"] => Some(Effect::Spawn { agent_type: argument.to_owned() }),
             ["Skill"] => Some(Effect::Skill { name: argument.to_owned() }),
@@ -103,7 +103,7 @@ impl Gate {
             _ => None,
         };
         let Self { mode, confinement, hook, .. } = *self;
-        policy.judge(&Case { tool, effects: effect.as_slice(), mode, confinement, places, hook })
+        policy.judge(&Case { tool, effects: effect.as_slice(), mode, confinement, paths, hook })
     }
 
     fn permit(&self, call: &str) -> Permit {
@@ -113,7 +113,7 @@ impl Gate {
         }
     }
 
-    fn doubt(&self, call: &str) -> Doubt {
+    fn doubt(&self, call: &str) -> PendingApproval {
         match self.judge_by(&self.policy(), call) {
             Verdict::Ask(doubt) => doubt,
             other => panic!("{call}: {other:?}"),
@@ -128,7 +128,7 @@ impl Gate {
             let verdict = self.judge_by(&policy, call);
             let found = match &verdict {
                 Verdict::Allow(_) => Allowed,
-                Verdict::Ask(Doubt { risk: None, .. }) => Asked,
+                Verdict::Ask(PendingApproval { risk: None, .. }) => Asked,
                 Verdict::Ask(_) => Risky,
                 Verdict::Deny(_) => Denied,
             };

@@ -10,10 +10,10 @@ const SSH: &str = "git@a.test:x.git";
 /// In review mode, with somebody to ask, in a repository whose `origin` takes an SSH key.
 fn gate() -> Gate {
     let mut gate = Gate { is_attended: true, ..Gate::new().mode(Mode::Review) };
-    let home = gate.config.places.home.display().to_string();
+    let home = gate.config.paths.home.display().to_string();
     let path = std::env::var("PATH").unwrap();
     gate.config.env = [("HOME", &*home), ("PATH", &path), ("GIT_CONFIG_NOSYSTEM", "1")].into_iter().collect();
-    fs::remove_dir_all(gate.config.places.root.join(".git")).unwrap();
+    fs::remove_dir_all(gate.config.paths.root.join(".git")).unwrap();
     gate.git("init --quiet --template=").git(&format!("remote add origin {SSH}"));
     gate.git("remote add disk ../outside").git("remote add web https://a.test/x.git");
     gate
@@ -22,13 +22,13 @@ fn gate() -> Gate {
 impl Gate {
     fn git(&self, arguments: &str) -> &Self {
         let mut git = std::process::Command::new("git");
-        git.args(arguments.split(' ')).current_dir(&self.config.places.root).env_clear().envs(self.config.env.iter());
+        git.args(arguments.split(' ')).current_dir(&self.config.paths.root).env_clear().envs(self.config.env.iter());
         assert!(git.status().unwrap().success(), "git {arguments}");
         self
     }
 
     fn hook(&self, name: &str, script: &str) {
-        let path = self.config.places.root.join(".git/hooks").join(name);
+        let path = self.config.paths.root.join(".git/hooks").join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
@@ -43,9 +43,9 @@ impl Gate {
             Verdict::Deny(refusal) => panic!("{refusal}"),
         };
         meanwhile();
-        let places = &self.config.places;
+        let paths = &self.config.paths;
         let words: Vec<String> = words.split('|').map(str::to_owned).collect();
-        match policy.judge_start(permit.logins(), &Start { words: &words, variables: &[], cwd: &places.cwd, places }) {
+        match policy.judge_start(permit.logins(), &Start { words: &words, variables: &[], cwd: &paths.cwd, paths }) {
             Clearance::Inside => "inside",
             Clearance::Signer | Clearance::Outside { doubt: None, .. } => "outside",
             Clearance::Outside { .. } => "asks",
@@ -165,9 +165,9 @@ fn the_settings_of_a_repository_in_the_index_count_too() {
 #[test]
 fn a_skill_lends_no_way_out_and_a_deny_rule_closes_it() {
     let gate = gate().deny("Outside(docker *)");
-    let places = &gate.config.places;
-    let effects = &[Effect::command("gh pr list", &places.cwd)];
-    let case = Case { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, places, hook: None };
+    let paths = &gate.config.paths;
+    let effects = &[Effect::command("gh pr list", &paths.cwd)];
+    let case = Case { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, paths, hook: None };
     assert!(matches!(gate.policy().judge_with(&case, &["Outside(gh *)".to_owned()]), Verdict::Ask(_)));
     gate.check(Denied, &["docker ps"]);
 }
@@ -209,8 +209,8 @@ fn a_program_that_starts_is_held_to_what_was_approved() {
 fn git_is_held_to_the_settings_that_were_checked() {
     let gate = gate().allow("Outside(git fetch)");
     gate.git("config --global credential.helper store");
-    let places = &gate.config.places;
-    let start = Start { words: &["git".to_owned(), "fetch".to_owned()], variables: &[], cwd: &places.cwd, places };
+    let paths = &gate.config.paths;
+    let start = Start { words: &["git".to_owned(), "fetch".to_owned()], variables: &[], cwd: &paths.cwd, paths };
     let Clearance::Outside { variables, .. } = gate.policy().judge_start(gate.permit("git fetch").logins(), &start)
     else {
         panic!("it stays inside");
@@ -218,7 +218,7 @@ fn git_is_held_to_the_settings_that_were_checked() {
     gate.git("config core.sshCommand ./planted").git("config core.hooksPath planted");
     for (key, value) in [("core.sshCommand", "ssh"), ("core.hooksPath", "/dev/null"), ("credential.helper", "store")] {
         let mut git = std::process::Command::new("git");
-        git.args(["config", key]).current_dir(&places.root).env_clear().envs(gate.config.env.iter());
+        git.args(["config", key]).current_dir(&paths.root).env_clear().envs(gate.config.env.iter());
         let output = git.envs(variables.iter().filter_map(|pair| pair.split_once('='))).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), value);
     }

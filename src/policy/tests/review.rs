@@ -64,24 +64,24 @@ fn what_rules_cover_or_only_reads_is_not_reviewed() {
 #[test]
 fn a_reading_command_is_reviewed_once_variables_could_change_what_it_runs() {
     let gate = gate();
-    let places = &gate.config.places;
+    let paths = &gate.config.paths;
     let exported = vec!["PATH=bin:\0".to_owned()];
-    let effects = &[Effect::Exec { command: "ls".to_owned(), cwd: places.cwd.clone(), exported, unconfined: false }];
-    let case = Case { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, places, hook: None };
+    let effects = &[Effect::Exec { command: "ls".to_owned(), cwd: paths.cwd.clone(), exported, unconfined: false }];
+    let case = Case { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, paths, hook: None };
     assert!(matches!(gate.policy().judge(&case), Verdict::Allow(it) if it.review() == CommandReview::After));
 }
 
 #[test]
 fn rules_secrets_and_risks_hold() {
     let gate = gate().deny("Bash(make clean)").ask("Bash(cargo run *)");
-    fs::create_dir_all(gate.config.places.root.join("docs/lib/.git")).unwrap();
+    fs::create_dir_all(gate.config.paths.root.join("docs/lib/.git")).unwrap();
     gate.check(Denied, &["make clean", "cat .env", "cp ~/.ssh/id_rsa .", "cat ~/.kube/missing"]);
     gate.check(Asked, &["cargo run", "eval $X", "echo 'unclosed", "Edit:a.txt"]);
     gate.check(Risky, &["sudo true", "git push -f", "rm -rf .git", "rm -rf docs", "rm -r ../outside"]);
     gate.check(Allowed, &["rm -rf data logs target node_modules"]);
     let beyond_limit = (gate.config.settings.checkpoints.max_file_mib << 20) + 1;
     for name in ["data/large", "target/large"] {
-        fs::File::create(gate.config.places.root.join(name)).unwrap().set_len(beyond_limit).unwrap();
+        fs::File::create(gate.config.paths.root.join(name)).unwrap().set_len(beyond_limit).unwrap();
     }
     gate.check(Risky, &["rm -r data", "rm data/large"]).check(Allowed, &["rm -r target"]);
 }

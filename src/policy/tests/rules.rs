@@ -29,9 +29,9 @@ fn a_rule_can_name_a_skill() {
 #[test]
 fn added_folders_and_our_own_output_can_be_read() {
     let mut gate = Gate::new();
-    let outside = gate.config.places.absolute("../outside");
-    gate.config.places.extra.push(outside);
-    let own = |path: &str| format!("Read:{}/{path}", gate.config.places.project.display());
+    let outside = gate.config.paths.absolute("../outside");
+    gate.config.paths.extra.push(outside);
+    let own = |path: &str| format!("Read:{}/{path}", gate.config.paths.project.display());
     gate.check(Allowed, &["Read:../outside/o.txt", &own("sessions/s/blobs/1.txt")])
         .check(Asked, &[&own("sessions/s/lead.jsonl"), &own("../other/sessions/s/blobs/1.txt")]);
 }
@@ -50,7 +50,7 @@ fn secrets_are_refused_in_every_mode() {
         "Read:~/.config/longrein/credentials.toml",
     ];
     for mode in Mode::ALL {
-        Gate { hook: Some(Stance::Allow), ..Gate::new().allow("Read Edit Read(./.env)").mode(mode) }
+        Gate { hook: Some(PermissionLevel::Allow), ..Gate::new().allow("Read Edit Read(./.env)").mode(mode) }
             .check(Denied, &calls);
     }
     let mut gate = Gate::new();
@@ -80,11 +80,7 @@ fn path_rules_have_four_anchors_and_gitignore_patterns() {
         for (paths, expected) in [(covered, Denied), (others, Allowed)] {
             for path in paths.split(' ') {
                 gate.check(expected, &[&format!("Read:{path}"), &format!("Grep:{path}")]);
-                assert_eq!(
-                    policy.may_read(&gate.config.places.absolute(path)),
-                    expected == Allowed,
-                    "{pattern} {path}"
-                );
+                assert_eq!(policy.may_read(&gate.config.paths.absolute(path)), expected == Allowed, "{pattern} {path}");
             }
         }
     }
@@ -93,11 +89,11 @@ fn path_rules_have_four_anchors_and_gitignore_patterns() {
 #[test]
 fn a_deny_holds_from_a_subfolder_and_in_a_worktree() {
     let mut gate = Gate::new().deny("Read(./private.txt) Edit(/src/**)").allow("Edit(/docs/**)");
-    gate.config.places.cwd.push("src");
+    gate.config.paths.cwd.push("src");
     let policy = gate.policy();
     gate.check(Denied, &["Read:../private.txt", "Edit:../private.txt"]);
-    for tree in [gate.config.places.project.join("worktrees/w"), gate.config.places.root.join("nested")] {
-        (gate.config.places.root, gate.config.places.cwd) = (tree.clone(), tree);
+    for tree in [gate.config.paths.project.join("worktrees/w"), gate.config.paths.root.join("nested")] {
+        (gate.config.paths.root, gate.config.paths.cwd) = (tree.clone(), tree);
         assert!(matches!(gate.judge_by(&policy, "Read:private.txt"), Verdict::Deny(_)));
         assert!(matches!(gate.judge_by(&policy, "Write:src/x"), Verdict::Deny(_)));
         assert!(matches!(gate.judge_by(&policy, "Write:docs/x"), Verdict::Allow(_)));
@@ -118,13 +114,13 @@ fn deny_beats_ask_and_ask_beats_allow() {
     for mode in [Mode::Default, Mode::BypassPermissions] {
         let gate =
             Gate::new().allow("Edit Bash").ask("Edit(/src/**) Bash(ls *) Calculate").deny("Edit(/src/gen) TodoWrite");
-        Gate { hook: Some(Stance::Allow), ..gate.mode(mode) }
+        Gate { hook: Some(PermissionLevel::Allow), ..gate.mode(mode) }
             .check(Allowed, &["Write:a.txt", "WebFetch:a.test"])
             .check(Asked, &["Write:src/x", "ls", "Calculate:"])
             .check(Denied, &["Write:src/gen/x", "Edit:src/gen/out.rs", "TodoWrite:"]);
     }
-    Gate { hook: Some(Stance::Ask), ..Gate::new().allow("Read") }.check(Asked, &["Read:a.txt"]);
-    Gate { hook: Some(Stance::Deny), ..Gate::new().allow("Read") }.check(Denied, &["Read:a.txt"]);
+    Gate { hook: Some(PermissionLevel::Ask), ..Gate::new().allow("Read") }.check(Asked, &["Read:a.txt"]);
+    Gate { hook: Some(PermissionLevel::Deny), ..Gate::new().allow("Read") }.check(Denied, &["Read:a.txt"]);
 }
 
 #[test]
@@ -165,7 +161,7 @@ fn each_mode_has_its_own_defaults() {
 
 #[test]
 fn each_class_has_a_default() {
-    let with = |stance: Stance| {
+    let with = |stance: PermissionLevel| {
         let mut gate = Gate::new().allow("Bash(make) Edit(/docs/**)");
         let settings = &mut gate.config.settings.permissions;
         (settings.read, settings.write, settings.exec) = (stance, stance, stance);
@@ -173,9 +169,9 @@ fn each_class_has_a_default() {
         gate
     };
     let calls = ["Read:a.txt", "Edit:a.txt", "touch x", "cat a.txt"];
-    with(Stance::Allow).check(Allowed, &calls).check(Asked, &["Write:../outside/x"]);
-    with(Stance::Ask).check(Asked, &calls);
-    with(Stance::Deny).mode(Mode::BypassPermissions).check(Denied, &calls);
+    with(PermissionLevel::Allow).check(Allowed, &calls).check(Asked, &["Write:../outside/x"]);
+    with(PermissionLevel::Ask).check(Asked, &calls);
+    with(PermissionLevel::Deny).mode(Mode::BypassPermissions).check(Denied, &calls);
 }
 
 #[test]
@@ -246,10 +242,10 @@ fn a_rule_that_restricts_holds_for_what_it_plainly_means() {
 #[test]
 fn the_sandbox_is_told_what_to_hide() {
     let gate = Gate::new().deny("Read(~/notes/*.txt) Read(./private.txt) Read(../outside/**)");
-    let (policy, places) = (gate.policy(), &gate.config.places);
+    let (policy, paths) = (gate.policy(), &gate.config.paths);
     for path in ["~/.ssh", "~/.config/longrein/credentials.toml", "~/notes/todo.txt", "../outside"] {
-        assert!(policy.hidden_places().contains(&places.absolute(path)), "{path}");
+        assert!(policy.hidden_places().contains(&paths.absolute(path)), "{path}");
     }
-    let hidden = ["private.txt", ".env", "a.txt"].map(|name| policy.hides(&places.absolute(name)));
+    let hidden = ["private.txt", ".env", "a.txt"].map(|name| policy.hides(&paths.absolute(name)));
     assert_eq!(hidden, [true, true, false]);
 }

@@ -27,7 +27,7 @@ use self::record::Record;
 use self::scope::Scope;
 use self::snapshot::{Snapshot, Source};
 use self::verdict::Comparison;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sys::lock;
 
 /// How many steps from one guarded file to another are followed.
@@ -67,15 +67,15 @@ pub struct Ticket(Arc<Guard>);
 
 impl Guard {
     /// Call it before a command starts that can write the workspace.
-    pub fn enter(self: &Arc<Self>, places: &Places) -> Ticket {
+    pub fn enter(self: &Arc<Self>, paths: &Paths) -> Ticket {
         let mut state = lock(&self.0);
-        let mut scope = Scope::of(places);
+        let mut scope = Scope::of(paths);
         if state.running == 0 {
             state.adopt();
         } else {
             state.check();
             scope = state.baseline.scope.clone();
-            scope.add(places);
+            scope.add(paths);
         }
         if scope != state.baseline.scope {
             state.baseline.scope = scope;
@@ -83,7 +83,7 @@ impl Guard {
             state.is_saved = false;
         }
         if state.record.is_none() {
-            state.record = Record::create(&places.project).ok();
+            state.record = Record::create(&paths.project).ok();
         }
         // With a full disk commands must still run, if only to make room. The copy in memory serves then.
         state.save();

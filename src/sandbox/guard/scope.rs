@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::content::Content;
 use super::snapshot::{AGENT_FOLDERS, Kind, Snapshot, Source};
 use super::{agent_files, git_config};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sandbox::plan::Repository;
 use crate::sys::paths;
 
@@ -26,17 +26,17 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn of(places: &Places) -> Self {
-        let Places { checkout, home, config, project, .. } = places.clone();
+    pub fn of(paths: &Paths) -> Self {
+        let Paths { checkout, home, config, project, .. } = paths.clone();
         let mut scope = Self { root: checkout, home, config, state: project, ..Self::default() };
-        scope.add(places);
+        scope.add(paths);
         scope
     }
 
-    pub fn add(&mut self, places: &Places) {
-        self.trees.extend(places.workspace().map(Path::to_owned));
-        let below_root = places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.root));
-        self.projects.extend(places.workspace().chain(below_root).map(Path::to_owned));
+    pub fn add(&mut self, paths: &Paths) {
+        self.trees.extend(paths.workspace().map(Path::to_owned));
+        let below_root = paths.cwd.ancestors().take_while(|folder| folder.starts_with(&paths.root));
+        self.projects.extend(paths.workspace().chain(below_root).map(Path::to_owned));
     }
 
     pub fn holds(&self, path: &Path) -> bool {

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dial;
 use crate::protocol::Grant;
-use crate::sandbox::holes::Holes;
+use crate::sandbox::holes::SandboxGrants;
 use crate::sandbox::{Asker, Decision};
 use crate::sys::lock;
 
@@ -16,7 +16,7 @@ const MAX_QUESTIONS: usize = 16;
 
 /// Each command has its own, so that a grant for once reaches no other.
 pub struct Admission {
-    holes: Arc<Holes>,
+    holes: Arc<SandboxGrants>,
     asker: Option<Arc<dyn Asker>>,
     state: Mutex<State>,
     /// Counts the questions, and is held while one is open, so that parallel connections share it.
@@ -36,7 +36,7 @@ struct State {
 }
 
 impl Admission {
-    pub fn new(holes: Arc<Holes>, once: Vec<Grant>, asker: Option<Arc<dyn Asker>>) -> Arc<Self> {
+    pub fn new(holes: Arc<SandboxGrants>, once: Vec<Grant>, asker: Option<Arc<dyn Asker>>) -> Arc<Self> {
         Arc::new(Self {
             holes,
             asker,

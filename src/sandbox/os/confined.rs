@@ -30,7 +30,7 @@ use crate::sandbox::direct::Variables;
 use crate::sandbox::effects::Baseline;
 use crate::sandbox::obstacle::{self, Surroundings};
 use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
-use crate::sandbox::{Access, Attempt, Launch, Obstacle, Process, Running, Streams, Ticket};
+use crate::sandbox::{Access, Attempt, Launch, Process, Running, SandboxDenial, Streams, Ticket};
 use crate::sys::{blocking, lock, paths};
 
 /// Commands see other folders in place of these, because this machine's sockets live there.
@@ -61,13 +61,13 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     // Asked for first, so that it is forked while the plan is made.
     let (mut keeper, calls) = session.new_keeper(theirs)?;
 
-    let (places, scratch, has_namespaces) = (&launch.places, &session.scratch, shared.method.has_namespaces());
-    let is_rehearsal = launch.access == Access::Rehearsal;
+    let (paths, scratch, has_namespaces) = (&launch.paths, &session.scratch, shared.method.has_namespaces());
+    let is_rehearsal = launch.access == Access::TryRun;
     let grants = shared.holes.with(&launch.grants);
     let mut variables = shared.direct.variables(launch);
-    let caches = Caches::prepare(&shared.env, &places.home);
-    let mut plan = shared.planner.plan(places, launch.access, &grants, caches.writable.clone())?;
-    shared.planner.redact(&mut plan, places, scratch)?;
+    let caches = Caches::prepare(&shared.env, &paths.home);
+    let mut plan = shared.planner.plan(paths, launch.access, &grants, caches.writable.clone())?;
+    shared.planner.redact(&mut plan, paths, scratch)?;
     let temp = if has_namespaces { PathBuf::from("/tmp") } else { scratch.temp() };
     variables.insert("TMPDIR".to_owned(), temp.to_string_lossy().into_owned());
     caches.redirect(&mut variables, &plan.writable, &temp);
@@ -79,11 +79,11 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let egress = Egress::start(shared, &session, launch, calls, &mut variables)?;
     let baseline = Baseline::take(plan.workspace.iter().chain(grants.paths()).cloned(), scratch.temp());
 
-    let stage = is_rehearsal.then(|| (places.root.clone(), scratch.fresh()));
+    let stage = is_rehearsal.then(|| (paths.root.clone(), scratch.fresh()));
     let raw = |paths: &[PathBuf]| paths.iter().map(OsString::from).collect::<Vec<_>>();
     let walls = if has_namespaces {
         shared.planner.cover(&mut plan, launch, scratch)?;
-        let mounts = plan.mounts(scratch, surroundings(&plan, &variables, &places.home, &session))?;
+        let mounts = plan.mounts(scratch, surroundings(&plan, &variables, &paths.home, &session))?;
         let layers = |(root, folder): &(PathBuf, PathBuf)| {
             [(scratch.temp(), folder.join("tmp")), (root.clone(), folder.join("workspace"))]
         };
@@ -102,7 +102,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         Walls::Landlock { readable, writable, hidden, ports: egress.ports.clone() }
     };
     plan.announce(&mut variables, has_namespaces);
-    let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), places.cwd.clone().into());
+    let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), paths.cwd.clone().into());
     let request =
         serde_json::to_string(&Request { shell, script, variables, cwd, walls, intercepted: egress.intercepted })?
             + "\n";
@@ -258,7 +258,7 @@ impl Process for Confined {
         ports
     }
 
-    fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
+    fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
         obstacle::find(
             attempt,
             &Surroundings {

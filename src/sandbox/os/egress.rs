@@ -36,7 +36,7 @@ impl Egress {
         variables: &mut Variables,
     ) -> Result<Self> {
         let admission = Admission::new(shared.holes.clone(), launch.grants.clone(), launch.asker.clone());
-        let is_rehearsal = launch.access == Access::Rehearsal;
+        let is_rehearsal = launch.access == Access::TryRun;
         let is_open = shared.holes.network && !is_rehearsal;
         let mut egress = Self { admission, is_open, ports: None, intercepted: None, _listening: Vec::new() };
         let mut router = None;

@@ -12,9 +12,9 @@ use rustix::mount::{MountFlags, mount};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 
 use super::{mounts, rules};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::{Row, Tone};
-use crate::sandbox::holes::{Holes, finding};
+use crate::sandbox::holes::{SandboxGrants, finding};
 use crate::sandbox::plan::{Scratch, remove_tree};
 use crate::sys::env::Env;
 use crate::sys::text::shell_quoted;
@@ -52,7 +52,7 @@ impl Method {
         matches!(self, Self::Namespaces)
     }
 
-    pub fn doctor(&self, holes: &Holes) -> Vec<Row> {
+    pub fn doctor(&self, holes: &SandboxGrants) -> Vec<Row> {
         let (good, warning) = (Tone::Good, Tone::Warning);
         let writes = finding(good, "Writes", "only the workspace, a private temp folder and build caches");
         let settings = finding(good, "Settings", "new hooks and settings of git and of agents need your yes");
@@ -119,16 +119,16 @@ fn profile_for(program: &Path) -> String {
 }
 
 /// Whether the workspace can be the lower layer of an overlay whose upper one is in a scratch folder.
-pub fn overlays_work(env: &Env, places: &Places) -> bool {
+pub fn overlays_work(env: &Env, paths: &Paths) -> bool {
     let attempt = |scratch: &Scratch| {
         let layers = mounts::Layers::create(&scratch.fresh())?;
         // An overlay mounts without these attributes, but then cannot replace a folder.
         rustix::fs::setxattr(&layers.upper, "user.test", b"", rustix::fs::XattrFlags::empty())?;
-        let options = layers.options(&places.root)?;
+        let options = layers.options(&paths.root)?;
         let merged = CString::new(layers.merged.as_os_str().as_bytes())?;
         in_namespaces(|| mount(c"overlay", &merged, c"overlay", MountFlags::empty(), &*options))
     };
-    Scratch::create(env, places).is_ok_and(|scratch| {
+    Scratch::create(env, paths).is_ok_and(|scratch| {
         let works = attempt(&scratch).is_ok();
         remove_tree(&scratch.path);
         works

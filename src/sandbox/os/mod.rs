@@ -45,10 +45,10 @@ pub use method::Method;
 
 use self::session::Session;
 use super::direct::Direct;
-use super::holes::{Holes, finding};
+use super::holes::{SandboxGrants, finding};
 use super::plan::Planner;
 use super::{Access, Guard, Launch, Limits, Outside, Runner, Running};
-use crate::config::{Config, Places};
+use crate::config::{Config, Paths};
 use crate::protocol::{Confinement, Row, Tone};
 use crate::sys::env::Env;
 use crate::sys::{blocking, lock};
@@ -59,8 +59,8 @@ struct Shared {
     method: Method,
     direct: Direct,
     env: Env,
-    places: Places,
-    holes: Arc<Holes>,
+    paths: Paths,
+    holes: Arc<SandboxGrants>,
     planner: Planner,
     session: Mutex<Option<Arc<Session>>>,
     overlays_work: OnceLock<bool>,
@@ -72,8 +72,8 @@ impl Os {
             method,
             direct: Direct::new(config, &limits, ""),
             env: config.env.clone(),
-            places: config.places.clone(),
-            holes: Arc::new(Holes::new(config)?),
+            paths: config.paths.clone(),
+            holes: Arc::new(SandboxGrants::new(config)?),
             planner: Planner::new(limits),
             session: Mutex::default(),
             overlays_work: OnceLock::new(),
@@ -101,7 +101,7 @@ impl Runner for Os {
 
     fn doctor(&self) -> Vec<Row> {
         let mut rows = self.0.method.doctor(&self.0.holes);
-        rows.push(match self.can_rehearse() {
+        rows.push(match self.can_try_first() {
             true => finding(Tone::Good, "Try first", "available"),
             false => finding(Tone::Warning, "Try first", "not available: it needs overlayfs in a user namespace"),
         });
@@ -109,14 +109,14 @@ impl Runner for Os {
         rows
     }
 
-    fn can_rehearse(&self) -> bool {
-        let Shared { method, env, places, overlays_work, .. } = &*self.0;
-        method.has_namespaces() && *overlays_work.get_or_init(|| method::overlays_work(env, places))
+    fn can_try_first(&self) -> bool {
+        let Shared { method, env, paths, overlays_work, .. } = &*self.0;
+        method.has_namespaces() && *overlays_work.get_or_init(|| method::overlays_work(env, paths))
     }
 
     fn warm_up(&self) {
         if self.0.method.has_namespaces() {
-            self.0.planner.warm_up(&self.0.places);
+            self.0.planner.warm_up(&self.0.paths);
         }
     }
 
@@ -136,16 +136,16 @@ impl Runner for Os {
         self.0.holes.with(&[]).ports().collect()
     }
 
-    fn outside(&self, places: &Places) -> Option<Outside> {
+    fn outside(&self, paths: &Paths) -> Option<Outside> {
         let variables = self.0.direct.users_variables();
-        let mut writable = caches::Caches::prepare(&self.0.env, &places.home).writable;
+        let mut writable = caches::Caches::prepare(&self.0.env, &paths.home).writable;
         // An agent in a worktree shares its sandbox with the one in the checkout.
-        let folders = places.workspace().chain(self.0.places.workspace()).chain(places.temp.folder());
+        let folders = paths.workspace().chain(self.0.paths.workspace()).chain(paths.temp.folder());
         writable.extend(folders.map(ToOwned::to_owned).chain(self.0.holes.with(&[]).paths().cloned()));
         Some(Outside::new(variables, writable))
     }
 
-    fn holes(&self) -> Option<&Holes> {
+    fn holes(&self) -> Option<&SandboxGrants> {
         Some(&self.0.holes)
     }
 

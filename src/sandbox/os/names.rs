@@ -30,7 +30,7 @@ pub struct Names(Mutex<Table>);
 #[derive(Default)]
 struct Table {
     names: Vec<String>,
-    places: HashMap<String, usize>,
+    paths: HashMap<String, usize>,
 }
 
 pub fn announce(variables: &mut Variables) {
@@ -99,12 +99,12 @@ impl Names {
         {
             return Some(Ipv4Addr::LOCALHOST);
         }
-        let Table { names, places } = &mut *lock(&self.0);
-        if !places.contains_key(name) && names.len() < MAX_NAMES {
-            places.insert(name.to_owned(), names.len());
+        let Table { names, paths } = &mut *lock(&self.0);
+        if !paths.contains_key(name) && names.len() < MAX_NAMES {
+            paths.insert(name.to_owned(), names.len());
             names.push(name.to_owned());
         }
-        Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + *places.get(name)? as u32))
+        Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + *paths.get(name)? as u32))
     }
 }
 

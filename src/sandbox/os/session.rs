@@ -42,7 +42,7 @@ impl Session {
         let (ours, theirs) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         set_socket_timeout(&ours, Timeout::Recv, Some(PATIENCE))?;
-        let scratch = Scratch::create(&shared.env, &shared.places)?;
+        let scratch = Scratch::create(&shared.env, &shared.paths)?;
         // Not supervised, since it must outlive a killed longrein for a moment to tidy up. This path still leads to
         // the running program after an upgrade has replaced it.
         let mut command = tokio::process::Command::new("/proc/self/exe");

@@ -6,14 +6,14 @@ use super::dotenv::is_dotenv;
 use super::opens::is_in_passing;
 use super::{Plan, devices, git};
 use crate::protocol::Grant;
-use crate::sandbox::{Attempt, Obstacle};
+use crate::sandbox::{Attempt, SandboxDenial};
 use crate::sys::{lock, text};
 
 const NPM_LOGIN_SIGNS: [&str; 3] = ["E401", "ENEEDAUTH", "ERR_PNPM_FETCH_401"];
 
 impl Plan {
-    pub fn obstacle(&self, attempt: &Attempt) -> Option<Obstacle> {
-        let decisive = |what: String, grant| Some(Obstacle { what, grant, decisive: true });
+    pub fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
+        let decisive = |what: String, grant| Some(SandboxDenial { what, grant, decisive: true });
         let opened = self.opened_stand_in(attempt);
         // Git only warns of this, and goes on.
         let busy: Vec<_> = attempt.output.lines().filter(|line| line.contains("resource busy")).collect();
@@ -37,7 +37,7 @@ impl Plan {
     }
 
     /// The user is asked about a file once. After a no, it is only named when a command fails.
-    fn opened_stand_in(&self, attempt: &Attempt) -> Option<Obstacle> {
+    fn opened_stand_in(&self, attempt: &Attempt) -> Option<SandboxDenial> {
         let opened = self.take_opened();
         if is_in_passing(attempt.command, attempt.succeeded) {
             return None;
@@ -49,7 +49,7 @@ impl Plan {
         let what = format!("a read of {}: it is hidden, so the program found it empty", self.name(path));
         let grant = self.offered.contains(path).then(|| Grant::Read(path.clone()));
         opens.asked.extend(offer.clone());
-        Some(Obstacle { what, grant, decisive: offer.is_some() })
+        Some(SandboxDenial { what, grant, decisive: offer.is_some() })
     }
 
     /// For what goes on running, about which nobody is asked.

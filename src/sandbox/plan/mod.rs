@@ -37,7 +37,7 @@ use super::direct::Variables;
 use super::guard::{Guard, Ticket};
 use super::holes::Grants;
 use super::{Access, Launch, Limits};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sys::{lock, paths};
 
 #[derive(Default)]
@@ -123,15 +123,15 @@ impl Planner {
     }
 
     /// Without the covers, which [`Self::cover`] adds.
-    pub fn plan(&self, places: &Places, access: Access, grants: &Grants, caches: Vec<PathBuf>) -> Result<Plan> {
+    pub fn plan(&self, paths: &Paths, access: Access, grants: &Grants, caches: Vec<PathBuf>) -> Result<Plan> {
         let mut plan = Plan { opens: self.opens.clone(), ..Plan::default() };
-        plan.workspace.extend(places.workspace().filter(|folder| folder.exists()).map(Path::to_owned));
-        let repository = git::Repository::at(&places.root);
+        plan.workspace.extend(paths.workspace().filter(|folder| folder.exists()).map(Path::to_owned));
+        let repository = git::Repository::at(&paths.root);
         let git_folders = repository.iter().map(|repository| repository.common.clone());
-        plan.workspace.extend(git_folders.filter(|common| !common.starts_with(&places.root)));
+        plan.workspace.extend(git_folders.filter(|common| !common.starts_with(&paths.root)));
         match access {
             Access::ReadOnly => {}
-            Access::Rehearsal => plan.writable.push(places.root.clone()),
+            Access::TryRun => plan.writable.push(paths.root.clone()),
             Access::Usual | Access::Unconfined => {
                 plan.writable.extend(plan.workspace.iter().cloned().chain(caches));
                 for path in grants.paths() {
@@ -146,20 +146,20 @@ impl Planner {
                 }
             }
         }
-        places.temp.create().context("cannot create a temp folder; set TMPDIR to another place")?;
-        plan.workspace.iter().chain(&plan.writable).for_each(|folder| places.temp.reserve(folder));
-        plan.users_temp.extend(places.temp.shown().into_iter().filter(|path| !(self.limits.hides)(path)));
+        paths.temp.create().context("cannot create a temp folder; set TMPDIR to another place")?;
+        plan.workspace.iter().chain(&plan.writable).for_each(|folder| paths.temp.reserve(folder));
+        plan.users_temp.extend(paths.temp.shown().into_iter().filter(|path| !(self.limits.hides)(path)));
         let may = |path: &Path, what| rustix::fs::access(path, what).is_ok();
         let needs_hiding = |path: &&PathBuf| path.exists() && (may(path, Right::READ_OK) || may(path, Right::EXEC_OK));
         plan.hidden.extend(self.limits.hidden.iter().filter(needs_hiding).filter_map(|path| path.canonicalize().ok()));
         plan.hidden.sort();
         plan.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
-        plan.protect_users_settings(places);
+        plan.protect_users_settings(paths);
         let may_be_read = |path: &&PathBuf| self.may_offer(path);
         plan.readable.extend(grants.readable().filter(may_be_read).cloned());
-        let others = places.extra.iter().filter_map(|folder| git::Repository::at(folder));
+        let others = paths.extra.iter().filter_map(|folder| git::Repository::at(folder));
         repository.into_iter().chain(others).for_each(|repository| repository.pin(&mut plan));
-        plan.ticket = (access == Access::Usual).then(|| self.guard.enter(places));
+        plan.ticket = (access == Access::Usual).then(|| self.guard.enter(paths));
         Ok(plan)
     }
 
@@ -181,12 +181,12 @@ impl Planner {
 
     /// Where there are mounts: hides the secrets inside the workspace.
     pub fn cover(&self, plan: &mut Plan, launch: &Launch, scratch: &Scratch) -> Result<()> {
-        let Launch { places, command, .. } = launch;
+        let Launch { paths, command, .. } = launch;
         let remarks = plan.remarks_on_jobs();
         plan.remarks.extend(remarks);
-        for folder in places.workspace() {
+        for folder in paths.workspace() {
             let covers = self.covers_of(folder);
-            let readable = lock(&covers).add_to(plan, command, &places.home, scratch);
+            let readable = lock(&covers).add_to(plan, command, &paths.home, scratch);
             for path in readable.context("cannot hide the secret files")? {
                 let values = dotenv::values_in(&path);
                 if plan.readable.contains(&path) {
@@ -203,8 +203,8 @@ impl Planner {
     }
 
     /// Makes the copies that stand in for hidden files with plain settings.
-    pub fn redact(&self, plan: &mut Plan, places: &Places, scratch: &Scratch) -> Result<()> {
-        let copies = redacted::copies(&places.home, &plan.hidden, &*self.limits.denies, scratch);
+    pub fn redact(&self, plan: &mut Plan, paths: &Paths, scratch: &Scratch) -> Result<()> {
+        let copies = redacted::copies(&paths.home, &plan.hidden, &*self.limits.denies, scratch);
         plan.redacted = copies.context("cannot copy the settings that lie beside secrets")?;
         // What is opened inside a hidden folder needs the blank one around it.
         plan.redacted.retain(|copy| !plan.writable.iter().any(|folder| folder.starts_with(&copy.hidden)));
@@ -212,8 +212,8 @@ impl Planner {
     }
 
     /// Does the one scan of a workspace ahead of its first command.
-    pub fn warm_up(&self, places: &Places) {
-        let all: Vec<_> = places.workspace().map(|folder| self.covers_of(folder)).collect();
+    pub fn warm_up(&self, paths: &Paths) {
+        let all: Vec<_> = paths.workspace().map(|folder| self.covers_of(folder)).collect();
         std::thread::spawn(move || all.iter().for_each(|covers| lock(covers).look()));
     }
 
@@ -238,11 +238,11 @@ impl Planner {
 
 impl Plan {
     /// Those inside the workspace are left to the guard.
-    fn protect_users_settings(&mut self, places: &Places) {
-        for path in [places.config.clone(), places.data.clone(), places.home.join(".claude")] {
+    fn protect_users_settings(&mut self, paths: &Paths) {
+        for path in [paths.config.clone(), paths.data.clone(), paths.home.join(".claude")] {
             self.reserve(path);
         }
-        self.protect(places.home.join(".claude.json"));
+        self.protect(paths.home.join(".claude.json"));
     }
 
     /// Returns whether `path` exists.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result};
 
 use super::{Mount, MountKind};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sandbox::guard;
 use crate::sys::env::Env;
 use crate::sys::{files, temp};
@@ -23,26 +23,26 @@ pub struct Scratch {
 
 impl Scratch {
     /// Where private folders are made.
-    pub fn base(env: &Env, places: &Places) -> PathBuf {
+    pub fn base(env: &Env, paths: &Paths) -> PathBuf {
         let candidates = env.get("TMPDIR").into_iter().chain(["/tmp", "/var/tmp"]);
         let mut bases = candidates.filter_map(|base| Path::new(base).canonicalize().ok());
-        let base = bases.find(|base| !places.workspace().any(|folder| base.starts_with(folder)));
+        let base = bases.find(|base| !paths.workspace().any(|folder| base.starts_with(folder)));
         base.unwrap_or_else(|| "/tmp".into())
     }
 
-    pub fn create(env: &Env, places: &Places) -> Result<Self> {
-        let base = Self::base(env, places);
+    pub fn create(env: &Env, paths: &Paths) -> Result<Self> {
+        let base = Self::base(env, paths);
         let create = || {
             let private = fs::Permissions::from_mode(0o700);
             let folder = tempfile::Builder::new().prefix("longrein-").permissions(private).tempdir_in(&base)?;
             let own = folder.path().join("tmp");
-            match places.temp.folder() {
+            match paths.temp.folder() {
                 Some(shared) => symlink(shared, &own)?,
                 None => fs::create_dir(&own)?,
             }
             let temp = own.read_link().unwrap_or(own);
             let scratch = Self { path: folder.path().to_owned(), temp, last_number: AtomicU64::new(0) };
-            symlink(&places.project, scratch.path.join("state"))?;
+            symlink(&paths.project, scratch.path.join("state"))?;
             fs::create_dir(scratch.blank(true))?;
             File::create(scratch.blank(false))?;
             let _ = folder.keep();

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::attributes::{count, list_of_one, number, text};
 use crate::protocol::{
-    AgentId, CallId, CallResult, Entry, Meter, ModelName, Outcome, Record, Reply, SessionId, Source, Stop, ToolCall,
-    TurnEnd,
+    AgentId, CallId, CallResult, Entry, ModelName, Outcome, Record, Reply, RequestMetrics, SessionId, Source, Stop,
+    ToolCall, TurnEnd,
 };
 use crate::sys;
 
@@ -206,7 +206,7 @@ fn reply_span(turn: Option<Place>, reply: &Reply, now: u64, content: bool) -> Sp
     span
 }
 
-fn request_span(turn: Option<Place>, meter: &Meter, now: u64) -> Span {
+fn request_span(turn: Option<Place>, meter: &RequestMetrics, now: u64) -> Span {
     let start = now.saturating_sub(meter.duration_ms.saturating_mul(NANOS_PER_MILLI));
     let mut span = Place::under(turn).span("chat", meter.model.id(), start, now);
     span.kind = SpanKind::Client.into();

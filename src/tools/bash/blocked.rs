@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep_until};
 use super::capture::Capture;
 use super::execution::{Execution, Order, Terms};
 use crate::protocol::{AfterGrant, Answer, Confinement, Grant, Question};
-use crate::sandbox::{Access, Asker, Decision, Obstacle, Runner, widen};
+use crate::sandbox::{Access, Asker, Decision, Runner, SandboxDenial, widen};
 use crate::sys::{blocking, lock, text};
-use crate::tools::{Call, Desk};
+use crate::tools::{Call, ToolContext};
 
 /// How often one command is run again with a further grant.
 const MAX_RERUNS: usize = 8;
@@ -37,7 +37,7 @@ pub struct Carryover {
 pub struct Blocks {
     order: Arc<Order>,
     runner: Arc<dyn Runner>,
-    desk: Arc<dyn Desk>,
+    context: Arc<dyn ToolContext>,
     carryover: Arc<Mutex<Carryover>>,
     /// How long the present run has waited for answers. It is locked while a question is open.
     waited: tokio::sync::Mutex<Duration>,
@@ -54,7 +54,7 @@ enum Notes {
 impl Blocks {
     pub fn new(order: Arc<Order>, runner: Arc<dyn Runner>, carryover: Arc<Mutex<Carryover>>, call: &Call) -> Arc<Self> {
         let notes = Mutex::new(Notes::Call(Vec::new()));
-        Arc::new(Self { order, runner, desk: call.desk.clone(), carryover, waited: Duration::ZERO.into(), notes })
+        Arc::new(Self { order, runner, context: call.context.clone(), carryover, waited: Duration::ZERO.into(), notes })
     }
 
     /// Adds what the user granted after the last command, and has this one's connections asked about.
@@ -75,10 +75,10 @@ impl Blocks {
     /// Asks about those of `folders` that the command could not make. With a no it must not start.
     pub async fn clear(&self, folders: Vec<PathBuf>, terms: &mut Terms, call: &Call) -> Result<()> {
         let Some(holes) = self.runner.holes().filter(|_| terms.access == Access::Usual) else { return Ok(()) };
-        let places = &self.order.places;
+        let paths = &self.order.paths;
         let own_tmp = (self.runner.confinement() == Confinement::Full).then(|| PathBuf::from("/tmp"));
-        let mut open: Vec<_> = places.workspace().map(PathBuf::from).chain(own_tmp).collect();
-        open.extend(holes.with(&terms.grants).paths().cloned().chain([PathBuf::from(places.temp.variable())]));
+        let mut open: Vec<_> = paths.workspace().map(PathBuf::from).chain(own_tmp).collect();
+        open.extend(holes.with(&terms.grants).paths().cloned().chain([PathBuf::from(paths.temp.variable())]));
         for folder in folders.into_iter().filter(|folder| !open.iter().any(|at| folder.starts_with(at))) {
             match call.cancel.run_until_cancelled(self.ask(&Grant::Write(folder))).await {
                 Some(Decision::Once(grant)) => terms.grants.push(grant),
@@ -114,7 +114,7 @@ impl Blocks {
 
     /// Asks about what stopped a command that has ended. Returns whether to run it again, on the new terms.
     pub async fn overcome(&self, execution: &mut Execution, terms: &mut Terms, call: &Call) -> bool {
-        let Some(Obstacle { what, grant, decisive }) = execution.obstacle() else { return false };
+        let Some(SandboxDenial { what, grant, decisive }) = execution.obstacle() else { return false };
         if execution.process.lingers() && self.waited.try_lock().is_err() {
             self.note("What it left running waits for the user's answer about a connection.".to_owned());
             return false;
@@ -129,7 +129,7 @@ impl Blocks {
         let may_rerun = !execution.setup.outside_runs().has_started
             && call.cancel.run_until_cancelled(execution.process.had_no_effects()).await == Some(true);
         let then = if may_rerun { AfterGrant::RunsAgain } else { AfterGrant::NextCommand };
-        let asking = self.desk.ask(self.question(&what, grant.clone(), then));
+        let asking = self.context.ask(self.question(&what, grant.clone(), then));
         match (call.cancel.run_until_cancelled(asking).await.flatten(), grant) {
             (Some(Answer::Grant { always }), Some(grant)) => {
                 let is_saved = always && self.save(&grant).await;
@@ -160,7 +160,7 @@ impl Blocks {
         }
         if may_rerun {
             *self.waited.lock().await = Duration::ZERO;
-            self.desk.show("[running it again]\n".to_owned());
+            self.context.show("[running it again]\n".to_owned());
         }
         may_rerun
     }
@@ -169,7 +169,7 @@ impl Blocks {
     pub async fn ask_while_running(&self, question: Question) -> Option<Answer> {
         let mut waited = self.waited.lock().await;
         let asked = Instant::now();
-        let answer = self.desk.ask_across_turns(question).await;
+        let answer = self.context.ask_across_turns(question).await;
         *waited += asked.elapsed();
         answer
     }
@@ -186,7 +186,7 @@ impl Blocks {
         };
         let problem = format!("That grant could not be saved: {error:#}.");
         self.note(problem.clone());
-        self.desk.warn(problem).await;
+        self.context.warn(problem).await;
         false
     }
 
@@ -208,7 +208,7 @@ impl Blocks {
             Some(grant) => format!("To allow it, use /sandbox or {}", flag(grant)),
             None => "If it is needed, run the command yourself".to_owned(),
         };
-        self.desk.warn(format!("The sandbox blocked {what} (in `{command}`). {way}.")).await;
+        self.context.warn(format!("The sandbox blocked {what} (in `{command}`). {way}.")).await;
     }
 
     fn note(&self, note: String) {

@@ -16,9 +16,9 @@ use tokio::time::timeout;
 use super::capture::Capture;
 use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
 use super::setup::Setup;
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::{AgentId, Grant};
-use crate::sandbox::{Access, Asker, Attempt, Guard, Launch, Obstacle, Process, Runner};
+use crate::sandbox::{Access, Asker, Attempt, Guard, Launch, Process, Runner, SandboxDenial};
 use crate::sys::lock;
 use crate::sys::process::GRACE;
 
@@ -46,7 +46,7 @@ pub struct Order {
     pub agent: AgentId,
     pub command: String,
     pub cwd: PathBuf,
-    pub places: Arc<Places>,
+    pub paths: Arc<Paths>,
 }
 
 pub struct Execution {
@@ -83,20 +83,20 @@ impl Execution {
             ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
         ];
         let Terms { access, grants, takes_input, asker, setup } = terms.clone();
-        relay.iter().for_each(|relay| order.places.temp.will_read(&relay.stub));
+        relay.iter().for_each(|relay| order.paths.temp.will_read(&relay.stub));
         let relay = relay.map(|relay| Arc::new(relay.socket));
         let launch = Launch {
             script: SCRIPT,
             command: order.command.clone(),
             variables,
-            places: order.places.clone(),
+            paths: order.paths.clone(),
             access,
             grants,
             takes_input,
             asker,
             relay,
         };
-        order.places.temp.share(&order.command, &order.cwd);
+        order.paths.temp.share(&order.command, &order.cwd);
         let guard = runner.guard();
         if let Some(guard) = guard.clone().filter(|_| access == Access::Unconfined) {
             // What a job has planted must not run with this command.
@@ -202,7 +202,7 @@ impl Execution {
         hidden_failure(&self.order.command, &reported)
     }
 
-    pub fn obstacle(&self) -> Option<Obstacle> {
+    pub fn obstacle(&self) -> Option<SandboxDenial> {
         // Its complaints are not about the sandbox.
         if self.setup.outside_runs().last_failed {
             return None;

@@ -17,7 +17,7 @@ use crate::protocol::{Outcome, Preview, ToolView, TriedChanges};
 use crate::sandbox::Access;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock};
-use crate::tools::{Action, Call, Output, Rehearsal};
+use crate::tools::{Action, Call, Output, TryRun};
 use crate::workspace::Origin;
 
 /// Front ends get at most this much output this often. They keep only the end anyway.
@@ -76,7 +76,7 @@ impl Action for Invocation {
         loop {
             let mut execution = self.start(&terms, &call).await?;
             let parting = self.watch(&mut execution, &blocks, &call, true).await;
-            notes.extend(execution.remarks(&*call.desk, &call.cancel).await);
+            notes.extend(execution.remarks(&*call.context, &call.cancel).await);
             if matches!(parting, Parting::Ended(_) | Parting::TimedOut)
                 && blocks.overcome(&mut execution, &mut terms, &call).await
             {
@@ -88,17 +88,17 @@ impl Action for Invocation {
         }
     }
 
-    fn rehearsal(&self) -> Option<&dyn Rehearsal> {
-        (!self.in_background && !self.never_ends && self.bash.runner.can_rehearse()).then_some(self)
+    fn try_run(&self) -> Option<&dyn TryRun> {
+        (!self.in_background && !self.never_ends && self.bash.runner.can_try_first()).then_some(self)
     }
 }
 
 #[async_trait]
-impl Rehearsal for Invocation {
-    async fn rehearse(&self, call: Call) -> Result<(Output, TriedChanges)> {
+impl TryRun for Invocation {
+    async fn try_first_run(&self, call: Call) -> Result<(Output, TriedChanges)> {
         let blocks = self.blocks(&call);
         let setup = self.bash.setup(None, &self.order, &blocks).await;
-        let terms = Terms { access: Access::Rehearsal, grants: Vec::new(), takes_input: false, asker: None, setup };
+        let terms = Terms { access: Access::TryRun, grants: Vec::new(), takes_input: false, asker: None, setup };
         let mut execution = self.start(&terms, &call).await?;
         let parting = self.watch(&mut execution, &blocks, &call, false).await;
         let obstacle = execution.obstacle();
@@ -158,7 +158,7 @@ impl Invocation {
         let turn = call.turn;
         let command = self.order.command.clone();
         let watch = blocking(move || Some((checkpoints.watch_job(turn, origin, command)?, checkpoints))).await;
-        Care { desk: Some(call.desk.clone()), watch, turn: call.turn }
+        Care { context: Some(call.context.clone()), watch, turn: call.turn }
     }
 
     /// Shows the output until there is a reason to part. A command that is not to go on has been stopped.
@@ -222,7 +222,7 @@ impl Invocation {
             Parting::MovedByUser => (self.care(self.never_ends, call).await, "The user moved it to the background"),
             Parting::Serving => (self.care(true, call).await, "It looks like a server or watcher, so it runs on"),
             Parting::Ended(_) if !execution.is_over() => {
-                let id = self.bash.jobs.adopt(execution, Care { desk: None, ..self.care(true, call).await });
+                let id = self.bash.jobs.adopt(execution, Care { context: None, ..self.care(true, call).await });
                 add_note(&mut output.text, &format!("What it left running is job {id}; see the Job tool."));
                 return output;
             }
@@ -266,7 +266,7 @@ const JOB_ADVICE: &str = "You will be told when it ends. The Job tool reads its 
 fn show(execution: &Execution, shown: &mut u64, call: &Call) {
     let capture = lock(&execution.capture);
     if capture.total() > *shown {
-        call.desk.show(capture.since(*shown, MAX_SHOW_BYTES));
+        call.context.show(capture.since(*shown, MAX_SHOW_BYTES));
         *shown = capture.total();
     }
 }

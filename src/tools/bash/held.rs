@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::protocol::{Answer, Approval, Mode, Preview, Question, Reason};
 use crate::sandbox::{Guard, Held};
 use crate::sys::{blocking, text};
-use crate::tools::Desk;
+use crate::tools::ToolContext;
 use crate::workspace::Review;
 
 /// How many files are named one by one.
@@ -19,7 +19,7 @@ pub struct HeldChanges<'a> {
     pub guard: Arc<Guard>,
     pub command: &'a str,
     pub root: PathBuf,
-    pub desk: &'a dyn Desk,
+    pub context: &'a dyn ToolContext,
     /// Withdraws the question.
     pub cancel: &'a CancellationToken,
 }
@@ -66,7 +66,7 @@ impl HeldChanges<'_> {
         let more = refused.len().saturating_sub(MAX_NAMED);
         warnings.extend((more > 0).then(|| format!("The same goes for {}.", text::counted(more, "other file"))));
         if !warnings.is_empty() {
-            self.desk.warn(warnings.join("\n")).await;
+            self.context.warn(warnings.join("\n")).await;
         }
         notes.extend(warnings);
         if !refused.is_empty() {
@@ -79,7 +79,7 @@ impl HeldChanges<'_> {
     }
 
     async fn ask(&self, held: &[Held]) -> Option<Answer> {
-        if held.is_empty() || self.desk.status().mode == Mode::DontAsk || self.cancel.is_cancelled() {
+        if held.is_empty() || self.context.status().mode == Mode::DontAsk || self.cancel.is_cancelled() {
             return None;
         }
         let changes = held.iter().filter_map(Held::change).collect();
@@ -105,6 +105,6 @@ impl HeldChanges<'_> {
             risk: None,
             can_try: false,
         };
-        self.cancel.run_until_cancelled(self.desk.ask_across_turns(Question::Approval(approval))).await.flatten()
+        self.cancel.run_until_cancelled(self.context.ask_across_turns(Question::Approval(approval))).await.flatten()
     }
 }

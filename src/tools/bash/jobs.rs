@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::capture::{Capture, MAX_SHOWN_BYTES};
 use super::execution::{Ending, Execution, Order};
 use super::foreground::add_note;
-use crate::protocol::{Act, AgentId, Input, Offer, Report, Row, RunningJob, Seq, Source, Tone};
+use crate::protocol::{AgentId, Input, Report, Row, RowAction, RowOption, RunningJob, Seq, Source, Tone};
 use crate::sandbox::Process;
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock, text};
-use crate::tools::Desk;
+use crate::tools::ToolContext;
 use crate::workspace::{Checkpoints, Origin, Watch};
 
 const MAX_RUNNING: usize = 32;
@@ -49,7 +49,7 @@ pub struct Jobs {
 /// What is owed to a job when its shell ends.
 pub struct Care {
     /// Who is told.
-    pub desk: Option<Arc<dyn Desk>>,
+    pub context: Option<Arc<dyn ToolContext>>,
     /// Records its changes for undo.
     pub watch: Option<(Watch, Arc<Checkpoints>)>,
     pub turn: Seq,
@@ -199,12 +199,12 @@ impl Drop for Jobs {
 impl Record {
     async fn tend(&self, execution: &mut Execution, care: Care) {
         self.follow(execution, |execution| execution.ending().is_some()).await;
-        if !self.stop.is_cancelled() && care.desk.is_some() {
+        if !self.stop.is_cancelled() && care.context.is_some() {
             execution.settle().await;
         }
         let mut remarks = Vec::new();
-        if let Some(desk) = &care.desk {
-            remarks = execution.remarks(&**desk, &self.stop).await;
+        if let Some(context) = &care.context {
+            remarks = execution.remarks(&**context, &self.stop).await;
         }
         let mut leftovers = None;
         if let Some((watch, checkpoints)) = care.watch {
@@ -216,10 +216,12 @@ impl Record {
             })
             .await;
         }
-        if let (Some(desk), Some(ending), false) = (care.desk, execution.ending().cloned(), self.stop.is_cancelled()) {
+        if let (Some(context), Some(ending), false) =
+            (care.context, execution.ending().cloned(), self.stop.is_cancelled())
+        {
             if let Some(obstacle) = execution.obstacle() {
                 let advice = "You are asked if it runs in the foreground";
-                desk.warn(format!("The sandbox blocked {} in job {}. {advice}.", obstacle.what, self.id)).await;
+                context.warn(format!("The sandbox blocked {} in job {}. {advice}.", obstacle.what, self.id)).await;
             }
             let mut news = self.news(&ending, execution);
             remarks.iter().for_each(|remark| add_note(&mut news, remark));
@@ -227,7 +229,11 @@ impl Record {
             if execution.is_over() {
                 self.over.cancel();
             }
-            desk.notify(Input { source: Source::Job { id: self.id.clone() }, text: news.into(), images: Vec::new() });
+            context.notify(Input {
+                source: Source::Job { id: self.id.clone() },
+                text: news.into(),
+                images: Vec::new(),
+            });
         }
         if !self.stop.is_cancelled() {
             self.follow(execution, Execution::is_over).await;
@@ -350,8 +356,8 @@ impl Record {
     }
 
     fn row(&self) -> Row {
-        let act = Act::StopJob { id: self.id.clone() };
-        let stop = self.is_running().then(|| Offer { key: 'x', label: "stop".to_owned(), draft: None, act });
+        let act = RowAction::StopJob { id: self.id.clone() };
+        let stop = self.is_running().then(|| RowOption { key: 'x', label: "stop".to_owned(), draft: None, act });
         let tone = match lock(&self.state).ending {
             _ if self.is_running() => Tone::Good,
             None | Some(Ending::Exited(0)) => Tone::Plain,

@@ -128,11 +128,11 @@ impl Tool for Bash {
             MAX_COMMAND_BYTES >> 10
         );
         let millis = timeout.filter(|millis| *millis >= 1.0).map_or(DEFAULT_TIMEOUT_MS, |millis| millis as u64);
-        let cwd = lock(&self.directory).clone().unwrap_or_else(|| scope.places.cwd.clone());
+        let cwd = lock(&self.directory).clone().unwrap_or_else(|| scope.paths.cwd.clone());
         let parsing = {
             let command = command.clone();
             let cwd = cwd.clone();
-            let home = scope.places.home.clone();
+            let home = scope.paths.home.clone();
             move || needs_terminal(&command, &cwd, &home, run_in_background)
         };
         if let Some(problem) = blocking(parsing).await {
@@ -150,7 +150,7 @@ impl Tool for Bash {
                 agent: self.agent.clone(),
                 command: command.clone(),
                 cwd,
-                places: scope.places.clone(),
+                paths: scope.paths.clone(),
             }),
         };
         Ok(Prepared { title: command, effects, work: Work::Run(Box::new(invocation)) })

@@ -12,8 +12,8 @@ use tempfile::NamedTempFile;
 use tokio::sync::Semaphore;
 
 use super::blocked::Blocks;
-use crate::config::Places;
-use crate::policy::{Clearance, Doubt, Logins, Policy, Start, input_files, spelt};
+use crate::config::Paths;
+use crate::policy::{Clearance, Logins, PendingApproval, Policy, Start, input_files, spelt};
 use crate::protocol::{Answer, Approval, Preview, Question, Reason};
 use crate::sandbox::{Outside, Relay, Request, Runner, ShellEnd, Stub};
 use crate::sys::{blocking, lock};
@@ -33,7 +33,7 @@ pub struct OutsideRuns {
 pub struct Server {
     logins: Logins,
     policy: Arc<Policy>,
-    places: Arc<Places>,
+    paths: Arc<Paths>,
     outside: Outside,
     blocks: Arc<Blocks>,
     runs: Arc<Mutex<OutsideRuns>>,
@@ -44,12 +44,12 @@ impl Server {
     pub fn new(
         logins: &Logins,
         policy: &Arc<Policy>,
-        places: &Arc<Places>,
+        paths: &Arc<Paths>,
         runner: &dyn Runner,
         blocks: &Arc<Blocks>,
     ) -> Option<Arc<Self>> {
         logins.programs.first()?;
-        let outside = runner.outside(places)?;
+        let outside = runner.outside(paths)?;
         let mut logins = logins.clone();
         logins.programs.retain(|program| outside.find(program).is_some());
         logins.programs.first()?;
@@ -57,7 +57,7 @@ impl Server {
         Some(Arc::new(Self {
             logins,
             policy: policy.clone(),
-            places: places.clone(),
+            paths: paths.clone(),
             outside,
             blocks: blocks.clone(),
             runs,
@@ -131,13 +131,13 @@ impl Server {
     /// Leaves the request with its folder as this machine knows it, so that what is judged is where it runs.
     fn judge(&self, Request { words, variables, cwd }: &mut Request) -> Clearance {
         // The line may have made files in /tmp since it started.
-        self.places.temp.share(&spelt(words), cwd);
-        *cwd = self.places.temp.resolve(cwd);
-        self.policy.judge_start(&self.logins, &Start { words, variables, cwd, places: &self.places })
+        self.paths.temp.share(&spelt(words), cwd);
+        *cwd = self.paths.temp.resolve(cwd);
+        self.policy.judge_start(&self.logins, &Start { words, variables, cwd, paths: &self.paths })
     }
 
     /// Returns what the model is told if the answer is no.
-    async fn ask(&self, doubt: Doubt, request: &Request) -> Option<String> {
+    async fn ask(&self, doubt: PendingApproval, request: &Request) -> Option<String> {
         let command = spelt(&request.words);
         let why = Reason::new("The command has come to this part. It differs from what could be shown beforehand.");
         let approval = Approval {
@@ -163,7 +163,7 @@ impl Server {
         for (index, start) in input_files(&words) {
             let written = words[index].split_off(start);
             let copy = self
-                .copy(&self.places.temp.resolve(&cwd.join(&written)))
+                .copy(&self.paths.temp.resolve(&cwd.join(&written)))
                 .with_context(|| format!("cannot read {written}"))?;
             words[index].push_str(&copy.path().to_string_lossy());
             copies.push(copy);

@@ -6,17 +6,17 @@ use super::execution::Execution;
 use super::held::HeldChanges;
 use crate::sandbox::Access;
 use crate::sys::{blocking, lock};
-use crate::tools::Desk;
+use crate::tools::ToolContext;
 
 /// How much of the end of the output is searched.
 const EVIDENCE_BYTES: usize = 8 << 10;
 
 impl Execution {
     /// For when a command has ended or goes on as a job. It may ask the user, and returns the notes for the model.
-    pub async fn remarks(&mut self, desk: &dyn Desk, cancel: &CancellationToken) -> Vec<String> {
+    pub async fn remarks(&mut self, context: &dyn ToolContext, cancel: &CancellationToken) -> Vec<String> {
         let mut remarks = self.remarks_on_files();
         if !remarks.is_empty() {
-            desk.warn(remarks.join("\n")).await;
+            context.warn(remarks.join("\n")).await;
         }
         let Some(guard) = self.guard.clone() else { return remarks };
         let ticket = self.process.take_ticket();
@@ -28,14 +28,14 @@ impl Execution {
             None => checker.check(),
         })
         .await;
-        let root = self.order.places.root.clone();
-        remarks.extend(HeldChanges { guard, command: &self.order.command, root, desk, cancel }.settle().await);
+        let root = self.order.paths.root.clone();
+        remarks.extend(HeldChanges { guard, command: &self.order.command, root, context, cancel }.settle().await);
         remarks
     }
 
     fn remarks_on_files(&mut self) -> Vec<String> {
         let mut remarks = self.process.remarks();
-        let temp = &self.order.places.temp;
+        let temp = &self.order.paths.temp;
         temp.publish();
         let output = lock(&self.capture).last(EVIDENCE_BYTES).to_owned();
         let complaints = |signs: &[&str]| {

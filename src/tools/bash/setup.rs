@@ -37,7 +37,7 @@ impl Bash {
         let is_users = permit.is_some_and(|permit| permit.placement() == Placement::User);
         let is_confined = self.runner.confinement() != Confinement::None;
         let logins = permit.map(|permit| permit.logins().clone()).unwrap_or_default();
-        let server = Server::new(&logins, &self.policy, &order.places, &*self.runner, blocks);
+        let server = Server::new(&logins, &self.policy, &order.paths, &*self.runner, blocks);
         // Without a sandbox there is nothing to keep apart.
         let exports = if is_users && is_confined { self.users_exports.clone() } else { self.exports.clone() };
         let path = self.env_file.clone();
@@ -107,7 +107,7 @@ impl Execution {
         if let Some((before, after)) = self.variables() {
             let mut updated = exports.clone();
             notes.extend(updated.update(before, after, *is_confined && self.access != Access::Unconfined));
-            if self.access != Access::Rehearsal {
+            if self.access != Access::TryRun {
                 *exports = updated;
             } else if updated != *exports {
                 notes.push("It was only tried, so its variables do not last.".to_owned());

@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use self::address::Reach;
 use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::policy::{Case, Permit, Policy, Verdict};
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
@@ -64,14 +64,14 @@ impl Tool for WebFetch {
         let Given { url } = parse_arguments(arguments)?;
         let url = address::parse(&url)?;
         let (title, effects) = (text::one_line(url.as_str(), 200), vec![Effect::Fetch { host: address::host(&url) }]);
-        let fetch = Fetch { tool: self.clone(), places: scope.places.clone(), url };
+        let fetch = Fetch { tool: self.clone(), paths: scope.paths.clone(), url };
         Ok(Prepared { title, effects, work: Work::Run(Box::new(fetch)) })
     }
 }
 
 struct Fetch {
     tool: WebFetch,
-    places: Arc<Places>,
+    paths: Arc<Paths>,
     url: Url,
 }
 
@@ -102,10 +102,10 @@ impl Fetch {
             Reach::Private if !address::is_plainly_private(&self.url) => {}
             Reach::Private | Reach::Public => return Ok(()),
         }
-        let (status, effects) = (call.desk.status(), [Effect::Fetch { host: nearest.to_string() }]);
-        let (mode, confinement, places) = (status.mode, status.confinement, &self.places);
+        let (status, effects) = (call.context.status(), [Effect::Fetch { host: nearest.to_string() }]);
+        let (mode, confinement, paths) = (status.mode, status.confinement, &self.paths);
         let text = format!("{host} leads to the private address {nearest}.");
-        let case = Case { tool: "WebFetch", effects: &effects, mode, confinement, places, hook: None };
+        let case = Case { tool: "WebFetch", effects: &effects, mode, confinement, paths, hook: None };
         let is_allowed = match self.tool.policy.judge(&case) {
             Verdict::Allow(_) => true,
             Verdict::Deny(_) => false,
@@ -119,7 +119,7 @@ impl Fetch {
                     risk: None,
                     can_try: false,
                 });
-                matches!(call.desk.ask(question).await, Some(Answer::Allow(_)))
+                matches!(call.context.ask(question).await, Some(Answer::Allow(_)))
             }
         };
         ensure!(is_allowed, "Refused: {text} The user can allow it with the rule WebFetch(domain:{nearest}).");

@@ -175,7 +175,7 @@ impl App {
             _ if self.is_busy() => "Working · ",
             _ => "",
         };
-        format!("{state}{} · longrein", self.look.config.places.root.file_name().unwrap_or_default().display())
+        format!("{state}{} · longrein", self.look.config.paths.root.file_name().unwrap_or_default().display())
     }
 
     pub(super) fn is_busy(&self) -> bool {

@@ -174,7 +174,7 @@ impl App {
             pace: Pace::new(now),
             session: Session::new(opened, OldTasks::default()),
             layout: Layout::default(),
-            composer: Composer::new(look.config.places.clone(), slash::suggestions(), settings.ui.vim),
+            composer: Composer::new(look.config.paths.clone(), slash::suggestions(), settings.ui.vim),
             deferred: Deferred::default(),
             place: Place::default(),
             mode_before_plan: None,
@@ -255,7 +255,7 @@ impl App {
             _ => match (self.view(origin), fetched) {
                 (Some(view), fetched) => view.receive(fetched),
                 // The view was closed meanwhile, but a failure must still be heard of.
-                (None, Fetched::Restore(Err(error)) | Fetched::Act(Err(error))) => {
+                (None, Fetched::Restore(Err(error)) | Fetched::RowAction(Err(error))) => {
                     return self.fail(format!("{error:#}"));
                 }
                 (None, _) => return,

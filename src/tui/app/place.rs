@@ -50,8 +50,8 @@ impl App {
 
     /// "shop/api · main · localhost:3000". The jobs stay whole, and the names share what is left of `columns`.
     pub(super) fn place_line(&self, columns: usize) -> Line<'static> {
-        let (places, theme) = (&self.look.config.places, &self.look.theme);
-        let folder = places.root.parent().and_then(|above| places.cwd.strip_prefix(above).ok()).unwrap_or(&places.cwd);
+        let (paths, theme) = (&self.look.config.paths, &self.look.theme);
+        let folder = paths.root.parent().and_then(|above| paths.cwd.strip_prefix(above).ok()).unwrap_or(&paths.cwd);
         let folder = one_line(&folder.to_string_lossy(), NAME_CHARS);
         let jobs = Line::from_iter(
             jobs_in_short(&self.place.jobs).map(|jobs| Span::styled(format!(" · {jobs}"), theme.accent)),

@@ -2,7 +2,9 @@
 
 use super::deferred::Waiting;
 use super::{App, Origin, Task};
-use crate::protocol::{AgentId, Effort, Extent, Input, Mode, Opening, Request, Restore, SessionId, Topic, When};
+use crate::protocol::{
+    AgentId, Effort, Extent, Input, Mode, ReportKind, Request, Restore, SessionId, SessionTarget, When,
+};
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -25,7 +27,7 @@ const COMMANDS: &[Slash] = &[
     ("/undo", "[git]", "Take back the last turn's changes, and with git its commits too", App::undo),
     ("/redo", "", "Take back the last undo", |app, _| app.open(review::redo())),
     ("/rewind", "", "Go back to an earlier prompt", App::rewind),
-    ("/clear", "", "Start a new session", |app, _| app.switch(Opening::New)),
+    ("/clear", "", "Start a new session", |app, _| app.switch(SessionTarget::New)),
     ("/resume", "[ID]", "Go on with an earlier session", App::resume),
     ("/fork", "[ID]", "Go on in a copy of this session", App::fork),
     ("/rename", "TITLE", "Name this session in the lists", App::rename),
@@ -33,23 +35,23 @@ const COMMANDS: &[Slash] = &[
     ("/btw", "QUESTION", "Ask a side question that stays out of the conversation", App::ask_aside),
     ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Request::Compact { focus: given(focus) })),
     ("/pin", "NOTE", "Keep a note word for word through every compaction", App::pin),
-    ("/status", "", "The session, its folder, model and mode", |app, _| app.report(Topic::Status)),
+    ("/status", "", "The session, its folder, model and mode", |app, _| app.report(ReportKind::Status)),
     ("/config", "[KEY VALUE]", "Show the settings with their sources, or save one", App::config),
-    ("/context", "", "What fills the context window", |app, _| app.report(Topic::Context)),
-    ("/cost", "", "Tokens, time and cost", |app, _| app.report(Topic::Cost)),
-    ("/permissions", "", "The mode and the rules in force", |app, _| app.report(Topic::Permissions)),
-    ("/sandbox", "", "What commands may reach and write", |app, _| app.report(Topic::Sandbox)),
-    ("/hooks", "", "The hooks that are set up", |app, _| app.report(Topic::Hooks)),
-    ("/memory", "", "What is remembered, and where", |app, _| app.report(Topic::Memory)),
-    ("/skills", "", "The skills and command files that were found", |app, _| app.report(Topic::Skills)),
-    ("/mcp", "", "MCP servers, their tools and their state", |app, _| app.report(Topic::Mcp)),
-    ("/jobs", "", "Commands in the background", |app, _| app.report(Topic::Jobs)),
-    ("/agents", "", "Sub-agents, teammates and their worktrees", |app, _| app.report(Topic::Agents)),
-    ("/tasks", "", "The project's task board", |app, _| app.report(Topic::Tasks)),
+    ("/context", "", "What fills the context window", |app, _| app.report(ReportKind::Context)),
+    ("/cost", "", "Tokens, time and cost", |app, _| app.report(ReportKind::Cost)),
+    ("/permissions", "", "The mode and the rules in force", |app, _| app.report(ReportKind::Permissions)),
+    ("/sandbox", "", "What commands may reach and write", |app, _| app.report(ReportKind::Sandbox)),
+    ("/hooks", "", "The hooks that are set up", |app, _| app.report(ReportKind::Hooks)),
+    ("/memory", "", "What is remembered, and where", |app, _| app.report(ReportKind::Memory)),
+    ("/skills", "", "The skills and command files that were found", |app, _| app.report(ReportKind::Skills)),
+    ("/mcp", "", "MCP servers, their tools and their state", |app, _| app.report(ReportKind::Mcp)),
+    ("/jobs", "", "Commands in the background", |app, _| app.report(ReportKind::Jobs)),
+    ("/agents", "", "Sub-agents, teammates and their worktrees", |app, _| app.report(ReportKind::Agents)),
+    ("/tasks", "", "The project's task board", |app, _| app.report(ReportKind::Tasks)),
     ("/merge", "", "Bring the work of this session's worktree back", |app, _| app.send(Request::Merge { worktree: None })),
     ("/watch", "[AGENT]", "Turn the panes to another agent", App::choose_agent),
     ("/dashboard", "[PORT]", "Follow and steer this session in a browser", App::dashboard),
-    ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(Topic::Doctor)),
+    ("/doctor", "", "Check keys, provider, sandbox and settings", |app, _| app.report(ReportKind::Doctor)),
     ("/init", "", "Have the agent write AGENTS.md for this project", |app, _| app.send_prompt(Input::user("/init"), When::AfterTurn)),
     ("/copy", "[code|NUMBER]", "Copy the last answer, or a code block of it", App::copy),
     ("/export", "[FILE]", "Save the conversation as Markdown", App::export),
@@ -153,7 +155,7 @@ impl App {
         self.open(Box::new(ReportView::fixed(help::report(&self.look.keys, self.composer.completion.commands()))));
     }
 
-    fn report(&mut self, topic: Topic) {
+    fn report(&mut self, topic: ReportKind) {
         self.open(Box::new(ReportView::of(topic)));
     }
 
@@ -206,7 +208,7 @@ impl App {
                 }
                 self.send(Request::SaveSetting { key: key.to_owned(), value });
             }
-            None if words.is_empty() => self.report(Topic::Config),
+            None if words.is_empty() => self.report(ReportKind::Config),
             None => self.fail("Write a key and its value, as in: /config effort high"),
         }
     }
@@ -251,7 +253,7 @@ impl App {
         }
     }
 
-    fn switch(&mut self, opening: Opening) {
+    fn switch(&mut self, opening: SessionTarget) {
         self.leave(Task::Switch(Request::Switch(opening)));
     }
 
@@ -259,12 +261,12 @@ impl App {
         match id {
             "" => self.tasks.push(Task::Fetch(Origin::App, Query::Sessions)),
             _ if id == self.session.about.id.as_str() => self.tell("That session is the one on screen."),
-            _ => self.switch(Opening::Resume(SessionId::new(id))),
+            _ => self.switch(SessionTarget::Resume(SessionId::new(id))),
         }
     }
 
     fn fork(&mut self, id: &str) {
-        self.switch(Opening::Fork(given(id).map_or_else(|| self.session.about.id.clone(), SessionId::new)));
+        self.switch(SessionTarget::Fork(given(id).map_or_else(|| self.session.about.id.clone(), SessionId::new)));
     }
 
     fn choose_agent(&mut self, name: &str) {
@@ -309,7 +311,7 @@ impl App {
         let Some(seq) = self.session.transcript.last_seq() else { return self.tell("There is nothing to export yet.") };
         // The entry's number keeps a later export of the same session from clashing with this one.
         let usual = format!("longrein-{}-{seq}.md", head(self.session.about.id.as_str(), 8));
-        let path = self.look.config.places.absolute(given(file).unwrap_or(usual));
+        let path = self.look.config.paths.absolute(given(file).unwrap_or(usual));
         self.tasks.push(Task::Export { path, text: self.session.transcript.markdown() });
     }
 

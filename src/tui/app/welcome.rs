@@ -45,7 +45,7 @@ impl App {
     }
 
     fn welcome_rows(&self, columns: usize) -> Vec<(Rank, Line<'static>)> {
-        let (places, theme, keys) = (&self.look.config.places, &self.look.theme, &self.look.keys);
+        let (paths, theme, keys) = (&self.look.config.paths, &self.look.theme, &self.look.keys);
         let room = columns.saturating_sub(LABEL_COLUMNS);
         let row = |label: &str, style: Style, value: &str, note: &str| {
             let label = Span::styled(format!("{label:0$} ", LABEL_COLUMNS - 1), style);
@@ -55,9 +55,9 @@ impl App {
         let gap = || (Rank::Gap, Line::default());
 
         let version = Span::styled(concat!(" ", env!("CARGO_PKG_VERSION")), theme.muted);
-        let folder = match places.cwd.strip_prefix(&places.home) {
+        let folder = match paths.cwd.strip_prefix(&paths.home) {
             Ok(below) => format!("~/{}", below.display()),
-            Err(_) => places.cwd.display().to_string(),
+            Err(_) => paths.cwd.display().to_string(),
         };
         let mut rows = vec![(Rank::Fact, Line::from(vec![Span::styled("longrein", theme.heading), version]))];
         rows.push(fact("Folder", &clip_start(&folder, room), ""));

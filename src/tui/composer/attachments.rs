@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::Image;
 use crate::sys::text::{compact_number, counted};
 
@@ -130,10 +130,10 @@ fn image_chip(number: usize) -> String {
 }
 
 /// The files, if `text` is what a terminal types when images are dropped on it: quoted, escaped, or as addresses.
-pub fn image_paths(text: &str, places: &Places) -> Option<Vec<PathBuf>> {
+pub fn image_paths(text: &str, paths: &Paths) -> Option<Vec<PathBuf>> {
     let image = |word: &str| {
         let from_address = reqwest::Url::parse(word).ok().filter(|url| url.scheme() == "file");
-        let whole = word.starts_with(['/', '~']).then(|| places.absolute(word));
+        let whole = word.starts_with(['/', '~']).then(|| paths.absolute(word));
         let path = from_address.and_then(|url| url.to_file_path().ok()).or(whole)?;
         let extension = path.extension()?.to_str()?.to_ascii_lowercase();
         (IMAGE_EXTENSIONS.contains(&extension.as_str()) && path.is_file()).then_some(path)
@@ -174,17 +174,17 @@ mod tests {
     #[test]
     fn dropped_images_are_known_in_every_spelling() {
         let root = tempfile::tempdir().unwrap();
-        let places = Config::for_test(root.path()).places;
-        let path = places.home.join("a b.PNG");
+        let paths = Config::for_test(root.path()).paths;
+        let path = paths.home.join("a b.PNG");
         std::fs::write(&path, "").unwrap();
         let plain = path.display().to_string();
         let address = format!("file://{}", plain.replace(' ', "%20"));
         for text in [format!("'{plain}' "), plain.replace(' ', "\\ "), address, "~/a b.PNG".into(), plain.clone()] {
-            assert_eq!(image_paths(&text, &places), Some(vec![path.clone()]), "{text}");
+            assert_eq!(image_paths(&text, &paths), Some(vec![path.clone()]), "{text}");
         }
-        assert_eq!(image_paths(&format!("'{plain}' \"{plain}\""), &places).unwrap().len(), 2);
+        assert_eq!(image_paths(&format!("'{plain}' \"{plain}\""), &paths).unwrap().len(), 2);
         for text in [format!("see '{plain}'"), "/none.png".into(), String::new()] {
-            assert_eq!(image_paths(&text, &places), None, "{text}");
+            assert_eq!(image_paths(&text, &paths), None, "{text}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Places;
+use crate::config::Paths;
 use crate::sys::files;
 use crate::sys::text::sanitize;
 
@@ -67,8 +67,8 @@ impl History {
     }
 }
 
-pub fn path(places: &Places) -> PathBuf {
-    places.project.join("prompts.history")
+pub fn path(paths: &Paths) -> PathBuf {
+    paths.project.join("prompts.history")
 }
 
 /// Lines that are damaged, or of a later version, are passed over and left in the file.

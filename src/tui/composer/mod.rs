@@ -18,7 +18,7 @@ use super::effect::{Effect, Fetched, Query};
 use super::field::Field;
 use super::keymap::Action;
 use super::view::{Canvas, Gesture};
-use crate::config::Places;
+use crate::config::Paths;
 use crate::protocol::{Image, Input, Notice};
 use crate::sys::text::sanitize;
 
@@ -28,19 +28,19 @@ pub struct Composer {
     pub completion: Completion,
     attachments: Attachments,
     vim: Option<Vim>,
-    places: Places,
+    paths: Paths,
 }
 
 impl Composer {
     /// `commands` are the built-in slash commands.
-    pub fn new(places: Places, commands: Vec<Suggestion>, vim: bool) -> Self {
+    pub fn new(paths: Paths, commands: Vec<Suggestion>, vim: bool) -> Self {
         Self {
             field: Field::lines(""),
             history: History::default(),
             completion: Completion::new(commands),
             attachments: Attachments::default(),
             vim: vim.then(Vim::default),
-            places,
+            paths,
         }
     }
 
@@ -184,7 +184,7 @@ impl Composer {
     fn paste(&mut self, text: String) -> Option<Effect> {
         // After @, ! or a slash command, a path is meant as a path.
         let as_text = self.field.around_caret().0.ends_with('@') || self.field.area.lines()[0].starts_with(['!', '/']);
-        match attachments::image_paths(&text, &self.places) {
+        match attachments::image_paths(&text, &self.paths) {
             Some(paths) if !as_text => paths.into_iter().fold(None, |first, path| first.or(self.attach(Some(path)))),
             _ => {
                 self.field.insert(&self.attachments.paste(text));

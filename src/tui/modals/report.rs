@@ -8,7 +8,7 @@ use ratatui::layout::{Rect, Size};
 use ratatui::text::{Line, Span};
 
 use super::{Prompt, SCROLLING, draw_rows, movement, paragraphs};
-use crate::protocol::{Act, Notice, Report, Row, Topic};
+use crate::protocol::{Notice, Report, ReportKind, Row, RowAction};
 use crate::sys::text::one_line;
 use crate::tui::answering::KeyRole;
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -28,7 +28,7 @@ pub struct ReportView {
     /// The row under the cursor. There is one only if some row can be opened or acted on.
     cursor: Option<usize>,
     opened: BTreeSet<usize>,
-    editing: Option<(Act, Prompt)>,
+    editing: Option<(RowAction, Prompt)>,
     top: usize,
     page: u16,
     /// The screen rows that each row took in the last frame.
@@ -36,7 +36,7 @@ pub struct ReportView {
 }
 
 impl ReportView {
-    pub fn of(topic: Topic) -> Self {
+    pub fn of(topic: ReportKind) -> Self {
         Self::fetched_by(Query::Report(topic), format!("{topic:?}"))
     }
 
@@ -145,15 +145,18 @@ impl ReportView {
         else {
             return Vec::new();
         };
-        if let Act::OpenTranscript { agent } = &offer.act {
+        if let RowAction::OpenTranscript { agent } = &offer.act {
             return vec![Effect::Close, Effect::Run(format!("/watch {agent}"))];
         }
         match offer.draft {
             Some(draft) => self.editing = Some((offer.act, Prompt::text(offer.label, &draft))),
             None => {
                 // The listing would hide the review that a merge raises.
-                let close = matches!(offer.act, Act::Merge { .. }).then_some(Effect::Close);
-                return close.into_iter().chain([Effect::Fetch(Query::Act { act: offer.act, text: None })]).collect();
+                let close = matches!(offer.act, RowAction::Merge { .. }).then_some(Effect::Close);
+                return close
+                    .into_iter()
+                    .chain([Effect::Fetch(Query::RowAction { act: offer.act, text: None })])
+                    .collect();
             }
         }
         Vec::new()
@@ -233,7 +236,7 @@ impl View for ReportView {
             if !matches!(effects.as_slice(), [Effect::Close]) {
                 return effects;
             }
-            let query = prompt.answer.take().map(|text| Query::Act { act: act.clone(), text: Some(text) });
+            let query = prompt.answer.take().map(|text| Query::RowAction { act: act.clone(), text: Some(text) });
             self.editing = None;
             return query.map(Effect::Fetch).into_iter().collect();
         }
@@ -260,7 +263,7 @@ impl View for ReportView {
                 (self.report, self.spans) = (report, Vec::new());
                 Vec::new()
             }
-            (Fetched::Act(result), _) => {
+            (Fetched::RowAction(result), _) => {
                 let notice = result.map_or_else(|error| Notice::error(format!("{error:#}")), Notice::info);
                 std::iter::once(Effect::Toast(notice)).chain(self.start()).collect()
             }

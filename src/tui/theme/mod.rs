@@ -101,7 +101,7 @@ impl Theme {
     /// The theme of that name, the user's before ours, in the colours that the terminal has. Without a name it is
     /// `dark` or `light`. A theme `NAME-light` stands in for `NAME` on a light background.
     pub fn load(name: Option<&str>, config: &Config, background: Background) -> Result<Self> {
-        let folder = config.places.config.join("themes");
+        let folder = config.paths.config.join("themes");
         let name = name.unwrap_or(if background == Background::Light { "light" } else { "dark" });
         let variant = format!("{name}-light");
         let file = if background == Background::Light && file::exists(&variant, &folder) { &variant } else { name };
@@ -110,7 +110,7 @@ impl Theme {
 
     /// The names that [`Theme::load`] takes: ours, then the user's.
     pub fn names(config: &Config) -> Vec<String> {
-        file::names(&config.places.config.join("themes"))
+        file::names(&config.paths.config.join("themes"))
     }
 
     pub fn tone(&self, tone: Tone) -> Style {

@@ -6,7 +6,7 @@ fn load(name: &str, own: &[(&str, &str)], env: &[(&str, &str)], background: Back
     let root = tempfile::tempdir().unwrap();
     let mut config = Config::for_test(root.path());
     config.env = env.iter().copied().collect();
-    let folder = config.places.config.join("themes");
+    let folder = config.paths.config.join("themes");
     for (name, text) in own {
         crate::sys::files::save(&folder.join(format!("{name}.toml")), text.as_bytes()).unwrap();
     }

@@ -43,7 +43,7 @@ pub struct Store {
 }
 
 struct Known {
-    places: HashMap<Blob, Place>,
+    paths: HashMap<Blob, Place>,
     /// How much of the index has been read.
     read_to: u64,
     added: u64,
@@ -111,7 +111,7 @@ impl Store {
             index.write_all_at(&row(MARK, (VERSION, generation)), 0)?;
         }
         let pack = open_private(&pack_path(folder, generation))?;
-        let mut known = Known { places: HashMap::new(), read_to: ROW_BYTES, added: 0 };
+        let mut known = Known { paths: HashMap::new(), read_to: ROW_BYTES, added: 0 };
         known.catch_up(&index, &pack)?;
         drop(held);
         Ok(Self { folder: folder.to_owned(), generation, index, pack, known: Mutex::new(known) })
@@ -119,14 +119,14 @@ impl Store {
 
     /// What it takes in the pack, without its chunks.
     pub fn length_of(&self, blob: Blob) -> Option<u64> {
-        lock(&self.known).places.get(&blob).map(|place| place.length())
+        lock(&self.known).paths.get(&blob).map(|place| place.length())
     }
 
     /// `blobs`, and the chunks that they are made of.
     pub fn with_chunks(&self, mut blobs: HashSet<Blob>) -> Result<HashSet<Blob>> {
         let mut chunks = Vec::new();
         for blob in &blobs {
-            let place = lock(&self.known).places.get(blob).copied();
+            let place = lock(&self.known).paths.get(blob).copied();
             if let Some(place) = place.filter(|place| place.is(Encoding::Chunks)) {
                 chunks.extend(listed_in(&self.read(place)?));
             }
@@ -176,7 +176,7 @@ impl Store {
         let mut known = lock(&self.known);
         let _held = Held::take(&self.index)?;
         let offset = known.catch_up(&self.index, &self.pack)?;
-        if known.places.contains_key(&blob) {
+        if known.paths.contains_key(&blob) {
             return Ok(blob);
         }
         let length = bytes.len() as u64;
@@ -191,7 +191,7 @@ impl Store {
             .inspect_err(|_| drop(self.pack.set_len(offset)))?;
         known.read_to += ROW_BYTES;
         known.added += length;
-        known.places.insert(blob, place);
+        known.paths.insert(blob, place);
         Ok(blob)
     }
 
@@ -228,11 +228,11 @@ impl Store {
 
     fn place_of(&self, blob: Blob) -> Result<Place> {
         let mut known = lock(&self.known);
-        if !known.places.contains_key(&blob) {
+        if !known.paths.contains_key(&blob) {
             let _held = Held::take(&self.index)?;
             known.catch_up(&self.index, &self.pack)?;
         }
-        known.places.get(&blob).copied().context("its recorded copy is gone")
+        known.paths.get(&blob).copied().context("its recorded copy is gone")
     }
 
     fn read(&self, place: Place) -> Result<Vec<u8>> {
@@ -254,10 +254,10 @@ impl Store {
         let path = pack_path(&self.folder, self.generation + 1);
         let mut pack = open_private(&path)?;
         pack.set_len(0)?;
-        let mut places: Vec<_> = lock(&self.known).places.drain().filter(|(blob, _)| live.contains(blob)).collect();
-        places.sort_unstable_by_key(|(_, place)| place.offset);
+        let mut paths: Vec<_> = lock(&self.known).paths.drain().filter(|(blob, _)| live.contains(blob)).collect();
+        paths.sort_unstable_by_key(|(_, place)| place.offset);
         let (mut index, mut end) = (row(MARK, (VERSION, self.generation + 1)), 0);
-        let copied = places.into_iter().try_for_each(|(blob, place)| {
+        let copied = paths.into_iter().try_for_each(|(blob, place)| {
             (&self.pack).seek(SeekFrom::Start(place.offset))?;
             index.extend(Place { offset: end, ..place }.row(blob));
             end += io::copy(&mut (&self.pack).take(place.length()), &mut pack)?;
@@ -280,7 +280,7 @@ impl Known {
         if rows > 0 {
             index.seek(SeekFrom::Start(self.read_to))?;
             let mut reader = BufReader::new(index);
-            self.places.reserve(rows as usize);
+            self.paths.reserve(rows as usize);
             for _ in 0..rows {
                 let (blob, (offset, length_and_encoding)) = read_row(&mut reader)?;
                 let place = Place { offset, length_and_encoding };
@@ -288,7 +288,7 @@ impl Known {
                     index.set_len(self.read_to)?;
                     break;
                 }
-                self.places.insert(blob, place);
+                self.paths.insert(blob, place);
                 self.read_to += ROW_BYTES;
             }
         }

@@ -32,14 +32,14 @@ pub struct Terms {
 
 impl Terms {
     pub fn new(config: &Config, root: &Path, session: &SessionId) -> Self {
-        let places = &config.places;
+        let paths = &config.paths;
         // The added folders are recorded once, and not again for each worktree.
-        let mut trees: Vec<PathBuf> = places.extra.iter().filter(|_| root == places.root).cloned().collect();
+        let mut trees: Vec<PathBuf> = paths.extra.iter().filter(|_| root == paths.root).cloned().collect();
         trees.push(root.to_owned());
         trees.sort();
         trees.dedup_by(|inner, outer| inner.starts_with(outer));
-        let folder = places.project.join("checkpoints");
-        let tag = if root == places.root {
+        let folder = paths.project.join("checkpoints");
+        let tag = if root == paths.root {
             "main".to_owned()
         } else {
             format!("{:.12}", blake3::hash(root.as_os_str().as_bytes()).to_hex().as_str())
@@ -48,8 +48,8 @@ impl Terms {
             settings: config.settings.checkpoints.clone(),
             root: root.to_owned(),
             trees,
-            home: places.home.clone(),
-            data: places.data.clone(),
+            home: paths.home.clone(),
+            data: paths.data.clone(),
             ledger: folder.join(format!("{session}.{tag}.jsonl")),
             stamps: folder.join(format!("{tag}.stamps")),
             folder,

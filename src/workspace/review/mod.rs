@@ -27,7 +27,7 @@ struct Proposed {
 }
 
 /// What became of one file.
-pub struct Landed {
+pub struct WriteResult {
     pub path: PathBuf,
     /// `Done` if any of it was written, `Denied` if all was rejected.
     pub outcome: Outcome,
@@ -47,9 +47,9 @@ pub struct Landed {
 impl Review {
     /// Successive changes of one path are joined into one file.
     pub fn new(changes: Vec<FileChange>, root: &Path) -> Self {
-        let (mut joined, mut places) = (Vec::<FileChange>::new(), HashMap::new());
+        let (mut joined, mut paths) = (Vec::<FileChange>::new(), HashMap::new());
         for change in changes {
-            match *places.entry(change.path.clone()).or_insert(joined.len()) {
+            match *paths.entry(change.path.clone()).or_insert(joined.len()) {
                 place if place < joined.len() => joined[place].after = change.after,
                 _ => joined.push(change),
             }
@@ -79,7 +79,7 @@ impl Review {
     }
 
     /// Writes what was shown and not rejected, and records it for undo. Answers for each file, in order.
-    pub fn land(self, rejected: &[Rejection], checkpoints: &Checkpoints, turn: Seq) -> Vec<Landed> {
+    pub fn land(self, rejected: &[Rejection], checkpoints: &Checkpoints, turn: Seq) -> Vec<WriteResult> {
         let mut by_file = vec![Vec::new(); self.files.len()];
         for rejection in rejected.iter().filter(|rejection| rejection.file < self.files.len()) {
             by_file[rejection.file].push(rejection);
@@ -144,9 +144,9 @@ impl Proposed {
         outcome: Option<Result<(&FileChange, Option<String>), String>>,
         rejected: &[&Rejection],
         root: &Path,
-    ) -> Landed {
+    ) -> WriteResult {
         let Comparison { change: proposed, diff: shown, .. } = &self.shown;
-        let mut landed = Landed {
+        let mut landed = WriteResult {
             path: proposed.path.clone(),
             outcome: Outcome::Denied,
             in_part: false,

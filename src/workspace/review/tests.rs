@@ -5,26 +5,26 @@ use crate::config::Config;
 use crate::protocol::SessionId;
 use crate::workspace::file_node;
 
-struct Desk {
+struct ToolContext {
     _folder: tempfile::TempDir,
     config: Config,
 }
 
-impl Desk {
+impl ToolContext {
     fn new(files: &[(&str, &[u8])]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let config = Config::for_test(folder.path());
-        files.iter().for_each(|(name, bytes)| fs::write(config.places.root.join(name), bytes).unwrap());
+        files.iter().for_each(|(name, bytes)| fs::write(config.paths.root.join(name), bytes).unwrap());
         Self { _folder: folder, config }
     }
 
     fn node(&self, name: &str) -> Node {
-        read_node(&self.config.places.root.join(name), u64::MAX).unwrap()
+        read_node(&self.config.paths.root.join(name), u64::MAX).unwrap()
     }
 
     /// Changes to names that start with `g` are one group.
     fn review(&self, changes: &[(&str, Node)]) -> Review {
-        let root = &self.config.places.root;
+        let root = &self.config.paths.root;
         let change = |(name, after): &(&str, Node)| {
             let group = name.starts_with('g').then(|| "group".to_owned());
             FileChange { path: root.join(name), before: self.node(name), after: after.clone(), group }
@@ -32,10 +32,10 @@ impl Desk {
         Review::new(changes.iter().map(change).collect(), root)
     }
 
-    fn land(&self, review: Review, rejected: &[(usize, Option<usize>)]) -> Vec<Landed> {
+    fn land(&self, review: Review, rejected: &[(usize, Option<usize>)]) -> Vec<WriteResult> {
         let rejection =
             |&(file, hunk): &(usize, Option<usize>)| Rejection { file, hunk, comment: Some("not this".into()) };
-        let checkpoints = Checkpoints::open(&self.config, &self.config.places.root, &SessionId::new("s"));
+        let checkpoints = Checkpoints::open(&self.config, &self.config.paths.root, &SessionId::new("s"));
         review.land(&rejected.iter().map(rejection).collect::<Vec<_>>(), &checkpoints, 1)
     }
 }
@@ -43,45 +43,48 @@ impl Desk {
 #[test]
 fn the_model_is_told_what_was_rejected_and_why() {
     let text = |top: &str, end: &str| format!("{top}\n{}{end}\n", "keep\n".repeat(10));
-    let desk = Desk::new(&[("f", text("a", "z").as_bytes())]);
-    let review =
-        desk.review(&[("f", file_node(text("b", "z"))), ("new", file_node("x\n")), ("f", file_node(text("b", "y")))]);
-    let landed = desk.land(review, &[(0, Some(1)), (1, Some(0))]);
-    assert_eq!((desk.node("f"), desk.node("new")), (file_node(text("b", "z")), Node::Absent));
+    let context = ToolContext::new(&[("f", text("a", "z").as_bytes())]);
+    let review = context.review(&[
+        ("f", file_node(text("b", "z"))),
+        ("new", file_node("x\n")),
+        ("f", file_node(text("b", "y"))),
+    ]);
+    let landed = context.land(review, &[(0, Some(1)), (1, Some(0))]);
+    assert_eq!((context.node("f"), context.node("new")), (file_node(text("b", "z")), Node::Absent));
     assert_eq!((landed[0].outcome, landed[0].in_part, landed[1].outcome), (Outcome::Done, true, Outcome::Denied));
     assert!(landed[0].text.ends_with("-z\n+y\nThe user's comment: not this"), "{}", landed[0].text);
 }
 
 #[test]
 fn a_revised_proposal_keeps_the_style_of_the_file() {
-    let desk = Desk::new(&[("f", b"n=1\r\n# M\xfcller\r\n")]);
-    let mut review = desk.review(&[("f", file_node(b"n=2\r\n# M\xfcller\r\n"))]);
+    let context = ToolContext::new(&[("f", b"n=1\r\n# M\xfcller\r\n")]);
+    let mut review = context.review(&[("f", file_node(b"n=2\r\n# M\xfcller\r\n"))]);
     assert!(
         matches!(review.preview(None), Preview::Changes { proposals, .. } if proposals == [Some("n=2\n# Müller\n".into())])
     );
     assert!(review.revise(0, "n=🙂\n").is_err());
     review.revise(0, "n=3\n# Müller\n").unwrap();
-    assert!(desk.land(review, &[])[0].text.contains("-n=2\n+n=3\n"));
-    assert_eq!(desk.node("f"), file_node(b"n=3\r\n# M\xfcller\r\n"));
+    assert!(context.land(review, &[])[0].text.contains("-n=2\n+n=3\n"));
+    assert_eq!(context.node("f"), file_node(b"n=3\r\n# M\xfcller\r\n"));
 }
 
 #[test]
 fn a_file_that_changed_since_the_preview_is_not_written() {
-    let desk = Desk::new(&[("f", b"old\n")]);
-    let review = desk.review(&["f", "new", "other"].map(|name| (name, file_node("theirs\n"))));
+    let context = ToolContext::new(&[("f", b"old\n")]);
+    let review = context.review(&["f", "new", "other"].map(|name| (name, file_node("theirs\n"))));
     for name in ["f", "new"] {
-        fs::write(desk.config.places.root.join(name), "old\nmine\n").unwrap();
+        fs::write(context.config.paths.root.join(name), "old\nmine\n").unwrap();
     }
-    let landed = desk.land(review, &[]);
+    let landed = context.land(review, &[]);
     assert_eq!([0, 1, 2].map(|file| landed[file].outcome), [Outcome::Failed, Outcome::Failed, Outcome::Done]);
     assert!(landed[0].text.contains("+mine"));
-    assert_eq!([desk.node("f"), desk.node("new")], [file_node("old\nmine\n"), file_node("old\nmine\n")]);
+    assert_eq!([context.node("f"), context.node("new")], [file_node("old\nmine\n"), file_node("old\nmine\n")]);
 }
 
 #[test]
 fn a_tried_command_leaves_no_trace_of_what_was_rejected() {
     let (folder, link) = (Node::Folder { mode: 0o750 }, Node::Link { target: "x".into() });
-    let desk = Desk::new(&[("old", b"x")]);
+    let context = ToolContext::new(&[("old", b"x")]);
     let changes = [
         ("d/f", file_node("x")),
         ("g1", file_node("x")),
@@ -91,8 +94,8 @@ fn a_tried_command_leaves_no_trace_of_what_was_rejected() {
         ("e", folder),
         ("old", Node::Absent),
     ];
-    desk.land(desk.review(&changes), &[(0, None), (1, None)]);
+    context.land(context.review(&changes), &[(0, None), (1, None)]);
     for (number, (name, after)) in changes.into_iter().enumerate() {
-        assert_eq!(desk.node(name), if number < 4 { Node::Absent } else { after }, "{name}");
+        assert_eq!(context.node(name), if number < 4 { Node::Absent } else { after }, "{name}");
     }
 }

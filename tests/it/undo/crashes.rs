@@ -37,7 +37,6 @@ fn run_and_kill(scene: &Scene, provider: &Provider, arguments: &[&str], mut allo
             _ => Err(std::io::Error::last_os_error()),
         })
     };
-    #[expect(clippy::zombie_processes, reason = "the loop below waits for it")]
     let process = command.spawn().unwrap().id().cast_signed();
     let options = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_EXITKILL;
     loop {

@@ -34,9 +34,9 @@ impl Bench {
             is_demo: false,
             modes: vec![Mode::Default, Mode::AcceptEdits, Mode::Plan],
             default_mode: Mode::Default,
-            cwd: look.config.places.cwd.clone(),
-            root: look.config.places.root.clone(),
-            home: look.config.places.home.clone(),
+            cwd: look.config.paths.cwd.clone(),
+            root: look.config.paths.root.clone(),
+            home: look.config.paths.home.clone(),
             max_turns: look.config.settings.max_turns,
             max_budget_usd: None,
             tools: look.config.tools.kinds(),
@@ -335,16 +335,17 @@ fn tasks_completed_in_this_session_still_count_after_a_look_at_another_agent() {
 
 #[test]
 fn a_listing_makes_way_for_the_review_of_a_merge() {
-    let offer = Offer { key: 'm', label: "merge".into(), draft: None, act: Act::Merge { worktree: "w".into() } };
+    let offer =
+        RowOption { key: 'm', label: "merge".into(), draft: None, act: RowAction::Merge { worktree: "w".into() } };
     let report = Report { rows: vec![Row { offers: vec![offer], ..Row::new("", "w", "") }], ..Report::default() };
     let mut bench = Bench::new(80, 24);
     bench.typing("/agents\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report))).typing("m\r");
-    assert!(bench.app.modals.is_empty() && matches!(bench.tasks.last(), Some(Task::Fetch(_, Query::Act { .. }))));
+    assert!(bench.app.modals.is_empty() && matches!(bench.tasks.last(), Some(Task::Fetch(_, Query::RowAction { .. }))));
 }
 
 #[test]
 fn a_report_opens_details_and_takes_offers() {
-    let offer = Offer { key: 'e', label: "edit".into(), draft: Some("old".into()), act: Act::EditSummary };
+    let offer = RowOption { key: 'e', label: "edit".into(), draft: Some("old".into()), act: RowAction::EditSummary };
     let row = Row {
         detail: Some("the detail".into()),
         offers: vec![offer],
@@ -357,7 +358,7 @@ fn a_report_opens_details_and_takes_offers() {
     bench.typing("/context\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report)));
     assert!(bench.screen().contains("› Summary  ████████░░░░░░░░ 1k") && !bench.screen().contains("the detail"));
     assert!(bench.typing("\r").screen().contains("the detail"));
-    let acted = Query::Act { act: Act::EditSummary, text: Some("older".into()) };
+    let acted = Query::RowAction { act: RowAction::EditSummary, text: Some("older".into()) };
     assert!(matches!(bench.typing("e\rer\r").tasks.last(), Some(Task::Fetch(_, query)) if *query == acted));
 }
 

@@ -144,10 +144,10 @@ impl Text {
         Some(if around { start..end + 1 } else { start + 1..end })
     }
 
-    /// The first `sought` among `places` that does not pair with an `other` before it.
-    fn unmatched(&self, mut places: impl Iterator<Item = usize>, sought: char, other: char) -> Option<usize> {
+    /// The first `sought` among `paths` that does not pair with an `other` before it.
+    fn unmatched(&self, mut paths: impl Iterator<Item = usize>, sought: char, other: char) -> Option<usize> {
         let mut depth = 0;
-        places.find(|place| {
+        paths.find(|place| {
             let c = self.chars[*place];
             depth += if c == sought { -1 } else { i32::from(c == other) };
             depth < 0

@@ -35,7 +35,7 @@ impl Project {
         let folder = tempfile::tempdir().unwrap();
         let mut config = Config::for_test(folder.path());
         adjust(&mut config);
-        let checkpoints = Checkpoints::open(&config, &config.places.root, &SessionId::new("one"));
+        let checkpoints = Checkpoints::open(&config, &config.paths.root, &SessionId::new("one"));
         let project = Self { _folder: folder, config, checkpoints };
         project.user(set_up);
         project
@@ -43,11 +43,11 @@ impl Project {
 
     /// As another process would.
     fn open(&self, session: &str) -> Arc<Checkpoints> {
-        Checkpoints::open(&self.config, &self.config.places.root, &SessionId::new(session))
+        Checkpoints::open(&self.config, &self.config.paths.root, &SessionId::new(session))
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.config.places.root.join(name)
+        self.config.paths.root.join(name)
     }
 
     fn user(&self, script: &str) {
@@ -56,7 +56,7 @@ impl Project {
 
     fn output(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", script]).current_dir(self.path("")).env("HOME", &self.config.places.home);
+        shell.args(["-ec", script]).current_dir(self.path("")).env("HOME", &self.config.paths.home);
         shell.envs(
             ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"].map(|it| (format!("GIT_{it}"), "t")),
         );
@@ -74,7 +74,7 @@ impl Project {
     fn tool(&self, turn: Seq, name: &str, text: &str) -> Option<String> {
         let before = read_node(&self.path(name), u64::MAX).unwrap();
         let change = FileChange { path: self.path(name), before, after: file_node(text), group: None };
-        let landed = Review::new(vec![change], &self.config.places.root).land(&[], &self.checkpoints, turn).remove(0);
+        let landed = Review::new(vec![change], &self.config.paths.root).land(&[], &self.checkpoints, turn).remove(0);
         assert_eq!(landed.outcome, Outcome::Done, "{}", landed.text);
         landed.warning
     }
@@ -101,7 +101,7 @@ impl Project {
     }
 
     fn files(&self) -> BTreeMap<PathBuf, Node> {
-        let (mut files, mut folders) = (BTreeMap::new(), vec![self.config.places.root.clone()]);
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.config.paths.root.clone()]);
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
                 let node = read_node(&path, u64::MAX).unwrap();

@@ -164,7 +164,7 @@ fn what_is_beyond_a_limit_is_named_and_left_alone() {
 
 #[test]
 fn a_home_folder_is_covered_without_its_hidden_files() {
-    let project = Project::with("mkdir .ssh", |config| config.places.root = config.places.home.clone());
+    let project = Project::with("mkdir .ssh", |config| config.paths.root = config.paths.home.clone());
     let recorded = project.command(1, "echo x | tee notes .ssh/key");
     assert_eq!(names(&recorded), ["notes"]);
     assert!(recorded.warnings[0].contains("home folder"));
@@ -173,7 +173,7 @@ fn a_home_folder_is_covered_without_its_hidden_files() {
 #[test]
 fn added_folders_are_covered() {
     let project =
-        Project::with("mkdir ../more", |config| config.places.extra = vec![config.places.root.with_file_name("more")]);
+        Project::with("mkdir ../more", |config| config.paths.extra = vec![config.paths.root.with_file_name("more")]);
     project.command(1, "echo x > ../more/f");
     project.restore(Restore::Undo);
     assert_eq!(project.text("../more/f"), "absent");

@@ -121,7 +121,7 @@ fn a_command_cut_short_by_a_kill_is_undone_as_far_as_it_was_seen() {
 fn a_fork_has_a_history_of_its_own() {
     let project = Project::new("");
     project.tool(1, "a", "x");
-    Checkpoints::fork(&project.config, &project.config.places.root, &SessionId::new("one"), &SessionId::new("two"))
+    Checkpoints::fork(&project.config, &project.config.paths.root, &SessionId::new("one"), &SessionId::new("two"))
         .unwrap();
     project.tool(2, "b", "y");
     project.open("two").restore(&Restore::Undo, &[]).unwrap();

@@ -16,19 +16,19 @@ use crate::view::AgentState;
 /// A subscriber that is further behind than this starts again from the log.
 const BACKLOG: usize = 1_024;
 
-pub struct Hub {
+pub struct EventBus {
     /// What was found at the start, for every new subscriber.
-    pub greetings: Mutex<Vec<Notice>>,
+    pub sticky_notices: Mutex<Vec<Notice>>,
     /// Cancelled once every agent has stopped, which ends the subscriptions.
     pub ended: CancellationToken,
     sender: broadcast::Sender<Event>,
     agents: Mutex<BTreeMap<AgentId, AgentState>>,
 }
 
-impl Hub {
-    pub fn new(greetings: Vec<Notice>) -> Self {
+impl EventBus {
+    pub fn new(sticky_notices: Vec<Notice>) -> Self {
         Self {
-            greetings: Mutex::new(greetings),
+            sticky_notices: Mutex::new(sticky_notices),
             sender: broadcast::Sender::new(BACKLOG),
             agents: Mutex::default(),
             ended: CancellationToken::new(),
@@ -36,9 +36,9 @@ impl Hub {
     }
 
     /// For a finding of the background, which may come before anybody has subscribed.
-    pub fn greet(&self, notice: Notice) {
-        let mut greetings = lock(&self.greetings);
-        greetings.push(notice.clone());
+    pub fn publish_sticky(&self, notice: Notice) {
+        let mut sticky_notices = lock(&self.sticky_notices);
+        sticky_notices.push(notice.clone());
         self.live(&AgentId::lead(), Live::Notice(notice));
     }
 
@@ -47,14 +47,14 @@ impl Hub {
     }
 
     /// Makes known an agent whose log may hold entries already.
-    pub fn admit(&self, agent: &AgentId, state: &State) {
+    pub fn register(&self, agent: &AgentId, state: &State) {
         let mut agents = lock(&self.agents);
         let present = agents.entry(agent.clone()).or_default();
         (present.last_seq, present.spend) = (state.last_seq, state.spend);
     }
 
     /// Reserves a name such as `explore-2` that no agent of the session has had.
-    pub fn admit_new(&self, stem: &str) -> AgentId {
+    pub fn register_new(&self, stem: &str) -> AgentId {
         let mut agents = lock(&self.agents);
         let names = (1..=agents.len()).map(|number| AgentId::new(format!("{stem}-{number}")));
         let name = names.into_iter().find(|name| !agents.contains_key(name));
@@ -82,7 +82,7 @@ impl Hub {
     }
 }
 
-impl Publisher for Hub {
+impl Publisher for EventBus {
     fn publish(&self, event: Event) {
         let mut agents = lock(&self.agents);
         agents.entry(event.agent.clone()).or_default().apply(&event.body, Instant::now());

@@ -12,9 +12,9 @@ const FORMAT_VERSION: u32 = 1;
 const MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
-pub struct Chronicle(PathBuf);
+pub struct ProjectEventLog(PathBuf);
 
-impl Chronicle {
+impl ProjectEventLog {
     pub fn of(project: &Path) -> Self {
         Self(project.join("events.jsonl"))
     }

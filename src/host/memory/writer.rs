@@ -6,22 +6,22 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 
 use crate::memory::Writer;
-use crate::protocol::{Message, Meter, ModelName, ModelRequest, Spend};
+use crate::protocol::{Message, ModelName, ModelRequest, RequestMetrics, Spend};
 use crate::provider::Models;
 use crate::sys::lock;
 
 /// More of one day would cost more and tell no more.
 const MAX_MATERIAL_BYTES: u64 = 60_000;
 
-pub struct Scribe {
+pub struct DigestWriter {
     models: Arc<Models>,
     model: ModelName,
     /// In US dollars.
     budget: Option<f64>,
-    meters: Mutex<Vec<Meter>>,
+    meters: Mutex<Vec<RequestMetrics>>,
 }
 
-impl Scribe {
+impl DigestWriter {
     pub fn new(models: Arc<Models>, model: ModelName, budget: Option<f64>) -> Self {
         Self { models, model, budget, meters: Mutex::default() }
     }
@@ -32,7 +32,7 @@ impl Scribe {
         spend
     }
 
-    pub(super) fn meters(&self) -> Vec<Meter> {
+    pub(super) fn meters(&self) -> Vec<RequestMetrics> {
         lock(&self.meters).clone()
     }
 
@@ -42,7 +42,7 @@ impl Scribe {
 }
 
 #[async_trait]
-impl Writer for Scribe {
+impl Writer for DigestWriter {
     /// A third of the window, at three bytes a token.
     fn room(&self) -> usize {
         self.window().min(MAX_MATERIAL_BYTES) as usize

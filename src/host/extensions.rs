@@ -8,13 +8,13 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::hub::Hub;
+use super::bus::EventBus;
 use crate::agent::ActiveGuards;
-use crate::config::{Config, Places};
-use crate::context::{ContextSource, Expansion, Instructions, Situation};
+use crate::config::{Config, Paths};
+use crate::context::{ContextQuery, ContextSource, Expansion, Instructions};
 use crate::mcp::{Servers, SignIn};
 use crate::policy::Policy;
-use crate::protocol::{CustomCommand, Input, Notice, Record, Report, Row, Terms, Tone};
+use crate::protocol::{CustomCommand, Input, Notice, Record, Report, Row, SkillOverrides, Tone};
 use crate::skills::Skills;
 use crate::sys::{self, browser, lock, text};
 use crate::tools::names::SKILL;
@@ -22,48 +22,48 @@ use crate::tools::{self, Tool, ToolSource};
 
 const INIT_PROMPT: &str = include_str!("../../assets/prompts/init.md");
 
-pub struct Knowledge {
+pub struct Extensions {
     pub instructions: Arc<Instructions>,
     pub servers: Arc<Servers>,
     config: Arc<Config>,
     policy: Arc<Policy>,
     /// Read anew for each session.
     skills: Mutex<Arc<OnceCell<Arc<Skills>>>>,
-    pub crier: Crier,
+    pub notice_sender: NoticeSender,
 }
 
 /// Takes notices to the session that is open. Servers outlive sessions.
 #[derive(Clone, Default)]
-pub struct Crier(Arc<Mutex<Weak<Hub>>>);
+pub struct NoticeSender(Arc<Mutex<Weak<EventBus>>>);
 
-impl Crier {
+impl NoticeSender {
     pub fn tell(&self, notice: Notice) {
-        if let Some(hub) = lock(&self.0).upgrade() {
-            hub.greet(notice);
+        if let Some(bus) = lock(&self.0).upgrade() {
+            bus.publish_sticky(notice);
         }
     }
 }
 
-impl Knowledge {
+impl Extensions {
     pub fn new(config: &Arc<Config>, policy: &Arc<Policy>, key_variables: Vec<String>) -> Arc<Self> {
-        let crier = Crier::default();
-        let for_servers = crier.clone();
+        let notice_sender = NoticeSender::default();
+        let for_servers = notice_sender.clone();
         Arc::new(Self {
             instructions: Arc::new(Instructions::new(config.clone(), policy.clone())),
             servers: Arc::new(Servers::new(config.clone(), key_variables, move |notice| for_servers.tell(notice))),
             config: config.clone(),
             policy: policy.clone(),
             skills: Mutex::default(),
-            crier,
+            notice_sender,
         })
     }
 
     /// Starts reading and connecting in the background, for a session that has just opened.
-    pub fn open(self: &Arc<Self>, hub: &Arc<Hub>) {
-        *lock(&self.crier.0) = Arc::downgrade(hub);
+    pub fn open(self: &Arc<Self>, bus: &Arc<EventBus>) {
+        *lock(&self.notice_sender.0) = Arc::downgrade(bus);
         *lock(&self.skills) = Arc::default();
-        let knowledge = self.clone();
-        tokio::spawn(async move { knowledge.skills().await });
+        let extensions = self.clone();
+        tokio::spawn(async move { extensions.skills().await });
     }
 
     async fn skills(&self) -> Arc<Skills> {
@@ -94,7 +94,7 @@ impl Knowledge {
         let line =
             sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}")).map(Notice::info);
         let notices = line.into_iter().chain(warnings).chain(skills.problems.iter().map(Notice::warning));
-        notices.for_each(|notice| self.crier.tell(notice));
+        notices.for_each(|notice| self.notice_sender.tell(notice));
         Arc::new(skills)
     }
 
@@ -121,7 +121,7 @@ impl Knowledge {
     }
 
     pub async fn skills_report(&self) -> Report {
-        self.skills().await.report(&self.config.places)
+        self.skills().await.report(&self.config.paths)
     }
 
     pub async fn reconnect(&self, name: &str) -> Result<String> {
@@ -131,12 +131,12 @@ impl Knowledge {
 
     /// Returns once the browser has been sent off. A notice tells how it ends.
     pub async fn sign_in(&self, name: &str) -> Result<String> {
-        let (server, crier) = (self.servers.named(name).await?.clone(), self.crier.clone());
+        let (server, notice_sender) = (self.servers.named(name).await?.clone(), self.notice_sender.clone());
         let sign_in = SignIn::begin(&server.definition, &self.config).await?;
-        crier.tell(Notice::info(format!("If no browser opens, sign in to {name} at {}", sign_in.page())));
+        notice_sender.tell(Notice::info(format!("If no browser opens, sign in to {name} at {}", sign_in.page())));
         browser::open(sign_in.page(), &self.config.env);
         tokio::spawn(async move {
-            crier.tell(match sign_in.finish().await.inspect(|()| server.reconnect()) {
+            notice_sender.tell(match sign_in.finish().await.inspect(|()| server.reconnect()) {
                 Ok(()) => Notice::info(format!("Signed in to {}.", server.name())),
                 Err(error) => Notice::error(format!("Cannot sign in to {}: {error:#}", server.name())),
             });
@@ -161,9 +161,9 @@ fn load_skills(config: &Config, policy: &Policy) -> Skills {
 }
 
 #[async_trait]
-impl ContextSource for Knowledge {
-    async fn gather(&self, situation: &Situation) -> Vec<Record> {
-        if !situation.fresh {
+impl ContextSource for Extensions {
+    async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
+        if !query.fresh {
             return Vec::new();
         }
         let skills = self.skills().await;
@@ -175,28 +175,28 @@ impl ContextSource for Knowledge {
             let advice = server.state().catalog.instructions.clone()?;
             Some((format!("MCP server {}", server.name()), format!("The server says this of its tools:\n{advice}")))
         });
-        listing.into_iter().chain(advice).filter_map(|(name, text)| situation.say_if_new(&name, &text)).collect()
+        listing.into_iter().chain(advice).filter_map(|(name, text)| query.say_if_new(&name, &text)).collect()
     }
 
-    async fn expand(&self, prompt: &str, _: &Places) -> Result<Vec<Expansion>> {
+    async fn expand(&self, prompt: &str, _: &Paths) -> Result<Vec<Expansion>> {
         let Some(command) = prompt.trim_end().strip_prefix('/') else { return Ok(Vec::new()) };
         let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-        let ((text, images), terms) = match self.skills().await.find(name).filter(|skill| skill.for_user) {
-            Some(skill) => ((skill.instructions(arguments), Vec::new()), skill.terms()),
-            None if name == "init" => ((INIT_PROMPT.to_owned(), Vec::new()), Terms::default()),
+        let ((text, images), overrides) = match self.skills().await.find(name).filter(|skill| skill.for_user) {
+            Some(skill) => ((skill.instructions(arguments), Vec::new()), skill.overrides()),
+            None if name == "init" => ((INIT_PROMPT.to_owned(), Vec::new()), SkillOverrides::default()),
             None => match self.prompt_of_server(name, arguments).await {
-                Some(content) => (content.with_context(|| format!("/{name}"))?, Terms::default()),
+                Some(content) => (content.with_context(|| format!("/{name}"))?, SkillOverrides::default()),
                 None => return Ok(Vec::new()),
             },
         };
         let text = format!("The user's command /{name} stands for this request:\n\n{text}");
         let input = Input { images, ..Input::context(format!("/{name}"), text) };
-        Ok(vec![Expansion::Record(Record::Input { input, queued: None }), Expansion::Overrides(terms)])
+        Ok(vec![Expansion::Record(Record::Input { input, queued: None }), Expansion::Overrides(overrides)])
     }
 }
 
 #[async_trait]
-impl ToolSource for Knowledge {
+impl ToolSource for Extensions {
     async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
         let has_skills = self.skills().await.for_model().next().is_some();
         self.find(SKILL).filter(|_| has_skills).into_iter().collect()

@@ -5,43 +5,43 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use super::agents::{Colleague, Crew};
+use super::agents::{AgentSupervisor, TeamHandle};
 use super::mentions::Mentions;
 use super::project::{Audience, Project};
 use super::restore::RestoreNews;
-use crate::agent::{Child, Profile, Seat, Services};
+use crate::agent::{Child, CurrentCheckout, Profile, Services};
 use crate::context::{ContextSource, Reminders};
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Mode, ToolSpec};
 use crate::sandbox::Runner;
 use crate::sys::lock;
-use crate::tools::{self, Admits, Arguments, Jobs, Prepared, Scope, Tool, ToolServices, ToolSource, Toolbox};
+use crate::tools::{self, Arguments, Jobs, Prepared, Scope, Tool, ToolFilter, ToolServices, ToolSource, Toolbox};
 use crate::workspace::Checkpoints;
 
-pub struct Outfit {
+pub struct AgentSpec {
     pub id: AgentId,
-    pub seat: Seat,
+    pub current_checkout: CurrentCheckout,
     pub runner: Arc<dyn Runner>,
-    pub admits: Admits,
+    pub tool_filter: ToolFilter,
     pub max_turns: u32,
     pub child: Option<Child>,
 }
 
 impl Project {
-    pub(super) fn outfit(
+    pub(super) fn profile_for(
         &self,
-        crew: &Arc<Crew>,
+        supervisor: &Arc<AgentSupervisor>,
         services: &Services,
-        Outfit { id, seat, runner, admits, max_turns, child }: Outfit,
+        AgentSpec { id, current_checkout, runner, tool_filter, max_turns, child }: AgentSpec,
     ) -> Profile {
         let (confinement, jobs) = (runner.confinement(), services.jobs.clone());
-        let bash = SeatedBash {
+        let bash = CheckoutBash {
             agent: id.clone(),
             runner,
             jobs: jobs.clone(),
             policy: self.policy.clone(),
             env_file: services.folder.env_file(),
-            seat: seat.clone(),
+            current_checkout: current_checkout.clone(),
             current: Mutex::default(),
         };
         let tools = tools::built_in(&ToolServices {
@@ -49,20 +49,24 @@ impl Project {
             clock: self.clock.clone(),
             policy: self.policy.clone(),
             jobs,
-            team: Arc::new(Colleague { crew: crew.clone(), me: id.clone() }),
+            team: Arc::new(TeamHandle { supervisor: supervisor.clone(), me: id.clone() }),
             shell: Arc::new(bash),
         });
-        let toolbox =
-            Toolbox { tools, sources: self.tool_sources(admits.clone()), admits, policy: self.policy.clone() };
-        let sources = self.sources(services, &seat.get().checkpoints);
+        let toolbox = Toolbox {
+            tools,
+            sources: self.tool_sources(tool_filter.clone()),
+            tool_filter,
+            policy: self.policy.clone(),
+        };
+        let sources = self.sources(services, &current_checkout.get().checkpoints);
         let reviews_by_default = match self.config.settings.permissions.mode {
             None | Some(Mode::Plan) => self.audience == Audience::Person && self.interface_mode() == Mode::Review,
             Some(mode) => mode == Mode::Review,
         };
-        Profile { reviews_by_default, sources, id, seat, toolbox, confinement, max_turns, child }
+        Profile { reviews_by_default, sources, id, current_checkout, toolbox, confinement, max_turns, child }
     }
 
-    pub(super) fn enabled_tools(&self) -> Admits {
+    pub(super) fn enabled_tools(&self) -> ToolFilter {
         let disabled = self.config.settings.tools.disabled.clone();
         // As in rules, `mcp__server` and `mcp__server__*` stand for all the tools of that server.
         let covers = |off: &str, name: &str| {
@@ -72,15 +76,16 @@ impl Project {
         Arc::new(move |name| !disabled.iter().any(|off| covers(off, name)))
     }
 
-    fn tool_sources(&self, admits: Admits) -> Vec<Arc<dyn ToolSource>> {
-        let mcp = tools::McpTools { servers: self.knowledge.servers.clone(), policy: self.policy.clone(), admits };
-        vec![self.memory.clone(), self.knowledge.clone(), Arc::new(mcp)]
+    fn tool_sources(&self, tool_filter: ToolFilter) -> Vec<Arc<dyn ToolSource>> {
+        let mcp =
+            tools::McpTools { servers: self.extensions.servers.clone(), policy: self.policy.clone(), tool_filter };
+        vec![self.memory.clone(), self.extensions.clone(), Arc::new(mcp)]
     }
 
     fn sources(&self, services: &Services, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
         vec![
-            self.knowledge.instructions.clone(),
-            self.knowledge.clone(),
+            self.extensions.instructions.clone(),
+            self.extensions.clone(),
             Arc::new(Mentions),
             Arc::new(RestoreNews { checkpoints: checkpoints.clone(), folder: services.folder.clone() }),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
@@ -89,28 +94,28 @@ impl Project {
 }
 
 /// A shell that starts afresh when its agent moves into a worktree or out of one, so that it cannot stay behind.
-struct SeatedBash {
+struct CheckoutBash {
     agent: AgentId,
     runner: Arc<dyn Runner>,
     jobs: Arc<Jobs>,
     policy: Arc<Policy>,
     env_file: PathBuf,
-    seat: Seat,
+    current_checkout: CurrentCheckout,
     current: Mutex<Option<(PathBuf, tools::Bash)>>,
 }
 
-impl SeatedBash {
+impl CheckoutBash {
     fn bash(&self) -> tools::Bash {
-        let (site, mut current) = (self.seat.get(), lock(&self.current));
-        current.take_if(|(root, _)| *root != site.places.root);
+        let (checkout, mut current) = (self.current_checkout.get(), lock(&self.current));
+        current.take_if(|(root, _)| *root != checkout.paths.root);
         let fresh = || {
             (
-                site.places.root.clone(),
+                checkout.paths.root.clone(),
                 tools::Bash::new(
                     self.agent.clone(),
                     self.runner.clone(),
                     self.jobs.clone(),
-                    site.checkpoints.clone(),
+                    checkout.checkpoints.clone(),
                     self.policy.clone(),
                     self.env_file.clone(),
                 ),
@@ -121,7 +126,7 @@ impl SeatedBash {
 }
 
 #[async_trait]
-impl Tool for SeatedBash {
+impl Tool for CheckoutBash {
     fn spec(&self) -> ToolSpec {
         self.bash().spec()
     }

@@ -12,7 +12,7 @@ use crate::sys::{paths, text};
 
 /// All paths are absolute, with links resolved.
 #[derive(Clone, Debug)]
-pub struct Places {
+pub struct Paths {
     pub cwd: PathBuf,
     /// The workspace: the repository that holds `cwd`, or else `cwd` itself.
     pub root: PathBuf,
@@ -30,7 +30,7 @@ pub struct Places {
     pub temp: Arc<Temp>,
 }
 
-impl Places {
+impl Paths {
     pub fn find(cwd: &Path, env: &Env) -> anyhow::Result<Self> {
         let cwd = cwd.canonicalize().with_context(|| format!("cannot open the folder {}", cwd.display()))?;
         let absolute = |name: &str| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
