@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::protocol::{AgentId, ChangeKind, Record, Restore, RestorePlan, RestoredFile, Seq, SessionId, Source};
 use crate::session::Sessions;
 use crate::sys::{paths, text};
-use crate::workspace::Checkpoints;
+use crate::workspace::{Checkpoints, DISCARD_NOTE};
 
 const PROMPT_CHARS: usize = 60;
 
@@ -37,7 +37,7 @@ pub struct Flags {
 
 #[derive(Debug, clap::Args)]
 pub struct UndoFlags {
-    /// If the last turn changed nothing, undo the last one that did
+    /// If the last turn changed nothing that can be undone, undo the last one that did
     #[arg(long)]
     earlier: bool,
 
@@ -70,6 +70,11 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     let last_turn = last_turn.filter(|since| flags.all && *restore == Restore::Undo && has_files(since));
     let restore = last_turn.as_ref().unwrap_or(restore);
     let mut plan = checkpoints.plan(restore)?;
+    while may_go_earlier && !flags.dry_run && is_unrecorded(&plan) {
+        // This changes no file, and marks the turn as undone.
+        checkpoints.restore(restore, &[])?;
+        plan = checkpoints.plan(restore)?;
+    }
     let prompt = prompts.iter().rfind(|(turn, _)| Some(*turn) <= plan.turn).map(|(_, prompt)| prompt.as_str());
     let turn = prompt.map_or_else(|| "the last turn".to_owned(), |prompt| format!("the turn \"{prompt}\""));
     // There is no preview here, and a script that undoes a failed run must not lose the good one before it.
@@ -86,6 +91,7 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
         )
         .into());
     }
+    let is_beyond_reach = is_unrecorded(&plan);
     let mut leave_out = Vec::new();
     for written in &flags.leave_out {
         // Listings name files from the root, and a shell completes them from the working directory.
@@ -99,13 +105,14 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     leave_out.extend(unselected.iter().map(|file| file.diff.path.clone()));
     let blocked = plan.files.iter().any(|file| file.conflict.is_some());
     let is_all_left_out = plan.files.is_empty() && !unselected.is_empty();
-    let applied = !blocked && !is_all_left_out && !flags.dry_run;
+    let fails = blocked || is_all_left_out || is_beyond_reach;
+    let applied = !fails && !flags.dry_run;
     if applied {
         plan = checkpoints.restore(restore, &leave_out)?;
     }
     if flags.json {
         print::json(&as_json(&plan, &unselected, prompt, applied))?;
-        return Ok((blocked || is_all_left_out).into());
+        return Ok(fails.into());
     }
     print::table(&plan.files.iter().map(|file| row(file, applied)).collect::<Vec<_>>())?;
     for file in &unselected {
@@ -114,6 +121,10 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     }
     for gap in &plan.not_covered {
         print::line(&format!("Not recorded, and so left as it is: {gap}"))?;
+    }
+    if is_beyond_reach {
+        let advice = "`longrein undo --earlier` passes over it";
+        return Err(anyhow::anyhow!("nothing could be undone in {turn}. {advice}").into());
     }
     if is_all_left_out {
         let branch = plan.other_branch.map(|said| format!(" {said}")).unwrap_or_default();
@@ -126,13 +137,22 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
         return Err(anyhow::anyhow!("cannot restore {}, so {advice}", names.join(", ")).into());
     }
     let files = text::counted(plan.files.len(), "file");
+    let discarded = plan.files.iter().filter(|file| file.diff.notes.iter().any(|note| note == DISCARD_NOTE));
+    let discarded = discarded.count();
     print::line(&match restore {
         Restore::Redo if applied => format!("Redid the changes to {files}."),
         Restore::Redo => format!("{files} would change."),
+        _ if applied && plan.files.is_empty() => format!("No file was changed, and {turn} now counts as undone."),
+        _ if applied && discarded > 0 => format!("Undid {turn} in {files}. What filled the disk is gone for good."),
         _ if applied => format!("Undid {turn} in {files}. `longrein redo` brings the changes back."),
         _ => format!("{files} would change, to undo {turn}."),
     })?;
     Ok(0)
+}
+
+/// Whether the turn changed only what cannot be restored. A killed undo that wrote its last file has no files either.
+fn is_unrecorded(plan: &RestorePlan) -> bool {
+    plan.turn.is_some() && plan.files.is_empty() && !plan.not_covered.is_empty()
 }
 
 /// The settings as a session in the worktree `name` had them.

@@ -20,7 +20,7 @@ mod text;
 mod tried;
 mod writer;
 
-pub use checkpoints::{Checkpoints, Claim, CommandChanges, Origin, Recorded, Settled, Watch};
+pub use checkpoints::{Checkpoints, Claim, CommandChanges, DISCARD_NOTE, Origin, Recorded, Settled, Watch};
 pub use diff::{diff, unified};
 pub use merge::merge;
 pub use page::{Reading, read};

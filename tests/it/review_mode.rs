@@ -104,6 +104,15 @@ fn with_nobody_to_ask_nothing_is_kept_unless_a_rule_allows_it() {
 
 #[test]
 #[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
+fn with_nobody_to_ask_a_last_copy_stays() {
+    let scene = repository();
+    scene.file("big.csv", "1,2\n".repeat(300_000));
+    scene.run([bash("gzip -1 big.csv"), done()], &[REVIEW, "--set=checkpoints.max_file_mib=1"]).ok();
+    assert!(scene.path("big.csv.gz").exists());
+}
+
+#[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn a_jobs_changes_come_up_when_it_ends() {
     let scene = repository();
     let job = in_background(&format!("{}; sh change.sh", until_exists("build/go")));

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::git::Repository;
 use super::git_operation::{self, GitOperation};
 use super::kept::{Change, Class, Kept, Why};
+use super::last_copy::Losses;
 use super::ledger::{Line, LineNumber, Origin, Step};
 use super::restore::{History, summary_row, to_take_back};
 use super::reversal::{Attributed, Reversal, Reversed};
-use super::{Checkpoints, Claim};
+use super::{Checkpoints, Claim, some_of};
 use crate::protocol::{ChangeKind, FileDiff, Node, Rejection};
 use crate::sys::paths;
 use crate::sys::text::counted;
@@ -20,6 +21,8 @@ use crate::workspace::diff::Comparison;
 
 /// A folder that came or went with more files than this is one row.
 const MAX_LISTED_IN_FOLDER: usize = 200;
+/// A message names this many files.
+const MAX_NAMED: usize = 20;
 
 pub struct CommandChanges {
     pub command: String,
@@ -32,6 +35,8 @@ pub struct CommandChanges {
     claim: Claim,
     steps: Vec<LineNumber>,
     reversal: Reversal,
+    /// The files that stay even if they are rejected, each with the reason.
+    last_copies: BTreeMap<PathBuf, String>,
     rows: Vec<Row>,
 }
 
@@ -50,27 +55,36 @@ pub struct Settled {
     pub taken_back: BTreeSet<usize>,
     /// Rejected, but changed again since in the same place.
     pub stuck: BTreeSet<usize>,
+    /// Rejected, but left since it may be the last copy of something. Each has the reason, which starts with "it".
+    pub last_copies: BTreeMap<usize, String>,
     /// The names of the files that have none of the command's changes left.
     pub as_before: HashSet<String>,
 }
 
 impl Checkpoints {
-    /// For the end of a run with nobody to ask. Returns the names of what it took back.
+    /// For the end of a run with nobody to ask. Returns the names of what it took back, and fails if a last copy stays.
     pub fn take_back_unreviewed(self: &Arc<Self>) -> Result<Vec<String>> {
         let mut names = Vec::new();
+        let mut left = Vec::new();
         while let Some(claim) = self.claim_review(false) {
             let Some(changes) = self.command_changes(claim)? else { continue };
-            let taken_back = changes.settle(&changes.everything())?.taken_back;
-            let diffs = changes.diffs().enumerate().filter(|(row, _)| taken_back.contains(row));
-            names.extend(diffs.map(|(_, diff)| diff.path.clone()));
+            let settled = changes.settle(&changes.everything())?;
+            for (row, diff) in changes.diffs().enumerate() {
+                names.extend(settled.taken_back.contains(&row).then(|| diff.path.clone()));
+                left.extend(settled.last_copies.get(&row).map(|why| format!("{} ({why})", diff.path)));
+            }
         }
-        Ok(names)
+        match (some_of(left.into_iter(), MAX_NAMED), names.is_empty()) {
+            (left, _) if left.is_empty() => Ok(names),
+            (left, true) => bail!("{left}."),
+            (left, false) => bail!("{left}. These were taken back: {}.", some_of(names.into_iter(), MAX_NAMED)),
+        }
     }
 
     /// `None` if the command changed nothing that calls for a review.
     pub fn command_changes(self: &Arc<Self>, claim: Claim) -> Result<Option<CommandChanges>> {
         let began = *claim.0;
-        let (command, steps, reversal) = self.history(0, |history| {
+        let (command, steps, (reversal, last_copies)) = self.history(0, |history| {
             let command = history.ledger.unreviewed.get(&began).cloned().context("it has been reviewed")?;
             let steps = history.ledger.steps_to_review(began);
             let reversal = reverse(history, &steps);
@@ -89,15 +103,17 @@ impl Checkpoints {
         }
         add_file_rows(&mut rows, &reversal, root);
         let missed = reversal.missed.iter().filter(|(_, why)| why.is_surprising());
+        let staying = last_copies.iter().map(|(path, why)| format!("{}: {why}", paths::shown(path, root)));
         Ok(Some(CommandChanges {
             command: command.command,
             origin: command.origin,
             has_committed: repositories.iter().any(|it| git_operation::has_committed(it, &reversal)),
-            beyond_reach: missed.map(|(path, why)| why.explain(path, root)).collect(),
+            beyond_reach: staying.chain(missed.map(|(path, why)| why.explain(path, root))).collect(),
             checkpoints: self.clone(),
             claim,
             steps,
             reversal,
+            last_copies,
             rows,
         }))
     }
@@ -122,6 +138,10 @@ impl CommandChanges {
             let mut reversal = Reversal::default();
             let wanted = self.wanted(rejected);
             for (number, files) in &wanted {
+                if let Some(why) = files.iter().find_map(|(path, _)| self.last_copies.get(*path)) {
+                    settled.last_copies.insert(*number, why.clone());
+                    continue;
+                }
                 let current = |(path, file): &(&PathBuf, Reversed)| {
                     Some(((*path).clone(), file.brought_up_to_date(path, history.shelf)?))
                 };
@@ -189,15 +209,20 @@ impl CommandChanges {
     }
 }
 
-fn reverse(history: &History, steps: &[LineNumber]) -> Reversal {
+/// Also returns the last copies among its files.
+fn reverse(history: &History, steps: &[LineNumber]) -> (Reversal, BTreeMap<PathBuf, String>) {
     let changes = steps.iter().flat_map(|step| &history.ledger.steps[step].changes).filter(|change| !change.foreign);
-    // Undo leaves a file that was moved in alone. Here it is as new to the user as any other.
+    // Undo does not list a file that was moved in. Here it needs a row, since it is new to the user.
     let as_created = |change: &Change| match change.before {
-        Kept::Not(Why::MovedIn) => Change { before: Kept::Absent, ..change.clone() },
+        Kept::Not(Why::MovedIn) => Change { before: Kept::Absent, moved_in: true, ..change.clone() },
         _ => change.clone(),
     };
     let changes: Vec<Change> = changes.map(as_created).collect();
-    Reversal::of(to_take_back(changes.iter().map(Attributed::certain).collect(), true), history.shelf)
+    let changes = changes.iter().map(|change| Attributed { change, uncertain: true, not_ours: None });
+    let changes = to_take_back(changes.collect(), true);
+    let reversal = Reversal::of(changes.iter().copied(), history.shelf);
+    let last_copies = Losses::of(&changes, &reversal).last_copies(&reversal, history.root);
+    (reversal, last_copies)
 }
 
 /// Those whose own files changed.

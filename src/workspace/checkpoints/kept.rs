@@ -26,6 +26,12 @@ pub struct Change {
     /// Another session recorded the same change first.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub foreign: bool,
+    /// Another session had a command running when it came about.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlapped: bool,
+    /// What is there afterwards was moved in from a place that is not recorded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moved_in: bool,
 }
 
 /// What kind of file a recorded path is. A file that goes from one to another counts as the earlier in this order.
@@ -83,7 +89,17 @@ pub struct Blob(pub [u8; 16]);
 
 impl Change {
     pub fn new(path: &Path, before: Kept, after: Kept, class: Class) -> Self {
-        Self { path: path.to_owned(), before, after, linked: false, class, moved_from: None, foreign: false }
+        Self {
+            path: path.to_owned(),
+            before,
+            after,
+            linked: false,
+            class,
+            moved_from: None,
+            foreign: false,
+            overlapped: false,
+            moved_in: false,
+        }
     }
 
     /// Whether it is news to the user. Tests and git change ignored files and git's own all the time.

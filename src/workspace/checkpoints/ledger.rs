@@ -213,8 +213,13 @@ impl Ledger {
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
-        let restored = self.restorations.iter().flat_map(|restoration| &restoration.changes);
-        let changes = self.steps.values().flat_map(|step| &step.changes).chain(restored);
+        let changes = self.steps.values().flat_map(|step| &step.changes);
+        changes.flat_map(|change| [change.before, change.after]).filter_map(|kept| kept.blob()).chain(self.redo_blobs())
+    }
+
+    /// What a redo needs.
+    pub fn redo_blobs(&self) -> impl Iterator<Item = Blob> {
+        let changes = self.restorations.iter().flat_map(|restoration| &restoration.changes);
         changes.flat_map(|change| [change.before, change.after]).filter_map(|kept| kept.blob())
     }
 

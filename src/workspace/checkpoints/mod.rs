@@ -9,11 +9,14 @@
 //! (`reversal`), which is why the user's own work survives it.
 
 mod command_changes;
+mod discard;
 mod git;
 mod git_operation;
 mod interim;
 mod kept;
+mod last_copy;
 mod ledger;
+mod overlap;
 mod prune;
 mod recent;
 mod recorder;
@@ -36,14 +39,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
 
 pub use self::command_changes::{CommandChanges, Settled};
+pub use self::discard::DISCARD_NOTE;
 use self::interim::Interim;
 use self::kept::{Change, Class, Kept, Why};
 pub use self::ledger::Origin;
 use self::ledger::{Ledger, Line, LineNumber, Reviewable};
+use self::overlap::Running;
 use self::recorder::{Recorder, Watched};
 use self::restore::History;
 use self::terms::{Shelf, Terms};
@@ -67,6 +73,7 @@ pub struct Watch {
     watched: Arc<Watched>,
     claim: Option<Claim>,
     _interim: Option<Interim>,
+    _running: Option<Running>,
 }
 
 /// The task of having one command's changes reviewed. Once it is dropped, [`Checkpoints::claim_review`] offers it.
@@ -138,7 +145,10 @@ impl Checkpoints {
         recorder.turn = turn;
         let claim = began.filter(|_| is_reviewed).map(|began| Claim::new(began, &mut recorder));
         let interim = began.map(|_| Interim::start(self));
-        Watch { watched: recorder.add(Watched { origin, is_reviewed, began, position }), claim, _interim: interim }
+        // A job may run all day, and must not put every change of other sessions in doubt.
+        let running = self.shelf().ok().filter(|_| origin == Origin::Call).and_then(|it| it.command_times.begin());
+        let watched = recorder.add(Watched { origin, is_reviewed, began, position });
+        Watch { watched, claim, _interim: interim, _running: running }
     }
 
     /// Where watches overlap, a change is recorded once, for whichever ends first.
@@ -317,12 +327,14 @@ impl Checkpoints {
             };
             lock(&self.ledger).locked(by_tools).unwrap_or_default()
         });
-        let mut changes = lock(&self.tracker)
-            .get_or_insert_with(|| Tracker::start(&self.terms, shelf))
-            .changes(shelf, written, is_interim);
+        let mut tracker = lock(&self.tracker);
+        let tracker = tracker.get_or_insert_with(|| Tracker::start(&self.terms, shelf));
+        let since = recorder.surveyed.replace(SystemTime::now()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let mut changes = tracker.changes(shelf, written, is_interim);
         let oldest = recorder.running().next();
         if let Some(oldest) = oldest.filter(|_| !changes.is_empty()) {
             shelf.recent.mark_foreign(oldest.position, &mut changes);
+            shelf.command_times.mark_overlapped(since, &mut changes);
             recorder.pending.extend(changes);
         }
     }

@@ -1,6 +1,6 @@
 //! Other systems report changes late or not at all, so there the tree is scanned.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 pub enum Watcher {}
@@ -18,7 +18,7 @@ impl Watcher {
         match *self {}
     }
 
-    pub fn drain(&mut self) -> Option<BTreeSet<PathBuf>> {
+    pub fn drain(&mut self, _rewritten_arrivals: &mut HashSet<PathBuf>) -> Option<BTreeSet<PathBuf>> {
         match *self {}
     }
 }

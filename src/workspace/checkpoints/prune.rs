@@ -10,13 +10,16 @@ use anyhow::Result;
 
 use super::kept::Blob;
 use super::ledger::Ledger;
+use super::overlap::CommandTimes;
 use super::recent::Recent;
 use super::stamps::Stamps;
 use super::store::Store;
 use super::{Terms, files_in};
 
 /// Drops sessions that are too old, and then the oldest until a third of the store is free. The session and the
-/// snapshot of `terms` stay. No other process may have the store open: it could hold blobs that no file names.
+/// snapshot of `terms` stay. What a redo needs goes last, since it is in no file any more.
+///
+/// No other process may have the store open: it could hold blobs that no file names.
 pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
     let max_age = Duration::from_secs(terms.settings.max_age_days.saturating_mul(24 * 60 * 60));
     let is_ours = |path: &Path| path == terms.ledger || path == terms.stamps;
@@ -32,20 +35,40 @@ pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
         }
     }
     Recent::clear(&terms.folder);
+    CommandTimes::clear(&terms.folder);
     let size = Store::size_in(&terms.folder);
     if !dropped && size <= terms.max_total() / 4 * 3 {
         return Ok(());
     }
     let store = Store::open(&terms.folder)?;
     holders.sort_by_key(|(path, used)| Reverse((is_ours(path), *used)));
-    let (mut live, mut live_bytes) = (HashSet::new(), 0);
-    for (path, used) in holders {
-        let blobs = store.with_chunks(blobs_of(&path, used)?)?;
+    let (ours, others): (Vec<_>, Vec<_>) = holders.into_iter().partition(|(path, _)| is_ours(path));
+    let mut live = HashSet::new();
+    let mut live_bytes = 0;
+    let mut keep_within = |blobs: HashSet<Blob>, limit: u64| -> Result<bool> {
+        let blobs = store.with_chunks(blobs)?;
         let more: u64 = blobs.difference(&live).filter_map(|blob| store.length_of(*blob)).sum();
-        if is_ours(&path) || more == 0 || live_bytes + more <= terms.max_total() / 3 * 2 {
+        let fits = more == 0 || live_bytes + more <= limit;
+        if fits {
             live.extend(blobs);
             live_bytes += more;
-        } else {
+        }
+        Ok(fits)
+    };
+    for (path, used) in &ours {
+        keep_within(blobs_of(path, *used)?.all, u64::MAX)?;
+    }
+    let usual_limit = terms.max_total() / 3 * 2;
+    let mut rest = Vec::new();
+    // Only the latest undo may use the room that is meant for new changes.
+    let mut latest_limit = Some(terms.max_total());
+    for (path, used) in others {
+        let Blobs { all, for_redo } = blobs_of(&path, used)?;
+        let can_redo = !for_redo.is_empty() && keep_within(for_redo, latest_limit.take().unwrap_or(usual_limit))?;
+        rest.push((path, all, can_redo));
+    }
+    for (path, blobs, can_redo) in rest {
+        if !keep_within(blobs, usual_limit)? && !can_redo {
             fs::remove_file(path)?;
         }
     }
@@ -56,11 +79,17 @@ pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
     Ok(())
 }
 
-fn blobs_of(path: &Path, used: SystemTime) -> Result<HashSet<Blob>> {
+struct Blobs {
+    all: HashSet<Blob>,
+    for_redo: HashSet<Blob>,
+}
+
+fn blobs_of(path: &Path, used: SystemTime) -> Result<Blobs> {
     if path.extension().is_some_and(|extension| extension == "stamps") {
-        return Ok(Stamps::load(path).blobs().collect());
+        return Ok(Blobs { all: Stamps::load(path).blobs().collect(), for_redo: HashSet::new() });
     }
-    let blobs = Ledger::new(path.to_owned(), Path::new("/")).locked(|ledger| Ok(ledger.blobs().collect()))?;
+    let blobs = Ledger::new(path.to_owned(), Path::new("/"))
+        .locked(|ledger| Ok(Blobs { all: ledger.blobs().collect(), for_redo: ledger.redo_blobs().collect() }))?;
     // Reading may have mended a torn line, which is no use of the session.
     fs::File::open(path)?.set_modified(used)?;
     Ok(blobs)

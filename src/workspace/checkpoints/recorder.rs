@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -26,6 +27,8 @@ pub struct Recorder {
     /// What file tools wrote since the tracker last heard. `None` until it has heard of earlier runs.
     pub to_follow: Option<Vec<PathBuf>>,
     pub turn: Seq,
+    /// When the last survey began.
+    pub surveyed: Option<SystemTime>,
     /// Warnings about the session as a whole are given once.
     pub warned: HashSet<String>,
 }

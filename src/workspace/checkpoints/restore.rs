@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::discard::{self, DISCARD_NOTE};
 use super::git::{self, Repository};
 use super::kept::{Change, Class, Kept};
+use super::last_copy::Losses;
 use super::ledger::{Ledger, Line, LineNumber, Move, Origin, Restoration, Step};
 use super::reversal::{Attributed, Reversal, Reversed};
 use super::{Shelf, some_of};
-use crate::protocol::{ChangeKind, Extent, FileChange, FileDiff, Node, Restore, RestorePlan, RestoredFile};
+use crate::protocol::{ChangeKind, Extent, FileChange, FileDiff, Restore, RestorePlan, RestoredFile};
 use crate::sys::paths;
 use crate::sys::text::counted;
 use crate::workspace::diff::Comparison;
@@ -19,6 +21,7 @@ use crate::workspace::{diff, writer};
 
 /// Past this many, paths that were not recorded are only counted.
 const MAX_LISTED: usize = 20;
+const OVERLAPPED: &str = "another session had a command running when it changed";
 
 /// The recorded past of one session, held still.
 pub struct History<'a> {
@@ -53,7 +56,7 @@ impl History<'_> {
             .files
             .retain(|path, file| is_taken(if file.class == Class::Git { git::folder_of(path) } else { path }));
         reversal.moves.retain(|rename| is_taken(&rename.to));
-        reversal.discards.retain(|path| is_taken(path));
+        reversal.discards.retain(|path, _| is_taken(path));
         let plan = self.describe(restore, &steps, &reversal);
         let conflict = |file: &RestoredFile| Some(format!("{} ({})", file.diff.path, file.conflict.as_ref()?));
         let conflicts: Vec<String> = plan.files.iter().filter_map(conflict).collect();
@@ -63,8 +66,9 @@ impl History<'_> {
             some_of(conflicts.into_iter(), MAX_LISTED)
         );
         // First, since the rest needs the room.
-        for path in reversal.discards.iter().filter(|path| writer::is_direct(path)) {
-            fs::remove_file(path).with_context(|| format!("Cannot remove {}", path.display()))?;
+        for (path, before) in reversal.discards.iter().filter(|(path, _)| writer::is_direct(path)) {
+            discard::apply(path, *before, &self.shelf.store)
+                .with_context(|| format!("Cannot restore {}", path.display()))?;
         }
         let news = news(restore, &plan);
         if *restore == Restore::Redo {
@@ -202,7 +206,7 @@ impl History<'_> {
         let changes = self.steps(steps).filter(|step| step.origin != Origin::Server).flat_map(|step| {
             step.changes.iter().map(|change| {
                 let by_job = (step.origin == Origin::Job).then_some("it changed while only a background job ran");
-                let not_ours = change.foreign.then_some("another session wrote it").or(by_job);
+                let not_ours = (change.foreign && !change.overlapped).then_some("another session wrote it").or(by_job);
                 Attributed { change, uncertain: step.uncertain, not_ours }
             })
         });
@@ -212,18 +216,16 @@ impl History<'_> {
     fn reverse(&self, steps: &[LineNumber], with_git: bool) -> Reversal {
         let changes = self.attributed(steps, with_git);
         let mut reversal = Reversal::of(changes.iter().copied(), self.shelf);
-        let is_lost = |change: &&Change| {
-            matches!((change.before, change.after), (Kept::Not(why), Kept::Absent | Kept::File { .. })
-                if why.is_surprising() && change.kind() != ChangeKind::Created)
-                && change.class != Class::Git
-                && reversal.missed.contains_key(&change.path)
-        };
-        if let Some(lost) = changes.iter().map(|it| it.change).find(is_lost) {
-            let why = format!("it may hold all that is left of {}", paths::shown(&lost.path, self.root));
-            let at_risk = |file: &&mut Reversed| file.uncertain && matches!(file.now, Node::File { .. });
-            reversal.files.values_mut().filter(at_risk).for_each(|file| file.unselected = Some(why.clone()));
-        } else if let Some(recorded) = self.ledger.last_written() {
-            reversal.discard_what_fills_the_disk(&changes, recorded);
+        let losses = Losses::of(&changes, &reversal);
+        let overlapped = changes.iter().filter(|it| it.change.overlapped && it.not_ours.is_none());
+        let overlapped = overlapped.map(|it| (it.change.path.clone(), OVERLAPPED.to_owned()));
+        for (path, why) in overlapped.chain(losses.last_copies(&reversal, self.root)) {
+            reversal.files.entry(path).and_modify(|file| file.unselected = Some(why));
+        }
+        if let Some(recorded) = self.ledger.last_written() {
+            reversal.discards = discard::candidates(&reversal, &changes, recorded);
+            reversal.discards.retain(|path, _| losses.reason(path, self.root).is_none());
+            reversal.missed.retain(|path, _| !reversal.discards.contains_key(path));
         }
         reversal
     }
@@ -266,7 +268,8 @@ impl History<'_> {
             reversal.shown().map(|(path, it)| row(it, diff(&it.backward(path), self.root))).collect();
         for (folder, inside) in reversal.git_folders() {
             let note = format!("git's branches, index and objects: {}", counted(inside.len(), "file"));
-            let worst = inside.iter().map(|(_, file)| *file).max_by_key(|file| file.conflict.is_some());
+            let worst =
+                inside.iter().map(|(_, file)| *file).max_by_key(|it| (it.conflict.is_some(), it.unselected.is_some()));
             files.extend(worst.map(|file| row(file, summary_row(paths::shown(folder, self.root), note))));
         }
         for Move { from, to } in &reversal.moves {
@@ -274,9 +277,9 @@ impl History<'_> {
             let diff = summary_row(paths::shown(to, self.root), note);
             files.push(RestoredFile { diff, uncertain: true, conflict: None, unselected: None });
         }
-        for path in &reversal.discards {
-            let note = "it fills the disk; there is no copy, so redo cannot bring it back".to_owned();
-            let diff = FileDiff { kind: ChangeKind::Deleted, ..summary_row(paths::shown(path, self.root), note) };
+        for (path, before) in &reversal.discards {
+            let kind = if *before == Kept::Absent { ChangeKind::Deleted } else { ChangeKind::Modified };
+            let diff = FileDiff { kind, ..summary_row(paths::shown(path, self.root), DISCARD_NOTE.to_owned()) };
             files.push(RestoredFile { diff, uncertain: true, conflict: None, unselected: None });
         }
         let other_branch = self.other_branch(restore, steps);

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Result, anyhow};
 
 use super::kept::{Change, Class, Kept, Why};
 use super::ledger::Move;
-use super::{Shelf, git, reserve};
+use super::{Shelf, git};
 use crate::protocol::{FileChange, Node};
 use crate::workspace::{MAX_EDITABLE_BYTES, merge, read_node};
 
@@ -18,8 +17,8 @@ pub struct Reversal {
     pub files: BTreeMap<PathBuf, Reversed>,
     /// The renames that put back what has no copy.
     pub moves: Vec<Move>,
-    /// New files that have no copy and are removed all the same, since they have filled the disk.
-    pub discards: Vec<PathBuf>,
+    /// Files that have no copy and go all the same, since they have filled the disk. Each has what was there before.
+    pub discards: BTreeMap<PathBuf, Kept>,
     pub missed: BTreeMap<PathBuf, Why>,
 }
 
@@ -118,24 +117,6 @@ impl Reversal {
         })
     }
 
-    /// Has the files that `changes` created, and that are too large to copy, removed if their disk is full.
-    /// One that was written after `recorded` may be the user's by now.
-    pub fn discard_what_fills_the_disk(&mut self, changes: &[Attributed], recorded: SystemTime) {
-        let uncopied = self.missed.iter().filter(|(_, why)| matches!(why, Why::TooLarge | Why::NoRoom));
-        let is_new = |path: &Path| {
-            let first = changes.iter().find(|it| it.change.path == path);
-            first.is_some_and(|it| {
-                it.change.before == Kept::Absent && it.change.moved_from.is_none() && it.not_ours.is_none()
-            })
-        };
-        let is_as_left =
-            |path: &Path| path.metadata().and_then(|found| found.modified()).is_ok_and(|at| at <= recorded);
-        let paths =
-            uncopied.map(|(path, _)| path).filter(|path| reserve::is_full(path) && is_as_left(path) && is_new(path));
-        self.discards = paths.cloned().collect();
-        self.missed.retain(|path, _| !self.discards.contains(path));
-    }
-
     /// Adds those that can still be made.
     pub fn add_moves(&mut self, moves: impl Iterator<Item = Move>) {
         let exists = |path: &Path| path.symlink_metadata().is_ok();
@@ -172,7 +153,7 @@ impl Reversal {
             let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
             let goes = |inner: PathBuf| {
                 self.files.get(&inner).is_some_and(|inner| inner.wanted == Node::Absent)
-                    || self.discards.contains(&inner)
+                    || self.discards.get(&inner) == Some(&Kept::Absent)
                     || self.moves.iter().any(|rename| rename.from == inner)
             };
             let emptied = || fs::read_dir(&path).into_iter().flatten().flatten().all(|inner| goes(inner.path()));

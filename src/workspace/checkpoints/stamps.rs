@@ -31,7 +31,11 @@ pub fn stamp_of(found: &Metadata) -> Stamp {
 
 /// Whether the file system's clock has ticked since the last change, so that the next one will alter the stamp.
 pub fn is_settled(found: &Metadata, now: SystemTime) -> bool {
-    is_clearly_before(UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32), now)
+    is_clearly_before(changed_at(found), now)
+}
+
+pub fn changed_at(found: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32)
 }
 
 /// File times come from a clock that lags by up to a tick, and some file systems round them to two seconds.

@@ -59,6 +59,8 @@ pub struct Survey<'a> {
     departed_uncopied: HashMap<u32, PathBuf>,
     /// Files that are older than their paths: the place in `changes`, and the inode.
     arrived: Vec<(usize, u32)>,
+    /// Paths that a file was moved to from an unwatched place and then replaced at, so that its age is gone.
+    pub rewritten_arrivals: HashSet<PathBuf>,
 }
 
 impl<'a> Survey<'a> {
@@ -73,6 +75,7 @@ impl<'a> Survey<'a> {
             departed: HashSet::new(),
             departed_uncopied: HashMap::new(),
             arrived: Vec::new(),
+            rewritten_arrivals: HashSet::new(),
         }
     }
 
@@ -122,7 +125,8 @@ impl<'a> Survey<'a> {
         if let (Some(old @ Entry { kept: Kept::Not(_), .. }), None) = (old, new) {
             self.departed_uncopied.insert(old.inode, path.to_owned());
         }
-        if let (None, Some((entry, found))) = (old, new)
+        if let Some((entry, found)) = new
+            && replaced
             && !entry.is_folder()
             && !linked
             && found.created().is_ok_and(|born| born > SystemTime::UNIX_EPOCH && is_clearly_before(born, since))
@@ -130,17 +134,22 @@ impl<'a> Survey<'a> {
             self.arrived.push((self.changes.len(), entry.inode));
         }
         let class = old.into_iter().chain(entry).map(|entry| entry.class).min().unwrap_or_default();
-        self.changes.push(Change { linked, ..Change::new(path, before, after, class) });
+        let moved_in = after.blob().is_some() && self.rewritten_arrivals.contains(path);
+        self.changes.push(Change { linked, moved_in, ..Change::new(path, before, after, class) });
     }
 
     pub fn finish(mut self) -> Vec<Change> {
         for (place, inode) in self.arrived.iter().filter(|(_, inode)| !self.departed.contains(inode)) {
             let change = &mut self.changes[*place];
-            if change.after.blob().is_some() {
+            if change.before != Kept::Absent {
+                change.moved_in = true;
+            } else if change.after.blob().is_some() {
                 // Undo could not put such a file back where it came from, so it must not remove it.
                 change.before = Kept::Not(Why::MovedIn);
-            } else if change.path.to_str().is_some() {
-                change.moved_from = self.departed_uncopied.remove(inode).filter(|from| from.to_str().is_some());
+            } else {
+                let from = self.departed_uncopied.remove(inode);
+                change.moved_from = from.filter(|from| from.to_str().and(change.path.to_str()).is_some());
+                change.moved_in = change.moved_from.is_none();
             }
         }
         self.changes

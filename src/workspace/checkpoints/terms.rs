@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::kept::{Change, Class, Kept, Why};
+use super::overlap::CommandTimes;
 use super::prune::prune;
 use super::recent::Recent;
 use super::reserve::Reserve;
@@ -28,6 +29,8 @@ pub struct Terms {
     pub folder: PathBuf,
     pub ledger: PathBuf,
     pub stamps: PathBuf,
+    /// Stands for the root in file names.
+    tag: String,
 }
 
 impl Terms {
@@ -53,6 +56,7 @@ impl Terms {
             ledger: folder.join(format!("{session}.{tag}.jsonl")),
             stamps: folder.join(format!("{tag}.stamps")),
             folder,
+            tag,
         }
     }
 
@@ -65,6 +69,7 @@ impl Terms {
 pub struct Shelf {
     pub store: Store,
     pub recent: Recent,
+    pub command_times: CommandTimes,
     pub reserve: Reserve,
     pub max_file: u64,
     pub max_total: u64,
@@ -91,6 +96,7 @@ impl Shelf {
             Ok(Self {
                 store: Store::open(&terms.folder)?,
                 recent: Recent::open(&terms.folder)?,
+                command_times: CommandTimes::new(&terms.folder, &terms.tag),
                 reserve: Reserve::open(&terms.folder)?,
                 max_file,
                 max_total: terms.max_total(),

@@ -106,7 +106,8 @@ impl Tree {
         let (queue, newly_ignored, deadline) = (VecDeque::new(), Vec::new(), Instant::now() + SCAN_TIME);
         let postponed = survey.is_first().then(BTreeSet::new);
         let walk = &mut Walk { survey, queue, postponed, newly_ignored, newly_linked: false, max_entries, deadline };
-        let named = self.watcher.as_mut().and_then(Watcher::drain).map(|mut named| {
+        let named = self.watcher.as_mut().and_then(|watcher| watcher.drain(&mut walk.survey.rewritten_arrivals));
+        let named = named.map(|mut named| {
             let ruled = named.iter().filter(|path| path.ends_with(RULES_FILE)).filter_map(|path| path.parent());
             named.extend(ruled.map(PathBuf::from).collect::<Vec<_>>());
             named

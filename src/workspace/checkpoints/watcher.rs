@@ -3,7 +3,7 @@
 //! inotify queues an event before the call that caused it returns, so reading the queue to its end after a command
 //! misses nothing. Nobody reads it in between, so no thread ever wakes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -67,23 +67,60 @@ impl Watcher {
     }
 
     /// The paths that may have changed since the last call. `None` if anything may have.
-    pub fn drain(&mut self) -> Option<BTreeSet<PathBuf>> {
+    ///
+    /// Adds to `rewritten_arrivals` each path that a file was moved to from an unwatched place and then replaced at.
+    pub fn drain(&mut self, rewritten_arrivals: &mut HashSet<PathBuf>) -> Option<BTreeSet<PathBuf>> {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut events = inotify::Reader::new(&self.queue, &mut buffer);
         let (mut paths, mut complete) = (BTreeSet::new(), true);
+        let mut renames = Renames::default();
         for _ in 0..MAX_EVENTS {
             let event = match events.next() {
                 Ok(event) => event,
                 Err(Errno::INTR) => continue,
-                Err(error) => return (error == Errno::AGAIN && complete).then_some(paths),
+                Err(error) => {
+                    rewritten_arrivals.extend(renames.rewritten);
+                    return (error == Errno::AGAIN && complete).then_some(paths);
+                }
             };
             complete &= !event.events().intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT);
             match (self.folders.get(&event.wd()), event.file_name()) {
-                (Some(folder), Some(name)) => drop(paths.insert(folder.join(OsStr::from_bytes(name.to_bytes())))),
+                (Some(folder), Some(name)) => {
+                    let path = folder.join(OsStr::from_bytes(name.to_bytes()));
+                    renames.note(&path, event.events(), event.cookie());
+                    paths.insert(path);
+                }
                 (Some(folder), None) => complete &= *folder != self.root,
                 (None, _) => {}
             }
         }
         None
+    }
+}
+
+/// The renames in one reading of the queue.
+#[derive(Default)]
+struct Renames {
+    /// The cookies of those that began in a watched folder.
+    departures: HashSet<u32>,
+    arrivals: HashSet<PathBuf>,
+    rewritten: Vec<PathBuf>,
+    /// A new folder is not watched yet, so a move out of it looks like one from outside.
+    has_new_folder: bool,
+}
+
+impl Renames {
+    fn note(&mut self, path: &Path, events: ReadFlags, cookie: u32) {
+        if events.contains(ReadFlags::ISDIR) {
+            self.has_new_folder |= events.contains(ReadFlags::CREATE);
+        } else if events.contains(ReadFlags::MOVED_FROM) {
+            self.departures.insert(cookie);
+        } else if events.contains(ReadFlags::MOVED_TO) {
+            if self.departures.remove(&cookie) {
+                self.rewritten.extend(self.arrivals.take(path));
+            } else if !self.has_new_folder {
+                self.arrivals.insert(path.to_owned());
+            }
+        }
     }
 }

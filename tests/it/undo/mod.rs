@@ -130,6 +130,23 @@ fn undo_says_what_it_cannot_do() {
 }
 
 #[test]
+fn a_turn_of_which_nothing_can_be_undone_fails_until_it_is_passed_over() {
+    for script in ["rm big", "mv big small", "mv big big.bak; echo new > big"] {
+        let scene = Scene::new();
+        scene.file("big", vec![0; 1_100_000]);
+        scene.file("small", "x");
+        let flags = [ALLOW, "--set=checkpoints.max_file_mib=1", "--continue"];
+        scene.run([write("made", "x"), done()], &flags[..2]).ok();
+        scene.run([bash(script), done()], &flags).ok();
+        let run = scene.command(&["undo"]);
+        assert_eq!(run.code, 1, "{script}");
+        assert_has(&run.err, &["nothing could be undone"]);
+        assert_eq!(scene.command(&["undo", "--json"]).json()["applied"], false);
+        assert_has(&scene.command(&["undo", "--earlier"]).ok().out, &["removed  made"]);
+    }
+}
+
+#[test]
 fn an_undo_that_is_killed_halfway_can_be_run_again() {
     let scene = Scene::new();
     let names: Vec<String> = (100..400).map(|number| format!("d/{number}")).collect();
@@ -188,13 +205,23 @@ fn commits_go_back_only_when_that_is_asked_for() {
 #[test]
 #[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
 fn what_filled_the_disk_goes() {
+    let cases = [("echo new > a; cat /dev/urandom > junk", "removed  junk"), ("cat /dev/urandom >> a", "changed  a")];
+    for (command, row) in cases {
+        let said = undo_on_a_small_disk(command);
+        assert_has(&said, &[row, "gone for good", "left: a old\n"]);
+        assert_lacks(&said, &["brings the changes back"]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn undo_on_a_small_disk(command: &str) -> String {
     let scene = crate::shell::Runner::Os.scene();
-    let provider = Provider::new([bash("echo new > a; cat /dev/urandom > junk"), done()]);
+    let provider = Provider::new([bash(command), done()]);
     let flags = scene.with_usual(&[ALLOW, "--set=sandbox.runner=direct"]).join(" ");
     let script = format!(
         "mount -t tmpfs -o size=8m tmpfs . && cd \"$PWD\" && mkdir data work && cd work && echo old > a || exit
         export XDG_DATA_HOME=$OLDPWD/data; \"$0\" -p go {flags}; \"$0\" undo; echo left: * $(cat a)"
     );
     let output = scene.program("unshare", &provider).args(["-Urm", "bash", "-c", &script, BINARY]).output().unwrap();
-    assert_has(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), &["removed  junk", "left: a old"]);
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
 }

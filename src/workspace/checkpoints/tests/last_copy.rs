@@ -116,3 +116,128 @@ fn a_read_only_folder_is_no_obstacle() {
     project.restore(Restore::Undo);
     assert_eq!(project.files(), before);
 }
+
+const BUILD_OUTPUT: &str = "printf 'dist/\\ntarget/\\n*.o\\n' > .gitignore; mkdir dist target ../outside
+    echo old | tee a build.rs; echo only | tee dist/n target/n x.o ../outside/n";
+
+fn left_by_undo(project: &Project) -> Vec<String> {
+    project.undo_as_offered().into_iter().map(|(name, _)| name).collect()
+}
+
+#[test]
+fn what_may_be_a_last_copy_stays_in_an_undo_and_in_a_review() {
+    let cases = [
+        (&["gzip app/large"][..], &["app/large.gz"][..]),
+        (&["mv dist/n a"], &["a"]),
+        (&["mv ../outside/n a"], &["a"]),
+        (&["mv dist/n a", "sed -i s/o/O/ a"], &["a"]),
+        (&["mv dist/n a", "gzip a"], &["a.gz"]),
+        (&["gzip dist/n; mv dist/n.gz ."], &["n.gz"]),
+        (&["tar cf b.tar dist; rm -r dist"], &["b.tar"]),
+        (&["gzip x.o"], &["x.o.gz"]),
+        (&["tail -c 9 app/large > part; truncate -s -9 app/large"], &["part"]),
+        (&["mv app/large b", "tail -c 9 b > part; truncate -s -9 b"], &["part"]),
+        (&["split -b 800000 app/large p; ln -sf ../paa app/large"], &["paa", "pab"]),
+        (
+            &["split -b 800000 app/large p; rm app/large; mkdir app/large; mv pa? app/large"],
+            &["app/large/paa", "app/large/pab"],
+        ),
+        (&["cp a b; cat app/large >> a"], &["b"]),
+    ];
+    for (scripts, expected) in cases {
+        for review in [None, Some("work".to_owned())] {
+            let project = with_a_large_file(BUILD_OUTPUT);
+            let watch = project.checkpoints.watch(1, Origin::Call, review);
+            for script in scripts {
+                project.user(script);
+                project.checkpoints.save_so_far().unwrap();
+            }
+            let claim = project.checkpoints.after_command(watch, 1).review;
+            let contents = || expected.iter().map(|name| fs::read(project.path(name)).unwrap()).collect::<Vec<_>>();
+            let before = contents();
+            let left = claim.map_or_else(
+                || left_by_undo(&project),
+                |claim| {
+                    let changes = project.checkpoints.command_changes(claim).unwrap().unwrap();
+                    let settled = changes.settle(&changes.everything()).unwrap();
+                    assert!(settled.stuck.is_empty(), "{scripts:?}");
+                    settled.last_copies.keys().map(|row| changes.diffs().nth(*row).unwrap().path.clone()).collect()
+                },
+            );
+            assert_eq!(left, expected, "{scripts:?}");
+            assert!(contents() == before, "{scripts:?}");
+        }
+    }
+}
+
+#[test]
+fn an_unreviewed_file_that_was_moved_in_stays_and_is_named() {
+    let project = with_a_large_file(BUILD_OUTPUT);
+    let watch = project.checkpoints.watch(1, Origin::Job, Some("work".to_owned()));
+    project.user("mv dist/n n; echo new > a");
+    project.checkpoints.after_command(watch, 1);
+    let said = project.checkpoints.take_back_unreviewed().unwrap_err().to_string();
+    assert!(said.starts_with("n (it was moved here") && said.ends_with("taken back: a."), "{said}");
+    assert_eq!(["n", "a"].map(|name| project.text(name)), ["only\n", "old\n"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_watcher_sees_a_file_that_was_moved_in_and_rewritten_at_once() {
+    let [_, project] = Project::both(BUILD_OUTPUT);
+    project.command(1, "mv dist/n a; mv ../outside/n n; sed -i s/o/O/ a n build.rs");
+    assert_eq!(left_by_undo(&project), ["a", "n"]);
+}
+
+#[test]
+fn edits_beside_a_build_are_undone_whole() {
+    let scripts = [
+        "sed -i s/old/new/ a build.rs; echo x > made; rm -r target x.o",
+        "rm -r dist; mkdir dist; echo y | tee dist/n x.o made target/m; sed s/o/O/ a > dist/t; mv dist/t a",
+        "gzip a; gzip -k build.rs; tar czf all.tar.gz dist; echo y > target/m",
+        "mv a build.rs; rm -r target",
+    ];
+    for script in scripts {
+        for project in Project::both(BUILD_OUTPUT) {
+            let_the_file_clock_tick();
+            project.command(1, script);
+            assert_eq!(project.undo_as_offered(), [], "{script}");
+            assert_eq!(project.output("cat a build.rs; ls made *.gz || true"), "old\nold\n", "{script}");
+        }
+    }
+}
+
+#[test]
+fn what_changed_while_two_sessions_ran_commands_starts_unselected_in_both() {
+    for saves_first in [0, 1] {
+        let mut project = Project::new("");
+        let sessions = [project.open("one"), project.open("two")];
+        let first = sessions[0].watch(1, Origin::Call, None);
+        project.user("touch early");
+        let_the_file_clock_tick();
+        let second = sessions[1].watch(1, Origin::Call, None);
+        project.user("touch shared");
+        sessions[saves_first].save_so_far().unwrap();
+        sessions[1].after_command(second, 1);
+        sessions[0].save_so_far().unwrap();
+        project.user("touch late");
+        sessions[0].after_command(first, 1);
+        for session in sessions {
+            project.checkpoints = session;
+            let why = "another session had a command running when it changed";
+            assert_eq!(project.undo_as_offered(), [("shared".into(), why.into())]);
+        }
+        assert_eq!(project.output("ls"), "shared\n");
+    }
+}
+
+#[test]
+fn a_job_or_a_command_in_another_worktree_puts_nothing_in_doubt() {
+    let project = Project::new("mkdir ../side");
+    let side = Checkpoints::open(&project.config, &project.path("").with_file_name("side"), &SessionId::new("two"));
+    let other = project.open("three");
+    let _watches = [side.watch(1, Origin::Call, None), other.watch(1, Origin::Job, None)];
+    project.command(1, "touch made");
+    let plan = project.checkpoints.plan(&Restore::Undo).unwrap();
+    assert!(!plan.files[0].unselected.as_ref().is_some_and(|why| why.contains("command running")));
+}

@@ -126,6 +126,20 @@ fn the_oldest_sessions_are_pruned_by_age_and_by_size() {
 }
 
 #[test]
+fn what_an_undo_removed_is_pruned_last() {
+    let mut project = Project::with("", |config| config.settings.checkpoints.max_total_mib = 1);
+    project.tool(1, "undone", &noise(1, 850_000));
+    project.restore(Restore::Undo);
+    project.checkpoints = project.open("later");
+    project.tool(1, "kept", &noise(2, 150_000));
+    project.checkpoints = project.open("own");
+    prune::prune(&project.checkpoints.terms, SystemTime::now()).unwrap();
+    assert!(project.open("later").restore(&Restore::Undo, &[]).is_err());
+    project.open("one").restore(&Restore::Redo, &[]).unwrap();
+    assert!(project.text("undone") == noise(1, 850_000));
+}
+
+#[test]
 fn a_full_or_broken_store_stops_no_work() {
     let project = Project::with("", |config| config.settings.checkpoints.max_total_mib = 0);
     assert!(project.tool(1, "a", "x").unwrap().contains("max_total_mib"));
