@@ -47,7 +47,7 @@ pub struct Hook {
 #[derive(Default)]
 pub struct HookSet {
     pub hooks: Vec<Arc<Hook>>,
-    /// A line for each hook that was left out.
+    /// A line for each hook that was left out, or that is unlikely ever to run.
     pub skipped: Vec<String>,
 }
 
@@ -89,7 +89,16 @@ impl HookSet {
             let source = &origin.source;
             let is_guard = GUARD_EVENTS.contains(&event) && !spec.is_background();
             match Hook::new(event, &group.matcher, spec, origin, rules) {
-                Ok(hook) => self.hooks.push(Arc::new(hook)),
+                Ok(hook) => {
+                    if hook.is_about_calls() && hook.matcher.is_doubtful(&rules.tools()) {
+                        let matcher = text::one_line(&hook.matcher.shown(), 80);
+                        self.skipped.push(format!(
+                            "{source}: the matcher `{matcher}` fits no built-in tool's name; \
+                             start one for MCP tools with `mcp__`, and give the hook a command or a path as its `if`"
+                        ));
+                    }
+                    self.hooks.push(Arc::new(hook));
+                }
                 Err(Flaw::Mistake(fix)) if is_guard || !origin.is_shared => bail!("{source}: {fix}."),
                 Err(Flaw::Mistake(why) | Flaw::Lacking(why)) => self.skipped.push(format!("{source}: {why}")),
             }

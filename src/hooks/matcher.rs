@@ -1,6 +1,7 @@
 //! Which tools, or other subjects, a group of hooks is for.
 
 use regex::Regex;
+use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::{Flaw, Rules};
 use crate::sys::text;
@@ -50,6 +51,13 @@ impl Matcher {
             Self::Names(names) => names.iter().any(|name| is_name_of(name, subject)),
             Self::Pattern(pattern) => pattern.is_match(subject) || (subject == "Agent" && names_task(pattern)),
         }
+    }
+
+    /// Whether it is a regex that fits no built-in tool and shows no sign of being for MCP tools.
+    /// It could still match inside the name of one, so its hook is kept.
+    pub fn is_doubtful(&self, tools: &[&str]) -> bool {
+        let Self::Pattern(pattern) = self else { return false };
+        !tools.iter().any(|tool| self.matches(tool)) && !alternatives(pattern.as_str()).any(may_be_for_mcp)
     }
 
     pub fn shown(&self) -> String {
@@ -119,9 +127,7 @@ fn check_pattern(pattern: &Regex, tools: &[&str]) -> Result<(), Flaw> {
     if written.contains(['"', '\'']) || (written.contains("MCP__") && !written.contains("(?i")) {
         return Err(Flaw::Mistake("write names without quotes, and a server's as mcp__SERVER__TOOL".to_owned()));
     }
-    // Which tools the servers have is not known yet, and a pattern with an open start may be for those.
-    let may_be_mcp = |it: &&str| it.contains("mcp") || it.contains("__") || it.starts_with('.');
-    let for_built_in = alternatives(written).filter(|it| !may_be_mcp(it));
+    let for_built_in = alternatives(written).filter(|it| !may_be_for_mcp(it));
     for word in for_built_in.flat_map(|it| it.split(|c: char| !c.is_alphanumeric())) {
         if let Some(tool) = tools.iter().find(|tool| tool.eq_ignore_ascii_case(word) && !pattern.is_match(tool))
             && *tool != word
@@ -129,8 +135,54 @@ fn check_pattern(pattern: &Regex, tools: &[&str]) -> Result<(), Flaw> {
             return Err(Flaw::Mistake(format!("`{word}` is not the name of a tool; write `{tool}`")));
         }
     }
-    if written.contains(' ') && !written.contains('[') && !tools.iter().any(|tool| pattern.is_match(tool)) {
-        return Err(Flaw::Mistake("it is tried on the tool's name alone, which has no spaces".to_owned()));
+    let needed = regex_syntax::parse(written).ok().and_then(|hir| needed_by_an_alternative(&hir));
+    // As a regex, `src/**` makes its slash optional.
+    if let Some(needed) = needed.or(written.contains("/*").then_some('/')) {
+        return Err(Flaw::Mistake(format!(
+            "it is tried on the tool's name alone, and no name has {needed:?}; write names joined by |, \
+             and give the hook a path or a command as its `if`, such as Edit(*.py)"
+        )));
+    }
+    let is_tool = |name: &str| tools.contains(&name);
+    if alternatives(written).any(|it| it.split('+').filter(|name| is_tool(name)).count() > 1) {
+        return Err(Flaw::Mistake("join names with |, not +".to_owned()));
     }
     Ok(())
+}
+
+/// Which tools the servers have is not known yet, and a pattern with an open start may be for those.
+fn may_be_for_mcp(alternative: &str) -> bool {
+    alternative.contains("mcp")
+        || alternative.contains("__")
+        || alternative.trim_start_matches(['^', '(']).starts_with('.')
+}
+
+/// A character that no tool's name has, and without which one of the outermost alternatives cannot match.
+fn needed_by_an_alternative(hir: &Hir) -> Option<char> {
+    match hir.kind() {
+        HirKind::Alternation(branches) => branches.iter().find_map(needed_by_an_alternative),
+        HirKind::Capture(group) => needed_by_an_alternative(&group.sub),
+        HirKind::Concat(parts) => {
+            let unanchored: Vec<_> = parts.iter().filter(|part| !matches!(part.kind(), HirKind::Look(_))).collect();
+            if let [only] = unanchored[..] { needed_by_an_alternative(only) } else { needed_by(hir) }
+        }
+        _ => needed_by(hir),
+    }
+}
+
+/// A character that no tool's name has, if every match has such a one.
+fn needed_by(hir: &Hir) -> Option<char> {
+    let is_in_names = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    match hir.kind() {
+        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().find(|c| !is_in_names(*c)),
+        HirKind::Class(Class::Unicode(class)) => {
+            let mut ascii = class.iter().flat_map(|range| range.start()..=range.end().min('z'));
+            if ascii.any(is_in_names) { None } else { class.iter().next().map(|range| range.start()) }
+        }
+        HirKind::Repetition(repetition) if repetition.min > 0 => needed_by(&repetition.sub),
+        HirKind::Capture(group) => needed_by(&group.sub),
+        HirKind::Concat(parts) => parts.iter().find_map(needed_by),
+        HirKind::Alternation(branches) => branches.iter().map(needed_by).collect::<Option<Vec<_>>>()?.pop(),
+        _ => None,
+    }
 }

@@ -1,6 +1,6 @@
 //! What a hook's exit code and output mean.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::process::Ending;
 use super::{Due, Hook, HookEvent, HookOutcome};
@@ -10,6 +10,7 @@ use crate::sys::text;
 
 /// Of any one text that goes to the model or the screen, but for a tool's new output.
 const MAX_TEXT_BYTES: usize = 10_000;
+const WITHHELD: &str = "[The call ran, but its output is withheld, because a hook that must check it failed.]";
 
 impl HookOutcome {
     pub(super) fn add(&mut self, due: &Due, moment: &HookEvent, ending: Ending) -> Outcome {
@@ -22,12 +23,24 @@ impl HookOutcome {
                     self.context.extend((is_context && !ending.stdout.is_empty()).then(|| bounded(&ending.stdout)));
                     Ok(Outcome::Done)
                 }
-                Err(problem) => Err(problem),
+                Err(problem) => match self.read(&restrictions_in(&ending.stdout), due, moment) {
+                    Ok(Outcome::Denied) => Ok(Outcome::Denied),
+                    _ => Err(problem),
+                },
             },
             Ok(2) if moment.can_block() => Ok(self.blocked(Some(&ending.stderr), hook)),
             Ok(code) => Err(format!("exited with {code}")),
             Err(problem) => Err(problem.clone()),
         };
+        if let Err(problem) = &outcome
+            && hook.blocks_on_failure()
+            && matches!(moment, HookEvent::PostToolUse(..))
+        {
+            // The hook may be there to mask the output, and its standard error may quote that.
+            self.output = Some(WITHHELD.to_owned());
+            self.blocked(Some(&format!("{} {problem}.", named(hook))), hook);
+            return self.finish(hook, ending, outcome, false);
+        }
         self.finish(hook, ending, outcome, hook.blocks_on_failure() && moment.can_block())
     }
 
@@ -129,21 +142,69 @@ impl HookOutcome {
     }
 }
 
-/// `None` for plain text. An answer after other output is an error, since taking it for text would lose it.
+/// `None` for plain text. An answer among other output is an error, since taking it for text would lose it.
 fn json_of(ending: &Ending) -> Result<Option<Value>, String> {
-    if ending.stdout.starts_with('{') {
-        let reply = serde_json::from_str(&ending.stdout);
-        return reply
-            .map(Some)
-            .map_err(|error| format!("printed something that starts like JSON but is not ({error})"));
-    }
-    let last = ending.stdout.rfind("\n{").and_then(|at| serde_json::from_str::<Value>(ending.stdout.get(at..)?).ok());
-    match last {
-        Some(reply) if reply["hookSpecificOutput"].is_object() || reply["decision"] == "block" => {
-            Err("printed other text before its JSON, which therefore does not count".to_owned())
+    let whole = ending.stdout.starts_with('{').then(|| serde_json::from_str(&ending.stdout));
+    match whole {
+        Some(Ok(reply)) => Ok(Some(reply)),
+        _ if objects_in(&ending.stdout).iter().any(is_answer) => {
+            Err("printed other text beside its JSON, of which therefore only what restricts counts".to_owned())
         }
-        _ => Ok(None),
+        Some(Err(error)) => Err(format!("printed something that starts like JSON but is not ({error})")),
+        None => Ok(None),
     }
+}
+
+fn is_answer(object: &Value) -> bool {
+    object["hookSpecificOutput"].is_object()
+        || object["continue"] == false
+        || decisions(object).any(|(decision, _)| matches!(decision.as_str(), "deny" | "block" | "ask"))
+}
+
+/// The JSON objects that start a line. One in a Markdown code block is an example, and is left out.
+fn objects_in(output: &str) -> Vec<Value> {
+    let mut objects = Vec::new();
+    let mut is_fenced = false;
+    let mut rest = output.trim_start();
+    while !rest.is_empty() {
+        is_fenced ^= rest.starts_with("```");
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+        let object = if rest.starts_with('{') && !is_fenced { values.next().and_then(Result::ok) } else { None };
+        let after = match object {
+            Some(_) => rest.get(values.byte_offset()..),
+            None => rest.split_once('\n').map(|(_, after)| after),
+        };
+        rest = after.unwrap_or_default().trim_start();
+        objects.extend(object);
+    }
+    objects
+}
+
+/// One answer with all that restricts in the answers among other output. Such output approves nothing.
+fn restrictions_in(output: &str) -> Value {
+    let mut kept = json!({ "hookSpecificOutput": {} });
+    for object in objects_in(output) {
+        if object["continue"] == false {
+            kept["continue"] = false.into();
+            kept["stopReason"] = object["stopReason"].clone();
+        }
+        for (decision, reason) in decisions(&object) {
+            let (field, reason_field) = match decision.as_str() {
+                "deny" | "block" => ("decision", "reason"),
+                "ask" => ("permissionDecision", "permissionDecisionReason"),
+                _ => continue,
+            };
+            kept[field] = decision.into();
+            kept[reason_field] = reason.clone();
+        }
+        for field in ["updatedToolOutput", "updatedMCPToolOutput"] {
+            let replacement = &object["hookSpecificOutput"][field];
+            if !replacement.is_null() {
+                kept["hookSpecificOutput"][field] = replacement.clone();
+            }
+        }
+    }
+    kept
 }
 
 /// Each in lower case, with its reason.
@@ -162,7 +223,7 @@ fn decisions(reply: &Value) -> impl Iterator<Item = (String, &Value)> {
 }
 
 pub(super) fn replaces_output(ending: &Ending, call: &ToolCall) -> bool {
-    ending.exit_code == Ok(0) && json_of(ending).ok().flatten().is_some_and(|reply| new_output(&reply, call).is_some())
+    ending.exit_code == Ok(0) && new_output(&restrictions_in(&ending.stdout), call).is_some()
 }
 
 fn new_output<'a>(reply: &'a Value, call: &ToolCall) -> Option<&'a Value> {

@@ -151,3 +151,48 @@ async fn time_and_output_are_limited() {
         .await;
     assert!(heard.context[0].starts_with("1\n2\n") && heard.context[0].len() < 11_000 && heard.notices.is_empty());
 }
+
+#[test]
+fn a_matcher_that_cannot_match_stops_the_start_or_warns() {
+    let warnings = |matcher: &str| Rig::new(matcher, &["true"], None).hooks().map(|hooks| hooks.skipped().len());
+    let paths = [r".*\.env", r"\.py$", "src/**", r"Edit|\.py$", r"^(Edit|.*\.py)$", r"git\s+push"];
+    let lists = ["Bash;Write", "Bash/Write", "Bash+Write", "Bash,Write.*", "Bash\nWrite", "Bash & Write"];
+    for matcher in paths.into_iter().chain(lists).chain(["/Bash/", "tool:Bash", "tool_name=Bash", "<Bash>"]) {
+        assert!(warnings(matcher).is_err(), "{matcher}");
+    }
+    for matcher in ["touch.*", "Notebook.*", "Notebook(Edit|Read)"] {
+        assert!(warnings(matcher).unwrap() > 0, "{matcher}");
+    }
+    for matcher in ["mcp__.*", ".*", ".*delete.*", "Edit|Notebook.*", "^Task$", r"(?i)^bash\s*$", r"mcp__[^_]+__\w+"] {
+        assert_eq!(warnings(matcher).unwrap(), 0, "{matcher}");
+    }
+}
+
+#[tokio::test]
+async fn a_matcher_that_is_warned_of_still_holds_for_an_mcp_tool() {
+    let heard = Rig::new("touch.*", &["exit 2"], None).run(HookEvent::PreToolUse(&call("mcp__fs__touch"))).await;
+    assert!(heard.block.is_some());
+}
+
+#[tokio::test]
+async fn among_other_output_only_what_restricts_counts() {
+    let specific = |word: &str| json!({"hookSpecificOutput": {"permissionDecision": word}});
+    let table = [
+        (json!({"decision": "block"}), Some(PermissionLevel::Deny), false),
+        (json!({"permissionDecision": "deny"}), Some(PermissionLevel::Deny), false),
+        (specific("ask"), Some(PermissionLevel::Ask), false),
+        (specific("allow"), None, false),
+        (json!({"continue": false}), None, true),
+    ];
+    for (reply, stance, halts) in table {
+        for (before, after) in [("echo hi", "echo bye"), ("echo hi", ":"), (":", "echo bye"), ("echo {}", ":")] {
+            let command = format!("{before}; echo '{reply:#}'; {after}");
+            let heard = before_call(&[&command]).await;
+            assert_eq!((heard.stance, heard.halt.is_some()), (stance, halts), "{command}");
+            assert!(heard.block.is_some() || !heard.notices.is_empty(), "{command}");
+        }
+    }
+    let example = r#"printf 'Answer with\n```\n{"decision": "block"}\n```\n'"#;
+    let heard = Rig::new("", &[example], None).run(HookEvent::UserPromptSubmit("")).await;
+    assert_eq!((heard.block, heard.context.len()), (None, 1));
+}

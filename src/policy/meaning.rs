@@ -4,7 +4,12 @@
 //! typed, since a name may really hold a quote or a no-break space, and gains the further readings made here. None of
 //! this applies to allow rules: one that never matches only costs a question.
 
+mod shorthand;
+
 use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+use unicode_normalization::UnicodeNormalization;
 
 use super::command_pattern::Wildcard;
 use crate::sys::text;
@@ -20,15 +25,45 @@ const FOLDER_VARIABLES: [(&str, &str); 7] = [
     ("workspaceFolder", ""),
 ];
 
+/// Refuses a path without a tool, and two rules in one. An error gives the fix.
+pub fn check_form(tool: &str, specifier: Option<&str>) -> Result<(), String> {
+    let is_for_mcp = tool.contains("__") || tool.to_ascii_lowercase().starts_with("mcp");
+    match specifier {
+        None if !is_for_mcp && tool.replace(".*", "*").contains('.') => {
+            Err(format!("a rule starts with a tool; for a file write Read({tool}) or Edit({tool})"))
+        }
+        Some(specifier) if joins_rules(specifier) => {
+            Err("it joins two rules; give each rule quotes of its own, and each `if` a hook of its own".to_owned())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether the rule's own bracket closes early, and a tool's name opens another.
+fn joins_rules(specifier: &str) -> bool {
+    let mut open = 1_usize;
+    let closes = |c: char| {
+        open = if c == ')' { open.saturating_sub(1) } else { open + usize::from(c == '(') };
+        open == 0
+    };
+    let before_next = specifier.split_once(closes).and_then(|(_, rest)| rest.split_once('('));
+    let name = before_next.and_then(|(between, _)| between.trim_end().rsplit(|c: char| !c.is_alphanumeric()).next());
+    name.is_some_and(|name| name.starts_with(char::is_alphabetic))
+}
+
 /// The further readings of a path pattern. An error gives the fix.
 pub fn of_path(written: &str) -> Result<Vec<String>, String> {
+    if is_regex(written) {
+        return Err("a path in a rule is not a regex; write a gitignore pattern, such as *.txt or src/**".to_owned());
+    }
     let plain = text::as_typed(&with_slashes(written));
-    let plain = without_label(plain.trim(), &["file_path:", "path:"]);
-    let items: Vec<_> = plain.split([',', '|']).map(str::trim).collect();
-    let is_list = !plain.contains('{') && items.iter().all(|item| item.contains(['.', '/', '*']));
+    let plain = without_label(plain.trim(), &["file_path:", "file_path=", "path:", "path="]);
     let mut readings = Vec::new();
-    for item in if is_list { items } else { vec![plain] } {
+    for item in paths_in(plain) {
+        let item = item.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(item);
         let item = text::unquoted(item);
+        let item = item.strip_suffix("/...").map_or_else(|| item.to_owned(), |folder| format!("{folder}/**"));
+        let item = item.as_str();
         let item = item.strip_suffix(":*").unwrap_or(item);
         let item = item.strip_prefix("file:///").map_or_else(|| item.to_owned(), |rest| format!("//{rest}"));
         let reading = with_folder_variable(&item);
@@ -40,18 +75,56 @@ pub fn of_path(written: &str) -> Result<Vec<String>, String> {
         if reading.is_empty() {
             return Err("it names no path".to_owned());
         }
-        readings.push(reading);
+        let unquoted = reading.split('/').map(text::unquoted).collect::<Vec<_>>().join("/");
+        let decoded = percent_decode_str(&unquoted).decode_utf8().map(String::from).ok();
+        readings.extend([reading, unquoted].into_iter().chain(decoded));
     }
-    readings.retain(|reading| reading != written);
+    // An accented letter is one character or two, depending on the program that named the file.
+    let accented = readings.iter().filter(|reading| !reading.is_ascii());
+    let normalized: Vec<String> = accented.flat_map(|it| [it.nfc().collect(), it.nfd().collect()]).collect();
+    readings.extend(normalized);
+    readings.retain(|reading| reading != written && !reading.is_empty());
+    readings.dedup();
     Ok(readings)
+}
+
+/// `.*` alone is no sign of one, since it is also the pattern for hidden files.
+fn is_regex(path: &str) -> bool {
+    let is_anchored = path.starts_with('^') || (path.ends_with('$') && !path.ends_with("\\$"));
+    path.contains(".*\\.") || path.contains(".+\\.") || (is_anchored && path.contains(['.', '/', '*']))
+}
+
+/// The items, if it is a list of paths. Spaces separate only names with extensions, since a name may hold a space.
+fn paths_in(written: &str) -> Vec<&str> {
+    let items: Vec<_> = written.split([',', '|', ';']).map(str::trim).collect();
+    let words: Vec<_> = written.split_whitespace().collect();
+    let has_extension = |word: &&str| Path::new(word).extension().is_some() && !word.contains(['\\', '"', '\'']);
+    match items.len() {
+        _ if written.contains('{') => vec![written],
+        2.. if items.iter().all(|item| item.contains(['.', '/', '*'])) => items,
+        1 if words.len() > 1 && words.iter().all(has_extension) => words,
+        _ => vec![written],
+    }
 }
 
 /// The further readings of a command pattern.
 pub fn of_command(written: &str, home: &Path) -> Result<Vec<String>, String> {
+    let mut readings = of_one_command(written, home)?;
     let typed = text::as_typed(written);
     let plain = text::unquoted(without_label(typed.trim(), &["command:"]));
-    if plain.starts_with('^') {
-        return Err("a rule is not a regex; leave out the `^`, and write `*` for any text".to_owned());
+    for command in shorthand::expand(plain)?.into_iter().filter(|command| command != plain) {
+        readings.extend(of_one_command(&command, home)?);
+        readings.push(command);
+    }
+    readings.retain(|reading| !reading.trim_matches([' ', '*', ':']).is_empty());
+    Ok(readings)
+}
+
+fn of_one_command(written: &str, home: &Path) -> Result<Vec<String>, String> {
+    let typed = text::as_typed(written);
+    let plain = text::unquoted(without_label(typed.trim(), &["command:"]));
+    if plain.starts_with('^') || plain.contains("\\s+") && !plain.contains(['"', '\'']) {
+        return Err("a rule is not a regex; write no `^`, a space for `\\s+`, and `*` for any text".to_owned());
     }
     let (stem, more) = match plain.strip_suffix(":*").or_else(|| plain.strip_suffix(" *")) {
         Some(stem) => (stem.trim_end_matches(':'), " *"),
@@ -83,7 +156,7 @@ pub fn of_command(written: &str, home: &Path) -> Result<Vec<String>, String> {
     if written.contains(['–', '—']) {
         readings.push(reading.replace(" -", " --").replace("---", "--"));
     }
-    readings.retain(|reading| reading != written && !reading.trim_matches([' ', '*']).is_empty());
+    readings.retain(|reading| reading != written);
     readings.dedup();
     Ok(readings)
 }

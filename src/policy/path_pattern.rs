@@ -1,9 +1,11 @@
 //! The inside of `Read(…)` and `Edit(…)`: an anchor and a gitignore pattern.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobSet};
+use unicode_normalization::UnicodeNormalization;
 
 use super::meaning;
 use crate::config::Paths;
@@ -39,6 +41,10 @@ impl PathPattern {
             return Self::as_written(written, false, paths);
         }
         let mut others = meaning::of_path(written)?;
+        if let Some(path) = mentioned(written, paths) {
+            others.push(path.to_owned());
+            others.extend(meaning::of_path(path)?);
+        }
         others.extend(as_absolute(others.first().map_or(written, String::as_str), paths));
         let mut readings: Vec<_> = others.iter().flat_map(|other| Self::as_written(other, true, paths)).collect();
         let first = Self::as_written(written, true, paths).or_else(|fix| readings.pop().ok_or(fix))?;
@@ -159,6 +165,13 @@ impl PathPattern {
     }
 }
 
+/// `@notes.txt` is a file as a prompt mentions it, unless the `@` is part of a name, as in `@types`.
+fn mentioned<'a>(written: &'a str, paths: &Paths) -> Option<&'a str> {
+    let first = written.split('/').next()?;
+    let exists = [&paths.cwd, &paths.root].iter().any(|folder| folder.join(first).exists());
+    written.strip_prefix('@').filter(|path| !exists && !path.is_empty() && !path.starts_with('*'))
+}
+
 /// `/etc/hosts` is from the project's root, unless only the file system's root has such a thing.
 /// A lone `/lib` or `/var` is left to the project, since no command could run with those hidden.
 fn as_absolute(written: &str, paths: &Paths) -> Option<String> {
@@ -169,16 +182,17 @@ fn as_absolute(written: &str, paths: &Paths) -> Option<String> {
     is_outside.then(|| format!("/{written}"))
 }
 
-/// What exists under this name in other letters' case, if nothing exists as it is spelt.
+/// What exists under this name in other letters' case or another Unicode form, if nothing exists as it is spelt.
 fn in_other_case(path: &Path) -> Option<PathBuf> {
     if path.symlink_metadata().is_ok() {
         return None;
     }
     let parent = path.parent()?;
     let folder = in_other_case(parent).unwrap_or_else(|| parent.to_owned());
-    let wanted = path.file_name()?.to_string_lossy().to_lowercase();
+    let folded = |name: &OsStr| name.to_string_lossy().to_lowercase().nfc().collect::<String>();
+    let wanted = folded(path.file_name()?);
     let mut entries = folder.read_dir().ok()?.take(MAX_ENTRIES).flatten();
-    let found = entries.find(|entry| entry.file_name().to_string_lossy().to_lowercase() == wanted);
+    let found = entries.find(|entry| folded(&entry.file_name()) == wanted);
     found
         .map(|entry| entry.path())
         .or_else(|| (folder != parent).then(|| folder.join(path.file_name().unwrap_or_default())))

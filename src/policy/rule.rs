@@ -75,6 +75,9 @@ impl Rule {
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.".contains(c)) {
             return Err(malformed("write one rule as Tool or Tool(what), such as Bash(git push *)"));
         }
+        if restricts {
+            meaning::check_form(tool, specifier).map_err(Flaw::Malformed)?;
+        }
         let tool = if tool == "Task" { "Agent" } else { tool };
         check_name(tool, tools)?;
         let names = |written: &str| match restricts {

@@ -11,6 +11,19 @@ use super::text::{as_typed, is_hidden};
 #[derive(Debug, Default)]
 pub struct Header<'a> {
     fields: Vec<Field<'a>>,
+    /// All but comments and the text of block scalars.
+    lines: Vec<Line<'a>>,
+    body: &'a str,
+    lines_above_body: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Line<'a> {
+    /// In the file, from 1.
+    pub number: usize,
+    pub text: &'a str,
+    /// The key that it starts or is indented below.
+    pub key: Option<&'a str>,
 }
 
 #[derive(Debug)]
@@ -31,7 +44,7 @@ impl<'a> Header<'a> {
         let start = text.trim_start_matches(|c: char| c.is_whitespace() || is_hidden(c));
         let (first, mut rest) = next_line(start);
         if as_typed(first).trim_end() != "---" {
-            return Ok((header, text.trim()));
+            return Ok((Self { body: text, ..header }, text.trim()));
         }
         let mut margin = None;
         let mut number = 1 + text.split_at(text.len() - start.len()).0.matches('\n').count();
@@ -42,14 +55,20 @@ impl<'a> Header<'a> {
             let indent = line.len() - line.trim_start().len();
             let is_outer = margin.is_none_or(|margin| indent <= margin);
             match (key_and_value(line).filter(|_| is_outer), header.fields.last_mut()) {
-                _ if is_outer && matches!(line.trim(), "---" | "...") => return Ok((header, rest.trim())),
-                _ if is_outer && line.trim_start().starts_with('#') => {}
+                _ if is_outer && matches!(line.trim(), "---" | "...") => {
+                    return Ok((Self { body: rest, lines_above_body: number, ..header }, rest.trim()));
+                }
+                _ if is_outer && line.trim_start().starts_with('#') => continue,
                 (Some((key, value)), _) => {
                     margin = Some(indent);
                     header.fields.push(Field { key, value, line: number, more: Vec::new() });
                 }
                 (None, Some(field)) => field.more.push(line),
                 (None, None) => {}
+            }
+            let field = header.fields.last().filter(|field| field.line == number || !is_outer);
+            if !field.is_some_and(|field| !is_outer && field.value.starts_with(['|', '>'])) {
+                header.lines.push(Line { number, text: line, key: field.map(|field| field.key) });
             }
         }
         bail!("its header has no end; close it with a line of ---")
@@ -113,6 +132,30 @@ impl<'a> Header<'a> {
         self.fields.iter().map(|field| field.key)
     }
 
+    pub fn lines(&self) -> &[Line<'a>] {
+        &self.lines
+    }
+
+    /// The lines of the body that look like a header which is not at the top, or does not open with `---`.
+    pub fn displaced(&self) -> Vec<Line<'a>> {
+        let numbered = self.body.lines().zip(self.lines_above_body + 1..);
+        let lines = numbered.map(|(text, number)| Line { number, text, key: None });
+        let is_fence = |line: &Line| ["```", "~~~"].iter().any(|fence| line.text.trim_start().starts_with(fence));
+        let lines: Vec<_> = lines.take_while(|line| !is_fence(line)).collect();
+        let is_preamble = |line: &Line| line.text.trim().is_empty() || line.text.starts_with(['#', '<']);
+        let blocks: Vec<_> = lines.splitn(3, |line| is_dashes(line.text)).collect();
+        let block = match blocks[..] {
+            [first, _, ..] if starts_with_key(first) => first,
+            [first, second] if first.iter().all(is_preamble) => {
+                second.split(|line| line.text.trim().is_empty()).next().unwrap_or_default()
+            }
+            // Below a header that was read and some prose, it is an example.
+            [first, second, _] if self.lines_above_body == 0 || first.iter().all(is_preamble) => second,
+            _ => &[],
+        };
+        if starts_with_key(block) { block.to_vec() } else { Vec::new() }
+    }
+
     /// Whether the key stands where it is taken for the wrapped rest of another key's value.
     pub fn is_indented(&self, key: &str) -> bool {
         let plain = self.fields.iter().filter(|field| !field.value.is_empty() && !field.value.starts_with(['|', '>']));
@@ -132,6 +175,19 @@ impl<'a> Header<'a> {
     fn field(&self, key: &str) -> Option<&Field<'a>> {
         self.fields.iter().rfind(|field| Self::is_same_key(field.key, key))
     }
+}
+
+fn is_dashes(line: &str) -> bool {
+    let line = as_typed(line.trim_end());
+    line == "+++" || (!line.is_empty() && line.chars().all(|c| c == '-'))
+}
+
+/// A sentence with a colon starts with a capital or has several words before it, and indented code is not at the margin.
+fn starts_with_key(lines: &[Line]) -> bool {
+    let first =
+        lines.iter().map(|line| line.text).find(|text| !text.trim().is_empty() && !text.starts_with(['#', '<']));
+    let key = first.and_then(|text| text.split_once([':', '='])).map(|(key, _)| key.trim_end());
+    key.is_some_and(|key| key.starts_with(char::is_lowercase) && !key.contains(' '))
 }
 
 fn next_line(text: &str) -> (&str, &str) {

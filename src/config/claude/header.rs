@@ -6,10 +6,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Reader, meant_by};
+use super::{Reader, meant_by, mentions, near_miss};
 use crate::config::{Config, HOOK_EVENTS, Paths, trust};
 use crate::protocol::{Guards, Mode};
-use crate::sys::header::Header;
+use crate::sys::header::{Header, Line};
 use crate::sys::{paths, text};
 
 const KEYS: [&str; 3] = ["hooks", "permissionMode", "disallowedTools"];
@@ -18,6 +18,7 @@ impl Paths {
     /// Also returns warnings, of hooks that were left out. After an error the file must not be used.
     pub fn read_guards(&self, path: &Path, header: &Header) -> Result<(Guards, Vec<String>)> {
         check_keys(header)?;
+        check_unread(header)?;
         let mut guards = Guards {
             file: self.shown(path),
             denied: header.rules("disallowedTools"),
@@ -67,6 +68,53 @@ fn check_keys(header: &Header) -> Result<()> {
         bail!("`{key}` is indented, so it belongs to the key above it; start it at the margin");
     }
     Ok(())
+}
+
+/// Refuses a guard in a line that is not read as one of our keys.
+fn check_unread(header: &Header) -> Result<()> {
+    let displaced = header.displaced();
+    let limits_tools = |line: &&Line| line.text.split_once(':').is_some_and(|(key, _)| key == "tools");
+    if let Some(line) = displaced.iter().find(|line| guard_in(line).is_some() || limits_tools(line)) {
+        bail!(
+            "line {} is not in a header, so what it restricts would be ignored; \
+             start the file with a line of ---, then all the keys, then another line of ---",
+            line.number
+        );
+    }
+    let is_read = |line: &&Line| line.key.is_some_and(|key| KEYS.iter().any(|ours| Header::is_same_key(key, ours)));
+    for line in header.lines().iter().filter(|line| !is_read(line)) {
+        if let Some(meant) = guard_in(line) {
+            let shown = text::one_line(&text::reveal(line.text.trim()), 60);
+            bail!(
+                "line {}, `{shown}`, is not read, so what it restricts would be ignored; write it under `{meant}:`, at the margin",
+                line.number
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The key of ours that a line stands for, if it would restrict something there.
+fn guard_in(line: &Line) -> Option<&'static str> {
+    if line.text.trim_start().starts_with('#') || line.text.trim_end().ends_with("[]") {
+        return None;
+    }
+    let is_permissions = |key: &str| meant_by(key, &["permissions"]).is_some();
+    if line.key.is_some_and(is_permissions) && mentions(line.text, &["deny", "ask"]) {
+        return Some("disallowedTools");
+    }
+    let has_flow_mapping = line.text.split_once(':').is_some_and(|(_, value)| value.trim_start().starts_with('{'));
+    let mut entries = line.text.split(|c| has_flow_mapping && matches!(c, '{' | ','));
+    entries.find_map(|entry| {
+        let (key, _) = entry.split_once([':', '：', '='])?;
+        let key = key.trim().rsplit('.').next()?;
+        match meant_by(key, &["permissionMode", "defaultMode", "disallowedTools"]) {
+            Some("disallowedTools") => Some("disallowedTools"),
+            Some(_) => Some("permissionMode"),
+            None if near_miss::names_denied_tools(key) || key == "deny" => Some("disallowedTools"),
+            None => HOOK_EVENTS.contains(&key).then_some("hooks"),
+        }
+    })
 }
 
 fn mode(written: &str) -> Result<Mode> {

@@ -5,6 +5,9 @@
 
 mod header;
 mod hooks;
+mod near_miss;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,7 +18,6 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use toml::Value;
 
-use super::HOOK_EVENTS;
 use super::assignment::{Assignment, Lines, Source, nearest};
 use crate::protocol::{GUARD_EVENTS, Mode};
 use crate::sys::{json, text};
@@ -144,7 +146,7 @@ impl<'a> Reader<'a> {
         let shown = text::one_line(&text::reveal(key), 60);
         let misspelt = meant_by(key, known).filter(|meant| *meant != key);
         let misspelt = misspelt.map(|meant| (meant, format!("Did you mean `{meant}`?")));
-        if let Some((meant, fix)) = misspelt.or_else(|| misplaced(key)) {
+        if let Some((meant, fix)) = misspelt.or_else(|| near_miss::of_key(key, known)) {
             let source = self.source(raw);
             if holds_guard(meant, raw) {
                 bail!("{source}: what `{shown}` restricts would be ignored. {fix}");
@@ -163,20 +165,6 @@ fn meant_by<'k>(key: &str, known: &[&'k str]) -> Option<&'k str> {
     let is_off = key.starts_with(['_', '/', '#']);
     let (meant, slips) = nearest(&letters, known.iter().copied())?;
     (!is_off && slips <= 1 + letters.len() / 8).then_some(meant)
-}
-
-/// The key of ours that this one stands for, and where that belongs.
-fn misplaced(key: &str) -> Option<(&'static str, String)> {
-    match key {
-        "deny" | "ask" => Some(("deny", "Move it into `permissions`.".to_owned())),
-        "disallowedTools" | "denied" | "denyList" | "deniedTools" | "blockedTools" => {
-            Some(("deny", "Move its rules into `deny`, inside `permissions`.".to_owned()))
-        }
-        "hooks" | "permissions" => {
-            Some((if key == "hooks" { "hooks" } else { "permissions" }, "Move it to the top level.".to_owned()))
-        }
-        _ => HOOK_EVENTS.into_iter().find(|it| *it == key).map(|event| (event, "Move it into `hooks`.".to_owned())),
-    }
 }
 
 /// Whether the value would restrict something under this key of ours.

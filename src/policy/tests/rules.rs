@@ -184,6 +184,15 @@ fn a_malformed_rule_stops_the_start_with_its_fix() {
         ("Bash rm", "Tool(what)"),
         ("", "Tool(what)"),
         ("Bash(a), Bash(b)", "quotes of its own"),
+        ("Bash(a *)|Bash(b *)", "quotes of its own"),
+        ("Bash(a *) || Bash(b *)", "quotes of its own"),
+        ("Read(a); Edit(b)", "quotes of its own"),
+        ("Bash(a $(b)) or Bash(c)", "quotes of its own"),
+        (r"Read(.*\.txt$)", "not a regex"),
+        (r"Bash(rm\s+-rf)", "not a regex"),
+        ("Bash(.*)", "write `*`"),
+        ("*.txt", "Read(*.txt)"),
+        (".env", "Read(.env)"),
         ("Read(src/[a)", "backslash"),
         ("Read($VAULT/**)", "not replaced"),
         ("Bash(^rm .*)", "not a regex"),
@@ -218,6 +227,27 @@ fn a_rule_that_restricts_holds_for_what_it_plainly_means() {
         ("Read(b.txt, a.txt)", "Read:a.txt"),
         ("Read(/etc/passwd)", "Read:/etc/passwd"),
         ("Edit(routes/$id.tsx)", "Write:routes/$id.tsx"),
+        ("Read(@a.txt)", "Read:a.txt"),
+        ("Read(<a.txt>)", "Read:a.txt"),
+        ("Read(path=a.txt)", "Read:a.txt"),
+        ("Read(b.txt a.txt)", "Read:a.txt"),
+        ("Read(src/...)", "Read:src/main.rs"),
+        ("Read(docs/\"a b.txt\")", "Read:docs/a b.txt"),
+        ("Read(docs/a%20b.txt)", "Read:docs/a b.txt"),
+        ("Read(caf\u{e9}.txt)", "Read:cafe\u{301}.txt"),
+        ("Read(./cafe\u{301}/**)", "Read:caf\u{e9}/a"),
+        ("Bash(touch .*)", "touch x"),
+        ("Bash(git push.*)", "git push origin"),
+        ("Bash(touch *, rm *)", "touch x"),
+        ("Bash(rm:*,touch:*)", "touch x"),
+        ("Bash(touch|rm *)", "touch x"),
+        ("Bash(touch *|rm *)", "touch x"),
+        ("Bash({touch,rm} *)", "touch x"),
+        ("Bash(git (push|pull):*)", "git pull origin"),
+        ("Bash(touch $FILE)", "touch x"),
+        ("Bash(touch <file>)", "touch x"),
+        ("Bash(touch ...)", "touch x"),
+        ("Bash($ touch *)", "touch x"),
         ("Bash(\"touch *\")", "touch x"),
         ("Bash(Git Push *)", "git push origin"),
         ("Bash(git:push *)", "git push origin"),
@@ -237,6 +267,36 @@ fn a_rule_that_restricts_holds_for_what_it_plainly_means() {
         gate.check(Denied, &[call]).check(Allowed, &["Read:other.md", "git status", "mcp__srv_two__x:"]);
     }
     Gate::new().allow("Bash(\"make\") mcp__SRV Edit($PWD/**)").check(Asked, &["make", "mcp__srv__x:", "Edit:a.txt"]);
+}
+
+#[test]
+fn a_rule_that_is_meant_as_typed_gets_no_wider() {
+    let table = [
+        ("Bash(curl * | sh)", "curl a.test"),
+        ("Bash(curl *|sh)", "curl a.test"),
+        ("Bash(curl|bash:*)", "curl a.test"),
+        ("Bash(rm -rf .*)", "rm -rf docs"),
+        ("Bash(git add .*)", "git add a.txt"),
+        ("Bash(git checkout .*)", "git checkout main"),
+        ("Bash(echo $TOKEN)", "echo hi"),
+        ("Bash(go test ./...)", "go test ./a"),
+        ("Bash(:(){ :|:& };:)", "ls"),
+        ("Bash(python3 -c \"a(); B()\")", "ls"),
+        ("Read(.*)", "Read:a.txt"),
+        ("Read(~/Application Support/**)", "Read:Support/a"),
+        ("Read(@types/**)", "Read:types/a"),
+        ("Notebook.*", "ls"),
+        ("mcp__.*", "ls"),
+    ];
+    for (rule, call) in table {
+        let mut gate = Gate::new().mode(Mode::BypassPermissions);
+        fs::create_dir(gate.config.paths.absolute("@types")).unwrap();
+        gate.config.settings.permissions.deny.push(rule.to_owned());
+        gate.check(Allowed, &[call]);
+    }
+    Gate::new()
+        .allow("Bash(touch .*) Bash({touch,rm} *) Bash(touch $FILE) Bash(git commit -m \"$MSG\") Edit(@a.txt)")
+        .check(Asked, &["touch x", "git commit -m x", "Edit:a.txt"]);
 }
 
 #[test]

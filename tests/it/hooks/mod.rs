@@ -259,3 +259,26 @@ fn a_tool_that_is_denied_outright_is_not_offered() {
     assert_eq!(offered, [false, false, false, true]);
     assert_has(&run.results()[0], &["the deny rule Edit"]);
 }
+
+#[test]
+fn the_output_is_withheld_if_a_hook_that_must_not_fail_does() {
+    let table = [
+        ("PostToolUse", "cat f", "cat f >&2; exit 1"),
+        ("PostToolUse", "cat f", "sleep 600"),
+        ("PostToolUse", "cat f", "echo '{broken'"),
+        ("PostToolUseFailure", "cat f; false", "exit 1"),
+    ];
+    for (event, command, hook) in table {
+        let scene = with_hooks(event, json!([{ "command": hook, "onFailure": "block", "timeout": 0.5 }]));
+        scene.file("f", "heron-42\n");
+        let run = scene.run([bash(command), done()], &[ALLOW]).ok();
+        assert_has(&run.results()[0], &["its output is withheld"]);
+        assert_lacks(&run.sent(), &["heron-42"]);
+    }
+}
+
+#[test]
+fn an_if_takes_one_rule() {
+    let scene = with_hooks("PreToolUse", json!([{ "command": "exit 2", "if": "Bash(rm *) || Bash(touch *)" }]));
+    assert_has(&scene.run([done()], &[]).err, &[".claude/settings.json:1", "a hook of its own"]);
+}
