@@ -61,6 +61,7 @@ pub fn run() -> ExitCode {
     if let Some(code) = sandbox::helper_main() {
         return code;
     }
+    crate::sys::files::umask();
     let (code, error) = match start(&Arc::new(Args::of_process())) {
         Ok(code) => return code.into(),
         Err(Failure::Usage(error)) => (2, error),

@@ -119,8 +119,7 @@ impl Project {
                 row("Sessions", fix).toned(Tone::Error)
             }
         }];
-        let mut folders = self.config.env.get("PATH").unwrap_or_default().split(':');
-        if !folders.any(|folder| Path::new(folder).join("git").is_file()) {
+        if crate::sys::paths::programs("git", self.config.env.get("PATH").unwrap_or_default()).next().is_none() {
             rows.push(
                 row("Worktrees", "they need git, which is not on PATH; install it".to_owned()).toned(Tone::Warning),
             );

@@ -68,9 +68,8 @@ impl Direct {
 
     /// Models write for bash, whatever the user's own shell is.
     pub fn shell(&self) -> PathBuf {
-        let folders = std::env::split_paths(self.env.get("PATH").unwrap_or_default()).filter(|path| path.is_absolute());
-        let candidates = std::iter::once("/bin".into()).chain(folders).map(|folder| folder.join("bash"));
-        candidates.into_iter().find(|path| path.is_file()).unwrap_or_else(|| "/bin/sh".into())
+        let path = format!("/bin:{}", self.env.get("PATH").unwrap_or_default());
+        crate::sys::paths::programs("bash", &path).next().unwrap_or_else(|| "/bin/sh".into())
     }
 }
 

@@ -52,8 +52,7 @@ impl Outside {
     }
 
     pub fn find(&self, program: &str) -> Option<PathBuf> {
-        let folders = self.variables.get("PATH")?.split(':');
-        folders.map(|folder| Path::new(folder).join(program)).find(|path| is_program(path) && self.is_trusted(path))
+        crate::sys::paths::programs(program, self.variables.get("PATH")?).find(|path| self.is_trusted(path))
     }
 
     fn is_trusted(&self, path: &Path) -> bool {
@@ -223,7 +222,7 @@ pub fn stub_main() -> Option<ExitCode> {
     let problem = match request(name, &env) {
         // A program between the shell and this one may have closed the socket.
         None | Some(Ok(Reply::RunInside)) => {
-            let real = others.iter().map(|folder| Path::new(folder).join(name)).find(|path| is_program(path));
+            let real = which::which_in(name, Some(others.join(":")), ".").ok();
             let error = real.map(|real| std::process::Command::new(real).args(std::env::args_os().skip(1)).exec());
             error.map_or("command not found".to_owned(), |error| error.to_string())
         }
@@ -267,10 +266,6 @@ fn request(name: &str, env: &Env) -> Option<io::Result<Reply>> {
 fn take_file_to_sign(words: &mut Vec<String>) -> Option<String> {
     let is_signing = words.len() > 7 && words.iter().take(5).eq(["ssh-keygen", "-Y", "sign", "-n", "git"]);
     words.pop_if(|last| is_signing && !last.starts_with('-'))
-}
-
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(target_os = "linux")]

@@ -8,6 +8,17 @@ use std::path::Path;
 /// The largest file of settings, instructions or the like that is read.
 pub const MAX_TYPED_FILE_BYTES: u64 = 4 << 20;
 
+/// The process's mask for the modes of new files. Reading it means setting it for a moment, so the first call must
+/// come before any other thread starts.
+pub fn umask() -> u32 {
+    static MASK: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+        let mask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+        rustix::process::umask(mask);
+        mask.as_raw_mode() as _
+    });
+    *MASK
+}
+
 /// Creates a folder and its parents, for the user alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
 
 use super::env::Env;
 
@@ -53,15 +54,8 @@ impl Http {
 
     fn route(&self, url: &Url) -> Route {
         let secure = url.scheme() == "https";
-        let own = if secure { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
-        let mut variables = own.into_iter().chain(["all_proxy", "ALL_PROXY"]);
-        let proxy = variables.find_map(|name| Some((name, self.env.get(name)?.to_owned())));
-        let proxy = proxy.filter(|_| !is_loopback(url) && self.exceptions() != "*");
+        let proxy = proxy_for(&self.env, url).map(|(variable, address)| (variable, address.to_owned()));
         Route { tls: secure || proxy.as_ref().is_some_and(|(_, address)| address.starts_with("https:")), proxy }
-    }
-
-    fn exceptions(&self) -> &str {
-        self.env.get("no_proxy").or_else(|| self.env.get("NO_PROXY")).unwrap_or_default()
     }
 
     fn builder(&self, route: &Route) -> anyhow::Result<ClientBuilder> {
@@ -76,10 +70,21 @@ impl Http {
             let proxy = Proxy::all(address).ok().filter(|_| !address.starts_with("socks"));
             let proxy =
                 proxy.ok_or_else(|| anyhow!("{variable} is not an HTTP proxy; write it as http://host:port"))?;
-            builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(self.exceptions())));
+            builder = builder.proxy(proxy);
         }
         Ok(if route.tls { builder } else { builder.tls_certs_only([]) })
     }
+}
+
+/// The variable that names the user's proxy for `url`, and its value. This machine is never reached through one.
+pub fn proxy_for<'a>(env: &'a Env, url: &Url) -> Option<(&'static str, &'a str)> {
+    let own = if url.scheme() == "https" { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
+    let proxy = own.into_iter().chain(["all_proxy", "ALL_PROXY"]).find_map(|name| Some((name, env.get(name)?)))?;
+    let exceptions = env.get("no_proxy").or_else(|| env.get("NO_PROXY")).unwrap_or_default();
+    // The matcher is asked only about the exceptions. It knows `.example.com`, and people also write `*.example.com`.
+    let matcher = Matcher::builder().all("proxy.invalid").no(exceptions.replace("*.", ".")).build();
+    let is_exempt = exceptions == "*" || url.as_str().parse().is_ok_and(|uri| matcher.intercept(&uri).is_none());
+    (!is_exempt && !is_loopback(url)).then_some(proxy)
 }
 
 async fn build(builder: ClientBuilder, route: &Route) -> anyhow::Result<Client> {
@@ -117,6 +122,14 @@ pub async fn read_up_to(response: &mut reqwest::Response, limit: usize) -> reqwe
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_proxy_takes_domains_and_networks() {
+        let env = [("ALL_PROXY", "proxy.invalid"), ("NO_PROXY", "a.test, *.b.test,10.0.0.0/8")].into_iter().collect();
+        let hosts = ["a.test", "x.a.test", "xa.test", "x.b.test", "10.1.2.3", "11.1.2.3"];
+        let is_proxied = |host| proxy_for(&env, &format!("https://{host}").parse().unwrap()).is_some();
+        assert_eq!(hosts.map(is_proxied), [false, false, true, false, false, true]);
+    }
 
     #[test]
     fn a_proxy_is_chosen_by_scheme_and_never_for_this_machine() {

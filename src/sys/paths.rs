@@ -63,6 +63,11 @@ pub fn shown(path: &Path, base: &Path) -> String {
     }
 }
 
+/// The programs of this name in the folders of `path`, in their order. A relative folder is passed over.
+pub fn programs<'a>(name: &'a str, path: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
+    which::which_in_global(name, Some(path)).into_iter().flatten().filter(|found| found.is_absolute())
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;

@@ -28,7 +28,7 @@ pub use picture::picture;
 pub use proposal::Target;
 pub use review::{Review, WriteResult};
 pub use seen::seen_after;
-pub use tried::{FileTimes, check_tried, moves_a_folder};
+pub use tried::{FileTimes, check_tried, first_stale, moves_a_folder};
 pub use writer::read_node;
 
 /// The largest file that the file tools change.

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 
 use super::WriteResult;
-use super::writer::open_regular;
+use super::writer::{open_regular, read_node};
 use crate::protocol::{FileChange, Node, Outcome, TriedChanges};
 
 /// The modification times of a tried command's files. `make` and its like depend on their order.
@@ -20,21 +20,21 @@ pub struct FileTimes {
 
 /// Fails if a real file changed after the command `started`: its copy lacks that change, and would revert it.
 pub fn check_tried(tried: TriedChanges, started: SystemTime) -> Result<(Vec<FileChange>, FileTimes)> {
-    let times = FileTimes { times: tried.times, started, ended: SystemTime::now() };
-    times.ensure_not_saved_since(tried.changes.iter().map(|change| &change.path))?;
-    Ok((tried.changes, times))
+    for FileChange { path, .. } in &tried.changes {
+        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
+        let changed = SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+        ensure!(changed < started, "{} was saved while the command ran", path.display());
+    }
+    Ok((tried.changes, FileTimes { times: tried.times, started, ended: SystemTime::now() }))
+}
+
+/// The first file that is no longer as the command found it.
+pub fn first_stale(changes: &[FileChange]) -> Option<PathBuf> {
+    let is_stale = |change: &&FileChange| !read_node(&change.path, u64::MAX).is_ok_and(|now| now == change.before);
+    changes.iter().find(is_stale).map(|change| change.path.clone())
 }
 
 impl FileTimes {
-    pub fn ensure_not_saved_since<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        for path in paths {
-            let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
-            let since_epoch = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
-            ensure!(SystemTime::UNIX_EPOCH + since_epoch < self.started, "{} was saved meanwhile", path.display());
-        }
-        Ok(())
-    }
-
     /// Dates the files that landed whole, or were only touched, as if the command had ended just now. A time from
     /// before the review could make a build that ran during it look current.
     pub fn apply(&self, landed: &[WriteResult]) {

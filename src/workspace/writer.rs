@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::size_in_words;
 use crate::protocol::{FileChange, Node};
-use crate::sys::paths;
+use crate::sys::{files, paths};
 
 const DRAFT_PREFIX: &str = ".longrein-draft-";
 
@@ -82,14 +82,7 @@ pub fn is_direct(path: &Path) -> bool {
 
 /// The mode that other programs would give a new file.
 pub fn new_file_mode() -> u32 {
-    0o666 & !creation_mask()
-}
-
-/// Asking the kernel for it would change it.
-fn creation_mask() -> u32 {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-    mask.unwrap_or(0o022)
+    0o666 & !files::umask()
 }
 
 /// Makes all the changes or none. The caller has checked that each `before` is what is there.
@@ -188,7 +181,7 @@ pub fn missing_folders(changes: &[FileChange]) -> Vec<FileChange> {
     let creation = |(path, group): (&Path, _)| {
         // A folder takes over the set-group bit of the one that it is made in.
         let inherited = path.ancestors().find_map(|above| above.metadata().ok()).map_or(0, |it| it.mode() & 0o2000);
-        let after = Node::Folder { mode: 0o777 & !creation_mask() | inherited };
+        let after = Node::Folder { mode: 0o777 & !files::umask() | inherited };
         FileChange { path: path.to_owned(), before: Node::Absent, after, group }
     };
     missing.into_iter().map(creation).collect()

@@ -182,7 +182,7 @@ fn an_agent_in_a_worktree_is_reviewed_only_at_its_merge() {
     let scene = repository();
     let agent = call("Agent", json!({"prompt": "change it", "isolation": "worktree"}));
     let terminal = started(&scene, [agent, bash("sh change.sh"), say("Changed."), done()], &[]);
-    terminal.wait_for("The work of").wait_armed().send("y").wait_for(DONE);
+    terminal.wait_for("Merge into your files").wait_armed().send("y").wait_for(DONE);
     assert_has(&scene.content("a.txt").unwrap(), &["TOP"]);
 }
 
@@ -197,4 +197,19 @@ fn a_tried_command_is_not_written_in_part_after_a_save_during_its_review() {
     terminal.send("y").wait_for(DONE);
     assert_has(&terminal.provider.results()[0], &["Nothing was written", "b.txt"]);
     assert_lacks(&scene.content("a.txt").unwrap(), &["TOP"]);
+}
+
+#[test]
+#[cfg_attr(not(has_namespaces), ignore = "needs namespaces")]
+fn rejecting_a_jobs_changes_leaves_what_the_user_did_with_git_meanwhile() {
+    let scene = repository();
+    let job = crate::shell::in_background(&format!("sh change.sh; {}", crate::shell::until_exists("build")));
+    let terminal = started(&scene, [job, say("Started."), done()], &[]);
+    terminal.wait_for("Started.");
+    scene.git(&["remote", "add", "web", "https://example.invalid/a.git"]);
+    scene.git(&["tag", "mine"]);
+    scene.file("build/stop", "");
+    terminal.wait_for("while the job ran").wait_armed().send("n").wait_for(DONE);
+    assert!(is_clean(&scene));
+    assert_eq!([scene.git(&["remote"]), scene.git(&["tag"])], ["web\n", "mine\n"]);
 }

@@ -70,7 +70,7 @@ impl CommandReviewer {
         }
     }
 
-    /// `None` if it changed nothing that needs one. After a halt the review is still due.
+    /// `None` if it changed nothing that needs one. If the turn ends first, the review is still due.
     async fn review_command(
         &self,
         claim: Claim,
@@ -99,7 +99,12 @@ impl CommandReviewer {
             let text = format!("Not taken back, since it has been changed again in the same place: {names}.");
             self.cx.notice(Notice::warning(text)).await?;
         }
-        if answer.is_none() {
+        let kept = settled.last_copies.iter().take(MAX_NAMED);
+        let kept: Vec<_> = kept.map(|(row, why)| format!("{} stays, since {why}.", diffs[*row].path)).collect();
+        for text in &kept {
+            self.cx.notice(Notice::warning(text)).await?;
+        }
+        if answer.is_none() && !settled.taken_back.is_empty() {
             let names = names(settled.taken_back.iter().map(|row| diffs[*row]));
             let text = format!("Nobody could review what `{command}` changed, so it was taken back: {names}.");
             self.cx.notice(Notice::warning(text)).await?;
@@ -128,8 +133,9 @@ impl CommandReviewer {
             }
         }];
         lines.extend(self.rejections_in_words(&diffs, &rejected, &settled));
+        lines.extend(kept);
         if changes.has_committed && decision != Decision::Allowed {
-            let is_gone = decision == Decision::Denied && settled.stuck.is_empty();
+            let is_gone = decision == Decision::Denied && settled.stuck.is_empty() && settled.last_copies.is_empty();
             let fate = if is_gone { "was taken back too" } else { "stays, and still holds what was rejected" };
             lines.push(format!("Its commit {fate}."));
         }

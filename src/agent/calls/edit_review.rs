@@ -17,7 +17,7 @@ use crate::protocol::{
 };
 use crate::sys::{self, text};
 use crate::tools::{Checkout, Output, Proposal, Proposed};
-use crate::workspace::{FileTimes, Review, WriteResult, seen_after};
+use crate::workspace::{FileTimes, Review, WriteResult, first_stale, seen_after};
 
 pub struct EditReview {
     pub cx: Arc<TurnContext>,
@@ -152,7 +152,7 @@ impl EditReview {
             pending_approval.rules.clear();
             pending_approval.reasons.clear();
         }
-        let paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
+        let all = changes.clone();
         let batch = self.batch(&pending, changes, vec![command_verdict, verdict]);
         let approved = match self.review(Batch { printed: Some(output.text.clone()), ..batch }).await? {
             Ok(approved) => approved,
@@ -163,9 +163,10 @@ impl EditReview {
             }
         };
         // Half of a command's changes would be a result that no run of it gives.
-        let (unchanged, times) = sys::blocking(move || (times.ensure_not_saved_since(&paths), times)).await;
-        if let Err(error) = unchanged {
-            let text = format!("Nothing was written: {error}. It ran only on a copy, so run it again.");
+        if let Some(stale) = sys::blocking(move || first_stale(&all)).await {
+            let stale = stale.display();
+            let text =
+                format!("Nothing was written, since {stale} was saved during the review. Run the command again.");
             return Ok(pending.refused(Refusal::failed(text)));
         }
         let written = self.write(approved).await?;

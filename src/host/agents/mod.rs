@@ -38,7 +38,7 @@ use teammates::Teammates;
 use super::bus::EventBus;
 use super::project::Project;
 use crate::agent::{Agent, Services};
-use crate::protocol::{AgentId, Input, Notice, Record, TurnEnd, When};
+use crate::protocol::{AgentId, Input, Notice, TurnEnd, When};
 use crate::sys;
 use crate::sys::event_log::ProjectEventLog;
 use crate::tasks::Board;
@@ -125,7 +125,8 @@ impl AgentSupervisor {
 
     /// Takes the lead on, and in the background brings back whoever was with it.
     pub fn start_with(self: &Arc<Self>, lead: Agent) {
-        self.report_abandoned_worktrees(self.members.lead.get_or_init(|| lead));
+        let _ = self.members.lead.set(lead);
+        self.report_abandoned_worktrees();
         let (this, work) = (self.clone(), self.members.workload.begin());
         self.members.tasks.spawn(async move {
             this.board.show_board().await;
@@ -181,14 +182,14 @@ impl AgentSupervisor {
     }
 
     /// Tells the user and the lead of the worktrees whose agents do not come back, as after a kill.
-    pub fn report_abandoned_worktrees(&self, lead: &Agent) {
+    pub fn report_abandoned_worktrees(&self) {
         let (worktrees, roster_entry) = (&self.merger.project.worktrees, self.mail.roster.agents());
         for agent in self.bus.agents().into_keys().filter(|agent| !roster_entry.iter().any(|it| it.name == *agent)) {
             let name = self.spawner.worktree_name(&agent);
             if worktrees.path(&name).exists() {
                 let text = merger::unmerged(&agent, &worktrees.whereabouts(&name));
                 self.members.mention(&AgentId::lead(), &agent, &text);
-                lead.record(Record::Notice(Notice::warning(text)));
+                self.bus.publish_sticky(Notice::warning(text));
             }
         }
     }

@@ -239,8 +239,7 @@ impl<'a> Repository<'a> {
     /// The output of a git command that runs no other program, whatever its exit code.
     fn git(&self, arguments: &[&str]) -> Option<String> {
         let is_trusted = |path: &PathBuf| !self.paths.workspace().any(|folder| path.starts_with(folder));
-        let folders = std::env::split_paths(self.env.get("PATH").unwrap_or("/usr/bin:/bin"));
-        let candidates = folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join("git"));
+        let candidates = crate::sys::paths::programs("git", self.env.get("PATH").unwrap_or("/usr/bin:/bin"));
         let program = candidates.filter(is_trusted).find(|path| path.canonicalize().is_ok_and(|it| is_trusted(&it)))?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.folder).env_clear().envs(self.env.iter());

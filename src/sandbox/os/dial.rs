@@ -10,7 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::sys::env::Env;
+use crate::sys::http;
 
+pub const MAX_HEADERS: usize = 256;
 const MAX_REPLY_BYTES: usize = 16 << 10;
 
 pub async fn direct(host: &str, port: u16) -> io::Result<TcpStream> {
@@ -27,19 +29,8 @@ pub struct Upstream(pub Url);
 impl Upstream {
     /// The one that the user's environment names for `host`.
     pub fn of(env: &Env, scheme: &str, host: &str) -> Option<Self> {
-        let setting = |scheme: &str| {
-            let name = format!("{scheme}_proxy");
-            env.get(&name).or_else(|| env.get(&name.to_uppercase()))
-        };
-        let exempts = |entry: &str| {
-            let domain = entry.trim().trim_start_matches(['*', '.']);
-            entry.trim() == "*" || host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-        };
-        let is_local = host == "localhost" || host.parse().is_ok_and(is_this_machine);
-        if is_local || setting("no").is_some_and(|list| list.split(',').any(exempts)) {
-            return None;
-        }
-        let address = setting(scheme).or_else(|| setting("all"))?;
+        let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+        let (_, address) = http::proxy_for(env, &Url::parse(&format!("{scheme}://{host}")).ok()?)?;
         let url = if address.contains("://") { Url::parse(address) } else { Url::parse(&format!("http://{address}")) };
         url.ok().filter(|url| url.scheme() == "http").map(Self)
     }
@@ -57,11 +48,17 @@ impl Upstream {
             .await?;
         let mut reply = Vec::new();
         // By the byte, since what follows is the server's.
-        while !reply.ends_with(b"\r\n\r\n") && reply.len() < MAX_REPLY_BYTES {
+        while reply.len() < MAX_REPLY_BYTES {
             reply.push(stream.read_u8().await?);
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            let mut response = httparse::Response::new(&mut headers);
+            match (response.parse(&reply).map_err(io::Error::other)?.is_complete(), response.code) {
+                (true, Some(200..300)) => return Ok(stream),
+                (true, _) => break,
+                (false, _) => {}
+            }
         }
-        let is_open = reply.split(|byte| *byte == b' ').nth(1).is_some_and(|status| status.starts_with(b"2"));
-        if is_open { Ok(stream) } else { Err(io::Error::other("the proxy refused")) }
+        Err(io::Error::other("the proxy refused"))
     }
 
     /// The header that signs in, if the address has a login.

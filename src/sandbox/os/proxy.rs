@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::admission::Admission;
-use super::dial::{self, Upstream, bare_host};
+use super::dial::{self, MAX_HEADERS, Upstream, bare_host};
 use super::network::{self, Listening, Side};
 use crate::sandbox::direct::Variables;
 use crate::sys::env::Env;
@@ -125,8 +125,10 @@ impl Request {
     async fn read(client: &mut TcpStream, origin: &str) -> Option<Self> {
         let mut bytes = Vec::with_capacity(4096);
         loop {
-            if let Some(end) = bytes.windows(4).position(|four| four == b"\r\n\r\n") {
-                return Self::parse(&String::from_utf8_lossy(&bytes[..end]), origin, bytes[end + 4..].to_vec());
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            let mut head = httparse::Request::new(&mut headers);
+            if let httparse::Status::Complete(length) = head.parse(&bytes).ok()? {
+                return Self::of(&head, origin, bytes[length..].to_vec());
             }
             if bytes.len() > MAX_HEAD_BYTES || client.read_buf(&mut bytes).await.ok()? == 0 {
                 return None;
@@ -134,10 +136,9 @@ impl Request {
         }
     }
 
-    fn parse(head: &str, origin: &str, early_body: Vec<u8>) -> Option<Self> {
-        let mut lines = head.lines();
-        let mut words = lines.next()?.split(' ');
-        let (method, target) = (words.next()?.to_owned(), words.next()?);
+    fn of(head: &httparse::Request, origin: &str, early_body: Vec<u8>) -> Option<Self> {
+        let method = head.method?.to_owned();
+        let target = head.path?;
         if !origin.is_empty() && (method == "CONNECT" || !target.starts_with('/')) {
             return None;
         }
@@ -146,11 +147,13 @@ impl Request {
         // The host may be shown in a question and saved as a setting, so it cannot be a pattern.
         let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
         let host = bare_host(&url).filter(is_plain).filter(|host| host.len() <= MAX_HOST_BYTES)?.to_owned();
-        let is_passed_on = |line: &&str| {
+        let is_passed_on = |line: &String| {
             let line = line.to_ascii_lowercase();
             !line.starts_with("proxy-") && (!line.starts_with("connection:") || line.contains("upgrade"))
         };
-        let headers = lines.filter(is_passed_on).map(str::to_owned).collect();
+        let lines =
+            head.headers.iter().map(|header| format!("{}: {}", header.name, String::from_utf8_lossy(header.value)));
+        let headers = lines.filter(is_passed_on).collect();
         Some(Self { method, port: url.port_or_known_default()?, url, host, headers, early_body })
     }
 
@@ -186,6 +189,14 @@ async fn answer(mut client: TcpStream, status: &str, text: &str) {
 mod tests {
     use super::*;
 
+    fn parse(head: &str, origin: &str) -> Option<Request> {
+        let bytes = format!("{head}\r\n\r\n");
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut head = httparse::Request::new(&mut headers);
+        head.parse(bytes.as_bytes()).ok()?;
+        Request::of(&head, origin, Vec::new())
+    }
+
     #[test]
     fn the_host_is_the_one_that_would_be_reached() {
         let cases = [
@@ -198,14 +209,14 @@ mod tests {
             ("", None),
         ];
         for (head, expected) in cases {
-            let request = Request::parse(head, "", Vec::new());
+            let request = parse(head, "");
             assert_eq!(request.as_ref().map(|request| (&*request.host, request.port)), expected, "{head}");
         }
     }
 
     #[test]
     fn a_request_for_a_granted_server_names_no_other() {
-        let host = |line| Request::parse(line, "http://a.test", Vec::new()).map(|request| request.host);
+        let host = |line| parse(line, "http://a.test").map(|request| request.host);
         let lines = [
             "GET //b.test/ HTTP/1.1",
             "GET @b.test/ HTTP/1.1",
@@ -218,7 +229,7 @@ mod tests {
     #[test]
     fn a_head_is_rewritten_for_whoever_gets_it() {
         let head = "GET http://a.test/x?y HTTP/1.1\r\nHost: a.test\r\nProxy-Connection: x\r\nConnection: keep-alive";
-        let request = Request::parse(head, "", Vec::new()).unwrap();
+        let request = parse(head, "").unwrap();
         assert_eq!(request.head_for(None), "GET /x?y HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n");
         let onward = request.head_for(Some(&Upstream(Url::parse("http://me:p%40ss@proxy.test").unwrap())));
         assert!(onward.starts_with("GET http://a.test/x?y ") && onward.contains("Basic bWU6cEBzcw==\r\n"), "{onward}");

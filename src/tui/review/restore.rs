@@ -109,6 +109,7 @@ impl RestoreDialog {
             (Scope::Conversation, _) => "Rewound the conversation. Files are as they were.".into(),
             (Scope::Both, _) => format!("Rewound the conversation and {files}. /redo brings the files back."),
             (Scope::Code, Restore::Redo) => format!("Brought back {files}."),
+            (Scope::Code, _) if restored == 0 => "Nothing was restored.".into(),
             (Scope::Code, _) => format!("Restored {files}. /redo takes that back."),
         })));
         effects

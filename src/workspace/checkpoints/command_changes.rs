@@ -84,7 +84,7 @@ impl Checkpoints {
     /// `None` if the command changed nothing that calls for a review.
     pub fn command_changes(self: &Arc<Self>, claim: Claim) -> Result<Option<CommandChanges>> {
         let began = *claim.0;
-        let (command, steps, (reversal, last_copies)) = self.history(0, |history| {
+        let (command, steps, (mut reversal, last_copies)) = self.history(0, |history| {
             let command = history.ledger.unreviewed.get(&began).cloned().context("it has been reviewed")?;
             let steps = history.ledger.steps_to_review(began);
             let reversal = reverse(history, &steps);
@@ -93,6 +93,11 @@ impl Checkpoints {
         let root = &self.terms.root;
         let repositories = repositories(root, &reversal);
         let mut rows = git_rows(&repositories, &reversal, root);
+        // While a job runs, the user goes on with git. Of that, only what a row names may be taken back.
+        if command.origin != Origin::Call {
+            let is_named = |path: &Path| !rows.is_empty() && !path.ends_with("config");
+            reversal.files.retain(|path, file| file.class != Class::Git || is_named(path));
+        }
         let calls_for_review = |file: &Reversed| match file.class {
             Class::Source => !file.adds_or_removes_folder(),
             Class::Ignored => !file.adds_or_removes_folder() && file.now == Node::Absent,

@@ -214,7 +214,7 @@ fn the_draft_goes_where_its_first_character_says() {
         ("!ls -l\r", &["Shell { command: \"ls -l\" }"]),
         ("/pin keep it\r", &["Pin { text: \"keep it\" }"]),
         ("/comp\r", &["Compact { focus: None }"]),
-        ("/model a/b high\r", &["Configure(Model(\"a/b\"))", "Configure(Effort(Some(High)))"]),
+        ("/model a/b high\r", &["SetModel(\"a/b\")", "SetEffort(Some(High))"]),
         ("/etc/hosts is wrong\r", &["Steer /etc/hosts is wrong"]),
         ("/quit\r", &["quit 0"]),
     ];
