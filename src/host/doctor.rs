@@ -1,7 +1,5 @@
 //! What works, what does not, and how to mend it.
 
-use std::path::Path;
-
 use super::project::{Audience, Project};
 use crate::config::{self, AgentRunner, RunnerKind};
 use crate::protocol::{Confinement, ModelName, Notice, Report, Row, Tone};
