@@ -2,13 +2,13 @@
 //!
 //! One idle container, the anchor, holds the session's network and process namespaces, and each command's container
 //! joins them. The anchor only waits for its input to close, which happens however longrein ends. The kernel then
-//! kills every process of the namespace, and the small shell that started the anchor removes what is left.
+//! kills every process of the namespace, and the helper process that started the anchor removes what is left.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::process::{ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,13 +36,14 @@ const MAX_PROCESSES: &str = "1024";
 const START_PATIENCE: Duration = Duration::from_secs(600);
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
-/// Its arguments: the anchor's name, the scratch folder, and then the options of `docker run`.
+/// The name under which longrein's own program is the helper.
+const HELPER_NAME: &str = "longrein-docker";
+/// Its arguments: the anchor's name, and then the options of `docker run`.
 const ANCHOR: &str = r#"
-name=$1 scratch=$2; shift 2
+name=$1; shift
 docker run --rm --interactive --init --name "$name" "$@" -c 'echo ready; read -r _'
 exec >/dev/null 2>&1
 docker ps --all --quiet --filter "label=longrein=$name" | while read -r left; do docker rm --force "$left"; done
-chmod -R u+rwx "$scratch"; rm -rf "$scratch"
 "#;
 const BEST_SHELL: &str = r#"command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0""#;
 /// What the image cannot know about the user.
@@ -61,7 +62,7 @@ pub struct Docker {
 struct Anchor {
     name: String,
     scratch: Arc<Scratch>,
-    shell: Child,
+    helper: Child,
 }
 
 impl Docker {
@@ -91,7 +92,7 @@ impl Docker {
     async fn anchor(&self) -> Result<(String, Arc<Scratch>)> {
         let mut current = self.anchor.lock().await;
         if let Some(anchor) = &mut *current
-            && matches!(anchor.shell.try_wait(), Ok(None))
+            && matches!(anchor.helper.try_wait(), Ok(None))
         {
             return Ok((anchor.name.clone(), anchor.scratch.clone()));
         }
@@ -99,16 +100,18 @@ impl Docker {
         let planner = self.planner.clone();
         blocking(move || planner.forget_covers()).await;
         let name = format!("longrein-{:016x}", fastrand::u64(..));
+        // On Linux this is the running program even if its file has been replaced.
+        let own = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let scratch = Arc::new(Scratch::create(&self.env, &self.paths)?);
-        let mut command = program("/bin/sh", &self.env);
-        command.args(["-c", ANCHOR, "sh", &name]).arg(&scratch.path);
+        let mut command = program(own, &self.env);
+        command.arg0(HELPER_NAME).arg(&scratch.path).arg(&name);
         command.arg(if self.holes.network { "--network=host" } else { "--network=none" }).args(self.options(&name));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Not supervised, since it must outlive a killed longrein to tidy up.
         process::detach(&mut command);
-        let mut shell = command.spawn().inspect_err(|_| remove_tree(&scratch.path))?;
+        let mut helper = command.spawn().inspect_err(|_| remove_tree(&scratch.path))?;
         let (mut greeting, mut complaint) = (String::new(), String::new());
-        if let (Some(stdout), Some(stderr)) = (shell.stdout.take(), shell.stderr.as_mut()) {
+        if let (Some(stdout), Some(stderr)) = (helper.stdout.take(), helper.stderr.as_mut()) {
             let _ = timeout(START_PATIENCE, BufReader::new(stdout).read_line(&mut greeting)).await;
             if greeting.is_empty() {
                 let _ = timeout(STOP_PATIENCE, stderr.read_to_string(&mut complaint)).await;
@@ -119,12 +122,22 @@ impl Docker {
                 );
             }
         }
-        *current = Some(Anchor { name: name.clone(), scratch: scratch.clone(), shell });
+        *current = Some(Anchor { name: name.clone(), scratch: scratch.clone(), helper });
         Ok((name, scratch))
     }
 }
 
-fn program(name: &str, env: &Env) -> Command {
+/// Runs the anchor, and removes the session's files once its containers have gone.
+pub fn helper_main() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os();
+    arguments.next().filter(|name| name == HELPER_NAME)?;
+    let scratch = arguments.next().map(PathBuf::from).filter(|path| Scratch::is_at(path))?;
+    let _ = std::process::Command::new("/bin/sh").args(["-c", ANCHOR, "sh"]).args(arguments).status();
+    Scratch::remove(&scratch);
+    Some(ExitCode::SUCCESS)
+}
+
+fn program(name: impl AsRef<OsStr>, env: &Env) -> Command {
     let mut command = Command::new(name);
     command
         .env_clear()
@@ -255,7 +268,7 @@ impl Runner for Docker {
     async fn shut_down(&self) {
         if let Some(mut anchor) = self.anchor.lock().await.take() {
             // Waiting closes its input first.
-            let _ = timeout(STOP_PATIENCE, anchor.shell.wait()).await;
+            let _ = timeout(STOP_PATIENCE, anchor.helper.wait()).await;
         }
         let guard = self.planner.guard.clone();
         blocking(move || guard.close()).await;
@@ -318,13 +331,16 @@ impl Process for Container {
         let around =
             Surroundings { plan, has_mounts: true, network_is_settled, refused: None, closed_ports: &Vec::new };
         // Most paths outside the workspace are the image's, not this machine's.
-        let is_ours = |grant: &Grant| matches!(grant, Grant::Write(path) if path.starts_with(&self.home));
+        let is_ours = |grant: &Grant| match grant {
+            Grant::Write(path) => path.starts_with(&self.home),
+            Grant::Read(_) => true,
+            _ => false,
+        };
         obstacle::find(attempt, &around).map(|found| SandboxDenial { grant: found.grant.filter(is_ours), ..found })
     }
 
     fn remarks(&mut self) -> Vec<String> {
-        let on_jobs = if self.name.is_some() { self.plan.remarks_on_jobs() } else { Vec::new() };
-        self.plan.remarks.drain(..).chain(on_jobs).collect()
+        self.plan.take_remarks(self.name.is_none())
     }
 
     fn take_ticket(&mut self) -> Option<Ticket> {

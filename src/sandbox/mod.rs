@@ -26,6 +26,7 @@ use anyhow::Result;
 pub use ecosystems::widen;
 pub use guard::{Guard, Held, Ticket, recover, take_notices};
 pub use holes::SandboxGrants;
+pub use plan::local_git_folder;
 pub use relay::{Outside, Relay, Request, ShellEnd, Stub, is_relay_folder};
 pub use runner::*;
 
@@ -84,5 +85,5 @@ pub fn helper_main() -> Option<ExitCode> {
         target_os = "linux" => { os::helper_main() }
         _ => { None }
     };
-    helper.or_else(relay::stub_main)
+    helper.or_else(docker::helper_main).or_else(relay::stub_main)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::plan::Plan;
+use super::plan::{Plan, local_git_folder};
 use super::{Attempt, SandboxDenial};
 use crate::protocol::Grant;
 use crate::sys::{paths, text};
@@ -96,6 +96,15 @@ fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> 
             false => Making::File,
         };
         if let Some(obstacle) = path.and_then(|path| blocked_path(&path, sign, makes, around.plan)) {
+            return Some(obstacle);
+        }
+    }
+    // Git names the repository only on the line after its complaint.
+    if shows(&["unable to create temporary object directory"]) {
+        let remotes = lines.iter().filter_map(|line| line.strip_prefix("To "));
+        let mut folders =
+            remotes.filter_map(|url| local_git_folder(&attempt.cwd.join(url.trim_start_matches("file://"))));
+        if let Some(obstacle) = folders.find_map(|folder| blocked_path(&folder, "", Making::Folder, around.plan)) {
             return Some(obstacle);
         }
     }

@@ -191,6 +191,12 @@ fn remotes(command: &str, options: &Options, repository: &Repository) -> Option<
     Some(of_settings(urls))
 }
 
+/// Where `git push` with these arguments sends its commits, as far as that is known.
+pub fn push_urls(arguments: &[String], repository: &Repository) -> Vec<String> {
+    let options = Options::of(arguments, "-o --exec --push-option --receive-pack");
+    remotes("push", &options, repository).into_iter().flatten().map(|remote| remote.url).collect()
+}
+
 fn default_remote(is_push: bool, repository: &Repository) -> String {
     let branch = repository.branch();
     let keys =

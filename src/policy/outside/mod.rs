@@ -6,6 +6,7 @@
 
 mod git;
 mod programs;
+mod pushes;
 mod repository;
 mod variables;
 

@@ -225,7 +225,7 @@ impl<'a> Repository<'a> {
         hooks.into_iter()
     }
 
-    fn top(&self) -> Option<PathBuf> {
+    pub fn top(&self) -> Option<PathBuf> {
         self.git(&["rev-parse", "--show-toplevel"])?.strip_suffix('\n').map(PathBuf::from)
     }
 

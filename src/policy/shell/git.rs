@@ -1,8 +1,8 @@
 //! Which git commands only read, and which destroy what undo cannot bring back.
 
-use super::among;
 use super::options::Options;
 use super::programs::{Search, Usage};
+use super::{HOLE, among};
 
 const READING: &str = "blame cat-file count-objects describe diff diff-tree for-each-ref grep log ls-tree merge-base \
     name-rev rev-list rev-parse shortlog show show-ref version";
@@ -28,7 +28,7 @@ pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
     let folders = global.values("-C");
     usage.within = folders.last().copied();
     usage.lists = vec!["."];
-    usage.risk = risk(command, &options);
+    usage.risk = risk(command, arguments, &options);
     usage.is_git_query = only_reads(command, arguments.first().map_or("", String::as_str), &options);
     usage.is_read_only = is_known
         && folders.len() < 2
@@ -66,7 +66,7 @@ fn only_reads(command: &str, first: &str, options: &Options) -> bool {
     }
 }
 
-fn risk(command: &str, options: &Options) -> Option<&'static str> {
+fn risk(command: &str, arguments: &[String], options: &Options) -> Option<&'static str> {
     let any_operand = |wanted: fn(&str) -> bool| options.operands.iter().any(|operand| wanted(operand));
     let is = |actions: &str| options.operands.first().is_some_and(|action| among(actions, action));
     Some(match command {
@@ -87,12 +87,16 @@ fn risk(command: &str, options: &Options) -> Option<&'static str> {
         "stash" if is("drop clear") => "deletes stashed work, which undo does not cover",
         "reflog" if is("expire delete") => "deletes the record by which lost commits are found",
         "filter-branch" | "filter-repo" => "rewrites the repository's history",
-        "config" if options.operands.len() > 1 && any_operand(sets_a_hook) => "makes git run a program from now on",
+        "config" if arguments.windows(2).any(|pair| sets_a_hook(&pair[0], &pair[1])) => {
+            "makes git run a program from now on"
+        }
         _ => return None,
     })
 }
 
-fn sets_a_hook(key: &str) -> bool {
+fn sets_a_hook(key: &str, value: &str) -> bool {
     let key = key.to_lowercase();
-    among("core.hookspath core.fsmonitor core.sshcommand", &key) || key.starts_with("alias.")
+    // An alias runs a shell command after `!`, and can set any other key with `-c`.
+    let is_program_alias = key.starts_with("alias.") && value.trim_start().starts_with(['!', '-', HOLE]);
+    among("core.hookspath core.fsmonitor core.sshcommand", &key) || is_program_alias
 }

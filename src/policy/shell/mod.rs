@@ -15,6 +15,7 @@
 
 mod expand;
 pub mod git;
+mod launchers;
 mod lex;
 mod options;
 mod outward;

@@ -14,11 +14,14 @@ const PUBLISHERS: [(&str, &str); 12] = [
     ("terraform tofu terragrunt pulumi", "apply destroy up import"),
     ("kubectl oc", "apply create delete patch replace scale rollout drain"),
     ("helm", "install upgrade uninstall rollback push"),
-    ("vercel netlify fly flyctl wrangler firebase serverless sls cdk sam kamal cap", "deploy publish destroy remove"),
+    (
+        "vercel netlify netlify-cli fly flyctl wrangler firebase firebase-tools serverless sls cdk aws-cdk sam kamal cap",
+        "deploy publish destroy remove",
+    ),
     ("supabase", "push deploy"),
     ("mkdocs", "gh-deploy"),
 ];
-const ALWAYS_PUBLISHING: &str = "ansible-playbook gh-pages release-it semantic-release";
+const ALWAYS_PUBLISHING: &str = "ansible-playbook gh-pages release-it semantic-release semantic_release";
 /// They run what the project has named, so the name is all that there is to go by.
 const SCRIPT_RUNNERS: &str = "bash bun just make mise npm pnpm rake sh task yarn";
 
@@ -26,7 +29,7 @@ const DATABASE_CLIENTS: &str = "clickhouse-client cqlsh mariadb mongo mongosh my
 const DATABASE_WRITERS: &str = "createdb createuser dropdb dropuser mongoimport mongorestore mysqlimport pg_restore";
 /// Programs or scripts, and the arguments with which they change a database.
 const MIGRATORS: [(&str, &str); 5] = [
-    ("manage.py django-admin", "migrate flush loaddata"),
+    ("manage.py django django-admin", "migrate flush loaddata"),
     ("alembic flask", "upgrade downgrade stamp"),
     ("prisma drizzle-kit knex sequelize typeorm artisan flyway", "migrate push seed db:migrate migrate:latest clean"),
     ("rails rake mix", "db:migrate db:drop db:reset db:seed db:rollback ecto.migrate ecto.drop ecto.reset"),
@@ -52,7 +55,8 @@ pub enum Outward {
 }
 
 pub fn outward(run: &Run) -> Option<Outward> {
-    let program = run.program();
+    // A launcher takes a version after the name, as in `npx vercel@latest`.
+    let program = run.program().split(['@', '=']).next().unwrap_or_default();
     let arguments = run.arguments();
     let options = Options::of(arguments, "");
     let leading = || options.operands.iter().take(3).copied();

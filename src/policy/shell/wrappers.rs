@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::launchers::is_launcher;
 use super::options::Options;
 use super::syntax::is_name;
 use super::walk::Walker;
@@ -29,11 +30,6 @@ const WRAPPERS: [(&str, &str, &str, usize); 14] = [
     ("xargs", "-I -n -P -L -d -s -E --max-args --max-procs --delimiter", "-0 -r -t -x --null --no-run-if-empty", 0),
 ];
 
-/// They start a command somewhere among their arguments. They need a rule of their own, and we guess at the command.
-const LAUNCHERS: &str = "bundle bunx chroot chrt conda direnv entr fakeroot flock gdb hyperfine ionice ltrace mise nsenter \
-    npx parallel perf pipenv pkexec poetry runuser script setarch setpriv strace su systemd-run taskset unbuffer unshare uv \
-    uvx valgrind watch xvfb-run";
-
 /// Variables that change how a program talks, but not what it runs or opens.
 const HARMLESS_VARIABLES: &str = "CARGO_TERM_COLOR CI CLICOLOR COLUMNS DEBUG FORCE_COLOR LANG LANGUAGE LC_ALL LC_COLLATE \
     LC_CTYPE NODE_ENV NO_COLOR PYTHONDONTWRITEBYTECODE PYTHONUNBUFFERED RUST_BACKTRACE RUST_LOG TERM TZ";
@@ -59,7 +55,7 @@ pub(super) struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    fn inner(&self) -> Self {
+    pub fn inner(&self) -> Self {
         Self { wrappers: self.wrappers + 1, ..self.clone() }
     }
 }
@@ -247,11 +243,12 @@ impl Walker<'_> {
             self.downloads += 1;
         } else if program == "find" {
             self.find(arguments, launch);
-        } else if among(LAUNCHERS, program)
-            || (among("npm pnpm yarn", program) && arguments.iter().any(|it| it == "exec"))
-        {
+        } else if is_launcher(program, arguments) {
             self.guess(arguments, launch);
         } else if is_interpreter(program) {
+            if program.starts_with("python") {
+                self.python_module(arguments, launch);
+            }
             let reads_input = arguments.first().is_none_or(|first| first == "-");
             let is_code = |pair: &[String]| among("-c -e", &pair[0]) && pair[1].starts_with(HOLE);
             let is_given = arguments.first().is_some_and(|file| is_piped(file)) || arguments.windows(2).any(is_code);
@@ -283,29 +280,6 @@ impl Walker<'_> {
                 });
             }
         }
-    }
-
-    /// Takes each of the first arguments for the start of a command, so that a deny rule or a risk is still found.
-    fn guess(&mut self, arguments: &[String], launch: &Launch) {
-        let known = self.parts.len();
-        for (at, word) in arguments.iter().enumerate().take(12).filter(|_| !launch.is_guess) {
-            self.apart(|walker| {
-                if word.contains(' ') {
-                    walker.script(word, Some(launch.span), launch.span);
-                } else if !word.starts_with('-') && !word.contains(HOLE) {
-                    walker.launch(&arguments[at..], Launch { is_guess: true, ..launch.inner() });
-                }
-            });
-        }
-        let guessed = self.parts.split_off(known).into_iter().filter_map(|mut part| match &mut part.deed {
-            Deed::Run(run) => {
-                run.is_incidental = true;
-                Some(part)
-            }
-            Deed::Risk(_) => Some(part),
-            _ => None,
-        });
-        self.parts.extend(guessed);
     }
 
     fn evaluate(&mut self, source: &str, is_download: bool, span: Span) {

@@ -93,6 +93,13 @@ fn what_no_review_can_take_back_asks_first() {
         make && git -C . push origin main
         npm publish
         uv run twine upload dist/x
+        python -m twine upload dist/*
+        .venv/bin/python3 -Imtwine upload dist/x
+        python -m pipx run twine==6.1 upload dist/x
+        uv run python -m twine upload dist/x
+        pdm run twine upload dist/x
+        npx -y vercel@latest --prod
+        pnpm dlx firebase-tools deploy
         npm run deploy:prod
         ./deploy.sh
         terraform apply
@@ -104,6 +111,10 @@ fn what_no_review_can_take_back_asks_first() {
         git push --dry-run
         cargo publish --dry-run
         cargo test publish
+        python -m twine check dist/x
+        python -m pytest -k 'git push' -m publish
+        python app.py -m twine upload
+        pipx install semantic-release
         curl -s -H 'A: b' -o out https://a.test
         curl -G -d q=1 https://a.test
         curl -X POST -H 'A: b' -d '{}' http://localhost:3000/x";
@@ -125,4 +136,11 @@ fn a_write_to_a_server_on_this_machine_asks_if_its_port_is_granted() {
     gate.config.settings.sandbox.ports.push(5432);
     check(&gate, Asked, writing);
     check(&gate, Allowed, "psql -c 'SELECT * FROM a' \n redis-cli -p 1 get a \n curl -d a localhost:3000");
+}
+
+#[test]
+fn an_alias_is_a_risk_only_if_it_can_run_a_program() {
+    let risky =
+        ["git config --global alias.a '!b'", "git config alias.a '-c core.pager=b log'", "git config alias.a $B"];
+    gate().check(Risky, &risky).check(Allowed, &["git config --global alias.st status", "git config alias.st"]);
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::sandbox::direct::Variables;
 use crate::sys::env::Env;
+use crate::sys::files;
 
 /// A folder in which tools keep caches, and perhaps settings and programs too.
 struct Home {
@@ -128,6 +129,22 @@ impl Caches {
             caches.variables.extend(option.map(|option| ("MAVEN_OPTS", option)));
         }
         caches
+    }
+
+    /// Maven ranks our option above every settings file, so it is dropped if `command` or the project's
+    /// `.mvn/maven.config` names one that may choose a repository.
+    pub fn yield_to_maven_settings(&mut self, command: &str, root: &Path) {
+        let read = |path: &Path| files::read_typed(path).ok().flatten();
+        let line = if command.contains("mvn") { command } else { "" };
+        let options = format!("{line} {}", read(&root.join(".mvn/maven.config")).unwrap_or_default());
+        let words: Vec<_> = options.split([' ', '\t', '\n', '=', ';', '"', '\'']).filter(|it| !it.is_empty()).collect();
+        let may_choose = |pair: &[&str]| {
+            ["-s", "--settings", "-gs", "--global-settings"].contains(&pair[0])
+                && read(&root.join(pair[1])).is_none_or(|settings| settings.contains("<localRepository>"))
+        };
+        if words.windows(2).any(may_choose) {
+            self.variables.retain(|(name, _)| *name != "MAVEN_OPTS");
+        }
     }
 
     fn stand_in(&mut self, variable: &'static str, users: &Path, left_out: &[&str]) {

@@ -65,7 +65,8 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let is_rehearsal = launch.access == Access::TryRun;
     let grants = shared.holes.with(&launch.grants);
     let mut variables = shared.direct.variables(launch);
-    let caches = Caches::prepare(&shared.env, &paths.home);
+    let mut caches = Caches::prepare(&shared.env, &paths.home);
+    caches.yield_to_maven_settings(&launch.command, &paths.root);
     let mut plan = shared.planner.plan(paths, launch.access, &grants, caches.writable.clone())?;
     shared.planner.redact(&mut plan, paths, scratch)?;
     let temp = if has_namespaces { PathBuf::from("/tmp") } else { scratch.temp() };
@@ -277,8 +278,7 @@ impl Process for Confined {
     }
 
     fn remarks(&mut self) -> Vec<String> {
-        let on_jobs = if self.ending.is_none() { self.plan.remarks_on_jobs() } else { Vec::new() };
-        self.plan.remarks.drain(..).chain(on_jobs).collect()
+        self.plan.take_remarks(self.ending.is_some())
     }
 
     fn take_ticket(&mut self) -> Option<Ticket> {

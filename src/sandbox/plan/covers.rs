@@ -109,6 +109,9 @@ impl Covers {
             if let Some((tree, repository)) =
                 tree.and_then(|tree| Some((tree, Repository::at(tree)?))).filter(|_| !hidden.is_empty())
             {
+                if ["add", "commit", "status"].iter().any(|it| !git::arguments_of(command, it).is_empty()) {
+                    plan.left_out.extend(git::untracked(tree, &hidden, home));
+                }
                 let (exclude, attributes) = git_rules(hidden.iter().filter_map(|path| path.strip_prefix(tree).ok()));
                 additions.entry(repository.common.join("info/attributes")).or_default().extend(attributes);
                 // Such a command is to change the real file. The filter then makes git refuse an untracked stand-in.
@@ -141,7 +144,7 @@ impl Covers {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => continue,
                 made => made?,
             }
-            if stand_in.is_file() {
+            if !stand_in.is_symlink() {
                 lock(&plan.opens).watch(&stand_in, Some(path));
             }
             self.stand_ins.insert(path.clone(), stand_in);

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::dotenv::is_dotenv;
-use super::opens::is_in_passing;
+use super::opens::{copies_folders, is_in_passing};
 use super::{Plan, devices, git};
 use crate::protocol::Grant;
 use crate::sandbox::{Attempt, SandboxDenial};
 use crate::sys::{lock, text};
 
 const NPM_LOGIN_SIGNS: [&str; 3] = ["E401", "ENEEDAUTH", "ERR_PNPM_FETCH_401"];
+/// How many files one remark names.
+const MAX_NAMED: usize = 3;
 
 impl Plan {
     pub fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
@@ -36,7 +38,7 @@ impl Plan {
         opened
     }
 
-    /// The user is asked about a file once. After a no, it is only named when a command fails.
+    /// The user is asked or told about a file once. After that, it is only named when a command fails.
     fn opened_stand_in(&self, attempt: &Attempt) -> Option<SandboxDenial> {
         let opened = self.take_opened();
         if is_in_passing(attempt.command, attempt.succeeded) {
@@ -45,15 +47,57 @@ impl Plan {
         let mut opens = lock(&self.opens);
         let may_offer = |path: &&PathBuf| self.offered.contains(path) && !opens.asked.contains(*path);
         let offer = opened.iter().find(may_offer).cloned();
-        let path = offer.as_ref().or(opened.first().filter(|_| !attempt.succeeded))?;
+        let is_due = |path: &&PathBuf| !attempt.succeeded || !opens.asked.contains(*path);
+        let path = offer.as_ref().or(opened.iter().find(is_due))?;
         let what = format!("a read of {}: it is hidden, so the program found it empty", self.name(path));
         let grant = self.offered.contains(path).then(|| Grant::Read(path.clone()));
-        opens.asked.extend(offer.clone());
+        opens.asked.insert(path.clone());
         Some(SandboxDenial { what, grant, decisive: offer.is_some() })
     }
 
+    /// For the user and the model. Call it before [`Self::obstacle`], which forgets what was opened.
+    pub fn take_remarks(&mut self, has_ended: bool) -> Vec<String> {
+        let mut remarks = std::mem::take(&mut self.remarks);
+        if has_ended {
+            remarks.extend(self.remark_on_copies());
+            remarks.extend(self.remark_on_git());
+        } else {
+            remarks.extend(self.remarks_on_jobs());
+        }
+        remarks
+    }
+
+    fn remark_on_copies(&self) -> Option<String> {
+        if !copies_folders(&self.command) {
+            return None;
+        }
+        let opened: Vec<_> = lock(&self.opens).peek().files.iter().cloned().collect();
+        Some(format!(
+            "The sandbox hides {}: a copy or archive that this command made has a comment in place of the content. \
+             For a true copy, run it outside the sandbox, with `!` or dangerouslyDisableSandbox.",
+            self.names(&opened)?
+        ))
+    }
+
+    /// A file is named once, and again whenever `git add` would have taken it.
+    fn remark_on_git(&self) -> Option<String> {
+        let added = git::arguments_of(&self.command, "add").concat();
+        let is_added = |path: &Path| {
+            let is_wide = |word: &str| ["-A", "--all", ".", "./", "..", ":/"].contains(&word) || word.contains('*');
+            let is_above = |word: &str| path.ancestors().any(|folder| folder.ends_with(word.trim_start_matches("./")));
+            added.iter().any(|word| is_wide(word) || is_above(word))
+        };
+        let is_new = |path: &Path| lock(&self.opens).named_as_left_out.insert(path.to_owned());
+        let due: Vec<_> = self.left_out.iter().filter(|path| is_new(path) || is_added(path)).cloned().collect();
+        Some(format!(
+            "The sandbox hides {}, which git therefore does not list, add or commit. To commit such a file, the user can \
+             run `!git add` on it or list it in permissions.secret_exceptions. A real secret belongs in .gitignore.",
+            self.names(&due)?
+        ))
+    }
+
     /// For what goes on running, about which nobody is asked.
-    pub fn remarks_on_jobs(&self) -> Vec<String> {
+    pub(super) fn remarks_on_jobs(&self) -> Vec<String> {
         let remark = |path: &PathBuf| {
             let name = self.name(path);
             format!(
@@ -64,11 +108,19 @@ impl Plan {
         self.take_opened().iter().filter(|path| is_dotenv(path)).map(remark).collect()
     }
 
-    /// Git compares a tracked file with the index, which is no use of it.
+    /// Git compares a tracked file with the index, which is no use of it. Nor is listing a folder.
     fn take_opened(&self) -> Vec<PathBuf> {
         let opened = lock(&self.opens).take();
         let is_gits_look = |path: &PathBuf| opened.by_git_too && git::is_tracked(path);
-        opened.files.iter().filter(|path| !is_gits_look(path)).cloned().collect()
+        opened.files.iter().filter(|path| !path.is_dir() && !is_gits_look(path)).cloned().collect()
+    }
+
+    /// `None` if there are none.
+    fn names(&self, paths: &[PathBuf]) -> Option<String> {
+        let named: Vec<_> = paths.iter().take(MAX_NAMED).map(|path| self.name(path)).collect();
+        let more =
+            if paths.len() > MAX_NAMED { format!(" and {} more", paths.len() - MAX_NAMED) } else { String::new() };
+        (!named.is_empty()).then(|| named.join(", ") + &more)
     }
 
     fn name(&self, path: &Path) -> String {

@@ -50,6 +50,46 @@ impl Repository {
     }
 }
 
+/// The git folder that a push to `path` writes. Git tries these endings in this order.
+pub fn local_git_folder(path: &Path) -> Option<PathBuf> {
+    let with_ending = |ending: &&str| {
+        let mut folder = path.components().as_path().as_os_str().to_owned();
+        folder.push(ending);
+        Path::new(&folder).canonicalize().ok().filter(|it| it.join("objects").is_dir() && it.join("HEAD").is_file())
+    };
+    ["/.git", "", ".git/.git", ".git"].iter().find_map(with_ending)
+}
+
+/// The words after `subcommand`, for each time that `command` gives it to git.
+pub fn arguments_of<'a>(command: &'a str, subcommand: &str) -> Vec<Vec<&'a str>> {
+    let arguments = |part: &'a str| {
+        let mut words = part.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+        words.find(|word| *word == "git")?;
+        while let Some(word) = words.next() {
+            if word == "-C" || word == "-c" {
+                words.next();
+            } else if !word.starts_with('-') {
+                return (word == subcommand).then(|| words.collect());
+            }
+        }
+        None
+    };
+    command.split([';', '&', '|', '(', ')', '\n']).filter_map(arguments).collect()
+}
+
+/// The `hidden` files of `tree` that git outside the sandbox lists as untracked.
+pub fn untracked(tree: &Path, hidden: &[&Path], home: &Path) -> Vec<PathBuf> {
+    let names: Vec<_> = hidden.iter().filter_map(|path| path.strip_prefix(tree).ok()).take(MAX_FILES).collect();
+    if names.is_empty() {
+        return Vec::new();
+    }
+    let mut git = reading_git(tree);
+    // The user's own ignore rules count too.
+    git.env("HOME", home).args(["ls-files", "--others", "--exclude-standard", "-z", "--"]).args(names);
+    let listed = git.output().map(|output| output.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&listed).split_terminator('\0').map(|name| tree.join(name)).collect()
+}
+
 pub fn may_rewrite_files(command: &str) -> bool {
     let words = command.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
     let mut after_git = words.skip_while(|word| *word != "git");
@@ -110,10 +150,15 @@ fn is_among(path: &Path, files: &[PathBuf]) -> bool {
 /// Runs git outside the sandbox, for a subcommand that only reads. Neither the repository's settings nor a folder
 /// in the user's `PATH` can make it run a program. `None` if it fails.
 pub fn git_output(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
+    let output = reading_git(folder).args(arguments).output().ok()?;
+    output.status.success().then_some(output.stdout)
+}
+
+fn reading_git(folder: &Path) -> Command {
     let mut git = Command::new("git");
     git.env_clear().env("PATH", "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin:/run/current-system/sw/bin");
     git.envs([("GIT_ALLOW_PROTOCOL", ""), ("GIT_LITERAL_PATHSPECS", "1"), ("GIT_NO_LAZY_FETCH", "1")]);
-    git.args(["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"]).args(arguments).current_dir(folder);
-    let output = git.stdin(Stdio::null()).stderr(Stdio::null()).output().ok()?;
-    output.status.success().then_some(output.stdout)
+    git.args(["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"]).current_dir(folder);
+    git.stdin(Stdio::null()).stderr(Stdio::null());
+    git
 }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use devices::{find as find_devices, is_device};
 pub use dotenv::is_dotenv;
-pub use git::{Repository, git_output};
+pub use git::{Repository, git_output, local_git_folder};
 pub use reserve::Reservation;
 pub use scratch::Scratch;
 
@@ -67,6 +67,10 @@ pub struct Plan {
     secrets: Vec<PathBuf>,
     offered: Vec<PathBuf>,
     readable: Vec<PathBuf>,
+    /// The hidden files that git would list as untracked, if the command has it look for such.
+    left_out: Vec<PathBuf>,
+    /// Empty where nothing is covered.
+    command: String,
     /// For `GIT_CONFIG_PARAMETERS`.
     git_settings: &'static str,
     opens: Arc<Mutex<Opens>>,
@@ -184,6 +188,7 @@ impl Planner {
         let Launch { paths, command, .. } = launch;
         let remarks = plan.remarks_on_jobs();
         plan.remarks.extend(remarks);
+        plan.command.clone_from(command);
         for folder in paths.workspace() {
             let covers = self.covers_of(folder);
             let readable = lock(&covers).add_to(plan, command, &paths.home, scratch);

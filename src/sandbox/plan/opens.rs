@@ -10,6 +10,7 @@ const SEARCHERS: &str = "ack ag du fd find git rg rsync tar tree xargs zip";
 /// These never need settings from a file that they are not given.
 const UTILITIES: &str =
     "[ awk cat cd cp cut echo egrep exit grep head ls printf pwd sed sort tail tee test tr true uniq wc";
+const ARCHIVERS: &str = "7z 7za bsdtar cpio jar pax rsync tar zip";
 
 #[derive(Debug, Default)]
 pub struct Opens {
@@ -17,11 +18,15 @@ pub struct Opens {
     queue: Option<std::os::fd::OwnedFd>,
     /// The hidden file of each watch. `None` is a file that only git opens.
     watched: HashMap<i32, Option<PathBuf>>,
-    /// The files that the user has been asked about, and has not opened to commands.
+    /// Read from the queue, and not yet taken.
+    pending: Opened,
+    /// The files that the user has been asked or told about, and has not opened to commands.
     pub asked: BTreeSet<PathBuf>,
+    /// The untracked files that git is known to leave out.
+    pub named_as_left_out: BTreeSet<PathBuf>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Opened {
     pub files: BTreeSet<PathBuf>,
     pub by_git_too: bool,
@@ -44,9 +49,9 @@ impl Opens {
         }
     }
 
-    /// What any command has opened since the last call.
-    pub fn take(&mut self) -> Opened {
-        let mut opened = Opened::default();
+    /// What [`Self::take`] would return.
+    pub fn peek(&mut self) -> &Opened {
+        let opened = &mut self.pending;
         let Some(queue) = &self.queue else { return opened };
         let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
         let mut events = rustix::fs::inotify::Reader::new(queue, &mut buffer);
@@ -69,20 +74,43 @@ impl Opens {
 impl Opens {
     pub fn watch(&mut self, _stand_in: &Path, _hidden: Option<&Path>) {}
 
-    pub fn take(&mut self) -> Opened {
-        Opened::default()
+    pub fn peek(&mut self) -> &Opened {
+        &self.pending
     }
+}
+
+impl Opens {
+    /// What any command has opened since the last call.
+    pub fn take(&mut self) -> Opened {
+        self.peek();
+        std::mem::take(&mut self.pending)
+    }
+}
+
+fn among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|item| item == word)
+}
+
+fn is_recursive(word: &&str) -> bool {
+    word.starts_with('-') && word.contains(['r', 'R', 'a'])
+}
+
+/// Whether `command` copies or archives files that it does not name one by one.
+pub fn copies_folders(command: &str) -> bool {
+    command.split([';', '|', '&', '(', '\n']).any(|part| {
+        let words: Vec<_> = part.split_whitespace().map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
+        let is_wide = |word: &&str| is_recursive(word) || among("find xargs", word);
+        words.iter().any(|word| among(ARCHIVERS, word)) || words.contains(&"cp") && words.iter().any(is_wide)
+    })
 }
 
 /// Whether `command` probably opened a hidden file only in passing, as a search does.
 pub fn is_in_passing(command: &str, succeeded: bool) -> bool {
-    let among = |list: &str, word: &str| list.split(' ').any(|item| item == word);
     // A quoted pattern may hold what would otherwise end a part.
     let unquoted: String = command.split(['"', '\'']).step_by(2).collect();
     let unquoted = unquoted.replace(">&", ">");
     let parts = unquoted.split([';', '|', '&', '\n']).map(|part| part.split_whitespace().collect::<Vec<_>>());
     let parts: Vec<_> = parts.filter(|words| !words.is_empty()).collect();
-    let is_recursive = |word: &&str| word.starts_with('-') && word.contains(['r', 'R', 'a']);
     let searches = |words: &Vec<&str>| {
         among(SEARCHERS, words[0]) || among("cp egrep grep", words[0]) && words.iter().any(is_recursive)
     };

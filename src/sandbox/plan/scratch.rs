@@ -51,6 +51,11 @@ impl Scratch {
         create().with_context(|| format!("cannot create a folder in {}; set TMPDIR to another place", base.display()))
     }
 
+    /// Whether `path` is a folder that [`Self::create`] made.
+    pub fn is_at(path: &Path) -> bool {
+        path.join("state").is_symlink() && path.join("blank-file").is_file()
+    }
+
     pub fn temp(&self) -> PathBuf {
         self.temp.clone()
     }

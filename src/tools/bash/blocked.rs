@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::capture::Capture;
 use super::execution::{Execution, Order, Terms};
-use crate::protocol::{AfterGrant, Answer, Confinement, Grant, Question};
+use crate::protocol::{AfterGrant, Answer, Grant, Question};
 use crate::sandbox::{Access, Asker, Decision, Runner, SandboxDenial, widen};
 use crate::sys::{blocking, lock, text};
 use crate::tools::{Call, ToolContext};
@@ -72,14 +72,19 @@ impl Blocks {
         }
     }
 
-    /// Asks about those of `folders` that the command could not make. With a no it must not start.
+    /// Asks about those of `folders` that the command could not write. With a no it must not start.
     pub async fn clear(&self, folders: Vec<PathBuf>, terms: &mut Terms, call: &Call) -> Result<()> {
         let Some(holes) = self.runner.holes().filter(|_| terms.access == Access::Usual) else { return Ok(()) };
         let paths = &self.order.paths;
-        let own_tmp = (self.runner.confinement() == Confinement::Full).then(|| PathBuf::from("/tmp"));
-        let mut open: Vec<_> = paths.workspace().map(PathBuf::from).chain(own_tmp).collect();
-        open.extend(holes.with(&terms.grants).paths().cloned().chain([PathBuf::from(paths.temp.variable())]));
-        for folder in folders.into_iter().filter(|folder| !open.iter().any(|at| folder.starts_with(at))) {
+        let temp = &paths.temp;
+        let mut open: Vec<_> = paths.workspace().chain(temp.folder()).map(PathBuf::from).collect();
+        open.extend(holes.with(&terms.grants).paths().cloned());
+        let is_open = |folder: &PathBuf| {
+            // The user's own entries of /tmp are read-only.
+            let is_temporary = folder.starts_with(temp.variable()) && temp.holds(&temp.resolve(folder));
+            is_temporary || open.iter().any(|at| folder.starts_with(at))
+        };
+        for folder in folders.into_iter().filter(|folder| !is_open(folder)) {
             match call.cancel.run_until_cancelled(self.ask(&Grant::Write(folder))).await {
                 Some(Decision::Once(grant)) => terms.grants.push(grant),
                 Some(Decision::Saved) => {}

@@ -1,5 +1,6 @@
 //! A call of the Bash tool: watching its command, and telling the model how it went.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use super::jobs::Care;
 use super::{Bash, servers};
 use crate::policy::{Permit, Placement};
 use crate::protocol::{Outcome, Preview, ToolView, TriedChanges};
-use crate::sandbox::Access;
+use crate::sandbox::{Access, local_git_folder};
 use crate::sys::process::GRACE;
 use crate::sys::{blocking, lock};
 use crate::tools::{Action, Call, Output, TryRun};
@@ -68,7 +69,7 @@ impl Action for Invocation {
         let setup = self.bash.setup(Some(&permit), &self.order, &blocks).await;
         let mut terms = Terms { access, grants: Vec::new(), takes_input: self.in_background, asker: None, setup };
         blocks.prepare(&mut terms);
-        blocks.clear(self.bash.policy.late_folders(&self.order.command, &self.order.cwd), &mut terms, &call).await?;
+        blocks.clear(self.folders_to_ask_about().await, &mut terms, &call).await?;
         if self.in_background {
             return self.run_as_job(&terms, &blocks, &call).await;
         }
@@ -89,7 +90,8 @@ impl Action for Invocation {
     }
 
     fn try_run(&self) -> Option<&dyn TryRun> {
-        (!self.in_background && !self.never_ends && self.bash.runner.can_try_first()).then_some(self)
+        let is_possible = !self.in_background && !self.never_ends && self.bash.runner.can_try_first();
+        (is_possible && !self.bash.policy.writes_to_remote(&self.order.command, &self.order.cwd)).then_some(self)
     }
 }
 
@@ -101,8 +103,11 @@ impl TryRun for Invocation {
         let terms = Terms { access: Access::TryRun, grants: Vec::new(), takes_input: false, asker: None, setup };
         let mut execution = self.start(&terms, &call).await?;
         let parting = self.watch(&mut execution, &blocks, &call, false).await;
+        let mut notes = execution.process.remarks();
+        if !notes.is_empty() {
+            call.context.warn(notes.join("\n")).await;
+        }
         let obstacle = execution.obstacle();
-        let mut notes = Vec::new();
         if let Some(obstacle) = &obstacle {
             notes.push(format!("It was tried on a copy of the project, where the sandbox blocked {}.", obstacle.what));
         }
@@ -135,6 +140,21 @@ impl Invocation {
     async fn start(&self, terms: &Terms, call: &Call) -> Result<Execution> {
         let started = Execution::start(&*self.bash.runner, self.order.clone(), terms, &call.blob).await;
         started.context("The command did not run")
+    }
+
+    /// Those that the command is known to write only after it has changed something else.
+    async fn folders_to_ask_about(&self) -> Vec<PathBuf> {
+        let mut folders = self.bash.policy.late_folders(&self.order.command, &self.order.cwd);
+        if self.order.command.contains("push") {
+            let policy = self.bash.policy.clone();
+            let order = self.order.clone();
+            let targets = blocking(move || policy.push_targets(&order.command, &order.cwd)).await;
+            let remotes: BTreeSet<_> = targets.iter().filter_map(|path| local_git_folder(path)).collect();
+            // No grant opens a hidden place.
+            let hidden = self.bash.policy.hidden_places();
+            folders.extend(remotes.into_iter().filter(|folder| !hidden.iter().any(|place| folder.starts_with(place))));
+        }
+        folders
     }
 
     fn blocks(&self, call: &Call) -> Arc<Blocks> {

@@ -10,6 +10,8 @@ on_runners!(os: Os, docker: Docker; [
     the_git_folder_stays_and_commands_leave_no_litter,
     secrets_are_hidden_from_when_they_appear,
     hiding_never_changes_a_commit,
+    a_copy_of_a_hidden_file_is_named,
+    a_hidden_file_that_git_leaves_out_is_named,
 ]);
 
 fn names_in(scene: &Scene, folder: &str) -> Vec<String> {
@@ -60,6 +62,39 @@ fn hiding_never_changes_a_commit(scene: Scene) {
     assert_eq!(scene.git(&["show", "--name-status", "--format=%s"]), "Inside\n\nA\tnew\n");
     assert_eq!(scene.git(&["status", "--porcelain"]), " M edited.pem\n?? untracked.pem\n");
     assert_lacks(&scene.content(".git/config").unwrap(), &["hidden"]);
+}
+
+fn a_copy_of_a_hidden_file_is_named(scene: Scene) {
+    for name in ["server/.env", "certs/t.key", "vault/a", "plain/a"] {
+        scene.file(name, SECRET);
+    }
+    let by_script = script(&scene, "cp -r certs /tmp/certs");
+    let commands = ["cp -r server two", "tar cf a.tar server", "cp -a . /tmp/all", &by_script, "cp -r plain three"];
+    let steps = Provider::new(commands.map(bash).into_iter().chain([done()]));
+    let run = scene.run(steps, &[ALLOW, "--disallowedTools=Read(./vault/*)"]).ok();
+    let results = run.results();
+    for told in [&results[0], &results[1], &run.err] {
+        assert_has(told, &["hides server/.env", "outside the sandbox"]);
+    }
+    assert_has(&results[2], &["and 1 more"]);
+    assert_has(&results[3], &["a read of certs/t.key"]);
+    assert_lacks(&results[4], &["sandbox"]);
+}
+
+fn a_hidden_file_that_git_leaves_out_is_named(scene: Scene) {
+    scene.file(".gitignore", ".env\n");
+    scene.file("tracked.key", SECRET);
+    scene.commit_all();
+    for name in [".env", "mine.pem", "tests/certs/t.key", "a", "b"] {
+        scene.file(name, SECRET);
+    }
+    let commands = ["git status -s", "git add a && git commit -qm A", "git add -A && git commit -qm B"];
+    let run = scene.run(Provider::new(commands.map(bash).into_iter().chain([done()])), &[ALLOW]).ok();
+    let results = run.results();
+    for told in [&results[0], &results[2], &run.err] {
+        assert_has(told, &["hides mine.pem, tests/certs/t.key, which git", "permissions.secret_exceptions"]);
+    }
+    assert_lacks(&results[1], &["sandbox"]);
 }
 
 #[test]

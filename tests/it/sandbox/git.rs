@@ -10,12 +10,14 @@ on_runners!(os: Os, landlock: Landlock, docker: Docker; [
     everyday_git_leaves_what_it_leaves_outside,
     what_would_run_outside_is_taken_back,
     a_refused_hook_of_a_branch_is_named,
+    a_push_to_a_folder_is_asked_about_first,
 ]);
 
 on_runners!(os_only: Os; [
     a_yes_puts_hooks_in_place_and_a_no_does_not,
     a_branchs_hooks_are_asked_about_once,
     a_job_is_checked_when_it_ends,
+    a_scripts_push_to_a_folder_names_it,
     a_kill_leaves_nothing_planted,
     the_users_own_changes_between_commands_stay,
     hooks_are_guarded_wherever_the_settings_put_them,
@@ -200,4 +202,32 @@ fn a_stash_leaves_the_users_edit_of_a_hidden_file(scene: Scene) {
     assert_eq!(results(&scene, ["git stash -qu && cat a && git stash pop -q"], &[]), ["old\n"]);
     changed.iter().for_each(|(name, text)| scene.holds(name, text));
     assert_eq!(scene.git(&["status", "--porcelain"]), " M .env\n M a\n?? b\n?? new.pem\n");
+}
+
+/// Returns the path of `origin`, which lies outside the workspace.
+fn with_bare_remote(scene: &Scene) -> String {
+    let remote = scene.path("~/remote.git").display().to_string();
+    scene.commit_all();
+    scene.git(&["init", "--quiet", "--bare", &remote]);
+    scene.git(&["remote", "add", "origin", &remote]);
+    remote
+}
+
+fn a_push_to_a_folder_is_asked_about_first(scene: Scene) {
+    let remote = with_bare_remote(&scene);
+    let terminal = scene.screen([bash("git switch -c fix && git push -u origin fix"), done()], &[]);
+    terminal.submit("go").wait_for("No rule allows").wait_armed();
+    assert_lacks(&terminal.text(), &["try first"]);
+    terminal.send("y");
+    answer(&terminal, &format!("write to {remote}"), "y");
+    terminal.wait_for(DONE);
+    assert_eq!(scene.git(&["-C", &remote, "rev-parse", "fix"]), scene.git(&["rev-parse", "HEAD"]));
+}
+
+fn a_scripts_push_to_a_folder_names_it(scene: Scene) {
+    let remote = with_bare_remote(&scene);
+    let run = scene.run([bash(&script(&scene, "git push -q origin main")), done()], &[ALLOW]).ok();
+    for told in [&run.results()[0], &run.err] {
+        assert_has(told, &[&format!("blocked a write to {remote}"), &format!("sandbox.writable=[\"{remote}\"]")]);
+    }
 }
