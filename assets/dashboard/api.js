@@ -2,8 +2,8 @@
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
-/** The server answered, and said no. */
-export class Refusal extends Error {}
+/** The server answered with an error status. */
+export class HttpError extends Error {}
 
 /** @param {string} path @param {RequestInit} [options] */
 export async function request(path, options) {
@@ -11,7 +11,7 @@ export async function request(path, options) {
   const response = await fetch(`/api/${path}`, { ...options, headers }).catch(() => {
     throw new Error("longrein does not answer. Is it still running?");
   });
-  if (!response.ok) throw new Refusal(await response.text());
+  if (!response.ok) throw new HttpError(await response.text());
   return response;
 }
 
@@ -24,8 +24,8 @@ export function path(parts, query = {}) {
 /** The address of one of the dashboard's own pages. @type {typeof path} */
 export const link = (parts, query) => `#/${path(parts, query)}`;
 
-/** @param {Parameters<typeof path>} place */
-export const get = async (...place) => (await request(path(...place))).json();
+/** @param {Parameters<typeof path>} args */
+export const get = async (...args) => (await request(path(...args))).json();
 
 /** @param {string[]} parts @param {object} body */
 export const post = async (parts, body) =>

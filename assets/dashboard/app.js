@@ -1,7 +1,7 @@
-// The frame, and the way from an address to its page.
+// The layout, and routing from an address to its page.
 
 import { get, link } from "./api.js";
-import { cause, fill, h } from "./dom.js";
+import { errorMessage, fill, h } from "./dom.js";
 import { livePage } from "./live.js";
 import { memoryPage } from "./memory.js";
 import { sessionPage } from "./session.js";
@@ -13,7 +13,7 @@ import { usagePage } from "./usage.js";
 /** @type {[string, Page][]} */
 const PAGES = [
   ["Live", livePage],
-  ["Sessions", (visit) => (visit.parts.length ? sessionPage : sessionsPage)(visit)],
+  ["Sessions", (context) => (context.parts.length ? sessionPage : sessionsPage)(context)],
   ["Usage", usagePage],
   ["Tasks", tasksPage],
   ["Memory", memoryPage],
@@ -22,19 +22,19 @@ const PAGES = [
 
 const navigation = h("nav", { "aria-label": "Pages" });
 const main = h("main");
-let leaving = new AbortController();
+let pageAbort = new AbortController();
 
 async function show() {
-  leaving.abort();
-  leaving = new AbortController();
-  const { signal } = leaving;
+  pageAbort.abort();
+  pageAbort = new AbortController();
+  const { signal } = pageAbort;
   main.ariaBusy = "true";
   /** @type {Child} */
   let content;
   try {
     const [path, query] = location.hash.slice(2).split("?");
     const [wanted, ...parts] = path.split("/").map(decodeURIComponent);
-    /** @type {About} */
+    /** @type {Api.About} */
     const about = await get(["about"]);
     if (signal.aborted) return;
     const pages = PAGES.filter(([name]) => about.live || name !== "Live");
@@ -48,7 +48,7 @@ async function show() {
     document.title = `${title} · longrein`;
     content = await page({ about, parts, query: new URLSearchParams(query), signal });
   } catch (error) {
-    content = h("p", { class: "note error", role: "alert" }, cause(error));
+    content = h("p", { class: "note error", role: "alert" }, errorMessage(error));
   }
   if (signal.aborted) return;
   fill(main, content).ariaBusy = "false";

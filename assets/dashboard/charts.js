@@ -45,14 +45,14 @@ export function rows(stacks, scale) {
   return stacks.length ? h("ul", "rows", stacks.map(row)) : empty(NOTHING);
 }
 
-/** @param {Stack[]} stacks @param {(value: number) => string} spell @param {number} [top] */
-export function columns(stacks, spell, top = roundUp(largest(stacks))) {
+/** @param {Stack[]} stacks @param {(value: number) => string} format @param {number} [top] */
+export function columns(stacks, format, top = roundUp(largest(stacks))) {
   if (!largest(stacks)) return empty(NOTHING);
   const readout = h("small", "readout", "Point at a column for its figures.");
   /** @param {Stack} stack */
   const column = ({ label, text, slices }) => {
-    const tell = () => (readout.textContent = `${label}: ${text}`);
-    return h("div", { role: "img", "aria-label": `${label}: ${text}`, pointerenter: tell }, bar(slices, top));
+    const showReadout = () => (readout.textContent = `${label}: ${text}`);
+    return h("div", { role: "img", "aria-label": `${label}: ${text}`, pointerenter: showReadout }, bar(slices, top));
   };
   const axis = (/** @type {string} */ kind, /** @type {string[]} */ ticks) =>
     h(
@@ -62,7 +62,7 @@ export function columns(stacks, spell, top = roundUp(largest(stacks))) {
     );
   const ends = [...new Set([0, stacks.length >> 1, stacks.length - 1])].map((at) => stacks[at].label);
   const plot = h("div", "plot", stacks.map(column));
-  const chart = h("div", "columns", axis("y", [top, top / 2, 0].map(spell)), plot, axis("x", ends));
+  const chart = h("div", "columns", axis("y", [top, top / 2, 0].map(format)), plot, axis("x", ends));
   return [chart, readout, legend(stacks.flatMap((stack) => stack.slices))];
 }
 

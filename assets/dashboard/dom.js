@@ -12,16 +12,16 @@ const HIDDEN = /((?![\t\n ])[\p{Cc}\p{Z}\p{Default_Ignorable_Code_Point}\ufff9-\
  * @param {Tag} tag @param {string | Attributes} [attributes] A string is the class. @param {Child[]} children
  */
 export function h(tag, attributes, ...children) {
-  return fill(dress(document.createElement(tag), attributes), children);
+  return fill(setAttributes(document.createElement(tag), attributes), children);
 }
 
 /** @param {keyof SVGElementTagNameMap} tag @param {Attributes} attributes @param {Child[]} children */
 export function svg(tag, attributes, ...children) {
-  return fill(dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes), children);
+  return fill(setAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes), children);
 }
 
 /** @template {HTMLElement | SVGElement} E @param {E} element @param {string | Attributes} [attributes] */
-function dress(element, attributes = {}) {
+function setAttributes(element, attributes = {}) {
   for (const [name, value] of Object.entries(typeof attributes === "string" ? { class: attributes } : attributes)) {
     if (value === false || value === null || value === undefined) continue;
     if (typeof value === "function") element.addEventListener(name, value);
@@ -45,7 +45,7 @@ export function fill(element, ...children) {
  * Text that the user must judge: hidden characters are spelt out, and `spans` are marked.
  * @param {string} text @param {Span[]} [spans] @returns {Child}
  */
-export function exact(text, spans = []) {
+export function revealHidden(text, spans = []) {
   /** @param {string} character */
   const spelt = (character) => `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
   if (!spans.length) return text.split(HIDDEN).map((part, at) => (at % 2 ? h("span", "spelt", spelt(part)) : part));
@@ -53,30 +53,30 @@ export function exact(text, spans = []) {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   const cuts = [...new Set([0, ...spans.flat()])].sort((a, b) => a - b);
   return cuts.map((from, at) => {
-    const part = exact(decoder.decode(bytes.subarray(from, cuts[at + 1])));
+    const part = revealHidden(decoder.decode(bytes.subarray(from, cuts[at + 1])));
     return spans.some(([start, end]) => start <= from && from < end) ? h("mark", {}, part) : part;
   });
 }
 
-/** If `act` fails, a toast says why. @param {string} label @param {() => unknown} act @param {string} [kind] */
-export function button(label, act, kind) {
-  return h("button", { type: "button", class: kind, click: () => attempt(act) }, label);
+/** If `action` fails, a toast says why. @param {string} label @param {() => unknown} action @param {string} [kind] */
+export function button(label, action, kind) {
+  return h("button", { type: "button", class: kind, click: () => attempt(action) }, label);
 }
 
-/** @param {() => unknown} act */
-export async function attempt(act) {
+/** @param {() => unknown} action */
+export async function attempt(action) {
   document.querySelector(".toast.error")?.remove();
   try {
-    await act();
+    await action();
   } catch (error) {
-    toast(cause(error), "error");
+    toast(errorMessage(error), "error");
   }
 }
 
 /** @param {unknown} error */
-export const cause = (error) => (error instanceof Error ? error.message : String(error));
+export const errorMessage = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {string} text @param {Tone} [tone] */
+/** @param {string} text @param {Api.Tone} [tone] */
 export function toast(text, tone = "good") {
   document.querySelector(".toast")?.remove();
   const node = document.body.appendChild(h("div", { class: `toast ${tone}`, role: "status" }, text));
@@ -84,17 +84,20 @@ export function toast(text, tone = "good") {
 }
 
 /**
- * @param {string} label @param {string[][]} options Each is a value and its name.
- * @param {string} chosen @param {(value: string) => unknown} choose
+ * @template {string} T
+ * @param {string} label @param {[T, string][]} options Each is a value and its name.
+ * @param {string} chosen @param {(value: T) => unknown} choose
  */
 export function select(label, options, chosen, choose) {
   const items = options.map(([value, name]) => h("option", { value, selected: value === chosen }, name));
   return h("select", { "aria-label": label, change: (event) => attempt(() => choose(event.target.value)) }, items);
 }
 
-/** @param {Project[]} projects @param {string} chosen @param {(id: string) => unknown} choose */
+/** @param {Api.ProjectFolder[]} projects @param {string} chosen @param {(id: string) => unknown} choose */
 export function projectFilter(projects, chosen, choose) {
-  return select("Project", [["", "All projects"], ...projects.map(({ id, name }) => [id, name])], chosen, choose);
+  /** @type {[string, string][]} */
+  const options = projects.map(({ id, name }) => [id, name]);
+  return select("Project", [["", "All projects"], ...options], chosen, choose);
 }
 
 /** A text box. @param {string} label @param {Attributes} [attributes] */
@@ -107,7 +110,7 @@ export function editor(label, text) {
 }
 
 /** Its body is built when it is first opened. @param {string} kind @param {Child} summary @param {() => Child} body */
-export function fold(kind, summary, body, open = false) {
+export function collapsible(kind, summary, body, open = false) {
   const build = () => void (node.open && node.children.length < 2 && node.append(h("div", "body", body())));
   const node = h("details", { class: kind, open, toggle: build }, h("summary", {}, summary));
   build();

@@ -1,16 +1,16 @@
 // Numbers and times in words.
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const moments = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const dateTimes = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 const times = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
 export const number = (/** @type {number} */ count) => compact.format(count);
-export const moment = (/** @type {string} */ at) => moments.format(new Date(at));
+export const dateTime = (/** @type {string} */ at) => dateTimes.format(new Date(at));
 export const time = (/** @type {string} */ at) => times.format(new Date(at));
 export const words = (/** @type {string} */ name) => name.replaceAll("_", " ");
 export const sum = (/** @type {number[]} */ values) => values.reduce((total, value) => total + value, 0);
 export const dollars = (/** @type {number} */ usd) => `$${usd.toFixed(usd > 0 && usd < 0.01 ? 4 : 2)}`;
-export const sent = (/** @type {Usage} */ usage) => usage.input + usage.cache_read + usage.cache_write;
+export const promptTokens = (/** @type {Api.Usage} */ usage) => usage.input + usage.cache_read + usage.cache_write;
 
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -24,15 +24,15 @@ export function duration(ms) {
   return ms < 120_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
 }
 
-/** An unknown price is not the same as none. @param {Spend} spend */
+/** An unknown price is not the same as none. @param {Api.Spend} spend */
 export function cost({ priced_usd, unpriced }) {
   if (!unpriced) return dollars(priced_usd);
   return priced_usd ? `${dollars(priced_usd)}+` : "unpriced";
 }
 
-/** @param {Spend[]} spends @returns {Spend} */
+/** @param {Api.Spend[]} spends @returns {Api.Spend} */
 export function total(spends) {
-  const of = (/** @type {keyof Usage} */ kind) => sum(spends.map((spend) => spend.usage[kind]));
+  const of = (/** @type {keyof Api.Usage} */ kind) => sum(spends.map((spend) => spend.usage[kind]));
   return {
     usage: { input: of("input"), output: of("output"), cache_read: of("cache_read"), cache_write: of("cache_write") },
     priced_usd: sum(spends.map((spend) => spend.priced_usd)),
@@ -40,10 +40,10 @@ export function total(spends) {
   };
 }
 
-/** The tiles that say what was spent. @param {Spend} spend */
+/** The tiles that say what was spent. @param {Api.Spend} spend */
 export const spendFigures = (spend) => [
   ["Cost", cost(spend)],
-  ["Tokens in", number(sent(spend.usage))],
+  ["Tokens in", number(promptTokens(spend.usage))],
   ["Tokens out", number(spend.usage.output)],
-  ["Cache hits", percent(spend.usage.cache_read, sent(spend.usage))],
+  ["Cache hits", percent(spend.usage.cache_read, promptTokens(spend.usage))],
 ];

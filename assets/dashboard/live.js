@@ -3,9 +3,10 @@
 import { post } from "./api.js";
 import { attempt, badge, button, empty, fill, h, select } from "./dom.js";
 import { cost, percent } from "./format.js";
+import { MarkdownStream } from "./markdown.js";
 import { questionCard } from "./question.js";
 import { follow } from "./stream.js";
-import { prose, Transcript } from "./transcript.js";
+import { Transcript } from "./transcript.js";
 
 /** Within this many pixels of the end, the page scrolls along. */
 const NEAR_END = 80;
@@ -23,62 +24,74 @@ export async function livePage({ signal }) {
 class Agent {
   transcript = new Transcript();
   /** What has streamed of the next reply. */
-  coming = { text: "", thinking: "" };
-  /** @type {Map<number, string>} */
-  queued = new Map();
-  /** @type {Activity} */
+  reply = new MarkdownStream();
+  thinking = h("p", "note");
+  /** @type {Api.QueuedPrompt[]} */
+  queue = [];
+  /** @type {Api.Activity} */
   activity = "idle";
-  /** @type {Status | undefined} */
+  /** @type {Api.Status | undefined} */
   status;
 
-  /** @param {Entry} entry */
-  commit(entry) {
-    this.transcript.add(entry);
-    if (entry.type === "reply" || entry.type === "turn_ended") this.coming = { text: "", thinking: "" };
-    if (entry.type === "queued" && entry.input.source.from === "user") this.queued.set(entry.seq, entry.input.text);
-    if ("queued" in entry && entry.queued) this.queued.delete(entry.queued);
+  /** @param {Api.Entry} entry @param {Api.AnnotatedEvent} event */
+  commit(entry, event) {
+    this.transcript.add(entry, event);
+    if (entry.type === "reply" || entry.type === "turn_ended") this.clearStream();
+    this.queue = event.changes?.find((change) => change.change === "queue")?.prompts ?? this.queue;
   }
 
-  doing() {
-    if (typeof this.activity === "string") return this.activity;
-    const { drafting, retrying } = this.activity;
-    return drafting ? `writing a call of ${drafting.tool}` : `retrying: ${retrying?.cause}`;
+  clearStream() {
+    this.reply = new MarkdownStream();
+    this.thinking = h("p", "note");
+  }
+
+  /** The reply once it has begun, and until then the thinking. */
+  streamNode() {
+    return [this.reply.node, this.thinking].find((node) => node.hasChildNodes()) ?? null;
+  }
+
+  activityLabel() {
+    const { activity } = this;
+    if (typeof activity === "string") return activity;
+    return "drafting" in activity
+      ? `writing a call of ${activity.drafting.tool}`
+      : `retrying: ${activity.retrying.cause}`;
   }
 }
 
 class LivePage {
-  /** @type {Hello} */
+  /** @type {Api.Hello} */
   #hello = { session: "", modes: [] };
   /** @type {Map<string, Agent>} */
   #agents = new Map();
   #watched = "lead";
   /** @type {Map<number, HTMLElement>} */
   #asks = new Map();
-  /** While catching up, the questions from before the break that have not been seen to be open still. */
-  #doubtful = new Set();
+  /** While catching up, the questions from before the disconnection that the server has not sent again. */
+  #unconfirmedAsks = new Set();
   /** Each connection repeats the session's first notices. */
-  #told = new Set();
+  #shownNotices = new Set();
   #caughtUp = false;
-  #trouble = "Connecting…";
+  #connectionError = "Connecting…";
   #frame = 0;
   /** @type {HTMLElement | undefined} */
   #newQuestion;
   /** @type {WeakMap<Element, string>} */
-  #drawnFrom = new WeakMap();
+  #renderedFrom = new WeakMap();
 
   #log = h("div");
-  #coming = h("div", "transcript");
+  #stream = h("div", "transcript");
   #questions = h("div", "stack");
   #queue = h("div", "stack");
   #state = h("div", { class: "state", role: "status" });
-  #choices = h("div", "tools");
+  #selectors = h("div", "tools");
   #buttons = h("div", "tools");
-  #scroller = h("div", "scroller", h("div", "stack", this.#log, this.#coming, this.#questions, this.#queue));
+  #scroller = h("div", "scroller", h("div", "stack", this.#log, this.#stream, this.#questions, this.#queue));
   node = h(
     "div",
     "live",
     this.#scroller,
-    h("div", "composer", h("div", {}, this.#state, this.#choices), h("div", {}, draft, this.#buttons)),
+    h("div", "composer", h("div", {}, this.#state, this.#selectors), h("div", {}, draft, this.#buttons)),
   );
 
   /** @param {AbortSignal} signal */
@@ -100,70 +113,83 @@ class LivePage {
     this.#draw();
   }
 
-  /** @param {Hello} hello */
+  /** @param {Api.Hello} hello */
   hello(hello) {
     if (hello.session !== this.#hello.session) {
-      [this.#agents, this.#asks, this.#told, this.#watched] = [new Map(), new Map(), new Set(), "lead"];
+      this.#agents.clear();
+      this.#asks.clear();
+      this.#shownNotices.clear();
+      this.#watched = "lead";
       fill(this.#questions);
     }
-    [this.#hello, this.#trouble, this.#caughtUp] = [hello, "", false];
-    this.#doubtful = new Set(this.#asks.keys());
+    this.#hello = hello;
+    this.#connectionError = "";
+    this.#caughtUp = false;
+    this.#unconfirmedAsks = new Set(this.#asks.keys());
   }
 
-  /** @param {string} why */
-  broken(why) {
-    this.#trouble = why;
+  /** @param {string} message */
+  disconnected(message) {
+    this.#connectionError = message;
     this.#draw();
   }
 
-  /** @param {SessionEvent[]} events */
+  /** @param {Api.AnnotatedEvent[]} events */
   events(events) {
     if (!this.#frame) {
-      const follows = this.#isAtEnd();
-      this.#frame = requestAnimationFrame(() => this.#draw(follows));
+      const wasAtEnd = this.#isAtEnd();
+      this.#frame = requestAnimationFrame(() => this.#draw(wasAtEnd));
     }
-    for (const { agent, body } of events) {
-      if ("committed" in body) this.#agent(agent).commit(body.committed);
-      else this.#apply(agent, body.live);
+    for (const event of events) {
+      if ("committed" in event.body) this.#agent(event.agent).commit(event.body.committed, event);
+      else this.#apply(event.body.live, event);
     }
     // A tab in the background draws no frames, and its title is all that shows.
     document.title = `${this.#asks.size ? "● Your answer is needed" : "Live"} · longrein`;
   }
 
-  /** @param {string} name @param {Live} live */
-  #apply(name, live) {
-    const agent = this.#agent(name);
+  /** @param {Api.Live} live @param {Api.AnnotatedEvent} event */
+  #apply(live, event) {
+    const agent = this.#agent(event.agent);
     if (live === "restarted") {
-      agent.coming = { text: "", thinking: "" };
+      agent.clearStream();
     } else if (live === "caught_up") {
-      this.#doubtful.forEach((id) => this.#settle(id));
+      this.#unconfirmedAsks.forEach((id) => this.#closeAsk(id));
       this.#caughtUp = true;
-    } else {
-      agent.coming.text += live.text ?? "";
-      agent.coming.thinking += live.thinking ?? "";
-      agent.activity = live.activity ?? agent.activity;
-      agent.status = live.status ?? agent.status;
-      if (live.output) agent.transcript.calls.get(live.output.call)?.print(live.output.text);
-      if (live.asked) this.#ask(name, live.asked);
-      if (live.settled !== undefined) this.#settle(live.settled);
-      if (live.notice && (this.#caughtUp || !this.#told.has(live.notice.text))) {
-        this.#told.add(live.notice.text);
-        agent.transcript.tell(live.notice);
-      }
+    } else if (event.markdown_delta) {
+      agent.reply.apply(event.markdown_delta);
+    } else if ("thinking" in live) {
+      agent.thinking.append(live.thinking);
+    } else if ("activity" in live) {
+      agent.activity = live.activity;
+    } else if ("status" in live) {
+      agent.status = live.status;
+    } else if ("output" in live) {
+      agent.transcript.calls.get(live.output.call)?.print(live.output.text);
+    } else if ("asked" in live) {
+      this.#openAsk(live.asked, event);
+    } else if ("settled" in live) {
+      this.#closeAsk(live.settled);
+    } else if ("notice" in live) {
+      if (!this.#caughtUp && this.#shownNotices.has(live.notice.text)) return;
+      this.#shownNotices.add(live.notice.text);
     }
+    event.changes?.forEach((change) => agent.transcript.apply(change));
   }
 
-  /** @param {string} agent @param {Ask} ask */
-  #ask(agent, ask) {
-    this.#doubtful.delete(ask.id);
+  /** @param {Api.Ask} ask @param {Api.AnnotatedEvent} event */
+  #openAsk(ask, { agent, markdown = [] }) {
+    this.#unconfirmedAsks.delete(ask.id);
     if (this.#asks.has(ask.id)) return;
-    const node = questionCard(agent, ask, (answer) => this.#order({ command: "answer", ask: ask.id, answer }));
+    const node = questionCard(agent, ask, markdown[0], (answer) =>
+      this.#send({ command: "answer", ask: ask.id, answer }),
+    );
     if (!this.#asks.size) this.#newQuestion = node;
     this.#asks.set(ask.id, this.#questions.appendChild(node));
   }
 
   /** @param {number} id */
-  #settle(id) {
+  #closeAsk(id) {
     this.#asks.get(id)?.remove();
     this.#asks.delete(id);
   }
@@ -175,17 +201,17 @@ class LivePage {
     return agent;
   }
 
-  /** @param {object} order */
-  #order(order) {
-    return post(["live", this.#hello.session], { agent: this.#watched, ...order });
+  /** @param {Api.LiveCommand} command */
+  #send(command) {
+    return post(["live", this.#hello.session], command);
   }
 
-  /** @param {string} when */
+  /** @param {Api.When} when */
   async #submit(when) {
     const text = draft.value;
     if (!text.trim()) return draft.focus();
     draft.value = "";
-    await this.#order({ command: "submit", text, when }).catch((error) => {
+    await this.#send({ command: "submit", agent: this.#watched, text, when }).catch((error) => {
       draft.value = text + draft.value;
       throw error;
     });
@@ -200,32 +226,41 @@ class LivePage {
   #draw(toEnd = false) {
     this.#frame = 0;
     const agent = this.#agent(this.#watched);
-    const { transcript, coming, queued, status } = agent;
-    const [busy, started] = [agent.activity !== "idle", transcript.node.hasChildNodes()];
+    const { transcript, queue, status } = agent;
+    const busy = agent.activity !== "idle";
+    const started = transcript.node.hasChildNodes();
     this.#redraw(this.#log, [this.#hello.session, this.#watched, started], () =>
       started ? transcript.node : empty("Nothing has been said yet. What you write here also shows in the terminal."),
     );
-    this.#redraw(this.#coming, coming, () =>
-      coming.text ? prose({ type: "text", text: coming.text }) : coming.thinking && h("p", "note", coming.thinking),
-    );
-    this.#redraw(this.#queue, [...queued], () =>
-      [...queued].map(([seq, text]) => {
-        const withdraw = button("Withdraw", () => this.#order({ command: "withdraw", queued: seq }));
+    const streamNode = agent.streamNode();
+    if (this.#stream.firstChild !== streamNode) fill(this.#stream, streamNode);
+    this.#redraw(this.#queue, queue, () =>
+      queue.map(({ seq, text }) => {
+        const withdraw = button("Withdraw", () =>
+          this.#send({ command: "withdraw", agent: this.#watched, queued: seq }),
+        );
         return h("div", "said queued", h("small", {}, "Queued"), h("p", {}, text), withdraw);
       }),
     );
 
-    const doing = this.#asks.size ? badge("waits for you", "warning") : badge(agent.doing(), busy ? "in_progress" : "");
+    const activity = this.#asks.size
+      ? badge("waits for you", "warning")
+      : badge(agent.activityLabel(), busy ? "in_progress" : "");
     const figures = status && [
       cost(status.spend),
       `${percent(status.context_used, status.context_window)} of context`,
       status.model,
     ];
-    fill(this.#state, this.#trouble ? badge(this.#trouble, "error") : doing, h("small", {}, figures?.join(" · ")));
-    const [names, mode] = [[...this.#agents.keys()], this.#agent("lead").status?.mode ?? ""];
-    this.#redraw(this.#choices, [names, this.#watched, mode], () => this.#selects(names, mode));
+    fill(
+      this.#state,
+      this.#connectionError ? badge(this.#connectionError, "error") : activity,
+      h("small", {}, figures?.join(" · ")),
+    );
+    const names = [...this.#agents.keys()];
+    const mode = this.#agent("lead").status?.mode;
+    this.#redraw(this.#selectors, [names, this.#watched, mode], () => this.#selects(names, mode));
     this.#redraw(this.#buttons, busy, () => [
-      busy && button("Interrupt", () => this.#order({ command: "interrupt" }), "danger"),
+      busy && button("Interrupt", () => this.#send({ command: "interrupt", agent: this.#watched }), "danger"),
       busy && button("Queue", () => this.#submit("after_turn")),
       button(busy ? "Steer" : "Send", () => this.#submit("steer"), "primary"),
     ]);
@@ -235,9 +270,10 @@ class LivePage {
     this.#newQuestion = undefined;
   }
 
-  /** @param {string[]} names @param {string} mode */
+  /** @param {string[]} names @param {Api.Mode} [mode] */
   #selects(names, mode) {
-    const options = (/** @type {string[]} */ values) => [...new Set(values)].map((value) => [value, value]);
+    /** @template {string} T @param {T[]} values @returns {[T, string][]} */
+    const options = (values) => [...new Set(values)].map((value) => [value, value]);
     /** @param {string} name */
     const watch = (name) => {
       this.#watched = name;
@@ -245,7 +281,7 @@ class LivePage {
     };
     return [
       mode &&
-        select("Mode", options([...this.#hello.modes, mode]), mode, (to) => this.#order({ command: "mode", mode: to })),
+        select("Mode", options([...this.#hello.modes, mode]), mode, (to) => this.#send({ command: "mode", mode: to })),
       names.length > 1 && select("Agent", options(names), this.#watched, watch),
     ];
   }
@@ -256,7 +292,7 @@ class LivePage {
    */
   #redraw(node, source, build) {
     const now = JSON.stringify(source);
-    if (this.#drawnFrom.get(node) !== now) fill(node, build());
-    this.#drawnFrom.set(node, now);
+    if (this.#renderedFrom.get(node) !== now) fill(node, build());
+    this.#renderedFrom.set(node, now);
   }
 }

@@ -1,37 +1,37 @@
 // Every kind of question that an agent can put to the user.
 
-import { badge, button, editor, exact, field, fill, fold, h } from "./dom.js";
+import { badge, button, collapsible, editor, field, fill, h, revealHidden } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { review } from "./review.js";
 
-/** @typedef {(answer: Answer) => Promise<unknown>} Send */
+/** @typedef {(answer: Api.Answer) => Promise<unknown>} Send */
 /** @typedef {{ title: Child, body: Child, buttons: Child, no?: string }} Parts */
 
 const CONFIRMATION_WORD = "confirm";
 /** A click that was aimed at something else must not answer a question that has just appeared. */
-const ARMING_MS = 500;
+const INPUT_DELAY_MS = 500;
 
 /** The choices made before a proposal was revised, for the question that shows its new diff. */
 let revised = { calls: "", leftOut: new Map() };
 
-/** @param {string} agent @param {Ask} ask @param {Send} send */
-export function questionCard(agent, ask, send) {
-  const { title, body, buttons, no = "Deny" } = partsOf(ask, send);
+/** @param {string} agent @param {Api.Ask} ask @param {Api.MarkdownNode[]} planTree Only a plan has one. @param {Send} send */
+export function questionCard(agent, ask, planTree, send) {
+  const { title, body, buttons, no = "Deny" } = partsOf(ask, planTree, send);
   const comment = field("Or say what to do instead");
   const deny = button(no, () => send({ answer: "deny", comment: comment.value.trim() || null }), "danger");
   const answers = h("fieldset", { class: "answers", disabled: true }, buttons, h("div", "no", comment, deny));
-  setTimeout(() => (answers.disabled = false), ARMING_MS);
+  setTimeout(() => (answers.disabled = false), INPUT_DELAY_MS);
   const head = h("h2", {}, agent !== "lead" && badge(agent, "in_progress"), title);
   return h("section", { class: "card question", "aria-label": "Question" }, head, body, answers);
 }
 
-/** @param {Ask} ask @param {Send} send @returns {Parts} */
-function partsOf({ question, calls }, send) {
+/** @param {Api.Ask} ask @param {Api.MarkdownNode[]} planTree @param {Send} send @returns {Parts} */
+function partsOf({ question, calls }, planTree, send) {
   switch (question.kind) {
     case "approval":
       return approval(question, calls.join(), send);
     case "plan":
-      return plan(question.plan, send);
+      return plan(question.plan, planTree, send);
     case "choices":
       return choices(question.choices, send);
     case "blocked":
@@ -39,7 +39,7 @@ function partsOf({ question, calls }, send) {
   }
 }
 
-/** @param {Approval} question @param {string} calls @param {Send} send @returns {Parts} */
+/** @param {Api.Approval} question @param {string} calls @param {Send} send @returns {Parts} */
 function approval({ tool, title, preview, reasons, rules, risk, can_try }, calls, send) {
   const leftOut = revised.calls === calls ? revised.leftOut : new Map();
   revised = { calls: "", leftOut: new Map() };
@@ -74,39 +74,44 @@ function approval({ tool, title, preview, reasons, rules, risk, can_try }, calls
     ruleBox,
     button("Save and allow", saveRules),
   ];
-  const doubts = reasons.filter(({ text }) => text !== risk);
+  const otherReasons = reasons.filter(({ text }) => text !== risk);
   const spans = reasons.flatMap(({ span }) => (span ? [span] : []));
   return {
     title: preview.shape === "changes" && preview.output !== null ? "Keep what the command changed?" : `Allow ${tool}?`,
     body: [
-      preview.shape === "text" && h("pre", {}, exact(preview.text)),
-      preview.shape === "command" && [command(preview.command, spans), h("small", {}, "Runs in ", exact(preview.cwd))],
+      preview.shape === "text" && h("pre", {}, revealHidden(preview.text)),
+      preview.shape === "command" && [
+        command(preview.command, spans),
+        h("small", {}, "Runs in ", revealHidden(preview.cwd)),
+      ],
       preview.shape === "changes" &&
         preview.output !== null && [command(title), h("pre", "output", preview.output || "(no output)")],
       changes?.node,
-      doubts.length > 0 &&
+      otherReasons.length > 0 &&
         h(
           "ul",
           "reasons",
-          doubts.map(({ text }) => h("li", {}, exact(text))),
+          otherReasons.map(({ text }) => h("li", {}, revealHidden(text))),
         ),
-      risk !== null && [h("p", "note error", "High risk: ", exact(risk)), word],
+      risk !== null && [h("p", "note error", "High risk: ", revealHidden(risk)), word],
     ],
     buttons: [
       button("Allow", () => allow([]), "primary"),
       can_try && button("Try it first", () => send({ answer: "try" })),
-      rules.length > 0 && fold("aside always", ["Always allow ", h("code", {}, exact(rules.join(", ")))], always),
+      rules.length > 0 &&
+        collapsible("aside always", ["Always allow ", h("code", {}, revealHidden(rules.join(", ")))], always),
     ],
   };
 }
 
 /** @param {string} text @param {Span[]} [spans] */
-const command = (text, spans) => h("pre", "command", exact(text, spans));
+const command = (text, spans) => h("pre", "command", revealHidden(text, spans));
 
-/** @param {string} text @param {Send} send @returns {Parts} */
-function plan(text, send) {
-  const [box, body] = [editor("Plan", text), h("div", {}, markdown(text))];
-  const approve = (/** @type {string} */ mode) => () => send({ answer: "plan", plan: box.value, mode });
+/** @param {string} text @param {Api.MarkdownNode[]} tree @param {Send} send @returns {Parts} */
+function plan(text, tree, send) {
+  const box = editor("Plan", text);
+  const body = h("div", {}, markdown(tree));
+  const approve = (/** @type {Api.Mode} */ mode) => () => send({ answer: "plan", plan: box.value, mode });
   return {
     title: "Go ahead with this plan?",
     body,
@@ -119,7 +124,7 @@ function plan(text, send) {
   };
 }
 
-/** @param {Choice[]} asked @param {Send} send @returns {Parts} */
+/** @param {Api.Choice[]} asked @param {Send} send @returns {Parts} */
 function choices(asked, send) {
   const forms = asked.map(({ question, options, multiple }) => {
     const boxes = options.map(({ label }) =>
@@ -140,10 +145,10 @@ function choices(asked, send) {
   return { title: "The agent asks", body: forms.map((form) => form.node), buttons, no: "Skip" };
 }
 
-/** @param {Blocked} question @param {Send} send @returns {Parts} */
+/** @param {Extract<Api.Question, { kind: "blocked" }>} question @param {Send} send @returns {Parts} */
 function blocked({ command: stopped, what, grant, then }, send) {
   const [kind, target] = Object.entries(grant ?? {})[0] ?? [];
-  const hole =
+  const grantText =
     typeof target === "object"
       ? `${target.name} (${target.hosts.join(", ")})`
       : `${kind === "write" ? "writing to" : `the ${kind}`} ${target}`;
@@ -158,8 +163,8 @@ function blocked({ command: stopped, what, grant, then }, send) {
     title: "The sandbox stopped a command",
     body: [
       command(stopped),
-      h("p", {}, "It stopped ", exact(what), "."),
-      grant && h("small", {}, "Allowing it opens ", exact(hole), "."),
+      h("p", {}, "It stopped ", revealHidden(what), "."),
+      grant && h("small", {}, "Allowing it opens ", revealHidden(grantText), "."),
       h("p", {}, outcome),
     ],
     buttons: [

@@ -5,7 +5,7 @@ import { badge, button, editor, field, h } from "./dom.js";
 import { counted } from "./format.js";
 
 /**
- * @param {Changes} changes
+ * @param {Extract<Api.Preview, { shape: "changes" }>} changes
  * @param {Map<string, string>} leftOut The parts that are switched off, each with its comment. A part is named by what
  * it changes, so the choice carries over to a revised proposal.
  * @param {(file: number, text: string) => unknown} revise
@@ -37,16 +37,16 @@ export function review({ files, groups, proposals }, leftOut, revise) {
     const change = (/** @type {{ target: HTMLInputElement }} */ { target }) => take(file, target.checked);
     return h("input", { type: "checkbox", "aria-label": `Take ${path}`, change });
   });
-  const tally = h("small");
+  const summary = h("small");
 
   /** Files of one group go together, and whole. @param {number} file @param {boolean} taken @param {string} [only] */
   function take(file, taken, only) {
     for (const part of parts) {
-      const meant = groups[file]
+      const isAffected = groups[file]
         ? groups[part.file] === groups[file]
         : part.file === file && (only ?? part.name) === part.name;
-      if (meant && taken) leftOut.delete(part.name);
-      else if (meant) leftOut.set(part.name, part.why.value);
+      if (isAffected && taken) leftOut.delete(part.name);
+      else if (isAffected) leftOut.set(part.name, part.why.value);
     }
     update();
   }
@@ -62,10 +62,10 @@ export function review({ files, groups, proposals }, leftOut, revise) {
       box.indeterminate = !box.checked && taken.includes(true);
     });
     const count = parts.filter((part) => part.box.checked).length;
-    tally.textContent = parts.length ? `Taking ${count} of ${counted(parts.length, "part")}.` : "No file changes.";
+    summary.textContent = parts.length ? `Taking ${count} of ${counted(parts.length, "part")}.` : "No file changes.";
   }
 
-  /** @param {FileDiff} diff @param {number} file */
+  /** @param {Api.FileDiff} diff @param {number} file */
   function section(diff, file) {
     const proposal = proposals[file];
     const edit = button("Edit", () => {
@@ -90,7 +90,7 @@ export function review({ files, groups, proposals }, leftOut, revise) {
 
   update();
   return {
-    node: h("div", "stack", files.map(section), tally),
+    node: h("div", "stack", files.map(section), summary),
     rejections: () =>
       parts
         .filter(({ name }) => leftOut.has(name))

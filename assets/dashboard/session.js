@@ -2,19 +2,19 @@
 
 import { get, link } from "./api.js";
 import { fileDiff } from "./diff.js";
-import { card, cause, empty, fill, h, heading, select, tiles } from "./dom.js";
-import { moment, spendFigures, time, total, words } from "./format.js";
+import { card, empty, errorMessage, fill, h, heading, select, tiles } from "./dom.js";
+import { dateTime, spendFigures, time, total, words } from "./format.js";
 import { teamView } from "./team.js";
 import { timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 
 /** @type {Page} */
 export async function sessionPage({ parts: [project, id], query }) {
-  const place = ["sessions", project, id];
-  /** @type {Session} */
-  const session = await get(place);
+  const route = ["sessions", project, id];
+  /** @type {Api.ArchivedSession} */
+  const session = await get(route);
   const agent = query.get("agent") ?? "lead";
-  const { entries, failure } = await readLog([...place, "logs", agent]);
+  const { entries, failure } = await readLog([...route, "logs", agent]);
 
   /** @type {Record<string, () => Child | Promise<Child>>} */
   const views = {
@@ -24,7 +24,8 @@ export async function sessionPage({ parts: [project, id], query }) {
     Timeline: () => timeline(entries),
     ...(session.agents.length > 1 && { Team: () => teamView(session, []) }),
   };
-  const [tabs, body] = [h("nav", { class: "tabs", "aria-label": "Views" }), h("div")];
+  const tabs = h("nav", { class: "tabs", "aria-label": "Views" });
+  const body = h("div");
   let shown = Object.keys(views).find((name) => name === query.get("view")) ?? "Transcript";
 
   /** @param {string} view */
@@ -32,8 +33,8 @@ export async function sessionPage({ parts: [project, id], query }) {
     shown = view;
     /** @param {string} name */
     const tab = (name) => {
-      const href = link(place, { agent, view: name });
-      /** The log is at hand, so the page is not loaded again. @param {Event} event */
+      const href = link(route, { agent, view: name });
+      /** The log is already loaded, so the page is not loaded again. @param {Event} event */
       const click = (event) => {
         event.preventDefault();
         history.replaceState(null, "", href);
@@ -42,17 +43,18 @@ export async function sessionPage({ parts: [project, id], query }) {
       return h("a", { href, click, "aria-current": name === view && "page" }, name);
     };
     fill(tabs, Object.keys(views).map(tab));
-    const content = await Promise.resolve(views[view]()).catch((error) => h("p", "note error", cause(error)));
+    const content = await Promise.resolve(views[view]()).catch((error) => h("p", "note error", errorMessage(error)));
     if (shown === view) fill(body, content);
   }
 
+  /** @type {[string, string][]} */
   const names = session.agents.map(({ name }) => [name, name]);
-  const agents = select("Agent", names, agent, (name) => location.assign(link(place, { agent: name, view: shown })));
+  const agents = select("Agent", names, agent, (name) => location.assign(link(route, { agent: name, view: shown })));
   const damage = session.damage ?? failure;
   await show(shown);
   return [
     heading(session.title || "A damaged session", names.length > 1 && agents),
-    h("p", "about", [session.cwd, moment(session.created), session.id].filter(Boolean).join(" · ")),
+    h("p", "about", [session.cwd, dateTime(session.created), session.id].filter(Boolean).join(" · ")),
     damage && h("p", "note error", damage),
     tiles(spendFigures(total(session.agents.map(({ spend }) => spend)))),
     tabs,
@@ -60,35 +62,37 @@ export async function sessionPage({ parts: [project, id], query }) {
   ];
 }
 
-/** As much of it as can be read. @param {string[]} place */
-async function readLog(place) {
-  /** @type {Entry[]} */
+/** As much of it as can be read. @param {string[]} route */
+async function readLog(route) {
+  /** @type {Api.AnnotatedEntry[]} */
   let entries = [];
   try {
     for (let more = true; more;) {
-      const page = await get(place, { after: String(entries.at(-1)?.seq ?? 0) });
-      [entries, more] = [entries.concat(page.entries), page.more];
+      /** @type {Api.AnnotatedLogPage} */
+      const page = await get(route, { after: String(entries.at(-1)?.seq ?? 0) });
+      entries = entries.concat(page.entries);
+      more = page.more;
     }
     return { entries };
   } catch (error) {
-    return { entries, failure: cause(error) };
+    return { entries, failure: errorMessage(error) };
   }
 }
 
-/** @param {Entry[]} entries */
+/** @param {Api.AnnotatedEntry[]} entries */
 function transcriptOf(entries) {
   const transcript = new Transcript();
-  entries.forEach((entry) => transcript.add(entry));
+  entries.forEach((entry) => transcript.add(entry, entry));
   return transcript;
 }
 
-/** @param {Entry[]} entries */
+/** @param {Api.AnnotatedEntry[]} entries */
 function calls(entries) {
   const nodes = [...transcriptOf(entries).calls.values()].map((call) => call.node);
   return nodes.length ? h("div", "transcript", nodes) : empty("This agent made no calls.");
 }
 
-/** @param {Entry[]} entries */
+/** @param {Api.AnnotatedEntry[]} entries */
 function changes(entries) {
   const results = entries.filter((entry) => entry.type === "result");
   const diffed = new Set(results.filter((result) => result.view.shape === "diff").map((result) => result.call));

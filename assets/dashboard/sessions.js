@@ -2,20 +2,21 @@
 
 import { get, link } from "./api.js";
 import { attempt, badge, button, empty, field, fill, h, heading, projectFilter } from "./dom.js";
-import { cost, counted, moment, number, sent, total } from "./format.js";
+import { cost, counted, dateTime, number, promptTokens, total } from "./format.js";
 
 /** @type {Page} */
 export async function sessionsPage({ about, query, signal }) {
   const filter = { search: query.get("search") ?? "", project: query.get("project") ?? "" };
-  const [list, foot] = [h("ol", "list"), h("div", "foot")];
+  const list = h("ol", "list");
+  const foot = h("div", "foot");
   let latest = 0;
 
   /** @param {number} skip */
   async function load(skip) {
-    const mine = ++latest;
-    /** @type {{ sessions: Session[], total: number }} */
+    const requestId = ++latest;
+    /** @type {Api.SessionPage} */
     const page = await get(["sessions"], { ...filter, skip: String(skip) });
-    if (mine !== latest || signal.aborted) return;
+    if (requestId !== latest || signal.aborted) return;
     fill(list, skip > 0 && [...list.children], page.sessions.map(row));
     const shown = list.children.length;
     const none = filter.search ? "No session has all of these words." : "There are no sessions yet.";
@@ -24,7 +25,7 @@ export async function sessionsPage({ about, query, signal }) {
   }
 
   /** @param {Partial<typeof filter>} change */
-  function narrow(change) {
+  function setFilter(change) {
     history.replaceState(null, "", link(["sessions"], Object.assign(filter, change)));
     return attempt(() => load(0));
   }
@@ -32,23 +33,23 @@ export async function sessionsPage({ about, query, signal }) {
   const search = field("Search", {
     type: "search",
     value: filter.search,
-    input: () => narrow({ search: search.value }),
+    input: () => setFilter({ search: search.value }),
   });
-  const projects = projectFilter(about.projects, filter.project, (project) => narrow({ project }));
+  const projects = projectFilter(about.projects, filter.project, (project) => setFilter({ project }));
   await load(0);
   return [heading("Sessions", search, projects), list, foot];
 }
 
-/** @param {Session} session */
+/** @param {Api.ArchivedSession} session */
 function row(session) {
   const spend = total(session.agents.map((agent) => agent.spend));
   const team = session.agents.length > 1 && ` · ${session.agents.length} agents`;
   const what = [
     h("strong", {}, session.damage && badge("damaged", "error"), session.title || session.id),
     (session.damage ?? session.excerpt) && h("span", "excerpt", session.damage ?? session.excerpt),
-    h("small", {}, `${session.project.name} · ${moment(session.updated)}`, team),
+    h("small", {}, `${session.project.name} · ${dateTime(session.updated)}`, team),
   ];
-  const figures = [cost(spend), h("small", {}, `${number(sent(spend.usage) + spend.usage.output)} tokens`)];
+  const figures = [cost(spend), h("small", {}, `${number(promptTokens(spend.usage) + spend.usage.output)} tokens`)];
   const href = link(["sessions", session.project.id, session.id]);
   return h("li", {}, h("a", { href }, h("div", "what", what), h("div", "figures", figures)));
 }

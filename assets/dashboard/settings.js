@@ -1,19 +1,21 @@
 // The settings in force, each with where its value comes from.
 
 import { get } from "./api.js";
-import { card, empty, exact, field, fill, h, heading, table } from "./dom.js";
+import { card, empty, field, fill, h, heading, revealHidden, table } from "./dom.js";
 import { counted } from "./format.js";
 
 /** @type {Page} */
 export async function settingsPage({ about }) {
-  /** @type {{ settings: Setting[], untrusted: number }} */
+  /** @type {Api.SettingsPage} */
   const { settings, untrusted } = await get(["settings"]);
   const body = h("div", "stack");
   const search = field("Filter", { type: "search", input: draw });
 
   function draw() {
     const wanted = search.value.toLowerCase();
-    const found = settings.filter((it) => `${it.key} ${spelt(it.value)} ${it.source}`.toLowerCase().includes(wanted));
+    const found = settings.filter((it) =>
+      `${it.key} ${formatValue(it.value)} ${it.source}`.toLowerCase().includes(wanted),
+    );
     const { set, defaults } = Object.groupBy(found, ({ source }) => (source === "default" ? "defaults" : "set"));
     fill(
       body,
@@ -39,13 +41,13 @@ export async function settingsPage({ about }) {
 }
 
 /** @param {unknown} value */
-const spelt = (value) => (value === null ? "(not set)" : JSON.stringify(value));
+const formatValue = (value) => (value === null ? "(not set)" : JSON.stringify(value));
 
-/** @param {string} title @param {Setting[]} settings */
+/** @param {string} title @param {Api.SettingRow[]} settings */
 function section(title, settings) {
   const rows = settings.map(({ key, value, source }) => [
     h("code", {}, key),
-    h("code", {}, exact(spelt(value))),
+    h("code", {}, revealHidden(formatValue(value))),
     h("small", {}, source),
   ]);
   return card(title, table(["Key", "Value", "Source"], rows, "settings"));

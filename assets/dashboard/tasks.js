@@ -1,12 +1,15 @@
 // A project's task graph, and the team that works on it.
 
 import { get, link } from "./api.js";
-import { badge, card, cause, empty, fill, h, heading, select, svg } from "./dom.js";
+import { badge, card, empty, errorMessage, fill, h, heading, select, svg } from "./dom.js";
 import { sum, words } from "./format.js";
 import { teamView } from "./team.js";
 
 /** In pixels. charts.css gives a task the same size. */
-const [WIDTH, HEIGHT, ACROSS, DOWN] = [200, 76, 52, 16];
+const WIDTH = 200;
+const HEIGHT = 76;
+const COLUMN_GAP = 52;
+const ROW_GAP = 16;
 /** Of a larger board, open tasks and then the newest are drawn. */
 const MAX_DRAWN = 300;
 const REFRESH_MS = 3000;
@@ -14,12 +17,15 @@ const REFRESH_MS = 3000;
 /** @type {Page} */
 export async function tasksPage({ about, query, signal }) {
   const project = query.get("project") ?? about.projects.find((each) => each.current)?.id ?? "";
-  const [drawing, details, team] = [h("div", "scrolls"), h("div"), h("div")];
-  const [problems, teamChoice] = [h("div"), h("div")];
+  const drawing = h("div", "scrolls");
+  const details = h("div");
+  const team = h("div");
+  const problems = h("div");
+  const teamChoice = h("div");
   const drawn = { tasks: "", team: "" };
 
   async function refresh() {
-    /** @type {{ tasks: Task[], damaged: string[], teams: Session[] }} */
+    /** @type {Api.TaskBoard} */
     const { tasks, damaged, teams } = await get(["tasks", project]);
     const session = teams.find((each) => each.id === query.get("team")) ?? teams.at(0);
     const now = { tasks: JSON.stringify(tasks), team: JSON.stringify([tasks, session]) };
@@ -30,7 +36,7 @@ export async function tasksPage({ about, query, signal }) {
     if (now.tasks !== drawn.tasks) {
       const none =
         "This project has no tasks. An agent adds them as it plans, and so does `longrein task add SUBJECT`.";
-      fill(drawing, tasks.length ? graph(tasks, (task) => fill(details, particulars(task))) : empty(none));
+      fill(drawing, tasks.length ? graph(tasks, (task) => fill(details, taskDetails(task))) : empty(none));
       fill(details);
     }
     if (session && now.team !== drawn.team) {
@@ -42,15 +48,15 @@ export async function tasksPage({ about, query, signal }) {
         choose,
       );
       fill(teamChoice, heading("Team", choice));
-      fill(team, await teamView(session, tasks).catch((error) => h("p", "note error", cause(error))));
+      fill(team, await teamView(session, tasks).catch((error) => h("p", "note error", errorMessage(error))));
     }
     Object.assign(drawn, now);
   }
 
   await refresh();
-  const tell = (/** @type {unknown} */ error) => fill(problems, h("p", "note error", cause(error)));
+  const showError = (/** @type {unknown} */ error) => fill(problems, h("p", "note error", errorMessage(error)));
   const timer = setInterval(
-    () => (signal.aborted ? clearInterval(timer) : document.hidden || refresh().catch(tell)),
+    () => (signal.aborted ? clearInterval(timer) : document.hidden || refresh().catch(showError)),
     REFRESH_MS,
   );
   const choose = (/** @type {string} */ id) => location.assign(link(["tasks"], { project: id }));
@@ -63,16 +69,16 @@ export async function tasksPage({ about, query, signal }) {
   return h("div", "stack", heading("Tasks", projects), problems, card("Graph", drawing, details), teamChoice, team);
 }
 
-/** @param {Task} task */
-const standing = ({ status, blockedBy }) => (status === "pending" && blockedBy.length ? "blocked" : status);
+/** @param {Api.Task} task */
+const displayStatus = ({ status, blockedBy }) => (status === "pending" && blockedBy.length ? "blocked" : status);
 
-/** @param {Task[]} all @param {(task: Task) => unknown} open */
+/** @param {Api.Task[]} all @param {(task: Api.Task) => unknown} open */
 function graph(all, open) {
-  const rank = (/** @type {Task} */ task) => Number(task.status !== "completed");
+  const rank = (/** @type {Api.Task} */ task) => Number(task.status !== "completed");
   const tasks = all.length > MAX_DRAWN ? all.toSorted((a, b) => rank(a) - rank(b)).slice(-MAX_DRAWN) : all;
-  const places = arrange(tasks);
-  const nodes = [...places].map(([task, { x, y }]) => {
-    const state = standing(task);
+  const positions = arrange(tasks);
+  const nodes = [...positions].map(([task, { x, y }]) => {
+    const state = displayStatus(task);
     const facts = h("small", {}, `#${task.id}`, task.owner && ` · ${task.owner}`, badge(words(state), state));
     return h(
       "button",
@@ -81,46 +87,49 @@ function graph(all, open) {
       h("span", {}, task.subject),
     );
   });
-  const edges = [...places].flatMap(([task, to]) =>
-    [...places]
+  const edges = [...positions].flatMap(([task, to]) =>
+    [...positions]
       .filter(([other]) => task.dependsOn.includes(other.id))
       .map(([other, from]) => {
-        const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x - 2, to.y + HEIGHT / 2];
-        const curve = `M${x1} ${y1}H${x2 - ACROSS + 2}C${x2 - 26} ${y1} ${x2 - 40} ${y2} ${x2 - 8} ${y2}H${x2}`;
+        const x1 = from.x + WIDTH;
+        const y1 = from.y + HEIGHT / 2;
+        const x2 = to.x - 2;
+        const y2 = to.y + HEIGHT / 2;
+        const curve = `M${x1} ${y1}H${x2 - COLUMN_GAP + 2}C${x2 - 26} ${y1} ${x2 - 40} ${y2} ${x2 - 8} ${y2}H${x2}`;
         return svg("path", { class: other.status, d: `${curve}m-6 -4l6 4l-6 4` });
       }),
   );
-  const width = Math.max(...[...places.values()].map(({ x }) => x)) + WIDTH;
-  const height = Math.max(...[...places.values()].map(({ y }) => y)) + HEIGHT;
+  const width = Math.max(...[...positions.values()].map(({ x }) => x)) + WIDTH;
+  const height = Math.max(...[...positions.values()].map(({ y }) => y)) + HEIGHT;
   const omitted = all.length > tasks.length && h("small", {}, `${tasks.length} of ${all.length} tasks are drawn.`);
   return [h("div", "graph", svg("svg", { width, height, "aria-hidden": "true" }, edges), nodes), omitted];
 }
 
-/** A task stands one column after the last that it depends on, and as level with those as there is room. @param {Task[]} tasks */
+/** A task is drawn one column after the last that it depends on, and as level with those as there is room. @param {Api.Task[]} tasks */
 function arrange(tasks) {
-  /** @type {Map<Task, { x: number, y: number }>} */
-  const places = new Map();
+  /** @type {Map<Api.Task, { x: number, y: number }>} */
+  const positions = new Map();
   const byId = new Map(tasks.map((task) => [task.id, task]));
-  const before = (/** @type {Task} */ task) => task.dependsOn.flatMap((id) => byId.get(id) ?? []);
-  /** @param {Task} task */
-  const level = (task) => sum(before(task).map((other) => places.get(other)?.y ?? 0)) / (before(task).length || 1);
-  for (let [x, left] = [0, tasks]; left.length; x += WIDTH + ACROSS) {
-    const ready = left.filter((task) => before(task).every((other) => places.has(other)));
+  const before = (/** @type {Api.Task} */ task) => task.dependsOn.flatMap((id) => byId.get(id) ?? []);
+  /** @param {Api.Task} task */
+  const level = (task) => sum(before(task).map((other) => positions.get(other)?.y ?? 0)) / (before(task).length || 1);
+  for (let [x, left] = [0, tasks]; left.length; x += WIDTH + COLUMN_GAP) {
+    const ready = left.filter((task) => before(task).every((other) => positions.has(other)));
     // Files that were edited by hand can hold a cycle.
     const column = (ready.length ? ready : left).map((task) => ({ task, wanted: level(task) }));
     let free = 0;
     for (const { task, wanted } of column.sort((a, b) => a.wanted - b.wanted)) {
       const y = Math.max(wanted, free);
-      places.set(task, { x, y });
-      free = y + HEIGHT + DOWN;
+      positions.set(task, { x, y });
+      free = y + HEIGHT + ROW_GAP;
     }
-    left = left.filter((task) => !places.has(task));
+    left = left.filter((task) => !positions.has(task));
   }
-  return places;
+  return positions;
 }
 
-/** @param {Task} task */
-function particulars({ id, subject, description, dependsOn, worktree }) {
+/** @param {Api.Task} task */
+function taskDetails({ id, subject, description, dependsOn, worktree }) {
   const facts = [dependsOn.length > 0 && `Depends on #${dependsOn.join(", #")}`, worktree && `Worktree: ${worktree}`];
   const text = h("p", {}, description || "It has no description.");
   return h(

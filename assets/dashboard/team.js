@@ -4,43 +4,56 @@ import { get, link } from "./api.js";
 import { badge, card, empty, h } from "./dom.js";
 import { cost, time } from "./format.js";
 
-const MAX_LETTERS = 500;
+const MAX_MESSAGES = 500;
 
-/** @param {Session} session @param {Task[]} tasks */
+/** @param {Api.ArchivedSession} session @param {Api.Task[]} tasks */
 export async function teamView(session, tasks) {
-  const place = ["sessions", session.project.id, session.id];
-  /** @type {Team} */
-  const { roster, letters } = await get([...place, "team"]);
+  const route = ["sessions", session.project.id, session.id];
+  /** @type {Api.TeamRecord} */
+  const { roster, letters } = await get([...route, "team"]);
   const members = session.agents.map(({ name: agent, spend }) => {
-    const enlisted = roster.find(({ name }) => name === agent);
+    const rosterEntry = roster.find(({ name }) => name === agent);
     const owned = tasks.filter((task) => task.owner === agent && task.status !== "completed");
     const what = [
-      h("strong", {}, agent, " ", enlisted && badge(enlisted.role ?? enlisted.agent_type)),
-      enlisted && h("span", "excerpt", enlisted.prompt),
+      h("strong", {}, agent, " ", rosterEntry && badge(rosterEntry.role ?? rosterEntry.agent_type)),
+      rosterEntry && h("span", "excerpt", rosterEntry.prompt),
       owned.map(({ id, subject }) => h("small", {}, `#${id} ${subject}`)),
     ];
     return h(
       "li",
       {},
-      h("a", { href: link(place, { agent }) }, h("div", "what", what), h("div", "figures", cost(spend))),
+      h("a", { href: link(route, { agent }) }, h("div", "what", what), h("div", "figures", cost(spend))),
     );
   });
-  const omitted = letters.length > MAX_LETTERS && h("small", {}, `The last ${MAX_LETTERS} of ${letters.length}.`);
-  const post = letters.length
-    ? h("div", "stack", letters.slice(-MAX_LETTERS).map(letter))
+  const omitted = letters.length > MAX_MESSAGES && h("small", {}, `The last ${MAX_MESSAGES} of ${letters.length}.`);
+  const messages = letters.length
+    ? h("div", "stack", letters.slice(-MAX_MESSAGES).map(messageView))
     : empty("They sent no messages.");
-  return h("div", "grid", card("Agents", h("ul", "list", members)), card("Messages", omitted, post));
+  return h("div", "grid", card("Agents", h("ul", "list", members)), card("Messages", omitted, messages));
 }
 
-/** @param {Letter} sent */
-function letter({ at, from, to, type, matter, approve, text }) {
-  const verdict =
-    type === "response" && badge(`${matter} ${approve ? "approved" : "rejected"}`, approve ? "done" : "failed");
-  const kind = verdict || (type !== "message" && badge([matter, type].filter(Boolean).join(" ")));
+/** @param {Api.MailMessage} message */
+function messageView(message) {
+  const { at, from, to, text } = message;
   return h(
     "div",
     "said mail",
-    h("small", {}, h("strong", {}, `${from} → ${to}`), ` · ${time(at)} `, kind),
+    h("small", {}, h("strong", {}, `${from} → ${to}`), ` · ${time(at)} `, kindBadge(message)),
     h("p", {}, text),
   );
+}
+
+/** @param {Api.MailMessage} message */
+function kindBadge(message) {
+  switch (message.type) {
+    case "broadcast":
+      return badge("broadcast");
+    case "request":
+      return badge(`${message.matter} request`);
+    case "response":
+      return badge(
+        `${message.matter} ${message.approve ? "approved" : "rejected"}`,
+        message.approve ? "done" : "failed",
+      );
+  }
 }

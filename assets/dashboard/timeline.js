@@ -2,11 +2,11 @@
 
 import { bar, colour, legend } from "./charts.js";
 import { card, empty, h, table } from "./dom.js";
-import { dollars, duration, number, sent, sum, time } from "./format.js";
+import { dollars, duration, number, promptTokens, sum, time } from "./format.js";
 
-/** @param {Entry[]} entries */
+/** @param {Api.Entry[]} entries */
 export function timeline(entries) {
-  /** @type {{ request: Entry & Meter, results: CallResult[] }[]} */
+  /** @type {{ request: Api.Entry & Api.RequestMetrics, results: Api.CallResult[] }[]} */
   const steps = [];
   for (const entry of entries) {
     if (entry.type === "reply" || entry.type === "aside") steps.push({ request: entry, results: [] });
@@ -24,7 +24,8 @@ export function timeline(entries) {
   );
   const costs = steps.map(({ request }) => slices(0, { cost: request.cost_usd ?? 0 }));
   const times = steps.map(({ request: { first_token_ms, duration_ms }, results }) => {
-    const [waiting, calls] = [first_token_ms ?? 0, sum(results.map((result) => result.duration_ms))];
+    const waiting = first_token_ms ?? 0;
+    const calls = sum(results.map((result) => result.duration_ms));
     return slices(3, { "first token": waiting, "rest of the reply": duration_ms - waiting, calls });
   });
   const [tokenBars, costBars, timeBars] = [tokens, costs, times].map((all) => {
@@ -40,7 +41,7 @@ export function timeline(entries) {
         h("strong", {}, `${at + 1}. ${request.type === "aside" ? "Beside the conversation" : tools || "Reply"}`),
         h("small", {}, `${time(request.at)} · ${request.model}`),
       ],
-      [`${number(sent(request.usage))} in, ${number(request.usage.output)} out`, tokenBars[at]],
+      [`${number(promptTokens(request.usage))} in, ${number(request.usage.output)} out`, tokenBars[at]],
       [request.cost_usd === null ? "unpriced" : dollars(request.cost_usd), costBars[at]],
       [duration(request.duration_ms), calls, timeBars[at]],
     ];

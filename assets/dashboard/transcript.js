@@ -1,18 +1,12 @@
 // One agent's conversation, built an entry at a time, for a stored session and a running one alike.
 
 import { fileDiff } from "./diff.js";
-import { badge, exact, fill, fold, h } from "./dom.js";
+import { badge, collapsible, fill, h, revealHidden } from "./dom.js";
 import { duration, time, words } from "./format.js";
 import { markdown } from "./markdown.js";
 
 /** Of a running call's output, only the end is kept. */
 const MAX_OUTPUT_CHARS = 20_000;
-/** @type {Record<string, string>} */
-const ENDINGS = {
-  interrupted: "Interrupted.",
-  max_turns: "Stopped at the limit of requests for one prompt.",
-  max_budget: "Stopped at the budget.",
-};
 const TICKS = { completed: "✓", in_progress: "▸", pending: "○" };
 
 export class Transcript {
@@ -20,61 +14,58 @@ export class Transcript {
   /** @type {Map<string, Call>} */
   calls = new Map();
 
-  /** @param {Entry} entry */
-  add(entry) {
-    const content = this.#content(entry);
-    if (content) this.node.append(h("div", { class: "entry", "data-seq": entry.seq }, content));
+  /** @param {Api.Entry} entry @param {Pick<Api.AnnotatedEntry, "changes" | "markdown">} annotations */
+  add(entry, { changes = [], markdown = [] }) {
+    this.#append(this.#content(entry, markdown), entry.seq);
+    for (const change of changes) this.apply(change, entry.seq);
   }
 
-  /** @param {Notice} notice */
-  tell({ tone, text }) {
-    this.node.append(note(text, tone));
+  /** @param {Api.ViewChange} change @param {number} [seq] The entry that it came with, if any. */
+  apply(change, seq) {
+    if (change.change === "notice") this.#append(note(change.text, change.tone), seq);
+    if (change.change !== "rewound") return;
+    for (const node of this.node.querySelectorAll("[data-seq]")) {
+      if (Number(node.getAttribute("data-seq")) >= change.from) node.classList.add("rewound");
+    }
   }
 
-  /** @param {Entry} entry @returns {Child} */
-  #content(entry) {
+  /** @param {Child} content @param {number} [seq] */
+  #append(content, seq) {
+    if (content) this.node.append(h("div", { class: "entry", "data-seq": seq }, content));
+  }
+
+  /** @param {Api.Entry} entry @param {Api.MarkdownNode[][]} documents @returns {Child} */
+  #content(entry, documents) {
     switch (entry.type) {
       case "input":
         return input(entry.input, entry.at);
       case "reply":
-        return entry.blocks.map((block) => (block.type === "call" ? this.#call(block).node : prose(block)));
+        return entry.blocks.map((block, index) => {
+          if (block.type === "call") return this.#call(block).node;
+          return block.text && (block.type === "thinking" ? aside("Thinking", block.text) : markdown(documents[index]));
+        });
       case "call_started": {
         // A command that the user typed is in no reply.
         const known = this.calls.get(entry.call);
-        const call = known ?? this.#call({ type: "call", id: entry.call, name: entry.tool, input: {} });
+        const call = known ?? this.#call({ id: entry.call, name: entry.tool, input: {} });
         call.start(entry.title);
         return !known && call.node;
       }
       case "result":
         return void this.calls.get(entry.call)?.finish(entry);
-      case "rewound":
-        for (const node of this.node.querySelectorAll("[data-seq]")) {
-          if (Number(node.getAttribute("data-seq")) >= entry.turn) node.classList.add("rewound");
-        }
-        return note("Rewound: the conversation goes on without the faded part.");
       case "configured":
         return note([entry.model, entry.effort, `${entry.mode} mode`].filter(Boolean).join(" · "));
-      case "turn_ended": {
-        const { reason, message } = entry.end;
-        return message ? note(message, "error") : reason in ENDINGS && note(ENDINGS[reason], "warning");
-      }
-      case "retried":
-        return note(`${entry.fallback ? `Moved on to ${entry.fallback}` : "Tried again"}: ${entry.cause}`, "warning");
       case "hook":
         return aside(`${entry.event} hook, ${entry.outcome}`, `$ ${entry.command}\n${entry.output}`);
       case "compacted":
         return aside("Compacted to a summary", entry.summary);
-      case "pinned":
-        return note(`Pinned: ${entry.text}`);
-      case "notice":
-        return note(entry.text, entry.tone);
     }
   }
 
-  /** @param {ToolCall} made */
-  #call(made) {
-    const call = new Call(made);
-    this.calls.set(made.id, call);
+  /** @param {Api.ToolCall} toolCall */
+  #call(toolCall) {
+    const call = new Call(toolCall);
+    this.calls.set(toolCall.id, call);
     return call;
   }
 }
@@ -82,13 +73,13 @@ export class Transcript {
 class Call {
   node = h("div");
   #output = h("pre", { class: "output", hidden: true });
-  #made;
+  #toolCall;
   #title;
 
-  /** @param {ToolCall} made */
-  constructor(made) {
-    this.#made = made;
-    this.#title = Object.values(made.input).find((value) => typeof value === "string") ?? "";
+  /** @param {Api.ToolCall} toolCall */
+  constructor(toolCall) {
+    this.#toolCall = toolCall;
+    this.#title = Object.values(toolCall.input).find((value) => typeof value === "string") ?? "";
     this.#draw(badge("waiting"));
   }
 
@@ -104,27 +95,31 @@ class Call {
     this.#output.scrollTop = this.#output.scrollHeight;
   }
 
-  /** @param {CallResult} result */
+  /** @param {Api.CallResult} result */
   finish(result) {
     const { outcome, view } = result;
-    const word = view.shape === "command" && view.exit_code ? `exit ${view.exit_code}` : outcome;
+    const label = view.shape === "command" && view.exit_code ? `exit ${view.exit_code}` : outcome;
     const inPart = result.decision === "allowed_in_part" && badge(words(result.decision), "warning");
-    this.#draw([h("small", {}, duration(result.duration_ms)), inPart, badge(word, outcome)], result);
+    this.#draw([h("small", {}, duration(result.duration_ms)), inPart, badge(label, outcome)], result);
   }
 
-  /** @param {Child} state @param {CallResult} [result] */
+  /** @param {Child} state @param {Api.CallResult} [result] */
   #draw(state, result) {
-    const { name, input } = this.#made;
-    const summary = [h("strong", {}, name), h("code", {}, exact(this.#title.slice(0, 200).split("\n")[0])), state];
-    const given = () => Object.keys(input).length > 0 && h("pre", "given", JSON.stringify(input, null, 2));
-    const body = () => (result ? outcomeOf(result, given()) : given());
+    const { name, input } = this.#toolCall;
+    const summary = [
+      h("strong", {}, name),
+      h("code", {}, revealHidden(this.#title.slice(0, 200).split("\n")[0])),
+      state,
+    ];
+    const args = () => Object.keys(input).length > 0 && h("pre", "arguments", JSON.stringify(input, null, 2));
+    const body = () => (result ? resultBody(result, args()) : args());
     const open = this.node.querySelector("details")?.open || ["diff", "checklist"].includes(result?.view.shape ?? "");
-    fill(this.node, fold("call", summary, body, open), !result && this.#output);
+    fill(this.node, collapsible("call", summary, body, open), !result && this.#output);
   }
 }
 
-/** @param {CallResult} result @param {Child} given @returns {Child} */
-function outcomeOf({ view, text, images, blob }, given) {
+/** @param {Api.CallResult} result @param {Child} args @returns {Child} */
+function resultBody({ view, text, images, blob }, args) {
   if (view.shape === "diff") return view.files.map(fileDiff);
   if (view.shape === "checklist") {
     return h(
@@ -133,26 +128,23 @@ function outcomeOf({ view, text, images, blob }, given) {
       view.todos.map(({ status, content }) => h("li", status, `${TICKS[status]} ${content}`)),
     );
   }
-  return [given, h("pre", "output", text), pictures(images), blob && h("small", {}, `All of the output is in ${blob}`)];
+  return [args, h("pre", "output", text), pictures(images), blob && h("small", {}, `All of the output is in ${blob}`)];
 }
 
-/** @param {Input} said @param {string} at */
+/** @param {Api.Input} input @param {string} at */
 function input({ source, text, images }, at) {
   if (source.from === "context") return aside(`Context: ${source.label}`, text);
   if (source.from === "job") return aside(`News of job ${source.id}`, text);
-  const who = `${source.sender ? `From ${source.sender}` : "Prompt"} · ${time(at)}`;
+  const who = `${source.from === "mail" ? `From ${source.sender}` : "Prompt"} · ${time(at)}`;
   return h("div", `said ${source.from}`, h("small", {}, who), h("p", {}, text), pictures(images));
 }
 
-/** @param {{ type: string, text: string }} block */
-export const prose = ({ type, text }) => text && (type === "thinking" ? aside("Thinking", text) : markdown(text));
-
 /** @param {string} title @param {string} text */
-const aside = (title, text) => fold("aside", title, () => h("p", {}, text));
+const aside = (title, text) => collapsible("aside", title, () => h("p", {}, text));
 
-/** @param {string} text @param {Tone} [tone] */
+/** @param {string} text @param {Api.Tone} [tone] */
 const note = (text, tone = "plain") => h("p", `note ${tone}`, text);
 
-/** @param {Picture[]} [images] */
+/** @param {Api.Image[]} [images] */
 const pictures = (images = []) =>
   images.map(({ media_type, base64 }) => h("img", { src: `data:${media_type};base64,${base64}`, alt: "A picture" }));

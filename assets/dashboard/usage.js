@@ -3,7 +3,19 @@
 import { get, link } from "./api.js";
 import { colour, columns, legend, rows } from "./charts.js";
 import { card, h, heading, projectFilter, select, tiles } from "./dom.js";
-import { cost, counted, dollars, duration, number, percent, sent, spendFigures, sum, total, words } from "./format.js";
+import {
+  cost,
+  counted,
+  dollars,
+  duration,
+  number,
+  percent,
+  promptTokens,
+  spendFigures,
+  sum,
+  total,
+  words,
+} from "./format.js";
 
 const PERIODS = ["7", "30", "90", "365"];
 const DAY_MS = 86_400_000;
@@ -20,7 +32,7 @@ export async function usagePage({ about, query }) {
   const length = Number(filter.days);
   const days = Array.from({ length }, (_, at) => new Date(Date.parse(about.today) - (length - 1 - at) * DAY_MS));
   const key = (/** @type {Date} */ day) => day.toISOString().slice(0, 10);
-  /** @type {Overview} */
+  /** @type {Api.Overview} */
   const overview = await get(["overview"], { project: filter.project, since: key(days[0]) });
   const { totals } = overview;
 
@@ -32,11 +44,17 @@ export async function usagePage({ about, query }) {
   });
   const byDay = daily.map(({ label, spends, all }) => {
     const slices = models.map(([name], at) => ({ name, colour: colour(at), value: spends[name]?.priced_usd ?? 0 }));
-    return { label, text: `${cost(all)}, ${number(sent(all.usage) + all.usage.output)} tokens`, slices };
+    return { label, text: `${cost(all)}, ${number(promptTokens(all.usage) + all.usage.output)} tokens`, slices };
   });
   const cacheByDay = daily.map(({ label, all: { usage } }) => {
-    const slices = [{ name: "read from the cache", colour: colour(0), value: usage.cache_read / (sent(usage) || 1) }];
-    return { label, text: `${percent(usage.cache_read, sent(usage))} of ${number(sent(usage))} tokens`, slices };
+    const slices = [
+      { name: "read from the cache", colour: colour(0), value: usage.cache_read / (promptTokens(usage) || 1) },
+    ];
+    return {
+      label,
+      text: `${percent(usage.cache_read, promptTokens(usage))} of ${number(promptTokens(usage))} tokens`,
+      slices,
+    };
   });
   const byModel = models.slice(0, TOP).map(([label, model], at) => {
     const text = `${counted(model.duration.count, "request")} · ${cost(model.spend)}`;
@@ -93,7 +111,7 @@ export async function usagePage({ about, query }) {
   ];
 }
 
-/** @param {string} label @param {Counts} counts @param {string} good The outcome that counts as a success. */
+/** @param {string} label @param {Api.Counts} counts @param {string} good The outcome that counts as a success. */
 function success(label, counts, good) {
   const ordered = Object.entries(counts).sort(([a], [b]) => Number(b === good) - Number(a === good));
   const slices = ordered.map(([outcome, value]) => ({ name: words(outcome), colour: outcome, value }));

@@ -1,4 +1,4 @@
-//! Who may ask, and what a page may do once it is loaded.
+//! Authentication of requests, and the security headers of responses.
 //!
 //! The token lets its holder run commands, so it is never put in a cookie: a browser would send that to every other
 //! port of this host. The first page has it in its query, the page's files in their path, and scripts in a header.
@@ -8,7 +8,7 @@ use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::Refusal;
+use super::HttpError;
 
 /// With Trusted Types required and none allowed, the browser itself refuses to parse a string as markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
@@ -29,11 +29,11 @@ pub struct Guard {
     port: u16,
 }
 
-pub async fn admit(State(dashboard): super::State, request: Request, next: Next) -> Response {
-    let verdict = dashboard.guard.check(&request);
-    let mut response = match verdict {
+pub async fn authorize(State(dashboard): super::State, request: Request, next: Next) -> Response {
+    let checked = dashboard.guard.check(&request);
+    let mut response = match checked {
         Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
+        Err(error) => error.into_response(),
     };
     let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some(("www-authenticate", "Bearer"));
     for (name, value) in HEADERS.into_iter().chain(challenge) {
@@ -51,21 +51,23 @@ impl Guard {
         format!("http://127.0.0.1:{}/?token={}", self.port, self.token)
     }
 
-    fn check(&self, request: &Request) -> Result<(), Refusal> {
-        let given = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-        let (host, port) = (given(header::HOST).unwrap_or_default(), self.port);
+    fn check(&self, request: &Request) -> Result<(), HttpError> {
+        let header_value =
+            |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let host = header_value(header::HOST).unwrap_or_default();
+        let port = self.port;
         let (name, named_port) = host.rsplit_once(':').unwrap_or((host, "80"));
         if !matches!(name, "127.0.0.1" | "localhost") || named_port != port.to_string() {
-            let way =
+            let message =
                 format!("The dashboard answers only as 127.0.0.1:{port}. A tunnel must have that port at both ends.");
-            return Err(Refusal::new(StatusCode::FORBIDDEN, way));
+            return Err(HttpError::new(StatusCode::FORBIDDEN, message));
         }
-        if given(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
-            return Err(Refusal::new(StatusCode::FORBIDDEN, "Other sites may not use the dashboard."));
+        if header_value(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+            return Err(HttpError::new(StatusCode::FORBIDDEN, "Other sites may not use the dashboard."));
         }
         let uri = request.uri();
-        let offered = [
-            given(header::AUTHORIZATION)
+        let candidates = [
+            header_value(header::AUTHORIZATION)
                 .and_then(|value| value.split_once(' '))
                 .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())),
             uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("token="))),
@@ -73,10 +75,10 @@ impl Guard {
         ];
         // These hashes compare in constant time.
         let expected = blake3::hash(self.token.as_bytes());
-        if offered.into_iter().flatten().any(|token| blake3::hash(token.as_bytes()) == expected) {
+        if candidates.into_iter().flatten().any(|token| blake3::hash(token.as_bytes()) == expected) {
             return Ok(());
         }
-        let way = "The token is missing or out of date. Open the address that longrein printed for this run.";
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, way))
+        let message = "The token is missing or out of date. Open the address that longrein printed for this run.";
+        Err(HttpError::new(StatusCode::UNAUTHORIZED, message))
     }
 }

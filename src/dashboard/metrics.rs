@@ -6,14 +6,14 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::Refusal;
+use super::HttpError;
 use crate::protocol::{ArchiveRequest, Counts, Histogram, ModelStatistics, Overview, Statistics, Usage};
 
 type Label<'a> = (&'a str, &'a str);
 
-pub async fn scrape(State(dashboard): super::State) -> Result<Response, Refusal> {
+pub async fn scrape(State(dashboard): super::State) -> Result<Response, HttpError> {
     let overview = dashboard.read::<Box<Overview>>(ArchiveRequest::Overview { project: None, since: None }).await;
-    let overview = overview.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    let overview = overview.map_err(|error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     let mut page = Page::default();
     page.family("sessions", "gauge", "Stored sessions.");
     page.sample("", &[("state", "sound")], overview.sessions - overview.damaged);

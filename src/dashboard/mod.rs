@@ -1,16 +1,22 @@
 //! The dashboard: pages for a browser on this machine, and `/metrics`.
 //!
-//! `guard` stands before every route. `stored` answers from the archive, and `live` from the session that is open in
-//! the terminal, if there is one. The pages are in `assets/dashboard`. Nothing here runs until [`serve`] is called.
+//! `guard` checks every request. `stored` and `log` answer from the archive, and `live` from the session that is open
+//! in the terminal, if there is one. `annotate` adds view changes and parsed Markdown to what `log` and `live` send.
+//! The pages are in `assets/dashboard`. Nothing here runs until [`serve`] is called.
 
+mod annotate;
 mod guard;
 mod live;
+mod log;
+mod markdown;
 mod metrics;
 mod pages;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use axum::Router;
@@ -29,7 +35,7 @@ use guard::Guard;
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// Reads of the archive at one time. More wait, so that they never use up the threads that the agent needs.
 const MAX_READERS: usize = 4;
-const MAX_FOLLOWERS: usize = 32;
+const MAX_SUBSCRIBERS: usize = 32;
 
 struct Dashboard {
     connection: Connection,
@@ -37,7 +43,8 @@ struct Dashboard {
     session: Option<watch::Receiver<Client>>,
     guard: Guard,
     readers: Arc<Semaphore>,
-    followers: Arc<Semaphore>,
+    subscribers: Arc<Semaphore>,
+    log_cursor: Mutex<Option<log::LogCursor>>,
 }
 
 type State = axum::extract::State<Arc<Dashboard>>;
@@ -54,9 +61,16 @@ pub fn serve(connection: Connection, session: Option<watch::Receiver<Client>>, p
         .with_context(|| format!("cannot listen on port {port}; name another, or none for any free one"))?;
     listener.set_nonblocking(true)?;
     let guard = Guard::new(listener.local_addr()?.port());
-    let (address, listener) = (guard.address(), tokio::net::TcpListener::from_std(listener)?);
-    let [readers, followers] = [MAX_READERS, MAX_FOLLOWERS].map(|count| Arc::new(Semaphore::new(count)));
-    let dashboard = Arc::new(Dashboard { connection, session, guard, readers, followers });
+    let address = guard.address();
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let dashboard = Arc::new(Dashboard {
+        connection,
+        session,
+        guard,
+        readers: Arc::new(Semaphore::new(MAX_READERS)),
+        subscribers: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)),
+        log_cursor: Mutex::default(),
+    });
     tokio::spawn(axum::serve(listener, routes(dashboard)).into_future());
     Ok(address)
 }
@@ -69,17 +83,17 @@ fn routes(dashboard: Arc<Dashboard>) -> Router {
         .route("/api/about", get(stored::about))
         .route("/api/sessions", get(stored::sessions))
         .route("/api/sessions/{project}/{session}", get(stored::session))
-        .route("/api/sessions/{project}/{session}/logs/{agent}", get(stored::log))
+        .route("/api/sessions/{project}/{session}/logs/{agent}", get(log::page))
         .route("/api/sessions/{project}/{session}/team", get(stored::team))
         .route("/api/overview", get(stored::overview))
         .route("/api/tasks/{project}", get(stored::tasks))
-        .route("/api/memory", get(stored::memory).post(stored::amend_memory))
+        .route("/api/memory", get(stored::memory).post(stored::update_memory))
         .route("/api/settings", get(stored::settings))
-        .route("/api/live", get(live::follow))
+        .route("/api/live", get(live::subscribe))
         .route("/api/live/{session}", post(live::command))
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "There is no such page."))
+        .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "There is no such page."))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(from_fn_with_state(dashboard.clone(), guard::admit))
+        .layer(from_fn_with_state(dashboard.clone(), guard::authorize))
         .with_state(dashboard)
 }
 
@@ -96,15 +110,15 @@ impl Dashboard {
 }
 
 /// A status, and a sentence that the page shows as it is.
-struct Refusal(StatusCode, String);
+struct HttpError(StatusCode, String);
 
-impl Refusal {
+impl HttpError {
     fn new(status: StatusCode, cause: impl std::fmt::Display) -> Self {
         Self(status, format!("{cause:#}"))
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()
     }

@@ -4,7 +4,7 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 
-use super::Refusal;
+use super::HttpError;
 
 const INDEX: &str = include_str!("../../assets/dashboard/index.html");
 
@@ -27,7 +27,7 @@ pub async fn index(State(dashboard): super::State) -> Html<String> {
 
 pub async fn asset(Path((_token, name)): Path<(String, String)>) -> Response {
     let Some((_, content)) = ASSETS.iter().find(|(known, _)| *known == name) else {
-        return Refusal::new(StatusCode::NOT_FOUND, "There is no such file.").into_response();
+        return HttpError::new(StatusCode::NOT_FOUND, "There is no such file.").into_response();
     };
     let media_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",

@@ -4,13 +4,12 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use jiff::civil::Date;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::{Dashboard, Refusal};
+use super::{Dashboard, HttpError};
 use crate::protocol::{
-    AgentId, ArchiveRequest, ArchivedSession, FromResponse, LogPage, Overview, ProjectFolder, Report, Request,
-    RowAction, Seq, SessionId, SessionPage, SettingsPage, TaskBoard, TeamRecord,
+    ArchiveRequest, ArchivedSession, FromResponse, Overview, ProjectFolder, Report, Request, RowAction, SessionId,
+    SessionPage, SettingsPage, TaskBoard, TeamRecord,
 };
 
 #[derive(Default, Deserialize)]
@@ -20,82 +19,85 @@ pub struct Filter {
     search: String,
     skip: usize,
     since: Option<Date>,
-    after: Seq,
 }
 
 #[derive(Deserialize)]
-pub struct Amendment {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct MemoryUpdate {
     act: RowAction,
-    /// The offer's draft, as the user left it.
+    /// The option's draft, as the user left it.
     text: Option<String>,
 }
 
-type Answer<T> = Result<Json<T>, Refusal>;
-
-pub async fn about(State(dashboard): super::State) -> Answer<Value> {
-    let Json::<Vec<ProjectFolder>>(projects) = find(&dashboard, ArchiveRequest::Projects).await?;
-    let live = dashboard.session.is_some();
-    let today = jiff::ZonedDateTime::now().date();
-    Ok(Json(json!({ "version": env!("CARGO_PKG_VERSION"), "live": live, "today": today, "projects": projects })))
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct About {
+    version: &'static str,
+    /// Whether there is a running session to follow.
+    live: bool,
+    #[cfg_attr(test, schemars(with = "String"))]
+    today: Date,
+    projects: Vec<ProjectFolder>,
 }
 
-pub async fn sessions(State(dashboard): super::State, Query(filter): Query<Filter>) -> Answer<SessionPage> {
+type JsonResult<T> = Result<Json<T>, HttpError>;
+
+pub async fn about(State(dashboard): super::State) -> JsonResult<About> {
+    let Json(projects) = find(&dashboard, ArchiveRequest::Projects).await?;
+    let live = dashboard.session.is_some();
+    let today = jiff::ZonedDateTime::now().date();
+    Ok(Json(About { version: env!("CARGO_PKG_VERSION"), live, today, projects }))
+}
+
+pub async fn sessions(State(dashboard): super::State, Query(filter): Query<Filter>) -> JsonResult<SessionPage> {
     let Filter { project, search, skip, .. } = filter;
     let page = dashboard.read(ArchiveRequest::Sessions { project, search, skip }).await;
-    page.map(Json).map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))
+    page.map(Json).map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, error))
 }
 
 pub async fn session(
     State(dashboard): super::State,
     Path((project, id)): Path<(String, SessionId)>,
-) -> Answer<Box<ArchivedSession>> {
+) -> JsonResult<Box<ArchivedSession>> {
     find(&dashboard, ArchiveRequest::Session { project, id }).await
-}
-
-pub async fn log(
-    State(dashboard): super::State,
-    Path((project, id, agent)): Path<(String, SessionId, AgentId)>,
-    Query(Filter { after, .. }): Query<Filter>,
-) -> Answer<LogPage> {
-    find(&dashboard, ArchiveRequest::Log { project, id, agent, after }).await
 }
 
 pub async fn team(
     State(dashboard): super::State,
     Path((project, id)): Path<(String, SessionId)>,
-) -> Answer<TeamRecord> {
+) -> JsonResult<TeamRecord> {
     find(&dashboard, ArchiveRequest::Team { project, id }).await
 }
 
-pub async fn tasks(State(dashboard): super::State, Path(project): Path<String>) -> Answer<TaskBoard> {
+pub async fn tasks(State(dashboard): super::State, Path(project): Path<String>) -> JsonResult<TaskBoard> {
     find(&dashboard, ArchiveRequest::Tasks { project }).await
 }
 
-pub async fn overview(State(dashboard): super::State, Query(filter): Query<Filter>) -> Answer<Box<Overview>> {
+pub async fn overview(State(dashboard): super::State, Query(filter): Query<Filter>) -> JsonResult<Box<Overview>> {
     find(&dashboard, ArchiveRequest::Overview { project: filter.project, since: filter.since }).await
 }
 
-pub async fn memory(State(dashboard): super::State) -> Answer<Report> {
+pub async fn memory(State(dashboard): super::State) -> JsonResult<Report> {
     find(&dashboard, ArchiveRequest::Memory).await
 }
 
 /// Answers with a line that says what was done.
-pub async fn amend_memory(
+pub async fn update_memory(
     State(dashboard): super::State,
-    Json(Amendment { act, text }): Json<Amendment>,
-) -> Result<String, Refusal> {
+    Json(MemoryUpdate { act, text }): Json<MemoryUpdate>,
+) -> Result<String, HttpError> {
     let session = dashboard.session.as_ref().map(|session| session.borrow().clone());
     let done = match session.filter(|_| act == RowAction::Dream) {
         Some(client) => client.call(Request::RowAction { act, text }).await,
         None => dashboard.connection.archive(ArchiveRequest::AmendMemory { act, text }).await,
     };
-    done.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))
+    done.map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, error))
 }
 
-pub async fn settings(State(dashboard): super::State) -> Answer<SettingsPage> {
+pub async fn settings(State(dashboard): super::State) -> JsonResult<SettingsPage> {
     find(&dashboard, ArchiveRequest::Settings).await
 }
 
-async fn find<T: FromResponse + Send + 'static>(dashboard: &Dashboard, request: ArchiveRequest) -> Answer<T> {
-    dashboard.read(request).await.map(Json).map_err(|error| Refusal::new(StatusCode::NOT_FOUND, error))
+async fn find<T: FromResponse + Send + 'static>(dashboard: &Dashboard, request: ArchiveRequest) -> JsonResult<T> {
+    dashboard.read(request).await.map(Json).map_err(|error| HttpError::new(StatusCode::NOT_FOUND, error))
 }

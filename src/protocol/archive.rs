@@ -54,6 +54,7 @@ pub enum ArchiveRequest {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ProjectFolder {
     pub id: String,
     pub name: String,
@@ -62,12 +63,14 @@ pub struct ProjectFolder {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SessionPage {
     pub sessions: Vec<ArchivedSession>,
     pub total: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ArchivedSession {
     #[serde(flatten)]
     pub summary: SessionSummary,
@@ -78,6 +81,7 @@ pub struct ArchivedSession {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct AgentSpend {
     pub name: AgentId,
     pub spend: Spend,
@@ -90,17 +94,20 @@ pub struct LogPage {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Overview {
     pub sessions: u64,
     pub damaged: u64,
     pub totals: Statistics,
     /// By status.
     pub tasks: Counts,
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, BTreeMap<ModelName, Spend>>"))]
     pub days: BTreeMap<Date, BTreeMap<ModelName, Spend>>,
     pub projects: BTreeMap<String, Spend>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TaskBoard {
     pub tasks: Vec<Task>,
     pub damaged: Vec<String>,
@@ -109,12 +116,14 @@ pub struct TaskBoard {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TeamRecord {
     pub roster: Vec<RosterEntry>,
     pub letters: Vec<MailMessage>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SettingsPage {
     pub settings: Vec<SettingRow>,
     /// How many grants wait for the folder to be trusted.
@@ -122,6 +131,7 @@ pub struct SettingsPage {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SettingRow {
     pub key: String,
     pub value: Value,

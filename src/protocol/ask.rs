@@ -16,6 +16,7 @@ pub const MERGE: &str = "Merge";
 pub const REVIEW: &str = "Review";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Ask {
     pub id: AskId,
     /// The calls that wait for the answer. Several edits of one reply share a question.
@@ -25,6 +26,7 @@ pub struct Ask {
 
 /// Any question can be answered with [`Answer::Deny`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Question {
     /// Takes `Allow`, and `Try` or `Revise` where offered.
@@ -39,6 +41,7 @@ pub enum Question {
 
 /// What becomes of a blocked command if the user says yes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum AfterGrant {
     /// It is waiting for the answer.
@@ -77,6 +80,7 @@ impl AfterGrant {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Approval {
     pub tool: String,
     pub title: String,
@@ -91,6 +95,7 @@ pub struct Approval {
 
 /// Exactly what will happen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "shape", rename_all = "snake_case")]
 pub enum Preview {
     Text {
@@ -114,6 +119,7 @@ pub enum Preview {
 
 /// Why a call is asked about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Reason {
     pub text: String,
     /// The bytes of the command that it is about.
@@ -129,6 +135,7 @@ impl Reason {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Choice {
     pub question: String,
     pub options: Vec<ChoiceOption>,
@@ -136,6 +143,7 @@ pub struct Choice {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ChoiceOption {
     pub label: String,
     pub description: String,
@@ -143,6 +151,7 @@ pub struct ChoiceOption {
 
 /// A hole in the sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
     Write(PathBuf),
@@ -213,6 +222,7 @@ impl Grant {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "answer", rename_all = "snake_case")]
 pub enum Answer {
     Allow(Consent),
@@ -243,6 +253,7 @@ pub enum Answer {
 
 /// The terms of a yes. The default takes everything, once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Consent {
     pub rejected: Vec<Rejection>,

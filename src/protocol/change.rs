@@ -37,6 +37,7 @@ pub enum Node {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FileDiff {
     /// Relative to the workspace if inside it, otherwise absolute.
     pub path: String,
@@ -51,6 +52,7 @@ pub struct FileDiff {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     Created,
@@ -59,6 +61,7 @@ pub enum ChangeKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Hunk {
     /// The numbers, from 1, that the first old and the first new line have.
     pub old_start: usize,
@@ -90,6 +93,7 @@ impl PartialEq for Preceding {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct DiffLine {
     pub kind: LineKind,
     /// Decoded, with its line ending if it has one. Not sanitised.
@@ -100,6 +104,7 @@ pub struct DiffLine {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum LineKind {
     Context,
@@ -117,6 +122,7 @@ pub struct Compared {
 
 /// Part of a reviewed change that the user did not take.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Rejection {
     /// Index into the files that were shown.
     pub file: usize,
@@ -127,6 +133,7 @@ pub struct Rejection {
 
 /// One file that a call changed, as recorded for undo.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Touched {
     pub path: String,
     pub kind: ChangeKind,

@@ -8,14 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::{CallId, CallResult, Effort, Input, Mode, ModelName, Reply, RequestMetrics, Seq, ToolSpec, Touched};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Entry {
     pub seq: Seq,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     #[serde(flatten)]
     pub record: Record,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
     /// What opens every request from here on.
@@ -107,6 +110,7 @@ pub enum Record {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum When {
     /// Before the next step.
@@ -115,6 +119,7 @@ pub enum When {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "reason", rename_all = "snake_case")]
 pub enum TurnEnd {
     Done,
@@ -128,6 +133,7 @@ pub enum TurnEnd {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HookRun {
     pub event: String,
     pub command: String,
@@ -137,6 +143,7 @@ pub struct HookRun {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Notice {
     pub tone: Tone,
     pub text: String,
@@ -157,6 +164,7 @@ impl Notice {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     #[default]

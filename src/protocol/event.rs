@@ -10,12 +10,14 @@ use super::{
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Event {
     pub agent: AgentId,
     pub body: Body,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
     /// A line that is already in the agent's log. Each arrives once, in order.
@@ -25,6 +27,7 @@ pub enum Body {
 
 /// A disposable preview or state. None of it is stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Live {
     /// More of the reply that is streaming. The next `Reply` entry replaces it all.
@@ -53,6 +56,7 @@ pub enum Live {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     /// No turn is running, and none is about to start.
@@ -67,6 +71,7 @@ pub enum Activity {
     Working,
     Compacting,
     Retrying {
+        #[cfg_attr(test, schemars(with = "String"))]
         until: Timestamp,
         cause: String,
     },
@@ -74,6 +79,7 @@ pub enum Activity {
 
 /// What a status line shows of one agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Status {
     /// The model in use, which is a fallback during an outage.
     pub model: ModelName,

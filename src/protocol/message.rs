@@ -44,6 +44,7 @@ pub enum Message {
 
 /// One complete, or interrupted, answer of a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Reply {
     pub blocks: Arc<[Block]>,
     pub stop: Stop,
@@ -64,6 +65,7 @@ impl Reply {
 /// Part of a reply. `opaque` is whatever the service wants back, such as a signature; only the dialect that
 /// wrote it reads it, and only for the model that wrote it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {
     Text {
@@ -102,6 +104,7 @@ impl Block {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolCall {
     pub id: CallId,
     pub name: Arc<str>,
@@ -116,6 +119,7 @@ pub struct ToolCall {
 
 /// Why a reply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     /// The model finished, with or without calls.
@@ -129,6 +133,7 @@ pub enum Stop {
 
 /// What one model request used and took.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RequestMetrics {
     pub model: ModelName,
     pub usage: Usage,
@@ -140,6 +145,7 @@ pub struct RequestMetrics {
 
 /// Token counts. The four kinds do not overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Usage {
     pub input: u64,
@@ -166,6 +172,7 @@ impl AddAssign for Usage {
 
 /// A running total of [`RequestMetrics`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Spend {
     pub usage: Usage,
     /// The sum of the known prices.
@@ -207,6 +214,7 @@ impl std::fmt::Display for Spend {
 
 /// How hard a model is asked to reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
     None,
@@ -234,6 +242,7 @@ impl Effort {
 
 /// A picture that was checked and scaled on entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Image {
     pub media_type: Arc<str>,
     pub base64: Arc<str>,
@@ -243,6 +252,7 @@ pub struct Image {
 
 /// Something said to an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Input {
     pub source: Source,
     pub text: Arc<str>,
@@ -262,6 +272,7 @@ impl Input {
 
 /// Who an [`Input`] is from. Only `User` reaches the model unmarked, so nothing else can pass for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "from", rename_all = "snake_case")]
 pub enum Source {
     /// The user, or for a sub-agent the task that it was given.

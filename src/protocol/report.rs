@@ -23,6 +23,7 @@ pub enum ReportKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
     pub title: String,
     pub rows: Vec<Row>,
@@ -31,6 +32,7 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Row {
     /// A heading, shown where it differs from that of the row before.
     pub section: String,
@@ -56,6 +58,7 @@ impl Row {
 
 /// Something that the user can do with a row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RowOption {
     pub key: char,
     pub label: String,
@@ -65,6 +68,7 @@ pub struct RowOption {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum RowAction {
     /// `list` is one of `[sandbox]`, such as `hosts`, and the draft is the item.

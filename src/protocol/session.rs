@@ -17,6 +17,7 @@ pub enum SessionTarget {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SessionSummary {
     pub id: SessionId,
     /// What the user named it, or else the start of the first prompt.
@@ -25,7 +26,9 @@ pub struct SessionSummary {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<String>,
     pub cwd: PathBuf,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub created: Timestamp,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub updated: Timestamp,
     /// Why it cannot be opened, if it cannot.
     pub damage: Option<String>,
@@ -50,6 +53,7 @@ pub struct SessionInfo {
 
 /// A command that goes on in the background.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RunningJob {
     pub id: String,
     /// The start of the command, on one line.

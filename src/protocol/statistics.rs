@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{AgentId, Decision, ModelName, Outcome, Record, Reply, RequestMetrics, Spend, TurnEnd};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Statistics {
     pub models: BTreeMap<ModelName, ModelStatistics>,
     pub tools: BTreeMap<Arc<str>, ToolStatistics>,
@@ -21,6 +22,7 @@ pub struct Statistics {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModelStatistics {
     pub spend: Spend,
     pub duration: Histogram,
@@ -30,6 +32,7 @@ pub struct ModelStatistics {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolStatistics {
     pub outcomes: Counts,
     /// Of the calls that were not denied.
@@ -37,9 +40,11 @@ pub struct ToolStatistics {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Counts(pub BTreeMap<Cow<'static, str>, u64>);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Histogram {
     /// For each of [`Self::BOUNDS_MS`], how many took no longer.
     pub within: [u64; Histogram::BOUNDS_MS.len()],

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::{AgentId, Input, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MailMessage {
     pub version: u32,
     /// A request is known by the id of its letter.
     pub id: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
     pub from: AgentId,
     pub to: AgentId,
@@ -20,15 +22,25 @@ pub struct MailMessage {
 
 /// A request is pending until a response names it. One that passes its deadline gets a refusal written for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum MailKind {
     Message,
     Broadcast,
-    Request { matter: ApprovalSubject, deadline: Timestamp },
-    Response { matter: ApprovalSubject, request_id: String, approve: bool },
+    Request {
+        matter: ApprovalSubject,
+        #[cfg_attr(test, schemars(with = "String"))]
+        deadline: Timestamp,
+    },
+    Response {
+        matter: ApprovalSubject,
+        request_id: String,
+        approve: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalSubject {
     Shutdown,
@@ -69,12 +81,14 @@ impl MailMessage {
 
 /// All that it takes to start an agent, or start it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RosterEntry {
     pub name: AgentId,
     pub parent: AgentId,
     pub agent_type: String,
     pub role: Option<String>,
     pub prompt: String,
+    #[cfg_attr(test, schemars(with = "String"))]
     pub since: Timestamp,
     /// It lives on after its first answer.
     pub teammate: bool,

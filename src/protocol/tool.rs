@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{CallId, FileDiff, Image};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
@@ -17,6 +18,7 @@ pub struct ToolSpec {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CallResult {
     pub call: CallId,
     pub tool: Arc<str>,
@@ -39,6 +41,7 @@ pub struct CallResult {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Done,
@@ -49,6 +52,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     Allowed,
@@ -58,6 +62,7 @@ pub enum Decision {
 
 /// The few shapes in which front ends show a result, so that a new tool needs no change in any of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "shape", rename_all = "snake_case")]
 pub enum ToolView {
     /// One line, such as "120 lines", that expands to the result's text.
@@ -80,6 +85,7 @@ pub enum ToolView {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Todo {
     pub content: String,
     pub status: WorkStatus,
@@ -105,6 +111,7 @@ impl WorkStatus {
 
 /// What an agent knows of one file. Kept in the log, so that a stale write is also caught after resume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Seen {
     /// With links resolved.
     pub path: PathBuf,

@@ -24,6 +24,7 @@ pub struct AgentView {
 
 /// What an event means, besides what it holds itself.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "change", rename_all = "snake_case")]
 pub enum ViewChange {
     Notice(Notice),
@@ -35,15 +36,32 @@ pub enum ViewChange {
     Rewound {
         from: Seq,
     },
+    /// All of the user's input that now waits, oldest first.
+    Queue {
+        prompts: Vec<QueuedPrompt>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct QueuedPrompt {
+    pub seq: Seq,
+    pub text: Arc<str>,
 }
 
 impl AgentView {
     pub fn apply(&mut self, body: &Body, now: Instant) -> Vec<ViewChange> {
+        let queued_before = self.state.queue.len();
         self.state.apply(body, now);
-        match body {
+        let mut changes = match body {
             Body::Committed(entry) => self.history.apply(entry),
             Body::Live(Live::Notice(notice)) => vec![ViewChange::Notice(notice.clone())],
             Body::Live(_) => Vec::new(),
+        };
+        if self.state.queue.len() != queued_before {
+            let prompts = self.state.queue.iter().map(|it| QueuedPrompt { seq: it.seq, text: it.input.text.clone() });
+            changes.push(ViewChange::Queue { prompts: prompts.collect() });
         }
+        changes
     }
 }

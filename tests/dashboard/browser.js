@@ -9,7 +9,7 @@ import { chromium } from "playwright-core";
 export const [address, markup] = process.argv.slice(2);
 const { SCREENSHOTS, ASSETS_FROM_DISK } = process.env;
 const QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
-const [DESK, PHONE] = [
+const [DESKTOP, PHONE] = [
   { width: 1200, height: 860 },
   { width: 360, height: 740 },
 ];
@@ -18,15 +18,15 @@ const [DESK, PHONE] = [
 export async function visit(steps) {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath, args: QUIET });
-  const page = await browser.newPage({ viewport: DESK });
-  const faults = [];
+  const page = await browser.newPage({ viewport: DESKTOP });
+  const errors = [];
   page.setDefaultTimeout(60_000);
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("console", (said) => said.type() === "error" && faults.push(said.text()));
+  page.on("pageerror", (error) => errors.push(error.stack));
+  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
   await page.route(
     (url) => url.origin !== new URL(address).origin,
     (route) => {
-      faults.push(`asked for ${route.request().url()}`);
+      errors.push(`asked for ${route.request().url()}`);
       return route.abort();
     },
   );
@@ -38,12 +38,12 @@ export async function visit(steps) {
     await page.goto(address);
     await steps(page);
   } catch (error) {
-    console.error(faults, await page.locator("body").innerText());
+    console.error(errors, await page.locator("body").innerText());
     throw error;
   } finally {
     await browser.close();
   }
-  assert.deepEqual(faults, []);
+  assert.deepEqual(errors, []);
 }
 
 /** Checks that the page has run no markup and fits a phone, and that it has a dark form. */
@@ -53,7 +53,7 @@ export async function inspect(page, name) {
   const backgrounds = new Set();
   for (const [form, size, colorScheme] of [
     ["phone", PHONE, "dark"],
-    ["desk", DESK, "light"],
+    ["desk", DESKTOP, "light"],
   ]) {
     await page.setViewportSize(size);
     await page.emulateMedia({ colorScheme });

@@ -85,16 +85,19 @@ await visit(async (page) => {
   await page.getByLabel("Mode").selectOption("plan");
   await sees(page, "plan mode");
   await prompt("Plan it");
-  await sees(question, "Leap");
+  await sees(question.locator("ol > li"), "Leap");
   await inspect(page, "plan");
   await click(question, "Edit the plan");
   await question.getByLabel("Plan").fill("1. Look\n2. Leap\n3. Land");
   await click(question, "Approve");
 
-  await sees(page, "Half a reply");
+  await sees(page.locator(".markdown strong"), "Half a reply");
   await page.getByLabel("Prompt").fill("For later");
   await click(page, "Queue");
   await sees(page.locator(".queued"), "For later");
+  await whileDisconnected(page, () => {});
+  await sees(page.locator(".markdown strong"), "Half a reply");
+  assert.deepEqual(await page.locator(".markdown h3").allInnerTexts(), ["Begun"]);
   await inspect(page, "streaming");
   await click(page, "Withdraw");
   await page.locator(".queued").waitFor({ state: "detached" });

@@ -17,6 +17,11 @@ await visit(async (page) => {
   await sees(page.locator(".markdown"), markup);
   await sees(page.locator(".markdown li li"), "within");
   await sees(page.locator(".markdown td"), "notes.txt");
+  assert.deepEqual(await page.locator(".markdown s").allInnerTexts(), ["struck"]);
+  assert.deepEqual(await page.locator(".markdown td").allInnerTexts(), ["notes.txt", "a | b"]);
+  assert.deepEqual(await page.locator(".markdown code").allInnerTexts(), ["code", "a ` b"]);
+  assert.deepEqual(await page.locator(".markdown a").allInnerTexts(), ["a picture"]);
+  assert.equal(await page.locator(".markdown img").count(), 0);
   await inspect(page, "transcript");
   await click(page, "Calls", "link");
   await page.getByText("exit 3", { exact: true }).click();
@@ -32,6 +37,8 @@ await visit(async (page) => {
   await click(page, "Team", "link");
   await page.getByText("Test the parser.").click();
   await sees(page.locator(".rewound"), "a prompt that was rewound");
+  await sees(page.locator(".entry:not(.rewound)"), "Rewound 1 turn.");
+  await sees(page.locator(".entry:not(.rewound)"), "Renamed.");
   await inspect(page, "teammate");
 
   await click(page, "Usage", "link");

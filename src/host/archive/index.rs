@@ -1,7 +1,7 @@
-//! A digest of every stored log, kept in memory. A log is read again only when its size or time has changed.
+//! An index of every stored log, kept in memory. A log is read again only when its size or time has changed.
 //!
 //! A fork starts as a copy of its original's logs, and what was spent there was spent once. So each entry is counted
-//! for the first log in which it is met, and logs are met in the order in which their files were made.
+//! for the first log that holds it, and logs are read in the order in which their files were created.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -19,23 +19,23 @@ use crate::session::{Folder, Sessions};
 use crate::sys::text;
 
 /// Search sees this much of a log's prompts, and as much again of its replies and calls.
-const SEARCHED_BYTES: usize = 64 << 10;
+const MAX_SEARCH_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Index {
-    logs: HashMap<PathBuf, Arc<Digest>>,
+    logs: HashMap<PathBuf, Arc<IndexedLog>>,
     /// For an entry's time and number, the log that it is counted for.
     owners: HashMap<(Timestamp, Seq), usize>,
 }
 
-pub struct Indexed {
+pub struct IndexedSession {
     pub project: Arc<StoredProject>,
     pub summary: SessionSummary,
     /// The lead's first.
-    pub logs: Vec<Arc<Digest>>,
+    pub logs: Vec<Arc<IndexedLog>>,
 }
 
-pub struct Digest {
+pub struct IndexedLog {
     pub agent: AgentId,
     pub days: BTreeMap<Date, Statistics>,
     pub prompts: String,
@@ -43,108 +43,119 @@ pub struct Digest {
     /// Only the lead's log has one, and only if it holds a prompt or cannot be opened.
     summary: Option<SessionSummary>,
     damage: Option<String>,
-    number: usize,
-    stamp: Stamp,
+    log_id: usize,
+    version: FileVersion,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    made: SystemTime,
-    written: SystemTime,
+struct FileVersion {
+    created: SystemTime,
+    modified: SystemTime,
     bytes: u64,
 }
 
-struct Found {
+struct LogFile {
     agent: AgentId,
     path: PathBuf,
-    stamp: Stamp,
+    version: FileVersion,
 }
 
 impl Index {
     /// Every session as it is now, the last written first.
-    pub fn refresh(&mut self, projects: &[Arc<StoredProject>]) -> Vec<Indexed> {
+    pub fn refresh(&mut self, projects: &[Arc<StoredProject>]) -> Vec<IndexedSession> {
         let mut sessions = Vec::new();
         for project in projects {
             let folders = Sessions::of(&project.path).folders();
             sessions.extend(folders.into_iter().map(|folder| (project.clone(), logs_of(&folder), folder)));
         }
-        sessions.sort_by_key(|(_, logs, _)| logs.first().map(|log| log.stamp.made));
+        sessions.sort_by_key(|(_, logs, _)| logs.first().map(|log| log.version.created));
         let known = sessions.iter().flat_map(|(_, logs, _)| logs).filter(|log| self.logs.contains_key(&log.path));
         if known.count() < self.logs.len() {
             // A deleted log may have been the owner of entries that its forks still hold.
             *self = Self::default();
         }
         let indexed = sessions.into_iter().filter_map(|(project, logs, folder)| {
-            let logs: Vec<_> = logs.into_iter().map(|log| self.digest(&folder, log)).collect();
+            let logs: Vec<_> = logs.into_iter().map(|log| self.index_log(&folder, log)).collect();
             let mut summary = logs.first()?.summary.clone()?;
             summary.damage = summary.damage.or_else(|| logs.iter().find_map(|log| log.damage.clone()));
-            Some(Indexed { project, summary, logs })
+            Some(IndexedSession { project, summary, logs })
         });
         let mut indexed: Vec<_> = indexed.collect();
         indexed.sort_by_key(|session| std::cmp::Reverse(session.summary.updated));
         indexed
     }
 
-    fn digest(&mut self, folder: &Folder, Found { agent, path, stamp }: Found) -> Arc<Digest> {
-        let number = match self.logs.get(&path) {
-            Some(known) if known.stamp == stamp => return known.clone(),
-            Some(known) => known.number,
+    fn index_log(&mut self, folder: &Folder, LogFile { agent, path, version }: LogFile) -> Arc<IndexedLog> {
+        let log_id = match self.logs.get(&path) {
+            Some(known) if known.version == version => return known.clone(),
+            Some(known) => known.log_id,
             None => self.logs.len(),
         };
         let summary = agent.is_lead().then(|| folder.summary()).flatten();
-        let (days, prompts, replies) = Default::default();
-        let mut digest = Digest { agent, days, prompts, replies, summary, damage: None, number, stamp };
-        digest.damage = match self.read(folder, &mut digest) {
+        let mut log = IndexedLog {
+            agent,
+            days: BTreeMap::new(),
+            prompts: String::new(),
+            replies: String::new(),
+            summary,
+            damage: None,
+            log_id,
+            version,
+        };
+        log.damage = match self.read(folder, &mut log) {
             Ok(0) => None,
             Ok(lost) => Some(format!("{} of {} cannot be read", text::counted(lost, "line"), path.display())),
             Err(error) => Some(format!("{error:#}")),
         };
-        let digest = Arc::new(digest);
-        self.logs.insert(path, digest.clone());
-        digest
+        let log = Arc::new(log);
+        self.logs.insert(path, log.clone());
+        log
     }
 
     /// Returns how many entries are missing between those that could be read.
-    fn read(&mut self, folder: &Folder, digest: &mut Digest) -> anyhow::Result<usize> {
-        let (zone, mut last, mut count) = (TimeZone::system(), 0, 0);
-        let mut entries = folder.entries(&digest.agent)?;
+    fn read(&mut self, folder: &Folder, log: &mut IndexedLog) -> anyhow::Result<usize> {
+        let zone = TimeZone::system();
+        let mut last = 0;
+        let mut count = 0;
+        let mut entries = folder.entries(&log.agent)?;
         for entry in &mut entries {
             let entry = entry?;
-            (last, count) = (entry.seq, count + 1);
-            digest.keep_words(&entry.record);
-            if *self.owners.entry((entry.at, entry.seq)).or_insert(digest.number) == digest.number {
+            last = entry.seq;
+            count += 1;
+            log.add_search_text(&entry.record);
+            if *self.owners.entry((entry.at, entry.seq)).or_insert(log.log_id) == log.log_id {
                 let day = entry.at.to_zoned_datetime(zone.clone()).date();
-                digest.days.entry(day).or_default().count(&digest.agent, &entry.record);
+                log.days.entry(day).or_default().count(&log.agent, &entry.record);
             }
         }
         Ok(usize::try_from(last)?.saturating_sub(count).max(entries.damaged_lines.len()))
     }
 }
 
-fn logs_of(folder: &Folder) -> Vec<Found> {
-    let found = |agent| {
+fn logs_of(folder: &Folder) -> Vec<LogFile> {
+    let log_file = |agent| {
         let path = folder.log(&agent);
         let file = fs::metadata(&path).ok()?;
-        let written = file.modified().ok()?;
-        Some(Found {
+        let modified = file.modified().ok()?;
+        Some(LogFile {
             agent,
             path,
-            stamp: Stamp { made: file.created().unwrap_or(written), written, bytes: file.len() },
+            version: FileVersion { created: file.created().unwrap_or(modified), modified, bytes: file.len() },
         })
     };
-    folder.agents().into_iter().filter_map(found).collect()
+    folder.agents().into_iter().filter_map(log_file).collect()
 }
 
-impl Digest {
+impl IndexedLog {
     pub fn spend(&self) -> Spend {
         let mut total = Spend::default();
         self.days.values().for_each(|day| total += day.spend());
         total
     }
 
-    fn keep_words(&mut self, record: &Record) {
+    fn add_search_text(&mut self, record: &Record) {
         let keep = |kept: &mut String, words: &str| {
-            let words = text::head(words, SEARCHED_BYTES.saturating_sub(kept.len()));
+            let words = text::head(words, MAX_SEARCH_TEXT_BYTES.saturating_sub(kept.len()));
             if !words.is_empty() {
                 kept.extend([words, "\n"]);
             }

@@ -22,11 +22,11 @@ use crate::session::{Folder, Sessions};
 use crate::sys::{self, lock};
 use crate::tasks::Board;
 use crate::team::{self, Roster};
-use index::{Index, Indexed};
+use index::{Index, IndexedSession};
 use search::Search;
 
-const SESSIONS_A_PAGE: usize = 50;
-const LOG_BYTES_A_PAGE: usize = 8 << 20;
+const SESSIONS_PER_PAGE: usize = 50;
+const LOG_BYTES_PER_PAGE: usize = 8 << 20;
 
 pub struct Archive {
     project: Arc<Project>,
@@ -35,7 +35,7 @@ pub struct Archive {
 
 /// A project's folder in the data folder.
 pub struct StoredProject {
-    about: ProjectFolder,
+    info: ProjectFolder,
     path: PathBuf,
 }
 
@@ -51,7 +51,7 @@ impl Archive {
             ArchiveRequest::AmendMemory { act, text } => Ok(self.project.memory.act(act, text).await?.into()),
             ArchiveRequest::Settings => Ok(self.settings().into()),
             ArchiveRequest::Projects => {
-                self.read(|it| Ok(Vec::from_iter(it.projects().iter().map(|each| each.about.clone())))).await
+                self.read(|it| Ok(Vec::from_iter(it.projects().iter().map(|each| each.info.clone())))).await
             }
             ArchiveRequest::Sessions { project, search, skip } => {
                 self.read(move |it| it.sessions(project.as_deref(), &search, skip)).await
@@ -95,7 +95,7 @@ impl Archive {
         let folder = |path: PathBuf| {
             let id = path.file_name()?.to_str()?.to_owned();
             let name = id.rsplit_once('-').map_or(&*id, |(name, _hash)| name).to_owned();
-            Some(Arc::new(StoredProject { about: ProjectFolder { id, name, current: path == paths.project }, path }))
+            Some(Arc::new(StoredProject { info: ProjectFolder { id, name, current: path == paths.project }, path }))
         };
         folders.into_iter().filter_map(folder).collect()
     }
@@ -105,24 +105,25 @@ impl Archive {
         let search = Search::new(query)?;
         let mut found = self.indexed(project);
         found.retain(|session| search.matches(session));
-        let page = found.iter().skip(skip).take(SESSIONS_A_PAGE);
+        let page = found.iter().skip(skip).take(SESSIONS_PER_PAGE);
         let sessions =
-            page.map(|session| ArchivedSession { excerpt: search.excerpt(session), ..listed(session) }).collect();
+            page.map(|session| ArchivedSession { excerpt: search.excerpt(session), ..to_archived(session) }).collect();
         Ok(SessionPage { sessions, total: found.len() })
     }
 
     fn session(&self, project: &str, id: &SessionId) -> Result<ArchivedSession> {
-        let found = self.indexed(Some(project)).iter().find(|session| session.summary.id == *id).map(listed);
+        let found = self.indexed(Some(project)).iter().find(|session| session.summary.id == *id).map(to_archived);
         found.with_context(|| format!("There is no session {id}."))
     }
 
     fn log(&self, project: &str, id: &SessionId, agent: &AgentId, after: Seq) -> Result<LogPage> {
         let folder = self.folder(project, id)?;
         ensure!(folder.agents().contains(agent), "This session has no agent {agent}.");
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         for entry in folder.entries(agent)? {
             let entry = entry?;
-            if bytes > LOG_BYTES_A_PAGE {
+            if bytes > LOG_BYTES_PER_PAGE {
                 return Ok(LogPage { entries, more: true });
             } else if entry.seq > after {
                 bytes += serde_json::to_vec(&entry)?.len();
@@ -142,11 +143,11 @@ impl Archive {
     fn tasks(&self, project: &str) -> Result<TaskBoard> {
         let listing = self.project_named(project)?.board().list();
         let sessions = self.indexed(Some(project));
-        let teams = sessions.iter().filter(|session| session.logs.len() > 1).take(SESSIONS_A_PAGE).map(listed);
+        let teams = sessions.iter().filter(|session| session.logs.len() > 1).take(SESSIONS_PER_PAGE).map(to_archived);
         Ok(TaskBoard { tasks: listing.tasks, damaged: listing.damaged, teams: teams.collect() })
     }
 
-    /// Of one project or all, from a day on or for all time. Tasks are as they stand now.
+    /// Of one project or all, from a day on or for all time. Task counts are always the current ones.
     fn overview(&self, project: Option<&str>, since: Option<Date>) -> Overview {
         let mut overview = Overview::default();
         for session in self.indexed(project) {
@@ -155,13 +156,13 @@ impl Archive {
             overview.damaged += u64::from(session.summary.damage.is_some());
             for (day, statistics) in days {
                 overview.totals.merge(statistics);
-                *overview.projects.entry(session.project.about.id.clone()).or_default() += statistics.spend();
+                *overview.projects.entry(session.project.info.id.clone()).or_default() += statistics.spend();
                 for (name, model) in &statistics.models {
                     *overview.days.entry(*day).or_default().entry(name.clone()).or_default() += model.spend;
                 }
             }
         }
-        let projects = self.projects().into_iter().filter(|each| each.is_among(project));
+        let projects = self.projects().into_iter().filter(|each| each.matches(project));
         for task in projects.flat_map(|each| each.board().list().tasks) {
             let status = match task.status {
                 WorkStatus::Completed => "completed",
@@ -174,16 +175,16 @@ impl Archive {
         overview
     }
 
-    fn indexed(&self, project: Option<&str>) -> Vec<Indexed> {
+    fn indexed(&self, project: Option<&str>) -> Vec<IndexedSession> {
         let mut sessions = lock(&self.index).refresh(&self.projects());
-        sessions.retain(|session| session.project.is_among(project));
+        sessions.retain(|session| session.project.matches(project));
         sessions
     }
 
     fn project_named(&self, id: &str) -> Result<Arc<StoredProject>> {
         self.projects()
             .into_iter()
-            .find(|each| each.about.id == id)
+            .find(|each| each.info.id == id)
             .with_context(|| format!("There is no project {id}."))
     }
 
@@ -193,8 +194,8 @@ impl Archive {
 }
 
 impl StoredProject {
-    fn is_among(&self, wanted: Option<&str>) -> bool {
-        wanted.is_none_or(|id| self.about.id == id)
+    fn matches(&self, wanted: Option<&str>) -> bool {
+        wanted.is_none_or(|id| self.info.id == id)
     }
 
     fn board(&self) -> Board {
@@ -203,7 +204,7 @@ impl StoredProject {
     }
 }
 
-fn listed(session: &Indexed) -> ArchivedSession {
+fn to_archived(session: &IndexedSession) -> ArchivedSession {
     let agents = session.logs.iter().map(|log| AgentSpend { name: log.agent.clone(), spend: log.spend() }).collect();
-    ArchivedSession { summary: session.summary.clone(), project: session.project.about.clone(), agents, excerpt: None }
+    ArchivedSession { summary: session.summary.clone(), project: session.project.info.clone(), agents, excerpt: None }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use regex::{Regex, RegexBuilder};
 
-use super::index::Indexed;
+use super::index::IndexedSession;
 use crate::sys::text;
 
 const MAX_QUERY_BYTES: usize = 500;
@@ -20,13 +20,13 @@ impl Search {
         Ok(Self(query.split_whitespace().map(pattern).collect::<Result<_, _>>()?))
     }
 
-    pub fn matches(&self, session: &Indexed) -> bool {
-        let names = [session.summary.id.as_str(), &session.summary.title, &session.project.about.name];
+    pub fn matches(&self, session: &IndexedSession) -> bool {
+        let names = [session.summary.id.as_str(), &session.summary.title, &session.project.info.name];
         self.0.iter().all(|word| names.into_iter().chain(texts(session)).any(|text| word.is_match(text)))
     }
 
-    /// Where the first word that the title lacks was said.
-    pub fn excerpt(&self, session: &Indexed) -> Option<String> {
+    /// The text around the first match of the first word that the title lacks.
+    pub fn excerpt(&self, session: &IndexedSession) -> Option<String> {
         let word = self.0.iter().find(|word| !word.is_match(&session.summary.title))?;
         let (before, rest) = texts(session).find_map(|text| Some(text.split_at(word.find(text)?.start())))?;
         let before = text::tail(before, BYTES_BEFORE).rsplit('\n').next().unwrap_or_default();
@@ -35,6 +35,6 @@ impl Search {
     }
 }
 
-fn texts(session: &Indexed) -> impl Iterator<Item = &str> {
+fn texts(session: &IndexedSession) -> impl Iterator<Item = &str> {
     session.logs.iter().flat_map(|log| [log.prompts.as_str(), log.replies.as_str()])
 }

@@ -1,4 +1,4 @@
-//! Sets the stage for the scripts in `tests/dashboard`, which `.ci/suites/dashboard` has the tools for.
+//! Sets up the data for the scripts in `tests/dashboard`, which `.ci/suites/dashboard` has the tools for.
 
 use std::process::Command;
 
@@ -52,7 +52,8 @@ fn fill(scene: &Scene) {
             .and(remember(&format!("The page holds {MARKUP}"))),
         say(format!(
             "## Done\n\n{MARKUP} [a link](javascript:alert(1)) and **bold** `code`.\n\n- one\n  - within\n- two\n\n\
-             | File | Lines |\n|---|---|\n| notes.txt | 1 |\n\n```sh\ncat notes.txt\n```"
+             | File | Lines |\n|---|---|\n| notes.txt | a \\| b |\n\n```sh\ncat notes.txt\n```\n\n\
+             ~~struck~~ ``a ` b`` ![a picture](https://example.invalid/a.png)"
         )),
     ];
     let run = scene.prompt("Tidy the notes", script, &[ALLOW, "--output-format=json"]).ok().json();
@@ -102,7 +103,7 @@ fn chromium_steers_a_session() {
         bash(&format!("echo out > {}", scene.file("~/outside/e.txt", "").display())),
         say("All settled."),
         call("ExitPlanMode", json!({"plan": "## Plan\n\n1. Look\n2. Leap"})),
-        say("Half a reply, and its rest").delta_chars(12).stall(1, &gate),
+        say("# Begun\n\n**Half a reply**\n, and its rest").delta_chars(26).stall(1, &gate),
     ];
     let terminal = scene.screen(script, &[]);
     run_script("live.js", &Dashboard::of(&terminal));

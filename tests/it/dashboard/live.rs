@@ -24,7 +24,7 @@ impl Follower {
         Self { lines, session, since: Instant::now(), entries: Vec::new() }
     }
 
-    /// Heartbeats would keep a read waiting for ever, so the patience is for the whole connection.
+    /// Heartbeats would keep a read waiting for ever, so the timeout is for the whole connection.
     fn line(&mut self) -> Option<String> {
         assert!(self.since.elapsed() < 2 * PATIENCE, "gave up waiting on the stream");
         self.lines.next().map(Result::unwrap)
@@ -32,22 +32,26 @@ impl Follower {
 
     /// The body of the next event that has `part` in it.
     fn until(&mut self, part: &str) -> Value {
+        self.event_with(part)["body"].take()
+    }
+
+    fn event_with(&mut self, part: &str) -> Value {
         loop {
             let line = self.line().expect("the stream goes on");
-            let Ok(mut event) = line.parse::<Value>() else { continue };
+            let Ok(event) = line.parse::<Value>() else { continue };
             self.entries.extend(event["body"]["committed"]["seq"].as_u64());
             if line.contains(part) {
-                return event["body"].take();
+                return event;
             }
         }
     }
 
-    fn order(&self, dashboard: &Dashboard, order: Value) -> u16 {
-        dashboard.post(&format!("/api/live/{}", self.session), &order)
+    fn command(&self, dashboard: &Dashboard, command: Value) -> u16 {
+        dashboard.post(&format!("/api/live/{}", self.session), &command)
     }
 
     fn submit(&self, dashboard: &Dashboard, text: &str) -> u16 {
-        self.order(dashboard, json!({"command": "submit", "agent": "lead", "text": text, "when": "steer"}))
+        self.command(dashboard, json!({"command": "submit", "agent": "lead", "text": text, "when": "steer"}))
     }
 
     #[track_caller]
@@ -64,15 +68,15 @@ fn the_first_answer_closes_the_question_on_both_sides() {
     let mut page = Follower::connect(&dashboard, "");
     let answer = |ask: &Value, word: &str| json!({"command": "answer", "ask": ask, "answer": {"answer": word}});
     assert_eq!(page.submit(&dashboard, " "), 400);
-    assert_eq!(page.order(&dashboard, json!({"command": "mode", "mode": "bypassPermissions"})), 400);
+    assert_eq!(page.command(&dashboard, json!({"command": "mode", "mode": "bypassPermissions"})), 400);
     assert_eq!(page.submit(&dashboard, "go"), 204);
 
     let first = page.until("\"asked\"")["live"]["asked"]["id"].take();
-    assert_eq!(page.order(&dashboard, answer(&first, "allow")), 204);
+    assert_eq!(page.command(&dashboard, answer(&first, "allow")), 204);
     let second = page.until("\"asked\"")["live"]["asked"]["id"].take();
     terminal.wait_for("second").wait_armed().send("n");
     assert_eq!(page.until("\"settled\"")["live"]["settled"], second);
-    page.order(&dashboard, answer(&second, "allow"));
+    page.command(&dashboard, answer(&second, "allow"));
     page.until("turn_ended");
     scene.holds("a.txt", "first\n");
     assert_eq!(scene.content("b.txt"), None);
@@ -92,7 +96,7 @@ fn a_page_that_connects_again_misses_nothing_and_follows_clear() {
     let mut page = Follower::connect(&dashboard, &format!("session={}&after=%7B%22lead%22:{last}%7D", page.session));
     assert_eq!(page.until("half")["live"]["text"], "half");
     terminal.wait_for("Esc interrupt");
-    page.order(&dashboard, json!({"command": "interrupt", "agent": "lead"}));
+    page.command(&dashboard, json!({"command": "interrupt", "agent": "lead"}));
     assert_eq!(page.until("turn_ended")["committed"]["end"]["reason"], "interrupted");
     page.assert_entries_run_from(last + 1);
     gate.open();
@@ -108,6 +112,25 @@ fn a_page_that_connects_again_misses_nothing_and_follows_clear() {
 }
 
 #[test]
+fn a_page_that_reconnects_gets_changes_that_depend_on_earlier_entries() {
+    let scene = Scene::new();
+    let terminal = scene.screen([write("a.txt", "first\n"), say("~~Gone~~")], &[ALLOW]);
+    let dashboard = Dashboard::of(&terminal);
+    let mut page = Follower::connect(&dashboard, "");
+    page.submit(&dashboard, "go");
+    assert_eq!(page.event_with("\"queued\"")["changes"][0]["prompts"][0]["text"], "go");
+    assert_eq!(page.event_with("\"prompts\"")["changes"], json!([{"change": "queue", "prompts": []}]));
+    let ended = page.event_with("turn_ended");
+    assert_has(&ended["changes"].to_string(), &["1 file changed"]);
+
+    let last = *page.entries.last().unwrap();
+    let query = format!("session={}&after=%7B%22lead%22:{}%7D", page.session, last - 1);
+    let mut page = Follower::connect(&dashboard, &query);
+    assert_eq!(page.event_with("turn_ended"), ended);
+    assert_eq!(page.entries, [last]);
+}
+
+#[test]
 fn a_page_that_reads_nothing_holds_up_nobody() {
     let scene = Scene::new();
     // The calls and their diffs are more than the sockets hold, and the words more than a subscription does.
@@ -117,10 +140,10 @@ fn a_page_that_reads_nothing_holds_up_nobody() {
     let flags = [ALLOW, "--set=context_window=100000000"];
     let terminal = scene.screen(script, &flags);
     let dashboard = Dashboard::of(&terminal);
-    let (mut slow, mut brisk) = (Follower::connect(&dashboard, ""), Follower::connect(&dashboard, ""));
-    brisk.submit(&dashboard, "go");
-    assert_eq!(brisk.until("turn_ended")["committed"]["end"]["reason"], "done");
+    let (mut slow, mut fast) = (Follower::connect(&dashboard, ""), Follower::connect(&dashboard, ""));
+    fast.submit(&dashboard, "go");
+    assert_eq!(fast.until("turn_ended")["committed"]["end"]["reason"], "done");
     slow.until("turn_ended");
     slow.assert_entries_run_from(1);
-    assert_eq!(slow.entries, brisk.entries);
+    assert_eq!(slow.entries, fast.entries);
 }

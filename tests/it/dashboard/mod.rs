@@ -150,6 +150,21 @@ fn sessions_of_all_projects_are_searched_and_damaged_ones_are_marked() {
 }
 
 #[test]
+fn each_page_of_a_log_has_the_changes_that_depend_on_earlier_pages() {
+    let scene = Scene::new();
+    store_session(&scene, "birds", 1, |log| log.replace("a prompt that was rewound", &"x".repeat(9 << 20)));
+    let dashboard = Dashboard::serve(&scene);
+    let page = |after| dashboard.json(&format!("/api/sessions/birds-0123456789ab/00000001/logs/lead?after={after}"));
+    let first = page(23);
+    assert_eq!(first["more"], true);
+    assert_eq!(first["entries"][0]["markdown"], json!([[{"tag": "p", "children": ["Renamed."]}]]));
+    // The first read goes on from the cached cursor, and the second starts over.
+    let second = page(27);
+    assert_eq!(second, page(27));
+    assert_eq!(second["entries"][4]["changes"][0], json!({"change": "rewound", "from": 26}));
+}
+
+#[test]
 fn damage_at_the_end_of_a_log_is_marked_too() {
     let scene = Scene::new();
     store_session(&scene, "birds", 1, |log| format!("{log}junk\n{{}}\n"));

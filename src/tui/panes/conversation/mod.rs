@@ -71,7 +71,7 @@ impl Pane for Conversation {
         match change {
             ViewChange::Notice(notice) => self.notice(notice.tone, &notice.text),
             ViewChange::Rewound { from } => self.remove_turns(*from),
-            ViewChange::Todos { .. } => {}
+            ViewChange::Todos { .. } | ViewChange::Queue { .. } => {}
         }
     }
 
