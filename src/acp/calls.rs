@@ -37,7 +37,7 @@ pub fn kind(tool: &str, session: &SessionInfo) -> ToolKind {
     }
 }
 
-/// A call as the model wrote it, before the gate has seen it.
+/// A call as the model requested it, before the permission check.
 pub fn proposed(agent: &AgentId, call: &ToolCall, session: &SessionInfo) -> acp::ToolCall {
     let argument = |name: &str| call.input.get(name).and_then(Value::as_str);
     let subject = ["file_path", "command", "pattern", "url", "description"].into_iter().find_map(argument);
@@ -73,7 +73,7 @@ pub fn locations(files: &[FileDiff], root: &Path) -> Vec<ToolCallLocation> {
     files.iter().map(location).collect()
 }
 
-/// One diff of the whole file if its new text is at hand, or else one for each hunk.
+/// One diff of the whole file if its new text is known, or else one for each hunk.
 pub fn changes(file: &FileDiff, whole: Option<&str>, root: &Path) -> Vec<ToolCallContent> {
     let diff = |old: String, new: String| {
         let old = (file.kind != ChangeKind::Created).then_some(old);
@@ -84,19 +84,19 @@ pub fn changes(file: &FileDiff, whole: Option<&str>, root: &Path) -> Vec<ToolCal
         Some(new) => vec![diff(reverted(new, &file.hunks), new.to_owned())],
         None => file.hunks.iter().map(of_hunk).collect(),
     };
-    let deed = match file.kind {
+    let change_note = match file.kind {
         ChangeKind::Deleted => Some("deleted"),
         ChangeKind::Created if file.hunks.is_empty() => Some("created"),
         ChangeKind::Created | ChangeKind::Modified => None,
     };
-    let notes: Vec<_> = deed.into_iter().chain(file.notes.iter().map(String::as_str)).collect();
+    let notes: Vec<_> = change_note.into_iter().chain(file.notes.iter().map(String::as_str)).collect();
     if !notes.is_empty() {
         content.push(verbatim(&format!("{}: {}", file.path, notes.join(", "))));
     }
     content
 }
 
-/// Editors draw text as Markdown. In a fence longer than any of its own, it stays text.
+/// Editors render text as Markdown, so this wraps it in a fence longer than any that it contains.
 pub fn verbatim(content: &str) -> ToolCallContent {
     let longest = content.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);

@@ -58,7 +58,7 @@ pub async fn serve(connection: Connection) -> anyhow::Result<u8> {
                 tokio::select! {
                     // What came before the end of the input is still answered.
                     biased;
-                    Some(incoming) = inbox.recv() => server.take(incoming, &client).await,
+                    Some(incoming) = inbox.recv() => server.handle(incoming, &client).await,
                     () = client.incoming_closed() => break 0,
                     code = signals.next() => break code,
                 }
@@ -67,7 +67,7 @@ pub async fn serve(connection: Connection) -> anyhow::Result<u8> {
             Ok(code)
         })
         .await;
-    // A connection that breaks drops the loop above where it stands.
+    // A broken connection drops the loop above before it has closed the sessions.
     server.close_all().await;
     served.context("the connection to the editor broke")
 }
@@ -83,7 +83,7 @@ struct Server {
 }
 
 impl Server {
-    async fn take(&mut self, incoming: Incoming, client: &ConnectionTo<Client>) {
+    async fn handle(&mut self, incoming: Incoming, client: &ConnectionTo<Client>) {
         let (request, responder) = match incoming {
             Incoming::Request(request) => *request,
             Incoming::Cancel(id) => {
@@ -91,7 +91,7 @@ impl Server {
             }
         };
         match request {
-            ClientRequest::InitializeRequest(_) => respond(responder, Ok(introduction())),
+            ClientRequest::InitializeRequest(_) => respond(responder, Ok(initialize_response())),
             ClientRequest::NewSessionRequest(new) => {
                 self.open(&new.cwd, &new.mcp_servers, None, responder, client).await
             }
@@ -99,17 +99,21 @@ impl Server {
                 self.close(&load.session_id).await;
                 self.open(&load.cwd, &load.mcp_servers, Some(load.session_id), responder, client).await;
             }
-            ClientRequest::PromptRequest(asked) => {
-                self.pass(&asked.session_id, responder, |responder| EditorMessage::Prompt(asked.prompt, responder));
+            ClientRequest::PromptRequest(request) => {
+                self.forward(&request.session_id, responder, |responder| {
+                    EditorMessage::Prompt(request.prompt, responder)
+                });
             }
-            ClientRequest::SetSessionModeRequest(asked) => {
-                self.pass(&asked.session_id, responder, |responder| EditorMessage::SetMode(asked.mode_id, responder));
+            ClientRequest::SetSessionModeRequest(request) => {
+                self.forward(&request.session_id, responder, |responder| {
+                    EditorMessage::SetMode(request.mode_id, responder)
+                });
             }
-            ClientRequest::CloseSessionRequest(asked) => {
-                self.close(&asked.session_id).await;
+            ClientRequest::CloseSessionRequest(request) => {
+                self.close(&request.session_id).await;
                 respond(responder, Ok(json!({})));
             }
-            _ => refuse(responder, Error::method_not_found()),
+            _ => respond_with_error(responder, Error::method_not_found()),
         }
     }
 
@@ -121,12 +125,12 @@ impl Server {
         responder: Responder,
         client: &ConnectionTo<Client>,
     ) {
-        let opening =
+        let target =
             stored.as_ref().map_or(SessionTarget::New, |id| SessionTarget::Resume(protocol::SessionId::new(&*id.0)));
         let open = async {
             ensure!(cwd.is_absolute() && cwd.is_dir(), "cwd must be the absolute path of a folder: {}", cwd.display());
             let project = ProjectSpec { cwd: cwd.to_owned(), mcp_config: mcp_config(servers) };
-            let session = self.connection.open(opening, Some(project)).await?;
+            let session = self.connection.open(target, Some(project)).await?;
             Ok((session.subscribe(Cursor::START).await?, session))
         };
         match open.await {
@@ -135,14 +139,17 @@ impl Server {
                 let editor = Editor { client: client.clone(), session: id.clone() };
                 self.sessions.insert(id, Session::start(session, events, editor, responder));
             }
-            Err(error) => refuse(responder, invalid(format!("{error:#}"))),
+            Err(error) => respond_with_error(responder, invalid(format!("{error:#}"))),
         }
     }
 
-    fn pass(&self, id: &SessionId, responder: Responder, message: impl FnOnce(Responder) -> EditorMessage) {
+    fn forward(&self, id: &SessionId, responder: Responder, message: impl FnOnce(Responder) -> EditorMessage) {
         match self.sessions.get(id) {
             Some(session) => session.send(message(responder)),
-            None => refuse(responder, invalid("That session is not open. Send session/new or session/load first.")),
+            None => respond_with_error(
+                responder,
+                invalid("That session is not open. Send session/new or session/load first."),
+            ),
         }
     }
 
@@ -166,7 +173,7 @@ struct Editor {
 
 impl Editor {
     /// Sending fails only once the editor is gone, and that ends the server.
-    fn tell(&self, update: SessionUpdate) {
+    fn send_update(&self, update: SessionUpdate) {
         let _ = self.client.send_notification(SessionNotification::new(self.session.clone(), update));
     }
 }
@@ -175,7 +182,7 @@ fn respond(responder: Responder, result: Result<impl Serialize, Error>) {
     let _ = responder.respond_with_result(result.and_then(|response| Ok(serde_json::to_value(response)?)));
 }
 
-fn refuse(responder: Responder, error: Error) {
+fn respond_with_error(responder: Responder, error: Error) {
     let _ = responder.respond_with_error(error);
 }
 
@@ -184,7 +191,7 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(Error::invalid_params().code, message)
 }
 
-fn introduction() -> InitializeResponse {
+fn initialize_response() -> InitializeResponse {
     let capabilities = AgentCapabilities::new()
         .load_session(true)
         .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))

@@ -1,4 +1,4 @@
-//! From the blocks of an editor's prompt to what the session is asked to do.
+//! Converts the content blocks of an editor's prompt to session requests.
 
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandInput, ContentBlock, EmbeddedResourceResource, UnstructuredCommandInput,
@@ -12,9 +12,11 @@ use crate::protocol::{AgentId, CustomCommand, Input, Request, When};
 const MAX_IMAGES: usize = 20;
 const MAX_EMBEDDED_BYTES: usize = 4 << 20;
 
-/// Hands the prompt to the session, or fails with nothing handed over.
+/// Submits the prompt to the session. On failure, nothing is submitted.
 pub async fn submit(client: &Client, blocks: Vec<ContentBlock>) -> Result<()> {
-    let (mut text, mut images, mut embedded) = (String::new(), Vec::new(), Vec::new());
+    let mut text = String::new();
+    let mut images = Vec::new();
+    let mut embedded = Vec::new();
     for block in blocks {
         match block {
             ContentBlock::Text(block) => append(&mut text, &block.text),
@@ -45,7 +47,7 @@ pub async fn submit(client: &Client, blocks: Vec<ContentBlock>) -> Result<()> {
     for base64 in images {
         input.images.push(client.call(Request::Picture { base64 }).await.context("An attachment cannot be used")?);
     }
-    // Apart from the prompt, so that nothing in a file passes for the user's words or mentions.
+    // Attached separately, so that a file's text is not treated as the user's words or scanned for mentions.
     for text in embedded {
         client.request(Request::Attach(text)).await?;
     }
@@ -86,7 +88,7 @@ fn append(text: &mut String, piece: &str) {
     text.push_str(piece);
 }
 
-/// A link to a file is a mention, so it is read through the gate as one that was typed is.
+/// Turns a file link into an `@` mention, so that it gets the same permission check as a typed one.
 fn mention(uri: &str) -> String {
     let path = Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
     let path = path.map(|path| path.display().to_string()).filter(|path| !path.contains('"'));

@@ -1,4 +1,4 @@
-//! Questions for the user, as permission requests. Whatever is not a chosen option is a no.
+//! Questions for the user, as ACP permission requests. Any response but a chosen option denies.
 
 use agent_client_protocol::v1::schema::PermissionOptionKind::{self, AllowAlways, AllowOnce, RejectOnce};
 use agent_client_protocol::v1::schema::{
@@ -16,23 +16,25 @@ use crate::sys::text;
 
 const NO: Answer = Answer::Deny { comment: None };
 
-/// Puts a question to the editor, and its answer to the session.
-pub async fn put(client: Client, editor: Editor, agent: AgentId, ask: &Ask) {
+/// Sends a question to the editor, and its answer to the session.
+pub async fn request_permission(client: Client, editor: Editor, agent: AgentId, ask: &Ask) {
     let call = ask.calls.first().cloned().unwrap_or_else(|| CallId::new(format!("question-{}", ask.id)));
-    let asking = Asking { call: calls::id(&agent, &call), client, editor, agent };
+    let requester = PermissionRequester { call: calls::id(&agent, &call), client, editor, agent };
     let answer = match &ask.question {
-        Question::Approval(approval) => asking.approval(approval).await,
-        Question::Plan { plan } => asking.plan(plan).await,
-        Question::Choices { choices } => asking.choices(choices).await,
-        Question::Blocked { command, what, grant, then } => asking.blocked(command, what, grant.as_ref(), *then).await,
+        Question::Approval(approval) => requester.approval(approval).await,
+        Question::Plan { plan } => requester.plan(plan).await,
+        Question::Choices { choices } => requester.choices(choices).await,
+        Question::Blocked { command, what, grant, then } => {
+            requester.blocked(command, what, grant.as_ref(), *then).await
+        }
     };
-    asking.client.notify(match answer {
+    requester.client.notify(match answer {
         Ok(answer) => Request::Answer { ask: ask.id, answer: answer.unwrap_or(NO) },
         Err(Cancelled) => Request::Interrupt { agent: AgentId::lead() },
     });
 }
 
-struct Asking {
+struct PermissionRequester {
     client: Client,
     editor: Editor,
     agent: AgentId,
@@ -42,24 +44,26 @@ struct Asking {
 /// The user stopped the turn rather than answer.
 struct Cancelled;
 
-/// `None` is a no.
+/// `None` means denied.
 type Chosen<T> = Result<Option<T>, Cancelled>;
 
-/// A way to say yes: its id, its label, its kind and what it stands for.
-type Offer<T> = (String, String, PermissionOptionKind, T);
+/// An option that allows: its id, label, kind, and the value to return if it is chosen.
+type AllowOption<T> = (String, String, PermissionOptionKind, T);
 
-fn offer<T>(id: &str, label: impl Into<String>, kind: PermissionOptionKind, value: T) -> Offer<T> {
+fn allow_option<T>(id: &str, label: impl Into<String>, kind: PermissionOptionKind, value: T) -> AllowOption<T> {
     (id.to_owned(), label.into(), kind, value)
 }
 
-impl Asking {
+impl PermissionRequester {
     async fn approval(&self, approval: &Approval) -> Chosen<Answer> {
         let root = &self.client.session().root;
         let mut fields =
             self.titled(&approval.tool, &approval.title).kind(calls::kind(&approval.tool, self.client.session()));
         let mut content: Vec<_> = match &approval.preview {
-            Preview::Text { text } => vec![exactly(text)],
-            Preview::Command { command, cwd } => vec![exactly(command), exactly(&format!("in {}", cwd.display()))],
+            Preview::Text { text } => vec![escaped_block(text)],
+            Preview::Command { command, cwd } => {
+                vec![escaped_block(command), escaped_block(&format!("in {}", cwd.display()))]
+            }
             Preview::Changes { files, proposals, output, .. } => {
                 fields = fields.locations(calls::locations(files, root));
                 let whole = |index: usize| proposals.get(index).and_then(Option::as_deref);
@@ -68,22 +72,28 @@ impl Asking {
             }
         };
         let reasons: Vec<_> = approval.reasons.iter().map(|reason| reason.text.as_str()).collect();
-        content.extend((!reasons.is_empty()).then(|| exactly(&reasons.join("\n"))));
+        content.extend((!reasons.is_empty()).then(|| escaped_block(&reasons.join("\n"))));
         let fields = fields.content(content);
 
-        let mut offers = vec![offer("allow", "Allow", AllowOnce, Answer::Allow(Consent::default()))];
+        let mut allow_options = vec![allow_option("allow", "Allow", AllowOnce, Answer::Allow(Consent::default()))];
         if !approval.rules.is_empty() {
             let always = Answer::Allow(Consent { rules: approval.rules.clone(), ..Consent::default() });
-            offers.push(offer("always", format!("Always allow {}", approval.rules.join(", ")), AllowAlways, always));
+            allow_options.push(allow_option(
+                "always",
+                format!("Always allow {}", approval.rules.join(", ")),
+                AllowAlways,
+                always,
+            ));
         }
         if approval.can_try {
-            offers.push(offer("try", "Try it on a copy first", AllowOnce, Answer::Try));
+            allow_options.push(allow_option("try", "Try it on a copy first", AllowOnce, Answer::Try));
         }
-        match (self.choose(fields.clone(), offers, "Deny").await?, &approval.risk) {
+        match (self.choose(fields.clone(), allow_options, "Deny").await?, &approval.risk) {
             (Some(Answer::Allow(consent)), Some(risk)) => {
                 let confirmed = Answer::Allow(Consent { confirmation: Some(CONFIRMATION_WORD.to_owned()), ..consent });
                 let fields = fields.title(calls::title(&self.agent, "High risk:", risk));
-                self.choose(fields, vec![offer("confirm", "I accept the risk", AllowOnce, confirmed)], "Deny").await
+                self.choose(fields, vec![allow_option("confirm", "I accept the risk", AllowOnce, confirmed)], "Deny")
+                    .await
             }
             (answer, _) => Ok(answer),
         }
@@ -91,15 +101,15 @@ impl Asking {
 
     async fn plan(&self, plan: &str) -> Chosen<Answer> {
         let approve = |mode| Answer::Plan { plan: plan.to_owned(), mode };
-        let offers = vec![
-            offer("allow", "Approve, and ask before each edit", AllowOnce, approve(Mode::Default)),
-            offer("always", "Approve, and accept its edits", AllowAlways, approve(Mode::AcceptEdits)),
+        let allow_options = vec![
+            allow_option("allow", "Approve, and ask before each edit", AllowOnce, approve(Mode::Default)),
+            allow_option("always", "Approve, and accept its edits", AllowAlways, approve(Mode::AcceptEdits)),
         ];
         let fields = self.titled("Carry out this plan?", "").content(vec![ToolCallContent::from(plan)]);
-        self.choose(fields, offers, "Keep planning").await
+        self.choose(fields, allow_options, "Keep planning").await
     }
 
-    /// A request takes one option, so that is all that a question gets, and each is a request of its own.
+    /// A permission request returns one option, so each question is its own request and gets a single answer.
     async fn choices(&self, choices: &[Choice]) -> Chosen<Answer> {
         if choices.iter().any(|choice| choice.options.is_empty()) {
             let comment = "This editor can only show questions with options. Ask in your reply instead.";
@@ -109,51 +119,65 @@ impl Asking {
         for Choice { question, options, .. } in choices {
             let described = options.iter().filter(|option| !option.description.is_empty());
             let lines = described.map(|option| format!("\n{}: {}", option.label, option.description));
-            let fields =
-                self.titled(question, "").content(vec![exactly(&format!("{question}{}", String::from_iter(lines)))]);
+            let fields = self
+                .titled(question, "")
+                .content(vec![escaped_block(&format!("{question}{}", String::from_iter(lines)))]);
             let labels = options.iter().map(|option| &option.label).enumerate();
-            let offers = labels.map(|(at, label)| offer(&format!("option-{at}"), label, AllowOnce, label.clone()));
-            answers.push(Vec::from_iter(self.choose(fields, offers.collect(), "Skip").await?));
+            let allow_options =
+                labels.map(|(at, label)| allow_option(&format!("option-{at}"), label, AllowOnce, label.clone()));
+            answers.push(Vec::from_iter(self.choose(fields, allow_options.collect(), "Skip").await?));
         }
         Ok(answers.iter().any(|labels| !labels.is_empty()).then_some(Answer::Chosen { answers }))
     }
 
     async fn blocked(&self, command: &str, what: &str, grant: Option<&Grant>, then: AfterGrant) -> Chosen<Answer> {
-        let mut offers = Vec::new();
+        let mut allow_options = Vec::new();
         if let Some(grant) = grant {
-            let opening = grant.words();
-            offers.push(offer("allow", format!("Let it {opening}"), AllowOnce, Answer::Grant { always: false }));
-            offers.push(offer(
+            let description = grant.words();
+            allow_options.push(allow_option(
+                "allow",
+                format!("Let it {description}"),
+                AllowOnce,
+                Answer::Grant { always: false },
+            ));
+            allow_options.push(allow_option(
                 "always",
-                format!("Always let it {opening}"),
+                format!("Always let it {description}"),
                 AllowAlways,
                 Answer::Grant { always: true },
             ));
         }
         let outside = then.of_unconfined();
-        offers.extend(
-            outside.map(|_| offer("unconfined", "Let it run outside the sandbox", AllowOnce, Answer::Unconfined)),
+        allow_options.extend(
+            outside
+                .map(|_| allow_option("unconfined", "Let it run outside the sandbox", AllowOnce, Answer::Unconfined)),
         );
         let notes: Vec<_> =
             grant.map(|grant| then.of_allowing(grant)).into_iter().chain(outside.map(str::to_owned)).collect();
-        let content = vec![exactly(command), exactly(&notes.join("\n"))];
-        let chosen = self.choose(self.titled("The sandbox blocked", what).content(content), offers, "Deny").await;
+        let content = vec![escaped_block(command), escaped_block(&notes.join("\n"))];
+        let chosen =
+            self.choose(self.titled("The sandbox blocked", what).content(content), allow_options, "Deny").await;
         // A job outlives a cancelled turn, and must not wait for an answer that will never come.
         if then == AfterGrant::Continues { Ok(chosen.unwrap_or(None)) } else { chosen }
     }
 
-    fn titled(&self, lead_in: &str, subject: &str) -> ToolCallUpdateFields {
-        ToolCallUpdateFields::new().title(calls::title(&self.agent, lead_in, subject))
+    fn titled(&self, prefix: &str, subject: &str) -> ToolCallUpdateFields {
+        ToolCallUpdateFields::new().title(calls::title(&self.agent, prefix, subject))
     }
 
-    async fn choose<T>(&self, fields: ToolCallUpdateFields, offers: Vec<Offer<T>>, refusal: &str) -> Chosen<T> {
-        let options = offers.iter().map(|(id, label, kind, _)| PermissionOption::new(id.clone(), label, *kind));
-        let options = options.chain([PermissionOption::new("deny", refusal, RejectOnce)]).collect();
+    async fn choose<T>(
+        &self,
+        fields: ToolCallUpdateFields,
+        allow_options: Vec<AllowOption<T>>,
+        deny_label: &str,
+    ) -> Chosen<T> {
+        let options = allow_options.iter().map(|(id, label, kind, _)| PermissionOption::new(id.clone(), label, *kind));
+        let options = options.chain([PermissionOption::new("deny", deny_label, RejectOnce)]).collect();
         let call = ToolCallUpdate::new(self.call.clone(), fields);
         let request = RequestPermissionRequest::new(self.editor.session.clone(), call, options);
         match self.editor.client.send_request(request).block_task().await.map(|response| response.outcome) {
             Ok(RequestPermissionOutcome::Selected(selected)) => {
-                Ok(offers.into_iter().find(|(id, ..)| **id == *selected.option_id.0).map(|(.., value)| value))
+                Ok(allow_options.into_iter().find(|(id, ..)| **id == *selected.option_id.0).map(|(.., value)| value))
             }
             Ok(RequestPermissionOutcome::Cancelled) => Err(Cancelled),
             _ if self.editor.client.is_incoming_closed() => Err(Cancelled),
@@ -162,7 +186,7 @@ impl Asking {
     }
 }
 
-/// What is approved is shown with its hidden characters spelt out.
-fn exactly(content: &str) -> ToolCallContent {
+/// A verbatim block with invisible characters escaped, so that the user sees exactly what they approve.
+fn escaped_block(content: &str) -> ToolCallContent {
     calls::verbatim(&text::reveal(content))
 }

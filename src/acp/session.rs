@@ -1,4 +1,4 @@
-//! One session: its prompts, one at a time, and the way in which each ends.
+//! The task for one session: runs its prompts one at a time, and reports each one's stop reason.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::updates::Updates;
-use super::{Editor, invalid, modes, prompt, questions, refuse, respond};
+use super::{Editor, invalid, modes, prompt, questions, respond, respond_with_error};
 use crate::client::{Client, Events, Pending};
 use crate::protocol::{
     AgentId, AskId, Body, CustomCommand, Event, Live, Mode, Record, ReportKind, Request, Response, Seq, Source, Stop,
@@ -38,9 +38,17 @@ impl Session {
     pub fn start(client: Client, events: Events, editor: Editor, opened: Responder) -> Self {
         let (messages, inbox) = mpsc::unbounded_channel();
         let updates = Updates::new(editor.clone(), client.session().clone());
-        let (waiting, questions, commands) = Default::default();
-        let driver = Driver { client, editor, events, updates, turn: None, waiting, questions, commands };
-        Self { messages, task: tokio::spawn(driver.run(opened, inbox)) }
+        let task = SessionTask {
+            client,
+            editor,
+            events,
+            updates,
+            turn: None,
+            queued_prompts: VecDeque::new(),
+            questions: HashMap::new(),
+            commands: Vec::new(),
+        };
+        Self { messages, task: tokio::spawn(task.run(opened, inbox)) }
     }
 
     pub fn send(&self, message: EditorMessage) {
@@ -53,30 +61,30 @@ impl Session {
     }
 }
 
-struct Driver {
+struct SessionTask {
     client: Client,
     editor: Editor,
     events: Events,
     updates: Updates,
     turn: Option<Turn>,
-    waiting: VecDeque<(Vec<ContentBlock>, Responder)>,
+    queued_prompts: VecDeque<(Vec<ContentBlock>, Responder)>,
     /// Dropping one withdraws its request.
     questions: HashMap<AskId, AbortOnDropHandle<()>>,
     /// As last announced.
     commands: Vec<AvailableCommand>,
 }
 
-/// A prompt that is not yet answered. It lasts until all agents are at rest, so it may span several of the lead's turns.
+/// A prompt awaiting its response. It lasts until all agents are idle, so it may span several of the lead's turns.
 struct Turn {
     responder: Responder,
-    quiet: Pending<Response>,
+    idle: Pending<Response>,
     cancelled: bool,
     queued: Option<Seq>,
     last_stop: Option<Stop>,
     end: Option<TurnEnd>,
 }
 
-impl Driver {
+impl SessionTask {
     async fn run(mut self, opened: Responder, mut messages: mpsc::UnboundedReceiver<EditorMessage>) {
         self.catch_up(opened);
         // Skills are found in the background, and their report waits for that.
@@ -87,22 +95,23 @@ impl Driver {
                     Some(message) => self.handle(message).await,
                     None => break,
                 },
-                Some(event) = self.events.next() => self.take(&event),
-                Some(_) = OptionFuture::from(self.turn.as_mut().map(|turn| &mut turn.quiet)) => self.conclude().await,
+                Some(event) = self.events.next() => self.handle_event(&event),
+                Some(_) = OptionFuture::from(self.turn.as_mut().map(|turn| &mut turn.idle)) => self.finish_turn().await,
                 _ = &mut skills_found => self.announce_commands().await,
             }
-            self.advance().await;
+            self.submit_next_prompt().await;
         }
         self.cancel();
         let _ = self.client.request(Request::End).await;
-        self.conclude().await;
+        self.finish_turn().await;
         let _ = self.client.request(Request::Leave).await;
     }
 
-    /// Until it has the response, an editor does not know a new session, so the present has to follow that.
+    /// Replays the history, responds, and then sends live state, since an editor learns a new session's id from the
+    /// response.
     fn catch_up(&mut self, opened: Responder) {
         let mut history = Timeline::default();
-        let mut present = Vec::new();
+        let mut live_events = Vec::new();
         let mut mode = Mode::default();
         while let Some(event) = self.events.try_next() {
             match &event.body {
@@ -116,20 +125,20 @@ impl Driver {
                     if let (Live::Status(status), true) = (live, event.agent.is_lead()) {
                         mode = status.mode;
                     }
-                    present.push(event);
+                    live_events.push(event);
                 }
             }
         }
         history.iter().for_each(|(_, entry)| self.updates.replay(entry));
-        // The response to a load is the same, but for the id, which does no harm.
+        // A load's response has the same fields but for the id, which editors ignore.
         let response = NewSessionResponse::new(self.editor.session.clone());
         respond(opened, Ok(response.modes(modes::state(mode, &self.client.session().modes))));
-        present.iter().for_each(|event| self.take(event));
+        live_events.iter().for_each(|event| self.handle_event(event));
     }
 
     async fn handle(&mut self, message: EditorMessage) {
         match message {
-            EditorMessage::Prompt(blocks, responder) => self.waiting.push_back((blocks, responder)),
+            EditorMessage::Prompt(blocks, responder) => self.queued_prompts.push_back((blocks, responder)),
             EditorMessage::Cancel => self.cancel(),
             EditorMessage::SetMode(id, responder) => {
                 match self.client.session().modes.iter().copied().find(|mode| mode.name() == &*id.0) {
@@ -140,28 +149,30 @@ impl Driver {
                             set.map(|_| SetSessionModeResponse::new()).map_err(|error| invalid(error.message)),
                         );
                     }
-                    None => refuse(responder, invalid("That mode is not one of this session's availableModes.")),
+                    None => {
+                        respond_with_error(responder, invalid("That mode is not one of this session's availableModes."))
+                    }
                 }
             }
         }
     }
 
-    async fn advance(&mut self) {
+    async fn submit_next_prompt(&mut self) {
         while self.turn.is_none()
-            && let Some((blocks, responder)) = self.waiting.pop_front()
+            && let Some((blocks, responder)) = self.queued_prompts.pop_front()
         {
             self.drain();
             if let Err(error) = prompt::submit(&self.client, blocks).await {
-                refuse(responder, invalid(format!("{error:#}")));
+                respond_with_error(responder, invalid(format!("{error:#}")));
                 continue;
             }
-            let quiet = self.client.request(Request::WaitUntilIdle);
-            self.turn = Some(Turn { responder, quiet, cancelled: false, queued: None, last_stop: None, end: None });
+            let idle = self.client.request(Request::WaitUntilIdle);
+            self.turn = Some(Turn { responder, idle, cancelled: false, queued: None, last_stop: None, end: None });
         }
     }
 
     fn cancel(&mut self) {
-        for (_, responder) in self.waiting.drain(..) {
+        for (_, responder) in self.queued_prompts.drain(..) {
             respond(responder, Ok(PromptResponse::new(StopReason::Cancelled)));
         }
         if let Some(turn) = &mut self.turn {
@@ -170,7 +181,7 @@ impl Driver {
         self.stop_work();
     }
 
-    /// A prompt that has not left the queue would otherwise run after the interrupt, or ahead of the next prompt.
+    /// Interrupts, and withdraws a prompt that is still queued, which would otherwise run after the interrupt.
     fn stop_work(&self) {
         if let Some(queued) = self.turn.as_ref().and_then(|turn| turn.queued) {
             self.client.notify(Request::Withdraw { agent: AgentId::lead(), queued });
@@ -180,11 +191,11 @@ impl Driver {
 
     fn drain(&mut self) {
         while let Some(event) = self.events.try_next() {
-            self.take(&event);
+            self.handle_event(&event);
         }
     }
 
-    fn take(&mut self, Event { agent, body }: &Event) {
+    fn handle_event(&mut self, Event { agent, body }: &Event) {
         match body {
             Body::Committed(entry) => {
                 self.updates.record(agent, entry);
@@ -205,9 +216,9 @@ impl Driver {
                 let agent = agent.clone();
                 let ask = ask.clone();
                 self.questions.entry(ask.id).or_insert_with(|| {
-                    AbortOnDropHandle::new(tokio::spawn(
-                        async move { questions::put(client, editor, agent, &ask).await },
-                    ))
+                    AbortOnDropHandle::new(tokio::spawn(async move {
+                        questions::request_permission(client, editor, agent, &ask).await
+                    }))
                 });
             }
             Body::Live(Live::Settled(id)) => drop(self.questions.remove(id)),
@@ -222,7 +233,7 @@ impl Driver {
     }
 
     /// Every update of a turn goes out before the response that ends it.
-    async fn conclude(&mut self) {
+    async fn finish_turn(&mut self) {
         self.drain();
         let Some(Turn { responder, cancelled, last_stop, end, .. }) = self.turn.take() else { return };
         let reason = match (end, last_stop) {
@@ -231,20 +242,20 @@ impl Driver {
             (Some(TurnEnd::Interrupted), _) => Ok(StopReason::Cancelled),
             (Some(TurnEnd::MaxTurns), _) => Ok(StopReason::MaxTurnRequests),
             (Some(TurnEnd::MaxBudget), _) => {
-                self.updates.remark("The budget is spent. Raise max_budget_usd, and load the session again.");
+                self.updates.send_message("The budget is spent. Raise max_budget_usd, and load the session again.");
                 Ok(StopReason::MaxTurnRequests)
             }
             (Some(TurnEnd::Failed { message }), Some(Stop::Refused)) => {
-                self.updates.remark(&message);
+                self.updates.send_message(&message);
                 Ok(StopReason::Refusal)
             }
             (Some(TurnEnd::Failed { message }), Some(Stop::OutputLimit)) => {
-                self.updates.remark(&message);
+                self.updates.send_message(&message);
                 Ok(StopReason::MaxTokens)
             }
             (Some(TurnEnd::Failed { message }), _) => Err(Error::new(Error::internal_error().code, message)),
         };
-        // The servers have listed their prompts by now.
+        // MCP servers have listed their prompts by now.
         self.announce_commands().await;
         respond(responder, reason.map(PromptResponse::new));
     }
@@ -254,7 +265,7 @@ impl Driver {
         let commands = prompt::commands(custom);
         if commands != self.commands {
             self.commands.clone_from(&commands);
-            self.editor.tell(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
+            self.editor.send_update(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
         }
     }
 }

@@ -53,7 +53,7 @@ async fn next_message(input: &mut BufReader<Stdin>, output: &Mutex<Stdout>) -> i
     }
 }
 
-/// Up to the limit, and whether that was all of it.
+/// Reads at most [`MAX_LINE_BYTES`], and returns whether that was the whole line.
 async fn read_line(input: &mut BufReader<Stdin>) -> io::Result<(Vec<u8>, bool)> {
     let mut line = Vec::new();
     let length = input.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await?;
@@ -61,7 +61,7 @@ async fn read_line(input: &mut BufReader<Stdin>) -> io::Result<(Vec<u8>, bool)> 
     Ok((line, whole))
 }
 
-/// The id of a request that cannot be parsed, if it precedes the parameters. Without it the editor would wait on.
+/// The id of an unparsable request, if it precedes the parameters. The editor needs it to match the error response.
 fn id_of(line: &[u8]) -> Option<Value> {
     let found = Regex::new(r#"^\s*\{[^{]{0,200}?"id"\s*:\s*(-?[0-9]+|"[^"\\]*")"#).ok()?.captures(line)?;
     serde_json::from_slice(&found[1]).ok()

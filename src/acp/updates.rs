@@ -1,4 +1,4 @@
-//! From a session's events to the updates that an editor shows. Of a sub-agent, it shows the calls alone.
+//! Converts session events to ACP updates. For sub-agents, only tool calls are sent.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,8 +23,8 @@ pub struct Updates {
     editor: Editor,
     session: Arc<SessionInfo>,
     lead: History,
-    text: Streamed,
-    thinking: Streamed,
+    text: StreamDeduper,
+    thinking: StreamDeduper,
     /// The calls that the editor knows and that have not ended, with what they have printed.
     open: HashMap<ToolCallId, String>,
     mode: Option<Mode>,
@@ -33,17 +33,25 @@ pub struct Updates {
 
 impl Updates {
     pub fn new(editor: Editor, session: Arc<SessionInfo>) -> Self {
-        let (text, thinking, open) = Default::default();
-        Self { editor, session, lead: History::default(), text, thinking, open, mode: None, context_used: 0 }
+        Self {
+            editor,
+            session,
+            lead: History::default(),
+            text: StreamDeduper::default(),
+            thinking: StreamDeduper::default(),
+            open: HashMap::new(),
+            mode: None,
+            context_used: 0,
+        }
     }
 
-    /// An entry from before the session was loaded. The editor has not seen its prompts either.
+    /// Sends an entry from before the session was loaded, including user prompts, which the editor has not seen.
     pub fn replay(&mut self, entry: &Entry) {
         match &entry.record {
             Record::Input { input, .. } if input.source == Source::User => {
                 let images = input.images.iter().map(|image| ImageContent::new(&*image.base64, &*image.media_type));
                 for block in [ContentBlock::from(&*input.text)].into_iter().chain(images.map(ContentBlock::Image)) {
-                    self.editor.tell(SessionUpdate::UserMessageChunk(ContentChunk::new(block)));
+                    self.editor.send_update(SessionUpdate::UserMessageChunk(ContentChunk::new(block)));
                 }
             }
             _ => self.record(&AgentId::lead(), entry),
@@ -59,7 +67,8 @@ impl Updates {
                 reply.calls().for_each(|call| self.announce(calls::proposed(agent, call, &self.session)));
             }
             Record::CallStarted { call, tool, title } => {
-                let (id, title) = (calls::id(agent, call), calls::title(agent, tool, title));
+                let id = calls::id(agent, call);
+                let title = calls::title(agent, tool, title);
                 if self.open.contains_key(&id) {
                     self.update(id, ToolCallUpdateFields::new().title(title).status(ToolCallStatus::InProgress));
                 } else {
@@ -78,15 +87,15 @@ impl Updates {
             }
             Record::TurnEnded { .. } if agent.is_lead() => (self.text, self.thinking) = Default::default(),
             Record::Retried { model, fallback: Some(next), .. } => {
-                self.remark(&format!("{model} failed, so {next} takes over."));
+                self.send_message(&format!("{model} failed, so {next} takes over."));
             }
-            Record::Compacted { .. } if agent.is_lead() => self.remark("The conversation was compacted."),
+            Record::Compacted { .. } if agent.is_lead() => self.send_message("The conversation was compacted."),
             Record::Notice(notice) => self.notice(notice),
             _ => {}
         }
         for change in agent.is_lead().then(|| self.lead.apply(entry)).into_iter().flatten() {
             if let ViewChange::Todos { todos } = change {
-                self.editor.tell(SessionUpdate::Plan(Plan::new(todos.iter().map(plan_entry).collect())));
+                self.editor.send_update(SessionUpdate::Plan(Plan::new(todos.iter().map(plan_entry).collect())));
             }
         }
     }
@@ -102,23 +111,25 @@ impl Updates {
             }
             Live::Notice(notice) => self.notice(notice),
             _ if !agent.is_lead() => {}
-            Live::Text(piece) => say(&self.editor, SessionUpdate::AgentMessageChunk, self.text.push(piece)),
-            Live::Thinking(piece) => say(&self.editor, SessionUpdate::AgentThoughtChunk, self.thinking.push(piece)),
+            Live::Text(piece) => send_chunk(&self.editor, SessionUpdate::AgentMessageChunk, self.text.push(piece)),
+            Live::Thinking(piece) => {
+                send_chunk(&self.editor, SessionUpdate::AgentThoughtChunk, self.thinking.push(piece))
+            }
             Live::Restarted => (self.text.repeated, self.thinking.repeated) = (0, 0),
             Live::Status(status) => self.status(status),
             _ => {}
         }
     }
 
-    /// Says something in longrein's own voice.
-    pub fn remark(&self, remark: &str) {
-        let quoted = text::sanitize(remark).replace('\n', "\n> ");
-        say(&self.editor, SessionUpdate::AgentMessageChunk, format!("\n\n> {quoted}\n\n"));
+    /// Sends a message from longrein itself, as a block quote in the agent's reply.
+    pub fn send_message(&self, message: &str) {
+        let quoted = text::sanitize(message).replace('\n', "\n> ");
+        send_chunk(&self.editor, SessionUpdate::AgentMessageChunk, format!("\n\n> {quoted}\n\n"));
     }
 
     fn notice(&self, notice: &Notice) {
         if matches!(notice.tone, Tone::Warning | Tone::Error) {
-            self.remark(&notice.text);
+            self.send_message(&notice.text);
         }
     }
 
@@ -128,34 +139,34 @@ impl Updates {
             Block::Thinking { text, .. } => Some(text.as_str()),
             Block::Text { .. } | Block::Call(_) => None,
         });
-        say(&self.editor, SessionUpdate::AgentThoughtChunk, self.thinking.finish(&thoughts.collect::<String>()));
-        say(&self.editor, SessionUpdate::AgentMessageChunk, self.text.finish(&reply.text()));
+        send_chunk(&self.editor, SessionUpdate::AgentThoughtChunk, self.thinking.finish(&thoughts.collect::<String>()));
+        send_chunk(&self.editor, SessionUpdate::AgentMessageChunk, self.text.finish(&reply.text()));
     }
 
     fn status(&mut self, status: &Status) {
         if self.mode.replace(status.mode).is_some_and(|before| before != status.mode) {
-            self.editor.tell(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(status.mode.name())));
+            self.editor.send_update(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(status.mode.name())));
         }
         if std::mem::replace(&mut self.context_used, status.context_used) != status.context_used {
             let usage = UsageUpdate::new(status.context_used, status.context_window);
             let cost = status.spend.cost_usd().map(|amount| Cost::new(amount, "USD"));
-            self.editor.tell(SessionUpdate::UsageUpdate(usage.cost(cost)));
+            self.editor.send_update(SessionUpdate::UsageUpdate(usage.cost(cost)));
         }
     }
 
     fn announce(&mut self, call: ToolCall) {
         self.open.insert(call.tool_call_id.clone(), String::new());
-        self.editor.tell(SessionUpdate::ToolCall(call));
+        self.editor.send_update(SessionUpdate::ToolCall(call));
     }
 
     fn update(&self, id: ToolCallId, fields: ToolCallUpdateFields) {
-        self.editor.tell(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields)));
+        self.editor.send_update(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields)));
     }
 }
 
-fn say(editor: &Editor, voice: fn(ContentChunk) -> SessionUpdate, text: String) {
+fn send_chunk(editor: &Editor, to_update: fn(ContentChunk) -> SessionUpdate, text: String) {
     if !text.is_empty() {
-        editor.tell(voice(ContentChunk::new(text.into())));
+        editor.send_update(to_update(ContentChunk::new(text.into())));
     }
 }
 
@@ -168,26 +179,26 @@ fn plan_entry(todo: &Todo) -> PlanEntry {
     PlanEntry::new(&todo.content, PlanEntryPriority::Medium, status)
 }
 
-/// What was sent cannot be taken back. So a reply that starts again is held back for as long as it repeats itself,
-/// and starts a new paragraph if it departs.
+/// Deduplicates a retried reply, since ACP cannot retract chunks. Text that repeats what was sent is skipped; if the
+/// retry diverges, it is sent whole as a new paragraph.
 #[derive(Default)]
-struct Streamed {
+struct StreamDeduper {
     sent: String,
-    /// How much of `sent` the present attempt has said.
+    /// How many bytes of `sent` the current attempt has produced.
     repeated: usize,
 }
 
-impl Streamed {
+impl StreamDeduper {
     /// Returns what is to be sent.
     fn push(&mut self, piece: &str) -> String {
         let ahead = self.sent.get(self.repeated..).unwrap_or_default();
-        let agreed = self.repeated;
+        let matched = self.repeated;
         self.repeated += piece.len();
         if ahead.starts_with(piece) {
             return String::new();
         }
         let beyond = piece.strip_prefix(ahead);
-        self.sent.truncate(agreed);
+        self.sent.truncate(matched);
         self.sent += piece;
         beyond.map_or_else(|| format!("\n\n{}", self.sent), str::to_owned)
     }
@@ -209,11 +220,11 @@ mod tests {
             (&["Hé", "y, world"], "Héllo\n\nHéy, world"),
         ];
         for (again, expected) in cases {
-            let mut streamed = Streamed::default();
-            let mut shown = streamed.push("Héllo");
-            streamed.repeated = 0;
-            shown.extend(again.iter().map(|piece| streamed.push(piece)));
-            assert_eq!(shown + &streamed.finish("Héllo world"), expected);
+            let mut deduper = StreamDeduper::default();
+            let mut shown = deduper.push("Héllo");
+            deduper.repeated = 0;
+            shown.extend(again.iter().map(|piece| deduper.push(piece)));
+            assert_eq!(shown + &deduper.finish("Héllo world"), expected);
         }
     }
 }

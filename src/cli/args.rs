@@ -215,7 +215,7 @@ impl Args {
         }
     }
 
-    /// The whole definition costs time to build, so the start of a session does without it.
+    /// Building the full definition is slow, so a plain session start skips it.
     fn parse_with_subcommands() -> Result<Self, clap::Error> {
         // With -p, a word such as "undo" is the prompt, and so is a list or other text that starts with a dash.
         let as_prompt = Self::command().args_conflicts_with_subcommands(true);

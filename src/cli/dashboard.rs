@@ -11,7 +11,7 @@ pub async fn run(config: Config, port: u16) -> Outcome {
     let mut signals = StopSignals::listen()?;
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, None)?;
-    let connection = server::connect(&server::confined_to(project.clone()))?;
+    let connection = server::connect(&server::single_project(project.clone()))?;
     print::line(&dashboard::serve(connection, None, port).map_err(Failure::Usage)?)?;
     print::warning("open that address in a browser. Ctrl+C stops the dashboard.");
     let code = signals.next().await;

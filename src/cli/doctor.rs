@@ -10,7 +10,7 @@ use crate::provider::Models;
 use crate::tui::Screen;
 
 pub async fn run(config: Config, json: bool) -> Outcome {
-    let look = match Screen::check(&config) {
+    let terminal_check = match Screen::check(&config) {
         Ok(()) => Row::new("Terminal", "Theme and keys", "usable").toned(Tone::Good),
         Err(error) => Row::new("Terminal", "Theme and keys", format!("{error:#}")).toned(Tone::Error),
     };
@@ -18,7 +18,7 @@ pub async fn run(config: Config, json: bool) -> Outcome {
     let project = project(config, models, Audience::Script, None)?;
     let mut report = project.doctor(None).await;
     project.shut_down().await;
-    report.rows.push(look);
+    report.rows.push(terminal_check);
     if json {
         print::json(&report.rows.iter().map(finding).collect::<Vec<_>>())?;
     } else {

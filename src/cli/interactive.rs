@@ -1,4 +1,4 @@
-//! The way to the full-screen interface: trust, set-up and the choice of a session come first.
+//! Starts the full-screen interface, after the trust prompt, first-run set-up and the session picker.
 
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
@@ -19,15 +19,15 @@ use crate::tui::{Screen, SetUp};
 
 pub async fn run(args: &Arc<Args>) -> Outcome {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        let way_out = "To run one prompt without it, use: longrein -p \"your prompt\"";
-        return Err(Failure::Usage(anyhow!("the interface needs a terminal. {way_out}")));
+        let hint = "To run one prompt without it, use: longrein -p \"your prompt\"";
+        return Err(Failure::Usage(anyhow!("the interface needs a terminal. {hint}")));
     }
     if std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
-        let way_out = "Set TERM to what the terminal is, or run one prompt with: longrein -p \"your prompt\"";
-        return Err(Failure::Usage(anyhow!("the interface cannot be drawn on a dumb terminal. {way_out}")));
+        let hint = "Set TERM to what the terminal is, or run one prompt with: longrein -p \"your prompt\"";
+        return Err(Failure::Usage(anyhow!("the interface cannot be drawn on a dumb terminal. {hint}")));
     }
     if args.demo {
-        return tour::on_screen(args, None).await;
+        return tour::interactive(args, None).await;
     }
     let mut config = load(args)?;
     let mut screen = Screen::enter(&config).map_err(Failure::Usage)?;
@@ -47,11 +47,11 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
         && !args.continue_last
         && args.resume.is_none()
     {
-        let surroundings = config.clone();
-        let local = Box::pin(async move { provider::discover_local(&surroundings).await });
+        let discovery_config = config.clone();
+        let local = Box::pin(async move { provider::discover_local(&discovery_config).await });
         match screen.set_up(provider::provider_choices(), local).await? {
             None => return Ok(0),
-            Some(SetUp::Tour) => return tour::on_screen(args, Some(screen)).await,
+            Some(SetUp::Tour) => return tour::interactive(args, Some(screen)).await,
             Some(SetUp::Key { provider, key }) => config::save_credential(&config.paths, &provider, &key)?,
             Some(SetUp::Local(model)) => config::save_user_setting(&config.paths, "model", model.as_str().into())?,
         }
@@ -59,10 +59,10 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
         models = Models::new(&config).map_err(Failure::Usage)?;
     }
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
-    let Some(opening) = pick(&mut screen, args, &config).await? else { return Ok(0) };
+    let Some(target) = pick(&mut screen, args, &config).await? else { return Ok(0) };
     let project = project(config.clone(), models, Audience::Person, worktree)?;
     let server = server::start(args, Some(project.clone()), Audience::Person);
-    let outcome = converse(screen, args, &config, &server::connect(&server)?, opening).await;
+    let outcome = run_session(screen, args, &config, &server::connect(&server)?, target).await;
     server
         .widened_projects()
         .iter()
@@ -85,8 +85,8 @@ async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Optio
 }
 
 /// Offers a copy of a session that is open elsewhere.
-async fn open(screen: &mut Screen, connection: &Connection, opening: SessionTarget) -> Result<Option<Client>, Failure> {
-    let opened = match (connection.open(opening.clone(), None).await, opening) {
+async fn open(screen: &mut Screen, connection: &Connection, target: SessionTarget) -> Result<Option<Client>, Failure> {
+    let opened = match (connection.open(target.clone(), None).await, target) {
         (Err(error), SessionTarget::Resume(id)) if error.code == ErrorCode::InUse => {
             if !screen.offer_fork().await? {
                 return Ok(None);
@@ -95,21 +95,21 @@ async fn open(screen: &mut Screen, connection: &Connection, opening: SessionTarg
         }
         (opened, _) => opened,
     };
-    opened.map(Some).map_err(server::failure_to_open)
+    opened.map(Some).map_err(server::open_failure)
 }
 
-async fn converse(
+async fn run_session(
     mut screen: Screen,
     args: &Args,
     config: &Config,
     connection: &Connection,
-    opening: SessionTarget,
+    target: SessionTarget,
 ) -> Outcome {
-    let Some(client) = open(&mut screen, connection, opening).await? else { return Ok(0) };
-    let farewell = screen.run(client, config, args.prompt.clone(), dashboard::launch).await?;
+    let Some(client) = open(&mut screen, connection, target).await? else { return Ok(0) };
+    let exit = screen.run(client, config, args.prompt.clone(), dashboard::launch).await?;
     // The terminal may be gone, and that is no failure.
-    if !farewell.summary.is_empty() {
-        let _ = print::line(farewell.summary.trim_end());
+    if !exit.summary.is_empty() {
+        let _ = print::line(exit.summary.trim_end());
     }
-    Ok(farewell.exit_code)
+    Ok(exit.exit_code)
 }

@@ -37,7 +37,8 @@ pub fn completions(shell: clap_complete::Shell) -> Outcome {
 pub fn man_page() -> Outcome {
     let mut command = Args::command().disable_help_subcommand(true);
     command.build();
-    let (man, out) = (Man::new(command.clone()), &mut io::stdout().lock());
+    let man = Man::new(command.clone());
+    let out = &mut io::stdout().lock();
     man.render_title(out)?;
     man.render_name_section(out)?;
     man.render_synopsis_section(out)?;

@@ -15,7 +15,7 @@ use crate::sys::browser;
 #[derive(Debug, clap::Subcommand)]
 pub enum McpCommand {
     /// Add a server: `add NAME URL`, or `add NAME -- COMMAND [ARGUMENT]...`
-    Add(Addition),
+    Add(AddArgs),
     /// Connect to each server, and say how it is
     List {
         /// Print JSON
@@ -43,7 +43,7 @@ pub enum McpCommand {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Addition {
+pub struct AddArgs {
     /// What rules and tools call it
     name: String,
     /// Its address, or its command and arguments
@@ -67,11 +67,11 @@ pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Ou
     let file = |scope: Scope| config.paths.shown(&scope.file(&config.paths));
     let done = match command.unwrap_or(&McpCommand::List { json: false }) {
         McpCommand::List { json: also } => return list(config, json || *also).await,
-        McpCommand::Add(addition) => {
+        McpCommand::Add(add_args) => {
             let added =
-                addition.written().and_then(|written| mcp::add(&config, addition.scope, &addition.name, written));
+                add_args.to_json().and_then(|written| mcp::add(&config, add_args.scope, &add_args.name, written));
             added.map_err(Failure::Usage)?;
-            format!("Added {} to {}. `longrein mcp list` tries it.", addition.name, file(addition.scope))
+            format!("Added {} to {}. `longrein mcp list` tries it.", add_args.name, file(add_args.scope))
         }
         McpCommand::Remove { name, scope } => {
             let scopes = scope.as_ref().map_or(&Scope::ALL[..], std::slice::from_ref);
@@ -79,14 +79,16 @@ pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Ou
         }
         McpCommand::Login { name } => {
             let failed = || format!("cannot sign in to {name}");
-            let sign_in = SignIn::begin(&defined(&config, name)?, &config).await.with_context(failed)?;
+            let sign_in = SignIn::begin(&find_definition(&config, name)?, &config).await.with_context(failed)?;
             print::line(&format!("If no browser opens, open this page to sign in:\n{}", sign_in.page()))?;
             browser::open(sign_in.page(), &config.env);
             sign_in.finish().await.with_context(failed)?;
             format!("Signed in to {name}.")
         }
         McpCommand::Logout { name } => {
-            mcp::sign_out(&defined(&config, name)?, &config).await.context(format!("cannot sign out of {name}"))?;
+            mcp::sign_out(&find_definition(&config, name)?, &config)
+                .await
+                .context(format!("cannot sign out of {name}"))?;
             format!("Signed out of {name}.")
         }
     };
@@ -94,8 +96,8 @@ pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Ou
     Ok(0)
 }
 
-impl Addition {
-    fn written(&self) -> Result<Value> {
+impl AddArgs {
+    fn to_json(&self) -> Result<Value> {
         let (first, rest) = self.target.split_first().context("give an address or a command")?;
         if self.transport.as_ref().map_or(first.contains("://"), |transport| transport == "http") {
             ensure!(rest.is_empty() && self.env.is_empty(), "an address takes no arguments and no --env; use --header");
@@ -136,7 +138,7 @@ async fn list(config: Config, json: bool) -> Outcome {
     Ok(u8::from(!servers.problems().is_empty()))
 }
 
-fn defined(config: &Config, name: &str) -> Result<Definition, Failure> {
+fn find_definition(config: &Config, name: &str) -> Result<Definition, Failure> {
     let found = Definitions::load(config).servers.remove(name);
     found.ok_or_else(|| Failure::Usage(anyhow!("there is no server {name}; `longrein mcp list` shows them")))
 }

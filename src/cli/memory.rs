@@ -46,10 +46,10 @@ pub enum MemoryCommand {
     /// A database's address is LONGREIN_MEMORY_URL. LONGREIN_MEMORY_COPY_URL, if set, is that of the target.
     Copy {
         /// The store to read
-        #[arg(value_parser = lasting_store())]
+        #[arg(value_parser = persistent_store())]
         from: MemoryBackend,
         /// The store to add to
-        #[arg(value_parser = lasting_store())]
+        #[arg(value_parser = persistent_store())]
         to: MemoryBackend,
     },
 }
@@ -78,8 +78,8 @@ pub async fn run(config: &Config, command: Option<&MemoryCommand>, json: bool) -
         }
         MemoryCommand::Dream => dream(config, models, &memory).await?,
         MemoryCommand::Reset { yes: false } => {
-            let doubt = anyhow!("this erases the facts about you and all of this project's memory; add --yes to do it");
-            return Err(Failure::Usage(doubt));
+            let error = anyhow!("this erases the facts about you and all of this project's memory; add --yes to do it");
+            return Err(Failure::Usage(error));
         }
         MemoryCommand::Reset { yes: true } => {
             memory.reset().await?;
@@ -98,17 +98,17 @@ pub async fn run(config: &Config, command: Option<&MemoryCommand>, json: bool) -
     Ok(0)
 }
 
-/// A list that is not whole has been warned of.
-fn list(entries: &[Entry], is_whole: bool, empty: &str, json: bool) -> Outcome {
+/// If the list is incomplete, a warning has already been printed.
+fn list(entries: &[Entry], is_complete: bool, empty: &str, json: bool) -> Outcome {
     let row = |it: &Entry| [it.id.clone(), it.day.to_string(), it.label().to_owned(), one_line(&it.text, 1_000)];
     if json {
         print::json(&entries)?;
-    } else if entries.is_empty() && is_whole {
+    } else if entries.is_empty() && is_complete {
         print::line(empty)?;
     } else {
         print::table(&entries.iter().map(row).collect::<Vec<_>>())?;
     }
-    Ok((!is_whole).into())
+    Ok((!is_complete).into())
 }
 
 async fn dream(config: &Config, models: Arc<Models>, memory: &Memory) -> Result<(Value, String), Failure> {
@@ -119,7 +119,8 @@ async fn dream(config: &Config, models: Arc<Models>, memory: &Memory) -> Result<
     let writer = DigestWriter::new(models, model.map_err(Failure::Usage)?, config.settings.max_budget_usd);
     let upkeep = memory.digest(&writer).await;
     upkeep.failure.map_or(Ok(()), Err)?;
-    let (record, spend) = (memory.dream(&writer).await?, writer.spend());
+    let record = memory.dream(&writer).await?;
+    let spend = writer.spend();
     let what = record.as_ref().map_or("changed no fact", |record| &record.text);
     let mut lines = vec![format!("Digested {}, {what} ({spend}).", counted(upkeep.digests, "day"))];
     if let Some(record) = &record {
@@ -130,8 +131,10 @@ async fn dream(config: &Config, models: Arc<Models>, memory: &Memory) -> Result<
     Ok((value, lines.join("\n")))
 }
 
-fn lasting_store() -> impl TypedValueParser<Value = MemoryBackend> {
-    let lasting = || MemoryBackend::ALL.into_iter().filter(|backend| backend.is_lasting());
-    let names = PossibleValuesParser::new(lasting().map(MemoryBackend::name));
-    names.try_map(move |name: String| lasting().find(|backend| backend.name() == name).ok_or("there is no such store"))
+fn persistent_store() -> impl TypedValueParser<Value = MemoryBackend> {
+    let persistent = || MemoryBackend::ALL.into_iter().filter(|backend| backend.is_lasting());
+    let names = PossibleValuesParser::new(persistent().map(MemoryBackend::name));
+    names.try_map(move |name: String| {
+        persistent().find(|backend| backend.name() == name).ok_or("there is no such store")
+    })
 }

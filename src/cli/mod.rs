@@ -1,4 +1,4 @@
-//! From the command line to one front end or subcommand, and from its outcome to an exit code.
+//! Dispatches the command line to a front end or subcommand, and maps its result to an exit code.
 
 mod args;
 mod dashboard;
@@ -67,7 +67,7 @@ pub fn run() -> ExitCode {
         Err(Failure::Usage(error)) => (2, error),
         Err(Failure::Run(error)) => (1, error),
     };
-    // Whoever closed the pipe has all the output that they wanted.
+    // A broken pipe means that the reader has had enough, which is not worth a message.
     if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         print::warning(&format!("{error:#}"));
     }
@@ -108,13 +108,13 @@ async fn run_headless(args: &Args) -> Outcome {
     let prompt = prompt::with_piped_input(args.prompt.as_deref()).map_err(Failure::Usage)?;
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
-    let opening = opening::chosen(args, &config).map_err(Failure::Usage)?;
-    let opening =
-        opening.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
+    let target = opening::chosen(args, &config).map_err(Failure::Usage)?;
+    let target =
+        target.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, worktree)?;
     let running = async {
-        let connection = server::connect(&server::confined_to(project.clone()))?;
-        let client = connection.open(opening, None).await.map_err(server::failure_to_open)?;
+        let connection = server::connect(&server::single_project(project.clone()))?;
+        let client = connection.open(target, None).await.map_err(server::open_failure)?;
         Ok(headless::run(client, prompt, args.output_format.unwrap_or_default()).await?)
     };
     let outcome = running.await;
@@ -128,7 +128,7 @@ fn load(args: &Args) -> Result<Config, Failure> {
 }
 
 fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
-    // First, or settings that a command of a killed session left would take effect.
+    // Recover first: a command in a killed session may have left settings files that must not take effect.
     crate::config::Paths::find(cwd, &Env::of_process())
         .iter()
         .for_each(|paths| crate::sandbox::recover(&paths.project));

@@ -9,7 +9,7 @@ use crate::protocol::{Report, Tone};
 use crate::sys::text;
 
 /// A longer cell pushes the rest of its own row along, and not those of the others.
-const WIDEST_COLUMN: usize = 44;
+const MAX_COLUMN_WIDTH: usize = 44;
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
@@ -25,7 +25,7 @@ pub fn warning(line: &str) {
 
 pub fn table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
     let widest =
-        |column: usize| rows.iter().map(|row| row[column].width()).filter(|width| *width <= WIDEST_COLUMN).max();
+        |column: usize| rows.iter().map(|row| row[column].width()).filter(|width| *width <= MAX_COLUMN_WIDTH).max();
     let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
     rows.iter().try_for_each(|row| {
         let cells = row

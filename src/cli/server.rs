@@ -24,7 +24,7 @@ pub fn start(args: &Arc<Args>, own: Option<Arc<Project>>, audience: Audience) ->
 }
 
 /// A server that loads no further project.
-pub fn confined_to(project: Arc<Project>) -> Arc<Server> {
+pub fn single_project(project: Arc<Project>) -> Arc<Server> {
     Server::new(Some(project), |_| bail!("This session has only its own folder."))
 }
 
@@ -36,8 +36,8 @@ pub fn connect(server: &Arc<Server>) -> Result<Connection> {
     }
 }
 
-/// A session that is open elsewhere is no fault of the command line. Anything else that stops one from opening is.
-pub fn failure_to_open(error: RequestError) -> Failure {
+/// A session that is open elsewhere is a run failure. Any other error in opening one is a usage error.
+pub fn open_failure(error: RequestError) -> Failure {
     if error.code == ErrorCode::InUse { Failure::Run(error.into()) } else { Failure::Usage(error.into()) }
 }
 

@@ -12,7 +12,7 @@ use crate::host::Project;
 use crate::policy::Policy;
 use crate::worktree::{Worktree, Worktrees};
 
-/// Moves the settings' places into the worktree that the flags ask for, if they ask for one.
+/// Points `config.paths` at the worktree that the flags ask for, if any.
 pub async fn enter(args: &Args, config: &mut Config) -> Result<Option<Worktree>> {
     let Some(name) = &args.worktree else { return Ok(None) };
     let name = name.clone().unwrap_or_else(|| format!("session-{:06x}", fastrand::u32(..1 << 24)));

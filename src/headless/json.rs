@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::tally::Tally;
+use super::stats::RunStats;
 use crate::protocol::{AgentId, Block, Outcome, Record, SessionInfo, Status, TurnEnd, Usage};
 use crate::sys::clock::millis_since;
 
@@ -23,7 +23,8 @@ pub fn message(session: &SessionInfo, agent: &AgentId, record: &Record) -> Optio
     let (kind, message) = match record {
         Record::Reply(reply) => {
             let content: Vec<_> = reply.blocks.iter().map(block).collect();
-            let (model, usage) = (&reply.meter.model, usage(reply.meter.usage));
+            let model = &reply.meter.model;
+            let usage = usage(reply.meter.usage);
             ("assistant", json!({ "role": "assistant", "model": model, "content": content, "usage": usage }))
         }
         Record::Result(result) => {
@@ -36,27 +37,27 @@ pub fn message(session: &SessionInfo, agent: &AgentId, record: &Record) -> Optio
     Some(json!({ "type": kind, "message": message, "agent": agent, "session_id": session.id }))
 }
 
-pub fn result(session: &SessionInfo, tally: &Tally, problem: Option<&str>, started: Instant) -> Value {
-    let subtype = match tally.end {
+pub fn result(session: &SessionInfo, stats: &RunStats, error_message: Option<&str>, started: Instant) -> Value {
+    let subtype = match stats.end {
         Some(TurnEnd::Done) => "success",
         Some(TurnEnd::MaxTurns) => "error_max_turns",
         Some(TurnEnd::MaxBudget) => "error_max_budget_usd",
         Some(TurnEnd::Failed { .. } | TurnEnd::Interrupted) | None => "error_during_execution",
     };
-    let denials = tally
+    let denials = stats
         .denied
         .iter()
         .map(|call| json!({ "tool_name": call.name, "tool_use_id": call.id, "tool_input": call.input }));
     json!({
         "type": "result",
         "subtype": subtype,
-        "is_error": problem.is_some(),
-        "result": problem.unwrap_or(tally.answer()),
+        "is_error": error_message.is_some(),
+        "result": error_message.unwrap_or(stats.answer()),
         "session_id": session.id,
-        "num_turns": tally.requests,
+        "num_turns": stats.requests,
         "duration_ms": millis_since(started),
-        "total_cost_usd": tally.spend().cost_usd(),
-        "usage": usage(tally.spend().usage),
+        "total_cost_usd": stats.spend().cost_usd(),
+        "usage": usage(stats.spend().usage),
         "permission_denials": denials.collect::<Vec<_>>(),
     })
 }

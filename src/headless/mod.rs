@@ -1,7 +1,7 @@
 //! One prompt in; text or JSON out.
 
 mod json;
-mod tally;
+mod stats;
 
 use std::io::{self, Write};
 use std::time::Instant;
@@ -13,7 +13,7 @@ use crate::protocol::{
 };
 use crate::sys::signals::StopSignals;
 use crate::sys::text;
-use tally::Tally;
+use stats::RunStats;
 
 const PROGRESS_CHARS: usize = 240;
 
@@ -32,10 +32,10 @@ pub enum Format {
 pub async fn run(client: Client, prompt: String, format: Format) -> anyhow::Result<u8> {
     let mut signals = StopSignals::listen()?;
     let events = client.subscribe(Cursor::START).await?;
-    let mut run = Run { events, client, format, tally: Tally::default(), started: Instant::now() };
-    run.pass_over_history();
+    let mut run = Run { events, client, format, stats: RunStats::default(), started: Instant::now() };
+    run.skip_history();
     if let Err(error) = run.begin(prompt).await {
-        run.tally.end = Some(TurnEnd::Failed { message: error.message });
+        run.stats.end = Some(TurnEnd::Failed { message: error.message });
     }
     let signalled = tokio::select! {
         () = run.follow() => None,
@@ -43,9 +43,9 @@ pub async fn run(client: Client, prompt: String, format: Format) -> anyhow::Resu
     };
     run.client.request(Request::End).await?;
     while let Some(event) = run.events.try_next() {
-        run.take(&event);
+        run.handle_event(&event);
     }
-    let code = run.conclude()?;
+    let code = run.print_result()?;
     Ok(signalled.unwrap_or(code))
 }
 
@@ -53,32 +53,33 @@ struct Run {
     client: Client,
     events: Events,
     format: Format,
-    tally: Tally,
+    stats: RunStats,
     started: Instant,
 }
 
 impl Run {
-    fn pass_over_history(&mut self) {
+    fn skip_history(&mut self) {
         while let Some(event) = self.events.try_next() {
             match &event.body {
                 Body::Live(Live::CaughtUp) => break,
-                Body::Live(Live::Notice(notice)) => note(&format!("longrein: {}", notice.text)),
+                Body::Live(Live::Notice(notice)) => print_stderr(&format!("longrein: {}", notice.text)),
                 Body::Live(Live::Status(status)) if event.agent.is_lead() && self.format == Format::StreamJson => {
-                    stream(&json::init(self.client.session(), status));
+                    print_json(&json::init(self.client.session(), status));
                 }
                 _ => {}
             }
         }
     }
 
-    /// A few slash commands make sense without a screen. Any other prompt is the agent's, commands of skills included.
+    /// Handles the few slash commands that work without a screen. Any other prompt, including a skill's command, goes
+    /// to the agent.
     async fn begin(&mut self, prompt: String) -> Result<(), RequestError> {
         let (word, rest) = prompt.split_once(char::is_whitespace).unwrap_or((&prompt, ""));
         let topic = match (word, rest.trim()) {
             ("/cost", "") => ReportKind::Cost,
             ("/context", "") => ReportKind::Context,
             ("/compact", focus) => {
-                self.tally.end = Some(TurnEnd::Done);
+                self.stats.end = Some(TurnEnd::Done);
                 return self
                     .client
                     .call(Request::Compact { focus: (!focus.is_empty()).then(|| focus.to_owned()) })
@@ -94,17 +95,17 @@ impl Run {
         };
         let report: Report = self.client.call(Request::Report(topic)).await?;
         let lines: Vec<_> = report.rows.iter().map(|row| format!("{}: {}", row.label, row.value)).collect();
-        self.tally.report = Some(if lines.is_empty() { report.empty } else { lines.join("\n") });
-        self.tally.end = Some(TurnEnd::Done);
+        self.stats.report = Some(if lines.is_empty() { report.empty } else { lines.join("\n") });
+        self.stats.end = Some(TurnEnd::Done);
         Ok(())
     }
 
-    /// Returns when all the agents are at rest, or the lead has failed.
+    /// Returns when all the agents are idle, or the lead has failed.
     async fn follow(&mut self) {
         let idle = self.client.request(Request::WaitUntilIdle);
         let reporting = async {
             while let Some(event) = self.events.next().await {
-                self.take(&event);
+                self.handle_event(&event);
             }
         };
         tokio::select! {
@@ -113,47 +114,47 @@ impl Run {
         }
     }
 
-    fn take(&mut self, event: &Event) {
-        self.tally.count(event);
+    fn handle_event(&mut self, event: &Event) {
+        self.stats.record(event);
         let record = match &event.body {
             Body::Committed(entry) => &entry.record,
             Body::Live(Live::Notice(notice)) if notice.tone != Tone::Error => {
-                return note(&format!("longrein: {}", notice.text));
+                return print_stderr(&format!("longrein: {}", notice.text));
             }
             Body::Live(_) => return,
         };
         if self.format == Format::StreamJson
             && let Some(message) = json::message(self.client.session(), &event.agent, record)
         {
-            stream(&message);
+            print_json(&message);
         }
         if let Record::Notice(notice) = record {
-            note(&format!("longrein: {}", notice.text));
+            print_stderr(&format!("longrein: {}", notice.text));
         } else if let Some(line) = progress(record) {
             let who = if event.agent.is_lead() { String::new() } else { format!("[{}] ", event.agent) };
-            note(&format!("{who}{line}"));
+            print_stderr(&format!("{who}{line}"));
         }
     }
 
-    fn conclude(&self) -> io::Result<u8> {
-        let problem = self.tally.problem(self.client.session());
-        if let Some(problem) = &problem {
-            note(&format!("longrein: {problem}"));
+    fn print_result(&self) -> io::Result<u8> {
+        let error_message = self.stats.error_message(self.client.session());
+        if let Some(error_message) = &error_message {
+            print_stderr(&format!("longrein: {error_message}"));
         }
         let mut out = io::stdout().lock();
         match self.format {
-            Format::Text if problem.is_some() || self.tally.answer().is_empty() => {}
-            Format::Text => writeln!(out, "{}", text::sanitize(self.tally.answer().trim_end()))?,
+            Format::Text if error_message.is_some() || self.stats.answer().is_empty() => {}
+            Format::Text => writeln!(out, "{}", text::sanitize(self.stats.answer().trim_end()))?,
             Format::Json | Format::StreamJson => {
                 writeln!(
                     out,
                     "{}",
-                    json::result(self.client.session(), &self.tally, problem.as_deref(), self.started)
+                    json::result(self.client.session(), &self.stats, error_message.as_deref(), self.started)
                 )?;
             }
         }
         out.flush()?;
-        Ok(problem.is_some().into())
+        Ok(error_message.is_some().into())
     }
 }
 
@@ -173,11 +174,11 @@ fn progress(record: &Record) -> Option<String> {
     })
 }
 
-/// A reader that has gone away is no reason to stop in the middle of the work; the last write reports it.
-fn stream(message: &serde_json::Value) {
+/// Ignores write errors, so that a closed pipe does not abort the work. The final write reports them.
+fn print_json(message: &serde_json::Value) {
     let _ = writeln!(io::stdout(), "{message}");
 }
 
-fn note(line: &str) {
+fn print_stderr(line: &str) {
     let _ = io::stderr().write_all(format!("{}\n", text::sanitize(line)).as_bytes());
 }

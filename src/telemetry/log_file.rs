@@ -10,11 +10,11 @@ use tracing_subscriber::prelude::*;
 use crate::config::Config;
 use crate::sys::files;
 
-/// A log past this size is set aside at the next start, in place of the one before.
+/// A larger log is rotated at the next start, replacing the previous one.
 const MAX_BYTES: u64 = 8 << 20;
 
-/// `LONGREIN_LOG` sets the level. Other crates are never logged, since they may print requests and their keys.
-/// A log that cannot be opened is no reason not to work.
+/// `LONGREIN_LOG` sets the level. Other crates are never logged, since they may print requests and their keys. If the
+/// file cannot be opened, logging is skipped.
 pub fn start_logging(config: &Config) {
     let path = config.paths.data.join("longrein.log");
     if fs::metadata(&path).is_ok_and(|found| found.len() > MAX_BYTES) {

@@ -1,4 +1,4 @@
-//! What longrein records about its own running.
+//! The diagnostic log and OpenTelemetry traces.
 
 mod log_file;
 mod otlp;

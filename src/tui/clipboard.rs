@@ -12,9 +12,9 @@ use crate::sys::env::Env;
 
 /// Terminals drop longer copies, or print them.
 const MAX_TERMINAL_BYTES: usize = 512 << 10;
-const PATIENCE: Duration = Duration::from_secs(3);
+const HELPER_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Each helper, after the variable that shows that it has a desktop to talk to.
+/// Each clipboard program, with the environment variable that must be set for it to work.
 const COPIERS: &[(Option<&str>, &[&str])] = &[
     (None, &["pbcopy"]),
     (Some("WAYLAND_DISPLAY"), &["wl-copy"]),
@@ -37,10 +37,10 @@ pub fn sequence(text: &str) -> Option<String> {
 pub async fn copy(text: &str, env: &Env) -> bool {
     // tmux ignores OSC 52 from programs by default, but passes its own buffer on. It cannot confirm that either.
     for mut tmux in helpers(&[(Some("TMUX"), &["tmux", "load-buffer", "-w", "-"])], env) {
-        feed(&mut tmux, text).await;
+        pipe_to(&mut tmux, text).await;
     }
     for mut helper in helpers(COPIERS, env) {
-        if feed(&mut helper, text).await {
+        if pipe_to(&mut helper, text).await {
             return true;
         }
     }
@@ -49,7 +49,7 @@ pub async fn copy(text: &str, env: &Env) -> bool {
 
 pub async fn image(env: &Env) -> Result<Vec<u8>> {
     for mut helper in helpers(IMAGE_READERS, env) {
-        if let Ok(Ok(output)) = tokio::time::timeout(PATIENCE, helper.stdin(Stdio::null()).output()).await
+        if let Ok(Ok(output)) = tokio::time::timeout(HELPER_TIMEOUT, helper.stdin(Stdio::null()).output()).await
             && output.status.success()
             && !output.stdout.is_empty()
         {
@@ -72,11 +72,11 @@ fn helpers(known: &[(Option<&str>, &[&str])], env: &Env) -> Vec<Command> {
     known.iter().filter(|(needs, _)| usable(*needs)).map(|(_, words)| command(words)).collect()
 }
 
-async fn feed(helper: &mut Command, text: &str) -> bool {
+async fn pipe_to(helper: &mut Command, text: &str) -> bool {
     let run = async {
         let mut child = helper.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().ok()?;
         child.stdin.take()?.write_all(text.as_bytes()).await.ok()?;
         child.wait().await.ok()
     };
-    matches!(tokio::time::timeout(PATIENCE, run).await, Ok(Some(status)) if status.success())
+    matches!(tokio::time::timeout(HELPER_TIMEOUT, run).await, Ok(Some(status)) if status.success())
 }

@@ -16,9 +16,9 @@ use super::app::{App, Message, Origin, Task};
 use super::composer::history;
 use super::effect::Fetched;
 use super::fetch::fetch;
-use super::look::Look;
-use super::terminal::{EXIT_HANGUP, Incoming, Terminal};
-use super::{clipboard, editor, export, farewell};
+use super::terminal::{EXIT_HANGUP, Terminal, TerminalEvent};
+use super::ui::UiContext;
+use super::{clipboard, editor, exit_summary, export};
 use crate::client::{Client, Events};
 use crate::config::save_user_setting;
 use crate::protocol::{
@@ -26,14 +26,14 @@ use crate::protocol::{
     SessionTarget,
 };
 
-/// Events are taken for this long at most, before a key gets its turn.
-const BATCH_TIME: Duration = Duration::from_micros(500);
-const MAX_INPUTS_A_FRAME: usize = 256;
-/// How long leaving waits for files that are being saved, and for the list of changes.
-const PARTING_TIME: Duration = Duration::from_secs(2);
+/// The longest that a batch of events may delay the next key.
+const EVENT_BATCH_TIMEOUT: Duration = Duration::from_micros(500);
+const MAX_INPUTS_PER_FRAME: usize = 256;
+/// How long shutdown waits for files that are being saved, and for the list of changes.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Starts the dashboard on a port, for whichever session is on screen, and returns its address.
-pub type Launcher = fn(watch::Receiver<Client>, u16) -> Result<String>;
+pub type DashboardLauncher = fn(watch::Receiver<Client>, u16) -> Result<String>;
 
 pub struct Driver {
     terminal: Terminal,
@@ -44,12 +44,12 @@ pub struct Driver {
     events: Option<Events>,
     switch: Option<Switch>,
     /// The last batch left events behind.
-    behind: bool,
-    /// What runs off this thread.
+    has_backlog: bool,
+    /// Background tasks.
     work: JoinSet<Option<Message>>,
     exit_code: Option<u8>,
-    launcher: Launcher,
-    /// Once it runs: its address, and the way to tell it of the next session.
+    launcher: DashboardLauncher,
+    /// Once it is started: its address, and the channel that tells it of a session switch.
     dashboard: Option<(String, watch::Sender<Client>)>,
 }
 
@@ -58,11 +58,11 @@ struct Switch {
     /// `None` for a new subscription alone.
     request: Option<Request>,
     done: BoxFuture<'static, Result<(Client, Events), RequestError>>,
-    /// What the user has asked of the session meanwhile. It is meant for the next one.
-    held: Vec<Task>,
+    /// Tasks that arrived during the switch. They run against the new session.
+    queued_tasks: Vec<Task>,
 }
 
-pub struct Farewell {
+pub struct ExitInfo {
     pub exit_code: u8,
     /// What changed, the cost, and how to resume. Empty if nothing happened.
     pub summary: String,
@@ -71,20 +71,20 @@ pub struct Farewell {
 impl Driver {
     pub fn new(
         terminal: Terminal,
-        look: Look,
+        ui: UiContext,
         repaint: Arc<Notify>,
         client: Client,
         events: Events,
-        launcher: Launcher,
+        launcher: DashboardLauncher,
     ) -> Self {
         Self {
             terminal,
-            app: App::new(look, client.session().clone(), Instant::now()),
+            app: App::new(ui, client.session().clone(), Instant::now()),
             repaint,
             client,
             events: Some(events),
             switch: None,
-            behind: false,
+            has_backlog: false,
             work: JoinSet::new(),
             exit_code: None,
             launcher,
@@ -92,20 +92,20 @@ impl Driver {
         }
     }
 
-    pub async fn run(mut self, first_prompt: Option<String>, draft: String) -> Farewell {
+    pub async fn run(mut self, first_prompt: Option<String>, draft: String) -> ExitInfo {
         self.take_events().await;
         if let Some(prompt) = first_prompt {
             self.update(Message::Prompt(prompt)).await;
         }
         if !draft.is_empty() {
-            self.update(Message::Terminal(Incoming::Paste(draft))).await;
+            self.update(Message::Terminal(TerminalEvent::Paste(draft))).await;
         }
         if let Some(typed_ahead) = self.terminal.try_next() {
             self.take_input(typed_ahead).await;
         }
         loop {
             if let Some(exit_code) = self.exit_code {
-                return self.part(exit_code).await;
+                return self.shut_down(exit_code).await;
             }
             self.draw().await;
             self.step().await;
@@ -124,10 +124,10 @@ impl Driver {
             () = self.repaint.notified() => Some(Message::Repaint),
             () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => Some(Message::Tick),
             Some(event) = OptionFuture::from(self.events.as_mut().map(|events| events.next())),
-                if self.behind || !self.app.pace.is_streaming() => match event {
+                if self.has_backlog || !self.app.frames.is_streaming() => match event {
                 Some(event) => Some(Message::Event(event)),
                 None if self.switch.is_some() => return self.events = None,
-                None => Some(Message::Terminal(Incoming::End(1))),
+                None => Some(Message::Terminal(TerminalEvent::Exit(1))),
             }
         };
         if let Some(message) = message {
@@ -136,9 +136,9 @@ impl Driver {
         self.take_events().await;
     }
 
-    async fn take_input(&mut self, first: Incoming) {
+    async fn take_input(&mut self, first: TerminalEvent) {
         self.update(Message::Terminal(first)).await;
-        for _ in 1..MAX_INPUTS_A_FRAME {
+        for _ in 1..MAX_INPUTS_PER_FRAME {
             let Some(incoming) = self.terminal.try_next().filter(|_| self.exit_code.is_none()) else { break };
             self.update(Message::Terminal(incoming)).await;
         }
@@ -146,18 +146,18 @@ impl Driver {
 
     async fn take_events(&mut self) {
         let start = Instant::now();
-        self.behind = false;
-        while !self.behind
+        self.has_backlog = false;
+        while !self.has_backlog
             && let Some(event) = self.events.as_mut().and_then(|events| events.try_next())
         {
             self.update(Message::Event(event)).await;
-            self.behind = start.elapsed() >= BATCH_TIME;
+            self.has_backlog = start.elapsed() >= EVENT_BATCH_TIMEOUT;
         }
     }
 
     async fn draw(&mut self) {
         let now = Instant::now();
-        let Some(damage) = self.app.pace.due(now) else { return };
+        let Some(damage) = self.app.frames.due(now) else { return };
         let mut tasks = Vec::new();
         self.terminal.draw(|buffer| {
             let drawn;
@@ -165,15 +165,15 @@ impl Driver {
             drawn
         });
         self.terminal.set_title(self.app.title());
-        self.carry_out(tasks).await;
+        self.run_tasks(tasks).await;
     }
 
     async fn update(&mut self, message: Message) {
         let tasks = self.app.update(message, Instant::now());
-        self.carry_out(tasks).await;
+        self.run_tasks(tasks).await;
     }
 
-    async fn carry_out(&mut self, tasks: Vec<Task>) {
+    async fn run_tasks(&mut self, tasks: Vec<Task>) {
         let mut tasks = VecDeque::from(tasks);
         while let Some(task) = tasks.pop_front() {
             for message in self.start(task).await {
@@ -182,17 +182,19 @@ impl Driver {
         }
     }
 
-    /// Returns the messages that come of it at once. It waits only for the user's editor.
+    /// Starts a task, and returns any messages that it yields at once. It waits only for the user's editor.
     async fn start(&mut self, task: Task) -> Vec<Message> {
         if let (Some(switch), Task::Send(_) | Task::Fetch(..) | Task::Switch(_) | Task::Replay) =
             (&mut self.switch, &task)
         {
-            switch.held.push(task);
+            switch.queued_tasks.push(task);
             return Vec::new();
         }
-        let config = &self.app.look.config;
+        let config = &self.app.ui.config;
         match task {
-            Task::Send(request) => return self.in_background(self.client.request(request).map(shown).boxed()),
+            Task::Send(request) => {
+                return self.in_background(self.client.request(request).map(response_message).boxed());
+            }
             Task::Fetch(origin, query) => {
                 let fetching = fetch(&self.client, config, query);
                 let message =
@@ -201,8 +203,8 @@ impl Driver {
             }
             Task::Edit { origin, text, name } => return self.edit(origin, &text, &name).await,
             Task::Copy(text) => {
-                let (env, sent) =
-                    (config.env.clone(), clipboard::sequence(&text).map(|sequence| self.terminal.send(&sequence)));
+                let env = config.env.clone();
+                let sent = clipboard::sequence(&text).map(|sequence| self.terminal.send(&sequence));
                 self.work.spawn(async move {
                     Some(match clipboard::copy(&text, &env).await {
                         false if sent.is_none() => {
@@ -233,8 +235,8 @@ impl Driver {
             }
             Task::Mouse(on) => self.terminal.set_mouse(on),
             Task::Notify(text) => self.terminal.notify(&text),
-            Task::Redraw => self.terminal.start_afresh(),
-            Task::Suspend => return vec![back(self.terminal.suspend())],
+            Task::Redraw => self.terminal.reset(),
+            Task::Suspend => return vec![reentry_message(self.terminal.suspend())],
             Task::Quit(code) => _ = self.exit_code.get_or_insert(code),
         }
         Vec::new()
@@ -249,10 +251,10 @@ impl Driver {
         Vec::from_iter(message)
     }
 
-    /// Runs `write` off this thread, and shows what it has to say.
+    /// Runs `write` on a blocking thread, and shows its message or error as a toast.
     fn save(&mut self, write: impl FnOnce() -> Result<Option<String>> + Send + 'static) {
         self.work.spawn_blocking(|| match write() {
-            Ok(news) => news.map(Notice::info).map(Message::Toast),
+            Ok(message) => message.map(Notice::info).map(Message::Toast),
             Err(error) => Some(failure(error)),
         });
     }
@@ -261,11 +263,11 @@ impl Driver {
         self.terminal.leave();
         let edited = tokio::select! {
             biased;
-            code = self.terminal.ended_from_outside() => return vec![Message::Terminal(Incoming::End(code))],
-            edited = editor::edit(text, name, &self.app.look.config.env) => edited,
+            code = self.terminal.wait_for_termination() => return vec![Message::Terminal(TerminalEvent::Exit(code))],
+            edited = editor::edit(text, name, &self.app.ui.config.env) => edited,
         };
         vec![
-            back(self.terminal.enter()),
+            reentry_message(self.terminal.enter()),
             edited.map_or_else(failure, |text| Message::Fetched(origin, Fetched::Edited(text))),
         ]
     }
@@ -278,17 +280,18 @@ impl Driver {
             let events = client.subscribe(Cursor::START).await?;
             Ok((client, events))
         };
-        self.switch = Some(Switch { request, done: done.boxed(), held: Vec::new() });
+        self.switch = Some(Switch { request, done: done.boxed(), queued_tasks: Vec::new() });
     }
 
     async fn finish_switch(&mut self, done: Result<(Client, Events), RequestError>) {
-        let Some(Switch { request, mut held, .. }) = self.switch.take() else { return };
+        let Some(Switch { request, mut queued_tasks, .. }) = self.switch.take() else { return };
         match (done, request) {
             (Ok((_, events)), None) => self.events = Some(events),
             (Ok((client, events)), Some(request)) => {
-                // What was asked of the last session must not show in this one, nor an answer reach it.
+                // Responses from the previous session must not show in this one, and answers meant for it must not be
+                // sent here.
                 self.work.detach_all();
-                held.retain(|task| {
+                queued_tasks.retain(|task| {
                     !matches!(task, Task::Replay | Task::Send(Request::Answer { .. } | Request::Withdraw { .. }))
                 });
                 if let Some((_, session)) = &self.dashboard {
@@ -308,10 +311,10 @@ impl Driver {
             (Err(error), _) => self.update(failure(error)).await,
         }
         self.take_events().await;
-        self.carry_out(held).await;
+        self.run_tasks(queued_tasks).await;
     }
 
-    /// The address is shown as a passing notice, so that its token reaches neither the log nor the model.
+    /// The address is shown as a transient notice, so that its token reaches neither the log nor the model.
     fn show_dashboard(&mut self, port: u16) -> Result<Message> {
         let (address, _) = match &mut self.dashboard {
             Some(running) => running,
@@ -326,8 +329,8 @@ impl Driver {
         Ok(in_conversation(notice))
     }
 
-    /// The terminal goes back first, so that the user is not kept looking at a dead screen.
-    async fn part(mut self, exit_code: u8) -> Farewell {
+    /// Restores the terminal first, so that the user does not wait at a frozen screen.
+    async fn shut_down(mut self, exit_code: u8) -> ExitInfo {
         self.terminal.leave();
         if let Some(switch) = self.switch.take()
             && let Ok((client, _)) = switch.done.await
@@ -335,26 +338,26 @@ impl Driver {
             self.client = client;
         }
         if let Err(error) = self.client.request(Request::End).await {
-            return Farewell { exit_code: exit_code.max(1), summary: error.message };
+            return ExitInfo { exit_code: exit_code.max(1), summary: error.message };
         }
         while let Some(event) = self.events.as_mut().and_then(|events| events.try_next()) {
             self.app.update(Message::Event(event), Instant::now());
         }
-        _ = timeout(PARTING_TIME, self.work.join_all()).await;
+        _ = timeout(SHUTDOWN_TIMEOUT, self.work.join_all()).await;
         let Some(spend) = self.app.spend().filter(|_| exit_code != EXIT_HANGUP) else {
-            return Farewell { exit_code, summary: String::new() };
+            return ExitInfo { exit_code, summary: String::new() };
         };
-        let changes = timeout(PARTING_TIME, self.client.call::<Vec<FileDiff>>(Request::Changes(Extent::Session)))
+        let changes = timeout(SHUTDOWN_TIMEOUT, self.client.call::<Vec<FileDiff>>(Request::Changes(Extent::Session)))
             .await
             .ok()
             .and_then(Result::ok);
         let resumable = Some(self.client.session()).filter(|session| !session.is_demo).map(|session| &session.id);
-        Farewell { exit_code, summary: farewell::summary(changes.as_deref(), spend, resumable) }
+        ExitInfo { exit_code, summary: exit_summary::summary(changes.as_deref(), spend, resumable) }
     }
 }
 
 /// What the user sees of the response to a request that no view waits for.
-fn shown(response: Result<Response, RequestError>) -> Option<Message> {
+fn response_message(response: Result<Response, RequestError>) -> Option<Message> {
     match response {
         Ok(Response::Text(text)) => Some(Message::Toast(Notice::info(text))),
         Ok(_) => None,
@@ -370,7 +373,7 @@ fn failure(error: impl std::fmt::Display) -> Message {
     Message::Toast(Notice::error(format!("{error:#}")))
 }
 
-/// After the screen was another program's.
-fn back(entered: std::io::Result<()>) -> Message {
-    Message::Terminal(entered.map_or(Incoming::End(EXIT_HANGUP), |()| Incoming::Resized))
+/// The message for re-entering the terminal after an editor or a suspend.
+fn reentry_message(entered: std::io::Result<()>) -> Message {
+    Message::Terminal(entered.map_or(TerminalEvent::Exit(EXIT_HANGUP), |()| TerminalEvent::Resized))
 }

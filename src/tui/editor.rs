@@ -8,7 +8,7 @@ use tokio::process::Command;
 use crate::sys::env::Env;
 use crate::sys::files::read_typed;
 
-/// The caller has given up the terminal. The file is called like `name`, so that the editor knows its language.
+/// The caller must have left the terminal. The file is named after `name`, so that the editor detects its language.
 pub async fn edit(text: &str, name: &str, env: &Env) -> Result<String> {
     let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or("vi");
     let folder = tempfile::Builder::new().prefix("longrein-").tempdir().context("cannot make a file for the editor")?;

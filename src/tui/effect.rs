@@ -45,12 +45,12 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Query {
     Changes(Extent),
-    /// With a revision of git's.
+    /// Compares with a git revision.
     Compare(String),
     Branch,
     RecentSessions,
     /// A side question.
-    Aside(String),
+    SideQuestion(String),
     PlanRestore(Restore),
     Restore {
         restore: Restore,
@@ -77,7 +77,7 @@ pub enum Fetched {
     Compare(String, Result<Compared>),
     Branch(Option<String>),
     RecentSessions(Vec<SessionSummary>),
-    Aside(Result<String>),
+    SideQuestion(Result<String>),
     PlanRestore(Result<RestorePlan>),
     Restore(Result<RestorePlan>),
     Report(Report),

@@ -53,7 +53,8 @@ impl Transcript {
     }
 
     pub fn markdown(&self) -> String {
-        let (mut blocks, mut speaker) = (Vec::new(), "");
+        let mut blocks = Vec::new();
+        let mut speaker = "";
         for (_, part) in self.parts.iter() {
             let (heading, text) = match part {
                 Part::Prompt(text) => ("## You", &**text),
@@ -89,7 +90,8 @@ pub fn save(path: &Path, text: &str) -> Result<()> {
 }
 
 pub fn code_blocks(markdown: &str) -> Vec<String> {
-    let (mut blocks, mut open) = (Vec::new(), None::<String>);
+    let mut blocks = Vec::new();
+    let mut open = None::<String>;
     for event in Parser::new(markdown) {
         match (event, &mut open) {
             (Event::Start(Tag::CodeBlock(_)), _) => open = Some(String::new()),

@@ -1,4 +1,4 @@
-//! The request, or the work on this machine, that each query stands for.
+//! Runs each [`Query`], as a request to the session or as local I/O.
 
 use std::path::PathBuf;
 
@@ -21,12 +21,12 @@ const MAX_IMAGE_BYTES: u64 = 64 << 20;
 
 type Fetching = BoxFuture<'static, Result<Fetched>>;
 
-/// The request is sent at once. The error is that of a query whose result cannot hold one.
+/// The request is sent at once. The future fails only for a query whose [`Fetched`] variant holds no `Result`.
 pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
     match query {
         Query::Changes(extent) => fallible(client, Request::Changes(extent), move |it| Fetched::Changes(extent, it)),
         Query::Compare(base) => fallible(client, Request::Compare(base.clone()), |it| Fetched::Compare(base, it)),
-        Query::Aside(question) => fallible(client, Request::SideQuestion(question), Fetched::Aside),
+        Query::SideQuestion(question) => fallible(client, Request::SideQuestion(question), Fetched::SideQuestion),
         Query::PlanRestore(restore) => fallible(client, Request::PlanRestore(restore), Fetched::PlanRestore),
         Query::Restore { restore, leave_out } => {
             fallible(client, Request::Restore { restore, leave_out }, Fetched::Restore)

@@ -13,7 +13,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::keymap::Action;
 use super::text;
-use super::view::{Canvas, Gesture};
+use super::view::{Canvas, InputEvent};
 
 const UNDO_STEPS: usize = 1_000;
 const TAB_WIDTH: usize = 4;
@@ -28,14 +28,14 @@ pub struct Field {
 }
 
 #[derive(Clone, Copy)]
-enum Way {
+enum Direction {
     Back,
     Forward,
 }
 
 /// How far an edit reaches from the caret.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stride {
+enum Motion {
     Stay,
     Grapheme,
     Word,
@@ -111,35 +111,35 @@ impl Field {
     }
 
     /// Takes characters, edits and pastes, and ignores the rest.
-    pub fn handle(&mut self, gesture: &Gesture) {
-        self.handle_around(gesture, &[]);
+    pub fn handle(&mut self, input: &InputEvent) {
+        self.handle_around(input, &[]);
     }
 
     /// The same, where each of `chips` in the text is passed and deleted as a whole.
-    pub fn handle_around(&mut self, gesture: &Gesture, chips: &[&str]) {
-        match gesture {
-            Gesture::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
+    pub fn handle_around(&mut self, input: &InputEvent, chips: &[&str]) {
+        match input {
+            InputEvent::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
                 if KeyModifiers::SHIFT.contains(*modifiers) =>
             {
                 self.area.insert_char(*c);
             }
-            Gesture::Edit(action) => self.edit(*action, chips),
-            Gesture::Paste(text) => self.insert(text),
-            Gesture::Key(_) | Gesture::Action(_) | Gesture::Mouse(_) => {}
+            InputEvent::Edit(action) => self.edit(*action, chips),
+            InputEvent::Paste(text) => self.insert(text),
+            InputEvent::Key(_) | InputEvent::Action(_) | InputEvent::Mouse(_) => {}
         }
-        // A click or a change of row may have led into one.
+        // A click or a change of row may have put the caret inside a chip.
         if !chips.is_empty() {
-            self.go(Way::Forward, Stride::Stay, chips);
+            self.move_caret(Direction::Forward, Motion::Stay, chips);
         }
     }
 
     fn edit(&mut self, action: Action, chips: &[&str]) {
-        use {Stride::*, Way::*};
+        use {Direction::*, Motion::*};
         match action {
-            Action::CharBack => self.go(Back, Grapheme, chips),
-            Action::CharForward => self.go(Forward, Grapheme, chips),
-            Action::WordBack => self.go(Back, Word, chips),
-            Action::WordForward => self.go(Forward, Word, chips),
+            Action::CharBack => self.move_caret(Back, Grapheme, chips),
+            Action::CharForward => self.move_caret(Forward, Grapheme, chips),
+            Action::WordBack => self.move_caret(Back, Word, chips),
+            Action::WordForward => self.move_caret(Forward, Word, chips),
             Action::Previous => self.area.move_cursor(CursorMove::Up),
             Action::Next => self.area.move_cursor(CursorMove::Down),
             Action::LineStart => self.area.move_cursor(CursorMove::Head),
@@ -159,28 +159,30 @@ impl Field {
         }
     }
 
-    fn select(&mut self, way: Way, stride: Stride, chips: &[&str]) -> &mut TextArea<'static> {
+    fn select(&mut self, direction: Direction, motion: Motion, chips: &[&str]) -> &mut TextArea<'static> {
         self.area.start_selection();
-        self.go(way, stride, chips);
+        self.move_caret(direction, motion, chips);
         &mut self.area
     }
 
     /// Moves the caret, and on to the far end of a chip that it would be left in.
-    fn go(&mut self, way: Way, stride: Stride, chips: &[&str]) {
-        let (line, (before, after)) = (&self.area.lines()[self.area.cursor().0], self.around_caret());
+    fn move_caret(&mut self, direction: Direction, motion: Motion, chips: &[&str]) {
+        let line = &self.area.lines()[self.area.cursor().0];
+        let (before, after) = self.around_caret();
         let from = before.len();
-        let to = match way {
-            Way::Back => from - stride.bytes(before.graphemes(true).rev()),
-            Way::Forward => from + stride.bytes(after.graphemes(true)),
+        let to = match direction {
+            Direction::Back => from - motion.bytes(before.graphemes(true).rev()),
+            Direction::Forward => from + motion.bytes(after.graphemes(true)),
         };
-        let mut paths = chips.iter().flat_map(|chip| line.match_indices(chip)).map(|(at, chip)| at..at + chip.len());
-        let entered = paths.find(|place| place.start < to && to < place.end);
-        let (passed, step) = match way {
-            Way::Back => (entered.map_or(to, |place| place.start)..from, CursorMove::Back),
-            Way::Forward => (from..entered.map_or(to, |place| place.end), CursorMove::Forward),
+        let mut chip_ranges =
+            chips.iter().flat_map(|chip| line.match_indices(chip)).map(|(at, chip)| at..at + chip.len());
+        let entered = chip_ranges.find(|chip| chip.start < to && to < chip.end);
+        let (passed, step) = match direction {
+            Direction::Back => (entered.map_or(to, |chip| chip.start)..from, CursorMove::Back),
+            Direction::Forward => (from..entered.map_or(to, |chip| chip.end), CursorMove::Forward),
         };
-        // At the edge of a line, any stride is one step over the line end.
-        let steps = text::part(line, passed).chars().count().max(usize::from(stride != Stride::Stay));
+        // At the edge of a line, any motion is one step over the line end.
+        let steps = text::part(line, passed).chars().count().max(usize::from(motion != Motion::Stay));
         (0..steps).for_each(|_| self.area.move_cursor(step));
     }
 
@@ -196,7 +198,8 @@ impl Field {
             return;
         }
         self.wrap_to(area.width);
-        let (caret_row, height) = (self.area.screen_cursor().row, usize::from(area.height));
+        let caret_row = self.area.screen_cursor().row;
+        let height = usize::from(area.height);
         self.top = self.top.clamp((caret_row + 1).saturating_sub(height), caret_row);
         while self.top > 0 && !self.has_row(self.top + height - 1) {
             self.top -= 1;
@@ -227,7 +230,8 @@ impl Field {
         let part = text::part(line, byte_of(line, column)..end);
 
         let selection = self.area.selection_range();
-        let (mut x, mut caret_x) = (area.x, area.x);
+        let mut x = area.x;
+        let mut caret_x = area.x;
         for grapheme in part.graphemes(true) {
             let shown = match self.area.mask_char() {
                 Some(mask) => mask.to_string(),
@@ -263,8 +267,8 @@ impl Field {
     }
 }
 
-impl Stride {
-    /// `graphemes` lead away from the caret. A word takes with it what lies before it.
+impl Motion {
+    /// `graphemes` are ordered away from the caret. A word motion includes the separators before the word.
     fn bytes<'a>(self, graphemes: impl Iterator<Item = &'a str> + Clone) -> usize {
         let in_word = |grapheme: &&str| match self {
             Self::ToSpace => !grapheme.starts_with(char::is_whitespace),
@@ -311,7 +315,7 @@ mod tests {
         for (text, actions, expected) in cases {
             let mut field = Field::lines(text);
             field.rows(80, 9);
-            actions.iter().for_each(|action| field.handle_around(&Gesture::Edit(*action), &["[the chip]"]));
+            actions.iter().for_each(|action| field.handle_around(&InputEvent::Edit(*action), &["[the chip]"]));
             field.insert("|");
             assert_eq!(field.text(), expected, "{actions:?}");
         }

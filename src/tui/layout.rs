@@ -10,14 +10,14 @@ const WIDE: u16 = 120;
 pub const MIN_PANE_ROWS: u16 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
+pub enum PaneId {
     Conversation,
     Todos,
     Tools,
     Diff,
 }
 
-impl Slot {
+impl PaneId {
     pub const ALL: [Self; 4] = [Self::Conversation, Self::Todos, Self::Tools, Self::Diff];
 
     pub fn title(self) -> &'static str {
@@ -31,7 +31,7 @@ impl Slot {
 
 pub struct Layout {
     /// The pane that has the keyboard, if the composer has not.
-    pub focus: Option<Slot>,
+    pub focus: Option<PaneId>,
     pub enlarged: bool,
     hidden: [bool; 4],
     /// The Conversation's part of the width, in percent.
@@ -48,12 +48,12 @@ impl Default for Layout {
 
 impl Layout {
     /// The pane that is enlarged, searched or scrolled.
-    pub fn current(&self) -> Slot {
-        self.focus.unwrap_or(Slot::Conversation)
+    pub fn current(&self) -> PaneId {
+        self.focus.unwrap_or(PaneId::Conversation)
     }
 
-    pub fn set_focus(&mut self, focus: Option<Slot>) {
-        self.enlarged &= focus.is_some() || self.current() == Slot::Conversation;
+    pub fn set_focus(&mut self, focus: Option<PaneId>) {
+        self.enlarged &= focus.is_some() || self.current() == PaneId::Conversation;
         self.focus = focus;
         self.hidden[self.current() as usize] = false;
     }
@@ -62,8 +62,8 @@ impl Layout {
     pub fn hide(&mut self) {
         self.heights = [None; 4];
         match self.current() {
-            Slot::Conversation if self.hidden.contains(&true) => self.hidden = [false; 4],
-            Slot::Conversation => self.hidden = [false, true, true, true],
+            PaneId::Conversation if self.hidden.contains(&true) => self.hidden = [false; 4],
+            PaneId::Conversation => self.hidden = [false, true, true, true],
             side => {
                 self.set_focus(None);
                 self.hidden[side as usize] = true;
@@ -81,42 +81,43 @@ impl Layout {
     }
 
     /// Moves the lower edge of one of `panes`, as they were last arranged, to row `y`.
-    pub fn drag_edge(&mut self, slot: Slot, y: u16, panes: &[(Slot, Rect)]) {
+    pub fn drag_edge(&mut self, pane_id: PaneId, y: u16, panes: &[(PaneId, Rect)]) {
         for &(side, area) in panes.iter().skip(1) {
-            self.heights[side as usize] = Some(if side == slot { (y + 1).saturating_sub(area.y) } else { area.height });
+            self.heights[side as usize] =
+                Some(if side == pane_id { (y + 1).saturating_sub(area.y) } else { area.height });
         }
     }
 
     /// Gives the focused side pane more rows or fewer, by its lower edge or, if it is the last, by its upper one.
-    pub fn nudge_height(&mut self, rows: i16, panes: &[(Slot, Rect)]) {
+    pub fn nudge_height(&mut self, rows: i16, panes: &[(PaneId, Rect)]) {
         let sides = panes.get(1..).unwrap_or_default();
-        let Some(index) = sides.iter().position(|(slot, _)| Some(*slot) == self.focus) else { return };
+        let Some(index) = sides.iter().position(|(pane_id, _)| Some(*pane_id) == self.focus) else { return };
         let (above, rows) = if index + 1 == sides.len() { (index.saturating_sub(1), -rows) } else { (index, rows) };
-        let (slot, area) = sides[above];
-        self.drag_edge(slot, (area.bottom() - 1).saturating_add_signed(rows), panes);
+        let (pane_id, area) = sides[above];
+        self.drag_edge(pane_id, (area.bottom() - 1).saturating_add_signed(rows), panes);
     }
 
     /// The panes that show, with their borders. A lone one has tabs for the others.
-    pub fn arrange(&self, area: Rect, todo_rows: impl Fn(u16) -> u16) -> Vec<(Slot, Rect)> {
-        let sides: Vec<_> = Slot::ALL.into_iter().skip(1).filter(|slot| !self.hidden[*slot as usize]).collect();
+    pub fn arrange(&self, area: Rect, todo_rows: impl Fn(u16) -> u16) -> Vec<(PaneId, Rect)> {
+        let sides: Vec<_> = PaneId::ALL.into_iter().skip(1).filter(|pane_id| !self.hidden[*pane_id as usize]).collect();
         if self.enlarged || sides.is_empty() || area.width < WIDE || area.height < MIN_PANE_ROWS * sides.len() as u16 {
             return vec![(self.current(), area)];
         }
         let left = (u32::from(area.width) * u32::from(self.share) / 100) as u16;
-        let mut panes = vec![(Slot::Conversation, Rect { width: left, ..area })];
+        let mut panes = vec![(PaneId::Conversation, Rect { width: left, ..area })];
         let mut rest = Rect { x: area.x + left, width: area.width - left, ..area };
         let todo_rows = todo_rows(rest.width - 4);
-        for (slot, later) in sides.iter().copied().zip((0..sides.len() as u16).rev()) {
-            let wanted = match (slot, self.focus) {
-                (Slot::Todos, Some(Slot::Todos)) => todo_rows.saturating_add(2).min(area.height * 2 / 3),
-                (Slot::Todos, _) => todo_rows.saturating_add(2).min(area.height / 3),
-                (_, Some(Slot::Tools)) => rest.height * 2 / 3,
-                (_, Some(Slot::Diff)) => rest.height / 3,
+        for (pane_id, later) in sides.iter().copied().zip((0..sides.len() as u16).rev()) {
+            let wanted = match (pane_id, self.focus) {
+                (PaneId::Todos, Some(PaneId::Todos)) => todo_rows.saturating_add(2).min(area.height * 2 / 3),
+                (PaneId::Todos, _) => todo_rows.saturating_add(2).min(area.height / 3),
+                (_, Some(PaneId::Tools)) => rest.height * 2 / 3,
+                (_, Some(PaneId::Diff)) => rest.height / 3,
                 _ => rest.height * 9 / 20,
             };
-            let wanted = if later == 0 { rest.height } else { self.heights[slot as usize].unwrap_or(wanted) };
+            let wanted = if later == 0 { rest.height } else { self.heights[pane_id as usize].unwrap_or(wanted) };
             let height = wanted.clamp(MIN_PANE_ROWS, rest.height - later * MIN_PANE_ROWS);
-            panes.push((slot, Rect { height, ..rest }));
+            panes.push((pane_id, Rect { height, ..rest }));
             rest = Rect { y: rest.y + height, height: rest.height - height, ..rest };
         }
         panes
@@ -130,12 +131,12 @@ mod tests {
     #[test]
     fn the_panes_tile_the_area_at_every_size() {
         for (width, height) in [10, 80, 119, 120, 160].into_iter().flat_map(|w| (0..45).map(move |h| (w, h))) {
-            for focus in Slot::ALL {
+            for focus in PaneId::ALL {
                 let area = Rect::new(0, 0, width, height);
                 let panes = Layout { focus: Some(focus), ..Layout::default() }.arrange(area, |_| 30);
                 assert_eq!(panes.iter().map(|(_, pane)| pane.area()).sum::<u32>(), area.area());
                 assert_eq!(panes.len(), if width >= 120 && height >= 9 { 4 } else { 1 });
-                assert!(panes.iter().any(|(slot, _)| *slot == focus));
+                assert!(panes.iter().any(|(pane_id, _)| *pane_id == focus));
             }
         }
     }
@@ -146,7 +147,7 @@ mod tests {
         let shown = |layout: &Layout| layout.arrange(Rect::new(0, 0, 160, 40), |_| 1).len();
         layout.hide();
         assert_eq!(shown(&layout), 1);
-        layout.set_focus(Some(Slot::Diff));
+        layout.set_focus(Some(PaneId::Diff));
         assert_eq!(shown(&layout), 2);
         layout.hide();
         assert_eq!((shown(&layout), layout.focus), (1, None));

@@ -3,7 +3,6 @@
 //! `driver` runs the loop between the `terminal` and the session. `app` holds the state, and routes input to views:
 //! the `composer`, the `panes`, and the dialogs of `modals` and `review`. Views answer with an `effect` and do no I/O.
 
-mod answering;
 mod app;
 mod cache;
 mod clipboard;
@@ -12,15 +11,15 @@ mod diff;
 mod driver;
 mod editor;
 mod effect;
+mod exit_summary;
 mod export;
-mod farewell;
 mod fetch;
 mod field;
 mod fuzzy;
 mod highlight;
+mod key_debouncer;
 mod keymap;
 mod layout;
-mod look;
 mod markdown;
 mod modals;
 mod pager;
@@ -32,6 +31,7 @@ mod status;
 mod terminal;
 mod text;
 mod theme;
+mod ui;
 mod view;
 
 pub use screen::{Screen, SetUp};

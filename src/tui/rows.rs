@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ratatui::style::{Modifier, Style};
 
-use super::highlight::Run;
+use super::highlight::TokenRun;
 use super::text::{self, Wrap, part};
 use super::theme::Theme;
 
@@ -22,14 +22,14 @@ pub struct Row {
 #[derive(Clone)]
 pub struct Piece {
     pub text: String,
-    pub ink: Ink,
+    pub style: StyleRef,
     /// `None` for decoration. If it is as long as `text`, the two match byte for byte.
     pub source: Option<Range<usize>>,
 }
 
-/// A style of whichever theme is in use.
+/// A reference to a theme style, resolved when it is drawn.
 #[derive(Clone, Copy)]
-pub struct Ink {
+pub struct StyleRef {
     role: fn(&Theme) -> Style,
     extra: Modifier,
 }
@@ -39,7 +39,7 @@ pub struct Glyph<'a> {
     pub column: usize,
     pub cells: usize,
     pub source: Option<Range<usize>>,
-    ink: Ink,
+    style: StyleRef,
 }
 
 impl Row {
@@ -58,33 +58,33 @@ impl Row {
         all.filter(|(_, (_, _, cells))| *cells > 0).scan(0, |column, (piece, (at, text, cells))| {
             *column += cells;
             let source = piece.source_of(at..at + text.len());
-            Some(Glyph { text, column: *column - cells, cells, source, ink: piece.ink })
+            Some(Glyph { text, column: *column - cells, cells, source, style: piece.style })
         })
     }
 }
 
 impl Glyph<'_> {
     /// `syntax` holds tokens by source offset, in order.
-    pub fn style(&self, theme: &Theme, syntax: &[Run]) -> Style {
+    pub fn style(&self, theme: &Theme, syntax: &[TokenRun]) -> Style {
         let token = self.source.as_ref().and_then(|source| {
             let (range, token) = syntax.get(syntax.partition_point(|(range, _)| range.end <= source.start))?;
             range.contains(&source.start).then_some(*token)
         });
-        token.map_or_else(|| self.ink.style(theme), |token| theme.syntax(token))
+        token.map_or_else(|| self.style.resolve(theme), |token| theme.syntax(token))
     }
 }
 
 impl Piece {
-    pub fn of(source: &str, range: Range<usize>, ink: Ink) -> Self {
-        Self { text: part(source, range.clone()).to_owned(), ink, source: Some(range) }
+    pub fn of(source: &str, range: Range<usize>, style: StyleRef) -> Self {
+        Self { text: part(source, range.clone()).to_owned(), style, source: Some(range) }
     }
 
-    pub fn decoration(text: impl Into<String>, ink: Ink) -> Self {
-        Self { text: text.into(), ink, source: None }
+    pub fn decoration(text: impl Into<String>, style: StyleRef) -> Self {
+        Self { text: text.into(), style, source: None }
     }
 
     pub fn spaces(count: usize) -> Self {
-        Self::decoration(" ".repeat(count), Ink::PLAIN)
+        Self::decoration(" ".repeat(count), StyleRef::PLAIN)
     }
 
     fn source_of(&self, within: Range<usize>) -> Option<Range<usize>> {
@@ -97,7 +97,7 @@ impl Piece {
     }
 }
 
-impl Ink {
+impl StyleRef {
     pub const PLAIN: Self = Self::of(|_| Style::new());
     pub const BOLD: Self = Self::PLAIN.with(Modifier::BOLD);
     pub const MUTED: Self = Self::of(|theme| theme.muted);
@@ -120,29 +120,32 @@ impl Ink {
         Self { role, ..self }
     }
 
-    fn style(self, theme: &Theme) -> Style {
+    fn resolve(self, theme: &Theme) -> Style {
         (self.role)(theme).add_modifier(self.extra)
     }
 }
 
 /// Wraps one line. `line` is its whole source: the first row starts there, and the last ends there.
-pub fn flow(pieces: &[Piece], line: Range<usize>, columns: usize, wrap: Wrap) -> Vec<Row> {
+pub fn wrap_line(pieces: &[Piece], line: Range<usize>, columns: usize, wrap: Wrap) -> Vec<Row> {
     let whole: String = pieces.iter().map(|piece| piece.text.as_str()).collect();
-    let (mut rows, mut reached) = (Vec::new(), line.start);
+    let mut rows = Vec::new();
+    let mut reached = line.start;
     // The first piece that is not used up, and where it starts in `whole`.
-    let (mut next, mut base) = (0, 0);
+    let mut next = 0;
+    let mut base = 0;
     for range in text::rows(&whole, columns, wrap) {
         let mut row = Vec::new();
         while let Some(piece) = pieces.get(next).filter(|_| base < range.end) {
             let within = range.start.saturating_sub(base)..(range.end - base).min(piece.text.len());
             if !within.is_empty() {
                 let text = part(&piece.text, within.clone()).to_owned();
-                row.push(Piece { text, ink: piece.ink, source: piece.source_of(within) });
+                row.push(Piece { text, style: piece.style, source: piece.source_of(within) });
             }
             if base + piece.text.len() > range.end {
                 break;
             }
-            (next, base) = (next + 1, base + piece.text.len());
+            next = next + 1;
+            base = base + piece.text.len();
         }
         let mut sources = row.iter().filter_map(|piece| piece.source.clone());
         let first = sources.next().unwrap_or(reached..reached);

@@ -1,4 +1,4 @@
-//! What the command line sees of the interface, and the questions that come before a session.
+//! The interface's entry point for `cli`, and the dialogs that come before a session.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,16 +9,16 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
-use super::answering::Answering;
-use super::app::{Arming, offer_fork};
-use super::driver::{Driver, Farewell, Launcher};
+use super::app::{FocusGuard, offer_fork};
+use super::driver::{DashboardLauncher, Driver, ExitInfo};
 use super::effect::Effect;
 use super::highlight::Highlighter;
+use super::key_debouncer::KeyDebouncer;
 use super::keymap::Action;
-use super::look::{Anchor, Look};
-use super::modals::{Confirm, Item, Picker, Prompt, pickers};
-use super::terminal::{Drawn, Incoming, Terminal};
-use super::view::{Gesture, Modal};
+use super::modals::{Confirm, Item, Picker, TextPrompt, pickers};
+use super::terminal::{Drawn, Terminal, TerminalEvent};
+use super::ui::{Anchor, UiContext};
+use super::view::{InputEvent, Modal};
 use crate::client::Client;
 use crate::config::Config;
 use crate::protocol::{Cursor, Request};
@@ -28,7 +28,7 @@ use crate::sys::text::reveal;
 /// Holds the terminal, and gives it back when it is dropped.
 pub struct Screen {
     terminal: Terminal,
-    look: Look,
+    ui: UiContext,
     repaint: Arc<Notify>,
     /// Words that were typed at a question before the session, for its composer.
     draft: String,
@@ -42,7 +42,7 @@ pub enum SetUp {
 
 /// How a dialog came to its end.
 #[derive(PartialEq, Eq)]
-enum Ending {
+enum ModalOutcome {
     Closed,
     Quit,
 }
@@ -52,15 +52,15 @@ impl Screen {
     pub fn enter(config: &Config) -> Result<Self> {
         let repaint = Arc::new(Notify::new());
         let wake = repaint.clone();
-        let look = Look::new(config, Highlighter::new(move || wake.notify_one()))?;
+        let ui = UiContext::new(config, Highlighter::new(move || wake.notify_one()))?;
         let mut terminal = Terminal::of_process(config.settings.ui.mouse)?;
         terminal.ask_background();
-        Ok(Self { terminal, look, repaint, draft: String::new() })
+        Ok(Self { terminal, ui, repaint, draft: String::new() })
     }
 
     /// Whether [`Self::enter`] would take the theme and the keys of these settings.
     pub fn check(config: &Config) -> Result<()> {
-        Look::new(config, Highlighter::new(|| {})).map(drop)
+        UiContext::new(config, Highlighter::new(|| {})).map(drop)
     }
 
     /// `None` if the user quit.
@@ -73,7 +73,7 @@ impl Screen {
             shown(&folder.to_string_lossy())
         );
         let mut question = Confirm::new("Trust this folder?", text, ["trust it", "go on without"], Vec::new());
-        Ok((self.converse(&mut question, true).await == Ending::Closed).then_some(question.agreed))
+        Ok((self.run_modal(&mut question, true).await == ModalOutcome::Closed).then_some(question.agreed))
     }
 
     pub async fn set_up(
@@ -81,7 +81,8 @@ impl Screen {
         providers: Vec<ProviderChoice>,
         local: BoxFuture<'static, Vec<ModelChoice>>,
     ) -> Result<Option<SetUp>> {
-        let (mut local, mut found) = (local.fuse(), Vec::new());
+        let mut local = local.fuse();
+        let mut found = Vec::new();
         let local_item =
             |model: &ModelChoice| Item::new(model.name.as_str(), "runs on this machine; needs no key", None);
         loop {
@@ -92,7 +93,7 @@ impl Screen {
             picker.intro = "No API key was found in the environment. Choose where the model comes from.";
             loop {
                 tokio::select! {
-                    _ = self.converse(&mut picker, false) => break,
+                    _ = self.run_modal(&mut picker, false) => break,
                     models = &mut local => {
                         picker.prepend(models.iter().map(local_item).collect());
                         found = models;
@@ -106,11 +107,11 @@ impl Screen {
             let Some(provider) = providers.get(index - found.len()) else { return Ok(Some(SetUp::Tour)) };
             let intro = format!(
                 "The key is saved in {}, which only you can read. You can also quit and set {}.",
-                self.look.config.paths.config.join("credentials.toml").display(),
+                self.ui.config.paths.config.join("credentials.toml").display(),
                 provider.key_variable
             );
-            let mut prompt = Prompt::secret(format!("API key for {}", provider.name), intro);
-            if self.converse(&mut prompt, false).await == Ending::Quit || prompt.answer.is_some() {
+            let mut prompt = TextPrompt::secret(format!("API key for {}", provider.name), intro);
+            if self.run_modal(&mut prompt, false).await == ModalOutcome::Quit || prompt.answer.is_some() {
                 return Ok(prompt.answer.map(|key| SetUp::Key { provider: provider.name.clone(), key }));
             }
         }
@@ -118,13 +119,13 @@ impl Screen {
 
     pub async fn pick_session(&mut self, sessions: Vec<SessionSummary>) -> Result<Option<SessionId>> {
         let mut picker = pickers::sessions(&sessions);
-        self.converse(&mut picker, false).await;
+        self.run_modal(&mut picker, false).await;
         Ok(picker.chosen.map(|index| sessions[index].id.clone()))
     }
 
     pub async fn offer_fork(&mut self) -> Result<bool> {
         let mut question = offer_fork(Vec::new());
-        self.converse(&mut question, true).await;
+        self.run_modal(&mut question, true).await;
         Ok(question.agreed)
     }
 
@@ -134,63 +135,65 @@ impl Screen {
         client: Client,
         config: &Config,
         first_prompt: Option<String>,
-        launcher: Launcher,
-    ) -> Result<Farewell> {
-        if let Err(error) = self.look.configure(config) {
+        launcher: DashboardLauncher,
+    ) -> Result<ExitInfo> {
+        if let Err(error) = self.ui.configure(config) {
             client.request(Request::End).await?;
             return Err(error);
         }
         let events = client.subscribe(Cursor::START).await?;
-        let driver = Driver::new(self.terminal, self.look, self.repaint, client, events, launcher);
+        let driver = Driver::new(self.terminal, self.ui, self.repaint, client, events, launcher);
         Ok(driver.run(first_prompt, self.draft).await)
     }
 
-    /// Shows one modal on an empty screen until it closes. An `unasked` one arms as an approval does.
-    async fn converse(&mut self, modal: &mut dyn Modal, unasked: bool) -> Ending {
-        let mut arming = Arming::default();
-        let mut answering = Answering::default();
+    /// Shows one modal on an empty screen until it closes. If `guarded`, it ignores keys at first, as an approval does.
+    async fn run_modal(&mut self, modal: &mut dyn Modal, guarded: bool) -> ModalOutcome {
+        let mut focus_guard = FocusGuard::default();
+        let mut debouncer = KeyDebouncer::default();
         loop {
-            arming.show(Some(0), Instant::now());
-            let armed_at = arming.quiet_at().filter(|at| unasked && *at > Instant::now());
-            let waiting = armed_at.map(|_| self.look.not_yet());
-            let pending = answering.pending(modal);
+            focus_guard.show(Some(0), Instant::now());
+            let guarded_until = focus_guard.ready_at().filter(|at| guarded && *at > Instant::now());
+            let waiting = guarded_until.map(|_| self.ui.guard_notice());
+            let pending = debouncer.pending(modal);
             self.terminal.draw(|buffer| {
                 buffer.reset();
-                let (_, caret) = self.look.modal(modal, (buffer.area, Anchor::Middle), waiting, pending, buffer);
+                let (_, caret) = self.ui.modal(modal, (buffer.area, Anchor::Middle), waiting, pending, buffer);
                 Drawn { first_row: 0, caret }
             });
             let next = self.terminal.next();
-            let incoming = match armed_at.or(answering.deadline()) {
+            let incoming = match guarded_until.or(debouncer.deadline()) {
                 Some(at) => tokio::time::timeout_at(at.into(), next).await.ok(),
                 None => Some(next.await),
             };
             let now = Instant::now();
             let effects = match incoming {
-                None => answering.tick(modal, now),
-                Some(Incoming::Key(key)) => {
+                None => debouncer.tick(modal, now),
+                Some(TerminalEvent::Key(key)) => {
                     let actions = [&modal.actions()[..], &[Action::Abort, Action::Quit, Action::Suspend]].concat();
-                    match self.look.keys.gesture(key, &actions) {
-                        Gesture::Action(Action::Abort | Action::Quit) => return Ending::Quit,
-                        Gesture::Action(Action::Suspend) if self.terminal.suspend().is_err() => return Ending::Quit,
-                        _ if armed_at.is_some() => {
-                            arming.typed(now);
+                    match self.ui.keys.resolve(key, &actions) {
+                        InputEvent::Action(Action::Abort | Action::Quit) => return ModalOutcome::Quit,
+                        InputEvent::Action(Action::Suspend) if self.terminal.suspend().is_err() => {
+                            return ModalOutcome::Quit;
+                        }
+                        _ if guarded_until.is_some() => {
+                            focus_guard.typed(now);
                             continue;
                         }
-                        gesture => answering.key(modal, (key, gesture), &self.look.keys, now),
+                        input => debouncer.key(modal, (key, input), &self.ui.keys, now),
                     }
                 }
-                Some(Incoming::Burst(text) | Incoming::Paste(text)) => answering.paste(modal, text, now),
-                Some(Incoming::Mouse(mouse)) => modal.handle(Gesture::Mouse(mouse)),
-                Some(Incoming::Background(background)) => {
-                    self.look.set_background(background);
+                Some(TerminalEvent::Burst(text) | TerminalEvent::Paste(text)) => debouncer.paste(modal, text, now),
+                Some(TerminalEvent::Mouse(mouse)) => modal.handle(InputEvent::Mouse(mouse)),
+                Some(TerminalEvent::Background(background)) => {
+                    self.ui.set_background(background);
                     continue;
                 }
                 // No session is open yet, so there is nothing to save.
-                Some(Incoming::End(code)) => {
+                Some(TerminalEvent::Exit(code)) => {
                     self.terminal.leave();
                     std::process::exit(code.into());
                 }
-                Some(Incoming::PasteTooLarge | Incoming::Focus(_) | Incoming::Resized) => continue,
+                Some(TerminalEvent::PasteTooLarge | TerminalEvent::Focus(_) | TerminalEvent::Resized) => continue,
             };
             let closes = effects.iter().any(|effect| matches!(effect, Effect::Close));
             for effect in effects {
@@ -199,7 +202,7 @@ impl Screen {
                 }
             }
             if closes {
-                return Ending::Closed;
+                return ModalOutcome::Closed;
             }
         }
     }

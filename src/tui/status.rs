@@ -11,8 +11,8 @@ use super::theme::Theme;
 use crate::protocol::{Activity, Confinement, Mode, Status};
 use crate::sys::text::{compact_number, counted, one_line};
 
-/// How often the sign of work moves on.
-pub const PULSE: Duration = Duration::from_millis(250);
+/// How often the spinner advances.
+pub const SPINNER_INTERVAL: Duration = Duration::from_millis(250);
 
 const GAP: &str = "  ";
 
@@ -75,10 +75,10 @@ fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
     parts.into_iter().filter(|(_, _, text, _)| !text.is_empty()).map(part).collect()
 }
 
-/// What the agent has been doing for `elapsed`, and the name and doings of each of its `helpers`.
-pub fn activity(activity: &Activity, elapsed: Duration, helpers: &[(&str, &str)], theme: &Theme) -> Line<'static> {
+/// What the agent has been doing for `elapsed`, and the name and activity of each of its `subagents`.
+pub fn activity(activity: &Activity, elapsed: Duration, subagents: &[(&str, &str)], theme: &Theme) -> Line<'static> {
     let doing = match activity {
-        Activity::Idle if helpers.is_empty() => return Line::default(),
+        Activity::Idle if subagents.is_empty() => return Line::default(),
         Activity::Idle => "Waiting".to_owned(),
         Activity::Thinking => "Thinking".to_owned(),
         Activity::Drafting { tool } => format!("Preparing {}", one_line(tool, 40)),
@@ -92,16 +92,16 @@ pub fn activity(activity: &Activity, elapsed: Duration, helpers: &[(&str, &str)]
             );
         }
     };
-    let sign = ["◐ ", "◓ ", "◑ ", "◒ "][(elapsed.as_millis() / PULSE.as_millis() % 4) as usize];
+    let spinner = ["◐ ", "◓ ", "◑ ", "◒ "][(elapsed.as_millis() / SPINNER_INTERVAL.as_millis() % 4) as usize];
     let time = match elapsed.as_secs() {
         seconds @ 0..60 => format!(" {seconds}s"),
         seconds => format!(" {}m {:02}s", seconds / 60, seconds % 60),
     };
     // The count comes first, since the line is cut to its room.
-    let count = (helpers.len() > 1).then(|| format!(", with {}", counted(helpers.len(), "agent")));
-    let doings = helpers.iter().map(|(name, doing)| format!(" · {}: {doing}", one_line(name, 24)));
+    let count = (subagents.len() > 1).then(|| format!(", with {}", counted(subagents.len(), "agent")));
+    let doings = subagents.iter().map(|(name, doing)| format!(" · {}: {doing}", one_line(name, 24)));
     let others: String = count.into_iter().chain(doings).collect();
-    Line::from(vec![Span::styled(sign, theme.accent), Span::raw(doing), Span::styled(time + &others, theme.muted)])
+    Line::from(vec![Span::styled(spinner, theme.accent), Span::raw(doing), Span::styled(time + &others, theme.muted)])
 }
 
 #[cfg(test)]

@@ -24,7 +24,8 @@ pub enum Wrap {
 /// The byte ranges of the rows that one line of text takes. There is always at least one.
 pub fn rows(line: &str, columns: usize, wrap: Wrap) -> Vec<Range<usize>> {
     let mut rows = Vec::new();
-    let (mut start, mut used) = (0, 0);
+    let mut start = 0;
+    let mut used = 0;
     // The last place to break at: where the row would end, where the next would start, and the columns before that.
     let mut gap: Option<(usize, usize, usize)> = None;
     let mut word_end = 0;
@@ -37,10 +38,12 @@ pub fn rows(line: &str, columns: usize, wrap: Wrap) -> Vec<Range<usize>> {
         if used + cells > columns && at > start && !(blank && follows_word) {
             let (end, next, spent) = gap.take().unwrap_or((at, at, used));
             rows.push(start..end);
-            (start, used) = (next, used - spent);
+            start = next;
+            used = used - spent;
             if used + cells > columns && at > start {
                 rows.push(start..at);
-                (start, used) = (at, 0);
+                start = at;
+                used = 0;
             }
         }
         used += cells;
@@ -187,7 +190,8 @@ mod tests {
         let pieces = ["a", "word", " ", "  ", "\t", "あ", "👩‍👩‍👧", "⚠️", "e\u{301}"];
         for _ in 0..2_000 {
             let line: String = (0..random.usize(..20)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let (columns, wrap) = (random.usize(4..12), if random.bool() { Wrap::Words } else { Wrap::Anywhere });
+            let columns = random.usize(4..12);
+            let wrap = if random.bool() { Wrap::Words } else { Wrap::Anywhere };
             let rows: Vec<_> = rows(&line, columns, wrap).into_iter().map(|row| part(&line, row)).collect();
             assert!(rows.iter().all(|row| width(row) <= columns), "{rows:?} in {columns}");
             assert_eq!(rows.concat().replace([' ', '\t'], ""), line.replace([' ', '\t'], ""));

@@ -1,12 +1,12 @@
-//! What panes and modals have in common. They hold their own state, take gestures, and answer with effects.
+//! The traits of panes and modals. They hold their own state, take input, and return effects.
 
 use crossterm::event::{KeyEvent, MouseEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 
-use super::answering::KeyRole;
 use super::effect::{Effect, Fetched};
 use super::highlight::Highlighter;
+use super::key_debouncer::KeyRole;
 use super::keymap::{Action, Keymap};
 use super::theme::Theme;
 use crate::protocol::Body;
@@ -23,7 +23,7 @@ pub trait View {
     /// The actions worth showing, most important first, each with a word or two.
     fn hints(&self) -> Vec<(Action, &'static str)>;
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect>;
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect>;
 
     /// Takes the result of an [`Effect::Fetch`] or [`Effect::Edit`] of its own.
     fn receive(&mut self, _fetched: Fetched) -> Vec<Effect> {
@@ -36,7 +36,7 @@ pub trait Pane: View {
     /// Takes every event of its agent, in order. Thousands come at once on resume, so layout waits for `draw`.
     fn apply(&mut self, body: &Body) -> Vec<Effect>;
 
-    /// Takes what the last event means to the view.
+    /// Takes a change that the last event caused in the agent's view.
     fn follow(&mut self, _change: &ViewChange) {}
 
     /// A few characters beside the title, such as "2/5".
@@ -64,8 +64,8 @@ pub trait Pane: View {
 pub trait Modal: View {
     fn title(&self) -> String;
 
-    /// The size that it would like inside its border, given all the `room` there is.
-    fn size(&self, room: Size) -> Size;
+    /// The size that it would like inside its border, given the `available` space.
+    fn size(&self, available: Size) -> Size;
 
     /// Whether the panes behind it show what is being chosen, and so must not be dimmed or covered.
     fn is_previewing(&self) -> bool {
@@ -87,11 +87,11 @@ pub trait Modal: View {
         false
     }
 
-    fn key_role(&self, gesture: &Gesture) -> KeyRole {
-        KeyRole::of(gesture)
+    fn key_role(&self, input: &InputEvent) -> KeyRole {
+        KeyRole::of(input)
     }
 
-    /// A burst of keys begins.
+    /// Called when a burst of keys begins, so that [`Self::take_text`] can undo it.
     fn save_state(&mut self) {}
 
     /// The burst is the start of a text. Returns to the saved state, and opens a field that holds the text.
@@ -101,7 +101,7 @@ pub trait Modal: View {
 }
 
 #[derive(Clone, Debug)]
-pub enum Gesture {
+pub enum InputEvent {
     Action(Action),
     /// An action for a text field. A view without one ignores it.
     Edit(Action),

@@ -11,8 +11,8 @@ use super::print;
 use crate::sys::files;
 
 const MAX_PIPED_BYTES: u64 = 10 << 20;
-/// Programs often start us with a pipe that they never write to or close.
-const PATIENCE: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
+/// How long to wait for piped input. Programs often start us with a pipe that they never write to or close.
+const STDIN_TIMEOUT: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
 
 pub fn with_piped_input(argument: Option<&str>) -> Result<String> {
     let piped = piped_text(argument.is_some())?;
@@ -27,11 +27,11 @@ fn piped_text(optional: bool) -> Result<String> {
     if stdin.is_terminal() {
         return Ok(String::new());
     }
-    let is_silent = |wait: Timespec| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&wait)) == Ok(0);
+    let has_no_input = |wait: Timespec| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&wait)) == Ok(0);
     let mut has_waited = false;
-    while optional && is_silent(PATIENCE) {
+    while optional && has_no_input(STDIN_TIMEOUT) {
         // The stage may have written and ended since the poll.
-        if !pipeline::has_earlier_stage() && is_silent(Timespec::default()) {
+        if !pipeline::has_earlier_stage() && has_no_input(Timespec::default()) {
             print::warning(
                 "nothing came on standard input in 3 s, so it is left out. To skip the wait, add < /dev/null.",
             );

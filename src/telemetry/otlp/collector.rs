@@ -1,4 +1,4 @@
-//! Where spans go, by the standard `OTEL_` variables, and the request that takes them there.
+//! The OTLP/HTTP client, configured by the standard `OTEL_` variables.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::sys::http::{self, Http};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const REQUEST_LIMIT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RESPONSE_BYTES: usize = 64 << 10;
 
 pub struct Collector {
@@ -64,7 +64,7 @@ impl Collector {
         let spans = ResourceSpans { resource: Some(self.resource.clone()), scope_spans, ..Default::default() };
         let body = ExportTraceServiceRequest { resource_spans: vec![spans] }.encode_to_vec();
         let request = self.http.client(&self.url).await?.post(self.url.clone()).headers(self.headers.clone());
-        let response = request.timeout(REQUEST_LIMIT).body(body).send().await;
+        let response = request.timeout(REQUEST_TIMEOUT).body(body).send().await;
         let mut response = response.and_then(|it| it.error_for_status()).map_err(reqwest::Error::without_url)?;
         // Only a response that was read leaves its connection free for the next request.
         let _ = http::read_up_to(&mut response, MAX_RESPONSE_BYTES).await;
@@ -79,11 +79,11 @@ fn headers(list: &str) -> Option<HeaderMap> {
 }
 
 fn resource(env: &Env) -> Result<Resource> {
-    let mut facts = BTreeMap::from([("service.name".into(), NAME.into()), ("service.version".into(), VERSION.into())]);
+    let mut values = BTreeMap::from([("service.name".into(), NAME.into()), ("service.version".into(), VERSION.into())]);
     let given = pairs(env.get("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default());
-    facts.extend(given.context("write OTEL_RESOURCE_ATTRIBUTES as name=value,name=value")?);
-    facts.extend(env.get("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name.to_owned())));
-    let attributes = facts.iter().map(|(key, value): (&String, &String)| attributes::text(key, value)).collect();
+    values.extend(given.context("write OTEL_RESOURCE_ATTRIBUTES as name=value,name=value")?);
+    values.extend(env.get("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name.to_owned())));
+    let attributes = values.iter().map(|(key, value): (&String, &String)| attributes::text(key, value)).collect();
     Ok(Resource { attributes, ..Default::default() })
 }
 

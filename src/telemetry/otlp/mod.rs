@@ -24,10 +24,10 @@ use collector::Collector;
 use spans::Spans;
 
 /// While the collector is this many spans behind, further ones are dropped.
-const MAX_WAITING: usize = 2_048;
+const MAX_QUEUED_SPANS: usize = 2_048;
 const MAX_BATCH: usize = 64;
 /// The exit does not wait for a request that is older than this.
-const PATIENCE: Duration = Duration::from_millis(300);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub struct Tracer(Arc<Collector>);
 
@@ -41,13 +41,13 @@ impl Tracer {
     pub fn follow(&self, session: SessionId, mut events: Events) -> BoxFuture<'static, ()> {
         let collector = self.0.clone();
         let mut spans = Spans::new(session, collector.captures_content);
-        let (ended, waiting) = mpsc::channel(MAX_WAITING);
+        let (ended, waiting) = mpsc::channel(MAX_QUEUED_SPANS);
         let closed = CancellationToken::new();
         let closing = closed.clone();
         let recording = async move {
             while let Some(event) = events.next().await {
                 if let Body::Committed(entry) = &event.body
-                    && let Some(span) = spans.take(&event.agent, entry)
+                    && let Some(span) = spans.record(&event.agent, entry)
                 {
                     let _ = ended.try_send(span);
                 }
@@ -59,18 +59,20 @@ impl Tracer {
     }
 }
 
-/// Sends spans until there are no more, or the session is closed and the collector has shown itself to be silent.
+/// Sends spans until there are no more, or the session is closed and the collector is unresponsive.
 async fn export<Sending: Future<Output = anyhow::Result<()>>, Closed: Future>(
     mut waiting: mpsc::Receiver<Span>,
     send: impl Fn(Vec<Span>) -> Sending,
     closed: impl Fn() -> Closed,
 ) {
-    let (mut batch, mut is_failing, mut is_silent) = (Vec::new(), false, false);
+    let mut batch = Vec::new();
+    let mut is_failing = false;
+    let mut is_unresponsive = false;
     while waiting.recv_many(&mut batch, MAX_BATCH).await > 0 {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         let giving_up = async {
             closed().await;
-            if !is_silent {
+            if !is_unresponsive {
                 tokio::time::sleep_until(deadline).await;
             }
         };
@@ -82,7 +84,7 @@ async fn export<Sending: Future<Output = anyhow::Result<()>>, Closed: Future>(
             tracing::warn!("spans are being dropped: {error:#}");
         }
         is_failing = sent.is_err();
-        is_silent = is_failing && Instant::now() > deadline;
+        is_unresponsive = is_failing && Instant::now() > deadline;
     }
 }
 

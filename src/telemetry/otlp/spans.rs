@@ -28,18 +28,18 @@ pub struct Spans {
     captures_content: bool,
     agents: HashMap<AgentId, Agent>,
     /// The calls whose agent has not been seen yet, each with its prompt.
-    delegations: Vec<(String, Place)>,
+    delegations: Vec<(String, SpanContext)>,
 }
 
 #[derive(Default)]
 struct Agent {
-    parent: Option<Place>,
+    parent: Option<SpanContext>,
     turn: Option<Turn>,
     calls: HashMap<CallId, Call>,
 }
 
 struct Turn {
-    place: Place,
+    context: SpanContext,
     start: u64,
     model: Option<ModelName>,
     retries: Vec<Event>,
@@ -47,14 +47,14 @@ struct Turn {
 }
 
 struct Call {
-    place: Place,
-    written: Option<ToolCall>,
+    context: SpanContext,
+    request: Option<ToolCall>,
     start: Option<u64>,
 }
 
-/// Where a span stands in its trace.
+/// The ids of a span, its trace and its parent.
 #[derive(Clone, Copy, PartialEq)]
-struct Place {
+struct SpanContext {
     trace: [u8; 16],
     span: [u8; 8],
     parent: Option<[u8; 8]>,
@@ -66,10 +66,11 @@ impl Spans {
     }
 
     /// Returns the span that this entry ends, if any. What began in an earlier run has none.
-    pub fn take(&mut self, id: &AgentId, entry: &Entry) -> Option<Span> {
-        let (now, content) = (u64::try_from(entry.at.as_nanosecond()).unwrap_or(0), self.captures_content);
+    pub fn record(&mut self, id: &AgentId, entry: &Entry) -> Option<Span> {
+        let now = u64::try_from(entry.at.as_nanosecond()).unwrap_or(0);
+        let content = self.captures_content;
         let agent = self.agents.entry(id.clone()).or_default();
-        let within = agent.turn.as_ref().map(|turn| turn.place);
+        let turn_context = agent.turn.as_ref().map(|turn| turn.context);
         let mut span = match &entry.record {
             Record::Queued { input, .. } if !id.is_lead() && agent.parent.is_none() && input.source == Source::User => {
                 let found = self.delegations.iter().position(|(prompt, _)| **prompt == *input.text)?;
@@ -77,8 +78,8 @@ impl Spans {
                 return None;
             }
             Record::TurnStarted => {
-                let (place, (retries, prompts)) = (Place::under(agent.parent), Default::default());
-                agent.turn = Some(Turn { place, start: now, model: None, retries, prompts });
+                let context = SpanContext::child_of(agent.parent);
+                agent.turn = Some(Turn { context, start: now, model: None, retries: Vec::new(), prompts: Vec::new() });
                 return None;
             }
             Record::Input { input, .. } if content && input.source == Source::User => {
@@ -93,22 +94,24 @@ impl Spans {
                 return None;
             }
             Record::CallStarted { call, .. } => {
-                let call = agent.calls.entry(call.clone()).or_insert_with(|| Call::new(within, None));
+                let call = agent.calls.entry(call.clone()).or_insert_with(|| Call::new(turn_context, None));
                 call.start.get_or_insert(now);
-                let delegation = call.written.as_ref().filter(|written| &*written.name == "Agent")?;
-                self.delegations.push((delegation.input.get("prompt")?.as_str()?.to_owned(), call.place));
+                let delegation = call.request.as_ref().filter(|request| &*request.name == "Agent")?;
+                self.delegations.push((delegation.input.get("prompt")?.as_str()?.to_owned(), call.context));
                 return None;
             }
             Record::Reply(reply) => {
                 agent.turn.as_mut()?.model = Some(reply.meter.model.clone());
-                agent.calls.extend(reply.calls().map(|call| (call.id.clone(), Call::new(within, Some(call.clone())))));
-                reply_span(within, reply, now, content)
+                agent
+                    .calls
+                    .extend(reply.calls().map(|call| (call.id.clone(), Call::new(turn_context, Some(call.clone())))));
+                reply_span(turn_context, reply, now, content)
             }
-            Record::Aside(meter) => request_span(within, meter, now),
+            Record::Aside(metrics) => request_span(turn_context, metrics, now),
             Record::Result(result) => {
                 let call = agent.calls.remove(&result.call)?;
                 if result.outcome != Outcome::Done {
-                    self.delegations.retain(|(_, place)| *place != call.place);
+                    self.delegations.retain(|(_, context)| *context != call.context);
                 }
                 call.span(result, now, content)
             }
@@ -121,8 +124,8 @@ impl Spans {
     }
 }
 
-impl Place {
-    fn under(parent: Option<Self>) -> Self {
+impl SpanContext {
+    fn child_of(parent: Option<Self>) -> Self {
         let trace = parent.map_or_else(|| uuid::Uuid::new_v4().into_bytes(), |parent| parent.trace);
         Self { trace, span: fastrand::u64(1..).to_be_bytes(), parent: parent.map(|parent| parent.span) }
     }
@@ -145,8 +148,8 @@ impl Place {
 impl Turn {
     fn span(self, agent: &AgentId, end: &TurnEnd, now: u64, content: bool) -> Span {
         let mut span =
-            Span { events: self.retries, ..self.place.span("invoke_agent", agent.as_str(), self.start, now) };
-        span.attributes.extend(self.model.iter().flat_map(about_model));
+            Span { events: self.retries, ..self.context.span("invoke_agent", agent.as_str(), self.start, now) };
+        span.attributes.extend(self.model.iter().flat_map(model_attributes));
         span.attributes.push(text("longrein.outcome", json!(end)["reason"].as_str().unwrap_or_default()));
         if content {
             span.attributes.push(text("gen_ai.input.messages", Value::from(self.prompts).to_string()));
@@ -163,12 +166,12 @@ impl Turn {
 }
 
 impl Call {
-    fn new(turn: Option<Place>, written: Option<ToolCall>) -> Self {
-        Self { place: Place::under(turn), written, start: None }
+    fn new(turn: Option<SpanContext>, request: Option<ToolCall>) -> Self {
+        Self { context: SpanContext::child_of(turn), request, start: None }
     }
 
     fn span(self, result: &CallResult, now: u64, content: bool) -> Span {
-        let mut span = self.place.span("execute_tool", &result.tool, self.start.unwrap_or(now), now);
+        let mut span = self.context.span("execute_tool", &result.tool, self.start.unwrap_or(now), now);
         span.attributes.extend([
             text("gen_ai.tool.name", &*result.tool),
             text("gen_ai.tool.call.id", result.call.as_str()),
@@ -176,9 +179,9 @@ impl Call {
             text("longrein.outcome", json!(result.outcome).as_str().unwrap_or_default()),
         ]);
         if content {
-            let arguments = self.written.map(|call| Value::from(call.input).to_string());
-            span.attributes.extend(arguments.map(|arguments| text("gen_ai.tool.call.arguments", cut(&arguments))));
-            span.attributes.push(text("gen_ai.tool.call.result", cut(&result.text)));
+            let arguments = self.request.map(|call| Value::from(call.input).to_string());
+            span.attributes.extend(arguments.map(|arguments| text("gen_ai.tool.call.arguments", truncate(&arguments))));
+            span.attributes.push(text("gen_ai.tool.call.result", truncate(&result.text)));
         }
         if result.outcome == Outcome::Failed {
             fail(&mut span, "tool_error", "");
@@ -187,7 +190,7 @@ impl Call {
     }
 }
 
-fn reply_span(turn: Option<Place>, reply: &Reply, now: u64, content: bool) -> Span {
+fn reply_span(turn: Option<SpanContext>, reply: &Reply, now: u64, content: bool) -> Span {
     let mut span = request_span(turn, &reply.meter, now);
     let reason = match reply.stop {
         Stop::Finished if reply.calls().next().is_some() => "tool_call",
@@ -199,31 +202,31 @@ fn reply_span(turn: Option<Place>, reply: &Reply, now: u64, content: bool) -> Sp
     };
     span.attributes.push(list_of_one("gen_ai.response.finish_reasons", reason));
     if content {
-        let mut said = message("assistant", &reply.text());
-        said["finish_reason"] = reason.into();
-        span.attributes.push(text("gen_ai.output.messages", json!([said]).to_string()));
+        let mut output = message("assistant", &reply.text());
+        output["finish_reason"] = reason.into();
+        span.attributes.push(text("gen_ai.output.messages", json!([output]).to_string()));
     }
     span
 }
 
-fn request_span(turn: Option<Place>, meter: &RequestMetrics, now: u64) -> Span {
-    let start = now.saturating_sub(meter.duration_ms.saturating_mul(NANOS_PER_MILLI));
-    let mut span = Place::under(turn).span("chat", meter.model.id(), start, now);
+fn request_span(turn: Option<SpanContext>, metrics: &RequestMetrics, now: u64) -> Span {
+    let start = now.saturating_sub(metrics.duration_ms.saturating_mul(NANOS_PER_MILLI));
+    let mut span = SpanContext::child_of(turn).span("chat", metrics.model.id(), start, now);
     span.kind = SpanKind::Client.into();
-    span.attributes.extend(about_model(&meter.model));
+    span.attributes.extend(model_attributes(&metrics.model));
     span.attributes.extend([
-        count("gen_ai.usage.input_tokens", meter.usage.prompt()),
-        count("gen_ai.usage.output_tokens", meter.usage.output),
-        count("gen_ai.usage.cache_read.input_tokens", meter.usage.cache_read),
-        count("gen_ai.usage.cache_creation.input_tokens", meter.usage.cache_write),
+        count("gen_ai.usage.input_tokens", metrics.usage.prompt()),
+        count("gen_ai.usage.output_tokens", metrics.usage.output),
+        count("gen_ai.usage.cache_read.input_tokens", metrics.usage.cache_read),
+        count("gen_ai.usage.cache_creation.input_tokens", metrics.usage.cache_write),
     ]);
-    let first_chunk = meter.first_token_ms.map(|millis| millis as f64 / 1e3);
+    let first_chunk = metrics.first_token_ms.map(|millis| millis as f64 / 1e3);
     span.attributes.extend(first_chunk.map(|seconds| number("gen_ai.response.time_to_first_chunk", seconds)));
-    span.attributes.extend(meter.cost_usd.map(|cost| number("longrein.cost_usd", cost)));
+    span.attributes.extend(metrics.cost_usd.map(|cost| number("longrein.cost_usd", cost)));
     span
 }
 
-fn about_model(model: &ModelName) -> [KeyValue; 2] {
+fn model_attributes(model: &ModelName) -> [KeyValue; 2] {
     let provider = match model.provider() {
         "gemini" => "gcp.gemini",
         "mistral" => "mistral_ai",
@@ -238,9 +241,9 @@ fn fail(span: &mut Span, kind: &str, message: &str) {
 }
 
 fn message(role: &str, content: &str) -> Value {
-    json!({ "role": role, "parts": [{ "type": "text", "content": cut(content) }] })
+    json!({ "role": role, "parts": [{ "type": "text", "content": truncate(content) }] })
 }
 
-fn cut(content: &str) -> &str {
+fn truncate(content: &str) -> &str {
     sys::text::head(content, MAX_CONTENT_BYTES)
 }

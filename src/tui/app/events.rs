@@ -1,4 +1,4 @@
-//! Following the session: its events, the dialogs that they raise, and telling a user who is away.
+//! Handles session events: updates the panes, opens dialogs, and notifies a user who is away.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::tui::modals::Confirm;
 use crate::tui::review;
 
 /// After this long without a key, the user is taken to be elsewhere.
-const AWAY: Duration = Duration::from_secs(20);
+const AWAY_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl App {
     pub(super) fn event(&mut self, Event { agent, body }: Event) {
@@ -30,42 +30,43 @@ impl App {
         } else if matches!(&body, Body::Committed(entry) if review::may_change_files(&entry.record)) {
             // The recorded changes are those of all agents.
             self.each_pane(|_, pane| pane.files_restored());
-            self.pace.damage(Damage::Stream);
+            self.frames.damage(Damage::Stream);
         }
         if matches!(&body, Body::Committed(entry) if review::may_change_files(&entry.record))
             && let Some(layer) = self.modals.last_mut()
         {
-            let (origin, effects) = (Origin::Layer(layer.id), layer.modal.files_changed());
+            let origin = Origin::Layer(layer.id);
+            let effects = layer.modal.files_changed();
             self.perform(origin, effects);
         }
         if self.session.caught_up
             && matches!(&body, Body::Committed(entry) if matches!(entry.record, Record::Result(_)))
         {
-            self.look_for_branch();
+            self.refresh_branch();
         }
         match body {
             Body::Live(Live::Asked(ask)) => self.asked(agent, ask),
             Body::Live(Live::Settled(id)) => {
                 self.session.dialogs.retain(|layer| layer.ask.as_ref().is_none_or(|ask| ask.id != id));
-                self.pace.damage(Damage::All);
+                self.frames.damage(Damage::All);
             }
             Body::Live(Live::Jobs(jobs)) if agent.is_lead() => {
-                self.place.jobs = jobs;
-                self.pace.damage(Damage::All);
+                self.workspace.jobs = jobs;
+                self.frames.damage(Damage::All);
             }
             Body::Live(Live::CaughtUp) => {
                 self.session.caught_up = true;
-                self.look_for_branch();
+                self.refresh_branch();
                 self.tasks.extend(self.session.is_fresh.then_some(Task::Fetch(Origin::App, Query::RecentSessions)));
                 self.run_deferred();
-                self.pace.damage(Damage::All);
+                self.frames.damage(Damage::All);
             }
             Body::Live(Live::Activity(Activity::Idle)) => {
                 self.run_deferred();
-                self.pace.damage(Damage::Stream);
+                self.frames.damage(Damage::Stream);
             }
-            Body::Live(Live::Activity(_) | Live::Status(_)) => self.pace.damage(Damage::Stream),
-            _ if (watched || agent.is_lead()) && self.session.caught_up => self.pace.damage(Damage::Stream),
+            Body::Live(Live::Activity(_) | Live::Status(_)) => self.frames.damage(Damage::Stream),
+            _ if (watched || agent.is_lead()) && self.session.caught_up => self.frames.damage(Damage::Stream),
             _ => {}
         }
     }
@@ -80,7 +81,7 @@ impl App {
                         self.composer.prepend(&waiting.input.text, &waiting.input.images);
                     }
                 }
-                // An offer to go on is overtaken by any new turn.
+                // A new turn dismisses the offer to continue.
                 Record::TurnStarted => {
                     self.session.dialogs.retain(|layer| layer.ask.is_some());
                     self.deferred.is_paused = false;
@@ -93,68 +94,68 @@ impl App {
             self.session.transcript.apply(entry);
             self.session.is_fresh &= !matches!(entry.record, Record::TurnStarted | Record::CallStarted { .. });
             if entry.record == Record::TurnStarted {
-                self.settle_on(self.session.lead.state.logged_mode);
+                self.remember_mode(self.session.lead.state.logged_mode);
             }
         }
     }
 
-    /// Notes a mode that the user has worked in, or is leaving for another.
-    pub(super) fn settle_on(&mut self, mode: Option<Mode>) {
-        let is_usable = |mode: &Mode| *mode != Mode::Plan && self.session.about.modes.contains(mode);
+    /// Records the mode to return to after a plan is approved.
+    pub(super) fn remember_mode(&mut self, mode: Option<Mode>) {
+        let is_usable = |mode: &Mode| *mode != Mode::Plan && self.session.info.modes.contains(mode);
         self.mode_before_plan = mode.filter(is_usable).or(self.mode_before_plan);
     }
 
-    /// Turns the panes to another agent. They are filled from its log, so the others cost no memory meanwhile.
+    /// Shows another agent in the panes. They are refilled from its log, so unwatched agents keep no pane state.
     pub(super) fn watch(&mut self, agent: AgentId) {
         if agent != self.session.watched {
             self.session =
-                Session { watched: agent, ..Session::new(self.session.about.clone(), self.session.old_tasks.clone()) };
+                Session { watched: agent, ..Session::new(self.session.info.clone(), self.session.old_tasks.clone()) };
             self.tasks.push(Task::Replay);
         }
     }
 
     fn asked(&mut self, agent: AgentId, ask: Arc<Ask>) {
         let dialogs = &mut self.session.dialogs;
-        let place = dialogs.iter().position(|layer| layer.ask.as_ref().is_some_and(|open| open.id == ask.id));
-        if place.is_some_and(|place| dialogs[place].ask.as_ref() == Some(&ask)) {
+        let index = dialogs.iter().position(|layer| layer.ask.as_ref().is_some_and(|open| open.id == ask.id));
+        if index.is_some_and(|index| dialogs[index].ask.as_ref() == Some(&ask)) {
             return;
         }
-        let place = place.inspect(|place| drop(dialogs.remove(*place))).unwrap_or(dialogs.len());
-        self.session.questions.mode_after_plan = self.mode_before_plan.unwrap_or(self.session.about.default_mode);
-        self.session.questions.mode =
+        let index = index.inspect(|index| drop(dialogs.remove(*index))).unwrap_or(dialogs.len());
+        self.session.dialog_factory.mode_after_plan = self.mode_before_plan.unwrap_or(self.session.info.default_mode);
+        self.session.dialog_factory.mode =
             self.session.lead.state.status.as_ref().map(|status| status.mode).unwrap_or_default();
-        let modal = self.session.questions.open(agent, &ask);
+        let modal = self.session.dialog_factory.open(agent, &ask);
         self.notify(modal.title());
         if self.session.dialogs.is_empty() {
             self.layout.set_focus(None);
         }
-        self.add_layer(modal, Some(ask), |app, layer| app.session.dialogs.insert(place, layer));
+        self.add_layer(modal, Some(ask), |app, layer| app.session.dialogs.insert(index, layer));
     }
 
     fn turn_ended(&mut self, end: &TurnEnd) {
         self.deferred.is_paused |= *end != TurnEnd::Done;
-        let news = match end {
+        let notification = match end {
             TurnEnd::Interrupted => return,
             TurnEnd::Done if !self.session.lead.state.queue.is_empty() || !self.deferred.entries.is_empty() => return,
             TurnEnd::Done => "Finished",
             TurnEnd::Failed { message } => message,
             TurnEnd::MaxTurns => {
-                let limit = self.session.about.max_turns;
+                let limit = self.session.info.max_turns;
                 let reason = format!("has made the {limit} model requests that one prompt may take.");
-                self.offer_to_go_on(&reason, None);
+                self.offer_to_continue(&reason, None);
                 "Stopped at the turn limit"
             }
             TurnEnd::MaxBudget => {
-                let budget = self.session.about.max_budget_usd.unwrap_or_default();
+                let budget = self.session.info.max_budget_usd.unwrap_or_default();
                 let reason = format!("has spent its budget of ${budget}. Going on lets it spend as much again.");
-                self.offer_to_go_on(&reason, Some(Request::RenewBudget));
+                self.offer_to_continue(&reason, Some(Request::RenewBudget));
                 "Stopped at the budget"
             }
         };
-        self.notify(news.to_owned());
+        self.notify(notification.to_owned());
     }
 
-    fn offer_to_go_on(&mut self, reason: &str, first: Option<Request>) {
+    fn offer_to_continue(&mut self, reason: &str, first: Option<Request>) {
         let go_on = Request::Submit { agent: AgentId::lead(), input: Input::user("Go on."), when: When::Steer };
         let on_yes = first.into_iter().chain([go_on]).map(Effect::Send).collect();
         let offer =
@@ -163,8 +164,8 @@ impl App {
     }
 
     fn notify(&mut self, text: String) {
-        let away = !self.window_focused || self.now - self.last_input >= AWAY;
-        if away && self.look.config.settings.ui.notifications {
+        let away = !self.window_focused || self.now - self.last_input >= AWAY_TIMEOUT;
+        if away && self.ui.config.settings.ui.notifications {
             self.tasks.push(Task::Notify(text));
         }
     }
@@ -175,14 +176,14 @@ impl App {
             _ if self.is_busy() => "Working · ",
             _ => "",
         };
-        format!("{state}{} · longrein", self.look.config.paths.root.file_name().unwrap_or_default().display())
+        format!("{state}{} · longrein", self.ui.config.paths.root.file_name().unwrap_or_default().display())
     }
 
     pub(super) fn is_busy(&self) -> bool {
         self.session.lead.state.is_busy() || self.session.others.values().any(|agent| agent.state.is_busy())
     }
 
-    /// What the session has cost. `None` if nothing was ever said in it.
+    /// What the session has cost. `None` if its transcript is empty.
     pub fn spend(&self) -> Option<Spend> {
         let spend = self.session.lead.state.status.as_ref().map(|status| status.spend);
         self.session.transcript.last_seq().map(|_| spend.unwrap_or_default())

@@ -10,14 +10,14 @@ use crate::sys::text::{one_line, sanitize};
 use crate::tui::composer::Composer;
 use crate::tui::keymap::Action;
 use crate::tui::text::{Wrap, clip_line, wrap};
-use crate::tui::{look, status};
+use crate::tui::{status, ui};
 
 const MAX_QUEUE_ROWS: usize = 3;
 const MAX_TOAST_ROWS: usize = 4;
 
 impl App {
     pub(super) fn queue_lines(&self, width: u16) -> Vec<Line<'static>> {
-        let theme = &self.look.theme;
+        let theme = &self.ui.theme;
         let label = |when| if when == When::Steer { " Next step  " } else { " Queued     " };
         let prompts = self.session.lead.state.queue.iter().map(|waiting| (label(waiting.when), &*waiting.input.text));
         let commands = self.deferred.entries.iter().map(|waiting| (label(When::AfterTurn), waiting.text()));
@@ -33,45 +33,48 @@ impl App {
 
     pub(super) fn toast_lines(&self, width: u16) -> Vec<Line<'static>> {
         let Some(toast) = &self.toast else { return Vec::new() };
-        let (theme, sign) =
-            (&self.look.theme, if matches!(toast.tone, Tone::Warning | Tone::Error) { "! " } else { "" });
+        let theme = &self.ui.theme;
+        let sign = if matches!(toast.tone, Tone::Warning | Tone::Error) { "! " } else { "" };
         let line = Line::from(Span::styled(format!("{sign}{}", sanitize(&toast.text)), theme.tone(toast.tone)));
         wrap(&line, width.saturating_sub(2).max(1).into(), Wrap::Words).into_iter().take(MAX_TOAST_ROWS).collect()
     }
 
     /// Returns the caret, if the draft has the keyboard.
-    pub(super) fn draw_composer(&mut self, inner: Rect, roomy: bool, buffer: &mut Buffer) -> Option<Position> {
-        let (area, focused, theme) = (self.areas.composer, self.listener() == Origin::Composer, &self.look.theme);
+    pub(super) fn draw_composer(&mut self, inner: Rect, has_borders: bool, buffer: &mut Buffer) -> Option<Position> {
+        let area = self.areas.composer;
+        let focused = self.keyboard_focus() == Origin::Composer;
+        let theme = &self.ui.theme;
         let lead = &self.session.lead.state;
-        if roomy {
-            self.look.border(area, focused, buffer);
+        if has_borders {
+            self.ui.border(area, focused, buffer);
             let others = self.session.others.iter();
-            let helpers: Vec<_> = others.filter_map(|(id, agent)| Some((id.as_str(), agent.state.doing()?))).collect();
+            let subagents: Vec<_> =
+                others.filter_map(|(id, agent)| Some((id.as_str(), agent.state.doing()?))).collect();
             let activity = match self.session.dialogs.len() {
-                0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), &helpers, theme),
+                0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), &subagents, theme),
                 _ if self.dialog().is_none() => Line::styled(
-                    format!("A question is waiting: {} leads back to it", self.look.keys.label(Action::Cancel)),
+                    format!("A question is waiting: {} leads back to it", self.ui.keys.label(Action::Cancel)),
                     theme.warning,
                 ),
                 1 => Line::styled("Waiting for your answer", theme.muted),
                 count => Line::styled(format!("Waiting for {count} answers"), theme.muted),
             };
-            // The place may take what the activity leaves, and at least two fifths.
+            // The workspace line may take what the activity leaves, and at least two fifths.
             let columns = usize::from(area.width);
-            let place = self.place_line(columns.saturating_sub(activity.width() + 8).max(columns * 2 / 5));
-            let width = (place.width() as u16 + 4).min(area.width);
-            look::label(&activity, Rect { width: area.width - width + 1, ..area }, area.y, buffer);
-            look::label(&place, Rect { x: area.right() - width, width, ..area }, area.y, buffer);
+            let workspace = self.workspace_line(columns.saturating_sub(activity.width() + 8).max(columns * 2 / 5));
+            let width = (workspace.width() as u16 + 4).min(area.width);
+            ui::label(&activity, Rect { width: area.width - width + 1, ..area }, area.y, buffer);
+            ui::label(&workspace, Rect { x: area.right() - width, width, ..area }, area.y, buffer);
             if focused {
-                self.look.hints_in_border(&self.composer_hints(), area, buffer);
+                self.ui.hints_in_border(&self.composer_hints(), area, buffer);
             }
-            let mouse_off = (self.look.config.settings.ui.mouse && !self.mouse).then_some("mouse off");
+            let mouse_off = (self.ui.config.settings.ui.mouse && !self.mouse).then_some("mouse off");
             let watching = Some(&self.session.watched)
                 .filter(|id| !id.is_lead())
                 .map(|id| format!("watching {}", one_line(id.as_str(), 40)));
             let labels = [
                 watching.as_deref(),
-                self.session.about.is_demo.then_some("scripted tour"),
+                self.session.info.is_demo.then_some("scripted tour"),
                 self.composer.vim_mode(),
                 mouse_off,
             ];
@@ -85,7 +88,7 @@ impl App {
             _ => "Describe a task; @ for files, / for commands, ! for the shell",
         };
         self.areas.draft = Composer::text_area(inner);
-        let mut canvas = self.look.canvas(buffer, focused);
+        let mut canvas = self.ui.canvas(buffer, focused);
         if !inner.is_empty() {
             self.composer.draw(inner, &mut canvas, placeholder);
         }
@@ -94,7 +97,8 @@ impl App {
 
     fn composer_hints(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
-        let (lead, empty) = (&self.session.lead.state, self.composer.is_empty());
+        let lead = &self.session.lead.state;
+        let empty = self.composer.is_empty();
         let has_queue = !lead.queue.is_empty() || !self.deferred.entries.is_empty();
         let mut hints = match (lead.is_busy(), empty) {
             _ if self.composer.completion.is_open() => vec![(Complete, "complete"), (Interrupt, "close")],

@@ -1,75 +1,75 @@
 //! The state of the interface. [`App::update`] takes a message and returns tasks; it does no I/O and reads no clock.
 //!
-//! - `input` decides who gets a key, a paste or the mouse, and `arming` when a dialog may have one.
-//! - `events` follows the session, `prompt` sends the draft, `slash` is the table of commands, and
+//! - `input` routes keys and pastes, `mouse` the mouse, and `focus_guard` decides when a dialog may take them.
+//! - `events` handles session events, `prompt` sends the draft, `slash` is the table of commands, and
 //!   `deferred` holds those that wait for a turn's end.
-//! - `pace` says when a frame is due, and `draw`, `footer`, `place` and `welcome` make it.
+//! - `frame_scheduler` says when a frame is due, and `draw`, `footer`, `workspace_status` and `welcome` draw it.
 
-mod arming;
 mod deferred;
 mod draw;
 mod events;
+mod focus_guard;
 mod footer;
+mod frame_scheduler;
 mod input;
 mod mouse;
-mod pace;
-mod place;
 mod prompt;
 mod slash;
 #[cfg(test)]
 mod tests;
 mod welcome;
+mod workspace_status;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use arming::Arming;
 use deferred::Deferred;
 use draw::Areas;
-use pace::{Damage, Pace};
-use place::Place;
+pub use focus_guard::FocusGuard;
+use frame_scheduler::{Damage, FrameScheduler};
 pub use slash::offer_fork;
+use workspace_status::WorkspaceStatus;
 
-use super::answering::Answering;
 use super::composer::Composer;
 use super::effect::{Effect, Fetched, Query};
 use super::export::Transcript;
+use super::key_debouncer::KeyDebouncer;
 use super::keymap::Action;
-use super::layout::{Layout, Slot};
-use super::look::Look;
+use super::layout::{Layout, PaneId};
 use super::panes::{Conversation, DiffPane, OldTasks, Todos, Tools};
-use super::review::Questions;
-use super::terminal::Incoming;
+use super::review::DialogFactory;
+use super::terminal::TerminalEvent;
+use super::ui::UiContext;
 use super::view::{Modal, Pane, View};
 use crate::protocol::{AgentId, Ask, Event, Mode, Notice, Request, Seq, SessionId, SessionInfo, SessionSummary};
 use crate::view::AgentView;
 
 pub struct App {
-    pub look: Look,
-    pub pace: Pace,
+    pub ui: UiContext,
+    pub frames: FrameScheduler,
     session: Session,
     layout: Layout,
     composer: Composer,
     deferred: Deferred,
-    place: Place,
+    workspace: WorkspaceStatus,
     /// The mode that approving a plan returns to: the last that the user worked in or chose, not one stepped through.
     mode_before_plan: Option<Mode>,
     /// Opened by the user. The last has the keyboard.
     modals: Vec<Layer>,
-    arming: Arming,
-    /// The layer that had the last key, and what is held back of its keys.
-    answering: Option<(u64, Answering)>,
+    focus_guard: FocusGuard,
+    /// The layer that got the last key, and its debouncer.
+    debouncer: Option<(u64, KeyDebouncer)>,
     toast: Option<Notice>,
     areas: Areas,
-    /// Who has the mouse until its button comes up.
+    /// The target that captures the mouse until the button is released.
     dragging: Option<mouse::Target>,
     mouse: bool,
     window_focused: bool,
     /// The user has been told what to do if a copy does not arrive.
     has_explained_copying: bool,
-    /// The time of the message in hand.
+    /// The time of the message being handled.
     now: Instant,
     last_input: Instant,
     /// The last key, if it does more when it is pressed again at once.
@@ -80,16 +80,16 @@ pub struct App {
 
 /// All that is replaced when another session opens.
 struct Session {
-    about: Arc<SessionInfo>,
+    info: Arc<SessionInfo>,
     lead: AgentView,
     others: BTreeMap<AgentId, AgentView>,
     transcript: Transcript,
     /// The agent whose events fill the panes.
     watched: AgentId,
-    /// By [`Slot`].
+    /// Indexed by [`PaneId`].
     panes: [Box<dyn Pane>; 4],
     old_tasks: OldTasks,
-    questions: Questions,
+    dialog_factory: DialogFactory,
     /// Raised by the agents. The first shows, unless the user is in a pane or a modal.
     dialogs: VecDeque<Layer>,
     caught_up: bool,
@@ -108,11 +108,11 @@ struct Layer {
 }
 
 pub enum Message {
-    Terminal(Incoming),
+    Terminal(TerminalEvent),
     Event(Event),
     Fetched(Origin, Fetched),
     Toast(Notice),
-    /// A copy is over, and a helper has or has not `confirmed` it.
+    /// A copy has finished. It is `confirmed` if a clipboard program reported success.
     Copied {
         lines: usize,
         confirmed: bool,
@@ -133,11 +133,11 @@ pub enum Message {
 pub enum Origin {
     App,
     Composer,
-    Pane(Slot),
+    Pane(PaneId),
     Layer(u64),
 }
 
-/// What the loop does for the app, in the world outside.
+/// I/O that the driver performs for the app.
 #[derive(Debug)]
 pub enum Task {
     Send(Request),
@@ -156,7 +156,7 @@ pub enum Task {
     SaveSetting(&'static str, toml::Value),
     /// Sends a request that leads to another session, or opens this one anew.
     Switch(Request),
-    /// On this port, or with 0 on any.
+    /// Starts the dashboard on this port, or with 0 on any.
     Dashboard(u16),
     /// Delivers the session's events again, from its start.
     Replay,
@@ -168,19 +168,19 @@ pub enum Task {
 }
 
 impl App {
-    pub fn new(look: Look, opened: Arc<SessionInfo>, now: Instant) -> Self {
-        let settings = &look.config.settings;
+    pub fn new(ui: UiContext, opened: Arc<SessionInfo>, now: Instant) -> Self {
+        let settings = &ui.config.settings;
         Self {
-            pace: Pace::new(now),
+            frames: FrameScheduler::new(now),
             session: Session::new(opened, OldTasks::default()),
             layout: Layout::default(),
-            composer: Composer::new(look.config.paths.clone(), slash::suggestions(), settings.ui.vim),
+            composer: Composer::new(ui.config.paths.clone(), slash::suggestions(), settings.ui.vim),
             deferred: Deferred::default(),
-            place: Place::default(),
+            workspace: WorkspaceStatus::default(),
             mode_before_plan: None,
             modals: Vec::new(),
-            arming: Arming::default(),
-            answering: None,
+            focus_guard: FocusGuard::default(),
+            debouncer: None,
             toast: None,
             areas: Areas::default(),
             dragging: None,
@@ -192,7 +192,7 @@ impl App {
             repeatable: None,
             layers_opened: 0,
             tasks: vec![Task::Fetch(Origin::Composer, Query::History)],
-            look,
+            ui,
         }
     }
 
@@ -201,28 +201,29 @@ impl App {
         match message {
             Message::Terminal(incoming) => self.incoming(incoming),
             Message::Event(event) => self.event(event),
-            Message::Fetched(_, Fetched::Branch(branch)) => self.found_branch(branch),
+            Message::Fetched(_, Fetched::Branch(branch)) => self.set_branch(branch),
             Message::Fetched(origin, fetched) => self.fetched(origin, fetched),
             Message::Toast(notice) => self.toast(notice),
             Message::Copied { lines, confirmed } => self.copied(lines, confirmed),
             Message::Opened(opened) => {
-                (self.session, self.modals) = (Session::new(opened, OldTasks::default()), Vec::new());
-                self.place = Place::default();
+                self.session = Session::new(opened, OldTasks::default());
+                self.modals = Vec::new();
+                self.workspace = WorkspaceStatus::default();
                 self.layout.set_focus(None);
-                self.pace.damage(Damage::All);
+                self.frames.damage(Damage::All);
             }
             Message::InUse(id) => self.open(Box::new(slash::offer_fork(vec![Effect::Run(format!("/fork {id}"))]))),
             Message::Prompt(text) => self.first_prompt(&text),
             Message::Tick => self.tick(),
-            Message::Repaint => self.pace.damage(Damage::Stream),
+            Message::Repaint => self.frames.damage(Damage::Stream),
         }
         std::mem::take(&mut self.tasks)
     }
 
     /// When there is something to do without any other message.
     pub fn deadline(&self) -> Option<Instant> {
-        let answer = self.answering.as_ref().and_then(|(_, answering)| answering.deadline());
-        answer.into_iter().chain(self.pace.deadline()).min()
+        let answer = self.debouncer.as_ref().and_then(|(_, debouncer)| debouncer.deadline());
+        answer.into_iter().chain(self.frames.deadline()).min()
     }
 
     fn perform(&mut self, origin: Origin, effects: Vec<Effect>) {
@@ -237,7 +238,7 @@ impl App {
                 Effect::Close => self.close(origin),
                 Effect::Draft(text) => self.draft(origin, text),
                 Effect::Run(line) => self.run_command(&line),
-                Effect::Press(action) => self.press(action),
+                Effect::Press(action) => self.run_action(action),
                 Effect::Start(task) => self.tasks.push(task),
                 Effect::PreviewTheme(name) => _ = self.show_theme(name.as_deref()),
             }
@@ -245,18 +246,18 @@ impl App {
     }
 
     fn fetched(&mut self, origin: Origin, fetched: Fetched) {
-        self.pace.damage(Damage::All);
+        self.frames.damage(Damage::All);
         if matches!(fetched, Fetched::Restore(Ok(_))) {
             self.each_pane(|_, pane| pane.files_restored());
         }
         let effects = match origin {
-            Origin::App => return self.offer_choice(fetched),
+            Origin::App => return self.open_picker(fetched),
             Origin::Composer => self.composer.receive(fetched),
             _ => match (self.view(origin), fetched) {
                 (Some(view), fetched) => view.receive(fetched),
-                // The view was closed meanwhile, but a failure must still be heard of.
+                // The view was closed meanwhile, but a failure must still be reported.
                 (None, Fetched::Restore(Err(error)) | Fetched::RowAction(Err(error))) => {
-                    return self.fail(format!("{error:#}"));
+                    return self.show_error(format!("{error:#}"));
                 }
                 (None, _) => return,
             },
@@ -267,7 +268,7 @@ impl App {
     fn view(&mut self, origin: Origin) -> Option<&mut dyn View> {
         match origin {
             Origin::App | Origin::Composer => None,
-            Origin::Pane(slot) => Some(self.session.panes[slot as usize].as_mut()),
+            Origin::Pane(pane_id) => Some(self.session.panes[pane_id as usize].as_mut()),
             Origin::Layer(id) => {
                 let layer = self.modals.iter_mut().chain(&mut self.session.dialogs).find(|layer| layer.id == id)?;
                 Some(layer.modal.as_mut())
@@ -275,10 +276,10 @@ impl App {
         }
     }
 
-    fn each_pane(&mut self, mut visit: impl FnMut(Slot, &mut dyn Pane) -> Vec<Effect>) {
-        for slot in Slot::ALL {
-            let effects = visit(slot, self.session.panes[slot as usize].as_mut());
-            self.perform(Origin::Pane(slot), effects);
+    fn each_pane(&mut self, mut visit: impl FnMut(PaneId, &mut dyn Pane) -> Vec<Effect>) {
+        for pane_id in PaneId::ALL {
+            let effects = visit(pane_id, self.session.panes[pane_id as usize].as_mut());
+            self.perform(Origin::Pane(pane_id), effects);
         }
     }
 
@@ -286,11 +287,12 @@ impl App {
         self.add_layer(modal, None, |app, layer| app.modals.push(layer));
     }
 
-    fn add_layer(&mut self, mut modal: Box<dyn Modal>, ask: Option<Arc<Ask>>, place: impl FnOnce(&mut Self, Layer)) {
+    fn add_layer(&mut self, mut modal: Box<dyn Modal>, ask: Option<Arc<Ask>>, insert: impl FnOnce(&mut Self, Layer)) {
         self.layers_opened += 1;
-        let (id, effects) = (self.layers_opened, modal.start());
-        place(self, Layer { id, modal, ask });
-        self.pace.damage(Damage::All);
+        let id = self.layers_opened;
+        let effects = modal.start();
+        insert(self, Layer { id, modal, ask });
+        self.frames.damage(Damage::All);
         self.perform(Origin::Layer(id), effects);
     }
 
@@ -314,45 +316,45 @@ impl App {
 
     fn toast(&mut self, notice: Notice) {
         self.toast = Some(notice);
-        self.pace.damage(Damage::All);
+        self.frames.damage(Damage::All);
     }
 
-    fn tell(&mut self, text: impl Into<String>) {
+    fn show_info(&mut self, text: impl Into<String>) {
         self.toast(Notice::info(text));
     }
 
-    fn fail(&mut self, text: impl Into<String>) {
+    fn show_error(&mut self, text: impl Into<String>) {
         self.toast(Notice::error(text));
     }
 
     /// Returns whether it could be loaded.
     fn show_theme(&mut self, name: Option<&str>) -> bool {
-        self.pace.damage(Damage::All);
-        self.look.show_theme(name).map_err(|error| self.fail(format!("{error:#}"))).is_ok()
+        self.frames.damage(Damage::All);
+        self.ui.show_theme(name).map_err(|error| self.show_error(format!("{error:#}"))).is_ok()
     }
 }
 
 impl Session {
-    fn new(about: Arc<SessionInfo>, old_tasks: OldTasks) -> Self {
+    fn new(info: Arc<SessionInfo>, old_tasks: OldTasks) -> Self {
         Self {
             lead: AgentView::default(),
             others: BTreeMap::new(),
             transcript: Transcript::default(),
             watched: AgentId::lead(),
             panes: [
-                Box::new(Conversation::new(about.tools.clone())),
+                Box::new(Conversation::new(info.tools.clone())),
                 Box::new(Todos::new(old_tasks.clone())),
-                Box::new(Tools::new(about.tools.clone())),
+                Box::new(Tools::new(info.tools.clone())),
                 Box::new(DiffPane::default()),
             ],
             old_tasks,
-            questions: Questions::default(),
+            dialog_factory: DialogFactory::default(),
             dialogs: VecDeque::new(),
             caught_up: false,
             recalled: Vec::new(),
             is_fresh: true,
             recent: Vec::new(),
-            about,
+            info,
         }
     }
 }

@@ -2,60 +2,60 @@
 
 use crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::deferred::Waiting;
+use super::deferred::DeferredInput;
 use super::{App, Damage, Origin, Task, slash};
 use crate::protocol::{AgentId, Input, Request, When};
 use crate::tui::keymap::Action::{self, *};
-use crate::tui::layout::Slot;
+use crate::tui::layout::PaneId;
 use crate::tui::modals::pickers;
-use crate::tui::view::Gesture;
+use crate::tui::view::InputEvent;
 
 impl App {
     pub(super) fn composer_actions(&self, key: KeyEvent) -> Vec<Action> {
         let mut actions = vec![Submit, Complete, Newline, Previous, Next, Editor, PasteImage, ExpandPaste];
         // Vim has Ctrl+R for redo. Plain Home, End and letters belong to the text.
-        actions.extend((!self.composer.takes_commands()).then_some(History));
+        actions.extend((!self.composer.is_vim_command_mode()).then_some(History));
         actions.extend([Top, Bottom].into_iter().filter(|_| key.modifiers.contains(KeyModifiers::CONTROL)));
         actions
     }
 
-    pub(super) fn compose(&mut self, gesture: Gesture) {
+    pub(super) fn compose(&mut self, input: InputEvent) {
         let suggesting = self.composer.completion.is_open();
-        match gesture {
-            Gesture::Action(Submit) if self.composer.continue_line() => {}
-            Gesture::Action(Submit) if self.composer.completion.is_meant() => {
+        match input {
+            InputEvent::Action(Submit) if self.composer.continue_line() => {}
+            InputEvent::Action(Submit) if self.composer.completion.should_accept_on_enter() => {
                 let current = self.composer.completion.current();
                 let runs =
                     current.is_some_and(|it| it.word.starts_with('/') && !it.arguments.starts_with(|c| c != '['));
-                self.edit_draft(Gesture::Action(Complete));
+                self.edit_draft(InputEvent::Action(Complete));
                 if runs {
                     self.submit(When::Steer);
                 }
             }
-            Gesture::Action(Submit) => self.submit(When::Steer),
-            Gesture::Action(Complete) if !suggesting && self.session.lead.state.is_busy() => {
+            InputEvent::Action(Submit) => self.submit(When::Steer),
+            InputEvent::Action(Complete) if !suggesting && self.session.lead.state.is_busy() => {
                 self.submit(When::AfterTurn)
             }
-            Gesture::Action(Previous) if self.composer.is_empty() && (self.recall_deferred() || self.recall()) => {}
-            Gesture::Action(History) => self.open(Box::new(pickers::history(self.composer.history.newest_first()))),
-            Gesture::Action(action @ (Top | Bottom)) => self.press(action),
-            gesture => self.edit_draft(gesture),
+            InputEvent::Action(Previous) if self.composer.is_empty() && (self.recall_deferred() || self.recall()) => {}
+            InputEvent::Action(History) => self.open(Box::new(pickers::history(self.composer.history.newest_first()))),
+            InputEvent::Action(action @ (Top | Bottom)) => self.run_action(action),
+            input => self.edit_draft(input),
         }
     }
 
-    fn edit_draft(&mut self, gesture: Gesture) {
-        let effects = self.composer.handle(gesture);
+    fn edit_draft(&mut self, input: InputEvent) {
+        let effects = self.composer.handle(input);
         self.perform(Origin::Composer, effects);
     }
 
-    /// From a pane it is typing, which goes on at the caret.
+    /// Text from a pane is inserted at the caret, as typing. Other text goes before the draft.
     pub(super) fn draft(&mut self, origin: Origin, text: String) {
         self.layout.set_focus(None);
         if matches!(origin, Origin::Pane(_)) {
-            self.edit_draft(Gesture::Paste(text));
+            self.edit_draft(InputEvent::Paste(text));
         } else {
             self.composer.prepend(&text, &[]);
-            self.edit_draft(Gesture::Paste(String::new()));
+            self.edit_draft(InputEvent::Paste(String::new()));
         }
     }
 
@@ -73,15 +73,16 @@ impl App {
     }
 
     fn submit(&mut self, when: When) {
-        let Some(input) = self.composer.input() else { return self.tell("The image is still being read.") };
+        let Some(input) = self.composer.input() else { return self.show_info("The image is still being read.") };
         let text = input.text.clone();
         let custom = |word| self.composer.completion.commands().any(|command| command.word == word);
-        // Only what the user can see makes a command of it, not the start of a paste inside a chip.
+        // Only a visible `!` or `/` makes a command, not one at the start of a collapsed paste.
         let line = if self.composer.field.text().starts_with(['!', '/']) { &*text } else { "" };
         if text.is_empty() {
-            // After an interrupt, the queue waits for the user's word.
+            // After an interrupt the queue is paused, and Enter on an empty draft resumes it.
             if let Some(first) = self.session.lead.state.queue.first().filter(|_| !self.session.lead.state.is_busy()) {
-                let (queued, input) = (first.seq, first.input.clone());
+                let queued = first.seq;
+                let input = first.input.clone();
                 self.send(Request::Withdraw { agent: AgentId::lead(), queued });
                 self.send_prompt(input, When::Steer);
             } else {
@@ -96,20 +97,20 @@ impl App {
         } else if slash::find(line).is_some() {
             self.clear_draft();
             match when {
-                When::AfterTurn if slash::need_of(line) != slash::Need::User => {
-                    self.defer(Waiting::Command(line.to_owned()))
+                When::AfterTurn if slash::requirement_of(line) != slash::Requirement::AllIdleNow => {
+                    self.defer(DeferredInput::Command(line.to_owned()))
                 }
                 _ => self.run_command(line),
             }
         } else if let Some(word) = slash::word_of(line).filter(|word| !custom(*word)) {
             let known = self.composer.completion.commands().map(|command| command.word.as_str());
             let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, word)).unwrap_or("/help");
-            self.fail(format!(
+            self.show_error(format!(
                 "There is no command {word}; the nearest is {nearest}. To send it as text, start with a space."
             ));
         } else if when == When::AfterTurn && !self.deferred.entries.is_empty() {
             self.clear_draft();
-            self.defer(Waiting::Prompt(input));
+            self.defer(DeferredInput::Prompt(input));
         } else {
             self.clear_draft();
             self.send_prompt(input, when);
@@ -123,13 +124,13 @@ impl App {
 
     pub(super) fn follow_conversation(&mut self) {
         self.watch(AgentId::lead());
-        self.give(Origin::Pane(Slot::Conversation), Gesture::Action(Bottom));
+        self.dispatch(Origin::Pane(PaneId::Conversation), InputEvent::Action(Bottom));
     }
 
     /// What is cleared stays in the history, so it is never lost.
     pub(super) fn clear_draft(&mut self) {
         self.tasks.extend(self.composer.clear().map(Task::Remember));
-        self.pace.damage(Damage::All);
+        self.frames.damage(Damage::All);
     }
 
     /// Takes back the newest queued input, if there is any. It reaches the draft only if the agent has not taken it.

@@ -1,6 +1,6 @@
 //! The slash commands. A row of [`COMMANDS`] is all that one needs: completion, the palette and help read it.
 
-use super::deferred::Waiting;
+use super::deferred::DeferredInput;
 use super::{App, Origin, Task};
 use crate::protocol::{
     AgentId, Effort, Extent, Input, Mode, ReportKind, Request, Restore, SessionId, SessionTarget, When,
@@ -8,16 +8,16 @@ use crate::protocol::{
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
-use crate::tui::modals::{Aside, Confirm, ReportView, help, pickers};
+use crate::tui::modals::{Confirm, ReportView, SideQuestion, help, pickers};
 use crate::tui::review::Base;
 use crate::tui::theme::Theme;
 use crate::tui::{export, review};
 
 /// The word, its arguments (in brackets if they may be left out), its help, and what it does with them.
-type Slash = (&'static str, &'static str, &'static str, fn(&mut App, &str));
+type SlashCommand = (&'static str, &'static str, &'static str, fn(&mut App, &str));
 
 #[rustfmt::skip] // A row a line.
-const COMMANDS: &[Slash] = &[
+const COMMANDS: &[SlashCommand] = &[
     ("/help", "", "Keys and commands", App::help),
     ("/model", "[NAME [EFFORT]]", "Switch the model", App::model),
     ("/effort", "[LEVEL]", "Set how hard the model reasons", App::effort),
@@ -32,8 +32,8 @@ const COMMANDS: &[Slash] = &[
     ("/fork", "[ID]", "Go on in a copy of this session", App::fork),
     ("/rename", "TITLE", "Name this session in the lists", App::rename),
     ("/add-dir", "FOLDER", "Add a folder to the workspace", App::add_dir),
-    ("/btw", "QUESTION", "Ask a side question that stays out of the conversation", App::ask_aside),
-    ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Request::Compact { focus: given(focus) })),
+    ("/btw", "QUESTION", "Ask a side question that stays out of the conversation", App::side_question),
+    ("/compact", "[FOCUS]", "Summarise the conversation to free the context", |app, focus| app.send(Request::Compact { focus: non_empty(focus) })),
     ("/pin", "NOTE", "Keep a note word for word through every compaction", App::pin),
     ("/status", "", "The session, its folder, model and mode", |app, _| app.report(ReportKind::Status)),
     ("/config", "[KEY VALUE]", "Show the settings with their sources, or save one", App::config),
@@ -57,7 +57,7 @@ const COMMANDS: &[Slash] = &[
     ("/export", "[FILE]", "Save the conversation as Markdown", App::export),
     ("/theme", "[NAME]", "Change the colours", App::theme),
     ("/vim", "", "Switch vim keys on or off", App::vim),
-    ("/exit", "", "Quit", |app, _| app.leave(Task::Quit(0))),
+    ("/exit", "", "Quit", |app, _| app.confirm_stopping_jobs(Task::Quit(0))),
 ];
 
 /// What people type out of habit.
@@ -65,26 +65,26 @@ const ALIASES: [(&str, &str); 3] = [("/quit", "/exit"), ("/new", "/clear"), ("/m
 
 /// What a command needs before it can run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub enum Requirement {
     Nothing,
-    LeadAtRest,
-    AllAtRest,
-    /// As `AllAtRest`, but what it would take back depends on the moment, so it is never queued.
-    User,
+    LeadIdle,
+    AllIdle,
+    /// As `AllIdle`, but never deferred, since what it would undo depends on when it runs.
+    AllIdleNow,
 }
 
-pub fn need_of(line: &str) -> Need {
+pub fn requirement_of(line: &str) -> Requirement {
     match find(line).map_or("", |(word, ..)| word) {
-        "/compact" | "/merge" => Need::LeadAtRest,
-        "/resume" if !line.trim().contains(char::is_whitespace) => Need::Nothing,
-        "/clear" | "/resume" | "/fork" | "/add-dir" => Need::AllAtRest,
-        "/undo" | "/redo" | "/rewind" => Need::User,
-        _ => Need::Nothing,
+        "/compact" | "/merge" => Requirement::LeadIdle,
+        "/resume" if !line.trim().contains(char::is_whitespace) => Requirement::Nothing,
+        "/clear" | "/resume" | "/fork" | "/add-dir" => Requirement::AllIdle,
+        "/undo" | "/redo" | "/rewind" => Requirement::AllIdleNow,
+        _ => Requirement::Nothing,
     }
 }
 
 pub fn suggestions() -> Vec<Suggestion> {
-    let suggestion = |&(word, arguments, note, _): &Slash| Suggestion {
+    let suggestion = |&(word, arguments, note, _): &SlashCommand| Suggestion {
         word: word.into(),
         arguments: arguments.into(),
         note: note.into(),
@@ -99,7 +99,7 @@ pub fn word_of(line: &str) -> Option<&str> {
     word.strip_prefix('/').is_some_and(is_name).then_some(word)
 }
 
-pub fn find(line: &str) -> Option<&'static Slash> {
+pub fn find(line: &str) -> Option<&'static SlashCommand> {
     let word = word_of(line)?;
     let word = ALIASES.iter().find(|(alias, _)| *alias == word).map_or(word, |(_, meant)| meant);
     COMMANDS.iter().find(|(known, ..)| *known == word)
@@ -110,36 +110,36 @@ pub fn offer_fork(on_yes: Vec<Effect>) -> Confirm {
     Confirm::new("This session is open elsewhere", text, ["fork it", "cancel"], on_yes)
 }
 
-fn given(words: &str) -> Option<String> {
+fn non_empty(words: &str) -> Option<String> {
     (!words.is_empty()).then(|| words.to_owned())
 }
 
 impl App {
-    /// A command that is not built in is the host's.
+    /// A command that is not built in is sent to the host as a prompt.
     pub(super) fn run_command(&mut self, line: &str) {
         match find(line) {
-            Some(_) if self.must_wait(line) && need_of(line) == Need::User => {
+            Some(_) if self.must_wait(line) && requirement_of(line) == Requirement::AllIdleNow => {
                 if self.composer.is_empty() {
                     self.composer.prepend(line, &[]);
                 }
-                let key = self.look.keys.label(crate::tui::keymap::Action::Interrupt);
-                self.tell(format!("The agent is at work. Wait for it, or interrupt it with {key}."));
+                let key = self.ui.keys.label(crate::tui::keymap::Action::Interrupt);
+                self.show_info(format!("The agent is at work. Wait for it, or interrupt it with {key}."));
             }
-            Some(_) if self.must_wait(line) => self.defer(Waiting::Command(line.to_owned())),
+            Some(_) if self.must_wait(line) => self.defer(DeferredInput::Command(line.to_owned())),
             Some((.., run)) => run(self, line.split_once(char::is_whitespace).map_or("", |(_, words)| words.trim())),
             None => self.send_prompt(Input::user(line), When::Steer),
         }
     }
 
     /// Opens the picker for a list that a command has asked for.
-    pub(super) fn offer_choice(&mut self, fetched: Fetched) {
+    pub(super) fn open_picker(&mut self, fetched: Fetched) {
         match fetched {
             Fetched::Models(models) => {
                 let current = self.session.lead.state.status.as_ref().map(|status| &status.model);
                 self.open(Box::new(pickers::models(models, current)));
             }
             Fetched::Sessions(mut sessions) => {
-                sessions.retain(|session| session.id != self.session.about.id);
+                sessions.retain(|session| session.id != self.session.info.id);
                 self.open(Box::new(pickers::sessions(&sessions)));
             }
             Fetched::RecentSessions(sessions) => self.session.recent = sessions,
@@ -152,7 +152,7 @@ impl App {
     }
 
     fn help(&mut self, _: &str) {
-        self.open(Box::new(ReportView::fixed(help::report(&self.look.keys, self.composer.completion.commands()))));
+        self.open(Box::new(ReportView::fixed(help::report(&self.ui.keys, self.composer.completion.commands()))));
     }
 
     fn report(&mut self, topic: ReportKind) {
@@ -177,12 +177,12 @@ impl App {
                 self.session.lead.state.status.as_ref().and_then(|status| status.effort),
             ))),
             _ if effort.is_some() || level == "auto" => self.send(Request::SetEffort(effort)),
-            _ => self.fail(format!("The effort is one of auto, {}.", Effort::ALL.map(Effort::name).join(", "))),
+            _ => self.show_error(format!("The effort is one of auto, {}.", Effort::ALL.map(Effort::name).join(", "))),
         }
     }
 
     fn plan(&mut self, prompt: &str) {
-        self.settle_on(self.session.lead.state.status.as_ref().map(|status| status.mode));
+        self.remember_mode(self.session.lead.state.status.as_ref().map(|status| status.mode));
         self.send(Request::SetMode(Mode::Plan));
         if !prompt.is_empty() {
             self.send_prompt(Input::user(prompt), When::Steer);
@@ -203,74 +203,80 @@ impl App {
             Some((key, value)) => {
                 let value = value.trim_start_matches([' ', '=']).to_owned();
                 // Only the interface can check these, and a bad one would stop the next start.
-                if let Err(error) = self.look.check_setting(key, value.trim_matches(['"', '\''])) {
-                    return self.fail(format!("{error:#}"));
+                if let Err(error) = self.ui.check_setting(key, value.trim_matches(['"', '\''])) {
+                    return self.show_error(format!("{error:#}"));
                 }
                 self.send(Request::SaveSetting { key: key.to_owned(), value });
             }
             None if words.is_empty() => self.report(ReportKind::Config),
-            None => self.fail("Write a key and its value, as in: /config effort high"),
+            None => self.show_error("Write a key and its value, as in: /config effort high"),
         }
     }
 
     fn rename(&mut self, title: &str) {
-        match given(title) {
+        match non_empty(title) {
             Some(title) => self.send(Request::Rename(title)),
-            None => self.fail("Write the title after the command, as in: /rename login timeout"),
+            None => self.show_error("Write the title after the command, as in: /rename login timeout"),
         }
     }
 
     fn add_dir(&mut self, folder: &str) {
-        match given(folder.trim_matches(['"', '\''])) {
-            Some(folder) => self.leave(Task::Switch(Request::AddFolder(folder))),
-            None => self.fail("Write the folder after the command, as in: /add-dir ../library"),
+        match non_empty(folder.trim_matches(['"', '\''])) {
+            Some(folder) => self.confirm_stopping_jobs(Task::Switch(Request::AddFolder(folder))),
+            None => self.show_error("Write the folder after the command, as in: /add-dir ../library"),
         }
     }
 
-    fn ask_aside(&mut self, question: &str) {
-        match given(question) {
-            Some(question) => self.open(Box::new(Aside::new(question))),
-            None => self.fail("Write the question after the command, as in: /btw which file has the parser?"),
+    fn side_question(&mut self, question: &str) {
+        match non_empty(question) {
+            Some(question) => self.open(Box::new(SideQuestion::new(question))),
+            None => self.show_error("Write the question after the command, as in: /btw which file has the parser?"),
         }
     }
 
-    fn prompts(&self) -> Vec<review::Prompt> {
-        self.session.lead.history.prompts().map(|(turn, text)| review::Prompt { turn, text: text.clone() }).collect()
+    fn prompts(&self) -> Vec<review::UserPrompt> {
+        self.session
+            .lead
+            .history
+            .prompts()
+            .map(|(turn, text)| review::UserPrompt { turn, text: text.clone() })
+            .collect()
     }
 
     fn undo(&mut self, extent: &str) {
         match extent {
             "" => self.open(review::undo(Restore::Undo, self.prompts())),
             "git" => self.open(review::undo(Restore::UndoWithGit, self.prompts())),
-            _ => self.fail("Write /undo, or /undo git to take back commits and branches too."),
+            _ => self.show_error("Write /undo, or /undo git to take back commits and branches too."),
         }
     }
 
     fn rewind(&mut self, _: &str) {
         match self.prompts() {
-            prompts if prompts.is_empty() => self.tell("There is no prompt to go back to yet."),
+            prompts if prompts.is_empty() => self.show_info("There is no prompt to go back to yet."),
             prompts => self.open(review::rewind(prompts)),
         }
     }
 
-    fn switch(&mut self, opening: SessionTarget) {
-        self.leave(Task::Switch(Request::Switch(opening)));
+    fn switch(&mut self, target: SessionTarget) {
+        self.confirm_stopping_jobs(Task::Switch(Request::Switch(target)));
     }
 
     fn resume(&mut self, id: &str) {
         match id {
             "" => self.tasks.push(Task::Fetch(Origin::App, Query::Sessions)),
-            _ if id == self.session.about.id.as_str() => self.tell("That session is the one on screen."),
+            _ if id == self.session.info.id.as_str() => self.show_info("That session is the one on screen."),
             _ => self.switch(SessionTarget::Resume(SessionId::new(id))),
         }
     }
 
     fn fork(&mut self, id: &str) {
-        self.switch(SessionTarget::Fork(given(id).map_or_else(|| self.session.about.id.clone(), SessionId::new)));
+        self.switch(SessionTarget::Fork(non_empty(id).map_or_else(|| self.session.info.id.clone(), SessionId::new)));
     }
 
     fn choose_agent(&mut self, name: &str) {
-        let (others, agent) = (&self.session.others, AgentId::new(name));
+        let others = &self.session.others;
+        let agent = AgentId::new(name);
         if agent.is_lead() || others.contains_key(&agent) {
             return self.watch(agent);
         }
@@ -280,46 +286,48 @@ impl App {
     }
 
     fn dashboard(&mut self, port: &str) {
-        match given(port).map_or(Ok(0), |port| port.parse()) {
+        match non_empty(port).map_or(Ok(0), |port| port.parse()) {
             Ok(port) => self.tasks.push(Task::Dashboard(port)),
-            Err(_) => self.fail("A port is a number up to 65535, as in: /dashboard 7433"),
+            Err(_) => self.show_error("A port is a number up to 65535, as in: /dashboard 7433"),
         }
     }
 
     fn pin(&mut self, note: &str) {
-        match given(note) {
+        match non_empty(note) {
             Some(text) => self.send(Request::Pin { text }),
-            None => self.fail("Write the note after the command, as in: /pin do not touch the migrations"),
+            None => self.show_error("Write the note after the command, as in: /pin do not touch the migrations"),
         }
     }
 
     fn copy(&mut self, which: &str) {
         let Some(answer) = self.session.lead.history.last_answer().map(str::to_owned) else {
-            return self.tell("There is no answer to copy yet.");
+            return self.show_info("There is no answer to copy yet.");
         };
         let mut blocks = export::code_blocks(&answer);
         let number = if which == "code" && blocks.len() == 1 { Some(1) } else { which.parse().ok() };
         match number.filter(|number| (1..=blocks.len()).contains(number)) {
             Some(number) => self.tasks.push(Task::Copy(blocks.swap_remove(number - 1))),
             None if which.is_empty() => self.tasks.push(Task::Copy(answer)),
-            None if blocks.is_empty() => self.tell("The last answer has no code block."),
+            None if blocks.is_empty() => self.show_info("The last answer has no code block."),
             None => self.open(Box::new(pickers::code_blocks(blocks))),
         }
     }
 
     fn export(&mut self, file: &str) {
-        let Some(seq) = self.session.transcript.last_seq() else { return self.tell("There is nothing to export yet.") };
+        let Some(seq) = self.session.transcript.last_seq() else {
+            return self.show_info("There is nothing to export yet.");
+        };
         // The entry's number keeps a later export of the same session from clashing with this one.
-        let usual = format!("longrein-{}-{seq}.md", head(self.session.about.id.as_str(), 8));
-        let path = self.look.config.paths.absolute(given(file).unwrap_or(usual));
+        let usual = format!("longrein-{}-{seq}.md", head(self.session.info.id.as_str(), 8));
+        let path = self.ui.config.paths.absolute(non_empty(file).unwrap_or(usual));
         self.tasks.push(Task::Export { path, text: self.session.transcript.markdown() });
     }
 
     fn theme(&mut self, name: &str) {
         if name.is_empty() {
-            self.open(Box::new(pickers::themes(&Theme::names(&self.look.config), &self.look.theme.name)));
+            self.open(Box::new(pickers::themes(&Theme::names(&self.ui.config), &self.ui.theme.name)));
         } else if self.show_theme(Some(name)) {
-            self.look.config.settings.theme = Some(name.to_owned());
+            self.ui.config.settings.theme = Some(name.to_owned());
             self.tasks.push(Task::SaveSetting("theme", name.into()));
         }
     }

@@ -9,7 +9,7 @@ use super::App;
 use crate::protocol::Mode;
 use crate::sys::text::one_line;
 use crate::tui::keymap::Action;
-use crate::tui::layout::Slot;
+use crate::tui::layout::PaneId;
 use crate::tui::modals::pickers::age;
 use crate::tui::text::{clip, clip_line, clip_start, width};
 
@@ -29,10 +29,10 @@ enum Rank {
 impl App {
     /// Returns the part of the conversation's `area` that is left.
     pub(super) fn draw_welcome(&self, area: Rect, buffer: &mut Buffer) -> Rect {
-        let notices = self.session.panes[Slot::Conversation as usize].wanted_rows(area.width);
-        let room = usize::from(area.height.saturating_sub(notices));
+        let notices = self.session.panes[PaneId::Conversation as usize].wanted_rows(area.width);
+        let available = usize::from(area.height.saturating_sub(notices));
         let mut rows = self.welcome_rows(area.width.into());
-        while rows.len() > room
+        while rows.len() > available
             && let Some((least, _)) =
                 rows.iter().enumerate().min_by_key(|(index, (rank, _))| (*rank, usize::MAX - index))
         {
@@ -45,8 +45,10 @@ impl App {
     }
 
     fn welcome_rows(&self, columns: usize) -> Vec<(Rank, Line<'static>)> {
-        let (paths, theme, keys) = (&self.look.config.paths, &self.look.theme, &self.look.keys);
-        let room = columns.saturating_sub(LABEL_COLUMNS);
+        let paths = &self.ui.config.paths;
+        let theme = &self.ui.theme;
+        let keys = &self.ui.keys;
+        let available = columns.saturating_sub(LABEL_COLUMNS);
         let row = |label: &str, style: Style, value: &str, note: &str| {
             let label = Span::styled(format!("{label:0$} ", LABEL_COLUMNS - 1), style);
             Line::from(vec![label, Span::raw(one_line(value, NAME_CHARS)), Span::styled(note.to_owned(), theme.muted)])
@@ -60,8 +62,8 @@ impl App {
             Err(_) => paths.cwd.display().to_string(),
         };
         let mut rows = vec![(Rank::Fact, Line::from(vec![Span::styled("longrein", theme.heading), version]))];
-        rows.push(fact("Folder", &clip_start(&folder, room), ""));
-        rows.extend(self.place.branch.iter().map(|branch| fact("Branch", branch, "")));
+        rows.push(fact("Folder", &clip_start(&folder, available), ""));
+        rows.extend(self.workspace.branch.iter().map(|branch| fact("Branch", branch, "")));
         if let Some(status) = &self.session.lead.state.status {
             rows.push(fact("Model", status.model.as_str(), ""));
             rows.push(fact("Mode", status.mode.name(), meaning(status.mode)));
@@ -78,7 +80,10 @@ impl App {
         for (index, session) in self.session.recent.iter().enumerate() {
             let (rank, label) = if index == 0 { (Rank::LastSession, "/resume") } else { (Rank::OlderSession, "") };
             let when = format!("  {}", age(session.updated));
-            rows.push((rank, row(label, theme.key, &clip(&session.title, room.saturating_sub(width(&when))), &when)));
+            rows.push((
+                rank,
+                row(label, theme.key, &clip(&session.title, available.saturating_sub(width(&when))), &when),
+            ));
         }
         rows.extend((!self.session.recent.is_empty()).then(gap));
         rows

@@ -1,4 +1,5 @@
-//! Long pastes and images, which stand in the draft as chips. Deleting a chip drops what it stands for.
+//! Long pastes and images, shown in the draft as chips: placeholders such as `[Image #1]`. Deleting a chip drops its
+//! content.
 
 use std::path::PathBuf;
 
@@ -16,7 +17,7 @@ const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 #[derive(Default)]
 pub struct Attachments {
     /// Each with its chip.
-    held: Vec<(String, Content)>,
+    items: Vec<(String, Content)>,
     numbered: usize,
 }
 
@@ -24,7 +25,7 @@ enum Content {
     Text(String),
     Image(Image),
     /// An image that is being read, from a file or else the clipboard.
-    Due(Option<PathBuf>),
+    Loading(Option<PathBuf>),
 }
 
 impl Attachments {
@@ -35,21 +36,21 @@ impl Attachments {
             1 => format!("{} characters", compact_number(text.chars().count() as u64)),
             lines => counted(lines, "line"),
         };
-        self.hold(|number| format!("[Paste #{number}: {size}]"), Content::Text(text))
+        self.add(|number| format!("[Paste #{number}: {size}]"), Content::Text(text))
     }
 
     pub fn expect_image(&mut self, path: Option<PathBuf>) -> String {
-        self.hold(image_chip, Content::Due(path))
+        self.add(image_chip, Content::Loading(path))
     }
 
-    /// Takes back the images of input that was sent, and returns its text with new chips for them.
-    pub fn adopt(&mut self, text: &str, images: &[Image]) -> String {
+    /// Re-attaches the images of a recalled input, and returns its text with new chips for them.
+    pub fn reattach(&mut self, text: &str, images: &[Image]) -> String {
         let mut pieces = text.split("[Image #");
         let mut adopted = pieces.next().unwrap_or_default().to_owned();
         let mut images = images.iter().cloned();
         for piece in pieces {
             adopted += &match piece.split_once(']').and_then(|(_, rest)| Some((images.next()?, rest))) {
-                Some((image, rest)) => self.hold(image_chip, Content::Image(image)) + rest,
+                Some((image, rest)) => self.add(image_chip, Content::Image(image)) + rest,
                 None => format!("[Image #{piece}"),
             };
         }
@@ -57,22 +58,22 @@ impl Attachments {
     }
 
     /// Where the next image is to be read from.
-    pub fn due(&self) -> Option<Option<PathBuf>> {
-        self.held
+    pub fn next_to_load(&self) -> Option<Option<PathBuf>> {
+        self.items
             .iter()
-            .find_map(|(_, content)| if let Content::Due(path) = content { Some(path.clone()) } else { None })
+            .find_map(|(_, content)| if let Content::Loading(path) = content { Some(path.clone()) } else { None })
     }
 
-    /// Takes the image that was due. On failure, returns its chip, the text to put in its place, and why.
-    pub fn settle(&mut self, picture: Result<Image>) -> Option<(String, String, anyhow::Error)> {
-        let index = self.held.iter().position(|(_, content)| matches!(content, Content::Due(_)))?;
-        let written = self.due().flatten().map(|path| path.display().to_string()).unwrap_or_default();
+    /// Completes the first loading image. On failure, returns its chip, the text to put in its place, and the error.
+    pub fn finish_loading(&mut self, picture: Result<Image>) -> Option<(String, String, anyhow::Error)> {
+        let index = self.items.iter().position(|(_, content)| matches!(content, Content::Loading(_)))?;
+        let written = self.next_to_load().flatten().map(|path| path.display().to_string()).unwrap_or_default();
         match picture {
             Ok(image) => {
-                self.held[index].1 = Content::Image(image);
+                self.items[index].1 = Content::Image(image);
                 None
             }
-            Err(error) => Some((self.held.remove(index).0, written, error)),
+            Err(error) => Some((self.items.remove(index).0, written, error)),
         }
     }
 
@@ -92,35 +93,35 @@ impl Attachments {
     pub fn first_paste(&self, draft: &str) -> Option<(&str, &str)> {
         self.present(draft).find_map(|(chip, content)| match content {
             Content::Text(text) => Some((chip.as_str(), text.as_str())),
-            Content::Image(_) | Content::Due(_) => None,
+            Content::Image(_) | Content::Loading(_) => None,
         })
     }
 
-    /// `None` while one of them is due.
+    /// `None` while one of them is loading.
     pub fn images(&self, draft: &str) -> Option<Vec<Image>> {
         let image = |(_, content): &(String, Content)| match content {
             Content::Text(_) => None,
             Content::Image(image) => Some(Some(image.clone())),
-            Content::Due(_) => Some(None),
+            Content::Loading(_) => Some(None),
         };
         self.present(draft).filter_map(image).collect()
     }
 
     pub fn chips(&self) -> Vec<&str> {
-        self.held.iter().map(|(chip, _)| chip.as_str()).collect()
+        self.items.iter().map(|(chip, _)| chip.as_str()).collect()
     }
 
     /// In the order of their chips in `draft`.
     fn present(&self, draft: &str) -> impl Iterator<Item = &(String, Content)> {
-        let mut found: Vec<_> = self.held.iter().filter_map(|held| Some((draft.find(&held.0)?, held))).collect();
+        let mut found: Vec<_> = self.items.iter().filter_map(|items| Some((draft.find(&items.0)?, items))).collect();
         found.sort_by_key(|(at, _)| *at);
-        found.into_iter().map(|(_, held)| held)
+        found.into_iter().map(|(_, items)| items)
     }
 
-    fn hold(&mut self, chip: impl FnOnce(usize) -> String, content: Content) -> String {
+    fn add(&mut self, chip: impl FnOnce(usize) -> String, content: Content) -> String {
         self.numbered += 1;
         let chip = chip(self.numbered);
-        self.held.push((chip.clone(), content));
+        self.items.push((chip.clone(), content));
         chip
     }
 }
@@ -143,7 +144,10 @@ pub fn image_paths(text: &str, paths: &Paths) -> Option<Vec<PathBuf>> {
 }
 
 fn shell_words(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote, mut chars) = (Vec::new(), String::new(), None, text.chars());
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quote = None;
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match (c, quote) {
             ('\\', None) => word.extend(chars.next()),

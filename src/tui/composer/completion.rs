@@ -8,7 +8,7 @@ use crate::sys::text::one_line;
 use crate::tui::effect::Query;
 use crate::tui::field::Field;
 use crate::tui::view::Canvas;
-use crate::tui::{fuzzy, look, text};
+use crate::tui::{fuzzy, text, ui};
 
 const MAX_FILES: usize = 50;
 
@@ -27,7 +27,7 @@ pub struct Completion {
     files: Vec<String>,
     /// The word that is being completed, up to the caret.
     word: String,
-    /// The `/` or `@` whose candidates were last asked for. They are asked for anew with each word.
+    /// The trigger, `/` or `@`, whose candidates were last fetched. They are fetched again for each word.
     asked: Option<char>,
     dismissed: bool,
     shown: Vec<Suggestion>,
@@ -55,14 +55,14 @@ impl Completion {
 
     /// Whether Enter should take the suggestion. A word that merely has the same letters somewhere must not run a
     /// command, and a path that is typed out needs no completing.
-    pub fn is_meant(&self) -> bool {
+    pub fn should_accept_on_enter(&self) -> bool {
         let typed_out = self.shown.iter().any(|suggestion| suggestion.word == self.word);
         self.current().is_some_and(|current| {
             self.cursor > 0 || (!typed_out && (self.word.starts_with('@') || current.word.starts_with(&self.word)))
         })
     }
 
-    /// Follows the draft. Returns what to ask the host for, at the start of a word.
+    /// Updates the suggestions for the draft. At the start of a word, returns the query for its candidates.
     pub fn update(&mut self, field: &Field) -> Option<Query> {
         let word = word_at_caret(field);
         if word != self.word {
@@ -75,7 +75,7 @@ impl Completion {
         kind.filter(|_| fresh).map(|kind| if kind == '@' { Query::Files } else { Query::Commands })
     }
 
-    /// For a draft that was recalled and not typed.
+    /// As [`Self::update`], but keeps the list closed: for a draft that was recalled and not typed.
     pub fn update_quietly(&mut self, field: &Field) -> Option<Query> {
         let query = self.update(field);
         self.dismissed = true;
@@ -114,7 +114,9 @@ impl Completion {
     }
 
     pub fn close(&mut self) {
-        (self.word, self.shown, self.asked) = (String::new(), Vec::new(), None);
+        self.word = String::new();
+        self.shown = Vec::new();
+        self.asked = None;
     }
 
     pub fn rows(&self) -> usize {
@@ -122,22 +124,24 @@ impl Completion {
     }
 
     pub fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        self.top = look::follow(self.top, self.cursor, area.height);
-        let room = usize::from(area.width.saturating_sub(2));
+        self.top = ui::follow(self.top, self.cursor, area.height);
+        let available = usize::from(area.width.saturating_sub(2));
         let label = |suggestion: &Suggestion| {
             let whole = one_line(&format!("{} {}", suggestion.word, suggestion.arguments), 1_000);
-            text::clip_start(&whole, room).into_owned()
+            text::clip_start(&whole, available).into_owned()
         };
         let column = self.shown.iter().map(|suggestion| text::width(&label(suggestion))).max().unwrap_or(0);
-        let column = if self.word.starts_with('/') { column.min(room / 2) } else { column };
+        let column = if self.word.starts_with('/') { column.min(available / 2) } else { column };
         for ((index, suggestion), row) in self.shown.iter().enumerate().skip(self.top).zip(area.rows()) {
             let note = Span::styled(suggestion.note.as_str(), canvas.theme.muted);
-            look::list_row(canvas, row, index == self.cursor, label(suggestion).into(), column, note);
+            ui::list_row(canvas, row, index == self.cursor, label(suggestion).into(), column, note);
         }
     }
 
     fn refresh(&mut self, field: &Field) {
-        (self.word, self.cursor, self.top) = (word_at_caret(field).to_owned(), 0, 0);
+        self.word = word_at_caret(field).to_owned();
+        self.cursor = 0;
+        self.top = 0;
         self.shown = if let Some(query) = self.word.strip_prefix('@') {
             let found = fuzzy::rank(query, self.files.iter().map(String::as_str));
             found.into_iter().take(MAX_FILES).map(|index| mention(&self.files[index])).collect()

@@ -19,12 +19,12 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct History {
     /// Oldest first.
     prompts: Vec<String>,
-    /// The prompt on show, and the draft that it has put aside.
+    /// The index of the prompt being shown, and the draft that it replaced.
     browsing: Option<(usize, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredPrompt {
     version: u32,
     text: String,
 }
@@ -45,7 +45,7 @@ impl History {
         (new && prompt.len() <= MAX_STORED_BYTES).then(|| prompt.to_owned())
     }
 
-    /// Each once.
+    /// Without duplicates.
     pub fn newest_first(&self) -> impl Iterator<Item = &str> {
         let mut seen = std::collections::HashSet::new();
         self.prompts.iter().rev().map(String::as_str).filter(move |prompt| seen.insert(*prompt))
@@ -60,9 +60,9 @@ impl History {
     pub fn step(&mut self, older: bool, draft: String) -> Option<String> {
         let from = self.browsing.as_ref().map_or(self.prompts.len(), |(index, _)| *index);
         let to = if older { from.checked_sub(1)? } else { self.browsing.as_ref().map(|_| from + 1)? };
-        let aside = self.browsing.take().map_or(draft, |(_, aside)| aside);
-        let Some(prompt) = self.prompts.get(to) else { return Some(aside) };
-        self.browsing = Some((to, aside));
+        let saved_draft = self.browsing.take().map_or(draft, |(_, saved_draft)| saved_draft);
+        let Some(prompt) = self.prompts.get(to) else { return Some(saved_draft) };
+        self.browsing = Some((to, saved_draft));
         Some(prompt.clone())
     }
 }
@@ -74,7 +74,7 @@ pub fn path(paths: &Paths) -> PathBuf {
 /// Lines that are damaged, or of a later version, are passed over and left in the file.
 pub fn load(path: &Path) -> Vec<String> {
     let text = files::read_typed(path).ok().flatten().unwrap_or_default();
-    let stored = text.lines().filter_map(|line| serde_json::from_str::<Stored>(line).ok());
+    let stored = text.lines().filter_map(|line| serde_json::from_str::<StoredPrompt>(line).ok());
     stored.filter(|stored| stored.version <= VERSION).map(|stored| sanitize(&stored.text).into_owned()).collect()
 }
 
@@ -82,7 +82,7 @@ pub fn append(path: &Path, text: String) -> io::Result<()> {
     let _lock = files::lock_file(&path.with_extension("lock"))?;
     let mut file = files::open_append(path)?;
     // The line end comes first, so that a torn line cannot take the next one with it.
-    file.write_all(format!("\n{}", serde_json::to_string(&Stored { version: VERSION, text })?).as_bytes())?;
+    file.write_all(format!("\n{}", serde_json::to_string(&StoredPrompt { version: VERSION, text })?).as_bytes())?;
     if file.metadata()?.len() > MAX_FILE_BYTES {
         let bytes = std::fs::read(path)?;
         let newer = &bytes[bytes.len() - (MAX_FILE_BYTES / 2) as usize..];

@@ -17,7 +17,7 @@ use vim::Vim;
 use super::effect::{Effect, Fetched, Query};
 use super::field::Field;
 use super::keymap::Action;
-use super::view::{Canvas, Gesture};
+use super::view::{Canvas, InputEvent};
 use crate::config::Paths;
 use crate::protocol::{Image, Input, Notice};
 use crate::sys::text::sanitize;
@@ -71,7 +71,7 @@ impl Composer {
 
     /// Puts text, and the images that it names, before the draft.
     pub fn prepend(&mut self, text: &str, images: &[Image]) {
-        let text = self.attachments.adopt(&sanitize(text), images);
+        let text = self.attachments.reattach(&sanitize(text), images);
         let rest = self.field.text();
         self.field.set(&if rest.is_empty() { text } else { format!("{text}\n{rest}") });
     }
@@ -86,8 +86,8 @@ impl Composer {
         self.vim.as_ref().map(Vim::label)
     }
 
-    /// Whether letters are commands just now.
-    pub fn takes_commands(&self) -> bool {
+    /// Whether vim is in normal or visual mode, where letters are commands.
+    pub fn is_vim_command_mode(&self) -> bool {
         self.vim.as_ref().is_some_and(|vim| !vim.is_inserting())
     }
 
@@ -99,7 +99,7 @@ impl Composer {
         self.attachments.first_paste(&self.field.text()).is_some()
     }
 
-    /// Returns whether Esc had something to end here.
+    /// Returns whether Esc was consumed, by closing the suggestions or leaving a vim mode.
     pub fn escape(&mut self) -> bool {
         self.completion.dismiss() || self.vim.as_mut().is_some_and(|vim| vim.escape(&mut self.field))
     }
@@ -113,27 +113,27 @@ impl Composer {
         continued
     }
 
-    pub fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+    pub fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
         let mut effects = Vec::new();
-        match gesture {
-            Gesture::Key(_) | Gesture::Edit(_) | Gesture::Mouse(_) => self.edit(&gesture),
-            Gesture::Paste(text) => effects.extend(self.paste(text)),
-            Gesture::Action(Action::Newline) => self.edit(&Gesture::Edit(Action::Newline)),
-            Gesture::Action(Action::Complete) => self.completion.accept(&mut self.field),
-            Gesture::Action(action @ (Action::Previous | Action::Next)) => {
+        match input {
+            InputEvent::Key(_) | InputEvent::Edit(_) | InputEvent::Mouse(_) => self.edit(&input),
+            InputEvent::Paste(text) => effects.extend(self.paste(text)),
+            InputEvent::Action(Action::Newline) => self.edit(&InputEvent::Edit(Action::Newline)),
+            InputEvent::Action(Action::Complete) => self.completion.accept(&mut self.field),
+            InputEvent::Action(action @ (Action::Previous | Action::Next)) => {
                 return self.step(action == Action::Previous);
             }
-            Gesture::Action(Action::Editor) => {
+            InputEvent::Action(Action::Editor) => {
                 return vec![Effect::Edit { text: self.text(), name: "prompt.md".into() }];
             }
-            Gesture::Action(Action::PasteImage) => effects.extend(self.attach(None)),
-            Gesture::Action(Action::ExpandPaste) => {
+            InputEvent::Action(Action::PasteImage) => effects.extend(self.attach(None)),
+            InputEvent::Action(Action::ExpandPaste) => {
                 let draft = self.field.text();
                 if let Some((chip, text)) = self.attachments.first_paste(&draft) {
                     self.field.set(&draft.replacen(chip, text, 1));
                 }
             }
-            Gesture::Action(_) => {}
+            InputEvent::Action(_) => {}
         }
         effects.extend(self.completion.update(&self.field).map(Effect::Fetch));
         effects
@@ -147,11 +147,11 @@ impl Composer {
             Fetched::Commands(commands) => self.completion.set_commands(commands, &self.field),
             Fetched::Picture(picture) => {
                 let mut effects = Vec::new();
-                if let Some((chip, written, error)) = self.attachments.settle(picture) {
+                if let Some((chip, written, error)) = self.attachments.finish_loading(picture) {
                     self.field.set(&self.field.text().replacen(&chip, &written, 1));
                     effects.push(Effect::Toast(Notice::error(format!("{error:#}"))));
                 }
-                effects.extend(self.attachments.due().map(|path| Effect::Fetch(Query::Picture(path))));
+                effects.extend(self.attachments.next_to_load().map(|path| Effect::Fetch(Query::Picture(path))));
                 return effects;
             }
             _ => {}
@@ -170,15 +170,15 @@ impl Composer {
         Rect { x: area.x + 2, width: area.width.saturating_sub(2), ..area }
     }
 
-    fn edit(&mut self, gesture: &Gesture) {
+    fn edit(&mut self, input: &InputEvent) {
         let chips = self.attachments.chips();
         if let Some(vim) = &mut self.vim {
             vim.chips = chips.iter().map(ToString::to_string).collect();
-            if vim.take(gesture, &mut self.field) {
+            if vim.handle(input, &mut self.field) {
                 return;
             }
         }
-        self.field.handle_around(gesture, &chips);
+        self.field.handle_around(input, &chips);
     }
 
     fn paste(&mut self, text: String) -> Option<Effect> {
@@ -195,7 +195,7 @@ impl Composer {
 
     /// From a file, or else the clipboard. Images are read one at a time, so only the first starts a read.
     fn attach(&mut self, path: Option<PathBuf>) -> Option<Effect> {
-        let idle = self.attachments.due().is_none();
+        let idle = self.attachments.next_to_load().is_none();
         self.field.insert(&format!("{} ", self.attachments.expect_image(path.clone())));
         idle.then_some(Effect::Fetch(Query::Picture(path)))
     }
@@ -207,7 +207,7 @@ impl Composer {
         if self.completion.is_open() {
             self.completion.step(up);
         } else if !(self.history.is_showing(&draft) || if up { first } else { last }) {
-            self.edit(&Gesture::Edit(if up { Action::Previous } else { Action::Next }));
+            self.edit(&InputEvent::Edit(if up { Action::Previous } else { Action::Next }));
         } else if let Some(prompt) = self.history.step(up, draft) {
             self.field.set(&prompt);
             return self.completion.update_quietly(&self.field).map(Effect::Fetch).into_iter().collect();

@@ -1,4 +1,4 @@
-//! The text of one line, shown so that nothing in it can be overlooked.
+//! Styles the text of one diff line, making invisible characters visible.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,16 +9,17 @@ use ratatui::text::Span;
 use super::outline::{Lines, piece_of};
 use crate::protocol::{DiffLine, LineKind};
 use crate::sys::text::reveal;
-use crate::tui::highlight::Run;
+use crate::tui::highlight::TokenRun;
 use crate::tui::text::{graphemes, part};
 use crate::tui::theme::Theme;
 
-/// How far from a line its twin is looked for.
-const TWIN_REACH: usize = 100;
+/// How many lines away to search for a line that differs only in whitespace.
+const MATCH_SEARCH_LINES: usize = 100;
 
 /// One piece of `hunk[index]`, with syntax colours, changed words and the whitespace that matters.
-pub fn spans(hunk: &[DiffLine], index: usize, item: Lines, runs: &[Run], theme: &Theme) -> Vec<Span<'static>> {
-    let (line, Lines { piece, mixed_endings, .. }) = (&hunk[index], item);
+pub fn spans(hunk: &[DiffLine], index: usize, item: Lines, runs: &[TokenRun], theme: &Theme) -> Vec<Span<'static>> {
+    let line = &hunk[index];
+    let Lines { piece, mixed_endings, .. } = item;
     let body = without_ending(&line.text);
     let word = if line.kind == LineKind::Added { theme.added_word } else { theme.removed_word };
     let changed = |at| covering(&line.changed, at, |(start, end)| *start..*end);
@@ -28,7 +29,7 @@ pub fn spans(hunk: &[DiffLine], index: usize, item: Lines, runs: &[Run], theme: 
         if changed(at).is_some() { syntax.patch(word) } else { syntax }
     };
     let is_change = line.kind != LineKind::Context;
-    let respaced = is_change && has_twin(hunk, index);
+    let respaced = is_change && has_whitespace_only_match(hunk, index);
     let marks_blank = |at| is_change && (at >= trailing_from || (respaced && changed(at).is_some()));
 
     let mut spans = revealed(body, piece_of(body, piece), style_at, marks_blank, theme);
@@ -83,14 +84,14 @@ pub fn without_ending(line: &str) -> &str {
 }
 
 /// Whether a line nearby on the other side differs from this one in whitespace alone, as far as their first pieces go.
-fn has_twin(hunk: &[DiffLine], index: usize) -> bool {
-    fn solid(line: &DiffLine) -> impl Iterator<Item = u8> {
+fn has_whitespace_only_match(hunk: &[DiffLine], index: usize) -> bool {
+    fn non_whitespace(line: &DiffLine) -> impl Iterator<Item = u8> {
         part(&line.text, piece_of(&line.text, 0)).bytes().filter(|byte| !byte.is_ascii_whitespace())
     }
     let line = &hunk[index];
-    let mut nearby = hunk.iter().take(index + TWIN_REACH).skip(index.saturating_sub(TWIN_REACH));
+    let mut nearby = hunk.iter().take(index + MATCH_SEARCH_LINES).skip(index.saturating_sub(MATCH_SEARCH_LINES));
     let is_opposite = |other: &DiffLine| other.kind != line.kind && other.kind != LineKind::Context;
-    !line.changed.is_empty() && nearby.any(|other| is_opposite(other) && solid(other).eq(solid(line)))
+    !line.changed.is_empty() && nearby.any(|other| is_opposite(other) && non_whitespace(other).eq(non_whitespace(line)))
 }
 
 /// The one of `sorted` whose range holds `at`.

@@ -5,8 +5,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::DiffView;
-use super::navigate::Spot;
-use super::outline::{Lines, Shape, outline};
+use super::navigate::RowPosition;
+use super::outline::{ItemKind, Lines, outline};
 use super::syntax::Syntax;
 use crate::tui::text::clip_line;
 use crate::tui::view::Canvas;
@@ -28,7 +28,7 @@ impl DiffView {
         let heights = [Constraint::Length(listed), Constraint::Length(listed.min(1)), Constraint::Fill(1)];
         let [list, gap, body] = Layout::vertical(heights).areas(area);
         self.body = body;
-        self.settle();
+        self.clamp_positions();
         self.draw_list(list, gap, canvas);
         self.draw_rows(canvas);
     }
@@ -40,27 +40,31 @@ impl DiffView {
         }
         let items = outline(&self.files, side_by_side);
         let same = |a: Lines, b: Lines| (a.new.is_some() && a.new == b.new) || (a.old.is_some() && a.old == b.old);
-        let moved = |spot: Spot| {
-            let was = self.items[spot.item.min(self.items.len() - 1)];
-            let item = items.iter().position(|item| match (item.shape, was.shape) {
-                (Shape::Lines(a), Shape::Lines(b)) => item.part == was.part && same(a, b),
+        let moved = |position: RowPosition| {
+            let was = self.items[position.item.min(self.items.len() - 1)];
+            let item = items.iter().position(|item| match (item.kind, was.kind) {
+                (ItemKind::Lines(a), ItemKind::Lines(b)) => item.part == was.part && same(a, b),
                 _ => *item == was,
             });
-            Spot { item: item.unwrap_or(0), row: 0 }
+            RowPosition { item: item.unwrap_or(0), row: 0 }
         };
-        (self.top, self.cursor) = (moved(self.top), moved(self.cursor));
-        (self.items, self.side_by_side) = (items, side_by_side);
+        self.top = moved(self.top);
+        self.cursor = moved(self.cursor);
+        self.items = items;
+        self.side_by_side = side_by_side;
     }
 
     fn draw_list(&mut self, area: Rect, gap: Rect, canvas: &mut Canvas) {
-        let (count, listed) = (self.files.len(), usize::from(area.height));
+        let count = self.files.len();
+        let listed = usize::from(area.height);
         let current = self.items[self.cursor.item].part.file;
         let first = current.saturating_sub(listed / 2).min(count - listed);
         self.list = (area, first);
-        let (sheet, theme) = (self.sheet(canvas.theme, area.width), canvas.theme);
+        let renderer = self.renderer(canvas.theme, area.width);
+        let theme = canvas.theme;
         for (file, row) in (first..).zip(area.rows()) {
             let mut line = Line::from(Span::styled(if file == current { "›" } else { " " }, theme.accent));
-            line.extend(clip_line(&sheet.file_heading(file, sheet.width), sheet.width));
+            line.extend(clip_line(&renderer.file_heading(file, renderer.width), renderer.width));
             line.render(row, canvas.buffer);
         }
         if listed < count {
@@ -69,26 +73,31 @@ impl DiffView {
     }
 
     fn draw_rows(&self, canvas: &mut Canvas) {
-        let (area, theme) = (self.body, canvas.theme);
-        let sheet = self.sheet(theme, area.width);
+        let area = self.body;
+        let theme = canvas.theme;
+        let renderer = self.renderer(theme, area.width);
         let mut syntax = Syntax::new(canvas.highlighter);
         let rows = self.items.iter().enumerate().skip(self.top.item).flat_map(|(item, each)| {
-            sheet.rows(*each, &mut syntax).into_iter().enumerate().map(move |(row, line)| (Spot { item, row }, line))
+            renderer
+                .rows(*each, &mut syntax)
+                .into_iter()
+                .enumerate()
+                .map(move |(row, line)| (RowPosition { item, row }, line))
         });
         let current = self.items[self.cursor.item].part;
         let marks_part = if self.by_line { canvas.focused } else { self.selection.is_some() && self.part_count() > 1 };
         let mut last = self.top;
-        for (row, (spot, mut line)) in area.rows().zip(rows.skip(self.top.row)) {
-            let part = self.items[spot.item].part;
-            if spot == self.top && self.pins_heading(spot) {
-                line = sheet.ruled(clip_line(&sheet.file_heading(part.file, sheet.width), sheet.width));
+        for (row, (position, mut line)) in area.rows().zip(rows.skip(self.top.row)) {
+            let part = self.items[position.item].part;
+            if position == self.top && self.pins_heading(position) {
+                line = renderer.with_rule(clip_line(&renderer.file_heading(part.file, renderer.width), renderer.width));
             }
-            let mark = if self.by_line && spot == self.cursor { "›" } else { "▎" };
+            let mark = if self.by_line && position == self.cursor { "›" } else { "▎" };
             if marks_part && part == current {
                 Span::styled(mark, theme.accent).render(row, canvas.buffer);
             }
             line.render(row.inner(Margin::new(1, 0)), canvas.buffer);
-            last = spot;
+            last = position;
         }
         if self.overflows() {
             self.draw_scroll_bar(last, canvas);
@@ -96,8 +105,10 @@ impl DiffView {
     }
 
     /// Measured in items, since the number of rows is not known.
-    fn draw_scroll_bar(&self, last: Spot, canvas: &mut Canvas) {
-        let (area, height, total) = (self.body, usize::from(self.body.height), self.items.len());
+    fn draw_scroll_bar(&self, last: RowPosition, canvas: &mut Canvas) {
+        let area = self.body;
+        let height = usize::from(self.body.height);
+        let total = self.items.len();
         let from = self.top.item * height / total;
         let thumb = from..((last.item + 1) * height / total).max(from + 1);
         for (index, y) in (area.top()..area.bottom()).enumerate() {

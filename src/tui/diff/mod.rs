@@ -21,12 +21,12 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 pub use self::code::{label, revealed};
-use self::navigate::Spot;
+use self::navigate::RowPosition;
 pub use self::outline::Part;
-use self::outline::{Item, Shape, outline};
-use self::rows::Sheet;
-pub use self::rows::{Note, Notes, Place};
-pub use self::selection::{Selection, Share};
+use self::outline::{Item, ItemKind, outline};
+use self::rows::ItemRenderer;
+pub use self::rows::{LineComment, LineComments, LineRef};
+pub use self::selection::{CheckState, Selection};
 use self::syntax::Syntax;
 use super::cache::Cache;
 use super::text;
@@ -45,9 +45,9 @@ const CACHED_HEIGHTS: usize = 1_024;
 #[derive(Default)]
 pub struct DiffView {
     files: Arc<[FileDiff]>,
-    /// With one, files and hunks have switches.
+    /// If set, files and hunks have checkboxes.
     pub selection: Option<Selection>,
-    pub notes: Notes,
+    pub notes: LineComments,
     /// The cursor is on a line. Otherwise it is on a part, and the arrow keys scroll.
     by_line: bool,
     items: Vec<Item>,
@@ -57,29 +57,29 @@ pub struct DiffView {
     side_by_side: bool,
     /// The user's choice of `side_by_side`.
     split: Option<bool>,
-    top: Spot,
-    cursor: Spot,
+    top: RowPosition,
+    cursor: RowPosition,
     /// Where the rows were last drawn.
     body: Rect,
     /// Where the list was last drawn, and its first file.
     list: (Rect, usize),
-    heights: Heights,
-    saved: Option<Saved>,
+    heights: HeightCache,
+    saved: Option<SavedState>,
 }
 
-/// All that keys can change.
-struct Saved {
+/// The state that navigation keys can change.
+struct SavedState {
     selection: Option<Selection>,
     side_by_side: bool,
     split: Option<bool>,
-    top: Spot,
-    cursor: Spot,
+    top: RowPosition,
+    cursor: RowPosition,
 }
 
-/// The rows of recent items, by width and layout. Moving measures the same few many times over.
-struct Heights(RefCell<Cache<(Item, usize, bool), usize>>);
+/// Cached row counts, by item, width and layout. Navigation measures the same few items many times.
+struct HeightCache(RefCell<Cache<(Item, usize, bool), usize>>);
 
-impl Default for Heights {
+impl Default for HeightCache {
     fn default() -> Self {
         Self(RefCell::new(Cache::new(CACHED_HEIGHTS)))
     }
@@ -109,25 +109,30 @@ impl DiffView {
     /// Shows a newer state of the same changes, at the same place in the same file, or else at the file after it.
     pub fn replace(&mut self, files: Arc<[FileDiff]>) {
         let was = self.part().map_or(0, |part| part.file);
-        let (path, start) = (self.files.get(was).map(|file| file.path.clone()), self.start_of_file(was));
+        let path = self.files.get(was).map(|file| file.path.clone());
+        let start = self.start_of_file(was);
         self.widest = widest(&files);
-        (self.items, self.digits, self.files) = (outline(&files, self.side_by_side), rows::digits(&files), files);
-        (self.heights, self.saved) = (Heights::default(), None);
+        self.items = outline(&files, self.side_by_side);
+        self.digits = rows::digits(&files);
+        self.files = files;
+        self.heights = HeightCache::default();
+        self.saved = None;
         let Some(file) = self.files.iter().position(|file| Some(&file.path) == path.as_ref()) else {
             let item = self.start_of_file(was.min(self.files.len().saturating_sub(1)));
-            (self.top, self.cursor) = (Spot { item, row: 0 }, Spot { item, row: 0 });
+            self.top = RowPosition { item, row: 0 };
+            self.cursor = RowPosition { item, row: 0 };
             return;
         };
-        let moved = |spot: Spot| {
-            let item = (spot.item + self.start_of_file(file)).saturating_sub(start);
-            Spot { item: item.min(self.start_of_file(file + 1) - 1), ..spot }
+        let moved = |position: RowPosition| {
+            let item = (position.item + self.start_of_file(file)).saturating_sub(start);
+            RowPosition { item: item.min(self.start_of_file(file + 1) - 1), ..position }
         };
         (self.top, self.cursor) = (moved(self.top), moved(self.cursor));
     }
 
     pub fn save_state(&mut self) {
         let Self { side_by_side, split, top, cursor, .. } = *self;
-        self.saved = Some(Saved { selection: self.selection.clone(), side_by_side, split, top, cursor });
+        self.saved = Some(SavedState { selection: self.selection.clone(), side_by_side, split, top, cursor });
     }
 
     /// Takes back what keys have done since [`Self::save_state`].
@@ -136,7 +141,7 @@ impl DiffView {
         if saved.side_by_side != self.side_by_side {
             self.items = outline(&self.files, saved.side_by_side);
         }
-        Saved {
+        SavedState {
             selection: self.selection,
             side_by_side: self.side_by_side,
             split: self.split,
@@ -155,35 +160,36 @@ impl DiffView {
     }
 
     /// The line under the cursor, or from a heading the next one that changed, with its text.
-    pub fn line(&self) -> Option<(Place, String)> {
+    pub fn line(&self) -> Option<(LineRef, String)> {
         let part = self.part()?;
         let hunk = &self.files[part.file].hunks[part.hunk?];
-        let on_heading = !matches!(self.items[self.cursor.item].shape, Shape::Lines(_));
+        let on_heading = !matches!(self.items[self.cursor.item].kind, ItemKind::Lines(_));
         self.items[self.cursor.item..].iter().take_while(|item| item.part == part).find_map(|item| {
-            let Shape::Lines(lines) = item.shape else { return None };
+            let ItemKind::Lines(lines) = item.kind else { return None };
             let is_context = lines.old.map(|old| old.index) == lines.new.map(|new| new.index);
             let text = &hunk.lines[lines.new.or(lines.old).filter(|_| !(on_heading && is_context))?.index].text;
-            Some((self.sheet(&Theme::default(), 0).place(*item)?, one_line(text, QUOTE_CHARS)))
+            Some((self.renderer(&Theme::default(), 0).line_ref(*item)?, one_line(text, QUOTE_CHARS)))
         })
     }
 
     /// How many rows it takes at this width, counting to `most`.
     pub fn height(&self, width: u16, most: u16) -> u16 {
         let theme = Theme::default();
-        let mut sheet = self.sheet(&theme, width);
-        sheet.side_by_side = self.wants_side_by_side(width);
-        let other = (sheet.side_by_side != self.side_by_side).then(|| outline(&self.files, sheet.side_by_side));
+        let mut renderer = self.renderer(&theme, width);
+        renderer.side_by_side = self.wants_side_by_side(width);
+        let other = (renderer.side_by_side != self.side_by_side).then(|| outline(&self.files, renderer.side_by_side));
         let items = other.as_ref().unwrap_or(&self.items);
-        items.iter().flat_map(|item| 0..self.rows_of(*item, &sheet)).take(most.into()).count() as u16
+        items.iter().flat_map(|item| 0..self.rows_of(*item, &renderer)).take(most.into()).count() as u16
     }
 
-    fn rows_of(&self, item: Item, sheet: &Sheet) -> usize {
-        let measure = || sheet.rows(item, &mut Syntax::default()).len();
+    fn rows_of(&self, item: Item, renderer: &ItemRenderer) -> usize {
+        let measure = || renderer.rows(item, &mut Syntax::default()).len();
         // Headings and comments change as the user works.
-        if !matches!(item.shape, Shape::Lines(_)) || sheet.note(item).is_some() {
+        if !matches!(item.kind, ItemKind::Lines(_)) || renderer.note(item).is_some() {
             return measure();
         }
-        let (key, mut known) = ((item, sheet.width, sheet.side_by_side), self.heights.0.borrow_mut());
+        let key = (item, renderer.width, renderer.side_by_side);
+        let mut known = self.heights.0.borrow_mut();
         let rows = known.get(&key).unwrap_or_else(measure);
         known.insert(key, rows);
         rows
@@ -198,10 +204,11 @@ impl DiffView {
     }
 
     /// For a window of this width, whose first column is the cursor's and whose last is the scroll bar's.
-    fn sheet<'a>(&'a self, theme: &'a Theme, width: u16) -> Sheet<'a> {
+    fn renderer<'a>(&'a self, theme: &'a Theme, width: u16) -> ItemRenderer<'a> {
         let Self { files, notes, digits, side_by_side, .. } = self;
-        let (selection, width) = (self.selection.as_ref(), usize::from(width.saturating_sub(2).max(1)));
-        Sheet { files, selection, notes, width, digits: *digits, side_by_side: *side_by_side, theme }
+        let selection = self.selection.as_ref();
+        let width = usize::from(width.saturating_sub(2).max(1));
+        ItemRenderer { files, selection, notes, width, digits: *digits, side_by_side: *side_by_side, theme }
     }
 }
 

@@ -4,16 +4,16 @@ use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
 use super::DiffView;
-use super::outline::{Part, Shape};
+use super::outline::{ItemKind, Part};
 use crate::tui::keymap::Action;
 use crate::tui::theme::Theme;
-use crate::tui::view::Gesture;
+use crate::tui::view::InputEvent;
 
 const WHEEL_ROWS: isize = 3;
 
 /// A row of an item.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
+pub struct RowPosition {
     pub item: usize,
     pub row: usize,
 }
@@ -30,11 +30,11 @@ impl DiffView {
         actions
     }
 
-    pub fn handle(&mut self, gesture: &Gesture) {
+    pub fn handle(&mut self, input: &InputEvent) {
         let Some(part) = self.part() else { return };
         let page = self.window().saturating_sub(2).max(1);
-        match gesture {
-            Gesture::Action(action) => match (action, &mut self.selection) {
+        match input {
+            InputEvent::Action(action) => match (action, &mut self.selection) {
                 (Action::Toggle, Some(selection)) => selection.toggle(part, &self.files),
                 (Action::ToggleFile, Some(selection)) => selection.toggle_file(part.file, &self.files),
                 (Action::Split, _) => self.split = Some(!self.side_by_side),
@@ -46,14 +46,14 @@ impl DiffView {
                 (Action::Up, _) => self.arrow(part, -1),
                 (Action::PageDown, _) => _ = self.scroll(page),
                 (Action::PageUp, _) => _ = self.scroll(-page),
-                (Action::Top, _) => self.cursor = Spot::default(),
+                (Action::Top, _) => self.cursor = RowPosition::default(),
                 (Action::Bottom, _) => self.cursor = self.end(),
                 _ => {}
             },
-            Gesture::Mouse(mouse) => self.mouse(*mouse),
-            Gesture::Edit(_) | Gesture::Key(_) | Gesture::Paste(_) => {}
+            InputEvent::Mouse(mouse) => self.mouse(*mouse),
+            InputEvent::Edit(_) | InputEvent::Key(_) | InputEvent::Paste(_) => {}
         }
-        self.settle();
+        self.clamp_positions();
     }
 
     pub fn go_to_file(&mut self, file: usize) {
@@ -64,7 +64,7 @@ impl DiffView {
 
     /// Whether there is more than the window holds.
     pub fn overflows(&self) -> bool {
-        !self.items.is_empty() && self.last_top() > Spot::default()
+        !self.items.is_empty() && self.last_top() > RowPosition::default()
     }
 
     /// Whether the window ends before the diff does.
@@ -77,16 +77,17 @@ impl DiffView {
         self.items.partition_point(|item| item.part.file < file)
     }
 
-    /// Makes both positions valid for the present size, and brings the window to the cursor.
-    pub(super) fn settle(&mut self) {
-        (self.top, self.cursor) = (self.step(self.top, 0), self.step(self.cursor, 0));
+    /// Clamps `top` and `cursor` to the current size, and scrolls the cursor into view.
+    pub(super) fn clamp_positions(&mut self) {
+        self.top = self.step(self.top, 0);
+        self.cursor = self.step(self.cursor, 0);
         let lowest = self.step(self.cursor, 1 - self.window());
         self.top = self.top.min(self.top_for(self.cursor)).max(lowest).min(self.last_top());
     }
 
     /// Whether the file's heading is repeated over the first row when the window starts here.
-    pub(super) fn pins_heading(&self, top: Spot) -> bool {
-        self.window() > 2 && self.items[top.item].shape != Shape::File
+    pub(super) fn pins_heading(&self, top: RowPosition) -> bool {
+        self.window() > 2 && self.items[top.item].kind != ItemKind::File
     }
 
     fn arrow(&mut self, part: Part, rows: isize) {
@@ -110,9 +111,9 @@ impl DiffView {
 
     /// Puts the cursor on the first item of a part, and scrolls unless the whole part shows.
     fn go_to(&mut self, item: usize) {
-        self.cursor = Spot { item, row: 0 };
+        self.cursor = RowPosition { item, row: 0 };
         let part = self.items[item].part;
-        let last = Spot { item: self.items.partition_point(|item| item.part <= part) - 1, row: usize::MAX };
+        let last = RowPosition { item: self.items.partition_point(|item| item.part <= part) - 1, row: usize::MAX };
         self.top = self.top.max(self.step(last, 1 - self.window())).min(self.top_for(self.cursor));
     }
 
@@ -141,28 +142,28 @@ impl DiffView {
         }
     }
 
-    /// The last start of the window at which `spot` is not under a pinned heading.
-    fn top_for(&self, spot: Spot) -> Spot {
-        self.step(spot, -isize::from(self.pins_heading(spot)))
+    /// The last start of the window at which `position` is not under a pinned heading.
+    fn top_for(&self, position: RowPosition) -> RowPosition {
+        self.step(position, -isize::from(self.pins_heading(position)))
     }
 
-    fn last_top(&self) -> Spot {
+    fn last_top(&self) -> RowPosition {
         self.step(self.end(), 1 - self.window())
     }
 
-    fn end(&self) -> Spot {
-        self.step(Spot { item: usize::MAX, row: usize::MAX }, 0)
+    fn end(&self) -> RowPosition {
+        self.step(RowPosition { item: usize::MAX, row: usize::MAX }, 0)
     }
 
     fn window(&self) -> isize {
         self.body.height.max(1) as isize
     }
 
-    /// The nearest valid spot that is `rows` further on.
-    fn step(&self, from: Spot, rows: isize) -> Spot {
+    /// The nearest valid position that is `rows` further on.
+    fn step(&self, from: RowPosition, rows: isize) -> RowPosition {
         let theme = Theme::default();
-        let sheet = self.sheet(&theme, self.body.width);
-        let height = |item: usize| self.rows_of(self.items[item], &sheet) as isize;
+        let renderer = self.renderer(&theme, self.body.width);
+        let height = |item: usize| self.rows_of(self.items[item], &renderer) as isize;
         let mut item = from.item.min(self.items.len() - 1);
         let mut here = height(item);
         let mut row = from.row.min(here as usize - 1) as isize + rows;
@@ -176,6 +177,6 @@ impl DiffView {
             item += 1;
             here = height(item);
         }
-        Spot { item, row: row.clamp(0, here - 1) as usize }
+        RowPosition { item, row: row.clamp(0, here - 1) as usize }
     }
 }

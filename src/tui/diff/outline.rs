@@ -14,10 +14,10 @@ const PIECE_BYTES: usize = 2048;
 pub struct Item {
     /// The part that a key acts on while the cursor is here.
     pub part: Part,
-    pub shape: Shape,
+    pub kind: ItemKind,
 }
 
-/// The unit that is taken or left: a hunk, or a file that has none.
+/// The unit that is accepted or rejected: a hunk, or a file that has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Part {
     pub file: usize,
@@ -25,7 +25,7 @@ pub struct Part {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shape {
+pub enum ItemKind {
     File,
     /// Only in a file that has several.
     Hunk,
@@ -35,8 +35,8 @@ pub enum Shape {
 /// A line of context is on both sides. Changed lines share an item only side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lines {
-    pub old: Option<Numbered>,
-    pub new: Option<Numbered>,
+    pub old: Option<NumberedLine>,
+    pub new: Option<NumberedLine>,
     pub piece: usize,
     pub last_piece: bool,
     /// The hunk has both kinds of line ending, so they are spelt out.
@@ -44,7 +44,7 @@ pub struct Lines {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Numbered {
+pub struct NumberedLine {
     /// Into the hunk's lines.
     pub index: usize,
     /// In its version of the file.
@@ -54,16 +54,16 @@ pub struct Numbered {
 pub fn outline(files: &[FileDiff], side_by_side: bool) -> Vec<Item> {
     let mut items = Vec::new();
     for (file, diff) in files.iter().enumerate() {
-        items.push(Item { part: Part { file, hunk: (!diff.hunks.is_empty()).then_some(0) }, shape: Shape::File });
+        items.push(Item { part: Part { file, hunk: (!diff.hunks.is_empty()).then_some(0) }, kind: ItemKind::File });
         for (index, hunk) in diff.hunks.iter().enumerate() {
             let part = Part { file, hunk: Some(index) };
-            items.extend((diff.hunks.len() > 1).then_some(Item { part, shape: Shape::Hunk }));
+            items.extend((diff.hunks.len() > 1).then_some(Item { part, kind: ItemKind::Hunk }));
             let mixed_endings = has_mixed_endings(hunk);
             for (old, new) in pairs(hunk, side_by_side && has_two_sides(diff)) {
-                let length = |side: Option<Numbered>| side.map_or(0, |line| hunk.lines[line.index].text.len());
+                let length = |side: Option<NumberedLine>| side.map_or(0, |line| hunk.lines[line.index].text.len());
                 let pieces = length(old).max(length(new)).div_ceil(PIECE_BYTES).max(1);
                 let lines = |piece| Lines { old, new, piece, last_piece: piece + 1 == pieces, mixed_endings };
-                items.extend((0..pieces).map(|piece| Item { part, shape: Shape::Lines(lines(piece)) }));
+                items.extend((0..pieces).map(|piece| Item { part, kind: ItemKind::Lines(lines(piece)) }));
             }
         }
     }
@@ -94,13 +94,14 @@ fn has_mixed_endings(hunk: &Hunk) -> bool {
 }
 
 /// Numbers the lines, and if `paired` puts each added line beside the first removed one that is still alone.
-fn pairs(hunk: &Hunk, paired: bool) -> Vec<(Option<Numbered>, Option<Numbered>)> {
-    let mut rows: Vec<(Option<Numbered>, Option<Numbered>)> = Vec::with_capacity(hunk.lines.len());
-    let (mut old_number, mut new_number) = (hunk.old_start, hunk.new_start);
+fn pairs(hunk: &Hunk, paired: bool) -> Vec<(Option<NumberedLine>, Option<NumberedLine>)> {
+    let mut rows: Vec<(Option<NumberedLine>, Option<NumberedLine>)> = Vec::with_capacity(hunk.lines.len());
+    let mut old_number = hunk.old_start;
+    let mut new_number = hunk.new_start;
     let mut alone = 0;
     for (index, line) in hunk.lines.iter().enumerate() {
-        let old = (line.kind != LineKind::Added).then_some(Numbered { index, number: old_number });
-        let new = (line.kind != LineKind::Removed).then_some(Numbered { index, number: new_number });
+        let old = (line.kind != LineKind::Added).then_some(NumberedLine { index, number: old_number });
+        let new = (line.kind != LineKind::Removed).then_some(NumberedLine { index, number: new_number });
         old_number += usize::from(old.is_some());
         new_number += usize::from(new.is_some());
         match (line.kind, rows.get_mut(alone)) {

@@ -6,8 +6,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::code::{self, label};
-use super::outline::{Item, Lines, Numbered, Part, Shape, has_two_sides};
-use super::selection::{Selection, Share};
+use super::outline::{Item, ItemKind, Lines, NumberedLine, Part, has_two_sides};
+use super::selection::{CheckState, Selection};
 use super::syntax::Syntax;
 use crate::protocol::{ChangeKind, FileDiff, LineKind};
 use crate::tui::text::{self, Wrap};
@@ -17,30 +17,30 @@ use crate::tui::theme::Theme;
 const TWO_NUMBERS_FROM: usize = 70;
 
 /// The user's comments on lines.
-pub type Notes = BTreeMap<Place, Note>;
+pub type LineComments = BTreeMap<LineRef, LineComment>;
 
 /// A line of a file, as it is or, if `removed`, as it was.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct LineRef {
     pub path: String,
     pub number: usize,
     pub removed: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Note {
+pub struct LineComment {
     /// The line that it is about.
     pub quote: String,
     pub text: String,
 }
 
 /// Everything that decides how an item looks.
-pub struct Sheet<'a> {
+pub struct ItemRenderer<'a> {
     pub files: &'a [FileDiff],
     pub selection: Option<&'a Selection>,
-    pub notes: &'a Notes,
+    pub notes: &'a LineComments,
     pub width: usize,
-    /// Of the highest line number.
+    /// The number of digits in the highest line number.
     pub digits: usize,
     pub side_by_side: bool,
     pub theme: &'a Theme,
@@ -49,21 +49,21 @@ pub struct Sheet<'a> {
 #[cfg(test)]
 thread_local!(pub static LAID_OUT: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
 
-impl Sheet<'_> {
+impl ItemRenderer<'_> {
     /// There is at least one row.
     pub fn rows(&self, item: Item, syntax: &mut Syntax) -> Vec<Line<'static>> {
         #[cfg(test)]
         LAID_OUT.set(LAID_OUT.get() + 1);
-        match item.shape {
-            Shape::File => {
+        match item.kind {
+            ItemKind::File => {
                 let mut heading = self.file_heading(item.part.file, usize::MAX);
                 if self.files[item.part.file].hunks.len() <= 1 {
-                    heading.extend(self.verdict(item.part));
+                    heading.extend(self.rejection_label(item.part));
                 }
-                text::wrap(&heading, self.width, Wrap::Words).into_iter().map(|row| self.ruled(row)).collect()
+                text::wrap(&heading, self.width, Wrap::Words).into_iter().map(|row| self.with_rule(row)).collect()
             }
-            Shape::Hunk => text::wrap(&self.hunk_heading(item.part), self.width, Wrap::Words),
-            Shape::Lines(lines) => {
+            ItemKind::Hunk => text::wrap(&self.hunk_heading(item.part), self.width, Wrap::Words),
+            ItemKind::Lines(lines) => {
                 let mut rows = self.lines(item.part, lines, syntax);
                 if let Some(note) = self.note(item) {
                     let said = Line::from(Span::styled(format!("  └ {}", label(&note.text)), self.theme.accent));
@@ -74,62 +74,65 @@ impl Sheet<'_> {
         }
     }
 
-    /// The switch, path, counts and notes of a file. The path gives way if they need more than `columns`.
+    /// The checkbox, path, counts and notes of a file. The path is clipped if they need more than `columns`.
     pub fn file_heading(&self, file: usize, columns: usize) -> Line<'static> {
-        let (diff, theme) = (&self.files[file], self.theme);
-        let switch = self.selection.map(|selection| self.switch(selection.share(file, diff)));
-        let mut facts = counts(diff.added, diff.removed, theme);
+        let diff = &self.files[file];
+        let theme = self.theme;
+        let checkbox = self.selection.map(|selection| self.checkbox(selection.check_state(file, diff)));
+        let mut details = counts(diff.added, diff.removed, theme);
         match diff.kind {
-            ChangeKind::Created => facts.push(Span::styled(" new", theme.added)),
-            ChangeKind::Deleted => facts.push(Span::styled(" deleted", theme.removed)),
+            ChangeKind::Created => details.push(Span::styled(" new", theme.added)),
+            ChangeKind::Deleted => details.push(Span::styled(" deleted", theme.removed)),
             ChangeKind::Modified => {}
         }
-        let taken: usize = switch.iter().chain(&facts).map(Span::width).sum();
+        let taken: usize = checkbox.iter().chain(&details).map(Span::width).sum();
         let path = text::clip_start(&label(&diff.path), columns.saturating_sub(taken)).into_owned();
         let group = self.selection.and_then(|selection| selection.group(file));
         let notes = diff.notes.iter().cloned().chain(group.map(|group| format!("all or none of {group}")));
-        facts.extend(notes.map(|note| Span::styled(format!(" · {}", label(&note)), theme.warning)));
-        switch.into_iter().chain([Span::styled(path, Style::new().bold())]).chain(facts).collect()
+        details.extend(notes.map(|note| Span::styled(format!(" · {}", label(&note)), theme.warning)));
+        checkbox.into_iter().chain([Span::styled(path, Style::new().bold())]).chain(details).collect()
     }
 
-    /// Fills a heading's row with a rule, which parts its file from the one before.
-    pub fn ruled(&self, mut row: Line<'static>) -> Line<'static> {
+    /// Fills a heading's row with a rule, which separates its file from the one before.
+    pub fn with_rule(&self, mut row: Line<'static>) -> Line<'static> {
         let rule = "─".repeat(self.width.saturating_sub(row.width() + 1));
         row.extend((!rule.is_empty()).then(|| Span::styled(format!(" {rule}"), self.theme.border)));
         row
     }
 
     /// The line that a comment on this item is about.
-    pub fn place(&self, item: Item) -> Option<Place> {
-        let Shape::Lines(Lines { old, new, .. }) = item.shape else { return None };
+    pub fn line_ref(&self, item: Item) -> Option<LineRef> {
+        let ItemKind::Lines(Lines { old, new, .. }) = item.kind else { return None };
         let path = self.files[item.part.file].path.clone();
-        Some(Place { path, number: new.or(old)?.number, removed: new.is_none() })
+        Some(LineRef { path, number: new.or(old)?.number, removed: new.is_none() })
     }
 
     /// The comment that shows under this item.
-    pub fn note(&self, item: Item) -> Option<&Note> {
-        let ends_line = matches!(item.shape, Shape::Lines(Lines { last_piece: true, .. }));
-        if ends_line && !self.notes.is_empty() { self.notes.get(&self.place(item)?) } else { None }
+    pub fn note(&self, item: Item) -> Option<&LineComment> {
+        let ends_line = matches!(item.kind, ItemKind::Lines(Lines { last_piece: true, .. }));
+        if ends_line && !self.notes.is_empty() { self.notes.get(&self.line_ref(item)?) } else { None }
     }
 
     fn hunk_heading(&self, part: Part) -> Line<'static> {
-        let share = |selection: &Selection| if selection.takes(part) { Share::All } else { Share::None };
-        let switch = self.selection.filter(|selection| selection.by_hunk()).map(|each| self.switch(share(each)));
+        let check_state =
+            |selection: &Selection| if selection.is_selected(part) { CheckState::All } else { CheckState::None };
+        let checkbox =
+            self.selection.filter(|selection| selection.by_hunk()).map(|each| self.checkbox(check_state(each)));
         let name = format!("hunk {} of {}", part.hunk.unwrap_or(0) + 1, self.files[part.file].hunks.len());
-        let spans = [Span::raw("  ")].into_iter().chain(switch).chain([Span::styled(name, self.theme.hunk)]);
-        spans.chain(self.verdict(part)).collect()
+        let spans = [Span::raw("  ")].into_iter().chain(checkbox).chain([Span::styled(name, self.theme.hunk)]);
+        spans.chain(self.rejection_label(part)).collect()
     }
 
-    fn switch(&self, share: Share) -> Span<'static> {
-        match share {
-            Share::All => Span::styled("[x] ", self.theme.good),
-            Share::Some => Span::styled("[-] ", self.theme.warning),
-            Share::None => Span::styled("[ ] ", self.theme.warning),
+    fn checkbox(&self, check_state: CheckState) -> Span<'static> {
+        match check_state {
+            CheckState::All => Span::styled("[x] ", self.theme.good),
+            CheckState::Some => Span::styled("[-] ", self.theme.warning),
+            CheckState::None => Span::styled("[ ] ", self.theme.warning),
         }
     }
 
-    fn verdict(&self, part: Part) -> Option<Span<'static>> {
-        let selection = self.selection.filter(|selection| !selection.takes(part))?;
+    fn rejection_label(&self, part: Part) -> Option<Span<'static>> {
+        let selection = self.selection.filter(|selection| !selection.is_selected(part))?;
         let comment = selection.comment(part).map(|comment| format!(": {}", label(comment))).unwrap_or_default();
         Some(Span::styled(format!(" · left out{comment}"), self.theme.warning))
     }
@@ -158,29 +161,31 @@ impl Sheet<'_> {
         &self,
         part: Part,
         lines: Lines,
-        shown: Option<Numbered>,
-        numbers: &[Option<Numbered>],
+        shown: Option<NumberedLine>,
+        numbers: &[Option<NumberedLine>],
         width: usize,
         syntax: &mut Syntax,
     ) -> Vec<Line<'static>> {
         let (Some(shown), Some(hunk)) = (shown, part.hunk) else { return Vec::new() };
-        let (file, theme, digits) = (&self.files[part.file], self.theme, self.digits);
+        let file = &self.files[part.file];
+        let theme = self.theme;
+        let digits = self.digits;
         let hunk = &file.hunks[hunk].lines;
         let line = &hunk[shown.index];
         let code = code::spans(hunk, shown.index, lines, syntax.runs(file, part, shown.index), theme);
-        let (sign, sign_style, wash) = match line.kind {
+        let (sign, sign_style, background) = match line.kind {
             LineKind::Context => (' ', theme.muted, Style::new()),
             LineKind::Removed => ('-', theme.removed, theme.removed_line),
             LineKind::Added => ('+', theme.added, theme.added_line),
         };
         // With too few colours for a background, the text itself tells the sides apart.
-        let base = if wash == Style::new() && line.kind != LineKind::Context { sign_style } else { wash };
-        let left_out = self.selection.is_some_and(|selection| !selection.takes(part));
+        let base = if background == Style::new() && line.kind != LineKind::Context { sign_style } else { background };
+        let left_out = self.selection.is_some_and(|selection| !selection.is_selected(part));
         let columns = width.saturating_sub(numbers.len() * (digits + 1) + 2).max(2);
 
         let row = |(index, row): (usize, Line<'static>)| {
             let first = index == 0 && lines.piece == 0;
-            let number = |side: &Option<Numbered>| match side.filter(|_| first) {
+            let number = |side: &Option<NumberedLine>| match side.filter(|_| first) {
                 Some(side) => format!("{:>digits$} ", side.number),
                 None => " ".repeat(digits + 1),
             };

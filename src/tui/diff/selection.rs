@@ -1,22 +1,22 @@
-//! Which parts of a proposed change the user takes, and what they said about the others.
+//! Which parts of a proposed change the user accepts, and their comments on the rejected ones.
 
 use std::collections::BTreeMap;
 
 use super::outline::{Part, parts};
 use crate::protocol::{DiffLine, FileDiff, Rejection};
 
-/// At first everything is taken.
+/// Everything is selected at first.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     left_out: BTreeMap<Part, Option<String>>,
     whole_files: bool,
-    /// By file. Those of one group are switched together.
+    /// Each file's group. The files of one group are toggled together.
     groups: Vec<Option<String>>,
 }
 
-/// How much of a file is taken.
+/// How much of a file is selected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Share {
+pub enum CheckState {
     All,
     Some,
     None,
@@ -27,7 +27,7 @@ impl Selection {
         Self { groups, ..Self::default() }
     }
 
-    /// One in which a file cannot be taken in part.
+    /// A selection of whole files, without single hunks.
     pub fn of_files() -> Self {
         Self { whole_files: true, ..Self::default() }
     }
@@ -36,7 +36,7 @@ impl Selection {
         !self.whole_files
     }
 
-    pub fn takes(&self, part: Part) -> bool {
+    pub fn is_selected(&self, part: Part) -> bool {
         !self.left_out.contains_key(&part)
     }
 
@@ -48,11 +48,11 @@ impl Selection {
         self.left_out.len()
     }
 
-    pub fn share(&self, file: usize, diff: &FileDiff) -> Share {
+    pub fn check_state(&self, file: usize, diff: &FileDiff) -> CheckState {
         match self.left_out.range(Part { file, hunk: None }..Part { file: file + 1, hunk: None }).count() {
-            0 => Share::All,
-            left_out if left_out < diff.hunks.len() => Share::Some,
-            _ => Share::None,
+            0 => CheckState::All,
+            left_out if left_out < diff.hunks.len() => CheckState::Some,
+            _ => CheckState::None,
         }
     }
 
@@ -68,9 +68,9 @@ impl Selection {
         }
     }
 
-    /// Leaves out the whole file and its group, unless it already is: then takes all of it.
+    /// Deselects the whole file and its group, or selects them if the file is fully deselected.
     pub fn toggle_file(&mut self, file: usize, files: &[FileDiff]) {
-        let take = self.share(file, &files[file]) == Share::None;
+        let take = self.check_state(file, &files[file]) == CheckState::None;
         let goes_along =
             |other| other == file || self.group(file).is_some_and(|group| self.group(other) == Some(group));
         for part in parts(files).filter(|part| goes_along(part.file)).collect::<Vec<_>>() {
@@ -96,7 +96,7 @@ impl Selection {
     }
 
     /// The same choices for a revised proposal: a part stays out if it still changes the same lines in the same way.
-    pub fn carried(&self, from: &[FileDiff], to: &[FileDiff]) -> Self {
+    pub fn carry_over(&self, from: &[FileDiff], to: &[FileDiff]) -> Self {
         let mut left_out = BTreeMap::new();
         for (old, comment) in &self.left_out {
             let mut same = parts(to)

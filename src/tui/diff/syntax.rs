@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::code::without_ending;
 use super::outline::{Part, piece_of};
 use crate::protocol::{DiffLine, FileDiff, Hunk, LineKind};
-use crate::tui::highlight::{Colours, Highlighter, Run};
+use crate::tui::highlight::{HighlightedLines, Highlighter, TokenRun};
 use crate::tui::text::part;
 
 const BLOCK_LINES: usize = 64;
@@ -18,7 +18,7 @@ const BLOCK_LINES: usize = 64;
 pub struct Syntax<'a> {
     highlighter: Option<&'a Highlighter>,
     /// By part, block, and whether it is the old side.
-    blocks: BTreeMap<(Part, usize, bool), Colours>,
+    blocks: BTreeMap<(Part, usize, bool), HighlightedLines>,
 }
 
 impl<'a> Syntax<'a> {
@@ -26,7 +26,7 @@ impl<'a> Syntax<'a> {
         Self { highlighter: Some(highlighter), blocks: BTreeMap::new() }
     }
 
-    pub fn runs(&mut self, file: &FileDiff, of: Part, index: usize) -> &[Run] {
+    pub fn runs(&mut self, file: &FileDiff, of: Part, index: usize) -> &[TokenRun] {
         let (Some(highlighter), Some(hunk)) = (self.highlighter, of.hunk) else { return &[] };
         let Hunk { lines, preceding, .. } = &file.hunks[hunk];
         let old = lines[index].kind == LineKind::Removed;

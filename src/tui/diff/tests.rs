@@ -9,7 +9,7 @@ use super::*;
 use crate::protocol::{FileChange, Node};
 use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::{Action, Keymap};
-use crate::tui::view::{Canvas, Gesture};
+use crate::tui::view::{Canvas, InputEvent};
 
 static HIGHLIGHTER: LazyLock<Highlighter> = LazyLock::new(|| Highlighter::new(|| {}));
 
@@ -30,7 +30,9 @@ pub fn two_hunks(path: &str) -> FileDiff {
 
 pub fn painted(width: u16, height: u16, draw: impl FnOnce(Rect, &mut Canvas)) -> Buffer {
     let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
-    let (theme, highlighter, keys) = (&Theme::for_test(), &*HIGHLIGHTER, &Keymap::default());
+    let theme = &Theme::for_test();
+    let highlighter = &*HIGHLIGHTER;
+    let keys = &Keymap::default();
     draw(buffer.area, &mut Canvas { buffer: &mut buffer, theme, highlighter, keys, focused: true, caret: None });
     buffer
 }
@@ -96,7 +98,7 @@ fn every_character_of_a_huge_line_can_be_scrolled_to() {
         let mut view = view([file("f", "old\n", &format!("{line}\n"))]);
         let mut seen = screen(&mut view, width, 12);
         while view.has_more_below() {
-            view.handle(&Gesture::Action(Action::PageDown));
+            view.handle(&InputEvent::Action(Action::PageDown));
             seen += &screen(&mut view, width, 12);
         }
         let seen: std::collections::HashSet<char> = seen.chars().collect();
@@ -115,7 +117,7 @@ fn a_frame_lays_out_as_much_for_20_000_lines_as_for_2_000() {
         let mut view = view([diff]);
         screen(&mut view, width, 40);
         for action in [Action::PageDown, Action::Bottom, Action::Split, Action::Up] {
-            view.handle(&Gesture::Action(action));
+            view.handle(&InputEvent::Action(action));
             screen(&mut view, width, 40);
         }
         LAID_OUT.get()
@@ -136,11 +138,12 @@ fn the_cursor_stays_in_view_whatever_the_keys_and_the_size() {
     let mut view = DiffView::by_line();
     view.replace(files.clone());
     for _ in 0..300 {
-        view.handle(&Gesture::Action(actions[random.usize(..actions.len())]));
+        view.handle(&InputEvent::Action(actions[random.usize(..actions.len())]));
         if random.u8(..10) == 0 {
             view.replace(files[random.usize(..3)..].into());
         }
-        let (width, height) = (random.u16(1..140), random.u16(1..30));
+        let width = random.u16(1..140);
+        let height = random.u16(1..30);
         let screen = screen(&mut view, width, height);
         let body = screen.lines().skip(view.body.y.into());
         assert!(width < 3 || body.filter(|row| row.starts_with('›')).count() == 1, "{width}x{height}\n{screen}");
@@ -152,7 +155,7 @@ fn many_files_are_listed_above_the_diff() {
     let mut view = view((1..=9).map(|n| two_hunks(&format!("src/part{n}.txt"))).collect::<Vec<_>>());
     screen(&mut view, 78, 16);
     for action in [Action::NextFile, Action::ToggleFile, Action::NextFile, Action::NextHunk, Action::Toggle] {
-        view.handle(&Gesture::Action(action));
+        view.handle(&InputEvent::Action(action));
     }
     assert_snapshot!(screen(&mut view, 78, 16));
 }

@@ -16,16 +16,16 @@ use crate::sys::lock;
 
 const CACHED_LINES: usize = 4_096;
 
-type Known = Mutex<Cache<u64, Arc<[Run]>>>;
+type TokenCache = Mutex<Cache<u64, Arc<[TokenRun]>>>;
 
 /// A byte range of a line, and what it is.
-pub type Run = (Range<usize>, Token);
+pub type TokenRun = (Range<usize>, Token);
 
 /// Tells the screen, from another thread, that there is something new to draw.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
 pub struct Highlighter {
-    known: Arc<Known>,
+    known: Arc<TokenCache>,
     worker: OnceLock<mpsc::Sender<Job>>,
     pub wake: Wake,
 }
@@ -46,8 +46,8 @@ pub enum Token {
 
 /// The tokens of a block's first lines.
 #[derive(Clone, Debug, Default)]
-pub struct Colours {
-    lines: Vec<Arc<[Run]>>,
+pub struct HighlightedLines {
+    lines: Vec<Arc<[TokenRun]>>,
 }
 
 struct Job {
@@ -64,9 +64,9 @@ impl Highlighter {
 
     /// Never waits. `language` is a fence's word or a file's path. `code` is one visible block of up to about 64
     /// lines, and `before` is what precedes it in the same text: the last block, all of it, or nothing.
-    pub fn colours(&self, language: &str, before: &str, code: &str) -> Colours {
+    pub fn colours(&self, language: &str, before: &str, code: &str) -> HighlightedLines {
         if language.is_empty() {
-            return Colours::default();
+            return HighlightedLines::default();
         }
         let mut known = lock(&self.known);
         let lines: Vec<_> = keyed_lines(language, before, code).map_while(|(key, _)| known.get(&key)).collect();
@@ -76,13 +76,13 @@ impl Highlighter {
             // Without a worker the code stays plain.
             let _ = worker.send(Job { language: language.into(), before: before.into(), code: code.into() });
         }
-        Colours { lines }
+        HighlightedLines { lines }
     }
 }
 
-impl Colours {
+impl HighlightedLines {
     /// The tokens of a line, in order. Plain text has none, and nor has a line that is not known yet.
-    pub fn runs(&self, line: usize) -> &[Run] {
+    pub fn runs(&self, line: usize) -> &[TokenRun] {
         self.lines.get(line).map_or(&[], |runs| runs)
     }
 }

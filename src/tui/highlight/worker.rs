@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-use super::{Job, Known, Run, Token, Wake, hash, keyed_lines};
+use super::{Job, Token, TokenCache, TokenRun, Wake, hash, keyed_lines};
 use crate::sys::lock;
 use crate::tui::cache::Cache;
 
@@ -44,10 +44,10 @@ const SCOPES: &[(&str, Token)] = &[
 ];
 
 /// The thread ends when the sender is dropped. If it cannot start, sending fails and code stays plain.
-pub fn start(known: Arc<Known>, wake: Wake) -> mpsc::Sender<Job> {
+pub fn start(known: Arc<TokenCache>, wake: Wake) -> mpsc::Sender<Job> {
     let (sender, jobs) = mpsc::channel();
     let work = move || {
-        let mut worker = Worker::new(known);
+        let mut worker = HighlightWorker::new(known);
         while let Ok(first) = jobs.recv() {
             let batch: Vec<Job> = std::iter::once(first).chain(jobs.try_iter()).collect();
             let coloured: usize = batch.iter().rev().take(MAX_JOBS).rev().map(|job| worker.colour(job)).sum();
@@ -62,18 +62,18 @@ pub fn start(known: Arc<Known>, wake: Wake) -> mpsc::Sender<Job> {
     sender
 }
 
-struct Worker {
+struct HighlightWorker {
     syntaxes: SyntaxSet,
     scopes: Vec<(Scope, Token)>,
     states: Cache<u64, State>,
-    known: Arc<Known>,
+    known: Arc<TokenCache>,
 }
 
 /// `None` for a language without a grammar.
 type State = Option<(ParseState, ScopeStack)>;
 
-impl Worker {
-    fn new(known: Arc<Known>) -> Self {
+impl HighlightWorker {
+    fn new(known: Arc<TokenCache>) -> Self {
         let scopes = SCOPES.iter().filter_map(|(scope, token)| Some((Scope::new(scope).ok()?, *token))).collect();
         Self { syntaxes: two_face::syntax::extra_newlines(), scopes, states: Cache::new(CACHED_STATES), known }
     }
@@ -94,7 +94,7 @@ impl Worker {
         lines.len() - known
     }
 
-    /// Where the reader has jumped into a long text, one block of lead-in stands for all that precedes it.
+    /// The parser state after `block`. If it is not cached, it is approximated by parsing that block alone.
     fn state_after(&mut self, language: &str, block: &str) -> State {
         self.states.get(&hash((language, block))).unwrap_or_else(|| {
             let mut state = self.fresh_state(language);
@@ -124,10 +124,11 @@ impl Worker {
         Some((ParseState::new(syntax), ScopeStack::new()))
     }
 
-    fn runs(&self, line: &str, state: &mut State) -> Vec<Run> {
+    fn runs(&self, line: &str, state: &mut State) -> Vec<TokenRun> {
         let Some((parser, stack)) = state.as_mut().filter(|_| line.len() <= MAX_LINE_BYTES) else { return Vec::new() };
         let changes = parser.parse_line(&format!("{line}\n"), &self.syntaxes).unwrap_or_default();
-        let (mut runs, mut start) = (Vec::<Run>::new(), 0);
+        let mut runs = Vec::<TokenRun>::new();
+        let mut start = 0;
         for (at, change) in changes.iter().map(|(at, change)| (*at, Some(change))).chain([(line.len(), None)]) {
             let end = at.min(line.len());
             if start < end

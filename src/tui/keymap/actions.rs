@@ -1,6 +1,6 @@
 //! The one table of everything that a key can do. It drives the keys, the hints, `/help` and rebinding.
 
-/// A row of the table. `name` is its key under `[keys]` in the settings, and so is for good.
+/// A row of the table. `name` is its key under `[keys]` in the settings, and so must never change.
 pub struct Binding {
     pub action: Action,
     pub group: &'static str,

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, anyhow};
 use chord::Chord;
 use crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::view::Gesture;
+use super::view::InputEvent;
 
 #[derive(Clone)]
 pub struct Keymap {
-    /// By action.
+    /// Indexed by [`Action`].
     chords: Vec<Vec<Chord>>,
 }
 
@@ -35,17 +35,17 @@ impl Keymap {
         actions.iter().copied().find(|action| self.chords[*action as usize].contains(&chord))
     }
 
-    /// What `key` is to a view that takes `actions`: one of those, else an edit of text, else itself.
-    pub fn gesture(&self, key: KeyEvent, actions: &[Action]) -> Gesture {
+    /// Resolves `key` for a view that takes `actions`: to one of those, else to a text edit, else to the raw key.
+    pub fn resolve(&self, key: KeyEvent, actions: &[Action]) -> InputEvent {
         let edit = |key: KeyEvent| {
             let edits = TABLE.iter().filter(|row| row.group == "Editing").map(|row| row.action);
             let mut edits = edits.chain([Action::Newline, Action::Previous, Action::Next]);
-            edits.find(|action| self.chords[*action as usize].contains(&key.into())).map(Gesture::Edit)
+            edits.find(|action| self.chords[*action as usize].contains(&key.into())).map(InputEvent::Edit)
         };
         // Shift is often still down from a capital.
         let unshifted = KeyEvent { modifiers: key.modifiers - KeyModifiers::SHIFT, ..key };
-        let own = self.find(key, actions).map(Gesture::Action);
-        own.or_else(|| edit(key)).or_else(|| edit(unshifted)).unwrap_or(Gesture::Key(key))
+        let own = self.find(key, actions).map(InputEvent::Action);
+        own.or_else(|| edit(key)).or_else(|| edit(unshifted)).unwrap_or(InputEvent::Key(key))
     }
 
     /// The action's first key as it is shown, such as "Ctrl+O". Empty if it has none.

@@ -13,8 +13,8 @@ use crate::tui::text::width;
 const CACHED_DIAGRAMS: usize = 16;
 const MAX_SIZE_DIGITS: usize = 3;
 /// How long one diagram may take, at all its widths.
-const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// A drawing cannot be stopped halfway. While this many run on past their time, no other is begun.
+const RENDER_TIMEOUT: Duration = Duration::from_secs(5);
+/// Rendering cannot be cancelled. While this many threads are past their timeout, no other is started.
 const MAX_OVERDUE: usize = 2;
 /// The widths that a diagram is drawn for, so that a resize only has to choose.
 const WIDTHS: [usize; 3] = [150, 72, 40];
@@ -60,7 +60,7 @@ impl Diagrams {
         }
     }
 
-    /// Sets about those that are pending.
+    /// Starts rendering the pending diagrams.
     pub fn start(&mut self, wake: &Wake) {
         for job in self.wanted.drain(..) {
             let worker = self.worker.get_or_insert_with(|| spawn(wake.clone()));
@@ -76,7 +76,7 @@ fn spawn(wake: Wake) -> mpsc::Sender<(String, Drawings)> {
     let work = move || {
         let mut overdue = Vec::new();
         for (source, drawings) in jobs {
-            drawings.get_or_init(|| within(TIME_LIMIT, &mut overdue, move |drawn| draw(&source, drawn)));
+            drawings.get_or_init(|| run_with_timeout(RENDER_TIMEOUT, &mut overdue, move |drawn| draw(&source, drawn)));
             wake();
         }
     };
@@ -87,7 +87,7 @@ fn spawn(wake: Wake) -> mpsc::Sender<(String, Drawings)> {
 }
 
 /// What `work` sends, on a thread of its own, before it ends, panics or runs out of time.
-fn within(
+fn run_with_timeout(
     limit: Duration,
     overdue: &mut Vec<JoinHandle<()>>,
     work: impl FnOnce(&mpsc::Sender<String>) + Send + 'static,
@@ -96,20 +96,22 @@ fn within(
     if overdue.len() >= MAX_OVERDUE {
         return Vec::new();
     }
-    let ((sender, sent), deadline, mut drawings) = (mpsc::channel(), Instant::now() + limit, Vec::new());
+    let (sender, sent) = mpsc::channel();
+    let deadline = Instant::now() + limit;
+    let mut drawings = Vec::new();
     let thread = thread::Builder::new().name("diagram".into()).spawn(move || work(&sender));
     loop {
         match sent.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             Ok(drawing) => drawings.push(drawing),
-            Err(ending) => {
-                overdue.extend(thread.ok().filter(|_| ending == mpsc::RecvTimeoutError::Timeout));
+            Err(error) => {
+                overdue.extend(thread.ok().filter(|_| error == mpsc::RecvTimeoutError::Timeout));
                 return drawings;
             }
         }
     }
 }
 
-/// Sends each way to draw it, for as long as somebody listens.
+/// Sends each rendering, until the receiver is dropped.
 fn draw(source: &str, drawn: &mpsc::Sender<String>) {
     if is_oversized(source) {
         return;
@@ -171,12 +173,14 @@ mod tests {
 
     #[test]
     fn a_drawing_that_never_ends_holds_up_no_other_and_few_are_left_running() {
-        let (mut overdue, mut holds) = (Vec::new(), Vec::new());
+        let mut overdue = Vec::new();
+        let mut holds = Vec::new();
         for is_next_drawn in [true, false] {
             let (hold, held) = mpsc::channel::<()>();
             holds.push(hold);
-            assert!(within(Duration::ZERO, &mut overdue, move |_| _ = held.recv()).is_empty());
-            let next = within(Duration::from_secs(120), &mut overdue, |drawn| drawn.send("drawn".into()).unwrap());
+            assert!(run_with_timeout(Duration::ZERO, &mut overdue, move |_| _ = held.recv()).is_empty());
+            let next =
+                run_with_timeout(Duration::from_secs(120), &mut overdue, |drawn| drawn.send("drawn".into()).unwrap());
             assert_eq!(next == ["drawn"], is_next_drawn);
         }
     }

@@ -11,10 +11,10 @@ use ratatui::text::{Line, Span};
 
 use self::diagram::Diagram;
 pub use self::diagram::Diagrams;
-pub use self::split::{Block, complete, extend};
+pub use self::split::{Block, extend, with_definitions};
 use self::split::{Code, Kind, indentation};
-use super::highlight::{Highlighter, Run};
-use super::rows::{self, Ink, Piece, Row, flow, indent};
+use super::highlight::{Highlighter, TokenRun};
+use super::rows::{self, Piece, Row, StyleRef, indent, wrap_line};
 use super::text::{Wrap, expand_tabs, part};
 use super::theme::Theme;
 use crate::sys::text::{sanitize, tail};
@@ -23,7 +23,7 @@ use crate::sys::text::{sanitize, tail};
 const MAX_DEFINITIONS_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
-pub struct Laid {
+pub struct BlockLayout {
     pub rows: Vec<Row>,
     /// A diagram is still being drawn, so these rows will not last.
     pub is_provisional: bool,
@@ -38,7 +38,8 @@ pub fn lines(text: &str, columns: usize, theme: &Theme, highlighter: &Highlighte
         for row in lay_out(&text, &block, columns, None).rows {
             let mut spans: Vec<Span> = Vec::new();
             for glyph in row.glyphs() {
-                let (shown, style) = (expand_tabs(glyph.text), glyph.style(theme, &syntax));
+                let shown = expand_tabs(glyph.text);
+                let style = glyph.style(theme, &syntax);
                 match spans.last_mut().filter(|span| span.style == style) {
                     Some(span) => span.content.to_mut().push_str(&shown),
                     None => spans.push(Span::styled(shown.into_owned(), style)),
@@ -59,17 +60,21 @@ pub fn height(text: &str, columns: usize) -> usize {
 fn blocks(text: &str) -> Vec<Block> {
     let mut blocks = Vec::new();
     extend(&mut blocks, text, true);
-    (0..blocks.len()).map(|index| complete(&blocks, index)).collect()
+    (0..blocks.len()).map(|index| with_definitions(&blocks, index)).collect()
 }
 
 /// Without `diagrams`, their source is shown.
-pub fn lay_out(text: &str, block: &Block, columns: usize, diagrams: Option<&mut Diagrams>) -> Laid {
+pub fn lay_out(text: &str, block: &Block, columns: usize, diagrams: Option<&mut Diagrams>) -> BlockLayout {
     let margin = block.margin.unwrap_or(0).min(columns / 2);
     let columns = columns - margin;
-    let mut laid = match &block.kind {
+    let mut layout = match &block.kind {
         Kind::Code(code) => code_rows(text, block, code, columns, diagrams),
-        Kind::Table(header) => Laid { rows: prose_rows(text, block, header.clone(), columns), ..Laid::default() },
-        Kind::Prose | Kind::Plain => Laid { rows: prose_rows(text, block, 0..0, columns), ..Laid::default() },
+        Kind::Table(header) => {
+            BlockLayout { rows: prose_rows(text, block, header.clone(), columns), ..BlockLayout::default() }
+        }
+        Kind::Prose | Kind::Plain => {
+            BlockLayout { rows: prose_rows(text, block, 0..0, columns), ..BlockLayout::default() }
+        }
     };
     // A fence may share its line with a list marker.
     let marker = match &block.kind {
@@ -82,18 +87,18 @@ pub fn lay_out(text: &str, block: &Block, columns: usize, diagrams: Option<&mut 
         Err(_) => marker.replace(['-', '*', '+'], "•"),
     };
     indent(
-        &mut laid.rows,
-        &Piece::decoration(format!("{marker:margin$.margin$}"), Ink::ACCENT),
+        &mut layout.rows,
+        &Piece::decoration(format!("{marker:margin$.margin$}"), StyleRef::ACCENT),
         &Piece::spaces(margin),
     );
     if block.spaced {
-        laid.rows.insert(0, Row::decoration(Vec::new(), block.range.start));
+        layout.rows.insert(0, Row::decoration(Vec::new(), block.range.start));
     }
-    laid
+    layout
 }
 
 /// The tokens of a block of code, by offset in `text`, as far as they are known.
-pub fn syntax(text: &str, block: &Block, highlighter: &Highlighter) -> Vec<Run> {
+pub fn syntax(text: &str, block: &Block, highlighter: &Highlighter) -> Vec<TokenRun> {
     let Kind::Code(code) = &block.kind else { return Vec::new() };
     // A line that is still arriving would be coloured anew for every few characters.
     let whole = part(text, code.body.clone()).rfind('\n').map_or(0, |at| at + 1);
@@ -142,12 +147,13 @@ fn prose_rows(text: &str, block: &Block, lead: Range<usize>, columns: usize) -> 
         first.source.start = block.range.start;
         return rows;
     }
-    // Such as the definition of a link, which would otherwise leave no trace.
-    let literal = |line: Range<usize>| flow(&[Piece::of(text, line.clone(), Ink::MUTED)], line, columns, Wrap::Words);
+    // A block that renders to nothing, such as a link definition, is shown as source.
+    let literal =
+        |line: Range<usize>| wrap_line(&[Piece::of(text, line.clone(), StyleRef::MUTED)], line, columns, Wrap::Words);
     rows::lines(text, block.range.clone()).flat_map(literal).collect()
 }
 
-fn code_rows(text: &str, block: &Block, code: &Code, columns: usize, diagrams: Option<&mut Diagrams>) -> Laid {
+fn code_rows(text: &str, block: &Block, code: &Code, columns: usize, diagrams: Option<&mut Diagrams>) -> BlockLayout {
     let language = part(text, code.language.clone());
     let is_diagram = language == "mermaid" && code.closed && code.before.is_none();
     let columns = columns.saturating_sub(2);
@@ -157,20 +163,22 @@ fn code_rows(text: &str, block: &Block, code: &Code, columns: usize, diagrams: O
         Some(Diagram::Failed) => " · cannot be drawn",
         _ => "",
     };
-    let rule = |text: &str| Piece::decoration(text, Ink::RULE);
+    let rule = |text: &str| Piece::decoration(text, StyleRef::RULE);
     let mut rows = Vec::new();
     if code.before.is_none() {
-        let pieces = vec![rule("╭─ "), Piece::decoration(format!("{language}{remark}"), Ink::MUTED)];
+        let pieces = vec![rule("╭─ "), Piece::decoration(format!("{language}{remark}"), StyleRef::MUTED)];
         rows.push(Row { pieces, source: block.range.start..code.body.start });
     }
     if let Some(Diagram::Drawn(drawing)) = &diagram {
-        let row =
-            |line| Row { pieces: vec![rule("│ "), Piece::decoration(line, Ink::PLAIN)], source: code.body.clone() };
+        let row = |line| Row {
+            pieces: vec![rule("│ "), Piece::decoration(line, StyleRef::PLAIN)],
+            source: code.body.clone(),
+        };
         rows.extend(drawing.trim_matches('\n').lines().map(row));
     } else {
         for line in rows::lines(text, code.body.clone()) {
-            let shown = Piece::of(text, dedent(text, line.clone(), block.margin), Ink::PLAIN);
-            let mut wrapped = flow(&[shown], line, columns, Wrap::Anywhere);
+            let shown = Piece::of(text, dedent(text, line.clone(), block.margin), StyleRef::PLAIN);
+            let mut wrapped = wrap_line(&[shown], line, columns, Wrap::Anywhere);
             indent(&mut wrapped, &rule("│ "), &rule("┆ "));
             rows.append(&mut wrapped);
         }
@@ -179,10 +187,10 @@ fn code_rows(text: &str, block: &Block, code: &Code, columns: usize, diagrams: O
         let fence = part(text, code.body.end..block.range.end).trim_end();
         rows.push(Row { pieces: vec![rule("╰─")], source: code.body.end..code.body.end + fence.len() });
     }
-    Laid { rows, is_provisional: matches!(diagram, Some(Diagram::Pending)) }
+    BlockLayout { rows, is_provisional: matches!(diagram, Some(Diagram::Pending)) }
 }
 
-/// A line of code without the indentation that it owes to a list.
+/// A line of code without the indentation of its enclosing list.
 fn dedent(text: &str, line: Range<usize>, margin: Option<usize>) -> Range<usize> {
     line.start + indentation(part(text, line.clone())).len().min(margin.unwrap_or(0))..line.end
 }

@@ -8,7 +8,7 @@ use ratatui::style::Modifier;
 
 use super::Block;
 use super::table::Table;
-use crate::tui::rows::{Ink, Piece, Row, flow, indent};
+use crate::tui::rows::{Piece, Row, StyleRef, indent, wrap_line};
 use crate::tui::text::{Wrap, part, width};
 
 /// Nesting stops indenting where it would leave less than this.
@@ -17,7 +17,7 @@ const MIN_COLUMNS: usize = 12;
 /// `text` is that of `block`, and offsets count from its start. Links by reference are looked up in `definitions`.
 pub fn rows(text: &str, columns: usize, block: &Block, definitions: &str) -> Vec<Row> {
     let is_nested = block.margin.is_some_and(|margin| margin > 0);
-    let mut prose = Prose { text, columns, is_nested, skipped_numbers: block.repeats, ..Prose::default() };
+    let mut writer = ProseWriter { text, columns, is_nested, skipped_numbers: block.repeats, ..ProseWriter::default() };
     let definitions = Parser::new(definitions);
     let resolve = |link: BrokenLink| {
         let address = definitions.reference_definitions().get(&link.reference)?.dest.to_string();
@@ -27,17 +27,17 @@ pub fn rows(text: &str, columns: usize, block: &Block, definitions: &str) -> Vec
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     for (event, range) in Parser::new_with_broken_link_callback(text, options, Some(resolve)).into_offset_iter() {
         if after_paragraph && event == Event::Start(Tag::Paragraph) {
-            prose.rows.push(Row::decoration(Vec::new(), prose.whole_lines(range.clone()).start));
+            writer.rows.push(Row::decoration(Vec::new(), writer.whole_lines(range.clone()).start));
         }
         after_paragraph = event == Event::End(TagEnd::Paragraph);
-        prose.take(event, range);
+        writer.handle_event(event, range);
     }
-    prose.end_line();
-    prose.rows
+    writer.end_line();
+    writer.rows
 }
 
 #[derive(Default)]
-struct Prose<'a> {
+struct ProseWriter<'a> {
     text: &'a str,
     /// What is left of the width inside the open containers.
     columns: usize,
@@ -47,7 +47,7 @@ struct Prose<'a> {
     rows: Vec<Row>,
     line: Vec<Piece>,
     /// One for each open tag.
-    inks: Vec<Ink>,
+    styles: Vec<StyleRef>,
     containers: Vec<Container>,
     /// The next number of each open list, if it is numbered.
     lists: Vec<Option<u64>>,
@@ -63,8 +63,8 @@ struct Container {
     rest: Piece,
 }
 
-impl Prose<'_> {
-    fn take(&mut self, event: Event<'_>, range: Range<usize>) {
+impl ProseWriter<'_> {
+    fn handle_event(&mut self, event: Event<'_>, range: Range<usize>) {
         match event {
             Event::Start(tag) => self.open(tag),
             Event::End(tag) => self.close(tag, range),
@@ -72,41 +72,43 @@ impl Prose<'_> {
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 let mut from = range.start;
                 for line in text.split_inclusive('\n') {
-                    from = self.write(line.trim_end_matches('\n'), from..range.end, self.ink());
+                    from = self.write(line.trim_end_matches('\n'), from..range.end, self.style());
                     if line.ends_with('\n') {
                         self.end_line();
                     }
                 }
             }
-            Event::Code(text) => _ = self.write(&text, range, self.ink().as_role(|theme| theme.code)),
+            Event::Code(text) => _ = self.write(&text, range, self.style().as_role(|theme| theme.code)),
             // Models break a line where they mean to.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => {
                 self.end_line();
-                let pieces = vec![Piece::decoration("─".repeat(self.columns), Ink::RULE)];
+                let pieces = vec![Piece::decoration("─".repeat(self.columns), StyleRef::RULE)];
                 self.rows.push(Row { pieces, source: range });
             }
-            _ => _ = self.write(part(self.text, range.clone()), range, self.ink()),
+            _ => _ = self.write(part(self.text, range.clone()), range, self.style()),
         }
     }
 
     fn open(&mut self, tag: Tag<'_>) {
-        let ink = self.ink();
-        self.inks.push(match &tag {
-            Tag::Heading { level: HeadingLevel::H1, .. } => Ink::of(|theme| theme.heading).with(Modifier::UNDERLINED),
-            Tag::Heading { level: HeadingLevel::H2, .. } => Ink::of(|theme| theme.heading),
-            Tag::Heading { .. } | Tag::Strong | Tag::TableHead => ink.with(Modifier::BOLD),
-            Tag::Emphasis => ink.with(Modifier::ITALIC),
-            Tag::Strikethrough => ink.with(Modifier::CROSSED_OUT),
-            Tag::Link { .. } | Tag::Image { .. } => ink.as_role(|theme| theme.link),
-            Tag::BlockQuote(_) => Ink::of(|theme| theme.quote),
-            Tag::CodeBlock(_) => Ink::PLAIN,
-            _ => ink,
+        let style = self.style();
+        self.styles.push(match &tag {
+            Tag::Heading { level: HeadingLevel::H1, .. } => {
+                StyleRef::of(|theme| theme.heading).with(Modifier::UNDERLINED)
+            }
+            Tag::Heading { level: HeadingLevel::H2, .. } => StyleRef::of(|theme| theme.heading),
+            Tag::Heading { .. } | Tag::Strong | Tag::TableHead => style.with(Modifier::BOLD),
+            Tag::Emphasis => style.with(Modifier::ITALIC),
+            Tag::Strikethrough => style.with(Modifier::CROSSED_OUT),
+            Tag::Link { .. } | Tag::Image { .. } => style.as_role(|theme| theme.link),
+            Tag::BlockQuote(_) => StyleRef::of(|theme| theme.quote),
+            Tag::CodeBlock(_) => StyleRef::PLAIN,
+            _ => style,
         });
         match tag {
-            Tag::BlockQuote(_) => self.enter(Piece::decoration("▎ ", Ink::MUTED), true),
+            Tag::BlockQuote(_) => self.enter(Piece::decoration("▎ ", StyleRef::MUTED), true),
             Tag::CodeBlock(_) => {
-                self.enter(Piece::decoration("│ ", Ink::RULE), true);
+                self.enter(Piece::decoration("│ ", StyleRef::RULE), true);
                 self.is_verbatim = true;
             }
             Tag::List(first) => self.lists.push(first.map(|first| first + take(&mut self.skipped_numbers))),
@@ -115,7 +117,7 @@ impl Prose<'_> {
                 let number =
                     self.lists.last_mut().and_then(Option::as_mut).map(|next| std::mem::replace(next, *next + 1));
                 let marker = number.map_or(bullet.to_owned(), |number| format!("{number}. "));
-                self.enter(Piece::decoration(marker, Ink::ACCENT), false);
+                self.enter(Piece::decoration(marker, StyleRef::ACCENT), false);
             }
             Tag::Table(alignments) => {
                 self.end_line();
@@ -128,7 +130,7 @@ impl Prose<'_> {
     }
 
     fn close(&mut self, tag: TagEnd, range: Range<usize>) {
-        self.inks.pop();
+        self.styles.pop();
         match tag {
             TagEnd::BlockQuote(_) | TagEnd::Item | TagEnd::CodeBlock => self.leave(range),
             TagEnd::List(_) => _ = self.lists.pop(),
@@ -136,9 +138,9 @@ impl Prose<'_> {
                 // The address is always shown, so that a link cannot pass for another.
                 let address = self.links.pop().unwrap_or_default();
                 if !address.is_empty() && self.line.last().is_none_or(|piece| piece.text != address) {
-                    self.line.push(Piece::decoration(" (", Ink::MUTED));
-                    self.write(&address, range, Ink::MUTED);
-                    self.line.push(Piece::decoration(")", Ink::MUTED));
+                    self.line.push(Piece::decoration(" (", StyleRef::MUTED));
+                    self.write(&address, range, StyleRef::MUTED);
+                    self.line.push(Piece::decoration(")", StyleRef::MUTED));
                 }
             }
             TagEnd::TableCell => {
@@ -177,10 +179,10 @@ impl Prose<'_> {
     }
 
     /// Adds text that came from somewhere in `range`, and returns where it ended there.
-    fn write(&mut self, text: &str, range: Range<usize>, ink: Ink) -> usize {
+    fn write(&mut self, text: &str, range: Range<usize>, style: StyleRef) -> usize {
         let found = part(self.text, range.clone()).find(text);
         let source = found.map_or(range.clone(), |at| range.start + at..range.start + at + text.len());
-        self.line.push(Piece { text: text.to_owned(), ink, source: Some(source.clone()) });
+        self.line.push(Piece { text: text.to_owned(), style, source: Some(source.clone()) });
         source.end
     }
 
@@ -192,7 +194,7 @@ impl Prose<'_> {
         let wrap = if self.is_verbatim { Wrap::Anywhere } else { Wrap::Words };
         match &mut self.table {
             Some(table) => table.add_line(line),
-            None => self.rows.extend(flow(&line, source, self.columns, wrap)),
+            None => self.rows.extend(wrap_line(&line, source, self.columns, wrap)),
         }
     }
 
@@ -203,7 +205,7 @@ impl Prose<'_> {
         start..part(self.text, end..self.text.len()).find('\n').map_or(self.text.len(), |at| end + at)
     }
 
-    fn ink(&self) -> Ink {
-        self.inks.last().copied().unwrap_or(Ink::PLAIN)
+    fn style(&self) -> StyleRef {
+        self.styles.last().copied().unwrap_or(StyleRef::PLAIN)
     }
 }

@@ -71,8 +71,8 @@ pub fn extend(blocks: &mut Vec<Block>, text: &str, is_markdown: bool) {
     }
 }
 
-/// A block, told also of the definitions that come after it.
-pub fn complete(blocks: &[Block], index: usize) -> Block {
+/// The block at `index`, with the link definitions of the whole text, including later ones.
+pub fn with_definitions(blocks: &[Block], index: usize) -> Block {
     let definitions = blocks.last().map(|last| last.definitions.clone()).unwrap_or_default();
     Block { definitions, ..blocks[index].clone() }
 }
@@ -104,7 +104,7 @@ fn definitions(text: &str, block: &Block, previous: Option<&Block>) -> Range<usi
 
 fn plain(text: &str, previous: Option<&Block>) -> Option<Block> {
     let start = previous.map_or(0, |block| block.range.end);
-    (start < text.len()).then(|| Block::plain(start..reach(text, start, MAX_LINES, |_| false)))
+    (start < text.len()).then(|| Block::plain(start..block_end(text, start, MAX_LINES, |_| false)))
 }
 
 fn markdown(text: &str, previous: Option<&Block>) -> Option<Block> {
@@ -122,14 +122,16 @@ fn markdown(text: &str, previous: Option<&Block>) -> Option<Block> {
     if let Some(fence) = fence(line).filter(|_| is_line_start(text, start) && (margin.is_some() || indented < 4)) {
         let info = part(line, fence.end..line.len()).trim_start();
         let word = info.split(|c: char| c.is_whitespace() || ",{:".contains(c)).next().unwrap_or_default();
-        let (language, body) = (start + line.len() - info.len(), start + line.len());
+        let language = start + line.len() - info.len();
+        let body = start + line.len();
         let margin = margin.map(|_| width(part(line, 0..fence.start)));
-        let (fence, language) = (start + fence.start..start + fence.end, language..language + word.len());
+        let fence = start + fence.start..start + fence.end;
+        let language = language..language + word.len();
         let code = Code { fence, language, body: body..body, before: None, closed: false };
         return Some(Block { spaced, ..fenced(text, start, margin, code) });
     }
     let interrupts = |line: &str| line.trim().is_empty() || item_marker(line).is_some() || fence(line).is_some();
-    let end = reach(text, start + line.len(), MAX_LINES, interrupts);
+    let end = block_end(text, start + line.len(), MAX_LINES, interrupts);
     let continued = previous.filter(|_| !spaced && !interrupts(line)).and_then(|block| table_header(text, block));
     Some(Block { spaced, margin, kind: continued.map_or(Kind::Prose, Kind::Table), ..Block::plain(start..end) })
 }
@@ -143,7 +145,7 @@ fn fenced(text: &str, start: usize, margin: Option<usize>, mut code: Code) -> Bl
         is_run && width(indentation(line)) < margin.unwrap_or(0) + 4
     };
     let most = if part(text, code.language.clone()) == "mermaid" { MAX_DIAGRAM_LINES } else { MAX_LINES };
-    code.body.end = reach(text, code.body.start, most, closes);
+    code.body.end = block_end(text, code.body.start, most, closes);
     let closing = steps(text, code.body.end).next().filter(|(at, line)| is_line_start(text, *at) && closes(line));
     code.closed = closing.is_some();
     let end = closing.map_or(code.body.end, |(at, line)| at + line.len());
@@ -163,7 +165,7 @@ fn table_header(text: &str, block: &Block) -> Option<Range<usize>> {
 }
 
 /// Where the lines from `start` on end: before one that `stops`, or when there are enough.
-fn reach(text: &str, start: usize, most_lines: usize, stops: impl Fn(&str) -> bool) -> usize {
+fn block_end(text: &str, start: usize, most_lines: usize, stops: impl Fn(&str) -> bool) -> usize {
     let goes_on = |(at, line): &(usize, &str)| at - start < MAX_BYTES && !(is_line_start(text, *at) && stops(line));
     steps(text, start).take(most_lines).take_while(goes_on).last().map_or(start, |(at, line)| at + line.len())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pulldown_cmark::Alignment;
 
-use crate::tui::rows::{Ink, Piece, Row, flow, indent};
+use crate::tui::rows::{Piece, Row, StyleRef, indent, wrap_line};
 use crate::tui::text::{Wrap, width};
 
 const SEPARATOR: &str = " │ ";
@@ -50,9 +50,9 @@ impl Table {
             lines.map(|line| line.iter().map(|piece| width(&piece.text)).sum()).max().unwrap_or(0)
         };
         let natural: Vec<usize> = (0..self.alignments.len()).map(widest).collect();
-        let room = columns.checked_sub(width(SEPARATOR) * natural.len().saturating_sub(1))?;
+        let available = columns.checked_sub(width(SEPARATOR) * natural.len().saturating_sub(1))?;
         let capped = |cap: usize| natural.iter().map(move |width| cap.min(*width));
-        let cap = (MIN_WRAPPED_COLUMNS..=room).rev().find(|cap| capped(*cap).sum::<usize>() <= room)?;
+        let cap = (MIN_WRAPPED_COLUMNS..=available).rev().find(|cap| capped(*cap).sum::<usize>() <= available)?;
         Some(capped(cap).collect())
     }
 
@@ -64,7 +64,7 @@ impl Table {
         let mut rows = Vec::new();
         for (number, (record, (_, source))) in records.into_iter().zip(&self.records).enumerate() {
             if number == 1 || number > 1 && wraps {
-                rows.push(Row::decoration(vec![Piece::decoration(&rule, Ink::RULE)], source.start));
+                rows.push(Row::decoration(vec![Piece::decoration(&rule, StyleRef::RULE)], source.start));
             }
             rows.extend(record);
         }
@@ -82,7 +82,7 @@ impl Table {
                     Alignment::Center => spare / 2,
                     Alignment::Left | Alignment::None => 0,
                 };
-                pieces.extend((column > 0).then(|| Piece::decoration(SEPARATOR, Ink::RULE)));
+                pieces.extend((column > 0).then(|| Piece::decoration(SEPARATOR, StyleRef::RULE)));
                 pieces.push(Piece::spaces(before));
                 pieces.extend(rows.get(number).into_iter().flat_map(|row| row.pieces.clone()));
                 pieces.push(Piece::spaces(spare - before));
@@ -104,11 +104,11 @@ impl Table {
                 let name: String = name.iter().flatten().map(|piece| piece.text.as_str()).collect();
                 let mut lines = cell.clone();
                 if let Some(line) = lines.first_mut() {
-                    line.insert(0, Piece::decoration(format!("{name}: "), Ink::BOLD));
+                    line.insert(0, Piece::decoration(format!("{name}: "), StyleRef::BOLD));
                 }
                 rows.extend(wrap(&lines, source, columns.saturating_sub(2)));
             }
-            indent(&mut rows[first..], &Piece::decoration("• ", Ink::ACCENT), &Piece::spaces(2));
+            indent(&mut rows[first..], &Piece::decoration("• ", StyleRef::ACCENT), &Piece::spaces(2));
         }
         rows
     }
@@ -116,6 +116,6 @@ impl Table {
 
 /// Every row stands for the whole record, since cells side by side are not in the order of their source.
 fn wrap(cell: &Cell, source: &Range<usize>, columns: usize) -> Vec<Row> {
-    let rows = cell.iter().flat_map(|line| flow(line, source.clone(), columns, Wrap::Words));
+    let rows = cell.iter().flat_map(|line| wrap_line(line, source.clone(), columns, Wrap::Words));
     rows.map(|row| Row { source: source.clone(), ..row }).collect()
 }

@@ -135,7 +135,8 @@ fn a_text_that_arrives_in_pieces_has_the_same_blocks() {
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..150 {
         let text = if round == 0 { SAMPLE.to_owned() } else { noise(&mut random, 60) };
-        let (mut grown, mut arrived) = (Vec::new(), 0);
+        let mut grown = Vec::new();
+        let mut arrived = 0;
         while arrived < text.len() {
             arrived = text.ceil_char_boundary(arrived + if random.bool() { 1 } else { random.usize(1..200) });
             extend(&mut grown, part(&text, 0..arrived), true);
@@ -150,7 +151,8 @@ fn a_text_that_arrives_in_pieces_has_the_same_blocks() {
 fn any_text_fits_and_its_glyphs_point_at_their_source() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..300 {
-        let (text, columns) = (noise(&mut random, 30), random.usize(1..60));
+        let text = noise(&mut random, 30);
+        let columns = random.usize(1..60);
         for block in blocks(&text) {
             for row in lay_out(&text, &block, columns, None).rows {
                 assert!(columns < 40 || row.width() <= columns, "{text:?} at {columns}");

@@ -1,25 +1,25 @@
-//! The general dialogs. Those in which the user judges a change are in `review`.
+//! The general dialogs. Those for reviewing changes are in `review`.
 
-mod aside;
 mod confirm;
 pub mod help;
 mod picker;
 pub mod pickers;
 mod prompt;
 mod report;
+mod side_question;
 
-pub use aside::Aside;
 pub use confirm::Confirm;
 use crossterm::event::MouseEventKind;
 pub use picker::{Item, Picker};
-pub use prompt::Prompt;
+pub use prompt::TextPrompt;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 pub use report::ReportView;
+pub use side_question::SideQuestion;
 
 use super::keymap::Action;
 use super::text::{Wrap, wrap};
-use super::view::{Canvas, Gesture};
+use super::view::{Canvas, InputEvent};
 use crate::sys::text::sanitize;
 
 /// Wide enough to read, and narrow enough to leave the panes in sight.
@@ -27,18 +27,18 @@ const WIDTH: u16 = 84;
 const SCROLLING: [Action; 6] =
     [Action::Up, Action::Down, Action::PageUp, Action::PageDown, Action::Top, Action::Bottom];
 
-/// How many rows a gesture moves by, where a `page` of them shows.
-fn movement(gesture: &Gesture, page: u16) -> isize {
+/// How many rows an input scrolls by, where `page` rows are visible.
+fn movement(input: &InputEvent, page: u16) -> isize {
     let page = page.max(2) as isize - 1;
-    match gesture {
-        Gesture::Action(Action::Up | Action::Previous) => -1,
-        Gesture::Action(Action::Down | Action::Next) => 1,
-        Gesture::Action(Action::PageUp) => -page,
-        Gesture::Action(Action::PageDown) => page,
-        Gesture::Action(Action::Top) => isize::MIN,
-        Gesture::Action(Action::Bottom) => isize::MAX,
-        Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => -1,
-        Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => 1,
+    match input {
+        InputEvent::Action(Action::Up | Action::Previous) => -1,
+        InputEvent::Action(Action::Down | Action::Next) => 1,
+        InputEvent::Action(Action::PageUp) => -page,
+        InputEvent::Action(Action::PageDown) => page,
+        InputEvent::Action(Action::Top) => isize::MIN,
+        InputEvent::Action(Action::Bottom) => isize::MAX,
+        InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => -1,
+        InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => 1,
         _ => 0,
     }
 }

@@ -1,4 +1,4 @@
-//! A list to choose from, which typing narrows.
+//! A list to choose from, filtered by typing.
 
 use std::collections::HashSet;
 
@@ -12,8 +12,8 @@ use crate::sys::text::one_line;
 use crate::tui::effect::Effect;
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
-use crate::tui::{fuzzy, look, text};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
+use crate::tui::{fuzzy, text, ui};
 
 const MAX_ROWS: usize = 16;
 const PREVIEWING_WIDTH: u16 = 30;
@@ -24,7 +24,7 @@ pub struct Picker {
     pub intro: &'static str,
     /// Shown in place of the list when it has no items.
     pub empty: &'static str,
-    /// What moving to an item does, by its label; with `None`, what giving up does.
+    /// The effect of moving to an item, given its label, or with `None` of cancelling.
     pub preview: Option<fn(Option<&str>) -> Effect>,
     /// The slash command that takes the typed words, when nothing matches them.
     pub otherwise: Option<&'static str>,
@@ -58,7 +58,7 @@ impl Item {
         Self { words: format!("{}\n{}", self.words, text.to_lowercase()), ..self }
     }
 
-    /// For one that is unlikely to work.
+    /// Dims an item that is unlikely to work.
     pub fn faded(self, faded: bool) -> Self {
         Self { faded, ..self }
     }
@@ -121,8 +121,8 @@ impl Modal for Picker {
         self.title.into()
     }
 
-    fn size(&self, room: Size) -> Size {
-        let width = room.width.min(if self.is_previewing() { PREVIEWING_WIDTH } else { WIDTH });
+    fn size(&self, available: Size) -> Size {
+        let width = available.width.min(if self.is_previewing() { PREVIEWING_WIDTH } else { WIDTH });
         Size::new(width, intro_rows(self.intro, width) + 2 + self.items.len().clamp(1, MAX_ROWS) as u16)
     }
 
@@ -156,16 +156,17 @@ impl View for Picker {
             canvas.buffer.set_stringn(area.x, self.list.y, text, area.width.into(), canvas.theme.muted);
         }
         let widest = |part: fn(&Item) -> &str| self.items.iter().map(|item| text::width(part(item))).max().unwrap_or(0);
-        let room = usize::from(area.width.saturating_sub(4));
-        let column = widest(|item| &item.label).min(room.saturating_sub(widest(|item| &item.note)).max(room / 2));
-        self.top = look::follow(self.top, self.cursor, self.list.height);
-        for ((place, index), row) in self.matches.iter().enumerate().skip(self.top).zip(self.list.rows()) {
+        let available = usize::from(area.width.saturating_sub(4));
+        let column =
+            widest(|item| &item.label).min(available.saturating_sub(widest(|item| &item.note)).max(available / 2));
+        self.top = ui::follow(self.top, self.cursor, self.list.height);
+        for ((position, index), row) in self.matches.iter().enumerate().skip(self.top).zip(self.list.rows()) {
             let item = &self.items[*index];
             let label = Span::styled(&item.label, if item.faded { canvas.theme.muted } else { Style::new() });
-            look::list_row(
+            ui::list_row(
                 canvas,
                 row,
-                place == self.cursor,
+                position == self.cursor,
                 label,
                 column,
                 Span::styled(&item.note, canvas.theme.muted),
@@ -182,20 +183,20 @@ impl View for Picker {
         vec![(Action::Accept, "choose"), (Action::Cancel, "close")]
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
         // As in a shell, the key that opens the history search also steps through it.
-        let onward = matches!(gesture, Gesture::Action(Action::History | Action::Switch));
-        let step = if onward { 1 } else { movement(&gesture, self.list.height) };
+        let onward = matches!(input, InputEvent::Action(Action::History | Action::Switch));
+        let step = if onward { 1 } else { movement(&input, self.list.height) };
         self.cursor = self.cursor.saturating_add_signed(step).min(self.matches.len().saturating_sub(1));
-        match gesture {
-            Gesture::Action(Action::Accept) => return self.choose(),
-            Gesture::Action(Action::Cancel) => {
+        match input {
+            InputEvent::Action(Action::Accept) => return self.choose(),
+            InputEvent::Action(Action::Cancel) => {
                 return std::iter::once(Effect::Close).chain(self.preview.map(|preview| preview(None))).collect();
             }
-            Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::Down(MouseButton::Left) => {
-                let place = self.top + usize::from(mouse.row.saturating_sub(self.list.y));
-                if self.list.contains(Position::new(mouse.column, mouse.row)) && place < self.matches.len() {
-                    self.cursor = place;
+            InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::Down(MouseButton::Left) => {
+                let position = self.top + usize::from(mouse.row.saturating_sub(self.list.y));
+                if self.list.contains(Position::new(mouse.column, mouse.row)) && position < self.matches.len() {
+                    self.cursor = position;
                     return self.choose();
                 }
             }

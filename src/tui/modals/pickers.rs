@@ -71,7 +71,7 @@ pub fn sessions(sessions: &[SessionSummary]) -> Picker {
     picker
 }
 
-/// Each agent with whether it is at work.
+/// Each agent with whether it is busy.
 pub fn agents<'a>(agents: impl Iterator<Item = (&'a AgentId, bool)>) -> Picker {
     let item = |(id, busy): (&AgentId, bool)| {
         Item::new(id.as_str(), if busy { "at work" } else { "" }, Effect::Run(format!("/watch {id}")))

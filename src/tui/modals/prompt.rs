@@ -1,4 +1,4 @@
-//! A question that is answered in words.
+//! A dialog with a text field.
 
 use ratatui::layout::{Rect, Size};
 
@@ -7,9 +7,9 @@ use crate::sys::text::sanitize;
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
-pub struct Prompt {
+pub struct TextPrompt {
     title: String,
     intro: String,
     field: Field,
@@ -18,7 +18,7 @@ pub struct Prompt {
     pub answer: Option<String>,
 }
 
-impl Prompt {
+impl TextPrompt {
     pub fn secret(title: String, intro: String) -> Self {
         Self { title, intro, field: Field::secret(), long: false, answer: None }
     }
@@ -28,18 +28,18 @@ impl Prompt {
     }
 }
 
-impl Modal for Prompt {
+impl Modal for TextPrompt {
     fn title(&self) -> String {
         self.title.clone()
     }
 
-    fn size(&self, room: Size) -> Size {
-        let width = room.width.min(WIDTH);
-        Size::new(width, if self.long { room.height.min(24) } else { intro_rows(&self.intro, width) + 2 })
+    fn size(&self, available: Size) -> Size {
+        let width = available.width.min(WIDTH);
+        Size::new(width, if self.long { available.height.min(24) } else { intro_rows(&self.intro, width) + 2 })
     }
 }
 
-impl View for Prompt {
+impl View for TextPrompt {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         let above = intro_rows(&self.intro, area.width).min(area.height - 1);
         draw_intro(&self.intro, Rect { height: above, ..area }, canvas);
@@ -56,17 +56,17 @@ impl View for Prompt {
         hints
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        match gesture {
-            Gesture::Action(Action::Accept) if !self.field.text().trim().is_empty() => {
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        match input {
+            InputEvent::Action(Action::Accept) if !self.field.text().trim().is_empty() => {
                 self.answer = Some(self.field.text().trim().to_owned());
                 return vec![Effect::Close];
             }
-            Gesture::Action(Action::Cancel) => return vec![Effect::Close],
-            Gesture::Action(Action::Editor) => {
+            InputEvent::Action(Action::Cancel) => return vec![Effect::Close],
+            InputEvent::Action(Action::Editor) => {
                 return vec![Effect::Edit { text: self.field.text(), name: "text.md".into() }];
             }
-            Gesture::Action(Action::Newline) => self.field.insert("\n"),
+            InputEvent::Action(Action::Newline) => self.field.insert("\n"),
             other => self.field.handle(&other),
         }
         Vec::new()

@@ -7,15 +7,15 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use ratatui::layout::{Rect, Size};
 use ratatui::text::{Line, Span};
 
-use super::{Prompt, SCROLLING, draw_rows, movement, paragraphs};
+use super::{SCROLLING, TextPrompt, draw_rows, movement, paragraphs};
 use crate::protocol::{Notice, Report, ReportKind, Row, RowAction};
 use crate::sys::text::one_line;
-use crate::tui::answering::KeyRole;
 use crate::tui::effect::{Effect, Fetched, Query};
+use crate::tui::key_debouncer::KeyRole;
 use crate::tui::keymap::Action;
 use crate::tui::text;
 use crate::tui::theme::Theme;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 const WIDTH: u16 = 100;
 const BAR_WIDTH: usize = 16;
@@ -28,7 +28,7 @@ pub struct ReportView {
     /// The row under the cursor. There is one only if some row can be opened or acted on.
     cursor: Option<usize>,
     opened: BTreeSet<usize>,
-    editing: Option<(RowAction, Prompt)>,
+    editing: Option<(RowAction, TextPrompt)>,
     top: usize,
     page: u16,
     /// The screen rows that each row took in the last frame.
@@ -40,7 +40,7 @@ impl ReportView {
         Self::fetched_by(Query::Report(topic), format!("{topic:?}"))
     }
 
-    /// `title` stands until the report has come.
+    /// `title` is shown until the report has been fetched.
     pub fn fetched_by(query: Query, title: String) -> Self {
         let report = Report { title, rows: Vec::new(), empty: "Looking…".into() };
         Self { source: Some(query), ..Self::fixed(report) }
@@ -63,7 +63,9 @@ impl ReportView {
     /// Every row is laid out, since a report is short. Without a `theme`, only the number of lines counts.
     fn lay_out(&self, width: u16, theme: Option<&Theme>) -> (Vec<Line<'static>>, Vec<Range<usize>>) {
         let style = |pick: &dyn Fn(&Theme) -> ratatui::style::Style| theme.map(pick).unwrap_or_default();
-        let (mut lines, mut spans, column) = (Vec::new(), Vec::new(), self.column(width));
+        let mut lines = Vec::new();
+        let mut spans = Vec::new();
+        let column = self.column(width);
         let indented = |indent: usize, text: &str| {
             let rows = paragraphs(text, width.saturating_sub(indent as u16).max(1));
             rows.into_iter().map(move |row| Line::from([vec![Span::raw(" ".repeat(indent))], row.spans].concat()))
@@ -83,7 +85,8 @@ impl ReportView {
                 Some(_) if !self.opened.contains(&index) => "+ ",
                 _ => "  ",
             };
-            let (label, tone) = (one_line(&row.label, 2_000), style(&|theme| theme.tone(row.tone)));
+            let label = one_line(&row.label, 2_000);
+            let tone = style(&|theme| theme.tone(row.tone));
             let mut head = Line::from(Span::styled(marker, style(&|theme| theme.accent)));
             // A label too long for its column is never cut: it gets rows of its own.
             let first = lines.len();
@@ -149,7 +152,7 @@ impl ReportView {
             return vec![Effect::Close, Effect::Run(format!("/watch {agent}"))];
         }
         match offer.draft {
-            Some(draft) => self.editing = Some((offer.act, Prompt::text(offer.label, &draft))),
+            Some(draft) => self.editing = Some((offer.act, TextPrompt::text(offer.label, &draft))),
             None => {
                 // The listing would hide the review that a merge raises.
                 let close = matches!(offer.act, RowAction::Merge { .. }).then_some(Effect::Close);
@@ -172,12 +175,12 @@ impl Modal for ReportView {
         self.editing.as_ref().map_or_else(|| self.report.title.clone(), |(_, prompt)| prompt.title())
     }
 
-    fn size(&self, room: Size) -> Size {
-        let width = room.width.min(WIDTH);
+    fn size(&self, available: Size) -> Size {
+        let width = available.width.min(WIDTH);
         let rows = self.lay_out(width, None).0.len() + if self.has_offers() { 2 } else { 0 };
         self.editing
             .as_ref()
-            .map_or(Size::new(width, rows.min(room.height.into()) as u16), |(_, prompt)| prompt.size(room))
+            .map_or(Size::new(width, rows.min(available.height.into()) as u16), |(_, prompt)| prompt.size(available))
     }
 
     fn start(&mut self) -> Vec<Effect> {
@@ -188,11 +191,11 @@ impl Modal for ReportView {
         self.editing.is_none() && self.has_offers()
     }
 
-    fn key_role(&self, gesture: &Gesture) -> KeyRole {
+    fn key_role(&self, input: &InputEvent) -> KeyRole {
         let is_offered = |key| self.current().is_some_and(|row| row.offers.iter().any(|offer| offer.key == key));
-        match gesture {
-            Gesture::Key(key) if key.code.as_char().is_some_and(is_offered) => KeyRole::Answers,
-            gesture => KeyRole::of(gesture),
+        match input {
+            InputEvent::Key(key) if key.code.as_char().is_some_and(is_offered) => KeyRole::Answer,
+            input => KeyRole::of(input),
         }
     }
 
@@ -230,9 +233,9 @@ impl View for ReportView {
         [(Action::Cancel, "close")].into_iter().chain(details).collect()
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
         if let Some((act, prompt)) = &mut self.editing {
-            let effects = prompt.handle(gesture);
+            let effects = prompt.handle(input);
             if !matches!(effects.as_slice(), [Effect::Close]) {
                 return effects;
             }
@@ -240,17 +243,17 @@ impl View for ReportView {
             self.editing = None;
             return query.map(Effect::Fetch).into_iter().collect();
         }
-        match (&gesture, self.cursor) {
-            (Gesture::Action(Action::Cancel), _) | (Gesture::Action(Action::Accept), None) => {
+        match (&input, self.cursor) {
+            (InputEvent::Action(Action::Cancel), _) | (InputEvent::Action(Action::Accept), None) => {
                 return vec![Effect::Close];
             }
-            (Gesture::Action(Action::Accept), Some(row)) => _ = self.opened.remove(&row) || self.opened.insert(row),
-            (Gesture::Key(key), _) => {
+            (InputEvent::Action(Action::Accept), Some(row)) => _ = self.opened.remove(&row) || self.opened.insert(row),
+            (InputEvent::Key(key), _) => {
                 if let (KeyCode::Char(c), KeyModifiers::NONE) = (key.code, key.modifiers) {
                     return self.take_offer(c);
                 }
             }
-            _ => self.shift(movement(&gesture, self.page)),
+            _ => self.shift(movement(&input, self.page)),
         }
         Vec::new()
     }
@@ -260,7 +263,8 @@ impl View for ReportView {
             (Fetched::Report(report), _) => {
                 let first = report.rows.iter().position(|row| row.detail.is_some() || !row.offers.is_empty());
                 self.cursor = first.map(|first| self.cursor.unwrap_or(first).min(report.rows.len() - 1));
-                (self.report, self.spans) = (report, Vec::new());
+                self.report = report;
+                self.spans = Vec::new();
                 Vec::new()
             }
             (Fetched::RowAction(result), _) => {

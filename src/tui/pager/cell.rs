@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::sys::text::{counted, head, sanitize, tail};
-use crate::tui::markdown::{self, Block, Diagrams, Laid};
-use crate::tui::rows::{self, Ink, Piece, Row, flow, indent};
+use crate::tui::markdown::{self, Block, BlockLayout, Diagrams};
+use crate::tui::rows::{self, Piece, Row, StyleRef, indent, wrap_line};
 use crate::tui::text::{Wrap, clip, part, width};
 
 /// The most text that a folded cell lays out to find its few rows.
@@ -14,7 +14,7 @@ const MAX_PREVIEW_BYTES: usize = 2 << 10;
 
 pub struct Cell {
     text: Text,
-    pub look: Look,
+    pub kind: CellKind,
     pub fold: Fold,
     /// The user has unfolded it.
     pub is_open: bool,
@@ -24,23 +24,23 @@ pub struct Cell {
     are_blocks_current: bool,
 }
 
-/// Nothing is copied, checked or made until it is needed.
+/// A cell's text, which is not built, sanitised or copied until it is needed.
 pub enum Text {
-    Unchecked(Arc<str>),
-    Later(Box<dyn Fn() -> String>),
+    Unsanitized(Arc<str>),
+    Lazy(Box<dyn Fn() -> String>),
     Shared(Arc<str>),
-    Own(String),
+    Owned(String),
 }
 
 #[derive(Clone)]
-pub enum Look {
+pub enum CellKind {
     Markdown,
     /// Text as it is, behind a margin: `mark` on the first row and `bar` on the others, both equally wide.
     Literal {
         mark: &'static str,
         bar: &'static str,
-        margin: Ink,
-        ink: fn(&str) -> Ink,
+        margin: StyleRef,
+        style: fn(&str) -> StyleRef,
         wrap: Wrap,
     },
     /// One row, which folds and unfolds together with the next cell.
@@ -51,12 +51,12 @@ pub enum Look {
 pub struct Headline {
     /// Without one, a triangle tells whether it is open.
     pub mark: Option<&'static str>,
-    pub mark_ink: Ink,
-    /// So many bytes at the start of the text are bold, and the rest has `ink`.
+    pub mark_style: StyleRef,
+    /// So many bytes at the start of the text are bold, and the rest has `style`.
     pub name_bytes: usize,
-    pub ink: Ink,
+    pub style: StyleRef,
     pub note: String,
-    pub note_ink: Ink,
+    pub note_style: StyleRef,
 }
 
 /// What shows of a cell that is not open.
@@ -69,9 +69,10 @@ pub enum Fold {
 }
 
 impl Cell {
-    pub fn new(look: Look, text: impl Into<Text>) -> Self {
-        let (text, blocks) = (text.into(), Vec::new());
-        Self { text, look, fold: Fold::Whole, is_open: false, is_spaced: false, blocks, are_blocks_current: false }
+    pub fn new(kind: CellKind, text: impl Into<Text>) -> Self {
+        let text = text.into();
+        let blocks = Vec::new();
+        Self { text, kind, fold: Fold::Whole, is_open: false, is_spaced: false, blocks, are_blocks_current: false }
     }
 
     pub fn spaced(self, is_spaced: bool) -> Self {
@@ -89,7 +90,7 @@ impl Cell {
 
     /// Sanitised.
     pub fn text(&mut self) -> &str {
-        self.text.check();
+        self.text.ensure_sanitized();
         self.text.as_str()
     }
 
@@ -98,14 +99,15 @@ impl Cell {
     }
 
     pub(super) fn forget_blocks(&mut self) {
-        (self.blocks, self.are_blocks_current) = (Vec::new(), false);
+        self.blocks = Vec::new();
+        self.are_blocks_current = false;
     }
 
     /// `more` must be sanitised.
     pub(super) fn append(&mut self, more: &str) {
         match &mut self.text {
-            Text::Own(text) => text.push_str(more),
-            _ => self.text = Text::Own([self.text(), more].concat()),
+            Text::Owned(text) => text.push_str(more),
+            _ => self.text = Text::Owned([self.text(), more].concat()),
         }
         self.are_blocks_current = false;
     }
@@ -114,17 +116,19 @@ impl Cell {
     pub(super) fn blocks(&mut self) -> (&str, &[Block]) {
         let shown = self.shown();
         if !self.are_blocks_current && shown != Fold::Hidden {
-            self.text.check();
+            self.text.ensure_sanitized();
             let text = self.text.as_str();
             let only = |range: Range<usize>| Vec::from_iter((!range.is_empty()).then(|| Block::plain(range)));
-            match (&self.look, shown) {
-                (Look::Headline(_), _) if !self.is_open => self.blocks = only(0..head(text, MAX_PREVIEW_BYTES).len()),
+            match (&self.kind, shown) {
+                (CellKind::Headline(_), _) if !self.is_open => {
+                    self.blocks = only(0..head(text, MAX_PREVIEW_BYTES).len())
+                }
                 (_, Fold::FirstRows(_)) => self.blocks = only(0..head(text.trim_end(), MAX_PREVIEW_BYTES).len()),
                 (_, Fold::LastRows(_)) => {
                     let text = text.trim_end();
                     self.blocks = only(text.len() - tail(text, MAX_PREVIEW_BYTES).len()..text.len());
                 }
-                (look, _) => markdown::extend(&mut self.blocks, text, matches!(look, Look::Markdown)),
+                (kind, _) => markdown::extend(&mut self.blocks, text, matches!(kind, CellKind::Markdown)),
             }
             self.are_blocks_current = true;
         }
@@ -132,33 +136,36 @@ impl Cell {
     }
 
     /// There is at least one row, and the rows start in order within the block: scrolling relies on both.
-    pub(super) fn lay_out(&self, index: usize, columns: usize, diagrams: Option<&mut Diagrams>) -> Laid {
-        let (text, block) = (self.text.as_str(), &markdown::complete(&self.blocks, index));
-        let mut laid = match &self.look {
-            Look::Markdown => markdown::lay_out(text, block, columns, diagrams),
-            Look::Headline(headline) => Laid { rows: self.headline(headline, block, columns), ..Laid::default() },
-            Look::Literal { mark, bar, margin, ink, wrap } => {
-                let mut rows = self.literal(block, columns.saturating_sub(width(mark)), *ink, *wrap);
+    pub(super) fn lay_out(&self, index: usize, columns: usize, diagrams: Option<&mut Diagrams>) -> BlockLayout {
+        let text = self.text.as_str();
+        let block = &markdown::with_definitions(&self.blocks, index);
+        let mut layout = match &self.kind {
+            CellKind::Markdown => markdown::lay_out(text, block, columns, diagrams),
+            CellKind::Headline(headline) => {
+                BlockLayout { rows: self.headline(headline, block, columns), ..BlockLayout::default() }
+            }
+            CellKind::Literal { mark, bar, margin, style, wrap } => {
+                let mut rows = self.literal(block, columns.saturating_sub(width(mark)), *style, *wrap);
                 let first = if index == 0 { mark } else { bar };
                 indent(&mut rows, &Piece::decoration(*first, *margin), &Piece::decoration(*bar, *margin));
-                Laid { rows, ..Laid::default() }
+                BlockLayout { rows, ..BlockLayout::default() }
             }
         };
-        if laid.rows.is_empty() || self.is_spaced && index == 0 {
-            laid.rows.insert(0, Row::decoration(Vec::new(), block.range.start));
+        if layout.rows.is_empty() || self.is_spaced && index == 0 {
+            layout.rows.insert(0, Row::decoration(Vec::new(), block.range.start));
         }
         let mut reached = block.range.start;
-        for row in &mut laid.rows {
+        for row in &mut layout.rows {
             reached = row.source.start.min(block.range.end - 1).max(reached);
             row.source.start = reached;
         }
-        laid
+        layout
     }
 
-    fn literal(&self, block: &Block, columns: usize, ink: fn(&str) -> Ink, wrap: Wrap) -> Vec<Row> {
+    fn literal(&self, block: &Block, columns: usize, style: fn(&str) -> StyleRef, wrap: Wrap) -> Vec<Row> {
         let text = self.text.as_str();
         let wrapped = |line: Range<usize>| {
-            flow(&[Piece::of(text, line.clone(), ink(part(text, line.clone())))], line, columns, wrap)
+            wrap_line(&[Piece::of(text, line.clone(), style(part(text, line.clone())))], line, columns, wrap)
         };
         let lines: Vec<_> = rows::lines(text, block.range.clone()).collect();
         match self.shown() {
@@ -166,7 +173,7 @@ impl Cell {
                 let mut rows: Vec<Row> = lines.into_iter().flat_map(wrapped).take(most).collect();
                 let end = rows.last().map_or(0, |row| row.source.end);
                 let left = part(text, end..text.len()).trim().lines().count();
-                let more = Piece::decoration(format!("… {}", counted(left, "more line")), Ink::MUTED);
+                let more = Piece::decoration(format!("… {}", counted(left, "more line")), StyleRef::MUTED);
                 rows.extend((left > 0).then(|| Row::decoration(vec![more], end)));
                 rows
             }
@@ -181,73 +188,81 @@ impl Cell {
     }
 
     fn headline(&self, headline: &Headline, block: &Block, columns: usize) -> Vec<Row> {
-        let (text, columns) = (self.text.as_str(), columns.saturating_sub(2));
-        let note = Piece::decoration(format!("  {}", clip(&headline.note, columns / 2)), headline.note_ink);
+        let text = self.text.as_str();
+        let columns = columns.saturating_sub(2);
+        let note = Piece::decoration(format!("  {}", clip(&headline.note, columns / 2)), headline.note_style);
         let note = Some(note).filter(|_| !headline.note.is_empty() && block.range.start == 0);
-        let room = columns.saturating_sub(note.as_ref().map_or(0, |note| width(&note.text)));
+        let available = columns.saturating_sub(note.as_ref().map_or(0, |note| width(&note.text)));
         let wrapped = |line: Range<usize>, columns| {
             let name_end = headline.name_bytes.clamp(line.start, line.end);
-            let name = Piece::of(text, line.start..name_end, Ink::BOLD);
-            flow(&[name, Piece::of(text, name_end..line.end, headline.ink)], line, columns, Wrap::Anywhere)
+            let name = Piece::of(text, line.start..name_end, StyleRef::BOLD);
+            wrap_line(&[name, Piece::of(text, name_end..line.end, headline.style)], line, columns, Wrap::Anywhere)
         };
         let mut lines = rows::lines(text, block.range.clone());
         let mut rows: Vec<Row> = match lines.next() {
-            Some(line) if !self.is_open && (line.end < text.len() || width(text) > room) => {
-                let mut rows = wrapped(line, room.saturating_sub(1));
+            Some(line) if !self.is_open && (line.end < text.len() || width(text) > available) => {
+                let mut rows = wrapped(line, available.saturating_sub(1));
                 rows.truncate(1);
-                rows[0].pieces.push(Piece::decoration("…", Ink::MUTED));
+                rows[0].pieces.push(Piece::decoration("…", StyleRef::MUTED));
                 rows[0].source.end = text.len();
                 rows
             }
-            first => first.into_iter().chain(lines).flat_map(|line| wrapped(line, room)).collect(),
+            first => first.into_iter().chain(lines).flat_map(|line| wrapped(line, available)).collect(),
         };
         if let Some(first) = rows.first_mut() {
             first.pieces.extend(note);
         }
         let mark = headline.mark.unwrap_or(if self.is_open { "▾" } else { "▸" });
         let mark = if block.range.start == 0 { mark } else { " " };
-        indent(&mut rows, &Piece::decoration(format!("{mark} "), headline.mark_ink), &Piece::spaces(2));
+        indent(&mut rows, &Piece::decoration(format!("{mark} "), headline.mark_style), &Piece::spaces(2));
         rows
     }
 }
 
 impl Text {
-    fn check(&mut self) {
+    fn ensure_sanitized(&mut self) {
         *self = match self {
-            Self::Unchecked(text) => match sanitize(text) {
+            Self::Unsanitized(text) => match sanitize(text) {
                 Cow::Borrowed(_) => Self::Shared(text.clone()),
-                Cow::Owned(clean) => Self::Own(clean),
+                Cow::Owned(clean) => Self::Owned(clean),
             },
-            Self::Later(make) => Self::Own(sanitize(&make()).into_owned()),
-            Self::Shared(_) | Self::Own(_) => return,
+            Self::Lazy(make) => Self::Owned(sanitize(&make()).into_owned()),
+            Self::Shared(_) | Self::Owned(_) => return,
         };
     }
 
-    /// Empty until it is checked.
+    /// Empty until it is sanitised.
     fn as_str(&self) -> &str {
         match self {
             Self::Shared(text) => text,
-            Self::Own(text) => text,
-            Self::Unchecked(_) | Self::Later(_) => "",
+            Self::Owned(text) => text,
+            Self::Unsanitized(_) | Self::Lazy(_) => "",
         }
     }
 }
 
 impl<T: Into<Arc<str>>> From<T> for Text {
     fn from(text: T) -> Self {
-        Self::Unchecked(text.into())
+        Self::Unsanitized(text.into())
     }
 }
 
-impl Look {
-    /// Set off by a bar, below what it belongs to.
-    pub fn aside(ink: fn(&str) -> Ink) -> Self {
-        Self::Literal { mark: "  │ ", bar: "  │ ", margin: Ink::RULE, ink, wrap: Wrap::Words }
+impl CellKind {
+    /// Text behind a vertical bar, for output or details below a headline.
+    pub fn quoted(style: fn(&str) -> StyleRef) -> Self {
+        Self::Literal { mark: "  │ ", bar: "  │ ", margin: StyleRef::RULE, style, wrap: Wrap::Words }
     }
 }
 
 impl Headline {
     pub fn quiet(note: String) -> Self {
-        Self { mark: None, mark_ink: Ink::MUTED, name_bytes: 0, ink: Ink::MUTED, note, note_ink: Ink::MUTED }
+        Self {
+            mark: None,
+            mark_style: StyleRef::MUTED,
+            name_bytes: 0,
+            style: StyleRef::MUTED,
+            note,
+            note_style: StyleRef::MUTED,
+        }
     }
 }

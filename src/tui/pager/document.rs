@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::cell::{Cell, Fold, Look};
+use super::cell::{Cell, CellKind, Fold};
 use crate::tui::cache::Cache;
 use crate::tui::markdown::{self, Block, Diagrams};
 use crate::tui::rows::Row;
@@ -14,30 +14,30 @@ const CACHED_BLOCKS: usize = 256;
 type Rows = Rc<[Row]>;
 
 pub struct Document {
-    /// Each with a number that changes whenever it does, except by growing.
+    /// Each with a version, which changes on every edit except an append.
     cells: Vec<(u64, Cell)>,
-    edits: u64,
+    last_version: u64,
     columns: usize,
-    /// By that number and the block's index.
+    /// Keyed by the cell's version and the block's index.
     cache: Cache<(u64, usize), (Block, Rows)>,
     pub(super) diagrams: Diagrams,
     shows_diagram_source: bool,
     #[cfg(test)]
-    pub work: Work,
+    pub layout_stats: LayoutStats,
 }
 
-/// What has been laid out so far.
+/// Counts layout work, for tests.
 #[cfg(test)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Work {
+pub struct LayoutStats {
     pub blocks: usize,
     pub bytes: usize,
     pub steps: usize,
 }
 
-/// A row, named so that it can be found again at another width or after its cell has changed.
+/// Identifies a row by source offset, so that it can be found again at another width or after its cell has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct RowId {
     pub cell: usize,
     pub offset: usize,
     /// Which of the rows that start at that offset.
@@ -46,7 +46,7 @@ pub struct Place {
 
 /// A row as it is laid out now.
 #[derive(Clone)]
-pub struct At {
+pub struct RowRef {
     pub cell: usize,
     pub block: usize,
     index: usize,
@@ -57,13 +57,13 @@ impl Default for Document {
     fn default() -> Self {
         Self {
             cells: Vec::new(),
-            edits: 0,
+            last_version: 0,
             columns: 80,
             cache: Cache::new(CACHED_BLOCKS),
             diagrams: Diagrams::default(),
             shows_diagram_source: false,
             #[cfg(test)]
-            work: Work::default(),
+            layout_stats: LayoutStats::default(),
         }
     }
 }
@@ -76,8 +76,8 @@ impl Document {
     /// Returns the cell's index.
     pub fn push(&mut self, mut cell: Cell) -> usize {
         cell.is_spaced &= !self.cells.is_empty();
-        self.edits += 1;
-        self.cells.push((self.edits, cell));
+        self.last_version += 1;
+        self.cells.push((self.last_version, cell));
         self.cells.len() - 1
     }
 
@@ -87,9 +87,9 @@ impl Document {
 
     /// The cell will be laid out anew.
     pub fn edit(&mut self, index: usize) -> &mut Cell {
-        self.edits += 1;
-        let (edit, cell) = &mut self.cells[index];
-        *edit = self.edits;
+        self.last_version += 1;
+        let (version, cell) = &mut self.cells[index];
+        *version = self.last_version;
         cell.forget_blocks();
         cell
     }
@@ -109,7 +109,7 @@ impl Document {
 
     /// The cells that fold together with this one: a headline and what it stands for.
     pub fn group(&self, index: usize) -> Range<usize> {
-        let is_headline = |index| self.get(index).is_some_and(|cell| matches!(cell.look, Look::Headline(_)));
+        let is_headline = |index| self.get(index).is_some_and(|cell| matches!(cell.kind, CellKind::Headline(_)));
         let start = index.checked_sub(1).filter(|above| is_headline(*above)).unwrap_or(index);
         start..(start + 1 + usize::from(is_headline(start))).min(self.len())
     }
@@ -137,22 +137,22 @@ impl Document {
         self.cache = Cache::new(CACHED_BLOCKS);
     }
 
-    /// The row at `place`, or if that is gone, the nearest before it.
-    pub(super) fn find(&mut self, place: Place) -> Option<At> {
-        let blocks = self.blocks(place.cell).1;
+    /// The row with this id, or if that is gone, the nearest before it.
+    pub(super) fn find(&mut self, row_id: RowId) -> Option<RowRef> {
+        let blocks = self.blocks(row_id.cell).1;
         if blocks.is_empty() {
-            return self.last_before(place.cell.min(self.len())).or_else(|| self.first_from(0));
+            return self.last_before(row_id.cell.min(self.len())).or_else(|| self.first_from(0));
         }
-        let block = blocks.partition_point(|block| block.range.start <= place.offset).saturating_sub(1);
-        let at = self.first_of(place.cell, block);
-        let before = at.rows.partition_point(|row| row.source.start < place.offset);
-        let through = at.rows.partition_point(|row| row.source.start <= place.offset);
-        Some(At { index: before.saturating_add(place.nth).min(through.saturating_sub(1)), ..at })
+        let block = blocks.partition_point(|block| block.range.start <= row_id.offset).saturating_sub(1);
+        let at = self.first_of(row_id.cell, block);
+        let before = at.rows.partition_point(|row| row.source.start < row_id.offset);
+        let through = at.rows.partition_point(|row| row.source.start <= row_id.offset);
+        Some(RowRef { index: before.saturating_add(row_id.nth).min(through.saturating_sub(1)), ..at })
     }
 
-    pub(super) fn next(&mut self, at: &At) -> Option<At> {
+    pub(super) fn next(&mut self, at: &RowRef) -> Option<RowRef> {
         if at.index + 1 < at.rows.len() {
-            Some(At { index: at.index + 1, ..at.clone() })
+            Some(RowRef { index: at.index + 1, ..at.clone() })
         } else if at.block + 1 < self.blocks(at.cell).1.len() {
             Some(self.first_of(at.cell, at.block + 1))
         } else {
@@ -160,16 +160,16 @@ impl Document {
         }
     }
 
-    pub(super) fn previous(&mut self, at: &At) -> Option<At> {
+    pub(super) fn previous(&mut self, at: &RowRef) -> Option<RowRef> {
         match (at.index.checked_sub(1), at.block.checked_sub(1)) {
-            (Some(index), _) => Some(At { index, ..at.clone() }),
+            (Some(index), _) => Some(RowRef { index, ..at.clone() }),
             (None, Some(block)) => Some(self.first_of(at.cell, block).at_end()),
             (None, None) => self.last_before(at.cell),
         }
     }
 
     /// As far as there are rows; negative is up.
-    pub(super) fn step(&mut self, mut at: At, rows: isize) -> At {
+    pub(super) fn step(&mut self, mut at: RowRef, rows: isize) -> RowRef {
         for _ in 0..rows.unsigned_abs() {
             let Some(further) = (if rows < 0 { self.previous(&at) } else { self.next(&at) }) else { break };
             at = further;
@@ -177,50 +177,54 @@ impl Document {
         at
     }
 
-    pub(super) fn last(&mut self) -> Option<At> {
+    pub(super) fn last(&mut self) -> Option<RowRef> {
         self.last_before(self.len())
     }
 
-    fn first_from(&mut self, cell: usize) -> Option<At> {
+    fn first_from(&mut self, cell: usize) -> Option<RowRef> {
         let cell = (cell..self.len()).find(|cell| !self.blocks(*cell).1.is_empty())?;
         Some(self.first_of(cell, 0))
     }
 
-    fn last_before(&mut self, cell: usize) -> Option<At> {
+    fn last_before(&mut self, cell: usize) -> Option<RowRef> {
         let (cell, block) = (0..cell).rev().find_map(|cell| Some((cell, self.blocks(cell).1.len().checked_sub(1)?)))?;
         Some(self.first_of(cell, block).at_end())
     }
 
     /// The first row of a block that exists.
-    fn first_of(&mut self, index: usize, block: usize) -> At {
+    fn first_of(&mut self, index: usize, block: usize) -> RowRef {
         #[cfg(test)]
-        (self.work.steps += 1);
-        let (edit, cell) = &mut self.cells[index];
-        let (key, wanted) = ((*edit, block), markdown::complete(cell.blocks().1, block));
+        (self.layout_stats.steps += 1);
+        let (version, cell) = &mut self.cells[index];
+        let key = (*version, block);
+        let wanted = markdown::with_definitions(cell.blocks().1, block);
         let rows = self.cache.get(&key).filter(|(cached, _)| *cached == wanted).map(|(_, rows)| rows);
         let rows = rows.unwrap_or_else(|| {
             #[cfg(test)]
-            (self.work =
-                Work { blocks: self.work.blocks + 1, bytes: self.work.bytes + wanted.range.len(), ..self.work });
-            let laid = cell.lay_out(block, self.columns, (!self.shows_diagram_source).then_some(&mut self.diagrams));
-            let rows = Rows::from(laid.rows);
-            if !laid.is_provisional {
+            (self.layout_stats = LayoutStats {
+                blocks: self.layout_stats.blocks + 1,
+                bytes: self.layout_stats.bytes + wanted.range.len(),
+                ..self.layout_stats
+            });
+            let layout = cell.lay_out(block, self.columns, (!self.shows_diagram_source).then_some(&mut self.diagrams));
+            let rows = Rows::from(layout.rows);
+            if !layout.is_provisional {
                 self.cache.insert(key, (wanted, rows.clone()));
             }
             rows
         });
-        At { cell: index, block, index: 0, rows }
+        RowRef { cell: index, block, index: 0, rows }
     }
 }
 
-impl At {
+impl RowRef {
     pub fn row(&self) -> &Row {
         &self.rows[self.index]
     }
 
-    pub fn place(&self) -> Place {
+    pub fn row_id(&self) -> RowId {
         let offset = self.row().source.start;
-        Place { cell: self.cell, offset, nth: self.index - self.rows.partition_point(|row| row.source.start < offset) }
+        RowId { cell: self.cell, offset, nth: self.index - self.rows.partition_point(|row| row.source.start < offset) }
     }
 
     fn at_end(self) -> Self {

@@ -7,16 +7,16 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent,
 use ratatui::layout::Position;
 
 use super::Pager;
-use super::document::{At, Place};
+use super::document::{RowId, RowRef};
 use super::search::Search;
-use super::selection::{Selection, Spot, extent, word};
+use super::selection::{Selection, TextPosition, extent, word};
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::markdown;
-use crate::tui::view::Gesture;
+use crate::tui::view::InputEvent;
 
 const WHEEL_ROWS: isize = 3;
-const DOUBLE_CLICK: Duration = Duration::from_millis(400);
+const DOUBLE_CLICK_INTERVAL: Duration = Duration::from_millis(400);
 
 impl Pager {
     pub fn is_typing(&self) -> bool {
@@ -47,21 +47,21 @@ impl Pager {
         }
     }
 
-    pub fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        let effect = match gesture {
-            Gesture::Action(action) => self.act(action),
-            Gesture::Mouse(event) => self.point(event),
+    pub fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        let effect = match input {
+            InputEvent::Action(action) => self.handle_action(action),
+            InputEvent::Mouse(event) => self.handle_mouse(event),
             _ if self.is_typing() => {
-                self.type_query(&gesture);
+                self.type_query(&input);
                 None
             }
-            Gesture::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
+            InputEvent::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
                 if KeyModifiers::SHIFT.contains(modifiers) =>
             {
                 Some(Effect::Draft(c.into()))
             }
-            Gesture::Paste(text) => Some(Effect::Draft(text)),
-            Gesture::Edit(_) | Gesture::Key(_) => None,
+            InputEvent::Paste(text) => Some(Effect::Draft(text)),
+            InputEvent::Edit(_) | InputEvent::Key(_) => None,
         };
         if self.is_selecting
             && let Some(at) = self.cursor()
@@ -72,13 +72,13 @@ impl Pager {
         effect.into_iter().collect()
     }
 
-    fn act(&mut self, action: Action) -> Option<Effect> {
+    fn handle_action(&mut self, action: Action) -> Option<Effect> {
         match action {
             Action::Up | Action::Down => self.move_cursor(if action == Action::Up { -1 } else { 1 }),
             Action::Left | Action::Right => self.move_sideways(action == Action::Left),
             Action::PageUp => self.scroll(-(self.page() - 1).max(1)),
             Action::PageDown => self.scroll((self.page() - 1).max(1)),
-            Action::Top => (self.top, self.cursor) = (Some(Place::default()), Some(Place::default())),
+            Action::Top => (self.top, self.cursor) = (Some(RowId::default()), Some(RowId::default())),
             Action::Bottom => (self.top, self.cursor) = (None, None),
             Action::Accept if self.is_typing() => self.search.as_mut()?.is_typing = false,
             Action::Accept | Action::Toggle => {
@@ -88,7 +88,8 @@ impl Pager {
             Action::Select if self.is_selecting => self.drop_selection(),
             Action::Select => {
                 let at = self.cursor()?;
-                (self.selection, self.is_selecting) = (Some(Selection::of(extent(&at, self.column))), true);
+                self.selection = Some(Selection::of(extent(&at, self.column)));
+                self.is_selecting = true;
                 self.set_cursor(at);
             }
             Action::Copy => return self.copy(),
@@ -115,7 +116,8 @@ impl Pager {
     fn move_cursor(&mut self, rows: isize) {
         let Some(at) = self.cursor() else { return };
         if rows > 0 && !self.is_selecting && self.document.next(&at).is_none() {
-            (self.top, self.cursor) = (None, None);
+            self.top = None;
+            self.cursor = None;
         } else {
             let moved = self.document.step(at, rows);
             self.set_cursor(moved);
@@ -160,16 +162,18 @@ impl Pager {
     }
 
     fn drop_selection(&mut self) {
-        (self.selection, self.is_selecting, self.column) = (None, false, None);
+        self.selection = None;
+        self.is_selecting = false;
+        self.column = None;
     }
 
-    fn type_query(&mut self, gesture: &Gesture) {
-        if let Gesture::Edit(action @ (Action::Previous | Action::Next)) = gesture {
+    fn type_query(&mut self, input: &InputEvent) {
+        if let InputEvent::Edit(action @ (Action::Previous | Action::Next)) = input {
             return self.next_match(*action == Action::Previous);
         }
         let Some(search) = &mut self.search else { return };
         let before = search.field.text();
-        search.field.handle(gesture);
+        search.field.handle(input);
         if search.field.text() != before {
             search.run(&mut self.document);
             self.show_match();
@@ -181,7 +185,7 @@ impl Pager {
         self.show_match();
     }
 
-    fn point(&mut self, event: MouseEvent) -> Option<Effect> {
+    fn handle_mouse(&mut self, event: MouseEvent) -> Option<Effect> {
         let position = Position::new(event.column, event.row);
         match event.kind {
             MouseEventKind::ScrollUp => self.scroll(-WHEEL_ROWS),
@@ -190,7 +194,7 @@ impl Pager {
                 self.drop_selection();
                 self.was_following = self.top.is_none();
                 // What is on the screen counts, even if more has arrived since.
-                self.top = self.top.or(self.drawn.first().map(At::place));
+                self.top = self.top.or(self.drawn.first().map(RowRef::row_id));
                 self.press = self.extent_at(position).map(Selection::of);
             }
             MouseEventKind::Drag(MouseButton::Left) => {
@@ -220,7 +224,7 @@ impl Pager {
         let is_double = self
             .last_click
             .replace((now, position))
-            .is_some_and(|(then, at)| at == position && now - then < DOUBLE_CLICK);
+            .is_some_and(|(then, at)| at == position && now - then < DOUBLE_CLICK_INTERVAL);
         let Some(at) = self.drawn.get(usize::from(position.y.saturating_sub(self.area.y))).cloned() else {
             self.top = None;
             return;
@@ -236,7 +240,7 @@ impl Pager {
         }
     }
 
-    fn extent_at(&self, position: Position) -> Option<Range<Spot>> {
+    fn extent_at(&self, position: Position) -> Option<Range<TextPosition>> {
         let row = usize::from(position.y.saturating_sub(self.area.y));
         let at = self.drawn.get(row).or(self.drawn.last())?;
         let start = (at.cell, at.row().source.start);

@@ -1,8 +1,7 @@
 //! Scrolling, folding, selecting and searching a list of cells, at a cost that depends on the screen alone.
 //!
-//! The view either follows the end or is pinned to a [`Place`] in the source. From there rows are laid out until the
-//! pane is full; the whole height is never known. Only the reader moves a pinned view: text that arrives, and a
-//! resize, leave the place as it is.
+//! The view either follows the end or is pinned to a [`RowId`] in the source. From there rows are laid out until the
+//! pane is full; the whole height is never known. Only the user moves a pinned view: new text and resizes do not.
 
 mod cell;
 mod document;
@@ -15,11 +14,11 @@ use std::time::Instant;
 
 use ratatui::layout::{Position, Rect};
 
-pub use self::cell::{Cell, Fold, Headline, Look, Text};
+pub use self::cell::{Cell, CellKind, Fold, Headline, Text};
 pub use self::document::Document;
 #[cfg(test)]
-pub use self::document::Work;
-use self::document::{At, Place};
+pub use self::document::LayoutStats;
+use self::document::{RowId, RowRef};
 use self::search::Search;
 use self::selection::Selection;
 
@@ -29,9 +28,9 @@ pub struct Pager {
     /// Keys scroll it also while the composer has the keyboard.
     is_main: bool,
     /// `None` follows the end.
-    top: Option<Place>,
+    top: Option<RowId>,
     /// The row that keys act on. `None` is the last one that shows.
-    cursor: Option<Place>,
+    cursor: Option<RowId>,
     /// Once the reader has moved sideways, selections go by glyphs rather than by rows.
     column: Option<usize>,
     selection: Option<Selection>,
@@ -45,7 +44,7 @@ pub struct Pager {
     search: Option<Search>,
     /// Where the rows were last drawn, and which.
     area: Rect,
-    drawn: Vec<At>,
+    drawn: Vec<RowRef>,
 }
 
 impl Pager {
@@ -53,16 +52,20 @@ impl Pager {
         Self { is_main: true, ..Self::default() }
     }
 
-    /// Goes to the end and stays with it.
+    /// Scrolls to the end and follows it.
     pub fn follow(&mut self) {
         self.search = None;
-        (self.top, self.cursor, self.column, self.selection, self.is_selecting) = (None, None, None, None, false);
+        self.top = None;
+        self.cursor = None;
+        self.column = None;
+        self.selection = None;
+        self.is_selecting = false;
     }
 
-    /// Puts a cell at the top, unless the reader is busy elsewhere.
+    /// Scrolls a cell to the top, unless the user has a cursor or a search open.
     pub fn show(&mut self, cell: usize) {
         if self.cursor.is_none() && self.search.is_none() {
-            self.top = Some(Place { cell, ..Place::default() });
+            self.top = Some(RowId { cell, ..RowId::default() });
         }
     }
 
@@ -70,27 +73,29 @@ impl Pager {
     pub fn drop_start(&mut self, cell: usize, bytes: usize) {
         let text = self.document.text(cell);
         let kept = text.get(bytes..).unwrap_or_default().to_owned();
-        self.document.edit(cell).set_text(Text::Own(kept));
-        for place in [&mut self.top, &mut self.cursor].into_iter().flatten().filter(|place| place.cell == cell) {
-            place.offset = place.offset.saturating_sub(bytes);
+        self.document.edit(cell).set_text(Text::Owned(kept));
+        for row_id in [&mut self.top, &mut self.cursor].into_iter().flatten().filter(|row_id| row_id.cell == cell) {
+            row_id.offset = row_id.offset.saturating_sub(bytes);
         }
         let extents = self.selection.iter_mut().flat_map(|selection| [&mut selection.anchor, &mut selection.head]);
-        for spot in extents.flat_map(|extent| [&mut extent.start, &mut extent.end]).filter(|spot| spot.0 == cell) {
-            spot.1 = spot.1.saturating_sub(bytes);
+        for position in
+            extents.flat_map(|extent| [&mut extent.start, &mut extent.end]).filter(|position| position.0 == cell)
+        {
+            position.1 = position.1.saturating_sub(bytes);
         }
     }
 
     /// The rows that show, and whether there are more below. If so, the last row is left for saying that.
-    fn visible(&mut self) -> (Vec<At>, bool) {
+    fn visible(&mut self) -> (Vec<RowRef>, bool) {
         let height = usize::from(self.area.height);
         let Some(top) = self.top else {
             let rows = std::iter::successors(self.document.last(), |at| self.document.previous(at));
-            let mut rows: Vec<At> = rows.take(height).collect();
+            let mut rows: Vec<RowRef> = rows.take(height).collect();
             rows.reverse();
             return (rows, false);
         };
         let rows = std::iter::successors(self.document.find(top), |at| self.document.next(at));
-        let mut rows: Vec<At> = rows.take(height + 1).collect();
+        let mut rows: Vec<RowRef> = rows.take(height + 1).collect();
         let has_more = rows.len() > height;
         if has_more {
             rows.truncate(self.page().unsigned_abs());
@@ -105,40 +110,41 @@ impl Pager {
 
     fn pin(&mut self) {
         if self.top.is_none() {
-            self.top = self.visible().0.first().map(At::place);
+            self.top = self.visible().0.first().map(RowRef::row_id);
         }
     }
 
     /// Negative is up. Reaching the end follows it. A cursor is taken along rather than left behind.
     fn scroll(&mut self, rows: isize) {
         let Some(first) = self.visible().0.into_iter().next() else { return };
-        self.top = Some(self.document.step(first, rows).place());
+        self.top = Some(self.document.step(first, rows).row_id());
         if rows > 0 && !self.visible().1 {
             self.top = None;
         }
         let visible = self.visible().0;
         if let (Some(cursor), Some(first), Some(last)) = (self.cursor, visible.first(), visible.last()) {
             let is_back_at_end = self.top.is_none() && !self.is_selecting;
-            self.cursor = (!is_back_at_end).then(|| cursor.max(first.place()).min(last.place()));
+            self.cursor = (!is_back_at_end).then(|| cursor.max(first.row_id()).min(last.row_id()));
         }
     }
 
-    fn cursor(&mut self) -> Option<At> {
+    fn cursor(&mut self) -> Option<RowRef> {
         match self.cursor {
-            Some(place) => self.document.find(place),
+            Some(row_id) => self.document.find(row_id),
             None => self.visible().0.pop(),
         }
     }
 
     /// Scrolls as little as it takes to show the cursor.
-    fn set_cursor(&mut self, at: At) {
+    fn set_cursor(&mut self, at: RowRef) {
         self.pin();
-        let (place, visible) = (at.place(), self.visible().0);
-        self.cursor = Some(place);
-        if visible.first().is_some_and(|first| place < first.place()) {
-            self.top = Some(place);
-        } else if visible.last().is_some_and(|last| place > last.place()) {
-            self.top = Some(self.document.step(at, 1 - self.page()).place());
+        let row_id = at.row_id();
+        let visible = self.visible().0;
+        self.cursor = Some(row_id);
+        if visible.first().is_some_and(|first| row_id < first.row_id()) {
+            self.top = Some(row_id);
+        } else if visible.last().is_some_and(|last| row_id > last.row_id()) {
+            self.top = Some(self.document.step(at, 1 - self.page()).row_id());
         }
     }
 
@@ -148,11 +154,11 @@ impl Pager {
         self.pin();
         self.document.set_open(cell, !is_open);
         let group = self.document.group(cell);
-        let end = Place { cell: group.end - 1, offset: usize::MAX, nth: 0 };
-        let start = Place { cell: group.start, offset: 0, nth: usize::MAX };
-        // Passing by the end scrolls as much of it into view as fits.
-        for place in [end, start] {
-            if let Some(at) = self.document.find(place) {
+        let end = RowId { cell: group.end - 1, offset: usize::MAX, nth: 0 };
+        let start = RowId { cell: group.start, offset: 0, nth: usize::MAX };
+        // Visiting the end first scrolls as much of the group into view as fits.
+        for row_id in [end, start] {
+            if let Some(at) = self.document.find(row_id) {
                 self.set_cursor(at);
             }
         }
@@ -170,10 +176,10 @@ impl Pager {
             self.document.set_open(cell, true);
             search.unfolded = Some(cell);
         }
-        let Some(at) = self.document.find(Place { cell, offset, nth: usize::MAX }) else { return };
-        self.cursor = Some(at.place());
-        if !self.visible().0.iter().any(|row| row.place() == at.place()) {
-            self.top = Some(self.document.step(at, -self.page() / 2).place());
+        let Some(at) = self.document.find(RowId { cell, offset, nth: usize::MAX }) else { return };
+        self.cursor = Some(at.row_id());
+        if !self.visible().0.iter().any(|row| row.row_id() == at.row_id()) {
+            self.top = Some(self.document.step(at, -self.page() / 2).row_id());
         }
     }
 }

@@ -6,9 +6,9 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::Pager;
-use super::document::At;
+use super::document::RowRef;
 use super::search::Search;
-use crate::tui::highlight::Run;
+use crate::tui::highlight::TokenRun;
 use crate::tui::keymap::Action;
 use crate::tui::markdown;
 use crate::tui::rows::Glyph;
@@ -23,9 +23,10 @@ impl Pager {
         self.area = Rect { height: area.height - search_rows, ..area };
         self.document.resize(self.area.width.into());
 
-        let is_held = self.press.is_some() || canvas.focused && (self.cursor.is_some() || self.search.is_some());
-        if !is_held && self.top.is_some() && !self.visible().1 {
-            (self.top, self.cursor) = (None, None);
+        let is_pinned = self.press.is_some() || canvas.focused && (self.cursor.is_some() || self.search.is_some());
+        if !is_pinned && self.top.is_some() && !self.visible().1 {
+            self.top = None;
+            self.cursor = None;
         }
         let (rows, has_more) = self.visible();
         self.document.diagrams.start(&canvas.highlighter.wake);
@@ -33,14 +34,14 @@ impl Pager {
             centre(&empty(canvas), self.area, canvas);
         }
 
-        let cursor = canvas.focused.then(|| self.cursor()).flatten().map(|at| at.place());
+        let cursor = canvas.focused.then(|| self.cursor()).flatten().map(|at| at.row_id());
         let mut lines = self.area.rows();
         for block in rows.chunk_by(|a, b| (a.cell, a.block) == (b.cell, b.block)) {
             let (text, blocks) = self.document.blocks(block[0].cell);
             let syntax = markdown::syntax(text, &blocks[block[0].block], canvas.highlighter);
             for (at, line) in block.iter().zip(&mut lines) {
                 self.draw_row(at, &syntax, line, canvas);
-                if cursor == Some(at.place()) {
+                if cursor == Some(at.row_id()) {
                     // A pane that does not start at the screen's edge has a blank column inside its border.
                     if let Some(x) = area.x.checked_sub(1) {
                         canvas.buffer[(x, line.y)].set_symbol("▌").set_style(canvas.theme.accent);
@@ -62,9 +63,9 @@ impl Pager {
         self.drawn = rows;
     }
 
-    fn draw_row(&self, at: &At, syntax: &[Run], line: Rect, canvas: &mut Canvas) {
+    fn draw_row(&self, at: &RowRef, syntax: &[TokenRun], line: Rect, canvas: &mut Canvas) {
         for glyph in at.row().glyphs().take_while(|glyph| glyph.column + glyph.cells <= line.width.into()) {
-            let style = glyph.style(canvas.theme, syntax).patch(self.marking(at, &glyph, canvas.theme));
+            let style = glyph.style(canvas.theme, syntax).patch(self.highlight_style(at, &glyph, canvas.theme));
             let (symbol, times) = if glyph.text == "\t" { (" ", glyph.cells) } else { (glyph.text, 1) };
             for column in glyph.column..glyph.column + times {
                 canvas.buffer[(line.x + column as u16, line.y)].set_symbol(symbol).set_style(style);
@@ -73,12 +74,12 @@ impl Pager {
     }
 
     /// How a search or the selection marks a glyph.
-    fn marking(&self, at: &At, glyph: &Glyph, theme: &Theme) -> Style {
-        let Some(spot) = glyph.source.as_ref().map(|source| (at.cell, source.start)) else { return Style::new() };
-        if self.selection.as_ref().is_some_and(|selection| selection.range().contains(&spot)) {
+    fn highlight_style(&self, at: &RowRef, glyph: &Glyph, theme: &Theme) -> Style {
+        let Some(position) = glyph.source.as_ref().map(|source| (at.cell, source.start)) else { return Style::new() };
+        if self.selection.as_ref().is_some_and(|selection| selection.range().contains(&position)) {
             return theme.selection;
         }
-        match self.search.as_ref().and_then(|search| search.covers(spot)) {
+        match self.search.as_ref().and_then(|search| search.covers(position)) {
             Some(true) => theme.found_current,
             Some(false) => theme.found,
             None => Style::new(),
@@ -87,9 +88,11 @@ impl Pager {
 }
 
 fn draw_search(search: &mut Search, line: Rect, canvas: &mut Canvas) {
-    let (label, tally) = (Span::styled("Find ", canvas.theme.accent), Line::styled(search.tally(), canvas.theme.muted));
-    let (before, after) = (label.width() as u16, tally.width() as u16 + 1);
-    tally.right_aligned().render(line, canvas.buffer);
+    let label = Span::styled("Find ", canvas.theme.accent);
+    let match_count = Line::styled(search.match_count(), canvas.theme.muted);
+    let before = label.width() as u16;
+    let after = match_count.width() as u16 + 1;
+    match_count.right_aligned().render(line, canvas.buffer);
     label.render(line, canvas.buffer);
     let field = Rect { x: line.x + before, width: line.width.saturating_sub(before + after), ..line };
     let caret = canvas.caret;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex::RegexBuilder;
 
 use super::document::Document;
-use super::selection::Spot;
+use super::selection::TextPosition;
 use crate::tui::field::Field;
 
 /// The newest are kept.
@@ -15,16 +15,16 @@ pub struct Search {
     pub field: Field,
     pub is_typing: bool,
     /// In order.
-    matches: Vec<Range<Spot>>,
+    matches: Vec<Range<TextPosition>>,
     current: usize,
-    /// Typing looks back from here, where the reader was.
-    origin: Spot,
+    /// The search goes backwards from here, where the view was.
+    origin: TextPosition,
     /// A cell that was unfolded only to show the current match.
     pub unfolded: Option<usize>,
 }
 
 impl Search {
-    pub fn new(origin: Spot) -> Self {
+    pub fn new(origin: TextPosition) -> Self {
         Self { field: Field::line(""), is_typing: true, matches: Vec::new(), current: 0, origin, unfolded: None }
     }
 
@@ -47,7 +47,7 @@ impl Search {
         self.current = self.matches.partition_point(|found| found.start <= self.origin).saturating_sub(1);
     }
 
-    /// Goes round, and takes in what has arrived since the last look.
+    /// Moves to the adjacent match, wrapping around. It searches again first, to include new text.
     pub fn step(&mut self, document: &mut Document, is_backwards: bool) {
         self.origin = self.current().map_or(self.origin, |found| found.start);
         self.run(document);
@@ -55,17 +55,17 @@ impl Search {
         self.current = (self.current + if is_backwards { count - 1 } else { 1 }) % count;
     }
 
-    pub fn current(&self) -> Option<&Range<Spot>> {
+    pub fn current(&self) -> Option<&Range<TextPosition>> {
         self.matches.get(self.current)
     }
 
-    /// If `spot` is within a match, whether that is the current one.
-    pub fn covers(&self, spot: Spot) -> Option<bool> {
-        let index = self.matches.partition_point(|found| found.end <= spot);
-        self.matches.get(index).filter(|found| found.contains(&spot)).map(|_| index == self.current)
+    /// If `position` is within a match, whether that is the current one.
+    pub fn covers(&self, position: TextPosition) -> Option<bool> {
+        let index = self.matches.partition_point(|found| found.end <= position);
+        self.matches.get(index).filter(|found| found.contains(&position)).map(|_| index == self.current)
     }
 
-    pub fn tally(&self) -> String {
+    pub fn match_count(&self) -> String {
         match self.matches.len() {
             0 if self.field.is_empty() => String::new(),
             0 => "no match".into(),

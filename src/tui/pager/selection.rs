@@ -3,24 +3,24 @@
 use std::ops::Range;
 
 use super::cell::Fold;
-use super::document::{At, Document};
+use super::document::{Document, RowRef};
 use crate::tui::text::part;
 
 /// A cell, and an offset in its text.
-pub type Spot = (usize, usize);
+pub type TextPosition = (usize, usize);
 
 /// From the glyph or row where it began to the one where it is now, both included.
 pub struct Selection {
-    pub anchor: Range<Spot>,
-    pub head: Range<Spot>,
+    pub anchor: Range<TextPosition>,
+    pub head: Range<TextPosition>,
 }
 
 impl Selection {
-    pub fn of(extent: Range<Spot>) -> Self {
+    pub fn of(extent: Range<TextPosition>) -> Self {
         Self { anchor: extent.clone(), head: extent }
     }
 
-    pub fn range(&self) -> Range<Spot> {
+    pub fn range(&self) -> Range<TextPosition> {
         self.anchor.start.min(self.head.start)..self.anchor.end.max(self.head.end)
     }
 
@@ -45,7 +45,7 @@ impl Selection {
 }
 
 /// What is at a column of a row, or the whole row. Beside the text it is the row's start or end, markup included.
-pub fn extent(at: &At, column: Option<usize>) -> Range<Spot> {
+pub fn extent(at: &RowRef, column: Option<usize>) -> Range<TextPosition> {
     let row = at.row();
     let mut glyphs = row.glyphs().filter(|glyph| glyph.source.is_some()).peekable();
     let source = match (column, glyphs.peek()) {
@@ -60,7 +60,7 @@ pub fn extent(at: &At, column: Option<usize>) -> Range<Spot> {
 }
 
 /// The run of glyphs without spaces or quoting around a column: a word, a path, an address.
-pub fn word(at: &At, column: usize) -> Option<Selection> {
+pub fn word(at: &RowRef, column: usize) -> Option<Selection> {
     let glyphs: Vec<_> = at.row().glyphs().collect();
     let mut words = glyphs.split(|glyph| glyph.source.is_none() || " \t\"'`()[]{}<>,;".contains(glyph.text));
     let word =

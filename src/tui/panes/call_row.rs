@@ -3,29 +3,30 @@
 use crate::protocol::{CallResult, FileDiff, Outcome, ToolCall, ToolView};
 use crate::sys::text::{head, one_line, tail};
 use crate::tui::export;
-use crate::tui::pager::{Cell, Document, Look};
-use crate::tui::rows::Ink;
+use crate::tui::pager::{Cell, CellKind, Document};
+use crate::tui::rows::StyleRef;
 
 const MAX_TITLE_BYTES: usize = 16 << 10;
 
 pub fn show_outcome(document: &mut Document, cell: usize, outcome: Outcome, note: String) {
-    let (mark, ink) = match outcome {
-        Outcome::Done => ("✓", Ink::GOOD),
-        Outcome::Failed => ("✗", Ink::ERROR),
-        Outcome::Denied => ("⊘", Ink::WARNING),
-        Outcome::Interrupted => ("■", Ink::WARNING),
+    let (mark, style) = match outcome {
+        Outcome::Done => ("✓", StyleRef::GOOD),
+        Outcome::Failed => ("✗", StyleRef::ERROR),
+        Outcome::Denied => ("⊘", StyleRef::WARNING),
+        Outcome::Interrupted => ("■", StyleRef::WARNING),
     };
-    set_state(document, cell, (mark, ink), (note, if outcome == Outcome::Done { Ink::MUTED } else { ink }));
+    set_state(document, cell, (mark, style), (note, if outcome == Outcome::Done { StyleRef::MUTED } else { style }));
 }
 
-pub fn set_state(document: &mut Document, cell: usize, mark: (&'static str, Ink), note: (String, Ink)) {
+pub fn set_state(document: &mut Document, cell: usize, mark: (&'static str, StyleRef), note: (String, StyleRef)) {
     let is_same =
-        |cell: &Cell| matches!(&cell.look, Look::Headline(now) if now.mark == Some(mark.0) && now.note == note.0);
+        |cell: &Cell| matches!(&cell.kind, CellKind::Headline(now) if now.mark == Some(mark.0) && now.note == note.0);
     if !document.get(cell).is_some_and(is_same)
-        && let Look::Headline(headline) = &mut document.edit(cell).look
+        && let CellKind::Headline(headline) = &mut document.edit(cell).kind
     {
-        (headline.mark, headline.mark_ink) = (Some(mark.0), mark.1);
-        (headline.note, headline.note_ink) = note;
+        headline.mark = Some(mark.0);
+        headline.mark_style = mark.1;
+        (headline.note, headline.note_style) = note;
     }
 }
 
@@ -54,7 +55,7 @@ pub fn outcome_word(outcome: Outcome) -> Option<&'static str> {
     }
 }
 
-/// What a call is about, until its tool says so itself. A refused call never gets that far.
+/// A provisional title from the call's arguments, until its tool gives one. A refused call keeps this one.
 pub fn subject(call: &ToolCall) -> &str {
     let usual = ["command", "file_path", "pattern", "url", "description"].iter().filter_map(|key| call.input.get(*key));
     usual.chain(call.input.values()).find_map(|value| value.as_str()).unwrap_or_default()
@@ -70,17 +71,17 @@ pub fn last_lines(text: &str, bytes: usize) -> &str {
     end.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty()).unwrap_or(end)
 }
 
-/// The headline has the name of a single file already.
+/// For a single file the patch header is dropped, since the headline names the file.
 pub fn patch(files: &[FileDiff]) -> String {
     let whole: String = files.iter().map(export::patch).collect();
     whole.split_inclusive('\n').skip_while(|line| files.len() == 1 && !line.starts_with("@@")).collect()
 }
 
-pub fn patch_ink(line: &str) -> Ink {
+pub fn patch_style(line: &str) -> StyleRef {
     match line.chars().next() {
-        Some('+') => Ink::of(|theme| theme.added),
-        Some('-') => Ink::of(|theme| theme.removed),
-        Some('@') => Ink::of(|theme| theme.hunk),
-        _ => Ink::MUTED,
+        Some('+') => StyleRef::of(|theme| theme.added),
+        Some('-') => StyleRef::of(|theme| theme.removed),
+        Some('@') => StyleRef::of(|theme| theme.hunk),
+        _ => StyleRef::MUTED,
     }
 }

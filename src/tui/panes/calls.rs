@@ -6,21 +6,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::call_row::{last_lines, outcome_word, patch, patch_ink, set_state, show_outcome, subject, summary, title};
+use super::call_row::{last_lines, outcome_word, patch, patch_style, set_state, show_outcome, subject, summary, title};
 use super::lookups::Lookups;
 use super::wording;
 use crate::protocol::{
     AskId, Body, CallId, CallResult, Decision, HookRun, Live, Outcome, Record, Reply, ToolKind, ToolKinds, ToolView,
 };
 use crate::sys::text::{counted, duration, sanitize, tail};
-use crate::tui::pager::{Cell, Document, Fold, Headline, Look, Pager, Text};
-use crate::tui::rows::Ink;
+use crate::tui::pager::{Cell, CellKind, Document, Fold, Headline, Pager, Text};
+use crate::tui::rows::StyleRef;
 
 /// How much of a running call's output can be scrolled back through.
 const LIVE_BYTES: usize = 64 << 10;
-/// How much output of finished calls is kept in all. Older calls keep only their last words.
+/// How much output of finished calls is kept in all. Older calls keep only their last lines.
 const KEPT_BYTES: usize = 4 << 20;
-const LAST_WORDS_BYTES: usize = 240;
+const TAIL_BYTES: usize = 240;
 
 pub struct Calls {
     detail: Detail,
@@ -28,7 +28,7 @@ pub struct Calls {
     unfinished: HashMap<CallId, Call>,
     asks: HashMap<AskId, Vec<CallId>>,
     /// Oldest first.
-    kept: VecDeque<Kept>,
+    kept: VecDeque<RetainedOutput>,
     kept_bytes: usize,
     lookups: Option<Lookups>,
 }
@@ -42,17 +42,17 @@ pub enum Detail {
 }
 
 struct Call {
-    /// Of the headline. The output is the next.
+    /// The headline's cell. The output is in the next.
     cell: usize,
     started: Option<Timestamp>,
     is_asking: bool,
-    is_typed: bool,
+    is_user_command: bool,
     files_changed: usize,
-    /// The finished edits of the same file that its row stands for too.
+    /// How many finished edits of the same file share its row.
     joined: usize,
 }
 
-struct Kept {
+struct RetainedOutput {
     cell: usize,
     bytes: usize,
     text: Arc<str>,
@@ -109,7 +109,7 @@ impl Calls {
         self.unfinished.values().filter(|call| call.started.is_some()).count()
     }
 
-    /// The cells from this one on are gone.
+    /// Forgets the calls from this cell on, after the document was truncated.
     pub fn forget_from(&mut self, cell: usize) {
         self.unfinished.retain(|_, call| call.cell < cell);
         self.lookups = None;
@@ -117,7 +117,7 @@ impl Calls {
         self.kept_bytes = self.kept.iter().map(|kept| kept.bytes).sum();
     }
 
-    /// Neighbouring edits land together, so those of one file share a row.
+    /// Adjacent edits are written together, so those of one file share a row.
     fn announce(&mut self, reply: &Reply, document: &mut Document) {
         let mut edited = HashMap::new();
         for call in reply.calls() {
@@ -133,7 +133,7 @@ impl Calls {
     }
 
     fn add(&mut self, id: &CallId, cell: usize, document: &mut Document) {
-        let call = Call { cell, started: None, is_asking: false, is_typed: false, files_changed: 0, joined: 0 };
+        let call = Call { cell, started: None, is_asking: false, is_user_command: false, files_changed: 0, joined: 0 };
         call.show_state(document);
         self.unfinished.insert(id.clone(), call);
     }
@@ -141,11 +141,11 @@ impl Calls {
     fn push(&self, name: &str, subject: &str, document: &mut Document) -> usize {
         let above = document.len().checked_sub(2).and_then(|above| document.get(above));
         let follows_call =
-            above.is_some_and(|cell| matches!(cell.look, Look::Headline(Headline { mark: Some(_), .. })));
+            above.is_some_and(|cell| matches!(cell.kind, CellKind::Headline(Headline { mark: Some(_), .. })));
         let headline = Headline { name_bytes: name.len(), ..Headline::quiet(String::new()) };
-        let cell = Cell::new(Look::Headline(Headline { ink: Ink::PLAIN, ..headline }), title(name, subject));
+        let cell = Cell::new(CellKind::Headline(Headline { style: StyleRef::PLAIN, ..headline }), title(name, subject));
         let cell = document.push(cell.spaced(self.detail == Detail::Brief && !follows_call));
-        document.push(Cell::new(Look::aside(|_| Ink::MUTED), "").folded(Fold::Hidden));
+        document.push(Cell::new(CellKind::quoted(|_| StyleRef::MUTED), "").folded(Fold::Hidden));
         cell
     }
 
@@ -154,19 +154,21 @@ impl Calls {
         if is_new {
             self.add(id, self.push(tool, subject, document), document);
         }
-        let is_typed = is_new && self.detail == Detail::Brief && !is_lookup(self.tools.of(tool));
+        let is_user_command = is_new && self.detail == Detail::Brief && !is_lookup(self.tools.of(tool));
         let Some(call) = self.unfinished.get_mut(id) else { return };
-        (call.started, call.is_asking, call.is_typed) = (Some(at), false, call.is_typed || is_typed);
+        call.started = Some(at);
+        call.is_asking = false;
+        call.is_user_command = call.is_user_command || is_user_command;
         if !subject.is_empty() {
             let cell = document.edit(call.cell);
             cell.set_text(title(tool, subject));
-            if let Look::Headline(headline) = &mut cell.look {
+            if let CellKind::Headline(headline) = &mut cell.kind {
                 headline.name_bytes = tool.len();
             }
         }
         document.edit(call.cell + 1).fold = match self.detail {
             Detail::Full => Fold::LastRows(8),
-            Detail::Brief if call.is_typed => Fold::LastRows(30),
+            Detail::Brief if call.is_user_command => Fold::LastRows(30),
             Detail::Brief => Fold::Hidden,
         };
         call.show_state(document);
@@ -199,8 +201,8 @@ impl Calls {
         let mut call = self.unfinished.remove(&result.call)?;
         let Some(later) = self.unfinished.values_mut().find(|other| other.cell == call.cell) else { return Some(call) };
         later.joined += std::mem::take(&mut call.joined);
-        let went_along = call.started.is_some() || result.decision.is_some() || result.outcome == Outcome::Interrupted;
-        if went_along && !matches!(result.view, ToolView::Diff { .. }) {
+        let was_batched = call.started.is_some() || result.decision.is_some() || result.outcome == Outcome::Interrupted;
+        if was_batched && !matches!(result.view, ToolView::Diff { .. }) {
             later.joined += 1;
             return None;
         }
@@ -214,10 +216,10 @@ impl Calls {
         let mut notes = Vec::from_iter(summary(result));
         notes.extend((call.joined > 0).then(|| counted(call.joined + 1, "edit")));
         notes.extend((result.decision == Some(Decision::AllowedInPart)).then(|| "in part".into()));
-        let is_taken_back = is_command && result.decision == Some(Decision::Denied);
-        notes.extend(is_taken_back.then(|| "changes taken back".into()));
+        let is_reverted = is_command && result.decision == Some(Decision::Denied);
+        notes.extend(is_reverted.then(|| "changes taken back".into()));
         notes.extend(
-            (is_command && !is_taken_back && call.files_changed > 0)
+            (is_command && !is_reverted && call.files_changed > 0)
                 .then(|| format!("{} changed", counted(call.files_changed, "file"))),
         );
         let is_timed = call.started.is_some() && (self.detail == Detail::Full || result.duration_ms >= 2_000);
@@ -240,7 +242,7 @@ impl Calls {
 
         let cell = document.edit(call.cell + 1);
         cell.fold = match outcome {
-            _ if call.is_typed => cell.fold,
+            _ if call.is_user_command => cell.fold,
             _ if self.detail == Detail::Full && is_command => Fold::LastRows(8),
             _ if self.detail == Detail::Full => Fold::FirstRows(3),
             Outcome::Failed if is_command => Fold::LastRows(4),
@@ -259,12 +261,12 @@ impl Calls {
                     .flat_map(|file| &file.hunks)
                     .map(|hunk| hunk.lines.len() * 128 + hunk.preceding.bytes())
                     .sum::<usize>();
-                cell.look = Look::aside(patch_ink);
-                cell.set_text(Text::Later(Box::new(move || patch(&files))));
+                cell.kind = CellKind::quoted(patch_style);
+                cell.set_text(Text::Lazy(Box::new(move || patch(&files))));
             }
             _ => cell.set_text(text.clone()),
         }
-        self.keep(Kept { cell: call.cell + 1, bytes, text, blob: result.blob.clone() }, document);
+        self.keep(RetainedOutput { cell: call.cell + 1, bytes, text, blob: result.blob.clone() }, document);
     }
 
     fn hook(&mut self, run: &HookRun, document: &mut Document) {
@@ -273,24 +275,25 @@ impl Calls {
         let word = if run.outcome == Outcome::Denied { Some("objected") } else { outcome_word(run.outcome) };
         let notes = [word.map(str::to_owned), Some(duration(run.duration_ms))];
         show_outcome(document, cell, run.outcome, notes.into_iter().flatten().collect::<Vec<_>>().join(" · "));
-        let (text, output) = (Arc::<str>::from(run.output.as_str()), document.edit(cell + 1));
+        let text = Arc::<str>::from(run.output.as_str());
+        let output = document.edit(cell + 1);
         output.set_text(text.clone());
         output.fold = if run.outcome == Outcome::Done { Fold::Hidden } else { Fold::FirstRows(2) };
-        self.keep(Kept { cell: cell + 1, bytes: text.len(), text, blob: None }, document);
+        self.keep(RetainedOutput { cell: cell + 1, bytes: text.len(), text, blob: None }, document);
     }
 
-    fn keep(&mut self, kept: Kept, document: &mut Document) {
-        if kept.bytes > 2 * LAST_WORDS_BYTES {
+    fn keep(&mut self, kept: RetainedOutput, document: &mut Document) {
+        if kept.bytes > 2 * TAIL_BYTES {
             self.kept_bytes += kept.bytes;
             self.kept.push_back(kept);
         }
         while self.kept_bytes > KEPT_BYTES
             && self.kept.len() > 1
-            && let Some(Kept { cell, bytes, text, blob }) = self.kept.pop_front()
+            && let Some(RetainedOutput { cell, bytes, text, blob }) = self.kept.pop_front()
         {
             self.kept_bytes -= bytes;
-            let place = blob.map_or("the session's log".to_owned(), |path| path.display().to_string());
-            document.edit(cell).set_text(format!("… the rest is in {place}\n{}", last_lines(&text, LAST_WORDS_BYTES)));
+            let location = blob.map_or("the session's log".to_owned(), |path| path.display().to_string());
+            document.edit(cell).set_text(format!("… the rest is in {location}\n{}", last_lines(&text, TAIL_BYTES)));
         }
     }
 }
@@ -298,15 +301,15 @@ impl Calls {
 impl Call {
     fn show_state(&self, document: &mut Document) {
         let seconds = self.started.map(|started| Timestamp::now().duration_since(started).as_secs());
-        let (mark, ink, note) = match seconds {
-            _ if self.is_asking => ("?", Ink::WARNING, "waits for you".to_owned()),
-            None => ("○", Ink::MUTED, String::new()),
-            Some(..1) => ("●", Ink::ACCENT, "running".to_owned()),
-            Some(seconds @ ..10) => ("●", Ink::ACCENT, format!("running {seconds}s")),
-            Some(seconds) => ("●", Ink::ACCENT, format!("running {}", duration(seconds.unsigned_abs() * 1_000))),
+        let (mark, style, note) = match seconds {
+            _ if self.is_asking => ("?", StyleRef::WARNING, "waits for you".to_owned()),
+            None => ("○", StyleRef::MUTED, String::new()),
+            Some(..1) => ("●", StyleRef::ACCENT, "running".to_owned()),
+            Some(seconds @ ..10) => ("●", StyleRef::ACCENT, format!("running {seconds}s")),
+            Some(seconds) => ("●", StyleRef::ACCENT, format!("running {}", duration(seconds.unsigned_abs() * 1_000))),
         };
-        set_state(document, self.cell, (mark, ink), (note, ink));
-        // Output that came and went within a moment would only shake the pane.
+        set_state(document, self.cell, (mark, style), (note, style));
+        // Output shows only after a second, so that quick calls do not make the pane flicker.
         if seconds >= Some(1) && document.get(self.cell + 1).is_some_and(|output| output.fold == Fold::Hidden) {
             document.edit(self.cell + 1).fold = Fold::LastRows(3);
         }
@@ -317,7 +320,7 @@ fn is_lookup(kind: ToolKind) -> bool {
     matches!(kind, ToolKind::Read | ToolKind::Search)
 }
 
-/// Of the others, the conversation, the Todos or the Diff pane shows all that there is to know.
+/// Whether the Tools pane lists this kind. The other panes already show everything about the rest.
 fn has_output(kind: ToolKind) -> bool {
     !matches!(kind, ToolKind::Read | ToolKind::Edit | ToolKind::Todos | ToolKind::Plan | ToolKind::Question)
 }

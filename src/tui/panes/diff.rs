@@ -8,18 +8,18 @@ use crate::protocol::{Approval, AskId, Body, CallId, Extent, FileDiff, Live, Pre
 use crate::tui::diff::{self, DiffView};
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::keymap::Action;
-use crate::tui::review::{Base, Browser, may_change_files};
-use crate::tui::view::{Canvas, Gesture, Pane, View};
+use crate::tui::review::{Base, ChangeBrowser, may_change_files};
+use crate::tui::view::{Canvas, InputEvent, Pane, View};
 
 pub struct DiffPane {
-    changes: Browser,
+    changes: ChangeBrowser,
     proposal: Option<Proposal>,
     /// The file that changed last, which the pane goes to unless the user is reading it.
     latest: Option<String>,
     focused: bool,
 }
 
-/// It stays past its answer, until what was really written has been fetched, so that the pane does not flash.
+/// Kept after it is answered, until the written changes have been fetched, so that the pane does not flash.
 struct Proposal {
     ask: AskId,
     calls: Vec<CallId>,
@@ -31,7 +31,7 @@ struct Proposal {
 
 impl Default for DiffPane {
     fn default() -> Self {
-        Self { changes: Browser::new(Base::Recorded(Extent::Turn)), proposal: None, latest: None, focused: false }
+        Self { changes: ChangeBrowser::new(Base::Recorded(Extent::Turn)), proposal: None, latest: None, focused: false }
     }
 }
 
@@ -72,7 +72,8 @@ impl Pane for DiffPane {
                 if let Question::Approval(Approval { preview: Preview::Changes { files, .. }, .. }) = &ask.question
                     && !files.is_empty()
                 {
-                    let (calls, diff) = (ask.calls.clone(), DiffView::new(files.clone(), None));
+                    let calls = ask.calls.clone();
+                    let diff = DiffView::new(files.clone(), None);
                     self.proposal = Some(Proposal { ask: ask.id, calls, diff, answered: false, finished: false });
                 }
             }
@@ -130,11 +131,11 @@ impl View for DiffPane {
         }
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        match (&mut self.proposal, gesture) {
-            (None, gesture) => return self.changes.handle(gesture),
-            (Some(_), Gesture::Action(Action::Cancel)) => return vec![Effect::Close],
-            (Some(proposal), gesture) => proposal.diff.handle(&gesture),
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        match (&mut self.proposal, input) {
+            (None, input) => return self.changes.handle(input),
+            (Some(_), InputEvent::Action(Action::Cancel)) => return vec![Effect::Close],
+            (Some(proposal), input) => proposal.diff.handle(&input),
         }
         Vec::new()
     }
@@ -195,9 +196,15 @@ mod tests {
         let mut pane = DiffPane::default();
         let files = [file("f", "a\n", "proposed\n")].into();
         let preview = Preview::Changes { files, proposals: Vec::new(), groups: Vec::new(), output: None };
-        let (tool, title, reasons, rules) = Default::default();
-        let question =
-            Question::Approval(Approval { tool, title, preview, reasons, rules, risk: None, can_try: false });
+        let question = Question::Approval(Approval {
+            tool: "".into(),
+            title: String::new(),
+            preview,
+            reasons: Vec::new(),
+            rules: Vec::new(),
+            risk: None,
+            can_try: false,
+        });
         pane.apply(&Body::Live(Live::Asked(Arc::new(Ask { id: 1, calls: Vec::new(), question }))));
         pane.apply(&Body::Live(Live::Settled(1)));
         commit(&mut pane, Record::TurnEnded { end: TurnEnd::Done });

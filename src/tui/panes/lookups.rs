@@ -2,15 +2,15 @@
 
 use crate::protocol::ToolKind;
 use crate::sys::text::{counted, one_line};
-use crate::tui::pager::{Document, Look};
+use crate::tui::pager::{CellKind, Document};
 
 /// More subjects than this would not fit in any row.
-const MOST_NAMED: usize = 12;
+const MAX_LISTED: usize = 12;
 const SUBJECT_CHARS: usize = 200;
 
 /// Lookups that succeeded, with nothing shown between them.
 pub struct Lookups {
-    /// Of the headline. The list is the next.
+    /// The headline's cell. The list is in the next.
     cell: usize,
     /// The cell after those of the last lookup.
     end: usize,
@@ -55,7 +55,7 @@ impl Lookups {
         let is_read = kind == ToolKind::Read;
         *(if is_read { &mut self.reads } else { &mut self.searches }) += 1;
         let name = subject.rsplit('/').next().filter(|_| is_read).unwrap_or(subject);
-        if self.subjects.len() < MOST_NAMED && !self.subjects.iter().any(|known| known == name) {
+        if self.subjects.len() < MAX_LISTED && !self.subjects.iter().any(|known| known == name) {
             self.subjects.push(name.to_owned());
         }
     }
@@ -69,7 +69,7 @@ impl Lookups {
         };
         let cell = document.edit(self.cell);
         cell.set_text(format!("{name}: {}", self.subjects.join(", ")));
-        if let Look::Headline(headline) = &mut cell.look {
+        if let CellKind::Headline(headline) = &mut cell.kind {
             headline.name_bytes = name.len();
             headline.note.clear();
         }

@@ -4,9 +4,9 @@ mod call_row;
 mod calls;
 mod conversation;
 mod diff;
-mod lookups;
 #[cfg(test)]
-mod rig;
+mod harness;
+mod lookups;
 mod todos;
 mod tools;
 mod wording;

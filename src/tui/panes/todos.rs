@@ -11,18 +11,18 @@ use crate::protocol::{Body, Live, Task, Todo, WorkStatus};
 use crate::sys::text::one_line;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
-use crate::tui::pager::{Cell, Look, Pager};
-use crate::tui::rows::Ink;
+use crate::tui::pager::{Cell, CellKind, Pager};
+use crate::tui::rows::StyleRef;
 use crate::tui::text::{self, Wrap};
-use crate::tui::view::{Canvas, Gesture, Pane, View};
+use crate::tui::view::{Canvas, InputEvent, Pane, View};
 use crate::view::ViewChange;
 
 /// `/tasks` shows them all, in full.
 const MAX_SHOWN_TASKS: usize = 200;
 const SUBJECT_CHARS: usize = 120;
 
-/// The tasks that were completed before a session first looked, and so are not news. It outlasts the pane, which is
-/// made anew for each agent that is watched.
+/// The ids of tasks that were already completed when the session opened, which are hidden. Shared, since the pane is
+/// recreated for each watched agent.
 pub type OldTasks = Rc<OnceCell<Vec<String>>>;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Todos {
     board: Vec<Todo>,
     old_tasks: OldTasks,
     is_stale: bool,
-    /// At another height, the work at hand must be brought into view again.
+    /// When this changes, the current todo is scrolled into view again.
     height: u16,
 }
 
@@ -58,18 +58,18 @@ impl Todos {
             ];
             Todo { content: words.into_iter().flatten().collect::<Vec<_>>().join(" · "), status: task.status }
         };
-        let is_news = |task: &&Task| task.status != WorkStatus::Completed || !old.contains(&task.id);
-        self.board = tasks.iter().filter(is_news).take(MAX_SHOWN_TASKS).map(as_todo).collect();
+        let is_shown = |task: &&Task| task.status != WorkStatus::Completed || !old.contains(&task.id);
+        self.board = tasks.iter().filter(is_shown).take(MAX_SHOWN_TASKS).map(as_todo).collect();
         self.is_stale = true;
     }
 
-    /// Makes the cells anew, with the work at hand in view.
+    /// Rebuilds the cells, with the current todo in view.
     fn refresh(&mut self) {
         let cells: Vec<Cell> = self.todos().map(cell).collect();
-        let at_hand = self.todos().position(|todo| todo.status != WorkStatus::Completed);
+        let current = self.todos().position(|todo| todo.status != WorkStatus::Completed);
         self.pager.document.truncate(0);
         cells.into_iter().for_each(|cell| _ = self.pager.document.push(cell));
-        self.pager.show(at_hand.unwrap_or(0).saturating_sub(1));
+        self.pager.show(current.unwrap_or(0).saturating_sub(1));
     }
 }
 
@@ -121,18 +121,18 @@ impl View for Todos {
         self.pager.hints(&[])
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        self.pager.handle(gesture)
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        self.pager.handle(input)
     }
 }
 
 fn cell(todo: &Todo) -> Cell {
-    let (mark, margin, ink): (_, _, fn(&str) -> Ink) = match todo.status {
-        WorkStatus::Pending => ("○ ", Ink::MUTED, |_| Ink::PLAIN),
-        WorkStatus::InProgress => ("● ", Ink::ACCENT, |_| Ink::BOLD),
-        WorkStatus::Completed => ("✓ ", Ink::GOOD, |_| Ink::MUTED),
+    let (mark, margin, style): (_, _, fn(&str) -> StyleRef) = match todo.status {
+        WorkStatus::Pending => ("○ ", StyleRef::MUTED, |_| StyleRef::PLAIN),
+        WorkStatus::InProgress => ("● ", StyleRef::ACCENT, |_| StyleRef::BOLD),
+        WorkStatus::Completed => ("✓ ", StyleRef::GOOD, |_| StyleRef::MUTED),
     };
-    Cell::new(Look::Literal { mark, bar: "  ", margin, ink, wrap: Wrap::Words }, todo.content.as_str())
+    Cell::new(CellKind::Literal { mark, bar: "  ", margin, style, wrap: Wrap::Words }, todo.content.as_str())
 }
 
 #[cfg(test)]
@@ -142,25 +142,26 @@ mod tests {
 
     use super::*;
 
-    type Rig = crate::tui::panes::rig::Rig<Todos>;
+    type PaneHarness = crate::tui::panes::harness::PaneHarness<Todos>;
 
-    fn write(rig: &mut Rig, done: usize, all: usize) {
+    fn write(harness: &mut PaneHarness, done: usize, all: usize) {
         let status = |n: usize| ["completed", "in_progress", "pending"][(n.cmp(&done) as i8 + 1) as usize];
         let todos: Vec<_> = (0..all).map(|n| json!({"content": format!("Step {n}"), "status": status(n)})).collect();
-        rig.finish("id", "done", "", json!({"shape": "checklist", "todos": todos}));
+        harness.finish("id", "done", "", json!({"shape": "checklist", "todos": todos}));
     }
 
     #[test]
     fn the_work_at_hand_is_in_view_and_rolls_back_with_a_rewind() {
-        let mut rig = Rig::new(30, 5);
-        assert!(rig.screen().contains("plan"));
-        rig.prompt("one");
-        write(&mut rig, 0, 3);
-        write(&mut rig, 1, 3);
-        let (first, turn) = (rig.screen(), rig.prompt("two"));
-        write(&mut rig, 10, 20);
-        assert_snapshot!(rig.screen());
-        rig.commit(json!({"type": "rewound", "turn": turn}));
-        assert_eq!((rig.screen(), rig.pane.badge()), (first, "1/3".to_owned()));
+        let mut harness = PaneHarness::new(30, 5);
+        assert!(harness.screen().contains("plan"));
+        harness.prompt("one");
+        write(&mut harness, 0, 3);
+        write(&mut harness, 1, 3);
+        let first = harness.screen();
+        let turn = harness.prompt("two");
+        write(&mut harness, 10, 20);
+        assert_snapshot!(harness.screen());
+        harness.commit(json!({"type": "rewound", "turn": turn}));
+        assert_eq!((harness.screen(), harness.pane.badge()), (first, "1/3".to_owned()));
     }
 }

@@ -1,11 +1,11 @@
-//! The text of a result as the user reads it. It is written for the model, and its advice would only mislead a person.
+//! Rewrites tool results for the user. They are written for the model, whose instructions would only mislead a person.
 
 use std::sync::Arc;
 
 use crate::protocol::ToolKind;
 use crate::protocol::{CallResult, Decision, Outcome, ToolView};
 
-/// How the sentences begin that tell the model what to do next.
+/// Prefixes of the sentences that tell the model what to do next.
 const ADVICE: &[&str] = &[
     "Add ",
     "Ask ",
@@ -35,7 +35,7 @@ const ADVICE: &[&str] = &[
     "Write ",
     "You will",
 ];
-const ADDRESSES: [(&str, &str); 7] = [
+const SECOND_PERSON: [(&str, &str); 7] = [
     ("The user allowed", "You allowed"),
     ("The user had", "You had"),
     ("The user moved", "You moved"),
@@ -44,8 +44,8 @@ const ADDRESSES: [(&str, &str); 7] = [
     ("in their own", "in your own"),
     ("; see the Job tool", "; see /jobs"),
 ];
-/// How the notes on a command begin that its headline, or the user's own comment, has said already.
-const SAID_ELSEWHERE: [&str; 3] = ["Exit code ", "A command ahead of the pipe", "They said: "];
+/// Prefixes of the notes on a command that repeat its headline or the user's own comment.
+const REDUNDANT_NOTES: [&str; 3] = ["Exit code ", "A command ahead of the pipe", "They said: "];
 /// What follows one of these in a command's result reports the review, which the user has just made.
 const REVIEW_REPORTS: [&str; 3] = ["\n\nIt ran on a copy", "\n\nThe user kept ", "\n\nThe user rejected what "];
 
@@ -78,7 +78,7 @@ pub fn of_output(text: &Arc<str>) -> Arc<str> {
         && let Some(note) = note_in(last)
     {
         printed = before;
-        if !SAID_ELSEWHERE.iter().any(|start| note.starts_with(start)) {
+        if !REDUNDANT_NOTES.iter().any(|start| note.starts_with(start)) {
             notes.push(format!("[{}]", without_advice(note)));
         }
     }
@@ -93,15 +93,15 @@ pub fn of_output(text: &Arc<str>) -> Arc<str> {
 fn note_in(line: &str) -> Option<&str> {
     let note = line.strip_prefix('[')?.strip_suffix(']')?;
     let is_sentence = note.starts_with(char::is_uppercase) && note.ends_with('.');
-    (is_sentence || SAID_ELSEWHERE.iter().any(|start| note.starts_with(start))).then_some(note)
+    (is_sentence || REDUNDANT_NOTES.iter().any(|start| note.starts_with(start))).then_some(note)
 }
 
-/// The first sentence gives the cause, and always stays. Where the user is spoken of, they are addressed.
+/// The first sentence gives the cause, and always stays. "The user" becomes "you".
 fn without_advice(line: &str) -> String {
     let is_advice = |sentence: &str| ADVICE.iter().any(|start| sentence.starts_with(start));
     let sentences = line.split_inclusive(". ").enumerate();
     let kept: String = sentences.filter(|(index, it)| *index == 0 || !is_advice(it)).map(|(_, it)| it).collect();
-    ADDRESSES.iter().fold(kept.trim_end().to_owned(), |text, (told, shown)| text.replace(told, shown))
+    SECOND_PERSON.iter().fold(kept.trim_end().to_owned(), |text, (told, shown)| text.replace(told, shown))
 }
 
 #[cfg(test)]

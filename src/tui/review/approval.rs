@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ratatui::layout::{Constraint, Layout, Position, Rect, Size};
 use ratatui::text::{Line, Span};
 
-use super::entry::{Entry, comment};
+use super::inline_input::{InlineInput, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
 use crate::protocol::{
@@ -21,15 +21,15 @@ use crate::tui::field::Field;
 use crate::tui::keymap::Action;
 use crate::tui::text::{Wrap, clip_start, wrap};
 use crate::tui::theme::Theme;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 /// From this width on, a tried command's output stands beside its changes instead of above them.
 const BESIDE_FROM: u16 = 130;
 const TITLE_CHARS: usize = 34;
 const MERGE_TITLE_CHARS: usize = 100;
 
-/// Where a dialog leaves the user's choices when it sends an edited proposal, for the one that shows the new diff.
-pub type Revising = Rc<RefCell<Option<Revision>>>;
+/// Carries the user's selection from the dialog that sent an edited proposal to the one that shows the new diff.
+pub type SharedRevision = Rc<RefCell<Option<Revision>>>;
 
 pub struct Revision {
     calls: Vec<CallId>,
@@ -44,16 +44,16 @@ pub struct ApprovalDialog {
     approval: Approval,
     /// Empty unless there are changes to show.
     diff: DiffView,
-    /// Of the command, the text, or what a tried command printed.
+    /// Scrolls the command, the text, or what a tried command printed.
     text: Scroller,
     text_area: Rect,
     /// The scroll keys go to the output rather than the changes.
     reading_output: bool,
-    entry: Option<Entry<Purpose>>,
+    inline_input: Option<InlineInput<Purpose>>,
     /// The file whose proposal is in the user's editor.
     editing: usize,
-    revising: Revising,
-    /// The session's, when the question came.
+    shared_revision: SharedRevision,
+    /// The session's permission mode when the question was asked.
     mode: Mode,
 }
 
@@ -65,22 +65,38 @@ enum Purpose {
 }
 
 impl ApprovalDialog {
-    pub fn new(ask: &Ask, approval: Approval, revising: Revising, mode: Mode) -> Self {
-        let (mut diff, mut text) = (DiffView::default(), Scroller::default());
+    pub fn new(ask: &Ask, approval: Approval, shared_revision: SharedRevision, mode: Mode) -> Self {
+        let mut diff = DiffView::default();
+        let mut text = Scroller::default();
         if let Preview::Changes { files, groups, .. } = &approval.preview {
-            let before = revising.borrow_mut().take_if(|revision| revision.calls == ask.calls);
-            let selection = before.as_ref().map(|before| before.selection.carried(&before.files, files));
+            let before = shared_revision.borrow_mut().take_if(|revision| revision.calls == ask.calls);
+            let selection = before.as_ref().map(|before| before.selection.carry_over(&before.files, files));
             diff = DiffView::new(files.clone(), Some(selection.unwrap_or_else(|| Selection::new(groups.clone()))));
             diff.go_to_file(before.map_or(0, |before| before.file));
             text = Scroller::at_end();
         }
-        let (calls, text_area) = (ask.calls.clone(), Rect::ZERO);
-        let (reading_output, entry, editing) = (false, None, 0);
-        Self { ask: ask.id, calls, approval, diff, text, text_area, reading_output, entry, editing, revising, mode }
+        let calls = ask.calls.clone();
+        let text_area = Rect::ZERO;
+        let reading_output = false;
+        let inline_input = None;
+        let editing = 0;
+        Self {
+            ask: ask.id,
+            calls,
+            approval,
+            diff,
+            text,
+            text_area,
+            reading_output,
+            inline_input,
+            editing,
+            shared_revision,
+            mode,
+        }
     }
 
-    fn act(&mut self, action: Action) -> Option<Vec<Effect>> {
-        let entry = match action {
+    fn handle_action(&mut self, action: Action) -> Option<Vec<Effect>> {
+        let inline_input = match action {
             Action::Allow => return Some(self.allow(Vec::new(), None)),
             Action::AcceptEdits => {
                 let accept = Effect::Send(Request::SetMode(self.mode.accepting_edits()));
@@ -95,17 +111,25 @@ impl ApprovalDialog {
             }
             Action::Always => {
                 let rules = Field::lines(&sanitize(&self.approval.rules.join("\n")));
-                Entry::new(Purpose::Rules, "Always allow in this project (one rule a line):", "save and allow", rules)
+                InlineInput::new(
+                    Purpose::Rules,
+                    "Always allow in this project (one rule a line):",
+                    "save and allow",
+                    rules,
+                )
             }
             Action::Comment => match self.left_out_part() {
-                Some((part, said)) => {
-                    Entry::new(Purpose::LeaveOut(part), "Why is this part left out?", "keep comment", Field::line(said))
-                }
-                None => Entry::denial(Purpose::Deny, ""),
+                Some((part, said)) => InlineInput::new(
+                    Purpose::LeaveOut(part),
+                    "Why is this part left out?",
+                    "keep comment",
+                    Field::line(said),
+                ),
+                None => InlineInput::denial(Purpose::Deny, ""),
             },
             _ => return None,
         };
-        self.entry = Some(entry);
+        self.inline_input = Some(inline_input);
         Some(Vec::new())
     }
 
@@ -127,11 +151,11 @@ impl ApprovalDialog {
         }
     }
 
-    /// Says yes, or first asks for the word that a risky call takes.
+    /// Allows the call, or for a high-risk one first asks for the confirmation word.
     fn allow(&mut self, rules: Vec<String>, confirmation: Option<String>) -> Vec<Effect> {
         if self.approval.risk.is_some() && confirmation.is_none() {
             let label = format!("Type \"{CONFIRMATION_WORD}\" to go ahead:");
-            self.entry = Some(Entry::new(Purpose::Confirm { rules }, label, "allow", Field::line("")));
+            self.inline_input = Some(InlineInput::new(Purpose::Confirm { rules }, label, "allow", Field::line("")));
             return Vec::new();
         }
         let rejected = self.diff.selection.as_ref().map(Selection::rejections).unwrap_or_default();
@@ -155,8 +179,9 @@ impl ApprovalDialog {
 
     /// The part under the cursor with its comment, if it is switched off.
     fn left_out_part(&self) -> Option<(Part, &str)> {
-        let (part, selection) = (self.diff.part()?, self.diff.selection.as_ref()?);
-        (!selection.takes(part)).then(|| (part, selection.comment(part).unwrap_or_default()))
+        let part = self.diff.part()?;
+        let selection = self.diff.selection.as_ref()?;
+        (!selection.is_selected(part)).then(|| (part, selection.comment(part).unwrap_or_default()))
     }
 
     /// Whether the acceptEdits mode would have spared this question.
@@ -166,7 +191,7 @@ impl ApprovalDialog {
         is_routine && matches!(preview, Preview::Changes { output: None, .. })
     }
 
-    fn has_landed(&self) -> bool {
+    fn is_already_written(&self) -> bool {
         self.approval.tool == REVIEW
     }
 
@@ -176,7 +201,8 @@ impl ApprovalDialog {
 
     /// The command or text, or a tried command with what it printed.
     fn text_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let (columns, reasons) = (Scroller::columns(width), &self.approval.reasons);
+        let columns = Scroller::columns(width);
+        let reasons = &self.approval.reasons;
         match &self.approval.preview {
             Preview::Command { command, .. } => command::exact("$ ", command, reasons, columns, theme),
             Preview::Text { text } => command::exact("  ", text, &[], columns, theme),
@@ -193,7 +219,8 @@ impl ApprovalDialog {
 
     /// What stays in view under the preview: the risk, the reasons, and what each answer will do.
     fn footer_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let (columns, approval) = (Scroller::columns(width), &self.approval);
+        let columns = Scroller::columns(width);
+        let approval = &self.approval;
         let mut rows = Vec::new();
         if let Some(risk) = &approval.risk {
             let text = Span::styled(format!("High risk: {}", label(risk)), theme.error.bold());
@@ -202,30 +229,31 @@ impl ApprovalDialog {
         let note = |text: String| hanging(Span::raw("  "), Span::styled(label(&text), theme.muted).into(), columns);
         rows.extend(command::reasons(approval, columns, theme));
         match &approval.preview {
-            Preview::Changes { .. } => return [rows, wrap(&self.tally(theme), columns, Wrap::Words)].concat(),
+            Preview::Changes { .. } => return [rows, wrap(&self.summary_line(theme), columns, Wrap::Words)].concat(),
             Preview::Command { cwd, .. } => {
-                let room = columns.saturating_sub("  Runs in ".len());
-                rows.extend(note(format!("Runs in {}", clip_start(&label(&cwd.to_string_lossy()), room))));
+                let available = columns.saturating_sub("  Runs in ".len());
+                rows.extend(note(format!("Runs in {}", clip_start(&label(&cwd.to_string_lossy()), available))));
             }
             Preview::Text { .. } => {}
         }
-        if !approval.rules.is_empty() && self.entry.is_none() {
+        if !approval.rules.is_empty() && self.inline_input.is_none() {
             rows.extend(note(format!("Always would allow {}", approval.rules.join(", "))));
         }
         rows
     }
 
-    fn tally(&self, theme: &Theme) -> Line<'static> {
+    fn summary_line(&self, theme: &Theme) -> Line<'static> {
         if !self.has_changes() {
             return Span::styled("No file changes.", theme.muted).into();
         }
         let mut line = Line::from(diff::summary(self.diff.files(), theme));
-        let (parts, left_out) = (self.diff.part_count(), self.diff.selection.as_ref().map_or(0, Selection::left_out));
+        let parts = self.diff.part_count();
+        let left_out = self.diff.selection.as_ref().map_or(0, Selection::left_out);
         if left_out > 0 {
             let taken = format!(" · {} of {} selected", parts - left_out, counted(parts, "change"));
             line.push_span(Span::styled(taken, theme.warning));
         }
-        let state = if self.has_landed() { " · already in your files" } else { " · nothing is written yet" };
+        let state = if self.is_already_written() { " · already in your files" } else { " · nothing is written yet" };
         line.push_span(Span::styled(state, theme.muted));
         line.extend(self.diff.has_more_below().then(|| Span::styled(" · ↓ more", theme.warning)));
         line
@@ -260,7 +288,7 @@ impl Modal for ApprovalDialog {
         match &self.approval.preview {
             Preview::Command { .. } => "Run this command?".into(),
             Preview::Text { .. } => format!("Allow {tool}?"),
-            Preview::Changes { .. } if self.has_landed() => {
+            Preview::Changes { .. } if self.is_already_written() => {
                 format!("`{}` ran. Keep its changes?", one_line(&self.approval.title, TITLE_CHARS))
             }
             Preview::Changes { output: Some(_), .. } => {
@@ -274,15 +302,20 @@ impl Modal for ApprovalDialog {
         }
     }
 
-    fn size(&self, room: Size) -> Size {
-        let (theme, (text_width, diff_width)) = (Theme::default(), self.widths(room.width));
-        let (text, diff) = (self.text_rows(text_width, &theme).len(), self.diff.height(diff_width, room.height).into());
-        let preview = if text_width < room.width { text.max(diff) } else { text + diff };
-        full_width(room, preview + 1 + self.footer_rows(room.width, &theme).len() + Entry::height(&self.entry))
+    fn size(&self, available: Size) -> Size {
+        let theme = Theme::default();
+        let (text_width, diff_width) = self.widths(available.width);
+        let text = self.text_rows(text_width, &theme).len();
+        let diff = self.diff.height(diff_width, available.height).into();
+        let preview = if text_width < available.width { text.max(diff) } else { text + diff };
+        full_width(
+            available,
+            preview + 1 + self.footer_rows(available.width, &theme).len() + InlineInput::height(&self.inline_input),
+        )
     }
 
     fn takes_single_keys(&self) -> bool {
-        self.entry.is_none()
+        self.inline_input.is_none()
     }
 
     fn save_state(&mut self) {
@@ -293,14 +326,14 @@ impl Modal for ApprovalDialog {
     fn take_text(&mut self, text: &str) -> Vec<Effect> {
         self.diff.restore_state();
         self.text.restore_state();
-        self.entry = Some(Entry::denial(Purpose::Deny, text));
+        self.inline_input = Some(InlineInput::denial(Purpose::Deny, text));
         Vec::new()
     }
 }
 
 impl View for ApprovalDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let area = Entry::draw(&mut self.entry, area, canvas);
+        let area = InlineInput::draw(&mut self.inline_input, area, canvas);
         let text = self.text_rows(self.widths(area.width).0, canvas.theme);
         // A long footer gives way to a preview that needs the room.
         let preview_rows = text.len() + usize::from(self.diff.height(area.width, area.height));
@@ -319,8 +352,8 @@ impl View for ApprovalDialog {
     }
 
     fn actions(&self) -> Vec<Action> {
-        if let Some(entry) = &self.entry {
-            return entry.actions();
+        if let Some(inline_input) = &self.inline_input {
+            return inline_input.actions();
         }
         let offered = [
             (Action::Always, !self.approval.rules.is_empty()),
@@ -340,13 +373,14 @@ impl View for ApprovalDialog {
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        if let Some(entry) = &self.entry {
-            return entry.hints();
+        if let Some(inline_input) = &self.inline_input {
+            return inline_input.hints();
         }
-        let (several, left_out) = (self.diff.part_count() > 1, self.left_out_part().is_some());
+        let several = self.diff.part_count() > 1;
+        let left_out = self.left_out_part().is_some();
         let files = self.diff.files().len();
         let (yes, no) = match self.has_changes() {
-            _ if self.has_landed() => ("keep", "take back"),
+            _ if self.is_already_written() => ("keep", "take back"),
             true => ("apply", "deny"),
             false => ("allow", "deny"),
         };
@@ -374,24 +408,24 @@ impl View for ApprovalDialog {
         shown.map(|(action, word, _)| (action, word)).collect()
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if self.entry.is_some() {
-            let entered = Entry::handle(&mut self.entry, &gesture);
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        if self.inline_input.is_some() {
+            let entered = InlineInput::handle(&mut self.inline_input, &input);
             return entered.map(|(purpose, text)| self.entered(purpose, text)).unwrap_or_default();
         }
-        if let Gesture::Action(action) = gesture
-            && let Some(effects) = self.act(action)
+        if let InputEvent::Action(action) = input
+            && let Some(effects) = self.handle_action(action)
         {
             return effects;
         }
-        let for_text = match &gesture {
-            Gesture::Mouse(mouse) => self.text_area.contains(Position::new(mouse.column, mouse.row)),
+        let for_text = match &input {
+            InputEvent::Mouse(mouse) => self.text_area.contains(Position::new(mouse.column, mouse.row)),
             _ => self.reading_output,
         };
         if for_text || !self.has_changes() {
-            self.text.handle(&gesture);
+            self.text.handle(&input);
         } else {
-            self.diff.handle(&gesture);
+            self.diff.handle(&input);
         }
         Vec::new()
     }
@@ -401,8 +435,9 @@ impl View for ApprovalDialog {
         if self.proposal(file) == Some(&text) {
             return vec![Effect::Toast(Notice::info("The proposal is unchanged."))];
         }
-        let (files, selection) = (self.diff.files().clone(), self.diff.selection.clone().unwrap_or_default());
-        self.revising.replace(Some(Revision { calls: self.calls.clone(), files, selection, file }));
+        let files = self.diff.files().clone();
+        let selection = self.diff.selection.clone().unwrap_or_default();
+        self.shared_revision.replace(Some(Revision { calls: self.calls.clone(), files, selection, file }));
         answer(self.ask, Answer::Revise { file, text })
     }
 }

@@ -3,7 +3,7 @@
 use ratatui::layout::{Constraint, Layout, Rect, Size};
 use ratatui::text::{Line, Span};
 
-use super::entry::{Entry, comment};
+use super::inline_input::{InlineInput, comment};
 use super::scroller::{Scroller, hanging};
 use super::{answer, command, full_width};
 use crate::protocol::{AfterGrant, Answer, AskId, Grant};
@@ -11,7 +11,7 @@ use crate::tui::diff::label;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::theme::Theme;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 pub struct BlockedDialog {
     ask: AskId,
@@ -20,12 +20,12 @@ pub struct BlockedDialog {
     grant: Option<Grant>,
     then: AfterGrant,
     scroller: Scroller,
-    entry: Option<Entry<()>>,
+    inline_input: Option<InlineInput<()>>,
 }
 
 impl BlockedDialog {
     pub fn new(ask: AskId, command: String, what: String, grant: Option<Grant>, then: AfterGrant) -> Self {
-        Self { ask, command, what, grant, then, scroller: Scroller::default(), entry: None }
+        Self { ask, command, what, grant, then, scroller: Scroller::default(), inline_input: None }
     }
 
     fn command_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
@@ -48,14 +48,15 @@ impl Modal for BlockedDialog {
         "The sandbox blocked this command".into()
     }
 
-    fn size(&self, room: Size) -> Size {
+    fn size(&self, available: Size) -> Size {
         let theme = Theme::default();
-        let rows = self.command_rows(room.width, &theme).len() + 1 + self.footer_rows(room.width, &theme).len();
-        full_width(room, rows + Entry::height(&self.entry))
+        let rows =
+            self.command_rows(available.width, &theme).len() + 1 + self.footer_rows(available.width, &theme).len();
+        full_width(available, rows + InlineInput::height(&self.inline_input))
     }
 
     fn takes_single_keys(&self) -> bool {
-        self.entry.is_none()
+        self.inline_input.is_none()
     }
 
     fn save_state(&mut self) {
@@ -64,14 +65,14 @@ impl Modal for BlockedDialog {
 
     fn take_text(&mut self, text: &str) -> Vec<Effect> {
         self.scroller.restore_state();
-        self.entry = Some(Entry::denial((), text));
+        self.inline_input = Some(InlineInput::denial((), text));
         Vec::new()
     }
 }
 
 impl View for BlockedDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let area = Entry::draw(&mut self.entry, area, canvas);
+        let area = InlineInput::draw(&mut self.inline_input, area, canvas);
         let footer = self.footer_rows(area.width, canvas.theme);
         let height = footer.len().min(area.height.saturating_sub(2).into()) as u16;
         let [above, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
@@ -81,31 +82,30 @@ impl View for BlockedDialog {
 
     fn actions(&self) -> Vec<Action> {
         let own = || self.hints().into_iter().map(|hint| hint.0).chain([Action::Peek]).chain(self.scroller.actions());
-        self.entry.as_ref().map_or_else(|| own().collect(), Entry::actions)
+        self.inline_input.as_ref().map_or_else(|| own().collect(), InlineInput::actions)
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
         let grants = self.grant.iter().flat_map(|_| [(Action::Allow, "allow once"), (Action::Always, "always")]);
         let unconfined = self.then.of_unconfined().map(|_| (Action::Unconfined, "run unconfined"));
         let others = unconfined.into_iter().chain([(Action::Deny, "deny"), (Action::Comment, "comment")]);
-        self.entry.as_ref().map_or_else(|| grants.chain(others).collect(), Entry::hints)
+        self.inline_input.as_ref().map_or_else(|| grants.chain(others).collect(), InlineInput::hints)
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        let given = match gesture {
-            _ if self.entry.is_some() => {
-                Entry::handle(&mut self.entry, &gesture).map(|((), text)| Answer::Deny { comment: comment(text) })
-            }
-            Gesture::Action(Action::Allow) => Some(Answer::Grant { always: false }),
-            Gesture::Action(Action::Always) => Some(Answer::Grant { always: true }),
-            Gesture::Action(Action::Unconfined) => Some(Answer::Unconfined),
-            Gesture::Action(Action::Deny) => Some(Answer::Deny { comment: None }),
-            Gesture::Action(Action::Comment) => {
-                self.entry = Some(Entry::denial((), ""));
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        let given = match input {
+            _ if self.inline_input.is_some() => InlineInput::handle(&mut self.inline_input, &input)
+                .map(|((), text)| Answer::Deny { comment: comment(text) }),
+            InputEvent::Action(Action::Allow) => Some(Answer::Grant { always: false }),
+            InputEvent::Action(Action::Always) => Some(Answer::Grant { always: true }),
+            InputEvent::Action(Action::Unconfined) => Some(Answer::Unconfined),
+            InputEvent::Action(Action::Deny) => Some(Answer::Deny { comment: None }),
+            InputEvent::Action(Action::Comment) => {
+                self.inline_input = Some(InlineInput::denial((), ""));
                 None
             }
-            gesture => {
-                self.scroller.handle(&gesture);
+            input => {
+                self.scroller.handle(&input);
                 None
             }
         };

@@ -7,22 +7,22 @@ use std::fmt::Write;
 use ratatui::layout::{Rect, Size};
 use ratatui::text::{Line, Span};
 
-use super::entry::Entry;
+use super::inline_input::InlineInput;
 use super::scroller::{Scroller, draw_above};
 use crate::protocol::{AgentId, Compared, Extent, FileDiff, Input, Notice, Record, Request, Restore, Source, When};
 use crate::sys::text::{counted, sanitize};
-use crate::tui::diff::{self, DiffView, Note, Notes, Place, label};
+use crate::tui::diff::{self, DiffView, LineComment, LineComments, LineRef, label};
 use crate::tui::effect::{Effect, Fetched, Query};
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
 use crate::tui::text::{Wrap, wrap};
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 /// What the files are compared with.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Base {
     Recorded(Extent),
-    /// Of git's. Its changes may be anybody's, so none can be reverted here.
+    /// A git revision. Its changes may be anybody's, so none can be reverted here.
     Revision(String),
 }
 
@@ -32,7 +32,7 @@ impl From<Extent> for Base {
     }
 }
 
-pub struct Browser {
+pub struct ChangeBrowser {
     base: Base,
     /// The revision that Tab leads to.
     revision: String,
@@ -41,17 +41,17 @@ pub struct Browser {
     diff: DiffView,
     /// What is shown may be out of date.
     stale: bool,
-    /// At most one request is under way. Whatever happens meanwhile adds up to one more.
+    /// At most one request is in flight. Any invalidations meanwhile cause a single further one.
     fetching: bool,
     /// As a dialog it is always in view, so it does not wait to be drawn before it asks.
     eager: bool,
     failure: Option<String>,
     /// A revert that waits for Enter, and how to name it.
     reverting: Option<(Restore, String)>,
-    entry: Option<Entry<(Place, String)>>,
+    inline_input: Option<InlineInput<(LineRef, String)>>,
 }
 
-impl Browser {
+impl ChangeBrowser {
     pub fn new(base: Base) -> Self {
         let revision = if let Base::Revision(name) = &base { name.clone() } else { "HEAD".to_owned() };
         let diff = DiffView::by_line();
@@ -65,7 +65,7 @@ impl Browser {
             eager: false,
             failure: None,
             reverting: None,
-            entry: None,
+            inline_input: None,
         }
     }
 
@@ -90,7 +90,8 @@ impl Browser {
         if self.fetching || !self.stale {
             return Vec::new();
         }
-        (self.stale, self.fetching) = (false, true);
+        self.stale = false;
+        self.fetching = true;
         vec![Effect::Fetch(match &self.base {
             Base::Recorded(extent) => Query::Changes(*extent),
             Base::Revision(name) => Query::Compare(name.clone()),
@@ -117,7 +118,7 @@ impl Browser {
         matches!(self.base, Base::Recorded(_))
     }
 
-    /// With the words for its hint.
+    /// The base that Tab switches to, and the text of its hint.
     fn next_base(&self) -> (Base, &'static str) {
         match self.base {
             Base::Recorded(Extent::Turn) => (Base::Recorded(Extent::Session), "session"),
@@ -144,16 +145,16 @@ impl Browser {
     }
 
     fn ask_for_comment(&mut self, typed: &str) -> Vec<Effect> {
-        let Some((place, quote)) = self.diff.line() else {
+        let Some((line_ref, quote)) = self.diff.line() else {
             return vec![Effect::Toast(Notice::info("There is no line here to comment on."))];
         };
-        let mut field = Field::line(self.diff.notes.get(&place).map_or("", |note| &note.text));
+        let mut field = Field::line(self.diff.notes.get(&line_ref).map_or("", |note| &note.text));
         if !field.is_empty() && !typed.is_empty() {
             field.insert(" ");
         }
         field.insert(typed);
-        let label = format!("Comment on line {} of {}:", place.number, label(&place.path));
-        self.entry = Some(Entry::new((place, quote), label, "keep", field));
+        let label = format!("Comment on line {} of {}:", line_ref.number, label(&line_ref.path));
+        self.inline_input = Some(InlineInput::new((line_ref, quote), label, "keep", field));
         Vec::new()
     }
 
@@ -189,7 +190,8 @@ impl Browser {
     }
 }
 
-/// Whether the recorded changes may differ after this entry. A background job's come with the news of its end.
+/// Whether the recorded changes may differ after this entry. A background job's changes arrive with its completion
+/// message.
 pub fn may_change_files(record: &Record) -> bool {
     match record {
         Record::Queued { input, .. } => matches!(input.source, Source::Job { .. }),
@@ -198,21 +200,21 @@ pub fn may_change_files(record: &Record) -> bool {
 }
 
 /// The comments as one message, each after the line that it is about.
-fn prompt(notes: &Notes) -> String {
-    notes.iter().fold("My comments on the changes:".into(), |mut prompt, (place, note)| {
-        let removed = if place.removed { " (a removed line)" } else { "" };
-        _ = write!(prompt, "\n\n{}:{}{removed}\n> {}\n{}", place.path, place.number, note.quote, note.text);
+fn prompt(notes: &LineComments) -> String {
+    notes.iter().fold("My comments on the changes:".into(), |mut prompt, (line_ref, note)| {
+        let removed = if line_ref.removed { " (a removed line)" } else { "" };
+        _ = write!(prompt, "\n\n{}:{}{removed}\n> {}\n{}", line_ref.path, line_ref.number, note.quote, note.text);
         prompt
     })
 }
 
-impl Modal for Browser {
+impl Modal for ChangeBrowser {
     fn title(&self) -> String {
         "Review".into()
     }
 
-    fn size(&self, room: Size) -> Size {
-        room
+    fn size(&self, available: Size) -> Size {
+        available
     }
 
     fn start(&mut self) -> Vec<Effect> {
@@ -225,7 +227,7 @@ impl Modal for Browser {
     }
 
     fn takes_single_keys(&self) -> bool {
-        self.entry.is_none() && !self.files().is_empty()
+        self.inline_input.is_none() && !self.files().is_empty()
     }
 
     fn save_state(&mut self) {
@@ -242,9 +244,9 @@ impl Modal for Browser {
     }
 }
 
-impl View for Browser {
+impl View for ChangeBrowser {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let area = Entry::draw(&mut self.entry, area, canvas);
+        let area = InlineInput::draw(&mut self.inline_input, area, canvas);
         let columns = Scroller::columns(area.width);
         if self.files().is_empty() && self.failure.is_none() {
             let text = match self.is_current() {
@@ -261,23 +263,23 @@ impl View for Browser {
 
     fn actions(&self) -> Vec<Action> {
         use Action::*;
-        let mut actions = match &self.entry {
-            Some(entry) => entry.actions(),
+        let mut actions = match &self.inline_input {
+            Some(inline_input) => inline_input.actions(),
             None if self.files().is_empty() => vec![Cancel, Switch, Accept],
             None if self.can_revert() => {
                 [vec![Cancel, Switch, Accept, Comment, RevertHunk, RevertFile], self.diff.actions()].concat()
             }
             None => [vec![Cancel, Switch, Accept, Comment], self.diff.actions()].concat(),
         };
-        // Left to the screen, it would drop the dialog with the comments.
+        // The global handler would close the dialog and lose the comments.
         actions.extend((!self.diff.notes.is_empty()).then_some(Abort));
         actions
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
-        if let Some(entry) = &self.entry {
-            return entry.hints();
+        if let Some(inline_input) = &self.inline_input {
+            return inline_input.hints();
         }
         if self.reverting.is_some() {
             return vec![(Accept, "revert"), (Cancel, "keep")];
@@ -298,42 +300,42 @@ impl View for Browser {
         hints
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if matches!(gesture, Gesture::Action(Action::Abort)) {
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        if matches!(input, InputEvent::Action(Action::Abort)) {
             return self.close();
         }
-        if self.entry.is_some() {
-            match Entry::handle(&mut self.entry, &gesture) {
-                Some(((place, _), text)) if text.is_empty() => _ = self.diff.notes.remove(&place),
-                Some(((place, quote), text)) => _ = self.diff.notes.insert(place, Note { quote, text }),
+        if self.inline_input.is_some() {
+            match InlineInput::handle(&mut self.inline_input, &input) {
+                Some(((line_ref, _), text)) if text.is_empty() => _ = self.diff.notes.remove(&line_ref),
+                Some(((line_ref, quote), text)) => _ = self.diff.notes.insert(line_ref, LineComment { quote, text }),
                 None => {}
             }
             return Vec::new();
         }
-        if !matches!(gesture, Gesture::Mouse(_))
+        if !matches!(input, InputEvent::Mouse(_))
             && let Some((restore, _)) = self.reverting.take()
         {
-            let confirmed = matches!(gesture, Gesture::Action(Action::Accept));
+            let confirmed = matches!(input, InputEvent::Action(Action::Accept));
             return Vec::from_iter(confirmed.then(|| Effect::Fetch(Query::Restore { restore, leave_out: Vec::new() })));
         }
-        match gesture {
-            Gesture::Action(Action::Cancel) => return self.close(),
-            Gesture::Action(Action::Accept) => {
+        match input {
+            InputEvent::Action(Action::Cancel) => return self.close(),
+            InputEvent::Action(Action::Accept) => {
                 let Some(text) = self.take_comments() else { return Vec::new() };
                 let submit =
                     Request::Submit { agent: AgentId::lead(), input: Input::user(text), when: When::AfterTurn };
                 return vec![Effect::Send(submit), Effect::Close];
             }
-            Gesture::Action(Action::Switch) => {
+            InputEvent::Action(Action::Switch) => {
                 self.base = self.next_base().0;
                 self.diff.replace(Vec::new().into());
                 self.failure = None;
                 return self.reload();
             }
-            Gesture::Action(Action::Comment) => return self.ask_for_comment(""),
-            Gesture::Action(Action::RevertHunk) => self.ask_to_revert(false),
-            Gesture::Action(Action::RevertFile) => self.ask_to_revert(true),
-            gesture => self.diff.handle(&gesture),
+            InputEvent::Action(Action::Comment) => return self.ask_for_comment(""),
+            InputEvent::Action(Action::RevertHunk) => self.ask_to_revert(false),
+            InputEvent::Action(Action::RevertFile) => self.ask_to_revert(true),
+            input => self.diff.handle(&input),
         }
         Vec::new()
     }

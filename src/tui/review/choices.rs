@@ -7,18 +7,18 @@ use ratatui::layout::{Rect, Size};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::entry::Entry;
+use super::inline_input::InlineInput;
 use super::scroller::{Scroller, hanging};
 use super::{answer, full_width};
 use crate::protocol::{Answer, AskId, Choice};
 use crate::sys::text::{reveal, sanitize};
-use crate::tui::answering::KeyRole;
 use crate::tui::diff::label;
 use crate::tui::effect::Effect;
 use crate::tui::field::Field;
+use crate::tui::key_debouncer::KeyRole;
 use crate::tui::keymap::Action;
 use crate::tui::theme::Theme;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 pub struct ChoicesDialog {
     ask: AskId,
@@ -26,7 +26,7 @@ pub struct ChoicesDialog {
     pages: Vec<Page>,
     at: usize,
     scroller: Scroller,
-    entry: Option<Entry<()>>,
+    inline_input: Option<InlineInput<()>>,
     saved: Option<(usize, Vec<Page>)>,
 }
 
@@ -50,7 +50,7 @@ impl ChoicesDialog {
             pages: choices.into_iter().map(page).collect(),
             at: 0,
             scroller: Scroller::default(),
-            entry: None,
+            inline_input: None,
             saved: None,
         }
     }
@@ -58,14 +58,16 @@ impl ChoicesDialog {
     /// Takes the row under the cursor. With `go_on`, or where only one can be taken, that ends the question.
     fn pick(&mut self, go_on: bool) -> Vec<Effect> {
         let page = &mut self.pages[self.at];
-        let (multiple, own_words) = (page.choice.multiple, page.cursor == page.choice.options.len());
+        let multiple = page.choice.multiple;
+        let own_words = page.cursor == page.choice.options.len();
         if own_words && !(multiple && go_on && !page.words.is_empty()) {
             let words = page.words.clone();
             self.ask_for_words(&words);
             return Vec::new();
         }
         if !multiple {
-            (page.picked, page.words) = (BTreeSet::from([page.cursor]), String::new());
+            page.picked = BTreeSet::from([page.cursor]);
+            page.words = String::new();
         } else if (!go_on || page.answers().is_empty()) && !page.picked.remove(&page.cursor) {
             page.picked.insert(page.cursor);
         }
@@ -73,10 +75,10 @@ impl ChoicesDialog {
     }
 
     fn ask_for_words(&mut self, text: &str) {
-        self.entry = Some(Entry::new((), "Your answer:", "done", Field::line(text)));
+        self.inline_input = Some(InlineInput::new((), "Your answer:", "done", Field::line(text)));
     }
 
-    fn said(&mut self, words: String) -> Vec<Effect> {
+    fn submit_text(&mut self, words: String) -> Vec<Effect> {
         let page = &mut self.pages[self.at];
         page.words = words;
         if page.choice.multiple || page.words.is_empty() {
@@ -90,15 +92,16 @@ impl ChoicesDialog {
         if self.at + 1 == self.pages.len() {
             return answer(self.ask, Answer::Chosen { answers: self.pages.iter().map(Page::answers).collect() });
         }
-        (self.at, self.scroller) = (self.at + 1, Scroller::default());
+        self.at = self.at + 1;
+        self.scroller = Scroller::default();
         Vec::new()
     }
 }
 
 impl Page {
     /// The row whose number was pressed.
-    fn numbered(&self, gesture: &Gesture) -> Option<usize> {
-        let Gesture::Key(key) = gesture else { return None };
+    fn numbered(&self, input: &InputEvent) -> Option<usize> {
+        let InputEvent::Key(key) = input else { return None };
         let row = key.code.as_char()?.to_digit(10)?.checked_sub(1)? as usize;
         (row <= self.choice.options.len()).then_some(row)
     }
@@ -110,7 +113,8 @@ impl Page {
 
     /// The rows, and those of them that must show for the cursor.
     fn rows(&self, width: u16, theme: &Theme) -> (Vec<Line<'static>>, Range<usize>) {
-        let (columns, options) = (Scroller::columns(width), &self.choice.options);
+        let columns = Scroller::columns(width);
+        let options = &self.choice.options;
         let question = Span::styled(reveal(&sanitize(&self.choice.question)).into_owned(), Style::new().bold());
         let mut rows = hanging(Span::raw(""), question.into(), columns);
         rows.push(Line::default());
@@ -123,7 +127,7 @@ impl Page {
         for (index, (name, description, picked)) in offered.chain([own]).enumerate() {
             let (pointer, style) =
                 if index == self.cursor { ("›", theme.accent.bold()) } else { (" ", Style::new()) };
-            let switch = match (self.choice.multiple, picked) {
+            let checkbox = match (self.choice.multiple, picked) {
                 (true, true) => "[x] ",
                 (true, false) => "[ ] ",
                 (false, _) => "",
@@ -132,7 +136,7 @@ impl Page {
                 (!description.is_empty()).then(|| Span::styled(format!("  {}", label(description)), theme.muted));
             let text = [Span::styled(label(name), style)].into_iter().chain(description).collect();
             let start = if index == 0 { 0 } else { rows.len() };
-            rows.extend(hanging(Span::styled(format!("{pointer} {}. {switch}", index + 1), style), text, columns));
+            rows.extend(hanging(Span::styled(format!("{pointer} {}. {checkbox}", index + 1), style), text, columns));
             if index == self.cursor {
                 wanted = start..rows.len();
             }
@@ -149,22 +153,26 @@ impl Modal for ChoicesDialog {
         }
     }
 
-    fn size(&self, room: Size) -> Size {
-        full_width(room, self.pages[self.at].rows(room.width, &Theme::default()).0.len() + Entry::height(&self.entry))
+    fn size(&self, available: Size) -> Size {
+        full_width(
+            available,
+            self.pages[self.at].rows(available.width, &Theme::default()).0.len()
+                + InlineInput::height(&self.inline_input),
+        )
     }
 
     fn takes_single_keys(&self) -> bool {
-        self.entry.is_none()
+        self.inline_input.is_none()
     }
 
-    fn key_role(&self, gesture: &Gesture) -> KeyRole {
+    fn key_role(&self, input: &InputEvent) -> KeyRole {
         let page = &self.pages[self.at];
         let row =
-            if matches!(gesture, Gesture::Action(Action::Toggle)) { Some(page.cursor) } else { page.numbered(gesture) };
+            if matches!(input, InputEvent::Action(Action::Toggle)) { Some(page.cursor) } else { page.numbered(input) };
         match row {
-            Some(row) if page.choice.multiple && row < page.choice.options.len() => KeyRole::Moves,
-            Some(_) => KeyRole::Answers,
-            None => KeyRole::of(gesture),
+            Some(row) if page.choice.multiple && row < page.choice.options.len() => KeyRole::Navigation,
+            Some(_) => KeyRole::Answer,
+            None => KeyRole::of(input),
         }
     }
 
@@ -185,19 +193,19 @@ impl Modal for ChoicesDialog {
 
 impl View for ChoicesDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let area = Entry::draw(&mut self.entry, area, canvas);
+        let area = InlineInput::draw(&mut self.inline_input, area, canvas);
         let (rows, wanted) = self.pages[self.at].rows(area.width, canvas.theme);
         self.scroller.draw_showing(&rows, Some(wanted), area, canvas);
     }
 
     fn actions(&self) -> Vec<Action> {
         use Action::*;
-        self.entry.as_ref().map_or(vec![Accept, Toggle, Cancel, Up, Down, Left, Peek], Entry::actions)
+        self.inline_input.as_ref().map_or(vec![Accept, Toggle, Cancel, Up, Down, Left, Peek], InlineInput::actions)
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        if let Some(entry) = &self.entry {
-            return entry.hints();
+        if let Some(inline_input) = &self.inline_input {
+            return inline_input.hints();
         }
         let mut hints = match self.pages[self.at].choice.multiple {
             true => vec![(Action::Toggle, "select"), (Action::Accept, "done")],
@@ -208,21 +216,23 @@ impl View for ChoicesDialog {
         hints
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if self.entry.is_some() {
-            return Entry::handle(&mut self.entry, &gesture).map(|((), words)| self.said(words)).unwrap_or_default();
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        if self.inline_input.is_some() {
+            return InlineInput::handle(&mut self.inline_input, &input)
+                .map(|((), words)| self.submit_text(words))
+                .unwrap_or_default();
         }
         let page = &mut self.pages[self.at];
         let rows = page.choice.options.len() + 1;
-        match gesture {
-            Gesture::Action(Action::Accept) => return self.pick(true),
-            Gesture::Action(Action::Toggle) => return self.pick(false),
-            Gesture::Action(Action::Cancel) => return answer(self.ask, Answer::Deny { comment: None }),
-            Gesture::Action(Action::Up) => page.cursor = (page.cursor + rows - 1) % rows,
-            Gesture::Action(Action::Down) => page.cursor = (page.cursor + 1) % rows,
-            Gesture::Action(Action::Left) => self.at = self.at.saturating_sub(1),
-            gesture => {
-                if let Some(row) = page.numbered(&gesture) {
+        match input {
+            InputEvent::Action(Action::Accept) => return self.pick(true),
+            InputEvent::Action(Action::Toggle) => return self.pick(false),
+            InputEvent::Action(Action::Cancel) => return answer(self.ask, Answer::Deny { comment: None }),
+            InputEvent::Action(Action::Up) => page.cursor = (page.cursor + rows - 1) % rows,
+            InputEvent::Action(Action::Down) => page.cursor = (page.cursor + 1) % rows,
+            InputEvent::Action(Action::Left) => self.at = self.at.saturating_sub(1),
+            input => {
+                if let Some(row) = page.numbered(&input) {
                     page.cursor = row;
                     return self.pick(false);
                 }

@@ -11,7 +11,7 @@ use crate::tui::theme::Theme;
 
 /// The most columns of a command that a reason repeats.
 const QUOTE_COLUMNS: usize = 40;
-const MOST_FOR_A_CHANGE: usize = 2;
+const MAX_REASONS_FOR_CHANGE: usize = 2;
 
 /// All of `text`, after `marker`, with the parts that `reasons` name underlined. A row that only continues a line
 /// is marked, so that it cannot be mistaken for a command of its own, nor the other way round.
@@ -51,9 +51,9 @@ pub fn reasons(approval: &Approval, columns: usize, theme: &Theme) -> Vec<Line<'
     };
     // Every file of a change has such a reason, and a diff needs the room.
     let is_obvious = |reason: &Reason| is_change && reason.is_routine;
-    let is_news = |reason: &&Reason| Some(&reason.text) != approval.risk.as_ref() && !is_obvious(reason);
-    let reasons: Vec<_> = approval.reasons.iter().filter(is_news).collect();
-    let most = if is_change { MOST_FOR_A_CHANGE } else { reasons.len() };
+    let is_informative = |reason: &&Reason| Some(&reason.text) != approval.risk.as_ref() && !is_obvious(reason);
+    let reasons: Vec<_> = approval.reasons.iter().filter(is_informative).collect();
+    let most = if is_change { MAX_REASONS_FOR_CHANGE } else { reasons.len() };
 
     let line = |reason: &&Reason| {
         let about = reason.span.map(|(start, end)| part(command, start..end));

@@ -1,11 +1,11 @@
-//! The dialogs in which the user judges something: an agent's questions, the changes so far, and restores.
+//! The dialogs for an agent's questions, for reviewing changes, and for undo, redo and rewind.
 
 mod approval;
 mod blocked;
 mod browser;
 mod choices;
 mod command;
-mod entry;
+mod inline_input;
 mod plan;
 mod restore;
 mod rewind;
@@ -17,35 +17,35 @@ use ratatui::layout::{Rect, Size};
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 
-use self::approval::{ApprovalDialog, Revising};
+use self::approval::{ApprovalDialog, SharedRevision};
 use self::blocked::BlockedDialog;
-pub use self::browser::{Base, Browser, may_change_files};
+pub use self::browser::{Base, ChangeBrowser, may_change_files};
 use self::choices::ChoicesDialog;
-pub use self::entry::Entry;
+pub use self::inline_input::InlineInput;
 use self::plan::PlanDialog;
 use self::restore::RestoreDialog;
-pub use self::rewind::Prompt;
 use self::rewind::PromptPicker;
-use super::answering::KeyRole;
+pub use self::rewind::UserPrompt;
 use super::diff::label;
 use super::effect::{Effect, Fetched};
+use super::key_debouncer::KeyRole;
 use super::keymap::Action;
-use super::view::{Canvas, Gesture, Modal, View};
+use super::view::{Canvas, InputEvent, Modal, View};
 use crate::protocol::{AgentId, Answer, Ask, AskId, Mode, Question, Request, Restore};
 
-/// Makes the dialog for each question, and remembers what must outlive one.
+/// Makes the dialog for each question, and holds the state that outlives a dialog.
 #[derive(Default)]
-pub struct Questions {
-    revising: Revising,
+pub struct DialogFactory {
+    shared_revision: SharedRevision,
     pub mode: Mode,
     pub mode_after_plan: Mode,
 }
 
-impl Questions {
+impl DialogFactory {
     pub fn open(&self, agent: AgentId, ask: &Ask) -> Box<dyn Modal> {
         let dialog: Box<dyn Modal> = match ask.question.clone() {
             Question::Approval(approval) => {
-                Box::new(ApprovalDialog::new(ask, approval, self.revising.clone(), self.mode))
+                Box::new(ApprovalDialog::new(ask, approval, self.shared_revision.clone(), self.mode))
             }
             Question::Plan { plan } => Box::new(PlanDialog::new(ask.id, plan, self.mode_after_plan)),
             Question::Choices { choices } => Box::new(ChoicesDialog::new(ask.id, choices)),
@@ -53,17 +53,17 @@ impl Questions {
                 Box::new(BlockedDialog::new(ask.id, command, what, grant, then))
             }
         };
-        Box::new(Asked { agent, dialog, folded: false })
+        Box::new(QuestionDialog { agent, dialog, folded: false })
     }
 }
 
 /// `/diff` and `/review`.
 pub fn changes(base: impl Into<Base>) -> Box<dyn Modal> {
-    Box::new(Browser::new(base.into()))
+    Box::new(ChangeBrowser::new(base.into()))
 }
 
 /// `prompts` are oldest first.
-pub fn undo(restore: Restore, prompts: Vec<Prompt>) -> Box<dyn Modal> {
+pub fn undo(restore: Restore, prompts: Vec<UserPrompt>) -> Box<dyn Modal> {
     Box::new(RestoreDialog::new(restore, prompts))
 }
 
@@ -72,33 +72,33 @@ pub fn redo() -> Box<dyn Modal> {
 }
 
 /// `prompts` are oldest first.
-pub fn rewind(prompts: Vec<Prompt>) -> Box<dyn Modal> {
+pub fn rewind(prompts: Vec<UserPrompt>) -> Box<dyn Modal> {
     Box::new(PromptPicker::new(prompts))
 }
 
-/// What every question has: the name of who asks, and a way to fold it down to read what is behind it.
-struct Asked {
+/// Wraps a question's dialog: adds the asking agent's name, and lets the user collapse it to read what is behind it.
+struct QuestionDialog {
     agent: AgentId,
     dialog: Box<dyn Modal>,
     folded: bool,
 }
 
-impl Modal for Asked {
+impl Modal for QuestionDialog {
     fn title(&self) -> String {
         let title = self.dialog.title();
         if self.agent.is_lead() { title } else { format!("{} asks: {title}", label(self.agent.as_str())) }
     }
 
-    fn size(&self, room: Size) -> Size {
-        if self.folded { Size::new(room.width, 1) } else { self.dialog.size(room) }
+    fn size(&self, available: Size) -> Size {
+        if self.folded { Size::new(available.width, 1) } else { self.dialog.size(available) }
     }
 
     fn takes_single_keys(&self) -> bool {
         self.dialog.takes_single_keys()
     }
 
-    fn key_role(&self, gesture: &Gesture) -> KeyRole {
-        if self.folded { KeyRole::of(gesture) } else { self.dialog.key_role(gesture) }
+    fn key_role(&self, input: &InputEvent) -> KeyRole {
+        if self.folded { KeyRole::of(input) } else { self.dialog.key_role(input) }
     }
 
     fn save_state(&mut self) {
@@ -111,7 +111,7 @@ impl Modal for Asked {
     }
 }
 
-impl View for Asked {
+impl View for QuestionDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         if self.folded {
             let keys = [Action::PageUp, Action::PageDown].map(|action| canvas.keys.label(action)).join(" and ");
@@ -134,11 +134,11 @@ impl View for Asked {
         self.dialog.hints().into_iter().chain(peek).collect()
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        match gesture {
-            Gesture::Action(action) if self.folded || action == Action::Peek => self.folded = !self.folded,
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        match input {
+            InputEvent::Action(action) if self.folded || action == Action::Peek => self.folded = !self.folded,
             _ if self.folded => {}
-            gesture => return self.dialog.handle(gesture),
+            input => return self.dialog.handle(input),
         }
         Vec::new()
     }
@@ -154,6 +154,6 @@ fn answer(ask: AskId, answer: Answer) -> Vec<Effect> {
 }
 
 /// The whole width, and as many of the `rows` as there is room for.
-fn full_width(room: Size, rows: usize) -> Size {
-    Size::new(room.width, rows.min(room.height.into()) as u16)
+fn full_width(available: Size, rows: usize) -> Size {
+    Size::new(available.width, rows.min(available.height.into()) as u16)
 }

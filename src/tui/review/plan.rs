@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Rect, Size};
 
-use super::entry::{Entry, comment};
+use super::inline_input::{InlineInput, comment};
 use super::scroller::Scroller;
 use super::{answer, full_width};
 use crate::protocol::{Answer, AskId, Mode, Notice};
@@ -11,21 +11,21 @@ use crate::tui::effect::{Effect, Fetched};
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
 use crate::tui::markdown;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 pub struct PlanDialog {
     ask: AskId,
     plan: String,
     edited: bool,
-    /// What a plain yes leaves plan mode for.
+    /// The mode that a plain approval switches to.
     mode: Mode,
     scroller: Scroller,
-    entry: Option<Entry<()>>,
+    inline_input: Option<InlineInput<()>>,
 }
 
 impl PlanDialog {
     pub fn new(ask: AskId, plan: String, mode: Mode) -> Self {
-        Self { ask, plan, mode, edited: false, scroller: Scroller::default(), entry: None }
+        Self { ask, plan, mode, edited: false, scroller: Scroller::default(), inline_input: None }
     }
 
     fn shown(&self) -> String {
@@ -33,7 +33,7 @@ impl PlanDialog {
     }
 
     fn ask_for_comment(&mut self, text: &str) {
-        self.entry = Some(Entry::new((), "Keep planning. What should change?", "send", Field::line(text)));
+        self.inline_input = Some(InlineInput::new((), "Keep planning. What should change?", "send", Field::line(text)));
     }
 
     fn approve(&self, mode: Mode) -> Vec<Effect> {
@@ -50,13 +50,13 @@ impl Modal for PlanDialog {
         )
     }
 
-    fn size(&self, room: Size) -> Size {
-        let rows = markdown::height(&self.shown(), Scroller::columns(room.width));
-        full_width(room, rows.max(1) + Entry::height(&self.entry))
+    fn size(&self, available: Size) -> Size {
+        let rows = markdown::height(&self.shown(), Scroller::columns(available.width));
+        full_width(available, rows.max(1) + InlineInput::height(&self.inline_input))
     }
 
     fn takes_single_keys(&self) -> bool {
-        self.entry.is_none()
+        self.inline_input.is_none()
     }
 
     fn save_state(&mut self) {
@@ -72,7 +72,7 @@ impl Modal for PlanDialog {
 
 impl View for PlanDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let area = Entry::draw(&mut self.entry, area, canvas);
+        let area = InlineInput::draw(&mut self.inline_input, area, canvas);
         let rows = markdown::lines(&self.shown(), Scroller::columns(area.width), canvas.theme, canvas.highlighter);
         self.scroller.draw(&rows, area, canvas);
     }
@@ -81,7 +81,7 @@ impl View for PlanDialog {
         let own = || {
             self.hints().into_iter().map(|hint| hint.0).chain([Action::Peek]).chain(self.scroller.actions()).collect()
         };
-        self.entry.as_ref().map_or_else(own, Entry::actions)
+        self.inline_input.as_ref().map_or_else(own, InlineInput::actions)
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
@@ -98,25 +98,25 @@ impl View for PlanDialog {
         ];
         let asks_about_edits = matches!(self.mode, Mode::Default | Mode::Review);
         let own = own.into_iter().filter(|(action, _)| *action != Always || asks_about_edits);
-        self.entry.as_ref().map_or(own.collect(), Entry::hints)
+        self.inline_input.as_ref().map_or(own.collect(), InlineInput::hints)
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if self.entry.is_some() {
-            let said = Entry::handle(&mut self.entry, &gesture);
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        if self.inline_input.is_some() {
+            let said = InlineInput::handle(&mut self.inline_input, &input);
             return said
                 .map(|((), text)| answer(self.ask, Answer::Deny { comment: comment(text) }))
                 .unwrap_or_default();
         }
-        match gesture {
-            Gesture::Action(Action::Allow) => return self.approve(self.mode),
-            Gesture::Action(Action::Always) => return self.approve(self.mode.accepting_edits()),
-            Gesture::Action(Action::Deny) => return answer(self.ask, Answer::Deny { comment: None }),
-            Gesture::Action(Action::EditProposal) => {
+        match input {
+            InputEvent::Action(Action::Allow) => return self.approve(self.mode),
+            InputEvent::Action(Action::Always) => return self.approve(self.mode.accepting_edits()),
+            InputEvent::Action(Action::Deny) => return answer(self.ask, Answer::Deny { comment: None }),
+            InputEvent::Action(Action::EditProposal) => {
                 return vec![Effect::Edit { text: self.plan.clone(), name: "plan.md".into() }];
             }
-            Gesture::Action(Action::Comment) => self.ask_for_comment(""),
-            gesture => self.scroller.handle(&gesture),
+            InputEvent::Action(Action::Comment) => self.ask_for_comment(""),
+            input => self.scroller.handle(&input),
         }
         Vec::new()
     }

@@ -3,35 +3,35 @@
 use ratatui::layout::{Rect, Size};
 use ratatui::text::{Line, Span};
 
-use super::entry::Entry;
 use super::full_width;
-use super::rewind::Prompt;
+use super::inline_input::InlineInput;
+use super::rewind::UserPrompt;
 use super::scroller::{Scroller, draw_above, hanging};
 use crate::protocol::{FileDiff, Notice, Request, Restore, RestorePlan, RestoredFile};
 use crate::sys::text::{counted, one_line, sanitize};
-use crate::tui::diff::{DiffView, Selection, Share, label};
+use crate::tui::diff::{CheckState, DiffView, Selection, label};
 use crate::tui::effect::{Effect, Fetched, Query};
 use crate::tui::keymap::Action;
 use crate::tui::theme::Theme;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 const TITLE_CHARS: usize = 40;
 /// Of conflicts, and of changes that are not covered, this many are named above the diff.
-const MOST_NAMED: usize = 4;
+const MAX_LISTED: usize = 4;
 
 pub struct RestoreDialog {
     restore: Restore,
     /// The prompt to go back to, if this is a rewind.
-    rewind: Option<Prompt>,
+    rewind: Option<UserPrompt>,
     /// Oldest first, for an undo to name its turn by.
-    prompts: Vec<Prompt>,
+    prompts: Vec<UserPrompt>,
     scope: Scope,
     /// `None` until it has been worked out.
     plan: Option<RestorePlan>,
     diff: DiffView,
     failure: Option<String>,
     restoring: bool,
-    entry: Option<Entry<()>>,
+    inline_input: Option<InlineInput<()>>,
     saved_scope: Scope,
 }
 
@@ -43,7 +43,7 @@ enum Scope {
 }
 
 impl RestoreDialog {
-    pub fn new(restore: Restore, prompts: Vec<Prompt>) -> Self {
+    pub fn new(restore: Restore, prompts: Vec<UserPrompt>) -> Self {
         let diff = DiffView::default();
         Self {
             restore,
@@ -54,12 +54,12 @@ impl RestoreDialog {
             diff,
             failure: None,
             restoring: false,
-            entry: None,
+            inline_input: None,
             saved_scope: Scope::Code,
         }
     }
 
-    pub fn rewind(prompt: Prompt) -> Self {
+    pub fn rewind(prompt: UserPrompt) -> Self {
         let dialog = Self::new(Restore::Since { turn: prompt.turn }, Vec::new());
         Self { rewind: Some(prompt), scope: Scope::Both, ..dialog }
     }
@@ -115,17 +115,17 @@ impl RestoreDialog {
         effects
     }
 
-    /// The files that are switched on, or those that are off.
+    /// The selected files, or the deselected ones.
     fn files(&self, taken: bool) -> impl Iterator<Item = &RestoredFile> {
         let files = self.plan.iter().flat_map(|plan| &plan.files).enumerate();
         files.filter_map(move |(index, file)| {
-            let share = self.diff.selection.as_ref()?.share(index, &file.diff);
-            ((share != Share::None) == taken).then_some(file)
+            let check_state = self.diff.selection.as_ref()?.check_state(index, &file.diff);
+            ((check_state != CheckState::None) == taken).then_some(file)
         })
     }
 
     /// The prompt whose turn an undo takes back, and whether it is the latest.
-    fn undone_prompt(&self) -> Option<(&Prompt, bool)> {
+    fn undone_prompt(&self) -> Option<(&UserPrompt, bool)> {
         let turn = self.plan.as_ref()?.turn?;
         let at = self.prompts.iter().rposition(|prompt| prompt.turn <= turn)?;
         Some((&self.prompts[at], at + 1 == self.prompts.len()))
@@ -189,17 +189,17 @@ impl RestoreDialog {
     }
 }
 
-/// The file's diff, with its doubts among its notes.
+/// The file's diff, with any conflict or uncertainty added to its notes.
 fn annotated(file: &RestoredFile) -> FileDiff {
     let mut diff = file.diff.clone();
-    let doubt = file.unselected.clone().or_else(|| file.uncertain.then(|| "uncertain".into()));
-    diff.notes.splice(..0, file.conflict.iter().map(|_| "conflict".into()).chain(doubt));
+    let warning = file.unselected.clone().or_else(|| file.uncertain.then(|| "uncertain".into()));
+    diff.notes.splice(..0, file.conflict.iter().map(|_| "conflict".into()).chain(warning));
     diff
 }
 
 fn first_few(texts: Vec<String>) -> impl Iterator<Item = String> {
-    let others = texts.len().checked_sub(MOST_NAMED).filter(|others| *others > 0);
-    texts.into_iter().take(MOST_NAMED).map(|text| label(&text)).chain(others.map(|others| format!("and {others} more")))
+    let others = texts.len().checked_sub(MAX_LISTED).filter(|others| *others > 0);
+    texts.into_iter().take(MAX_LISTED).map(|text| label(&text)).chain(others.map(|others| format!("and {others} more")))
 }
 
 impl Modal for RestoreDialog {
@@ -214,11 +214,13 @@ impl Modal for RestoreDialog {
         }
     }
 
-    fn size(&self, room: Size) -> Size {
-        let diff = if self.shows_diff() { 1 + self.diff.height(room.width, room.height) } else { 0 };
+    fn size(&self, available: Size) -> Size {
+        let diff = if self.shows_diff() { 1 + self.diff.height(available.width, available.height) } else { 0 };
         full_width(
-            room,
-            self.heading_rows(room.width, &Theme::default()).len() + usize::from(diff) + Entry::height(&self.entry),
+            available,
+            self.heading_rows(available.width, &Theme::default()).len()
+                + usize::from(diff)
+                + InlineInput::height(&self.inline_input),
         )
     }
 
@@ -227,7 +229,7 @@ impl Modal for RestoreDialog {
     }
 
     fn takes_single_keys(&self) -> bool {
-        self.entry.is_none() && !self.restoring
+        self.inline_input.is_none() && !self.restoring
     }
 
     fn save_state(&mut self) {
@@ -238,14 +240,14 @@ impl Modal for RestoreDialog {
     fn take_text(&mut self, text: &str) -> Vec<Effect> {
         self.diff.restore_state();
         self.scope = self.saved_scope;
-        self.entry = Some(Entry::stray(text));
+        self.inline_input = Some(InlineInput::stray(text));
         Vec::new()
     }
 }
 
 impl View for RestoreDialog {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
-        let area = Entry::draw(&mut self.entry, area, canvas);
+        let area = InlineInput::draw(&mut self.inline_input, area, canvas);
         let mut heading = self.heading_rows(area.width, canvas.theme);
         if !self.shows_diff() {
             return Scroller::default().draw(&heading, area, canvas);
@@ -258,8 +260,8 @@ impl View for RestoreDialog {
 
     fn actions(&self) -> Vec<Action> {
         use Action::*;
-        if let Some(entry) = &self.entry {
-            return entry.actions();
+        if let Some(inline_input) = &self.inline_input {
+            return inline_input.actions();
         }
         if self.restoring {
             return Vec::new();
@@ -273,8 +275,8 @@ impl View for RestoreDialog {
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
         use Action::*;
-        if let Some(entry) = &self.entry {
-            return entry.hints();
+        if let Some(inline_input) = &self.inline_input {
+            return inline_input.hints();
         }
         let hints = [
             (Accept, self.verb()),
@@ -292,21 +294,21 @@ impl View for RestoreDialog {
         hints.into_iter().filter(|(action, _)| actions.contains(action) && useful(action)).collect()
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if self.entry.is_some() {
-            return Entry::handle_stray(&mut self.entry, &gesture);
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        if self.inline_input.is_some() {
+            return InlineInput::handle_stray(&mut self.inline_input, &input);
         }
         let next = |scope| match scope {
             Scope::Both => Scope::Conversation,
             Scope::Conversation => Scope::Code,
             Scope::Code => Scope::Both,
         };
-        match gesture {
-            Gesture::Action(Action::Cancel | Action::Deny) => return vec![Effect::Close],
-            Gesture::Action(Action::Accept | Action::Allow) => return self.confirm(),
-            Gesture::Action(Action::Switch | Action::Right) => self.scope = next(self.scope),
-            Gesture::Action(Action::Left) => self.scope = next(next(self.scope)),
-            gesture => self.diff.handle(&gesture),
+        match input {
+            InputEvent::Action(Action::Cancel | Action::Deny) => return vec![Effect::Close],
+            InputEvent::Action(Action::Accept | Action::Allow) => return self.confirm(),
+            InputEvent::Action(Action::Switch | Action::Right) => self.scope = next(self.scope),
+            InputEvent::Action(Action::Left) => self.scope = next(next(self.scope)),
+            input => self.diff.handle(&input),
         }
         Vec::new()
     }
@@ -324,7 +326,8 @@ impl View for RestoreDialog {
             }
             Fetched::Restore(Ok(done)) => self.finish(done.files.len()),
             Fetched::Restore(Err(error)) => {
-                (self.restoring, self.failure) = (false, Some(format!("{error:#}")));
+                self.restoring = false;
+                self.failure = Some(format!("{error:#}"));
                 Vec::new()
             }
             _ => Vec::new(),

@@ -15,28 +15,28 @@ use crate::sys::text::one_line;
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
 use crate::tui::text::clip;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
-const MOST_ROWS: usize = 12;
+const MAX_ROWS: usize = 12;
 const PROMPT_CHARS: usize = 300;
 
 /// What the user said to start a turn.
 #[derive(Clone, Debug)]
-pub struct Prompt {
+pub struct UserPrompt {
     pub turn: Seq,
     pub text: Arc<str>,
 }
 
 pub struct PromptPicker {
     /// Each with its text as one line.
-    prompts: Vec<(Prompt, String)>,
+    prompts: Vec<(UserPrompt, String)>,
     cursor: usize,
     scroller: Scroller,
 }
 
 impl PromptPicker {
-    pub fn new(prompts: Vec<Prompt>) -> Self {
-        let listed = |prompt: Prompt| (prompt.clone(), one_line(&prompt.text, PROMPT_CHARS));
+    pub fn new(prompts: Vec<UserPrompt>) -> Self {
+        let listed = |prompt: UserPrompt| (prompt.clone(), one_line(&prompt.text, PROMPT_CHARS));
         let cursor = prompts.len().saturating_sub(1);
         Self { prompts: prompts.into_iter().map(listed).collect(), cursor, scroller: Scroller::default() }
     }
@@ -47,15 +47,15 @@ impl Modal for PromptPicker {
         "Rewind to before which prompt?".into()
     }
 
-    fn size(&self, room: Size) -> Size {
-        full_width(room, self.prompts.len().clamp(1, MOST_ROWS))
+    fn size(&self, available: Size) -> Size {
+        full_width(available, self.prompts.len().clamp(1, MAX_ROWS))
     }
 }
 
 impl View for PromptPicker {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         let digits = self.prompts.len().to_string().len();
-        let row = |(index, (_, text)): (usize, &(Prompt, String))| {
+        let row = |(index, (_, text)): (usize, &(UserPrompt, String))| {
             let (pointer, style) =
                 if index == self.cursor { ('›', canvas.theme.accent.bold()) } else { (' ', Style::new()) };
             let text = clip(text, Scroller::columns(area.width).saturating_sub(digits + 4));
@@ -74,24 +74,24 @@ impl View for PromptPicker {
         vec![(Action::Accept, "preview"), (Action::Up, "earlier"), (Action::Cancel, "cancel")]
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        let rows = match gesture {
-            Gesture::Action(Action::Cancel) => return vec![Effect::Close],
-            Gesture::Action(Action::Accept) => {
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        let rows = match input {
+            InputEvent::Action(Action::Cancel) => return vec![Effect::Close],
+            InputEvent::Action(Action::Accept) => {
                 let chosen = self.prompts.get(self.cursor).map(|(prompt, _)| RestoreDialog::rewind(prompt.clone()));
                 return [Effect::Close]
                     .into_iter()
                     .chain(chosen.map(|dialog| Effect::Open(Box::new(dialog))))
                     .collect();
             }
-            Gesture::Action(Action::Up) => -1,
-            Gesture::Action(Action::Down) => 1,
-            Gesture::Action(Action::PageUp) => 1 - MOST_ROWS as isize,
-            Gesture::Action(Action::PageDown) => MOST_ROWS as isize - 1,
-            Gesture::Action(Action::Top) => isize::MIN,
-            Gesture::Action(Action::Bottom) => isize::MAX,
-            Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => -1,
-            Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => 1,
+            InputEvent::Action(Action::Up) => -1,
+            InputEvent::Action(Action::Down) => 1,
+            InputEvent::Action(Action::PageUp) => 1 - MAX_ROWS as isize,
+            InputEvent::Action(Action::PageDown) => MAX_ROWS as isize - 1,
+            InputEvent::Action(Action::Top) => isize::MIN,
+            InputEvent::Action(Action::Bottom) => isize::MAX,
+            InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => -1,
+            InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => 1,
             _ => 0,
         };
         self.cursor = self.cursor.saturating_add_signed(rows).min(self.prompts.len().saturating_sub(1));

@@ -10,7 +10,7 @@ use ratatui::widgets::Widget;
 use crate::sys::text::counted;
 use crate::tui::keymap::Action;
 use crate::tui::text::{Wrap, wrap};
-use crate::tui::view::{Canvas, Gesture};
+use crate::tui::view::{Canvas, InputEvent};
 
 const WHEEL_ROWS: usize = 3;
 
@@ -24,7 +24,7 @@ pub struct Scroller {
 }
 
 impl Scroller {
-    /// One that starts at the last rows, where a command's output has its verdict.
+    /// Starts at the last rows, where a command's output usually has its result.
     pub fn at_end() -> Self {
         Self { top: usize::MAX, ..Self::default() }
     }
@@ -46,23 +46,23 @@ impl Scroller {
         self.total > self.window
     }
 
-    /// While everything shows, the keys are left to what is behind.
+    /// If everything is visible it takes no actions, so the keys scroll the pane behind.
     pub fn actions(&self) -> Vec<Action> {
         use Action::*;
         if self.overflows() { vec![Up, Down, PageUp, PageDown, Top, Bottom] } else { Vec::new() }
     }
 
-    pub fn handle(&mut self, gesture: &Gesture) {
+    pub fn handle(&mut self, input: &InputEvent) {
         let page = self.window.saturating_sub(1).max(1);
-        let top = match gesture {
-            Gesture::Action(Action::Up) => self.top.saturating_sub(1),
-            Gesture::Action(Action::Down) => self.top.saturating_add(1),
-            Gesture::Action(Action::PageUp) => self.top.saturating_sub(page),
-            Gesture::Action(Action::PageDown) => self.top.saturating_add(page),
-            Gesture::Action(Action::Top) => 0,
-            Gesture::Action(Action::Bottom) => usize::MAX,
-            Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => self.top.saturating_sub(WHEEL_ROWS),
-            Gesture::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => self.top.saturating_add(WHEEL_ROWS),
+        let top = match input {
+            InputEvent::Action(Action::Up) => self.top.saturating_sub(1),
+            InputEvent::Action(Action::Down) => self.top.saturating_add(1),
+            InputEvent::Action(Action::PageUp) => self.top.saturating_sub(page),
+            InputEvent::Action(Action::PageDown) => self.top.saturating_add(page),
+            InputEvent::Action(Action::Top) => 0,
+            InputEvent::Action(Action::Bottom) => usize::MAX,
+            InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => self.top.saturating_sub(WHEEL_ROWS),
+            InputEvent::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => self.top.saturating_add(WHEEL_ROWS),
             _ => return,
         };
         self.top = top.min(self.total.saturating_sub(self.window));
@@ -74,7 +74,8 @@ impl Scroller {
 
     /// Scrolls as little as it takes to show the `wanted` rows, or else their start.
     pub fn draw_showing(&mut self, rows: &[Line], wanted: Option<Range<usize>>, area: Rect, canvas: &mut Canvas) {
-        let (area, height) = (area.inner(Margin::new(1, 0)), usize::from(area.height));
+        let height = usize::from(area.height);
+        let area = area.inner(Margin::new(1, 0));
         self.total = rows.len();
         self.window = if self.total > height && height > 1 { height - 1 } else { height };
         if let Some(wanted) = wanted {

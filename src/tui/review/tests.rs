@@ -11,8 +11,8 @@ use crate::tui::keymap::Keymap;
 /// What a dialog has inside its border at 80x24.
 const ROOM: Size = Size::new(78, 17);
 
-fn screen_in(dialog: &mut Box<dyn Modal>, room: Size) -> String {
-    let size = dialog.size(room);
+fn screen_in(dialog: &mut Box<dyn Modal>, available: Size) -> String {
+    let size = dialog.size(available);
     let body = text_of(&painted(size.width, size.height, |area, canvas| dialog.draw(area, canvas)));
     let hint = |(action, word)| format!("{} {word}", Keymap::default().label(action));
     format!("{}\n{body}\n{}", dialog.title(), dialog.hints().into_iter().map(hint).collect::<Vec<_>>().join(" · "))
@@ -36,7 +36,7 @@ fn press(dialog: &mut Box<dyn Modal>, keys: &str) -> Vec<Effect> {
             '↓' => KeyCode::Down,
             other => KeyCode::Char(other),
         });
-        effects.extend(dialog.handle(Keymap::default().gesture(key, &dialog.actions())));
+        effects.extend(dialog.handle(Keymap::default().resolve(key, &dialog.actions())));
     }
     effects
 }
@@ -58,11 +58,12 @@ fn ask(question: Question) -> Ask {
 }
 
 fn open(question: Question) -> Box<dyn Modal> {
-    Questions::default().open(AgentId::lead(), &ask(question))
+    DialogFactory::default().open(AgentId::lead(), &ask(question))
 }
 
 fn approval(preview: Preview) -> Approval {
-    let (reasons, rules) = (Vec::new(), Vec::new());
+    let reasons = Vec::new();
+    let rules = Vec::new();
     Approval { tool: "Bash".into(), title: "make gen".into(), preview, reasons, rules, risk: None, can_try: false }
 }
 
@@ -113,7 +114,8 @@ fn without(rejected: &[(usize, Option<usize>, Option<&str>)]) -> Answer {
 fn keys_give_the_answers_that_they_promise() {
     let two = || edits(vec![two_hunks("a"), two_hunks("b")], None);
     let grouped = || edits(vec![file(".git/a", "", "\0"), file("bin", "", "\0"), file(".git/b", "", "\0")], Some(""));
-    let (touch, risky) = (|| command("ls && touch b", None), || command("touch b", Some("it is for good")));
+    let touch = || command("ls && touch b", None);
+    let risky = || command("touch b", Some("it is for good"));
     let plan = || Question::Plan { plan: "# Plan".into() };
     let deny = |comment: Option<&str>| Some(Answer::Deny { comment: comment.map(Into::into) });
     let allow = |rules: &[&str], word: Option<&str>| {
@@ -186,13 +188,13 @@ fn questions_at_80_by_24() {
 #[test]
 fn a_wide_dialog_has_the_output_beside_the_changes() {
     let mut dialog =
-        Questions::default().open(AgentId::new("scout"), &ask(edits(vec![file("f", "a\n", "b\n")], Some("done"))));
+        DialogFactory::default().open(AgentId::new("scout"), &ask(edits(vec![file("f", "a\n", "b\n")], Some("done"))));
     assert_snapshot!(screen_in(&mut dialog, Size::new(140, 40)));
 }
 
 #[test]
 fn what_was_left_out_stays_out_after_another_file_is_edited() {
-    let questions = Questions::default();
+    let questions = DialogFactory::default();
     let mut dialog =
         questions.open(AgentId::lead(), &ask(edits(vec![two_hunks("a"), file("d/b", "x\n", "y\n")], None)));
     assert!(matches!(&press(&mut dialog, "j cno\rje")[..], [Effect::Edit { name, .. }] if name == "b"));
@@ -234,7 +236,7 @@ fn aborting_a_review_keeps_its_comments() {
     assert!(!dialog.actions().contains(&Action::Abort));
     press(&mut dialog, "cwhy?\r");
     assert!(dialog.actions().contains(&Action::Abort));
-    let effects = dialog.handle(Gesture::Action(Action::Abort));
+    let effects = dialog.handle(InputEvent::Action(Action::Abort));
     assert!(matches!(&effects[..], [Effect::Close, Effect::Draft(text)] if text.ends_with("why?")));
 }
 
@@ -258,8 +260,8 @@ fn a_revert_waits_for_enter() {
     }
 }
 
-fn prompts() -> Vec<Prompt> {
-    vec![Prompt { turn: 2, text: "first".into() }, Prompt { turn: 9, text: "second".into() }]
+fn prompts() -> Vec<UserPrompt> {
+    vec![UserPrompt { turn: 2, text: "first".into() }, UserPrompt { turn: 9, text: "second".into() }]
 }
 
 fn plan() -> RestorePlan {

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
-pub use decode::{Incoming, MAX_PASTE_BYTES};
+pub use decode::{MAX_PASTE_BYTES, TerminalEvent};
 use paint::Painter;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Size};
@@ -26,7 +26,7 @@ use tokio::sync::mpsc;
 
 use crate::sys::text::one_line;
 
-/// Saves the title; then the alternate screen, no wrapping, marked pastes, focus reports and unambiguous keys.
+/// Saves the title; then the alternate screen, no wrapping, bracketed paste, focus reports and unambiguous keys.
 const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[?7l\x1b[?2004h\x1b[?1004h\x1b[>5u\x1b[>4;1m\x1b[0m";
 const LEAVE: &str = "\x1b[>4m\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?25h\x1b[?1049l\x1b[23;0t";
 /// Presses, drags and the wheel, but not mere movement, which would wake an idle program.
@@ -47,9 +47,9 @@ pub struct Terminal {
     original: Termios,
     /// Runs while the screen is ours.
     reader: Option<Reader>,
-    sender: mpsc::UnboundedSender<Incoming>,
-    incoming: mpsc::UnboundedReceiver<Incoming>,
-    endings: [(unix::Signal, u8); 4],
+    sender: mpsc::UnboundedSender<TerminalEvent>,
+    incoming: mpsc::UnboundedReceiver<TerminalEvent>,
+    exit_signals: [(unix::Signal, u8); 4],
     resized: unix::Signal,
     continued: unix::Signal,
     painter: Painter,
@@ -57,7 +57,7 @@ pub struct Terminal {
     title: String,
 }
 
-/// What a view leaves behind for the frame.
+/// What a draw call reports about its frame.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Drawn {
     /// Rows above this one were not touched.
@@ -67,14 +67,15 @@ pub struct Drawn {
 
 impl Terminal {
     pub fn of_process(mouse: bool) -> Result<Self> {
-        let (input, output) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        let output = io::stdout().as_fd().try_clone_to_owned()?;
         Self::new(input.into(), output.into(), mouse)
     }
 
     fn new(input: File, output: File, mouse: bool) -> Result<Self> {
         let original = termios::tcgetattr(&input).context("standard input is not a terminal; use longrein -p")?;
         let (sender, incoming) = mpsc::unbounded_channel();
-        let endings = [
+        let exit_signals = [
             (unix::signal(SignalKind::hangup())?, EXIT_HANGUP),
             (unix::signal(SignalKind::interrupt())?, EXIT_INTERRUPT),
             (unix::signal(SignalKind::quit())?, EXIT_QUIT),
@@ -87,7 +88,7 @@ impl Terminal {
             reader: None,
             sender,
             incoming,
-            endings,
+            exit_signals,
             resized: unix::signal(SignalKind::window_change())?,
             continued: unix::signal(SignalKind::from_raw(Signal::CONT.as_raw()))?,
             painter: Painter::default(),
@@ -105,9 +106,9 @@ impl Terminal {
         // Not `Flush`: keys that were typed ahead are kept.
         termios::tcsetattr(&self.input, OptionalActions::Now, &raw)?;
         self.reader = Some(Reader::start(self.input.try_clone()?, self.sender.clone())?);
-        panics::hold_back();
+        panics::capture();
         self.title.clear();
-        self.start_afresh();
+        self.reset();
         self.write(&[ENTER, if self.mouse { MOUSE_ON } else { "" }].concat())
     }
 
@@ -130,13 +131,13 @@ impl Terminal {
     }
 
     /// Cancel-safe.
-    pub async fn next(&mut self) -> Incoming {
+    pub async fn next(&mut self) -> TerminalEvent {
         loop {
             tokio::select! {
                 biased;
-                code = ending(&mut self.endings) => return Incoming::End(code),
+                code = next_exit_signal(&mut self.exit_signals) => return TerminalEvent::Exit(code),
                 Some(incoming) = self.incoming.recv() => return incoming,
-                _ = self.resized.recv() => self.start_afresh(),
+                _ = self.resized.recv() => self.reset(),
                 _ = self.continued.recv() => {
                     // Stopped from outside, we could not leave first, and the shell has since set its own modes.
                     let modes = termios::tcgetattr(&self.input);
@@ -145,29 +146,29 @@ impl Terminal {
                     }
                     self.leave();
                     if self.enter().is_err() {
-                        return Incoming::End(EXIT_HANGUP);
+                        return TerminalEvent::Exit(EXIT_HANGUP);
                     }
                 }
             }
-            return Incoming::Resized;
+            return TerminalEvent::Resized;
         }
     }
 
-    pub fn try_next(&mut self) -> Option<Incoming> {
+    pub fn try_next(&mut self) -> Option<TerminalEvent> {
         self.incoming.try_recv().ok()
     }
 
-    /// Waits for a signal to end, while another program has the terminal. Ctrl+C is then meant for that program.
-    pub async fn ended_from_outside(&mut self) -> u8 {
+    /// Waits for SIGHUP or SIGTERM while another program has the terminal. Ctrl+C is then meant for that program.
+    pub async fn wait_for_termination(&mut self) -> u8 {
         loop {
-            if let code @ (EXIT_HANGUP | EXIT_TERMINATE) = ending(&mut self.endings).await {
+            if let code @ (EXIT_HANGUP | EXIT_TERMINATE) = next_exit_signal(&mut self.exit_signals).await {
                 return code;
             }
         }
     }
 
     /// Forgets what is on the screen, and measures it again. The next frame must be drawn whole.
-    pub fn start_afresh(&mut self) {
+    pub fn reset(&mut self) {
         let measured = termios::tcgetwinsize(&self.output).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
         let (columns, rows) = measured.map_or((80, 24), |size| (size.ws_col, size.ws_row));
         self.painter = Painter::new(Size::new(columns.min(MAX_SIZE.width), rows.min(MAX_SIZE.height)));
@@ -200,10 +201,10 @@ impl Terminal {
         self.send(&format!("\x1b]9;longrein: {}\x07\x07", one_line(text, 120)));
     }
 
-    /// A terminal that cannot be written to is lost, which the loop hears as it would a hang-up.
+    /// A failed write is reported to the event loop as a hang-up.
     pub fn send(&mut self, sequence: &str) {
         if self.write(sequence).is_err() {
-            _ = self.sender.send(Incoming::End(EXIT_HANGUP));
+            _ = self.sender.send(TerminalEvent::Exit(EXIT_HANGUP));
         }
     }
 
@@ -231,7 +232,7 @@ impl Drop for Terminal {
     }
 }
 
-async fn ending(signals: &mut [(unix::Signal, u8)]) -> u8 {
+async fn next_exit_signal(signals: &mut [(unix::Signal, u8)]) -> u8 {
     std::future::poll_fn(|context| {
         let code = signals.iter_mut().find_map(|(signal, code)| signal.poll_recv(context).is_ready().then_some(*code));
         code.map_or(std::task::Poll::Pending, std::task::Poll::Ready)

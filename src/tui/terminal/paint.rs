@@ -16,7 +16,7 @@ pub struct Painter {
     next: Buffer,
     shown: Buffer,
     caret: Option<Position>,
-    /// Until the first frame, the screen holds anything.
+    /// False until the first frame, which must clear the screen.
     cleared: bool,
 }
 
@@ -29,53 +29,54 @@ impl Painter {
     /// `draw` must fill every cell from its first row on. Empty if nothing has changed.
     pub fn frame(&mut self, draw: impl FnOnce(&mut Buffer) -> Drawn) -> String {
         let Drawn { first_row, caret } = draw(&mut self.next);
-        let mut pen = Pen::default();
+        let mut writer = AnsiWriter::default();
         if !std::mem::replace(&mut self.cleared, true) {
-            pen.out.push_str("\x1b[2J");
+            writer.out.push_str("\x1b[2J");
         }
         let width = usize::from(self.next.area.width).max(1);
         let rows = self.next.content.chunks_mut(width).zip(self.shown.content.chunks_mut(width));
         for (y, (next, shown)) in (0..).zip(rows).skip(first_row.into()) {
             if let Some(last) = next.iter().zip(shown.iter()).rposition(|(next, shown)| next != shown) {
-                pen.row(y, next, shown, last);
+                writer.row(y, next, shown, last);
                 shown[..=last].swap_with_slice(&mut next[..=last]);
             }
         }
-        if pen.out.is_empty() && caret == self.caret {
+        if writer.out.is_empty() && caret == self.caret {
             return String::new();
         }
         self.caret = caret;
-        pen.set_style(&Cell::EMPTY);
+        writer.set_style(&Cell::EMPTY);
         if let Some(caret) = caret {
-            pen.move_to(caret);
-            pen.out.push_str("\x1b[?25h");
+            writer.move_to(caret);
+            writer.out.push_str("\x1b[?25h");
         }
-        format!("\x1b[?2026h\x1b[?25l{}\x1b[?2026l", pen.out)
+        format!("\x1b[?2026h\x1b[?25l{}\x1b[?2026l", writer.out)
     }
 }
 
 #[derive(Default)]
-struct Pen {
+struct AnsiWriter {
     out: String,
     /// Where the terminal's cursor is, if we can be sure.
     at: Option<Position>,
     style: (Color, Color, Modifier),
 }
 
-impl Pen {
+impl AnsiWriter {
     /// No cell after column `last` differs.
     fn row(&mut self, y: u16, next: &[Cell], shown: &[Cell], last: usize) {
         // Cells before this column may have been overwritten or uncovered by a neighbour.
         let mut stale_until = 0;
         let mut x = 0;
         while let Some(cell) = next.get(usize::from(x)).filter(|_| usize::from(x) <= last || x < stale_until) {
-            let (old, width) = (&shown[usize::from(x)], cell.cell_width().max(1));
+            let old = &shown[usize::from(x)];
+            let width = cell.cell_width().max(1);
             if cell != old || x < stale_until {
                 stale_until = stale_until.max(x + old.cell_width());
                 let at = Position::new(x, y);
                 self.move_to(at);
                 self.set_style(cell);
-                if is_doubtful(cell.symbol()) {
+                if has_ambiguous_width(cell.symbol()) {
                     // It may come out narrower, or wider: blank its cells first, and redraw all that follows.
                     self.out.extend(std::iter::repeat_n(' ', width.into()));
                     self.at = None;
@@ -133,7 +134,7 @@ impl Pen {
 }
 
 /// Terminals disagree on the width of emoji, and of whatever is made of several code points.
-fn is_doubtful(symbol: &str) -> bool {
+fn has_ambiguous_width(symbol: &str) -> bool {
     let mut chars = symbol.chars();
     matches!(chars.next(), Some('\u{2600}'..='\u{26ff}' | '\u{1f000}'..='\u{1faff}')) || chars.next().is_some()
 }
@@ -162,7 +163,8 @@ mod tests {
 
     #[test]
     fn wide_characters_leave_nothing_behind() {
-        let (mut painter, mut terminal) = (Painter::new(Size::new(20, 2)), vt100::Parser::default());
+        let mut painter = Painter::new(Size::new(20, 2));
+        let mut terminal = vt100::Parser::default();
         for text in ["abcdef", "你好x", "a你好", "a b", "日本語", ""] {
             terminal.process(show(&mut painter, text).as_bytes());
             assert_eq!(terminal.screen().contents().trim_end(), text);

@@ -10,13 +10,13 @@ use std::thread::{self, ThreadId};
 use crate::sys::lock;
 
 /// While the screen is ours: the interface's thread, and its last panic.
-static HELD: Mutex<Option<(ThreadId, String)>> = Mutex::new(None);
+static CAPTURED: Mutex<Option<(ThreadId, String)>> = Mutex::new(None);
 
-pub fn hold_back() {
+pub fn capture() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| match &mut *lock(&HELD) {
+        std::panic::set_hook(Box::new(move |panic| match &mut *lock(&CAPTURED) {
             // Tests share a process, and a failing one must still say why.
             Some((interface, message)) if !cfg!(test) || *interface == thread::current().id() => {
                 tracing::error!("{panic}\n{}", std::backtrace::Backtrace::force_capture());
@@ -27,11 +27,11 @@ pub fn hold_back() {
             _ => usual(panic),
         }));
     });
-    *lock(&HELD) = Some((thread::current().id(), String::new()));
+    *lock(&CAPTURED) = Some((thread::current().id(), String::new()));
 }
 
 pub fn release() {
-    if let Some((_, message)) = lock(&HELD).take()
+    if let Some((_, message)) = lock(&CAPTURED).take()
         && thread::panicking()
     {
         _ = writeln!(std::io::stderr(), "longrein {message}\nThis is a bug. longrein --continue resumes the session.");

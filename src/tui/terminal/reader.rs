@@ -9,17 +9,17 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::EXIT_HANGUP;
-use super::decode::{Decoder, Incoming};
+use super::decode::{Decoder, TerminalEvent};
 
 /// Dropping it ends the thread, and waits, so that the next owner of the terminal gets every key.
 pub struct Reader(Option<(PipeWriter, JoinHandle<()>)>);
 
 impl Reader {
-    pub fn start(input: File, sender: UnboundedSender<Incoming>) -> io::Result<Self> {
+    pub fn start(input: File, sender: UnboundedSender<TerminalEvent>) -> io::Result<Self> {
         let (stopped, stop) = io::pipe()?;
         let thread = std::thread::Builder::new().name("terminal".into()).spawn(move || {
             if read(input, &stopped, &sender).is_err() {
-                _ = sender.send(Incoming::End(EXIT_HANGUP));
+                _ = sender.send(TerminalEvent::Exit(EXIT_HANGUP));
             }
         })?;
         Ok(Self(Some((stop, thread))))
@@ -36,13 +36,13 @@ impl Drop for Reader {
     }
 }
 
-fn read(mut input: File, stopped: &PipeReader, sender: &UnboundedSender<Incoming>) -> io::Result<()> {
+fn read(mut input: File, stopped: &PipeReader, sender: &UnboundedSender<TerminalEvent>) -> io::Result<()> {
     let mut decoder = Decoder::default();
     let mut bytes = [0; 8192];
     loop {
-        let patience = decoder.patience().and_then(|wait| Timespec::try_from(wait).ok());
+        let flush_timeout = decoder.flush_timeout().and_then(|wait| Timespec::try_from(wait).ok());
         let mut watched = [PollFd::new(stopped, PollFlags::IN), PollFd::new(&input, PollFlags::IN)];
-        let decoded = match poll(&mut watched, patience.as_ref()) {
+        let decoded = match poll(&mut watched, flush_timeout.as_ref()) {
             Err(rustix::io::Errno::INTR) => continue,
             Err(error) => return Err(error.into()),
             Ok(0) => decoder.flush(),

@@ -90,7 +90,8 @@ fn nearest_indexed(wanted: [u8; 3]) -> Option<Color> {
 
 /// The terminal's colour of the same hue: each channel is on if it is nearer the strongest than the weakest.
 fn nearest_hue(wanted: [u8; 3]) -> Option<Color> {
-    let (low, high) = (*wanted.iter().min()?, *wanted.iter().max()?);
+    let low = *wanted.iter().min()?;
+    let high = *wanted.iter().max()?;
     let [red, green, blue] = wanted.map(|level| usize::from(level - low > (high - low) / 2));
     (high - low > 40).then(|| ANSI[red + 2 * green + 4 * blue].1)
 }

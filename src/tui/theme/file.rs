@@ -46,17 +46,20 @@ impl ThemeFile {
         Self::read_within(name, folder, &[])
     }
 
-    /// `open` are the user's files that build on this one. Their names mean the built-in themes here, so that a
+    /// `derived` are the user's files that build on this one. Their names mean the built-in themes here, so that a
     /// user's `dark` can adjust ours.
-    fn read_within(name: &str, folder: &Path, open: &[&str]) -> Result<Self> {
-        ensure!(open.len() <= MAX_BASES, "themes build on each other more than {MAX_BASES} deep");
+    fn read_within(name: &str, folder: &Path, derived: &[&str]) -> Result<Self> {
+        ensure!(derived.len() <= MAX_BASES, "themes build on each other more than {MAX_BASES} deep");
         let path = folder.join(format!("{name}.toml"));
         let in_file = || format!("in the theme {}", path.display());
-        let own =
-            if open.contains(&name) || name.contains('/') { None } else { read_typed(&path).with_context(in_file)? };
+        let own = if derived.contains(&name) || name.contains('/') {
+            None
+        } else {
+            read_typed(&path).with_context(in_file)?
+        };
         let Some(text) = own else { return Self::built_in(name).map_err(|_| unknown_theme(name, folder)) };
         let checked = Self::parse(&text).and_then(|file| {
-            let base = Self::read_within(file.base.as_deref().unwrap_or("dark"), folder, &[open, &[name]].concat())?;
+            let base = Self::read_within(file.base.as_deref().unwrap_or("dark"), folder, &[derived, &[name]].concat())?;
             let whole = file.over(base);
             whole.resolve(name, Depth::Full)?;
             Ok(whole)
@@ -98,7 +101,8 @@ impl ThemeFile {
 
     /// Reads words such as `blue on wash bold`. If a colour cannot be shown, all give way to the `plain` attributes.
     fn style(&self, written: &str, depth: Depth, plain: Modifier) -> Result<Style> {
-        let (mut style, mut lacking) = (Style::new(), false);
+        let mut style = Style::new();
+        let mut lacking = false;
         let mut words = written.split_whitespace();
         while let Some(word) = words.next() {
             match word {

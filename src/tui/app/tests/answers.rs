@@ -33,15 +33,15 @@ fn choice() -> Question {
     }
 }
 
-fn asked(question: Question) -> Bench {
-    let mut bench = Bench::new(80, 24);
-    bench.live(Live::Asked(Arc::new(Ask { id: 1, calls: Vec::new(), question }))).wait(400);
-    bench
+fn asked(question: Question) -> Harness {
+    let mut harness = Harness::new(80, 24);
+    harness.live(Live::Asked(Arc::new(Ask { id: 1, calls: Vec::new(), question }))).wait(400);
+    harness
 }
 
-impl Bench {
+impl Harness {
     fn typing_slowly(&mut self, text: &str) -> &mut Self {
-        text.chars().fold(self, |bench, key| bench.key(KeyCode::Char(key)).wait(700))
+        text.chars().fold(self, |harness, key| harness.key(KeyCode::Char(key)).wait(700))
     }
 
     /// Fails if anything else was asked of the session or the editor.
@@ -84,9 +84,9 @@ fn a_sentence_becomes_the_comment_whatever_it_starts_with() {
     ];
     for sentence in sentences {
         for question in [edits(), command(), blocked(), plan()] {
-            let mut bench = asked(question);
-            assert_eq!(bench.typing_slowly(sentence).wait(5_000).answers(), [], "{sentence}");
-            assert_eq!(bench.typing("\r").answers(), [Answer::Deny { comment: Some(sentence.into()) }]);
+            let mut harness = asked(question);
+            assert_eq!(harness.typing_slowly(sentence).wait(5_000).answers(), [], "{sentence}");
+            assert_eq!(harness.typing("\r").answers(), [Answer::Deny { comment: Some(sentence.into()) }]);
         }
         let chosen = asked(choice()).typing_slowly(sentence).typing("\r").answers();
         assert_eq!(chosen, [Answer::Chosen { answers: vec![vec![sentence.into()]] }]);
@@ -95,10 +95,10 @@ fn a_sentence_becomes_the_comment_whatever_it_starts_with() {
 
 #[test]
 fn words_take_back_what_their_keys_did_and_nothing_earlier() {
-    let mut bench = asked(edits());
-    bench.typing("j ").wait(1_000).typing("]fix").typing("\x1by\r");
+    let mut harness = asked(edits());
+    harness.typing("j ").wait(1_000).typing("]fix").typing("\x1by\r");
     let rejected = vec![Rejection { file: 0, hunk: Some(1), comment: None }];
-    assert_eq!(bench.answers(), [Answer::Allow(Consent { rejected, ..Consent::default() })]);
+    assert_eq!(harness.answers(), [Answer::Allow(Consent { rejected, ..Consent::default() })]);
 }
 
 #[test]
@@ -116,42 +116,44 @@ fn a_single_key_answers_after_a_silence_unless_it_is_taken_back() {
 fn arrows_pick_an_answer_for_enter() {
     assert_eq!(asked(edits()).typing("\r").answers(), []);
     assert_eq!(asked(edits()).key(KeyCode::Right).typing("\r").answers(), [Answer::Allow(Consent::default())]);
-    let mut bench = asked(command());
-    assert!(bench.key(KeyCode::Down).key(KeyCode::Down).screen().contains("Enter: deny"), "{}", bench.screen());
-    assert_eq!(bench.typing("\r").answers(), [Answer::Deny { comment: None }]);
+    let mut harness = asked(command());
+    assert!(harness.key(KeyCode::Down).key(KeyCode::Down).screen().contains("Enter: deny"), "{}", harness.screen());
+    assert_eq!(harness.typing("\r").answers(), [Answer::Deny { comment: None }]);
 }
 
 #[test]
 fn words_and_enter_do_not_confirm_an_undo_or_an_offer_to_go_on() {
     let file = RestoredFile { diff: two_hunks("a"), uncertain: false, conflict: None, unselected: None };
     let plan = RestorePlan { files: vec![file], ..RestorePlan::default() };
-    let mut undo = Bench::new(80, 24);
+    let mut undo = Harness::new(80, 24);
     undo.typing("/undo\r").update(Message::Fetched(Origin::Layer(1), Fetched::PlanRestore(Ok(plan))));
-    let mut offer = Bench::new(80, 24);
+    let mut offer = Harness::new(80, 24);
     offer.record(Record::TurnEnded { end: TurnEnd::MaxTurns }).wait(40).wait(400);
-    for mut bench in [undo, offer] {
-        bench.tasks.clear();
-        assert_eq!(bench.typing_slowly("you wait").typing("\r").answers(), []);
-        assert_eq!(bench.draft(), "you wait");
+    for mut harness in [undo, offer] {
+        harness.tasks.clear();
+        assert_eq!(harness.typing_slowly("you wait").typing("\r").answers(), []);
+        assert_eq!(harness.draft(), "you wait");
     }
 }
 
 #[test]
 fn a_plan_returns_to_the_mode_that_was_chosen_and_not_to_one_stepped_through() {
-    let (step, model) = (KeyCode::BackTab, ModelName::new("a/b"));
-    let mut bench = Bench::new(80, 24);
-    let mut approved_after = |mode, enter: &dyn Fn(&mut Bench)| {
-        let (confinement, spend) = (Confinement::Full, Spend::default());
+    let step = KeyCode::BackTab;
+    let model = ModelName::new("a/b");
+    let mut harness = Harness::new(80, 24);
+    let mut approved_after = |mode, enter: &dyn Fn(&mut Harness)| {
+        let confinement = Confinement::Full;
+        let spend = Spend::default();
         let status =
             Status { model: model.clone(), effort: None, mode, confinement, context_used: 0, context_window: 1, spend };
-        enter(bench.live(Live::Status(Arc::new(status))));
+        enter(harness.live(Live::Status(Arc::new(status))));
         let ask = Ask { id: 1, calls: Vec::new(), question: Question::Plan { plan: String::new() } };
-        bench.live(Live::Asked(Arc::new(ask))).wait(400).tasks.clear();
-        let answers = bench.typing("y\r").live(Live::Settled(1)).answers();
+        harness.live(Live::Asked(Arc::new(ask))).wait(400).tasks.clear();
+        let answers = harness.typing("y\r").live(Live::Settled(1)).answers();
         let [Answer::Plan { mode, .. }] = answers[..] else { panic!("{answers:?}") };
         mode
     };
-    assert_eq!(approved_after(Mode::AcceptEdits, &|bench| _ = bench.typing("/plan\r")), Mode::AcceptEdits);
-    assert_eq!(approved_after(Mode::Default, &|bench| _ = bench.key(step).wait(90).key(step)), Mode::Default);
-    assert_eq!(approved_after(Mode::AcceptEdits, &|bench| _ = bench.key(step)), Mode::AcceptEdits);
+    assert_eq!(approved_after(Mode::AcceptEdits, &|harness| _ = harness.typing("/plan\r")), Mode::AcceptEdits);
+    assert_eq!(approved_after(Mode::Default, &|harness| _ = harness.key(step).wait(90).key(step)), Mode::Default);
+    assert_eq!(approved_after(Mode::AcceptEdits, &|harness| _ = harness.key(step)), Mode::AcceptEdits);
 }

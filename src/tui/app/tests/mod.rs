@@ -15,7 +15,7 @@ use crate::tui::terminal::Drawn;
 mod answers;
 mod queue;
 
-struct Bench {
+struct Harness {
     app: App,
     buffer: Buffer,
     now: Instant,
@@ -25,27 +25,28 @@ struct Bench {
     _root: tempfile::TempDir,
 }
 
-impl Bench {
+impl Harness {
     fn new(width: u16, height: u16) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let look = Look::new(&Config::for_test(root.path()), Highlighter::new(|| {})).unwrap();
+        let ui = UiContext::new(&Config::for_test(root.path()), Highlighter::new(|| {})).unwrap();
         let opened = Arc::new(crate::protocol::SessionInfo {
             id: SessionId::new("s"),
             is_demo: false,
             modes: vec![Mode::Default, Mode::AcceptEdits, Mode::Plan],
             default_mode: Mode::Default,
-            cwd: look.config.paths.cwd.clone(),
-            root: look.config.paths.root.clone(),
-            home: look.config.paths.home.clone(),
-            max_turns: look.config.settings.max_turns,
+            cwd: ui.config.paths.cwd.clone(),
+            root: ui.config.paths.root.clone(),
+            home: ui.config.paths.home.clone(),
+            max_turns: ui.config.settings.max_turns,
             max_budget_usd: None,
-            tools: look.config.tools.kinds(),
+            tools: ui.config.tools.kinds(),
         });
-        let (now, buffer) = (Instant::now(), Buffer::empty(Rect::new(0, 0, width, height)));
-        let app = App::new(look, opened, now);
-        let mut bench = Self { app, buffer, now, seq: 0, tasks: Vec::new(), drawn: Drawn::default(), _root: root };
-        bench.live(Live::CaughtUp).tasks.clear();
-        bench
+        let now = Instant::now();
+        let buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        let app = App::new(ui, opened, now);
+        let mut harness = Self { app, buffer, now, seq: 0, tasks: Vec::new(), drawn: Drawn::default(), _root: root };
+        harness.live(Live::CaughtUp).tasks.clear();
+        harness
     }
 
     fn update(&mut self, message: Message) -> &mut Self {
@@ -58,18 +59,18 @@ impl Bench {
         if self.app.deadline().is_some_and(|deadline| deadline <= self.now) {
             self.tasks.extend(self.app.update(Message::Tick, self.now));
         }
-        if let Some(damage) = self.app.pace.due(self.now) {
+        if let Some(damage) = self.app.frames.due(self.now) {
             self.drawn = self.app.draw(damage, &mut self.buffer, self.now).0;
         }
         self
     }
 
-    fn input(&mut self, incoming: Incoming) -> &mut Self {
+    fn input(&mut self, incoming: TerminalEvent) -> &mut Self {
         self.update(Message::Terminal(incoming))
     }
 
     fn key(&mut self, key: impl Into<KeyEvent>) -> &mut Self {
-        self.input(Incoming::Key(key.into()))
+        self.input(TerminalEvent::Key(key.into()))
     }
 
     fn control(&mut self, c: char) -> &mut Self {
@@ -141,68 +142,68 @@ const NOTHING: [&str; 0] = [];
 
 #[test]
 fn a_dialog_takes_keys_only_after_a_pause_on_screen() {
-    let mut bench = Bench::new(80, 24);
-    assert_eq!(bench.ask(1).wait(399).typing("y").wait(2_000).sent(), NOTHING);
-    assert_eq!(bench.draft(), "y");
-    assert_eq!(bench.key(KeyCode::Backspace).wait(400).typing("y\r").sent(), ["allow 1"]);
+    let mut harness = Harness::new(80, 24);
+    assert_eq!(harness.ask(1).wait(399).typing("y").wait(2_000).sent(), NOTHING);
+    assert_eq!(harness.draft(), "y");
+    assert_eq!(harness.key(KeyCode::Backspace).wait(400).typing("y\r").sent(), ["allow 1"]);
     // The next in the queue starts over, so a doubled key cannot answer it.
-    assert_eq!(bench.ask(2).wait(1_000).live(Live::Settled(1)).typing("y").wait(2_000).sent(), NOTHING);
+    assert_eq!(harness.ask(2).wait(1_000).live(Live::Settled(1)).typing("y").wait(2_000).sent(), NOTHING);
 }
 
 #[test]
 fn a_draft_keeps_the_keys_until_tab() {
-    let mut bench = Bench::new(80, 24);
+    let mut harness = Harness::new(80, 24);
     assert_eq!(
-        bench.typing("yes 1").ask(1).typing(" please").wait(5_000).typing("y").wait(2_000).typing("x").sent(),
+        harness.typing("yes 1").ask(1).typing(" please").wait(5_000).typing("y").wait(2_000).typing("x").sent(),
         NOTHING
     );
-    assert!(bench.screen().contains("Tab to answer"), "{}", bench.screen());
+    assert!(harness.screen().contains("Tab to answer"), "{}", harness.screen());
     // A Tab in the midst of typing was not aimed at the dialog.
-    assert_eq!(bench.typing("\ty").sent(), NOTHING);
-    assert_eq!(bench.wait(400).typing("\ty\r").sent(), ["allow 1"]);
-    assert_eq!(bench.draft(), "yes 1 pleaseyxy");
+    assert_eq!(harness.typing("\ty").sent(), NOTHING);
+    assert_eq!(harness.wait(400).typing("\ty\r").sent(), ["allow 1"]);
+    assert_eq!(harness.draft(), "yes 1 pleaseyxy");
 }
 
 #[test]
 fn a_dialog_leaves_the_end_of_the_conversation_in_sight() {
-    let mut bench = Bench::new(80, 24);
-    bench.live(Live::Text("words\n\n".repeat(30) + "This is why.")).ask(1);
-    assert!(bench.screen().contains("This is why.") && bench.screen().contains("touch 1"), "{}", bench.screen());
+    let mut harness = Harness::new(80, 24);
+    harness.live(Live::Text("words\n\n".repeat(30) + "This is why.")).ask(1);
+    assert!(harness.screen().contains("This is why.") && harness.screen().contains("touch 1"), "{}", harness.screen());
 }
 
 #[test]
 fn a_paste_never_answers() {
-    for paste in [Incoming::Paste("y".into()), Incoming::Burst("yes".into())] {
-        let mut bench = Bench::new(80, 24);
-        assert_eq!(bench.ask(1).wait(1_000).input(paste).wait(2_000).sent(), NOTHING);
-        assert!(bench.screen().contains("› y"), "{}", bench.screen());
+    for paste in [TerminalEvent::Paste("y".into()), TerminalEvent::Burst("yes".into())] {
+        let mut harness = Harness::new(80, 24);
+        assert_eq!(harness.ask(1).wait(1_000).input(paste).wait(2_000).sent(), NOTHING);
+        assert!(harness.screen().contains("› y"), "{}", harness.screen());
     }
 }
 
 #[test]
 fn a_dialog_that_cannot_be_seen_does_not_arm() {
-    assert_eq!(Bench::new(10, 3).ask(1).wait(1_000).typing("y").wait(2_000).sent(), NOTHING);
-    let mut covered = Bench::new(80, 24);
+    assert_eq!(Harness::new(10, 3).ask(1).wait(1_000).typing("y").wait(2_000).sent(), NOTHING);
+    let mut covered = Harness::new(80, 24);
     assert_eq!(covered.typing("/help\r").ask(1).wait(1_000).typing("\x1by").wait(2_000).sent(), NOTHING);
 }
 
 #[test]
 fn no_timer_runs_at_rest_or_while_a_question_waits() {
-    let mut bench = Bench::new(160, 45);
-    assert_eq!(bench.typing("hi").app.pace.deadline(), None);
-    assert!(bench.live(Live::Activity(Activity::Thinking)).wait(40).app.pace.deadline().is_some());
-    assert_eq!(bench.ask(1).wait(400).app.pace.deadline(), None);
-    bench.live(Live::Settled(1)).live(Live::Activity(Activity::Idle));
-    assert_eq!(bench.wait(40).app.pace.deadline(), None);
+    let mut harness = Harness::new(160, 45);
+    assert_eq!(harness.typing("hi").app.frames.deadline(), None);
+    assert!(harness.live(Live::Activity(Activity::Thinking)).wait(40).app.frames.deadline().is_some());
+    assert_eq!(harness.ask(1).wait(400).app.frames.deadline(), None);
+    harness.live(Live::Settled(1)).live(Live::Activity(Activity::Idle));
+    assert_eq!(harness.wait(40).app.frames.deadline(), None);
 }
 
 #[test]
 fn a_key_redraws_only_the_composer_and_a_stream_waits_for_its_frame() {
-    let mut bench = Bench::new(160, 45);
-    bench.live(Live::Text("streamed".into())).key(KeyCode::Char('x'));
-    assert_eq!(bench.drawn.first_row, 41);
-    assert!(bench.screen().contains("› x") && !bench.screen().contains("streamed"));
-    assert!(bench.wait(33).screen().contains("streamed"));
+    let mut harness = Harness::new(160, 45);
+    harness.live(Live::Text("streamed".into())).key(KeyCode::Char('x'));
+    assert_eq!(harness.drawn.first_row, 41);
+    assert!(harness.screen().contains("› x") && !harness.screen().contains("streamed"));
+    assert!(harness.wait(33).screen().contains("streamed"));
 }
 
 #[test]
@@ -219,117 +220,126 @@ fn the_draft_goes_where_its_first_character_says() {
         ("/quit\r", &["quit 0"]),
     ];
     for (typed, expected) in cases {
-        assert_eq!(Bench::new(80, 24).typing(typed).sent(), expected, "{typed:?}");
+        assert_eq!(Harness::new(80, 24).typing(typed).sent(), expected, "{typed:?}");
     }
 }
 
 #[test]
 fn a_chip_is_never_a_command() {
     let page = "![badge](x)\n".repeat(20);
-    let sent = Bench::new(80, 24).input(Incoming::Paste(page.clone())).typing("\r").sent();
+    let sent = Harness::new(80, 24).input(TerminalEvent::Paste(page.clone())).typing("\r").sent();
     assert_eq!(sent, [format!("Steer {}", page.trim_end())]);
 }
 
 #[test]
 fn an_unknown_command_stays_in_the_draft_and_a_custom_one_is_sent() {
-    let mut bench = Bench::new(80, 24);
-    assert_eq!(bench.typing("/hlep me\r").sent(), NOTHING);
-    assert!(bench.screen().contains("the nearest is /help") && bench.draft() == "/hlep me");
+    let mut harness = Harness::new(80, 24);
+    assert_eq!(harness.typing("/hlep me\r").sent(), NOTHING);
+    assert!(harness.screen().contains("the nearest is /help") && harness.draft() == "/hlep me");
     let custom = CustomCommand { name: "hlep".into(), description: String::new(), argument_hint: None };
-    bench.update(Message::Fetched(Origin::Composer, Fetched::Commands(vec![custom])));
-    assert_eq!(bench.typing("\r").sent(), ["Steer /hlep me"]);
+    harness.update(Message::Fetched(Origin::Composer, Fetched::Commands(vec![custom])));
+    assert_eq!(harness.typing("\r").sent(), ["Steer /hlep me"]);
 }
 
 #[test]
 fn queued_input_comes_back_only_if_it_was_withdrawn() {
-    let mut bench = Bench::new(80, 24);
-    assert_eq!(bench.live(Live::Activity(Activity::Working)).typing("later\t").sent(), ["AfterTurn later"]);
-    bench.record(Record::Queued { input: Input::user("later"), when: When::AfterTurn }).key(KeyCode::Up);
-    assert_eq!((bench.sent().len(), bench.draft()), (1, String::new()));
-    assert_eq!(bench.record(Record::Withdrawn { queued: 1 }).draft(), "later");
+    let mut harness = Harness::new(80, 24);
+    assert_eq!(harness.live(Live::Activity(Activity::Working)).typing("later\t").sent(), ["AfterTurn later"]);
+    harness.record(Record::Queued { input: Input::user("later"), when: When::AfterTurn }).key(KeyCode::Up);
+    assert_eq!((harness.sent().len(), harness.draft()), (1, String::new()));
+    assert_eq!(harness.record(Record::Withdrawn { queued: 1 }).draft(), "later");
 }
 
 #[test]
 fn escape_interrupts_and_at_rest_twice_rewinds() {
-    let mut bench = Bench::new(80, 24);
-    bench.record(Record::TurnStarted).record(Record::Input { input: Input::user("first"), queued: None });
-    assert_eq!(bench.live(Live::Activity(Activity::Thinking)).typing("\x1b").sent(), ["interrupt"]);
-    assert!(bench.live(Live::Activity(Activity::Idle)).typing("\x1bx\x1b").app.modals.is_empty());
-    assert_eq!(bench.typing("\x1b").app.modals.len(), 1);
+    let mut harness = Harness::new(80, 24);
+    harness.record(Record::TurnStarted).record(Record::Input { input: Input::user("first"), queued: None });
+    assert_eq!(harness.live(Live::Activity(Activity::Thinking)).typing("\x1b").sent(), ["interrupt"]);
+    assert!(harness.live(Live::Activity(Activity::Idle)).typing("\x1bx\x1b").app.modals.is_empty());
+    assert_eq!(harness.typing("\x1b").app.modals.len(), 1);
 }
 
 #[test]
 fn control_c_clears_without_losing_the_draft_and_twice_quits() {
-    let mut bench = Bench::new(80, 24);
-    assert_eq!(bench.typing("precious").control('c').draft(), "");
-    assert_eq!(bench.key(KeyCode::Up).draft(), "precious");
-    assert_eq!(bench.control('c').sent(), NOTHING);
-    assert_eq!(bench.control('c').sent(), ["quit 0"]);
+    let mut harness = Harness::new(80, 24);
+    assert_eq!(harness.typing("precious").control('c').draft(), "");
+    assert_eq!(harness.key(KeyCode::Up).draft(), "precious");
+    assert_eq!(harness.control('c').sent(), NOTHING);
+    assert_eq!(harness.control('c').sent(), ["quit 0"]);
 }
 
 #[test]
 fn an_earlier_prompt_is_found_also_by_words_that_do_not_show() {
-    let (mut bench, long) = (Bench::new(80, 24), "a ".repeat(400) + "Heron");
-    bench.update(Message::Fetched(Origin::Composer, Fetched::History(vec![long.clone(), "later".into()])));
-    assert_eq!(bench.control('r').typing("heron\r").draft(), long);
+    let mut harness = Harness::new(80, 24);
+    let long = "a ".repeat(400) + "Heron";
+    harness.update(Message::Fetched(Origin::Composer, Fetched::History(vec![long.clone(), "later".into()])));
+    assert_eq!(harness.control('r').typing("heron\r").draft(), long);
 }
 
 #[test]
 fn only_the_first_copy_that_is_not_confirmed_is_explained() {
-    let (mut bench, copied) = (Bench::new(80, 24), || Message::Copied { lines: 2, confirmed: false });
-    assert!(bench.update(copied()).screen().contains("/export"));
-    let screen = bench.update(copied()).screen();
+    let mut harness = Harness::new(80, 24);
+    let copied = || Message::Copied { lines: 2, confirmed: false };
+    assert!(harness.update(copied()).screen().contains("/export"));
+    let screen = harness.update(copied()).screen();
     assert!(screen.contains("Sent 2 lines") && !screen.contains("/export"), "{screen}");
 }
 
 #[test]
 fn a_user_who_is_away_is_notified() {
-    let notified = |bench: &mut Bench| bench.tasks.drain(..).any(|task| matches!(task, Task::Notify(_)));
-    let mut bench = Bench::new(80, 24);
-    assert!(!notified(bench.ask(1)));
-    assert!(notified(bench.input(Incoming::Focus(false)).ask(2)));
-    assert!(bench.app.title().starts_with("Needs you"));
+    let notified = |harness: &mut Harness| harness.tasks.drain(..).any(|task| matches!(task, Task::Notify(_)));
+    let mut harness = Harness::new(80, 24);
+    assert!(!notified(harness.ask(1)));
+    assert!(notified(harness.input(TerminalEvent::Focus(false)).ask(2)));
+    assert!(harness.app.title().starts_with("Needs you"));
 }
 
 #[test]
 fn the_panes_show_one_agent_at_a_time() {
     let child =
         || Message::Event(Event { agent: AgentId::new("scout"), body: Body::Live(Live::Text("found it".into())) });
-    let mut bench = Bench::new(80, 24);
-    assert!(!bench.update(child()).wait(40).screen().contains("found it"));
-    assert!(matches!(bench.typing("/watch scout\r").tasks.last(), Some(Task::Replay)));
-    bench.live(Live::Text("the lead's".into())).update(child()).live(Live::CaughtUp);
-    assert!(bench.screen().contains("found it") && !bench.screen().contains("the lead's"));
-    assert!(!bench.typing("\x1b").screen().contains("watching scout"));
+    let mut harness = Harness::new(80, 24);
+    assert!(!harness.update(child()).wait(40).screen().contains("found it"));
+    assert!(matches!(harness.typing("/watch scout\r").tasks.last(), Some(Task::Replay)));
+    harness.live(Live::Text("the lead's".into())).update(child()).live(Live::CaughtUp);
+    assert!(harness.screen().contains("found it") && !harness.screen().contains("the lead's"));
+    assert!(!harness.typing("\x1b").screen().contains("watching scout"));
 }
 
 #[test]
 fn other_agents_are_named_with_what_they_do() {
-    let mut bench = Bench::new(80, 24);
+    let mut harness = Harness::new(80, 24);
     let record = Record::CallStarted { call: CallId::new("1"), tool: "Edit".into(), title: "b.py".into() };
     let started = Body::Committed(Arc::new(Entry { seq: 1, at: jiff::Timestamp::UNIX_EPOCH, record }));
     let [working, thinking] = [Activity::Working, Activity::Thinking].map(|it| Body::Live(Live::Activity(it)));
     for (name, body) in [("bo", working), ("bo", started), ("cy", thinking)] {
-        bench.update(Message::Event(Event { agent: AgentId::new(name), body }));
+        harness.update(Message::Event(Event { agent: AgentId::new(name), body }));
     }
-    assert!(bench.wait(40).screen().contains("with 2 agents · bo: Edit b.py · cy: thinking"), "{}", bench.screen());
+    assert!(harness.wait(40).screen().contains("with 2 agents · bo: Edit b.py · cy: thinking"), "{}", harness.screen());
 }
 
 #[test]
 fn tasks_completed_in_this_session_still_count_after_a_look_at_another_agent() {
     let board = |status| {
-        let (description, owner, blocked_by, depends_on, worktree) = Default::default();
-        let (id, subject) = ("1".into(), "Paint".into());
-        let task = crate::protocol::Task { id, subject, description, status, owner, blocked_by, depends_on, worktree };
+        let task = crate::protocol::Task {
+            id: "1".into(),
+            subject: "Paint".into(),
+            description: String::new(),
+            status,
+            owner: None,
+            blocked_by: Vec::new(),
+            depends_on: Vec::new(),
+            worktree: None,
+        };
         Live::Tasks([task].into())
     };
-    let mut bench = Bench::new(160, 45);
-    bench.live(board(WorkStatus::Pending)).live(board(WorkStatus::Completed)).app.watch(AgentId::new("scout"));
-    bench.app.watch(AgentId::lead());
+    let mut harness = Harness::new(160, 45);
+    harness.live(board(WorkStatus::Pending)).live(board(WorkStatus::Completed)).app.watch(AgentId::new("scout"));
+    harness.app.watch(AgentId::lead());
     assert!(
-        bench.live(board(WorkStatus::Completed)).live(Live::CaughtUp).screen().contains("Todos 1/1"),
+        harness.live(board(WorkStatus::Completed)).live(Live::CaughtUp).screen().contains("Todos 1/1"),
         "{}",
-        bench.screen()
+        harness.screen()
     );
 }
 
@@ -338,9 +348,11 @@ fn a_listing_makes_way_for_the_review_of_a_merge() {
     let offer =
         RowOption { key: 'm', label: "merge".into(), draft: None, act: RowAction::Merge { worktree: "w".into() } };
     let report = Report { rows: vec![Row { offers: vec![offer], ..Row::new("", "w", "") }], ..Report::default() };
-    let mut bench = Bench::new(80, 24);
-    bench.typing("/agents\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report))).typing("m\r");
-    assert!(bench.app.modals.is_empty() && matches!(bench.tasks.last(), Some(Task::Fetch(_, Query::RowAction { .. }))));
+    let mut harness = Harness::new(80, 24);
+    harness.typing("/agents\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report))).typing("m\r");
+    assert!(
+        harness.app.modals.is_empty() && matches!(harness.tasks.last(), Some(Task::Fetch(_, Query::RowAction { .. })))
+    );
 }
 
 #[test]
@@ -354,12 +366,12 @@ fn a_report_opens_details_and_takes_offers() {
     };
     let report =
         Report { title: "Context".into(), rows: vec![Row::new("Part", "Tools", "2k"), row], empty: String::new() };
-    let mut bench = Bench::new(80, 24);
-    bench.typing("/context\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report)));
-    assert!(bench.screen().contains("› Summary  ████████░░░░░░░░ 1k") && !bench.screen().contains("the detail"));
-    assert!(bench.typing("\r").screen().contains("the detail"));
+    let mut harness = Harness::new(80, 24);
+    harness.typing("/context\r").update(Message::Fetched(Origin::Layer(1), Fetched::Report(report)));
+    assert!(harness.screen().contains("› Summary  ████████░░░░░░░░ 1k") && !harness.screen().contains("the detail"));
+    assert!(harness.typing("\r").screen().contains("the detail"));
     let acted = Query::RowAction { act: RowAction::EditSummary, text: Some("older".into()) };
-    assert!(matches!(bench.typing("e\rer\r").tasks.last(), Some(Task::Fetch(_, query)) if *query == acted));
+    assert!(matches!(harness.typing("e\rer\r").tasks.last(), Some(Task::Fetch(_, query)) if *query == acted));
 }
 
 #[test]
@@ -371,32 +383,33 @@ fn nothing_breaks_at_any_size() {
         ["/help\r", "/theme\r", "/effort\r", "/cost\r", "/vim\r", "/diff\r", "/rewind\r", "/", "@", "你好 y"];
     let kinds =
         [MouseEventKind::Down(MouseButton::Left), MouseEventKind::Drag(MouseButton::Left), MouseEventKind::ScrollDown];
-    let mut bench = Bench::new(80, 24);
+    let mut harness = Harness::new(80, 24);
     for step in 0..2_500 {
         match random.u8(..10) {
             0 => {
                 let mut side = |sizes: [u16; 8]| sizes[random.usize(..8)];
                 let area = Rect::new(0, 0, side([1, 2, 4, 10, 24, 25, 80, 121]), side([1, 2, 3, 9, 10, 11, 14, 24]));
-                bench.buffer = Buffer::empty(area);
-                bench.input(Incoming::Resized)
+                harness.buffer = Buffer::empty(area);
+                harness.input(TerminalEvent::Resized)
             }
-            1 => bench.control('c').typing(commands[random.usize(..commands.len())]),
-            2 => bench.control(['o', 'f', 'r', 'j', 'u'][random.usize(..5)]),
-            3 => bench.input(Incoming::Paste("あ\t👩‍👩‍👧\n".repeat(random.usize(..14)))),
-            4 if random.bool() => bench.ask(step % 2).wait(400),
-            4 => bench.live(Live::Settled(0)).live(Live::Settled(1)).live(Live::Activity(Activity::Idle)),
+            1 => harness.control('c').typing(commands[random.usize(..commands.len())]),
+            2 => harness.control(['o', 'f', 'r', 'j', 'u'][random.usize(..5)]),
+            3 => harness.input(TerminalEvent::Paste("あ\t👩‍👩‍👧\n".repeat(random.usize(..14)))),
+            4 if random.bool() => harness.ask(step % 2).wait(400),
+            4 => harness.live(Live::Settled(0)).live(Live::Settled(1)).live(Live::Activity(Activity::Idle)),
             5 => {
-                let (column, row) = (random.u16(..125), random.u16(..25));
-                bench.input(Incoming::Mouse(MouseEvent {
+                let column = random.u16(..125);
+                let row = random.u16(..25);
+                harness.input(TerminalEvent::Mouse(MouseEvent {
                     kind: kinds[random.usize(..3)],
                     column,
                     row,
                     modifiers: KeyModifiers::NONE,
                 }))
             }
-            6 => bench.record(Record::Queued { input: Input::user("あ".repeat(500)), when: When::Steer }),
-            _ => bench.key(keys[random.usize(..keys.len())]),
+            6 => harness.record(Record::Queued { input: Input::user("あ".repeat(500)), when: When::Steer }),
+            _ => harness.key(keys[random.usize(..keys.len())]),
         };
-        assert!(bench.drawn.caret.is_none_or(|caret| bench.buffer.area.contains(caret)), "step {step}");
+        assert!(harness.drawn.caret.is_none_or(|caret| harness.buffer.area.contains(caret)), "step {step}");
     }
 }

@@ -5,18 +5,18 @@ mod motion;
 use std::ops::Range;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use motion::{Parse, Reach, Text};
+use motion::{MotionKind, Parse, Text};
 use tui_textarea::{CursorMove, DataCursor};
 
 use crate::tui::field::Field;
 use crate::tui::keymap::Action;
-use crate::tui::view::Gesture;
+use crate::tui::view::InputEvent;
 
 const MAX_COUNT: usize = 999;
 
 #[derive(Default)]
 pub struct Vim {
-    /// An operator takes these whole, since what is left of a chip stands for nothing.
+    /// Operators treat each of these as a unit, since a partial chip is meaningless.
     pub chips: Vec<String>,
     mode: Mode,
     /// The keys of a command that is not complete yet.
@@ -24,8 +24,8 @@ pub struct Vim {
     /// What was last deleted or yanked, and whether it is whole lines.
     register: (String, bool),
     /// The keys of the change under way, and those of the last one.
-    recording: Vec<Gesture>,
-    last_change: Vec<Gesture>,
+    recording: Vec<InputEvent>,
+    last_change: Vec<InputEvent>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -58,32 +58,34 @@ impl Vim {
             text.caret = text.caret.saturating_sub(1).max(text.line(text.caret).start);
             self.last_change = std::mem::take(&mut self.recording);
         }
-        (self.mode, self.pending) = (Mode::Normal, String::new());
+        self.mode = Mode::Normal;
+        self.pending = String::new();
         self.recording.clear();
         self.show(field, text.caret);
         left
     }
 
-    /// Returns whether the gesture was a command. If not, it is the field's.
-    pub fn take(&mut self, gesture: &Gesture, field: &mut Field) -> bool {
-        let c = match *gesture {
+    /// Returns whether the input was consumed as a command. If not, the field handles it.
+    pub fn handle(&mut self, input: &InputEvent, field: &mut Field) -> bool {
+        let c = match *input {
             _ if self.mode == Mode::Insert => {
-                self.recording.extend((!self.recording.is_empty()).then(|| gesture.clone()));
+                self.recording.extend((!self.recording.is_empty()).then(|| input.clone()));
                 return false;
             }
-            Gesture::Key(KeyEvent { code: KeyCode::Char('r'), modifiers: KeyModifiers::CONTROL, .. }) => 'U',
-            Gesture::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
+            InputEvent::Key(KeyEvent { code: KeyCode::Char('r'), modifiers: KeyModifiers::CONTROL, .. }) => 'U',
+            InputEvent::Key(KeyEvent { code: KeyCode::Char(c), modifiers, .. })
                 if KeyModifiers::SHIFT.contains(modifiers) =>
             {
                 c
             }
-            Gesture::Edit(Action::DeleteBack | Action::CharBack) => 'h',
-            Gesture::Edit(Action::CharForward) => 'l',
+            InputEvent::Edit(Action::DeleteBack | Action::CharBack) => 'h',
+            InputEvent::Edit(Action::CharForward) => 'l',
             _ => return false,
         };
         self.pending.push(c);
-        self.recording.push(gesture.clone());
-        let (keys, before) = (self.pending.clone(), field.text());
+        self.recording.push(input.clone());
+        let keys = self.pending.clone();
+        let before = field.text();
         if self.command(&keys, field) != Parse::Incomplete {
             self.pending.clear();
             if self.mode == Mode::Normal {
@@ -99,7 +101,8 @@ impl Vim {
     fn command(&mut self, keys: &str, field: &mut Field) -> Parse<()> {
         let text = read(field);
         let (count, keys) = split_count(keys);
-        let (caret, line) = (text.caret, text.line(text.caret));
+        let caret = text.caret;
+        let line = text.line(text.caret);
         if let (Mode::Visual(anchor), "d" | "x" | "c" | "y") = (self.mode, keys) {
             let range = anchor.min(caret)..(anchor.max(caret) + 1).min(text.chars.len());
             self.operate(if keys == "x" { "d" } else { keys }, range, false, &text, field);
@@ -139,8 +142,8 @@ impl Vim {
                 let (more, rest) = split_count(rest);
                 let count = (count * more).min(MAX_COUNT);
                 let rest = if rest == operator { "_" } else { rest };
-                return text.span(rest, count, operator == "c").map(|(range, reach)| {
-                    self.operate(operator, range, reach == Reach::Lines, &text, field);
+                return text.span(rest, count, operator == "c").map(|(range, motion_kind)| {
+                    self.operate(operator, range, motion_kind == MotionKind::Linewise, &text, field);
                 });
             }
             _ => return text.motion(keys, count).map(|(to, _)| self.show(field, to)),
@@ -167,13 +170,14 @@ impl Vim {
     }
 
     fn put(&mut self, after: bool, text: &Text, field: &mut Field) {
-        let ((held, lines), line) = (self.register.clone(), text.line(text.caret));
+        let (yanked, lines) = self.register.clone();
+        let line = text.line(text.caret);
         let (at, new, caret) = match (lines, after) {
-            (true, true) => (line.end, format!("\n{held}"), line.end + 1),
-            (true, false) => (line.start, format!("{held}\n"), line.start),
+            (true, true) => (line.end, format!("\n{yanked}"), line.end + 1),
+            (true, false) => (line.start, format!("{yanked}\n"), line.start),
             (false, _) => {
                 let at = (text.caret + usize::from(after)).min(line.end);
-                (at, held.clone(), (at + held.chars().count()).saturating_sub(1))
+                (at, yanked.clone(), (at + yanked.chars().count()).saturating_sub(1))
             }
         };
         self.replace(at..at, &new, caret, field);
@@ -182,9 +186,9 @@ impl Vim {
     fn repeat(&mut self, field: &mut Field) {
         self.pending.clear();
         self.recording.clear();
-        for gesture in std::mem::take(&mut self.last_change) {
-            if !self.take(&gesture, field) {
-                field.handle(&gesture);
+        for input in std::mem::take(&mut self.last_change) {
+            if !self.handle(&input, field) {
+                field.handle(&input);
             }
         }
         self.escape(field);
@@ -247,13 +251,14 @@ mod tests {
 
     /// The draft after `keys`, which start in normal mode on its first character. `|` marks the caret, `~` is Esc.
     fn after(draft: &str, keys: &str) -> String {
-        let (mut vim, mut field) = (Vim::default(), Field::lines(draft));
+        let mut vim = Vim::default();
+        let mut field = Field::lines(draft);
         vim.chips.push("[Paste #1]".to_owned());
         for c in "~gg0".chars().chain(keys.chars()) {
-            let key = Gesture::Key(KeyCode::Char(c).into());
+            let key = InputEvent::Key(KeyCode::Char(c).into());
             if c == '~' {
                 vim.escape(&mut field);
-            } else if !vim.take(&key, &mut field) {
+            } else if !vim.handle(&key, &mut field) {
                 field.handle(&key);
             }
         }

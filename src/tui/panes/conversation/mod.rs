@@ -10,17 +10,17 @@ use crate::protocol::{Block, Body, Entry, Input, Live, Record, Reply, Seq, Sourc
 use crate::sys::text::{Sanitizer, compact_number};
 use crate::tui::effect::Effect;
 use crate::tui::keymap::Action;
-use crate::tui::pager::{Cell, Fold, Headline, Look, Pager, Text};
-use crate::tui::rows::Ink;
+use crate::tui::pager::{Cell, CellKind, Fold, Headline, Pager, Text};
+use crate::tui::rows::StyleRef;
 use crate::tui::text::{Wrap, rows};
-use crate::tui::view::{Canvas, Gesture, Pane, View};
+use crate::tui::view::{Canvas, InputEvent, Pane, View};
 use crate::view::ViewChange;
 
 pub struct Conversation {
     pager: Pager,
     calls: Calls,
-    /// The cells of the reply that is streaming. The stored reply takes them over, so the reader keeps their place.
-    streaming: VecDeque<(Voice, usize)>,
+    /// The cells of the reply that is streaming. The committed reply reuses them, so the scroll position is kept.
+    streaming: VecDeque<(StreamKind, usize)>,
     sanitizer: Sanitizer,
     /// Each turn with its first cell.
     turns: Vec<(Seq, usize)>,
@@ -28,14 +28,14 @@ pub struct Conversation {
     shows_thoughts: bool,
     /// The headline of the context that was added last.
     context: Option<usize>,
-    /// Those that came before the first turn.
+    /// Notices from before the first turn.
     early_notices: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Voice {
+enum StreamKind {
     Answer,
-    Thought,
+    Thinking,
 }
 
 impl Conversation {
@@ -58,8 +58,8 @@ impl Pane for Conversation {
     fn apply(&mut self, body: &Body) -> Vec<Effect> {
         match body {
             Body::Committed(entry) => self.commit(entry),
-            Body::Live(Live::Text(text)) => self.stream(Voice::Answer, text),
-            Body::Live(Live::Thinking(text)) => self.stream(Voice::Thought, text),
+            Body::Live(Live::Text(text)) => self.stream(StreamKind::Answer, text),
+            Body::Live(Live::Thinking(text)) => self.stream(StreamKind::Thinking, text),
             Body::Live(Live::Restarted) => self.discard_stream(),
             Body::Live(_) => {}
         }
@@ -75,7 +75,7 @@ impl Pane for Conversation {
         }
     }
 
-    /// It is asked only before the first prompt, when there are just a few notices.
+    /// Called only before the first prompt, when there are just a few notices.
     fn wanted_rows(&self, width: u16) -> u16 {
         let columns = usize::from(width.saturating_sub(2).max(1));
         let rows = self
@@ -105,12 +105,12 @@ impl View for Conversation {
         ])
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        if let Gesture::Action(Action::Thinking) = gesture {
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        if let InputEvent::Action(Action::Thinking) = input {
             self.shows_thoughts ^= true;
             self.thoughts.iter().for_each(|cell| self.pager.document.set_open(*cell, self.shows_thoughts));
         }
-        self.pager.handle(gesture)
+        self.pager.handle(input)
     }
 }
 
@@ -128,10 +128,11 @@ impl Conversation {
             Record::Reply(reply) => self.reply(reply),
             Record::TurnEnded { .. } => self.discard_stream(),
             Record::Compacted { progress, summary, .. } => {
-                let (progress, summary) = (progress.clone(), summary.clone());
-                let text = Text::Later(Box::new(move || format!("{summary}\n\n{progress}")));
+                let progress = progress.clone();
+                let summary = summary.clone();
+                let text = Text::Lazy(Box::new(move || format!("{summary}\n\n{progress}")));
                 let headline = Headline { name_bytes: "Compacted".len(), ..Headline::quiet(String::new()) };
-                let body = Cell::new(Look::Markdown, text).folded(Fold::Hidden);
+                let body = Cell::new(CellKind::Markdown, text).folded(Fold::Hidden);
                 self.section(headline, "Compacted · the model goes on from this; /context edits it", body);
             }
             _ => {}
@@ -145,21 +146,27 @@ impl Conversation {
             Source::Job { id } => (format!("Job {id}"), 3, wording::of_output(&input.text)),
             Source::Mail { sender, .. } => (format!("Message from {sender}"), 8, input.text.clone()),
         };
-        let headline = Headline { name_bytes: name.len(), mark_ink: Ink::ACCENT, ..Headline::quiet(String::new()) };
-        self.section(headline, &name, Cell::new(Look::aside(|_| Ink::PLAIN), text).folded(Fold::FirstRows(rows)));
+        let headline =
+            Headline { name_bytes: name.len(), mark_style: StyleRef::ACCENT, ..Headline::quiet(String::new()) };
+        self.section(
+            headline,
+            &name,
+            Cell::new(CellKind::quoted(|_| StyleRef::PLAIN), text).folded(Fold::FirstRows(rows)),
+        );
     }
 
     fn prompt(&mut self, input: &Input) {
-        let look = |ink| Look::Literal { mark: "❯ ", bar: "  ", margin: Ink::ACCENT, ink, wrap: Wrap::Words };
-        let prompt = Cell::new(look(|_| Ink::of(|theme| theme.prompt)), input.text.clone());
+        let kind =
+            |style| CellKind::Literal { mark: "❯ ", bar: "  ", margin: StyleRef::ACCENT, style, wrap: Wrap::Words };
+        let prompt = Cell::new(kind(|_| StyleRef::of(|theme| theme.prompt)), input.text.clone());
         self.pager.document.push(prompt.spaced(true).folded(Fold::FirstRows(12)));
         for image in &input.images {
             let size = format!("image, {} × {}", image.width, image.height);
-            self.pager.document.push(Cell::new(Look::aside(|_| Ink::MUTED), size));
+            self.pager.document.push(Cell::new(CellKind::quoted(|_| StyleRef::MUTED), size));
         }
     }
 
-    /// All that is added in a row shares one line.
+    /// Consecutive context inputs share one headline.
     fn add_context(&mut self, label: &str, text: &str) {
         // The hash that tells the versions of a file apart means nothing to a reader.
         let is_hash = |end: &str| end.len() == 6 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -173,7 +180,7 @@ impl Conversation {
                 document.edit(cell + 1).set_text(texts);
             }
             None => {
-                let body = Cell::new(Look::aside(|_| Ink::MUTED), text).folded(Fold::Hidden);
+                let body = Cell::new(CellKind::quoted(|_| StyleRef::MUTED), text).folded(Fold::Hidden);
                 self.context = Some(self.section(Headline::quiet(String::new()), &format!("Context: {label}"), body));
             }
         }
@@ -181,36 +188,36 @@ impl Conversation {
 
     /// Returns the headline's cell. The body is the next.
     fn section(&mut self, headline: Headline, title: &str, body: Cell) -> usize {
-        let cell = self.pager.document.push(Cell::new(Look::Headline(headline), title).spaced(true));
+        let cell = self.pager.document.push(Cell::new(CellKind::Headline(headline), title).spaced(true));
         self.pager.document.push(body);
         cell
     }
 
     /// Returns the cell that takes the text.
-    fn begin(&mut self, voice: Voice) -> usize {
-        if voice == Voice::Answer {
-            return self.pager.document.push(Cell::new(Look::Markdown, "").spaced(true));
+    fn begin(&mut self, stream_kind: StreamKind) -> usize {
+        if stream_kind == StreamKind::Answer {
+            return self.pager.document.push(Cell::new(CellKind::Markdown, "").spaced(true));
         }
-        let body = Cell::new(Look::aside(|_| Ink::of(|theme| theme.thinking)), "").folded(Fold::Hidden);
+        let body = Cell::new(CellKind::quoted(|_| StyleRef::of(|theme| theme.thinking)), "").folded(Fold::Hidden);
         let cell = self.section(Headline::quiet(String::new()), "Thinking", body) + 1;
         self.pager.document.set_open(cell, self.shows_thoughts);
         self.thoughts.push(cell);
         cell
     }
 
-    fn stream(&mut self, voice: Voice, text: &str) {
+    fn stream(&mut self, stream_kind: StreamKind, text: &str) {
         let text = self.sanitizer.push(text);
         let cell = match self.streaming.back().copied() {
-            Some((last, cell)) if last == voice => cell,
+            Some((last, cell)) if last == stream_kind => cell,
             _ if text.trim().is_empty() => return,
             _ => {
-                let cell = self.begin(voice);
-                self.streaming.push_back((voice, cell));
+                let cell = self.begin(stream_kind);
+                self.streaming.push_back((stream_kind, cell));
                 cell
             }
         };
         self.pager.document.append(cell, &text);
-        if voice == Voice::Thought {
+        if stream_kind == StreamKind::Thinking {
             let bytes = self.pager.document.text(cell).len();
             self.measure_thought(cell, bytes);
         }
@@ -218,7 +225,7 @@ impl Conversation {
 
     fn measure_thought(&mut self, cell: usize, bytes: usize) {
         let note = format!("~{} tokens", compact_number(bytes.div_ceil(4) as u64));
-        self.pager.document.edit(cell - 1).look = Look::Headline(Headline::quiet(note));
+        self.pager.document.edit(cell - 1).kind = CellKind::Headline(Headline::quiet(note));
     }
 
     fn discard_stream(&mut self) {
@@ -230,21 +237,22 @@ impl Conversation {
 
     fn reply(&mut self, reply: &Reply) {
         let parts = reply.blocks.iter().filter_map(|block| match block {
-            Block::Text { text, .. } => Some((Voice::Answer, text.as_str())),
-            Block::Thinking { text, .. } => Some((Voice::Thought, text.as_str())),
+            Block::Text { text, .. } => Some((StreamKind::Answer, text.as_str())),
+            Block::Thinking { text, .. } => Some((StreamKind::Thinking, text.as_str())),
             Block::Call(_) => None,
         });
         let parts: Vec<_> = parts.filter(|(_, text)| !text.trim().is_empty()).collect();
         for run in parts.chunk_by(|a, b| a.0 == b.0) {
-            let (voice, text) = (run[0].0, run.iter().map(|(_, text)| *text).collect::<Vec<_>>().join("\n\n"));
-            let cell = match self.streaming.pop_front_if(|(streamed, _)| *streamed == voice) {
+            let stream_kind = run[0].0;
+            let text = run.iter().map(|(_, text)| *text).collect::<Vec<_>>().join("\n\n");
+            let cell = match self.streaming.pop_front_if(|(streamed, _)| *streamed == stream_kind) {
                 Some((_, cell)) => cell,
                 None => {
                     self.discard_stream();
-                    self.begin(voice)
+                    self.begin(stream_kind)
                 }
             };
-            if voice == Voice::Thought {
+            if stream_kind == StreamKind::Thinking {
                 self.measure_thought(cell, text.len());
             }
             if self.pager.document.text(cell) != text {
@@ -269,14 +277,14 @@ impl Conversation {
         if self.turns.is_empty() {
             self.early_notices.push(text.to_owned());
         }
-        let (mark, ink): (_, fn(&str) -> Ink) = match tone {
-            Tone::Plain => ("· ", |_| Ink::MUTED),
-            Tone::Good => ("✓ ", |_| Ink::GOOD),
-            Tone::Warning => ("! ", |_| Ink::WARNING),
-            Tone::Error => ("✗ ", |_| Ink::ERROR),
+        let (mark, style): (_, fn(&str) -> StyleRef) = match tone {
+            Tone::Plain => ("· ", |_| StyleRef::MUTED),
+            Tone::Good => ("✓ ", |_| StyleRef::GOOD),
+            Tone::Warning => ("! ", |_| StyleRef::WARNING),
+            Tone::Error => ("✗ ", |_| StyleRef::ERROR),
         };
-        let look = Look::Literal { mark, bar: "  ", margin: ink(""), ink, wrap: Wrap::Words };
-        self.pager.document.push(Cell::new(look, text.trim_end()).spaced(true));
+        let kind = CellKind::Literal { mark, bar: "  ", margin: style(""), style, wrap: Wrap::Words };
+        self.pager.document.push(Cell::new(kind, text.trim_end()).spaced(true));
     }
 }
 

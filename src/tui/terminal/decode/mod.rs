@@ -1,9 +1,9 @@
-//! Turns the terminal's bytes into keys, pastes, mouse events and answers.
+//! Turns the terminal's bytes into keys, pastes, mouse events and query responses.
 //!
-//! crossterm's own reader is not used: it takes the answer to a colour query for typing, and cannot tell when bytes
-//! arrived together. That is all there is to know a paste by, when the terminal does not mark it. Text with a line
-//! end inside it is such a paste, and goes on until the bytes pause. A line end right behind text is held for a
-//! moment, to see whether more follows. Everything else is passed on at once, a lone Esc included.
+//! crossterm's own reader is not used: it takes the response to a colour query for typing, and cannot tell when bytes
+//! arrived together, which is the only sign of a paste when the terminal lacks bracketed paste. Text with a line end
+//! inside it is such a paste, and goes on until the bytes pause. A line end right after text is buffered briefly, to
+//! see whether more follows. Everything else is emitted at once, a lone Esc included.
 
 mod sequence;
 
@@ -18,17 +18,17 @@ use crate::tui::theme::Background;
 pub const MAX_PASTE_BYTES: usize = 4 << 20;
 
 /// Nobody types two keys this close together.
-const BURST_GAP: Duration = Duration::from_millis(8);
-/// How long the rest of an escape sequence, or of an unmarked paste, may take.
-const PAUSE: Duration = Duration::from_millis(50);
-/// How long a marked paste may stall before its end mark is given up on.
-const STALL: Duration = Duration::from_secs(2);
-/// Unmarked text of this length is a paste, even on one line.
+const BURST_INTERVAL: Duration = Duration::from_millis(8);
+/// How long the rest of an escape sequence, or of an unbracketed paste, may take.
+const SEQUENCE_TIMEOUT: Duration = Duration::from_millis(50);
+/// How long a bracketed paste may stall before it is ended without its closing sequence.
+const PASTE_TIMEOUT: Duration = Duration::from_secs(2);
+/// Unbracketed text of this length is a paste, even on one line.
 const LONG_BURST_BYTES: usize = 512;
 const PASTE_END: &[u8] = b"\x1b[201~";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Incoming {
+pub enum TerminalEvent {
     Key(KeyEvent),
     /// Several characters at once: a short paste, an input method, or typing over a slow link.
     Burst(String),
@@ -40,7 +40,7 @@ pub enum Incoming {
     /// The screen must be drawn whole.
     Resized,
     /// A signal, or the loss of the terminal, with the exit code for it.
-    End(u8),
+    Exit(u8),
 }
 
 #[derive(Default)]
@@ -49,65 +49,66 @@ pub struct Decoder {
     unread: Vec<u8>,
     /// Text, with its line ends and tabs, that is not passed on yet.
     text: Vec<u8>,
-    marked: bool,
+    bracketed: bool,
     last_text: Option<Instant>,
 }
 
 impl Decoder {
-    pub fn push(&mut self, bytes: &[u8], now: Instant) -> Vec<Incoming> {
-        let is_recent = self.last_text.is_some_and(|at| now - at < BURST_GAP);
-        let is_at_rest = !is_recent && !self.marked && self.unread.is_empty() && self.text.is_empty();
+    pub fn push(&mut self, bytes: &[u8], now: Instant) -> Vec<TerminalEvent> {
+        let is_recent = self.last_text.is_some_and(|at| now - at < BURST_INTERVAL);
+        let is_idle = !is_recent && !self.bracketed && self.unread.is_empty() && self.text.is_empty();
         // A slow link or a busy machine joins Enter and the next key. A paste would bring more at once.
         if let [b'\r', key @ ..] = bytes
-            && is_at_rest
+            && is_idle
             && str::from_utf8(key).is_ok_and(|key| key.parse().is_ok_and(|key: char| !key.is_control()))
         {
             return [self.push(b"\r", now), self.push(key, now)].concat();
         }
         let mut out = Vec::new();
-        let lone_escape = !self.marked && self.unread.is_empty() && matches!(bytes, b"\x1b" | b"\x1b\x1b");
+        let lone_escape = !self.bracketed && self.unread.is_empty() && matches!(bytes, b"\x1b" | b"\x1b\x1b");
         self.unread.extend(bytes);
         self.read(lone_escape, &mut out);
 
         let follows_text = is_recent || self.text.len() > 1;
-        let may_go_on = self.marked || self.is_paste() || (follows_text && self.text.last().is_some_and(is_line_end));
+        let may_go_on =
+            self.bracketed || self.is_paste() || (follows_text && self.text.last().is_some_and(is_line_end));
         if !self.text.is_empty() {
             self.last_text = Some(now);
         }
         if !may_go_on {
-            self.pass_text(&mut out);
+            self.emit_text(&mut out);
         }
         out
     }
 
-    /// How long to wait for more bytes before calling [`Self::flush`]. `None` while nothing is held.
-    pub fn patience(&self) -> Option<Duration> {
-        if self.marked {
-            Some(STALL)
+    /// How long to wait for more bytes before calling [`Self::flush`]. `None` while nothing is buffered.
+    pub fn flush_timeout(&self) -> Option<Duration> {
+        if self.bracketed {
+            Some(PASTE_TIMEOUT)
         } else if self.is_paste() || !self.unread.is_empty() {
-            Some(PAUSE)
+            Some(SEQUENCE_TIMEOUT)
         } else {
-            (!self.text.is_empty()).then_some(BURST_GAP)
+            (!self.text.is_empty()).then_some(BURST_INTERVAL)
         }
     }
 
-    pub fn flush(&mut self) -> Vec<Incoming> {
+    pub fn flush(&mut self) -> Vec<TerminalEvent> {
         let mut out = Vec::new();
-        if self.marked {
+        if self.bracketed {
             self.unread.clear();
         }
         self.read(true, &mut out);
-        self.pass_text(&mut out);
+        self.emit_text(&mut out);
         out
     }
 
     /// With `complete`, no more bytes are expected, so an Esc at the end is the key.
-    fn read(&mut self, complete: bool, out: &mut Vec<Incoming>) {
+    fn read(&mut self, complete: bool, out: &mut Vec<TerminalEvent>) {
         let unread = std::mem::take(&mut self.unread);
         let mut rest = unread.as_slice();
         while !rest.is_empty() {
             let (token, length) = match rest {
-                _ if !self.marked => match sequence::token(rest, complete) {
+                _ if !self.bracketed => match sequence::token(rest, complete) {
                     Some(found) => found,
                     None => break,
                 },
@@ -121,11 +122,11 @@ impl Decoder {
                 Token::Text if self.text.len() > MAX_PASTE_BYTES => {}
                 Token::Text => self.text.extend(taken),
                 // Colours in a pasted log are not keys, and do not end the paste.
-                Token::Ignored if !self.marked => {}
+                Token::Ignored if !self.bracketed => {}
                 other => {
-                    self.pass_text(out);
-                    self.marked = matches!(other, Token::PasteStart);
-                    if let Token::Whole(incoming) = other {
+                    self.emit_text(out);
+                    self.bracketed = matches!(other, Token::PasteStart);
+                    if let Token::Event(incoming) = other {
                         out.push(incoming);
                     }
                 }
@@ -134,29 +135,29 @@ impl Decoder {
         self.unread = rest.to_vec();
     }
 
-    /// Whether the text held is an unmarked paste: long, or with something after a line end.
+    /// Whether the buffered text is an unbracketed paste: long, or with something after a line end.
     fn is_paste(&self) -> bool {
         self.text.len() >= LONG_BURST_BYTES
             || self.text.iter().skip_while(|byte| !is_line_end(byte)).any(|byte| !is_line_end(byte))
     }
 
-    fn pass_text(&mut self, out: &mut Vec<Incoming>) {
-        let pasted = self.is_paste() | std::mem::take(&mut self.marked);
+    fn emit_text(&mut self, out: &mut Vec<TerminalEvent>) {
+        let pasted = self.is_paste() | std::mem::take(&mut self.bracketed);
         let bytes = std::mem::take(&mut self.text);
         let text = String::from_utf8_lossy(&bytes);
         if bytes.len() > MAX_PASTE_BYTES {
-            out.push(Incoming::PasteTooLarge);
+            out.push(TerminalEvent::PasteTooLarge);
         } else if pasted {
-            out.push(Incoming::Paste(sanitize(&text).into_owned()));
+            out.push(TerminalEvent::Paste(sanitize(&text).into_owned()));
         } else {
             // Tabs and line ends at the end were pressed after the text.
             let typed = text.trim_end_matches(['\r', '\n', '\t']);
             match typed.parse() {
-                Ok(only) => out.push(Incoming::Key(KeyCode::Char(only).into())),
+                Ok(only) => out.push(TerminalEvent::Key(KeyCode::Char(only).into())),
                 Err(_) if typed.is_empty() => {}
-                Err(_) => out.push(Incoming::Burst(sanitize(typed).into_owned())),
+                Err(_) => out.push(TerminalEvent::Burst(sanitize(typed).into_owned())),
             }
-            out.extend(text.bytes().skip(typed.len()).map(|byte| Incoming::Key(sequence::control_key(byte))));
+            out.extend(text.bytes().skip(typed.len()).map(|byte| TerminalEvent::Key(sequence::control_key(byte))));
         }
     }
 }
@@ -173,11 +174,13 @@ mod tests {
     use super::*;
 
     /// What the reads give when they come `gap_ms` apart, and what is left for the pause after them.
-    fn decode(reads: &[&[u8]], gap_ms: u64) -> (Vec<Incoming>, Vec<Incoming>) {
-        let (mut decoder, mut out, mut now) = (Decoder::default(), Vec::new(), Instant::now());
+    fn decode(reads: &[&[u8]], gap_ms: u64) -> (Vec<TerminalEvent>, Vec<TerminalEvent>) {
+        let mut decoder = Decoder::default();
+        let mut out = Vec::new();
+        let mut now = Instant::now();
         let gap = Duration::from_millis(gap_ms);
         for bytes in reads {
-            if decoder.patience().is_some_and(|wait| wait < gap) {
+            if decoder.flush_timeout().is_some_and(|wait| wait < gap) {
                 out.extend(decoder.flush());
             }
             now += gap;
@@ -186,17 +189,18 @@ mod tests {
         (out, decoder.flush())
     }
 
-    fn key(code: KeyCode, modifiers: KeyModifiers) -> Incoming {
-        Incoming::Key(KeyEvent::new(code, modifiers))
+    fn key(code: KeyCode, modifiers: KeyModifiers) -> TerminalEvent {
+        TerminalEvent::Key(KeyEvent::new(code, modifiers))
     }
 
     #[test]
     fn enter_and_one_key_that_arrive_together_are_no_paste_unless_they_follow_text() {
-        let (mut decoder, now) = (Decoder::default(), Instant::now());
-        let keys = [KeyCode::Enter, KeyCode::Char('é')].map(|code| Incoming::Key(code.into()));
+        let mut decoder = Decoder::default();
+        let now = Instant::now();
+        let keys = [KeyCode::Enter, KeyCode::Char('é')].map(|code| TerminalEvent::Key(code.into()));
         assert_eq!(decoder.push("\ré".as_bytes(), now), keys);
         assert_eq!(decoder.push(b"\ry", now), []);
-        assert_eq!(decoder.flush(), [Incoming::Paste("\ny".into())]);
+        assert_eq!(decoder.flush(), [TerminalEvent::Paste("\ny".into())]);
     }
 
     #[test]
@@ -219,12 +223,12 @@ mod tests {
             ("\x1b[Z", key(KeyCode::Tab, KeyModifiers::SHIFT)),
             ("\x1b[13;2u", key(KeyCode::Enter, KeyModifiers::SHIFT)),
             ("\x1b[27;2;13~", key(KeyCode::Enter, KeyModifiers::SHIFT)),
-            ("\x1b[O", Incoming::Focus(false)),
-            ("\x1b]11;rgb:ffff/ffff/f0f0\x1b\\", Incoming::Background(Background::Light)),
-            ("你好", Incoming::Burst("你好".into())),
+            ("\x1b[O", TerminalEvent::Focus(false)),
+            ("\x1b]11;rgb:ffff/ffff/f0f0\x1b\\", TerminalEvent::Background(Background::Light)),
+            ("你好", TerminalEvent::Burst("你好".into())),
             (
                 "\x1b[<0;5;2M",
-                Incoming::Mouse(MouseEvent { kind: click, column: 4, row: 1, modifiers: KeyModifiers::NONE }),
+                TerminalEvent::Mouse(MouseEvent { kind: click, column: 4, row: 1, modifiers: KeyModifiers::NONE }),
             ),
         ];
         for (bytes, expected) in cases {
@@ -237,7 +241,7 @@ mod tests {
         let bytes = "\x1b[200~one\r\n\x1b[31m二\rthree\r\x1b[201~".as_bytes();
         for cut in 2..bytes.len() {
             let (first, second) = bytes.split_at(cut);
-            assert_eq!(decode(&[first, second], 20).0, [Incoming::Paste("one\n二\nthree\n".into())], "{cut}");
+            assert_eq!(decode(&[first, second], 20).0, [TerminalEvent::Paste("one\n二\nthree\n".into())], "{cut}");
         }
     }
 
@@ -247,8 +251,8 @@ mod tests {
         for size in 1..=bytes.len() {
             let (early, late) = decode(&bytes.chunks(size).collect::<Vec<_>>(), 1);
             let text = |incoming| match incoming {
-                Incoming::Burst(text) | Incoming::Paste(text) => text,
-                Incoming::Key(KeyEvent { code: KeyCode::Char(c), .. }) => c.to_string(),
+                TerminalEvent::Burst(text) | TerminalEvent::Paste(text) => text,
+                TerminalEvent::Key(KeyEvent { code: KeyCode::Char(c), .. }) => c.to_string(),
                 other => panic!("{other:?} in reads of {size}"),
             };
             assert_eq!(early.into_iter().chain(late).map(text).collect::<String>(), "one\ntwo\nthree\n");
@@ -258,13 +262,13 @@ mod tests {
     #[test]
     fn enter_right_behind_one_line_still_sends_it() {
         let enter = key(KeyCode::Enter, KeyModifiers::NONE);
-        assert_eq!(decode(&[b"hi\r"], 100), (vec![], vec![Incoming::Burst("hi".into()), enter]));
+        assert_eq!(decode(&[b"hi\r"], 100), (vec![], vec![TerminalEvent::Burst("hi".into()), enter]));
     }
 
     #[test]
     fn a_paste_past_the_limit_is_refused() {
         let body = vec![b'x'; MAX_PASTE_BYTES + 9];
-        assert_eq!(decode(&[b"\x1b[200~", &body, PASTE_END], 1).0, [Incoming::PasteTooLarge]);
+        assert_eq!(decode(&[b"\x1b[200~", &body, PASTE_END], 1).0, [TerminalEvent::PasteTooLarge]);
     }
 
     proptest! {

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
-use super::Incoming;
+use super::TerminalEvent;
 use crate::tui::theme::Background;
 
 const ESCAPE: u8 = 0x1b;
@@ -13,7 +13,7 @@ pub enum Token {
     /// A character, a tab or a line end.
     Text,
     PasteStart,
-    Whole(Incoming),
+    Event(TerminalEvent),
     Ignored,
 }
 
@@ -24,20 +24,20 @@ pub fn token(bytes: &[u8], complete: bool) -> Option<(Token, usize)> {
         [ESCAPE] if complete => Some((key(KeyCode::Esc, KeyModifiers::NONE), 1)),
         [ESCAPE] => None,
         [ESCAPE, b'[' | b']' | b'O'] if !complete => None,
-        [ESCAPE, b'[', b'M', rest @ ..] => rest.first_chunk().map(|report| (old_mouse(*report), 6)),
+        [ESCAPE, b'[', b'M', rest @ ..] => rest.first_chunk().map(|report| (x10_mouse(*report), 6)),
         // The Linux console's F1 to F5.
         [ESCAPE, b'[', b'[', last @ b'A'..=b'E', ..] => Some((key(KeyCode::F(last - b'A' + 1), KeyModifiers::NONE), 4)),
         [ESCAPE, b'[', _, ..] => control_sequence(bytes),
-        [ESCAPE, b']', b'0'..=b'9', ..] => answer(bytes),
+        [ESCAPE, b']', b'0'..=b'9', ..] => osc_response(bytes),
         [ESCAPE, b'O', last, ..] => {
-            Some((lettered(*last).map_or(Token::Ignored, |code| key(code, KeyModifiers::NONE)), 3))
+            Some((letter_key(*last).map_or(Token::Ignored, |code| key(code, KeyModifiers::NONE)), 3))
         }
         [ESCAPE, rest @ ..] => character(rest).map(|(c, length)| {
             let plain = if c.is_ascii_control() { control_key(c as u8) } else { KeyCode::Char(c).into() };
             (key(plain.code, plain.modifiers | KeyModifiers::ALT), length + 1)
         }),
         [b'\t' | b'\r' | b'\n', ..] => Some((Token::Text, 1)),
-        [byte, ..] if byte.is_ascii_control() => Some((Token::Whole(Incoming::Key(control_key(*byte))), 1)),
+        [byte, ..] if byte.is_ascii_control() => Some((Token::Event(TerminalEvent::Key(control_key(*byte))), 1)),
         _ => character(bytes).map(|(c, length)| (if c.is_control() { Token::Ignored } else { Token::Text }, length)),
     };
     found.or_else(|| (complete || bytes.len() > MAX_SEQUENCE_BYTES).then_some((Token::Ignored, bytes.len())))
@@ -56,7 +56,7 @@ pub fn control_key(byte: u8) -> KeyEvent {
 }
 
 fn key(code: KeyCode, modifiers: KeyModifiers) -> Token {
-    Token::Whole(Incoming::Key(KeyEvent::new(code, modifiers)))
+    Token::Event(TerminalEvent::Key(KeyEvent::new(code, modifiers)))
 }
 
 fn character(bytes: &[u8]) -> Option<(char, usize)> {
@@ -86,18 +86,18 @@ fn interpret(parameters: &str, last: u8) -> Option<Token> {
         (b'M' | b'm', Some(button)) if parameters.starts_with('<') => {
             return mouse(button, part(1, 0)?, part(2, 0)?, last == b'm');
         }
-        (b'I' | b'O', None) => return Some(Token::Whole(Incoming::Focus(last == b'I'))),
+        (b'I' | b'O', None) => return Some(Token::Event(TerminalEvent::Focus(last == b'I'))),
         (b'Z', _) => return Some(key(KeyCode::Tab, KeyModifiers::SHIFT)),
         // With Super, Hyper or Meta held, it is no key of ours.
         _ if held & 0b11_1000 != 0 => return None,
         (b'~', Some(200)) => return Some(Token::PasteStart),
-        (b'~', Some(27)) => numbered(part(2, 0)?)?,
-        (b'~', Some(number)) => editing(number)?,
-        // On a layout without Latin letters, a shortcut goes by the key's place.
-        (b'u', Some(number @ 0x80..)) => numbered(part(0, 2).unwrap_or(number))?,
-        (b'u', Some(number)) => numbered(part(0, 1).unwrap_or(number))?,
+        (b'~', Some(27)) => code_point_key(part(2, 0)?)?,
+        (b'~', Some(number)) => tilde_key(number)?,
+        // On a layout without Latin letters, a shortcut uses the key's base-layout code.
+        (b'u', Some(number @ 0x80..)) => code_point_key(part(0, 2).unwrap_or(number))?,
+        (b'u', Some(number)) => code_point_key(part(0, 1).unwrap_or(number))?,
         (b'M', _) => return None,
-        (_, None | Some(1)) => lettered(last)?,
+        (_, None | Some(1)) => letter_key(last)?,
         _ => return None,
     };
     Some(key(code, modifiers))
@@ -108,7 +108,7 @@ fn modifiers(shift: bool, alt: bool, control: bool) -> KeyModifiers {
     all.into_iter().filter_map(|(held, modifier)| held.then_some(modifier)).collect()
 }
 
-fn lettered(letter: u8) -> Option<KeyCode> {
+fn letter_key(letter: u8) -> Option<KeyCode> {
     Some(match letter {
         b'A' => KeyCode::Up,
         b'B' => KeyCode::Down,
@@ -122,7 +122,7 @@ fn lettered(letter: u8) -> Option<KeyCode> {
     })
 }
 
-fn editing(number: u32) -> Option<KeyCode> {
+fn tilde_key(number: u32) -> Option<KeyCode> {
     const FUNCTION_KEYS: [u32; 12] = [11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24];
     Some(match number {
         1 | 7 => KeyCode::Home,
@@ -136,7 +136,7 @@ fn editing(number: u32) -> Option<KeyCode> {
 }
 
 /// A key by its code point. The kitty protocol numbers the keypad in a private-use area.
-fn numbered(number: u32) -> Option<KeyCode> {
+fn code_point_key(number: u32) -> Option<KeyCode> {
     use KeyCode::{Delete, Down, End, Home, Insert, Left, PageDown, PageUp, Right, Up};
     Some(match number {
         9 | 13 | 27 | 127 => control_key(number as u8).code,
@@ -162,7 +162,7 @@ fn mouse(button: u32, column: u32, row: u32, released: bool) -> Option<Token> {
     };
     let from_zero = |number: u32| u16::try_from(number.saturating_sub(1)).ok();
     let modifiers = modifiers(button & 4 != 0, button & 8 != 0, button & 16 != 0);
-    Some(Token::Whole(Incoming::Mouse(MouseEvent {
+    Some(Token::Event(TerminalEvent::Mouse(MouseEvent {
         kind,
         column: from_zero(column)?,
         row: from_zero(row)?,
@@ -170,16 +170,16 @@ fn mouse(button: u32, column: u32, row: u32, released: bool) -> Option<Token> {
     })))
 }
 
-/// From a terminal that lacks the decimal form: three bytes, each 32 too high.
-fn old_mouse(report: [u8; 3]) -> Token {
+/// The X10 mouse report, from a terminal that lacks SGR: three bytes, each offset by 32.
+fn x10_mouse(report: [u8; 3]) -> Token {
     let [button, column, row] = report.map(|byte| u32::from(byte.saturating_sub(32)));
     mouse(button, column, row, false).unwrap_or(Token::Ignored)
 }
 
-fn answer(bytes: &[u8]) -> Option<(Token, usize)> {
+fn osc_response(bytes: &[u8]) -> Option<(Token, usize)> {
     let end = 2 + bytes[2..].iter().position(|byte| matches!(*byte, 0x07 | ESCAPE))?;
     let length = if bytes[end] == ESCAPE { end + 1 + usize::from(*bytes.get(end + 1)? == b'\\') } else { end + 1 };
-    let report = str::from_utf8(&bytes[2..end]).ok().and_then(|answer| answer.strip_prefix("11;"));
+    let report = str::from_utf8(&bytes[2..end]).ok().and_then(|response| response.strip_prefix("11;"));
     let background = report.and_then(Background::from_report);
-    Some((background.map_or(Token::Ignored, |background| Token::Whole(Incoming::Background(background))), length))
+    Some((background.map_or(Token::Ignored, |background| Token::Event(TerminalEvent::Background(background))), length))
 }

@@ -8,11 +8,11 @@ use crate::sys::text::{one_line, sanitize};
 use crate::tui::effect::{Effect, Fetched, Query};
 use crate::tui::keymap::Action;
 use crate::tui::markdown;
-use crate::tui::view::{Canvas, Gesture, Modal, View};
+use crate::tui::view::{Canvas, InputEvent, Modal, View};
 
 const TITLE_CHARS: usize = 70;
 
-pub struct Aside {
+pub struct SideQuestion {
     question: String,
     /// `None` while the model is asked.
     answer: Option<Result<String, String>>,
@@ -20,33 +20,33 @@ pub struct Aside {
     page: u16,
 }
 
-impl Aside {
+impl SideQuestion {
     pub fn new(question: String) -> Self {
         Self { question, answer: None, top: 0, page: 0 }
     }
 }
 
-impl Modal for Aside {
+impl Modal for SideQuestion {
     fn title(&self) -> String {
         format!("By the way: {}", one_line(&self.question, TITLE_CHARS))
     }
 
-    fn size(&self, room: Size) -> Size {
-        let width = room.width.min(WIDTH);
+    fn size(&self, available: Size) -> Size {
+        let width = available.width.min(WIDTH);
         let rows = match &self.answer {
             Some(Ok(answer)) => markdown::height(answer, width.into()),
             Some(Err(failure)) => paragraphs(failure, width).len(),
             None => 1,
         };
-        Size::new(width, rows.min(room.height.into()) as u16)
+        Size::new(width, rows.min(available.height.into()) as u16)
     }
 
     fn start(&mut self) -> Vec<Effect> {
-        vec![Effect::Fetch(Query::Aside(self.question.clone()))]
+        vec![Effect::Fetch(Query::SideQuestion(self.question.clone()))]
     }
 }
 
-impl View for Aside {
+impl View for SideQuestion {
     fn draw(&mut self, area: Rect, canvas: &mut Canvas) {
         let theme = canvas.theme;
         let rows = match &self.answer {
@@ -69,17 +69,19 @@ impl View for Aside {
         [(Action::Cancel, "close; nothing is kept")].into_iter().chain(copy).collect()
     }
 
-    fn handle(&mut self, gesture: Gesture) -> Vec<Effect> {
-        self.top = self.top.saturating_add_signed(movement(&gesture, self.page));
-        match (gesture, &self.answer) {
-            (Gesture::Action(Action::Cancel), _) | (Gesture::Action(Action::Accept), Some(_)) => vec![Effect::Close],
-            (Gesture::Action(Action::Copy), Some(Ok(answer))) => vec![Effect::Copy(answer.clone())],
+    fn handle(&mut self, input: InputEvent) -> Vec<Effect> {
+        self.top = self.top.saturating_add_signed(movement(&input, self.page));
+        match (input, &self.answer) {
+            (InputEvent::Action(Action::Cancel), _) | (InputEvent::Action(Action::Accept), Some(_)) => {
+                vec![Effect::Close]
+            }
+            (InputEvent::Action(Action::Copy), Some(Ok(answer))) => vec![Effect::Copy(answer.clone())],
             _ => Vec::new(),
         }
     }
 
     fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
-        if let Fetched::Aside(answer) = fetched {
+        if let Fetched::SideQuestion(answer) = fetched {
             let answer = answer.map(|text| sanitize(&text).into_owned());
             self.answer = Some(answer.map_err(|error| format!("No answer: {error:#}")));
         }

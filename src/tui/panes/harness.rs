@@ -13,10 +13,10 @@ use crate::tui::effect::Effect;
 use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::{Action, Keymap};
 use crate::tui::theme::Theme;
-use crate::tui::view::{Canvas, Gesture, Pane};
+use crate::tui::view::{Canvas, InputEvent, Pane};
 use crate::view::AgentView;
 
-pub struct Rig<P> {
+pub struct PaneHarness<P> {
     pub pane: P,
     pub size: (u16, u16),
     pub focused: bool,
@@ -42,7 +42,7 @@ impl Default for super::Tools {
     }
 }
 
-impl<P: Pane + Default> Rig<P> {
+impl<P: Pane + Default> PaneHarness<P> {
     pub fn new(width: u16, height: u16) -> Self {
         let (wake, woken) = mpsc::channel();
         Self {
@@ -122,7 +122,8 @@ impl<P: Pane + Default> Rig<P> {
 
     pub fn screen(&mut self) -> String {
         self.buffer = Buffer::empty(Rect::new(0, 0, self.size.0, self.size.1));
-        let (area, Self { buffer, theme, highlighter, keys, pane, focused, .. }) = (self.buffer.area, &mut *self);
+        let area = self.buffer.area;
+        let Self { buffer, theme, highlighter, keys, pane, focused, .. } = &mut *self;
         let mut canvas = Canvas { buffer, theme, highlighter, keys, focused: *focused, caret: None };
         pane.draw(if area.width > 2 { area.inner(Margin::new(1, 0)) } else { area }, &mut canvas);
         let row = |y| {
@@ -149,19 +150,19 @@ impl<P: Pane + Default> Rig<P> {
     }
 
     pub fn act(&mut self, action: Action) {
-        self.give(Gesture::Action(action));
+        self.dispatch(InputEvent::Action(action));
     }
 
     /// Focuses the pane, and presses each key. `\n` is Enter.
     pub fn press(&mut self, keys: &str) {
         self.focused = true;
         for key in keys.chars().map(|c| KeyEvent::from(if c == '\n' { KeyCode::Enter } else { KeyCode::Char(c) })) {
-            self.give(self.keys.gesture(key, &self.pane.actions()));
+            self.dispatch(self.keys.resolve(key, &self.pane.actions()));
         }
     }
 
     pub fn mouse(&mut self, kind: MouseEventKind, (column, row): (u16, u16)) {
-        self.give(Gesture::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }));
+        self.dispatch(InputEvent::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }));
     }
 
     /// A click, if both are the same.
@@ -173,9 +174,9 @@ impl<P: Pane + Default> Rig<P> {
         self.mouse(MouseEventKind::Up(MouseButton::Left), to);
     }
 
-    fn give(&mut self, gesture: Gesture) {
+    fn dispatch(&mut self, input: InputEvent) {
         self.screen();
-        for effect in self.pane.handle(gesture) {
+        for effect in self.pane.handle(input) {
             if let Effect::Copy(text) = effect {
                 self.copied.push(text);
             }

@@ -1,4 +1,4 @@
-//! What a headless run adds up to.
+//! The totals and final result of a headless run.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
@@ -9,9 +9,9 @@ use crate::protocol::{
 use crate::view::AgentView;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RunStats {
     has_started: bool,
-    /// Of the events of this run alone.
+    /// Built from this run's events only, not from resumed history.
     agents: BTreeMap<AgentId, AgentView>,
     /// What a slash command printed, in place of an answer.
     pub report: Option<String>,
@@ -22,8 +22,8 @@ pub struct Tally {
     open_calls: HashMap<(AgentId, CallId), ToolCall>,
 }
 
-impl Tally {
-    pub fn count(&mut self, Event { agent, body }: &Event) {
+impl RunStats {
+    pub fn record(&mut self, Event { agent, body }: &Event) {
         self.agents.entry(agent.clone()).or_default().apply(body, Instant::now());
         let record = match body {
             Body::Committed(entry) => &entry.record,
@@ -59,7 +59,7 @@ impl Tally {
     }
 
     /// Why the run failed, if it did.
-    pub fn problem(&self, session: &SessionInfo) -> Option<String> {
+    pub fn error_message(&self, session: &SessionInfo) -> Option<String> {
         Some(match &self.end {
             Some(TurnEnd::Done) => return None,
             Some(TurnEnd::Failed { message }) => message.clone(),

@@ -1,4 +1,4 @@
-//! What everything is drawn with, and the borders and hints around panes and modals.
+//! The theme, keymap and settings that all drawing shares, and the borders and hints around panes and modals.
 
 use anyhow::{Result, ensure};
 use ratatui::buffer::{Buffer, CellWidth};
@@ -7,8 +7,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
-use super::answering::Pending;
 use super::highlight::Highlighter;
+use super::key_debouncer::PendingAnswer;
 use super::keymap::{Action, Keymap};
 use super::text::{self, clip, clip_line};
 use super::theme::{Background, Theme};
@@ -19,7 +19,7 @@ use crate::sys::text::one_line;
 const HINT_GAP: &str = "   ";
 const MAX_HINT_ROWS: usize = 2;
 
-pub struct Look {
+pub struct UiContext {
     pub theme: Theme,
     pub keys: Keymap,
     pub config: Config,
@@ -37,14 +37,14 @@ pub enum Anchor {
     Corner,
 }
 
-impl Look {
+impl UiContext {
     pub fn new(config: &Config, highlighter: Highlighter) -> Result<Self> {
         let background = Background::from_env(&config.env).unwrap_or_default();
         let theme = Theme::load(config.settings.theme.as_deref(), config, background)?;
         Ok(Self { theme, keys: Keymap::new(&config.settings.keys)?, config: config.clone(), highlighter, background })
     }
 
-    /// Takes on settings that may have changed, as they do when a folder becomes trusted.
+    /// Applies settings that may have changed, as they do when a folder becomes trusted.
     pub fn configure(&mut self, config: &Config) -> Result<()> {
         let old = std::mem::replace(&mut self.config, config.clone()).settings;
         if old.keys != config.settings.keys {
@@ -112,19 +112,19 @@ impl Look {
     }
 
     /// What a dialog says in place of its hints, until it takes keys.
-    pub fn not_yet(&self) -> Line<'static> {
+    pub fn guard_notice(&self) -> Line<'static> {
         Line::styled("One moment…", self.theme.muted)
     }
 
-    fn pending_line(&self, pending: Pending, hints: &[(Action, &str)]) -> Line<'static> {
+    fn pending_line(&self, pending: PendingAnswer, hints: &[(Action, &str)]) -> Line<'static> {
         let [accept, cancel, left, right] =
             [Action::Accept, Action::Cancel, Action::Left, Action::Right].map(|action| self.keys.label(action));
         let words = |wanted| hints.iter().find(|(action, _)| *action == wanted).map_or("", |(_, words)| words);
         match pending {
-            Pending::Nothing => Line::default(),
-            Pending::Pickable => Line::styled(format!("{left}{right} pick an answer"), self.theme.muted),
-            Pending::Picked(action) => Line::styled(format!("{accept}: {}", words(action)), self.theme.accent),
-            Pending::Held(key, _) => {
+            PendingAnswer::Nothing => Line::default(),
+            PendingAnswer::Pickable => Line::styled(format!("{left}{right} pick an answer"), self.theme.muted),
+            PendingAnswer::Picked(action) => Line::styled(format!("{accept}: {}", words(action)), self.theme.accent),
+            PendingAnswer::Delayed(key, _) => {
                 Line::styled(format!("{key}… {accept} answers now, {cancel} takes it back"), self.theme.accent)
             }
         }
@@ -135,31 +135,34 @@ impl Look {
     pub fn modal(
         &self,
         modal: &mut dyn Modal,
-        (room, anchor): (Rect, Anchor),
+        (available, anchor): (Rect, Anchor),
         waiting: Option<Line>,
-        pending: Pending,
+        pending: PendingAnswer,
         buffer: &mut Buffer,
     ) -> (Rect, Option<Position>) {
-        let (title, hints) = (one_line(&modal.title(), 200), modal.hints());
-        let inside = room.inner(Margin::new(2, 1)).as_size();
+        let title = one_line(&modal.title(), 200);
+        let hints = modal.hints();
+        let inside = available.inner(Margin::new(2, 1)).as_size();
         let marked = match pending {
-            Pending::Picked(action) => Some(action),
-            Pending::Held(_, action) => action,
-            Pending::Nothing | Pending::Pickable => None,
+            PendingAnswer::Picked(action) => Some(action),
+            PendingAnswer::Delayed(_, action) => action,
+            PendingAnswer::Nothing | PendingAnswer::Pickable => None,
         };
         let mut rows = self.hints(&hints, marked, inside.width);
         rows.truncate(MAX_HINT_ROWS.min(usize::from(inside.height / 3)));
-        // A blank row parts the hints from the content, where there is height to spare.
+        // A blank row separates the hints from the content, where there is height to spare.
         let footer = rows.len() as u16 + u16::from(inside.height > 24);
         let most = Size::new(inside.width, inside.height.saturating_sub(footer));
         let wanted = modal.size(most);
         let widest = rows.iter().chain(&waiting).map(Line::width).max().unwrap_or(0).max(text::width(&title)) as u16;
-        let width = if anchor == Anchor::Bottom { room.width } else { wanted.width.max(widest).min(most.width) + 4 };
+        let width =
+            if anchor == Anchor::Bottom { available.width } else { wanted.width.max(widest).min(most.width) + 4 };
         let spacer = u16::from(inside.height <= 24 && wanted.height < most.height);
         let height = wanted.height.clamp(1, most.height.max(1)) + footer + spacer + 2;
         let before = |spare: u16| if anchor == Anchor::Middle { spare / 2 } else { spare };
-        let (left, top) = (before(room.width.saturating_sub(width)), before(room.height.saturating_sub(height)));
-        let area = Rect::new(room.x + left, room.y + top, width, height).intersection(room);
+        let left = before(available.width.saturating_sub(width));
+        let top = before(available.height.saturating_sub(height));
+        let area = Rect::new(available.x + left, available.y + top, width, height).intersection(available);
 
         clear(area, buffer);
         let inner = self.border(area, waiting.is_none(), buffer);
@@ -183,11 +186,11 @@ impl Look {
 
 /// Sets text into row `y` of the border of `area`, with a space on each side.
 pub fn label(line: &Line, area: Rect, y: u16, buffer: &mut Buffer) {
-    let room = area.width.saturating_sub(4);
-    if room > 0 && area.height > 0 && line.width() > 0 {
-        let line = clip_line(line, room.into());
+    let available = area.width.saturating_sub(4);
+    if available > 0 && area.height > 0 && line.width() > 0 {
+        let line = clip_line(line, available.into());
         clear(Rect::new(area.x + 1, y, line.width() as u16 + 2, 1), buffer);
-        buffer.set_line(area.x + 2, y, &line, room);
+        buffer.set_line(area.x + 2, y, &line, available);
     }
 }
 

@@ -1,8 +1,8 @@
-//! When to draw, and how much. Keys are drawn at once and streams at 30 frames a second; at rest there is no timer.
+//! When to draw, and how much. Keys are drawn at once and streams at 30 frames a second; when idle there is no timer.
 
 use std::time::{Duration, Instant};
 
-const FRAME: Duration = Duration::from_millis(33);
+const FRAME_INTERVAL: Duration = Duration::from_millis(33);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
@@ -15,20 +15,27 @@ pub enum Damage {
 }
 
 #[derive(Debug)]
-pub struct Pace {
+pub struct FrameScheduler {
     prompt: bool,
     all: bool,
-    /// A stream has moved since the last whole frame.
+    /// Streamed content has changed since the last full frame.
     streamed: bool,
     last_whole: Instant,
     next_for_stream: Instant,
-    /// When time alone will change the screen, and what.
-    alarm: Option<(Instant, Damage)>,
+    /// The next timed redraw, and its extent.
+    timer: Option<(Instant, Damage)>,
 }
 
-impl Pace {
+impl FrameScheduler {
     pub fn new(now: Instant) -> Self {
-        Self { prompt: false, all: true, streamed: false, last_whole: now, next_for_stream: now + FRAME, alarm: None }
+        Self {
+            prompt: false,
+            all: true,
+            streamed: false,
+            last_whole: now,
+            next_for_stream: now + FRAME_INTERVAL,
+            timer: None,
+        }
     }
 
     pub fn damage(&mut self, damage: Damage) {
@@ -39,8 +46,8 @@ impl Pace {
         }
     }
 
-    pub fn set_alarm(&mut self, alarm: Option<(Instant, Damage)>) {
-        self.alarm = alarm;
+    pub fn set_timer(&mut self, timer: Option<(Instant, Damage)>) {
+        self.timer = timer;
     }
 
     /// What has to be drawn now, if anything. A key does not wait for a stream's frame, even one that is due.
@@ -50,14 +57,14 @@ impl Pace {
         } else if self.is_streaming() && now >= self.next_for_stream {
             Some(Damage::All)
         } else {
-            self.alarm.filter(|(at, _)| now >= *at).map(|(_, damage)| damage)
+            self.timer.filter(|(at, _)| now >= *at).map(|(_, damage)| damage)
         }
     }
 
-    pub fn drew(&mut self, whole: bool, now: Instant) {
+    pub fn mark_drawn(&mut self, whole: bool, now: Instant) {
         self.prompt = false;
         if whole {
-            self.next_for_stream = now + FRAME;
+            self.next_for_stream = now + FRAME_INTERVAL;
             self.all = false;
             self.streamed = false;
             self.last_whole = now;
@@ -74,7 +81,7 @@ impl Pace {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.is_streaming().then_some(self.next_for_stream).into_iter().chain(self.alarm.map(|(at, _)| at)).min()
+        self.is_streaming().then_some(self.next_for_stream).into_iter().chain(self.timer.map(|(at, _)| at)).min()
     }
 }
 
@@ -85,15 +92,19 @@ mod tests {
     #[test]
     fn a_stream_of_any_speed_gets_the_same_frames_and_a_key_never_waits() {
         let mut now = Instant::now();
-        let mut pace = Pace::new(now);
+        let mut frames = FrameScheduler::new(now);
         for pieces in [3, 300] {
-            (0..pieces).for_each(|_| pace.damage(Damage::Stream));
-            now = pace.deadline().unwrap();
-            pace.drew(true, now);
-            pace.damage(Damage::Stream);
-            assert_eq!((pace.due(now), pace.deadline()), (None, Some(now + FRAME)), "after {pieces} pieces");
-            pace.damage(Damage::Prompt);
-            assert_eq!(pace.due(now), Some(Damage::Prompt));
+            (0..pieces).for_each(|_| frames.damage(Damage::Stream));
+            now = frames.deadline().unwrap();
+            frames.mark_drawn(true, now);
+            frames.damage(Damage::Stream);
+            assert_eq!(
+                (frames.due(now), frames.deadline()),
+                (None, Some(now + FRAME_INTERVAL)),
+                "after {pieces} pieces"
+            );
+            frames.damage(Damage::Prompt);
+            assert_eq!(frames.due(now), Some(Damage::Prompt));
         }
     }
 }

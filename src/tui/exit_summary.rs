@@ -1,4 +1,4 @@
-//! What is left in the terminal after the interface has closed.
+//! The summary that is printed after the interface has closed.
 
 use crate::protocol::{FileDiff, SessionId, Spend};
 use crate::sys::text::{compact_number, counted, one_line};
