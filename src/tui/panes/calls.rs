@@ -47,6 +47,9 @@ struct Call {
     started: Option<Timestamp>,
     is_asking: bool,
     is_user_command: bool,
+    is_lookup: bool,
+    /// The result of a lookup that has ended before the one above it.
+    early_result: Option<Box<CallResult>>,
     files_changed: usize,
     /// How many finished edits of the same file share its row.
     joined: usize,
@@ -83,7 +86,7 @@ impl Calls {
                 Record::Changed { call, files } => {
                     self.unfinished.get_mut(call).into_iter().for_each(|call| call.files_changed += files.len());
                 }
-                Record::Result(result) => self.finish(result, document),
+                Record::Result(result) => self.finish_in_order(result, document),
                 Record::Hook(run) if self.detail == Detail::Full => self.hook(run, document),
                 _ => {}
             },
@@ -133,7 +136,16 @@ impl Calls {
     }
 
     fn add(&mut self, id: &CallId, cell: usize, document: &mut Document) {
-        let call = Call { cell, started: None, is_asking: false, is_user_command: false, files_changed: 0, joined: 0 };
+        let call = Call {
+            cell,
+            started: None,
+            is_asking: false,
+            is_user_command: false,
+            is_lookup: false,
+            early_result: None,
+            files_changed: 0,
+            joined: 0,
+        };
         call.show_state(document);
         self.unfinished.insert(id.clone(), call);
     }
@@ -157,6 +169,7 @@ impl Calls {
         let is_user_command = is_new && self.detail == Detail::Brief && !is_lookup(self.tools.of(tool));
         let Some(call) = self.unfinished.get_mut(id) else { return };
         call.started = Some(at);
+        call.is_lookup = self.detail == Detail::Brief && is_lookup(self.tools.of(tool));
         call.is_asking = false;
         call.is_user_command = call.is_user_command || is_user_command;
         if !subject.is_empty() {
@@ -190,6 +203,30 @@ impl Calls {
                 call.is_asking = is_asking;
                 call.show_state(document);
             }
+        }
+    }
+
+    /// Lookups run together and end in any order, but fold into one row only from the top down.
+    fn finish_in_order(&mut self, result: &CallResult, document: &mut Document) {
+        let Some(mut cell) = self.unfinished.get(&result.call).filter(|call| call.is_lookup).map(|call| call.cell)
+        else {
+            return self.finish(result, document);
+        };
+        if self.unfinished.values().any(|above| above.is_lookup && above.cell + 2 == cell)
+            && let Some(call) = self.unfinished.get_mut(&result.call)
+        {
+            call.early_result = Some(Box::new(result.clone()));
+            return;
+        }
+        self.finish(result, document);
+        while let Some(next) = self
+            .unfinished
+            .values_mut()
+            .find(|below| below.cell == cell + 2)
+            .and_then(|below| below.early_result.take())
+        {
+            cell += 2;
+            self.finish(&next, document);
         }
     }
 

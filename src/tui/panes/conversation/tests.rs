@@ -60,6 +60,21 @@ fn everything_that_a_log_can_hold() {
 }
 
 #[test]
+fn lookups_share_a_row_in_whatever_order_they_end() {
+    let mut harness = PaneHarness::new(60, 10);
+    let names = ["a", "b", "c"];
+    harness.reply(names.map(|id| json!({"type": "call", "id": id, "name": "Read", "input": {}})).into());
+    for id in names {
+        harness.commit(json!({"type": "call_started", "call": id, "tool": "Read", "title": id}));
+    }
+    for id in ["c", "a", "b"] {
+        let view = json!({"shape": "text", "summary": "1 line"});
+        harness.commit(json!({"type": "result", "call": id, "tool": "Read", "outcome": "done", "text": "x", "view": view, "duration_ms": 1}));
+    }
+    assert!(harness.screen().contains("3 reads: a, b, c"), "{}", harness.screen());
+}
+
+#[test]
 fn the_stored_reply_takes_the_place_of_the_stream() {
     let mut harness = PaneHarness::new(40, 12);
     harness.live(Live::Text("void".into()));
