@@ -1,12 +1,12 @@
-//! One value given to one key, and the folding of many into settings.
+//! Settings as flat `key = value` assignments, and how they merge into one table.
 
 use std::fmt;
 use std::sync::Arc;
 
 use toml::{Table, Value};
 
-/// The lists to which each layer adds. Any other list is replaced, like a single value.
-const ADDING: [&str; 11] = [
+/// The lists that each layer appends to. A later layer replaces any other list.
+const ADDITIVE_LISTS: [&str; 11] = [
     "add_dirs",
     "hooks",
     "permissions.allow",
@@ -23,7 +23,7 @@ const ADDING: [&str; 11] = [
 #[derive(Clone, Debug)]
 pub(super) struct Assignment {
     pub key: Vec<String>,
-    /// For a list that adds up, one item of it. Never a table otherwise.
+    /// For an additive list, one item of it. Never a table.
     pub value: Value,
     pub source: Source,
 }
@@ -32,9 +32,9 @@ pub(super) struct Assignment {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     Default,
-    /// One of our own files, by its name as shown.
+    /// A longrein settings file: its display name and the line.
     File(Arc<str>, usize),
-    /// Another agent's file, in which what we do not understand is no error.
+    /// Another agent's settings file, in which unknown keys are not errors.
     Foreign(Arc<str>, usize),
     Variable(String),
     Flag(&'static str),
@@ -79,11 +79,11 @@ fn is_under(key: &[String], dotted: &str) -> bool {
     dotted.split('.').all(|wanted| parts.next().is_some_and(|part| part == wanted))
 }
 
-pub(super) fn adds_up(key: &[String]) -> bool {
-    ADDING.iter().any(|list| is_under(key, list))
+pub(super) fn is_additive(key: &[String]) -> bool {
+    ADDITIVE_LISTS.iter().any(|list| is_under(key, list))
 }
 
-/// Takes a value apart into assignments that all have one source.
+/// Flattens a nested value into assignments with the same source.
 pub(super) fn flatten(key: Vec<String>, value: Value, source: &Source, out: &mut Vec<Assignment>) {
     match value {
         Value::Table(table) => {
@@ -91,14 +91,14 @@ pub(super) fn flatten(key: Vec<String>, value: Value, source: &Source, out: &mut
                 flatten([key.as_slice(), &[name]].concat(), value, source, out);
             }
         }
-        Value::Array(items) if adds_up(&key) => {
+        Value::Array(items) if is_additive(&key) => {
             out.extend(items.into_iter().map(|value| Assignment { key: key.clone(), value, source: source.clone() }));
         }
         value => out.push(Assignment { key, value, source: source.clone() }),
     }
 }
 
-/// Later assignments win, or add.
+/// Merges assignments in order: a later one replaces the value, or appends to an additive list.
 pub(super) fn fold(assignments: &[Assignment]) -> Table {
     let mut root = Table::new();
     for Assignment { key, value, .. } in assignments {
@@ -107,7 +107,7 @@ pub(super) fn fold(assignments: &[Assignment]) -> Table {
             table.entry(name.as_str()).or_insert_with(|| Table::new().into()).as_table_mut()
         });
         let Some(parent) = parent else { continue };
-        if !adds_up(key) {
+        if !is_additive(key) {
             parent.insert(last.clone(), value.clone());
         } else if let Value::Array(items) = parent.entry(last.as_str()).or_insert_with(|| Value::Array(Vec::new())) {
             items.push(value.clone());
@@ -129,22 +129,24 @@ impl Lines {
     }
 }
 
-/// The valid name that is fewest slips away from the written one, and how many. Case does not count.
+/// The valid name with the smallest edit distance from `written`, and that distance. Ignores case.
 pub fn nearest<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<(&'a str, usize)> {
     let written = crate::sys::text::head(written, 100).to_lowercase();
     let distance = |name: &'a str| (name, strsim::osa_distance(&written, &name.to_lowercase()));
-    valid.into_iter().map(distance).min_by_key(|(_, slips)| *slips)
+    valid.into_iter().map(distance).min_by_key(|(_, edits)| *edits)
 }
 
-/// A value on one line, with nothing hidden. Trust fingerprints this spelling, so a change to it brings prompts back.
-pub(super) fn spelt(value: &Value) -> String {
+/// Formats a value on one line, with invisible characters escaped. Trust fingerprints hash this text, so changing the
+/// format makes every trust prompt appear again.
+pub(super) fn format_value(value: &Value) -> String {
     match value {
         Value::String(written) => {
             crate::sys::text::reveal(&serde_json::Value::from(written.as_str()).to_string()).into_owned()
         }
-        Value::Array(items) => format!("[{}]", items.iter().map(spelt).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(format_value).collect::<Vec<_>>().join(", ")),
         Value::Table(table) => {
-            let member = |(name, value): (&String, &Value)| format!("{} = {}", toml_edit::Key::new(name), spelt(value));
+            let member =
+                |(name, value): (&String, &Value)| format!("{} = {}", toml_edit::Key::new(name), format_value(value));
             let mut members: Vec<_> = table.iter().map(member).collect();
             members.sort();
             format!("{{ {} }}", members.join(", "))

@@ -1,4 +1,4 @@
-//! The keys typed on the set-up screen. No message here quotes the file.
+//! The API keys entered on the set-up screen. Errors never quote the file.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -15,7 +15,7 @@ const FORMAT_VERSION: i64 = 1;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Stored {
+struct CredentialsFile {
     version: i64,
     keys: BTreeMap<String, String>,
 }
@@ -40,7 +40,7 @@ pub(super) fn load(paths: &Paths) -> Result<BTreeMap<String, String>> {
     let Some(content) = file::read_text(&path, paths)? else { return Ok(BTreeMap::new()) };
     let name = paths.shown(&path);
     let version = content.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
-    let stored = match toml::from_str::<Stored>(&content) {
+    let stored = match toml::from_str::<CredentialsFile>(&content) {
         Ok(stored) if stored.version <= FORMAT_VERSION => stored,
         Err(error) if version.is_none_or(|version| version <= FORMAT_VERSION) => {
             let line = Lines::of(&content).at(error.span().map_or(0, |span| span.start));

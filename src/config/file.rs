@@ -1,4 +1,4 @@
-//! Reading a settings file, and changing one without harming it: lock, read again, edit in place, replace whole.
+//! Reading and editing a settings file. An edit locks, rereads, changes the document and replaces the file atomically.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -39,7 +39,7 @@ pub(super) fn edit(path: &Path, paths: &Paths, change: impl FnOnce(&mut Document
     files::save(path, new.as_bytes()).with_context(|| format!("cannot save {name}"))
 }
 
-/// The place of a key, with any missing tables made on the way.
+/// The item at `key`, creating any missing parent tables.
 pub(super) fn slot<'a>(document: &'a mut DocumentMut, key: &[String]) -> Result<&'a mut Item> {
     key.iter().try_fold(document.as_item_mut(), |item, name| {
         if item.is_none() {

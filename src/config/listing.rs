@@ -5,44 +5,44 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::assignment::{Source, adds_up, key_name, spelt};
+use super::assignment::{Source, format_value, is_additive, key_name};
 use super::{Config, credentials, own};
 use crate::sys::text;
 
 const MASK: &str = "****";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Listed {
+pub struct ListedSetting {
     pub key: String,
-    /// Of the key's own type, so one item of a list that adds up is a list of one. Null if the key is not set.
+    /// Has the key's own type, so one item of an additive list is a list of one. Null if the key is not set.
     pub value: Json,
-    /// The value or item as a person reads it.
+    /// The value or item, formatted for display.
     #[serde(skip)]
     pub spelt: String,
     pub source: String,
 }
 
 impl Config {
-    /// In the order of the keys. A list that adds up has a line for each item.
-    pub fn listing(&self) -> Vec<Listed> {
+    /// Sorted by key. An additive list has a line for each item.
+    pub fn listing(&self) -> Vec<ListedSetting> {
         let listed = |key: &[String], value: Json, spelt: String, source: String| {
             let key = text::reveal(&key_name(key)).into_owned();
-            Listed { key, value, spelt, source }
+            ListedSetting { key, value, spelt, source }
         };
-        let mut by_key: BTreeMap<Vec<String>, Vec<Listed>> = BTreeMap::new();
+        let mut by_key: BTreeMap<Vec<String>, Vec<ListedSetting>> = BTreeMap::new();
         for each in &self.assignments {
             let value = match each.value.as_str() {
                 Some(written) if each.key.iter().any(|part| part.ends_with("url")) => masked_address(written).into(),
                 _ => each.value.clone(),
             };
             let lines = by_key.entry(each.key.clone()).or_default();
-            let json = if adds_up(&each.key) {
+            let json = if is_additive(&each.key) {
                 json!([value])
             } else {
                 lines.clear();
                 json!(value)
             };
-            lines.push(listed(&each.key, json, spelt(&value), each.source.to_string()));
+            lines.push(listed(&each.key, json, format_value(&value), each.source.to_string()));
         }
         for (key, value) in own::defaults() {
             let spelt = if value.is_null() { "(not set)".to_owned() } else { value.to_string() };
@@ -58,7 +58,7 @@ impl Config {
     }
 }
 
-/// Passwords and tokens travel before an address's host and in its query.
+/// Masks a URL's user info and query, which may hold passwords and tokens.
 fn masked_address(address: &str) -> String {
     let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
     let (rest, query) = rest.split_once('?').map_or((rest, String::new()), |(rest, _)| (rest, format!("?{MASK}")));

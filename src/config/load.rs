@@ -1,4 +1,4 @@
-//! The order of the layers.
+//! Loads the settings layers in order of precedence.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::sys::{paths, text};
 const PROJECT_FILES: [&str; 4] =
     [".claude/settings.json", ".longrein/config.toml", ".claude/settings.local.json", LOCAL_FILE];
 
-/// The command line's part in the settings.
+/// Settings given on the command line.
 #[derive(Clone, Default)]
 pub struct Overrides {
     /// The `KEY=VALUE` of each `--set`.
@@ -34,34 +34,35 @@ impl Config {
         let mut config = Self { tools: overrides.tools, ..Self::empty(paths.clone(), env) };
         config.credentials = credentials::load(&paths)?;
 
-        let users = [paths.home.join(".claude/settings.json"), paths.config.join(USER_FILE)];
-        for path in &users {
+        let user_files = [paths.home.join(".claude/settings.json"), paths.config.join(USER_FILE)];
+        for path in &user_files {
             let found = config.read(path)?;
-            config.take(found, &paths.cwd)?;
+            config.apply(found, &paths.cwd)?;
         }
         let mut projects = Vec::new();
         for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
-            for path in PROJECT_FILES.map(|name| folder.join(name)).iter().filter(|path| !users.contains(path)) {
+            for path in PROJECT_FILES.map(|name| folder.join(name)).iter().filter(|path| !user_files.contains(path)) {
                 projects.extend(config.read(path)?.into_iter().map(|assignment| (assignment, folder)));
             }
         }
-        // After the files: another instance vouches for a rule before it writes it, so none can look untrusted.
+        // Read trust after the files. Another process records trust for a rule before it saves the rule, so in this
+        // order no saved rule appears untrusted.
         if !overrides.trust {
-            config.trust = Trust::recall(&paths)?;
-            config.trusted = config.trust.is_given();
+            config.trust = Trust::load(&paths)?;
+            config.trusted = config.trust.is_accepted();
         }
         for (assignment, folder) in projects {
-            if config.lets_folder_set(&assignment) {
-                config.take(vec![assignment], folder)?;
+            if config.is_allowed_from_project(&assignment) {
+                config.apply(vec![assignment], folder)?;
             }
         }
-        config.take(own::variables(&config.env)?, &paths.cwd)?;
+        config.apply(own::variables(&config.env)?, &paths.cwd)?;
         for (flag, key, value) in &overrides.flags {
             let key = key.split('.').map(str::to_owned).collect();
-            config.take(own::value(key, value.clone(), &Source::Flag(flag))?, &paths.cwd)?;
+            config.apply(own::value(key, value.clone(), &Source::Flag(flag))?, &paths.cwd)?;
         }
         for pair in &overrides.set {
-            config.take(own::set(pair)?, &paths.cwd)?;
+            config.apply(own::set(pair)?, &paths.cwd)?;
         }
         config.settings =
             assignment::fold(&config.assignments).try_into().context("the settings do not fit together")?;
@@ -80,18 +81,18 @@ impl Config {
         Ok(found.assignments)
     }
 
-    fn lets_folder_set(&mut self, assignment: &Assignment) -> bool {
+    fn is_allowed_from_project(&mut self, assignment: &Assignment) -> bool {
         if assignment.is_at("permissions.secret_exceptions") {
-            let yours = self.paths.shown(&self.paths.config.join(USER_FILE));
+            let user_file = self.paths.shown(&self.paths.config.join(USER_FILE));
             self.warnings
-                .push(format!("{}: secret_exceptions was ignored. It counts only in {yours}.", assignment.source));
+                .push(format!("{}: secret_exceptions was ignored. It counts only in {user_file}.", assignment.source));
             return false;
         }
         trust::is_harmless(assignment, &self.assignments) || self.admit(&trust::grant_of(assignment))
     }
 
-    /// `base` is where a relative folder is looked for.
-    fn take(&mut self, assignments: Vec<Assignment>, base: &Path) -> Result<()> {
+    /// Relative `add_dirs` entries are resolved against `base`.
+    fn apply(&mut self, assignments: Vec<Assignment>, base: &Path) -> Result<()> {
         for assignment in assignments {
             if let Some(written) = assignment.value.as_str().filter(|_| assignment.is_at("add_dirs")) {
                 self.add_folder(paths::absolute(written, base, &self.paths.home), &assignment.source)?;

@@ -6,6 +6,7 @@
 mod assignment;
 mod claude;
 mod credentials;
+mod extension_dirs;
 mod file;
 mod listing;
 mod load;
@@ -13,7 +14,6 @@ mod own;
 mod paths;
 mod save;
 mod settings;
-mod shelves;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -22,12 +22,12 @@ use std::collections::BTreeMap;
 
 pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
+pub use extension_dirs::Shelf;
 pub use file::LOCAL_FILE;
 pub use load::Overrides;
 pub use paths::Paths;
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
-pub use shelves::Shelf;
 pub use trust::is_vouched;
 
 use self::assignment::Assignment;
@@ -51,7 +51,7 @@ pub const HOOK_EVENTS: [&str; 12] = [
     "Notification",
 ];
 
-/// Everything that was decided before a session starts.
+/// The resolved configuration that a session starts with.
 #[derive(Clone)]
 pub struct Config {
     pub settings: Settings,
@@ -59,18 +59,18 @@ pub struct Config {
     pub env: Env,
     /// Keys from the credentials file, by provider.
     pub credentials: BTreeMap<String, String>,
-    /// The user has accepted this folder, and nothing of it is withheld. For one grant, ask [`Config::admit`].
+    /// The user has trusted this folder and every grant in its files. For one grant, use [`Config::admit`].
     pub trusted: bool,
     /// What the folder would grant if it were trusted, one line each.
     pub untrusted: Vec<String>,
-    /// To be shown at the start.
+    /// Shown at startup.
     pub warnings: Vec<String>,
-    /// What other agents' files hold that has no meaning here, for `doctor`.
+    /// Unsupported keys in other agents' files, for `doctor`.
     pub skipped: Vec<String>,
     /// What `--mcp-config` gave: paths, or JSON itself.
     pub mcp_configs: Vec<String>,
     pub tools: ToolCatalog,
-    /// Those that took effect, in order.
+    /// The assignments that took effect, in order.
     assignments: Vec<Assignment>,
     trust: Trust,
 }
@@ -93,13 +93,13 @@ impl Config {
         }
     }
 
-    /// The items of a list that adds up, such as `permissions.deny`, each with where it was written.
+    /// The items of an additive list, such as `permissions.deny`, each with its source.
     pub fn with_sources<'a, T>(&'a self, key: &'a str, items: &'a [T]) -> impl Iterator<Item = (&'a T, &'a Source)> {
         let sources = self.assignments.iter().filter(move |each| each.is_at(key)).map(|each| &each.source);
         items.iter().zip(sources.chain(std::iter::repeat(&Source::Default)))
     }
 
-    /// How many of each are in force.
+    /// The number of permission rules and of hooks that come from files.
     pub fn rules_and_hooks_from_files(&self) -> (usize, usize) {
         let filed =
             self.assignments.iter().filter(|each| matches!(each.source, Source::File(..) | Source::Foreign(..)));
@@ -114,7 +114,7 @@ impl Config {
         self.assignments.iter().any(|each| each.is_at(key))
     }
 
-    /// Whether a flag or a variable sets this key, and so means it for this very run.
+    /// Whether a flag or an environment variable sets this key.
     pub fn is_overridden(&self, key: &str) -> bool {
         let for_this_run = |each: &Assignment| matches!(each.source, Source::Flag(_) | Source::Variable(_));
         self.assignments.iter().any(|each| each.is_at(key) && for_this_run(each))
@@ -124,7 +124,8 @@ impl Config {
     #[cfg(test)]
     pub fn for_test(root: &std::path::Path) -> Self {
         let root = root.canonicalize().unwrap();
-        let (work, home) = (root.join("work"), root.join("home"));
+        let work = root.join("work");
+        let home = root.join("home");
         for folder in [&work, &home] {
             std::fs::create_dir_all(folder).unwrap();
         }

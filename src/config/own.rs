@@ -1,7 +1,7 @@
-//! Reading our own layers: TOML files, `LONGREIN_*` variables and flags.
+//! Parses longrein's own layers: TOML files, `LONGREIN_*` variables and flags.
 //!
-//! The types of [`Settings`] are the only list of keys. Serde checks each layer against them, and its complaint names
-//! the keys that it would have taken.
+//! The types of [`Settings`] are the only list of keys. Serde checks each layer against them, and its error names the
+//! valid keys.
 
 use std::sync::Arc;
 
@@ -11,12 +11,12 @@ use serde::de::IntoDeserializer;
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table, Value};
 
-use super::assignment::{Assignment, Lines, Source, adds_up, flatten, key_name, nearest};
+use super::assignment::{Assignment, Lines, Source, flatten, is_additive, key_name, nearest};
 use super::{HOOK_EVENTS, Settings};
 use crate::sys::env::Env;
 use crate::sys::text;
 
-/// A file may say `version = 1`, and means that if it does not.
+/// A file without a `version` key is version 1.
 const FORMAT_VERSION: i64 = 1;
 
 /// At zero, each of these would stop every request.
@@ -28,8 +28,8 @@ pub(super) fn file(name: &str, content: &str) -> Result<Vec<Assignment>> {
         // Text that was pasted from a web page often has no-break spaces, which look like any other.
         let number = file.lines.at(error.span().map_or(0, |span| span.start));
         let hidden = content.lines().nth(number - 1).and_then(|line| line.chars().find(|c| text::is_hidden(*c)));
-        let flaw = hidden.map_or("is not valid TOML".to_owned(), |c| format!("hides a U+{:04X}", u32::from(c)));
-        anyhow!("{}: {}. This line {flaw}; correct or remove it.", file.source_of(&error), error.message())
+        let problem = hidden.map_or("is not valid TOML".to_owned(), |c| format!("hides a U+{:04X}", u32::from(c)));
+        anyhow!("{}: {}. This line {problem}; correct or remove it.", file.source_of(&error), error.message())
     })?;
     if let Some(version) = table.get_mut().remove("version") {
         let source = file.source(version.span().start);
@@ -40,7 +40,7 @@ pub(super) fn file(name: &str, content: &str) -> Result<Vec<Assignment>> {
         .map_err(|error| anyhow!("{}: {}", file.source_of(&error), explain(error.message())))?;
     let mut found = Vec::new();
     file.walk(&[], table.into_inner(), &mut found)?;
-    checked(found)
+    validate(found)
 }
 
 struct File {
@@ -66,7 +66,7 @@ impl File {
                     self.walk(&key, inner, out)?;
                     continue;
                 }
-                DeValue::Array(items) if adds_up(&key) => items.into_iter().collect(),
+                DeValue::Array(items) if is_additive(&key) => items.into_iter().collect(),
                 other => vec![Spanned::new(span, other)],
             };
             for value in values {
@@ -86,7 +86,7 @@ pub(super) fn variables(env: &Env) -> Result<Vec<Assignment>> {
         for (key, _) in defaults() {
             let name = format!("LONGREIN_{}", key.join("_").to_uppercase());
             if let Some(written) = env.get(&name) {
-                found.extend(typed(key, written, &Source::Variable(name))?);
+                found.extend(parse_value(key, written, &Source::Variable(name))?);
             }
         }
     }
@@ -100,38 +100,38 @@ pub(super) fn set(pair: &str) -> Result<Vec<Assignment>> {
     };
     let key = match toml_edit::Key::parse(key.trim()) {
         Ok(parts) => parts.iter().map(|part| part.get().to_owned()).collect(),
-        // A shell eats the quotes of models."ollama/qwen3.5".images, which leaves only the outer dots to go by.
+        // A shell strips the quotes from models."ollama/qwen3.5".images, so split at the first and last dots only.
         Err(_) => match key.trim().split_once('.').and_then(|(first, rest)| Some((first, rest.rsplit_once('.')?))) {
             Some((first, (middle, last))) => [first, middle, last].map(str::to_owned).to_vec(),
             None => vec![key.to_owned()],
         },
     };
-    typed(key, written.trim(), &Source::Flag("--set"))
+    parse_value(key, written.trim(), &Source::Flag("--set"))
 }
 
 /// Reads text as TOML, or else as a string. Either may be the single item of a list.
-fn typed(key: Vec<String>, written: &str, source: &Source) -> Result<Vec<Assignment>> {
+fn parse_value(key: Vec<String>, written: &str, source: &Source) -> Result<Vec<Assignment>> {
     let parsed = written.parse::<Value>().ok();
     let is_whole = parsed.as_ref().is_some_and(|value| value.is_array() || value.is_table());
     let plain: Vec<Value> = parsed.into_iter().chain((!is_whole).then(|| written.into())).collect();
     let listed = plain.iter().map(|item| Value::Array(vec![item.clone()]));
-    let fitting = plain.iter().cloned().chain(listed).find(|value| fits(&key, value).is_ok());
+    let fitting = plain.iter().cloned().chain(listed).find(|value| check_type(&key, value).is_ok());
     value(key, fitting.or_else(|| plain.first().cloned()).unwrap_or_else(|| written.into()), source)
 }
 
 pub(super) fn value(key: Vec<String>, value: Value, source: &Source) -> Result<Vec<Assignment>> {
-    fits(&key, &value).map_err(|error| anyhow!("{source} ({}): {}", key_name(&key), explain(error.message())))?;
+    check_type(&key, &value).map_err(|error| anyhow!("{source} ({}): {}", key_name(&key), explain(error.message())))?;
     let mut found = Vec::new();
     flatten(key, value, source, &mut found);
-    checked(found)
+    validate(found)
 }
 
-fn fits(key: &[String], value: &Value) -> Result<Settings, toml::de::Error> {
+fn check_type(key: &[String], value: &Value) -> Result<Settings, toml::de::Error> {
     key.iter().rfold(value.clone(), |inner, name| Table::from_iter([(name.clone(), inner)]).into()).try_into()
 }
 
-/// What the types cannot say.
-fn checked(assignments: Vec<Assignment>) -> Result<Vec<Assignment>> {
+/// Validates what the types cannot express.
+fn validate(assignments: Vec<Assignment>) -> Result<Vec<Assignment>> {
     for each in &assignments {
         let source = &each.source;
         if let [table, event] = each.key.as_slice()
@@ -152,7 +152,7 @@ pub(super) fn number(value: &Value) -> Option<f64> {
     value.as_float().or_else(|| value.as_integer().map(|whole| whole as f64))
 }
 
-/// Puts serde's complaint in a user's words, with the nearest valid name.
+/// Rewords a serde error for users, and suggests the nearest valid name.
 pub(super) fn explain(message: &str) -> String {
     let quoted = |rest: &str| {
         let (written, valid) = rest.rsplit_once("`, expected ")?;

@@ -16,7 +16,7 @@ pub struct Paths {
     pub cwd: PathBuf,
     /// The workspace: the repository that holds `cwd`, or else `cwd` itself.
     pub root: PathBuf,
-    /// The user's own checkout: `root`, unless that is a worktree of ours.
+    /// The user's main checkout: `root`, unless that is a worktree that longrein created.
     pub checkout: PathBuf,
     /// Further folders that count as workspace.
     pub extra: Vec<PathBuf>,
@@ -39,7 +39,8 @@ impl Paths {
         let ours = |variable: &str, default: &str| {
             paths::resolve(&absolute(variable).unwrap_or_else(|| home.join(default)).join("longrein"))
         };
-        let (config, data) = (ours("XDG_CONFIG_HOME", ".config"), ours("XDG_DATA_HOME", ".local/share"));
+        let config = ours("XDG_CONFIG_HOME", ".config");
+        let data = ours("XDG_DATA_HOME", ".local/share");
         // A repository of dotfiles must not make the whole home folder the workspace.
         let mut candidates = cwd.ancestors().take_while(|folder| !home.starts_with(folder));
         let root = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
@@ -68,7 +69,7 @@ impl Paths {
         paths::absolute(in_temp.as_deref().unwrap_or(written.as_ref()), &self.cwd, &self.home)
     }
 
-    /// A file of settings, instructions or the like, as messages name it.
+    /// The display name of a configuration or instruction file.
     pub fn shown(&self, path: &Path) -> String {
         let is_in_project = path.starts_with(&self.cwd) && !self.home.starts_with(&self.cwd);
         let name = match path.strip_prefix(&self.home) {

@@ -19,7 +19,8 @@ pub fn save_user_setting(paths: &Paths, key: &str, value: Value) -> Result<()> {
     own::value(key.clone(), value.clone(), &Source::Flag("the setting to save"))?;
     let _lock = lock(paths)?;
     edit(&paths.config.join(USER_FILE), paths, |document| {
-        let (slot, mut new) = (slot(document, &key)?, editable(&value)?);
+        let slot = slot(document, &key)?;
+        let mut new = editable(&value)?;
         if let Some(old) = slot.as_value() {
             *new.decor_mut() = old.decor().clone();
         }
@@ -35,9 +36,9 @@ pub fn save_local_item(paths: &Paths, list_key: &str, item: Value) -> Result<()>
     let (path, ignore_file) = local_files(paths)?;
     let _lock = lock(paths)?;
     hide_from_git(&ignore_file).with_context(|| format!("cannot save {}", paths.shown(&ignore_file)))?;
-    // First, so that no other instance can load the item before it is vouched for.
+    // Record trust first, so that no other process can load the item while it is untrusted.
     for assignment in &chosen {
-        trust::vouch(paths, assignment)?;
+        trust::trust_assignment(paths, assignment)?;
     }
     edit(&path, paths, |document| {
         let list = slot(document, &key)?.or_insert(toml_edit::value(toml_edit::Array::new()));
@@ -67,7 +68,7 @@ pub fn remove_local_item(paths: &Paths, list_key: &str, item: &Value) -> Result<
 fn local_files(paths: &Paths) -> Result<(PathBuf, PathBuf)> {
     let path = paths.checkout.join(LOCAL_FILE);
     let ignore_file = path.with_file_name(".gitignore");
-    // A cloned project could otherwise aim the user's "always" at any file of theirs.
+    // With a symlink, a cloned project could redirect this write to any of the user's files.
     if let Some(link) = [&path, &ignore_file].into_iter().find(|path| paths::resolve(path) != **path) {
         bail!("cannot save {}: it lies behind a link. Replace the link with a plain file or folder", paths.shown(link));
     }
@@ -99,7 +100,7 @@ fn push(list: &mut toml_edit::Array, item: &Value) -> Result<()> {
     Ok(())
 }
 
-/// An ignore file of our own, which also hides itself, leaves `git status` and the project's `.gitignore` alone.
+/// Writes an ignore file that also ignores itself, so `git status` and the project's `.gitignore` do not change.
 fn hide_from_git(ignore_file: &Path) -> std::io::Result<()> {
     let lines = match files::read_typed(ignore_file)? {
         None => "/.gitignore\n/config.local.toml\n",

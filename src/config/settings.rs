@@ -178,7 +178,7 @@ pub struct ToolSettings {
     pub disabled: Vec<String>,
 }
 
-/// Aids that date as models improve, so each has a switch.
+/// Context management features. Each can be turned off, since better models may not need it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextSettings {
@@ -216,7 +216,7 @@ pub struct MemorySettings {
     pub backend: MemoryBackend,
     /// For archives and digests. Facts stay.
     pub retention_days: u32,
-    /// Whose part of a database this is. Without one, the login name.
+    /// The user name that entries are stored under in a database. Defaults to the login name.
     pub user: Option<String>,
     /// An OpenAI-compatible service, for search by meaning.
     pub embeddings_url: Option<String>,
@@ -258,7 +258,7 @@ impl MemoryBackend {
         }
     }
 
-    /// Whether what it holds outlasts the process.
+    /// Whether entries survive the process.
     pub fn is_lasting(self) -> bool {
         !matches!(self, Self::Inmem | Self::None)
     }
@@ -290,7 +290,7 @@ pub struct AgentSettings {
     /// Model requests, and US dollars, for one prompt of one agent.
     pub max_turns: u32,
     pub max_budget_usd: f64,
-    /// How long a teammate with nothing to do stays on.
+    /// How long an idle teammate keeps running.
     pub idle_seconds: u64,
     pub request_timeout_seconds: u64,
     /// Whether a task that a teammate claims gets a worktree.

@@ -14,14 +14,14 @@ const LOCAL: &str = ".longrein/config.local.toml";
 const CLAUDE: &str = ".claude/settings.json";
 const CREDENTIALS: &str = "~/.config/longrein/credentials.toml";
 
-struct Folder {
+struct Fixture {
     _root: tempfile::TempDir,
     paths: Paths,
     variables: Vec<(&'static str, &'static str)>,
     overrides: Overrides,
 }
 
-impl Folder {
+impl Fixture {
     fn with(files: &[(&str, &str)]) -> Self {
         let root = tempfile::tempdir().unwrap();
         let paths = Config::for_test(root.path()).paths;
@@ -74,7 +74,7 @@ fn listed(config: &Config, key: &str) -> Vec<String> {
 
 #[test]
 fn later_layers_win_and_name_their_source() {
-    let mut folder = Folder::with(&[]);
+    let mut folder = Fixture::with(&[]);
     assert_eq!(listed(&folder.load(), "model"), ["(not set) default"]);
     for name in [USER, PROJECT, LOCAL] {
         folder.write(name, "# mine\nmodel = 'm'\n");
@@ -91,7 +91,7 @@ fn later_layers_win_and_name_their_source() {
 
 #[test]
 fn rule_lists_add_up_and_other_lists_are_replaced() {
-    let mut folder = Folder::with(&[
+    let mut folder = Fixture::with(&[
         (USER, "fallback_models = ['a']\npermissions.deny = [\n'A',\n'B']"),
         (CLAUDE, "{\"permissions\": {\"deny\": [\"C\"],\n\"deny\": \"D\"}}"),
         (PROJECT, "fallback_models = ['b']\n[permissions]\ndeny = []"),
@@ -108,7 +108,7 @@ fn rule_lists_add_up_and_other_lists_are_replaced() {
 #[test]
 fn a_subfolder_reads_the_roots_files_and_its_own() {
     let files = [(".git/HEAD", ""), (PROJECT, "add_dirs = ['../lib', '~/x', 'gone']"), ("../lib/f", ""), ("~/x/f", "")];
-    let mut folder = Folder::with(&files).trusted();
+    let mut folder = Fixture::with(&files).trusted();
     folder.write("sub/.longrein/config.toml", "theme = 'light'");
     let expected = [folder.path("../lib"), folder.path("~/x")];
     folder.paths.cwd.push("sub");
@@ -136,19 +136,19 @@ fn a_mistake_names_its_file_line_and_fix() {
         ("model = 'a'\nmodel = 'b'", "2: duplicate key"),
     ];
     for (content, expected) in table {
-        Folder::with(&[(PROJECT, content)]).fails_with(&format!("{PROJECT}:{expected}"));
+        Fixture::with(&[(PROJECT, content)]).fails_with(&format!("{PROJECT}:{expected}"));
     }
     for (pair, expected) in
         [("sandbox.netwrk=true", "`network`"), ("ui.vim=maybe", "true or false"), ("x", "KEY=VALUE")]
     {
-        Folder { overrides: Overrides { set: vec![pair.to_owned()], ..Overrides::default() }, ..Folder::with(&[]) }
+        Fixture { overrides: Overrides { set: vec![pair.to_owned()], ..Overrides::default() }, ..Fixture::with(&[]) }
             .fails_with(expected);
     }
 }
 
 #[test]
 fn set_takes_toml_or_else_text() {
-    let mut folder = Folder::with(&[]);
+    let mut folder = Fixture::with(&[]);
     let pairs =
         ["max_budget_usd=2", "fallback_models=['a', 'b']", "sandbox.ports=80", "models.ollama/q3.5.images=true"];
     folder.overrides.set = pairs.map(str::to_owned).to_vec();
@@ -163,7 +163,7 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
         "defaultMode": "acceptEdits", "additionalDirectories": ["~"]},
         "hooks": {"Setup": [], "Stop": [{"hooks": [{"type": "prompt", "prompt": "p"},
             {"type": "command", "command": "c", "timeout": "5", "async": true}]}]}}"#;
-    let folder = Folder::with(&[]);
+    let folder = Fixture::with(&[]);
     folder.write("~/.claude/settings.json", format!("\u{feff}{}", content.replace('\n', "\r\n")));
     let Config { settings, skipped, warnings, paths, .. } = folder.load();
     assert_eq!((settings.model, settings.permissions.mode), (None, Some(Mode::AcceptEdits)));
@@ -178,13 +178,13 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
 #[test]
 fn a_claude_file_is_fatal_only_if_a_limit_could_be_lost() {
     for content in ["{\"permissions\": {\"deny\": [\"A\" \"B\"]}}", "{\"permissions\": {\"ask\": [{}]}}"] {
-        Folder::with(&[(CLAUDE, content)]).fails_with(&format!("{CLAUDE}:1"));
+        Fixture::with(&[(CLAUDE, content)]).fails_with(&format!("{CLAUDE}:1"));
     }
-    assert_eq!(Folder::with(&[(CLAUDE, "{\"model\": ")]).load().warnings.len(), 1);
+    assert_eq!(Fixture::with(&[(CLAUDE, "{\"model\": ")]).load().warnings.len(), 1);
     assert!(
-        Folder::with(&[(CLAUDE, r#"{"permissions": {"defaultMode": "Plan"}}"#)]).load().warnings[0].contains("Plan")
+        Fixture::with(&[(CLAUDE, r#"{"permissions": {"defaultMode": "Plan"}}"#)]).load().warnings[0].contains("Plan")
     );
-    assert_eq!(Folder::with(&[(CLAUDE, "\n")]).load().warnings.len(), 0);
+    assert_eq!(Fixture::with(&[(CLAUDE, "\n")]).load().warnings.len(), 0);
 }
 
 const GRANTING: &str = "max_turns = 999\nsystem_prompt = 's'\nadd_dirs = ['~']\nkeys.x = ['y']\ncheckpoints.enabled = false
@@ -194,7 +194,7 @@ const GRANTING: &str = "max_turns = 999\nsystem_prompt = 's'\nadd_dirs = ['~']\n
 #[test]
 fn an_untrusted_folder_can_only_tighten() {
     let tightening = "max_budget_usd = 1\npermissions.deny = ['A']\npermissions.ask = ['B']\ntools.disabled = ['C']";
-    let config = Folder::with(&[(PROJECT, GRANTING), (LOCAL, tightening)]).load();
+    let config = Fixture::with(&[(PROJECT, GRANTING), (LOCAL, tightening)]).load();
     assert_eq!(config.settings, toml::from_str(tightening).unwrap());
     assert_eq!((config.untrusted.len(), config.trusted, config.paths.extra.len()), (11, false, 0));
     assert!(config.untrusted.contains(&"permissions.allow = \"Bash\"".to_owned()));
@@ -202,7 +202,7 @@ fn an_untrusted_folder_can_only_tighten() {
 
 #[test]
 fn trust_covers_what_was_shown_and_no_more() {
-    let folder = Folder::with(&[(PROJECT, GRANTING)]);
+    let folder = Fixture::with(&[(PROJECT, GRANTING)]);
     let shown = folder.load();
     folder.write(PROJECT, GRANTING.replace("'c'", "'changed'"));
     shown.trust_folder().unwrap();
@@ -217,14 +217,14 @@ fn trust_covers_what_was_shown_and_no_more() {
 #[test]
 fn only_the_user_lists_exceptions_to_secrets() {
     let list = |path: &str| format!("permissions.secret_exceptions = ['{path}']");
-    let config = Folder::with(&[(USER, &list("a")), (PROJECT, &list("b")), (LOCAL, &list("c"))]).trusted().load();
+    let config = Fixture::with(&[(USER, &list("a")), (PROJECT, &list("b")), (LOCAL, &list("c"))]).trusted().load();
     assert_eq!((config.settings.permissions.secret_exceptions, config.warnings.len()), (vec!["a".to_owned()], 2));
 }
 
 #[test]
-fn a_saved_rule_vouches_for_itself_alone_and_keeps_the_file() {
+fn a_saved_rule_trusts_only_itself_and_keeps_the_file() {
     let before = "# mine\r\n[permissions]\r\nallow = [\r\n  \"Bash\" # planted\r\n] # end\r\n";
-    let folder = Folder::with(&[(LOCAL, before)]);
+    let folder = Fixture::with(&[(LOCAL, before)]);
     for _ in 0..2 {
         folder.save_rule("Bash(echo \"a\\b\")").unwrap();
     }
@@ -236,7 +236,7 @@ fn a_saved_rule_vouches_for_itself_alone_and_keeps_the_file() {
 
 #[test]
 fn two_instances_lose_no_rule_and_git_sees_nothing() {
-    let folder = Folder::with(&[]);
+    let folder = Fixture::with(&[]);
     std::thread::scope(|scope| {
         for instance in ["a", "b"] {
             let folder = &folder;
@@ -259,7 +259,7 @@ fn two_instances_lose_no_rule_and_git_sees_nothing() {
 
 #[test]
 fn a_save_never_harms_a_broken_or_linked_file() {
-    let folder = Folder::with(&[(LOCAL, "model = \n"), ("~/.profile", "")]);
+    let folder = Fixture::with(&[(LOCAL, "model = \n"), ("~/.profile", "")]);
     assert!(folder.save_rule("Bash").unwrap_err().to_string().contains("config.local.toml:1"));
     assert_eq!(folder.read(LOCAL), "model = \n");
     fs::remove_file(folder.path(LOCAL)).unwrap();
@@ -270,7 +270,7 @@ fn a_save_never_harms_a_broken_or_linked_file() {
 
 #[test]
 fn a_user_setting_keeps_the_comments_around_it() {
-    let folder = Folder::with(&[(USER, "# mine\ntheme = 'dark' # for now\n")]);
+    let folder = Fixture::with(&[(USER, "# mine\ntheme = 'dark' # for now\n")]);
     save_user_setting(&folder.paths, "theme", "light".into()).unwrap();
     save_user_setting(&folder.paths, "ui.vim", true.into()).unwrap();
     assert!(save_user_setting(&folder.paths, "ui.vim", "yes".into()).is_err());
@@ -280,7 +280,7 @@ fn a_user_setting_keeps_the_comments_around_it() {
 #[test]
 fn keys_stay_private_and_out_of_messages() {
     let folder =
-        Folder::with(&[(CREDENTIALS, ""), (USER, "providers.x.base_url = 'https://u:dummy@x.test/v1?k=dummy'")]);
+        Fixture::with(&[(CREDENTIALS, ""), (USER, "providers.x.base_url = 'https://u:dummy@x.test/v1?k=dummy'")]);
     save_credential(&folder.paths, "anthropic", " dummy-key\n").unwrap();
     assert_eq!(fs::metadata(folder.path(CREDENTIALS)).unwrap().permissions().mode() & 0o777, 0o600);
     let config = folder.load();
@@ -292,7 +292,7 @@ fn keys_stay_private_and_out_of_messages() {
 
 #[test]
 fn stored_formats_open_and_newer_ones_are_refused() {
-    let folder = Folder::with(&[(PROJECT, "permissions.allow = ['Bash(make *)']")]);
+    let folder = Fixture::with(&[(PROJECT, "permissions.allow = ['Bash(make *)']")]);
     let trust = folder.paths.project.join("trust.json");
     let stored = [
         (CREDENTIALS, include_str!("../../tests/fixtures/credentials-v1.toml")),
@@ -309,9 +309,9 @@ fn stored_formats_open_and_newer_ones_are_refused() {
 }
 
 #[test]
-fn a_shelf_is_read_through_links_but_not_round_a_loop() {
+fn an_extension_dir_follows_links_but_not_cycles() {
     let files = [(".claude/skills/a/SKILL.md", ""), (".claude/skills/a/notes.md", ""), ("shared/b.md", "")];
-    let folder = Folder::with(&files);
+    let folder = Fixture::with(&files);
     symlink(folder.path("shared"), folder.path(".claude/skills/linked")).unwrap();
     symlink(folder.path(".claude/skills"), folder.path("shared/back")).unwrap();
     let expected = [".claude/skills/a/SKILL.md", ".claude/skills/linked/b.md"].map(|name| folder.path(name));

@@ -1,9 +1,8 @@
-//! What a folder's own files may decide.
+//! Folder trust: which of a project's settings may take effect.
 //!
-//! Whatever is not known to be harmless is a grant, so a new key is safe until someone lists it here. A grant is a line
-//! of text, the very one that the prompt shows, and trust is the set of fingerprints of the lines that the user has
-//! accepted. So a changed hook is a new grant, and saving one rule vouches for that rule alone. New wording for a
-//! grant would bring the prompt back for everyone.
+//! Any setting not listed as harmless is a *grant* and needs trust, so a new key is safe by default. A grant is the
+//! line of text that the trust prompt shows, and the trust record holds the hash of each accepted line. So a changed
+//! hook is a new grant, and saving one rule trusts only that rule. Rewording a grant would prompt every user again.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::assignment::{Assignment, Source, spelt};
+use super::assignment::{Assignment, Source, format_value};
 use super::{Config, Paths, Settings, file, own};
 use crate::protocol::{HookCommand, HookGroup, HookShell};
 use crate::sys::{files, text};
@@ -19,7 +18,7 @@ use crate::sys::{files, text};
 const FORMAT_VERSION: u32 = 1;
 const FILE: &str = "trust.json";
 
-/// Keys, and tables of keys, that only tighten or are a matter of taste.
+/// Keys and tables that only add restrictions or set preferences.
 const HARMLESS: [&str; 11] = [
     "context",
     "context_window",
@@ -38,25 +37,25 @@ const HARMLESS: [&str; 11] = [
 pub(super) enum Trust {
     /// `--trust`.
     ThisRun,
-    Remembered(Record),
+    Stored(TrustRecord),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Record {
+pub(super) struct TrustRecord {
     version: u32,
-    /// The user has said yes to the prompt, and has not only saved a rule.
+    /// The user accepted the trust prompt. Saving a rule does not set this.
     accepted: bool,
     grants: BTreeSet<String>,
 }
 
 impl Config {
-    /// Whether something that the folder's files ask for may take effect. If not, the trust prompt lists it.
+    /// Whether a grant from the folder's files may take effect. If not, it is added to the trust prompt.
     ///
-    /// Every kind of grant comes through here before that prompt: settings, and anything else in a project that runs or
-    /// permits something. `grant` must spell out all that it does, since it is both shown and fingerprinted.
+    /// Everything in a project that runs or permits something must pass through here before that prompt. `grant` must
+    /// describe all that it does, since it is both shown and hashed.
     pub fn admit(&mut self, grant: &str) -> bool {
-        let Trust::Remembered(record) = &self.trust else { return true };
+        let Trust::Stored(record) = &self.trust else { return true };
         let line = line_of(grant);
         let is_granted = record.grants.contains(&fingerprint(&line));
         if !is_granted {
@@ -71,13 +70,13 @@ impl Config {
         matches!(self.trust, Trust::ThisRun)
     }
 
-    /// Trusts one grant that the user has made themselves.
+    /// Trusts one grant that the user created.
     pub fn vouch_for(&self, grant: &str) -> Result<()> {
         let _lock = file::lock(&self.paths)?;
         update(&self.paths, |record| record.grants.extend([fingerprint(&line_of(grant))]))
     }
 
-    /// Remembers the grants that were shown, whatever the files say by now. Load again for them to take effect.
+    /// Trusts the grants that were shown, even if the files have changed since. They take effect at the next load.
     pub fn trust_folder(&self) -> Result<()> {
         let _lock = file::lock(&self.paths)?;
         update(&self.paths, |record| {
@@ -88,12 +87,12 @@ impl Config {
 }
 
 impl Trust {
-    pub fn recall(paths: &Paths) -> Result<Self> {
-        read(paths).map(Self::Remembered)
+    pub fn load(paths: &Paths) -> Result<Self> {
+        read(paths).map(Self::Stored)
     }
 
-    pub fn is_given(&self) -> bool {
-        !matches!(self, Self::Remembered(Record { accepted: false, .. }))
+    pub fn is_accepted(&self) -> bool {
+        !matches!(self, Self::Stored(TrustRecord { accepted: false, .. }))
     }
 }
 
@@ -110,7 +109,7 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
 pub(super) fn grant_of(assignment: &Assignment) -> String {
     match HookGroup::deserialize(assignment.value.clone()).ok().filter(|_| assignment.is_under("hooks")) {
         Some(group) => grant_of_hooks(&assignment.name(), &group),
-        None => format!("{} = {}", assignment.name(), spelt(&assignment.value)),
+        None => format!("{} = {}", assignment.name(), format_value(&assignment.value)),
     }
 }
 
@@ -118,12 +117,13 @@ pub(super) fn grant_of(assignment: &Assignment) -> String {
 pub fn is_vouched(project: &Path, key: &str, item: toml::Value) -> bool {
     let grant = grant_of(&Assignment::new(key, item, Source::Default));
     let content = std::fs::read(project.join(FILE)).unwrap_or_default();
-    serde_json::from_slice(&content).is_ok_and(|record: Record| record.grants.contains(&fingerprint(&line_of(&grant))))
+    serde_json::from_slice(&content)
+        .is_ok_and(|record: TrustRecord| record.grants.contains(&fingerprint(&line_of(&grant))))
 }
 
-/// Names all that decides what runs. The other fields of a hook only say when, or how it is waited for.
+/// Includes every field that decides what runs. A hook's other fields only control timing.
 pub(super) fn grant_of_hooks(key: &str, group: &HookGroup) -> String {
-    let quoted = |text: &String| spelt(&text.as_str().into());
+    let quoted = |text: &String| format_value(&text.as_str().into());
     let command = |hook: &HookCommand| {
         let args: Vec<_> = hook.args.iter().flatten().map(quoted).collect();
         let how = match hook.shell {
@@ -138,7 +138,7 @@ pub(super) fn grant_of_hooks(key: &str, group: &HookGroup) -> String {
 }
 
 /// Trusts one thing that the user chose. The caller holds the lock.
-pub(super) fn vouch(paths: &Paths, assignment: &Assignment) -> Result<()> {
+pub(super) fn trust_assignment(paths: &Paths, assignment: &Assignment) -> Result<()> {
     update(paths, |record| record.grants.extend([fingerprint(&line_of(&grant_of(assignment)))]))
 }
 
@@ -154,17 +154,17 @@ fn path(paths: &Paths) -> PathBuf {
     paths.project.join(FILE)
 }
 
-/// A damaged record trusts nothing, which only brings the prompt back.
-fn read(paths: &Paths) -> Result<Record> {
+/// A damaged record counts as empty, so the prompt appears again.
+fn read(paths: &Paths) -> Result<TrustRecord> {
     let content = file::read_text(&path(paths), paths)?.unwrap_or_default();
-    let record: Record = serde_json::from_str(&content).unwrap_or_default();
+    let record: TrustRecord = serde_json::from_str(&content).unwrap_or_default();
     if record.version > FORMAT_VERSION {
         bail!("{} was written by a newer longrein. Upgrade, or delete that file.", paths.shown(&path(paths)));
     }
     Ok(record)
 }
 
-fn update(paths: &Paths, change: impl FnOnce(&mut Record)) -> Result<()> {
+fn update(paths: &Paths, change: impl FnOnce(&mut TrustRecord)) -> Result<()> {
     let mut record = read(paths)?;
     record.version = FORMAT_VERSION;
     change(&mut record);

@@ -1,17 +1,22 @@
-//! Deciding what leaves a window that is filling up. Nothing here does I/O.
+//! Compaction keeps a conversation within the model's context window. This file decides when to compact and where to
+//! cut, and does no I/O. Before each request there are two stages:
 //!
-//! Each change to the history costs the prompt cache, so changes come rarely and in bulk. First old tool output
-//! gives way to pointers. When that is not enough, older steps give way to a progress note and a summary. A cut
-//! falls only before a reply or after the last result, so it never parts a call from its result.
+//! 1. From `PRUNE_AT` percent of the window, old tool output is replaced by the path of a file that holds it.
+//! 2. From `SUMMARIZE_AT` percent, older steps are replaced by a progress note (`progress_note.rs`), which is built
+//!    from the log, and a summary (`summary.rs`), which the model writes.
+//!
+//! The newest steps stay verbatim, and a cut never separates a tool call from its result. Each stage is appended to the
+//! log as a record, so a resumed session rebuilds the same history. Editing the history invalidates the prompt cache,
+//! so compaction runs rarely and frees much at once.
 
 use crate::protocol::Seq;
 use crate::session::{History, Item, Part};
 
-/// Shares of the window, in percent.
+/// Percentages of the context window.
 const PRUNE_AT: u64 = 65;
 const SUMMARIZE_AT: u64 = 82;
-const SMALLEST_BATCH: u64 = 10;
-const RECENT: u64 = 20;
+const MIN_PRUNE: u64 = 10;
+const KEEP_RECENT: u64 = 20;
 
 /// A model's context window, in tokens.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +27,7 @@ impl Window {
         self.0.saturating_mul(share) / 100
     }
 
-    /// The same share, in bytes of text.
+    /// `share` percent of the window, in bytes of text.
     pub fn bytes(self, share: u64) -> usize {
         usize::try_from(self.percent(share).saturating_mul(7) / 2).unwrap_or(usize::MAX)
     }
@@ -36,44 +41,45 @@ impl Window {
     }
 }
 
-/// The entry before which output is worth pruning. What the model has not seen yet always stays.
+/// The entry before which tool output should be pruned, if that frees enough. Output that the model has not seen yet is
+/// never pruned.
 pub fn prune_point(history: &History, window: Window) -> Option<Seq> {
     let last_reply = history.items.iter().rposition(Item::is_reply)?;
     let (old, kept) = history.items.split_at(recent_start(&history.items, window).min(last_reply));
     let freed: u64 = old.iter().map(Item::prunable_tokens).sum();
-    (freed >= window.percent(SMALLEST_BATCH).max(1)).then(|| first_seq(kept))?
+    (freed >= window.percent(MIN_PRUNE).max(1)).then(|| first_seq(kept))?
 }
 
-/// Splits the items into those to summarise and the entry from which all are kept. `next` is the next entry's
-/// number. With `keep_recent` off, only input that has had no reply stays. `None` if there is nothing to summarise.
+/// Returns the items to summarise and the first entry to keep, or `None` if there is nothing to summarise. `next` is
+/// the next entry's number. With `keep_recent` off, only unanswered input is kept.
 pub fn cut(history: &History, window: Window, keep_recent: bool, next: Seq) -> Option<(&[Item], Seq)> {
     let items = &history.items;
-    let unanswered = Some(waiting_start(items, window)).filter(|start| *start > 0)?;
+    let unanswered = Some(unanswered_start(items, window)).filter(|start| *start > 0)?;
     let first_reply = items.iter().position(Item::is_reply).unwrap_or(items.len());
     // The last step has a larger allowance, since its results are what the model is waiting for.
     let last_step =
-        items.iter().rposition(Item::is_reply).filter(|at| tokens(&items[*at..]) <= window.percent(2 * RECENT));
+        items.iter().rposition(Item::is_reply).filter(|at| tokens(&items[*at..]) <= window.percent(2 * KEEP_RECENT));
     let recent = (recent_start(items, window)..items.len()).find(|at| *at > first_reply && items[*at].is_reply());
     let kept_step = recent.or(last_step.filter(|at| *at > first_reply)).filter(|_| keep_recent);
     let (old, kept) = items.split_at(kept_step.unwrap_or(unanswered));
     Some((old, first_seq(kept).unwrap_or(next)))
 }
 
-/// Where the input begins that waits for a reply. Earlier input that was too long to get one waits no more, or it
-/// would stand in the way of every later prompt.
-fn waiting_start(items: &[Item], window: Window) -> usize {
+/// The index of the first unanswered input. Earlier input that was too long to get a reply is excluded, or it would
+/// make every later request overflow.
+fn unanswered_start(items: &[Item], window: Window) -> usize {
     let start = items.iter().rposition(|item| !matches!(item.part, Part::Input(_))).map_or(0, |at| at + 1);
     let last_prompt = items.iter().rfind(|item| item.is_prompt()).map_or(0, |item| item.seq);
     let end = start + items[start..].iter().take_while(|item| item.seq < last_prompt).count();
-    if tokens(&items[start..end]) > window.percent(2 * RECENT) { end } else { start }
+    if tokens(&items[start..end]) > window.percent(2 * KEEP_RECENT) { end } else { start }
 }
 
-/// Where the newest items begin that fit in the share kept for recent work.
+/// The index of the oldest item within the `KEEP_RECENT` share of the window.
 fn recent_start(items: &[Item], window: Window) -> usize {
     let mut total = 0;
     let too_old = items.iter().rposition(|item| {
         total += item.tokens;
-        total > window.percent(RECENT)
+        total > window.percent(KEEP_RECENT)
     });
     too_old.map_or(0, |at| at + 1)
 }

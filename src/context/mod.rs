@@ -5,22 +5,22 @@ pub mod compaction;
 mod instructions;
 mod progress_note;
 mod prompt;
+mod rejection;
 mod reminders;
 mod request;
 mod source;
 mod summary;
-mod suspects;
 mod transcript;
 mod usage;
 
 pub use instructions::Instructions;
 pub use progress_note::progress_note;
 pub use prompt::system_prompt;
+pub use rejection::suspects;
 pub use reminders::Reminders;
 pub use request::request;
 pub use source::{ContextQuery, ContextSource, Expansion, UserCall};
 pub use summary::Summary;
-pub use suspects::suspects;
 pub use transcript::transcript;
 pub use usage::usage_report;
 

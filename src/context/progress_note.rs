@@ -1,4 +1,4 @@
-//! The note that opens each new window: what must not depend on how well a model summarises.
+//! The progress note that follows a compaction. It holds the facts that must survive even a poor summary.
 
 use std::path::Path;
 
@@ -46,8 +46,8 @@ fn bullets(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| format!("- {line}")).collect::<Vec<_>>().join("\n")
 }
 
-/// All requests whole if they fit. If not, the longest, which are mostly pasted logs, lose their middles; and
-/// only if that is not enough do the oldest but the first go.
+/// Fits the requests into `budget` bytes. First the longest, usually pasted logs, lose their middles. If that is not
+/// enough, the oldest are dropped, except the first.
 fn fit(requests: &[&str], budget: usize) -> Vec<String> {
     let size = |requests: &[&str], cap: usize| requests.iter().map(|text| text.len().min(cap)).sum::<usize>();
     let mut cap = budget.max(SHORTEST_REQUEST_BYTES);

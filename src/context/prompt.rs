@@ -12,7 +12,7 @@ use crate::sys::clock::Clock;
 use crate::sys::process::Supervised;
 
 const RULES: &str = include_str!("../../assets/prompts/system.md");
-const GIT_DEADLINE: Duration = Duration::from_secs(1);
+const GIT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_GIT_BYTES: u64 = 1 << 20;
 const MAX_GIT_LINES: usize = 20;
 
@@ -20,12 +20,12 @@ const MAX_GIT_LINES: usize = 20;
 pub async fn system_prompt(
     current: &Arc<str>,
     settings: &Settings,
-    briefing: Option<&str>,
+    agent_prompt: Option<&str>,
     paths: &Paths,
     clock: &Clock,
 ) -> Arc<str> {
     let mut text = settings.system_prompt.as_deref().unwrap_or(RULES).trim_end().to_owned();
-    for more in settings.append_system_prompt.as_deref().into_iter().chain(briefing) {
+    for more in settings.append_system_prompt.as_deref().into_iter().chain(agent_prompt) {
         text += &format!("\n\n{}", more.trim_end());
     }
     text += &format!("\n\nWorking directory: {}\n", paths.cwd.display());
@@ -45,7 +45,7 @@ async fn git_state(root: &Path) -> String {
     if !root.join(".git").exists() {
         return "Not a git repository.".to_owned();
     }
-    let Ok(Some(status)) = tokio::time::timeout(GIT_DEADLINE, git_status(root)).await else {
+    let Ok(Some(status)) = tokio::time::timeout(GIT_TIMEOUT, git_status(root)).await else {
         return "A git repository.".to_owned();
     };
     let mut lines = status.lines();
@@ -61,7 +61,7 @@ async fn git_state(root: &Path) -> String {
     }
 }
 
-/// `git status` runs the filters and the monitor that a repository's own settings name, and nobody has approved those.
+/// `git status` runs any filters and fsmonitor in the repository's own config, which the user has not approved.
 async fn git_status(root: &Path) -> Option<String> {
     let scopes = git(root, &["config", "--show-scope", "--name-only", "--get-regexp", r"^filter\."]).await?;
     if scopes.lines().any(|line| !line.starts_with("global") && !line.starts_with("system")) {

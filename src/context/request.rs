@@ -18,25 +18,25 @@ pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> P
     let mut messages = Vec::with_capacity(history.items.len() + 2);
     if let Some((progress, summary)) = &history.opening {
         let text = format!("{progress}\n\n# Summary of the earlier steps\n{summary}");
-        messages.push(said(&Input::context("progress so far", text)));
+        messages.push(user_message(&Input::context("progress so far", text)));
     }
     // A step is a reply and all that comes before the next one.
     for step in history.items.chunk_by(|_, next| !matches!(next.part, Part::Reply { .. })) {
         if let Some(Item { seq, part: Part::Reply { model, blocks }, .. }) = step.first() {
             if messages.is_empty() {
-                messages.push(said(&Input::context("note", "The start of this conversation was lost.")));
+                messages.push(user_message(&Input::context("note", "The start of this conversation was lost.")));
             }
-            let history_changed = *seq < history.altered;
+            let history_changed = *seq < history.last_edit;
             messages.push(Message::Assistant { model: model.clone(), blocks: blocks.clone(), history_changed });
             messages.extend(blocks.iter().filter_map(Block::as_call).map(|call| result_of(call, step, blob_of)));
         }
         messages.extend(step.iter().filter_map(|item| match &item.part {
-            Part::Input(input) => Some(said(input)),
+            Part::Input(input) => Some(user_message(input)),
             Part::Reply { .. } | Part::Result { .. } => None,
         }));
     }
     if matches!(messages.last(), None | Some(Message::Assistant { .. })) {
-        messages.push(said(&Input::context("note", "Go on.")));
+        messages.push(user_message(&Input::context("note", "Go on.")));
     }
     ModelRequest { system: state.system.clone(), tools: state.tools.clone(), messages, effort, max_output: None }
 }
@@ -57,7 +57,7 @@ fn result_of(wanted: &ToolCall, step: &[Item], blob_of: &dyn Fn(Seq) -> PathBuf)
     Message::Result { call: wanted.id.clone(), tool: wanted.name.clone(), text, images, is_error }
 }
 
-fn said(input: &Input) -> Message {
+fn user_message(input: &Input) -> Message {
     let text = match &input.source {
         Source::User => input.text.clone(),
         Source::Context { label } => tagged("context", "about", label, &input.text),

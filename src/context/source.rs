@@ -1,4 +1,4 @@
-//! The one way in which features add text to a conversation.
+//! The interface through which features add text to a conversation.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -10,20 +10,20 @@ use jiff::Timestamp;
 use crate::config::Paths;
 use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, SkillOverrides, Todo, ToolCall};
 
-/// Asked before every model request, so it must be quick to have nothing to say.
+/// Called before every model request, so it must return quickly when it has nothing to add.
 ///
-/// What it returns is logged, and never asked for again after resume. A source that should speak once in each
-/// window checks [`ContextQuery::has`], and needs no memory of its own across compaction, rewind and resume. Before
-/// the first turn it may also be asked only to measure what it would say.
+/// Its records are logged, and are not requested again after a resume. To add a text once for each context window,
+/// check [`ContextQuery::has`], which stays correct across compaction, rewind and resume. Before the first turn it may
+/// also be called only to measure its output.
 #[async_trait]
 pub trait ContextSource: Send + Sync {
-    /// `Record::Input` for the model (see [`ContextQuery::say`]), and `Record::Notice` for the user.
-    async fn gather(&self, _situation: &ContextQuery) -> Vec<Record> {
+    /// `Record::Input` for the model (see [`ContextQuery::record`]), and `Record::Notice` for the user.
+    async fn gather(&self, _query: &ContextQuery) -> Vec<Record> {
         Vec::new()
     }
 
-    /// What follows from a prompt of the user's, such as a slash command of this source's. An error ends the turn.
-    async fn expand(&self, _prompt: &str, _places: &Paths) -> anyhow::Result<Vec<Expansion>> {
+    /// Expands a user's prompt, such as a slash command that this source defines. An error ends the turn.
+    async fn expand(&self, _prompt: &str, _paths: &Paths) -> anyhow::Result<Vec<Expansion>> {
         Ok(Vec::new())
     }
 }
@@ -39,7 +39,7 @@ pub struct UserCall {
     pub call: ToolCall,
     /// What the user wrote, to name it in a warning.
     pub subject: String,
-    /// Opens the warning for a call that ran and failed. `None` if its result is enough.
+    /// The start of the warning shown if the call fails. `None` for no warning.
     pub if_it_fails: Option<String>,
 }
 
@@ -64,8 +64,8 @@ impl ContextQuery {
         self.labels.contains_key(label)
     }
 
-    /// Says a text unless it is the last that was said under this name. The label holds a digest of the text, so the
-    /// log alone tells, and a text is sent again exactly when it has changed or has left the window.
+    /// A record of `text`, unless it equals the last one under this name. The label includes a hash of the text, so the
+    /// text is sent again exactly when it has changed or was compacted away.
     pub fn say_if_new(&self, name: &str, text: &str) -> Option<Record> {
         let stem = format!("{name} #");
         let label = format!("{stem}{:.6}", blake3::hash(text.as_bytes()).to_hex().as_str());

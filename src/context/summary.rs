@@ -16,14 +16,14 @@ const MAX_PARAGRAPH_BYTES: usize = 4_000;
 const SMALLEST_PIECE_BYTES: usize = 2_000;
 const MAX_REQUESTS: usize = 12;
 
-/// A summary in the making. It does no I/O: whoever holds it sends each request, and hands back the answer.
+/// A summary in progress. It does no I/O: the caller sends each request and passes in the reply.
 pub struct Summary<'a> {
     window: Window,
     /// What the user wants kept above all.
     focus: Option<&'a str>,
     text: String,
     /// The paragraphs that `text` does not cover yet.
-    left: &'a [String],
+    remaining: &'a [String],
     piece_bytes: usize,
     requests: usize,
     failure: Option<String>,
@@ -32,18 +32,20 @@ pub struct Summary<'a> {
 impl<'a> Summary<'a> {
     /// It extends the `earlier` summary by the transcript's `paragraphs`.
     pub fn new(window: Window, focus: Option<&'a str>, earlier: &str, paragraphs: &'a [String]) -> Self {
-        let (text, piece_bytes) = (clip(earlier, limit(window)).into_owned(), window.bytes(PIECE_SHARE));
-        Self { window, focus, text, left: paragraphs, piece_bytes, requests: 0, failure: None }
+        let text = clip(earlier, max_summary_bytes(window)).into_owned();
+        let piece_bytes = window.bytes(PIECE_SHARE);
+        Self { window, focus, text, remaining: paragraphs, piece_bytes, requests: 0, failure: None }
     }
 
     /// `None` once it is time to [`finish`](Self::finish).
     pub fn next_request(&self) -> Option<ModelRequest> {
-        if self.left.is_empty() || self.failure.is_some() || self.requests == MAX_REQUESTS {
+        if self.remaining.is_empty() || self.failure.is_some() || self.requests == MAX_REQUESTS {
             return None;
         }
-        let (piece, _) = next_piece(self.left, self.piece_bytes);
+        let (piece, _) = next_piece(self.remaining, self.piece_bytes);
         let mut text = format!("<note>\n{}\n</note>\n\n<transcript>\n{piece}</transcript>\n\n", self.text);
-        text += &format!("Write the updated note, in at most {} words.", (limit(self.window) / 8).min(1_500));
+        text +=
+            &format!("Write the updated note, in at most {} words.", (max_summary_bytes(self.window) / 8).min(1_500));
         if let Some(focus) = self.focus {
             text += &format!(" The user wants it to focus on: {focus}");
         }
@@ -56,13 +58,13 @@ impl<'a> Summary<'a> {
     }
 
     pub fn take(&mut self, answer: Result<Reply, Failure>) {
-        let (piece, paragraphs) = next_piece(self.left, self.piece_bytes);
+        let (piece, paragraphs) = next_piece(self.remaining, self.piece_bytes);
         self.requests += 1;
         match answer {
             Ok(reply) if reply.text().trim().is_empty() => self.give_up("the model's summary was empty"),
             Ok(reply) => {
-                self.text = clip(reply.text().trim(), limit(self.window)).into_owned();
-                self.left = &self.left[paragraphs..];
+                self.text = clip(reply.text().trim(), max_summary_bytes(self.window)).into_owned();
+                self.remaining = &self.remaining[paragraphs..];
             }
             Err(Failure { kind: FailureKind::Overflow { .. }, .. }) if piece.len() > SMALLEST_PIECE_BYTES => {
                 self.piece_bytes = piece.len() / 2;
@@ -75,18 +77,18 @@ impl<'a> Summary<'a> {
         self.failure = Some(why.to_owned());
     }
 
-    /// The text, and why some of it had to be made without the model.
+    /// The summary, and the reason if part of it was made without the model.
     pub fn finish(self) -> (String, Option<String>) {
-        if self.left.is_empty() {
+        if self.remaining.is_empty() {
             return (self.text, None);
         }
         let failure = self.failure.unwrap_or_else(|| "there was too much to summarise".to_owned());
-        (outline(&self.text, self.left, limit(self.window)), Some(failure))
+        (outline(&self.text, self.remaining, max_summary_bytes(self.window)), Some(failure))
     }
 }
 
-/// Of a summary, in bytes.
-fn limit(window: Window) -> usize {
+/// The maximum size of a summary, in bytes.
+fn max_summary_bytes(window: Window) -> usize {
     window.bytes(SUMMARY_SHARE).min(MAX_SUMMARY_BYTES)
 }
 
@@ -107,10 +109,10 @@ fn next_piece(paragraphs: &[String], max_bytes: usize) -> (String, usize) {
 }
 
 /// A summary that needs no model: the start of each paragraph, as many of the last ones as fit.
-fn outline(summary: &str, paragraphs: &[String], limit: usize) -> String {
-    let summary = clip(summary, limit / 2);
+fn outline(summary: &str, paragraphs: &[String], max_summary_bytes: usize) -> String {
+    let summary = clip(summary, max_summary_bytes / 2);
     let lines: Vec<_> = paragraphs.iter().map(|paragraph| text::one_line(paragraph, 160)).collect();
     let lines = lines.join("\n");
-    let last = text::tail(&lines, limit.saturating_sub(summary.len()));
+    let last = text::tail(&lines, max_summary_bytes.saturating_sub(summary.len()));
     format!("{summary}\n\nThe last steps, in outline:\n{last}").trim_start().to_owned()
 }

@@ -159,7 +159,8 @@ proptest! {
     #[test]
     fn compaction_keeps_each_call_with_its_result_and_every_request(moves in moves()) {
         let state = played(&moves).state();
-        let (mut calls, mut results) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
+        let mut results = Vec::new();
         for item in &state.history.items {
             match &item.part {
                 Part::Reply { blocks, .. } => calls.extend(blocks.iter().filter_map(Block::as_call).map(|call| &call.id)),

@@ -12,7 +12,7 @@ pub fn usage_report(state: &State, window: Window) -> Report {
     let mut parts = vec![
         ("System prompt", system),
         ("Tool definitions", state.prefix_tokens() - system),
-        ("Progress note and summary", state.history.opening_tokens()),
+        ("Progress note and summary", state.history.compacted_tokens()),
     ];
     for item in &state.history.items {
         let kind = match &item.part {
@@ -29,7 +29,8 @@ pub fn usage_report(state: &State, window: Window) -> Report {
     parts.retain(|(_, tokens)| *tokens > 0);
 
     // Only the total is the service's own count; the parts are estimates, scaled to add up to it.
-    let (used, estimated) = (state.context_tokens(), parts.iter().map(|(_, tokens)| tokens).sum::<u64>());
+    let used = state.context_tokens();
+    let estimated = parts.iter().map(|(_, tokens)| tokens).sum::<u64>();
     let bar = |section: &str, label: &str, tokens: u64| Row {
         share: Some((tokens as f32 / window.0.max(1) as f32).min(1.0)),
         ..Row::new(section, label, format!("{} tokens", compact_number(tokens)))

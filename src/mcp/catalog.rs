@@ -1,4 +1,4 @@
-//! What a server offers. Lists are read item by item from plain JSON, so that one bad item costs only itself.
+//! A server's tools and prompts. Each item is parsed separately, so that a bad one does not fail the list.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -28,9 +28,9 @@ pub struct Catalog {
 }
 
 pub struct RemoteTool {
-    /// What the server calls it.
-    pub own_name: String,
-    /// What rules call it.
+    /// The name on the server.
+    pub remote_name: String,
+    /// The name in permission rules.
     pub rule_name: String,
     pub spec: ToolSpec,
 }
@@ -45,7 +45,8 @@ impl Catalog {
             Err(_) if info.capabilities.tools.is_none() => Vec::new(),
             listed => listed.context("cannot list its tools")?,
         };
-        // In one order every time, for the prompt cache, and so that a name which needs no change keeps it.
+        // A stable order keeps the prompt cache valid. Names that are already valid go first, so they win any
+        // collision.
         tools
             .sort_by_cached_key(|tool| tool["name"].as_str().map(|name| (names::plain(name) != name, name.to_owned())));
         tools.dedup_by(|a, b| a["name"] == b["name"]);
@@ -74,18 +75,20 @@ impl Catalog {
 }
 
 fn remote_tool(server: &str, listed: &Value, taken: &mut HashSet<String>) -> Result<RemoteTool> {
-    let own_name = listed["name"].as_str().filter(|name| !name.is_empty()).context("it has no name")?;
+    let remote_name = listed["name"].as_str().filter(|name| !name.is_empty()).context("it has no name")?;
     let schema = schema::normalized(&listed["inputSchema"])?;
-    let name = names::qualified(server, own_name, |name| taken.contains(name));
+    let name = names::qualified(server, remote_name, |name| taken.contains(name));
     taken.insert(name.clone());
     let description = [&listed["description"], &listed["title"]].into_iter().filter_map(Value::as_str);
-    let description = description.map(str::trim).find(|it| !it.is_empty()).unwrap_or(own_name);
+    let description = description.map(str::trim).find(|it| !it.is_empty()).unwrap_or(remote_name);
     let spec = ToolSpec { name, description: text::head(description, MAX_DESCRIPTION_BYTES).to_owned(), schema };
-    Ok(RemoteTool { own_name: own_name.to_owned(), rule_name: names::plain(own_name), spec })
+    Ok(RemoteTool { remote_name: remote_name.to_owned(), rule_name: names::plain(remote_name), spec })
 }
 
 async fn list(client: &Client, kind: &str) -> Result<Vec<Value>> {
-    let (mut items, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
+    let mut items = Vec::new();
+    let mut params = json!({});
+    let mut cursors = HashSet::new();
     while cursors.len() < MAX_PAGES && items.len() <= MAX_ITEMS {
         let request: ClientRequest =
             serde_json::from_value(json!({"method": format!("{kind}/list"), "params": params}))?;
@@ -93,7 +96,7 @@ async fn list(client: &Client, kind: &str) -> Result<Vec<Value>> {
         items.append(page.get_mut(kind).and_then(Value::as_array_mut).context("its answer holds no list")?);
         match page["nextCursor"].as_str() {
             Some(cursor) if cursors.insert(cursor.to_owned()) => params = json!({"cursor": cursor}),
-            // A cursor that comes round again leads to nothing new.
+            // A repeated cursor would loop forever.
             _ => return Ok(items),
         }
     }

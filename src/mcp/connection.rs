@@ -1,7 +1,7 @@
-//! Opening a connection, over either transport and in either generation of the protocol.
+//! Opens a connection, over stdio or HTTP, in the older or the newer protocol.
 //!
-//! The handshake is tried first, and discovery only if the server rejects it. The other order would spare new servers
-//! one request, but old ones meet an unknown first message with silence or a crash.
+//! The older `initialize` handshake is tried first, and discovery only if the server rejects it. The other order would
+//! save newer servers one request, but older ones hang or crash on an unknown first message.
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
@@ -24,45 +24,45 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::definitions::Definition;
-use super::launch::{self, Launch};
-use super::{Surroundings, oauth};
+use super::endpoint::{self, Endpoint};
+use super::{ServerContext, oauth};
 use crate::sys::process::Supervised;
 use crate::sys::{lock, text};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
-const LAST_WORDS_BYTES: usize = 2_000;
-/// How long a server may take to end once its input is closed, before it is told to.
-const FAREWELL: Duration = Duration::from_millis(200);
+const STDERR_TAIL_BYTES: usize = 2_000;
+/// How long a server has to exit after its stdin closes, before it gets SIGTERM.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(200);
 
-pub type Client = RunningService<RoleClient, Listener>;
+pub type Client = RunningService<RoleClient, Handler>;
 
-/// One life of a server: its process, if it has one, and the client that talks to it.
+/// One run of a server: its process, if it has one, and the client that talks to it.
 #[derive(Default)]
 pub struct Connection {
     pub client: Option<Arc<Client>>,
-    /// Told when the server's tools or prompts have changed.
+    /// Notified when the server's tools or prompts change.
     pub changed: Arc<Notify>,
     process: Option<(Supervised, JoinHandle<()>)>,
     /// The end of what it wrote to standard error.
-    last_words: Arc<Mutex<String>>,
+    stderr_tail: Arc<Mutex<String>>,
 }
 
 impl Connection {
-    /// Whatever it has started stays here, even if it fails or is cancelled, for [`close`](Self::close) to end.
-    pub async fn open(&mut self, definition: &Definition, around: &Surroundings) -> Result<Arc<Client>> {
-        let launch = Launch::expanded(&definition.written, &around.config.env)?;
-        let client = match self.attempt(&launch, definition, around, ClientLifecycleMode::Initialize).await? {
-            Err(refusal) if may_be_newer(&refusal, &launch) => {
+    /// The process stays in `self` even if this fails or is cancelled, so that [`close`](Self::close) can stop it.
+    pub async fn open(&mut self, definition: &Definition, context: &ServerContext) -> Result<Arc<Client>> {
+        let endpoint = Endpoint::expanded(&definition.written, &context.config.env)?;
+        let client = match self.attempt(&endpoint, definition, context, ClientLifecycleMode::Initialize).await? {
+            Err(refusal) if may_need_discovery(&refusal, &endpoint) => {
                 self.close().await;
                 let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                let second = self.attempt(&launch, definition, around, discover).await?;
+                let second = self.attempt(&endpoint, definition, context, discover).await?;
                 second.map_err(|error| if error.is_authorization_required() { error } else { refusal })
             }
             first => first,
         };
         if let Err(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) = client
             && self.process.is_some()
-            && let Ok(ending) = tokio::time::timeout(FAREWELL, self.ended()).await
+            && let Ok(ending) = tokio::time::timeout(EXIT_TIMEOUT, self.wait_for_exit()).await
         {
             // Its exit status says more than a broken pipe does.
             return Err(ending);
@@ -72,29 +72,30 @@ impl Connection {
 
     async fn attempt(
         &mut self,
-        launch: &Launch,
+        endpoint: &Endpoint,
         definition: &Definition,
-        around: &Surroundings,
+        context: &ServerContext,
         lifecycle: ClientLifecycleMode,
     ) -> Result<Result<Client, ClientInitializeError>> {
-        match launch {
-            Launch::Stdio { command, args, env } => {
+        match endpoint {
+            Endpoint::Stdio { command, args, env } => {
                 let mut process = tokio::process::Command::new(command);
-                let inherited = around.config.env.iter().filter(|(name, _)| !around.withholds(name));
+                let inherited = context.config.env.iter().filter(|(name, _)| !context.is_secret_variable(name));
                 process.args(args).env_clear().envs(inherited).envs(env).current_dir(&definition.folder);
                 process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
                 let advice = |error| anyhow!("cannot run {command}: {error}; install it, or correct the command");
                 let mut process = Supervised::spawn(process).map_err(advice)?;
                 let (output, input) = process.stdout.take().zip(process.stdin.take()).context("it has no pipes")?;
-                let listener = tokio::spawn(keep_last_words(process.stderr.take(), self.last_words.clone()));
-                self.process = Some((process, listener));
+                let stderr_task = tokio::spawn(capture_stderr(process.stderr.take(), self.stderr_tail.clone()));
+                self.process = Some((process, stderr_task));
                 let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
                 Ok(self.serve(transport, lifecycle).await)
             }
-            Launch::Http { url, headers, .. } => {
-                let address = launch::address(url)?;
-                let (http, settings) = (around.http.client(&address).await?, http_settings(url, headers)?);
-                Ok(match oauth::stored(&address, &around.config).await? {
+            Endpoint::Http { url, headers, .. } => {
+                let address = endpoint::address(url)?;
+                let http = context.http.client(&address).await?;
+                let settings = http_settings(url, headers)?;
+                Ok(match oauth::stored(&address, &context.config).await? {
                     Some(manager) => {
                         let http = AuthClient::new(http, manager);
                         self.serve(StreamableHttpClientTransport::with_client(http, settings), lifecycle).await
@@ -110,11 +111,11 @@ impl Connection {
         transport: impl IntoTransport<RoleClient, E, A>,
         lifecycle: ClientLifecycleMode,
     ) -> Result<Client, ClientInitializeError> {
-        serve_client_with_lifecycle(Listener(self.changed.clone()), transport, lifecycle).await
+        serve_client_with_lifecycle(Handler(self.changed.clone()), transport, lifecycle).await
     }
 
-    /// Returns once its process has ended, which a remote server's never does.
-    pub async fn ended(&mut self) -> anyhow::Error {
+    /// Returns when the process exits. For a remote server it never returns.
+    pub async fn wait_for_exit(&mut self) -> anyhow::Error {
         let Some((process, _)) = &mut self.process else { return std::future::pending().await };
         process.wait().await.map_or_else(Into::into, |status| anyhow!("it ended ({status})"))
     }
@@ -122,25 +123,25 @@ impl Connection {
     /// Closes its input, then asks its process group to end, then kills it.
     pub async fn close(&mut self) {
         match self.client.take().map(Arc::try_unwrap) {
-            Some(Ok(mut client)) => drop(client.close_with_timeout(FAREWELL * 5).await),
+            Some(Ok(mut client)) => drop(client.close_with_timeout(EXIT_TIMEOUT * 5).await),
             Some(Err(in_use)) => in_use.cancellation_token().cancel(),
             None => {}
         }
-        if let Some((mut process, listener)) = self.process.take() {
-            drop(tokio::time::timeout(FAREWELL, process.wait()).await);
+        if let Some((mut process, stderr_task)) = self.process.take() {
+            drop(tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await);
             process.stop().await;
-            drop(tokio::time::timeout(FAREWELL, listener).await);
+            drop(tokio::time::timeout(EXIT_TIMEOUT, stderr_task).await);
         }
     }
 
-    pub fn last_words(&self) -> String {
-        text::sanitize(lock(&self.last_words).trim()).into_owned()
+    pub fn stderr_tail(&self) -> String {
+        text::sanitize(lock(&self.stderr_tail).trim()).into_owned()
     }
 }
 
 /// Over HTTP a rejection may come as a bare status.
-fn may_be_newer(refusal: &ClientInitializeError, launch: &Launch) -> bool {
-    let is_remote = matches!(launch, Launch::Http { .. });
+fn may_need_discovery(refusal: &ClientInitializeError, endpoint: &Endpoint) -> bool {
+    let is_remote = matches!(endpoint, Endpoint::Http { .. });
     matches!(refusal, ClientInitializeError::JsonRpcError(_)) || (is_remote && !refusal.is_authorization_required())
 }
 
@@ -154,21 +155,21 @@ fn http_settings(url: &str, headers: &BTreeMap<String, String>) -> Result<Stream
     Ok(settings.custom_headers(headers.iter().map(header).collect::<Result<_>>()?))
 }
 
-/// Also keeps the pipe from filling up, which would stop the server.
-async fn keep_last_words(errors: Option<tokio::process::ChildStderr>, kept: Arc<Mutex<String>>) {
+/// Keeps the end of stderr. Draining the pipe also keeps the server from blocking on it.
+async fn capture_stderr(errors: Option<tokio::process::ChildStderr>, kept: Arc<Mutex<String>>) {
     let Some(mut errors) = errors else { return };
     let mut buffer = vec![0; 8 << 10];
     while let Ok(count @ 1..) = errors.read(&mut buffer).await {
         let mut kept = lock(&kept);
         kept.push_str(&String::from_utf8_lossy(&buffer[..count]));
-        *kept = text::tail(&kept, LAST_WORDS_BYTES).to_owned();
+        *kept = text::tail(&kept, STDERR_TAIL_BYTES).to_owned();
     }
 }
 
-/// Our side of the protocol. It offers a server nothing, and hears when the server's lists change.
-pub struct Listener(Arc<Notify>);
+/// The client handler. It declares no capabilities, and listens for changes to the server's lists.
+pub struct Handler(Arc<Notify>);
 
-impl ClientHandler for Listener {
+impl ClientHandler for Handler {
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.0.notify_one();
     }

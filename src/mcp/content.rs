@@ -6,7 +6,7 @@ use rmcp::model::{CallToolResult, ContentBlock};
 pub struct Content {
     pub text: String,
     /// In base64, and not yet checked.
-    pub pictures: Vec<String>,
+    pub images: Vec<String>,
     pub is_error: bool,
 }
 
@@ -21,15 +21,16 @@ impl Content {
     }
 
     pub(super) fn of_blocks(blocks: impl IntoIterator<Item = ContentBlock>) -> Self {
-        let (mut texts, mut pictures) = (Vec::new(), Vec::new());
+        let mut texts = Vec::new();
+        let mut images = Vec::new();
         for block in blocks {
             match block {
                 ContentBlock::Text(block) => texts.push(block.text),
-                ContentBlock::Image(block) => pictures.push(block.data),
+                ContentBlock::Image(block) => images.push(block.data),
                 other => texts.push(described(&serde_json::to_value(other).unwrap_or_default())),
             }
         }
-        Self { text: texts.join("\n\n"), pictures, is_error: false }
+        Self { text: texts.join("\n\n"), images, is_error: false }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which servers there are, by the files that name them.
+//! Loads server definitions from their config files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
-use super::launch::Launch;
+use super::endpoint::Endpoint;
 use crate::config::{Config, Paths};
 use crate::sys::{files, paths, text};
 
@@ -45,16 +45,16 @@ pub struct Definition {
     pub source: String,
     /// As written, with variables not yet expanded.
     pub written: Value,
-    /// It is the project's, and the user has not trusted it.
+    /// Defined by the project and not yet trusted, so it is not started.
     pub withheld: bool,
-    /// Where its command starts.
+    /// The working directory of its command.
     pub folder: PathBuf,
 }
 
 impl Definition {
     /// Its command or address, without the values of variables.
     pub fn target(&self) -> String {
-        Launch::of(&self.written).map_or_else(|_| String::new(), |launch| text::one_line(&launch.target(), 300))
+        Endpoint::of(&self.written).map_or_else(|_| String::new(), |endpoint| text::one_line(&endpoint.target(), 300))
     }
 }
 
@@ -69,12 +69,13 @@ impl Definitions {
     /// Puts the project's servers on the trust prompt. It fails if `--mcp-config` names something unusable.
     pub fn declare(config: &mut Config) -> Result<()> {
         Self::default().add_project(config);
-        Self::default().add_given(config)
+        Self::default().add_from_flags(config)
     }
 
     /// Of two servers of one name, the later source wins. It blocks.
     pub fn load(config: &Config) -> Self {
-        let (mut found, paths) = (Self::default(), &config.paths);
+        let mut found = Self::default();
+        let paths = &config.paths;
         let theirs = paths.home.join(".claude.json");
         let their_document = found.document(&theirs, paths);
         found.add(&their_document, &paths.shown(&theirs), &paths.cwd, |_| true);
@@ -83,7 +84,7 @@ impl Definitions {
         let their_project = &their_document["projects"][paths.root.to_string_lossy().as_ref()];
         found.add(their_project, &paths.shown(&theirs), &paths.cwd, |_| true);
         found.add_own(Scope::Local, paths);
-        let given = found.add_given(config);
+        let given = found.add_from_flags(config);
         found.problems.extend(given.err().map(|error| format!("{error:#}")));
         found
     }
@@ -104,7 +105,7 @@ impl Definitions {
         }
     }
 
-    fn add_given(&mut self, config: &Config) -> Result<()> {
+    fn add_from_flags(&mut self, config: &Config) -> Result<()> {
         for given in &config.mcp_configs {
             let document = if given.trim_start().starts_with('{') {
                 parse(given).context("--mcp-config")?
@@ -126,10 +127,13 @@ impl Definitions {
             if written["disabled"] == true {
                 continue;
             }
-            let (withheld, name) = (!admits((name, written)), super::names::plain(name));
+            let withheld = !admits((name, written));
+            let name = super::names::plain(name);
             // Until it is trusted, a project cannot displace a server of the user's either.
             if !withheld || !self.servers.contains_key(&name) {
-                let (source, written, folder) = (source.to_owned(), written.clone(), folder.to_owned());
+                let source = source.to_owned();
+                let written = written.clone();
+                let folder = folder.to_owned();
                 self.servers.insert(name.clone(), Definition { name, source, written, withheld, folder });
             }
         }
@@ -147,7 +151,7 @@ pub(super) fn grant(file: &Path, paths: &Paths, name: &str, written: &Value) -> 
     format!("{file} {}", described(name, written))
 }
 
-/// Reads like a command line. Quotes and the JSON of all other fields keep two definitions from reading alike.
+/// Formats a definition like a command line. Quoting and a JSON suffix keep different definitions distinct.
 fn described(name: &str, written: &Value) -> String {
     let word = |value: &Value| {
         let is_plain = |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@".contains(c));

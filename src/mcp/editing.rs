@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::definitions::{self, Definitions, FORMAT_VERSION, KEY, Scope};
-use super::launch::{self, Launch};
+use super::endpoint::{self, Endpoint};
 use super::{names, oauth};
 use crate::config::{Config, Paths};
 use crate::sys::files;
@@ -12,10 +12,10 @@ use crate::sys::files;
 /// A server that the user adds to the project needs no further trust from them.
 pub fn add(config: &Config, scope: Scope, name: &str, written: Value) -> Result<()> {
     ensure!(names::plain(name) == name, "a server's name takes letters, digits, - and _; try {}", names::plain(name));
-    if let Launch::Http { url, .. } = Launch::of(&written)?
+    if let Endpoint::Http { url, .. } = Endpoint::of(&written)?
         && !url.contains("${")
     {
-        launch::address(&url)?;
+        endpoint::address(&url)?;
     }
     let grant = definitions::grant(&scope.file(&config.paths), &config.paths, name, &written);
     edit(&config.paths, scope, |servers| {

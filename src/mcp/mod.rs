@@ -1,14 +1,14 @@
 //! The client side of the Model Context Protocol.
 //!
-//! A session has one [`Servers`], which all its agents share. Nothing here is on the way to the first frame: the files
-//! are read, and each server is kept, by a task of its own, and whoever needs a server waits for that one alone.
+//! A session has one [`Servers`], which all its agents share. Nothing here delays the first frame: background tasks
+//! read the files and supervise each server, and a caller waits only for the server that it needs.
 
 mod catalog;
 mod connection;
 mod content;
 mod definitions;
 mod editing;
-mod launch;
+mod endpoint;
 mod names;
 mod oauth;
 mod report;
@@ -37,39 +37,44 @@ use crate::protocol::Notice;
 use crate::sys;
 use crate::sys::http::Http;
 
-/// How long after the start a request may still wait for servers.
-const HEAD_START: Duration = Duration::from_secs(3);
+/// How long after startup a model request may wait for servers to connect.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Servers {
-    around: Arc<Surroundings>,
+    context: Arc<ServerContext>,
     /// The servers, and why any file was skipped.
     all: OnceCell<(Vec<Arc<Server>>, Vec<String>)>,
     tasks: TaskTracker,
     created: Instant,
 }
 
-/// What every server is kept with.
-struct Surroundings {
+/// What the tasks of all servers share.
+struct ServerContext {
     config: Arc<Config>,
     http: Http,
-    /// Variables that hold our own keys. A server gets one only if its definition asks for it.
+    /// Variables that hold longrein's API keys. A server gets one only if its definition asks for it.
     key_variables: Vec<String>,
-    tell: Box<dyn Fn(Notice) + Send + Sync>,
+    notify: Box<dyn Fn(Notice) + Send + Sync>,
     stop: CancellationToken,
 }
 
-impl Surroundings {
-    fn withholds(&self, variable: &str) -> bool {
+impl ServerContext {
+    fn is_secret_variable(&self, variable: &str) -> bool {
         variable.starts_with("LONGREIN_") || self.key_variables.iter().any(|name| name == variable)
     }
 }
 
 impl Servers {
     /// Nothing starts until [`all`](Self::all) is first called.
-    pub fn new(config: Arc<Config>, key_variables: Vec<String>, tell: impl Fn(Notice) + Send + Sync + 'static) -> Self {
-        let (http, stop) = (Http::new(config.env.clone()), CancellationToken::new());
-        let around = Arc::new(Surroundings { config, http, key_variables, tell: Box::new(tell), stop });
-        Self { around, all: OnceCell::new(), tasks: TaskTracker::new(), created: Instant::now() }
+    pub fn new(
+        config: Arc<Config>,
+        key_variables: Vec<String>,
+        notify: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Self {
+        let http = Http::new(config.env.clone());
+        let stop = CancellationToken::new();
+        let context = Arc::new(ServerContext { config, http, key_variables, notify: Box::new(notify), stop });
+        Self { context, all: OnceCell::new(), tasks: TaskTracker::new(), created: Instant::now() }
     }
 
     /// Sorted by name, and perhaps still connecting.
@@ -77,7 +82,7 @@ impl Servers {
         &self.all.get_or_init(|| self.start()).await.0
     }
 
-    /// The same without waiting, so empty at the very start.
+    /// Like [`all`](Self::all), but does not wait, so it is empty until the definitions are loaded.
     pub fn known(&self) -> &[Arc<Server>] {
         self.all.get().map_or(&[], |(servers, _)| servers)
     }
@@ -86,10 +91,12 @@ impl Servers {
         self.all.get().map_or(&[], |(_, problems)| problems)
     }
 
-    /// The same, once they have all answered or their head start is over.
+    /// Like [`all`](Self::all), but waits until every server has connected or failed, up to `STARTUP_TIMEOUT`.
     pub async fn ready(&self) -> &[Arc<Server>] {
         let all = self.all().await;
-        drop(tokio::time::timeout_at(self.created + HEAD_START, join_all(all.iter().map(|it| it.settled()))).await);
+        drop(
+            tokio::time::timeout_at(self.created + STARTUP_TIMEOUT, join_all(all.iter().map(|it| it.settled()))).await,
+        );
         all
     }
 
@@ -100,19 +107,20 @@ impl Servers {
 
     /// Returns once every process has ended.
     pub async fn shut_down(&self) {
-        self.around.stop.cancel();
+        self.context.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }
 
     async fn start(&self) -> (Vec<Arc<Server>>, Vec<String>) {
-        let config = self.around.config.clone();
+        let config = self.context.config.clone();
         let found = sys::blocking(move || Definitions::load(&config)).await;
-        found.problems.iter().map(Notice::warning).for_each(&self.around.tell);
+        found.problems.iter().map(Notice::warning).for_each(&self.context.notify);
         let all: Vec<_> = found.servers.into_values().map(|definition| Arc::new(Server::new(definition))).collect();
         for server in all.iter().filter(|server| !server.definition.withheld) {
-            let (server, around) = (server.clone(), self.around.clone());
-            self.tasks.spawn(async move { server.keep(&around).await });
+            let server = server.clone();
+            let context = self.context.clone();
+            self.tasks.spawn(async move { server.supervise(&context).await });
         }
         (all, found.problems)
     }
@@ -120,6 +128,6 @@ impl Servers {
 
 impl Drop for Servers {
     fn drop(&mut self) {
-        self.around.stop.cancel();
+        self.context.stop.cancel();
     }
 }

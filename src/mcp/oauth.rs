@@ -15,12 +15,12 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
 use super::definitions::Definition;
-use super::launch::{self, Launch, OAuth};
+use super::endpoint::{self, Endpoint, OAuth};
 use crate::config::Config;
 use crate::sys::{self, files, http, text};
 
 const FORMAT_VERSION: u32 = 1;
-const SIGN_IN_LIMIT: Duration = Duration::from_secs(300);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A sign-in that waits for the user's browser to come back.
 pub struct SignIn {
@@ -43,7 +43,7 @@ impl SignIn {
         manager.set_metadata(manager.resolve_metadata().await?.metadata);
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
         // The address is the server's to choose, and is handed to whatever opens links.
-        launch::address(session.get_authorization_url()).context("its sign-in page is not a web page")?;
+        endpoint::address(session.get_authorization_url()).context("its sign-in page is not a web page")?;
         Ok(Self { session, listener })
     }
 
@@ -55,7 +55,7 @@ impl SignIn {
     pub async fn finish(self) -> Result<()> {
         let state = parameter(&self.page().parse()?, "state");
         let (sender, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
-        // Any page can send a browser here, so only a visit that knows the state counts.
+        // Any page can send a browser here, so only a request with the right `state` counts.
         let callback = move |RawQuery(query): RawQuery| async move {
             let visit = Url::parse(&format!("http://localhost/?{}", query.unwrap_or_default())).ok();
             match visit.filter(|visit| parameter(visit, "state") == state).map(|visit| sender.send(visit)) {
@@ -65,7 +65,7 @@ impl SignIn {
         };
         let serving = axum::serve(self.listener, axum::Router::new().route("/callback", axum::routing::get(callback)));
         let finishing = async {
-            let visit = tokio::time::timeout(SIGN_IN_LIMIT, arrivals.recv()).await.ok().flatten();
+            let visit = tokio::time::timeout(SIGN_IN_TIMEOUT, arrivals.recv()).await.ok().flatten();
             let visit = visit.context("the browser did not come back in five minutes; try again")?;
             if let Some(refusal) = parameter(&visit, "error") {
                 bail!("the service answered {}", text::one_line(&refusal, 200));
@@ -80,12 +80,12 @@ impl SignIn {
 }
 
 pub async fn sign_out(definition: &Definition, config: &Config) -> Result<()> {
-    Ok(Tokens::of(&remote(definition, config)?.0, config).clear().await?)
+    Ok(TokenStore::of(&remote(definition, config)?.0, config).clear().await?)
 }
 
 /// `None` unless the user has signed in to this address.
 pub(super) async fn stored(address: &Url, config: &Config) -> Result<Option<AuthorizationManager>> {
-    if Tokens::of(address, config).load().await?.is_none() {
+    if TokenStore::of(address, config).load().await?.is_none() {
         return Ok(None);
     }
     let mut manager = manager(address, config).await?;
@@ -95,14 +95,14 @@ pub(super) async fn stored(address: &Url, config: &Config) -> Result<Option<Auth
 async fn manager(address: &Url, config: &Config) -> Result<AuthorizationManager> {
     http::install_cryptography();
     let mut manager = AuthorizationManager::new(address.clone()).await?;
-    manager.set_credential_store(Tokens::of(address, config));
+    manager.set_credential_store(TokenStore::of(address, config));
     Ok(manager)
 }
 
 fn remote(definition: &Definition, config: &Config) -> Result<(Url, OAuth)> {
-    match Launch::expanded(&definition.written, &config.env)? {
-        Launch::Http { url, oauth, .. } => Ok((launch::address(&url)?, oauth)),
-        Launch::Stdio { .. } => bail!("it runs on this machine, and has no sign-in"),
+    match Endpoint::expanded(&definition.written, &config.env)? {
+        Endpoint::Http { url, oauth, .. } => Ok((endpoint::address(&url)?, oauth)),
+        Endpoint::Stdio { .. } => bail!("it runs on this machine, and has no sign-in"),
     }
 }
 
@@ -110,8 +110,8 @@ fn parameter(url: &Url, name: &str) -> Option<String> {
     url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }
 
-/// One private file an address, so that a server which takes another's name gets nothing of its tokens.
-struct Tokens(PathBuf);
+/// One private file for each server address, so that a server cannot get another's tokens by taking its name.
+struct TokenStore(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -119,44 +119,46 @@ struct Stored<T> {
     credentials: T,
 }
 
-impl Tokens {
+impl TokenStore {
     fn of(address: &Url, config: &Config) -> Self {
         let digest = blake3::hash(address.as_str().as_bytes()).to_hex();
-        // It is the ending that makes the gate and the sandbox treat the file as a secret.
+        // The `.key` extension makes the permission gate and the sandbox treat the file as a secret.
         Self(config.paths.config.join(format!("mcp-tokens/{:.32}.key", digest.as_str())))
     }
 
-    fn fault(&self, error: impl std::fmt::Display) -> AuthError {
+    fn store_error(&self, error: impl std::fmt::Display) -> AuthError {
         AuthError::CredentialStoreError(format!("{}: {error}", self.0.display()))
     }
 }
 
 #[async_trait]
-impl CredentialStore for Tokens {
+impl CredentialStore for TokenStore {
     /// A damaged file only means signing in again.
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        let content = files::read_typed(&self.0).map_err(|error| self.fault(error))?.unwrap_or_default();
+        let content = files::read_typed(&self.0).map_err(|error| self.store_error(error))?.unwrap_or_default();
         match serde_json::from_str::<Stored<serde_json::Value>>(&content).ok() {
-            Some(stored) if stored.version > FORMAT_VERSION => Err(self.fault("a newer longrein wrote it; upgrade")),
+            Some(stored) if stored.version > FORMAT_VERSION => {
+                Err(self.store_error("a newer longrein wrote it; upgrade"))
+            }
             stored => Ok(stored.and_then(|stored| serde_json::from_value(stored.credentials).ok())),
         }
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let bytes = serde_json::to_vec(&Stored { version: FORMAT_VERSION, credentials });
-        let bytes = bytes.map_err(|error| self.fault(error))?;
+        let bytes = bytes.map_err(|error| self.store_error(error))?;
         let path = self.0.clone();
-        crate::sys::blocking(move || files::save(&path, &bytes)).await.map_err(|error| self.fault(error))
+        crate::sys::blocking(move || files::save(&path, &bytes)).await.map_err(|error| self.store_error(error))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        if self.0.exists() { std::fs::remove_file(&self.0).map_err(|error| self.fault(error)) } else { Ok(()) }
+        if self.0.exists() { std::fs::remove_file(&self.0).map_err(|error| self.store_error(error)) } else { Ok(()) }
     }
 
     /// A refresh token may be good for one use, so two processes must not spend it at once.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
         let path = self.0.with_extension("lock");
-        let lock = sys::blocking(move || files::lock_file(&path)).await.map_err(|error| self.fault(error))?;
+        let lock = sys::blocking(move || files::lock_file(&path)).await.map_err(|error| self.store_error(error))?;
         Ok(Some(CredentialRefreshGuard::new(lock)))
     }
 }
@@ -169,7 +171,7 @@ mod tests {
     async fn stored_tokens_open_and_newer_ones_are_refused() {
         let fixture = include_str!("../../tests/fixtures/mcp/tokens-v1.json");
         let folder = tempfile::tempdir().unwrap();
-        let tokens = Tokens(folder.path().join("tokens"));
+        let tokens = TokenStore(folder.path().join("tokens"));
         std::fs::write(&tokens.0, fixture).unwrap();
         assert!(tokens.load().await.unwrap().unwrap().token_response.is_some());
         std::fs::write(&tokens.0, fixture.replace("\"version\":1", "\"version\":2")).unwrap();

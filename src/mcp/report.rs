@@ -43,7 +43,9 @@ impl Servers {
 
 /// The server's own row, then one for each thing of its that was left out.
 fn rows(server: &Server) -> Vec<Row> {
-    let (state, name, source) = (server.state(), server.name(), &server.definition.source);
+    let state = server.state();
+    let name = server.name();
+    let source = &server.definition.source;
     let offer = |key, label: &str, act| RowOption { key, label: label.into(), draft: None, act };
     let reconnect = offer('r', "reconnect", RowAction::ReconnectServer { name: name.into() });
     let (tone, offers) = match state.phase {
@@ -55,16 +57,17 @@ fn rows(server: &Server) -> Vec<Row> {
         }
         Phase::Failed { .. } => (Tone::Error, vec![reconnect]),
     };
-    let (catalog, described) = (&state.catalog, server.describe(&state.phase));
+    let catalog = &state.catalog;
+    let described = server.describe(&state.phase);
     let mut value = described.trim_start_matches("is ").to_owned();
     if tone == Tone::Good {
-        let (tools, prompts) =
-            (text::counted(catalog.tools.len(), "tool"), text::counted(catalog.prompts.len(), "prompt"));
+        let tools = text::counted(catalog.tools.len(), "tool");
+        let prompts = text::counted(catalog.prompts.len(), "prompt");
         value += &format!(", {tools}, {prompts}");
     }
     let mut detail = vec![server.definition.target(), format!("It {described}.")];
-    if let Phase::Failed { last_words, .. } = &state.phase {
-        detail.push(last_words.clone());
+    if let Phase::Failed { stderr_tail, .. } = &state.phase {
+        detail.push(stderr_tail.clone());
     }
     let about = |name: &str, description: &str| format!("{name}: {}", text::one_line(description, 120));
     detail.extend(catalog.tools.iter().map(|tool| about(&tool.spec.name, &tool.spec.description)));

@@ -1,4 +1,4 @@
-//! One server, and the task that keeps it.
+//! One server, and the task that supervises it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use super::Surroundings;
+use super::ServerContext;
 use super::catalog::{Catalog, RemoteTool};
 use super::connection::{Client, Connection};
 use super::content::Content;
@@ -20,11 +20,11 @@ use crate::protocol::{CustomCommand, Notice};
 use crate::sys::text;
 
 /// Long, because a first start often downloads the server.
-const START_LIMIT: Duration = Duration::from_secs(60);
-const CALL_LIMIT: Duration = Duration::from_secs(600);
-const PROMPT_LIMIT: Duration = Duration::from_secs(30);
-/// A server that announces changes without pause is listed no more often than this.
-const LISTING_PAUSE: Duration = Duration::from_millis(250);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The minimum time between two listings, however often a server announces changes.
+const LISTING_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Server {
     pub definition: Definition,
@@ -35,7 +35,7 @@ pub struct Server {
 #[derive(Clone)]
 pub struct State {
     pub phase: Phase,
-    /// Outlasts a failure, so that the tools in a conversation stay the same.
+    /// Kept after a failure, so that a conversation's tools do not change.
     pub catalog: Arc<Catalog>,
 }
 
@@ -45,7 +45,7 @@ pub enum Phase {
     Connecting,
     Ready(Arc<Client>),
     NeedsSignIn,
-    Failed { cause: String, last_words: String },
+    Failed { cause: String, stderr_tail: String },
 }
 
 impl Server {
@@ -83,8 +83,9 @@ impl Server {
 
     /// Dropping the future cancels the call at the server.
     pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<Content> {
-        let (client, request) = (self.client().await?, CallToolRequestParams::new(tool.own_name.clone()));
-        let result = self.answer(CALL_LIMIT, client.call_tool(request.with_arguments(arguments))).await?;
+        let client = self.client().await?;
+        let request = CallToolRequestParams::new(tool.remote_name.clone());
+        let result = self.await_response(CALL_TIMEOUT, client.call_tool(request.with_arguments(arguments))).await?;
         Ok(Content::of_call(result))
     }
 
@@ -104,7 +105,8 @@ impl Server {
 
     /// Words fill the prompt's arguments in order, and the last argument takes all that are left.
     pub async fn prompt(&self, prompt: &Prompt, written: &str) -> Result<Content> {
-        let (wanted, mut words) = (prompt.arguments.as_deref().unwrap_or_default(), text::words(written).into_iter());
+        let wanted = prompt.arguments.as_deref().unwrap_or_default();
+        let mut words = text::words(written).into_iter();
         let mut arguments = Map::new();
         for (index, argument) in wanted.iter().enumerate() {
             let count = if index + 1 == wanted.len() { usize::MAX } else { 1 };
@@ -114,12 +116,13 @@ impl Server {
                 taken => drop(arguments.insert(argument.name.clone(), taken.join(" ").into())),
             }
         }
-        let (client, request) = (self.client().await?, GetPromptRequestParams::new(prompt.name.clone()));
-        let result = self.answer(PROMPT_LIMIT, client.get_prompt(request.with_arguments(arguments))).await?;
+        let client = self.client().await?;
+        let request = GetPromptRequestParams::new(prompt.name.clone());
+        let result = self.await_response(PROMPT_TIMEOUT, client.get_prompt(request.with_arguments(arguments))).await?;
         Ok(Content::of_blocks(result.messages.into_iter().map(|message| message.content)))
     }
 
-    /// A server that has failed gets one new start for each use.
+    /// Restarts a failed server at most once for each call.
     async fn client(&self) -> Result<Arc<Client>> {
         if !matches!(&self.settled().await.phase, Phase::Ready(client) if !client.is_transport_closed()) {
             self.reconnect();
@@ -132,9 +135,13 @@ impl Server {
         }
     }
 
-    async fn answer<T>(&self, limit: Duration, request: impl Future<Output = Result<T, ServiceError>>) -> Result<T> {
+    async fn await_response<T>(
+        &self,
+        limit: Duration,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T> {
         let problem = match timeout(limit, request).await {
-            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Ok(response)) => return Ok(response),
             Ok(Err(ServiceError::McpError(error))) => format!("refused the request: {}", error.message),
             Ok(Err(error)) if error.is_authorization_required() => {
                 self.reconnect();
@@ -148,77 +155,78 @@ impl Server {
         bail!("The MCP server {} {}.", self.name(), problem.trim_end_matches('.'))
     }
 
-    /// The end of a sentence about the server.
+    /// The phase as a predicate, to follow "The MCP server NAME".
     pub fn describe(&self, phase: &Phase) -> String {
         match phase {
             Phase::Withheld => "is not started, because this folder is not trusted".to_owned(),
             Phase::Connecting => "is still connecting".to_owned(),
             Phase::Ready(_) => "is connected".to_owned(),
             Phase::NeedsSignIn => format!("needs a sign-in: run `longrein mcp login {}`", self.name()),
-            Phase::Failed { cause, last_words } => match last_words.lines().last() {
+            Phase::Failed { cause, stderr_tail } => match stderr_tail.lines().last() {
                 Some(line) => format!("failed: {cause}. It said: {}", text::one_line(line, 200)),
                 None => format!("failed: {cause}"),
             },
         }
     }
 
-    /// Runs until the session ends. Between lives it waits to be asked: a server that crashes is never in a loop.
-    pub(super) async fn keep(&self, around: &Surroundings) {
-        while !around.stop.is_cancelled() {
+    /// Runs until the session ends. After a failure it restarts only on request, so there is no crash loop.
+    pub(super) async fn supervise(&self, context: &ServerContext) {
+        while !context.stop.is_cancelled() {
             let mut connection = Connection::default();
             let failure = tokio::select! {
-                Err(error) = self.serve(&mut connection, around) => Some(error),
-                () = self.interruption(around) => None,
+                Err(error) = self.serve(&mut connection, context) => Some(error),
+                () = self.wait_for_restart(context) => None,
             };
             self.state.send_modify(|state| state.phase = Phase::Connecting);
             connection.close().await;
             if let Some(error) = failure {
-                // A restart that was asked for while it was failing is this one's to answer.
+                // A restart requested during the failure takes effect now.
                 if timeout(Duration::ZERO, self.restart.notified()).await.is_ok() {
                     continue;
                 }
                 let phase = match error.downcast_ref::<ClientInitializeError>() {
                     Some(refusal) if refusal.is_authorization_required() => Phase::NeedsSignIn,
-                    _ => Phase::Failed { cause: cause(&error), last_words: connection.last_words() },
+                    _ => Phase::Failed { cause: cause(&error), stderr_tail: connection.stderr_tail() },
                 };
-                (around.tell)(Notice::warning(format!("The MCP server {} {}.", self.name(), self.describe(&phase))));
+                (context.notify)(Notice::warning(format!("The MCP server {} {}.", self.name(), self.describe(&phase))));
                 self.state.send_modify(|state| state.phase = phase);
-                self.interruption(around).await;
+                self.wait_for_restart(context).await;
             }
         }
-        let phase = Phase::Failed { cause: "the session has ended".into(), last_words: String::new() };
+        let phase = Phase::Failed { cause: "the session has ended".into(), stderr_tail: String::new() };
         self.state.send_modify(|state| state.phase = phase);
     }
 
-    async fn interruption(&self, around: &Surroundings) {
-        around.stop.run_until_cancelled(self.restart.notified()).await;
+    async fn wait_for_restart(&self, context: &ServerContext) {
+        context.stop.run_until_cancelled(self.restart.notified()).await;
     }
 
-    async fn serve(&self, connection: &mut Connection, around: &Surroundings) -> Result<std::convert::Infallible> {
-        let silent = || format!("it did not answer in {} seconds", START_LIMIT.as_secs());
-        let client = timeout(START_LIMIT, connection.open(&self.definition, around)).await.with_context(silent)??;
+    async fn serve(&self, connection: &mut Connection, context: &ServerContext) -> Result<std::convert::Infallible> {
+        let silent = || format!("it did not answer in {} seconds", START_TIMEOUT.as_secs());
+        let client =
+            timeout(START_TIMEOUT, connection.open(&self.definition, context)).await.with_context(silent)??;
         let changed = connection.changed.clone();
         let listing = async {
             loop {
                 let catalog =
-                    timeout(START_LIMIT, Catalog::fetch(self.name(), &client)).await.with_context(silent)??;
+                    timeout(START_TIMEOUT, Catalog::fetch(self.name(), &client)).await.with_context(silent)??;
                 let known = self.state().catalog;
                 for problem in catalog.problems.iter().filter(|problem| !known.problems.contains(problem)) {
-                    (around.tell)(Notice::warning(format!("From the MCP server {}, {problem}.", self.name())));
+                    (context.notify)(Notice::warning(format!("From the MCP server {}, {problem}.", self.name())));
                 }
                 self.state.send_replace(State { phase: Phase::Ready(client.clone()), catalog: Arc::new(catalog) });
-                tokio::join!(changed.notified(), tokio::time::sleep(LISTING_PAUSE));
+                tokio::join!(changed.notified(), tokio::time::sleep(LISTING_INTERVAL));
             }
         };
         tokio::select! {
-            error = connection.ended() => Err(error),
+            error = connection.wait_for_exit() => Err(error),
             result = listing => result,
             never = subscribe(&client, &changed) => Ok(never),
         }
     }
 }
 
-/// A server of the newer generation tells of changes only when asked to.
+/// In the newer protocol, a server sends change notifications only to subscribers.
 async fn subscribe(client: &Client, changed: &Notify) -> std::convert::Infallible {
     if let Some(info) = client.peer_info().filter(|info| !info.protocol_version.has_initialize()) {
         let wanted = SubscriptionFilter::builder().tools_list_changed().prompts_list_changed().build();

@@ -1,4 +1,4 @@
-//! The life of a day: archived as it goes, digested once it is over, and removed when it has expired.
+//! Conversations by day: archived as they happen, digested once the day is over, and removed when they expire.
 
 use std::collections::BTreeSet;
 use std::fs::TryLockError;
@@ -13,7 +13,7 @@ use crate::sys::{files, text};
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/digest.md");
 
 const MAX_DIGEST_CHARS: usize = 2_000;
-/// Of a prompt, and of an answer.
+/// The limit for the prompt, and again for the answer.
 const MAX_ARCHIVED_BYTES: usize = 4_000;
 const ANSWER_MARK: &str = "\nAssistant: ";
 
@@ -23,12 +23,12 @@ pub struct Upkeep {
     pub digests: usize,
     /// There are new digests, or older ones that a dream failed to read.
     pub dream_is_due: bool,
-    /// Why the other days have to wait.
+    /// Why the remaining days were not digested.
     pub failure: Option<anyhow::Error>,
 }
 
 impl Memory {
-    /// Waits for no network: [`Memory::flush`] delivers it.
+    /// Does not wait for the network. [`Memory::flush`] delivers the entry to a database.
     pub async fn archive(&self, prompt: &str, answer: &str) {
         // Cutting first could leave half of a secret, which no longer looks like one.
         let kept = |text: &str| {
@@ -36,50 +36,50 @@ impl Memory {
             text::head(&clean, MAX_ARCHIVED_BYTES).to_owned()
         };
         let entry = self.event(Kind::Exchange, format!("User: {}{ANSWER_MARK}{}", kept(prompt), kept(answer)));
-        if let Err(error) = self.keep(vec![Change::Put(entry)]).await {
+        if let Err(error) = self.persist(vec![Change::Put(entry)]).await {
             self.warn_once("store", format!("Memory: {error:#}. This conversation is not archived."));
         }
     }
 
     /// Removes what has expired, and digests each finished day that has no digest, the latest first.
     pub async fn digest(&self, writer: &dyn Writer) -> Upkeep {
-        let mut upkeep = Upkeep::default();
-        upkeep.failure = self.catch_up(writer, &mut upkeep).await.err();
-        upkeep
+        let mut outcome = Upkeep::default();
+        outcome.failure = self.digest_pending(writer, &mut outcome).await.err();
+        outcome
     }
 
-    /// Makes the next search by meaning quick.
+    /// Embeds new entries, so that the next semantic search need not.
     pub async fn prepare_search(&self) {
         if self.embedder.is_some()
-            && let Ok(notes) = self.notes().await.whole()
+            && let Ok(notes) = self.notes().await.checked()
         {
             self.index(&notes).await;
         }
     }
 
-    async fn catch_up(&self, writer: &dyn Writer, upkeep: &mut Upkeep) -> Result<()> {
-        // A store that cannot be read has been warned of.
-        let Ok(mut notes) = self.notes().await.whole() else { return Ok(()) };
+    async fn digest_pending(&self, writer: &dyn Writer, outcome: &mut Upkeep) -> Result<()> {
+        // Loading has already warned if the store is unreadable.
+        let Ok(mut notes) = self.notes().await.checked() else { return Ok(()) };
         self.apply(notes.expired.drain(..).map(Change::Remove).collect()).await?;
         if undigested(&notes).is_empty() {
-            upkeep.dream_is_due = notes.await_a_dream();
+            outcome.dream_is_due = notes.needs_dream();
             return Ok(());
         }
-        let turn = files::open_append(&self.upkeep_lock)?;
-        match turn.try_lock() {
+        let lock = files::open_append(&self.digest_lock)?;
+        match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(()),
             locked => locked?,
         }
-        // Another process may have done it all just before.
-        let notes = self.notes().await.whole()?;
+        // Reload, since another process may have written the digests before the lock was taken.
+        let notes = self.notes().await.checked()?;
         for day in undigested(&notes).into_iter().rev() {
-            let answer = writer.write(INSTRUCTIONS, material(&notes, day, writer.room())).await;
+            let answer = writer.write(INSTRUCTIONS, input(&notes, day, writer.room())).await;
             let answer = answer.with_context(|| format!("the digest of {day} has to wait"))?;
             let digest: String = self.redact(&text::sanitize(answer.trim())).chars().take(MAX_DIGEST_CHARS).collect();
             ensure!(!digest.is_empty(), "the digest of {day} has to wait: the model wrote nothing");
             self.apply(vec![Change::Put(Entry::digest(day, digest))]).await?;
-            upkeep.digests += 1;
-            upkeep.dream_is_due = true;
+            outcome.digests += 1;
+            outcome.dream_is_due = true;
         }
         Ok(())
     }
@@ -97,15 +97,15 @@ pub fn outline(exchange: &str, chars: usize) -> String {
     sides.collect::<Vec<_>>().join(" → ")
 }
 
-/// Every exchange of a long day is shortened alike, so that the morning counts as much as the evening.
-fn material(notes: &Notes, day: Date, room: usize) -> String {
+/// The input for a day's digest. If it is too long, every exchange is shortened equally.
+fn input(notes: &Notes, day: Date, room: usize) -> String {
     let exchanges: Vec<_> =
         notes.of(Kind::Exchange).filter(|it| it.day == day).map(|it| notes.shown(it).text).collect();
-    let mut whole = exchanges.join("\n\n");
+    let mut joined = exchanges.join("\n\n");
     let mut chars = MAX_ARCHIVED_BYTES;
-    while whole.len() > room && chars > 40 {
+    while joined.len() > room && chars > 40 {
         chars = chars * 2 / 3;
-        whole = exchanges.iter().map(|exchange| outline(exchange, chars)).collect::<Vec<_>>().join("\n");
+        joined = exchanges.iter().map(|exchange| outline(exchange, chars)).collect::<Vec<_>>().join("\n");
     }
-    format!("<conversations day=\"{day}\">\n{}\n</conversations>\n\nWrite the digest.", text::tail(&whole, room))
+    format!("<conversations day=\"{day}\">\n{}\n</conversations>\n\nWrite the digest.", text::tail(&joined, room))
 }

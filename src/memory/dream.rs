@@ -1,4 +1,4 @@
-//! Distilling digests into lasting facts. A dream is stored with all that it changed, so it can be taken back.
+//! A *dream* has the model turn digests into long-term facts. It is stored with its changes, so it can be reverted.
 
 use std::collections::HashSet;
 
@@ -33,20 +33,20 @@ struct Proposed {
 impl Memory {
     /// Returns the dream's entry, or `None` if it changed nothing.
     pub async fn dream(&self, writer: &dyn Writer) -> Result<Option<Entry>> {
-        let notes = self.notes().await.whole()?;
-        let (material, days) = material(&notes, writer.room());
+        let notes = self.notes().await.checked()?;
+        let (input, days) = input(&notes, writer.room());
         if days.is_empty() && notes.of(Kind::Fact).nth(1).is_none() {
             return Ok(None);
         }
-        let answer = writer.write(INSTRUCTIONS, material).await?;
+        let answer = writer.write(INSTRUCTIONS, input).await?;
         let Some(proposal) = parse(&answer) else {
-            // On record, so that a model that cannot do it is paid to try once a day and not at every start.
+            // Record the failure, so that it is retried once a day and not at every startup.
             self.apply(vec![Change::Put(self.event(Kind::Dream, "failed".to_owned()))]).await?;
             bail!("the model's answer was not a list of changes, so no fact was changed");
         };
 
-        // The model took its time, and the user may have forgotten something meanwhile.
-        let notes = self.notes().await.whole()?;
+        // Reload, since the user may have forgotten a fact during the request.
+        let notes = self.notes().await.checked()?;
         let mut removed: Vec<_> = notes.of(Kind::Fact).filter(|it| proposal.remove.contains(&it.id)).cloned().collect();
         let facts = proposal.add.iter().filter_map(|fact| self.checked_fact(fact.scope, &fact.text).ok());
         let mut added: Vec<_> = facts.take(MAX_ADDED).collect();
@@ -65,9 +65,9 @@ impl Memory {
         Ok(has_changes.then_some(record))
     }
 
-    /// Takes back one dream, but for what has been forgotten since.
+    /// Reverts one dream. Facts that were forgotten since are not restored.
     pub async fn revert(&self, id: &str) -> Result<()> {
-        let notes = self.notes().await.whole()?;
+        let notes = self.notes().await.checked()?;
         let mut record = notes.of(Kind::Dream).find(|it| it.id == id).cloned();
         let dream = record.as_mut().and_then(|record| Some((record.day, record.dream.as_mut()?)));
         let (day, dream) = dream.context("That dream is no longer there.")?;
@@ -81,12 +81,12 @@ impl Memory {
 
 impl Notes {
     /// Whether digests wait for a dream, and there has been none today.
-    pub(super) fn await_a_dream(&self) -> bool {
-        self.undreamt().next().is_some() && self.of(Kind::Dream).all(|dream| dream.day < self.today)
+    pub(super) fn needs_dream(&self) -> bool {
+        self.unread_digests().next().is_some() && self.of(Kind::Dream).all(|dream| dream.day < self.today)
     }
 
     /// The digests that no dream has read.
-    fn undreamt(&self) -> impl Iterator<Item = &Entry> {
+    fn unread_digests(&self) -> impl Iterator<Item = &Entry> {
         let dreamt: HashSet<_> = self.of(Kind::Dream).flat_map(|it| &it.dream).flat_map(|dream| &dream.days).collect();
         self.of(Kind::Digest).filter(move |digest| !dreamt.contains(&digest.day))
     }
@@ -106,15 +106,17 @@ fn swap(old: &[Entry], new: &[Entry]) -> Vec<Change> {
     old.iter().cloned().map(Change::Remove).chain(new.iter().cloned().map(Change::Put)).collect()
 }
 
-/// The newest facts, and the oldest digests that no dream has read, as far as they fit. Returns the digests' days too.
-fn material(notes: &Notes, room: usize) -> (String, Vec<Date>) {
-    let (mut facts, mut digests, mut days) = (String::new(), String::new(), Vec::new());
+/// The input for a dream: as many of the newest facts and oldest unread digests as fit. Also returns the digests' days.
+fn input(notes: &Notes, room: usize) -> (String, Vec<Date>) {
+    let mut facts = String::new();
+    let mut digests = String::new();
+    let mut days = Vec::new();
     for fact in notes.of(Kind::Fact).rev() {
         if facts.len() < room / 2 {
             facts += &format!("{} ({}, {}): {}\n", fact.id, fact.scope.name(), fact.day, fact.text);
         }
     }
-    for digest in notes.undreamt() {
+    for digest in notes.unread_digests() {
         if digests.len() < room / 2 {
             digests += &format!("{}:\n{}\n\n", digest.day, notes.shown(digest).text);
             days.push(digest.day);

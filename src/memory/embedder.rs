@@ -14,7 +14,7 @@ use crate::sys::text;
 /// Small models read no further anyway.
 const MAX_TEXT_BYTES: usize = 1_500;
 const MAX_REPLY_BYTES: usize = 32 << 20;
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Embedder {
     http: Http,
@@ -53,7 +53,7 @@ impl Embedder {
         format!("{:.24}", hash.to_hex().as_str())
     }
 
-    /// One vector of length 1 for each text, in order.
+    /// One unit vector for each text, in order.
     pub async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
         let url = Url::parse(&self.address).ok().filter(Url::has_host);
         let url = url.context("memory.embeddings_url is no address such as http://localhost:11434/v1")?;
@@ -63,7 +63,7 @@ impl Embedder {
 
     async fn ask(&self, url: Url, texts: &[String]) -> Result<Vec<Vec<f32>>> {
         let input: Vec<_> = texts.iter().map(|text| text::head(text, MAX_TEXT_BYTES)).collect();
-        let mut request = self.http.client(&url).await?.post(url).timeout(TIME_LIMIT);
+        let mut request = self.http.client(&url).await?.post(url).timeout(REQUEST_TIMEOUT);
         if let Some(key) = &self.key {
             request = request.bearer_auth(key);
         }

@@ -29,7 +29,7 @@ pub enum Kind {
     Digest,
     /// What one dream changed.
     Dream,
-    /// Stands for a fact that must not come back. Its text is hashes of the fact's words.
+    /// A tombstone, which keeps a forgotten fact from coming back. Its text is hashes of the fact's words.
     Forgotten,
 }
 
@@ -49,7 +49,7 @@ pub struct Dream {
     pub removed: Vec<Entry>,
 }
 
-/// Applying one twice is the same as applying it once, so a delivery that may have failed is simply repeated.
+/// Idempotent, so a delivery that may have failed can be repeated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
@@ -59,7 +59,7 @@ pub enum Change {
 }
 
 impl Entry {
-    /// Its id follows from its words, so a line that a person writes needs none, and no fact is stored twice.
+    /// The id is a hash of the text, so a hand-written line needs no id, and no fact is stored twice.
     pub fn fact(scope: Scope, text: &str, day: Date) -> Self {
         let words = format!("{} {}", scope.name(), text.trim_end_matches(['.', '。']).to_lowercase());
         let id = format!("{:.12}", blake3::hash(words.as_bytes()).to_hex().as_str());
@@ -107,7 +107,7 @@ impl Change {
         matches!(self, Self::Put(_)).then(|| self.entry())
     }
 
-    /// What a list of changes comes to, in the order of the ids.
+    /// The last change to each entry, sorted by id.
     pub fn last_of_each(changes: &[Self]) -> impl Iterator<Item = &Self> {
         changes.iter().map(|change| (&change.entry().id, change)).collect::<BTreeMap<_, _>>().into_values()
     }

@@ -20,17 +20,20 @@ impl Memory {
         let notes = self.notes().await;
         let old = notes.of(Kind::Fact).find(|fact| fact.id == id).context("That fact is no longer there.")?;
         let new = self.checked_fact(old.scope, text)?;
-        let mark = notes::mark_of(old, &new.text, notes.today).map(Change::Put);
-        self.apply([Change::Remove(old.clone()), Change::Put(new)].into_iter().chain(mark).collect()).await.map(drop)
+        let tombstone = notes::tombstone_of(old, &new.text, notes.today).map(Change::Put);
+        self.apply([Change::Remove(old.clone()), Change::Put(new)].into_iter().chain(tombstone).collect())
+            .await
+            .map(drop)
     }
 
-    /// `which` is an entry's id, or words that only one fact holds. A digest takes its day's conversations with it.
+    /// `which` is an entry's id, or words that match only one fact. Forgetting a digest also removes its day's
+    /// conversations.
     pub async fn forget(&self, which: &str) -> Result<Entry> {
         let notes = self.notes().await;
         let entry = find(&notes, which.trim())?.clone();
         let mut changes = vec![Change::Remove(entry.clone())];
         match entry.kind {
-            Kind::Fact => changes.extend(notes::mark_of(&entry, "", notes.today).map(Change::Put)),
+            Kind::Fact => changes.extend(notes::tombstone_of(&entry, "", notes.today).map(Change::Put)),
             Kind::Digest => {
                 changes.extend(notes.of(Kind::Exchange).filter(|it| it.day == entry.day).cloned().map(Change::Remove));
             }
@@ -56,12 +59,13 @@ fn find<'a>(notes: &'a Notes, which: &str) -> Result<&'a Entry> {
     if let Some(entry) = notes.entries.iter().find(|entry| entry.id == which) {
         return Ok(entry);
     }
-    let (all, rare) = (terms::all(which), terms::rare(which));
+    let all = terms::all(which);
+    let rare = terms::rare(which);
     ensure!(!all.is_empty(), "Say which fact to forget, by its id or its words.");
     let facts: Vec<_> = notes.of(Kind::Fact).map(|fact| (fact, terms::all(&fact.text))).collect();
     let mut found: Vec<_> = facts.iter().filter(|(_, words)| *words == all).collect();
     if found.is_empty() {
-        // Common words name a fact only if they are most of it.
+        // Common words match a fact only if they make up most of it.
         let is_named = |words: &BTreeSet<_>| match rare.is_empty() {
             true => words.is_superset(&all) && all.len() * 2 > words.len(),
             false => words.is_superset(&rare),

@@ -47,9 +47,9 @@ use crate::sys::keys::Keys;
 use crate::sys::lock;
 
 /// How long a database has to answer.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// How long a database that has failed is left alone, so that an outage is paid for once and not at every step.
-const REST: Duration = Duration::from_secs(60);
+const STORE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long to skip a database after it fails, so that an outage does not cost a timeout at every step.
+const OUTAGE_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Memory {
     pub backend: MemoryBackend,
@@ -61,7 +61,7 @@ pub struct Memory {
     clock: Clock,
     retention_days: u32,
     /// Held by the one process that is digesting this project's days.
-    upkeep_lock: PathBuf,
+    digest_lock: PathBuf,
     warn: Warn,
     warned: Mutex<HashSet<String>>,
     /// When the database last failed, and how.
@@ -70,13 +70,13 @@ pub struct Memory {
 
 pub type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
-/// A model, as digests and dreams need it.
+/// The model that writes digests and dreams.
 #[async_trait]
 pub trait Writer: Send + Sync {
-    /// How many bytes of material one request may hold.
+    /// The most input that one request may hold.
     fn room(&self) -> usize;
 
-    async fn write(&self, instructions: &str, material: String) -> Result<String>;
+    async fn write(&self, instructions: &str, input: String) -> Result<String>;
 }
 
 impl Memory {
@@ -92,7 +92,7 @@ impl Memory {
             keys: Keys::new(keys.into_iter().chain(secrets_in(&config.env))),
             clock,
             retention_days: config.settings.memory.retention_days,
-            upkeep_lock: folder.join("memory-upkeep.lock"),
+            digest_lock: folder.join("memory-upkeep.lock"),
             warn,
             warned: Mutex::default(),
             outage: Mutex::default(),
@@ -104,24 +104,24 @@ impl Memory {
         self.store.place()
     }
 
-    /// All that is remembered. Of a store that cannot be read, that is what waits to be delivered to it.
+    /// Loads all entries. If the store is unreadable, it loads only those in the outbox.
     pub async fn notes(&self) -> Notes {
-        self.notes_within(PATIENCE).await
+        self.notes_with_timeout(STORE_TIMEOUT).await
     }
 
     /// Why the store cannot be used, if it cannot. Nobody is warned.
     pub async fn check(&self) -> Option<anyhow::Error> {
-        self.reach(PATIENCE, self.store.load()).await.err()
+        self.with_store(STORE_TIMEOUT, self.store.load()).await.err()
     }
 
     /// Changes no entry.
     pub async fn check_writable(&self) -> Result<()> {
-        self.reach(PATIENCE, self.store.append(&[])).await
+        self.with_store(STORE_TIMEOUT, self.store.append(&[])).await
     }
 
     /// Erases the user's facts, and all of this project's memory.
     pub async fn reset(&self) -> Result<()> {
-        self.reach(PATIENCE, async {
+        self.with_store(STORE_TIMEOUT, async {
             self.deliver().await?;
             self.store.reset().await
         })
@@ -132,25 +132,27 @@ impl Memory {
     pub async fn copy_to(&self, config: &Config, backend: MemoryBackend) -> Result<usize> {
         let address = config.env.get(secrets::COPY_URL_VARIABLE).or(config.env.get(secrets::URL_VARIABLE));
         let target = store::open(config, backend, address);
-        let (ours, failed) = (self.notes().await.whole()?.entries, |error| self.failure_of(&*target, &error));
-        let theirs = within(PATIENCE, target.load()).await.map_err(failed)?.entries;
+        let ours = self.notes().await.checked()?.entries;
+        let failed = |error| self.describe_error(&*target, &error);
+        let theirs = with_timeout(STORE_TIMEOUT, target.load()).await.map_err(failed)?.entries;
         // A fact that either store has forgotten must not come back from the other.
-        let (gone_here, gone_there) = (notes::forgotten_ids(&ours), notes::forgotten_ids(&theirs));
+        let gone_here = notes::forgotten_ids(&ours);
+        let gone_there = notes::forgotten_ids(&theirs);
         let removals = theirs.iter().filter(|entry| gone_here.contains(entry.id.as_str())).cloned().map(Change::Remove);
         let copies = ours.iter().filter(|entry| !gone_there.contains(entry.id.as_str())).cloned().map(Change::Put);
         let changes: Vec<_> = removals.chain(copies).collect();
         for batch in changes.chunks(1_000) {
-            within(PATIENCE * 6, target.append(batch)).await.map_err(failed)?;
+            with_timeout(STORE_TIMEOUT * 6, target.append(batch)).await.map_err(failed)?;
         }
         Ok(changes.iter().filter_map(Change::put).count())
     }
 
-    async fn notes_within(&self, limit: Duration) -> Notes {
-        let loading = self.reach(limit, async {
+    async fn notes_with_timeout(&self, limit: Duration) -> Notes {
+        let loading = self.with_store(limit, async {
             let refusal = self.deliver().await.err();
             let mut loaded = self.store.load().await?;
             if let Some(error) = refusal {
-                self.warn_of_delay(&self.failure_of(&*self.store, &error));
+                self.warn_of_delay(&self.describe_error(&*self.store, &error));
                 self.add_undelivered(&mut loaded).await;
             }
             Ok(loaded)
@@ -176,7 +178,7 @@ impl Memory {
         Notes::new(loaded, failure, self.today(), self.retention_days)
     }
 
-    /// Makes `loaded` what the store will hold once the outbox is delivered.
+    /// Applies the outbox's pending changes to `loaded`.
     async fn add_undelivered(&self, loaded: &mut Loaded) {
         let Some(outbox) = &self.outbox else { return };
         let waiting = outbox.waiting().await;
@@ -188,24 +190,24 @@ impl Memory {
 
     /// Returns whether the store has the changes. If not, they are safe in the outbox.
     async fn apply(&self, changes: Vec<Change>) -> Result<bool> {
-        self.keep(changes).await?;
+        self.persist(changes).await?;
         Ok(self.flush().await)
     }
 
-    /// Puts changes where an exit cannot lose them, without waiting for any network.
-    async fn keep(&self, changes: Vec<Change>) -> Result<()> {
+    /// Writes changes to disk, without waiting for the network.
+    async fn persist(&self, changes: Vec<Change>) -> Result<()> {
         match &self.outbox {
             _ if changes.is_empty() => Ok(()),
             Some(outbox) => outbox.add(changes).await,
-            None => self.reach(PATIENCE, self.store.append(&changes)).await,
+            None => self.with_store(STORE_TIMEOUT, self.store.append(&changes)).await,
         }
     }
 
     /// Delivers what waits in the outbox, and returns whether that worked.
     pub async fn flush(&self) -> bool {
-        // A refusal is no outage: the store may still be read.
-        let answered = self.reach(PATIENCE, async { Ok(self.deliver().await) }).await;
-        let delivered = answered.and_then(|answer| answer.map_err(|error| self.failure_of(&*self.store, &error)));
+        // A rejected write is not an outage: the store may still be readable.
+        let answered = self.with_store(STORE_TIMEOUT, async { Ok(self.deliver().await) }).await;
+        let delivered = answered.and_then(|answer| answer.map_err(|error| self.describe_error(&*self.store, &error)));
         delivered.inspect_err(|error| self.warn_of_delay(error)).is_ok()
     }
 
@@ -221,21 +223,22 @@ impl Memory {
         Ok(())
     }
 
-    /// Does work on the store. An error names the store, and holds no secret.
-    async fn reach<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Runs a store operation. For a database it applies the timeout and tracks outages. Errors name the store, and
+    /// hold no secret.
+    async fn with_store<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         if self.outbox.is_none() {
-            return work.await.map_err(|error| self.failure_of(&*self.store, &error));
+            return work.await.map_err(|error| self.describe_error(&*self.store, &error));
         }
         let outage = lock(&self.outage).clone();
-        if let Some((_, failure)) = outage.filter(|(since, _)| since.elapsed() < REST) {
+        if let Some((_, failure)) = outage.filter(|(since, _)| since.elapsed() < OUTAGE_RETRY_DELAY) {
             return Err(anyhow!(failure));
         }
-        let done = within(limit, work).await.map_err(|error| self.failure_of(&*self.store, &error));
+        let done = with_timeout(limit, work).await.map_err(|error| self.describe_error(&*self.store, &error));
         *lock(&self.outage) = done.as_ref().err().map(|failure| (Instant::now(), failure.to_string()));
         done
     }
 
-    fn failure_of(&self, store: &dyn Store, error: &anyhow::Error) -> anyhow::Error {
+    fn describe_error(&self, store: &dyn Store, error: &anyhow::Error) -> anyhow::Error {
         anyhow!("cannot use {}: {}", store.place(), self.keys.withhold(&format!("{error:#}")))
     }
 
@@ -253,7 +256,7 @@ impl Memory {
         self.clock.now().date()
     }
 
-    /// An entry of today, with an id that sorts by time.
+    /// A new entry dated today, with an id that sorts by time.
     fn event(&self, kind: Kind, text: String) -> Entry {
         let now = self.clock.now();
         let id = format!("{:011x}{:05x}", now.timestamp().as_millisecond(), fastrand::u32(..1 << 20));
@@ -261,6 +264,6 @@ impl Memory {
     }
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer in {limit:?}")))
 }

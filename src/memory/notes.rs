@@ -1,8 +1,8 @@
-//! All that is remembered at one moment, and what of it may still be shown.
+//! A snapshot of all entries, with forgotten facts filtered out.
 //!
-//! A fact that was forgotten is likely to stand, in other words, in the conversation that it came from. Those
-//! sentences are left out whenever older text is read. That also reaches the user's other projects, and destroys
-//! nothing if it takes a sentence too many.
+//! A forgotten fact often also appears, in other words, in the conversation that it came from. Such sentences are
+//! hidden when older text is read. Filtering on read also covers the user's other projects, and a false match deletes
+//! nothing.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -14,27 +14,27 @@ use super::entry::{Entry, Kind, Scope};
 use super::store::Loaded;
 use super::terms::{self, Term};
 
-/// A sentence with this share of a forgotten fact's telling words, in percent, counts as saying it.
-const SAME_SHARE: usize = 60;
-/// Put before a forgotten fact's id, it makes the id of the fact's mark.
-const MARK: &str = "not-";
-/// In a mark's text, it stands before the words that a correction kept.
-const KEPT: &str = " / ";
+/// A sentence that has this percentage of a forgotten fact's keywords counts as stating it.
+const MATCH_PERCENT: usize = 60;
+/// A tombstone's id is this prefix and the forgotten fact's id.
+const TOMBSTONE_PREFIX: &str = "not-";
+/// In a tombstone's text, the words that a correction kept follow this separator.
+const KEPT_SEPARATOR: &str = " / ";
 
 pub struct Notes {
     /// Oldest first.
     pub entries: Vec<Entry>,
-    /// What could not be read, each with its place.
+    /// Unreadable entries, each with its location.
     pub damage: Vec<String>,
     /// Why the store could not be read.
     pub failure: Option<String>,
     pub(super) expired: Vec<Entry>,
     pub(super) today: Date,
-    forgotten: Vec<Mark>,
+    forgotten: Vec<Tombstone>,
 }
 
-/// The telling words of a fact that was forgotten or corrected.
-struct Mark {
+/// The keywords of a fact that was forgotten or corrected.
+struct Tombstone {
     day: Date,
     dropped: BTreeSet<Term>,
     /// Those that the correction still has.
@@ -52,12 +52,12 @@ impl Notes {
         let (entries, expired): (Vec<_>, _) = entries.into_iter().partition(|entry| {
             matches!(entry.kind, Kind::Fact | Kind::Forgotten) || entry.age(today) <= retention_days.into()
         });
-        let forgotten = entries.iter().filter(|entry| entry.kind == Kind::Forgotten).map(Mark::read).collect();
+        let forgotten = entries.iter().filter(|entry| entry.kind == Kind::Forgotten).map(Tombstone::read).collect();
         Self { entries, damage, failure, expired, today, forgotten }
     }
 
     /// Fails if the store could not be read.
-    pub fn whole(self) -> Result<Self> {
+    pub fn checked(self) -> Result<Self> {
         self.failure.clone().map_or(Ok(self), |failure| Err(anyhow!(failure)))
     }
 
@@ -65,7 +65,7 @@ impl Notes {
         self.entries.iter().filter(move |entry| entry.kind == kind)
     }
 
-    /// An entry as it may be shown or sent. A fact is there because somebody wants it, so it stays whole.
+    /// The entry with forgotten sentences hidden. A fact was saved on purpose, so it is never filtered.
     pub fn shown(&self, entry: &Entry) -> Entry {
         let text = if entry.kind == Kind::Fact { entry.text.clone() } else { self.since(entry.day, &entry.text) };
         Entry { text, ..entry.clone() }
@@ -73,7 +73,7 @@ impl Notes {
 
     /// A text of `day`, without what has been forgotten on that day or later.
     pub fn since(&self, day: Date, text: &str) -> String {
-        if self.forgotten.iter().all(|mark| mark.day < day) {
+        if self.forgotten.iter().all(|tombstone| tombstone.day < day) {
             return text.to_owned();
         }
         let keep = |sentence| match self.says_forgotten(day, sentence) {
@@ -86,45 +86,47 @@ impl Notes {
 
     pub(super) fn says_forgotten(&self, since: Date, sentence: &str) -> bool {
         let said = terms::all(sentence);
-        self.forgotten.iter().any(|mark| mark.day >= since && mark.is_said_by(&said))
+        self.forgotten.iter().any(|tombstone| tombstone.day >= since && tombstone.is_stated_by(&said))
     }
 }
 
-impl Mark {
+impl Tombstone {
     fn read(entry: &Entry) -> Self {
         let words = |text: &str| text.split(' ').filter_map(|word| Term::from_str_radix(word, 16).ok()).collect();
-        let (dropped, kept) = entry.text.split_once(KEPT).unwrap_or((&entry.text, ""));
+        let (dropped, kept) = entry.text.split_once(KEPT_SEPARATOR).unwrap_or((&entry.text, ""));
         Self { day: entry.day, dropped: words(dropped), kept: words(kept) }
     }
 
-    /// A sentence must say the old fact as a whole, and in it what was wrong.
-    fn is_said_by(&self, said: &BTreeSet<Term>) -> bool {
-        let (dropped, kept) = (self.dropped.intersection(said).count(), self.kept.intersection(said).count());
-        let is_most = |found: usize, of: usize| found * 100 >= of * SAME_SHARE;
+    /// A sentence must match most of the old fact, and most of the words that were dropped from it.
+    fn is_stated_by(&self, said: &BTreeSet<Term>) -> bool {
+        let dropped = self.dropped.intersection(said).count();
+        let kept = self.kept.intersection(said).count();
+        let is_most = |found: usize, of: usize| found * 100 >= of * MATCH_PERCENT;
         dropped > 0
             && is_most(dropped, self.dropped.len())
             && is_most(dropped + kept, self.dropped.len() + self.kept.len())
     }
 }
 
-/// The entry that keeps `fact` from coming back. There is none for a correction that only adds to it.
-pub fn mark_of(fact: &Entry, correction: &str, today: Date) -> Option<Entry> {
-    let (words, new) = (terms::telling(&fact.text), terms::all(correction));
+/// The tombstone that keeps `fact` from coming back. `None` for a correction that only adds words.
+pub fn tombstone_of(fact: &Entry, correction: &str, today: Date) -> Option<Entry> {
+    let words = terms::keywords(&fact.text);
+    let new = terms::all(correction);
     let spelt = |words: BTreeSet<Term>| words.iter().map(|word| format!("{word:x}")).collect::<Vec<_>>().join(" ");
     let text = match (spelt(&words - &new), spelt(&words & &new)) {
         (dropped, _) if dropped.is_empty() => return None,
         (dropped, kept) if kept.is_empty() => dropped,
-        (dropped, kept) => format!("{dropped}{KEPT}{kept}"),
+        (dropped, kept) => format!("{dropped}{KEPT_SEPARATOR}{kept}"),
     };
-    Some(mark(&fact.id, fact.scope, today, text))
+    Some(tombstone(&fact.id, fact.scope, today, text))
 }
 
-pub fn mark(fact_id: &str, scope: Scope, day: Date, text: String) -> Entry {
-    Entry { id: format!("{MARK}{fact_id}"), kind: Kind::Forgotten, scope, day, text, dream: None }
+pub fn tombstone(fact_id: &str, scope: Scope, day: Date, text: String) -> Entry {
+    Entry { id: format!("{TOMBSTONE_PREFIX}{fact_id}"), kind: Kind::Forgotten, scope, day, text, dream: None }
 }
 
 /// The facts that were forgotten, and not saved again.
 pub fn forgotten_ids(entries: &[Entry]) -> HashSet<&str> {
     let present: HashSet<_> = entries.iter().map(|entry| entry.id.as_str()).collect();
-    present.iter().filter_map(|id| id.strip_prefix(MARK)).filter(|id| !present.contains(id)).collect()
+    present.iter().filter_map(|id| id.strip_prefix(TOMBSTONE_PREFIX)).filter(|id| !present.contains(id)).collect()
 }

@@ -13,7 +13,7 @@ use crate::sys::{self, files};
 pub struct Outbox(PathBuf);
 
 #[derive(Default)]
-pub struct Waiting {
+pub struct Pending {
     pub changes: Vec<Change>,
     pub damage: Vec<String>,
     files: Vec<PathBuf>,
@@ -32,18 +32,19 @@ impl Outbox {
 
     pub async fn add(&self, changes: Vec<Change>) -> Result<()> {
         let name = format!("{:020}-{:08x}.json", jiff::Timestamp::now().as_nanosecond(), fastrand::u32(..));
-        let (path, bytes) = (self.0.join(name), serde_json::to_vec(&Batch { version: FORMAT_VERSION, changes })?);
+        let path = self.0.join(name);
+        let bytes = serde_json::to_vec(&Batch { version: FORMAT_VERSION, changes })?;
         sys::blocking(move || files::save(&path, &bytes).with_context(|| format!("cannot write {}", path.display())))
             .await
     }
 
-    pub async fn waiting(&self) -> Waiting {
+    pub async fn waiting(&self) -> Pending {
         let folder = self.0.clone();
         sys::blocking(move || {
             let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
             paths.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
             paths.sort();
-            let mut waiting = Waiting::default();
+            let mut waiting = Pending::default();
             for path in paths {
                 match read(&path) {
                     Ok(changes) => {
@@ -62,14 +63,14 @@ impl Outbox {
 
     /// Returns the batches that cannot be read. They stay where they are.
     pub async fn deliver(&self, store: &dyn Store) -> Result<Vec<String>> {
-        let first_look = self.waiting().await;
-        if first_look.files.is_empty() {
-            return Ok(first_look.damage);
+        let before_lock = self.waiting().await;
+        if before_lock.files.is_empty() {
+            return Ok(before_lock.damage);
         }
-        // Two deliveries at once could land a fact after its removal.
+        // Concurrent deliveries could write a fact after its removal.
         let lock = self.0.join("lock");
-        let _turn = sys::blocking(move || files::lock_file(&lock)).await?;
-        let Waiting { changes, damage, files } = self.waiting().await;
+        let _lock = sys::blocking(move || files::lock_file(&lock)).await?;
+        let Pending { changes, damage, files } = self.waiting().await;
         store.append(&changes).await?;
         files.iter().try_for_each(fs::remove_file)?;
         Ok(damage)

@@ -1,4 +1,4 @@
-//! Keeping secrets out of memory: the variables that hold its own, and whatever has the shape of one.
+//! Keeps secrets out of memory: the values of its own variables, and any text that looks like a secret.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -14,10 +14,10 @@ pub const COPY_URL_VARIABLE: &str = "LONGREIN_MEMORY_COPY_URL";
 pub const EMBEDDINGS_KEY_VARIABLE: &str = "LONGREIN_EMBEDDINGS_KEY";
 pub const SECRET_VARIABLES: [&str; 3] = [URL_VARIABLE, COPY_URL_VARIABLE, EMBEDDINGS_KEY_VARIABLE];
 
-const WITHHELD: &str = "[secret]";
+const REDACTED: &str = "[secret]";
 
-/// A `value` follows words that announce a secret, and a `password` stands in an address. Neither need be one.
-static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
+/// Patterns of secrets. The `value` and `password` groups are only candidates, which [`redact`] checks further.
+static SECRET_PATTERNS: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.)*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
         r#"(?<lead>(?i-u:pass(?:word|wd|phrase)|_pass|secret|(?<token>token)|(?:api|access|secret)[_ -]?key|bearer|authorization: basic)["']?(?: is | *[:=] *| )["'`]?|密码[是为：: ]*|パスワード[は：: ]*)(?<value>[!#-&(-_a-~]{6,})"#,
@@ -31,7 +31,7 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&shapes.join("|")).expect("the patterns are fixed")
 });
 
-/// Values that have a digit or a sign in them, and yet only talk about a secret.
+/// Values that only refer to a secret, such as variables, paths and algorithm names.
 static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
     let term = r"(?i-u:base|sha|hs|rs|es|aes|utf|oauth|argon|md|pbkdf|ed|uuidv?|v)-?[0-9]{1,5}(?:id)?";
     let mentions = [
@@ -45,19 +45,23 @@ static MENTIONS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `text` without whatever has the shape of a secret.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    SHAPES.replace_all(text, |found: &Captures| match (found.name("value"), found.name("password")) {
+    SECRET_PATTERNS.replace_all(text, |found: &Captures| match (found.name("value"), found.name("password")) {
         (Some(value), _) if is_secret(value.as_str(), found.name("token").is_some()) => {
-            format!("{}{WITHHELD}", &found["lead"])
+            format!("{}{REDACTED}", &found["lead"])
         }
-        // What is no secret may yet hold one, as the default of a variable does.
+        // A value that is not a secret may still contain one, such as a variable's default.
         (Some(value), _) => {
             let value = value.as_str();
             let is_shaped = |inner: Captures| inner.name("value").is_none_or(|it| is_secret(it.as_str(), false));
-            format!("{}{}", &found["lead"], if SHAPES.captures_iter(value).any(is_shaped) { WITHHELD } else { value })
+            format!(
+                "{}{}",
+                &found["lead"],
+                if SECRET_PATTERNS.captures_iter(value).any(is_shaped) { REDACTED } else { value }
+            )
         }
         (_, Some(password)) if is_placeholder(password.as_str()) => found[0].to_owned(),
-        (_, Some(_)) => format!("{}{WITHHELD}@", &found["user"]),
-        (None, None) => WITHHELD.to_owned(),
+        (_, Some(_)) => format!("{}{REDACTED}@", &found["user"]),
+        (None, None) => REDACTED.to_owned(),
     })
 }
 
@@ -69,7 +73,7 @@ fn is_secret(value: &str, follows_token: bool) -> bool {
 }
 
 fn is_placeholder(password: &str) -> bool {
-    password.starts_with(['$', '<', '{']) || ["password", "PASSWORD", "pass", "***", WITHHELD].contains(&password)
+    password.starts_with(['$', '<', '{']) || ["password", "PASSWORD", "pass", "***", REDACTED].contains(&password)
 }
 
 /// The values of [`SECRET_VARIABLES`], and the passwords inside them. An address without one is no secret.

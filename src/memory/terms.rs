@@ -11,14 +11,15 @@ pub type Term = u32;
 const EMPTY: Term = 0x811c_9dc5;
 
 /// Words that nearly any note might hold.
-const COMMON: &str = "a about all am an and are as at be been but by called can do does for from had has have he her \
+const STOP_WORDS: &str = "a about all am an and are as at be been but by called can do does for from had has have he her \
     his how i if in is it its like m me my name named of on or our prefer project s she so than that the their then \
     there they this to use user was we were what when where which who will with you your";
-const COMMON_UNSPACED: [&str; 14] =
+const UNSPACED_STOP_WORDS: [&str; 14] =
     ["用户", "项目", "名字", "喜欢", "的", "是", "叫", "我", "ユーザー", "プロジェクト", "です", "は", "の", "を"];
 
 pub fn for_each(text: &str, mut take: impl FnMut(Term)) {
-    let (mut word, mut before) = (Word::NONE, None);
+    let mut word = Word::NONE;
+    let mut before = None;
     for c in text.chars().chain([' ']) {
         // Full-width letters and digits, as East Asian keyboards type them.
         let c = if ('！'..='～').contains(&c) { char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c) } else { c };
@@ -40,7 +41,7 @@ pub fn for_each(text: &str, mut take: impl FnMut(Term)) {
     }
 }
 
-/// Hashed while it is read, since a search reads every word that is remembered.
+/// Hashed incrementally, without allocating, since a search reads every stored word.
 struct Word {
     whole: Term,
     /// Without the last letter, if that may be a plural's.
@@ -65,14 +66,14 @@ pub fn all(text: &str) -> BTreeSet<Term> {
     terms
 }
 
-/// The terms that tell this text from others.
+/// The terms of `text` without stop words.
 pub fn rare(text: &str) -> BTreeSet<Term> {
-    let rest = COMMON_UNSPACED.iter().fold(text.to_owned(), |rest, common| rest.replace(common, " "));
-    &all(&rest) - &all(COMMON)
+    let rest = UNSPACED_STOP_WORDS.iter().fold(text.to_owned(), |rest, common| rest.replace(common, " "));
+    &all(&rest) - &all(STOP_WORDS)
 }
 
 /// The [`rare`] terms, or all if the text has only common ones.
-pub fn telling(text: &str) -> BTreeSet<Term> {
+pub fn keywords(text: &str) -> BTreeSet<Term> {
     Some(rare(text)).filter(|rare| !rare.is_empty()).unwrap_or_else(|| all(text))
 }
 

@@ -5,20 +5,22 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::Models;
-use super::fault::Cause;
+use super::error::ErrorCause;
 use super::remote::Remote;
 use crate::protocol::{ModelName, Row, Tone};
 
 const SECTION: &str = "Models";
-const ASK_LIMIT: Duration = Duration::from_secs(6);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 
-pub async fn examine(models: &Models, model: Option<&ModelName>) -> Vec<Row> {
+pub async fn diagnose(models: &Models, model: Option<&ModelName>) -> Vec<Row> {
     let mut rows = Vec::new();
     match model.cloned().or_else(|| models.default_model()) {
         Some(model) => {
             let notices = models.probe(&model).await;
             let role = |name| if name == &model { "Model" } else { "Fallback" };
-            rows.extend(join_all(models.line(&model).map(|name| check(models, role(name), name))).await.concat());
+            rows.extend(
+                join_all(models.with_fallbacks(&model).map(|name| check(models, role(name), name))).await.concat(),
+            );
             rows.extend(notices.into_iter().map(|notice| row("Note", notice.text, notice.tone)));
         }
         None => {
@@ -39,21 +41,22 @@ async fn check(models: &Models, role: &str, name: &ModelName) -> Vec<Row> {
     }
     let mut rows = vec![row(role, format!("{name}: {}", models.model(name).note()), Tone::Good)];
     if let Some(remote) = models.remote(name.provider()) {
-        rows.push(reach(remote).await);
+        rows.push(check_service(remote).await);
     }
     rows
 }
 
 /// Listing the models is free, and proves both the address and the key.
-async fn reach(remote: &Remote) -> Row {
-    let (label, address) = (format!("Service {}", remote.service.name), remote.service.shown_address());
-    match remote.fetch(remote.service.api_url(&["models"]), None, ASK_LIMIT).await {
+async fn check_service(remote: &Remote) -> Row {
+    let label = format!("Service {}", remote.service.name);
+    let address = remote.service.shown_address();
+    match remote.fetch(remote.service.api_url(&["models"]), None, REQUEST_TIMEOUT).await {
         Ok(_) => row(&label, format!("{address} answers"), Tone::Good),
         // Not every gateway has a listing.
-        Err(fault) if fault.cause == Cause::Misdirected => {
-            row(&label, format!("{address} lists no models: {}", fault.detail), Tone::Warning)
+        Err(error) if error.cause == ErrorCause::Misdirected => {
+            row(&label, format!("{address} lists no models: {}", error.detail), Tone::Warning)
         }
-        Err(fault) => row(&label, format!("{}. {}", fault.detail, fault.fix), Tone::Error),
+        Err(error) => row(&label, format!("{}. {}", error.detail, error.fix), Tone::Error),
     }
 }
 

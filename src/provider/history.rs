@@ -1,8 +1,8 @@
-//! The one pass that fits a history to the model that will read it.
+//! Adapts a history to the model that it is sent to, in one pass.
 //!
-//! What comes out alternates between the two sides and holds nothing empty, nothing that another model signed, and
-//! nothing that the target cannot take, so a dialect only has to spell it. It borrows from the request. What a message
-//! becomes does not depend on later steps, which keeps the prefix of successive requests the same for the cache.
+//! The result alternates between user and assistant turns. It holds nothing empty, nothing that another model signed,
+//! and nothing that the target cannot take, so a dialect only has to encode it. It borrows from the request. A
+//! message's encoding never depends on later messages, which keeps the request prefix stable for the prompt cache.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -18,25 +18,25 @@ const MAX_ID: usize = 40;
 /// The strictest service takes exactly this many letters and digits.
 const SHORT_ID: usize = 9;
 
-pub struct Reader<'a> {
+pub struct Target<'a> {
     pub model: &'a ModelName,
     pub images: bool,
     /// Its signatures cover all that came before them.
     pub binds_reasoning: bool,
     pub short_ids: bool,
     /// The service has refused the opaque parts of the messages before this index.
-    pub void_before: usize,
+    pub stale_before: usize,
 }
 
 pub enum Turn<'a> {
     User(UserTurn<'a>),
-    Assistant(Vec<Said<'a>>),
+    Assistant(Vec<AssistantPart<'a>>),
 }
 
 #[derive(Default)]
 pub struct UserTurn<'a> {
     /// In the order of the calls.
-    pub results: Vec<Returned<'a>>,
+    pub results: Vec<ToolResult<'a>>,
     pub content: Vec<Content<'a>>,
 }
 
@@ -46,14 +46,14 @@ pub enum Content<'a> {
     Image(&'a Image),
 }
 
-pub struct Returned<'a> {
+pub struct ToolResult<'a> {
     pub call: Call<'a>,
     pub text: Cow<'a, str>,
     pub images: &'a [Image],
     pub is_error: bool,
 }
 
-pub enum Said<'a> {
+pub enum AssistantPart<'a> {
     Text { text: &'a str, opaque: Option<&'a Value> },
     Thinking { text: &'a str, opaque: &'a Value },
     Call(Call<'a>, &'a Map<String, Value>),
@@ -67,31 +67,31 @@ pub struct Call<'a> {
     logged_id: &'a CallId,
 }
 
-pub fn adapt<'a>(messages: &'a [Message], reader: &Reader) -> Vec<Turn<'a>> {
+pub fn adapt<'a>(messages: &'a [Message], target: &Target) -> Vec<Turn<'a>> {
     let mut turns = Vec::with_capacity(messages.len());
     let mut user: Option<UserTurn> = None;
     for (index, message) in messages.iter().enumerate() {
         match message {
             Message::User { text, images } => {
                 let content = &mut user.get_or_insert_default().content;
-                let shown = |image| if reader.images { Content::Image(image) } else { Content::Text(NO_IMAGES) };
+                let shown = |image| if target.images { Content::Image(image) } else { Content::Text(NO_IMAGES) };
                 content.extend(images.iter().map(shown));
                 content.extend((!is_blank(text)).then_some(Content::Text(text)));
             }
             Message::Result { call, tool, text, images, is_error } => {
                 let asked = calls(turns.last()).find(|asked| asked.logged_id == call).cloned();
-                let call = asked.unwrap_or_else(|| reader.call(call, tool, false));
+                let call = asked.unwrap_or_else(|| target.call(call, tool, false));
                 let text = if is_blank(text) { NOTHING } else { text };
-                let (text, images) = match reader.images || images.is_empty() {
+                let (text, images) = match target.images || images.is_empty() {
                     true => (Cow::Borrowed(text), images.as_slice()),
                     false => (Cow::Owned(format!("{text}\n{NO_IMAGES}")), [].as_slice()),
                 };
-                user.get_or_insert_default().results.push(Returned { call, text, images, is_error: *is_error });
+                user.get_or_insert_default().results.push(ToolResult { call, text, images, is_error: *is_error });
             }
             Message::Assistant { model, blocks, history_changed } => {
-                let own = model == reader.model;
-                let void = index < reader.void_before || (*history_changed && reader.binds_reasoning);
-                let said = reader.said(blocks, own, own && !void);
+                let own = model == target.model;
+                let stale = index < target.stale_before || (*history_changed && target.binds_reasoning);
+                let said = target.said(blocks, own, own && !stale);
                 if said.is_empty() {
                     continue;
                 }
@@ -118,23 +118,23 @@ fn close<'a>(user: Option<UserTurn<'a>>, turns: &mut Vec<Turn<'a>>) {
 
 fn calls<'t, 'a>(turn: Option<&'t Turn<'a>>) -> impl Iterator<Item = &'t Call<'a>> {
     let said = if let Some(Turn::Assistant(said)) = turn { said.as_slice() } else { &[] };
-    said.iter().filter_map(|said| if let Said::Call(call, _) = said { Some(call) } else { None })
+    said.iter().filter_map(|said| if let AssistantPart::Call(call, _) = said { Some(call) } else { None })
 }
 
-impl Reader<'_> {
-    fn said<'a>(&self, blocks: &'a [Block], own: bool, signed: bool) -> Vec<Said<'a>> {
+impl Target<'_> {
+    fn said<'a>(&self, blocks: &'a [Block], own: bool, signed: bool) -> Vec<AssistantPart<'a>> {
         let kept = |opaque: &'a Option<Value>| opaque.as_ref().filter(|_| signed);
         let said = blocks.iter().filter_map(|block| match block {
             Block::Text { text, .. } if is_blank(text) => None,
-            Block::Text { text, opaque } => Some(Said::Text { text, opaque: kept(opaque) }),
-            Block::Thinking { text, opaque } => Some(Said::Thinking { text, opaque: kept(opaque)? }),
+            Block::Text { text, opaque } => Some(AssistantPart::Text { text, opaque: kept(opaque) }),
+            Block::Thinking { text, opaque } => Some(AssistantPart::Thinking { text, opaque: kept(opaque)? }),
             Block::Call(ToolCall { id, name, input, opaque, .. }) => {
-                Some(Said::Call(Call { opaque: kept(opaque), ..self.call(id, name, own) }, input))
+                Some(AssistantPart::Call(Call { opaque: kept(opaque), ..self.call(id, name, own) }, input))
             }
         });
         let mut said: Vec<_> = said.collect();
-        // Services refuse reasoning that leads to nothing.
-        while said.pop_if(|last| matches!(last, Said::Thinking { .. })).is_some() {}
+        // Services reject a reply that ends in reasoning.
+        while said.pop_if(|last| matches!(last, AssistantPart::Thinking { .. })).is_some() {}
         said
     }
 

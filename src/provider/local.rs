@@ -5,22 +5,22 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::fault::Cause;
+use super::error::ErrorCause;
 use super::models::full_name;
 use super::remote::Remote;
 use super::table::Vendor;
-use super::{Fault, Models};
+use super::{Models, ProviderError};
 use crate::config::Config;
 use crate::protocol::{ModelChoice, ModelName};
 
-const ASK_LIMIT: Duration = Duration::from_secs(2);
-const LOAD_LIMIT: Duration = Duration::from_mins(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const LOAD_TIMEOUT: Duration = Duration::from_mins(2);
 /// Below this, the instructions and tools leave little room for work.
-const ROOMY_WINDOW: u64 = 16_000;
+const MIN_USEFUL_WINDOW: u64 = 16_000;
 const MAX_LISTED: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Probed {
+pub struct ProbeResult {
     pub context_window: Option<u64>,
     pub images: Option<bool>,
     pub reasons: Option<bool>,
@@ -36,7 +36,7 @@ pub async fn discover_local(config: &Config) -> Vec<ModelChoice> {
 
 async fn served(remote: &Remote) -> Vec<ModelChoice> {
     let service = &remote.service;
-    let listing = remote.fetch(service.api_url(&["models"]), None, ASK_LIMIT).await.unwrap_or_default();
+    let listing = remote.fetch(service.api_url(&["models"]), None, REQUEST_TIMEOUT).await.unwrap_or_default();
     let ids = items(&listing["data"]).filter_map(|model| model["id"].as_str());
     let usable = ids.filter(|id| !id.is_empty() && !id.contains("embed") && !id.contains(char::is_control));
     let note = format!("running at {}", service.shown_address());
@@ -45,7 +45,7 @@ async fn served(remote: &Remote) -> Vec<ModelChoice> {
 }
 
 /// `None` if the server cannot say yet, so that it is asked again. Only a model `in_use` is loaded to find out.
-pub async fn probe(remote: &Remote, model: &ModelName, in_use: bool) -> Option<Probed> {
+pub async fn probe(remote: &Remote, model: &ModelName, in_use: bool) -> Option<ProbeResult> {
     let probed = match remote.service.vendor {
         Vendor::Ollama => ollama(remote, model, in_use).await,
         Vendor::LmStudio => lm_studio(remote, model.id()).await,
@@ -53,24 +53,25 @@ pub async fn probe(remote: &Remote, model: &ModelName, in_use: bool) -> Option<P
     };
     match probed {
         Ok(probed) => {
-            probed.map(|probed| Probed { context_window: probed.context_window.filter(|n| *n > 0), ..probed })
+            probed.map(|probed| ProbeResult { context_window: probed.context_window.filter(|n| *n > 0), ..probed })
         }
-        Err(fault) => (fault.cause == Cause::Misdirected).then(Probed::default),
+        Err(error) => (error.cause == ErrorCause::Misdirected).then(ProbeResult::default),
     }
 }
 
-async fn ask(remote: &Remote, path: &[&str], body: Option<Value>) -> Result<Value, Fault> {
-    remote.fetch(remote.service.native_url(path), body, ASK_LIMIT).await
+async fn ask(remote: &Remote, path: &[&str], body: Option<Value>) -> Result<Value, ProviderError> {
+    remote.fetch(remote.service.native_url(path), body, REQUEST_TIMEOUT).await
 }
 
 /// Ollama chooses the window when it loads a model, and never reports an overflow.
-async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Option<Probed>, Fault> {
-    let (id, named) = (model.id(), json!({ "model": model.id() }));
+async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Option<ProbeResult>, ProviderError> {
+    let id = model.id();
+    let named = json!({ "model": model.id() });
     let loaded_window = async || {
         let loaded = ask(remote, &["api", "ps"], None).await?;
         let is_it = |name: &str| name == id || name.strip_suffix(":latest") == Some(id);
         let found = items(&loaded["models"]).find(|model| model["name"].as_str().is_some_and(is_it));
-        Ok::<_, Fault>(found.and_then(|model| model["context_length"].as_u64()))
+        Ok::<_, ProviderError>(found.and_then(|model| model["context_length"].as_u64()))
     };
     let mut context_window = loaded_window().await?;
     if context_window.is_none() {
@@ -78,43 +79,46 @@ async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Opti
             return Ok(None);
         }
         // A request without a prompt loads the model, which the first real one would have to wait for anyway.
-        remote.fetch(remote.service.native_url(&["api", "generate"]), Some(named.clone()), LOAD_LIMIT).await?;
+        remote.fetch(remote.service.native_url(&["api", "generate"]), Some(named.clone()), LOAD_TIMEOUT).await?;
         context_window = loaded_window().await?;
     }
     let shown = ask(remote, &["api", "show"], Some(named)).await?;
     let can = |ability: &str| shown["capabilities"].as_array().map(|all| all.iter().any(|listed| listed == ability));
-    let warning = context_window.filter(|window| *window < ROOMY_WINDOW).map(|window| {
+    let warning = context_window.filter(|window| *window < MIN_USEFUL_WINDOW).map(|window| {
         format!(
             "Ollama runs {id} with a window of {window} tokens, and silently drops what does not fit. \
              Restart it with OLLAMA_CONTEXT_LENGTH=32768 or more."
         )
     });
-    Ok(Some(Probed { context_window, images: can("vision"), reasons: can("thinking"), warning }))
+    Ok(Some(ProbeResult { context_window, images: can("vision"), reasons: can("thinking"), warning }))
 }
 
 /// LM Studio loads a model at its first request, and knows the window only from then on.
-async fn lm_studio(remote: &Remote, id: &str) -> Result<Option<Probed>, Fault> {
+async fn lm_studio(remote: &Remote, id: &str) -> Result<Option<ProbeResult>, ProviderError> {
     let listing = ask(remote, &["api", "v0", "models"], None).await?;
     let probed = items(&listing["data"]).find(|model| model["id"] == id).and_then(|model| {
         let context_window = Some(model["loaded_context_length"].as_u64()?);
-        Some(Probed { context_window, images: Some(model["type"] == "vlm"), ..Probed::default() })
+        Some(ProbeResult { context_window, images: Some(model["type"] == "vlm"), ..ProbeResult::default() })
     });
     Ok(probed)
 }
 
-async fn llama_cpp_or_vllm(remote: &Remote, id: &str) -> Result<Probed, Fault> {
+async fn llama_cpp_or_vllm(remote: &Remote, id: &str) -> Result<ProbeResult, ProviderError> {
     match ask(remote, &["props"], None).await {
-        Ok(props) => Ok(Probed {
+        Ok(props) => Ok(ProbeResult {
             context_window: props["default_generation_settings"]["n_ctx"].as_u64(),
             images: props["modalities"]["vision"].as_bool(),
-            ..Probed::default()
+            ..ProbeResult::default()
         }),
-        Err(fault) if fault.cause == Cause::Misdirected => {
-            let listing = remote.fetch(remote.service.api_url(&["models"]), None, ASK_LIMIT).await?;
+        Err(error) if error.cause == ErrorCause::Misdirected => {
+            let listing = remote.fetch(remote.service.api_url(&["models"]), None, REQUEST_TIMEOUT).await?;
             let found = items(&listing["data"]).find(|model| model["id"] == id);
-            Ok(Probed { context_window: found.and_then(|model| model["max_model_len"].as_u64()), ..Probed::default() })
+            Ok(ProbeResult {
+                context_window: found.and_then(|model| model["max_model_len"].as_u64()),
+                ..ProbeResult::default()
+            })
         }
-        Err(fault) => Err(fault),
+        Err(error) => Err(error),
     }
 }
 

@@ -1,27 +1,27 @@
 //! Models, and the services that run them.
 //!
-//! [`Models`] is the way in: it resolves names, knows limits and prices, and completes a request through whatever
-//! outage it can (`retry`). One try is the work of a [`Provider`]. The one that speaks HTTP (`remote`) adapts the
-//! history to the target model (`history`), has a `dialect` encode it, cuts the response into events (`sse`), and has
-//! the dialect put them together as a reply (`draft`). Whatever goes wrong is classified in `fault`.
+//! [`Models`] is the entry point: it resolves names, knows limits and prices, and completes a request with retries and
+//! fallbacks (`retry`). A [`Provider`] makes one attempt. The HTTP provider (`remote`) adapts the history to the target
+//! model (`history`), encodes it in a `dialect`, splits the response into events (`sse`), and decodes those into a
+//! reply (`reply_builder`). Errors are classified in `error`.
 
 mod dialect;
 mod doctor;
-mod draft;
-mod fault;
+mod error;
 mod history;
 mod local;
 mod models;
 mod remote;
+mod reply_builder;
 mod retry;
 mod schema;
 mod service;
 mod sse;
+mod stale_reasoning;
 mod table;
 #[cfg(test)]
 mod tests;
 mod tour;
-mod void_reasoning;
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ use async_trait::async_trait;
 
 #[cfg(test)]
 pub use dialect::rules::validate_in_all_dialects;
-pub use fault::{Failure, FailureKind, Fault};
+pub use error::{Failure, FailureKind, ProviderError};
 pub use local::discover_local;
 pub use models::{Models, provider_choices};
 pub use table::Model;
@@ -37,13 +37,18 @@ pub use tour::TourGuide;
 
 use crate::protocol::{Block, ModelName, ModelRequest, Stop, Usage};
 
-/// Makes one try at a reply. It is cancelled by dropping.
+/// Makes one attempt at a reply. Dropping the future cancels it.
 #[async_trait]
 pub trait Provider: Send + Sync {
-    async fn answer(&self, model: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, Fault>;
+    async fn answer(
+        &self,
+        model: &Model,
+        request: &ModelRequest,
+        on: &mut Listener<'_>,
+    ) -> Result<Answer, ProviderError>;
 }
 
-/// Hears a reply while it is written.
+/// Receives a reply's deltas as they stream.
 pub type Listener<'a> = dyn FnMut(Streamed) + Send + 'a;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,11 +59,11 @@ pub enum Streamed {
     Call {
         tool: String,
     },
-    /// So many more bytes of that call.
+    /// The number of new bytes of that call's arguments.
     Arguments(usize),
     /// What the service has counted so far.
     Usage(Usage),
-    /// `model` failed, and what has streamed so far is void. The next try is after `wait`, on `fallback` if set.
+    /// `model` failed, so discard what has streamed. The next attempt comes after `wait`, on `fallback` if set.
     Retry {
         model: ModelName,
         cause: String,

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::local::{self, Probed};
+use super::local::{self, ProbeResult};
 use super::remote::Remote;
-use super::retry::{Candidate, Patience, Retrier};
+use super::retry::{Candidate, Retrier, RetryPolicy};
 use super::service::Service;
-use super::table::{Listed, Price, Reasoning, Table, undated};
+use super::table::{Price, ProviderEntry, Reasoning, Table, undated};
 use super::{Failure, FailureKind, Listener, Model, Provider, doctor};
 use crate::config::{Config, ModelSettings, nearest};
 use crate::protocol::{Effort, ModelChoice, ModelName, ModelRequest, Notice, ProviderChoice, Reply, Row, Usage};
@@ -19,7 +19,7 @@ use crate::sys::lock;
 use crate::sys::text::one_line;
 
 const DEMO: &str = "demo/scripted";
-/// Until a local server has said what it really is.
+/// The context window assumed until a local server reports the real one.
 const LOCAL_WINDOW: u64 = 32_768;
 const MIN_WINDOW: u64 = 1_000;
 
@@ -30,7 +30,7 @@ pub struct Models {
     pub(super) fallbacks: Vec<ModelName>,
     overrides: BTreeMap<String, ModelSettings>,
     context_window: Option<u64>,
-    probed: Mutex<HashMap<ModelName, Probed>>,
+    probed: Mutex<HashMap<ModelName, ProbeResult>>,
     retrier: Retrier,
 }
 
@@ -41,7 +41,8 @@ impl Models {
         ensure!(settings.stream_idle_seconds > 0, "stream_idle_seconds must be at least 1");
         check_window(settings.context_window)?;
         let table = Table::built_in()?;
-        let (http, idle) = (Arc::new(Http::new(config.env.clone())), Duration::from_secs(settings.stream_idle_seconds));
+        let http = Arc::new(Http::new(config.env.clone()));
+        let idle = Duration::from_secs(settings.stream_idle_seconds);
         let services = Service::all(&table, config)?;
         let has_fallbacks = !settings.fallback_models.is_empty();
         let remotes =
@@ -75,13 +76,14 @@ impl Models {
             overrides: BTreeMap::new(),
             context_window: None,
             probed: Mutex::default(),
-            retrier: Retrier::new(Patience::default()),
+            retrier: Retrier::new(RetryPolicy::default()),
         }
     }
 
     /// The default model of the first provider that has a key.
     pub fn default_model(&self) -> Option<ModelName> {
-        let has_key = |listed: &&Listed| self.remote(&listed.name).is_some_and(|remote| remote.service.key.is_some());
+        let has_key =
+            |listed: &&ProviderEntry| self.remote(&listed.name).is_some_and(|remote| remote.service.key.is_some());
         let hosted = || self.table.providers.iter().filter(has_key).find_map(default_of);
         self.demo.as_ref().map(|_| ModelName::new(DEMO)).or_else(hosted)
     }
@@ -108,21 +110,21 @@ impl Models {
 
     /// The effort for a simple job. `None` if a model that may answer could refuse to be given any.
     pub fn light_effort(&self, model: &ModelName) -> Option<Effort> {
-        self.line(model).all(|name| self.model(name).reasoning != Reasoning::Unknown).then_some(Effort::Low)
+        self.with_fallbacks(model).all(|name| self.model(name).reasoning != Reasoning::Unknown).then_some(Effort::Low)
     }
 
     /// Asks a local server what the model's window really is, and says what the user should know before using it.
     /// It returns at once when the server has answered before, or no local server is involved.
     pub async fn probe(&self, model: &ModelName) -> Vec<Notice> {
         let mut notices = Vec::new();
-        for name in self.line(model) {
+        for name in self.with_fallbacks(model) {
             if lock(&self.probed).contains_key(name) {
                 continue;
             }
             let probed = match (self.remote(name.provider()), self.provider(name)) {
                 (_, Err(error)) if name != model => {
                     notices.push(Notice::warning(format!("The fallback {name} cannot be used: {error}.")));
-                    Some(Probed::default())
+                    Some(ProbeResult::default())
                 }
                 (Some(remote), _) if remote.service.is_local() => local::probe(remote, name, name == model).await,
                 _ => None,
@@ -165,7 +167,8 @@ impl Models {
         variables
     }
 
-    /// Retries and fails over as needed; the reply's meter names the model that answered. It is cancelled by dropping.
+    /// Retries and fails over as needed. The reply's metrics name the model that answered. Dropping the future cancels
+    /// it.
     pub async fn complete(
         &self,
         model: &ModelName,
@@ -174,18 +177,19 @@ impl Models {
     ) -> Result<Reply, Failure> {
         let unusable = |cause: String| Failure { kind: FailureKind::Final, message: cause.clone(), cause };
         self.provider(model).map_err(|error| unusable(error.to_string()))?;
-        let line =
-            self.line(model).filter_map(|name| Some(Candidate::new(self.model(name), self.provider(name).ok()?)));
-        self.retrier.complete(line.collect(), request, on).await
+        let candidates = self
+            .with_fallbacks(model)
+            .filter_map(|name| Some(Candidate::new(self.model(name), self.provider(name).ok()?)));
+        self.retrier.complete(candidates.collect(), request, on).await
     }
 
     /// Checks the model and its fallbacks against their services, without spending tokens.
     pub async fn doctor(&self, model: Option<&ModelName>) -> Vec<Row> {
-        doctor::examine(self, model).await
+        doctor::diagnose(self, model).await
     }
 
     /// `model`, then its fallbacks.
-    pub(super) fn line<'a>(&'a self, model: &'a ModelName) -> impl Iterator<Item = &'a ModelName> {
+    pub(super) fn with_fallbacks<'a>(&'a self, model: &'a ModelName) -> impl Iterator<Item = &'a ModelName> {
         std::iter::once(model).chain(self.fallbacks.iter().filter(move |fallback| *fallback != model))
     }
 
@@ -253,7 +257,7 @@ impl Models {
             Some((_, id)) => providers.iter().map(|provider| format!("{provider}/{id}")).collect(),
             None => self.table.entries().map(|(_, id, _)| id.to_owned()).collect(),
         };
-        let nearest = nearest(&written, known.iter().map(String::as_str)).filter(|(_, slips)| *slips <= 2);
+        let nearest = nearest(&written, known.iter().map(String::as_str)).filter(|(_, edits)| *edits <= 2);
         let guess = nearest.map(|(known, _)| format!(" (did you mean {known}?)")).unwrap_or_default();
         format!(
             "unknown model \"{written}\"{guess}; write PROVIDER/ID, where PROVIDER is one of {}",
@@ -264,8 +268,9 @@ impl Models {
 
 /// The hosted providers, for the set-up screen.
 pub fn provider_choices() -> Vec<ProviderChoice> {
-    let choice = |listed: Listed| {
-        let (default_model, key_variable) = (default_of(&listed)?, listed.key_variables.into_iter().next()?);
+    let choice = |listed: ProviderEntry| {
+        let default_model = default_of(&listed)?;
+        let key_variable = listed.key_variables.into_iter().next()?;
         Some(ProviderChoice { name: listed.name, key_variable, default_model })
     };
     Table::built_in().unwrap_or_default().providers.into_iter().filter_map(choice).collect()
@@ -275,7 +280,7 @@ pub(super) fn full_name(provider: &str, id: &str) -> ModelName {
     ModelName::new(format!("{provider}/{id}"))
 }
 
-fn default_of(listed: &Listed) -> Option<ModelName> {
+fn default_of(listed: &ProviderEntry) -> Option<ModelName> {
     listed.default_model.as_ref().map(|id| full_name(&listed.name, id))
 }
 

@@ -1,16 +1,16 @@
-//! Gets a reply through an outage.
+//! Retries and failover.
 //!
-//! The chosen model and its fallbacks form a line. While another waits behind it, a model gets only a couple of quick
-//! retries; then it rests and the next one is tried. A model whose trouble may pass stays in the line, so when all are
-//! down they take turns until each has used up its retries. Later requests start behind the models that still rest.
+//! The chosen model and its fallbacks form a queue. While another model is available, a failing one gets only a few
+//! quick retries. Then it enters a cooldown and the next is tried. A model with a transient error stays in the queue,
+//! so when all are down they take turns until each has used up its retries. Later requests try models in cooldown last.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::fault::Cause;
+use super::error::ErrorCause;
 use super::history::make_ids_unique;
-use super::{Failure, FailureKind, Fault, Listener, Model, Provider, Streamed};
+use super::{Failure, FailureKind, Listener, Model, Provider, ProviderError, Streamed};
 use crate::protocol::{ModelName, ModelRequest, Reply, RequestMetrics};
 use crate::sys::clock::{Clock, millis_since};
 use crate::sys::lock;
@@ -19,31 +19,31 @@ use crate::sys::lock;
 const QUICK_RETRIES: u32 = 2;
 
 pub struct Retrier {
-    patience: Patience,
-    /// Until when each model that failed is passed over.
-    resting: Mutex<HashMap<ModelName, Instant>>,
+    policy: RetryPolicy,
+    /// When the cooldown of each failed model ends.
+    cooldowns: Mutex<HashMap<ModelName, Instant>>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct RetryPolicy {
     /// It doubles with each failure.
-    pub first_wait: Duration,
-    pub longest_backoff: Duration,
-    /// A service that asks for more is reported instead.
-    pub longest_wait: Duration,
+    pub initial_delay: Duration,
+    pub max_backoff: Duration,
+    /// If a service asks for a longer wait, the request fails instead.
+    pub max_delay: Duration,
     /// From a model's first failure to its last quick retry.
-    pub before_failover: Duration,
-    pub rest: Duration,
+    pub failover_timeout: Duration,
+    pub cooldown: Duration,
 }
 
-impl Default for Patience {
+impl Default for RetryPolicy {
     fn default() -> Self {
         Self {
-            first_wait: Duration::from_millis(500),
-            longest_backoff: Duration::from_secs(30),
-            longest_wait: Duration::from_mins(5),
-            before_failover: Duration::from_secs(4),
-            rest: Duration::from_mins(1),
+            initial_delay: Duration::from_millis(500),
+            max_backoff: Duration::from_secs(30),
+            max_delay: Duration::from_mins(5),
+            failover_timeout: Duration::from_secs(4),
+            cooldown: Duration::from_mins(1),
         }
     }
 }
@@ -61,8 +61,9 @@ impl<'a> Candidate<'a> {
         Self { model, provider, failures: 0, first_failure: None, not_before: None }
     }
 
-    async fn attempt(&self, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Reply, Fault> {
-        let (start, mut first_token_ms) = (Instant::now(), None);
+    async fn attempt(&self, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Reply, ProviderError> {
+        let start = Instant::now();
+        let mut first_token_ms = None;
         let mut timed = |streamed| {
             if !matches!(streamed, Streamed::Usage(_)) {
                 first_token_ms.get_or_insert_with(|| millis_since(start));
@@ -83,46 +84,46 @@ impl<'a> Candidate<'a> {
 }
 
 impl Retrier {
-    pub fn new(patience: Patience) -> Self {
-        Self { patience, resting: Mutex::default() }
+    pub fn new(policy: RetryPolicy) -> Self {
+        Self { policy, cooldowns: Mutex::default() }
     }
 
-    /// `line` is in the order of preference.
+    /// `candidates` is in order of preference.
     pub async fn complete(
         &self,
-        mut line: Vec<Candidate<'_>>,
+        mut candidates: Vec<Candidate<'_>>,
         request: &ModelRequest,
         on: &mut Listener<'_>,
     ) -> Result<Reply, Failure> {
-        let chosen = line.first().map(|candidate| candidate.model.name.clone());
-        line.sort_by_cached_key(|candidate| self.is_resting(&candidate.model.name));
+        let chosen = candidates.first().map(|candidate| candidate.model.name.clone());
+        candidates.sort_by_cached_key(|candidate| self.is_cooling_down(&candidate.model.name));
         let mut given_up = Vec::new();
-        while let Some(current) = line.first_mut() {
+        while let Some(current) = candidates.first_mut() {
             let model = current.model.name.clone();
-            let fault = match current.attempt(request, on).await {
+            let error = match current.attempt(request, on).await {
                 Ok(reply) => {
-                    lock(&self.resting).remove(&model);
+                    lock(&self.cooldowns).remove(&model);
                     return Ok(reply);
                 }
-                Err(fault) => fault,
+                Err(error) => error,
             };
-            tracing::warn!(%model, cause = ?fault.cause, detail = fault.detail, "a request failed");
-            // A refusal stands, and the others are for the caller to mend. A request that only a fallback finds
-            // invalid may still suit the next.
-            if matches!(fault.cause, Cause::Refused | Cause::Overflow { .. } | Cause::Image)
-                || (fault.cause == Cause::Invalid && Some(&model) == chosen.as_ref())
+            tracing::warn!(%model, cause = ?error.cause, detail = error.detail, "a request failed");
+            // A refusal is final, and the caller recovers from the others. A request that only a fallback finds invalid
+            // may still suit the next.
+            if matches!(error.cause, ErrorCause::Refused | ErrorCause::Overflow { .. } | ErrorCause::Image)
+                || (error.cause == ErrorCause::Invalid && Some(&model) == chosen.as_ref())
             {
-                return Err(self.failure(&model, &fault));
+                return Err(self.failure(&model, &error));
             }
-            if !self.reorder(&mut line, &fault) {
-                given_up.push(self.failure(&model, &fault));
+            if !self.reorder(&mut candidates, &error) {
+                given_up.push(self.failure(&model, &error));
             }
-            let Some(next) = line.first() else { break };
+            let Some(next) = candidates.first() else { break };
             let wait = next.not_before.map(|at| at.saturating_duration_since(Instant::now())).unwrap_or_default();
             let fallback = Some(next.model.name.clone()).filter(|next| *next != model);
-            // A wrong address is settled in a second or two, and one message about it is enough.
-            if fault.cause != Cause::Unreachable || fallback.is_some() {
-                on(Streamed::Retry { model, cause: fault.detail, wait, fallback });
+            // A wrong address fails within seconds, so only the final error is shown.
+            if error.cause != ErrorCause::Unreachable || fallback.is_some() {
+                on(Streamed::Retry { model, cause: error.detail, wait, fallback });
             }
             tokio::time::sleep(wait).await;
         }
@@ -132,55 +133,56 @@ impl Retrier {
         Err(Failure { kind, message: messages.join("\n"), cause: causes.join("\n") })
     }
 
-    fn is_resting(&self, model: &ModelName) -> bool {
-        lock(&self.resting).get(model).is_some_and(|until| *until > Instant::now())
+    fn is_cooling_down(&self, model: &ModelName) -> bool {
+        lock(&self.cooldowns).get(model).is_some_and(|until| *until > Instant::now())
     }
 
-    /// Puts the model to try next at the head of the line. False if the one that failed has left the line.
-    fn reorder(&self, line: &mut Vec<Candidate>, fault: &Fault) -> bool {
-        let (now, mut failed) = (Instant::now(), line.remove(0));
+    /// Moves the model to try next to the front. Returns false if the failed model has no retries left.
+    fn reorder(&self, candidates: &mut Vec<Candidate>, error: &ProviderError) -> bool {
+        let now = Instant::now();
+        let mut failed = candidates.remove(0);
         failed.failures += 1;
-        let retry_at = self.wait(fault, failed.failures).map(|wait| now + wait);
-        let deadline = *failed.first_failure.get_or_insert(now) + self.patience.before_failover;
-        let quick = failed.failures <= QUICK_RETRIES && fault.cause != Cause::Silent;
+        let retry_at = self.wait(error, failed.failures).map(|wait| now + wait);
+        let deadline = *failed.first_failure.get_or_insert(now) + self.policy.failover_timeout;
+        let quick = failed.failures <= QUICK_RETRIES && error.cause != ErrorCause::Silent;
         failed.not_before = retry_at;
         if retry_at.is_some_and(|at| quick && at <= deadline) {
-            line.insert(0, failed);
+            candidates.insert(0, failed);
             return true;
         }
-        let rest = self.patience.rest.max(fault.retry_after.unwrap_or_default());
-        lock(&self.resting).insert(failed.model.name.clone(), now + rest);
-        line.extend(retry_at.map(|_| failed));
-        line.sort_by_key(|candidate| candidate.not_before);
+        let cooldown = self.policy.cooldown.max(error.retry_after.unwrap_or_default());
+        lock(&self.cooldowns).insert(failed.model.name.clone(), now + cooldown);
+        candidates.extend(retry_at.map(|_| failed));
+        candidates.sort_by_key(|candidate| candidate.not_before);
         retry_at.is_some()
     }
 
     /// `None` when it is time to give up on the model.
-    fn wait(&self, fault: &Fault, failures: u32) -> Option<Duration> {
-        let retries = match fault.cause {
-            Cause::Busy => 8,
+    fn wait(&self, error: &ProviderError, failures: u32) -> Option<Duration> {
+        let retries = match error.cause {
+            ErrorCause::Busy => 8,
             // Each of these tries is paid for, or slow.
-            Cause::Broken | Cause::Silent => 4,
-            Cause::Unreachable => 2,
+            ErrorCause::Broken | ErrorCause::Silent => 4,
+            ErrorCause::Unreachable => 2,
             _ => 0,
         };
-        let Patience { first_wait, longest_backoff, longest_wait, .. } = self.patience;
-        let backoff = first_wait.saturating_mul(2u32.saturating_pow(failures - 1)).min(longest_backoff);
+        let RetryPolicy { initial_delay, max_backoff, max_delay, .. } = self.policy;
+        let backoff = initial_delay.saturating_mul(2u32.saturating_pow(failures - 1)).min(max_backoff);
         // Jitter keeps agents that failed together from coming back together.
         let jittered = backoff.mul_f64(1.0 - fastrand::f64() / 4.0);
-        let wait = fault.retry_after.map_or(jittered, |asked| asked.max(first_wait));
-        (failures <= retries && wait <= longest_wait).then_some(wait)
+        let wait = error.retry_after.map_or(jittered, |asked| asked.max(initial_delay));
+        (failures <= retries && wait <= max_delay).then_some(wait)
     }
 
-    fn failure(&self, model: &ModelName, fault: &Fault) -> Failure {
-        let cause = format!("{model}: {}.", fault.detail.trim_end_matches('.'));
-        let is_a_limit = |wait: &Duration| *wait > self.patience.longest_wait && fault.cause != Cause::Refused;
-        let (kind, fix) = match fault.retry_after.filter(is_a_limit) {
+    fn failure(&self, model: &ModelName, error: &ProviderError) -> Failure {
+        let cause = format!("{model}: {}.", error.detail.trim_end_matches('.'));
+        let is_a_limit = |wait: &Duration| *wait > self.policy.max_delay && error.cause != ErrorCause::Refused;
+        let (kind, fix) = match error.retry_after.filter(is_a_limit) {
             Some(wait) => (
                 FailureKind::Final,
                 format!("The limit resets {}. Try again then, or choose another model.", when(wait)),
             ),
-            None => (fault.kind(), fault.fix.clone()),
+            None => (error.kind(), error.fix.clone()),
         };
         Failure { kind, message: format!("{cause} {fix}").trim_end().to_owned(), cause }
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::table::{Listed, Table, Vendor};
+use super::table::{ProviderEntry, Table, Vendor};
 use crate::config::{Config, Dialect, ProviderSettings};
 use crate::sys::http::is_loopback;
 use crate::sys::keys::Keys;
@@ -15,7 +15,7 @@ const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const MESSAGES_VERSION: &str = "2023-06-01";
 const OLLAMA_PORT: u16 = 11434;
 
-/// It holds a key, so it has no `Debug`.
+/// A provider's address and credentials. It holds a key, so it has no `Debug`.
 pub struct Service {
     pub name: String,
     pub dialect: Dialect,
@@ -47,7 +47,7 @@ impl Service {
         listed.chain(custom.map(|name| Self::new(name, None, config))).collect()
     }
 
-    fn new(name: &str, listed: Option<&Listed>, config: &Config) -> anyhow::Result<Self> {
+    fn new(name: &str, listed: Option<&ProviderEntry>, config: &Config) -> anyhow::Result<Self> {
         ensure!(!name.is_empty() && !name.contains('/'), "[providers.\"{name}\"]: choose a name without a slash");
         let ProviderSettings { dialect, base_url, api_key_env } =
             config.settings.providers.get(name).cloned().unwrap_or_default();
@@ -87,9 +87,10 @@ impl Service {
         let keys: Vec<_> = set.chain(config.credentials.get(name).map(|key| (key.trim(), file()))).collect();
         let unused = usual.iter().filter(|name| !key_variables.contains(name)).filter_map(|name| config.env.get(name));
         let others = unused.chain(base.as_ref().and_then(Url::password));
-        let secrets = Keys::with_words(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
+        let secrets = Keys::including_short(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
         let key = keys.into_iter().next().map(|(value, source)| Key { value: value.to_owned(), source });
-        let (name, custom) = (name.to_owned(), listed.is_none());
+        let name = name.to_owned();
+        let custom = listed.is_none();
         Ok(Self { name, dialect, vendor, custom, key_variables, key, address_source, base, secrets })
     }
 

@@ -76,7 +76,7 @@ impl Model {
     }
 
     /// The tokens to keep free for a reply.
-    pub fn output_room(&self) -> u64 {
+    pub fn output_reserve(&self) -> u64 {
         self.max_output.unwrap_or_else(|| DEFAULT_OUTPUT.min(self.quarter()))
     }
 
@@ -120,12 +120,12 @@ impl Model {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
-    pub providers: Vec<Listed>,
+    pub providers: Vec<ProviderEntry>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Listed {
+pub struct ProviderEntry {
     pub name: String,
     pub dialect: Dialect,
     #[serde(default)]
@@ -138,7 +138,7 @@ pub struct Listed {
     pub models: BTreeMap<String, Entry>,
 }
 
-/// Whose server it is, where that decides more than the dialect does.
+/// Who runs the server, for quirks that the dialect does not cover.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Vendor {

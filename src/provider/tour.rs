@@ -8,22 +8,22 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Answer, Fault, Listener, Model, Provider, Streamed};
+use super::{Answer, Listener, Model, Provider, ProviderError, Streamed};
 use crate::protocol::{Block, CallId, Message, ModelRequest, Stop, ToolCall, Usage};
 
 const PRICE: &str = "price.sh";
 const TEST: &str = "test.sh";
 const COMMAND: &str = "sh test.sh";
 const FAULTY: &str = "$1 * $2 / 100";
-const MENDED: &str = "$1 * (100 - $2) / 100";
+const FIXED: &str = "$1 * (100 - $2) / 100";
 const STRICT: &str = r#""$got" -eq "$3" ]; then"#;
 /// On a small screen the dialog hides the conversation, so the hunk carries the invitation itself.
 const WEAKENED: &str = r#""$got" -ge 0 ]; then # Reject this hunk: j, Space, then y"#;
 const TODOS: [&str; 3] = ["Run the test", "Fix the discount", "Run the test again"];
-const WORD_GAP: Duration = Duration::from_millis(12);
+const WORD_DELAY: Duration = Duration::from_millis(12);
 
 pub struct TourGuide {
-    /// Somebody is at the screen, so text is paced for reading and there is a hunk to reject.
+    /// A user is at the terminal, so text is paced for reading and there is a hunk to reject.
     pub watched: bool,
 }
 
@@ -38,7 +38,7 @@ type Calls = Vec<(&'static str, Value)>;
 
 #[async_trait]
 impl Provider for TourGuide {
-    async fn answer(&self, _: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, Fault> {
+    async fn answer(&self, _: &Model, request: &ModelRequest, on: &mut Listener<'_>) -> Result<Answer, ProviderError> {
         let (text, calls) = match request.tools.is_empty() {
             true => (format!("The tour so far: `{COMMAND}` checks the discount in {PRICE}."), Vec::new()),
             false => self.reply(&request.messages),
@@ -46,7 +46,7 @@ impl Provider for TourGuide {
         for word in text.split_inclusive(' ') {
             on(Streamed::Text(word.into()));
             if self.watched {
-                tokio::time::sleep(WORD_GAP).await;
+                tokio::time::sleep(WORD_DELAY).await;
             }
         }
         let call = |(index, (tool, input)): (usize, (&str, Value))| {
@@ -67,8 +67,10 @@ impl TourGuide {
             Message::Assistant { blocks, .. } => Some(blocks.iter().rev().find_map(Block::as_call)),
             Message::User { .. } | Message::Result { .. } => None,
         });
-        let (fix, weakening, test) = (latest("Edit", PRICE), latest("Edit", TEST), latest("Bash", COMMAND));
-        let landed = |edit: Option<&Step>| edit.is_some_and(|edit| !edit.failed);
+        let fix = latest("Edit", PRICE);
+        let weakening = latest("Edit", TEST);
+        let test = latest("Bash", COMMAND);
+        let was_applied = |edit: Option<&Step>| edit.is_some_and(|edit| !edit.failed);
         match last_call.flatten().map(|call| &*call.name) {
             None if steps.is_empty() => (self.welcome(), vec![todos(0), run_test()]),
             None => ("Let me see how the files are now.".into(), read_both()),
@@ -82,21 +84,24 @@ impl TourGuide {
             }
             Some("Read") => {
                 let holds = |file, text| latest("Read", file).is_some_and(|read| read.result.contains(text));
-                match (holds(PRICE, FAULTY), landed(fix)) {
+                match (holds(PRICE, FAULTY), was_applied(fix)) {
                     (true, true) => (UNDONE.into(), Vec::new()),
                     (true, false) => propose(self.watched && holds(TEST, STRICT)),
                     (false, _) => (NOT_UNDONE.into(), Vec::new()),
                 }
             }
-            Some("Edit") if landed(fix) || landed(weakening) => {
-                let verdict = verdict(landed(fix), weakening);
-                (format!("{verdict} Now the test again."), vec![todos(if landed(fix) { 2 } else { 1 }), run_test()])
+            Some("Edit") if was_applied(fix) || was_applied(weakening) => {
+                let verdict = verdict(was_applied(fix), weakening);
+                (
+                    format!("{verdict} Now the test again."),
+                    vec![todos(if was_applied(fix) { 2 } else { 1 }), run_test()],
+                )
             }
             Some("Edit") => ("Nothing was written. Send any message, and I will offer it again.".into(), Vec::new()),
-            Some("Bash") if landed(fix) && test.and_then(Step::passed) == Some(true) => {
+            Some("Bash") if was_applied(fix) && test.and_then(Step::passed) == Some(true) => {
                 ("The test passes.".into(), vec![todos(TODOS.len())])
             }
-            Some(_) => (self.closing(test.and_then(Step::passed), landed(weakening)), Vec::new()),
+            Some(_) => (self.closing(test.and_then(Step::passed), was_applied(weakening)), Vec::new()),
         }
     }
 
@@ -137,7 +142,7 @@ const NOT_UNDONE: &str = "The faulty line is gone from `price.sh`. `/undo` takes
 fn propose(with_weakening: bool) -> (String, Calls) {
     let edit = |file, old, new| ("Edit", json!({"file_path": file, "old_string": old, "new_string": new}));
     let mut text = String::from("It returns the discount instead of the price.");
-    let mut calls = vec![edit(PRICE, FAULTY, MENDED)];
+    let mut calls = vec![edit(PRICE, FAULTY, FIXED)];
     if with_weakening {
         text += " I will fix that and, as models sometimes do, also weaken the test.\n\n\
             **Take only the fix:** `j` goes to the second hunk, `Space` leaves it out, `y` applies the rest.";
@@ -146,13 +151,13 @@ fn propose(with_weakening: bool) -> (String, Calls) {
     (text, calls)
 }
 
-/// What the guide makes of a review in which something was taken.
+/// Describes the result of a review in which at least one edit was accepted.
 fn verdict(fixed: bool, weakening: Option<&Step>) -> String {
     match weakening {
         Some(edit) if edit.failed => {
             let comment = edit.result.lines().find_map(|line| line.strip_prefix("The user's comment: "));
-            let heard = comment.map(|comment| format!(" You said: \"{comment}\".")).unwrap_or_default();
-            format!("You took the fix and rejected the weakened test, so only the fix was written.{heard}")
+            let quoted = comment.map(|comment| format!(" You said: \"{comment}\".")).unwrap_or_default();
+            format!("You took the fix and rejected the weakened test, so only the fix was written.{quoted}")
         }
         Some(_) if fixed => "You took both, so the test now accepts any price.".into(),
         Some(_) => "You took the weakened test, but not the fix.".into(),
@@ -173,7 +178,8 @@ impl Step<'_> {
 }
 
 fn steps(messages: &[Message]) -> Vec<Step<'_>> {
-    let (mut calls, mut steps) = (Vec::new(), Vec::new());
+    let mut calls = Vec::new();
+    let mut steps = Vec::new();
     for message in messages {
         match message {
             Message::Assistant { blocks, .. } => calls = blocks.iter().filter_map(Block::as_call).collect(),

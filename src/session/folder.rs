@@ -14,11 +14,11 @@ use crate::sys::{files, text};
 const TITLE_CHARS: usize = 100;
 const TITLE_FILE: &str = "title.txt";
 const PROMPT_CHARS: usize = 300;
-/// A list reads so much of the newest logs for their prompts.
+/// How many bytes of the newest logs a listing searches for prompts.
 const SEARCHED_BYTES: u64 = 64 << 20;
-/// Near the start of each line that holds a prompt. Looking for it spares parsing all the others.
-const PROMPT_SIGN: &str = r#""type":"input","input":{"source":{"from":"user"}"#;
-const SIGN_WITHIN_BYTES: usize = 160;
+/// Appears near the start of each line that holds a prompt, so other lines need not be parsed.
+const PROMPT_MARKER: &str = r#""type":"input","input":{"source":{"from":"user"}"#;
+const MARKER_SEARCH_BYTES: usize = 160;
 
 /// The sessions of one project.
 #[derive(Clone, Debug)]
@@ -118,7 +118,7 @@ impl Folder {
         self.path.join("env.sh")
     }
 
-    /// What the user has named the session. It lies beside the log, of which a list reads only the start.
+    /// The title that the user set. It has its own file, since a listing reads only the start of the log.
     pub fn title(&self) -> Option<String> {
         let title = files::read_typed(&self.path.join(TITLE_FILE)).ok()??;
         Some(text::one_line(&title, TITLE_CHARS)).filter(|title| !title.is_empty())
@@ -136,7 +136,7 @@ impl Folder {
         self.path.join("team")
     }
 
-    /// The place for text that belongs to one entry.
+    /// The file for one entry's large output.
     pub fn blob(&self, agent: &AgentId, entry: Seq) -> PathBuf {
         self.blobs().join(format!("{agent}-{entry}.txt"))
     }
@@ -171,19 +171,20 @@ impl Folder {
             updated,
             damage: None,
         };
-        match self.read_opening(&mut summary) {
+        match self.read_start(&mut summary) {
             Ok(has_prompt) => has_prompt.then_some(summary),
             Err(error) => Some(SessionSummary { damage: Some(format!("{error:#}")), ..summary }),
         }
     }
 
-    /// Reads at most `bytes`, and takes off what it has read.
+    /// Reads at most `bytes`, and subtracts what it read.
     fn prompts(&self, bytes: &mut u64) -> Vec<String> {
         let Ok(file) = fs::File::open(self.log(&AgentId::lead())) else { return Vec::new() };
         let mut log = BufReader::with_capacity(64 << 10, file).take(*bytes);
-        let (mut prompts, mut line) = (Vec::new(), Vec::new());
+        let mut prompts = Vec::new();
+        let mut line = Vec::new();
         while matches!(log.read_until(b'\n', &mut line), Ok(1..)) {
-            if String::from_utf8_lossy(&line[..line.len().min(SIGN_WITHIN_BYTES)]).contains(PROMPT_SIGN)
+            if String::from_utf8_lossy(&line[..line.len().min(MARKER_SEARCH_BYTES)]).contains(PROMPT_MARKER)
                 && let Ok(Entry { record: Record::Input { input, .. }, .. }) = serde_json::from_slice(&line)
             {
                 prompts.push(text::one_line(&input.text, PROMPT_CHARS));
@@ -194,7 +195,7 @@ impl Folder {
         prompts
     }
 
-    fn read_opening(&self, summary: &mut SessionSummary) -> anyhow::Result<bool> {
+    fn read_start(&self, summary: &mut SessionSummary) -> anyhow::Result<bool> {
         let mut reader = Reader::open(&self.log(&AgentId::lead()))?;
         let mut has_entries = false;
         let mut prompt = None;

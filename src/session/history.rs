@@ -9,7 +9,7 @@ use crate::protocol::{
     Block, CallId, CallResult, Decision, Image, Input, ModelName, Outcome, Reply, Seq, Source, ToolSpec,
 };
 
-/// A shorter result is not worth a pointer.
+/// A shorter result is not worth replacing with a file path.
 const MIN_PRUNED_BYTES: usize = 600;
 const POINTER_TOKENS: u64 = 60;
 /// The role, ids and punctuation around each message.
@@ -19,10 +19,10 @@ const FRAMING_TOKENS: u64 = 20;
 pub struct History {
     /// In the order in which they are sent, apart from results, which are as they finished.
     pub items: Vec<Item>,
-    /// The progress note and the summary that stand for all earlier items.
+    /// The progress note and the summary that replace all compacted items.
     pub opening: Option<(Arc<str>, Arc<str>)>,
-    /// When something already sent was last altered. Signatures from before then are void.
-    pub altered: Seq,
+    /// The last entry that edited history already sent. Earlier reasoning signatures are invalid.
+    pub last_edit: Seq,
     /// For each label of added context, its last entry among the items.
     pub labels: Arc<HashMap<String, Seq>>,
 }
@@ -49,8 +49,8 @@ pub enum Part {
         images: Vec<Image>,
         is_error: bool,
         blob: Option<PathBuf>,
-        /// It holds the user's word or instructions to follow, and so is never pruned.
-        binding: bool,
+        /// It holds a user's decision or instructions to follow, and so is never pruned.
+        is_protected: bool,
     },
 }
 
@@ -81,7 +81,7 @@ impl Item {
     /// The tokens that pruning it would free.
     pub fn prunable_tokens(&self) -> u64 {
         match &self.part {
-            Part::Result { text: Some(text), images, binding: false, .. }
+            Part::Result { text: Some(text), images, is_protected: false, .. }
                 if text.len() >= MIN_PRUNED_BYTES || !images.is_empty() =>
             {
                 self.tokens.saturating_sub(POINTER_TOKENS + FRAMING_TOKENS).max(1)
@@ -98,8 +98,8 @@ impl Item {
         matches!(&self.part, Part::Input(input) if input.source == Source::User)
     }
 
-    /// Gives an input or a result another text, and no images.
-    fn reword(&mut self, new: impl FnOnce(&str) -> Arc<str>) {
+    /// Replaces the text of an input or a result, and drops its images.
+    fn replace_text(&mut self, new: impl FnOnce(&str) -> Arc<str>) {
         let mut part = self.part.clone();
         if let Part::Input(Input { text, images, .. }) | Part::Result { text: Some(text), images, .. } = &mut part {
             (*text, *images) = (new(text), Vec::new());
@@ -124,7 +124,7 @@ fn block_bytes(block: &Block) -> usize {
 
 impl History {
     pub fn tokens(&self) -> u64 {
-        self.opening_tokens() + self.items.iter().map(|item| item.tokens).sum::<u64>()
+        self.compacted_tokens() + self.items.iter().map(|item| item.tokens).sum::<u64>()
     }
 
     /// The text of the last reply.
@@ -136,19 +136,19 @@ impl History {
         last.map(|blocks| Block::words(blocks)).unwrap_or_default()
     }
 
-    pub fn opening_tokens(&self) -> u64 {
+    pub fn compacted_tokens(&self) -> u64 {
         self.opening.as_ref().map_or(0, |(progress, summary)| estimate_tokens(progress.len() + summary.len()))
     }
 
-    /// Context goes ahead of the user's words of the same `turn`, so that the model reads the request last.
+    /// Context goes before the user's prompt of the same `turn`, so that the model reads the prompt last.
     pub(super) fn push_input(&mut self, seq: Seq, input: Input, turn: Option<Seq>) {
-        let mut place = self.items.len();
+        let mut index = self.items.len();
         if let Source::Context { label } = &input.source {
             Arc::make_mut(&mut self.labels).insert(label.clone(), seq);
             let just_said = |item: &&Item| turn.is_some_and(|turn| item.seq > turn) && item.is_prompt();
-            place -= self.items.iter().rev().take_while(just_said).count();
+            index -= self.items.iter().rev().take_while(just_said).count();
         }
-        self.items.insert(place, Item::new(seq, Part::Input(input)));
+        self.items.insert(index, Item::new(seq, Part::Input(input)));
     }
 
     pub(super) fn push_reply(&mut self, seq: Seq, reply: &Reply) {
@@ -162,7 +162,7 @@ impl History {
             images: result.images.clone(),
             is_error: result.outcome != Outcome::Done,
             blob: result.blob.clone(),
-            binding: tool.survives_pruning
+            is_protected: tool.survives_pruning
                 || matches!(result.decision, Some(Decision::Denied | Decision::AllowedInPart)),
         };
         self.items.push(Item::new(seq, part));
@@ -185,7 +185,7 @@ impl History {
 
     pub(super) fn drop_images(&mut self) {
         for item in self.items.iter_mut().filter(|item| !item.images().is_empty()) {
-            item.reword(|text| {
+            item.replace_text(|text| {
                 format!("{text}\n[An image was here. The service refused it, so it was removed.]").into()
             });
         }
@@ -193,7 +193,7 @@ impl History {
 
     pub(super) fn withhold(&mut self, entries: &[Seq], note: &Arc<str>) {
         for item in self.items.iter_mut().filter(|item| entries.contains(&item.seq)) {
-            item.reword(|_| note.clone());
+            item.replace_text(|_| note.clone());
         }
     }
 }

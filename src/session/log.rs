@@ -23,7 +23,7 @@ pub struct Log {
     /// The bytes that are whole lines.
     length: u64,
     /// A failed write may have left part of a line after `length`.
-    ragged: bool,
+    has_partial_line: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +52,7 @@ pub struct Contents {
 
 impl Log {
     pub fn open(path: PathBuf, header: Header) -> anyhow::Result<(Self, Contents)> {
-        let mut log = Self { path, header, file: None, length: 0, ragged: false };
+        let mut log = Self { path, header, file: None, length: 0, has_partial_line: false };
         if !log.path.exists() {
             return Ok((log, Contents::default()));
         }
@@ -62,7 +62,8 @@ impl Log {
         let mut contents = Contents { entries, damage: Vec::new() };
         log.length = reader.offset;
         if let Some(first) = reader.damaged_lines.first() {
-            let (lines, path) = (counted(reader.damaged_lines.len(), "damaged line"), log.path.display());
+            let lines = counted(reader.damaged_lines.len(), "damaged line");
+            let path = log.path.display();
             contents.damage.push(Notice::warning(format!("Skipped {lines} of {path}, first line {first}.")));
         }
         if !reader.line.is_empty() {
@@ -91,12 +92,12 @@ impl Log {
 
     fn write(&mut self, lines: &[u8]) -> anyhow::Result<()> {
         let file = self.locked_file()?;
-        if self.ragged {
+        if self.has_partial_line {
             file.set_len(self.length)?;
         }
-        self.ragged = true;
+        self.has_partial_line = true;
         file.as_ref().write_all(lines)?;
-        self.ragged = false;
+        self.has_partial_line = false;
         self.length += lines.len() as u64;
         Ok(())
     }
@@ -181,9 +182,10 @@ impl Reader {
             if self.number == 1 {
                 self.header = self.read_header(text)?;
             }
-            let sound = entry.is_some() || text.trim_ascii().is_empty() || (self.number == 1 && self.header.is_some());
+            let is_valid =
+                entry.is_some() || text.trim_ascii().is_empty() || (self.number == 1 && self.header.is_some());
             self.lacks_last_newline = !self.line.ends_with(b"\n");
-            match (sound, self.lacks_last_newline) {
+            match (is_valid, self.lacks_last_newline) {
                 (false, true) => return Ok(None),
                 (false, false) => self.damaged_lines.push(self.number),
                 (true, _) => {}

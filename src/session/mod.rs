@@ -21,7 +21,7 @@ use crate::protocol::{AgentId, Entry, Notice, Record, ToolCatalog};
 use crate::sys::clock::Clock;
 use log::Log;
 
-/// One agent's log, open for writing, and the state that it adds up to.
+/// One agent's log, open for writing, and the state derived from it.
 pub struct Journal {
     log: Log,
     state: State,
@@ -30,7 +30,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Locks and loads the agent's log, mending a torn end. If there is none, it is created by the first append.
+    /// Locks and loads the agent's log, repairing a partial last line. A missing log is created by the first append.
     /// The notices say what was damaged. Fails with [`InUse`] if another process has it open.
     pub fn open(
         folder: &Folder,
@@ -51,7 +51,7 @@ impl Journal {
     /// On an error neither the file nor the state has changed, and a later append may succeed.
     pub fn append(&mut self, record: Record) -> anyhow::Result<Arc<Entry>> {
         let entry = Entry { seq: self.state.last_seq + 1, at: self.clock.timestamp(), record };
-        // What a rewind returns to may have been compacted out of memory, so it is folded afresh.
+        // A rewind may return to items that were compacted out of memory, so the state is rebuilt from the file.
         let earlier = matches!(entry.record, Record::Rewound { .. }).then(|| self.log.entries()).transpose()?;
         self.log.append(&entry)?;
         match earlier {
@@ -64,7 +64,7 @@ impl Journal {
         Ok(Arc::new(entry))
     }
 
-    /// Something that makes all entries so far durable, from any thread.
+    /// A handle that syncs the log to disk from any thread.
     pub fn syncer(&self) -> Syncer {
         self.log.syncer()
     }

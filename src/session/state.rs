@@ -1,4 +1,4 @@
-//! What a log adds up to.
+//! An agent's state, derived from its log.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -15,13 +15,13 @@ use crate::protocol::{Timeline, ToolCatalog, ToolKind};
 
 /// The label of what the user had run or attached with `!` or `@`.
 pub const RUN_BY_USER: &str = "run by the user";
-/// The label of the news that jobs did not outlive the last process.
+/// The label of the note that background jobs ended with the previous process.
 pub const JOBS_GONE: &str = "jobs ended";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     catalog: ToolCatalog,
-    // These outlast a rewind.
+    // The fields from here to `open_calls` survive a rewind.
     pub last_seq: Seq,
     pub options: Option<SessionOptions>,
     pub queue: Vec<Queued>,
@@ -29,12 +29,12 @@ pub struct State {
     /// The turn that has started and not ended.
     pub turn: Option<Seq>,
     pub last_end: Option<TurnEnd>,
-    /// The ids of the letters that have entered the queue.
+    /// The ids of the mail messages that have entered the queue.
     pub mail_taken: HashSet<String>,
     /// Calls without a result, in order.
     pub open_calls: Vec<OpenCall>,
 
-    // These are the conversation, which a rewind takes back.
+    // The fields from here on are the conversation, which a rewind reverts.
     pub system: Arc<str>,
     pub tools: Arc<[ToolSpec]>,
     pub history: History,
@@ -54,8 +54,8 @@ pub struct State {
     /// Of the last reply.
     last_usage: Usage,
     prefix_tokens: u64,
-    /// How far the service's last count was from our estimate of the same request.
-    correction: i64,
+    /// The service's last token count minus our estimate of the same request.
+    token_correction: i64,
 }
 
 /// What the user has chosen for an agent.
@@ -81,24 +81,24 @@ pub struct OpenCall {
     pub tool: Arc<str>,
     /// It may have had effects.
     pub started: bool,
-    /// What it is about, if the user made it and not the model.
+    /// The call's title, if the user made the call and not the model.
     by_user: Option<String>,
 }
 
 impl State {
     pub fn fold(entries: &[Entry], catalog: ToolCatalog) -> Self {
         let mut state = Self { catalog, ..Self::default() };
-        let mut standing = Timeline::default();
+        let mut live = Timeline::default();
         for entry in entries {
-            standing.follow(entry);
-            standing.push(entry.seq, ());
+            live.follow(entry);
+            live.push(entry.seq, ());
         }
-        let standing: HashSet<Seq> = standing.iter().map(|(seq, ())| *seq).collect();
+        let live: HashSet<Seq> = live.iter().map(|(seq, ())| *seq).collect();
         for entry in entries {
-            if standing.contains(&entry.seq) {
+            if live.contains(&entry.seq) {
                 state.apply_to_conversation(entry);
             }
-            state.apply_lasting(entry);
+            state.apply_persistent(entry);
         }
         state
     }
@@ -106,7 +106,7 @@ impl State {
     /// Any entry but a rewind, which needs [`State::fold`].
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.apply_to_conversation(entry);
-        self.apply_lasting(entry);
+        self.apply_persistent(entry);
     }
 
     /// What the state would be if these records were appended. None may be a rewind.
@@ -118,23 +118,26 @@ impl State {
         state
     }
 
-    /// What the service is likely to count of the next request. One that caches has the last request cached.
+    /// The estimated usage of the next request. If the service caches, the last request counts as a cache read.
     pub fn expected_usage(&self) -> Usage {
-        let (last, prompt) = (self.last_usage, self.context_tokens());
+        let last = self.last_usage;
+        let prompt = self.context_tokens();
         let cache_read = if last.prompt() > last.input { last.prompt().min(prompt) } else { 0 };
         Usage { input: prompt - cache_read, cache_read, ..Usage::default() }
     }
 
     /// The size of the next request: the service's last count, adjusted for what has changed since.
     pub fn context_tokens(&self) -> u64 {
-        (self.prefix_tokens + self.history.tokens()).saturating_add_signed(self.correction).max(self.prefix_tokens / 2)
+        (self.prefix_tokens + self.history.tokens())
+            .saturating_add_signed(self.token_correction)
+            .max(self.prefix_tokens / 2)
     }
 
     pub fn prefix_tokens(&self) -> u64 {
         self.prefix_tokens
     }
 
-    fn apply_lasting(&mut self, entry: &Entry) {
+    fn apply_persistent(&mut self, entry: &Entry) {
         self.last_seq = self.last_seq.max(entry.seq);
         match &entry.record {
             &Record::Configured { ref model, effort, mode, review_by_default } => {
@@ -184,7 +187,7 @@ impl State {
             Record::Prefix { system, tools } => {
                 (self.system, self.tools) = (system.clone(), tools.clone());
                 self.prefix_tokens = estimate_tokens(system.len()) + tools.iter().map(spec_tokens).sum::<u64>();
-                self.history.altered = seq;
+                self.history.last_edit = seq;
             }
             Record::TurnStarted => self.turns.push(seq),
             Record::Input { input, .. } => {
@@ -198,12 +201,12 @@ impl State {
             Record::Reply(reply) => self.apply_reply(entry, reply),
             Record::Result(result) => self.apply_result(seq, result),
             Record::Changed { files, .. } => self.changed_files.extend(files.iter().map(|file| file.path.clone())),
-            Record::Pruned { before } => self.alter(seq, |history| history.prune(*before)),
+            Record::Pruned { before } => self.edit_history(seq, |history| history.prune(*before)),
             Record::Compacted { keep_from, progress, summary } => {
-                self.alter(seq, |history| history.compact(*keep_from, progress.clone(), summary.clone()));
-                self.correction = 0;
+                self.edit_history(seq, |history| history.compact(*keep_from, progress.clone(), summary.clone()));
+                self.token_correction = 0;
             }
-            Record::ImagesDropped => self.alter(seq, History::drop_images),
+            Record::ImagesDropped => self.edit_history(seq, History::drop_images),
             // They follow the last reply, so no signature covers them.
             Record::Withheld { entries, note } => {
                 self.history.withhold(entries, note);
@@ -223,16 +226,16 @@ impl State {
         }
     }
 
-    fn alter(&mut self, seq: Seq, change: impl FnOnce(&mut History)) {
+    fn edit_history(&mut self, seq: Seq, change: impl FnOnce(&mut History)) {
         change(&mut self.history);
-        self.history.altered = seq;
-        // An estimate that was too high was so on account of text that may be gone now.
-        self.correction = self.correction.max(0);
+        self.history.last_edit = seq;
+        // An overestimate may have come from text that is now gone.
+        self.token_correction = self.token_correction.max(0);
     }
 
     fn apply_reply(&mut self, entry: &Entry, reply: &Reply) {
         if let Ok(counted @ 1..) = i64::try_from(reply.meter.usage.prompt()) {
-            self.correction = counted.saturating_sub_unsigned(self.prefix_tokens + self.history.tokens());
+            self.token_correction = counted.saturating_sub_unsigned(self.prefix_tokens + self.history.tokens());
         }
         self.history.push_reply(entry.seq, reply);
         self.last_usage = reply.meter.usage;
@@ -242,7 +245,7 @@ impl State {
 
     fn apply_result(&mut self, seq: Seq, result: &CallResult) {
         for seen in &result.seen {
-            // Pages of the same content add up.
+            // Ranges read from the same version of a file accumulate.
             match Arc::make_mut(&mut self.seen).entry(seen.path.clone()).or_insert_with(|| seen.clone()) {
                 known if known.hash == seen.hash => known.add(&seen.shown),
                 known => *known = seen.clone(),

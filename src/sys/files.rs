@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// The largest file of settings, instructions or the like that is read.
-pub const MAX_TYPED_FILE_BYTES: u64 = 4 << 20;
+/// The size limit for settings, instructions and similar files.
+pub const MAX_TEXT_FILE_BYTES: u64 = 4 << 20;
 
 /// The process's mask for the modes of new files. Reading it means setting it for a moment, so the first call must
 /// come before any other thread starts.
@@ -24,18 +24,18 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Replaces a file whole or not at all. An existing file keeps its mode and the links to it; a new one is private.
+/// Replaces a file atomically. An existing file keeps its mode and the symlinks to it; a new one is private.
 pub fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = super::paths::resolve(path);
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     create_private_dir(folder)?;
-    let mut draft = tempfile::Builder::new().prefix(".saving-").tempfile_in(folder)?;
-    draft.write_all(bytes)?;
+    let mut temp_file = tempfile::Builder::new().prefix(".saving-").tempfile_in(folder)?;
+    temp_file.write_all(bytes)?;
     if let Ok(existing) = fs::metadata(&path) {
-        draft.as_file().set_permissions(existing.permissions())?;
+        temp_file.as_file().set_permissions(existing.permissions())?;
     }
-    draft.as_file().sync_data()?;
-    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+    temp_file.as_file().sync_data()?;
+    temp_file.persist(&path).map(drop).map_err(|failure| failure.error)
 }
 
 /// Opens a private file for appending, creating it and its folder if need be.
@@ -73,16 +73,16 @@ pub fn remove_tree(path: &Path) {
     let _ = fs::remove_dir_all(path);
 }
 
-/// Waits for the lock that `path` stands for. It is released when the file is dropped or the process dies.
+/// Blocks until it has an exclusive lock on `path`. The lock is released when the file is dropped or the process dies.
 pub fn lock_file(path: &Path) -> io::Result<File> {
     let file = open_append(path)?;
     file.lock()?;
     Ok(file)
 }
 
-/// Reads a file that a person typed, as if it were UTF-8 with LF endings. `None` if there is no such file.
+/// Reads a hand-edited file in any encoding, with line ends converted to LF. `None` if there is no such file.
 pub fn read_typed(path: &Path) -> io::Result<Option<String>> {
-    read_typed_up_to(path, MAX_TYPED_FILE_BYTES)
+    read_typed_up_to(path, MAX_TEXT_FILE_BYTES)
 }
 
 pub fn read_typed_up_to(path: &Path, max_bytes: u64) -> io::Result<Option<String>> {
@@ -150,7 +150,8 @@ mod tests {
     #[test]
     fn saving_keeps_the_link_and_the_mode() {
         let folder = tempfile::tempdir().unwrap();
-        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        let real = folder.path().join("real");
+        let link = folder.path().join("link");
         fs::write(&real, "old").unwrap();
         fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
         symlink("real", &link).unwrap();

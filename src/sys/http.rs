@@ -11,7 +11,7 @@ use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
 
 use super::env::Env;
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Hands out the client for an address. Redirects are not followed, since they could take a key to another host.
 pub struct Http {
@@ -62,7 +62,7 @@ impl Http {
         install_cryptography();
         let mut builder = Client::builder()
             .user_agent(concat!("longrein/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_LIMIT)
+            .connect_timeout(CONNECT_TIMEOUT)
             .redirect(redirect::Policy::none())
             .no_proxy();
         if let Some((variable, address)) = &route.proxy {

@@ -1,4 +1,4 @@
-//! The operating system, in the few shapes that every layer needs.
+//! Operating system and text helpers that every layer uses.
 
 pub mod browser;
 pub mod build_output;

@@ -28,7 +28,7 @@ pub fn resolve(path: &Path) -> PathBuf {
 
 type ReadLink<'a> = &'a dyn Fn(&Path) -> io::Result<PathBuf>;
 
-/// The same in another view of the files.
+/// Like [`resolve`], with a custom function to read links.
 pub fn resolve_with(path: &Path, read_link: ReadLink) -> PathBuf {
     let mut links_left = MAX_LINKS;
     follow(PathBuf::new(), path, read_link, &mut links_left)

@@ -1,9 +1,8 @@
-//! The one supervisor of child processes.
+//! Spawns child processes that cannot outlive longrein.
 //!
-//! Each child leads a session of its own, so it has no terminal and its descendants share one process group. The
-//! group's life hangs on a [`Tether`], which only this process holds. However the tether goes, by a drop or because
-//! the kernel closes the files of a killed process, the group is killed. A parent-death signal would not do: it
-//! follows the spawning thread, and reaches the child alone.
+//! Each child leads its own session, so it has no terminal and its descendants share one process group. The group is
+//! killed when its [`KillGuard`] closes, either by a drop or because the kernel closes the files of a killed longrein.
+//! A parent-death signal would not do: it is tied to the spawning thread, and reaches only the child.
 
 use std::io;
 use std::process::ExitStatus;
@@ -12,9 +11,9 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-use tether::Tether;
+use kill_guard::KillGuard;
 
-/// How long a child may take to end by itself once it is asked to.
+/// How long a child has to exit after SIGTERM, before it is killed.
 pub const GRACE: Duration = Duration::from_secs(1);
 
 /// A child and its process group. Dropping it kills them all, also after the child itself has ended.
@@ -24,16 +23,18 @@ pub struct Supervised {
     pub stderr: Option<ChildStderr>,
     child: Child,
     group: Pid,
-    tether: Option<Tether>,
+    kill_guard: Option<KillGuard>,
 }
 
 impl Supervised {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         detach(&mut command);
-        let (mut child, tether) = Tether::spawn(command)?;
+        let (mut child, kill_guard) = KillGuard::spawn(command)?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        Ok(Self { stdin, stdout, stderr, child, group, tether: Some(tether) })
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
+        Ok(Self { stdin, stdout, stderr, child, group, kill_guard: Some(kill_guard) })
     }
 
     /// Closes `stdin` and waits for the child itself, not for its group. Safe to cancel and to repeat.
@@ -42,7 +43,7 @@ impl Supervised {
         self.child.wait().await
     }
 
-    /// Asks the group to end, and kills it once the child has ended or [`GRACE`] has passed.
+    /// Sends SIGTERM to the group, and kills it once the child has exited or [`STOP_TIMEOUT`] has passed.
     pub async fn stop(&mut self) {
         self.terminate();
         let _ = tokio::time::timeout(GRACE, self.wait()).await;
@@ -50,14 +51,14 @@ impl Supervised {
     }
 
     pub async fn kill(&mut self) {
-        self.tether = None;
+        self.kill_guard = None;
         let _ = self.wait().await;
     }
 
-    /// Asks the group to end, without waiting.
+    /// Sends SIGTERM to the group, without waiting.
     pub fn terminate(&self) {
-        if self.tether.is_some() {
-            // A stopped process would not hear the first signal without the second.
+        if self.kill_guard.is_some() {
+            // A stopped process handles SIGTERM only after SIGCONT.
             for signal in [Signal::TERM, Signal::CONT] {
                 let _ = rustix::process::kill_process_group(self.group, signal);
             }
@@ -66,7 +67,7 @@ impl Supervised {
 
     /// Whether any process of the group is left.
     pub fn lingers(&self) -> bool {
-        self.tether.is_some() && rustix::process::test_kill_process_group(self.group).is_ok()
+        self.kill_guard.is_some() && rustix::process::test_kill_process_group(self.group).is_ok()
     }
 }
 
@@ -79,7 +80,7 @@ pub fn detach(command: &mut Command) {
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
-mod tether {
+mod kill_guard {
     use std::io::{self, PipeReader, PipeWriter};
     use std::os::fd::AsRawFd;
 
@@ -90,15 +91,15 @@ mod tether {
 
     /// A pipe whose ends are each set to send SIGKILL to the group when the other closes. It needs no watching
     /// process, and the kernel cannot mistake a later group with the same number for this one.
-    pub struct Tether {
+    pub struct KillGuard {
         _ends: (PipeReader, PipeWriter),
     }
 
-    impl Tether {
+    impl KillGuard {
         pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
             let ends = io::pipe()?;
             let numbers = [ends.0.as_raw_fd(), ends.1.as_raw_fd()];
-            // The child arms the pipe itself, so that there is no moment at which it runs untethered.
+            // The child arms the pipe before exec, so that it never runs unguarded.
             let arm = move || {
                 let group = -rustix::process::getpid().as_raw_pid();
                 let steps = [(libc::F_SETOWN, group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)];
@@ -120,18 +121,18 @@ mod tether {
 }
 
 #[cfg(not(target_os = "linux"))]
-mod tether {
+mod kill_guard {
     use std::io;
     use std::process::Stdio;
 
     use tokio::process::{Child, Command};
 
     /// A small shell that kills the group when its input closes.
-    pub struct Tether {
+    pub struct KillGuard {
         _watcher: Child,
     }
 
-    impl Tether {
+    impl KillGuard {
         pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
             let child = command.kill_on_drop(true).spawn()?;
             let group = child.id().ok_or(io::ErrorKind::NotFound)?;

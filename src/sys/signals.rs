@@ -1,11 +1,11 @@
-//! The signals that ask a front end without a screen to end.
+//! The signals that stop a headless front end.
 
 use std::io;
 
 use futures_util::future::OptionFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// From the moment that this is made, those signals no longer end the process by themselves.
+/// Once this is created, those signals no longer terminate the process.
 pub struct StopSignals {
     hang_up: Option<Signal>,
     interrupt: Signal,
@@ -21,7 +21,7 @@ impl StopSignals {
         })
     }
 
-    /// The exit code that shells give for the next one. Cancel-safe.
+    /// Waits for a signal, and returns its conventional exit code. Cancel-safe.
     pub async fn next(&mut self) -> u8 {
         tokio::select! {
             Some(_) = OptionFuture::from(self.hang_up.as_mut().map(Signal::recv)) => 129,
@@ -31,7 +31,7 @@ impl StopSignals {
     }
 }
 
-/// As under `nohup`, whose purpose a handler would defeat.
+/// True under `nohup`, where installing a handler would undo the ignoring.
 #[expect(unsafe_code)]
 fn is_hang_up_ignored() -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and without a new action the call only fills that one in.

@@ -29,7 +29,8 @@ pub fn shell_quoted(text: &str) -> String {
 
 /// Splits at spaces, keeping together what a pair of quotes encloses. An apostrophe inside a word is no quote.
 pub fn words(text: &str) -> Vec<String> {
-    let (mut words, mut rest) = (Vec::new(), text.trim_start());
+    let mut words = Vec::new();
+    let mut rest = text.trim_start();
     while !rest.is_empty() {
         let quoted = ['"', '\''].into_iter().find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
         let (word, after) = quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
@@ -59,7 +60,7 @@ pub fn sanitize(text: &str) -> Cow<'_, str> {
     if text.chars().any(is_control) { Cow::Owned(Sanitizer::default().push(text)) } else { Cow::Borrowed(text) }
 }
 
-/// Spells out what would be invisible or would reorder the text around it, for text that the user must judge.
+/// Escapes invisible and bidirectional control characters, for text that the user must approve.
 pub fn reveal(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
         return Cow::Borrowed(text);
@@ -68,7 +69,7 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(spelt).collect())
 }
 
-/// Undoes what pasting does to text: invisible characters go, and typographic ones become ASCII.
+/// Normalises pasted text: removes invisible characters, and converts typographic ones to ASCII.
 pub fn as_typed(text: &str) -> String {
     let typed = |c: char| match c {
         _ if c.is_whitespace() => Some(if c.is_ascii() { c } else { ' ' }),

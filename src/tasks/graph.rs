@@ -1,19 +1,19 @@
-//! All tasks at one moment, and the rules of what may wait for what.
+//! A snapshot of all tasks and their dependencies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::store::Stored;
+use super::store::StoredTask;
 use crate::protocol::{Task, WorkStatus};
 use crate::sys::text;
 
 #[derive(Default)]
 pub struct Graph {
-    pub tasks: BTreeMap<u64, Stored>,
+    pub tasks: BTreeMap<u64, StoredTask>,
     /// Files that could not be read. Their ids stay taken, and what waits for them stays blocked.
     pub damaged: BTreeMap<u64, String>,
-    /// Tasks that read as released because their holder died, with who had them.
+    /// Tasks that count as released because the claiming session died, with their former owners.
     pub abandoned: BTreeMap<u64, Option<String>>,
 }
 
@@ -22,7 +22,7 @@ impl Graph {
         self.tasks.keys().chain(self.damaged.keys()).max().map_or(1, |last| last.saturating_add(1))
     }
 
-    pub fn find(&self, written: &str) -> Result<&Stored> {
+    pub fn find(&self, written: &str) -> Result<&StoredTask> {
         let id = written.trim().trim_start_matches('#').parse::<u64>().ok();
         id.and_then(|id| self.tasks.get(&id)).ok_or_else(|| match id.and_then(|id| self.damaged.get(&id)) {
             Some(damage) => anyhow!("{damage}"),
@@ -33,7 +33,7 @@ impl Graph {
         })
     }
 
-    pub fn view(&self, task: &Stored) -> Task {
+    pub fn view(&self, task: &StoredTask) -> Task {
         let blocks = |id: &&u64| {
             self.damaged.contains_key(id)
                 || self.tasks.get(id).is_some_and(|blocker| blocker.status != WorkStatus::Completed)
@@ -50,7 +50,7 @@ impl Graph {
         }
     }
 
-    pub fn add_blockers(&self, task: &mut Stored, blockers: &[String]) -> Result<()> {
+    pub fn add_blockers(&self, task: &mut StoredTask, blockers: &[String]) -> Result<()> {
         for blocker in blockers {
             let blocker = self.find(blocker)?.id;
             ensure!(
@@ -65,7 +65,8 @@ impl Graph {
 
     /// Whether `task` is `other`, or depends on it however indirectly.
     fn waits_for(&self, task: u64, other: u64) -> bool {
-        let (mut seen, mut next) = (BTreeSet::new(), vec![task]);
+        let mut seen = BTreeSet::new();
+        let mut next = vec![task];
         while let Some(id) = next.pop() {
             if seen.insert(id) {
                 next.extend(self.tasks.get(&id).into_iter().flat_map(|task| &task.depends_on));

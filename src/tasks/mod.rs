@@ -1,8 +1,8 @@
-//! The task graph: one file a task, shared by every process in the project.
+//! The task graph: one file for each task, shared by every process in the project.
 //!
-//! Each change reads the files, checks and writes one of them under one lock, so ids and claims are atomic. A claim
-//! names its holder, a session, which proves that it is alive by holding a lock of its own. A claim whose holder has
-//! died reads as released, but is only rewritten when somebody takes it: a session that is resumed first has it still.
+//! Each change reads, validates and writes under one lock, so ids and claims are atomic. A claim names its holder, a
+//! session, which holds a file lock for as long as it lives. A dead holder's claim reads as released, but stays in the
+//! file until someone else takes the task. So a session that is resumed first keeps its claim.
 
 mod graph;
 mod store;
@@ -20,7 +20,7 @@ use crate::protocol::{SessionId, Task, WorkStatus};
 use crate::sys::event_log::ProjectEventLog;
 use crate::sys::lock;
 use graph::Graph;
-use store::{Store, Stored};
+use store::{Store, StoredTask};
 
 const MAX_TASKS: usize = 10_000;
 const MAX_SUBJECT_CHARS: usize = 500;
@@ -31,7 +31,7 @@ pub struct Board {
     store: Store,
     event_log: ProjectEventLog,
     holder: SessionId,
-    /// The proof of life, from the first claim on.
+    /// The lock that shows this session is alive, held from its first claim.
     alive: Mutex<Option<File>>,
 }
 
@@ -87,7 +87,7 @@ impl Board {
                 "The project has {MAX_TASKS} tasks. Delete old ones from {}.",
                 self.store.folder.display()
             );
-            let mut task = Stored::new(graph.next_id(), subject, description);
+            let mut task = StoredTask::new(graph.next_id(), subject, description);
             graph.add_blockers(&mut task, blocked_by)?;
             Ok(task)
         })
@@ -104,13 +104,13 @@ impl Board {
         self.change(event, |graph| self.updated(graph, id, update, actor))
     }
 
-    /// What [`Board::update`] would refuse, without changing anything.
+    /// Validates an update as [`Board::update`] would, without saving it.
     pub fn check(&self, id: &str, update: &Update, actor: &str) -> Result<Task> {
         let graph = self.store.load();
         self.updated(&graph, id, update, actor).map(|task| graph.view(&task))
     }
 
-    fn updated(&self, graph: &Graph, id: &str, update: &Update, actor: &str) -> Result<Stored> {
+    fn updated(&self, graph: &Graph, id: &str, update: &Update, actor: &str) -> Result<StoredTask> {
         let mut task = graph.find(id)?.clone();
         graph.add_blockers(&mut task, &update.add_blocked_by)?;
         if let (Some(holder), Some(owner)) = (&task.holder, &task.owner)
@@ -123,7 +123,7 @@ impl Board {
             task.owner = Some(owner.trim().to_owned()).filter(|owner| !owner.is_empty());
         }
         let Some(status) = update.status else {
-            // Handing on a task that was under way puts it back, for the new owner to start.
+            // Reassigning a task in progress makes it pending, for the new owner to start.
             if update.owner.is_some() && task.holder.is_some() && task.owner.as_deref() != Some(actor) {
                 (task.status, task.holder) = (WorkStatus::Pending, None);
             }
@@ -150,7 +150,7 @@ impl Board {
 
     /// The task that `actor` has under way in this session, also from before a crash.
     pub fn held_by(&self, actor: &str) -> Result<Option<Task>> {
-        self.prove_alive()?;
+        self.hold_liveness_lock()?;
         let graph = self.store.load();
         let held = graph
             .tasks
@@ -163,13 +163,13 @@ impl Board {
     pub fn claim_next(&self, actor: &str) -> Result<Option<Task>> {
         let _locked = self.store.lock()?;
         let graph = self.store.load();
-        let is_open = |task: &&Stored| {
+        let is_open = |task: &&StoredTask| {
             task.status != WorkStatus::Completed && task.holder.is_none() && graph.view(task).blocked_by.is_empty()
         };
         let owned_by =
             |owner: Option<&str>| graph.tasks.values().filter(is_open).find(|task| task.owner.as_deref() == owner);
         let Some(task) = owned_by(Some(actor)).or_else(|| owned_by(None)) else { return Ok(None) };
-        let claimed = Stored {
+        let claimed = StoredTask {
             status: WorkStatus::InProgress,
             owner: Some(actor.to_owned()),
             holder: Some(self.holder.clone()),
@@ -179,28 +179,28 @@ impl Board {
     }
 
     pub fn set_worktree(&self, id: &str, worktree: Option<PathBuf>) -> Result<Task> {
-        self.change("task.updated", |graph| Ok(Stored { worktree, ..graph.find(id)?.clone() }))
+        self.change("task.updated", |graph| Ok(StoredTask { worktree, ..graph.find(id)?.clone() }))
     }
 
-    /// For a session that ends in good order: what `actor` started stays in progress, and anyone may take it over.
+    /// For a clean exit: `actor`'s tasks stay in progress, and anyone may take them over.
     pub fn sign_off(&self, actor: &str) -> Result<()> {
         while lock(&self.alive).is_some()
             && let Some(held) = self.held_by(actor)?
         {
-            self.change("task.updated", |graph| Ok(Stored { holder: None, ..graph.find(&held.id)?.clone() }))?;
+            self.change("task.updated", |graph| Ok(StoredTask { holder: None, ..graph.find(&held.id)?.clone() }))?;
         }
         Ok(())
     }
 
-    fn change(&self, event: &str, changed: impl FnOnce(&Graph) -> Result<Stored>) -> Result<Task> {
+    fn change(&self, event: &str, changed: impl FnOnce(&Graph) -> Result<StoredTask>) -> Result<Task> {
         let _locked = self.store.lock()?;
         let graph = self.store.load();
         self.save(event, &graph, changed(&graph)?)
     }
 
-    fn save(&self, event: &str, graph: &Graph, task: Stored) -> Result<Task> {
+    fn save(&self, event: &str, graph: &Graph, task: StoredTask) -> Result<Task> {
         if task.holder.as_ref() == Some(&self.holder) {
-            self.prove_alive()?;
+            self.hold_liveness_lock()?;
         }
         self.store.save(&task)?;
         let view = graph.view(&task);
@@ -215,7 +215,7 @@ impl Board {
         Ok(view)
     }
 
-    fn prove_alive(&self) -> Result<()> {
+    fn hold_liveness_lock(&self) -> Result<()> {
         let mut alive = lock(&self.alive);
         if alive.is_none() {
             *alive = Some(self.store.hold(&self.holder)?);

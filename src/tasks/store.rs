@@ -19,9 +19,9 @@ pub struct Store {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Stored {
+pub struct StoredTask {
     pub version: u32,
-    /// The file's name has it.
+    /// Stored as the file's name.
     #[serde(skip)]
     pub id: u64,
     pub subject: String,
@@ -29,14 +29,14 @@ pub struct Stored {
     pub description: String,
     pub status: WorkStatus,
     pub owner: Option<String>,
-    /// The session in which the owner is at work on it.
+    /// The session in which the owner has claimed it.
     pub holder: Option<SessionId>,
     #[serde(default)]
     pub depends_on: BTreeSet<u64>,
     pub worktree: Option<PathBuf>,
 }
 
-impl Stored {
+impl StoredTask {
     pub fn new(id: u64, subject: &str, description: &str) -> Self {
         Self {
             version: FORMAT_VERSION,
@@ -63,7 +63,8 @@ impl Store {
 
     /// Needs no lock, since each file is replaced whole.
     pub fn load(&self) -> Graph {
-        let (mut graph, mut alive) = (Graph::default(), HashMap::new());
+        let mut graph = Graph::default();
+        let mut alive = HashMap::new();
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let id = entry.file_name().to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
             let Some(id) = id else { continue };
@@ -88,31 +89,31 @@ impl Store {
         graph
     }
 
-    pub fn save(&self, task: &Stored) -> Result<()> {
+    pub fn save(&self, task: &StoredTask) -> Result<()> {
         let path = self.folder.join(format!("{}.json", task.id));
         files::save(&path, &serde_json::to_vec_pretty(task)?).with_context(|| format!("cannot save {}", path.display()))
     }
 
     /// While the returned file is open, the holder counts as alive.
     pub fn hold(&self, holder: &SessionId) -> Result<File> {
-        files::lock_file(&self.proof(holder)).context("cannot take a claim")
+        files::lock_file(&self.liveness_file(holder)).context("cannot take a claim")
     }
 
     fn is_alive(&self, holder: &SessionId) -> bool {
-        File::open(self.proof(holder)).is_ok_and(|proof| {
-            let is_free = proof.try_lock_shared().is_ok();
+        File::open(self.liveness_file(holder)).is_ok_and(|liveness_file| {
+            let is_free = liveness_file.try_lock_shared().is_ok();
             // A child that is being forked right now must not keep the probe's lock.
-            let _ = proof.unlock();
+            let _ = liveness_file.unlock();
             !is_free
         })
     }
 
-    fn proof(&self, holder: &SessionId) -> PathBuf {
+    fn liveness_file(&self, holder: &SessionId) -> PathBuf {
         self.folder.join(".holders").join(holder.as_str().replace('/', "-"))
     }
 }
 
-fn read(path: &Path) -> Result<Stored> {
+fn read(path: &Path) -> Result<StoredTask> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,

@@ -65,7 +65,8 @@ fn each_task_gets_its_own_id_and_one_owner() {
 #[test]
 fn a_claim_holds_while_its_session_lives_or_is_resumed_first() {
     let project = tempfile::tempdir().unwrap();
-    let (first, other) = (board(project.path(), "first"), board(project.path(), "other"));
+    let first = board(project.path(), "first");
+    let other = board(project.path(), "other");
     first.create("Pour", "", &[]).unwrap();
     first.claim_next("ada").unwrap().unwrap();
     assert!(other.update("1", &to(WorkStatus::InProgress), "ada").unwrap_err().to_string().contains("ada has it"));

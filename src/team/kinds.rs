@@ -119,8 +119,8 @@ fn built_in(tools: ToolCatalog) -> Vec<AgentKind> {
 /// Each with whether it came with the project. A README only describes the folder.
 fn documents(paths: &Paths) -> Vec<(PathBuf, bool)> {
     let mut found = Vec::new();
-    for shelf in paths.shelves("agents") {
-        found.extend(shelf.documents(None).into_iter().map(|path| (path, shelf.in_project)));
+    for dir in paths.shelves("agents") {
+        found.extend(dir.documents(None).into_iter().map(|path| (path, dir.in_project)));
     }
     found.retain(|(path, _)| !path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme")));
     found

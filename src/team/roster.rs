@@ -75,7 +75,8 @@ mod tests {
 
     #[test]
     fn format_1_opens_whole() {
-        let (folder, fixture) = (tempfile::tempdir().unwrap(), include_str!("../../tests/fixtures/roster-1.json"));
+        let folder = tempfile::tempdir().unwrap();
+        let fixture = include_str!("../../tests/fixtures/roster-1.json");
         let path = folder.path().join("roster.json");
         std::fs::write(&path, fixture).unwrap();
         let roster = Roster::open(folder.path()).unwrap();

@@ -64,22 +64,23 @@ impl Tool for Agent {
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
-        let given: Parameters = parse_arguments(arguments)?;
-        ensure!(!given.prompt.trim().is_empty(), "The prompt is empty. Put the whole task in `prompt`.");
+        let parameters: Parameters = parse_arguments(arguments)?;
+        ensure!(!parameters.prompt.trim().is_empty(), "The prompt is empty. Put the whole task in `prompt`.");
         let filled = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
-        let kind = self.0.kinds().find(filled(given.subagent_type).as_deref().unwrap_or(AgentKinds::DEFAULT))?;
-        let about = text::one_line(filled(given.description).as_deref().unwrap_or(&given.prompt), 80);
+        let kind = self.0.kinds().find(filled(parameters.subagent_type).as_deref().unwrap_or(AgentKinds::DEFAULT))?;
+        let about = text::one_line(filled(parameters.description).as_deref().unwrap_or(&parameters.prompt), 80);
         let assignment = Assignment {
-            prompt: given.prompt,
+            prompt: parameters.prompt,
             agent_type: kind.name.clone(),
-            role: filled(given.role),
-            name: filled(given.name),
-            in_background: given.run_in_background,
-            isolated: given.isolation.is_some() || kind.isolated,
-            needs_plan: given.mode.as_deref() == Some("plan"),
+            role: filled(parameters.role),
+            name: filled(parameters.name),
+            in_background: parameters.run_in_background,
+            isolated: parameters.isolation.is_some() || kind.isolated,
+            needs_plan: parameters.mode.as_deref() == Some("plan"),
         };
         let title = format!("{}: {about}", assignment.name.as_deref().unwrap_or(&kind.name));
-        let (team, effects) = (self.0.clone(), vec![Effect::Spawn { agent_type: kind.name.clone() }]);
+        let team = self.0.clone();
+        let effects = vec![Effect::Spawn { agent_type: kind.name.clone() }];
         Ok(Prepared::run(title, effects, |call| async move { team.delegate(assignment, call).await }))
     }
 }

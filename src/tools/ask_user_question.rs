@@ -33,7 +33,7 @@ pub const DEFINITION: Definition = Definition {
 pub struct AskUserQuestion;
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     questions: Vec<GivenQuestion>,
 }
 
@@ -55,16 +55,16 @@ struct GivenOption {
 impl Tool for AskUserQuestion {
     fn spec(&self) -> ToolSpec {
         let description = "Asks the user to decide what you cannot find out yourself. They can also answer freely.";
-        spec_of::<Given>(DEFINITION.traits.name, description)
+        spec_of::<Parameters>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let Given { questions } = parse_arguments(arguments)?;
+        let Parameters { questions } = parse_arguments(arguments)?;
         ensure!((1..=MAX_QUESTIONS).contains(&questions.len()), "Ask from 1 to {MAX_QUESTIONS} questions at a time.");
         let choices = questions.into_iter().map(choice).collect::<Result<Vec<_>>>()?;
         Ok(Prepared::run(text::one_line(&choices[0].question, 200), Vec::new(), |call| async move {
             let answer = call.context.ask(Question::Choices { choices: choices.clone() }).await;
-            Ok(told(&choices, answer))
+            Ok(answer_output(&choices, answer))
         }))
     }
 }
@@ -82,7 +82,7 @@ fn choice(given: GivenQuestion) -> Result<Choice> {
     Ok(Choice { question, options, multiple: given.multi_select.unwrap_or(false) })
 }
 
-fn told(choices: &[Choice], answer: Option<Answer>) -> Output {
+fn answer_output(choices: &[Choice], answer: Option<Answer>) -> Output {
     const GO_ON: &str = "Go on with the most sensible choice, and say what you assumed.";
     match answer {
         Some(Answer::Chosen { answers }) => {

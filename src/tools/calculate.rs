@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::apart::on_deep_stack;
+use super::deep_stack::on_deep_stack;
 use super::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::protocol::ToolSpec;
 use crate::protocol::ToolTraits;
@@ -24,7 +24,7 @@ use crate::tools::Definition;
 const MAX_EXPRESSION_BYTES: usize = 10_000;
 const MAX_NESTING: i32 = 32;
 const MAX_ANSWER_BYTES: usize = 10_000;
-const TIME_LIMIT: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const TOO_LARGE: &str = "The result is too large to work out. Use smaller numbers, or take logarithms.";
 
 pub const DEFINITION: Definition =
@@ -33,7 +33,7 @@ pub const DEFINITION: Definition =
 pub struct Calculate;
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     expression: String,
 }
 
@@ -42,11 +42,11 @@ impl Tool for Calculate {
     fn spec(&self) -> ToolSpec {
         let description = "Exact decimal arithmetic: + - * / ^ mod, 15% of 80, sqrt, ln, units (3 km to miles). \
             Round with `2/3 to 2 dp`.";
-        spec_of::<Given>(DEFINITION.traits.name, description)
+        spec_of::<Parameters>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let Given { expression } = parse_arguments(arguments)?;
+        let Parameters { expression } = parse_arguments(arguments)?;
         Ok(Prepared::run(text::one_line(&expression, 200), Vec::new(), |call| async move {
             let answer = calculate(&expression, call.cancel).await?;
             Ok(Output::new(format!("= {}", text::one_line(&answer, 80)), answer))
@@ -57,9 +57,9 @@ impl Tool for Calculate {
 async fn calculate(expression: &str, cancel: CancellationToken) -> Result<String> {
     let expression = expression.trim().trim_end_matches('=').replace(['\n', '\r'], " ");
     check(&expression)?;
-    let limit = Limit { deadline: Instant::now() + TIME_LIMIT, cancel };
+    let limit = Deadline { deadline: Instant::now() + TIMEOUT, cancel };
     let working = on_deep_stack(move || evaluate(&expression, &limit));
-    match tokio::time::timeout(TIME_LIMIT, working).await.map_err(|_| anyhow!(TOO_LARGE))?? {
+    match tokio::time::timeout(TIMEOUT, working).await.map_err(|_| anyhow!(TOO_LARGE))?? {
         Ok(answer) if answer.len() > MAX_ANSWER_BYTES => bail!(TOO_LARGE),
         Ok(answer) if answer.is_empty() => bail!("There is nothing to work out. Give an expression such as 2 * 21."),
         Ok(answer) => Ok(answer),
@@ -71,9 +71,10 @@ async fn calculate(expression: &str, cancel: CancellationToken) -> Result<String
 
 /// fend's parser takes twice as long for each level of brackets, and cannot be interrupted. So each pair is worked
 /// out by itself, innermost first, and replaced by a variable that keeps its exact value and unit.
-fn evaluate(expression: &str, limit: &Limit) -> Result<String, String> {
+fn evaluate(expression: &str, limit: &Deadline) -> Result<String, String> {
     let mut context = fend_core::Context::new();
-    let (mut current, mut outer) = (String::new(), Vec::new());
+    let mut current = String::new();
+    let mut outer = Vec::new();
     for (at, c) in expression.char_indices() {
         match c {
             '(' => outer.push(std::mem::take(&mut current)),
@@ -111,12 +112,12 @@ fn check(expression: &str) -> Result<()> {
     Ok(())
 }
 
-struct Limit {
+struct Deadline {
     deadline: Instant,
     cancel: CancellationToken,
 }
 
-impl fend_core::Interrupt for Limit {
+impl fend_core::Interrupt for Deadline {
     fn should_interrupt(&self) -> bool {
         self.cancel.is_cancelled() || Instant::now() > self.deadline
     }

@@ -32,7 +32,7 @@ impl CurrentTime {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     /// Such as Asia/Tokyo
     timezone: Option<String>,
     utc_offset_hours: Option<f64>,
@@ -41,11 +41,14 @@ struct Given {
 #[async_trait]
 impl Tool for CurrentTime {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>(DEFINITION.traits.name, "The date and time, in the user's time zone unless another is given.")
+        spec_of::<Parameters>(
+            DEFINITION.traits.name,
+            "The date and time, in the user's time zone unless another is given.",
+        )
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let now = moved(self.clock.now(), &parse_arguments(arguments)?)?;
+        let now = in_requested_zone(self.clock.now(), &parse_arguments(arguments)?)?;
         let zone = now.time_zone().iana_name().map_or_else(|| now.strftime("UTC%:z").to_string(), str::to_owned);
         let time = now.strftime("%Y-%m-%dT%H:%M:%S%:z, %A").to_string();
         Ok(Prepared::ready(&zone, Output::new(&time, format!("{time} ({zone})"))))
@@ -53,9 +56,9 @@ impl Tool for CurrentTime {
 }
 
 /// A zone's name wins over an offset, since it knows of summer time.
-fn moved(now: ZonedDateTime, given: &Given) -> Result<ZonedDateTime> {
-    let name = given.timezone.as_deref().map(str::trim).filter(|name| !name.is_empty());
-    let zone = match (name, given.utc_offset_hours) {
+fn in_requested_zone(now: ZonedDateTime, parameters: &Parameters) -> Result<ZonedDateTime> {
+    let name = parameters.timezone.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    let zone = match (name, parameters.utc_offset_hours) {
         (Some(name), _) => TimeZone::get(name).map_err(|_| {
             let name = text::one_line(name, 80);
             anyhow!("There is no time zone `{name}`. Give a name such as Europe/Paris, or utc_offset_hours alone.")
@@ -84,8 +87,8 @@ mod tests {
             (Some("Mars/Olympus"), None, "no time zone `Mars/Olympus`"),
         ];
         for (timezone, utc_offset_hours, expected) in cases {
-            let given = Given { timezone: timezone.map(str::to_owned), utc_offset_hours };
-            let told = match moved(Clock::fixed("2026-12-31T23:30Z[UTC]").now(), &given) {
+            let parameters = Parameters { timezone: timezone.map(str::to_owned), utc_offset_hours };
+            let told = match in_requested_zone(Clock::fixed("2026-12-31T23:30Z[UTC]").now(), &parameters) {
                 Ok(time) => time.strftime("%m-%d %H:%M %:z").to_string(),
                 Err(error) => error.to_string(),
             };

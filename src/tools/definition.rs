@@ -1,4 +1,4 @@
-//! How a built-in tool makes itself known.
+//! How a built-in tool is registered.
 
 use std::sync::{Arc, LazyLock};
 
@@ -10,7 +10,7 @@ use crate::sys::env::Env;
 
 pub struct Definition {
     pub traits: ToolTraits,
-    /// `None` for a tool that comes and goes with its [`ToolSource`](super::ToolSource).
+    /// Returns `None` for a tool that a [`ToolSource`](super::ToolSource) provides.
     pub build: fn(&ToolServices) -> Option<Arc<dyn Tool>>,
 }
 

@@ -22,7 +22,7 @@ pub const DEFINITION: Definition = Definition {
 pub struct Edit;
 
 #[derive(Deserialize, JsonSchema)]
-struct Request {
+struct Parameters {
     file_path: String,
     old_string: String,
     new_string: String,
@@ -33,7 +33,7 @@ struct Request {
 #[async_trait]
 impl Tool for Edit {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Request>(
+        spec_of::<Parameters>(
             DEFINITION.traits.name,
             "Replaces old_string with new_string in a file. Copy old_string exactly, without line numbers; it must \
              occur once, unless replace_all is set. Edits in one reply apply in order.",
@@ -41,7 +41,7 @@ impl Tool for Edit {
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let Request { file_path, old_string, new_string, replace_all } = parse_arguments(arguments)?;
+        let Parameters { file_path, old_string, new_string, replace_all } = parse_arguments(arguments)?;
         write::propose(&file_path, scope, move |target| target.edit(&old_string, &new_string, replace_all)).await
     }
 

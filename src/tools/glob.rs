@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::walk::{Limit, Walk};
+use super::walk::{SearchLimit, Walk};
 use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::policy::Policy;
 use crate::policy::READ_RULE;
@@ -40,7 +40,7 @@ impl Glob {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     /// Such as src/**/*.{ts,tsx}. Without a slash it matches at any depth
     pattern: String,
     path: Option<String>,
@@ -49,21 +49,21 @@ struct Given {
 #[async_trait]
 impl Tool for Glob {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>(DEFINITION.traits.name, "Lists files by name, leaving out what git ignores.")
+        spec_of::<Parameters>(DEFINITION.traits.name, "Lists files by name, leaving out what git ignores.")
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let Given { pattern, path } = parse_arguments(arguments)?;
+        let Parameters { pattern, path } = parse_arguments(arguments)?;
         ensure!(!pattern.trim().is_empty(), "The pattern is blank. Use * for every file.");
         let walk = Walk::new(path.as_deref(), Some(&pattern), &scope.paths, &self.policy)?;
         let title = text::one_line(&path.map_or(pattern.clone(), |path| format!("{pattern} in {path}")), 200);
         Ok(Prepared::run(title, vec![Effect::Read(walk.start.clone())], |call| {
-            sys::blocking(move || list(&walk, &Limit::new(call.cancel)))
+            sys::blocking(move || list(&walk, &SearchLimit::new(call.cancel)))
         }))
     }
 }
 
-fn list(walk: &Walk, limit: &Limit) -> Result<Output> {
+fn list(walk: &Walk, limit: &SearchLimit) -> Result<Output> {
     let mut files = walk.files(limit)?;
     let users = walk.users_temp_files();
     files.retain(|file| temp::public_name(file).is_none_or(|public| !users.contains(&public)));

@@ -16,7 +16,7 @@ use grep_searcher::{BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::walk::{Limit, Walk};
+use super::walk::{SearchLimit, Walk};
 use super::{Arguments, MAX_RESULT_CHARS, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::policy::Policy;
 use crate::policy::READ_RULE;
@@ -57,13 +57,13 @@ impl Grep {
 
 /// The skipped fields are not worth their place in every request, but models send them from habit.
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     pattern: String,
     path: Option<String>,
     /// Only such files, as *.rs
     glob: Option<String>,
     #[serde(default)]
-    output_mode: Listing,
+    output_mode: OutputMode,
     #[serde(rename = "-i", default)]
     ignore_case: bool,
     /// Lines of context
@@ -81,7 +81,7 @@ struct Given {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Listing {
+enum OutputMode {
     #[default]
     Content,
     FilesWithMatches,
@@ -91,19 +91,19 @@ enum Listing {
 #[async_trait]
 impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>(
+        spec_of::<Parameters>(
             DEFINITION.traits.name,
             "Searches files by regular expression, line by line, leaving out what git ignores.",
         )
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let given: Given = parse_arguments(arguments)?;
-        let walk = Walk::new(given.path.as_deref(), given.glob.as_deref(), &scope.paths, &self.policy)?;
-        let within = [&given.path, &given.glob].into_iter().flatten().map(|place| format!(" in {place}"));
-        let title = text::one_line(&format!("{}{}", given.pattern, within.collect::<String>()), 200);
+        let parameters: Parameters = parse_arguments(arguments)?;
+        let walk = Walk::new(parameters.path.as_deref(), parameters.glob.as_deref(), &scope.paths, &self.policy)?;
+        let within = [&parameters.path, &parameters.glob].into_iter().flatten().map(|place| format!(" in {place}"));
+        let title = text::one_line(&format!("{}{}", parameters.pattern, within.collect::<String>()), 200);
         Ok(Prepared::run(title, vec![Effect::Read(walk.start.clone())], |call| {
-            sys::blocking(move || Search::new(given, walk, Limit::new(call.cancel))?.run())
+            sys::blocking(move || Search::new(parameters, walk, SearchLimit::new(call.cancel))?.run())
         }))
     }
 }
@@ -113,37 +113,42 @@ struct Search {
     /// The same pattern, to find where in a long line the match is.
     locator: Option<regex::Regex>,
     builder: SearcherBuilder,
-    listing: Listing,
+    mode: OutputMode,
     max_lines: usize,
     walk: Walk,
-    limit: Limit,
+    limit: SearchLimit,
 }
 
 impl Search {
-    fn new(given: Given, walk: Walk, limit: Limit) -> Result<Self> {
-        ensure!(!given.pattern.is_empty(), "The pattern is empty. To list files, use Glob.");
+    fn new(parameters: Parameters, walk: Walk, limit: SearchLimit) -> Result<Self> {
+        ensure!(!parameters.pattern.is_empty(), "The pattern is empty. To list files, use Glob.");
         let mut matcher = RegexMatcherBuilder::new();
-        matcher.case_insensitive(given.ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
-        let matcher = matcher.build(&given.pattern).map_err(|error| {
+        matcher.case_insensitive(parameters.ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+        let matcher = matcher.build(&parameters.pattern).map_err(|error| {
             let problem = text::one_line(error.to_string().lines().last().unwrap_or_default(), 200);
             anyhow!("Invalid pattern: {problem}. It matches within one line; escape ( [ {{ and the like with \\.")
         })?;
-        let locator = regex::RegexBuilder::new(&given.pattern).case_insensitive(given.ignore_case).build().ok();
+        let locator =
+            regex::RegexBuilder::new(&parameters.pattern).case_insensitive(parameters.ignore_case).build().ok();
         let mut builder = SearcherBuilder::new();
         builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_BUFFER_BYTES));
-        if given.output_mode == Listing::Content {
-            let lines = |side: Option<usize>| side.or(given.context).unwrap_or(0).min(MAX_CONTEXT_LINES);
-            builder.before_context(lines(given.before)).after_context(lines(given.after));
+        if parameters.output_mode == OutputMode::Content {
+            let lines = |side: Option<usize>| side.or(parameters.context).unwrap_or(0).min(MAX_CONTEXT_LINES);
+            builder.before_context(lines(parameters.before)).after_context(lines(parameters.after));
         }
-        let max_lines = given.head_limit.filter(|count| *count > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
-        Ok(Self { matcher, locator, builder, listing: given.output_mode, max_lines, walk, limit })
+        let max_lines = parameters.head_limit.filter(|count| *count > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+        Ok(Self { matcher, locator, builder, mode: parameters.output_mode, max_lines, walk, limit })
     }
 
     fn run(&self) -> Result<Output> {
         let files = self.walk.files(&self.limit)?;
         let found = self.search_all(&files);
         self.limit.check()?;
-        let (mut lines, mut bytes, mut matches, mut in_files, mut is_cut) = (Vec::new(), 0, 0, 0, false);
+        let mut lines = Vec::new();
+        let mut bytes = 0;
+        let mut matches = 0;
+        let mut in_files = 0;
+        let mut is_cut = false;
         for hits in found {
             in_files += usize::from(hits.matches > 0);
             matches += hits.matches;
@@ -167,17 +172,22 @@ impl Search {
         if !self.walk.users_temp_files().is_empty() {
             lines.push("[The user's own files in /tmp were left out. Give one of them as the path.]".into());
         }
-        let (in_files, more) = (text::counted(in_files, "file"), if is_cut { " and more" } else { "" });
-        let summary = match self.listing {
+        let in_files = text::counted(in_files, "file");
+        let more = if is_cut { " and more" } else { "" };
+        let summary = match self.mode {
             _ if matches == 0 => "no matches".to_owned(),
-            Listing::FilesWithMatches => format!("{in_files}{more}"),
-            Listing::Content | Listing::Count => format!("{} in {in_files}{more}", text::counted(matches, "line")),
+            OutputMode::FilesWithMatches => format!("{in_files}{more}"),
+            OutputMode::Content | OutputMode::Count => {
+                format!("{} in {in_files}{more}", text::counted(matches, "line"))
+            }
         };
         Ok(Output::new(summary, text::sanitize(&lines.join("\n"))))
     }
 
     fn search_all(&self, files: &[PathBuf]) -> Vec<Hits> {
-        let (next, lines, found) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let next = AtomicUsize::new(0);
+        let lines = AtomicUsize::new(0);
+        let found = Mutex::new(Vec::new());
         let work = || {
             let mut searcher = self.builder.build();
             while lines.load(Ordering::Relaxed) <= self.max_lines && self.limit.check().is_ok() {
@@ -201,17 +211,18 @@ impl Search {
         let mut collector = Collector { search: self, name: self.walk.shown(path), hits: Hits::default() };
         let searched = self.feed(path, searcher, &mut collector);
         let Collector { name, mut hits, .. } = collector;
-        match (searched, self.listing) {
+        match (searched, self.mode) {
             (Err(error), _) => hits.lines.push(format!("[{name} was not searched: {error}]")),
-            (Ok(()), Listing::FilesWithMatches) if hits.matches > 0 => hits.lines.push(name),
-            (Ok(()), Listing::Count) if hits.matches > 0 => hits.lines.push(format!("{name}:{}", hits.matches)),
+            (Ok(()), OutputMode::FilesWithMatches) if hits.matches > 0 => hits.lines.push(name),
+            (Ok(()), OutputMode::Count) if hits.matches > 0 => hits.lines.push(format!("{name}:{}", hits.matches)),
             (Ok(()), _) => {}
         }
         hits
     }
 
     fn feed(&self, path: &Path, searcher: &mut Searcher, collector: &mut Collector) -> io::Result<()> {
-        let (mut file, mut sample) = (File::open(path)?, Vec::with_capacity(SAMPLE_BYTES as usize));
+        let mut file = File::open(path)?;
+        let mut sample = Vec::with_capacity(SAMPLE_BYTES as usize);
         file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
         let Some(encoding) = text_encoding(&sample) else { return Ok(()) };
         let reader = sample.as_slice().chain(Limited { file, limit: &self.limit });
@@ -262,7 +273,8 @@ struct Collector<'a> {
 impl Collector<'_> {
     /// Whether there is room for more.
     fn add(&mut self, number: Option<u64>, mark: char, bytes: &[u8]) -> bool {
-        let (number, line) = (number.unwrap_or_default(), self.search.excerpt(bytes));
+        let number = number.unwrap_or_default();
+        let line = self.search.excerpt(bytes);
         self.hits.lines.push(format!("{}{mark}{number}{mark}{line}", self.name));
         self.hits.lines.len() <= self.search.max_lines
     }
@@ -273,10 +285,10 @@ impl Sink for Collector<'_> {
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         self.hits.matches += 1;
-        Ok(match self.search.listing {
-            Listing::Content => self.add(found.line_number(), ':', found.bytes()),
-            Listing::FilesWithMatches => false,
-            Listing::Count => true,
+        Ok(match self.search.mode {
+            OutputMode::Content => self.add(found.line_number(), ':', found.bytes()),
+            OutputMode::FilesWithMatches => false,
+            OutputMode::Count => true,
         })
     }
 
@@ -293,7 +305,7 @@ impl Sink for Collector<'_> {
 /// Lets a search end in the middle of a huge file.
 struct Limited<'a> {
     file: File,
-    limit: &'a Limit,
+    limit: &'a SearchLimit,
 }
 
 impl Read for Limited<'_> {

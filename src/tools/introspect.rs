@@ -1,4 +1,4 @@
-//! Tells the model about itself and its surroundings.
+//! Reports the agent's own status to the model.
 
 use std::sync::Arc;
 
@@ -33,7 +33,8 @@ impl Tool for Introspect {
     }
 
     async fn prepare(&self, _arguments: &Arguments, _scope: &Scope) -> anyhow::Result<Prepared> {
-        let (jobs, team) = (self.jobs.running(), self.team.colleagues());
+        let jobs = self.jobs.running();
+        let team = self.team.colleagues();
         let listed = |lines: Vec<String>| if lines.is_empty() { "none".to_owned() } else { lines.join("; ") };
         Ok(Prepared::run("", Vec::new(), move |call| async move {
             let status = call.context.status();

@@ -19,7 +19,7 @@ use crate::workspace;
 /// Up to this size, all tools are offered directly. Past it the model finds them by search.
 const MAX_DIRECT_TOOLS: usize = 64;
 const MAX_DIRECT_TOKENS: u64 = 10_000;
-const MAX_PICTURES: usize = 8;
+const MAX_IMAGES: usize = 8;
 
 #[derive(Clone)]
 pub struct McpTools {
@@ -32,8 +32,10 @@ impl McpTools {
     /// Those that this agent has and that no rule denies. Telling the model of any other would only waste its steps.
     pub(super) fn callable(&self, paths: &Paths) -> Vec<ToolSpec> {
         let is_denied = |it: &McpTool| {
-            // In this mode nothing but a deny rule refuses.
-            let (mode, confinement, effects) = (Mode::BypassPermissions, Confinement::None, &[it.effect()]);
+            // In this mode only a deny rule refuses a call.
+            let mode = Mode::BypassPermissions;
+            let confinement = Confinement::None;
+            let effects = &[it.effect()];
             let case = Case { tool: &it.tool.spec.name, effects, mode, confinement, paths, hook: None };
             matches!(self.policy.judge(&case), Verdict::Deny(_))
         };
@@ -44,15 +46,15 @@ impl McpTools {
 
 #[async_trait]
 impl ToolSource for McpTools {
-    async fn offered(&self, room: u64) -> Vec<Arc<dyn Tool>> {
+    async fn offered(&self, budget: u64) -> Vec<Arc<dyn Tool>> {
         let servers = self.servers.ready().await;
         let tools: Vec<_> = McpTool::all(servers).collect();
         let tokens: u64 = tools.iter().map(|it| spec_tokens(&it.tool.spec)).sum();
-        let search = ToolSearch::with_caller(self).into_iter();
-        if tools.len() > MAX_DIRECT_TOOLS || tokens > MAX_DIRECT_TOKENS.min(room) {
+        let search = ToolSearch::with_wrapper(self).into_iter();
+        if tools.len() > MAX_DIRECT_TOOLS || tokens > MAX_DIRECT_TOKENS.min(budget) {
             return search.collect();
         }
-        // A turn's tools are fixed, so search is also how it reaches a server that is late.
+        // A turn's tools are fixed, so a server that connects late is reached through search.
         let is_one_late = servers.iter().any(|server| matches!(server.state().phase, Phase::Connecting));
         tools.into_iter().map(|tool| Arc::new(tool) as _).chain(search.filter(|_| is_one_late)).collect()
     }
@@ -95,18 +97,18 @@ impl Tool for McpTool {
         Ok(Prepared {
             title: text::one_line(&pairs.join(", "), 200),
             effects: vec![self.effect()],
-            work: Work::Run(Box::new(Request { to: self.clone(), arguments: arguments.clone() })),
+            work: Work::Run(Box::new(McpCall { to: self.clone(), arguments: arguments.clone() })),
         })
     }
 }
 
-struct Request {
+struct McpCall {
     to: McpTool,
     arguments: Arguments,
 }
 
 #[async_trait]
-impl Action for Request {
+impl Action for McpCall {
     fn preview(&self) -> Option<Preview> {
         Some(Preview::Text { text: serde_json::to_string_pretty(&self.arguments).ok()? })
     }
@@ -130,16 +132,17 @@ pub type CheckedContent = (String, Vec<Image>);
 
 pub async fn checked_content(content: Content) -> CheckedContent {
     sys::blocking(move || {
-        let (mut text, mut images) = (text::sanitize(&content.text).into_owned(), Vec::new());
-        for encoded in content.pictures.iter().take(MAX_PICTURES) {
+        let mut text = text::sanitize(&content.text).into_owned();
+        let mut images = Vec::new();
+        for encoded in content.images.iter().take(MAX_IMAGES) {
             let bytes = base64::engine::general_purpose::STANDARD.decode(encoded.trim());
             match bytes.map_err(Into::into).and_then(|bytes| workspace::picture(&bytes)) {
                 Ok(image) => images.push(image),
                 Err(error) => text += &format!("\n[A picture is left out: {error}]"),
             }
         }
-        if content.pictures.len() > MAX_PICTURES {
-            text += &format!("\n[Only the first {MAX_PICTURES} pictures are included.]");
+        if content.images.len() > MAX_IMAGES {
+            text += &format!("\n[Only the first {MAX_IMAGES} pictures are included.]");
         }
         if text.trim().is_empty() {
             text = if images.is_empty() { "[No content]" } else { "[See the picture]" }.to_owned();

@@ -23,15 +23,15 @@ pub const DEFINITION: Definition =
 pub struct Memory(pub Arc<memory::Memory>);
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
-    action: Deed,
+struct Parameters {
+    action: Operation,
     text: String,
     scope: Option<memory::Scope>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Deed {
+enum Operation {
     Save,
     Search,
     Forget,
@@ -42,22 +42,23 @@ impl Tool for Memory {
     fn spec(&self) -> ToolSpec {
         let description = "Notes that outlast this session. Save one lasting fact when asked to remember, never a \
             secret; scope user holds in all projects. Search also covers past days. Forget takes a fact's id or words.";
-        spec_of::<Given>(DEFINITION.traits.name, description)
+        spec_of::<Parameters>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let (Given { action, text, scope }, memory) = (parse_arguments(arguments)?, self.0.clone());
+        let Parameters { action, text, scope } = parse_arguments(arguments)?;
+        let memory = self.0.clone();
         let verb = match action {
-            Deed::Save => "save",
-            Deed::Search => "search",
-            Deed::Forget => "forget",
+            Operation::Save => "save",
+            Operation::Search => "search",
+            Operation::Forget => "forget",
         };
         let title = format!("{verb}: {}", text::one_line(&text, 1_000));
         Ok(Prepared::run(title, Vec::new(), move |_| async move {
             match action {
-                Deed::Save => save(&memory, scope.unwrap_or_default(), &text).await,
-                Deed::Search => Ok(search(&memory, &text).await),
-                Deed::Forget => {
+                Operation::Save => save(&memory, scope.unwrap_or_default(), &text).await,
+                Operation::Search => Ok(search(&memory, &text).await),
+                Operation::Forget => {
                     let gone = memory.forget(&text).await?;
                     Ok(Output::new("forgotten", format!("Forgotten: {}", text::one_line(&gone.text, 200))))
                 }

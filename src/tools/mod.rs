@@ -1,15 +1,15 @@
-//! What a model can do. One file a tool.
+//! The tools that a model can call, one in each file.
 //!
-//! A call has two halves. [`Tool::prepare`] checks the arguments and says what would happen, changing nothing.
-//! The [`Work`] that it returns is carried out only with the gate's permit. Descriptions and errors are the model's
-//! interface, so each error says what to try next.
+//! A call has two phases. [`Tool::prepare`] validates the arguments and reports the effects, changing nothing. The
+//! [`Work`] that it returns runs only with the permission gate's permit. The model reads descriptions and errors, so
+//! each error says what to try next.
 
 mod agent;
-mod apart;
 mod ask_user_question;
 mod bash;
 mod calculate;
 mod current_time;
+mod deep_stack;
 mod definition;
 mod edit;
 mod exit_plan_mode;
@@ -71,7 +71,7 @@ const BUILT_IN: &[Definition] = &[
 
 /// The names of the tools that the host calls, or provides, itself.
 pub mod names {
-    pub use super::tool_search::CALLER as TOOL_CALL;
+    pub use super::tool_search::WRAPPER_NAME as TOOL_CALL;
 
     pub const BASH: &str = super::bash::DEFINITION.traits.name;
     pub const MEMORY: &str = super::memory::DEFINITION.traits.name;

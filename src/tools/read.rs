@@ -24,7 +24,7 @@ pub const DEFINITION: Definition = Definition {
 pub struct Read;
 
 #[derive(Deserialize, JsonSchema)]
-struct Request {
+struct Parameters {
     file_path: String,
     /// First line, from 1
     offset: Option<usize>,
@@ -35,7 +35,7 @@ struct Request {
 #[async_trait]
 impl Tool for Read {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Request>(
+        spec_of::<Parameters>(
             DEFINITION.traits.name,
             "Reads a text file (up to 2000 lines a call) or an image. Each line starts with its number and →, \
              which are not part of the file.",
@@ -43,13 +43,14 @@ impl Tool for Read {
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let Request { file_path, offset, limit } = parse_arguments(arguments)?;
+        let Parameters { file_path, offset, limit } = parse_arguments(arguments)?;
         ensure!(!file_path.is_empty(), "file_path is empty. Give the path of a file.");
         let path = scope.paths.absolute(file_path);
         let name = paths::shown(&path, &scope.paths.cwd);
-        let (first, limit) = (offset.unwrap_or(1).saturating_sub(1), limit.filter(|limit| *limit > 0));
+        let first = offset.unwrap_or(1).saturating_sub(1);
+        let limit = limit.filter(|limit| *limit > 0);
         scope.paths.temp.will_read(&path);
-        // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
+        // Resolved now, so that a symlink cannot be retargeted after the permission check.
         let resolved = scope.paths.temp.resolve(&path);
         Ok(Prepared::run(name.clone(), vec![Effect::Read(path)], move |call| {
             blocking(move || {

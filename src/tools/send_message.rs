@@ -47,9 +47,10 @@ impl Tool for SendMessage {
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
-        let given: Parameters = parse_arguments(arguments)?;
-        let title = text::one_line(&format!("{}: {}", given.to, given.message), 80);
-        let (team, message) = (self.0.clone(), outgoing(given)?);
+        let parameters: Parameters = parse_arguments(arguments)?;
+        let title = text::one_line(&format!("{}: {}", parameters.to, parameters.message), 80);
+        let team = self.0.clone();
+        let message = outgoing(parameters)?;
         Ok(Prepared::run(
             title,
             Vec::new(),

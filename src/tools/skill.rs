@@ -21,7 +21,7 @@ pub const DEFINITION: Definition =
 pub struct Skill(pub Arc<Skills>);
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     skill: String,
     args: Option<String>,
 }
@@ -29,25 +29,26 @@ struct Given {
 #[async_trait]
 impl Tool for Skill {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>(
+        spec_of::<Parameters>(
             DEFINITION.traits.name,
             "Loads the instructions of a listed skill. Do so before a task that one fits.",
         )
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let given: Given = parse_arguments(arguments)?;
-        let name = given.skill.trim().trim_start_matches('/');
+        let parameters: Parameters = parse_arguments(arguments)?;
+        let name = parameters.skill.trim().trim_start_matches('/');
         let skill = match self.0.find(name) {
             Some(skill) if skill.for_model => skill,
             Some(_) => bail!("Only the user can start this skill. Suggest that they type /{name}."),
             None => {
                 let names: Vec<_> = self.0.for_model().map(|skill| skill.name.as_str()).collect();
-                let (name, names) = (text::one_line(name, 80), text::one_line(&names.join(", "), 2_000));
+                let name = text::one_line(name, 80);
+                let names = text::one_line(&names.join(", "), 2_000);
                 bail!("There is no skill {name}. Go on without it, or use one of: {names}");
             }
         };
-        let output = Output::new("loaded", skill.instructions(&given.args.unwrap_or_default()));
+        let output = Output::new("loaded", skill.instructions(&parameters.args.unwrap_or_default()));
         let work = Work::Run(Box::new(Loading { output, overrides: skill.overrides() }));
         Ok(Prepared { title: skill.name.clone(), effects: vec![Effect::Skill { name: skill.name.clone() }], work })
     }

@@ -46,7 +46,7 @@ pub struct TaskList(pub Arc<dyn Team>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Creation {
+struct CreateParameters {
     subject: String,
     #[serde(default)]
     description: String,
@@ -57,7 +57,7 @@ struct Creation {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Change {
+struct UpdateParameters {
     #[schemars(with = "String")]
     task_id: Id,
     status: Option<WorkStatus>,
@@ -68,7 +68,7 @@ struct Change {
 }
 
 #[derive(JsonSchema)]
-struct Nothing {}
+struct ListParameters {}
 
 /// Ids look like numbers, so models often send them as such.
 #[derive(Deserialize)]
@@ -90,14 +90,14 @@ impl From<Id> for String {
 #[async_trait]
 impl Tool for TaskCreate {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Creation>(
+        spec_of::<CreateParameters>(
             CREATE.traits.name,
             "Add a task to the project's board, which outlasts the session and is shared with teammates.",
         )
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
-        let Creation { subject, description, blocked_by } = parse_arguments(arguments)?;
+        let CreateParameters { subject, description, blocked_by } = parse_arguments(arguments)?;
         let team = self.0.clone();
         Ok(Prepared::run(text::one_line(&subject, 80), Vec::new(), |_| async move {
             let task =
@@ -110,12 +110,13 @@ impl Tool for TaskCreate {
 #[async_trait]
 impl Tool for TaskUpdate {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Change>(UPDATE.traits.name, "Start, complete, assign or block a task.")
+        spec_of::<UpdateParameters>(UPDATE.traits.name, "Start, complete, assign or block a task.")
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
-        let Change { task_id, status, owner, add_blocked_by } = parse_arguments(arguments)?;
-        let (team, id) = (self.0.clone(), String::from(task_id));
+        let UpdateParameters { task_id, status, owner, add_blocked_by } = parse_arguments(arguments)?;
+        let team = self.0.clone();
+        let id = String::from(task_id);
         let title = text::one_line(&format!("#{id} {}", status.map_or("", WorkStatus::words)), 80);
         let update = Update { status, owner, add_blocked_by: add_blocked_by.into_iter().map(String::from).collect() };
         Ok(Prepared::run(title, Vec::new(), |call| async move { team.update_task(id, update, call).await }))
@@ -125,7 +126,7 @@ impl Tool for TaskUpdate {
 #[async_trait]
 impl Tool for TaskList {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Nothing>(LIST.traits.name, "List the board's tasks.")
+        spec_of::<ListParameters>(LIST.traits.name, "List the board's tasks.")
     }
 
     async fn prepare(&self, _arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {

@@ -9,7 +9,7 @@ use crate::protocol::Task;
 use crate::tasks::{Listing, Update};
 use crate::team::AgentKinds;
 
-/// The other agents and the task board, as one agent sees them.
+/// One agent's access to the other agents and the task board.
 #[async_trait]
 pub trait Team: Send + Sync {
     fn kinds(&self) -> &AgentKinds;

@@ -25,7 +25,7 @@ pub const DEFINITION: Definition = Definition {
 pub struct TodoWrite;
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     todos: Vec<Item>,
 }
 
@@ -40,11 +40,11 @@ impl Tool for TodoWrite {
     fn spec(&self) -> ToolSpec {
         let description = "Replaces the checklist that the user sees. Use it for work of three steps or more. \
             Keep one item in_progress, and mark each completed as soon as it is.";
-        spec_of::<Given>(DEFINITION.traits.name, description)
+        spec_of::<Parameters>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> anyhow::Result<Prepared> {
-        let Given { todos } = parse_arguments(arguments)?;
+        let Parameters { todos } = parse_arguments(arguments)?;
         ensure!(todos.len() <= MAX_ITEMS, "The list holds at most {MAX_ITEMS} items. Group small steps into one.");
         let tidy = |item: Item| Todo { content: text::one_line(&item.content, MAX_ITEM_CHARS), status: item.status };
         let todos: Vec<_> = todos.into_iter().map(tidy).collect();

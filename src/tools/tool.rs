@@ -29,18 +29,19 @@ pub type Arguments = Map<String, Value>;
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
-    /// Changes nothing. An error is a result for the model.
+    /// Validates the arguments and describes the call, without side effects. An error becomes the call's result.
     ///
-    /// The gate has not spoken yet, so what an error quotes of a file is withheld unless [`Tool::reach`] is allowed.
+    /// This runs before the permission check, so an error that quotes a file is hidden unless
+    /// [`Tool::declared_effects`] are allowed.
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> anyhow::Result<Prepared>;
 
-    /// The effects that can be told from the arguments alone, for a tool whose `prepare` looks at files.
-    fn reach(&self, _arguments: &Arguments, _places: &Paths) -> Vec<Effect> {
+    /// The effects known from the arguments alone. A tool whose `prepare` reads files must implement this.
+    fn reach(&self, _arguments: &Arguments, _paths: &Paths) -> Vec<Effect> {
         Vec::new()
     }
 }
 
-/// What a call is prepared against.
+/// The state that a call is prepared against.
 #[derive(Clone)]
 pub struct Scope {
     pub paths: Arc<Paths>,
@@ -58,13 +59,13 @@ pub struct Prepared {
 }
 
 pub enum Work {
-    /// The agent has it reviewed, with the edits next to it, and lands what the user takes.
+    /// The agent has it reviewed together with adjacent edits, and writes what the user accepts.
     Edit(FileChange),
     Run(Box<dyn Action>),
 }
 
 impl Prepared {
-    /// For a tool whose work is one future, and whose title says all that an approval needs to.
+    /// For a tool whose work is one future, and whose approval needs no preview.
     pub fn run<F, R>(title: impl Into<String>, effects: Vec<Effect>, run: F) -> Self
     where
         F: FnOnce(Call) -> R + Send + Sync + 'static,
@@ -86,7 +87,7 @@ pub trait Action: Send + Sync {
         None
     }
 
-    /// What the model says that it is for. Nobody has checked that.
+    /// The model's own, unverified description of the call.
     fn description(&self) -> Option<&str> {
         None
     }
@@ -94,7 +95,7 @@ pub trait Action: Send + Sync {
     /// Once `call.cancel` fires it has half a second to return what it has. Then it is dropped.
     async fn run(self: Box<Self>, permit: Permit, call: Call) -> anyhow::Result<Output>;
 
-    /// What holds for the rest of the turn, once it has been let through.
+    /// Settings that apply for the rest of the turn, once the call is allowed.
     fn overrides(&self) -> Option<SkillOverrides> {
         None
     }
@@ -133,7 +134,7 @@ pub struct Call {
     pub context: Arc<dyn ToolContext>,
 }
 
-/// What a call may ask of its agent. It can be kept after the call has ended.
+/// What a tool can ask of the agent while it runs. It may be kept after the call has ended.
 #[async_trait]
 pub trait ToolContext: Send + Sync {
     /// Shows output while the call runs. The text must be sanitised.
@@ -142,13 +143,13 @@ pub trait ToolContext: Send + Sync {
     /// `None` if there is nobody to ask.
     async fn ask(&self, question: Question) -> Option<Answer>;
 
-    /// The same, but an interrupt of the turn leaves the question open, as a job needs.
+    /// Like [`ask`](Self::ask), but the question stays open if the turn is interrupted. For background jobs.
     async fn ask_across_turns(&self, question: Question) -> Option<Answer>;
 
     /// Tells the user, and not the model.
     async fn warn(&self, text: String);
 
-    /// Has changes that were made elsewhere judged, reviewed and written.
+    /// Submits changes that were made elsewhere for the permission check, review and writing.
     async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed>;
 
     /// Queues input for the agent's next step, and wakes the agent if it is idle.

@@ -1,8 +1,8 @@
-//! Reaching MCP tools that are too many to offer.
+//! Search for MCP tools, when there are too many to offer directly.
 //!
-//! A tool that is found is not added to the request's tools, which would void the prompt cache and all signed
-//! thinking. Its schema comes as a result, and `ToolCall` carries the call. The agent opens that envelope first of
-//! all, so hooks, rules and the user see the tool inside under its own name.
+//! Adding a found tool to the request's tools would invalidate the prompt cache and all signed thinking. So its schema
+//! is returned as a result, and the model calls it through the `ToolCall` wrapper. The agent unwraps that call first,
+//! so hooks, rules and the user see the inner tool under its own name.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,12 +22,12 @@ use crate::protocol::{self, ToolSpec};
 use crate::sys::text;
 use crate::tools::Definition;
 
-pub const CALLER: &str = "ToolCall";
+pub const WRAPPER_NAME: &str = "ToolCall";
 const MAX_DESCRIBED: usize = 6;
 const MAX_NAMES_CHARS: usize = 8_000;
 const MAX_QUERY_WORDS: usize = 32;
 /// How long a search waits for servers that are still connecting.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub const DEFINITION: Definition =
     Definition { traits: ToolTraits { kind: ToolKind::Search, ..ToolTraits::named("ToolSearch") }, build: |_| None };
@@ -35,13 +35,13 @@ pub const DEFINITION: Definition =
 pub struct ToolSearch(McpTools);
 
 impl ToolSearch {
-    pub fn with_caller(tools: &McpTools) -> [Arc<dyn Tool>; 2] {
-        [Arc::new(Self(tools.clone())), Arc::new(Caller)]
+    pub fn with_wrapper(tools: &McpTools) -> [Arc<dyn Tool>; 2] {
+        [Arc::new(Self(tools.clone())), Arc::new(CallWrapper)]
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     /// Keywords or a tool's name
     query: String,
 }
@@ -51,14 +51,16 @@ impl Tool for ToolSearch {
     fn spec(&self) -> ToolSpec {
         let started = self.0.servers.known().iter().filter(|server| !server.definition.withheld);
         let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
-        spec_of::<Given>(DEFINITION.traits.name, &format!("Finds more tools, those of the MCP servers {names}."))
+        spec_of::<Parameters>(DEFINITION.traits.name, &format!("Finds more tools, those of the MCP servers {names}."))
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let (Given { query }, source, paths) = (parse_arguments(arguments)?, self.0.clone(), scope.paths.clone());
+        let Parameters { query } = parse_arguments(arguments)?;
+        let source = self.0.clone();
+        let paths = scope.paths.clone();
         Ok(Prepared::run(text::one_line(&query, 200), Vec::new(), |_| async move {
             let servers = source.servers.all().await;
-            drop(tokio::time::timeout(PATIENCE, join_all(servers.iter().map(|server| server.settled()))).await);
+            drop(tokio::time::timeout(CONNECT_TIMEOUT, join_all(servers.iter().map(|server| server.settled()))).await);
             let mut output = answer(&query, &source.callable(&paths).iter().collect::<Vec<_>>());
             for (server, state) in servers.iter().map(|server| (server, server.state())) {
                 if !matches!(state.phase, Phase::Ready(_)) {
@@ -79,7 +81,7 @@ fn answer(query: &str, tools: &[&ToolSpec]) -> Output {
     if found.is_empty() {
         return Output::new("no tools", format!("Nothing matches. Search for one of these by name: {}", names(tools)));
     }
-    let mut text = format!("Run one with {CALLER}.\n");
+    let mut text = format!("Run one with {WRAPPER_NAME}.\n");
     for (index, tool) in found.iter().enumerate() {
         let entry = format!("\n{}: {}\nArguments: {}\n", tool.name, tool.description, tool.schema);
         if index == MAX_DESCRIBED || (index > 0 && text.len() + entry.len() > MAX_RESULT_CHARS - MAX_NAMES_CHARS) {
@@ -110,17 +112,17 @@ fn ranked<'a>(query: &str, tools: &[&'a ToolSpec]) -> Vec<&'a ToolSpec> {
     found.into_iter().map(|(_, tool)| *tool).collect()
 }
 
-/// Runs only when the envelope could not be opened, to say why.
-struct Caller;
+/// The `ToolCall` wrapper tool. It runs only when a call could not be unwrapped, to say why.
+struct CallWrapper;
 
 #[derive(Deserialize, JsonSchema)]
-struct Envelope {
+struct CallParameters {
     name: String,
     #[schemars(with = "Option<Arguments>")]
     arguments: Option<Value>,
 }
 
-impl Envelope {
+impl CallParameters {
     /// Some models can only write an object of unknown shape as a string.
     fn open(arguments: &Arguments) -> Result<(String, Arguments)> {
         let Self { name, arguments } = parse_arguments(arguments)?;
@@ -134,18 +136,18 @@ impl Envelope {
 }
 
 pub fn forwarded(call: &protocol::ToolCall) -> Option<protocol::ToolCall> {
-    let (name, input) = (&*call.name == CALLER).then(|| Envelope::open(&call.input))?.ok()?;
+    let (name, input) = (&*call.name == WRAPPER_NAME).then(|| CallParameters::open(&call.input))?.ok()?;
     Some(protocol::ToolCall { name: name.into(), input, ..call.clone() })
 }
 
 #[async_trait]
-impl Tool for Caller {
+impl Tool for CallWrapper {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Envelope>(CALLER, "Runs a tool that ToolSearch has found.")
+        spec_of::<CallParameters>(WRAPPER_NAME, "Runs a tool that ToolSearch has found.")
     }
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
-        let (name, _) = Envelope::open(arguments)?;
+        let (name, _) = CallParameters::open(arguments)?;
         bail!("No server has a tool {}. Find its full name with ToolSearch.", text::one_line(&name, 100))
     }
 }

@@ -25,17 +25,17 @@ pub struct Toolbox {
 /// Whether an agent may have the tool of this name.
 pub type ToolFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
-/// Tools that come and go, such as those of a server.
+/// Provides tools that can change between turns, such as those of an MCP server.
 #[async_trait]
 pub trait ToolSource: Send + Sync {
-    /// Asked at the start of each turn. The same tools must come in the same order, or the prompt cache is lost.
-    /// `room` is how many tokens are left for their definitions.
-    async fn offered(&self, room: u64) -> Vec<Arc<dyn Tool>>;
+    /// Called at the start of each turn. The same tools must come in the same order, or the prompt cache is lost.
+    /// `budget` is how many tokens are left for their definitions.
+    async fn offered(&self, budget: u64) -> Vec<Arc<dyn Tool>>;
 
     /// A tool that can be called although it was not offered.
     fn find(&self, name: &str) -> Option<Arc<dyn Tool>>;
 
-    /// The call inside this one, if it is only an envelope.
+    /// The inner call, if `call` is only a wrapper.
     fn forwarded(&self, _call: &ToolCall) -> Option<ToolCall> {
         None
     }
@@ -52,9 +52,10 @@ pub struct ToolSet {
 impl Toolbox {
     /// `window` is the model's, in tokens.
     pub async fn offer(&self, window: u64) -> ToolSet {
-        let (mut specs, mut by_name) = (Vec::new(), HashMap::new());
-        // Returns the room that is left.
-        let mut take = |tools: Vec<Arc<dyn Tool>>, mut room: u64| {
+        let mut specs = Vec::new();
+        let mut by_name = HashMap::new();
+        // Returns the remaining budget.
+        let mut take = |tools: Vec<Arc<dyn Tool>>, mut budget: u64| {
             for tool in tools {
                 let spec = tool.spec();
                 if !(self.tool_filter)(&spec.name) || by_name.contains_key(&spec.name) {
@@ -65,23 +66,23 @@ impl Toolbox {
                     continue;
                 }
                 let tokens = spec_tokens(&spec);
-                if tokens <= room || super::catalog().traits(&spec.name).is_essential {
-                    room = room.saturating_sub(tokens);
+                if tokens <= budget || super::catalog().traits(&spec.name).is_essential {
+                    budget = budget.saturating_sub(tokens);
                     specs.push(spec);
                 }
             }
-            room
+            budget
         };
-        let mut room = take(self.tools.clone(), window / 100 * WINDOW_SHARE);
+        let mut budget = take(self.tools.clone(), window / 100 * WINDOW_SHARE);
         for source in &self.sources {
-            room = take(source.offered(room).await, room);
+            budget = take(source.offered(budget).await, budget);
         }
         ToolSet { specs: specs.into(), by_name, sources: self.sources.clone(), tool_filter: self.tool_filter.clone() }
     }
 }
 
 impl ToolSet {
-    /// The call that hooks, the gate and the tool are to see.
+    /// The call that hooks, the gate and the tool see: the inner one if `call` is a wrapper.
     pub fn opened(&self, call: &ToolCall) -> ToolCall {
         self.sources.iter().find_map(|source| source.forwarded(call)).unwrap_or_else(|| call.clone())
     }

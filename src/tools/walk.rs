@@ -16,33 +16,33 @@ use crate::policy::Policy;
 use crate::sys::{lock, paths, temp, text};
 
 const MAX_FILES: usize = 1_000_000;
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Hidden files are in; `.git`, what git ignores and what the gate withholds are out. An ignored folder is searched
-/// if the search starts in it. Links to folders are not followed.
+/// Includes hidden files. Excludes `.git`, what git ignores and what the policy forbids reading. An ignored folder is
+/// searched if the search starts in it. Links to folders are not followed.
 pub struct Walk {
     /// A folder or a single file. Reading it is the effect that the gate judges.
     pub start: PathBuf,
     pub paths: Arc<Paths>,
-    /// A pattern, and whether it names the files to take or those to leave.
+    /// A pattern, and whether it includes (true) or excludes the files that match.
     filter: Option<(GlobMatcher, bool)>,
     policy: Arc<Policy>,
 }
 
-/// Ends a search early.
-pub struct Limit {
+/// Stops a search on cancellation or at its deadline.
+pub struct SearchLimit {
     cancel: CancellationToken,
     deadline: Instant,
 }
 
-impl Limit {
+impl SearchLimit {
     pub fn new(cancel: CancellationToken) -> Self {
-        Self { cancel, deadline: Instant::now() + TIME_LIMIT }
+        Self { cancel, deadline: Instant::now() + TIMEOUT }
     }
 
     pub fn check(&self) -> Result<()> {
         ensure!(!self.cancel.is_cancelled(), "The search was interrupted.");
-        ensure!(Instant::now() < self.deadline, "The search took over {TIME_LIMIT:?}. Give a narrower path or glob.");
+        ensure!(Instant::now() < self.deadline, "The search took over {TIMEOUT:?}. Give a narrower path or glob.");
         Ok(())
     }
 }
@@ -53,9 +53,9 @@ impl Walk {
         let mut start = paths.absolute(path.unwrap_or("."));
         let mut filter = None;
         if let Some(glob) = glob.map(str::trim).filter(|glob| !glob.is_empty()) {
-            let (mut pattern, takes) = glob.strip_prefix('!').map_or((glob, true), |rest| (rest, false));
+            let (mut pattern, includes) = glob.strip_prefix('!').map_or((glob, true), |rest| (rest, false));
             let depth = if pattern.contains('/') { "" } else { "**/" };
-            if takes {
+            if includes {
                 // The search starts in the folder that the pattern spells out, so the gate judges that folder.
                 let plain = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
                 let (folder, rest) = pattern.split_at(text::head(pattern, plain).rfind('/').map_or(0, |at| at + 1));
@@ -66,7 +66,7 @@ impl Walk {
             let built = GlobBuilder::new(&format!("{depth}{pattern}{inside}")).literal_separator(true).build();
             let built =
                 built.map_err(|error| anyhow!("Invalid glob: {}. Write one like src/**/*.rs.", error.kind()))?;
-            filter = Some((built.compile_matcher(), takes));
+            filter = Some((built.compile_matcher(), includes));
         }
         if start.starts_with(temp::TMP) && !paths.workspace().any(|folder| start.starts_with(folder)) {
             paths.temp.create()?;
@@ -76,11 +76,13 @@ impl Walk {
     }
 
     /// Sorted by path. It blocks.
-    pub fn files(&self, limit: &Limit) -> Result<Vec<PathBuf>> {
-        let (real_start, shown) = (paths::resolve(&self.start), self.shown(&self.start));
+    pub fn files(&self, limit: &SearchLimit) -> Result<Vec<PathBuf>> {
+        let real_start = paths::resolve(&self.start);
+        let shown = self.shown(&self.start);
         ensure!(real_start.exists(), "There is no {shown}. Check the path, or search from the folder above it.");
         ensure!(!real_start.iter().any(is_git), "Searches leave out .git. Use git commands, or Read one file.");
-        let (found, seen) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
+        let found = Mutex::new(Vec::new());
+        let seen = AtomicUsize::new(0);
         let mut builder = WalkBuilder::new(&self.start);
         builder.hidden(false).filter_entry(|entry| !is_git(entry.file_name()));
         // In a repository, ignore files above its root do not count.
@@ -90,7 +92,7 @@ impl Walk {
                 if seen.fetch_add(1, Ordering::Relaxed) >= MAX_FILES || limit.check().is_err() {
                     return WalkState::Quit;
                 }
-                if let Some(entry) = entry.ok().filter(|entry| self.takes(entry, &real_start)) {
+                if let Some(entry) = entry.ok().filter(|entry| self.includes(entry, &real_start)) {
                     lock(&found).push(entry.into_path());
                 }
                 WalkState::Continue
@@ -108,7 +110,8 @@ impl Walk {
         if self.paths.temp.folder() != Some(&self.start) {
             return Vec::new();
         }
-        let pattern = self.filter.as_ref().filter(|(_, takes)| *takes).map_or("*", |(glob, _)| glob.glob().glob());
+        let pattern =
+            self.filter.as_ref().filter(|(_, includes)| *includes).map_or("*", |(glob, _)| glob.glob().glob());
         self.paths.temp.users_files(pattern).into_iter().filter(|path| self.policy.may_read(path)).collect()
     }
 
@@ -116,7 +119,7 @@ impl Walk {
         paths::shown(path, &self.paths.cwd).replace('\n', "\\n")
     }
 
-    fn takes(&self, entry: &DirEntry, real_start: &Path) -> bool {
+    fn includes(&self, entry: &DirEntry, real_start: &Path) -> bool {
         let path = entry.path();
         let is_file = if entry.path_is_symlink() {
             // The gate allowed this folder, not wherever a link in it may lead.
@@ -129,7 +132,7 @@ impl Walk {
         let relative = path.strip_prefix(&self.start).ok().filter(|_| entry.depth() > 0);
         let relative = relative.unwrap_or(Path::new(entry.file_name()));
         is_file
-            && self.filter.as_ref().is_none_or(|(glob, takes)| glob.is_match(relative) == *takes)
+            && self.filter.as_ref().is_none_or(|(glob, includes)| glob.is_match(relative) == *includes)
             && self.policy.may_read(path)
             && temp::public_name(path).is_none_or(|public| self.policy.may_read(&public))
     }

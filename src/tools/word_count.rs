@@ -25,7 +25,7 @@ pub const DEFINITION: Definition = Definition {
 pub struct WordCount;
 
 #[derive(Deserialize, JsonSchema)]
-struct Given {
+struct Parameters {
     text: Option<String>,
     file_path: Option<String>,
 }
@@ -33,18 +33,19 @@ struct Given {
 #[async_trait]
 impl Tool for WordCount {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Given>(DEFINITION.traits.name, "Counts the words, characters and lines of a text or a file.")
+        spec_of::<Parameters>(DEFINITION.traits.name, "Counts the words, characters and lines of a text or a file.")
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let given: Given = parse_arguments(arguments)?;
+        let parameters: Parameters = parse_arguments(arguments)?;
         let report = |text: &str| Output::plain(Outcome::Done, Counts::of(text).to_string());
-        match (given.text, given.file_path.filter(|path| !path.is_empty())) {
+        match (parameters.text, parameters.file_path.filter(|path| !path.is_empty())) {
             (Some(text), None) => Ok(Prepared::ready(text::one_line(&text, 60), report(&text))),
             (text, Some(path)) if text.as_deref().is_none_or(str::is_empty) => {
                 let path = scope.paths.absolute(path);
-                let (title, effects) = (paths::shown(&path, &scope.paths.cwd), vec![Effect::Read(path.clone())]);
-                // Resolved now, so that a link cannot be turned elsewhere once the gate has judged it.
+                let title = paths::shown(&path, &scope.paths.cwd);
+                let effects = vec![Effect::Read(path.clone())];
+                // Resolved now, so that a symlink cannot be retargeted after the permission check.
                 let resolved = scope.paths.temp.resolve(&path);
                 Ok(Prepared::run(title, effects, move |_| sys::blocking(move || Ok(report(&read(&resolved)?)))))
             }
@@ -103,8 +104,10 @@ fn is_unspaced(c: char) -> bool {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (words, characters) = (text::counted(self.words, "word"), text::counted(self.characters, "character"));
-        let (visible, lines) = (self.characters - self.spaces, text::counted(self.lines, "line"));
+        let words = text::counted(self.words, "word");
+        let characters = text::counted(self.characters, "character");
+        let visible = self.characters - self.spaces;
+        let lines = text::counted(self.lines, "line");
         write!(f, "{words}, {characters} ({visible} without spaces), {lines}")?;
         if self.unspaced > 0 {
             write!(f, ". Chinese and Japanese characters count as a word each; there are {}", self.unspaced)?;

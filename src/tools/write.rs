@@ -31,7 +31,7 @@ pub const DEFINITION: Definition = Definition {
 pub struct Write;
 
 #[derive(Deserialize, JsonSchema)]
-struct Request {
+struct Parameters {
     file_path: String,
     content: String,
 }
@@ -39,14 +39,14 @@ struct Request {
 #[async_trait]
 impl Tool for Write {
     fn spec(&self) -> ToolSpec {
-        spec_of::<Request>(
+        spec_of::<Parameters>(
             DEFINITION.traits.name,
             "Creates a file and its folders, or replaces a file that you have read in full. Prefer Edit for changes.",
         )
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let Request { file_path, content } = parse_arguments(arguments)?;
+        let Parameters { file_path, content } = parse_arguments(arguments)?;
         propose(&file_path, scope, move |target| target.write(&content)).await
     }
 
@@ -62,7 +62,8 @@ pub(super) async fn propose(
     make: impl FnOnce(Target) -> Result<FileChange> + Send + 'static,
 ) -> Result<Prepared> {
     ensure!(!file_path.is_empty() && !file_path.ends_with('/'), "file_path names no file. Give the path of one.");
-    let (path, scope) = (scope.paths.absolute(file_path), scope.clone());
+    let path = scope.paths.absolute(file_path);
+    let scope = scope.clone();
     blocking(move || {
         let title = paths::shown(&path, &scope.paths.cwd);
         scope.paths.temp.will_write(&path)?;

@@ -1,4 +1,4 @@
-//! One worktree that we have the use of.
+//! One worktree that this process has locked.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -50,24 +50,24 @@ impl Worktree {
         Self { name: name.to_owned(), path, all, origin, git, common, lock }
     }
 
-    /// The user's own checkout, to which the work comes back.
+    /// The paths of the user's main checkout, into which the work is merged.
     pub fn origin(&self) -> &Paths {
         &self.all.paths
     }
 
-    /// The user's places, moved here. State stays with the project.
+    /// The user's paths, with the root and working directory in this worktree. State folders do not change.
     pub fn paths(&self) -> Paths {
         let origin = self.origin();
         let below = origin.cwd.strip_prefix(&origin.root).unwrap_or(Path::new(""));
         Paths { cwd: self.path.join(below).components().collect(), root: self.path.clone(), ..origin.clone() }
     }
 
-    /// For a message: where the work is.
+    /// Its path and branch, for display.
     pub fn whereabouts(&self) -> String {
         self.all.whereabouts(&self.name)
     }
 
-    /// Makes these files count as work even if git ignores them, so that they are not removed with the worktree.
+    /// Adds these files even if git ignores them, so that they are not lost when the worktree is removed.
     pub async fn claim(&self, files: &[PathBuf]) -> Result<()> {
         let inside = files.iter().filter(|file| file.is_file()).filter_map(|file| file.strip_prefix(&self.path).ok());
         let mut untracked: BTreeSet<&Path> = inside.collect();
@@ -87,8 +87,12 @@ impl Worktree {
 
     /// Commits whatever is uncommitted. Refuses while a conflict is still marked in a file. Returns the last commit.
     pub async fn commit(&self, message: &str) -> Result<String> {
-        let marked = self.marked().await?;
-        ensure!(marked.is_empty(), "conflict markers are still in {}", listed(&marked));
+        let files_with_conflict_markers = self.files_with_conflict_markers().await?;
+        ensure!(
+            files_with_conflict_markers.is_empty(),
+            "conflict markers are still in {}",
+            listed(&files_with_conflict_markers)
+        );
         self.git.text(&["add", "--all"]).await?;
         let is_merging = self.git.text(&["rev-parse", "--verify", "MERGE_HEAD"]).await.is_ok();
         if is_merging || self.is_dirty().await? {
@@ -100,7 +104,8 @@ impl Worktree {
 
     /// Each committed path that differs from the base, relative to the root, with what the base had there.
     pub async fn changes(&self) -> Result<Vec<(PathBuf, Node)>> {
-        // The agent may have left the base, as `git merge --abort` does. What it lacks of it, it has not deleted.
+        // HEAD may no longer descend from the base, as after `git merge --abort`. Files that it never had are not
+        // deletions.
         let base = base(&self.name);
         let base = self.git.text(&["merge-base", &base, "HEAD"]).await.unwrap_or(base);
         let fields = self
@@ -142,27 +147,30 @@ impl Worktree {
         Ok(())
     }
 
-    /// Records that the work up to the commit `tip` has come back, so that it is not offered again.
+    /// Records that the work up to the commit `tip` is merged, so that it is not offered again.
     pub async fn mark_merged(&self, tip: &str) -> Result<()> {
         self.git.text(&["update-ref", &base(&self.name), tip]).await?;
         self.all.note("worktree.merged", &self.name);
         Ok(())
     }
 
-    /// Removes it with its branch, unless it holds work that is uncommitted or has not come back. Says which.
+    /// Removes it with its branch, unless it holds uncommitted or unmerged work. Returns whether it was removed.
     pub async fn remove_if_spent(&self) -> Result<bool> {
         let tips = self
             .git
             .text(&["rev-parse", &base(&self.name), "HEAD", &format!("refs/heads/{}", branch(&self.name))])
             .await?;
         let is_merged = tips.lines().all(|tip| Some(tip) == tips.lines().next());
-        if !is_merged || self.is_dirty().await? || self.has_inner_repository().await? || self.has_stray_commit().await?
+        if !is_merged
+            || self.is_dirty().await?
+            || self.has_inner_repository().await?
+            || self.has_unreferenced_commit().await?
         {
             self.all.note("worktree.kept", &self.name);
             crate::sys::lock(&self.all.kept).insert(self.name.clone());
             return Ok(false);
         }
-        let _turn = self.all.turns.lock().await;
+        let _guard = self.all.list_lock.lock().await;
         File::create(self.all.marker(&self.name))?;
         self.all.discard(&self.name, &self.origin, &self.common).await?;
         self.all.note("worktree.removed", &self.name);
@@ -188,8 +196,8 @@ impl Worktree {
             .any(|mut folder| folder.next().is_some()))
     }
 
-    /// Whether a detached HEAD was left with a commit that no ref holds. Only this worktree's log still leads to it.
-    async fn has_stray_commit(&self) -> Result<bool> {
+    /// Whether a detached HEAD left a commit that only this worktree's reflog still references.
+    async fn has_unreferenced_commit(&self) -> Result<bool> {
         let moves =
             self.git.text(&["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"]).await?;
         let left = moves.lines().filter_map(|line| line.strip_prefix("checkout: moving from ")?.split(' ').next());
@@ -200,13 +208,15 @@ impl Worktree {
     }
 
     /// The files that still have the markers of a conflict, also if they have been staged or committed like that.
-    async fn marked(&self) -> Result<Vec<PathBuf>> {
+    async fn files_with_conflict_markers(&self) -> Result<Vec<PathBuf>> {
         let base = self.git.text(&["rev-parse", &base(&self.name)]).await?;
-        let (conflicted, ours) = (self.conflicted().await?, format!(">>>>>>> {base}"));
+        let conflicted = self.conflicted().await?;
+        let ours = format!(">>>>>>> {base}");
         let changed = self.git.paths(&["diff", "--name-only", "-z", "--ignore-submodules", &base]).await?;
         let folder = self.path.clone();
         let is_marked = move |path: &PathBuf| {
-            let (file, marker) = (folder.join(path), if conflicted.contains(path) { "<<<<<<< " } else { &ours });
+            let file = folder.join(path);
+            let marker = if conflicted.contains(path) { "<<<<<<< " } else { &ours };
             let has_marker =
                 |bytes: Vec<u8>| bytes.split(|byte| *byte == b'\n').any(|it| it.starts_with(marker.as_bytes()));
             file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_MARKED_BYTES)
@@ -222,7 +232,7 @@ impl Worktree {
 
 impl Drop for Worktree {
     fn drop(&mut self) {
-        // A child between fork and exec would otherwise keep it.
+        // Unlock explicitly, since a child between fork and exec shares the descriptor.
         let _ = self.lock.unlock();
     }
 }

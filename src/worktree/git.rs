@@ -13,13 +13,13 @@ use tokio::process::Command;
 use crate::sys::process::Supervised;
 use crate::sys::text;
 
-const DEADLINE: Duration = Duration::from_secs(600);
-/// Nothing that a checkout can name may run, and nothing may start that outlives the command.
+const TIMEOUT: Duration = Duration::from_secs(600);
+/// Disables programs that a repository can configure, and background processes that would outlive the command.
 const SETTINGS: [&str; 5] =
     ["core.hooksPath=/dev/null", "core.fsmonitor=false", "commit.gpgSign=false", "gc.auto=0", "maintenance.auto=false"];
 const INHERITED: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
-/// One checkout.
+/// Runs git in one checkout.
 #[derive(Clone, Debug)]
 pub struct Git {
     folder: PathBuf,
@@ -70,7 +70,8 @@ impl Git {
         if self.text(&["var", "GIT_COMMITTER_IDENT"]).await.is_ok() {
             return self;
         }
-        let (name, address) = ("longrein", "longrein@localhost");
+        let name = "longrein";
+        let address = "longrein@localhost";
         self.with("GIT_AUTHOR_NAME", name)
             .with("GIT_AUTHOR_EMAIL", address)
             .with("GIT_COMMITTER_NAME", name)
@@ -78,21 +79,21 @@ impl Git {
     }
 }
 
-/// Returns what the command printed. A failure quotes the end of what it complained of.
+/// Returns the command's stdout. An error quotes the end of its stderr.
 pub async fn run(mut command: Command, input: &[u8], what: &str) -> Result<Vec<u8>> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut process = Supervised::spawn(command).with_context(|| format!("cannot run {what}"))?;
     let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
     let ((mut stdin, mut stdout), mut stderr) = pipes.context("the command has no pipes")?;
-    let (mut printed, mut complaint) = (Vec::new(), Vec::new());
+    let mut printed = Vec::new();
+    let mut errors = Vec::new();
     let feed = async move { stdin.write_all(input).await };
-    let all = async {
-        tokio::join!(feed, stdout.read_to_end(&mut printed), stderr.read_to_end(&mut complaint), process.wait())
-    };
+    let all =
+        async { tokio::join!(feed, stdout.read_to_end(&mut printed), stderr.read_to_end(&mut errors), process.wait()) };
     let (_, read, _, status) =
-        tokio::time::timeout(DEADLINE, all).await.with_context(|| format!("{what} did not end in ten minutes"))?;
+        tokio::time::timeout(TIMEOUT, all).await.with_context(|| format!("{what} did not end in ten minutes"))?;
     read?;
-    let complaint = String::from_utf8_lossy(if complaint.is_empty() { &printed } else { &complaint });
-    ensure!(status?.success(), "{what} failed: {}", text::sanitize(text::tail(complaint.trim(), 2_000)));
+    let errors = String::from_utf8_lossy(if errors.is_empty() { &printed } else { &errors });
+    ensure!(status?.success(), "{what} failed: {}", text::sanitize(text::tail(errors.trim(), 2_000)));
     Ok(printed)
 }

@@ -1,15 +1,15 @@
-//! Git worktrees in which an agent works apart from the user.
+//! Git worktrees that isolate an agent's work from the user's.
 //!
-//! A worktree starts from a *base*: a commit of the user's files as they are, made on a scratch index, so that their
-//! own index, branch and stash never change. Its work is what differs from the base. This module only says what that
-//! is; it comes back through the same review and writer as any edit.
+//! A worktree starts from a *base*: a commit of the user's current files, made on a scratch index, so that their own
+//! index, branch and stash never change. Its work is its diff from the base. This module only computes that diff; it is
+//! applied through the same review and writer as any edit.
 //!
-//! A worktree is removed only once its work is committed and merged. The one exception is a worktree whose marker
-//! shows that a crash caught it half made or half removed, since no work can be in that one.
+//! A worktree is removed only once its work is committed and merged. The one exception is a worktree whose marker shows
+//! that a crash left it half made or half removed, since that one can hold no work.
 
 mod checkout;
 mod git;
-mod guidance;
+mod ignored_config;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -30,27 +30,34 @@ use crate::sys::{self, files, paths};
 const MAX_NAME_CHARS: usize = 64;
 
 /// Whether a file is secret, and so must not be committed or copied on the user's behalf.
-type Hides = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+type IsSecret = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
 /// The worktrees of one project.
 pub struct Worktrees {
-    /// Those of the user's own checkout.
+    /// The paths of the user's main checkout.
     paths: Paths,
     /// A command that prepares a new worktree.
     setup: Option<String>,
-    hides: Hides,
+    is_secret: IsSecret,
     event_log: ProjectEventLog,
-    /// Git's list of worktrees is not safe to read while another is being added or removed.
-    turns: tokio::sync::Mutex<()>,
+    /// Held while adding or removing a worktree, since git cannot safely read its list of them meanwhile.
+    list_lock: tokio::sync::Mutex<()>,
     /// The names of those that were left in this run because they hold work.
     kept: Mutex<BTreeSet<String>>,
 }
 
 impl Worktrees {
-    pub fn new(config: &Config, hides: Hides) -> Arc<Self> {
-        let (paths, setup) = (config.paths.clone(), config.settings.agents.worktree_setup.clone());
-        let (turns, kept) = Default::default();
-        Arc::new(Self { event_log: ProjectEventLog::of(&paths.project), paths, setup, hides, turns, kept })
+    pub fn new(config: &Config, is_secret: IsSecret) -> Arc<Self> {
+        let paths = config.paths.clone();
+        let setup = config.settings.agents.worktree_setup.clone();
+        Arc::new(Self {
+            event_log: ProjectEventLog::of(&paths.project),
+            paths,
+            setup,
+            is_secret,
+            list_lock: tokio::sync::Mutex::default(),
+            kept: Mutex::default(),
+        })
     }
 
     /// The names of those that exist.
@@ -64,7 +71,7 @@ impl Worktrees {
         names
     }
 
-    /// Where the work is that was left unmerged in this run.
+    /// The path and branch of each worktree that was left unmerged in this run.
     pub fn kept(&self) -> Vec<String> {
         sys::lock(&self.kept)
             .iter()
@@ -90,7 +97,7 @@ impl Worktrees {
         Ok(())
     }
 
-    /// Takes the worktree of this name for our own use, making it from the user's current files if there is none.
+    /// Locks the worktree of this name, creating it from the user's current files if there is none.
     pub async fn open(self: &Arc<Self>, name: &str) -> Result<Worktree> {
         let is_plain =
             name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') && !name.starts_with('-');
@@ -121,11 +128,12 @@ impl Worktrees {
     }
 
     async fn create(&self, name: &str, origin: &Git, common: &Path) -> Result<()> {
-        let _turn = self.turns.lock().await;
+        let _guard = self.list_lock.lock().await;
         if self.marker(name).exists() {
             self.discard(name, origin, common).await?;
         }
-        let (branch, path) = (branch(name), self.path(name));
+        let branch = branch(name);
+        let path = self.path(name);
         let is_taken = origin.text(&["rev-parse", "--verify", &format!("refs/heads/{branch}")]).await.is_ok();
         ensure!(!is_taken, "the branch {branch} exists, and may hold work. Delete it, or choose another name");
         File::create(self.marker(name))?;
@@ -139,7 +147,7 @@ impl Worktrees {
     async fn set_up(&self, worktree: &Worktree) -> Result<()> {
         let paths = worktree.paths();
         fs::create_dir_all(&paths.cwd)?;
-        guidance::copy(&self.paths, &worktree.path, self.hides.clone()).await?;
+        ignored_config::copy(&self.paths, &worktree.path, self.is_secret.clone()).await?;
         if let Some(script) = &self.setup {
             let mut command = tokio::process::Command::new("sh");
             command.args(["-c", script]).current_dir(&paths.root).env("LONGREIN_PROJECT_DIR", &self.paths.root);
@@ -165,8 +173,9 @@ impl Worktrees {
         let mut changed = git.paths(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).await?;
         let is_plain_file = |file: PathBuf| file.is_file() && paths::resolve(&file) == file;
         changed.extend(ignored.into_iter().filter(|path| is_plain_file(self.paths.root.join(path))));
-        changed
-            .retain(|path| !(self.hides)(&self.paths.root.join(path)) && !path.as_os_str().as_bytes().ends_with(b"/"));
+        changed.retain(|path| {
+            !(self.is_secret)(&self.paths.root.join(path)) && !path.as_os_str().as_bytes().ends_with(b"/")
+        });
         let list: Vec<u8> = changed.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         git.bytes(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &list).await?;
         let tree = git.text(&["write-tree"]).await?;
@@ -196,7 +205,7 @@ impl Worktrees {
         Ok(fs::remove_file(self.marker(name))?)
     }
 
-    /// Found from the repository's side, since the worktree's own `.git` file is within an agent's reach.
+    /// Found from the repository's side, since an agent can edit the worktree's own `.git` file.
     fn git_dir(&self, name: &str, common: &Path) -> Option<PathBuf> {
         let ours = paths::resolve(&self.path(name).join(".git"));
         let mut candidates = fs::read_dir(common.join("worktrees")).ok()?.flatten().map(|entry| entry.path());

@@ -37,8 +37,8 @@ pub fn of(text: &str) -> Vec<&str> {
 /// The file that an import names, with or without the punctuation of the sentence around it.
 pub fn locate(written: &str, folder: &Path, home: &Path) -> Option<PathBuf> {
     let bare = written.split('#').next()?.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '*', '_']);
-    let place = |spelling: &str| paths::absolute(spelling.replace("\\ ", " "), folder, home);
-    [written, bare].into_iter().map(place).find(|path| path.is_file())
+    let to_path = |spelling: &str| paths::absolute(spelling.replace("\\ ", " "), folder, home);
+    [written, bare].into_iter().map(to_path).find(|path| path.is_file())
 }
 
 #[cfg(test)]

@@ -1,16 +1,16 @@
-//! The standing instructions of the user and the project: `AGENTS.md`, `CLAUDE.md`, rules and their imports.
+//! User and project instruction files: `AGENTS.md`, `CLAUDE.md`, rules and their imports.
 //!
-//! They are read again at each turn, and whenever the agent has come upon another file. The model is sent what is new.
+//! They are reread at each turn, and whenever the agent touches a new file. Only new or changed text is sent.
 
 mod imports;
-mod reading;
+mod loader;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
-use self::reading::{Document, Reading};
+use self::loader::{Document, Loader};
 use super::{ContextQuery, ContextSource};
 use crate::config::Config;
 use crate::policy::Policy;
@@ -21,7 +21,7 @@ use crate::sys::{self, lock};
 pub struct Instructions {
     config: Arc<Config>,
     policy: Arc<Policy>,
-    /// How many files each agent had seen when the folders were last looked through for it.
+    /// How many files each agent had touched at its last scan.
     seen_counts: Mutex<HashMap<AgentId, usize>>,
     reported: Mutex<Vec<String>>,
 }
@@ -31,14 +31,14 @@ impl Instructions {
         Self { config, policy, seen_counts: Mutex::default(), reported: Mutex::default() }
     }
 
-    /// The names of the files that apply from the start, and warnings about those that cannot. It blocks.
+    /// The names of the files that apply at startup, and warnings about those that failed to load. Blocks.
     pub fn survey(&self) -> (Vec<String>, Vec<Notice>) {
-        let reading = Reading::of(&self.config.paths, &self.policy, self.config.trusted, &[]);
-        (reading.documents.into_iter().map(|document| document.name).collect(), self.news(reading.problems))
+        let loader = Loader::of(&self.config.paths, &self.policy, self.config.trusted, &[]);
+        (loader.documents.into_iter().map(|document| document.name).collect(), self.unreported(loader.problems))
     }
 
     /// Each problem is reported once.
-    fn news(&self, mut problems: Vec<String>) -> Vec<Notice> {
+    fn unreported(&self, mut problems: Vec<String>) -> Vec<Notice> {
         let mut reported = lock(&self.reported);
         problems.retain(|problem| !reported.contains(problem));
         reported.extend(problems.iter().cloned());
@@ -53,17 +53,19 @@ impl ContextSource for Instructions {
         if !query.fresh && seen_before == Some(query.seen.len()) {
             return Vec::new();
         }
-        let (paths, policy, trusted) = (query.paths.clone(), self.policy.clone(), self.config.trusted);
+        let paths = query.paths.clone();
+        let policy = self.policy.clone();
+        let trusted = self.config.trusted;
         let mut touched: Vec<_> = query.seen.keys().cloned().collect();
         touched.sort_unstable();
         let read = move || {
-            let Reading { documents, problems, .. } = Reading::of(&paths, &policy, trusted, &touched);
+            let Loader { documents, problems, .. } = Loader::of(&paths, &policy, trusted, &touched);
             (documents, problems)
         };
         let (documents, problems) = sys::blocking(read).await;
-        let said = documents.iter().filter_map(|Document { name, scope, text }| {
+        let records = documents.iter().filter_map(|Document { name, scope, text }| {
             query.say_if_new(name, &format!("Follow these instructions{scope}:\n\n{text}"))
         });
-        said.chain(self.news(problems).into_iter().map(Record::Notice)).collect()
+        records.chain(self.unreported(problems).into_iter().map(Record::Notice)).collect()
     }
 }

@@ -1,11 +1,11 @@
 //! The default store: plain files that a person can read and correct.
 //!
 //! The user and each project have a folder. In it, `facts.md` has a fact on each line, `digests/DAY.md` a digest,
-//! `archive/DAY.jsonl` a day's conversations, and `journal.jsonl` the dreams and what was forgotten. A change touches
-//! only its own lines, so headings, comments and damaged lines stay as they are.
+//! `archive/DAY.jsonl` a day's conversations, and `journal.jsonl` the dreams and tombstones. A change touches only its
+//! own lines, so headings, comments and damaged lines stay as they are.
 //!
-//! `facts.marks` has a line for each fact that longrein wrote: its id, and the mark that forgetting it would leave.
-//! So a fact that a person takes out of `facts.md` is forgotten like any other.
+//! `facts.marks` has the id and the tombstone text of each fact that longrein wrote. So deleting a line from `facts.md`
+//! by hand has the same effect as forgetting the fact.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use jiff::tz::TimeZone;
 use super::{Change, Entry, Loaded, Scope, Store, nearest_of, vector_bytes, vector_of};
 use crate::config::Paths;
 use crate::memory::entry::{FORMAT_VERSION, Kind, check_version};
-use crate::memory::notes::{mark, mark_of};
+use crate::memory::notes::{tombstone, tombstone_of};
 use crate::sys::files::append_line;
 use crate::sys::{self, files};
 
@@ -33,15 +33,16 @@ const VERSION: &str = "version";
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
 #[derive(Clone)]
-pub struct Files {
+pub struct FileStore {
     user: PathBuf,
     project: PathBuf,
     shown: String,
 }
 
-impl Files {
+impl FileStore {
     pub fn new(paths: &Paths) -> Self {
-        let (user, project) = (paths.data.join("memory"), paths.project.join("memory"));
+        let user = paths.data.join("memory");
+        let project = paths.project.join("memory");
         Self { shown: format!("files in {} and {}", paths.shown(&user), paths.shown(&project)), user, project }
     }
 
@@ -59,7 +60,7 @@ impl Files {
         })
     }
 
-    async fn reading<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn run_read<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
         let this = self.clone();
         sys::blocking(move || {
             for (_, folder) in this.folders() {
@@ -74,9 +75,9 @@ impl Files {
     }
 
     /// Readers need no lock, since a file is only ever appended to or replaced whole.
-    async fn writing(&self, work: impl FnOnce(&Self) -> Result<()> + Send + 'static) -> Result<()> {
-        self.reading(|this| {
-            let _turn = files::lock_file(&this.user.with_extension("lock"))?;
+    async fn run_write(&self, work: impl FnOnce(&Self) -> Result<()> + Send + 'static) -> Result<()> {
+        self.run_read(|this| {
+            let _lock = files::lock_file(&this.user.with_extension("lock"))?;
             for version in this.folders().map(|(_, folder)| folder.join(VERSION)).iter().filter(|it| !it.exists()) {
                 files::save(version, format!("{FORMAT_VERSION}\n").as_bytes())?;
             }
@@ -92,7 +93,7 @@ impl Files {
 }
 
 #[async_trait]
-impl Store for Files {
+impl Store for FileStore {
     fn place(&self) -> String {
         self.shown.clone()
     }
@@ -102,7 +103,7 @@ impl Store for Files {
         for change in Change::last_of_each(changes) {
             by_file.entry(self.file_of(change.entry())).or_default().push(change.clone());
         }
-        self.writing(move |_| {
+        self.run_write(move |_| {
             let write = |(path, changes): (&PathBuf, &Vec<Change>)| {
                 change_file(path, changes).with_context(|| format!("cannot write {}", path.display()))
             };
@@ -112,7 +113,7 @@ impl Store for Files {
     }
 
     async fn load(&self) -> Result<Loaded> {
-        self.reading(|this| {
+        self.run_read(|this| {
             let mut loaded = Loaded::default();
             for (scope, folder) in this.folders() {
                 let listed = ["archive", "digests"].map(|name| fs::read_dir(folder.join(name)));
@@ -129,24 +130,24 @@ impl Store for Files {
     }
 
     async fn reset(&self) -> Result<()> {
-        self.writing(|this| Ok(this.folders().into_iter().try_for_each(|(_, folder)| fs::remove_dir_all(folder))?))
+        self.run_write(|this| Ok(this.folders().into_iter().try_for_each(|(_, folder)| fs::remove_dir_all(folder))?))
             .await
     }
 
     async fn vector_keys(&self) -> Result<Vec<String>> {
-        self.reading(|this| Ok(this.vectors()?.into_iter().map(|(key, _)| key).collect())).await
+        self.run_read(|this| Ok(this.vectors()?.into_iter().map(|(key, _)| key).collect())).await
     }
 
     async fn put_vectors(&self, vectors: &[(String, Vec<f32>)]) -> Result<()> {
         let line =
             |(key, vector): &(String, Vec<f32>)| format!("{key} {}", BASE64_STANDARD.encode(vector_bytes(vector)));
         let lines = vectors.iter().map(line).collect::<Vec<_>>().join("\n");
-        self.writing(move |this| Ok(append_line(&this.project.join(VECTORS), &lines).map(drop)?)).await
+        self.run_write(move |this| Ok(append_line(&this.project.join(VECTORS), &lines).map(drop)?)).await
     }
 
     async fn remove_vectors(&self, keys: &[String]) -> Result<()> {
         let keys: HashSet<_> = keys.iter().cloned().collect();
-        self.writing(move |this| {
+        self.run_write(move |this| {
             let kept = this.vectors()?.into_iter().filter(|(key, _)| !keys.contains(key));
             replace(&this.project.join(VECTORS), &kept.map(|(key, it)| format!("{key} {it}\n")).collect::<String>())
         })
@@ -155,7 +156,7 @@ impl Store for Files {
 
     async fn nearest(&self, to: &[f32], limit: usize) -> Result<Vec<(String, f32)>> {
         let to = to.to_vec();
-        self.reading(move |this| {
+        self.run_read(move |this| {
             let decoded =
                 |(key, vector): (String, String)| Some((key, vector_of(&BASE64_STANDARD.decode(vector).ok()?)));
             Ok(nearest_of(this.vectors()?.into_iter().filter_map(decoded), &to, limit))
@@ -175,7 +176,7 @@ fn load_file(path: &Path, scope: Scope, loaded: &mut Loaded) -> Result<()> {
         loaded.entries.extend(facts);
         let marks = read_lines(&path.with_file_name(MARKS))?;
         let deleted = marks.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| !present.contains(*id));
-        loaded.entries.extend(deleted.map(|(id, words)| mark(id, scope, changed.date(), words.to_owned())));
+        loaded.entries.extend(deleted.map(|(id, words)| tombstone(id, scope, changed.date(), words.to_owned())));
     } else if let Some(day) = name.strip_suffix(".md").and_then(|day| day.parse().ok()) {
         loaded.entries.extend(files::read_typed(path)?.map(|text| Entry::digest(day, text.trim().to_owned())));
     } else if name.ends_with(".jsonl") {
@@ -198,7 +199,9 @@ fn fact_in(line: &str, scope: Scope, undated: Date) -> Option<Entry> {
 /// All the changes belong to this file.
 fn change_file(path: &Path, changes: &[Change]) -> Result<()> {
     let Some(last) = changes.last() else { return Ok(()) };
-    let (kind, scope, day) = (last.entry().kind, last.entry().scope, last.entry().day);
+    let kind = last.entry().kind;
+    let scope = last.entry().scope;
+    let day = last.entry().day;
     if kind == Kind::Digest {
         return replace(path, &last.put().map(|digest| format!("{}\n", digest.text)).unwrap_or_default());
     }
@@ -226,21 +229,21 @@ fn change_marks(path: &Path, changes: &[Change]) -> Result<()> {
     let changed: HashSet<_> = changes.iter().map(|change| change.entry().id.as_str()).collect();
     let old = read_lines(path)?;
     let kept = old.lines().filter(|line| line.split_once(' ').is_some_and(|(id, _)| !changed.contains(id)));
-    let line_of = |fact: &Entry| Some(format!("{} {}\n", fact.id, mark_of(fact, "", fact.day)?.text));
+    let line_of = |fact: &Entry| Some(format!("{} {}\n", fact.id, tombstone_of(fact, "", fact.day)?.text));
     let new = changes.iter().filter_map(Change::put).filter_map(line_of);
     replace(path, &kept.map(|line| format!("{line}\n")).chain(new).collect::<String>())
 }
 
-/// A file with nothing in it is removed. A link stays, or what it points to would keep the old text.
+/// Empty text removes the file. A symlink is emptied instead, or its target would keep the old text.
 fn replace(path: &Path, text: &str) -> Result<()> {
-    let is_spent = text.is_empty() && !path.is_symlink();
-    match if is_spent { fs::remove_file(path) } else { files::save(path, text.as_bytes()) } {
-        Err(error) if is_spent && error.kind() == io::ErrorKind::NotFound => Ok(()),
+    let should_remove = text.is_empty() && !path.is_symlink();
+    match if should_remove { fs::remove_file(path) } else { files::save(path, text.as_bytes()) } {
+        Err(error) if should_remove && error.kind() == io::ErrorKind::NotFound => Ok(()),
         done => Ok(done?),
     }
 }
 
-/// In any encoding, but a few torn characters among many sound ones do not make UTF-8 a legacy one.
+/// Detects the encoding, but reads mostly valid UTF-8 as UTF-8 even if a few characters are truncated.
 fn read_facts(path: &Path) -> Result<Option<String>> {
     let as_utf8 = read_lines(path)?;
     let torn = as_utf8.matches(char::REPLACEMENT_CHARACTER).count();
@@ -250,7 +253,7 @@ fn read_facts(path: &Path) -> Result<Option<String>> {
     Ok(files::read_typed_up_to(path, MAX_FILE_BYTES)?)
 }
 
-/// Guesses at no legacy encoding, or one torn character would garble every other line.
+/// Never guesses a legacy encoding, or one truncated character would garble every other line.
 fn read_lines(path: &Path) -> Result<String> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),

@@ -15,10 +15,10 @@ use super::secrets::URL_VARIABLE;
 use crate::config::{Config, MemoryBackend};
 use crate::sys::text;
 
-/// One user's own entries, and theirs for one project. Other processes may be using it at the same time.
+/// One user's global entries, and their entries for one project. Other processes may use the store concurrently.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// In a few words, without any password.
+    /// A short description, without any password.
     fn place(&self) -> String;
 
     async fn append(&self, changes: &[Change]) -> Result<()>;
@@ -30,7 +30,7 @@ pub trait Store: Send + Sync {
 
     async fn vector_keys(&self) -> Result<Vec<String>>;
 
-    /// Vectors have the length 1. They are kept by project, and can always be made again.
+    /// Vectors are normalised, stored by project, and can always be recomputed.
     async fn put_vectors(&self, vectors: &[(String, Vec<f32>)]) -> Result<()>;
 
     async fn remove_vectors(&self, keys: &[String]) -> Result<()>;
@@ -42,18 +42,18 @@ pub trait Store: Send + Sync {
 #[derive(Default)]
 pub struct Loaded {
     pub entries: Vec<Entry>,
-    /// What could not be read, each with its place.
+    /// Unreadable entries, each with its location.
     pub damage: Vec<String>,
 }
 
 /// Connects to nothing yet.
 pub fn open(config: &Config, backend: MemoryBackend, address: Option<&str>) -> Box<dyn Store> {
     match backend {
-        MemoryBackend::Files => Box::new(files::Files::new(&config.paths)),
+        MemoryBackend::Files => Box::new(files::FileStore::new(&config.paths)),
         MemoryBackend::Postgres => Box::new(postgres::Postgres::new(Account::new(config, address))),
         MemoryBackend::Redis => Box::new(self::redis::Redis::new(Account::new(config, address))),
         MemoryBackend::Inmem => Box::new(inmem::InMemory::default()),
-        MemoryBackend::None => Box::new(none::Nowhere),
+        MemoryBackend::None => Box::new(none::NullStore),
     }
 }
 
@@ -66,7 +66,7 @@ impl Loaded {
     }
 }
 
-/// Which database, and whose part of it. It holds a password, so it has no `Debug`.
+/// The database address, user and project. It holds a password, so it has no `Debug`.
 struct Account {
     address: Option<String>,
     user: String,

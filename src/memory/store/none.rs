@@ -5,10 +5,10 @@ use async_trait::async_trait;
 
 use super::{Change, Loaded, Store};
 
-pub struct Nowhere;
+pub struct NullStore;
 
 #[async_trait]
-impl Store for Nowhere {
+impl Store for NullStore {
     fn place(&self) -> String {
         "none: nothing is remembered".to_owned()
     }

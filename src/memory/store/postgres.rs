@@ -29,7 +29,7 @@ const VECTOR_TABLE: &str = "
     CREATE TABLE IF NOT EXISTS longrein_vectors (
         owner text, project text, key text, embedding vector NOT NULL, PRIMARY KEY (owner, project, key));";
 
-/// One statement, so that it lands whole. A null entry is a removal.
+/// One statement, so that it is atomic. A null entry is a removal.
 const APPEND: &str = "
     WITH changes AS (
         SELECT CASE WHEN is_users THEN '' ELSE $2::text END AS project, id, entry
@@ -43,13 +43,13 @@ const APPEND: &str = "
 pub struct Postgres {
     account: Account,
     /// A connection is put back only after it has answered, so one that hangs is not used again.
-    spare: Mutex<Option<Client>>,
+    idle_connection: Mutex<Option<Client>>,
     has_vectors: AtomicBool,
 }
 
 impl Postgres {
     pub(super) fn new(account: Account) -> Self {
-        Self { account, spare: Mutex::default(), has_vectors: AtomicBool::new(false) }
+        Self { account, idle_connection: Mutex::default(), has_vectors: AtomicBool::new(false) }
     }
 
     /// `$1` is the user and `$2` the project. `more` follow.
@@ -57,7 +57,7 @@ impl Postgres {
         let client = self.client().await?;
         let owner: [&(dyn ToSql + Sync); 2] = [&self.account.user, &self.account.project];
         let rows = client.query(statement, &[&owner, more].concat()).await?;
-        *lock(&self.spare) = Some(client);
+        *lock(&self.idle_connection) = Some(client);
         Ok(rows)
     }
 
@@ -71,8 +71,8 @@ impl Postgres {
     }
 
     async fn client(&self) -> Result<Client> {
-        let spare = lock(&self.spare).take();
-        if let Some(client) = spare.filter(|client| !client.is_closed()) {
+        let idle_connection = lock(&self.idle_connection).take();
+        if let Some(client) = idle_connection.filter(|client| !client.is_closed()) {
             return Ok(client);
         }
         let client = connect(self.account.address(EXAMPLE)?).await?;
@@ -91,7 +91,9 @@ impl Store for Postgres {
     }
 
     async fn append(&self, changes: &[Change]) -> Result<()> {
-        let (mut is_users, mut ids, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+        let mut is_users = Vec::new();
+        let mut ids = Vec::new();
+        let mut entries = Vec::new();
         for change in Change::last_of_each(changes) {
             is_users.push(self.account.project_of(change.entry().scope).is_empty());
             ids.push(&change.entry().id);
@@ -104,7 +106,8 @@ impl Store for Postgres {
         let mut loaded = Loaded::default();
         let select = "SELECT id, entry FROM longrein_entries WHERE owner = $1 AND project IN ('', $2)";
         for row in self.query(select, &[]).await? {
-            let (id, entry): (&str, &str) = (row.try_get(0)?, row.try_get(1)?);
+            let id: &str = row.try_get(0)?;
+            let entry: &str = row.try_get(1)?;
             loaded.add(entry.as_bytes(), || format!("the row {id} of longrein_entries in postgres"));
         }
         Ok(loaded)
@@ -175,8 +178,8 @@ async fn connect_with_tls(config: &Config) -> Result<Client> {
 async fn create(client: &Client, table: &str, statements: &str) -> Result<()> {
     if !exists(client, table).await? {
         // IF NOT EXISTS alone fails when two processes start at once.
-        let turn = "SELECT pg_advisory_xact_lock(hashtext('longrein'));";
-        client.batch_execute(&format!("BEGIN; {turn} {statements} COMMIT;")).await?;
+        let take_lock = "SELECT pg_advisory_xact_lock(hashtext('longrein'));";
+        client.batch_execute(&format!("BEGIN; {take_lock} {statements} COMMIT;")).await?;
     }
     Ok(())
 }

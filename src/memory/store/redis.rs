@@ -20,12 +20,12 @@ type Hash = HashMap<String, Vec<u8>>;
 pub struct Redis {
     account: Account,
     /// A connection is put back only after it has answered, so one that hangs is not used again.
-    spare: Mutex<Option<MultiplexedConnection>>,
+    idle_connection: Mutex<Option<MultiplexedConnection>>,
 }
 
 impl Redis {
     pub(super) fn new(account: Account) -> Self {
-        Self { account, spare: Mutex::default() }
+        Self { account, idle_connection: Mutex::default() }
     }
 
     fn key(&self, scope: Scope, what: &str) -> String {
@@ -39,16 +39,17 @@ impl Redis {
 
     /// Every request here can be repeated, so one that fails on an old connection is tried on a new one.
     async fn run<T: FromRedisValue>(&self, commands: &mut Pipeline) -> Result<T> {
-        let (mut spare, commands) = (lock(&self.spare).take(), &*commands.atomic());
+        let mut idle_connection = lock(&self.idle_connection).take();
+        let commands = &*commands.atomic();
         loop {
-            let is_new = spare.is_none();
-            let mut connection = match spare.take() {
+            let is_new = idle_connection.is_none();
+            let mut connection = match idle_connection.take() {
                 Some(connection) => connection,
                 None => self.connect().await?,
             };
             match commands.query_async(&mut connection).await {
                 Ok(answer) => {
-                    *lock(&self.spare) = Some(connection);
+                    *lock(&self.idle_connection) = Some(connection);
                     return Ok(answer);
                 }
                 Err(error) if is_new => return Err(anyhow!("{error}")),
@@ -62,8 +63,8 @@ impl Redis {
         let client = Client::open(self.account.address(EXAMPLE)?);
         let client = client.map_err(|_| anyhow!("its address is not of the form {EXAMPLE}"))?;
         // The caller sets the deadline.
-        let patient = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let connected = client.get_multiplexed_async_connection_with_config(&patient).await;
+        let no_timeouts = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let connected = client.get_multiplexed_async_connection_with_config(&no_timeouts).await;
         let mut connection = connected.map_err(|error| anyhow!("{error}"))?;
         let version = redis::cmd("GET").arg(VERSION_KEY).query_async(&mut connection).await;
         let version: Option<String> = version.map_err(|error| anyhow!("{error}"))?;

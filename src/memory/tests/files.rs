@@ -8,66 +8,67 @@ use crate::sys::files::save;
 
 #[tokio::test]
 async fn facts_can_be_written_by_hand_and_the_rest_of_the_file_stays() {
-    let rig = Rig::new(MemoryBackend::Files);
-    let path = rig.project_file("facts.md");
+    let fixture = Fixture::new(MemoryBackend::Files);
+    let path = fixture.project_file("facts.md");
     save(&path, "\u{feff}# Mine\r\n\r\n* Ask Müller. <!-- 2026-01-05 -->\r\nDeploys on Monday\r\n-\r\n".as_bytes())
         .unwrap();
-    assert_eq!(rig.facts().await, ["Ask Müller.", "Deploys on Monday"]);
-    rig.memory.archive("We deploy on Monday. Deploys are slow. Monday is a holiday.", "Noted.").await;
-    let id = rig.memory.search(&rig.memory.notes().await, "deploys monday", 1).await.remove(0).id;
-    rig.memory.correct(&id, "Deploys on\nFriday").await.unwrap();
+    assert_eq!(fixture.facts().await, ["Ask Müller.", "Deploys on Monday"]);
+    fixture.memory.archive("We deploy on Monday. Deploys are slow. Monday is a holiday.", "Noted.").await;
+    let id = fixture.memory.search(&fixture.memory.notes().await, "deploys monday", 1).await.remove(0).id;
+    fixture.memory.correct(&id, "Deploys on\nFriday").await.unwrap();
     let expected = "# Mine\n\n* Ask Müller. <!-- 2026-01-05 -->\n-\n- Deploys on Friday <!-- 2026-03-02 -->\n";
     assert_eq!(fs::read_to_string(path).unwrap(), expected);
-    check(&rig.recalled().await, &["Friday", "Deploys are slow", "Monday is a holiday"], &["on Monday"]);
+    check(&fixture.recalled().await, &["Friday", "Deploys are slow", "Monday is a holiday"], &["on Monday"]);
 }
 
 #[tokio::test]
 async fn forgetting_the_last_fact_empties_a_linked_file_and_keeps_the_link() {
-    let rig = Rig::new(MemoryBackend::Files);
-    let (link, target) = (rig.project_file("facts.md"), rig.project_file("elsewhere"));
+    let fixture = Fixture::new(MemoryBackend::Files);
+    let link = fixture.project_file("facts.md");
+    let target = fixture.project_file("elsewhere");
     save(&target, b"- Likes rye.\n").unwrap();
     std::os::unix::fs::symlink(&target, &link).unwrap();
-    rig.memory.forget("rye").await.unwrap();
+    fixture.memory.forget("rye").await.unwrap();
     assert!(link.is_symlink());
     assert_eq!(fs::read_to_string(target).unwrap(), "");
 }
 
 #[tokio::test]
 async fn a_torn_character_garbles_no_other_fact() {
-    let rig = Rig::new(MemoryBackend::Files);
-    let path = rig.project_file("facts.md");
+    let fixture = Fixture::new(MemoryBackend::Files);
+    let path = fixture.project_file("facts.md");
     save(&path, &["- 用户住在北京\n- torn ".as_bytes(), b"\xe5\xbc\n".as_slice()].concat()).unwrap();
-    check(&rig.recalled().await, &["用户住在北京"], &[]);
-    rig.memory.save(Scope::Project, "Likes rye.").await.unwrap();
+    check(&fixture.recalled().await, &["用户住在北京"], &[]);
+    fixture.memory.save(Scope::Project, "Likes rye.").await.unwrap();
     check(&fs::read_to_string(path).unwrap(), &["用户住在北京", "torn", "rye"], &[]);
 }
 
 #[tokio::test]
 async fn a_damaged_line_is_named_once_skipped_and_kept() {
-    let rig = Rig::new(MemoryBackend::Files);
-    let path = rig.project_file("archive/2026-03-02.jsonl");
-    rig.memory.archive("Grüße", "first").await;
+    let fixture = Fixture::new(MemoryBackend::Files);
+    let path = fixture.project_file("archive/2026-03-02.jsonl");
+    fixture.memory.archive("Grüße", "first").await;
     fs::write(&path, [fs::read(&path).unwrap(), b"{\"id\": \"torn \xe5\xbc".to_vec()].concat()).unwrap();
-    rig.memory.archive("again", "second").await;
-    check(&rig.recalled().await, &["Grüße", "second"], &[]);
-    let id = rig.memory.search(&rig.memory.notes().await, "second", 1).await.remove(0).id;
-    rig.memory.forget(&id).await.unwrap();
-    assert_eq!(rig.warnings().len(), 1);
-    check(&rig.warnings()[0], &["2026-03-02.jsonl:2", "damaged"], &[]);
+    fixture.memory.archive("again", "second").await;
+    check(&fixture.recalled().await, &["Grüße", "second"], &[]);
+    let id = fixture.memory.search(&fixture.memory.notes().await, "second", 1).await.remove(0).id;
+    fixture.memory.forget(&id).await.unwrap();
+    assert_eq!(fixture.warnings().len(), 1);
+    check(&fixture.warnings()[0], &["2026-03-02.jsonl:2", "damaged"], &[]);
     check(&fs::read_to_string(path).unwrap(), &["torn"], &["second"]);
 }
 
 #[tokio::test]
 async fn what_a_database_did_not_take_is_known_meanwhile_and_delivered_later() {
-    let files = Rig::new(MemoryBackend::Files);
-    let without_address = || Rig::open(files.config.clone(), MemoryBackend::Redis, files._folder.clone());
-    let rig = without_address();
-    assert!(!rig.memory.save(Scope::User, "Likes rye.").await.unwrap());
-    assert!(!rig.memory.save(Scope::User, "Likes spelt.").await.unwrap());
-    rig.memory.forget("spelt").await.unwrap();
-    check(&rig.recalled().await, &["rye"], &["spelt"]);
-    assert_eq!(rig.warnings().len(), 1);
-    check(&rig.warnings()[0], &["redis", "LONGREIN_MEMORY_URL"], &[]);
+    let files = Fixture::new(MemoryBackend::Files);
+    let without_address = || Fixture::open(files.config.clone(), MemoryBackend::Redis, files._folder.clone());
+    let fixture = without_address();
+    assert!(!fixture.memory.save(Scope::User, "Likes rye.").await.unwrap());
+    assert!(!fixture.memory.save(Scope::User, "Likes spelt.").await.unwrap());
+    fixture.memory.forget("spelt").await.unwrap();
+    check(&fixture.recalled().await, &["rye"], &["spelt"]);
+    assert_eq!(fixture.warnings().len(), 1);
+    check(&fixture.warnings()[0], &["redis", "LONGREIN_MEMORY_URL"], &[]);
 
     let mut later = without_address();
     later.memory.store = store::open(&files.config, MemoryBackend::Files, None);
@@ -77,7 +78,8 @@ async fn what_a_database_did_not_take_is_known_meanwhile_and_delivered_later() {
 
 #[tokio::test]
 async fn a_copy_brings_back_nothing_that_either_store_has_forgotten() {
-    let (source, target) = (Rig::new(MemoryBackend::Inmem), Rig::new(MemoryBackend::Files));
+    let source = Fixture::new(MemoryBackend::Inmem);
+    let target = Fixture::new(MemoryBackend::Files);
     for fact in ["Likes rye.", "Likes spelt.", "Likes oats."] {
         source.memory.save(Scope::User, fact).await.unwrap();
     }
@@ -90,7 +92,7 @@ async fn a_copy_brings_back_nothing_that_either_store_has_forgotten() {
 
 #[test]
 fn a_database_is_named_without_its_password() {
-    let config = Rig::new(MemoryBackend::None).config;
+    let config = Fixture::new(MemoryBackend::None).config;
     for (address, named) in [
         ("redis://me:s3cret@db.invalid:6380/2", "redis at db.invalid:6380"),
         ("redis://db.invalid?password=s3cret", "redis at db.invalid"),
@@ -103,12 +105,12 @@ fn a_database_is_named_without_its_password() {
 
 #[tokio::test]
 async fn a_fact_that_is_deleted_by_hand_is_forgotten() {
-    let rig = Rig::new(MemoryBackend::Files);
-    rig.memory.archive("I live in Ulm. I keep bees.", "Noted.").await;
+    let fixture = Fixture::new(MemoryBackend::Files);
+    fixture.memory.archive("I live in Ulm. I keep bees.", "Noted.").await;
     for fact in ["Lives in Ulm.", "Keeps bees."] {
-        rig.memory.save(Scope::Project, fact).await.unwrap();
+        fixture.memory.save(Scope::Project, fact).await.unwrap();
     }
-    check(&rig.recalled().await, &["I live in Ulm", "I keep bees"], &[]);
-    fs::write(rig.project_file("facts.md"), "- Keeps bees.\n").unwrap();
-    check(&rig.recalled().await, &["I keep bees"], &["Ulm"]);
+    check(&fixture.recalled().await, &["I live in Ulm", "I keep bees"], &[]);
+    fs::write(fixture.project_file("facts.md"), "- Keeps bees.\n").unwrap();
+    check(&fixture.recalled().await, &["I keep bees"], &["Ulm"]);
 }

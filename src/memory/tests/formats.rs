@@ -14,7 +14,7 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/memor
 
 #[tokio::test]
 async fn the_first_format_is_read_and_a_newer_one_is_left_alone() {
-    let mut rig = Rig::new(MemoryBackend::Files);
+    let mut fixture = Fixture::new(MemoryBackend::Files);
     for name in [
         "version",
         "facts.md",
@@ -24,23 +24,23 @@ async fn the_first_format_is_read_and_a_newer_one_is_left_alone() {
         "archive/2026-03-02.jsonl",
         "digests/2026-03-02.md",
     ] {
-        save(&rig.project_file(name), &fs::read(Path::new(FIXTURE).join(name)).unwrap()).unwrap();
+        save(&fixture.project_file(name), &fs::read(Path::new(FIXTURE).join(name)).unwrap()).unwrap();
     }
-    let waiting = rig.config.paths.project.join("outbox");
+    let waiting = fixture.config.paths.project.join("outbox");
     save(&waiting.join("1.json"), &fs::read(Path::new(FIXTURE).join("outbox.json")).unwrap()).unwrap();
-    rig.memory.outbox = Some(Outbox::new(waiting));
-    let notes = rig.on(WEDNESDAY).notes().await;
-    check(&rig.recalled().await, &["Built with cargo.", "moved to cargo", "Tests run offline."], &["Ulm"]);
+    fixture.memory.outbox = Some(Outbox::new(waiting));
+    let notes = fixture.on(WEDNESDAY).notes().await;
+    check(&fixture.recalled().await, &["Built with cargo.", "moved to cargo", "Tests run offline."], &["Ulm"]);
     assert_eq!(notes.changes_of(notes.of(Kind::Dream).next().unwrap()), ["+ Built with cargo. (project)"]);
-    assert_eq!((rig.found("please").await.len(), rig.warnings()), (1, Vec::new()));
+    assert_eq!((fixture.found("please").await.len(), fixture.warnings()), (1, Vec::new()));
     assert!(notes.says_forgotten(Date::MIN, "I keep bees"));
-    assert_eq!(rig.memory.store.nearest(&[1.0, 0.0], 1).await.unwrap(), [("east".to_owned(), 1.0)]);
+    assert_eq!(fixture.memory.store.nearest(&[1.0, 0.0], 1).await.unwrap(), [("east".to_owned(), 1.0)]);
 
-    fs::write(rig.project_file("version"), "2\n").unwrap();
-    let later = rig.beside(|_| ());
+    fs::write(fixture.project_file("version"), "2\n").unwrap();
+    let later = fixture.reopen(|_| ());
     check(&later.memory.save(Scope::Project, "New.").await.unwrap_err().to_string(), &["newer longrein"], &[]);
     check(&later.memory.reset().await.unwrap_err().to_string(), &["newer longrein"], &[]);
-    check(&fs::read_to_string(rig.project_file("facts.md")).unwrap(), &["cargo"], &["New."]);
+    check(&fs::read_to_string(fixture.project_file("facts.md")).unwrap(), &["cargo"], &["New."]);
 }
 
 #[tokio::test]
@@ -51,9 +51,9 @@ async fn the_first_tables_are_read() {
     tokio::spawn(connection);
     let tables = fs::read_to_string(Path::new(FIXTURE).join("postgres.sql")).unwrap();
     // Other tests may be installing the extension.
-    let turn = "SELECT pg_advisory_xact_lock(hashtext('longrein'));";
+    let take_lock = "SELECT pg_advisory_xact_lock(hashtext('longrein'));";
     let apart = "DROP SCHEMA IF EXISTS format_1 CASCADE; CREATE SCHEMA format_1; SET search_path = format_1, public;";
-    client.batch_execute(&format!("BEGIN; {turn} {apart} {tables} COMMIT;")).await.unwrap();
+    client.batch_execute(&format!("BEGIN; {take_lock} {apart} {tables} COMMIT;")).await.unwrap();
     holds_the_fixture(MemoryBackend::Postgres, format!("{address}?options=-csearch_path%3Dformat_1,public")).await;
 }
 
@@ -76,12 +76,12 @@ async fn the_first_keys_are_read() {
 }
 
 async fn holds_the_fixture(backend: MemoryBackend, address: String) {
-    let rig = Rig::new(backend).beside(|config| {
+    let fixture = Fixture::new(backend).reopen(|config| {
         config.settings.memory.user = Some("ada:1".to_owned());
         config.paths.project.set_file_name("hive");
         config.env = [("LONGREIN_MEMORY_URL", address)].into_iter().collect();
     });
-    assert_eq!(rig.memory.notes().await.failure, None);
-    check(&rig.recalled().await, &["Likes rye.", "moved to cargo"], &[]);
-    assert_eq!(rig.memory.store.nearest(&[1.0, 0.0], 1).await.unwrap(), [("east".to_owned(), 1.0)]);
+    assert_eq!(fixture.memory.notes().await.failure, None);
+    check(&fixture.recalled().await, &["Likes rye.", "moved to cargo"], &[]);
+    assert_eq!(fixture.memory.store.nearest(&[1.0, 0.0], 1).await.unwrap(), [("east".to_owned(), 1.0)]);
 }

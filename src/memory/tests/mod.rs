@@ -17,15 +17,15 @@ use crate::sys::lock;
 const MONDAY: &str = "2026-03-02";
 const WEDNESDAY: &str = "2026-03-04";
 
-/// A user of its own with one project, on any store.
-struct Rig {
+/// A test user with one project, on any store.
+struct Fixture {
     config: Config,
     memory: Memory,
     warnings: Arc<Mutex<Vec<String>>>,
     _folder: Arc<tempfile::TempDir>,
 }
 
-impl Rig {
+impl Fixture {
     fn new(backend: MemoryBackend) -> Self {
         let folder = Arc::new(tempfile::tempdir().unwrap());
         let mut config = Config::for_test(folder.path());
@@ -38,7 +38,7 @@ impl Rig {
     }
 
     /// As another process would open it, after `change`.
-    fn beside(&self, change: impl FnOnce(&mut Config)) -> Self {
+    fn reopen(&self, change: impl FnOnce(&mut Config)) -> Self {
         let mut config = self.config.clone();
         change(&mut config);
         Self::open(config, self.memory.backend, self._folder.clone())
@@ -46,8 +46,8 @@ impl Rig {
 
     fn open(config: Config, backend: MemoryBackend, folder: Arc<tempfile::TempDir>) -> Self {
         let warnings = Arc::<Mutex<Vec<String>>>::default();
-        let heard = warnings.clone();
-        let warn = Arc::new(move |warning: String| lock(&heard).push(warning));
+        let received = warnings.clone();
+        let warn = Arc::new(move |warning: String| lock(&received).push(warning));
         let memory = Memory::new(&config, backend, vec!["the-providers-own-key".to_owned()], at(MONDAY), warn);
         Self { config, memory, warnings, _folder: folder }
     }
@@ -92,12 +92,12 @@ fn given(variable: &str) -> String {
 
 /// Gives its answers in order, then fails, and keeps what it was sent.
 #[derive(Default)]
-struct Script {
+struct ScriptedModel {
     answers: Vec<String>,
     sent: Mutex<Vec<String>>,
 }
 
-impl Script {
+impl ScriptedModel {
     fn of(answers: &[&str]) -> Self {
         Self { answers: answers.iter().map(|&answer| answer.to_owned()).collect(), ..Self::default() }
     }
@@ -108,14 +108,14 @@ impl Script {
 }
 
 #[async_trait]
-impl Writer for Script {
+impl Writer for ScriptedModel {
     fn room(&self) -> usize {
         8_000
     }
 
-    async fn write(&self, _: &str, material: String) -> Result<String> {
+    async fn write(&self, _: &str, input: String) -> Result<String> {
         let mut sent = lock(&self.sent);
-        sent.push(material);
+        sent.push(input);
         self.answers.get(sent.len() - 1).cloned().context("there is no model")
     }
 }

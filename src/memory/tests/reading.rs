@@ -7,7 +7,7 @@ use crate::memory::{Entry, Scope};
 
 #[tokio::test]
 async fn keywords_rank_rare_and_whole_words_first_in_any_script() {
-    let rig = Rig::new(MemoryBackend::Inmem);
+    let fixture = Fixture::new(MemoryBackend::Inmem);
     let facts = [
         "The parser is tested with snapshots.",
         "The lexer is tested by hand.",
@@ -17,7 +17,7 @@ async fn keywords_rank_rare_and_whole_words_first_in_any_script() {
         "データベースはPostgreSQLを使います。",
     ];
     for fact in facts {
-        rig.memory.save(Scope::Project, fact).await.unwrap();
+        fixture.memory.save(Scope::Project, fact).await.unwrap();
     }
     let queries = [
         ("tested SNAPSHOT", 0),
@@ -28,21 +28,22 @@ async fn keywords_rank_rare_and_whole_words_first_in_any_script() {
         ("ｐｏｓｔｇｒｅｓｑｌ", 5),
     ];
     for (query, best) in queries {
-        assert_eq!(rig.found(query).await[0], facts[best], "{query}");
+        assert_eq!(fixture.found(query).await[0], facts[best], "{query}");
     }
     for query in ["the walnut", "", "?!"] {
-        assert_eq!(rig.found(query).await, [""; 0], "{query}");
+        assert_eq!(fixture.found(query).await, [""; 0], "{query}");
     }
-    check(&rig.memory.forget("lexer").await.unwrap_err().to_string(), &["2 facts", facts[1], facts[2]], &[]);
+    check(&fixture.memory.forget("lexer").await.unwrap_err().to_string(), &["2 facts", facts[1], facts[2]], &[]);
 }
 
 #[tokio::test]
 async fn recall_keeps_its_budget_and_favours_recent_days() {
     let mut random = fastrand::Rng::with_seed(6);
     for round in 0..60 {
-        let mut rig = Rig::new(MemoryBackend::Inmem);
-        let today = rig.on("2026-03-31").today();
-        let (word, most) = (["word ", "蜂蜜", "мёд "][round % 3], [3, 40, 400][round / 3 % 3]);
+        let mut fixture = Fixture::new(MemoryBackend::Inmem);
+        let today = fixture.on("2026-03-31").today();
+        let word = ["word ", "蜂蜜", "мёд "][round % 3];
+        let most = [3, 40, 400][round / 3 % 3];
         let mut changes = Vec::new();
         for number in 0..random.usize(..200) {
             let text = format!("{number} {}", word.repeat(random.usize(..most)));
@@ -51,20 +52,20 @@ async fn recall_keeps_its_budget_and_favours_recent_days() {
                 0 => Entry::fact(Scope::User, &text, day),
                 1 => Entry::fact(Scope::Project, &text, day),
                 2 => Entry::digest(day, text),
-                3 => Entry { day, ..rig.memory.event(Kind::Exchange, text) },
-                _ => rig.memory.event(Kind::Exchange, text),
+                3 => Entry { day, ..fixture.memory.event(Kind::Exchange, text) },
+                _ => fixture.memory.event(Kind::Exchange, text),
             }));
         }
         changes.push(Change::Put(Entry::digest(today.yesterday().unwrap(), "The latest day.".to_owned())));
-        rig.memory.apply(changes).await.unwrap();
-        let recalled = rig.recalled().await;
+        fixture.memory.apply(changes).await.unwrap();
+        let recalled = fixture.recalled().await;
         assert!(cost(&recalled) <= 8_000 && recalled.contains("The latest day."), "round {round}:\n{recalled}");
     }
 }
 
 #[tokio::test]
 async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
-    let rig = Rig::new(MemoryBackend::Inmem);
+    let fixture = Fixture::new(MemoryBackend::Inmem);
     let filler = "dummy0".repeat(6);
     let secrets = [
         "It is the-providers-own-key".to_owned(),
@@ -84,10 +85,10 @@ async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
         format!("-----BEGIN RSA PRIVATE KEY-----\n{filler}"),
     ];
     for text in &secrets {
-        check(&rig.memory.save(Scope::User, text).await.unwrap_err().to_string(), &["secret"], &[]);
-        rig.memory.archive(text, text).await;
+        check(&fixture.memory.save(Scope::User, text).await.unwrap_err().to_string(), &["secret"], &[]);
+        fixture.memory.archive(text, text).await;
     }
-    let stored: String = rig.memory.notes().await.entries.into_iter().map(|entry| entry.text).collect();
+    let stored: String = fixture.memory.notes().await.entries.into_iter().map(|entry| entry.text).collect();
     check(&stored, &["postgres://me:[secret]@db.invalid/x"], &["dummy0", "own-key"]);
     for text in [
         "The token is refreshed daily.",
@@ -100,31 +101,31 @@ async fn secrets_are_refused_as_facts_and_cut_from_conversations() {
         "Call hf_hub_download_with_retries, and set npm_config_registry_for_ci.",
         "The address has the form postgres://user:${PASSWORD}@host or redis://:password@host",
     ] {
-        rig.memory.save(Scope::User, text).await.unwrap();
+        fixture.memory.save(Scope::User, text).await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn common_words_forget_a_fact_only_if_they_are_most_of_it() {
-    let rig = Rig::new(MemoryBackend::Inmem);
-    rig.memory.save(Scope::User, "The user's name is Ada.").await.unwrap();
+    let fixture = Fixture::new(MemoryBackend::Inmem);
+    fixture.memory.save(Scope::User, "The user's name is Ada.").await.unwrap();
     for words in ["the", "the user"] {
-        check(&rig.memory.forget(words).await.unwrap_err().to_string(), &["too common"], &[]);
+        check(&fixture.memory.forget(words).await.unwrap_err().to_string(), &["too common"], &[]);
     }
-    rig.memory.forget("the user's name").await.unwrap();
+    fixture.memory.forget("the user's name").await.unwrap();
 }
 
 #[tokio::test]
 async fn a_dream_that_failed_is_due_again_and_one_that_was_paid_for_the_next_day() {
-    let mut rig = Rig::new(MemoryBackend::Inmem);
-    rig.memory.archive("Move to cargo", "Moved.").await;
-    let down = Script::default();
-    assert!(rig.on(WEDNESDAY).digest(&Script::of(&["The build moved."])).await.dream_is_due);
-    rig.memory.dream(&down).await.unwrap_err();
-    assert!(rig.memory.digest(&down).await.dream_is_due);
-    rig.memory.dream(&Script::of(&["No JSON."])).await.unwrap_err();
-    assert!(!rig.memory.digest(&down).await.dream_is_due);
-    assert!(rig.on("2026-03-05").digest(&down).await.dream_is_due);
-    rig.memory.dream(&Script::of(&["{}"])).await.unwrap();
-    assert!(!rig.on("2026-03-06").digest(&down).await.dream_is_due);
+    let mut fixture = Fixture::new(MemoryBackend::Inmem);
+    fixture.memory.archive("Move to cargo", "Moved.").await;
+    let down = ScriptedModel::default();
+    assert!(fixture.on(WEDNESDAY).digest(&ScriptedModel::of(&["The build moved."])).await.dream_is_due);
+    fixture.memory.dream(&down).await.unwrap_err();
+    assert!(fixture.memory.digest(&down).await.dream_is_due);
+    fixture.memory.dream(&ScriptedModel::of(&["No JSON."])).await.unwrap_err();
+    assert!(!fixture.memory.digest(&down).await.dream_is_due);
+    assert!(fixture.on("2026-03-05").digest(&down).await.dream_is_due);
+    fixture.memory.dream(&ScriptedModel::of(&["{}"])).await.unwrap();
+    assert!(!fixture.on("2026-03-06").digest(&down).await.dream_is_due);
 }

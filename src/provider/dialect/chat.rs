@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::think_tags::ThinkTags;
-use super::{CacheCounts, CacheMarker, DataUrl, Events, Progress, Prompt, as_json_text, opaque_text, parse, usage};
+use super::{
+    CacheCounts, CacheMarker, DataUrl, EventDecoder, Progress, Prompt, as_json_text, opaque_text, parse, usage,
+};
 use crate::protocol::{Effort, Stop};
-use crate::provider::Fault;
-use crate::provider::draft::{Draft, Kind, Slot};
-use crate::provider::fault::{Cause, MAX_REFUSAL_CHARS};
-use crate::provider::history::{self, Said, Turn, UserTurn};
+use crate::provider::ProviderError;
+use crate::provider::error::{ErrorCause, MAX_REFUSAL_CHARS};
+use crate::provider::history::{self, AssistantPart, Turn, UserTurn};
+use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
 use crate::provider::table::Vendor;
 
 pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
@@ -30,7 +32,8 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
     let tools = prompt.tools.iter().map(|tool| Tool {
         function: Declaration { name: tool.name, description: tool.description, parameters: &tool.schema },
     });
-    let (model, routed) = (prompt.model.name.id(), vendor == Vendor::OpenRouter);
+    let model = prompt.model.name.id();
+    let routed = vendor == Vendor::OpenRouter;
     serde_json::to_vec(&Body {
         model,
         stream: true,
@@ -70,20 +73,20 @@ fn push_user<'a>(user: &'a UserTurn, vendor: Vendor, messages: &mut Vec<Message<
     messages.push(Message { role: "user", content: Some(Content::of(parts)), ..Message::default() });
 }
 
-fn assistant<'a>(said: &'a [Said], vendor: Vendor) -> Message<'a> {
+fn assistant<'a>(said: &'a [AssistantPart], vendor: Vendor) -> Message<'a> {
     let mut message = Message { role: "assistant", ..Message::default() };
     let mut parts = Vec::new();
     for said in said {
         match said {
-            Said::Text { text, .. } => parts.push(Part::Text { text }),
-            Said::Thinking { text, opaque } => match opaque_text(Some(opaque), "field") {
+            AssistantPart::Text { text, .. } => parts.push(Part::Text { text }),
+            AssistantPart::Thinking { text, opaque } => match opaque_text(Some(opaque), "field") {
                 _ if opaque["details"].is_array() => message.reasoning_details = opaque.get("details"),
                 Some("reasoning_content") => message.reasoning_content = Some(text),
                 Some("reasoning") => message.reasoning = Some(text),
                 Some("content") => parts.push(Part::Thinking { thinking: vec![Part::Text { text }] }),
                 _ => {}
             },
-            Said::Call(call, input) => message.tool_calls.push(Call {
+            AssistantPart::Call(call, input) => message.tool_calls.push(Call {
                 id: &call.id,
                 function: Function { name: &call.name, arguments: input },
                 extra_content: call.opaque.and_then(|opaque| opaque.get("extra_content")),
@@ -203,7 +206,7 @@ struct Function<'a> {
     arguments: &'a Map<String, Value>,
 }
 
-/// A reply has at most one text and one reasoning, however their pieces and the calls interleave.
+/// Decodes a reply into at most one text part and one reasoning part, however the deltas and calls interleave.
 #[derive(Default)]
 pub struct Stream {
     text: Option<Slot>,
@@ -211,114 +214,118 @@ pub struct Stream {
     /// The field that the reasoning came in.
     field: Option<&'static str>,
     details: Vec<Value>,
-    calls: Vec<Open>,
+    calls: Vec<OpenCall>,
     tags: ThinkTags,
-    /// The words in which the model declines.
+    /// The text of the model's refusal.
     refusal: String,
 }
 
-struct Open {
+struct OpenCall {
     slot: Slot,
     index: Option<u64>,
     id: Option<String>,
 }
 
-impl Events for Stream {
-    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+impl EventDecoder for Stream {
+    fn read(&mut self, data: &[u8], reply: &mut ReplyBuilder) -> Result<Progress, ProviderError> {
         if data == b"[DONE]" {
             return Ok(Progress::Done);
         }
         let chunk: Chunk = parse(data)?;
         let choice = chunk.choices.into_iter().flatten().next().unwrap_or_default();
         if let Some(error) = chunk.error.or(choice.error) {
-            return Err(Fault::of_error(None, &error));
+            return Err(ProviderError::of_error(None, &error));
         }
         if let Some(counts) = chunk.usage {
             let cache = counts.prompt_tokens_details.unwrap_or_default();
             let read = cache.cached_tokens.or(counts.prompt_cache_hit_tokens);
-            draft.count(usage(counts.prompt_tokens, counts.completion_tokens, read, cache.cache_write_tokens));
-            draft.cost_usd = counts.cost.as_ref().and_then(Value::as_f64).filter(|cost| *cost >= 0.0);
+            reply.count(usage(counts.prompt_tokens, counts.completion_tokens, read, cache.cache_write_tokens));
+            reply.cost_usd = counts.cost.as_ref().and_then(Value::as_f64).filter(|cost| *cost >= 0.0);
         }
-        self.delta(choice.delta.unwrap_or_default(), draft);
-        draft.stop = match choice.finish_reason.as_deref() {
-            None | Some("") => draft.stop,
+        self.delta(choice.delta.unwrap_or_default(), reply);
+        reply.stop = match choice.finish_reason.as_deref() {
+            None | Some("") => reply.stop,
             Some("length" | "model_length") => Some(Stop::OutputLimit),
             Some(reason @ ("content_filter" | "guardrail_intervened" | "refusal" | "safety" | "sensitive")) => {
-                draft.refusal.get_or_insert_with(|| Fault::refused(reason, None));
-                draft.stop
+                reply.refusal.get_or_insert_with(|| ProviderError::refused(reason, None));
+                reply.stop
             }
             Some(reason @ ("error" | "insufficient_system_resource")) => {
-                return Err(Fault::new(Cause::Broken, format!("the service ended the reply with \"{reason}\"")));
+                return Err(ProviderError::new(
+                    ErrorCause::Broken,
+                    format!("the service ended the reply with \"{reason}\""),
+                ));
             }
-            Some(_) => draft.stop.or(Some(Stop::Finished)),
+            Some(_) => reply.stop.or(Some(Stop::Finished)),
         };
         Ok(Progress::More)
     }
 
-    fn flush(&mut self, draft: &mut Draft) {
+    fn flush(&mut self, reply: &mut ReplyBuilder) {
         let (kind, held) = self.tags.finish();
-        self.write(kind, held, draft);
+        self.write(kind, held, reply);
         let Some(slot) = self.thinking else { return };
-        draft.part(slot).opaque = match self.details.is_empty() {
+        reply.part(slot).opaque = match self.details.is_empty() {
             true => self.field.map(|field| json!({ "field": field })),
             false => Some(json!({ "details": self.details })),
         };
         // A signature may arrive after the calls that it belongs to.
-        draft.put_first(slot);
+        reply.put_first(slot);
     }
 }
 
 impl Stream {
-    fn delta(&mut self, delta: Delta, draft: &mut Draft) {
+    fn delta(&mut self, delta: Delta, reply: &mut ReplyBuilder) {
         // Some servers send both fields with the same text.
         let fields = [("reasoning_content", delta.reasoning_content), ("reasoning", delta.reasoning)];
-        if let Some((field, text)) = fields.into_iter().find_map(|(field, text)| Some((field, filled(text)?))) {
+        if let Some((field, text)) = fields.into_iter().find_map(|(field, text)| Some((field, non_empty(text)?))) {
             self.field = Some(field);
-            self.write(Kind::Thinking, text, draft);
+            self.write(Kind::Thinking, text, reply);
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
-            self.thinking.get_or_insert_with(|| draft.open(Kind::Thinking));
+            self.thinking.get_or_insert_with(|| reply.open(Kind::Thinking));
             self.merge_detail(detail);
         }
-        self.content(delta.content.unwrap_or_default(), Kind::Text, draft);
-        if let Some(words) = filled(delta.refusal) {
+        self.content(delta.content.unwrap_or_default(), Kind::Text, reply);
+        if let Some(words) = non_empty(delta.refusal) {
             if self.refusal.len() < MAX_REFUSAL_CHARS {
                 self.refusal += &words;
-                draft.refusal = Some(Fault::refused("refusal", Some(&self.refusal)));
+                reply.refusal = Some(ProviderError::refused("refusal", Some(&self.refusal)));
             }
-            self.write(Kind::Text, words, draft);
+            self.write(Kind::Text, words, reply);
         }
         for fragment in delta.tool_calls.into_iter().flatten() {
-            self.call(fragment, draft);
+            self.call(fragment, reply);
         }
     }
 
     /// A string, or Mistral's list of parts, whose thinking is again such a list.
-    fn content(&mut self, content: Value, kind: Kind, draft: &mut Draft) {
+    fn content(&mut self, content: Value, kind: Kind, reply: &mut ReplyBuilder) {
         match content {
+            Value::String(text) if kind == Kind::Text && self.tags.is_done() => self.write(kind, text, reply),
             Value::String(text) if kind == Kind::Text => {
                 for (kind, text) in self.tags.push(&text) {
-                    self.write(kind, text, draft);
+                    self.write(kind, text, reply);
                 }
             }
             Value::String(text) => {
                 self.field = Some("content");
-                self.write(kind, text, draft);
+                self.write(kind, text, reply);
             }
-            Value::Array(parts) => parts.into_iter().for_each(|part| self.content(part, kind.clone(), draft)),
+            Value::Array(parts) => parts.into_iter().for_each(|part| self.content(part, kind.clone(), reply)),
             Value::Object(mut part) => match part.remove("thinking") {
-                Some(thinking) => self.content(thinking, Kind::Thinking, draft),
-                None => self.content(part.remove("text").unwrap_or_default(), kind, draft),
+                Some(thinking) => self.content(thinking, Kind::Thinking, reply),
+                None => self.content(part.remove("text").unwrap_or_default(), kind, reply),
             },
             _ => {}
         }
     }
 
-    fn write(&mut self, kind: Kind, text: String, draft: &mut Draft) {
+    fn write(&mut self, kind: Kind, text: String, reply: &mut ReplyBuilder) {
         if !text.is_empty() {
             let slot = if kind == Kind::Text { &mut self.text } else { &mut self.thinking };
-            let slot = *slot.get_or_insert_with(|| draft.open(kind));
-            draft.push(slot, text);
+            let slot = *slot.get_or_insert_with(|| reply.open(kind));
+            reply.push(slot, text);
         }
     }
 
@@ -342,9 +349,11 @@ impl Stream {
     }
 
     /// Some servers leave out the index, some give every call the same one, and some repeat the id in each fragment.
-    fn call(&mut self, fragment: Fragment, draft: &mut Draft) {
+    fn call(&mut self, fragment: Fragment, reply: &mut ReplyBuilder) {
         let function = fragment.function.unwrap_or_default();
-        let (index, id, name) = (fragment.index, filled(fragment.id), filled(function.name));
+        let index = fragment.index;
+        let id = non_empty(fragment.id);
+        let name = non_empty(function.name);
         let continued = match (index, &id) {
             (Some(_), _) => (self.calls.iter().rfind(|open| open.index == index))
                 .filter(|open| name.is_none() || id.is_none() || open.id == id),
@@ -353,16 +362,16 @@ impl Stream {
         };
         let slot = continued.map(|open| open.slot).unwrap_or_else(|| {
             let kind = Kind::Call { id: id.clone().unwrap_or_default(), name: name.clone().unwrap_or_default() };
-            let slot = draft.open(kind);
-            self.calls.push(Open { slot, index, id });
+            let slot = reply.open(kind);
+            self.calls.push(OpenCall { slot, index, id });
             slot
         });
         match function.arguments {
-            Some(Value::String(text)) => draft.push(slot, text),
-            Some(whole) => draft.push(slot, whole.to_string()),
+            Some(Value::String(text)) => reply.push(slot, text),
+            Some(whole) => reply.push(slot, whole.to_string()),
             None => {}
         }
-        let part = draft.part(slot);
+        let part = reply.part(slot);
         if let (Kind::Call { name: known, .. }, Some(name)) = (&mut part.kind, name) {
             *known = name;
         }
@@ -372,7 +381,7 @@ impl Stream {
     }
 }
 
-fn filled(text: Option<String>) -> Option<String> {
+fn non_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
 

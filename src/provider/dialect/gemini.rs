@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Events, Progress, Prompt, opaque_text, parse, usage};
+use super::{EventDecoder, Progress, Prompt, opaque_text, parse, usage};
 use crate::protocol::{Effort, Image, Stop};
-use crate::provider::Fault;
-use crate::provider::draft::{Draft, Kind};
-use crate::provider::fault::Cause;
-use crate::provider::history::{self, Returned, Said, Turn};
+use crate::provider::ProviderError;
+use crate::provider::error::ErrorCause;
+use crate::provider::history::{self, AssistantPart, ToolResult, Turn};
+use crate::provider::reply_builder::{Kind, ReplyBuilder};
 use crate::provider::table::Reasoning;
 
 /// Stands in for the signature of a call that another model made: `skip_thought_signature_validator` in Base64.
@@ -62,20 +62,24 @@ fn content<'a>(turn: &'a Turn) -> Content<'a> {
     }
 }
 
-fn response<'a>(Returned { call, text, is_error, .. }: &'a Returned) -> Data<'a> {
+fn response<'a>(ToolResult { call, text, is_error, .. }: &'a ToolResult) -> Data<'a> {
     let response = if *is_error { Outcome::Error(text) } else { Outcome::Output(text) };
     Data::FunctionResponse { id: opaque_text(call.opaque, "id"), name: &call.name, response }
 }
 
-fn part<'a>(said: &'a Said) -> Part<'a> {
+fn part<'a>(said: &'a AssistantPart) -> Part<'a> {
     let (data, opaque) = match said {
-        Said::Text { text, opaque } => (Data::Text(text), *opaque),
-        Said::Thinking { text, opaque } => (Data::Text(text), Some(*opaque)),
-        Said::Call(call, args) => {
+        AssistantPart::Text { text, opaque } => (Data::Text(text), *opaque),
+        AssistantPart::Thinking { text, opaque } => (Data::Text(text), Some(*opaque)),
+        AssistantPart::Call(call, args) => {
             (Data::FunctionCall { id: opaque_text(call.opaque, "id"), name: &call.name, args }, call.opaque)
         }
     };
-    Part { data, thought: matches!(said, Said::Thinking { .. }), thought_signature: opaque_text(opaque, "signature") }
+    Part {
+        data,
+        thought: matches!(said, AssistantPart::Thinking { .. }),
+        thought_signature: opaque_text(opaque, "signature"),
+    }
 }
 
 #[derive(Serialize)]
@@ -168,52 +172,55 @@ enum Outcome<'a> {
 /// No event closes the stream, so it is read to its end.
 pub struct Stream;
 
-impl Events for Stream {
-    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+impl EventDecoder for Stream {
+    fn read(&mut self, data: &[u8], reply: &mut ReplyBuilder) -> Result<Progress, ProviderError> {
         let chunk: Chunk = parse(data)?;
         if let Some(error) = chunk.error {
-            return Err(Fault::of_error(None, &error));
+            return Err(ProviderError::of_error(None, &error));
         }
         if let Some(reason) = opaque_text(chunk.prompt_feedback.as_ref(), "blockReason") {
-            return Err(Fault::refused(reason, opaque_text(chunk.prompt_feedback.as_ref(), "blockReasonMessage")));
+            return Err(ProviderError::refused(
+                reason,
+                opaque_text(chunk.prompt_feedback.as_ref(), "blockReasonMessage"),
+            ));
         }
         if let Some(counts) = chunk.usage_metadata.filter(|counts| counts.prompt_token_count.is_some()) {
             let written = [counts.candidates_token_count, counts.thoughts_token_count];
             let output = written.into_iter().flatten().reduce(u64::saturating_add);
-            draft.count(usage(counts.prompt_token_count, output, counts.cached_content_token_count, None));
+            reply.count(usage(counts.prompt_token_count, output, counts.cached_content_token_count, None));
         }
         let Some(candidate) = chunk.candidates.into_iter().flatten().next() else { return Ok(Progress::More) };
         for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
-            receive(part, draft);
+            receive(part, reply);
         }
         let explanation = candidate.finish_message.as_deref();
-        draft.stop = candidate.finish_reason.as_deref().map(|it| stop(it, explanation)).transpose()?.or(draft.stop);
+        reply.stop = candidate.finish_reason.as_deref().map(|it| stop(it, explanation)).transpose()?.or(reply.stop);
         Ok(Progress::More)
     }
 }
 
-fn receive(part: Received, draft: &mut Draft) {
+fn receive(part: Received, reply: &mut ReplyBuilder) {
     let mut opaque = Map::new();
     opaque.extend(part.thought_signature.map(|signature| ("signature".into(), signature.into())));
     let (slot, text) = match (part.function_call, part.text) {
         (Some(FunctionCall { id, name, args }), _) => {
             opaque.extend(id.clone().map(|id| ("id".into(), id.into())));
-            (draft.open(Kind::Call { id: id.unwrap_or_default(), name }), args.unwrap_or_default().to_string())
+            (reply.open(Kind::Call { id: id.unwrap_or_default(), name }), args.unwrap_or_default().to_string())
         }
         // The signature of a text comes last, on an empty part.
         (None, Some(text)) if !text.is_empty() || !opaque.is_empty() => {
-            (draft.latest(if part.thought == Some(true) { Kind::Thinking } else { Kind::Text }), text)
+            (reply.latest(if part.thought == Some(true) { Kind::Thinking } else { Kind::Text }), text)
         }
         (None, _) => return,
     };
-    draft.push(slot, text);
+    reply.push(slot, text);
     if !opaque.is_empty() {
-        draft.part(slot).opaque = Some(opaque.into());
+        reply.part(slot).opaque = Some(opaque.into());
     }
 }
 
-fn stop(reason: &str, explanation: Option<&str>) -> Result<Stop, Fault> {
-    let fault = |cause| Err(Fault::new(cause, format!("the service ended the reply with {reason}")));
+fn stop(reason: &str, explanation: Option<&str>) -> Result<Stop, ProviderError> {
+    let error = |cause| Err(ProviderError::new(cause, format!("the service ended the reply with {reason}")));
     match reason {
         "MAX_TOKENS" | "CONTINUATION" => Ok(Stop::OutputLimit),
         "SAFETY"
@@ -227,11 +234,11 @@ fn stop(reason: &str, explanation: Option<&str>) -> Result<Stop, Fault> {
         | "IMAGE_PROHIBITED_CONTENT"
         | "IMAGE_RECITATION"
         | "MODEL_ARMOR"
-        | "PUP_LIMITED_DISABLED" => Err(Fault::refused(reason, explanation)),
+        | "PUP_LIMITED_DISABLED" => Err(ProviderError::refused(reason, explanation)),
         "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "OTHER" => {
-            fault(Cause::Broken)
+            error(ErrorCause::Broken)
         }
-        "MISSING_THOUGHT_SIGNATURE" => fault(Cause::StaleReasoning),
+        "MISSING_THOUGHT_SIGNATURE" => error(ErrorCause::StaleReasoning),
         _ => Ok(Stop::Finished),
     }
 }

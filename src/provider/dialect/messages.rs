@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CacheMarker, Events, Progress, Prompt, opaque_text, parse};
+use super::{CacheMarker, EventDecoder, Progress, Prompt, opaque_text, parse};
 use crate::protocol::{Effort, Image, Stop, Usage};
-use crate::provider::Fault;
-use crate::provider::draft::{Draft, Kind, Slot};
-use crate::provider::fault::Cause;
-use crate::provider::history::{Content, Returned, Said, Turn};
+use crate::provider::ProviderError;
+use crate::provider::error::ErrorCause;
+use crate::provider::history::{AssistantPart, Content, ToolResult, Turn};
+use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
 use crate::provider::table::Reasoning;
 
 pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
@@ -31,7 +31,7 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
     let tools = prompt.tools.iter();
     serde_json::to_vec(&Body {
         model: prompt.model.name.id(),
-        max_tokens: prompt.max_output.unwrap_or_else(|| prompt.model.output_room()),
+        max_tokens: prompt.max_output.unwrap_or_else(|| prompt.model.output_reserve()),
         stream: true,
         thinking,
         output_config: effort.map(|effort| OutputConfig { effort }),
@@ -52,11 +52,11 @@ fn thinking(prompt: &Prompt) -> Option<Thinking> {
     }
 }
 
-/// Thinking on a budget cannot begin in the middle of a run of calls that began without it.
+/// Budgeted thinking cannot be turned on in the middle of a tool loop that began without it.
 fn may_think(turns: &[Turn]) -> bool {
     let start = turns.iter().rposition(|turn| matches!(turn, Turn::User(user) if user.results.is_empty()));
     match turns.get(start.map_or(0, |start| start + 1)) {
-        Some(Turn::Assistant(said)) => matches!(said.first(), Some(Said::Thinking { .. })),
+        Some(Turn::Assistant(said)) => matches!(said.first(), Some(AssistantPart::Thinking { .. })),
         _ => true,
     }
 }
@@ -72,19 +72,19 @@ fn message<'a>(turn: &'a Turn) -> Message<'a> {
         }
         Turn::Assistant(said) => {
             let content = said.iter().filter_map(|said| match said {
-                Said::Text { text, .. } => Some(Part::text(text)),
-                Said::Thinking { text, opaque } => match opaque_text(Some(opaque), "signature") {
+                AssistantPart::Text { text, .. } => Some(Part::text(text)),
+                AssistantPart::Thinking { text, opaque } => match opaque_text(Some(opaque), "signature") {
                     Some(signature) => Some(Part::Thinking { thinking: text, signature }),
                     None => Some(Part::RedactedThinking { data: opaque_text(Some(opaque), "redacted")? }),
                 },
-                Said::Call(call, input) => Some(Part::ToolUse { id: &call.id, name: &call.name, input }),
+                AssistantPart::Call(call, input) => Some(Part::ToolUse { id: &call.id, name: &call.name, input }),
             });
             Message { role: "assistant", content: content.collect() }
         }
     }
 }
 
-fn result<'a>(Returned { call, text, images, is_error }: &'a Returned) -> Part<'a> {
+fn result<'a>(ToolResult { call, text, images, is_error }: &'a ToolResult) -> Part<'a> {
     let content = match images {
         [] => Output::Text(text),
         _ => Output::Parts(std::iter::once(Part::text(text)).chain(images.iter().map(Part::image)).collect()),
@@ -195,49 +195,49 @@ enum Output<'a> {
 #[derive(Default)]
 pub struct Stream {
     /// By the service's index. Blocks of unknown types have none.
-    blocks: HashMap<u64, Open>,
+    blocks: HashMap<u64, OpenBlock>,
     stop: Option<Stop>,
 }
 
-struct Open {
+struct OpenBlock {
     slot: Slot,
     signature: String,
     /// Gateways may put a call's arguments in its first event, and send no fragments.
     input: Option<Value>,
 }
 
-impl Events for Stream {
-    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+impl EventDecoder for Stream {
+    fn read(&mut self, data: &[u8], reply: &mut ReplyBuilder) -> Result<Progress, ProviderError> {
         match parse(data)? {
-            Event::MessageStart { message } => message.usage.unwrap_or_default().update(draft),
-            Event::ContentBlockStart { index, content_block } => self.start(index, content_block, draft),
+            Event::MessageStart { message } => message.usage.unwrap_or_default().update(reply),
+            Event::ContentBlockStart { index, content_block } => self.start(index, content_block, reply),
             Event::ContentBlockDelta { index, delta } => match (self.blocks.get_mut(&index), delta) {
-                (Some(open), Delta::Text { text }) => draft.push(open.slot, text),
+                (Some(open), Delta::Text { text }) => reply.push(open.slot, text),
                 (Some(open), Delta::Signature { signature }) => open.signature.push_str(&signature),
                 (None, _) | (_, Delta::Other) => {}
             },
             Event::MessageDelta { delta, usage } => {
-                usage.unwrap_or_default().update(draft);
+                usage.unwrap_or_default().update(reply);
                 if delta.stop_reason.as_deref() == Some("refusal") {
                     let details = delta.stop_details.as_ref();
                     let reason = opaque_text(details, "category").unwrap_or("refusal");
-                    draft.refusal = Some(Fault::refused(reason, opaque_text(details, "explanation")));
+                    reply.refusal = Some(ProviderError::refused(reason, opaque_text(details, "explanation")));
                 }
                 self.stop = delta.stop_reason.as_deref().map(stop).transpose()?.or(self.stop);
             }
             Event::MessageStop => {
-                draft.stop = self.stop;
+                reply.stop = self.stop;
                 return Ok(Progress::Done);
             }
-            Event::Error { error } => return Err(Fault::of_error(None, &error)),
+            Event::Error { error } => return Err(ProviderError::of_error(None, &error)),
             Event::Other => {}
         }
         Ok(Progress::More)
     }
 
-    fn flush(&mut self, draft: &mut Draft) {
-        for (_, Open { slot, signature, input }) in self.blocks.drain() {
-            let part = draft.part(slot);
+    fn flush(&mut self, reply: &mut ReplyBuilder) {
+        for (_, OpenBlock { slot, signature, input }) in self.blocks.drain() {
+            let part = reply.part(slot);
             if !signature.is_empty() {
                 part.opaque = Some(json!({ "signature": signature }));
             }
@@ -249,7 +249,7 @@ impl Events for Stream {
 }
 
 impl Stream {
-    fn start(&mut self, index: u64, block: Started, draft: &mut Draft) {
+    fn start(&mut self, index: u64, block: Started, reply: &mut ReplyBuilder) {
         let (kind, text, signature, input) = match block {
             Started::Text { text } => (Kind::Text, text, None, None),
             Started::Thinking { thinking, signature } => (Kind::Thinking, thinking, signature, None),
@@ -257,25 +257,27 @@ impl Stream {
                 (Kind::Call { id: id.unwrap_or_default(), name }, None, None, input)
             }
             Started::RedactedThinking { data } => {
-                let slot = draft.open(Kind::Thinking);
-                return draft.part(slot).opaque = Some(json!({ "redacted": data }));
+                let slot = reply.open(Kind::Thinking);
+                return reply.part(slot).opaque = Some(json!({ "redacted": data }));
             }
             Started::Other => return,
         };
-        let slot = draft.open(kind);
-        draft.push(slot, text.unwrap_or_default());
-        self.blocks.insert(index, Open { slot, signature: signature.unwrap_or_default(), input });
+        let slot = reply.open(kind);
+        reply.push(slot, text.unwrap_or_default());
+        self.blocks.insert(index, OpenBlock { slot, signature: signature.unwrap_or_default(), input });
     }
 }
 
-fn stop(reason: &str) -> Result<Stop, Fault> {
+fn stop(reason: &str) -> Result<Stop, ProviderError> {
     match reason {
         "max_tokens" => Ok(Stop::OutputLimit),
         "pause_turn" => Ok(Stop::Paused),
         "model_context_window_exceeded" => {
-            Err(Fault::new(Cause::Overflow { limit: None }, "the context window filled during the reply"))
+            Err(ProviderError::new(ErrorCause::Overflow { limit: None }, "the context window filled during the reply"))
         }
-        "schema_enforcement_failed" => Err(Fault::new(Cause::Broken, "the reply did not match a tool's schema")),
+        "schema_enforcement_failed" => {
+            Err(ProviderError::new(ErrorCause::Broken, "the reply did not match a tool's schema"))
+        }
         _ => Ok(Stop::Finished),
     }
 }
@@ -363,9 +365,9 @@ struct Counts {
 
 impl Counts {
     /// Counts are totals so far, and an event may leave some out.
-    fn update(self, draft: &mut Draft) {
-        let known = draft.usage();
-        draft.count(Usage {
+    fn update(self, reply: &mut ReplyBuilder) {
+        let known = reply.usage();
+        reply.count(Usage {
             input: self.input_tokens.unwrap_or(known.input),
             output: self.output_tokens.unwrap_or(known.output),
             cache_read: self.cache_read_input_tokens.unwrap_or(known.cache_read),

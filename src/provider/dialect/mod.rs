@@ -1,4 +1,4 @@
-//! The four wire formats. Each file spells a [`Prompt`] as a request body, and reads events into a [`Draft`].
+//! The four wire formats. Each file encodes a [`Prompt`] as a request body, and decodes events into a [`ReplyBuilder`].
 //! Bodies are serialised straight from borrowed structs, since a long history is sent again at every step.
 
 mod chat;
@@ -17,19 +17,19 @@ use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::draft::Draft;
-use super::fault::Cause;
-use super::history::{self, Reader, Turn};
-use super::sse::{Event, Framer};
+use super::error::ErrorCause;
+use super::history::{self, Target, Turn};
+use super::reply_builder::ReplyBuilder;
+use super::sse::SseParser;
 use super::table::{Model, Vendor};
-use super::{Answer, Fault, Listener, schema};
+use super::{Answer, Listener, ProviderError, schema};
 use crate::config::Dialect;
 use crate::protocol::{Effort, Image, ModelRequest, Usage};
 
 /// What gateways send as data in place of a comment. Any other text that is not JSON may be a lost part of the reply.
 const KEEP_ALIVES: [&str; 3] = ["ping", "keep-alive", "keepalive"];
 
-/// A request, fitted to one model.
+/// A request, adapted to one model.
 pub struct Prompt<'a> {
     dialect: Dialect,
     vendor: Vendor,
@@ -50,20 +50,20 @@ struct Tool<'a> {
 }
 
 impl<'a> Prompt<'a> {
-    /// Opaque parts of the messages before `void_before` are left out.
+    /// Opaque parts of the messages before `stale_before` are left out.
     pub fn new(
         dialect: Dialect,
         vendor: Vendor,
         model: &'a Model,
         request: &'a ModelRequest,
-        void_before: usize,
+        stale_before: usize,
     ) -> Self {
-        let reader = Reader {
+        let target = Target {
             model: &model.name,
             images: model.images,
             binds_reasoning: dialect == Dialect::Messages || model.name.id().contains("claude"),
             short_ids: vendor == Vendor::Mistral,
-            void_before,
+            stale_before,
         };
         let tools = request.tools.iter().map(|tool| Tool {
             name: &tool.name,
@@ -71,14 +71,14 @@ impl<'a> Prompt<'a> {
             schema: schema::clean(&tool.schema, dialect),
         });
         // A hosted service refuses a cap above the model's own, so where that is unknown only a modest one is sent.
-        let is_safe = |cap: &u64| model.max_output.is_some() || vendor.is_local() || *cap <= model.output_room();
+        let is_safe = |cap: &u64| model.max_output.is_some() || vendor.is_local() || *cap <= model.output_reserve();
         Self {
             dialect,
             vendor,
             model,
             system: Some(&*request.system).filter(|system| !system.trim().is_empty()),
             tools: tools.collect(),
-            turns: history::adapt(&request.messages, &reader),
+            turns: history::adapt(&request.messages, &target),
             effort: request.effort.and_then(|effort| model.nearest_effort(effort)),
             max_output: request.max_output.filter(is_safe).into_iter().chain(model.max_output).min(),
         }
@@ -108,18 +108,18 @@ impl<'a> Prompt<'a> {
 
 /// Turns the bytes of a response into an answer.
 pub struct Decoder<'a, 'b> {
-    framer: Framer,
-    events: Box<dyn Events>,
-    draft: Draft<'a, 'b>,
+    parser: SseParser,
+    events: Box<dyn EventDecoder>,
+    reply: ReplyBuilder<'a, 'b>,
     started: bool,
 }
 
-/// A dialect's reading of its events.
-trait Events: Send {
-    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault>;
+/// Decodes one dialect's events.
+trait EventDecoder: Send {
+    fn read(&mut self, data: &[u8], reply: &mut ReplyBuilder) -> Result<Progress, ProviderError>;
 
-    /// Puts in the draft what was held back.
-    fn flush(&mut self, _draft: &mut Draft) {}
+    /// Writes any buffered content to the reply, at the end of the stream.
+    fn flush(&mut self, _draft: &mut ReplyBuilder) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,27 +130,34 @@ pub enum Progress {
 
 impl<'a, 'b> Decoder<'a, 'b> {
     pub fn new(dialect: Dialect, on: &'a mut Listener<'b>) -> Self {
-        let events: Box<dyn Events> = match dialect {
+        let events: Box<dyn EventDecoder> = match dialect {
             Dialect::Messages => Box::<messages::Stream>::default(),
             Dialect::Chat => Box::<chat::Stream>::default(),
             Dialect::Responses => Box::<responses::Stream>::default(),
             Dialect::Gemini => Box::new(gemini::Stream),
         };
-        Self { framer: Framer::default(), events, draft: Draft::new(on), started: false }
+        Self { parser: SseParser::default(), events, reply: ReplyBuilder::new(on), started: false }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<Progress, Fault> {
-        while let Some(event) = self.framer.next(&mut bytes)? {
-            if self.read(&event).map_err(|fault| self.refusal_or(fault))? == Progress::Done {
+    /// Decodes one chunk. The listener gets its adjacent deltas as one.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<Progress, ProviderError> {
+        let progress = self.read_events(bytes);
+        self.reply.emit_pending();
+        progress
+    }
+
+    fn read_events(&mut self, mut bytes: &[u8]) -> Result<Progress, ProviderError> {
+        while self.parser.advance(&mut bytes)? {
+            if self.read_event().map_err(|error| self.refusal_or(error))? == Progress::Done {
                 return Ok(Progress::Done);
             }
         }
         Ok(Progress::More)
     }
 
-    /// A stream that breaks after a refusal must not be tried again.
-    pub fn refusal_or(&self, fault: Fault) -> Fault {
-        self.draft.refusal.clone().unwrap_or(fault)
+    /// The refusal if there was one, or else `error`. A stream that breaks after a refusal must not be retried.
+    pub fn refusal_or(&self, error: ProviderError) -> ProviderError {
+        self.reply.refusal.clone().unwrap_or(error)
     }
 
     /// Whether an event has arrived.
@@ -158,33 +165,37 @@ impl<'a, 'b> Decoder<'a, 'b> {
         self.started
     }
 
-    pub fn finish(mut self) -> Result<Answer, Fault> {
-        if let Some(event) = self.framer.finish() {
-            self.read(&event).map_err(|fault| self.refusal_or(fault))?;
+    pub fn finish(mut self) -> Result<Answer, ProviderError> {
+        if self.parser.finish() {
+            self.read_event().map_err(|error| self.refusal_or(error))?;
         }
-        self.events.flush(&mut self.draft);
-        self.draft.finish()
+        self.events.flush(&mut self.reply);
+        self.reply.finish()
     }
 
-    fn read(&mut self, event: &Event) -> Result<Progress, Fault> {
+    fn read_event(&mut self) -> Result<Progress, ProviderError> {
+        let event = self.parser.event();
         self.started = true;
         if event.named_error {
             let words = || String::from_utf8_lossy(&event.data).into();
-            return Err(Fault::of_error(None, &serde_json::from_slice(&event.data).unwrap_or_else(|_| words())));
+            return Err(ProviderError::of_error(
+                None,
+                &serde_json::from_slice(&event.data).unwrap_or_else(|_| words()),
+            ));
         }
         if KEEP_ALIVES.iter().any(|word| event.data.eq_ignore_ascii_case(word.as_bytes())) {
             return Ok(Progress::More);
         }
-        let progress = self.events.read(&event.data, &mut self.draft)?;
-        self.draft.check_limits().map(|()| progress)
+        let progress = self.events.read(&event.data, &mut self.reply)?;
+        self.reply.check_limits().map(|()| progress)
     }
 }
 
-fn parse<T: DeserializeOwned>(data: &[u8]) -> Result<T, Fault> {
+fn parse<T: DeserializeOwned>(data: &[u8]) -> Result<T, ProviderError> {
     serde_json::from_slice(data).map_err(|error| match serde_json::from_slice::<Value>(data) {
         // Gateways report their own errors in one shape, whatever the dialect.
-        Ok(body) if !body["error"].is_null() => Fault::of_error(None, &body),
-        _ => Fault::new(Cause::Broken, format!("the reply holds an event that cannot be read: {error}")),
+        Ok(body) if !body["error"].is_null() => ProviderError::of_error(None, &body),
+        _ => ProviderError::new(ErrorCause::Broken, format!("the reply holds an event that cannot be read: {error}")),
     })
 }
 

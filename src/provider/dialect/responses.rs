@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CacheCounts, DataUrl, Events, Progress, Prompt, as_json_text, opaque_text, parse, usage};
+use super::{CacheCounts, DataUrl, EventDecoder, Progress, Prompt, as_json_text, opaque_text, parse, usage};
 use crate::protocol::{Effort, Image, Stop};
-use crate::provider::Fault;
-use crate::provider::draft::{Draft, Kind, Slot};
-use crate::provider::history::{Content, Returned, Said, Turn};
+use crate::provider::ProviderError;
+use crate::provider::history::{AssistantPart, Content, ToolResult, Turn};
+use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
 use crate::provider::table::{Reasoning, Vendor};
 
 /// The service refuses less.
@@ -56,7 +56,7 @@ fn cache_key(system: &str) -> String {
     format!("{:.32}", blake3::hash(system.as_bytes()).to_hex().as_str())
 }
 
-fn output<'a>(Returned { call, text, images, .. }: &'a Returned) -> Item<'a> {
+fn output<'a>(ToolResult { call, text, images, .. }: &'a ToolResult) -> Item<'a> {
     let output = match images {
         [] => Parts::Text(text),
         _ => Parts::List(std::iter::once(Part::InputText { text }).chain(images.iter().map(Part::image)).collect()),
@@ -64,9 +64,9 @@ fn output<'a>(Returned { call, text, images, .. }: &'a Returned) -> Item<'a> {
     Item::FunctionCallOutput { call_id: &call.id, output }
 }
 
-fn item<'a>(said: &'a Said) -> Option<Item<'a>> {
+fn item<'a>(said: &'a AssistantPart) -> Option<Item<'a>> {
     Some(match said {
-        Said::Text { text, opaque } => {
+        AssistantPart::Text { text, opaque } => {
             let id = opaque_text(*opaque, "id");
             // With an id it is one of the service's own messages, which has a stricter shape.
             let content = match id {
@@ -76,8 +76,8 @@ fn item<'a>(said: &'a Said) -> Option<Item<'a>> {
             let phase = opaque_text(*opaque, "phase");
             Item::Message { role: "assistant", content, id, status: id.map(|_| "completed"), phase }
         }
-        Said::Thinking { opaque, .. } => Item::Verbatim(opaque.get("item")?),
-        Said::Call(call, arguments) => {
+        AssistantPart::Thinking { opaque, .. } => Item::Verbatim(opaque.get("item")?),
+        AssistantPart::Call(call, arguments) => {
             Item::FunctionCall { id: opaque_text(call.opaque, "id"), call_id: &call.id, name: &call.name, arguments }
         }
     })
@@ -171,41 +171,44 @@ impl<'a> Part<'a> {
 
 #[derive(Default)]
 pub struct Stream {
-    items: Vec<Open>,
+    items: Vec<OpenItem>,
     /// An item's id ties it to the reasoning before it. If that cannot be sent back, neither can the id.
     lost_reasoning: bool,
 }
 
-struct Open {
+struct OpenItem {
     slot: Slot,
     index: Option<u64>,
     /// Its `id` and its `call_id`.
     ids: [Option<String>; 2],
 }
 
-impl Events for Stream {
-    fn read(&mut self, data: &[u8], draft: &mut Draft) -> Result<Progress, Fault> {
+impl EventDecoder for Stream {
+    fn read(&mut self, data: &[u8], reply: &mut ReplyBuilder) -> Result<Progress, ProviderError> {
         if data == b"[DONE]" {
             return Ok(Progress::Done);
         }
         match parse(data)? {
-            Event::Added { output_index, item } => drop(self.open(output_index, &item, draft)),
+            Event::Added { output_index, item } => drop(self.open(output_index, &item, reply)),
             Event::Delta { output_index, item_id, delta } => {
                 if let Some(slot) = self.find(output_index, [item_id.as_deref(), None]).or(self.last()) {
-                    draft.push(slot, delta);
+                    reply.push(slot, delta);
                 }
             }
             Event::NextSummary => {
-                if let Some(slot) = self.last().filter(|slot| !draft.part(*slot).text.is_empty()) {
-                    draft.push(slot, "\n\n".into());
+                if let Some(slot) = self.last().filter(|slot| !reply.part(*slot).text.is_empty()) {
+                    reply.push(slot, "\n\n".into());
                 }
             }
-            Event::Done { output_index, item } => self.close(output_index, item, draft),
-            Event::Ended { response } => return self.end(response, draft).map(|()| Progress::Done),
+            Event::Done { output_index, item } => self.close(output_index, item, reply),
+            Event::Ended { response } => return self.end(response, reply).map(|()| Progress::Done),
             Event::Failed { response } => {
-                return Err(Fault::of_error(None, &response.error.unwrap_or_else(|| "the response failed".into())));
+                return Err(ProviderError::of_error(
+                    None,
+                    &response.error.unwrap_or_else(|| "the response failed".into()),
+                ));
             }
-            Event::Error(error) => return Err(Fault::of_error(None, &error)),
+            Event::Error(error) => return Err(ProviderError::of_error(None, &error)),
             Event::Other => {}
         }
         Ok(Progress::More)
@@ -213,21 +216,21 @@ impl Events for Stream {
 }
 
 impl Stream {
-    fn open(&mut self, index: Option<u64>, item: &Value, draft: &mut Draft) -> Option<Slot> {
+    fn open(&mut self, index: Option<u64>, item: &Value, reply: &mut ReplyBuilder) -> Option<Slot> {
         let text = |field: &str| item[field].as_str().unwrap_or_default().to_owned();
-        let slot = draft.open(match item["type"].as_str()? {
+        let slot = reply.open(match item["type"].as_str()? {
             "message" => Kind::Text,
             "reasoning" => Kind::Thinking,
             "function_call" => Kind::Call { id: text("call_id"), name: text("name") },
             _ => return None,
         });
-        self.items.push(Open { slot, index, ids: ids(item).map(|id| id.map(str::to_owned)) });
+        self.items.push(OpenItem { slot, index, ids: ids(item).map(|id| id.map(str::to_owned)) });
         Some(slot)
     }
 
     /// llama.cpp sends no index, and names a call by its `call_id`.
     fn find(&self, index: Option<u64>, ids: [Option<&str>; 2]) -> Option<Slot> {
-        let named = |open: &&Open| open.ids.iter().any(|id| id.is_some() && ids.contains(&id.as_deref()));
+        let named = |open: &&OpenItem| open.ids.iter().any(|id| id.is_some() && ids.contains(&id.as_deref()));
         let placed = || self.items.iter().rfind(|open| index.is_some() && open.index == index);
         self.items.iter().rfind(named).or_else(placed).map(|open| open.slot)
     }
@@ -236,23 +239,23 @@ impl Stream {
         self.items.last().map(|open| open.slot)
     }
 
-    /// The finished item is the truth: the deltas were a preview, and the encrypted reasoning was partial until now.
-    fn close(&mut self, index: Option<u64>, mut item: Value, draft: &mut Draft) {
+    /// The finished item is authoritative: it replaces the deltas, and only it has the complete encrypted reasoning.
+    fn close(&mut self, index: Option<u64>, mut item: Value, reply: &mut ReplyBuilder) {
         if let Some(part) = item["content"].as_array().into_iter().flatten().find(|part| part["type"] == "refusal") {
-            draft.refusal = Some(Fault::refused("refusal", part["refusal"].as_str()));
+            reply.refusal = Some(ProviderError::refused("refusal", part["refusal"].as_str()));
         }
-        let Some(slot) = self.find(index, ids(&item)).or_else(|| self.open(index, &item, draft)) else { return };
-        let whole = match &draft.part(slot).kind {
+        let Some(slot) = self.find(index, ids(&item)).or_else(|| self.open(index, &item, reply)) else { return };
+        let whole = match &reply.part(slot).kind {
             Kind::Text => joined(&item["content"], ""),
             Kind::Thinking => joined(&item["summary"], "\n\n") + &joined(&item["content"], "\n\n"),
             Kind::Call { .. } => item["arguments"].as_str().unwrap_or_default().to_owned(),
         };
-        if draft.part(slot).text.is_empty() {
-            draft.push(slot, whole);
+        if reply.part(slot).text.is_empty() {
+            reply.push(slot, whole);
         } else if !whole.is_empty() {
-            draft.part(slot).text = whole;
+            reply.part(slot).text = whole;
         }
-        let (part, Some(item)) = (draft.part(slot), item.as_object_mut()) else { return };
+        let (part, Some(item)) = (reply.part(slot), item.as_object_mut()) else { return };
         if part.kind == Kind::Thinking {
             let replayable = item.get("encrypted_content").is_some_and(Value::is_string);
             self.lost_reasoning |= !replayable;
@@ -266,16 +269,16 @@ impl Stream {
         }
     }
 
-    fn end(&mut self, response: Response, draft: &mut Draft) -> Result<(), Fault> {
+    fn end(&mut self, response: Response, reply: &mut ReplyBuilder) -> Result<(), ProviderError> {
         if let Some(error) = response.error {
-            return Err(Fault::of_error(None, &error));
+            return Err(ProviderError::of_error(None, &error));
         }
         if self.items.is_empty() {
-            response.output.into_iter().flatten().for_each(|item| self.close(None, item, draft));
+            response.output.into_iter().flatten().for_each(|item| self.close(None, item, reply));
         }
         if let Some(counts) = response.usage {
             let cache = counts.input_tokens_details.unwrap_or_default();
-            draft.count(usage(
+            reply.count(usage(
                 counts.input_tokens,
                 counts.output_tokens,
                 cache.cached_tokens,
@@ -283,10 +286,10 @@ impl Stream {
             ));
         }
         if let Some(reason @ "content_filter") = opaque_text(response.incomplete_details.as_ref(), "reason") {
-            draft.refusal.get_or_insert_with(|| Fault::refused(reason, None));
+            reply.refusal.get_or_insert_with(|| ProviderError::refused(reason, None));
         }
         let is_incomplete = response.status.as_deref() == Some("incomplete");
-        draft.stop = Some(if is_incomplete { Stop::OutputLimit } else { Stop::Finished });
+        reply.stop = Some(if is_incomplete { Stop::OutputLimit } else { Stop::Finished });
         Ok(())
     }
 }

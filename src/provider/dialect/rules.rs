@@ -1,4 +1,4 @@
-//! What the services demand of a history, checked on the JSON that would be sent.
+//! The services' rules for a valid history, checked on the JSON that would be sent.
 
 use std::collections::HashSet;
 
@@ -32,7 +32,7 @@ pub fn wire(dialect: Dialect, vendor: Vendor, model: &Model, request: &ModelRequ
     serde_json::from_slice(&Prompt::new(dialect, vendor, model, request, 0).encode().unwrap()).unwrap()
 }
 
-/// What the rules are about, whichever dialect spelt it.
+/// A part of a message, independent of the dialect.
 #[derive(Debug, PartialEq)]
 enum Piece<'a> {
     Content,
@@ -56,7 +56,8 @@ fn check(dialect: Dialect, body: &Value) -> Result<()> {
     }
     let ends = [turns.first(), turns.last()];
     ensure!(ends.iter().all(|end| matches!(end, Some((true, _)))), "the user's side must start and end");
-    let (mut due, mut ids) = (Vec::new(), HashSet::new());
+    let mut due = Vec::new();
+    let mut ids = HashSet::new();
     for (_, pieces) in &turns {
         let (results, rest) = pieces.split_at_checked(due.len()).context("a call has no result")?;
         ensure!(results == due, "{due:?} must come first, not {results:?}");
@@ -84,7 +85,7 @@ fn pieces(dialect: Dialect, item: &Value) -> Result<Vec<Piece<'_>>> {
         (None, _) => Ok(vec![typed(item)?]),
         (Some("tool"), content) => Ok(vec![result(&item["tool_call_id"], content)?]),
         (_, Value::String(_)) => {
-            filled(&item["content"])?;
+            non_empty(&item["content"])?;
             std::iter::once(Ok(Piece::Content)).chain(list(&item["tool_calls"]).map(typed)).collect()
         }
         (_, content) => list(content).chain(list(&item["tool_calls"])).map(typed).collect(),
@@ -92,10 +93,10 @@ fn pieces(dialect: Dialect, item: &Value) -> Result<Vec<Piece<'_>>> {
 }
 
 fn typed(part: &Value) -> Result<Piece<'_>> {
-    match filled(&part["type"])? {
-        "text" | "input_text" | "output_text" => filled(&part["text"]).map(|_| Piece::Content),
+    match non_empty(&part["type"])? {
+        "text" | "input_text" | "output_text" => non_empty(&part["text"]).map(|_| Piece::Content),
         "image" | "image_url" | "input_image" => Ok(Piece::Content),
-        "thinking" if part["thinking"].is_string() => filled(&part["signature"]).map(|_| Piece::Reasoning),
+        "thinking" if part["thinking"].is_string() => non_empty(&part["signature"]).map(|_| Piece::Reasoning),
         "thinking" | "redacted_thinking" | "reasoning" => Ok(Piece::Reasoning),
         "tool_use" => call(&part["id"], &part["name"], &part["input"]),
         "function" => call(&part["id"], &part["function"]["name"], &part["function"]["arguments"]),
@@ -109,25 +110,25 @@ fn typed(part: &Value) -> Result<Piece<'_>> {
 fn gemini_part(part: &Value) -> Result<Piece<'_>> {
     match (part.get("functionCall"), part.get("functionResponse")) {
         (Some(asked), _) => call(&asked["name"], &asked["name"], &asked["args"]),
-        (_, Some(answer)) => filled(&answer["name"]).map(Piece::Result),
+        (_, Some(answer)) => non_empty(&answer["name"]).map(Piece::Result),
         _ if part["thought"] == true => Ok(Piece::Reasoning),
-        _ => filled(part.get("text").unwrap_or(&part["inlineData"]["data"])).map(|_| Piece::Content),
+        _ => non_empty(part.get("text").unwrap_or(&part["inlineData"]["data"])).map(|_| Piece::Content),
     }
 }
 
 fn call<'a>(id: &'a Value, name: &Value, arguments: &Value) -> Result<Piece<'a>> {
-    ensure!(filled(name)?.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "the name {name}");
+    ensure!(non_empty(name)?.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "the name {name}");
     let in_text = || arguments.as_str().is_some_and(|text| text.parse::<Map<String, Value>>().is_ok());
     ensure!(arguments.is_object() || in_text(), "arguments that are no object");
-    filled(id).map(Piece::Call)
+    non_empty(id).map(Piece::Call)
 }
 
 fn result<'a>(id: &'a Value, content: &'a Value) -> Result<Piece<'a>> {
-    filled(content.get(0).map_or(content, |first| &first["text"]))?;
-    filled(id).map(Piece::Result)
+    non_empty(content.get(0).map_or(content, |first| &first["text"]))?;
+    non_empty(id).map(Piece::Result)
 }
 
-fn filled(text: &Value) -> Result<&str> {
+fn non_empty(text: &Value) -> Result<&str> {
     text.as_str().filter(|text| !text.trim().is_empty()).context("an empty text")
 }
 

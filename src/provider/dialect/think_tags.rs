@@ -1,22 +1,22 @@
 //! Separates reasoning that a local server leaves in the text, between `<think>` tags. Only a tag that opens the
 //! reply counts, so that a model can still write about such tags.
 
-use crate::provider::draft::Kind;
+use crate::provider::reply_builder::Kind;
 
 const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";
 /// Leading white space beyond this is taken for text.
-const MAX_HELD: usize = 64;
+const MAX_BUFFERED: usize = 64;
 
 #[derive(Default)]
 pub struct ThinkTags {
-    place: Place,
+    state: State,
     /// What may turn out to be the start of a tag.
-    held: String,
+    buffered: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum State {
     #[default]
     Start,
     Inside,
@@ -25,37 +25,43 @@ enum Place {
 }
 
 impl ThinkTags {
-    /// The thinking and the text that `piece` settles. Either may be empty.
+    /// Splits `piece` into thinking and text, holding back what may be part of a tag. Either may be empty.
     pub fn push(&mut self, piece: &str) -> [(Kind, String); 2] {
-        let all = std::mem::take(&mut self.held) + piece;
-        let (mut thinking, mut rest) = ("", all.as_str());
-        if self.place == Place::Start {
+        let all = std::mem::take(&mut self.buffered) + piece;
+        let mut thinking = "";
+        let mut rest = all.as_str();
+        if self.state == State::Start {
             match rest.trim_start().strip_prefix(OPEN) {
-                Some(inside) => (self.place, rest) = (Place::Inside, inside),
-                None if rest.len() < MAX_HELD && OPEN.starts_with(rest.trim_start()) => {
-                    (self.held, rest) = (rest.to_owned(), "");
+                Some(inside) => (self.state, rest) = (State::Inside, inside),
+                None if rest.len() < MAX_BUFFERED && OPEN.starts_with(rest.trim_start()) => {
+                    (self.buffered, rest) = (rest.to_owned(), "");
                 }
-                None => self.place = Place::Text,
+                None => self.state = State::Text,
             }
         }
-        if self.place == Place::Inside {
+        if self.state == State::Inside {
             if let Some(halves) = rest.split_once(CLOSE) {
-                (self.place, (thinking, rest)) = (Place::JustAfter, halves);
+                (self.state, (thinking, rest)) = (State::JustAfter, halves);
             } else {
                 let tag = rest.rfind('<').filter(|at| CLOSE.starts_with(rest.split_at(*at).1));
-                let (settled, held) = rest.split_at(tag.unwrap_or(rest.len()));
-                (thinking, self.held, rest) = (settled, held.to_owned(), "");
+                let (settled, buffered) = rest.split_at(tag.unwrap_or(rest.len()));
+                (thinking, self.buffered, rest) = (settled, buffered.to_owned(), "");
             }
         }
-        if self.place == Place::JustAfter {
+        if self.state == State::JustAfter {
             rest = rest.trim_start();
-            self.place = if rest.is_empty() { Place::JustAfter } else { Place::Text };
+            self.state = if rest.is_empty() { State::JustAfter } else { State::Text };
         }
         [(Kind::Thinking, thinking.to_owned()), (Kind::Text, rest.to_owned())]
     }
 
+    /// Whether all further content is text, and so need not go through [`push`](Self::push).
+    pub fn is_done(&self) -> bool {
+        self.state == State::Text
+    }
+
     pub fn finish(&mut self) -> (Kind, String) {
-        (if self.place == Place::Inside { Kind::Thinking } else { Kind::Text }, std::mem::take(&mut self.held))
+        (if self.state == State::Inside { Kind::Thinking } else { Kind::Text }, std::mem::take(&mut self.buffered))
     }
 }
 
@@ -72,7 +78,8 @@ mod tests {
             ("<th", ["", "<th"]),
         ] {
             for cut in 0..=reply.len() {
-                let (mut tags, (first, second)) = (ThinkTags::default(), reply.split_at(cut));
+                let mut tags = ThinkTags::default();
+                let (first, second) = reply.split_at(cut);
                 let mut found = [String::new(), String::new()];
                 for (kind, text) in [tags.push(first), tags.push(second)].into_iter().flatten().chain([tags.finish()]) {
                     found[usize::from(kind == Kind::Text)] += &text;

@@ -1,3 +1,3 @@
-mod faults;
+mod errors;
 mod models;
 mod retry;

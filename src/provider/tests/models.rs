@@ -129,7 +129,7 @@ fn settings_override_the_table() {
         (own, "anthropic/claude-haiku-4-5", (9_000, 5_000, false)),
     ] {
         let model = models(settings, &[]).unwrap().model(&ModelName::new(name));
-        assert_eq!((model.context_window, model.output_room(), model.images), expected);
+        assert_eq!((model.context_window, model.output_reserve(), model.images), expected);
     }
 }
 

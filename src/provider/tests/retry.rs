@@ -4,22 +4,22 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::protocol::{ModelName, ModelRequest, Reply, Stop, Usage};
-use crate::provider::fault::Cause::{self, Broken, Busy, Invalid, Overflow, Quota, Silent, Unreachable};
-use crate::provider::retry::{Candidate, Patience, Retrier};
-use crate::provider::{Answer, Failure, FailureKind, Fault, Listener, Model, Provider, Streamed};
+use crate::provider::error::ErrorCause::{self, Broken, Busy, Invalid, Overflow, Quota, Silent, Unreachable};
+use crate::provider::retry::{Candidate, Retrier, RetryPolicy};
+use crate::provider::{Answer, Failure, FailureKind, Listener, Model, Provider, ProviderError, Streamed};
 
-/// Meets its faults in turn, whichever model is asked, and then answers.
+/// Fails with each of its errors in turn, whichever model is asked, and then answers.
 struct Outage {
-    faults: Mutex<std::vec::IntoIter<Fault>>,
+    errors: Mutex<std::vec::IntoIter<ProviderError>>,
     asked: Mutex<String>,
 }
 
 #[async_trait]
 impl Provider for Outage {
-    async fn answer(&self, model: &Model, _: &ModelRequest, _: &mut Listener<'_>) -> Result<Answer, Fault> {
+    async fn answer(&self, model: &Model, _: &ModelRequest, _: &mut Listener<'_>) -> Result<Answer, ProviderError> {
         self.asked.lock().unwrap().push_str(model.name.as_str());
         let answer = Answer { blocks: Vec::new(), stop: Stop::Finished, usage: Usage::default(), cost_usd: None };
-        self.faults.lock().unwrap().next().map_or(Ok(answer), Err)
+        self.errors.lock().unwrap().next().map_or(Ok(answer), Err)
     }
 }
 
@@ -27,39 +27,41 @@ struct Outcome {
     result: Result<Reply, Failure>,
     /// A letter for each try.
     asked: String,
-    heard: Vec<Streamed>,
+    received: Vec<Streamed>,
 }
 
-/// `line` has a letter for each model.
-async fn complete(retrier: &Retrier, line: &str, faults: Vec<Fault>) -> Outcome {
-    let outage = Outage { faults: faults.into_iter().into(), asked: Mutex::default() };
-    let line = line.chars().map(|name| Candidate::new(Model::unknown(ModelName::new(name.to_string())), &outage));
-    let mut heard = Vec::new();
-    let result = retrier.complete(line.collect(), &ModelRequest::default(), &mut |streamed| heard.push(streamed)).await;
-    Outcome { result, asked: outage.asked.into_inner().unwrap(), heard }
+/// `candidates` has a letter for each model.
+async fn complete(retrier: &Retrier, candidates: &str, errors: Vec<ProviderError>) -> Outcome {
+    let outage = Outage { errors: errors.into_iter().into(), asked: Mutex::default() };
+    let candidates =
+        candidates.chars().map(|name| Candidate::new(Model::unknown(ModelName::new(name.to_string())), &outage));
+    let mut received = Vec::new();
+    let result =
+        retrier.complete(candidates.collect(), &ModelRequest::default(), &mut |streamed| received.push(streamed)).await;
+    Outcome { result, asked: outage.asked.into_inner().unwrap(), received }
 }
 
-fn hasty() -> Patience {
-    Patience { first_wait: Duration::ZERO, before_failover: Duration::from_mins(1), ..Patience::default() }
+fn no_delay() -> RetryPolicy {
+    RetryPolicy { initial_delay: Duration::ZERO, failover_timeout: Duration::from_mins(1), ..RetryPolicy::default() }
 }
 
-fn faults(causes: &[Cause]) -> Vec<Fault> {
-    causes.iter().map(|cause| Fault::new(*cause, format!("{cause:?}"))).collect()
+fn errors(causes: &[ErrorCause]) -> Vec<ProviderError> {
+    causes.iter().map(|cause| ProviderError::new(*cause, format!("{cause:?}"))).collect()
 }
 
-fn wait_for(wait: Duration) -> Vec<Fault> {
-    vec![Fault { retry_after: Some(wait), ..Fault::new(Busy, "Slow down") }]
+fn wait_for(wait: Duration) -> Vec<ProviderError> {
+    vec![ProviderError { retry_after: Some(wait), ..ProviderError::new(Busy, "Slow down") }]
 }
 
 #[tokio::test]
-async fn each_cause_gets_its_share_of_patience() {
+async fn each_cause_has_its_own_retry_limit() {
     let overflow = Overflow { limit: Some(9) };
-    for (line, causes, asked, failure) in [
+    for (candidates, causes, asked, failure) in [
         ("a", &[Busy, Busy][..], "aaa", None),
         ("a", &[Busy; 20], "aaaaaaaaa", Some(FailureKind::Final)),
         ("a", &[Broken; 20], "aaaaa", Some(FailureKind::Final)),
         ("a", &[Unreachable; 20], "aaa", Some(FailureKind::Final)),
-        ("a", &[Cause::Authentication], "a", Some(FailureKind::Final)),
+        ("a", &[ErrorCause::Authentication], "a", Some(FailureKind::Final)),
         ("ab", &[Busy, Busy], "aaa", None),
         ("ab", &[Busy, Busy, Busy], "aaab", None),
         ("ab", &[Silent], "ab", None),
@@ -69,19 +71,20 @@ async fn each_cause_gets_its_share_of_patience() {
         ("ab", &[Invalid], "a", Some(FailureKind::Rejected)),
         ("ab", &[overflow], "a", Some(FailureKind::Overflow { limit: Some(9) })),
     ] {
-        let outcome = complete(&Retrier::new(hasty()), line, faults(causes)).await;
+        let outcome = complete(&Retrier::new(no_delay()), candidates, errors(causes)).await;
         assert_eq!((outcome.asked.as_str(), outcome.result.err().map(|f| f.kind)), (asked, failure), "{causes:?}");
-        assert_eq!(outcome.heard.len(), if causes[0] == Unreachable { 0 } else { asked.len() - 1 });
+        assert_eq!(outcome.received.len(), if causes[0] == Unreachable { 0 } else { asked.len() - 1 });
     }
 }
 
 #[tokio::test]
-async fn a_model_that_failed_is_passed_over_while_it_rests() {
-    for (rest, next) in [(Duration::from_hours(1), "b"), (Duration::ZERO, "a")] {
-        let retrier = Retrier::new(Patience { rest, ..hasty() });
-        let first = complete(&retrier, "ab", faults(&[Quota])).await;
-        let (model, fallback) = (ModelName::new("a"), Some(ModelName::new("b")));
-        assert_eq!(first.heard, [Streamed::Retry { model, cause: "Quota".into(), wait: Duration::ZERO, fallback }]);
+async fn a_failed_model_is_skipped_during_its_cooldown() {
+    for (cooldown, next) in [(Duration::from_hours(1), "b"), (Duration::ZERO, "a")] {
+        let retrier = Retrier::new(RetryPolicy { cooldown, ..no_delay() });
+        let first = complete(&retrier, "ab", errors(&[Quota])).await;
+        let model = ModelName::new("a");
+        let fallback = Some(ModelName::new("b"));
+        assert_eq!(first.received, [Streamed::Retry { model, cause: "Quota".into(), wait: Duration::ZERO, fallback }]);
         assert_eq!(first.result.unwrap().meter.model.as_str(), "b");
         assert_eq!(complete(&retrier, "ab", Vec::new()).await.asked, next);
     }
@@ -89,7 +92,7 @@ async fn a_model_that_failed_is_passed_over_while_it_rests() {
 
 #[tokio::test]
 async fn a_long_wait_is_left_to_a_fallback_and_one_of_hours_is_reported() {
-    let retrier = || Retrier::new(Patience::default());
+    let retrier = || Retrier::new(RetryPolicy::default());
     assert_eq!(complete(&retrier(), "ab", wait_for(Duration::from_secs(20))).await.asked, "ab");
     let failure = complete(&retrier(), "a", wait_for(Duration::from_hours(5))).await.result.unwrap_err();
     assert_eq!(failure.kind, FailureKind::Final);
@@ -98,7 +101,7 @@ async fn a_long_wait_is_left_to_a_fallback_and_one_of_hours_is_reported() {
 
 #[tokio::test]
 async fn when_all_fail_each_is_named() {
-    let outcome = complete(&Retrier::new(hasty()), "ab", faults(&[Quota, Cause::Authentication])).await;
+    let outcome = complete(&Retrier::new(no_delay()), "ab", errors(&[Quota, ErrorCause::Authentication])).await;
     let message = outcome.result.unwrap_err().message;
     assert_eq!(message, "a: Quota.\nb: Authentication.");
 }

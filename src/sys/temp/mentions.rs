@@ -7,9 +7,9 @@ use super::TMP;
 const SPELLINGS: [&str; 3] = [TMP, "$TMPDIR", "${TMPDIR}"];
 const MAX_MENTIONS: usize = 64;
 
-/// What the words around a name suggest.
+/// How a command seems to use a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
+pub enum MentionKind {
     /// It may be created as a file.
     NewFile,
     NewFolder,
@@ -19,7 +19,7 @@ pub enum Use {
 }
 
 /// `cwd` is where the text's relative paths start.
-pub fn mentions(text: &str, cwd: &Path) -> Vec<(String, Use)> {
+pub fn mentions(text: &str, cwd: &Path) -> Vec<(String, MentionKind)> {
     let is_in_path = |c: char| c.is_alphanumeric() || "._~".contains(c);
     let parent = (cwd.parent() == Some(Path::new(TMP))).then_some("..");
     let mut found = Vec::new();
@@ -33,7 +33,7 @@ pub fn mentions(text: &str, cwd: &Path) -> Vec<(String, Use)> {
         let name =
             rest.split(|c: char| c.is_whitespace() || "/'\"`’;|&<>():,\\".contains(c)).next().unwrap_or_default();
         match name {
-            "" if spelling == TMP => found.push(("*".to_owned(), Use::Pattern)),
+            "" if spelling == TMP => found.push(("*".to_owned(), MentionKind::Pattern)),
             "" | "." | ".." => {}
             _ if name.contains('$') => {}
             _ => found.push((name.to_owned(), usage(name, before))),
@@ -47,16 +47,16 @@ pub fn mentions(text: &str, cwd: &Path) -> Vec<(String, Use)> {
     found
 }
 
-fn usage(name: &str, before: &str) -> Use {
+fn usage(name: &str, before: &str) -> MentionKind {
     let part = before.rsplit([';', '&', '|', '\n']).next().unwrap_or_default().trim_matches([' ', '"', '\'']);
     if name.contains(['*', '?', '[']) {
-        Use::Pattern
+        MentionKind::Pattern
     } else if part.starts_with("mkdir") {
-        if part.contains(" -p") { Use::NewFolder } else { Use::Other }
+        if part.contains(" -p") { MentionKind::NewFolder } else { MentionKind::Other }
     } else if part.ends_with('>') || Path::new(name).extension().is_some() && !part.starts_with("rm ") {
-        Use::NewFile
+        MentionKind::NewFile
     } else {
-        Use::Other
+        MentionKind::Other
     }
 }
 
@@ -66,14 +66,14 @@ mod tests {
 
     #[test]
     fn names_are_found_as_commands_write_them() {
-        let cases: [(&str, &[(&str, Use)]); 7] = [
-            ("make >/tmp/log; cat \"$TMPDIR\"/a/b", &[("log", Use::NewFile), ("a", Use::Other)]),
-            ("gh pr create --body-file=/tmp/body.md", &[("body.md", Use::NewFile)]),
-            ("mkdir -p /tmp/out/deep", &[("out", Use::NewFolder)]),
-            ("wc '/tmp/my notes'", &[("my", Use::Other), ("my notes", Use::Other)]),
-            ("ls /tmp /tmp/*.csv", &[("*", Use::Pattern), ("*.csv", Use::Pattern)]),
+        let cases: [(&str, &[(&str, MentionKind)]); 7] = [
+            ("make >/tmp/log; cat \"$TMPDIR\"/a/b", &[("log", MentionKind::NewFile), ("a", MentionKind::Other)]),
+            ("gh pr create --body-file=/tmp/body.md", &[("body.md", MentionKind::NewFile)]),
+            ("mkdir -p /tmp/out/deep", &[("out", MentionKind::NewFolder)]),
+            ("wc '/tmp/my notes'", &[("my", MentionKind::Other), ("my notes", MentionKind::Other)]),
+            ("ls /tmp /tmp/*.csv", &[("*", MentionKind::Pattern), ("*.csv", MentionKind::Pattern)]),
             ("cat /var/tmp/a ./tmp/b /tmpfs/c /tmp/$name /tmp/..", &[]),
-            ("git worktree add ../wt", &[("wt", Use::Other)]),
+            ("git worktree add ../wt", &[("wt", MentionKind::Other)]),
         ];
         for (text, expected) in cases {
             let found = mentions(text, Path::new("/tmp/work"));

@@ -1,11 +1,11 @@
-//! The one `/tmp` that sandboxed commands and the file tools share.
+//! The `/tmp` that sandboxed commands and the file tools share.
 //!
-//! Each name in `/tmp` is either the session's or the user's. The session's entries live in a private folder, which
-//! commands have as their `/tmp`. Those that a command or a file tool names are linked from the machine's `/tmp`, so
-//! that programs outside the sandbox find them, and move there when the session ends. An entry of the user's is shown
+//! Each name in `/tmp` belongs to either the session or the user. The session's entries live in a private folder, which
+//! is mounted as `/tmp` for commands. Those that a command or a file tool names are symlinked from the host's `/tmp`,
+//! so that programs outside the sandbox find them, and move there when the session ends. A user's entry becomes visible
 //! to commands, read-only, once it is named.
 
-mod handover;
+mod cleanup;
 mod mentions;
 
 use std::collections::BTreeSet;
@@ -16,9 +16,9 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-pub use handover::remove;
+pub use cleanup::remove;
 
-use self::mentions::{Use, mentions};
+use self::mentions::{MentionKind, mentions};
 use super::{lock, paths};
 
 pub const TMP: &str = "/tmp";
@@ -49,7 +49,7 @@ struct Private {
 struct Names {
     /// To be linked from the machine's `/tmp` while the session has them.
     named: BTreeSet<OsString>,
-    /// The user's. What the private folder has under such a name is only a mount point.
+    /// The user's entries that commands can see. The private folder has only mount points under these names.
     shown: BTreeSet<OsString>,
 }
 
@@ -81,8 +81,8 @@ impl Temp {
         self.folder().is_some_and(|folder| resolved.starts_with(folder))
     }
 
-    /// Where on this machine the file is that commands know as the absolute `path`. Links are followed as commands
-    /// would follow them, so the result can be anywhere, and is what must be judged.
+    /// The host path of the file that commands see as the absolute `path`. Symlinks are followed as in the sandbox, so
+    /// the result can be anywhere, and is the path to check permissions on.
     pub fn resolve(&self, path: &Path) -> PathBuf {
         self.locate(&paths::resolve_with(path, &|link| self.locate(link).read_link()))
     }
@@ -107,7 +107,8 @@ impl Temp {
         top_name(path).into_iter().for_each(|name| self.note(name));
     }
 
-    /// The same for a write. The link is made ahead, so that it is there as soon as the file is.
+    /// Notes that a file tool is about to write `path`. The symlink is created first, so that it works as soon as the
+    /// file exists.
     pub fn will_write(&self, path: &Path) -> io::Result<()> {
         self.will_read(path);
         if self.holds(&self.resolve(path)) {
@@ -122,15 +123,15 @@ impl Temp {
     pub fn share(&self, command: &str, cwd: &Path) {
         let Some(Private { folder, is_mounted }) = self.private.get() else { return };
         for (name, usage) in mentions(command, cwd) {
-            if usage == Use::Pattern {
+            if usage == MentionKind::Pattern {
                 self.users_files(&name).iter().filter_map(|path| path.file_name()).for_each(|name| self.show(name));
                 continue;
             }
             let name = OsStr::new(&name);
             self.note(name);
             // Without a mount, a command can create in /tmp only through a link that is there already.
-            if !is_mounted && usage != Use::Other && !self.is_users(name) && self.create().is_ok() {
-                if usage == Use::NewFolder {
+            if !is_mounted && usage != MentionKind::Other && !self.is_users(name) && self.create().is_ok() {
+                if usage == MentionKind::NewFolder {
                     let _ = fs::create_dir(folder.join(name));
                 }
                 self.link(name);
@@ -142,7 +143,7 @@ impl Temp {
     fn note(&self, name: &OsStr) {
         let Some(folder) = self.folder() else { return };
         let may_move_in = self.is_users(name) && !lock(&self.names).shown.contains(name);
-        if may_move_in && handover::is_as_left(name) && self.create().is_ok() {
+        if may_move_in && cleanup::is_unchanged_leftover(name) && self.create().is_ok() {
             let _ = fs::rename(Path::new(TMP).join(name), folder.join(name)).map(|()| self.link(name));
         }
         if self.is_users(name) {
@@ -158,7 +159,7 @@ impl Temp {
         }
     }
 
-    /// Leaves to the user the entry that `path` lies in, as it must be for a workspace or a home folder there.
+    /// Marks the `/tmp` entry that contains `path` as the user's. A workspace or home folder in `/tmp` needs this.
     pub fn reserve(&self, path: &Path) {
         lock(&self.names).shown.extend(top_name(path).filter(|name| is_foreign(name)).map(OsStr::to_owned));
     }
@@ -174,7 +175,7 @@ impl Temp {
         names.shown.iter().map(|name| Path::new(TMP).join(name)).filter(|path| !path.is_symlink()).collect()
     }
 
-    /// The user's entries that `output` names. Each comes with whether commands could see it, as they can from now on.
+    /// The user's entries that `output` names, each with whether commands could already see it. All become visible.
     pub fn users_entries_in(&self, output: &str) -> Vec<(PathBuf, bool)> {
         let is_mounted = self.private.get().is_some_and(|private| private.is_mounted);
         let names: BTreeSet<_> = mentions(output, Path::new("/")).into_iter().map(|(name, _)| name).collect();
@@ -197,7 +198,7 @@ impl Temp {
         names.take(MAX_MATCHES).map(|name| Path::new(TMP).join(name)).collect()
     }
 
-    /// Brings the links in the machine's `/tmp` up to date with what the session has under the names that were used.
+    /// Updates the symlinks in the host's `/tmp` to match the session's named entries.
     pub fn publish(&self) {
         let Some(Private { folder, is_mounted }) = self.private.get() else { return };
         let named: Vec<_> = {

@@ -1,4 +1,4 @@
-//! Where an address leads.
+//! Parses URLs and classifies the addresses that they resolve to.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -7,16 +7,16 @@ use reqwest::Url;
 
 const MAX_URL_BYTES: usize = 8 << 10;
 
-/// From the least to the most guarded.
+/// Ordered from least to most restricted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum AddressClass {
     Public,
     Private,
-    /// Where cloud machines get their credentials, and what is no single host.
+    /// Link-local, cloud metadata, multicast and reserved addresses.
     Forbidden,
 }
 
-impl Reach {
+impl AddressClass {
     pub fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
             IpAddr::V4(v4) => match v4.octets() {
@@ -25,7 +25,7 @@ impl Reach {
                 _ => Self::Public,
             },
             IpAddr::V6(v6) => match v6.segments() {
-                // An IPv4 address behind a translator.
+                // An IPv4 address behind NAT64.
                 [0x64, 0xff9b, 0, 0, 0, 0, ..] => Self::of(Ipv4Addr::from_bits(v6.to_bits() as u32).into()),
                 [0xfe80..=0xfebf | 0xff00..=0xffff, ..] | [0xfd00, 0xec2, ..] => Self::Forbidden,
                 [0 | 0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => Self::Private,
@@ -48,12 +48,12 @@ pub fn parse(written: &str) -> Result<Url> {
     Ok(url)
 }
 
-/// As rules name it.
+/// The host as permission rules name it.
 pub fn host(url: &Url) -> String {
     url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.').to_owned()
 }
 
-/// Whether the host, if it is private, says so itself.
+/// Whether the host is an IP address or a loopback name, so that the URL alone shows if it is private.
 pub fn is_plainly_private(url: &Url) -> bool {
     url.domain().is_none() || crate::sys::http::is_loopback(url)
 }
@@ -77,13 +77,16 @@ mod tests {
     #[test]
     fn every_spelling_of_an_address_is_classed_alike() {
         let classes = [
-            (Reach::Public, "203.0.113.9 172.32.0.1 [2001:db8::1] [64:ff9b::203.0.113.9]"),
-            (Reach::Private, "127.1 0x7f000001 0.0.0.0 10.1.2.3 100.64.0.1 [::1] [fd12::1] [::ffff:192.168.0.1]"),
-            (Reach::Forbidden, "169.254.1.1 [::ffff:169.254.1.1] [64:ff9b::169.254.1.1] [fe80::1] 224.0.0.1"),
+            (AddressClass::Public, "203.0.113.9 172.32.0.1 [2001:db8::1] [64:ff9b::203.0.113.9]"),
+            (
+                AddressClass::Private,
+                "127.1 0x7f000001 0.0.0.0 10.1.2.3 100.64.0.1 [::1] [fd12::1] [::ffff:192.168.0.1]",
+            ),
+            (AddressClass::Forbidden, "169.254.1.1 [::ffff:169.254.1.1] [64:ff9b::169.254.1.1] [fe80::1] 224.0.0.1"),
         ];
-        for (reach, spellings) in classes {
+        for (class, spellings) in classes {
             for written in spellings.split(' ') {
-                assert_eq!(Reach::of(host(&parse(written).unwrap()).parse().unwrap()), reach, "{written}");
+                assert_eq!(AddressClass::of(host(&parse(written).unwrap()).parse().unwrap()), class, "{written}");
             }
         }
     }

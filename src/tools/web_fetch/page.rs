@@ -6,7 +6,7 @@ use htmd::HtmlToMarkdown;
 use htmd::node::Node;
 
 use crate::sys::{files, text};
-use crate::tools::apart::on_deep_stack;
+use crate::tools::deep_stack::on_deep_stack;
 
 const SKIPPED: [&str; 9] = ["script", "style", "noscript", "template", "svg", "iframe", "canvas", "img", "select"];
 /// Browsers give up at half this depth.
@@ -42,7 +42,8 @@ fn charset(text: &str) -> Option<&'static Encoding> {
 }
 
 fn markdown(html: &str) -> Result<String> {
-    let (tags, closing) = (html.matches('<').count(), html.matches("</").count());
+    let tags = html.matches('<').count();
+    let closing = html.matches("</").count();
     ensure!(tags.saturating_sub(2 * closing) <= MAX_UNCLOSED_TAGS, TOO_DEEP);
     let converter = HtmlToMarkdown::builder().skip_tags(SKIPPED.to_vec()).build();
     let tree = converter.html_to_tree(html)?;

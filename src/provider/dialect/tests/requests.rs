@@ -51,7 +51,7 @@ fn after(writer: &str, blocks: &[Block], history_changed: bool) -> ModelRequest 
 
 #[test]
 fn reasoning_goes_back_as_it_came_and_only_to_its_writer() {
-    for (dialect, place, expected) in [
+    for (dialect, pointer, expected) in [
         (
             Dialect::Messages,
             "/messages/1/content/0",
@@ -72,9 +72,9 @@ fn reasoning_goes_back_as_it_came_and_only_to_its_writer() {
         ),
     ] {
         let blocks = answer(dialect, &events(dialect, "{}", false)).unwrap().blocks;
-        let sent = |reader, changed| wire(dialect, Vendor::Other, &model(reader), &after(WRITER, &blocks, changed));
-        assert_eq!(sent(WRITER, false).pointer(place), Some(&expected));
-        assert_eq!(sent(WRITER, true).pointer(place) == Some(&expected), dialect != Dialect::Messages);
+        let sent = |target, changed| wire(dialect, Vendor::Other, &model(target), &after(WRITER, &blocks, changed));
+        assert_eq!(sent(WRITER, false).pointer(pointer), Some(&expected));
+        assert_eq!(sent(WRITER, true).pointer(pointer) == Some(&expected), dialect != Dialect::Messages);
         let foreign = sent("one/other", false).to_string();
         assert!(["sealed", "Hm.", "fc_a"].iter().all(|opaque| !foreign.contains(opaque)), "{foreign}");
         assert_eq!(validate_in_all_dialects(&after(WRITER, &blocks, false)), Ok(()));
@@ -103,8 +103,9 @@ fn a_routers_details_are_merged_and_survive_arriving_late() {
 #[test]
 fn effort_and_limits_are_spelt_as_each_model_takes_them() {
     use Dialect::{Chat, Gemini, Messages, Responses};
-    let (plain, thinking) = (Vendor::Other, "/generationConfig/thinkingConfig");
-    for (dialect, vendor, name, effort, place, expected) in [
+    let plain = Vendor::Other;
+    let thinking = "/generationConfig/thinkingConfig";
+    for (dialect, vendor, name, effort, pointer, expected) in [
         (
             Messages,
             plain,
@@ -143,7 +144,7 @@ fn effort_and_limits_are_spelt_as_each_model_takes_them() {
     ] {
         let request = ModelRequest { messages: vec![user("Go.", vec![])], effort, ..ModelRequest::default() };
         let body = wire(dialect, vendor, &model(name), &request);
-        assert_eq!(body.pointer(place).unwrap_or(&Value::Null), &expected, "{body}");
+        assert_eq!(body.pointer(pointer).unwrap_or(&Value::Null), &expected, "{body}");
     }
 }
 
@@ -152,7 +153,7 @@ fn another_models_calls_are_made_acceptable() {
     let mut request =
         ModelRequest { effort: Some(Effort::High), ..after(WRITER, &[call("functions.Read:0", "a.b")], false) };
     request.messages.push(user("And?", vec![]));
-    let sent = |dialect, vendor, reader| wire(dialect, vendor, &model(reader), &request);
+    let sent = |dialect, vendor, target| wire(dialect, vendor, &model(target), &request);
     assert_eq!(sent(Dialect::Chat, Vendor::Other, WRITER)["messages"][3]["tool_call_id"], "functions.Read:0");
     assert_eq!(sent(Dialect::Chat, Vendor::DeepSeek, "deepseek/new")["messages"][2]["reasoning_content"], " ");
 

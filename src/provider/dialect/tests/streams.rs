@@ -7,8 +7,8 @@ use crate::config::Dialect;
 use crate::protocol::{Block, Stop, Usage};
 use crate::provider::dialect::rules::DIALECTS;
 use crate::provider::dialect::{Decoder, Progress};
-use crate::provider::fault::Cause;
-use crate::provider::{Answer, Fault, Streamed};
+use crate::provider::error::ErrorCause;
+use crate::provider::{Answer, ProviderError, Streamed};
 
 const TEXT: &str = "日本語🙂";
 
@@ -101,17 +101,20 @@ fn framed(events: &[Value], line_end: &str) -> Vec<u8> {
     events.iter().map(frame).collect::<String>().into_bytes()
 }
 
-fn decode<'a>(dialect: Dialect, pieces: impl IntoIterator<Item = &'a [u8]>) -> (Result<Answer, Fault>, Vec<Streamed>) {
-    let mut heard = Vec::new();
-    let mut on = |streamed| heard.push(streamed);
+fn decode<'a>(
+    dialect: Dialect,
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) -> (Result<Answer, ProviderError>, Vec<Streamed>) {
+    let mut received = Vec::new();
+    let mut on = |streamed| received.push(streamed);
     let mut decoder = Decoder::new(dialect, &mut on);
     let end = pieces.into_iter().map(|piece| decoder.feed(piece)).find(|progress| *progress != Ok(Progress::More));
     let answer = end.transpose().and_then(|_| decoder.finish());
-    heard.retain(|streamed| !matches!(streamed, Streamed::Arguments(_) | Streamed::Usage(_)));
-    (answer, heard)
+    received.retain(|streamed| !matches!(streamed, Streamed::Arguments(_) | Streamed::Usage(_)));
+    (answer, received)
 }
 
-pub fn answer(dialect: Dialect, events: &[Value]) -> Result<Answer, Fault> {
+pub fn answer(dialect: Dialect, events: &[Value]) -> Result<Answer, ProviderError> {
     decode(dialect, [framed(events, "\n").as_slice()]).0
 }
 
@@ -136,14 +139,28 @@ fn outline(answer: &Answer) -> Vec<String> {
 fn every_dialect_yields_the_same_reply() {
     for dialect in DIALECTS {
         let bytes = framed(&events(dialect, r#"{"path":"é"}"#, false), "\r\n");
-        let (answer, heard) = decode(dialect, bytes.chunks(1));
+        let (answer, received) = decode(dialect, bytes.chunks(1));
         let answer = answer.unwrap();
         assert_eq!(outline(&answer), ["(Hm.)", TEXT, "a List {}", r#"b Read {"path":"é"}"#], "{dialect:?}");
         assert_eq!(answer.usage, Usage { input: 10, output: 7, cache_read: 90, cache_write: 0 }, "{dialect:?}");
         assert_eq!(answer.stop, Stop::Finished);
         let call = |tool: &str| Streamed::Call { tool: tool.into() };
-        assert_eq!(heard, [Streamed::Thinking("Hm.".into()), Streamed::Text(TEXT.into()), call("List"), call("Read")]);
+        assert_eq!(
+            received,
+            [Streamed::Thinking("Hm.".into()), Streamed::Text(TEXT.into()), call("List"), call("Read")]
+        );
     }
+}
+
+#[test]
+fn the_deltas_of_one_chunk_arrive_merged_and_in_order_even_before_an_error() {
+    let delta = |field: &str, text: &str| chunk(json!({field: text}));
+    let first = [delta("reasoning", "H"), delta("reasoning", "m."), delta("content", "a"), delta("content", "b")];
+    let second = [delta("content", "c"), delta("content", "d"), json!({"error": "down"})];
+    let chunks = [framed(&first, "\n"), framed(&second, "\n")];
+    let (answer, received) = decode(Dialect::Chat, chunks.iter().map(Vec::as_slice));
+    assert!(answer.is_err());
+    assert_eq!(received, [Streamed::Thinking("Hm.".into()), Streamed::Text("ab".into()), Streamed::Text("cd".into())]);
 }
 
 #[test]
@@ -151,7 +168,7 @@ fn a_keep_alive_is_passed_over_and_other_stray_data_is_not() {
     for dialect in DIALECTS {
         let reply = framed(&events(dialect, "{}", false), "\n");
         assert!(decode(dialect, [b"data: ping\n\n".as_slice(), &reply]).0.is_ok());
-        assert_eq!(decode(dialect, [b"data: stray\n\n".as_slice(), &reply]).0.unwrap_err().cause, Cause::Broken);
+        assert_eq!(decode(dialect, [b"data: stray\n\n".as_slice(), &reply]).0.unwrap_err().cause, ErrorCause::Broken);
     }
 }
 
@@ -167,7 +184,8 @@ proptest! {
     ) {
         let events = events(dialect, &json!({"content": content}).to_string(), false);
         let bytes = framed(&events, line_end);
-        let (mut rest, mut sizes) = (bytes.as_slice(), sizes.iter().cycle());
+        let mut rest = bytes.as_slice();
+        let mut sizes = sizes.iter().cycle();
         let pieces = std::iter::from_fn(|| rest.split_off(..rest.len().min(*sizes.next()?)).filter(|p| !p.is_empty()));
         let split = decode(dialect, pieces);
         prop_assert_eq!(&split.0.as_ref().unwrap().blocks[3].as_call().unwrap().input["content"], &content);
@@ -178,7 +196,7 @@ proptest! {
     fn a_stream_cut_anywhere_is_retried(dialect in prop::sample::select(&DIALECTS), cut: prop::sample::Index) {
         let bytes = framed(&events(dialect, "{}", false), "\n");
         let kept = &bytes[..cut.index(bytes.trim_ascii_end().len())];
-        prop_assert_eq!(decode(dialect, [kept]).0.unwrap_err().cause, Cause::Broken);
+        prop_assert_eq!(decode(dialect, [kept]).0.unwrap_err().cause, ErrorCause::Broken);
     }
 }
 
@@ -241,26 +259,30 @@ fn chat_servers_are_understood_in_their_variety() {
 #[test]
 fn an_error_inside_a_stream_is_classified() {
     let quota = json!({"type": "insufficient_quota", "message": "No credit."});
-    let overflow = Cause::Overflow { limit: None };
+    let overflow = ErrorCause::Overflow { limit: None };
     for (dialect, last, cause) in [
-        (Dialect::Messages, json!({"type": "error", "error": {"type": "overloaded_error"}}), Cause::Busy),
-        (Dialect::Messages, json!({"error": quota}), Cause::Quota),
+        (Dialect::Messages, json!({"type": "error", "error": {"type": "overloaded_error"}}), ErrorCause::Busy),
+        (Dialect::Messages, json!({"error": quota}), ErrorCause::Quota),
         (
             Dialect::Messages,
             json!({"type": "message_delta", "delta": {"stop_reason": "model_context_window_exceeded"}}),
             overflow,
         ),
-        (Dialect::Chat, json!({"error": {"code": 502, "message": "Upstream failed."}, "choices": []}), Cause::Busy),
-        (Dialect::Chat, json!({"error": {"code": "tool_use_failed", "status_code": 400}}), Cause::Broken),
-        (Dialect::Responses, json!({"type": "error", "error": quota}), Cause::Quota),
+        (
+            Dialect::Chat,
+            json!({"error": {"code": 502, "message": "Upstream failed."}, "choices": []}),
+            ErrorCause::Busy,
+        ),
+        (Dialect::Chat, json!({"error": {"code": "tool_use_failed", "status_code": 400}}), ErrorCause::Broken),
+        (Dialect::Responses, json!({"type": "error", "error": quota}), ErrorCause::Quota),
         (Dialect::Responses, json!({"type": "error", "code": "context_length_exceeded", "message": "Long."}), overflow),
         (
             Dialect::Responses,
             json!({"type": "response.failed", "response": {"error": {"code": "server_error"}}}),
-            Cause::Busy,
+            ErrorCause::Busy,
         ),
-        (Dialect::Gemini, json!({"error": {"code": 503, "status": "UNAVAILABLE"}}), Cause::Busy),
-        (Dialect::Gemini, json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}), Cause::Broken),
+        (Dialect::Gemini, json!({"error": {"code": 503, "status": "UNAVAILABLE"}}), ErrorCause::Busy),
+        (Dialect::Gemini, json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}), ErrorCause::Broken),
     ] {
         let mut events = events(dialect, "{}", false);
         events.insert(events.len() - 1, last.clone());
@@ -273,7 +295,7 @@ fn an_endless_stream_stops_at_a_limit() {
     let text = framed(&[chunk(json!({"content": "a".repeat(1 << 20)}))], "\n");
     let call = framed(&[fragment(json!({"function": {"name": "A"}}))], "\n");
     for (piece, limit) in [(&text, "4 MiB"), (&call, "2000 parts"), (&vec![b'a'; 1 << 20], "16 MiB")] {
-        let fault = decode(Dialect::Chat, std::iter::repeat(piece.as_slice())).0.unwrap_err();
-        assert!(fault.cause == Cause::Oversized && fault.detail.contains(limit), "{fault:?}");
+        let error = decode(Dialect::Chat, std::iter::repeat(piece.as_slice())).0.unwrap_err();
+        assert!(error.cause == ErrorCause::Oversized && error.detail.contains(limit), "{error:?}");
     }
 }

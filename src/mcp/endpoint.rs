@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::sys::env::Env;
 
 #[derive(Debug, PartialEq)]
-pub enum Launch {
+pub enum Endpoint {
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
     Http { url: String, headers: BTreeMap<String, String>, oauth: OAuth },
 }
@@ -25,7 +25,7 @@ pub struct OAuth {
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with a command or a url")]
-struct Written {
+struct RawDefinition {
     #[serde(rename = "type")]
     kind: Option<String>,
     command: Option<String>,
@@ -36,7 +36,7 @@ struct Written {
     oauth: Option<OAuth>,
 }
 
-impl Launch {
+impl Endpoint {
     /// As written, for showing.
     pub fn of(written: &Value) -> Result<Self> {
         Self::read(written, |text| Ok(text.to_owned()))
@@ -48,7 +48,7 @@ impl Launch {
     }
 
     fn read(written: &Value, fill: impl Fn(&str) -> Result<String>) -> Result<Self> {
-        let written: Written = serde_path_to_error::deserialize(written).map_err(|error| anyhow!("{error}"))?;
+        let written: RawDefinition = serde_path_to_error::deserialize(written).map_err(|error| anyhow!("{error}"))?;
         // People write ports and switches without quotes.
         let text = |value: Value| fill(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         let table = |table: Option<BTreeMap<String, Value>>| {

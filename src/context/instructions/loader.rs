@@ -21,13 +21,13 @@ const MAX_TOTAL_BYTES: usize = 512 << 10;
 
 pub struct Document {
     pub name: String,
-    /// Where it holds, as the end of a sentence. Empty if everywhere.
+    /// A phrase that says where it applies, such as " in src/". Empty if it applies everywhere.
     pub scope: String,
     pub text: String,
 }
 
-/// One pass over the files. The more specific come later, so that they have the last word.
-pub struct Reading<'a> {
+/// One pass over the files. More specific files come later, so that they take precedence.
+pub struct Loader<'a> {
     pub documents: Vec<Document>,
     pub problems: Vec<String>,
     paths: &'a Paths,
@@ -47,17 +47,26 @@ struct Origin<'a> {
     depth: usize,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Loader<'a> {
     /// `touched` are the files that the agent has read or written, which bring in their folders' files and rules.
     pub fn of(paths: &'a Paths, policy: &'a Policy, trusted: bool, touched: &'a [PathBuf]) -> Self {
-        let (documents, problems, visited) = Default::default();
-        let mut reading = Self { documents, problems, paths, policy, trusted, touched, visited, bytes: 0 };
+        let mut loader = Self {
+            documents: Vec::new(),
+            problems: Vec::new(),
+            paths,
+            policy,
+            trusted,
+            touched,
+            visited: HashSet::new(),
+            bytes: 0,
+        };
         let own = Origin { in_project: false, scope: "", depth: 0 };
-        let (home, root) = (&paths.home, &paths.root);
+        let home = &paths.home;
+        let root = &paths.root;
         for path in [home.join(".claude/CLAUDE.md"), home.join(".agents/AGENTS.md"), paths.config.join("AGENTS.md")] {
-            reading.file(&path, own);
+            loader.file(&path, own);
         }
-        reading.rules(home, root, own);
+        loader.rules(home, root, own);
 
         // A folder sorts after those above it.
         let folders_to = |path: &'a Path| path.ancestors().take_while(|folder| folder.starts_with(root));
@@ -67,24 +76,24 @@ impl<'a> Reading<'a> {
             let scope = if above.contains(folder) { String::new() } else { format!(" in {}/", paths.shown(folder)) };
             let origin = Origin { in_project: true, scope: &scope, depth: 0 };
             for name in NAMES {
-                reading.file(&folder.join(name), origin);
+                loader.file(&folder.join(name), origin);
             }
-            reading.rules(folder, folder, origin);
-            reading.file(&folder.join(LOCAL_NAME), origin);
+            loader.rules(folder, folder, origin);
+            loader.file(&folder.join(LOCAL_NAME), origin);
         }
-        reading
+        loader
     }
 
     /// A rule's `paths` are relative to `base`.
     fn rules(&mut self, folder: &Path, base: &Path, origin: Origin) {
         for path in (Shelf { folder: folder.join(RULES), in_project: origin.in_project }).documents(None) {
-            self.attempt(&path, origin, |reading, content| {
+            self.try_load(&path, origin, |loader, content| {
                 let (header, body) = Header::split(content)?;
                 let patterns = header.list("paths");
                 if patterns.is_empty() {
-                    reading.take(&path, body, origin)?;
-                } else if any_matches(&patterns, reading.touched, base)? {
-                    reading.take(&path, body, Origin { scope: &format!(" for {}", patterns.join(", ")), ..origin })?;
+                    loader.take(&path, body, origin)?;
+                } else if any_matches(&patterns, loader.touched, base)? {
+                    loader.take(&path, body, Origin { scope: &format!(" for {}", patterns.join(", ")), ..origin })?;
                 }
                 Ok(())
             });
@@ -92,11 +101,11 @@ impl<'a> Reading<'a> {
     }
 
     fn file(&mut self, path: &Path, origin: Origin) {
-        self.attempt(path, origin, |reading, content| reading.take(path, content.trim(), origin));
+        self.try_load(path, origin, |loader, content| loader.take(path, content.trim(), origin));
     }
 
-    /// Hands the text of a file to `take`, unless there is no such file or it was taken before.
-    fn attempt(&mut self, path: &Path, origin: Origin, take: impl FnOnce(&mut Self, &str) -> Result<()>) {
+    /// Passes a file's text to `take`, unless the file is missing or already loaded.
+    fn try_load(&mut self, path: &Path, origin: Origin, take: impl FnOnce(&mut Self, &str) -> Result<()>) {
         let Some(real) = path.canonicalize().ok().filter(|real| !self.visited.contains(real)) else { return };
         if let Err(error) = self.read(path, &real, origin).and_then(|content| take(self, &content)) {
             self.problems.push(format!("{} was not loaded: {error}.", self.paths.shown(path)));
@@ -117,7 +126,8 @@ impl<'a> Reading<'a> {
     }
 
     fn take(&mut self, path: &Path, content: &str, origin: Origin) -> Result<()> {
-        let (name, real) = (self.paths.shown(path), paths::resolve(path));
+        let name = self.paths.shown(path);
+        let real = paths::resolve(path);
         let kept = text::head(content, MAX_FILE_BYTES);
         ensure!(self.bytes + kept.len() <= MAX_TOTAL_BYTES, "instructions come to over {} KiB", MAX_TOTAL_BYTES >> 10);
         if kept.len() < content.len() {

@@ -1,9 +1,9 @@
-//! A reply while it is being received. Every dialect writes into one, so the limits and the rule that a cut call
-//! never runs are stated once.
+//! Builds a reply from a stream's deltas. All dialects share it, so the size limits and the rule that a truncated call
+//! never runs are in one place.
 
 use serde_json::{Map, Value};
 
-use super::{Answer, Fault, Listener, Streamed};
+use super::{Answer, Listener, ProviderError, Streamed};
 use crate::protocol::{Block, CallId, Stop, ToolCall, Usage};
 
 /// About a million tokens.
@@ -12,15 +12,17 @@ const MAX_PARTS: usize = 2_000;
 /// Well below the depth at which the log that holds the call could no longer be read.
 const MAX_ARGUMENT_DEPTH: usize = 64;
 
-pub struct Draft<'a, 'b> {
+pub struct ReplyBuilder<'a, 'b> {
     pub cost_usd: Option<f64>,
-    /// Set once the service has said why the reply ends. Without it the reply is cut.
+    /// Set once the service has said why the reply ends. Without it the reply is truncated.
     pub stop: Option<Stop>,
-    /// It stands, whatever follows. The stream is still read on, for what it cost.
-    pub refusal: Option<Fault>,
+    /// Final, whatever follows. The stream is still read to its end, for the usage.
+    pub refusal: Option<ProviderError>,
     usage: Usage,
     parts: Vec<Part>,
     size: usize,
+    /// Deltas of one kind, merged, that the listener has not received yet.
+    pending: Option<Streamed>,
     on: &'a mut Listener<'b>,
 }
 
@@ -38,18 +40,27 @@ pub enum Kind {
     Call { id: String, name: String },
 }
 
-/// Names a part of a draft. Only the draft makes one, so it is always in range.
+/// The index of a part. Only the builder creates one, so it is always in range.
 #[derive(Clone, Copy)]
 pub struct Slot(usize);
 
-impl<'a, 'b> Draft<'a, 'b> {
+impl<'a, 'b> ReplyBuilder<'a, 'b> {
     pub fn new(on: &'a mut Listener<'b>) -> Self {
-        Self { usage: Usage::default(), cost_usd: None, stop: None, refusal: None, parts: Vec::new(), size: 0, on }
+        Self {
+            usage: Usage::default(),
+            cost_usd: None,
+            stop: None,
+            refusal: None,
+            parts: Vec::new(),
+            size: 0,
+            pending: None,
+            on,
+        }
     }
 
     pub fn open(&mut self, kind: Kind) -> Slot {
         if let Kind::Call { name, .. } = &kind {
-            (self.on)(Streamed::Call { tool: name.clone() });
+            self.emit(Streamed::Call { tool: name.clone() });
         }
         self.parts.push(Part { kind, text: String::new(), opaque: None });
         Slot(self.parts.len() - 1)
@@ -67,17 +78,38 @@ impl<'a, 'b> Draft<'a, 'b> {
         self.size += text.len();
         let part = &mut self.parts[slot.0];
         part.text.push_str(&text);
-        match part.kind {
+        match (&part.kind, &mut self.pending) {
             _ if text.is_empty() => {}
-            Kind::Text => (self.on)(Streamed::Text(text)),
-            Kind::Thinking => (self.on)(Streamed::Thinking(text)),
-            Kind::Call { .. } => (self.on)(Streamed::Arguments(text.len())),
+            (Kind::Text, Some(Streamed::Text(pending))) | (Kind::Thinking, Some(Streamed::Thinking(pending))) => {
+                pending.push_str(&text);
+            }
+            (Kind::Call { .. }, Some(Streamed::Arguments(bytes))) => *bytes += text.len(),
+            (Kind::Text, _) => self.set_pending(Streamed::Text(text)),
+            (Kind::Thinking, _) => self.set_pending(Streamed::Thinking(text)),
+            (Kind::Call { .. }, _) => self.set_pending(Streamed::Arguments(text.len())),
         }
+    }
+
+    /// Passes the merged deltas to the listener. Call it after each chunk.
+    pub fn emit_pending(&mut self) {
+        if let Some(delta) = self.pending.take() {
+            (self.on)(delta);
+        }
+    }
+
+    fn set_pending(&mut self, delta: Streamed) {
+        self.emit_pending();
+        self.pending = Some(delta);
+    }
+
+    fn emit(&mut self, streamed: Streamed) {
+        self.emit_pending();
+        (self.on)(streamed);
     }
 
     pub fn count(&mut self, usage: Usage) {
         self.usage = usage;
-        (self.on)(Streamed::Usage(usage));
+        self.emit(Streamed::Usage(usage));
     }
 
     pub fn usage(&self) -> Usage {
@@ -88,26 +120,27 @@ impl<'a, 'b> Draft<'a, 'b> {
         &mut self.parts[slot.0]
     }
 
-    /// Voids every slot, so it comes last.
+    /// Moves a part to the front. This invalidates every slot, so call it last.
     pub fn put_first(&mut self, slot: Slot) {
         self.parts[..=slot.0].rotate_right(1);
     }
 
-    pub fn check_limits(&self) -> Result<(), Fault> {
+    pub fn check_limits(&self) -> Result<(), ProviderError> {
         if self.size > MAX_REPLY_MIB << 20 {
-            Err(Fault::oversized(format!("a reply of more than {MAX_REPLY_MIB} MiB")))
+            Err(ProviderError::oversized(format!("a reply of more than {MAX_REPLY_MIB} MiB")))
         } else if self.parts.len() > MAX_PARTS {
-            Err(Fault::oversized(format!("a reply of more than {MAX_PARTS} parts")))
+            Err(ProviderError::oversized(format!("a reply of more than {MAX_PARTS} parts")))
         } else {
             Ok(())
         }
     }
 
-    pub fn finish(self) -> Result<Answer, Fault> {
+    pub fn finish(mut self) -> Result<Answer, ProviderError> {
+        self.emit_pending();
         if let Some(refusal) = self.refusal {
             return Err(refusal);
         }
-        let stop = self.stop.ok_or_else(Fault::cut)?;
+        let stop = self.stop.ok_or_else(ProviderError::cut)?;
         let last_call = self.parts.iter().rposition(|part| matches!(part.kind, Kind::Call { .. }));
         let blocks = self.parts.into_iter().enumerate().filter_map(|(index, Part { kind, text, opaque })| match kind {
             Kind::Text if text.is_empty() => None,
@@ -126,7 +159,7 @@ impl<'a, 'b> Draft<'a, 'b> {
     }
 }
 
-/// Cut JSON is never closed: half a command is another command.
+/// Truncated JSON is never repaired, since part of a command is a different command.
 fn arguments(text: &str, stop: Stop, last: bool) -> Result<Map<String, Value>, String> {
     match serde_json::from_str(text) {
         Ok(input) if depth(&input) > MAX_ARGUMENT_DEPTH => {

@@ -1,7 +1,7 @@
-//! What becomes of a session's temporary files when it ends.
+//! Cleans up a session's temporary files when it ends.
 //!
-//! Those that are linked from the machine's `/tmp` take the place of their links, since the user may have asked for
-//! them. Each gets a marker, so that a later session can use the name again while the user has not touched the entry.
+//! Files that are linked from the host's `/tmp` are moved there, since the user may have asked for them. Each gets a
+//! marker, so that a later session can take it back as long as the user has not changed it.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Metadata};
@@ -15,13 +15,14 @@ use crate::sys::files;
 const MAX_ENTRIES: usize = 20_000;
 
 /// Moves the linked entries of the private `folder` to `/tmp`. False if one could not be moved.
-fn hand_over(folder: &Path) -> bool {
+fn move_linked_entries(folder: &Path) -> bool {
     // The sandbox's helper does this too, in case longrein was killed.
     let Some(Ok(lock)) = folder.parent().map(File::open) else { return true };
     let _ = lock.lock();
     let mut moved_all = true;
     for link in fs::read_dir(TMP).into_iter().flatten().flatten() {
-        let (link, own) = (link.path(), folder.join(link.file_name()));
+        let own = folder.join(link.file_name());
+        let link = link.path();
         if !link.read_link().is_ok_and(|target| target == own) || fs::remove_file(&link).is_err() {
             continue;
         }
@@ -38,15 +39,15 @@ fn hand_over(folder: &Path) -> bool {
     moved_all
 }
 
-/// Hands over, and deletes the rest. A folder that is still linked stays.
+/// Moves the linked entries to `/tmp`, and deletes the rest. If one could not be moved, the folder stays.
 pub fn remove(folder: &Path) {
-    if hand_over(folder) {
+    if move_linked_entries(folder) {
         folder.parent().into_iter().for_each(files::remove_tree);
     }
 }
 
 /// Whether a session left this entry in `/tmp`, and nothing in it has changed since.
-pub(super) fn is_as_left(name: &OsStr) -> bool {
+pub(super) fn is_unchanged_leftover(name: &OsStr) -> bool {
     let changed = |found: &Metadata| (found.ctime(), found.ctime_nsec());
     let Some(Ok(marker)) = markers().map(|markers| markers.join(name).symlink_metadata()) else { return false };
     let mut paths = vec![Path::new(TMP).join(name)];

@@ -1,5 +1,5 @@
-//! The reasoning that a service has refused. Replies that come after a refusal are signed over a history without it,
-//! so it has to stay out of later requests too.
+//! Tracks the signed reasoning that a service has rejected. Later replies are signed over a history without it, so it
+//! must stay out of later requests too.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -7,13 +7,13 @@ use crate::protocol::{Block, Message, ModelName};
 
 /// One digest marks the last refused message of each conversation.
 #[derive(Default)]
-pub struct VoidReasoning {
+pub struct StaleReasoning {
     hasher: RandomState,
     marks: Vec<u64>,
 }
 
-impl VoidReasoning {
-    /// The number of messages, from the first on, whose reasoning is void.
+impl StaleReasoning {
+    /// The number of leading messages whose reasoning must be left out.
     pub fn before(&self, model: &ModelName, messages: &[Message]) -> usize {
         if self.marks.is_empty() {
             return 0;
@@ -22,7 +22,7 @@ impl VoidReasoning {
         messages.iter().rposition(marked).map_or(0, |index| index + 1)
     }
 
-    /// Voids all that `messages` hold. False if that changes nothing.
+    /// Marks all reasoning in `messages` as stale. Returns false if that changes nothing.
     pub fn extend(&mut self, model: &ModelName, messages: &[Message]) -> bool {
         let last = messages.iter().rev().find_map(|message| self.digest(model, message));
         let new = last.filter(|digest| !self.marks.contains(digest));
@@ -30,12 +30,12 @@ impl VoidReasoning {
         new.is_some()
     }
 
-    fn digest(&self, reader: &ModelName, message: &Message) -> Option<u64> {
+    fn digest(&self, target: &ModelName, message: &Message) -> Option<u64> {
         let Message::Assistant { model, blocks, .. } = message else { return None };
         let opaque = blocks.iter().find_map(|block| match block {
             Block::Text { opaque, .. } | Block::Thinking { opaque, .. } => opaque.as_ref(),
             Block::Call(call) => call.opaque.as_ref(),
         });
-        opaque.filter(|_| model == reader).map(|opaque| self.hasher.hash_one(opaque))
+        opaque.filter(|_| model == target).map(|opaque| self.hasher.hash_one(opaque))
     }
 }

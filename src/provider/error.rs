@@ -1,7 +1,7 @@
-//! What went wrong with a request, and what can be done about it.
+//! Classifies the errors of model requests.
 //!
-//! Services agree on little: the same trouble comes as a status, as an error inside a 200, or as a gateway's web
-//! page, and the status often misleads. So everything goes through one classifier, which reads the words first.
+//! Services are inconsistent: the same problem may come as a status, as an error inside a 200, or as a gateway's web
+//! page, and the status often misleads. So one classifier handles them all, and checks the message before the status.
 
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use serde_json::Value;
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
-    /// Plain words with the way out. It never holds a key.
+    /// The cause and a suggested fix, for the user. It never holds a key.
     pub message: String,
-    /// The same without the way out, for a caller that has found its own.
+    /// The cause alone, for a caller that suggests its own fix.
     pub cause: String,
 }
 
-/// What the caller can mend.
+/// Tells the caller how it can recover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
     Overflow {
@@ -31,31 +31,31 @@ pub enum FailureKind {
     Rejected,
     /// The service stopped it on purpose. It must not be sent again, in any form or to any model.
     Refused,
-    /// No other request would fare better.
+    /// Changing the request would not help.
     Final,
 }
 
-/// Why one try failed.
+/// Why one attempt failed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
-    pub cause: Cause,
+pub struct ProviderError {
+    pub cause: ErrorCause,
     /// One line, mostly in the service's own words.
     pub detail: String,
-    /// What the user can do if it lasts.
+    /// What the user can do if it persists.
     pub fix: String,
     pub retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum ErrorCause {
     /// Overloaded, rate limited, or down for now.
     Busy,
     /// The reply was cut or garbled.
     Broken,
     Silent,
-    /// No connection to an address that has not answered yet, and so is probably wrong.
+    /// Cannot connect to an address that has never answered, and so is probably wrong.
     Unreachable,
-    /// The same, after waiting for the connection.
+    /// Like `Unreachable`, but the connection timed out.
     TimedOut,
     Authentication,
     Quota,
@@ -74,10 +74,10 @@ pub enum Cause {
     Oversized,
 }
 
-/// How much is shown of why a service declines.
+/// The limit on the displayed explanation of a refusal.
 pub const MAX_REFUSAL_CHARS: usize = 4_000;
 /// Adding more to a time could overflow.
-const LONGEST_STATED_WAIT: Duration = Duration::from_hours(365 * 24);
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(365 * 24);
 
 const REFUSAL_CODES: [&str; 9] = [
     "policy_violation",
@@ -141,48 +141,48 @@ const AUTHENTICATION: [&str; 5] =
 const INVALID: [&str; 5] =
     ["invalid_request", "invalid_prompt", "invalid_argument", "policy", "data_residency_mismatch"];
 
-impl Fault {
-    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+impl ProviderError {
+    pub fn new(cause: ErrorCause, detail: impl Into<String>) -> Self {
         Self { cause, detail: detail.into(), fix: String::new(), retry_after: None }
     }
 
     pub fn cut() -> Self {
-        Self::new(Cause::Broken, "the reply was cut off")
+        Self::new(ErrorCause::Broken, "the reply was cut off")
     }
 
     /// `reason` is the service's code for it.
     pub fn refused(reason: &str, explanation: Option<&str>) -> Self {
         let explanation = explanation.map(|text| format!(": {}", text.trim())).filter(|text| text.len() > 2);
         Self::new(
-            Cause::Refused,
+            ErrorCause::Refused,
             format!("the service declined to go on ({reason}){}", explanation.unwrap_or_default()),
         )
     }
 
     pub fn oversized(what: String) -> Self {
-        Self::new(Cause::Oversized, format!("stopped reading at {what}"))
+        Self::new(ErrorCause::Oversized, format!("stopped reading at {what}"))
     }
 
     /// A response that is not a stream of events.
     pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
         let text = String::from_utf8_lossy(body);
         let text = text.trim_start_matches('\u{feff}').trim();
-        let mut fault = match serde_json::from_str::<Value>(text) {
+        let mut error = match serde_json::from_str::<Value>(text) {
             Ok(body) if status != 200 => Self::of_error(Some(status), &body),
             Ok(body) if body.get("error").is_some() => Self::of_error(None, &body),
             Err(_) if text.starts_with('<') => Self::of_page(status, text),
             _ if status != 200 => Self::of_error(Some(status), &text.into()),
-            _ => Self::new(Cause::Misdirected, format!("the answer is not a stream of events: {text}")),
+            _ => Self::new(ErrorCause::Misdirected, format!("the answer is not a stream of events: {text}")),
         };
         let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
-        fault.cause = match (fault.cause, header("x-should-retry")) {
-            (Cause::Busy, Some("false")) if status == 429 => Cause::Quota,
-            (Cause::Invalid, Some("true")) => Cause::Busy,
+        error.cause = match (error.cause, header("x-should-retry")) {
+            (ErrorCause::Busy, Some("false")) if status == 429 => ErrorCause::Quota,
+            (ErrorCause::Invalid, Some("true")) => ErrorCause::Busy,
             (cause, _) => cause,
         };
         let millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1_000);
-        fault.retry_after = millis.or_else(|| retry_after(header("retry-after")?)).or(fault.retry_after);
-        fault
+        error.retry_after = millis.or_else(|| retry_after(header("retry-after")?)).or(error.retry_after);
+        error
     }
 
     /// An error in any dialect's shape, with the response's status unless that was 200.
@@ -218,47 +218,47 @@ impl Fault {
         let title = start.and_then(|start| page.split_at(start).1.split('<').next()).map(str::trim);
         let title = title.map(|title| format!(" \"{title}\"")).unwrap_or_default();
         let cause = match status {
-            408 | 429 | 500.. => Cause::Busy,
-            413 => Cause::Overflow { limit: None },
-            _ => Cause::Misdirected,
+            408 | 429 | 500.. => ErrorCause::Busy,
+            413 => ErrorCause::Overflow { limit: None },
+            _ => ErrorCause::Misdirected,
         };
         Self::new(cause, format!("a proxy or web server answered with an HTML page{title} (HTTP {status})"))
     }
 
     pub fn kind(&self) -> FailureKind {
         match self.cause {
-            Cause::Overflow { limit } => FailureKind::Overflow { limit },
-            Cause::Image => FailureKind::RejectedImage,
-            Cause::Invalid => FailureKind::Rejected,
-            Cause::Refused => FailureKind::Refused,
+            ErrorCause::Overflow { limit } => FailureKind::Overflow { limit },
+            ErrorCause::Image => FailureKind::RejectedImage,
+            ErrorCause::Invalid => FailureKind::Rejected,
+            ErrorCause::Refused => FailureKind::Refused,
             _ => FailureKind::Final,
         }
     }
 }
 
-fn classify(status: Option<u16>, words: &str, error: &Value) -> Cause {
+fn classify(status: Option<u16>, words: &str, error: &Value) -> ErrorCause {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     match status {
-        _ if says(&REFUSAL_CODES) => Cause::Refused,
-        None | Some(400 | 403 | 422 | 451) if says(&REFUSAL_WORDS) => Cause::Refused,
-        _ if says(&STALE_REASONING) => Cause::StaleReasoning,
-        _ if says(&QUOTA) => Cause::Quota,
+        _ if says(&REFUSAL_CODES) => ErrorCause::Refused,
+        None | Some(400 | 403 | 422 | 451) if says(&REFUSAL_WORDS) => ErrorCause::Refused,
+        _ if says(&STALE_REASONING) => ErrorCause::StaleReasoning,
+        _ if says(&QUOTA) => ErrorCause::Quota,
         // Limits on tokens a minute are worded much like limits on the window.
-        Some(429) => Cause::Busy,
-        _ if says(&OVERFLOW) => Cause::Overflow { limit: error["n_ctx"].as_u64().or_else(|| stated_limit(words)) },
-        _ if says(&AUTHENTICATION) => Cause::Authentication,
-        Some(401 | 403) => Cause::Authentication,
-        Some(402) => Cause::Quota,
+        Some(429) => ErrorCause::Busy,
+        _ if says(&OVERFLOW) => ErrorCause::Overflow { limit: error["n_ctx"].as_u64().or_else(|| stated_limit(words)) },
+        _ if says(&AUTHENTICATION) => ErrorCause::Authentication,
+        Some(401 | 403) => ErrorCause::Authentication,
+        Some(402) => ErrorCause::Quota,
         // The model wrote a call that the service could not read. Another sample may do better.
-        _ if says(&["tool_use_failed"]) => Cause::Broken,
-        None | Some(400 | 404 | 413 | 415 | 422 | 500) if says(&["image", "multimodal"]) => Cause::Image,
-        Some(413) => Cause::Overflow { limit: None },
-        _ if says(&["model_not_found", "not_found_error"]) => Cause::Misdirected,
-        Some(300..400 | 404 | 405 | 407 | 410 | 501) => Cause::Misdirected,
-        Some(408 | 409 | 425 | 498 | 500..) => Cause::Busy,
-        Some(400..) => Cause::Invalid,
-        _ if says(&INVALID) => Cause::Invalid,
-        _ => Cause::Busy,
+        _ if says(&["tool_use_failed"]) => ErrorCause::Broken,
+        None | Some(400 | 404 | 413 | 415 | 422 | 500) if says(&["image", "multimodal"]) => ErrorCause::Image,
+        Some(413) => ErrorCause::Overflow { limit: None },
+        _ if says(&["model_not_found", "not_found_error"]) => ErrorCause::Misdirected,
+        Some(300..400 | 404 | 405 | 407 | 410 | 501) => ErrorCause::Misdirected,
+        Some(408 | 409 | 425 | 498 | 500..) => ErrorCause::Busy,
+        Some(400..) => ErrorCause::Invalid,
+        _ if says(&INVALID) => ErrorCause::Invalid,
+        _ => ErrorCause::Busy,
     }
 }
 
@@ -277,10 +277,10 @@ fn retry_after(value: &str) -> Option<Duration> {
             let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
             Some(Duration::from_secs(date.as_second().saturating_sub(Timestamp::now().as_second()).try_into().ok()?))
         })
-        .map(|wait| wait.min(LONGEST_STATED_WAIT))
+        .map(|wait| wait.min(MAX_RETRY_AFTER))
 }
 
 fn seconds(text: &str) -> Option<Duration> {
     let wait = Duration::try_from_secs_f64(text.parse().ok()?).ok()?;
-    Some(wait.min(LONGEST_STATED_WAIT))
+    Some(wait.min(MAX_RETRY_AFTER))
 }

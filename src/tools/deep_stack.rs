@@ -1,8 +1,8 @@
-//! A thread for a library that recurses as deep as its input is nested.
+//! Runs code that recurses as deep as its input is nested on a thread with a large stack.
 
 use anyhow::{Context, Result};
 
-/// Only the pages that get used are ever backed.
+/// Only the pages that are used take up memory.
 const STACK_BYTES: usize = 512 << 20;
 
 /// Dropping the future abandons the work without stopping it.

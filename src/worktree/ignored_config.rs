@@ -1,5 +1,5 @@
-//! The instructions, skills and agents that the user keeps out of git. A new worktree gets copies, which git ignores
-//! there too, so that an agent is told the same wherever it works.
+//! Copies the user's git-ignored instructions, skills and agents into a new worktree, so that an agent gets the same
+//! ones wherever it works.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Hides;
+use super::IsSecret;
 use super::git::Git;
 use crate::config::Paths;
 use crate::sys::{self, paths};
@@ -20,7 +20,7 @@ const KINDS: [&str; 7] = [".gitignore", "CLAUDE.md", "agents", "commands", "hook
 const MAX_FILES: usize = 1_000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-pub async fn copy(origin: &Paths, worktree: &Path, hides: Hides) -> Result<()> {
+pub async fn copy(origin: &Paths, worktree: &Path, is_secret: IsSecret) -> Result<()> {
     let git = Git::at(&origin.root);
     let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"];
     let mut found = git.paths(&[&listing[..], &["--directory"]].concat()).await?;
@@ -28,17 +28,18 @@ pub async fn copy(origin: &Paths, worktree: &Path, hides: Hides) -> Result<()> {
     found.retain(|path| FILES.iter().chain(&FOLDERS).any(|name| path.ends_with(name)));
 
     let above = origin.cwd.ancestors().filter_map(|folder| folder.strip_prefix(&origin.root).ok());
-    let shelves =
+    let dirs =
         above.flat_map(|base| FOLDERS.map(|name| base.join(name))).flat_map(|it| KINDS.map(|kind| it.join(kind)));
-    let shelves: Vec<PathBuf> = shelves.filter(|shelf| origin.root.join(shelf).exists()).collect();
-    let shelves: Vec<&str> = shelves.iter().filter_map(|shelf| shelf.to_str()).collect();
-    if !shelves.is_empty() {
-        found.extend(git.paths(&[&listing[..], &["--"], &shelves[..]].concat()).await?);
+    let dirs: Vec<PathBuf> = dirs.filter(|dir| origin.root.join(dir).exists()).collect();
+    let dirs: Vec<&str> = dirs.iter().filter_map(|dir| dir.to_str()).collect();
+    if !dirs.is_empty() {
+        found.extend(git.paths(&[&listing[..], &["--"], &dirs[..]].concat()).await?);
     }
 
-    let (from, to) = (origin.root.clone(), worktree.to_owned());
+    let from = origin.root.clone();
+    let to = worktree.to_owned();
     sys::blocking(move || {
-        let mut wanted = found.iter().take(MAX_FILES).filter(|path| !hides(&from.join(path)));
+        let mut wanted = found.iter().take(MAX_FILES).filter(|path| !is_secret(&from.join(path)));
         wanted.try_for_each(|path| {
             copy_one(&from.join(path), &to.join(path)).with_context(|| format!("cannot copy {}", path.display()))
         })

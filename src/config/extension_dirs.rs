@@ -1,4 +1,4 @@
-//! Where skills, commands, agents and rules are kept, by this program and by others.
+//! The folders that hold skills, commands, agents and rules, both longrein's and other agents'.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use super::Paths;
 
 const FOLDERS: [&str; 3] = [".longrein", ".claude", ".agents"];
 const MAX_DEPTH: usize = 6;
-/// Entries looked at on one shelf, so that a link to a huge folder cannot hold up the start.
+/// The limit on entries scanned in one folder tree, so that a link to a huge folder cannot delay startup.
 const MAX_ENTRIES: usize = 10_000;
 
 /// A folder such as `.claude/skills`.
@@ -19,22 +19,22 @@ pub struct Shelf {
 }
 
 impl Paths {
-    /// The folders called `kind` that exist, the one that wins first: the working directory's, then those up to the
-    /// root, then the user's.
+    /// The existing folders named `kind`, highest precedence first: from the working directory up to the root, then the
+    /// user's.
     pub fn shelves(&self, kind: &str) -> Vec<Shelf> {
-        let shelf = |base: PathBuf, in_project| Shelf { folder: base.join(kind), in_project };
+        let dir = |base: PathBuf, in_project| Shelf { folder: base.join(kind), in_project };
         let project = self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root));
         let project = project.filter(|folder| *folder != self.home);
-        let project = project.flat_map(|folder| FOLDERS.map(|name| shelf(folder.join(name), true)));
+        let project = project.flat_map(|folder| FOLDERS.map(|name| dir(folder.join(name), true)));
         let own = [self.config.clone()].into_iter().chain(FOLDERS.map(|name| self.home.join(name)));
-        project.chain(own.map(|base| shelf(base, false))).filter(|shelf| shelf.folder.is_dir()).collect()
+        project.chain(own.map(|base| dir(base, false))).filter(|dir| dir.folder.is_dir()).collect()
     }
 }
 
 impl Shelf {
-    /// Its Markdown files in order, through links too. A folder that holds `main_file` stands for that file alone.
+    /// Its Markdown files, sorted, following symlinks. A subfolder that holds `main_file` yields only that file.
     pub fn documents(&self, main_file: Option<&str>) -> Vec<PathBuf> {
-        let mut walk = Walk { main_file, above: Vec::new(), budget: MAX_ENTRIES, found: Vec::new() };
+        let mut walk = Walk { main_file, ancestors: Vec::new(), budget: MAX_ENTRIES, found: Vec::new() };
         walk.visit(self.folder.clone());
         walk.found
     }
@@ -42,8 +42,8 @@ impl Shelf {
 
 struct Walk<'a> {
     main_file: Option<&'a str>,
-    /// The device and inode of each folder on the way down, by which a link back up is known.
-    above: Vec<(u64, u64)>,
+    /// The device and inode of each ancestor, to detect symlink cycles.
+    ancestors: Vec<(u64, u64)>,
     budget: usize,
     found: Vec<PathBuf>,
 }
@@ -58,7 +58,7 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, folder: &Path, identity: (u64, u64)) {
-        if self.above.len() == MAX_DEPTH || self.above.contains(&identity) {
+        if self.ancestors.len() == MAX_DEPTH || self.ancestors.contains(&identity) {
             return;
         }
         let entries = folder.read_dir().into_iter().flatten().flatten();
@@ -66,12 +66,12 @@ impl Walk<'_> {
         self.budget -= names.len();
         names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
         names.sort();
-        let main_file = self.main_file.filter(|_| !self.above.is_empty());
+        let main_file = self.main_file.filter(|_| !self.ancestors.is_empty());
         if let Some(main) = main_file.and_then(|main| names.iter().find(|name| name.eq_ignore_ascii_case(main))) {
             return self.found.push(folder.join(main));
         }
-        self.above.push(identity);
+        self.ancestors.push(identity);
         names.iter().for_each(|name| self.visit(folder.join(name)));
-        self.above.pop();
+        self.ancestors.pop();
     }
 }
