@@ -78,7 +78,7 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     let prompt = prompts.iter().rfind(|(turn, _)| Some(*turn) <= plan.turn).map(|(_, prompt)| prompt.as_str());
     let turn = prompt.map_or_else(|| "the last turn".to_owned(), |prompt| format!("the turn \"{prompt}\""));
     // There is no preview here, and a script that undoes a failed run must not lose the good one before it.
-    if let Some((last, said)) = prompts.last()
+    if let Some((last, last_prompt)) = prompts.last()
         && plan.turn.is_some_and(|turn| turn < *last)
         && !may_go_earlier
         && checkpoints.undone_turns()?.last() < Some(last)
@@ -86,12 +86,12 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
         let files = text::counted(plan.files.len(), "file");
         let gaps: String = plan.not_covered.iter().map(|gap| format!("\nNot recorded: {gap}")).collect();
         return Err(anyhow::anyhow!(
-            "there is nothing to undo in the last turn, \"{said}\". `longrein undo --earlier` takes back {turn}, which \
+            "there is nothing to undo in the last turn, \"{last_prompt}\". `longrein undo --earlier` takes back {turn}, which \
              changed {files}.{gaps}"
         )
         .into());
     }
-    let is_beyond_reach = is_unrecorded(&plan);
+    let cannot_be_undone = is_unrecorded(&plan);
     let mut leave_out = Vec::new();
     for written in &flags.leave_out {
         // Listings name files from the root, and a shell completes them from the working directory.
@@ -105,7 +105,7 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     leave_out.extend(unselected.iter().map(|file| file.diff.path.clone()));
     let blocked = plan.files.iter().any(|file| file.conflict.is_some());
     let is_all_left_out = plan.files.is_empty() && !unselected.is_empty();
-    let fails = blocked || is_all_left_out || is_beyond_reach;
+    let fails = blocked || is_all_left_out || cannot_be_undone;
     let applied = !fails && !flags.dry_run;
     if applied {
         plan = checkpoints.restore(restore, &leave_out)?;
@@ -122,12 +122,12 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     for gap in &plan.not_covered {
         print::line(&format!("Not recorded, and so left as it is: {gap}"))?;
     }
-    if is_beyond_reach {
+    if cannot_be_undone {
         let advice = "`longrein undo --earlier` passes over it";
         return Err(anyhow::anyhow!("nothing could be undone in {turn}. {advice}").into());
     }
     if is_all_left_out {
-        let branch = plan.other_branch.map(|said| format!(" {said}")).unwrap_or_default();
+        let branch = plan.other_branch.map(|warning| format!(" {warning}")).unwrap_or_default();
         return Err(anyhow::anyhow!("nothing was changed.{branch} To restore these files anyway, add --all").into());
     }
     if blocked {
@@ -179,7 +179,8 @@ fn session_for(config: &Config, restore: &Restore) -> anyhow::Result<SessionId> 
 /// The turns that the user began, each with the start of its prompt. A damaged log gives those before the damage.
 fn prompts(config: &Config, session: &SessionId) -> Vec<(Seq, String)> {
     let log = Sessions::of(&config.paths.project).find(session).and_then(|folder| folder.entries(&AgentId::lead()));
-    let (mut prompts, mut turn) = (Vec::new(), None);
+    let mut prompts = Vec::new();
+    let mut turn = None;
     for entry in log.into_iter().flatten().map_while(Result::ok) {
         match entry.record {
             Record::TurnStarted => turn = Some(entry.seq),
@@ -215,8 +216,8 @@ fn row(RestoredFile { diff, uncertain, conflict, .. }: &RestoredFile, applied: b
         ChangeKind::Deleted => ("removed", "remove"),
     };
     let counts = (diff.added + diff.removed > 0).then(|| format!("+{} -{}", diff.added, diff.removed));
-    let doubt = uncertain.then(|| "changed while a command ran".to_owned());
-    let details = || counts.into_iter().chain(diff.notes.clone()).chain(doubt).collect::<Vec<_>>().join("; ");
+    let caveat = uncertain.then(|| "changed while a command ran".to_owned());
+    let details = || counts.into_iter().chain(diff.notes.clone()).chain(caveat).collect::<Vec<_>>().join("; ");
     let verb = if applied { done } else { planned };
     [verb.to_owned(), text::reveal(&diff.path).into_owned(), conflict.clone().unwrap_or_else(details)]
 }

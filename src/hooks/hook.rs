@@ -1,4 +1,4 @@
-//! Checking hooks as they were written, so that each one either can run or is named to the user.
+//! Validating configured hooks, so that each one either can run or is reported to the user.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use crate::config::{Config, Source};
 use crate::protocol::{GUARD_EVENTS, Guards, HookCommand, HookGroup, OnFailure};
 use crate::sys::text;
 
-const DEFAULT_SECONDS: f64 = 60.0;
+const DEFAULT_TIMEOUT_SECONDS: f64 = 60.0;
 /// The user is waiting to get their terminal back.
-const SESSION_END_SECONDS: f64 = 5.0;
-const MAX_SECONDS: f64 = 3600.0;
+const SESSION_END_TIMEOUT_SECONDS: f64 = 5.0;
+const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
 const TOOL_EVENTS: [&str; 4] = ["PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure"];
 
 /// What hooks need to know of tools and permission rules.
@@ -22,13 +22,13 @@ pub trait Rules {
     /// The names of the built-in tools.
     fn tools(&self) -> Vec<&'static str>;
 
-    /// Those of them that a rule can match a call of.
+    /// The built-in tools whose calls `rule` can match.
     fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, Flaw>;
 }
 
 /// Why a hook would never run.
 pub enum Flaw {
-    /// With the fix.
+    /// It is written wrongly. The text says how to fix it.
     Mistake(String),
     /// It is for something that does not exist here.
     Lacking(String),
@@ -40,7 +40,7 @@ pub struct Hook {
     pub(super) spec: HookCommand,
     pub(super) timeout: Duration,
     pub(super) source: String,
-    /// That of the skill that brought it.
+    /// The folder of the skill that defines it.
     pub(super) skill_folder: Option<PathBuf>,
 }
 
@@ -51,7 +51,7 @@ pub struct HookSet {
     pub skipped: Vec<String>,
 }
 
-struct Origin {
+struct HookSource {
     source: String,
     /// Another agent may read it too, so only a mistake in a guard is an error.
     is_shared: bool,
@@ -64,7 +64,12 @@ impl HookSet {
         for (event, groups) in &config.settings.hooks {
             for (group, source) in config.with_sources(&format!("hooks.{event}"), groups) {
                 let is_shared = matches!(source, Source::Foreign(..));
-                set.add(event, group, &Origin { source: source.to_string(), is_shared, skill_folder: None }, rules)?;
+                set.add(
+                    event,
+                    group,
+                    &HookSource { source: source.to_string(), is_shared, skill_folder: None },
+                    rules,
+                )?;
             }
         }
         Ok(set)
@@ -73,7 +78,7 @@ impl HookSet {
     /// For a sub-agent, `Stop` in a header means its own stop.
     pub fn of_header(guards: &Guards, is_for_child: bool, rules: &dyn Rules) -> Result<Self> {
         let mut set = Self::default();
-        let origin = Origin { source: guards.file.clone(), is_shared: true, skill_folder: guards.folder.clone() };
+        let origin = HookSource { source: guards.file.clone(), is_shared: true, skill_folder: guards.folder.clone() };
         for (event, group) in &guards.hooks {
             if is_for_child && event == "Stop" {
                 set.add("SubagentStop", &HookGroup { matcher: String::new(), ..group.clone() }, &origin, rules)?;
@@ -84,13 +89,13 @@ impl HookSet {
         Ok(set)
     }
 
-    fn add(&mut self, event: &str, group: &HookGroup, origin: &Origin, rules: &dyn Rules) -> Result<()> {
+    fn add(&mut self, event: &str, group: &HookGroup, origin: &HookSource, rules: &dyn Rules) -> Result<()> {
         for spec in &group.hooks {
             let source = &origin.source;
             let is_guard = GUARD_EVENTS.contains(&event) && !spec.is_background();
             match Hook::new(event, &group.matcher, spec, origin, rules) {
                 Ok(hook) => {
-                    if hook.is_about_calls() && hook.matcher.is_doubtful(&rules.tools()) {
+                    if hook.is_about_calls() && hook.matcher.is_unlikely_to_match(&rules.tools()) {
                         let matcher = text::one_line(&hook.matcher.shown(), 80);
                         self.skipped.push(format!(
                             "{source}: the matcher `{matcher}` fits no built-in tool's name; \
@@ -109,8 +114,14 @@ impl HookSet {
 }
 
 impl Hook {
-    fn new(event: &str, matcher: &str, spec: &HookCommand, origin: &Origin, rules: &dyn Rules) -> Result<Self, Flaw> {
-        let default = if event == "SessionEnd" { SESSION_END_SECONDS } else { DEFAULT_SECONDS };
+    fn new(
+        event: &str,
+        matcher: &str,
+        spec: &HookCommand,
+        origin: &HookSource,
+        rules: &dyn Rules,
+    ) -> Result<Self, Flaw> {
+        let default = if event == "SessionEnd" { SESSION_END_TIMEOUT_SECONDS } else { DEFAULT_TIMEOUT_SECONDS };
         let seconds = spec.timeout.unwrap_or(default);
         if spec.command.trim().is_empty() || seconds.is_nan() || seconds <= 0.0 {
             return Err(Flaw::Mistake("a hook needs a command, and a timeout above 0 if it has one".to_owned()));
@@ -124,7 +135,7 @@ impl Hook {
             event: event.to_owned(),
             matcher: parsed.map_err(|flaw| flaw.about("the matcher", matcher))?,
             spec: spec.clone(),
-            timeout: Duration::from_secs_f64(seconds.min(MAX_SECONDS)),
+            timeout: Duration::from_secs_f64(seconds.min(MAX_TIMEOUT_SECONDS)),
             source: origin.source.clone(),
             skill_folder: origin.skill_folder.clone(),
         };
@@ -159,7 +170,7 @@ impl Hook {
         self.spec.is_background()
     }
 
-    /// Never at a stop, where a hook that always fails would keep the agent at work.
+    /// Never true for a stop event, where a hook that always fails would keep the agent running.
     pub(super) fn blocks_on_failure(&self) -> bool {
         self.spec.on_failure == Some(OnFailure::Block) && !self.is_background() && !self.event.ends_with("Stop")
     }
@@ -174,12 +185,12 @@ impl Hook {
     }
 
     /// Whether running one makes running the other needless.
-    pub(super) fn does_the_same_as(&self, other: &Self) -> bool {
-        let essence = |hook: &Self| {
+    pub(super) fn is_duplicate_of(&self, other: &Self) -> bool {
+        let identity = |hook: &Self| {
             let spec = HookCommand { condition: None, timeout: None, status_message: None, ..hook.spec.clone() };
             (spec, hook.skill_folder.clone())
         };
-        essence(self) == essence(other)
+        identity(self) == identity(other)
     }
 
     /// The command with its arguments, for people.

@@ -55,7 +55,7 @@ impl Matcher {
 
     /// Whether it is a regex that fits no built-in tool and shows no sign of being for MCP tools.
     /// It could still match inside the name of one, so its hook is kept.
-    pub fn is_doubtful(&self, tools: &[&str]) -> bool {
+    pub fn is_unlikely_to_match(&self, tools: &[&str]) -> bool {
         let Self::Pattern(pattern) = self else { return false };
         !tools.iter().any(|tool| self.matches(tool)) && !alternatives(pattern.as_str()).any(may_be_for_mcp)
     }

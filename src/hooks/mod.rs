@@ -1,11 +1,11 @@
-//! The user's own commands, run at set moments. `moment` writes what a hook is told, and `reply` reads what it says.
+//! User-configured commands that run on lifecycle events. `event` builds a hook's input, and `reply` parses its output.
 //!
 //! Hooks are the user's and not the model's, so they run outside the gate and the sandbox.
 
 mod background;
+mod event;
 mod hook;
 mod matcher;
-mod moment;
 mod process;
 mod reply;
 #[cfg(test)]
@@ -19,8 +19,8 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use serde_json::{Map, Value};
 
+pub use event::{Caller, HookEvent};
 pub use hook::{Flaw, Hook, HookSet, Rules};
-pub use moment::{Caller, HookEvent};
 
 use self::background::Background;
 use crate::config::{Config, PermissionLevel};
@@ -30,16 +30,16 @@ use crate::sys::process::Supervised;
 use crate::sys::{lock, text};
 
 pub struct Hooks {
-    /// Those of the settings.
+    /// The hooks from the settings.
     set: HookSet,
     project: PathBuf,
     home: PathBuf,
     env: Env,
     untrusted: Vec<String>,
     /// The `once` hooks that have run, by session.
-    spent: Mutex<HashSet<(SessionId, String)>>,
+    already_run: Mutex<HashSet<(SessionId, String)>>,
     background: Mutex<HashMap<SessionId, Background>>,
-    /// What hooks left running in the background. It ends with the session.
+    /// Processes that hooks left running. They are killed when the session ends.
     lingering: Mutex<Vec<Supervised>>,
 }
 
@@ -50,16 +50,16 @@ pub struct Due {
     pub may_allow: bool,
 }
 
-/// What the hooks of one moment said, together.
+/// The combined result of the hooks of one event.
 #[derive(Debug, Default)]
 pub struct HookOutcome {
     pub runs: Vec<HookRun>,
     pub notices: Vec<Notice>,
-    /// Why the thing must not happen. After a tool or at a stop, what the model must hear.
+    /// Why the action is blocked. After a tool call or at a stop, feedback for the model.
     pub block: Option<String>,
     /// Why the whole turn must end.
     pub halt: Option<String>,
-    /// The strictest.
+    /// The strictest permission decision of any hook.
     pub stance: Option<PermissionLevel>,
     /// Arguments to use in place of the model's.
     pub input: Option<Map<String, Value>>,
@@ -76,59 +76,59 @@ impl Hooks {
             home: config.paths.home.clone(),
             env: config.env.clone(),
             untrusted: config.untrusted.iter().filter(|line| line.starts_with("hooks.")).cloned().collect(),
-            spent: Mutex::default(),
+            already_run: Mutex::default(),
             background: Mutex::default(),
             lingering: Mutex::default(),
         })
     }
 
-    /// Those of the settings, and of `more`, whose event and matcher fit. Testing each one's `if` is up to the caller.
-    pub fn matching(&self, caller: &Caller, moment: &HookEvent<'_>, more: &[Arc<Hook>]) -> Vec<Due> {
-        let spent = lock(&self.spent);
+    /// The hooks from the settings and from `more` whose event and matcher fit. The caller tests each one's `if`.
+    pub fn matching(&self, caller: &Caller, event: &HookEvent<'_>, more: &[Arc<Hook>]) -> Vec<Due> {
+        let already_run = lock(&self.already_run);
         let hooks = self.set.hooks.iter().chain(more).filter(|hook| {
-            hook.event == moment.name()
-                && moment.subject().is_none_or(|subject| hook.matcher.matches(subject))
-                && !(hook.spec.once && spent.contains(&spent_key(caller, hook)))
+            hook.event == event.name()
+                && event.subject().is_none_or(|subject| hook.matcher.matches(subject))
+                && !(hook.spec.once && already_run.contains(&once_key(caller, hook)))
         });
         hooks.map(|hook| Due { hook: hook.clone(), may_allow: true }).collect()
     }
 
-    /// For a moment outside any agent's work. It waits for `async` hooks too.
-    pub async fn run(&self, caller: &Caller, moment: HookEvent<'_>) -> HookOutcome {
-        let running = self.run_due(self.matching(caller, &moment, &[]), caller, &moment);
-        if matches!(moment, HookEvent::SessionEnd { .. }) {
+    /// Runs the hooks of an event that belongs to no agent's turn. It waits for `async` hooks too.
+    pub async fn run(&self, caller: &Caller, event: HookEvent<'_>) -> HookOutcome {
+        let running = self.run_due(self.matching(caller, &event, &[]), caller, &event);
+        if matches!(event, HookEvent::SessionEnd { .. }) {
             return tokio::join!(running, self.end_background(&caller.session)).0;
         }
         running.await
     }
 
-    /// Runs hooks side by side, each command once. Dropping the future kills them.
-    pub async fn run_due(&self, due: Vec<Due>, caller: &Caller, moment: &HookEvent<'_>) -> HookOutcome {
-        let mut heard = HookOutcome::default();
+    /// Runs hooks concurrently, each distinct command once. Dropping the future kills them.
+    pub async fn run_due(&self, due: Vec<Due>, caller: &Caller, event: &HookEvent<'_>) -> HookOutcome {
+        let mut outcome = HookOutcome::default();
         if due.is_empty() {
-            return heard;
+            return outcome;
         }
         let due = distinct(due);
-        let launch = self.launch(caller, moment);
-        let endings = join_all(due.iter().map(|it| self.start(&it.hook, &launch))).await;
-        for (due, mut ending) in due.iter().zip(endings) {
-            // Each masks other text, so the later one has to work on what the earlier one left.
-            if let (HookEvent::PostToolUse(call, result), Some(earlier)) = (moment, &heard.output)
-                && reply::replaces_output(&ending, call)
+        let launch = self.launch(caller, event);
+        let results = join_all(due.iter().map(|it| self.start(&it.hook, &launch))).await;
+        for (due, mut finished) in due.iter().zip(results) {
+            // Each hook may redact different text, so the later one runs again on the earlier one's output.
+            if let (HookEvent::PostToolUse(call, result), Some(earlier)) = (event, &outcome.output)
+                && reply::replaces_output(&finished, call)
             {
                 let result = CallResult { text: earlier.as_str().into(), ..(*result).clone() };
-                ending = self.start(&due.hook, &self.launch(caller, &HookEvent::PostToolUse(call, &result))).await;
+                finished = self.start(&due.hook, &self.launch(caller, &HookEvent::PostToolUse(call, &result))).await;
             }
-            if heard.add(due, moment, ending) == Outcome::Done {
-                self.spend(caller, &due.hook);
+            if outcome.add(due, event, finished) == Outcome::Done {
+                self.mark_as_run(caller, &due.hook);
             }
         }
-        heard
+        outcome
     }
 
-    fn spend(&self, caller: &Caller, hook: &Hook) {
+    fn mark_as_run(&self, caller: &Caller, hook: &Hook) {
         if hook.spec.once {
-            lock(&self.spent).insert(spent_key(caller, hook));
+            lock(&self.already_run).insert(once_key(caller, hook));
         }
     }
 
@@ -162,7 +162,7 @@ impl Hooks {
 fn distinct(all: Vec<Due>) -> Vec<Due> {
     let mut kept: Vec<Due> = Vec::new();
     for due in all {
-        match kept.iter_mut().find(|earlier| earlier.hook.does_the_same_as(&due.hook)) {
+        match kept.iter_mut().find(|earlier| earlier.hook.is_duplicate_of(&due.hook)) {
             Some(earlier) => earlier.may_allow |= due.may_allow,
             None => kept.push(due),
         }
@@ -170,6 +170,6 @@ fn distinct(all: Vec<Due>) -> Vec<Due> {
     kept
 }
 
-fn spent_key(caller: &Caller, hook: &Hook) -> (SessionId, String) {
+fn once_key(caller: &Caller, hook: &Hook) -> (SessionId, String) {
     (caller.session.clone(), format!("{} {} {}", hook.event, hook.matcher.shown(), hook.shown()))
 }

@@ -16,12 +16,12 @@ use crate::sys::process::Supervised;
 use crate::sys::{self, clock, files};
 
 const ENV_FILE_VARIABLE: &str = "CLAUDE_ENV_FILE";
-/// Of each stream. The rest is read and dropped, so that the hook does not block on it.
+/// The limit for each stream. The rest is read and dropped, so that the hook does not block on it.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// How long after a hook has ended we wait for output, which a background process of its own may hold open.
-const LAST_OUTPUT: Duration = Duration::from_millis(100);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
-pub(super) struct Ending {
+pub(super) struct FinishedHook {
     /// An error completes "The hook …".
     pub exit_code: Result<i32, String>,
     pub stdout: String,
@@ -29,34 +29,35 @@ pub(super) struct Ending {
     pub duration_ms: u64,
 }
 
-/// What the hooks of one moment start with.
-pub(super) struct Launch {
+/// The working directory and input that all hooks of one event share.
+pub(super) struct HookInput {
     cwd: PathBuf,
     input: String,
     env_file: Option<PathBuf>,
 }
 
-impl Ending {
-    pub fn unstarted(problem: String) -> Self {
+impl FinishedHook {
+    pub fn not_started(problem: String) -> Self {
         Self { exit_code: Err(problem), stdout: String::new(), stderr: String::new(), duration_ms: 0 }
     }
 }
 
 impl Hooks {
-    pub(super) fn launch(&self, caller: &Caller, moment: &HookEvent<'_>) -> Launch {
-        Launch {
+    pub(super) fn launch(&self, caller: &Caller, event: &HookEvent<'_>) -> HookInput {
+        HookInput {
             cwd: caller.cwd.clone(),
-            input: moment.input(caller, &self.home).to_string() + "\n",
-            env_file: moment.env_file().map(Path::to_owned),
+            input: event.input(caller, &self.home).to_string() + "\n",
+            env_file: event.env_file().map(Path::to_owned),
         }
     }
 
-    pub(super) async fn start(&self, hook: &Hook, launch: &Launch) -> Ending {
+    pub(super) async fn start(&self, hook: &Hook, launch: &HookInput) -> FinishedHook {
         let started = Instant::now();
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let ran = async {
             let command = self.command(hook, launch)?;
-            self.converse(hook, command, &launch.input, (&mut stdout, &mut stderr)).await
+            self.communicate(hook, command, &launch.input, (&mut stdout, &mut stderr)).await
         };
         let exit_code = match ran.await {
             Ok(Some(status)) => status.code().ok_or_else(|| "was ended by a signal".to_owned()),
@@ -64,10 +65,15 @@ impl Hooks {
             Err(error) => Err(format!("could not be run: {error}")),
         };
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').trim().to_owned();
-        Ending { exit_code, stdout: text(&stdout), stderr: text(&stderr), duration_ms: clock::millis_since(started) }
+        FinishedHook {
+            exit_code,
+            stdout: text(&stdout),
+            stderr: text(&stderr),
+            duration_ms: clock::millis_since(started),
+        }
     }
 
-    fn command(&self, hook: &Hook, launch: &Launch) -> io::Result<Command> {
+    fn command(&self, hook: &Hook, launch: &HookInput) -> io::Result<Command> {
         let mut folders = vec![("CLAUDE_PROJECT_DIR", &self.project)];
         folders.extend(hook.skill_folder.iter().map(|folder| ("CLAUDE_SKILL_DIR", folder)));
         let expand = |word: &String| {
@@ -103,8 +109,8 @@ impl Hooks {
         Ok(command)
     }
 
-    /// `None` if its time ran out.
-    async fn converse(
+    /// Runs the command with `input` on stdin, and collects its output. `None` on a timeout.
+    async fn communicate(
         &self,
         hook: &Hook,
         mut command: Command,
@@ -113,19 +119,21 @@ impl Hooks {
     ) -> io::Result<Option<ExitStatus>> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = Supervised::spawn(command)?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
         let feed = async {
             if let Some(mut stdin) = stdin {
                 // A hook need not read its input.
                 let _ = stdin.write_all(input.as_bytes()).await;
             }
         };
-        let mut talk = pin!(async { tokio::join!(feed, collect(stdout, output.0), collect(stderr, output.1)) });
+        let mut pipes = pin!(async { tokio::join!(feed, collect(stdout, output.0), collect(stderr, output.1)) });
         let ended = timeout(hook.timeout, async {
             tokio::select! {
-                _ = &mut talk => child.wait().await,
+                _ = &mut pipes => child.wait().await,
                 status = child.wait() => {
-                    let _ = timeout(LAST_OUTPUT, talk).await;
+                    let _ = timeout(DRAIN_TIMEOUT, pipes).await;
                     status
                 }
             }

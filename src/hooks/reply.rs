@@ -2,131 +2,139 @@
 
 use serde_json::{Value, json};
 
-use super::process::Ending;
+use super::process::FinishedHook;
 use super::{Due, Hook, HookEvent, HookOutcome};
 use crate::config::PermissionLevel;
 use crate::protocol::{HookRun, Notice, Outcome, ToolCall};
 use crate::sys::text;
 
-/// Of any one text that goes to the model or the screen, but for a tool's new output.
+/// The limit for any text that goes to the model or the screen, except a tool's replaced output.
 const MAX_TEXT_BYTES: usize = 10_000;
 const WITHHELD: &str = "[The call ran, but its output is withheld, because a hook that must check it failed.]";
 
 impl HookOutcome {
-    pub(super) fn add(&mut self, due: &Due, moment: &HookEvent, ending: Ending) -> Outcome {
+    pub(super) fn add(&mut self, due: &Due, event: &HookEvent, finished: FinishedHook) -> Outcome {
         let hook = &due.hook;
-        let outcome = match &ending.exit_code {
-            Ok(0) => match json_of(&ending) {
-                Ok(Some(reply)) => self.read(&reply, due, moment),
+        let outcome = match &finished.exit_code {
+            Ok(0) => match parse_reply(&finished) {
+                Ok(Some(reply)) => self.read(&reply, due, event),
                 Ok(None) => {
-                    let is_context = matches!(moment, HookEvent::SessionStart { .. } | HookEvent::UserPromptSubmit(_));
-                    self.context.extend((is_context && !ending.stdout.is_empty()).then(|| bounded(&ending.stdout)));
+                    let is_context = matches!(event, HookEvent::SessionStart { .. } | HookEvent::UserPromptSubmit(_));
+                    self.context
+                        .extend((is_context && !finished.stdout.is_empty()).then(|| truncated(&finished.stdout)));
                     Ok(Outcome::Done)
                 }
-                Err(problem) => match self.read(&restrictions_in(&ending.stdout), due, moment) {
+                Err(problem) => match self.read(&restrictions_in(&finished.stdout), due, event) {
                     Ok(Outcome::Denied) => Ok(Outcome::Denied),
                     _ => Err(problem),
                 },
             },
-            Ok(2) if moment.can_block() => Ok(self.blocked(Some(&ending.stderr), hook)),
+            Ok(2) if event.can_block() => Ok(self.blocked(Some(&finished.stderr), hook)),
             Ok(code) => Err(format!("exited with {code}")),
             Err(problem) => Err(problem.clone()),
         };
         if let Err(problem) = &outcome
             && hook.blocks_on_failure()
-            && matches!(moment, HookEvent::PostToolUse(..))
+            && matches!(event, HookEvent::PostToolUse(..))
         {
             // The hook may be there to mask the output, and its standard error may quote that.
             self.output = Some(WITHHELD.to_owned());
-            self.blocked(Some(&format!("{} {problem}.", named(hook))), hook);
-            return self.finish(hook, ending, outcome, false);
+            self.blocked(Some(&format!("{} {problem}.", hook_label(hook))), hook);
+            return self.finish(hook, finished, outcome, false);
         }
-        self.finish(hook, ending, outcome, hook.blocks_on_failure() && moment.can_block())
+        self.finish(hook, finished, outcome, hook.blocks_on_failure() && event.can_block())
     }
 
-    /// Its moment has passed, so it decides nothing. Only an `asyncRewake` hook can set `block`.
-    pub(super) fn of_background(hook: &Hook, ending: Ending) -> Self {
-        let mut heard = Self::default();
-        let outcome = match &ending.exit_code {
-            Ok(0) => json_of(&ending).and_then(|reply| {
+    /// The event is over, so the hook decides nothing. Only an `asyncRewake` hook can set `block`.
+    pub(super) fn of_background(hook: &Hook, finished: FinishedHook) -> Self {
+        let mut result = Self::default();
+        let outcome = match &finished.exit_code {
+            Ok(0) => parse_reply(&finished).and_then(|reply| {
                 let reply = reply.unwrap_or_default();
-                heard.read_texts(&reply);
+                result.read_texts(&reply);
                 let objects = decisions(&reply).any(|(decision, _)| matches!(decision.as_str(), "deny" | "block"));
                 match objects || reply["continue"] == false {
                     true => Err("objected, but it runs in the background and can stop nothing".to_owned()),
                     false => Ok(Outcome::Done),
                 }
             }),
-            Ok(2) if hook.spec.async_rewake => {
-                Ok(heard.blocked(Some(if ending.stderr.is_empty() { &ending.stdout } else { &ending.stderr }), hook))
-            }
+            Ok(2) if hook.spec.async_rewake => Ok(result
+                .blocked(Some(if finished.stderr.is_empty() { &finished.stdout } else { &finished.stderr }), hook)),
             Ok(code) => Err(format!("exited with {code}")),
             Err(problem) => Err(problem.clone()),
         };
-        heard.finish(hook, ending, outcome, false);
-        heard
+        result.finish(hook, finished, outcome, false);
+        result
     }
 
     /// An error completes "The hook …".
-    fn finish(&mut self, hook: &Hook, ending: Ending, outcome: Result<Outcome, String>, blocks: bool) -> Outcome {
-        let Ending { stdout, stderr, duration_ms, .. } = ending;
+    fn finish(
+        &mut self,
+        hook: &Hook,
+        finished: FinishedHook,
+        outcome: Result<Outcome, String>,
+        blocks: bool,
+    ) -> Outcome {
+        let FinishedHook { stdout, stderr, duration_ms, .. } = finished;
         let outcome = outcome.unwrap_or_else(|problem| {
-            let said = if stderr.is_empty() { ".".to_owned() } else { format!(": {}", text::one_line(&stderr, 300)) };
-            let failure = format!("{} {problem}{said}", named(hook));
+            let detail = if stderr.is_empty() { ".".to_owned() } else { format!(": {}", text::one_line(&stderr, 300)) };
+            let failure = format!("{} {problem}{detail}", hook_label(hook));
             if blocks {
                 self.blocked(Some(&failure), hook);
             }
             self.notices.push(Notice::warning(failure));
             Outcome::Failed
         });
-        let output = bounded(format!("{stdout}\n{stderr}").trim());
+        let output = truncated(format!("{stdout}\n{stderr}").trim());
         self.runs.push(HookRun { event: hook.event.clone(), command: hook.shown(), outcome, output, duration_ms });
         outcome
     }
 
     fn read_texts(&mut self, reply: &Value) {
-        self.notices.extend(said(&reply["systemMessage"]).map(Notice::warning));
-        self.context.extend(said(&reply["hookSpecificOutput"]["additionalContext"]));
+        self.notices.extend(text_field(&reply["systemMessage"]).map(Notice::warning));
+        self.context.extend(text_field(&reply["hookSpecificOutput"]["additionalContext"]));
     }
 
-    /// Each field is read on its own, so that a slip in one cannot void a refusal in another.
-    fn read(&mut self, reply: &Value, due: &Due, moment: &HookEvent) -> Result<Outcome, String> {
+    /// Each field is parsed on its own, so that a mistake in one cannot cancel a denial in another.
+    fn read(&mut self, reply: &Value, due: &Due, event: &HookEvent) -> Result<Outcome, String> {
         let hook = &due.hook;
         self.read_texts(reply);
         if reply["continue"] == false {
             self.halt.get_or_insert(
-                said(&reply["stopReason"]).unwrap_or_else(|| format!("{} ended the turn.", named(hook))),
+                text_field(&reply["stopReason"]).unwrap_or_else(|| format!("{} ended the turn.", hook_label(hook))),
             );
         }
-        if let HookEvent::PostToolUse(call, _) = moment
+        if let HookEvent::PostToolUse(call, _) = event
             && let Some(output) = new_output(reply, call)
         {
             self.output = Some(text::sanitize(&text_of(output)).into_owned());
         }
-        let is_before_call = matches!(moment, HookEvent::PreToolUse(_) | HookEvent::PermissionRequest(_));
+        let is_before_call = matches!(event, HookEvent::PreToolUse(_) | HookEvent::PermissionRequest(_));
         let mut outcome = Ok(Outcome::Done);
         for (decision, reason) in decisions(reply) {
             match decision.as_str() {
-                "deny" | "block" if moment.can_block() => return Ok(self.blocked(reason.as_str(), hook)),
+                "deny" | "block" if event.can_block() => return Ok(self.blocked(reason.as_str(), hook)),
                 "allow" | "approve" if is_before_call && due.may_allow => {
                     self.stance = self.stance.max(Some(PermissionLevel::Allow));
                 }
                 "ask" if is_before_call => {
                     self.stance = self.stance.max(Some(PermissionLevel::Ask));
-                    self.notices.extend(said(reason).map(Notice::info));
+                    self.notices.extend(text_field(reason).map(Notice::info));
                 }
                 "allow" | "approve" => {}
                 _ => outcome = Err(format!("decided \"{}\", which means nothing here", text::one_line(&decision, 60))),
             }
         }
         let specific = &reply["hookSpecificOutput"];
-        match (moment, specific["updatedInput"].as_object().or(specific["decision"]["updatedInput"].as_object())) {
+        match (event, specific["updatedInput"].as_object().or(specific["decision"]["updatedInput"].as_object())) {
             (HookEvent::PreToolUse(_), Some(input)) => self.input = Some(input.clone()),
-            // The call is prepared by now, and a yes to other arguments is no yes to these.
+            // The call is already prepared, and approving other arguments does not approve these.
             (HookEvent::PermissionRequest(_), Some(_)) => {
                 self.stance = self.stance.max(Some(PermissionLevel::Ask));
-                self.notices
-                    .push(Notice::warning(format!("{} cannot change arguments; only PreToolUse can.", named(hook))));
+                self.notices.push(Notice::warning(format!(
+                    "{} cannot change arguments; only PreToolUse can.",
+                    hook_label(hook)
+                )));
             }
             _ => {}
         }
@@ -135,7 +143,7 @@ impl HookOutcome {
 
     fn blocked(&mut self, reason: Option<&str>, hook: &Hook) -> Outcome {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
-        let reason = reason.map_or_else(|| format!("{} objected, and gave no reason.", named(hook)), bounded);
+        let reason = reason.map_or_else(|| format!("{} objected, and gave no reason.", hook_label(hook)), truncated);
         self.block = Some(self.block.take().map_or(reason.clone(), |earlier| format!("{earlier}\n{reason}")));
         self.stance = Some(PermissionLevel::Deny);
         Outcome::Denied
@@ -143,11 +151,11 @@ impl HookOutcome {
 }
 
 /// `None` for plain text. An answer among other output is an error, since taking it for text would lose it.
-fn json_of(ending: &Ending) -> Result<Option<Value>, String> {
-    let whole = ending.stdout.starts_with('{').then(|| serde_json::from_str(&ending.stdout));
+fn parse_reply(finished: &FinishedHook) -> Result<Option<Value>, String> {
+    let whole = finished.stdout.starts_with('{').then(|| serde_json::from_str(&finished.stdout));
     match whole {
         Some(Ok(reply)) => Ok(Some(reply)),
-        _ if objects_in(&ending.stdout).iter().any(is_answer) => {
+        _ if objects_in(&finished.stdout).iter().any(is_reply) => {
             Err("printed other text beside its JSON, of which therefore only what restricts counts".to_owned())
         }
         Some(Err(error)) => Err(format!("printed something that starts like JSON but is not ({error})")),
@@ -155,7 +163,7 @@ fn json_of(ending: &Ending) -> Result<Option<Value>, String> {
     }
 }
 
-fn is_answer(object: &Value) -> bool {
+fn is_reply(object: &Value) -> bool {
     object["hookSpecificOutput"].is_object()
         || object["continue"] == false
         || decisions(object).any(|(decision, _)| matches!(decision.as_str(), "deny" | "block" | "ask"))
@@ -180,7 +188,7 @@ fn objects_in(output: &str) -> Vec<Value> {
     objects
 }
 
-/// One answer with all that restricts in the answers among other output. Such output approves nothing.
+/// Merges the restrictive fields of the JSON replies that are mixed with other output. Such output approves nothing.
 fn restrictions_in(output: &str) -> Value {
     let mut kept = json!({ "hookSpecificOutput": {} });
     for object in objects_in(output) {
@@ -207,10 +215,10 @@ fn restrictions_in(output: &str) -> Value {
     kept
 }
 
-/// Each in lower case, with its reason.
+/// Every decision in the reply, in lower case, with its reason.
 fn decisions(reply: &Value) -> impl Iterator<Item = (String, &Value)> {
     let specific = &reply["hookSpecificOutput"];
-    // Hooks often leave out the wrapper. That must not lose a refusal, nor make an approval of what was none.
+    // Hooks often omit `hookSpecificOutput`. A top-level denial or ask still counts, but an approval does not.
     let unwrapped = Some(&reply["permissionDecision"]).filter(|it| **it == "deny" || **it == "ask");
     let all = [
         (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
@@ -222,8 +230,8 @@ fn decisions(reply: &Value) -> impl Iterator<Item = (String, &Value)> {
     all.into_iter().filter(|(decision, _)| !decision.is_null()).map(move |(decision, reason)| (word(decision), reason))
 }
 
-pub(super) fn replaces_output(ending: &Ending, call: &ToolCall) -> bool {
-    ending.exit_code == Ok(0) && new_output(&restrictions_in(&ending.stdout), call).is_some()
+pub(super) fn replaces_output(finished: &FinishedHook, call: &ToolCall) -> bool {
+    finished.exit_code == Ok(0) && new_output(&restrictions_in(&finished.stdout), call).is_some()
 }
 
 fn new_output<'a>(reply: &'a Value, call: &ToolCall) -> Option<&'a Value> {
@@ -251,16 +259,17 @@ fn text_of(output: &Value) -> String {
     }
 }
 
-fn said(value: &Value) -> Option<String> {
-    value.as_str().map(bounded).filter(|text| !text.trim().is_empty())
+fn text_field(value: &Value) -> Option<String> {
+    value.as_str().map(truncated).filter(|text| !text.trim().is_empty())
 }
 
-fn named(hook: &Hook) -> String {
+fn hook_label(hook: &Hook) -> String {
     format!("The {} hook `{}`", hook.event, text::one_line(&hook.shown(), 60))
 }
 
-fn bounded(output: &str) -> String {
-    let (head, tail) = (text::head(output, MAX_TEXT_BYTES * 3 / 4), text::tail(output, MAX_TEXT_BYTES / 4));
+fn truncated(output: &str) -> String {
+    let head = text::head(output, MAX_TEXT_BYTES * 3 / 4);
+    let tail = text::tail(output, MAX_TEXT_BYTES / 4);
     if output.len() <= MAX_TEXT_BYTES {
         return text::sanitize(output).into_owned();
     }

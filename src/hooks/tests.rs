@@ -7,12 +7,12 @@ use crate::config::HOOK_EVENTS;
 use crate::policy::Policy;
 use crate::protocol::{AgentId, CallId, HookCommand, HookGroup, Mode, ToolCall, ToolView};
 
-struct Rig {
+struct Fixture {
     _folder: tempfile::TempDir,
     config: Config,
 }
 
-impl Rig {
+impl Fixture {
     /// The same hooks for every event.
     fn new(matcher: &str, commands: &[&str], timeout: Option<f64>) -> Self {
         let folder = tempfile::tempdir().unwrap();
@@ -23,10 +23,12 @@ impl Rig {
         Self { _folder: folder, config }
     }
 
-    async fn run(&self, moment: HookEvent<'_>) -> HookOutcome {
-        let (session, transcript, cwd) = (SessionId::new("s"), "/log".into(), self.config.paths.cwd.clone());
+    async fn run(&self, event: HookEvent<'_>) -> HookOutcome {
+        let session = SessionId::new("s");
+        let transcript = "/log".into();
+        let cwd = self.config.paths.cwd.clone();
         let caller = Caller { session, agent: AgentId::lead(), transcript, cwd, mode: Mode::Plan };
-        self.hooks().unwrap().run(&caller, moment).await
+        self.hooks().unwrap().run(&caller, event).await
     }
 
     fn hooks(&self) -> Result<Hooks> {
@@ -41,7 +43,9 @@ fn call(name: &str) -> ToolCall {
 
 fn result(outcome: Outcome) -> CallResult {
     let view = ToolView::Text { summary: String::new() };
-    let (call, tool, text) = (CallId::new("c"), "Write".into(), "said".into());
+    let call = CallId::new("c");
+    let tool = "Write".into();
+    let text = "said".into();
     CallResult {
         call,
         tool,
@@ -57,7 +61,7 @@ fn result(outcome: Outcome) -> CallResult {
 }
 
 async fn before_call(commands: &[&str]) -> HookOutcome {
-    Rig::new("", commands, None).run(HookEvent::PreToolUse(&call("Write"))).await
+    Fixture::new("", commands, None).run(HookEvent::PreToolUse(&call("Write"))).await
 }
 
 fn says(reply: Value) -> String {
@@ -66,10 +70,12 @@ fn says(reply: Value) -> String {
 
 #[tokio::test]
 async fn every_event_is_told_its_own_fields() {
-    let rig = Rig::new("", &["cat > \"$CLAUDE_PROJECT_DIR/seen\""], None);
-    let (call, done, failed) = (call("Write"), result(Outcome::Done), result(Outcome::Failed));
-    let path = json!(rig.config.paths.absolute("a.txt"));
-    let env_file = rig.config.paths.absolute("env.sh");
+    let fixture = Fixture::new("", &["cat > \"$CLAUDE_PROJECT_DIR/seen\""], None);
+    let call = call("Write");
+    let done = result(Outcome::Done);
+    let failed = result(Outcome::Failed);
+    let path = json!(fixture.config.paths.absolute("a.txt"));
+    let env_file = fixture.config.paths.absolute("env.sh");
     let table = [
         (HookEvent::PreToolUse(&call), "/tool_input/file_path", path.clone()),
         (HookEvent::PostToolUse(&call, &done), "/tool_response/filePath", path),
@@ -84,10 +90,11 @@ async fn every_event_is_told_its_own_fields() {
         (HookEvent::PreCompact { manual: true, focus: "" }, "/trigger", json!("manual")),
         (HookEvent::Notification { kind: "k", message: "m" }, "/message", json!("m")),
     ];
-    for ((moment, field, expected), event) in table.into_iter().zip(HOOK_EVENTS) {
-        rig.run(moment).await;
-        let seen: Value = serde_json::from_slice(&std::fs::read(rig.config.paths.absolute("seen")).unwrap()).unwrap();
-        assert_eq!((seen.pointer(field), &seen["hook_event_name"]), (Some(&expected), &json!(event)));
+    for ((event, field, expected), name) in table.into_iter().zip(HOOK_EVENTS) {
+        fixture.run(event).await;
+        let seen: Value =
+            serde_json::from_slice(&std::fs::read(fixture.config.paths.absolute("seen")).unwrap()).unwrap();
+        assert_eq!((seen.pointer(field), &seen["hook_event_name"]), (Some(&expected), &json!(name)));
         assert_eq!((&seen["session_id"], &seen["permission_mode"]), (&json!("s"), &json!("plan")));
     }
 }
@@ -97,25 +104,31 @@ async fn matchers_are_names_or_a_regex() {
     let table =
         [("*", "Read", 1), ("Edit|Write", "Write", 1), ("Write", "TodoWrite", 0), ("mcp__s__.*", "mcp__s__t", 1)];
     for (matcher, tool, runs) in table {
-        let heard = Rig::new(matcher, &["true", "true"], None).run(HookEvent::PreToolUse(&call(tool))).await;
-        assert_eq!(heard.runs.len(), runs, "{matcher} {tool}");
+        let outcome = Fixture::new(matcher, &["true", "true"], None).run(HookEvent::PreToolUse(&call(tool))).await;
+        assert_eq!(outcome.runs.len(), runs, "{matcher} {tool}");
     }
-    assert!(Rig::new("Bash(", &["true"], None).hooks().is_err());
+    assert!(Fixture::new("Bash(", &["true"], None).hooks().is_err());
 }
 
 #[tokio::test]
 async fn the_exit_code_decides() {
-    let heard = before_call(&["echo fine"]).await;
-    assert!(heard.stance.is_none() && heard.block.is_none() && heard.context.is_empty() && heard.notices.is_empty());
+    let outcome = before_call(&["echo fine"]).await;
+    assert!(
+        outcome.stance.is_none() && outcome.block.is_none() && outcome.context.is_empty() && outcome.notices.is_empty()
+    );
     assert_eq!(before_call(&["echo no >&2; exit 2"]).await.block.as_deref(), Some("no"));
     for failing in ["exit 1", "no-such-program", "kill -9 $$", "echo '{broken'"] {
-        let heard = before_call(&[failing]).await;
-        assert_eq!((heard.block, heard.notices.len(), heard.runs[0].outcome), (None, 1, Outcome::Failed), "{failing}");
+        let outcome = before_call(&[failing]).await;
+        assert_eq!(
+            (outcome.block, outcome.notices.len(), outcome.runs[0].outcome),
+            (None, 1, Outcome::Failed),
+            "{failing}"
+        );
     }
-    let rig = Rig::new("", &["echo note", "exit 2"], None);
-    let env_file = rig.config.paths.absolute("env.sh");
-    let heard = rig.run(HookEvent::SessionStart { source: "startup", env_file: &env_file }).await;
-    assert_eq!((heard.context, heard.block, heard.notices.len()), (vec!["note".to_owned()], None, 1));
+    let fixture = Fixture::new("", &["echo note", "exit 2"], None);
+    let env_file = fixture.config.paths.absolute("env.sh");
+    let outcome = fixture.run(HookEvent::SessionStart { source: "startup", env_file: &env_file }).await;
+    assert_eq!((outcome.context, outcome.block, outcome.notices.len()), (vec!["note".to_owned()], None, 1));
 }
 
 #[tokio::test]
@@ -124,37 +137,42 @@ async fn json_replies_add_up_and_the_strictest_wins() {
         |word: &str| says(json!({"hookSpecificOutput": {"permissionDecision": word, "permissionDecisionReason": "r"}}));
     assert_eq!(before_call(&[&decides("allow")]).await.stance, Some(PermissionLevel::Allow));
     assert_eq!(before_call(&[&decides("ask"), &decides("allow")]).await.stance, Some(PermissionLevel::Ask));
-    let heard = before_call(&[&decides("deny"), &decides("allow")]).await;
-    assert_eq!((heard.stance, heard.block.as_deref()), (Some(PermissionLevel::Deny), Some("r")));
+    let outcome = before_call(&[&decides("deny"), &decides("allow")]).await;
+    assert_eq!((outcome.stance, outcome.block.as_deref()), (Some(PermissionLevel::Deny), Some("r")));
 
     let specific = json!({"updatedInput": {"a": 1}, "additionalContext": "c"});
     let reply = json!({"continue": false, "stopReason": "s", "systemMessage": "m", "hookSpecificOutput": specific});
-    let heard = before_call(&[&says(reply)]).await;
+    let outcome = before_call(&[&says(reply)]).await;
     assert_eq!(
-        (heard.halt.as_deref(), &heard.notices[0].text, &heard.context[0]),
+        (outcome.halt.as_deref(), &outcome.notices[0].text, &outcome.context[0]),
         (Some("s"), &"m".into(), &"c".into())
     );
-    assert_eq!(heard.input.unwrap()["a"], 1);
+    assert_eq!(outcome.input.unwrap()["a"], 1);
     let rewriting = says(json!({"hookSpecificOutput": {"decision": {"behavior": "allow", "updatedInput": {}}}}));
-    let heard = Rig::new("", &[&rewriting], None).run(HookEvent::PermissionRequest(&call("Write"))).await;
-    assert_eq!((heard.stance, heard.input), (Some(PermissionLevel::Ask), None));
+    let outcome = Fixture::new("", &[&rewriting], None).run(HookEvent::PermissionRequest(&call("Write"))).await;
+    assert_eq!((outcome.stance, outcome.input), (Some(PermissionLevel::Ask), None));
     let blocking = says(json!({"decision": "block", "reason": "go on", "continue": "oops"}));
-    assert_eq!(Rig::new("", &[&blocking], None).run(HookEvent::Stop { active: false }).await.block.unwrap(), "go on");
+    assert_eq!(
+        Fixture::new("", &[&blocking], None).run(HookEvent::Stop { active: false }).await.block.unwrap(),
+        "go on"
+    );
 }
 
 #[tokio::test]
 async fn time_and_output_are_limited() {
-    let heard = Rig::new("", &["yes"], Some(0.2)).run(HookEvent::UserPromptSubmit("")).await;
-    assert!(heard.notices[0].text.contains("timed out after 0.2 s") && heard.context.is_empty());
-    let heard = Rig::new("", &["printf '\\033[2J'; seq 900000", "sleep 600 &"], None)
+    let outcome = Fixture::new("", &["yes"], Some(0.2)).run(HookEvent::UserPromptSubmit("")).await;
+    assert!(outcome.notices[0].text.contains("timed out after 0.2 s") && outcome.context.is_empty());
+    let outcome = Fixture::new("", &["printf '\\033[2J'; seq 900000", "sleep 600 &"], None)
         .run(HookEvent::UserPromptSubmit(""))
         .await;
-    assert!(heard.context[0].starts_with("1\n2\n") && heard.context[0].len() < 11_000 && heard.notices.is_empty());
+    assert!(
+        outcome.context[0].starts_with("1\n2\n") && outcome.context[0].len() < 11_000 && outcome.notices.is_empty()
+    );
 }
 
 #[test]
 fn a_matcher_that_cannot_match_stops_the_start_or_warns() {
-    let warnings = |matcher: &str| Rig::new(matcher, &["true"], None).hooks().map(|hooks| hooks.skipped().len());
+    let warnings = |matcher: &str| Fixture::new(matcher, &["true"], None).hooks().map(|hooks| hooks.skipped().len());
     let paths = [r".*\.env", r"\.py$", "src/**", r"Edit|\.py$", r"^(Edit|.*\.py)$", r"git\s+push"];
     let lists = ["Bash;Write", "Bash/Write", "Bash+Write", "Bash,Write.*", "Bash\nWrite", "Bash & Write"];
     for matcher in paths.into_iter().chain(lists).chain(["/Bash/", "tool:Bash", "tool_name=Bash", "<Bash>"]) {
@@ -170,8 +188,8 @@ fn a_matcher_that_cannot_match_stops_the_start_or_warns() {
 
 #[tokio::test]
 async fn a_matcher_that_is_warned_of_still_holds_for_an_mcp_tool() {
-    let heard = Rig::new("touch.*", &["exit 2"], None).run(HookEvent::PreToolUse(&call("mcp__fs__touch"))).await;
-    assert!(heard.block.is_some());
+    let outcome = Fixture::new("touch.*", &["exit 2"], None).run(HookEvent::PreToolUse(&call("mcp__fs__touch"))).await;
+    assert!(outcome.block.is_some());
 }
 
 #[tokio::test]
@@ -187,12 +205,12 @@ async fn among_other_output_only_what_restricts_counts() {
     for (reply, stance, halts) in table {
         for (before, after) in [("echo hi", "echo bye"), ("echo hi", ":"), (":", "echo bye"), ("echo {}", ":")] {
             let command = format!("{before}; echo '{reply:#}'; {after}");
-            let heard = before_call(&[&command]).await;
-            assert_eq!((heard.stance, heard.halt.is_some()), (stance, halts), "{command}");
-            assert!(heard.block.is_some() || !heard.notices.is_empty(), "{command}");
+            let outcome = before_call(&[&command]).await;
+            assert_eq!((outcome.stance, outcome.halt.is_some()), (stance, halts), "{command}");
+            assert!(outcome.block.is_some() || !outcome.notices.is_empty(), "{command}");
         }
     }
     let example = r#"printf 'Answer with\n```\n{"decision": "block"}\n```\n'"#;
-    let heard = Rig::new("", &[example], None).run(HookEvent::UserPromptSubmit("")).await;
-    assert_eq!((heard.block, heard.context.len()), (None, 1));
+    let outcome = Fixture::new("", &[example], None).run(HookEvent::UserPromptSubmit("")).await;
+    assert_eq!((outcome.block, outcome.context.len()), (None, 1));
 }

@@ -13,7 +13,8 @@ pub fn fill(body: &str, arguments: &str, folder: &str) -> String {
         Regex::new(r"\$\{CLAUDE_SKILL_DIR\}|\$ARGUMENTS(?:\[([0-9]+)\]|(?-u:\b))|\$([0-9]+)(\.[0-9])?")
     });
     let Ok(placeholder) = &*PLACEHOLDER else { return body.to_owned() };
-    let (arguments, words) = (arguments.trim(), text::words(arguments));
+    let words = text::words(arguments);
+    let arguments = arguments.trim();
     let mut is_used = false;
     let filled = placeholder.replace_all(body, |found: &Captures| {
         let argument = match found.get(1).or(found.get(2)) {

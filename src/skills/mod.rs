@@ -34,10 +34,10 @@ impl Skills {
         if config.admits_all() {
             return;
         }
-        for shelf in shelves(&config.paths).filter(|shelf| shelf.in_project) {
-            for path in shelf.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::needs_trust(path)) {
-                if let Ok(Some(mut skill)) = Skill::read(path, &shelf, &config.paths, &|_| true) {
-                    skill.withhold_unless_trusted(config);
+        for dir in shelves(&config.paths).filter(|dir| dir.in_project) {
+            for path in dir.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::needs_trust(path)) {
+                if let Ok(Some(mut skill)) = Skill::read(path, &dir, &config.paths, &|_| true) {
+                    skill.drop_untrusted_grants(config);
                 }
             }
         }
@@ -49,16 +49,18 @@ impl Skills {
         may_read: &dyn Fn(&Path) -> bool,
         check: &dyn Fn(&Guards) -> Result<Vec<String>>,
     ) -> Self {
-        let (mut skills, mut names, mut config) = (Self::default(), HashSet::new(), config.clone());
-        for shelf in shelves(&config.paths) {
-            for path in shelf.documents(Some(skill::MAIN_FILE)) {
+        let mut skills = Self::default();
+        let mut names = HashSet::new();
+        let mut config = config.clone();
+        for dir in shelves(&config.paths) {
+            for path in dir.documents(Some(skill::MAIN_FILE)) {
                 let checked = |mut skill: Skill| -> Result<Skill> {
                     skill.warnings.extend(check(&skill.guards)?);
                     Ok(skill)
                 };
-                match Skill::read(&path, &shelf, &config.paths, may_read).and_then(|it| it.map(checked).transpose()) {
+                match Skill::read(&path, &dir, &config.paths, may_read).and_then(|it| it.map(checked).transpose()) {
                     Ok(Some(mut skill)) if names.insert(skill.name.clone()) => {
-                        skill.withhold_unless_trusted(&mut config);
+                        skill.drop_untrusted_grants(&mut config);
                         skills.problems.append(&mut skill.warnings);
                         skills.all.push(Arc::new(skill));
                     }
@@ -120,9 +122,9 @@ impl Skills {
     }
 }
 
-/// The project's win over the user's, and a skill over a command of the same name.
+/// The folders to load, by priority: the project's before the user's, and skills before commands.
 fn shelves(paths: &Paths) -> impl Iterator<Item = Shelf> + use<> {
     let mut shelves = [paths.shelves("skills"), paths.shelves("commands")].concat();
-    shelves.sort_by_key(|shelf| !shelf.in_project);
+    shelves.sort_by_key(|dir| !dir.in_project);
     shelves.into_iter()
 }

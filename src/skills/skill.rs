@@ -17,18 +17,18 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 
 pub struct Skill {
     pub name: String,
-    /// The name that its place on the shelf gives it.
+    /// The name derived from its path.
     pub(super) file_name: String,
     pub(super) description: String,
     pub(super) argument_hint: Option<String>,
     /// Rules that hold for the rest of a turn that uses it.
     allowed_tools: Vec<String>,
-    /// The same, where the folder is not trusted with them.
-    withheld: Vec<String>,
+    /// The `allowed-tools` rules that are ignored because the folder is not trusted.
+    untrusted_tools: Vec<String>,
     /// The model for the rest of such a turn.
     model: Option<String>,
     pub(super) guards: Guards,
-    /// Of hooks in its header that were left out.
+    /// Warnings about hooks in its header that were left out.
     pub(super) warnings: Vec<String>,
     pub for_model: bool,
     pub for_user: bool,
@@ -39,14 +39,14 @@ pub struct Skill {
 }
 
 impl Skill {
-    /// `None` for a file that only describes the shelf.
+    /// `None` for a README.
     pub(super) fn read(
         path: &Path,
-        shelf: &Shelf,
+        dir: &Shelf,
         paths: &Paths,
         may_read: &dyn Fn(&Path) -> bool,
     ) -> Result<Option<Self>> {
-        let file_name = name_by_place(path, &shelf.folder);
+        let file_name = name_from_path(path, &dir.folder);
         if file_name.rsplit(':').next().is_some_and(|name| name.eq_ignore_ascii_case("readme")) {
             return Ok(None);
         }
@@ -72,13 +72,13 @@ impl Skill {
             file_name,
             argument_hint: header.text("argument-hint").map(|hint| text::one_line(&hint, 80)),
             allowed_tools: header.rules(ALLOWED_TOOLS),
-            withheld: Vec::new(),
+            untrusted_tools: Vec::new(),
             model: header.word("model").filter(|model| model != "inherit"),
             guards: Guards { folder: path.parent().map(Path::to_owned), ..guards },
             warnings,
             for_model: header.flag("disable-model-invocation")? != Some(true),
             for_user: header.flag("user-invocable")? != Some(false),
-            in_project: shelf.in_project,
+            in_project: dir.in_project,
             path: path.to_owned(),
             body: if body.is_empty() { description.clone() } else { body.to_owned() },
             description,
@@ -108,14 +108,14 @@ impl Skill {
         self.path.parent().filter(|_| is_main_file(&self.path))
     }
 
-    pub(super) fn withhold_unless_trusted(&mut self, config: &mut Config) {
+    pub(super) fn drop_untrusted_grants(&mut self, config: &mut Config) {
         if self.in_project {
             config.keep_trusted_hooks(&self.path, &mut self.guards);
         }
         if self.in_project && !self.allowed_tools.is_empty() {
             let file = paths::shown(&self.path, &config.paths.root);
             if !config.admit(&format!("{file} allows {}", self.allowed_tools.join(", "))) {
-                self.withheld = std::mem::take(&mut self.allowed_tools);
+                self.untrusted_tools = std::mem::take(&mut self.allowed_tools);
             }
         }
     }
@@ -126,7 +126,7 @@ impl Skill {
             Some(self.description.clone()),
             Some(format!("From {}", paths.shown(&self.path))),
             rules("Allows", &self.allowed_tools),
-            rules("If the folder were trusted, it would allow", &self.withheld),
+            rules("If the folder were trusted, it would allow", &self.untrusted_tools),
             rules("Denies", &self.guards.denied),
             rules("Has hooks for", &Vec::from_iter(self.guards.hooks.iter().map(|(event, _)| event.clone()))),
             self.guards.mode.map(|mode| format!("Runs in no looser mode than {}", mode.name())),
@@ -136,12 +136,12 @@ impl Skill {
         let detail = text::sanitize(&facts.into_iter().flatten().collect::<Vec<_>>().join("\n")).into_owned();
         let section = if self.in_project { "This project" } else { "Yours" };
         let label = format!("{}{}", if self.for_user { "/" } else { "" }, self.name);
-        let tone = if self.withheld.is_empty() { Tone::Plain } else { Tone::Warning };
+        let tone = if self.untrusted_tools.is_empty() { Tone::Plain } else { Tone::Warning };
         Row { tone, detail: Some(detail), ..Row::new(section, label, text::one_line(&self.description, 200)) }
     }
 }
 
-/// A quick look. A skill that it misses is never put on the trust prompt, so what it grants stays withheld.
+/// A cheap check of the header. A skill that it misses never reaches the trust prompt, so its grants stay disabled.
 pub(super) fn needs_trust(path: &Path) -> bool {
     let content = files::read_typed(path).ok().flatten().unwrap_or_default();
     Header::split(&content)
@@ -153,8 +153,8 @@ fn is_main_file(path: &Path) -> bool {
 }
 
 /// `bake/SKILL.md` is `bake`, and `git/sync.md` is `git:sync`.
-fn name_by_place(path: &Path, shelf: &Path) -> String {
-    let folder = path.parent().filter(|folder| is_main_file(path) && *folder != shelf).and_then(Path::file_name);
-    let name = folder.map_or_else(|| path.strip_prefix(shelf).unwrap_or(path).with_extension(""), PathBuf::from);
+fn name_from_path(path: &Path, dir: &Path) -> String {
+    let folder = path.parent().filter(|folder| is_main_file(path) && *folder != dir).and_then(Path::file_name);
+    let name = folder.map_or_else(|| path.strip_prefix(dir).unwrap_or(path).with_extension(""), PathBuf::from);
     text::one_line(&name.to_string_lossy(), MAX_NAME_BYTES).replace('/', ":").replace(' ', "-")
 }

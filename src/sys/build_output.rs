@@ -1,4 +1,4 @@
-//! Telling what a build or an install makes again from what only the user has.
+//! Recognising build output and installed dependencies, which can be regenerated.
 
 use std::fs::File;
 use std::io::Read;
@@ -10,10 +10,10 @@ const FOLDERS: &str = "__pycache__ __pypackages__ _build _site .angular .astro .
     .pnpm-store .pytest_cache .ruff_cache .stack-work .svelte-kit .terraform .tox .turbo .vite .zig-cache autom4te.cache \
     bin bower_components build CMakeFiles coverage Debug deps DerivedData dist dist-newstyle elm-stuff htmlcov \
     node_modules obj out playwright-report Pods Release site-packages storybook-static target test-results vendor zig-out";
-const FOLDER_STARTS: [&str; 3] = ["bazel-", "build-", "cmake-build-"];
-const FOLDER_ENDS: [&str; 3] = [".dist-info", ".dSYM", ".egg-info"];
-/// A folder that holds one of these says what it is, whatever its name.
-const MARKS: [&str; 4] = ["CACHEDIR.TAG", "CMakeCache.txt", "conda-meta", "pyvenv.cfg"];
+const FOLDER_PREFIXES: [&str; 3] = ["bazel-", "build-", "cmake-build-"];
+const FOLDER_SUFFIXES: [&str; 3] = [".dist-info", ".dSYM", ".egg-info"];
+/// A folder that holds one of these is build output, whatever its name.
+const MARKER_FILES: [&str; 4] = ["CACHEDIR.TAG", "CMakeCache.txt", "conda-meta", "pyvenv.cfg"];
 
 const FILES: &str = ".coverage .DS_Store .eslintcache .stylelintcache coverage.out coverage.xml junit.xml lcov.info";
 const EXTENSIONS: &str = "a beam class d dll dylib exe gcda gcno gch hi la lo map o obj pch pdb profraw pyc pyd pyo \
@@ -26,9 +26,9 @@ pub fn is_build_output(path: &Path, is_folder: bool) -> bool {
     let lists = |list: &str, word: &str| list.split_ascii_whitespace().any(|listed| listed == word);
     if is_folder {
         return lists(FOLDERS, &name)
-            || FOLDER_STARTS.iter().any(|start| name.starts_with(start))
-            || FOLDER_ENDS.iter().any(|end| name.ends_with(end))
-            || MARKS.iter().any(|mark| path.join(mark).exists());
+            || FOLDER_PREFIXES.iter().any(|start| name.starts_with(start))
+            || FOLDER_SUFFIXES.iter().any(|end| name.ends_with(end))
+            || MARKER_FILES.iter().any(|marker| path.join(marker).exists());
     }
     lists(FILES, &name)
         || name.starts_with(".coverage.")
@@ -38,7 +38,7 @@ pub fn is_build_output(path: &Path, is_folder: bool) -> bool {
 
 fn is_compiled_program(path: &Path) -> bool {
     let mut header = [0; 4];
-    path.symlink_metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o100 != 0)
+    path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o100 != 0)
         && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
         && PROGRAM_HEADERS.contains(&&header)
 }

@@ -1,4 +1,4 @@
-//! The header between `---` lines at the top of a skill, rule or agent file.
+//! The front matter (header) between `---` lines at the top of a skill, rule or agent file.
 //!
 //! It is meant to be YAML, but people write `description: Use when: ...` and `argument-hint: [file] [line]`, which a
 //! YAML parser refuses or misreads. So each line is a key and the rest of the line, and whoever asks for a key says
@@ -217,7 +217,8 @@ fn unquoted(value: &str) -> String {
 
 /// Splits outside brackets and quotes, and takes each item out of its quotes.
 fn separated(text: &str, separators: &[char]) -> Vec<String> {
-    let (mut depth, mut quote) = (0_usize, None);
+    let mut depth = 0_usize;
+    let mut quote = None;
     let items = text.split(|c: char| {
         match c {
             _ if quote.is_some() => quote = quote.filter(|open| *open != c),

@@ -56,8 +56,8 @@ impl Codec {
     pub fn lines(self, bytes: &[u8]) -> Vec<&[u8]> {
         let ends_of = |terminator| {
             let unit = self.encode(terminator).unwrap_or_default();
-            let paths = bytes.chunks_exact(unit.len()).enumerate();
-            paths.filter(|(_, found)| **found == *unit).map(|(at, _)| (at + 1) * unit.len()).collect::<Vec<_>>()
+            let units = bytes.chunks_exact(unit.len()).enumerate();
+            units.filter(|(_, found)| **found == *unit).map(|(at, _)| (at + 1) * unit.len()).collect::<Vec<_>>()
         };
         let ends = Some(ends_of("\n")).filter(|ends| !ends.is_empty()).unwrap_or_else(|| ends_of("\r"));
         let mut start = 0;
@@ -68,7 +68,8 @@ impl Codec {
     /// How many of the first `bytes` decode to `text`.
     pub fn length_of(self, text: &str, bytes: &[u8]) -> Option<usize> {
         let mut decoder = self.encoding.new_decoder_without_bom_handling();
-        let (mut taken, mut decoded) = (0, 0);
+        let mut taken = 0;
+        let mut decoded = 0;
         while decoded < text.len() && taken < bytes.len() {
             decoded += decoder.decode_to_utf8(&bytes[taken..=taken], &mut [0; 16], false).2;
             taken += 1;

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::codec::Codec;
-use super::lines::{self, Swap};
-use super::{preceding, size_in_words};
+use super::lines::{self, Replacement};
+use super::{format_size, preceding};
 use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, LineKind, Node, Preceding};
 use crate::sys::{paths, text};
 
@@ -21,7 +21,7 @@ const MAX_SHOWN_BYTES: usize = 8 << 20;
 const MAX_COMPARED_BYTES: usize = 32 << 20;
 /// Changed words are marked in blocks up to this size, and for this long.
 const MAX_MARKED_BYTES: usize = 8 << 10;
-const MARKING_TIME: Duration = Duration::from_millis(500);
+const WORD_DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub fn diff(change: &FileChange, root: &Path) -> FileDiff {
     Comparison::new(change.clone(), root).diff
@@ -31,7 +31,7 @@ pub struct Comparison {
     pub change: FileChange,
     pub diff: FileDiff,
     /// The bytes that each hunk stands for.
-    spans: Vec<Swap>,
+    spans: Vec<Replacement>,
 }
 
 impl Comparison {
@@ -58,7 +58,8 @@ impl Comparison {
         match (before, after) {
             _ if count == self.spans.len() => after.clone(),
             (Node::File { bytes: old, .. }, Node::File { bytes: new, mode }) if count > 0 => {
-                let (mut bytes, mut done) = (Vec::new(), 0);
+                let mut bytes = Vec::new();
+                let mut done = 0;
                 for (_, span) in self.spans.iter().enumerate().filter(|(hunk, _)| taken(*hunk)) {
                     bytes.extend_from_slice(&old[done..span.old.start]);
                     bytes.extend_from_slice(&new[span.new.clone()]);
@@ -72,24 +73,24 @@ impl Comparison {
     }
 }
 
-/// Hunks as a model is told of them, cut at `max_bytes`.
+/// Hunks as unified-diff text for the model, cut at `max_bytes`.
 pub fn unified(hunks: &[Hunk], max_bytes: usize) -> String {
-    let mut told = String::new();
+    let mut output = String::new();
     for hunk in hunks {
-        told += &format!("@@ line {} @@\n", hunk.old_start);
+        output += &format!("@@ line {} @@\n", hunk.old_start);
         for line in &hunk.lines {
             let sign = match line.kind {
                 LineKind::Context => ' ',
                 LineKind::Removed => '-',
                 LineKind::Added => '+',
             };
-            told += &format!("{sign}{}\n", lines::parts(&line.text).0);
-            if told.len() > max_bytes {
-                return format!("{}\n[cut here]\n", text::head(&told, max_bytes));
+            output += &format!("{sign}{}\n", lines::parts(&line.text).0);
+            if output.len() > max_bytes {
+                return format!("{}\n[cut here]\n", text::head(&output, max_bytes));
             }
         }
     }
-    told
+    output
 }
 
 fn content(node: &Node) -> Option<&[u8]> {
@@ -103,7 +104,7 @@ fn content(node: &Node) -> Option<&[u8]> {
 fn notes_on(before: &Node, after: &Node) -> Vec<String> {
     let describe = |node: &Node| match node {
         Node::Absent => String::new(),
-        Node::File { bytes, .. } => format!("file, {}", size_in_words(bytes.len() as u64)),
+        Node::File { bytes, .. } => format!("file, {}", format_size(bytes.len() as u64)),
         Node::Link { target } => format!("link to {}", target.display()),
         Node::Folder { .. } => "folder".to_owned(),
     };
@@ -162,12 +163,12 @@ impl<'a> Side<'a> {
 }
 
 /// Fills in what differs between two contents, and returns the bytes of each hunk.
-fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec<Swap> {
+fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec<Replacement> {
     let is_huge = old.len().max(new.len()) > MAX_COMPARED_BYTES;
     let codecs = if is_huge { None } else { Codec::detect(old).zip(Codec::detect(new)) };
     let Some((old_codec, mut new_codec)) = codecs else {
         let sizes = [old, new].into_iter().filter(|bytes| !bytes.is_empty());
-        let sizes: Vec<String> = sizes.map(|bytes| size_in_words(bytes.len() as u64)).collect();
+        let sizes: Vec<String> = sizes.map(|bytes| format_size(bytes.len() as u64)).collect();
         diff.notes.push(format!("{}, {}", if is_huge { "too large to show" } else { "binary" }, sizes.join(" → ")));
         return Vec::new();
     };
@@ -181,26 +182,34 @@ fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec
         diff.notes.extend((!only_ascii_on_one_side).then(|| format!("{} → {}", name(old_codec), name(new_codec))));
     }
     let shared_bom = if old_codec == new_codec { old_codec.bom } else { 0 };
-    let (old, new) = (Side::new(old, old_codec, shared_bom), Side::new(new, new_codec, shared_bom));
+    let old = Side::new(old, old_codec, shared_bom);
+    let new = Side::new(new, new_codec, shared_bom);
     if let (Some(before), Some(after)) = (old.endings(), new.endings())
         && before != after
     {
         diff.notes.push(format!("line endings {before} → {after}"));
     }
-    let swaps = lines::swaps(&old.lines, &new.lines);
-    diff.removed = swaps.iter().map(|swap| swap.old.len()).sum();
-    diff.added = swaps.iter().map(|swap| swap.new.len()).sum();
-    if swaps.iter().map(|swap| old.span(&swap.old).len() + new.span(&swap.new).len()).sum::<usize>() > MAX_SHOWN_BYTES {
+    let replacements = lines::replacements(&old.lines, &new.lines);
+    diff.removed = replacements.iter().map(|replacement| replacement.old.len()).sum();
+    diff.added = replacements.iter().map(|replacement| replacement.new.len()).sum();
+    if replacements
+        .iter()
+        .map(|replacement| old.span(&replacement.old).len() + new.span(&replacement.new).len())
+        .sum::<usize>()
+        > MAX_SHOWN_BYTES
+    {
         diff.notes.push("too large to show".to_owned());
         return Vec::new();
     }
-    let stop_marking = Instant::now() + MARKING_TIME;
+    let deadline = Instant::now() + WORD_DIFF_TIMEOUT;
     let mut spans = Vec::new();
-    for run in swaps.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT_LINES).filter(|_| with_hunks) {
-        let (first, last) = (&run[0], &run[run.len() - 1]);
-        let (old_lines, new_lines) = (first.old.start..last.old.end, first.new.start..last.new.end);
-        spans.push(Swap { old: old.span(&old_lines), new: new.span(&new_lines) });
-        diff.hunks.push(hunk_of(run, &old, &new, stop_marking));
+    for run in replacements.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT_LINES).filter(|_| with_hunks) {
+        let first = &run[0];
+        let last = &run[run.len() - 1];
+        let old_lines = first.old.start..last.old.end;
+        let new_lines = first.new.start..last.new.end;
+        spans.push(Replacement { old: old.span(&old_lines), new: new.span(&new_lines) });
+        diff.hunks.push(hunk_of(run, &old, &new, deadline));
     }
     preceding::fill(
         &mut diff.hunks,
@@ -210,7 +219,7 @@ fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec
     spans
 }
 
-fn hunk_of(run: &[Swap], old: &Side, new: &Side, stop_marking: Instant) -> Hunk {
+fn hunk_of(run: &[Replacement], old: &Side, new: &Side, deadline: Instant) -> Hunk {
     let lead = run[0].old.start.min(CONTEXT_LINES);
     let mut at = run[0].old.start - lead;
     let mut hunk = Hunk {
@@ -219,42 +228,46 @@ fn hunk_of(run: &[Swap], old: &Side, new: &Side, stop_marking: Instant) -> Hunk 
         lines: Vec::new(),
         preceding: Preceding::default(),
     };
-    for swap in run {
-        let mut removed = old.shown(swap.old.clone(), LineKind::Removed);
-        let mut added = new.shown(swap.new.clone(), LineKind::Added);
+    for replacement in run {
+        let mut removed = old.shown(replacement.old.clone(), LineKind::Removed);
+        let mut added = new.shown(replacement.new.clone(), LineKind::Added);
         // Blocks of the same length were most likely changed line by line.
         let size = if removed.len() == added.len() { 1 } else { usize::MAX };
         for (removed, added) in removed.chunks_mut(size).zip(added.chunks_mut(size)) {
-            if Instant::now() < stop_marking {
+            if Instant::now() < deadline {
                 mark_words(removed, added);
             }
         }
-        hunk.lines.extend(old.shown(at..swap.old.start, LineKind::Context).into_iter().chain(removed).chain(added));
-        at = swap.old.end;
+        hunk.lines
+            .extend(old.shown(at..replacement.old.start, LineKind::Context).into_iter().chain(removed).chain(added));
+        at = replacement.old.end;
     }
     hunk.lines.extend(old.shown(at..old.lines.len().min(at + CONTEXT_LINES), LineKind::Context));
     hunk
 }
 
-/// Marks nothing where so little is left that the marks would be noise.
+/// Marks the changed words, unless the lines have so little in common that the marks would be noise.
 fn mark_words(removed: &mut [DiffLine], added: &mut [DiffLine]) {
     let size = |lines: &[DiffLine]| lines.iter().map(|line| line.text.len()).sum::<usize>();
     if size(removed) + size(added) > MAX_MARKED_BYTES {
         return;
     }
-    let ((old, old_places), (new, new_places)) = (words(removed), words(added));
-    let swaps = lines::swaps(&old, &new);
-    let ink = |words: &[&str]| words.iter().map(|word| word.trim().len()).sum::<usize>();
-    let kept = ink(&old) - swaps.iter().map(|swap| ink(&old[swap.old.clone()])).sum::<usize>();
-    if kept * 4 < ink(&old).min(ink(&new)) {
+    let (old, old_spans) = words(removed);
+    let (new, new_spans) = words(added);
+    let replacements = lines::replacements(&old, &new);
+    let visible_len = |words: &[&str]| words.iter().map(|word| word.trim().len()).sum::<usize>();
+    let kept = visible_len(&old)
+        - replacements.iter().map(|replacement| visible_len(&old[replacement.old.clone()])).sum::<usize>();
+    if kept * 4 < visible_len(&old).min(visible_len(&new)) {
         return;
     }
-    for swap in swaps {
-        for (lines, paths) in [(&mut *removed, &old_places[swap.old]), (&mut *added, &new_places[swap.new])] {
-            for (line, place) in paths {
+    for replacement in replacements {
+        for (lines, spans) in [(&mut *removed, &old_spans[replacement.old]), (&mut *added, &new_spans[replacement.new])]
+        {
+            for (line, range) in spans {
                 match lines[*line].changed.last_mut() {
-                    Some((_, end)) if *end == place.start => *end = place.end,
-                    _ => lines[*line].changed.push((place.start, place.end)),
+                    Some((_, end)) if *end == range.start => *end = range.end,
+                    _ => lines[*line].changed.push((range.start, range.end)),
                 }
             }
         }
@@ -262,24 +275,24 @@ fn mark_words(removed: &mut [DiffLine], added: &mut [DiffLine]) {
 }
 
 /// A line, and bytes within it.
-type Place = (usize, Range<usize>);
+type WordSpan = (usize, Range<usize>);
 
 /// Names and numbers whole, and everything else by grapheme.
-fn words(lines: &[DiffLine]) -> (Vec<&str>, Vec<Place>) {
-    let mut paths: Vec<Place> = Vec::new();
+fn words(lines: &[DiffLine]) -> (Vec<&str>, Vec<WordSpan>) {
+    let mut spans: Vec<WordSpan> = Vec::new();
     for (number, line) in lines.iter().enumerate() {
         let mut in_word = false;
         for (at, grapheme) in line.text.grapheme_indices(true) {
             // Scripts from U+2E80 up put no spaces between words.
             let is_letter = grapheme.starts_with(|c: char| c == '_' || c.is_alphanumeric() && c < '\u{2e80}');
-            match paths.last_mut() {
+            match spans.last_mut() {
                 Some((_, word)) if in_word && is_letter => word.end += grapheme.len(),
-                _ => paths.push((number, at..at + grapheme.len())),
+                _ => spans.push((number, at..at + grapheme.len())),
             }
             in_word = is_letter;
         }
     }
-    (paths.iter().map(|(line, place)| lines[*line].text.get(place.clone()).unwrap_or_default()).collect(), paths)
+    (spans.iter().map(|(line, range)| lines[*line].text.get(range.clone()).unwrap_or_default()).collect(), spans)
 }
 
 #[cfg(test)]
@@ -322,8 +335,8 @@ mod tests {
         let mut lines: Vec<&str> = old.split_inclusive('\n').collect();
         for (_, hunk) in hunks.iter().enumerate().rev().filter(|(number, _)| taken(*number)) {
             let without = |kind| hunk.lines.iter().filter(move |line| line.kind != kind).map(|line| line.text.as_str());
-            let place = hunk.old_start - 1..hunk.old_start - 1 + without(LineKind::Added).count();
-            assert!(lines.splice(place, without(LineKind::Removed)).eq(without(LineKind::Added)));
+            let range = hunk.old_start - 1..hunk.old_start - 1 + without(LineKind::Added).count();
+            assert!(lines.splice(range, without(LineKind::Removed)).eq(without(LineKind::Added)));
         }
         lines.concat()
     }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use similar::DiffTag;
 use similar::algorithms::{Capture, Compact, Replace, myers};
 
-/// After this a comparison settles for a coarser answer, which is still a right one.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// After this long, the diff falls back to a result that is correct but not minimal.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A lone CR ends lines only in a text that has no LF.
 pub fn terminator(text: &str) -> char {
@@ -38,25 +38,28 @@ pub fn numbered(index: usize, content: &str) -> String {
 
 /// A run of old items, and the run of new ones that takes its place.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Swap {
+pub struct Replacement {
     pub old: Range<usize>,
     pub new: Range<usize>,
 }
 
 /// In order, with at least one equal item between any two.
-pub fn swaps<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Swap> {
-    let mut found: Vec<Swap> = Vec::new();
-    let (mut old_at, mut new_at) = (0, 0);
+pub fn replacements<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Replacement> {
+    let mut found: Vec<Replacement> = Vec::new();
+    let mut old_at = 0;
+    let mut new_at = 0;
     // Named directly, so that the library's other algorithms stay out of the binary.
     let mut ops = Compact::new(Replace::new(Capture::new()), old, new);
-    let Ok(()) = myers::diff_deadline(&mut ops, old, 0..old.len(), new, 0..new.len(), Some(Instant::now() + PATIENCE));
+    let Ok(()) =
+        myers::diff_deadline(&mut ops, old, 0..old.len(), new, 0..new.len(), Some(Instant::now() + DIFF_TIMEOUT));
     for op in ops.into_inner().into_inner().into_ops() {
-        let swap = Swap { old: old_at..old_at + op.old_range().len(), new: new_at..new_at + op.new_range().len() };
-        (old_at, new_at) = (swap.old.end, swap.new.end);
+        let replacement =
+            Replacement { old: old_at..old_at + op.old_range().len(), new: new_at..new_at + op.new_range().len() };
+        (old_at, new_at) = (replacement.old.end, replacement.new.end);
         match found.last_mut() {
             _ if op.tag() == DiffTag::Equal => {}
-            Some(last) if last.old.end == swap.old.start => (last.old.end, last.new.end) = (old_at, new_at),
-            _ => found.push(swap),
+            Some(last) if last.old.end == replacement.old.start => (last.old.end, last.new.end) = (old_at, new_at),
+            _ => found.push(replacement),
         }
     }
     found
@@ -64,7 +67,7 @@ pub fn swaps<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Swap> {
 
 /// Where a new item comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum LineOrigin {
     /// It is this old item.
     Same(usize),
     /// It replaces this old item, or else follows it.
@@ -72,15 +75,15 @@ pub enum Origin {
 }
 
 /// The origin of each item of `new`.
-pub fn origins<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Origin> {
+pub fn origins<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<LineOrigin> {
     let mut found = Vec::with_capacity(new.len());
     let mut old_at = 0;
-    for swap in swaps(old, new) {
-        found.extend((old_at..swap.old.start).map(Origin::Same));
-        let last = swap.old.end.saturating_sub(1);
-        found.extend((0..swap.new.len()).map(|step| Origin::Near((swap.old.start + step).min(last))));
-        old_at = swap.old.end;
+    for replacement in replacements(old, new) {
+        found.extend((old_at..replacement.old.start).map(LineOrigin::Same));
+        let last = replacement.old.end.saturating_sub(1);
+        found.extend((0..replacement.new.len()).map(|step| LineOrigin::Near((replacement.old.start + step).min(last))));
+        old_at = replacement.old.end;
     }
-    found.extend((old_at..old.len()).map(Origin::Same));
+    found.extend((old_at..old.len()).map(LineOrigin::Same));
     found
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::lines::{self, Origin};
+use super::lines::{self, LineOrigin};
 use super::nearest::nearest;
 use super::text::with_endings_of;
 
@@ -41,8 +41,8 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<String> {
         return Ok(text.replace(&old, &new));
     }
     if starts.is_empty() {
-        let (place, new) = reindented(&plain, &old, &new)?;
-        return Ok(spliced(text, [place], &new));
+        let (range, new) = reindented(&plain, &old, &new)?;
+        return Ok(spliced(text, [range], &new));
     }
     Ok(spliced(text, starts.into_iter().map(|start| start..start + old.len()), &new))
 }
@@ -53,15 +53,17 @@ fn line_numbers(text: &str, starts: &[usize]) -> String {
     starts.iter().take(10).map(number).chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// Puts `new` in each of `paths`, which are counted as if every line ending were one byte.
-fn spliced(text: &str, paths: impl IntoIterator<Item = Range<usize>>, new: &str) -> String {
+/// Replaces each of `ranges` with `new`. Their offsets count every line ending as one byte.
+fn spliced(text: &str, ranges: impl IntoIterator<Item = Range<usize>>, new: &str) -> String {
     let terminator = lines::terminator(text);
     let pairs: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
     let real = |at: usize| at + pairs.partition_point(|pair| *pair < at);
     let ends: Vec<usize> = text.match_indices(terminator).map(|(at, _)| at + 1).collect();
-    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
-    for place in paths {
-        let (start, end) = (real(place.start), real(place.end));
+    let mut result = String::with_capacity(text.len());
+    let mut done = 0;
+    for range in ranges {
+        let start = real(range.start);
+        let end = real(range.end);
         let line_end = ends.get(ends.partition_point(|end| *end <= start)).or(ends.last());
         let usual = line_end.map_or("\n", |end| lines::parts(text.split_at(*end).0).1);
         let old: Vec<&str> = text.get(start..end).unwrap_or_default().split_inclusive(terminator).collect();
@@ -88,7 +90,9 @@ fn indented(text: &str) -> Vec<Line<'_>> {
 
 /// The one place where `old` fits once indentation is set aside, and `new` indented to suit it.
 fn reindented(text: &str, old: &str, new: &str) -> Result<(Range<usize>, String)> {
-    let (file, wanted, mut fresh) = (indented(text), indented(old), indented(new));
+    let file = indented(text);
+    let wanted = indented(old);
+    let mut replacement = indented(new);
     let last = wanted.len() - 1;
     // The first line may be the end of a real one, and the last line the start of one.
     let fits = |(at, (real, wanted)): (usize, (&Line, &Line))| match at {
@@ -121,21 +125,22 @@ fn reindented(text: &str, old: &str, new: &str) -> Result<(Range<usize>, String)
     }
     let end = offset(first + last) + real[last].indent.len() + real[last].body.len();
 
-    let telling = (usize::from(mid_line)..=last).filter(|at| !wanted[*at].body.is_empty());
-    let style = Style::new(telling.map(|at| (at, wanted[at].indent, real[at].indent)).collect(), &file, &fresh);
-    let origins = lines::origins(&wanted, &fresh);
-    let restyled = fresh.drain(..).zip(origins).enumerate().map(|(at, (line, origin))| match origin {
+    let non_blank = (usize::from(mid_line)..=last).filter(|at| !wanted[*at].body.is_empty());
+    let style =
+        IndentStyle::new(non_blank.map(|at| (at, wanted[at].indent, real[at].indent)).collect(), &file, &replacement);
+    let origins = lines::origins(&wanted, &replacement);
+    let restyled = replacement.drain(..).zip(origins).enumerate().map(|(at, (line, origin))| match origin {
         _ if at == 0 && mid_line => [line.indent, line.body].concat(),
-        Origin::Same(0) if mid_line => style.translate(line.indent, 0) + line.body,
-        Origin::Same(same) => [real[same].indent, line.body].concat(),
-        Origin::Near(_) if line.body.is_empty() => String::new(),
-        Origin::Near(near) => style.translate(line.indent, near) + line.body,
+        LineOrigin::Same(0) if mid_line => style.translate(line.indent, 0) + line.body,
+        LineOrigin::Same(same) => [real[same].indent, line.body].concat(),
+        LineOrigin::Near(_) if line.body.is_empty() => String::new(),
+        LineOrigin::Near(near) => style.translate(line.indent, near) + line.body,
     });
     Ok((start..end, restyled.collect::<Vec<_>>().join("\n")))
 }
 
 /// How the edit's indentation translates into the file's.
-struct Style<'a> {
+struct IndentStyle<'a> {
     /// For lines that matched: the number, the edit's indentation and the file's.
     known: Vec<(usize, &'a str, &'a str)>,
     tabs: bool,
@@ -143,13 +148,13 @@ struct Style<'a> {
     steps: (usize, usize),
 }
 
-impl<'a> Style<'a> {
-    fn new(known: Vec<(usize, &'a str, &'a str)>, file: &[Line], fresh: &[Line]) -> Self {
+impl<'a> IndentStyle<'a> {
+    fn new(known: Vec<(usize, &'a str, &'a str)>, file: &[Line], replacement: &[Line]) -> Self {
         let file: Vec<&str> = file.iter().filter(|line| !line.body.is_empty()).map(|line| line.indent).collect();
         let mut real = known.iter().map(|known| known.2).chain(file.iter().copied());
         let tabs = real.find(|indent| !indent.is_empty()).is_some_and(|indent| indent.starts_with('\t'));
         let file_step = if tabs { TAB } else { usual_step(file).unwrap_or(TAB) };
-        let written = fresh.iter().filter(|line| !line.body.is_empty()).map(|line| line.indent);
+        let written = replacement.iter().filter(|line| !line.body.is_empty()).map(|line| line.indent);
         let edit_step = usual_step(written.chain(known.iter().map(|known| known.1))).unwrap_or(file_step);
         Self { known, tabs, steps: (edit_step, file_step) }
     }

@@ -47,15 +47,18 @@ fn merge_lines(versions: [&[u8]; 3]) -> Option<Vec<u8>> {
     let mut edits = Vec::new();
     for side in [&ours, &theirs] {
         edits.extend(
-            lines::swaps(&base, side).into_iter().map(|swap| Edit { replaced: swap.old, lines: &side[swap.new] }),
+            lines::replacements(&base, side)
+                .into_iter()
+                .map(|replacement| Edit { replaced: replacement.old, lines: &side[replacement.new] }),
         );
     }
     edits.sort_by_key(|edit| (edit.replaced.start, edit.replaced.end));
     edits.dedup();
-    if edits.windows(2).any(|pair| clash(&pair[0], &pair[1])) {
+    if edits.windows(2).any(|pair| conflicts(&pair[0], &pair[1])) {
         return None;
     }
-    let (mut merged, mut done) = (Vec::new(), 0);
+    let mut merged = Vec::new();
+    let mut done = 0;
     for edit in edits {
         merged.extend_from_slice(&base[done..edit.replaced.start]);
         merged.extend_from_slice(edit.lines);
@@ -67,7 +70,7 @@ fn merge_lines(versions: [&[u8]; 3]) -> Option<Vec<u8>> {
     (codec.lines(&body).len() == merged.len()).then_some([*pick(&base_bom, &our_bom, &their_bom)?, &body].concat())
 }
 
-fn clash(first: &Edit, second: &Edit) -> bool {
+fn conflicts(first: &Edit, second: &Edit) -> bool {
     // Where an insertion touches a change that holds the same lines, both sides may mean the same thing.
     let repeats =
         |a: &Edit, b: &Edit| a.replaced.is_empty() && (b.lines.starts_with(a.lines) || b.lines.ends_with(a.lines));

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::codec::Codec;
-use super::picture::{MAX_PICTURE_BYTES, is_picture, picture};
+use super::images::{MAX_IMAGE_BYTES, is_image, picture};
 use super::text::Text;
-use super::{MAX_EDITABLE_BYTES, lines, seen, size_in_words, writer};
+use super::{MAX_EDITABLE_BYTES, format_size, lines, seen, writer};
 use crate::protocol::{Image, Seen};
 use crate::sys::text::{counted, head};
 
@@ -32,28 +32,28 @@ pub fn read(
     limit: Option<usize>,
     is_cancelled: impl Fn() -> bool,
 ) -> Result<Reading> {
-    let unreadable = |error: io::Error| match writer::is_absence(&error) {
+    let unreadable = |error: io::Error| match writer::is_not_found(&error) {
         true => anyhow!("{name} does not exist. {}", suggestion(path)),
         false => anyhow!("Cannot read {name}: {error}. Check the path, or use Bash."),
     };
-    let found = fs::metadata(path).map_err(unreadable)?;
-    ensure!(!found.is_dir(), "{name} is a folder. List it with Glob, or give the path of a file.");
-    let mut file = writer::open_regular(path, &found).map_err(unreadable)?;
+    let metadata = fs::metadata(path).map_err(unreadable)?;
+    ensure!(!metadata.is_dir(), "{name} is a folder. List it with Glob, or give the path of a file.");
+    let mut file = writer::open_regular(path, &metadata).map_err(unreadable)?;
     let mut more = |bytes: &mut Vec<u8>, most: u64| file.by_ref().take(most).read_to_end(bytes).map_err(unreadable);
     let mut bytes = Vec::new();
     more(&mut bytes, CHUNK_BYTES)?;
-    if is_picture(&bytes) {
-        more(&mut bytes, MAX_PICTURE_BYTES)?;
+    if is_image(&bytes) {
+        more(&mut bytes, MAX_IMAGE_BYTES)?;
         return picture(&bytes).map(Reading::Picture).with_context(|| format!("Cannot show {name}"));
     }
     let binary = || {
         anyhow!(
             "{name} is a binary file of {}. Inspect it with Bash, e.g. `file` or `xxd`.",
-            size_in_words(found.len())
+            format_size(metadata.len())
         )
     };
     let mut page = Page { first, limit: limit.unwrap_or(DEFAULT_LINES), ..Page::default() };
-    if found.len() <= MAX_EDITABLE_BYTES {
+    if metadata.len() <= MAX_EDITABLE_BYTES {
         more(&mut bytes, MAX_EDITABLE_BYTES)?;
         let bytes: Arc<[u8]> = bytes.into();
         let text = Text::of(&bytes).ok_or_else(binary)?;
@@ -67,7 +67,8 @@ pub fn read(
     let whole_lines = bytes.iter().rposition(|byte| *byte == b'\n').map_or(bytes.len(), |end| end & !1);
     let codec = Codec::detect(&bytes[..whole_lines]).ok_or_else(binary)?;
     let mut decoder = codec.encoding.new_decoder_with_bom_removal();
-    let (mut chunk, mut line) = (String::with_capacity(4 * CHUNK_BYTES as usize), String::new());
+    let mut chunk = String::with_capacity(4 * CHUNK_BYTES as usize);
+    let mut line = String::new();
     while !bytes.is_empty() && !page.is_full {
         ensure!(!is_cancelled(), "The read was interrupted.");
         chunk.clear();
@@ -106,7 +107,8 @@ struct Page {
 
 impl Page {
     fn push(&mut self, line: &str) {
-        let (index, content) = (self.passed, lines::parts(line).0);
+        let index = self.passed;
+        let content = lines::parts(line).0;
         self.passed += 1;
         if index < self.first || self.is_full {
             return;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::diff::{diff, unified};
-use super::review::MAX_TOLD_BYTES;
+use super::review::MAX_FEEDBACK_BYTES;
 use super::text::Text;
-use super::{MAX_EDITABLE_BYTES, matching, read_node, seen, size_in_words, writer};
+use super::{MAX_EDITABLE_BYTES, format_size, matching, read_node, seen, writer};
 use crate::protocol::{FileChange, Node, Seen};
 use crate::sys::paths;
 
@@ -102,7 +102,8 @@ impl Target {
     }
 
     fn ensure_fits(&self, bytes: usize) -> Result<()> {
-        let (name, limit) = (&self.name, size_in_words(MAX_EDITABLE_BYTES));
+        let name = &self.name;
+        let limit = format_size(MAX_EDITABLE_BYTES);
         ensure!(bytes as u64 <= MAX_EDITABLE_BYTES, "{name} would be larger than {limit}. Generate it with Bash.");
         Ok(())
     }
@@ -121,8 +122,12 @@ impl Target {
 
 fn outdated(name: &str, seen: &Seen, now: &Node, mode: u32) -> String {
     let since = seen::recall(seen).map(|bytes| {
-        let (path, before) = (seen.path.clone(), Node::File { bytes, mode });
-        unified(&diff(&FileChange { path, before, after: now.clone(), group: None }, &seen.path).hunks, MAX_TOLD_BYTES)
+        let path = seen.path.clone();
+        let before = Node::File { bytes, mode };
+        unified(
+            &diff(&FileChange { path, before, after: now.clone(), group: None }, &seen.path).hunks,
+            MAX_FEEDBACK_BYTES,
+        )
     });
     format!(
         "{name} has changed since you read it, so nothing was written.\n{}Read it again, and keep those changes.",

@@ -14,23 +14,24 @@ static RECENT: Mutex<VecDeque<(String, Arc<[u8]>)>> = Mutex::new(VecDeque::new()
 const MAX_RECENT_BYTES: usize = 2 << 20;
 const MAX_RECENT_FILES: usize = 200;
 
-/// What the model knows once its own edit has landed. `None` if it knows no more than before.
-pub fn seen_after(landed: &WriteResult, before: Option<&Seen>) -> Option<Seen> {
-    let (Some(Node::File { bytes, .. }), Some(diff)) = (&landed.written, &landed.diff) else { return None };
+/// What the model knows once its own edit is written. `None` if it knows no more than before.
+pub fn seen_after(result: &WriteResult, before: Option<&Seen>) -> Option<Seen> {
+    let (Some(Node::File { bytes, .. }), Some(diff)) = (&result.written, &result.diff) else { return None };
     let codec = Codec::detect(bytes)?;
     let total_lines = codec.lines(&bytes[codec.bom..]).len();
-    let before = match &landed.before {
+    let before = match &result.before {
         Node::File { bytes, .. } if !bytes.is_empty() => Some(before.filter(|seen| seen.hash == hash_of(bytes))?),
         _ => None,
     };
     let shown = match before {
-        _ if !landed.told_all => Vec::new(),
+        _ if !result.is_text_complete => Vec::new(),
         Some(before) if !is_whole(before) => {
             let mut known = vec![false; before.total_lines];
             for (start, end) in &before.shown {
                 known.get_mut(*start..*end)?.fill(true);
             }
-            let (mut old, mut new) = (known.into_iter(), Vec::new());
+            let mut old = known.into_iter();
+            let mut new = Vec::new();
             for hunk in &diff.hunks {
                 new.extend(old.by_ref().take((hunk.new_start - 1).saturating_sub(new.len())));
                 for line in &hunk.lines {
@@ -42,7 +43,7 @@ pub fn seen_after(landed: &WriteResult, before: Option<&Seen>) -> Option<Seen> {
         }
         _ => vec![(0, total_lines)],
     };
-    Some(seen(&landed.path, bytes, shown, total_lines))
+    Some(seen(&result.path, bytes, shown, total_lines))
 }
 
 pub fn seen(path: &Path, bytes: &Arc<[u8]>, shown: Vec<(usize, usize)>, total_lines: usize) -> Seen {

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use anyhow::{Result, anyhow, ensure};
 
 use super::codec::Codec;
-use super::lines::{self, Origin};
+use super::lines::{self, LineOrigin};
 
 pub struct Text<'a> {
     bytes: &'a [u8],
@@ -46,15 +46,16 @@ impl<'a> Text<'a> {
                 self.codec.encoding.name()
             )
         };
-        let (mut bytes, mut rest) = (Vec::new(), body);
-        for (fate, piece) in pieces(&self.string, new) {
-            if fate == Fate::Added {
+        let mut bytes = Vec::new();
+        let mut rest = body;
+        for (kind, piece) in pieces(&self.string, new) {
+            if kind == PieceKind::Added {
                 ensure!(!piece.contains('\u{fffd}'), unsafe_edit());
                 bytes.extend_from_slice(&self.encode(&piece)?);
                 continue;
             }
             let (old, later) = rest.split_at(self.codec.length_of(&piece, rest).ok_or_else(unsafe_edit)?);
-            bytes.extend_from_slice(if fate == Fate::Kept { old } else { &[] });
+            bytes.extend_from_slice(if kind == PieceKind::Kept { old } else { &[] });
             rest = later;
         }
         ensure!(self.codec.decode(&bytes) == new, unsafe_edit());
@@ -84,7 +85,7 @@ pub fn with_endings_of(old: &[&str], new: &str, usual: &str) -> String {
     let new: Vec<&str> = new.split('\n').collect();
     let ended = new.len() - 1;
     let mut styled = String::new();
-    for (index, Origin::Same(at) | Origin::Near(at)) in lines::origins(&old, &new).into_iter().enumerate() {
+    for (index, LineOrigin::Same(at) | LineOrigin::Near(at)) in lines::origins(&old, &new).into_iter().enumerate() {
         styled.push_str(new[index]);
         if index < ended {
             styled.push_str(if endings[at].is_empty() { usual } else { endings[at] });
@@ -94,31 +95,34 @@ pub fn with_endings_of(old: &[&str], new: &str, usual: &str) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum PieceKind {
     Kept,
     Removed,
     Added,
 }
 
-/// The way from `old` to `new`, exact to the character.
-fn pieces(old: &str, new: &str) -> Vec<(Fate, String)> {
-    let (old, new) = (lines::split(old), lines::split(new));
+/// A character-level diff from `old` to `new`.
+fn pieces(old: &str, new: &str) -> Vec<(PieceKind, String)> {
+    let old = lines::split(old);
+    let new = lines::split(new);
     let characters = |lines: &[&str]| lines.iter().flat_map(|line| line.chars()).collect::<Vec<_>>();
-    let (mut pieces, mut line) = (Vec::new(), 0);
-    for block in lines::swaps(&old, &new) {
-        pieces.push((Fate::Kept, old[line..block.old.start].concat()));
+    let mut pieces = Vec::new();
+    let mut line = 0;
+    for block in lines::replacements(&old, &new) {
+        pieces.push((PieceKind::Kept, old[line..block.old.start].concat()));
         line = block.old.end;
-        let (before, after) = (characters(&old[block.old]), characters(&new[block.new]));
+        let before = characters(&old[block.old]);
+        let after = characters(&new[block.new]);
         let mut at = 0;
-        for swap in lines::swaps(&before, &after) {
-            pieces.push((Fate::Kept, before[at..swap.old.start].iter().collect()));
-            at = swap.old.end;
-            pieces.push((Fate::Removed, before[swap.old].iter().collect()));
-            pieces.push((Fate::Added, after[swap.new].iter().collect()));
+        for replacement in lines::replacements(&before, &after) {
+            pieces.push((PieceKind::Kept, before[at..replacement.old.start].iter().collect()));
+            at = replacement.old.end;
+            pieces.push((PieceKind::Removed, before[replacement.old].iter().collect()));
+            pieces.push((PieceKind::Added, after[replacement.new].iter().collect()));
         }
-        pieces.push((Fate::Kept, before[at..].iter().collect()));
+        pieces.push((PieceKind::Kept, before[at..].iter().collect()));
     }
-    pieces.push((Fate::Kept, old[line..].concat()));
+    pieces.push((PieceKind::Kept, old[line..].concat()));
     pieces
 }
 

@@ -1,8 +1,8 @@
 //! The one place where the user's files are written.
 //!
-//! A file is replaced by renaming a finished draft over it, so that neither a failure nor a kill leaves half of it.
-//! Where that would lose something (other hard links, the owner, extended attributes) or is not allowed, it is
-//! written in place, and the old bytes are put back if that fails.
+//! A file is replaced by renaming a complete temporary file over it, so that neither a failure nor a kill leaves half
+//! of it. Where that would lose something (other hard links, the owner, extended attributes) or is not allowed, it is
+//! written in place, and the old bytes are restored if that fails.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
@@ -10,73 +10,73 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
-use super::size_in_words;
+use super::format_size;
 use crate::protocol::{FileChange, Node};
 use crate::sys::{files, paths};
 
-const DRAFT_PREFIX: &str = ".longrein-draft-";
+const TEMP_PREFIX: &str = ".longrein-draft-";
 
 #[derive(Debug, thiserror::Error)]
-#[error("Cannot write {}: {cause}. {}", path.display(), self.aftermath())]
-pub struct Failure {
+#[error("Cannot write {}: {cause}. {}", path.display(), self.rollback_note())]
+pub struct WriteError {
     path: PathBuf,
     cause: io::Error,
-    /// What was changed and could not be put back.
-    stuck: Vec<String>,
+    /// The changed paths that could not be rolled back.
+    not_rolled_back: Vec<String>,
 }
 
-impl Failure {
+impl WriteError {
     pub fn changed_nothing(&self) -> bool {
-        self.stuck.is_empty()
+        self.not_rolled_back.is_empty()
     }
 
-    fn aftermath(&self) -> String {
+    fn rollback_note(&self) -> String {
         match self.changed_nothing() {
             true => "Nothing was changed.".to_owned(),
-            false => format!("These were changed, and could not be put back: {}.", self.stuck.join(", ")),
+            false => format!("These were changed, and could not be put back: {}.", self.not_rolled_back.join(", ")),
         }
     }
 }
 
 /// What is at `path` itself. A path that leads through a link counts as absent: what lies behind has another name.
 pub fn read_node(path: &Path, max_bytes: u64) -> io::Result<Node> {
-    let found = match fs::symlink_metadata(path) {
-        Err(error) if is_absence(&error) => return Ok(Node::Absent),
-        _ if !is_direct(path) => return Ok(Node::Absent),
-        found => found?,
+    let metadata = match fs::symlink_metadata(path) {
+        Err(error) if is_not_found(&error) => return Ok(Node::Absent),
+        _ if !has_no_symlink_parent(path) => return Ok(Node::Absent),
+        metadata => metadata?,
     };
-    if found.is_symlink() {
+    if metadata.is_symlink() {
         return Ok(Node::Link { target: path.read_link()? });
     }
-    if found.is_dir() {
-        return Ok(Node::Folder { mode: mode_of(&found) });
+    if metadata.is_dir() {
+        return Ok(Node::Folder { mode: mode_of(&metadata) });
     }
-    if found.len() > max_bytes {
-        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {}", size_in_words(max_bytes))));
+    if metadata.len() > max_bytes {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {}", format_size(max_bytes))));
     }
-    let mut bytes = Vec::with_capacity(found.len() as usize);
-    open_regular(path, &found)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
-    Ok(Node::File { bytes: bytes.into(), mode: mode_of(&found) })
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    open_regular(path, &metadata)?.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok(Node::File { bytes: bytes.into(), mode: mode_of(&metadata) })
 }
 
 /// Never waits on a pipe or opens a device.
-pub fn open_regular(path: &Path, found: &Metadata) -> io::Result<File> {
-    if !found.is_file() {
+pub fn open_regular(path: &Path, metadata: &Metadata) -> io::Result<File> {
+    if !metadata.is_file() {
         return Err(io::Error::other("it is a pipe, socket or device, not a regular file"));
     }
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)
 }
 
-pub fn is_absence(error: &io::Error) -> bool {
+pub fn is_not_found(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-pub fn mode_of(found: &Metadata) -> u32 {
-    found.mode() & 0o7777
+pub fn mode_of(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o7777
 }
 
 /// Whether no folder on the way to `path` is a link.
-pub fn is_direct(path: &Path) -> bool {
+pub fn has_no_symlink_parent(path: &Path) -> bool {
     path.parent().is_none_or(|folder| paths::resolve(folder) == folder)
 }
 
@@ -87,20 +87,20 @@ pub fn new_file_mode() -> u32 {
 
 /// Makes all the changes or none. The caller has checked that each `before` is what is there.
 ///
-/// Returns what was done: missing folders are made too, and a folder that is not empty stays. A file is parted from
-/// its other hard links if `unshare` says so. With `opens_folders`, a read-only folder is no obstacle.
+/// Returns what was done: missing folders are created too, and a folder that is not empty stays. A file is detached
+/// from its other hard links if `unshare` says so. With `opens_folders`, read-only parents are made writable meanwhile.
 pub fn commit(
     changes: &[FileChange],
     opens_folders: bool,
     unshare: impl Fn(&Path) -> bool,
-) -> Result<Vec<FileChange>, Failure> {
+) -> Result<Vec<FileChange>, WriteError> {
     let mut ordered: Vec<&FileChange> = changes.iter().collect();
     // Removals go from the leaves up, and then the rest from the root down.
     ordered.sort_by(|a, b| match (a.after == Node::Absent, b.after == Node::Absent) {
         (true, true) => b.path.cmp(&a.path),
         (a_goes, b_goes) => b_goes.cmp(&a_goes).then_with(|| a.path.cmp(&b.path)),
     });
-    // Folders are opened to their owner for the writes. If that fails and matters, a write below says so.
+    // Folders are made writable for their owner. If that fails and matters, a write below reports it.
     for change in &ordered {
         if let Node::Folder { mode } = change.before {
             let _ = set_mode(&change.path, mode | 0o700);
@@ -111,16 +111,16 @@ pub fn commit(
     let outcome = ordered
         .iter()
         .try_for_each(|change| apply(change, unshare(&change.path), &mut done).map_err(|error| (&change.path, error)));
-    let mut stuck = Vec::new();
+    let mut not_rolled_back = Vec::new();
     for change in done.iter().rev().filter(|_| outcome.is_err()) {
         if put(&change.path, &change.after, &change.before, false).is_err() {
-            stuck.push(change.path.display().to_string());
+            not_rolled_back.push(change.path.display().to_string());
         }
     }
     for change in ordered.iter().rev() {
         let wanted = if outcome.is_err() || change.after == Node::Absent { &change.before } else { &change.after };
         if let Node::Folder { mode } = wanted
-            && change.path.symlink_metadata().is_ok_and(|found| found.is_dir())
+            && change.path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
         {
             let _ = set_mode(&change.path, *mode);
         }
@@ -132,8 +132,8 @@ pub fn commit(
         // A file that is written in place may be left in neither state.
         let failed = changes.iter().find(|change| change.path == *path);
         let is_torn = failed.is_some_and(|change| read_node(path, u64::MAX).is_ok_and(|now| is_torn(&now, change)));
-        stuck.extend(is_torn.then(|| path.display().to_string()));
-        Failure { path: path.clone(), cause: error, stuck }
+        not_rolled_back.extend(is_torn.then(|| path.display().to_string()));
+        WriteError { path: path.clone(), cause: error, not_rolled_back }
     })
 }
 
@@ -151,22 +151,22 @@ fn open_parents(changes: &[FileChange]) -> Vec<(&Path, u32)> {
     parents.into_iter().filter_map(opened).collect()
 }
 
-pub fn is_draft(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
+pub fn is_temp_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(TEMP_PREFIX.as_bytes()))
 }
 
-/// Removes a draft unless a living process is writing it.
-pub fn remove_abandoned(draft: &Path) {
-    let opened = draft.symlink_metadata().and_then(|found| open_regular(draft, &found));
+/// Removes a temporary file unless a running process is writing it.
+pub fn remove_abandoned(temp: &Path) {
+    let opened = temp.symlink_metadata().and_then(|metadata| open_regular(temp, &metadata));
     if !opened.is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))) {
-        let _ = fs::remove_file(draft);
+        let _ = fs::remove_file(temp);
     }
 }
 
-/// Removes the drafts that a killed process left in `folder`.
-pub fn sweep(folder: &Path) {
+/// Removes the temporary files that a killed process left in `folder`.
+pub fn remove_temp_files(folder: &Path) {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| is_draft(path)).for_each(|draft| remove_abandoned(&draft));
+    paths.filter(|path| is_temp_file(path)).for_each(|temp| remove_abandoned(&temp));
 }
 
 /// The creation of the folders that `changes` need and do not make themselves.
@@ -188,7 +188,7 @@ pub fn missing_folders(changes: &[FileChange]) -> Vec<FileChange> {
 }
 
 fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::Result<()> {
-    if !is_direct(&change.path) {
+    if !has_no_symlink_parent(&change.path) {
         return Err(io::Error::other("a folder on the way to it has become a link"));
     }
     let missing = change.path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err());
@@ -203,7 +203,7 @@ fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::
     }
 }
 
-/// A folder is left open to its owner, so that it can be filled.
+/// A folder is left writable for its owner, so that it can be filled.
 fn put(path: &Path, before: &Node, after: &Node, unshare: bool) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
     match (before, after) {
@@ -216,14 +216,13 @@ fn put(path: &Path, before: &Node, after: &Node, unshare: bool) -> io::Result<()
             fs::create_dir_all(path).and_then(|()| set_mode(path, mode | 0o700))
         }
         (_, Node::Link { target }) => {
-            let draft =
-                tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |draft| symlink(target, draft))?;
-            draft.persist(path).map_err(|failure| failure.error)
+            let temp = tempfile::Builder::new().prefix(TEMP_PREFIX).make_in(folder, |temp| symlink(target, temp))?;
+            temp.persist(path).map_err(|failure| failure.error)
         }
         (Node::File { bytes: old, .. }, Node::File { bytes, mode }) if !unshare => {
-            let found = fs::symlink_metadata(path)?;
-            if old != bytes && (found.nlink() > 1 || !replace(path, folder, bytes, *mode, Some(&found))?) {
-                overwrite(path, &found, old, bytes)?;
+            let metadata = fs::symlink_metadata(path)?;
+            if old != bytes && (metadata.nlink() > 1 || !replace(path, folder, bytes, *mode, Some(&metadata))?) {
+                overwrite(path, &metadata, old, bytes)?;
             }
             set_mode(path, *mode)
         }
@@ -239,22 +238,23 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-/// Renames a draft to `path`. `false`, with nothing changed, if the draft cannot stand in for the `original`.
+/// Writes a temporary file and renames it to `path`. Returns `false`, with nothing changed, if that cannot preserve the
+/// `original`'s metadata or is not allowed.
 fn replace(path: &Path, folder: &Path, bytes: &[u8], mode: u32, original: Option<&Metadata>) -> io::Result<bool> {
     let attempt = || {
-        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)?;
+        let mut temp = tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(folder)?;
         // The lock tells other processes that it is not abandoned.
-        let _ = draft.as_file().try_lock();
-        draft.as_file_mut().write_all(bytes)?;
+        let _ = temp.as_file().try_lock();
+        temp.as_file_mut().write_all(bytes)?;
         if let Some(original) = original {
-            fchown(draft.as_file(), Some(original.uid()), Some(original.gid()))
-                .and_then(|()| copy_attributes(path, draft.as_file()))
+            fchown(temp.as_file(), Some(original.uid()), Some(original.gid()))
+                .and_then(|()| copy_attributes(path, temp.as_file()))
                 .map_err(|_| ErrorKind::Unsupported)?;
-            draft.as_file().sync_data()?;
+            temp.as_file().sync_data()?;
         }
         // Some file systems have no modes.
-        let _ = draft.as_file().set_permissions(Permissions::from_mode(mode));
-        draft.persist(path).map(drop).map_err(|failure| failure.error)
+        let _ = temp.as_file().set_permissions(Permissions::from_mode(mode));
+        temp.persist(path).map(drop).map_err(|failure| failure.error)
     };
     use ErrorKind::{CrossesDevices, PermissionDenied, ReadOnlyFilesystem, ResourceBusy, Unsupported};
     attempt().map(|()| true).or_else(|error| match error.kind() {
@@ -265,12 +265,12 @@ fn replace(path: &Path, folder: &Path, bytes: &[u8], mode: u32, original: Option
     })
 }
 
-fn overwrite(path: &Path, found: &Metadata, old: &[u8], new: &[u8]) -> io::Result<()> {
+fn overwrite(path: &Path, metadata: &Metadata, old: &[u8], new: &[u8]) -> io::Result<()> {
     let open = || OpenOptions::new().write(true).custom_flags(libc::O_NOFOLLOW).open(path);
     let file = open().or_else(|error| {
-        set_mode(path, mode_of(found) | 0o200).map_err(|_| error)?;
+        set_mode(path, mode_of(metadata) | 0o200).map_err(|_| error)?;
         let opened = open();
-        set_mode(path, mode_of(found)).and(opened)
+        set_mode(path, mode_of(metadata)).and(opened)
     })?;
     let fill = |bytes: &[u8]| file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64));
     // Growing comes first: a full disk then shows before any old byte is gone.
@@ -287,9 +287,10 @@ fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
     /// The kernel's limit for a value, and for the list of names.
     const MAX_BYTES: usize = 64 << 10;
 
-    // The draft may have inherited a list that the original does not have.
+    // The temporary file may have inherited an ACL that the original does not have.
     let _ = fremovexattr(to, "system.posix_acl_access");
-    let (mut names, mut value) = (vec![0; MAX_BYTES], vec![0; MAX_BYTES]);
+    let mut names = vec![0; MAX_BYTES];
+    let mut value = vec![0; MAX_BYTES];
     let length = match listxattr(from, &mut names[..]) {
         Err(rustix::io::Errno::NOTSUP) => 0,
         listed => listed?,
@@ -343,9 +344,10 @@ mod tests {
         let _ = std::os::unix::fs::chown(&path, Some(1234), Some(4321));
         let _ = rustix::fs::setxattr(&path, "user.colour", b"red", rustix::fs::XattrFlags::empty());
         let properties = || {
-            let (found, mut value) = (path.metadata().unwrap(), [0; 3]);
+            let metadata = path.metadata().unwrap();
+            let mut value = [0; 3];
             let _ = rustix::fs::getxattr(&path, "user.colour", &mut value);
-            (found.uid(), found.gid(), found.mode(), value)
+            (metadata.uid(), metadata.gid(), metadata.mode(), value)
         };
         set_mode(&path, 0o2750).unwrap();
         let before = properties();

@@ -33,12 +33,12 @@ impl Paths {
         let content = hooks.to_string();
         let mut reader = Reader { first_line: line, ..Reader::new(&guards.file, &content, None) };
         reader.hooks(serde_json::from_str::<&RawValue>(&content)?)?;
-        for assignment in reader.found.assignments {
+        for assignment in reader.imported.assignments {
             let event = assignment.key.last().cloned().unwrap_or_default();
             guards.hooks.push((event, assignment.value.try_into()?));
         }
-        let skipped = reader.found.skipped.into_iter().map(|line| format!("{line} is no event here."));
-        Ok((guards, reader.found.warnings.into_iter().chain(skipped).collect()))
+        let skipped = reader.imported.skipped.into_iter().map(|line| format!("{line} is no event here."));
+        Ok((guards, reader.imported.warnings.into_iter().chain(skipped).collect()))
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
         if is_guard {
             bail!("{source}: {problem}. Correct or remove it.");
         }
-        self.found.warnings.push(format!("{source}: {problem}. It was left out."));
+        self.imported.warnings.push(format!("{source}: {problem}. It was left out."));
         Ok(())
     }
 }

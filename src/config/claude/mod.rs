@@ -23,13 +23,13 @@ use crate::protocol::{GUARD_EVENTS, Mode};
 use crate::sys::{json, text};
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Imported {
     pub assignments: Vec<Assignment>,
     pub skipped: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-pub(super) fn file(name: &str, written: &str) -> Result<Found> {
+pub(super) fn file(name: &str, written: &str) -> Result<Imported> {
     let content = json::strict(written);
     let mut reader = Reader::new(name, &content, Some(Lines::of(written)));
     match serde_json::from_str::<Members>(&content) {
@@ -45,10 +45,10 @@ pub(super) fn file(name: &str, written: &str) -> Result<Found> {
             )
         }
         Err(error) => {
-            reader.found.warnings.push(format!("{name} was ignored: it is not a valid JSON object ({error})."))
+            reader.imported.warnings.push(format!("{name} was ignored: it is not a valid JSON object ({error})."))
         }
     }
-    Ok(reader.found)
+    Ok(reader.imported)
 }
 
 /// Whether text that we cannot read holds one of these words.
@@ -63,12 +63,12 @@ struct Reader<'a> {
     lines: Option<Lines>,
     /// Where such content starts in the file.
     first_line: usize,
-    found: Found,
+    imported: Imported,
 }
 
 impl<'a> Reader<'a> {
     fn new(name: &str, content: &'a str, lines: Option<Lines>) -> Self {
-        Self { name: name.into(), content, lines, first_line: 1, found: Found::default() }
+        Self { name: name.into(), content, lines, first_line: 1, imported: Imported::default() }
     }
 
     fn top(&mut self, Members(members): Members<'a>) -> Result<()> {
@@ -98,15 +98,16 @@ impl<'a> Reader<'a> {
                     Some(mode) => self.assign("permissions.mode", mode.name().into(), raw),
                     None if raw.get() == "null" => {}
                     None => {
-                        let (source, modes) = (self.source(raw), Mode::ALL.map(Mode::name).join(", "));
+                        let source = self.source(raw);
+                        let modes = Mode::ALL.map(Mode::name).join(", ");
                         let written = text::one_line(raw.get(), 60);
-                        self.found
+                        self.imported
                             .warnings
                             .push(format!("{source}: the mode {written} was ignored. The modes are {modes}."));
                     }
                 },
                 "disableBypassPermissionsMode" => {
-                    self.found.warnings.push(format!("{}: `{key}` has no effect here.", self.source(raw)));
+                    self.imported.warnings.push(format!("{}: `{key}` has no effect here.", self.source(raw)));
                 }
                 _ => self.skip_key(&key, raw, &["allow", "ask", "deny"])?,
             }
@@ -114,11 +115,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn strings(&mut self, key: &str, raw: &'a RawValue, is_vital: bool) -> Result<()> {
+    fn strings(&mut self, key: &str, raw: &'a RawValue, is_guard: bool) -> Result<()> {
         for item in items(raw) {
             match read::<String>(item) {
                 Some(written) => self.assign(key, written.into(), item),
-                None if is_vital => {
+                None if is_guard => {
                     bail!("{}: {key} takes rules in quotes, such as [\"Bash(rm *)\"].", self.source(item));
                 }
                 None => self.skip(item, &format!("an item of {key} that is not text")),
@@ -134,14 +135,15 @@ impl<'a> Reader<'a> {
     }
 
     fn assign(&mut self, key: &str, value: Value, raw: &RawValue) {
-        self.found.assignments.push(Assignment::new(key, value, self.source(raw)));
+        self.imported.assignments.push(Assignment::new(key, value, self.source(raw)));
     }
 
     fn skip(&mut self, raw: &RawValue, what: &str) {
-        self.found.skipped.push(format!("{}: {}", self.source(raw), text::one_line(what, 100)));
+        self.imported.skipped.push(format!("{}: {}", self.source(raw), text::one_line(what, 100)));
     }
 
-    /// One of our keys that is misspelt or misplaced is a slip and not a feature, so the user hears of it at once.
+    /// Skips an unknown key. One that looks like a misspelt or misplaced key of ours gives a warning, or an error if it
+    /// restricts something.
     fn skip_key(&mut self, key: &str, raw: &RawValue, known: &[&str]) -> Result<()> {
         let shown = text::one_line(&text::reveal(key), 60);
         let misspelt = meant_by(key, known).filter(|meant| *meant != key);
@@ -151,20 +153,20 @@ impl<'a> Reader<'a> {
             if holds_guard(meant, raw) {
                 bail!("{source}: what `{shown}` restricts would be ignored. {fix}");
             }
-            self.found.warnings.push(format!("{source}: `{shown}` was ignored. {fix}"));
+            self.imported.warnings.push(format!("{source}: `{shown}` was ignored. {fix}"));
         }
         self.skip(raw, &format!("the key `{shown}`"));
         Ok(())
     }
 }
 
-/// The known key that this one is, but for case, punctuation and a slip or two.
+/// The known key that `key` matches, ignoring case, punctuation and a typo or two.
 fn meant_by<'k>(key: &str, known: &[&'k str]) -> Option<&'k str> {
     let letters: String = key.chars().filter(|c| c.is_alphanumeric()).collect();
     // A leading `_` or `//` is how people switch a key off.
     let is_off = key.starts_with(['_', '/', '#']);
-    let (meant, slips) = nearest(&letters, known.iter().copied())?;
-    (!is_off && slips <= 1 + letters.len() / 8).then_some(meant)
+    let (meant, typos) = nearest(&letters, known.iter().copied())?;
+    (!is_off && typos <= 1 + letters.len() / 8).then_some(meant)
 }
 
 /// Whether the value would restrict something under this key of ours.

@@ -1,4 +1,4 @@
-//! Keys that are more than a slip away from ours, but plainly stand for one: synonyms, dotted paths, the wrong level.
+//! Keys that are not typos of ours, but clearly mean one: synonyms, dotted paths, the wrong level.
 
 use super::meant_by;
 use crate::config::HOOK_EVENTS;

@@ -1,4 +1,4 @@
-//! What one command changed on the real files, as rows for the user to keep or to take back.
+//! The review of what one command changed on disk: rows that the user accepts or rejects, and reverting the rejected.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,30 +6,30 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
+use super::change::{Change, FileClass, SkipReason, StoredNode};
 use super::git::Repository;
 use super::git_operation::{self, GitOperation};
-use super::kept::{Change, Class, Kept, Why};
 use super::last_copy::Losses;
-use super::ledger::{Line, LineNumber, Origin, Step};
-use super::restore::{History, summary_row, to_take_back};
-use super::reversal::{Attributed, Reversal, Reversed};
-use super::{Checkpoints, Claim, some_of};
+use super::log::{LineNumber, LogRecord, Origin, Step};
+use super::restore::{History, filter_git_changes, summary_row};
+use super::reversal::{AttributedChange, FileRevert, Reversal};
+use super::{Checkpoints, Claim, join_truncated};
 use crate::protocol::{ChangeKind, FileDiff, Node, Rejection};
 use crate::sys::paths;
 use crate::sys::text::counted;
 use crate::workspace::diff::Comparison;
 
-/// A folder that came or went with more files than this is one row.
+/// A created or deleted folder with more files than this is one row.
 const MAX_LISTED_IN_FOLDER: usize = 200;
-/// A message names this many files.
+/// The most files that one message names.
 const MAX_NAMED: usize = 20;
 
 pub struct CommandChanges {
     pub command: String,
     pub origin: Origin,
-    /// It made a commit, which goes only if everything is taken back.
+    /// The command made a commit, which is reverted only if every row is rejected.
     pub has_committed: bool,
-    /// What it changed that cannot be taken back, each with the reason.
+    /// The changes that cannot be reverted, each with the reason.
     pub beyond_reach: Vec<String>,
     checkpoints: Arc<Checkpoints>,
     claim: Claim,
@@ -42,18 +42,18 @@ pub struct CommandChanges {
 
 enum Row {
     File(Comparison),
-    /// Kept or taken back as one.
+    /// Several files that are accepted or rejected together.
     Whole {
         diff: FileDiff,
         paths: BTreeSet<PathBuf>,
     },
 }
 
-/// What became of a review's rows, by their numbers.
+/// The result of a review. The numbers are row indices.
 #[derive(Default)]
 pub struct Settled {
     pub taken_back: BTreeSet<usize>,
-    /// Rejected, but changed again since in the same place.
+    /// Rejected, but not reverted, because a later change conflicts.
     pub stuck: BTreeSet<usize>,
     /// Rejected, but left since it may be the last copy of something. Each has the reason, which starts with "it".
     pub last_copies: BTreeMap<usize, String>,
@@ -62,22 +62,23 @@ pub struct Settled {
 }
 
 impl Checkpoints {
-    /// For the end of a run with nobody to ask. Returns the names of what it took back, and fails if a last copy stays.
+    /// Reverts all unreviewed commands, at the end of an unattended run. Returns the names of the reverted files, and
+    /// fails if one was kept as a last copy.
     pub fn take_back_unreviewed(self: &Arc<Self>) -> Result<Vec<String>> {
         let mut names = Vec::new();
         let mut left = Vec::new();
         while let Some(claim) = self.claim_review(false) {
             let Some(changes) = self.command_changes(claim)? else { continue };
-            let settled = changes.settle(&changes.everything())?;
+            let outcome = changes.settle(&changes.everything())?;
             for (row, diff) in changes.diffs().enumerate() {
-                names.extend(settled.taken_back.contains(&row).then(|| diff.path.clone()));
-                left.extend(settled.last_copies.get(&row).map(|why| format!("{} ({why})", diff.path)));
+                names.extend(outcome.taken_back.contains(&row).then(|| diff.path.clone()));
+                left.extend(outcome.last_copies.get(&row).map(|why| format!("{} ({why})", diff.path)));
             }
         }
-        match (some_of(left.into_iter(), MAX_NAMED), names.is_empty()) {
+        match (join_truncated(left.into_iter(), MAX_NAMED), names.is_empty()) {
             (left, _) if left.is_empty() => Ok(names),
             (left, true) => bail!("{left}."),
-            (left, false) => bail!("{left}. These were taken back: {}.", some_of(names.into_iter(), MAX_NAMED)),
+            (left, false) => bail!("{left}. These were taken back: {}.", join_truncated(names.into_iter(), MAX_NAMED)),
         }
     }
 
@@ -85,35 +86,35 @@ impl Checkpoints {
     pub fn command_changes(self: &Arc<Self>, claim: Claim) -> Result<Option<CommandChanges>> {
         let began = *claim.0;
         let (command, steps, (mut reversal, last_copies)) = self.history(0, |history| {
-            let command = history.ledger.unreviewed.get(&began).cloned().context("it has been reviewed")?;
-            let steps = history.ledger.steps_to_review(began);
+            let command = history.log.unreviewed.get(&began).cloned().context("it has been reviewed")?;
+            let steps = history.log.steps_to_review(began);
             let reversal = reverse(history, &steps);
             Ok((command, steps, reversal))
         })?;
-        let root = &self.terms.root;
+        let root = &self.options.root;
         let repositories = repositories(root, &reversal);
         let mut rows = git_rows(&repositories, &reversal, root);
-        // While a job runs, the user goes on with git. Of that, only what a row names may be taken back.
+        // The user may run git while a job runs, so only the git changes that have a row may be reverted.
         if command.origin != Origin::Call {
             let is_named = |path: &Path| !rows.is_empty() && !path.ends_with("config");
-            reversal.files.retain(|path, file| file.class != Class::Git || is_named(path));
+            reversal.files.retain(|path, file| file.class != FileClass::Git || is_named(path));
         }
-        let calls_for_review = |file: &Reversed| match file.class {
-            Class::Source => !file.adds_or_removes_folder(),
-            Class::Ignored => !file.adds_or_removes_folder() && file.now == Node::Absent,
-            Class::Git => false,
+        let calls_for_review = |file: &FileRevert| match file.class {
+            FileClass::Source => !file.adds_or_removes_folder(),
+            FileClass::Ignored => !file.adds_or_removes_folder() && file.now == Node::Absent,
+            FileClass::Git => false,
         };
         if rows.is_empty() && !reversal.files.values().any(calls_for_review) {
-            return self.history(0, |history| history.ledger.append(Line::Reviewed { began, steps }).map(|_| None));
+            return self.history(0, |history| history.log.append(LogRecord::Reviewed { began, steps }).map(|_| None));
         }
         add_file_rows(&mut rows, &reversal, root);
-        let missed = reversal.missed.iter().filter(|(_, why)| why.is_surprising());
+        let skipped = reversal.skipped.iter().filter(|(_, why)| why.needs_warning());
         let staying = last_copies.iter().map(|(path, why)| format!("{}: {why}", paths::shown(path, root)));
         Ok(Some(CommandChanges {
             command: command.command,
             origin: command.origin,
             has_committed: repositories.iter().any(|it| git_operation::has_committed(it, &reversal)),
-            beyond_reach: staying.chain(missed.map(|(path, why)| why.explain(path, root))).collect(),
+            beyond_reach: staying.chain(skipped.map(|(path, why)| why.explain(path, root))).collect(),
             checkpoints: self.clone(),
             claim,
             steps,
@@ -136,48 +137,48 @@ impl CommandChanges {
         (0..self.rows.len()).map(|file| Rejection { file, hunk: None, comment: None }).collect()
     }
 
-    /// Takes back what is `rejected`, out of the files as they are by now, and ends the review.
+    /// Reverts what is `rejected`, by merging into the current files, and ends the review.
     pub fn settle(&self, rejected: &[Rejection]) -> Result<Settled> {
-        self.checkpoints.unobserved(|history| {
-            let mut settled = Settled::default();
+        self.checkpoints.write_unattributed(|history| {
+            let mut outcome = Settled::default();
             let mut reversal = Reversal::default();
             let wanted = self.wanted(rejected);
             for (number, files) in &wanted {
                 if let Some(why) = files.iter().find_map(|(path, _)| self.last_copies.get(*path)) {
-                    settled.last_copies.insert(*number, why.clone());
+                    outcome.last_copies.insert(*number, why.clone());
                     continue;
                 }
-                let current = |(path, file): &(&PathBuf, Reversed)| {
-                    Some(((*path).clone(), file.brought_up_to_date(path, history.shelf)?))
+                let current = |(path, file): &(&PathBuf, FileRevert)| {
+                    Some(((*path).clone(), file.rebased(path, history.storage)?))
                 };
                 match files.iter().map(current).collect::<Option<Vec<_>>>() {
                     Some(files) => {
                         reversal.files.extend(files);
-                        settled.taken_back.insert(*number);
+                        outcome.taken_back.insert(*number);
                     }
-                    None => drop(settled.stuck.insert(*number)),
+                    None => drop(outcome.stuck.insert(*number)),
                 }
             }
-            let is_whole = |(path, file): &(&PathBuf, Reversed)| file.wanted == self.reversal.files[*path].wanted;
-            let is_all = settled.taken_back.len() == self.rows.len() && wanted.values().flatten().all(is_whole);
-            self.add_what_goes_along(&mut reversal, is_all, history);
-            let written = history.take_back(Vec::new(), &reversal, String::new())?;
-            // So that the rejected changes and their take-back come to nothing, for the Diff pane and for undo.
-            if let Some(restore) = history.ledger.restorations.last().filter(|_| !written.is_empty()) {
-                let step = Step::new(history.ledger.last_turn(), restore.changes.clone(), self.origin, history.root);
-                history.ledger.append(Line::Step(Step { is_restore: true, ..step }))?;
+            let is_whole = |(path, file): &(&PathBuf, FileRevert)| file.wanted == self.reversal.files[*path].wanted;
+            let is_all = outcome.taken_back.len() == self.rows.len() && wanted.values().flatten().all(is_whole);
+            self.add_implied_reverts(&mut reversal, is_all, history);
+            let written = history.apply_reversal(Vec::new(), &reversal, String::new())?;
+            // Log the revert as a step, so that it cancels the rejected changes in the Diff pane and in undo.
+            if let Some(restore) = history.log.restores.last().filter(|_| !written.is_empty()) {
+                let step = Step::new(history.log.last_turn(), restore.changes.clone(), self.origin, history.root);
+                history.log.append(LogRecord::Step(Step { is_restore: true, ..step }))?;
             }
             let as_before =
-                wanted.iter().filter(|(row, _)| settled.taken_back.contains(row)).flat_map(|(_, files)| files);
-            settled.as_before =
+                wanted.iter().filter(|(row, _)| outcome.taken_back.contains(row)).flat_map(|(_, files)| files);
+            outcome.as_before =
                 as_before.filter(|file| is_whole(file)).map(|(path, _)| paths::shown(path, history.root)).collect();
-            history.ledger.append(Line::Reviewed { began: *self.claim.0, steps: self.steps.clone() })?;
-            Ok((written, settled))
+            history.log.append(LogRecord::Reviewed { began: *self.claim.0, steps: self.steps.clone() })?;
+            Ok((written, outcome))
         })
     }
 
-    /// By row, the files with what the user wants them to be.
-    fn wanted(&self, rejected: &[Rejection]) -> BTreeMap<usize, Vec<(&PathBuf, Reversed)>> {
+    /// For each rejected row, its files and their target contents.
+    fn wanted(&self, rejected: &[Rejection]) -> BTreeMap<usize, Vec<(&PathBuf, FileRevert)>> {
         let mut hunks = BTreeMap::<usize, HashSet<Option<usize>>>::new();
         for rejection in rejected.iter().filter(|rejection| rejection.file < self.rows.len()) {
             hunks.entry(rejection.file).or_default().insert(rejection.hunk);
@@ -195,42 +196,45 @@ impl CommandChanges {
         hunks.into_iter().map(|(number, hunks)| (number, files(number, hunks))).collect()
     }
 
-    /// The folders around what is taken back, and if that `is_all`, what has no row: commits, and renamed build output.
-    fn add_what_goes_along(&self, reversal: &mut Reversal, is_all: bool, history: &History) {
+    /// Adds the parent folders of the reverted files. With `is_all`, also adds what has no row: commits, and renamed
+    /// build output.
+    fn add_implied_reverts(&self, reversal: &mut Reversal, is_all: bool, history: &History) {
         let above: HashSet<PathBuf> = reversal.files.keys().flat_map(|it| it.ancestors()).map(Into::into).collect();
         let unlisted = self.reversal.files.iter().filter(|(path, _)| !reversal.files.contains_key(*path));
-        let goes = unlisted.filter(|(path, file)| is_all || file.adds_or_removes_folder() && above.contains(*path));
-        let goes: Vec<_> =
-            goes.map(|(path, file)| (path, file.class, file.brought_up_to_date(path, history.shelf))).collect();
-        // Half of git's files would be a broken repository.
-        let git_has_moved_on = goes.iter().any(|(_, class, file)| *class == Class::Git && file.is_none());
-        let goes = goes.into_iter().filter(|(_, class, _)| *class != Class::Git || !git_has_moved_on);
-        reversal.files.extend(goes.filter_map(|(path, _, file)| Some((path.clone(), file?))));
+        let implied = unlisted.filter(|(path, file)| is_all || file.adds_or_removes_folder() && above.contains(*path));
+        let implied: Vec<_> =
+            implied.map(|(path, file)| (path, file.class, file.rebased(path, history.storage))).collect();
+        // Reverting only some of git's files would corrupt the repository.
+        let git_has_conflict = implied.iter().any(|(_, class, file)| *class == FileClass::Git && file.is_none());
+        let implied = implied.into_iter().filter(|(_, class, _)| *class != FileClass::Git || !git_has_conflict);
+        reversal.files.extend(implied.filter_map(|(path, _, file)| Some((path.clone(), file?))));
         let is_renamed_back = |to: &Path| is_all || to.parent().is_some_and(|it| reversal.files.contains_key(it));
         let moves: Vec<_> = self.reversal.moves.iter().filter(|rename| is_renamed_back(&rename.to)).cloned().collect();
         reversal.add_moves(moves.into_iter());
         reversal.files.retain(|_, file| file.now != file.wanted);
-        reversal.respect_folders();
+        reversal.check_folders();
     }
 }
 
-/// Also returns the last copies among its files.
+/// The reversal of `steps`, and those of its files that may be a last copy.
 fn reverse(history: &History, steps: &[LineNumber]) -> (Reversal, BTreeMap<PathBuf, String>) {
-    let changes = steps.iter().flat_map(|step| &history.ledger.steps[step].changes).filter(|change| !change.foreign);
+    let changes = steps.iter().flat_map(|step| &history.log.steps[step].changes).filter(|change| !change.foreign);
     // Undo does not list a file that was moved in. Here it needs a row, since it is new to the user.
     let as_created = |change: &Change| match change.before {
-        Kept::Not(Why::MovedIn) => Change { before: Kept::Absent, moved_in: true, ..change.clone() },
+        StoredNode::NotStored(SkipReason::MovedIn) => {
+            Change { before: StoredNode::Absent, moved_in: true, ..change.clone() }
+        }
         _ => change.clone(),
     };
     let changes: Vec<Change> = changes.map(as_created).collect();
-    let changes = changes.iter().map(|change| Attributed { change, uncertain: true, not_ours: None });
-    let changes = to_take_back(changes.collect(), true);
-    let reversal = Reversal::of(changes.iter().copied(), history.shelf);
+    let changes = changes.iter().map(|change| AttributedChange { change, uncertain: true, not_ours: None });
+    let changes = filter_git_changes(changes.collect(), true);
+    let reversal = Reversal::of(changes.iter().copied(), history.storage);
     let last_copies = Losses::of(&changes, &reversal).last_copies(&reversal, history.root);
     (reversal, last_copies)
 }
 
-/// Those whose own files changed.
+/// The repositories whose git folder changed.
 fn repositories(root: &Path, reversal: &Reversal) -> Vec<Repository> {
     let folders = reversal.git_folders();
     let own = Repository::at(root).filter(|own| folders.keys().any(|folder| own.common.starts_with(folder)));
@@ -262,12 +266,12 @@ fn add_file_rows(rows: &mut Vec<Row>, reversal: &Reversal, root: &Path) {
     let mut listed: HashSet<PathBuf> = wholes.flatten().cloned().collect();
     let shown: HashSet<&PathBuf> = reversal.shown().map(|(path, _)| path).collect();
     for (path, file) in &reversal.files {
-        if listed.contains(path) || file.class == Class::Git {
+        if listed.contains(path) || file.class == FileClass::Git {
             continue;
         }
         let inside = reversal.files.range(path.clone()..).take_while(|(inner, _)| inner.starts_with(path));
         let inside = || inside.clone().filter(|(inner, _)| !listed.contains(*inner));
-        let count = inside().filter(|(_, it)| it.class != Class::Git && !it.adds_or_removes_folder()).count();
+        let count = inside().filter(|(_, it)| it.class != FileClass::Git && !it.adds_or_removes_folder()).count();
         if file.adds_or_removes_folder() && count > MAX_LISTED_IN_FOLDER {
             let paths: BTreeSet<PathBuf> = inside().map(|(inner, _)| inner.clone()).collect();
             let kind = if file.now == Node::Absent { ChangeKind::Deleted } else { ChangeKind::Created };
@@ -276,7 +280,7 @@ fn add_file_rows(rows: &mut Vec<Row>, reversal: &Reversal, root: &Path) {
             rows.push(Row::Whole { diff: FileDiff { kind, ..diff }, paths });
         } else if shown.contains(path) {
             let mut comparison = Comparison::new(file.forward(path), root);
-            comparison.diff.notes.extend((file.class == Class::Ignored).then(|| "ignored by git".to_owned()));
+            comparison.diff.notes.extend((file.class == FileClass::Ignored).then(|| "ignored by git".to_owned()));
             rows.push(Row::File(comparison));
         }
     }

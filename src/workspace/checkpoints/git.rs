@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::kept::Blob;
+use super::change::Blob;
 
 pub struct Repository {
     pub tree: PathBuf,
@@ -81,7 +81,7 @@ pub fn folder_of(path: &Path) -> &Path {
     plain.or_else(|| path.ancestors().find(is_git)).unwrap_or(path)
 }
 
-/// For one of git's own files.
+/// Whether a path in a git folder is in the object database.
 pub fn is_object(path: &Path) -> bool {
     below_folder(path).iter().take_while(|name| *name != "refs").any(|name| name == "objects")
 }
@@ -98,7 +98,7 @@ fn below_folder(path: &Path) -> &Path {
     path.strip_prefix(folder_of(path)).unwrap_or(path)
 }
 
-/// Git for reading, outside the sandbox. It starts no program that the repository names.
+/// A read-only git command. It runs outside the sandbox, so programs named in the repository's config are disabled.
 pub fn command(tree: &Path) -> Command {
     let mut git = Command::new("git");
     git.args(["-c", "core.fsmonitor=false", "-c", "protocol.allow=never"]).env("GIT_NO_LAZY_FETCH", "1");

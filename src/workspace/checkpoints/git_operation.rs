@@ -8,10 +8,10 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::change::{Blob, FileClass};
 use super::git::{self, Repository};
-use super::kept::{Blob, Class};
+use super::join_truncated;
 use super::reversal::Reversal;
-use super::some_of;
 use crate::protocol::Node;
 use crate::sys::text::counted;
 
@@ -50,7 +50,7 @@ pub fn operation(repository: &Repository, changes: &Reversal) -> Option<GitOpera
     }
     let lost = lost_refs(&before, &after);
     if !lost.is_empty() {
-        parts.push(format!("left commits of {} on no branch", some_of(lost.into_iter(), 3)));
+        parts.push(format!("left commits of {} on no branch", join_truncated(lost.into_iter(), 3)));
     }
     parts.extend(damage(&repository.common, changes));
     (!parts.is_empty()).then(|| GitOperation { what: parts.join(", "), files })
@@ -58,7 +58,8 @@ pub fn operation(repository: &Repository, changes: &Reversal) -> Option<GitOpera
 
 /// What the command destroyed in the git folder `folder`.
 pub fn damage(folder: &Path, changes: &Reversal) -> Option<String> {
-    let inside = || changes.files.iter().filter(|(path, file)| file.class == Class::Git && path.starts_with(folder));
+    let inside =
+        || changes.files.iter().filter(|(path, file)| file.class == FileClass::Git && path.starts_with(folder));
     let is_gone = |name: &Path| changes.files.get(name).is_some_and(|file| file.now == Node::Absent);
     let objects = inside().filter(|(path, file)| git::is_object(path) && matches!(file.wanted, Node::File { .. }));
     // The rest, such as the commit graph, git makes again.
@@ -107,7 +108,7 @@ fn explained_files(before: &State, after: &State) -> BTreeSet<PathBuf> {
     };
     let sources: Vec<String> = before.commit().into_iter().chain(only_in(&new_stashes, &old_stashes)).collect();
     let results: Vec<String> = after.commit().into_iter().chain(only_in(&old_stashes, &new_stashes)).collect();
-    let files = changes.files.iter().filter(|(_, file)| file.class == Class::Source).filter_map(|(path, file)| {
+    let files = changes.files.iter().filter(|(_, file)| file.class == FileClass::Source).filter_map(|(path, file)| {
         let name = path.strip_prefix(&repository.tree).ok()?.as_os_str().as_bytes();
         let contents = content_of(&file.wanted).zip(content_of(&file.now))?;
         (!name.contains(&b'\n')).then_some((path, name, contents))
@@ -128,7 +129,7 @@ fn explained_files(before: &State, after: &State) -> BTreeSet<PathBuf> {
     explained.map(|((path, ..), _)| (*path).clone()).collect()
 }
 
-/// `Some(None)` where nothing is, and `None` for a folder.
+/// The node's hash: `Some(None)` if it is absent, and `None` for a folder.
 fn content_of(node: &Node) -> Option<Option<Blob>> {
     match node {
         Node::Absent => Some(None),
@@ -138,7 +139,7 @@ fn content_of(node: &Node) -> Option<Option<Blob>> {
     }
 }
 
-/// The branches and tags whose old commits git no longer leads to.
+/// The branches and tags whose old commits are now unreachable.
 fn lost_refs(before: &State, after: &State) -> Vec<String> {
     let State { repository, changes, .. } = before;
     let loose = changes.files.keys().filter_map(|path| path.strip_prefix(&repository.common).ok()?.to_str());
@@ -189,7 +190,7 @@ impl<'a> State<'a> {
     }
 }
 
-/// A command wrote the text, and it becomes an argument of git's.
+/// Accepts only a hex object id, because the text is untrusted and is passed to git as an argument.
 fn object_name(text: &str) -> Option<String> {
     let name = text.trim();
     (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| name.to_owned())

@@ -1,12 +1,13 @@
-//! Which files may be all that is left of something that cannot be restored. Undo and the review both leave them.
+//! Finding files that may hold the only copy of data that cannot be restored, such as the result of `gzip` on a file
+//! too large to store. Neither undo nor a review removes them by default.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::kept::{Blob, Change, Class, Kept, Why};
-use super::reversal::{Attributed, Reversal};
+use super::change::{Blob, Change, FileClass, SkipReason, StoredNode};
+use super::reversal::{AttributedChange, Reversal};
 use super::stamps::is_clearly_before;
 use crate::protocol::Node;
 use crate::sys::paths;
@@ -49,9 +50,9 @@ pub struct Losses<'a> {
 }
 
 impl<'a> Losses<'a> {
-    pub fn of(changes: &[Attributed<'a>], reversal: &Reversal) -> Self {
+    pub fn of(changes: &[AttributedChange<'a>], reversal: &Reversal) -> Self {
         let mut by_path = BTreeMap::<&Path, Vec<&Change>>::new();
-        for change in changes.iter().map(|it| it.change).filter(|change| change.class != Class::Git) {
+        for change in changes.iter().map(|it| it.change).filter(|change| change.class != FileClass::Git) {
             by_path.entry(&change.path).or_default().push(change);
         }
         let mut losses = Self::default();
@@ -64,9 +65,9 @@ impl<'a> Losses<'a> {
     fn add(&mut self, path: &'a Path, history: &[&Change], reversal: &Reversal) {
         let first = history[0];
         let last = history[history.len() - 1];
-        let is_missed = reversal.missed.contains_key(path);
-        self.names.extend(path.file_name().filter(|_| first.before != Kept::Absent));
-        self.contents.extend(first.before.blob().filter(|_| is_missed).map(|blob| (blob, path)));
+        let is_skipped = reversal.skipped.contains_key(path);
+        self.names.extend(path.file_name().filter(|_| first.before != StoredNode::Absent));
+        self.contents.extend(first.before.blob().filter(|_| is_skipped).map(|blob| (blob, path)));
         for change in history.iter().filter(|change| change.moved_in) {
             self.moved_in.insert(path);
             self.contents.extend(change.after.blob().map(|blob| (blob, path)));
@@ -76,15 +77,17 @@ impl<'a> Losses<'a> {
         }
         // A file that is renamed back has lost something only if it was also written to.
         let lost = match first.moved_from {
-            Some(_) => history[1..].iter().find(|change| change.after != Kept::Absent).copied(),
-            None => Some(first).filter(|_| is_missed),
+            Some(_) => history[1..].iter().find(|change| change.after != StoredNode::Absent).copied(),
+            None => Some(first).filter(|_| is_skipped),
         };
         let kind = match lost.map(|change| change.before) {
-            Some(Kept::Not(Why::Ignored)) => &mut self.build_output,
-            Some(Kept::Not(Why::TooLarge | Why::NoRoom | Why::Unreadable)) => match (last.class, last.after) {
-                (Class::Ignored, Kept::Not(_)) => &mut self.altered,
-                _ => &mut self.uncopied,
-            },
+            Some(StoredNode::NotStored(SkipReason::Ignored)) => &mut self.build_output,
+            Some(StoredNode::NotStored(SkipReason::TooLarge | SkipReason::NoRoom | SkipReason::Unreadable)) => {
+                match (last.class, last.after) {
+                    (FileClass::Ignored, StoredNode::NotStored(_)) => &mut self.altered,
+                    _ => &mut self.uncopied,
+                }
+            }
             _ => return,
         };
         kind.get_or_insert(path);
@@ -115,8 +118,8 @@ impl<'a> Losses<'a> {
         }
         let content = self.content_at(path);
         let same = self.contents.iter().find(|(blob, _)| Some(*blob) == content).map(|(_, source)| *source);
-        let is_new = history[0].before == Kept::Absent;
-        let is_link = matches!(history[history.len() - 1].after, Kept::Link { .. });
+        let is_new = history[0].before == StoredNode::Absent;
+        let is_link = matches!(history[history.len() - 1].after, StoredNode::Link { .. });
         let source = same
             .or(self.uncopied.filter(|_| !is_link))
             .or(self.altered.filter(|_| is_new && !is_link))

@@ -10,24 +10,24 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::kept::Change;
+use super::change::Change;
 use super::stamps::{changed_at, is_clearly_before};
 use super::store::open_private;
 
 const FOLDER: &str = "commands";
 const ROW_BYTES: u64 = 16;
-/// In place of the end.
+/// The end time of a command that has not ended.
 const RUNNING: u64 = u64::MAX;
 
 pub struct CommandTimes {
-    /// Its stem stands for the root, since a project's worktrees share one store.
+    /// The file stem identifies the root, since a project's worktrees share one store.
     path: PathBuf,
     file: OnceLock<Option<Arc<File>>>,
     length: AtomicU64,
 }
 
 /// Notes the command's end when it is dropped.
-pub struct Running {
+pub struct RunningCommand {
     file: Arc<File>,
     offset: u64,
 }
@@ -45,11 +45,11 @@ impl CommandTimes {
     }
 
     /// A failure only means that other sessions do not learn of the command.
-    pub fn begin(&self) -> Option<Running> {
+    pub fn begin(&self) -> Option<RunningCommand> {
         let file = self.file.get_or_init(|| self.create().ok().map(Arc::new)).clone()?;
         let offset = self.length.fetch_add(ROW_BYTES, Ordering::Relaxed);
         file.write_all_at([now(), RUNNING].map(u64::to_le_bytes).as_flattened(), offset).ok()?;
-        Some(Running { file, offset })
+        Some(RunningCommand { file, offset })
     }
 
     fn create(&self) -> io::Result<File> {
@@ -65,18 +65,18 @@ impl CommandTimes {
         let Some(start) = others.filter_map(|path| first_start(&path, since)).min() else { return };
         for change in changes {
             change.overlapped =
-                !change.path.symlink_metadata().is_ok_and(|found| is_clearly_before(changed_at(&found), start));
+                !change.path.symlink_metadata().is_ok_and(|metadata| is_clearly_before(changed_at(&metadata), start));
         }
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningCommand {
     fn drop(&mut self) {
         let _ = self.file.write_all_at(&now().to_le_bytes(), self.offset + ROW_BYTES / 2);
     }
 }
 
-/// Of the commands in the file at `path` that ran at any time after `since`.
+/// The earliest start among the commands in the file at `path` that ran at any time after `since`.
 fn first_start(path: &Path, since: SystemTime) -> Option<SystemTime> {
     let mut file = File::open(path).ok()?;
     // A killed session never notes the end.

@@ -8,24 +8,24 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
-use super::kept::Blob;
-use super::ledger::Ledger;
+use super::change::Blob;
+use super::log::CheckpointLog;
 use super::overlap::CommandTimes;
-use super::recent::Recent;
+use super::recent::RecentChanges;
 use super::stamps::Stamps;
 use super::store::Store;
-use super::{Terms, files_in};
+use super::{StorageOptions, files_in};
 
 /// Drops sessions that are too old, and then the oldest until a third of the store is free. The session and the
-/// snapshot of `terms` stay. What a redo needs goes last, since it is in no file any more.
+/// snapshot of `options` stay. What a redo needs goes last, since it is in no file any more.
 ///
 /// No other process may have the store open: it could hold blobs that no file names.
-pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
-    let max_age = Duration::from_secs(terms.settings.max_age_days.saturating_mul(24 * 60 * 60));
-    let is_ours = |path: &Path| path == terms.ledger || path == terms.stamps;
+pub fn prune(options: &StorageOptions, now: SystemTime) -> Result<()> {
+    let max_age = Duration::from_secs(options.settings.max_age_days.saturating_mul(24 * 60 * 60));
+    let is_ours = |path: &Path| path == options.log || path == options.stamps;
     let mut holders: Vec<(PathBuf, SystemTime)> = Vec::new();
     let mut dropped = false;
-    for path in files_in(&terms.folder, "jsonl").chain(files_in(&terms.folder, "stamps")) {
+    for path in files_in(&options.folder, "jsonl").chain(files_in(&options.folder, "stamps")) {
         let used = path.metadata()?.modified()?;
         if !is_ours(&path) && now.duration_since(used).is_ok_and(|age| age > max_age) {
             fs::remove_file(path)?;
@@ -34,13 +34,13 @@ pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
             holders.push((path, used));
         }
     }
-    Recent::clear(&terms.folder);
-    CommandTimes::clear(&terms.folder);
-    let size = Store::size_in(&terms.folder);
-    if !dropped && size <= terms.max_total() / 4 * 3 {
+    RecentChanges::clear(&options.folder);
+    CommandTimes::clear(&options.folder);
+    let size = Store::size_in(&options.folder);
+    if !dropped && size <= options.max_total() / 4 * 3 {
         return Ok(());
     }
-    let store = Store::open(&terms.folder)?;
+    let store = Store::open(&options.folder)?;
     holders.sort_by_key(|(path, used)| Reverse((is_ours(path), *used)));
     let (ours, others): (Vec<_>, Vec<_>) = holders.into_iter().partition(|(path, _)| is_ours(path));
     let mut live = HashSet::new();
@@ -58,10 +58,10 @@ pub fn prune(terms: &Terms, now: SystemTime) -> Result<()> {
     for (path, used) in &ours {
         keep_within(blobs_of(path, *used)?.all, u64::MAX)?;
     }
-    let usual_limit = terms.max_total() / 3 * 2;
+    let usual_limit = options.max_total() / 3 * 2;
     let mut rest = Vec::new();
     // Only the latest undo may use the room that is meant for new changes.
-    let mut latest_limit = Some(terms.max_total());
+    let mut latest_limit = Some(options.max_total());
     for (path, used) in others {
         let Blobs { all, for_redo } = blobs_of(&path, used)?;
         let can_redo = !for_redo.is_empty() && keep_within(for_redo, latest_limit.take().unwrap_or(usual_limit))?;
@@ -88,9 +88,9 @@ fn blobs_of(path: &Path, used: SystemTime) -> Result<Blobs> {
     if path.extension().is_some_and(|extension| extension == "stamps") {
         return Ok(Blobs { all: Stamps::load(path).blobs().collect(), for_redo: HashSet::new() });
     }
-    let blobs = Ledger::new(path.to_owned(), Path::new("/"))
-        .locked(|ledger| Ok(Blobs { all: ledger.blobs().collect(), for_redo: ledger.redo_blobs().collect() }))?;
-    // Reading may have mended a torn line, which is no use of the session.
+    let blobs = CheckpointLog::new(path.to_owned(), Path::new("/"))
+        .locked(|log| Ok(Blobs { all: log.blobs().collect(), for_redo: log.redo_blobs().collect() }))?;
+    // Reading may have truncated a torn line, which must not count as a use of the session.
     fs::File::open(path)?.set_modified(used)?;
     Ok(blobs)
 }

@@ -1,6 +1,7 @@
-//! The changes that all sessions of a project have recorded lately, so that none takes another's for its own.
+//! The changes that a project's sessions recorded recently, so that none attributes another's change to its own
+//! command.
 //!
-//! It is a file of rows that is only appended to: a change's hash, and then a number that stands for the process.
+//! An append-only file. Each row is a change's hash and a random id of the process.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -9,21 +10,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::kept::{Blob, Change};
+use super::change::{Blob, Change};
 use crate::sys::files;
 
 const NAME: &str = "recent";
 
 type Row = [u8; 24];
 
-pub struct Recent {
+pub struct RecentChanges {
     file: File,
-    own_mark: [u8; 8],
+    process_id: [u8; 8],
 }
 
-impl Recent {
+impl RecentChanges {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: files::open_append(&folder.join(NAME))?, own_mark: fastrand::u64(..).to_le_bytes() })
+        Ok(Self { file: files::open_append(&folder.join(NAME))?, process_id: fastrand::u64(..).to_le_bytes() })
     }
 
     /// No other process may have the store open.
@@ -33,13 +34,13 @@ impl Recent {
 
     /// Where the next row will be.
     pub fn position(&self) -> u64 {
-        self.file.metadata().map_or(0, |found| found.len())
+        self.file.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    /// A failure only means that another session may take these for its command's.
+    /// A failure only means that another session may attribute these changes to its own command.
     pub fn add(&self, changes: &[Change]) {
         let own = changes.iter().filter(|change| !change.foreign);
-        let rows: Vec<u8> = own.flat_map(|change| hash(change).0.into_iter().chain(self.own_mark)).collect();
+        let rows: Vec<u8> = own.flat_map(|change| hash(change).0.into_iter().chain(self.process_id)).collect();
         let _ = (&self.file).write_all(&rows);
     }
 
@@ -51,14 +52,14 @@ impl Recent {
         }
         let rows: &[Row] = bytes.as_chunks().0;
         let theirs: HashSet<&[u8]> =
-            rows.iter().filter_map(|row| (row[16..] != self.own_mark).then_some(&row[..16])).collect();
+            rows.iter().filter_map(|row| (row[16..] != self.process_id).then_some(&row[..16])).collect();
         for change in changes.iter_mut().filter(|_| !theirs.is_empty()) {
             change.foreign = theirs.contains(&hash(change).0[..]);
         }
     }
 }
 
-/// Of the path and what is there now. One session may see as one change what another recorded as two.
+/// Hashes only the path and the new content, since one session may see as one change what another recorded as two.
 fn hash(change: &Change) -> Blob {
     let mut hasher = blake3::Hasher::new();
     hasher.update(change.path.as_os_str().as_bytes());

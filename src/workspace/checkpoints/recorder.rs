@@ -1,4 +1,4 @@
-//! Which commands are running, and what they have changed that is not in the ledger yet.
+//! Which commands are running, and what they have changed that is not in the log yet.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -7,39 +7,40 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::Shelf;
-use super::kept::Change;
-use super::ledger::{Ledger, Line, LineNumber, Origin, Step};
+use super::Storage;
+use super::change::Change;
+use super::log::{CheckpointLog, LineNumber, LogRecord, Origin, Step};
 use crate::protocol::Seq;
 
 #[derive(Default)]
 pub struct Recorder {
     root: PathBuf,
-    watches: Vec<Weak<Watched>>,
-    /// The reviews of this run's commands, by the line at which each began. One that is alive is somebody's task.
+    watches: Vec<Weak<WatchedCommand>>,
+    /// The review claims of this run, by the line at which each command began. A live reference means that it is held.
     pub claims: HashMap<LineNumber, Weak<LineNumber>>,
     /// What changed under a watch, and has not been reported.
     pub pending: Vec<Change>,
-    /// How many of those are in the ledger already.
+    /// How many of those are in the log already.
     saved: usize,
     /// What file tools wrote in this run, also while nothing is recorded.
     pub by_tools: BTreeSet<PathBuf>,
-    /// What file tools wrote since the tracker last heard. `None` until it has heard of earlier runs.
-    pub to_follow: Option<Vec<PathBuf>>,
+    /// Files that file tools wrote, to pass to the tracker at the next scan. `None` until those of earlier runs are
+    /// loaded.
+    pub newly_written: Option<Vec<PathBuf>>,
     pub turn: Seq,
-    /// When the last survey began.
-    pub surveyed: Option<SystemTime>,
-    /// Warnings about the session as a whole are given once.
+    /// When the last scan began.
+    pub last_scan: Option<SystemTime>,
+    /// The session-wide warnings already given, so that each appears once.
     pub warned: HashSet<String>,
 }
 
 /// A running command.
-pub struct Watched {
+pub struct WatchedCommand {
     pub origin: Origin,
     pub is_reviewed: bool,
-    /// `None` if the ledger could not be written.
+    /// `None` if the log could not be written.
     pub began: Option<LineNumber>,
-    /// In [`Shelf::recent`], when it began.
+    /// The length of [`Storage::recent`] when it began.
     pub position: u64,
 }
 
@@ -49,7 +50,7 @@ impl Recorder {
     }
 
     /// The command counts as running for as long as the result is kept.
-    pub fn add(&mut self, watched: Watched) -> Arc<Watched> {
+    pub fn add(&mut self, watched: WatchedCommand) -> Arc<WatchedCommand> {
         let watched = Arc::new(watched);
         self.watches.retain(|watch| watch.strong_count() > 0);
         self.watches.push(Arc::downgrade(&watched));
@@ -57,7 +58,7 @@ impl Recorder {
     }
 
     /// The oldest first.
-    pub fn running(&self) -> impl DoubleEndedIterator<Item = Arc<Watched>> {
+    pub fn running(&self) -> impl DoubleEndedIterator<Item = Arc<WatchedCommand>> {
         self.watches.iter().filter_map(Weak::upgrade)
     }
 
@@ -65,11 +66,11 @@ impl Recorder {
         self.running().next().is_some()
     }
 
-    /// Puts the pending changes in the ledger. They are still to be reported if a call made them.
-    pub fn save(&mut self, ledger: &mut Ledger, shelf: &Shelf) -> Result<()> {
+    /// Puts the pending changes in the log. They are still to be reported if a call made them.
+    pub fn save(&mut self, log: &mut CheckpointLog, storage: &Storage) -> Result<()> {
         let origin = self.running().map(|watch| watch.origin).min().unwrap_or_default();
         let changes = self.pending.get(self.saved..).unwrap_or_default().to_vec();
-        self.record(ledger, shelf, changes, Some(origin))?;
+        self.record(log, storage, changes, Some(origin))?;
         if origin != Origin::Call {
             self.pending.clear();
         }
@@ -77,9 +78,9 @@ impl Recorder {
         Ok(())
     }
 
-    /// The same, and they count as reported.
-    pub fn flush(&mut self, ledger: &mut Ledger, shelf: &Shelf) -> Result<()> {
-        self.save(ledger, shelf)?;
+    /// Like [`Self::save`], and marks the changes as reported.
+    pub fn flush(&mut self, log: &mut CheckpointLog, storage: &Storage) -> Result<()> {
+        self.save(log, storage)?;
         self.pending.clear();
         self.saved = 0;
         Ok(())
@@ -88,21 +89,21 @@ impl Recorder {
     /// Adds a step, unless there are no changes. `seen_under` is `None` for what a file tool writes.
     pub fn record(
         &self,
-        ledger: &mut Ledger,
-        shelf: &Shelf,
+        log: &mut CheckpointLog,
+        storage: &Storage,
         changes: Vec<Change>,
         seen_under: Option<Origin>,
     ) -> Result<Option<LineNumber>> {
         if changes.is_empty() {
             return Ok(None);
         }
-        shelf.recent.add(&changes);
-        // A job that outlives its turn must not slip changes in beneath those of a later one.
-        let turn = self.turn.max(ledger.last_turn());
+        storage.recent.add(&changes);
+        // A job that outlives its turn must not log changes under a turn earlier than the last logged one.
+        let turn = self.turn.max(log.last_turn());
         let step = Step {
             uncertain: seen_under.is_some(),
             ..Step::new(turn, changes, seen_under.unwrap_or_default(), &self.root)
         };
-        ledger.append(Line::Step(step)).map(Some)
+        log.append(LogRecord::Step(step)).map(Some)
     }
 }

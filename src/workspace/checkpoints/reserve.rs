@@ -7,15 +7,15 @@ use std::path::Path;
 
 use super::store::open_private;
 
-/// The copies of a command's files may not use it up, so there is enough for the lines that name them.
+/// Enough for a command's log records. File copies may not use it.
 const RESERVED_BYTES: usize = 256 << 10;
 /// With less than this free, a disk counts as full.
 const FULL_BELOW_BYTES: u64 = 1 << 20;
 
-pub struct Reserve(File);
+pub struct DiskReserve(File);
 
-impl Reserve {
-    /// Takes as much as there is room for.
+impl DiskReserve {
+    /// Reserves as much of the space as is free.
     pub fn open(folder: &Path) -> io::Result<Self> {
         let file = open_private(&folder.join("reserve"))?;
         if file.metadata()?.len() < RESERVED_BYTES as u64 && !is_full(folder) {
@@ -31,7 +31,7 @@ impl Reserve {
     }
 }
 
-/// Whether the disk that holds `path` is.
+/// Whether the disk that holds `path` is full.
 pub fn is_full(path: &Path) -> bool {
     rustix::fs::statvfs(path).is_ok_and(|disk| has_no_room(&disk))
 }

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::change::{Change, FileClass, StoredNode};
 use super::discard::{self, DISCARD_NOTE};
 use super::git::{self, Repository};
-use super::kept::{Change, Class, Kept};
 use super::last_copy::Losses;
-use super::ledger::{Ledger, Line, LineNumber, Move, Origin, Restoration, Step};
-use super::reversal::{Attributed, Reversal, Reversed};
-use super::{Shelf, some_of};
+use super::log::{CheckpointLog, LineNumber, LogRecord, Move, Origin, RestoreEntry, Step};
+use super::reversal::{AttributedChange, FileRevert, Reversal};
+use super::{Storage, join_truncated};
 use crate::protocol::{ChangeKind, Extent, FileChange, FileDiff, Restore, RestorePlan, RestoredFile};
 use crate::sys::paths;
 use crate::sys::text::counted;
@@ -23,19 +23,19 @@ use crate::workspace::{diff, writer};
 const MAX_LISTED: usize = 20;
 const OVERLAPPED: &str = "another session had a command running when it changed";
 
-/// The recorded past of one session, held still.
+/// One session's log and storage, while the log is locked.
 pub struct History<'a> {
-    pub ledger: &'a mut Ledger,
-    pub shelf: &'a Shelf,
+    pub log: &'a mut CheckpointLog,
+    pub storage: &'a Storage,
     pub root: &'a Path,
     /// How many commands are running in this process.
     pub running: usize,
 }
 
 impl History<'_> {
-    /// What the agent's changes still amount to in the files as they are now.
+    /// The net diff of the agent's changes that remain in the current files.
     pub fn changes(&self, extent: Extent) -> Vec<FileDiff> {
-        let diff = |(path, file): (&PathBuf, &Reversed)| {
+        let diff = |(path, file): (&PathBuf, &FileRevert)| {
             let mut diff = diff(&file.forward(path), self.root);
             diff.notes.extend(file.conflict.as_ref().map(|_| "with later changes by others".to_owned()));
             diff
@@ -54,7 +54,7 @@ impl History<'_> {
         let is_taken = |path: &Path| !left_out.contains(&paths::shown(path, self.root));
         reversal
             .files
-            .retain(|path, file| is_taken(if file.class == Class::Git { git::folder_of(path) } else { path }));
+            .retain(|path, file| is_taken(if file.class == FileClass::Git { git::folder_of(path) } else { path }));
         reversal.moves.retain(|rename| is_taken(&rename.to));
         reversal.discards.retain(|path, _| is_taken(path));
         let plan = self.describe(restore, &steps, &reversal);
@@ -63,25 +63,25 @@ impl History<'_> {
         ensure!(
             conflicts.is_empty(),
             "Cannot restore {}. Nothing was changed. Leave that out to restore the rest.",
-            some_of(conflicts.into_iter(), MAX_LISTED)
+            join_truncated(conflicts.into_iter(), MAX_LISTED)
         );
         // First, since the rest needs the room.
-        for (path, before) in reversal.discards.iter().filter(|(path, _)| writer::is_direct(path)) {
-            discard::apply(path, *before, &self.shelf.store)
+        for (path, before) in reversal.discards.iter().filter(|(path, _)| writer::has_no_symlink_parent(path)) {
+            discard::apply(path, *before, &self.storage.store)
                 .with_context(|| format!("Cannot restore {}", path.display()))?;
         }
-        let news = news(restore, &plan);
+        let news = restore_notice(restore, &plan);
         if *restore == Restore::Redo {
-            self.ledger.append(Line::Redoing)?;
+            self.log.append(LogRecord::Redoing)?;
             let outcome = write(&reversal);
-            self.ledger.append(if outcome.is_ok() { Line::Redone { news } } else { Line::Restored })?;
+            self.log.append(if outcome.is_ok() { LogRecord::Redone { news } } else { LogRecord::Restored })?;
             return outcome.map(|written| (written, plan));
         }
-        self.take_back(steps, &reversal, news).map(|written| (written, plan))
+        self.apply_reversal(steps, &reversal, news).map(|written| (written, plan))
     }
 
-    /// Writes `reversal` so that a redo can take that back, and returns the paths that it wrote.
-    pub fn take_back(
+    /// Logs and applies `reversal` so that it can be redone. Returns the paths written.
+    pub fn apply_reversal(
         &mut self,
         steps: Vec<LineNumber>,
         reversal: &Reversal,
@@ -91,45 +91,46 @@ impl History<'_> {
             return Ok(BTreeSet::new());
         }
         // What is about to be overwritten is kept even if that takes the store over its limit.
-        let keep = |node| self.shelf.store.keep(node, u64::MAX);
-        let kept =
+        let keep = |node| self.storage.store.put_node(node, u64::MAX);
+        let stored =
             reversal.files.iter().map(|(path, it)| Ok(Change::new(path, keep(&it.now)?, keep(&it.wanted)?, it.class)));
-        let kept = kept.collect::<std::io::Result<Vec<_>>>().and_then(|kept| self.shelf.store.sync().map(|()| kept));
-        let changes = kept.context("Nothing was changed, since the files as they are now could not be saved")?;
-        self.shelf.recent.add(&changes);
-        self.ledger.append(Line::Restoring { steps, changes, moves: reversal.moves.clone(), news })?;
+        let stored =
+            stored.collect::<std::io::Result<Vec<_>>>().and_then(|stored| self.storage.store.sync().map(|()| stored));
+        let changes = stored.context("Nothing was changed, since the files as they are now could not be saved")?;
+        self.storage.recent.add(&changes);
+        self.log.append(LogRecord::Restoring { steps, changes, moves: reversal.moves.clone(), news })?;
         let outcome = write(reversal);
         // One that could not be rolled back stays unfinished, to be run again or redone.
-        match outcome.as_ref().map_err(|error| error.downcast_ref::<writer::Failure>()) {
-            Ok(_) => drop(self.ledger.append(Line::Restored)?),
+        match outcome.as_ref().map_err(|error| error.downcast_ref::<writer::WriteError>()) {
+            Ok(_) => drop(self.log.append(LogRecord::Restored)?),
             Err(Some(failure)) if !failure.changed_nothing() => {}
-            Err(_) => drop(self.ledger.append(Line::Abandoned)?),
+            Err(_) => drop(self.log.append(LogRecord::Abandoned)?),
         }
         outcome
     }
 
-    /// Removes the drafts that a killed edit or restore left.
-    fn remove_drafts(&self) {
-        let cut_short = self.ledger.restorations.last().filter(|last| last.unfinished).map(|last| &last.changes);
-        let last_step = self.ledger.steps.values().next_back().filter(|step| !step.uncertain).map(|step| &step.changes);
-        let folders = cut_short.into_iter().chain(last_step).flatten().filter_map(|change| change.path.parent());
-        folders.collect::<BTreeSet<_>>().into_iter().for_each(writer::sweep);
+    /// Removes the temporary files that a killed edit or restore left.
+    fn remove_temp_files(&self) {
+        let interrupted = self.log.restores.last().filter(|last| last.unfinished).map(|last| &last.changes);
+        let last_step = self.log.steps.values().next_back().filter(|step| !step.uncertain).map(|step| &step.changes);
+        let folders = interrupted.into_iter().chain(last_step).flatten().filter_map(|change| change.path.parent());
+        folders.collect::<BTreeSet<_>>().into_iter().for_each(writer::remove_temp_files);
     }
 
     /// The steps that would count as undone, and what would become of the files.
     fn choose(&self, restore: &Restore) -> Result<(Vec<LineNumber>, Reversal)> {
-        self.remove_drafts();
-        let last = self.ledger.restorations.last();
-        let latest = self.ledger.standing().next_back().map(|(number, _)| number);
+        self.remove_temp_files();
+        let last = self.log.restores.last();
+        let latest = self.log.active_steps().next_back().map(|(number, _)| number);
         match restore {
             Restore::Undo | Restore::UndoWithGit => {
-                let was_this = |last: &&Restoration| latest.is_some() && last.steps.last() == latest.as_ref();
-                if let Some(cut_short) = last.filter(|last| last.unfinished).filter(was_this) {
-                    // Taking back the opposite of what it set out to do finishes it, wherever it stopped.
+                let was_this = |last: &&RestoreEntry| latest.is_some() && last.steps.last() == latest.as_ref();
+                if let Some(interrupted) = last.filter(|last| last.unfinished).filter(was_this) {
+                    // Reverting the inverse of its changes completes the restore, wherever it stopped.
                     let opposite = |it: &Change| Change { before: it.after, after: it.before, ..it.clone() };
-                    let opposites: Vec<Change> = cut_short.changes.iter().rev().map(opposite).collect();
-                    let reversal = self.reverse_restore(&opposites, cut_short.moves.iter().cloned());
-                    return Ok((cut_short.steps.clone(), reversal));
+                    let opposites: Vec<Change> = interrupted.changes.iter().rev().map(opposite).collect();
+                    let reversal = self.reverse_restore(&opposites, interrupted.moves.iter().cloned());
+                    return Ok((interrupted.steps.clone(), reversal));
                 }
                 let with_git = *restore == Restore::UndoWithGit;
                 self.last_turn(with_git).with_context(|| self.nothing_to_undo())
@@ -139,7 +140,7 @@ impl History<'_> {
                 Ok((Vec::new(), self.reverse_restore(&last.changes, last.moves.iter().map(Move::reversed))))
             }
             Restore::Since { turn } => {
-                let steps = self.ledger.standing().filter(|(_, step)| step.turn >= *turn);
+                let steps = self.log.active_steps().filter(|(_, step)| step.turn >= *turn);
                 let steps: Vec<LineNumber> = steps.map(|(number, _)| number).collect();
                 let reversal = self.reverse(&steps, false);
                 Ok((steps, reversal))
@@ -152,40 +153,40 @@ impl History<'_> {
     fn within(&self, extent: Extent) -> Reversal {
         let listed = |steps: &[LineNumber]| {
             let changes = self.attributed(steps, false).into_iter().filter(|it| it.change.is_listed());
-            Reversal::of(changes.map(|it| Attributed { not_ours: None, ..it }), self.shelf)
+            Reversal::of(changes.map(|it| AttributedChange { not_ours: None, ..it }), self.storage)
         };
-        let standing = self.standing();
+        let active_steps = self.active_steps();
         match extent {
-            Extent::Turn => self.turns(&standing).map(listed).find(|it| !it.files.is_empty()).unwrap_or_default(),
-            Extent::Session => listed(&standing),
+            Extent::Turn => self.turns(&active_steps).map(listed).find(|it| !it.files.is_empty()).unwrap_or_default(),
+            Extent::Session => listed(&active_steps),
         }
     }
 
-    fn standing(&self) -> Vec<LineNumber> {
-        self.ledger.standing().map(|(number, _)| number).collect()
+    fn active_steps(&self) -> Vec<LineNumber> {
+        self.log.active_steps().map(|(number, _)| number).collect()
     }
 
-    /// The latest first.
+    /// Groups `steps` by turn, the latest first.
     fn turns<'s>(&self, steps: &'s [LineNumber]) -> impl Iterator<Item = &'s [LineNumber]> {
-        steps.chunk_by(|a, b| self.ledger.steps[a].turn == self.ledger.steps[b].turn).rev()
+        steps.chunk_by(|a, b| self.log.steps[a].turn == self.log.steps[b].turn).rev()
     }
 
     /// The last turn in which the agent changed anything that is left in the files, and the steps since it began.
     fn last_turn(&self, with_git: bool) -> Option<(Vec<LineNumber>, Reversal)> {
-        let standing = self.standing();
-        let mut start = standing.len();
+        let active_steps = self.active_steps();
+        let mut start = active_steps.len();
         let mut with_changes_of_others = None;
-        for turn in self.turns(&standing) {
+        for turn in self.turns(&active_steps) {
             start -= turn.len();
             let reversal = self.reverse(turn, with_git);
-            let is_ours = |it: &Attributed| it.not_ours.is_none() && reversal.files.contains_key(&it.change.path);
+            let is_ours = |it: &AttributedChange| it.not_ours.is_none() && reversal.files.contains_key(&it.change.path);
             // Going on to an earlier turn would hide that this one cannot be undone.
-            let counts = reversal.missed.values().any(|why| why.is_surprising())
+            let counts = reversal.skipped.values().any(|why| why.needs_warning())
                 || !reversal.moves.is_empty()
                 || !reversal.discards.is_empty()
                 || self.attributed(turn, with_git).iter().any(is_ours);
             if counts {
-                let steps = standing[start..].to_vec();
+                let steps = active_steps[start..].to_vec();
                 let reversal = if steps.len() == turn.len() { reversal } else { self.reverse(&steps, with_git) };
                 return Some((steps, reversal));
             }
@@ -193,39 +194,39 @@ impl History<'_> {
                 with_changes_of_others.get_or_insert(start);
             }
         }
-        let steps = standing[with_changes_of_others?..].to_vec();
+        let steps = active_steps[with_changes_of_others?..].to_vec();
         let reversal = self.reverse(&steps, with_git);
         Some((steps, reversal))
     }
 
     fn steps<'s>(&'s self, numbers: &'s [LineNumber]) -> impl Iterator<Item = &'s Step> {
-        numbers.iter().filter_map(|number| self.ledger.steps.get(number))
+        numbers.iter().filter_map(|number| self.log.steps.get(number))
     }
 
-    fn attributed<'s>(&'s self, steps: &'s [LineNumber], with_git: bool) -> Vec<Attributed<'s>> {
+    fn attributed<'s>(&'s self, steps: &'s [LineNumber], with_git: bool) -> Vec<AttributedChange<'s>> {
         let changes = self.steps(steps).filter(|step| step.origin != Origin::Server).flat_map(|step| {
             step.changes.iter().map(|change| {
                 let by_job = (step.origin == Origin::Job).then_some("it changed while only a background job ran");
                 let not_ours = (change.foreign && !change.overlapped).then_some("another session wrote it").or(by_job);
-                Attributed { change, uncertain: step.uncertain, not_ours }
+                AttributedChange { change, uncertain: step.uncertain, not_ours }
             })
         });
-        to_take_back(changes.collect(), with_git)
+        filter_git_changes(changes.collect(), with_git)
     }
 
     fn reverse(&self, steps: &[LineNumber], with_git: bool) -> Reversal {
         let changes = self.attributed(steps, with_git);
-        let mut reversal = Reversal::of(changes.iter().copied(), self.shelf);
+        let mut reversal = Reversal::of(changes.iter().copied(), self.storage);
         let losses = Losses::of(&changes, &reversal);
         let overlapped = changes.iter().filter(|it| it.change.overlapped && it.not_ours.is_none());
         let overlapped = overlapped.map(|it| (it.change.path.clone(), OVERLAPPED.to_owned()));
         for (path, why) in overlapped.chain(losses.last_copies(&reversal, self.root)) {
             reversal.files.entry(path).and_modify(|file| file.unselected = Some(why));
         }
-        if let Some(recorded) = self.ledger.last_written() {
+        if let Some(recorded) = self.log.last_written() {
             reversal.discards = discard::candidates(&reversal, &changes, recorded);
             reversal.discards.retain(|path, _| losses.reason(path, self.root).is_none());
-            reversal.missed.retain(|path, _| !reversal.discards.contains_key(path));
+            reversal.skipped.retain(|path, _| !reversal.discards.contains_key(path));
         }
         reversal
     }
@@ -233,7 +234,7 @@ impl History<'_> {
     fn reverse_restore(&self, changes: &[Change], moves: impl Iterator<Item = Move>) -> Reversal {
         let mut reversal = Reversal::default();
         reversal.add_moves(moves);
-        reversal.and(changes.iter().map(Attributed::certain), self.shelf)
+        reversal.and(changes.iter().map(AttributedChange::certain), self.storage)
     }
 
     fn part(&self, extent: Extent, shown: &FileDiff, hunk: Option<usize>) -> Result<Reversal> {
@@ -258,7 +259,7 @@ impl History<'_> {
     }
 
     fn describe(&self, restore: &Restore, steps: &[LineNumber], reversal: &Reversal) -> RestorePlan {
-        let row = |file: &Reversed, diff| RestoredFile {
+        let row = |file: &FileRevert, diff| RestoredFile {
             diff,
             uncertain: file.uncertain,
             conflict: file.conflict.clone(),
@@ -278,7 +279,7 @@ impl History<'_> {
             files.push(RestoredFile { diff, uncertain: true, conflict: None, unselected: None });
         }
         for (path, before) in &reversal.discards {
-            let kind = if *before == Kept::Absent { ChangeKind::Deleted } else { ChangeKind::Modified };
+            let kind = if *before == StoredNode::Absent { ChangeKind::Deleted } else { ChangeKind::Modified };
             let diff = FileDiff { kind, ..summary_row(paths::shown(path, self.root), DISCARD_NOTE.to_owned()) };
             files.push(RestoredFile { diff, uncertain: true, conflict: None, unselected: None });
         }
@@ -286,25 +287,25 @@ impl History<'_> {
         for file in files.iter_mut().filter(|_| other_branch.is_some()) {
             file.unselected = Some("it was changed on another branch".to_owned());
         }
-        let mut missed: Vec<_> = reversal.missed.iter().collect();
-        missed.sort_by_key(|(_, why)| !why.is_surprising());
+        let mut skipped: Vec<_> = reversal.skipped.iter().collect();
+        skipped.sort_by_key(|(_, why)| !why.needs_warning());
         let mut not_covered: Vec<_> =
-            missed.iter().take(MAX_LISTED).map(|(path, why)| why.explain(path, self.root)).collect();
-        not_covered.extend((missed.len() > MAX_LISTED).then(|| format!("{} more paths", missed.len() - MAX_LISTED)));
-        not_covered.extend(steps.first().into_iter().flat_map(|first| self.blind_spots(*first)));
-        let turn = steps.first().and_then(|first| self.ledger.steps.get(first)).map(|step| step.turn);
+            skipped.iter().take(MAX_LISTED).map(|(path, why)| why.explain(path, self.root)).collect();
+        not_covered.extend((skipped.len() > MAX_LISTED).then(|| format!("{} more paths", skipped.len() - MAX_LISTED)));
+        not_covered.extend(steps.first().into_iter().flat_map(|first| self.unrecorded_since(*first)));
+        let turn = steps.first().and_then(|first| self.log.steps.get(first)).map(|step| step.turn);
         RestorePlan { turn, files, not_covered, other_branch }
     }
 
-    /// Says so if the files of `steps` belong to another branch than the one that is checked out.
+    /// A warning if `steps` were made on a branch other than the current one.
     fn other_branch(&self, restore: &Restore, steps: &[LineNumber]) -> Option<String> {
         let now = Repository::at(self.root)?.branch()?;
         let then = self.steps(steps).filter(|step| step.origin != Origin::Server).last()?.branch.as_ref()?;
         if *then != now {
             return Some(format!("The branch has changed: these changes were made on {then}, and you are on {now}."));
         }
-        let is_head = |it: &Change| it.class == Class::Git && it.path.ends_with("HEAD") && git::is_ref(&it.path);
-        let switches = self.steps(steps).filter(|step| step.changes.iter().any(|it| it.class == Class::Source));
+        let is_head = |it: &Change| it.class == FileClass::Git && it.path.ends_with("HEAD") && git::is_ref(&it.path);
+        let switches = self.steps(steps).filter(|step| step.changes.iter().any(|it| it.class == FileClass::Source));
         let switches = switches.filter(|step| !step.changes.iter().any(starts_branch_at_head));
         let heads =
             switches.filter_map(|step| step.changes.iter().find(|it| is_head(it) && it.kind() == ChangeKind::Modified));
@@ -317,19 +318,20 @@ impl History<'_> {
     }
 
     /// What may have changed since line `first` without being recorded.
-    fn blind_spots(&self, first: LineNumber) -> Vec<String> {
+    fn unrecorded_since(&self, first: LineNumber) -> Vec<String> {
         // A command begins before its first step.
-        let earlier = self.ledger.steps.range(..first).next_back().map_or(0, |(number, _)| *number);
-        let unended = self.ledger.unended.iter().rev().skip(self.running).any(|began| *began > earlier);
+        let earlier = self.log.steps.range(..first).next_back().map_or(0, |(number, _)| *number);
+        let unended = self.log.unended.iter().rev().skip(self.running).any(|began| *began > earlier);
         let unended = unended
             .then(|| "the last moments of a command that is still running, or was when longrein stopped".to_owned());
-        let damaged = self.ledger.is_damaged.then(|| "a step whose record is damaged".to_owned());
-        self.ledger.gaps.iter().cloned().chain(unended).chain(damaged).collect()
+        let damaged = self.log.is_damaged.then(|| "a step whose record is damaged".to_owned());
+        self.log.gaps.iter().cloned().chain(unended).chain(damaged).collect()
     }
 
     fn nothing_to_undo(&self) -> String {
-        let mut not_covered = self.describe(&Restore::Undo, &[], &self.reverse(&self.standing(), false)).not_covered;
-        not_covered.extend(self.blind_spots(0));
+        let mut not_covered =
+            self.describe(&Restore::Undo, &[], &self.reverse(&self.active_steps(), false)).not_covered;
+        not_covered.extend(self.unrecorded_since(0));
         match not_covered.is_empty() {
             true => "There is nothing to undo.".to_owned(),
             false => format!("There is nothing to undo. Not recorded: {}.", not_covered.join("; ")),
@@ -337,19 +339,20 @@ impl History<'_> {
     }
 }
 
-/// Leaves out the changes to git's own files that are not to be taken back.
+/// Filters out the changes to git's own files that must not be reverted.
 ///
 /// Without `with_git`, that is all but those of a repository that was deleted. New objects stay in any case, unless
 /// their whole repository is new: they harm nothing, and other refs may have come to need them.
-pub fn to_take_back(mut changes: Vec<Attributed<'_>>, with_git: bool) -> Vec<Attributed<'_>> {
-    let folders = changes.iter().map(|it| it.change).filter(|it| it.class == Class::Git && it.path.ends_with(".git"));
+pub fn filter_git_changes(mut changes: Vec<AttributedChange<'_>>, with_git: bool) -> Vec<AttributedChange<'_>> {
+    let folders =
+        changes.iter().map(|it| it.change).filter(|it| it.class == FileClass::Git && it.path.ends_with(".git"));
     let with_kind = |kind| folders.clone().filter(|it| it.kind() == kind).map(|it| it.path.as_path()).collect();
     let created: HashSet<&Path> = with_kind(ChangeKind::Created);
     let deleted: HashSet<&Path> = with_kind(ChangeKind::Deleted);
-    changes.retain(|Attributed { change, .. }| match change.class {
-        Class::Git if created.contains(git::folder_of(&change.path)) => with_git,
-        Class::Git if with_git => change.before != Kept::Absent || !git::is_object(&change.path),
-        Class::Git => deleted.contains(git::folder_of(&change.path)),
+    changes.retain(|AttributedChange { change, .. }| match change.class {
+        FileClass::Git if created.contains(git::folder_of(&change.path)) => with_git,
+        FileClass::Git if with_git => change.before != StoredNode::Absent || !git::is_object(&change.path),
+        FileClass::Git => deleted.contains(git::folder_of(&change.path)),
         _ => true,
     });
     changes
@@ -360,7 +363,7 @@ pub fn summary_row(path: String, note: String) -> FileDiff {
     FileDiff { path, kind: ChangeKind::Modified, notes: vec![note], hunks: Vec::new(), added: 0, removed: 0 }
 }
 
-/// All of it or nothing. Returns the paths that it wrote.
+/// Applies all of `reversal` or none of it. Returns the paths written.
 fn write(reversal: &Reversal) -> Result<BTreeSet<PathBuf>> {
     let changes: Vec<FileChange> = reversal.files.iter().map(|(path, file)| file.backward(path)).collect();
     let linked = |path: &Path| reversal.files.get(path).is_some_and(|file| file.linked);
@@ -381,13 +384,17 @@ fn write(reversal: &Reversal) -> Result<BTreeSet<PathBuf>> {
 
 fn rename(Move { from, to }: &Move) -> Result<()> {
     let failure = || format!("Cannot move {} to {}", from.display(), to.display());
-    ensure!(writer::is_direct(from) && writer::is_direct(to), "{}: a folder on the way has become a link", failure());
+    ensure!(
+        writer::has_no_symlink_parent(from) && writer::has_no_symlink_parent(to),
+        "{}: a folder on the way has become a link",
+        failure()
+    );
     to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to)).with_context(failure)
 }
 
-/// For the model. Empty if no file changes.
-fn news(restore: &Restore, plan: &RestorePlan) -> String {
-    let files = some_of(plan.files.iter().map(|file| file.diff.path.clone()), 50);
+/// The notice of a restore for the model. Empty if no file changes.
+fn restore_notice(restore: &Restore, plan: &RestorePlan) -> String {
+    let files = join_truncated(plan.files.iter().map(|file| file.diff.path.clone()), 50);
     match restore {
         _ if plan.files.is_empty() => String::new(),
         Restore::Undo | Restore::UndoWithGit => {
@@ -409,7 +416,7 @@ fn news(restore: &Restore, plan: &RestorePlan) -> String {
 /// Whether this is the log of a branch made by `git switch -c NAME`, which checks out no file.
 fn starts_branch_at_head(change: &Change) -> bool {
     let says_so = |log: String| log.lines().next().is_some_and(|line| line.ends_with("\tbranch: Created from HEAD"));
-    change.class == Class::Git
+    change.class == FileClass::Git
         && change.kind() == ChangeKind::Created
         && change.path.iter().any(|name| name == "logs")
         && std::fs::read_to_string(&change.path).is_ok_and(says_so)

@@ -1,4 +1,4 @@
-//! Which class a path is in. The ignore rules are git's, but no repository is needed. As in git, a tracked file never is.
+//! Classifying paths by git's ignore rules, with or without a repository. As in git, a tracked file is never ignored.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -10,9 +10,9 @@ use std::time::SystemTime;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::change::FileClass;
 use super::git;
-use super::kept::Class;
-use super::stamps::{Stamp, is_settled, stamp_of};
+use super::stamps::{Stamp, is_stamp_reliable, stamp_of};
 use crate::sys::build_output::is_build_output;
 use crate::sys::files::read_typed;
 
@@ -25,15 +25,15 @@ const ALWAYS_IGNORED: &str = "__pycache__/";
 pub struct Rules {
     /// From the outermost to the folder's own.
     files: Vec<Arc<Gitignore>>,
-    /// Of the folder's own file, if that need not be read again.
+    /// The stamp of the folder's `.gitignore`, if it can be trusted to show a change.
     stamp: Option<Stamp>,
-    within: Within,
+    within: FolderKind,
     tracked: Arc<Tracked>,
 }
 
-/// What a folder is, which holds for all in it that git does not track.
+/// A folder's kind, which applies to every untracked path in it.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Within {
+enum FolderKind {
     #[default]
     Source,
     Ignored,
@@ -51,7 +51,7 @@ struct Tracked {
 }
 
 impl Rules {
-    /// What holds before the root's own file is read.
+    /// The global rules, which apply before the root's `.gitignore`.
     pub fn outermost(root: &Path, home: &Path) -> Self {
         let files = [home.join(".config/git/ignore"), root.join(".git/info/exclude")];
         let files = parse(ALWAYS_IGNORED, root).into_iter().chain(files.iter().filter_map(|file| read(file, root)));
@@ -61,54 +61,56 @@ impl Rules {
 
     /// For git's folder, where that is not in the work tree.
     pub fn for_git() -> Self {
-        Self { within: Within::Git, ..Self::default() }
+        Self { within: FolderKind::Git, ..Self::default() }
     }
 
-    /// These rules and those of `folder`, for which `earlier` was the answer last time.
+    /// These rules plus those of `folder`. `earlier` is the last result for it, reused if its `.gitignore` is
+    /// unchanged.
     pub fn within(&self, folder: &Path, earlier: &Self, now: SystemTime) -> Self {
         let within = match self.within {
-            Within::Git => Within::Git,
+            FolderKind::Git => FolderKind::Git,
             outer if folder == self.tracked.root => outer,
-            _ if folder.ends_with(".git") => Within::Git,
-            _ if !self.matches(folder, true) => Within::Source,
-            outer if outer == Within::BuildOutput || is_build_output(folder, true) => Within::BuildOutput,
-            _ => Within::Ignored,
+            _ if folder.ends_with(".git") => FolderKind::Git,
+            _ if !self.matches(folder, true) => FolderKind::Source,
+            outer if outer == FolderKind::BuildOutput || is_build_output(folder, true) => FolderKind::BuildOutput,
+            _ => FolderKind::Ignored,
         };
         let mut rules = Self { stamp: None, within, ..self.clone() };
-        if within != Within::Source {
+        if within != FolderKind::Source {
             return rules;
         }
         let path = folder.join(RULES_FILE);
-        let Ok(found) = fs::metadata(&path) else { return rules };
-        let stamp = Some(stamp_of(&found));
+        let Ok(metadata) = fs::metadata(&path) else { return rules };
+        let stamp = Some(stamp_of(&metadata));
         let own = if earlier.stamp == stamp { earlier.files.last().cloned() } else { read(&path, folder) };
-        rules.stamp = stamp.filter(|_| own.is_some() && is_settled(&found, now));
+        rules.stamp = stamp.filter(|_| own.is_some() && is_stamp_reliable(&metadata, now));
         rules.files.extend(own);
         rules
     }
 
     /// `None` for build output, which is not recorded.
-    pub fn class(&self, path: &Path, is_folder: bool) -> Option<Class> {
+    pub fn class(&self, path: &Path, is_folder: bool) -> Option<FileClass> {
         let Tracked { root, paths } = &*self.tracked;
-        if self.within == Within::Git || path.ends_with(".git") {
-            Some(Class::Git)
+        if self.within == FolderKind::Git || path.ends_with(".git") {
+            Some(FileClass::Git)
         } else if !self.matches(path, is_folder) || paths.get_or_init(|| tracked_in(root)).contains(path) {
-            Some(Class::Source)
+            Some(FileClass::Source)
         } else {
-            (self.within != Within::BuildOutput && !is_build_output(path, is_folder)).then_some(Class::Ignored)
+            (self.within != FolderKind::BuildOutput && !is_build_output(path, is_folder)).then_some(FileClass::Ignored)
         }
     }
 
     /// Whether it is a lock of git's, or a file that git is still writing.
     pub fn is_transient(&self, name: &OsStr) -> bool {
         let name = name.as_bytes();
-        let is_draft = [&b"tmp_obj_"[..], b"tmp_pack_", b"tmp_idx_", b".tmp-"].iter().any(|it| name.starts_with(it));
-        self.within == Within::Git && (is_draft || name.ends_with(b".lock"))
+        let is_temporary =
+            [&b"tmp_obj_"[..], b"tmp_pack_", b"tmp_idx_", b".tmp-"].iter().any(|it| name.starts_with(it));
+        self.within == FolderKind::Git && (is_temporary || name.ends_with(b".lock"))
     }
 
     fn matches(&self, path: &Path, is_folder: bool) -> bool {
         let mut verdicts = self.files.iter().rev().map(|file| file.matched(path, is_folder));
-        self.within != Within::Source
+        self.within != FolderKind::Source
             || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 }

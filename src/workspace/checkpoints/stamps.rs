@@ -1,4 +1,4 @@
-//! Telling from a file's status alone that it has not changed, within a run and from one run to the next.
+//! Detecting from metadata alone that a file is unchanged, within a run and across runs, as git's index does.
 
 use std::fs::{self, Metadata};
 use std::io;
@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::kept::Blob;
+use super::change::Blob;
 use crate::sys::files;
 
-/// Opens the saved table. One of another version is only a cache that misses.
+/// The first row of the saved table. A table of another version is treated as empty.
 const HEADER: &Row = b"longrein-stamps-1\0\0\0\0\0\0\0";
 
 /// A hash of the inode number, the size and both times. Nobody can set the change time, so every write alters it.
@@ -18,11 +18,12 @@ pub type Stamp = [u8; 8];
 /// A stamp, then a blob.
 type Row = [u8; 24];
 
-pub fn stamp_of(found: &Metadata) -> Stamp {
-    let times = [found.mtime(), found.mtime_nsec(), found.ctime(), found.ctime_nsec()].map(i64::cast_unsigned);
+pub fn stamp_of(metadata: &Metadata) -> Stamp {
+    let times =
+        [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()].map(i64::cast_unsigned);
     let mut hasher = blake3::Hasher::new();
     // What happens inside a folder is not a change of the folder.
-    for field in [found.ino(), found.size()].iter().chain(&times).take(if found.is_dir() { 1 } else { 6 }) {
+    for field in [metadata.ino(), metadata.size()].iter().chain(&times).take(if metadata.is_dir() { 1 } else { 6 }) {
         hasher.update(&field.to_le_bytes());
     }
     let hash = hasher.finalize();
@@ -30,21 +31,21 @@ pub fn stamp_of(found: &Metadata) -> Stamp {
 }
 
 /// Whether the file system's clock has ticked since the last change, so that the next one will alter the stamp.
-pub fn is_settled(found: &Metadata, now: SystemTime) -> bool {
-    is_clearly_before(changed_at(found), now)
+pub fn is_stamp_reliable(metadata: &Metadata, now: SystemTime) -> bool {
+    is_clearly_before(changed_at(metadata), now)
 }
 
-pub fn changed_at(found: &Metadata) -> SystemTime {
-    UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32)
+pub fn changed_at(metadata: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
 }
 
 /// File times come from a clock that lags by up to a tick, and some file systems round them to two seconds.
-pub fn is_clearly_before(file_time: SystemTime, moment: SystemTime) -> bool {
-    let rounded = file_time.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
-    file_time + Duration::from_millis(if rounded { 2_050 } else { 25 }) < moment
+pub fn is_clearly_before(file_time: SystemTime, time: SystemTime) -> bool {
+    let rounded = file_time.duration_since(UNIX_EPOCH).is_ok_and(|elapsed| elapsed.subsec_nanos() == 0);
+    file_time + Duration::from_millis(if rounded { 2_050 } else { 25 }) < time
 }
 
-/// The contents that an earlier run found behind each stamp.
+/// A cache from stamp to content hash, saved by an earlier run.
 #[derive(Default, PartialEq)]
 pub struct Stamps(Vec<Row>);
 

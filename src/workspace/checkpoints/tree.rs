@@ -1,8 +1,8 @@
-//! One folder of the workspace as it was last seen, and bringing that picture up to date.
+//! The in-memory snapshot of one directory tree, and updating it.
 //!
-//! The watcher says where to look, and nothing else is taken from it: a file that it names is read again, and a folder
-//! that it names is scanned to the bottom. So a move needs no special care, and without a watcher the one path to
-//! look at is the root. Scans go breadth first, so that a limit cuts off the deepest folders.
+//! The watcher only supplies paths: a file that it names is read again, and a folder is scanned recursively. So a move
+//! needs no special case, and without a watcher the whole root is scanned. Scans are breadth first, so that a limit
+//! cuts off the deepest folders.
 //!
 //! The first scan takes ordinary files first, and then, while there is room, git's own, ignored and large ones.
 //!
@@ -17,22 +17,22 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Terms;
-use super::kept::{Class, Kept, Why};
+use super::StorageOptions;
+use super::change::{FileClass, SkipReason, StoredNode};
 use super::rules::{RULES_FILE, Rules};
-use super::survey::{Entry, Survey};
+use super::scan::{Entry, Scan};
 use super::watcher::Watcher;
 use crate::sys::paths;
-use crate::workspace::writer::{self, is_absence};
+use crate::workspace::writer::{self, is_not_found};
 
 /// A smaller tree is scanned in less time than it takes to close a watcher at exit.
 const WATCH_ABOVE_ENTRIES: usize = 100;
 /// A scan takes on no new entries after this long.
-const SCAN_TIME: Duration = Duration::from_secs(15);
+const SCAN_TIMEOUT: Duration = Duration::from_secs(15);
 /// The first snapshot copies larger files after the rest.
 const LARGE_FILE_BYTES: u64 = 32 << 20;
 /// In the first snapshot, for git's own files, and again for ignored ones.
-const MAX_LATER_ENTRIES: usize = 50_000;
+const MAX_POSTPONED_ENTRIES: usize = 50_000;
 /// A home folder is not a project: only this much of it is copied.
 const HOME_ENTRIES: usize = 2_000;
 const HOME_BYTES: u64 = 32 << 20;
@@ -45,12 +45,12 @@ pub struct Tree {
     home: Option<(PathBuf, u64)>,
     outermost: Rules,
     folders: HashMap<PathBuf, Folder>,
-    /// Folders that have more in them than is known.
+    /// Folders that could not be listed in full.
     partial: BTreeSet<PathBuf>,
-    /// Files with other names, through which they can change unnoticed.
+    /// Files with several hard links, which can change without a watcher event.
     linked: BTreeSet<PathBuf>,
     /// The files that the first snapshot has no copy of.
-    pub uncopied: Vec<(PathBuf, Why)>,
+    pub uncopied: Vec<(PathBuf, SkipReason)>,
     entries: usize,
     max_files: usize,
     watcher: Option<Watcher>,
@@ -65,11 +65,11 @@ struct Folder {
 
 /// The state of one update.
 struct Walk<'a, 'b> {
-    survey: &'a mut Survey<'b>,
-    /// Folders to list, and whether what is found there was there before.
+    scan: &'a mut Scan<'b>,
+    /// Folders to list, and whether to add their entries without reporting them as changes.
     queue: VecDeque<(PathBuf, bool)>,
     /// What the first scan leaves for later. `None` in any other.
-    postponed: Option<BTreeSet<(Reverse<Class>, PathBuf)>>,
+    postponed: Option<BTreeSet<(Reverse<FileClass>, PathBuf)>>,
     newly_ignored: Vec<PathBuf>,
     newly_linked: bool,
     max_entries: usize,
@@ -77,36 +77,38 @@ struct Walk<'a, 'b> {
 }
 
 impl Tree {
-    pub fn new(root: &Path, outermost: Rules, terms: &Terms) -> Self {
-        let device = || root.metadata().map_or(0, |found| found.dev());
+    pub fn new(root: &Path, outermost: Rules, options: &StorageOptions) -> Self {
+        let device = || root.metadata().map_or(0, |metadata| metadata.dev());
         Self {
             root: root.to_owned(),
-            data: terms.data.clone(),
-            home: terms.home.starts_with(root).then(|| (terms.home.clone(), device())),
+            data: options.data.clone(),
+            home: options.home.starts_with(root).then(|| (options.home.clone(), device())),
             outermost,
             folders: HashMap::new(),
             partial: BTreeSet::new(),
             linked: BTreeSet::new(),
             uncopied: Vec::new(),
             entries: 0,
-            max_files: terms.settings.max_files,
+            max_files: options.settings.max_files,
             watcher: None,
             may_watch: true,
         }
     }
 
-    pub fn update(&mut self, survey: &mut Survey) {
+    pub fn update(&mut self, scan: &mut Scan) {
         let mut max_entries = if self.home.is_some() { self.max_files.min(HOME_ENTRIES) } else { self.max_files };
-        if !survey.is_first() {
+        if !scan.is_first() {
             // Leaves room for what commands create, in a tree that filled the limit from the start.
             max_entries = max_entries.saturating_add(self.max_files);
         } else if self.home.is_some() {
-            survey.room = survey.room.min(HOME_BYTES);
+            scan.byte_budget = scan.byte_budget.min(HOME_BYTES);
         }
-        let (queue, newly_ignored, deadline) = (VecDeque::new(), Vec::new(), Instant::now() + SCAN_TIME);
-        let postponed = survey.is_first().then(BTreeSet::new);
-        let walk = &mut Walk { survey, queue, postponed, newly_ignored, newly_linked: false, max_entries, deadline };
-        let named = self.watcher.as_mut().and_then(|watcher| watcher.drain(&mut walk.survey.rewritten_arrivals));
+        let queue = VecDeque::new();
+        let newly_ignored = Vec::new();
+        let deadline = Instant::now() + SCAN_TIMEOUT;
+        let postponed = scan.is_first().then(BTreeSet::new);
+        let walk = &mut Walk { scan, queue, postponed, newly_ignored, newly_linked: false, max_entries, deadline };
+        let named = self.watcher.as_mut().and_then(|watcher| watcher.drain(&mut walk.scan.rewritten_arrivals));
         let named = named.map(|mut named| {
             let ruled = named.iter().filter(|path| path.ends_with(RULES_FILE)).filter_map(|path| path.parent());
             named.extend(ruled.map(PathBuf::from).collect::<Vec<_>>());
@@ -116,12 +118,12 @@ impl Tree {
         if let Some(named) = named.filter(|named| !named.contains(&self.root)) {
             // In order, so that a folder that is gone is forgotten before anything is looked for inside it.
             for path in &named {
-                self.look(path, true, false, walk);
-                self.scan(walk);
+                self.visit_path(path, true, false, walk);
+                self.list_queued(walk);
             }
             for path in self.linked.clone() {
-                self.look(&path, false, false, walk);
-                self.scan(walk);
+                self.visit_path(&path, false, false, walk);
+                self.list_queued(walk);
             }
             // Only a scan can find a file's other names.
             complete = !walk.newly_linked;
@@ -129,12 +131,12 @@ impl Tree {
         if !complete {
             self.start_watching();
             walk.queue.push_back((self.root.clone(), false));
-            self.scan(walk);
+            self.list_queued(walk);
         }
         self.take_postponed(walk);
         for path in std::mem::take(&mut walk.newly_ignored) {
             self.forget(&path, None);
-            self.look(&path, false, true, walk);
+            self.visit_path(&path, false, true, walk);
         }
     }
 
@@ -142,9 +144,9 @@ impl Tree {
         let postponed = Vec::from_iter(walk.postponed.take().unwrap_or_default());
         let max_entries = walk.max_entries;
         for of_one_class in postponed.chunk_by(|one, other| one.0 == other.0) {
-            walk.max_entries = max_entries.min(self.entries + MAX_LATER_ENTRIES);
-            of_one_class.iter().for_each(|(_, path)| self.look(path, false, false, walk));
-            self.scan(walk);
+            walk.max_entries = max_entries.min(self.entries + MAX_POSTPONED_ENTRIES);
+            of_one_class.iter().for_each(|(_, path)| self.visit_path(path, false, false, walk));
+            self.list_queued(walk);
         }
     }
 
@@ -162,7 +164,7 @@ impl Tree {
             format!("{}: a home folder is recorded only in part, and without its hidden files", home.display())
         });
         let partial = (!self.partial.is_empty()).then(|| {
-            let names = super::some_of(self.partial.iter().map(|path| paths::shown(path, base)), 3);
+            let names = super::join_truncated(self.partial.iter().map(|path| paths::shown(path, base)), 3);
             format!("{names}: unreadable, or beyond the limits of a snapshot (see checkpoints.max_files)")
         });
         home.into_iter().chain(partial)
@@ -172,7 +174,7 @@ impl Tree {
         self.folders.get(path.parent()?)?.entries.get(path.file_name()?).copied()
     }
 
-    /// If it says yes, every folder has to be listed again.
+    /// Starts the watcher once the tree is large enough. If it returns true, every folder must be listed again.
     fn start_watching(&mut self) -> bool {
         let starts = self.may_watch && self.entries > WATCH_ABOVE_ENTRIES;
         if starts {
@@ -181,105 +183,105 @@ impl Tree {
         starts
     }
 
-    fn scan(&mut self, walk: &mut Walk) {
-        while let Some((path, adopt)) = walk.queue.pop_front() {
-            self.list(&path, adopt, walk);
-            if walk.survey.is_first() && self.start_watching() {
+    fn list_queued(&mut self, walk: &mut Walk) {
+        while let Some((path, is_preexisting)) = walk.queue.pop_front() {
+            self.list(&path, is_preexisting, walk);
+            if walk.scan.is_first() && self.start_watching() {
                 walk.queue = [(self.root.clone(), false)].into();
             }
         }
     }
 
-    fn list(&mut self, path: &Path, adopt: bool, walk: &mut Walk) {
+    fn list(&mut self, path: &Path, is_preexisting: bool, walk: &mut Walk) {
         let mut folder = self.folders.remove(path).unwrap_or_default();
-        if folder.entries.is_empty() && (self.is_spent(walk) || self.partial.contains(path)) {
+        if folder.entries.is_empty() && (self.is_over_limit(walk) || self.partial.contains(path)) {
             self.partial.insert(path.to_owned());
             return;
         }
         let outer = path.parent().and_then(|parent| self.folders.get(parent));
-        folder.rules =
-            outer.map_or(&self.outermost, |outer| &outer.rules).within(path, &folder.rules, walk.survey.began);
-        let mut unmet: BTreeSet<Box<OsStr>> = folder.entries.keys().cloned().collect();
+        folder.rules = outer.map_or(&self.outermost, |outer| &outer.rules).within(path, &folder.rules, walk.scan.began);
+        let mut unseen: BTreeSet<Box<OsStr>> = folder.entries.keys().cloned().collect();
         self.folders.insert(path.to_owned(), folder);
         self.watcher.take_if(|watcher| !watcher.add(path));
         match fs::read_dir(path) {
-            Err(error) if is_absence(&error) => {}
+            Err(error) if is_not_found(&error) => {}
             Err(_) => drop(self.partial.insert(path.to_owned())),
             Ok(listing) => {
                 for entry in listing {
                     match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                         _ if self.partial.contains(path) => break,
-                        Ok((found, entry)) => {
-                            unmet.remove(entry.file_name().as_os_str());
-                            self.visit(&entry.path(), &found, false, adopt, walk);
+                        Ok((metadata, entry)) => {
+                            unseen.remove(entry.file_name().as_os_str());
+                            self.visit(&entry.path(), &metadata, false, is_preexisting, walk);
                         }
-                        Err(error) if is_absence(&error) => {}
+                        Err(error) if is_not_found(&error) => {}
                         Err(_) => drop(self.partial.insert(path.to_owned())),
                     }
                 }
             }
         }
-        for name in unmet {
-            self.look(&path.join(&*name), false, adopt, walk);
+        for name in unseen {
+            self.visit_path(&path.join(&*name), false, is_preexisting, walk);
         }
     }
 
-    fn is_spent(&self, walk: &Walk) -> bool {
+    fn is_over_limit(&self, walk: &Walk) -> bool {
         self.entries >= walk.max_entries || Instant::now() > walk.deadline
     }
 
-    fn look(&mut self, path: &Path, reread: bool, adopt: bool, walk: &mut Walk) {
+    fn visit_path(&mut self, path: &Path, reread: bool, is_preexisting: bool, walk: &mut Walk) {
         match fs::symlink_metadata(path) {
-            Ok(found) => self.visit(path, &found, reread, adopt, walk),
-            Err(error) if is_absence(&error) => self.forget(path, Some(walk.survey)),
+            Ok(metadata) => self.visit(path, &metadata, reread, is_preexisting, walk),
+            Err(error) if is_not_found(&error) => self.forget(path, Some(walk.scan)),
             Err(_) => {}
         }
     }
 
-    fn visit(&mut self, path: &Path, found: &Metadata, reread: bool, adopt: bool, walk: &mut Walk) {
+    fn visit(&mut self, path: &Path, metadata: &Metadata, reread: bool, is_preexisting: bool, walk: &mut Walk) {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
         let Some(folder) = self.folders.get(parent) else { return };
-        if folder.rules.is_transient(name) || self.sweeps(path, walk) {
+        if folder.rules.is_transient(name) || self.skip_temp_file(path, walk) {
             return;
         }
         let old = folder.entries.get(name).copied();
-        if old.is_none() && (self.partial.contains(parent) || self.is_spent(walk)) {
+        if old.is_none() && (self.partial.contains(parent) || self.is_over_limit(walk)) {
             self.partial.insert(parent.to_owned());
             return;
         }
         let private = |(home, device): &(PathBuf, u64)| {
-            parent == home && name.as_encoded_bytes().starts_with(b".") || found.is_dir() && found.dev() != *device
+            parent == home && name.as_encoded_bytes().starts_with(b".")
+                || metadata.is_dir() && metadata.dev() != *device
         };
-        let is_out_of_bounds = found.is_dir() && path == self.data || self.home.as_ref().is_some_and(private);
-        let class = folder.rules.class(path, found.is_dir()).filter(|_| !is_out_of_bounds);
+        let is_out_of_bounds = metadata.is_dir() && path == self.data || self.home.as_ref().is_some_and(private);
+        let class = folder.rules.class(path, metadata.is_dir()).filter(|_| !is_out_of_bounds);
         let ignored = class.is_none();
-        let adopt = adopt || !ignored && old.is_some_and(Entry::is_ignored);
-        let can_wait = |class: &Class| *class != Class::Source || found.len() > LARGE_FILE_BYTES;
+        let is_preexisting = is_preexisting || !ignored && old.is_some_and(Entry::is_ignored);
+        let can_wait = |class: &FileClass| *class != FileClass::Source || metadata.len() > LARGE_FILE_BYTES;
         let new = if let Some((class, postponed)) = class.filter(can_wait).zip(walk.postponed.as_mut()) {
             postponed.insert((Reverse(class), path.to_owned()));
-            Entry::ignored(found)
+            Entry::ignored(metadata)
         } else if let Some(class) = class.or(old.filter(|old| !old.is_ignored()).map(|old| old.class)) {
             // The command that made it build output may have changed it too.
             walk.newly_ignored.extend(ignored.then(|| path.to_owned()));
-            walk.survey.capture(path, found, old.filter(|old| !reread && !old.is_ignored()), class)
+            walk.scan.capture(path, metadata, old.filter(|old| !reread && !old.is_ignored()), class)
         } else {
-            Entry::ignored(found)
+            Entry::ignored(metadata)
         };
-        if let Kept::Not(why @ (Why::TooLarge | Why::NoRoom)) = new.kept
-            && walk.survey.is_first()
+        if let StoredNode::NotStored(why @ (SkipReason::TooLarge | SkipReason::NoRoom)) = new.stored
+            && walk.scan.is_first()
         {
             self.uncopied.push((path.to_owned(), why));
         }
         if old.is_some_and(Entry::is_folder) && !new.is_folder() {
-            self.forget_contents(path, Some(walk.survey));
+            self.forget_contents(path, Some(walk.scan));
         }
-        if !adopt {
-            walk.survey.compare(path, old, Some((new, found)));
+        if !is_preexisting {
+            walk.scan.compare(path, old, Some((new, metadata)));
         }
         if new.is_folder() {
-            walk.queue.push_back((path.to_owned(), adopt));
+            walk.queue.push_back((path.to_owned(), is_preexisting));
         }
-        if found.is_file() && found.nlink() > 1 && class == Some(Class::Source) {
+        if metadata.is_file() && metadata.nlink() > 1 && class == Some(FileClass::Source) {
             walk.newly_linked |= self.linked.insert(path.to_owned());
         } else {
             self.linked.remove(path);
@@ -289,17 +291,18 @@ impl Tree {
         }
     }
 
-    /// Whether `path` is a draft of the writer's. The first scan removes those that a killed process left.
-    fn sweeps(&self, path: &Path, walk: &Walk) -> bool {
-        let is_draft = writer::is_draft(path);
-        if is_draft && walk.survey.is_first() {
+    /// Whether `path` is a temporary file of the writer's. The first scan also removes those that a killed process
+    /// left.
+    fn skip_temp_file(&self, path: &Path, walk: &Walk) -> bool {
+        let is_temp_file = writer::is_temp_file(path);
+        if is_temp_file && walk.scan.is_first() {
             writer::remove_abandoned(path);
         }
-        is_draft
+        is_temp_file
     }
 
-    /// With a survey, the loss counts as a change.
-    fn forget(&mut self, path: &Path, mut survey: Option<&mut Survey>) {
+    /// Removes `path` from the snapshot. With a `list_queued`, that is reported as a deletion.
+    fn forget(&mut self, path: &Path, mut scan: Option<&mut Scan>) {
         let folder = path.parent().and_then(|parent| self.folders.get_mut(parent));
         let Some(old) = folder.zip(path.file_name()).and_then(|(folder, name)| folder.entries.remove(name)) else {
             return;
@@ -307,17 +310,17 @@ impl Tree {
         self.entries -= 1;
         self.linked.remove(path);
         if old.is_folder() {
-            self.forget_contents(path, survey.as_deref_mut());
+            self.forget_contents(path, scan.as_deref_mut());
         }
-        if let Some(survey) = survey {
-            survey.compare(path, Some(old), None);
+        if let Some(scan) = scan {
+            scan.compare(path, Some(old), None);
         }
     }
 
-    fn forget_contents(&mut self, path: &Path, mut survey: Option<&mut Survey>) {
+    fn forget_contents(&mut self, path: &Path, mut scan: Option<&mut Scan>) {
         let names = self.folders.get(path).into_iter().flat_map(|folder| folder.entries.keys());
         for inner in names.map(|name| path.join(&**name)).collect::<Vec<_>>() {
-            self.forget(&inner, survey.as_deref_mut());
+            self.forget(&inner, scan.as_deref_mut());
         }
         self.folders.remove(path);
         self.partial.remove(path);

@@ -51,7 +51,7 @@ impl Watcher {
                 self.folders.insert(watch, folder.to_owned());
                 true
             }
-            // Whatever becomes of it, the watch on its parent will tell.
+            // The watch on its parent reports any change to it.
             Err(error) => folder != self.root && matches!(error, Errno::NOENT | Errno::NOTDIR | Errno::ACCESS),
         }
     }
@@ -72,7 +72,8 @@ impl Watcher {
     pub fn drain(&mut self, rewritten_arrivals: &mut HashSet<PathBuf>) -> Option<BTreeSet<PathBuf>> {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut events = inotify::Reader::new(&self.queue, &mut buffer);
-        let (mut paths, mut complete) = (BTreeSet::new(), true);
+        let mut paths = BTreeSet::new();
+        let mut complete = true;
         let mut renames = Renames::default();
         for _ in 0..MAX_EVENTS {
             let event = match events.next() {

@@ -1,4 +1,4 @@
-//! Changes that wait for the user, together with the very diffs that the user sees.
+//! Changes that await the user's approval, with the exact diffs that the user is shown.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use super::{Checkpoints, MAX_EDITABLE_BYTES, lines, read_node};
 use crate::protocol::{ChangeKind, FileChange, FileDiff, Node, Outcome, Preview, Rejection, Seq};
 use crate::sys::text::counted;
 
-/// The most that a model is told of one file's rejected, revised or outdated text.
-pub const MAX_TOLD_BYTES: usize = 10_000;
+/// The most of one file's rejected, revised or outdated text that is sent to the model.
+pub const MAX_FEEDBACK_BYTES: usize = 10_000;
 
 pub struct Review {
     root: PathBuf,
@@ -26,7 +26,7 @@ struct Proposed {
     original: Option<Node>,
 }
 
-/// What became of one file.
+/// The result of writing one file of a review.
 pub struct WriteResult {
     pub path: PathBuf,
     /// `Done` if any of it was written, `Denied` if all was rejected.
@@ -41,16 +41,17 @@ pub struct WriteResult {
     pub warning: Option<String>,
     pub(super) before: Node,
     /// Whether `text` leaves the model knowing all that was written.
-    pub(super) told_all: bool,
+    pub(super) is_text_complete: bool,
 }
 
 impl Review {
     /// Successive changes of one path are joined into one file.
     pub fn new(changes: Vec<FileChange>, root: &Path) -> Self {
-        let (mut joined, mut paths) = (Vec::<FileChange>::new(), HashMap::new());
+        let mut joined = Vec::<FileChange>::new();
+        let mut indices = HashMap::new();
         for change in changes {
-            match *paths.entry(change.path.clone()).or_insert(joined.len()) {
-                place if place < joined.len() => joined[place].after = change.after,
+            match *indices.entry(change.path.clone()).or_insert(joined.len()) {
+                index if index < joined.len() => joined[index].after = change.after,
                 _ => joined.push(change),
             }
         }
@@ -78,20 +79,20 @@ impl Review {
         Ok(())
     }
 
-    /// Writes what was shown and not rejected, and records it for undo. Answers for each file, in order.
+    /// Writes what was shown and not rejected, and records it for undo. Returns a result for each file, in order.
     pub fn land(self, rejected: &[Rejection], checkpoints: &Checkpoints, turn: Seq) -> Vec<WriteResult> {
         let mut by_file = vec![Vec::new(); self.files.len()];
         for rejection in rejected.iter().filter(|rejection| rejection.file < self.files.len()) {
             by_file[rejection.file].push(rejection);
         }
-        let taken = self.taken(&by_file);
-        // Files that depend on each other land together or not at all.
+        let accepted = self.accepted(&by_file);
+        // Files that depend on each other are written together or not at all.
         let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
-        let entangled = taken
+        let is_atomic = accepted
             .values()
             .any(|change| change.group.is_some() || is_folder(&change.before) || is_folder(&change.after));
-        let (numbers, changes): (Vec<usize>, Vec<FileChange>) = taken.into_iter().unzip();
-        let size = if entangled { changes.len() } else { 1 };
+        let (numbers, changes): (Vec<usize>, Vec<FileChange>) = accepted.into_iter().unzip();
+        let size = if is_atomic { changes.len() } else { 1 };
         let mut outcomes = HashMap::new();
         for (numbers, changes) in numbers.chunks(size).zip(changes.chunks(size)) {
             let check = || changes.iter().try_for_each(|change| ensure_unchanged(change, &self.root));
@@ -101,33 +102,34 @@ impl Review {
                 outcomes.insert(*number, warning.map(|warning| (change, warning)));
             }
         }
-        let landed =
-            |(number, file): (usize, &Proposed)| file.landed(outcomes.remove(&number), &by_file[number], &self.root);
-        self.files.iter().enumerate().map(landed).collect()
+        let result = |(number, file): (usize, &Proposed)| {
+            file.write_result(outcomes.remove(&number), &by_file[number], &self.root)
+        };
+        self.files.iter().enumerate().map(result).collect()
     }
 
-    /// What is left of each file's change.
-    fn taken(&self, rejected: &[Vec<&Rejection>]) -> BTreeMap<usize, FileChange> {
+    /// Each file's change without its rejected hunks, by file index.
+    fn accepted(&self, rejected: &[Vec<&Rejection>]) -> BTreeMap<usize, FileChange> {
         let files = || self.files.iter().map(|file| &file.shown).zip(rejected).enumerate();
         let refused = files().filter(|(_, (_, rejected))| !rejected.is_empty());
         let refused_groups: HashSet<&String> =
             refused.filter_map(|(_, (file, _))| file.change.group.as_ref()).collect();
-        let mut taken = BTreeMap::new();
+        let mut accepted = BTreeMap::new();
         for (number, (file, rejected)) in files() {
             let whole = rejected.iter().any(|rejection| rejection.hunk.is_none() || file.diff.hunks.is_empty())
                 || file.change.group.as_ref().is_some_and(|group| refused_groups.contains(group));
             let hunks: HashSet<usize> = rejected.iter().filter_map(|rejection| rejection.hunk).collect();
             let after = file.select(|hunk| !hunks.contains(&hunk));
             if !whole && (rejected.is_empty() || after != file.change.before) {
-                taken.insert(number, FileChange { after, ..file.change.clone() });
+                accepted.insert(number, FileChange { after, ..file.change.clone() });
             }
         }
         // A new folder is not made for the sake of files that were all rejected.
         let all: HashSet<&Path> = files().flat_map(|(_, (file, _))| file.change.path.ancestors().skip(1)).collect();
-        let leaves = taken.keys().map(|number| self.files[*number].shown.change.path.as_path());
+        let leaves = accepted.keys().map(|number| self.files[*number].shown.change.path.as_path());
         let needed: HashSet<&Path> = leaves.filter(|path| !all.contains(path)).flat_map(Path::ancestors).collect();
-        taken.retain(|_, change| change.before != Node::Absent || needed.contains(change.path.as_path()));
-        taken
+        accepted.retain(|_, change| change.before != Node::Absent || needed.contains(change.path.as_path()));
+        accepted
     }
 }
 
@@ -139,14 +141,14 @@ impl Proposed {
         }
     }
 
-    fn landed(
+    fn write_result(
         &self,
         outcome: Option<Result<(&FileChange, Option<String>), String>>,
         rejected: &[&Rejection],
         root: &Path,
     ) -> WriteResult {
         let Comparison { change: proposed, diff: shown, .. } = &self.shown;
-        let mut landed = WriteResult {
+        let mut result = WriteResult {
             path: proposed.path.clone(),
             outcome: Outcome::Denied,
             in_part: false,
@@ -155,43 +157,44 @@ impl Proposed {
             written: None,
             warning: None,
             before: proposed.before.clone(),
-            told_all: true,
+            is_text_complete: true,
         };
         match outcome {
             None => {}
-            Some(Err(error)) => (landed.outcome, landed.text) = (Outcome::Failed, error + "\n"),
+            Some(Err(error)) => (result.outcome, result.text) = (Outcome::Failed, error + "\n"),
             Some(Ok((change, warning))) => {
-                landed.in_part = change.after != proposed.after;
-                let written = if landed.in_part { diff(change, root) } else { shown.clone() };
-                landed.text = summary(&written);
-                (landed.outcome, landed.warning) = (Outcome::Done, warning);
-                (landed.diff, landed.written) = (Some(written), Some(change.after.clone()));
+                result.in_part = change.after != proposed.after;
+                let written = if result.in_part { diff(change, root) } else { shown.clone() };
+                result.text = summary(&written);
+                (result.outcome, result.warning) = (Outcome::Done, warning);
+                (result.diff, result.written) = (Some(written), Some(change.after.clone()));
             }
         }
         if let Some(original) = self.original.as_ref().filter(|original| **original != proposed.after)
-            && landed.written.is_some()
+            && result.written.is_some()
         {
             let edit = diff(&FileChange { before: original.clone(), ..proposed.clone() }, root);
-            let told = unified(&edit.hunks, MAX_TOLD_BYTES);
-            landed.told_all = told.len() <= MAX_TOLD_BYTES;
-            landed.text += &format!("The user first edited your proposal like this:\n{told}");
+            let text = unified(&edit.hunks, MAX_FEEDBACK_BYTES);
+            result.is_text_complete = text.len() <= MAX_FEEDBACK_BYTES;
+            result.text += &format!("The user first edited your proposal like this:\n{text}");
         }
-        if landed.in_part {
-            landed.text += "The user took only part of the change. Do not make the rest again unless asked.\n";
+        if result.in_part {
+            result.text += "The user took only part of the change. Do not make the rest again unless asked.\n";
         }
         for rejection in rejected {
             let hunks = rejection.hunk.and_then(|hunk| shown.hunks.get(hunk)).map_or(&shown.hunks[..], slice::from_ref);
             if !hunks.is_empty() {
-                let (share, told) = (MAX_TOLD_BYTES / rejected.len(), unified(hunks, MAX_TOLD_BYTES / rejected.len()));
-                landed.told_all &= told.len() <= share;
-                landed.text += &format!("Rejected, and not in the file:\n{told}");
+                let share = MAX_FEEDBACK_BYTES / rejected.len();
+                let text = unified(hunks, MAX_FEEDBACK_BYTES / rejected.len());
+                result.is_text_complete &= text.len() <= share;
+                result.text += &format!("Rejected, and not in the file:\n{text}");
             }
             if let Some(comment) = &rejection.comment {
-                landed.text += &format!("The user's comment: {comment}\n");
+                result.text += &format!("The user's comment: {comment}\n");
             }
         }
-        landed.text.truncate(landed.text.trim_end_matches('\n').len());
-        landed
+        result.text.truncate(result.text.trim_end_matches('\n').len());
+        result
     }
 }
 
@@ -218,7 +221,7 @@ fn ensure_unchanged(change: &FileChange, root: &Path) -> Result<()> {
         bail!(
             "Nothing was written: {} changed while the edit was waiting.\n{}Read it again, and redo the edit.",
             since.path,
-            unified(&since.hunks, MAX_TOLD_BYTES)
+            unified(&since.hunks, MAX_FEEDBACK_BYTES)
         );
     }
     Ok(())

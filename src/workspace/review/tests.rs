@@ -5,12 +5,12 @@ use crate::config::Config;
 use crate::protocol::SessionId;
 use crate::workspace::file_node;
 
-struct ToolContext {
+struct Fixture {
     _folder: tempfile::TempDir,
     config: Config,
 }
 
-impl ToolContext {
+impl Fixture {
     fn new(files: &[(&str, &[u8])]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let config = Config::for_test(folder.path());
@@ -43,48 +43,49 @@ impl ToolContext {
 #[test]
 fn the_model_is_told_what_was_rejected_and_why() {
     let text = |top: &str, end: &str| format!("{top}\n{}{end}\n", "keep\n".repeat(10));
-    let context = ToolContext::new(&[("f", text("a", "z").as_bytes())]);
-    let review = context.review(&[
+    let fixture = Fixture::new(&[("f", text("a", "z").as_bytes())]);
+    let review = fixture.review(&[
         ("f", file_node(text("b", "z"))),
         ("new", file_node("x\n")),
         ("f", file_node(text("b", "y"))),
     ]);
-    let landed = context.land(review, &[(0, Some(1)), (1, Some(0))]);
-    assert_eq!((context.node("f"), context.node("new")), (file_node(text("b", "z")), Node::Absent));
-    assert_eq!((landed[0].outcome, landed[0].in_part, landed[1].outcome), (Outcome::Done, true, Outcome::Denied));
-    assert!(landed[0].text.ends_with("-z\n+y\nThe user's comment: not this"), "{}", landed[0].text);
+    let results = fixture.land(review, &[(0, Some(1)), (1, Some(0))]);
+    assert_eq!((fixture.node("f"), fixture.node("new")), (file_node(text("b", "z")), Node::Absent));
+    assert_eq!((results[0].outcome, results[0].in_part, results[1].outcome), (Outcome::Done, true, Outcome::Denied));
+    assert!(results[0].text.ends_with("-z\n+y\nThe user's comment: not this"), "{}", results[0].text);
 }
 
 #[test]
 fn a_revised_proposal_keeps_the_style_of_the_file() {
-    let context = ToolContext::new(&[("f", b"n=1\r\n# M\xfcller\r\n")]);
-    let mut review = context.review(&[("f", file_node(b"n=2\r\n# M\xfcller\r\n"))]);
+    let fixture = Fixture::new(&[("f", b"n=1\r\n# M\xfcller\r\n")]);
+    let mut review = fixture.review(&[("f", file_node(b"n=2\r\n# M\xfcller\r\n"))]);
     assert!(
         matches!(review.preview(None), Preview::Changes { proposals, .. } if proposals == [Some("n=2\n# Müller\n".into())])
     );
     assert!(review.revise(0, "n=🙂\n").is_err());
     review.revise(0, "n=3\n# Müller\n").unwrap();
-    assert!(context.land(review, &[])[0].text.contains("-n=2\n+n=3\n"));
-    assert_eq!(context.node("f"), file_node(b"n=3\r\n# M\xfcller\r\n"));
+    assert!(fixture.land(review, &[])[0].text.contains("-n=2\n+n=3\n"));
+    assert_eq!(fixture.node("f"), file_node(b"n=3\r\n# M\xfcller\r\n"));
 }
 
 #[test]
 fn a_file_that_changed_since_the_preview_is_not_written() {
-    let context = ToolContext::new(&[("f", b"old\n")]);
-    let review = context.review(&["f", "new", "other"].map(|name| (name, file_node("theirs\n"))));
+    let fixture = Fixture::new(&[("f", b"old\n")]);
+    let review = fixture.review(&["f", "new", "other"].map(|name| (name, file_node("theirs\n"))));
     for name in ["f", "new"] {
-        fs::write(context.config.paths.root.join(name), "old\nmine\n").unwrap();
+        fs::write(fixture.config.paths.root.join(name), "old\nmine\n").unwrap();
     }
-    let landed = context.land(review, &[]);
-    assert_eq!([0, 1, 2].map(|file| landed[file].outcome), [Outcome::Failed, Outcome::Failed, Outcome::Done]);
-    assert!(landed[0].text.contains("+mine"));
-    assert_eq!([context.node("f"), context.node("new")], [file_node("old\nmine\n"), file_node("old\nmine\n")]);
+    let results = fixture.land(review, &[]);
+    assert_eq!([0, 1, 2].map(|file| results[file].outcome), [Outcome::Failed, Outcome::Failed, Outcome::Done]);
+    assert!(results[0].text.contains("+mine"));
+    assert_eq!([fixture.node("f"), fixture.node("new")], [file_node("old\nmine\n"), file_node("old\nmine\n")]);
 }
 
 #[test]
 fn a_tried_command_leaves_no_trace_of_what_was_rejected() {
-    let (folder, link) = (Node::Folder { mode: 0o750 }, Node::Link { target: "x".into() });
-    let context = ToolContext::new(&[("old", b"x")]);
+    let folder = Node::Folder { mode: 0o750 };
+    let link = Node::Link { target: "x".into() };
+    let fixture = Fixture::new(&[("old", b"x")]);
     let changes = [
         ("d/f", file_node("x")),
         ("g1", file_node("x")),
@@ -94,8 +95,8 @@ fn a_tried_command_leaves_no_trace_of_what_was_rejected() {
         ("e", folder),
         ("old", Node::Absent),
     ];
-    context.land(context.review(&changes), &[(0, None), (1, None)]);
+    fixture.land(fixture.review(&changes), &[(0, None), (1, None)]);
     for (number, (name, after)) in changes.into_iter().enumerate() {
-        assert_eq!(context.node(name), if number < 4 { Node::Absent } else { after }, "{name}");
+        assert_eq!(fixture.node(name), if number < 4 { Node::Absent } else { after }, "{name}");
     }
 }

@@ -159,9 +159,9 @@ fn what_may_be_a_last_copy_stays_in_an_undo_and_in_a_review() {
                 || left_by_undo(&project),
                 |claim| {
                     let changes = project.checkpoints.command_changes(claim).unwrap().unwrap();
-                    let settled = changes.settle(&changes.everything()).unwrap();
-                    assert!(settled.stuck.is_empty(), "{scripts:?}");
-                    settled.last_copies.keys().map(|row| changes.diffs().nth(*row).unwrap().path.clone()).collect()
+                    let outcome = changes.settle(&changes.everything()).unwrap();
+                    assert!(outcome.stuck.is_empty(), "{scripts:?}");
+                    outcome.last_copies.keys().map(|row| changes.diffs().nth(*row).unwrap().path.clone()).collect()
                 },
             );
             assert_eq!(left, expected, "{scripts:?}");
@@ -232,7 +232,7 @@ fn what_changed_while_two_sessions_ran_commands_starts_unselected_in_both() {
 }
 
 #[test]
-fn a_job_or_a_command_in_another_worktree_puts_nothing_in_doubt() {
+fn a_job_or_a_command_in_another_worktree_is_no_overlap() {
     let project = Project::new("mkdir ../side");
     let side = Checkpoints::open(&project.config, &project.path("").with_file_name("side"), &SessionId::new("two"));
     let other = project.open("three");

@@ -74,9 +74,9 @@ impl Project {
     fn tool(&self, turn: Seq, name: &str, text: &str) -> Option<String> {
         let before = read_node(&self.path(name), u64::MAX).unwrap();
         let change = FileChange { path: self.path(name), before, after: file_node(text), group: None };
-        let landed = Review::new(vec![change], &self.config.paths.root).land(&[], &self.checkpoints, turn).remove(0);
-        assert_eq!(landed.outcome, Outcome::Done, "{}", landed.text);
-        landed.warning
+        let result = Review::new(vec![change], &self.config.paths.root).land(&[], &self.checkpoints, turn).remove(0);
+        assert_eq!(result.outcome, Outcome::Done, "{}", result.text);
+        result.warning
     }
 
     fn restore(&self, restore: Restore) -> RestorePlan {
@@ -101,7 +101,8 @@ impl Project {
     }
 
     fn files(&self) -> BTreeMap<PathBuf, Node> {
-        let (mut files, mut folders) = (BTreeMap::new(), vec![self.config.paths.root.clone()]);
+        let mut files = BTreeMap::new();
+        let mut folders = vec![self.config.paths.root.clone()];
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
                 let node = read_node(&path, u64::MAX).unwrap();

@@ -116,9 +116,10 @@ fn ordinary_files_come_first_when_room_is_short() {
 }
 
 #[test]
-fn looking_at_a_command_on_its_way_does_not_change_what_it_comes_to() {
+fn interim_scans_do_not_change_the_net_result() {
     for project in Project::both("echo old | tee a b") {
-        let (before, watch) = (project.files(), project.checkpoints.watch(1, Origin::Call, None));
+        let before = project.files();
+        let watch = project.checkpoints.watch(1, Origin::Call, None);
         for part in ["mv a b ..; echo x | tee scratch ../fetched", "echo new > ../b; rm scratch"] {
             project.user(part);
             let_the_file_clock_tick();

@@ -66,7 +66,7 @@ fn a_hunk_or_a_file_can_be_reverted_as_it_was_shown() {
 }
 
 #[test]
-fn the_model_hears_once_of_a_restore_by_another_process() {
+fn the_model_is_told_once_of_a_restore_by_another_process() {
     let project = Project::new("");
     project.tool(1, "deep/er/f", "new");
     assert_eq!(project.checkpoints.take_news(), None);
@@ -87,9 +87,10 @@ fn a_restore_that_was_killed_at_any_file_can_be_finished_or_taken_back() {
         project.user("echo mine >> b");
         let before = project.files();
         project.restore(Restore::Undo);
-        let (after, ledger) = (project.files(), &project.checkpoints.terms.ledger);
-        let lines = fs::read_to_string(ledger).unwrap();
-        fs::write(ledger, lines.strip_suffix("ored\"\n").unwrap()).unwrap();
+        let after = project.files();
+        let log = &project.checkpoints.options.log;
+        let lines = fs::read_to_string(log).unwrap();
+        fs::write(log, lines.strip_suffix("ored\"\n").unwrap()).unwrap();
         project.user(rest);
 
         let next = project.open("one");

@@ -104,8 +104,8 @@ fn a_rejected_hunk_goes_and_what_the_user_saved_meanwhile_stays() {
     assert_eq!(rows(&changes), ["a", "b", "c", "d/new: empty", "dev.db: ignored by git"]);
     project.user("sed -i s/^15$/mine/ a; sed -i s/first/mine/ b");
     let rejected = [(0, Some(1)), (1, Some(0)), (3, None), (4, None)];
-    let settled = changes.settle(&rejected.map(|(file, hunk)| Rejection { file, hunk, comment: None })).unwrap();
-    assert_eq!((settled.taken_back, settled.stuck), ([0, 3, 4].into(), [1].into()));
+    let outcome = changes.settle(&rejected.map(|(file, hunk)| Rejection { file, hunk, comment: None })).unwrap();
+    assert_eq!((outcome.taken_back, outcome.stuck), ([0, 3, 4].into(), [1].into()));
     let words = project.output("for f in a b c; do echo $(grep '[a-z]' $f); done; ls");
     assert_eq!(words, "first mine\nmine last\nfirst last\na\nb\nc\ndev.db\n");
     project.restore(Restore::Redo);

@@ -8,7 +8,7 @@ use super::*;
 /// Two turns of changes, of which the second was undone.
 fn stored_project(version: u32) -> Project {
     let project = Project::new("printf 'new\\n' > a.txt; chmod 644 a.txt; ln -s a.txt link");
-    let folder = &project.checkpoints.terms.folder;
+    let folder = &project.checkpoints.options.folder;
     fs::create_dir_all(folder).unwrap();
     for entry in
         fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/checkpoints-v{version}")))
@@ -34,7 +34,7 @@ fn appending_to_a_large_file_stores_little() {
     for turn in 1..=40 {
         project.command(turn, "echo more >> data");
     }
-    assert!(Store::size_in(&project.checkpoints.terms.folder) < 12 << 20);
+    assert!(Store::size_in(&project.checkpoints.options.folder) < 12 << 20);
     project.restore(Restore::Since { turn: 1 });
     assert!(project.text("data") == text);
 }
@@ -42,7 +42,7 @@ fn appending_to_a_large_file_stores_little() {
 #[test]
 fn the_first_format_still_opens() {
     let project = stored_project(1);
-    assert_eq!(stamps::Stamps::load(&project.checkpoints.terms.stamps).blobs().count(), 2);
+    assert_eq!(stamps::Stamps::load(&project.checkpoints.options.stamps).blobs().count(), 2);
     project.restore(Restore::Redo);
     assert_eq!(project.text("b.txt"), "second\n");
     project.restore(Restore::Since { turn: 1 });
@@ -66,11 +66,12 @@ fn the_second_format_opens() {
 #[test]
 fn a_newer_format_or_a_damaged_copy_is_refused() {
     let cases = [("one.main.jsonl", 11, b'9', "newer"), ("index", 16, 9, "newer"), ("0.pack", 1, b'?', "damaged")];
-    for (name, place, byte, expected) in cases {
+    for (name, offset, byte, expected) in cases {
         let project = stored_project(1);
-        let (path, files) = (project.checkpoints.terms.folder.join(name), project.files());
+        let path = project.checkpoints.options.folder.join(name);
+        let files = project.files();
         let mut bytes = fs::read(&path).unwrap();
-        bytes[place] = byte;
+        bytes[offset] = byte;
         fs::write(&path, bytes).unwrap();
         assert!(project.refusal(Restore::Undo).contains(expected), "{name}");
         assert_eq!(project.files(), files);
@@ -84,7 +85,7 @@ fn rows_whose_bytes_were_lost_in_a_crash_are_not_trusted() {
     fs::write(folder.path().join("0.pack"), "lo").unwrap();
     Store::open(folder.path()).unwrap().put(&b"other"[..], u64::MAX).unwrap();
     let store = Store::open(folder.path()).unwrap();
-    assert_eq!(store.node(store.keep(&file_node("lost"), u64::MAX).unwrap()).unwrap(), file_node("lost"));
+    assert_eq!(store.get_node(store.put_node(&file_node("lost"), u64::MAX).unwrap()).unwrap(), file_node("lost"));
 }
 
 #[test]
@@ -94,12 +95,12 @@ fn several_processes_can_add_at_once() {
     let add = |writer: usize| {
         let store = Store::open(folder.path()).unwrap();
         let nodes = (0..200).map(|number| file_node(format!("{} {number}", writer / 2)));
-        nodes.map(|node| (store.keep(&node, u64::MAX).unwrap(), node)).collect::<Vec<_>>()
+        nodes.map(|node| (store.put_node(&node, u64::MAX).unwrap(), node)).collect::<Vec<_>>()
     };
     let added =
         std::thread::scope(|scope| [0, 1, 2, 3].map(|n| scope.spawn(move || add(n))).map(|it| it.join().unwrap()));
-    for (kept, node) in added.into_iter().flatten() {
-        assert_eq!(reader.node(kept).unwrap(), node);
+    for (stored, node) in added.into_iter().flatten() {
+        assert_eq!(reader.get_node(stored).unwrap(), node);
     }
 }
 
@@ -114,13 +115,16 @@ fn the_oldest_sessions_are_pruned_by_age_and_by_size() {
             project.checkpoints = project.open(session);
             project.tool(1, session, &noise(days_ago, 300_000));
             let used = SystemTime::now() - Duration::from_hours(24 * days_ago);
-            fs::File::open(&project.checkpoints.terms.ledger).unwrap().set_modified(used).unwrap();
+            fs::File::open(&project.checkpoints.options.log).unwrap().set_modified(used).unwrap();
         }
         project.config.settings.checkpoints.max_total_mib = max_total_mib;
         project.checkpoints = project.open("own");
-        let terms = &project.checkpoints.terms;
-        prune::prune(terms, SystemTime::now() + Duration::from_hours(24 * days_later)).unwrap();
-        assert_eq!(Store::size_in(&terms.folder) / 300_000, survivors.iter().filter(|kept| **kept).count() as u64);
+        let options = &project.checkpoints.options;
+        prune::prune(options, SystemTime::now() + Duration::from_hours(24 * days_later)).unwrap();
+        assert_eq!(
+            Store::size_in(&options.folder) / 300_000,
+            survivors.iter().filter(|stored| **stored).count() as u64
+        );
         assert_eq!(sessions.map(|(session, _)| project.open(session).restore(&Restore::Undo, &[]).is_ok()), survivors);
     }
 }
@@ -133,7 +137,7 @@ fn what_an_undo_removed_is_pruned_last() {
     project.checkpoints = project.open("later");
     project.tool(1, "kept", &noise(2, 150_000));
     project.checkpoints = project.open("own");
-    prune::prune(&project.checkpoints.terms, SystemTime::now()).unwrap();
+    prune::prune(&project.checkpoints.options, SystemTime::now()).unwrap();
     assert!(project.open("later").restore(&Restore::Undo, &[]).is_err());
     project.open("one").restore(&Restore::Redo, &[]).unwrap();
     assert!(project.text("undone") == noise(1, 850_000));

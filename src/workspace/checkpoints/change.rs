@@ -13,23 +13,23 @@ pub struct Change {
     /// Absolute in memory. On disk it is relative to the root, if inside it.
     #[serde(serialize_with = "save_path", deserialize_with = "load_path")]
     pub path: PathBuf,
-    pub before: Kept,
-    pub after: Kept,
-    /// The path became a name for another file, which taking this back must not write through to.
+    pub before: StoredNode,
+    pub after: StoredNode,
+    /// The path became a hard link to another file, which a revert must not write through to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub linked: bool,
-    #[serde(default, skip_serializing_if = "Class::is_source")]
-    pub class: Class,
-    /// Where something of which there is no copy was before a command renamed it.
+    #[serde(default, skip_serializing_if = "FileClass::is_source")]
+    pub class: FileClass,
+    /// The path before a command renamed it. Set only for a file without a stored copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<PathBuf>,
     /// Another session recorded the same change first.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub foreign: bool,
-    /// Another session had a command running when it came about.
+    /// Another session had a command running at the time of the change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlapped: bool,
-    /// What is there afterwards was moved in from a place that is not recorded.
+    /// The new content was moved in from an untracked location.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub moved_in: bool,
 }
@@ -37,7 +37,7 @@ pub struct Change {
 /// What kind of file a recorded path is. A file that goes from one to another counts as the earlier in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Class {
+pub enum FileClass {
     /// Git does not ignore it.
     #[default]
     Source,
@@ -46,16 +46,16 @@ pub enum Class {
     Git,
 }
 
-impl Class {
+impl FileClass {
     pub fn is_source(&self) -> bool {
         *self == Self::Source
     }
 }
 
-/// What is at a path.
+/// What is at a path, with its content as a hash into the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kept {
+pub enum StoredNode {
     Absent,
     File {
         blob: Blob,
@@ -67,13 +67,15 @@ pub enum Kept {
     Folder {
         mode: u32,
     },
-    /// Something of which there is no copy.
-    Not(Why),
+    /// Something exists here, but the store has no copy of it.
+    #[serde(rename = "not")]
+    NotStored(SkipReason),
 }
 
+/// Why something was not copied to the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Why {
+pub enum SkipReason {
     Ignored,
     Special,
     TooLarge,
@@ -88,7 +90,7 @@ pub enum Why {
 pub struct Blob(pub [u8; 16]);
 
 impl Change {
-    pub fn new(path: &Path, before: Kept, after: Kept, class: Class) -> Self {
+    pub fn new(path: &Path, before: StoredNode, after: StoredNode, class: FileClass) -> Self {
         Self {
             path: path.to_owned(),
             before,
@@ -102,30 +104,36 @@ impl Change {
         }
     }
 
-    /// Whether it is news to the user. Tests and git change ignored files and git's own all the time.
+    /// Whether to list it for the user. Tests and git change ignored files and git's own all the time.
     pub fn is_listed(&self) -> bool {
-        !self.foreign && (self.class == Class::Source || self.class == Class::Ignored && self.after == Kept::Absent)
+        !self.foreign
+            && (self.class == FileClass::Source || self.class == FileClass::Ignored && self.after == StoredNode::Absent)
     }
 
     pub fn kind(&self) -> ChangeKind {
         match (self.before, self.after) {
-            (Kept::Absent | Kept::Not(Why::MovedIn), _) => ChangeKind::Created,
-            (_, Kept::Absent) => ChangeKind::Deleted,
+            (StoredNode::Absent | StoredNode::NotStored(SkipReason::MovedIn), _) => ChangeKind::Created,
+            (_, StoredNode::Absent) => ChangeKind::Deleted,
             _ => ChangeKind::Modified,
         }
     }
 
-    /// Why it cannot be taken back.
-    pub fn missed(&self) -> Option<Why> {
-        [self.before, self.after].into_iter().find_map(|kept| if let Kept::Not(why) = kept { Some(why) } else { None })
+    /// Why one side was not stored, in which case the change cannot be reverted.
+    pub fn skip_reason(&self) -> Option<SkipReason> {
+        [self.before, self.after]
+            .into_iter()
+            .find_map(|stored| if let StoredNode::NotStored(why) = stored { Some(why) } else { None })
     }
 
     pub fn adds_or_removes_folder(&self) -> bool {
-        matches!((self.before, self.after), (Kept::Absent, Kept::Folder { .. }) | (Kept::Folder { .. }, Kept::Absent))
+        matches!(
+            (self.before, self.after),
+            (StoredNode::Absent, StoredNode::Folder { .. }) | (StoredNode::Folder { .. }, StoredNode::Absent)
+        )
     }
 }
 
-impl Kept {
+impl StoredNode {
     pub fn blob(self) -> Option<Blob> {
         match self {
             Self::File { blob, .. } | Self::Link { blob } => Some(blob),
@@ -134,9 +142,9 @@ impl Kept {
     }
 }
 
-impl Why {
+impl SkipReason {
     /// Whether a user would have expected undo to cover it.
-    pub fn is_surprising(self) -> bool {
+    pub fn needs_warning(self) -> bool {
         !matches!(self, Self::Ignored | Self::Special)
     }
 

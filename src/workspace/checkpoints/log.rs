@@ -1,7 +1,8 @@
-//! What one session changed and took back: an append-only file of JSON lines, and the state that they add up to.
+//! A session's checkpoint log: an append-only file of JSON lines, and the state that replaying them gives. This is a
+//! stored format.
 //!
-//! It is also the journal of a restore. `Restoring` is synced before the first file is written and `Restored` follows
-//! the last, so that after a kill in between, the restore can be finished or taken back.
+//! It is also the write-ahead log of a restore. `Restoring` is synced before the first file is written and `Restored`
+//! follows the last, so that after a kill in between, the restore can be finished or rolled back.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -14,25 +15,25 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::change::{Blob, Change};
 use super::git::Repository;
-use super::kept::{Blob, Change};
-use super::store::{Held, open_private};
+use super::store::{FileLock, open_private};
 use crate::protocol::Seq;
 
 /// Version 1 recorded neither ignored files nor git's own, and had no reviews.
 const VERSION: u32 = 2;
 
-/// The number of a line in the ledger, from 0.
+/// The index of a record in the log, from 0.
 pub type LineNumber = u64;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Line {
+pub enum LogRecord {
     Version(u32),
     /// A command is about to run.
     Began,
     /// The same for one whose changes the user is to review.
-    BeganForReview(Reviewable),
+    BeganForReview(PendingReview),
     Ended(LineNumber),
     /// The user has decided on these steps of the command that began there.
     Reviewed {
@@ -58,21 +59,22 @@ pub enum Line {
     Redone {
         news: String,
     },
-    /// The model has had the news.
+    /// The model has been sent all earlier `news`, which are the notices of restores.
     Told,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Step {
     pub turn: Seq,
+    /// The changes were found by a scan and not reported by a file tool, so they may not be the agent's.
     pub uncertain: bool,
     pub changes: Vec<Change>,
     #[serde(default, skip_serializing_if = "Origin::is_call")]
     pub origin: Origin,
-    /// What was checked out afterwards.
+    /// The branch that was checked out after the changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
-    /// It is what the last restore did: the take-back of a review. A redo of that removes it.
+    /// The step records the last restore, which reverted what a review rejected. Redoing that restore removes the step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_restore: bool,
     #[serde(skip)]
@@ -89,7 +91,7 @@ impl Step {
     }
 }
 
-/// What was running when a change came about. Where several were, the first in this order counts.
+/// What was running at the time of a change. If several were, the earliest variant applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -107,9 +109,9 @@ impl Origin {
     }
 }
 
-/// A command whose changes wait for the user.
+/// A command whose changes the user has yet to review.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Reviewable {
+pub struct PendingReview {
     pub command: String,
     pub origin: Origin,
     /// For a job that began as a call: the line at which the call did. Its review is part of this one.
@@ -119,7 +121,7 @@ pub struct Reviewable {
     pub ended: Option<LineNumber>,
 }
 
-/// A rename of something of which there is no copy.
+/// A rename of a file or folder that has no stored copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Move {
     pub from: PathBuf,
@@ -132,21 +134,21 @@ impl Move {
     }
 }
 
-/// A restore that has not been taken back.
-pub struct Restoration {
+/// A restore that has not been redone.
+pub struct RestoreEntry {
     pub steps: Vec<LineNumber>,
     pub changes: Vec<Change>,
     pub moves: Vec<Move>,
-    /// It, or the taking back of it, may have stopped halfway.
+    /// The restore, or its redo, may have been interrupted.
     pub unfinished: bool,
     /// An earlier attempt may have written some of the files.
     resumed: bool,
-    /// The step that stands for it, if one does.
+    /// The step that records this restore, if any.
     own_step: Option<LineNumber>,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct CheckpointLog {
     path: PathBuf,
     root: PathBuf,
     file: Option<Arc<File>>,
@@ -154,17 +156,17 @@ pub struct Ledger {
     lines: LineNumber,
     version: u32,
     pub steps: BTreeMap<LineNumber, Step>,
-    pub restorations: Vec<Restoration>,
+    pub restores: Vec<RestoreEntry>,
     /// Commands that are still running, or whose process died.
     pub unended: Vec<LineNumber>,
     /// By the line at which each began.
-    pub unreviewed: BTreeMap<LineNumber, Reviewable>,
+    pub unreviewed: BTreeMap<LineNumber, PendingReview>,
     pub gaps: Vec<String>,
     pub news: Vec<String>,
     pub is_damaged: bool,
 }
 
-impl Ledger {
+impl CheckpointLog {
     pub fn new(path: PathBuf, root: &Path) -> Self {
         Self { path, root: root.to_owned(), ..Self::default() }
     }
@@ -177,24 +179,24 @@ impl Ledger {
         self.file.as_ref()?.metadata().ok()?.modified().ok()
     }
 
-    /// Runs `work` on the latest state, with other processes kept out. Creates the file if need be.
+    /// Locks the file, reads any new records and runs `work`. Creates the file if it is missing.
     pub fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let file = match &self.file {
             Some(file) => file.clone(),
             None => Arc::new(open_private(&self.path).with_context(|| format!("cannot open {}", self.path.display()))?),
         };
         self.file = Some(file.clone());
-        let _held = Held::take(&file)?;
+        let _guard = FileLock::take(&file)?;
         if file.metadata()?.len() > self.read_to {
-            self.catch_up(&file)?;
+            self.read_new_records(&file)?;
         }
         work(self)
     }
 
     /// Only within [`Self::locked`].
-    pub fn append(&mut self, mut line: Line) -> Result<LineNumber> {
-        if self.version < VERSION && !matches!(line, Line::Version(_)) {
-            self.append(Line::Version(VERSION))?;
+    pub fn append(&mut self, mut line: LogRecord) -> Result<LineNumber> {
+        if self.version < VERSION && !matches!(line, LogRecord::Version(_)) {
+            self.append(LogRecord::Version(VERSION))?;
         }
         let file = self.file.as_ref().context("the ledger is not open")?;
         for change in line.changes() {
@@ -205,7 +207,10 @@ impl Ledger {
         let mut bytes = serde_json::to_vec(&line)?;
         bytes.push(b'\n');
         file.write_all_at(&bytes, self.read_to).with_context(|| format!("cannot write {}", self.path.display()))?;
-        if matches!(line, Line::Restoring { .. } | Line::Redoing | Line::Step(Step { uncertain: false, .. })) {
+        if matches!(
+            line,
+            LogRecord::Restoring { .. } | LogRecord::Redoing | LogRecord::Step(Step { uncertain: false, .. })
+        ) {
             file.sync_data()?;
         }
         self.apply(Some(line), bytes.len());
@@ -214,13 +219,16 @@ impl Ledger {
 
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
         let changes = self.steps.values().flat_map(|step| &step.changes);
-        changes.flat_map(|change| [change.before, change.after]).filter_map(|kept| kept.blob()).chain(self.redo_blobs())
+        changes
+            .flat_map(|change| [change.before, change.after])
+            .filter_map(|stored| stored.blob())
+            .chain(self.redo_blobs())
     }
 
     /// What a redo needs.
     pub fn redo_blobs(&self) -> impl Iterator<Item = Blob> {
-        let changes = self.restorations.iter().flat_map(|restoration| &restoration.changes);
-        changes.flat_map(|change| [change.before, change.after]).filter_map(|kept| kept.blob())
+        let changes = self.restores.iter().flat_map(|restore| &restore.changes);
+        changes.flat_map(|change| [change.before, change.after]).filter_map(|stored| stored.blob())
     }
 
     pub fn last_turn(&self) -> Seq {
@@ -228,7 +236,7 @@ impl Ledger {
     }
 
     /// The steps that are not undone, oldest first.
-    pub fn standing(&self) -> impl DoubleEndedIterator<Item = (LineNumber, &Step)> {
+    pub fn active_steps(&self) -> impl DoubleEndedIterator<Item = (LineNumber, &Step)> {
         self.steps.iter().filter(|(_, step)| !step.undone).map(|(number, step)| (*number, step))
     }
 
@@ -239,16 +247,17 @@ impl Ledger {
         steps.filter(|(_, step)| step.uncertain && !step.reviewed && !step.undone).map(|(number, _)| *number).collect()
     }
 
-    fn catch_up(&mut self, mut file: &File) -> Result<()> {
+    fn read_new_records(&mut self, mut file: &File) -> Result<()> {
         file.seek(SeekFrom::Start(self.read_to))?;
-        let (mut reader, mut bytes) = (BufReader::new(file), Vec::new());
+        let mut reader = BufReader::new(file);
+        let mut bytes = Vec::new();
         while reader.read_until(b'\n', &mut bytes)? > 0 {
             if !bytes.ends_with(b"\n") {
                 return Ok(file.set_len(self.read_to)?);
             }
             let line = serde_json::from_slice(&bytes).ok();
             ensure!(
-                !matches!(line, Some(Line::Version(version)) if version > VERSION),
+                !matches!(line, Some(LogRecord::Version(version)) if version > VERSION),
                 "the checkpoints were written by a newer longrein; upgrade it"
             );
             self.apply(line, bytes.len());
@@ -257,7 +266,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn apply(&mut self, line: Option<Line>, length: usize) {
+    fn apply(&mut self, line: Option<LogRecord>, length: usize) {
         let number = self.lines;
         (self.lines, self.read_to) = (number + 1, self.read_to + length as u64);
         let Some(mut line) = line else {
@@ -268,43 +277,43 @@ impl Ledger {
             change.path = self.root.join(&change.path);
         }
         match line {
-            Line::Version(version) => self.version = version,
-            Line::Began => self.unended.push(number),
-            Line::BeganForReview(command) => {
+            LogRecord::Version(version) => self.version = version,
+            LogRecord::Began => self.unended.push(number),
+            LogRecord::BeganForReview(command) => {
                 self.unended.push(number);
                 self.unreviewed.retain(|began, _| Some(*began) != command.continues);
                 self.unreviewed.insert(number, command);
             }
-            Line::Ended(began) => {
+            LogRecord::Ended(began) => {
                 self.unended.retain(|line| *line != began);
                 self.unreviewed.entry(began).and_modify(|command| command.ended = Some(number));
                 if self.steps_to_review(began).is_empty() {
                     self.unreviewed.remove(&began);
                 }
             }
-            Line::Reviewed { began, steps } => {
+            LogRecord::Reviewed { began, steps } => {
                 self.unreviewed.remove(&began);
                 for step in steps {
                     self.steps.entry(step).and_modify(|step| step.reviewed = true);
                 }
             }
-            Line::Step(step) => {
-                if let Some(last) = self.restorations.last_mut().filter(|_| step.is_restore) {
+            LogRecord::Step(step) => {
+                if let Some(last) = self.restores.last_mut().filter(|_| step.is_restore) {
                     last.own_step = Some(number);
                 }
                 self.steps.insert(number, step);
             }
-            Line::Void(step) => drop(self.steps.remove(&step)),
-            Line::Gaps(gaps) => self.gaps = gaps,
-            Line::Restoring { steps, changes, moves, news } => {
+            LogRecord::Void(step) => drop(self.steps.remove(&step)),
+            LogRecord::Gaps(gaps) => self.gaps = gaps,
+            LogRecord::Restoring { steps, changes, moves, news } => {
                 self.news.push(news);
-                match self.restorations.last_mut().filter(|last| last.unfinished && last.steps == steps) {
+                match self.restores.last_mut().filter(|last| last.unfinished && last.steps == steps) {
                     Some(last) => {
                         last.changes.extend(changes);
                         last.moves.extend(moves);
                         last.resumed = true;
                     }
-                    None => self.restorations.push(Restoration {
+                    None => self.restores.push(RestoreEntry {
                         steps,
                         changes,
                         moves,
@@ -314,24 +323,24 @@ impl Ledger {
                     }),
                 }
             }
-            Line::Restored => self.mark_last(true),
-            Line::Abandoned => {
+            LogRecord::Restored => self.mark_last(true),
+            LogRecord::Abandoned => {
                 self.news.pop();
-                self.restorations.pop_if(|last| !last.resumed);
+                self.restores.pop_if(|last| !last.resumed);
             }
-            Line::Redoing => self.mark_last(false),
-            Line::Redone { news } => {
+            LogRecord::Redoing => self.mark_last(false),
+            LogRecord::Redone { news } => {
                 self.news.push(news);
-                if let Some(step) = self.restorations.pop().and_then(|last| last.own_step) {
+                if let Some(step) = self.restores.pop().and_then(|last| last.own_step) {
                     self.steps.remove(&step);
                 }
             }
-            Line::Told => self.news.clear(),
+            LogRecord::Told => self.news.clear(),
         }
     }
 
     fn mark_last(&mut self, undone: bool) {
-        let Some(last) = self.restorations.last_mut() else { return };
+        let Some(last) = self.restores.last_mut() else { return };
         last.unfinished = !undone;
         for number in &last.steps {
             self.steps.entry(*number).and_modify(|step| step.undone = undone);
@@ -339,7 +348,7 @@ impl Ledger {
     }
 }
 
-impl Line {
+impl LogRecord {
     fn changes(&mut self) -> &mut [Change] {
         match self {
             Self::Step(Step { changes, .. }) | Self::Restoring { changes, .. } => changes,

@@ -1,4 +1,4 @@
-//! What makes the changes that a command made on an overlay equal to those of running it.
+//! Checks and fix-ups that make applying a try run's overlay changes equivalent to running the command directly.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -21,8 +21,9 @@ pub struct FileTimes {
 /// Fails if a real file changed after the command `started`: its copy lacks that change, and would revert it.
 pub fn check_tried(tried: TriedChanges, started: SystemTime) -> Result<(Vec<FileChange>, FileTimes)> {
     for FileChange { path, .. } in &tried.changes {
-        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { continue };
-        let changed = SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+        let Some(metadata) = path.symlink_metadata().ok().filter(|metadata| !metadata.is_dir()) else { continue };
+        let changed =
+            SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
         ensure!(changed < started, "{} was saved while the command ran", path.display());
     }
     Ok((tried.changes, FileTimes { times: tried.times, started, ended: SystemTime::now() }))
@@ -35,15 +36,15 @@ pub fn first_stale(changes: &[FileChange]) -> Option<PathBuf> {
 }
 
 impl FileTimes {
-    /// Dates the files that landed whole, or were only touched, as if the command had ended just now. A time from
-    /// before the review could make a build that ran during it look current.
-    pub fn apply(&self, landed: &[WriteResult]) {
+    /// Sets the modification times of the files that were written in full or only touched, as if the command had just
+    /// ended. A time from before the review could make a build that ran during it look current.
+    pub fn apply(&self, results: &[WriteResult]) {
         let delay = self.ended.elapsed().unwrap_or_default();
-        let refused = landed.iter().filter(|file| file.outcome != Outcome::Done || file.in_part);
+        let refused = results.iter().filter(|file| file.outcome != Outcome::Done || file.in_part);
         let refused: HashSet<_> = refused.map(|file| &file.path).collect();
         for (path, time) in self.times.iter().filter(|(path, _)| !refused.contains(path)) {
             let time = if (self.started..=self.ended).contains(time) { *time + delay } else { *time };
-            let file = path.symlink_metadata().and_then(|found| open_regular(path, &found));
+            let file = path.symlink_metadata().and_then(|metadata| open_regular(path, &metadata));
             if let Err(error) = file.and_then(|file| file.set_modified(time)) {
                 tracing::warn!("cannot set the time of {}: {error}", path.display());
             }

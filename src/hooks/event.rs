@@ -1,4 +1,4 @@
-//! The moments at which hooks run, and the JSON that they are given.
+//! The events on which hooks run, and the JSON input for each.
 
 use std::path::{Path, PathBuf};
 
@@ -105,8 +105,8 @@ impl HookEvent<'_> {
 
     pub(super) fn input(&self, caller: &Caller, home: &Path) -> Value {
         let mut input = match self {
-            Self::PreToolUse(call) | Self::PermissionRequest(call) => about_call(call, caller, home),
-            Self::PostToolUse(call, result) => about_result(about_call(call, caller, home), result),
+            Self::PreToolUse(call) | Self::PermissionRequest(call) => call_input(call, caller, home),
+            Self::PostToolUse(call, result) => result_input(call_input(call, caller, home), result),
             Self::UserPromptSubmit(prompt) => json!({"prompt": prompt}),
             Self::Stop { active } => json!({"stop_hook_active": active}),
             Self::SubagentStart { agent_type } => json!({"agent_type": agent_type}),
@@ -128,8 +128,8 @@ impl HookEvent<'_> {
     }
 }
 
-/// Hooks compare paths as text, so they get each in one spelling. A server's arguments are its own.
-fn about_call(call: &ToolCall, caller: &Caller, home: &Path) -> Value {
+/// Hooks compare paths as text, so paths are made absolute. An MCP tool's arguments are left as they are.
+fn call_input(call: &ToolCall, caller: &Caller, home: &Path) -> Value {
     let mut arguments = call.input.clone();
     for key in ["file_path", "path"].into_iter().filter(|_| !call.name.starts_with("mcp__")) {
         if let Some(Value::String(path)) = arguments.get_mut(key) {
@@ -139,8 +139,9 @@ fn about_call(call: &ToolCall, caller: &Caller, home: &Path) -> Value {
     json!({"tool_name": call.name, "tool_input": arguments, "tool_use_id": call.id})
 }
 
-fn about_result(mut input: Value, result: &CallResult) -> Value {
-    let (is_done, is_interrupted) = (result.outcome == Outcome::Done, result.outcome == Outcome::Interrupted);
+fn result_input(mut input: Value, result: &CallResult) -> Value {
+    let is_done = result.outcome == Outcome::Done;
+    let is_interrupted = result.outcome == Outcome::Interrupted;
     let mut response = match result.view {
         // A command's two streams are read as one.
         ToolView::Command { exit_code, .. } => {

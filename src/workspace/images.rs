@@ -1,4 +1,4 @@
-//! Checking and scaling a picture on entry, so that no service has a reason to refuse the history that holds it.
+//! Validating and downscaling an image when it is added, so that no provider rejects the history that holds it.
 
 use std::io::Cursor;
 
@@ -8,16 +8,16 @@ use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 
-use super::size_in_words;
+use super::format_size;
 use crate::protocol::Image;
 
-pub const MAX_PICTURE_BYTES: u64 = 32 << 20;
+pub const MAX_IMAGE_BYTES: u64 = 32 << 20;
 const MAX_DECODED_BYTES: u64 = 256 << 20;
 const MAX_SIDE: u32 = 1_568;
 /// A picture is sent again with every request.
 const MAX_SENT_BYTES: usize = 1 << 20;
 
-pub fn is_picture(bytes: &[u8]) -> bool {
+pub fn is_image(bytes: &[u8]) -> bool {
     use ImageFormat::{Gif, Jpeg, Png, WebP};
     // A text can start with the letters that mark a GIF.
     matches!(image::guess_format(bytes), Ok(Png | Jpeg | Gif | WebP)) && bytes.contains(&0)
@@ -25,9 +25,9 @@ pub fn is_picture(bytes: &[u8]) -> bool {
 
 /// An upright PNG or JPEG of modest size. Of an animation, the first frame.
 pub fn picture(bytes: &[u8]) -> Result<Image> {
-    ensure!(is_picture(bytes), "it is not a PNG, JPEG, GIF or WebP picture; convert it to one of those");
-    let limit = size_in_words(MAX_PICTURE_BYTES);
-    ensure!(bytes.len() as u64 <= MAX_PICTURE_BYTES, "the picture is larger than {limit}; scale it down first");
+    ensure!(is_image(bytes), "it is not a PNG, JPEG, GIF or WebP picture; convert it to one of those");
+    let limit = format_size(MAX_IMAGE_BYTES);
+    ensure!(bytes.len() as u64 <= MAX_IMAGE_BYTES, "the picture is larger than {limit}; scale it down first");
     let (mut pixels, orientation) =
         decode(bytes).context("the picture is damaged or has too many pixels; save it again, or smaller")?;
     ensure!(pixels.width() > 0 && pixels.height() > 0, "the picture is empty");
