@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use super::closing::close;
 use super::log::AgentLog;
 use super::model::ModelStream;
-use super::parts::Parts;
+use super::parts::TurnParts;
 use super::turn_context::{TurnContext, TurnExit};
 use super::{ActorMessage, Agent, Profile, Services};
 use crate::context::UserCall;
@@ -17,7 +17,7 @@ use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, Source, TurnEn
 use crate::sys;
 use crate::tools::{Proposal, Proposed};
 
-/// The most that one message may hold.
+/// The size limit of one message.
 const MAX_INPUT_BYTES: usize = 16 << 20;
 
 pub struct Actor {
@@ -25,7 +25,7 @@ pub struct Actor {
     pub when_idle: Vec<oneshot::Sender<TurnEnd>>,
     pub when_turn_ends: Vec<oneshot::Sender<()>>,
     pub services: Arc<Services>,
-    address: Agent,
+    agent: Agent,
     profile: Arc<Profile>,
     running: Option<Running>,
     idle_tasks: VecDeque<IdleTask>,
@@ -35,7 +35,7 @@ pub struct Actor {
     stopping: bool,
 }
 
-/// Work that needs the history to itself, and so waits for the turn to end.
+/// Work that needs exclusive use of the history, and so waits for the turn to end.
 pub enum IdleTask {
     /// Runs the hooks for the start of a session.
     StartHooks {
@@ -49,7 +49,7 @@ pub enum IdleTask {
         turn: Seq,
     },
     Propose(Proposal, oneshot::Sender<Proposed>),
-    /// Has the changes reviewed of commands that ended without that.
+    /// Reviews the changes of commands that ended unreviewed.
     Review,
     /// Only reports that the tasks before it are done.
     Signal(oneshot::Sender<()>),
@@ -62,10 +62,10 @@ struct Running {
 }
 
 impl Actor {
-    pub fn new(address: Agent, services: Arc<Services>, profile: Profile, log: AgentLog) -> Self {
+    pub fn new(agent: Agent, services: Arc<Services>, profile: Profile, log: AgentLog) -> Self {
         Self {
             log,
-            address,
+            agent,
             services,
             profile: Arc::new(profile),
             running: None,
@@ -130,11 +130,11 @@ impl Actor {
         self.interrupt();
     }
 
-    pub fn parts(&self) -> Parts {
-        Parts::new(self.address.clone(), &self.services, &self.profile)
+    pub fn parts(&self) -> TurnParts {
+        TurnParts::new(self.agent.clone(), &self.services, &self.profile)
     }
 
-    /// Starts whatever is due, and says so when nothing is.
+    /// Starts the next idle task or turn. If there is none, reports that the agent is idle.
     fn advance(&mut self) {
         while self.running.is_none() && !self.stopping {
             let started = match self.idle_tasks.pop_front() {
@@ -165,7 +165,7 @@ impl Actor {
         close(&mut self.log, None, TurnEnd::Interrupted)?;
         self.log.commit_options()?;
         self.log.commit(Record::TurnStarted)?;
-        self.announce(Activity::Thinking);
+        self.set_busy(Activity::Thinking);
         self.launch(|parts| async move { parts.turn.run().await });
         Ok(())
     }
@@ -177,11 +177,11 @@ impl Actor {
                 self.launch(move |parts| async move { parts.hooks.session_started(source).await })
             }
             IdleTask::Compact { focus } => {
-                self.announce(Activity::Compacting);
+                self.set_busy(Activity::Compacting);
                 self.launch(|parts| async move { parts.compactor.compact_on_request(focus.as_deref()).await });
             }
             IdleTask::Call(call) => {
-                self.announce(Activity::Working);
+                self.set_busy(Activity::Working);
                 let profile = self.profile.clone();
                 self.launch(|parts| async move {
                     let tools = parts.cx.unless_interrupted(profile.toolbox.offer(u64::MAX)).await?;
@@ -189,7 +189,7 @@ impl Actor {
                 });
             }
             IdleTask::Propose(proposal, done) => {
-                self.announce(Activity::Working);
+                self.set_busy(Activity::Working);
                 self.launch(|parts| async move { parts.tools.run_proposal(proposal, done).await });
             }
             IdleTask::Review => self.launch(|parts| async move { parts.tools.commands.review_ended_commands().await }),
@@ -204,12 +204,12 @@ impl Actor {
         Ok(())
     }
 
-    fn announce(&mut self, activity: Activity) {
+    fn set_busy(&mut self, activity: Activity) {
         self.busy = true;
         self.log.live(Live::Activity(activity));
     }
 
-    fn launch<F>(&mut self, work: impl FnOnce(Parts) -> F)
+    fn launch<F>(&mut self, work: impl FnOnce(TurnParts) -> F)
     where
         F: Future<Output = Result<(), TurnExit>> + Send + 'static,
     {

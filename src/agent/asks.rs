@@ -31,7 +31,7 @@ impl OpenQuestions {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, answer) = oneshot::channel();
         lock(&self.open).insert(id, sender);
-        let _settled = Settled { asks: self, agent, id };
+        let _guard = OpenQuestionGuard { questions: self, agent, id };
         self.publisher.live(agent, Live::Asked(Arc::new(Ask { id, calls, question })));
         answer.await.ok()
     }
@@ -44,15 +44,15 @@ impl OpenQuestions {
     }
 }
 
-struct Settled<'a> {
-    asks: &'a OpenQuestions,
+struct OpenQuestionGuard<'a> {
+    questions: &'a OpenQuestions,
     agent: &'a AgentId,
     id: AskId,
 }
 
-impl Drop for Settled<'_> {
+impl Drop for OpenQuestionGuard<'_> {
     fn drop(&mut self) {
-        lock(&self.asks.open).remove(&self.id);
-        self.asks.publisher.live(self.agent, Live::Settled(self.id));
+        lock(&self.questions.open).remove(&self.id);
+        self.questions.publisher.live(self.agent, Live::Settled(self.id));
     }
 }

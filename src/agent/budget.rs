@@ -26,10 +26,10 @@ impl Budget {
         Self { limit_usd, spent: Mutex::new(SessionSpend { total: earlier, this_run: Spend::default() }) }
     }
 
-    pub fn add(&self, meter: &RequestMetrics) {
+    pub fn add(&self, metrics: &RequestMetrics) {
         let mut spent = lock(&self.spent);
-        spent.total.add(meter);
-        spent.this_run.add(meter);
+        spent.total.add(metrics);
+        spent.this_run.add(metrics);
     }
 
     /// For the log of a child that ran before the session was opened.
@@ -46,7 +46,7 @@ impl Budget {
     }
 
     /// `None` if there is no limit.
-    pub fn left_usd(&self) -> Option<f64> {
+    pub fn remaining_usd(&self) -> Option<f64> {
         self.limit_usd.map(|limit| limit - lock(&self.spent).this_run.priced_usd)
     }
 

@@ -1,4 +1,4 @@
-//! What goes before the user's words: the system prompt, the tools, and what the context sources have to say.
+//! Builds a request's context: the system prompt, the tool list, and the records of the context sources.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub struct ContextBuilder {
 }
 
 impl ContextBuilder {
-    /// Settles the system prompt and the tools for this turn, and logs them if they are new.
+    /// Determines the system prompt and the tools for this turn, and logs them if they are new.
     pub async fn offered_tools(&self) -> Result<ToolSet, TurnExit> {
         for notice in self.cx.unless_interrupted(self.models.probe(&self.cx.agent.status().model)).await? {
             self.cx.notice(notice).await?;
@@ -43,7 +43,7 @@ impl ContextBuilder {
         Ok(())
     }
 
-    /// What the sources make of a prompt of the user's.
+    /// Lets each source expand a user's prompt, such as a slash command or a mention.
     pub async fn expand(&self, prompt: &str) -> Result<Vec<Expansion>, TurnExit> {
         let paths = self.cx.paths();
         let mut expansions = Vec::new();
@@ -79,19 +79,21 @@ impl ContextBuilder {
             log.refresh_status();
             (log.state().system.clone(), log.state().tools.clone())
         });
-        let logged = logged.await?;
-        let briefing = profile.child.as_ref().map(|child| child.briefing.as_str());
+        let (logged_system, logged_tools) = logged.await?;
+        let instructions = profile.child.as_ref().map(|child| child.instructions.as_str());
         let paths = self.cx.paths();
-        let system = context::system_prompt(&logged.0, &self.config.settings, briefing, &paths, &self.clock);
+        let system = context::system_prompt(&logged_system, &self.config.settings, instructions, &paths, &self.clock);
         let both = async { tokio::join!(system, profile.toolbox.offer(self.cx.window().0)) };
         let (system, tools) = self.cx.unless_interrupted(both).await?;
-        let prefix = self.cx.keys.withhold_in(Record::Prefix { system, tools: tools.specs.clone() });
-        let is_new = prefix != Record::Prefix { system: logged.0, tools: logged.1 };
+        let prefix = self.cx.redactor.withhold_in(Record::Prefix { system, tools: tools.specs.clone() });
+        let is_new = prefix != Record::Prefix { system: logged_system, tools: logged_tools };
         Ok((tools, is_new.then_some(prefix)))
     }
 
     async fn query(&self, fresh: bool) -> Result<ContextQuery, TurnExit> {
-        let (agent, paths, mode) = (self.cx.id.clone(), self.cx.paths(), self.cx.agent.mode());
+        let agent = self.cx.id.clone();
+        let paths = self.cx.paths();
+        let mode = self.cx.agent.mode();
         let query = self.cx.with_log(move |log| ContextQuery {
             agent,
             paths,

@@ -1,4 +1,4 @@
-//! What the headers of an agent's kind, and of the skills that it has used, hold it to.
+//! The hooks, deny rules and mode limits from the front matter of an agent's definition and of its skills.
 //!
 //! They only ever restrict, and a child starts with those of its parent. So delegating is no way around them.
 
@@ -16,31 +16,31 @@ pub struct ActiveGuards {
     is_child: bool,
     /// They stay until the agent stops.
     hooks: Mutex<Vec<Arc<Hook>>>,
-    lasting: Limits,
+    permanent: Restrictions,
     /// From skills.
-    this_turn: Mutex<Limits>,
+    this_turn: Mutex<Restrictions>,
 }
 
 #[derive(Clone, Default)]
-struct Limits {
+struct Restrictions {
     denied: DenyRules,
     modes: Vec<Mode>,
 }
 
 impl ActiveGuards {
-    /// An error if one of them could not hold. Otherwise warnings, of what has no meaning here.
+    /// Fails if a guard cannot be enforced. Otherwise returns warnings about the parts that are ignored.
     pub fn check(guards: &Guards, policy: &Policy) -> Result<Vec<String>> {
         policy.deny_rules(&guards.denied, &guards.file)?;
         Ok(HookSet::of_header(guards, false, policy)?.skipped)
     }
 
-    pub fn for_child(&self, its_own: &Guards, policy: &Policy) -> Result<Arc<Self>> {
+    pub fn for_child(&self, child_guards: &Guards, policy: &Policy) -> Result<Arc<Self>> {
         let mut hooks = self.hooks();
         hooks.retain(|hook| hook.is_about_calls());
-        hooks.extend(HookSet::of_header(its_own, true, policy)?.hooks);
-        let mut lasting = self.limits();
-        lasting.add(its_own, policy)?;
-        Ok(Arc::new(Self { is_child: true, hooks: Mutex::new(hooks), lasting, this_turn: Mutex::default() }))
+        hooks.extend(HookSet::of_header(child_guards, true, policy)?.hooks);
+        let mut permanent = self.restrictions();
+        permanent.add(child_guards, policy)?;
+        Ok(Arc::new(Self { is_child: true, hooks: Mutex::new(hooks), permanent, this_turn: Mutex::default() }))
     }
 
     pub(super) fn add_skill(&self, guards: &Guards, policy: &Policy) -> Result<()> {
@@ -52,11 +52,11 @@ impl ActiveGuards {
     }
 
     pub(super) fn end_turn(&self) {
-        *lock(&self.this_turn) = Limits::default();
+        *lock(&self.this_turn) = Restrictions::default();
     }
 
     /// For when the user has approved a plan, and chosen the mode to go on in.
-    pub(super) fn lift_modes_of_skills(&self) {
+    pub(super) fn clear_skill_modes(&self) {
         lock(&self.this_turn).modes.clear();
     }
 
@@ -65,15 +65,15 @@ impl ActiveGuards {
     }
 
     pub(super) fn limit_mode(&self, mode: Mode) -> Mode {
-        self.lasting.modes.iter().chain(&lock(&self.this_turn).modes).copied().fold(mode, stricter)
+        self.permanent.modes.iter().chain(&lock(&self.this_turn).modes).copied().fold(mode, stricter)
     }
 
     pub(super) fn denied(&self) -> DenyRules {
-        self.limits().denied
+        self.restrictions().denied
     }
 
-    fn limits(&self) -> Limits {
-        let mut all = self.lasting.clone();
+    fn restrictions(&self) -> Restrictions {
+        let mut all = self.permanent.clone();
         let this_turn = lock(&self.this_turn).clone();
         all.denied.extend(this_turn.denied);
         all.modes.extend(this_turn.modes);
@@ -81,7 +81,7 @@ impl ActiveGuards {
     }
 }
 
-impl Limits {
+impl Restrictions {
     fn add(&mut self, guards: &Guards, policy: &Policy) -> Result<()> {
         self.denied.extend(policy.deny_rules(&guards.denied, &guards.file)?);
         self.modes.extend(guards.mode);

@@ -36,10 +36,10 @@ impl HookRunner {
     /// Runs the hooks of an event and logs what they did. One that says to stop ends the turn.
     pub async fn run(&self, event: HookEvent<'_>) -> Result<HookOutcome, TurnExit> {
         let outcome = self.run_without_stopping(event).await?;
-        self.end_turn_if_told(&outcome).await.map(|()| outcome)
+        self.end_turn_if_requested(&outcome).await.map(|()| outcome)
     }
 
-    /// The caller passes the outcome to [`Self::end_turn_if_told`].
+    /// The caller passes the outcome to [`Self::end_turn_if_requested`].
     pub async fn run_without_stopping(&self, event: HookEvent<'_>) -> Result<HookOutcome, TurnExit> {
         let caller = self.caller();
         let due = self.hooks.matching(&caller, &event, &self.cx.agent.guards.hooks());
@@ -74,7 +74,7 @@ impl HookRunner {
         Ok(outcome)
     }
 
-    pub async fn end_turn_if_told(&self, outcome: &HookOutcome) -> Result<(), TurnExit> {
+    pub async fn end_turn_if_requested(&self, outcome: &HookOutcome) -> Result<(), TurnExit> {
         let Some(reason) = &outcome.halt else { return Ok(()) };
         self.cx.notice(Notice::warning(format!("A hook ended the turn. {reason}").trim_end())).await?;
         Err(TurnExit(TurnEnd::Done))
@@ -99,10 +99,10 @@ impl HookRunner {
     }
 
     /// Lets `Notification` hooks know that the user is needed, without waiting for them.
-    pub fn user_needed(self: &Arc<Self>, message: String) {
-        let hooks = self.clone();
+    pub fn notify_user_needed(self: &Arc<Self>, message: String) {
+        let runner = self.clone();
         let kind = "permission_prompt";
-        tokio::spawn(async move { hooks.run(HookEvent::Notification { kind, message: &message }).await.map(drop) });
+        tokio::spawn(async move { runner.run(HookEvent::Notification { kind, message: &message }).await.map(drop) });
     }
 
     fn caller(&self) -> Caller {

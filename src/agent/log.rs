@@ -20,7 +20,7 @@ pub struct AgentLog {
     /// The fallback that is answering in place of the chosen model.
     fallback_model: Option<ModelName>,
     /// Windows that turned out smaller than the model table says.
-    found_windows: HashMap<ModelName, u64>,
+    learned_windows: HashMap<ModelName, u64>,
     status: watch::Sender<Arc<Status>>,
 }
 
@@ -35,7 +35,8 @@ impl AgentLog {
             context_window: 0,
             spend: Spend::default(),
         });
-        let (id, status) = (profile.id.clone(), watch::Sender::new(first));
+        let id = profile.id.clone();
+        let status = watch::Sender::new(first);
         let mut log = Self {
             services,
             id,
@@ -43,7 +44,7 @@ impl AgentLog {
             options,
             skill_model: None,
             fallback_model: None,
-            found_windows: HashMap::new(),
+            learned_windows: HashMap::new(),
             status,
         };
         log.refresh_status();
@@ -69,7 +70,7 @@ impl AgentLog {
         self.refresh_status();
     }
 
-    /// All that is stored, or sent to a model, passes here. So this is where keys are withheld.
+    /// All that is stored, or sent to a model, passes here. So this is where secrets are redacted.
     pub fn commit(&mut self, record: Record) -> anyhow::Result<Seq> {
         // Money that was spent counts against the budget even if the log cannot take it.
         if let Record::Reply(Reply { meter, .. }) | Record::Aside(meter) = &record {
@@ -78,7 +79,7 @@ impl AgentLog {
         if matches!(record, Record::TurnEnded { .. }) && self.skill_model.take().is_some() {
             self.fallback_model = None;
         }
-        let entry = self.journal.append(self.services.keys.withhold_in(record))?;
+        let entry = self.journal.append(self.services.redactor.withhold_in(record))?;
         let seq = entry.seq;
         let answering = match &entry.record {
             Record::Reply(reply) => Some(&reply.meter.model),
@@ -118,7 +119,7 @@ impl AgentLog {
         change(&mut self.options);
         if self.options.model != model {
             (self.skill_model, self.fallback_model) = (None, None);
-            self.found_windows.clear();
+            self.learned_windows.clear();
         }
         if self.state().options.is_some()
             && let Err(error) = self.commit_options()
@@ -138,7 +139,7 @@ impl AgentLog {
 
     pub fn limit_window(&mut self, tokens: u64) {
         let model = self.status.borrow().model.clone();
-        self.found_windows.insert(model, tokens);
+        self.learned_windows.insert(model, tokens);
         self.refresh_status();
     }
 
@@ -147,15 +148,16 @@ impl AgentLog {
     }
 
     pub fn refresh_status(&mut self) {
-        let (last, model) = (self.status.borrow().clone(), self.fallback_model.as_ref().unwrap_or(self.model()));
-        let found_window = self.found_windows.get(model).copied().unwrap_or(u64::MAX);
+        let last = self.status.borrow().clone();
+        let model = self.fallback_model.as_ref().unwrap_or(self.model());
+        let learned_window = self.learned_windows.get(model).copied().unwrap_or(u64::MAX);
         let status = Status {
             model: model.clone(),
             effort: self.options.effort,
             mode: self.options.mode,
             confinement: last.confinement,
             context_used: self.state().context_tokens(),
-            context_window: self.services.models.context_window(model).min(found_window),
+            context_window: self.services.models.context_window(model).min(learned_window),
             spend: self.services.budget.total(),
         };
         if *last != status {

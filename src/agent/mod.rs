@@ -1,6 +1,6 @@
 //! An agent: an actor that owns a log, and a turn that runs as its child task.
 //!
-//! The actor always hears commands, because it never does anything slow. The turn does the slow things, and reaches
+//! The actor always handles messages, because it never does anything slow. The turn does the slow things, and reaches
 //! the log only by sending the actor a closure. The loop knows no feature: they come in as tools,
 //! context sources, turn steps or queued input. `parts` shows what a turn is made of.
 
@@ -35,8 +35,8 @@ pub use budget::Budget;
 pub use closing::close_abandoned;
 pub use guards::ActiveGuards;
 use log::AgentLog;
-use parts::Parts;
-pub use profile::{Child, CurrentCheckout, Profile};
+use parts::TurnParts;
+pub use profile::{ChildProfile, CurrentCheckout, Profile};
 
 use crate::config::Config;
 use crate::hooks::Hooks;
@@ -51,7 +51,7 @@ use crate::tools::{Jobs, Proposal, Proposed};
 /// Pins are repeated in every window, so they must leave room for the work.
 const MAX_PIN_BYTES: usize = 4_000;
 
-/// The address of a running agent. Once it has stopped, messages are ignored and queries return `None`.
+/// A handle to a running agent. Once it has stopped, messages are ignored and queries return `None`.
 #[derive(Clone)]
 pub struct Agent {
     mailbox: mpsc::UnboundedSender<ActorMessage>,
@@ -69,12 +69,12 @@ pub struct Services {
     pub clock: Clock,
     pub folder: Folder,
     pub models: Arc<Models>,
-    /// Those of the providers and of memory.
-    pub keys: Arc<Keys>,
+    /// Redacts the providers' API keys and memory's secrets.
+    pub redactor: Arc<Keys>,
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,
-    /// The turn of the user's latest prompt. Undo takes back with it what any agent changes, also when woken by mail.
+    /// The turn of the user's latest prompt. Every agent's changes are undone with it, even in turns that mail started.
     pub lead_turn: Arc<AtomicU64>,
     pub asks: Arc<OpenQuestions>,
     pub budget: Arc<Budget>,
@@ -130,12 +130,12 @@ impl Agent {
         self.send(move |actor| actor.log.set_options(change));
     }
 
-    /// Done as soon as no turn is running.
+    /// Runs the task as soon as no turn is running.
     pub fn schedule(&self, idle_task: IdleTask) {
         self.send(move |actor| actor.schedule(idle_task));
     }
 
-    /// Logs something that came about outside a turn.
+    /// Logs a record from outside a turn, without waiting.
     pub fn record(&self, record: Record) {
         self.send(move |actor| actor.log.commit_or_warn(record));
     }
@@ -180,17 +180,17 @@ impl Agent {
         self.wait_for(|actor, done| actor.when_turn_ends.push(done)).await;
     }
 
-    /// Has changes from elsewhere judged, reviewed and written in this agent's name, once it is between turns.
+    /// Checks, reviews and writes a worktree's changes as a call of this agent's, once it is between turns.
     pub async fn propose(&self, proposal: Proposal) -> anyhow::Result<Proposed> {
         let proposed = self.wait_for(|actor, done| actor.schedule(IdleTask::Propose(proposal, done)));
         proposed.await.context("it was interrupted")
     }
 
-    pub async fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Option<T> {
-        self.with_log(|log| look(log.state())).await
+    pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&State) -> T + Send + 'static) -> Option<T> {
+        self.with_log(|log| read(log.state())).await
     }
 
-    /// The state that the next request starts from. Before the first turn, that is with what the turn will add.
+    /// The state that the next request starts from. Before the first turn, it includes the context that the turn will add.
     pub async fn next_state(&self) -> Option<State> {
         self.parts().await?.context.next_state().await.ok()
     }
@@ -225,7 +225,7 @@ impl Agent {
         self.mailbox.closed().await;
     }
 
-    async fn parts(&self) -> Option<Parts> {
+    async fn parts(&self) -> Option<TurnParts> {
         self.wait_for(|actor, done| drop(done.send(actor.parts()))).await
     }
 

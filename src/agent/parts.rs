@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::calls::{CommandReviewer, EditReview, Gate, Overrides, Prompter, ResultWriter, ToolRunner};
+use super::calls::{CommandReviewer, EditReviewer, Gate, Overrides, Prompter, ResultWriter, ToolRunner};
 use super::context_builder::ContextBuilder;
 use super::hook_runner::HookRunner;
-use super::model::{Compactor, ModelStream, Replies, SideQuestion};
+use super::model::{Compactor, ModelStream, ReplyFetcher, SideQuestion};
 use super::turn::Turn;
 use super::turn_context::TurnContext;
 use super::{Agent, Profile, Services};
 
-pub struct Parts {
+pub struct TurnParts {
     pub cx: Arc<TurnContext>,
     pub hooks: Arc<HookRunner>,
     pub context: Arc<ContextBuilder>,
@@ -21,7 +21,7 @@ pub struct Parts {
     pub turn: Turn,
 }
 
-impl Parts {
+impl TurnParts {
     pub fn new(agent: Agent, services: &Services, profile: &Arc<Profile>) -> Self {
         let Services { config, models, policy, .. } = services;
         let cx = Arc::new(TurnContext::new(agent, services, profile));
@@ -56,7 +56,7 @@ impl Parts {
             cx: cx.clone(),
             profile: profile.clone(),
             context: context.clone(),
-            replies: Replies { cx: cx.clone(), stream: stream.clone(), compactor: compactor.clone() },
+            replies: ReplyFetcher { cx: cx.clone(), stream: stream.clone(), compactor: compactor.clone() },
             tools: tools.clone(),
             overrides: tools.overrides.clone(),
             steps: vec![tools.commands.clone(), hooks.clone()],
@@ -77,7 +77,7 @@ fn tool_runner(cx: &Arc<TurnContext>, hooks: &Arc<HookRunner>, services: &Servic
     });
     let results = Arc::new(ResultWriter { cx: cx.clone(), hooks: hooks.clone() });
     let overrides = Arc::new(Overrides { cx: cx.clone(), gate: gate.clone(), models: services.models.clone() });
-    let edits = Arc::new(EditReview {
+    let edits = Arc::new(EditReviewer {
         cx: cx.clone(),
         gate: gate.clone(),
         prompter: prompter.clone(),

@@ -20,15 +20,15 @@ pub struct Profile {
     /// The session starts in the `review` mode, unless it is told to plan first.
     pub reviews_by_default: bool,
     /// For every agent but the lead.
-    pub child: Option<Child>,
+    pub child: Option<ChildProfile>,
 }
 
-pub struct Child {
+pub struct ChildProfile {
     pub parent: Agent,
     pub agent_type: String,
     pub guards: Arc<ActiveGuards>,
     /// Added to the system prompt.
-    pub briefing: String,
+    pub instructions: String,
     /// For one prompt.
     pub max_spend_usd: f64,
 }

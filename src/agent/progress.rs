@@ -1,29 +1,29 @@
-//! Noticing that a turn is getting nowhere.
+//! Detects a stuck turn: repeated calls, truncated replies, or compactions that free nothing.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::turn_context::TurnExit;
 use crate::protocol::{CallResult, Stop, ToolCall};
 
-const MAX_CUT_REPLIES: u32 = 3;
+const MAX_TRUNCATED_REPLIES: u32 = 3;
 const MAX_FUTILE_COMPACTIONS: u32 = 2;
-/// The model is told after the first count of identical rounds, and stopped after the second.
-const ROUNDS_TO_WARN: usize = 3;
-const ROUNDS_TO_STOP: usize = 5;
-/// A round is one step, or a cycle of up to this many.
-const LONGEST_ROUND: usize = 3;
+/// How many identical cycles in a row get the model a warning, and how many end the turn.
+const REPEATS_TO_WARN: usize = 3;
+const REPEATS_TO_STOP: usize = 5;
+/// The longest cycle of steps that is detected.
+const MAX_CYCLE_STEPS: usize = 3;
 
 #[derive(Default)]
-pub struct Progress {
+pub struct TurnProgress {
     pub spent_usd: f64,
-    cut_replies: u32,
+    truncated_replies: u32,
     /// A fingerprint of each step's calls and results.
     steps: Vec<u64>,
     just_compacted: bool,
     futile_compactions: u32,
 }
 
-impl Progress {
+impl TurnProgress {
     /// Returns what the model should be told before it goes on.
     pub fn after_step(
         &mut self,
@@ -31,10 +31,10 @@ impl Progress {
         calls: &[ToolCall],
         results: &[CallResult],
     ) -> Result<Option<&'static str>, TurnExit> {
-        self.cut_replies = if stop == Stop::OutputLimit { self.cut_replies + 1 } else { 0 };
-        if self.cut_replies == MAX_CUT_REPLIES {
+        self.truncated_replies = if stop == Stop::OutputLimit { self.truncated_replies + 1 } else { 0 };
+        if self.truncated_replies == MAX_TRUNCATED_REPLIES {
             return Err(TurnExit::failed(format!(
-                "The model hit its output limit {MAX_CUT_REPLIES} times in a row. Ask for the work in smaller pieces, or raise the model's max_output."
+                "The model hit its output limit {MAX_TRUNCATED_REPLIES} times in a row. Ask for the work in smaller pieces, or raise the model's max_output."
             )));
         }
         let Some(first) = calls.first() else {
@@ -46,15 +46,15 @@ impl Progress {
             });
         };
         self.steps.push(fingerprint(calls, results));
-        match (1..=LONGEST_ROUND).map(|length| self.rounds(length)).max().unwrap_or(0) {
-            ROUNDS_TO_STOP.. => Err(TurnExit::failed(format!(
-                "Stopped: the model repeated the same {} call {ROUNDS_TO_STOP} times with the same result. Tell it what to try instead.",
+        match (1..=MAX_CYCLE_STEPS).map(|length| self.repeats(length)).max().unwrap_or(0) {
+            REPEATS_TO_STOP.. => Err(TurnExit::failed(format!(
+                "Stopped: the model repeated the same {} call {REPEATS_TO_STOP} times with the same result. Tell it what to try instead.",
                 first.name
             ))),
             _ if stop == Stop::OutputLimit => {
                 Ok(Some("Your reply was cut off at the output limit. Work in smaller pieces."))
             }
-            ROUNDS_TO_WARN => Ok(Some(
+            REPEATS_TO_WARN => Ok(Some(
                 "You are repeating the same call with the same result. Try another way, or say what blocks you.",
             )),
             _ => Ok(None),
@@ -62,14 +62,14 @@ impl Progress {
     }
 
     /// How many times in a row the last `length` steps have happened.
-    fn rounds(&self, length: usize) -> usize {
-        let mut rounds = self.steps.rchunks_exact(length).peekable();
-        let last = rounds.peek().copied();
-        rounds.take_while(|round| Some(*round) == last).count()
+    fn repeats(&self, length: usize) -> usize {
+        let mut repeats = self.steps.rchunks_exact(length).peekable();
+        let last = repeats.peek().copied();
+        repeats.take_while(|cycle| Some(*cycle) == last).count()
     }
 
     /// Counts a compaction as futile if the window was still full on the request that followed it.
-    pub fn judge_last_compaction(&mut self, still_full: bool) {
+    pub fn record_compaction_outcome(&mut self, still_full: bool) {
         if std::mem::take(&mut self.just_compacted) {
             self.futile_compactions = if still_full { self.futile_compactions + 1 } else { 0 };
         }

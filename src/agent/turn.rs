@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Profile;
 use super::calls::{Overrides, ToolRunner};
 use super::context_builder::ContextBuilder;
-use super::model::Replies;
-use super::progress::Progress;
+use super::model::ReplyFetcher;
+use super::progress::TurnProgress;
 use super::step::{PromptCheck, TurnStep};
 use super::turn_context::{TurnContext, TurnExit};
 use crate::context::Expansion;
@@ -18,7 +18,7 @@ pub struct Turn {
     pub cx: Arc<TurnContext>,
     pub profile: Arc<Profile>,
     pub context: Arc<ContextBuilder>,
-    pub replies: Replies,
+    pub replies: ReplyFetcher,
     pub tools: Arc<ToolRunner>,
     pub overrides: Arc<Overrides>,
     pub steps: Vec<Arc<dyn TurnStep>>,
@@ -28,13 +28,13 @@ impl Turn {
     pub async fn run(&self) -> Result<(), TurnExit> {
         let mut prompts = self.take_input(true).await?;
         let tools = self.context.offered_tools().await?;
-        let mut progress = Progress::default();
+        let mut progress = TurnProgress::default();
         for step in 0..self.profile.max_turns {
             self.cx.check_budget()?;
             if step > 0 {
                 prompts = self.take_input(false).await?;
             }
-            // A child's prompt is written by a model, which has no commands and no say-so over files.
+            // A child's prompt is written by a model, so its slash commands and mentions are not expanded.
             if self.profile.child.is_none() {
                 self.expand(&prompts, &tools).await?;
             }
@@ -46,7 +46,7 @@ impl Turn {
             let reply = self.replies.next(&mut progress).await?;
             let calls: Vec<_> = reply.calls().cloned().collect();
             let stop = reply.stop;
-            let is_wordless = reply.text().trim().is_empty();
+            let has_no_text = reply.text().trim().is_empty();
             progress.spent_usd += reply.meter.cost_usd.unwrap_or(0.0);
             self.cx.commit(Record::Reply(reply)).await?;
 
@@ -58,7 +58,7 @@ impl Turn {
                 }
                 results = self.tools.run_calls(&calls, &tools).await?;
             } else if stop == Stop::Finished && self.may_stop().await? {
-                if is_wordless && self.profile.child.is_none() {
+                if has_no_text && self.profile.child.is_none() {
                     let text = "The model ended its turn without a word. If work is left, tell it to go on.";
                     self.cx.notice(Notice::warning(text)).await?;
                 }
@@ -73,9 +73,9 @@ impl Turn {
 
     /// Moves queued input into the history, and returns the user's part of it. All steering input is taken; a turn
     /// that opens without any takes the first of the rest.
-    async fn take_input(&self, opening: bool) -> Result<Vec<Arc<str>>, TurnExit> {
+    async fn take_input(&self, is_turn_start: bool) -> Result<Vec<Arc<str>>, TurnExit> {
         let mut due = self.cx.with_log(|log| log.state().queue.clone()).await?;
-        if opening && due.iter().all(|queued| queued.when == When::AfterTurn) {
+        if is_turn_start && due.iter().all(|queued| queued.when == When::AfterTurn) {
             due.truncate(1);
         } else {
             due.retain(|queued| queued.when == When::Steer);
@@ -89,8 +89,9 @@ impl Turn {
                 Some(prompt) => self.check_prompt(prompt).await,
                 None => Ok(Default::default()),
             };
-            // A correction that an interrupt overtakes opens the next turn. Any other prompt would start it all again.
-            let is_kept = |TurnExit(end): &TurnExit| !opening && *end == TurnEnd::Interrupted;
+            // Interrupted steering input stays queued for the next turn. Other input is withdrawn, or it would
+            // restart the turn that just ended.
+            let is_kept = |TurnExit(end): &TurnExit| !is_turn_start && *end == TurnEnd::Interrupted;
             if check.as_ref().is_err_and(|exit| !is_kept(exit)) {
                 self.cx.agent.withdraw(seq);
             }
@@ -118,7 +119,7 @@ impl Turn {
             }
         }
         match refusal {
-            refusal if opening && !taken => return Err(refusal.map_or(TurnExit(TurnEnd::Done), TurnExit::failed)),
+            refusal if is_turn_start && !taken => return Err(refusal.map_or(TurnExit(TurnEnd::Done), TurnExit::failed)),
             Some(refusal) => self.cx.notice(Notice::warning(refusal)).await?,
             None => {}
         }

@@ -25,7 +25,7 @@ pub struct TurnContext {
     pub agent: Agent,
     pub current_checkout: CurrentCheckout,
     pub folder: Folder,
-    pub keys: Arc<Keys>,
+    pub redactor: Arc<Keys>,
     pub cancel: CancellationToken,
     budget: Arc<Budget>,
     lead_turn: Arc<AtomicU64>,
@@ -55,7 +55,7 @@ impl TurnContext {
             agent,
             current_checkout: profile.current_checkout.clone(),
             folder: services.folder.clone(),
-            keys: services.keys.clone(),
+            redactor: services.redactor.clone(),
             cancel: CancellationToken::new(),
             budget: services.budget.clone(),
             lead_turn: services.lead_turn.clone(),
@@ -90,11 +90,11 @@ impl TurnContext {
         Ok(sys::blocking(|| syncer.sync()).await.context("cannot save the session")?)
     }
 
-    /// A preview does not pass the log, which withholds the keys in all else.
+    /// Live events bypass the log, so they are redacted here.
     pub fn live(&self, mut live: Live) {
         if let Live::Text(text) | Live::Thinking(text) | Live::Output { text, .. } | Live::Notice(Notice { text, .. }) =
             &mut live
-            && let Cow::Owned(clean) = self.keys.withhold(text)
+            && let Cow::Owned(clean) = self.redactor.withhold(text)
         {
             *text = clean;
         }
@@ -146,14 +146,14 @@ impl TurnContext {
     }
 
     /// Names the file beside the log that holds an entry's text, where the model can read it once it has left the window.
-    pub fn blob_namer(&self) -> impl Fn(Seq) -> PathBuf + Send + use<> {
+    pub fn blob_path_fn(&self) -> impl Fn(Seq) -> PathBuf + Send + use<> {
         let folder = self.folder.clone();
         let id = self.id.clone();
         move |seq| folder.blob(&id, seq)
     }
 
     /// The file for any other text of this agent's.
-    pub fn blob_called(&self, name: &str) -> PathBuf {
+    pub fn named_blob(&self, name: &str) -> PathBuf {
         self.folder.blobs().join(format!("{}-{name}.txt", self.id))
     }
 }

@@ -50,17 +50,17 @@ impl Connection {
         Self(transport)
     }
 
-    pub async fn open(&self, opening: SessionTarget, project: Option<ProjectSpec>) -> Result<Client, RequestError> {
-        self.attach(self.0.request(None, Request::Open { opening, project })).await
+    pub async fn open(&self, target: SessionTarget, project: Option<ProjectSpec>) -> Result<Client, RequestError> {
+        self.attach(self.0.request(None, Request::Open { opening: target, project })).await
     }
 
     pub async fn archive<T: FromResponse>(&self, request: ArchiveRequest) -> Result<T, RequestError> {
-        expect(self.0.request(None, Request::Archive(request)).await?)
+        expect_response(self.0.request(None, Request::Archive(request)).await?)
     }
 
-    fn attach(&self, opening: Pending<Response>) -> impl Future<Output = Result<Client, RequestError>> + use<> {
+    fn attach(&self, response: Pending<Response>) -> impl Future<Output = Result<Client, RequestError>> + use<> {
         let connection = self.clone();
-        async move { Ok(Client { connection, session: expect::<Box<SessionInfo>>(opening.await?)?.into() }) }
+        async move { Ok(Client { connection, session: expect_response::<Box<SessionInfo>>(response.await?)?.into() }) }
     }
 }
 
@@ -79,7 +79,7 @@ impl Client {
 
     /// A request whose response holds a `T`.
     pub fn call<T: FromResponse>(&self, request: Request) -> impl Future<Output = Result<T, RequestError>> + use<T> {
-        self.request(request).and_then(async |response| expect(response))
+        self.request(request).and_then(async |response| expect_response(response))
     }
 
     /// For a request that nothing waits for. A failure is only logged.
@@ -97,7 +97,7 @@ impl Client {
     }
 }
 
-fn expect<T: FromResponse>(response: Response) -> Result<T, RequestError> {
+fn expect_response<T: FromResponse>(response: Response) -> Result<T, RequestError> {
     T::from_response(response)
         .ok_or_else(|| RequestError::new(ErrorCode::Failed, "longrein has a bug: a response is of the wrong kind."))
 }

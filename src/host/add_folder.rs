@@ -15,8 +15,8 @@ use crate::sys::{self, paths};
 
 /// The folder that the user wrote, if it is one that the workspace lacks.
 pub fn folder_to_add(session: &Session, written: &str) -> Result<PathBuf> {
-    let way_out = "Quit, and go on with `longrein -c -w NAME --add-dir FOLDER`";
-    ensure!(session.project.worktree.is_none(), "A session in a worktree takes a folder only at its start. {way_out}.");
+    let hint = "Quit, and go on with `longrein -c -w NAME --add-dir FOLDER`";
+    ensure!(session.project.worktree.is_none(), "A session in a worktree takes a folder only at its start. {hint}.");
     let paths = &session.project.config.paths;
     let folder = paths::resolve(&paths.absolute(written));
     ensure!(folder.is_dir(), "{} is not a folder. Create it, or check the spelling.", folder.display());
@@ -35,8 +35,9 @@ pub async fn reopen(session: &Session, project: Arc<Project>, added: &Path) -> R
     session.stop().await;
     session.run_end_hooks("resume").await;
     let open = |project: Arc<Project>| {
-        let (opening, options) = (SessionTarget::Resume(session.id().clone()), options.clone());
-        sys::blocking(move || Session::open(project, &opening, options))
+        let target = SessionTarget::Resume(session.id().clone());
+        let options = options.clone();
+        sys::blocking(move || Session::open(project, &target, options))
     };
     let (session, unused, notice) = match open(project.clone()).await {
         Ok(session) => (session, old, Notice::info(format!("{} is now part of the workspace.", added.display()))),

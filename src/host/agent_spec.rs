@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use super::agents::{AgentSupervisor, TeamHandle};
 use super::mentions::Mentions;
 use super::project::{Audience, Project};
-use super::restore::RestoreNews;
-use crate::agent::{Child, CurrentCheckout, Profile, Services};
+use super::restore::RestoreContext;
+use crate::agent::{ChildProfile, CurrentCheckout, Profile, Services};
 use crate::context::{ContextSource, Reminders};
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Mode, ToolSpec};
@@ -24,7 +24,7 @@ pub struct AgentSpec {
     pub runner: Arc<dyn Runner>,
     pub tool_filter: ToolFilter,
     pub max_turns: u32,
-    pub child: Option<Child>,
+    pub child: Option<ChildProfile>,
 }
 
 impl Project {
@@ -34,7 +34,8 @@ impl Project {
         services: &Services,
         AgentSpec { id, current_checkout, runner, tool_filter, max_turns, child }: AgentSpec,
     ) -> Profile {
-        let (confinement, jobs) = (runner.confinement(), services.jobs.clone());
+        let confinement = runner.confinement();
+        let jobs = services.jobs.clone();
         let bash = CheckoutBash {
             agent: id.clone(),
             runner,
@@ -49,7 +50,7 @@ impl Project {
             clock: self.clock.clone(),
             policy: self.policy.clone(),
             jobs,
-            team: Arc::new(TeamHandle { supervisor: supervisor.clone(), me: id.clone() }),
+            team: Arc::new(TeamHandle { supervisor: supervisor.clone(), agent: id.clone() }),
             shell: Arc::new(bash),
         });
         let toolbox = Toolbox {
@@ -87,7 +88,7 @@ impl Project {
             self.extensions.instructions.clone(),
             self.extensions.clone(),
             Arc::new(Mentions),
-            Arc::new(RestoreNews { checkpoints: checkpoints.clone(), folder: services.folder.clone() }),
+            Arc::new(RestoreContext { checkpoints: checkpoints.clone(), folder: services.folder.clone() }),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
         ]
     }
@@ -106,7 +107,8 @@ struct CheckoutBash {
 
 impl CheckoutBash {
     fn bash(&self) -> tools::Bash {
-        let (checkout, mut current) = (self.current_checkout.get(), lock(&self.current));
+        let checkout = self.current_checkout.get();
+        let mut current = lock(&self.current);
         current.take_if(|(root, _)| *root != checkout.paths.root);
         let fresh = || {
             (

@@ -1,4 +1,4 @@
-//! Fans events out, and remembers enough of the present for a subscriber to join, or rejoin, at any moment.
+//! Fans events out, and keeps each agent's current state so that a subscriber can join, or rejoin, at any time.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -14,10 +14,10 @@ use crate::sys::lock;
 use crate::view::AgentState;
 
 /// A subscriber that is further behind than this starts again from the log.
-const BACKLOG: usize = 1_024;
+const CHANNEL_CAPACITY: usize = 1_024;
 
 pub struct EventBus {
-    /// What was found at the start, for every new subscriber.
+    /// Start-up notices, which are replayed to every new subscriber.
     pub sticky_notices: Mutex<Vec<Notice>>,
     /// Cancelled once every agent has stopped, which ends the subscriptions.
     pub ended: CancellationToken,
@@ -29,13 +29,13 @@ impl EventBus {
     pub fn new(sticky_notices: Vec<Notice>) -> Self {
         Self {
             sticky_notices: Mutex::new(sticky_notices),
-            sender: broadcast::Sender::new(BACKLOG),
+            sender: broadcast::Sender::new(CHANNEL_CAPACITY),
             agents: Mutex::default(),
             ended: CancellationToken::new(),
         }
     }
 
-    /// For a finding of the background, which may come before anybody has subscribed.
+    /// For a notice from background work, which may come before anybody has subscribed.
     pub fn publish_sticky(&self, notice: Notice) {
         let mut sticky_notices = lock(&self.sticky_notices);
         sticky_notices.push(notice.clone());
@@ -49,8 +49,8 @@ impl EventBus {
     /// Makes known an agent whose log may hold entries already.
     pub fn register(&self, agent: &AgentId, state: &State) {
         let mut agents = lock(&self.agents);
-        let present = agents.entry(agent.clone()).or_default();
-        (present.last_seq, present.spend) = (state.last_seq, state.spend);
+        let agent_state = agents.entry(agent.clone()).or_default();
+        (agent_state.last_seq, agent_state.spend) = (state.last_seq, state.spend);
     }
 
     /// Reserves a name such as `explore-2` that no agent of the session has had.
@@ -71,7 +71,7 @@ impl EventBus {
         lock(&self.agents).get(&AgentId::lead()).and_then(|lead| lead.tasks.clone()).unwrap_or_default()
     }
 
-    /// The present, and a receiver of exactly what follows it.
+    /// A snapshot of the agents' states, and a receiver of exactly the events after it.
     pub fn join(&self) -> (BTreeMap<AgentId, AgentState>, broadcast::Receiver<Event>) {
         let agents = lock(&self.agents);
         (agents.clone(), self.sender.subscribe())

@@ -22,7 +22,8 @@ pub fn report(folder: &Folder) -> Report {
         }
     }
     requests.sort_by_key(|(at, ..)| *at);
-    let (mut total, mut by_model) = (Spend::default(), BTreeMap::<_, Spend>::new());
+    let mut total = Spend::default();
+    let mut by_model = BTreeMap::<_, Spend>::new();
     for (_, _, meter) in &requests {
         total.add(meter);
         by_model.entry(meter.model.to_string()).or_default().add(meter);
@@ -41,7 +42,8 @@ pub fn report(folder: &Folder) -> Report {
 }
 
 fn describe(spend: &Spend) -> String {
-    let (sent, received) = (compact_number(spend.usage.prompt()), compact_number(spend.usage.output));
+    let sent = compact_number(spend.usage.prompt());
+    let received = compact_number(spend.usage.output);
     let cached = spend.usage.cache_read.saturating_mul(100) / spend.usage.prompt().max(1);
     format!("{spend} · {sent} in ({cached}% cached) · {received} out")
 }

@@ -16,7 +16,9 @@ impl Project {
             self.extensions.servers.doctor(),
             self.memory.doctor(),
         );
-        let (settings, storage, terminal) = (self.settings_rows(), self.storage_rows(), self.terminal_rows());
+        let settings = self.settings_rows();
+        let storage = self.storage_rows();
+        let terminal = self.terminal_rows();
         let rows = [models, sandbox, settings, extensions, servers, storage, memory, terminal].concat();
         Report { title: "Doctor".to_owned(), rows, empty: String::new() }
     }
@@ -31,12 +33,12 @@ impl Project {
             warnings.push(format!("These deny or ask rules match nothing here: {rules}. `longrein doctor` says why."));
         }
         if !self.config.untrusted.is_empty() {
-            let way_out = match self.audience {
+            let hint = match self.audience {
                 Audience::Person | Audience::Editor => "Start longrein again to be asked, or pass --trust",
                 Audience::Script => "Pass --trust, or trust it once in the interface",
             };
             let grants = self.config.untrusted.join("; ");
-            warnings.push(format!("This folder is not trusted, so these were ignored: {grants}. {way_out}."));
+            warnings.push(format!("This folder is not trusted, so these were ignored: {grants}. {hint}."));
         }
         let shortfall = match (self.config.settings.sandbox.runner, self.runner.confinement()) {
             (RunnerKind::Direct, _) | (_, Confinement::Full | Confinement::Container) => None,
@@ -73,7 +75,8 @@ impl Project {
     }
 
     async fn sandbox_rows(&self) -> Vec<Row> {
-        let (settings, runner) = (&self.config.settings, self.runner.clone());
+        let settings = &self.config.settings;
+        let runner = self.runner.clone();
         let failure = |label: &str, value: String| Row::new("Sandbox", label, value).toned(Tone::Error);
         let mut rows = sys::blocking(move || runner.doctor()).await;
         if let Some(Err(error)) = settings.permissions.mode.map(|mode| self.usable_mode(mode)) {
@@ -108,8 +111,10 @@ impl Project {
     }
 
     fn storage_rows(&self) -> Vec<Row> {
-        let (paths, row) = (&self.config.paths, |label: &str, value: String| Row::new("Storage", label, value));
-        let (folder, shown) = (&paths.project, paths.shown(&paths.project));
+        let paths = &self.config.paths;
+        let row = |label: &str, value: String| Row::new("Storage", label, value);
+        let folder = &paths.project;
+        let shown = paths.shown(&paths.project);
         let mut rows = vec![match files::create_private_dir(folder).and_then(|()| tempfile::tempfile_in(folder)) {
             Ok(_) => row("Sessions", shown).toned(Tone::Good),
             Err(error) => {
@@ -117,7 +122,7 @@ impl Project {
                 row("Sessions", fix).toned(Tone::Error)
             }
         }];
-        if crate::sys::paths::programs("git", self.config.env.get("PATH").unwrap_or_default()).next().is_none() {
+        if sys::paths::programs("git", self.config.env.get("PATH").unwrap_or_default()).next().is_none() {
             rows.push(
                 row("Worktrees", "they need git, which is not on PATH; install it".to_owned()).toned(Tone::Warning),
             );
@@ -126,7 +131,8 @@ impl Project {
     }
 
     fn terminal_rows(&self) -> Vec<Row> {
-        let (env, row) = (&self.config.env, |label: &str, value: &str| Row::new("Terminal", label, value));
+        let env = &self.config.env;
+        let row = |label: &str, value: &str| Row::new("Terminal", label, value);
         let kind = match env.get("TERM") {
             None | Some("dumb") => {
                 row("Type", "TERM names no full-screen terminal; set it, or use -p").toned(Tone::Warning)

@@ -37,7 +37,7 @@ pub struct Extensions {
 pub struct NoticeSender(Arc<Mutex<Weak<EventBus>>>);
 
 impl NoticeSender {
-    pub fn tell(&self, notice: Notice) {
+    pub fn send(&self, notice: Notice) {
         if let Some(bus) = lock(&self.0).upgrade() {
             bus.publish_sticky(notice);
         }
@@ -50,7 +50,7 @@ impl Extensions {
         let for_servers = notice_sender.clone();
         Arc::new(Self {
             instructions: Arc::new(Instructions::new(config.clone(), policy.clone())),
-            servers: Arc::new(Servers::new(config.clone(), key_variables, move |notice| for_servers.tell(notice))),
+            servers: Arc::new(Servers::new(config.clone(), key_variables, move |notice| for_servers.send(notice))),
             config: config.clone(),
             policy: policy.clone(),
             skills: Mutex::default(),
@@ -71,9 +71,11 @@ impl Extensions {
         cell.get_or_init(|| self.survey()).await.clone()
     }
 
-    /// Says in one line what there is.
+    /// Loads instructions, skills and servers, and sends a one-line notice of what was found.
     async fn survey(&self) -> Arc<Skills> {
-        let (config, policy, instructions) = (self.config.clone(), self.policy.clone(), self.instructions.clone());
+        let config = self.config.clone();
+        let policy = self.policy.clone();
+        let instructions = self.instructions.clone();
         let reading = sys::blocking(move || (load_skills(&config, &policy), instructions.survey()));
         let (servers, (skills, (mut loaded, warnings))) = tokio::join!(self.servers.all(), reading);
         if loaded.len() > 5 {
@@ -94,7 +96,7 @@ impl Extensions {
         let line =
             sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}")).map(Notice::info);
         let notices = line.into_iter().chain(warnings).chain(skills.problems.iter().map(Notice::warning));
-        notices.for_each(|notice| self.notice_sender.tell(notice));
+        notices.for_each(|notice| self.notice_sender.send(notice));
         Arc::new(skills)
     }
 
@@ -106,7 +108,8 @@ impl Extensions {
 
     /// Instructions and skills that cannot be used.
     pub async fn doctor(&self) -> Vec<Row> {
-        let (config, policy) = (self.config.clone(), self.policy.clone());
+        let config = self.config.clone();
+        let policy = self.policy.clone();
         let problems = sys::blocking(move || {
             let (_, warnings) = Instructions::new(config.clone(), policy.clone()).survey();
             [
@@ -131,12 +134,13 @@ impl Extensions {
 
     /// Returns once the browser has been sent off. A notice tells how it ends.
     pub async fn sign_in(&self, name: &str) -> Result<String> {
-        let (server, notice_sender) = (self.servers.named(name).await?.clone(), self.notice_sender.clone());
+        let server = self.servers.named(name).await?.clone();
+        let notice_sender = self.notice_sender.clone();
         let sign_in = SignIn::begin(&server.definition, &self.config).await?;
-        notice_sender.tell(Notice::info(format!("If no browser opens, sign in to {name} at {}", sign_in.page())));
+        notice_sender.send(Notice::info(format!("If no browser opens, sign in to {name} at {}", sign_in.page())));
         browser::open(sign_in.page(), &self.config.env);
         tokio::spawn(async move {
-            notice_sender.tell(match sign_in.finish().await.inspect(|()| server.reconnect()) {
+            notice_sender.send(match sign_in.finish().await.inspect(|()| server.reconnect()) {
                 Ok(()) => Notice::info(format!("Signed in to {}.", server.name())),
                 Err(error) => Notice::error(format!("Cannot sign in to {}: {error:#}", server.name())),
             });

@@ -14,7 +14,8 @@ const MAX_FILES: usize = 100_000;
 
 /// The files that can be mentioned, relative to the working directory.
 pub async fn files(session: &Session) -> Vec<String> {
-    let (cwd, policy) = (session.project.config.paths.cwd.clone(), session.project.policy.clone());
+    let cwd = session.project.config.paths.cwd.clone();
+    let policy = session.project.policy.clone();
     sys::blocking(move || {
         let mut walk = ignore::WalkBuilder::new(&cwd);
         walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");

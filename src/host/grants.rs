@@ -8,7 +8,7 @@ use crate::protocol::{Grant, Report, Row, RowAction, RowOption};
 use crate::sandbox::{Runner, SandboxGrants};
 use crate::sys::{blocking, text};
 
-/// The lists under `[sandbox]`: a key, the name, a heading, and what adding is called.
+/// The lists under `[sandbox]`: the shortcut key, the setting, the heading, and the label for adding.
 const LISTS: [(char, &str, &str, &str); 4] = [
     ('h', "hosts", "Hosts", "add a host"),
     ('p', "ports", "Ports of this machine", "add a port"),
@@ -21,13 +21,13 @@ impl Project {
         let runner = self.runner.clone();
         let mut rows = blocking(move || runner.doctor()).await;
         rows.retain(|row| matches!(&*row.label, "Confinement" | "Network") || row.section != "Sandbox");
-        let Some(holes) = self.runner.holes() else {
+        let Some(grants) = self.runner.holes() else {
             return Report { title: "Sandbox".to_owned(), rows, empty: String::new() };
         };
-        let standing = holes.standing();
+        let granted = grants.standing();
         let mut additions = Vec::new();
         for (key, list, heading, label) in LISTS {
-            let listed = standing.iter().filter(|it| it.grant.setting().0.strip_prefix("sandbox.") == Some(list));
+            let listed = granted.iter().filter(|it| it.grant.setting().0.strip_prefix("sandbox.") == Some(list));
             rows.extend(listed.map(|it| {
                 let act = RowAction::RemoveGrant { grant: it.grant.clone() };
                 let offers = vec![RowOption { key: 'x', label: "remove".to_owned(), draft: None, act }];
@@ -49,7 +49,7 @@ impl Project {
     pub(super) async fn add_grant(&self, list: String, written: Option<String>) -> Result<String> {
         ensure!(self.can_grant(&list), "Hosts and ports cannot be granted with the docker runner.");
         let runner = self.runner.clone();
-        let grant = blocking(move || holes_of(&*runner)?.add(&list, written.unwrap_or_default().trim())).await?;
+        let grant = blocking(move || grants_of(&*runner)?.add(&list, written.unwrap_or_default().trim())).await?;
         Ok(format!("Commands may now {}.", grant.words()))
     }
 
@@ -57,7 +57,7 @@ impl Project {
         let runner = self.runner.clone();
         let who = if matches!(grant, Grant::Host(_) | Grant::Port(_)) { "Commands" } else { "New commands" };
         let done = format!("{who} may no longer {}.", grant.words());
-        Ok(match blocking(move || holes_of(&*runner)?.forget(&grant)).await? {
+        Ok(match blocking(move || grants_of(&*runner)?.forget(&grant)).await? {
             Some(source) => format!("{done} It also stands in {source}, and comes back at the next start."),
             None => done,
         })
@@ -68,6 +68,6 @@ impl Project {
     }
 }
 
-fn holes_of(runner: &dyn Runner) -> Result<&SandboxGrants> {
+fn grants_of(runner: &dyn Runner) -> Result<&SandboxGrants> {
     runner.holes().context("There is no sandbox, so commands need no grants.")
 }

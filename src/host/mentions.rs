@@ -11,7 +11,7 @@ use crate::protocol::{Notice, Record};
 use crate::tools;
 
 const MAX_MENTIONS: usize = 20;
-const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 pub struct Mentions;
 
@@ -45,7 +45,7 @@ fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
         let is_image = |path: &str| {
             Path::new(path)
                 .extension()
-                .is_some_and(|ending| IMAGE_ENDINGS.iter().any(|image| ending.eq_ignore_ascii_case(image)))
+                .is_some_and(|extension| IMAGE_EXTENSIONS.iter().any(|image| extension.eq_ignore_ascii_case(image)))
         };
         let path = [word, bare].into_iter().find(|path| (marked || is_image(path)) && is_file(path));
         if let Some(path) = path.map(str::to_owned).filter(|path| !found.contains(path)) {

@@ -26,7 +26,7 @@ impl Project {
         }
     }
 
-    /// The modes that the user can step through. One that asks nothing is among them only if it was set.
+    /// The modes that the user can step through. One that never prompts is included only if configured.
     pub fn offered_modes(&self) -> Vec<Mode> {
         let offered = |mode: &Mode| match mode {
             Mode::Default | Mode::AcceptEdits | Mode::Plan => true,

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::revision;
 use super::session::Session;
 use crate::config::{self, Source};
 use crate::protocol::{Confinement, Report, Row, SessionSummary, Tone};
@@ -11,7 +12,8 @@ const RECENT_SESSIONS: usize = 3;
 
 /// The last few besides this one.
 pub async fn recent_sessions(session: &Session) -> Vec<SessionSummary> {
-    let (sessions, own) = (session.project.sessions.clone(), session.id().clone());
+    let sessions = session.project.sessions.clone();
+    let own = session.id().clone();
     sys::blocking(move || {
         let others = sessions.folders().into_iter().filter(|folder| folder.id != own);
         others.filter_map(|folder| folder.summary()).filter(|it| it.damage.is_none()).take(RECENT_SESSIONS).collect()
@@ -21,7 +23,7 @@ pub async fn recent_sessions(session: &Session) -> Vec<SessionSummary> {
 
 pub async fn rename(session: &Session, title: &str) -> Result<String> {
     let folder = session.services.folder.clone();
-    let title = session.services.keys.withhold(title).into_owned();
+    let title = session.services.redactor.withhold(title).into_owned();
     sys::blocking(move || folder.set_title(&title).map(|()| format!("This session is now called \"{title}\"."))).await
 }
 
@@ -31,7 +33,8 @@ pub async fn sessions(session: &Session) -> Vec<SessionSummary> {
 }
 
 pub async fn status_report(session: &Session) -> Report {
-    let (paths, status) = (&session.project.config.paths, session.lead.status());
+    let paths = &session.project.config.paths;
+    let status = session.lead.status();
     let folder = session.services.folder.clone();
     let title = sys::blocking(move || folder.title().or_else(|| Some(folder.summary()?.title))).await;
     let (sandbox, tone) = match status.confinement {
@@ -47,7 +50,7 @@ pub async fn status_report(session: &Session) -> Report {
         Row::new("Session", "Version", concat!("longrein ", env!("CARGO_PKG_VERSION"))),
         Row::new("Workspace", "Folder", paths.cwd.to_string_lossy()),
     ];
-    rows.extend(super::revision::branch(session).await.map(|branch| Row::new("Workspace", "Branch", branch)));
+    rows.extend(revision::branch(session).await.map(|branch| Row::new("Workspace", "Branch", branch)));
     rows.extend(paths.extra.iter().map(|extra| Row::new("Workspace", "Added folder", extra.to_string_lossy())));
     rows.extend([
         Row::new("Workspace", "Mode", status.mode.name()),
@@ -81,7 +84,7 @@ pub async fn save_setting(session: &Session, key: String, written: &str) -> Resu
     let value = written.parse().unwrap_or_else(|_| toml::Value::from(written));
     let paths = session.project.config.paths.clone();
     let file = paths.shown(&paths.config.join("config.toml"));
-    let news =
+    let message =
         format!("Saved {key} = {value} in {file}. It holds from the next start, unless a project or a flag sets it.");
-    sys::blocking(move || config::save_user_setting(&paths, &key, value)).await.map(|()| news)
+    sys::blocking(move || config::save_user_setting(&paths, &key, value)).await.map(|()| message)
 }

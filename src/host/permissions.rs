@@ -43,9 +43,9 @@ impl Project {
                 };
                 CommandCheck { decision: "allow", reason: reason.to_owned(), mode, rules: Vec::new() }
             }
-            Verdict::Ask(doubt) => {
-                let reasons: Vec<_> = doubt.reasons.iter().map(|reason| reason.text.as_str()).collect();
-                CommandCheck { decision: "ask", reason: reasons.join(" "), mode, rules: doubt.rules }
+            Verdict::Ask(pending) => {
+                let reasons: Vec<_> = pending.reasons.iter().map(|reason| reason.text.as_str()).collect();
+                CommandCheck { decision: "ask", reason: reasons.join(" "), mode, rules: pending.rules }
             }
             Verdict::Deny(reason) => CommandCheck { decision: "deny", reason, mode, rules: Vec::new() },
         })

@@ -1,5 +1,6 @@
 //! The services that outlive a session: `/clear` and `/resume` keep them.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ use crate::provider::Models;
 use crate::sandbox::{self, Limits, Runner};
 use crate::session::Sessions;
 use crate::sys::clock::Clock;
+use crate::sys::{self, temp};
 use crate::team::AgentKinds;
 use crate::worktree::{Worktree, Worktrees};
 
@@ -73,16 +75,17 @@ impl Project {
         let policy = Arc::new(Policy::new(&config)?.attended(audience != Audience::Script));
         let hides = {
             let policy = policy.clone();
-            Arc::new(move |path: &std::path::Path| policy.hides(path))
+            Arc::new(move |path: &Path| policy.hides(path))
         };
         let denies = {
             let policy = policy.clone();
-            Arc::new(move |path: &std::path::Path| policy.denies(path))
+            Arc::new(move |path: &Path| policy.denies(path))
         };
         let mut key_variables = models.key_variables();
         key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
         let limits = Limits { hidden: policy.hidden_places(), hides, denies, key_variables: key_variables.clone() };
-        let (clock, extensions) = (Clock::default(), Extensions::new(&config, &policy, key_variables));
+        let clock = Clock::default();
+        let extensions = Extensions::new(&config, &policy, key_variables);
         let runner = sandbox::runner(&config, limits.clone())?;
         let granting = Arc::downgrade(&runner);
         policy.follow_granted_ports(move || granting.upgrade().map(|it| it.granted_ports()).unwrap_or_default());
@@ -120,15 +123,16 @@ impl Project {
     pub async fn leave_worktree(&self) -> Option<String> {
         let worktree = self.worktree.as_ref()?;
         (!worktree.remove_if_spent().await.unwrap_or(false)).then(|| {
-            let (place, name) = (worktree.whereabouts(), &worktree.name);
-            format!("The work is kept in {place}. Go on with `longrein -c -w {name}`; /merge there brings it back.")
+            let location = worktree.whereabouts();
+            let name = &worktree.name;
+            format!("The work is kept in {location}. Go on with `longrein -c -w {name}`; /merge there brings it back.")
         })
     }
 
     /// Where agents left work unmerged, for a person, whose screen is gone by now. A script was told at the time.
     pub fn left_by_agents(&self) -> Vec<String> {
         let kept = self.worktrees.kept().into_iter().filter(|_| self.audience != Audience::Script);
-        kept.map(|place| format!("Work that is not merged is kept in {place}. /agents can merge it.")).collect()
+        kept.map(|location| format!("Work that is not merged is kept in {location}. /agents can merge it.")).collect()
     }
 
     /// What the sandbox took back after the last call had returned.
@@ -148,7 +152,7 @@ impl Project {
         let observed = tokio::time::timeout(OBSERVER_TIMEOUT, self.observing.wait());
         let _ = tokio::join!(observed, self.runner.shut_down(), self.extensions.servers.shut_down());
         if let Some(folder) = self.config.paths.temp.folder().map(ToOwned::to_owned) {
-            crate::sys::blocking(move || crate::sys::temp::remove(&folder)).await;
+            sys::blocking(move || temp::remove(&folder)).await;
         }
     }
 }

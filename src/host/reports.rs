@@ -1,4 +1,4 @@
-//! The listings behind slash commands, and the acts that their rows offer.
+//! The listings behind slash commands, and the actions that their rows offer.
 
 use anyhow::{Context, Result};
 
@@ -10,9 +10,9 @@ use crate::context::usage_report;
 use crate::protocol::{AgentId, Input, Live, Notice, Record, Report, ReportKind, RowAction, When};
 use crate::sys;
 
-pub async fn report(session: &Session, topic: ReportKind) -> Report {
+pub async fn report(session: &Session, kind: ReportKind) -> Report {
     let project = &session.project;
-    match topic {
+    match kind {
         ReportKind::Agents => session.supervisor.agents_report(),
         ReportKind::Tasks => session.supervisor.tasks_report().await,
         ReportKind::Context => {

@@ -18,7 +18,7 @@ use crate::tools::names::TODO_WRITE;
 use crate::workspace::Checkpoints;
 
 /// Starts the id of a call that put the todo list back.
-const RESTORED: &str = "user-restore-";
+const RESTORE_CALL_PREFIX: &str = "user-restore-";
 
 pub async fn changes(session: &Session, extent: Extent) -> Result<Vec<FileDiff>> {
     let checkpoints = session.checkpoints.clone();
@@ -34,7 +34,8 @@ pub async fn plan_restore(session: &Session, restore: Restore) -> Result<Restore
 pub async fn restore(session: &Session, restore: Restore, leave_out: Vec<String>) -> Result<RestorePlan> {
     let is_part = matches!(restore, Restore::Part { .. });
     ensure!(is_part || !session.bus.is_busy(), "The agent is still working. Stop it with Esc first.");
-    let (checkpoints, folder) = (session.checkpoints.clone(), session.services.folder.clone());
+    let checkpoints = session.checkpoints.clone();
+    let folder = session.services.folder.clone();
     let restoring = sys::blocking(move || {
         let plan = checkpoints.restore(&restore, &leave_out)?;
         anyhow::Ok((plan, if is_part { Vec::new() } else { todo_records(&checkpoints, &folder) }))
@@ -44,19 +45,20 @@ pub async fn restore(session: &Session, restore: Restore, leave_out: Vec<String>
     Ok(plan)
 }
 
-/// It also covers a restore by `longrein undo`, which does not write to the log.
-pub struct RestoreNews {
+/// Tells the model of restored files. It also covers a restore by `longrein undo`, which does not write to the log.
+pub struct RestoreContext {
     pub checkpoints: Arc<Checkpoints>,
     pub folder: Folder,
 }
 
 #[async_trait]
-impl ContextSource for RestoreNews {
+impl ContextSource for RestoreContext {
     async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
         if !query.agent.is_lead() {
             return Vec::new();
         }
-        let (checkpoints, folder) = (self.checkpoints.clone(), self.folder.clone());
+        let checkpoints = self.checkpoints.clone();
+        let folder = self.folder.clone();
         sys::blocking(move || {
             let Some(news) = checkpoints.take_news() else { return Vec::new() };
             [vec![ContextQuery::say("changes taken back", news)], todo_records(&checkpoints, &folder)].concat()
@@ -67,11 +69,10 @@ impl ContextSource for RestoreNews {
 
 /// A call in the user's name that makes the todo list agree with the files, if it does not.
 fn todo_records(checkpoints: &Checkpoints, folder: &Folder) -> Vec<Record> {
-    let (Ok(undone), Ok(log)) = (checkpoints.undone_turns(), folder.entries(&AgentId::lead())) else {
-        return Vec::new();
-    };
+    let Ok(undone) = checkpoints.undone_turns() else { return Vec::new() };
+    let Ok(log) = folder.entries(&AgentId::lead()) else { return Vec::new() };
     let Some(todos) = todos_without(&undone, log.map_while(Result::ok)) else { return Vec::new() };
-    let call = CallId::new(format!("{RESTORED}{}", uuid::Uuid::new_v4().simple()));
+    let call = CallId::new(format!("{RESTORE_CALL_PREFIX}{}", uuid::Uuid::new_v4().simple()));
     let title = "Put back with the files".to_owned();
     let lines: String = todos.iter().map(|todo| format!("\n- {} ({})", todo.content, todo.status.words())).collect();
     let result = CallResult {
@@ -91,7 +92,7 @@ fn todo_records(checkpoints: &Checkpoints, folder: &Folder) -> Vec<Record> {
 
 /// The last list that the model wrote outside the `undone` turns. `None` if that is the one in force.
 fn todos_without(undone: &BTreeSet<Seq>, log: impl Iterator<Item = Entry>) -> Option<Vec<Todo>> {
-    // Each list with whether it stands. A turn that mail began belongs to the prompt before it.
+    // Each list, with whether it is still valid. A turn that mail began belongs to the prompt before it.
     let mut lists = Timeline::<(bool, Vec<Todo>)>::default();
     let mut turn = 0;
     let mut is_undone = false;
@@ -104,7 +105,7 @@ fn todos_without(undone: &BTreeSet<Seq>, log: impl Iterator<Item = Entry>) -> Op
             }
             Record::Input { input, .. } if input.source == Source::User => is_undone = undone.contains(&turn),
             Record::Result(CallResult { call, view: ToolView::Checklist { todos }, .. }) => {
-                lists.push(entry.seq, (!is_undone && !call.as_str().starts_with(RESTORED), todos));
+                lists.push(entry.seq, (!is_undone && !call.as_str().starts_with(RESTORE_CALL_PREFIX), todos));
             }
             _ => {}
         }

@@ -26,7 +26,7 @@ const SHORT_ID: usize = 8;
 const EMPTY_VARIABLE: &str = "LONGREIN_NOTHING";
 
 /// A file of the commit.
-struct Stored {
+struct TreeEntry {
     mode: u32,
     id: String,
 }
@@ -97,7 +97,7 @@ async fn base_of(git: &Git, revision: &str) -> Result<(String, String)> {
 }
 
 /// The paths that may differ, each with what the commit has there.
-async fn changed_paths(git: &Git, commit: &str) -> Result<BTreeMap<PathBuf, Option<Stored>>> {
+async fn changed_paths(git: &Git, commit: &str) -> Result<BTreeMap<PathBuf, Option<TreeEntry>>> {
     let mut arguments = without_filters(git).await?;
     let listing = ["diff-index", "--raw", "-z", "--no-renames", "--ignore-submodules=all", commit, "--"];
     arguments.extend(listing.map(OsString::from));
@@ -109,7 +109,7 @@ async fn changed_paths(git: &Git, commit: &str) -> Result<BTreeMap<PathBuf, Opti
         let record = String::from_utf8_lossy(record);
         let words: Vec<_> = record.trim_start_matches(':').split(' ').collect();
         let (mode, id) = words.first().zip(words.get(2)).context("git listed a change in an unknown form")?;
-        let stored = Stored { mode: u32::from_str_radix(mode, 8)?, id: (*id).to_owned() };
+        let stored = TreeEntry { mode: u32::from_str_radix(mode, 8)?, id: (*id).to_owned() };
         changed.insert(OsStr::from_bytes(path).into(), Some(stored).filter(|stored| stored.mode != 0));
     }
     changed.retain(|path, _| path.components().all(|part| matches!(part, Component::Normal(_))));
@@ -126,15 +126,15 @@ async fn without_filters(git: &Git) -> Result<Vec<OsString>> {
 }
 
 /// By id. Those past a limit are left out.
-async fn read_blobs(git: &Git, stored: impl Iterator<Item = &Stored>) -> Result<BTreeMap<String, Vec<u8>>> {
+async fn read_blobs(git: &Git, stored: impl Iterator<Item = &TreeEntry>) -> Result<BTreeMap<String, Vec<u8>>> {
     let ids: String = stored.map(|stored| format!("{}\n", stored.id)).collect();
     let sizes = git.bytes(&["cat-file", "--batch-check=%(objectname) %(objectsize)"], ids.as_bytes()).await?;
     let sizes = String::from_utf8_lossy(&sizes);
     let sizes =
         sizes.lines().filter_map(|line| line.split_once(' ').and_then(|(id, size)| Some((id, size.parse().ok()?))));
-    let mut room = MAX_TOTAL_BYTES;
+    let mut remaining = MAX_TOTAL_BYTES;
     let fits = |(_, size): &(&str, u64)| {
-        room.checked_sub(*size).filter(|_| *size <= MAX_FILE_BYTES).map(|left| room = left).is_some()
+        remaining.checked_sub(*size).filter(|_| *size <= MAX_FILE_BYTES).map(|left| remaining = left).is_some()
     };
     let wanted: Vec<_> = sizes.filter(fits).collect();
     let ids: String = wanted.iter().map(|(id, _)| format!("{id}\n")).collect();
@@ -151,14 +151,18 @@ async fn read_blobs(git: &Git, stored: impl Iterator<Item = &Stored>) -> Result<
     Ok(blobs)
 }
 
-fn diffs(root: &Path, changed: BTreeMap<PathBuf, Option<Stored>>, blobs: &BTreeMap<String, Vec<u8>>) -> Vec<FileDiff> {
-    let mut room = MAX_TOTAL_BYTES;
-    let diff = |(path, stored): (PathBuf, Option<Stored>)| {
+fn diffs(
+    root: &Path,
+    changed: BTreeMap<PathBuf, Option<TreeEntry>>,
+    blobs: &BTreeMap<String, Vec<u8>>,
+) -> Vec<FileDiff> {
+    let mut remaining = MAX_TOTAL_BYTES;
+    let diff = |(path, stored): (PathBuf, Option<TreeEntry>)| {
         let path = root.join(path.components().collect::<PathBuf>());
         let before = stored.as_ref().map_or(Some(Node::Absent), |stored| Some(stored.node(blobs.get(&stored.id)?)));
-        let after = workspace::read_node(&path, MAX_FILE_BYTES.min(room)).map(as_git_sees_it);
+        let after = workspace::read_node(&path, MAX_FILE_BYTES.min(remaining)).map(as_git_sees_it);
         if let Ok(Node::File { bytes, .. }) = &after {
-            room = room.saturating_sub(bytes.len() as u64);
+            remaining = remaining.saturating_sub(bytes.len() as u64);
         }
         let reason = match (before, after) {
             (Some(before), Ok(after)) => {
@@ -183,7 +187,7 @@ fn as_git_sees_it(node: Node) -> Node {
     }
 }
 
-impl Stored {
+impl TreeEntry {
     fn node(&self, bytes: &[u8]) -> Node {
         match self.mode {
             0o120_000 => Node::Link { target: OsStr::from_bytes(bytes).into() },

@@ -22,7 +22,7 @@ pub struct Server {
     project: Option<Arc<Project>>,
     load: Arc<ProjectLoader>,
     /// The projects that replaced the first, each with one more folder.
-    widened: Mutex<Vec<Arc<Project>>>,
+    reopened_projects: Mutex<Vec<Arc<Project>>>,
     archive: OnceLock<Arc<Archive>>,
 }
 
@@ -41,12 +41,18 @@ impl Server {
         load: impl Fn(ProjectSource) -> Result<Arc<Project>> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let sessions = SessionRegistry::default();
-        Arc::new(Self { sessions, project, load: Arc::new(load), widened: Mutex::default(), archive: OnceLock::new() })
+        Arc::new(Self {
+            sessions,
+            project,
+            load: Arc::new(load),
+            reopened_projects: Mutex::default(),
+            archive: OnceLock::new(),
+        })
     }
 
     /// The projects that `/add-dir` has made.
     pub fn widened_projects(&self) -> Vec<Arc<Project>> {
-        lock(&self.widened).clone()
+        lock(&self.reopened_projects).clone()
     }
 
     /// An arm that waits for nothing is done when the future is first polled.
@@ -60,9 +66,9 @@ impl Server {
         let lead = || session().map(|session| &session.lead);
         let members = || session().map(|session| &session.supervisor.members);
         Ok(match request {
-            Request::Open { opening, project } => info(&*self.open(client, opening, project).await?),
+            Request::Open { opening: target, project } => info(&*self.open(client, target, project).await?),
             Request::Archive(request) => self.archive()?.answer(request).await?,
-            Request::Switch(opening) => info(&*self.sessions.switch(client, attached.clone()?, opening).await?),
+            Request::Switch(target) => info(&*self.sessions.switch(client, attached.clone()?, target).await?),
             Request::AddFolder(folder) => info(&*self.add_folder(client, session()?, &folder).await?),
             Request::Leave => self.sessions.leave(client, session()?).await.into(),
             Request::End => self.sessions.end(session()?).await.into(),
@@ -112,7 +118,7 @@ impl Server {
             Request::PlanRestore(wanted) => restore::plan_restore(session()?, wanted).await?.into(),
             Request::Restore { restore, leave_out } => restore::restore(session()?, restore, leave_out).await?.into(),
 
-            Request::Report(topic) => reports::report(session()?, topic).await.into(),
+            Request::Report(kind) => reports::report(session()?, kind).await.into(),
             Request::RowAction { act, text } => reports::act(session()?, act, text).await?.into(),
             Request::Branch => revision::branch(session()?).await.into(),
             Request::Sessions => overview::sessions(session()?).await.into(),
@@ -124,15 +130,15 @@ impl Server {
         })
     }
 
-    async fn open(&self, client: ClientId, opening: SessionTarget, spec: Option<ProjectSpec>) -> Result<Arc<Session>> {
-        if let Some(session) = self.sessions.attach(client, &opening) {
+    async fn open(&self, client: ClientId, target: SessionTarget, spec: Option<ProjectSpec>) -> Result<Arc<Session>> {
+        if let Some(session) = self.sessions.attach(client, &target) {
             return Ok(session);
         }
         let project = match spec {
             Some(spec) => self.load(ProjectSource::Client(spec)).await?,
             None => self.own_project()?,
         };
-        self.sessions.open(client, project, opening, None).await
+        self.sessions.open(client, project, target, None).await
     }
 
     async fn add_folder(&self, client: ClientId, session: &Session, written: &str) -> Result<Arc<Session>> {
@@ -140,7 +146,7 @@ impl Server {
         let mut paths = session.project.config.paths.clone();
         paths.extra.push(folder.clone());
         let project = self.load(ProjectSource::Own(Box::new(paths))).await?;
-        lock(&self.widened).push(project.clone());
+        lock(&self.reopened_projects).push(project.clone());
         let session = add_folder::reopen(session, project, &folder).await?;
         self.sessions.insert(client, session.clone());
         Ok(session)

@@ -40,22 +40,27 @@ pub struct Session {
 }
 
 impl Session {
-    /// `carried` is what the user had chosen in the session that this one follows.
-    pub fn open(project: Arc<Project>, opening: &SessionTarget, carried: Option<SessionOptions>) -> Result<Arc<Self>> {
-        let (config, lead) = (&project.config, AgentId::lead());
-        let folder = folder_for(&project, opening)?;
+    /// `inherited_options` is what the user had chosen in the session that this one follows.
+    pub fn open(
+        project: Arc<Project>,
+        target: &SessionTarget,
+        inherited_options: Option<SessionOptions>,
+    ) -> Result<Arc<Self>> {
+        let config = &project.config;
+        let lead = AgentId::lead();
+        let folder = folder_for(&project, target)?;
         let (journal, mut notices) =
             Journal::open(&folder, &lead, &config.paths.cwd, project.clock.clone(), config.tools)?;
-        let source = match (opening, &carried) {
+        let source = match (target, &inherited_options) {
             (SessionTarget::New, None) => "startup",
             (SessionTarget::New, Some(_)) => "clear",
             _ => "resume",
         };
-        if carried.is_none() {
+        if inherited_options.is_none() {
             notices.extend(project.warnings());
         }
-        let options = match (carried, &journal.state().options) {
-            (Some(carried), None) => carried,
+        let options = match (inherited_options, &journal.state().options) {
+            (Some(inherited_options), None) => inherited_options,
             (_, logged) => options_for(&project, logged.as_ref(), &mut notices)?,
         };
         tracing::info!(session = %folder.id, model = %options.model, source, "session opened");
@@ -70,7 +75,7 @@ impl Session {
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
-            keys: Arc::new(Keys::new([project.models.secrets(), secrets_in(&config.env)].concat())),
+            redactor: Arc::new(Keys::new([project.models.secrets(), secrets_in(&config.env)].concat())),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
@@ -79,14 +84,14 @@ impl Session {
             budget: Arc::new(Budget::new(config.settings.max_budget_usd, journal.state().spend)),
             publisher: bus.clone(),
         });
-        let home =
+        let main_checkout =
             Checkout { paths: Arc::new(config.paths.clone()), checkpoints: checkpoints.clone(), is_isolated: false };
-        let supervisor = AgentSupervisor::new(project.clone(), services.clone(), bus.clone(), home.clone())?;
+        let supervisor = AgentSupervisor::new(project.clone(), services.clone(), bus.clone(), main_checkout.clone())?;
         supervisor.spawner.register_logs();
         publish_jobs(&services.jobs, bus.clone());
         let spec = AgentSpec {
             id: lead,
-            current_checkout: CurrentCheckout::new(home),
+            current_checkout: CurrentCheckout::new(main_checkout),
             runner: project.runner.clone(),
             tool_filter: project.enabled_tools(),
             max_turns: config.settings.max_turns,
@@ -96,7 +101,7 @@ impl Session {
         profile.sources.push(Recall::new(project.memory.clone(), services.folder.clone(), source == "clear"));
         let lead = Agent::spawn(services.clone(), profile, journal, options);
         lead.schedule(IdleTask::StartHooks { source });
-        supervisor.start_with(lead.clone());
+        supervisor.start(lead.clone());
         let memory = MemoryArchiver::new(project.memory.clone(), services.clone(), lead.clone());
         if project.audience != Audience::Script {
             memory.start(Subscription::new(bus.clone(), services.folder.clone(), Cursor::Now));
@@ -161,7 +166,8 @@ impl Session {
     }
 
     async fn run_end_hooks_once(&self, reason: &str) {
-        let (folder, agent) = (&self.services.folder, AgentId::lead());
+        let folder = &self.services.folder;
+        let agent = AgentId::lead();
         let caller = Caller {
             session: folder.id.clone(),
             transcript: folder.log(&agent),
@@ -198,8 +204,8 @@ fn publish_jobs(jobs: &Jobs, bus: Arc<EventBus>) {
     });
 }
 
-fn folder_for(project: &Project, opening: &SessionTarget) -> Result<Folder> {
-    match opening {
+fn folder_for(project: &Project, target: &SessionTarget) -> Result<Folder> {
+    match target {
         SessionTarget::New => Ok(project.sessions.create()),
         SessionTarget::Resume(id) => project.sessions.find(id),
         SessionTarget::Fork(id) => {
@@ -217,7 +223,8 @@ fn options_for(
     logged: Option<&SessionOptions>,
     notices: &mut Vec<Notice>,
 ) -> Result<SessionOptions> {
-    let (config, models) = (&project.config, &project.models);
+    let config = &project.config;
+    let models = &project.models;
     let kept = |key| logged.filter(|_| !config.is_overridden(key));
     let resumed = kept("model").and_then(|options| {
         let passed_over = |error: &anyhow::Error| {
@@ -229,16 +236,15 @@ fn options_for(
         (Some(model), _) => model,
         (None, Some(written)) => models.resolve(written)?,
         (None, None) => {
-            let way_out =
+            let hint =
                 "Set a key such as ANTHROPIC_API_KEY, name a local model with --model, or run `longrein` to set one up";
-            let model = models
-                .default_model()
-                .with_context(|| format!("there is no API key and no chosen model. {way_out}"))?;
+            let model =
+                models.default_model().with_context(|| format!("there is no API key and no chosen model. {hint}"))?;
             models.resolve(model.as_str())?
         }
     };
     let inherited = kept("permissions.mode").filter(|options| match options.mode {
-        // Asking nothing has to be asked for each time.
+        // Bypassing permissions is never inherited: it must be chosen on each run.
         Mode::BypassPermissions => false,
         Mode::Review if options.review_by_default => false,
         mode => project.usable_mode(mode).is_ok(),

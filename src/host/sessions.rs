@@ -35,24 +35,24 @@ impl SessionRegistry {
         found.map(|open| open.session.clone()).ok_or_else(not_attached)
     }
 
-    /// Attaches to the session that `opening` resumes, if that is open already.
-    pub fn attach(&self, client: ClientId, opening: &SessionTarget) -> Option<Arc<Session>> {
-        let SessionTarget::Resume(id) = opening else { return None };
+    /// Attaches to the session that `target` resumes, if that is open already.
+    pub fn attach(&self, client: ClientId, target: &SessionTarget) -> Option<Arc<Session>> {
+        let SessionTarget::Resume(id) = target else { return None };
         let mut open = lock(&self.open);
         let open = open.get_mut(id).filter(|open| !open.session.bus.ended.is_cancelled())?;
         open.clients.insert(client);
         Some(open.session.clone())
     }
 
-    /// `carried` is what the user had chosen in the session that this one follows.
+    /// `inherited_options` is what the user had chosen in the session that this one follows.
     pub async fn open(
         &self,
         client: ClientId,
         project: Arc<Project>,
-        opening: SessionTarget,
-        carried: Option<SessionOptions>,
+        target: SessionTarget,
+        inherited_options: Option<SessionOptions>,
     ) -> Result<Arc<Session>> {
-        let session = sys::blocking(move || Session::open(project, &opening, carried)).await?;
+        let session = sys::blocking(move || Session::open(project, &target, inherited_options)).await?;
         self.insert(client, session.clone());
         Ok(session)
     }
@@ -66,17 +66,19 @@ impl SessionRegistry {
     }
 
     /// Does not wait for the hooks of the session that it leaves.
-    pub async fn switch(&self, client: ClientId, from: Arc<Session>, opening: SessionTarget) -> Result<Arc<Session>> {
-        if opening == SessionTarget::Fork(from.id().clone()) {
+    pub async fn switch(&self, client: ClientId, from: Arc<Session>, target: SessionTarget) -> Result<Arc<Session>> {
+        if target == SessionTarget::Fork(from.id().clone()) {
             // The copy should hold a closed turn, not one that looks like a crash.
             from.lead.interrupt_and_wait().await;
         }
-        let reason = if opening == SessionTarget::New { "clear" } else { "resume" };
-        let next = match self.attach(client, &opening) {
+        let reason = if target == SessionTarget::New { "clear" } else { "resume" };
+        let next = match self.attach(client, &target) {
             Some(next) => next,
-            None => self.open(client, from.project.clone(), opening, from.lead.options().await).await?,
+            None => self.open(client, from.project.clone(), target, from.lead.options().await).await?,
         };
         if next.id() != from.id() && self.detach(client, from.id()) {
+            // Makes a concurrent `end` wait for the hooks that are about to start.
+            let _stopping = self.end_hooks.token();
             from.stop().await;
             self.end_hooks.spawn(async move { from.run_end_hooks(reason).await });
         }

@@ -14,6 +14,7 @@ use super::bus::EventBus;
 use crate::client::EventStream;
 use crate::protocol::{AgentId, AskId, Body, Cursor, Event, Live, Notice, Seq};
 use crate::session::Folder;
+use crate::sys::lock;
 use crate::view::AgentState;
 
 type Backlog = Box<dyn Iterator<Item = Event> + Send>;
@@ -58,11 +59,11 @@ impl EventStream for Subscription {
 
 impl Subscription {
     pub fn new(bus: Arc<EventBus>, folder: Folder, cursor: Cursor) -> Self {
-        // Held while joining, so that each greeting comes once: from this list, or from the receiver.
-        let (sticky_notices, (agents, receiver)) = {
-            let sticky_notices = crate::sys::lock(&bus.sticky_notices);
-            (sticky_notices.clone(), bus.join())
-        };
+        // Held while joining, so that each sticky notice comes once: from this list, or from the receiver.
+        let guard = lock(&bus.sticky_notices);
+        let sticky_notices = guard.clone();
+        let (agents, receiver) = bus.join();
+        drop(guard);
         let delivered = match cursor {
             Cursor::After(delivered) => delivered,
             Cursor::Now => agents.iter().map(|(agent, state)| (agent.clone(), state.last_seq)).collect(),
@@ -94,13 +95,13 @@ impl Subscription {
 
     /// The entries not yet delivered, read as they are asked for, and then the live state.
     fn catch_up(&self, agents: BTreeMap<AgentId, AgentState>) -> Backlog {
-        let is_open = |id: &AskId| agents.values().flat_map(|present| &present.asks).any(|ask| ask.id == *id);
+        let is_open = |id: &AskId| agents.values().flat_map(|agent_state| &agent_state.asks).any(|ask| ask.id == *id);
         let settled = self.open_asks.iter().filter(|(id, _)| !is_open(id));
         let mut state: Vec<_> = settled.map(|(id, agent)| live_event(agent, Live::Settled(*id))).collect();
         let mut missed = Vec::new();
-        for (agent, present) in agents {
-            let last_seq = present.last_seq;
-            state.extend(present.into_events().map(|live| live_event(&agent, live)));
+        for (agent, agent_state) in agents {
+            let last_seq = agent_state.last_seq;
+            state.extend(agent_state.into_events().map(|live| live_event(&agent, live)));
             missed.push((self.delivered.get(&agent).copied().unwrap_or(0), last_seq, agent));
         }
         let folder = self.folder.clone();
@@ -135,7 +136,8 @@ mod tests {
     #[test]
     fn a_subscriber_that_falls_behind_misses_no_entry_and_sees_none_twice() {
         let root = tempfile::tempdir().unwrap();
-        let (folder, lead) = (Sessions::of(root.path()).create(), AgentId::lead());
+        let folder = Sessions::of(root.path()).create();
+        let lead = AgentId::lead();
         let (mut journal, _) =
             Journal::open(&folder, &lead, root.path(), Clock::default(), Default::default()).unwrap();
         let bus = Arc::new(EventBus::new(Vec::new()));
@@ -157,7 +159,8 @@ mod tests {
         bus.live(&lead, Live::Text("half a rep".to_owned()));
         events.extend(std::iter::from_fn(|| subscription.try_next()));
 
-        let (mut seqs, mut lives) = (Vec::new(), Vec::new());
+        let mut seqs = Vec::new();
+        let mut lives = Vec::new();
         for event in events {
             match event.body {
                 Body::Committed(entry) => seqs.push(entry.seq),

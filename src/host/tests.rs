@@ -9,16 +9,18 @@ use tokio::net::UnixStream;
 use super::{Audience, Project, Server};
 use crate::client::{Client, Connection, Events};
 use crate::config::{Config, RunnerKind};
-use crate::protocol::{AgentId, Body, Cursor, ErrorCode, Event, Record, Report, ReportKind, Request, SessionTarget};
+use crate::protocol::{
+    AgentId, Body, Cursor, ErrorCode, Event, Record, Report, ReportKind, Request, SessionId, SessionTarget,
+};
 use crate::provider::{Models, TourGuide};
 
-struct Rig {
+struct Fixture {
     server: Arc<Server>,
     by_socket: bool,
     _root: tempfile::TempDir,
 }
 
-impl Rig {
+impl Fixture {
     fn new(by_socket: bool) -> Self {
         let root = tempfile::tempdir().unwrap();
         let mut config = Config::for_test(root.path());
@@ -42,14 +44,14 @@ macro_rules! on_both_transports {
         mod in_process {
             $(#[tokio::test]
             async fn $scenario() {
-                super::$scenario(super::Rig::new(false)).await;
+                super::$scenario(super::Fixture::new(false)).await;
             })+
         }
 
         mod by_socket {
             $(#[tokio::test]
             async fn $scenario() {
-                super::$scenario(super::Rig::new(true)).await;
+                super::$scenario(super::Fixture::new(true)).await;
             })+
         }
     };
@@ -78,72 +80,72 @@ fn pinned(events: &mut Events) -> Vec<String> {
     std::iter::from_fn(|| events.try_next()).filter_map(text).collect()
 }
 
-async fn refusal(client: &Client) -> Option<ErrorCode> {
+async fn error_code(client: &Client) -> Option<ErrorCode> {
     client.call::<Report>(Request::Report(ReportKind::Status)).await.err().map(|error| error.code)
 }
 
-async fn requests_start_in_order_and_their_events_come_before_a_later_response(rig: Rig) {
-    let client = rig.open().await;
+async fn requests_start_in_order_and_their_events_come_before_a_later_response(fixture: Fixture) {
+    let client = fixture.open().await;
     let mut events = client.subscribe(Cursor::START).await.unwrap();
     // More than a subscriber may be behind, so that it has to catch up from the log.
     let texts = pin(&client, 1_500).await;
     assert_eq!(pinned(&mut events), texts);
 }
 
-async fn a_subscription_goes_on_from_any_entry(rig: Rig) {
-    let client = rig.open().await;
+async fn a_subscription_goes_on_from_any_entry(fixture: Fixture) {
+    let client = fixture.open().await;
     pin(&client, 4).await;
     let after = Cursor::After(BTreeMap::from([(AgentId::lead(), 2)]));
     assert_eq!(pinned(&mut client.subscribe(after).await.unwrap()), ["2", "3"]);
-    let mut news = client.subscribe(Cursor::Now).await.unwrap();
+    let mut later = client.subscribe(Cursor::Now).await.unwrap();
     pin(&client, 1).await;
-    assert_eq!(pinned(&mut news), ["0"]);
+    assert_eq!(pinned(&mut later), ["0"]);
 }
 
-async fn a_session_ends_when_its_last_client_leaves(rig: Rig) {
-    let first = rig.open().await;
-    let second = rig.connect().open(SessionTarget::Resume(first.session().id.clone()), None).await.unwrap();
+async fn a_session_ends_when_its_last_client_leaves(fixture: Fixture) {
+    let first = fixture.open().await;
+    let second = fixture.connect().open(SessionTarget::Resume(first.session().id.clone()), None).await.unwrap();
     let mut events = second.subscribe(Cursor::Now).await.unwrap();
     pin(&first, 1).await;
     first.request(Request::Leave).await.unwrap();
-    assert_eq!(refusal(&first).await, Some(ErrorCode::NotAttached));
+    assert_eq!(error_code(&first).await, Some(ErrorCode::NotAttached));
     pin(&second, 1).await;
     assert_eq!(pinned(&mut events), ["0", "0"]);
     second.request(Request::Leave).await.unwrap();
     while events.next().await.is_some() {}
-    assert_eq!(refusal(&second).await, Some(ErrorCode::NotAttached));
+    assert_eq!(error_code(&second).await, Some(ErrorCode::NotAttached));
 }
 
-async fn a_switch_leaves_the_old_session_unless_it_fails(rig: Rig) {
-    let old = rig.open().await;
+async fn a_switch_leaves_the_old_session_unless_it_fails(fixture: Fixture) {
+    let old = fixture.open().await;
     pin(&old, 1).await;
-    let missing = SessionTarget::Resume(crate::protocol::SessionId::new("missing"));
+    let missing = SessionTarget::Resume(SessionId::new("missing"));
     assert_eq!(old.switch(Request::Switch(missing)).await.err().unwrap().code, ErrorCode::Failed);
-    assert_eq!(refusal(&old).await, None);
+    assert_eq!(error_code(&old).await, None);
 
     let new = old.switch(Request::Switch(SessionTarget::New)).await.unwrap();
-    assert_eq!(refusal(&old).await, Some(ErrorCode::NotAttached));
+    assert_eq!(error_code(&old).await, Some(ErrorCode::NotAttached));
     let back = new.switch(Request::Switch(SessionTarget::Resume(old.session().id.clone()))).await.unwrap();
     assert_eq!(pinned(&mut back.subscribe(Cursor::START).await.unwrap()), ["0"]);
 }
 
 #[tokio::test]
 async fn a_client_whose_socket_closes_has_left() {
-    let rig = Rig::new(true);
-    let client = rig.open().await;
-    let local = rig.server.connect().open(SessionTarget::Resume(client.session().id.clone()), None).await.unwrap();
+    let fixture = Fixture::new(true);
+    let client = fixture.open().await;
+    let local = fixture.server.connect().open(SessionTarget::Resume(client.session().id.clone()), None).await.unwrap();
     let mut events = local.subscribe(Cursor::Now).await.unwrap();
     local.request(Request::Leave).await.unwrap();
-    assert_eq!(refusal(&client).await, None);
+    assert_eq!(error_code(&client).await, None);
     drop(client);
     while events.next().await.is_some() {}
 }
 
 #[tokio::test]
 async fn another_version_is_refused_with_the_reason() {
-    let rig = Rig::new(true);
+    let fixture = Fixture::new(true);
     let (ours, mut theirs) = UnixStream::pair().unwrap();
-    tokio::spawn(rig.server.clone().serve(ours));
+    tokio::spawn(fixture.server.clone().serve(ours));
     theirs.write_all(b"{\"hello\":{\"version\":0}}\n").await.unwrap();
     let mut answer = String::new();
     theirs.read_to_string(&mut answer).await.unwrap();

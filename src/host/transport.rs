@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::FutureExt;
 use tokio::net::UnixStream;
+use tokio_util::task::TaskTracker;
 
 use super::server::Server;
 use super::sessions::ClientId;
@@ -18,6 +19,8 @@ use crate::session::InUse;
 struct InProcess {
     server: Arc<Server>,
     client: ClientId,
+    /// The requests that are still running.
+    requests: TaskTracker,
 }
 
 impl Server {
@@ -39,13 +42,21 @@ impl Server {
             tracing::warn!("a client's connection broke: {error:#}");
         }
         self.sessions.leave_all(transport.client).await;
+        // A request that was still running may have attached the client to another session.
+        transport.requests.close();
+        transport.requests.wait().await;
+        self.sessions.leave_all(transport.client).await;
     }
 }
 
 impl InProcess {
     fn new(server: &Arc<Server>) -> Self {
         static LAST_CLIENT: AtomicU64 = AtomicU64::new(0);
-        Self { server: server.clone(), client: LAST_CLIENT.fetch_add(1, Ordering::Relaxed) }
+        Self {
+            server: server.clone(),
+            client: LAST_CLIENT.fetch_add(1, Ordering::Relaxed),
+            requests: TaskTracker::new(),
+        }
     }
 }
 
@@ -60,7 +71,7 @@ impl Transport for InProcess {
             return ready(response).boxed();
         }
         let panicked = |_| Err(RequestError::new(ErrorCode::Failed, "That failed inside longrein; the log says why."));
-        tokio::spawn(responding).map(move |joined| joined.unwrap_or_else(panicked)).boxed()
+        self.requests.spawn(responding).map(move |joined| joined.unwrap_or_else(panicked)).boxed()
     }
 
     fn subscribe(&self, session: &SessionId, cursor: Cursor) -> Pending<Events> {

@@ -149,7 +149,7 @@ pub struct ChoiceOption {
     pub description: String,
 }
 
-/// A hole in the sandbox.
+/// Extra access that sandboxed commands are given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -251,7 +251,7 @@ pub enum Answer {
     Unconfined,
 }
 
-/// The terms of a yes. The default takes everything, once.
+/// The details of an approval. The default accepts everything, once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]

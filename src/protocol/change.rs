@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-/// A change that has not landed yet. Edits, tried commands and merges all take this form, so that they share
+/// A change that has not been written yet. Edits, tried commands and merges all take this form, so that they share
 /// one review and one writer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileChange {

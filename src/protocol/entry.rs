@@ -21,7 +21,7 @@ pub struct Entry {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
-    /// What opens every request from here on.
+    /// The system prompt and tools of every later request.
     Prefix {
         system: Arc<str>,
         tools: Arc<[ToolSpec]>,
@@ -34,7 +34,7 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         review_by_default: bool,
     },
-    /// Input that waits for its moment.
+    /// Input that waits until `when`.
     Queued {
         input: Input,
         when: When,

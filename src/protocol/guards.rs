@@ -1,4 +1,4 @@
-//! Hooks and other restrictions, as they are written in settings and in headers.
+//! Hooks and other restrictions, as they are written in settings and in front matter.
 
 use std::ops::Not;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use super::Mode;
 /// The events whose hooks can keep something from happening, or from reaching the model.
 pub const GUARD_EVENTS: [&str; 4] = ["PreToolUse", "PermissionRequest", "PostToolUse", "UserPromptSubmit"];
 
-/// What the header of an agent or a skill restricts.
+/// What the front matter of an agent or a skill restricts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Guards {
     /// The file, as messages name it.

@@ -170,7 +170,7 @@ impl AddAssign for Usage {
     }
 }
 
-/// A running total of [`RequestMetrics`]s.
+/// A running total of [`RequestMetrics`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Spend {

@@ -62,7 +62,7 @@ impl Row {
 pub struct RowOption {
     pub key: char,
     pub label: String,
-    /// If set, the user first edits this text, and the result goes with the act.
+    /// If set, the user first edits this text, and the result goes with the action.
     pub draft: Option<String>,
     pub act: RowAction,
 }

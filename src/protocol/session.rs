@@ -39,7 +39,7 @@ pub struct SessionSummary {
 pub struct SessionInfo {
     pub id: SessionId,
     pub is_demo: bool,
-    /// Those that the user can step through. One that asks nothing is among them only if it was set.
+    /// The modes that the user can cycle through. One that never prompts is included only if configured.
     pub modes: Vec<Mode>,
     /// The mode that a new session of the interface gets when none is set.
     pub default_mode: Mode,

@@ -9,7 +9,7 @@ use super::{AgentId, Input, Source};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MailMessage {
     pub version: u32,
-    /// A request is known by the id of its letter.
+    /// A request is known by the id of its message.
     pub id: String,
     #[cfg_attr(test, schemars(with = "String"))]
     pub at: Timestamp,
@@ -59,7 +59,7 @@ impl ApprovalSubject {
 }
 
 impl MailMessage {
-    /// As its reader is given it.
+    /// The input that its recipient gets.
     pub fn input(&self) -> Input {
         let Self { id, from, text, .. } = self;
         let text = match &self.kind {

@@ -10,7 +10,7 @@ pub const NO_OUTPUT: &str = "(no output)";
 
 /// A call on its way through the gate. It has a title and effects once it is prepared.
 pub struct PendingCall {
-    /// With the arguments that hooks left.
+    /// Its arguments include any rewrite by hooks.
     pub call: ToolCall,
     pub caller: Caller,
     pub title: String,
@@ -22,7 +22,7 @@ pub struct PendingCall {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Caller {
     Model,
-    /// Making the call is approval enough, but lifts no denial. Hooks do not see it, and undo does not record it.
+    /// Needs no approval, but deny rules still apply. Hooks do not see it, and undo does not record it.
     User,
 }
 

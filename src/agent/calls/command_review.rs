@@ -16,9 +16,9 @@ use crate::workspace::{Claim, CommandChanges, Origin, Settled, Watch, unified};
 
 const NO_OUTPUT: &str = "(its output is in the conversation, or in /jobs)";
 const TITLE_CHARS: usize = 80;
-/// The model is told of this many rejected files, and of this much of their text.
-const MAX_NAMED: usize = 40;
-const MAX_TOLD_BYTES: usize = 10_000;
+/// Limits on the rejected files and diff text that are sent to the model.
+const MAX_LISTED_FILES: usize = 40;
+const MAX_DIFF_BYTES: usize = 10_000;
 
 pub struct CommandReviewer {
     pub cx: Arc<TurnContext>,
@@ -26,8 +26,8 @@ pub struct CommandReviewer {
     pub prompter: Arc<Prompter>,
 }
 
-/// What came of a review.
-pub struct Reviewed {
+/// The result of reviewing a command's changes.
+pub struct ReviewOutcome {
     /// For the model.
     pub text: String,
     /// `None` if there was nobody to ask.
@@ -44,7 +44,7 @@ impl TurnStep for CommandReviewer {
 
 impl CommandReviewer {
     /// Logs what changed, once the user has reviewed it if that is due. `output` is what the command printed.
-    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<Reviewed>, TurnExit> {
+    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<ReviewOutcome>, TurnExit> {
         let (mut files, review) = changes::end_watch(&self.cx, watch).await?;
         let reviewed = match review {
             Some(claim) => self.review_command(claim, vec![call.clone()], output).await,
@@ -61,8 +61,8 @@ impl CommandReviewer {
     pub async fn review_ended_commands(&self) -> Result<(), TurnExit> {
         loop {
             let checkpoints = self.cx.checkpoints();
-            // A script must not take back what a person had yet to see.
-            let attended = self.prompter.is_attended();
+            // A headless run must not revert changes that an interactive run left for review.
+            let attended = self.prompter.can_ask();
             let Some(claim) = sys::blocking(move || checkpoints.claim_review(attended)).await else { return Ok(()) };
             if let Some(reviewed) = self.review_command(claim, Vec::new(), NO_OUTPUT).await? {
                 self.cx.add_context("review", reviewed.text).await?;
@@ -76,18 +76,22 @@ impl CommandReviewer {
         claim: Claim,
         calls: Vec<CallId>,
         output: &str,
-    ) -> Result<Option<Reviewed>, TurnExit> {
+    ) -> Result<Option<ReviewOutcome>, TurnExit> {
         let checkpoints = self.cx.checkpoints();
         let Some(changes) = sys::blocking(move || checkpoints.command_changes(claim)).await? else { return Ok(None) };
-        let output = self.cx.keys.withhold(output).into_owned();
+        let output = self.cx.redactor.withhold(output).into_owned();
         let answer = self.prompter.approve(calls, approval(&changes, output)).await?;
         let rejected = match &answer {
             Some(Answer::Allow(consent)) => consent.rejected.clone(),
             _ => changes.everything(),
         };
         let changes = Arc::new(changes);
-        let settling = (changes.clone(), rejected.clone());
-        let settled = sys::blocking(move || settling.0.settle(&settling.1)).await.map_err(|error| {
+        let settling = {
+            let changes = changes.clone();
+            let rejected = rejected.clone();
+            move || changes.settle(&rejected)
+        };
+        let settled = sys::blocking(settling).await.map_err(|error| {
             TurnExit::failed(format!(
                 "The rejected changes are still in your files. {error:#} You will be asked again."
             ))
@@ -99,7 +103,7 @@ impl CommandReviewer {
             let text = format!("Not taken back, since it has been changed again in the same place: {names}.");
             self.cx.notice(Notice::warning(text)).await?;
         }
-        let kept = settled.last_copies.iter().take(MAX_NAMED);
+        let kept = settled.last_copies.iter().take(MAX_LISTED_FILES);
         let kept: Vec<_> = kept.map(|(row, why)| format!("{} stays, since {why}.", diffs[*row].path)).collect();
         for text in &kept {
             self.cx.notice(Notice::warning(text)).await?;
@@ -132,7 +136,7 @@ impl CommandReviewer {
                 format!("The user kept only part of what `{command}` changed. Do not redo the rest unless asked.")
             }
         }];
-        lines.extend(self.rejections_in_words(&diffs, &rejected, &settled));
+        lines.extend(self.describe_rejections(&diffs, &rejected, &settled));
         lines.extend(kept);
         if changes.has_committed && decision != Decision::Allowed {
             let is_gone = decision == Decision::Denied && settled.stuck.is_empty() && settled.last_copies.is_empty();
@@ -142,13 +146,17 @@ impl CommandReviewer {
         if let Some(Answer::Deny { comment: Some(comment) }) = &answer {
             lines.push(format!("The user said: {comment}"));
         }
-        Ok(Some(Reviewed { text: lines.join("\n"), decision: answer.map(|_| decision), as_before: settled.as_before }))
+        Ok(Some(ReviewOutcome {
+            text: lines.join("\n"),
+            decision: answer.map(|_| decision),
+            as_before: settled.as_before,
+        }))
     }
 
-    fn rejections_in_words(&self, diffs: &[&FileDiff], rejected: &[Rejection], settled: &Settled) -> Vec<String> {
+    fn describe_rejections(&self, diffs: &[&FileDiff], rejected: &[Rejection], settled: &Settled) -> Vec<String> {
         let rejected: Vec<_> = rejected.iter().filter(|rejection| rejection.file < diffs.len()).collect();
         let is_hunk = |it: &&&Rejection| it.hunk.is_some() && settled.taken_back.contains(&it.file);
-        let hunks: Vec<_> = rejected.iter().filter(is_hunk).take(MAX_NAMED).collect();
+        let hunks: Vec<_> = rejected.iter().filter(is_hunk).take(MAX_LISTED_FILES).collect();
         let mut lines = Vec::new();
         let whole = rejected.iter().filter(|it| it.hunk.is_none() && settled.taken_back.contains(&it.file));
         let whole: Vec<&FileDiff> = whole.map(|it| diffs[it.file]).collect();
@@ -157,8 +165,8 @@ impl CommandReviewer {
             let diff = diffs[*file];
             let may_read = self.policy.may_read(&self.cx.paths().root.join(&diff.path));
             let hunk = hunk.and_then(|hunk| diff.hunks.get(hunk..=hunk)).filter(|_| may_read).unwrap_or_default();
-            let told = unified(hunk, MAX_TOLD_BYTES / hunks.len());
-            lines.push(format!("Taken back in {}:\n{told}", diff.path).trim_end().to_owned());
+            let patch = unified(hunk, MAX_DIFF_BYTES / hunks.len());
+            lines.push(format!("Taken back in {}:\n{patch}", diff.path).trim_end().to_owned());
         }
         if !settled.stuck.is_empty() {
             let names = names(settled.stuck.iter().map(|row| diffs[*row]));
@@ -199,11 +207,11 @@ fn approval(changes: &CommandChanges, output: String) -> Approval {
 }
 
 fn names<'a>(diffs: impl ExactSizeIterator<Item = &'a FileDiff>) -> String {
-    let more = diffs.len().saturating_sub(MAX_NAMED);
+    let more = diffs.len().saturating_sub(MAX_LISTED_FILES);
     let name = |diff: &FileDiff| match diff.notes.first().filter(|_| diff.hunks.is_empty()) {
         Some(note) => format!("{} ({note})", diff.path),
         None => diff.path.clone(),
     };
-    let first = diffs.take(MAX_NAMED).map(name).collect::<Vec<_>>().join(", ");
+    let first = diffs.take(MAX_LISTED_FILES).map(name).collect::<Vec<_>>().join(", ");
     if more == 0 { first } else { format!("{first} and {more} more") }
 }

@@ -19,7 +19,7 @@ use crate::sys::{self, text};
 use crate::tools::{Checkout, Output, Proposal, Proposed};
 use crate::workspace::{FileTimes, Review, WriteResult, first_stale, seen_after};
 
-pub struct EditReview {
+pub struct EditReviewer {
     pub cx: Arc<TurnContext>,
     pub gate: Arc<Gate>,
     pub prompter: Arc<Prompter>,
@@ -33,7 +33,7 @@ pub struct PendingEdit {
 }
 
 /// What a command printed on an overlay, and what it changed there.
-pub struct Tried {
+pub struct TryRunOutput {
     pub output: Output,
     pub changes: Vec<FileChange>,
     pub times: FileTimes,
@@ -49,7 +49,7 @@ struct Batch<'a> {
     /// What the policy said of them. The strictest counts.
     verdicts: Vec<Verdict>,
     /// What the command that made them printed. With it, the user is always asked.
-    printed: Option<String>,
+    command_output: Option<String>,
 }
 
 /// All that a write needs.
@@ -60,31 +60,31 @@ struct Approved {
     checkout: Checkout,
 }
 
-impl EditReview {
+impl EditReviewer {
     /// If any of the edits needs approval, all are shown, since a later one may build on an earlier. For the same
     /// reason an edit that is refused here takes the others of its file with it, but none of another file.
     pub async fn review_edits(&self, edits: Vec<PendingEdit>) -> Result<Vec<CallResult>, TurnExit> {
-        let mut judged = Vec::new();
+        let mut evaluated = Vec::new();
         let mut refused = HashMap::<PathBuf, Refusal>::new();
         for edit in edits {
-            let verdict = self.gate.consult_hooks(&edit.pending, edit.verdict).await?;
-            let no = match &verdict {
-                Verdict::Ask(pending_approval) if !self.prompter.is_attended() => {
+            let verdict = self.gate.run_permission_hooks(&edit.pending, edit.verdict).await?;
+            let refused_with = match &verdict {
+                Verdict::Ask(pending_approval) if !self.prompter.can_ask() => {
                     Some(refusal(None, &pending_approval.rules))
                 }
                 Verdict::Deny(reason) => Some(Refusal::denied(reason)),
                 _ => None,
             };
-            refused.extend(no.map(|no| (edit.change.path.clone(), no)));
-            judged.push(PendingEdit { verdict, ..edit });
+            refused.extend(refused_with.map(|refused_with| (edit.change.path.clone(), refused_with)));
+            evaluated.push(PendingEdit { verdict, ..edit });
         }
         let mut results = Vec::new();
         let mut calls = Vec::new();
         let mut changes = Vec::new();
         let mut verdicts = Vec::new();
-        for PendingEdit { pending, verdict, change } in judged {
-            if let Some(no) = refused.get(&change.path) {
-                results.push(self.results.record(pending.refused(no.clone())).await?);
+        for PendingEdit { pending, verdict, change } in evaluated {
+            if let Some(refused_with) = refused.get(&change.path) {
+                results.push(self.results.record(pending.refused(refused_with.clone())).await?);
                 continue;
             }
             calls.push((pending, change.path.clone()));
@@ -96,9 +96,9 @@ impl EditReview {
         let ids = calls.iter().map(|(edit, _)| edit.call.id.clone()).collect();
         let approved = match self.review(Batch { calls: ids, ..self.batch(first, changes, verdicts) }).await? {
             Ok(approved) => approved,
-            Err(no) => {
+            Err(refused_with) => {
                 for (edit, _) in calls {
-                    results.push(self.results.record(edit.refused(no.clone())).await?);
+                    results.push(self.results.record(edit.refused(refused_with.clone())).await?);
                 }
                 return Ok(results);
             }
@@ -130,12 +130,12 @@ impl EditReview {
         Ok(results)
     }
 
-    /// Writes what the user takes of the changes that a command made on an overlay, without running it again.
+    /// Writes the accepted part of the changes that a command made on an overlay, without running it again.
     pub async fn review_tried(
         &self,
         pending: PendingCall,
         command_verdict: Verdict,
-        Tried { mut output, changes, times }: Tried,
+        TryRunOutput { mut output, changes, times }: TryRunOutput,
         started: Instant,
     ) -> Result<FinishedCall, TurnExit> {
         let elapsed = started.elapsed();
@@ -146,7 +146,7 @@ impl EditReview {
             .filter(|change| !is_routine(change))
             .map(|change| Effect::Write(change.path.clone()))
             .collect();
-        let mut verdict = self.gate.judge(&pending.call.name, &writes, None).await;
+        let mut verdict = self.gate.evaluate(&pending.call.name, &writes, None).await;
         if let Verdict::Ask(pending_approval) = &mut verdict {
             // The diff and any risk say it all, and there would be two reasons for every file.
             pending_approval.rules.clear();
@@ -154,12 +154,12 @@ impl EditReview {
         }
         let all = changes.clone();
         let batch = self.batch(&pending, changes, vec![command_verdict, verdict]);
-        let approved = match self.review(Batch { printed: Some(output.text.clone()), ..batch }).await? {
+        let approved = match self.review(Batch { command_output: Some(output.text.clone()), ..batch }).await? {
             Ok(approved) => approved,
-            Err(mut no) => {
-                no.output.text +=
+            Err(mut refused_with) => {
+                refused_with.output.text +=
                     &format!("\nIt was only tried on a copy, so nothing changed. There it printed:\n{}", output.text);
-                return Ok(pending.refused(no));
+                return Ok(pending.refused(refused_with));
             }
         };
         // Half of a command's changes would be a result that no run of it gives.
@@ -191,9 +191,16 @@ impl EditReview {
         Proposal { title, changes, checkout }: Proposal,
     ) -> Result<Proposed, TurnExit> {
         let effects: Vec<_> = changes.iter().map(|change| Effect::Write(change.path.clone())).collect();
-        let verdicts = vec![self.gate.judge_in(checkout.paths.clone(), policy::EDIT_RULE, &effects, None).await];
-        let batch =
-            Batch { tool: MERGE, title: &title, calls: vec![id.clone()], changes, checkout, verdicts, printed: None };
+        let verdicts = vec![self.gate.evaluate_in(checkout.paths.clone(), policy::EDIT_RULE, &effects, None).await];
+        let batch = Batch {
+            tool: MERGE,
+            title: &title,
+            calls: vec![id.clone()],
+            changes,
+            checkout,
+            verdicts,
+            command_output: None,
+        };
         Ok(match self.review(batch).await? {
             Ok(approved) => {
                 let written = self.write(approved).await?;
@@ -212,13 +219,13 @@ impl EditReview {
             changes,
             checkout: self.cx.current_checkout.get(),
             verdicts,
-            printed: None,
+            command_output: None,
         }
     }
 
     /// Everything is approved unasked if the policy allows it, no command made it, and it can be undone.
     async fn review(&self, batch: Batch<'_>) -> Result<Result<Approved, Refusal>, TurnExit> {
-        let Batch { tool, title, calls, changes, checkout, verdicts, printed } = batch;
+        let Batch { tool, title, calls, changes, checkout, verdicts, command_output } = batch;
         let mut permit = None;
         let mut pending_approvals: Vec<PendingApproval> = Vec::new();
         for verdict in verdicts {
@@ -234,12 +241,13 @@ impl EditReview {
         let comparing =
             sys::blocking(move || (checkpoints.lacks_room_for(&changes), Review::new(changes, &paths.root)));
         let (no_undo, mut review) = self.cx.unless_interrupted(comparing).await?;
-        if let Some(permit) = permit.take_if(|_| pending_approvals.is_empty() && printed.is_none() && no_undo.is_none())
+        if let Some(permit) =
+            permit.take_if(|_| pending_approvals.is_empty() && command_output.is_none() && no_undo.is_none())
         {
             return Ok(Ok(Approved { permit, review, rejected: Vec::new(), checkout }));
         }
         loop {
-            let preview = review.preview(printed.clone());
+            let preview = review.preview(command_output.clone());
             let mut approval = approval(tool, &title, &pending_approvals.iter().collect::<Vec<_>>(), preview);
             approval.reasons.extend(no_undo.as_ref().map(Reason::new));
             let rules = approval.rules.clone();
@@ -282,7 +290,7 @@ impl EditReview {
         Ok(sys::blocking(move || review.land(&rejected, &checkout.checkpoints, turn)).await)
     }
 
-    /// Logs which files changed, and words that for the model.
+    /// Logs which files changed, and describes that for the model.
     async fn report_written(&self, call: &CallId, written: &[WriteResult]) -> Result<Output, TurnExit> {
         for warning in written.iter().filter_map(|file| file.warning.as_ref()) {
             self.cx.notice(Notice::warning(warning)).await?;
@@ -291,7 +299,7 @@ impl EditReview {
         let any = |outcome| written.iter().any(|file| file.outcome == outcome).then_some(outcome);
         let outcome = any(Outcome::Failed).or(any(Outcome::Done)).or(any(Outcome::Denied)).unwrap_or(Outcome::Done);
         let mut texts: Vec<_> = written.iter().map(|file| file.text.as_str()).collect();
-        // Files that land together fail with the same words.
+        // Files of one group fail with the same message.
         texts.dedup();
         let mut output =
             Output::plain(outcome, if texts.is_empty() { "No file changed.".to_owned() } else { texts.join("\n") });

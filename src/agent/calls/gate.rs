@@ -33,13 +33,13 @@ pub enum GateDecision {
 }
 
 impl Gate {
-    /// `hook` is what a hook has said of the call.
-    pub async fn judge(&self, tool: &str, effects: &[Effect], hook: Option<PermissionLevel>) -> Verdict {
-        self.judge_in(self.cx.paths(), tool, effects, hook).await
+    /// `hook` is a hook's permission decision, if any.
+    pub async fn evaluate(&self, tool: &str, effects: &[Effect], hook: Option<PermissionLevel>) -> Verdict {
+        self.evaluate_in(self.cx.paths(), tool, effects, hook).await
     }
 
     /// The same in another checkout than the agent's own.
-    pub async fn judge_in(
+    pub async fn evaluate_in(
         &self,
         paths: Arc<Paths>,
         tool: &str,
@@ -72,19 +72,19 @@ impl Gate {
         if pending.caller == Caller::User && !matches!(verdict, Verdict::Deny(_)) {
             return Ok(GateDecision::Granted(Permit::for_user(), None));
         }
-        let pending_approval = match self.consult_hooks(pending, verdict).await? {
+        let pending_approval = match self.run_permission_hooks(pending, verdict).await? {
             Verdict::Allow(permit) => return Ok(GateDecision::Granted(permit, None)),
             Verdict::Deny(reason) => return Ok(GateDecision::Refused(Refusal::denied(reason))),
             Verdict::Ask(pending_approval) => pending_approval,
         };
-        let can_try = self.prompter.is_attended() && pending_approval.can_be_tried() && action.try_run().is_some();
+        let can_try = self.prompter.can_ask() && pending_approval.can_be_tried() && action.try_run().is_some();
         if can_try && self.config.settings.sandbox.try_first {
             return Ok(GateDecision::TryFirst(pending_approval));
         }
-        self.ask_about(pending, pending_approval, action, can_try).await
+        self.ask_user(pending, pending_approval, action, can_try).await
     }
 
-    pub async fn ask_about(
+    pub async fn ask_user(
         &self,
         pending: &PendingCall,
         pending_approval: PendingApproval,
@@ -94,9 +94,9 @@ impl Gate {
         let preview = action.preview().unwrap_or_else(|| Preview::Text { text: pending.title.clone() });
         let mut approval =
             Approval { can_try, ..approval(&pending.call.name, &pending.title, &[&pending_approval], preview) };
-        let said =
+        let description =
             action.description().map(|it| sys::text::one_line(it, MAX_DESCRIPTION_CHARS)).filter(|it| !it.is_empty());
-        approval.reasons.extend(said.map(|said| Reason::new(format!("The model says: {said}"))));
+        approval.reasons.extend(description.map(|description| Reason::new(format!("The model says: {description}"))));
         let answer = self.prompter.approve(vec![pending.call.id.clone()], approval).await?;
         let refused = refusal(answer.as_ref(), &pending_approval.rules);
         Ok(match answer {
@@ -109,8 +109,8 @@ impl Gate {
         })
     }
 
-    /// Lets `PermissionRequest` hooks answer in the user's place, as far as the gate takes a hook's word.
-    pub async fn consult_hooks(
+    /// Lets `PermissionRequest` hooks answer in the user's place, within what the policy lets a hook allow.
+    pub async fn run_permission_hooks(
         &self,
         PendingCall { call, effects, .. }: &PendingCall,
         verdict: Verdict,
@@ -121,12 +121,12 @@ impl Gate {
         let outcome = self.hooks.run(HookEvent::PermissionRequest(call)).await?;
         Ok(match (outcome.block, outcome.stance) {
             (Some(reason), _) => Verdict::Deny(format!("A hook denied this call: {reason}")),
-            (None, Some(PermissionLevel::Allow)) => self.judge(&call.name, effects, outcome.stance).await,
+            (None, Some(PermissionLevel::Allow)) => self.evaluate(&call.name, effects, outcome.stance).await,
             (None, _) => verdict,
         })
     }
 
-    /// Turns a yes into a permit, and saves the rules that came with it. `None` if a confirmation is missing.
+    /// Turns the user's approval into a permit, and saves the rules that came with it. `None` if a confirmation is missing.
     pub async fn grant(
         &self,
         pending_approvals: Vec<PendingApproval>,

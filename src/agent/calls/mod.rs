@@ -15,7 +15,7 @@ mod tool_context;
 
 pub use call::call_result;
 pub use command_review::CommandReviewer;
-pub use edit_review::EditReview;
+pub use edit_review::EditReviewer;
 pub use gate::Gate;
 pub use overrides::Overrides;
 pub use prompter::Prompter;

@@ -1,4 +1,4 @@
-//! Putting questions to the user in an agent's name.
+//! Asks the user for approvals and answers on behalf of one agent.
 
 use std::sync::Arc;
 
@@ -17,23 +17,23 @@ pub struct Prompter {
 
 impl Prompter {
     /// Whether there is anybody to ask.
-    pub fn is_attended(&self) -> bool {
+    pub fn can_ask(&self) -> bool {
         self.asks.attended
     }
 
     /// `None` if there is nobody to ask.
     pub async fn approve(&self, calls: Vec<CallId>, approval: Approval) -> Result<Option<Answer>, TurnExit> {
-        if !self.is_attended() {
+        if !self.can_ask() {
             return Ok(None);
         }
-        self.hooks.user_needed(format!("longrein needs your permission to use {}", approval.tool));
+        self.hooks.notify_user_needed(format!("longrein needs your permission to use {}", approval.tool));
         self.cx.unless_interrupted(self.asks.ask(&self.cx.id, calls, Question::Approval(approval))).await
     }
 
     /// An interrupt leaves the question open. `None` if there is nobody to ask.
     pub async fn ask(&self, call: CallId, question: Question) -> Option<Answer> {
-        if self.is_attended() {
-            self.hooks.user_needed("longrein is waiting for your answer".to_owned());
+        if self.can_ask() {
+            self.hooks.notify_user_needed("longrein is waiting for your answer".to_owned());
         }
         self.asks.ask(&self.cx.id, vec![call], question).await
     }
@@ -61,7 +61,7 @@ pub fn approval(tool: &str, title: &str, pending_approvals: &[&PendingApproval],
     }
 }
 
-/// What the model is told of a no. `rules` are those that would have allowed the call.
+/// The result that the model gets for a denied call. `rules` are those that would have allowed the call.
 pub fn refusal(answer: Option<&Answer>, rules: &[String]) -> Refusal {
     let text = match answer {
         Some(Answer::Deny { comment: Some(comment) }) => format!("The user denied this call, and said: {comment}"),

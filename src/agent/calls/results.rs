@@ -1,4 +1,4 @@
-//! The log entries of a call. Before its result is committed, hooks see it, keys are withheld and its size is bounded.
+//! The log entries of a call. Before its result is committed, hooks see it, secrets are redacted and its size is bounded.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use crate::sys::text;
 use crate::tools::MAX_RESULT_CHARS;
 
 /// The share of the window, in percent, that one result may take.
-const RESULT_SHARE: u64 = 30;
-const SMALLEST_CAP: usize = 2_000;
+const MAX_RESULT_PERCENT: u64 = 30;
+const MIN_RESULT_LIMIT: usize = 2_000;
 /// Room for the line that says what was left out.
-const POINTER_BYTES: usize = 400;
+const TRUNCATION_NOTE_BYTES: usize = 400;
 
 pub struct ResultWriter {
     pub cx: Arc<TurnContext>,
@@ -40,7 +40,7 @@ impl ResultWriter {
         if runs_hooks && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
             match self.hooks.run_without_stopping(HookEvent::PostToolUse(&call, &result)).await {
                 Ok(outcome) => {
-                    exited = self.hooks.end_turn_if_told(&outcome).await;
+                    exited = self.hooks.end_turn_if_requested(&outcome).await;
                     notes.extend(outcome.block.into_iter().chain(outcome.context));
                     if let Some(output) = outcome.output {
                         replace_output(&mut result, output);
@@ -52,7 +52,7 @@ impl ResultWriter {
         if !notes.is_empty() {
             result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, notes.join("\n")).into();
         }
-        self.bound(&mut result).await?;
+        self.redact_and_truncate(&mut result).await?;
         self.cx.commit(Record::Result(result.clone())).await?;
         if self.cx.cancel.is_cancelled() {
             return Err(TurnExit(TurnEnd::Interrupted));
@@ -60,18 +60,19 @@ impl ResultWriter {
         exited.map(|()| result)
     }
 
-    /// Moves what is too long to disk. Keys go first: a cut could halve one, and a file with one is not fully seen.
-    async fn bound(&self, result: &mut CallResult) -> Result<(), TurnExit> {
+    /// Redacts before truncating, which could split a secret. The full text goes to disk. If the text is altered,
+    /// its lines no longer count as seen.
+    async fn redact_and_truncate(&self, result: &mut CallResult) -> Result<(), TurnExit> {
         let whole = result.text.clone();
-        if let Cow::Owned(clean) = self.cx.keys.withhold(&result.text) {
+        if let Cow::Owned(clean) = self.cx.redactor.withhold(&result.text) {
             result.text = clean.into();
         }
-        let room = self.cx.window().bytes(RESULT_SHARE).max(SMALLEST_CAP);
-        if result.text.len() > room || result.text.chars().nth(MAX_RESULT_CHARS).is_some() {
+        let limit = self.cx.window().bytes(MAX_RESULT_PERCENT).max(MIN_RESULT_LIMIT);
+        if result.text.len() > limit || result.text.chars().nth(MAX_RESULT_CHARS).is_some() {
             let path = match result.blob.clone() {
                 Some(path) => Ok(path),
                 None => {
-                    let path = self.cx.blob_called(&uuid::Uuid::new_v4().simple().to_string());
+                    let path = self.cx.named_blob(&uuid::Uuid::new_v4().simple().to_string());
                     write_blobs(vec![(path.clone(), result.text.clone())]).await.map(|()| path)
                 }
             };
@@ -79,8 +80,9 @@ impl ResultWriter {
                 |error| format!("They could not be kept: {error:#}"),
                 |path| format!("All of it is in {}; use Grep, or Read with offset and limit", path.display()),
             );
-            let half = (room.min(MAX_RESULT_CHARS) - POINTER_BYTES).saturating_sub(rest.len()) / 2;
-            let (head, tail) = (text::head(&result.text, half), text::tail(&result.text, half));
+            let half = (limit.min(MAX_RESULT_CHARS) - TRUNCATION_NOTE_BYTES).saturating_sub(rest.len()) / 2;
+            let head = text::head(&result.text, half);
+            let tail = text::tail(&result.text, half);
             let left_out = result.text.len() - head.len() - tail.len();
             result.text = format!("{head}\n[{left_out} bytes left out here. {rest}.]\n{tail}").into();
             result.blob = path.ok();
@@ -92,7 +94,7 @@ impl ResultWriter {
     }
 }
 
-/// Leaves the model no way to the old output, which a hook may have replaced for a secret in it.
+/// Also removes the original's blob and images, since the hook may have replaced it to hide a secret.
 fn replace_output(result: &mut CallResult, output: String) {
     if output == *result.text {
         return;

@@ -1,4 +1,4 @@
-//! Takes each call along the path.
+//! Runs tool calls: hooks, preparation, permission, execution and logging.
 //!
 //! The calls of a reply keep their order wherever it can matter. Neighbours that only read run together, neighbouring
 //! edits are reviewed together, and anything else runs alone.
@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::call::{Caller, FinishedCall, PendingCall, Refusal};
 use super::command_review::CommandReviewer;
-use super::edit_review::{EditReview, PendingEdit, Tried};
+use super::edit_review::{EditReviewer, PendingEdit, TryRunOutput};
 use super::gate::{Gate, GateDecision};
 use super::overrides::Overrides;
 use super::prompter::{Prompter, approval, refusal};
@@ -34,8 +34,8 @@ use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, Scope, To
 use crate::workspace::{self, Watch};
 
 /// How long an interrupted call has to return what it has.
-const INTERRUPT_GRACE: Duration = Duration::from_millis(500);
-const MAX_CALLS_AT_ONCE: usize = 32;
+const INTERRUPT_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_CONCURRENT_CALLS: usize = 32;
 
 pub struct ToolRunner {
     pub cx: Arc<TurnContext>,
@@ -43,7 +43,7 @@ pub struct ToolRunner {
     pub prompter: Arc<Prompter>,
     pub gate: Arc<Gate>,
     pub overrides: Arc<Overrides>,
-    pub edits: Arc<EditReview>,
+    pub edits: Arc<EditReviewer>,
     pub commands: Arc<CommandReviewer>,
     pub results: Arc<ResultWriter>,
 }
@@ -54,7 +54,7 @@ struct Runnable {
     action: Box<dyn Action>,
 }
 
-enum Prepare {
+enum PrepareOutcome {
     Refused(FinishedCall),
     Edit(PendingEdit),
     Run(Runnable),
@@ -72,22 +72,22 @@ impl ToolRunner {
             let tool = tools.find(&call.name);
             let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.cx.paths())).unwrap_or_default();
             if reach.iter().any(|effect| matches!(effect, Effect::Write(_))) {
-                results.extend(self.run_together(std::mem::take(&mut reads)).await?);
+                results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
             } else {
                 results.extend(self.edits.review_edits(std::mem::take(&mut edits)).await?);
             }
             let staged = edits.iter().map(|edit| (edit.change.path.clone(), edit.change.after.clone())).collect();
             match self.prepare(PendingCall::new(call.clone(), Caller::Model), tool, tools, staged).await? {
-                Prepare::Refused(finished) => results.push(self.results.record(finished).await?),
-                Prepare::Edit(edit) => edits.push(edit),
-                Prepare::Run(run) if is_concurrent(&run.pending.effects) => reads.push(run),
-                Prepare::Run(run) => {
-                    results.extend(self.run_together(std::mem::take(&mut reads)).await?);
+                PrepareOutcome::Refused(finished) => results.push(self.results.record(finished).await?),
+                PrepareOutcome::Edit(edit) => edits.push(edit),
+                PrepareOutcome::Run(run) if is_concurrent(&run.pending.effects) => reads.push(run),
+                PrepareOutcome::Run(run) => {
+                    results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
                     results.push(self.run_one(run).await?);
                 }
             }
         }
-        results.extend(self.run_together(reads).await?);
+        results.extend(self.run_concurrently(reads).await?);
         results.extend(self.edits.review_edits(edits).await?);
         Ok(results)
     }
@@ -98,12 +98,14 @@ impl ToolRunner {
         let warning = match tools.find(&call.name) {
             None => format!("{subject}: the {} tool is disabled", call.name),
             tool => match self.prepare(PendingCall::new(call, Caller::User), tool, tools, HashMap::new()).await? {
-                Prepare::Refused(FinishedCall { output: Output { outcome: Outcome::Denied, text, .. }, .. }) => {
+                PrepareOutcome::Refused(FinishedCall {
+                    output: Output { outcome: Outcome::Denied, text, .. }, ..
+                }) => {
                     format!("{subject} was refused. {text}")
                 }
-                Prepare::Refused(finished) => format!("{subject}: {}", finished.output.text),
-                Prepare::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
-                Prepare::Run(run) => match (self.run_one(run).await?, if_it_fails) {
+                PrepareOutcome::Refused(finished) => format!("{subject}: {}", finished.output.text),
+                PrepareOutcome::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
+                PrepareOutcome::Run(run) => match (self.run_one(run).await?, if_it_fails) {
                     (CallResult { outcome: Outcome::Failed, text, .. }, Some(warning)) => format!("{warning} {text}"),
                     _ => return Ok(()),
                 },
@@ -112,74 +114,85 @@ impl ToolRunner {
         self.cx.notice(Notice::warning(warning)).await
     }
 
-    /// Makes a call of changes that come between turns. Their review is the gate.
+    /// Runs a merge between turns as a call of its own. Its changes are checked and approved in their review.
     pub async fn run_proposal(&self, proposal: Proposal, done: oneshot::Sender<Proposed>) -> Result<(), TurnExit> {
         let pending = PendingCall::new(ToolCall::by_user(MERGE, Default::default()), Caller::User);
+        let (sender, mut receiver) = oneshot::channel();
         let prepared = Prepared::run(proposal.title.clone(), Vec::new(), async move |call: Call| {
             let proposed = call.context.propose(proposal).await?;
             let output = proposed.output.clone();
-            let _ = done.send(proposed);
+            let _ = sender.send(proposed);
             Ok(output)
         });
-        match prepared_call(pending, prepared, Verdict::Allow(Permit::for_user())) {
-            Prepare::Run(run) => self.run_one(run).await.map(drop),
-            Prepare::Refused(_) | Prepare::Edit(_) => Ok(()),
+        let ran = match prepared_call(pending, prepared, Verdict::Allow(Permit::for_user())) {
+            PrepareOutcome::Run(run) => self.run_one(run).await.map(drop),
+            PrepareOutcome::Refused(_) | PrepareOutcome::Edit(_) => Ok(()),
+        };
+        // Sent last, so that what the caller reports follows the result in the log.
+        if let Ok(proposed) = receiver.try_recv() {
+            let _ = done.send(proposed);
         }
+        ran
     }
 
     async fn prepare(
         &self,
-        mut it: PendingCall,
+        mut pending: PendingCall,
         tool: Option<Arc<dyn Tool>>,
         tools: &ToolSet,
         staged: HashMap<PathBuf, Node>,
-    ) -> Result<Prepare, TurnExit> {
-        let refused = |it: PendingCall, refusal| Ok(Prepare::Refused(it.refused(refusal)));
+    ) -> Result<PrepareOutcome, TurnExit> {
+        let refused = |pending: PendingCall, refusal| Ok(PrepareOutcome::Refused(pending.refused(refusal)));
         let Some(tool) = tool else {
             let names: Vec<_> = tools.specs.iter().map(|spec| spec.name.as_str()).collect();
-            let text =
-                format!("Unknown tool {:?}: there is no such tool. Use one of: {}.", it.call.name, names.join(", "));
-            return refused(it, Refusal::failed(text));
+            let text = format!(
+                "Unknown tool {:?}: there is no such tool. Use one of: {}.",
+                pending.call.name,
+                names.join(", ")
+            );
+            return refused(pending, Refusal::failed(text));
         };
-        if let Some(problem) = &it.call.malformed {
+        if let Some(problem) = &pending.call.malformed {
             let text = format!("The call did not run, because its arguments are invalid: {problem}");
-            return refused(it, Refusal::failed(text));
+            return refused(pending, Refusal::failed(text));
         }
 
-        let outcome = match it.caller {
-            Caller::Model => self.hooks.run(HookEvent::PreToolUse(&it.call)).await?,
+        let outcome = match pending.caller {
+            Caller::Model => self.hooks.run(HookEvent::PreToolUse(&pending.call)).await?,
             Caller::User => Default::default(),
         };
-        it.notes = outcome.context;
+        pending.notes = outcome.context;
         if let Some(reason) = outcome.block {
-            return refused(it, Refusal::denied(format!("A hook blocked this call: {reason}")));
+            return refused(pending, Refusal::denied(format!("A hook blocked this call: {reason}")));
         }
-        it.call.input = outcome.input.unwrap_or(it.call.input);
-        let reach = tool.reach(&it.call.input, &self.cx.paths());
+        pending.call.input = outcome.input.unwrap_or(pending.call.input);
+        let reach = tool.reach(&pending.call.input, &self.cx.paths());
         if !reach.is_empty()
-            && let Verdict::Deny(reason) = self.gate.judge(&it.call.name, &reach, outcome.stance).await
+            && let Verdict::Deny(reason) = self.gate.evaluate(&pending.call.name, &reach, outcome.stance).await
         {
-            return refused(it, Refusal::denied(reason));
+            return refused(pending, Refusal::denied(reason));
         }
 
         let seen = self.cx.with_log(|log| log.state().seen.clone()).await?;
         let scope = Scope { paths: self.cx.paths(), seen, staged };
         let started = Instant::now();
-        let prepared = self.cx.unless_interrupted(tool.prepare(&it.call.input, &scope)).await?;
+        let prepared = self.cx.unless_interrupted(tool.prepare(&pending.call.input, &scope)).await?;
         let prepared = match prepared {
             Ok(prepared) => prepared,
-            Err(error) if it.caller == Caller::User => return refused(it, Refusal::failed(format!("{error:#}"))),
+            Err(error) if pending.caller == Caller::User => {
+                return refused(pending, Refusal::failed(format!("{error:#}")));
+            }
             // To the model and to hooks, an edit that finds nothing to replace has failed like any other call.
             Err(error) => {
-                let text = self.explain_failure(&error, &it.call.name, reach, &scope).await;
-                return Ok(Prepare::Refused(it.ran(Output::plain(Outcome::Failed, text), started)));
+                let text = self.explain_failure(&error, &pending.call.name, reach, &scope).await;
+                return Ok(PrepareOutcome::Refused(pending.ran(Output::plain(Outcome::Failed, text), started)));
             }
         };
-        let verdict = self.gate.judge(&it.call.name, &prepared.effects, outcome.stance).await;
+        let verdict = self.gate.evaluate(&pending.call.name, &prepared.effects, outcome.stance).await;
         if let Verdict::Deny(reason) = verdict {
-            return refused(it, Refusal::denied(reason));
+            return refused(pending, Refusal::denied(reason));
         }
-        Ok(prepared_call(it, prepared, verdict))
+        Ok(prepared_call(pending, prepared, verdict))
     }
 
     /// An error from `prepare` may quote a file, so the model gets it only if it may read that file, or has already.
@@ -192,19 +205,19 @@ impl ToolRunner {
     ) -> String {
         let is_unseen = |path: &PathBuf| path.is_file() && !scope.seen.contains_key(&sys::paths::resolve(path));
         reach.retain(|effect| matches!(effect, Effect::Read(path) if is_unseen(path)));
-        if reach.is_empty() || matches!(self.gate.judge(policy::READ_RULE, &reach, None).await, Verdict::Allow(_)) {
+        if reach.is_empty() || matches!(self.gate.evaluate(policy::READ_RULE, &reach, None).await, Verdict::Allow(_)) {
             return format!("{error:#}");
         }
         format!("{tool} failed, and saying why would show a file that needs approval. Read the file first.")
     }
 
-    /// Every call is seen to its end, so that a halt in one does not lose the results of the others.
-    async fn run_together(&self, runs: Vec<Runnable>) -> Result<Vec<CallResult>, TurnExit> {
+    /// Waits for every call, so that a `TurnExit` from one does not lose the results of the others.
+    async fn run_concurrently(&self, runs: Vec<Runnable>) -> Result<Vec<CallResult>, TurnExit> {
         let mut waiting = runs.into_iter();
         let mut running = FuturesUnordered::new();
         let mut ended = Vec::new();
         loop {
-            while running.len() < MAX_CALLS_AT_ONCE
+            while running.len() < MAX_CONCURRENT_CALLS
                 && let Some(run) = waiting.next()
             {
                 running.push(self.run_one(run));
@@ -223,7 +236,7 @@ impl ToolRunner {
                 GateDecision::Refused(refusal) => break pending.refused(refusal),
                 GateDecision::Granted(permit, decision) => {
                     let started = Instant::now();
-                    let finished = match self.try_unasked(&pending, &permit, &*action).await? {
+                    let finished = match self.try_for_review_mode(&pending, &permit, &*action).await? {
                         Some(tried) => self.edits.review_tried(pending, Verdict::Allow(permit), tried, started).await?,
                         None => self.execute(pending, permit, action).await?,
                     };
@@ -241,7 +254,7 @@ impl ToolRunner {
                 // Or else, with `sandbox.try_first`, such a command could never run.
                 Err(error) => {
                     pending_approval.reasons.push(Reason::new(format!("Trying it on a copy failed: {error:#}.")));
-                    gate_decision = self.gate.ask_about(&pending, pending_approval, &*action, false).await?;
+                    gate_decision = self.gate.ask_user(&pending, pending_approval, &*action, false).await?;
                 }
             }
         };
@@ -253,7 +266,7 @@ impl ToolRunner {
         &self,
         pending: &PendingCall,
         try_run: &dyn TryRun,
-    ) -> Result<anyhow::Result<Tried>, TurnExit> {
+    ) -> Result<anyhow::Result<TryRunOutput>, TurnExit> {
         let call = self.start(pending).await?;
         let started = SystemTime::now();
         let (output, changes) = match self.until_interrupted(try_run.try_first_run(call)).await {
@@ -261,22 +274,22 @@ impl ToolRunner {
             Err(error) => return Ok(Err(error)),
         };
         let checked = sys::blocking(move || workspace::check_tried(changes, started)).await;
-        Ok(checked.map(|(changes, times)| Tried { output, changes, times }))
+        Ok(checked.map(|(changes, times)| TryRunOutput { output, changes, times }))
     }
 
     /// Tries a command that the review mode knows to change files. `None` if it is to run on the real ones.
-    async fn try_unasked(
+    async fn try_for_review_mode(
         &self,
         pending: &PendingCall,
         permit: &Permit,
         action: &dyn Action,
-    ) -> Result<Option<Tried>, TurnExit> {
-        let is_due = self.review_of(permit) == CommandReview::TryFirst && self.prompter.is_attended();
+    ) -> Result<Option<TryRunOutput>, TurnExit> {
+        let is_due = self.review_of(permit) == CommandReview::TryFirst && self.prompter.can_ask();
         let Some(try_run) = is_due.then(|| action.try_run()).flatten() else { return Ok(None) };
         let tried = self.try_first_run(pending, try_run).await?;
         let checkpoints = self.cx.checkpoints();
         // A failure may be the overlay's, and what needs no review is better done by the command itself.
-        let is_usable = move |Tried { output, changes, .. }: &Tried| {
+        let is_usable = move |TryRunOutput { output, changes, .. }: &TryRunOutput| {
             output.outcome == Outcome::Done
                 && checkpoints.calls_for_review(changes)
                 && !workspace::moves_a_folder(changes)
@@ -290,11 +303,11 @@ impl ToolRunner {
         permit: Permit,
         action: Box<dyn Action>,
     ) -> Result<FinishedCall, TurnExit> {
-        let changes_things = pending.caller == Caller::Model && !pending.effects.iter().all(Effect::is_concurrent);
+        let is_mutating = pending.caller == Caller::Model && !pending.effects.iter().all(Effect::is_concurrent);
         let review =
-            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.keys.withhold(&pending.title).into());
+            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.redactor.withhold(&pending.title).into());
         let is_reviewed = review.is_some();
-        let watch = if changes_things { Some(changes::start_watch(&self.cx, review).await?) } else { None };
+        let watch = if is_mutating { Some(changes::start_watch(&self.cx, review).await?) } else { None };
         if is_reviewed
             && !watch.as_ref().is_some_and(Watch::is_recording)
             && let Some(refusal) = self.ask_without_undo(&pending, &*action).await?
@@ -302,7 +315,7 @@ impl ToolRunner {
             return Ok(pending.refused(refusal));
         }
         let call = self.start(&pending).await?;
-        if changes_things || pending.effects.is_empty() {
+        if is_mutating || pending.effects.is_empty() {
             self.cx.sync().await?;
         }
 
@@ -346,7 +359,7 @@ impl ToolRunner {
     /// Logs that a call is starting, and makes what it runs with.
     async fn start(&self, pending: &PendingCall) -> Result<Call, TurnExit> {
         let seq = self.results.log_start(pending).await?;
-        // Old output makes room for new, by this ending. What compaction keeps has another.
+        // Only `.log` blobs are evicted to make space, so those of compaction, which are `.txt`, stay.
         let blob = self.cx.folder.blob(&self.cx.id, seq).with_extension("log");
         let context = Arc::new(CallContext {
             cx: self.cx.clone(),
@@ -359,32 +372,35 @@ impl ToolRunner {
 
     /// Runs `work` to its end, or until shortly after an interrupt.
     async fn until_interrupted<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-        let out_of_time = async {
+        let timed_out = async {
             self.cx.cancel.cancelled().await;
-            tokio::time::sleep(INTERRUPT_GRACE).await;
+            tokio::time::sleep(INTERRUPT_TIMEOUT).await;
         };
         tokio::select! {
             biased;
             done = work => done,
-            () = out_of_time => Err(Abandoned.into()),
+            () = timed_out => Err(InterruptTimeout.into()),
         }
     }
 }
 
-fn prepared_call(call: PendingCall, Prepared { title, effects, work }: Prepared, verdict: Verdict) -> Prepare {
+fn prepared_call(call: PendingCall, Prepared { title, effects, work }: Prepared, verdict: Verdict) -> PrepareOutcome {
     let pending = PendingCall { title, effects, ..call };
     match work {
-        Work::Edit(change) => Prepare::Edit(PendingEdit { pending, verdict, change }),
-        Work::Run(action) => Prepare::Run(Runnable { pending, verdict, action }),
+        Work::Edit(change) => PrepareOutcome::Edit(PendingEdit { pending, verdict, change }),
+        Work::Run(action) => PrepareOutcome::Run(Runnable { pending, verdict, action }),
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("Interrupted, outcome unknown. Check before you repeat it.")]
-struct Abandoned;
+struct InterruptTimeout;
 
 fn failure(error: anyhow::Error) -> Output {
-    Output::plain(if error.is::<Abandoned>() { Outcome::Interrupted } else { Outcome::Failed }, format!("{error:#}"))
+    Output::plain(
+        if error.is::<InterruptTimeout>() { Outcome::Interrupted } else { Outcome::Failed },
+        format!("{error:#}"),
+    )
 }
 
 /// A call without effects changes longrein's own state, where order matters too.

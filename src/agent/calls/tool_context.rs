@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::edit_review::EditReview;
+use super::edit_review::EditReviewer;
 use super::prompter::Prompter;
 use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::protocol::{Answer, CallId, Input, Live, Mode, Notice, Question, Status, TurnEnd, When};
@@ -13,7 +13,7 @@ use crate::tools::{Proposal, Proposed, ToolContext};
 pub struct CallContext {
     pub cx: Arc<TurnContext>,
     pub prompter: Arc<Prompter>,
-    pub edits: Arc<EditReview>,
+    pub edits: Arc<EditReviewer>,
     pub call: CallId,
 }
 
@@ -32,7 +32,7 @@ impl ToolContext for CallContext {
     }
 
     async fn warn(&self, text: String) {
-        // If the agent has gone, so has whoever would read it.
+        // It fails only if the agent has stopped or its log cannot be written.
         let _ = self.cx.notice(Notice::warning(text)).await;
     }
 
@@ -48,7 +48,7 @@ impl ToolContext for CallContext {
     }
 
     fn set_mode(&self, mode: Mode) {
-        self.cx.agent.guards.lift_modes_of_skills();
+        self.cx.agent.guards.clear_skill_modes();
         self.cx.agent.set_options(move |options| options.mode = mode);
     }
 

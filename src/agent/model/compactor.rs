@@ -1,15 +1,14 @@
-//! Making room in the window, as `context::compaction` decides.
+//! Prunes and summarises the history to fit the context window, as `context::compaction` decides.
 
 use std::sync::Arc;
 
 use super::stream::{ModelStream, Purpose};
 use crate::agent::context_builder::ContextBuilder;
 use crate::agent::hook_runner::HookRunner;
-use crate::agent::progress::Progress;
+use crate::agent::progress::TurnProgress;
 use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
 use crate::config::Config;
-use crate::context::compaction;
-use crate::context::{self, Summary};
+use crate::context::{self, Summary, compaction};
 use crate::hooks::HookEvent;
 use crate::protocol::{Activity, Live, Message, ModelRequest, Notice, Record, Seq, TurnEnd, Usage};
 use crate::provider::Models;
@@ -17,7 +16,7 @@ use crate::session::{History, Part, estimate_tokens};
 use crate::tools::Jobs;
 
 /// No service has a smaller window, so a smaller limit in an error is not one.
-const SMALLEST_WINDOW: u64 = 1_000;
+const MIN_CONTEXT_WINDOW: u64 = 1_000;
 
 pub struct Compactor {
     pub cx: Arc<TurnContext>,
@@ -42,8 +41,9 @@ enum CompactionReason<'a> {
 }
 
 impl Compactor {
-    pub async fn make_room(&self, progress: &mut Progress) -> Result<(), TurnExit> {
-        let (window, used) = (self.cx.window(), || self.cx.agent.status().context_used);
+    pub async fn compact_if_needed(&self, progress: &mut TurnProgress) -> Result<(), TurnExit> {
+        let window = self.cx.window();
+        let used = || self.cx.agent.status().context_used;
         if window.is_filling(used()) {
             self.prune(move |history| compaction::prune_point(history, window)).await?;
         }
@@ -55,20 +55,21 @@ impl Compactor {
     }
 
     /// Learns the real window from the service's refusal. Returns whether any room could be made.
-    pub async fn recover_from_overflow(&self, stated: Option<u64>, again: bool) -> Result<bool, TurnExit> {
+    pub async fn recover_from_overflow(&self, stated_limit: Option<u64>, is_repeat: bool) -> Result<bool, TurnExit> {
         let status = self.cx.agent.status();
-        let limit =
-            stated.unwrap_or(status.context_used).clamp(SMALLEST_WINDOW, status.context_window.max(SMALLEST_WINDOW));
+        let limit = stated_limit
+            .unwrap_or(status.context_used)
+            .clamp(MIN_CONTEXT_WINDOW, status.context_window.max(MIN_CONTEXT_WINDOW));
         // Without a stated limit, one oversized message says little about the window.
         let has_history =
             self.cx.with_log(|log| log.state().history.items.iter().any(|item| !matches!(item.part, Part::Input(_))));
-        if has_history.await? || stated.is_some() {
+        if has_history.await? || stated_limit.is_some() {
             self.cx.with_log(move |log| log.limit_window(limit)).await?;
         }
         let summarize = self.config.settings.context.summarize;
         if summarize
             && self
-                .summarize(if again { CompactionReason::RepeatedOverflow } else { CompactionReason::WindowFull })
+                .summarize(if is_repeat { CompactionReason::RepeatedOverflow } else { CompactionReason::WindowFull })
                 .await?
         {
             return Ok(true);
@@ -102,13 +103,13 @@ impl Compactor {
         if !self.config.settings.context.prune {
             return Ok(false);
         }
-        let blob_of = self.cx.blob_namer();
+        let blob_path = self.cx.blob_path_fn();
         let planned = self.cx.with_log(move |log| {
             let history = &log.state().history;
             let before = point(history)?;
             let leaving = history.items.iter().filter(|item| item.seq < before && item.prunable_tokens() > 0);
             let copies = leaving.filter_map(|item| match &item.part {
-                Part::Result { text: Some(text), blob: None, .. } => Some((blob_of(item.seq), text.clone())),
+                Part::Result { text: Some(text), blob: None, .. } => Some((blob_path(item.seq), text.clone())),
                 _ => None,
             });
             Some((before, copies.collect()))
@@ -119,15 +120,17 @@ impl Compactor {
     }
 
     async fn summarize(&self, reason: CompactionReason<'_>) -> Result<bool, TurnExit> {
-        let (window, blob_of, keep_recent) =
-            (self.cx.window(), self.cx.blob_namer(), matches!(reason, CompactionReason::WindowFull));
-        let (jobs, archive) = (self.jobs.running(), self.cx.folder.blobs());
+        let window = self.cx.window();
+        let blob_path = self.cx.blob_path_fn();
+        let keep_recent = matches!(reason, CompactionReason::WindowFull);
+        let jobs = self.jobs.running();
+        let archive = self.cx.folder.blobs();
         let planned = self.cx.with_log(move |log| {
             let state = log.state();
             let (old, keep_from) = compaction::cut(&state.history, window, keep_recent, state.last_seq + 1)?;
             let progress = context::progress_note(state, keep_from, window, &jobs, &archive);
             let earlier = state.history.opening.as_ref().map(|(_, summary)| summary.clone()).unwrap_or_default();
-            Some((context::transcript(old, &blob_of), keep_from, progress, earlier))
+            Some((context::transcript(old, &blob_path), keep_from, progress, earlier))
         });
         let Some((paragraphs, keep_from, progress, earlier)) = planned.await? else { return Ok(false) };
 
@@ -136,7 +139,7 @@ impl Compactor {
         let manual = matches!(reason, CompactionReason::Requested { .. });
         self.hooks.run(HookEvent::PreCompact { manual, focus: focus.unwrap_or_default() }).await?;
         let summary = self.write_summary(Summary::new(window, focus, &earlier, &paragraphs)).await?;
-        let archive = self.cx.blob_called(&format!("steps-before-{keep_from}"));
+        let archive = self.cx.named_blob(&format!("steps-before-{keep_from}"));
         write_blobs(vec![(archive, paragraphs.join("\n\n").into())]).await?;
         self.cx.commit(Record::Compacted { keep_from, progress: progress.into(), summary }).await?;
         if self.cx.id.is_lead() {

@@ -7,6 +7,6 @@ mod side_question;
 mod stream;
 
 pub use compactor::Compactor;
-pub use replies::Replies;
+pub use replies::ReplyFetcher;
 pub use side_question::SideQuestion;
 pub use stream::ModelStream;

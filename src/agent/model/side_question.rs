@@ -15,7 +15,7 @@ use crate::provider::Models;
 use crate::tools::Output;
 
 const MAX_OUTPUT_TOKENS: u64 = 8_000;
-const BRIEFING: &str = "The user asks a side question. Answer it briefly from what you know by now. Call no tool, and \
+const INSTRUCTIONS: &str = "The user asks a side question. Answer it briefly from what you know by now. Call no tool, and \
     do not go on with the task: neither the question nor your answer is kept.";
 
 pub struct SideQuestion {
@@ -42,7 +42,7 @@ impl SideQuestion {
     /// It has the prefix of the turn's requests, tools included, so that the service's cache serves it.
     async fn request(&self, question: &str) -> Result<ModelRequest, TurnExit> {
         self.cx.check_budget()?;
-        let question = self.cx.keys.withhold(question);
+        let question = self.cx.redactor.withhold(question);
         if let Some(reason) = self.hooks.run(HookEvent::UserPromptSubmit(&question)).await?.block {
             return Err(TurnExit::failed(format!("a hook refused the question: {reason}")));
         }
@@ -50,9 +50,9 @@ impl SideQuestion {
         let unfinished = state.open_calls.iter().map(|call| {
             Record::Result(call_result(call.id.clone(), call.tool.clone(), Output::new("", "It has not ended yet.")))
         });
-        let inputs = [Input::context("side question", BRIEFING), Input::user(&*question)];
+        let inputs = [Input::context("side question", INSTRUCTIONS), Input::user(&*question)];
         let state = state.supposing(unfinished.chain(inputs.map(|input| Record::Input { input, queued: None })));
-        let request = context::request(&state, self.cx.agent.status().effort, &self.cx.blob_namer());
+        let request = context::request(&state, self.cx.agent.status().effort, &self.cx.blob_path_fn());
         let free = self.cx.window().0.saturating_sub(state.context_tokens());
         Ok(ModelRequest { max_output: Some(free.clamp(MAX_OUTPUT_TOKENS / 8, MAX_OUTPUT_TOKENS)), ..request })
     }

@@ -55,7 +55,7 @@ impl Attempt {
         }
     }
 
-    fn meter(&self, models: &Models) -> RequestMetrics {
+    fn metrics(&self, models: &Models) -> RequestMetrics {
         let usage = Usage { output: self.usage.output.max(estimate_tokens(self.written)), ..self.usage };
         // A service may price its replies only at their end. One that had no end must not void the session's total.
         let cost_usd = models.cost_usd(&self.model, usage).or(Some(0.0));
@@ -87,21 +87,21 @@ impl ModelStream {
         self.cx.activity(activity.clone());
         *lock(&self.attempt) = Some(Attempt::new(self.cx.agent.status().model.clone(), expected));
         let mut retrying = false;
-        let mut on = |streamed: Streamed| {
+        let mut on_event = |streamed: Streamed| {
             if std::mem::replace(&mut retrying, matches!(streamed, Streamed::Retry { .. })) && !retrying {
                 self.cx.activity(activity.clone());
             }
-            self.follow(streamed, purpose);
+            self.on_streamed(streamed, purpose);
         };
-        let answer = self.cx.unless_interrupted(self.models.complete(model, request, &mut on)).await?;
+        let answer = self.cx.unless_interrupted(self.models.complete(model, request, &mut on_event)).await?;
         if let Err(Failure { kind: FailureKind::Refused, message, .. }) = answer {
-            if let Some(so_far) = lock(&self.attempt).as_mut().filter(|_| purpose == Purpose::Reply) {
-                so_far.stop = Stop::Refused;
+            if let Some(attempt) = lock(&self.attempt).as_mut().filter(|_| purpose == Purpose::Reply) {
+                attempt.stop = Stop::Refused;
             }
             return Err(TurnExit::failed(message));
         }
-        let broke_off = matches!(answer, Err(Failure { kind: FailureKind::Final, .. }));
-        let ended = lock(&self.attempt).take_if(|so_far| !broke_off || so_far.written == 0);
+        let failed_mid_stream = matches!(answer, Err(Failure { kind: FailureKind::Final, .. }));
+        let ended = lock(&self.attempt).take_if(|attempt| !failed_mid_stream || attempt.written == 0);
         if let Some(ended) = ended.filter(|_| answer.is_err()) {
             self.discard(&ended);
         }
@@ -110,35 +110,35 @@ impl ModelStream {
 
     /// Whether the service took the request that is in flight, or that broke off.
     pub fn has_begun(&self) -> bool {
-        lock(&self.attempt).as_ref().is_some_and(|so_far| so_far.begun)
+        lock(&self.attempt).as_ref().is_some_and(|attempt| attempt.begun)
     }
 
     pub fn take_unfinished(&self) -> Option<Record> {
-        let so_far = lock(&self.attempt).take().filter(|so_far| so_far.begun)?;
-        let meter = so_far.meter(&self.models);
-        let blocks = Vec::from_iter((!so_far.text.trim().is_empty()).then(|| Block::text(so_far.text)));
-        Some(match so_far.stop {
+        let attempt = lock(&self.attempt).take().filter(|attempt| attempt.begun)?;
+        let meter = attempt.metrics(&self.models);
+        let blocks = Vec::from_iter((!attempt.text.trim().is_empty()).then(|| Block::text(attempt.text)));
+        Some(match attempt.stop {
             Stop::Interrupted if blocks.is_empty() => Record::Aside(meter),
             stop => Record::Reply(Reply { blocks: blocks.into(), stop, meter }),
         })
     }
 
-    fn follow(&self, streamed: Streamed, purpose: Purpose) {
+    fn on_streamed(&self, streamed: Streamed, purpose: Purpose) {
         let mut guard = lock(&self.attempt);
-        let Some(so_far) = guard.as_mut() else { return };
-        so_far.begun = true;
+        let Some(attempt) = guard.as_mut() else { return };
+        attempt.begun = true;
         match &streamed {
-            Streamed::Text(text) | Streamed::Thinking(text) => so_far.written += text.len(),
-            Streamed::Arguments(bytes) => so_far.written += bytes,
-            Streamed::Usage(usage) if usage.prompt() > 0 => so_far.usage = *usage,
+            Streamed::Text(text) | Streamed::Thinking(text) => attempt.written += text.len(),
+            Streamed::Arguments(bytes) => attempt.written += bytes,
+            Streamed::Usage(usage) if usage.prompt() > 0 => attempt.usage = *usage,
             _ => {}
         }
         match streamed {
             Streamed::Retry { model, cause, wait, fallback } => {
-                self.discard(so_far);
-                *so_far = Attempt::new(
+                self.discard(attempt);
+                *attempt = Attempt::new(
                     fallback.clone().unwrap_or_else(|| model.clone()),
-                    Usage { output: 0, ..so_far.usage },
+                    Usage { output: 0, ..attempt.usage },
                 );
                 let until = Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX);
                 self.cx.activity(Activity::Retrying { until, cause: cause.clone() });
@@ -146,7 +146,7 @@ impl ModelStream {
             }
             _ if purpose == Purpose::Summary => {}
             Streamed::Text(text) => {
-                so_far.text += &text;
+                attempt.text += &text;
                 self.cx.live(Live::Text(text));
             }
             Streamed::Thinking(text) => self.cx.live(Live::Thinking(text)),
@@ -159,7 +159,7 @@ impl ModelStream {
     fn discard(&self, failed: &Attempt) {
         self.cx.live(Live::Restarted);
         if failed.written > 0 {
-            self.cx.agent.record(Record::Aside(failed.meter(&self.models)));
+            self.cx.agent.record(Record::Aside(failed.metrics(&self.models)));
         }
     }
 }

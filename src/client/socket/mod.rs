@@ -79,8 +79,8 @@ fn split(socket: UnixStream) -> (FrameReader, FrameWriter) {
 impl FrameReader {
     /// `None` once the other end has closed the connection. It is cancel-safe.
     async fn read<F: DeserializeOwned>(&mut self) -> Result<Option<F>> {
-        let room = MAX_FRAME_BYTES - self.line.len() as u64;
-        (&mut self.socket).take(room).read_until(b'\n', &mut self.line).await?;
+        let remaining = MAX_FRAME_BYTES - self.line.len() as u64;
+        (&mut self.socket).take(remaining).read_until(b'\n', &mut self.line).await?;
         let line = std::mem::take(&mut self.line);
         if line.is_empty() {
             return Ok(None);

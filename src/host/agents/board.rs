@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::mail::Mail;
 use super::member::Member;
 use super::members::Members;
-use super::merger::{Merged, Merger, NO_CHANGES, claim_written};
-use super::on_disk;
+use super::merger::{MergeOutcome, Merger, NO_CHANGES, add_written_files};
+use super::run_blocking;
 use crate::agent::Publisher;
 use crate::host::bus::EventBus;
 use crate::protocol::{AgentId, Input, Live, MailKind, Mode, Outcome, Task, When, WorkStatus};
@@ -28,25 +28,25 @@ pub struct SharedTasks {
 
 impl SharedTasks {
     pub async fn tasks(self: &Arc<Self>) -> Listing {
-        on_disk(self, |this| this.board.list()).await
+        run_blocking(self, |tasks| tasks.board.list()).await
     }
 
-    pub async fn show_board(self: &Arc<Self>) {
+    pub async fn publish_board(self: &Arc<Self>) {
         let tasks = self.tasks().await.tasks;
         if self.bus.tasks()[..] != tasks[..] {
             self.bus.live(&AgentId::lead(), Live::Tasks(tasks.into()));
         }
     }
 
-    /// Changes the board, shows it, and has resting teammates look at it at once.
+    /// Changes the board, shows it, and wakes idle teammates.
     pub async fn change_board<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(&Board) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let changed = on_disk(self, |this| change(&this.board)).await?;
-        self.show_board().await;
+        let changed = run_blocking(self, |tasks| change(&tasks.board)).await?;
+        self.publish_board().await;
         self.members
-            .members()
+            .all()
             .iter()
             .filter(|member| member.roster_entry.teammate)
             .for_each(|member| member.wake_up(&self.members.workload));
@@ -61,23 +61,27 @@ impl SharedTasks {
         call: Call,
     ) -> Result<Output> {
         let teammate = self.members.member(actor).ok().filter(|member| member.roster_entry.teammate);
-        let checking = (id.clone(), update.clone(), actor.clone());
-        let planned =
-            on_disk(self, move |this| this.board.check(&checking.0, &checking.1, checking.2.as_str())).await?;
-        let held = match &teammate {
+        let planned = run_blocking(self, {
+            let id = id.clone();
+            let update = update.clone();
+            let actor = actor.clone();
+            move |tasks| tasks.board.check(&id, &update, actor.as_str())
+        })
+        .await?;
+        let claimed = match &teammate {
             Some(member) => self.held_by(member).await?,
             None => None,
         };
-        let is_own = held.as_ref().is_some_and(|held| held.id == planned.id);
+        let is_own = claimed.as_ref().is_some_and(|claimed| claimed.id == planned.id);
         let is_claim = planned.status == WorkStatus::InProgress && planned.owner.as_deref() == Some(actor.as_str());
         let mut notes = Vec::new();
         if let Some(member) = &teammate {
-            match held {
-                Some(held) if is_claim && !is_own => {
-                    bail!("You have task {} in progress. Complete it, or set it to pending, first.", held.id)
+            match claimed {
+                Some(claimed) if is_claim && !is_own => {
+                    bail!("You have task {} in progress. Complete it, or set it to pending, first.", claimed.id)
                 }
-                Some(held) if is_own && !is_claim => {
-                    notes = self.finish_task(member, &held, planned.status, &call).await?
+                Some(claimed) if is_own && !is_claim => {
+                    notes = self.finish_task(member, &claimed, planned.status, &call).await?
                 }
                 _ => ensure!(is_own || !is_claim || self.may_claim(member), "No task can be started in plan mode."),
             }
@@ -110,13 +114,13 @@ impl SharedTasks {
             if !self.may_claim(member) || self.held_by(member).await?.is_some() {
                 return Ok(false);
             }
-            let claimed = on_disk(self, move |this| this.board.claim_next(name.as_str())).await?;
-            self.show_board().await;
+            let claimed = run_blocking(self, move |tasks| tasks.board.claim_next(name.as_str())).await?;
+            self.publish_board().await;
             let Some(task) = claimed else { return Ok(false) };
             member.wake_up(&self.members.workload);
             self.assign(member, &task, "is yours").await.map(|()| true)
         };
-        claiming.await.unwrap_or_else(|error: anyhow::Error| self.cannot_work(member, &error))
+        claiming.await.unwrap_or_else(|error: anyhow::Error| self.pause_after_error(member, &error))
     }
 
     /// After a resume, puts a teammate back at the task that it had. Returns whether it had one.
@@ -125,16 +129,18 @@ impl SharedTasks {
             let Some(task) = self.held_by(member).await? else { return Ok(false) };
             self.assign(member, &task, "is still yours after an interruption; see how far it got").await.map(|()| true)
         };
-        returning.await.unwrap_or_else(|error: anyhow::Error| self.cannot_work(member, &error))
+        returning.await.unwrap_or_else(|error: anyhow::Error| self.pause_after_error(member, &error))
     }
 
-    fn cannot_work(self: &Arc<Self>, member: &Arc<Member>, error: &anyhow::Error) -> bool {
-        member.hold();
+    fn pause_after_error(self: &Arc<Self>, member: &Arc<Member>, error: &anyhow::Error) -> bool {
+        member.pause();
         let text = format!("{} takes no tasks: {error:#}", member.name());
         self.bus.warn(text.clone());
-        let (this, member, work) = (self.clone(), member.clone(), self.members.workload.begin());
+        let tasks = self.clone();
+        let member = member.clone();
+        let work = self.members.workload.begin();
         self.members.tasks.spawn(async move {
-            this.mail.report(member.name(), &member.roster_entry.parent, MailKind::Message, &text).await;
+            tasks.mail.report(member.name(), &member.roster_entry.parent, MailKind::Message, &text).await;
             drop(work);
         });
         false
@@ -145,14 +151,14 @@ impl SharedTasks {
     }
 
     async fn assign(self: &Arc<Self>, member: &Member, task: &Task, how: &str) -> Result<()> {
-        let place = self.enter_task_worktree(member, task).await?.unwrap_or_default();
+        let location = self.enter_task_worktree(member, task).await?.unwrap_or_default();
         let Task { id, subject, description, .. } = task;
         let text = format!(
-            "Task #{id} {how}: {subject}\n\n{description}\n\n{place} When it is done, set it to completed with TaskUpdate."
+            "Task #{id} {how}: {subject}\n\n{description}\n\n{location} When it is done, set it to completed with TaskUpdate."
         );
         member.agent.submit(Input::user(text), When::Steer);
         // Esc found no turn to end while the worktree was being made.
-        if member.is_held() {
+        if member.is_paused() {
             member.agent.interrupt();
         }
         Ok(())
@@ -163,14 +169,15 @@ impl SharedTasks {
         if member.roster_entry.worktree.is_some() || !self.uses_worktrees {
             return Ok(None);
         }
-        let worktree = match self.merger.isolate(&format!("task-{}", task.id)).await {
+        let worktree = match self.merger.open_worktree(&format!("task-{}", task.id)).await {
             Ok(worktree) => worktree,
             Err(error) => {
-                self.give_up_task(member).await;
+                self.release_task(member).await;
                 bail!("{error:#} With agents.worktrees = false, teammates work in the user's own files.");
             }
         };
-        let (id, path) = (task.id.clone(), worktree.path.clone());
+        let id = task.id.clone();
+        let path = worktree.path.clone();
         self.change_board(move |board| board.set_worktree(&id, Some(path))).await?;
         let checkout = self.merger.checkout_in(&worktree);
         let note = format!(
@@ -197,19 +204,19 @@ impl SharedTasks {
             member.worktree.try_lock().context(busy)?.as_ref().filter(|_| status == WorkStatus::Completed)
         {
             let title = format!("Task #{}: {}", task.id, task.subject);
-            claim_written(worktree, &member.current_checkout.get()).await;
-            let _turn = self.merger.merging.lock().await;
+            add_written_files(worktree, &member.current_checkout.get()).await;
+            let _guard = self.merger.merge_lock.lock().await;
             match self
                 .merger
-                .merge(worktree, &title, &self.merger.home, |proposal| call.context.propose(proposal))
+                .merge(worktree, &title, &self.merger.main_checkout, |proposal| call.context.propose(proposal))
                 .await?
             {
-                Merged::WriteResult(report) | Merged::InPart(report) => notes.push(report),
-                Merged::Empty => notes.push(NO_CHANGES.to_owned()),
-                Merged::Refused(report) => {
+                MergeOutcome::Complete(report) | MergeOutcome::Partial(report) => notes.push(report),
+                MergeOutcome::Empty => notes.push(NO_CHANGES.to_owned()),
+                MergeOutcome::Refused(report) => {
                     bail!("The task is not completed, because its changes did not land. {report}")
                 }
-                Merged::Conflict(files) => {
+                MergeOutcome::Conflict(files) => {
                     worktree.catch_up().await?;
                     self.bus.warn(format!("The work of {} conflicts with your files in {files}. Nothing was written; it is resolving that in its worktree.", member.name()));
                     bail!(
@@ -223,7 +230,7 @@ impl SharedTasks {
                 Some(kept) => notes.push(kept),
                 None => self.forget_worktree(task).await?,
             }
-            notes.push(format!("You are back in {}.", self.merger.home.paths.cwd.display()));
+            notes.push(format!("You are back in {}.", self.merger.main_checkout.paths.cwd.display()));
         }
         Ok(notes)
     }
@@ -234,8 +241,9 @@ impl SharedTasks {
     }
 
     /// Puts the task that a teammate holds back on the board, and says so.
-    pub async fn give_up_task(self: &Arc<Self>, member: &Member) -> Option<String> {
-        let (task, name) = (self.held_by(member).await.ok()??, member.name().clone());
+    pub async fn release_task(self: &Arc<Self>, member: &Member) -> Option<String> {
+        let task = self.held_by(member).await.ok()??;
+        let name = member.name().clone();
         if task.worktree.as_ref().is_some_and(|path| !path.exists()) {
             self.forget_worktree(&task).await.ok()?;
         }
@@ -246,13 +254,13 @@ impl SharedTasks {
 
     pub async fn sign_off(self: &Arc<Self>, actor: &AgentId) {
         let actor = actor.clone();
-        if let Err(error) = on_disk(self, move |this| this.board.sign_off(actor.as_str())).await {
+        if let Err(error) = run_blocking(self, move |tasks| tasks.board.sign_off(actor.as_str())).await {
             tracing::warn!("{error:#}");
         }
     }
 
     pub async fn held_by(self: &Arc<Self>, member: &Member) -> Result<Option<Task>> {
         let name = member.name().clone();
-        on_disk(self, move |this| this.board.held_by(name.as_str())).await
+        run_blocking(self, move |tasks| tasks.board.held_by(name.as_str())).await
     }
 }

@@ -1,4 +1,4 @@
-//! Sending letters, delivering each exactly once, and acting on the answers to requests.
+//! Sends messages between agents, delivers each exactly once, and acts on the responses to requests.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::members::Members;
-use super::on_disk;
+use super::run_blocking;
 use crate::host::bus::EventBus;
 use crate::protocol::{AgentId, ApprovalSubject, MailKind, MailMessage, Mode, When};
 use crate::sys::event_log::ProjectEventLog;
@@ -16,13 +16,13 @@ use crate::sys::text;
 use crate::team::{Mailboxes, Roster};
 use crate::tools::Outgoing;
 
-/// A longer report is cut, so that it fits in a letter. The whole of it is in the agent's log.
+/// A longer report is cut, so that it fits in a message. The whole of it is in the agent's log.
 const MAX_REPORT_BYTES: usize = 30_000;
 
 pub struct Mail {
     pub members: Arc<Members>,
     pub bus: Arc<EventBus>,
-    pub post: Mailboxes,
+    pub mailboxes: Mailboxes,
     pub roster: Roster,
     pub event_log: ProjectEventLog,
     /// How long a request waits for its answer.
@@ -31,11 +31,11 @@ pub struct Mail {
 
 impl Mail {
     /// Returns what to tell the sender.
-    pub async fn send(self: &Arc<Self>, from: &AgentId, message: Outgoing) -> Result<String> {
+    pub async fn send(self: &Arc<Self>, from: &AgentId, outgoing: Outgoing) -> Result<String> {
         let from = from.clone();
-        let letters = on_disk(self, move |this| this.write(&from, message)).await?;
-        letters.iter().for_each(|letter| self.deliver(letter));
-        Ok(match letters.as_slice() {
+        let messages = run_blocking(self, move |mail| mail.write(&from, outgoing)).await?;
+        messages.iter().for_each(|message| self.deliver(message));
+        Ok(match messages.as_slice() {
             [MailMessage { kind: MailKind::Request { .. }, id, to, .. }] => {
                 format!(
                     "Sent to {to} with request_id {id}, now pending. The answer comes by mail: end your reply rather than wait."
@@ -44,87 +44,93 @@ impl Mail {
             [MailMessage { kind: MailKind::Response { request_id, approve, .. }, .. }] => {
                 format!("Request {request_id} is {}.", if *approve { "approved" } else { "rejected" })
             }
-            letters => {
-                format!("Sent to {}.", letters.iter().map(|letter| letter.to.as_str()).collect::<Vec<_>>().join(", "))
+            messages => {
+                format!(
+                    "Sent to {}.",
+                    messages.iter().map(|message| message.to.as_str()).collect::<Vec<_>>().join(", ")
+                )
             }
         })
     }
 
-    fn write(&self, from: &AgentId, message: Outgoing) -> Result<Vec<MailMessage>> {
-        Ok(match message {
+    fn write(&self, from: &AgentId, outgoing: Outgoing) -> Result<Vec<MailMessage>> {
+        Ok(match outgoing {
             Outgoing::Message { to, text } => {
-                vec![self.post.send(from, &self.reader(from, &to)?, MailKind::Message, &text)?]
+                vec![self.mailboxes.send(from, &self.recipient(from, &to)?, MailKind::Message, &text)?]
             }
             Outgoing::Broadcast { text } => {
-                let readers = self.readers(from);
-                ensure!(!readers.is_empty(), "There are no teammates. Start one with Agent and a `name`.");
-                self.post.broadcast(from, &readers, &text)?
+                let recipients = self.recipients(from);
+                ensure!(!recipients.is_empty(), "There are no teammates. Start one with Agent and a `name`.");
+                self.mailboxes.broadcast(from, &recipients, &text)?
             }
             Outgoing::Request { to, matter, text } => {
-                let to = self.reader(from, &to)?;
+                let to = self.recipient(from, &to)?;
                 ensure!(matter != ApprovalSubject::Shutdown || from.is_lead(), "Only the lead can ask for a shutdown.");
                 ensure!(
                     matter != ApprovalSubject::Plan || to.is_lead(),
                     "Only the lead can approve a plan. Send it to \"lead\"."
                 );
                 let deadline = Timestamp::now().checked_add(self.request_timeout).unwrap_or(Timestamp::MAX);
-                vec![self.post.send(from, &to, MailKind::Request { matter, deadline }, &text)?]
+                vec![self.mailboxes.send(from, &to, MailKind::Request { matter, deadline }, &text)?]
             }
             Outgoing::Response { request_id, approve, text } => {
-                vec![self.post.respond(from, request_id.trim(), approve, &text)?]
+                vec![self.mailboxes.respond(from, request_id.trim(), approve, &text)?]
             }
         })
     }
 
-    /// Everyone with an inbox but the writer. The roster also has those who are just being brought back.
-    fn readers(&self, writer: &AgentId) -> Vec<AgentId> {
+    /// Everyone with an inbox but the sender. The roster also has those who are just being brought back.
+    fn recipients(&self, sender: &AgentId) -> Vec<AgentId> {
         let teammates = self.roster.agents().into_iter().filter(|agent| agent.teammate).map(|agent| agent.name);
-        [AgentId::lead()].into_iter().chain(teammates).filter(|name| name != writer).collect()
+        [AgentId::lead()].into_iter().chain(teammates).filter(|name| name != sender).collect()
     }
 
-    fn reader(&self, writer: &AgentId, written: &str) -> Result<AgentId> {
-        let (readers, wanted) = (self.readers(writer), written.trim().trim_start_matches('@'));
-        match readers.iter().find(|name| name.as_str().eq_ignore_ascii_case(wanted)) {
-            Some(reader) => Ok(reader.clone()),
-            None if readers.is_empty() => {
+    fn recipient(&self, sender: &AgentId, written: &str) -> Result<AgentId> {
+        let recipients = self.recipients(sender);
+        let wanted = written.trim().trim_start_matches('@');
+        match recipients.iter().find(|name| name.as_str().eq_ignore_ascii_case(wanted)) {
+            Some(recipient) => Ok(recipient.clone()),
+            None if recipients.is_empty() => {
                 bail!("There is no teammate called {wanted:?}, nor any other. Start one with Agent and a `name`.")
             }
             None => bail!(
                 "There is no teammate called {wanted:?}. Write to one of: {}.",
-                readers.iter().map(AgentId::as_str).collect::<Vec<_>>().join(", ")
+                recipients.iter().map(AgentId::as_str).collect::<Vec<_>>().join(", ")
             ),
         }
     }
 
-    /// A letter that longrein writes in an agent's name.
+    /// Sends a message that longrein writes on an agent's behalf.
     pub async fn report(self: &Arc<Self>, from: &AgentId, to: &AgentId, kind: MailKind, report: &str) {
-        let (from, to, report) = (from.clone(), to.clone(), text::head(report, MAX_REPORT_BYTES).to_owned());
-        match on_disk(self, move |this| this.post.send(&from, &to, kind, &report)).await {
-            Ok(letter) => self.deliver(&letter),
+        let from = from.clone();
+        let to = to.clone();
+        let report = text::head(report, MAX_REPORT_BYTES).to_owned();
+        match run_blocking(self, move |mail| mail.mailboxes.send(&from, &to, kind, &report)).await {
+            Ok(message) => self.deliver(&message),
             Err(error) => self.bus.warn(format!("{error:#}")),
         }
     }
 
     pub fn has_written(&self, from: &AgentId, to: &AgentId, since: Timestamp) -> bool {
-        self.post.inbox(to).iter().any(|letter| letter.from == *from && letter.at >= since)
+        self.mailboxes.inbox(to).iter().any(|message| message.from == *from && message.at >= since)
     }
 
-    /// The reader passes over a letter that its log shows it has taken, so delivering twice does no harm.
-    fn deliver(self: &Arc<Self>, letter: &MailMessage) {
-        match &letter.kind {
+    /// Idempotent: the recipient skips a message that its log already holds.
+    fn deliver(self: &Arc<Self>, message: &MailMessage) {
+        match &message.kind {
             MailKind::Request { matter, deadline } => {
                 self.event_log.note(
                     "request.pending",
-                    json!({ "request_id": letter.id, "matter": matter, "from": letter.from, "to": letter.to }),
+                    json!({ "request_id": message.id, "matter": matter, "from": message.from, "to": message.to }),
                 );
-                self.expire(letter, *deadline);
+                self.schedule_timeout(message, *deadline);
             }
             MailKind::Response { matter, request_id, approve } => {
                 self.event_log.note(
                     if *approve { "request.approved" } else { "request.rejected" },
                     json!({ "request_id": request_id, "matter": matter }),
                 );
-                if let (ApprovalSubject::Plan, true, Ok(member)) = (matter, approve, self.members.member(&letter.to))
+                if let (ApprovalSubject::Plan, true, Ok(member)) = (matter, approve, self.members.member(&message.to))
                     && !member.is_read_only
                 {
                     member.agent.set_options(|options| options.mode = Mode::Default);
@@ -132,49 +138,52 @@ impl Mail {
             }
             MailKind::Message | MailKind::Broadcast => {}
         }
-        // A reader that is not running finds it in its inbox when it is.
-        let _ = self.members.submit(&letter.to, letter.input(), When::Steer);
+        // A recipient that is not running gets it from its inbox when it resumes.
+        let _ = self.members.submit(&message.to, message.input(), When::Steer);
     }
 
-    pub async fn deliver_what_is_due(self: &Arc<Self>) {
-        for reader in
-            [AgentId::lead()].into_iter().chain(self.members.members().iter().map(|member| member.name().clone()))
+    pub async fn deliver_pending(self: &Arc<Self>) {
+        for recipient in
+            [AgentId::lead()].into_iter().chain(self.members.all().iter().map(|member| member.name().clone()))
         {
-            let (Ok(agent), mut inbox) = (self.members.agent(&reader), self.post.inbox(&reader)) else { continue };
+            let Ok(agent) = self.members.agent(&recipient) else { continue };
+            let mut inbox = self.mailboxes.inbox(&recipient);
             let due = agent.inspect(move |state| {
-                inbox.retain(|letter| !state.mail_taken.contains(&letter.id));
+                inbox.retain(|message| !state.mail_taken.contains(&message.id));
                 inbox
             });
-            for letter in due.await.unwrap_or_default() {
-                let _ = self.members.submit(&reader, letter.input(), When::Steer);
+            for message in due.await.unwrap_or_default() {
+                let _ = self.members.submit(&recipient, message.input(), When::Steer);
             }
         }
-        for request in self.post.pending() {
+        for request in self.mailboxes.pending() {
             if let MailKind::Request { deadline, .. } = request.kind {
-                self.expire(&request, deadline);
+                self.schedule_timeout(&request, deadline);
             }
         }
     }
 
-    fn expire(self: &Arc<Self>, request: &MailMessage, deadline: Timestamp) {
-        let (this, request) = (self.clone(), request.clone());
+    fn schedule_timeout(self: &Arc<Self>, request: &MailMessage, deadline: Timestamp) {
+        let mail = self.clone();
+        let request = request.clone();
         let left = Duration::try_from(Timestamp::now().duration_until(deadline)).unwrap_or_default();
         self.members.tasks.spawn(async move {
-            if this.members.closing.run_until_cancelled(tokio::time::sleep(left)).await.is_some() {
-                this.refuse(request, "It timed out without an answer.").await;
+            if mail.members.closing.run_until_cancelled(tokio::time::sleep(left)).await.is_some() {
+                mail.refuse(request, "It timed out without an answer.").await;
             }
         });
     }
 
     pub async fn refuse_requests_to(self: &Arc<Self>, gone: &AgentId) {
-        for request in self.post.pending().into_iter().filter(|request| request.to == *gone) {
+        for request in self.mailboxes.pending().into_iter().filter(|request| request.to == *gone) {
             self.refuse(request, "The teammate retired without answering.").await;
         }
     }
 
     /// Does nothing if the request has had its answer.
     async fn refuse(self: &Arc<Self>, request: MailMessage, reason: &'static str) {
-        if let Ok(refusal) = on_disk(self, move |this| this.post.respond(&request.to, &request.id, false, reason)).await
+        if let Ok(refusal) =
+            run_blocking(self, move |mail| mail.mailboxes.respond(&request.to, &request.id, false, reason)).await
         {
             self.deliver(&refusal);
         }
@@ -182,7 +191,7 @@ impl Mail {
 
     pub async fn discharge(self: &Arc<Self>, name: &AgentId) {
         let name = name.clone();
-        if let Err(error) = on_disk(self, move |this| this.roster.discharge(&name)).await {
+        if let Err(error) = run_blocking(self, move |mail| mail.roster.discharge(&name)).await {
             self.bus.warn(format!("{error:#}"));
         }
     }

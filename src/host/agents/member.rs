@@ -1,4 +1,4 @@
-//! One running sub-agent or teammate, as the crew knows it.
+//! One running sub-agent or teammate, as the supervisor tracks it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -24,11 +24,11 @@ pub struct Member {
     /// Its kind only reads, so no approved plan lets it write.
     pub is_read_only: bool,
     pub current_checkout: CurrentCheckout,
-    /// Where it sits now, if not where its parent does.
+    /// Its own worktree, if it does not share its parent's checkout.
     pub worktree: tokio::sync::Mutex<Option<Worktree>>,
     /// Its own container, if it has one.
     pub container: Option<Arc<dyn Runner>>,
-    /// Ends it for good.
+    /// Cancelling it stops the agent permanently.
     pub stop_token: CancellationToken,
     pub(super) wake: WakeSignal,
 }
@@ -36,15 +36,22 @@ pub struct Member {
 /// What an idle teammate waits on.
 #[derive(Default)]
 pub struct WakeSignal {
-    /// Open from being roused until it rests again, and whether it was roused since it last looked.
-    work: Mutex<(Option<WorkGuard>, bool)>,
+    state: Mutex<WakeState>,
     woken: Notify,
     /// It was interrupted, or failed, and takes no task until somebody writes to it.
-    held: AtomicBool,
+    paused: AtomicBool,
+}
+
+#[derive(Default)]
+struct WakeState {
+    /// Held from a wake-up until the teammate is idle again.
+    work: Option<WorkGuard>,
+    /// A wake-up has come since it last checked for work.
+    is_pending: bool,
 }
 
 /// How an agent's last turn went.
-pub struct Answer {
+pub struct TurnOutcome {
     pub end: TurnEnd,
     pub text: String,
     pub at: Option<Timestamp>,
@@ -56,58 +63,58 @@ impl Member {
     }
 
     /// Waits until it has nothing to do.
-    pub async fn answer(&self) -> Answer {
+    pub async fn turn_outcome(&self) -> TurnOutcome {
         let end = self.agent.idle().await.unwrap_or(TurnEnd::Interrupted);
-        let said = self.agent.inspect(|state| (state.history.last_words(), state.last_reply_at)).await;
-        let (text, at) = said.unwrap_or_default();
-        Answer { end, text, at }
+        let last_reply = self.agent.inspect(|state| (state.history.last_words(), state.last_reply_at)).await;
+        let (text, at) = last_reply.unwrap_or_default();
+        TurnOutcome { end, text, at }
     }
 
     pub fn wake_up(&self, workload: &Workload) {
-        let mut work = lock(&self.wake.work);
-        *work = (Some(workload.begin()), true);
+        let mut state = lock(&self.wake.state);
+        *state = WakeState { work: Some(workload.begin()), is_pending: true };
         self.wake.woken.notify_one();
     }
 
-    /// Called before it looks for work, so that a call that comes while it looks is not missed.
+    /// Called before it looks for work, so that a wake-up during the search is not missed.
     pub fn clear_wake_up(&self) {
-        lock(&self.wake.work).1 = false;
+        lock(&self.wake.state).is_pending = false;
     }
 
-    /// Returns when it is roused.
-    pub async fn rest(&self) {
+    /// Counts the teammate as idle until the next wake-up.
+    pub async fn wait_for_wake_up(&self) {
         {
-            let mut work = lock(&self.wake.work);
-            if work.1 {
+            let mut state = lock(&self.wake.state);
+            if state.is_pending {
                 return;
             }
-            work.0 = None;
+            state.work = None;
         }
         self.wake.woken.notified().await;
     }
 
-    pub fn hold(&self) {
-        self.wake.held.store(true, Ordering::Relaxed);
+    pub fn pause(&self) {
+        self.wake.paused.store(true, Ordering::Relaxed);
     }
 
-    pub fn release(&self) {
-        self.wake.held.store(false, Ordering::Relaxed);
+    pub fn unpause(&self) {
+        self.wake.paused.store(false, Ordering::Relaxed);
     }
 
-    pub fn is_held(&self) -> bool {
-        self.wake.held.load(Ordering::Relaxed)
+    pub fn is_paused(&self) -> bool {
+        self.wake.paused.load(Ordering::Relaxed)
     }
 
-    /// Its work, if any was still counted, is over.
+    /// Stops counting it in the workload.
     pub fn end_work(&self) {
-        lock(&self.wake.work).0 = None;
+        lock(&self.wake.state).work = None;
     }
 }
 
-impl Answer {
+impl TurnOutcome {
     /// For its parent.
     pub fn report(&self) -> String {
-        let trouble = match &self.end {
+        let problem = match &self.end {
             TurnEnd::Done if self.text.trim().is_empty() => return "It finished without a word.".to_owned(),
             TurnEnd::Done => return self.text.clone(),
             TurnEnd::Interrupted => "It was interrupted before it had finished.".to_owned(),
@@ -115,6 +122,6 @@ impl Answer {
             TurnEnd::MaxBudget => "It reached the spending limit before it had finished.".to_owned(),
             TurnEnd::Failed { message } => format!("It failed: {message}"),
         };
-        if self.text.trim().is_empty() { trouble } else { format!("{trouble} The last that it said:\n{}", self.text) }
+        if self.text.trim().is_empty() { problem } else { format!("{problem} The last that it said:\n{}", self.text) }
     }
 }

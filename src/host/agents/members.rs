@@ -45,12 +45,12 @@ impl Members {
 
     /// Ends the agent's turn, and those of all that it started.
     pub fn interrupt(&self, id: &AgentId) {
-        let below: Vec<_> = self.members().into_iter().filter(|member| member.ancestors.contains(id)).collect();
-        // All are held first, so that none takes the end of another's turn as its cue to work.
-        below.iter().for_each(|member| member.hold());
+        let descendants: Vec<_> = self.all().into_iter().filter(|member| member.ancestors.contains(id)).collect();
+        // All are paused first, so that none claims a task when another's turn ends.
+        descendants.iter().for_each(|member| member.pause());
         self.agent(id)
             .into_iter()
-            .chain(below.iter().map(|member| member.agent.clone()))
+            .chain(descendants.iter().map(|member| member.agent.clone()))
             .for_each(|agent| agent.interrupt());
     }
 
@@ -61,7 +61,7 @@ impl Members {
         loop {
             let before = *changes.borrow_and_update();
             if lead.idle().await.is_none_or(|end| end != TurnEnd::Done)
-                || (before.is_none() && *changes.borrow() == before)
+                || (before.is_idle() && *changes.borrow() == before)
             {
                 return;
             }
@@ -77,15 +77,15 @@ impl Members {
         lock(&self.running).get(id).cloned().with_context(|| format!("No agent called {id} is running."))
     }
 
-    pub fn members(&self) -> Vec<Arc<Member>> {
+    pub fn all(&self) -> Vec<Arc<Member>> {
         lock(&self.running).values().cloned().collect()
     }
 
-    /// What the user writes to an agent is their own word, and no letter.
+    /// Queues input for an agent, unpauses it, and wakes it if it is a teammate.
     pub fn submit(&self, to: &AgentId, input: Input, when: When) -> Result<()> {
         self.agent(to)?.submit(input, when);
         if let Ok(member) = self.member(to) {
-            member.release();
+            member.unpause();
             if member.roster_entry.teammate {
                 member.wake_up(&self.workload);
             }
@@ -94,15 +94,15 @@ impl Members {
     }
 
     /// Tells an agent something about another without waking it.
-    pub fn mention(&self, reader: &AgentId, about: &AgentId, text: &str) {
+    pub fn add_note(&self, reader: &AgentId, about: &AgentId, text: &str) {
         if let Ok(agent) = self.agent(reader) {
             agent.record(Record::Input { input: Input::context(format!("agent {about}"), text), queued: None });
         }
     }
 
-    /// Stops the actor and those below it. Its worktree and its place on the roster are the caller's business.
+    /// Stops the actor and those below it. The caller cleans up its worktree and roster entry.
     pub async fn stop(&self, member: &Member) {
-        self.members()
+        self.all()
             .iter()
             .filter(|other| other.ancestors.contains(member.name()))
             .for_each(|other| other.stop_token.cancel());

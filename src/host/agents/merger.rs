@@ -1,4 +1,4 @@
-//! Worktrees as places to work in, and bringing their work back through the review.
+//! Opens worktrees for agents, and merges their changes back through the review.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,16 +26,16 @@ pub struct Merger {
     pub bus: Arc<EventBus>,
     pub members: Arc<Members>,
     /// Where the lead works, and work comes back to.
-    pub home: Checkout,
+    pub main_checkout: Checkout,
     /// Two merges that were worked out against the same files could not both be written.
-    pub merging: tokio::sync::Mutex<()>,
+    pub merge_lock: tokio::sync::Mutex<()>,
 }
 
 /// The texts are for a model.
-pub enum Merged {
-    WriteResult(String),
+pub enum MergeOutcome {
+    Complete(String),
     /// What the user left out exists only in the worktree, which therefore stays.
-    InPart(String),
+    Partial(String),
     Empty,
     Refused(String),
     /// Names the files. Nothing was written.
@@ -43,7 +43,7 @@ pub enum Merged {
 }
 
 impl Merger {
-    pub async fn isolate(&self, name: &str) -> Result<Worktree> {
+    pub async fn open_worktree(&self, name: &str) -> Result<Worktree> {
         if self.project.config.settings.agents.worktree_setup.is_some() && !self.project.worktrees.path(name).exists() {
             self.bus.live(&AgentId::lead(), Live::Notice(Notice::info(format!("Setting up the worktree {name}."))));
         }
@@ -64,85 +64,88 @@ impl Merger {
 
     /// Commits the worktree's work, and puts its three-way merge with the files at `checkout` to `propose`.
     ///
-    /// It waits for no other merge. Callers that can do so safely hold `merging` around it.
+    /// It waits for no other merge. Callers that can do so safely hold `merge_lock` around it.
     pub async fn merge<F>(
         &self,
         worktree: &Worktree,
         title: &str,
         checkout: &Checkout,
         propose: impl FnOnce(Proposal) -> F,
-    ) -> Result<Merged>
+    ) -> Result<MergeOutcome>
     where
         F: Future<Output = Result<Proposed>>,
     {
         let tip = worktree.commit(title).await.context("The work cannot be committed")?;
-        let (changed, from, to) = (worktree.changes().await?, worktree.path.clone(), checkout.paths.root.clone());
+        let changed = worktree.changes().await?;
+        let from = worktree.path.clone();
+        let to = checkout.paths.root.clone();
         let changes = match sys::blocking(move || three_way(changed, &from, &to)).await? {
             Ok(changes) => changes,
-            Err(conflicts) => return Ok(Merged::Conflict(conflicts)),
+            Err(conflicts) => return Ok(MergeOutcome::Conflict(conflicts)),
         };
         if changes.is_empty() {
-            return worktree.mark_merged(&tip).await.map(|()| Merged::Empty);
+            return worktree.mark_merged(&tip).await.map(|()| MergeOutcome::Empty);
         }
         let Proposed { output, decision } =
             propose(Proposal { title: title.to_owned(), changes, checkout: checkout.clone() }).await?;
         let report = format!("The changes were merged into the user's files.\n{}", output.text);
         match (output.outcome, decision) {
-            (Outcome::Done, Some(Decision::AllowedInPart)) => Ok(Merged::InPart(report)),
-            (Outcome::Done, _) => worktree.mark_merged(&tip).await.map(|()| Merged::WriteResult(report)),
-            _ => Ok(Merged::Refused(output.text)),
+            (Outcome::Done, Some(Decision::AllowedInPart)) => Ok(MergeOutcome::Partial(report)),
+            (Outcome::Done, _) => worktree.mark_merged(&tip).await.map(|()| MergeOutcome::Complete(report)),
+            _ => Ok(MergeOutcome::Refused(output.text)),
         }
     }
 
     /// Brings back the work of an idle agent that was given a worktree, and says how that went.
     pub async fn merge_work(&self, member: &Member) -> Option<String> {
         let worktree = member.worktree.lock().await;
-        let (worktree, title) = (worktree.as_ref()?, format!("The work of {}", member.name()));
-        claim_written(worktree, &member.current_checkout.get()).await;
-        let _turn = self.merging.lock().await;
-        Some(match self.merge(worktree, &title, &self.home, |proposal| member.agent.propose(proposal)).await {
-            Ok(Merged::WriteResult(report) | Merged::InPart(report)) => report,
-            Ok(Merged::Empty) => NO_CHANGES.to_owned(),
-            Ok(Merged::Refused(report)) => format!("Its changes were not merged. {report}"),
-            Ok(Merged::Conflict(files)) => {
+        let worktree = worktree.as_ref()?;
+        let title = format!("The work of {}", member.name());
+        add_written_files(worktree, &member.current_checkout.get()).await;
+        let _guard = self.merge_lock.lock().await;
+        Some(match self.merge(worktree, &title, &self.main_checkout, |proposal| member.agent.propose(proposal)).await {
+            Ok(MergeOutcome::Complete(report) | MergeOutcome::Partial(report)) => report,
+            Ok(MergeOutcome::Empty) => NO_CHANGES.to_owned(),
+            Ok(MergeOutcome::Refused(report)) => format!("Its changes were not merged. {report}"),
+            Ok(MergeOutcome::Conflict(files)) => {
                 format!("Its changes were not merged: they conflict with the user's in {files}.")
             }
             Err(error) => format!("Its changes were not merged: {error:#}"),
         })
     }
 
-    /// Moves an agent back home. Returns where its worktree is if that must stay, and tells the user too.
+    /// Moves an agent back to the main checkout. Returns where its worktree is if that must stay, and tells the user too.
     pub async fn leave_worktree(&self, member: &Member) -> Option<String> {
         let worktree = member.worktree.lock().await.take()?;
-        claim_written(&worktree, &member.current_checkout.get()).await;
-        member.current_checkout.set(self.home.clone());
+        add_written_files(&worktree, &member.current_checkout.get()).await;
+        member.current_checkout.set(self.main_checkout.clone());
         let is_removed = worktree.remove_if_spent().await.unwrap_or(false);
-        let kept = (!is_removed).then(|| unmerged(member.name(), &worktree.whereabouts()))?;
+        let kept = (!is_removed).then(|| unmerged_notice(member.name(), &worktree.whereabouts()))?;
         self.bus.warn(kept.clone());
         Some(kept)
     }
 
     /// For a session that runs in a worktree itself.
-    pub async fn claim_own_work(&self) {
+    pub async fn add_own_written_files(&self) {
         if let Some(own) = &self.project.worktree {
-            claim_written(own, &self.home).await;
+            add_written_files(own, &self.main_checkout).await;
         }
     }
 
     /// At the user's request: the session's own worktree, or else the named one that was left behind.
     ///
     /// Its review waits for any turn that the lead has begun meanwhile, and that turn may wait for a merge. So it must
-    /// not hold `merging`. If another merge gets to a file first, the writer refuses that file.
+    /// not hold `merge_lock`. If another merge gets to a file first, the writer refuses that file.
     pub async fn merge_on_request(&self, name: Option<&str>) -> Result<String> {
         let lead = self.members.agent(&AgentId::lead())?;
         lead.idle().await;
-        self.claim_own_work().await;
+        self.add_own_written_files().await;
         let left_behind = match name {
             Some(name) => Some(self.project.worktrees.open(name).await?),
             None => None,
         };
         let (worktree, checkout) = match (&left_behind, &self.project.worktree) {
-            (Some(worktree), _) => (worktree, self.home.clone()),
+            (Some(worktree), _) => (worktree, self.main_checkout.clone()),
             (None, Some(own)) => {
                 let checkpoints = Checkpoints::open(&self.project.config, &own.origin().root, &self.session);
                 (own, Checkout { paths: Arc::new(own.origin().clone()), checkpoints, is_isolated: false })
@@ -153,14 +156,18 @@ impl Merger {
             .merge(worktree, &format!("The work in {}", worktree.name), &checkout, |proposal| lead.propose(proposal))
             .await?
         {
-            Merged::WriteResult(_) | Merged::Empty if left_behind.is_some() && worktree.remove_if_spent().await? => {
+            MergeOutcome::Complete(_) | MergeOutcome::Empty
+                if left_behind.is_some() && worktree.remove_if_spent().await? =>
+            {
                 Ok("Merged, and the worktree is removed.".to_owned())
             }
-            Merged::WriteResult(_) => Ok("The changes were merged into your files.".to_owned()),
-            Merged::InPart(_) => Ok("What you took is merged. The rest stays in the worktree.".to_owned()),
-            Merged::Empty => Ok(NO_CHANGES.to_owned()),
-            Merged::Refused(_) => Ok("The merge did not go through, so the work stays in its worktree.".to_owned()),
-            Merged::Conflict(files) => {
+            MergeOutcome::Complete(_) => Ok("The changes were merged into your files.".to_owned()),
+            MergeOutcome::Partial(_) => Ok("What you took is merged. The rest stays in the worktree.".to_owned()),
+            MergeOutcome::Empty => Ok(NO_CHANGES.to_owned()),
+            MergeOutcome::Refused(_) => {
+                Ok("The merge did not go through, so the work stays in its worktree.".to_owned())
+            }
+            MergeOutcome::Conflict(files) => {
                 worktree.catch_up().await?;
                 bail!(
                     "Nothing was merged, because of a conflict in {files}. It is marked in {}: resolve it there, then merge again.",
@@ -171,12 +178,12 @@ impl Merger {
     }
 }
 
-pub(super) fn unmerged(agent: &AgentId, place: &str) -> String {
-    format!("Work of {agent} that is not merged is kept in {place}. /agents can merge it.")
+pub(super) fn unmerged_notice(agent: &AgentId, location: &str) -> String {
+    format!("Work of {agent} that is not merged is kept in {location}. /agents can merge it.")
 }
 
-/// What a file tool wrote is work, whatever `.gitignore` says.
-pub(super) async fn claim_written(worktree: &Worktree, checkout: &Checkout) {
+/// Adds the files that edit tools wrote to git's index, even those that `.gitignore` excludes.
+pub(super) async fn add_written_files(worktree: &Worktree, checkout: &Checkout) {
     let checkpoints = checkout.checkpoints.clone();
     let written = sys::blocking(move || checkpoints.written_by_tools()).await;
     // Git refuses a file of a repository within the worktree, and such a worktree is never removed.
@@ -187,7 +194,8 @@ pub(super) async fn claim_written(worktree: &Worktree, checkout: &Checkout) {
 
 /// The changes that merge the files under `from` into those under `to`, or else the names of those that conflict.
 fn three_way(changed: Vec<(PathBuf, Node)>, from: &Path, to: &Path) -> Result<Result<Vec<FileChange>, String>> {
-    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut conflicts = Vec::new();
     for (path, mut base) in changed {
         let read = |root: &Path| {
             let node = workspace::read_node(&root.join(&path), MAX_MERGED_BYTES)
@@ -195,7 +203,8 @@ fn three_way(changed: Vec<(PathBuf, Node)>, from: &Path, to: &Path) -> Result<Re
             // Git knows no folders: what is in one has its own line in the list.
             anyhow::Ok(if matches!(node, Node::Folder { .. }) { Node::Absent } else { node })
         };
-        let (ours, mut theirs) = (read(to)?, read(from)?);
+        let ours = read(to)?;
+        let mut theirs = read(from)?;
         if let Node::File { mode: users, .. } = ours {
             // Git keeps only whether a file can be executed. The rest of the mode stays the user's.
             for node in [&mut base, &mut theirs] {

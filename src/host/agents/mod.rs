@@ -64,7 +64,7 @@ impl AgentSupervisor {
         project: Arc<Project>,
         services: Arc<Services>,
         bus: Arc<EventBus>,
-        home: Checkout,
+        main_checkout: Checkout,
     ) -> Result<Arc<Self>> {
         let state = &project.config.paths.project;
         let settings = &project.config.settings.agents;
@@ -73,7 +73,7 @@ impl AgentSupervisor {
         let mail = Arc::new(Mail {
             members: members.clone(),
             bus: bus.clone(),
-            post: Mailboxes::open(&services.folder.team())?,
+            mailboxes: Mailboxes::open(&services.folder.team())?,
             roster: Roster::open(&services.folder.team())?,
             event_log: ProjectEventLog::of(state),
             request_timeout: Duration::from_secs(settings.request_timeout_seconds),
@@ -83,8 +83,8 @@ impl AgentSupervisor {
             session: session.clone(),
             bus: bus.clone(),
             members: members.clone(),
-            home,
-            merging: Default::default(),
+            main_checkout,
+            merge_lock: Default::default(),
         });
         let board = Arc::new(SharedTasks {
             board: Board::new(state, session.clone()),
@@ -123,31 +123,33 @@ impl AgentSupervisor {
         }))
     }
 
-    /// Takes the lead on, and in the background brings back whoever was with it.
-    pub fn start_with(self: &Arc<Self>, lead: Agent) {
+    /// Registers the lead, and resumes the agents on the roster in the background.
+    pub fn start(self: &Arc<Self>, lead: Agent) {
         let _ = self.members.lead.set(lead);
         self.report_abandoned_worktrees();
-        let (this, work) = (self.clone(), self.members.workload.begin());
+        let supervisor = self.clone();
+        let work = self.members.workload.begin();
         self.members.tasks.spawn(async move {
-            this.board.show_board().await;
-            this.resume_agents().await;
-            let _ = this.started.set(());
+            supervisor.board.publish_board().await;
+            supervisor.resume_agents().await;
+            let _ = supervisor.started.set(());
             drop(work);
         });
     }
 
     pub async fn delegate(self: &Arc<Self>, parent: &AgentId, assignment: Assignment, call: Call) -> Result<Output> {
         // Only the lead is sure to be there still when a background agent reports.
-        let lives_on = assignment.name.is_some() || (assignment.in_background && parent.is_lead());
+        let outlives_call = assignment.name.is_some() || (assignment.in_background && parent.is_lead());
         let roster_entry = self.spawner.reserve_name(parent, assignment)?;
         let name = roster_entry.name.clone();
         let member = self.spawner.start(roster_entry.clone()).await?;
-        if !lives_on {
+        if !outlives_call {
             self.spawner.send_prompt(&member);
-            // On a task of its own, so that it is wound up properly even if this call is dropped.
-            let (this, stop_token) = (self.clone(), member.stop_token.clone());
-            let mut work = self.members.tasks.spawn(async move { this.sub_agents.run_to_end(&member).await });
-            let _dismissed_on_drop = stop_token.clone().drop_guard();
+            // On a task of its own, so that it is cleaned up even if this call is dropped.
+            let supervisor = self.clone();
+            let stop_token = member.stop_token.clone();
+            let mut work = self.members.tasks.spawn(async move { supervisor.sub_agents.run_to_end(&member).await });
+            let _stop_on_drop = stop_token.clone().drop_guard();
             if let Some(output) = call.cancel.run_until_cancelled(&mut work).await {
                 return output.context("The sub-agent was lost.");
             }
@@ -155,14 +157,14 @@ impl AgentSupervisor {
             return work.await.context("The sub-agent was lost.");
         }
 
-        if let Err(error) = on_disk(self, |this| this.mail.roster.enlist(roster_entry)).await {
+        if let Err(error) = run_blocking(self, |supervisor| supervisor.mail.roster.enlist(roster_entry)).await {
             self.members.stop(&member).await;
             return Err(error);
         }
         self.spawner.send_prompt(&member);
         let text = if member.roster_entry.teammate {
-            let about = json!({ "teammate": name, "role": member.roster_entry.role, "session": self.merger.session });
-            self.mail.event_log.note("teammate.started", about);
+            let fields = json!({ "teammate": name, "role": member.roster_entry.role, "session": self.merger.session });
+            self.mail.event_log.note("teammate.started", fields);
             self.teammates.supervise(member);
             format!("{name} has started. It reports by mail, which wakes you: end your reply rather than wait.")
         } else {
@@ -177,18 +179,19 @@ impl AgentSupervisor {
         self.members.closing.cancel();
         self.members.tasks.close();
         self.members.tasks.wait().await;
-        self.merger.claim_own_work().await;
+        self.merger.add_own_written_files().await;
         self.board.sign_off(&AgentId::lead()).await;
     }
 
     /// Tells the user and the lead of the worktrees whose agents do not come back, as after a kill.
     pub fn report_abandoned_worktrees(&self) {
-        let (worktrees, roster_entry) = (&self.merger.project.worktrees, self.mail.roster.agents());
-        for agent in self.bus.agents().into_keys().filter(|agent| !roster_entry.iter().any(|it| it.name == *agent)) {
+        let worktrees = &self.merger.project.worktrees;
+        let roster = self.mail.roster.agents();
+        for agent in self.bus.agents().into_keys().filter(|agent| !roster.iter().any(|it| it.name == *agent)) {
             let name = self.spawner.worktree_name(&agent);
             if worktrees.path(&name).exists() {
-                let text = merger::unmerged(&agent, &worktrees.whereabouts(&name));
-                self.members.mention(&AgentId::lead(), &agent, &text);
+                let text = merger::unmerged_notice(&agent, &worktrees.whereabouts(&name));
+                self.members.add_note(&AgentId::lead(), &agent, &text);
                 self.bus.publish_sticky(Notice::warning(text));
             }
         }
@@ -196,20 +199,20 @@ impl AgentSupervisor {
 
     /// Closes the turns that a crash left open, restarts those on the roster, and delivers what mail is still due.
     pub async fn resume_agents(self: &Arc<Self>) {
-        let roster_entry = self.mail.roster.agents();
-        let mut back = Vec::new();
-        for agent in roster_entry {
+        let roster = self.mail.roster.agents();
+        let mut resumed = Vec::new();
+        for agent in roster {
             let name = agent.name.clone();
             match self.spawner.start(agent).await {
-                Ok(member) => back.push(member),
+                Ok(member) => resumed.push(member),
                 Err(error) => self.bus.warn(format!("{name} could not be brought back: {error:#}")),
             }
         }
-        for member in &back {
+        for member in &resumed {
             self.resume_work(member).await;
         }
-        self.mail.deliver_what_is_due().await;
-        for member in back {
+        self.mail.deliver_pending().await;
+        for member in resumed {
             if member.roster_entry.teammate {
                 self.mail
                     .event_log
@@ -227,13 +230,13 @@ impl AgentSupervisor {
         let since = member.roster_entry.since;
         let prompt = member.roster_entry.prompt.clone();
         let found = member.agent.inspect(move |state| {
-            let was_briefed = state
+            let has_prompt = state
                 .requests
                 .iter()
                 .map(|(_, text)| text)
                 .chain(state.queue.iter().map(|queued| &queued.input.text))
                 .any(|text| **text == *prompt);
-            (was_briefed || state.last_reply_at.is_some_and(|at| at >= since), state.queue.is_empty())
+            (has_prompt || state.last_reply_at.is_some_and(|at| at >= since), state.queue.is_empty())
         });
         let found = found.await;
         let has_task = member.roster_entry.teammate && self.board.return_to_task(member).await;
@@ -250,8 +253,8 @@ impl AgentSupervisor {
     }
 }
 
-/// Runs work on one of the stores, which block.
-async fn on_disk<P, T>(part: &Arc<P>, work: impl FnOnce(&P) -> T + Send + 'static) -> T
+/// Runs file I/O of `part` on the blocking pool.
+async fn run_blocking<P, T>(part: &Arc<P>, work: impl FnOnce(&P) -> T + Send + 'static) -> T
 where
     P: Send + Sync + 'static,
     T: Send + 'static,

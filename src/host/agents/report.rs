@@ -12,24 +12,27 @@ impl AgentSupervisor {
             draft: draft.map(str::to_owned),
             act,
         };
-        let (mut rows, mut ended, mut seats) = (Vec::new(), Vec::new(), Vec::new());
-        for (agent, present) in
-            self.bus.agents().into_iter().filter(|(agent, present)| !agent.is_lead() && present.last_seq > 0)
+        let mut rows = Vec::new();
+        let mut ended = Vec::new();
+        let mut occupied = Vec::new();
+        for (agent, agent_state) in
+            self.bus.agents().into_iter().filter(|(agent, agent_state)| !agent.is_lead() && agent_state.last_seq > 0)
         {
             let transcript = offer('t', "transcript", None, RowAction::OpenTranscript { agent: agent.clone() });
             let Ok(member) = self.members.member(&agent) else {
                 ended.push(Row {
                     offers: vec![transcript],
-                    ..Row::new("Finished", agent.as_str(), present.spend.to_string())
+                    ..Row::new("Finished", agent.as_str(), agent_state.spend.to_string())
                 });
                 continue;
             };
             let message = offer('m', "message", Some(""), RowAction::MessageAgent { agent: agent.clone() });
             let stop = offer('s', "stop", None, RowAction::StopAgent { agent: agent.clone() });
-            let (roster_entry, checkout) = (&member.roster_entry, member.current_checkout.get());
+            let roster_entry = &member.roster_entry;
+            let checkout = member.current_checkout.get();
             let role = roster_entry.role.as_deref().unwrap_or(&roster_entry.agent_type);
             rows.push(Row {
-                tone: if present.asks.is_empty() { Tone::Plain } else { Tone::Warning },
+                tone: if agent_state.asks.is_empty() { Tone::Plain } else { Tone::Warning },
                 detail: Some(format!(
                     "{role}, started by {}, in {}\n\n{}",
                     roster_entry.parent,
@@ -37,16 +40,20 @@ impl AgentSupervisor {
                     roster_entry.prompt
                 )),
                 offers: vec![transcript, message, stop],
-                ..Row::new("Running", agent.as_str(), format!("{} · {}", present.spend, doing(&present)))
+                ..Row::new(
+                    "Running",
+                    agent.as_str(),
+                    format!("{} · {}", agent_state.spend, activity_summary(&agent_state)),
+                )
             });
-            seats.push(checkout.paths.root.clone());
+            occupied.push(checkout.paths.root.clone());
         }
         let worktrees = &self.merger.project.worktrees;
         let left_behind = worktrees.names().into_iter().filter(|name| {
-            ![&self.merger.home.paths.root]
+            ![&self.merger.main_checkout.paths.root]
                 .into_iter()
-                .chain(&seats)
-                .any(|current_checkout| *current_checkout == worktrees.path(name))
+                .chain(&occupied)
+                .any(|root| *root == worktrees.path(name))
         });
         rows.extend(left_behind.map(|name| Row {
             offers: vec![offer('m', "merge", None, RowAction::Merge { worktree: name.clone() })],
@@ -61,7 +68,7 @@ impl AgentSupervisor {
     }
 
     pub async fn tasks_report(&self) -> Report {
-        self.board.show_board().await;
+        self.board.publish_board().await;
         let listing = self.board.tasks().await;
         let tasks = listing.tasks.iter().map(|task| Row {
             tone: if task.status == WorkStatus::Completed { Tone::Good } else { Tone::Plain },
@@ -76,7 +83,7 @@ impl AgentSupervisor {
 }
 
 /// In a few words.
-pub fn doing(agent: &AgentState) -> String {
+pub fn activity_summary(agent: &AgentState) -> String {
     match (&agent.activity, agent.doing()) {
         _ if !agent.asks.is_empty() => "waits for your answer".to_owned(),
         (Activity::Retrying { cause, .. }, _) => format!("retrying: {cause}"),

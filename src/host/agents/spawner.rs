@@ -10,7 +10,7 @@ use super::mail::Mail;
 use super::member::Member;
 use super::members::Members;
 use super::merger::Merger;
-use crate::agent::{self, Agent, Child, CurrentCheckout, IdleTask, Services};
+use crate::agent::{self, Agent, ChildProfile, CurrentCheckout, IdleTask, Services};
 use crate::config::AgentRunner;
 use crate::host::agent_spec::AgentSpec;
 use crate::host::bus::EventBus;
@@ -51,9 +51,9 @@ impl Spawner {
     /// Checks an assignment against the limits, and reserves a name for it.
     pub fn reserve_name(&self, parent: &AgentId, assignment: Assignment) -> Result<RosterEntry> {
         let limits = &self.project.config.settings.agents;
-        let above = self.members.member(parent).ok();
+        let parent_member = self.members.member(parent).ok();
         ensure!(
-            above.as_ref().map_or(1, |member| member.ancestors.len()) <= limits.max_depth,
+            parent_member.as_ref().map_or(1, |member| member.ancestors.len()) <= limits.max_depth,
             "Agents can be nested {} deep, and you are at that depth limit. Do this task yourself.",
             limits.max_depth
         );
@@ -67,9 +67,12 @@ impl Spawner {
                 self.members.agent(parent)?.mode() != Mode::Plan,
                 "A worktree cannot be made in plan mode. Leave out `isolation`."
             );
-            let is_home =
-                above.is_none_or(|member| member.current_checkout.get().paths.root == self.merger.home.paths.root);
-            ensure!(is_home, "You are in a worktree yourself, and your sub-agents share it. Leave out `isolation`.");
+            let is_in_main_checkout = parent_member
+                .is_none_or(|member| member.current_checkout.get().paths.root == self.merger.main_checkout.paths.root);
+            ensure!(
+                is_in_main_checkout,
+                "You are in a worktree yourself, and your sub-agents share it. Leave out `isolation`."
+            );
         }
         let name = match &assignment.name {
             Some(name) => teammate_name(name)?,
@@ -101,19 +104,22 @@ impl Spawner {
 
     /// Starts the actor. It has no input yet.
     pub async fn start(&self, roster_entry: RosterEntry) -> Result<Arc<Member>> {
-        let (settings, name) = (&self.project.config.settings, &roster_entry.name);
+        let settings = &self.project.config.settings;
+        let name = &roster_entry.name;
         let kind = self.kinds().find(&roster_entry.agent_type)?.clone();
-        let (parent, above) =
-            (self.members.agent(&roster_entry.parent)?, self.members.member(&roster_entry.parent).ok());
-        let options = self.choice_for(&roster_entry, &kind, &parent).await?;
+        let parent = self.members.agent(&roster_entry.parent)?;
+        let parent_member = self.members.member(&roster_entry.parent).ok();
+        let options = self.options_for(&roster_entry, &kind, &parent).await?;
         let guards = parent.guards.for_child(&kind.guards, &self.project.policy)?;
         let container =
             (settings.agents.runner == AgentRunner::Docker).then(|| self.project.container()).transpose()?;
         let worktree = match &roster_entry.worktree {
-            Some(worktree) => Some(self.merger.isolate(worktree).await?),
+            Some(worktree) => Some(self.merger.open_worktree(worktree).await?),
             None => None,
         };
-        let inherited = above.as_ref().map_or_else(|| self.merger.home.clone(), |member| member.current_checkout.get());
+        let inherited = parent_member
+            .as_ref()
+            .map_or_else(|| self.merger.main_checkout.clone(), |member| member.current_checkout.get());
         let current_checkout =
             CurrentCheckout::new(worktree.as_ref().map_or(inherited, |worktree| self.merger.checkout_in(worktree)));
 
@@ -139,13 +145,13 @@ impl Spawner {
         let tool_filter = tool_filter(
             &roster_entry,
             &kind,
-            above.as_ref().map_or_else(|| self.project.enabled_tools(), |member| member.tool_filter.clone()),
+            parent_member.as_ref().map_or_else(|| self.project.enabled_tools(), |member| member.tool_filter.clone()),
         );
-        let child = Child {
+        let child = ChildProfile {
             guards,
             parent,
             agent_type: kind.name.clone(),
-            briefing: briefing(&roster_entry, &kind),
+            instructions: instructions(&roster_entry, &kind),
             max_spend_usd: settings.agents.max_budget_usd,
         };
         let profile = self.project.profile_for(
@@ -160,7 +166,7 @@ impl Spawner {
                 child: Some(child),
             },
         );
-        let mut ancestors = above.map_or_else(|| vec![AgentId::lead()], |member| member.ancestors.clone());
+        let mut ancestors = parent_member.map_or_else(|| vec![AgentId::lead()], |member| member.ancestors.clone());
         ancestors.push(name.clone());
         let member = Arc::new(Member {
             agent: Agent::spawn(self.services.clone(), profile, journal, options),
@@ -179,8 +185,13 @@ impl Spawner {
     }
 
     /// Its own mode only says whether it is held to reading. Otherwise that of its parent applies.
-    async fn choice_for(&self, roster_entry: &RosterEntry, kind: &AgentKind, parent: &Agent) -> Result<SessionOptions> {
-        let mut options = parent.options().await.ok_or_else(|| anyhow::anyhow!("The agent that asked has stopped."))?;
+    async fn options_for(
+        &self,
+        roster_entry: &RosterEntry,
+        kind: &AgentKind,
+        parent: &Agent,
+    ) -> Result<SessionOptions> {
+        let mut options = parent.options().await.context("The agent that asked has stopped.")?;
         if let Some(written) = &kind.model {
             match self.project.models.resolve(written) {
                 Ok(model) => options.model = model,
@@ -190,7 +201,7 @@ impl Spawner {
             }
         }
         let approved = || {
-            self.mail.post.has_approved(
+            self.mail.mailboxes.has_approved(
                 ApprovalSubject::Plan,
                 Some(&roster_entry.parent),
                 Some(&roster_entry.name),
@@ -212,8 +223,13 @@ impl Spawner {
     pub fn register_logs(&self) {
         let folder = &self.services.folder;
         for name in folder.agents().into_iter().filter(|name| !name.is_lead()) {
-            let opened =
-                Journal::open(folder, &name, &self.merger.home.paths.cwd, self.project.clock.clone(), tools::catalog());
+            let opened = Journal::open(
+                folder,
+                &name,
+                &self.merger.main_checkout.paths.cwd,
+                self.project.clock.clone(),
+                tools::catalog(),
+            );
             match opened.and_then(|(mut journal, _)| agent::close_abandoned(&mut journal).map(|()| journal)) {
                 Ok(journal) => {
                     self.bus.register(&name, journal.state());
@@ -248,19 +264,20 @@ fn slug(agent_type: &str) -> String {
 
 /// Never a tool that its parent lacks.
 fn tool_filter(roster_entry: &RosterEntry, kind: &AgentKind, parents: ToolFilter) -> ToolFilter {
-    let (kind, teammate) = (kind.clone(), roster_entry.teammate);
+    let kind = kind.clone();
+    let teammate = roster_entry.teammate;
     Arc::new(move |tool| {
-        let is_its_own = match tools::catalog().traits(tool).offered_to {
+        let is_allowed = match tools::catalog().traits(tool).offered_to {
             OfferedTo::Allowed => kind.admits(tool),
             OfferedTo::AllowedAndTeammates => kind.admits(tool) || (teammate && !kind.read_only),
             OfferedTo::Teammates => teammate,
             OfferedTo::Lead => false,
         };
-        is_its_own && parents(tool)
+        is_allowed && parents(tool)
     })
 }
 
-fn briefing(roster_entry: &RosterEntry, kind: &AgentKind) -> String {
+fn instructions(roster_entry: &RosterEntry, kind: &AgentKind) -> String {
     let parts = [
         if roster_entry.teammate {
             format!("Your name is {}. {TEAMMATE}", roster_entry.name)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::board::SharedTasks;
 use super::mail::Mail;
-use super::member::{Answer, Member};
+use super::member::{Member, TurnOutcome};
 use super::members::Members;
 use super::merger::Merger;
 use crate::protocol::{MailKind, Outcome, TurnEnd};
@@ -19,19 +19,22 @@ pub struct SubAgents {
 
 impl SubAgents {
     pub fn supervise_in_background(self: &Arc<Self>, member: Arc<Member>) {
-        let (this, work) = (self.clone(), self.members.workload.begin());
+        let sub_agents = self.clone();
+        let work = self.members.workload.begin();
         self.members.tasks.spawn(async move {
-            let output = this.run_to_end(&member).await;
-            if this.members.closing.is_cancelled() && output.outcome == Outcome::Interrupted {
+            let output = sub_agents.run_to_end(&member).await;
+            if sub_agents.members.closing.is_cancelled() && output.outcome == Outcome::Interrupted {
                 return;
             }
-            let (name, parent, since) = (member.name(), &member.roster_entry.parent, member.roster_entry.since);
+            let name = member.name();
+            let parent = &member.roster_entry.parent;
+            let since = member.roster_entry.since;
             if output.outcome == Outcome::Interrupted {
-                this.members.mention(parent, name, &output.text);
-            } else if !this.mail.has_written(name, parent, since) {
-                this.mail.report(name, parent, MailKind::Message, &output.text).await;
+                sub_agents.members.add_note(parent, name, &output.text);
+            } else if !sub_agents.mail.has_written(name, parent, since) {
+                sub_agents.mail.report(name, parent, MailKind::Message, &output.text).await;
             }
-            this.mail.discharge(name).await;
+            sub_agents.mail.discharge(name).await;
             drop(work);
         });
     }
@@ -39,21 +42,21 @@ impl SubAgents {
     /// Waits for its answer, brings its work back, and stops it.
     pub async fn run_to_end(self: &Arc<Self>, member: &Arc<Member>) -> Output {
         let finishing = async {
-            let answer = member.answer().await;
-            let merged = if answer.end == TurnEnd::Done { self.merger.merge_work(member).await } else { None };
-            (answer, merged)
+            let last_turn = member.turn_outcome().await;
+            let merged = if last_turn.end == TurnEnd::Done { self.merger.merge_work(member).await } else { None };
+            (last_turn, merged)
         };
-        let (answer, merged) = match member.stop_token.run_until_cancelled(finishing).await {
+        let (last_turn, merged) = match member.stop_token.run_until_cancelled(finishing).await {
             Some(finished) => finished,
             None => {
                 member.agent.interrupt_and_wait().await;
-                (Answer { end: TurnEnd::Interrupted, ..member.answer().await }, None)
+                (TurnOutcome { end: TurnEnd::Interrupted, ..member.turn_outcome().await }, None)
             }
         };
         self.members.stop(member).await;
         self.board.sign_off(member.name()).await;
-        let notes = [Some(answer.report()), merged, self.merger.leave_worktree(member).await];
-        let outcome = match answer.end {
+        let notes = [Some(last_turn.report()), merged, self.merger.leave_worktree(member).await];
+        let outcome = match last_turn.end {
             TurnEnd::Done => Outcome::Done,
             TurnEnd::Interrupted => Outcome::Interrupted,
             _ => Outcome::Failed,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::AgentSupervisor;
-use super::report::doing;
+use super::report::activity_summary;
 use crate::protocol::{AgentId, Task};
 use crate::tasks::{Listing, Update};
 use crate::team::AgentKinds;
@@ -14,7 +14,7 @@ use crate::tools::{Assignment, Call, Outgoing, Output, Team};
 
 pub struct TeamHandle {
     pub supervisor: Arc<AgentSupervisor>,
-    pub me: AgentId,
+    pub agent: AgentId,
 }
 
 impl TeamHandle {
@@ -31,11 +31,11 @@ impl Team for TeamHandle {
     }
 
     async fn delegate(&self, assignment: Assignment, call: Call) -> Result<Output> {
-        self.supervisor().await.delegate(&self.me, assignment, call).await
+        self.supervisor().await.delegate(&self.agent, assignment, call).await
     }
 
     async fn send(&self, message: Outgoing) -> Result<String> {
-        self.supervisor().await.mail.send(&self.me, message).await
+        self.supervisor().await.mail.send(&self.agent, message).await
     }
 
     async fn create_task(&self, subject: String, description: String, blocked_by: Vec<String>) -> Result<Task> {
@@ -43,7 +43,7 @@ impl Team for TeamHandle {
     }
 
     async fn update_task(&self, id: String, update: Update, call: Call) -> Result<Output> {
-        self.supervisor().await.board.update_task(&self.me, id, update, call).await
+        self.supervisor().await.board.update_task(&self.agent, id, update, call).await
     }
 
     async fn tasks(&self) -> Listing {
@@ -52,7 +52,9 @@ impl Team for TeamHandle {
 
     fn colleagues(&self) -> Vec<String> {
         let agents = self.supervisor.bus.agents();
-        let others = self.supervisor.members.members().into_iter().filter(|member| *member.name() != self.me);
-        others.filter_map(|member| Some(format!("{} ({})", member.name(), doing(agents.get(member.name())?)))).collect()
+        let others = self.supervisor.members.all().into_iter().filter(|member| *member.name() != self.agent);
+        others
+            .filter_map(|member| Some(format!("{} ({})", member.name(), activity_summary(agents.get(member.name())?))))
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Whether anybody in the crew is at work, without a gap between one piece of work and the next that it causes.
+//! Counts the agents' running work. Guards overlap, so the count is never zero between a step and its follow-up.
 
 use tokio::sync::watch;
 
@@ -27,7 +27,7 @@ impl Workload {
 }
 
 impl Load {
-    pub fn is_none(self) -> bool {
+    pub fn is_idle(self) -> bool {
         self.open == 0
     }
 }

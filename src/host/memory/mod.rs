@@ -1,16 +1,16 @@
 //! Joins memory to a project and its sessions.
 
+mod archiver;
 mod recall;
 mod report;
-mod watch;
 mod writer;
 
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
+pub use archiver::MemoryArchiver;
 pub use recall::Recall;
-pub use watch::MemoryArchiver;
 pub use writer::DigestWriter;
 
 use super::extensions::NoticeSender;
@@ -23,7 +23,7 @@ use crate::sys::{files, lock};
 use crate::tools::names::MEMORY;
 use crate::tools::{self, Tool, ToolSource};
 
-const QUESTION: &str = "Memory is kept in files here. /memory offers a database, or none.";
+const BACKEND_HINT: &str = "Memory is kept in files here. /memory offers a database, or none.";
 
 /// Holds the memory in use, which the user can exchange for another at any time.
 pub struct MemoryHandle {
@@ -35,8 +35,10 @@ pub struct MemoryHandle {
 
 impl MemoryHandle {
     pub fn new(config: &Arc<Config>, models: &Models, clock: Clock, notice_sender: NoticeSender) -> Arc<Self> {
-        let (for_memory, keys, for_warnings) = (config.clone(), models.secrets(), notice_sender.clone());
-        let warn = Arc::new(move |warning: String| for_warnings.tell(Notice::warning(warning)));
+        let for_memory = config.clone();
+        let keys = models.secrets();
+        let for_warnings = notice_sender.clone();
+        let warn = Arc::new(move |warning: String| for_warnings.send(Notice::warning(warning)));
         let open =
             move |backend| Arc::new(Memory::new(&for_memory, backend, keys.clone(), clock.clone(), warn.clone()));
         let is_tour = models.default_model().is_some_and(|model| model.provider() == "demo");
@@ -54,11 +56,11 @@ impl MemoryHandle {
     }
 
     /// Asks a user who has chosen no store, once on this machine.
-    fn ask_where(&self) {
+    fn suggest_backend_once(&self) {
         let is_chosen = self.config.with_sources("memory.backend", &[()]).any(|(_, it)| !matches!(it, Source::Default));
         let asked = self.config.paths.data.join("memory.asked");
         if !is_chosen && !asked.exists() && files::open_append(&asked).is_ok() {
-            self.notice_sender.tell(Notice::info(QUESTION));
+            self.notice_sender.send(Notice::info(BACKEND_HINT));
         }
     }
 }

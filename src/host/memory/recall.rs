@@ -24,7 +24,7 @@ pub struct Recall {
 }
 
 /// How a session began.
-enum Start {
+enum InitialRecall {
     NotYet,
     WithoutNotes,
     With(Date, Arc<str>),
@@ -43,26 +43,26 @@ impl ContextSource for Recall {
         let is_due = query.fresh && !query.has(LABEL) && !self.had_nothing.load(Ordering::Relaxed);
         let Some(memory) = self.handle.in_use().filter(|_| is_due) else { return Vec::new() };
         let folder = self.folder.clone();
-        let notes = match sys::blocking(move || start_of(&folder)).await {
-            Start::NotYet => memory.recall(self.reach).await,
-            Start::WithoutNotes => {
+        let notes = match sys::blocking(move || initial_recall(&folder)).await {
+            InitialRecall::NotYet => memory.recall(self.reach).await,
+            InitialRecall::WithoutNotes => {
                 self.had_nothing.store(true, Ordering::Relaxed);
                 None
             }
-            Start::With(day, notes) => Some(memory.recall_again(day, &notes).await),
+            InitialRecall::With(day, notes) => Some(memory.recall_again(day, &notes).await),
         };
         notes.map(|notes| ContextQuery::say(LABEL, notes)).into_iter().collect()
     }
 }
 
-fn start_of(folder: &Folder) -> Start {
+fn initial_recall(folder: &Folder) -> InitialRecall {
     let mut entries = folder.entries(&AgentId::lead()).into_iter().flatten().map_while(Result::ok);
     let start = entries.find_map(|entry| match entry.record {
         Record::Input { input: Input { source: Source::Context { label }, text, .. }, .. } if label == LABEL => {
-            Some(Start::With(entry.at.to_zoned_datetime(TimeZone::system()).date(), text))
+            Some(InitialRecall::With(entry.at.to_zoned_datetime(TimeZone::system()).date(), text))
         }
-        Record::Reply(_) => Some(Start::WithoutNotes),
+        Record::Reply(_) => Some(InitialRecall::WithoutNotes),
         _ => None,
     });
-    start.unwrap_or(Start::NotYet)
+    start.unwrap_or(InitialRecall::NotYet)
 }

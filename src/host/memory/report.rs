@@ -40,17 +40,17 @@ impl MemoryHandle {
         let row = health("Storage", &memory.place(), &notes);
         let row = match (&notes.failure, memory.check_writable().await) {
             (None, Ok(())) => Row { tone: Tone::Good, ..row },
-            (None, Err(error)) => Row { tone: Tone::Error, value: format!("{error}. {}", way_out(&memory)), ..row },
-            (Some(failure), _) => Row { value: format!("{failure}. {}", way_out(&memory)), ..row },
+            (None, Err(error)) => Row { tone: Tone::Error, value: format!("{error}. {}", hint(&memory)), ..row },
+            (Some(failure), _) => Row { value: format!("{failure}. {}", hint(&memory)), ..row },
         };
         std::iter::once(row).chain(damage_rows("Storage", &notes)).collect()
     }
 
-    /// Any act that the report offers but a dream, which needs a session's model. Returns a line that says what was done.
+    /// Runs any row action but `Dream`, which needs a session's model. Returns a message for the user.
     pub async fn act(&self, act: RowAction, text: Option<String>) -> Result<String> {
         let memory = self.memory();
         match act {
-            RowAction::ChooseMemory { backend } => self.set_options(&backend).await,
+            RowAction::ChooseMemory { backend } => self.set_backend(&backend).await,
             RowAction::EditFact { id } => {
                 memory.correct(&id, &text.unwrap_or_default()).await.map(|()| "The fact is corrected.".to_owned())
             }
@@ -62,9 +62,10 @@ impl MemoryHandle {
         }
     }
 
-    async fn set_options(&self, name: &str) -> Result<String> {
+    async fn set_backend(&self, name: &str) -> Result<String> {
         let backend = MemoryBackend::ALL.into_iter().find(|it| it.name() == name).context("There is no such store.")?;
-        let (old, new) = (self.memory().backend, (self.open)(backend));
+        let old = self.memory().backend;
+        let new = (self.open)(backend);
         if let Some(failure) = new.check().await {
             bail!("Memory stays where it is: {failure}.");
         }
@@ -83,7 +84,7 @@ impl MemoryHandle {
     }
 }
 
-fn way_out(memory: &Memory) -> &'static str {
+fn hint(memory: &Memory) -> &'static str {
     match memory.backend {
         MemoryBackend::Postgres | MemoryBackend::Redis => {
             "Start the server, correct LONGREIN_MEMORY_URL, or set memory.backend = \"files\"."

@@ -11,29 +11,29 @@ use crate::provider::Models;
 use crate::sys::lock;
 
 /// More of one day would cost more and tell no more.
-const MAX_MATERIAL_BYTES: u64 = 60_000;
+const MAX_INPUT_BYTES: u64 = 60_000;
 
 pub struct DigestWriter {
     models: Arc<Models>,
     model: ModelName,
     /// In US dollars.
     budget: Option<f64>,
-    meters: Mutex<Vec<RequestMetrics>>,
+    metrics: Mutex<Vec<RequestMetrics>>,
 }
 
 impl DigestWriter {
     pub fn new(models: Arc<Models>, model: ModelName, budget: Option<f64>) -> Self {
-        Self { models, model, budget, meters: Mutex::default() }
+        Self { models, model, budget, metrics: Mutex::default() }
     }
 
     pub fn spend(&self) -> Spend {
         let mut spend = Spend::default();
-        lock(&self.meters).iter().for_each(|meter| spend.add(meter));
+        lock(&self.metrics).iter().for_each(|meter| spend.add(meter));
         spend
     }
 
-    pub(super) fn meters(&self) -> Vec<RequestMetrics> {
-        lock(&self.meters).clone()
+    pub(super) fn metrics(&self) -> Vec<RequestMetrics> {
+        lock(&self.metrics).clone()
     }
 
     fn window(&self) -> u64 {
@@ -45,22 +45,22 @@ impl DigestWriter {
 impl Writer for DigestWriter {
     /// A third of the window, at three bytes a token.
     fn room(&self) -> usize {
-        self.window().min(MAX_MATERIAL_BYTES) as usize
+        self.window().min(MAX_INPUT_BYTES) as usize
     }
 
-    async fn write(&self, instructions: &str, material: String) -> Result<String> {
+    async fn write(&self, instructions: &str, input: String) -> Result<String> {
         let is_affordable = |budget| self.spend().cost_usd().is_some_and(|spent| spent < budget);
         ensure!(self.budget.is_none_or(is_affordable), "the budget is used up");
         let request = ModelRequest {
             system: instructions.into(),
-            messages: vec![Message::User { text: material.into(), images: Vec::new() }],
+            messages: vec![Message::User { text: input.into(), images: Vec::new() }],
             effort: self.models.light_effort(&self.model),
             max_output: Some((self.window() / 4).min(8_000)),
             ..ModelRequest::default()
         };
         let reply = self.models.complete(&self.model, &request, &mut |_| {}).await;
         let reply = reply.map_err(|failure| anyhow!(failure.message))?;
-        lock(&self.meters).push(reply.meter.clone());
+        lock(&self.metrics).push(reply.meter.clone());
         Ok(reply.text())
     }
 }

@@ -32,14 +32,15 @@ pub struct MemoryArchiver {
 
 impl MemoryArchiver {
     pub fn new(handle: Arc<MemoryHandle>, services: Arc<Services>, lead: Agent) -> Arc<Self> {
-        let (stop, archiving) = (CancellationToken::new(), TaskTracker::new());
+        let stop = CancellationToken::new();
+        let archiving = TaskTracker::new();
         Arc::new(Self { handle, services, lead, unlogged: Mutex::default(), stop, archiving })
     }
 
     pub fn start(self: &Arc<Self>, events: Subscription) {
         self.archiving.spawn(self.clone().archive(events));
-        let watch = self.clone();
-        tokio::spawn(async move { watch.stop.run_until_cancelled(watch.catch_up()).await });
+        let archiver = self.clone();
+        tokio::spawn(async move { archiver.stop.run_until_cancelled(archiver.catch_up()).await });
     }
 
     /// Once the lead has stopped.
@@ -51,36 +52,42 @@ impl MemoryArchiver {
 
     /// Returns a line that says what it did.
     pub async fn dream(&self) -> Result<String> {
-        let (memory, writer) = (self.handle.memory(), self.writer());
-        let dreamt = async {
+        let memory = self.handle.memory();
+        let writer = self.writer();
+        let dreamed = async {
             memory.digest(&writer).await.failure.map_or(Ok(()), Err)?;
             memory.dream(&writer).await
         };
-        let dreamt = dreamt.await;
+        let dreamed = dreamed.await;
         self.charge(&writer);
-        Ok(dreamt?.map_or("The dream changed nothing.".to_owned(), |dream| format!("The dream {}.", dream.text)))
+        Ok(dreamed?.map_or("The dream changed nothing.".to_owned(), |dream| format!("The dream {}.", dream.text)))
     }
 
     async fn catch_up(&self) {
         let Some(memory) = self.handle.in_use() else { return };
-        self.handle.ask_where();
+        self.handle.suggest_backend_once();
         let writer = self.writer();
         let notice = digest_and_dream(&memory, &writer).await;
         self.charge(&writer);
-        notice.into_iter().for_each(|notice| self.handle.notice_sender.tell(notice));
+        notice.into_iter().for_each(|notice| self.handle.notice_sender.send(notice));
         memory.prepare_search().await;
     }
 
     async fn archive(self: Arc<Self>, mut events: Subscription) {
-        let (mut prompts, mut answer) = (Vec::new(), String::new());
+        let mut prompts = Vec::new();
+        let mut answer = String::new();
         while let Some(Event { agent, body }) = events.next().await {
-            let (Body::Committed(entry), true) = (body, agent.is_lead()) else { continue };
+            let entry = match body {
+                Body::Committed(entry) if agent.is_lead() => entry,
+                _ => continue,
+            };
             self.log_spending();
             match &entry.record {
                 Record::Input { input, .. } if input.source == Source::User => prompts.push(input.text.clone()),
                 Record::Reply(reply) if !reply.text().trim().is_empty() => answer = reply.text(),
                 Record::TurnEnded { .. } => {
-                    let (prompt, answer) = (std::mem::take(&mut prompts).join("\n"), std::mem::take(&mut answer));
+                    let prompt = std::mem::take(&mut prompts).join("\n");
+                    let answer = std::mem::take(&mut answer);
                     if let Some(memory) = self.handle.in_use().filter(|_| !prompt.is_empty()) {
                         memory.archive(&prompt, &answer).await;
                         tokio::spawn(async move { memory.flush().await });
@@ -93,11 +100,11 @@ impl MemoryArchiver {
 
     fn writer(&self) -> DigestWriter {
         let Services { models, budget, .. } = &*self.services;
-        DigestWriter::new(models.clone(), self.lead.status().model.clone(), budget.left_usd())
+        DigestWriter::new(models.clone(), self.lead.status().model.clone(), budget.remaining_usd())
     }
 
     fn charge(&self, writer: &DigestWriter) {
-        lock(&self.unlogged).extend(writer.meters());
+        lock(&self.unlogged).extend(writer.metrics());
         if self.services.lead_turn.load(Ordering::Relaxed) > 0 {
             self.log_spending();
         }
@@ -110,12 +117,12 @@ impl MemoryArchiver {
 
 async fn digest_and_dream(memory: &Memory, writer: &DigestWriter) -> Option<Notice> {
     let Upkeep { digests, dream_is_due, failure } = memory.digest(writer).await;
-    let dreamt = match failure {
+    let dreamed = match failure {
         Some(failure) => Err(failure),
         None if dream_is_due => memory.dream(writer).await,
         None => return None,
     };
-    Some(match dreamt {
+    Some(match dreamed {
         Ok(dream) => {
             let digested = (digests > 0).then(|| format!("digested {}", counted(digests, "day")));
             let done = digested.into_iter().chain(dream.map(|dream| dream.text)).reduce(|a, b| format!("{a}, {b}"))?;
