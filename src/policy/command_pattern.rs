@@ -1,11 +1,11 @@
 //! The inside of `Bash(…)`.
 //!
-//! The two directions are not alike. A rule that allows is read narrowly: it must fit whatever the unknown text turns out
-//! to be. A rule that restricts is read widely: `git push --force *` is also about `git -C . push origin -f`.
+//! Allow rules match narrowly: they must match whatever unknown text expands to. Deny and ask rules match widely: `git
+//! push --force *` also matches `git -C . push origin -f`.
 
 use std::collections::BTreeSet;
 
-use super::shell::{HOLE, Run, base_name};
+use super::shell::{Run, UNKNOWN, base_name};
 
 #[derive(Clone)]
 pub struct CommandPattern {
@@ -14,8 +14,8 @@ pub struct CommandPattern {
     takes_more: bool,
     /// The stem alone, and with further arguments if it takes them.
     forms: Vec<Wildcard>,
-    /// What else a pattern that restricts plainly means.
-    readings: Vec<CommandPattern>,
+    /// For a deny or ask rule, its variants from `normalize`.
+    variants: Vec<CommandPattern>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,11 +40,11 @@ impl CommandPattern {
         if written.ends_with(":*") && stem.contains(' ') {
             forms.push(Wildcard::new(written));
         }
-        Ok(Self { stem, takes_more: shortened.is_some(), forms, readings: Vec::new() })
+        Ok(Self { stem, takes_more: shortened.is_some(), forms, variants: Vec::new() })
     }
 
-    pub fn with_readings(self, readings: &[String]) -> Self {
-        Self { readings: readings.iter().flat_map(|reading| Self::new(reading)).collect(), ..self }
+    pub fn with_variants(self, variants: &[String]) -> Self {
+        Self { variants: variants.iter().flat_map(|variant| Self::new(variant)).collect(), ..self }
     }
 
     pub fn is_exact(&self) -> bool {
@@ -57,7 +57,7 @@ impl CommandPattern {
 
     pub fn allows(&self, run: &Run) -> bool {
         let first = run.words.first().map(String::as_str);
-        let spelt = |program: &str| {
+        let command_line = |program: &str| {
             let words = run.environment.iter().map(String::as_str).chain([program]);
             // A space inside an argument is not the space between two.
             let words = words.chain(run.arguments().iter().map(String::as_str)).map(|word| word.replace(' ', "\u{1}"));
@@ -65,14 +65,17 @@ impl CommandPattern {
         };
         // `timeout *` does not allow all that `timeout` can start, but `timeout 9 make *` allows `make`.
         let names_it = !run.is_wrapped || self.stem.split(' ').skip(1).any(|word| base_name(word) == run.program());
-        first.into_iter().chain(run.is_standard().then(|| run.program())).any(|program| self.matches(&spelt(program)))
+        first
+            .into_iter()
+            .chain(run.is_standard().then(|| run.program()))
+            .any(|program| self.matches(&command_line(program)))
             || (names_it && self.matches(&run.written))
     }
 
     /// `program` is the run's own name, or that of the file it links to.
     pub fn restricts(&self, run: &Run, program: &str) -> Match {
-        let readings = self.readings.iter().map(|reading| reading.restricts_as_written(run, program));
-        readings.fold(self.restricts_as_written(run, program), Match::max)
+        let variants = self.variants.iter().map(|variant| variant.restricts_as_written(run, program));
+        variants.fold(self.restricts_as_written(run, program), Match::max)
     }
 
     fn restricts_as_written(&self, run: &Run, program: &str) -> Match {
@@ -82,7 +85,7 @@ impl CommandPattern {
         if is_written || spellings.iter().any(|text| self.matches(text)) || self.is_rearranged(program, run.arguments())
         {
             Match::Yes
-        } else if spellings[0].contains(HOLE) && self.forms.iter().any(|form| form.may_match(&spellings[0])) {
+        } else if spellings[0].contains(UNKNOWN) && self.forms.iter().any(|form| form.may_match(&spellings[0])) {
             Match::Maybe
         } else {
             Match::No
@@ -94,7 +97,7 @@ impl CommandPattern {
         let spaced = |text: &str| one_space(&text.replace('|', " | ").replace('>', " > "));
         let is_compound = self.stem.contains(['|', '&', ';', '>', '<', '`']) || self.stem.contains("$(");
         is_compound && (self.matches(text) || Self::new(&spaced(&self.stem)).is_ok_and(|it| it.matches(&spaced(text))))
-            || self.readings.iter().any(|reading| reading.restricts_whole(text))
+            || self.variants.iter().any(|variant| variant.restricts_whole(text))
     }
 
     /// The same program, operands and options, in whichever order and spelling.
@@ -103,7 +106,8 @@ impl CommandPattern {
         if words.next().map(base_name) != Some(program) {
             return false;
         }
-        let (wanted, given) = (Shape::of(words), Shape::of(arguments.iter().map(String::as_str)));
+        let wanted = ParsedArguments::of(words);
+        let given = ParsedArguments::of(arguments.iter().map(String::as_str));
         let mut operands = given.operands.iter();
         // What follows an option may be its value, as in `git -C . push`.
         let has_operands = wanted.operands.iter().all(|(pattern, _)| {
@@ -118,15 +122,17 @@ impl CommandPattern {
     }
 }
 
-struct Shape<'a> {
+struct ParsedArguments<'a> {
     options: BTreeSet<String>,
     /// Each with whether it follows an option.
     operands: Vec<(&'a str, bool)>,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> ParsedArguments<'a> {
     fn of(words: impl Iterator<Item = &'a str>) -> Self {
-        let (mut options, mut operands, mut follows_option) = (BTreeSet::new(), Vec::new(), false);
+        let mut options = BTreeSet::new();
+        let mut operands = Vec::new();
+        let mut follows_option = false;
         for word in words {
             let is_option = word.len() > 1 && word.starts_with(['-', '+']);
             match word {
@@ -167,7 +173,7 @@ impl Wildcard {
         self.literals.len() == 1
     }
 
-    /// A hole in the text fits only a star.
+    /// An [`UNKNOWN`] in the text matches only a star.
     pub fn matches(&self, text: &str) -> bool {
         match self.literals.as_slice() {
             [first, middle @ .., last] => {
@@ -179,11 +185,12 @@ impl Wildcard {
         }
     }
 
-    /// Whether some filling of the text's holes matches. A hole can take in all that lies between the two ends.
+    /// Whether the text can match for some value of its unknown parts. Only its known start and end are compared.
     fn may_match(&self, text: &str) -> bool {
-        let (start, end) = (text.split(HOLE).next().unwrap_or(text), text.rsplit(HOLE).next().unwrap_or(text));
+        let start = text.split(UNKNOWN).next().unwrap_or(text);
+        let end = text.rsplit(UNKNOWN).next().unwrap_or(text);
         let (Some(first), Some(last)) = (self.literals.first(), self.literals.last()) else { return false };
-        // An empty hole also takes a space away.
+        // An unknown word that expands to nothing also removes a space.
         let (start, end) = if self.is_exact() { (start.trim_end(), end.trim_start()) } else { (start, end) };
         (first.starts_with(start) || (!self.is_exact() && start.starts_with(first.as_str())))
             && (last.ends_with(end) || (!self.is_exact() && end.ends_with(last.as_str())))

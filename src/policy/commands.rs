@@ -1,14 +1,14 @@
-//! Judging a command line, part by part.
+//! Evaluates a command line, part by part.
 
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
 use super::command_pattern::{CommandPattern, Match, Wildcard};
+use super::evaluation::{CheckResult, Evaluation, PermissionClass, UnmatchedAction, forms};
 use super::rule::{OUTSIDE, Rule};
-use super::shell::{self, Deed, Deletion, Folder, HOLE, Run, Search, Usage, base_name};
-use super::trial::{Class, Evaluation, Request, Ruling, forms};
-use super::{Access, CommandReview, Placement, propose, risk, try_first};
+use super::shell::{self, Deletion, PartKind, Run, Search, UNKNOWN, Usage, WorkingDir, base_name};
+use super::{CommandReview, FileAccess, Placement, propose, risk, try_first};
 use crate::config::PermissionLevel;
 use crate::protocol::{Confinement, Reason};
 use crate::sys::{paths, text};
@@ -17,37 +17,43 @@ use crate::sys::{paths, text};
 const MAX_SEARCHED_ENTRIES: usize = 20_000;
 
 impl Evaluation<'_> {
-    pub fn command(&mut self, command: &str, cwd: &Path, exported: &[String]) -> Ruling {
+    pub fn command(&mut self, command: &str, cwd: &Path, exported: &[String]) -> CheckResult {
         let parts = shell::parts(command, cwd, &self.case.paths.home, &self.policy.env, exported);
         if self.placement == Placement::Inside {
             self.logins.export(exported);
         }
         self.span = Some((0, command.len()));
         self.restrict_whole(command)?;
-        let is_spelt_out = self.allows(|pattern| pattern.is_exact() && pattern.matches(command.trim()));
-        for shell::Part { span, deed, folder } in &parts {
-            (self.span, self.is_spelt_out) = (Some(*span), is_spelt_out);
-            match deed {
-                Deed::Run(run) => self.run(run, folder)?,
-                Deed::Redirect(access, target) => self.redirect(*access, target, folder)?,
-                Deed::Mention(word) => self.mention(word, folder)?,
-                Deed::Pipeline(written) => self.restrict_whole(written)?,
-                Deed::Risk(what) => self.risk(what),
-                Deed::Unusual(what) => self.unclear(format!("This part {what}."))?,
-                Deed::Hidden(what) => self.hidden(format!("This part {what}."))?,
-                Deed::Unreadable(why) => {
+        let has_exact_rule = self.allows(|pattern| pattern.is_exact() && pattern.matches(command.trim()));
+        for shell::Part { span, kind, folder } in &parts {
+            self.span = Some(*span);
+            self.has_exact_rule = has_exact_rule;
+            match kind {
+                PartKind::Run(run) => self.run(run, folder)?,
+                PartKind::Redirect(access, target) => self.redirect(*access, target, folder)?,
+                PartKind::PossiblePath(word) => self.possible_path(word, folder)?,
+                PartKind::Pipeline(written) => self.restrict_whole(written)?,
+                PartKind::Risk(what) => self.risk(what),
+                PartKind::Unusual(what) => self.unclear_part(format!("This part {what}."))?,
+                PartKind::Opaque(what) => self.opaque_part(format!("This part {what}."))?,
+                PartKind::Unparsable(why) => {
                     let reason = format!("The command cannot be checked: {why}.");
-                    self.hidden(reason.clone())?;
-                    if !is_spelt_out && !self.may_run_unread(command) {
+                    self.opaque_part(reason.clone())?;
+                    if !has_exact_rule && !self.may_run_unparsed(command) {
                         let reason = Reason::new(reason);
-                        self.request(Request { class: Class::Exec, passes: false, reason, proposal: None })?;
+                        self.request(UnmatchedAction {
+                            class: PermissionClass::Exec,
+                            allowed_by_default: false,
+                            reason,
+                            proposal: None,
+                        })?;
                     }
                 }
             }
         }
         if self.review == CommandReview::After
             && self.is_reviewed()
-            && try_first::suits(command, &parts, &self.case.paths.root)
+            && try_first::is_suitable(command, &parts, &self.case.paths.root)
         {
             self.review = CommandReview::TryFirst;
         }
@@ -55,10 +61,10 @@ impl Evaluation<'_> {
     }
 
     /// For a command that the model wants to run outside the sandbox.
-    pub fn leave_sandbox(&mut self) -> Ruling {
+    pub fn leave_sandbox(&mut self) -> CheckResult {
         self.refuse_in_plan("outside the sandbox nothing keeps the workspace read-only")?;
-        self.refuse("running commands outside the sandbox", |rule| rule.is_about_tool(OUTSIDE))?;
-        self.insist("It is to run outside the sandbox, where it can do whatever you can.".to_owned());
+        self.refuse("running commands outside the sandbox", |rule| rule.matches_tool(OUTSIDE))?;
+        self.require_approval("It is to run outside the sandbox, where it can do whatever you can.".to_owned());
         self.review_after();
         self.confinement = Confinement::None;
         self.placement = Placement::Outside;
@@ -69,42 +75,43 @@ impl Evaluation<'_> {
         self.rules.allow.iter().filter_map(Rule::command_pattern).any(fits)
     }
 
-    /// By a rule. The mode and the class's default come later.
+    /// Whether a rule allows every command. The mode and the class's default are applied later.
     fn allows_any_command(&self) -> bool {
-        self.is_spelt_out || self.rules.allow.iter().any(|rule| rule.is_about_tool("Bash"))
+        self.has_exact_rule || self.rules.allow.iter().any(|rule| rule.matches_tool("Bash"))
     }
 
     fn runs_commands_unasked(&self) -> bool {
         self.policy.settings.exec == PermissionLevel::Allow || self.is_sandboxed() || self.is_reviewed()
     }
 
-    fn restrict_whole(&mut self, written: &str) -> Ruling {
+    fn restrict_whole(&mut self, written: &str) -> CheckResult {
         self.restrict(&quoted(written), |rule| rule.command_pattern().is_some_and(|it| it.restricts_whole(written)))
     }
 
-    /// Something that no rule about one command can allow.
-    fn unclear(&mut self, reason: String) -> Ruling {
+    /// Handles a part that no command pattern can allow.
+    fn unclear_part(&mut self, reason: String) -> CheckResult {
         if !self.has_read_only_workspace() {
             self.refuse_in_plan(&format!("this is not known to only read. {}", reason.trim_end_matches('.')))?;
         }
         if self.allows_any_command() {
             return Ok(());
         }
-        let (passes, reason) = (self.runs_commands_unasked(), Reason::new(reason));
-        self.request(Request { class: Class::Exec, passes, reason, proposal: None })
+        let allowed_by_default = self.runs_commands_unasked();
+        let reason = Reason::new(reason);
+        self.request(UnmatchedAction { class: PermissionClass::Exec, allowed_by_default, reason, proposal: None })
     }
 
-    /// Commands that we cannot see could be the very ones that a rule restricts.
-    fn hidden(&mut self, reason: String) -> Ruling {
-        if !self.is_spelt_out && self.rules.limits().any(|rule| rule.command_pattern().is_some()) {
-            self.insist(reason.clone());
+    /// Handles commands that are unknown until run time. They need approval if any rule restricts a command.
+    fn opaque_part(&mut self, reason: String) -> CheckResult {
+        if !self.has_exact_rule && self.rules.restrictions().any(|rule| rule.command_pattern().is_some()) {
+            self.require_approval(reason.clone());
         }
-        self.unclear(reason)
+        self.unclear_part(reason)
     }
 
-    pub fn run(&mut self, run: &Run, folder: &Folder) -> Ruling {
+    pub fn run(&mut self, run: &Run, folder: &WorkingDir) -> CheckResult {
         let shown = quoted(&[run.environment.as_slice(), &run.words].concat().join(" "));
-        self.is_spelt_out |= self.allows(|pattern| pattern.is_exact() && pattern.allows(run));
+        self.has_exact_rule |= self.allows(|pattern| pattern.is_exact() && pattern.allows(run));
         self.restrict_run(run, folder, &shown)?;
         if self.placement == Placement::Outside {
             self.restrict_outside(run, &shown)?;
@@ -131,16 +138,16 @@ impl Evaluation<'_> {
                 .filter(|_| !is_allowed)
                 .map_or(Ok(()), |what| self.ask_beyond_review(run, what, None));
         }
-        usage.reads.iter().try_for_each(|word| self.mention(word, folder))?;
+        usage.reads.iter().try_for_each(|word| self.possible_path(word, folder))?;
         self.changes(&usage, folder)?;
         let is_checked = usage.search.as_ref().map_or(Ok(true), |search| self.search(search, folder))?;
-        // A folder that passes for a bare repository brings git settings that nobody has reviewed.
+        // A folder that looks like a bare repository brings git settings that nobody has reviewed.
         let is_planted = run.program() == "git" && folder.candidates.iter().any(|it| is_in_bare_repository(it));
         let only_reads = usage.is_read_only && !is_planted;
         if self.login(run, starting_folder, &shown)? {
             return Ok(());
         }
-        // Git is known well enough to say that the rest of it writes, and so would only fail.
+        // Any other git subcommand writes, so it would fail on a read-only workspace.
         if !only_reads && (!self.has_read_only_workspace() || (run.program() == "git" && !usage.is_git_query)) {
             self.refuse_in_plan(&format!("{shown} is not known to only read"))?;
         }
@@ -150,7 +157,7 @@ impl Evaluation<'_> {
         let searched = usage.search.iter().flat_map(|search| &search.folders);
         let words: Vec<&str> = usage.reads.iter().chain(&usage.lists).chain(searched).copied().collect();
         let is_understood = only_reads && is_checked && words.iter().all(|word| folder.is_sure_of(word));
-        let is_reading_limited = !words.is_empty() && self.rules.limits().any(|rule| rule.is_about_tool("Read"));
+        let is_reading_limited = !words.is_empty() && self.rules.restrictions().any(|rule| rule.matches_tool("Read"));
         if is_understood && !is_reading_limited && self.policy.settings.exec != PermissionLevel::Deny {
             // An earlier command may have put another program of this name on PATH.
             if self.logins.has_exports() {
@@ -159,7 +166,7 @@ impl Evaluation<'_> {
             // Most of git's arguments are not paths.
             let is_path = |path: &PathBuf| run.program() != "git" || path.exists();
             for path in words.iter().flat_map(|word| folder.paths(word)).filter(is_path) {
-                self.open(Access::Read, &path)?;
+                self.open(FileAccess::Read, &path)?;
             }
             return Ok(());
         }
@@ -169,11 +176,12 @@ impl Evaluation<'_> {
         // A pattern says more than the first few of the files that it matches.
         let shown = if shown.ends_with("…`") && !run.is_wrapped { quoted(&run.written) } else { shown };
         let reason = Reason { is_routine: true, ..Reason::new(format!("No rule allows {shown}.")) };
-        let (passes, proposal) = (self.runs_commands_unasked(), propose::for_command(run));
-        self.request(Request { class: Class::Exec, passes, reason, proposal })
+        let allowed_by_default = self.runs_commands_unasked();
+        let proposal = propose::for_command(run);
+        self.request(UnmatchedAction { class: PermissionClass::Exec, allowed_by_default, reason, proposal })
     }
 
-    fn restrict_run(&mut self, run: &Run, folder: &Folder, shown: &str) -> Ruling {
+    fn restrict_run(&mut self, run: &Run, folder: &WorkingDir, shown: &str) -> CheckResult {
         let first = run.words.first().filter(|first| first.contains('/'));
         let linked: Vec<PathBuf> = first.iter().flat_map(|it| folder.paths(it)).map(|it| paths::resolve(&it)).collect();
         let names = || [run.program()].into_iter().chain(linked.iter().filter_map(|it| it.to_str()).map(base_name));
@@ -181,56 +189,60 @@ impl Evaluation<'_> {
             rule.command_pattern().is_some_and(|pattern| names().any(|name| pattern.restricts(run, name) >= least))
         };
         self.restrict(shown, |rule| fits(rule, Match::Yes))?;
-        let possible =
-            self.rules.limits().find(|rule| fits(rule, Match::Maybe) && !fits(rule, Match::Yes)).map(Rule::cited);
-        if let Some(rule) = possible.filter(|_| !self.is_spelt_out && !run.program().contains(HOLE)) {
-            self.insist(format!("{shown} may turn out to match the rule {rule}."));
+        let possible = self
+            .rules
+            .restrictions()
+            .find(|rule| fits(rule, Match::Maybe) && !fits(rule, Match::Yes))
+            .map(Rule::citation);
+        if let Some(rule) = possible.filter(|_| !self.has_exact_rule && !run.program().contains(UNKNOWN)) {
+            self.require_approval(format!("{shown} may turn out to match the rule {rule}."));
         }
         Ok(())
     }
 
-    /// An argument is only text until it names a file that exists, or a place where logins are kept.
-    fn mention(&mut self, word: &str, folder: &Folder) -> Ruling {
-        if let Some((_, known)) = word.rsplit_once(HOLE) {
+    /// Applies the secret and Read rules to an argument, if it names an existing file or a known credential location.
+    fn possible_path(&mut self, word: &str, folder: &WorkingDir) -> CheckResult {
+        if let Some((_, known)) = word.rsplit_once(UNKNOWN) {
             // `$DIR/.env` is a secret wherever it turns out to be.
             return if known.contains('/') { self.refuse_secret(Path::new(word)) } else { Ok(()) };
         }
         let paths = self.case.paths;
         let in_home = word.starts_with("~/").then(|| paths.absolute(word));
-        let is_file = |path: &PathBuf| path.symlink_metadata().is_ok() || self.policy.secrets.is_in_fixed_place(path);
+        let is_file =
+            |path: &PathBuf| path.symlink_metadata().is_ok() || self.policy.secrets.is_in_known_location(path);
         let files: Vec<PathBuf> = folder.paths(word).into_iter().chain(in_home).filter(is_file).collect();
         for path in files {
             for form in forms(&path) {
                 self.refuse_secret(&form)?;
                 self.restrict(&format!("reading {}", self.shown(&form)), |rule| {
-                    rule.is_about_path("Read", &form, paths)
+                    rule.matches_path("Read", &form, paths)
                 })?;
             }
         }
         Ok(())
     }
 
-    fn redirect(&mut self, access: Access, target: &str, folder: &Folder) -> Ruling {
-        if access == Access::Write {
+    fn redirect(&mut self, access: FileAccess, target: &str, folder: &WorkingDir) -> CheckResult {
+        if access == FileAccess::Write {
             self.change(target, folder)?;
-        } else if !target.contains(HOLE) {
-            folder.paths(target).iter().try_for_each(|path| self.guard(access, path))?;
+        } else if !target.contains(UNKNOWN) {
+            folder.paths(target).iter().try_for_each(|path| self.restrict_path(access, path))?;
         }
         if !folder.is_sure_of(target) {
-            self.mention(target, folder)?;
-            return self.unclear("This part opens a file whose name is only known when it runs.".to_owned());
+            self.possible_path(target, folder)?;
+            return self.unclear_part("This part opens a file whose name is only known when it runs.".to_owned());
         }
         folder.paths(target).iter().try_for_each(|path| self.open(access, path))
     }
 
-    /// The steps that allow, for a file that the shell or a reading command opens.
-    fn open(&mut self, access: Access, path: &Path) -> Ruling {
+    /// Applies the allow rules and the defaults to a file that the shell or a read-only command opens.
+    fn open(&mut self, access: FileAccess, path: &Path) -> CheckResult {
         let Some(mut request) = self.file_request(access, path) else { return Ok(()) };
-        request.passes |= self.allows_any_command() || self.runs_commands_unasked();
+        request.allowed_by_default |= self.allows_any_command() || self.runs_commands_unasked();
         self.request(request)
     }
 
-    fn changes(&mut self, usage: &Usage, folder: &Folder) -> Ruling {
+    fn changes(&mut self, usage: &Usage, folder: &WorkingDir) -> CheckResult {
         usage.writes.iter().try_for_each(|word| self.change(word, folder))?;
         let Some((sources, destination)) = &usage.copies else { return Ok(()) };
         if !folder.paths(destination).iter().any(|path| path.is_dir()) {
@@ -240,37 +252,37 @@ impl Evaluation<'_> {
         names.map(|name| format!("{destination}/{name}")).try_for_each(|word| self.change(&word, folder))
     }
 
-    /// The steps that restrict, for a file that a command changes.
-    fn change(&mut self, word: &str, folder: &Folder) -> Ruling {
-        if !folder.is_sure_of(word) && !self.is_spelt_out {
+    /// Applies the deny, ask and risk checks to a file that a command changes.
+    fn change(&mut self, word: &str, folder: &WorkingDir) -> CheckResult {
+        if !folder.is_sure_of(word) && !self.has_exact_rule {
             let rule =
-                self.rules.limits().find(|rule| rule.path_pattern("Edit").is_some() || rule.is_about_tool("Edit"));
-            if let Some(rule) = rule.map(Rule::cited) {
-                self.insist(format!(
+                self.rules.restrictions().find(|rule| rule.path_pattern("Edit").is_some() || rule.matches_tool("Edit"));
+            if let Some(rule) = rule.map(Rule::citation) {
+                self.require_approval(format!(
                     "This part changes a file that is only known when it runs, and the rule {rule} may cover it."
                 ));
             }
         }
-        folder.paths(word).iter().try_for_each(|path| self.guard(Access::Write, path))
+        folder.paths(word).iter().try_for_each(|path| self.restrict_path(FileAccess::Write, path))
     }
 
-    fn deletion(&mut self, deletion: &Deletion, folder: &Folder) -> Ruling {
+    fn deletion(&mut self, deletion: &Deletion, folder: &WorkingDir) -> CheckResult {
         let paths = self.case.paths;
-        let mut doomed = Vec::new();
+        let mut deleted = Vec::new();
         for word in &deletion.targets {
             self.change(word, folder)?;
             let is_unconfined = self.confinement == Confinement::None;
             if deletion.is_recursive
                 && is_unconfined
-                && (word.starts_with(HOLE) || !folder.is_sure_of(&word.replace(HOLE, "")))
+                && (word.starts_with(UNKNOWN) || !folder.is_sure_of(&word.replace(UNKNOWN, "")))
             {
                 self.risk("deletes recursively in a place that is only known when it runs");
             }
             for path in folder.paths(word).iter().map(|path| entry(path, word)) {
-                if deletion.is_recursive && !word.starts_with(HOLE) {
-                    risk::of_clearing(&path, paths).into_iter().for_each(|risk| self.risk(risk));
+                if deletion.is_recursive && !word.starts_with(UNKNOWN) {
+                    risk::recursive_delete_risk(&path, paths).into_iter().for_each(|risk| self.risk(risk));
                 }
-                if !deletion.is_selective && !word.contains(HOLE) && (deletion.is_recursive || !path.is_dir()) {
+                if !deletion.is_selective && !word.contains(UNKNOWN) && (deletion.is_recursive || !path.is_dir()) {
                     let holds = |rule: &Rule| {
                         ["Edit", "Read"]
                             .iter()
@@ -278,14 +290,14 @@ impl Evaluation<'_> {
                             .any(|it| it.lies_in(&path, paths))
                     };
                     self.refuse(&format!("deleting what is in {}", self.shown(&path)), holds)?;
-                    doomed.push(path);
+                    deleted.push(path);
                 }
             }
         }
         let lost = if self.is_reviewed() {
-            risk::first_beyond_review(&doomed, paths, self.policy.max_undoable_bytes)
+            risk::first_beyond_review(&deleted, paths, self.policy.max_undoable_bytes)
         } else {
-            risk::first_beyond_undo(&doomed, paths)
+            risk::first_beyond_undo(&deleted, paths)
         };
         if let Some(lost) = lost {
             self.risk(&format!("deletes files that undo does not cover, such as {}", self.shown(&lost)));
@@ -294,11 +306,11 @@ impl Evaluation<'_> {
     }
 
     /// Refuses a search that would show a hidden file. Returns whether it is sure that there is none.
-    fn search(&self, search: &Search, folder: &Folder) -> Result<bool, String> {
+    fn search(&self, search: &Search, folder: &WorkingDir) -> Result<bool, String> {
         if self.confinement == Confinement::Full {
             return Ok(true);
         }
-        let is_simple = |pattern: &&str| !pattern.contains(['!', '?', '[', '{', '/', HOLE]);
+        let is_simple = |pattern: &&str| !pattern.contains(['!', '?', '[', '{', '/', UNKNOWN]);
         let only: Vec<_> =
             search.only.iter().filter(|_| search.only.iter().all(is_simple)).map(|it| Wildcard::new(it)).collect();
         let mut entries_left = MAX_SEARCHED_ENTRIES;
@@ -334,7 +346,7 @@ fn entry(path: &Path, word: &str) -> PathBuf {
 }
 
 pub fn quoted(command: &str) -> String {
-    format!("`{}`", text::one_line(&text::head(command, 400).replace(HOLE, "…"), 80))
+    format!("`{}`", text::one_line(&text::head(command, 400).replace(UNKNOWN, "…"), 80))
 }
 
 fn is_in_bare_repository(folder: &Path) -> bool {

@@ -1,4 +1,4 @@
-//! The gate: effects and rules in, a verdict out.
+//! The permission check: given a tool call's effects and the rules, returns a [`Verdict`].
 //!
 //! Each effect, and each part of a command, goes through the same steps, and the strictest result is the verdict:
 //!
@@ -12,9 +12,9 @@
 
 mod command_pattern;
 mod commands;
-mod guards;
-mod meaning;
+mod evaluation;
 mod new_folders;
+mod normalize;
 mod outside;
 mod path_pattern;
 mod permit;
@@ -23,11 +23,11 @@ mod review;
 mod risk;
 mod rule;
 mod rule_lists;
+mod rule_queries;
 mod secrets;
 mod shell;
 #[cfg(test)]
 mod tests;
-mod trial;
 mod try_first;
 
 use std::path::{Path, PathBuf};
@@ -35,18 +35,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
 
-pub use guards::{DenyRules, Fit};
-pub use outside::{Clearance, Logins, Start, input_files, spelt};
+pub use outside::{LoginParts, ProgramStart, StartVerdict, input_files, spelt};
 pub use permit::{CommandReview, Permit, Placement};
 pub use risk::is_git_record;
 pub use rule::{EDIT_RULE, Flaw, READ_RULE, split_rules};
+pub use rule_queries::{DenyRules, Fit};
 pub use shell::needs_terminal;
 
-use self::outside::Baseline;
+use self::evaluation::Evaluation;
+use self::outside::RepositoryBaseline;
 use self::rule::Rule;
 use self::rule_lists::RuleLists;
 use self::secrets::Secrets;
-use self::trial::Evaluation;
 use crate::config::{Config, Paths, PermissionLevel, PermissionSettings, Source};
 use crate::protocol::ToolCatalog;
 use crate::protocol::{CONFIRMATION_WORD, Confinement, Consent, Effect, Mode, Reason};
@@ -59,13 +59,13 @@ pub struct Policy {
     settings: PermissionSettings,
     secrets: Secrets,
     rules: Mutex<RuleLists>,
-    /// Whether anybody can be asked.
+    /// Whether a user is present to answer prompts.
     is_attended: bool,
     tools: ToolCatalog,
-    baseline: Baseline,
+    baseline: RepositoryBaseline,
     /// The ports of this machine that the settings let commands reach. `None` if the whole network is open.
     open_ports: Option<Vec<u16>>,
-    /// Asks the sandbox, whose grants change during a session.
+    /// Returns the ports that the sandbox currently grants, which can change during a session.
     granted_ports: OnceLock<Box<dyn Fn() -> Vec<u16> + Send + Sync>>,
     /// Checkpoints leave out a larger file.
     max_undoable_bytes: u64,
@@ -80,7 +80,7 @@ pub struct Case<'a> {
     pub confinement: Confinement,
     /// The calling agent's. A worktree has its own root.
     pub paths: &'a Paths,
-    /// A hook's word. Its allow answers an ordinary question, but no deny rule, ask rule or risk.
+    /// A hook's decision. Its allow skips an ordinary prompt, but overrides no deny rule, ask rule or high risk.
     pub hook: Option<PermissionLevel>,
 }
 
@@ -95,33 +95,34 @@ pub enum Verdict {
 #[derive(Debug)]
 pub struct PendingApproval {
     pub reasons: Vec<Reason>,
-    /// The narrowest rules that would spare this question. Empty if no rule can.
+    /// The narrowest allow rules that would avoid this prompt. Empty if no rule can.
     pub rules: Vec<String>,
     pub risk: Option<String>,
     permit: Permit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Access {
+enum FileAccess {
     Read,
     Write,
 }
 
 impl Policy {
     pub fn new(config: &Config) -> Result<Self> {
-        let (settings, paths) = (&config.settings.permissions, &config.paths);
+        let settings = &config.settings.permissions;
+        let paths = &config.paths;
         let mut skipped = Vec::new();
-        let mut rules = |key: &str, written: &[String], stance: PermissionLevel| {
+        let mut rules = |key: &str, written: &[String], level: PermissionLevel| {
             let mut rules = Vec::new();
             for (written, source) in config.with_sources(key, written) {
                 let shown = text::one_line(written, 120);
-                match Rule::parse(written, stance, source.to_string(), paths, config.tools) {
+                match Rule::parse(written, level, source.to_string(), paths, config.tools) {
                     Ok(rule) => {
                         skipped.extend(rule.caveat.map(|caveat| format!("{source}: {shown}: {caveat}")));
                         rules.push(rule);
                     }
                     Err(Flaw::Malformed(fix))
-                        if stance != PermissionLevel::Allow || !matches!(source, Source::Foreign(..)) =>
+                        if level != PermissionLevel::Allow || !matches!(source, Source::Foreign(..)) =>
                     {
                         bail!("{source}: cannot read the rule `{shown}` in {key}: {fix}.");
                     }
@@ -140,7 +141,7 @@ impl Policy {
             }),
             is_attended: false,
             tools: config.tools,
-            baseline: Baseline::take(paths),
+            baseline: RepositoryBaseline::take(paths),
             open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
             granted_ports: OnceLock::new(),
             max_undoable_bytes: config.settings.checkpoints.max_file_mib.saturating_mul(1 << 20),
@@ -153,7 +154,7 @@ impl Policy {
         })
     }
 
-    /// Only with somebody to ask does anything leave the sandbox.
+    /// Sets whether a user can answer prompts. Without one, nothing runs outside the sandbox.
     pub fn attended(self, is_attended: bool) -> Self {
         Self { is_attended, ..self }
     }
@@ -167,24 +168,24 @@ impl Policy {
         self.judge_with(case, &[])
     }
 
-    /// The same, with further allow rules that a skill has lent. Those that mean nothing here are passed over.
-    pub fn judge_with(&self, case: &Case, lent: &[String]) -> Verdict {
-        self.judge_under(case, lent, DenyRules::default())
+    /// Like [`Self::judge`], with a skill's allow rules added. Unsupported ones are ignored.
+    pub fn judge_with(&self, case: &Case, skill_rules: &[String]) -> Verdict {
+        self.judge_under(case, skill_rules, DenyRules::default())
     }
 
-    /// The same, with the deny rules of a header as well.
-    pub fn judge_under(&self, case: &Case, lent: &[String], denied: DenyRules) -> Verdict {
-        let mut trial = Evaluation::new(self, case);
+    /// Like [`Self::judge_with`], with the deny rules of an agent's or skill's front matter added.
+    pub fn judge_under(&self, case: &Case, skill_rules: &[String], denied: DenyRules) -> Verdict {
+        let mut evaluation = Evaluation::new(self, case);
         for rule in denied.0 {
-            Arc::make_mut(&mut trial.rules.deny).push(rule);
+            Arc::make_mut(&mut evaluation.rules.deny).push(rule);
         }
-        let lent = lent
+        let skill_rules = skill_rules
             .iter()
             .flat_map(|written| Rule::parse(written, PermissionLevel::Allow, String::new(), &self.paths, self.tools));
-        for rule in lent.filter(|rule| rule.outside_pattern().is_none()) {
-            Arc::make_mut(&mut trial.rules.allow).push(rule);
+        for rule in skill_rules.filter(|rule| rule.outside_pattern().is_none()) {
+            Arc::make_mut(&mut evaluation.rules.allow).push(rule);
         }
-        trial.verdict()
+        evaluation.verdict()
     }
 
     /// Whether a search may show this file. One that an ask rule covers is left out too, since nobody is asked.
@@ -192,7 +193,7 @@ impl Policy {
         let rules = self.rules();
         let is_barred = |path: &Path| {
             self.hides(path)
-                || rules.limits().any(|rule| ["Read", "Grep"].iter().any(|tool| self.covers(rule, tool, path)))
+                || rules.restrictions().any(|rule| ["Read", "Grep"].iter().any(|tool| self.covers(rule, tool, path)))
         };
         !is_barred(path) && !is_barred(&paths::resolve(path))
     }
@@ -212,8 +213,8 @@ impl Policy {
             let mut below = path.strip_prefix(&self.paths.project).ok()?.strip_prefix("worktrees").ok()?.components();
             below.next().map(|_name| self.paths.root.join(below.as_path()))
         };
-        let is_about = |path: &Path| rule.is_about_path(tool, path, &self.paths);
-        is_about(path) || original().is_some_and(|original| is_about(&original))
+        let applies = |path: &Path| rule.matches_path(tool, path, &self.paths);
+        applies(path) || original().is_some_and(|original| applies(&original))
     }
 
     /// The secret and denied paths outside the workspace that are known by name. They need not exist.
@@ -221,34 +222,34 @@ impl Policy {
         let rules = self.rules();
         let denied = rules.deny.iter().filter_map(|rule| rule.path_pattern("Read")).flat_map(|it| it.existing());
         let mut paths: Vec<_> = self.secrets.paths().chain(denied).collect();
-        paths.retain(|place| {
-            !self.paths.workspace().any(|folder| place.starts_with(folder) || folder.starts_with(place))
+        paths.retain(|location| {
+            !self.paths.workspace().any(|folder| location.starts_with(folder) || folder.starts_with(location))
         });
         paths.sort();
         paths.dedup();
         paths
     }
 
-    /// With no `port`, whether any is.
+    /// Whether commands can reach `port`, or with `None`, any local port.
     fn is_port_open(&self, port: Option<u16>) -> bool {
         let Some(from_settings) = &self.open_ports else { return true };
         let open = self.granted_ports.get().map_or_else(|| from_settings.clone(), |granted| granted());
         port.map_or(!open.is_empty(), |port| open.contains(&port))
     }
 
-    /// Rules that mean nothing here, or less than they say, for `doctor`.
+    /// Rules that are unsupported or only partly supported, for `doctor`.
     pub fn skipped(&self) -> &[String] {
         &self.skipped
     }
 }
 
 impl PendingApproval {
-    /// An overlay has no way out of the sandbox, and a risk is not made safe by it.
+    /// Whether the call can be tried on an overlay first: not if it is a high risk, is read-only or leaves the sandbox.
     pub fn can_be_tried(&self) -> bool {
         self.risk.is_none() && !self.permit.leaves_sandbox() && !self.permit.read_only()
     }
 
-    /// `None` if the call is a high risk and the user has not typed the word.
+    /// The permit, or `None` if the call is a high risk and the user has not typed the confirmation word.
     pub fn settle(self, consent: &Consent) -> Option<Permit> {
         let is_confirmed = consent.confirmation.as_deref().is_some_and(|typed| typed.trim() == CONFIRMATION_WORD);
         (self.risk.is_none() || is_confirmed).then_some(self.permit)

@@ -6,24 +6,24 @@
 use std::path::{Path, PathBuf};
 
 use super::Policy;
-use super::shell::{self, Deed, Options, Part, git};
+use super::shell::{self, Options, Part, PartKind, git};
 use crate::sys::paths;
 
 impl Policy {
-    /// As far as they can be told. Hidden places are left out, since no grant opens them.
-    pub fn late_folders(&self, command: &str, cwd: &Path) -> Vec<PathBuf> {
+    /// The folders that `git worktree add` would create. Hidden paths are left out, since no grant opens them.
+    pub fn worktree_folders(&self, command: &str, cwd: &Path) -> Vec<PathBuf> {
         if !command.contains("worktree") {
             return Vec::new();
         }
         let parts = shell::parts(command, cwd, &self.paths.home, &self.env, &[]);
         let hidden = self.hidden_places();
         let folders = parts.iter().filter_map(worktree_of);
-        folders.filter(|folder| !hidden.iter().any(|place| folder.starts_with(place))).collect()
+        folders.filter(|folder| !hidden.iter().any(|location| folder.starts_with(location))).collect()
     }
 }
 
 fn worktree_of(part: &Part) -> Option<PathBuf> {
-    let Deed::Run(run) = &part.deed else { return None };
+    let PartKind::Run(run) = &part.kind else { return None };
     let (global, "worktree", arguments) = git::split(run.arguments()).filter(|_| run.program() == "git")? else {
         return None;
     };

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use globset::{Glob, GlobBuilder, GlobSet};
 use unicode_normalization::UnicodeNormalization;
 
-use super::meaning;
+use super::normalize;
 use crate::config::Paths;
 use crate::sys::paths;
 
@@ -24,8 +24,8 @@ pub struct PathPattern {
     rest: Option<(Glob, OnceLock<Option<GlobSet>>)>,
     restricts: bool,
     is_one_path: bool,
-    /// What else a pattern that restricts plainly means.
-    readings: Vec<PathPattern>,
+    /// For a deny or ask rule, its variants from `normalize`.
+    variants: Vec<PathPattern>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,25 +40,25 @@ impl PathPattern {
         if !restricts {
             return Self::as_written(written, false, paths);
         }
-        let mut others = meaning::of_path(written)?;
+        let mut others = normalize::path_variants(written)?;
         if let Some(path) = mentioned(written, paths) {
             others.push(path.to_owned());
-            others.extend(meaning::of_path(path)?);
+            others.extend(normalize::path_variants(path)?);
         }
         others.extend(as_absolute(others.first().map_or(written, String::as_str), paths));
-        let mut readings: Vec<_> = others.iter().flat_map(|other| Self::as_written(other, true, paths)).collect();
-        let first = Self::as_written(written, true, paths).or_else(|fix| readings.pop().ok_or(fix))?;
-        Ok(Self { readings, ..first })
+        let mut variants: Vec<_> = others.iter().flat_map(|other| Self::as_written(other, true, paths)).collect();
+        let first = Self::as_written(written, true, paths).or_else(|fix| variants.pop().ok_or(fix))?;
+        Ok(Self { variants, ..first })
     }
 
     fn as_written(written: &str, restricts: bool, paths: &Paths) -> Result<Self, String> {
-        let is_spelt_out =
+        let starts_with_folder =
             |folder: &Path| restricts && folder.parent().is_some() && Path::new(written).starts_with(folder);
         let (anchor, base, pattern) = if let Some(rest) = written.strip_prefix("//") {
             (None, Path::new("/"), rest)
         } else if written == "~" || written.starts_with("~/") {
             (None, paths.home.as_path(), written.trim_start_matches('~'))
-        } else if is_spelt_out(&paths.root) || is_spelt_out(&paths.home) {
+        } else if starts_with_folder(&paths.root) || starts_with_folder(&paths.home) {
             (None, Path::new("/"), written)
         } else if written.starts_with('/') {
             (Some(Anchor::Root), paths.root.as_path(), written)
@@ -100,14 +100,14 @@ impl PathPattern {
         bases.dedup();
         let rest = glob.transpose()?.map(|glob| (glob, OnceLock::new()));
         let relative = anchor.map(|anchor| (anchor, fixed));
-        Ok(Self { bases, relative, rest, restricts, is_one_path, readings: Vec::new() })
+        Ok(Self { bases, relative, rest, restricts, is_one_path, variants: Vec::new() })
     }
 
     /// The path itself or a folder above it.
     pub fn matches(&self, path: &Path, paths: &Paths) -> bool {
         self.bases.iter().any(|base| self.matches_from(base, path))
             || self.bases_in(paths).any(|base| self.matches_from(&base, path))
-            || self.readings.iter().any(|reading| reading.matches(path, paths))
+            || self.variants.iter().any(|variant| variant.matches(path, paths))
     }
 
     /// Whether it names this very path and no other.
@@ -120,17 +120,17 @@ impl PathPattern {
         let mut bases = self.bases.iter().cloned().chain(self.bases_in(paths));
         bases.any(|base| {
             base.starts_with(folder) && base.exists() && (self.rest.is_none() || !self.below(&base).is_empty())
-        }) || self.readings.iter().any(|reading| reading.lies_in(folder, paths))
+        }) || self.variants.iter().any(|variant| variant.lies_in(folder, paths))
     }
 
-    /// What it names, if it is anchored outside the project.
+    /// The paths that it matches, if it is anchored outside the project.
     pub fn existing(&self) -> Vec<PathBuf> {
         let own = match (&self.rest, &self.relative) {
             (None, _) => self.bases.clone(),
             (Some(_), None) => self.bases.iter().flat_map(|base| self.below(base)).collect(),
             (Some(_), Some(_)) => Vec::new(),
         };
-        own.into_iter().chain(self.readings.iter().flat_map(Self::existing)).collect()
+        own.into_iter().chain(self.variants.iter().flat_map(Self::existing)).collect()
     }
 
     fn below(&self, base: &Path) -> Vec<PathBuf> {
@@ -182,7 +182,7 @@ fn as_absolute(written: &str, paths: &Paths) -> Option<String> {
     is_outside.then(|| format!("/{written}"))
 }
 
-/// What exists under this name in other letters' case or another Unicode form, if nothing exists as it is spelt.
+/// What exists under this name in other letters' case or another Unicode form, if nothing exists as written.
 fn in_other_case(path: &Path) -> Option<PathBuf> {
     if path.symlink_metadata().is_ok() {
         return None;
@@ -198,7 +198,7 @@ fn in_other_case(path: &Path) -> Option<PathBuf> {
         .or_else(|| (folder != parent).then(|| folder.join(path.file_name().unwrap_or_default())))
 }
 
-/// In any case these mean the same file, whereas `secret*` would take in `SecretStore.java`.
+/// Whether to match it case-insensitively. Not so for `secret*`, which would then match `SecretStore.java`.
 fn is_name_or_extension(component: &str) -> bool {
     matches!(component, "*" | "**") || !has_wildcard(component.strip_prefix("*.").unwrap_or(component))
 }

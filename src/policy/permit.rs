@@ -1,6 +1,6 @@
 //! What the gate hands to a call that it lets through.
 
-use super::Logins;
+use super::LoginParts;
 
 /// Proof that the gate let a call through. Only `policy` can make one.
 #[derive(Debug)]
@@ -8,14 +8,14 @@ pub struct Permit {
     pub(super) read_only: bool,
     pub(super) review: CommandReview,
     pub(super) placement: Placement,
-    pub(super) logins: Logins,
+    pub(super) logins: LoginParts,
 }
 
 /// How the user gets to see what a command changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommandReview {
     None,
-    /// It runs on the real files, and what is rejected is taken back.
+    /// It runs on the real files, and what is rejected is reverted.
     After,
     /// It runs on an overlay if that works, and otherwise as for `After`.
     TryFirst,
@@ -35,7 +35,12 @@ pub enum Placement {
 impl Permit {
     /// For a command that the user typed.
     pub fn for_user() -> Self {
-        Self { read_only: false, review: CommandReview::None, placement: Placement::User, logins: Logins::default() }
+        Self {
+            read_only: false,
+            review: CommandReview::None,
+            placement: Placement::User,
+            logins: LoginParts::default(),
+        }
     }
 
     /// In plan mode the runner makes the workspace read-only as well.
@@ -51,7 +56,7 @@ impl Permit {
         self.placement
     }
 
-    pub fn logins(&self) -> &Logins {
+    pub fn logins(&self) -> &LoginParts {
         &self.logins
     }
 

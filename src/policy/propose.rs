@@ -1,9 +1,9 @@
-//! The narrowest rule that is still of use, for "always".
+//! Proposes the allow rule to save when the user answers "always".
 
 use std::path::Path;
 
-use super::shell::{HOLE, Run, among, base_name, is_interpreter};
-use super::{Access, path_pattern};
+use super::shell::{Run, UNKNOWN, base_name, in_list, is_interpreter};
+use super::{FileAccess, path_pattern};
 use crate::config::Paths;
 
 const MAX_EXACT_BYTES: usize = 300;
@@ -30,12 +30,12 @@ pub fn for_command(run: &Run) -> Option<String> {
     let words: Vec<&str> = [run.program()].into_iter().chain(run.arguments().iter().map(String::as_str)).collect();
     // An interpreter that is fed its program does something else each time.
     let is_fed = is_interpreter(run.program()) && run.arguments().iter().all(|word| word.starts_with('-'));
-    let telling = telling_words(&words).or_else(|| script_words(&words).filter(|_| !run.is_standard()));
-    pattern(run, telling.map(|count| count - 1)).filter(|_| !is_fed).map(|pattern| format!("Bash({pattern})"))
+    let prefix = prefix_length(&words).or_else(|| script_prefix_length(&words).filter(|_| !run.is_standard()));
+    pattern(run, prefix.map(|count| count - 1)).filter(|_| !is_fed).map(|pattern| format!("Bash({pattern})"))
 }
 
-/// How many of the first words it takes to say what a command does, if the rest can be left free.
-fn telling_words(words: &[&str]) -> Option<usize> {
+/// How many leading words identify what a command does. `None` if the remaining words cannot be a wildcard.
+fn prefix_length(words: &[&str]) -> Option<usize> {
     let (program, arguments) = words.split_first()?;
     let program = base_name(program);
     let listed = |list: &str| {
@@ -45,20 +45,20 @@ fn telling_words(words: &[&str]) -> Option<usize> {
     };
     let after = |count: usize, inner: fn(&[&str]) -> Option<usize>| Some(count + inner(words.get(count..)?)?);
     if let Some(count) = listed(LAUNCHERS) {
-        after(count, telling_words)
+        after(count, prefix_length)
     } else if let Some(count) = listed(SCRIPT_RUNNERS) {
         words.get(count).filter(|script| !script.starts_with('-')).map(|_| count + 1)
     } else if program.starts_with("python") && arguments.first() == Some(&"-m") {
-        after(2, telling_words)
-    } else if is_interpreter(program) && !among("bun deno", program) || among("sh bash", program) {
-        after(1, script_words)
+        after(2, prefix_length)
+    } else if is_interpreter(program) && !in_list("bun deno", program) || in_list("sh bash", program) {
+        after(1, script_prefix_length)
     } else {
         listed(ROUTINE)
     }
 }
 
 /// A script's first argument may say what it does, as in `manage.py test` and `manage.py flush`, unless it is a path.
-fn script_words(words: &[&str]) -> Option<usize> {
+fn script_prefix_length(words: &[&str]) -> Option<usize> {
     let [script, first, ..] = words else { return None };
     let is_path = first.contains(['/', '.']) && !first.starts_with('-');
     (!script.starts_with(['-', '+'])).then_some(if is_path { 1 } else { 2 })
@@ -75,23 +75,23 @@ pub fn pattern(run: &Run, arguments: Option<usize>) -> Option<String> {
         let words = kept.iter().map(|word| word.as_str());
         words.chain(arguments.map(|_| "*")).collect::<Vec<_>>().join(" ")
     } else {
-        let is_fixed = !all.iter().any(|word| word.contains(HOLE)) && !run.written.contains(['\n', '$', '`', '\\']);
+        let is_fixed = !all.iter().any(|word| word.contains(UNKNOWN)) && !run.written.contains(['\n', '$', '`', '\\']);
         is_fixed.then(|| run.written.replace('*', "\\*"))?
     };
     (pattern.len() <= MAX_EXACT_BYTES).then_some(pattern)
 }
 
 /// One file to change. To read, its folder, unless that is the home folder or near the top of the file system.
-pub fn for_path(access: Access, resolved: &Path, paths: &Paths) -> Option<String> {
+pub fn for_path(access: FileAccess, resolved: &Path, paths: &Paths) -> Option<String> {
     let is_narrow = |folder: &&Path| {
         folder.components().count() > 2 && !paths.home.starts_with(folder) && !paths.root.starts_with(folder)
     };
     let folder = if resolved.is_dir() { Some(resolved) } else { resolved.parent() };
     let (tool, path, below) = match (access, folder.filter(is_narrow)) {
-        (Access::Write, _) => ("Edit", resolved, ""),
-        (Access::Read, Some(folder)) => ("Read", folder, "/**"),
-        (Access::Read, None) if resolved.is_dir() => return None,
-        (Access::Read, None) => ("Read", resolved, ""),
+        (FileAccess::Write, _) => ("Edit", resolved, ""),
+        (FileAccess::Read, Some(folder)) => ("Read", folder, "/**"),
+        (FileAccess::Read, None) if resolved.is_dir() => return None,
+        (FileAccess::Read, None) => ("Read", resolved, ""),
     };
     let anchors = [("/", paths.root.as_path()), ("~/", &paths.home), ("//", Path::new("/"))];
     let (anchor, inside) =

@@ -1,13 +1,13 @@
-//! What the review mode adds to the judging of a command, whose sandbox and review stand in for a question.
+//! Command evaluation in review mode, where the sandbox and a review of the changes replace the approval prompt.
 
 use super::CommandReview;
 use super::commands::quoted;
-use super::shell::{Outward, Run, outward};
-use super::trial::{Class, Evaluation, Request, Ruling};
+use super::evaluation::{CheckResult, Evaluation, PermissionClass, UnmatchedAction};
+use super::shell::{ExternalEffect, Run, external_effect};
 use crate::protocol::{Confinement, Mode, Reason};
 
 /// In a line that cannot be parsed, one of these words is reason enough to ask.
-const TELLING_WORDS: [&str; 8] = ["push", "publish", "deploy", "sudo", "curl", "psql", "reset", "rm"];
+const RISKY_WORDS: [&str; 8] = ["push", "publish", "deploy", "sudo", "curl", "psql", "reset", "rm"];
 
 impl Evaluation<'_> {
     pub fn is_reviewed(&self) -> bool {
@@ -21,9 +21,11 @@ impl Evaluation<'_> {
     }
 
     /// Whether a line that cannot be parsed can be left to the sandbox and the review.
-    pub fn may_run_unread(&self, command: &str) -> bool {
-        let is_telling = command.split(|c: char| !c.is_alphanumeric()).any(|word| TELLING_WORDS.contains(&word));
-        self.is_reviewed() && !is_telling && !self.rules.limits().any(|rule| rule.path_pattern("Edit").is_some())
+    pub fn may_run_unparsed(&self, command: &str) -> bool {
+        let has_risky_word = command.split(|c: char| !c.is_alphanumeric()).any(|word| RISKY_WORDS.contains(&word));
+        self.is_reviewed()
+            && !has_risky_word
+            && !self.rules.restrictions().any(|rule| rule.path_pattern("Edit").is_some())
     }
 
     /// What a part does that neither a review nor a read-only workspace can hold back. It completes "This part …".
@@ -31,19 +33,19 @@ impl Evaluation<'_> {
         if !self.is_reviewed() && self.case.mode != Mode::Plan {
             return None;
         }
-        match outward(run)? {
-            Outward::Remote(what) => Some(what),
-            Outward::Database => self.policy.is_port_open(None).then_some("may write to a database"),
-            Outward::LocalRequest(port) => {
+        match external_effect(run)? {
+            ExternalEffect::Remote(what) => Some(what),
+            ExternalEffect::Database => self.policy.is_port_open(None).then_some("may write to a database"),
+            ExternalEffect::LocalRequest(port) => {
                 let is_open = self.policy.is_port_open(Some(port).filter(|port| *port != 0));
                 is_open.then_some("sends a request that changes something on a server of yours")
             }
         }
     }
 
-    pub fn ask_beyond_review(&mut self, run: &Run, what: &str, proposal: Option<String>) -> Ruling {
+    pub fn ask_beyond_review(&mut self, run: &Run, what: &str, proposal: Option<String>) -> CheckResult {
         let shown = quoted(&run.words.join(" "));
         let reason = Reason::new(format!("{shown} {what}, which no review can take back."));
-        self.request(Request { class: Class::Exec, passes: false, reason, proposal })
+        self.request(UnmatchedAction { class: PermissionClass::Exec, allowed_by_default: false, reason, proposal })
     }
 }

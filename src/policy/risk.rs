@@ -1,11 +1,11 @@
-//! Changes to files that undo cannot take back, or that would loosen the gate itself.
+//! Changes to files that undo cannot revert, or that would loosen the gate itself.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use super::shell::among;
+use super::shell::in_list;
 use crate::config::Paths;
 use crate::sys::build_output::is_build_output;
 use crate::sys::paths;
@@ -14,7 +14,7 @@ use crate::sys::paths;
 const MAX_ENTRIES: usize = 50_000;
 
 /// The text completes "This part …" or "This call …".
-pub fn of_writing(path: &Path, paths: &Paths) -> Option<&'static str> {
+pub fn write_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
     let inside = paths.workspace().find_map(|folder| path.strip_prefix(folder).ok());
     let names: Vec<_> = inside.unwrap_or(path).iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
     let is_setting = |(at, name): (usize, &String)| match (name.as_str(), names.get(at + 1)) {
@@ -37,7 +37,7 @@ pub fn of_writing(path: &Path, paths: &Paths) -> Option<&'static str> {
         || is_linked_setting()
     {
         Some("changes the agent's own settings or records")
-    } else if names.iter().any(|name| among(".git .githooks .husky", name)) || is_users_git {
+    } else if names.iter().any(|name| in_list(".git .githooks .husky", name)) || is_users_git {
         Some("changes git's own files or hooks, which can run programs and which undo does not cover")
     } else if path.starts_with("/dev") && !path.starts_with("/dev/shm") && path.exists() {
         Some("writes to a device")
@@ -47,7 +47,7 @@ pub fn of_writing(path: &Path, paths: &Paths) -> Option<&'static str> {
 }
 
 /// For a recursive deletion.
-pub fn of_clearing(path: &Path, paths: &Paths) -> Option<&'static str> {
+pub fn recursive_delete_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
     let is_inside = paths.workspace().any(|folder| path.starts_with(folder));
     (!is_inside && !is_scratch(path, paths)).then_some("deletes recursively outside the workspace")
 }
@@ -67,21 +67,22 @@ pub fn first_beyond_undo(targets: &[PathBuf], paths: &Paths) -> Option<PathBuf> 
             return None;
         }
         let on_the_way: HashSet<PathBuf> = inside.iter().flat_map(|it| it.ancestors()).map(Path::to_owned).collect();
-        let is_doomed = move |path: &Path| path.ancestors().any(|above| inside.contains(above));
+        let is_deleted = move |path: &Path| path.ancestors().any(|above| inside.contains(above));
         let walk = |skips_ignored: bool| {
-            let (on_the_way, is_doomed) = (on_the_way.clone(), is_doomed.clone());
+            let on_the_way = on_the_way.clone();
+            let is_deleted = is_deleted.clone();
             let mut walk = WalkBuilder::new(folder);
             walk.standard_filters(false).git_ignore(skips_ignored).git_exclude(skips_ignored).require_git(false);
             walk.filter_entry(move |entry| {
                 let path = entry.path();
                 let is_left_out = (skips_ignored && entry.file_name() == ".git") || is_cache(entry);
-                (on_the_way.contains(path) || is_doomed(path)) && !is_left_out
+                (on_the_way.contains(path) || is_deleted(path)) && !is_left_out
             });
             let is_file = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| !kind.is_dir());
             walk.build().flatten().filter(is_file).map(ignore::DirEntry::into_path)
         };
         let covered: HashSet<PathBuf> = walk(true).take(MAX_ENTRIES).collect();
-        walk(false).find(|path| is_doomed(path) && !covered.contains(path))
+        walk(false).find(|path| is_deleted(path) && !covered.contains(path))
     })
 }
 
@@ -94,14 +95,14 @@ pub fn first_beyond_review(targets: &[PathBuf], paths: &Paths, max_bytes: u64) -
         !target.is_symlink() && !target.ancestors().take_while(|above| *above != folder).any(is_built)
     });
     let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
-    let is_lost = |entry: &ignore::DirEntry| match is_folder(entry) {
+    let is_unrecoverable = |entry: &ignore::DirEntry| match is_folder(entry) {
         true => entry.file_name() == ".git",
         false => entry.metadata().is_ok_and(|it| it.len() > max_bytes) && !is_build_output(entry.path(), false),
     };
     inside.find_map(|target| {
         let mut walk = WalkBuilder::new(target);
         walk.standard_filters(false).filter_entry(move |entry| !is_folder(entry) || !is_built(entry.path()));
-        walk.build().flatten().take(MAX_ENTRIES).find(is_lost).map(ignore::DirEntry::into_path)
+        walk.build().flatten().take(MAX_ENTRIES).find(is_unrecoverable).map(ignore::DirEntry::into_path)
     })
 }
 
@@ -114,5 +115,5 @@ fn is_cache(entry: &ignore::DirEntry) -> bool {
 /// Whether it is one of the files in which git keeps commits, branches and the index. None can run a program.
 pub fn is_git_record(path: &Path) -> bool {
     let name = path.iter().skip_while(|name| *name != ".git").nth(1).and_then(|name| name.to_str());
-    name.is_some_and(|name| among("objects refs logs index packed-refs HEAD ORIG_HEAD COMMIT_EDITMSG", name))
+    name.is_some_and(|name| in_list("objects refs logs index packed-refs HEAD ORIG_HEAD COMMIT_EDITMSG", name))
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::command_pattern::{CommandPattern, Wildcard};
-use super::meaning;
+use super::normalize;
 use super::path_pattern::PathPattern;
-use super::shell::among;
+use super::shell::in_list;
 use crate::config::{self, Paths, PermissionLevel};
 use crate::protocol::ToolCatalog;
 use crate::sys::text;
@@ -19,14 +19,14 @@ pub const EDIT_RULE: &str = "Edit";
 /// Not a tool: rules of this name are about the parts of a command that run outside the sandbox.
 pub const OUTSIDE: &str = "Outside";
 
-/// Other agents' tools whose names are near enough to ours to pass for slips.
-const LOOKALIKES: &str = "LS LSP TaskGet TaskStop WebSearch";
+/// Tools of other agents whose names would otherwise be reported as typos of ours.
+const OTHER_AGENTS_TOOLS: &str = "LS LSP TaskGet TaskStop WebSearch";
 
 #[derive(Clone)]
 pub struct Rule {
     pub written: String,
     pub source: String,
-    /// How it differs here from what it says.
+    /// A note for the user if the rule is only partly supported.
     pub caveat: Option<&'static str>,
     tool: String,
     restricts: bool,
@@ -52,7 +52,7 @@ pub enum Flaw {
 impl Rule {
     pub fn parse(
         written: &str,
-        stance: PermissionLevel,
+        level: PermissionLevel,
         source: String,
         paths: &Paths,
         tools: ToolCatalog,
@@ -62,8 +62,8 @@ impl Rule {
         if written.len() > MAX_RULE_BYTES {
             return Err(malformed("it is longer than 8 KiB; use a `*`"));
         }
-        let restricts = stance != PermissionLevel::Allow;
-        let bare = if restricts { meaning::without_wrapping(written) } else { written };
+        let restricts = level != PermissionLevel::Allow;
+        let bare = if restricts { normalize::without_wrapping(written) } else { written };
         let (tool, specifier) = match bare.split_once('(') {
             Some((tool, rest)) => {
                 (tool.trim_end(), Some(rest.strip_suffix(')').ok_or_else(|| malformed("end it with `)`"))?.trim()))
@@ -76,12 +76,12 @@ impl Rule {
             return Err(malformed("write one rule as Tool or Tool(what), such as Bash(git push *)"));
         }
         if restricts {
-            meaning::check_form(tool, specifier).map_err(Flaw::Malformed)?;
+            normalize::check_form(tool, specifier).map_err(Flaw::Malformed)?;
         }
         let tool = if tool == "Task" { "Agent" } else { tool };
         check_name(tool, tools)?;
         let names = |written: &str| match restricts {
-            true => meaning::of_names(written).map_err(Flaw::Malformed),
+            true => normalize::name_variants(written).map_err(Flaw::Malformed),
             false => Ok(vec![written.to_lowercase()]),
         };
         let mut caveat = None;
@@ -92,14 +92,15 @@ impl Rule {
             (_, Some(pattern)) if is_second_rule(pattern, tools) => {
                 return Err(malformed("give each rule quotes of its own"));
             }
-            (OUTSIDE, None | Some("*")) if stance == PermissionLevel::Allow => {
+            (OUTSIDE, None | Some("*")) if level == PermissionLevel::Allow => {
                 return Err(malformed("name a program and its subcommand, as in Outside(gh pr list *)"));
             }
             (_, None) | (OUTSIDE | "Bash" | "WebFetch" | "Agent" | "Skill", Some("*")) => Scope::Whole,
             ("Bash" | OUTSIDE, Some(pattern)) => {
-                let readings = if restricts { meaning::of_command(pattern, &paths.home) } else { Ok(Vec::new()) };
+                let variants =
+                    if restricts { normalize::command_variants(pattern, &paths.home) } else { Ok(Vec::new()) };
                 let pattern = CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?;
-                Scope::Command(pattern.with_readings(&readings.map_err(Flaw::Malformed)?))
+                Scope::Command(pattern.with_variants(&variants.map_err(Flaw::Malformed)?))
             }
             ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
                 if pattern.starts_with('!') {
@@ -116,7 +117,7 @@ impl Rule {
                 let hosts = hosts.filter(|hosts| hosts.iter().all(|it| !it.is_empty() && !it.contains(['/', ' '])));
                 let hosts = hosts.ok_or_else(|| malformed("write it as WebFetch(domain:example.com)"))?;
                 let spellings = |host: &String| match restricts {
-                    true => meaning::of_host(host),
+                    true => normalize::host_variants(host),
                     false => vec![host.trim_end_matches('.').to_owned()],
                 };
                 Scope::Name(hosts.iter().flat_map(spellings).map(|host| Wildcard::new(&host)).collect())
@@ -136,7 +137,7 @@ impl Rule {
                 }
                 Scope::Name(spellings)
             }
-            _ if stance == PermissionLevel::Allow => {
+            _ if level == PermissionLevel::Allow => {
                 return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets")));
             }
             _ => {
@@ -152,21 +153,21 @@ impl Rule {
     }
 
     /// Whether it is about every use of the tool.
-    pub fn is_about_tool(&self, tool: &str) -> bool {
+    pub fn matches_tool(&self, tool: &str) -> bool {
         let is_its_server = self.tool.strip_prefix("mcp__").is_some_and(|server| {
             !server.contains("__") && tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"))
         });
         let is_named = self.tool == tool || (self.tool.contains('*') && Wildcard::new(&self.tool).matches(tool));
         matches!(self.scope, Scope::Whole)
-            && (is_named || is_its_server || (self.restricts && meaning::names_tool(&self.tool, tool)))
+            && (is_named || is_its_server || (self.restricts && normalize::names_tool(&self.tool, tool)))
     }
 
-    pub fn is_about_name(&self, tool: &str, name: &str) -> bool {
+    pub fn matches_name(&self, tool: &str, name: &str) -> bool {
         let fits = |pattern: &Wildcard| pattern.matches(&name.to_lowercase());
         self.tool == tool && matches!(&self.scope, Scope::Name(patterns) if patterns.iter().any(fits))
     }
 
-    pub fn is_about_path(&self, tool: &str, path: &Path, paths: &Paths) -> bool {
+    pub fn matches_path(&self, tool: &str, path: &Path, paths: &Paths) -> bool {
         self.path_pattern(tool).is_some_and(|pattern| pattern.matches(path, paths))
     }
 
@@ -193,12 +194,12 @@ impl Rule {
     }
 
     /// As a message cites it.
-    pub fn cited(&self) -> String {
+    pub fn citation(&self) -> String {
         format!("{} ({})", self.written, self.source)
     }
 }
 
-/// A slip in a tool's name would make a deny rule vanish, so it is told apart from a tool that we lack.
+/// A typo in a tool's name would silently disable a deny rule, so it is an error, unlike a tool that we lack.
 fn check_name(tool: &str, tools: ToolCatalog) -> Result<(), Flaw> {
     if tools.has(tool)
         || tool == OUTSIDE
@@ -209,7 +210,7 @@ fn check_name(tool: &str, tools: ToolCatalog) -> Result<(), Flaw> {
     }
     match config::nearest(tool, tools.names().chain([OUTSIDE])) {
         _ if tool.to_lowercase().starts_with("mcp") => Err(Flaw::Malformed("write it as mcp__SERVER__TOOL".to_owned())),
-        Some((meant, slips)) if slips <= 1 + tool.len() / 8 && !among(LOOKALIKES, tool) => {
+        Some((meant, distance)) if distance <= 1 + tool.len() / 8 && !in_list(OTHER_AGENTS_TOOLS, tool) => {
             Err(Flaw::Malformed(format!("there is no tool `{tool}`; write `{meant}`")))
         }
         _ => Err(Flaw::Unsupported(format!("there is no tool `{tool}` here"))),

@@ -19,7 +19,7 @@ const LISTS: [(PermissionLevel, &str, &str); 3] = [
     (PermissionLevel::Allow, "allow", "Allow"),
 ];
 
-/// Cheap to clone, so that a call is judged by one state of them.
+/// Cheap to clone, so that each call is evaluated against one snapshot.
 #[derive(Clone)]
 pub struct RuleLists {
     pub deny: Arc<Vec<Rule>>,
@@ -28,13 +28,13 @@ pub struct RuleLists {
 }
 
 impl RuleLists {
-    /// Those that deny or ask.
-    pub fn limits(&self) -> impl Iterator<Item = &Rule> {
+    /// The deny and ask rules.
+    pub fn restrictions(&self) -> impl Iterator<Item = &Rule> {
         self.deny.iter().chain(self.ask.iter())
     }
 
-    fn list(&mut self, stance: PermissionLevel) -> &mut Arc<Vec<Rule>> {
-        match stance {
+    fn list(&mut self, level: PermissionLevel) -> &mut Arc<Vec<Rule>> {
+        match level {
             PermissionLevel::Deny => &mut self.deny,
             PermissionLevel::Ask => &mut self.ask,
             PermissionLevel::Allow => &mut self.allow,
@@ -57,37 +57,37 @@ impl Policy {
 
     /// Saves a rule in the project's local settings and puts it in force. Returns what to tell the user. It blocks.
     pub fn add_rule(&self, list: &str, written: &str) -> Result<String> {
-        let stance = stance_of(list)?;
+        let level = level_of(list)?;
         ensure!(!written.trim().contains('\n'), "Give one rule at a time.");
-        let rule = self.parse(written, stance)?;
-        let is_known = self.rules().list(stance).iter().any(|it| it.written == rule.written && self.is_local(it));
+        let rule = self.parse(written, level)?;
+        let is_known = self.rules().list(level).iter().any(|it| it.written == rule.written && self.is_local(it));
         ensure!(!is_known, "{} is in permissions.{list} already.", rule.written);
         config::save_local_item(&self.paths, &format!("permissions.{list}"), rule.written.as_str().into())?;
         let caveat = rule.caveat.map(|caveat| format!(" Note that {caveat}.")).unwrap_or_default();
-        let done = format!("Added {} to permissions.{list}.{caveat}{}", rule.written, sandbox_note(&rule, stance));
-        Arc::make_mut(sys::lock(&self.rules).list(stance)).push(rule);
+        let done = format!("Added {} to permissions.{list}.{caveat}{}", rule.written, sandbox_note(&rule, level));
+        Arc::make_mut(sys::lock(&self.rules).list(level)).push(rule);
         Ok(done)
     }
 
     /// The reverse of [`Self::add_rule`].
     pub fn remove_rule(&self, list: &str, written: &str) -> Result<String> {
-        let stance = stance_of(list)?;
+        let level = level_of(list)?;
         let is_meant = |rule: &Rule| rule.written == written && self.is_local(rule);
-        let Some(rule) = self.rules().list(stance).iter().find(|rule| is_meant(rule)).cloned() else {
+        let Some(rule) = self.rules().list(level).iter().find(|rule| is_meant(rule)).cloned() else {
             bail!("{} is not in this project's local settings.", text::one_line(written, 120));
         };
         config::remove_local_item(&self.paths, &format!("permissions.{list}"), &written.into())?;
         let mut rules = sys::lock(&self.rules);
-        let rules = Arc::make_mut(rules.list(stance));
+        let rules = Arc::make_mut(rules.list(level));
         rules.retain(|rule| !is_meant(rule));
         Ok(match rules.iter().find(|rule| rule.written == written) {
             Some(other) => format!("Removed {written} here, but it still holds by {}.", other.source),
-            None => format!("Removed {written}.{}", sandbox_note(&rule, stance)),
+            None => format!("Removed {written}.{}", sandbox_note(&rule, level)),
         })
     }
 
-    fn parse(&self, written: &str, stance: PermissionLevel) -> Result<Rule> {
-        Rule::parse(written, stance, ADDED.to_owned(), &self.paths, self.tools).map_err(|flaw| {
+    fn parse(&self, written: &str, level: PermissionLevel) -> Result<Rule> {
+        Rule::parse(written, level, ADDED.to_owned(), &self.paths, self.tools).map_err(|flaw| {
             let (Flaw::Malformed(why) | Flaw::Unsupported(why)) = flaw;
             anyhow!("cannot use the rule `{}`: {why}", text::one_line(written, 120))
         })
@@ -108,8 +108,8 @@ impl Policy {
         let additions = [adding('a', "allow"), adding('s', "ask"), adding('d', "deny")];
         let mut rules = self.rules();
         let mut rows = Vec::new();
-        for (stance, list, heading) in LISTS {
-            for rule in rules.list(stance).iter() {
+        for (level, list, heading) in LISTS {
+            for rule in rules.list(level).iter() {
                 let act = RowAction::RemoveRule { list: list.to_owned(), rule: rule.written.clone() };
                 let removal =
                     self.is_local(rule).then(|| RowOption { key: 'x', label: "remove".to_owned(), draft: None, act });
@@ -118,8 +118,8 @@ impl Policy {
             }
         }
         let PermissionSettings { read, write, exec, secret_exceptions, .. } = &self.settings;
-        for (class, stance) in [("read", read), ("write", write), ("exec", exec)] {
-            rows.push(Row::new("Without a rule", class, format!("{stance:?}").to_lowercase()));
+        for (class, level) in [("read", read), ("write", write), ("exec", exec)] {
+            rows.push(Row::new("Without a rule", class, format!("{level:?}").to_lowercase()));
         }
         rows.extend(self.paths.workspace().map(|folder| Row::new("Workspace", folder.to_string_lossy(), "")));
         rows.extend(secret_exceptions.iter().map(|path| Row::new("Not secret", path, "")));
@@ -131,14 +131,14 @@ impl Policy {
     }
 }
 
-fn stance_of(list: &str) -> Result<PermissionLevel> {
-    let found = LISTS.iter().find(|(_, name, _)| *name == list).map(|(stance, ..)| *stance);
+fn level_of(list: &str) -> Result<PermissionLevel> {
+    let found = LISTS.iter().find(|(_, name, _)| *name == list).map(|(level, ..)| *level);
     found.ok_or_else(|| anyhow!("Rules go in allow, ask or deny, and not in {:?}.", text::one_line(list, 40)))
 }
 
 /// The sandbox finds the files to hide once.
-fn sandbox_note(rule: &Rule, stance: PermissionLevel) -> &'static str {
-    match stance == PermissionLevel::Deny && rule.path_pattern("Read").is_some() {
+fn sandbox_note(rule: &Rule, level: PermissionLevel) -> &'static str {
+    match level == PermissionLevel::Deny && rule.path_pattern("Read").is_some() {
         true => " What the sandbox hides from programs changes at the next start.",
         false => "",
     }

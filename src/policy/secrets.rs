@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use super::path_pattern::PathPattern;
-use super::shell::among;
+use super::shell::in_list;
 use crate::config::{Config, Paths};
 use crate::sys::paths;
 
@@ -22,7 +22,7 @@ const CERTIFICATE_FOLDERS: &str = "/etc/ssl/certs /etc/ssl/cert.pem /etc/pki/ca-
     /etc/pki/tls/certs /usr/lib/ssl/certs /usr/lib/ssl/cert.pem /usr/share/ca-certificates";
 
 pub struct Secrets {
-    /// As spelt and, where that differs, with links resolved.
+    /// As written and, where that differs, with links resolved.
     fixed: Vec<PathBuf>,
     exceptions: Vec<PathPattern>,
     paths: Paths,
@@ -51,15 +51,15 @@ impl Secrets {
     }
 
     pub fn holds(&self, path: &Path) -> bool {
-        (looks_secret(path) || self.is_in_fixed_place(path)) && !self.is_excepted(path)
+        (looks_secret(path) || self.is_in_known_location(path)) && !self.is_excepted(path)
     }
 
-    pub fn is_in_fixed_place(&self, path: &Path) -> bool {
-        self.fixed.iter().any(|place| path.starts_with(place))
+    pub fn is_in_known_location(&self, path: &Path) -> bool {
+        self.fixed.iter().any(|location| path.starts_with(location))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.fixed.iter().filter(|place| !self.is_excepted(place)).cloned()
+        self.fixed.iter().filter(|location| !self.is_excepted(location)).cloned()
     }
 
     fn is_excepted(&self, path: &Path) -> bool {
@@ -69,16 +69,16 @@ impl Secrets {
 
 fn looks_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let has_word = |list: &str| name.split(['.', '-', '_']).any(|word| among(list, word));
+    let has_word = |list: &str| name.split(['.', '-', '_']).any(|word| in_list(list, word));
     let is_public = || {
         let is_listed = CERTIFICATE_FOLDERS.split_ascii_whitespace().any(|folder| path.starts_with(folder));
         is_listed || (has_word(PUBLIC_CERTIFICATES) && !has_word("key private privkey"))
     };
     match name.rsplit_once('.') {
-        _ if among(NAMES, &name) || path.iter().any(|folder| folder == ".ssh" || folder == ".aws") => true,
+        _ if in_list(NAMES, &name) || path.iter().any(|folder| folder == ".ssh" || folder == ".aws") => true,
         _ if name.starts_with(".env.") => !has_word(SAMPLE_WORDS),
         Some((_, "pem")) => !is_public(),
-        Some((_, extension)) => among(EXTENSIONS, extension),
+        Some((_, extension)) => in_list(EXTENSIONS, extension),
         None => name == "environ" && path.starts_with("/proc"),
     }
 }

@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Access;
-use super::shell::{Deed, Folder, HOLE, Options, Part, Run, Usage, among, base_name};
+use super::FileAccess;
+use super::shell::{Options, Part, PartKind, Run, UNKNOWN, Usage, WorkingDir, base_name, in_list};
 use crate::sys::build_output::is_build_output;
 use crate::sys::paths;
 
@@ -27,7 +27,7 @@ const FORMATTERS: [(&str, &str, &str); 8] = [
     ("dos2unix unix2dos", "", ""),
 ];
 
-/// A line counts as its greatest part.
+/// A line has the greatest kind of its parts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Neutral,
@@ -35,14 +35,14 @@ enum Kind {
     NeedsRealTree,
 }
 
-pub fn suits(command: &str, parts: &[Part], root: &Path) -> bool {
+pub fn is_suitable(command: &str, parts: &[Part], root: &Path) -> bool {
     let line = Line { root, may_use_temp: ["/tmp", "TMP", "mktemp"].iter().any(|sign| command.contains(sign)) };
-    let kind = |part: &Part| match &part.deed {
-        Deed::Run(run) if run.is_incidental => Kind::Neutral,
-        Deed::Run(run) => line.run(run, &part.folder),
-        Deed::Redirect(Access::Write, target) => line.target(target, &part.folder),
-        Deed::Redirect(Access::Read, _) | Deed::Mention(_) | Deed::Pipeline(_) => Kind::Neutral,
-        Deed::Unusual(_) | Deed::Hidden(_) | Deed::Risk(_) | Deed::Unreadable(_) => Kind::NeedsRealTree,
+    let kind = |part: &Part| match &part.kind {
+        PartKind::Run(run) if run.is_incidental => Kind::Neutral,
+        PartKind::Run(run) => line.run(run, &part.folder),
+        PartKind::Redirect(FileAccess::Write, target) => line.target(target, &part.folder),
+        PartKind::Redirect(FileAccess::Read, _) | PartKind::PossiblePath(_) | PartKind::Pipeline(_) => Kind::Neutral,
+        PartKind::Unusual(_) | PartKind::Opaque(_) | PartKind::Risk(_) | PartKind::Unparsable(_) => Kind::NeedsRealTree,
     };
     parts.iter().map(kind).max() == Some(Kind::Rewrites)
 }
@@ -54,7 +54,7 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    fn run(&self, run: &Run, folder: &Folder) -> Kind {
+    fn run(&self, run: &Run, folder: &WorkingDir) -> Kind {
         let usage = Usage::of(run);
         let program = run.program();
         let options = Options::of(run.arguments(), "");
@@ -82,7 +82,7 @@ impl Line<'_> {
         if is_formatter(program, &options) {
             return self.found_files(&options.operands, folder);
         }
-        let is_file_tool = among(FILE_TOOLS, program) || (program == "perl" && options.has("-i"));
+        let is_file_tool = in_list(FILE_TOOLS, program) || (program == "perl" && options.has("-i"));
         // A review shows neither a folder's new name nor a file's new time.
         let is_unseen = match program {
             "mv" => usage.writes.iter().any(is_folder),
@@ -105,12 +105,12 @@ impl Line<'_> {
     }
 
     /// For a program that rewrites what it finds in its folder and below its operands.
-    fn found_files(&self, operands: &[&str], folder: &Folder) -> Kind {
+    fn found_files(&self, operands: &[&str], folder: &WorkingDir) -> Kind {
         operands.iter().chain(&["."]).map(|word| self.target(word, folder)).fold(Kind::Rewrites, Kind::max)
     }
 
-    fn target(&self, word: &str, folder: &Folder) -> Kind {
-        let (known, is_open) = word.split_once(HOLE).map_or((word, false), |(known, _)| (known, true));
+    fn target(&self, word: &str, folder: &WorkingDir) -> Kind {
+        let (known, is_open) = word.split_once(UNKNOWN).map_or((word, false), |(known, _)| (known, true));
         let resolved: Vec<PathBuf> = folder.paths(known).iter().map(|path| paths::resolve(path)).collect();
         let is_source = |path: &PathBuf| {
             let mut below_root = path.ancestors().take_while(|above| *above != self.root);
@@ -128,7 +128,7 @@ impl Line<'_> {
 
 fn is_formatter(program: &str, options: &Options) -> bool {
     let fits = |(names, subcommand, writing): &(&str, &str, &str)| {
-        among(names, program)
+        in_list(names, program)
             && (subcommand.is_empty() || options.operands.first() == Some(subcommand))
             && (writing.is_empty() || options.has(writing))
     };

@@ -1,4 +1,4 @@
-//! Running a command as the user would, with nothing between it and the machine.
+//! The runner without a sandbox.
 
 use std::collections::BTreeMap;
 use std::io;

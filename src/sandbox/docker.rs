@@ -19,11 +19,13 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::denial::{self, DenialContext};
 use super::direct::{Direct, UNATTENDED, Variables};
-use super::holes::{SandboxGrants, finding};
-use super::obstacle::{self, Surroundings};
+use super::grants::{SandboxGrants, doctor_row};
 use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
-use super::{Access, Attempt, Guard, Launch, Limits, Process, Runner, Running, SandboxDenial, Streams, Ticket};
+use super::{
+    Access, CommandOutput, Guard, GuardToken, Launch, Limits, Process, Runner, Running, SandboxDenial, Streams,
+};
 use crate::config::{Config, Paths};
 use crate::protocol::{Confinement, Grant, Row, Tone};
 use crate::sys::env::Env;
@@ -33,8 +35,8 @@ use crate::sys::{blocking, text};
 const MEMORY: &str = "4g";
 const MAX_PROCESSES: &str = "1024";
 /// The first command may have to pull the image.
-const START_PATIENCE: Duration = Duration::from_secs(600);
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+const START_TIMEOUT: Duration = Duration::from_secs(600);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The name under which longrein's own program is the helper.
 const HELPER_NAME: &str = "longrein-docker";
@@ -54,7 +56,7 @@ pub struct Docker {
     direct: Direct,
     env: Env,
     paths: Paths,
-    holes: SandboxGrants,
+    grants: SandboxGrants,
     planner: Arc<Planner>,
     anchor: Mutex<Option<Anchor>>,
 }
@@ -74,7 +76,7 @@ impl Docker {
             direct: Direct::new(config, &limits, ""),
             env: config.env.clone(),
             paths: config.paths.clone(),
-            holes: SandboxGrants::new(config)?,
+            grants: SandboxGrants::new(config)?,
             planner: Arc::new(Planner::new(limits)),
             anchor: Mutex::default(),
         })
@@ -105,19 +107,20 @@ impl Docker {
         let scratch = Arc::new(Scratch::create(&self.env, &self.paths)?);
         let mut command = program(own, &self.env);
         command.arg0(HELPER_NAME).arg(&scratch.path).arg(&name);
-        command.arg(if self.holes.network { "--network=host" } else { "--network=none" }).args(self.options(&name));
+        command.arg(if self.grants.network { "--network=host" } else { "--network=none" }).args(self.options(&name));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Not supervised, since it must outlive a killed longrein to tidy up.
         process::detach(&mut command);
         let mut helper = command.spawn().inspect_err(|_| remove_tree(&scratch.path))?;
-        let (mut greeting, mut complaint) = (String::new(), String::new());
+        let mut ready_line = String::new();
+        let mut error_output = String::new();
         if let (Some(stdout), Some(stderr)) = (helper.stdout.take(), helper.stderr.as_mut()) {
-            let _ = timeout(START_PATIENCE, BufReader::new(stdout).read_line(&mut greeting)).await;
-            if greeting.is_empty() {
-                let _ = timeout(STOP_PATIENCE, stderr.read_to_string(&mut complaint)).await;
-                let complaint = text::one_line(text::tail(&complaint, 600), 600);
+            let _ = timeout(START_TIMEOUT, BufReader::new(stdout).read_line(&mut ready_line)).await;
+            if ready_line.is_empty() {
+                let _ = timeout(STOP_TIMEOUT, stderr.read_to_string(&mut error_output)).await;
+                let error_output = text::one_line(text::tail(&error_output, 600), 600);
                 bail!(
-                    "Docker could not start {}: {complaint}. The user must check the engine and sandbox.image",
+                    "Docker could not start {}: {error_output}. The user must check the engine and sandbox.image",
                     self.image
                 );
             }
@@ -181,24 +184,28 @@ impl Runner for Docker {
         let mut inspect = program("docker", &self.env);
         inspect.args(["image", "inspect", &self.image]).stderr(Stdio::piped());
         let image = match inspect.as_std_mut().output() {
-            Ok(found) if found.status.success() => finding(Tone::Good, "Image", &self.image),
+            Ok(found) if found.status.success() => doctor_row(Tone::Good, "Image", &self.image),
             Ok(found) => {
                 let said = text::one_line(&String::from_utf8_lossy(&found.stderr), 300);
-                finding(Tone::Error, "Image", format!("{said}. Start the Docker engine, and pull or build the image"))
+                doctor_row(
+                    Tone::Error,
+                    "Image",
+                    format!("{said}. Start the Docker engine, and pull or build the image"),
+                )
             }
-            Err(error) => finding(Tone::Error, "Image", format!("cannot run docker: {error}. Install it")),
+            Err(error) => doctor_row(Tone::Error, "Image", format!("cannot run docker: {error}. Install it")),
         };
         let limits = format!("a container, with {MEMORY} of memory and {MAX_PROCESSES} processes");
         let mut rows = vec![
-            finding(Tone::Good, "Confinement", limits),
+            doctor_row(Tone::Good, "Confinement", limits),
             image,
-            finding(Tone::Good, "Writes", "only the workspace and a private temp folder"),
-            finding(Tone::Good, "Settings", "new hooks and settings of git and of agents need your yes"),
-            finding(Tone::Good, "Secrets", "hidden, inside the workspace too"),
-            self.holes
+            doctor_row(Tone::Good, "Writes", "only the workspace and a private temp folder"),
+            doctor_row(Tone::Good, "Settings", "new hooks and settings of git and of agents need your yes"),
+            doctor_row(Tone::Good, "Secrets", "hidden, inside the workspace too"),
+            self.grants
                 .network_row(Tone::Good, "closed, but for a loopback of its own; hosts and ports cannot be granted"),
         ];
-        rows.extend(self.holes.doctor());
+        rows.extend(self.grants.doctor());
         rows
     }
 
@@ -215,7 +222,9 @@ impl Runner for Docker {
             return self.direct.spawn(launch).await;
         }
         let (anchor, scratch) = self.anchor().await?;
-        let (planner, paths, grants) = (self.planner.clone(), launch.paths.clone(), self.holes.with(&launch.grants));
+        let planner = self.planner.clone();
+        let paths = launch.paths.clone();
+        let grants = self.grants.with(&launch.grants);
         let planned = launch.clone();
         let (plan, mounts, reservations) = blocking(move || {
             let mut plan = planner.plan(&paths, launch.access, &grants, Vec::new())?;
@@ -226,7 +235,7 @@ impl Runner for Docker {
             let users_files = plan.users_temp.iter().filter(|path| path.is_file());
             let mut more = git_identity(&paths.home);
             let npm = plan.redacted.iter().filter(|copy| copy.name == ".npmrc");
-            more.extend(npm.map(|copy| Mount::new(&copy.stand_in, "/tmp/.npmrc", MountKind::Visible)));
+            more.extend(npm.map(|copy| Mount::new(&copy.placeholder, "/tmp/.npmrc", MountKind::Visible)));
             more.extend(users_files.map(|path| Mount::new(path, path, MountKind::Visible)));
             let mounts = mount_options(&plan.mounts(&scratch, more)?, &plan);
             anyhow::Ok((plan, mounts, reservations))
@@ -239,9 +248,9 @@ impl Runner for Docker {
         command.args(["network", "pid"].map(|shared| format!("--{shared}=container:{anchor}")));
         command.arg("--workdir").arg(&launch.paths.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
         command.args(UNATTENDED.map(|(name, value)| format!("--env={name}={value}")));
-        let mut announced = Variables::new();
-        plan.announce(&mut announced, true);
-        command.args(announced.iter().map(|(name, value)| format!("--env={name}={value}")));
+        let mut plan_variables = Variables::new();
+        plan.set_variables(&mut plan_variables, true);
+        command.args(plan_variables.iter().map(|(name, value)| format!("--env={name}={value}")));
         // By name alone, so that the values do not show in the list of processes.
         let names = launch.variables.iter().map(|(name, _)| name.as_str()).chain(PASSED_ON);
         command.args(names.map(|name| format!("--env={name}"))).envs(launch.variables.iter().cloned());
@@ -249,7 +258,8 @@ impl Runner for Docker {
         let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(&launch)?;
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let client = Supervised::spawn(command).context("cannot run docker")?;
-        let (env, network_is_open) = (self.env.clone(), self.holes.network);
+        let env = self.env.clone();
+        let network_is_open = self.grants.network;
         Ok(ours.of(Container {
             client,
             name: Some(name),
@@ -262,13 +272,13 @@ impl Runner for Docker {
     }
 
     fn holes(&self) -> Option<&SandboxGrants> {
-        Some(&self.holes)
+        Some(&self.grants)
     }
 
     async fn shut_down(&self) {
         if let Some(mut anchor) = self.anchor.lock().await.take() {
             // Waiting closes its input first.
-            let _ = timeout(STOP_PATIENCE, anchor.helper.wait()).await;
+            let _ = timeout(STOP_TIMEOUT, anchor.helper.wait()).await;
         }
         let guard = self.planner.guard.clone();
         blocking(move || guard.close()).await;
@@ -326,25 +336,26 @@ impl Process for Container {
         false
     }
 
-    fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
-        let (plan, network_is_settled) = (&self.plan, self.network_is_open);
-        let around =
-            Surroundings { plan, has_mounts: true, network_is_settled, refused: None, closed_ports: &Vec::new };
+    fn denial(&self, attempt: &CommandOutput) -> Option<SandboxDenial> {
+        let plan = &self.plan;
+        let network_is_settled = self.network_is_open;
+        let context =
+            DenialContext { plan, has_mounts: true, network_is_settled, refused: None, closed_ports: &Vec::new };
         // Most paths outside the workspace are the image's, not this machine's.
         let is_ours = |grant: &Grant| match grant {
             Grant::Write(path) => path.starts_with(&self.home),
             Grant::Read(_) => true,
             _ => false,
         };
-        obstacle::find(attempt, &around).map(|found| SandboxDenial { grant: found.grant.filter(is_ours), ..found })
+        denial::find(attempt, &context).map(|found| SandboxDenial { grant: found.grant.filter(is_ours), ..found })
     }
 
-    fn remarks(&mut self) -> Vec<String> {
-        self.plan.take_remarks(self.name.is_none())
+    fn warnings(&mut self) -> Vec<String> {
+        self.plan.take_warnings(self.name.is_none())
     }
 
-    fn take_ticket(&mut self) -> Option<Ticket> {
-        self.plan.ticket.take_if(|_| self.name.is_none())
+    fn take_guard_token(&mut self) -> Option<GuardToken> {
+        self.plan.guard_token.take_if(|_| self.name.is_none())
     }
 
     fn masked(&self) -> Vec<String> {

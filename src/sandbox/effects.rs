@@ -15,21 +15,21 @@ const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// The state before a command. Taking it costs one listing for each folder; the walk is left to the rare question.
 #[derive(Clone)]
-pub struct Baseline {
+pub struct FileBaseline {
     /// Since the epoch.
     started: Duration,
     folders: Vec<(PathBuf, BTreeSet<OsString>)>,
     temp: PathBuf,
 }
 
-impl Baseline {
+impl FileBaseline {
     /// `folders` leaves out the caches, which a second run does no harm.
     pub fn take(folders: impl Iterator<Item = PathBuf>, temp: PathBuf) -> Self {
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(CLOCK_TICK);
         Self { started, folders: folders.map(|folder| (folder.clone(), names_in(&folder))).collect(), temp }
     }
 
-    /// False if in doubt. It blocks.
+    /// Whether nothing has changed. False if that cannot be told. It blocks.
     pub fn is_unchanged(&self) -> bool {
         let mut budget = MAX_ENTRIES;
         let mut is_old = |top: &Path, count_folders| self.is_old(top, count_folders, &mut budget).unwrap_or(false);

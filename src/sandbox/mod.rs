@@ -1,16 +1,25 @@
-//! Where commands run: directly, in the operating system's sandbox, or in a container.
+//! Runs commands: directly, in the Linux sandbox, or in a Docker container. Each is a [`Runner`].
 //!
-//! `plan` decides what a command may write and see. `os` and `docker` enforce that plan, and `obstacle` reads from a
-//! command's output what it ran into. `docs/sandbox.md` says what is promised.
+//! A sandboxed command goes through these steps:
+//!
+//! 1. `plan` works out what it may write and read, from the workspace, the secret paths and the user's `grants`.
+//! 2. `os` or `docker` enforces the plan: other files are read-only, secrets are hidden, and the network is closed.
+//! 3. Under `os`, a connection that no grant covers is paused while the user is asked, and `relay` runs single
+//!    programs that need a login, such as `git push`, outside the sandbox.
+//! 4. When it ends, `denial` looks in its output for errors that the sandbox caused, and finds the grant to offer.
+//! 5. `guard` reverts its changes to git hooks and agent settings, which would later run outside the sandbox, until
+//!    the user accepts them.
+//!
+//! Whether a command may run at all is decided earlier, in `policy`. `docs/sandbox.md` lists the guarantees.
 
+mod denial;
 mod direct;
 mod docker;
 mod ecosystems;
 #[cfg(target_os = "linux")]
 mod effects;
+mod grants;
 mod guard;
-mod holes;
-mod obstacle;
 #[cfg(target_os = "linux")]
 mod os;
 mod plan;
@@ -24,10 +33,10 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use ecosystems::widen;
-pub use guard::{Guard, Held, Ticket, recover, take_notices};
-pub use holes::SandboxGrants;
+pub use grants::SandboxGrants;
+pub use guard::{Guard, GuardToken, RevertedChange, recover, take_notices};
 pub use plan::local_git_folder;
-pub use relay::{Outside, Relay, Request, ShellEnd, Stub, is_relay_folder};
+pub use relay::{Outside, Relay, ShellEnd, Stub, StubRequest, is_relay_folder};
 pub use runner::*;
 
 use crate::config::{Config, RunnerKind};
@@ -55,7 +64,7 @@ pub fn runner(config: &Config, limits: Limits) -> Result<Arc<dyn Runner>> {
             Ok(Arc::new(docker::Docker::new(config, limits)?))
         }
         #[cfg(target_os = "linux")]
-        kind @ (RunnerKind::Os | RunnerKind::Landlock) => match os::Method::best(kind == RunnerKind::Os) {
+        kind @ (RunnerKind::Os | RunnerKind::Landlock) => match os::Backend::best(kind == RunnerKind::Os) {
             Ok(method) => {
                 share_temp(config, method.has_namespaces());
                 Ok(Arc::new(os::Os::new(config, limits, method)?))

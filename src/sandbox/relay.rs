@@ -122,7 +122,7 @@ pub fn is_relay_folder(folder: &str) -> bool {
 
 /// A program that the command is starting.
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct StubRequest {
     /// With the program's name first.
     pub words: Vec<String>,
     pub variables: Vec<(String, String)>,
@@ -146,14 +146,14 @@ pub struct Stub {
 
 impl Stub {
     /// `None` if these are not what a stub sends.
-    pub async fn receive(files: Vec<OwnedFd>) -> Option<(Self, Request)> {
+    pub async fn receive(files: Vec<OwnedFd>) -> Option<(Self, StubRequest)> {
         let [channel, stdin, stdout, stderr] = files.try_into().ok()?;
         let channel = StdStream::from(channel);
         channel.set_nonblocking(true).ok()?;
         let mut channel = BufReader::new(UnixStream::from_std(channel).ok()?);
         let mut line = String::new();
         (&mut channel).take(MAX_REQUEST_BYTES).read_line(&mut line).await.ok()?;
-        let request: Request = serde_json::from_str(&line).ok()?;
+        let request: StubRequest = serde_json::from_str(&line).ok()?;
         let is_sound = request.cwd.is_absolute() && !request.words.iter().any(|word| word.contains('\0'));
         is_sound.then_some((Self { channel, input: Some(stdin), outputs: Some([stdout, stderr]) }, request))
     }
@@ -179,8 +179,8 @@ impl Stub {
         self.reply(&Reply::Refused(reason)).await;
     }
 
-    /// Runs `command` on the stub's streams for as long as the stub lives. `ended` hears whether it succeeded before
-    /// the stub does.
+    /// Runs `command` on the stub's streams for as long as the stub lives. `ended` is called with whether it succeeded,
+    /// before the stub exits.
     pub async fn run_outside(mut self, mut command: Command, ended: impl FnOnce(bool)) {
         if let (Some(stdin), Some([stdout, stderr])) = (self.input.take(), self.outputs.take()) {
             command.stdin(stdin).stdout(stdout).stderr(stderr);
@@ -240,7 +240,8 @@ fn request(name: &str, env: &Env) -> Option<io::Result<Reply>> {
     let mut words: Vec<String> = [Some(name.to_owned())].into_iter().chain(arguments).collect::<Option<_>>()?;
     let signed_file = take_file_to_sign(&mut words);
     let variables = env.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let line = serde_json::to_string(&Request { words, variables, cwd: Path::new(".").canonicalize().ok()? }).ok()?;
+    let line =
+        serde_json::to_string(&StubRequest { words, variables, cwd: Path::new(".").canonicalize().ok()? }).ok()?;
     // SAFETY: this process closes no descriptor that it did not open, and if this one is not open the call fails.
     let socket = unsafe { BorrowedFd::borrow_raw(DESCRIPTOR) };
     rustix::net::sockopt::socket_type(socket).ok()?;

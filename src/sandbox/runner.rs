@@ -1,4 +1,4 @@
-//! The contract between the tools that run commands and the places where they run.
+//! The interface between the tools that run commands and the runners.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use tokio::net::unix::pipe;
 
 use super::SandboxGrants;
-use super::{Guard, Outside, Ticket};
+use super::{Guard, GuardToken, Outside};
 use crate::config::Paths;
 use crate::protocol::{Confinement, Grant, Row, TriedChanges};
 
@@ -18,7 +18,7 @@ use crate::protocol::{Confinement, Grant, Row, TriedChanges};
 pub trait Runner: Send + Sync {
     fn confinement(&self) -> Confinement;
 
-    /// What is enforced, and what is not.
+    /// The rows for `doctor`: what is enforced, and what is not.
     fn doctor(&self) -> Vec<Row>;
 
     /// Whether [`Access::TryRun`] works here.
@@ -26,10 +26,10 @@ pub trait Runner: Send + Sync {
         false
     }
 
-    /// Starts on what the first command would otherwise wait for, and returns at once.
+    /// Starts the first command's slow set-up in the background.
     fn warm_up(&self) {}
 
-    /// What takes back a command's changes to hooks and settings, if commands are confined.
+    /// What reverts a command's changes to hooks and settings, if commands are confined.
     fn guard(&self) -> Option<Arc<Guard>> {
         None
     }
@@ -42,7 +42,7 @@ pub trait Runner: Send + Sync {
     }
 
     /// How to start a program outside on behalf of a command. `None` where commands cannot reach a relay.
-    fn outside(&self, _places: &Paths) -> Option<Outside> {
+    fn outside(&self, _paths: &Paths) -> Option<Outside> {
         None
     }
 
@@ -66,24 +66,24 @@ pub struct Launch {
     /// Those of the calling agent, whose workspace may be a worktree.
     pub paths: Arc<Paths>,
     pub access: Access,
-    /// Holes for this command alone.
+    /// Grants for this command alone.
     pub grants: Vec<Grant>,
     /// Without it, standard input is empty.
     pub takes_input: bool,
     /// The shell's end of a relay, which takes the place of standard input.
     pub relay: Option<Arc<OwnedFd>>,
     /// Without one, a connection that is not granted is refused.
-    pub asker: Option<Arc<dyn Asker>>,
+    pub prompter: Option<Arc<dyn ConnectionPrompter>>,
 }
 
 /// Asks the user about a connection, which is held meanwhile. Dropping the future withdraws the question.
 #[async_trait]
-pub trait Asker: Send + Sync {
-    async fn ask(&self, wanted: &Grant) -> Decision;
+pub trait ConnectionPrompter: Send + Sync {
+    async fn ask(&self, wanted: &Grant) -> GrantDecision;
 }
 
-/// Its grant may be wider than the one that was wanted.
-pub enum Decision {
+/// The user's answer about a connection. Its grant may be wider than the one requested.
+pub enum GrantDecision {
     Once(Grant),
     /// It was given to [`SandboxGrants::remember`].
     Saved,
@@ -92,7 +92,7 @@ pub enum Decision {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    Usual,
+    Normal,
     /// The workspace cannot be written either.
     ReadOnly,
     /// The workspace is a throw-away overlay, nothing else can be written, and there is no network.
@@ -113,10 +113,10 @@ pub trait Process: Send + Sync {
     /// Waits for the shell alone. Safe to cancel and to repeat.
     async fn wait(&mut self) -> io::Result<ExitStatus>;
 
-    /// Asks them all to end.
+    /// Asks all of the processes to exit.
     fn terminate(&mut self);
 
-    /// Kills them all.
+    /// Kills all of the processes.
     async fn kill(&mut self);
 
     /// Whether any of them is left now that the shell has ended.
@@ -128,7 +128,7 @@ pub trait Process: Send + Sync {
     }
 
     /// What the sandbox stopped, as far as can be told from the command and the end of its output.
-    fn obstacle(&self, _attempt: &Attempt) -> Option<SandboxDenial> {
+    fn denial(&self, _attempt: &CommandOutput) -> Option<SandboxDenial> {
         None
     }
 
@@ -137,13 +137,13 @@ pub trait Process: Send + Sync {
         false
     }
 
-    /// What the sandbox has to say about a command that has just ended.
-    fn remarks(&mut self) -> Vec<String> {
+    /// Warnings about the command, for the user and the model.
+    fn warnings(&mut self) -> Vec<String> {
         Vec::new()
     }
 
-    /// The guard's ticket, once all that the command started has ended.
-    fn take_ticket(&mut self) -> Option<Ticket> {
+    /// The guard's token, once all of the command's processes have exited.
+    fn take_guard_token(&mut self) -> Option<GuardToken> {
         None
     }
 
@@ -152,14 +152,14 @@ pub trait Process: Send + Sync {
         Vec::new()
     }
 
-    /// Ends a rehearsal, and returns what it would have changed.
+    /// Ends a try run, and returns what it would have changed.
     async fn changes(&mut self) -> Result<TriedChanges> {
         bail!("commands cannot be tried first here")
     }
 }
 
 /// A command that has run.
-pub struct Attempt<'a> {
+pub struct CommandOutput<'a> {
     pub command: &'a str,
     pub cwd: &'a std::path::Path,
     pub output: &'a str,
@@ -179,14 +179,15 @@ pub struct SandboxDenial {
 pub(super) struct Streams {
     /// The command's ends: input, output and errors.
     pub theirs: [OwnedFd; 3],
-    pub ours: Ends,
+    pub ours: PipeEnds,
 }
 
-pub(super) struct Ends(Option<pipe::Sender>, pipe::Receiver, pipe::Receiver);
+pub(super) struct PipeEnds(Option<pipe::Sender>, pipe::Receiver, pipe::Receiver);
 
 impl Streams {
     pub fn open(launch: &Launch) -> io::Result<Self> {
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
         let (their_stdin, stdin) = if let Some(relay) = &launch.relay {
             (relay.try_clone()?, None)
         } else if launch.takes_input {
@@ -196,12 +197,12 @@ impl Streams {
             (std::fs::File::open("/dev/null")?.into(), None)
         };
         let receiver = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
-        let ours = Ends(stdin, receiver(stdout)?, receiver(stderr)?);
+        let ours = PipeEnds(stdin, receiver(stdout)?, receiver(stderr)?);
         Ok(Self { theirs: [their_stdin, their_stdout.into(), their_stderr.into()], ours })
     }
 }
 
-impl Ends {
+impl PipeEnds {
     pub fn of(self, process: impl Process + 'static) -> Running {
         Running { stdin: self.0, stdout: self.1, stderr: self.2, process: Box::new(process) }
     }

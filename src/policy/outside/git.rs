@@ -1,9 +1,9 @@
 //! When git needs a key or a login: for a remote that asks for one, and to sign.
 
-use super::Need;
-use super::repository::{Baseline, Repository, Setting};
+use super::LoginRequirement;
+use super::repository::{Repository, RepositoryBaseline, Setting};
 use crate::config::Paths;
-use crate::policy::shell::{Folder, HOLE, Options, among, git};
+use crate::policy::shell::{Options, UNKNOWN, WorkingDir, git, in_list};
 use crate::sys::env::Env;
 
 const NETWORKED: &str = "clone fetch lfs ls-remote pull push remote submodule";
@@ -24,70 +24,70 @@ const CHECKOUT_HOOKS: &str = "applypatch-msg post-applypatch post-checkout post-
 pub struct Context<'a> {
     pub env: &'a Env,
     pub paths: &'a Paths,
-    pub baseline: &'a Baseline,
+    pub baseline: &'a RepositoryBaseline,
 }
 
-pub enum Finding {
-    Needs(Need),
+pub enum LoginCheck {
+    Needs(LoginRequirement),
     /// Its remote is not known yet, so this can only be told when it starts.
     Undecided,
     Nothing,
 }
 
-pub fn need(arguments: &[String], folder: &Folder, context: &Context) -> Finding {
-    let Some((global, command, arguments)) = git::split(arguments) else { return Finding::Nothing };
+pub fn need(arguments: &[String], folder: &WorkingDir, context: &Context) -> LoginCheck {
+    let Some((global, command, arguments)) = git::split(arguments) else { return LoginCheck::Nothing };
     // For these subcommands the same letters take no value.
     let switches = match command {
         "clone" | "ls-remote" | "tag" => "-s",
         "commit" | "am" | "cherry-pick" | "revert" => "-s -u -x -o",
         _ => "-u",
     };
-    let valued: Vec<&str> = VALUED.split_ascii_whitespace().filter(|option| !among(switches, option)).collect();
+    let valued: Vec<&str> = VALUED.split_ascii_whitespace().filter(|option| !in_list(switches, option)).collect();
     let options = Options::of(arguments, &valued.join(" "));
     let action = options.operands.first().copied().unwrap_or_default();
     let is_networked = match command {
-        "remote" => among("update prune", action) || (action == "show" && options.operands.len() > 1),
-        "submodule" => among("update add", action),
-        "lfs" => among("fetch pull push", action),
-        _ => among(NETWORKED, command),
+        "remote" => in_list("update prune", action) || (action == "show" && options.operands.len() > 1),
+        "submodule" => in_list("update add", action),
+        "lfs" => in_list("fetch pull push", action),
+        _ => in_list(NETWORKED, command),
     };
     let may_sign = match command {
         "commit" => !options.has("--dry-run"),
         "tag" => !action.is_empty() && !options.has("-d -l -v --contains --delete --list --points-at --verify"),
-        _ => among(COMMITTING, command) && !options.has("--abort --quit --ff-only --no-commit --squash"),
+        _ => in_list(COMMITTING, command) && !options.has("--abort --quit --ff-only --no-commit --squash"),
     };
     if (!is_networked && !may_sign) || options.has("--help") {
-        return Finding::Nothing;
+        return LoginCheck::Nothing;
     }
     let folder = global.values("-C").iter().fold(folder.clone(), |folder, word| folder.entering(word));
-    let Some(place) = folder.candidates.first() else { return Finding::Undecided };
-    let repository = Repository::at(place, context.env, context.paths);
+    let Some(cwd) = folder.candidates.first() else { return LoginCheck::Undecided };
+    let repository = Repository::at(cwd, context.env, context.paths);
     let remotes = if is_networked { remotes(command, &options, &repository) } else { Some(Vec::new()) };
     let login = remotes.iter().flatten().find_map(|remote| login_for(&remote.url, &repository, context));
     let signs = may_sign && signs(command, &global, &options, &repository);
     let Some(login) = login.or(signs.then_some(SIGNING_KEY)) else {
-        let is_unsure = remotes.is_none() || (is_networked && (folder.is_lost || folder.candidates.len() > 1));
-        return if is_unsure { Finding::Undecided } else { Finding::Nothing };
+        let is_unsure = remotes.is_none() || (is_networked && (folder.is_uncertain || folder.candidates.len() > 1));
+        return if is_unsure { LoginCheck::Undecided } else { LoginCheck::Nothing };
     };
 
     let is_remote_login = login != SIGNING_KEY;
-    let mut need = Need::new(login);
+    let mut need = LoginRequirement::new(login);
     if let Some(signer) = signer(&repository).filter(|_| !is_remote_login) {
         let is_plain = global.given.is_empty() && command != "pull";
-        return Finding::Needs(Need { signer: Some(signer), subcommand: is_plain.then_some(1), ..need });
+        return LoginCheck::Needs(LoginRequirement { signer: Some(signer), subcommand: is_plain.then_some(1), ..need });
     }
     need.only_reads = command == "ls-remote";
-    need.subcommand = among("commit ls-remote", command).then_some(1).filter(|_| global.given.is_empty());
-    for Remote { url, unvouched } in remotes.iter().flatten().filter(|_| is_remote_login) {
+    need.subcommand = in_list("commit ls-remote", command).then_some(1).filter(|_| global.given.is_empty());
+    for Remote { url, local_url } in remotes.iter().flatten().filter(|_| is_remote_login) {
         need.destination = Some(without_password(url));
         need.evidence.push(url.clone());
-        if unvouched.as_ref().is_some_and(|given| !context.baseline.has_remote(given)) || url.contains("::") {
-            need.caution("That address is not one of the remotes that the project started with.");
+        if local_url.as_ref().is_some_and(|given| !context.baseline.has_remote(given)) || url.contains("::") {
+            need.warn("That address is not one of the remotes that the project started with.");
         }
     }
     // For a local path git runs the program that the remote's settings name on this machine.
     need.is_network_only = is_remote_login
-        && among("fetch ls-remote pull push", command)
+        && in_list("fetch ls-remote pull push", command)
         && remotes.iter().flatten().all(|Remote { url, .. }| {
             url.starts_with("http") || login_for(url, &repository, context) == Some(SSH_KEY) && !url.contains("::")
         });
@@ -95,17 +95,17 @@ pub fn need(arguments: &[String], folder: &Folder, context: &Context) -> Finding
         || options.has("--config --exec --receive-pack --strategy --template --upload-pack --recurse-submodules")
         || (command != "commit" && command != "tag" && !options.values("-c -s -u -x").is_empty());
     if runs_other_code {
-        need.caution("Its options can make git run other programs there.");
+        need.warn("Its options can make git run other programs there.");
     }
     // What they write or run comes from files and commits that a command may have prepared.
-    let is_steerable = !among("commit fetch ls-remote pull push remote tag", command);
-    if is_steerable || (command == "pull" && !is_remote_login) {
-        need.caution("It writes files there, and may run other programs.");
+    let uses_worktree_files = !in_list("commit fetch ls-remote pull push remote tag", command);
+    if uses_worktree_files || (command == "pull" && !is_remote_login) {
+        need.warn("It writes files there, and may run other programs.");
     }
     repository.check_settings(&mut need);
-    let checks_out = !among("commit fetch ls-remote push remote tag", command);
+    let checks_out = !in_list("commit fetch ls-remote push remote tag", command);
     repository.check_hooks(&hooks_of(command, &options, checks_out), checks_out, context.baseline, &mut need);
-    Finding::Needs(need)
+    LoginCheck::Needs(need)
 }
 
 fn hooks_of(command: &str, options: &Options, checks_out: bool) -> String {
@@ -130,7 +130,7 @@ fn signs(command: &str, global: &Options, options: &Options, repository: &Reposi
     let overrides = global.values("-c");
     let given =
         overrides.iter().rev().filter_map(|pair| pair.split_once('=')).find(|it| it.0.eq_ignore_ascii_case(key));
-    let is_default = given.map_or_else(|| repository.is_on(key), |(_, value)| among("true yes on 1", value));
+    let is_default = given.map_or_else(|| repository.is_on(key), |(_, value)| in_list("true yes on 1", value));
     (is_default || options.has(asking)) && !options.has("--no-gpg-sign --no-sign")
 }
 
@@ -158,7 +158,7 @@ struct Remote {
     /// After `insteadOf`.
     url: String,
     /// As the repository's own settings or the command line give it. `None` if it is from the user's settings.
-    unvouched: Option<String>,
+    local_url: Option<String>,
 }
 
 /// `None` if the command names a remote that does not exist yet, or that is only known when it runs.
@@ -172,10 +172,10 @@ fn remotes(command: &str, options: &Options, repository: &Repository) -> Option<
     };
     let remote = |url: &str, is_local: bool| Remote {
         url: rewritten(url, is_push, repository),
-        unvouched: is_local.then(|| url.to_owned()),
+        local_url: is_local.then(|| url.to_owned()),
     };
     let of_settings = |settings: Vec<&Setting>| settings.iter().map(|it| remote(&it.value, it.is_local)).collect();
-    let means_all = named.is_none() && among("remote submodule", command);
+    let means_all = named.is_none() && in_list("remote submodule", command);
     if means_all || (!is_push && options.has("--all --multiple")) {
         let is_url = |it: &&Setting| it.key.ends_with(".url") && it.key.starts_with(['r', 's']);
         return Some(of_settings(repository.settings.iter().filter(is_url).collect()));
@@ -186,7 +186,7 @@ fn remotes(command: &str, options: &Options, repository: &Repository) -> Option<
         urls = repository.all(&format!("remote.{name}.url"));
     }
     if urls.is_empty() {
-        return (name.contains([':', '/', '.']) && !name.contains(HOLE)).then(|| vec![remote(&name, true)]);
+        return (name.contains([':', '/', '.']) && !name.contains(UNKNOWN)).then(|| vec![remote(&name, true)]);
     }
     Some(of_settings(urls))
 }

@@ -13,16 +13,16 @@ mod variables;
 use std::path::Path;
 
 pub use programs::input_files;
-pub(super) use repository::Baseline;
+pub(super) use repository::RepositoryBaseline;
 
-use self::git::{Context, Finding};
+use self::git::{Context, LoginCheck};
 use self::repository::Repository;
 use self::variables::Variables;
 use super::command_pattern::Match;
 use super::commands::quoted;
+use super::evaluation::{CheckResult, Evaluation};
 use super::rule::{OUTSIDE, Rule};
-use super::shell::{Folder, HOLE, Run, Usage, among, is_harmless};
-use super::trial::{Evaluation, Ruling};
+use super::shell::{Run, UNKNOWN, Usage, WorkingDir, in_list, is_harmless};
 use super::{Case, PendingApproval, Policy, Verdict, propose};
 use crate::config::{Paths, PermissionLevel};
 use crate::protocol::{Confinement, Mode, Reason};
@@ -37,13 +37,13 @@ const GIT_SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 
 /// Why a part must run outside, and what goes with that.
 #[derive(Default)]
-struct Need {
-    /// Completes "… needs …".
+struct LoginRequirement {
+    /// The credential, worded to complete "… needs …".
     login: &'static str,
     destination: Option<String>,
     /// Sentences on what else may run or happen outside. No rule covers a part that has any.
-    cautions: Vec<String>,
-    /// What an approval rests on without showing it in full, such as the content of a hook.
+    warnings: Vec<String>,
+    /// What the approval depends on but does not show in full, such as the hash of a hook.
     evidence: Vec<String>,
     /// How many arguments name its subcommand, if that is harmless whatever follows.
     subcommand: Option<usize>,
@@ -56,12 +56,12 @@ struct Need {
     signer: Option<&'static str>,
 }
 
-impl Need {
+impl LoginRequirement {
     fn new(login: &'static str) -> Self {
         Self { login, ..Self::default() }
     }
 
-    /// The `NAME=value` that hold git to what was checked.
+    /// The `NAME=value` pairs that pin git to the settings that were checked.
     fn git_variables(&self, env: &Env) -> Vec<String> {
         let pinned = self.pinned.iter().map(|setting| text::shell_quoted(setting));
         let settings: Vec<String> = env.get(GIT_SETTINGS).map(str::to_owned).into_iter().chain(pinned).collect();
@@ -70,22 +70,22 @@ impl Need {
         settings.into_iter().chain(protocols.then(|| "GIT_ALLOW_PROTOCOL=ssh:https:http".to_owned())).collect()
     }
 
-    fn caution(&mut self, sentence: impl Into<String>) {
+    fn warn(&mut self, sentence: impl Into<String>) {
         let sentence = sentence.into();
-        if !self.cautions.contains(&sentence) {
-            self.cautions.push(sentence);
+        if !self.warnings.contains(&sentence) {
+            self.warnings.push(sentence);
         }
     }
 }
 
 /// What a permit says of the parts that need a login.
 #[derive(Clone, Debug, Default)]
-pub struct Logins {
-    /// The programs to put to [`Policy::judge_start`] when the line starts them.
+pub struct LoginParts {
+    /// The programs to intercept and pass to [`Policy::judge_start`] when the line starts them.
     pub programs: Vec<String>,
     /// For the model: a part that needs a login and stays inside.
     pub withheld: Option<String>,
-    /// For the model: the variables that do not go along.
+    /// For the model: the variables that are not passed outside.
     pub dropped: Vec<String>,
     approved: Vec<Approved>,
     has_parts_outside: bool,
@@ -99,14 +99,14 @@ pub struct Logins {
 /// A part as the user saw it.
 #[derive(Clone, Debug)]
 struct Approved {
-    /// With the variables that go along before them.
+    /// The passed variables, then the program and its arguments.
     words: Vec<String>,
-    folder: Folder,
-    cautions_and_evidence: Vec<String>,
+    folder: WorkingDir,
+    warnings_and_evidence: Vec<String>,
 }
 
 /// A program that a permitted line is starting.
-pub struct Start<'a> {
+pub struct ProgramStart<'a> {
     pub words: &'a [String],
     pub variables: &'a [(String, String)],
     pub cwd: &'a Path,
@@ -114,30 +114,30 @@ pub struct Start<'a> {
 }
 
 #[expect(clippy::large_enum_variant, reason = "one is made for each program that starts")]
-pub enum Clearance {
+pub enum StartVerdict {
     Inside,
     /// Outside, if its input is a commit or a tag.
     Signer,
-    /// Outside, with these `NAME=value` added, once any doubt is settled.
+    /// Outside, with these `NAME=value` added, once the user has given any pending approval.
     Outside {
         variables: Vec<String>,
-        doubt: Option<PendingApproval>,
+        pending_approval: Option<PendingApproval>,
     },
     Refused(String),
 }
 
-impl Logins {
+impl LoginParts {
     pub(super) fn new(policy: &Policy, case: &Case) -> Self {
         let may_ask = policy.is_attended && case.mode != Mode::DontAsk;
         Self { may_ask, is_planning: case.mode == Mode::Plan, ..Self::default() }
     }
 
-    /// Whether a part is known to need that, and is not merely watched.
+    /// Whether a part is known to run outside, and is not merely intercepted in case it must.
     pub fn has_parts_outside(&self) -> bool {
         self.has_parts_outside
     }
 
-    /// Whether any of them could change what a program does.
+    /// Whether any exported variable could change what a program does.
     pub(super) fn has_exports(&self) -> bool {
         !self.exported.iter().all(|pair| is_harmless(pair))
     }
@@ -155,8 +155,8 @@ impl Logins {
 }
 
 impl Evaluation<'_> {
-    /// Returns whether this has dealt with the part, so that it needs no other leave to run.
-    pub fn login(&mut self, run: &Run, folder: &Folder, shown: &str) -> Result<bool, String> {
+    /// Evaluates a part that may need a login. Returns whether that decides it, so that no other rule has to allow it.
+    pub fn login(&mut self, run: &Run, folder: &WorkingDir, shown: &str) -> Result<bool, String> {
         if self.confinement == Confinement::None || self.case.tool != "Bash" || !run.is_standard() {
             return Ok(false);
         }
@@ -165,26 +165,26 @@ impl Evaluation<'_> {
             && self.confinement != Confinement::Container
             && run.words.first().is_some_and(|first| first == run.program());
         let mut need = match self.policy.need(run, folder, self.case.paths) {
-            Finding::Needs(need) => need,
-            Finding::Undecided if can_leave && self.logins.may_ask && !self.logins.is_planning => {
+            LoginCheck::Needs(need) => need,
+            LoginCheck::Undecided if can_leave && self.logins.may_ask && !self.logins.is_planning => {
                 self.logins.intercept(run.program());
                 return Ok(false);
             }
-            Finding::Undecided | Finding::Nothing => return Ok(false),
+            LoginCheck::Undecided | LoginCheck::Nothing => return Ok(false),
         };
         let variables = match need.signer {
             Some(_) => Variables::default(),
             None => Variables::sort(run.program(), &self.logins.exported, &run.environment, &self.policy.env),
         };
-        // A rule or an answer about signing is no leave for the rest of what git does.
+        // Permission to sign does not allow the rest of what git does.
         let is_whole = need.signer.is_none();
         let unseen = format!("It does not get the shell's {}.", variables.dropped.join(", "));
         if variables.is_target_dropped {
-            need.caution(unseen.clone());
+            need.warn(unseen.clone());
         }
         need.evidence.extend(Usage::of(run).risk.map(str::to_owned));
         let run = &as_run_outside(run, &variables);
-        let is_covered = need.cautions.is_empty()
+        let is_covered = need.warnings.is_empty()
             && self.rules.allow.iter().filter_map(Rule::outside_pattern).any(|pattern| pattern.allows(run));
         if !can_leave || !(is_covered || self.logins.may_ask) {
             let login = need.login.replace("your", "the user's");
@@ -196,7 +196,7 @@ impl Evaluation<'_> {
             self.logins.withheld.get_or_insert(note);
             return Ok(is_covered && is_whole && !self.logins.is_planning);
         }
-        if !need.only_reads || !need.cautions.is_empty() {
+        if !need.only_reads || !need.warnings.is_empty() {
             self.refuse_in_plan(&format!("{shown} would run outside the sandbox"))?;
         }
         self.restrict_outside(run, shown)?;
@@ -217,77 +217,79 @@ impl Evaluation<'_> {
             quoted(&run.written),
             need.login
         )];
-        sentences.extend(need.cautions.iter().cloned());
+        sentences.extend(need.warnings.iter().cloned());
         sentences.extend((!variables.dropped.is_empty() && !variables.is_target_dropped).then_some(unseen));
-        let proposal = need.cautions.is_empty().then(|| propose::pattern(run, need.subcommand)).flatten();
+        let proposal = need.warnings.is_empty().then(|| propose::pattern(run, need.subcommand)).flatten();
         self.ask(Reason::new(sentences.join(" ")), proposal.map(|pattern| format!("{OUTSIDE}({pattern})")));
         self.logins.approved.push(Approved {
             words: [variables.passed, run.words.clone()].concat(),
             folder: folder.clone(),
-            cautions_and_evidence: [need.cautions, need.evidence].concat(),
+            warnings_and_evidence: [need.warnings, need.evidence].concat(),
         });
         Ok(is_whole && self.policy.settings.exec != PermissionLevel::Deny)
     }
 
     /// Applies the deny and ask rules about running outside.
-    pub fn restrict_outside(&mut self, run: &Run, shown: &str) -> Ruling {
-        let is_about = |rule: &Rule| {
+    pub fn restrict_outside(&mut self, run: &Run, shown: &str) -> CheckResult {
+        let applies = |rule: &Rule| {
             let fits = rule.outside_pattern().is_some_and(|it| it.restricts(run, run.program()) == Match::Yes);
-            fits || rule.is_about_tool(OUTSIDE)
+            fits || rule.matches_tool(OUTSIDE)
         };
-        self.restrict(&format!("running {shown} outside the sandbox"), is_about)
+        self.restrict(&format!("running {shown} outside the sandbox"), applies)
     }
 }
 
 impl Policy {
-    fn need(&self, run: &Run, folder: &Folder, paths: &Paths) -> Finding {
+    fn need(&self, run: &Run, folder: &WorkingDir, paths: &Paths) -> LoginCheck {
         if run.program() == "git" {
             return git::need(run.arguments(), folder, &Context { env: &self.env, paths, baseline: &self.baseline });
         }
-        let Some(mut need) = programs::need(run.program(), run.arguments()) else { return Finding::Nothing };
+        let Some(mut need) = programs::need(run.program(), run.arguments()) else { return LoginCheck::Nothing };
         // These two run git.
-        if let Some(place) = folder.candidates.first().filter(|_| among("gh glab", run.program())) {
-            Repository::at(place, &self.env, paths).check_settings(&mut need);
+        if let Some(cwd) = folder.candidates.first().filter(|_| in_list("gh glab", run.program())) {
+            Repository::at(cwd, &self.env, paths).check_settings(&mut need);
         }
-        Finding::Needs(need)
+        LoginCheck::Needs(need)
     }
 
-    /// Where a program runs that a line with these `logins` is starting. It blocks.
-    pub fn judge_start(&self, logins: &Logins, start: &Start) -> Clearance {
+    /// Decides where a program runs, as a line with these `logins` starts it. It blocks.
+    pub fn judge_start(&self, logins: &LoginParts, start: &ProgramStart) -> StartVerdict {
         let run = Run { words: start.words.to_vec(), written: spelt(start.words), ..Run::default() };
-        let folder = Folder { candidates: vec![start.cwd.to_owned()], is_lost: false };
+        let folder = WorkingDir { candidates: vec![start.cwd.to_owned()], is_uncertain: false };
         if git::is_signing(start.words) {
-            return Clearance::Signer;
+            return StartVerdict::Signer;
         }
-        if !matches!(self.need(&run, &folder, start.paths), Finding::Needs(Need { signer: None, .. })) {
-            return Clearance::Inside;
+        if !matches!(self.need(&run, &folder, start.paths), LoginCheck::Needs(LoginRequirement { signer: None, .. })) {
+            return StartVerdict::Inside;
         }
-        // The line as a whole has leave to run, so only what holds in every mode is of interest.
+        // The line as a whole is already allowed, so only the checks that apply in every mode matter.
         let mode = if logins.is_planning { Mode::Plan } else { Mode::BypassPermissions };
         let case =
             Case { tool: "Bash", effects: &[], mode, confinement: Confinement::Full, paths: start.paths, hook: None };
-        let mut trial = Evaluation::new(self, &case);
-        trial.logins.export(&variables::with_unset(start.variables, &self.env));
-        trial.span = Some((0, run.written.len()));
-        let ruling = trial.run(&run, &folder);
-        let variables = std::mem::take(&mut trial.logins.variables);
-        let doubt = match trial.conclude(ruling) {
-            Verdict::Deny(refusal) => return Clearance::Refused(refusal),
-            Verdict::Allow(permit) if permit.logins.programs.is_empty() => return Clearance::Inside,
+        let mut evaluation = Evaluation::new(self, &case);
+        evaluation.logins.export(&variables::with_unset(start.variables, &self.env));
+        evaluation.span = Some((0, run.written.len()));
+        let result = evaluation.run(&run, &folder);
+        let variables = std::mem::take(&mut evaluation.logins.variables);
+        let pending_approval = match evaluation.conclude(result) {
+            Verdict::Deny(refusal) => return StartVerdict::Refused(refusal),
+            Verdict::Allow(permit) if permit.logins.programs.is_empty() => return StartVerdict::Inside,
             Verdict::Allow(_) => None,
-            Verdict::Ask(doubt) if doubt.permit.logins.programs.is_empty() => return Clearance::Inside,
-            Verdict::Ask(doubt) => {
+            Verdict::Ask(pending_approval) if pending_approval.permit.logins.programs.is_empty() => {
+                return StartVerdict::Inside;
+            }
+            Verdict::Ask(pending_approval) => {
                 let is_seen = |real: &Approved| logins.approved.iter().any(|seen| seen.covers(real, start.cwd));
-                let is_approved = doubt.permit.logins.approved.first().is_some_and(is_seen);
-                (!is_approved).then_some(doubt)
+                let is_approved = pending_approval.permit.logins.approved.first().is_some_and(is_seen);
+                (!is_approved).then_some(pending_approval)
             }
         };
-        match doubt {
-            Some(doubt) if !logins.may_ask => {
-                let reasons: Vec<_> = doubt.reasons.iter().map(|reason| reason.text.as_str()).collect();
-                Clearance::Refused(format!("Refused: this needs approval. {}", reasons.join(" ")))
+        match pending_approval {
+            Some(pending_approval) if !logins.may_ask => {
+                let reasons: Vec<_> = pending_approval.reasons.iter().map(|reason| reason.text.as_str()).collect();
+                StartVerdict::Refused(format!("Refused: this needs approval. {}", reasons.join(" ")))
             }
-            doubt => Clearance::Outside { variables, doubt },
+            pending_approval => StartVerdict::Outside { variables, pending_approval },
         }
     }
 }
@@ -295,19 +297,19 @@ impl Policy {
 impl Approved {
     fn covers(&self, real: &Self, cwd: &Path) -> bool {
         let fits = |(at, (seen, real)): (usize, (&String, &String))| {
-            let follows_text_option = at > 0 && among(TEXT_OPTIONS, &self.words[at - 1]);
+            let follows_text_option = at > 0 && in_list(TEXT_OPTIONS, &self.words[at - 1]);
             seen == real || (fills(seen, real) && (follows_text_option || is_plain_value(seen, real, cwd)))
         };
         self.words.len() == real.words.len()
             && self.words.iter().zip(&real.words).enumerate().all(fits)
             && self.folder.candidates.iter().any(|folder| paths::resolve(folder) == paths::resolve(cwd))
-            && real.cautions_and_evidence.iter().all(|it| self.cautions_and_evidence.contains(it))
+            && real.warnings_and_evidence.iter().all(|it| self.warnings_and_evidence.contains(it))
     }
 }
 
-/// Whether some filling of the holes in `seen` gives `real`.
+/// Whether `real` matches `seen`, with each [`UNKNOWN`] in `seen` as a wildcard.
 fn fills(seen: &str, real: &str) -> bool {
-    let mut pieces = seen.split(HOLE);
+    let mut pieces = seen.split(UNKNOWN);
     let inner = pieces.next().and_then(|first| real.strip_prefix(first));
     let inner = inner.zip(pieces.next_back()).and_then(|(rest, last)| rest.strip_suffix(last));
     inner.and_then(|inner| pieces.try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
@@ -315,14 +317,14 @@ fn fills(seen: &str, real: &str) -> bool {
 
 /// Whether what was filled in has made the word neither an option nor the name of a file.
 fn is_plain_value(seen: &str, real: &str, cwd: &Path) -> bool {
-    let known = seen.split(HOLE).next().unwrap_or(seen);
+    let known = seen.split(UNKNOWN).next().unwrap_or(seen);
     let is_new_option = real.starts_with('-') && !known.contains('=');
     let separators = [':', '=', ',', '@'];
     let mut new_pieces = real.split(separators).filter(|piece| !seen.split(separators).any(|it| it == *piece));
     !is_new_option && !new_pieces.any(|piece| !piece.is_empty() && cwd.join(piece).exists())
 }
 
-/// The part in one spelling, without its wrappers and with the variables that go along.
+/// The part in canonical form: without its wrappers, and with the variables that are passed outside.
 fn as_run_outside(run: &Run, variables: &Variables) -> Run {
     let written = spelt(&[variables.passed.as_slice(), &run.words].concat());
     Run { words: run.words.clone(), environment: variables.passed.clone(), written, ..Run::default() }
@@ -330,7 +332,7 @@ fn as_run_outside(run: &Run, variables: &Variables) -> Run {
 
 /// Words as one line of shell.
 pub fn spelt(words: &[String]) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=+@,%".contains(c) || c == HOLE;
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=+@,%".contains(c) || c == UNKNOWN;
     let spell = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
         true => word.clone(),
         false => text::shell_quoted(word),

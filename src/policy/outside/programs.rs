@@ -1,8 +1,8 @@
 //! The programs that need a login, other than git, and which of their subcommands a rule may cover.
 
-use super::Need;
+use super::LoginRequirement;
 use crate::policy::command_pattern::Wildcard;
-use crate::policy::shell::{HOLE, Options, among};
+use crate::policy::shell::{Options, UNKNOWN, in_list};
 
 /// Lists of subcommands are separated by commas. One that is in none of them may run other code.
 struct Program {
@@ -76,19 +76,19 @@ const PROGRAMS: [Program; 14] = [
 const REDIRECTING: &str = "--cache-dir --config --configuration --endpoint-url --flags-file --hostname --kube-apiserver \
     --kubeconfig --log-file --profile-output --registry-config --server";
 
-pub fn need(name: &str, arguments: &[String]) -> Option<Need> {
+pub fn need(name: &str, arguments: &[String]) -> Option<LoginRequirement> {
     let options = Options::of(arguments, "");
     if name == "rsync" {
         let is_remote = |operand: &&str| operand.split_once(':').is_some_and(|(host, _)| !host.contains('/'));
-        let need = Need { cautions: vec![RUNS_CODE.to_owned()], ..Need::new("your SSH key") };
+        let need = LoginRequirement { warnings: vec![RUNS_CODE.to_owned()], ..LoginRequirement::new("your SSH key") };
         return options.operands.iter().any(is_remote).then_some(need);
     }
-    let program = PROGRAMS.iter().find(|program| among(program.names, name))?;
+    let program = PROGRAMS.iter().find(|program| in_list(program.names, name))?;
     let words: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let asks_for_help = match words.as_slice() {
         [] => name != "vercel",
-        [only] => among("help --help -h --version -v -V", only),
-        [first, .., last] => among("help completion", first) || (*last == "--help" && !among("run exec", first)),
+        [only] => in_list("help --help -h --version -v -V", only),
+        [first, .., last] => in_list("help completion", first) || (*last == "--help" && !in_list("run exec", first)),
     };
     let is_dry = program.login == REGISTRY && options.has("--dry-run");
     let is_listed = program.only.is_empty() || subcommand(program.only, &options.operands).is_some();
@@ -98,25 +98,28 @@ pub fn need(name: &str, arguments: &[String]) -> Option<Need> {
     let reading = subcommand(program.reading, &words);
     let harmless = reading.or_else(|| subcommand(program.adding, &words));
     let is_api_read = words.first() == Some(&"api") && !options.has("-X -f -F --method --field --raw-field --input");
-    let mut need =
-        Need { subcommand: harmless, only_reads: reading.is_some() || is_api_read, ..Need::new(program.login) };
+    let mut need = LoginRequirement {
+        subcommand: harmless,
+        only_reads: reading.is_some() || is_api_read,
+        ..LoginRequirement::new(program.login)
+    };
     if harmless.is_none() && subcommand(program.changing, &words).is_none() {
-        need.caution(RUNS_CODE);
+        need.warn(RUNS_CODE);
     }
     let given = || options.given.iter().map(|(option, _)| option.as_str());
     let is_redirecting = |option: &&str| match *option {
-        "-s" => among("kubectl oc", name),
+        "-s" => in_list("kubectl oc", name),
         // It takes a long option by its start.
         _ if name == "aws" => option.len() > 2 && "--endpoint-url".starts_with(option),
-        _ => among(REDIRECTING, option),
+        _ => in_list(REDIRECTING, option),
     };
     if let Some(option) = given().find(is_redirecting) {
-        need.caution(format!("{option} changes what it runs or where your login goes."));
+        need.warn(format!("{option} changes what it runs or where your login goes."));
     }
     let filters = Options::of(arguments, "-q --jq").values("-q --jq");
     let mut names = filters.iter().flat_map(|filter| filter.split(|c: char| !c.is_alphanumeric() && c != '.'));
-    if names.any(|path| path.split('.').next().is_some_and(|first| among("ENV env", first))) {
-        need.caution("Its filter can print your environment.");
+    if names.any(|path| path.split('.').next().is_some_and(|first| in_list("ENV env", first))) {
+        need.warn("Its filter can print your environment.");
     }
     Some(need)
 }
@@ -132,9 +135,9 @@ pub fn input_files(words: &[String]) -> Vec<(usize, usize)> {
         };
         let start = match option {
             "-F" | "--field" if is_api => word.find("=@")? + 2,
-            _ => among("-F --body-file --input --notes-file --recover", option).then_some(start)?,
+            _ => in_list("-F --body-file --input --notes-file --recover", option).then_some(start)?,
         };
-        (!among("- /dev/stdin", word.get(start..)?)).then_some((index, start))
+        (!in_list("- /dev/stdin", word.get(start..)?)).then_some((index, start))
     };
     let sends = words.first().is_some_and(|program| program == "gh" || (program == "glab" && is_api));
     // There `-F` sets an input of the workflow.
@@ -147,7 +150,7 @@ const RUNS_CODE: &str = "It may run other programs or write files there, with al
 /// How many of the first words make up a subcommand of the list.
 fn subcommand(list: &str, words: &[&str]) -> Option<usize> {
     let fits = |(pattern, word): (&str, &&str)| {
-        !word.starts_with('-') && !word.contains(HOLE) && Wildcard::new(pattern).matches(word)
+        !word.starts_with('-') && !word.contains(UNKNOWN) && Wildcard::new(pattern).matches(word)
     };
     list.split(',').find_map(|listed| {
         let length = listed.split_whitespace().count();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::git::push_urls;
 use super::repository::Repository;
 use crate::policy::Policy;
-use crate::policy::shell::{self, Deed, Outward, Part, git, outward};
+use crate::policy::shell::{self, ExternalEffect, Part, PartKind, external_effect, git};
 use crate::sys::paths;
 
 impl Policy {
@@ -22,20 +22,20 @@ impl Policy {
     }
 
     fn targets_of(&self, part: &Part) -> Option<Vec<PathBuf>> {
-        let Deed::Run(run) = &part.deed else { return None };
+        let PartKind::Run(run) = &part.kind else { return None };
         let (global, "push", arguments) = git::split(run.arguments()).filter(|_| run.program() == "git")? else {
             return None;
         };
         let folder = global.values("-C").into_iter().fold(part.folder.clone(), |folder, word| folder.entering(word));
-        let place = folder.candidates.first().filter(|place| !folder.is_lost && place.is_dir())?;
-        let repository = Repository::at(place, &self.env, &self.paths);
+        let cwd = folder.candidates.first().filter(|cwd| !folder.is_uncertain && cwd.is_dir())?;
+        let repository = Repository::at(cwd, &self.env, &self.paths);
         // A relative address starts at the top of the working tree.
-        let top = repository.top().unwrap_or_else(|| place.clone());
+        let top = repository.top().unwrap_or_else(|| cwd.clone());
         let path_of = |url: &String| paths::absolute(url.trim_start_matches("file://"), &top, &self.paths.home);
         Some(push_urls(arguments, &repository).iter().map(path_of).collect())
     }
 }
 
 fn is_remote_write(part: &Part) -> bool {
-    matches!(&part.deed, Deed::Run(run) if matches!(outward(run), Some(Outward::Remote(_))))
+    matches!(&part.kind, PartKind::Run(run) if matches!(external_effect(run), Some(ExternalEffect::Remote(_))))
 }

@@ -8,10 +8,10 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::Need;
+use super::LoginRequirement;
 use crate::config::Paths;
 use crate::policy::command_pattern::Wildcard;
-use crate::policy::shell::{self, Deed, Part, Usage, among};
+use crate::policy::shell::{self, Part, PartKind, Usage, in_list};
 use crate::sys::env::Env;
 use crate::sys::text;
 
@@ -22,17 +22,17 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_SUBMODULES: usize = 32;
 
 /// Settings that name a program, or decide where files and logins go.
-const STEERING_KEYS: &str = "*.askpass *command *.cmd *.driver *.helper *.program *.textconv *proxy *.receivepack \
+const SENSITIVE_KEYS: &str = "*.askpass *command *.cmd *.driver *.helper *.program *.textconv *proxy *.receivepack \
     *.uploadpack *.vcs *insteadof core.fsmonitor core.worktree filter.* gc.recentobjectshook http.*cookie* http.*ssl* \
     lfs.customtransfer.* lfs.extension.* protocol.*allow submodule.*.update fetch.bundleuri";
 
 /// The project's repository when longrein started.
-pub struct Baseline {
+pub struct RepositoryBaseline {
     time: SystemTime,
     settings: String,
 }
 
-impl Baseline {
+impl RepositoryBaseline {
     pub fn take(paths: &Paths) -> Self {
         let git = paths.checkout.join(".git");
         // In a linked worktree `.git` is a file that names the git folder, and that names the shared one.
@@ -75,7 +75,7 @@ impl<'a> Repository<'a> {
         let mut fields = listed.split('\0');
         while let (Some(scope), Some(entry)) = (fields.next(), fields.next()) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            let is_local = among("local worktree", scope);
+            let is_local = in_list("local worktree", scope);
             repository.settings.push(Setting { key: key.to_owned(), value: value.to_owned(), is_local });
         }
         repository
@@ -90,7 +90,7 @@ impl<'a> Repository<'a> {
     }
 
     pub fn is_on(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|value| among("true yes on 1", &value.to_lowercase()))
+        self.get(key).is_some_and(|value| in_list("true yes on 1", &value.to_lowercase()))
     }
 
     pub fn branch(&self) -> String {
@@ -98,7 +98,7 @@ impl<'a> Repository<'a> {
     }
 
     /// Adds what the settings of this repository and of its submodules would have git run.
-    pub fn check_settings(&self, need: &mut Need) {
+    pub fn check_settings(&self, need: &mut LoginRequirement) {
         self.check_own_settings(need);
         self.pin_programs(need);
         let mut waiting = self.submodules();
@@ -107,17 +107,17 @@ impl<'a> Repository<'a> {
             let submodule = Repository::at(&folder, self.env, self.paths);
             submodule.check_own_settings(need);
             if submodule.hooks("").next().is_some() {
-                need.caution(format!("The submodule {} has hooks.", self.paths.shown(&folder)));
+                need.warn(format!("The submodule {} has hooks.", self.paths.shown(&folder)));
             }
             waiting.extend(submodule.submodules());
         }
         if !waiting.is_empty() {
-            need.caution("The repository has too many submodules to check their settings.");
+            need.warn("The repository has too many submodules to check their settings.");
         }
     }
 
     /// A process of the command could change these between the check and git's start, so git is told what was checked.
-    fn pin_programs(&self, need: &mut Need) {
+    fn pin_programs(&self, need: &mut LoginRequirement) {
         let ssh = self.env.get("GIT_SSH").map_or("ssh".to_owned(), text::shell_quoted);
         let gpg = self.get("gpg.openpgp.program").unwrap_or("gpg");
         let defaults = [
@@ -137,15 +137,16 @@ impl<'a> Repository<'a> {
         need.pinned.extend(helpers.map(|Setting { key, value, .. }| format!("{key}={value}")));
     }
 
-    fn check_own_settings(&self, need: &mut Need) {
+    fn check_own_settings(&self, need: &mut LoginRequirement) {
         if self.is_unread {
-            need.caution("Git's settings could not be read.");
+            need.warn("Git's settings could not be read.");
         }
         for Setting { key, value, .. } in self.settings.iter().filter(|setting| setting.is_local) {
             let lower = key.to_lowercase();
-            let steers = STEERING_KEYS.split_ascii_whitespace().any(|pattern| Wildcard::new(pattern).matches(&lower));
-            if steers && !self.is_harmless(&lower, value) {
-                need.caution(format!("The repository sets {key} = {}.", text::one_line(value, 80)));
+            let is_sensitive =
+                SENSITIVE_KEYS.split_ascii_whitespace().any(|pattern| Wildcard::new(pattern).matches(&lower));
+            if is_sensitive && !self.is_harmless(&lower, value) {
+                need.warn(format!("The repository sets {key} = {}.", text::one_line(value, 80)));
                 need.evidence.push(format!("{key}={value}"));
             }
         }
@@ -154,7 +155,7 @@ impl<'a> Repository<'a> {
     fn is_harmless(&self, key: &str, value: &str) -> bool {
         let is_word = value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         match key {
-            "core.fsmonitor" => among("true false", value),
+            "core.fsmonitor" => in_list("true false", value),
             // Every submodule has one, which leads to its own folder.
             "core.worktree" => self.top().is_some_and(|top| self.folder.starts_with(top)),
             "core.sshcommand" => {
@@ -170,7 +171,13 @@ impl<'a> Repository<'a> {
     }
 
     /// Adds the hooks in `names` that are not known to be safe. `checks_out` says that tracked files are replaced.
-    pub fn check_hooks(&self, names: &str, checks_out: bool, baseline: &Baseline, need: &mut Need) {
+    pub fn check_hooks(
+        &self,
+        names: &str,
+        checks_out: bool,
+        baseline: &RepositoryBaseline,
+        need: &mut LoginRequirement,
+    ) {
         let mut unsafe_hooks = Vec::new();
         let hooks: Vec<PathBuf> = self.hooks(names).collect();
         if hooks.is_empty() && !checks_out {
@@ -189,21 +196,21 @@ impl<'a> Repository<'a> {
         }
         if !unsafe_hooks.is_empty() {
             let hooks = text::one_line(&unsafe_hooks.join(", "), 200);
-            need.caution(format!("Its hooks run there too, with any code of the project that they start: {hooks}."));
+            need.warn(format!("Its hooks run there too, with any code of the project that they start: {hooks}."));
         } else if checks_out && self.get("core.hookspath").is_some_and(|path| !path.starts_with(['/', '~'])) {
-            need.caution("It may bring new hooks with it, which would run there too.");
+            need.warn("It may bring new hooks with it, which would run there too.");
         }
     }
 
     /// Whether it is a shell script that starts nothing but git-lfs and programs that only read.
     fn runs_no_other_code(&self, script: &str) -> bool {
         let shell = script.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
-        let is_known = |part: &Part| match &part.deed {
-            Deed::Run(run) => {
+        let is_known = |part: &Part| match &part.kind {
+            PartKind::Run(run) => {
                 let is_lfs = run.environment.is_empty() && run.words.starts_with(&["git".to_owned(), "lfs".to_owned()]);
                 run.is_incidental || is_lfs || Usage::of(run).is_read_only
             }
-            Deed::Redirect(..) | Deed::Mention(_) | Deed::Pipeline(_) => true,
+            PartKind::Redirect(..) | PartKind::PossiblePath(_) | PartKind::Pipeline(_) => true,
             _ => false,
         };
         ["/bin/sh", "/bin/bash", "/usr/bin/env sh", "/usr/bin/env bash"].contains(&shell.trim())
@@ -218,7 +225,7 @@ impl<'a> Repository<'a> {
         let mut hooks: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         hooks.retain(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_meant = if names.is_empty() { !name.contains('.') } else { among(names, &name) };
+            let is_meant = if names.is_empty() { !name.contains('.') } else { in_list(names, &name) };
             is_meant && path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
         });
         hooks.sort();

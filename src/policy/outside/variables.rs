@@ -1,11 +1,11 @@
-//! What becomes of the shell's variables when a part runs outside, where `PATH` or `LD_PRELOAD` would be a way out.
+//! Which of the shell's variables a part gets outside the sandbox, where `PATH` or `LD_PRELOAD` would be an escape.
 
 use std::collections::BTreeMap;
 
-use crate::policy::shell::among;
+use crate::policy::shell::in_list;
 use crate::sys::env::Env;
 
-/// They choose an account, a place or a name, and cannot make a program run another. Only these go along.
+/// They select an account, a target or a name, and cannot make a program run another. Only these are passed.
 const SELECTORS: &str = "AWS_DEFAULT_REGION AWS_PROFILE AWS_REGION CLOUDSDK_CORE_PROJECT COMPOSE_PROFILES \
     COMPOSE_PROJECT_NAME DOCKER_BUILDKIT DOCKER_CONTEXT DOCKER_DEFAULT_PLATFORM GH_REPO GIT_AUTHOR_DATE GIT_AUTHOR_EMAIL \
     GIT_AUTHOR_NAME GIT_COMMITTER_DATE GIT_COMMITTER_EMAIL GIT_COMMITTER_NAME HELM_NAMESPACE TF_WORKSPACE";
@@ -35,7 +35,7 @@ pub struct Variables {
 impl Variables {
     /// `exported` are the shell's, and `prefixed` stand before the command. Both are `NAME=value`, the latest last.
     pub fn sort(program: &str, exported: &[String], prefixed: &[String], start: &Env) -> Self {
-        let starts = FAMILIES.iter().find(|(programs, _)| among(programs, program)).map_or("", |(_, starts)| starts);
+        let starts = FAMILIES.iter().find(|(programs, _)| in_list(programs, program)).map_or("", |(_, starts)| starts);
         let is_heeded = |name: &str| starts.split_ascii_whitespace().any(|start| name.starts_with(start));
         let exported = exported.iter().filter_map(|pair| pair.split_once('=')).filter(|(name, _)| is_heeded(name));
         let all: BTreeMap<_, _> = exported.chain(prefixed.iter().filter_map(|pair| pair.split_once('='))).collect();
@@ -45,7 +45,7 @@ impl Variables {
             if is_about_a_terminal || start.get(name).unwrap_or_default() == value.trim() {
                 continue;
             }
-            if among(SELECTORS, name) {
+            if in_list(SELECTORS, name) {
                 variables.passed.push(format!("{name}={value}"));
             } else {
                 variables.is_target_dropped |= is_heeded(name);

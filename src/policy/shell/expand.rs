@@ -5,7 +5,7 @@ use std::path::Path;
 use globset::GlobBuilder;
 
 use super::syntax::is_name;
-use super::{Folder, HOLE};
+use super::{UNKNOWN, WorkingDir};
 
 /// A word that would become more arguments than this is unknown text.
 const MAX_ARGUMENTS: usize = 2_000;
@@ -18,18 +18,18 @@ pub enum Atom {
     /// Typed without quotes.
     Bare(char),
     /// From a variable without quotes: it splits and matches files.
-    Loose(char),
-    Fixed(char),
-    /// Keeps an empty word alive.
+    Expanded(char),
+    Literal(char),
+    /// Marks quotes, so that an empty word is still an argument.
     Quotes,
 }
 
-use Atom::{Bare, Fixed, Loose, Quotes};
+use Atom::{Bare, Expanded, Literal, Quotes};
 
 impl Atom {
     fn char(self) -> Option<char> {
         match self {
-            Bare(c) | Loose(c) | Fixed(c) => Some(c),
+            Bare(c) | Expanded(c) | Literal(c) => Some(c),
             Quotes => None,
         }
     }
@@ -40,12 +40,12 @@ pub fn text(atoms: &[Atom]) -> String {
 }
 
 /// `entries_left` is what remains of the command's allowance of folder entries to look at.
-pub fn arguments(atoms: Vec<Atom>, home: &str, folder: &Folder, entries_left: &mut usize) -> Vec<String> {
-    let Some(words) = braces(atoms) else { return vec![HOLE.into()] };
+pub fn arguments(atoms: Vec<Atom>, home: &str, folder: &WorkingDir, entries_left: &mut usize) -> Vec<String> {
+    let Some(words) = braces(atoms) else { return vec![UNKNOWN.into()] };
     let mut arguments = Vec::new();
     for word in words {
         let word = tilde(word, home);
-        for field in word.split(|atom| matches!(atom, Loose(' ' | '\t' | '\n'))).filter(|field| !field.is_empty()) {
+        for field in word.split(|atom| matches!(atom, Expanded(' ' | '\t' | '\n'))).filter(|field| !field.is_empty()) {
             match file_names(field, folder, entries_left) {
                 Some(names) if names.is_empty() => arguments.push(text(field)),
                 Some(names) => arguments.extend(names),
@@ -60,7 +60,8 @@ fn braces(atoms: Vec<Atom>) -> Option<Vec<Vec<Atom>>> {
     if atoms.len() > MAX_BRACED_CHARS && atoms.contains(&Bare('{')) {
         return None;
     }
-    let (mut waiting, mut done) = (vec![atoms], Vec::new());
+    let mut waiting = vec![atoms];
+    let mut done = Vec::new();
     while let Some(word) = waiting.pop() {
         let mut openings = (0..word.len()).filter(|at| word[*at] == Bare('{'));
         let Some((open, (close, choices))) = openings.find_map(|open| Some((open, choices(&word, open)?))) else {
@@ -83,7 +84,9 @@ fn braces(atoms: Vec<Atom>) -> Option<Vec<Vec<Atom>>> {
 
 /// Where the brace at `open` closes, and what it stands for, if it is one that expands.
 fn choices(word: &[Atom], open: usize) -> Option<(usize, Vec<Vec<Atom>>)> {
-    let (mut depth, mut choices, mut from) = (0, Vec::new(), open + 1);
+    let mut depth = 0;
+    let mut choices = Vec::new();
+    let mut from = open + 1;
     for (at, atom) in word.iter().enumerate().skip(open + 1) {
         match atom {
             Bare('{') => depth += 1,
@@ -110,9 +113,9 @@ fn sequence(inside: &[Atom]) -> Option<Vec<Vec<Atom>>> {
     let number = |text: &str| text.parse::<u8>().ok().filter(|number| number.to_string() == text);
     Some(match (number(first), number(last)) {
         (Some(first), Some(last)) if first <= last => {
-            (first..=last).map(|number| number.to_string().chars().map(Fixed).collect()).collect()
+            (first..=last).map(|number| number.to_string().chars().map(Literal).collect()).collect()
         }
-        _ => vec![vec![Fixed(HOLE)]],
+        _ => vec![vec![Literal(UNKNOWN)]],
     })
 }
 
@@ -122,14 +125,14 @@ pub fn tilde(mut word: Vec<Atom>, home: &str) -> Vec<Atom> {
     let start = equals.filter(|at| is_name(&text(&word[..*at]))).map_or(0, |at| at + 1);
     if word.get(start) == Some(&Bare('~')) {
         let length = word[start..].iter().take_while(|atom| **atom != Bare('/')).count();
-        let place = if length == 1 { home } else { "\0" };
-        word.splice(start..start + length, place.chars().map(Fixed));
+        let directory = if length == 1 { home } else { "\0" };
+        word.splice(start..start + length, directory.chars().map(Literal));
     }
     word
 }
 
 /// The files that a pattern matches: none if it is no pattern, and `None` if that cannot be told.
-fn file_names(field: &[Atom], folder: &Folder, entries_left: &mut usize) -> Option<Vec<String>> {
+fn file_names(field: &[Atom], folder: &WorkingDir, entries_left: &mut usize) -> Option<Vec<String>> {
     if !is_pattern(field) {
         return Some(Vec::new());
     }
@@ -157,15 +160,15 @@ fn file_names(field: &[Atom], folder: &Folder, entries_left: &mut usize) -> Opti
 }
 
 fn is_pattern(atoms: &[Atom]) -> bool {
-    let find = |c: char| atoms.iter().rposition(|atom| *atom == Bare(c) || *atom == Loose(c));
+    let find = |c: char| atoms.iter().rposition(|atom| *atom == Bare(c) || *atom == Expanded(c));
     find('*').is_some() || find('?').is_some() || (find('[').is_some() && find(']').is_some())
 }
 
 fn matching(component: &[Atom], base: &Path, parents: &[String], entries_left: &mut usize) -> Option<Vec<String>> {
     let written = text(component);
     let has_class = written.contains('[');
-    let spelt = |atom: &Atom| match *atom {
-        Bare(c) | Loose(c) if !"{}\\".contains(c) => Some(c.to_string()),
+    let to_glob = |atom: &Atom| match *atom {
+        Bare(c) | Expanded(c) if !"{}\\".contains(c) => Some(c.to_string()),
         Quotes => Some(String::new()),
         _ if has_class => None,
         other => other.char().map(|c| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.to_string() }),
@@ -174,7 +177,7 @@ fn matching(component: &[Atom], base: &Path, parents: &[String], entries_left: &
     if ["[:", "[=", "[."].iter().any(|named| written.contains(named)) || (has_class && !written.is_ascii()) {
         return None;
     }
-    let pattern: String = component.iter().map(spelt).collect::<Option<_>>()?;
+    let pattern: String = component.iter().map(to_glob).collect::<Option<_>>()?;
     let glob = GlobBuilder::new(&pattern).backslash_escape(true).build().ok()?;
     let glob = globset::GlobSet::new([glob]).ok()?;
     let mut found = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::options::Options;
 use super::programs::{Search, Usage};
-use super::{HOLE, among};
+use super::{UNKNOWN, in_list};
 
 const READING: &str = "blame cat-file count-objects describe diff diff-tree for-each-ref grep log ls-tree merge-base \
     name-rev rev-list rev-parse shortlog show show-ref version";
@@ -43,7 +43,7 @@ pub fn usage(arguments: &[String], is_known: bool) -> Usage<'_> {
             let skips_ignored = !options.has("--no-index --no-exclude-standard");
             usage.search = Some(Search { folders: vec!["."], skips_ignored, skips_hidden: false, only: Vec::new() });
         }
-        _ if among(LISTING, command) => usage.lists.append(&mut usage.reads),
+        _ if in_list(LISTING, command) => usage.lists.append(&mut usage.reads),
         _ => {}
     }
     usage
@@ -59,16 +59,16 @@ fn only_reads(command: &str, first: &str, options: &Options) -> bool {
         }
         "remote" => options.are_all("-v --verbose") && action.is_none_or(|action| action == "get-url"),
         "config" => options.are_all("--get --local") && options.has("--get"),
-        "stash" => among("list show", first),
+        "stash" => in_list("list show", first),
         "worktree" => action == Some("list"),
         "reflog" => action.is_none_or(|action| action == "show"),
-        _ => among(READING, command) || among(LISTING, command),
+        _ => in_list(READING, command) || in_list(LISTING, command),
     }
 }
 
 fn risk(command: &str, arguments: &[String], options: &Options) -> Option<&'static str> {
     let any_operand = |wanted: fn(&str) -> bool| options.operands.iter().any(|operand| wanted(operand));
-    let is = |actions: &str| options.operands.first().is_some_and(|action| among(actions, action));
+    let is = |actions: &str| options.operands.first().is_some_and(|action| in_list(actions, action));
     Some(match command {
         "push" if options.has("-n --dry-run") && !options.has("-o --push-option") => return None,
         "push" if options.has("-f --force --force-with-lease --mirror") || any_operand(|it| it.starts_with('+')) => {
@@ -97,6 +97,6 @@ fn risk(command: &str, arguments: &[String], options: &Options) -> Option<&'stat
 fn sets_a_hook(key: &str, value: &str) -> bool {
     let key = key.to_lowercase();
     // An alias runs a shell command after `!`, and can set any other key with `-c`.
-    let is_program_alias = key.starts_with("alias.") && value.trim_start().starts_with(['!', '-', HOLE]);
-    among("core.hookspath core.fsmonitor core.sshcommand", &key) || is_program_alias
+    let is_program_alias = key.starts_with("alias.") && value.trim_start().starts_with(['!', '-', UNKNOWN]);
+    in_list("core.hookspath core.fsmonitor core.sshcommand", &key) || is_program_alias
 }

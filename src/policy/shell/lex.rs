@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::syntax::{Expansion, Node, Piece, Word, is_name};
-use super::{HOLE, Span};
+use super::{Span, UNKNOWN};
 
-/// Of brackets, blocks and substitutions. It keeps the recursion far from the end of the stack.
+/// The deepest nesting of brackets, blocks and substitutions, which keeps the recursion from overflowing the stack.
 const MAX_DEPTH: usize = 32;
 const UNCLOSED: &str = "a quote or bracket is not closed";
 
@@ -15,11 +15,11 @@ pub type Parsed<T> = Result<T, &'static str>;
 pub struct Parser<'a> {
     source: &'a str,
     pub at: usize,
-    pub pinned: Option<Span>,
+    pub fixed_span: Option<Span>,
     depth: usize,
     is_in_substitution: bool,
-    /// Those whose text starts on the next line.
-    pub waiting: Vec<HereDocument>,
+    /// The here-documents whose text starts on the next line.
+    pub pending_documents: Vec<HereDocument>,
 }
 
 pub struct HereDocument {
@@ -32,7 +32,7 @@ pub struct HereDocument {
 impl HereDocument {
     pub fn new(word: &Word, strips_tabs: bool, text: Rc<OnceCell<Word>>) -> Parsed<Self> {
         let plain = |piece: &Piece| match piece {
-            Piece::Bare(text) | Piece::Quoted(text) if !text.contains(HOLE) => Ok(text.clone()),
+            Piece::Bare(text) | Piece::Quoted(text) if !text.contains(UNKNOWN) => Ok(text.clone()),
             _ => Err("a here-document has an expansion in its delimiter"),
         };
         let delimiter = word.pieces.iter().map(plain).collect::<Parsed<_>>()?;
@@ -43,8 +43,8 @@ impl HereDocument {
 
 /// Moving through the text.
 impl<'a> Parser<'a> {
-    pub fn new(source: &'a str, pinned: Option<Span>, depth: usize) -> Self {
-        Self { source, at: 0, pinned, depth, is_in_substitution: false, waiting: Vec::new() }
+    pub fn new(source: &'a str, fixed_span: Option<Span>, depth: usize) -> Self {
+        Self { source, at: 0, fixed_span, depth, is_in_substitution: false, pending_documents: Vec::new() }
     }
 
     fn rest(&self) -> &'a str {
@@ -56,7 +56,7 @@ impl<'a> Parser<'a> {
     }
 
     pub fn span(&self, start: usize) -> Span {
-        self.pinned.unwrap_or((start, start + self.since(start).trim_end().len()))
+        self.fixed_span.unwrap_or((start, start + self.since(start).trim_end().len()))
     }
 
     /// A backslash before a line end joins the lines, even in the middle of a word or an operator.
@@ -117,7 +117,7 @@ impl<'a> Parser<'a> {
         self.keyword() == keyword && self.eat(keyword)
     }
 
-    /// Also a comment.
+    /// Skips spaces, tabs and a comment.
     pub fn skip_blanks(&mut self) {
         while self.next_if(|c| c == ' ' || c == '\t').is_some() {}
         if self.peek() == Some('#') {
@@ -128,7 +128,7 @@ impl<'a> Parser<'a> {
     pub fn skip_lines(&mut self) -> Parsed<()> {
         self.skip_blanks();
         while self.eat("\n") {
-            for document in std::mem::take(&mut self.waiting) {
+            for document in std::mem::take(&mut self.pending_documents) {
                 let text = self.here_document(&document)?;
                 document.text.get_or_init(|| text);
             }
@@ -152,7 +152,8 @@ impl<'a> Parser<'a> {
 impl Parser<'_> {
     pub fn word(&mut self) -> Parsed<Option<Word>> {
         self.skip_blanks();
-        let (start, mut pieces) = (self.at, Vec::new());
+        let start = self.at;
+        let mut pieces = Vec::new();
         loop {
             if self.eat("<(") || self.eat(">(") {
                 pieces.push(Piece::Expansion { is_quoted: true, expansion: Expansion::Process(self.substitution()?) });
@@ -227,7 +228,7 @@ impl Parser<'_> {
                         self.character_code(8, 3)
                     }
                     c @ ('\\' | '\'' | '"') => c,
-                    _ => HOLE,
+                    _ => UNKNOWN,
                 },
                 c => c,
             };
@@ -239,7 +240,7 @@ impl Parser<'_> {
     fn character_code(&mut self, radix: u32, most_digits: usize) -> char {
         let digits: String = self.rest().chars().take(most_digits).take_while(|c| c.is_digit(radix)).collect();
         self.at += digits.len();
-        u32::from_str_radix(&digits, radix).ok().and_then(char::from_u32).filter(char::is_ascii).unwrap_or(HOLE)
+        u32::from_str_radix(&digits, radix).ok().and_then(char::from_u32).filter(char::is_ascii).unwrap_or(UNKNOWN)
     }
 
     /// The expansion that `c`, already taken, begins.
@@ -266,7 +267,8 @@ impl Parser<'_> {
         if self.eat("}") {
             return Ok(Expansion::Variable(name));
         }
-        let (start, mut operand) = (self.at, Vec::new());
+        let start = self.at;
+        let mut operand = Vec::new();
         loop {
             match self.next().ok_or(UNCLOSED)? {
                 '}' => break,
@@ -298,7 +300,8 @@ impl Parser<'_> {
     }
 
     fn arithmetic(&mut self) -> Parsed<Vec<Piece>> {
-        let (mut pieces, mut open) = (Vec::new(), 0_usize);
+        let mut pieces = Vec::new();
+        let mut open = 0_usize;
         loop {
             let c = self.next().ok_or(UNCLOSED)?;
             match c {
@@ -314,17 +317,19 @@ impl Parser<'_> {
 
     /// After `$(`, `<(` or `>(`.
     fn substitution(&mut self) -> Parsed<Node> {
-        let outer = (std::mem::take(&mut self.waiting), std::mem::replace(&mut self.is_in_substitution, true));
+        let outer =
+            (std::mem::take(&mut self.pending_documents), std::mem::replace(&mut self.is_in_substitution, true));
         let commands = self.list()?;
-        if !self.waiting.is_empty() {
+        if !self.pending_documents.is_empty() {
             return Err("a here-document starts inside brackets and goes on outside them");
         }
-        (self.waiting, self.is_in_substitution) = outer;
+        (self.pending_documents, self.is_in_substitution) = outer;
         self.expect(")").map(|()| commands)
     }
 
     fn backticks(&mut self, is_in_quotes: bool) -> Parsed<Node> {
-        let (start, mut source) = (self.at - 1, String::new());
+        let start = self.at - 1;
+        let mut source = String::new();
         loop {
             match self.next().ok_or(UNCLOSED)? {
                 '`' => break,
@@ -340,7 +345,8 @@ impl Parser<'_> {
     }
 
     fn here_document(&mut self, document: &HereDocument) -> Parsed<Word> {
-        let (start, mut text) = (self.at, String::new());
+        let start = self.at;
+        let mut text = String::new();
         while !self.rest().is_empty() {
             let whole = self.line(!document.is_literal);
             let line = if document.strips_tabs { whole.trim_start_matches('\t') } else { &whole };

@@ -1,11 +1,16 @@
-//! What a command line would do, as far as that can be told without running it.
+//! Static analysis of a bash command line: what it would run, read and write, worked out without running it.
 //!
-//! `parse` reads bash's grammar into a tree. `walk` goes through it as the shell would, following `cd` and variables
-//! and looking inside wrappers and nested shells, and leaves a flat list of [`Part`]s. `programs` knows what common
-//! programs do with their arguments. Nothing here knows of rules.
+//! [`parts`] is the entry point, and works in two passes. `lex` and `parse` build a syntax tree by recursive descent.
+//! `walk` then interprets the tree as the shell would: it tracks the working directory and the variables, expands words
+//! (`values`, `expand`), and looks inside wrappers such as `env` and `bash -c` (`wrappers`, `launchers`). Where control
+//! flow branches it merges the states, keeping every possible directory and only the variables that agree.
 //!
-//! Text that is known only at run time is a [`HOLE`] in its argument. Syntax that is rare and hard to get right is an
-//! error and never a guess, so that the gate asks.
+//! The result is a flat list of [`Part`]s. `cd src && timeout 9 make > log` gives, among others, a run of `make` and a
+//! write to `log`, both in `src`. [`Usage`] then says which files a known program reads or writes. Nothing here knows
+//! of permission rules.
+//!
+//! Text that is known only at run time becomes [`UNKNOWN`] in its argument. Syntax that is rare and hard to get right
+//! becomes [`PartKind::Unparsable`], never a guess, so that the user is asked.
 //!
 //! The parser is our own because a gate needs one that either agrees with bash or says that it cannot. Both candidates
 //! misread commands without an error. tree-sitter-bash 0.25 takes `$(rm x)` on an indented line of a here-document for
@@ -14,11 +19,11 @@
 //! for seconds, and deep nesting overflows its stack. The tests compare ours with bash itself.
 
 mod expand;
+mod external_effect;
 pub mod git;
 mod launchers;
 mod lex;
 mod options;
-mod outward;
 mod parse;
 mod programs;
 mod syntax;
@@ -31,18 +36,18 @@ mod wrappers;
 
 use std::path::{Path, PathBuf};
 
+pub use external_effect::{ExternalEffect, external_effect};
 pub use options::Options;
-pub use outward::{Outward, outward};
 pub use programs::{Deletion, Search, Usage, is_interpreter};
 pub use terminal::needs_terminal;
 pub use walk::parts;
 pub use wrappers::is_harmless;
 
-use super::Access;
+use super::FileAccess;
 use crate::sys::paths;
 
-/// Stands for any text. No real argument can hold it.
-pub const HOLE: char = '\0';
+/// Marks text that is only known at run time. No real argument can hold a NUL.
+pub const UNKNOWN: char = '\0';
 
 /// Byte offsets into the command line.
 pub type Span = (usize, usize);
@@ -50,25 +55,26 @@ pub type Span = (usize, usize);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     pub span: Span,
-    pub deed: Deed,
-    pub folder: Folder,
+    pub kind: PartKind,
+    pub folder: WorkingDir,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Deed {
+pub enum PartKind {
     Run(Run),
-    Redirect(Access, String),
+    Redirect(FileAccess, String),
     /// A word that a command may later use as a path.
-    Mention(String),
+    PossiblePath(String),
     /// Several commands that a deny rule may describe as a whole, as written.
     Pipeline(String),
-    /// Does more than its commands say. The text completes "This part …", as do the next two.
+    /// Has effects beyond its commands, such as defining a function. The text completes "This part …", as do the next
+    /// two.
     Unusual(&'static str),
     /// Runs commands that cannot be known beforehand.
-    Hidden(&'static str),
+    Opaque(&'static str),
     Risk(&'static str),
-    /// Why the rest could not be read.
-    Unreadable(&'static str),
+    /// The rest of the line could not be parsed, for this reason.
+    Unparsable(&'static str),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,7 +83,7 @@ pub struct Run {
     pub words: Vec<String>,
     /// The `NAME=value` before it that could change what it does.
     pub environment: Vec<String>,
-    /// The command that it stands in, as written, without redirects.
+    /// The whole simple command, as written, with wrappers but without redirects.
     pub written: String,
     /// `written` is a wrapper around it.
     pub is_wrapped: bool,
@@ -88,7 +94,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Without its folder.
+    /// The program's name, without its folder.
     pub fn program(&self) -> &str {
         self.words.first().map_or("", |word| base_name(word))
     }
@@ -108,15 +114,15 @@ pub fn base_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
-/// Where a part may run. After `make && cd out; …` that is more than one place.
+/// The directories that a part may run in. After `make && cd out; …` there is more than one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Folder {
+pub struct WorkingDir {
     pub candidates: Vec<PathBuf>,
-    /// It may also be somewhere else.
-    pub is_lost: bool,
+    /// The directory may be none of the candidates.
+    pub is_uncertain: bool,
 }
 
-impl Folder {
+impl WorkingDir {
     /// What a word may name. `..` stays in, since only the file system knows where it leads after a link.
     pub fn paths(&self, word: &str) -> Vec<PathBuf> {
         let mut paths: Vec<_> = self.candidates.iter().map(|folder| folder.join(word)).collect();
@@ -124,24 +130,24 @@ impl Folder {
         paths
     }
 
-    /// Whether [`Folder::paths`] is all that it may name. `/proc/self` leads elsewhere for the command than for us.
+    /// Whether [`WorkingDir::paths`] is all that it may name. `/proc/self` leads elsewhere for the command than for us.
     pub fn is_sure_of(&self, word: &str) -> bool {
         let is_per_process = |folder: &PathBuf| {
             let path = paths::absolute(folder.join(word), folder, folder);
             path.starts_with("/proc") || path.starts_with("/dev/fd")
         };
-        !word.contains(HOLE)
-            && (!self.is_lost || Path::new(word).is_absolute())
+        !word.contains(UNKNOWN)
+            && (!self.is_uncertain || Path::new(word).is_absolute())
             && !self.candidates.iter().any(is_per_process)
     }
 
     pub fn entering(&self, word: &str) -> Self {
-        let candidates = if word.contains(HOLE) { self.candidates.clone() } else { self.paths(word) };
-        Self { candidates, is_lost: !self.is_sure_of(word) }
+        let candidates = if word.contains(UNKNOWN) { self.candidates.clone() } else { self.paths(word) };
+        Self { candidates, is_uncertain: !self.is_sure_of(word) }
     }
 }
 
 /// Whether a list of names, separated by spaces, has this one.
-pub fn among(list: &str, name: &str) -> bool {
+pub fn in_list(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == name)
 }

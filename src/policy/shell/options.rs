@@ -11,7 +11,8 @@ pub struct Options<'a> {
 impl<'a> Options<'a> {
     /// Options may stand anywhere. Those in `valued` take a value.
     pub fn of(arguments: &'a [String], valued: &str) -> Self {
-        let (mut options, mut rest) = (Self::default(), arguments);
+        let mut options = Self::default();
+        let mut rest = arguments;
         loop {
             let ended = options.take_leading(&mut rest, valued);
             let (operands, later) = rest.split_at(if ended { rest.len() } else { rest.len().min(1) });
@@ -25,7 +26,8 @@ impl<'a> Options<'a> {
 
     /// The options before the first operand, and everything from there on.
     pub fn leading(arguments: &'a [String], valued: &str) -> (Self, &'a [String]) {
-        let (mut options, mut rest) = (Self::default(), arguments);
+        let mut options = Self::default();
+        let mut rest = arguments;
         options.take_leading(&mut rest, valued);
         (options, rest)
     }
@@ -63,7 +65,7 @@ impl<'a> Options<'a> {
 
     /// Whether every option is in the list, spelt in full.
     pub fn are_all(&self, list: &str) -> bool {
-        self.given.iter().all(|(name, _)| super::among(list, name))
+        self.given.iter().all(|(name, _)| super::in_list(list, name))
     }
 
     pub fn values(&self, list: &str) -> Vec<&'a str> {

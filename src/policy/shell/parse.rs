@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use super::lex::{HereDocument, Parsed, Parser};
 use super::syntax::{Expansion, Node, Piece, Redirect, RedirectKind, Simple, Word, is_name, name_length};
-use super::{Span, among};
+use super::{Span, in_list};
 
 /// The commands up to the first error, which bash would run too, and that error.
 /// Text that is not part of the command line as typed has the span of what it came from.
-pub fn script(source: &str, pinned: Option<Span>) -> (Node, Option<&'static str>) {
+pub fn script(source: &str, fixed_span: Option<Span>) -> (Node, Option<&'static str>) {
     let mut commands = Vec::new();
-    let error = Parser::new(source, pinned, 0).all(&mut commands).err();
+    let error = Parser::new(source, fixed_span, 0).all(&mut commands).err();
     (Node::Sequence(commands), error)
 }
 
@@ -32,7 +32,7 @@ impl Parser<'_> {
             self.skip_lines()?;
             if matches!(self.peek(), None | Some(')'))
                 || self.ends_case_item()
-                || among("then elif else fi do done esac }", &self.keyword())
+                || in_list("then elif else fi do done esac }", &self.keyword())
             {
                 return Ok(());
             }
@@ -101,7 +101,7 @@ impl Parser<'_> {
             let body = self.list()?;
             self.expect(")")?;
             Node::Subshell(body.into())
-        } else if among("{ if while until for select case [[ function coproc", &keyword) {
+        } else if in_list("{ if while until for select case [[ function coproc", &keyword) {
             self.eat(&keyword);
             self.compound(&keyword, start)?
         } else {
@@ -235,8 +235,12 @@ impl Parser<'_> {
     }
 
     fn simple(&mut self) -> Parsed<Node> {
-        let (start, mut end) = (self.at, self.at);
-        let (mut assignments, mut words, mut redirects, mut written) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let start = self.at;
+        let mut end = self.at;
+        let mut assignments = Vec::new();
+        let mut words = Vec::new();
+        let mut redirects = Vec::new();
+        let mut written = Vec::new();
         loop {
             if let Some(redirect) = self.redirect()? {
                 redirects.push(redirect);
@@ -260,7 +264,7 @@ impl Parser<'_> {
         if written.len() == 1 && words.len() == 1 && self.peek() == Some('(') {
             return self.function(start);
         }
-        let span = self.pinned.unwrap_or((start, end));
+        let span = self.fixed_span.unwrap_or((start, end));
         Ok(Node::Simple(Simple { assignments, words, redirects, written: written.join(" "), span }))
     }
 
@@ -312,7 +316,7 @@ impl Parser<'_> {
         let target = if kind == Duplicate && self.eat("-") { Word::default() } else { self.required_word()? };
         let word = Rc::new(OnceCell::new());
         if matches!(operator, "<<" | "<<-") {
-            self.waiting.push(HereDocument::new(&target, operator == "<<-", word.clone())?);
+            self.pending_documents.push(HereDocument::new(&target, operator == "<<-", word.clone())?);
         } else {
             word.get_or_init(|| target);
         }
@@ -324,7 +328,8 @@ impl Parser<'_> {
 fn assigned_name(word: &mut Word) -> Parsed<Option<String>> {
     let Some(Piece::Bare(text)) = word.pieces.first() else { return Ok(None) };
     let (name, rest) = text.split_at(name_length(text));
-    let (name, rest) = (name.to_owned(), rest.to_owned());
+    let name = name.to_owned();
+    let rest = rest.to_owned();
     if name.is_empty() || !(rest.starts_with(['=', '[']) || rest.starts_with("+=")) {
         return Ok(None);
     }

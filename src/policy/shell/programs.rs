@@ -1,7 +1,7 @@
 //! What common programs do with their arguments.
 
 use super::options::Options;
-use super::{HOLE, Run, among, git};
+use super::{Run, UNKNOWN, git, in_list};
 
 /// Their arguments are only text.
 const INERT: &str = ": arch basename dirname echo exit expr false id nproc pwd return seq shift sleep tr true type uname \
@@ -95,12 +95,13 @@ pub struct Deletion<'a> {
 
 impl<'a> Usage<'a> {
     pub fn of(run: &'a Run) -> Self {
-        let (program, arguments) = (run.program(), run.arguments());
+        let program = run.program();
+        let arguments = run.arguments();
         let inert = |is_read_only: bool| Self { is_read_only, ..Self::default() };
-        let is_known = !arguments.iter().any(|word| word.contains(HOLE));
+        let is_known = !arguments.iter().any(|word| word.contains(UNKNOWN));
         let mut usage = match program {
-            _ if among(INERT, program) => inert(true),
-            _ if among(VERSIONED, program) && arguments == ["--version"] => inert(true),
+            _ if in_list(INERT, program) => inert(true),
+            _ if in_list(VERSIONED, program) && arguments == ["--version"] => inert(true),
             "printf" => inert(printf_only_prints(arguments)),
             "wait" => inert(is_known && !arguments.iter().any(|word| word.starts_with('-'))),
             "test" | "[" => inert(is_known && !arguments.iter().any(|word| word == "-v")),
@@ -120,7 +121,7 @@ impl<'a> Usage<'a> {
             }
             "find" => find(arguments, is_known),
             "git" => git::usage(arguments, is_known),
-            _ => match READERS.iter().find(|reader| among(reader.names, program)) {
+            _ => match READERS.iter().find(|reader| in_list(reader.names, program)) {
                 Some(reader) => reader.usage(program, arguments, is_known),
                 None => writer(program, arguments),
             },
@@ -163,9 +164,9 @@ impl Reader {
         let options = Options::of(arguments, &format!("{} {}", self.text_options, self.file_options));
         let mut files = options.operands.clone();
         let mut scripts = options.values("-e --regexp --expression");
-        let takes_script = among("grep egrep fgrep rg sed awk gawk mawk jq", program);
+        let takes_script = in_list("grep egrep fgrep rg sed awk gawk mawk jq", program);
         let is_listing =
-            among(LISTERS, program) || (program == "rg" && options.given.iter().any(|it| it.0 == "--files"));
+            in_list(LISTERS, program) || (program == "rg" && options.given.iter().any(|it| it.0 == "--files"));
         if takes_script && !is_listing && scripts.is_empty() && !options.has("-f --file") && !files.is_empty() {
             scripts.push(files.remove(0));
         }
@@ -209,7 +210,8 @@ impl Reader {
 
 fn writer<'a>(program: &str, arguments: &'a [String]) -> Usage<'a> {
     let mut usage = Usage::unknown(arguments);
-    let options = Options::of(arguments, if among("cp mv ln install", program) { "-t --target-directory" } else { "" });
+    let options =
+        Options::of(arguments, if in_list("cp mv ln install", program) { "-t --target-directory" } else { "" });
     match program {
         "rm" | "rmdir" | "unlink" | "shred" => {
             let is_recursive = options.has("-r -R --recursive");
@@ -219,7 +221,7 @@ fn writer<'a>(program: &str, arguments: &'a [String]) -> Usage<'a> {
             let mut sources = options.operands.clone();
             let destination = options.values("-t --target-directory").pop().or_else(|| sources.pop());
             // What is moved is gone from its place, and a link is a way to write to its target.
-            if among("mv ln", program) {
+            if in_list("mv ln", program) {
                 usage.writes = sources.clone();
             }
             if program == "rsync" && options.given.iter().any(|it| it.0.starts_with("--del")) {
@@ -241,14 +243,14 @@ fn writer<'a>(program: &str, arguments: &'a [String]) -> Usage<'a> {
 }
 
 fn find(arguments: &[String], is_known: bool) -> Usage<'_> {
-    let has = |list: &str| arguments.iter().any(|word| among(list, word));
+    let has = |list: &str| arguments.iter().any(|word| in_list(list, word));
     let outputs = "-fprint -fprint0 -fprintf -fls";
     let starts = find_starts(arguments);
     let is_selective = has("-name -iname -path -ipath -regex -empty -newer -mtime -mmin -size");
     Usage {
         // What `-exec` runs is a part of its own.
         is_read_only: is_known && !has(outputs) && !has("-delete -L -follow -files0-from"),
-        writes: arguments.windows(2).filter(|pair| among(outputs, &pair[0])).map(|pair| pair[1].as_str()).collect(),
+        writes: arguments.windows(2).filter(|pair| in_list(outputs, &pair[0])).map(|pair| pair[1].as_str()).collect(),
         deletion: has("-delete").then(|| Deletion { targets: starts.clone(), is_recursive: true, is_selective }),
         lists: starts,
         ..Usage::default()
@@ -257,8 +259,8 @@ fn find(arguments: &[String], is_known: bool) -> Usage<'_> {
 
 pub(super) fn find_starts(arguments: &[String]) -> Vec<&str> {
     let words = arguments.iter().map(String::as_str);
-    let words = words.skip_while(|word| among("-H -L -P -D --", word) || word.starts_with("-O"));
-    or_here(words.take_while(|word| !word.starts_with('-') && !among("( !", word)).collect())
+    let words = words.skip_while(|word| in_list("-H -L -P -D --", word) || word.starts_with("-O"));
+    or_here(words.take_while(|word| !word.starts_with('-') && !in_list("( !", word)).collect())
 }
 
 pub(super) fn or_here(paths: Vec<&str>) -> Vec<&str> {
@@ -267,12 +269,15 @@ pub(super) fn or_here(paths: Vec<&str>) -> Vec<&str> {
 
 /// Paths that are no files.
 pub(super) fn is_stream(word: &str) -> bool {
-    among("/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/zero /dev/urandom /dev/random /dev/fd/63", word)
-        || among("/dev/fd/1 /dev/fd/2", word)
+    in_list("/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/zero /dev/urandom /dev/random /dev/fd/63", word)
+        || in_list("/dev/fd/1 /dev/fd/2", word)
 }
 
 pub fn is_interpreter(program: &str) -> bool {
-    among("python node deno bun ruby perl php lua", program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    in_list(
+        "python node deno bun ruby perl php lua",
+        program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),
+    )
 }
 
 /// Addresses, printing, deleting and plain substitution. `w`, `r` and `e` are not among them.
@@ -315,8 +320,8 @@ fn printf_only_prints(arguments: &[String]) -> bool {
     let assigns =
         |conversion: &str| conversion.trim_start_matches(|c| "#'+- .*0123456789hjlLtz".contains(c)).starts_with('n');
     arguments.split_first().is_some_and(|(format, values)| {
-        let may_assign = format.contains(HOLE) || format.split('%').skip(1).any(assigns);
-        !format.starts_with(['-', HOLE]) && (values.is_empty() || !may_assign)
+        let may_assign = format.contains(UNKNOWN) || format.split('%').skip(1).any(assigns);
+        !format.starts_with(['-', UNKNOWN]) && (values.is_empty() || !may_assign)
     })
 }
 

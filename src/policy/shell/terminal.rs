@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::options::Options;
-use super::{Deed, Run, among, git, parts};
+use super::{PartKind, Run, git, in_list, parts};
 use crate::sys::env::Env;
 
 /// Names, and the options with which they do without a terminal.
@@ -19,8 +19,8 @@ const FULL_SCREEN: [(&str, &str); 5] = [
 pub fn needs_terminal(command: &str, cwd: &Path, home: &Path, is_job: bool) -> Option<String> {
     let parts = parts(command, cwd, home, &Env::default(), &[]);
     let sets_editor = command.contains("EDITOR=") || command.contains(".editor=");
-    parts.iter().find_map(|part| match &part.deed {
-        Deed::Run(run) if !run.is_incidental && run.is_standard() => {
+    parts.iter().find_map(|part| match &part.kind {
+        PartKind::Run(run) if !run.is_incidental && run.is_standard() => {
             let advice = advice(run, run.has_input || is_job, sets_editor)?;
             Some(format!(
                 "`{}` needs a terminal, and commands have none. Nothing was run. {advice}",
@@ -32,10 +32,10 @@ pub fn needs_terminal(command: &str, cwd: &Path, home: &Path, is_job: bool) -> O
 }
 
 fn advice(run: &Run, has_input: bool, sets_editor: bool) -> Option<&'static str> {
-    if run.arguments().iter().any(|word| among("--help --version", word)) {
+    if run.arguments().iter().any(|word| in_list("--help --version", word)) {
         return None;
     }
-    if let Some((_, unattended)) = FULL_SCREEN.iter().find(|(names, _)| among(names, run.program())) {
+    if let Some((_, unattended)) = FULL_SCREEN.iter().find(|(names, _)| in_list(names, run.program())) {
         let is_scripted = Options::of(run.arguments(), "").has(unattended)
             || run.arguments().iter().any(|word| word.starts_with('+') && word.contains(['q', 'x']));
         let advice = "Use Read and Edit for files, and a program's batch mode for the rest.";
@@ -46,11 +46,11 @@ fn advice(run: &Run, has_input: bool, sets_editor: bool) -> Option<&'static str>
     }
     let (_, command, arguments) = git::split(run.arguments()).filter(|_| run.program() == "git")?;
     let options = Options::of(arguments, "-m -F -c -C -b -B -s -x -X -e --message --exec");
-    let has = |list: &str| options.given.iter().any(|(name, _)| among(list, name));
+    let has = |list: &str| options.given.iter().any(|(name, _)| in_list(list, name));
     let asks_for_hunks = match command {
         "add" => has("-p --patch -i --interactive"),
         "checkout" | "restore" | "reset" | "commit" => has("-p --patch --interactive"),
-        "stash" => has("-p --patch") && options.operands.first().is_none_or(|action| !among("show list", action)),
+        "stash" => has("-p --patch") && options.operands.first().is_none_or(|action| !in_list("show list", action)),
         "clean" => has("-i --interactive"),
         _ => false,
     };

@@ -13,9 +13,9 @@ fn parts_in(folder: &Path, command: &str) -> Vec<Part> {
     parts(command, folder, Path::new("/nowhere"), &Env::default(), &[])
 }
 
-struct Bench(tempfile::TempDir);
+struct Fixture(tempfile::TempDir);
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         for name in ["a.txt", "b.txt", ".hidden", "two words.md"] {
@@ -30,7 +30,8 @@ impl Bench {
     }
 
     fn called_by_bash(&self, command: &str) -> Vec<String> {
-        let (folder, log) = (self.0.path(), self.0.path().join("bin/log"));
+        let folder = self.0.path();
+        let log = self.0.path().join("bin/log");
         fs::write(&log, "").unwrap();
         let mut bash = Command::new("bash");
         bash.args(["-c", command]).current_dir(folder).env_clear().env("LOG", &log).env("HOME", "/nowhere");
@@ -39,12 +40,12 @@ impl Bench {
     }
 
     /// `None` if the command is one that we say we cannot see through.
-    fn foreseen(&self, command: &str) -> Option<Vec<String>> {
+    fn predicted(&self, command: &str) -> Option<Vec<String>> {
         let mut calls = Vec::new();
         for part in parts_in(self.0.path(), command) {
-            match part.deed {
-                Deed::Hidden(_) | Deed::Unreadable(_) => return None,
-                Deed::Run(run) if run.program() == "mark" => calls.push(run.arguments().join("|")),
+            match part.kind {
+                PartKind::Opaque(_) | PartKind::Unparsable(_) => return None,
+                PartKind::Run(run) if run.program() == "mark" => calls.push(run.arguments().join("|")),
                 _ => {}
             }
         }
@@ -86,15 +87,15 @@ fn reads_commands_exactly_as_bash_does() {
         "bash <<'E'\nmark a\nE",
         "trap 'mark a' EXIT",
     ];
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     for command in commands {
-        let mut foreseen = bench.foreseen(command).unwrap_or_else(|| panic!("not understood: {command}"));
-        let mut called = bench.called_by_bash(command);
-        for calls in [&mut foreseen, &mut called] {
+        let mut predicted = fixture.predicted(command).unwrap_or_else(|| panic!("not understood: {command}"));
+        let mut called = fixture.called_by_bash(command);
+        for calls in [&mut predicted, &mut called] {
             calls.sort();
             calls.dedup();
         }
-        assert!(!called.is_empty() && foreseen == called, "{command}\nforeseen {foreseen:?}\ncalled {called:?}");
+        assert!(!called.is_empty() && predicted == called, "{command}\nforeseen {predicted:?}\ncalled {called:?}");
     }
 }
 
@@ -156,18 +157,20 @@ const FRAGMENTS: [&str; 52] = [
 
 #[test]
 fn bash_never_makes_a_call_that_we_did_not_foresee() {
-    let (bench, mut random, mut checked) = (Bench::new(), fastrand::Rng::with_seed(7), 0);
+    let fixture = Fixture::new();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut checked = 0;
     // Set the variable for a longer search after changing the parser.
     let rounds = std::env::var("SHELL_ROUNDS").map_or(5_000, |rounds| rounds.parse().unwrap());
     for _ in 0..rounds {
         let command: String = (0..random.usize(2..10)).map(|_| FRAGMENTS[random.usize(..FRAGMENTS.len())]).collect();
-        let Some(foreseen) = bench.foreseen(&command).filter(|_| command.contains("mark")) else { continue };
-        for call in bench.called_by_bash(&command) {
-            let fits = |known: &String| match known.split_once(HOLE) {
+        let Some(predicted) = fixture.predicted(&command).filter(|_| command.contains("mark")) else { continue };
+        for call in fixture.called_by_bash(&command) {
+            let fits = |known: &String| match known.split_once(UNKNOWN) {
                 Some((start, _)) => call.starts_with(start.trim_end_matches('|')),
                 None => *known == call,
             };
-            assert!(foreseen.iter().any(fits), "{command:?} called {call:?}, but we foresaw {foreseen:?}");
+            assert!(predicted.iter().any(fits), "{command:?} called {call:?}, but we foresaw {predicted:?}");
             checked += 1;
         }
     }
@@ -193,7 +196,7 @@ fn commands_past_the_limits_are_unreadable() {
     ];
     for command in commands {
         let parts = parts_in(Path::new("/"), &command);
-        assert!(parts.iter().any(|part| matches!(part.deed, Deed::Unreadable(_))), "{command:.40}");
+        assert!(parts.iter().any(|part| matches!(part.kind, PartKind::Unparsable(_))), "{command:.40}");
     }
 }
 
@@ -201,7 +204,7 @@ fn commands_past_the_limits_are_unreadable() {
 fn expansions_past_the_limits_are_unknown_text() {
     let doubling = format!("x=ab; {} echo $x", "x=$x$x;".repeat(60));
     for command in [format!("echo {}", "{a,b}".repeat(40)), "echo {1..999999999}".to_owned(), doubling] {
-        let Some(Part { deed: Deed::Run(run), .. }) = parts_in(Path::new("/"), &command).pop() else { panic!() };
-        assert!(run.words.len() == 2 && run.words[1].contains(HOLE), "{command}");
+        let Some(Part { kind: PartKind::Run(run), .. }) = parts_in(Path::new("/"), &command).pop() else { panic!() };
+        assert!(run.words.len() == 2 && run.words[1].contains(UNKNOWN), "{command}");
     }
 }

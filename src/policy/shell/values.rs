@@ -1,14 +1,14 @@
-//! What a word comes to, and what runs while the shell works that out.
+//! Evaluates words, and records the commands that their expansions run.
 
 use super::expand::{self, Atom};
 use super::syntax::{Expansion, Piece, Word, is_name, is_number};
 use super::walk::Walker;
 use super::wrappers::Input;
-use super::{Deed, Folder, HOLE, Part, Span};
+use super::{Part, PartKind, Span, UNKNOWN, WorkingDir};
 
 impl Walker<'_> {
     pub fn home(&self) -> String {
-        self.state.variables.get("HOME").cloned().unwrap_or_else(|| HOLE.into())
+        self.state.variables.get("HOME").cloned().unwrap_or_else(|| UNKNOWN.into())
     }
 
     pub fn arguments(&mut self, word: &Word) -> Vec<String> {
@@ -27,14 +27,15 @@ impl Walker<'_> {
         for (index, piece) in pieces.iter().enumerate() {
             match piece {
                 Piece::Bare(text) => atoms.extend(text.chars().map(Atom::Bare)),
-                Piece::Quoted(text) => atoms.extend([Atom::Quotes].into_iter().chain(text.chars().map(Atom::Fixed))),
+                Piece::Quoted(text) => atoms.extend([Atom::Quotes].into_iter().chain(text.chars().map(Atom::Literal))),
                 Piece::Expansion { is_quoted, expansion } => {
                     // Braces come first, so `$a{b,c}` names other variables than `a`.
                     let joins =
                         matches!(pieces.get(index + 1), Some(Piece::Bare(next)) if next.starts_with(['{', ',', '}']));
-                    let value = self.value(expansion, span).filter(|value| !joins && self.spend(value.len() / 100));
-                    let atom = if *is_quoted { Atom::Fixed } else { Atom::Loose };
-                    atoms.extend(value.unwrap_or_else(|| HOLE.into()).chars().map(atom));
+                    let value =
+                        self.value(expansion, span).filter(|value| !joins && self.consume_steps(value.len() / 100));
+                    let atom = if *is_quoted { Atom::Literal } else { Atom::Expanded };
+                    atoms.extend(value.unwrap_or_else(|| UNKNOWN.into()).chars().map(atom));
                 }
             }
         }
@@ -49,7 +50,10 @@ impl Walker<'_> {
                 self.atoms(operand, span);
                 if !is_plain {
                     self.state.forget_variables();
-                    self.note(span, Deed::Unusual("uses an array, or an expansion that can assign or evaluate"));
+                    self.push_part(
+                        span,
+                        PartKind::Unusual("uses an array, or an expansion that can assign or evaluate"),
+                    );
                 }
                 None
             }
@@ -57,8 +61,8 @@ impl Walker<'_> {
                 let formula = expand::text(&self.atoms(pieces, span));
                 let names = || formula.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|it| is_name(it));
                 let is_known = |name: &str| self.state.variables.get(name).is_some_and(|value| is_number(value));
-                if formula.contains(HOLE) || !names().all(is_known) {
-                    self.note(span, Deed::Unusual("computes with text that is not known to be a number"));
+                if formula.contains(UNKNOWN) || !names().all(is_known) {
+                    self.push_part(span, PartKind::Unusual("computes with text that is not known to be a number"));
                 }
                 if formula.contains('=') || formula.contains("++") || formula.contains("--") {
                     names().for_each(|name| drop(self.state.variables.remove(name)));
@@ -67,10 +71,12 @@ impl Walker<'_> {
             }
             Expansion::Output(commands) => {
                 let known = self.parts.len();
-                self.apart(|walker| walker.node(commands));
+                self.in_subshell(|walker| walker.node(commands));
                 match self.parts.get(known..) {
-                    Some([Part { deed: Deed::Run(run), .. }]) if run.written == "pwd" => self.variable("PWD", span),
-                    Some([Part { deed: Deed::Run(run), .. }]) if matches!(&*run.written, "mktemp" | "mktemp -d") => {
+                    Some([Part { kind: PartKind::Run(run), .. }]) if run.written == "pwd" => self.variable("PWD", span),
+                    Some([Part { kind: PartKind::Run(run), .. }])
+                        if matches!(&*run.written, "mktemp" | "mktemp -d") =>
+                    {
                         Some("/tmp/tmp.XXXXXXXXXX".to_owned())
                     }
                     _ => None,
@@ -78,7 +84,7 @@ impl Walker<'_> {
             }
             Expansion::Process(commands) => {
                 let outer = std::mem::replace(&mut self.input, Input::Unknown);
-                self.apart(|walker| walker.node(commands));
+                self.in_subshell(|walker| walker.node(commands));
                 self.input = outer;
                 Some("/dev/fd/63".to_owned())
             }
@@ -86,7 +92,7 @@ impl Walker<'_> {
     }
 
     fn variable(&mut self, name: &str, span: Span) -> Option<String> {
-        if let ("PWD", Folder { candidates, is_lost: false }) = (name, &self.state.folder)
+        if let ("PWD", WorkingDir { candidates, is_uncertain: false }) = (name, &self.state.folder)
             && let [only] = candidates.as_slice()
         {
             return only.to_str().map(str::to_owned);
@@ -95,7 +101,7 @@ impl Walker<'_> {
         if value.is_none()
             && ["KEY", "TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_URL"].iter().any(|it| name.contains(it))
         {
-            self.note(span, Deed::Unusual("uses a variable that may hold a secret"));
+            self.push_part(span, PartKind::Unusual("uses a variable that may hold a secret"));
         }
         value
     }

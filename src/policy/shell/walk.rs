@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::syntax::{Node, Redirect, RedirectKind, Simple, Word, is_name, is_number};
-use super::wrappers::{Input, Launch};
-use super::{Access, Deed, Folder, HOLE, Part, Span, among, parse};
+use super::wrappers::{CommandContext, Input};
+use super::{FileAccess, Part, PartKind, Span, UNKNOWN, WorkingDir, in_list, parse};
 use crate::sys::env::Env;
 
 /// A longer command is not read.
@@ -27,14 +27,14 @@ const SHELL_VARIABLES: &str = "_ CDPATH DIRSTACK ENV EPOCHREALTIME EPOCHSECONDS 
 
 /// `exported` are the `NAME=value` that earlier commands have added to `env`.
 pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env, exported: &[String]) -> Vec<Part> {
-    let folder = Folder { candidates: vec![cwd.to_owned()], is_lost: false };
+    let folder = WorkingDir { candidates: vec![cwd.to_owned()], is_uncertain: false };
     let variables = BTreeMap::from([("HOME".to_owned(), home.to_string_lossy().into_owned())]);
     let mut walker = Walker {
         env,
         exported,
         parts: Vec::new(),
         state: State { folder, variables },
-        stranded: Vec::new(),
+        failure_states: Vec::new(),
         jumps: Vec::new(),
         input: Input::None,
         downloads: 0,
@@ -46,14 +46,14 @@ pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env, exported: &[Stri
     };
     let whole = (0, command.len());
     if command.len() > MAX_COMMAND_BYTES {
-        walker.note(whole, Deed::Unreadable("it is longer than 1 MiB"));
-    } else if command.contains(HOLE) {
-        walker.note(whole, Deed::Unreadable("it holds a NUL character"));
+        walker.push_part(whole, PartKind::Unparsable("it is longer than 1 MiB"));
+    } else if command.contains(UNKNOWN) {
+        walker.push_part(whole, PartKind::Unparsable("it holds a NUL character"));
     } else {
         walker.script(command, None, whole);
     }
     if walker.steps_left == 0 {
-        walker.note(whole, Deed::Unreadable("it has too many parts"));
+        walker.push_part(whole, PartKind::Unparsable("it has too many parts"));
     }
     walker.parts
 }
@@ -63,8 +63,8 @@ pub(super) struct Walker<'a> {
     exported: &'a [String],
     pub parts: Vec<Part>,
     pub state: State,
-    /// Where the shell stays if a `cd` of the current chain fails.
-    pub stranded: Vec<State>,
+    /// The states in which the current chain stops if a `cd` or a redirect fails.
+    pub failure_states: Vec<State>,
     /// The states at each `break` and `continue`.
     pub jumps: Vec<State>,
     /// What the current command is fed.
@@ -80,20 +80,20 @@ pub(super) struct Walker<'a> {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct State {
-    pub folder: Folder,
-    /// Those whose value is certain.
+    pub folder: WorkingDir,
+    /// The variables whose value is certain.
     pub variables: BTreeMap<String, String>,
 }
 
 impl State {
-    /// Afterwards it stands for either.
+    /// Joins two branches: keeps the directories of both, and the variables on which they agree.
     fn merge(&mut self, other: &Self) {
         self.variables.retain(|name, value| other.variables.get(name) == Some(value));
         let folder = &mut self.folder;
         let new: Vec<PathBuf> =
             other.folder.candidates.iter().filter(|it| !folder.candidates.contains(it)).cloned().collect();
         folder.candidates.extend(new);
-        folder.is_lost |= other.folder.is_lost || folder.candidates.len() > MAX_FOLDERS;
+        folder.is_uncertain |= other.folder.is_uncertain || folder.candidates.len() > MAX_FOLDERS;
         folder.candidates.truncate(MAX_FOLDERS);
     }
 
@@ -103,8 +103,8 @@ impl State {
 }
 
 impl Walker<'_> {
-    pub fn note(&mut self, span: Span, deed: Deed) {
-        self.parts.push(Part { span, deed, folder: self.state.folder.clone() });
+    pub fn push_part(&mut self, span: Span, kind: PartKind) {
+        self.parts.push(Part { span, kind, folder: self.state.folder.clone() });
     }
 
     /// After a function, a sourced file or the like, an assignment no longer tells what a variable will expand to.
@@ -114,32 +114,32 @@ impl Walker<'_> {
     }
 
     /// Returns whether any steps were left.
-    pub fn spend(&mut self, steps: usize) -> bool {
+    pub fn consume_steps(&mut self, steps: usize) -> bool {
         self.steps_left = self.steps_left.saturating_sub(steps);
         self.steps_left > 0
     }
 
-    pub fn script(&mut self, source: &str, pinned: Option<Span>, span: Span) {
-        if self.scripts == 4 || !self.spend(source.len() / 100) {
-            return self.note(span, Deed::Unreadable("its shells are nested too deeply"));
+    pub fn script(&mut self, source: &str, fixed_span: Option<Span>, span: Span) {
+        if self.scripts == 4 || !self.consume_steps(source.len() / 100) {
+            return self.push_part(span, PartKind::Unparsable("its shells are nested too deeply"));
         }
-        let (tree, error) = parse::script(source, pinned);
+        let (tree, error) = parse::script(source, fixed_span);
         self.scripts += 1;
         self.node(&tree);
         self.scripts -= 1;
         if let Some(error) = error {
-            self.note(span, Deed::Unreadable(error));
+            self.push_part(span, PartKind::Unparsable(error));
         }
     }
 
-    /// Nothing that happens inside changes the shell outside.
-    pub fn apart(&mut self, walk: impl FnOnce(&mut Self)) {
-        let outer = (self.state.clone(), std::mem::take(&mut self.stranded), std::mem::take(&mut self.jumps));
+    /// Runs `walk`, then restores the state, as for a subshell.
+    pub fn in_subshell(&mut self, walk: impl FnOnce(&mut Self)) {
+        let outer = (self.state.clone(), std::mem::take(&mut self.failure_states), std::mem::take(&mut self.jumps));
         walk(self);
-        (self.state, self.stranded, self.jumps) = outer;
+        (self.state, self.failure_states, self.jumps) = outer;
     }
 
-    pub fn maybe(&mut self, walk: impl FnOnce(&mut Self)) {
+    pub fn conditionally(&mut self, walk: impl FnOnce(&mut Self)) {
         let before = self.state.clone();
         walk(self);
         self.state.merge(&before);
@@ -154,22 +154,23 @@ impl Walker<'_> {
             Node::Sequence(nodes) => nodes.iter().for_each(|node| self.node(node)),
             Node::Chain(links) => self.chain(links),
             Node::Pipeline { stages, written, span } => {
-                self.note(*span, Deed::Pipeline(written.clone()));
-                let (outer, downloads) = (self.input.clone(), self.downloads);
+                self.push_part(*span, PartKind::Pipeline(written.clone()));
+                let outer = self.input.clone();
+                let downloads = self.downloads;
                 for stage in stages {
-                    self.apart(|walker| walker.node(stage));
+                    self.in_subshell(|walker| walker.node(stage));
                     self.input = if self.downloads > downloads { Input::Download } else { Input::Unknown };
                 }
                 self.input = outer;
             }
-            Node::Subshell(body) => self.apart(|walker| walker.node(body)),
-            Node::Branches(nodes) => nodes.iter().for_each(|node| self.maybe(|walker| walker.node(node))),
+            Node::Subshell(body) => self.in_subshell(|walker| walker.node(body)),
+            Node::Branches(nodes) => nodes.iter().for_each(|node| self.conditionally(|walker| walker.node(node))),
             Node::Loop(body) => self.repeat(body),
             Node::For { name, values, body, span } => self.for_loop(name, values, body, *span),
             Node::Words(words) => words.iter().for_each(|word| drop(self.text(word))),
             Node::Test(words, span) => self.test(words, *span),
             Node::Function(body, span) => {
-                self.note(*span, Deed::Unusual("defines a function"));
+                self.push_part(*span, PartKind::Unusual("defines a function"));
                 self.stop_following_variables();
                 let outer = std::mem::replace(&mut self.input, Input::Unknown);
                 self.repeat(body);
@@ -178,35 +179,35 @@ impl Walker<'_> {
             Node::Redirected(body, redirects) => {
                 let outer = self.input.clone();
                 self.redirects(redirects);
-                self.maybe(|walker| walker.node(body));
+                self.conditionally(|walker| walker.node(body));
                 self.input = outer;
             }
         }
     }
 
     fn chain(&mut self, links: &[(bool, Node)]) {
-        let outer = std::mem::take(&mut self.stranded);
+        let outer = std::mem::take(&mut self.failure_states);
         // Every state in which the chain may have stopped so far.
         let mut stopped: Option<State> = None;
         for (is_alternative, node) in links {
             if let Some(stopped) = stopped.as_ref().filter(|_| *is_alternative) {
                 self.state = stopped.clone();
-                self.maybe(|walker| walker.node(node));
+                self.conditionally(|walker| walker.node(node));
             } else {
                 self.node(node);
             }
             let stopped = stopped.get_or_insert_with(|| self.state.clone());
-            self.stranded.drain(..).chain([self.state.clone()]).for_each(|state| stopped.merge(&state));
+            self.failure_states.drain(..).chain([self.state.clone()]).for_each(|state| stopped.merge(&state));
         }
         if let Some(stopped) = stopped {
             self.state = stopped;
         }
-        self.stranded = outer;
+        self.failure_states = outer;
     }
 
     fn round(&mut self, body: &Node) {
         let jumps = self.jumps.len();
-        self.maybe(|walker| walker.node(body));
+        self.conditionally(|walker| walker.node(body));
         self.jumps.iter().skip(jumps).for_each(|jump| self.state.merge(jump));
         // One state stands for them all, for the sake of `break 2`.
         if self.jumps.len() > jumps {
@@ -215,12 +216,12 @@ impl Walker<'_> {
         }
     }
 
-    /// Each round can only make less certain, so this ends when one changes nothing.
+    /// Walks a loop to a fixed point. It ends, since an iteration can only remove knowledge.
     fn repeat(&mut self, body: &Node) {
         loop {
             let before = self.state.clone();
             self.round(body);
-            if self.state == before || !self.spend(1) {
+            if self.state == before || !self.consume_steps(1) {
                 return;
             }
         }
@@ -228,10 +229,11 @@ impl Walker<'_> {
 
     fn for_loop(&mut self, name: &str, words: &[Word], body: &Node, span: Span) {
         let values: Vec<String> = words.iter().flat_map(|word| self.arguments(word)).collect();
-        let (outer, rounds) = (self.rounds, self.rounds * values.len().max(1));
-        if rounds > MAX_ROUNDS || values.is_empty() || values.iter().any(|value| value.contains(HOLE)) {
-            values.into_iter().for_each(|value| self.note(span, Deed::Mention(value)));
-            self.assign(name, HOLE.into(), span);
+        let outer = self.rounds;
+        let rounds = self.rounds * values.len().max(1);
+        if rounds > MAX_ROUNDS || values.is_empty() || values.iter().any(|value| value.contains(UNKNOWN)) {
+            values.into_iter().for_each(|value| self.push_part(span, PartKind::PossiblePath(value)));
+            self.assign(name, UNKNOWN.into(), span);
             return self.repeat(body);
         }
         self.rounds = rounds;
@@ -247,14 +249,16 @@ impl Walker<'_> {
     fn test(&mut self, words: &[Word], span: Span) {
         let words: Vec<String> = words.iter().map(|word| self.text(word)).collect();
         let compares =
-            |it: &[String]| among("-eq -ne -lt -le -gt -ge", &it[1]) && !(is_number(&it[0]) && is_number(&it[2]));
+            |it: &[String]| in_list("-eq -ne -lt -le -gt -ge", &it[1]) && !(is_number(&it[0]) && is_number(&it[2]));
         if words.windows(3).any(compares) || words.iter().any(|word| word == "-v") {
-            self.note(span, Deed::Unusual("computes with text that is not known to be a number"));
+            self.push_part(span, PartKind::Unusual("computes with text that is not known to be a number"));
         }
     }
 
     fn simple(&mut self, simple: &Simple) {
-        let (outer, downloads, span) = (self.input.clone(), self.downloads, simple.span);
+        let outer = self.input.clone();
+        let downloads = self.downloads;
+        let span = simple.span;
         let words: Vec<String> = simple.words.iter().flat_map(|word| self.arguments(word)).collect();
         let has_download = self.downloads > downloads;
         let mut environment = Vec::new();
@@ -270,10 +274,16 @@ impl Walker<'_> {
         self.redirects(&simple.redirects);
         // If a file cannot be opened, the command does not run.
         if self.parts.len() > known {
-            self.stranded.push(self.state.clone());
+            self.failure_states.push(self.state.clone());
         }
-        if self.spend(1 + words.len()) && !words.is_empty() {
-            let launch = Launch { written: &simple.written, span, environment, has_download, ..Launch::default() };
+        if self.consume_steps(1 + words.len()) && !words.is_empty() {
+            let launch = CommandContext {
+                written: &simple.written,
+                span,
+                environment,
+                has_download,
+                ..CommandContext::default()
+            };
             self.launch(&words, launch);
         }
         self.input = outer;
@@ -281,7 +291,7 @@ impl Walker<'_> {
 
     /// A variable that is neither exported nor the shell's own changes no program.
     pub fn assign(&mut self, name: &str, value: String, span: Span) {
-        let is_the_shells = among(SHELL_VARIABLES, name) || name.starts_with("BASH");
+        let is_the_shells = in_list(SHELL_VARIABLES, name) || name.starts_with("BASH");
         let is_inherited = self.env.iter().any(|(inherited, _)| inherited == name)
             || self.exported.iter().any(|pair| pair.split_once('=').is_some_and(|(exported, _)| exported == name));
         if (is_the_shells && name != "_") || is_inherited || !is_name(name) {
@@ -291,7 +301,7 @@ impl Walker<'_> {
             self.stop_following_variables();
         }
         if value.contains("[$(") || value.contains("[`") {
-            self.note(span, Deed::Hidden("keeps a command in a variable, where arithmetic would run it"));
+            self.push_part(span, PartKind::Opaque("keeps a command in a variable, where arithmetic would run it"));
         }
         let variables = &mut self.state.variables;
         if is_the_shells || !self.follows_variables || value.len() > MAX_VALUE_BYTES || variables.len() >= MAX_VARIABLES
@@ -309,22 +319,24 @@ impl Walker<'_> {
             if *kind == RedirectKind::Text {
                 self.input = Input::Text(self.text(word));
             } else {
-                let access = if *kind == RedirectKind::Read { Access::Read } else { Access::Write };
+                let access = if *kind == RedirectKind::Read { FileAccess::Read } else { FileAccess::Write };
                 for target in self.arguments(word) {
                     let is_descriptor = *kind == RedirectKind::Duplicate && is_number(target.trim_end_matches('-'));
-                    let is_read = |part: &Part| matches!(part.deed, Deed::Redirect(Access::Read, _));
+                    let is_read = |part: &Part| matches!(part.kind, PartKind::Redirect(FileAccess::Read, _));
                     if !is_descriptor && !super::programs::is_stream(&target) {
-                        self.note(*span, Deed::Redirect(access, target));
+                        self.push_part(*span, PartKind::Redirect(access, target));
                     } else if !is_descriptor
-                        && access == Access::Write
+                        && access == FileAccess::Write
                         && target != "/dev/null"
                         && self.parts.iter().any(is_read)
                     {
                         // `<file >/dev/stdin` opens that file again, for writing.
-                        self.note(*span, Deed::Redirect(access, HOLE.into()));
+                        self.push_part(*span, PartKind::Redirect(access, UNKNOWN.into()));
                     }
                 }
-                if access == Access::Read || matches!(self.input, Input::Text(_)) && *kind == RedirectKind::Duplicate {
+                if access == FileAccess::Read
+                    || matches!(self.input, Input::Text(_)) && *kind == RedirectKind::Duplicate
+                {
                     self.input = Input::Unknown;
                 }
             }

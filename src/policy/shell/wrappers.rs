@@ -6,7 +6,7 @@ use super::launchers::is_launcher;
 use super::options::Options;
 use super::syntax::is_name;
 use super::walk::Walker;
-use super::{Deed, HOLE, Run, Span, among, base_name, is_interpreter};
+use super::{PartKind, Run, Span, UNKNOWN, base_name, in_list, is_interpreter};
 use crate::sys::paths;
 
 const MAX_WRAPPERS: usize = 16;
@@ -42,9 +42,9 @@ pub(super) enum Input {
     Download,
 }
 
-/// What surrounds a command.
+/// The source text, variables and wrappers of a command.
 #[derive(Clone, Default)]
-pub(super) struct Launch<'a> {
+pub(super) struct CommandContext<'a> {
     pub written: &'a str,
     pub span: Span,
     pub environment: Vec<String>,
@@ -54,21 +54,22 @@ pub(super) struct Launch<'a> {
     pub is_guess: bool,
 }
 
-impl Launch<'_> {
+impl CommandContext<'_> {
     pub fn inner(&self) -> Self {
         Self { wrappers: self.wrappers + 1, ..self.clone() }
     }
 }
 
 impl Walker<'_> {
-    pub fn launch(&mut self, words: &[String], launch: Launch) {
+    pub fn launch(&mut self, words: &[String], launch: CommandContext) {
         let Some((first, arguments)) = words.split_first() else { return };
-        let (program, span) = (base_name(first), launch.span);
-        if launch.wrappers > MAX_WRAPPERS || !self.spend(words.len()) {
-            return self.note(span, Deed::Unreadable("it has too many wrappers"));
+        let program = base_name(first);
+        let span = launch.span;
+        if launch.wrappers > MAX_WRAPPERS || !self.consume_steps(words.len()) {
+            return self.push_part(span, PartKind::Unparsable("it has too many wrappers"));
         }
-        if first.contains(HOLE) {
-            self.note(span, Deed::Hidden("runs a program whose name is only known when it runs"));
+        if first.contains(UNKNOWN) {
+            self.push_part(span, PartKind::Opaque("runs a program whose name is only known when it runs"));
         }
         let mut run = Run {
             words: words.to_vec(),
@@ -78,38 +79,39 @@ impl Walker<'_> {
             is_incidental: launch.is_guess,
             has_input: self.input != Input::None,
         };
-        let (index, folder) = (self.parts.len(), self.state.folder.clone());
+        let index = self.parts.len();
+        let folder = self.state.folder.clone();
         let is_seen_through = if let Some(wrapper) = WRAPPERS.iter().find(|wrapper| wrapper.0 == program) {
             self.wrapper(wrapper, arguments, &launch) && (run.environment.is_empty() || self.parts.len() > index)
-        } else if among(SHELLS, program) {
+        } else if in_list(SHELLS, program) {
             self.shell(program, arguments, &launch) && run.environment.is_empty()
         } else {
-            self.starter(program, arguments, &launch);
+            self.child_commands(program, arguments, &launch);
             first == program && self.builtin(program, arguments, &launch) && run.environment.is_empty()
         };
         run.is_incidental |= is_seen_through && run.is_standard();
-        self.parts.insert(index, super::Part { span, deed: Deed::Run(run), folder });
+        self.parts.insert(index, super::Part { span, kind: PartKind::Run(run), folder });
     }
 
     /// These three return whether the command does nothing beyond the parts that they noted.
-    fn wrapper(&mut self, wrapper: &(&str, &str, &str, usize), arguments: &[String], launch: &Launch) -> bool {
+    fn wrapper(&mut self, wrapper: &(&str, &str, &str, usize), arguments: &[String], launch: &CommandContext) -> bool {
         let &(program, valued, plain, operands) = wrapper;
         let (options, rest) = Options::leading(arguments, valued);
         if program == "command" && options.has("-v -V") {
             return true;
         }
         let mut rest = rest.get(operands..).unwrap_or_default();
-        let is_unsure = arguments.iter().take(arguments.len() - rest.len()).any(|word| word.contains(HOLE));
+        let is_unsure = arguments.iter().take(arguments.len() - rest.len()).any(|word| word.contains(UNKNOWN));
         if !options.are_all(&format!("{valued} {plain}")) || is_unsure || rest.first().is_some_and(|word| word == "-") {
-            self.note(
+            self.push_part(
                 launch.span,
-                Deed::Hidden("runs a command through a wrapper with options that are not understood"),
+                PartKind::Opaque("runs a command through a wrapper with options that are not understood"),
             );
             self.guess(arguments, launch);
             return false;
         }
         let mut inner = launch.inner();
-        while let Some(pair) = rest.first().filter(|word| among("env sudo", program) && word.contains('=')) {
+        while let Some(pair) = rest.first().filter(|word| in_list("env sudo", program) && word.contains('=')) {
             inner.environment.push(pair.clone());
             rest.split_off_first();
         }
@@ -117,14 +119,14 @@ impl Walker<'_> {
         if program == "xargs" {
             match options.values("-I").last() {
                 Some(mark) => words.iter_mut().for_each(|word| *word = word.replace(mark, "\0")),
-                None if !words.is_empty() => words.push(HOLE.into()),
+                None if !words.is_empty() => words.push(UNKNOWN.into()),
                 None => {}
             }
         }
-        if among("builtin command", program) {
+        if in_list("builtin command", program) {
             self.launch(&words, inner);
         } else {
-            self.apart(|walker| {
+            self.in_subshell(|walker| {
                 if let Some(folder) = options.values("-C --chdir").last() {
                     walker.state.folder = walker.state.folder.entering(folder);
                 }
@@ -133,12 +135,12 @@ impl Walker<'_> {
         }
         // `exec <file` feeds all later commands.
         if program == "exec" && words.is_empty() && self.input != Input::None {
-            self.note(launch.span, Deed::Hidden("changes the input of the commands after it"));
+            self.push_part(launch.span, PartKind::Opaque("changes the input of the commands after it"));
         }
-        !(among("sudo doas", program) || (program == "env" && words.is_empty()))
+        !(in_list("sudo doas", program) || (program == "env" && words.is_empty()))
     }
 
-    fn shell(&mut self, program: &str, arguments: &[String], launch: &Launch) -> bool {
+    fn shell(&mut self, program: &str, arguments: &[String], launch: &CommandContext) -> bool {
         let arguments: Vec<String> =
             arguments.iter().map(|word| word.strip_prefix('+').map_or(word.clone(), |it| format!("-{it}"))).collect();
         let (options, rest) = Options::leading(&arguments, "-o -O --rcfile --init-file");
@@ -146,36 +148,40 @@ impl Walker<'_> {
         let source = match (rest.first(), &self.input) {
             (Some(source), _) if options.has("-c") => source.clone(),
             _ if options.has("--version --help -n") => return false,
-            (Some(file), _) if file.contains(HOLE) || file.starts_with("/dev/fd/") => HOLE.into(),
+            (Some(file), _) if file.contains(UNKNOWN) || file.starts_with("/dev/fd/") => UNKNOWN.into(),
             (Some(_), _) if !reads_input => {
                 // In `-oc pipefail …` a shell takes the `c` for an option, where getopt takes it for a value.
                 if options.values("-o -O").iter().any(|value| value.len() < 5 && value.contains('c')) {
-                    self.note(launch.span, Deed::Hidden("starts a shell with options that are not understood"));
+                    self.push_part(
+                        launch.span,
+                        PartKind::Opaque("starts a shell with options that are not understood"),
+                    );
                 }
                 return false;
             }
             (_, Input::Text(source)) => source.clone(),
             (_, Input::None) => return false,
-            _ => HOLE.into(),
+            _ => UNKNOWN.into(),
         };
         let is_bash = program == "bash";
         let reads_alike =
-            among("sh dash ash", program) && !["&>", "$'", "[[", "$\""].iter().any(|it| source.contains(it));
+            in_list("sh dash ash", program) && !["&>", "$'", "[[", "$\""].iter().any(|it| source.contains(it));
         let is_plain = options.are_all("-c -e -u -x -l -s -o --login --norc --noprofile")
             && options.values("-o").iter().all(|name| is_plain_shell_option(name));
         if !is_plain || !(is_bash || reads_alike) {
-            self.note(launch.span, Deed::Hidden("starts a shell that reads commands differently from bash"));
+            self.push_part(launch.span, PartKind::Opaque("starts a shell that reads commands differently from bash"));
         }
         let is_download = launch.has_download || (!options.has("-c") && self.input == Input::Download);
-        self.apart(|walker| {
+        self.in_subshell(|walker| {
             walker.state.forget_variables();
             walker.evaluate(&source, is_download, launch.span);
         });
         true
     }
 
-    fn builtin(&mut self, program: &str, arguments: &[String], launch: &Launch) -> bool {
-        let (options, span) = (Options::of(arguments, ""), launch.span);
+    fn builtin(&mut self, program: &str, arguments: &[String], launch: &CommandContext) -> bool {
+        let options = Options::of(arguments, "");
+        let span = launch.span;
         match program {
             "cd" | "pushd" | "popd" => self.change_folder(program, &options, span),
             "break" | "continue" => self.jumps.push(self.state.clone()),
@@ -185,12 +191,12 @@ impl Walker<'_> {
             }
             "trap" => {
                 let source = options.operands.first().filter(|source| **source != "-").copied().unwrap_or_default();
-                self.maybe(|walker| {
+                self.conditionally(|walker| {
                     walker.state.forget_variables();
                     walker.evaluate(source, launch.has_download, span);
                 });
                 // On any other condition it runs between the commands that follow.
-                return options.operands.iter().skip(1).all(|condition| among("EXIT INT TERM HUP", condition));
+                return options.operands.iter().skip(1).all(|condition| in_list("EXIT INT TERM HUP", condition));
             }
             "export" | "declare" | "typeset" | "local" | "readonly" | "unset" => {
                 for operand in &options.operands {
@@ -200,14 +206,14 @@ impl Walker<'_> {
                         self.export(name, value, span);
                     }
                 }
-                let is_plain = among("export unset", program) && options.given.is_empty() && !arguments.is_empty();
+                let is_plain = in_list("export unset", program) && options.given.is_empty() && !arguments.is_empty();
                 if !is_plain {
                     self.stop_following_variables();
                 }
                 return is_plain;
             }
             "read" if options.are_all("-r") => {
-                options.operands.iter().for_each(|name| self.assign(name, HOLE.into(), span))
+                options.operands.iter().for_each(|name| self.assign(name, UNKNOWN.into(), span))
             }
             "set" => {
                 let (options, rest) = Options::leading(arguments, "-o");
@@ -222,12 +228,12 @@ impl Walker<'_> {
                 return false;
             }
             "alias" | "enable" | "hash" | "fc" | "compgen" | "bind" if !arguments.is_empty() => {
-                self.note(span, Deed::Hidden("changes what the names of commands mean"));
+                self.push_part(span, PartKind::Opaque("changes what the names of commands mean"));
                 return false;
             }
             _ => {
-                if among("read mapfile readarray getopts let", program)
-                    || (among("printf wait", program) && options.has("-v -p"))
+                if in_list("read mapfile readarray getopts let", program)
+                    || (in_list("printf wait", program) && options.has("-v -p"))
                 {
                     self.state.forget_variables();
                 }
@@ -238,8 +244,8 @@ impl Walker<'_> {
     }
 
     /// Programs that do work of their own, and may start others.
-    fn starter(&mut self, program: &str, arguments: &[String], launch: &Launch) {
-        if among("curl wget fetch http", program) {
+    fn child_commands(&mut self, program: &str, arguments: &[String], launch: &CommandContext) {
+        if in_list("curl wget fetch http", program) {
             self.downloads += 1;
         } else if program == "find" {
             self.find(arguments, launch);
@@ -250,20 +256,20 @@ impl Walker<'_> {
                 self.python_module(arguments, launch);
             }
             let reads_input = arguments.first().is_none_or(|first| first == "-");
-            let is_code = |pair: &[String]| among("-c -e", &pair[0]) && pair[1].starts_with(HOLE);
+            let is_code = |pair: &[String]| in_list("-c -e", &pair[0]) && pair[1].starts_with(UNKNOWN);
             let is_given = arguments.first().is_some_and(|file| is_piped(file)) || arguments.windows(2).any(is_code);
             if (reads_input && self.input == Input::Download) || (is_given && launch.has_download) {
-                self.note(launch.span, Deed::Risk(RUNS_DOWNLOAD));
+                self.push_part(launch.span, PartKind::Risk(RUNS_DOWNLOAD));
             }
         } else if program == "git" && arguments.iter().any(|word| word.starts_with("alias.") && word.contains('=')) {
-            self.note(launch.span, Deed::Hidden("runs git with an alias of its own"));
+            self.push_part(launch.span, PartKind::Opaque("runs git with an alias of its own"));
         }
     }
 
-    fn find(&mut self, arguments: &[String], launch: &Launch) {
+    fn find(&mut self, arguments: &[String], launch: &CommandContext) {
         let starts = super::programs::find_starts(arguments);
         let mut rest = arguments.iter();
-        while let Some(action) = rest.find(|word| among("-exec -execdir -ok -okdir", word)) {
+        while let Some(action) = rest.find(|word| in_list("-exec -execdir -ok -okdir", word)) {
             let mut command: Vec<&String> = Vec::new();
             for word in rest.by_ref() {
                 if word == ";" || (word == "+" && command.last().is_some_and(|last| *last == "{}")) {
@@ -274,8 +280,8 @@ impl Walker<'_> {
             for start in &starts {
                 let words: Vec<String> =
                     command.iter().map(|word| word.replace("{}", &format!("{start}/\0"))).collect();
-                self.apart(|walker| {
-                    walker.state.folder.is_lost |= action.ends_with("dir");
+                self.in_subshell(|walker| {
+                    walker.state.folder.is_uncertain |= action.ends_with("dir");
                     walker.launch(&words, launch.inner());
                 });
             }
@@ -283,13 +289,13 @@ impl Walker<'_> {
     }
 
     fn evaluate(&mut self, source: &str, is_download: bool, span: Span) {
-        if source.contains(HOLE) {
-            self.note(span, Deed::Hidden("runs commands that are only known when it runs"));
+        if source.contains(UNKNOWN) {
+            self.push_part(span, PartKind::Opaque("runs commands that are only known when it runs"));
             if is_download {
-                self.note(span, Deed::Risk(RUNS_DOWNLOAD));
+                self.push_part(span, PartKind::Risk(RUNS_DOWNLOAD));
             }
         }
-        if source.chars().any(|c| c != HOLE) {
+        if source.chars().any(|c| c != UNKNOWN) {
             self.script(source, Some(span), span);
         }
     }
@@ -301,14 +307,14 @@ impl Walker<'_> {
             ("cd" | "pushd", [target]) if options.given.is_empty() && !target.starts_with(['-', '+']) => *target,
             _ => "\0",
         };
-        self.note(span, Deed::Mention(target.to_owned()));
+        self.push_part(span, PartKind::PossiblePath(target.to_owned()));
         let mut entered = self.state.folder.entering(target);
         let physical: Vec<_> = entered.candidates.iter().map(|path| paths::resolve(path)).collect();
         // `cd` folds `..` by its spelling, and follows links only if that fails.
         entered.candidates.iter_mut().for_each(|path| *path = paths::absolute(&*path, Path::new("/"), Path::new("/")));
-        entered.is_lost |= entered.candidates.iter().map(|path| paths::resolve(path)).ne(physical);
+        entered.is_uncertain |= entered.candidates.iter().map(|path| paths::resolve(path)).ne(physical);
         if !entered.candidates.iter().all(|path| path.is_dir()) {
-            self.stranded.push(self.state.clone());
+            self.failure_states.push(self.state.clone());
         }
         self.state.folder = entered;
     }
@@ -317,12 +323,12 @@ impl Walker<'_> {
     pub fn export(&mut self, name: &str, value: &str, span: Span) {
         let pair = format!("{name}={value}");
         if !is_name(name) {
-            self.note(span, Deed::Hidden("sets a variable whose name is computed"));
+            self.push_part(span, PartKind::Opaque("sets a variable whose name is computed"));
         } else if !is_harmless(&pair) {
             let words = vec!["export".to_owned(), pair];
-            let run = Deed::Run(Run { written: words.join(" "), words, ..Run::default() });
-            if self.parts.last().is_none_or(|last| last.deed != run) {
-                self.note(span, run);
+            let run = PartKind::Run(Run { written: words.join(" "), words, ..Run::default() });
+            if self.parts.last().is_none_or(|last| last.kind != run) {
+                self.push_part(span, run);
             }
         }
     }
@@ -332,11 +338,11 @@ const RUNS_DOWNLOAD: &str = "runs code straight from the network";
 
 /// `IFS= read` is the usual way to read a line.
 pub fn is_harmless(pair: &str) -> bool {
-    pair == "IFS=" || pair.split_once('=').is_some_and(|(name, _)| among(HARMLESS_VARIABLES, name))
+    pair == "IFS=" || pair.split_once('=').is_some_and(|(name, _)| in_list(HARMLESS_VARIABLES, name))
 }
 
 fn is_plain_shell_option(name: &str) -> bool {
-    among("pipefail errexit nounset xtrace", name)
+    in_list("pipefail errexit nounset xtrace", name)
 }
 
 fn is_piped(file: &str) -> bool {

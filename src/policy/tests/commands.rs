@@ -4,7 +4,7 @@ use super::*;
 
 /// One command a line. `⏎` stands for a line end inside one.
 #[track_caller]
-pub fn check(gate: &Gate, expected: Is, table: &str) {
+pub fn check(gate: &Gate, expected: Expected, table: &str) {
     let commands: Vec<String> = table.trim().lines().map(|line| line.trim().replace('⏎', "\n")).collect();
     gate.check(expected, &commands.iter().map(String::as_str).collect::<Vec<_>>());
 }

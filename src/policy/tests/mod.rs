@@ -12,14 +12,14 @@ use std::os::unix::fs::symlink;
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Is {
+enum Expected {
     Allowed,
     Asked,
     Risky,
     Denied,
 }
 
-use Is::{Allowed, Asked, Denied, Risky};
+use Expected::{Allowed, Asked, Denied, Risky};
 
 struct Gate {
     _folder: tempfile::TempDir,
@@ -113,15 +113,15 @@ impl Gate {
         }
     }
 
-    fn doubt(&self, call: &str) -> PendingApproval {
+    fn pending_approval(&self, call: &str) -> PendingApproval {
         match self.judge_by(&self.policy(), call) {
-            Verdict::Ask(doubt) => doubt,
+            Verdict::Ask(pending_approval) => pending_approval,
             other => panic!("{call}: {other:?}"),
         }
     }
 
     #[track_caller]
-    fn check(&self, expected: Is, calls: &[&str]) -> &Self {
+    fn check(&self, expected: Expected, calls: &[&str]) -> &Self {
         let policy = self.policy();
         let mut wrong = Vec::new();
         for call in calls {

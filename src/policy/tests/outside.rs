@@ -39,17 +39,19 @@ impl Gate {
         let policy = self.policy();
         let permit = match self.judge_by(&policy, line) {
             Verdict::Allow(permit) => permit,
-            Verdict::Ask(doubt) => doubt.permit,
+            Verdict::Ask(pending_approval) => pending_approval.permit,
             Verdict::Deny(refusal) => panic!("{refusal}"),
         };
         meanwhile();
         let paths = &self.config.paths;
         let words: Vec<String> = words.split('|').map(str::to_owned).collect();
-        match policy.judge_start(permit.logins(), &Start { words: &words, variables: &[], cwd: &paths.cwd, paths }) {
-            Clearance::Inside => "inside",
-            Clearance::Signer | Clearance::Outside { doubt: None, .. } => "outside",
-            Clearance::Outside { .. } => "asks",
-            Clearance::Refused(_) => "refused",
+        match policy
+            .judge_start(permit.logins(), &ProgramStart { words: &words, variables: &[], cwd: &paths.cwd, paths })
+        {
+            StartVerdict::Inside => "inside",
+            StartVerdict::Signer | StartVerdict::Outside { pending_approval: None, .. } => "outside",
+            StartVerdict::Outside { .. } => "asks",
+            StartVerdict::Refused(_) => "refused",
         }
     }
 }
@@ -105,7 +107,7 @@ fn always_covers_one_subcommand() {
         ("docker ps -a", "Outside(docker ps *)"),
     ];
     for (command, rule) in table {
-        assert_eq!(gate().doubt(command).rules, [rule]);
+        assert_eq!(gate().pending_approval(command).rules, [rule]);
         assert!(gate().allow(rule).permit(command).leaves_sandbox(), "{command}");
     }
 }
@@ -130,7 +132,7 @@ fn no_rule_covers_what_runs_other_code() {
         "git clone git@a.test:x.git",
     ];
     for command in commands {
-        assert_eq!(gate.doubt(command).rules, [""; 0], "{command}");
+        assert_eq!(gate.pending_approval(command).rules, [""; 0], "{command}");
     }
     gate.check(Allowed, &["git push origin topic", "gh pr list", "git pull"]).check(Risky, &["git push -f"]);
 
@@ -210,8 +212,8 @@ fn git_is_held_to_the_settings_that_were_checked() {
     let gate = gate().allow("Outside(git fetch)");
     gate.git("config --global credential.helper store");
     let paths = &gate.config.paths;
-    let start = Start { words: &["git".to_owned(), "fetch".to_owned()], variables: &[], cwd: &paths.cwd, paths };
-    let Clearance::Outside { variables, .. } = gate.policy().judge_start(gate.permit("git fetch").logins(), &start)
+    let start = ProgramStart { words: &["git".to_owned(), "fetch".to_owned()], variables: &[], cwd: &paths.cwd, paths };
+    let StartVerdict::Outside { variables, .. } = gate.policy().judge_start(gate.permit("git fetch").logins(), &start)
     else {
         panic!("it stays inside");
     };
@@ -228,9 +230,9 @@ fn git_is_held_to_the_settings_that_were_checked() {
 fn for_a_signed_commit_only_the_signer_leaves() {
     let gate = gate();
     gate.git("config --global commit.gpgsign true").git("config --global gpg.format ssh").hook("pre-commit", "make");
-    let doubt = gate.doubt("git commit -m x");
-    assert_eq!(doubt.rules, ["Outside(git commit *)"]);
-    assert_eq!(doubt.permit.logins().programs, ["ssh-keygen"]);
+    let pending_approval = gate.pending_approval("git commit -m x");
+    assert_eq!(pending_approval.rules, ["Outside(git commit *)"]);
+    assert_eq!(pending_approval.permit.logins().programs, ["ssh-keygen"]);
     assert_eq!(gate.start("git commit -m x", || {}, "ssh-keygen|-Y|sign|-n|git|-f|key"), "outside");
     assert_eq!(gate.start("git commit -m x", || {}, "ssh-keygen|-y|-f|key"), "inside");
     gate.check(Allowed, &["git commit --no-gpg-sign -m x", "git -c commit.gpgsign=false commit", "git rebase --abort"]);

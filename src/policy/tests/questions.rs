@@ -5,18 +5,23 @@ use super::*;
 #[test]
 fn reasons_point_at_the_parts_that_ask() {
     let command = "echo é && touch b | wc > out; bash -c 'make' # done";
-    let doubt = Gate::new().doubt(command);
-    let marked: Vec<_> = doubt.reasons.iter().filter_map(|it| command.get(it.span?.0..it.span?.1)).collect();
+    let pending_approval = Gate::new().pending_approval(command);
+    let marked: Vec<_> = pending_approval.reasons.iter().filter_map(|it| command.get(it.span?.0..it.span?.1)).collect();
     assert_eq!(marked, ["touch b", "> out", "bash -c 'make'"]);
-    assert_eq!(doubt.reasons[0].text, "No rule allows `touch b`.");
-    assert_eq!(Gate::new().doubt("touch file{1..30}").reasons[0].text, "No rule allows `touch file{1..30}`.");
+    assert_eq!(pending_approval.reasons[0].text, "No rule allows `touch b`.");
+    assert_eq!(
+        Gate::new().pending_approval("touch file{1..30}").reasons[0].text,
+        "No rule allows `touch file{1..30}`."
+    );
 }
 
 #[test]
 fn a_reason_that_matters_is_told_apart_from_any_number_of_routine_ones() {
     let redirects: String = (0..20).map(|number| format!("echo > outside{number}; ")).collect();
-    let doubt = Gate::new().ask("Edit(a.txt)").doubt(&format!("{redirects} echo > a.txt; echo > ../outside/o.txt"));
-    let telling: Vec<_> = doubt.reasons.iter().filter(|it| !it.is_routine).map(|it| it.text.as_str()).collect();
+    let pending_approval =
+        Gate::new().ask("Edit(a.txt)").pending_approval(&format!("{redirects} echo > a.txt; echo > ../outside/o.txt"));
+    let telling: Vec<_> =
+        pending_approval.reasons.iter().filter(|it| !it.is_routine).map(|it| it.text.as_str()).collect();
     assert!(matches!(telling[..], [rule, far] if rule.contains("Edit(a.txt)") && far.contains("o.txt")), "{telling:?}");
 }
 
@@ -42,9 +47,10 @@ fn always_proposes_narrow_rules_that_then_cover_the_call() {
     ];
     let gate = Gate::new().allow("Bash(make *)");
     for (call, rules) in table {
-        let (policy, doubt) = (gate.policy(), gate.doubt(call));
-        assert_eq!(doubt.rules, rules, "{call}");
-        policy.allow(&doubt.rules).unwrap();
+        let policy = gate.policy();
+        let pending_approval = gate.pending_approval(call);
+        assert_eq!(pending_approval.rules, rules, "{call}");
+        policy.allow(&pending_approval.rules).unwrap();
         assert!(matches!(gate.judge_by(&policy, call), Verdict::Allow(_)), "{call}");
         assert!(matches!(gate.judge_by(&policy, "rm docs/a.md -r src/a.md"), Verdict::Ask(_)), "{call}");
     }
@@ -77,11 +83,11 @@ fn always_covers_no_destructive_form_of_what_was_approved() {
     let gate = Gate::new();
     for (approved, destructive) in table {
         let policy = gate.policy();
-        policy.allow(&gate.doubt(approved).rules).unwrap();
+        policy.allow(&gate.pending_approval(approved).rules).unwrap();
         assert!(matches!(gate.judge_by(&policy, approved), Verdict::Allow(_)), "{approved}");
         assert!(matches!(gate.judge_by(&policy, destructive), Verdict::Ask(_)), "{destructive}");
     }
-    assert_eq!(gate.doubt("uv run pytest -q").rules, ["Bash(uv run pytest *)"]);
+    assert_eq!(gate.pending_approval("uv run pytest -q").rules, ["Bash(uv run pytest *)"]);
 }
 
 #[test]
@@ -117,7 +123,7 @@ fn commands_that_wait_for_a_person_are_found() {
 fn always_is_not_offered_where_no_rule_would_do() {
     let gate = Gate::new().ask("Bash(make *)");
     for call in ["make", "git push -f", "rm $X", "eval $X", "touch a; $X", "python3 - <<E\nprint(1)\nE"] {
-        assert_eq!(gate.doubt(call).rules, [""; 0], "{call}");
+        assert_eq!(gate.pending_approval(call).rules, [""; 0], "{call}");
     }
 }
 
@@ -125,10 +131,10 @@ fn always_is_not_offered_where_no_rule_would_do() {
 fn a_risk_takes_the_typed_word() {
     let gate = Gate::new();
     let typed = |word: &str| Consent { confirmation: Some(word.to_owned()), ..Consent::default() };
-    assert!(gate.doubt("make").settle(&Consent::default()).is_some());
-    assert!(gate.doubt("git push -f").settle(&Consent::default()).is_none());
-    assert!(gate.doubt("git push -f").settle(&typed("y")).is_none());
-    assert!(gate.doubt("git push -f").settle(&typed(CONFIRMATION_WORD)).is_some());
+    assert!(gate.pending_approval("make").settle(&Consent::default()).is_some());
+    assert!(gate.pending_approval("git push -f").settle(&Consent::default()).is_none());
+    assert!(gate.pending_approval("git push -f").settle(&typed("y")).is_none());
+    assert!(gate.pending_approval("git push -f").settle(&typed(CONFIRMATION_WORD)).is_some());
 }
 
 #[test]

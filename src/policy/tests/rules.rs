@@ -161,10 +161,10 @@ fn each_mode_has_its_own_defaults() {
 
 #[test]
 fn each_class_has_a_default() {
-    let with = |stance: PermissionLevel| {
+    let with = |level: PermissionLevel| {
         let mut gate = Gate::new().allow("Bash(make) Edit(/docs/**)");
         let settings = &mut gate.config.settings.permissions;
-        (settings.read, settings.write, settings.exec) = (stance, stance, stance);
+        (settings.read, settings.write, settings.exec) = (level, level, level);
         gate.check(Allowed, &["make", "Edit:docs/a.md"]);
         gate
     };
@@ -302,7 +302,8 @@ fn a_rule_that_is_meant_as_typed_gets_no_wider() {
 #[test]
 fn the_sandbox_is_told_what_to_hide() {
     let gate = Gate::new().deny("Read(~/notes/*.txt) Read(./private.txt) Read(../outside/**)");
-    let (policy, paths) = (gate.policy(), &gate.config.paths);
+    let policy = gate.policy();
+    let paths = &gate.config.paths;
     for path in ["~/.ssh", "~/.config/longrein/credentials.toml", "~/notes/todo.txt", "../outside"] {
         assert!(policy.hidden_places().contains(&paths.absolute(path)), "{path}");
     }

@@ -10,13 +10,13 @@ use serde_json::value::RawValue;
 
 use crate::sys::files;
 
-/// Keys, and tables of keys, that are a matter of taste.
-const TASTE: &str = "$schema alwaysThinkingEnabled attribution cleanupPeriodDays companyAnnouncements context \
+/// Keys, and tables of keys, that are only preferences.
+const PREFERENCES: &str = "$schema alwaysThinkingEnabled attribution cleanupPeriodDays companyAnnouncements context \
     context_window effort effortLevel fallback_models includeCoAuthoredBy language model outputStyle respectGitignore \
     spinnerTipsEnabled stream_idle_seconds theme ui";
-/// An item more only tightens.
-const LIMITS: &str = "disabledMcpjsonServers permissions.ask permissions.deny tools.disabled";
-/// An item less only tightens.
+/// Lists in which adding an item only tightens permissions.
+const RESTRICTIONS: &str = "disabledMcpjsonServers permissions.ask permissions.deny tools.disabled";
+/// Lists in which removing an item only tightens permissions.
 const GRANTS: &str = "add_dirs enableAllProjectMcpServers enabledMcpjsonServers enabledPlugins lsp mcp mcpServers \
     mcp_servers permissions.additionalDirectories permissions.allow sandbox.hosts sandbox.ports sandbox.readable \
     sandbox.writable servers statusLine";
@@ -50,14 +50,14 @@ pub fn risky_keys(
         let mut rests = list.split_ascii_whitespace().filter_map(|table| key.strip_prefix(table));
         rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
     };
-    let gained = after.difference(before).filter(|setting| !is_under(LIMITS, &setting.0) && !is_users(setting));
+    let gained = after.difference(before).filter(|setting| !is_under(RESTRICTIONS, &setting.0) && !is_users(setting));
     // A server that loses one of its arguments is another server.
     let is_removed = |key: &str| {
         let entry = key.splitn(3, '.').take(2).collect::<Vec<_>>().join(".");
         entry == key || !after.iter().any(|(other, _)| is_under(&entry, other))
     };
     let lost = before.difference(after).filter(|(key, _)| !(is_under(GRANTS, key) && is_removed(key)));
-    let keys = gained.chain(lost).map(|(key, _)| key).filter(|key| !is_under(TASTE, key));
+    let keys = gained.chain(lost).map(|(key, _)| key).filter(|key| !is_under(PREFERENCES, key));
     keys.map(|key| key.splitn(3, '.').take(2).collect::<Vec<_>>().join(".")).collect()
 }
 

@@ -69,7 +69,7 @@ impl Entry {
         among(HARMLESS_SECTIONS, &self.section) || among(HARMLESS_KEYS, &pattern) || is_builtin_update || is_off
     }
 
-    fn spelt(&self) -> String {
+    fn to_text(&self) -> String {
         let quoted =
             |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
         let subsection = self.subsection.as_deref().map(|name| format!(" {}", quoted(name))).unwrap_or_default();
@@ -112,7 +112,7 @@ pub fn edited(text: &[u8], remove: &[&Entry], add: &[&Entry]) -> Vec<u8> {
     if !add.is_empty() && !edited.is_empty() && !edited.ends_with(b"\n") {
         edited.push(b'\n');
     }
-    edited.extend(add.iter().flat_map(|entry| entry.spelt().into_bytes()));
+    edited.extend(add.iter().flat_map(|entry| entry.to_text().into_bytes()));
     edited
 }
 

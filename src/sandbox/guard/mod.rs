@@ -1,17 +1,17 @@
-//! Keeping commands from leaving behind what would later run outside the sandbox.
+//! Stops commands from planting code that would later run outside the sandbox.
 //!
 //! Git's settings and hooks and the settings of agents are writable, since git replaces them in its everyday work. They
-//! are compared before and after each command. A change that is known to be harmless stays. Any other is taken back,
-//! and held until the user accepts it.
+//! are compared before and after each command. A change that is known to be harmless stays. Any other is reverted until
+//! the user accepts it.
 
 mod agent_files;
+mod classify;
 mod content;
 mod git_config;
-mod held;
-mod record;
+mod reverted;
 mod scope;
 mod snapshot;
-mod verdict;
+mod store;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,14 +19,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 
-pub use held::Held;
-pub use record::{recover, take_notices};
+pub use reverted::RevertedChange;
+pub use store::{recover, take_notices};
 
+use self::classify::Comparison;
 use self::content::Content;
-use self::record::Record;
-use self::scope::Scope;
+use self::scope::GuardScope;
 use self::snapshot::{Snapshot, Source};
-use self::verdict::Comparison;
+use self::store::BaselineStore;
 use crate::config::Paths;
 use crate::sys::lock;
 
@@ -44,12 +44,12 @@ struct State {
     baseline: Baseline,
     /// How many confined commands run. With none, a change is the user's.
     running: usize,
-    record: Option<Record>,
+    store: Option<BaselineStore>,
     is_saved: bool,
-    /// Taken back, and not yet put to the user.
-    held: Vec<Held>,
+    /// Reverted, and not yet shown to the user.
+    reverted: Vec<RevertedChange>,
     /// Not accepted, although the branch has them.
-    refused: Vec<Held>,
+    refused: Vec<RevertedChange>,
     /// Versions that the user has accepted, or had before accepting one.
     accepted: Vec<(PathBuf, Content)>,
 }
@@ -57,19 +57,19 @@ struct State {
 /// The guarded files as the user has accepted them.
 #[derive(Default)]
 struct Baseline {
-    scope: Scope,
+    scope: GuardScope,
     sources: BTreeSet<Source>,
     snapshot: Snapshot,
 }
 
-/// Stands for a confined command and all that it starts. Dropping it checks the files a last time.
-pub struct Ticket(Arc<Guard>);
+/// Held while any process of a sandboxed command runs. Dropping it checks the files a last time.
+pub struct GuardToken(Arc<Guard>);
 
 impl Guard {
     /// Call it before a command starts that can write the workspace.
-    pub fn enter(self: &Arc<Self>, paths: &Paths) -> Ticket {
+    pub fn enter(self: &Arc<Self>, paths: &Paths) -> GuardToken {
         let mut state = lock(&self.0);
-        let mut scope = Scope::of(paths);
+        let mut scope = GuardScope::of(paths);
         if state.running == 0 {
             state.adopt();
         } else {
@@ -82,16 +82,16 @@ impl Guard {
             state.baseline.follow();
             state.is_saved = false;
         }
-        if state.record.is_none() {
-            state.record = Record::create(&paths.project).ok();
+        if state.store.is_none() {
+            state.store = BaselineStore::create(&paths.project).ok();
         }
         // With a full disk commands must still run, if only to make room. The copy in memory serves then.
         state.save();
         state.set_running(1);
-        Ticket(self.clone())
+        GuardToken(self.clone())
     }
 
-    /// Takes back what the commands that still run have changed so far.
+    /// Reverts what the commands that still run have changed so far.
     pub fn check(&self) {
         let mut state = lock(&self.0);
         if state.running > 0 {
@@ -99,7 +99,7 @@ impl Guard {
         }
     }
 
-    /// Takes the files as they are, after a command that the user let run outside the sandbox.
+    /// Makes the current files the baseline, after a command that the user let run outside the sandbox.
     pub fn adopt(&self) {
         let mut state = lock(&self.0);
         if state.running > 0 {
@@ -108,32 +108,36 @@ impl Guard {
         }
     }
 
-    /// The caller must put them to the user, and then accept or refuse each.
-    pub fn take_held(&self) -> Vec<Held> {
-        std::mem::take(&mut lock(&self.0).held)
+    /// The caller must show these changes to the user, and then accept or refuse each.
+    pub fn take_reverted(&self) -> Vec<RevertedChange> {
+        std::mem::take(&mut lock(&self.0).reverted)
     }
 
-    /// Makes the change after all.
-    pub fn accept(&self, held: &Held) -> Result<()> {
+    /// Applies a reverted change again.
+    pub fn accept(&self, reverted: &RevertedChange) -> Result<()> {
         let mut state = lock(&self.0);
-        ensure!(held.is_in_force(), "{} has changed again meanwhile", held.name);
-        held.wanted.put(&held.path).with_context(|| format!("cannot write {}", held.name))?;
-        held.discard_copy();
-        state.accepted.extend([&held.kept, &held.wanted].map(|content| (held.path.clone(), content.clone())));
+        ensure!(reverted.is_in_force(), "{} has changed again meanwhile", reverted.name);
+        reverted.wanted.put(&reverted.path).with_context(|| format!("cannot write {}", reverted.name))?;
+        reverted.discard_copy();
+        state
+            .accepted
+            .extend([&reverted.kept, &reverted.wanted].map(|content| (reverted.path.clone(), content.clone())));
         let Baseline { sources, snapshot, .. } = &mut state.baseline;
         let mut now = Snapshot::take(&*sources, snapshot);
-        snapshot.files.remove(&held.path);
-        snapshot.files.extend(now.files.remove_entry(&held.path).filter(|(_, file)| file.content == held.wanted));
+        snapshot.files.remove(&reverted.path);
+        snapshot
+            .files
+            .extend(now.files.remove_entry(&reverted.path).filter(|(_, file)| file.content == reverted.wanted));
         state.baseline.follow();
         state.is_saved = false;
         state.save();
         Ok(())
     }
 
-    pub fn refuse(&self, held: Held) {
+    pub fn refuse(&self, reverted: RevertedChange) {
         let mut state = lock(&self.0);
-        state.refused.retain(|earlier| earlier.path != held.path);
-        state.refused.extend(held.is_from_branch.then_some(held));
+        state.refused.retain(|earlier| earlier.path != reverted.path);
+        state.refused.extend(reverted.is_from_branch.then_some(reverted));
     }
 
     pub fn has_refusals(&self) -> bool {
@@ -143,24 +147,24 @@ impl Guard {
     /// Warnings about the files that still differ from the branch because a change was not accepted.
     pub fn branch_warnings(&self) -> Vec<String> {
         let mut state = lock(&self.0);
-        state.refused.iter_mut().for_each(Held::compare_with_index);
-        state.refused.retain(|held| held.is_from_branch && held.is_in_force());
-        state.refused.iter().map(Held::branch_warning).collect()
+        state.refused.iter_mut().for_each(RevertedChange::compare_with_index);
+        state.refused.retain(|reverted| reverted.is_from_branch && reverted.is_in_force());
+        state.refused.iter().map(RevertedChange::branch_warning).collect()
     }
 
-    /// For when all commands have ended. What nobody was told of is left for [`take_notices`].
+    /// Call it when all commands have ended. Changes that nobody was told of are saved for [`take_notices`].
     pub fn close(&self) {
         let mut state = lock(&self.0);
         if state.running > 0 {
             state.check();
         }
-        let held = std::mem::take(&mut state.held);
-        record::leave_notices(&state.baseline.scope.state, &held);
-        state.record.take().into_iter().for_each(Record::remove);
+        let reverted = std::mem::take(&mut state.reverted);
+        store::save_notices(&state.baseline.scope.state, &reverted);
+        state.store.take().into_iter().for_each(BaselineStore::remove);
     }
 }
 
-impl Drop for Ticket {
+impl Drop for GuardToken {
     fn drop(&mut self) {
         let mut state = lock(&self.0.0);
         state.check();
@@ -182,61 +186,65 @@ impl State {
     fn check(&mut self) {
         let before = self.baseline.snapshot.clone();
         // Going back and forth between two branches asks once.
-        let is_accepted = |held: &Held| {
-            held.is_from_branch
-                && self.accepted.iter().any(|(path, content)| *path == held.path && *content == held.wanted)
+        let is_accepted = |reverted: &RevertedChange| {
+            reverted.is_from_branch
+                && self.accepted.iter().any(|(path, content)| *path == reverted.path && *content == reverted.wanted)
         };
-        let held = self.baseline.enforce(is_accepted);
-        self.held.extend(held);
+        let reverted = self.baseline.enforce(is_accepted);
+        self.reverted.extend(reverted);
         self.is_saved &= before.differences(&self.baseline.snapshot).is_empty();
         self.save();
     }
 
     fn save(&mut self) {
         if !self.is_saved {
-            self.is_saved = self.record.as_ref().is_some_and(|record| record.save(&self.baseline).is_ok());
+            self.is_saved = self.store.as_ref().is_some_and(|store| store.save(&self.baseline).is_ok());
         }
     }
 
     fn set_running(&mut self, step: isize) {
         self.running = self.running.saturating_add_signed(step);
-        // A copy that is out of date would take back the user's own changes.
-        let _ = self.record.as_ref().map(|record| record.set_running(self.running > 0 && self.is_saved));
+        // A copy that is out of date would revert the user's own changes.
+        let _ = self.store.as_ref().map(|store| store.set_running(self.running > 0 && self.is_saved));
     }
 }
 
 impl Baseline {
-    /// Takes back each change that is neither harmless nor accepted, and adopts the rest.
-    fn enforce(&mut self, is_accepted: impl Fn(&Held) -> bool) -> Vec<Held> {
+    /// Reverts each change that is neither harmless nor accepted, and adopts the rest.
+    fn enforce(&mut self, is_accepted: impl Fn(&RevertedChange) -> bool) -> Vec<RevertedChange> {
         let mut now = Snapshot::take(&self.sources, &self.snapshot);
         let differences = self.snapshot.differences(&now);
         let comparison = Comparison { scope: &self.scope, before: &self.snapshot, after: &now };
-        let objections = differences.iter().filter_map(|path| Some((path, comparison.objection(path)?)));
-        let mut held: Vec<_> = objections
-            .map(|(path, objection)| Held::take_back(path, now.content(path).clone(), objection, &self.scope))
+        let risky_changes = differences.iter().filter_map(|path| Some((path, comparison.risky_change(path)?)));
+        let mut reverted: Vec<_> = risky_changes
+            .map(|(path, risky_change)| {
+                RevertedChange::revert(path, now.content(path).clone(), risky_change, &self.scope)
+            })
             .collect();
-        if held.iter().all(|held| held.failure.is_none()) {
-            held.iter_mut().take(MAX_COMPARED).for_each(Held::compare_with_index);
+        if reverted.iter().all(|reverted| reverted.failure.is_none()) {
+            reverted.iter_mut().take(MAX_COMPARED).for_each(RevertedChange::compare_with_index);
         }
-        held.retain(|held| {
-            let stays = is_accepted(held) && held.wanted.put(&held.path).is_ok();
+        reverted.retain(|reverted| {
+            let stays = is_accepted(reverted) && reverted.wanted.put(&reverted.path).is_ok();
             if stays {
-                held.discard_copy();
+                reverted.discard_copy();
             }
             !stays
         });
-        for held in &held {
-            let known = self.snapshot.files.get(&held.path).or(now.files.get(&held.path)).map(|file| file.kind);
-            now.files.remove(&held.path);
-            let restored = known.map(|kind| snapshot::Guarded { kind, content: held.kept.clone(), stamp: None });
-            now.files
-                .extend(restored.filter(|file| file.content != Content::Absent).map(|file| (held.path.clone(), file)));
+        for reverted in &reverted {
+            let known = self.snapshot.files.get(&reverted.path).or(now.files.get(&reverted.path)).map(|file| file.kind);
+            now.files.remove(&reverted.path);
+            let restored =
+                known.map(|kind| snapshot::GuardedFile { kind, content: reverted.kept.clone(), stamp: None });
+            now.files.extend(
+                restored.filter(|file| file.content != Content::Absent).map(|file| (reverted.path.clone(), file)),
+            );
         }
         self.snapshot = now;
         if !differences.is_empty() {
             self.follow();
         }
-        held
+        reverted
     }
 
     /// Adds the files that the known ones lead to, as they are, and forgets those that nothing leads to any more.

@@ -13,7 +13,7 @@ use crate::sandbox::plan::Repository;
 use crate::sys::paths;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scope {
+pub struct GuardScope {
     /// The workspace folders of the commands that run.
     pub trees: BTreeSet<PathBuf>,
     /// Those, and the folders from each down to where its commands start.
@@ -25,7 +25,7 @@ pub struct Scope {
     pub state: PathBuf,
 }
 
-impl Scope {
+impl GuardScope {
     pub fn of(paths: &Paths) -> Self {
         let Paths { checkout, home, config, project, .. } = paths.clone();
         let mut scope = Self { root: checkout, home, config, state: project, ..Self::default() };

@@ -18,16 +18,16 @@ const SETTINGS: [(&str, &[&str]); 6] = [
     (".cursor", &["hooks.json", "mcp.json"]),
     (".gemini", &["settings.json"]),
 ];
-const SHELVES: [&str; 3] = ["agents", "commands", "skills"];
+const EXTENSION_FOLDERS: [&str; 3] = ["agents", "commands", "skills"];
 /// How deep folders of submodules, skills and scripts are followed.
 const MAX_DEPTH: usize = 6;
-/// How many entries of one shelf or folder of scripts are looked at. A folder of git's hooks is read whole.
+/// How many entries of one folder of extensions or scripts are read. A folder of git's hooks is read whole.
 const MAX_ENTRIES: usize = 10_000;
 /// What a hook writes or reads beside itself.
 const DATA_ENDINGS: [&str; 6] = ["json", "jsonl", "log", "md", "sample", "txt"];
 const GENERATED_FOLDERS: [&str; 4] = ["__pycache__", "node_modules", ".venv", "worktrees"];
 
-/// How a path matters. Where that is a folder, it matters as the place of such files.
+/// Why a path is guarded. A folder has the kind of the files that it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     /// `.git` in a working tree.
@@ -52,11 +52,11 @@ pub enum Kind {
     Script,
 }
 
-/// A place to look.
+/// A path to scan for guarded files.
 pub type Source = (Kind, PathBuf);
 
 #[derive(Clone, Debug)]
-pub struct Guarded {
+pub struct GuardedFile {
     pub kind: Kind,
     pub content: Content,
     pub stamp: Option<Stamp>,
@@ -64,7 +64,7 @@ pub struct Guarded {
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    pub files: BTreeMap<PathBuf, Guarded>,
+    pub files: BTreeMap<PathBuf, GuardedFile>,
 }
 
 impl Snapshot {
@@ -85,7 +85,7 @@ impl Snapshot {
     }
 
     pub fn is_git_folder(&self, path: &Path) -> bool {
-        let is_git = |file: &Guarded| matches!(file.kind, Kind::GitEntry | Kind::GitFolder);
+        let is_git = |file: &GuardedFile| matches!(file.kind, Kind::GitEntry | Kind::GitFolder);
         self.files.get(path).is_some_and(|file| is_git(file) && file.content == Content::Folder)
     }
 
@@ -125,9 +125,9 @@ impl Walk<'_> {
                 for name in names.chain(all.filter(|_| !is_known)) {
                     self.note(Kind::Settings, &path.join(name));
                 }
-                SHELVES.iter().for_each(|name| self.visit(Kind::Document, &path.join(name), depth));
+                EXTENSION_FOLDERS.iter().for_each(|name| self.visit(Kind::Document, &path.join(name), depth));
             }
-            Kind::Document => self.shelf(path, depth),
+            Kind::Document => self.extension_folder(path, depth),
             Kind::GitHook | Kind::Script => {
                 let is_data =
                     |path: &Path| path.extension().is_some_and(|it| DATA_ENDINGS.iter().any(|end| it == *end));
@@ -164,7 +164,7 @@ impl Walk<'_> {
         }
     }
 
-    fn shelf(&mut self, path: &Path, depth: usize) {
+    fn extension_folder(&mut self, path: &Path, depth: usize) {
         // The rest of a skill's folder is read by the model, and has no header that counts.
         if depth < MAX_DEPTH && path.join("SKILL.md").symlink_metadata().is_ok() {
             self.note(Kind::Document, &path.join("SKILL.md"));
@@ -201,7 +201,7 @@ impl Walk<'_> {
         let known = self.earlier.files.get(path).filter(|known| known.stamp == Some(content::stamp(&found)));
         let stamp = content::reliable_stamp(&found);
         let content = known.map_or_else(|| Content::read(path, &found), |known| known.content.clone());
-        self.found.files.entry(path.to_owned()).or_insert(Guarded { kind, content, stamp });
+        self.found.files.entry(path.to_owned()).or_insert(GuardedFile { kind, content, stamp });
         found.is_dir()
     }
 }

@@ -7,17 +7,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::dial;
 use crate::protocol::Grant;
-use crate::sandbox::holes::SandboxGrants;
-use crate::sandbox::{Asker, Decision};
+use crate::sandbox::grants::SandboxGrants;
+use crate::sandbox::{ConnectionPrompter, GrantDecision};
 use crate::sys::lock;
 
-/// For one command. Whatever else it wants is refused.
+/// The most prompts for one command. Further connections are refused.
 const MAX_QUESTIONS: usize = 16;
 
 /// Each command has its own, so that a grant for once reaches no other.
 pub struct Admission {
-    holes: Arc<SandboxGrants>,
-    asker: Option<Arc<dyn Asker>>,
+    grants: Arc<SandboxGrants>,
+    prompter: Option<Arc<dyn ConnectionPrompter>>,
     state: Mutex<State>,
     /// Counts the questions, and is held while one is open, so that parallel connections share it.
     questions: tokio::sync::Mutex<usize>,
@@ -36,10 +36,14 @@ struct State {
 }
 
 impl Admission {
-    pub fn new(holes: Arc<SandboxGrants>, once: Vec<Grant>, asker: Option<Arc<dyn Asker>>) -> Arc<Self> {
+    pub fn new(
+        grants: Arc<SandboxGrants>,
+        once: Vec<Grant>,
+        prompter: Option<Arc<dyn ConnectionPrompter>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            holes,
-            asker,
+            grants,
+            prompter,
             state: Mutex::new(State { allowed: once, ..State::default() }),
             questions: tokio::sync::Mutex::default(),
             closed: CancellationToken::new(),
@@ -72,7 +76,7 @@ impl Admission {
     /// The answer, if it takes no question.
     pub fn known(&self, wanted: &Grant) -> Option<bool> {
         let state = lock(&self.state);
-        if self.holes.with(&state.allowed).covers(wanted) {
+        if self.grants.with(&state.allowed).covers(wanted) {
             return Some(true);
         }
         state.declined.iter().any(|grant| grant.covers(wanted)).then_some(false)
@@ -85,20 +89,20 @@ impl Admission {
         }
         // Cloud libraries try the metadata address unprompted, and do without it.
         let is_metadata = matches!(wanted, Grant::Host(host) if host.parse().is_ok_and(dial::is_link_local));
-        let Some(asker) = self.asker.as_ref().filter(|_| *questions < MAX_QUESTIONS && !is_metadata) else {
+        let Some(prompter) = self.prompter.as_ref().filter(|_| *questions < MAX_QUESTIONS && !is_metadata) else {
             self.note_refusal(wanted);
             return false;
         };
         *questions += 1;
         lock(&self.state).pending = Some(wanted.clone());
-        let decision = asker.ask(wanted).await;
-        let is_allowed = !matches!(decision, Decision::Declined(_));
+        let decision = prompter.ask(wanted).await;
+        let is_allowed = !matches!(decision, GrantDecision::Declined(_));
         let mut state = lock(&self.state);
         state.pending = None;
         match decision {
-            Decision::Once(grant) => state.allowed.push(grant),
-            Decision::Saved => {}
-            Decision::Declined(grant) => state.declined.push(grant),
+            GrantDecision::Once(grant) => state.allowed.push(grant),
+            GrantDecision::Saved => {}
+            GrantDecision::Declined(grant) => state.declined.push(grant),
         }
         is_allowed
     }

@@ -13,18 +13,18 @@ use crate::sys::env::Env;
 use crate::sys::files;
 
 /// A folder in which tools keep caches, and perhaps settings and programs too.
-struct Home {
-    /// The variable that moves it. Commands get a stand-in through the same one.
+struct CacheHome {
+    /// The variable that overrides its path, with which commands are pointed at a private folder.
     variable: &'static str,
-    /// Its place in the user's home folder otherwise.
+    /// Its default path in the home folder.
     usual: &'static str,
     /// What is shared if it exists.
     shared: &'static [&'static str],
-    stand_in: StandIn,
+    private_dir: PrivateDir,
 }
 
 /// When commands get a folder of the sandbox's own, with links to what the user's folder holds.
-enum StandIn {
+enum PrivateDir {
     /// Without links to these.
     Always(&'static [&'static str]),
     /// Only while the first shared cache is missing, since builds record the folder's path.
@@ -32,42 +32,67 @@ enum StandIn {
     Never,
 }
 
-const HOMES: [Home; 10] = [
-    Home {
+const CACHE_HOMES: [CacheHome; 10] = [
+    CacheHome {
         variable: "XDG_CACHE_HOME",
         usual: ".cache",
         shared: &["pip", "uv", "pypoetry", "yarn", "pnpm", "node-gyp", "deno", "ccache", "sccache", "composer", "zig"],
-        stand_in: StandIn::Always(&["longrein", "pre-commit", "prek", "go-build"]),
+        private_dir: PrivateDir::Always(&["longrein", "pre-commit", "prek", "go-build"]),
     },
-    Home {
+    CacheHome {
         variable: "npm_config_cache",
         usual: ".npm",
         shared: &["_cacache"],
-        stand_in: StandIn::Always(&["_npx", "_logs", "_locks", "_prebuilds", "_update-notifier-last-checked"]),
+        private_dir: PrivateDir::Always(&["_npx", "_logs", "_locks", "_prebuilds", "_update-notifier-last-checked"]),
     },
-    Home {
+    CacheHome {
         variable: "CARGO_HOME",
         usual: ".cargo",
         shared: &["registry", "git", ".package-cache", ".package-cache-mutate"],
-        stand_in: StandIn::UntilUsed,
+        private_dir: PrivateDir::UntilUsed,
     },
-    Home { variable: "GOPATH", usual: "go", shared: &["pkg/mod", "pkg/sumdb"], stand_in: StandIn::UntilUsed },
-    Home {
+    CacheHome {
+        variable: "GOPATH",
+        usual: "go",
+        shared: &["pkg/mod", "pkg/sumdb"],
+        private_dir: PrivateDir::UntilUsed,
+    },
+    CacheHome {
         variable: "GRADLE_USER_HOME",
         usual: ".gradle",
         shared: &["caches", "daemon", "native", "notifications", "workers", "wrapper", ".tmp"],
-        stand_in: StandIn::UntilUsed,
+        private_dir: PrivateDir::UntilUsed,
     },
-    Home { variable: "MAVEN_USER_HOME", usual: ".m2", shared: &["repository"], stand_in: StandIn::Always(&[]) },
-    Home {
+    CacheHome {
+        variable: "MAVEN_USER_HOME",
+        usual: ".m2",
+        shared: &["repository"],
+        private_dir: PrivateDir::Always(&[]),
+    },
+    CacheHome {
         variable: "BUN_INSTALL_CACHE_DIR",
         usual: ".bun/install/cache",
         shared: &[""],
-        stand_in: StandIn::UntilUsed,
+        private_dir: PrivateDir::UntilUsed,
     },
-    Home { variable: "NUGET_PACKAGES", usual: ".nuget/packages", shared: &[""], stand_in: StandIn::UntilUsed },
-    Home { variable: "YARN_GLOBAL_FOLDER", usual: ".yarn/berry", shared: &["cache"], stand_in: StandIn::UntilUsed },
-    Home { variable: "XDG_DATA_HOME", usual: ".local/share", shared: &["pnpm/store"], stand_in: StandIn::Never },
+    CacheHome {
+        variable: "NUGET_PACKAGES",
+        usual: ".nuget/packages",
+        shared: &[""],
+        private_dir: PrivateDir::UntilUsed,
+    },
+    CacheHome {
+        variable: "YARN_GLOBAL_FOLDER",
+        usual: ".yarn/berry",
+        shared: &["cache"],
+        private_dir: PrivateDir::UntilUsed,
+    },
+    CacheHome {
+        variable: "XDG_DATA_HOME",
+        usual: ".local/share",
+        shared: &["pnpm/store"],
+        private_dir: PrivateDir::Never,
+    },
 ];
 
 /// Programs that give up when they cannot write their cache, by the variable that moves it.
@@ -82,30 +107,30 @@ pub struct Caches {
 impl Caches {
     /// `env` is the one that longrein started in. What commands have exported must not choose what they may write.
     pub fn prepare(env: &Env, home: &Path) -> Self {
-        let folder_of = |cache: &Home| {
+        let folder_of = |cache: &CacheHome| {
             let moved = env.get(cache.variable).map(PathBuf::from).filter(|path| path.is_absolute());
             moved.unwrap_or_else(|| home.join(cache.usual))
         };
-        let own = folder_of(&HOMES[0]).join("longrein/sandbox");
+        let own = folder_of(&CACHE_HOMES[0]).join("longrein/sandbox");
         let real_own = own.canonicalize().or_else(|_| fs::create_dir_all(&own).and_then(|()| own.canonicalize())).ok();
         let mut caches =
             Self { own: real_own.clone().unwrap_or(own), writable: Vec::from_iter(real_own), variables: Vec::new() };
         let has_own = !caches.writable.is_empty();
-        for cache in &HOMES {
+        for cache in &CACHE_HOMES {
             let users = folder_of(cache);
             let is_used = users.join(cache.shared[0]).exists();
-            let left_out = match cache.stand_in {
-                StandIn::Always(left_out) => Some(left_out),
-                StandIn::UntilUsed if !is_used => Some(&["pkg"][..]),
-                StandIn::UntilUsed => {
+            let left_out = match cache.private_dir {
+                PrivateDir::Always(left_out) => Some(left_out),
+                PrivateDir::UntilUsed if !is_used => Some(&["pkg"][..]),
+                PrivateDir::UntilUsed => {
                     let folders = cache.shared.iter().filter(|name| !name.starts_with(".package"));
                     folders.for_each(|name| drop(fs::create_dir(users.join(name))));
                     None
                 }
-                StandIn::Never => None,
+                PrivateDir::Never => None,
             };
             if let Some(left_out) = left_out.filter(|_| has_own) {
-                caches.stand_in(cache.variable, &users, left_out);
+                caches.private_dir(cache.variable, &users, left_out);
             }
             let shared = cache.shared.iter().map(|name| users.join(name)).filter(|path| path.exists());
             caches
@@ -147,7 +172,7 @@ impl Caches {
         }
     }
 
-    fn stand_in(&mut self, variable: &'static str, users: &Path, left_out: &[&str]) {
+    fn private_dir(&mut self, variable: &'static str, users: &Path, left_out: &[&str]) {
         let name = variable.to_lowercase();
         let folder = self.own.join(&name);
         self.variables.push((variable, folder.to_string_lossy().into_owned()));

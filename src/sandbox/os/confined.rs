@@ -23,35 +23,35 @@ use super::egress::Egress;
 use super::mounts::Layers;
 use super::network::{Listening, Side};
 use super::session::Session;
-use super::wire::{self, News, Request, View, Walls};
+use super::wire::{self, Isolation, MountView, ReaperEvent, SpawnRequest};
 use super::{Shared, overlay, procfs};
 use crate::protocol::TriedChanges;
+use crate::sandbox::denial::{self, DenialContext};
 use crate::sandbox::direct::Variables;
-use crate::sandbox::effects::Baseline;
-use crate::sandbox::obstacle::{self, Surroundings};
+use crate::sandbox::effects::FileBaseline;
 use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
-use crate::sandbox::{Access, Attempt, Launch, Process, Running, SandboxDenial, Streams, Ticket};
+use crate::sandbox::{Access, CommandOutput, GuardToken, Launch, Process, Running, SandboxDenial, Streams};
 use crate::sys::{blocking, lock, paths};
 
 /// Commands see other folders in place of these, because this machine's sockets live there.
 const REPLACED: [&str; 2] = ["/tmp", "/run"];
-/// How long a keeper is waited for. It is only slow when a process is stuck in the kernel.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a reaper is waited for. It is only slow when a process is stuck in the kernel.
+const REAPER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PUBLISHED_PORTS: usize = 32;
 
 struct Confined {
     session: Arc<Session>,
     plan: Plan,
-    keeper: Lines<BufReader<UnixStream>>,
-    ending: Option<Result<ExitStatus, String>>,
-    has_gone: bool,
+    reaper: Lines<BufReader<UnixStream>>,
+    exit: Option<Result<ExitStatus, String>>,
+    all_exited: bool,
     egress: Egress,
-    baseline: Baseline,
+    baseline: FileBaseline,
     has_mounts: bool,
-    /// The ports that it listens on, each with the way in from this machine.
+    /// The ports that it listens on, each with the listeners that forward to it from the host.
     published: BTreeMap<u16, Vec<Listening>>,
-    /// For a rehearsal: the workspace, and the folder of the overlays.
-    stage: Option<(PathBuf, PathBuf)>,
+    /// For a try run: the workspace, and the folder of the overlays.
+    overlay_dirs: Option<(PathBuf, PathBuf)>,
 }
 
 /// It blocks.
@@ -59,11 +59,13 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let session = shared.session()?;
     let Streams { theirs, ours } = Streams::open(launch)?;
     // Asked for first, so that it is forked while the plan is made.
-    let (mut keeper, calls) = session.new_keeper(theirs)?;
+    let (mut reaper, calls) = session.spawn_reaper(theirs)?;
 
-    let (paths, scratch, has_namespaces) = (&launch.paths, &session.scratch, shared.method.has_namespaces());
-    let is_rehearsal = launch.access == Access::TryRun;
-    let grants = shared.holes.with(&launch.grants);
+    let paths = &launch.paths;
+    let scratch = &session.scratch;
+    let has_namespaces = shared.backend.has_namespaces();
+    let is_try_run = launch.access == Access::TryRun;
+    let grants = shared.grants.with(&launch.grants);
     let mut variables = shared.direct.variables(launch);
     let mut caches = Caches::prepare(&shared.env, &paths.home);
     caches.yield_to_maven_settings(&launch.command, &paths.root);
@@ -72,24 +74,25 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let temp = if has_namespaces { PathBuf::from("/tmp") } else { scratch.temp() };
     variables.insert("TMPDIR".to_owned(), temp.to_string_lossy().into_owned());
     caches.redirect(&mut variables, &plan.writable, &temp);
-    if is_rehearsal {
+    if is_try_run {
         // Or `git status` would rewrite the index, which is then a change to review.
         variables.insert("GIT_OPTIONAL_LOCKS".to_owned(), "0".to_owned());
     }
 
     let egress = Egress::start(shared, &session, launch, calls, &mut variables)?;
-    let baseline = Baseline::take(plan.workspace.iter().chain(grants.paths()).cloned(), scratch.temp());
+    let baseline = FileBaseline::take(plan.workspace.iter().chain(grants.paths()).cloned(), scratch.temp());
 
-    let stage = is_rehearsal.then(|| (paths.root.clone(), scratch.fresh()));
+    let overlay_dirs = is_try_run.then(|| (paths.root.clone(), scratch.fresh()));
     let raw = |paths: &[PathBuf]| paths.iter().map(OsString::from).collect::<Vec<_>>();
     let walls = if has_namespaces {
         shared.planner.cover(&mut plan, launch, scratch)?;
-        let mounts = plan.mounts(scratch, surroundings(&plan, &variables, &paths.home, &session))?;
+        let mounts = plan.mounts(scratch, host_mounts(&plan, &variables, &paths.home, &session))?;
         let layers = |(root, folder): &(PathBuf, PathBuf)| {
             [(scratch.temp(), folder.join("tmp")), (root.clone(), folder.join("workspace"))]
         };
-        let overlays = stage.iter().flat_map(layers).map(|(lower, folder)| (lower.into(), folder.into())).collect();
-        Walls::Mounts(View {
+        let overlays =
+            overlay_dirs.iter().flat_map(layers).map(|(lower, folder)| (lower.into(), folder.into())).collect();
+        Isolation::Mounts(MountView {
             mounts,
             reserved: raw(&plan.reserved),
             has_own_network: session.has_own_network,
@@ -99,32 +102,36 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         plan.protected.clear();
         plan.writable.extend(plan.devices.clone());
         plan.writable.push(temp);
-        let (readable, writable, hidden) = (raw(&plan.workspace), raw(&plan.writable), raw(&plan.hidden));
-        Walls::Landlock { readable, writable, hidden, ports: egress.ports.clone() }
+        let readable = raw(&plan.workspace);
+        let writable = raw(&plan.writable);
+        let hidden = raw(&plan.hidden);
+        Isolation::Landlock { readable, writable, hidden, ports: egress.ports.clone() }
     };
-    plan.announce(&mut variables, has_namespaces);
-    let (shell, script, cwd) = (shared.direct.shell().into(), launch.script.to_owned(), paths.cwd.clone().into());
+    plan.set_variables(&mut variables, has_namespaces);
+    let shell = shared.direct.shell().into();
+    let script = launch.script.to_owned();
+    let cwd = paths.cwd.clone().into();
     let request =
-        serde_json::to_string(&Request { shell, script, variables, cwd, walls, intercepted: egress.intercepted })?
+        serde_json::to_string(&SpawnRequest { shell, script, variables, cwd, walls, intercepted: egress.intercepted })?
             + "\n";
-    keeper.write_all(request.as_bytes()).context("the sandbox could not start another process")?;
-    keeper.set_nonblocking(true)?;
+    reaper.write_all(request.as_bytes()).context("the sandbox could not start another process")?;
+    reaper.set_nonblocking(true)?;
     Ok(ours.of(Confined {
         session,
         plan,
-        keeper: BufReader::new(UnixStream::from_std(keeper)?).lines(),
-        ending: None,
-        has_gone: false,
+        reaper: BufReader::new(UnixStream::from_std(reaper)?).lines(),
+        exit: None,
+        all_exited: false,
         egress,
         baseline,
         has_mounts: has_namespaces,
         published: BTreeMap::new(),
-        stage,
+        overlay_dirs,
     }))
 }
 
-/// The mounts that take this machine's sockets out of sight, and those that keep the user's programs in sight.
-fn surroundings(plan: &Plan, variables: &Variables, home: &Path, session: &Session) -> Vec<Mount> {
+/// The mounts that hide the host's Unix sockets, and those that keep the user's programs visible.
+fn host_mounts(plan: &Plan, variables: &Variables, home: &Path, session: &Session) -> Vec<Mount> {
     let scratch = &session.scratch;
     let is_replaced = |path: &Path| REPLACED.iter().any(|folder| path.starts_with(folder) && path != Path::new(folder));
     // The folder above `bin` has the libraries.
@@ -139,10 +146,10 @@ fn surroundings(plan: &Plan, variables: &Variables, home: &Path, session: &Sessi
         .retain(|path| !plan.workspace.iter().chain(&plan.writable).chain(&plan.hidden).any(|at| path.starts_with(at)));
 
     let mut mounts = vec![Mount::new(scratch.blank(true), "/run", MountKind::Cover)];
-    let is_in_sight = |path: &PathBuf| {
+    let is_visible = |path: &PathBuf| {
         !is_replaced(path) || shown.iter().chain(&plan.workspace).chain(&plan.writable).any(|at| path.starts_with(at))
     };
-    let sockets = procfs::unix_sockets().into_iter().filter(is_in_sight).filter_map(|path| path.canonicalize().ok());
+    let sockets = procfs::unix_sockets().into_iter().filter(is_visible).filter_map(|path| path.canonicalize().ok());
     let sockets = sockets.filter(|path| path.metadata().is_ok_and(|found| found.file_type().is_socket()));
     mounts.extend(sockets.map(|path| Mount::new(scratch.blank(false), path, MountKind::Cover)));
     mounts
@@ -154,43 +161,43 @@ fn surroundings(plan: &Plan, variables: &Variables, home: &Path, session: &Sessi
 }
 
 impl Confined {
-    /// Takes in the keeper's next line, and returns the ports if that is what it holds. Safe to cancel.
-    async fn listen(&mut self) -> Option<Vec<u16>> {
-        let line = self.keeper.next_line().await.ok().flatten();
-        let ending = match line.and_then(|line| serde_json::from_str(&line).ok()) {
-            Some(News::Ports(ports)) => return Some(ports),
-            Some(News::Ended { status, lingers }) => {
-                self.has_gone = !lingers;
+    /// Handles the reaper's next event, and returns the ports if it lists them. Safe to cancel.
+    async fn read_event(&mut self) -> Option<Vec<u16>> {
+        let line = self.reaper.next_line().await.ok().flatten();
+        let exit = match line.and_then(|line| serde_json::from_str(&line).ok()) {
+            Some(ReaperEvent::Ports(ports)) => return Some(ports),
+            Some(ReaperEvent::Ended { status, lingers }) => {
+                self.all_exited = !lingers;
                 Ok(ExitStatus::from_raw(status))
             }
-            Some(News::Failed(reason)) => {
-                self.has_gone = true;
+            Some(ReaperEvent::Failed(reason)) => {
+                self.all_exited = true;
                 Err(reason)
             }
             None => {
-                self.has_gone = true;
+                self.all_exited = true;
                 Err("the sandbox was killed".to_owned())
             }
         };
-        if self.has_gone {
+        if self.all_exited {
             self.egress.admission.close();
         }
-        self.ending.get_or_insert(ending);
+        self.exit.get_or_insert(exit);
         None
     }
 
     fn socket(&mut self) -> &UnixStream {
-        self.keeper.get_ref().get_ref()
+        self.reaper.get_ref().get_ref()
     }
 
-    fn order(&mut self, order: u8) {
-        let _ = rustix::net::send(self.socket(), &[order], rustix::net::SendFlags::NOSIGNAL);
+    fn send(&mut self, message: u8) {
+        let _ = rustix::net::send(self.socket(), &[message], rustix::net::SendFlags::NOSIGNAL);
     }
 
     async fn ports(&mut self) -> Vec<u16> {
-        self.order(wire::LIST_PORTS);
-        while !self.has_gone {
-            if let Some(ports) = self.listen().await {
+        self.send(wire::LIST_PORTS);
+        while !self.all_exited {
+            if let Some(ports) = self.read_event().await {
                 return ports;
             }
         }
@@ -198,12 +205,12 @@ impl Confined {
     }
 
     /// Nobody waits for what a command leaves running, but the guard must look when that ends.
-    fn drop_ticket_when_gone(&mut self) {
-        let Some(ticket) = self.plan.ticket.take() else { return };
-        let keeper = self.socket().as_fd().try_clone_to_owned();
+    fn drop_guard_token_on_exit(&mut self) {
+        let Some(guard_token) = self.plan.guard_token.take() else { return };
+        let reaper = self.socket().as_fd().try_clone_to_owned();
         let _ = std::thread::Builder::new().spawn(move || {
-            let wait = |keeper| rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&keeper, PollFlags::RDHUP)], None));
-            drop((keeper.map(wait), ticket));
+            let wait = |reaper| rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&reaper, PollFlags::RDHUP)], None));
+            drop((reaper.map(wait), guard_token));
         });
     }
 
@@ -218,51 +225,53 @@ impl Confined {
 impl Process for Confined {
     async fn wait(&mut self) -> io::Result<ExitStatus> {
         loop {
-            if let Some(ending) = &self.ending {
-                return ending.clone().map_err(io::Error::other);
+            if let Some(exit) = &self.exit {
+                return exit.clone().map_err(io::Error::other);
             }
-            self.listen().await;
+            self.read_event().await;
         }
     }
 
     fn terminate(&mut self) {
-        self.order(wire::TERMINATE);
+        self.send(wire::TERMINATE);
     }
 
     async fn kill(&mut self) {
         let _ = rustix::net::shutdown(self.socket(), rustix::net::Shutdown::Write);
-        let _ = timeout(PATIENCE, async {
-            while !self.has_gone {
-                self.listen().await;
+        let _ = timeout(REAPER_TIMEOUT, async {
+            while !self.all_exited {
+                self.read_event().await;
             }
         })
         .await;
     }
 
     fn lingers(&mut self) -> bool {
-        !self.has_gone && poll(&mut [PollFd::new(self.socket(), PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
+        !self.all_exited
+            && poll(&mut [PollFd::new(self.socket(), PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
     }
 
     async fn publish(&mut self) -> Vec<u16> {
-        let mut ports = timeout(PATIENCE, self.ports()).await.unwrap_or_default();
+        let mut ports = timeout(REAPER_TIMEOUT, self.ports()).await.unwrap_or_default();
         ports.truncate(MAX_PUBLISHED_PORTS);
         self.unpublish(&ports);
         lock(&self.session.served_ports).extend(&ports);
-        let (inside, is_apart) = (Side::Sandbox(self.session.clone()), self.session.has_own_network);
+        let inside = Side::Sandbox(self.session.clone());
+        let has_own_network = self.session.has_own_network;
         ports.retain(|port| {
-            let way_in = self.published.entry(*port).or_default();
-            if is_apart && way_in.is_empty() {
-                *way_in = Side::Host.carry(*port, &inside);
+            let forwarders = self.published.entry(*port).or_default();
+            if has_own_network && forwarders.is_empty() {
+                *forwarders = Side::Host.forward(*port, &inside);
             }
-            !is_apart || !way_in.is_empty()
+            !has_own_network || !forwarders.is_empty()
         });
         ports
     }
 
-    fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
-        obstacle::find(
+    fn denial(&self, attempt: &CommandOutput) -> Option<SandboxDenial> {
+        denial::find(
             attempt,
-            &Surroundings {
+            &DenialContext {
                 plan: &self.plan,
                 has_mounts: self.has_mounts,
                 network_is_settled: self.egress.is_settled(),
@@ -277,15 +286,15 @@ impl Process for Confined {
         !self.lingers() && !self.egress.may_have_connected() && blocking(move || baseline.is_unchanged()).await
     }
 
-    fn remarks(&mut self) -> Vec<String> {
-        self.plan.take_remarks(self.ending.is_some())
+    fn warnings(&mut self) -> Vec<String> {
+        self.plan.take_warnings(self.exit.is_some())
     }
 
-    fn take_ticket(&mut self) -> Option<Ticket> {
-        if self.ending.is_some() && !self.has_gone {
-            self.drop_ticket_when_gone();
+    fn take_guard_token(&mut self) -> Option<GuardToken> {
+        if self.exit.is_some() && !self.all_exited {
+            self.drop_guard_token_on_exit();
         }
-        self.plan.ticket.take_if(|_| self.has_gone)
+        self.plan.guard_token.take_if(|_| self.all_exited)
     }
 
     fn masked(&self) -> Vec<String> {
@@ -294,7 +303,7 @@ impl Process for Confined {
 
     async fn changes(&mut self) -> Result<TriedChanges> {
         self.kill().await;
-        let (root, folder) = self.stage.clone().context("it was not a rehearsal")?;
+        let (root, folder) = self.overlay_dirs.clone().context("it was not a rehearsal")?;
         let upper = Layers::at(&folder.join("workspace")).upper;
         blocking(move || overlay::changes(&upper, &root))
             .await
@@ -306,8 +315,8 @@ impl Drop for Confined {
     fn drop(&mut self) {
         self.unpublish(&[]);
         let _ = rustix::net::shutdown(self.socket(), rustix::net::Shutdown::Write);
-        self.drop_ticket_when_gone();
-        if let Some((_, folder)) = self.stage.take() {
+        self.drop_guard_token_on_exit();
+        if let Some((_, folder)) = self.overlay_dirs.take() {
             std::thread::spawn(move || remove_tree(&folder));
         }
     }

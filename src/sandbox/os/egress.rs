@@ -1,4 +1,4 @@
-//! All of one command's ways out of the sandbox's network: the proxy, carried ports and intercepted calls.
+//! One command's network access: the proxy, forwarded ports and intercepted system calls.
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::network::{Listening, Side};
 use super::proxy::Proxy;
 use super::router::Router;
 use super::session::Session;
-use super::{Shared, listeners, names, wire};
+use super::{Shared, dns, listeners, wire};
 use crate::protocol::Grant;
 use crate::sandbox::direct::Variables;
 use crate::sandbox::{Access, Launch};
@@ -27,7 +27,7 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// Adds what leads the command there to `variables`. `calls` is the keeper's second socket. It blocks.
+    /// Adds the proxy and resolver settings to `variables`. `calls` is the reaper's second socket. It blocks.
     pub fn start(
         shared: &Shared,
         session: &Arc<Session>,
@@ -35,27 +35,27 @@ impl Egress {
         calls: UnixStream,
         variables: &mut Variables,
     ) -> Result<Self> {
-        let admission = Admission::new(shared.holes.clone(), launch.grants.clone(), launch.asker.clone());
-        let is_rehearsal = launch.access == Access::TryRun;
-        let is_open = shared.holes.network && !is_rehearsal;
+        let admission = Admission::new(shared.grants.clone(), launch.grants.clone(), launch.prompter.clone());
+        let is_try_run = launch.access == Access::TryRun;
+        let is_open = shared.grants.network && !is_try_run;
         let mut egress = Self { admission, is_open, ports: None, intercepted: None, _listening: Vec::new() };
         let mut router = None;
-        if !is_open && !is_rehearsal {
+        if !is_open && !is_try_run {
             let side = Side::Sandbox(session.clone());
             let proxy = Arc::new(Proxy { admission: egress.admission.clone(), env: shared.env.clone() });
             let (proxy_port, serving) =
                 proxy.clone().start(&side, variables).context("cannot start the sandbox's proxy")?;
-            names::announce(variables);
+            dns::set_variables(variables);
             // Granted ports also work where calls cannot be intercepted.
-            let mut ports: Vec<_> = shared.holes.with(&launch.grants).ports().collect();
-            let carried = if session.has_own_network { ports.clone() } else { Vec::new() };
+            let mut ports: Vec<_> = shared.grants.with(&launch.grants).ports().collect();
+            let forwarded = if session.has_own_network { ports.clone() } else { Vec::new() };
             egress._listening =
-                carried.iter().flat_map(|port| side.carry(*port, &Side::Host)).chain([serving]).collect();
+                forwarded.iter().flat_map(|port| side.forward(*port, &Side::Host)).chain([serving]).collect();
             ports.extend(lock(&session.served_ports).iter().copied().chain([proxy_port]));
             egress.ports = Some(ports);
-            router = Some(Router::new(session.clone(), proxy, proxy_port, carried));
+            router = Some(Router::new(session.clone(), proxy, proxy_port, forwarded));
         }
-        let intercepted = Intercepted { connects: router.is_some(), terminals: !shared.method.has_namespaces() };
+        let intercepted = Intercepted { connects: router.is_some(), terminals: !shared.backend.has_namespaces() };
         if intercepted.connects || intercepted.terminals {
             let answering =
                 std::thread::Builder::new().name("sandbox calls".into()).spawn(move || answer(calls, router));

@@ -13,11 +13,11 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, getpid, wait, waitpid};
 use rustix::thread::UnshareFlags;
 
-use super::{keeper, mounts, network, rules, wire};
+use super::{mounts, network, reaper, restrict, wire};
 use crate::sandbox::plan::Scratch;
 
-/// How long the keepers have to tidy up once longrein has gone.
-const LAST_CALL: Duration = Duration::from_secs(2);
+/// How long the reapers have to tidy up once longrein has gone.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn helper_main() -> Option<ExitCode> {
     let mut arguments = std::env::args_os();
@@ -32,7 +32,8 @@ pub fn helper_main() -> Option<ExitCode> {
     // SAFETY: nothing in this process owns a file yet. These are whatever longrein itself was started with.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     let report = |error: anyhow::Error| drop(wire::send(&stdin, format!("{error:#}").as_bytes(), &[]));
-    let (has_namespaces, has_network) = (has(wire::WITH_NAMESPACES), has(wire::WITH_NETWORK));
+    let has_namespaces = has(wire::WITH_NAMESPACES);
+    let has_network = has(wire::WITH_NETWORK);
     let server = || serve(stdin.as_fd(), &scratch, has_namespaces, has_network).map_err(report).is_ok();
     let entered = if has_namespaces { enter_namespaces(has_network) } else { Ok(()) };
     let _ = entered.and_then(|()| Ok(wait_for(fork(server)?))).map_err(report);
@@ -66,7 +67,9 @@ pub fn ignore_children(ignore: bool) {
 
 fn enter_namespaces(has_network: bool) -> Result<()> {
     // Root keeps every user, so that it can work on their files. Only a process left outside may map them.
-    let (helper, user, group) = (getpid(), geteuid(), getegid().as_raw());
+    let helper = getpid();
+    let user = geteuid();
+    let group = getegid().as_raw();
     let (mut entered, signal) = io::pipe()?;
     let mut signal = Some(signal);
     let mapper = fork(|| {
@@ -95,7 +98,8 @@ fn enter_namespaces(has_network: bool) -> Result<()> {
 fn identity_map(name: &str) -> Option<String> {
     let range = |line: &str| {
         let mut fields = line.split_whitespace();
-        let (first, count) = (fields.next()?, fields.nth(1)?);
+        let first = fields.next()?;
+        let count = fields.nth(1)?;
         Some(format!("{first} {first} {count}\n"))
     };
     fs::read_to_string(format!("/proc/self/{name}")).ok()?.lines().map(range).collect()
@@ -106,12 +110,12 @@ fn serve(longrein: BorrowedFd, scratch: &Path, has_namespaces: bool, has_network
     if has_namespaces {
         mounts::prepare_session(scratch).context("cannot set up /dev and /proc")?;
     }
-    rules::restrict_session(has_namespaces, has_network)?;
+    restrict::restrict_session(has_namespaces, has_network)?;
     ignore_children(true);
     wire::send(longrein, wire::READY, &[])?;
     while let Ok((message, files)) = wire::receive(longrein) {
         match (message.as_slice(), files.try_into()) {
-            (wire::RUN, Ok(files)) => drop(fork(|| keeper::keep(files, scratch))),
+            (wire::RUN, Ok(files)) => drop(fork(|| reaper::run(files, scratch))),
             (wire::SOCKET_V4 | wire::SOCKET_V6, _) => {
                 let family = if message == wire::SOCKET_V4 { AddressFamily::INET } else { AddressFamily::INET6 };
                 let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::NONBLOCK, None).ok();
@@ -122,7 +126,7 @@ fn serve(longrein: BorrowedFd, scratch: &Path, has_namespaces: bool, has_network
         }
     }
     thread::spawn(|| {
-        thread::sleep(LAST_CALL);
+        thread::sleep(SHUTDOWN_TIMEOUT);
         process::exit(0);
     });
     // With children ignored, this returns when the last has gone.

@@ -1,7 +1,7 @@
 //! Having the kernel pause some system calls of a command until longrein answers them (seccomp's user notification).
 //!
-//! This is no wall of its own: a call that is let through still meets the namespace or Landlock, since the command
-//! could change its arguments after they were read. Whatever goes beyond those, longrein does itself, with its own copy.
+//! This is not a security boundary: a call that continues is still subject to the namespace or Landlock, since the
+//! command could change its arguments after they were read. Anything more, longrein does itself, with its own copy.
 #![expect(unsafe_code)]
 
 use std::fs::{self, File};

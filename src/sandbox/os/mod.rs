@@ -1,37 +1,37 @@
 //! The sandbox that Linux itself provides.
 //!
 //! ```text
-//! longrein ── helper ── server ─┬─ keeper ── shell ── …
-//!                               └─ keeper ── shell ── …
+//! longrein ── helper ── server ─┬─ reaper ── shell ── …
+//!                               └─ reaper ── shell ── …
 //! ```
 //!
-//! The first command starts longrein's own program again as a helper. It enters the namespaces that the commands of
-//! a session share (user, processes, network), and its child serves requests. That server is small and has one thread,
-//! so it forks cheaply and safely. Each keeper builds the view of the files for one command, and stays until all that
-//! the command started has gone. Each of them ends when its socket to longrein closes, so a killed longrein leaves
-//! nothing behind.
+//! The first command starts longrein's own program again as a helper. It enters the namespaces that the commands of a
+//! session share (user, processes, network), and its child serves requests. That server is small and has one thread, so
+//! it forks cheaply and safely. It forks a reaper for each command, which sets up the command's mounts, starts the
+//! shell, and waits as a subreaper for all of its descendants. Each of these processes exits when its socket to
+//! longrein closes, so a killed longrein leaves nothing behind.
 //!
 //! Where namespaces are forbidden the same processes run without them, and Landlock does what it can.
 
 mod admission;
+mod backend;
 mod caches;
 mod confined;
 mod dial;
+mod dns;
 mod egress;
 mod helper;
 mod intercept;
-mod keeper;
 mod listeners;
-mod method;
 mod mounts;
-mod names;
 mod network;
 mod overlay;
 mod procfs;
 mod proxy;
+mod reaper;
 mod redirect;
+mod restrict;
 mod router;
-mod rules;
 mod session;
 pub(super) mod wire;
 
@@ -40,12 +40,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::Result;
 use async_trait::async_trait;
 
+pub use backend::Backend;
 pub use helper::helper_main;
-pub use method::Method;
 
 use self::session::Session;
 use super::direct::Direct;
-use super::holes::{SandboxGrants, finding};
+use super::grants::{SandboxGrants, doctor_row};
 use super::plan::Planner;
 use super::{Access, Guard, Launch, Limits, Outside, Runner, Running};
 use crate::config::{Config, Paths};
@@ -56,24 +56,24 @@ use crate::sys::{blocking, lock};
 pub struct Os(Arc<Shared>);
 
 struct Shared {
-    method: Method,
+    backend: Backend,
     direct: Direct,
     env: Env,
     paths: Paths,
-    holes: Arc<SandboxGrants>,
+    grants: Arc<SandboxGrants>,
     planner: Planner,
     session: Mutex<Option<Arc<Session>>>,
     overlays_work: OnceLock<bool>,
 }
 
 impl Os {
-    pub fn new(config: &Config, limits: Limits, method: Method) -> Result<Self> {
+    pub fn new(config: &Config, limits: Limits, backend: Backend) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
-            method,
+            backend,
             direct: Direct::new(config, &limits, ""),
             env: config.env.clone(),
             paths: config.paths.clone(),
-            holes: Arc::new(SandboxGrants::new(config)?),
+            grants: Arc::new(SandboxGrants::new(config)?),
             planner: Planner::new(limits),
             session: Mutex::default(),
             overlays_work: OnceLock::new(),
@@ -96,26 +96,26 @@ impl Shared {
 #[async_trait]
 impl Runner for Os {
     fn confinement(&self) -> Confinement {
-        if self.0.method.has_namespaces() { Confinement::Full } else { Confinement::Partial }
+        if self.0.backend.has_namespaces() { Confinement::Full } else { Confinement::Partial }
     }
 
     fn doctor(&self) -> Vec<Row> {
-        let mut rows = self.0.method.doctor(&self.0.holes);
+        let mut rows = self.0.backend.doctor(&self.0.grants);
         rows.push(match self.can_try_first() {
-            true => finding(Tone::Good, "Try first", "available"),
-            false => finding(Tone::Warning, "Try first", "not available: it needs overlayfs in a user namespace"),
+            true => doctor_row(Tone::Good, "Try first", "available"),
+            false => doctor_row(Tone::Warning, "Try first", "not available: it needs overlayfs in a user namespace"),
         });
-        rows.extend(self.0.holes.doctor());
+        rows.extend(self.0.grants.doctor());
         rows
     }
 
     fn can_try_first(&self) -> bool {
-        let Shared { method, env, paths, overlays_work, .. } = &*self.0;
-        method.has_namespaces() && *overlays_work.get_or_init(|| method::overlays_work(env, paths))
+        let Shared { backend, env, paths, overlays_work, .. } = &*self.0;
+        backend.has_namespaces() && *overlays_work.get_or_init(|| backend::overlays_work(env, paths))
     }
 
     fn warm_up(&self) {
-        if self.0.method.has_namespaces() {
+        if self.0.backend.has_namespaces() {
             self.0.planner.warm_up(&self.0.paths);
         }
     }
@@ -133,7 +133,7 @@ impl Runner for Os {
     }
 
     fn granted_ports(&self) -> Vec<u16> {
-        self.0.holes.with(&[]).ports().collect()
+        self.0.grants.with(&[]).ports().collect()
     }
 
     fn outside(&self, paths: &Paths) -> Option<Outside> {
@@ -141,12 +141,12 @@ impl Runner for Os {
         let mut writable = caches::Caches::prepare(&self.0.env, &paths.home).writable;
         // An agent in a worktree shares its sandbox with the one in the checkout.
         let folders = paths.workspace().chain(self.0.paths.workspace()).chain(paths.temp.folder());
-        writable.extend(folders.map(ToOwned::to_owned).chain(self.0.holes.with(&[]).paths().cloned()));
+        writable.extend(folders.map(ToOwned::to_owned).chain(self.0.grants.with(&[]).paths().cloned()));
         Some(Outside::new(variables, writable))
     }
 
     fn holes(&self) -> Option<&SandboxGrants> {
-        Some(&self.0.holes)
+        Some(&self.0.grants)
     }
 
     async fn shut_down(&self) {

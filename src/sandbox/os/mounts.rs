@@ -19,7 +19,7 @@ use rustix::mount::{
 };
 use rustix::thread::UnshareFlags;
 
-use super::wire::View;
+use super::wire::MountView;
 use super::{helper, network};
 use crate::sandbox::plan::{Mount, MountKind};
 
@@ -27,16 +27,16 @@ pub const PROC_FLAGS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).u
 /// A read-only mount does not stop writes to a device, so only these are there at all.
 pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 /// Root can steer the kernel through these, without any capability.
-const KERNEL_KNOBS: [&str; 5] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/acpi"];
+const KERNEL_CONTROLS: [&str; 5] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/acpi"];
 
 /// The machine's own `/dev`, which the session's lies over.
-static MACHINES_DEVICES: OnceLock<OwnedFd> = OnceLock::new();
+static HOST_DEVICES: OnceLock<OwnedFd> = OnceLock::new();
 
 /// Sets up what all the commands of a session share.
 pub fn prepare_session(scratch: &Path) -> io::Result<()> {
     helper::unshare(UnshareFlags::NEWNS)?;
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
-    let _ = MACHINES_DEVICES.set(rustix::fs::open("/dev", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+    let _ = HOST_DEVICES.set(rustix::fs::open("/dev", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     let dev = scratch.join("dev");
     fs::create_dir(&dev)?;
     mount("tmpfs", &dev, "tmpfs", MountFlags::NOSUID, c"mode=755")?;
@@ -56,7 +56,10 @@ pub fn prepare_session(scratch: &Path) -> io::Result<()> {
     mount("proc", "/proc", "proc", PROC_FLAGS, None)?;
     if rustix::process::geteuid().is_root() {
         // As mounts of their own, they stay read-only when /proc is made writable again.
-        KERNEL_KNOBS.into_iter().filter(|path| Path::new(path).exists()).try_for_each(|path| mount_bind(path, path))?;
+        KERNEL_CONTROLS
+            .into_iter()
+            .filter(|path| Path::new(path).exists())
+            .try_for_each(|path| mount_bind(path, path))?;
     }
     Ok(())
 }
@@ -66,12 +69,12 @@ fn fresh_shared_memory() -> io::Result<()> {
 }
 
 /// Moves this thread into a new mount namespace that shows `view`.
-pub fn enter(view: &View, scratch: &Path) -> Result<()> {
+pub fn enter(view: &MountView, scratch: &Path) -> Result<()> {
     let devices = view.mounts.iter().filter(|mount| mount.kind == MountKind::Device);
     let mut devices = devices.map(|mount| device(Path::new(&mount.source))).collect::<Vec<_>>().into_iter();
     helper::unshare(UnshareFlags::NEWNS).context("cannot create a mount namespace")?;
     if !view.overlays.is_empty() {
-        isolate_rehearsal(view).context("cannot mount an overlay to try the command on")?;
+        isolate_try_run(view).context("cannot mount an overlay to try the command on")?;
     }
     // Taken first, while they are still writable and nothing has been mounted over them.
     let scratch_folder = File::open(scratch)?;
@@ -103,8 +106,8 @@ pub fn enter(view: &View, scratch: &Path) -> Result<()> {
 /// Takes a granted device, and makes a point for it. Both work only from the session's own mount namespace.
 fn device(path: &Path) -> rustix::io::Result<OwnedFd> {
     let name = path.strip_prefix("/dev").map_err(|_| Errno::INVAL)?;
-    let tree = copy_of(MACHINES_DEVICES.get().ok_or(Errno::NODEV)?.as_fd(), name.as_os_str())?;
-    Mount::make_point_for(is_folder(&tree)?, path).map_err(|_| Errno::PERM)?;
+    let tree = copy_of(HOST_DEVICES.get().ok_or(Errno::NODEV)?.as_fd(), name.as_os_str())?;
+    Mount::create_mount_point_for(is_folder(&tree)?, path).map_err(|_| Errno::PERM)?;
     Ok(tree)
 }
 
@@ -112,8 +115,8 @@ fn is_folder(tree: &OwnedFd) -> rustix::io::Result<bool> {
     Ok(FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode) == FileType::Directory)
 }
 
-/// A rehearsal reaches neither the session's servers nor its shared memory.
-fn isolate_rehearsal(view: &View) -> io::Result<()> {
+/// A try run reaches neither the session's servers nor its shared memory.
+fn isolate_try_run(view: &MountView) -> io::Result<()> {
     helper::unshare(UnshareFlags::NEWNET | UnshareFlags::NEWIPC)?;
     network::raise_loopback()?;
     fresh_shared_memory()?;
@@ -124,8 +127,8 @@ fn isolate_rehearsal(view: &View) -> io::Result<()> {
     })
 }
 
-/// Where a mount's files come from: in a rehearsal, the overlay takes the place of all that is in its lower layer.
-fn source_of(mount: &Mount, view: &View) -> PathBuf {
+/// Where a mount's files come from: in a try run, the overlay takes the place of all that is in its lower layer.
+fn source_of(mount: &Mount, view: &MountView) -> PathBuf {
     let source = Path::new(&mount.source);
     let overlaid =
         |(lower, folder): &(_, _)| Some(Layers::at(Path::new(folder)).merged.join(source.strip_prefix(lower).ok()?));
@@ -149,7 +152,7 @@ fn place(tree: &OwnedFd, mount: &Mount) -> io::Result<()> {
         (Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS), MountKind::Protected | MountKind::Cover) => Ok(()),
         // It lies in the private /tmp.
         (Err(Errno::NOENT), _) => {
-            Mount::make_point_for(is_folder(tree)?, Path::new(&mount.target))?;
+            Mount::create_mount_point_for(is_folder(tree)?, Path::new(&mount.target))?;
             Ok(attach()?)
         }
         (attached, _) => Ok(attached?),
@@ -181,7 +184,8 @@ struct Attributes {
 }
 
 fn set_attributes(at: BorrowedFd, path: &CStr, flags: libc::c_int, attributes: &Attributes) -> rustix::io::Result<()> {
-    let (attributes, size) = (std::ptr::from_ref(attributes), size_of::<Attributes>());
+    let attributes = std::ptr::from_ref(attributes);
+    let size = size_of::<Attributes>();
     // SAFETY: the path and the attributes outlive the call, which only reads them.
     match unsafe { libc::syscall(libc::SYS_mount_setattr, at.as_raw_fd(), path.as_ptr(), flags, attributes, size) } {
         0 => Ok(()),

@@ -1,4 +1,4 @@
-//! Carrying single ports between the sandbox's loopback and this machine's.
+//! Port forwarding between the sandbox's loopback and the host's.
 #![expect(unsafe_code)]
 
 use std::io;
@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::session::Session;
 use crate::sys::blocking;
 
-/// At one listener at once. More wait their turn, so a command cannot use up longrein's files.
+/// The most open connections for one listener. More wait, so that a command cannot use up longrein's descriptors.
 const MAX_CONNECTIONS: usize = 128;
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -43,7 +43,7 @@ impl Side {
     pub fn listen(&self, address: IpAddr, port: u16) -> io::Result<TcpListener> {
         let socket = self.socket(address)?;
         socket.set_reuseaddr(true)?;
-        // Each command that is granted a port carries it for itself.
+        // Each command that is granted a port forwards it for itself.
         socket.set_reuseport(port != 0 && matches!(self, Self::Sandbox(_)))?;
         socket.bind((address, port).into())?;
         socket.listen(1024)
@@ -61,9 +61,9 @@ impl Side {
     }
 
     /// Makes `port` of this side lead to the same port of the other. It is empty if the port is taken here.
-    pub fn carry(&self, port: u16, to: &Self) -> Vec<Listening> {
+    pub fn forward(&self, port: u16, to: &Self) -> Vec<Listening> {
         let listeners = LOOPBACKS.into_iter().map_while(|address| self.listen(address, port).ok());
-        let carried = listeners.map(|listener| {
+        let forwarded = listeners.map(|listener| {
             let to = to.clone();
             serve(listener, move |client| {
                 let to = to.clone();
@@ -74,7 +74,7 @@ impl Side {
                 }
             })
         });
-        carried.collect()
+        forwarded.collect()
     }
 }
 
@@ -83,12 +83,12 @@ where
     F: Future<Output = ()> + Send + 'static,
 {
     AbortOnDropHandle::new(tokio::spawn(async move {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(turn) = room.clone().acquire_owned().await {
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(slot) = slots.clone().acquire_owned().await {
             match listener.accept().await {
                 Ok((client, _)) => {
                     let handling = handle(client);
-                    tokio::spawn(async move { (handling.await, turn) });
+                    tokio::spawn(async move { (handling.await, slot) });
                 }
                 // Most likely out of files, which passes.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,

@@ -1,4 +1,4 @@
-//! Reading what a rehearsal changed from the upper layer of its overlay.
+//! Reading what a try run changed from the upper layer of its overlay.
 //!
 //! That layer holds every file that was opened for writing, a character device for each name that was deleted, and a
 //! mark on each folder that replaced the one below.
@@ -58,7 +58,8 @@ impl Reader<'_> {
             names.extend(entries.flatten().map(|entry| entry.file_name()));
         }
         for name in names {
-            let (upper, real) = (upper.map(|upper| upper.join(&name)), real.join(&name));
+            let upper = upper.map(|upper| upper.join(&name));
+            let real = real.join(&name);
             self.compare(upper.as_deref(), real, replaces, real_is_folder)?;
         }
         Ok(())
@@ -69,7 +70,8 @@ impl Reader<'_> {
             at.map_or(Ok(Some(Node::Absent)), |at| self.node(at)).with_context(|| format!("at {}", path.display()))
         };
         let (Some(before), Some(after)) = (read(may_exist.then_some(&path))?, read(upper)?) else { return Ok(()) };
-        let (was_folder, is_folder) = (matches!(before, Node::Folder { .. }), matches!(after, Node::Folder { .. }));
+        let was_folder = matches!(before, Node::Folder { .. });
+        let is_folder = matches!(after, Node::Folder { .. });
         if was_folder && !is_folder {
             self.compare_folder(None, &path, true, true)?;
         }
@@ -93,7 +95,8 @@ impl Reader<'_> {
     /// `None` for a socket, which is of no use once its server has ended.
     fn node(&mut self, path: &Path) -> Result<Option<Node>> {
         let Ok(found) = path.symlink_metadata() else { return Ok(Some(Node::Absent)) };
-        let (kind, mode) = (found.file_type(), found.mode() & 0o7777);
+        let kind = found.file_type();
+        let mode = found.mode() & 0o7777;
         Ok(if kind.is_file() {
             self.bytes += found.len();
             ensure!(self.bytes <= MAX_BYTES, TOO_MUCH);
@@ -151,7 +154,8 @@ mod tests {
     #[test]
     fn groups_come_last_unless_their_folder_goes() {
         let folder = tempfile::tempdir().unwrap();
-        let (upper, root) = (folder.path().join("upper"), folder.path().join("root"));
+        let upper = folder.path().join("upper");
+        let root = folder.path().join("root");
         // In each layer a file stands where the other has a folder, which deletes what that holds.
         for name in ["root/.git/refs/old", "root/sub/.git/HEAD", "upper/.git/refs", "upper/main.c", "upper/sub"] {
             let path = folder.path().join(name);

@@ -41,7 +41,7 @@ impl Proxy {
     }
 
     async fn handle(self: Arc<Self>, mut client: TcpStream) {
-        let Some(request) = Request::read(&mut client, "").await else {
+        let Some(request) = ProxyRequest::read(&mut client, "").await else {
             return answer(client, "400 Bad Request", "This is the sandbox's HTTP proxy.").await;
         };
         let wanted = self.admission.grant_for(&request.host, request.port);
@@ -60,7 +60,7 @@ impl Proxy {
     }
 
     /// Connects, and passes on what the client has sent so far.
-    async fn open(&self, request: &Request, client: &mut TcpStream) -> io::Result<TcpStream> {
+    async fn open(&self, request: &ProxyRequest, client: &mut TcpStream) -> io::Result<TcpStream> {
         let upstream = Upstream::of(&self.env, if request.is_tunnel() { "https" } else { "http" }, &request.host);
         let mut server = match &upstream {
             Some(upstream) => upstream.connect().await?,
@@ -76,31 +76,31 @@ impl Proxy {
     }
 
     /// Connects for a program that did not come to the proxy. The user's own proxy is used for the web's two ports.
-    pub async fn dial(&self, host: &str, port: u16) -> io::Result<Server> {
+    pub async fn dial(&self, host: &str, port: u16) -> io::Result<ServerConnection> {
         let authority = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
         match (port, Upstream::of(&self.env, if port == 80 { "http" } else { "https" }, host)) {
             (80, Some(upstream)) => {
-                Ok(Server { stream: upstream.connect().await?, through: Some((upstream, authority)) })
+                Ok(ServerConnection { stream: upstream.connect().await?, through: Some((upstream, authority)) })
             }
             (443, Some(upstream)) => {
-                Ok(Server { stream: upstream.tunnel(&format!("{authority}:443")).await?, through: None })
+                Ok(ServerConnection { stream: upstream.tunnel(&format!("{authority}:443")).await?, through: None })
             }
-            _ => Ok(Server { stream: dial::direct(host, port).await?, through: None }),
+            _ => Ok(ServerConnection { stream: dial::direct(host, port).await?, through: None }),
         }
     }
 }
 
-pub struct Server {
+pub struct ServerConnection {
     stream: TcpStream,
     /// Set if the stream leads to the user's own proxy, which must be told the host in the request.
     through: Option<(Upstream, String)>,
 }
 
-impl Server {
+impl ServerConnection {
     pub async fn join(mut self, mut client: TcpStream) {
         if let Some((upstream, host)) = self.through {
             let origin = format!("http://{host}");
-            let Some(request) = Request::read(&mut client, &origin).await else { return };
+            let Some(request) = ProxyRequest::read(&mut client, &origin).await else { return };
             let start = [request.head_for(Some(&upstream)).as_bytes(), &request.early_body].concat();
             if self.stream.write_all(&start).await.is_err() {
                 return;
@@ -110,7 +110,7 @@ impl Server {
     }
 }
 
-struct Request {
+struct ProxyRequest {
     method: String,
     url: Url,
     /// In lower case, without brackets.
@@ -120,7 +120,7 @@ struct Request {
     early_body: Vec<u8>,
 }
 
-impl Request {
+impl ProxyRequest {
     /// With an `origin`, the request is one for that server, and must give a path alone.
     async fn read(client: &mut TcpStream, origin: &str) -> Option<Self> {
         let mut bytes = Vec::with_capacity(4096);
@@ -189,12 +189,12 @@ async fn answer(mut client: TcpStream, status: &str, text: &str) {
 mod tests {
     use super::*;
 
-    fn parse(head: &str, origin: &str) -> Option<Request> {
+    fn parse(head: &str, origin: &str) -> Option<ProxyRequest> {
         let bytes = format!("{head}\r\n\r\n");
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut head = httparse::Request::new(&mut headers);
         head.parse(bytes.as_bytes()).ok()?;
-        Request::of(&head, origin, Vec::new())
+        ProxyRequest::of(&head, origin, Vec::new())
     }
 
     #[test]

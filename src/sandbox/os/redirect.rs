@@ -15,9 +15,9 @@ use super::network::Side;
 use crate::sys::blocking;
 
 /// How long a call is paused for a slow server. After that it returns as "in progress", unless its socket blocks.
-const MAX_PAUSE: Duration = Duration::from_millis(500);
+const PAUSE_TIMEOUT: Duration = Duration::from_millis(500);
 /// Longer than the kernel waits between two tries of one connection.
-const MAX_RETRY_GAP: Duration = Duration::from_secs(70);
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(70);
 
 pub struct Connect {
     pub call: Call,
@@ -47,7 +47,7 @@ impl Connect {
         let is_v4 = self.given.ip().to_canonical().is_ipv4();
         let loopback: IpAddr = if is_v4 { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
         let prepared = async {
-            let opened = timeout(MAX_PAUSE, &mut opening).await.ok().transpose()?;
+            let opened = timeout(PAUSE_TIMEOUT, &mut opening).await.ok().transpose()?;
             let listener = blocking(move || side.listen(loopback, 0)).await?;
             if opened.is_none() {
                 ignore_packets(&listener, true)?;
@@ -81,7 +81,7 @@ impl Connect {
                 }
             }
         };
-        Some((timeout(MAX_RETRY_GAP, accepting).await.ok()??, opened))
+        Some((timeout(ACCEPT_TIMEOUT, accepting).await.ok()??, opened))
     }
 }
 

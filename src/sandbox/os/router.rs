@@ -4,8 +4,8 @@
 //! |---|---|
 //! | A server that a command of the session started | It is let through |
 //! | Another server of this machine | That takes a grant of the port |
-//! | The name server | [`Names`](super::names::Names) answers |
-//! | An address from there, or any other | That takes a grant of the host, and longrein carries the connection |
+//! | The name server | [`FakeDns`](super::names::Names) answers |
+//! | An address from there, or any other | That takes a grant of the host, and longrein forwards the connection |
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
@@ -17,9 +17,9 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::admission::Admission;
+use super::dns;
 use super::intercept::Call;
 use super::listeners::{self, Listener};
-use super::names;
 use super::network::Side;
 use super::proxy::Proxy;
 use super::redirect::Connect;
@@ -27,7 +27,7 @@ use super::session::Session;
 use crate::protocol::Grant;
 use crate::sys::lock;
 
-/// That one command has waiting or carried at once, so that it cannot use up longrein's files. More fail.
+/// The most connections that one command has pending or forwarded, so that it cannot use up longrein's descriptors.
 const MAX_CONNECTIONS: usize = 256;
 
 pub struct Router {
@@ -36,27 +36,27 @@ pub struct Router {
     proxy: Arc<Proxy>,
     proxy_port: u16,
     /// The ports on which longrein itself listens in the sandbox, for this machine's servers.
-    carried: Vec<u16>,
-    room: Arc<Semaphore>,
+    forwarded: Vec<u16>,
+    slots: Arc<Semaphore>,
     runtime: Handle,
 }
 
 enum Route {
     /// The kernel needs no help with it.
-    Usual,
+    Passthrough,
     Refused,
     /// A server of the session, to which Landlock would not let it connect.
-    Own,
-    Machine,
+    SessionServer,
+    HostServer,
     NameServer,
     Host(String),
 }
 
 impl Router {
-    pub fn new(session: Arc<Session>, proxy: Arc<Proxy>, proxy_port: u16, carried: Vec<u16>) -> Arc<Self> {
+    pub fn new(session: Arc<Session>, proxy: Arc<Proxy>, proxy_port: u16, forwarded: Vec<u16>) -> Arc<Self> {
         let admission = proxy.admission.clone();
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Arc::new(Self { session, admission, proxy, proxy_port, carried, room, runtime: Handle::current() })
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        Arc::new(Self { session, admission, proxy, proxy_port, forwarded, slots, runtime: Handle::current() })
     }
 
     /// It blocks, but never for the user or a server.
@@ -65,7 +65,7 @@ impl Router {
         let target = canonical(given);
         let route = self.route(&call, target);
         match route {
-            Route::Usual => return,
+            Route::Passthrough => return,
             Route::Refused => return call.finish(Err(Errno::CONNREFUSED)),
             _ => {}
         }
@@ -73,7 +73,7 @@ impl Router {
             Ok(socket) if sockopt::socket_type(&socket) == Ok(SocketType::STREAM) => socket,
             Ok(_) => return,
             // The system keeps longrein from the command's sockets, so only what was granted at its start works.
-            Err(_) => return self.note_unaided(&route, target),
+            Err(_) => return self.note_without_socket(&route, target),
         };
         let peer = peer_of(&socket);
         let connect = Connect { call, socket, given };
@@ -82,24 +82,24 @@ impl Router {
             match (peer, route) {
                 // Some programs call again to learn how the first call went.
                 (Some(peer), _) => drop(connect.to(peer).await),
-                (None, Route::Own) => drop(connect.to(given).await),
-                (None, route) => router.carry(connect, route, target).await,
+                (None, Route::SessionServer) => drop(connect.to(given).await),
+                (None, route) => router.forward(connect, route, target).await,
             }
         });
     }
 
     fn route(&self, call: &Call, target: SocketAddr) -> Route {
         if target == (Ipv4Addr::LOCALHOST, self.proxy_port).into() {
-            return Route::Usual;
+            return Route::Passthrough;
         }
-        if names::is_name_server(target) {
+        if dns::is_name_server(target) {
             return Route::NameServer;
         }
-        if let Some(name) = self.session.names.name_at(target.ip()) {
+        if let Some(name) = self.session.dns.name_at(target.ip()) {
             return Route::Host(name);
         }
-        let is_apart = self.session.has_own_network;
-        if !target.ip().is_loopback() && (is_apart || !is_own_address(target)) {
+        let has_own_network = self.session.has_own_network;
+        if !target.ip().is_loopback() && (has_own_network || !is_own_address(target)) {
             return Route::Host(target.ip().to_string());
         }
         let accepting = |all: Vec<Listener>| all.into_iter().filter(|it| it.accepts(target)).collect::<Vec<_>>();
@@ -107,13 +107,16 @@ impl Router {
         let is_granted = self.admission.known(&self.local_grant(target)) == Some(true);
         let is_inside = || {
             lock(&self.session.served_ports).contains(&target.port())
-                || !self.carried.contains(&target.port()) && !accepting(listeners::of_process(call.thread())).is_empty()
+                || !self.forwarded.contains(&target.port())
+                    && !accepting(listeners::of_process(call.thread())).is_empty()
         };
-        let route = match (is_apart, on_machine.is_empty() && !is_granted) {
-            (true, is_unserved) if is_unserved || is_inside() => Route::Usual,
+        let route = match (has_own_network, on_machine.is_empty() && !is_granted) {
+            (true, is_unserved) if is_unserved || is_inside() => Route::Passthrough,
             (false, true) => return Route::Refused,
-            (false, false) if !is_granted && on_machine.iter().all(|it| self.session.owns(it.inode)) => Route::Own,
-            _ => return Route::Machine,
+            (false, false) if !is_granted && on_machine.iter().all(|it| self.session.owns(it.inode)) => {
+                Route::SessionServer
+            }
+            _ => return Route::HostServer,
         };
         self.admission.note_connection();
         route
@@ -124,26 +127,26 @@ impl Router {
         if self.admission.known(&by_host) == Some(true) { by_host } else { Grant::Port(target.port()) }
     }
 
-    fn note_unaided(&self, route: &Route, target: SocketAddr) {
+    fn note_without_socket(&self, route: &Route, target: SocketAddr) {
         let port = Grant::Port(target.port());
         let is_open =
             self.admission.known(&port) == Some(true) || lock(&self.session.served_ports).contains(&target.port());
         match route {
-            Route::Own | Route::Machine if is_open => self.admission.note_connection(),
-            Route::Own | Route::Machine => self.admission.note_refusal(&port),
+            Route::SessionServer | Route::HostServer if is_open => self.admission.note_connection(),
+            Route::SessionServer | Route::HostServer => self.admission.note_refusal(&port),
             _ => {}
         }
     }
 
-    async fn carry(&self, connect: Connect, route: Route, target: SocketAddr) {
-        let Ok(_turn) = self.room.try_acquire() else { return connect.call.finish(Err(Errno::NOBUFS)) };
+    async fn forward(&self, connect: Connect, route: Route, target: SocketAddr) {
+        let Ok(_slot) = self.slots.try_acquire() else { return connect.call.finish(Err(Errno::NOBUFS)) };
         let side = Side::Sandbox(self.session.clone());
         let (wanted, host, refusal) = match route {
             Route::Host(host) => (Grant::Host(host.clone()), host, Errno::NETUNREACH),
-            Route::Machine => (self.local_grant(target), target.ip().to_string(), Errno::CONNREFUSED),
+            Route::HostServer => (self.local_grant(target), target.ip().to_string(), Errno::CONNREFUSED),
             _ => {
                 if let Some((client, ())) = connect.redirect(side, async { Ok(()) }).await {
-                    let _ = self.session.names.serve(client).await;
+                    let _ = self.session.dns.serve(client).await;
                 }
                 return;
             }

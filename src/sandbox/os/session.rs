@@ -15,13 +15,13 @@ use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType};
 use rustix::process::Pid;
 use tokio::net::TcpSocket;
 
-use super::names::Names;
+use super::dns::FakeDns;
 use super::{Shared, procfs, wire};
 use crate::sandbox::plan::{Scratch, remove_tree};
 use crate::sys::lock;
 
 /// The server answers at once, unless something is badly wrong.
-const PATIENCE: Duration = Duration::from_secs(20);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Session {
     pub scratch: Scratch,
@@ -29,19 +29,20 @@ pub struct Session {
     pub has_own_network: bool,
     /// The ports that its commands were last seen listening on.
     pub served_ports: Mutex<BTreeSet<u16>>,
-    pub names: Names,
+    pub dns: FakeDns,
     helper: Option<Pid>,
-    /// The inodes of those that its commands were last seen holding.
+    /// The inodes of the sockets that its commands were last seen holding.
     sockets: Mutex<HashSet<u64>>,
     server: Mutex<OwnedFd>,
 }
 
 impl Session {
     pub fn start(shared: &Shared) -> Result<Self> {
-        let (has_namespaces, has_network) = (shared.method.has_namespaces(), shared.holes.network);
+        let has_namespaces = shared.backend.has_namespaces();
+        let has_network = shared.grants.network;
         let (ours, theirs) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        set_socket_timeout(&ours, Timeout::Recv, Some(PATIENCE))?;
+        set_socket_timeout(&ours, Timeout::Recv, Some(REPLY_TIMEOUT))?;
         let scratch = Scratch::create(&shared.env, &shared.paths)?;
         // Not supervised, since it must outlive a killed longrein for a moment to tidy up. This path still leads to
         // the running program after an upgrade has replaced it.
@@ -51,10 +52,11 @@ impl Session {
         let spawned = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
         let helper = spawned.as_ref().ok().and_then(|child| Pid::from_raw(child.id()?.cast_signed()));
-        let greeting = spawned.and_then(|_| wire::receive(&ours)).map(|(greeting, _)| greeting);
-        if !greeting.as_ref().is_ok_and(|greeting| greeting == wire::READY) {
+        let first_message = spawned.and_then(|_| wire::receive(&ours)).map(|(first_message, _)| first_message);
+        if !first_message.as_ref().is_ok_and(|first_message| first_message == wire::READY) {
             remove_tree(&scratch.path);
-            let reason = greeting.map_or_else(|error| error.to_string(), |text| String::from_utf8_lossy(&text).into());
+            let reason =
+                first_message.map_or_else(|error| error.to_string(), |text| String::from_utf8_lossy(&text).into());
             bail!(
                 "the sandbox did not start ({reason}). The user can set sandbox.runner to \"landlock\" or \"direct\""
             );
@@ -64,7 +66,7 @@ impl Session {
             scratch,
             has_own_network,
             served_ports: Mutex::default(),
-            names: Names::default(),
+            dns: FakeDns::default(),
             helper,
             sockets: Mutex::default(),
             server: Mutex::new(ours),
@@ -76,8 +78,8 @@ impl Session {
         poll(&mut [PollFd::new(&*server, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
     }
 
-    /// Has a keeper forked for these streams. Returns the socket to it, and the one for [`wire::CALLS`].
-    pub fn new_keeper(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<(UnixStream, UnixStream)> {
+    /// Has a reaper forked for these streams. Returns the socket to it, and the one for [`wire::CALLS`].
+    pub fn spawn_reaper(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<(UnixStream, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
         let (our_calls, their_calls) = UnixStream::pair()?;
         let files = [theirs.as_fd(), their_calls.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
@@ -105,7 +107,7 @@ impl Session {
         Ok(TcpSocket::from_std_stream(socket.into()))
     }
 
-    /// Waits for the keepers, so that the workspace is tidy by the time that longrein exits.
+    /// Waits for the reapers, so that the workspace is tidy by the time that longrein exits.
     pub fn close(&self) {
         let server = lock(&self.server);
         let _ = rustix::net::shutdown(&*server, Shutdown::Write).map(|()| wire::receive(&*server));

@@ -1,4 +1,4 @@
-//! What longrein, the server and the keepers say to each other. All are one program, so nothing has a version.
+//! What longrein, the server and the reapers say to each other. All are one program, so nothing has a version.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -23,32 +23,32 @@ pub const WITH_NETWORK: &str = "--network";
 
 /// From the server, once. Anything else is the reason why it could not start.
 pub const READY: &[u8] = b"ready";
-/// To the server, with a keeper's two sockets and a command's three streams.
+/// To the server, with a reaper's two sockets and a command's three streams.
 pub const RUN: &[u8] = b"run";
 /// To the server, which answers with a new socket of the sandbox's network.
 pub const SOCKET_V4: &[u8] = b"4";
 pub const SOCKET_V6: &[u8] = b"6";
 
-/// To a keeper, after its [`Request`]. The end of the stream means "kill".
+/// To a reaper, after its [`SpawnRequest`]. The end of the stream means "kill".
 pub const TERMINATE: u8 = b't';
 pub const LIST_PORTS: u8 = b'p';
-/// From a keeper on its second socket, with the file through which the command's paused calls are answered.
+/// From a reaper on its second socket, with the file through which the command's paused calls are answered.
 pub const CALLS: &[u8] = b"calls";
 
-/// A keeper's first line.
+/// A reaper's first line.
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct SpawnRequest {
     pub shell: OsString,
     pub script: String,
     pub variables: Variables,
     pub cwd: OsString,
-    pub walls: Walls,
+    pub walls: Isolation,
     pub intercepted: Option<Intercepted>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Walls {
-    Mounts(View),
+pub enum Isolation {
+    Mounts(MountView),
     Landlock {
         readable: Vec<OsString>,
         writable: Vec<OsString>,
@@ -59,17 +59,17 @@ pub enum Walls {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct View {
+pub struct MountView {
     pub mounts: Vec<Mount>,
     pub reserved: Vec<OsString>,
     pub has_own_network: bool,
-    /// For a rehearsal: writable sources, each with the folder that holds the layers of its overlay.
+    /// For a try run: writable sources, each with the folder that holds the layers of its overlay.
     pub overlays: Vec<(OsString, OsString)>,
 }
 
-/// A line from a keeper. The end of the stream means that all of the command's processes have gone.
+/// A line from a reaper. The end of the stream means that all of the command's processes have gone.
 #[derive(Serialize, Deserialize)]
-pub enum News {
+pub enum ReaperEvent {
     Ended { status: i32, lingers: bool },
     Failed(String),
     Ports(Vec<u16>),

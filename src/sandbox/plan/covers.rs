@@ -1,10 +1,10 @@
-//! Stand-ins for the hidden files of a workspace, and keeping them out of commits.
+//! Placeholders for the hidden files of a workspace, and keeping them out of commits.
 //!
-//! Git must not take a stand-in for an edit, nor a hidden folder for a deletion. So a stand-in has the name, size and
-//! mode of the real thing, and git is given three additions: an ignore rule, which keeps an untracked stand-in out; an
-//! attribute; and the filter that it names, which reads a tracked one as whatever the index already holds.
+//! Git must not take a placeholder for an edit, nor a hidden folder for a deletion. So a placeholder has the name, size
+//! and mode of the real thing, and git is given three additions: an ignore rule, which keeps an untracked placeholder
+//! out; an attribute; and the filter that it names, which reads a tracked one as whatever the index already holds.
 //!
-//! A stand-in cannot be replaced. So a command in which git may have to do that gets the real file, if git's history
+//! A placeholder cannot be replaced. So a command in which git may have to do that gets the real file, if git's history
 //! would show it that file anyway.
 
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ use crate::sys::{lock, paths};
 
 /// A comment in most files of settings, so that a program that loads one finds it empty.
 const NOTICE: &[u8] = b"# hidden by the sandbox\n";
-/// Beyond this, a stand-in is a hole that takes no space.
+/// Beyond this size, a placeholder is a sparse file.
 const MAX_PADDING: u64 = 16 << 10;
 
 /// For `GIT_CONFIG_PARAMETERS`.
@@ -38,7 +38,7 @@ pub struct Covers {
     secrets: Secrets,
     pub is_stale: bool,
     /// By hidden path.
-    stand_ins: BTreeMap<PathBuf, PathBuf>,
+    placeholders: BTreeMap<PathBuf, PathBuf>,
     /// By git's file.
     copies: BTreeMap<PathBuf, Extended>,
 }
@@ -60,10 +60,10 @@ fn stamp(path: &Path) -> Stamp {
 impl Covers {
     pub fn new(root: &Path, hides: Hides) -> Self {
         let secrets = Secrets::new(root, hides);
-        Self { root: root.to_owned(), secrets, is_stale: true, stand_ins: BTreeMap::new(), copies: BTreeMap::new() }
+        Self { root: root.to_owned(), secrets, is_stale: true, placeholders: BTreeMap::new(), copies: BTreeMap::new() }
     }
 
-    pub fn look(&mut self) {
+    pub fn rescan(&mut self) {
         self.is_stale |= self.secrets.refresh();
     }
 
@@ -77,7 +77,7 @@ impl Covers {
     ) -> io::Result<Vec<PathBuf>> {
         self.refresh(plan, scratch)?;
         let mut by_tree = BTreeMap::<Option<&Path>, Vec<&Path>>::new();
-        for path in self.stand_ins.keys() {
+        for path in self.placeholders.keys() {
             let mut trees = path.ancestors().skip(1).take_while(|tree| tree.starts_with(&self.root));
             by_tree.entry(trees.find(|tree| tree.join(".git").exists())).or_default().push(path);
         }
@@ -90,8 +90,8 @@ impl Covers {
                 readable.extend(stored);
                 // At another size than in the index, git takes the user's edited file for one that it must reset.
                 for (path, size) in git::sizes_in_index(tree, &hidden) {
-                    if let Some(stand_in) = self.stand_ins.get(&path) {
-                        resize(stand_in, size)?;
+                    if let Some(placeholder) = self.placeholders.get(&path) {
+                        resize(placeholder, size)?;
                     }
                 }
                 // Those were our own opens.
@@ -102,7 +102,7 @@ impl Covers {
                     plan.covers.push(Mount::new(&path, &path, MountKind::Protected));
                     readable.push(path.clone());
                 } else {
-                    plan.covers.push(Mount::new(&self.stand_ins[&path], &path, MountKind::Cover));
+                    plan.covers.push(Mount::new(&self.placeholders[&path], &path, MountKind::Cover));
                 }
                 plan.secrets.push(path);
             }
@@ -114,7 +114,7 @@ impl Covers {
                 }
                 let (exclude, attributes) = git_rules(hidden.iter().filter_map(|path| path.strip_prefix(tree).ok()));
                 additions.entry(repository.common.join("info/attributes")).or_default().extend(attributes);
-                // Such a command is to change the real file. The filter then makes git refuse an untracked stand-in.
+                // Such a command is to change the real file. The filter then makes git refuse an untracked placeholder.
                 if !command.contains("info/exclude") {
                     additions.entry(repository.common.join("info/exclude")).or_default().extend(exclude);
                 }
@@ -131,23 +131,23 @@ impl Covers {
         Ok(readable)
     }
 
-    /// Earlier stand-ins are left alone, since running commands still use them.
+    /// Earlier placeholders are left alone, since running commands still use them.
     fn refresh(&mut self, plan: &Plan, scratch: &Scratch) -> io::Result<()> {
-        self.look();
+        self.rescan();
         if !self.is_stale {
             return Ok(());
         }
-        (self.stand_ins, self.copies) = Default::default();
+        (self.placeholders, self.copies) = Default::default();
         for path in &self.secrets.found {
-            let stand_in = scratch.fresh();
-            match imitate(path, &stand_in) {
+            let placeholder = scratch.fresh();
+            match create_placeholder(path, &placeholder) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => continue,
                 made => made?,
             }
-            if !stand_in.is_symlink() {
-                lock(&plan.opens).watch(&stand_in, Some(path));
+            if !placeholder.is_symlink() {
+                lock(&plan.opens).watch(&placeholder, Some(path));
             }
-            self.stand_ins.insert(path.clone(), stand_in);
+            self.placeholders.insert(path.clone(), placeholder);
         }
         self.is_stale = false;
         Ok(())
@@ -160,7 +160,7 @@ impl Covers {
         plan: &mut Plan,
         scratch: &Scratch,
     ) -> io::Result<()> {
-        // A link could lead to a secret, which would then be copied into sight.
+        // A link could lead to a secret, which would then be copied to where commands can read it.
         let target = paths::resolve(&real);
         if target != real && (plan.guards(&target) || self.secrets.found.contains(&target) || !target.is_file()) {
             return Err(io::Error::other(format!("{} lies behind a link; make it a plain file", real.display())));
@@ -168,7 +168,7 @@ impl Covers {
         let real = target;
         if !real.exists() {
             // Only what exists can be covered. Git takes an empty file for none.
-            let _ = Mount::make_point_for(false, &real);
+            let _ = Mount::create_mount_point_for(false, &real);
         }
         let now = stamp(&real);
         if self.copies.get(&real).is_none_or(|copy| copy.stamp != now || copy.addition != addition) {
@@ -185,28 +185,28 @@ impl Covers {
     }
 }
 
-/// Makes `stand_in` look like `real`, with nothing of its content.
-fn imitate(real: &Path, stand_in: &Path) -> io::Result<()> {
+/// Makes `placeholder` look like `real`, with nothing of its content.
+fn create_placeholder(real: &Path, placeholder: &Path) -> io::Result<()> {
     let found = real.symlink_metadata()?;
     if found.is_symlink() {
-        symlink(real.read_link()?, stand_in)
+        symlink(real.read_link()?, placeholder)
     } else if found.is_dir() {
-        fs::create_dir(stand_in)?;
+        fs::create_dir(placeholder)?;
         let mut entries = fs::read_dir(real).into_iter().flatten().flatten();
-        entries.try_for_each(|entry| imitate(&entry.path(), &stand_in.join(entry.file_name())))
+        entries.try_for_each(|entry| create_placeholder(&entry.path(), &placeholder.join(entry.file_name())))
     } else {
-        let file = File::create_new(stand_in)?;
+        let file = File::create_new(placeholder)?;
         file.set_permissions(found.permissions())?;
         fill(file, found.len())
     }
 }
 
-fn resize(stand_in: &Path, size: u64) -> io::Result<()> {
-    let found = stand_in.metadata()?;
+fn resize(placeholder: &Path, size: u64) -> io::Result<()> {
+    let found = placeholder.metadata()?;
     if found.len() == size || found.permissions().readonly() {
         return Ok(());
     }
-    fill(File::create(stand_in)?, size)
+    fill(File::create(placeholder)?, size)
 }
 
 fn fill(mut file: File, size: u64) -> io::Result<()> {
@@ -220,7 +220,8 @@ fn fill(mut file: File, size: u64) -> io::Result<()> {
 
 /// Lines for `info/exclude` and for `info/attributes` that match exactly these paths, and all inside them.
 fn git_rules<'a>(hidden: impl Iterator<Item = &'a Path>) -> (Vec<u8>, Vec<u8>) {
-    let (mut exclude, mut attributes) = (vec![b'\n'], vec![b'\n']);
+    let mut exclude = vec![b'\n'];
+    let mut attributes = vec![b'\n'];
     for path in hidden {
         let mut pattern = vec![b'/'];
         for byte in path.as_os_str().as_bytes() {
@@ -231,11 +232,11 @@ fn git_rules<'a>(hidden: impl Iterator<Item = &'a Path>) -> (Vec<u8>, Vec<u8>) {
             }
         }
         exclude.extend(pattern.iter().chain(b"\n"));
-        let spelt = |byte: &u8| match byte {
+        let escape = |byte: &u8| match byte {
             b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),
             _ => format!("\\{byte:03o}"),
         };
-        let quoted: String = pattern.iter().map(spelt).collect();
+        let quoted: String = pattern.iter().map(escape).collect();
         for inside in ["", "/**"] {
             attributes.extend(format!("\"{quoted}{inside}\"").bytes().chain(ATTRIBUTES.iter().copied()));
         }

@@ -5,9 +5,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 /// Through these a command could read memory, or type into the user's programs.
-const WAYS_OUT: [&str; 9] = ["console", "input", "kmem", "mem", "port", "ptmx", "pts", "uhid", "uinput"];
+const UNSAFE_DEVICES: [&str; 9] = ["console", "input", "kmem", "mem", "port", "ptmx", "pts", "uhid", "uinput"];
 /// Every command has these.
-const ALWAYS_THERE: [&str; 8] = ["fd", "full", "null", "random", "shm", "tty", "urandom", "zero"];
+const DEFAULT_DEVICES: [&str; 8] = ["fd", "full", "null", "random", "shm", "tty", "urandom", "zero"];
 const NVIDIA_SIGNS: [&str; 4] = ["nvidia-smi has failed", "no cuda gpus", "no cuda-capable device", "initialize nvml"];
 
 pub fn is_device(path: &Path) -> bool {
@@ -28,7 +28,7 @@ pub fn find(granted: &Path) -> Result<Vec<PathBuf>, &'static str> {
         let top = top.to_string_lossy();
         let is_console =
             top.strip_prefix("tty").is_some_and(|rest| rest.parse::<u8>().is_ok()) || top.starts_with("vcs");
-        if is_console || WAYS_OUT.contains(&&*top) {
+        if is_console || UNSAFE_DEVICES.contains(&&*top) {
             return Err("through it a command could act outside the sandbox");
         }
         let is_disk = |path: PathBuf| path.metadata().is_ok_and(|found| found.file_type().is_block_device());
@@ -44,13 +44,13 @@ pub fn missed(output: &str, granted: &[PathBuf]) -> Option<PathBuf> {
     let lowered = output.to_lowercase();
     let nvidia = NVIDIA_SIGNS.iter().any(|sign| lowered.contains(sign)).then_some("/dev/nvidia*");
     let signs = ["no such file", "permission denied", "read-only", "open", "not found", "enoent", "eacces"];
-    let complaints = output.lines().filter(|line| signs.iter().any(|sign| line.to_lowercase().contains(sign)));
-    let words = complaints.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"/_-".contains(c)));
+    let error_lines = output.lines().filter(|line| signs.iter().any(|sign| line.to_lowercase().contains(sign)));
+    let words = error_lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"/_-".contains(c)));
     let is_withheld = |path: &PathBuf| {
         let is_usual = path
             .iter()
             .nth(2)
-            .is_some_and(|top| ALWAYS_THERE.iter().any(|name| top == *name) || has_start(Path::new(top), "std"));
+            .is_some_and(|top| DEFAULT_DEVICES.iter().any(|name| top == *name) || has_start(Path::new(top), "std"));
         let may_use = rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok();
         !is_usual && may_use && !granted.iter().any(|given| path.starts_with(given))
     };

@@ -2,8 +2,8 @@
 
 mod covers;
 mod devices;
+mod diagnostics;
 mod dotenv;
-mod findings;
 mod git;
 mod opens;
 mod redacted;
@@ -31,27 +31,27 @@ pub use scratch::Scratch;
 pub use crate::sys::files::remove_tree;
 
 use self::covers::Covers;
-use self::opens::Opens;
+use self::opens::OpenWatcher;
 use self::redacted::Redacted;
 use super::direct::Variables;
-use super::guard::{Guard, Ticket};
-use super::holes::Grants;
+use super::grants::Grants;
+use super::guard::{Guard, GuardToken};
 use super::{Access, Launch, Limits};
 use crate::config::Paths;
 use crate::sys::{lock, paths};
 
 #[derive(Default)]
 pub struct Plan {
-    /// The workspace, which may be read whatever else is out of sight.
+    /// The workspace, which is always readable.
     pub workspace: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     /// Read-only, although they lie in a writable folder.
     pub protected: Vec<PathBuf>,
     /// Protected folders that need a [`Reservation`] in case they do not exist.
     pub reserved: Vec<PathBuf>,
-    /// Secret places outside the workspace.
+    /// Secret paths outside the workspace.
     pub hidden: Vec<PathBuf>,
-    /// Stand-ins for secrets inside it.
+    /// Placeholders for secrets inside it.
     pub covers: Vec<Mount>,
     /// The user's entries of `/tmp` that commands can read.
     pub users_temp: Vec<PathBuf>,
@@ -60,9 +60,9 @@ pub struct Plan {
     /// What must not show in the command's output.
     pub masked: Vec<String>,
     /// For the user and the model.
-    pub remarks: Vec<String>,
+    pub warnings: Vec<String>,
     /// To be dropped when all that the command started has ended.
-    pub ticket: Option<Ticket>,
+    pub guard_token: Option<GuardToken>,
     /// The hidden paths of the workspace, and of those the `.env` files that can be granted and that are.
     secrets: Vec<PathBuf>,
     offered: Vec<PathBuf>,
@@ -73,7 +73,7 @@ pub struct Plan {
     command: String,
     /// For `GIT_CONFIG_PARAMETERS`.
     git_settings: &'static str,
-    opens: Arc<Mutex<Opens>>,
+    opens: Arc<Mutex<OpenWatcher>>,
 }
 
 /// Paths are `OsString`s, which can be serialised whatever bytes they hold.
@@ -91,7 +91,7 @@ pub enum MountKind {
     Visible,
     /// Read-only, if it exists.
     Protected,
-    /// A read-only stand-in from the scratch folder, if the target exists.
+    /// A read-only placeholder from the scratch folder, if the target exists.
     Cover,
     /// From the machine's own `/dev`.
     Device,
@@ -108,7 +108,7 @@ pub struct Planner {
     /// By workspace folder. Each has a lock of its own, since its first scan takes a while.
     covers: Mutex<HashMap<PathBuf, Arc<Mutex<Covers>>>>,
     pub guard: Arc<Guard>,
-    opens: Arc<Mutex<Opens>>,
+    opens: Arc<Mutex<OpenWatcher>>,
     /// The values of each `.env` file that a command could read, since it may have stored them.
     masked: Mutex<BTreeSet<String>>,
     missing_devices: Mutex<BTreeSet<PathBuf>>,
@@ -136,7 +136,7 @@ impl Planner {
         match access {
             Access::ReadOnly => {}
             Access::TryRun => plan.writable.push(paths.root.clone()),
-            Access::Usual | Access::Unconfined => {
+            Access::Normal | Access::Unconfined => {
                 plan.writable.extend(plan.workspace.iter().cloned().chain(caches));
                 for path in grants.paths() {
                     if is_device(path) {
@@ -163,7 +163,7 @@ impl Planner {
         plan.readable.extend(grants.readable().filter(may_be_read).cloned());
         let others = paths.extra.iter().filter_map(|folder| git::Repository::at(folder));
         repository.into_iter().chain(others).for_each(|repository| repository.pin(&mut plan));
-        plan.ticket = (access == Access::Usual).then(|| self.guard.enter(paths));
+        plan.guard_token = (access == Access::Normal).then(|| self.guard.enter(paths));
         Ok(plan)
     }
 
@@ -173,7 +173,7 @@ impl Planner {
         match found {
             Ok(found) => plan.devices.extend(found),
             Err(why) if lock(&self.missing_devices).insert(granted.to_owned()) => {
-                plan.remarks.push(format!("The sandbox cannot grant {}: {why}.", granted.display()));
+                plan.warnings.push(format!("The sandbox cannot grant {}: {why}.", granted.display()));
             }
             Err(_) => {}
         }
@@ -186,8 +186,8 @@ impl Planner {
     /// Where there are mounts: hides the secrets inside the workspace.
     pub fn cover(&self, plan: &mut Plan, launch: &Launch, scratch: &Scratch) -> Result<()> {
         let Launch { paths, command, .. } = launch;
-        let remarks = plan.remarks_on_jobs();
-        plan.remarks.extend(remarks);
+        let warnings = plan.job_warnings();
+        plan.warnings.extend(warnings);
         plan.command.clone_from(command);
         for folder in paths.workspace() {
             let covers = self.covers_of(folder);
@@ -219,10 +219,10 @@ impl Planner {
     /// Does the one scan of a workspace ahead of its first command.
     pub fn warm_up(&self, paths: &Paths) {
         let all: Vec<_> = paths.workspace().map(|folder| self.covers_of(folder)).collect();
-        std::thread::spawn(move || all.iter().for_each(|covers| lock(covers).look()));
+        std::thread::spawn(move || all.iter().for_each(|covers| lock(covers).rescan()));
     }
 
-    /// For when the scratch folder that held the stand-ins has gone.
+    /// For when the scratch folder that held the placeholders has gone.
     pub fn forget_covers(&self) {
         let all: Vec<_> = lock(&self.covers).values().cloned().collect();
         all.iter().for_each(|covers| lock(covers).is_stale = true);
@@ -284,7 +284,7 @@ impl Plan {
         let mut mounts = vec![Mount::new(scratch.temp(), "/tmp", MountKind::Writable)];
         mounts.extend(more);
         mounts.extend(self.hidden.iter().map(|path| Mount::new(scratch.blank(path.is_dir()), path, MountKind::Cover)));
-        mounts.extend(self.redacted.iter().map(|copy| Mount::new(&copy.stand_in, &copy.hidden, MountKind::Cover)));
+        mounts.extend(self.redacted.iter().map(|copy| Mount::new(&copy.placeholder, &copy.hidden, MountKind::Cover)));
         mounts.extend(self.devices.iter().map(in_place(MountKind::Device)));
         let read_only = self.workspace.iter().filter(|folder| !self.lies_in_writable(folder));
         mounts.extend(read_only.map(in_place(MountKind::Visible)));
@@ -295,19 +295,19 @@ impl Plan {
         mounts.reverse();
         mounts.sort_by(|one, other| Path::new(&one.target).cmp(Path::new(&other.target)));
         mounts.dedup_by(|later, first| later.target == first.target);
-        scratch.make_room_in_blanks(&mounts)?;
+        scratch.create_mount_points(&mounts)?;
         Ok(mounts)
     }
 
     /// Sets what programs need to find their way around the hidden files.
-    pub fn announce(&self, variables: &mut Variables, has_mounts: bool) {
+    pub fn set_variables(&self, variables: &mut Variables, has_mounts: bool) {
         if !self.git_settings.is_empty() {
             let settings = variables.entry("GIT_CONFIG_PARAMETERS".to_owned()).or_default();
             *settings = format!("{settings} {}", self.git_settings).trim_start().to_owned();
         }
-        for (name, place) in self.redacted.iter().filter_map(|copy| copy.variable.as_ref()).filter(|_| !has_mounts) {
+        for (name, location) in self.redacted.iter().filter_map(|copy| copy.variable.as_ref()).filter(|_| !has_mounts) {
             if !variables.keys().any(|set| set.eq_ignore_ascii_case(name)) {
-                variables.insert((*name).to_owned(), place.to_string_lossy().into_owned());
+                variables.insert((*name).to_owned(), location.to_string_lossy().into_owned());
             }
         }
     }

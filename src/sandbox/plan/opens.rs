@@ -1,9 +1,9 @@
-//! Noticing that a program has opened the stand-in of a hidden file, which it cannot tell from an empty file.
+//! Noticing that a program has opened the placeholder of a hidden file, which it cannot tell from an empty file.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-/// How many stand-ins are watched at a time.
+/// How many placeholders are watched at a time.
 const MAX_WATCHED: usize = 256;
 /// With these a command reads whole folders, whatever is in them.
 const SEARCHERS: &str = "ack ag du fd find git rg rsync tar tree xargs zip";
@@ -13,7 +13,7 @@ const UTILITIES: &str =
 const ARCHIVERS: &str = "7z 7za bsdtar cpio jar pax rsync tar zip";
 
 #[derive(Debug, Default)]
-pub struct Opens {
+pub struct OpenWatcher {
     #[cfg(target_os = "linux")]
     queue: Option<std::os::fd::OwnedFd>,
     /// The hidden file of each watch. `None` is a file that only git opens.
@@ -33,14 +33,14 @@ pub struct Opened {
 }
 
 #[cfg(target_os = "linux")]
-impl Opens {
-    pub fn watch(&mut self, stand_in: &Path, hidden: Option<&Path>) {
+impl OpenWatcher {
+    pub fn watch(&mut self, placeholder: &Path, hidden: Option<&Path>) {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
         if self.queue.is_none() {
             self.queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         }
         let Some(queue) = &self.queue else { return };
-        if let Ok(number) = inotify::add_watch(queue, stand_in, WatchFlags::OPEN) {
+        if let Ok(number) = inotify::add_watch(queue, placeholder, WatchFlags::OPEN) {
             self.watched.insert(number, hidden.map(Path::to_owned));
         }
         if let Some(oldest) = self.watched.keys().min().copied().filter(|_| self.watched.len() > MAX_WATCHED) {
@@ -71,7 +71,7 @@ impl Opens {
 }
 
 #[cfg(not(target_os = "linux"))]
-impl Opens {
+impl OpenWatcher {
     pub fn watch(&mut self, _stand_in: &Path, _hidden: Option<&Path>) {}
 
     pub fn peek(&mut self) -> &Opened {
@@ -79,7 +79,7 @@ impl Opens {
     }
 }
 
-impl Opens {
+impl OpenWatcher {
     /// What any command has opened since the last call.
     pub fn take(&mut self) -> Opened {
         self.peek();
@@ -105,7 +105,7 @@ pub fn copies_folders(command: &str) -> bool {
 }
 
 /// Whether `command` probably opened a hidden file only in passing, as a search does.
-pub fn is_in_passing(command: &str, succeeded: bool) -> bool {
+pub fn is_incidental_read(command: &str, succeeded: bool) -> bool {
     // A quoted pattern may hold what would otherwise end a part.
     let unquoted: String = command.split(['"', '\'']).step_by(2).collect();
     let unquoted = unquoted.replace(">&", ">");
@@ -125,10 +125,10 @@ mod tests {
     #[test]
     fn a_search_is_told_from_a_program() {
         for command in ["grep -rn 'a|b' . 2>&1 | head", "git status && git diff", "cd src; rg -uu x"] {
-            assert!(is_in_passing(command, false), "{command}");
+            assert!(is_incidental_read(command, false), "{command}");
         }
         for command in ["npm test | grep ok", "git status && python3 app.py"] {
-            assert!(!is_in_passing(command, true), "{command}");
+            assert!(!is_incidental_read(command, true), "{command}");
         }
     }
 }

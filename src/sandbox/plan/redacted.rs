@@ -33,7 +33,7 @@ pub struct Redacted {
     /// The hidden file, or the hidden folder that holds it.
     pub hidden: PathBuf,
     /// Takes the place of `hidden`.
-    pub stand_in: PathBuf,
+    pub placeholder: PathBuf,
     /// For where nothing can be mounted.
     pub variable: Option<(&'static str, PathBuf)>,
 }
@@ -62,12 +62,12 @@ pub fn copies(
         if !copy.exists() {
             files::save(&copy, text.as_bytes())?;
         }
-        let place = if variable == "DOCKER_CONFIG" { &folder } else { &copy };
-        let variable = (!variable.is_empty()).then(|| (variable, place.clone()));
+        let location = if variable == "DOCKER_CONFIG" { &folder } else { &copy };
+        let variable = (!variable.is_empty()).then(|| (variable, location.clone()));
         copies.push(Redacted {
             name,
             hidden: hidden.clone(),
-            stand_in: if *hidden == real { copy } else { folder },
+            placeholder: if *hidden == real { copy } else { folder },
             variable,
         });
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 const STICKY_BIT: u32 = 0o1000;
 
-/// The last one to be dropped removes the stand-in.
+/// The last one to be dropped removes the placeholder.
 pub struct Reservation {
     path: PathBuf,
     folder: File,
@@ -21,7 +21,7 @@ impl Reservation {
     pub fn make(path: &Path) -> Option<Self> {
         loop {
             let created = DirBuilder::new().mode(STICKY_BIT | 0o777).create(path).is_ok();
-            if !created && !is_stand_in(path) {
+            if !created && !is_placeholder(path) {
                 return None;
             }
             let folder = match File::open(path) {
@@ -41,7 +41,7 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         let _ = self.folder.unlock();
         let is_last = !matches!(self.folder.try_lock(), Err(fs::TryLockError::WouldBlock));
-        // If it holds something, the user has moved in, and it is theirs from now on.
+        // If it is not empty, the user has started to use it, so it becomes an ordinary folder.
         if is_last
             && self.folder.metadata().is_ok_and(|held| held.nlink() > 0)
             && fs::remove_dir(&self.path).is_err()
@@ -52,7 +52,7 @@ impl Drop for Reservation {
     }
 }
 
-fn is_stand_in(path: &Path) -> bool {
+fn is_placeholder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.mode() & STICKY_BIT != 0)
 }
 
@@ -61,10 +61,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_last_holder_removes_only_an_unused_stand_in() {
+    fn the_last_holder_removes_only_an_unused_placeholder() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join(".claude");
-        let (first, second) = (Reservation::make(&path).unwrap(), Reservation::make(&path).unwrap());
+        let first = Reservation::make(&path).unwrap();
+        let second = Reservation::make(&path).unwrap();
         drop(first);
         assert!(path.exists());
         drop(second);

@@ -1,4 +1,4 @@
-//! A session's private folder: stand-ins and overlays, and the way to the commands' temporary files.
+//! A session's private folder: placeholders and overlays, and the way to the commands' temporary files.
 
 use std::fs::{self, File};
 use std::io;
@@ -61,7 +61,7 @@ impl Scratch {
     }
 
     /// Removes the scratch folder at `path`, and the temporary files that go with it. If longrein was killed, it
-    /// first takes back what the guard would have.
+    /// first reverts what the guard would have.
     pub fn remove(path: &Path) {
         path.join("state").read_link().iter().for_each(|state| guard::recover(state));
         path.join("tmp").read_link().iter().for_each(|shared| temp::remove(shared));
@@ -79,12 +79,12 @@ impl Scratch {
     }
 
     /// Creates the points for what is mounted inside a blank folder, which is read-only by then.
-    pub fn make_room_in_blanks(&self, mounts: &[Mount]) -> io::Result<()> {
+    pub fn create_mount_points(&self, mounts: &[Mount]) -> io::Result<()> {
         let blank = self.blank(true);
         for outer in mounts.iter().filter(|mount| blank == mount.source) {
             for inner in mounts.iter().filter(|mount| matches!(mount.kind, MountKind::Writable | MountKind::Visible)) {
                 if let Ok(inside) = Path::new(&inner.target).strip_prefix(&outer.target) {
-                    inner.make_point(&blank.join(inside))?;
+                    inner.create_mount_point(&blank.join(inside))?;
                 }
             }
         }
@@ -94,11 +94,11 @@ impl Scratch {
 
 impl Mount {
     /// Creates a file or folder at `point`, whichever the source is.
-    fn make_point(&self, point: &Path) -> io::Result<()> {
-        Self::make_point_for(Path::new(&self.source).is_dir(), point)
+    fn create_mount_point(&self, point: &Path) -> io::Result<()> {
+        Self::create_mount_point_for(Path::new(&self.source).is_dir(), point)
     }
 
-    pub fn make_point_for(is_folder: bool, point: &Path) -> io::Result<()> {
+    pub fn create_mount_point_for(is_folder: bool, point: &Path) -> io::Result<()> {
         match point.parent() {
             _ if point.exists() => Ok(()),
             Some(parent) if !is_folder => fs::create_dir_all(parent).and_then(|()| File::create_new(point).map(drop)),

@@ -25,7 +25,7 @@ pub struct Secrets {
     hides: Hides,
     /// Files and whole folders.
     pub found: BTreeSet<PathBuf>,
-    /// When each was born, by inode, so that it stays hidden under another name.
+    /// The creation time of each, by inode, so that it stays hidden after a rename.
     known: HashMap<u64, SystemTime>,
     /// `None` before the first scan, and where changes cannot be followed.
     watcher: Option<Watcher>,
@@ -66,7 +66,8 @@ impl Secrets {
     }
 
     fn scan(&mut self, top: PathBuf) {
-        let (mut folders, mut seen) = (std::collections::VecDeque::from([top]), 0);
+        let mut folders = std::collections::VecDeque::from([top]);
+        let mut seen = 0;
         while let Some(folder) = folders.pop_front().filter(|_| seen < MAX_ENTRIES) {
             if self.watcher.as_mut().is_some_and(|watcher| !watcher.add(&folder)) {
                 self.watcher = None;
@@ -195,7 +196,8 @@ mod tests {
         };
         ["a/key.pem", "a/plain", "node_modules/x/test.pem", "vault/one", "vault/deep/two"].into_iter().for_each(write);
         let asked = Arc::new(AtomicUsize::new(0));
-        let (counter, vault) = (asked.clone(), root.join("vault"));
+        let counter = asked.clone();
+        let vault = root.join("vault");
         let hides = move |path: &Path| {
             counter.fetch_add(1, Ordering::Relaxed);
             path.extension().is_some_and(|end| end == "pem") || path.starts_with(&vault) && path != vault

@@ -31,7 +31,8 @@ impl Capture {
     /// `blob` is written only if the output outgrows a result.
     pub fn new(blob: PathBuf) -> Self {
         let blob = Blob { path: blob, file: None, written: 0, failure: None };
-        let (head, tail) = Default::default();
+        let head = String::new();
+        let tail = String::new();
         Self { pending: Vec::new(), sanitizer: Sanitizer::default(), mask: Mask::default(), head, tail, total: 0, blob }
     }
 
@@ -119,11 +120,11 @@ impl Capture {
             self.head.rsplit_once('\n').filter(|(_, cut)| cut.len() < LONG_LINE).map_or(&*self.head, |cut| cut.0);
         let end = from_line_start(self.last(MAX_SHOWN_BYTES - HEAD_BYTES));
         let missing = self.total - (start.len() + end.len()) as u64;
-        format!("{start}\n[… {missing} bytes left out. {} …]\n{end}", self.whereabouts())
+        format!("{start}\n[… {missing} bytes left out. {} …]\n{end}", self.location_note())
     }
 
     /// Where the output that did not fit can be read.
-    pub fn whereabouts(&self) -> String {
+    pub fn location_note(&self) -> String {
         let path = self.blob.path.display();
         match &self.blob.failure {
             Some(error) => format!("The whole output could not be saved: {error}"),
@@ -168,7 +169,7 @@ impl Blob {
         let file = match &mut self.file {
             Some(file) => file,
             None => {
-                make_room(&self.path, MAX_SESSION_BYTES - MAX_BLOB_BYTES);
+                evict_oldest(&self.path, MAX_SESSION_BYTES - MAX_BLOB_BYTES);
                 let file = files::open_append(&self.path)?;
                 file.set_len(0)?;
                 self.file.insert(file)
@@ -179,10 +180,11 @@ impl Blob {
 }
 
 /// Deletes the oldest of the blobs beside `blob` until the rest fit in `max_bytes`.
-fn make_room(blob: &Path, max_bytes: u64) {
+fn evict_oldest(blob: &Path, max_bytes: u64) {
     let Some(Ok(entries)) = blob.parent().map(fs::read_dir) else { return };
     let measured = |entry: fs::DirEntry| {
-        let (path, found) = (entry.path(), entry.metadata().ok()?);
+        let path = entry.path();
+        let found = entry.metadata().ok()?;
         (path.extension() == blob.extension()).then_some((found.modified().ok()?, found.len(), path))
     };
     let mut blobs: Vec<_> = entries.flatten().filter_map(measured).collect();
@@ -242,7 +244,7 @@ mod tests {
             file.set_len(10).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(age)).unwrap();
         }
-        make_room(&folder.path().join("4.txt"), 25);
+        evict_oldest(&folder.path().join("4.txt"), 25);
         assert_eq!(names.map(|name| folder.path().join(name).exists()), [true, false, true, true]);
     }
 }

@@ -18,7 +18,7 @@ use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
 use super::setup::Setup;
 use crate::config::Paths;
 use crate::protocol::{AgentId, Grant};
-use crate::sandbox::{Access, Asker, Attempt, Guard, Launch, Process, Runner, SandboxDenial};
+use crate::sandbox::{Access, CommandOutput, ConnectionPrompter, Guard, Launch, Process, Runner, SandboxDenial};
 use crate::sys::lock;
 use crate::sys::process::GRACE;
 
@@ -34,15 +34,15 @@ const SCRIPT: &str = concat!(
     r#"cd -- "$_cwd" || { echo 'The command was not run.'; exit 1; }; eval "$_command""#,
 );
 
-/// How long what a shell started may take to follow it, before it counts as left behind.
-const STRAY_WAIT: Duration = Duration::from_millis(100);
+/// How long the shell's descendants get to exit after it, before they count as left running.
+const DESCENDANT_TIMEOUT: Duration = Duration::from_millis(100);
 /// Room for the environment twice.
 const MAX_REPORT_BYTES: usize = 4 << 20;
 /// How much of the end of the output is searched for signs of the sandbox.
-const EVIDENCE_BYTES: usize = 8 << 10;
+const SEARCHED_TAIL_BYTES: usize = 8 << 10;
 
-/// A command as the gate judged it.
-pub struct Order {
+/// A command as the permission check saw it.
+pub struct CommandRequest {
     pub agent: AgentId,
     pub command: String,
     pub cwd: PathBuf,
@@ -50,7 +50,7 @@ pub struct Order {
 }
 
 pub struct Execution {
-    pub order: Arc<Order>,
+    pub request: Arc<CommandRequest>,
     pub capture: Arc<Mutex<Capture>>,
     pub process: Box<dyn Process>,
     pub stdin: Option<pipe::Sender>,
@@ -62,11 +62,11 @@ pub struct Execution {
     reports: Option<pipe::Receiver>,
     report: Vec<u8>,
     buffer: Vec<u8>,
-    ending: Option<Ending>,
+    exit_reason: Option<ExitReason>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum ExitReason {
     Exited(i32),
     Signalled(i32),
     /// The runner failed, for this reason.
@@ -74,29 +74,34 @@ pub enum Ending {
 }
 
 impl Execution {
-    pub async fn start(runner: &dyn Runner, order: Arc<Order>, terms: &Terms, blob: &Path) -> Result<Self> {
-        let epilogue = if may_end_in_pipeline(&order.command) { REPORT_STAGES } else { "" };
-        let (setup_script, relay) = terms.setup.script(terms.access)?;
+    pub async fn start(
+        runner: &dyn Runner,
+        request: Arc<CommandRequest>,
+        options: &RunOptions,
+        blob: &Path,
+    ) -> Result<Self> {
+        let epilogue = if may_end_in_pipeline(&request.command) { REPORT_STAGES } else { "" };
+        let (setup_script, relay) = options.setup.script(options.access)?;
         let variables = vec![
             ("LONGREIN_SETUP".to_owned(), setup_script),
-            ("LONGREIN_COMMAND".to_owned(), order.command.clone() + epilogue),
-            ("LONGREIN_CWD".to_owned(), order.cwd.to_string_lossy().into_owned()),
+            ("LONGREIN_COMMAND".to_owned(), request.command.clone() + epilogue),
+            ("LONGREIN_CWD".to_owned(), request.cwd.to_string_lossy().into_owned()),
         ];
-        let Terms { access, grants, takes_input, asker, setup } = terms.clone();
-        relay.iter().for_each(|relay| order.paths.temp.will_read(&relay.stub));
+        let RunOptions { access, grants, takes_input, prompter, setup } = options.clone();
+        relay.iter().for_each(|relay| request.paths.temp.will_read(&relay.stub));
         let relay = relay.map(|relay| Arc::new(relay.socket));
         let launch = Launch {
             script: SCRIPT,
-            command: order.command.clone(),
+            command: request.command.clone(),
             variables,
-            paths: order.paths.clone(),
+            paths: request.paths.clone(),
             access,
             grants,
             takes_input,
-            asker,
+            prompter,
             relay,
         };
-        order.paths.temp.share(&order.command, &order.cwd);
+        request.paths.temp.share(&request.command, &request.cwd);
         let guard = runner.guard();
         if let Some(guard) = guard.clone().filter(|_| access == Access::Unconfined) {
             // What a job has planted must not run with this command.
@@ -104,7 +109,7 @@ impl Execution {
         }
         let running = runner.spawn(launch).await?;
         Ok(Self {
-            order,
+            request,
             capture: Arc::new(Mutex::new(Capture::new(blob.to_owned()).masking(running.process.masked()))),
             process: running.process,
             stdin: running.stdin,
@@ -115,7 +120,7 @@ impl Execution {
             reports: Some(running.stderr),
             report: Vec::new(),
             buffer: Vec::with_capacity(64 << 10),
-            ending: None,
+            exit_reason: None,
         })
     }
 
@@ -131,10 +136,10 @@ impl Execution {
                 self.report.append(&mut reported);
                 self.report.drain(..self.report.len().saturating_sub(MAX_REPORT_BYTES));
             }
-            status = self.process.wait(), if self.ending.is_none() => {
-                self.ending = Some(match status {
-                    Ok(status) => status.code().map_or(Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited),
-                    Err(error) => Ending::Lost(error.to_string()),
+            status = self.process.wait(), if self.exit_reason.is_none() => {
+                self.exit_reason = Some(match status {
+                    Ok(status) => status.code().map_or(ExitReason::Signalled(status.signal().unwrap_or(0)), ExitReason::Exited),
+                    Err(error) => ExitReason::Lost(error.to_string()),
                 });
             }
             else => {}
@@ -142,19 +147,19 @@ impl Execution {
     }
 
     /// How the shell ended, once it has.
-    pub fn ending(&self) -> Option<&Ending> {
-        self.ending.as_ref()
+    pub fn exit_reason(&self) -> Option<&ExitReason> {
+        self.exit_reason.as_ref()
     }
 
     /// Whether the shell has ended, and nothing that it started holds its pipes.
     pub fn is_over(&self) -> bool {
-        self.ending.is_some() && self.output.is_none() && self.reports.is_none()
+        self.exit_reason.is_some() && self.output.is_none() && self.reports.is_none()
     }
 
     /// Takes the output that is still on its way once the shell has ended.
-    pub async fn settle(&mut self) {
-        let limit = if self.process.lingers() { STRAY_WAIT } else { GRACE };
-        self.run_out(limit).await;
+    pub async fn drain_output(&mut self) {
+        let limit = if self.process.lingers() { DESCENDANT_TIMEOUT } else { GRACE };
+        self.wait_until_over(limit).await;
         let mut capture = lock(&self.capture);
         capture.finish();
         // Without a zero byte the shell never started, and this is the runner saying why.
@@ -166,11 +171,11 @@ impl Execution {
     /// Asks everything to end, and kills what is left after `grace`.
     pub async fn stop(&mut self, grace: Duration) {
         self.process.terminate();
-        self.run_out(grace).await;
+        self.wait_until_over(grace).await;
         self.process.kill().await;
     }
 
-    async fn run_out(&mut self, limit: Duration) {
+    async fn wait_until_over(&mut self, limit: Duration) {
         let _ = timeout(limit, async {
             while !self.is_over() {
                 self.step().await;
@@ -199,29 +204,29 @@ impl Execution {
     pub fn failed_in_pipe(&self) -> Option<i32> {
         let code = |report: &[u8]| str::from_utf8(report).ok()?.strip_suffix(' ')?.parse().ok();
         let reported: Vec<i32> = self.report.split(|byte| *byte == 0).filter_map(code).collect();
-        hidden_failure(&self.order.command, &reported)
+        hidden_failure(&self.request.command, &reported)
     }
 
-    pub fn obstacle(&self) -> Option<SandboxDenial> {
-        // Its complaints are not about the sandbox.
+    pub fn denial(&self) -> Option<SandboxDenial> {
+        // The errors of a program that ran outside are not the sandbox's.
         if self.setup.outside_runs().last_failed {
             return None;
         }
-        let output = lock(&self.capture).last(EVIDENCE_BYTES).to_owned();
-        let cwd = self.last_directory().unwrap_or_else(|| self.order.cwd.clone());
-        let succeeded = self.ending == Some(Ending::Exited(0));
-        self.process.obstacle(&Attempt { command: &self.order.command, cwd: &cwd, output: &output, succeeded })
+        let output = lock(&self.capture).last(SEARCHED_TAIL_BYTES).to_owned();
+        let cwd = self.last_directory().unwrap_or_else(|| self.request.cwd.clone());
+        let succeeded = self.exit_reason == Some(ExitReason::Exited(0));
+        self.process.denial(&CommandOutput { command: &self.request.command, cwd: &cwd, output: &output, succeeded })
     }
 }
 
-/// What one run of an [`Order`] may do.
+/// What one run of an [`CommandRequest`] may do.
 #[derive(Clone)]
-pub struct Terms {
+pub struct RunOptions {
     pub access: Access,
     pub grants: Vec<Grant>,
     pub takes_input: bool,
     pub setup: Setup,
-    pub asker: Option<Arc<dyn Asker>>,
+    pub prompter: Option<Arc<dyn ConnectionPrompter>>,
 }
 
 async fn read(pipe: &mut Option<pipe::Receiver>, into: &mut Vec<u8>) {
@@ -232,7 +237,7 @@ async fn read(pipe: &mut Option<pipe::Receiver>, into: &mut Vec<u8>) {
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for ExitReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exited(code) => write!(f, "exit code {code}"),

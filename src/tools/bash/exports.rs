@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 64 << 10;
 
 const SET_BY_THE_SHELL: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
 /// With these the shell would read the next command differently from the gate.
-const STEERING_THE_SHELL: [&str; 9] =
+const CHANGE_SHELL_BEHAVIOR: [&str; 9] =
     ["CDPATH", "ENV", "EXECIGNORE", "GLOBIGNORE", "HOME", "IFS", "POSIXLY_CORRECT", "PS4", "SHELLOPTS"];
 
 /// A Python environment defines this when it is activated, and functions do not last.
@@ -33,7 +33,7 @@ enum Change {
 }
 
 impl Exports {
-    /// Takes the place of these, given what `export -p` printed before they were applied and when the command ended.
+    /// Replaces these exports, given what `export -p` printed before they were applied and when the command ended.
     /// Returns a note for the model if something does not last.
     pub fn update(&mut self, before: &[u8], after: &[u8], is_confined: bool) -> Option<String> {
         let before = parse(before);
@@ -43,7 +43,7 @@ impl Exports {
         }
         let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
         let mut changes = BTreeMap::new();
-        let mut passing = Vec::new();
+        let mut discarded = Vec::new();
         for name in names.into_iter().filter(|name| !SET_BY_THE_SHELL.contains(&name.as_str())) {
             let change = match (before.get(name), after.get(name)) {
                 (old, new) if old == new => continue,
@@ -56,8 +56,8 @@ impl Exports {
                 }
             };
             let is_the_sandboxs = is_confined && (name == "TMPDIR" || name.to_lowercase().ends_with("_proxy"));
-            if is_the_sandboxs || name.starts_with("BASH") || STEERING_THE_SHELL.contains(&name.as_str()) {
-                passing.push(name.as_str());
+            if is_the_sandboxs || name.starts_with("BASH") || CHANGE_SHELL_BEHAVIOR.contains(&name.as_str()) {
+                discarded.push(name.as_str());
             } else {
                 changes.insert(name.clone(), change);
             }
@@ -67,8 +67,8 @@ impl Exports {
             return Some(format!("Its variables do not last, since they take more than {} KiB.", MAX_BYTES >> 10));
         }
         *self = updated;
-        (!passing.is_empty())
-            .then(|| format!("The change to {} does not last to the next command.", passing.join(", ")))
+        (!discarded.is_empty())
+            .then(|| format!("The change to {} does not last to the next command.", discarded.join(", ")))
     }
 
     pub fn script(&self) -> String {

@@ -89,7 +89,8 @@ impl Tool for Job {
                 })
             }
             Verb::Stop => {
-                let (jobs, (_, id)) = (self.jobs.clone(), chosen()?);
+                let jobs = self.jobs.clone();
+                let (_, id) = chosen()?;
                 Prepared::run(format!("stop {id}"), Vec::new(), move |_| async move {
                     Ok(Output::plain(Outcome::Done, jobs.stop(&id).await?))
                 })
@@ -100,7 +101,8 @@ impl Tool for Job {
 
 /// Input for a shell or an interpreter is a command, so the gate is shown the pipeline that would do the same.
 fn piped_into(command: &str, text: &str) -> String {
-    let (command, text) = (command.trim(), text.replace('\'', r"'\''"));
+    let command = command.trim();
+    let text = text.replace('\'', r"'\''");
     if command.contains([';', '&', '|', '\n']) {
         format!("echo '{text}' | {{ {command}\n}}")
     } else {

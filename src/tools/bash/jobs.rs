@@ -1,4 +1,4 @@
-//! The commands of a session that go on in the background. A task tends each, and ends with it.
+//! A session's background jobs. Each has a task that supervises it.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, MAX_SHOWN_BYTES};
-use super::execution::{Ending, Execution, Order};
+use super::execution::{CommandRequest, Execution, ExitReason};
 use super::foreground::add_note;
 use crate::protocol::{AgentId, Input, Report, Row, RowAction, RowOption, RunningJob, Seq, Source, Tone};
 use crate::sandbox::Process;
@@ -26,19 +26,19 @@ use crate::workspace::{Checkpoints, Origin, Watch};
 const MAX_RUNNING: usize = 32;
 /// Of the jobs that have ended, the newest are remembered.
 const MAX_ENDED: usize = 32;
-/// How much output comes with the news of an end.
-const NEWS_BYTES: usize = 4_000;
+/// How much output the message about a job's exit includes.
+const EXIT_MESSAGE_BYTES: usize = 4_000;
 /// Once a job has filled its spool it is read this slowly, so that an endless flood cannot keep a core busy.
-const FLOOD_PAUSE: Duration = Duration::from_millis(10);
-const INPUT_WAIT: Duration = Duration::from_secs(5);
-/// Nothing tells us when a server starts to listen. So we look after it has printed something, and then at
-/// growing intervals until it has been silent for minutes.
-const FIRST_LOOK: Duration = Duration::from_millis(100);
-const LAST_LOOK: Duration = Duration::from_secs(120);
+const FLOOD_DELAY: Duration = Duration::from_millis(10);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
+/// No event says when a server starts to listen. So ports are polled after each output, and then at growing intervals
+/// until the job has been silent for minutes.
+const MIN_PORT_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_PORT_POLL_INTERVAL: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Jobs {
-    all: Mutex<Vec<Arc<Record>>>,
+    all: Mutex<Vec<Arc<JobEntry>>>,
     last_id: AtomicU64,
     /// Commands that have ended and left only daemons, which live as long as the agent that ran them.
     daemons: Mutex<Vec<(AgentId, Box<dyn Process>)>>,
@@ -46,18 +46,18 @@ pub struct Jobs {
     listed: watch::Sender<Vec<RunningJob>>,
 }
 
-/// What is owed to a job when its shell ends.
-pub struct Care {
-    /// Who is told.
+/// Who is notified when a job's shell exits.
+pub struct JobObservers {
+    /// Receives the exit message.
     pub context: Option<Arc<dyn ToolContext>>,
     /// Records its changes for undo.
     pub watch: Option<(Watch, Arc<Checkpoints>)>,
     pub turn: Seq,
 }
 
-pub struct Record {
+pub struct JobEntry {
     id: String,
-    order: Arc<Order>,
+    request: Arc<CommandRequest>,
     started: Instant,
     capture: Arc<Mutex<Capture>>,
     stdin: tokio::sync::Mutex<Option<pipe::Sender>>,
@@ -73,7 +73,7 @@ struct State {
     read: u64,
     ports: Vec<u16>,
     /// Set if it ended by itself.
-    ending: Option<Ending>,
+    exit_reason: Option<ExitReason>,
 }
 
 impl Jobs {
@@ -110,13 +110,13 @@ impl Jobs {
         self.stop_where(|_| true).await;
     }
 
-    /// For when an agent ends, since nobody would hear of its jobs any more.
+    /// Stops the jobs of an agent that has ended.
     pub async fn stop_those_of(&self, agent: &AgentId) {
         self.stop_where(|owner| owner == agent).await;
     }
 
     async fn stop_where(&self, is_meant: impl Fn(&AgentId) -> bool) {
-        let meant: Vec<_> = lock(&self.all).iter().filter(|job| is_meant(&job.order.agent)).cloned().collect();
+        let meant: Vec<_> = lock(&self.all).iter().filter(|job| is_meant(&job.request.agent)).cloned().collect();
         meant.iter().for_each(|job| job.stop.cancel());
         for job in meant {
             job.over.cancelled().await;
@@ -133,7 +133,7 @@ impl Jobs {
         self.move_asked.notified()
     }
 
-    pub(super) fn has_room(&self) -> bool {
+    pub(super) fn has_capacity(&self) -> bool {
         lock(&self.all).iter().filter(|job| job.is_running()).count() < MAX_RUNNING
     }
 
@@ -141,17 +141,17 @@ impl Jobs {
         lock(&self.all).iter().map(|job| job.line()).collect()
     }
 
-    pub(super) fn find(&self, id: &str) -> Result<Arc<Record>> {
+    pub(super) fn find(&self, id: &str) -> Result<Arc<JobEntry>> {
         let id = id.trim().trim_start_matches("job").trim_start();
         let found = lock(&self.all).iter().find(|job| job.id == id).cloned();
         found.with_context(|| format!("There is no job {:?}. List the jobs to see their ids.", text::one_line(id, 40)))
     }
 
     /// Returns the new job's id. The model is taken to have seen the output so far.
-    pub(super) fn adopt(self: &Arc<Self>, mut execution: Execution, care: Care) -> String {
-        let job = Arc::new(Record {
+    pub(super) fn adopt(self: &Arc<Self>, mut execution: Execution, observers: JobObservers) -> String {
+        let job = Arc::new(JobEntry {
             id: (self.last_id.fetch_add(1, Ordering::Relaxed) + 1).to_string(),
-            order: execution.order.clone(),
+            request: execution.request.clone(),
             started: Instant::now(),
             capture: execution.capture.clone(),
             stdin: execution.stdin.take().into(),
@@ -169,10 +169,11 @@ impl Jobs {
         all.push(job.clone());
         self.listed
             .send_modify(|jobs| jobs.push(RunningJob { id: job.id.clone(), title: job.title(), ports: Vec::new() }));
-        let (id, jobs) = (job.id.clone(), Arc::downgrade(self));
+        let id = job.id.clone();
+        let jobs = Arc::downgrade(self);
         tokio::spawn(async move {
             let _over = job.over.clone().drop_guard();
-            job.tend(&mut execution, care).await;
+            job.supervise(&mut execution, observers).await;
             job.listed.send_modify(|jobs| jobs.retain(|listed| listed.id != job.id));
             if let Some(jobs) = jobs.upgrade() {
                 jobs.keep_daemons(execution);
@@ -185,7 +186,7 @@ impl Jobs {
         if execution.process.lingers() {
             let mut daemons = lock(&self.daemons);
             daemons.retain_mut(|(_, earlier)| earlier.lingers());
-            daemons.push((execution.order.agent.clone(), execution.process));
+            daemons.push((execution.request.agent.clone(), execution.process));
         }
     }
 }
@@ -196,42 +197,42 @@ impl Drop for Jobs {
     }
 }
 
-impl Record {
-    async fn tend(&self, execution: &mut Execution, care: Care) {
-        self.follow(execution, |execution| execution.ending().is_some()).await;
-        if !self.stop.is_cancelled() && care.context.is_some() {
-            execution.settle().await;
+impl JobEntry {
+    async fn supervise(&self, execution: &mut Execution, observers: JobObservers) {
+        self.follow(execution, |execution| execution.exit_reason().is_some()).await;
+        if !self.stop.is_cancelled() && observers.context.is_some() {
+            execution.drain_output().await;
         }
-        let mut remarks = Vec::new();
-        if let Some(context) = &care.context {
-            remarks = execution.remarks(&**context, &self.stop).await;
+        let mut warnings = Vec::new();
+        if let Some(context) = &observers.context {
+            warnings = execution.warnings(&**context, &self.stop).await;
         }
         let mut leftovers = None;
-        if let Some((watch, checkpoints)) = care.watch {
+        if let Some((watch, checkpoints)) = observers.watch {
             let goes_on = watch.is_reviewed() && !execution.is_over() && !self.stop.is_cancelled();
-            let command = goes_on.then(|| self.order.command.clone());
+            let command = goes_on.then(|| self.request.command.clone());
             leftovers = blocking(move || {
-                checkpoints.after_command(watch, care.turn);
-                command.map(|command| (checkpoints.watch(care.turn, Origin::Server, Some(command)), checkpoints))
+                checkpoints.after_command(watch, observers.turn);
+                command.map(|command| (checkpoints.watch(observers.turn, Origin::Server, Some(command)), checkpoints))
             })
             .await;
         }
-        if let (Some(context), Some(ending), false) =
-            (care.context, execution.ending().cloned(), self.stop.is_cancelled())
+        if let (Some(context), Some(exit_reason), false) =
+            (observers.context, execution.exit_reason().cloned(), self.stop.is_cancelled())
         {
-            if let Some(obstacle) = execution.obstacle() {
+            if let Some(denial) = execution.denial() {
                 let advice = "You are asked if it runs in the foreground";
-                context.warn(format!("The sandbox blocked {} in job {}. {advice}.", obstacle.what, self.id)).await;
+                context.warn(format!("The sandbox blocked {} in job {}. {advice}.", denial.what, self.id)).await;
             }
-            let mut news = self.news(&ending, execution);
-            remarks.iter().for_each(|remark| add_note(&mut news, remark));
-            lock(&self.state).ending = Some(ending);
+            let mut exit_message = self.exit_message(&exit_reason, execution);
+            warnings.iter().for_each(|warning| add_note(&mut exit_message, warning));
+            lock(&self.state).exit_reason = Some(exit_reason);
             if execution.is_over() {
                 self.over.cancel();
             }
             context.notify(Input {
                 source: Source::Job { id: self.id.clone() },
-                text: news.into(),
+                text: exit_message.into(),
                 images: Vec::new(),
             });
         }
@@ -239,7 +240,7 @@ impl Record {
             self.follow(execution, Execution::is_over).await;
         }
         if let Some((watch, checkpoints)) = leftovers {
-            blocking(move || checkpoints.after_command(watch, care.turn)).await;
+            blocking(move || checkpoints.after_command(watch, observers.turn)).await;
         }
         // Closes the ports that nothing listens on any more.
         execution.process.publish().await;
@@ -247,23 +248,24 @@ impl Record {
 
     /// Spools the output until the job is `done`, or has been stopped.
     async fn follow(&self, execution: &mut Execution, done: impl Fn(&Execution) -> bool) {
-        let (mut interval, mut next_look) = (FIRST_LOOK, Instant::now() + FIRST_LOOK);
+        let mut interval = MIN_PORT_POLL_INTERVAL;
+        let mut next_poll = Instant::now() + MIN_PORT_POLL_INTERVAL;
         while !done(execution) {
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => return execution.stop(GRACE).await,
-                () = sleep_until(next_look), if interval <= LAST_LOOK => {
+                () = sleep_until(next_poll), if interval <= MAX_PORT_POLL_INTERVAL => {
                     let ports = execution.process.publish().await;
                     self.set_ports(ports);
                     interval = interval.mul_f32(1.5);
-                    next_look = Instant::now() + interval;
+                    next_poll = Instant::now() + interval;
                 }
                 () = execution.step() => {
                     // A job that has been at it for a while is unlikely to be starting a server with each line.
-                    interval = (self.started.elapsed() / 10).clamp(FIRST_LOOK, GRACE);
-                    next_look = next_look.min(Instant::now() + interval);
+                    interval = (self.started.elapsed() / 10).clamp(MIN_PORT_POLL_INTERVAL, GRACE);
+                    next_poll = next_poll.min(Instant::now() + interval);
                     if lock(&self.capture).overflows() {
-                        sleep(FLOOD_PAUSE).await;
+                        sleep(FLOOD_DELAY).await;
                     }
                 }
             }
@@ -280,17 +282,17 @@ impl Record {
         }
     }
 
-    fn news(&self, ending: &Ending, execution: &Execution) -> String {
-        let mut news = format!("Job {} ended with {ending}: {}\n", self.id, self.title());
-        news += &lock(&self.capture).since(0, NEWS_BYTES);
-        if let Some(obstacle) = execution.obstacle() {
+    fn exit_message(&self, exit_reason: &ExitReason, execution: &Execution) -> String {
+        let mut exit_message = format!("Job {} ended with {exit_reason}: {}\n", self.id, self.title());
+        exit_message += &lock(&self.capture).since(0, EXIT_MESSAGE_BYTES);
+        if let Some(denial) = execution.denial() {
             let advice = "To have the user asked about it, run the command in the foreground";
-            add_note(&mut news, &format!("The sandbox blocked {}. {advice}.", obstacle.what));
+            add_note(&mut exit_message, &format!("The sandbox blocked {}. {advice}.", denial.what));
         }
         if !execution.is_over() {
-            add_note(&mut news, "What it started is still running.");
+            add_note(&mut exit_message, "What it started is still running.");
         }
-        news
+        exit_message
     }
 
     /// What it has printed since the last time that this was asked.
@@ -301,7 +303,7 @@ impl Record {
         if fresh.is_empty() {
             add_note(&mut fresh, "No new output.");
         } else if capture.total() - read > MAX_SHOWN_BYTES as u64 {
-            add_note(&mut fresh, &capture.whereabouts());
+            add_note(&mut fresh, &capture.location_note());
         }
         add_note(&mut fresh, &format!("Job {}: {}.", self.id, self.status()));
         fresh
@@ -309,7 +311,8 @@ impl Record {
 
     /// Sends a line, or with none closes the input.
     pub async fn send(&self, line: Option<&str>) -> Result<()> {
-        let (id, mut stdin) = (&self.id, self.stdin.lock().await);
+        let id = &self.id;
+        let mut stdin = self.stdin.lock().await;
         let Some(pipe) = stdin.as_mut().filter(|_| self.is_running()) else {
             bail!("Job {id} takes no input. Only a running job that was started with `run_in_background` does.");
         };
@@ -318,14 +321,14 @@ impl Record {
             return Ok(());
         };
         let line = format!("{}\n", line.strip_suffix('\n').unwrap_or(line));
-        match timeout(INPUT_WAIT, pipe.write_all(line.as_bytes())).await {
+        match timeout(INPUT_TIMEOUT, pipe.write_all(line.as_bytes())).await {
             Ok(Ok(())) => Ok(()),
             _ => bail!("Job {id} is not reading its input. Look at its output, or stop it."),
         }
     }
 
     pub fn command(&self) -> (&str, PathBuf) {
-        (&self.order.command, self.order.cwd.clone())
+        (&self.request.command, self.request.cwd.clone())
     }
 
     fn is_running(&self) -> bool {
@@ -333,19 +336,19 @@ impl Record {
     }
 
     fn title(&self) -> String {
-        text::one_line(&self.order.command, 120)
+        text::one_line(&self.request.command, 120)
     }
 
     fn status(&self) -> String {
         let state = lock(&self.state);
-        match &state.ending {
+        match &state.exit_reason {
             _ if self.is_running() => {
                 let seconds = self.started.elapsed().as_secs();
                 let age = if seconds < 120 { format!("{seconds} s") } else { format!("{} min", seconds / 60) };
                 let ports: Vec<_> = state.ports.iter().map(|port| format!(", localhost:{port}")).collect();
                 format!("running for {age}{}", ports.concat())
             }
-            Some(ending) => format!("ended with {ending}"),
+            Some(exit_reason) => format!("ended with {exit_reason}"),
             None if self.stop.is_cancelled() => "stopped".to_owned(),
             None => "ended".to_owned(),
         }
@@ -358,13 +361,17 @@ impl Record {
     fn row(&self) -> Row {
         let act = RowAction::StopJob { id: self.id.clone() };
         let stop = self.is_running().then(|| RowOption { key: 'x', label: "stop".to_owned(), draft: None, act });
-        let tone = match lock(&self.state).ending {
+        let tone = match lock(&self.state).exit_reason {
             _ if self.is_running() => Tone::Good,
-            None | Some(Ending::Exited(0)) => Tone::Plain,
+            None | Some(ExitReason::Exited(0)) => Tone::Plain,
             Some(_) => Tone::Error,
         };
-        let detail = format!("$ {}\n{}", text::sanitize(&self.order.command), lock(&self.capture).since(0, NEWS_BYTES));
-        let row = Row::new("", format!("{} {}", self.id, text::one_line(&self.order.command, 40)), self.status());
+        let detail = format!(
+            "$ {}\n{}",
+            text::sanitize(&self.request.command),
+            lock(&self.capture).since(0, EXIT_MESSAGE_BYTES)
+        );
+        let row = Row::new("", format!("{} {}", self.id, text::one_line(&self.request.command, 40)), self.status());
         Row { tone, detail: Some(detail), offers: stop.into_iter().collect(), ..row }
     }
 }

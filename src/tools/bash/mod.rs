@@ -1,19 +1,19 @@
 //! The Bash tool, and the background jobs that its commands can become.
 
-mod blocked;
 mod capture;
+mod denials;
 mod execution;
 mod exports;
 mod foreground;
-mod held;
 mod job_tool;
 mod jobs;
 mod mask;
 mod outside;
 mod pipeline;
-mod remarks;
+mod reverted;
 mod servers;
 mod setup;
+mod warnings;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -27,8 +27,8 @@ use serde::Deserialize;
 pub use job_tool::JOB;
 pub use jobs::Jobs;
 
-use self::blocked::Carryover;
-use self::execution::Order;
+use self::denials::Carryover;
+use self::execution::CommandRequest;
 use self::exports::Exports;
 use self::foreground::Invocation;
 use super::{Arguments, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
@@ -146,7 +146,7 @@ impl Tool for Bash {
             in_background: run_in_background,
             description,
             never_ends: servers::never_ends(&command),
-            order: Arc::new(Order {
+            request: Arc::new(CommandRequest {
                 agent: self.agent.clone(),
                 command: command.clone(),
                 cwd,

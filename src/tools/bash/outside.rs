@@ -11,11 +11,11 @@ use rustix::fs::{Mode, OFlags};
 use tempfile::NamedTempFile;
 use tokio::sync::Semaphore;
 
-use super::blocked::Blocks;
+use super::denials::DenialHandler;
 use crate::config::Paths;
-use crate::policy::{Clearance, Logins, PendingApproval, Policy, Start, input_files, spelt};
+use crate::policy::{LoginParts, PendingApproval, Policy, ProgramStart, StartVerdict, input_files, spelt};
 use crate::protocol::{Answer, Approval, Preview, Question, Reason};
-use crate::sandbox::{Outside, Relay, Request, Runner, ShellEnd, Stub};
+use crate::sandbox::{Outside, Relay, Runner, ShellEnd, Stub, StubRequest};
 use crate::sys::{blocking, lock};
 
 /// Further programs of the command wait for one of these to end.
@@ -30,23 +30,23 @@ pub struct OutsideRuns {
     pub last_failed: bool,
 }
 
-pub struct Server {
-    logins: Logins,
+pub struct RelayServer {
+    logins: LoginParts,
     policy: Arc<Policy>,
     paths: Arc<Paths>,
     outside: Outside,
-    blocks: Arc<Blocks>,
+    denials: Arc<DenialHandler>,
     runs: Arc<Mutex<OutsideRuns>>,
 }
 
-impl Server {
+impl RelayServer {
     /// `None` if the permit lets nothing out that is installed there.
     pub fn new(
-        logins: &Logins,
+        logins: &LoginParts,
         policy: &Arc<Policy>,
         paths: &Arc<Paths>,
         runner: &dyn Runner,
-        blocks: &Arc<Blocks>,
+        denials: &Arc<DenialHandler>,
     ) -> Option<Arc<Self>> {
         logins.programs.first()?;
         let outside = runner.outside(paths)?;
@@ -59,7 +59,7 @@ impl Server {
             policy: policy.clone(),
             paths: paths.clone(),
             outside,
-            blocks: blocks.clone(),
+            denials: denials.clone(),
             runs,
         }))
     }
@@ -73,14 +73,14 @@ impl Server {
         let (relay, shell_end) = Relay::open(&self.logins.programs)?;
         let server = self.clone();
         tokio::spawn(async move {
-            let room = Arc::new(Semaphore::new(MAX_AT_ONCE));
-            while let Ok(place) = room.clone().acquire_owned().await
+            let slots = Arc::new(Semaphore::new(MAX_AT_ONCE));
+            while let Ok(slot) = slots.clone().acquire_owned().await
                 && let Some(files) = relay.accept().await
             {
                 let server = server.clone();
                 tokio::spawn(async move {
                     server.serve(files).await;
-                    drop(place);
+                    drop(slot);
                 });
             }
         });
@@ -94,22 +94,22 @@ impl Server {
         }
         let server = self.clone();
         let judging = blocking(move || (server.judge(&mut request), request));
-        let clearance;
-        (clearance, request) = judging.await;
-        let variables = match clearance {
-            Clearance::Inside => return stub.run_inside().await,
-            Clearance::Refused(reason) => return stub.refuse(reason).await,
-            Clearance::Signer => match git_object(stub.take_input()).await {
+        let verdict;
+        (verdict, request) = judging.await;
+        let variables = match verdict {
+            StartVerdict::Inside => return stub.run_inside().await,
+            StartVerdict::Refused(reason) => return stub.refuse(reason).await,
+            StartVerdict::Signer => match git_object(stub.take_input()).await {
                 Ok(object) => {
                     stub.set_input(object);
                     Vec::new()
                 }
                 Err(error) => return stub.refuse(format!("{error:#}")).await,
             },
-            Clearance::Outside { variables, doubt: None } => variables,
-            Clearance::Outside { variables, doubt: Some(doubt) } => {
+            StartVerdict::Outside { variables, pending_approval: None } => variables,
+            StartVerdict::Outside { variables, pending_approval: Some(pending_approval) } => {
                 let refusal = tokio::select! {
-                    refusal = self.ask(doubt, &request) => refusal,
+                    refusal = self.ask(pending_approval, &request) => refusal,
                     () = stub.gone() => return,
                 };
                 if let Some(refusal) = refusal {
@@ -129,36 +129,40 @@ impl Server {
     }
 
     /// Leaves the request with its folder as this machine knows it, so that what is judged is where it runs.
-    fn judge(&self, Request { words, variables, cwd }: &mut Request) -> Clearance {
+    fn judge(&self, StubRequest { words, variables, cwd }: &mut StubRequest) -> StartVerdict {
         // The line may have made files in /tmp since it started.
         self.paths.temp.share(&spelt(words), cwd);
         *cwd = self.paths.temp.resolve(cwd);
-        self.policy.judge_start(&self.logins, &Start { words, variables, cwd, paths: &self.paths })
+        self.policy.judge_start(&self.logins, &ProgramStart { words, variables, cwd, paths: &self.paths })
     }
 
     /// Returns what the model is told if the answer is no.
-    async fn ask(&self, doubt: PendingApproval, request: &Request) -> Option<String> {
+    async fn ask(&self, pending_approval: PendingApproval, request: &StubRequest) -> Option<String> {
         let command = spelt(&request.words);
         let why = Reason::new("The command has come to this part. It differs from what could be shown beforehand.");
         let approval = Approval {
             tool: "Bash".to_owned(),
             title: command.clone(),
             preview: Preview::Command { command, cwd: request.cwd.clone() },
-            reasons: [why].into_iter().chain(doubt.reasons.iter().cloned()).collect(),
+            reasons: [why].into_iter().chain(pending_approval.reasons.iter().cloned()).collect(),
             rules: Vec::new(),
-            risk: doubt.risk.clone(),
+            risk: pending_approval.risk.clone(),
             can_try: false,
         };
-        match self.blocks.ask_while_running(Question::Approval(approval)).await {
-            Some(Answer::Allow(consent)) if doubt.settle(&consent).is_some() => None,
+        match self.denials.ask_while_running(Question::Approval(approval)).await {
+            Some(Answer::Allow(consent)) if pending_approval.settle(&consent).is_some() => None,
             Some(Answer::Deny { comment: Some(comment) }) => Some(format!("{DECLINED} They said: {comment}")),
             _ => Some(DECLINED.to_owned()),
         }
     }
 
     /// The files that it is to send are replaced by copies, which must be kept until it ends.
-    fn command(&self, request: Request, variables: &[String]) -> Result<(tokio::process::Command, Vec<NamedTempFile>)> {
-        let Request { mut words, cwd, .. } = request;
+    fn command(
+        &self,
+        request: StubRequest,
+        variables: &[String],
+    ) -> Result<(tokio::process::Command, Vec<NamedTempFile>)> {
+        let StubRequest { mut words, cwd, .. } = request;
         let mut copies = Vec::new();
         for (index, start) in input_files(&words) {
             let written = words[index].split_off(start);

@@ -3,10 +3,10 @@
 /// Follows a command that ends in a pipeline, and reports its exit code and those of its stages. `pipefail` would
 /// tell as much, but changes what the command does.
 pub const REPORT_STAGES: &str = "\n{ _piped $? ${BASH_VERSION:+${PIPESTATUS[@]}}; } 2>/dev/null";
-/// How a stage ends whose reader has had enough, as in `yes | head`.
+/// The exit code after SIGPIPE, as in `yes | head`.
 const BROKEN_PIPE: i32 = 141;
 /// For these, exit code 1 is an answer: nothing matches, or the files differ.
-const ASKERS: [&str; 7] = ["grep", "egrep", "fgrep", "rg", "pgrep", "diff", "cmp"];
+const SEARCH_PROGRAMS: [&str; 7] = ["grep", "egrep", "fgrep", "rg", "pgrep", "diff", "cmp"];
 
 /// False also wherever a further line could be taken for a part of the command.
 pub fn may_end_in_pipeline(command: &str) -> bool {
@@ -20,7 +20,7 @@ pub fn hidden_failure(command: &str, reported: &[i32]) -> Option<i32> {
     let pieces = between_pipes(command);
     let failed = |(code, from_end): &(&i32, usize)| match **code {
         0 | BROKEN_PIPE => false,
-        1 => !pieces.iter().nth_back(*from_end).is_some_and(|stage| only_asks(stage)),
+        1 => !pieces.iter().nth_back(*from_end).is_some_and(|stage| is_search(stage)),
         _ => true,
     };
     earlier.iter().zip((1..=earlier.len()).rev()).find(failed).map(|(code, _)| *code)
@@ -28,7 +28,8 @@ pub fn hidden_failure(command: &str, reported: &[i32]) -> Option<i32> {
 
 /// Good enough for a label. What may run is for `policy` to say, which has the real parser.
 fn between_pipes(command: &str) -> Vec<&str> {
-    let (mut quote, mut is_escaped) = (None, false);
+    let mut quote = None;
+    let mut is_escaped = false;
     let is_pipe = |c: char| {
         match c {
             _ if std::mem::take(&mut is_escaped) => {}
@@ -42,9 +43,12 @@ fn between_pipes(command: &str) -> Vec<&str> {
     command.split(is_pipe).collect()
 }
 
-fn only_asks(stage: &str) -> bool {
+fn is_search(stage: &str) -> bool {
     let last_command = stage.trim().rsplit("&&").flat_map(|part| part.rsplit([';', '\n'])).next().unwrap_or_default();
-    last_command.split_whitespace().find(|word| *word != "git").is_some_and(|program| ASKERS.contains(&program))
+    last_command
+        .split_whitespace()
+        .find(|word| *word != "git")
+        .is_some_and(|program| SEARCH_PROGRAMS.contains(&program))
 }
 
 #[cfg(test)]

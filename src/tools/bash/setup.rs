@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use super::Bash;
-use super::blocked::Blocks;
-use super::execution::{Execution, Order};
+use super::denials::DenialHandler;
+use super::execution::{CommandRequest, Execution};
 use super::exports::Exports;
-use super::outside::{OutsideRuns, Server};
-use crate::policy::{Logins, Permit, Placement};
+use super::outside::{OutsideRuns, RelayServer};
+use crate::policy::{LoginParts, Permit, Placement};
 use crate::protocol::Confinement;
 use crate::sandbox::{Access, ShellEnd};
 use crate::sys::text::shell_quoted;
@@ -27,17 +27,22 @@ pub struct Setup {
     exports: Arc<Mutex<Exports>>,
     is_users: bool,
     is_confined: bool,
-    logins: Logins,
-    server: Option<Arc<Server>>,
+    logins: LoginParts,
+    server: Option<Arc<RelayServer>>,
 }
 
 impl Bash {
-    /// A rehearsal has no permit.
-    pub(super) async fn setup(&self, permit: Option<&Permit>, order: &Order, blocks: &Arc<Blocks>) -> Setup {
+    /// A try run has no permit.
+    pub(super) async fn setup(
+        &self,
+        permit: Option<&Permit>,
+        request: &CommandRequest,
+        denials: &Arc<DenialHandler>,
+    ) -> Setup {
         let is_users = permit.is_some_and(|permit| permit.placement() == Placement::User);
         let is_confined = self.runner.confinement() != Confinement::None;
         let logins = permit.map(|permit| permit.logins().clone()).unwrap_or_default();
-        let server = Server::new(&logins, &self.policy, &order.paths, &*self.runner, blocks);
+        let server = RelayServer::new(&logins, &self.policy, &request.paths, &*self.runner, denials);
         // Without a sandbox there is nothing to keep apart.
         let exports = if is_users && is_confined { self.users_exports.clone() } else { self.exports.clone() };
         let path = self.env_file.clone();
@@ -66,7 +71,7 @@ impl Setup {
     /// The script that a shell runs first, and its end of the relay if a part of the command may run outside.
     pub fn script(&self, access: Access) -> Result<(String, Option<ShellEnd>)> {
         let server = self.server.as_ref().filter(|_| access != Access::Unconfined);
-        let relay = server.map(Server::listen).transpose()?;
+        let relay = server.map(RelayServer::listen).transpose()?;
         let mut script = relay.as_ref().map(|relay| relay.opening.clone()).unwrap_or_default();
         // It may well source a file of the project, which commands can change.
         if let Some(env_file) = self.env_file.as_ref().ok().filter(|it| !it.is_empty() && !self.is_outside(access)) {

@@ -11,10 +11,10 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::mount::{MountFlags, mount};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 
-use super::{mounts, rules};
+use super::{mounts, restrict};
 use crate::config::Paths;
 use crate::protocol::{Row, Tone};
-use crate::sandbox::holes::{SandboxGrants, finding};
+use crate::sandbox::grants::{SandboxGrants, doctor_row};
 use crate::sandbox::plan::{Scratch, remove_tree};
 use crate::sys::env::Env;
 use crate::sys::text::shell_quoted;
@@ -25,12 +25,12 @@ const HOW_TO_ALLOW_NAMESPACES: &str = "For the full sandbox, allow them or set s
 const APPARMOR_RESTRICTION: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const APPARMOR_PROFILE: &str = "/etc/apparmor.d/longrein";
 
-pub enum Method {
+pub enum Backend {
     Namespaces,
     Landlock { why_not_namespaces: String },
 }
 
-impl Method {
+impl Backend {
     /// The error says why there is none.
     pub fn best(try_namespaces: bool) -> Result<Self, String> {
         let fresh_proc = || mount(c"proc", c"/proc", c"proc", mounts::PROC_FLAGS, None);
@@ -41,7 +41,7 @@ impl Method {
             }
             None => "sandbox.runner is \"landlock\"".to_owned(),
         };
-        if rules::are_supported() {
+        if restrict::are_supported() {
             Ok(Self::Landlock { why_not_namespaces: why })
         } else {
             Err(format!("the kernel has no Landlock that is recent enough, and {why}"))
@@ -52,37 +52,42 @@ impl Method {
         matches!(self, Self::Namespaces)
     }
 
-    pub fn doctor(&self, holes: &SandboxGrants) -> Vec<Row> {
-        let (good, warning) = (Tone::Good, Tone::Warning);
-        let writes = finding(good, "Writes", "only the workspace, a private temp folder and build caches");
-        let settings = finding(good, "Settings", "new hooks and settings of git and of agents need your yes");
-        let abi = rules::abi();
+    pub fn doctor(&self, grants: &SandboxGrants) -> Vec<Row> {
+        let good = Tone::Good;
+        let warning = Tone::Warning;
+        let writes = doctor_row(good, "Writes", "only the workspace, a private temp folder and build caches");
+        let settings = doctor_row(good, "Settings", "new hooks and settings of git and of agents need your yes");
+        let abi = restrict::abi();
         match self {
             Self::Namespaces => vec![
-                finding(good, "Confinement", "full, by namespaces"),
+                doctor_row(good, "Confinement", "full, by namespaces"),
                 writes,
                 settings,
-                finding(good, "Secrets", "hidden, inside the workspace too"),
-                holes.network_row(good, "closed, but for a loopback of its own"),
-                match abi >= rules::UNIX_SOCKETS_ABI {
-                    true => finding(good, "Unix sockets", "this machine's are out of reach"),
-                    false => finding(good, "Unix sockets", "those that exist when a command starts are hidden"),
+                doctor_row(good, "Secrets", "hidden, inside the workspace too"),
+                grants.network_row(good, "closed, but for a loopback of its own"),
+                match abi >= restrict::UNIX_SOCKETS_ABI {
+                    true => doctor_row(good, "Unix sockets", "this machine's are out of reach"),
+                    false => doctor_row(good, "Unix sockets", "those that exist when a command starts are hidden"),
                 },
             ],
             Self::Landlock { why_not_namespaces } => [
-                finding(warning, "Confinement", format!("partial, by Landlock and seccomp: {why_not_namespaces}")),
+                doctor_row(warning, "Confinement", format!("partial, by Landlock and seccomp: {why_not_namespaces}")),
                 writes,
                 settings,
-                finding(warning, "Secrets", "hidden outside the workspace only"),
-                match abi >= rules::TCP_ABI {
-                    true => holes.network_row(
+                doctor_row(warning, "Secrets", "hidden outside the workspace only"),
+                match abi >= restrict::TCP_ABI {
+                    true => grants.network_row(
                         warning,
                         "closed by port number, but for its own servers: an open port is not tied to one address",
                     ),
-                    false => holes.network_row(good, "closed, the loopback too; hosts and ports cannot be granted"),
+                    false => grants.network_row(good, "closed, the loopback too; hosts and ports cannot be granted"),
                 },
-                finding(good, "Unix sockets", "this machine's are out of reach"),
-                finding(warning, "Modes and times", "not protected: a command can change those of any file of yours"),
+                doctor_row(good, "Unix sockets", "this machine's are out of reach"),
+                doctor_row(
+                    warning,
+                    "Modes and times",
+                    "not protected: a command can change those of any file of yours",
+                ),
             ]
             .into_iter()
             .chain(steps_to_full_sandbox())
@@ -146,8 +151,10 @@ fn in_namespaces(attempt: impl Fn() -> rustix::io::Result<()>) -> io::Result<()>
         0
     }
 
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    let (users, groups) = (format!("{user} {user} 1"), format!("{group} {group} 1"));
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
+    let users = format!("{user} {user} 1");
+    let groups = format!("{group} {group} 1");
     let write = |path: &CStr, text: &str| {
         rustix::io::write(rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes()).map(drop)
     };

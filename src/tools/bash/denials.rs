@@ -12,15 +12,15 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep_until};
 
 use super::capture::Capture;
-use super::execution::{Execution, Order, Terms};
+use super::execution::{CommandRequest, Execution, RunOptions};
 use crate::protocol::{AfterGrant, Answer, Grant, Question};
-use crate::sandbox::{Access, Asker, Decision, Runner, SandboxDenial, widen};
+use crate::sandbox::{Access, ConnectionPrompter, GrantDecision, Runner, SandboxDenial, widen};
 use crate::sys::{blocking, lock, text};
 use crate::tools::{Call, ToolContext};
 
 /// How often one command is run again with a further grant.
 const MAX_RERUNS: usize = 8;
-/// Of those that wait for an agent's next command.
+/// The most notes that are kept for an agent's next command.
 const MAX_NOTES: usize = 32;
 
 /// What one command of an agent leaves for its next.
@@ -33,9 +33,9 @@ pub struct Carryover {
     notes: Vec<String>,
 }
 
-/// The questions of one call, and of whatever its command leaves running.
-pub struct Blocks {
-    order: Arc<Order>,
+/// Handles the sandbox denials of one call, and of whatever its command leaves running.
+pub struct DenialHandler {
+    request: Arc<CommandRequest>,
     runner: Arc<dyn Runner>,
     context: Arc<dyn ToolContext>,
     carryover: Arc<Mutex<Carryover>>,
@@ -51,34 +51,46 @@ enum Notes {
     Later(Weak<Mutex<Capture>>),
 }
 
-impl Blocks {
-    pub fn new(order: Arc<Order>, runner: Arc<dyn Runner>, carryover: Arc<Mutex<Carryover>>, call: &Call) -> Arc<Self> {
+impl DenialHandler {
+    pub fn new(
+        request: Arc<CommandRequest>,
+        runner: Arc<dyn Runner>,
+        carryover: Arc<Mutex<Carryover>>,
+        call: &Call,
+    ) -> Arc<Self> {
         let notes = Mutex::new(Notes::Call(Vec::new()));
-        Arc::new(Self { order, runner, context: call.context.clone(), carryover, waited: Duration::ZERO.into(), notes })
+        Arc::new(Self {
+            request,
+            runner,
+            context: call.context.clone(),
+            carryover,
+            waited: Duration::ZERO.into(),
+            notes,
+        })
     }
 
     /// Adds what the user granted after the last command, and has this one's connections asked about.
-    pub fn prepare(self: &Arc<Self>, terms: &mut Terms) {
+    pub fn prepare(self: &Arc<Self>, options: &mut RunOptions) {
         let Carryover { grants, unconfined, notes } = std::mem::take(&mut *lock(&self.carryover));
         notes.into_iter().for_each(|note| self.note(note));
-        if terms.access != Access::Usual {
+        if options.access != Access::Normal {
             return;
         }
-        terms.grants.extend(grants);
-        terms.asker = Some(self.clone());
-        if unconfined.is_some_and(|(command, cwd)| command == self.order.command && cwd == self.order.cwd) {
-            terms.access = Access::Unconfined;
+        options.grants.extend(grants);
+        options.prompter = Some(self.clone());
+        if unconfined.is_some_and(|(command, cwd)| command == self.request.command && cwd == self.request.cwd) {
+            options.access = Access::Unconfined;
             self.note("It ran outside the sandbox, as the user allowed.".to_owned());
         }
     }
 
-    /// Asks about those of `folders` that the command could not write. With a no it must not start.
-    pub async fn clear(&self, folders: Vec<PathBuf>, terms: &mut Terms, call: &Call) -> Result<()> {
-        let Some(holes) = self.runner.holes().filter(|_| terms.access == Access::Usual) else { return Ok(()) };
-        let paths = &self.order.paths;
+    /// Asks for write access to those of `folders` that lack it. An error means that the command must not start.
+    pub async fn request_folders(&self, folders: Vec<PathBuf>, options: &mut RunOptions, call: &Call) -> Result<()> {
+        let Some(grants) = self.runner.holes().filter(|_| options.access == Access::Normal) else { return Ok(()) };
+        let paths = &self.request.paths;
         let temp = &paths.temp;
         let mut open: Vec<_> = paths.workspace().chain(temp.folder()).map(PathBuf::from).collect();
-        open.extend(holes.with(&terms.grants).paths().cloned());
+        open.extend(grants.with(&options.grants).paths().cloned());
         let is_open = |folder: &PathBuf| {
             // The user's own entries of /tmp are read-only.
             let is_temporary = folder.starts_with(temp.variable()) && temp.holds(&temp.resolve(folder));
@@ -86,8 +98,8 @@ impl Blocks {
         };
         for folder in folders.into_iter().filter(|folder| !is_open(folder)) {
             match call.cancel.run_until_cancelled(self.ask(&Grant::Write(folder))).await {
-                Some(Decision::Once(grant)) => terms.grants.push(grant),
-                Some(Decision::Saved) => {}
+                Some(GrantDecision::Once(grant)) => options.grants.push(grant),
+                Some(GrantDecision::Saved) => {}
                 _ => bail!("The command did not run. {}", self.replace_notes(Notes::Call(Vec::new())).join(" ")),
             }
         }
@@ -117,18 +129,18 @@ impl Blocks {
         }
     }
 
-    /// Asks about what stopped a command that has ended. Returns whether to run it again, on the new terms.
-    pub async fn overcome(&self, execution: &mut Execution, terms: &mut Terms, call: &Call) -> bool {
-        let Some(SandboxDenial { what, grant, decisive }) = execution.obstacle() else { return false };
+    /// Asks about the denial that stopped a command. Returns whether to run it again with the updated `options`.
+    pub async fn handle_denial(&self, execution: &mut Execution, options: &mut RunOptions, call: &Call) -> bool {
+        let Some(SandboxDenial { what, grant, decisive }) = execution.denial() else { return false };
         if execution.process.lingers() && self.waited.try_lock().is_err() {
             self.note("What it left running waits for the user's answer about a connection.".to_owned());
             return false;
         }
-        let grant = grant.filter(|grant| !terms.grants.iter().any(|given| given.covers(grant)));
-        let grant = grant.map(|grant| widen(&grant, &self.order.command));
-        if !decisive || terms.access != Access::Usual || terms.grants.len() >= MAX_RERUNS {
+        let grant = grant.filter(|grant| !options.grants.iter().any(|given| given.covers(grant)));
+        let grant = grant.map(|grant| widen(&grant, &self.request.command));
+        if !decisive || options.access != Access::Normal || options.grants.len() >= MAX_RERUNS {
             self.note(format!("The sandbox blocked {what}."));
-            self.warn(&what, grant.as_ref().filter(|_| terms.access == Access::Usual)).await;
+            self.warn(&what, grant.as_ref().filter(|_| options.access == Access::Normal)).await;
             return false;
         }
         let may_rerun = !execution.setup.outside_runs().has_started
@@ -145,17 +157,17 @@ impl Blocks {
                 } else {
                     let scope = if is_saved { "from now on" } else { "for your next command" };
                     self.note(format!("The sandbox blocked {what}. The user allowed it {scope}. {NOT_RERUN}"));
-                    let kept = terms.grants.iter().chain((!is_saved).then_some(&grant));
+                    let kept = options.grants.iter().chain((!is_saved).then_some(&grant));
                     lock(&self.carryover).grants.extend(kept.cloned());
                 }
-                terms.grants.push(grant);
+                options.grants.push(grant);
             }
             (Some(Answer::Unconfined), _) if may_rerun => {
-                terms.access = Access::Unconfined;
+                options.access = Access::Unconfined;
                 self.note(format!("The sandbox blocked {what}. The user had the command run again outside it."));
             }
             (Some(Answer::Unconfined), _) => {
-                lock(&self.carryover).unconfined = Some((self.order.command.clone(), self.order.cwd.clone()));
+                lock(&self.carryover).unconfined = Some((self.request.command.clone(), self.request.cwd.clone()));
                 self.note(format!("The sandbox blocked {what}. {NOT_RERUN} {SAME_COMMAND_OUTSIDE}"));
             }
             (answer, grant) => {
@@ -180,13 +192,13 @@ impl Blocks {
     }
 
     fn question(&self, what: &str, grant: Option<Grant>, then: AfterGrant) -> Question {
-        Question::Blocked { command: self.order.command.clone(), what: what.to_owned(), grant, then }
+        Question::Blocked { command: self.request.command.clone(), what: what.to_owned(), grant, then }
     }
 
     async fn save(&self, grant: &Grant) -> bool {
         let runner = self.runner.clone();
         let grant = grant.clone();
-        let Err(error) = blocking(move || runner.holes().map_or(Ok(()), |holes| holes.remember(&grant))).await else {
+        let Err(error) = blocking(move || runner.holes().map_or(Ok(()), |grants| grants.remember(&grant))).await else {
             return true;
         };
         let problem = format!("That grant could not be saved: {error:#}.");
@@ -206,9 +218,9 @@ impl Blocks {
         }
     }
 
-    /// For a block that the user was not asked about.
+    /// Reports a denial that the user was not asked about.
     async fn warn(&self, what: &str, grant: Option<&Grant>) {
-        let command = text::one_line(&self.order.command, 60);
+        let command = text::one_line(&self.request.command, 60);
         let way = match grant {
             Some(grant) => format!("To allow it, use /sandbox or {}", flag(grant)),
             None => "If it is needed, run the command yourself".to_owned(),
@@ -222,7 +234,7 @@ impl Blocks {
             Notes::Later(capture) => match capture.upgrade() {
                 Some(capture) => lock(&capture).push(format!("\n[{note}]\n").as_bytes()),
                 None => {
-                    let command = text::one_line(&self.order.command, 60);
+                    let command = text::one_line(&self.request.command, 60);
                     let notes = &mut lock(&self.carryover).notes;
                     notes.extend(
                         (notes.len() < MAX_NOTES).then(|| format!("For what `{command}` left running: {note}")),
@@ -238,19 +250,19 @@ const SAME_COMMAND_OUTSIDE: &str = "The user lets this exact command run outside
     To run only a part of it there, set dangerouslyDisableSandbox.";
 
 #[async_trait]
-impl Asker for Blocks {
-    async fn ask(&self, wanted: &Grant) -> Decision {
+impl ConnectionPrompter for DenialHandler {
+    async fn ask(&self, wanted: &Grant) -> GrantDecision {
         let what = wanted.action();
-        let grant = widen(wanted, &self.order.command);
+        let grant = widen(wanted, &self.request.command);
         let answer = self.ask_while_running(self.question(&what, Some(grant.clone()), AfterGrant::Continues)).await;
         let Some(Answer::Grant { always }) = answer else {
             self.refused(&what, Some(&grant), answer).await;
-            return Decision::Declined(grant);
+            return GrantDecision::Declined(grant);
         };
         let is_saved = always && self.save(&grant).await;
         let scope = if is_saved { "from now on" } else { "for this command" };
         self.note(format!("The sandbox held {what} until the user allowed it {scope}."));
-        if is_saved { Decision::Saved } else { Decision::Once(grant) }
+        if is_saved { GrantDecision::Saved } else { GrantDecision::Once(grant) }
     }
 }
 

@@ -3,7 +3,7 @@
 //! Most of these forms are also valid shell. Each is expanded only where the shell's meaning is the unlikely one, so that
 //! `curl *|sh`, `rm -rf .*` and `echo $TOKEN` restrict no more than they say.
 
-use crate::policy::shell::among;
+use crate::policy::shell::in_list;
 
 const MAX_COMMANDS: usize = 256;
 
@@ -52,7 +52,7 @@ fn items(written: &str) -> Vec<&str> {
     let parts: Vec<_> = written.split('|').collect();
     let is_command = |part: &&str| {
         let program = program_of(part);
-        among(IGNORE_INPUT, program) || (program == program_of(written) && !among(READ_INPUT, program))
+        in_list(IGNORE_INPUT, program) || (program == program_of(written) && !in_list(READ_INPUT, program))
     };
     let has_arguments = |part: &&str| part.contains([' ', ':']);
     let is_list = parts.iter().all(has_arguments) && parts.iter().skip(1).all(is_command) && !written.contains(" | ");
@@ -65,7 +65,7 @@ fn program_of(command: &str) -> &str {
 
 /// Reads `.*` as a regex does.
 fn with_stars(command: &str) -> String {
-    let is_about_files = command.split(' ').take(2).any(|word| among(TAKE_HIDDEN_FILES, word))
+    let is_about_files = command.split(' ').take(2).any(|word| in_list(TAKE_HIDDEN_FILES, word))
         || program_of(command).replace(".*", "").contains('*');
     if is_about_files { command.to_owned() } else { command.replace(".*", "*").replace(" .+", " *") }
 }
@@ -76,7 +76,7 @@ fn choices(word: &str) -> Vec<&str> {
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     let variable = word.trim_matches('"').strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
     if matches!(word, "..." | "…")
-        || variable.is_some_and(|name| among(PLACEHOLDERS, &name.to_lowercase()))
+        || variable.is_some_and(|name| in_list(PLACEHOLDERS, &name.to_lowercase()))
         || inside('<', '>')
             .or(inside('[', ']'))
             .or(inside('{', '}'))
@@ -86,6 +86,6 @@ fn choices(word: &str) -> Vec<&str> {
     }
     let group = inside('{', '}').or(inside('(', ')'));
     let names: Vec<_> = group.map_or_else(|| word.split('|').collect(), |group| group.split([',', '|']).collect());
-    let is_pipeline = group.is_none() && names.iter().skip(1).any(|name| among(READ_INPUT, name));
+    let is_pipeline = group.is_none() && names.iter().skip(1).any(|name| in_list(READ_INPUT, name));
     if names.len() > 1 && names.iter().all(|name| is_name(name)) && !is_pipeline { names } else { vec![word] }
 }

@@ -7,34 +7,34 @@ use std::path::{Path, PathBuf};
 use super::agent_files;
 use super::content::Content;
 use super::git_config::{self, Entry};
-use super::scope::Scope;
+use super::scope::GuardScope;
 use super::snapshot::{AGENT_FOLDERS, Kind, Snapshot};
 use crate::config;
 use crate::sys::{paths, text};
 
 const MAX_KEYS_NAMED: usize = 5;
 
-/// A change that needs the user's yes.
-pub struct Objection {
+/// A change that needs the user's approval.
+pub struct RiskyChange {
     /// Completes "The change to the file …".
     pub why: String,
-    /// What may stay meanwhile.
+    /// The content to put in its place until then.
     pub keep: Content,
 }
 
 pub struct Comparison<'a> {
-    pub scope: &'a Scope,
+    pub scope: &'a GuardScope,
     pub before: &'a Snapshot,
     pub after: &'a Snapshot,
 }
 
 impl Comparison<'_> {
-    pub fn objection(&self, path: &Path) -> Option<Objection> {
+    pub fn risky_change(&self, path: &Path) -> Option<RiskyChange> {
         let kind = self.before.files.get(path).or(self.after.files.get(path))?.kind;
         let before = self.before.content(path);
         let after = self.after.content(path);
-        let object = |why: &str| Some(Objection { why: why.to_owned(), keep: before.clone() });
-        if *after == Content::Absent && self.went_with_its_repository(path) {
+        let flag = |why: &str| Some(RiskyChange { why: why.to_owned(), keep: before.clone() });
+        if *after == Content::Absent && self.was_removed_with_repository(path) {
             return None;
         }
         match (kind, after) {
@@ -42,30 +42,30 @@ impl Comparison<'_> {
             (Kind::Head, _) => {
                 let is_bare = ["objects", "refs"].iter().all(|name| path.with_file_name(name).exists());
                 let may_lead_elsewhere = path.with_file_name("commondir").exists();
-                object("lets git take this folder for a repository")
+                flag("lets git take this folder for a repository")
                     .filter(|_| *before == Content::Absent && (is_bare || may_lead_elsewhere))
             }
-            (Kind::Document, Content::Link(_)) if is_shelved(&paths::resolve(path), self.scope) => None,
-            (_, Content::Link(_)) => object("makes it a link, which can lead to a program or to other settings"),
-            (_, Content::Unknown(_)) => object("cannot be checked"),
+            (Kind::Document, Content::Link(_)) if is_in_extension_folder(&paths::resolve(path), self.scope) => None,
+            (_, Content::Link(_)) => flag("makes it a link, which can lead to a program or to other settings"),
+            (_, Content::Unknown(_)) => flag("cannot be checked"),
             (Kind::GitEntry | Kind::GitPointer, Content::File { bytes, .. }) => {
-                object("points git at other settings and hooks").filter(|_| !self.leads_to_a_git_folder(path, bytes))
+                flag("points git at other settings and hooks").filter(|_| !self.leads_to_a_git_folder(path, bytes))
             }
             (Kind::GitEntry | Kind::GitPointer | Kind::GitFolder, _) => None,
             // What a folder holds is judged file by file.
             (_, Content::Absent | Content::Folder) if matches!(before, Content::Absent | Content::Folder) => None,
-            (Kind::GitHook, Content::Absent) => object("removes a git hook"),
-            (Kind::GitHook, _) => object("adds or changes a hook, which git runs outside the sandbox"),
-            (Kind::Script, _) => object("alters a program that an agent's settings run outside the sandbox"),
+            (Kind::GitHook, Content::Absent) => flag("removes a git hook"),
+            (Kind::GitHook, _) => flag("adds or changes a hook, which git runs outside the sandbox"),
+            (Kind::Script, _) => flag("alters a program that an agent's settings run outside the sandbox"),
             (Kind::GitConfig, _) => self.git_config(path, before, after),
             (Kind::Document, _) => {
                 let grants = |content: &Content| agent_files::header_grants(content.bytes().unwrap_or_default());
-                object("gives it hooks, servers or permissions").filter(|_| !grants(after).is_subset(&grants(before)))
+                flag("gives it hooks, servers or permissions").filter(|_| !grants(after).is_subset(&grants(before)))
             }
             (Kind::Settings, _) => {
                 let settings = |content: &Content| agent_files::settings(path, content.bytes()?);
                 let (Some(old), Some(new)) = (settings(before), settings(after)) else {
-                    return object("cannot be checked");
+                    return flag("cannot be checked");
                 };
                 // An answer of "always" is saved while commands run.
                 let is_users = |(key, item): &(String, String)| {
@@ -74,15 +74,15 @@ impl Comparison<'_> {
                 };
                 let keys = agent_files::risky_keys(&old, &new, is_users);
                 let why = format!("alters what an agent runs or permits ({})", listed(keys.iter().cloned()));
-                object(&why).filter(|_| !keys.is_empty())
+                flag(&why).filter(|_| !keys.is_empty())
             }
             (Kind::Project | Kind::AgentFolder, _) => {
-                object("removes an agent's settings").filter(|_| matches!(before, Content::Link(_)))
+                flag("removes an agent's settings").filter(|_| matches!(before, Content::Link(_)))
             }
         }
     }
 
-    fn went_with_its_repository(&self, path: &Path) -> bool {
+    fn was_removed_with_repository(&self, path: &Path) -> bool {
         let folder = path.ancestors().find(|folder| self.before.is_git_folder(folder));
         folder.is_some_and(|folder| !self.after.is_git_folder(folder))
     }
@@ -94,13 +94,13 @@ impl Comparison<'_> {
     }
 
     /// The harmless entries stay, such as an upstream that the same command recorded.
-    fn git_config(&self, path: &Path, before: &Content, after: &Content) -> Option<Objection> {
+    fn git_config(&self, path: &Path, before: &Content, after: &Content) -> Option<RiskyChange> {
         let risky = |text: &[u8]| {
             let mut entries = git_config::parse(text)?;
             entries.retain(|entry| !entry.is_harmless() && !self.is_tree_of_submodule(path, entry));
             Some(entries)
         };
-        let whole = |why: &str| Some(Objection { why: why.to_owned(), keep: before.clone() });
+        let whole = |why: &str| Some(RiskyChange { why: why.to_owned(), keep: before.clone() });
         let Content::File { bytes, mode } = after else { return whole("removes git's settings") };
         let (Some(old), Some(new)) = (before.bytes().and_then(risky), risky(bytes)) else {
             return whole("cannot be checked");
@@ -126,7 +126,7 @@ impl Comparison<'_> {
         if gained.len() + lost.len() > 0
             && risky(&kept).is_some_and(|kept| are_same(&by_key(old.clone()), &by_key(kept)))
         {
-            return Some(Objection { why, keep: Content::File { bytes: kept.into(), mode: *mode } });
+            return Some(RiskyChange { why, keep: Content::File { bytes: kept.into(), mode: *mode } });
         }
         whole(&why)
     }
@@ -141,12 +141,15 @@ impl Comparison<'_> {
 }
 
 /// Whether it lies among the skills, commands or agents that are guarded anyway.
-fn is_shelved(path: &Path, scope: &Scope) -> bool {
-    let shelves = AGENT_FOLDERS
+fn is_in_extension_folder(path: &Path, scope: &GuardScope) -> bool {
+    let extension_folders = AGENT_FOLDERS
         .iter()
         .flat_map(|folder| ["agents", "commands", "skills"].map(|name| Path::new(folder).join(name)));
-    let shelves: Vec<PathBuf> = shelves.collect();
-    scope.trees.iter().any(|tree| shelves.iter().any(|shelf| path.starts_with(tree.join(shelf))))
+    let extension_folders: Vec<PathBuf> = extension_folders.collect();
+    scope
+        .trees
+        .iter()
+        .any(|tree| extension_folders.iter().any(|extension_folder| path.starts_with(tree.join(extension_folder))))
 }
 
 fn listed(keys: impl ExactSizeIterator<Item = String>) -> String {

@@ -1,4 +1,4 @@
-//! The copy of the guarded files on disk, from which changes are taken back after a kill.
+//! The copy of the guarded files on disk, from which changes are reverted after a kill.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Baseline;
 use super::content::Content;
-use super::held::Held;
-use super::scope::Scope;
-use super::snapshot::{Guarded, Kind, Snapshot, Source};
+use super::reverted::RevertedChange;
+use super::scope::GuardScope;
+use super::snapshot::{GuardedFile, Kind, Snapshot, Source};
 use crate::sys::files;
 
 const FORMAT_VERSION: u32 = 1;
@@ -25,17 +25,17 @@ const RUNNING: u8 = b'1';
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    scope: Scope,
+    scope: GuardScope,
     sources: BTreeSet<Source>,
     files: Vec<(OsString, Kind, Content)>,
 }
 
-pub struct Record {
+pub struct BaselineStore {
     lock: File,
     path: PathBuf,
 }
 
-impl Record {
+impl BaselineStore {
     pub fn create(state: &Path) -> io::Result<Self> {
         let path = state.join(FOLDER).join(format!("{:016x}.lock", fastrand::u64(..)));
         files::create_private_dir(&state.join(FOLDER))?;
@@ -66,7 +66,7 @@ fn remove(lock: &Path) {
     ["draft", "json", "lock"].iter().for_each(|ending| drop(fs::remove_file(lock.with_extension(ending))));
 }
 
-/// Takes back what the commands of killed processes changed in the project whose state folder this is.
+/// Reverts what the commands of killed processes changed in the project whose state folder this is.
 pub fn recover(state: &Path) {
     let paths = fs::read_dir(state.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path());
     for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == "lock")) {
@@ -76,7 +76,7 @@ pub fn recover(state: &Path) {
             && flag == [RUNNING]
             && let Some(mut baseline) = load(&path.with_extension("json"))
         {
-            leave_notices(state, &baseline.enforce(|_| false));
+            save_notices(state, &baseline.enforce(|_| false));
         }
         remove(&path);
     }
@@ -84,16 +84,19 @@ pub fn recover(state: &Path) {
 
 fn load(path: &Path) -> Option<Baseline> {
     let Stored { version, scope, sources, files } = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-    let files = files.into_iter().map(|(path, kind, content)| (path.into(), Guarded { kind, content, stamp: None }));
+    let files =
+        files.into_iter().map(|(path, kind, content)| (path.into(), GuardedFile { kind, content, stamp: None }));
     (version == FORMAT_VERSION).then(|| Baseline { scope, sources, snapshot: Snapshot { files: files.collect() } })
 }
 
-/// For changes that were taken back when nobody could be told.
-pub fn leave_notices(state: &Path, held: &[Held]) {
-    held.iter().for_each(|held| drop(files::append_line(&state.join(FOLDER).join(NOTICES), &held.notice())));
+/// For changes that were reverted when nobody could be told.
+pub fn save_notices(state: &Path, reverted: &[RevertedChange]) {
+    reverted
+        .iter()
+        .for_each(|reverted| drop(files::append_line(&state.join(FOLDER).join(NOTICES), &reverted.notice())));
 }
 
-/// What was taken back after a session's last call, or after a kill. Each notice is returned once.
+/// What was reverted after a session's last call, or after a kill. Each notice is returned once.
 pub fn take_notices(state: &Path) -> Vec<String> {
     let path = state.join(FOLDER).join(NOTICES);
     let Ok(notices) = fs::read_to_string(&path) else { return Vec::new() };

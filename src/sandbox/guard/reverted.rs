@@ -1,19 +1,19 @@
-//! Taking a change back until the user has seen it.
+//! Reverts a change to a guarded file until the user has seen it.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::classify::RiskyChange;
 use super::content::{self, Content};
-use super::scope::Scope;
-use super::verdict::Objection;
+use super::scope::GuardScope;
 use crate::protocol::FileChange;
 use crate::sandbox::plan::git_output;
 use crate::sys::{files, paths, text};
 
-/// A change that was taken back.
+/// A change that was reverted.
 #[derive(Clone, Debug)]
-pub struct Held {
+pub struct RevertedChange {
     pub(super) path: PathBuf,
     /// The path as messages give it.
     pub name: String,
@@ -28,9 +28,14 @@ pub struct Held {
     pub is_from_branch: bool,
 }
 
-impl Held {
-    pub(super) fn take_back(path: &Path, wanted: Content, Objection { why, keep }: Objection, scope: &Scope) -> Self {
-        let copy = set_aside(path, &wanted, &scope.state.join("set-aside")).ok().flatten();
+impl RevertedChange {
+    pub(super) fn revert(
+        path: &Path,
+        wanted: Content,
+        RiskyChange { why, keep }: RiskyChange,
+        scope: &GuardScope,
+    ) -> Self {
+        let copy = save_copy(path, &wanted, &scope.state.join("set-aside")).ok().flatten();
         let failure = keep.put(path).err().map(|error| error.to_string());
         let name = text::one_line(&paths::shown(path, &scope.root), 200);
         // What could not be copied cannot be restored, so the path is left empty.
@@ -38,7 +43,7 @@ impl Held {
         Self { path: path.to_owned(), name, why, kept, wanted, copy, failure, is_from_branch: false }
     }
 
-    /// This runs git, so its settings must have been taken back first.
+    /// This runs git, so its settings must have been reverted first.
     pub(super) fn compare_with_index(&mut self) {
         let (Some(folder), Some(name)) = (self.path.parent(), self.path.file_name()) else { return };
         if let Content::File { bytes, .. } = &self.wanted
@@ -49,7 +54,7 @@ impl Held {
         }
     }
 
-    /// What a yes would do. `None` if it cannot be shown.
+    /// What accepting it would change. `None` if that cannot be shown.
     pub fn change(&self) -> Option<FileChange> {
         let before = self.kept.node()?;
         let after = self.wanted.node()?;
@@ -60,7 +65,7 @@ impl Held {
         format!("The change to {} {}.", self.name, self.why)
     }
 
-    /// Whether the file is still as it was when the change was taken back.
+    /// Whether the file is still as it was when the change was reverted.
     pub fn is_in_force(&self) -> bool {
         let now = Content::at(&self.path);
         now == self.kept || now == Content::Folder && self.kept == Content::Absent
@@ -93,7 +98,7 @@ impl Held {
     }
 }
 
-fn set_aside(path: &Path, wanted: &Content, folder: &Path) -> io::Result<Option<PathBuf>> {
+fn save_copy(path: &Path, wanted: &Content, folder: &Path) -> io::Result<Option<PathBuf>> {
     if *wanted == Content::Absent {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! What the user has opened in the sandbox, by settings, by answering "always" or in `/sandbox`.
+//! The paths, hosts and ports that the user has granted, in settings, by answering "always" or in `/sandbox`.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -14,17 +14,17 @@ use crate::sys::{lock, paths, text};
 pub struct SandboxGrants {
     /// The whole network is open.
     pub network: bool,
-    grants: Mutex<Vec<Standing>>,
-    /// Those of the project whose settings take new grants.
+    grants: Mutex<Vec<PersistentGrant>>,
+    /// The paths of the project in whose settings new grants are saved.
     paths: Paths,
 }
 
 /// A grant for every command.
 #[derive(Clone)]
-pub struct Standing {
+pub struct PersistentGrant {
     pub grant: Grant,
     pub source: String,
-    /// As the local settings spell it, if it stands there.
+    /// The item in the local settings, if the grant comes from there.
     local_item: Option<Value>,
 }
 
@@ -45,18 +45,22 @@ impl SandboxGrants {
                 let grant = parse(list, written, &paths)?;
                 let is_local = matches!(source, Source::File(name, _) if **name == *local_file(&paths));
                 let item = if let Grant::Port(port) = grant { i64::from(port).into() } else { written.as_str().into() };
-                grants.push(Standing { grant, source: source.to_string(), local_item: is_local.then_some(item) });
+                grants.push(PersistentGrant {
+                    grant,
+                    source: source.to_string(),
+                    local_item: is_local.then_some(item),
+                });
             }
         }
         Ok(Self { network: settings.network, grants: Mutex::new(grants), paths })
     }
 
-    /// The standing grants, and those of one command.
+    /// The persistent grants, plus `once`.
     pub fn with(&self, once: &[Grant]) -> Grants {
         Grants(lock(&self.grants).iter().map(|standing| &standing.grant).chain(once).cloned().collect())
     }
 
-    pub fn standing(&self) -> Vec<Standing> {
+    pub fn standing(&self) -> Vec<PersistentGrant> {
         lock(&self.grants).clone()
     }
 
@@ -73,7 +77,7 @@ impl SandboxGrants {
         self.remember(&grant).map(|()| grant)
     }
 
-    /// Opens a hole for all later commands, and saves it for later sessions. It blocks.
+    /// Adds a grant for all later commands, and saves it for later sessions. It blocks.
     pub fn remember(&self, grant: &Grant) -> Result<()> {
         if let Grant::Hosts { hosts, .. } = grant {
             return hosts.iter().try_for_each(|host| self.remember(&Grant::Host(host.clone())));
@@ -88,12 +92,16 @@ impl SandboxGrants {
             config::save_local_item(&self.paths, key, item.clone())?;
             let mut grants = lock(&self.grants);
             grants.retain(|known| known.local_item.as_ref() != Some(&item) || known.grant != *grant);
-            grants.push(Standing { grant: grant.clone(), source: local_file(&self.paths), local_item: Some(item) });
+            grants.push(PersistentGrant {
+                grant: grant.clone(),
+                source: local_file(&self.paths),
+                local_item: Some(item),
+            });
         }
         Ok(())
     }
 
-    /// Closes a hole, and takes it out of the local settings. Returns any other place where it stands. It blocks.
+    /// Revokes a grant, and removes it from the local settings. Returns any other source that still has it. It blocks.
     pub fn forget(&self, grant: &Grant) -> Result<Option<String>> {
         let found: Vec<_> = self.standing().into_iter().filter(|known| known.grant == *grant).collect();
         ensure!(!found.is_empty(), "That is not granted.");
@@ -117,8 +125,8 @@ impl SandboxGrants {
     /// `closed` says how far it is closed, unless it is open.
     pub fn network_row(&self, tone: Tone, closed: &str) -> Row {
         match self.network {
-            true => finding(Tone::Warning, "Network", "open, by sandbox.network"),
-            false => finding(tone, "Network", closed),
+            true => doctor_row(Tone::Warning, "Network", "open, by sandbox.network"),
+            false => doctor_row(tone, "Network", closed),
         }
     }
 }
@@ -167,7 +175,7 @@ fn parse(list: &str, written: &str, paths: &Paths) -> Result<Grant> {
 }
 
 /// A row of `doctor`.
-pub fn finding(tone: Tone, label: &str, value: impl Into<String>) -> Row {
+pub fn doctor_row(tone: Tone, label: &str, value: impl Into<String>) -> Row {
     Row { tone, ..Row::new("Sandbox", label, value) }
 }
 
@@ -199,9 +207,9 @@ mod tests {
     fn the_home_folder_is_not_opened_for_good() {
         let folder = tempfile::tempdir().unwrap();
         let config = Config::for_test(folder.path());
-        let holes = SandboxGrants::new(&config).unwrap();
-        assert!(holes.remember(&Grant::Write(paths::resolve(&config.paths.home))).is_err());
-        assert_eq!(holes.with(&[]).paths().count(), 0);
+        let grants = SandboxGrants::new(&config).unwrap();
+        assert!(grants.remember(&Grant::Write(paths::resolve(&config.paths.home))).is_err());
+        assert_eq!(grants.with(&[]).paths().count(), 0);
     }
 
     #[test]

@@ -1,22 +1,22 @@
-//! What a command ran into among the files that its plan hides or leaves out.
+//! Denials and warnings about the files that a command's plan hides.
 
 use std::path::{Path, PathBuf};
 
 use super::dotenv::is_dotenv;
-use super::opens::{copies_folders, is_in_passing};
+use super::opens::{copies_folders, is_incidental_read};
 use super::{Plan, devices, git};
 use crate::protocol::Grant;
-use crate::sandbox::{Attempt, SandboxDenial};
+use crate::sandbox::{CommandOutput, SandboxDenial};
 use crate::sys::{lock, text};
 
 const NPM_LOGIN_SIGNS: [&str; 3] = ["E401", "ENEEDAUTH", "ERR_PNPM_FETCH_401"];
-/// How many files one remark names.
+/// How many files one warning names.
 const MAX_NAMED: usize = 3;
 
 impl Plan {
-    pub fn obstacle(&self, attempt: &Attempt) -> Option<SandboxDenial> {
+    pub fn denial(&self, attempt: &CommandOutput) -> Option<SandboxDenial> {
         let decisive = |what: String, grant| Some(SandboxDenial { what, grant, decisive: true });
-        let opened = self.opened_stand_in(attempt);
+        let opened = self.opened_placeholder(attempt);
         // Git only warns of this, and goes on.
         let busy: Vec<_> = attempt.output.lines().filter(|line| line.contains("resource busy")).collect();
         let is_named = |path: &&PathBuf| {
@@ -39,9 +39,9 @@ impl Plan {
     }
 
     /// The user is asked or told about a file once. After that, it is only named when a command fails.
-    fn opened_stand_in(&self, attempt: &Attempt) -> Option<SandboxDenial> {
+    fn opened_placeholder(&self, attempt: &CommandOutput) -> Option<SandboxDenial> {
         let opened = self.take_opened();
-        if is_in_passing(attempt.command, attempt.succeeded) {
+        if is_incidental_read(attempt.command, attempt.succeeded) {
             return None;
         }
         let mut opens = lock(&self.opens);
@@ -55,19 +55,19 @@ impl Plan {
         Some(SandboxDenial { what, grant, decisive: offer.is_some() })
     }
 
-    /// For the user and the model. Call it before [`Self::obstacle`], which forgets what was opened.
-    pub fn take_remarks(&mut self, has_ended: bool) -> Vec<String> {
-        let mut remarks = std::mem::take(&mut self.remarks);
+    /// For the user and the model. Call it before [`Self::denial`], which forgets what was opened.
+    pub fn take_warnings(&mut self, has_ended: bool) -> Vec<String> {
+        let mut warnings = std::mem::take(&mut self.warnings);
         if has_ended {
-            remarks.extend(self.remark_on_copies());
-            remarks.extend(self.remark_on_git());
+            warnings.extend(self.copy_warning());
+            warnings.extend(self.git_warning());
         } else {
-            remarks.extend(self.remarks_on_jobs());
+            warnings.extend(self.job_warnings());
         }
-        remarks
+        warnings
     }
 
-    fn remark_on_copies(&self) -> Option<String> {
+    fn copy_warning(&self) -> Option<String> {
         if !copies_folders(&self.command) {
             return None;
         }
@@ -80,7 +80,7 @@ impl Plan {
     }
 
     /// A file is named once, and again whenever `git add` would have taken it.
-    fn remark_on_git(&self) -> Option<String> {
+    fn git_warning(&self) -> Option<String> {
         let added = git::arguments_of(&self.command, "add").concat();
         let is_added = |path: &Path| {
             let is_wide = |word: &str| ["-A", "--all", ".", "./", "..", ":/"].contains(&word) || word.contains('*');
@@ -96,23 +96,24 @@ impl Plan {
         ))
     }
 
-    /// For what goes on running, about which nobody is asked.
-    pub(super) fn remarks_on_jobs(&self) -> Vec<String> {
-        let remark = |path: &PathBuf| {
+    /// The warnings for background jobs, which get no prompt.
+    pub(super) fn job_warnings(&self) -> Vec<String> {
+        let warning = |path: &PathBuf| {
             let name = self.name(path);
             format!(
                 "A job opened {name}, which the sandbox hides, and found it empty. To let commands read it, the user \
                  can add it to sandbox.readable, or allow it when a command in the foreground opens it."
             )
         };
-        self.take_opened().iter().filter(|path| is_dotenv(path)).map(remark).collect()
+        self.take_opened().iter().filter(|path| is_dotenv(path)).map(warning).collect()
     }
 
-    /// Git compares a tracked file with the index, which is no use of it. Nor is listing a folder.
+    /// The hidden files that were opened, without folders and without tracked files that git only compared with the
+    /// index.
     fn take_opened(&self) -> Vec<PathBuf> {
         let opened = lock(&self.opens).take();
-        let is_gits_look = |path: &PathBuf| opened.by_git_too && git::is_tracked(path);
-        opened.files.iter().filter(|path| !path.is_dir() && !is_gits_look(path)).cloned().collect()
+        let is_git_status_read = |path: &PathBuf| opened.by_git_too && git::is_tracked(path);
+        opened.files.iter().filter(|path| !path.is_dir() && !is_git_status_read(path)).cloned().collect()
     }
 
     /// `None` if there are none.

@@ -1,7 +1,7 @@
 //! Commands whose effect lies beyond the workspace, where no review can take it back.
 
 use super::options::Options;
-use super::{HOLE, Run, among, git};
+use super::{Run, UNKNOWN, git, in_list};
 
 /// Programs, and the subcommands with which they publish or deploy.
 const PUBLISHERS: [(&str, &str); 12] = [
@@ -45,7 +45,7 @@ const CURL_VALUES: &str = "-A -b -c -D -e -H -m -o -u -w -X --connect-timeout --
     --output --request --retry --url --user --user-agent --write-out";
 
 #[derive(Debug, PartialEq)]
-pub enum Outward {
+pub enum ExternalEffect {
     /// The text completes a sentence about the command.
     Remote(&'static str),
     /// It matters only if the sandbox lets commands reach a server's port.
@@ -54,47 +54,47 @@ pub enum Outward {
     LocalRequest(u16),
 }
 
-pub fn outward(run: &Run) -> Option<Outward> {
+pub fn external_effect(run: &Run) -> Option<ExternalEffect> {
     // A launcher takes a version after the name, as in `npx vercel@latest`.
     let program = run.program().split(['@', '=']).next().unwrap_or_default();
     let arguments = run.arguments();
     let options = Options::of(arguments, "");
     let leading = || options.operands.iter().take(3).copied();
-    let names = |list: &str| leading().any(|operand| among(list, operand));
+    let names = |list: &str| leading().any(|operand| in_list(list, operand));
     if program == "git" {
         let (_, command, arguments) = git::split(arguments)?;
-        let sends = among("push send-email send-pack", command)
-            || (among("lfs subtree svn", command) && arguments.first().is_some_and(|it| among("push dcommit", it)));
+        let sends = in_list("push send-email send-pack", command)
+            || (in_list("lfs subtree svn", command) && arguments.first().is_some_and(|it| in_list("push dcommit", it)));
         let is_dry = Options::of(arguments, "-o").has("-n --dry-run --help");
-        return (sends && !is_dry).then_some(Outward::Remote("sends commits to a remote"));
+        return (sends && !is_dry).then_some(ExternalEffect::Remote("sends commits to a remote"));
     }
-    if arguments.iter().any(|word| word.starts_with("--dry-run") || among("--help --version", word)) {
+    if arguments.iter().any(|word| word.starts_with("--dry-run") || in_list("--help --version", word)) {
         return None;
     }
     let is_release_script = |name: &str| {
         let name = super::base_name(name);
-        among("deploy publish release", name.split([':', '.', '-']).next().unwrap_or(name))
+        in_list("deploy publish release", name.split([':', '.', '-']).next().unwrap_or(name))
     };
-    let passes_them_on = options.operands.first().is_some_and(|first| among("add exec install run test", first));
+    let passes_them_on = options.operands.first().is_some_and(|first| in_list("add exec install run test", first));
     let is_publisher = |(programs, subcommands): &(&str, &str)| {
         let mut own = leading().take(if passes_them_on && program != "mvn" { 1 } else { 3 });
-        among(programs, program) && own.any(|operand| among(subcommands, operand))
+        in_list(programs, program) && own.any(|operand| in_list(subcommands, operand))
     };
-    let publishes = among(ALWAYS_PUBLISHING, program)
+    let publishes = in_list(ALWAYS_PUBLISHING, program)
         || PUBLISHERS.iter().any(is_publisher)
         || (program == "vercel" && options.has("--prod"))
-        || (among(SCRIPT_RUNNERS, program) && leading().take(2).any(is_release_script))
+        || (in_list(SCRIPT_RUNNERS, program) && leading().take(2).any(is_release_script))
         || (!run.is_standard() && is_release_script(program));
     if publishes {
-        return Some(Outward::Remote("publishes or deploys"));
+        return Some(ExternalEffect::Remote("publishes or deploys"));
     }
     let script = options.operands.first().filter(|_| super::is_interpreter(program)).map(|it| super::base_name(it));
-    let is_migrator = |(programs, verbs): &(&str, &str)| among(programs, script.unwrap_or(program)) && names(verbs);
-    if among(DATABASE_WRITERS, program)
+    let is_migrator = |(programs, verbs): &(&str, &str)| in_list(programs, script.unwrap_or(program)) && names(verbs);
+    if in_list(DATABASE_WRITERS, program)
         || MIGRATORS.iter().any(is_migrator)
-        || (among(DATABASE_CLIENTS, program) && !only_queries(program, arguments))
+        || (in_list(DATABASE_CLIENTS, program) && !only_queries(program, arguments))
     {
-        return Some(Outward::Database);
+        return Some(ExternalEffect::Database);
     }
     request(program, arguments)
 }
@@ -102,21 +102,21 @@ pub fn outward(run: &Run) -> Option<Outward> {
 fn only_queries(program: &str, arguments: &[String]) -> bool {
     if program.ends_with("-cli") {
         let options = Options::of(arguments, "-h -p -a -n -u");
-        return options.operands.first().is_some_and(|verb| among(REDIS_QUERIES, &verb.to_lowercase()));
+        return options.operands.first().is_some_and(|verb| in_list(REDIS_QUERIES, &verb.to_lowercase()));
     }
     let options = Options::of(arguments, "-c -e -f --command --execute --file");
     let scripts = options.values("-c -e --command --execute");
     let is_query = |statement: &str| {
         let statement = statement.to_lowercase();
         let mut words = statement.split_whitespace();
-        words.next().is_none_or(|verb| among(QUERIES, verb)) && !words.any(|word| among("into analyze", word))
+        words.next().is_none_or(|verb| in_list(QUERIES, verb)) && !words.any(|word| in_list("into analyze", word))
     };
-    let are_queries = scripts.iter().all(|script| !script.contains(HOLE) && script.split(';').all(is_query));
+    let are_queries = scripts.iter().all(|script| !script.contains(UNKNOWN) && script.split(';').all(is_query));
     (options.has("-l --list") || !scripts.is_empty()) && are_queries && !options.has("-f --file")
 }
 
-fn request(program: &str, arguments: &[String]) -> Option<Outward> {
-    let is_writing = |method: &&str| !among("GET HEAD OPTIONS", &method.to_uppercase());
+fn request(program: &str, arguments: &[String]) -> Option<ExternalEffect> {
+    let is_writing = |method: &&str| !in_list("GET HEAD OPTIONS", &method.to_uppercase());
     let (writes, addresses) = match program {
         "curl" => {
             let options = Options::of(arguments, &format!("{CURL_BODIES} {CURL_VALUES}"));
@@ -133,7 +133,7 @@ fn request(program: &str, arguments: &[String]) -> Option<Outward> {
         }
         "http" | "https" | "xh" => {
             let operands = Options::of(arguments, "-a --auth").operands;
-            let method = operands.first().filter(|it| among("GET HEAD OPTIONS POST PUT PATCH DELETE", it));
+            let method = operands.first().filter(|it| in_list("GET HEAD OPTIONS POST PUT PATCH DELETE", it));
             let (address, items) = operands.get(usize::from(method.is_some())..)?.split_first()?;
             let has_body = items.iter().any(|item| item.contains('=') && !item.contains("=="));
             (method.map_or(has_body, is_writing), vec![*address])
@@ -143,8 +143,8 @@ fn request(program: &str, arguments: &[String]) -> Option<Outward> {
     let ports: Option<Vec<u16>> = addresses.iter().map(|address| loopback_port(address)).collect();
     match ports {
         _ if !writes => None,
-        Some(ports) => ports.first().copied().map(Outward::LocalRequest),
-        None => Some(Outward::Remote("sends a request that changes something on a server")),
+        Some(ports) => ports.first().copied().map(ExternalEffect::LocalRequest),
+        None => Some(ExternalEffect::Remote("sends a request that changes something on a server")),
     }
 }
 

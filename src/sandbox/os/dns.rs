@@ -25,15 +25,15 @@ const IPV4: [u8; 4] = [0, 1, 0, 1];
 const RESOLVER_OPTIONS: &str = "use-vc ndots:0";
 
 #[derive(Default)]
-pub struct Names(Mutex<Table>);
+pub struct FakeDns(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
     names: Vec<String>,
-    paths: HashMap<String, usize>,
+    indices: HashMap<String, usize>,
 }
 
-pub fn announce(variables: &mut Variables) {
+pub fn set_variables(variables: &mut Variables) {
     let options = variables.entry("RES_OPTIONS".to_owned()).or_default();
     if !options.ends_with(RESOLVER_OPTIONS) {
         *options = format!("{options} {RESOLVER_OPTIONS}").trim_start().to_owned();
@@ -50,7 +50,7 @@ pub fn is_name_server(target: SocketAddr) -> bool {
     target.port() == 53 && (target.ip().is_loopback() || is_listed())
 }
 
-impl Names {
+impl FakeDns {
     pub fn name_at(&self, address: IpAddr) -> Option<String> {
         let IpAddr::V4(address) = address else { return None };
         lock(&self.0).names.get(address.to_bits().checked_sub(FIRST_ADDRESS.to_bits())? as usize).cloned()
@@ -99,12 +99,12 @@ impl Names {
         {
             return Some(Ipv4Addr::LOCALHOST);
         }
-        let Table { names, paths } = &mut *lock(&self.0);
-        if !paths.contains_key(name) && names.len() < MAX_NAMES {
-            paths.insert(name.to_owned(), names.len());
+        let Table { names, indices } = &mut *lock(&self.0);
+        if !indices.contains_key(name) && names.len() < MAX_NAMES {
+            indices.insert(name.to_owned(), names.len());
             names.push(name.to_owned());
         }
-        Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + *paths.get(name)? as u32))
+        Some(Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + *indices.get(name)? as u32))
     }
 }
 
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn an_address_leads_back_to_its_name() {
-        let names = Names::default();
+        let names = FakeDns::default();
         let found = |name| {
             let reply = names.reply(&query(name)).unwrap();
             (reply[7] == 1).then(|| IpAddr::from(*reply.last_chunk::<4>().unwrap()))
@@ -135,7 +135,7 @@ mod tests {
     proptest! {
         #[test]
         fn a_reply_to_any_bytes_keeps_their_id(bytes in prop::collection::vec(0u8..8, 0..64)) {
-            prop_assert!(Names::default().reply(&bytes).is_none_or(|reply| reply[..2] == bytes[..2]));
+            prop_assert!(FakeDns::default().reply(&bytes).is_none_or(|reply| reply[..2] == bytes[..2]));
         }
     }
 }

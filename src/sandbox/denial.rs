@@ -1,14 +1,14 @@
-//! Telling from a command's output that the sandbox stopped it, and what would let it through.
+//! Detects from a command's output that the sandbox blocked it, and finds the grant that would allow it.
 //!
-//! The kernel only returns an error to the program, so this reads the program's complaint. A command could print a
-//! false one. That gains it nothing but a question to the user, which names exactly what would be granted.
+//! The kernel only returns an error to the program, so this reads the program's error message. A command could fake
+//! one, but that only causes a prompt, which names exactly what would be granted.
 
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
 use super::plan::{Plan, local_git_folder};
-use super::{Attempt, SandboxDenial};
+use super::{CommandOutput, SandboxDenial};
 use crate::protocol::Grant;
 use crate::sys::{paths, text};
 
@@ -31,8 +31,8 @@ const NETWORK_SIGNS: [&str; 9] = [
     "failed to lookup address",
     "bad owner or permissions on /etc/ssh",
 ];
-/// What no grant opens, by the sign of it.
-const CLOSED_DOORS: [(&str, &str); 6] = [
+/// Error messages about things that cannot be granted, each with the name of that thing.
+const UNGRANTABLE: [(&str, &str); 6] = [
     ("effective uid is not 0", "sudo"),
     ("could not read username", "your git credentials"),
     ("permission denied (publickey", "your SSH keys"),
@@ -42,7 +42,7 @@ const CLOSED_DOORS: [(&str, &str); 6] = [
 ];
 
 /// What is known of the sandbox that a command ran in.
-pub struct Surroundings<'a> {
+pub struct DenialContext<'a> {
     pub plan: &'a Plan,
     /// Mounts and Landlock refuse with different errors.
     pub has_mounts: bool,
@@ -54,14 +54,14 @@ pub struct Surroundings<'a> {
     pub closed_ports: &'a dyn Fn() -> Vec<u16>,
 }
 
-pub fn find(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> {
-    match around.plan.obstacle(attempt) {
+pub fn find(attempt: &CommandOutput, context: &DenialContext) -> Option<SandboxDenial> {
+    match context.plan.denial(attempt) {
         Some(found) if found.decisive => Some(found),
-        found => in_output(attempt, around).or(found),
+        found => in_output(attempt, context).or(found),
     }
 }
 
-fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> {
+fn in_output(attempt: &CommandOutput, context: &DenialContext) -> Option<SandboxDenial> {
     // `make | tail` succeeds whatever make does. A lone command that succeeded has coped.
     let may_have_failed = !attempt.succeeded || attempt.command.contains(['|', ';', '\n']);
     let count = if !attempt.succeeded { usize::MAX } else { LAST_LINES * usize::from(may_have_failed) };
@@ -70,7 +70,7 @@ fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> 
     let shows = |signs: &[&str]| lowered.iter().any(|line| signs.iter().any(|sign| line.contains(sign)));
     let decisive = |what: String, grant| Some(SandboxDenial { what, grant, decisive: true });
 
-    if let Some(grant) = around.refused.clone() {
+    if let Some(grant) = context.refused.clone() {
         let decisive = !attempt.succeeded || shows(&PROXY_SIGNS);
         return Some(SandboxDenial { what: blocked(&grant), grant: Some(grant), decisive });
     }
@@ -80,46 +80,46 @@ fn in_output(attempt: &Attempt, around: &Surroundings) -> Option<SandboxDenial> 
         return None;
     }
     let names_a_terminal = |line: &String| line.contains("/dev/pts/") && line.contains("permission denied");
-    if !around.has_mounts && (lowered.iter().any(names_a_terminal) || shows(&["out of pty devices"])) {
+    if !context.has_mounts && (lowered.iter().any(names_a_terminal) || shows(&["out of pty devices"])) {
         return decisive("opening a pseudo-terminal".to_owned(), None);
     }
-    let signs: &[&str] = if around.has_mounts { &MOUNT_SIGNS } else { &LANDLOCK_SIGNS };
+    let signs: &[&str] = if context.has_mounts { &MOUNT_SIGNS } else { &LANDLOCK_SIGNS };
     for (index, line) in lowered.iter().enumerate() {
         let Some(sign) = signs.iter().find(|sign| line.contains(**sign)) else { continue };
         // Rust programs name the path first, and the cause two lines later.
         let is_cause = lowered.get(index + 1).is_some_and(|earlier| earlier.trim() == "caused by:");
         let Some(message) = lines.get(if is_cause { index + 3 } else { index }) else { continue };
         let path = last_path(message).map(|written| paths::resolve(&attempt.cwd.join(written)));
-        let makes = match ["mkdir", "directory"].iter().any(|word| message.contains(word)) {
-            true if message.starts_with("mkdir:") && !attempt.command.contains("mkdir -p") => Making::NewFolder,
-            true => Making::Folder,
-            false => Making::File,
+        let creates = match ["mkdir", "directory"].iter().any(|word| message.contains(word)) {
+            true if message.starts_with("mkdir:") && !attempt.command.contains("mkdir -p") => CreateKind::NewFolder,
+            true => CreateKind::Folder,
+            false => CreateKind::File,
         };
-        if let Some(obstacle) = path.and_then(|path| blocked_path(&path, sign, makes, around.plan)) {
-            return Some(obstacle);
+        if let Some(denial) = path.and_then(|path| blocked_path(&path, sign, creates, context.plan)) {
+            return Some(denial);
         }
     }
-    // Git names the repository only on the line after its complaint.
+    // Git names the repository only on the line after its error message.
     if shows(&["unable to create temporary object directory"]) {
         let remotes = lines.iter().filter_map(|line| line.strip_prefix("To "));
         let mut folders =
             remotes.filter_map(|url| local_git_folder(&attempt.cwd.join(url.trim_start_matches("file://"))));
-        if let Some(obstacle) = folders.find_map(|folder| blocked_path(&folder, "", Making::Folder, around.plan)) {
-            return Some(obstacle);
+        if let Some(denial) = folders.find_map(|folder| blocked_path(&folder, "", CreateKind::Folder, context.plan)) {
+            return Some(denial);
         }
     }
     // Java ignores TMPDIR, and does not say which file it wanted.
-    if !around.has_mounts && shows(&["java.io.file.createtempfile"]) && shows(&LANDLOCK_SIGNS) {
-        return blocked_path(Path::new("/tmp"), "", Making::File, around.plan);
+    if !context.has_mounts && shows(&["java.io.file.createtempfile"]) && shows(&LANDLOCK_SIGNS) {
+        return blocked_path(Path::new("/tmp"), "", CreateKind::File, context.plan);
     }
-    if let Some((_, what)) = CLOSED_DOORS.iter().find(|(sign, _)| shows(&[sign])) {
+    if let Some((_, what)) = UNGRANTABLE.iter().find(|(sign, _)| shows(&[sign])) {
         return decisive((*what).to_owned(), None);
     }
-    if around.network_is_settled {
+    if context.network_is_settled {
         return None;
     }
     if shows(&CONNECT_SIGNS) {
-        let closed = (around.closed_ports)();
+        let closed = (context.closed_ports)();
         let mut named = lines.iter().chain([&attempt.command]).flat_map(|text| ports_in(text));
         if let Some(port) = named.find(|port| closed.contains(port)) {
             return decisive(blocked(&Grant::Port(port)), Some(Grant::Port(port)));
@@ -138,14 +138,14 @@ fn blocked(grant: &Grant) -> String {
 
 /// What a command failed to make.
 #[derive(Clone, Copy, PartialEq)]
-enum Making {
+enum CreateKind {
     File,
     Folder,
     /// One that must not exist yet. A grant of a missing folder creates it, so this needs the folder above.
     NewFolder,
 }
 
-fn blocked_path(path: &Path, sign: &str, makes: Making, plan: &Plan) -> Option<SandboxDenial> {
+fn blocked_path(path: &Path, sign: &str, creates: CreateKind, plan: &Plan) -> Option<SandboxDenial> {
     let what = blocked(&Grant::Write(path.to_owned()));
     if plan.guards(path) {
         let is_secret = plan.hidden.iter().any(|hidden| path.starts_with(hidden));
@@ -159,8 +159,11 @@ fn blocked_path(path: &Path, sign: &str, makes: Making, plan: &Plan) -> Option<S
         return None;
     }
     // The narrowest that will do: the first folder that is missing, or else what exists.
-    let missing =
-        path.ancestors().take_while(|at| *at != existing).last().filter(|at| makes == Making::Folder || *at != path);
+    let missing = path
+        .ancestors()
+        .take_while(|at| *at != existing)
+        .last()
+        .filter(|at| creates == CreateKind::Folder || *at != path);
     let granted = missing.unwrap_or(existing);
     let is_sound = granted.parent().is_some() && !["/proc", "/sys", "/dev"].iter().any(|at| granted.starts_with(at));
     Some(SandboxDenial { what, grant: is_sound.then(|| Grant::Write(granted.to_owned())), decisive: true })
@@ -174,7 +177,7 @@ fn last_path(line: &str) -> Option<PathBuf> {
         let path = if piece.starts_with('/') { piece } else { piece.split_whitespace().rfind(is_path)? };
         Some(PathBuf::from(path.trim_end_matches([':', ','])))
     };
-    // A shell starts its complaint with its own path.
+    // A shell starts its error message with its own path.
     pieces.filter_map(path_in).filter(|path| !path.ends_with("bin/bash") && !path.ends_with("bin/sh")).last()
 }
 
@@ -189,14 +192,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn complaints_lead_to_the_narrowest_grant() {
+    fn errors_lead_to_the_narrowest_grant() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let (work, out) = (root.join("work"), root.join("my out"));
+        let work = root.join("work");
+        let out = root.join("my out");
         [&work, &out].into_iter().for_each(|path| std::fs::create_dir(path).unwrap());
         let mut plan = Plan::default();
         (plan.writable, plan.protected) = (vec![work.clone()], vec![work.join(".git/hooks")]);
-        let around = Surroundings {
+        let context = DenialContext {
             plan: &plan,
             has_mounts: true,
             network_is_settled: false,
@@ -224,7 +228,8 @@ mod tests {
         for (output, expected) in cases {
             let output = output.replace("OUT", out.to_str().unwrap());
             let grant = |command, succeeded| {
-                find(&Attempt { command, cwd: &work, output: &output, succeeded }, &around).map(|found| found.grant)
+                find(&CommandOutput { command, cwd: &work, output: &output, succeeded }, &context)
+                    .map(|found| found.grant)
             };
             assert_eq!(grant("make", false), expected, "{output}");
             assert_eq!(grant("make | tail", true), expected, "{output}");

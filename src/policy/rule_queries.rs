@@ -1,11 +1,11 @@
-//! Rules outside the gate's own verdict: a hook's `if`, the deny rules of a header, and which tools to offer.
+//! Uses of rules other than the permission check: a hook's `if`, deny rules in front matter, and which tools to offer.
 
 use anyhow::{Result, bail};
 
 use super::command_pattern::{CommandPattern, Match};
+use super::evaluation::forms;
 use super::rule::{Flaw, Rule};
-use super::shell::{self, Deed};
-use super::trial::forms;
+use super::shell::{self, PartKind};
 use super::{Case, Policy, Verdict};
 use crate::config::{Paths, PermissionLevel};
 use crate::protocol::{Confinement, Effect, Mode, ToolCall};
@@ -20,7 +20,7 @@ pub enum Fit {
     Whole,
 }
 
-/// Those of a header, which hold for one agent only.
+/// The deny rules in an agent's or skill's front matter, which apply to one agent only.
 #[derive(Clone, Default)]
 pub struct DenyRules(pub(super) Vec<Rule>);
 
@@ -33,18 +33,18 @@ impl DenyRules {
 impl Policy {
     /// Whether a deny rule refuses every call of this tool.
     pub fn denies_tool(&self, tool: &str) -> bool {
-        self.rules().deny.iter().any(|rule| rule.is_about_tool(tool) || rule.is_about_tool(self.governing(tool)))
+        self.rules().deny.iter().any(|rule| rule.matches_tool(tool) || rule.matches_tool(self.governing(tool)))
     }
 
     /// The deny and ask rules that are about something that does not exist here.
     pub fn unenforced(&self) -> Vec<String> {
         let rules = self.rules();
-        let is_in_force = |written: &&String| rules.limits().any(|it| it.written == written.trim());
+        let is_in_force = |written: &&String| rules.restrictions().any(|it| it.written == written.trim());
         let written = self.settings.deny.iter().chain(&self.settings.ask);
         written.filter(|written| !is_in_force(written)).map(|written| text::one_line(written, 80)).collect()
     }
 
-    /// Those for a tool that we lack are left out.
+    /// Parses deny rules, skipping those for tools that do not exist here.
     pub fn deny_rules(&self, written: &[String], source: &str) -> Result<DenyRules> {
         let mut rules = Vec::new();
         for written in written {
@@ -77,7 +77,7 @@ impl Policy {
 
     /// It may read folders, so call it off the async threads.
     pub fn fit(&self, written: &str, call: &ToolCall, paths: &Paths, confinement: Confinement) -> Fit {
-        let parse = |stance| Rule::parse(written, stance, String::new(), &self.paths, self.tools).ok();
+        let parse = |level| Rule::parse(written, level, String::new(), &self.paths, self.tools).ok();
         let Some(wide) = parse(PermissionLevel::Deny) else { return Fit::No };
         let (is_part, is_whole) = match (wide.command_pattern(), argument(call, "command")) {
             (Some(pattern), Some(command)) if &*call.name == "Bash" => {
@@ -94,8 +94,8 @@ impl Policy {
             }
             _ => {
                 let is_whole = parse(PermissionLevel::Allow)
-                    .is_some_and(|narrow| is_about_call(&narrow, call, self.governing(&call.name), paths, false));
-                (is_about_call(&wide, call, self.governing(&call.name), paths, true), is_whole)
+                    .is_some_and(|narrow| matches_call(&narrow, call, self.governing(&call.name), paths, false));
+                (matches_call(&wide, call, self.governing(&call.name), paths, true), is_whole)
             }
         };
         match (is_part, is_whole) {
@@ -105,12 +105,12 @@ impl Policy {
         }
     }
 
-    /// What cannot be seen beforehand could be the very command.
+    /// Whether `command` may run something that matches `pattern`. A part that cannot be analysed counts as a match.
     fn may_run(&self, pattern: &CommandPattern, command: &str, paths: &Paths) -> bool {
-        let fits = |part: &shell::Part| match &part.deed {
-            Deed::Run(run) => pattern.restricts(run, run.program()) != Match::No,
-            Deed::Pipeline(written) => pattern.restricts_whole(written),
-            Deed::Hidden(_) | Deed::Unreadable(_) => true,
+        let fits = |part: &shell::Part| match &part.kind {
+            PartKind::Run(run) => pattern.restricts(run, run.program()) != Match::No,
+            PartKind::Pipeline(written) => pattern.restricts_whole(written),
+            PartKind::Opaque(_) | PartKind::Unparsable(_) => true,
             _ => false,
         };
         pattern.restricts_whole(command)
@@ -122,8 +122,8 @@ fn argument<'a>(call: &'a ToolCall, name: &str) -> Option<&'a str> {
     call.input.get(name)?.as_str().map(str::trim).filter(|value| !value.is_empty())
 }
 
-/// With `as_spelt`, a path counts as it is spelt as well as where its links lead.
-fn is_about_call(rule: &Rule, call: &ToolCall, governing: &str, paths: &Paths, as_spelt: bool) -> bool {
+/// With `include_unresolved`, a path is matched as written too, and not only with links resolved.
+fn matches_call(rule: &Rule, call: &ToolCall, governing: &str, paths: &Paths, include_unresolved: bool) -> bool {
     let tool = &*call.name;
     let tools = [tool, governing];
     let name = match tool {
@@ -133,10 +133,10 @@ fn is_about_call(rule: &Rule, call: &ToolCall, governing: &str, paths: &Paths, a
         _ => None,
     };
     let path = paths.absolute(argument(call, "file_path").or_else(|| argument(call, "path")).unwrap_or("."));
-    let spellings = if as_spelt { forms(&path) } else { vec![paths::resolve(&path)] };
-    tools.iter().any(|tool| rule.is_about_tool(tool))
-        || name.is_some_and(|name| rule.is_about_name(tool, &name))
-        || spellings.iter().any(|path| tools.iter().any(|tool| rule.is_about_path(tool, path, paths)))
+    let spellings = if include_unresolved { forms(&path) } else { vec![paths::resolve(&path)] };
+    tools.iter().any(|tool| rule.matches_tool(tool))
+        || name.is_some_and(|name| rule.matches_name(tool, &name))
+        || spellings.iter().any(|path| tools.iter().any(|tool| rule.matches_path(tool, path, paths)))
 }
 
 fn host_of(address: &str) -> Option<String> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::{Answer, Approval, Mode, Preview, Question, Reason};
-use crate::sandbox::{Guard, Held};
+use crate::sandbox::{Guard, RevertedChange};
 use crate::sys::{blocking, text};
 use crate::tools::ToolContext;
 use crate::workspace::Review;
@@ -15,7 +15,7 @@ use crate::workspace::Review;
 const MAX_NAMED: usize = 12;
 const MAX_REASONS: usize = 3;
 
-pub struct HeldChanges<'a> {
+pub struct RevertedChangesPrompt<'a> {
     pub guard: Arc<Guard>,
     pub command: &'a str,
     pub root: PathBuf,
@@ -24,28 +24,28 @@ pub struct HeldChanges<'a> {
     pub cancel: &'a CancellationToken,
 }
 
-impl HeldChanges<'_> {
+impl RevertedChangesPrompt<'_> {
     /// Returns the notes for the model.
-    pub async fn settle(self) -> Vec<String> {
+    pub async fn resolve(self) -> Vec<String> {
         let mut notes = Vec::new();
         if self.command.contains("git") && self.guard.has_refusals() {
             let guard = self.guard.clone();
             notes.extend(blocking(move || guard.branch_warnings()).await);
         }
         let (shown, mut refused): (Vec<_>, Vec<_>) =
-            self.guard.take_held().into_iter().partition(|held| held.change().is_some());
+            self.guard.take_reverted().into_iter().partition(|reverted| reverted.change().is_some());
         if shown.is_empty() && refused.is_empty() {
             return notes;
         }
         let answer = self.ask(&shown).await;
         let mut accepted = Vec::new();
         let mut comments = Vec::new();
-        for (number, held) in shown.into_iter().enumerate() {
+        for (number, reverted) in shown.into_iter().enumerate() {
             match &answer {
                 Some(Answer::Allow(consent)) if !consent.rejected.iter().any(|rejection| rejection.file == number) => {
-                    accepted.push(held)
+                    accepted.push(reverted)
                 }
-                _ => refused.push(held),
+                _ => refused.push(reverted),
             }
         }
         match answer.clone() {
@@ -54,7 +54,8 @@ impl HeldChanges<'_> {
             _ => {}
         }
         let guard = self.guard.clone();
-        let accept = move || accepted.iter().map(|held| guard.accept(held).map(|()| held.name.clone())).collect();
+        let accept =
+            move || accepted.iter().map(|reverted| guard.accept(reverted).map(|()| reverted.name.clone())).collect();
         let outcomes: Vec<anyhow::Result<String>> = blocking(accept).await;
         let names: Vec<_> = outcomes.iter().flatten().take(MAX_NAMED).cloned().collect();
         notes.extend((!names.is_empty()).then(|| format!("The user accepted the change to {}.", names.join(", "))));
@@ -62,7 +63,7 @@ impl HeldChanges<'_> {
         let failures = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
         let mut warnings: Vec<_> =
             failures.map(|error| format!("An accepted change was not made: {error:#}.")).collect();
-        warnings.extend(refused.iter().take(MAX_NAMED).map(Held::notice));
+        warnings.extend(refused.iter().take(MAX_NAMED).map(RevertedChange::notice));
         let more = refused.len().saturating_sub(MAX_NAMED);
         warnings.extend((more > 0).then(|| format!("The same goes for {}.", text::counted(more, "other file"))));
         if !warnings.is_empty() {
@@ -74,26 +75,26 @@ impl HeldChanges<'_> {
             notes.push(format!("{why}, so it is not in effect. Do not try another way; say what is missing."));
         }
         notes.extend(comments.iter().map(|comment| format!("They said: {comment}")));
-        refused.into_iter().for_each(|held| self.guard.refuse(held));
+        refused.into_iter().for_each(|reverted| self.guard.refuse(reverted));
         notes
     }
 
-    async fn ask(&self, held: &[Held]) -> Option<Answer> {
-        if held.is_empty() || self.context.status().mode == Mode::DontAsk || self.cancel.is_cancelled() {
+    async fn ask(&self, reverted: &[RevertedChange]) -> Option<Answer> {
+        if reverted.is_empty() || self.context.status().mode == Mode::DontAsk || self.cancel.is_cancelled() {
             return None;
         }
-        let changes = held.iter().filter_map(Held::change).collect();
+        let changes = reverted.iter().filter_map(RevertedChange::change).collect();
         let root = self.root.clone();
         let mut preview = blocking(move || Review::new(changes, &root).preview(None)).await;
         if let Preview::Changes { proposals, .. } = &mut preview {
             // Each file is put back as the command left it, or not at all.
             proposals.fill(None);
         }
-        let state = match held.iter().any(|held| held.is_from_branch) {
+        let state = match reverted.iter().any(|reverted| reverted.is_from_branch) {
             true => "It is what the branch has. Until you accept it, your files differ from the branch.",
             false => "The command has run. The sandbox took this back until you accept it.",
         };
-        let whys: Vec<_> = held.iter().take(MAX_REASONS).map(Held::reason).collect();
+        let whys: Vec<_> = reverted.iter().take(MAX_REASONS).map(RevertedChange::reason).collect();
         let reasons = vec![Reason::new(state), Reason::new(whys.join(" "))];
         let title = text::one_line(self.command, 200);
         let approval = Approval {

@@ -1,8 +1,8 @@
-//! What a deny or ask rule plainly means, where that is not what it says.
+//! Normalises deny and ask rules, so that one with a common typing mistake still applies.
 //!
-//! Rules are pasted from web pages, typed on Windows, or written as if a shell read them. Such a rule is kept as it is
-//! typed, since a name may really hold a quote or a no-break space, and gains the further readings made here. None of
-//! this applies to allow rules: one that never matches only costs a question.
+//! Rules are pasted from web pages, typed on Windows, or written as if a shell read them. The rule is kept as typed,
+//! since a name may really hold a quote or a no-break space, and also matches the variants made here. Allow rules get
+//! no variants: one that never matches only costs a prompt.
 
 mod shorthand;
 
@@ -51,14 +51,14 @@ fn joins_rules(specifier: &str) -> bool {
     name.is_some_and(|name| name.starts_with(char::is_alphabetic))
 }
 
-/// The further readings of a path pattern. An error gives the fix.
-pub fn of_path(written: &str) -> Result<Vec<String>, String> {
+/// The variants of a path pattern. An error gives the fix.
+pub fn path_variants(written: &str) -> Result<Vec<String>, String> {
     if is_regex(written) {
         return Err("a path in a rule is not a regex; write a gitignore pattern, such as *.txt or src/**".to_owned());
     }
     let plain = text::as_typed(&with_slashes(written));
     let plain = without_label(plain.trim(), &["file_path:", "file_path=", "path:", "path="]);
-    let mut readings = Vec::new();
+    let mut variants = Vec::new();
     for item in paths_in(plain) {
         let item = item.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(item);
         let item = text::unquoted(item);
@@ -66,26 +66,26 @@ pub fn of_path(written: &str) -> Result<Vec<String>, String> {
         let item = item.as_str();
         let item = item.strip_suffix(":*").unwrap_or(item);
         let item = item.strip_prefix("file:///").map_or_else(|| item.to_owned(), |rest| format!("//{rest}"));
-        let reading = with_folder_variable(&item);
-        if let Some(variable) = variable_in(&reading) {
+        let variant = with_folder_variable(&item);
+        if let Some(variable) = variable_in(&variant) {
             return Err(format!(
                 "`{variable}` is not replaced in a rule; write the path, or put a backslash before a `$` that is part of a name"
             ));
         }
-        if reading.is_empty() {
+        if variant.is_empty() {
             return Err("it names no path".to_owned());
         }
-        let unquoted = reading.split('/').map(text::unquoted).collect::<Vec<_>>().join("/");
+        let unquoted = variant.split('/').map(text::unquoted).collect::<Vec<_>>().join("/");
         let decoded = percent_decode_str(&unquoted).decode_utf8().map(String::from).ok();
-        readings.extend([reading, unquoted].into_iter().chain(decoded));
+        variants.extend([variant, unquoted].into_iter().chain(decoded));
     }
     // An accented letter is one character or two, depending on the program that named the file.
-    let accented = readings.iter().filter(|reading| !reading.is_ascii());
+    let accented = variants.iter().filter(|variant| !variant.is_ascii());
     let normalized: Vec<String> = accented.flat_map(|it| [it.nfc().collect(), it.nfd().collect()]).collect();
-    readings.extend(normalized);
-    readings.retain(|reading| reading != written && !reading.is_empty());
-    readings.dedup();
-    Ok(readings)
+    variants.extend(normalized);
+    variants.retain(|variant| variant != written && !variant.is_empty());
+    variants.dedup();
+    Ok(variants)
 }
 
 /// `.*` alone is no sign of one, since it is also the pattern for hidden files.
@@ -107,20 +107,20 @@ fn paths_in(written: &str) -> Vec<&str> {
     }
 }
 
-/// The further readings of a command pattern.
-pub fn of_command(written: &str, home: &Path) -> Result<Vec<String>, String> {
-    let mut readings = of_one_command(written, home)?;
+/// The variants of a command pattern.
+pub fn command_variants(written: &str, home: &Path) -> Result<Vec<String>, String> {
+    let mut variants = single_command_variants(written, home)?;
     let typed = text::as_typed(written);
     let plain = text::unquoted(without_label(typed.trim(), &["command:"]));
     for command in shorthand::expand(plain)?.into_iter().filter(|command| command != plain) {
-        readings.extend(of_one_command(&command, home)?);
-        readings.push(command);
+        variants.extend(single_command_variants(&command, home)?);
+        variants.push(command);
     }
-    readings.retain(|reading| !reading.trim_matches([' ', '*', ':']).is_empty());
-    Ok(readings)
+    variants.retain(|variant| !variant.trim_matches([' ', '*', ':']).is_empty());
+    Ok(variants)
 }
 
-fn of_one_command(written: &str, home: &Path) -> Result<Vec<String>, String> {
+fn single_command_variants(written: &str, home: &Path) -> Result<Vec<String>, String> {
     let typed = text::as_typed(written);
     let plain = text::unquoted(without_label(typed.trim(), &["command:"]));
     if plain.starts_with('^') || plain.contains("\\s+") && !plain.contains(['"', '\'']) {
@@ -145,24 +145,24 @@ fn of_one_command(written: &str, home: &Path) -> Result<Vec<String>, String> {
         word.make_ascii_lowercase();
     }
     for word in &mut words {
-        let reading = with_folder_variable(text::unquoted(word));
-        if let Some(rest) = reading.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        let variant = with_folder_variable(text::unquoted(word));
+        if let Some(rest) = variant.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
             *word = format!("{}{rest}", home.display());
         }
     }
-    let reading = format!("{}{more}", words.join(" "));
-    let mut readings = vec![typed.trim().to_owned(), format!("{stem}{more}"), reading.clone()];
+    let variant = format!("{}{more}", words.join(" "));
+    let mut variants = vec![typed.trim().to_owned(), format!("{stem}{more}"), variant.clone()];
     // An editor makes one long dash of `-` and also of `--`.
     if written.contains(['–', '—']) {
-        readings.push(reading.replace(" -", " --").replace("---", "--"));
+        variants.push(variant.replace(" -", " --").replace("---", "--"));
     }
-    readings.retain(|reading| reading != written);
-    readings.dedup();
-    Ok(readings)
+    variants.retain(|variant| variant != written);
+    variants.dedup();
+    Ok(variants)
 }
 
 /// The names of hosts, agents or skills in a rule.
-pub fn of_names(written: &str) -> Result<Vec<String>, String> {
+pub fn name_variants(written: &str) -> Result<Vec<String>, String> {
     let plain = text::as_typed(written).to_lowercase();
     let names = text::unquoted(plain.trim()).split([',', '|']).map(|name| name.trim_matches([' ', '"', '\'', '`']));
     let names: Vec<_> = names.filter(|name| !name.is_empty()).map(str::to_owned).collect();
@@ -173,7 +173,7 @@ pub fn of_names(written: &str) -> Result<Vec<String>, String> {
 }
 
 /// A host as a request names it: in ASCII and without a port. `.example.com` is that host and those below it.
-pub fn of_host(name: &str) -> Vec<String> {
+pub fn host_variants(name: &str) -> Vec<String> {
     let name = name.trim_start_matches("domain:").trim_end_matches('.');
     let bare = name.trim_start_matches("*.").trim_start_matches('.');
     let parsed = reqwest::Url::parse(&format!("http://{bare}")).ok();

@@ -1,20 +1,22 @@
-//! Judging one call: the tool, its files and its other effects. `commands` does the same for a command line.
+//! Evaluates one call: the tool, its files and its other effects. `commands` does the same for a command line.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::rule::Rule;
 use super::rule_lists::RuleLists;
 use super::shell::Span;
-use super::{Access, Case, CommandReview, Logins, PendingApproval, Permit, Placement, Policy, Verdict, propose, risk};
+use super::{
+    Case, CommandReview, FileAccess, LoginParts, PendingApproval, Permit, Placement, Policy, Verdict, propose, risk,
+};
 use crate::config::PermissionLevel;
 use crate::protocol::{Confinement, Effect, Mode, Reason};
 use crate::sys::{paths, text};
 
-/// More reasons or rules than this would not be read.
+/// The most reasons, and the most proposed rules, that one prompt shows.
 const MAX_REASONS: usize = 12;
 
 /// An error is a refusal, worded for the model.
-pub type Ruling = Result<(), String>;
+pub type CheckResult = Result<(), String>;
 
 pub struct Evaluation<'a> {
     pub policy: &'a Policy,
@@ -24,30 +26,30 @@ pub struct Evaluation<'a> {
     pub confinement: Confinement,
     /// The part of the command that is being judged.
     pub span: Option<Span>,
-    /// A rule without wildcards spells out what is being judged, which is the only way to allow a risk.
-    pub is_spelt_out: bool,
+    /// An allow rule without wildcards matches the current part. Only such a rule can allow a high risk.
+    pub has_exact_rule: bool,
     pub review: CommandReview,
     pub placement: Placement,
-    pub logins: Logins,
+    pub logins: LoginParts,
     reasons: Vec<Reason>,
-    /// `None` once something asks that no rule could allow.
+    /// The rules to offer for "always". `None` once a part needs approval that no rule could give.
     proposals: Option<Vec<String>>,
     risk: Option<String>,
 }
 
 /// Each has a default in the settings.
 #[derive(Clone, Copy)]
-pub enum Class {
+pub enum PermissionClass {
     Read,
     Write,
     Exec,
 }
 
-/// Something that no rule speaks of.
-pub struct Request {
-    pub class: Class,
-    /// The class's default, and the mode, let it through.
-    pub passes: bool,
+/// An action that no rule matches.
+pub struct UnmatchedAction {
+    pub class: PermissionClass,
+    /// Whether the class's default or the mode allows it.
+    pub allowed_by_default: bool,
     pub reason: Reason,
     pub proposal: Option<String>,
 }
@@ -60,10 +62,10 @@ impl<'a> Evaluation<'a> {
             rules: policy.rules(),
             confinement: case.confinement,
             span: None,
-            is_spelt_out: false,
+            has_exact_rule: false,
             review: CommandReview::None,
             placement: Placement::Inside,
-            logins: Logins::new(policy, case),
+            logins: LoginParts::new(policy, case),
             reasons: Vec::new(),
             proposals: Some(Vec::new()),
             risk: None,
@@ -71,14 +73,14 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn verdict(mut self) -> Verdict {
-        let ruling = self.call();
-        self.conclude(ruling)
+        let result = self.call();
+        self.conclude(result)
     }
 
-    pub fn conclude(self, ruling: Ruling) -> Verdict {
+    pub fn conclude(self, result: CheckResult) -> Verdict {
         let read_only = self.case.mode == Mode::Plan;
         let permit = Permit { read_only, review: self.review, placement: self.placement, logins: self.logins };
-        match ruling {
+        match result {
             Err(refusal) => Verdict::Deny(refusal),
             Ok(()) if self.reasons.is_empty() => Verdict::Allow(permit),
             Ok(()) if self.case.mode == Mode::DontAsk => {
@@ -96,21 +98,22 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn call(&mut self) -> Ruling {
+    fn call(&mut self) -> CheckResult {
         let Case { tool, effects, hook, .. } = *self.case;
-        self.restrict(tool, |rule| rule.is_about_tool(tool))?;
+        self.restrict(tool, |rule| rule.matches_tool(tool))?;
         match hook {
             Some(PermissionLevel::Deny) => {
                 return Err(format!("Refused: a hook of the user's forbids this. {NO_WAY_AROUND}"));
             }
-            Some(PermissionLevel::Ask) => self.insist("A hook wants you to decide.".to_owned()),
+            Some(PermissionLevel::Ask) => self.require_approval("A hook wants you to decide.".to_owned()),
             _ => {}
         }
         for effect in effects {
-            (self.span, self.is_spelt_out) = (None, false);
+            self.span = None;
+            self.has_exact_rule = false;
             match effect {
-                Effect::Read(path) => self.file(Access::Read, path)?,
-                Effect::Write(path) => self.file(Access::Write, path)?,
+                Effect::Read(path) => self.file(FileAccess::Read, path)?,
+                Effect::Write(path) => self.file(FileAccess::Write, path)?,
                 Effect::Exec { command, cwd, exported, unconfined } => {
                     if *unconfined && self.confinement != Confinement::None {
                         self.leave_sandbox()?;
@@ -119,67 +122,73 @@ impl<'a> Evaluation<'a> {
                 }
                 Effect::Fetch { host } => {
                     let host = host.trim_end_matches('.');
-                    let is_about = |rule: &Rule| rule.is_about_tool("WebFetch") || rule.is_about_name("WebFetch", host);
-                    self.outside(&format!("fetching from {host}"), format!("WebFetch(domain:{host})"), is_about)?;
+                    let applies = |rule: &Rule| rule.matches_tool("WebFetch") || rule.matches_name("WebFetch", host);
+                    self.outside(&format!("fetching from {host}"), format!("WebFetch(domain:{host})"), applies)?;
                 }
                 Effect::Mcp { server, tool: name } => {
                     let full = format!("mcp__{server}__{name}");
                     self.refuse_in_plan("a server's tool may change something")?;
-                    let is_about = |rule: &Rule| rule.is_about_tool(&full) || rule.is_about_tool(tool);
-                    self.outside(&format!("the tool {name} of the server {server}"), tool.to_owned(), is_about)?;
+                    let applies = |rule: &Rule| rule.matches_tool(&full) || rule.matches_tool(tool);
+                    self.outside(&format!("the tool {name} of the server {server}"), tool.to_owned(), applies)?;
                 }
                 Effect::Skill { name } => {
-                    self.restrict(&format!("the skill {name}"), |rule| rule.is_about_name("Skill", name))?;
+                    self.restrict(&format!("the skill {name}"), |rule| rule.matches_name("Skill", name))?;
                 }
                 Effect::Spawn { agent_type } => {
-                    self.restrict(&format!("the agent {agent_type}"), |rule| rule.is_about_name("Agent", agent_type))?;
+                    self.restrict(&format!("the agent {agent_type}"), |rule| rule.matches_name("Agent", agent_type))?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Something beyond this machine's files, which neither undo nor the sandbox covers.
-    fn outside(&mut self, what: &str, proposal: String, is_about: impl Fn(&Rule) -> bool) -> Ruling {
-        self.restrict(what, &is_about)?;
-        if self.rules.allow.iter().any(is_about) {
+    /// Checks a network or MCP effect, which neither undo nor the sandbox covers.
+    fn outside(&mut self, what: &str, proposal: String, applies: impl Fn(&Rule) -> bool) -> CheckResult {
+        self.restrict(what, &applies)?;
+        if self.rules.allow.iter().any(applies) {
             return Ok(());
         }
-        let (passes, reason) =
-            (self.policy.settings.exec == PermissionLevel::Allow, Reason::new(format!("No rule allows {what}.")));
-        self.request(Request { class: Class::Exec, passes, reason, proposal: Some(proposal) })
+        let allowed_by_default = self.policy.settings.exec == PermissionLevel::Allow;
+        let reason = Reason::new(format!("No rule allows {what}."));
+        self.request(UnmatchedAction {
+            class: PermissionClass::Exec,
+            allowed_by_default,
+            reason,
+            proposal: Some(proposal),
+        })
     }
 
-    fn file(&mut self, access: Access, path: &Path) -> Ruling {
-        self.guard(access, path)?;
-        if self.rules.allow.iter().any(|rule| rule.is_about_tool(self.case.tool)) {
+    fn file(&mut self, access: FileAccess, path: &Path) -> CheckResult {
+        self.restrict_path(access, path)?;
+        if self.rules.allow.iter().any(|rule| rule.matches_tool(self.case.tool)) {
             return Ok(());
         }
         self.file_request(access, path).map_or(Ok(()), |request| self.request(request))
     }
 
-    /// The steps that only restrict, for the path as spelt and for where its links lead.
-    pub fn guard(&mut self, access: Access, path: &Path) -> Ruling {
-        let (paths, tool) = (self.case.paths, self.case.tool);
+    /// Applies the secret, deny, ask and risk checks to the path, both as written and with links resolved.
+    pub fn restrict_path(&mut self, access: FileAccess, path: &Path) -> CheckResult {
+        let paths = self.case.paths;
+        let tool = self.case.tool;
         let mut forms = forms(path);
         forms.extend(Some(paths.temp.resolve(path)).filter(|located| !forms.contains(located)));
         for form in forms {
             let shown = self.shown(&form);
             self.refuse_secret(&form)?;
-            let is_about = |rule: &Rule, name: &str| rule.is_about_tool(name) || rule.is_about_path(name, &form, paths);
-            if access == Access::Read {
+            let applies = |rule: &Rule, name: &str| rule.matches_tool(name) || rule.matches_path(name, &form, paths);
+            if access == FileAccess::Read {
                 let what = format!("reading {shown}");
-                self.restrict(&what, |rule| is_about(rule, "Read") || rule.is_about_path(tool, &form, paths))?;
+                self.restrict(&what, |rule| applies(rule, "Read") || rule.matches_path(tool, &form, paths))?;
                 continue;
             }
             let what = format!("changing {shown}");
-            self.refuse(&what, |rule| rule.is_about_path("Read", &form, paths))?;
-            self.restrict(&what, |rule| is_about(rule, "Edit"))?;
+            self.refuse(&what, |rule| rule.matches_path("Read", &form, paths))?;
+            self.restrict(&what, |rule| applies(rule, "Edit"))?;
             if self.span.is_none() || !self.has_read_only_workspace() || !risk::is_scratch(&form, paths) {
                 self.refuse_in_plan(&format!("this would change {shown}"))?;
             }
             let mut patterns = self.rules.allow.iter().filter_map(|rule| rule.path_pattern("Edit"));
-            if let Some(risk) = risk::of_writing(&form, paths)
+            if let Some(risk) = risk::write_risk(&form, paths)
                 && !patterns.any(|pattern| pattern.is_exactly(&form))
             {
                 self.risk(&format!("{risk} ({shown})"));
@@ -188,7 +197,7 @@ impl<'a> Evaluation<'a> {
         Ok(())
     }
 
-    pub fn refuse_secret(&self, path: &Path) -> Ruling {
+    pub fn refuse_secret(&self, path: &Path) -> CheckResult {
         // A Python environment is often a folder called `.env`.
         if !self.policy.secrets.holds(path) || (path.ends_with(".env") && path.is_dir()) {
             return Ok(());
@@ -201,30 +210,37 @@ impl<'a> Evaluation<'a> {
     }
 
     /// `None` if a rule allows it.
-    pub fn file_request(&self, access: Access, path: &Path) -> Option<Request> {
-        let (resolved, paths, settings) = (self.case.paths.temp.resolve(path), self.case.paths, &self.policy.settings);
-        let name = if access == Access::Read { "Read" } else { "Edit" };
+    pub fn file_request(&self, access: FileAccess, path: &Path) -> Option<UnmatchedAction> {
+        let resolved = self.case.paths.temp.resolve(path);
+        let paths = self.case.paths;
+        let settings = &self.policy.settings;
+        let name = if access == FileAccess::Read { "Read" } else { "Edit" };
         let allows = |rule: &Rule| {
-            rule.is_about_tool(name) || [name, self.case.tool].iter().any(|it| rule.is_about_path(it, &resolved, paths))
+            rule.matches_tool(name) || [name, self.case.tool].iter().any(|it| rule.matches_path(it, &resolved, paths))
         };
         if self.rules.allow.iter().any(allows) {
             return None;
         }
         let is_inside = paths.workspace().any(|folder| resolved.starts_with(folder));
-        let (class, verb, passes) = match access {
-            Access::Read if self.is_own_output(&resolved) => return None,
-            Access::Read => (Class::Read, "reading", settings.read == PermissionLevel::Allow),
-            Access::Write => {
+        let (class, verb, allowed_by_default) = match access {
+            FileAccess::Read if self.is_own_output(&resolved) => return None,
+            FileAccess::Read => (PermissionClass::Read, "reading", settings.read == PermissionLevel::Allow),
+            FileAccess::Write => {
                 let accepts = self.case.mode == Mode::AcceptEdits || self.is_sandboxed();
-                (Class::Write, "changing", settings.write == PermissionLevel::Allow || accepts)
+                (PermissionClass::Write, "changing", settings.write == PermissionLevel::Allow || accepts)
             }
         };
         let is_scratch = paths.temp.holds(&resolved);
-        let place = if is_inside { "" } else { ", which is outside the workspace" };
-        let text = format!("No rule allows {verb} {}{place}.", self.shown(&resolved));
+        let suffix = if is_inside { "" } else { ", which is outside the workspace" };
+        let text = format!("No rule allows {verb} {}{suffix}.", self.shown(&resolved));
         let reason = Reason { is_routine: is_inside, ..Reason::new(text) };
         let proposal = propose::for_path(access, &resolved, paths);
-        Some(Request { class, passes: is_scratch || passes && is_inside, reason, proposal })
+        Some(UnmatchedAction {
+            class,
+            allowed_by_default: is_scratch || allowed_by_default && is_inside,
+            reason,
+            proposal,
+        })
     }
 
     /// The long output of this project's own calls, which results tell the model to read.
@@ -237,18 +253,18 @@ impl<'a> Evaluation<'a> {
         self.case.mode == Mode::Sandboxed && self.confinement == Confinement::Full
     }
 
-    pub fn refuse(&self, what: &str, is_about: impl Fn(&Rule) -> bool) -> Ruling {
-        match self.rules.deny.iter().find(|rule| is_about(rule)) {
-            Some(rule) => Err(format!("Refused: the deny rule {} forbids {what}. {NO_WAY_AROUND}", rule.cited())),
+    pub fn refuse(&self, what: &str, applies: impl Fn(&Rule) -> bool) -> CheckResult {
+        match self.rules.deny.iter().find(|rule| applies(rule)) {
+            Some(rule) => Err(format!("Refused: the deny rule {} forbids {what}. {NO_WAY_AROUND}", rule.citation())),
             None => Ok(()),
         }
     }
 
     /// Applies the deny rules, then the ask rules.
-    pub fn restrict(&mut self, what: &str, is_about: impl Fn(&Rule) -> bool) -> Ruling {
-        self.refuse(what, &is_about)?;
-        if let Some(rule) = self.rules.ask.iter().find(|rule| is_about(rule)).map(Rule::cited) {
-            self.insist(format!("The rule {rule} asks about {what}."));
+    pub fn restrict(&mut self, what: &str, applies: impl Fn(&Rule) -> bool) -> CheckResult {
+        self.refuse(what, &applies)?;
+        if let Some(rule) = self.rules.ask.iter().find(|rule| applies(rule)).map(Rule::citation) {
+            self.require_approval(format!("The rule {rule} asks about {what}."));
         }
         Ok(())
     }
@@ -258,7 +274,7 @@ impl<'a> Evaluation<'a> {
         self.case.mode == Mode::Plan && self.confinement != Confinement::None
     }
 
-    pub fn refuse_in_plan(&self, why: &str) -> Ruling {
+    pub fn refuse_in_plan(&self, why: &str) -> CheckResult {
         if self.case.mode != Mode::Plan {
             return Ok(());
         }
@@ -268,37 +284,40 @@ impl<'a> Evaluation<'a> {
         ))
     }
 
-    /// The last step, for what no rule speaks of.
-    pub fn request(&mut self, request: Request) -> Ruling {
-        let Request { class, passes, reason, proposal } = request;
+    /// Applies the mode and the class's default to an action that no rule matches.
+    pub fn request(&mut self, request: UnmatchedAction) -> CheckResult {
+        let UnmatchedAction { class, allowed_by_default, reason, proposal } = request;
         let settings = &self.policy.settings;
         let (key, default) = match class {
-            Class::Read => ("read", settings.read),
-            Class::Write => ("write", settings.write),
-            Class::Exec => ("exec", settings.exec),
+            PermissionClass::Read => ("read", settings.read),
+            PermissionClass::Write => ("write", settings.write),
+            PermissionClass::Exec => ("exec", settings.exec),
         };
         if default == PermissionLevel::Deny {
             return Err(format!("Refused: permissions.{key} is \"deny\". {} {NO_WAY_AROUND}", reason.text));
         }
-        if self.span.is_some() && !matches!(class, Class::Read) {
+        if self.span.is_some() && !matches!(class, PermissionClass::Read) {
             self.review_after();
         }
-        if !passes && self.case.mode != Mode::BypassPermissions && self.case.hook != Some(PermissionLevel::Allow) {
+        if !allowed_by_default
+            && self.case.mode != Mode::BypassPermissions
+            && self.case.hook != Some(PermissionLevel::Allow)
+        {
             self.ask(reason, proposal);
         }
         Ok(())
     }
 
     /// Asks in every mode, whatever is allowed.
-    pub fn insist(&mut self, reason: String) {
+    pub fn require_approval(&mut self, reason: String) {
         self.ask(Reason::new(reason), None);
     }
 
     pub fn risk(&mut self, what: &str) {
-        if !self.is_spelt_out {
+        if !self.has_exact_rule {
             let text = format!("This {} {what}.", if self.span.is_some() { "command" } else { "call" });
             self.risk.get_or_insert_with(|| text.clone());
-            self.insist(text);
+            self.require_approval(text);
         }
     }
 
@@ -323,7 +342,7 @@ impl<'a> Evaluation<'a> {
 
 const NO_WAY_AROUND: &str = "Do not try another way to the same end; carry on without it, or tell the user.";
 
-/// As spelt, and with links resolved if that differs.
+/// The path as written, and with links resolved if that differs.
 pub fn forms(path: &Path) -> Vec<PathBuf> {
     let mut forms = vec![paths::absolute(path, Path::new("/"), Path::new("/")), paths::resolve(path)];
     forms.dedup();

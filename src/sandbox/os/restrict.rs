@@ -1,4 +1,4 @@
-//! Landlock, seccomp and capabilities: all the walls where there are no namespaces, and a second line where there are.
+//! Landlock, seccomp and capabilities: the whole sandbox without namespaces, and a second layer with them.
 #![expect(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ use seccompiler::{
 };
 
 use super::mounts::DEVICES;
-use super::wire::Walls;
+use super::wire::Isolation;
 use crate::sandbox::plan::MountKind;
 
 /// The versions of Landlock that brought what we use. Before the first, no file could move between folders.
@@ -109,9 +109,9 @@ fn refused_calls(has_namespaces: bool, has_network: bool) -> Result<BTreeMap<i64
     Ok(calls.into_iter().map(|(call, rules)| (i64::from(call as i32), rules)).collect())
 }
 
-fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
+fn for_command(walls: &Isolation) -> Result<Option<RulesetCreated>> {
     match walls {
-        Walls::Mounts(view) => {
+        Isolation::Mounts(view) => {
             if abi() < SCOPES_ABI {
                 return Ok(None);
             }
@@ -125,7 +125,7 @@ fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
             let own = view.mounts.iter().filter(|mount| mount.kind == MountKind::Writable).map(|mount| &mount.target);
             Ok(Some(allow(allow_moves(ruleset)?, own, AccessFs::ResolveUnix.into())?))
         }
-        Walls::Landlock { readable, writable, hidden, ports } => {
+        Isolation::Landlock { readable, writable, hidden, ports } => {
             let writes = AccessFs::from_write(ABI::V3) | AccessFs::ResolveUnix;
             let mut ruleset = Ruleset::default().handle_access(writes | AccessFs::ReadFile)?;
             if ports.is_some() {
@@ -136,11 +136,11 @@ fn for_command(walls: &Walls) -> Result<Option<RulesetCreated>> {
                 ruleset = ruleset.add_rule(NetPort::new(*port, AccessNet::ConnectTcp))?;
             }
             let hidden: Vec<_> = hidden.iter().map(Path::new).chain([Path::new("/dev")]).collect();
-            let mut in_sight: Vec<_> = readable.iter().map(PathBuf::from).collect();
-            all_but(Path::new("/"), &hidden, &mut in_sight);
+            let mut visible: Vec<_> = readable.iter().map(PathBuf::from).collect();
+            all_but(Path::new("/"), &hidden, &mut visible);
             let devices = DEVICES.into_iter().chain(["shm", "ptmx"]).map(|name| Path::new("/dev").join(name));
             let writable = writable.iter().map(PathBuf::from).chain(devices);
-            let ruleset = allow(ruleset, in_sight, AccessFs::ReadFile.into())?;
+            let ruleset = allow(ruleset, visible, AccessFs::ReadFile.into())?;
             Ok(Some(allow(ruleset, writable, writes | AccessFs::ReadFile)?))
         }
     }
@@ -159,14 +159,14 @@ fn allow(
     Ok(ruleset.add_rules(path_beneath_rules(paths, access))?)
 }
 
-/// Landlock can only allow, so hiding a place means allowing all that lies beside the way to it.
+/// Landlock can only allow, so hiding a path means allowing the siblings of it and of each of its ancestors.
 fn all_but(folder: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
         if entry.file_type().is_ok_and(|kind| kind.is_symlink()) || hidden.contains(&path.as_path()) {
             continue;
         }
-        if hidden.iter().any(|place| place.starts_with(&path)) {
+        if hidden.iter().any(|location| location.starts_with(&path)) {
             all_but(&path, hidden, allowed)
         } else {
             allowed.push(path)
@@ -175,7 +175,7 @@ fn all_but(folder: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
 }
 
 /// The last step before the shell starts. It restricts the calling thread alone.
-pub fn restrict_command(walls: &Walls) -> Result<()> {
+pub fn restrict_command(walls: &Isolation) -> Result<()> {
     for_command(walls)?.map(RulesetCreated::restrict_self).transpose()?;
     let is_root = rustix::process::geteuid().is_root();
     let kept =
