@@ -92,7 +92,7 @@ impl Agent {
         let terminal = scene.terminal(provider, &self.argv(), (160, 45));
         // The terminal itself echoes until the program takes it over.
         while terminal.modes_are_restored() || !terminal.send(FIRST_KEY).text().contains(FIRST_KEY) {
-            assert!(started.elapsed() < PATIENCE, "{self:?} drew no key:\n{}", terminal.text());
+            assert!(started.elapsed() < WAIT_TIMEOUT, "{self:?} drew no key:\n{}", terminal.text());
             sleep((started.elapsed() / 20).max(Duration::from_micros(500)));
         }
         (terminal, started.elapsed())

@@ -147,13 +147,13 @@ impl PermissionRequester {
                 Answer::Grant { always: true },
             ));
         }
-        let outside = then.of_unconfined();
+        let outside = then.describe_unconfined();
         allow_options.extend(
             outside
                 .map(|_| allow_option("unconfined", "Let it run outside the sandbox", AllowOnce, Answer::Unconfined)),
         );
         let notes: Vec<_> =
-            grant.map(|grant| then.of_allowing(grant)).into_iter().chain(outside.map(str::to_owned)).collect();
+            grant.map(|grant| then.describe_grant(grant)).into_iter().chain(outside.map(str::to_owned)).collect();
         let content = vec![escaped_block(command), escaped_block(&notes.join("\n"))];
         let chosen =
             self.choose(self.titled("The sandbox blocked", what).content(content), allow_options, "Deny").await;

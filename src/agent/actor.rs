@@ -105,7 +105,7 @@ impl Actor {
                 format!("That message is over {} MiB. Put it in a file, and name the file.", MAX_INPUT_BYTES >> 20);
             return self.log.live(Live::Notice(Notice::error(text)));
         }
-        if matches!(&input.source, Source::Mail { id, .. } if self.log.state().mail_taken.contains(id)) {
+        if matches!(&input.source, Source::Mail { id, .. } if self.log.state().delivered_mail_ids.contains(id)) {
             return;
         }
         match self.log.commit(Record::Queued { input, when }) {

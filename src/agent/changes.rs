@@ -1,9 +1,9 @@
 //! Recording, for undo, what a command or a hook changes in the real files.
 
 use super::turn_context::{TurnContext, TurnExit};
-use crate::protocol::{CallId, Notice, Record, Touched};
+use crate::protocol::{CallId, ChangedFile, Notice, Record};
 use crate::sys;
-use crate::workspace::{Claim, Origin, Recorded, Watch};
+use crate::workspace::{Origin, Recorded, ReviewClaim, Watch};
 
 /// From here until [`end_watch`], whatever changes in the workspace counts as the agent's doing.
 /// `review` is the command, if the user is to review those changes.
@@ -14,7 +14,7 @@ pub async fn start_watch(cx: &TurnContext, review: Option<String>) -> Result<Wat
 }
 
 /// Returns the files that changed, and their review if one is due.
-pub async fn end_watch(cx: &TurnContext, watch: Watch) -> Result<(Vec<Touched>, Option<Claim>), TurnExit> {
+pub async fn end_watch(cx: &TurnContext, watch: Watch) -> Result<(Vec<ChangedFile>, Option<ReviewClaim>), TurnExit> {
     let checkpoints = cx.checkpoints();
     let turn = cx.turn();
     let Recorded { files, warnings, review } = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
@@ -24,7 +24,7 @@ pub async fn end_watch(cx: &TurnContext, watch: Watch) -> Result<(Vec<Touched>, 
     Ok((files, review))
 }
 
-pub async fn log_changes(cx: &TurnContext, call: CallId, files: Vec<Touched>) -> Result<(), TurnExit> {
+pub async fn log_changes(cx: &TurnContext, call: CallId, files: Vec<ChangedFile>) -> Result<(), TurnExit> {
     if !files.is_empty() {
         cx.commit(Record::Changed { call, files }).await?;
     }

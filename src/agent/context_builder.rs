@@ -69,7 +69,7 @@ impl ContextBuilder {
                 }
             }
         }
-        Ok(state.supposing(records))
+        Ok(state.with_records(records))
     }
 
     /// The tools, and the entry to log if they or the system prompt have changed.
@@ -85,7 +85,7 @@ impl ContextBuilder {
         let system = context::system_prompt(&logged_system, &self.config.settings, instructions, &paths, &self.clock);
         let both = async { tokio::join!(system, profile.toolbox.offer(self.cx.window().0)) };
         let (system, tools) = self.cx.unless_interrupted(both).await?;
-        let prefix = self.cx.redactor.withhold_in(Record::Prefix { system, tools: tools.specs.clone() });
+        let prefix = self.cx.redactor.redact_fields(Record::Prefix { system, tools: tools.specs.clone() });
         let is_new = prefix != Record::Prefix { system: logged_system, tools: logged_tools };
         Ok((tools, is_new.then_some(prefix)))
     }

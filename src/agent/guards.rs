@@ -36,7 +36,7 @@ impl ActiveGuards {
 
     pub fn for_child(&self, child_guards: &Guards, policy: &Policy) -> Result<Arc<Self>> {
         let mut hooks = self.hooks();
-        hooks.retain(|hook| hook.is_about_calls());
+        hooks.retain(|hook| hook.is_tool_hook());
         hooks.extend(HookSet::of_header(child_guards, true, policy)?.hooks);
         let mut permanent = self.restrictions();
         permanent.add(child_guards, policy)?;

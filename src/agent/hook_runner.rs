@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use super::step::{PromptCheck, TurnStep};
 use super::turn_context::{TurnContext, TurnExit};
 use super::{Agent, changes};
-use crate::hooks::{self, Caller, Due, HookEvent, HookOutcome, Hooks};
-use crate::policy::{self, Fit, Policy};
+use crate::hooks::{self, Caller, HookEvent, HookOutcome, Hooks, PendingHook};
+use crate::policy::{self, Policy, RuleMatch};
 use crate::protocol::{CallId, Input, Live, Notice, Record, ToolView, TurnEnd, When};
-use crate::session::JOBS_GONE;
+use crate::session::JOBS_ENDED;
 use crate::sys::{self, text};
 
 /// A hook's `statusMessage` is shown once it has run this long.
@@ -61,7 +61,7 @@ impl HookRunner {
             None => None,
         };
         let status = due.iter().find_map(|it| it.hook.status_message()).map(|it| text::one_line(it, 200));
-        let running = self.hooks.run_due(due, &caller, &event);
+        let running = self.hooks.run_pending(due, &caller, &event);
         let outcome = self.cx.unless_interrupted(self.with_status(status, running)).await;
         if let Some((watch, call)) = watch {
             let (files, _) = changes::end_watch(&self.cx, watch).await?;
@@ -89,7 +89,7 @@ impl HookRunner {
         };
         if source == "resume" && self.cx.with_log(|log| log.state().expects_jobs).await? {
             self.cx
-                .add_context(JOBS_GONE, "The session was closed and reopened. No earlier job is still running.")
+                .add_context(JOBS_ENDED, "The session was closed and reopened. No earlier job is still running.")
                 .await?;
         }
         for text in self.run(event).await?.context {
@@ -116,7 +116,7 @@ impl HookRunner {
     }
 
     /// Keeps the hooks whose `if` matches the call.
-    async fn test_conditions(&self, mut due: Vec<Due>, event: &HookEvent<'_>) -> Vec<Due> {
+    async fn test_conditions(&self, mut due: Vec<PendingHook>, event: &HookEvent<'_>) -> Vec<PendingHook> {
         let has_condition = due.iter().any(|it| it.hook.condition().is_some());
         let Some(call) = event.call().filter(|_| has_condition).cloned() else { return due };
         let policy = self.policy.clone();
@@ -124,9 +124,10 @@ impl HookRunner {
         let confinement = self.cx.agent.status().confinement;
         sys::blocking(move || {
             due.retain_mut(|it| {
-                let fit = it.hook.condition().map_or(Fit::Whole, |rule| policy.fit(rule, &call, &paths, confinement));
-                it.may_allow = fit == Fit::Whole;
-                fit != Fit::No
+                let fit =
+                    it.hook.condition().map_or(RuleMatch::Whole, |rule| policy.fit(rule, &call, &paths, confinement));
+                it.may_allow = fit == RuleMatch::Whole;
+                fit != RuleMatch::No
             });
             due
         })
@@ -195,10 +196,10 @@ impl hooks::Rules for Policy {
         self.tool_names().collect()
     }
 
-    fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, hooks::Flaw> {
+    fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, hooks::HookError> {
         self.tools_governed_by(rule).map_err(|flaw| match flaw {
-            policy::Flaw::Malformed(fix) => hooks::Flaw::Mistake(fix),
-            policy::Flaw::Unsupported(why) => hooks::Flaw::Lacking(why),
+            policy::RuleError::Malformed(fix) => hooks::HookError::Malformed(fix),
+            policy::RuleError::Unsupported(why) => hooks::HookError::Unsupported(why),
         })
     }
 }

@@ -73,16 +73,16 @@ impl AgentLog {
     /// All that is stored, or sent to a model, passes here. So this is where secrets are redacted.
     pub fn commit(&mut self, record: Record) -> anyhow::Result<Seq> {
         // Money that was spent counts against the budget even if the log cannot take it.
-        if let Record::Reply(Reply { meter, .. }) | Record::Aside(meter) = &record {
-            self.services.budget.add(meter);
+        if let Record::Reply(Reply { metrics, .. }) | Record::Aside(metrics) = &record {
+            self.services.budget.add(metrics);
         }
         if matches!(record, Record::TurnEnded { .. }) && self.skill_model.take().is_some() {
             self.fallback_model = None;
         }
-        let entry = self.journal.append(self.services.redactor.withhold_in(record))?;
+        let entry = self.journal.append(self.services.redactor.redact_fields(record))?;
         let seq = entry.seq;
         let answering = match &entry.record {
-            Record::Reply(reply) => Some(&reply.meter.model),
+            Record::Reply(reply) => Some(&reply.metrics.model),
             Record::Retried { fallback, .. } => fallback.as_ref(),
             _ => None,
         };

@@ -43,9 +43,9 @@ use crate::hooks::Hooks;
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Status, TurnEnd, When};
 use crate::provider::Models;
-use crate::session::{Folder, Journal, SessionOptions, State};
+use crate::session::{Journal, SessionDir, SessionOptions, State};
 use crate::sys::clock::Clock;
-use crate::sys::keys::Keys;
+use crate::sys::keys::Redactor;
 use crate::tools::{Jobs, Proposal, Proposed};
 
 /// Pins are repeated in every window, so they must leave room for the work.
@@ -67,10 +67,10 @@ type ActorMessage = Box<dyn FnOnce(&mut Actor) + Send>;
 pub struct Services {
     pub config: Arc<Config>,
     pub clock: Clock,
-    pub folder: Folder,
+    pub folder: SessionDir,
     pub models: Arc<Models>,
     /// Redacts the providers' API keys and memory's secrets.
-    pub redactor: Arc<Keys>,
+    pub redactor: Arc<Redactor>,
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,
@@ -207,7 +207,7 @@ impl Agent {
     /// Replaces the summary that the last compaction wrote.
     pub async fn edit_summary(&self, summary: String) -> anyhow::Result<()> {
         let edited = self.with_log(move |log| {
-            let (progress, _) = log.state().history.opening.clone()?;
+            let (progress, _) = log.state().history.compacted.clone()?;
             Some(log.commit(Record::Compacted { keep_from: 0, progress, summary: summary.into() }))
         });
         edited.await.flatten().context("There is no summary to edit.")?.map(drop)

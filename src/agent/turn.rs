@@ -47,7 +47,7 @@ impl Turn {
             let calls: Vec<_> = reply.calls().cloned().collect();
             let stop = reply.stop;
             let has_no_text = reply.text().trim().is_empty();
-            progress.spent_usd += reply.meter.cost_usd.unwrap_or(0.0);
+            progress.spent_usd += reply.metrics.cost_usd.unwrap_or(0.0);
             self.cx.commit(Record::Reply(reply)).await?;
 
             let mut results = Vec::new();

@@ -13,10 +13,10 @@ use super::budget::{Budget, BudgetError};
 use super::log::AgentLog;
 use super::{Agent, CurrentCheckout, Profile, Publisher, Services};
 use crate::config::Paths;
-use crate::context::compaction::Window;
+use crate::context::compaction::ContextWindow;
 use crate::protocol::{Activity, AgentId, Input, Live, Notice, Record, Seq, TurnEnd};
-use crate::session::Folder;
-use crate::sys::keys::Keys;
+use crate::session::SessionDir;
+use crate::sys::keys::Redactor;
 use crate::sys::{self, files};
 use crate::workspace::Checkpoints;
 
@@ -24,8 +24,8 @@ pub struct TurnContext {
     pub id: AgentId,
     pub agent: Agent,
     pub current_checkout: CurrentCheckout,
-    pub folder: Folder,
-    pub redactor: Arc<Keys>,
+    pub folder: SessionDir,
+    pub redactor: Arc<Redactor>,
     pub cancel: CancellationToken,
     budget: Arc<Budget>,
     lead_turn: Arc<AtomicU64>,
@@ -94,7 +94,7 @@ impl TurnContext {
     pub fn live(&self, mut live: Live) {
         if let Live::Text(text) | Live::Thinking(text) | Live::Output { text, .. } | Live::Notice(Notice { text, .. }) =
             &mut live
-            && let Cow::Owned(clean) = self.redactor.withhold(text)
+            && let Cow::Owned(clean) = self.redactor.redact(text)
         {
             *text = clean;
         }
@@ -133,8 +133,8 @@ impl TurnContext {
         })
     }
 
-    pub fn window(&self) -> Window {
-        Window(self.agent.status().context_window)
+    pub fn window(&self) -> ContextWindow {
+        ContextWindow(self.agent.status().context_window)
     }
 
     pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, TurnExit> {

@@ -1,13 +1,13 @@
 //! `longrein dashboard`: what is stored, without a session.
 
-use super::{Failure, Outcome, print, project, server};
+use super::{CliResult, Failure, print, project, server};
 use crate::config::Config;
 use crate::dashboard;
 use crate::host::Audience;
 use crate::provider::Models;
 use crate::sys::signals::StopSignals;
 
-pub async fn run(config: Config, port: u16) -> Outcome {
+pub async fn run(config: Config, port: u16) -> CliResult {
     let mut signals = StopSignals::listen()?;
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, None)?;

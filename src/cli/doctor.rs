@@ -2,17 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Failure, Outcome, print, project};
+use super::{CliResult, Failure, print, project};
 use crate::config::Config;
 use crate::host::Audience;
 use crate::protocol::{Row, Tone};
 use crate::provider::Models;
 use crate::tui::Screen;
 
-pub async fn run(config: Config, json: bool) -> Outcome {
+pub async fn run(config: Config, json: bool) -> CliResult {
     let terminal_check = match Screen::check(&config) {
-        Ok(()) => Row::new("Terminal", "Theme and keys", "usable").toned(Tone::Good),
-        Err(error) => Row::new("Terminal", "Theme and keys", format!("{error:#}")).toned(Tone::Error),
+        Ok(()) => Row::new("Terminal", "Theme and keys", "usable").with_tone(Tone::Good),
+        Err(error) => Row::new("Terminal", "Theme and keys", format!("{error:#}")).with_tone(Tone::Error),
     };
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, None)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::args::Args;
-use super::{Failure, Outcome, load, opening, print, project, server, tour, worktree};
+use super::{CliResult, Failure, load, print, project, server, session_target, tour, worktree};
 use crate::client::{Client, Connection};
 use crate::config::{self, Config};
 use crate::dashboard;
@@ -17,7 +17,7 @@ use crate::provider::{self, Models};
 use crate::session::Sessions;
 use crate::tui::{Screen, SetUp};
 
-pub async fn run(args: &Arc<Args>) -> Outcome {
+pub async fn run(args: &Arc<Args>) -> CliResult {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let hint = "To run one prompt without it, use: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface needs a terminal. {hint}")));
@@ -64,9 +64,9 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
     let server = server::start(args, Some(project.clone()), Audience::Person);
     let outcome = run_session(screen, args, &config, &server::connect(&server)?, target).await;
     server
-        .widened_projects()
+        .reopened_projects()
         .iter()
-        .flat_map(|widened| widened.left_by_agents())
+        .flat_map(|widened| widened.unmerged_work_notices())
         .for_each(|kept| print::warning(&kept));
     // The first project holds the session's own worktree until the end.
     worktree::leave(&project).await;
@@ -74,14 +74,14 @@ pub async fn run(args: &Arc<Args>) -> Outcome {
 }
 
 async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Option<SessionTarget>, Failure> {
-    if let Some(given) = opening::chosen(args, config).map_err(Failure::Usage)? {
+    if let Some(given) = session_target::chosen(args, config).map_err(Failure::Usage)? {
         return Ok(Some(given));
     }
     let sessions: Vec<_> = Sessions::of(&config.paths.project).list().collect();
     if sessions.is_empty() {
         return Err(Failure::Usage(anyhow!("this project has no earlier session; `longrein` starts one")));
     }
-    Ok(screen.pick_session(sessions).await?.map(|id| opening::of(args, id)))
+    Ok(screen.pick_session(sessions).await?.map(|id| session_target::of(args, id)))
 }
 
 /// Offers a copy of a session that is open elsewhere.
@@ -104,7 +104,7 @@ async fn run_session(
     config: &Config,
     connection: &Connection,
     target: SessionTarget,
-) -> Outcome {
+) -> CliResult {
     let Some(client) = open(&mut screen, connection, target).await? else { return Ok(0) };
     let exit = screen.run(client, config, args.prompt.clone(), dashboard::launch).await?;
     // The terminal may be gone, and that is no failure.

@@ -2,13 +2,13 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Failure, Outcome, print};
+use super::{CliResult, Failure, print};
 use crate::config::Config;
 use crate::policy::Policy;
 use crate::session::Sessions;
 use crate::sys::text::counted;
 
-pub fn sessions(config: &Config, json: bool) -> Outcome {
+pub fn sessions(config: &Config, json: bool) -> CliResult {
     let sessions: Vec<_> = Sessions::of(&config.paths.project).list().collect();
     if json {
         print::json(&sessions)?;
@@ -28,7 +28,7 @@ pub fn sessions(config: &Config, json: bool) -> Outcome {
     Ok(0)
 }
 
-pub fn settings(config: &Config, json: bool) -> Outcome {
+pub fn settings(config: &Config, json: bool) -> CliResult {
     // A rule that would stop a session from starting must not look as if it were in force.
     Policy::new(config).map_err(Failure::Usage)?;
     config.warnings.iter().for_each(|warning| print::warning(warning));

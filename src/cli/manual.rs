@@ -6,7 +6,7 @@ use clap::{Arg, Command, CommandFactory};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::Outcome;
+use super::CliResult;
 use super::args::{Args, EXIT_CODES, with_settings_flags};
 
 const ENVIRONMENT: [(&str, &str); 5] = [
@@ -25,7 +25,7 @@ const FILES: [(&str, &str); 5] = [
     ("~/.local/share/longrein/", "Sessions, checkpoints, memory, tasks and worktrees, by project"),
 ];
 
-pub fn completions(shell: clap_complete::Shell) -> Outcome {
+pub fn completions(shell: clap_complete::Shell) -> CliResult {
     // The generator panics if its writer fails, as a closed pipe would.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut with_settings_flags(Args::command(), false), "longrein", &mut script);
@@ -34,7 +34,7 @@ pub fn completions(shell: clap_complete::Shell) -> Outcome {
 }
 
 /// One page that holds the subcommands too, since `cargo install` puts no pages where `man` would find them.
-pub fn man_page() -> Outcome {
+pub fn man_page() -> CliResult {
     let mut command = Args::command().disable_help_subcommand(true);
     command.build();
     let man = Man::new(command.clone());

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Map, Value, json};
 
-use super::{Failure, Outcome, print};
+use super::{CliResult, Failure, print};
 use crate::config::Config;
 use crate::mcp::{self, Definition, Definitions, Phase, Scope, Servers, SignIn};
 use crate::provider::Models;
@@ -63,7 +63,7 @@ pub struct AddArgs {
     header: Vec<String>,
 }
 
-pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Outcome {
+pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> CliResult {
     let file = |scope: Scope| config.paths.shown(&scope.file(&config.paths));
     let done = match command.unwrap_or(&McpCommand::List { json: false }) {
         McpCommand::List { json: also } => return list(config, json || *also).await,
@@ -108,15 +108,15 @@ impl AddArgs {
     }
 }
 
-async fn list(config: Config, json: bool) -> Outcome {
+async fn list(config: Config, json: bool) -> CliResult {
     let key_variables = Models::new(&config).map_err(Failure::Usage)?.key_variables();
     let servers = Servers::new(Arc::new(config), key_variables, drop);
     let mut listed = Vec::new();
     for server in servers.all().await {
-        let state = server.settled().await;
+        let state = server.wait_for_startup().await;
         let status = match state.phase {
             Phase::Ready(_) => "connected",
-            Phase::Withheld => "untrusted",
+            Phase::Untrusted => "untrusted",
             Phase::NeedsSignIn => "needs_login",
             Phase::Connecting | Phase::Failed { .. } => "failed",
         };

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
-use super::{Failure, Outcome, print};
+use super::{CliResult, Failure, print};
 use crate::config::{Config, MemoryBackend};
 use crate::host::DigestWriter;
 use crate::memory::{Entry, Kind, Memory};
@@ -54,7 +54,7 @@ pub enum MemoryCommand {
     },
 }
 
-pub async fn run(config: &Config, command: Option<&MemoryCommand>, json: bool) -> Outcome {
+pub async fn run(config: &Config, command: Option<&MemoryCommand>, json: bool) -> CliResult {
     let command = command.unwrap_or(&MemoryCommand::List);
     let backend = if let MemoryCommand::Copy { from, .. } = command { *from } else { config.settings.memory.backend };
     let models = Arc::new(Models::new(config).map_err(Failure::Usage)?);
@@ -99,7 +99,7 @@ pub async fn run(config: &Config, command: Option<&MemoryCommand>, json: bool) -
 }
 
 /// If the list is incomplete, a warning has already been printed.
-fn list(entries: &[Entry], is_complete: bool, empty: &str, json: bool) -> Outcome {
+fn list(entries: &[Entry], is_complete: bool, empty: &str, json: bool) -> CliResult {
     let row = |it: &Entry| [it.id.clone(), it.day.to_string(), it.label().to_owned(), one_line(&it.text, 1_000)];
     if json {
         print::json(&entries)?;
@@ -132,7 +132,7 @@ async fn dream(config: &Config, models: Arc<Models>, memory: &Memory) -> Result<
 }
 
 fn persistent_store() -> impl TypedValueParser<Value = MemoryBackend> {
-    let persistent = || MemoryBackend::ALL.into_iter().filter(|backend| backend.is_lasting());
+    let persistent = || MemoryBackend::ALL.into_iter().filter(|backend| backend.is_persistent());
     let names = PossibleValuesParser::new(persistent().map(MemoryBackend::name));
     names.try_map(move |name: String| {
         persistent().find(|backend| backend.name() == name).ok_or("there is no such store")

@@ -8,11 +8,11 @@ mod listings;
 mod manual;
 mod mcp;
 mod memory;
-mod opening;
 mod permissions;
 mod print;
 mod prompt;
 mod server;
+mod session_target;
 mod task;
 mod tour;
 mod undo;
@@ -55,7 +55,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 }
 
 /// The exit code, or a failure.
-type Outcome = Result<u8, Failure>;
+type CliResult = Result<u8, Failure>;
 
 pub fn run() -> ExitCode {
     if let Some(code) = sandbox::helper_main() {
@@ -74,7 +74,7 @@ pub fn run() -> ExitCode {
     code.into()
 }
 
-fn start(args: &Arc<Args>) -> Outcome {
+fn start(args: &Arc<Args>) -> CliResult {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
     let outcome = runtime.block_on(dispatch(args));
     // All that matters is saved by now, and a thread may be stuck in a read that never ends.
@@ -82,7 +82,7 @@ fn start(args: &Arc<Args>) -> Outcome {
     outcome
 }
 
-async fn dispatch(args: &Arc<Args>) -> Outcome {
+async fn dispatch(args: &Arc<Args>) -> CliResult {
     match &args.subcommand {
         Some(Subcommand::Acp) => Ok(acp::serve(server::connect(&server::start(args, None, Audience::Editor))?).await?),
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
@@ -103,12 +103,12 @@ async fn dispatch(args: &Arc<Args>) -> Outcome {
     }
 }
 
-async fn run_headless(args: &Args) -> Outcome {
+async fn run_headless(args: &Args) -> CliResult {
     let mut config = load(args)?;
     let prompt = prompt::with_piped_input(args.prompt.as_deref()).map_err(Failure::Usage)?;
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
-    let target = opening::chosen(args, &config).map_err(Failure::Usage)?;
+    let target = session_target::chosen(args, &config).map_err(Failure::Usage)?;
     let target =
         target.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, worktree)?;

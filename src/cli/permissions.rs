@@ -2,10 +2,10 @@
 
 use anyhow::anyhow;
 
-use super::{Failure, Outcome, print};
+use super::{CliResult, Failure, print};
 use crate::config::Config;
 use crate::host::{Audience, Project};
-use crate::policy::spelt;
+use crate::policy::shell_join;
 use crate::provider::Models;
 
 #[derive(Debug, clap::Subcommand)]
@@ -21,8 +21,8 @@ pub enum PermissionsCommand {
     },
 }
 
-pub async fn run(config: Config, PermissionsCommand::Check { json, words }: &PermissionsCommand) -> Outcome {
-    let command = if let [line] = words.as_slice() { line.clone() } else { spelt(words) };
+pub async fn run(config: Config, PermissionsCommand::Check { json, words }: &PermissionsCommand) -> CliResult {
+    let command = if let [line] = words.as_slice() { line.clone() } else { shell_join(words) };
     if command.trim().is_empty() {
         return Err(Failure::Usage(anyhow!("the command is empty; write it as in `permissions check -- 'git push'`")));
     }

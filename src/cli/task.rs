@@ -1,6 +1,6 @@
 //! `longrein task`: the project's task board, from the shell.
 
-use super::{Outcome, print};
+use super::{CliResult, print};
 use crate::config::Config;
 use crate::protocol::SessionId;
 use crate::tasks::Board;
@@ -27,7 +27,7 @@ pub enum TaskCommand {
     },
 }
 
-pub fn run(config: &Config, command: Option<&TaskCommand>, json: bool) -> Outcome {
+pub fn run(config: &Config, command: Option<&TaskCommand>, json: bool) -> CliResult {
     // It claims nothing, so it needs no session of its own.
     let board = Board::new(&config.paths.project, SessionId::new("shell"));
     let (task, words) = match command.unwrap_or(&TaskCommand::List) {
@@ -39,7 +39,7 @@ pub fn run(config: &Config, command: Option<&TaskCommand>, json: bool) -> Outcom
         }
         TaskCommand::Show { id } => {
             let task = board.get(id)?;
-            let words = task.particulars();
+            let words = task.details();
             (task, words)
         }
     };
@@ -51,7 +51,7 @@ pub fn run(config: &Config, command: Option<&TaskCommand>, json: bool) -> Outcom
     Ok(0)
 }
 
-fn list(board: &Board, json: bool) -> Outcome {
+fn list(board: &Board, json: bool) -> CliResult {
     let listing = board.list();
     listing.damaged.iter().for_each(|damage| print::warning(damage));
     if json {
@@ -59,7 +59,7 @@ fn list(board: &Board, json: bool) -> Outcome {
     } else if listing.tasks.is_empty() {
         print::line("This project has no tasks. `longrein task add SUBJECT` adds one.")?;
     } else {
-        let rows = listing.tasks.iter().map(|task| [task.id.clone(), task.standing(), task.subject.clone()]);
+        let rows = listing.tasks.iter().map(|task| [task.id.clone(), task.status_summary(), task.subject.clone()]);
         print::table(&rows.collect::<Vec<_>>())?;
     }
     Ok(0)

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::args::Args;
 use super::server;
-use super::{Failure, Outcome, print, project};
+use super::{CliResult, Failure, print, project};
 use crate::client::Client;
 use crate::config::{Config, Overrides};
 use crate::host::Audience;
@@ -47,7 +47,7 @@ const KEPT_VARIABLES: [&str; 16] = [
 ];
 
 /// `screen` is that of the set-up, if the tour was chosen there.
-pub async fn interactive(args: &Args, screen: Option<Screen>) -> Outcome {
+pub async fn interactive(args: &Args, screen: Option<Screen>) -> CliResult {
     let (_folder, config) = prepare(args.overrides())?;
     let screen = screen.map_or_else(|| Screen::enter(&config), Ok).map_err(Failure::Usage)?;
     let exit = screen.run(start(config.clone(), true).await?, &config, Some(PROMPT.into()), dashboard::launch).await?;
@@ -56,16 +56,16 @@ pub async fn interactive(args: &Args, screen: Option<Screen>) -> Outcome {
     Ok(exit.exit_code)
 }
 
-pub async fn headless(args: &Args) -> Outcome {
+pub async fn headless(args: &Args) -> CliResult {
     let mut overrides = args.overrides();
     overrides.flags.push(("--demo", "permissions.allow", HEADLESS_RULES.to_vec().into()));
     let (_folder, config) = prepare(overrides)?;
     Ok(headless::run(start(config, false).await?, PROMPT.into(), args.output_format.unwrap_or_default()).await?)
 }
 
-async fn start(config: Config, watched: bool) -> Result<Client, Failure> {
-    let audience = if watched { Audience::Person } else { Audience::Script };
-    let project = project(config, Models::demo(Arc::new(TourGuide { watched })), audience, None)?;
+async fn start(config: Config, is_interactive: bool) -> Result<Client, Failure> {
+    let audience = if is_interactive { Audience::Person } else { Audience::Script };
+    let project = project(config, Models::demo(Arc::new(TourGuide { is_interactive })), audience, None)?;
     Ok(server::connect(&server::single_project(project))?.open(SessionTarget::New, None).await?)
 }
 

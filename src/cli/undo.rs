@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::ValueHint;
 
-use super::{Outcome, opening, print};
+use super::{CliResult, print, session_target};
 use crate::config::Config;
 use crate::protocol::{AgentId, ChangeKind, Record, Restore, RestorePlan, RestoredFile, Seq, SessionId, Source};
 use crate::session::Sessions;
@@ -49,16 +49,16 @@ pub struct UndoFlags {
     shared: Flags,
 }
 
-pub fn undo(config: &Config, flags: &UndoFlags) -> Outcome {
+pub fn undo(config: &Config, flags: &UndoFlags) -> CliResult {
     let restore = if flags.git { Restore::UndoWithGit } else { Restore::Undo };
     run(config, &restore, &flags.shared, flags.earlier)
 }
 
-pub fn redo(config: &Config, flags: &Flags) -> Outcome {
+pub fn redo(config: &Config, flags: &Flags) -> CliResult {
     run(config, &Restore::Redo, flags, false)
 }
 
-fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) -> Outcome {
+fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) -> CliResult {
     let config = &in_worktree(config, flags.worktree.as_deref())?;
     let paths = &config.paths;
     let session = session_for(config, restore)?;
@@ -173,7 +173,10 @@ fn session_for(config: &Config, restore: &Restore) -> anyhow::Result<SessionId> 
     let sessions = Sessions::of(&paths.project);
     let mut here = sessions.list().filter(|session| session.cwd == paths.cwd).map(|session| session.id);
     let can_redo = |session: &SessionId| Checkpoints::open(config, &paths.root, session).can_redo();
-    (*restore == Restore::Redo).then(|| here.find(can_redo)).flatten().map_or_else(|| opening::latest(config), Ok)
+    (*restore == Restore::Redo)
+        .then(|| here.find(can_redo))
+        .flatten()
+        .map_or_else(|| session_target::latest(config), Ok)
 }
 
 /// The turns that the user began, each with the start of its prompt. A damaged log gives those before the damage.

@@ -23,7 +23,12 @@ pub async fn enter(args: &Args, config: &mut Config) -> Result<Option<Worktree>>
 }
 
 pub async fn leave(project: &Project) {
-    for kept in project.taken_back().into_iter().chain(project.left_by_agents()).chain(project.leave_worktree().await) {
+    for kept in project
+        .sandbox_notices()
+        .into_iter()
+        .chain(project.unmerged_work_notices())
+        .chain(project.leave_worktree().await)
+    {
         print::warning(&kept);
     }
 }

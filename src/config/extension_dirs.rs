@@ -12,7 +12,7 @@ const MAX_ENTRIES: usize = 10_000;
 
 /// A folder such as `.claude/skills`.
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct ExtensionDir {
     pub folder: PathBuf,
     /// It came with the project, so what it grants needs trust. Otherwise it is the user's own.
     pub in_project: bool,
@@ -21,8 +21,8 @@ pub struct Shelf {
 impl Paths {
     /// The existing folders named `kind`, highest precedence first: from the working directory up to the root, then the
     /// user's.
-    pub fn shelves(&self, kind: &str) -> Vec<Shelf> {
-        let dir = |base: PathBuf, in_project| Shelf { folder: base.join(kind), in_project };
+    pub fn extension_dirs(&self, kind: &str) -> Vec<ExtensionDir> {
+        let dir = |base: PathBuf, in_project| ExtensionDir { folder: base.join(kind), in_project };
         let project = self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root));
         let project = project.filter(|folder| *folder != self.home);
         let project = project.flat_map(|folder| FOLDERS.map(|name| dir(folder.join(name), true)));
@@ -31,7 +31,7 @@ impl Paths {
     }
 }
 
-impl Shelf {
+impl ExtensionDir {
     /// Its Markdown files, sorted, following symlinks. A subfolder that holds `main_file` yields only that file.
     pub fn documents(&self, main_file: Option<&str>) -> Vec<PathBuf> {
         let mut walk = Walk { main_file, ancestors: Vec::new(), budget: MAX_ENTRIES, found: Vec::new() };

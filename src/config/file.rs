@@ -14,7 +14,7 @@ pub(super) const USER_FILE: &str = "config.toml";
 pub const LOCAL_FILE: &str = ".longrein/config.local.toml";
 
 pub(super) fn read_text(path: &Path, paths: &Paths) -> Result<Option<String>> {
-    files::read_typed(path).map_err(|error| anyhow!("cannot read {}: {error}", paths.shown(path)))
+    files::read_text_file(path).map_err(|error| anyhow!("cannot read {}: {error}", paths.shown(path)))
 }
 
 /// One lock for all settings, kept out of the user's project.

@@ -22,13 +22,13 @@ use std::collections::BTreeMap;
 
 pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
-pub use extension_dirs::Shelf;
+pub use extension_dirs::ExtensionDir;
 pub use file::LOCAL_FILE;
 pub use load::Overrides;
 pub use paths::Paths;
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
-pub use trust::is_vouched;
+pub use trust::is_trusted_item;
 
 use self::assignment::Assignment;
 use self::trust::Trust;

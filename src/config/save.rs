@@ -102,7 +102,7 @@ fn push(list: &mut toml_edit::Array, item: &Value) -> Result<()> {
 
 /// Writes an ignore file that also ignores itself, so `git status` and the project's `.gitignore` do not change.
 fn hide_from_git(ignore_file: &Path) -> std::io::Result<()> {
-    let lines = match files::read_typed(ignore_file)? {
+    let lines = match files::read_text_file(ignore_file)? {
         None => "/.gitignore\n/config.local.toml\n",
         Some(old) if old.lines().any(|line| line.trim().trim_start_matches('/') == "config.local.toml") => {
             return Ok(());

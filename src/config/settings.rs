@@ -259,7 +259,7 @@ impl MemoryBackend {
     }
 
     /// Whether entries survive the process.
-    pub fn is_lasting(self) -> bool {
+    pub fn is_persistent(self) -> bool {
         !matches!(self, Self::Inmem | Self::None)
     }
 }

@@ -315,5 +315,5 @@ fn an_extension_dir_follows_links_but_not_cycles() {
     symlink(folder.path("shared"), folder.path(".claude/skills/linked")).unwrap();
     symlink(folder.path(".claude/skills"), folder.path("shared/back")).unwrap();
     let expected = [".claude/skills/a/SKILL.md", ".claude/skills/linked/b.md"].map(|name| folder.path(name));
-    assert_eq!(folder.paths.shelves("skills")[0].documents(Some("SKILL.md")), expected);
+    assert_eq!(folder.paths.extension_dirs("skills")[0].documents(Some("SKILL.md")), expected);
 }

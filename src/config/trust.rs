@@ -114,7 +114,7 @@ pub(super) fn grant_of(assignment: &Assignment) -> String {
 }
 
 /// Whether the user has chosen or accepted this item of a list, in the project whose state folder is `project`.
-pub fn is_vouched(project: &Path, key: &str, item: toml::Value) -> bool {
+pub fn is_trusted_item(project: &Path, key: &str, item: toml::Value) -> bool {
     let grant = grant_of(&Assignment::new(key, item, Source::Default));
     let content = std::fs::read(project.join(FILE)).unwrap_or_default();
     serde_json::from_slice(&content)

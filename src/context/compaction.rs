@@ -20,9 +20,9 @@ const KEEP_RECENT: u64 = 20;
 
 /// A model's context window, in tokens.
 #[derive(Clone, Copy, Debug)]
-pub struct Window(pub u64);
+pub struct ContextWindow(pub u64);
 
-impl Window {
+impl ContextWindow {
     pub fn percent(self, share: u64) -> u64 {
         self.0.saturating_mul(share) / 100
     }
@@ -32,18 +32,18 @@ impl Window {
         usize::try_from(self.percent(share).saturating_mul(7) / 2).unwrap_or(usize::MAX)
     }
 
-    pub fn is_filling(self, used: u64) -> bool {
+    pub fn should_prune(self, used: u64) -> bool {
         used >= self.percent(PRUNE_AT)
     }
 
-    pub fn is_full(self, used: u64) -> bool {
+    pub fn should_summarize(self, used: u64) -> bool {
         used >= self.percent(SUMMARIZE_AT)
     }
 }
 
 /// The entry before which tool output should be pruned, if that frees enough. Output that the model has not seen yet is
 /// never pruned.
-pub fn prune_point(history: &History, window: Window) -> Option<Seq> {
+pub fn prune_point(history: &History, window: ContextWindow) -> Option<Seq> {
     let last_reply = history.items.iter().rposition(Item::is_reply)?;
     let (old, kept) = history.items.split_at(recent_start(&history.items, window).min(last_reply));
     let freed: u64 = old.iter().map(Item::prunable_tokens).sum();
@@ -52,7 +52,7 @@ pub fn prune_point(history: &History, window: Window) -> Option<Seq> {
 
 /// Returns the items to summarise and the first entry to keep, or `None` if there is nothing to summarise. `next` is
 /// the next entry's number. With `keep_recent` off, only unanswered input is kept.
-pub fn cut(history: &History, window: Window, keep_recent: bool, next: Seq) -> Option<(&[Item], Seq)> {
+pub fn cut(history: &History, window: ContextWindow, keep_recent: bool, next: Seq) -> Option<(&[Item], Seq)> {
     let items = &history.items;
     let unanswered = Some(unanswered_start(items, window)).filter(|start| *start > 0)?;
     let first_reply = items.iter().position(Item::is_reply).unwrap_or(items.len());
@@ -67,7 +67,7 @@ pub fn cut(history: &History, window: Window, keep_recent: bool, next: Seq) -> O
 
 /// The index of the first unanswered input. Earlier input that was too long to get a reply is excluded, or it would
 /// make every later request overflow.
-fn unanswered_start(items: &[Item], window: Window) -> usize {
+fn unanswered_start(items: &[Item], window: ContextWindow) -> usize {
     let start = items.iter().rposition(|item| !matches!(item.part, Part::Input(_))).map_or(0, |at| at + 1);
     let last_prompt = items.iter().rfind(|item| item.is_prompt()).map_or(0, |item| item.seq);
     let end = start + items[start..].iter().take_while(|item| item.seq < last_prompt).count();
@@ -75,7 +75,7 @@ fn unanswered_start(items: &[Item], window: Window) -> usize {
 }
 
 /// The index of the oldest item within the `KEEP_RECENT` share of the window.
-fn recent_start(items: &[Item], window: Window) -> usize {
+fn recent_start(items: &[Item], window: ContextWindow) -> usize {
     let mut total = 0;
     let too_old = items.iter().rposition(|item| {
         total += item.tokens;

@@ -16,7 +16,7 @@ mod usage;
 pub use instructions::Instructions;
 pub use progress_note::progress_note;
 pub use prompt::system_prompt;
-pub use rejection::suspects;
+pub use rejection::omission_candidates;
 pub use reminders::Reminders;
 pub use request::request;
 pub use source::{ContextQuery, ContextSource, Expansion, UserCall};

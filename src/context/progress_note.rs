@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::compaction::Window;
+use super::compaction::ContextWindow;
 use super::transcript::clip;
 use crate::protocol::Seq;
 use crate::session::State;
@@ -13,7 +13,7 @@ const SHORTEST_REQUEST_BYTES: usize = 200;
 const MAX_CHANGED_FILES: usize = 100;
 
 /// `archive` is the folder where the removed steps are kept as text.
-pub fn progress_note(state: &State, keep_from: Seq, window: Window, jobs: &[String], archive: &Path) -> String {
+pub fn progress_note(state: &State, keep_from: Seq, window: ContextWindow, jobs: &[String], archive: &Path) -> String {
     let requests: Vec<&str> =
         state.requests.iter().filter(|(seq, _)| *seq < keep_from).map(|(_, text)| &**text).collect();
     let todos = state.todos.iter().map(|todo| format!("[{}] {}", todo.status.words(), todo.content));

@@ -6,7 +6,7 @@ use crate::session::{History, Item, Part, RUN_BY_USER};
 /// The sets of items to try leaving out, in order, all from after the last reply. The first is tool output and other
 /// text that is neither a prompt nor an instruction file. The second adds the prompts before the last. The third adds
 /// protected results, such as a denial with its reason. No set is empty.
-pub fn suspects(history: &History) -> Vec<Vec<Item>> {
+pub fn omission_candidates(history: &History) -> Vec<Vec<Item>> {
     let new = history.items.rsplit(Item::is_reply).next().unwrap_or_default();
     let last_prompt = new.iter().rfind(|item| item.is_prompt()).map(|item| item.seq);
     let is_earlier_prompt = |item: &Item| item.is_prompt() && Some(item.seq) != last_prompt;

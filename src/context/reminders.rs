@@ -26,13 +26,13 @@ fn plan_mode(query: &ContextQuery) -> Option<Record> {
     let believes_planning = query.labels.get(PLAN_ON) > query.labels.get(PLAN_OFF);
     match (query.mode == Mode::Plan, believes_planning) {
         (true, false) if !query.agent.is_lead() => {
-            Some(ContextQuery::say(PLAN_ON, "For now you can only read: every change is refused."))
+            Some(ContextQuery::record(PLAN_ON, "For now you can only read: every change is refused."))
         }
-        (true, false) => Some(ContextQuery::say(
+        (true, false) => Some(ContextQuery::record(
             PLAN_ON,
             "Plan mode is on: every change is refused. Explore, then put your plan to the user with ExitPlanMode.",
         )),
-        (false, true) => Some(ContextQuery::say(PLAN_OFF, "Plan mode is off. You can make changes.")),
+        (false, true) => Some(ContextQuery::record(PLAN_OFF, "Plan mode is off. You can make changes.")),
         _ => None,
     }
 }
@@ -42,7 +42,7 @@ impl Reminders {
     fn date(&self, query: &ContextQuery) -> Option<Record> {
         let now = self.clock.now();
         let then = query.last_reply_at?.to_zoned_datetime(now.time_zone().clone());
-        (then.date() != now.date()).then(|| ContextQuery::say("date", format!("Today is {}.", now.date())))
+        (then.date() != now.date()).then(|| ContextQuery::record("date", format!("Today is {}.", now.date())))
     }
 
     fn open_todos(&self, query: &ContextQuery) -> Option<Record> {
@@ -54,7 +54,7 @@ impl Reminders {
                 "Reminder: the todo list has had no update for {age} steps. Bring it up to date with TodoWrite. Still open:\n{}",
                 open.join("\n")
             );
-            ContextQuery::say("todo reminder", text)
+            ContextQuery::record("todo reminder", text)
         })
     }
 }

@@ -16,7 +16,7 @@ const TAGS: [&str; 3] = ["context", "job", "mail"];
 pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> PathBuf) -> ModelRequest {
     let history = &state.history;
     let mut messages = Vec::with_capacity(history.items.len() + 2);
-    if let Some((progress, summary)) = &history.opening {
+    if let Some((progress, summary)) = &history.compacted {
         let text = format!("{progress}\n\n# Summary of the earlier steps\n{summary}");
         messages.push(user_message(&Input::context("progress so far", text)));
     }

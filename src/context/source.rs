@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::config::Paths;
-use crate::protocol::{AgentId, Input, Mode, Record, Seen, Seq, SkillOverrides, Todo, ToolCall};
+use crate::protocol::{AgentId, Input, Mode, Record, SeenFile, Seq, SkillOverrides, Todo, ToolCall};
 
 /// Called before every model request, so it must return quickly when it has nothing to add.
 ///
@@ -52,7 +52,7 @@ pub struct ContextQuery {
     /// For each label of context that is in the window, its last entry.
     pub labels: Arc<HashMap<String, Seq>>,
     /// Every file that the agent has read or written, by resolved path.
-    pub seen: Arc<HashMap<PathBuf, Seen>>,
+    pub seen: Arc<HashMap<PathBuf, SeenFile>>,
     pub todos: Vec<Todo>,
     /// Steps since the todo list was last written.
     pub todo_age: u32,
@@ -66,17 +66,17 @@ impl ContextQuery {
 
     /// A record of `text`, unless it equals the last one under this name. The label includes a hash of the text, so the
     /// text is sent again exactly when it has changed or was compacted away.
-    pub fn say_if_new(&self, name: &str, text: &str) -> Option<Record> {
+    pub fn record_if_changed(&self, name: &str, text: &str) -> Option<Record> {
         let stem = format!("{name} #");
         let label = format!("{stem}{:.6}", blake3::hash(text.as_bytes()).to_hex().as_str());
         match self.labels.iter().filter(|(known, _)| known.starts_with(&stem)).max_by_key(|(_, seq)| **seq) {
             Some((latest, _)) if *latest == label => None,
-            Some(_) => Some(Self::say(label, format!("This replaces the earlier version. {text}"))),
-            None => Some(Self::say(label, text)),
+            Some(_) => Some(Self::record(label, format!("This replaces the earlier version. {text}"))),
+            None => Some(Self::record(label, text)),
         }
     }
 
-    pub fn say(label: impl Into<String>, text: impl Into<Arc<str>>) -> Record {
+    pub fn record(label: impl Into<String>, text: impl Into<Arc<str>>) -> Record {
         Record::Input { input: Input::context(label, text), queued: None }
     }
 }

@@ -1,9 +1,9 @@
 //! Summarising old steps: by the model, piece by piece, or without one if it fails.
 
-use super::compaction::Window;
+use super::compaction::ContextWindow;
 use super::transcript::clip;
 use crate::protocol::{Message, ModelRequest, Reply};
-use crate::provider::{Failure, FailureKind};
+use crate::provider::{CompletionError, CompletionErrorKind};
 use crate::sys::text;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/summarize.md");
@@ -18,7 +18,7 @@ const MAX_REQUESTS: usize = 12;
 
 /// A summary in progress. It does no I/O: the caller sends each request and passes in the reply.
 pub struct Summary<'a> {
-    window: Window,
+    window: ContextWindow,
     /// What the user wants kept above all.
     focus: Option<&'a str>,
     text: String,
@@ -31,7 +31,7 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     /// It extends the `earlier` summary by the transcript's `paragraphs`.
-    pub fn new(window: Window, focus: Option<&'a str>, earlier: &str, paragraphs: &'a [String]) -> Self {
+    pub fn new(window: ContextWindow, focus: Option<&'a str>, earlier: &str, paragraphs: &'a [String]) -> Self {
         let text = clip(earlier, max_summary_bytes(window)).into_owned();
         let piece_bytes = window.bytes(PIECE_SHARE);
         Self { window, focus, text, remaining: paragraphs, piece_bytes, requests: 0, failure: None }
@@ -57,7 +57,7 @@ impl<'a> Summary<'a> {
         })
     }
 
-    pub fn take(&mut self, answer: Result<Reply, Failure>) {
+    pub fn take(&mut self, answer: Result<Reply, CompletionError>) {
         let (piece, paragraphs) = next_piece(self.remaining, self.piece_bytes);
         self.requests += 1;
         match answer {
@@ -66,7 +66,9 @@ impl<'a> Summary<'a> {
                 self.text = clip(reply.text().trim(), max_summary_bytes(self.window)).into_owned();
                 self.remaining = &self.remaining[paragraphs..];
             }
-            Err(Failure { kind: FailureKind::Overflow { .. }, .. }) if piece.len() > SMALLEST_PIECE_BYTES => {
+            Err(CompletionError { kind: CompletionErrorKind::Overflow { .. }, .. })
+                if piece.len() > SMALLEST_PIECE_BYTES =>
+            {
                 self.piece_bytes = piece.len() / 2;
             }
             Err(failure) => self.give_up(&failure.message),
@@ -88,7 +90,7 @@ impl<'a> Summary<'a> {
 }
 
 /// The maximum size of a summary, in bytes.
-fn max_summary_bytes(window: Window) -> usize {
+fn max_summary_bytes(window: ContextWindow) -> usize {
     window.bytes(SUMMARY_SHARE).min(MAX_SUMMARY_BYTES)
 }
 

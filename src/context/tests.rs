@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::compaction::{self, Window};
+use super::compaction::{self, ContextWindow};
 use super::{progress_note, request};
 use crate::protocol::*;
 use crate::provider::validate_in_all_dialects;
 use crate::session::{Part, State};
 
-const WINDOW: Window = Window(4_000);
+const WINDOW: ContextWindow = ContextWindow(4_000);
 
 /// A log that is written without a file.
 #[derive(Default)]
@@ -85,14 +85,14 @@ impl Script {
                 opaque: None,
             })
         }));
-        let meter = RequestMetrics {
+        let metrics = RequestMetrics {
             model: ModelName::new("a/b"),
             usage: Usage::default(),
             cost_usd: None,
             first_token_ms: None,
             duration_ms: 0,
         };
-        self.push(Record::Reply(Reply { blocks: blocks.into(), stop: Stop::Finished, meter }));
+        self.push(Record::Reply(Reply { blocks: blocks.into(), stop: Stop::Finished, metrics }));
         for (index, size) in results.iter().enumerate().rev() {
             self.push(Record::Result(CallResult {
                 call: id(index, seq),

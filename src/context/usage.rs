@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::compaction::Window;
+use super::compaction::ContextWindow;
 use crate::protocol::{Report, Row, RowAction, RowOption, Source, Tone};
 use crate::session::{Part, State, estimate_tokens};
 use crate::sys::text::{compact_number, one_line};
 
-pub fn usage_report(state: &State, window: Window) -> Report {
+pub fn usage_report(state: &State, window: ContextWindow) -> Report {
     let system = estimate_tokens(state.system.len());
     let mut parts = vec![
         ("System prompt", system),
@@ -35,9 +35,9 @@ pub fn usage_report(state: &State, window: Window) -> Report {
         share: Some((tokens as f32 / window.0.max(1) as f32).min(1.0)),
         ..Row::new(section, label, format!("{} tokens", compact_number(tokens)))
     };
-    let tone = if window.is_filling(used) { Tone::Warning } else { Tone::Plain };
+    let tone = if window.should_prune(used) { Tone::Warning } else { Tone::Plain };
     let section = format!("A window of {} tokens", compact_number(window.0));
-    let mut rows: Vec<_> = state.history.opening.iter().map(summary_row).collect();
+    let mut rows: Vec<_> = state.history.compacted.iter().map(summary_row).collect();
     rows.extend([Row { tone, ..bar(&section, "In use", used) }, bar(&section, "Free", window.0.saturating_sub(used))]);
     let scaled = |tokens: u64| tokens.saturating_mul(used) / estimated.max(1);
     rows.extend(parts.into_iter().map(|(label, tokens)| bar("Estimated parts", label, scaled(tokens))));

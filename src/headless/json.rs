@@ -23,8 +23,8 @@ pub fn message(session: &SessionInfo, agent: &AgentId, record: &Record) -> Optio
     let (kind, message) = match record {
         Record::Reply(reply) => {
             let content: Vec<_> = reply.blocks.iter().map(block).collect();
-            let model = &reply.meter.model;
-            let usage = usage(reply.meter.usage);
+            let model = &reply.metrics.model;
+            let usage = usage(reply.metrics.usage);
             ("assistant", json!({ "role": "assistant", "model": model, "content": content, "usage": usage }))
         }
         Record::Result(result) => {

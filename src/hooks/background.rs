@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use super::process::FinishedHook;
-use super::{Caller, Due, HookEvent, HookOutcome, Hooks, distinct};
+use super::{Caller, HookEvent, HookOutcome, Hooks, PendingHook, distinct};
 use crate::protocol::{AgentId, Notice, SessionId};
 use crate::sys::lock;
 
@@ -31,7 +31,7 @@ impl Hooks {
     /// `on_end` gets each hook's outcome, without its context. A `block` in it asks to wake the agent.
     pub fn start_in_background(
         self: &Arc<Self>,
-        due: Vec<Due>,
+        due: Vec<PendingHook>,
         caller: &Caller,
         event: &HookEvent<'_>,
         on_end: impl Fn(HookOutcome) + Clone + Send + 'static,
@@ -42,7 +42,7 @@ impl Hooks {
             background.wakes = 0;
         }
         while background.running.try_join_next().is_some() {}
-        for Due { hook, .. } in distinct(due) {
+        for PendingHook { hook, .. } in distinct(due) {
             if background.running.len() >= MAX_RUNNING {
                 let problem = format!("was not run, because {MAX_RUNNING} background hooks are running");
                 on_end(HookOutcome::of_background(&hook, FinishedHook::not_started(problem)));

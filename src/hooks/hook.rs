@@ -23,15 +23,15 @@ pub trait Rules {
     fn tools(&self) -> Vec<&'static str>;
 
     /// The built-in tools whose calls `rule` can match.
-    fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, Flaw>;
+    fn tools_of(&self, rule: &str) -> Result<Vec<&'static str>, HookError>;
 }
 
 /// Why a hook would never run.
-pub enum Flaw {
+pub enum HookError {
     /// It is written wrongly. The text says how to fix it.
-    Mistake(String),
+    Malformed(String),
     /// It is for something that does not exist here.
-    Lacking(String),
+    Unsupported(String),
 }
 
 pub struct Hook {
@@ -95,7 +95,7 @@ impl HookSet {
             let is_guard = GUARD_EVENTS.contains(&event) && !spec.is_background();
             match Hook::new(event, &group.matcher, spec, origin, rules) {
                 Ok(hook) => {
-                    if hook.is_about_calls() && hook.matcher.is_unlikely_to_match(&rules.tools()) {
+                    if hook.is_tool_hook() && hook.matcher.is_unlikely_to_match(&rules.tools()) {
                         let matcher = text::one_line(&hook.matcher.shown(), 80);
                         self.skipped.push(format!(
                             "{source}: the matcher `{matcher}` fits no built-in tool's name; \
@@ -104,8 +104,10 @@ impl HookSet {
                     }
                     self.hooks.push(Arc::new(hook));
                 }
-                Err(Flaw::Mistake(fix)) if is_guard || !origin.is_shared => bail!("{source}: {fix}."),
-                Err(Flaw::Mistake(why) | Flaw::Lacking(why)) => self.skipped.push(format!("{source}: {why}")),
+                Err(HookError::Malformed(fix)) if is_guard || !origin.is_shared => bail!("{source}: {fix}."),
+                Err(HookError::Malformed(why) | HookError::Unsupported(why)) => {
+                    self.skipped.push(format!("{source}: {why}"))
+                }
             }
         }
         self.skipped.dedup();
@@ -120,11 +122,11 @@ impl Hook {
         spec: &HookCommand,
         origin: &HookSource,
         rules: &dyn Rules,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, HookError> {
         let default = if event == "SessionEnd" { SESSION_END_TIMEOUT_SECONDS } else { DEFAULT_TIMEOUT_SECONDS };
         let seconds = spec.timeout.unwrap_or(default);
         if spec.command.trim().is_empty() || seconds.is_nan() || seconds <= 0.0 {
-            return Err(Flaw::Mistake("a hook needs a command, and a timeout above 0 if it has one".to_owned()));
+            return Err(HookError::Malformed("a hook needs a command, and a timeout above 0 if it has one".to_owned()));
         }
         let parsed = match event {
             "Stop" | "UserPromptSubmit" => Ok(Matcher::All),
@@ -145,13 +147,13 @@ impl Hook {
         Ok(hook)
     }
 
-    fn check_condition(&self, rule: &str, rules: &dyn Rules) -> Result<(), Flaw> {
-        if !self.is_about_calls() {
-            return Err(Flaw::Lacking(format!("{} is not about a call", self.event)));
+    fn check_condition(&self, rule: &str, rules: &dyn Rules) -> Result<(), HookError> {
+        if !self.is_tool_hook() {
+            return Err(HookError::Unsupported(format!("{} is not about a call", self.event)));
         }
         match rules.tools_of(rule)?.as_slice() {
             tools @ [tool, ..] if !tools.iter().any(|tool| self.matcher.matches(tool)) => {
-                Err(Flaw::Mistake(format!("the matcher leaves out `{tool}`; add it there")))
+                Err(HookError::Malformed(format!("the matcher leaves out `{tool}`; add it there")))
             }
             _ => Ok(()),
         }
@@ -162,7 +164,7 @@ impl Hook {
         self.spec.condition.as_deref().filter(|rule| !rule.trim().is_empty())
     }
 
-    pub fn is_about_calls(&self) -> bool {
+    pub fn is_tool_hook(&self) -> bool {
         TOOL_EVENTS.contains(&self.event.as_str())
     }
 
@@ -202,12 +204,12 @@ impl Hook {
     }
 }
 
-impl Flaw {
+impl HookError {
     fn about(self, field: &str, written: &str) -> Self {
         let lead = format!("{field} `{}` can never match", text::one_line(&text::reveal(written), 80));
         match self {
-            Self::Mistake(fix) => Self::Mistake(format!("{lead}: {fix}")),
-            Self::Lacking(why) => Self::Lacking(format!("{lead}: {why}")),
+            Self::Malformed(fix) => Self::Malformed(format!("{lead}: {fix}")),
+            Self::Unsupported(why) => Self::Unsupported(format!("{lead}: {why}")),
         }
     }
 }

@@ -3,7 +3,7 @@
 use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-use super::{Flaw, Rules};
+use super::{HookError, Rules};
 use crate::sys::text;
 
 #[derive(Clone)]
@@ -14,8 +14,8 @@ pub(super) enum Matcher {
 }
 
 impl Matcher {
-    pub fn new(written: &str) -> Result<Self, Flaw> {
-        let plain = text::as_typed(written);
+    pub fn new(written: &str) -> Result<Self, HookError> {
+        let plain = text::normalize_pasted(written);
         let plain = text::unquoted(plain.trim());
         if matches!(plain, "" | "*") {
             return Ok(Self::All);
@@ -26,14 +26,14 @@ impl Matcher {
         }
         let pattern = plain.split('|').map(str::trim).collect::<Vec<_>>().join("|");
         Regex::new(&pattern).map(Self::Pattern).map_err(|_| {
-            Flaw::Mistake("it is neither names joined by | nor a regex, which cannot look ahead here".to_owned())
+            HookError::Malformed("it is neither names joined by | nor a regex, which cannot look ahead here".to_owned())
         })
     }
 
     /// For the events that are about a call. It refuses a matcher that cannot match what it names.
-    pub fn of_tools(written: &str, rules: &dyn Rules) -> Result<Self, Flaw> {
+    pub fn of_tools(written: &str, rules: &dyn Rules) -> Result<Self, HookError> {
         let tools = rules.tools();
-        let plain = text::as_typed(written);
+        let plain = text::normalize_pasted(written);
         alternatives(&plain).try_for_each(|alternative| check_not_a_rule(alternative.trim(), &tools))?;
         match Self::new(written)? {
             Self::All => Ok(Self::All),
@@ -91,7 +91,7 @@ fn alternatives(pattern: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `Bash(git *)` is a valid regex too, but one that no tool's name matches.
-fn check_not_a_rule(alternative: &str, tools: &[&str]) -> Result<(), Flaw> {
+fn check_not_a_rule(alternative: &str, tools: &[&str]) -> Result<(), HookError> {
     let alternative = alternative.trim_start_matches(['^', '"', '\'']);
     let name = alternative.split(['(', ':', '\\', '.', '[']).next().unwrap_or_default().trim();
     let Some(tool) = tools.iter().find(|tool| name != alternative && tool.eq_ignore_ascii_case(name)) else {
@@ -100,52 +100,52 @@ fn check_not_a_rule(alternative: &str, tools: &[&str]) -> Result<(), Flaw> {
     if Regex::new(alternative).is_ok_and(|pattern| tools.iter().any(|tool| pattern.is_match(tool))) {
         return Ok(());
     }
-    Err(Flaw::Mistake(format!(
+    Err(HookError::Malformed(format!(
         "a matcher is tried on the tool's name alone; write `{tool}`, and give the hook the rule as its `if`"
     )))
 }
 
-fn check_names(names: &[String], tools: &[&str], rules: &dyn Rules) -> Result<(), Flaw> {
+fn check_names(names: &[String], tools: &[&str], rules: &dyn Rules) -> Result<(), HookError> {
     let mut can_match = false;
     for name in names {
         let is_known = tools.iter().any(|tool| is_name_of(name, tool));
         match rules.tools_of(name) {
-            Err(Flaw::Lacking(_)) if !is_known => {}
+            Err(HookError::Unsupported(_)) if !is_known => {}
             Err(mistake) if !is_known => return Err(mistake),
             _ => can_match = true,
         }
     }
-    if can_match { Ok(()) } else { Err(Flaw::Lacking("there is no such tool here".to_owned())) }
+    if can_match { Ok(()) } else { Err(HookError::Unsupported("there is no such tool here".to_owned())) }
 }
 
-fn check_pattern(pattern: &Regex, tools: &[&str]) -> Result<(), Flaw> {
+fn check_pattern(pattern: &Regex, tools: &[&str]) -> Result<(), HookError> {
     let written = pattern.as_str();
     let mut after_dollars = written.split('$').skip(1);
     if written.contains('%') || after_dollars.any(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '{')) {
-        return Err(Flaw::Mistake("variables are not replaced in a matcher; write the tools' names".to_owned()));
+        return Err(HookError::Malformed("variables are not replaced in a matcher; write the tools' names".to_owned()));
     }
     if written.contains(['"', '\'']) || (written.contains("MCP__") && !written.contains("(?i")) {
-        return Err(Flaw::Mistake("write names without quotes, and a server's as mcp__SERVER__TOOL".to_owned()));
+        return Err(HookError::Malformed("write names without quotes, and a server's as mcp__SERVER__TOOL".to_owned()));
     }
     let for_built_in = alternatives(written).filter(|it| !may_be_for_mcp(it));
     for word in for_built_in.flat_map(|it| it.split(|c: char| !c.is_alphanumeric())) {
         if let Some(tool) = tools.iter().find(|tool| tool.eq_ignore_ascii_case(word) && !pattern.is_match(tool))
             && *tool != word
         {
-            return Err(Flaw::Mistake(format!("`{word}` is not the name of a tool; write `{tool}`")));
+            return Err(HookError::Malformed(format!("`{word}` is not the name of a tool; write `{tool}`")));
         }
     }
     let needed = regex_syntax::parse(written).ok().and_then(|hir| needed_by_an_alternative(&hir));
     // As a regex, `src/**` makes its slash optional.
     if let Some(needed) = needed.or(written.contains("/*").then_some('/')) {
-        return Err(Flaw::Mistake(format!(
+        return Err(HookError::Malformed(format!(
             "it is tried on the tool's name alone, and no name has {needed:?}; write names joined by |, \
              and give the hook a path or a command as its `if`, such as Edit(*.py)"
         )));
     }
     let is_tool = |name: &str| tools.contains(&name);
     if alternatives(written).any(|it| it.split('+').filter(|name| is_tool(name)).count() > 1) {
-        return Err(Flaw::Mistake("join names with |, not +".to_owned()));
+        return Err(HookError::Malformed("join names with |, not +".to_owned()));
     }
     Ok(())
 }

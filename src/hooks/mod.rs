@@ -20,7 +20,7 @@ use futures_util::future::join_all;
 use serde_json::{Map, Value};
 
 pub use event::{Caller, HookEvent};
-pub use hook::{Flaw, Hook, HookSet, Rules};
+pub use hook::{Hook, HookError, HookSet, Rules};
 
 use self::background::Background;
 use crate::config::{Config, PermissionLevel};
@@ -44,7 +44,7 @@ pub struct Hooks {
 }
 
 /// A hook that is about to run.
-pub struct Due {
+pub struct PendingHook {
     pub hook: Arc<Hook>,
     /// False if its `if` matches only a part of the call. It may then block the call, but not allow it.
     pub may_allow: bool,
@@ -60,7 +60,7 @@ pub struct HookOutcome {
     /// Why the whole turn must end.
     pub halt: Option<String>,
     /// The strictest permission decision of any hook.
-    pub stance: Option<PermissionLevel>,
+    pub permission: Option<PermissionLevel>,
     /// Arguments to use in place of the model's.
     pub input: Option<Map<String, Value>>,
     /// What the model gets in place of the tool's output.
@@ -83,19 +83,19 @@ impl Hooks {
     }
 
     /// The hooks from the settings and from `more` whose event and matcher fit. The caller tests each one's `if`.
-    pub fn matching(&self, caller: &Caller, event: &HookEvent<'_>, more: &[Arc<Hook>]) -> Vec<Due> {
+    pub fn matching(&self, caller: &Caller, event: &HookEvent<'_>, more: &[Arc<Hook>]) -> Vec<PendingHook> {
         let already_run = lock(&self.already_run);
         let hooks = self.set.hooks.iter().chain(more).filter(|hook| {
             hook.event == event.name()
                 && event.subject().is_none_or(|subject| hook.matcher.matches(subject))
                 && !(hook.spec.once && already_run.contains(&once_key(caller, hook)))
         });
-        hooks.map(|hook| Due { hook: hook.clone(), may_allow: true }).collect()
+        hooks.map(|hook| PendingHook { hook: hook.clone(), may_allow: true }).collect()
     }
 
     /// Runs the hooks of an event that belongs to no agent's turn. It waits for `async` hooks too.
     pub async fn run(&self, caller: &Caller, event: HookEvent<'_>) -> HookOutcome {
-        let running = self.run_due(self.matching(caller, &event, &[]), caller, &event);
+        let running = self.run_pending(self.matching(caller, &event, &[]), caller, &event);
         if matches!(event, HookEvent::SessionEnd { .. }) {
             return tokio::join!(running, self.end_background(&caller.session)).0;
         }
@@ -103,7 +103,7 @@ impl Hooks {
     }
 
     /// Runs hooks concurrently, each distinct command once. Dropping the future kills them.
-    pub async fn run_due(&self, due: Vec<Due>, caller: &Caller, event: &HookEvent<'_>) -> HookOutcome {
+    pub async fn run_pending(&self, due: Vec<PendingHook>, caller: &Caller, event: &HookEvent<'_>) -> HookOutcome {
         let mut outcome = HookOutcome::default();
         if due.is_empty() {
             return outcome;
@@ -159,8 +159,8 @@ impl Hooks {
     }
 }
 
-fn distinct(all: Vec<Due>) -> Vec<Due> {
-    let mut kept: Vec<Due> = Vec::new();
+fn distinct(all: Vec<PendingHook>) -> Vec<PendingHook> {
+    let mut kept: Vec<PendingHook> = Vec::new();
     for due in all {
         match kept.iter_mut().find(|earlier| earlier.hook.is_duplicate_of(&due.hook)) {
             Some(earlier) => earlier.may_allow |= due.may_allow,

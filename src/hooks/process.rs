@@ -144,7 +144,7 @@ impl Hooks {
         };
         let mut lingering = sys::lock(&self.lingering);
         lingering.push(child);
-        lingering.retain(Supervised::lingers);
+        lingering.retain(Supervised::has_running_children);
         status.map(Some)
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::process::FinishedHook;
-use super::{Due, Hook, HookEvent, HookOutcome};
+use super::{Hook, HookEvent, HookOutcome, PendingHook};
 use crate::config::PermissionLevel;
 use crate::protocol::{HookRun, Notice, Outcome, ToolCall};
 use crate::sys::text;
@@ -13,7 +13,7 @@ const MAX_TEXT_BYTES: usize = 10_000;
 const WITHHELD: &str = "[The call ran, but its output is withheld, because a hook that must check it failed.]";
 
 impl HookOutcome {
-    pub(super) fn add(&mut self, due: &Due, event: &HookEvent, finished: FinishedHook) -> Outcome {
+    pub(super) fn add(&mut self, due: &PendingHook, event: &HookEvent, finished: FinishedHook) -> Outcome {
         let hook = &due.hook;
         let outcome = match &finished.exit_code {
             Ok(0) => match parse_reply(&finished) {
@@ -96,7 +96,7 @@ impl HookOutcome {
     }
 
     /// Each field is parsed on its own, so that a mistake in one cannot cancel a denial in another.
-    fn read(&mut self, reply: &Value, due: &Due, event: &HookEvent) -> Result<Outcome, String> {
+    fn read(&mut self, reply: &Value, due: &PendingHook, event: &HookEvent) -> Result<Outcome, String> {
         let hook = &due.hook;
         self.read_texts(reply);
         if reply["continue"] == false {
@@ -115,10 +115,10 @@ impl HookOutcome {
             match decision.as_str() {
                 "deny" | "block" if event.can_block() => return Ok(self.blocked(reason.as_str(), hook)),
                 "allow" | "approve" if is_before_call && due.may_allow => {
-                    self.stance = self.stance.max(Some(PermissionLevel::Allow));
+                    self.permission = self.permission.max(Some(PermissionLevel::Allow));
                 }
                 "ask" if is_before_call => {
-                    self.stance = self.stance.max(Some(PermissionLevel::Ask));
+                    self.permission = self.permission.max(Some(PermissionLevel::Ask));
                     self.notices.extend(text_field(reason).map(Notice::info));
                 }
                 "allow" | "approve" => {}
@@ -130,7 +130,7 @@ impl HookOutcome {
             (HookEvent::PreToolUse(_), Some(input)) => self.input = Some(input.clone()),
             // The call is already prepared, and approving other arguments does not approve these.
             (HookEvent::PermissionRequest(_), Some(_)) => {
-                self.stance = self.stance.max(Some(PermissionLevel::Ask));
+                self.permission = self.permission.max(Some(PermissionLevel::Ask));
                 self.notices.push(Notice::warning(format!(
                     "{} cannot change arguments; only PreToolUse can.",
                     hook_label(hook)
@@ -145,7 +145,7 @@ impl HookOutcome {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         let reason = reason.map_or_else(|| format!("{} objected, and gave no reason.", hook_label(hook)), truncated);
         self.block = Some(self.block.take().map_or(reason.clone(), |earlier| format!("{earlier}\n{reason}")));
-        self.stance = Some(PermissionLevel::Deny);
+        self.permission = Some(PermissionLevel::Deny);
         Outcome::Denied
     }
 }

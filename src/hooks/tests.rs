@@ -114,7 +114,10 @@ async fn matchers_are_names_or_a_regex() {
 async fn the_exit_code_decides() {
     let outcome = before_call(&["echo fine"]).await;
     assert!(
-        outcome.stance.is_none() && outcome.block.is_none() && outcome.context.is_empty() && outcome.notices.is_empty()
+        outcome.permission.is_none()
+            && outcome.block.is_none()
+            && outcome.context.is_empty()
+            && outcome.notices.is_empty()
     );
     assert_eq!(before_call(&["echo no >&2; exit 2"]).await.block.as_deref(), Some("no"));
     for failing in ["exit 1", "no-such-program", "kill -9 $$", "echo '{broken'"] {
@@ -135,10 +138,10 @@ async fn the_exit_code_decides() {
 async fn json_replies_add_up_and_the_strictest_wins() {
     let decides =
         |word: &str| says(json!({"hookSpecificOutput": {"permissionDecision": word, "permissionDecisionReason": "r"}}));
-    assert_eq!(before_call(&[&decides("allow")]).await.stance, Some(PermissionLevel::Allow));
-    assert_eq!(before_call(&[&decides("ask"), &decides("allow")]).await.stance, Some(PermissionLevel::Ask));
+    assert_eq!(before_call(&[&decides("allow")]).await.permission, Some(PermissionLevel::Allow));
+    assert_eq!(before_call(&[&decides("ask"), &decides("allow")]).await.permission, Some(PermissionLevel::Ask));
     let outcome = before_call(&[&decides("deny"), &decides("allow")]).await;
-    assert_eq!((outcome.stance, outcome.block.as_deref()), (Some(PermissionLevel::Deny), Some("r")));
+    assert_eq!((outcome.permission, outcome.block.as_deref()), (Some(PermissionLevel::Deny), Some("r")));
 
     let specific = json!({"updatedInput": {"a": 1}, "additionalContext": "c"});
     let reply = json!({"continue": false, "stopReason": "s", "systemMessage": "m", "hookSpecificOutput": specific});
@@ -150,7 +153,7 @@ async fn json_replies_add_up_and_the_strictest_wins() {
     assert_eq!(outcome.input.unwrap()["a"], 1);
     let rewriting = says(json!({"hookSpecificOutput": {"decision": {"behavior": "allow", "updatedInput": {}}}}));
     let outcome = Fixture::new("", &[&rewriting], None).run(HookEvent::PermissionRequest(&call("Write"))).await;
-    assert_eq!((outcome.stance, outcome.input), (Some(PermissionLevel::Ask), None));
+    assert_eq!((outcome.permission, outcome.input), (Some(PermissionLevel::Ask), None));
     let blocking = says(json!({"decision": "block", "reason": "go on", "continue": "oops"}));
     assert_eq!(
         Fixture::new("", &[&blocking], None).run(HookEvent::Stop { active: false }).await.block.unwrap(),
@@ -202,11 +205,11 @@ async fn among_other_output_only_what_restricts_counts() {
         (specific("allow"), None, false),
         (json!({"continue": false}), None, true),
     ];
-    for (reply, stance, halts) in table {
+    for (reply, permission, halts) in table {
         for (before, after) in [("echo hi", "echo bye"), ("echo hi", ":"), (":", "echo bye"), ("echo {}", ":")] {
             let command = format!("{before}; echo '{reply:#}'; {after}");
             let outcome = before_call(&[&command]).await;
-            assert_eq!((outcome.stance, outcome.halt.is_some()), (stance, halts), "{command}");
+            assert_eq!((outcome.permission, outcome.halt.is_some()), (permission, halts), "{command}");
             assert!(outcome.block.is_some() || !outcome.notices.is_empty(), "{command}");
         }
     }

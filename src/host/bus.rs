@@ -1,6 +1,7 @@
 //! Fans events out, and keeps each agent's current state so that a subscriber can join, or rejoin, at any time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -8,7 +9,7 @@ use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Publisher;
-use crate::protocol::{AgentId, Event, Live, Notice, Task};
+use crate::protocol::{AgentId, Body, Event, Live, Notice, Task};
 use crate::session::State;
 use crate::sys::lock;
 use crate::view::AgentState;
@@ -23,6 +24,16 @@ pub struct EventBus {
     pub ended: CancellationToken,
     sender: broadcast::Sender<Event>,
     agents: Mutex<BTreeMap<AgentId, AgentState>>,
+    /// Every live notice so far, since no log has them for a subscriber that fell behind. Locked after `agents`.
+    notices: Mutex<Vec<Event>>,
+}
+
+/// The state at one instant, and a receiver of exactly the events after it.
+pub struct Snapshot {
+    pub agents: BTreeMap<AgentId, AgentState>,
+    /// How many live notices came before it.
+    pub notice_count: usize,
+    pub receiver: broadcast::Receiver<Event>,
 }
 
 impl EventBus {
@@ -31,6 +42,7 @@ impl EventBus {
             sticky_notices: Mutex::new(sticky_notices),
             sender: broadcast::Sender::new(CHANNEL_CAPACITY),
             agents: Mutex::default(),
+            notices: Mutex::default(),
             ended: CancellationToken::new(),
         }
     }
@@ -71,10 +83,13 @@ impl EventBus {
         lock(&self.agents).get(&AgentId::lead()).and_then(|lead| lead.tasks.clone()).unwrap_or_default()
     }
 
-    /// A snapshot of the agents' states, and a receiver of exactly the events after it.
-    pub fn join(&self) -> (BTreeMap<AgentId, AgentState>, broadcast::Receiver<Event>) {
+    pub fn join(&self) -> Snapshot {
         let agents = lock(&self.agents);
-        (agents.clone(), self.sender.subscribe())
+        Snapshot { agents: agents.clone(), notice_count: lock(&self.notices).len(), receiver: self.sender.subscribe() }
+    }
+
+    pub fn notices(&self, numbers: Range<usize>) -> Vec<Event> {
+        lock(&self.notices).get(numbers).unwrap_or_default().to_vec()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -86,6 +101,9 @@ impl Publisher for EventBus {
     fn publish(&self, event: Event) {
         let mut agents = lock(&self.agents);
         agents.entry(event.agent.clone()).or_default().apply(&event.body, Instant::now());
+        if matches!(event.body, Body::Live(Live::Notice(_))) {
+            lock(&self.notices).push(event.clone());
+        }
         // Nobody need be listening.
         let _ = self.sender.send(event);
     }

@@ -10,7 +10,7 @@ pub fn log_comments(session: &Session, id: AskId, answer: &Answer) {
     let Some((agent, ask)) = asks.find(|(_, ask)| ask.id == id) else { return };
     let Ok(agent) = session.supervisor.members.agent(agent) else { return };
     for line in comments(&ask.question, answer) {
-        agent.record(Record::Notice(Notice::info(session.services.redactor.withhold(&line))));
+        agent.record(Record::Notice(Notice::info(session.services.redactor.redact(&line))));
     }
 }
 

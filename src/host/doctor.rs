@@ -70,14 +70,14 @@ impl Project {
         let chosen = self.config.settings.model.as_ref().filter(|_| in_use.is_none());
         match chosen.map(|written| self.models.resolve(written)).transpose() {
             Ok(chosen) => self.models.doctor(in_use.or(chosen.as_ref())).await,
-            Err(error) => vec![Row::new("Models", "Model", format!("{error:#}")).toned(Tone::Error)],
+            Err(error) => vec![Row::new("Models", "Model", format!("{error:#}")).with_tone(Tone::Error)],
         }
     }
 
     async fn sandbox_rows(&self) -> Vec<Row> {
         let settings = &self.config.settings;
         let runner = self.runner.clone();
-        let failure = |label: &str, value: String| Row::new("Sandbox", label, value).toned(Tone::Error);
+        let failure = |label: &str, value: String| Row::new("Sandbox", label, value).with_tone(Tone::Error);
         let mut rows = sys::blocking(move || runner.doctor()).await;
         if let Some(Err(error)) = settings.permissions.mode.map(|mode| self.usable_mode(mode)) {
             rows.push(failure("Mode", error.to_string()));
@@ -97,9 +97,9 @@ impl Project {
 
     fn settings_rows(&self) -> Vec<Row> {
         let config = &self.config;
-        let warning = |label: &str, value: String| Row::new("Settings", label, value).toned(Tone::Warning);
+        let warning = |label: &str, value: String| Row::new("Settings", label, value).with_tone(Tone::Warning);
         let read = "all read; `longrein config` shows each value and its source";
-        let mut rows = vec![Row::new("Settings", "Files", read).toned(Tone::Good)];
+        let mut rows = vec![Row::new("Settings", "Files", read).with_tone(Tone::Good)];
         rows.extend(self.settings_warnings().into_iter().map(|line| warning("Ignored", line)));
         let untrusted =
             config.untrusted.iter().map(|grant| format!("{grant}; accept the trust prompt, or pass --trust"));
@@ -116,15 +116,15 @@ impl Project {
         let folder = &paths.project;
         let shown = paths.shown(&paths.project);
         let mut rows = vec![match files::create_private_dir(folder).and_then(|()| tempfile::tempfile_in(folder)) {
-            Ok(_) => row("Sessions", shown).toned(Tone::Good),
+            Ok(_) => row("Sessions", shown).with_tone(Tone::Good),
             Err(error) => {
                 let fix = format!("cannot write in {shown}: {error}. Mend that, or set XDG_DATA_HOME");
-                row("Sessions", fix).toned(Tone::Error)
+                row("Sessions", fix).with_tone(Tone::Error)
             }
         }];
         if sys::paths::programs("git", self.config.env.get("PATH").unwrap_or_default()).next().is_none() {
             rows.push(
-                row("Worktrees", "they need git, which is not on PATH; install it".to_owned()).toned(Tone::Warning),
+                row("Worktrees", "they need git, which is not on PATH; install it".to_owned()).with_tone(Tone::Warning),
             );
         }
         rows
@@ -135,16 +135,16 @@ impl Project {
         let row = |label: &str, value: &str| Row::new("Terminal", label, value);
         let kind = match env.get("TERM") {
             None | Some("dumb") => {
-                row("Type", "TERM names no full-screen terminal; set it, or use -p").toned(Tone::Warning)
+                row("Type", "TERM names no full-screen terminal; set it, or use -p").with_tone(Tone::Warning)
             }
-            Some(term) => row("Type", term).toned(Tone::Good),
+            Some(term) => row("Type", term).with_tone(Tone::Good),
         };
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| env.get(name)).unwrap_or("C");
         let text = if locale.to_ascii_lowercase().replace('-', "").contains("utf8") {
-            row("Locale", locale).toned(Tone::Good)
+            row("Locale", locale).with_tone(Tone::Good)
         } else {
             let fix = format!("{locale} is not UTF-8; if borders look wrong, set LANG=C.UTF-8");
-            row("Locale", &fix).toned(Tone::Warning)
+            row("Locale", &fix).with_tone(Tone::Warning)
         };
         vec![kind, text]
     }

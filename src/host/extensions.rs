@@ -68,21 +68,21 @@ impl Extensions {
 
     async fn skills(&self) -> Arc<Skills> {
         let cell = lock(&self.skills).clone();
-        cell.get_or_init(|| self.survey()).await.clone()
+        cell.get_or_init(|| self.scan()).await.clone()
     }
 
     /// Loads instructions, skills and servers, and sends a one-line notice of what was found.
-    async fn survey(&self) -> Arc<Skills> {
+    async fn scan(&self) -> Arc<Skills> {
         let config = self.config.clone();
         let policy = self.policy.clone();
         let instructions = self.instructions.clone();
-        let reading = sys::blocking(move || (load_skills(&config, &policy), instructions.survey()));
+        let reading = sys::blocking(move || (load_skills(&config, &policy), instructions.scan()));
         let (servers, (skills, (mut loaded, warnings))) = tokio::join!(self.servers.all(), reading);
         if loaded.len() > 5 {
             let more = loaded.split_off(4).len();
             loaded.push(format!("{more} more instruction files"));
         }
-        let started = servers.iter().filter(|server| !server.definition.withheld).count();
+        let started = servers.iter().filter(|server| !server.definition.is_untrusted).count();
         let (rules, hooks) = self.config.rules_and_hooks_from_files();
         let counts = [(rules, "rule"), (hooks, "hook"), (skills.count(), "skill"), (started, "MCP server")];
         loaded
@@ -111,14 +111,14 @@ impl Extensions {
         let config = self.config.clone();
         let policy = self.policy.clone();
         let problems = sys::blocking(move || {
-            let (_, warnings) = Instructions::new(config.clone(), policy.clone()).survey();
+            let (_, warnings) = Instructions::new(config.clone(), policy.clone()).scan();
             [
                 ("Instructions", warnings.into_iter().map(|warning| warning.text).collect()),
                 ("Skills", load_skills(&config, &policy).problems),
             ]
         });
         let rows = problems.await.into_iter().flat_map(|(label, problems): (_, Vec<_>)| {
-            problems.into_iter().map(move |it| Row::new("Settings", label, it).toned(Tone::Warning))
+            problems.into_iter().map(move |it| Row::new("Settings", label, it).with_tone(Tone::Warning))
         });
         rows.collect()
     }
@@ -151,7 +151,7 @@ impl Extensions {
     async fn prompt_of_server(&self, name: &str, arguments: &str) -> Option<Result<tools::CheckedContent>> {
         let of_server = name.strip_prefix("mcp__")?;
         for server in self.servers.all().await.iter().filter(|server| of_server.starts_with(server.name())) {
-            let catalog = server.settled().await.catalog;
+            let catalog = server.wait_for_startup().await.catalog;
             if let Some((_, prompt)) = catalog.prompts.iter().find(|(command, _)| command == name) {
                 return Some(async { Ok(tools::checked_content(server.prompt(prompt, arguments).await?).await) }.await);
             }
@@ -179,7 +179,7 @@ impl ContextSource for Extensions {
             let advice = server.state().catalog.instructions.clone()?;
             Some((format!("MCP server {}", server.name()), format!("The server says this of its tools:\n{advice}")))
         });
-        listing.into_iter().chain(advice).filter_map(|(name, text)| query.say_if_new(&name, &text)).collect()
+        listing.into_iter().chain(advice).filter_map(|(name, text)| query.record_if_changed(&name, &text)).collect()
     }
 
     async fn expand(&self, prompt: &str, _: &Paths) -> Result<Vec<Expansion>> {

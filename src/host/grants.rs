@@ -21,10 +21,10 @@ impl Project {
         let runner = self.runner.clone();
         let mut rows = blocking(move || runner.doctor()).await;
         rows.retain(|row| matches!(&*row.label, "Confinement" | "Network") || row.section != "Sandbox");
-        let Some(grants) = self.runner.holes() else {
+        let Some(grants) = self.runner.sandbox_grants() else {
             return Report { title: "Sandbox".to_owned(), rows, empty: String::new() };
         };
-        let granted = grants.standing();
+        let granted = grants.persistent();
         let mut additions = Vec::new();
         for (key, list, heading, label) in LISTS {
             let listed = granted.iter().filter(|it| it.grant.setting().0.strip_prefix("sandbox.") == Some(list));
@@ -69,5 +69,5 @@ impl Project {
 }
 
 fn grants_of(runner: &dyn Runner) -> Result<&SandboxGrants> {
-    runner.holes().context("There is no sandbox, so commands need no grants.")
+    runner.sandbox_grants().context("There is no sandbox, so commands need no grants.")
 }

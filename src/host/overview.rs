@@ -23,7 +23,7 @@ pub async fn recent_sessions(session: &Session) -> Vec<SessionSummary> {
 
 pub async fn rename(session: &Session, title: &str) -> Result<String> {
     let folder = session.services.folder.clone();
-    let title = session.services.redactor.withhold(title).into_owned();
+    let title = session.services.redactor.redact(title).into_owned();
     sys::blocking(move || folder.set_title(&title).map(|()| format!("This session is now called \"{title}\"."))).await
 }
 
@@ -54,7 +54,7 @@ pub async fn status_report(session: &Session) -> Report {
     rows.extend(paths.extra.iter().map(|extra| Row::new("Workspace", "Added folder", extra.to_string_lossy())));
     rows.extend([
         Row::new("Workspace", "Mode", status.mode.name()),
-        Row::new("Workspace", "Sandbox", sandbox).toned(tone),
+        Row::new("Workspace", "Sandbox", sandbox).with_tone(tone),
         Row::new("Model", "Name", status.model.as_str()),
         Row::new("Model", "Effort", status.effort.map_or("auto", |effort| effort.name())),
         Row::new("Model", "Context", format!("{used} of {window} tokens")),

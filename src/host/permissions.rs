@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::project::Project;
-use crate::policy::{Case, CommandReview, Verdict, needs_terminal};
+use crate::policy::{CommandReview, PermissionRequest, Verdict, needs_terminal};
 use crate::protocol::{Effect, Mode};
 use crate::tools::names::BASH;
 
@@ -24,8 +24,14 @@ impl Project {
         let paths = &self.config.paths;
         let mode = self.usable_mode(self.config.settings.permissions.mode.unwrap_or_else(|| self.interface_mode()))?;
         let effects = [Effect::command(command, &paths.cwd)];
-        let case =
-            Case { tool: BASH, effects: &effects, mode, confinement: self.runner.confinement(), paths, hook: None };
+        let case = PermissionRequest {
+            tool: BASH,
+            effects: &effects,
+            mode,
+            confinement: self.runner.confinement(),
+            paths,
+            hook: None,
+        };
         let verdict = match needs_terminal(command, &paths.cwd, &paths.home, false) {
             Some(problem) => Verdict::Deny(problem),
             None => self.policy.judge(&case),

@@ -18,7 +18,7 @@ use crate::memory::SECRET_VARIABLES;
 use crate::policy::Policy;
 use crate::protocol::SessionId;
 use crate::provider::Models;
-use crate::sandbox::{self, Limits, Runner};
+use crate::sandbox::{self, Runner, SandboxLimits};
 use crate::session::Sessions;
 use crate::sys::clock::Clock;
 use crate::sys::{self, temp};
@@ -47,7 +47,7 @@ pub struct Project {
     pub(super) worktrees: Arc<Worktrees>,
     /// The one that the whole project is run in, if any.
     pub(super) worktree: Option<Worktree>,
-    limits: Limits,
+    limits: SandboxLimits,
     observer: Option<Observer>,
     observing: TaskTracker,
 }
@@ -83,7 +83,8 @@ impl Project {
         };
         let mut key_variables = models.key_variables();
         key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
-        let limits = Limits { hidden: policy.hidden_places(), hides, denies, key_variables: key_variables.clone() };
+        let limits =
+            SandboxLimits { hidden: policy.hidden_paths(), hides, denies, key_variables: key_variables.clone() };
         let clock = Clock::default();
         let extensions = Extensions::new(&config, &policy, key_variables);
         let runner = sandbox::runner(&config, limits.clone())?;
@@ -122,21 +123,21 @@ impl Project {
     /// Removes the project's own worktree if it holds no work, or else says where that work is.
     pub async fn leave_worktree(&self) -> Option<String> {
         let worktree = self.worktree.as_ref()?;
-        (!worktree.remove_if_spent().await.unwrap_or(false)).then(|| {
-            let location = worktree.whereabouts();
+        (!worktree.remove_if_merged().await.unwrap_or(false)).then(|| {
+            let location = worktree.location();
             let name = &worktree.name;
             format!("The work is kept in {location}. Go on with `longrein -c -w {name}`; /merge there brings it back.")
         })
     }
 
     /// Where agents left work unmerged, for a person, whose screen is gone by now. A script was told at the time.
-    pub fn left_by_agents(&self) -> Vec<String> {
+    pub fn unmerged_work_notices(&self) -> Vec<String> {
         let kept = self.worktrees.kept().into_iter().filter(|_| self.audience != Audience::Script);
         kept.map(|location| format!("Work that is not merged is kept in {location}. /agents can merge it.")).collect()
     }
 
     /// What the sandbox took back after the last call had returned.
-    pub fn taken_back(&self) -> Vec<String> {
+    pub fn sandbox_notices(&self) -> Vec<String> {
         sandbox::take_notices(&self.config.paths.project)
     }
 

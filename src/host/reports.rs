@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::session::Session;
 use super::{cost, overview};
 use crate::agent::Publisher;
-use crate::context::compaction::Window;
+use crate::context::compaction::ContextWindow;
 use crate::context::usage_report;
 use crate::protocol::{AgentId, Input, Live, Notice, Record, Report, ReportKind, RowAction, When};
 use crate::sys;
@@ -16,7 +16,7 @@ pub async fn report(session: &Session, kind: ReportKind) -> Report {
         ReportKind::Agents => session.supervisor.agents_report(),
         ReportKind::Tasks => session.supervisor.tasks_report().await,
         ReportKind::Context => {
-            let window = Window(session.lead.status().context_window);
+            let window = ContextWindow(session.lead.status().context_window);
             session.lead.next_state().await.map(|state| usage_report(&state, window)).unwrap_or_default()
         }
         ReportKind::Config => overview::config_report(session),

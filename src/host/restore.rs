@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use super::session::Session;
 use crate::context::{ContextQuery, ContextSource};
 use crate::protocol::{
-    AgentId, CallId, CallResult, Entry, Extent, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source, Timeline,
-    Todo, ToolView,
+    AgentId, CallId, CallResult, DiffScope, Entry, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source,
+    Timeline, Todo, ToolView,
 };
-use crate::session::Folder;
+use crate::session::SessionDir;
 use crate::sys;
 use crate::tools::names::TODO_WRITE;
 use crate::workspace::Checkpoints;
@@ -20,7 +20,7 @@ use crate::workspace::Checkpoints;
 /// Starts the id of a call that put the todo list back.
 const RESTORE_CALL_PREFIX: &str = "user-restore-";
 
-pub async fn changes(session: &Session, extent: Extent) -> Result<Vec<FileDiff>> {
+pub async fn changes(session: &Session, extent: DiffScope) -> Result<Vec<FileDiff>> {
     let checkpoints = session.checkpoints.clone();
     sys::blocking(move || checkpoints.changes(extent)).await
 }
@@ -48,7 +48,7 @@ pub async fn restore(session: &Session, restore: Restore, leave_out: Vec<String>
 /// Tells the model of restored files. It also covers a restore by `longrein undo`, which does not write to the log.
 pub struct RestoreContext {
     pub checkpoints: Arc<Checkpoints>,
-    pub folder: Folder,
+    pub folder: SessionDir,
 }
 
 #[async_trait]
@@ -60,15 +60,15 @@ impl ContextSource for RestoreContext {
         let checkpoints = self.checkpoints.clone();
         let folder = self.folder.clone();
         sys::blocking(move || {
-            let Some(news) = checkpoints.take_news() else { return Vec::new() };
-            [vec![ContextQuery::say("changes taken back", news)], todo_records(&checkpoints, &folder)].concat()
+            let Some(news) = checkpoints.take_restore_notice() else { return Vec::new() };
+            [vec![ContextQuery::record("changes taken back", news)], todo_records(&checkpoints, &folder)].concat()
         })
         .await
     }
 }
 
 /// A call in the user's name that makes the todo list agree with the files, if it does not.
-fn todo_records(checkpoints: &Checkpoints, folder: &Folder) -> Vec<Record> {
+fn todo_records(checkpoints: &Checkpoints, folder: &SessionDir) -> Vec<Record> {
     let Ok(undone) = checkpoints.undone_turns() else { return Vec::new() };
     let Ok(log) = folder.entries(&AgentId::lead()) else { return Vec::new() };
     let Some(todos) = todos_without(&undone, log.map_while(Result::ok)) else { return Vec::new() };

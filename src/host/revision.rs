@@ -68,7 +68,8 @@ fn git_of(session: &Session) -> Git {
 }
 
 fn read_head(root: &Path) -> Option<String> {
-    let read = |path: PathBuf| path.is_file().then(|| files::read_typed_up_to(&path, MAX_HEAD_BYTES).ok()?).flatten();
+    let read =
+        |path: PathBuf| path.is_file().then(|| files::read_text_file_up_to(&path, MAX_HEAD_BYTES).ok()?).flatten();
     let link = read(root.join(".git"));
     let folder = link.as_deref().and_then(|link| link.trim().strip_prefix("gitdir: ")).unwrap_or(".git");
     read(root.join(folder).join("HEAD"))

@@ -51,7 +51,7 @@ impl Server {
     }
 
     /// The projects that `/add-dir` has made.
-    pub fn widened_projects(&self) -> Vec<Arc<Project>> {
+    pub fn reopened_projects(&self) -> Vec<Arc<Project>> {
         lock(&self.reopened_projects).clone()
     }
 

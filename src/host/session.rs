@@ -18,9 +18,9 @@ use crate::config::Config;
 use crate::hooks::{Caller, HookEvent};
 use crate::memory::secrets_in;
 use crate::protocol::{AgentId, Cursor, Live, Mode, Notice, SessionId, SessionInfo, SessionTarget};
-use crate::session::{Folder, Journal, SessionOptions};
+use crate::session::{Journal, SessionDir, SessionOptions};
 use crate::sys::blocking;
-use crate::sys::keys::Keys;
+use crate::sys::keys::Redactor;
 use crate::tools::{Checkout, Jobs};
 use crate::workspace::Checkpoints;
 
@@ -75,7 +75,7 @@ impl Session {
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
-            redactor: Arc::new(Keys::new([project.models.secrets(), secrets_in(&config.env)].concat())),
+            redactor: Arc::new(Redactor::new([project.models.secrets(), secrets_in(&config.env)].concat())),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
@@ -158,7 +158,7 @@ impl Session {
     async fn stop_once(&self) {
         tokio::join!(self.supervisor.close(), self.lead.stop());
         if !self.services.asks.attended {
-            self.take_back_unreviewed().await;
+            self.revert_unreviewed().await;
         }
         self.bus.ended.cancel();
         self.services.jobs.stop_all().await;
@@ -182,10 +182,10 @@ impl Session {
     }
 
     /// With nobody to ask, what jobs and interrupted commands changed in the review mode is not kept.
-    async fn take_back_unreviewed(&self) {
+    async fn revert_unreviewed(&self) {
         self.services.jobs.stop_all().await;
         let checkpoints = self.checkpoints.clone();
-        let text = match blocking(move || checkpoints.take_back_unreviewed()).await {
+        let text = match blocking(move || checkpoints.revert_unreviewed()).await {
             Ok(names) if names.is_empty() => return,
             Ok(names) => format!("Nobody could review these changes, so they were taken back: {}.", names.join(", ")),
             Err(error) => format!("Changes that nobody reviewed are still in your files: {error:#}"),
@@ -204,7 +204,7 @@ fn publish_jobs(jobs: &Jobs, bus: Arc<EventBus>) {
     });
 }
 
-fn folder_for(project: &Project, target: &SessionTarget) -> Result<Folder> {
+fn folder_for(project: &Project, target: &SessionTarget) -> Result<SessionDir> {
     match target {
         SessionTarget::New => Ok(project.sessions.create()),
         SessionTarget::Resume(id) => project.sessions.find(id),

@@ -10,10 +10,10 @@ use async_trait::async_trait;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 
-use super::bus::EventBus;
+use super::bus::{EventBus, Snapshot};
 use crate::client::EventStream;
 use crate::protocol::{AgentId, AskId, Body, Cursor, Event, Live, Notice, Seq};
-use crate::session::Folder;
+use crate::session::SessionDir;
 use crate::sys::lock;
 use crate::view::AgentState;
 
@@ -21,11 +21,13 @@ type Backlog = Box<dyn Iterator<Item = Event> + Send>;
 
 pub struct Subscription {
     bus: Arc<EventBus>,
-    folder: Folder,
+    folder: SessionDir,
     backlog: Backlog,
     receiver: Receiver<Event>,
     delivered: BTreeMap<AgentId, Seq>,
     open_asks: HashMap<AskId, AgentId>,
+    /// How many of the bus's live notices lie before the receiver's position.
+    notice_count: usize,
 }
 
 #[async_trait]
@@ -37,7 +39,7 @@ impl EventStream for Subscription {
             }
             tokio::select! {
                 received = self.receiver.recv() => match received {
-                    Ok(event) => return Some(self.deliver(event)),
+                    Ok(event) => return Some(self.receive(event)),
                     Err(RecvError::Lagged(_)) => self.rejoin(),
                     Err(RecvError::Closed) => return None,
                 },
@@ -48,8 +50,11 @@ impl EventStream for Subscription {
 
     fn try_next(&mut self) -> Option<Event> {
         loop {
-            match self.backlog.next().map_or_else(|| self.receiver.try_recv(), Ok) {
-                Ok(event) => return Some(self.deliver(event)),
+            if let Some(event) = self.backlog.next() {
+                return Some(self.deliver(event));
+            }
+            match self.receiver.try_recv() {
+                Ok(event) => return Some(self.receive(event)),
                 Err(TryRecvError::Lagged(_)) => self.rejoin(),
                 Err(TryRecvError::Empty | TryRecvError::Closed) => return None,
             }
@@ -58,11 +63,11 @@ impl EventStream for Subscription {
 }
 
 impl Subscription {
-    pub fn new(bus: Arc<EventBus>, folder: Folder, cursor: Cursor) -> Self {
+    pub fn new(bus: Arc<EventBus>, folder: SessionDir, cursor: Cursor) -> Self {
         // Held while joining, so that each sticky notice comes once: from this list, or from the receiver.
         let guard = lock(&bus.sticky_notices);
         let sticky_notices = guard.clone();
-        let (agents, receiver) = bus.join();
+        let Snapshot { agents, notice_count, receiver } = bus.join();
         drop(guard);
         let delivered = match cursor {
             Cursor::After(delivered) => delivered,
@@ -70,11 +75,16 @@ impl Subscription {
         };
         let open_asks = HashMap::new();
         let mut subscription =
-            Self { bus, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks };
+            Self { bus, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks, notice_count };
         let sticky_notices = sticky_notices.into_iter().map(Live::Notice);
         let last = sticky_notices.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
         subscription.backlog = Box::new(subscription.catch_up(agents).chain(last));
         subscription
+    }
+
+    fn receive(&mut self, event: Event) -> Event {
+        self.notice_count += usize::from(matches!(event.body, Body::Live(Live::Notice(_))));
+        self.deliver(event)
     }
 
     fn deliver(&mut self, event: Event) -> Event {
@@ -88,9 +98,11 @@ impl Subscription {
     }
 
     fn rejoin(&mut self) {
-        let agents;
-        (agents, self.receiver) = self.bus.join();
-        self.backlog = self.catch_up(agents);
+        let Snapshot { agents, notice_count, receiver } = self.bus.join();
+        let missed = self.bus.notices(self.notice_count..notice_count);
+        self.notice_count = notice_count;
+        self.receiver = receiver;
+        self.backlog = Box::new(self.catch_up(agents).chain(missed));
     }
 
     /// The entries not yet delivered, read as they are asked for, and then the live state.
@@ -110,7 +122,7 @@ impl Subscription {
     }
 }
 
-fn stored(folder: &Folder, agent: AgentId, after: Seq, last: Seq) -> Backlog {
+fn stored(folder: &SessionDir, agent: AgentId, after: Seq, last: Seq) -> Backlog {
     match folder.entries(&agent) {
         Ok(entries) => {
             let wanted = entries.map_while(Result::ok).skip_while(move |entry| entry.seq <= after);
@@ -155,6 +167,7 @@ mod tests {
         let mut events: Vec<_> = std::iter::from_fn(|| subscription.try_next()).collect();
         bus.live(&lead, Live::Settled(1));
         bus.live(&lead, ask(2));
+        bus.warn("full disk".to_owned());
         commit(3_000);
         bus.live(&lead, Live::Text("half a rep".to_owned()));
         events.extend(std::iter::from_fn(|| subscription.try_next()));
@@ -166,11 +179,11 @@ mod tests {
                 Body::Committed(entry) => seqs.push(entry.seq),
                 Body::Live(Live::Asked(ask)) => lives.push(format!("asked {}", ask.id)),
                 Body::Live(Live::Settled(id)) => lives.push(format!("settled {id}")),
-                Body::Live(Live::Text(text)) => lives.push(text),
+                Body::Live(Live::Text(text) | Live::Notice(Notice { text, .. })) => lives.push(text),
                 Body::Live(_) => {}
             }
         }
         assert_eq!(seqs, (1..=3_005).collect::<Vec<_>>());
-        assert_eq!(lives, ["asked 1", "settled 1", "half a rep", "asked 2"]);
+        assert_eq!(lives, ["asked 1", "settled 1", "half a rep", "asked 2", "full disk"]);
     }
 }

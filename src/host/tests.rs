@@ -25,7 +25,7 @@ impl Fixture {
         let root = tempfile::tempdir().unwrap();
         let mut config = Config::for_test(root.path());
         config.settings.sandbox.runner = RunnerKind::Direct;
-        let models = Models::demo(Arc::new(TourGuide { watched: false }));
+        let models = Models::demo(Arc::new(TourGuide { is_interactive: false }));
         let project = Project::new(config, models, Audience::Editor, None, None).unwrap();
         Self { server: Server::new(Some(project), |_| anyhow::bail!("no other project")), by_socket, _root: root }
     }

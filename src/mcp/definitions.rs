@@ -46,7 +46,7 @@ pub struct Definition {
     /// As written, with variables not yet expanded.
     pub written: Value,
     /// Defined by the project and not yet trusted, so it is not started.
-    pub withheld: bool,
+    pub is_untrusted: bool,
     /// The working directory of its command.
     pub folder: PathBuf,
 }
@@ -127,14 +127,14 @@ impl Definitions {
             if written["disabled"] == true {
                 continue;
             }
-            let withheld = !admits((name, written));
+            let is_untrusted = !admits((name, written));
             let name = super::names::plain(name);
             // Until it is trusted, a project cannot displace a server of the user's either.
-            if !withheld || !self.servers.contains_key(&name) {
+            if !is_untrusted || !self.servers.contains_key(&name) {
                 let source = source.to_owned();
                 let written = written.clone();
                 let folder = folder.to_owned();
-                self.servers.insert(name.clone(), Definition { name, source, written, withheld, folder });
+                self.servers.insert(name.clone(), Definition { name, source, written, is_untrusted, folder });
             }
         }
     }
@@ -178,7 +178,7 @@ fn described(name: &str, written: &Value) -> String {
 
 /// `None` if there is no such file, or nothing in it.
 pub(super) fn read(file: &Path) -> Result<Option<Value>> {
-    let content = files::read_typed_up_to(file, MAX_FILE_BYTES)?.filter(|content| !content.trim().is_empty());
+    let content = files::read_text_file_up_to(file, MAX_FILE_BYTES)?.filter(|content| !content.trim().is_empty());
     let Some(document) = content.as_deref().map(parse).transpose()? else { return Ok(None) };
     if file.ends_with("mcp.json") && document["longreinVersion"].as_u64() > Some(FORMAT_VERSION) {
         bail!("a newer longrein wrote it; upgrade");

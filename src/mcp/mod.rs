@@ -95,7 +95,11 @@ impl Servers {
     pub async fn ready(&self) -> &[Arc<Server>] {
         let all = self.all().await;
         drop(
-            tokio::time::timeout_at(self.created + STARTUP_TIMEOUT, join_all(all.iter().map(|it| it.settled()))).await,
+            tokio::time::timeout_at(
+                self.created + STARTUP_TIMEOUT,
+                join_all(all.iter().map(|it| it.wait_for_startup())),
+            )
+            .await,
         );
         all
     }
@@ -117,7 +121,7 @@ impl Servers {
         let found = sys::blocking(move || Definitions::load(&config)).await;
         found.problems.iter().map(Notice::warning).for_each(&self.context.notify);
         let all: Vec<_> = found.servers.into_values().map(|definition| Arc::new(Server::new(definition))).collect();
-        for server in all.iter().filter(|server| !server.definition.withheld) {
+        for server in all.iter().filter(|server| !server.definition.is_untrusted) {
             let server = server.clone();
             let context = self.context.clone();
             self.tasks.spawn(async move { server.supervise(&context).await });

@@ -30,7 +30,7 @@ pub struct SignIn {
 
 impl SignIn {
     pub async fn begin(definition: &Definition, config: &Config) -> Result<Self> {
-        ensure!(!definition.withheld, "this folder is not trusted; open it with longrein first, or add --trust");
+        ensure!(!definition.is_untrusted, "this folder is not trusted; open it with longrein first, or add --trust");
         let (address, oauth) = remote(definition, config)?;
         let listener = TcpListener::bind(("127.0.0.1", oauth.callback_port)).await;
         let listener = listener.context("cannot listen for the browser; free the callback port")?;
@@ -135,7 +135,7 @@ impl TokenStore {
 impl CredentialStore for TokenStore {
     /// A damaged file only means signing in again.
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        let content = files::read_typed(&self.0).map_err(|error| self.store_error(error))?.unwrap_or_default();
+        let content = files::read_text_file(&self.0).map_err(|error| self.store_error(error))?.unwrap_or_default();
         match serde_json::from_str::<Stored<serde_json::Value>>(&content).ok() {
             Some(stored) if stored.version > FORMAT_VERSION => {
                 Err(self.store_error("a newer longrein wrote it; upgrade"))

@@ -8,7 +8,7 @@ impl Servers {
     pub async fn report(&self) -> Report {
         let mut servers = self.all().await.to_vec();
         servers.sort_by(|a, b| a.definition.source.cmp(&b.definition.source));
-        let skipped = self.problems().iter().map(|it| Row::new("Skipped", "", it).toned(Tone::Error));
+        let skipped = self.problems().iter().map(|it| Row::new("Skipped", "", it).with_tone(Tone::Error));
         let rows = servers.iter().flat_map(|server| rows(server)).chain(skipped).collect();
         let empty =
             "No MCP servers yet. Add one with `longrein mcp add NAME URL` or `longrein mcp add NAME -- COMMAND`.";
@@ -17,7 +17,7 @@ impl Servers {
 
     /// Starts the servers if nothing has yet, and waits no longer for them than a first request would.
     pub async fn doctor(&self) -> Vec<Row> {
-        let finding = |label: &str, value: String, tone| Row::new("MCP servers", label, value).toned(tone);
+        let finding = |label: &str, value: String, tone| Row::new("MCP servers", label, value).with_tone(tone);
         let mut found = Vec::new();
         for server in self.ready().await {
             let mut rows = rows(server).into_iter();
@@ -51,7 +51,7 @@ fn rows(server: &Server) -> Vec<Row> {
     let (tone, offers) = match state.phase {
         Phase::Ready(_) => (Tone::Good, vec![reconnect]),
         Phase::Connecting => (Tone::Plain, Vec::new()),
-        Phase::Withheld => (Tone::Warning, Vec::new()),
+        Phase::Untrusted => (Tone::Warning, Vec::new()),
         Phase::NeedsSignIn => {
             (Tone::Warning, vec![offer('s', "sign in", RowAction::SignIn { name: name.into() }), reconnect])
         }
@@ -73,6 +73,6 @@ fn rows(server: &Server) -> Vec<Row> {
     detail.extend(catalog.tools.iter().map(|tool| about(&tool.spec.name, &tool.spec.description)));
     detail.extend(server.commands().iter().map(|command| about(&format!("/{}", command.name), &command.description)));
     let row = Row { tone, offers, detail: Some(detail.join("\n")), ..Row::new(source, name, value) };
-    let left_out = catalog.problems.iter().map(|it| Row::new(source, name, it).toned(Tone::Warning));
+    let left_out = catalog.problems.iter().map(|it| Row::new(source, name, it).with_tone(Tone::Warning));
     [row].into_iter().chain(left_out).collect()
 }

@@ -41,7 +41,7 @@ pub struct State {
 
 #[derive(Clone)]
 pub enum Phase {
-    Withheld,
+    Untrusted,
     Connecting,
     Ready(Arc<Client>),
     NeedsSignIn,
@@ -50,7 +50,7 @@ pub enum Phase {
 
 impl Server {
     pub(super) fn new(definition: Definition) -> Self {
-        let phase = if definition.withheld { Phase::Withheld } else { Phase::Connecting };
+        let phase = if definition.is_untrusted { Phase::Untrusted } else { Phase::Connecting };
         Self { definition, state: watch::Sender::new(State { phase, catalog: Arc::default() }), restart: Notify::new() }
     }
 
@@ -63,7 +63,7 @@ impl Server {
     }
 
     /// Waits until it is no longer connecting.
-    pub async fn settled(&self) -> State {
+    pub async fn wait_for_startup(&self) -> State {
         let mut states = self.state.subscribe();
         drop(states.wait_for(|state| !matches!(state.phase, Phase::Connecting)).await);
         self.state()
@@ -72,7 +72,7 @@ impl Server {
     /// Ends it and starts it anew, unless it is starting already.
     pub fn reconnect(&self) {
         self.state.send_if_modified(|state| {
-            let may_restart = !matches!(state.phase, Phase::Withheld | Phase::Connecting);
+            let may_restart = !matches!(state.phase, Phase::Untrusted | Phase::Connecting);
             if may_restart {
                 state.phase = Phase::Connecting;
                 self.restart.notify_one();
@@ -124,10 +124,10 @@ impl Server {
 
     /// Restarts a failed server at most once for each call.
     async fn client(&self) -> Result<Arc<Client>> {
-        if !matches!(&self.settled().await.phase, Phase::Ready(client) if !client.is_transport_closed()) {
+        if !matches!(&self.wait_for_startup().await.phase, Phase::Ready(client) if !client.is_transport_closed()) {
             self.reconnect();
         }
-        match self.settled().await.phase {
+        match self.wait_for_startup().await.phase {
             Phase::Ready(client) => Ok(client),
             phase => {
                 bail!("The MCP server {} {}. Do without it, or tell the user.", self.name(), self.describe(&phase))
@@ -158,7 +158,7 @@ impl Server {
     /// The phase as a predicate, to follow "The MCP server NAME".
     pub fn describe(&self, phase: &Phase) -> String {
         match phase {
-            Phase::Withheld => "is not started, because this folder is not trusted".to_owned(),
+            Phase::Untrusted => "is not started, because this folder is not trusted".to_owned(),
             Phase::Connecting => "is still connecting".to_owned(),
             Phase::Ready(_) => "is connected".to_owned(),
             Phase::NeedsSignIn => format!("needs a sign-in: run `longrein mcp login {}`", self.name()),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 
 use super::entry::Change;
-use super::{Entry, Kind, Memory, Notes, Writer};
+use super::{Entry, Kind, Memory, Notes, Summarizer};
 use crate::sys::{files, text};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/digest.md");
@@ -19,7 +19,7 @@ const ANSWER_MARK: &str = "\nAssistant: ";
 
 /// What [`Memory::digest`] did.
 #[derive(Default)]
-pub struct Upkeep {
+pub struct DigestOutcome {
     pub digests: usize,
     /// There are new digests, or older ones that a dream failed to read.
     pub dream_is_due: bool,
@@ -42,8 +42,8 @@ impl Memory {
     }
 
     /// Removes what has expired, and digests each finished day that has no digest, the latest first.
-    pub async fn digest(&self, writer: &dyn Writer) -> Upkeep {
-        let mut outcome = Upkeep::default();
+    pub async fn digest(&self, writer: &dyn Summarizer) -> DigestOutcome {
+        let mut outcome = DigestOutcome::default();
         outcome.failure = self.digest_pending(writer, &mut outcome).await.err();
         outcome
     }
@@ -57,7 +57,7 @@ impl Memory {
         }
     }
 
-    async fn digest_pending(&self, writer: &dyn Writer, outcome: &mut Upkeep) -> Result<()> {
+    async fn digest_pending(&self, writer: &dyn Summarizer, outcome: &mut DigestOutcome) -> Result<()> {
         // Loading has already warned if the store is unreadable.
         let Ok(mut notes) = self.notes().await.checked() else { return Ok(()) };
         self.apply(notes.expired.drain(..).map(Change::Remove).collect()).await?;
@@ -73,7 +73,7 @@ impl Memory {
         // Reload, since another process may have written the digests before the lock was taken.
         let notes = self.notes().await.checked()?;
         for day in undigested(&notes).into_iter().rev() {
-            let answer = writer.write(INSTRUCTIONS, input(&notes, day, writer.room())).await;
+            let answer = writer.write(INSTRUCTIONS, input(&notes, day, writer.max_input_bytes())).await;
             let answer = answer.with_context(|| format!("the digest of {day} has to wait"))?;
             let digest: String = self.redact(&text::sanitize(answer.trim())).chars().take(MAX_DIGEST_CHARS).collect();
             ensure!(!digest.is_empty(), "the digest of {day} has to wait: the model wrote nothing");
@@ -98,14 +98,17 @@ pub fn outline(exchange: &str, chars: usize) -> String {
 }
 
 /// The input for a day's digest. If it is too long, every exchange is shortened equally.
-fn input(notes: &Notes, day: Date, room: usize) -> String {
+fn input(notes: &Notes, day: Date, max_input_bytes: usize) -> String {
     let exchanges: Vec<_> =
         notes.of(Kind::Exchange).filter(|it| it.day == day).map(|it| notes.shown(it).text).collect();
     let mut joined = exchanges.join("\n\n");
     let mut chars = MAX_ARCHIVED_BYTES;
-    while joined.len() > room && chars > 40 {
+    while joined.len() > max_input_bytes && chars > 40 {
         chars = chars * 2 / 3;
         joined = exchanges.iter().map(|exchange| outline(exchange, chars)).collect::<Vec<_>>().join("\n");
     }
-    format!("<conversations day=\"{day}\">\n{}\n</conversations>\n\nWrite the digest.", text::tail(&joined, room))
+    format!(
+        "<conversations day=\"{day}\">\n{}\n</conversations>\n\nWrite the digest.",
+        text::tail(&joined, max_input_bytes)
+    )
 }

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::Deserialize;
 
 use super::entry::{Change, Dream};
-use super::{Entry, Kind, Memory, Notes, Scope, Writer};
+use super::{Entry, Kind, Memory, Notes, Scope, Summarizer};
 use crate::sys::text::counted;
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/dream.md");
@@ -32,9 +32,9 @@ struct Proposed {
 
 impl Memory {
     /// Returns the dream's entry, or `None` if it changed nothing.
-    pub async fn dream(&self, writer: &dyn Writer) -> Result<Option<Entry>> {
+    pub async fn dream(&self, writer: &dyn Summarizer) -> Result<Option<Entry>> {
         let notes = self.notes().await.checked()?;
-        let (input, days) = input(&notes, writer.room());
+        let (input, days) = input(&notes, writer.max_input_bytes());
         if days.is_empty() && notes.of(Kind::Fact).nth(1).is_none() {
             return Ok(None);
         }
@@ -107,17 +107,17 @@ fn swap(old: &[Entry], new: &[Entry]) -> Vec<Change> {
 }
 
 /// The input for a dream: as many of the newest facts and oldest unread digests as fit. Also returns the digests' days.
-fn input(notes: &Notes, room: usize) -> (String, Vec<Date>) {
+fn input(notes: &Notes, max_input_bytes: usize) -> (String, Vec<Date>) {
     let mut facts = String::new();
     let mut digests = String::new();
     let mut days = Vec::new();
     for fact in notes.of(Kind::Fact).rev() {
-        if facts.len() < room / 2 {
+        if facts.len() < max_input_bytes / 2 {
             facts += &format!("{} ({}, {}): {}\n", fact.id, fact.scope.name(), fact.day, fact.text);
         }
     }
     for digest in notes.unread_digests() {
-        if digests.len() < room / 2 {
+        if digests.len() < max_input_bytes / 2 {
             digests += &format!("{}:\n{}\n\n", digest.day, notes.shown(digest).text);
             days.push(digest.day);
         }

@@ -31,10 +31,10 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use jiff::civil::Date;
 
-pub use days::Upkeep;
+pub use days::DigestOutcome;
 pub use entry::{Entry, Kind, Scope};
 pub use notes::Notes;
-pub use recall::Reach;
+pub use recall::RecallScope;
 pub use secrets::{SECRET_VARIABLES, secrets_in};
 
 use self::embedder::Embedder;
@@ -43,7 +43,7 @@ use self::outbox::Outbox;
 use self::store::{Loaded, Store};
 use crate::config::{Config, MemoryBackend};
 use crate::sys::clock::Clock;
-use crate::sys::keys::Keys;
+use crate::sys::keys::Redactor;
 use crate::sys::lock;
 
 /// How long a database has to answer.
@@ -57,7 +57,7 @@ pub struct Memory {
     /// Only a database has one.
     outbox: Option<Outbox>,
     embedder: Option<Embedder>,
-    keys: Keys,
+    keys: Redactor,
     clock: Clock,
     retention_days: u32,
     /// Held by the one process that is digesting this project's days.
@@ -72,9 +72,9 @@ pub type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
 /// The model that writes digests and dreams.
 #[async_trait]
-pub trait Writer: Send + Sync {
+pub trait Summarizer: Send + Sync {
     /// The most input that one request may hold.
-    fn room(&self) -> usize;
+    fn max_input_bytes(&self) -> usize;
 
     async fn write(&self, instructions: &str, input: String) -> Result<String>;
 }
@@ -89,7 +89,7 @@ impl Memory {
             store: store::open(config, backend, config.env.get(secrets::URL_VARIABLE)),
             outbox: is_database.then(|| Outbox::new(folder.join(format!("memory-outbox-{}", backend.name())))),
             embedder: Embedder::new(config),
-            keys: Keys::new(keys.into_iter().chain(secrets_in(&config.env))),
+            keys: Redactor::new(keys.into_iter().chain(secrets_in(&config.env))),
             clock,
             retention_days: config.settings.memory.retention_days,
             digest_lock: folder.join("memory-upkeep.lock"),
@@ -100,8 +100,8 @@ impl Memory {
     }
 
     /// The store in a few words, without any password.
-    pub fn place(&self) -> String {
-        self.store.place()
+    pub fn location(&self) -> String {
+        self.store.location()
     }
 
     /// Loads all entries. If the store is unreadable, it loads only those in the outbox.
@@ -239,11 +239,11 @@ impl Memory {
     }
 
     fn describe_error(&self, store: &dyn Store, error: &anyhow::Error) -> anyhow::Error {
-        anyhow!("cannot use {}: {}", store.place(), self.keys.withhold(&format!("{error:#}")))
+        anyhow!("cannot use {}: {}", store.location(), self.keys.redact(&format!("{error:#}")))
     }
 
     fn redact(&self, text: &str) -> String {
-        secrets::redact(&self.keys.withhold(text)).into_owned()
+        secrets::redact(&self.keys.redact(text)).into_owned()
     }
 
     fn warn_once(&self, about: &str, warning: String) {

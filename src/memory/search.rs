@@ -79,7 +79,7 @@ impl Memory {
     }
 
     fn warn_of_embeddings(&self, error: &anyhow::Error) {
-        let cause = self.keys.withhold(&format!("{error:#}")).into_owned();
+        let cause = self.keys.redact(&format!("{error:#}")).into_owned();
         self.warn_once("embeddings", format!("Memory is searched by keyword alone: {cause}."));
     }
 }

@@ -6,7 +6,8 @@ use super::rule::Rule;
 use super::rule_lists::RuleLists;
 use super::shell::Span;
 use super::{
-    Case, CommandReview, FileAccess, LoginParts, PendingApproval, Permit, Placement, Policy, Verdict, propose, risk,
+    CommandReview, FileAccess, LoginParts, PendingApproval, PermissionRequest, Permit, Placement, Policy, Verdict,
+    propose, risk,
 };
 use crate::config::PermissionLevel;
 use crate::protocol::{Confinement, Effect, Mode, Reason};
@@ -20,7 +21,7 @@ pub type CheckResult = Result<(), String>;
 
 pub struct Evaluation<'a> {
     pub policy: &'a Policy,
-    pub case: &'a Case<'a>,
+    pub case: &'a PermissionRequest<'a>,
     pub rules: RuleLists,
     /// The case's, unless the command is to run outside the sandbox.
     pub confinement: Confinement,
@@ -55,7 +56,7 @@ pub struct UnmatchedAction {
 }
 
 impl<'a> Evaluation<'a> {
-    pub fn new(policy: &'a Policy, case: &'a Case<'a>) -> Self {
+    pub fn new(policy: &'a Policy, case: &'a PermissionRequest<'a>) -> Self {
         Self {
             policy,
             case,
@@ -99,7 +100,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn call(&mut self) -> CheckResult {
-        let Case { tool, effects, hook, .. } = *self.case;
+        let PermissionRequest { tool, effects, hook, .. } = *self.case;
         self.restrict(tool, |rule| rule.matches_tool(tool))?;
         match hook {
             Some(PermissionLevel::Deny) => {

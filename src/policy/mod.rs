@@ -35,11 +35,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, bail};
 
-pub use outside::{LoginParts, ProgramStart, StartVerdict, input_files, spelt};
+pub use outside::{LoginParts, ProgramStart, StartVerdict, input_files, shell_join};
 pub use permit::{CommandReview, Permit, Placement};
 pub use risk::is_git_record;
-pub use rule::{EDIT_RULE, Flaw, READ_RULE, split_rules};
-pub use rule_queries::{DenyRules, Fit};
+pub use rule::{EDIT_RULE, READ_RULE, RuleError, split_rules};
+pub use rule_queries::{DenyRules, RuleMatch};
 pub use shell::needs_terminal;
 
 use self::evaluation::Evaluation;
@@ -73,7 +73,7 @@ pub struct Policy {
     untrusted: Vec<String>,
 }
 
-pub struct Case<'a> {
+pub struct PermissionRequest<'a> {
     pub tool: &'a str,
     pub effects: &'a [Effect],
     pub mode: Mode,
@@ -121,12 +121,12 @@ impl Policy {
                         skipped.extend(rule.caveat.map(|caveat| format!("{source}: {shown}: {caveat}")));
                         rules.push(rule);
                     }
-                    Err(Flaw::Malformed(fix))
+                    Err(RuleError::Malformed(fix))
                         if level != PermissionLevel::Allow || !matches!(source, Source::Foreign(..)) =>
                     {
                         bail!("{source}: cannot read the rule `{shown}` in {key}: {fix}.");
                     }
-                    Err(Flaw::Malformed(why) | Flaw::Unsupported(why)) => {
+                    Err(RuleError::Malformed(why) | RuleError::Unsupported(why)) => {
                         skipped.push(format!("{source}: {shown}: {why}"))
                     }
                 }
@@ -164,17 +164,17 @@ impl Policy {
     }
 
     /// It may read folders, so call it off the async threads.
-    pub fn judge(&self, case: &Case) -> Verdict {
+    pub fn judge(&self, case: &PermissionRequest) -> Verdict {
         self.judge_with(case, &[])
     }
 
     /// Like [`Self::judge`], with a skill's allow rules added. Unsupported ones are ignored.
-    pub fn judge_with(&self, case: &Case, skill_rules: &[String]) -> Verdict {
+    pub fn judge_with(&self, case: &PermissionRequest, skill_rules: &[String]) -> Verdict {
         self.judge_under(case, skill_rules, DenyRules::default())
     }
 
     /// Like [`Self::judge_with`], with the deny rules of an agent's or skill's front matter added.
-    pub fn judge_under(&self, case: &Case, skill_rules: &[String], denied: DenyRules) -> Verdict {
+    pub fn judge_under(&self, case: &PermissionRequest, skill_rules: &[String], denied: DenyRules) -> Verdict {
         let mut evaluation = Evaluation::new(self, case);
         for rule in denied.0 {
             Arc::make_mut(&mut evaluation.rules.deny).push(rule);
@@ -218,7 +218,7 @@ impl Policy {
     }
 
     /// The secret and denied paths outside the workspace that are known by name. They need not exist.
-    pub fn hidden_places(&self) -> Vec<PathBuf> {
+    pub fn hidden_paths(&self) -> Vec<PathBuf> {
         let rules = self.rules();
         let denied = rules.deny.iter().filter_map(|rule| rule.path_pattern("Read")).flat_map(|it| it.existing());
         let mut paths: Vec<_> = self.secrets.paths().chain(denied).collect();
@@ -250,7 +250,7 @@ impl PendingApproval {
     }
 
     /// The permit, or `None` if the call is a high risk and the user has not typed the confirmation word.
-    pub fn settle(self, consent: &Consent) -> Option<Permit> {
+    pub fn into_permit(self, consent: &Consent) -> Option<Permit> {
         let is_confirmed = consent.confirmation.as_deref().is_some_and(|typed| typed.trim() == CONFIRMATION_WORD);
         (self.risk.is_none() || is_confirmed).then_some(self.permit)
     }

@@ -16,7 +16,7 @@ impl Policy {
             return Vec::new();
         }
         let parts = shell::parts(command, cwd, &self.paths.home, &self.env, &[]);
-        let hidden = self.hidden_places();
+        let hidden = self.hidden_paths();
         let folders = parts.iter().filter_map(worktree_of);
         folders.filter(|folder| !hidden.iter().any(|location| folder.starts_with(location))).collect()
     }

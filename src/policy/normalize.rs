@@ -56,7 +56,7 @@ pub fn path_variants(written: &str) -> Result<Vec<String>, String> {
     if is_regex(written) {
         return Err("a path in a rule is not a regex; write a gitignore pattern, such as *.txt or src/**".to_owned());
     }
-    let plain = text::as_typed(&with_slashes(written));
+    let plain = text::normalize_pasted(&with_slashes(written));
     let plain = without_label(plain.trim(), &["file_path:", "file_path=", "path:", "path="]);
     let mut variants = Vec::new();
     for item in paths_in(plain) {
@@ -110,7 +110,7 @@ fn paths_in(written: &str) -> Vec<&str> {
 /// The variants of a command pattern.
 pub fn command_variants(written: &str, home: &Path) -> Result<Vec<String>, String> {
     let mut variants = single_command_variants(written, home)?;
-    let typed = text::as_typed(written);
+    let typed = text::normalize_pasted(written);
     let plain = text::unquoted(without_label(typed.trim(), &["command:"]));
     for command in shorthand::expand(plain)?.into_iter().filter(|command| command != plain) {
         variants.extend(single_command_variants(&command, home)?);
@@ -121,7 +121,7 @@ pub fn command_variants(written: &str, home: &Path) -> Result<Vec<String>, Strin
 }
 
 fn single_command_variants(written: &str, home: &Path) -> Result<Vec<String>, String> {
-    let typed = text::as_typed(written);
+    let typed = text::normalize_pasted(written);
     let plain = text::unquoted(without_label(typed.trim(), &["command:"]));
     if plain.starts_with('^') || plain.contains("\\s+") && !plain.contains(['"', '\'']) {
         return Err("a rule is not a regex; write no `^`, a space for `\\s+`, and `*` for any text".to_owned());
@@ -163,7 +163,7 @@ fn single_command_variants(written: &str, home: &Path) -> Result<Vec<String>, St
 
 /// The names of hosts, agents or skills in a rule.
 pub fn name_variants(written: &str) -> Result<Vec<String>, String> {
-    let plain = text::as_typed(written).to_lowercase();
+    let plain = text::normalize_pasted(written).to_lowercase();
     let names = text::unquoted(plain.trim()).split([',', '|']).map(|name| name.trim_matches([' ', '"', '\'', '`']));
     let names: Vec<_> = names.filter(|name| !name.is_empty()).map(str::to_owned).collect();
     if names.is_empty() || plain.contains(['$', '%']) {

@@ -42,7 +42,7 @@ enum Scope {
     Name(Vec<Wildcard>),
 }
 
-pub enum Flaw {
+pub enum RuleError {
     /// With the fix.
     Malformed(String),
     /// Well formed, but about something that does not exist here.
@@ -56,8 +56,8 @@ impl Rule {
         source: String,
         paths: &Paths,
         tools: ToolCatalog,
-    ) -> Result<Self, Flaw> {
-        let malformed = |fix: &str| Flaw::Malformed(fix.to_owned());
+    ) -> Result<Self, RuleError> {
+        let malformed = |fix: &str| RuleError::Malformed(fix.to_owned());
         let written = written.trim();
         if written.len() > MAX_RULE_BYTES {
             return Err(malformed("it is longer than 8 KiB; use a `*`"));
@@ -70,24 +70,24 @@ impl Rule {
             }
             None => (bare, None),
         };
-        let typed = text::as_typed(tool);
+        let typed = text::normalize_pasted(tool);
         let tool = if restricts { typed.trim() } else { tool };
         if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*.".contains(c)) {
             return Err(malformed("write one rule as Tool or Tool(what), such as Bash(git push *)"));
         }
         if restricts {
-            normalize::check_form(tool, specifier).map_err(Flaw::Malformed)?;
+            normalize::check_form(tool, specifier).map_err(RuleError::Malformed)?;
         }
         let tool = if tool == "Task" { "Agent" } else { tool };
         check_name(tool, tools)?;
         let names = |written: &str| match restricts {
-            true => normalize::name_variants(written).map_err(Flaw::Malformed),
+            true => normalize::name_variants(written).map_err(RuleError::Malformed),
             false => Ok(vec![written.to_lowercase()]),
         };
         let mut caveat = None;
         let scope = match (tool, specifier) {
             (_, Some("")) => {
-                return Err(Flaw::Malformed(format!("the brackets are empty; for every use write {tool}")));
+                return Err(RuleError::Malformed(format!("the brackets are empty; for every use write {tool}")));
             }
             (_, Some(pattern)) if is_second_rule(pattern, tools) => {
                 return Err(malformed("give each rule quotes of its own"));
@@ -100,16 +100,16 @@ impl Rule {
                 let variants =
                     if restricts { normalize::command_variants(pattern, &paths.home) } else { Ok(Vec::new()) };
                 let pattern = CommandPattern::new(&pattern.replace('\u{a0}', " ")).map_err(malformed)?;
-                Scope::Command(pattern.with_variants(&variants.map_err(Flaw::Malformed)?))
+                Scope::Command(pattern.with_variants(&variants.map_err(RuleError::Malformed)?))
             }
             ("Read" | "Edit" | "Write" | "Grep" | "Glob", Some(pattern)) => {
                 if pattern.starts_with('!') {
-                    return Err(Flaw::Unsupported("a rule cannot make an exception to another".to_owned()));
+                    return Err(RuleError::Unsupported("a rule cannot make an exception to another".to_owned()));
                 }
                 if matches!(pattern.trim_start_matches('/').as_bytes(), [_, b':', b'/' | b'\\', ..]) {
-                    return Err(Flaw::Unsupported("it names a drive of Windows".to_owned()));
+                    return Err(RuleError::Unsupported("it names a drive of Windows".to_owned()));
                 }
-                Scope::Path(PathPattern::new(pattern, restricts, paths).map_err(Flaw::Malformed)?)
+                Scope::Path(PathPattern::new(pattern, restricts, paths).map_err(RuleError::Malformed)?)
             }
             ("WebFetch", Some(specifier)) => {
                 let host = specifier.strip_prefix("domain:").map(str::trim);
@@ -138,7 +138,7 @@ impl Rule {
                 Scope::Name(spellings)
             }
             _ if level == PermissionLevel::Allow => {
-                return Err(Flaw::Unsupported(format!("{tool} takes nothing in brackets")));
+                return Err(RuleError::Unsupported(format!("{tool} takes nothing in brackets")));
             }
             _ => {
                 caveat = Some("this tool takes nothing in brackets, so the rule holds for every use of it");
@@ -200,7 +200,7 @@ impl Rule {
 }
 
 /// A typo in a tool's name would silently disable a deny rule, so it is an error, unlike a tool that we lack.
-fn check_name(tool: &str, tools: ToolCatalog) -> Result<(), Flaw> {
+fn check_name(tool: &str, tools: ToolCatalog) -> Result<(), RuleError> {
     if tools.has(tool)
         || tool == OUTSIDE
         || tool.contains('*')
@@ -209,11 +209,13 @@ fn check_name(tool: &str, tools: ToolCatalog) -> Result<(), Flaw> {
         return Ok(());
     }
     match config::nearest(tool, tools.names().chain([OUTSIDE])) {
-        _ if tool.to_lowercase().starts_with("mcp") => Err(Flaw::Malformed("write it as mcp__SERVER__TOOL".to_owned())),
-        Some((meant, distance)) if distance <= 1 + tool.len() / 8 && !in_list(OTHER_AGENTS_TOOLS, tool) => {
-            Err(Flaw::Malformed(format!("there is no tool `{tool}`; write `{meant}`")))
+        _ if tool.to_lowercase().starts_with("mcp") => {
+            Err(RuleError::Malformed("write it as mcp__SERVER__TOOL".to_owned()))
         }
-        _ => Err(Flaw::Unsupported(format!("there is no tool `{tool}` here"))),
+        Some((meant, distance)) if distance <= 1 + tool.len() / 8 && !in_list(OTHER_AGENTS_TOOLS, tool) => {
+            Err(RuleError::Malformed(format!("there is no tool `{tool}`; write `{meant}`")))
+        }
+        _ => Err(RuleError::Unsupported(format!("there is no tool `{tool}` here"))),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Policy;
-use super::rule::{Flaw, Rule};
+use super::rule::{Rule, RuleError};
 use crate::config::{self, PermissionLevel, PermissionSettings};
 use crate::protocol::{Report, Row, RowAction, RowOption, Tone};
 use crate::sys::{self, text};
@@ -88,7 +88,7 @@ impl Policy {
 
     fn parse(&self, written: &str, level: PermissionLevel) -> Result<Rule> {
         Rule::parse(written, level, ADDED.to_owned(), &self.paths, self.tools).map_err(|flaw| {
-            let (Flaw::Malformed(why) | Flaw::Unsupported(why)) = flaw;
+            let (RuleError::Malformed(why) | RuleError::Unsupported(why)) = flaw;
             anyhow!("cannot use the rule `{}`: {why}", text::one_line(written, 120))
         })
     }

@@ -4,16 +4,16 @@ use anyhow::{Result, bail};
 
 use super::command_pattern::{CommandPattern, Match};
 use super::evaluation::forms;
-use super::rule::{Flaw, Rule};
+use super::rule::{Rule, RuleError};
 use super::shell::{self, PartKind};
-use super::{Case, Policy, Verdict};
+use super::{PermissionRequest, Policy, Verdict};
 use crate::config::{Paths, PermissionLevel};
 use crate::protocol::{Confinement, Effect, Mode, ToolCall};
 use crate::sys::{paths, text};
 
 /// How much of a call a rule matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fit {
+pub enum RuleMatch {
     No,
     /// As a deny rule it would stop the call, but as an allow rule it would not let it through.
     Part,
@@ -50,8 +50,10 @@ impl Policy {
         for written in written {
             match Rule::parse(written, PermissionLevel::Deny, source.to_owned(), &self.paths, self.tools) {
                 Ok(rule) => rules.push(rule),
-                Err(Flaw::Malformed(fix)) => bail!("cannot read the rule `{}`: {fix}", text::one_line(written, 120)),
-                Err(Flaw::Unsupported(_)) => {}
+                Err(RuleError::Malformed(fix)) => {
+                    bail!("cannot read the rule `{}`: {fix}", text::one_line(written, 120))
+                }
+                Err(RuleError::Unsupported(_)) => {}
             }
         }
         Ok(DenyRules(rules))
@@ -67,7 +69,7 @@ impl Policy {
     }
 
     /// The built-in tools that a rule can match a call of.
-    pub fn tools_governed_by(&self, written: &str) -> Result<Vec<&'static str>, Flaw> {
+    pub fn tools_governed_by(&self, written: &str) -> Result<Vec<&'static str>, RuleError> {
         let rule = Rule::parse(written, PermissionLevel::Deny, String::new(), &self.paths, self.tools)?;
         let is_governed = |tool: &&str| {
             [*tool, self.governing(tool)].iter().any(|it| rule.tool() == *it || rule.path_pattern(it).is_some())
@@ -76,9 +78,9 @@ impl Policy {
     }
 
     /// It may read folders, so call it off the async threads.
-    pub fn fit(&self, written: &str, call: &ToolCall, paths: &Paths, confinement: Confinement) -> Fit {
+    pub fn fit(&self, written: &str, call: &ToolCall, paths: &Paths, confinement: Confinement) -> RuleMatch {
         let parse = |level| Rule::parse(written, level, String::new(), &self.paths, self.tools).ok();
-        let Some(wide) = parse(PermissionLevel::Deny) else { return Fit::No };
+        let Some(wide) = parse(PermissionLevel::Deny) else { return RuleMatch::No };
         let (is_part, is_whole) = match (wide.command_pattern(), argument(call, "command")) {
             (Some(pattern), Some(command)) if &*call.name == "Bash" => {
                 let effects = [Effect::Exec {
@@ -87,8 +89,14 @@ impl Policy {
                     exported: Vec::new(),
                     unconfined: false,
                 }];
-                let case =
-                    Case { tool: "Bash", effects: &effects, mode: Mode::Default, confinement, paths, hook: None };
+                let case = PermissionRequest {
+                    tool: "Bash",
+                    effects: &effects,
+                    mode: Mode::Default,
+                    confinement,
+                    paths,
+                    hook: None,
+                };
                 let is_part = self.may_run(pattern, command, paths);
                 (is_part, is_part && matches!(self.judge_with(&case, &[written.to_owned()]), Verdict::Allow(_)))
             }
@@ -99,9 +107,9 @@ impl Policy {
             }
         };
         match (is_part, is_whole) {
-            (false, _) => Fit::No,
-            (true, false) => Fit::Part,
-            (true, true) => Fit::Whole,
+            (false, _) => RuleMatch::No,
+            (true, false) => RuleMatch::Part,
+            (true, true) => RuleMatch::Whole,
         }
     }
 

@@ -54,7 +54,7 @@ pub enum AfterGrant {
 
 impl AfterGrant {
     /// What a yes to `grant` does, in a sentence or two.
-    pub fn of_allowing(self, grant: &Grant) -> String {
+    pub fn describe_grant(self, grant: &Grant) -> String {
         let opening = grant.words();
         match self {
             Self::Continues => format!("The command is waiting. Allowing lets it {opening}, and it goes on."),
@@ -68,7 +68,7 @@ impl AfterGrant {
     }
 
     /// What [`Answer::Unconfined`] does, if it is offered.
-    pub fn of_unconfined(self) -> Option<&'static str> {
+    pub fn describe_unconfined(self) -> Option<&'static str> {
         match self {
             Self::Continues => None,
             Self::RunsAgain => Some("Unconfined, it runs again with all your rights and the network."),

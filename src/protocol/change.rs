@@ -68,25 +68,25 @@ pub struct Hunk {
     pub new_start: usize,
     pub lines: Vec<DiffLine>,
     #[serde(skip)]
-    pub preceding: Preceding,
+    pub preceding: HunkContext,
 }
 
 /// The text before a hunk, from which a highlighter learns whether the hunk starts inside a string or a comment.
 /// It is not stored, and no part of the change: any two are equal.
 #[derive(Clone, Debug, Default)]
-pub struct Preceding {
+pub struct HunkContext {
     /// Each is a range of a text that the hunks of a file share.
     pub old: (Arc<str>, Range<usize>),
     pub new: (Arc<str>, Range<usize>),
 }
 
-impl Preceding {
+impl HunkContext {
     pub fn bytes(&self) -> usize {
         self.old.1.len() + self.new.1.len()
     }
 }
 
-impl PartialEq for Preceding {
+impl PartialEq for HunkContext {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -134,7 +134,7 @@ pub struct Rejection {
 /// One file that a call changed, as recorded for undo.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Touched {
+pub struct ChangedFile {
     pub path: String,
     pub kind: ChangeKind,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, CallResult, Effort, Input, Mode, ModelName, Reply, RequestMetrics, Seq, ToolSpec, Touched};
+use super::{CallId, CallResult, ChangedFile, Effort, Input, Mode, ModelName, Reply, RequestMetrics, Seq, ToolSpec};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -60,7 +60,7 @@ pub enum Record {
     /// Files that a call changed, as recorded for undo.
     Changed {
         call: CallId,
-        files: Vec<Touched>,
+        files: Vec<ChangedFile>,
     },
     Result(CallResult),
     Hook(HookRun),

@@ -49,7 +49,7 @@ pub struct Reply {
     pub blocks: Arc<[Block]>,
     pub stop: Stop,
     #[serde(flatten)]
-    pub meter: RequestMetrics,
+    pub metrics: RequestMetrics,
 }
 
 impl Reply {
@@ -182,10 +182,10 @@ pub struct Spend {
 }
 
 impl Spend {
-    pub fn add(&mut self, meter: &RequestMetrics) {
-        self.usage += meter.usage;
-        self.priced_usd += meter.cost_usd.unwrap_or(0.0);
-        self.unpriced += u64::from(meter.cost_usd.is_none());
+    pub fn add(&mut self, metrics: &RequestMetrics) {
+        self.usage += metrics.usage;
+        self.priced_usd += metrics.cost_usd.unwrap_or(0.0);
+        self.unpriced += u64::from(metrics.cost_usd.is_none());
     }
 
     pub fn cost_usd(&self) -> Option<f64> {

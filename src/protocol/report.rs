@@ -51,7 +51,7 @@ impl Row {
         Self { section: section.into(), label: label.into(), value: value.into(), ..Self::default() }
     }
 
-    pub fn toned(self, tone: Tone) -> Self {
+    pub fn with_tone(self, tone: Tone) -> Self {
         Self { tone, ..self }
     }
 }

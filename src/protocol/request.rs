@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Answer, ArchiveRequest, AskId, Effort, Extent, Input, Mode, ReportKind, Restore, RowAction, Seq,
+    AgentId, Answer, ArchiveRequest, AskId, DiffScope, Effort, Input, Mode, ReportKind, Restore, RowAction, Seq,
     SessionTarget, When,
 };
 
@@ -94,7 +94,7 @@ pub enum Request {
     /// Answered from the conversation so far, which keeps neither the question nor the answer.
     SideQuestion(String),
 
-    Changes(Extent),
+    Changes(DiffScope),
     /// The files against a revision of git's.
     Compare(String),
     PlanRestore(Restore),

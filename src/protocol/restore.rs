@@ -6,7 +6,7 @@ use super::{FileDiff, Seq};
 
 /// Which recorded changes to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Extent {
+pub enum DiffScope {
     /// The last turn that changed anything.
     Turn,
     Session,
@@ -23,7 +23,7 @@ pub enum Restore {
     /// Takes back this turn and all later ones.
     Since { turn: Seq },
     /// Takes back one file as it was shown, or one of its hunks. Refused if it no longer looks like that.
-    Part { extent: Extent, shown: FileDiff, hunk: Option<usize> },
+    Part { extent: DiffScope, shown: FileDiff, hunk: Option<usize> },
 }
 
 /// What a [`Restore`] would do, or did.

@@ -55,7 +55,7 @@ pub struct Histogram {
 impl Statistics {
     pub fn count(&mut self, agent: &AgentId, record: &Record) {
         match record {
-            Record::Reply(Reply { meter, .. }) | Record::Aside(meter) => self.count_request(meter),
+            Record::Reply(Reply { metrics, .. }) | Record::Aside(metrics) => self.count_request(metrics),
             Record::Retried { model, fallback, .. } => {
                 let model = self.models.entry(model.clone()).or_default();
                 *(if fallback.is_some() { &mut model.failovers } else { &mut model.retries }) += 1;
@@ -93,11 +93,11 @@ impl Statistics {
         }
     }
 
-    fn count_request(&mut self, meter: &RequestMetrics) {
-        let model = self.models.entry(meter.model.clone()).or_default();
-        model.spend.add(meter);
-        model.duration.observe(meter.duration_ms);
-        if let Some(millis) = meter.first_token_ms {
+    fn count_request(&mut self, metrics: &RequestMetrics) {
+        let model = self.models.entry(metrics.model.clone()).or_default();
+        model.spend.add(metrics);
+        model.duration.observe(metrics.duration_ms);
+        if let Some(millis) = metrics.first_token_ms {
             model.first_token.observe(millis);
         }
     }

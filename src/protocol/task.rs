@@ -24,15 +24,15 @@ pub struct Task {
 
 impl Task {
     /// All that is known of it, for a person.
-    pub fn particulars(&self) -> String {
-        let mut lines = vec![format!("#{} {}", self.id, self.subject), format!("Status: {}", self.standing())];
+    pub fn details(&self) -> String {
+        let mut lines = vec![format!("#{} {}", self.id, self.subject), format!("Status: {}", self.status_summary())];
         lines.extend((!self.depends_on.is_empty()).then(|| format!("Depends on: #{}", self.depends_on.join(" #"))));
         lines.extend(self.worktree.as_ref().map(|path| format!("Worktree: {}", path.display())));
         format!("{}\n\n{}", lines.join("\n"), self.description).trim_end().to_owned()
     }
 
     /// Where it stands, in a few words: "in progress, ada".
-    pub fn standing(&self) -> String {
+    pub fn status_summary(&self) -> String {
         let mut words = vec![self.status.words().to_owned()];
         words.extend(self.owner.clone());
         if !self.blocked_by.is_empty() && self.status != WorkStatus::Completed {

@@ -33,7 +33,7 @@ pub struct CallResult {
     pub blob: Option<PathBuf>,
     /// The files whose content the model knows from this call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub seen: Vec<Seen>,
+    pub seen: Vec<SeenFile>,
     /// What the user said, if the call was put to them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
@@ -112,7 +112,7 @@ impl WorkStatus {
 /// What an agent knows of one file. Kept in the log, so that a stale write is also caught after resume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Seen {
+pub struct SeenFile {
     /// With links resolved.
     pub path: PathBuf,
     /// Of the file's whole content at the time.
@@ -122,7 +122,7 @@ pub struct Seen {
     pub total_lines: usize,
 }
 
-impl Seen {
+impl SeenFile {
     /// Counts more lines as shown. The ranges stay in order, and apart.
     pub fn add(&mut self, shown: &[(usize, usize)]) {
         self.shown.extend(shown.iter().filter(|(start, end)| start < end));

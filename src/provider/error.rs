@@ -12,8 +12,8 @@ use serde_json::Value;
 /// Why a request got no reply, after every retry and fallback.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Failure {
-    pub kind: FailureKind,
+pub struct CompletionError {
+    pub kind: CompletionErrorKind,
     /// The cause and a suggested fix, for the user. It never holds a key.
     pub message: String,
     /// The cause alone, for a caller that suggests its own fix.
@@ -22,7 +22,7 @@ pub struct Failure {
 
 /// Tells the caller how it can recover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
+pub enum CompletionErrorKind {
     Overflow {
         limit: Option<u64>,
     },
@@ -225,13 +225,13 @@ impl ProviderError {
         Self::new(cause, format!("a proxy or web server answered with an HTML page{title} (HTTP {status})"))
     }
 
-    pub fn kind(&self) -> FailureKind {
+    pub fn kind(&self) -> CompletionErrorKind {
         match self.cause {
-            ErrorCause::Overflow { limit } => FailureKind::Overflow { limit },
-            ErrorCause::Image => FailureKind::RejectedImage,
-            ErrorCause::Invalid => FailureKind::Rejected,
-            ErrorCause::Refused => FailureKind::Refused,
-            _ => FailureKind::Final,
+            ErrorCause::Overflow { limit } => CompletionErrorKind::Overflow { limit },
+            ErrorCause::Image => CompletionErrorKind::RejectedImage,
+            ErrorCause::Invalid => CompletionErrorKind::Rejected,
+            ErrorCause::Refused => CompletionErrorKind::Refused,
+            _ => CompletionErrorKind::Final,
         }
     }
 }

@@ -29,7 +29,7 @@ use async_trait::async_trait;
 
 #[cfg(test)]
 pub use dialect::rules::validate_in_all_dialects;
-pub use error::{Failure, FailureKind, ProviderError};
+pub use error::{CompletionError, CompletionErrorKind, ProviderError};
 pub use local::discover_local;
 pub use models::{Models, provider_choices};
 pub use table::Model;

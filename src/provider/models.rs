@@ -11,7 +11,7 @@ use super::remote::Remote;
 use super::retry::{Candidate, Retrier, RetryPolicy};
 use super::service::Service;
 use super::table::{Price, ProviderEntry, Reasoning, Table, undated};
-use super::{Failure, FailureKind, Listener, Model, Provider, doctor};
+use super::{CompletionError, CompletionErrorKind, Listener, Model, Provider, doctor};
 use crate::config::{Config, ModelSettings, nearest};
 use crate::protocol::{Effort, ModelChoice, ModelName, ModelRequest, Notice, ProviderChoice, Reply, Row, Usage};
 use crate::sys::http::Http;
@@ -174,8 +174,9 @@ impl Models {
         model: &ModelName,
         request: &ModelRequest,
         on: &mut Listener<'_>,
-    ) -> Result<Reply, Failure> {
-        let unusable = |cause: String| Failure { kind: FailureKind::Final, message: cause.clone(), cause };
+    ) -> Result<Reply, CompletionError> {
+        let unusable =
+            |cause: String| CompletionError { kind: CompletionErrorKind::Final, message: cause.clone(), cause };
         self.provider(model).map_err(|error| unusable(error.to_string()))?;
         let candidates = self
             .with_fallbacks(model)

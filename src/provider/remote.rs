@@ -256,7 +256,7 @@ impl Remote {
         };
         let max_chars = if error.cause == ErrorCause::Refused { MAX_REFUSAL_CHARS } else { MAX_DETAIL_CHARS };
         // Services and proxies like to quote the key that they refuse.
-        ProviderError { detail: one_line(&self.service.secrets.withhold(&error.detail), max_chars), fix, ..error }
+        ProviderError { detail: one_line(&self.service.secrets.redact(&error.detail), max_chars), fix, ..error }
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::error::ErrorCause;
 use super::history::make_ids_unique;
-use super::{Failure, FailureKind, Listener, Model, Provider, ProviderError, Streamed};
+use super::{CompletionError, CompletionErrorKind, Listener, Model, Provider, ProviderError, Streamed};
 use crate::protocol::{ModelName, ModelRequest, Reply, RequestMetrics};
 use crate::sys::clock::{Clock, millis_since};
 use crate::sys::lock;
@@ -72,14 +72,14 @@ impl<'a> Candidate<'a> {
         };
         let mut answer = self.provider.answer(&self.model, request, &mut timed).await?;
         make_ids_unique(&mut answer.blocks, &request.messages);
-        let meter = RequestMetrics {
+        let metrics = RequestMetrics {
             model: self.model.name.clone(),
             usage: answer.usage,
             cost_usd: answer.cost_usd.or_else(|| self.model.cost_usd(answer.usage)),
             first_token_ms,
             duration_ms: millis_since(start),
         };
-        Ok(Reply { blocks: answer.blocks.into(), stop: answer.stop, meter })
+        Ok(Reply { blocks: answer.blocks.into(), stop: answer.stop, metrics })
     }
 }
 
@@ -94,7 +94,7 @@ impl Retrier {
         mut candidates: Vec<Candidate<'_>>,
         request: &ModelRequest,
         on: &mut Listener<'_>,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Reply, CompletionError> {
         let chosen = candidates.first().map(|candidate| candidate.model.name.clone());
         candidates.sort_by_cached_key(|candidate| self.is_cooling_down(&candidate.model.name));
         let mut given_up = Vec::new();
@@ -127,10 +127,13 @@ impl Retrier {
             }
             tokio::time::sleep(wait).await;
         }
-        let kind =
-            given_up.iter().map(|it| it.kind).find(|it| *it == FailureKind::Rejected).unwrap_or(FailureKind::Final);
+        let kind = given_up
+            .iter()
+            .map(|it| it.kind)
+            .find(|it| *it == CompletionErrorKind::Rejected)
+            .unwrap_or(CompletionErrorKind::Final);
         let (messages, causes): (Vec<_>, Vec<_>) = given_up.into_iter().map(|it| (it.message, it.cause)).unzip();
-        Err(Failure { kind, message: messages.join("\n"), cause: causes.join("\n") })
+        Err(CompletionError { kind, message: messages.join("\n"), cause: causes.join("\n") })
     }
 
     fn is_cooling_down(&self, model: &ModelName) -> bool {
@@ -174,17 +177,17 @@ impl Retrier {
         (failures <= retries && wait <= max_delay).then_some(wait)
     }
 
-    fn failure(&self, model: &ModelName, error: &ProviderError) -> Failure {
+    fn failure(&self, model: &ModelName, error: &ProviderError) -> CompletionError {
         let cause = format!("{model}: {}.", error.detail.trim_end_matches('.'));
         let is_a_limit = |wait: &Duration| *wait > self.policy.max_delay && error.cause != ErrorCause::Refused;
         let (kind, fix) = match error.retry_after.filter(is_a_limit) {
             Some(wait) => (
-                FailureKind::Final,
+                CompletionErrorKind::Final,
                 format!("The limit resets {}. Try again then, or choose another model.", when(wait)),
             ),
             None => (error.kind(), error.fix.clone()),
         };
-        Failure { kind, message: format!("{cause} {fix}").trim_end().to_owned(), cause }
+        CompletionError { kind, message: format!("{cause} {fix}").trim_end().to_owned(), cause }
     }
 }
 

@@ -7,7 +7,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use super::table::{ProviderEntry, Table, Vendor};
 use crate::config::{Config, Dialect, ProviderSettings};
 use crate::sys::http::is_loopback;
-use crate::sys::keys::Keys;
+use crate::sys::keys::Redactor;
 
 /// The one key that Anthropic takes as a bearer token.
 const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
@@ -29,7 +29,7 @@ pub struct Service {
     /// `None` if what was written is not an address. That only matters once the provider is used.
     base: Option<Url>,
     /// The values of all its key variables and its saved key, in use or not.
-    pub secrets: Keys,
+    pub secrets: Redactor,
 }
 
 pub struct Key {
@@ -87,7 +87,7 @@ impl Service {
         let keys: Vec<_> = set.chain(config.credentials.get(name).map(|key| (key.trim(), file()))).collect();
         let unused = usual.iter().filter(|name| !key_variables.contains(name)).filter_map(|name| config.env.get(name));
         let others = unused.chain(base.as_ref().and_then(Url::password));
-        let secrets = Keys::including_short(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
+        let secrets = Redactor::including_short(keys.iter().map(|(value, _)| *value).chain(others).map(str::to_owned));
         let key = keys.into_iter().next().map(|(value, source)| Key { value: value.to_owned(), source });
         let name = name.to_owned();
         let custom = listed.is_none();

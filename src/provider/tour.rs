@@ -24,7 +24,7 @@ const WORD_DELAY: Duration = Duration::from_millis(12);
 
 pub struct TourGuide {
     /// A user is at the terminal, so text is paced for reading and there is a hunk to reject.
-    pub watched: bool,
+    pub is_interactive: bool,
 }
 
 /// A call of the history, and how it went.
@@ -45,7 +45,7 @@ impl Provider for TourGuide {
         };
         for word in text.split_inclusive(' ') {
             on(Streamed::Text(word.into()));
-            if self.watched {
+            if self.is_interactive {
                 tokio::time::sleep(WORD_DELAY).await;
             }
         }
@@ -86,7 +86,7 @@ impl TourGuide {
                 let holds = |file, text| latest("Read", file).is_some_and(|read| read.result.contains(text));
                 match (holds(PRICE, FAULTY), was_applied(fix)) {
                     (true, true) => (UNDONE.into(), Vec::new()),
-                    (true, false) => propose(self.watched && holds(TEST, STRICT)),
+                    (true, false) => propose(self.is_interactive && holds(TEST, STRICT)),
                     (false, _) => (NOT_UNDONE.into(), Vec::new()),
                 }
             }
@@ -106,7 +106,7 @@ impl TourGuide {
     }
 
     fn welcome(&self) -> String {
-        let key = if self.watched {
+        let key = if self.is_interactive {
             " In the full sandbox that needs no question; elsewhere, press `y` to allow it."
         } else {
             ""
@@ -124,7 +124,7 @@ impl TourGuide {
             (Some(false), _) => "The test still fails.",
             (None, _) => "The test did not run, so I cannot say that it passes.",
         };
-        let next = match self.watched {
+        let next = match self.is_interactive {
             true => "**Now take it back:** type `/undo`, look at the preview and press `Enter`. Then send any message.",
             false => "Run `longrein --demo` in a terminal to choose the hunks yourself, and to undo them.",
         };

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use super::{Launch, Limits, Process, Runner, Running, Streams};
+use super::{Launch, Process, Runner, Running, SandboxLimits, Streams};
 use crate::config::Config;
 use crate::protocol::{Confinement, Row, Tone};
 use crate::sys::env::Env;
@@ -45,7 +45,7 @@ pub struct Direct {
 }
 
 impl Direct {
-    pub fn new(config: &Config, limits: &Limits, reason: impl Into<String>) -> Self {
+    pub fn new(config: &Config, limits: &SandboxLimits, reason: impl Into<String>) -> Self {
         Self { env: config.env.clone(), key_variables: limits.key_variables.clone(), reason: reason.into() }
     }
 
@@ -108,7 +108,7 @@ impl Process for Supervised {
         Supervised::kill(self).await;
     }
 
-    fn lingers(&mut self) -> bool {
-        Supervised::lingers(self)
+    fn has_running_children(&mut self) -> bool {
+        Supervised::has_running_children(self)
     }
 }

@@ -24,7 +24,7 @@ use super::direct::{Direct, UNATTENDED, Variables};
 use super::grants::{SandboxGrants, doctor_row};
 use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
 use super::{
-    Access, CommandOutput, Guard, GuardToken, Launch, Limits, Process, Runner, Running, SandboxDenial, Streams,
+    Access, CommandOutput, Guard, GuardToken, Launch, Process, Runner, Running, SandboxDenial, SandboxLimits, Streams,
 };
 use crate::config::{Config, Paths};
 use crate::protocol::{Confinement, Grant, Row, Tone};
@@ -68,7 +68,7 @@ struct Anchor {
 }
 
 impl Docker {
-    pub fn new(config: &Config, limits: Limits) -> Result<Self> {
+    pub fn new(config: &Config, limits: SandboxLimits) -> Result<Self> {
         let image = config.settings.sandbox.image.clone().filter(|image| !image.is_empty() && !image.starts_with('-'));
         Ok(Self {
             image: image
@@ -271,7 +271,7 @@ impl Runner for Docker {
         }))
     }
 
-    fn holes(&self) -> Option<&SandboxGrants> {
+    fn sandbox_grants(&self) -> Option<&SandboxGrants> {
         Some(&self.grants)
     }
 
@@ -332,7 +332,7 @@ impl Process for Container {
         }
     }
 
-    fn lingers(&mut self) -> bool {
+    fn has_running_children(&mut self) -> bool {
         false
     }
 

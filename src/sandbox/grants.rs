@@ -57,10 +57,10 @@ impl SandboxGrants {
 
     /// The persistent grants, plus `once`.
     pub fn with(&self, once: &[Grant]) -> Grants {
-        Grants(lock(&self.grants).iter().map(|standing| &standing.grant).chain(once).cloned().collect())
+        Grants(lock(&self.grants).iter().map(|persistent| &persistent.grant).chain(once).cloned().collect())
     }
 
-    pub fn standing(&self) -> Vec<PersistentGrant> {
+    pub fn persistent(&self) -> Vec<PersistentGrant> {
         lock(&self.grants).clone()
     }
 
@@ -103,7 +103,7 @@ impl SandboxGrants {
 
     /// Revokes a grant, and removes it from the local settings. Returns any other source that still has it. It blocks.
     pub fn forget(&self, grant: &Grant) -> Result<Option<String>> {
-        let found: Vec<_> = self.standing().into_iter().filter(|known| known.grant == *grant).collect();
+        let found: Vec<_> = self.persistent().into_iter().filter(|known| known.grant == *grant).collect();
         ensure!(!found.is_empty(), "That is not granted.");
         for item in found.iter().filter_map(|known| known.local_item.as_ref()) {
             config::remove_local_item(&self.paths, grant.setting().0, item)?;
@@ -119,7 +119,7 @@ impl SandboxGrants {
             Grant::Read(path) => Row::new("Sandbox", "Readable, masked", path.display().to_string()),
             Grant::Port(port) => Row::new("Sandbox", "Open port", port.to_string()),
         };
-        lock(&self.grants).iter().map(|standing| row(&standing.grant)).collect()
+        lock(&self.grants).iter().map(|persistent| row(&persistent.grant)).collect()
     }
 
     /// `closed` says how far it is closed, unless it is open.

@@ -44,7 +44,7 @@ use crate::sys::temp::TMP;
 
 /// What no command may see.
 #[derive(Clone)]
-pub struct Limits {
+pub struct SandboxLimits {
     /// Files and folders outside the workspace.
     pub hidden: Vec<PathBuf>,
     /// Whether a path inside the workspace is hidden, by its name alone.
@@ -55,7 +55,7 @@ pub struct Limits {
 }
 
 /// The runner that the settings choose. Whatever it needs is started with its first command.
-pub fn runner(config: &Config, limits: Limits) -> Result<Arc<dyn Runner>> {
+pub fn runner(config: &Config, limits: SandboxLimits) -> Result<Arc<dyn Runner>> {
     let direct = |reason: &str| Ok(Arc::new(direct::Direct::new(config, &limits, reason)) as _);
     match config.settings.sandbox.runner {
         RunnerKind::Direct => direct("sandbox.runner is \"direct\""),

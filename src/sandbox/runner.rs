@@ -47,7 +47,7 @@ pub trait Runner: Send + Sync {
     }
 
     /// What is granted to every command. `None` where there is no sandbox.
-    fn holes(&self) -> Option<&SandboxGrants> {
+    fn sandbox_grants(&self) -> Option<&SandboxGrants> {
         None
     }
 
@@ -120,7 +120,7 @@ pub trait Process: Send + Sync {
     async fn kill(&mut self);
 
     /// Whether any of them is left now that the shell has ended.
-    fn lingers(&mut self) -> bool;
+    fn has_running_children(&mut self) -> bool;
 
     /// Lets the user's own programs reach the servers that commands have started, and returns their ports.
     async fn publish(&mut self) -> Vec<u16> {

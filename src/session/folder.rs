@@ -28,7 +28,7 @@ pub struct Sessions {
 
 /// One session's files. The folder is created with the first of them.
 #[derive(Clone, Debug)]
-pub struct Folder {
+pub struct SessionDir {
     pub id: SessionId,
     path: PathBuf,
 }
@@ -38,16 +38,16 @@ impl Sessions {
         Self { path: project.join("sessions") }
     }
 
-    pub fn create(&self) -> Folder {
+    pub fn create(&self) -> SessionDir {
         self.folder(&uuid::Uuid::new_v4().to_string())
     }
 
-    fn folder(&self, id: &str) -> Folder {
-        Folder { id: SessionId::new(id), path: self.path.join(id) }
+    fn folder(&self, id: &str) -> SessionDir {
+        SessionDir { id: SessionId::new(id), path: self.path.join(id) }
     }
 
     /// Those with a log, the last written first.
-    pub fn folders(&self) -> Vec<Folder> {
+    pub fn folders(&self) -> Vec<SessionDir> {
         let names = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let folders = names.filter_map(|name| Some(self.folder(name.to_str()?)));
         let mut dated: Vec<_> = folders.filter_map(|folder| Some((folder.updated()?, folder))).collect();
@@ -70,11 +70,11 @@ impl Sessions {
         // One whose header is unreadable may be the last: passing over it would silently continue an older one.
         let maybe_here =
             |session: &SessionSummary| session.cwd.as_os_str().is_empty() || session.cwd == Path::new(&*here);
-        self.folders().iter().filter_map(Folder::summary).find(maybe_here).map(|session| session.id)
+        self.folders().iter().filter_map(SessionDir::summary).find(maybe_here).map(|session| session.id)
     }
 
     /// By its id, or by a start of it that no other has.
-    pub fn find(&self, id: &SessionId) -> anyhow::Result<Folder> {
+    pub fn find(&self, id: &SessionId) -> anyhow::Result<SessionDir> {
         let mut matching = self.folders();
         matching.retain(|folder| !id.as_str().is_empty() && folder.id.as_str().starts_with(id.as_str()));
         match matching.as_slice() {
@@ -85,7 +85,7 @@ impl Sessions {
     }
 
     /// Copies a session's logs under a new id. Blobs are linked, since they are never rewritten.
-    pub fn fork(&self, original: &Folder) -> anyhow::Result<Folder> {
+    pub fn fork(&self, original: &SessionDir) -> anyhow::Result<SessionDir> {
         let copy = self.create();
         let copying = || -> std::io::Result<()> {
             files::create_private_dir(&copy.blobs())?;
@@ -103,7 +103,7 @@ impl Sessions {
     }
 }
 
-impl Folder {
+impl SessionDir {
     pub fn log(&self, agent: &AgentId) -> PathBuf {
         self.path.join(format!("{agent}.jsonl"))
     }
@@ -120,7 +120,7 @@ impl Folder {
 
     /// The title that the user set. It has its own file, since a listing reads only the start of the log.
     pub fn title(&self) -> Option<String> {
-        let title = files::read_typed(&self.path.join(TITLE_FILE)).ok()??;
+        let title = files::read_text_file(&self.path.join(TITLE_FILE)).ok()??;
         Some(text::one_line(&title, TITLE_CHARS)).filter(|title| !title.is_empty())
     }
 

@@ -20,7 +20,7 @@ pub struct History {
     /// In the order in which they are sent, apart from results, which are as they finished.
     pub items: Vec<Item>,
     /// The progress note and the summary that replace all compacted items.
-    pub opening: Option<(Arc<str>, Arc<str>)>,
+    pub compacted: Option<(Arc<str>, Arc<str>)>,
     /// The last entry that edited history already sent. Earlier reasoning signatures are invalid.
     pub last_edit: Seq,
     /// For each label of added context, its last entry among the items.
@@ -128,7 +128,7 @@ impl History {
     }
 
     /// The text of the last reply.
-    pub fn last_words(&self) -> String {
+    pub fn last_reply_text(&self) -> String {
         let last = self.items.iter().rev().find_map(|item| match &item.part {
             Part::Reply { blocks, .. } => Some(blocks),
             _ => None,
@@ -137,7 +137,7 @@ impl History {
     }
 
     pub fn compacted_tokens(&self) -> u64 {
-        self.opening.as_ref().map_or(0, |(progress, summary)| estimate_tokens(progress.len() + summary.len()))
+        self.compacted.as_ref().map_or(0, |(progress, summary)| estimate_tokens(progress.len() + summary.len()))
     }
 
     /// Context goes before the user's prompt of the same `turn`, so that the model reads the prompt last.
@@ -152,7 +152,8 @@ impl History {
     }
 
     pub(super) fn push_reply(&mut self, seq: Seq, reply: &Reply) {
-        self.items.push(Item::new(seq, Part::Reply { model: reply.meter.model.clone(), blocks: reply.blocks.clone() }));
+        self.items
+            .push(Item::new(seq, Part::Reply { model: reply.metrics.model.clone(), blocks: reply.blocks.clone() }));
     }
 
     pub(super) fn push_result(&mut self, seq: Seq, result: &CallResult, tool: ToolTraits) {
@@ -180,7 +181,7 @@ impl History {
     pub(super) fn compact(&mut self, keep_from: Seq, progress: Arc<str>, summary: Arc<str>) {
         self.items.retain(|item| item.seq >= keep_from);
         Arc::make_mut(&mut self.labels).retain(|_, seq| *seq >= keep_from);
-        self.opening = Some((progress, summary));
+        self.compacted = Some((progress, summary));
     }
 
     pub(super) fn drop_images(&mut self) {

@@ -12,10 +12,10 @@ mod state;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use folder::{Folder, Sessions};
+pub use folder::{SessionDir, Sessions};
 pub use history::{History, Item, Part, estimate_tokens, spec_tokens};
 pub use log::{InUse, Syncer};
-pub use state::{JOBS_GONE, Queued, RUN_BY_USER, SessionOptions, State};
+pub use state::{JOBS_ENDED, Queued, RUN_BY_USER, SessionOptions, State};
 
 use crate::protocol::{AgentId, Entry, Notice, Record, ToolCatalog};
 use crate::sys::clock::Clock;
@@ -33,7 +33,7 @@ impl Journal {
     /// Locks and loads the agent's log, repairing a partial last line. A missing log is created by the first append.
     /// The notices say what was damaged. Fails with [`InUse`] if another process has it open.
     pub fn open(
-        folder: &Folder,
+        folder: &SessionDir,
         agent: &AgentId,
         cwd: &Path,
         clock: Clock,

@@ -8,15 +8,15 @@ use jiff::Timestamp;
 
 use super::history::{History, estimate_tokens, spec_tokens};
 use crate::protocol::{
-    CallId, CallResult, Effort, Entry, Input, Mode, ModelName, Outcome, Record, Reply, Seen, Seq, Source, Spend, Todo,
-    ToolCall, ToolSpec, ToolView, TurnEnd, Usage, When,
+    CallId, CallResult, Effort, Entry, Input, Mode, ModelName, Outcome, Record, Reply, SeenFile, Seq, Source, Spend,
+    Todo, ToolCall, ToolSpec, ToolView, TurnEnd, Usage, When,
 };
 use crate::protocol::{Timeline, ToolCatalog, ToolKind};
 
 /// The label of what the user had run or attached with `!` or `@`.
 pub const RUN_BY_USER: &str = "run by the user";
 /// The label of the note that background jobs ended with the previous process.
-pub const JOBS_GONE: &str = "jobs ended";
+pub const JOBS_ENDED: &str = "jobs ended";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -30,7 +30,7 @@ pub struct State {
     pub turn: Option<Seq>,
     pub last_end: Option<TurnEnd>,
     /// The ids of the mail messages that have entered the queue.
-    pub mail_taken: HashSet<String>,
+    pub delivered_mail_ids: HashSet<String>,
     /// Calls without a result, in order.
     pub open_calls: Vec<OpenCall>,
 
@@ -47,7 +47,7 @@ pub struct State {
     /// Steps since the todo list was last written.
     pub todo_age: u32,
     pub changed_files: BTreeSet<String>,
-    pub seen: Arc<HashMap<PathBuf, Seen>>,
+    pub seen: Arc<HashMap<PathBuf, SeenFile>>,
     pub last_reply_at: Option<Timestamp>,
     /// The model may believe that a command of its own runs in the background.
     pub expects_jobs: bool,
@@ -110,7 +110,7 @@ impl State {
     }
 
     /// What the state would be if these records were appended. None may be a rewind.
-    pub fn supposing(&self, records: impl IntoIterator<Item = Record>) -> Self {
+    pub fn with_records(&self, records: impl IntoIterator<Item = Record>) -> Self {
         let mut state = self.clone();
         for record in records {
             state.apply(&Entry { seq: state.last_seq + 1, at: Timestamp::UNIX_EPOCH, record });
@@ -145,7 +145,7 @@ impl State {
             }
             Record::Queued { input, when } => {
                 if let Source::Mail { id, .. } = &input.source {
-                    self.mail_taken.insert(id.clone());
+                    self.delivered_mail_ids.insert(id.clone());
                 }
                 self.queue.push(Queued { seq: entry.seq, input: input.clone(), when: *when })
             }
@@ -158,7 +158,7 @@ impl State {
                 self.open_calls.clear();
             }
             Record::Reply(reply) => {
-                self.spend.add(&reply.meter);
+                self.spend.add(&reply.metrics);
                 let open = |call: &ToolCall| OpenCall {
                     id: call.id.clone(),
                     tool: call.name.clone(),
@@ -167,7 +167,7 @@ impl State {
                 };
                 self.open_calls = reply.calls().map(open).collect();
             }
-            Record::Aside(meter) => self.spend.add(meter),
+            Record::Aside(metrics) => self.spend.add(metrics),
             Record::CallStarted { call, tool, title } => match self.open_calls.iter_mut().find(|open| open.id == *call)
             {
                 Some(open) => open.started = true,
@@ -193,7 +193,7 @@ impl State {
             Record::Input { input, .. } => {
                 match &input.source {
                     Source::User => self.requests.push((seq, input.text.clone())),
-                    Source::Context { label } if label == JOBS_GONE => self.expects_jobs = false,
+                    Source::Context { label } if label == JOBS_ENDED => self.expects_jobs = false,
                     _ => {}
                 }
                 self.history.push_input(seq, input.clone(), self.turn);
@@ -234,11 +234,11 @@ impl State {
     }
 
     fn apply_reply(&mut self, entry: &Entry, reply: &Reply) {
-        if let Ok(counted @ 1..) = i64::try_from(reply.meter.usage.prompt()) {
+        if let Ok(counted @ 1..) = i64::try_from(reply.metrics.usage.prompt()) {
             self.token_correction = counted.saturating_sub_unsigned(self.prefix_tokens + self.history.tokens());
         }
         self.history.push_reply(entry.seq, reply);
-        self.last_usage = reply.meter.usage;
+        self.last_usage = reply.metrics.usage;
         self.todo_age += 1;
         self.last_reply_at = Some(entry.at);
     }

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 pub use skill::Skill;
 
-use crate::config::{Config, Paths, Shelf};
+use crate::config::{Config, ExtensionDir, Paths};
 use crate::protocol::{CustomCommand, Guards, Report, Row, Tone};
 use crate::sys::text;
 
@@ -34,7 +34,7 @@ impl Skills {
         if config.admits_all() {
             return;
         }
-        for dir in shelves(&config.paths).filter(|dir| dir.in_project) {
+        for dir in extension_dirs(&config.paths).filter(|dir| dir.in_project) {
             for path in dir.documents(Some(skill::MAIN_FILE)).iter().filter(|path| skill::needs_trust(path)) {
                 if let Ok(Some(mut skill)) = Skill::read(path, &dir, &config.paths, &|_| true) {
                     skill.drop_untrusted_grants(config);
@@ -52,7 +52,7 @@ impl Skills {
         let mut skills = Self::default();
         let mut names = HashSet::new();
         let mut config = config.clone();
-        for dir in shelves(&config.paths) {
+        for dir in extension_dirs(&config.paths) {
             for path in dir.documents(Some(skill::MAIN_FILE)) {
                 let checked = |mut skill: Skill| -> Result<Skill> {
                     skill.warnings.extend(check(&skill.guards)?);
@@ -115,7 +115,7 @@ impl Skills {
     pub fn report(&self, paths: &Paths) -> Report {
         let of = |in_project| self.all.iter().filter(move |skill| skill.in_project == in_project);
         let skills = of(true).chain(of(false)).map(|skill| skill.row(paths));
-        let skipped = self.problems.iter().map(|it| Row::new("Skipped", "", it).toned(Tone::Warning));
+        let skipped = self.problems.iter().map(|it| Row::new("Skipped", "", it).with_tone(Tone::Warning));
         let empty =
             "No skills yet. Write one as .longrein/skills/NAME/SKILL.md; those in .claude and .agents work too.";
         Report { title: "Skills".into(), rows: skills.chain(skipped).collect(), empty: empty.into() }
@@ -123,8 +123,8 @@ impl Skills {
 }
 
 /// The folders to load, by priority: the project's before the user's, and skills before commands.
-fn shelves(paths: &Paths) -> impl Iterator<Item = Shelf> + use<> {
-    let mut shelves = [paths.shelves("skills"), paths.shelves("commands")].concat();
-    shelves.sort_by_key(|dir| !dir.in_project);
-    shelves.into_iter()
+fn extension_dirs(paths: &Paths) -> impl Iterator<Item = ExtensionDir> + use<> {
+    let mut extension_dirs = [paths.extension_dirs("skills"), paths.extension_dirs("commands")].concat();
+    extension_dirs.sort_by_key(|dir| !dir.in_project);
+    extension_dirs.into_iter()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::arguments;
-use crate::config::{Config, Paths, Shelf};
+use crate::config::{Config, ExtensionDir, Paths};
 use crate::protocol::{Guards, Row, SkillOverrides, Tone};
 use crate::sys::header::Header;
 use crate::sys::{files, paths, text};
@@ -42,7 +42,7 @@ impl Skill {
     /// `None` for a README.
     pub(super) fn read(
         path: &Path,
-        dir: &Shelf,
+        dir: &ExtensionDir,
         paths: &Paths,
         may_read: &dyn Fn(&Path) -> bool,
     ) -> Result<Option<Self>> {
@@ -55,7 +55,7 @@ impl Skill {
         // Shared skills are often links, but a project must not pass off just any file of the user's as one.
         let is_markdown = real.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md"));
         ensure!(is_markdown || real.starts_with(&paths.root), "it links to a file that is not Markdown");
-        let content = files::read_typed(path)?.context("it links to nothing")?;
+        let content = files::read_text_file(path)?.context("it links to nothing")?;
         ensure!(!content.contains('\0'), "it is not a text file");
         let content = text::sanitize(&content);
         let (header, body) = Header::split(&content)?;
@@ -143,7 +143,7 @@ impl Skill {
 
 /// A cheap check of the header. A skill that it misses never reaches the trust prompt, so its grants stay disabled.
 pub(super) fn needs_trust(path: &Path) -> bool {
-    let content = files::read_typed(path).ok().flatten().unwrap_or_default();
+    let content = files::read_text_file(path).ok().flatten().unwrap_or_default();
     Header::split(&content)
         .is_ok_and(|(header, _)| !header.rules(ALLOWED_TOOLS).is_empty() || header.yaml("hooks").is_some())
 }

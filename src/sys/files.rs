@@ -81,11 +81,11 @@ pub fn lock_file(path: &Path) -> io::Result<File> {
 }
 
 /// Reads a hand-edited file in any encoding, with line ends converted to LF. `None` if there is no such file.
-pub fn read_typed(path: &Path) -> io::Result<Option<String>> {
-    read_typed_up_to(path, MAX_TEXT_FILE_BYTES)
+pub fn read_text_file(path: &Path) -> io::Result<Option<String>> {
+    read_text_file_up_to(path, MAX_TEXT_FILE_BYTES)
 }
 
-pub fn read_typed_up_to(path: &Path, max_bytes: u64) -> io::Result<Option<String>> {
+pub fn read_text_file_up_to(path: &Path, max_bytes: u64) -> io::Result<Option<String>> {
     let length = match fs::metadata(path) {
         Ok(found) if found.is_file() => found.len().min(max_bytes),
         Ok(_) => return Err(io::Error::other("it is not a regular file")),
@@ -142,9 +142,9 @@ mod tests {
         ];
         for bytes in forms {
             fs::write(&path, &bytes).unwrap();
-            assert_eq!(read_typed(&path).unwrap().unwrap(), "name = Müller\n", "{bytes:?}");
+            assert_eq!(read_text_file(&path).unwrap().unwrap(), "name = Müller\n", "{bytes:?}");
         }
-        assert_eq!(read_typed(&folder.path().join("none")).unwrap(), None);
+        assert_eq!(read_text_file(&folder.path().join("none")).unwrap(), None);
     }
 
     #[test]

@@ -6,7 +6,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::text::{as_typed, is_hidden};
+use super::text::{is_hidden, normalize_pasted};
 
 #[derive(Debug, Default)]
 pub struct Header<'a> {
@@ -43,7 +43,7 @@ impl<'a> Header<'a> {
         let mut header = Self::default();
         let start = text.trim_start_matches(|c: char| c.is_whitespace() || is_hidden(c));
         let (first, mut rest) = next_line(start);
-        if as_typed(first).trim_end() != "---" {
+        if normalize_pasted(first).trim_end() != "---" {
             return Ok((Self { body: text, ..header }, text.trim()));
         }
         let mut margin = None;
@@ -178,7 +178,7 @@ impl<'a> Header<'a> {
 }
 
 fn is_dashes(line: &str) -> bool {
-    let line = as_typed(line.trim_end());
+    let line = normalize_pasted(line.trim_end());
     line == "+++" || (!line.is_empty() && line.chars().all(|c| c == '-'))
 }
 

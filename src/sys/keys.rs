@@ -15,9 +15,9 @@ const MIN_LENGTH_WITH_DIGIT: usize = 8;
 const VERBATIM: [&str; 5] = ["base64", "blob", "model", "opaque", "path"];
 
 /// The secret values to redact. It has no `Debug`, so that they cannot be logged.
-pub struct Keys(Vec<String>);
+pub struct Redactor(Vec<String>);
 
-impl Keys {
+impl Redactor {
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         let shortest =
             |key: &str| if key.bytes().any(|b| b.is_ascii_digit()) { MIN_LENGTH_WITH_DIGIT } else { MIN_LENGTH };
@@ -36,14 +36,14 @@ impl Keys {
         &self.0
     }
 
-    pub fn withhold<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let without =
             |text: Cow<'a, str>, key| if text.contains(key) { text.replace(key, REDACTED).into() } else { text };
         self.0.iter().map(String::as_str).fold(Cow::Borrowed(text), without)
     }
 
     /// Redacts every string in `data`. It works on the serialised form, so new fields are covered automatically.
-    pub fn withhold_in<T: Serialize + DeserializeOwned>(&self, data: T) -> T {
+    pub fn redact_fields<T: Serialize + DeserializeOwned>(&self, data: T) -> T {
         if self.0.is_empty() {
             return data;
         }
@@ -55,7 +55,7 @@ impl Keys {
     fn redact_value(&self, value: &mut Value) -> bool {
         let inner: Vec<&mut Value> = match value {
             Value::String(text) => {
-                let Cow::Owned(clean) = self.withhold(text) else { return false };
+                let Cow::Owned(clean) = self.redact(text) else { return false };
                 *text = clean;
                 return true;
             }
@@ -75,8 +75,8 @@ mod tests {
 
     #[test]
     fn keys_go_whole_and_placeholders_stay() {
-        let keys = Keys::new(["dummy-01", "dummy-01-and-more", "not-needed", ""].map(String::from));
-        let text = keys.withhold("dummy-01-and-more, dummy-01, not-needed");
+        let keys = Redactor::new(["dummy-01", "dummy-01-and-more", "not-needed", ""].map(String::from));
+        let text = keys.redact("dummy-01-and-more, dummy-01, not-needed");
         assert_eq!(text, "[key withheld], [key withheld], not-needed");
     }
 }

@@ -14,7 +14,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use kill_guard::KillGuard;
 
 /// How long a child has to exit after SIGTERM, before it is killed.
-pub const GRACE: Duration = Duration::from_secs(1);
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A child and its process group. Dropping it kills them all, also after the child itself has ended.
 pub struct Supervised {
@@ -46,7 +46,7 @@ impl Supervised {
     /// Sends SIGTERM to the group, and kills it once the child has exited or [`STOP_TIMEOUT`] has passed.
     pub async fn stop(&mut self) {
         self.terminate();
-        let _ = tokio::time::timeout(GRACE, self.wait()).await;
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.wait()).await;
         self.kill().await;
     }
 
@@ -66,7 +66,7 @@ impl Supervised {
     }
 
     /// Whether any process of the group is left.
-    pub fn lingers(&self) -> bool {
+    pub fn has_running_children(&self) -> bool {
         self.kill_guard.is_some() && rustix::process::test_kill_process_group(self.group).is_ok()
     }
 }
@@ -179,7 +179,7 @@ mod tests {
     async fn dropping_kills_what_the_child_left_behind() {
         let (mut child, output) = started("sleep 300 & echo").await;
         assert!(child.wait().await.unwrap().success());
-        assert!(child.lingers());
+        assert!(child.has_running_children());
         drop(child);
         assert_eq!(rest(output).await, "");
     }

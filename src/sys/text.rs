@@ -70,7 +70,7 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
 }
 
 /// Normalises pasted text: removes invisible characters, and converts typographic ones to ASCII.
-pub fn as_typed(text: &str) -> String {
+pub fn normalize_pasted(text: &str) -> String {
     let typed = |c: char| match c {
         _ if c.is_whitespace() => Some(if c.is_ascii() { c } else { ' ' }),
         _ if is_hidden(c) || matches!(c, '\u{fe00}'..='\u{fe0f}') => None,

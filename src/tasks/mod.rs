@@ -149,7 +149,7 @@ impl Board {
     }
 
     /// The task that `actor` has under way in this session, also from before a crash.
-    pub fn held_by(&self, actor: &str) -> Result<Option<Task>> {
+    pub fn claimed_by(&self, actor: &str) -> Result<Option<Task>> {
         self.hold_liveness_lock()?;
         let graph = self.store.load();
         let held = graph
@@ -183,9 +183,9 @@ impl Board {
     }
 
     /// For a clean exit: `actor`'s tasks stay in progress, and anyone may take them over.
-    pub fn sign_off(&self, actor: &str) -> Result<()> {
+    pub fn release_claims(&self, actor: &str) -> Result<()> {
         while lock(&self.alive).is_some()
-            && let Some(held) = self.held_by(actor)?
+            && let Some(held) = self.claimed_by(actor)?
         {
             self.change("task.updated", |graph| Ok(StoredTask { holder: None, ..graph.find(&held.id)?.clone() }))?;
         }

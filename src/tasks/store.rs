@@ -118,7 +118,7 @@ fn read(path: &Path) -> Result<StoredTask> {
     struct Versioned {
         version: u32,
     }
-    let text = files::read_typed(path)?.context("it has just been deleted")?;
+    let text = files::read_text_file(path)?.context("it has just been deleted")?;
     let Versioned { version } = serde_json::from_str(&text)?;
     ensure!(version <= FORMAT_VERSION, "it has task format {version}; upgrade longrein to open it");
     Ok(serde_json::from_str(&text)?)

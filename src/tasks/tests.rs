@@ -71,13 +71,13 @@ fn a_claim_holds_while_its_session_lives_or_is_resumed_first() {
     first.claim_next("ada").unwrap().unwrap();
     assert!(other.update("1", &to(WorkStatus::InProgress), "ada").unwrap_err().to_string().contains("ada has it"));
     kill(first);
-    assert_eq!(other.get("1").unwrap().standing(), "pending");
+    assert_eq!(other.get("1").unwrap().status_summary(), "pending");
 
     let resumed = board(project.path(), "first");
-    assert_eq!(resumed.held_by("ada").unwrap().unwrap().standing(), "in progress, ada");
+    assert_eq!(resumed.claimed_by("ada").unwrap().unwrap().status_summary(), "in progress, ada");
     assert_eq!(other.claim_next("bo").unwrap(), None);
     kill(resumed);
-    assert_eq!(other.claim_next("bo").unwrap().unwrap().standing(), "in progress, bo");
+    assert_eq!(other.claim_next("bo").unwrap().unwrap().status_summary(), "in progress, bo");
     assert!(fs::read_to_string(project.path().join("events.jsonl")).unwrap().contains("its owner died"));
 }
 
@@ -92,7 +92,7 @@ fn format_1_opens_and_a_damaged_file_costs_only_itself() {
     let board = board(project.path(), "s");
     let Listing { tasks, damaged } = board.list();
     assert_eq!((tasks[0].subject.as_str(), tasks[0].description.as_str()), ("Build the walls", "Brick, not straw."));
-    assert_eq!((tasks[0].standing().as_str(), tasks[0].worktree.is_some()), ("pending, blocked by #1", true));
+    assert_eq!((tasks[0].status_summary().as_str(), tasks[0].worktree.is_some()), ("pending, blocked by #1", true));
     assert!(damaged[0].contains("upgrade longrein") && damaged[1].contains("3.json"), "{damaged:?}");
     assert_eq!(board.create("Paint", "", &[]).unwrap().id, "4");
 }

@@ -119,7 +119,7 @@ fn built_in(tools: ToolCatalog) -> Vec<AgentKind> {
 /// Each with whether it came with the project. A README only describes the folder.
 fn documents(paths: &Paths) -> Vec<(PathBuf, bool)> {
     let mut found = Vec::new();
-    for dir in paths.shelves("agents") {
+    for dir in paths.extension_dirs("agents") {
         found.extend(dir.documents(None).into_iter().map(|path| (path, dir.in_project)));
     }
     found.retain(|(path, _)| !path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme")));
@@ -132,11 +132,11 @@ fn read(
     paths: &Paths,
     check: &dyn Fn(&Guards) -> Result<Vec<String>>,
 ) -> Result<(AgentKind, Vec<String>)> {
-    let content = files::read_typed(path)?.context("it leads nowhere")?;
+    let content = files::read_text_file(path)?.context("it leads nowhere")?;
     let (header, body) = Header::split(&content)?;
     // A rule such as `Bash(git *)` names its tool. What that tool may do is for the gate to say.
     let tools = |key| -> Vec<String> {
-        let name = |rule: &String| text::as_typed(rule.split('(').next().unwrap_or(rule));
+        let name = |rule: &String| text::normalize_pasted(rule.split('(').next().unwrap_or(rule));
         header.rules(key).iter().map(|rule| name(rule).trim_matches([' ', '"', '\'', '`']).to_owned()).collect()
     };
     let (guards, mut warnings) = paths.read_guards(path, &header)?;

@@ -34,7 +34,7 @@ impl Mailboxes {
     /// Loads the inboxes, and completes any broadcast that a crash interrupted.
     pub fn open(folder: &Path) -> Result<Self> {
         let mailboxes =
-            Self { folder: folder.to_owned(), messages: read_letters(folder)?.into(), writing: Mutex::default() };
+            Self { folder: folder.to_owned(), messages: read_messages(folder)?.into(), writing: Mutex::default() };
         for copy in read_lines::<Vec<MailMessage>>(&folder.join(BROADCASTS))?.into_iter().flatten() {
             if !lock(&mailboxes.messages).iter().any(|message| message.id == copy.id) {
                 mailboxes.deliver(copy)?;
@@ -116,7 +116,7 @@ impl Mailboxes {
 }
 
 /// Every inbox, without writing: the session may be open in another process.
-pub fn read_letters(folder: &Path) -> Result<Vec<MailMessage>> {
+pub fn read_messages(folder: &Path) -> Result<Vec<MailMessage>> {
     let mut messages: Vec<MailMessage> = Vec::new();
     for inbox in fs::read_dir(folder.join("inbox")).into_iter().flatten().flatten() {
         messages.extend(read_lines(&inbox.path())?);

@@ -7,5 +7,5 @@ mod mailboxes;
 mod roster;
 
 pub use kinds::{AgentKind, AgentKinds};
-pub use mailboxes::{Mailboxes, read_letters};
+pub use mailboxes::{Mailboxes, read_messages};
 pub use roster::Roster;

@@ -29,7 +29,7 @@ impl Roster {
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join("roster.json");
         let read = || -> Result<Stored> {
-            let Some(text) = files::read_typed(&path)? else {
+            let Some(text) = files::read_text_file(&path)? else {
                 return Ok(Stored { version: FORMAT_VERSION, agents: Vec::new() });
             };
             let version = serde_json::from_str::<serde_json::Value>(&text)?["version"].as_u64().unwrap_or(0);
@@ -44,14 +44,14 @@ impl Roster {
         lock(&self.stored).agents.clone()
     }
 
-    pub fn enlist(&self, agent: RosterEntry) -> Result<()> {
+    pub fn add_agent(&self, agent: RosterEntry) -> Result<()> {
         self.change(|agents| {
             agents.retain(|other| other.name != agent.name);
             agents.push(agent);
         })
     }
 
-    pub fn discharge(&self, name: &AgentId) -> Result<()> {
+    pub fn remove_agent(&self, name: &AgentId) -> Result<()> {
         self.change(|agents| agents.retain(|agent| agent.name != *name))
     }
 
@@ -81,8 +81,8 @@ mod tests {
         std::fs::write(&path, fixture).unwrap();
         let roster = Roster::open(folder.path()).unwrap();
         let ada = roster.agents().remove(0);
-        roster.discharge(&ada.name).unwrap();
-        roster.enlist(ada).unwrap();
+        roster.remove_agent(&ada.name).unwrap();
+        roster.add_agent(ada).unwrap();
         assert_eq!(std::fs::read_to_string(&path).unwrap(), fixture.trim_end());
     }
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Arguments, Assignment, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
+use super::{Arguments, DelegateRequest, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
@@ -69,7 +69,7 @@ impl Tool for Agent {
         let filled = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         let kind = self.0.kinds().find(filled(parameters.subagent_type).as_deref().unwrap_or(AgentKinds::DEFAULT))?;
         let about = text::one_line(filled(parameters.description).as_deref().unwrap_or(&parameters.prompt), 80);
-        let assignment = Assignment {
+        let assignment = DelegateRequest {
             prompt: parameters.prompt,
             agent_type: kind.name.clone(),
             role: filled(parameters.role),

@@ -45,7 +45,7 @@ impl Tool for Edit {
         write::propose(&file_path, scope, move |target| target.edit(&old_string, &new_string, replace_all)).await
     }
 
-    fn reach(&self, arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
-        write::reach(arguments, paths)
+    fn declared_effects(&self, arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
+        write::declared_effects(arguments, paths)
     }
 }

@@ -34,7 +34,7 @@ impl Tool for Introspect {
 
     async fn prepare(&self, _arguments: &Arguments, _scope: &Scope) -> anyhow::Result<Prepared> {
         let jobs = self.jobs.running();
-        let team = self.team.colleagues();
+        let team = self.team.live_agents();
         let listed = |lines: Vec<String>| if lines.is_empty() { "none".to_owned() } else { lines.join("; ") };
         Ok(Prepared::run("", Vec::new(), move |call| async move {
             let status = call.context.status();

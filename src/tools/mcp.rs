@@ -10,7 +10,7 @@ use super::tool_search::{self, ToolSearch};
 use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolFilter, ToolSource, Work};
 use crate::config::Paths;
 use crate::mcp::{Content, Phase, RemoteTool, Server, Servers};
-use crate::policy::{Case, Permit, Policy, Verdict};
+use crate::policy::{PermissionRequest, Permit, Policy, Verdict};
 use crate::protocol::{Confinement, Effect, Image, Mode, Outcome, Preview, ToolCall, ToolSpec};
 use crate::session::spec_tokens;
 use crate::sys::{self, text};
@@ -36,7 +36,7 @@ impl McpTools {
             let mode = Mode::BypassPermissions;
             let confinement = Confinement::None;
             let effects = &[it.effect()];
-            let case = Case { tool: &it.tool.spec.name, effects, mode, confinement, paths, hook: None };
+            let case = PermissionRequest { tool: &it.tool.spec.name, effects, mode, confinement, paths, hook: None };
             matches!(self.policy.judge(&case), Verdict::Deny(_))
         };
         let admitted = McpTool::all(self.servers.known()).filter(|it| (self.tool_filter)(&it.tool.spec.name));

@@ -38,7 +38,7 @@ pub use mcp::{CheckedContent, McpTools, checked_content};
 pub use memory::Memory;
 pub use read::read_call;
 pub use skill::Skill;
-pub use team::{Assignment, Outgoing, Team};
+pub use team::{DelegateRequest, OutgoingMessage, Team};
 pub use tool::*;
 pub use toolbox::{ToolFilter, ToolSet, ToolSource, Toolbox};
 

@@ -14,7 +14,7 @@ use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, ToolSpec};
 use crate::sys::{blocking, paths};
 use crate::tools::Definition;
-use crate::workspace::{self, Reading};
+use crate::workspace::{self, ReadOutput};
 
 pub const DEFINITION: Definition = Definition {
     traits: ToolTraits { kind: ToolKind::Read, is_essential: true, ..ToolTraits::named("Read") },
@@ -55,10 +55,10 @@ impl Tool for Read {
         Ok(Prepared::run(name.clone(), vec![Effect::Read(path)], move |call| {
             blocking(move || {
                 Ok(match workspace::read(&resolved, &name, first, limit, || call.cancel.is_cancelled())? {
-                    Reading::Page { summary, text, seen } => {
+                    ReadOutput::Page { summary, text, seen } => {
                         Output { seen: Vec::from_iter(seen), ..Output::new(summary, text) }
                     }
-                    Reading::Picture(image) => {
+                    ReadOutput::Image(image) => {
                         let summary = format!("image, {}×{}", image.width, image.height);
                         Output { images: vec![image], ..Output::new(&summary, format!("{name}: {summary}")) }
                     }

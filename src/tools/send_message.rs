@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Arguments, Outgoing, Output, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
+use super::{Arguments, OutgoingMessage, Output, Prepared, Scope, Team, Tool, parse_arguments, spec_of};
 use crate::protocol::ApprovalSubject;
 use crate::protocol::OfferedTo;
 use crate::protocol::ToolTraits;
@@ -59,13 +59,13 @@ impl Tool for SendMessage {
     }
 }
 
-fn outgoing(Parameters { to, message: text, kind, request_id, approve }: Parameters) -> Result<Outgoing> {
+fn outgoing(Parameters { to, message: text, kind, request_id, approve }: Parameters) -> Result<OutgoingMessage> {
     let kind = kind.as_deref().unwrap_or("message");
     let request_id = request_id.filter(|id| !id.is_empty());
     if kind.ends_with("response") || (request_id.is_some() && approve.is_some()) {
         let (request_id, approve) =
             request_id.zip(approve).context("A response needs request_id, and approve as true or false.")?;
-        return Ok(Outgoing::Response { request_id, approve, text });
+        return Ok(OutgoingMessage::Response { request_id, approve, text });
     }
     let matter = match kind.trim_end_matches("_request") {
         "message" | "broadcast" => None,
@@ -79,8 +79,8 @@ fn outgoing(Parameters { to, message: text, kind, request_id, approve }: Paramet
         "The message is empty. Put the text in `message`."
     );
     Ok(match matter {
-        Some(matter) => Outgoing::Request { to, matter, text },
-        None if kind == "broadcast" || to == "*" || to == "all" => Outgoing::Broadcast { text },
-        None => Outgoing::Message { to, text },
+        Some(matter) => OutgoingMessage::Request { to, matter, text },
+        None if kind == "broadcast" || to == "*" || to == "all" => OutgoingMessage::Broadcast { text },
+        None => OutgoingMessage::Message { to, text },
     })
 }

@@ -102,7 +102,7 @@ impl Tool for TaskCreate {
         Ok(Prepared::run(text::one_line(&subject, 80), Vec::new(), |_| async move {
             let task =
                 team.create_task(subject, description, blocked_by.into_iter().map(String::from).collect()).await?;
-            Ok(Output::plain(Outcome::Done, format!("Created task #{} ({}).", task.id, task.standing())))
+            Ok(Output::plain(Outcome::Done, format!("Created task #{} ({}).", task.id, task.status_summary())))
         }))
     }
 }
@@ -138,7 +138,7 @@ impl Tool for TaskList {
                 let line = format!(
                     "#{} [{}] {}\n  {}",
                     task.id,
-                    task.standing(),
+                    task.status_summary(),
                     task.subject,
                     text::one_line(description, LISTED_DESCRIPTION_CHARS)
                 );

@@ -15,10 +15,10 @@ pub trait Team: Send + Sync {
     fn kinds(&self) -> &AgentKinds;
 
     /// Starts an agent, and waits for its summary unless it is to work in the background.
-    async fn delegate(&self, assignment: Assignment, call: Call) -> Result<Output>;
+    async fn delegate(&self, assignment: DelegateRequest, call: Call) -> Result<Output>;
 
     /// Returns what to tell the sender.
-    async fn send(&self, message: Outgoing) -> Result<String>;
+    async fn send(&self, message: OutgoingMessage) -> Result<String>;
 
     async fn create_task(&self, subject: String, description: String, blocked_by: Vec<String>) -> Result<Task>;
 
@@ -28,10 +28,10 @@ pub trait Team: Send + Sync {
     async fn tasks(&self) -> Listing;
 
     /// The agents that are alive, a line each.
-    fn colleagues(&self) -> Vec<String>;
+    fn live_agents(&self) -> Vec<String>;
 }
 
-pub struct Assignment {
+pub struct DelegateRequest {
     pub prompt: String,
     pub agent_type: String,
     pub role: Option<String>,
@@ -42,7 +42,7 @@ pub struct Assignment {
     pub needs_plan: bool,
 }
 
-pub enum Outgoing {
+pub enum OutgoingMessage {
     Message { to: String, text: String },
     Broadcast { text: String },
     Request { to: String, matter: ApprovalSubject, text: String },

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Paths;
 use crate::policy::Permit;
 use crate::protocol::{
-    Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, Seen, Seq,
+    Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, SeenFile, Seq,
     SkillOverrides, Status, ToolSpec, ToolView, TriedChanges,
 };
 use crate::sys::text;
@@ -36,7 +36,7 @@ pub trait Tool: Send + Sync {
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> anyhow::Result<Prepared>;
 
     /// The effects known from the arguments alone. A tool whose `prepare` reads files must implement this.
-    fn reach(&self, _arguments: &Arguments, _paths: &Paths) -> Vec<Effect> {
+    fn declared_effects(&self, _arguments: &Arguments, _paths: &Paths) -> Vec<Effect> {
         Vec::new()
     }
 }
@@ -46,7 +46,7 @@ pub trait Tool: Send + Sync {
 pub struct Scope {
     pub paths: Arc<Paths>,
     /// What this agent knows of each file, by resolved path.
-    pub seen: Arc<HashMap<PathBuf, Seen>>,
+    pub seen: Arc<HashMap<PathBuf, SeenFile>>,
     /// Files as the earlier edits of the same reply would leave them, by resolved path.
     pub staged: HashMap<PathBuf, Node>,
 }
@@ -192,7 +192,7 @@ pub struct Output {
     pub images: Vec<Image>,
     /// Set if the tool itself put its whole output in [`Call::blob`].
     pub blob: Option<PathBuf>,
-    pub seen: Vec<Seen>,
+    pub seen: Vec<SeenFile>,
 }
 
 impl Output {

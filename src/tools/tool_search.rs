@@ -49,7 +49,7 @@ struct Parameters {
 #[async_trait]
 impl Tool for ToolSearch {
     fn spec(&self) -> ToolSpec {
-        let started = self.0.servers.known().iter().filter(|server| !server.definition.withheld);
+        let started = self.0.servers.known().iter().filter(|server| !server.definition.is_untrusted);
         let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
         spec_of::<Parameters>(DEFINITION.traits.name, &format!("Finds more tools, those of the MCP servers {names}."))
     }
@@ -60,7 +60,10 @@ impl Tool for ToolSearch {
         let paths = scope.paths.clone();
         Ok(Prepared::run(text::one_line(&query, 200), Vec::new(), |_| async move {
             let servers = source.servers.all().await;
-            drop(tokio::time::timeout(CONNECT_TIMEOUT, join_all(servers.iter().map(|server| server.settled()))).await);
+            drop(
+                tokio::time::timeout(CONNECT_TIMEOUT, join_all(servers.iter().map(|server| server.wait_for_startup())))
+                    .await,
+            );
             let mut output = answer(&query, &source.callable(&paths).iter().collect::<Vec<_>>());
             for (server, state) in servers.iter().map(|server| (server, server.state())) {
                 if !matches!(state.phase, Phase::Ready(_)) {

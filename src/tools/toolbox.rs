@@ -83,7 +83,7 @@ impl Toolbox {
 
 impl ToolSet {
     /// The call that hooks, the gate and the tool see: the inner one if `call` is a wrapper.
-    pub fn opened(&self, call: &ToolCall) -> ToolCall {
+    pub fn unwrap_call(&self, call: &ToolCall) -> ToolCall {
         self.sources.iter().find_map(|source| source.forwarded(call)).unwrap_or_else(|| call.clone())
     }
 

@@ -56,7 +56,8 @@ impl Tool for WordCount {
 
 fn read(path: &Path) -> Result<String> {
     let shown = path.display();
-    let text = files::read_typed(path).or_else(|error| bail!("Cannot count {shown}: {error}. Try `wc` in Bash."))?;
+    let text =
+        files::read_text_file(path).or_else(|error| bail!("Cannot count {shown}: {error}. Try `wc` in Bash."))?;
     let text = text.with_context(|| format!("There is no file {shown}. Find it with Glob."))?;
     ensure!(!text.contains('\0'), "{shown} is not text. Give a text file.");
     Ok(text)

@@ -15,7 +15,7 @@ use crate::protocol::ToolTraits;
 use crate::protocol::{Effect, FileChange, ToolSpec};
 use crate::sys::{blocking, paths};
 use crate::tools::Definition;
-use crate::workspace::Target;
+use crate::workspace::EditTarget;
 
 pub const DEFINITION: Definition = Definition {
     traits: ToolTraits {
@@ -50,8 +50,8 @@ impl Tool for Write {
         propose(&file_path, scope, move |target| target.write(&content)).await
     }
 
-    fn reach(&self, arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
-        reach(arguments, paths)
+    fn declared_effects(&self, arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
+        declared_effects(arguments, paths)
     }
 }
 
@@ -59,7 +59,7 @@ impl Tool for Write {
 pub(super) async fn propose(
     file_path: &str,
     scope: &Scope,
-    make: impl FnOnce(Target) -> Result<FileChange> + Send + 'static,
+    make: impl FnOnce(EditTarget) -> Result<FileChange> + Send + 'static,
 ) -> Result<Prepared> {
     ensure!(!file_path.is_empty() && !file_path.ends_with('/'), "file_path names no file. Give the path of one.");
     let path = scope.paths.absolute(file_path);
@@ -67,13 +67,14 @@ pub(super) async fn propose(
     blocking(move || {
         let title = paths::shown(&path, &scope.paths.cwd);
         scope.paths.temp.will_write(&path)?;
-        let change = make(Target::open(&scope.paths.temp.resolve(&path), title.clone(), &scope.seen, &scope.staged)?)?;
+        let change =
+            make(EditTarget::open(&scope.paths.temp.resolve(&path), title.clone(), &scope.seen, &scope.staged)?)?;
         Ok(Prepared { title, effects: vec![Effect::Write(path)], work: Work::Edit(change) })
     })
     .await
 }
 
-pub(super) fn reach(arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
+pub(super) fn declared_effects(arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
     let path = arguments.get("file_path").and_then(|path| path.as_str()).map(|path| paths.absolute(path));
     path.into_iter().flat_map(|path| [Effect::Read(path.clone()), Effect::Write(path)]).collect()
 }

@@ -22,7 +22,7 @@ use super::{clipboard, editor, exit_summary, export};
 use crate::client::{Client, Events};
 use crate::config::save_user_setting;
 use crate::protocol::{
-    AgentId, Body, Cursor, ErrorCode, Event, Extent, FileDiff, Live, Notice, Request, RequestError, Response,
+    AgentId, Body, Cursor, DiffScope, ErrorCode, Event, FileDiff, Live, Notice, Request, RequestError, Response,
     SessionTarget,
 };
 
@@ -48,6 +48,8 @@ pub struct Driver {
     /// Background tasks.
     work: JoinSet<Option<Message>>,
     exit_code: Option<u8>,
+    /// Why there is no session left to show.
+    fatal_error: Option<String>,
     launcher: DashboardLauncher,
     /// Once it is started: its address, and the channel that tells it of a session switch.
     dashboard: Option<(String, watch::Sender<Client>)>,
@@ -87,6 +89,7 @@ impl Driver {
             has_backlog: false,
             work: JoinSet::new(),
             exit_code: None,
+            fatal_error: None,
             launcher,
             dashboard: None,
         }
@@ -308,6 +311,10 @@ impl Driver {
             (Err(error), Some(Request::Switch(SessionTarget::Resume(id)))) if error.code == ErrorCode::InUse => {
                 self.update(Message::InUse(id)).await;
             }
+            (Err(error), _) if self.events.is_none() => {
+                self.fatal_error = Some(error.message);
+                self.exit_code = Some(1);
+            }
             (Err(error), _) => self.update(failure(error)).await,
         }
         self.take_events().await;
@@ -332,13 +339,13 @@ impl Driver {
     /// Restores the terminal first, so that the user does not wait at a frozen screen.
     async fn shut_down(mut self, exit_code: u8) -> ExitInfo {
         self.terminal.leave();
-        if let Some(switch) = self.switch.take()
-            && let Ok((client, _)) = switch.done.await
-        {
-            self.client = client;
+        while let Some(switch) = &mut self.switch {
+            let done = (&mut switch.done).await;
+            self.finish_switch(done).await;
         }
-        if let Err(error) = self.client.request(Request::End).await {
-            return ExitInfo { exit_code: exit_code.max(1), summary: error.message };
+        let ended = self.client.request(Request::End).await;
+        if let Some(summary) = self.fatal_error.or(ended.err().map(|error| error.message)) {
+            return ExitInfo { exit_code: exit_code.max(1), summary };
         }
         while let Some(event) = self.events.as_mut().and_then(|events| events.try_next()) {
             self.app.update(Message::Event(event), Instant::now());
@@ -347,10 +354,11 @@ impl Driver {
         let Some(spend) = self.app.spend().filter(|_| exit_code != EXIT_HANGUP) else {
             return ExitInfo { exit_code, summary: String::new() };
         };
-        let changes = timeout(SHUTDOWN_TIMEOUT, self.client.call::<Vec<FileDiff>>(Request::Changes(Extent::Session)))
-            .await
-            .ok()
-            .and_then(Result::ok);
+        let changes =
+            timeout(SHUTDOWN_TIMEOUT, self.client.call::<Vec<FileDiff>>(Request::Changes(DiffScope::Session)))
+                .await
+                .ok()
+                .and_then(Result::ok);
         let resumable = Some(self.client.session()).filter(|session| !session.is_demo).map(|session| &session.id);
         ExitInfo { exit_code, summary: exit_summary::summary(changes.as_deref(), spend, resumable) }
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tokio::process::Command;
 
 use crate::sys::env::Env;
-use crate::sys::files::read_typed;
+use crate::sys::files::read_text_file;
 
 /// The caller must have left the terminal. The file is named after `name`, so that the editor detects its language.
 pub async fn edit(text: &str, name: &str, env: &Env) -> Result<String> {
@@ -19,7 +19,7 @@ pub async fn edit(text: &str, name: &str, env: &Env) -> Result<String> {
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(format!("exec {editor} \"$1\"")).arg("sh").arg(&path).kill_on_drop(true);
     match shell.status().await.context("cannot start a shell for the editor")?.code() {
-        Some(0) => read_typed(&path)?.context("the editor removed the file, so nothing was changed"),
+        Some(0) => read_text_file(&path)?.context("the editor removed the file, so nothing was changed"),
         Some(126 | 127) => bail!("Cannot run the editor {editor}. Set EDITOR to the one that you use."),
         _ => bail!("The editor {editor} ended with an error, so nothing was changed."),
     }

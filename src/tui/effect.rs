@@ -8,7 +8,7 @@ use super::app::Task;
 use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
-    Compared, CustomCommand, Extent, FileDiff, Image, ModelChoice, Notice, Report, ReportKind, Request, Restore,
+    Compared, CustomCommand, DiffScope, FileDiff, Image, ModelChoice, Notice, Report, ReportKind, Request, Restore,
     RestorePlan, RowAction, SessionSummary,
 };
 
@@ -44,7 +44,7 @@ pub enum Effect {
 /// What a view needs from the session, or from this machine.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Query {
-    Changes(Extent),
+    Changes(DiffScope),
     /// Compares with a git revision.
     Compare(String),
     Branch,
@@ -73,7 +73,7 @@ pub enum Query {
 /// The result of the [`Query`] of the same name.
 #[derive(Debug)]
 pub enum Fetched {
-    Changes(Extent, Result<Vec<FileDiff>>),
+    Changes(DiffScope, Result<Vec<FileDiff>>),
     Compare(String, Result<Compared>),
     Branch(Option<String>),
     RecentSessions(Vec<SessionSummary>),

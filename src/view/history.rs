@@ -128,9 +128,9 @@ impl History {
             self.answers.replace_since(self.turn.seq, seq, answer);
             self.last_reply = if is_cut { LastReply::CutOff } else { LastReply::Whole };
         }
-        if self.is_failed_over && self.model.as_ref() == Some(&reply.meter.model) {
+        if self.is_failed_over && self.model.as_ref() == Some(&reply.metrics.model) {
             self.is_failed_over = false;
-            notices.push(Notice::info(format!("Back on {}.", reply.meter.model)));
+            notices.push(Notice::info(format!("Back on {}.", reply.metrics.model)));
         }
         match reply.stop {
             Stop::OutputLimit => notices.push(Notice::warning("The reply was cut off at the model's output limit.")),

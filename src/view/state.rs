@@ -103,12 +103,12 @@ impl AgentState {
                 self.queue.retain(|waiting| waiting.seq != *queued);
             }
             Record::Configured { mode, .. } => self.logged_mode = Some(*mode),
-            Record::Reply(Reply { meter, .. }) => {
-                self.spend.add(meter);
+            Record::Reply(Reply { metrics, .. }) => {
+                self.spend.add(metrics);
                 self.call.clear();
                 self.clear_stream();
             }
-            Record::Aside(meter) => self.spend.add(meter),
+            Record::Aside(metrics) => self.spend.add(metrics),
             Record::CallStarted { tool, title, .. } => {
                 self.call = format!("{tool} {}", text::one_line(text::head(title, CALL_CHARS * 8), CALL_CHARS));
             }

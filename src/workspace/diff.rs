@@ -11,7 +11,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::codec::Codec;
 use super::lines::{self, Replacement};
 use super::{format_size, preceding};
-use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, LineKind, Node, Preceding};
+use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, HunkContext, LineKind, Node};
 use crate::sys::{paths, text};
 
 const CONTEXT_LINES: usize = 3;
@@ -226,7 +226,7 @@ fn hunk_of(run: &[Replacement], old: &Side, new: &Side, deadline: Instant) -> Hu
         old_start: at + 1,
         new_start: run[0].new.start - lead + 1,
         lines: Vec::new(),
-        preceding: Preceding::default(),
+        preceding: HunkContext::default(),
     };
     for replacement in run {
         let mut removed = old.shown(replacement.old.clone(), LineKind::Removed);

@@ -20,15 +20,15 @@ mod text;
 mod try_run;
 mod writer;
 
-pub use checkpoints::{Checkpoints, Claim, CommandChanges, DISCARD_NOTE, Origin, Recorded, Settled, Watch};
+pub use checkpoints::{Checkpoints, CommandChanges, DISCARD_NOTE, Origin, Recorded, ReviewClaim, ReviewOutcome, Watch};
 pub use diff::{diff, unified};
 pub use images::picture;
 pub use merge::merge;
-pub use page::{Reading, read};
-pub use proposal::Target;
+pub use page::{ReadOutput, read};
+pub use proposal::EditTarget;
 pub use review::{Review, WriteResult};
 pub use seen::seen_after;
-pub use try_run::{FileTimes, check_tried, first_stale, moves_a_folder};
+pub use try_run::{FileTimes, check_try_run, first_stale, moves_a_folder};
 pub use writer::read_node;
 
 /// The largest file that the file tools change.

@@ -11,7 +11,7 @@ use super::codec::Codec;
 use super::images::{MAX_IMAGE_BYTES, is_image, picture};
 use super::text::Text;
 use super::{MAX_EDITABLE_BYTES, format_size, lines, seen, writer};
-use crate::protocol::{Image, Seen};
+use crate::protocol::{Image, SeenFile};
 use crate::sys::text::{counted, head};
 
 const DEFAULT_LINES: usize = 2_000;
@@ -19,9 +19,9 @@ const DEFAULT_LINES: usize = 2_000;
 const MAX_PAGE_BYTES: usize = 28_000;
 const CHUNK_BYTES: u64 = 256 << 10;
 
-pub enum Reading {
-    Page { summary: String, text: String, seen: Option<Seen> },
-    Picture(Image),
+pub enum ReadOutput {
+    Page { summary: String, text: String, seen: Option<SeenFile> },
+    Image(Image),
 }
 
 /// Reads up to `limit` lines from line `first`, counting from 0. `path` is resolved, and messages call it `name`.
@@ -31,7 +31,7 @@ pub fn read(
     first: usize,
     limit: Option<usize>,
     is_cancelled: impl Fn() -> bool,
-) -> Result<Reading> {
+) -> Result<ReadOutput> {
     let unreadable = |error: io::Error| match writer::is_not_found(&error) {
         true => anyhow!("{name} does not exist. {}", suggestion(path)),
         false => anyhow!("Cannot read {name}: {error}. Check the path, or use Bash."),
@@ -44,7 +44,7 @@ pub fn read(
     more(&mut bytes, CHUNK_BYTES)?;
     if is_image(&bytes) {
         more(&mut bytes, MAX_IMAGE_BYTES)?;
-        return picture(&bytes).map(Reading::Picture).with_context(|| format!("Cannot show {name}"));
+        return picture(&bytes).map(ReadOutput::Image).with_context(|| format!("Cannot show {name}"));
     }
     let binary = || {
         anyhow!(
@@ -124,11 +124,13 @@ impl Page {
         }
     }
 
-    fn finish(self, name: &str, total: Option<usize>, codec: Codec, seen: Option<Seen>) -> Result<Reading> {
+    fn finish(self, name: &str, total: Option<usize>, codec: Codec, seen: Option<SeenFile>) -> Result<ReadOutput> {
         let Self { first, mut text, .. } = self;
         let end = first + self.whole_lines + usize::from(self.is_cut);
         let summary = match total {
-            Some(0) => return Ok(Reading::Page { summary: "empty".into(), text: "[The file is empty.]".into(), seen }),
+            Some(0) => {
+                return Ok(ReadOutput::Page { summary: "empty".into(), text: "[The file is empty.]".into(), seen });
+            }
             Some(total) if first >= total => bail!("{name} has only {}. Use a smaller offset.", counted(total, "line")),
             Some(total) if first == 0 && end == total => counted(total, "line"),
             Some(total) => format!("lines {}-{end} of {total}", first + 1),
@@ -147,7 +149,7 @@ impl Page {
             text += &format!("[Decoded from {}. Edits keep that encoding.]\n", codec.encoding.name());
         }
         text.pop();
-        Ok(Reading::Page { summary, text, seen })
+        Ok(ReadOutput::Page { summary, text, seen })
     }
 }
 

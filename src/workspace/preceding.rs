@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::protocol::{Hunk, Preceding};
+use crate::protocol::{Hunk, HunkContext};
 
 /// How far back a highlighter reads. The time that it takes grows with this.
 const MAX_BYTES: usize = 48 << 10;
@@ -14,7 +14,7 @@ pub fn fill<'a>(hunks: &mut [Hunk], old: impl Fn(usize) -> Cow<'a, str>, new: im
     let old = before_each(hunks.iter().map(|hunk| hunk.old_start - 1), old);
     let new = before_each(hunks.iter().map(|hunk| hunk.new_start - 1), new);
     for (hunk, (old, new)) in hunks.iter_mut().zip(old.into_iter().zip(new)) {
-        hunk.preceding = Preceding { old, new };
+        hunk.preceding = HunkContext { old, new };
     }
 }
 

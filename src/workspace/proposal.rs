@@ -9,11 +9,11 @@ use super::diff::{diff, unified};
 use super::review::MAX_FEEDBACK_BYTES;
 use super::text::Text;
 use super::{MAX_EDITABLE_BYTES, format_size, matching, read_node, seen, writer};
-use crate::protocol::{FileChange, Node, Seen};
+use crate::protocol::{FileChange, Node, SeenFile};
 use crate::sys::paths;
 
 /// A file that a model may change, since it is as the model last saw it.
-pub struct Target {
+pub struct EditTarget {
     path: PathBuf,
     name: String,
     /// As the earlier edits of the same reply would leave it.
@@ -22,12 +22,12 @@ pub struct Target {
     unseen: Option<String>,
 }
 
-impl Target {
+impl EditTarget {
     /// `path` is absolute, and `name` is what messages call it. The maps are by resolved path.
     pub fn open(
         path: &Path,
         name: String,
-        seen: &HashMap<PathBuf, Seen>,
+        seen: &HashMap<PathBuf, SeenFile>,
         staged: &HashMap<PathBuf, Node>,
     ) -> Result<Self> {
         let path = paths::resolve(path);
@@ -120,7 +120,7 @@ impl Target {
     }
 }
 
-fn outdated(name: &str, seen: &Seen, now: &Node, mode: u32) -> String {
+fn outdated(name: &str, seen: &SeenFile, now: &Node, mode: u32) -> String {
     let since = seen::recall(seen).map(|bytes| {
         let path = seen.path.clone();
         let before = Node::File { bytes, mode };

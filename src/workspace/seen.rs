@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::WriteResult;
 use super::codec::Codec;
-use crate::protocol::{LineKind, Node, Seen};
+use crate::protocol::{LineKind, Node, SeenFile};
 use crate::sys::lock;
 
 /// Contents lately seen, by hash, so that a refusal can show what has changed since. Only a cache.
@@ -15,7 +15,7 @@ const MAX_RECENT_BYTES: usize = 2 << 20;
 const MAX_RECENT_FILES: usize = 200;
 
 /// What the model knows once its own edit is written. `None` if it knows no more than before.
-pub fn seen_after(result: &WriteResult, before: Option<&Seen>) -> Option<Seen> {
+pub fn seen_after(result: &WriteResult, before: Option<&SeenFile>) -> Option<SeenFile> {
     let (Some(Node::File { bytes, .. }), Some(diff)) = (&result.written, &result.diff) else { return None };
     let codec = Codec::detect(bytes)?;
     let total_lines = codec.lines(&bytes[codec.bom..]).len();
@@ -46,10 +46,10 @@ pub fn seen_after(result: &WriteResult, before: Option<&Seen>) -> Option<Seen> {
     Some(seen(&result.path, bytes, shown, total_lines))
 }
 
-pub fn seen(path: &Path, bytes: &Arc<[u8]>, shown: Vec<(usize, usize)>, total_lines: usize) -> Seen {
+pub fn seen(path: &Path, bytes: &Arc<[u8]>, shown: Vec<(usize, usize)>, total_lines: usize) -> SeenFile {
     let hash = hash_of(bytes);
     remember(&hash, bytes);
-    let mut seen = Seen { path: path.to_owned(), hash, shown: Vec::new(), total_lines };
+    let mut seen = SeenFile { path: path.to_owned(), hash, shown: Vec::new(), total_lines };
     seen.add(&shown);
     seen
 }
@@ -58,15 +58,15 @@ pub fn hash_of(bytes: &[u8]) -> String {
     format!("{:.32}", blake3::hash(bytes).to_hex().as_str())
 }
 
-pub fn is_whole(seen: &Seen) -> bool {
+pub fn is_whole(seen: &SeenFile) -> bool {
     first_unseen(seen) >= seen.total_lines
 }
 
-pub fn first_unseen(seen: &Seen) -> usize {
+pub fn first_unseen(seen: &SeenFile) -> usize {
     seen.shown.first().filter(|(start, _)| *start == 0).map_or(0, |(_, end)| *end)
 }
 
-pub fn recall(seen: &Seen) -> Option<Arc<[u8]>> {
+pub fn recall(seen: &SeenFile) -> Option<Arc<[u8]>> {
     lock(&RECENT).iter().find(|(hash, _)| *hash == seen.hash).map(|(_, bytes)| bytes.clone())
 }
 

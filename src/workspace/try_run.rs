@@ -19,7 +19,7 @@ pub struct FileTimes {
 }
 
 /// Fails if a real file changed after the command `started`: its copy lacks that change, and would revert it.
-pub fn check_tried(tried: TriedChanges, started: SystemTime) -> Result<(Vec<FileChange>, FileTimes)> {
+pub fn check_try_run(tried: TriedChanges, started: SystemTime) -> Result<(Vec<FileChange>, FileTimes)> {
     for FileChange { path, .. } in &tried.changes {
         let Some(metadata) = path.symlink_metadata().ok().filter(|metadata| !metadata.is_dir()) else { continue };
         let changed =
@@ -40,7 +40,7 @@ impl FileTimes {
     /// ended. A time from before the review could make a build that ran during it look current.
     pub fn apply(&self, results: &[WriteResult]) {
         let delay = self.ended.elapsed().unwrap_or_default();
-        let refused = results.iter().filter(|file| file.outcome != Outcome::Done || file.in_part);
+        let refused = results.iter().filter(|file| file.outcome != Outcome::Done || file.is_partial);
         let refused: HashSet<_> = refused.map(|file| &file.path).collect();
         for (path, time) in self.times.iter().filter(|(path, _)| !refused.contains(path)) {
             let time = if (self.started..=self.ended).contains(time) { *time + delay } else { *time };

@@ -63,12 +63,12 @@ impl Worktree {
     }
 
     /// Its path and branch, for display.
-    pub fn whereabouts(&self) -> String {
-        self.all.whereabouts(&self.name)
+    pub fn location(&self) -> String {
+        self.all.location(&self.name)
     }
 
     /// Adds these files even if git ignores them, so that they are not lost when the worktree is removed.
-    pub async fn claim(&self, files: &[PathBuf]) -> Result<()> {
+    pub async fn force_add(&self, files: &[PathBuf]) -> Result<()> {
         let inside = files.iter().filter(|file| file.is_file()).filter_map(|file| file.strip_prefix(&self.path).ok());
         let mut untracked: BTreeSet<&Path> = inside.collect();
         if !untracked.is_empty() {
@@ -132,7 +132,7 @@ impl Worktree {
 
     /// Merges the user's current files into this worktree, where a conflict can be resolved without touching theirs,
     /// and makes them the base.
-    pub async fn catch_up(&self) -> Result<()> {
+    pub async fn merge_origin(&self) -> Result<()> {
         let base = base(&self.name);
         let old = self.git.text(&["rev-parse", &base]).await?;
         // Without the user's side of a claimed file, a conflict in it could never be resolved.
@@ -155,7 +155,7 @@ impl Worktree {
     }
 
     /// Removes it with its branch, unless it holds uncommitted or unmerged work. Returns whether it was removed.
-    pub async fn remove_if_spent(&self) -> Result<bool> {
+    pub async fn remove_if_merged(&self) -> Result<bool> {
         let tips = self
             .git
             .text(&["rev-parse", &base(&self.name), "HEAD", &format!("refs/heads/{}", branch(&self.name))])

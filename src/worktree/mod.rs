@@ -73,14 +73,10 @@ impl Worktrees {
 
     /// The path and branch of each worktree that was left unmerged in this run.
     pub fn kept(&self) -> Vec<String> {
-        sys::lock(&self.kept)
-            .iter()
-            .filter(|name| self.path(name).exists())
-            .map(|name| self.whereabouts(name))
-            .collect()
+        sys::lock(&self.kept).iter().filter(|name| self.path(name).exists()).map(|name| self.location(name)).collect()
     }
 
-    pub fn whereabouts(&self, name: &str) -> String {
+    pub fn location(&self, name: &str) -> String {
         format!("{} (branch {})", self.path(name).display(), branch(name))
     }
 

@@ -269,7 +269,8 @@ impl Editor {
 
     fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
-            let line = self.lines.recv_timeout(PATIENCE).unwrap_or_else(|error| panic!("{error}: {:#?}", self.updates));
+            let line =
+                self.lines.recv_timeout(WAIT_TIMEOUT).unwrap_or_else(|error| panic!("{error}: {:#?}", self.updates));
             let message: Value = line.parse().expect("nothing but protocol is printed");
             self.updates.extend(message["params"].get("update").cloned());
             if wanted(&message) {

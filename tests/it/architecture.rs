@@ -44,7 +44,7 @@ const MAX_METHODS: usize = 32;
 
 /// What only one file may do: a pattern, that file, and the rule.
 const IN_ONE_FILE: [(&str, &str, &str); 3] = [
-    (r"\breview\.land\(", "agent/calls/edit_review.rs", "every write takes a permit"),
+    (r"\breview\.apply\(", "agent/calls/edit_review.rs", "every write takes a permit"),
     (r"\baction\.run\(", "agent/calls/runner.rs", "every call takes one path"),
     (r"Record::Rewound \{ \w+ \} =", "protocol/timeline.rs", "only Timeline works out a rewind"),
 ];
@@ -134,7 +134,7 @@ fn each_rule_can_fail() {
         ("tools/a.rs", "use crate::*;", "tools may not use *"),
         ("tui/a.rs", "use crate::workspace::diff;", "tui may not use workspace"),
         ("tui/a.rs", "use crate::host::Server;", "tui may not use host::Server"),
-        ("host/a.rs", "fn f() { review.land(a) }", "takes a permit"),
+        ("host/a.rs", "fn f() { review.apply(a) }", "takes a permit"),
         ("agent/a.rs", "fn f() { action.run(a) }", "one path"),
         ("tui/a.rs", "fn f() { match a { Record::Rewound { turn } => {} } }", "only Timeline"),
         ("session/a.rs", "const A: &str = \"ExitPlanMode\";", "names the tool"),

@@ -12,7 +12,7 @@ use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::policy::Policy;
 use crate::protocol::{Answer, Approval, CallId, Decision, FileDiff, Notice, Preview, REVIEW, Reason, Rejection};
 use crate::sys::{self, text};
-use crate::workspace::{Claim, CommandChanges, Origin, Settled, Watch, unified};
+use crate::workspace::{CommandChanges, Origin, ReviewClaim, ReviewOutcome, Watch, unified};
 
 const NO_OUTPUT: &str = "(its output is in the conversation, or in /jobs)";
 const TITLE_CHARS: usize = 80;
@@ -27,12 +27,12 @@ pub struct CommandReviewer {
 }
 
 /// The result of reviewing a command's changes.
-pub struct ReviewOutcome {
+pub struct ReviewReport {
     /// For the model.
     pub text: String,
     /// `None` if there was nobody to ask.
     pub decision: Option<Decision>,
-    as_before: HashSet<String>,
+    fully_reverted: HashSet<String>,
 }
 
 #[async_trait]
@@ -44,14 +44,14 @@ impl TurnStep for CommandReviewer {
 
 impl CommandReviewer {
     /// Logs what changed, once the user has reviewed it if that is due. `output` is what the command printed.
-    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<ReviewOutcome>, TurnExit> {
+    pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<ReviewReport>, TurnExit> {
         let (mut files, review) = changes::end_watch(&self.cx, watch).await?;
         let reviewed = match review {
             Some(claim) => self.review_command(claim, vec![call.clone()], output).await,
             None => Ok(None),
         };
         if let Ok(Some(reviewed)) = &reviewed {
-            files.retain(|file| !reviewed.as_before.contains(&file.path));
+            files.retain(|file| !reviewed.fully_reverted.contains(&file.path));
         }
         changes::log_changes(&self.cx, call, files).await?;
         reviewed
@@ -73,23 +73,23 @@ impl CommandReviewer {
     /// `None` if it changed nothing that needs one. If the turn ends first, the review is still due.
     async fn review_command(
         &self,
-        claim: Claim,
+        claim: ReviewClaim,
         calls: Vec<CallId>,
         output: &str,
-    ) -> Result<Option<ReviewOutcome>, TurnExit> {
+    ) -> Result<Option<ReviewReport>, TurnExit> {
         let checkpoints = self.cx.checkpoints();
         let Some(changes) = sys::blocking(move || checkpoints.command_changes(claim)).await? else { return Ok(None) };
-        let output = self.cx.redactor.withhold(output).into_owned();
+        let output = self.cx.redactor.redact(output).into_owned();
         let answer = self.prompter.approve(calls, approval(&changes, output)).await?;
         let rejected = match &answer {
             Some(Answer::Allow(consent)) => consent.rejected.clone(),
-            _ => changes.everything(),
+            _ => changes.reject_all(),
         };
         let changes = Arc::new(changes);
         let settling = {
             let changes = changes.clone();
             let rejected = rejected.clone();
-            move || changes.settle(&rejected)
+            move || changes.resolve(&rejected)
         };
         let settled = sys::blocking(settling).await.map_err(|error| {
             TurnExit::failed(format!(
@@ -98,8 +98,8 @@ impl CommandReviewer {
         })?;
         let diffs: Vec<&FileDiff> = changes.diffs().collect();
         let command = text::one_line(&changes.command, TITLE_CHARS);
-        if !settled.stuck.is_empty() {
-            let names = names(settled.stuck.iter().map(|row| diffs[*row]));
+        if !settled.conflicted.is_empty() {
+            let names = names(settled.conflicted.iter().map(|row| diffs[*row]));
             let text = format!("Not taken back, since it has been changed again in the same place: {names}.");
             self.cx.notice(Notice::warning(text)).await?;
         }
@@ -108,8 +108,8 @@ impl CommandReviewer {
         for text in &kept {
             self.cx.notice(Notice::warning(text)).await?;
         }
-        if answer.is_none() && !settled.taken_back.is_empty() {
-            let names = names(settled.taken_back.iter().map(|row| diffs[*row]));
+        if answer.is_none() && !settled.reverted.is_empty() {
+            let names = names(settled.reverted.iter().map(|row| diffs[*row]));
             let text = format!("Nobody could review what `{command}` changed, so it was taken back: {names}.");
             self.cx.notice(Notice::warning(text)).await?;
         }
@@ -139,26 +139,27 @@ impl CommandReviewer {
         lines.extend(self.describe_rejections(&diffs, &rejected, &settled));
         lines.extend(kept);
         if changes.has_committed && decision != Decision::Allowed {
-            let is_gone = decision == Decision::Denied && settled.stuck.is_empty() && settled.last_copies.is_empty();
+            let is_gone =
+                decision == Decision::Denied && settled.conflicted.is_empty() && settled.last_copies.is_empty();
             let fate = if is_gone { "was taken back too" } else { "stays, and still holds what was rejected" };
             lines.push(format!("Its commit {fate}."));
         }
         if let Some(Answer::Deny { comment: Some(comment) }) = &answer {
             lines.push(format!("The user said: {comment}"));
         }
-        Ok(Some(ReviewOutcome {
+        Ok(Some(ReviewReport {
             text: lines.join("\n"),
             decision: answer.map(|_| decision),
-            as_before: settled.as_before,
+            fully_reverted: settled.fully_reverted,
         }))
     }
 
-    fn describe_rejections(&self, diffs: &[&FileDiff], rejected: &[Rejection], settled: &Settled) -> Vec<String> {
+    fn describe_rejections(&self, diffs: &[&FileDiff], rejected: &[Rejection], settled: &ReviewOutcome) -> Vec<String> {
         let rejected: Vec<_> = rejected.iter().filter(|rejection| rejection.file < diffs.len()).collect();
-        let is_hunk = |it: &&&Rejection| it.hunk.is_some() && settled.taken_back.contains(&it.file);
+        let is_hunk = |it: &&&Rejection| it.hunk.is_some() && settled.reverted.contains(&it.file);
         let hunks: Vec<_> = rejected.iter().filter(is_hunk).take(MAX_LISTED_FILES).collect();
         let mut lines = Vec::new();
-        let whole = rejected.iter().filter(|it| it.hunk.is_none() && settled.taken_back.contains(&it.file));
+        let whole = rejected.iter().filter(|it| it.hunk.is_none() && settled.reverted.contains(&it.file));
         let whole: Vec<&FileDiff> = whole.map(|it| diffs[it.file]).collect();
         lines.extend((!whole.is_empty()).then(|| format!("Taken back: {}.", names(whole.into_iter()))));
         for Rejection { file, hunk, .. } in &hunks {
@@ -168,8 +169,8 @@ impl CommandReviewer {
             let patch = unified(hunk, MAX_DIFF_BYTES / hunks.len());
             lines.push(format!("Taken back in {}:\n{patch}", diff.path).trim_end().to_owned());
         }
-        if !settled.stuck.is_empty() {
-            let names = names(settled.stuck.iter().map(|row| diffs[*row]));
+        if !settled.conflicted.is_empty() {
+            let names = names(settled.conflicted.iter().map(|row| diffs[*row]));
             lines.push(format!("Rejected but left as it is, since the user has changed it too: {names}."));
         }
         let comments = rejected.iter().filter_map(|it| Some((&diffs[it.file].path, it.comment.as_ref()?)));
@@ -188,7 +189,7 @@ fn approval(changes: &CommandChanges, output: String) -> Approval {
     if changes.has_committed {
         reasons.push("It also made a commit, which goes only if you reject everything.".to_owned());
     }
-    reasons.extend(changes.beyond_reach.iter().take(3).map(|what| format!("Cannot be taken back: {what}.")));
+    reasons.extend(changes.irreversible.iter().take(3).map(|what| format!("Cannot be taken back: {what}.")));
     let files: Arc<[FileDiff]> = changes.diffs().cloned().collect();
     Approval {
         tool: REVIEW.to_owned(),

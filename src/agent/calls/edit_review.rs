@@ -12,8 +12,8 @@ use super::results::ResultWriter;
 use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::policy::{self, PendingApproval, Permit, Verdict, is_git_record};
 use crate::protocol::{
-    Answer, CallId, CallResult, Decision, Effect, FileChange, Live, MERGE, Node, Notice, Outcome, Reason, Record,
-    Rejection, ToolView, Touched,
+    Answer, CallId, CallResult, ChangedFile, Decision, Effect, FileChange, Live, MERGE, Node, Notice, Outcome, Reason,
+    Record, Rejection, ToolView,
 };
 use crate::sys::{self, text};
 use crate::tools::{Checkout, Output, Proposal, Proposed};
@@ -238,8 +238,7 @@ impl EditReviewer {
         let files = changes.iter().map(|change| &change.path).collect::<HashSet<_>>().len();
         let title = if calls.len() > 1 && files > 1 { text::counted(files, "file") } else { title.to_owned() };
         let Checkout { paths, checkpoints, .. } = checkout.clone();
-        let comparing =
-            sys::blocking(move || (checkpoints.lacks_room_for(&changes), Review::new(changes, &paths.root)));
+        let comparing = sys::blocking(move || (checkpoints.check_space(&changes), Review::new(changes, &paths.root)));
         let (no_undo, mut review) = self.cx.unless_interrupted(comparing).await?;
         if let Some(permit) =
             permit.take_if(|_| pending_approvals.is_empty() && command_output.is_none() && no_undo.is_none())
@@ -287,7 +286,7 @@ impl EditReviewer {
     ) -> Result<Vec<WriteResult>, TurnExit> {
         self.cx.sync().await?;
         let turn = self.cx.turn();
-        Ok(sys::blocking(move || review.land(&rejected, &checkout.checkpoints, turn)).await)
+        Ok(sys::blocking(move || review.apply(&rejected, &checkout.checkpoints, turn)).await)
     }
 
     /// Logs which files changed, and describes that for the model.
@@ -304,7 +303,7 @@ impl EditReviewer {
         let mut output =
             Output::plain(outcome, if texts.is_empty() { "No file changed.".to_owned() } else { texts.join("\n") });
         if !diffs.is_empty() {
-            let files = diffs.iter().map(|diff| Touched { path: diff.path.clone(), kind: diff.kind }).collect();
+            let files = diffs.iter().map(|diff| ChangedFile { path: diff.path.clone(), kind: diff.kind }).collect();
             self.cx.commit(Record::Changed { call: call.clone(), files }).await?;
             output.view = ToolView::Diff { files: diffs.into() };
         }
@@ -314,7 +313,7 @@ impl EditReviewer {
 
 fn decision(written: &[WriteResult]) -> Decision {
     match written.iter().filter(|file| file.outcome == Outcome::Denied).count() {
-        0 if written.iter().all(|file| !file.in_part) => Decision::Allowed,
+        0 if written.iter().all(|file| !file.is_partial) => Decision::Allowed,
         denied if denied == written.len() => Decision::Denied,
         _ => Decision::AllowedInPart,
     }

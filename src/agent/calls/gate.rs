@@ -8,7 +8,7 @@ use crate::agent::hook_runner::HookRunner;
 use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::config::{self, Config, Paths, PermissionLevel};
 use crate::hooks::HookEvent;
-use crate::policy::{Case, PendingApproval, Permit, Policy, Verdict};
+use crate::policy::{PendingApproval, PermissionRequest, Permit, Policy, Verdict};
 use crate::protocol::{Answer, Approval, Consent, Decision, Effect, Notice, Preview, Reason};
 use crate::sys;
 use crate::tools::Action;
@@ -57,7 +57,7 @@ impl Gate {
         let tool = tool.to_owned();
         let effects = effects.to_vec();
         sys::blocking(move || {
-            let case = Case { tool: &tool, effects: &effects, mode, confinement, paths: &paths, hook };
+            let case = PermissionRequest { tool: &tool, effects: &effects, mode, confinement, paths: &paths, hook };
             policy.judge_under(&case, &allowed, denied)
         })
         .await
@@ -119,9 +119,9 @@ impl Gate {
             return Ok(verdict);
         }
         let outcome = self.hooks.run(HookEvent::PermissionRequest(call)).await?;
-        Ok(match (outcome.block, outcome.stance) {
+        Ok(match (outcome.block, outcome.permission) {
             (Some(reason), _) => Verdict::Deny(format!("A hook denied this call: {reason}")),
-            (None, Some(PermissionLevel::Allow)) => self.evaluate(&call.name, effects, outcome.stance).await,
+            (None, Some(PermissionLevel::Allow)) => self.evaluate(&call.name, effects, outcome.permission).await,
             (None, _) => verdict,
         })
     }
@@ -134,7 +134,7 @@ impl Gate {
     ) -> Result<Option<Permit>, TurnExit> {
         let Some(mut permits) = pending_approvals
             .into_iter()
-            .map(|pending_approval| pending_approval.settle(consent))
+            .map(|pending_approval| pending_approval.into_permit(consent))
             .collect::<Option<Vec<_>>>()
         else {
             return Ok(None);

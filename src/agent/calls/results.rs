@@ -64,7 +64,7 @@ impl ResultWriter {
     /// its lines no longer count as seen.
     async fn redact_and_truncate(&self, result: &mut CallResult) -> Result<(), TurnExit> {
         let whole = result.text.clone();
-        if let Cow::Owned(clean) = self.cx.redactor.withhold(&result.text) {
+        if let Cow::Owned(clean) = self.cx.redactor.redact(&result.text) {
             result.text = clean.into();
         }
         let limit = self.cx.window().bytes(MAX_RESULT_PERCENT).max(MIN_RESULT_LIMIT);

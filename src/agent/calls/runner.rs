@@ -68,10 +68,11 @@ impl ToolRunner {
         let mut reads = Vec::new();
         let mut edits = Vec::<PendingEdit>::new();
         for call in calls {
-            let call = &tools.opened(call);
+            let call = &tools.unwrap_call(call);
             let tool = tools.find(&call.name);
-            let reach = tool.as_ref().map(|tool| tool.reach(&call.input, &self.cx.paths())).unwrap_or_default();
-            if reach.iter().any(|effect| matches!(effect, Effect::Write(_))) {
+            let declared_effects =
+                tool.as_ref().map(|tool| tool.declared_effects(&call.input, &self.cx.paths())).unwrap_or_default();
+            if declared_effects.iter().any(|effect| matches!(effect, Effect::Write(_))) {
                 results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
             } else {
                 results.extend(self.edits.review_edits(std::mem::take(&mut edits)).await?);
@@ -166,9 +167,10 @@ impl ToolRunner {
             return refused(pending, Refusal::denied(format!("A hook blocked this call: {reason}")));
         }
         pending.call.input = outcome.input.unwrap_or(pending.call.input);
-        let reach = tool.reach(&pending.call.input, &self.cx.paths());
-        if !reach.is_empty()
-            && let Verdict::Deny(reason) = self.gate.evaluate(&pending.call.name, &reach, outcome.stance).await
+        let declared_effects = tool.declared_effects(&pending.call.input, &self.cx.paths());
+        if !declared_effects.is_empty()
+            && let Verdict::Deny(reason) =
+                self.gate.evaluate(&pending.call.name, &declared_effects, outcome.permission).await
         {
             return refused(pending, Refusal::denied(reason));
         }
@@ -184,11 +186,11 @@ impl ToolRunner {
             }
             // To the model and to hooks, an edit that finds nothing to replace has failed like any other call.
             Err(error) => {
-                let text = self.explain_failure(&error, &pending.call.name, reach, &scope).await;
+                let text = self.explain_failure(&error, &pending.call.name, declared_effects, &scope).await;
                 return Ok(PrepareOutcome::Refused(pending.ran(Output::plain(Outcome::Failed, text), started)));
             }
         };
-        let verdict = self.gate.evaluate(&pending.call.name, &prepared.effects, outcome.stance).await;
+        let verdict = self.gate.evaluate(&pending.call.name, &prepared.effects, outcome.permission).await;
         if let Verdict::Deny(reason) = verdict {
             return refused(pending, Refusal::denied(reason));
         }
@@ -200,12 +202,14 @@ impl ToolRunner {
         &self,
         error: &anyhow::Error,
         tool: &str,
-        mut reach: Vec<Effect>,
+        mut declared_effects: Vec<Effect>,
         scope: &Scope,
     ) -> String {
         let is_unseen = |path: &PathBuf| path.is_file() && !scope.seen.contains_key(&sys::paths::resolve(path));
-        reach.retain(|effect| matches!(effect, Effect::Read(path) if is_unseen(path)));
-        if reach.is_empty() || matches!(self.gate.evaluate(policy::READ_RULE, &reach, None).await, Verdict::Allow(_)) {
+        declared_effects.retain(|effect| matches!(effect, Effect::Read(path) if is_unseen(path)));
+        if declared_effects.is_empty()
+            || matches!(self.gate.evaluate(policy::READ_RULE, &declared_effects, None).await, Verdict::Allow(_))
+        {
             return format!("{error:#}");
         }
         format!("{tool} failed, and saying why would show a file that needs approval. Read the file first.")
@@ -273,7 +277,7 @@ impl ToolRunner {
             Ok(tried) => tried,
             Err(error) => return Ok(Err(error)),
         };
-        let checked = sys::blocking(move || workspace::check_tried(changes, started)).await;
+        let checked = sys::blocking(move || workspace::check_try_run(changes, started)).await;
         Ok(checked.map(|(changes, times)| TryRunOutput { output, changes, times }))
     }
 
@@ -290,9 +294,7 @@ impl ToolRunner {
         let checkpoints = self.cx.checkpoints();
         // A failure may be the overlay's, and what needs no review is better done by the command itself.
         let is_usable = move |TryRunOutput { output, changes, .. }: &TryRunOutput| {
-            output.outcome == Outcome::Done
-                && checkpoints.calls_for_review(changes)
-                && !workspace::moves_a_folder(changes)
+            output.outcome == Outcome::Done && checkpoints.needs_review(changes) && !workspace::moves_a_folder(changes)
         };
         self.cx.unless_interrupted(sys::blocking(move || tried.ok().filter(is_usable))).await
     }
@@ -305,7 +307,7 @@ impl ToolRunner {
     ) -> Result<FinishedCall, TurnExit> {
         let is_mutating = pending.caller == Caller::Model && !pending.effects.iter().all(Effect::is_concurrent);
         let review =
-            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.redactor.withhold(&pending.title).into());
+            (self.review_of(&permit) != CommandReview::None).then(|| self.cx.redactor.redact(&pending.title).into());
         let is_reviewed = review.is_some();
         let watch = if is_mutating { Some(changes::start_watch(&self.cx, review).await?) } else { None };
         if is_reviewed

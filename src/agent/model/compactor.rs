@@ -44,10 +44,10 @@ impl Compactor {
     pub async fn compact_if_needed(&self, progress: &mut TurnProgress) -> Result<(), TurnExit> {
         let window = self.cx.window();
         let used = || self.cx.agent.status().context_used;
-        if window.is_filling(used()) {
+        if window.should_prune(used()) {
             self.prune(move |history| compaction::prune_point(history, window)).await?;
         }
-        if self.config.settings.context.summarize && window.is_full(used()) {
+        if self.config.settings.context.summarize && window.should_summarize(used()) {
             progress.begin_compaction()?;
             self.summarize(CompactionReason::WindowFull).await?;
         }
@@ -129,7 +129,7 @@ impl Compactor {
             let state = log.state();
             let (old, keep_from) = compaction::cut(&state.history, window, keep_recent, state.last_seq + 1)?;
             let progress = context::progress_note(state, keep_from, window, &jobs, &archive);
-            let earlier = state.history.opening.as_ref().map(|(_, summary)| summary.clone()).unwrap_or_default();
+            let earlier = state.history.compacted.as_ref().map(|(_, summary)| summary.clone()).unwrap_or_default();
             Some((context::transcript(old, &blob_path), keep_from, progress, earlier))
         });
         let Some((paragraphs, keep_from, progress, earlier)) = planned.await? else { return Ok(false) };
@@ -163,7 +163,7 @@ impl Compactor {
             let answer = self.stream.complete(&model, &request, Purpose::Summary, expected_usage(&request)).await?;
             let spent = answer
                 .as_ref()
-                .map_or_else(|_| self.stream.take_unfinished(), |it| Some(Record::Aside(it.meter.clone())));
+                .map_or_else(|_| self.stream.take_unfinished(), |it| Some(Record::Aside(it.metrics.clone())));
             if let Some(spent) = spent {
                 self.cx.commit(spent).await?;
             }

@@ -8,7 +8,7 @@ use crate::agent::progress::TurnProgress;
 use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
 use crate::context;
 use crate::protocol::{Notice, Record, Reply};
-use crate::provider::{Failure, FailureKind};
+use crate::provider::{CompletionError, CompletionErrorKind};
 use crate::session::Item;
 
 /// How many context overflow errors one step may recover from.
@@ -28,25 +28,29 @@ impl ReplyFetcher {
         let mut overflows = 0;
         loop {
             let answer = match self.send_history(None).await? {
-                Err(refusal) if refusal.kind == FailureKind::Rejected => self.retry_with_omissions(refusal).await?,
+                Err(refusal) if refusal.kind == CompletionErrorKind::Rejected => {
+                    self.retry_with_omissions(refusal).await?
+                }
                 answer => answer,
             };
             let failure = match answer {
                 Ok(reply) => {
-                    progress.record_compaction_outcome(self.cx.window().is_full(reply.meter.usage.prompt()));
+                    progress.record_compaction_outcome(self.cx.window().should_summarize(reply.metrics.usage.prompt()));
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
             let (recovered, advice) = match failure.kind {
-                FailureKind::Overflow { limit } => {
+                CompletionErrorKind::Overflow { limit } => {
                     overflows += 1;
                     let recovered = overflows <= MAX_OVERFLOWS
                         && self.compactor.recover_from_overflow(limit, overflows > 1).await?;
                     (recovered, " No more room can be made: send less, use a model with a larger window, or /clear.")
                 }
-                FailureKind::RejectedImage => (self.drop_images(&failure).await?, ""),
-                FailureKind::Rejected | FailureKind::Refused | FailureKind::Final => (false, ""),
+                CompletionErrorKind::RejectedImage => (self.drop_images(&failure).await?, ""),
+                CompletionErrorKind::Rejected | CompletionErrorKind::Refused | CompletionErrorKind::Final => {
+                    (false, "")
+                }
             };
             if !recovered {
                 return Err(TurnExit::failed(failure.message + advice));
@@ -55,10 +59,10 @@ impl ReplyFetcher {
     }
 
     /// Sends the history as it is, or as it would be after the record `assumed`.
-    async fn send_history(&self, assumed: Option<Record>) -> Result<Result<Reply, Failure>, TurnExit> {
+    async fn send_history(&self, assumed: Option<Record>) -> Result<Result<Reply, CompletionError>, TurnExit> {
         let blob_path = self.cx.blob_path_fn();
         let built = self.cx.with_log(move |log| {
-            let assumed = assumed.map(|record| log.state().supposing([record]));
+            let assumed = assumed.map(|record| log.state().with_records([record]));
             let state = assumed.as_ref().unwrap_or(log.state());
             (log.model().clone(), context::request(state, log.options().effort, &blob_path), state.expected_usage())
         });
@@ -70,7 +74,7 @@ impl ReplyFetcher {
     }
 
     /// Returns whether there were any.
-    async fn drop_images(&self, refusal: &Failure) -> Result<bool, TurnExit> {
+    async fn drop_images(&self, refusal: &CompletionError) -> Result<bool, TurnExit> {
         if self.cx.with_log(|log| log.state().history.items.iter().all(|item| item.images().is_empty())).await? {
             return Ok(false);
         }
@@ -81,27 +85,32 @@ impl ReplyFetcher {
 
     /// Retries with each candidate set of entries left out. An omission is logged only if the provider then accepts
     /// the request, so an unrelated rejection loses no history.
-    async fn retry_with_omissions(&self, refusal: Failure) -> Result<Result<Reply, Failure>, TurnExit> {
-        let sets = self.cx.with_log(|log| (context::suspects(&log.state().history), log.state().last_seq));
+    async fn retry_with_omissions(&self, refusal: CompletionError) -> Result<Result<Reply, CompletionError>, TurnExit> {
+        let sets = self.cx.with_log(|log| (context::omission_candidates(&log.state().history), log.state().last_seq));
         let (sets, last_seq) = sets.await?;
         let copy = self.cx.named_blob(&format!("refused-{last_seq}"));
-        for suspects in sets {
+        for omission_candidates in sets {
             let note = format!(
                 "[Left out: the service refused the request while it held this. Grep finds parts of it in {}.]",
                 copy.display()
             );
-            let withheld = Record::Withheld { entries: suspects.iter().map(|it| it.seq).collect(), note: note.into() };
+            let withheld =
+                Record::Withheld { entries: omission_candidates.iter().map(|it| it.seq).collect(), note: note.into() };
             let answer = self.send_history(Some(withheld.clone())).await;
             if matches!(answer, Ok(Ok(_))) || self.stream.has_begun() {
-                let text = context::transcript(&suspects, &self.cx.blob_path_fn()).join("\n\n");
+                let text = context::transcript(&omission_candidates, &self.cx.blob_path_fn()).join("\n\n");
                 write_blobs(vec![(copy.clone(), text.into())]).await?;
                 self.cx.commit(withheld).await?;
-                let what = if suspects.iter().any(Item::is_prompt) { "an earlier prompt" } else { "the latest output" };
+                let what = if omission_candidates.iter().any(Item::is_prompt) {
+                    "an earlier prompt"
+                } else {
+                    "the latest output"
+                };
                 let text =
                     format!("The service refused {what}, so the conversation goes on without it. {}", refusal.cause);
                 self.cx.notice(Notice::warning(text)).await?;
             }
-            if !matches!(answer, Ok(Err(Failure { kind: FailureKind::Rejected, .. }))) {
+            if !matches!(answer, Ok(Err(CompletionError { kind: CompletionErrorKind::Rejected, .. }))) {
                 return answer;
             }
         }

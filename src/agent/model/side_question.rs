@@ -34,7 +34,7 @@ impl SideQuestion {
         })?;
         let reply = self.models.complete(&self.cx.agent.status().model, &request, &mut |_| {}).await;
         let reply = reply.map_err(|failure| anyhow!(failure.message))?;
-        self.cx.agent.record(Record::Aside(reply.meter.clone()));
+        self.cx.agent.record(Record::Aside(reply.metrics.clone()));
         ensure!(!reply.text().trim().is_empty(), "the model needs its tools for that. Ask it in a prompt");
         Ok(reply.text())
     }
@@ -42,7 +42,7 @@ impl SideQuestion {
     /// It has the prefix of the turn's requests, tools included, so that the service's cache serves it.
     async fn request(&self, question: &str) -> Result<ModelRequest, TurnExit> {
         self.cx.check_budget()?;
-        let question = self.cx.redactor.withhold(question);
+        let question = self.cx.redactor.redact(question);
         if let Some(reason) = self.hooks.run(HookEvent::UserPromptSubmit(&question)).await?.block {
             return Err(TurnExit::failed(format!("a hook refused the question: {reason}")));
         }
@@ -51,7 +51,7 @@ impl SideQuestion {
             Record::Result(call_result(call.id.clone(), call.tool.clone(), Output::new("", "It has not ended yet.")))
         });
         let inputs = [Input::context("side question", INSTRUCTIONS), Input::user(&*question)];
-        let state = state.supposing(unfinished.chain(inputs.map(|input| Record::Input { input, queued: None })));
+        let state = state.with_records(unfinished.chain(inputs.map(|input| Record::Input { input, queued: None })));
         let request = context::request(&state, self.cx.agent.status().effort, &self.cx.blob_path_fn());
         let free = self.cx.window().0.saturating_sub(state.context_tokens());
         Ok(ModelRequest { max_output: Some(free.clamp(MAX_OUTPUT_TOKENS / 8, MAX_OUTPUT_TOKENS)), ..request })

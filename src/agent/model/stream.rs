@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::protocol::{Activity, Block, Live, ModelName, ModelRequest, Record, Reply, RequestMetrics, Stop, Usage};
-use crate::provider::{Failure, FailureKind, Models, Streamed};
+use crate::provider::{CompletionError, CompletionErrorKind, Models, Streamed};
 use crate::session::estimate_tokens;
 use crate::sys::clock::millis_since;
 use crate::sys::lock;
@@ -82,7 +82,7 @@ impl ModelStream {
         request: &ModelRequest,
         purpose: Purpose,
         expected: Usage,
-    ) -> Result<Result<Reply, Failure>, TurnExit> {
+    ) -> Result<Result<Reply, CompletionError>, TurnExit> {
         let activity = if purpose == Purpose::Reply { Activity::Thinking } else { Activity::Compacting };
         self.cx.activity(activity.clone());
         *lock(&self.attempt) = Some(Attempt::new(self.cx.agent.status().model.clone(), expected));
@@ -94,13 +94,13 @@ impl ModelStream {
             self.on_streamed(streamed, purpose);
         };
         let answer = self.cx.unless_interrupted(self.models.complete(model, request, &mut on_event)).await?;
-        if let Err(Failure { kind: FailureKind::Refused, message, .. }) = answer {
+        if let Err(CompletionError { kind: CompletionErrorKind::Refused, message, .. }) = answer {
             if let Some(attempt) = lock(&self.attempt).as_mut().filter(|_| purpose == Purpose::Reply) {
                 attempt.stop = Stop::Refused;
             }
             return Err(TurnExit::failed(message));
         }
-        let failed_mid_stream = matches!(answer, Err(Failure { kind: FailureKind::Final, .. }));
+        let failed_mid_stream = matches!(answer, Err(CompletionError { kind: CompletionErrorKind::Final, .. }));
         let ended = lock(&self.attempt).take_if(|attempt| !failed_mid_stream || attempt.written == 0);
         if let Some(ended) = ended.filter(|_| answer.is_err()) {
             self.discard(&ended);
@@ -115,11 +115,11 @@ impl ModelStream {
 
     pub fn take_unfinished(&self) -> Option<Record> {
         let attempt = lock(&self.attempt).take().filter(|attempt| attempt.begun)?;
-        let meter = attempt.metrics(&self.models);
+        let metrics = attempt.metrics(&self.models);
         let blocks = Vec::from_iter((!attempt.text.trim().is_empty()).then(|| Block::text(attempt.text)));
         Some(match attempt.stop {
-            Stop::Interrupted if blocks.is_empty() => Record::Aside(meter),
-            stop => Record::Reply(Reply { blocks: blocks.into(), stop, meter }),
+            Stop::Interrupted if blocks.is_empty() => Record::Aside(metrics),
+            stop => Record::Reply(Reply { blocks: blocks.into(), stop, metrics }),
         })
     }
 

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 
 use super::{ClientFrame, FrameId, FrameReader, FrameWriter, ServerFrame, split};
 use crate::client::{Events, Transport};
-use crate::protocol::{Event, RequestError, Response, VERSION};
+use crate::protocol::{ErrorCode, Event, RequestError, Response, VERSION};
 
 /// Passes what comes over `socket` to `server`, until the client closes the connection or breaks the protocol.
 pub async fn serve(socket: UnixStream, server: &dyn Transport) -> Result<()> {
@@ -46,7 +46,14 @@ async fn exchange(reader: &mut FrameReader, writer: &mut FrameWriter, server: &d
             },
             Some((id, result)) = responses.next() => {
                 write_ready_events(&mut subscriptions, writer).await?;
-                writer.write(&ServerFrame::Response { id, result }).await?;
+                // A response that JSON cannot hold, such as a path that is not UTF-8, fails only its own request.
+                match writer.write(&ServerFrame::Response { id, result }).await {
+                    Err(error) if error.is::<serde_json::Error>() => {
+                        let result = Err(RequestError::new(ErrorCode::Failed, format!("It cannot be sent: {error}.")));
+                        writer.write(&ServerFrame::Response { id, result }).await?;
+                    }
+                    written => written?,
+                }
             }
             (id, event) = next_event(&mut subscriptions) => match event {
                 Some(event) => {

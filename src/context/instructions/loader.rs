@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSetBuilder};
 
 use super::imports;
-use crate::config::{Paths, Shelf};
+use crate::config::{ExtensionDir, Paths};
 use crate::policy::Policy;
 use crate::sys::header::Header;
 use crate::sys::{files, paths, text};
@@ -86,7 +86,7 @@ impl<'a> Loader<'a> {
 
     /// A rule's `paths` are relative to `base`.
     fn rules(&mut self, folder: &Path, base: &Path, origin: Origin) {
-        for path in (Shelf { folder: folder.join(RULES), in_project: origin.in_project }).documents(None) {
+        for path in (ExtensionDir { folder: folder.join(RULES), in_project: origin.in_project }).documents(None) {
             self.try_load(&path, origin, |loader, content| {
                 let (header, body) = Header::split(content)?;
                 let patterns = header.list("paths");
@@ -120,7 +120,7 @@ impl<'a> Loader<'a> {
             is_inside || self.trusted || !origin.in_project,
             "it is outside the workspace, and this folder is not trusted; use --add-dir or --trust"
         );
-        let content = files::read_typed(path)?.context("it has gone")?;
+        let content = files::read_text_file(path)?.context("it has gone")?;
         ensure!(!content.contains('\0'), "it is not a text file");
         Ok(text::sanitize(&content).into_owned())
     }

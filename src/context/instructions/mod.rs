@@ -32,7 +32,7 @@ impl Instructions {
     }
 
     /// The names of the files that apply at startup, and warnings about those that failed to load. Blocks.
-    pub fn survey(&self) -> (Vec<String>, Vec<Notice>) {
+    pub fn scan(&self) -> (Vec<String>, Vec<Notice>) {
         let loader = Loader::of(&self.config.paths, &self.policy, self.config.trusted, &[]);
         (loader.documents.into_iter().map(|document| document.name).collect(), self.unreported(loader.problems))
     }
@@ -64,7 +64,7 @@ impl ContextSource for Instructions {
         };
         let (documents, problems) = sys::blocking(read).await;
         let records = documents.iter().filter_map(|Document { name, scope, text }| {
-            query.say_if_new(name, &format!("Follow these instructions{scope}:\n\n{text}"))
+            query.record_if_changed(name, &format!("Follow these instructions{scope}:\n\n{text}"))
         });
         records.chain(self.unreported(problems).into_iter().map(Record::Notice)).collect()
     }

@@ -69,7 +69,7 @@ impl SharedTasks {
         })
         .await?;
         let claimed = match &teammate {
-            Some(member) => self.held_by(member).await?,
+            Some(member) => self.claimed_by(member).await?,
             None => None,
         };
         let is_own = claimed.as_ref().is_some_and(|claimed| claimed.id == planned.id);
@@ -91,7 +91,7 @@ impl SharedTasks {
         if let Some(member) = teammate.as_ref().filter(|_| is_claim && !is_own) {
             notes.extend(self.enter_task_worktree(member, &task).await?);
         }
-        notes.insert(0, format!("Task #{} is now {}.", task.id, task.standing()));
+        notes.insert(0, format!("Task #{} is now {}.", task.id, task.status_summary()));
         if task.status == WorkStatus::Completed {
             if let Some(path) = task.worktree.as_ref().filter(|path| !is_own && path.exists()) {
                 notes.push(format!("Its earlier work in {} is not merged. /agents can merge it.", path.display()));
@@ -111,7 +111,7 @@ impl SharedTasks {
     pub async fn take_next_task(self: &Arc<Self>, member: &Arc<Member>) -> bool {
         let name = member.name().clone();
         let claiming = async {
-            if !self.may_claim(member) || self.held_by(member).await?.is_some() {
+            if !self.may_claim(member) || self.claimed_by(member).await?.is_some() {
                 return Ok(false);
             }
             let claimed = run_blocking(self, move |tasks| tasks.board.claim_next(name.as_str())).await?;
@@ -126,7 +126,7 @@ impl SharedTasks {
     /// After a resume, puts a teammate back at the task that it had. Returns whether it had one.
     pub async fn return_to_task(self: &Arc<Self>, member: &Arc<Member>) -> bool {
         let returning = async {
-            let Some(task) = self.held_by(member).await? else { return Ok(false) };
+            let Some(task) = self.claimed_by(member).await? else { return Ok(false) };
             self.assign(member, &task, "is still yours after an interruption; see how far it got").await.map(|()| true)
         };
         returning.await.unwrap_or_else(|error: anyhow::Error| self.pause_after_error(member, &error))
@@ -217,7 +217,7 @@ impl SharedTasks {
                     bail!("The task is not completed, because its changes did not land. {report}")
                 }
                 MergeOutcome::Conflict(files) => {
-                    worktree.catch_up().await?;
+                    worktree.merge_origin().await?;
                     self.bus.warn(format!("The work of {} conflicts with your files in {files}. Nothing was written; it is resolving that in its worktree.", member.name()));
                     bail!(
                         "The task is not completed: your changes conflict with the user's current files in {files}. Those are now merged into your worktree. Resolve the conflicts there, then complete the task again."
@@ -242,7 +242,7 @@ impl SharedTasks {
 
     /// Puts the task that a teammate holds back on the board, and says so.
     pub async fn release_task(self: &Arc<Self>, member: &Member) -> Option<String> {
-        let task = self.held_by(member).await.ok()??;
+        let task = self.claimed_by(member).await.ok()??;
         let name = member.name().clone();
         if task.worktree.as_ref().is_some_and(|path| !path.exists()) {
             self.forget_worktree(&task).await.ok()?;
@@ -252,15 +252,15 @@ impl SharedTasks {
         Some(format!("Task #{} is pending again.", task.id))
     }
 
-    pub async fn sign_off(self: &Arc<Self>, actor: &AgentId) {
+    pub async fn release_claims(self: &Arc<Self>, actor: &AgentId) {
         let actor = actor.clone();
-        if let Err(error) = run_blocking(self, move |tasks| tasks.board.sign_off(actor.as_str())).await {
+        if let Err(error) = run_blocking(self, move |tasks| tasks.board.release_claims(actor.as_str())).await {
             tracing::warn!("{error:#}");
         }
     }
 
-    pub async fn held_by(self: &Arc<Self>, member: &Member) -> Result<Option<Task>> {
+    pub async fn claimed_by(self: &Arc<Self>, member: &Member) -> Result<Option<Task>> {
         let name = member.name().clone();
-        run_blocking(self, move |tasks| tasks.board.held_by(name.as_str())).await
+        run_blocking(self, move |tasks| tasks.board.claimed_by(name.as_str())).await
     }
 }

@@ -14,7 +14,7 @@ use crate::protocol::{AgentId, ApprovalSubject, MailKind, MailMessage, Mode, Whe
 use crate::sys::event_log::ProjectEventLog;
 use crate::sys::text;
 use crate::team::{Mailboxes, Roster};
-use crate::tools::Outgoing;
+use crate::tools::OutgoingMessage;
 
 /// A longer report is cut, so that it fits in a message. The whole of it is in the agent's log.
 const MAX_REPORT_BYTES: usize = 30_000;
@@ -31,7 +31,7 @@ pub struct Mail {
 
 impl Mail {
     /// Returns what to tell the sender.
-    pub async fn send(self: &Arc<Self>, from: &AgentId, outgoing: Outgoing) -> Result<String> {
+    pub async fn send(self: &Arc<Self>, from: &AgentId, outgoing: OutgoingMessage) -> Result<String> {
         let from = from.clone();
         let messages = run_blocking(self, move |mail| mail.write(&from, outgoing)).await?;
         messages.iter().for_each(|message| self.deliver(message));
@@ -53,17 +53,17 @@ impl Mail {
         })
     }
 
-    fn write(&self, from: &AgentId, outgoing: Outgoing) -> Result<Vec<MailMessage>> {
+    fn write(&self, from: &AgentId, outgoing: OutgoingMessage) -> Result<Vec<MailMessage>> {
         Ok(match outgoing {
-            Outgoing::Message { to, text } => {
+            OutgoingMessage::Message { to, text } => {
                 vec![self.mailboxes.send(from, &self.recipient(from, &to)?, MailKind::Message, &text)?]
             }
-            Outgoing::Broadcast { text } => {
+            OutgoingMessage::Broadcast { text } => {
                 let recipients = self.recipients(from);
                 ensure!(!recipients.is_empty(), "There are no teammates. Start one with Agent and a `name`.");
                 self.mailboxes.broadcast(from, &recipients, &text)?
             }
-            Outgoing::Request { to, matter, text } => {
+            OutgoingMessage::Request { to, matter, text } => {
                 let to = self.recipient(from, &to)?;
                 ensure!(matter != ApprovalSubject::Shutdown || from.is_lead(), "Only the lead can ask for a shutdown.");
                 ensure!(
@@ -73,7 +73,7 @@ impl Mail {
                 let deadline = Timestamp::now().checked_add(self.request_timeout).unwrap_or(Timestamp::MAX);
                 vec![self.mailboxes.send(from, &to, MailKind::Request { matter, deadline }, &text)?]
             }
-            Outgoing::Response { request_id, approve, text } => {
+            OutgoingMessage::Response { request_id, approve, text } => {
                 vec![self.mailboxes.respond(from, request_id.trim(), approve, &text)?]
             }
         })
@@ -149,7 +149,7 @@ impl Mail {
             let Ok(agent) = self.members.agent(&recipient) else { continue };
             let mut inbox = self.mailboxes.inbox(&recipient);
             let due = agent.inspect(move |state| {
-                inbox.retain(|message| !state.mail_taken.contains(&message.id));
+                inbox.retain(|message| !state.delivered_mail_ids.contains(&message.id));
                 inbox
             });
             for message in due.await.unwrap_or_default() {
@@ -189,9 +189,9 @@ impl Mail {
         }
     }
 
-    pub async fn discharge(self: &Arc<Self>, name: &AgentId) {
+    pub async fn remove_agent(self: &Arc<Self>, name: &AgentId) {
         let name = name.clone();
-        if let Err(error) = run_blocking(self, move |mail| mail.roster.discharge(&name)).await {
+        if let Err(error) = run_blocking(self, move |mail| mail.roster.remove_agent(&name)).await {
             self.bus.warn(format!("{error:#}"));
         }
     }

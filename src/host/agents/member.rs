@@ -65,7 +65,7 @@ impl Member {
     /// Waits until it has nothing to do.
     pub async fn turn_outcome(&self) -> TurnOutcome {
         let end = self.agent.idle().await.unwrap_or(TurnEnd::Interrupted);
-        let last_reply = self.agent.inspect(|state| (state.history.last_words(), state.last_reply_at)).await;
+        let last_reply = self.agent.inspect(|state| (state.history.last_reply_text(), state.last_reply_at)).await;
         let (text, at) = last_reply.unwrap_or_default();
         TurnOutcome { end, text, at }
     }

@@ -107,7 +107,7 @@ impl Members {
             .filter(|other| other.ancestors.contains(member.name()))
             .for_each(|other| other.stop_token.cancel());
         member.agent.stop().await;
-        self.jobs.stop_those_of(member.name()).await;
+        self.jobs.stop_for_agent(member.name()).await;
         if let Some(container) = &member.container {
             container.shut_down().await;
         }

@@ -119,8 +119,8 @@ impl Merger {
         let worktree = member.worktree.lock().await.take()?;
         add_written_files(&worktree, &member.current_checkout.get()).await;
         member.current_checkout.set(self.main_checkout.clone());
-        let is_removed = worktree.remove_if_spent().await.unwrap_or(false);
-        let kept = (!is_removed).then(|| unmerged_notice(member.name(), &worktree.whereabouts()))?;
+        let is_removed = worktree.remove_if_merged().await.unwrap_or(false);
+        let kept = (!is_removed).then(|| unmerged_notice(member.name(), &worktree.location()))?;
         self.bus.warn(kept.clone());
         Some(kept)
     }
@@ -157,7 +157,7 @@ impl Merger {
             .await?
         {
             MergeOutcome::Complete(_) | MergeOutcome::Empty
-                if left_behind.is_some() && worktree.remove_if_spent().await? =>
+                if left_behind.is_some() && worktree.remove_if_merged().await? =>
             {
                 Ok("Merged, and the worktree is removed.".to_owned())
             }
@@ -168,10 +168,10 @@ impl Merger {
                 Ok("The merge did not go through, so the work stays in its worktree.".to_owned())
             }
             MergeOutcome::Conflict(files) => {
-                worktree.catch_up().await?;
+                worktree.merge_origin().await?;
                 bail!(
                     "Nothing was merged, because of a conflict in {files}. It is marked in {}: resolve it there, then merge again.",
-                    worktree.whereabouts()
+                    worktree.location()
                 )
             }
         }
@@ -187,7 +187,7 @@ pub(super) async fn add_written_files(worktree: &Worktree, checkout: &Checkout) 
     let checkpoints = checkout.checkpoints.clone();
     let written = sys::blocking(move || checkpoints.written_by_tools()).await;
     // Git refuses a file of a repository within the worktree, and such a worktree is never removed.
-    if let Err(error) = worktree.claim(&written).await {
+    if let Err(error) = worktree.force_add(&written).await {
         tracing::warn!("{error:#}");
     }
 }

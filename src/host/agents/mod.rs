@@ -43,7 +43,7 @@ use crate::sys;
 use crate::sys::event_log::ProjectEventLog;
 use crate::tasks::Board;
 use crate::team::{Mailboxes, Roster};
-use crate::tools::{Assignment, Call, Checkout, Output};
+use crate::tools::{Call, Checkout, DelegateRequest, Output};
 
 /// Starts agents for a parent, brings them back after a resume, and stops them when the session ends.
 pub struct AgentSupervisor {
@@ -137,7 +137,12 @@ impl AgentSupervisor {
         });
     }
 
-    pub async fn delegate(self: &Arc<Self>, parent: &AgentId, assignment: Assignment, call: Call) -> Result<Output> {
+    pub async fn delegate(
+        self: &Arc<Self>,
+        parent: &AgentId,
+        assignment: DelegateRequest,
+        call: Call,
+    ) -> Result<Output> {
         // Only the lead is sure to be there still when a background agent reports.
         let outlives_call = assignment.name.is_some() || (assignment.in_background && parent.is_lead());
         let roster_entry = self.spawner.reserve_name(parent, assignment)?;
@@ -157,7 +162,7 @@ impl AgentSupervisor {
             return work.await.context("The sub-agent was lost.");
         }
 
-        if let Err(error) = run_blocking(self, |supervisor| supervisor.mail.roster.enlist(roster_entry)).await {
+        if let Err(error) = run_blocking(self, |supervisor| supervisor.mail.roster.add_agent(roster_entry)).await {
             self.members.stop(&member).await;
             return Err(error);
         }
@@ -180,7 +185,7 @@ impl AgentSupervisor {
         self.members.tasks.close();
         self.members.tasks.wait().await;
         self.merger.add_own_written_files().await;
-        self.board.sign_off(&AgentId::lead()).await;
+        self.board.release_claims(&AgentId::lead()).await;
     }
 
     /// Tells the user and the lead of the worktrees whose agents do not come back, as after a kill.
@@ -190,7 +195,7 @@ impl AgentSupervisor {
         for agent in self.bus.agents().into_keys().filter(|agent| !roster.iter().any(|it| it.name == *agent)) {
             let name = self.spawner.worktree_name(&agent);
             if worktrees.path(&name).exists() {
-                let text = merger::unmerged_notice(&agent, &worktrees.whereabouts(&name));
+                let text = merger::unmerged_notice(&agent, &worktrees.location(&name));
                 self.members.add_note(&AgentId::lead(), &agent, &text);
                 self.bus.publish_sticky(Notice::warning(text));
             }

@@ -72,8 +72,8 @@ impl AgentSupervisor {
         let listing = self.board.tasks().await;
         let tasks = listing.tasks.iter().map(|task| Row {
             tone: if task.status == WorkStatus::Completed { Tone::Good } else { Tone::Plain },
-            detail: Some(task.particulars()),
-            ..Row::new("", format!("#{} {}", task.id, task.subject), task.standing())
+            detail: Some(task.details()),
+            ..Row::new("", format!("#{} {}", task.id, task.subject), task.status_summary())
         });
         let damaged = listing.damaged.iter().map(|damage| Row { tone: Tone::Error, ..Row::new("Damaged", "", damage) });
         let empty = "No tasks yet. The agent makes them for work that it shares out, and `longrein task add` does too."

@@ -19,7 +19,7 @@ use crate::protocol::{AgentId, ApprovalSubject, Input, Mode, OfferedTo, RosterEn
 use crate::session::{Journal, SessionOptions};
 use crate::sys::lock;
 use crate::team::{AgentKind, AgentKinds};
-use crate::tools::{self, Assignment, ToolFilter};
+use crate::tools::{self, DelegateRequest, ToolFilter};
 
 const SUB_AGENT: &str = include_str!("../../../assets/prompts/sub-agent.md");
 const TEAMMATE: &str = include_str!("../../../assets/prompts/teammate.md");
@@ -49,7 +49,7 @@ impl Spawner {
     }
 
     /// Checks an assignment against the limits, and reserves a name for it.
-    pub fn reserve_name(&self, parent: &AgentId, assignment: Assignment) -> Result<RosterEntry> {
+    pub fn reserve_name(&self, parent: &AgentId, assignment: DelegateRequest) -> Result<RosterEntry> {
         let limits = &self.project.config.settings.agents;
         let parent_member = self.members.member(parent).ok();
         ensure!(
@@ -84,7 +84,7 @@ impl Spawner {
             limits.max_total
         );
         let worktree = assignment.isolated.then(|| self.worktree_name(&name));
-        let Assignment { prompt, agent_type, role, needs_plan, name: teammate, .. } = assignment;
+        let DelegateRequest { prompt, agent_type, role, needs_plan, name: teammate, .. } = assignment;
         Ok(RosterEntry {
             name,
             parent: parent.clone(),

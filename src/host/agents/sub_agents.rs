@@ -34,7 +34,7 @@ impl SubAgents {
             } else if !sub_agents.mail.has_written(name, parent, since) {
                 sub_agents.mail.report(name, parent, MailKind::Message, &output.text).await;
             }
-            sub_agents.mail.discharge(name).await;
+            sub_agents.mail.remove_agent(name).await;
             drop(work);
         });
     }
@@ -54,7 +54,7 @@ impl SubAgents {
             }
         };
         self.members.stop(member).await;
-        self.board.sign_off(member.name()).await;
+        self.board.release_claims(member.name()).await;
         let notes = [Some(last_turn.report()), merged, self.merger.leave_worktree(member).await];
         let outcome = match last_turn.end {
             TurnEnd::Done => Outcome::Done,

@@ -10,7 +10,7 @@ use super::report::activity_summary;
 use crate::protocol::{AgentId, Task};
 use crate::tasks::{Listing, Update};
 use crate::team::AgentKinds;
-use crate::tools::{Assignment, Call, Outgoing, Output, Team};
+use crate::tools::{Call, DelegateRequest, OutgoingMessage, Output, Team};
 
 pub struct TeamHandle {
     pub supervisor: Arc<AgentSupervisor>,
@@ -30,11 +30,11 @@ impl Team for TeamHandle {
         self.supervisor.spawner.kinds()
     }
 
-    async fn delegate(&self, assignment: Assignment, call: Call) -> Result<Output> {
+    async fn delegate(&self, assignment: DelegateRequest, call: Call) -> Result<Output> {
         self.supervisor().await.delegate(&self.agent, assignment, call).await
     }
 
-    async fn send(&self, message: Outgoing) -> Result<String> {
+    async fn send(&self, message: OutgoingMessage) -> Result<String> {
         self.supervisor().await.mail.send(&self.agent, message).await
     }
 
@@ -50,7 +50,7 @@ impl Team for TeamHandle {
         self.supervisor().await.board.tasks().await
     }
 
-    fn colleagues(&self) -> Vec<String> {
+    fn live_agents(&self) -> Vec<String> {
         let agents = self.supervisor.bus.agents();
         let others = self.supervisor.members.all().into_iter().filter(|member| *member.name() != self.agent);
         others

@@ -98,7 +98,7 @@ impl Teammates {
         if member.roster_entry.worktree.is_some() && outcome.end == TurnEnd::Done {
             notes.extend(self.merger.merge_work(member).await);
         }
-        if let Ok(Some(task)) = self.board.held_by(member).await {
+        if let Ok(Some(task)) = self.board.claimed_by(member).await {
             notes.push(format!("Task #{} is still in progress, until {name} completes it with TaskUpdate.", task.id));
         }
         let text = notes.join("\n\n");
@@ -123,7 +123,7 @@ impl Teammates {
             self.merger.leave_worktree(member).await,
             self.board.release_task(member).await,
         ];
-        self.mail.discharge(member.name()).await;
+        self.mail.remove_agent(member.name()).await;
         self.log_event(member, "teammate.retired", reason);
         self.members.add_note(
             &member.roster_entry.parent,

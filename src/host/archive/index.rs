@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 
 use super::StoredProject;
 use crate::protocol::{AgentId, Record, Seq, SessionSummary, Source, Spend, Statistics};
-use crate::session::{Folder, Sessions};
+use crate::session::{SessionDir, Sessions};
 use crate::sys::text;
 
 /// Search sees this much of a log's prompts, and as much again of its replies and calls.
@@ -85,7 +85,7 @@ impl Index {
         indexed
     }
 
-    fn index_log(&mut self, folder: &Folder, LogFile { agent, path, version }: LogFile) -> Arc<IndexedLog> {
+    fn index_log(&mut self, folder: &SessionDir, LogFile { agent, path, version }: LogFile) -> Arc<IndexedLog> {
         let log_id = match self.logs.get(&path) {
             Some(known) if known.version == version => return known.clone(),
             Some(known) => known.log_id,
@@ -113,7 +113,7 @@ impl Index {
     }
 
     /// Returns how many entries are missing between those that could be read.
-    fn read(&mut self, folder: &Folder, log: &mut IndexedLog) -> anyhow::Result<usize> {
+    fn read(&mut self, folder: &SessionDir, log: &mut IndexedLog) -> anyhow::Result<usize> {
         let zone = TimeZone::system();
         let mut last = 0;
         let mut count = 0;
@@ -132,7 +132,7 @@ impl Index {
     }
 }
 
-fn logs_of(folder: &Folder) -> Vec<LogFile> {
+fn logs_of(folder: &SessionDir) -> Vec<LogFile> {
     let log_file = |agent| {
         let path = folder.log(&agent);
         let file = fs::metadata(&path).ok()?;

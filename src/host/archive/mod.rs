@@ -18,7 +18,7 @@ use crate::protocol::{
     AgentId, AgentSpend, ArchiveRequest, ArchivedSession, LogPage, Overview, ProjectFolder, Response, Seq, SessionId,
     SessionPage, SettingRow, SettingsPage, TaskBoard, TeamRecord, WorkStatus,
 };
-use crate::session::{Folder, Sessions};
+use crate::session::{SessionDir, Sessions};
 use crate::sys::{self, lock};
 use crate::tasks::Board;
 use crate::team::{self, Roster};
@@ -135,7 +135,7 @@ impl Archive {
 
     fn team(&self, project: &str, id: &SessionId) -> Result<TeamRecord> {
         let folder = self.folder(project, id)?.team();
-        let mut letters = team::read_letters(&folder)?;
+        let mut letters = team::read_messages(&folder)?;
         letters.sort_by_key(|letter| letter.at);
         Ok(TeamRecord { roster: Roster::open(&folder)?.agents(), letters })
     }
@@ -188,7 +188,7 @@ impl Archive {
             .with_context(|| format!("There is no project {id}."))
     }
 
-    fn folder(&self, project: &str, id: &SessionId) -> Result<Folder> {
+    fn folder(&self, project: &str, id: &SessionId) -> Result<SessionDir> {
         Sessions::of(&self.project_named(project)?.path).find(id)
     }
 }

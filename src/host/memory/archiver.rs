@@ -12,7 +12,7 @@ use super::{DigestWriter, MemoryHandle};
 use crate::agent::{Agent, Services};
 use crate::client::EventStream;
 use crate::host::subscription::Subscription;
-use crate::memory::{Memory, Upkeep};
+use crate::memory::{DigestOutcome, Memory};
 use crate::protocol::{Body, Event, Notice, Record, RequestMetrics, Source};
 use crate::sys::lock;
 use crate::sys::text::counted;
@@ -111,12 +111,12 @@ impl MemoryArchiver {
     }
 
     fn log_spending(&self) {
-        lock(&self.unlogged).drain(..).for_each(|meter| self.lead.record(Record::Aside(meter)));
+        lock(&self.unlogged).drain(..).for_each(|metrics| self.lead.record(Record::Aside(metrics)));
     }
 }
 
 async fn digest_and_dream(memory: &Memory, writer: &DigestWriter) -> Option<Notice> {
-    let Upkeep { digests, dream_is_due, failure } = memory.digest(writer).await;
+    let DigestOutcome { digests, dream_is_due, failure } = memory.digest(writer).await;
     let dreamed = match failure {
         Some(failure) => Err(failure),
         None if dream_is_due => memory.dream(writer).await,

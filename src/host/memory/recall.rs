@@ -9,17 +9,17 @@ use jiff::tz::TimeZone;
 
 use super::MemoryHandle;
 use crate::context::{ContextQuery, ContextSource};
-use crate::memory::Reach;
+use crate::memory::RecallScope;
 use crate::protocol::{AgentId, Input, Record, Source};
-use crate::session::Folder;
+use crate::session::SessionDir;
 use crate::sys;
 
 const LABEL: &str = "memory";
 
 pub struct Recall {
     handle: Arc<MemoryHandle>,
-    folder: Folder,
-    reach: Reach,
+    folder: SessionDir,
+    reach: RecallScope,
     had_nothing: AtomicBool,
 }
 
@@ -31,8 +31,8 @@ enum InitialRecall {
 }
 
 impl Recall {
-    pub fn new(handle: Arc<MemoryHandle>, folder: Folder, after_clear: bool) -> Arc<Self> {
-        let reach = if after_clear { Reach::FactsAndDigests } else { Reach::Everything };
+    pub fn new(handle: Arc<MemoryHandle>, folder: SessionDir, after_clear: bool) -> Arc<Self> {
+        let reach = if after_clear { RecallScope::FactsAndDigests } else { RecallScope::Everything };
         Arc::new(Self { handle, folder, reach, had_nothing: AtomicBool::new(false) })
     }
 }
@@ -51,11 +51,11 @@ impl ContextSource for Recall {
             }
             InitialRecall::With(day, notes) => Some(memory.recall_again(day, &notes).await),
         };
-        notes.map(|notes| ContextQuery::say(LABEL, notes)).into_iter().collect()
+        notes.map(|notes| ContextQuery::record(LABEL, notes)).into_iter().collect()
     }
 }
 
-fn initial_recall(folder: &Folder) -> InitialRecall {
+fn initial_recall(folder: &SessionDir) -> InitialRecall {
     let mut entries = folder.entries(&AgentId::lead()).into_iter().flatten().map_while(Result::ok);
     let start = entries.find_map(|entry| match entry.record {
         Record::Input { input: Input { source: Source::Context { label }, text, .. }, .. } if label == LABEL => {

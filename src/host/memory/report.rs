@@ -20,7 +20,8 @@ impl MemoryHandle {
             offer(key, backend.name(), RowAction::ChooseMemory { backend: backend.name().to_owned() })
         });
         let dream = self.in_use().map(|_| offer('d', "dream now", RowAction::Dream));
-        let mut rows = vec![Row { offers: choices.chain(dream).collect(), ..health("Store", &memory.place(), &notes) }];
+        let mut rows =
+            vec![Row { offers: choices.chain(dream).collect(), ..health("Store", &memory.location(), &notes) }];
         rows.extend(damage_rows("Store", &notes));
         for (scope, section) in [(Scope::User, "Facts about you"), (Scope::Project, "Facts about this project")] {
             let facts: Vec<_> = notes.of(Kind::Fact).rev().filter(|fact| fact.scope == scope).collect();
@@ -37,7 +38,7 @@ impl MemoryHandle {
     pub async fn doctor(&self) -> Vec<Row> {
         let memory = self.memory();
         let notes = memory.notes().await;
-        let row = health("Storage", &memory.place(), &notes);
+        let row = health("Storage", &memory.location(), &notes);
         let row = match (&notes.failure, memory.check_writable().await) {
             (None, Ok(())) => Row { tone: Tone::Good, ..row },
             (None, Err(error)) => Row { tone: Tone::Error, value: format!("{error}. {}", hint(&memory)), ..row },
@@ -75,11 +76,11 @@ impl MemoryHandle {
             return Ok(format!("Memory stays with {name}."));
         }
         *lock(&self.current) = new;
-        Ok(match (old.is_lasting(), backend.is_lasting()) {
+        Ok(match (old.is_persistent(), backend.is_persistent()) {
             (true, true) => {
                 format!("Memory is in {name}. `longrein memory copy {} {name}` brings the rest.", old.name())
             }
-            _ => format!("The store is now {}.", self.memory().place()),
+            _ => format!("The store is now {}.", self.memory().location()),
         })
     }
 }
@@ -93,12 +94,12 @@ fn hint(memory: &Memory) -> &'static str {
     }
 }
 
-fn health(section: &str, place: &str, notes: &Notes) -> Row {
+fn health(section: &str, location: &str, notes: &Notes) -> Row {
     let count = |kind, noun| counted(notes.of(kind).count(), noun);
     let counts = [count(Kind::Fact, "fact"), count(Kind::Digest, "digest"), count(Kind::Exchange, "archived turn")];
     match &notes.failure {
         Some(failure) => Row { tone: Tone::Error, ..Row::new(section, "Memory", failure) },
-        None => Row::new(section, "Memory", format!("{place} ({})", counts.join(", "))),
+        None => Row::new(section, "Memory", format!("{location} ({})", counts.join(", "))),
     }
 }
 

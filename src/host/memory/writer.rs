@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 
-use crate::memory::Writer;
+use crate::memory::Summarizer;
 use crate::protocol::{Message, ModelName, ModelRequest, RequestMetrics, Spend};
 use crate::provider::Models;
 use crate::sys::lock;
@@ -28,7 +28,7 @@ impl DigestWriter {
 
     pub fn spend(&self) -> Spend {
         let mut spend = Spend::default();
-        lock(&self.metrics).iter().for_each(|meter| spend.add(meter));
+        lock(&self.metrics).iter().for_each(|metrics| spend.add(metrics));
         spend
     }
 
@@ -42,9 +42,9 @@ impl DigestWriter {
 }
 
 #[async_trait]
-impl Writer for DigestWriter {
+impl Summarizer for DigestWriter {
     /// A third of the window, at three bytes a token.
-    fn room(&self) -> usize {
+    fn max_input_bytes(&self) -> usize {
         self.window().min(MAX_INPUT_BYTES) as usize
     }
 
@@ -60,7 +60,7 @@ impl Writer for DigestWriter {
         };
         let reply = self.models.complete(&self.model, &request, &mut |_| {}).await;
         let reply = reply.map_err(|failure| anyhow!(failure.message))?;
-        lock(&self.metrics).push(reply.meter.clone());
+        lock(&self.metrics).push(reply.metrics.clone());
         Ok(reply.text())
     }
 }

@@ -65,7 +65,7 @@ impl FileStore {
         sys::blocking(move || {
             for (_, folder) in this.folders() {
                 let path = folder.join(VERSION);
-                let version = files::read_typed(&path)?.filter(|version| !version.trim().is_empty());
+                let version = files::read_text_file(&path)?.filter(|version| !version.trim().is_empty());
                 let checked = version.map_or(Ok(()), |version| check_version(&version));
                 checked.map_err(|error| error.context(path.display().to_string()))?;
             }
@@ -94,7 +94,7 @@ impl FileStore {
 
 #[async_trait]
 impl Store for FileStore {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         self.shown.clone()
     }
 
@@ -178,7 +178,7 @@ fn load_file(path: &Path, scope: Scope, loaded: &mut Loaded) -> Result<()> {
         let deleted = marks.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| !present.contains(*id));
         loaded.entries.extend(deleted.map(|(id, words)| tombstone(id, scope, changed.date(), words.to_owned())));
     } else if let Some(day) = name.strip_suffix(".md").and_then(|day| day.parse().ok()) {
-        loaded.entries.extend(files::read_typed(path)?.map(|text| Entry::digest(day, text.trim().to_owned())));
+        loaded.entries.extend(files::read_text_file(path)?.map(|text| Entry::digest(day, text.trim().to_owned())));
     } else if name.ends_with(".jsonl") {
         for (line, number) in read_lines(path)?.lines().zip(1_u32..).filter(|(line, _)| !line.trim().is_empty()) {
             loaded.add(line.as_bytes(), || format!("{}:{number}", path.display()));
@@ -250,7 +250,7 @@ fn read_facts(path: &Path) -> Result<Option<String>> {
     if torn > 0 && as_utf8.chars().filter(|c| !c.is_ascii()).count() > torn * 4 {
         return Ok(Some(as_utf8));
     }
-    Ok(files::read_typed_up_to(path, MAX_FILE_BYTES)?)
+    Ok(files::read_text_file_up_to(path, MAX_FILE_BYTES)?)
 }
 
 /// Never guesses a legacy encoding, or one truncated character would garble every other line.

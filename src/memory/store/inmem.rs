@@ -17,7 +17,7 @@ pub struct InMemory {
 
 #[async_trait]
 impl Store for InMemory {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         "inmem: kept until longrein exits".to_owned()
     }
 

@@ -19,7 +19,7 @@ use crate::sys::text;
 #[async_trait]
 pub trait Store: Send + Sync {
     /// A short description, without any password.
-    fn place(&self) -> String;
+    fn location(&self) -> String;
 
     async fn append(&self, changes: &[Change]) -> Result<()>;
 
@@ -58,10 +58,10 @@ pub fn open(config: &Config, backend: MemoryBackend, address: Option<&str>) -> B
 }
 
 impl Loaded {
-    fn add(&mut self, json: &[u8], place: impl FnOnce() -> String) {
+    fn add(&mut self, json: &[u8], location: impl FnOnce() -> String) {
         match serde_json::from_slice(json) {
             Ok(entry) => self.entries.push(entry),
-            Err(error) => self.damage.push(text::one_line(&format!("{}, which is damaged ({error})", place()), 400)),
+            Err(error) => self.damage.push(text::one_line(&format!("{}, which is damaged ({error})", location()), 400)),
         }
     }
 }
@@ -88,7 +88,7 @@ impl Account {
         self.address.as_deref().with_context(|| format!("it has no address; set {URL_VARIABLE}, such as to {example}"))
     }
 
-    fn place(&self, kind: &str) -> String {
+    fn location(&self, kind: &str) -> String {
         // With a stray slash in the password, what parses as the host and port is part of the password.
         let url = self.address.as_deref().and_then(|address| Url::parse(address).ok());
         let url = url.filter(|url| !url.as_str().contains('@') || url.authority().contains('@'));

@@ -9,7 +9,7 @@ pub struct NullStore;
 
 #[async_trait]
 impl Store for NullStore {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         "none: nothing is remembered".to_owned()
     }
 

@@ -86,8 +86,8 @@ impl Postgres {
 
 #[async_trait]
 impl Store for Postgres {
-    fn place(&self) -> String {
-        self.account.place("postgres")
+    fn location(&self) -> String {
+        self.account.location("postgres")
     }
 
     async fn append(&self, changes: &[Change]) -> Result<()> {

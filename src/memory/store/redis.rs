@@ -74,8 +74,8 @@ impl Redis {
 
 #[async_trait]
 impl Store for Redis {
-    fn place(&self) -> String {
-        self.account.place("redis")
+    fn location(&self) -> String {
+        self.account.location("redis")
     }
 
     async fn append(&self, changes: &[Change]) -> Result<()> {

@@ -99,7 +99,7 @@ fn a_database_is_named_without_its_password() {
         ("redis://me:123/456@db.invalid", "redis"),
         ("host=db.invalid password=s3cret", "redis"),
     ] {
-        assert_eq!(store::open(&config, MemoryBackend::Redis, Some(address)).place(), named);
+        assert_eq!(store::open(&config, MemoryBackend::Redis, Some(address)).location(), named);
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{Kind, Memory, Reach, Writer};
+use super::{Kind, Memory, RecallScope, Summarizer};
 use crate::config::{Config, MemoryBackend};
 use crate::sys::clock::Clock;
 use crate::sys::lock;
@@ -62,7 +62,7 @@ impl Fixture {
     }
 
     async fn recalled(&self) -> String {
-        self.memory.recall(Reach::Everything).await.unwrap_or_default()
+        self.memory.recall(RecallScope::Everything).await.unwrap_or_default()
     }
 
     async fn facts(&self) -> Vec<String> {
@@ -108,8 +108,8 @@ impl ScriptedModel {
 }
 
 #[async_trait]
-impl Writer for ScriptedModel {
-    fn room(&self) -> usize {
+impl Summarizer for ScriptedModel {
+    fn max_input_bytes(&self) -> usize {
         8_000
     }
 

@@ -35,7 +35,7 @@ async fn on_redis() {
 /// Each store runs the parts that its promise covers: `none` keeps nothing, and `inmem` shares nothing.
 async fn suite(backend: MemoryBackend) {
     let fixture = || Fixture::new(backend);
-    if backend.is_lasting() {
+    if backend.is_persistent() {
         // First, so that a new database has its tables made by all of them at once.
         several_processes_lose_nothing(fixture()).await;
         users_and_projects_are_apart(fixture()).await;
@@ -71,7 +71,7 @@ async fn what_is_stored_is_there_until_a_reset(fixture: Fixture) {
     assert_eq!(store.vector_keys().await.unwrap().len(), if_kept(3));
 
     memory.reset().await.unwrap();
-    assert_eq!((memory.recall(Reach::Everything).await, store.vector_keys().await.unwrap()), (None, Vec::new()));
+    assert_eq!((memory.recall(RecallScope::Everything).await, store.vector_keys().await.unwrap()), (None, Vec::new()));
     assert_eq!(fixture.warnings(), [""; 0]);
 }
 
@@ -112,7 +112,7 @@ async fn monday_is_known_on_wednesday(mut fixture: Fixture) {
     fixture.memory.archive(prompt, "It is a ledger for beekeepers.").await;
     fixture.memory.save(Scope::User, "The user is called Zhang San.").await.unwrap();
     check(&fixture.recalled().await, &["not instructions", "Earlier today", "beekeepers"], &[]);
-    check(&fixture.memory.recall(Reach::FactsAndDigests).await.unwrap(), &["called Zhang San"], &["beekeepers"]);
+    check(&fixture.memory.recall(RecallScope::FactsAndDigests).await.unwrap(), &["called Zhang San"], &["beekeepers"]);
     assert!(fixture.memory.digest(&ScriptedModel::default()).await.failure.is_none(), "the day is not over");
 
     let without_model = fixture.on(WEDNESDAY).digest(&ScriptedModel::default()).await;
@@ -123,7 +123,7 @@ async fn monday_is_known_on_wednesday(mut fixture: Fixture) {
     assert_eq!((fixture.memory.digest(&model).await.digests, fixture.memory.digest(&model).await.digests), (1, 0));
     check(&model.sent(), &[prompt, "beekeepers"], &[]);
     assert_eq!(fixture.memory.notes().await.of(Kind::Digest).next().unwrap().text.chars().count(), 2_000);
-    for reach in [Reach::Everything, Reach::FactsAndDigests] {
+    for reach in [RecallScope::Everything, RecallScope::FactsAndDigests] {
         let recalled = fixture.memory.recall(reach).await.unwrap();
         check(&recalled, &["called Zhang San", "Monday 2026-03-02", "bee ledger explained"], &["beekeepers"]);
     }

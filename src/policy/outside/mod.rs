@@ -23,7 +23,7 @@ use super::commands::quoted;
 use super::evaluation::{CheckResult, Evaluation};
 use super::rule::{OUTSIDE, Rule};
 use super::shell::{Run, UNKNOWN, Usage, WorkingDir, in_list, is_harmless};
-use super::{Case, PendingApproval, Policy, Verdict, propose};
+use super::{PendingApproval, PermissionRequest, Policy, Verdict, propose};
 use crate::config::{Paths, PermissionLevel};
 use crate::protocol::{Confinement, Mode, Reason};
 use crate::sys::env::Env;
@@ -127,7 +127,7 @@ pub enum StartVerdict {
 }
 
 impl LoginParts {
-    pub(super) fn new(policy: &Policy, case: &Case) -> Self {
+    pub(super) fn new(policy: &Policy, case: &PermissionRequest) -> Self {
         let may_ask = policy.is_attended && case.mode != Mode::DontAsk;
         Self { may_ask, is_planning: case.mode == Mode::Plan, ..Self::default() }
     }
@@ -254,7 +254,7 @@ impl Policy {
 
     /// Decides where a program runs, as a line with these `logins` starts it. It blocks.
     pub fn judge_start(&self, logins: &LoginParts, start: &ProgramStart) -> StartVerdict {
-        let run = Run { words: start.words.to_vec(), written: spelt(start.words), ..Run::default() };
+        let run = Run { words: start.words.to_vec(), written: shell_join(start.words), ..Run::default() };
         let folder = WorkingDir { candidates: vec![start.cwd.to_owned()], is_uncertain: false };
         if git::is_signing(start.words) {
             return StartVerdict::Signer;
@@ -264,8 +264,14 @@ impl Policy {
         }
         // The line as a whole is already allowed, so only the checks that apply in every mode matter.
         let mode = if logins.is_planning { Mode::Plan } else { Mode::BypassPermissions };
-        let case =
-            Case { tool: "Bash", effects: &[], mode, confinement: Confinement::Full, paths: start.paths, hook: None };
+        let case = PermissionRequest {
+            tool: "Bash",
+            effects: &[],
+            mode,
+            confinement: Confinement::Full,
+            paths: start.paths,
+            hook: None,
+        };
         let mut evaluation = Evaluation::new(self, &case);
         evaluation.logins.export(&variables::with_unset(start.variables, &self.env));
         evaluation.span = Some((0, run.written.len()));
@@ -326,12 +332,12 @@ fn is_plain_value(seen: &str, real: &str, cwd: &Path) -> bool {
 
 /// The part in canonical form: without its wrappers, and with the variables that are passed outside.
 fn as_run_outside(run: &Run, variables: &Variables) -> Run {
-    let written = spelt(&[variables.passed.as_slice(), &run.words].concat());
+    let written = shell_join(&[variables.passed.as_slice(), &run.words].concat());
     Run { words: run.words.clone(), environment: variables.passed.clone(), written, ..Run::default() }
 }
 
 /// Words as one line of shell.
-pub fn spelt(words: &[String]) -> String {
+pub fn shell_join(words: &[String]) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:=+@,%".contains(c) || c == UNKNOWN;
     let spell = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
         true => word.clone(),

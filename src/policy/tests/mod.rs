@@ -103,7 +103,7 @@ impl Gate {
             _ => None,
         };
         let Self { mode, confinement, hook, .. } = *self;
-        policy.judge(&Case { tool, effects: effect.as_slice(), mode, confinement, paths, hook })
+        policy.judge(&PermissionRequest { tool, effects: effect.as_slice(), mode, confinement, paths, hook })
     }
 
     fn permit(&self, call: &str) -> Permit {

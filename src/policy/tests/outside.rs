@@ -169,7 +169,8 @@ fn a_skill_lends_no_way_out_and_a_deny_rule_closes_it() {
     let gate = gate().deny("Outside(docker *)");
     let paths = &gate.config.paths;
     let effects = &[Effect::command("gh pr list", &paths.cwd)];
-    let case = Case { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, paths, hook: None };
+    let case =
+        PermissionRequest { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, paths, hook: None };
     assert!(matches!(gate.policy().judge_with(&case, &["Outside(gh *)".to_owned()]), Verdict::Ask(_)));
     gate.check(Denied, &["docker ps"]);
 }

@@ -131,10 +131,10 @@ fn always_is_not_offered_where_no_rule_would_do() {
 fn a_risk_takes_the_typed_word() {
     let gate = Gate::new();
     let typed = |word: &str| Consent { confirmation: Some(word.to_owned()), ..Consent::default() };
-    assert!(gate.pending_approval("make").settle(&Consent::default()).is_some());
-    assert!(gate.pending_approval("git push -f").settle(&Consent::default()).is_none());
-    assert!(gate.pending_approval("git push -f").settle(&typed("y")).is_none());
-    assert!(gate.pending_approval("git push -f").settle(&typed(CONFIRMATION_WORD)).is_some());
+    assert!(gate.pending_approval("make").into_permit(&Consent::default()).is_some());
+    assert!(gate.pending_approval("git push -f").into_permit(&Consent::default()).is_none());
+    assert!(gate.pending_approval("git push -f").into_permit(&typed("y")).is_none());
+    assert!(gate.pending_approval("git push -f").into_permit(&typed(CONFIRMATION_WORD)).is_some());
 }
 
 #[test]

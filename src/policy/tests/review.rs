@@ -67,7 +67,8 @@ fn a_reading_command_is_reviewed_once_variables_could_change_what_it_runs() {
     let paths = &gate.config.paths;
     let exported = vec!["PATH=bin:\0".to_owned()];
     let effects = &[Effect::Exec { command: "ls".to_owned(), cwd: paths.cwd.clone(), exported, unconfined: false }];
-    let case = Case { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, paths, hook: None };
+    let case =
+        PermissionRequest { tool: "Bash", effects, mode: gate.mode, confinement: gate.confinement, paths, hook: None };
     assert!(matches!(gate.policy().judge(&case), Verdict::Allow(it) if it.review() == CommandReview::After));
 }
 

@@ -305,7 +305,7 @@ fn the_sandbox_is_told_what_to_hide() {
     let policy = gate.policy();
     let paths = &gate.config.paths;
     for path in ["~/.ssh", "~/.config/longrein/credentials.toml", "~/notes/todo.txt", "../outside"] {
-        assert!(policy.hidden_places().contains(&paths.absolute(path)), "{path}");
+        assert!(policy.hidden_paths().contains(&paths.absolute(path)), "{path}");
     }
     let hidden = ["private.txt", ".env", "a.txt"].map(|name| policy.hides(&paths.absolute(name)));
     assert_eq!(hidden, [true, true, false]);

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use crate::protocol::{ModelName, ModelRequest, Reply, Stop, Usage};
 use crate::provider::error::ErrorCause::{self, Broken, Busy, Invalid, Overflow, Quota, Silent, Unreachable};
 use crate::provider::retry::{Candidate, Retrier, RetryPolicy};
-use crate::provider::{Answer, Failure, FailureKind, Listener, Model, Provider, ProviderError, Streamed};
+use crate::provider::{
+    Answer, CompletionError, CompletionErrorKind, Listener, Model, Provider, ProviderError, Streamed,
+};
 
 /// Fails with each of its errors in turn, whichever model is asked, and then answers.
 struct Outage {
@@ -24,7 +26,7 @@ impl Provider for Outage {
 }
 
 struct Outcome {
-    result: Result<Reply, Failure>,
+    result: Result<Reply, CompletionError>,
     /// A letter for each try.
     asked: String,
     received: Vec<Streamed>,
@@ -58,18 +60,18 @@ async fn each_cause_has_its_own_retry_limit() {
     let overflow = Overflow { limit: Some(9) };
     for (candidates, causes, asked, failure) in [
         ("a", &[Busy, Busy][..], "aaa", None),
-        ("a", &[Busy; 20], "aaaaaaaaa", Some(FailureKind::Final)),
-        ("a", &[Broken; 20], "aaaaa", Some(FailureKind::Final)),
-        ("a", &[Unreachable; 20], "aaa", Some(FailureKind::Final)),
-        ("a", &[ErrorCause::Authentication], "a", Some(FailureKind::Final)),
+        ("a", &[Busy; 20], "aaaaaaaaa", Some(CompletionErrorKind::Final)),
+        ("a", &[Broken; 20], "aaaaa", Some(CompletionErrorKind::Final)),
+        ("a", &[Unreachable; 20], "aaa", Some(CompletionErrorKind::Final)),
+        ("a", &[ErrorCause::Authentication], "a", Some(CompletionErrorKind::Final)),
         ("ab", &[Busy, Busy], "aaa", None),
         ("ab", &[Busy, Busy, Busy], "aaab", None),
         ("ab", &[Silent], "ab", None),
         ("abc", &[Quota, Invalid], "abc", None),
         ("ab", &[Busy, Busy, Busy, Quota], "aaaba", None),
-        ("ab", &[Busy; 20], "aaabbbabababababab", Some(FailureKind::Final)),
-        ("ab", &[Invalid], "a", Some(FailureKind::Rejected)),
-        ("ab", &[overflow], "a", Some(FailureKind::Overflow { limit: Some(9) })),
+        ("ab", &[Busy; 20], "aaabbbabababababab", Some(CompletionErrorKind::Final)),
+        ("ab", &[Invalid], "a", Some(CompletionErrorKind::Rejected)),
+        ("ab", &[overflow], "a", Some(CompletionErrorKind::Overflow { limit: Some(9) })),
     ] {
         let outcome = complete(&Retrier::new(no_delay()), candidates, errors(causes)).await;
         assert_eq!((outcome.asked.as_str(), outcome.result.err().map(|f| f.kind)), (asked, failure), "{causes:?}");
@@ -85,7 +87,7 @@ async fn a_failed_model_is_skipped_during_its_cooldown() {
         let model = ModelName::new("a");
         let fallback = Some(ModelName::new("b"));
         assert_eq!(first.received, [Streamed::Retry { model, cause: "Quota".into(), wait: Duration::ZERO, fallback }]);
-        assert_eq!(first.result.unwrap().meter.model.as_str(), "b");
+        assert_eq!(first.result.unwrap().metrics.model.as_str(), "b");
         assert_eq!(complete(&retrier, "ab", Vec::new()).await.asked, next);
     }
 }
@@ -95,7 +97,7 @@ async fn a_long_wait_is_left_to_a_fallback_and_one_of_hours_is_reported() {
     let retrier = || Retrier::new(RetryPolicy::default());
     assert_eq!(complete(&retrier(), "ab", wait_for(Duration::from_secs(20))).await.asked, "ab");
     let failure = complete(&retrier(), "a", wait_for(Duration::from_hours(5))).await.result.unwrap_err();
-    assert_eq!(failure.kind, FailureKind::Final);
+    assert_eq!(failure.kind, CompletionErrorKind::Final);
     assert!(failure.message.starts_with("a: Slow down. The limit resets in 5 hours, at "), "{failure}");
 }
 

@@ -70,7 +70,7 @@ impl Comparison<'_> {
                 // An answer of "always" is saved while commands run.
                 let is_users = |(key, item): &(String, String)| {
                     let item = serde_json::from_str(item).ok().filter(|_| path.ends_with("config.local.toml"));
-                    item.is_some_and(|item| config::is_vouched(&self.scope.state, key, item))
+                    item.is_some_and(|item| config::is_trusted_item(&self.scope.state, key, item))
                 };
                 let keys = agent_files::risky_keys(&old, &new, is_users);
                 let why = format!("alters what an agent runs or permits ({})", listed(keys.iter().cloned()));

@@ -159,7 +159,7 @@ impl Caches {
     /// Maven ranks our option above every settings file, so it is dropped if `command` or the project's
     /// `.mvn/maven.config` names one that may choose a repository.
     pub fn yield_to_maven_settings(&mut self, command: &str, root: &Path) {
-        let read = |path: &Path| files::read_typed(path).ok().flatten();
+        let read = |path: &Path| files::read_text_file(path).ok().flatten();
         let line = if command.contains("mvn") { command } else { "" };
         let options = format!("{line} {}", read(&root.join(".mvn/maven.config")).unwrap_or_default());
         let words: Vec<_> = options.split([' ', '\t', '\n', '=', ';', '"', '\'']).filter(|it| !it.is_empty()).collect();

@@ -84,7 +84,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
 
     let overlay_dirs = is_try_run.then(|| (paths.root.clone(), scratch.fresh()));
     let raw = |paths: &[PathBuf]| paths.iter().map(OsString::from).collect::<Vec<_>>();
-    let walls = if has_namespaces {
+    let isolation = if has_namespaces {
         shared.planner.cover(&mut plan, launch, scratch)?;
         let mounts = plan.mounts(scratch, host_mounts(&plan, &variables, &paths.home, &session))?;
         let layers = |(root, folder): &(PathBuf, PathBuf)| {
@@ -111,9 +111,14 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
     let shell = shared.direct.shell().into();
     let script = launch.script.to_owned();
     let cwd = paths.cwd.clone().into();
-    let request =
-        serde_json::to_string(&SpawnRequest { shell, script, variables, cwd, walls, intercepted: egress.intercepted })?
-            + "\n";
+    let request = serde_json::to_string(&SpawnRequest {
+        shell,
+        script,
+        variables,
+        cwd,
+        isolation,
+        intercepted: egress.intercepted,
+    })? + "\n";
     reaper.write_all(request.as_bytes()).context("the sandbox could not start another process")?;
     reaper.set_nonblocking(true)?;
     Ok(ours.of(Confined {
@@ -166,8 +171,8 @@ impl Confined {
         let line = self.reaper.next_line().await.ok().flatten();
         let exit = match line.and_then(|line| serde_json::from_str(&line).ok()) {
             Some(ReaperEvent::Ports(ports)) => return Some(ports),
-            Some(ReaperEvent::Ended { status, lingers }) => {
-                self.all_exited = !lingers;
+            Some(ReaperEvent::Ended { status, has_running_children }) => {
+                self.all_exited = !has_running_children;
                 Ok(ExitStatus::from_raw(status))
             }
             Some(ReaperEvent::Failed(reason)) => {
@@ -246,7 +251,7 @@ impl Process for Confined {
         .await;
     }
 
-    fn lingers(&mut self) -> bool {
+    fn has_running_children(&mut self) -> bool {
         !self.all_exited
             && poll(&mut [PollFd::new(self.socket(), PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(0)
     }
@@ -283,7 +288,9 @@ impl Process for Confined {
 
     async fn had_no_effects(&mut self) -> bool {
         let baseline = self.baseline.clone();
-        !self.lingers() && !self.egress.may_have_connected() && blocking(move || baseline.is_unchanged()).await
+        !self.has_running_children()
+            && !self.egress.may_have_connected()
+            && blocking(move || baseline.is_unchanged()).await
     }
 
     fn warnings(&mut self) -> Vec<String> {

@@ -47,7 +47,7 @@ use self::session::Session;
 use super::direct::Direct;
 use super::grants::{SandboxGrants, doctor_row};
 use super::plan::Planner;
-use super::{Access, Guard, Launch, Limits, Outside, Runner, Running};
+use super::{Access, Guard, Launch, Outside, Runner, Running, SandboxLimits};
 use crate::config::{Config, Paths};
 use crate::protocol::{Confinement, Row, Tone};
 use crate::sys::env::Env;
@@ -67,7 +67,7 @@ struct Shared {
 }
 
 impl Os {
-    pub fn new(config: &Config, limits: Limits, backend: Backend) -> Result<Self> {
+    pub fn new(config: &Config, limits: SandboxLimits, backend: Backend) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
             backend,
             direct: Direct::new(config, &limits, ""),
@@ -145,7 +145,7 @@ impl Runner for Os {
         Some(Outside::new(variables, writable))
     }
 
-    fn holes(&self) -> Option<&SandboxGrants> {
+    fn sandbox_grants(&self) -> Option<&SandboxGrants> {
         Some(&self.0.grants)
     }
 

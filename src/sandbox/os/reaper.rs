@@ -60,7 +60,7 @@ fn start(
     reader.read_line(&mut line)?;
     let request: SpawnRequest = serde_json::from_str(&line)?;
 
-    if let Isolation::Mounts(view) = &request.walls {
+    if let Isolation::Mounts(view) = &request.isolation {
         resources.reservations.extend(view.reserved.iter().filter_map(|folder| Reservation::make(Path::new(folder))));
     }
     // Or the command could take this process over through the thread that shares its limits.
@@ -81,12 +81,12 @@ fn launch(
     scratch: &Path,
     mount_namespace: &mut Option<File>,
 ) -> Result<Pid> {
-    let SpawnRequest { shell, script, variables, cwd, walls, intercepted } = request;
-    if let Isolation::Mounts(view) = walls {
+    let SpawnRequest { shell, script, variables, cwd, isolation, intercepted } = request;
+    if let Isolation::Mounts(view) = isolation {
         mounts::enter(view, scratch)?;
         *mount_namespace = File::open("/proc/thread-self/ns/mnt").ok();
     }
-    restrict::restrict_command(walls)?;
+    restrict::restrict_command(isolation)?;
     // Without it the command is confined all the same, and has the proxy.
     if let Some(Ok(listener)) = intercepted.map(intercept::install) {
         wire::send(calls, wire::CALLS, &[listener.as_fd()])?;
@@ -102,19 +102,20 @@ fn launch(
 fn reap_all(shell: Pid, control: &UnixStream) {
     let mut unreported = None;
     loop {
-        let lingers = match wait(if unreported.is_some() { WaitOptions::NOHANG } else { WaitOptions::empty() }) {
-            Ok(Some((child, status))) => {
-                unreported = unreported.or((child == shell).then(|| status.as_raw()));
-                continue;
-            }
-            Err(rustix::io::Errno::INTR) => continue,
-            none_has_ended => none_has_ended.is_ok(),
-        };
-        ALL_EXITED.store(!lingers, Ordering::Relaxed);
+        let has_running_children =
+            match wait(if unreported.is_some() { WaitOptions::NOHANG } else { WaitOptions::empty() }) {
+                Ok(Some((child, status))) => {
+                    unreported = unreported.or((child == shell).then(|| status.as_raw()));
+                    continue;
+                }
+                Err(rustix::io::Errno::INTR) => continue,
+                none_has_ended => none_has_ended.is_ok(),
+            };
+        ALL_EXITED.store(!has_running_children, Ordering::Relaxed);
         if let Some(status) = unreported.take() {
-            send_event(control, &ReaperEvent::Ended { status, lingers });
+            send_event(control, &ReaperEvent::Ended { status, has_running_children });
         }
-        if !lingers {
+        if !has_running_children {
             return;
         }
     }

@@ -109,8 +109,8 @@ fn refused_calls(has_namespaces: bool, has_network: bool) -> Result<BTreeMap<i64
     Ok(calls.into_iter().map(|(call, rules)| (i64::from(call as i32), rules)).collect())
 }
 
-fn for_command(walls: &Isolation) -> Result<Option<RulesetCreated>> {
-    match walls {
+fn for_command(isolation: &Isolation) -> Result<Option<RulesetCreated>> {
+    match isolation {
         Isolation::Mounts(view) => {
             if abi() < SCOPES_ABI {
                 return Ok(None);
@@ -175,8 +175,8 @@ fn all_but(folder: &Path, hidden: &[&Path], allowed: &mut Vec<PathBuf>) {
 }
 
 /// The last step before the shell starts. It restricts the calling thread alone.
-pub fn restrict_command(walls: &Isolation) -> Result<()> {
-    for_command(walls)?.map(RulesetCreated::restrict_self).transpose()?;
+pub fn restrict_command(isolation: &Isolation) -> Result<()> {
+    for_command(isolation)?.map(RulesetCreated::restrict_self).transpose()?;
     let is_root = rustix::process::geteuid().is_root();
     let kept =
         if is_root { rustix::thread::capabilities(None)?.permitted & ROOT_KEEPS } else { CapabilitySet::empty() };

@@ -42,7 +42,7 @@ pub struct SpawnRequest {
     pub script: String,
     pub variables: Variables,
     pub cwd: OsString,
-    pub walls: Isolation,
+    pub isolation: Isolation,
     pub intercepted: Option<Intercepted>,
 }
 
@@ -70,7 +70,7 @@ pub struct MountView {
 /// A line from a reaper. The end of the stream means that all of the command's processes have gone.
 #[derive(Serialize, Deserialize)]
 pub enum ReaperEvent {
-    Ended { status: i32, lingers: bool },
+    Ended { status: i32, has_running_children: bool },
     Failed(String),
     Ports(Vec<u16>),
 }

@@ -17,7 +17,7 @@ pub fn is_dotenv(path: &Path) -> bool {
 
 /// Each value as it is written and as a program may print it, and the password of an address on its own.
 pub fn values_in(path: &Path) -> Vec<String> {
-    values(&files::read_typed(path).ok().flatten().unwrap_or_default())
+    values(&files::read_text_file(path).ok().flatten().unwrap_or_default())
 }
 
 fn values(text: &str) -> Vec<String> {

@@ -36,7 +36,7 @@ use self::redacted::Redacted;
 use super::direct::Variables;
 use super::grants::Grants;
 use super::guard::{Guard, GuardToken};
-use super::{Access, Launch, Limits};
+use super::{Access, Launch, SandboxLimits};
 use crate::config::Paths;
 use crate::sys::{lock, paths};
 
@@ -104,7 +104,7 @@ impl Mount {
 }
 
 pub struct Planner {
-    limits: Limits,
+    limits: SandboxLimits,
     /// By workspace folder. Each has a lock of its own, since its first scan takes a while.
     covers: Mutex<HashMap<PathBuf, Arc<Mutex<Covers>>>>,
     pub guard: Arc<Guard>,
@@ -115,7 +115,7 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: SandboxLimits) -> Self {
         Self {
             limits,
             covers: Mutex::default(),

@@ -52,7 +52,7 @@ pub fn copies(
             continue;
         };
         let Some(hidden) = hidden.iter().find(|at| **at == real || real.parent() == Some(at)) else { continue };
-        let Ok(Some(text)) = files::read_typed(&real) else { continue };
+        let Ok(Some(text)) = files::read_text_file(&real) else { continue };
         let text = redact(&text);
         // Named after its content, since running commands still use an earlier one.
         let folder = scratch

@@ -101,7 +101,7 @@ impl Spans {
                 return None;
             }
             Record::Reply(reply) => {
-                agent.turn.as_mut()?.model = Some(reply.meter.model.clone());
+                agent.turn.as_mut()?.model = Some(reply.metrics.model.clone());
                 agent
                     .calls
                     .extend(reply.calls().map(|call| (call.id.clone(), Call::new(turn_context, Some(call.clone())))));
@@ -191,7 +191,7 @@ impl Call {
 }
 
 fn reply_span(turn: Option<SpanContext>, reply: &Reply, now: u64, content: bool) -> Span {
-    let mut span = request_span(turn, &reply.meter, now);
+    let mut span = request_span(turn, &reply.metrics, now);
     let reason = match reply.stop {
         Stop::Finished if reply.calls().next().is_some() => "tool_call",
         Stop::Finished => "stop",

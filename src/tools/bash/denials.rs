@@ -86,7 +86,9 @@ impl DenialHandler {
 
     /// Asks for write access to those of `folders` that lack it. An error means that the command must not start.
     pub async fn request_folders(&self, folders: Vec<PathBuf>, options: &mut RunOptions, call: &Call) -> Result<()> {
-        let Some(grants) = self.runner.holes().filter(|_| options.access == Access::Normal) else { return Ok(()) };
+        let Some(grants) = self.runner.sandbox_grants().filter(|_| options.access == Access::Normal) else {
+            return Ok(());
+        };
         let paths = &self.request.paths;
         let temp = &paths.temp;
         let mut open: Vec<_> = paths.workspace().chain(temp.folder()).map(PathBuf::from).collect();
@@ -132,7 +134,7 @@ impl DenialHandler {
     /// Asks about the denial that stopped a command. Returns whether to run it again with the updated `options`.
     pub async fn handle_denial(&self, execution: &mut Execution, options: &mut RunOptions, call: &Call) -> bool {
         let Some(SandboxDenial { what, grant, decisive }) = execution.denial() else { return false };
-        if execution.process.lingers() && self.waited.try_lock().is_err() {
+        if execution.process.has_running_children() && self.waited.try_lock().is_err() {
             self.note("What it left running waits for the user's answer about a connection.".to_owned());
             return false;
         }
@@ -198,7 +200,9 @@ impl DenialHandler {
     async fn save(&self, grant: &Grant) -> bool {
         let runner = self.runner.clone();
         let grant = grant.clone();
-        let Err(error) = blocking(move || runner.holes().map_or(Ok(()), |grants| grants.remember(&grant))).await else {
+        let Err(error) =
+            blocking(move || runner.sandbox_grants().map_or(Ok(()), |grants| grants.remember(&grant))).await
+        else {
             return true;
         };
         let problem = format!("That grant could not be saved: {error:#}.");

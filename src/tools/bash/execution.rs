@@ -20,7 +20,7 @@ use crate::config::Paths;
 use crate::protocol::{AgentId, Grant};
 use crate::sandbox::{Access, CommandOutput, ConnectionPrompter, Guard, Launch, Process, Runner, SandboxDenial};
 use crate::sys::lock;
-use crate::sys::process::GRACE;
+use crate::sys::process::STOP_TIMEOUT;
 
 /// Errors join the output, which frees their pipe for reports, each after a zero byte: one that is empty at the start,
 /// the variables before (`<`) and after (`>`) the command, and last the directory. The command comes by a variable, so
@@ -158,7 +158,7 @@ impl Execution {
 
     /// Takes the output that is still on its way once the shell has ended.
     pub async fn drain_output(&mut self) {
-        let limit = if self.process.lingers() { DESCENDANT_TIMEOUT } else { GRACE };
+        let limit = if self.process.has_running_children() { DESCENDANT_TIMEOUT } else { STOP_TIMEOUT };
         self.wait_until_over(limit).await;
         let mut capture = lock(&self.capture);
         capture.finish();

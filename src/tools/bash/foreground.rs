@@ -16,7 +16,7 @@ use super::{Bash, servers};
 use crate::policy::{Permit, Placement};
 use crate::protocol::{Outcome, Preview, ToolView, TriedChanges};
 use crate::sandbox::{Access, local_git_folder};
-use crate::sys::process::GRACE;
+use crate::sys::process::STOP_TIMEOUT;
 use crate::sys::{blocking, lock};
 use crate::tools::{Action, Call, Output, TryRun};
 use crate::workspace::Origin;
@@ -153,7 +153,7 @@ impl Invocation {
             let targets = blocking(move || policy.push_targets(&request.command, &request.cwd)).await;
             let remotes: BTreeSet<_> = targets.iter().filter_map(|path| local_git_folder(path)).collect();
             // No grant opens a hidden path.
-            let hidden = self.bash.policy.hidden_places();
+            let hidden = self.bash.policy.hidden_paths();
             folders.extend(remotes.into_iter().filter(|folder| !hidden.iter().any(|place| folder.starts_with(place))));
         }
         folders
@@ -221,7 +221,7 @@ impl Invocation {
         };
         match watch_end {
             WatchEnd::Ended(_) => execution.drain_output().await,
-            WatchEnd::TimedOut => execution.stop(GRACE).await,
+            WatchEnd::TimedOut => execution.stop(STOP_TIMEOUT).await,
             WatchEnd::Cancelled => execution.stop(CANCEL_TIMEOUT).await,
             WatchEnd::MovedByUser | WatchEnd::Serving => {}
         }

@@ -18,7 +18,7 @@ use super::execution::{CommandRequest, Execution, ExitReason};
 use super::foreground::add_note;
 use crate::protocol::{AgentId, Input, Report, Row, RowAction, RowOption, RunningJob, Seq, Source, Tone};
 use crate::sandbox::Process;
-use crate::sys::process::GRACE;
+use crate::sys::process::STOP_TIMEOUT;
 use crate::sys::{blocking, lock, text};
 use crate::tools::ToolContext;
 use crate::workspace::{Checkpoints, Origin, Watch};
@@ -111,7 +111,7 @@ impl Jobs {
     }
 
     /// Stops the jobs of an agent that has ended.
-    pub async fn stop_those_of(&self, agent: &AgentId) {
+    pub async fn stop_for_agent(&self, agent: &AgentId) {
         self.stop_where(|owner| owner == agent).await;
     }
 
@@ -183,9 +183,9 @@ impl Jobs {
     }
 
     pub(super) fn keep_daemons(&self, mut execution: Execution) {
-        if execution.process.lingers() {
+        if execution.process.has_running_children() {
             let mut daemons = lock(&self.daemons);
-            daemons.retain_mut(|(_, earlier)| earlier.lingers());
+            daemons.retain_mut(|(_, earlier)| earlier.has_running_children());
             daemons.push((execution.request.agent.clone(), execution.process));
         }
     }
@@ -253,7 +253,7 @@ impl JobEntry {
         while !done(execution) {
             tokio::select! {
                 biased;
-                () = self.stop.cancelled() => return execution.stop(GRACE).await,
+                () = self.stop.cancelled() => return execution.stop(STOP_TIMEOUT).await,
                 () = sleep_until(next_poll), if interval <= MAX_PORT_POLL_INTERVAL => {
                     let ports = execution.process.publish().await;
                     self.set_ports(ports);
@@ -262,7 +262,7 @@ impl JobEntry {
                 }
                 () = execution.step() => {
                     // A job that has been at it for a while is unlikely to be starting a server with each line.
-                    interval = (self.started.elapsed() / 10).clamp(MIN_PORT_POLL_INTERVAL, GRACE);
+                    interval = (self.started.elapsed() / 10).clamp(MIN_PORT_POLL_INTERVAL, STOP_TIMEOUT);
                     next_poll = next_poll.min(Instant::now() + interval);
                     if lock(&self.capture).overflows() {
                         sleep(FLOOD_DELAY).await;

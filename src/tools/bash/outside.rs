@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::denials::DenialHandler;
 use crate::config::Paths;
-use crate::policy::{LoginParts, PendingApproval, Policy, ProgramStart, StartVerdict, input_files, spelt};
+use crate::policy::{LoginParts, PendingApproval, Policy, ProgramStart, StartVerdict, input_files, shell_join};
 use crate::protocol::{Answer, Approval, Preview, Question, Reason};
 use crate::sandbox::{Outside, Relay, Runner, ShellEnd, Stub, StubRequest};
 use crate::sys::{blocking, lock};
@@ -131,14 +131,14 @@ impl RelayServer {
     /// Leaves the request with its folder as this machine knows it, so that what is judged is where it runs.
     fn judge(&self, StubRequest { words, variables, cwd }: &mut StubRequest) -> StartVerdict {
         // The line may have made files in /tmp since it started.
-        self.paths.temp.share(&spelt(words), cwd);
+        self.paths.temp.share(&shell_join(words), cwd);
         *cwd = self.paths.temp.resolve(cwd);
         self.policy.judge_start(&self.logins, &ProgramStart { words, variables, cwd, paths: &self.paths })
     }
 
     /// Returns what the model is told if the answer is no.
     async fn ask(&self, pending_approval: PendingApproval, request: &StubRequest) -> Option<String> {
-        let command = spelt(&request.words);
+        let command = shell_join(&request.words);
         let why = Reason::new("The command has come to this part. It differs from what could be shown beforehand.");
         let approval = Approval {
             tool: "Bash".to_owned(),
@@ -150,7 +150,7 @@ impl RelayServer {
             can_try: false,
         };
         match self.denials.ask_while_running(Question::Approval(approval)).await {
-            Some(Answer::Allow(consent)) if pending_approval.settle(&consent).is_some() => None,
+            Some(Answer::Allow(consent)) if pending_approval.into_permit(&consent).is_some() => None,
             Some(Answer::Deny { comment: Some(comment) }) => Some(format!("{DECLINED} They said: {comment}")),
             _ => Some(DECLINED.to_owned()),
         }

@@ -21,7 +21,7 @@ use serde::Deserialize;
 use self::address::AddressClass;
 use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, Work, parse_arguments, spec_of};
 use crate::config::Paths;
-use crate::policy::{Case, Permit, Policy, Verdict};
+use crate::policy::{PermissionRequest, Permit, Policy, Verdict};
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
 use crate::protocol::{Answer, Approval, Effect, Outcome, Preview, Question, Reason, ToolSpec};
@@ -111,7 +111,7 @@ impl Fetch {
         let confinement = status.confinement;
         let paths = &self.paths;
         let text = format!("{host} leads to the private address {strictest}.");
-        let case = Case { tool: "WebFetch", effects: &effects, mode, confinement, paths, hook: None };
+        let case = PermissionRequest { tool: "WebFetch", effects: &effects, mode, confinement, paths, hook: None };
         let is_allowed = match self.tool.policy.judge(&case) {
             Verdict::Allow(_) => true,
             Verdict::Deny(_) => false,

@@ -3,7 +3,7 @@
 use super::deferred::DeferredInput;
 use super::{App, Origin, Task};
 use crate::protocol::{
-    AgentId, Effort, Extent, Input, Mode, ReportKind, Request, Restore, SessionId, SessionTarget, When,
+    AgentId, DiffScope, Effort, Input, Mode, ReportKind, Request, Restore, SessionId, SessionTarget, When,
 };
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
@@ -22,8 +22,8 @@ const COMMANDS: &[SlashCommand] = &[
     ("/model", "[NAME [EFFORT]]", "Switch the model", App::model),
     ("/effort", "[LEVEL]", "Set how hard the model reasons", App::effort),
     ("/plan", "[PROMPT]", "Plan first, changing nothing", App::plan),
-    ("/diff", "[session|HEAD|BRANCH]", "What the last turn changed, or all since a commit", |app, base| app.diff(base, Extent::Turn)),
-    ("/review", "[HEAD|BRANCH]", "Go through all changes of this session, or since a commit", |app, base| app.diff(base, Extent::Session)),
+    ("/diff", "[session|HEAD|BRANCH]", "What the last turn changed, or all since a commit", |app, base| app.diff(base, DiffScope::Turn)),
+    ("/review", "[HEAD|BRANCH]", "Go through all changes of this session, or since a commit", |app, base| app.diff(base, DiffScope::Session)),
     ("/undo", "[git]", "Take back the last turn's changes, and with git its commits too", App::undo),
     ("/redo", "", "Take back the last undo", |app, _| app.open(review::redo())),
     ("/rewind", "", "Go back to an earlier prompt", App::rewind),
@@ -189,11 +189,11 @@ impl App {
         }
     }
 
-    fn diff(&mut self, base: &str, usual: Extent) {
+    fn diff(&mut self, base: &str, usual: DiffScope) {
         self.open(review::changes(match base {
             "" => Base::Recorded(usual),
-            "turn" => Base::Recorded(Extent::Turn),
-            "session" => Base::Recorded(Extent::Session),
+            "turn" => Base::Recorded(DiffScope::Turn),
+            "session" => Base::Recorded(DiffScope::Session),
             revision => Base::Revision(revision.to_owned()),
         }));
     }

@@ -73,7 +73,7 @@ pub fn path(paths: &Paths) -> PathBuf {
 
 /// Lines that are damaged, or of a later version, are passed over and left in the file.
 pub fn load(path: &Path) -> Vec<String> {
-    let text = files::read_typed(path).ok().flatten().unwrap_or_default();
+    let text = files::read_text_file(path).ok().flatten().unwrap_or_default();
     let stored = text.lines().filter_map(|line| serde_json::from_str::<StoredPrompt>(line).ok());
     stored.filter(|stored| stored.version <= VERSION).map(|stored| sanitize(&stored.text).into_owned()).collect()
 }

@@ -4,7 +4,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use crate::protocol::{Approval, AskId, Body, CallId, Extent, FileDiff, Live, Preview, Question, Record, ToolView};
+use crate::protocol::{Approval, AskId, Body, CallId, DiffScope, FileDiff, Live, Preview, Question, Record, ToolView};
 use crate::tui::diff::{self, DiffView};
 use crate::tui::effect::{Effect, Fetched};
 use crate::tui::keymap::Action;
@@ -31,7 +31,12 @@ struct Proposal {
 
 impl Default for DiffPane {
     fn default() -> Self {
-        Self { changes: ChangeBrowser::new(Base::Recorded(Extent::Turn)), proposal: None, latest: None, focused: false }
+        Self {
+            changes: ChangeBrowser::new(Base::Recorded(DiffScope::Turn)),
+            proposal: None,
+            latest: None,
+            focused: false,
+        }
     }
 }
 
@@ -157,7 +162,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::protocol::{Ask, ChangeKind, Entry, Touched, TurnEnd};
+    use crate::protocol::{Ask, ChangeKind, ChangedFile, Entry, TurnEnd};
     use crate::tui::diff::tests::{file, painted, text_of};
 
     fn commit(pane: &mut DiffPane, record: Record) {
@@ -166,7 +171,7 @@ mod tests {
     }
 
     fn change(pane: &mut DiffPane) {
-        let files = vec![Touched { path: "f".into(), kind: ChangeKind::Modified }];
+        let files = vec![ChangedFile { path: "f".into(), kind: ChangeKind::Modified }];
         commit(pane, Record::Changed { call: CallId::new("call"), files });
     }
 
@@ -185,7 +190,7 @@ mod tests {
             assert!(pane.drawn().is_empty());
         }
         for requests in [1, 0] {
-            pane.receive(Fetched::Changes(Extent::Turn, Ok(vec![file("f", "a\n", "b\n")])));
+            pane.receive(Fetched::Changes(DiffScope::Turn, Ok(vec![file("f", "a\n", "b\n")])));
             assert_eq!(pane.drawn().len(), requests);
         }
         assert_eq!(pane.badge(), "1");
@@ -211,7 +216,7 @@ mod tests {
         assert!(screen(&mut pane).contains("+ proposed"));
 
         pane.drawn();
-        pane.receive(Fetched::Changes(Extent::Turn, Ok(Vec::new())));
+        pane.receive(Fetched::Changes(DiffScope::Turn, Ok(Vec::new())));
         assert!(screen(&mut pane).contains("No changes"));
     }
 }

@@ -33,8 +33,8 @@ impl BlockedDialog {
     }
 
     fn footer_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let notes = self.grant.iter().map(|grant| self.then.of_allowing(grant));
-        let notes = notes.chain(self.then.of_unconfined().map(str::to_owned));
+        let notes = self.grant.iter().map(|grant| self.then.describe_grant(grant));
+        let notes = notes.chain(self.then.describe_unconfined().map(str::to_owned));
         let blocked =
             (Span::styled("! ", theme.warning), Span::styled(format!("Blocked: {}", label(&self.what)), theme.warning));
         let notes = notes.map(|note| (Span::styled("• ", theme.muted), Span::raw(label(&note))));
@@ -87,7 +87,7 @@ impl View for BlockedDialog {
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
         let grants = self.grant.iter().flat_map(|_| [(Action::Allow, "allow once"), (Action::Always, "always")]);
-        let unconfined = self.then.of_unconfined().map(|_| (Action::Unconfined, "run unconfined"));
+        let unconfined = self.then.describe_unconfined().map(|_| (Action::Unconfined, "run unconfined"));
         let others = unconfined.into_iter().chain([(Action::Deny, "deny"), (Action::Comment, "comment")]);
         self.inline_input.as_ref().map_or_else(|| grants.chain(others).collect(), InlineInput::hints)
     }

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::inline_input::InlineInput;
 use super::scroller::{Scroller, draw_above};
-use crate::protocol::{AgentId, Compared, Extent, FileDiff, Input, Notice, Record, Request, Restore, Source, When};
+use crate::protocol::{AgentId, Compared, DiffScope, FileDiff, Input, Notice, Record, Request, Restore, Source, When};
 use crate::sys::text::{counted, sanitize};
 use crate::tui::diff::{self, DiffView, LineComment, LineComments, LineRef, label};
 use crate::tui::effect::{Effect, Fetched, Query};
@@ -21,13 +21,13 @@ use crate::tui::view::{Canvas, InputEvent, Modal, View};
 /// What the files are compared with.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Base {
-    Recorded(Extent),
+    Recorded(DiffScope),
     /// A git revision. Its changes may be anybody's, so none can be reverted here.
     Revision(String),
 }
 
-impl From<Extent> for Base {
-    fn from(extent: Extent) -> Self {
+impl From<DiffScope> for Base {
+    fn from(extent: DiffScope) -> Self {
         Self::Recorded(extent)
     }
 }
@@ -121,10 +121,10 @@ impl ChangeBrowser {
     /// The base that Tab switches to, and the text of its hint.
     fn next_base(&self) -> (Base, &'static str) {
         match self.base {
-            Base::Recorded(Extent::Turn) => (Base::Recorded(Extent::Session), "session"),
+            Base::Recorded(DiffScope::Turn) => (Base::Recorded(DiffScope::Session), "session"),
             // The pane follows only what the agent changes, and so would fall behind a commit.
-            Base::Recorded(Extent::Session) if self.eager => (Base::Revision(self.revision.clone()), "against git"),
-            _ => (Base::Recorded(Extent::Turn), "last turn"),
+            Base::Recorded(DiffScope::Session) if self.eager => (Base::Revision(self.revision.clone()), "against git"),
+            _ => (Base::Recorded(DiffScope::Turn), "last turn"),
         }
     }
 
@@ -178,8 +178,8 @@ impl ChangeBrowser {
             return Span::styled(sanitize(failure).into_owned(), theme.error).into();
         }
         let extent = match self.base {
-            Base::Recorded(Extent::Turn) => "Last turn".to_owned(),
-            Base::Recorded(Extent::Session) => "Whole session".to_owned(),
+            Base::Recorded(DiffScope::Turn) => "Last turn".to_owned(),
+            Base::Recorded(DiffScope::Session) => "Whole session".to_owned(),
             Base::Revision(_) => format!("Against {}", label(&self.compared_with)),
         };
         let mut line = Line::from(Span::styled(format!("{extent} · "), theme.muted));

@@ -210,9 +210,9 @@ fn what_was_left_out_stays_out_after_another_file_is_edited() {
 }
 
 fn reviewing(files: Vec<FileDiff>) -> Box<dyn Modal> {
-    let mut dialog = changes(Extent::Session);
-    assert_eq!(queries(dialog.start()), [Query::Changes(Extent::Session)]);
-    dialog.receive(Fetched::Changes(Extent::Session, Ok(files)));
+    let mut dialog = changes(DiffScope::Session);
+    assert_eq!(queries(dialog.start()), [Query::Changes(DiffScope::Session)]);
+    dialog.receive(Fetched::Changes(DiffScope::Session, Ok(files)));
     dialog
 }
 
@@ -244,7 +244,7 @@ fn aborting_a_review_keeps_its_comments() {
 fn a_review_goes_on_from_the_file_after_one_that_is_reverted() {
     let mut dialog = reviewing(["a", "b", "c", "d"].map(two_hunks).into());
     press(&mut dialog, "]]");
-    dialog.receive(Fetched::Changes(Extent::Session, Ok(["a", "b", "d"].map(two_hunks).into())));
+    dialog.receive(Fetched::Changes(DiffScope::Session, Ok(["a", "b", "d"].map(two_hunks).into())));
     press(&mut dialog, "R");
     assert!(screen(&mut dialog).contains("Revert d?"));
 }
@@ -252,7 +252,7 @@ fn a_review_goes_on_from_the_file_after_one_that_is_reverted() {
 #[test]
 fn a_revert_waits_for_enter() {
     let part = |hunk| Query::Restore {
-        restore: Restore::Part { extent: Extent::Session, shown: two_hunks("a"), hunk },
+        restore: Restore::Part { extent: DiffScope::Session, shown: two_hunks("a"), hunk },
         leave_out: Vec::new(),
     };
     for (keys, expected) in [("jr\r", vec![part(Some(1))]), ("R\r", vec![part(None)]), ("rr\r", Vec::new())] {

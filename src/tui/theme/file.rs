@@ -8,7 +8,7 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 
 use super::{Depth, Theme, colour};
-use crate::sys::files::read_typed;
+use crate::sys::files::read_text_file;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_BASES: usize = 8;
@@ -55,7 +55,7 @@ impl ThemeFile {
         let own = if derived.contains(&name) || name.contains('/') {
             None
         } else {
-            read_typed(&path).with_context(in_file)?
+            read_text_file(&path).with_context(in_file)?
         };
         let Some(text) = own else { return Self::built_in(name).map_err(|_| unknown_theme(name, folder)) };
         let checked = Self::parse(&text).and_then(|file| {

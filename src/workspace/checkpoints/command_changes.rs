@@ -13,7 +13,7 @@ use super::last_copy::Losses;
 use super::log::{LineNumber, LogRecord, Origin, Step};
 use super::restore::{History, filter_git_changes, summary_row};
 use super::reversal::{AttributedChange, FileRevert, Reversal};
-use super::{Checkpoints, Claim, join_truncated};
+use super::{Checkpoints, ReviewClaim, join_truncated};
 use crate::protocol::{ChangeKind, FileDiff, Node, Rejection};
 use crate::sys::paths;
 use crate::sys::text::counted;
@@ -30,9 +30,9 @@ pub struct CommandChanges {
     /// The command made a commit, which is reverted only if every row is rejected.
     pub has_committed: bool,
     /// The changes that cannot be reverted, each with the reason.
-    pub beyond_reach: Vec<String>,
+    pub irreversible: Vec<String>,
     checkpoints: Arc<Checkpoints>,
-    claim: Claim,
+    claim: ReviewClaim,
     steps: Vec<LineNumber>,
     reversal: Reversal,
     /// The files that stay even if they are rejected, each with the reason.
@@ -51,27 +51,27 @@ enum Row {
 
 /// The result of a review. The numbers are row indices.
 #[derive(Default)]
-pub struct Settled {
-    pub taken_back: BTreeSet<usize>,
+pub struct ReviewOutcome {
+    pub reverted: BTreeSet<usize>,
     /// Rejected, but not reverted, because a later change conflicts.
-    pub stuck: BTreeSet<usize>,
+    pub conflicted: BTreeSet<usize>,
     /// Rejected, but left since it may be the last copy of something. Each has the reason, which starts with "it".
     pub last_copies: BTreeMap<usize, String>,
     /// The names of the files that have none of the command's changes left.
-    pub as_before: HashSet<String>,
+    pub fully_reverted: HashSet<String>,
 }
 
 impl Checkpoints {
     /// Reverts all unreviewed commands, at the end of an unattended run. Returns the names of the reverted files, and
     /// fails if one was kept as a last copy.
-    pub fn take_back_unreviewed(self: &Arc<Self>) -> Result<Vec<String>> {
+    pub fn revert_unreviewed(self: &Arc<Self>) -> Result<Vec<String>> {
         let mut names = Vec::new();
         let mut left = Vec::new();
         while let Some(claim) = self.claim_review(false) {
             let Some(changes) = self.command_changes(claim)? else { continue };
-            let outcome = changes.settle(&changes.everything())?;
+            let outcome = changes.resolve(&changes.reject_all())?;
             for (row, diff) in changes.diffs().enumerate() {
-                names.extend(outcome.taken_back.contains(&row).then(|| diff.path.clone()));
+                names.extend(outcome.reverted.contains(&row).then(|| diff.path.clone()));
                 left.extend(outcome.last_copies.get(&row).map(|why| format!("{} ({why})", diff.path)));
             }
         }
@@ -83,7 +83,7 @@ impl Checkpoints {
     }
 
     /// `None` if the command changed nothing that calls for a review.
-    pub fn command_changes(self: &Arc<Self>, claim: Claim) -> Result<Option<CommandChanges>> {
+    pub fn command_changes(self: &Arc<Self>, claim: ReviewClaim) -> Result<Option<CommandChanges>> {
         let began = *claim.0;
         let (command, steps, (mut reversal, last_copies)) = self.history(0, |history| {
             let command = history.log.unreviewed.get(&began).cloned().context("it has been reviewed")?;
@@ -99,12 +99,12 @@ impl Checkpoints {
             let is_named = |path: &Path| !rows.is_empty() && !path.ends_with("config");
             reversal.files.retain(|path, file| file.class != FileClass::Git || is_named(path));
         }
-        let calls_for_review = |file: &FileRevert| match file.class {
+        let needs_review = |file: &FileRevert| match file.class {
             FileClass::Source => !file.adds_or_removes_folder(),
             FileClass::Ignored => !file.adds_or_removes_folder() && file.now == Node::Absent,
             FileClass::Git => false,
         };
-        if rows.is_empty() && !reversal.files.values().any(calls_for_review) {
+        if rows.is_empty() && !reversal.files.values().any(needs_review) {
             return self.history(0, |history| history.log.append(LogRecord::Reviewed { began, steps }).map(|_| None));
         }
         add_file_rows(&mut rows, &reversal, root);
@@ -114,7 +114,7 @@ impl Checkpoints {
             command: command.command,
             origin: command.origin,
             has_committed: repositories.iter().any(|it| git_operation::has_committed(it, &reversal)),
-            beyond_reach: staying.chain(skipped.map(|(path, why)| why.explain(path, root))).collect(),
+            irreversible: staying.chain(skipped.map(|(path, why)| why.explain(path, root))).collect(),
             checkpoints: self.clone(),
             claim,
             steps,
@@ -133,14 +133,14 @@ impl CommandChanges {
     }
 
     /// The rejection of every row.
-    pub fn everything(&self) -> Vec<Rejection> {
+    pub fn reject_all(&self) -> Vec<Rejection> {
         (0..self.rows.len()).map(|file| Rejection { file, hunk: None, comment: None }).collect()
     }
 
     /// Reverts what is `rejected`, by merging into the current files, and ends the review.
-    pub fn settle(&self, rejected: &[Rejection]) -> Result<Settled> {
+    pub fn resolve(&self, rejected: &[Rejection]) -> Result<ReviewOutcome> {
         self.checkpoints.write_unattributed(|history| {
-            let mut outcome = Settled::default();
+            let mut outcome = ReviewOutcome::default();
             let mut reversal = Reversal::default();
             let wanted = self.wanted(rejected);
             for (number, files) in &wanted {
@@ -154,13 +154,13 @@ impl CommandChanges {
                 match files.iter().map(current).collect::<Option<Vec<_>>>() {
                     Some(files) => {
                         reversal.files.extend(files);
-                        outcome.taken_back.insert(*number);
+                        outcome.reverted.insert(*number);
                     }
-                    None => drop(outcome.stuck.insert(*number)),
+                    None => drop(outcome.conflicted.insert(*number)),
                 }
             }
             let is_whole = |(path, file): &(&PathBuf, FileRevert)| file.wanted == self.reversal.files[*path].wanted;
-            let is_all = outcome.taken_back.len() == self.rows.len() && wanted.values().flatten().all(is_whole);
+            let is_all = outcome.reverted.len() == self.rows.len() && wanted.values().flatten().all(is_whole);
             self.add_implied_reverts(&mut reversal, is_all, history);
             let written = history.apply_reversal(Vec::new(), &reversal, String::new())?;
             // Log the revert as a step, so that it cancels the rejected changes in the Diff pane and in undo.
@@ -168,10 +168,12 @@ impl CommandChanges {
                 let step = Step::new(history.log.last_turn(), restore.changes.clone(), self.origin, history.root);
                 history.log.append(LogRecord::Step(Step { is_restore: true, ..step }))?;
             }
-            let as_before =
-                wanted.iter().filter(|(row, _)| outcome.taken_back.contains(row)).flat_map(|(_, files)| files);
-            outcome.as_before =
-                as_before.filter(|file| is_whole(file)).map(|(path, _)| paths::shown(path, history.root)).collect();
+            let fully_reverted =
+                wanted.iter().filter(|(row, _)| outcome.reverted.contains(row)).flat_map(|(_, files)| files);
+            outcome.fully_reverted = fully_reverted
+                .filter(|file| is_whole(file))
+                .map(|(path, _)| paths::shown(path, history.root))
+                .collect();
             history.log.append(LogRecord::Reviewed { began: *self.claim.0, steps: self.steps.clone() })?;
             Ok((written, outcome))
         })

@@ -50,7 +50,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, anyhow};
 
 use self::change::{Change, FileClass, SkipReason, StoredNode};
-pub use self::command_changes::{CommandChanges, Settled};
+pub use self::command_changes::{CommandChanges, ReviewOutcome};
 pub use self::discard::DISCARD_NOTE;
 use self::interim::InterimScanner;
 pub use self::log::Origin;
@@ -62,7 +62,7 @@ use self::storage::{Storage, StorageOptions};
 use self::tracker::Tracker;
 use super::writer;
 use crate::config::Config;
-use crate::protocol::{Extent, FileChange, FileDiff, Node, Restore, RestorePlan, Seq, SessionId, Touched};
+use crate::protocol::{ChangedFile, DiffScope, FileChange, FileDiff, Node, Restore, RestorePlan, Seq, SessionId};
 use crate::sys::{lock, paths};
 
 /// One for each session and root. Its locks are taken in the order of the fields.
@@ -77,7 +77,7 @@ pub struct Checkpoints {
 /// While one exists, changes count as the agent's.
 pub struct Watch {
     watched: Arc<WatchedCommand>,
-    claim: Option<Claim>,
+    claim: Option<ReviewClaim>,
     _interim: Option<InterimScanner>,
     _running: Option<RunningCommand>,
 }
@@ -85,14 +85,14 @@ pub struct Watch {
 /// The exclusive right to review one command's changes. Once it is dropped, [`Checkpoints::claim_review`] can return it
 /// again.
 #[derive(Debug)]
-pub struct Claim(Arc<LineNumber>);
+pub struct ReviewClaim(Arc<LineNumber>);
 
 #[derive(Debug, Default)]
 pub struct Recorded {
-    pub files: Vec<Touched>,
+    pub files: Vec<ChangedFile>,
     pub warnings: Vec<String>,
     /// Set if the command is to be reviewed and changed anything.
-    pub review: Option<Claim>,
+    pub review: Option<ReviewClaim>,
 }
 
 impl Checkpoints {
@@ -154,7 +154,7 @@ impl Checkpoints {
         });
         let began = began.ok();
         recorder.turn = turn;
-        let claim = began.filter(|_| is_reviewed).map(|began| Claim::new(began, &mut recorder));
+        let claim = began.filter(|_| is_reviewed).map(|began| ReviewClaim::new(began, &mut recorder));
         let interim = began.map(|_| InterimScanner::start(self));
         // A job may run all day, and must not mark every change of other sessions as overlapped.
         let running = self.storage().ok().filter(|_| origin == Origin::Call).and_then(|it| it.command_times.begin());
@@ -195,7 +195,7 @@ impl Checkpoints {
 
     /// Claims an ended command that is neither reviewed nor claimed: a job, or one that was interrupted. With
     /// `from_earlier_runs`, also one that was left unreviewed when longrein exited.
-    pub fn claim_review(&self, from_earlier_runs: bool) -> Option<Claim> {
+    pub fn claim_review(&self, from_earlier_runs: bool) -> Option<ReviewClaim> {
         let mut recorder = lock(&self.recorder);
         let mut log = Some(lock(&self.log)).filter(|log| log.exists())?;
         let is_free = |(began, command): &(&LineNumber, &PendingReview)| match recorder.claims.get(began) {
@@ -204,11 +204,11 @@ impl Checkpoints {
             None => from_earlier_runs && command.origin != Origin::Server,
         };
         let began = log.locked(|log| Ok(log.unreviewed.iter().find(is_free).map(|(began, _)| *began))).ok()??;
-        Some(Claim::new(began, &mut recorder))
+        Some(ReviewClaim::new(began, &mut recorder))
     }
 
     /// Whether the changes of a try run need approval in review mode.
-    pub fn calls_for_review(&self, changes: &[FileChange]) -> bool {
+    pub fn needs_review(&self, changes: &[FileChange]) -> bool {
         changes.iter().any(|change| {
             let is_file = |node: &Node| matches!(node, Node::File { .. } | Node::Link { .. });
             match storage::class_of(change, &self.options.root) {
@@ -220,7 +220,7 @@ impl Checkpoints {
     }
 
     /// Stores `changes` before they are written. Returns a message if the disk or the store is too full.
-    pub fn lacks_room_for(&self, changes: &[FileChange]) -> Option<String> {
+    pub fn check_space(&self, changes: &[FileChange]) -> Option<String> {
         let storage = self.storage().ok()?;
         let mut stored = changes.iter().map(|change| storage.store_change(change, &self.options.root));
         let skipped = stored.find(|change| change.skip_reason() == Some(SkipReason::NoRoom))?;
@@ -285,7 +285,7 @@ impl Checkpoints {
         log.exists() && log.locked(|log| Ok(!log.restores.is_empty())).unwrap_or(false)
     }
 
-    pub fn changes(&self, extent: Extent) -> Result<Vec<FileDiff>> {
+    pub fn changes(&self, extent: DiffScope) -> Result<Vec<FileDiff>> {
         if !lock(&self.log).exists() {
             return Ok(Vec::new());
         }
@@ -304,7 +304,7 @@ impl Checkpoints {
     }
 
     /// A notice for the model of the restores since the last notice, including those of other processes.
-    pub fn take_news(&self) -> Option<String> {
+    pub fn take_restore_notice(&self) -> Option<String> {
         let mut log = Some(lock(&self.log)).filter(|log| log.exists())?;
         let news = log.locked(|log| {
             let news: Vec<String> = log.news.iter().filter(|news| !news.is_empty()).cloned().collect();
@@ -385,8 +385,8 @@ impl Checkpoints {
         let implied = |change: &Change| change.adds_or_removes_folder() && folders.contains(change.path.as_path());
         let listed =
             changes.iter().filter(|change| change.is_listed() && change.skip_reason().is_none() && !implied(change));
-        let mut files: Vec<Touched> =
-            listed.map(|change| Touched { path: paths::shown(&change.path, root), kind: change.kind() }).collect();
+        let mut files: Vec<ChangedFile> =
+            listed.map(|change| ChangedFile { path: paths::shown(&change.path, root), kind: change.kind() }).collect();
         files.sort_by(|a, b| a.path.cmp(&b.path));
         files.dedup_by(|a, b| a.path == b.path);
         let surprise =
@@ -414,7 +414,7 @@ impl Watch {
     }
 }
 
-impl Claim {
+impl ReviewClaim {
     fn new(began: LineNumber, recorder: &mut Recorder) -> Self {
         let claim = Arc::new(began);
         recorder.claims.insert(began, Arc::downgrade(&claim));

@@ -13,7 +13,7 @@ use super::last_copy::Losses;
 use super::log::{CheckpointLog, LineNumber, LogRecord, Move, Origin, RestoreEntry, Step};
 use super::reversal::{AttributedChange, FileRevert, Reversal};
 use super::{Storage, join_truncated};
-use crate::protocol::{ChangeKind, Extent, FileChange, FileDiff, Restore, RestorePlan, RestoredFile};
+use crate::protocol::{ChangeKind, DiffScope, FileChange, FileDiff, Restore, RestorePlan, RestoredFile};
 use crate::sys::paths;
 use crate::sys::text::counted;
 use crate::workspace::diff::Comparison;
@@ -34,7 +34,7 @@ pub struct History<'a> {
 
 impl History<'_> {
     /// The net diff of the agent's changes that remain in the current files.
-    pub fn changes(&self, extent: Extent) -> Vec<FileDiff> {
+    pub fn changes(&self, extent: DiffScope) -> Vec<FileDiff> {
         let diff = |(path, file): (&PathBuf, &FileRevert)| {
             let mut diff = diff(&file.forward(path), self.root);
             diff.notes.extend(file.conflict.as_ref().map(|_| "with later changes by others".to_owned()));
@@ -150,15 +150,17 @@ impl History<'_> {
     }
 
     /// What the Diff pane shows.
-    fn within(&self, extent: Extent) -> Reversal {
+    fn within(&self, extent: DiffScope) -> Reversal {
         let listed = |steps: &[LineNumber]| {
             let changes = self.attributed(steps, false).into_iter().filter(|it| it.change.is_listed());
             Reversal::of(changes.map(|it| AttributedChange { not_ours: None, ..it }), self.storage)
         };
         let active_steps = self.active_steps();
         match extent {
-            Extent::Turn => self.turns(&active_steps).map(listed).find(|it| !it.files.is_empty()).unwrap_or_default(),
-            Extent::Session => listed(&active_steps),
+            DiffScope::Turn => {
+                self.turns(&active_steps).map(listed).find(|it| !it.files.is_empty()).unwrap_or_default()
+            }
+            DiffScope::Session => listed(&active_steps),
         }
     }
 
@@ -237,7 +239,7 @@ impl History<'_> {
         reversal.and(changes.iter().map(AttributedChange::certain), self.storage)
     }
 
-    fn part(&self, extent: Extent, shown: &FileDiff, hunk: Option<usize>) -> Result<Reversal> {
+    fn part(&self, extent: DiffScope, shown: &FileDiff, hunk: Option<usize>) -> Result<Reversal> {
         let outdated = || format!("{} has changed since it was shown. Look at the changes again.", shown.path);
         let mut files = self.within(extent).files.into_iter();
         let (path, mut file) =

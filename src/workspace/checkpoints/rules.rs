@@ -14,7 +14,7 @@ use super::change::FileClass;
 use super::git;
 use super::stamps::{Stamp, is_stamp_reliable, stamp_of};
 use crate::sys::build_output::is_build_output;
-use crate::sys::files::read_typed;
+use crate::sys::files::read_text_file;
 
 pub const RULES_FILE: &str = ".gitignore";
 /// Running any Python program writes these, also in a project that has no ignore rules yet.
@@ -127,7 +127,7 @@ fn tracked_in(root: &Path) -> HashSet<PathBuf> {
 }
 
 fn read(file: &Path, folder: &Path) -> Option<Arc<Gitignore>> {
-    parse(&read_typed(file).ok()??, folder)
+    parse(&read_text_file(file).ok()??, folder)
 }
 
 fn parse(text: &str, folder: &Path) -> Option<Arc<Gitignore>> {

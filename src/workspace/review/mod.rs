@@ -31,7 +31,7 @@ pub struct WriteResult {
     pub path: PathBuf,
     /// `Done` if any of it was written, `Denied` if all was rejected.
     pub outcome: Outcome,
-    pub in_part: bool,
+    pub is_partial: bool,
     /// For the model.
     pub text: String,
     /// What was written.
@@ -80,7 +80,7 @@ impl Review {
     }
 
     /// Writes what was shown and not rejected, and records it for undo. Returns a result for each file, in order.
-    pub fn land(self, rejected: &[Rejection], checkpoints: &Checkpoints, turn: Seq) -> Vec<WriteResult> {
+    pub fn apply(self, rejected: &[Rejection], checkpoints: &Checkpoints, turn: Seq) -> Vec<WriteResult> {
         let mut by_file = vec![Vec::new(); self.files.len()];
         for rejection in rejected.iter().filter(|rejection| rejection.file < self.files.len()) {
             by_file[rejection.file].push(rejection);
@@ -151,7 +151,7 @@ impl Proposed {
         let mut result = WriteResult {
             path: proposed.path.clone(),
             outcome: Outcome::Denied,
-            in_part: false,
+            is_partial: false,
             text: format!("The user rejected the change to {}, so it was not made.\n", shown.path),
             diff: None,
             written: None,
@@ -163,8 +163,8 @@ impl Proposed {
             None => {}
             Some(Err(error)) => (result.outcome, result.text) = (Outcome::Failed, error + "\n"),
             Some(Ok((change, warning))) => {
-                result.in_part = change.after != proposed.after;
-                let written = if result.in_part { diff(change, root) } else { shown.clone() };
+                result.is_partial = change.after != proposed.after;
+                let written = if result.is_partial { diff(change, root) } else { shown.clone() };
                 result.text = summary(&written);
                 (result.outcome, result.warning) = (Outcome::Done, warning);
                 (result.diff, result.written) = (Some(written), Some(change.after.clone()));
@@ -178,7 +178,7 @@ impl Proposed {
             result.is_text_complete = text.len() <= MAX_FEEDBACK_BYTES;
             result.text += &format!("The user first edited your proposal like this:\n{text}");
         }
-        if result.in_part {
+        if result.is_partial {
             result.text += "The user took only part of the change. Do not make the rest again unless asked.\n";
         }
         for rejection in rejected {

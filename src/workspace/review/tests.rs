@@ -32,11 +32,11 @@ impl Fixture {
         Review::new(changes.iter().map(change).collect(), root)
     }
 
-    fn land(&self, review: Review, rejected: &[(usize, Option<usize>)]) -> Vec<WriteResult> {
+    fn apply(&self, review: Review, rejected: &[(usize, Option<usize>)]) -> Vec<WriteResult> {
         let rejection =
             |&(file, hunk): &(usize, Option<usize>)| Rejection { file, hunk, comment: Some("not this".into()) };
         let checkpoints = Checkpoints::open(&self.config, &self.config.paths.root, &SessionId::new("s"));
-        review.land(&rejected.iter().map(rejection).collect::<Vec<_>>(), &checkpoints, 1)
+        review.apply(&rejected.iter().map(rejection).collect::<Vec<_>>(), &checkpoints, 1)
     }
 }
 
@@ -49,9 +49,9 @@ fn the_model_is_told_what_was_rejected_and_why() {
         ("new", file_node("x\n")),
         ("f", file_node(text("b", "y"))),
     ]);
-    let results = fixture.land(review, &[(0, Some(1)), (1, Some(0))]);
+    let results = fixture.apply(review, &[(0, Some(1)), (1, Some(0))]);
     assert_eq!((fixture.node("f"), fixture.node("new")), (file_node(text("b", "z")), Node::Absent));
-    assert_eq!((results[0].outcome, results[0].in_part, results[1].outcome), (Outcome::Done, true, Outcome::Denied));
+    assert_eq!((results[0].outcome, results[0].is_partial, results[1].outcome), (Outcome::Done, true, Outcome::Denied));
     assert!(results[0].text.ends_with("-z\n+y\nThe user's comment: not this"), "{}", results[0].text);
 }
 
@@ -64,7 +64,7 @@ fn a_revised_proposal_keeps_the_style_of_the_file() {
     );
     assert!(review.revise(0, "n=🙂\n").is_err());
     review.revise(0, "n=3\n# Müller\n").unwrap();
-    assert!(fixture.land(review, &[])[0].text.contains("-n=2\n+n=3\n"));
+    assert!(fixture.apply(review, &[])[0].text.contains("-n=2\n+n=3\n"));
     assert_eq!(fixture.node("f"), file_node(b"n=3\r\n# M\xfcller\r\n"));
 }
 
@@ -75,7 +75,7 @@ fn a_file_that_changed_since_the_preview_is_not_written() {
     for name in ["f", "new"] {
         fs::write(fixture.config.paths.root.join(name), "old\nmine\n").unwrap();
     }
-    let results = fixture.land(review, &[]);
+    let results = fixture.apply(review, &[]);
     assert_eq!([0, 1, 2].map(|file| results[file].outcome), [Outcome::Failed, Outcome::Failed, Outcome::Done]);
     assert!(results[0].text.contains("+mine"));
     assert_eq!([fixture.node("f"), fixture.node("new")], [file_node("old\nmine\n"), file_node("old\nmine\n")]);
@@ -95,7 +95,7 @@ fn a_tried_command_leaves_no_trace_of_what_was_rejected() {
         ("e", folder),
         ("old", Node::Absent),
     ];
-    fixture.land(fixture.review(&changes), &[(0, None), (1, None)]);
+    fixture.apply(fixture.review(&changes), &[(0, None), (1, None)]);
     for (number, (name, after)) in changes.into_iter().enumerate() {
         assert_eq!(fixture.node(name), if number < 4 { Node::Absent } else { after }, "{name}");
     }

@@ -26,7 +26,7 @@ impl Follower {
 
     /// Heartbeats would keep a read waiting for ever, so the timeout is for the whole connection.
     fn line(&mut self) -> Option<String> {
-        assert!(self.since.elapsed() < 2 * PATIENCE, "gave up waiting on the stream");
+        assert!(self.since.elapsed() < 2 * WAIT_TIMEOUT, "gave up waiting on the stream");
         self.lines.next().map(Result::unwrap)
     }
 

@@ -6,10 +6,10 @@ mod files;
 mod git;
 mod grants;
 mod listing;
-mod rehearsal;
 mod temp;
 mod toolchains;
 mod tools;
+mod try_first;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};

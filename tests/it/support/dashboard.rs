@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use super::{BINARY, PATIENCE, Provider, Scene, Terminal};
+use super::{BINARY, Provider, Scene, Terminal, WAIT_TIMEOUT};
 
 pub struct Dashboard {
     pub port: u16,
@@ -44,7 +44,7 @@ impl Dashboard {
     /// In HTTP/1.0, so that the answer comes without chunks and ends with the connection.
     pub fn open(&self, request: &str, headers: &str, body: &str) -> BufReader<TcpStream> {
         let mut stream = TcpStream::connect(("127.0.0.1", self.port)).expect("the dashboard listens");
-        stream.set_read_timeout(Some(PATIENCE)).expect("a timeout");
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).expect("a timeout");
         let about = format!("Content-Type: application/json\r\nContent-Length: {}\r\n", body.len());
         // A request may be refused before all of it is sent.
         drop(stream.write_all(format!("{request} HTTP/1.0\r\n{headers}{about}\r\n{body}").as_bytes()));

@@ -28,7 +28,7 @@ pub use scene::*;
 pub use terminal::*;
 
 /// How long any wait may last. Only a failing test waits this long, so it allows for a very busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Waits for something that sends no signal, such as a file appearing.
 #[track_caller]
@@ -37,7 +37,7 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
 }
 
 fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     while !holds() {
         if Instant::now() > deadline {
             return false;

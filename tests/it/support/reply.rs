@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 pub use serde_json::json;
 
-use super::{PATIENCE, lock};
+use super::{WAIT_TIMEOUT, lock};
 
 /// What [`done`] says.
 pub const DONE: &str = "That is all.";
@@ -148,6 +148,6 @@ impl Gate {
 
     /// Outlasts every other wait, so that a test cannot pass by a gate giving way.
     pub fn pass(&self) {
-        drop(self.0.1.wait_timeout_while(lock(&self.0.0), PATIENCE * 10, |open| !*open));
+        drop(self.0.1.wait_timeout_while(lock(&self.0.0), WAIT_TIMEOUT * 10, |open| !*open));
     }
 }

@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, OptionalActions, SpecialCodeIndex};
 
 use super::scene::send_signal;
-use super::{PATIENCE, Provider, Signal, comes_true, lock};
+use super::{Provider, Signal, WAIT_TIMEOUT, comes_true, lock};
 
 /// What a terminal sends for keys that are not characters.
 pub mod key {
@@ -131,7 +131,7 @@ impl Terminal {
     #[track_caller]
     fn wait(&self, what: &str, holds: impl Fn(&Display) -> bool) -> &Self {
         let (display, changed) = &*self.display;
-        let waited = changed.wait_timeout_while(lock(display), PATIENCE, |display| !holds(display));
+        let waited = changed.wait_timeout_while(lock(display), WAIT_TIMEOUT, |display| !holds(display));
         let (display, timeout) = waited.unwrap_or_else(std::sync::PoisonError::into_inner);
         assert!(!timeout.timed_out(), "gave up waiting until {what}. The screen:\n{}", display.text());
         self

@@ -159,8 +159,8 @@ fn what_may_be_a_last_copy_stays_in_an_undo_and_in_a_review() {
                 || left_by_undo(&project),
                 |claim| {
                     let changes = project.checkpoints.command_changes(claim).unwrap().unwrap();
-                    let outcome = changes.settle(&changes.everything()).unwrap();
-                    assert!(outcome.stuck.is_empty(), "{scripts:?}");
+                    let outcome = changes.resolve(&changes.reject_all()).unwrap();
+                    assert!(outcome.conflicted.is_empty(), "{scripts:?}");
                     outcome.last_copies.keys().map(|row| changes.diffs().nth(*row).unwrap().path.clone()).collect()
                 },
             );
@@ -176,7 +176,7 @@ fn an_unreviewed_file_that_was_moved_in_stays_and_is_named() {
     let watch = project.checkpoints.watch(1, Origin::Job, Some("work".to_owned()));
     project.user("mv dist/n n; echo new > a");
     project.checkpoints.after_command(watch, 1);
-    let said = project.checkpoints.take_back_unreviewed().unwrap_err().to_string();
+    let said = project.checkpoints.revert_unreviewed().unwrap_err().to_string();
     assert!(said.starts_with("n (it was moved here") && said.ends_with("taken back: a."), "{said}");
     assert_eq!(["n", "a"].map(|name| project.text(name)), ["only\n", "old\n"]);
 }

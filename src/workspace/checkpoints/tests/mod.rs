@@ -74,7 +74,7 @@ impl Project {
     fn tool(&self, turn: Seq, name: &str, text: &str) -> Option<String> {
         let before = read_node(&self.path(name), u64::MAX).unwrap();
         let change = FileChange { path: self.path(name), before, after: file_node(text), group: None };
-        let result = Review::new(vec![change], &self.config.paths.root).land(&[], &self.checkpoints, turn).remove(0);
+        let result = Review::new(vec![change], &self.config.paths.root).apply(&[], &self.checkpoints, turn).remove(0);
         assert_eq!(result.outcome, Outcome::Done, "{}", result.text);
         result.warning
     }

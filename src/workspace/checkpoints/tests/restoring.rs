@@ -9,7 +9,7 @@ fn the_users_changes_between_and_after_calls_stay() {
         project.user("printf 'A\\nmine\\nc\\nd\\n' > f; echo mine > x");
         project.command(1, "printf 'A\\nmine\\nC\\nd\\n' > f; mkdir made; touch made/it");
         project.user("echo later >> f; echo mine > made/mine");
-        let changes = project.checkpoints.changes(Extent::Session).unwrap();
+        let changes = project.checkpoints.changes(DiffScope::Session).unwrap();
         assert_eq!(
             changes.iter().map(|file| (&*file.path, file.added)).collect::<Vec<_>>(),
             [("f", 2), ("made/it", 0)]
@@ -53,13 +53,13 @@ fn a_hunk_or_a_file_can_be_reverted_as_it_was_shown() {
     project.tool(2, "f", &text("c", "y"));
     let part =
         |extent, hunk| Restore::Part { extent, shown: project.checkpoints.changes(extent).unwrap().remove(0), hunk };
-    let outdated = part(Extent::Turn, Some(1));
-    project.restore(part(Extent::Turn, Some(0)));
+    let outdated = part(DiffScope::Turn, Some(1));
+    project.restore(part(DiffScope::Turn, Some(0)));
     assert_eq!(project.text("f"), text("b", "y"));
     assert!(project.refusal(outdated).contains("has changed since it was shown"));
-    project.restore(part(Extent::Session, None));
+    project.restore(part(DiffScope::Session, None));
     assert_eq!(project.text("f"), text("a", "z"));
-    assert_eq!(project.checkpoints.changes(Extent::Session).unwrap(), []);
+    assert_eq!(project.checkpoints.changes(DiffScope::Session).unwrap(), []);
     project.restore(Restore::Redo);
     project.restore(Restore::Undo);
     assert_eq!(project.text("f"), text("b", "z"));
@@ -69,11 +69,11 @@ fn a_hunk_or_a_file_can_be_reverted_as_it_was_shown() {
 fn the_model_is_told_once_of_a_restore_by_another_process() {
     let project = Project::new("");
     project.tool(1, "deep/er/f", "new");
-    assert_eq!(project.checkpoints.take_news(), None);
+    assert_eq!(project.checkpoints.take_restore_notice(), None);
     project.open("one").restore(&Restore::Undo, &[]).unwrap();
     assert_eq!(project.files(), [].into());
-    assert!(project.checkpoints.take_news().unwrap().contains("reverted: deep/er/f."));
-    assert_eq!((project.checkpoints.take_news(), project.open("one").take_news()), (None, None));
+    assert!(project.checkpoints.take_restore_notice().unwrap().contains("reverted: deep/er/f."));
+    assert_eq!((project.checkpoints.take_restore_notice(), project.open("one").take_restore_notice()), (None, None));
 }
 
 #[test]

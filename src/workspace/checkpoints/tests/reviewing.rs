@@ -62,7 +62,7 @@ fn what_git_does_is_one_row_and_goes_back_whole() {
         assert!(matches!(&*rows(&changes), [only] if only.starts_with(row)), "{script}: {:?}", rows(&changes));
         // As an editor does all the time. It rewrites the index.
         project.user("touch a; git status || true");
-        assert!(changes.settle(&changes.everything()).unwrap().stuck.is_empty(), "{script}");
+        assert!(changes.resolve(&changes.reject_all()).unwrap().conflicted.is_empty(), "{script}");
         assert_eq!(project.state(), before, "{script}");
     }
 }
@@ -80,7 +80,7 @@ fn git_hides_nothing_that_is_new_or_would_be_lost() {
         let before = project.state();
         let changes = project.reviewed(script).unwrap();
         assert_eq!(rows(&changes), expected, "{script}");
-        changes.settle(&changes.everything()).unwrap();
+        changes.resolve(&changes.reject_all()).unwrap();
         assert_eq!(project.state(), before, "{script}");
     }
 }
@@ -92,7 +92,7 @@ fn a_linked_worktree_has_its_refs_covered() {
     let before = project.state();
     let changes = project.reviewed("git switch -q topic").unwrap();
     assert_eq!(rows(&changes), ["git: switched from side to topic: 2 files"]);
-    changes.settle(&changes.everything()).unwrap();
+    changes.resolve(&changes.reject_all()).unwrap();
     assert_eq!(project.state(), before);
 }
 
@@ -104,8 +104,8 @@ fn a_rejected_hunk_goes_and_what_the_user_saved_meanwhile_stays() {
     assert_eq!(rows(&changes), ["a", "b", "c", "d/new: empty", "dev.db: ignored by git"]);
     project.user("sed -i s/^15$/mine/ a; sed -i s/first/mine/ b");
     let rejected = [(0, Some(1)), (1, Some(0)), (3, None), (4, None)];
-    let outcome = changes.settle(&rejected.map(|(file, hunk)| Rejection { file, hunk, comment: None })).unwrap();
-    assert_eq!((outcome.taken_back, outcome.stuck), ([0, 3, 4].into(), [1].into()));
+    let outcome = changes.resolve(&rejected.map(|(file, hunk)| Rejection { file, hunk, comment: None })).unwrap();
+    assert_eq!((outcome.reverted, outcome.conflicted), ([0, 3, 4].into(), [1].into()));
     let words = project.output("for f in a b c; do echo $(grep '[a-z]' $f); done; ls");
     assert_eq!(words, "first mine\nmine last\nfirst last\na\nb\nc\ndev.db\n");
     project.restore(Restore::Redo);
@@ -117,10 +117,13 @@ fn a_rejection_leaves_earlier_work_to_be_seen_and_undone() {
     let project = Project::new(REPOSITORY);
     project.command(1, "git switch -qc work; echo fix >> a; git commit -qam Fix");
     let changes = project.reviewed("git switch -q main").unwrap();
-    assert_eq!(changes.settle(&changes.everything()).unwrap().as_before.iter().filter(|name| *name == "a").count(), 1);
-    assert_eq!(project.checkpoints.changes(Extent::Turn).unwrap().len(), 1);
+    assert_eq!(
+        changes.resolve(&changes.reject_all()).unwrap().fully_reverted.iter().filter(|name| *name == "a").count(),
+        1
+    );
+    assert_eq!(project.checkpoints.changes(DiffScope::Turn).unwrap().len(), 1);
     let changes = project.reviewed("echo x > made").unwrap();
-    changes.settle(&changes.everything()).unwrap();
+    changes.resolve(&changes.reject_all()).unwrap();
     project.restore(Restore::Redo);
     assert_eq!(project.undo_as_offered(), []);
     assert_eq!(project.output("git status --porcelain"), " M a\n");
@@ -131,7 +134,7 @@ fn a_large_folder_and_a_clone_are_few_rows() {
     let project = Project::new(&format!("mkdir ../source; cd ../source; {REPOSITORY}"));
     let changes = project.reviewed("git clone -q ../source copy; mkdir many; cd many; touch $(seq 201)").unwrap();
     assert_eq!(rows(&changes), ["copy/.gitignore", "copy/a", "many: folder of 201 files"]);
-    changes.settle(&changes.everything()).unwrap();
+    changes.resolve(&changes.reject_all()).unwrap();
     assert_eq!(project.files(), BTreeMap::new());
 }
 
@@ -147,7 +150,7 @@ fn a_review_that_was_cut_short_is_still_due_in_the_next_run() {
     let changes =
         project.checkpoints.command_changes(project.checkpoints.claim_review(true).unwrap()).unwrap().unwrap();
     assert_eq!(rows(&changes), ["a"]);
-    changes.settle(&[]).unwrap();
+    changes.resolve(&[]).unwrap();
     drop(changes);
     assert!(project.checkpoints.claim_review(true).is_none());
 }
