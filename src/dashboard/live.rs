@@ -18,7 +18,9 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use super::annotate::{Annotations, Annotator};
 use super::{Dashboard, HttpError, MAX_SUBSCRIBERS};
 use crate::client::{Client, Events};
-use crate::protocol::{AgentId, Answer, AskId, Body, Cursor, Event, Input, Live, Mode, Request, Seq, SessionId, When};
+use crate::protocol::{
+    AgentId, Answer, AskId, Body, Cursor, ErrorCode, Event, Input, Live, Mode, Request, Seq, SessionId, When,
+};
 
 /// An empty line this often tells the browser that a quiet connection is still alive.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -100,7 +102,8 @@ impl Subscriber {
     async fn batch(&mut self) -> Option<serde_json::Result<Vec<u8>>> {
         tokio::task::yield_now().await;
         let first = tokio::select! {
-            event = self.events.next() => event?,
+            // The stream outlasts its session until the next one is known, so that a reconnect finds that.
+            Some(event) = self.events.next() => event,
             _ = self.session.changed() => return None,
             () = tokio::time::sleep(HEARTBEAT) => return Some(Ok(b"\n".to_vec())),
         };
@@ -161,7 +164,10 @@ pub async fn command(
         LiveCommand::Answer { ask, answer } => Request::Answer { ask, answer },
         LiveCommand::Mode { mode } => Request::SetMode(mode),
     };
-    client.request(request).await.map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, error))?;
+    client.request(request).await.map_err(|error| {
+        let status = if error.code == ErrorCode::NotAttached { StatusCode::CONFLICT } else { StatusCode::BAD_REQUEST };
+        HttpError::new(status, error)
+    })?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -63,8 +63,10 @@ impl Server {
     pub(super) async fn respond(&self, client: ClientId, id: Option<SessionId>, request: Request) -> Result<Response> {
         let attached = self.sessions.get(client, id.as_ref());
         let session = || attached.as_deref().map_err(Clone::clone);
-        let lead = || session().map(|session| &session.lead);
-        let members = || session().map(|session| &session.supervisor.members);
+        // What is sent to a session that has ended would be dropped.
+        let running = || session().and_then(Session::if_running);
+        let lead = || running().map(|session| &session.lead);
+        let members = || running().map(|session| &session.supervisor.members);
         Ok(match request {
             Request::Open { opening: target, project } => info(&*self.open(client, target, project).await?),
             Request::Archive(request) => self.archive()?.answer(request).await?,

@@ -17,7 +17,9 @@ use crate::client::Events;
 use crate::config::Config;
 use crate::hooks::{Caller, HookEvent};
 use crate::memory::secrets_in;
-use crate::protocol::{AgentId, Cursor, Live, Mode, Notice, SessionId, SessionInfo, SessionTarget};
+use crate::protocol::{
+    AgentId, Cursor, ErrorCode, Live, Mode, Notice, RequestError, SessionId, SessionInfo, SessionTarget,
+};
 use crate::session::{Journal, SessionDir, SessionOptions};
 use crate::sys::blocking;
 use crate::sys::keys::Redactor;
@@ -123,6 +125,11 @@ impl Session {
 
     pub fn id(&self) -> &SessionId {
         &self.services.folder.id
+    }
+
+    pub fn if_running(&self) -> Result<&Self, RequestError> {
+        let ended = || RequestError::new(ErrorCode::NotAttached, "That session has ended. Nothing was sent.");
+        (!self.bus.ended.is_cancelled()).then_some(self).ok_or_else(ended)
     }
 
     pub fn info(&self) -> SessionInfo {

@@ -52,7 +52,10 @@ impl SessionRegistry {
         target: SessionTarget,
         inherited_options: Option<SessionOptions>,
     ) -> Result<Arc<Session>> {
-        let session = sys::blocking(move || Session::open(project, &target, inherited_options)).await?;
+        let open = move || Session::open(project, &target, inherited_options);
+        // The first session has no other to hold up. Opening it here keeps the first frame ahead of its background work.
+        let is_first = lock(&self.open).is_empty();
+        let session = if is_first { open()? } else { sys::blocking(open).await? };
         self.insert(client, session.clone());
         Ok(session)
     }

@@ -62,6 +62,7 @@ on_both_transports!(
     a_subscription_goes_on_from_any_entry,
     a_session_ends_when_its_last_client_leaves,
     a_switch_leaves_the_old_session_unless_it_fails,
+    a_session_that_has_ended_is_read_but_takes_no_input,
 );
 
 /// Pins the numbers, without waiting for any one of them.
@@ -127,6 +128,14 @@ async fn a_switch_leaves_the_old_session_unless_it_fails(fixture: Fixture) {
     assert_eq!(error_code(&old).await, Some(ErrorCode::NotAttached));
     let back = new.switch(Request::Switch(SessionTarget::Resume(old.session().id.clone()))).await.unwrap();
     assert_eq!(pinned(&mut back.subscribe(Cursor::START).await.unwrap()), ["0"]);
+}
+
+async fn a_session_that_has_ended_is_read_but_takes_no_input(rig: Fixture) {
+    let client = rig.open().await;
+    client.request(Request::End).await.unwrap();
+    assert_eq!(error_code(&client).await, None);
+    let late = client.request(Request::Pin { text: "late".to_owned() }).await;
+    assert_eq!(late.unwrap_err().code, ErrorCode::NotAttached);
 }
 
 #[tokio::test]

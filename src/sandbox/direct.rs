@@ -18,7 +18,7 @@ use crate::sys::process::Supervised;
 pub type Variables = BTreeMap<String, String>;
 
 /// Nobody is at the keyboard, so nothing may wait for a key, and output should arrive as it is printed.
-pub const UNATTENDED: [(&str, &str); 10] = [
+pub const NON_INTERACTIVE_VARIABLES: [(&str, &str); 10] = [
     ("TERM", "dumb"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
@@ -32,10 +32,10 @@ pub const UNATTENDED: [(&str, &str); 10] = [
 ];
 
 /// Withheld like a key, since it is a way to the user's terminal.
-const TERMINAL_VARIABLE: &str = "GPG_TTY";
+const GPG_TTY_VARIABLE: &str = "GPG_TTY";
 
 /// Shorter than any real key, and longer than a word that another variable might hold by chance.
-const MIN_KEY_BYTES: usize = 12;
+const MIN_SECRET_MATCH_BYTES: usize = 12;
 
 pub struct Direct {
     env: Env,
@@ -56,13 +56,11 @@ impl Direct {
     /// The user's environment without the keys, under whatever name they are held.
     pub fn users_variables(&self) -> Variables {
         let keys = self.key_variables.iter().filter_map(|name| self.env.get(name));
-        let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect();
+        let keys: Vec<_> = keys.filter(|key| key.len() >= MIN_SECRET_MATCH_BYTES).collect();
         let is_secret = |name: &str, value: &str| {
-            name == TERMINAL_VARIABLE
-                || self.key_variables.iter().any(|key| key == name)
-                || keys.contains(&value.trim())
+            name == GPG_TTY_VARIABLE || self.key_variables.iter().any(|key| key == name) || keys.contains(&value.trim())
         };
-        let kept = self.env.iter().filter(|(name, value)| !is_secret(name, value)).chain(UNATTENDED);
+        let kept = self.env.iter().filter(|(name, value)| !is_secret(name, value)).chain(NON_INTERACTIVE_VARIABLES);
         kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 

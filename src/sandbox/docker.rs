@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::denial::{self, DenialContext};
-use super::direct::{Direct, UNATTENDED, Variables};
+use super::direct::{Direct, NON_INTERACTIVE_VARIABLES, Variables};
 use super::grants::{SandboxGrants, doctor_row};
 use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
 use super::{
@@ -247,7 +247,7 @@ impl Runner for Docker {
         command.args(["run", "--rm", "--name", &name]).args(launch.takes_input.then_some("--interactive")).args(mounts);
         command.args(["network", "pid"].map(|shared| format!("--{shared}=container:{anchor}")));
         command.arg("--workdir").arg(&launch.paths.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
-        command.args(UNATTENDED.map(|(name, value)| format!("--env={name}={value}")));
+        command.args(NON_INTERACTIVE_VARIABLES.map(|(name, value)| format!("--env={name}={value}")));
         let mut plan_variables = Variables::new();
         plan.set_variables(&mut plan_variables, true);
         command.args(plan_variables.iter().map(|(name, value)| format!("--env={name}={value}")));

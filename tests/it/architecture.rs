@@ -191,7 +191,7 @@ impl Rules {
         let code = code.split("#[cfg(test)] mod tests {").next().unwrap_or_default();
         let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
         let faults = match place[0] {
-            _ if place.contains(&"tests") || place.contains(&"rig") => Vec::new(),
+            _ if place.contains(&"tests") || place.contains(&"harness") => Vec::new(),
             "main" => Vec::new(),
             "lib" if code.matches("pub ").count() == 1 && code.contains("pub fn run(") => Vec::new(),
             "lib" => vec!["the crate exports only run".to_owned()],

@@ -133,7 +133,12 @@ fn a_theme_is_previewed_and_saved_only_when_chosen() {
 fn sessions_are_cleared_resumed_and_forked() {
     let scene = Scene::new();
     let terminal = scene.screen([say("Nine herons."), say("Painted."), done()], &[]);
-    terminal.submit("count the herons").wait_for("Nine herons.").wait_for(AT_REST).submit("/clear").wait_gone("herons");
+    terminal
+        .submit("count the herons")
+        .wait_for("Nine herons.")
+        .wait_for(AT_REST)
+        .submit("/clear")
+        .wait_gone("❯ count the herons");
     terminal
         .submit("paint the shed")
         .wait_for("Painted.")

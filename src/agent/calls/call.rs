@@ -16,7 +16,7 @@ pub struct PendingCall {
     pub title: String,
     pub effects: Vec<Effect>,
     /// What hooks want the model to know.
-    pub notes: Vec<String>,
+    pub hook_context: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,25 +40,25 @@ pub struct FinishedCall {
     pub decision: Option<Decision>,
     pub elapsed: Duration,
     /// From the hooks that ran before it.
-    pub notes: Vec<String>,
+    pub hook_context: Vec<String>,
     /// Whether `PostToolUse` hooks are due.
-    pub runs_hooks: bool,
+    pub needs_post_hooks: bool,
 }
 
 impl PendingCall {
     pub fn new(call: ToolCall, caller: Caller) -> Self {
-        Self { call, caller, title: String::new(), effects: Vec::new(), notes: Vec::new() }
+        Self { call, caller, title: String::new(), effects: Vec::new(), hook_context: Vec::new() }
     }
 
     pub fn refused(self, Refusal { output, decision }: Refusal) -> FinishedCall {
-        let Self { call, notes, .. } = self;
-        FinishedCall { call, output, decision, elapsed: Duration::ZERO, notes, runs_hooks: false }
+        let Self { call, hook_context, .. } = self;
+        FinishedCall { call, output, decision, elapsed: Duration::ZERO, hook_context, needs_post_hooks: false }
     }
 
     pub fn ran(self, output: Output, started: Instant) -> FinishedCall {
-        let Self { call, notes, caller, .. } = self;
-        let runs_hooks = caller == Caller::Model;
-        FinishedCall { call, output, decision: None, elapsed: started.elapsed(), notes, runs_hooks }
+        let Self { call, hook_context, caller, .. } = self;
+        let needs_post_hooks = caller == Caller::Model;
+        FinishedCall { call, output, decision: None, elapsed: started.elapsed(), hook_context, needs_post_hooks }
     }
 }
 

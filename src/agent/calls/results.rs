@@ -30,18 +30,18 @@ impl ResultWriter {
 
     pub async fn record(
         &self,
-        FinishedCall { call, output, decision, elapsed, mut notes, runs_hooks }: FinishedCall,
+        FinishedCall { call, output, decision, elapsed, mut hook_context, needs_post_hooks }: FinishedCall,
     ) -> Result<CallResult, TurnExit> {
         let duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
         let mut result =
             CallResult { decision, duration_ms, ..call_result(call.id.clone(), call.name.clone(), output) };
         // What a call did is committed even if its hooks end the turn.
         let mut exited = Ok(());
-        if runs_hooks && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
+        if needs_post_hooks && matches!(result.outcome, Outcome::Done | Outcome::Failed) {
             match self.hooks.run_without_stopping(HookEvent::PostToolUse(&call, &result)).await {
                 Ok(outcome) => {
                     exited = self.hooks.end_turn_if_requested(&outcome).await;
-                    notes.extend(outcome.block.into_iter().chain(outcome.context));
+                    hook_context.extend(outcome.block.into_iter().chain(outcome.context));
                     if let Some(output) = outcome.output {
                         replace_output(&mut result, output);
                     }
@@ -49,8 +49,8 @@ impl ResultWriter {
                 Err(exit) => exited = Err(exit),
             }
         }
-        if !notes.is_empty() {
-            result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, notes.join("\n")).into();
+        if !hook_context.is_empty() {
+            result.text = format!("{}\n\nFrom the user's hooks:\n{}", result.text, hook_context.join("\n")).into();
         }
         self.redact_and_truncate(&mut result).await?;
         self.cx.commit(Record::Result(result.clone())).await?;

@@ -162,7 +162,7 @@ impl ToolRunner {
             Caller::Model => self.hooks.run(HookEvent::PreToolUse(&pending.call)).await?,
             Caller::User => Default::default(),
         };
-        pending.notes = outcome.context;
+        pending.hook_context = outcome.context;
         if let Some(reason) = outcome.block {
             return refused(pending, Refusal::denied(format!("A hook blocked this call: {reason}")));
         }

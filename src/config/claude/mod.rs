@@ -9,17 +9,16 @@ mod near_miss;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde::de::{DeserializeOwned, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use toml::Value;
 
 use super::assignment::{Assignment, Lines, Source, nearest};
 use crate::protocol::{GUARD_EVENTS, Mode};
+use crate::sys::json::Members;
 use crate::sys::{json, text};
 
 #[derive(Default)]
@@ -189,28 +188,4 @@ fn object(raw: &RawValue) -> Option<Vec<(String, &RawValue)>> {
 /// A lone value counts as a list of one, and null as an empty list.
 fn items(raw: &RawValue) -> Vec<&RawValue> {
     serde_json::from_str::<Option<Vec<_>>>(raw.get()).map_or_else(|_| vec![raw], Option::unwrap_or_default)
-}
-
-/// An object's members in order. Unlike a map it keeps both of two `deny` lists that a merge left behind.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
 }

@@ -1,14 +1,12 @@
 //! What a change to an agent's settings, or to the header of a skill, command or agent, would let run or loosen.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::Path;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::sys::files;
+use crate::sys::json::Members;
 
 /// Keys, and tables of keys, that are only preferences.
 const PREFERENCES: &str = "$schema alwaysThinkingEnabled attribution cleanupPeriodDays companyAnnouncements context \
@@ -110,30 +108,6 @@ pub fn header_grants(bytes: &[u8]) -> BTreeSet<String> {
 
 fn decoded(bytes: &[u8]) -> String {
     files::encoding_of(bytes).decode(bytes).0.into_owned()
-}
-
-/// An object's members. Unlike a map it keeps both of two with one name, since some reader may take either.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
 }
 
 #[cfg(test)]

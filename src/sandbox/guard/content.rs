@@ -15,9 +15,9 @@ use crate::protocol::Node;
 use crate::sys::paths;
 
 /// A larger file is compared by its stamp, and no copy of it is kept.
-const MAX_BYTES: u64 = 16 << 20;
-/// A file that changed more recently could change again without a new time.
-const CLOCK_STEP: Duration = Duration::from_millis(20);
+const MAX_COPIED_BYTES: u64 = 16 << 20;
+/// A file that changed more recently could change again and keep its ctime.
+const CTIME_GRANULARITY: Duration = Duration::from_millis(20);
 
 /// The inode, the size and the time of the last change, which no program can set.
 pub type Stamp = (u64, u64, i64, i64);
@@ -45,7 +45,7 @@ pub fn stamp(found: &Metadata) -> Stamp {
 pub fn reliable_stamp(found: &Metadata) -> Option<Stamp> {
     let changed = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
     // Some file systems keep whole seconds, or pairs of them.
-    let step = if found.ctime_nsec() == 0 { Duration::from_secs(2) } else { CLOCK_STEP };
+    let step = if found.ctime_nsec() == 0 { Duration::from_secs(2) } else { CTIME_GRANULARITY };
     (SystemTime::UNIX_EPOCH + changed + step < SystemTime::now()).then(|| stamp(found))
 }
 
@@ -58,13 +58,13 @@ impl Content {
         let read = || {
             let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)?;
             let mut bytes = Vec::with_capacity(found.len() as usize + 1);
-            file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+            file.take(MAX_COPIED_BYTES).read_to_end(&mut bytes)?;
             io::Result::Ok(Self::File { bytes: bytes.into(), mode: found.mode() & 0o7777 })
         };
         let known = match found.file_type() {
             kind if kind.is_dir() => Some(Self::Folder),
             kind if kind.is_symlink() => path.read_link().ok().map(|target| Self::Link(target.into())),
-            kind if kind.is_file() && found.len() <= MAX_BYTES => read().ok(),
+            kind if kind.is_file() && found.len() <= MAX_COPIED_BYTES => read().ok(),
             _ => None,
         };
         known.unwrap_or_else(|| Self::Unknown(stamp(found)))
@@ -95,18 +95,18 @@ impl Content {
         if paths::resolve(folder) != folder {
             return Err(io::Error::other("a folder on the way to it has become a link"));
         }
-        folder.ancestors().find(|folder| folder.exists()).into_iter().for_each(open_to_owner);
+        folder.ancestors().find(|folder| folder.exists()).into_iter().for_each(grant_owner_rwx);
         if Self::at(path) == Self::Folder {
             fs::remove_dir(path)?;
         }
-        let mut draft = tempfile::Builder::new();
-        draft.prefix(".longrein-draft-");
+        let mut temp_builder = tempfile::Builder::new();
+        temp_builder.prefix(".longrein-draft-");
         match self {
             Self::File { bytes, mode } => {
                 fs::create_dir_all(folder)?;
-                let mut file = draft.tempfile_in(folder)?;
+                let mut file = temp_builder.tempfile_in(folder)?;
                 file.write_all(bytes)?;
-                // Root must not take the file from the folder's owner. Nobody else can give it away.
+                // Only root can change an owner, and it keeps the file with the folder's owner.
                 let owner = folder.metadata()?;
                 let _ = std::os::unix::fs::fchown(file.as_file(), Some(owner.uid()), Some(owner.gid()));
                 file.as_file().set_permissions(Permissions::from_mode(*mode))?;
@@ -114,7 +114,7 @@ impl Content {
             }
             Self::Link(target) => {
                 fs::create_dir_all(folder)?;
-                draft.make_in(folder, |at| symlink(target, at))?.persist(path).map_err(|failure| failure.error)
+                temp_builder.make_in(folder, |at| symlink(target, at))?.persist(path).map_err(|failure| failure.error)
             }
             _ if path.symlink_metadata().is_err() => Ok(()),
             _ => fs::remove_file(path),
@@ -122,8 +122,8 @@ impl Content {
     }
 }
 
-/// A command can close a folder, to keep what is in it from being seen or removed.
-pub fn open_to_owner(folder: &Path) {
+/// A command can remove the permissions of a folder, to keep what is in it from being seen or removed.
+pub fn grant_owner_rwx(folder: &Path) {
     if let Ok(found) = folder.symlink_metadata()
         && found.is_dir()
         && found.mode() & 0o700 != 0o700

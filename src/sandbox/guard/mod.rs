@@ -31,9 +31,9 @@ use crate::config::Paths;
 use crate::sys::lock;
 
 /// How many steps from one guarded file to another are followed.
-const MAX_HOPS: usize = 6;
-/// For how many of the changes of one command git is asked whether they came with a branch.
-const MAX_COMPARED: usize = 64;
+const MAX_REFERENCE_DEPTH: usize = 6;
+/// At most this many of a command's changes are compared with git's index.
+const MAX_GIT_INDEX_CHECKS: usize = 64;
 
 /// All of its methods block.
 #[derive(Default)]
@@ -48,7 +48,7 @@ struct State {
     is_saved: bool,
     /// Reverted, and not yet shown to the user.
     reverted: Vec<RevertedChange>,
-    /// Not accepted, although the branch has them.
+    /// Changes that came with a branch, and that the user refused.
     refused: Vec<RevertedChange>,
     /// Versions that the user has accepted, or had before accepting one.
     accepted: Vec<(PathBuf, Content)>,
@@ -71,9 +71,9 @@ impl Guard {
         let mut state = lock(&self.0);
         let mut scope = GuardScope::of(paths);
         if state.running == 0 {
-            state.adopt();
+            state.reset_baseline();
         } else {
-            state.check();
+            state.revert_risky_changes();
             scope = state.baseline.scope.clone();
             scope.add(paths);
         }
@@ -85,25 +85,25 @@ impl Guard {
         if state.store.is_none() {
             state.store = BaselineStore::create(&paths.project).ok();
         }
-        // With a full disk commands must still run, if only to make room. The copy in memory serves then.
+        // With a full disk commands must still run, if only to make room. The baseline is then kept in memory only.
         state.save();
         state.set_running(1);
         GuardToken(self.clone())
     }
 
     /// Reverts what the commands that still run have changed so far.
-    pub fn check(&self) {
+    pub fn revert_risky_changes(&self) {
         let mut state = lock(&self.0);
         if state.running > 0 {
-            state.check();
+            state.revert_risky_changes();
         }
     }
 
     /// Makes the current files the baseline, after a command that the user let run outside the sandbox.
-    pub fn adopt(&self) {
+    pub fn reset_baseline(&self) {
         let mut state = lock(&self.0);
         if state.running > 0 {
-            state.adopt();
+            state.reset_baseline();
             state.save();
         }
     }
@@ -116,7 +116,7 @@ impl Guard {
     /// Applies a reverted change again.
     pub fn accept(&self, reverted: &RevertedChange) -> Result<()> {
         let mut state = lock(&self.0);
-        ensure!(reverted.is_in_force(), "{} has changed again meanwhile", reverted.name);
+        ensure!(reverted.is_still_reverted(), "{} has changed again meanwhile", reverted.name);
         reverted.wanted.put(&reverted.path).with_context(|| format!("cannot write {}", reverted.name))?;
         reverted.discard_copy();
         state
@@ -148,7 +148,7 @@ impl Guard {
     pub fn branch_warnings(&self) -> Vec<String> {
         let mut state = lock(&self.0);
         state.refused.iter_mut().for_each(RevertedChange::compare_with_index);
-        state.refused.retain(|reverted| reverted.is_from_branch && reverted.is_in_force());
+        state.refused.retain(|reverted| reverted.is_from_branch && reverted.is_still_reverted());
         state.refused.iter().map(RevertedChange::branch_warning).collect()
     }
 
@@ -156,7 +156,7 @@ impl Guard {
     pub fn close(&self) {
         let mut state = lock(&self.0);
         if state.running > 0 {
-            state.check();
+            state.revert_risky_changes();
         }
         let reverted = std::mem::take(&mut state.reverted);
         store::save_notices(&state.baseline.scope.state, &reverted);
@@ -167,13 +167,13 @@ impl Guard {
 impl Drop for GuardToken {
     fn drop(&mut self) {
         let mut state = lock(&self.0.0);
-        state.check();
+        state.revert_risky_changes();
         state.set_running(-1);
     }
 }
 
 impl State {
-    fn adopt(&mut self) {
+    fn reset_baseline(&mut self) {
         let now = Snapshot::take(&self.baseline.sources, &self.baseline.snapshot);
         let has_changed = !now.differences(&self.baseline.snapshot).is_empty();
         self.baseline.snapshot = now;
@@ -183,9 +183,9 @@ impl State {
         }
     }
 
-    fn check(&mut self) {
+    fn revert_risky_changes(&mut self) {
         let before = self.baseline.snapshot.clone();
-        // Going back and forth between two branches asks once.
+        // A version that the user has accepted is not asked about again, as when switching branches back and forth.
         let is_accepted = |reverted: &RevertedChange| {
             reverted.is_from_branch
                 && self.accepted.iter().any(|(path, content)| *path == reverted.path && *content == reverted.wanted)
@@ -204,7 +204,7 @@ impl State {
 
     fn set_running(&mut self, step: isize) {
         self.running = self.running.saturating_add_signed(step);
-        // A copy that is out of date would revert the user's own changes.
+        // A saved baseline that is out of date would revert the user's own changes.
         let _ = self.store.as_ref().map(|store| store.set_running(self.running > 0 && self.is_saved));
     }
 }
@@ -222,7 +222,7 @@ impl Baseline {
             })
             .collect();
         if reverted.iter().all(|reverted| reverted.failure.is_none()) {
-            reverted.iter_mut().take(MAX_COMPARED).for_each(RevertedChange::compare_with_index);
+            reverted.iter_mut().take(MAX_GIT_INDEX_CHECKS).for_each(RevertedChange::compare_with_index);
         }
         reverted.retain(|reverted| {
             let stays = is_accepted(reverted) && reverted.wanted.put(&reverted.path).is_ok();
@@ -247,9 +247,9 @@ impl Baseline {
         reverted
     }
 
-    /// Adds the files that the known ones lead to, as they are, and forgets those that nothing leads to any more.
+    /// Adds the files that guarded files refer to, and forgets those that none refers to any more.
     fn follow(&mut self) {
-        for _ in 0..MAX_HOPS {
+        for _ in 0..MAX_REFERENCE_DEPTH {
             let sources = self.scope.sources(&self.snapshot);
             if sources == self.sources {
                 return;

@@ -66,7 +66,7 @@ impl RevertedChange {
     }
 
     /// Whether the file is still as it was when the change was reverted.
-    pub fn is_in_force(&self) -> bool {
+    pub fn is_still_reverted(&self) -> bool {
         let now = Content::at(&self.path);
         now == self.kept || now == Content::Folder && self.kept == Content::Absent
     }
@@ -109,7 +109,7 @@ fn save_copy(path: &Path, wanted: &Content, folder: &Path) -> io::Result<Option<
     if wanted.node().is_some() {
         return wanted.put(&copy).map(|()| Some(copy));
     }
-    path.parent().into_iter().for_each(content::open_to_owner);
+    path.parent().into_iter().for_each(content::grant_owner_rwx);
     let moved = |to: PathBuf| fs::rename(path, &to).map(|()| Some(to));
     // Under another name git does not run it.
     moved(copy).or_else(|_| moved(path.with_file_name(name).with_added_extension("sample")))

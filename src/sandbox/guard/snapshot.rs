@@ -180,7 +180,7 @@ impl Walk<'_> {
 
     fn entries(&mut self, folder: &Path, limit: usize) -> Vec<PathBuf> {
         let listing = fs::read_dir(folder).or_else(|_| {
-            content::open_to_owner(folder);
+            content::grant_owner_rwx(folder);
             fs::read_dir(folder)
         });
         let entries: Vec<_> = listing.into_iter().flatten().flatten().take(limit).map(|entry| entry.path()).collect();
@@ -194,7 +194,7 @@ impl Walk<'_> {
             if error.kind() != ErrorKind::PermissionDenied {
                 return Err(error);
             }
-            path.parent().into_iter().for_each(content::open_to_owner);
+            path.parent().into_iter().for_each(content::grant_owner_rwx);
             path.symlink_metadata()
         });
         let Ok(found) = found else { return false };

@@ -310,7 +310,7 @@ impl Process for Confined {
 
     async fn changes(&mut self) -> Result<TriedChanges> {
         self.kill().await;
-        let (root, folder) = self.overlay_dirs.clone().context("it was not a rehearsal")?;
+        let (root, folder) = self.overlay_dirs.clone().context("it did not run on an overlay")?;
         let upper = Layers::at(&folder.join("workspace")).upper;
         blocking(move || overlay::changes(&upper, &root))
             .await

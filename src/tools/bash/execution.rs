@@ -105,7 +105,7 @@ impl Execution {
         let guard = runner.guard();
         if let Some(guard) = guard.clone().filter(|_| access == Access::Unconfined) {
             // What a job has planted must not run with this command.
-            crate::sys::blocking(move || guard.check()).await;
+            crate::sys::blocking(move || guard.revert_risky_changes()).await;
         }
         let running = runner.spawn(launch).await?;
         Ok(Self {

@@ -171,7 +171,7 @@ impl Invocation {
         let observers = self.observers(self.never_ends, call).await;
         let execution = self.start(options, call).await?;
         let notes = denials.detach(&execution);
-        let id = self.bash.jobs.adopt(execution, observers);
+        let id = self.bash.jobs.reset_baseline(execution, observers);
         let mut text = format!("Started in the background as job {id}. {JOB_ADVICE}");
         notes.iter().for_each(|note| add_note(&mut text, note));
         Ok(Output { view: ToolView::Command { exit_code: None, failed_in_pipe: None }, ..Output::new("", text) })
@@ -250,8 +250,10 @@ impl Invocation {
             }
             WatchEnd::Serving => (self.observers(true, call).await, "It looks like a server or watcher, so it runs on"),
             WatchEnd::Ended(_) if !execution.is_over() => {
-                let id =
-                    self.bash.jobs.adopt(execution, JobObservers { context: None, ..self.observers(true, call).await });
+                let id = self
+                    .bash
+                    .jobs
+                    .reset_baseline(execution, JobObservers { context: None, ..self.observers(true, call).await });
                 add_note(&mut output.text, &format!("What it left running is job {id}; see the Job tool."));
                 return output;
             }
@@ -260,7 +262,7 @@ impl Invocation {
                 return output;
             }
         };
-        let id = self.bash.jobs.adopt(execution, observers);
+        let id = self.bash.jobs.reset_baseline(execution, observers);
         add_note(&mut output.text, &format!("{reason} as job {id}. {JOB_ADVICE}"));
         output
     }

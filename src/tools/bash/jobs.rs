@@ -148,7 +148,7 @@ impl Jobs {
     }
 
     /// Returns the new job's id. The model is taken to have seen the output so far.
-    pub(super) fn adopt(self: &Arc<Self>, mut execution: Execution, observers: JobObservers) -> String {
+    pub(super) fn reset_baseline(self: &Arc<Self>, mut execution: Execution, observers: JobObservers) -> String {
         let job = Arc::new(JobEntry {
             id: (self.last_id.fetch_add(1, Ordering::Relaxed) + 1).to_string(),
             request: execution.request.clone(),

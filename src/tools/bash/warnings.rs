@@ -24,8 +24,8 @@ impl Execution {
         let is_unconfined = self.access == Access::Unconfined;
         blocking(move || match guard_token {
             Some(guard_token) => drop(guard_token),
-            None if is_unconfined => checker.adopt(),
-            None => checker.check(),
+            None if is_unconfined => checker.reset_baseline(),
+            None => checker.revert_risky_changes(),
         })
         .await;
         let root = self.request.paths.root.clone();

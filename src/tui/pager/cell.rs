@@ -62,7 +62,7 @@ pub struct Headline {
 /// What shows of a cell that is not open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
-    Whole,
+    Never,
     Hidden,
     FirstRows(usize),
     LastRows(usize),
@@ -72,7 +72,7 @@ impl Cell {
     pub fn new(kind: CellKind, text: impl Into<Text>) -> Self {
         let text = text.into();
         let blocks = Vec::new();
-        Self { text, kind, fold: Fold::Whole, is_open: false, is_spaced: false, blocks, are_blocks_current: false }
+        Self { text, kind, fold: Fold::Never, is_open: false, is_spaced: false, blocks, are_blocks_current: false }
     }
 
     pub fn spaced(self, is_spaced: bool) -> Self {
@@ -95,7 +95,7 @@ impl Cell {
     }
 
     pub fn shown(&self) -> Fold {
-        if self.is_open { Fold::Whole } else { self.fold }
+        if self.is_open { Fold::Never } else { self.fold }
     }
 
     pub(super) fn forget_blocks(&mut self) {
@@ -183,7 +183,7 @@ impl Cell {
                 rows.reverse();
                 rows
             }
-            Fold::Whole | Fold::Hidden => lines.into_iter().flat_map(wrapped).collect(),
+            Fold::Never | Fold::Hidden => lines.into_iter().flat_map(wrapped).collect(),
         }
     }
 

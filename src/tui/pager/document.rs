@@ -115,7 +115,7 @@ impl Document {
     }
 
     pub fn can_fold(&self, index: usize) -> bool {
-        self.group(index).filter_map(|index| self.get(index)).any(|cell| cell.fold != Fold::Whole)
+        self.group(index).filter_map(|index| self.get(index)).any(|cell| cell.fold != Fold::Never)
     }
 
     pub fn set_open(&mut self, index: usize, is_open: bool) {
@@ -141,10 +141,10 @@ impl Document {
     pub(super) fn find(&mut self, row_id: RowId) -> Option<RowRef> {
         let blocks = self.blocks(row_id.cell).1;
         if blocks.is_empty() {
-            return self.last_before(row_id.cell.min(self.len())).or_else(|| self.first_from(0));
+            return self.last_before(row_id.cell.min(self.len())).or_else(|| self.first_row_from_cell(0));
         }
         let block = blocks.partition_point(|block| block.range.start <= row_id.offset).saturating_sub(1);
-        let at = self.first_of(row_id.cell, block);
+        let at = self.first_row_of_block(row_id.cell, block);
         let before = at.rows.partition_point(|row| row.source.start < row_id.offset);
         let through = at.rows.partition_point(|row| row.source.start <= row_id.offset);
         Some(RowRef { index: before.saturating_add(row_id.nth).min(through.saturating_sub(1)), ..at })
@@ -154,16 +154,16 @@ impl Document {
         if at.index + 1 < at.rows.len() {
             Some(RowRef { index: at.index + 1, ..at.clone() })
         } else if at.block + 1 < self.blocks(at.cell).1.len() {
-            Some(self.first_of(at.cell, at.block + 1))
+            Some(self.first_row_of_block(at.cell, at.block + 1))
         } else {
-            self.first_from(at.cell + 1)
+            self.first_row_from_cell(at.cell + 1)
         }
     }
 
     pub(super) fn previous(&mut self, at: &RowRef) -> Option<RowRef> {
         match (at.index.checked_sub(1), at.block.checked_sub(1)) {
             (Some(index), _) => Some(RowRef { index, ..at.clone() }),
-            (None, Some(block)) => Some(self.first_of(at.cell, block).at_end()),
+            (None, Some(block)) => Some(self.first_row_of_block(at.cell, block).at_end()),
             (None, None) => self.last_before(at.cell),
         }
     }
@@ -181,18 +181,18 @@ impl Document {
         self.last_before(self.len())
     }
 
-    fn first_from(&mut self, cell: usize) -> Option<RowRef> {
+    fn first_row_from_cell(&mut self, cell: usize) -> Option<RowRef> {
         let cell = (cell..self.len()).find(|cell| !self.blocks(*cell).1.is_empty())?;
-        Some(self.first_of(cell, 0))
+        Some(self.first_row_of_block(cell, 0))
     }
 
     fn last_before(&mut self, cell: usize) -> Option<RowRef> {
         let (cell, block) = (0..cell).rev().find_map(|cell| Some((cell, self.blocks(cell).1.len().checked_sub(1)?)))?;
-        Some(self.first_of(cell, block).at_end())
+        Some(self.first_row_of_block(cell, block).at_end())
     }
 
     /// The first row of a block that exists.
-    fn first_of(&mut self, index: usize, block: usize) -> RowRef {
+    fn first_row_of_block(&mut self, index: usize, block: usize) -> RowRef {
         #[cfg(test)]
         (self.layout_stats.steps += 1);
         let (version, cell) = &mut self.cells[index];

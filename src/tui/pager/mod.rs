@@ -172,7 +172,7 @@ impl Pager {
             self.document.set_open(cell, false);
         }
         let Some((cell, offset)) = search.current().map(|found| found.start) else { return };
-        if self.document.get(cell).is_some_and(|cell| cell.shown() != Fold::Whole) {
+        if self.document.get(cell).is_some_and(|cell| cell.shown() != Fold::Never) {
             self.document.set_open(cell, true);
             search.unfolded = Some(cell);
         }
