@@ -63,7 +63,7 @@ export type AnnotatedEntry = {
   | {
       type: "changed";
       call: CallId;
-      files: Touched[];
+      files: ChangedFile[];
     }
   | ({
       type: "result";
@@ -286,7 +286,7 @@ export type TurnEnd =
 export type MailMessage = {
   version: number;
   /**
-   * A request is known by the id of its letter.
+   * A request is known by the id of its message.
    */
   id: string;
   at: string;
@@ -397,7 +397,7 @@ export type RowAction =
       };
     };
 /**
- * A hole in the sandbox.
+ * Extra access that sandboxed commands are given.
  */
 export type Grant =
   | {
@@ -473,7 +473,7 @@ export type Entry = {
   | {
       type: "changed";
       call: CallId;
-      files: Touched[];
+      files: ChangedFile[];
     }
   | ({
       type: "result";
@@ -773,7 +773,7 @@ export interface AgentSpend {
   spend: Spend;
 }
 /**
- * A running total of [`RequestMetrics`]s.
+ * A running total of [`RequestMetrics`].
  */
 export interface Spend {
   usage: Usage;
@@ -880,7 +880,7 @@ export interface ToolCall {
 /**
  * One file that a call changed, as recorded for undo.
  */
-export interface Touched {
+export interface ChangedFile {
   path: string;
   kind: ChangeKind;
 }
@@ -901,7 +901,7 @@ export interface CallResult {
   /**
    * The files whose content the model knows from this call.
    */
-  seen?: Seen[];
+  seen?: SeenFile[];
   /**
    * What the user said, if the call was put to them.
    */
@@ -947,7 +947,7 @@ export interface DiffLine {
 /**
  * What an agent knows of one file. Kept in the log, so that a stale write is also caught after resume.
  */
-export interface Seen {
+export interface SeenFile {
   /**
    * With links resolved.
    */
@@ -1146,7 +1146,7 @@ export interface RowOption {
   key: string;
   label: string;
   /**
-   * If set, the user first edits this text, and the result goes with the act.
+   * If set, the user first edits this text, and the result goes with the action.
    */
   draft: string | null;
   act: RowAction;
@@ -1275,7 +1275,7 @@ export interface RunningJob {
   ports: number[];
 }
 /**
- * The terms of a yes. The default takes everything, once.
+ * The details of an approval. The default accepts everything, once.
  */
 export interface Consent {
   rejected: Rejection[];
