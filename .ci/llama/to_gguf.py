@@ -1,4 +1,4 @@
-"""Downloads SmolLM2 and converts it to an 8-bit GGUF file without PyTorch: to_gguf.py FOLDER OUT"""
+"""Downloads a SmolLM2 model and converts it to an 8-bit GGUF file without PyTorch: to_gguf.py NAME FOLDER OUT"""
 
 import json
 import struct
@@ -9,16 +9,16 @@ import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-folder, out = Path(sys.argv[1]), sys.argv[2]
+model, folder, out = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
 for file in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
-    hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", file, local_dir=folder)
+    hf_hub_download(f"HuggingFaceTB/{model}", file, local_dir=folder)
 config, tokenizer, template = (
     json.loads((folder / f"{n}.json").read_text()) for n in ("config", "tokenizer", "tokenizer_config")
 )
 heads, kv_heads, layers = config["num_attention_heads"], config["num_key_value_heads"], config["num_hidden_layers"]
 
 writer = gguf.GGUFWriter(out, "llama")
-writer.add_name("SmolLM2-135M-Instruct")
+writer.add_name(model)
 writer.add_block_count(layers)
 writer.add_context_length(config["max_position_embeddings"])
 writer.add_embedding_length(config["hidden_size"])

@@ -159,16 +159,20 @@ impl Driver {
     }
 
     async fn draw(&mut self) {
-        let now = Instant::now();
-        let Some(damage) = self.app.frames.due(now) else { return };
-        let mut tasks = Vec::new();
-        self.terminal.draw(|buffer| {
-            let drawn;
-            (drawn, tasks) = self.app.draw(damage, buffer, now);
-            drawn
-        });
-        self.terminal.set_title(self.app.title());
-        self.run_tasks(tasks).await;
+        while let Some(damage) = self.app.frames.due(Instant::now()) {
+            let mut tasks = Vec::new();
+            self.terminal.draw(|buffer| {
+                let drawn;
+                (drawn, tasks) = self.app.draw(damage, buffer, Instant::now());
+                drawn
+            });
+            self.terminal.set_title(self.app.title());
+            if tasks.is_empty() {
+                return;
+            }
+            // What a pane asks for may be answered at once, and nothing else would wake the loop to draw it.
+            self.run_tasks(tasks).await;
+        }
     }
 
     async fn update(&mut self, message: Message) {

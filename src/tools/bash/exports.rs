@@ -36,6 +36,12 @@ impl Exports {
     /// Replaces these exports, given what `export -p` printed before they were applied and when the command ended.
     /// Returns a note for the model if something does not last.
     pub fn update(&mut self, before: &[u8], after: &[u8], is_confined: bool) -> Option<String> {
+        // The usual command changes no variable, and there are none from earlier ones.
+        let settable = |listing| <[u8]>::split(listing, |byte| *byte == b'\n').filter(|line| !is_shells_own(line));
+        if settable(before).eq(settable(after)) {
+            self.0.clear();
+            return None;
+        }
         let before = parse(before);
         let mut after = parse(after);
         if let Some(path) = after.get_mut("PATH") {
@@ -96,6 +102,12 @@ impl Exports {
     pub fn names(&self) -> Vec<&str> {
         self.0.keys().map(String::as_str).collect()
     }
+}
+
+/// Whether a line of `export -p` declares one of [`SET_BY_THE_SHELL`].
+fn is_shells_own(line: &[u8]) -> bool {
+    let name = line.strip_prefix(b"declare -x ").and_then(|rest| rest.split(|byte| *byte == b'=').next());
+    name.is_some_and(|name| SET_BY_THE_SHELL.iter().any(|own| own.as_bytes() == name))
 }
 
 /// Reads the output of `export -p`, in which bash and dash quote in their own ways. A command may have forged it.
