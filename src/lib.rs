@@ -12,6 +12,7 @@ mod dashboard;
 mod headless;
 mod hooks;
 mod host;
+mod lsp;
 mod mcp;
 mod memory;
 mod policy;

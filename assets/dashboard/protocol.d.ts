@@ -111,6 +111,10 @@ export type AnnotatedEntry = {
       text: string;
     }
   | {
+      type: "goal";
+      command: string | null;
+    }
+  | {
       type: "rewound";
       turn: number;
     }
@@ -377,6 +381,11 @@ export type RowAction =
       };
     }
   | {
+      open_terminal: {
+        id: string;
+      };
+    }
+  | {
       stop_agent: {
         agent: AgentId;
       };
@@ -519,6 +528,10 @@ export type Entry = {
   | {
       type: "unpinned";
       text: string;
+    }
+  | {
+      type: "goal";
+      command: string | null;
     }
   | {
       type: "rewound";
@@ -829,6 +842,11 @@ export interface ToolSpec {
   schema: {
     [k: string]: unknown;
   };
+  /**
+   * For a tool with the one argument [`Self::FREEFORM_ARGUMENT`]: a Lark grammar of that text. A service that has
+   * custom tools lets the model write it bare, without JSON around it.
+   */
+  grammar?: string | null;
 }
 /**
  * Something said to an agent.
@@ -837,6 +855,10 @@ export interface Input {
   source: Source;
   text: string;
   images?: Image[];
+  /**
+   * The parts of `text` that the user pasted, in order.
+   */
+  pasted?: string[];
 }
 /**
  * A picture that was checked and scaled on entry.
@@ -924,6 +946,10 @@ export interface FileDiff {
   hunks: Hunk[];
   added: number;
   removed: number;
+  /**
+   * What a language server finds wrong after the change, and did not before.
+   */
+  errors?: string[];
 }
 export interface Hunk {
   /**
@@ -1008,6 +1034,10 @@ export interface RosterEntry {
    * The name of the worktree that it was given to work in.
    */
   worktree: string | null;
+  /**
+   * The model that its parent chose for it.
+   */
+  model?: string | null;
 }
 export interface Overview {
   sessions: number;

@@ -15,7 +15,7 @@ use super::{ActorMessage, Agent, Profile, Services};
 use crate::context::UserCall;
 use crate::protocol::{Activity, Input, Live, Notice, Record, Seq, Source, TurnEnd, When};
 use crate::sys;
-use crate::tools::{Proposal, Proposed};
+use crate::tools::{ModelFacts, Proposal, Proposed};
 
 /// The size limit of one message.
 const MAX_INPUT_BYTES: usize = 16 << 20;
@@ -99,7 +99,10 @@ impl Actor {
         drop(self);
     }
 
-    pub fn submit(&mut self, input: Input, when: When) {
+    pub fn submit(&mut self, mut input: Input, when: When) {
+        if !self.services.config.settings.aids.paste_marks {
+            input.pasted.clear();
+        }
         if input.text.len() > MAX_INPUT_BYTES {
             let text =
                 format!("That message is over {} MiB. Put it in a file, and name the file.", MAX_INPUT_BYTES >> 20);
@@ -184,7 +187,12 @@ impl Actor {
                 self.set_busy(Activity::Working);
                 let profile = self.profile.clone();
                 self.launch(|parts| async move {
-                    let tools = parts.cx.unless_interrupted(profile.toolbox.offer(u64::MAX)).await?;
+                    let tools = parts
+                        .cx
+                        .unless_interrupted(
+                            profile.toolbox.offer(ModelFacts { window: u64::MAX, ..ModelFacts::default() }),
+                        )
+                        .await?;
                     parts.tools.run_for_user(call, &tools).await
                 });
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use super::limits::Allowance;
 use crate::protocol::{RequestMetrics, Spend};
 use crate::sys::lock;
 
@@ -48,6 +49,10 @@ impl Budget {
     /// `None` if there is no limit.
     pub fn remaining_usd(&self) -> Option<f64> {
         self.limit_usd.map(|limit| limit - lock(&self.spent).this_run.priced_usd)
+    }
+
+    pub(super) fn allowance(&self) -> Option<Allowance> {
+        Some(Allowance { limit: self.limit_usd?, left: self.remaining_usd()? })
     }
 
     pub fn check(&self) -> Result<(), BudgetError> {

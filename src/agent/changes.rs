@@ -1,9 +1,11 @@
 //! Recording, for undo, what a command or a hook changes in the real files.
 
 use super::turn_context::{TurnContext, TurnExit};
-use crate::protocol::{CallId, ChangedFile, Notice, Record};
+use crate::protocol::{CallId, ChangedFile, Notice, Record, SeenFile};
 use crate::sys;
-use crate::workspace::{Origin, Recorded, ReviewClaim, Watch};
+use crate::workspace::{Origin, Recorded, SeenWatch, Watch};
+
+const MAX_NAMED_FILES: usize = 20;
 
 /// From here until [`end_watch`], whatever changes in the workspace counts as the agent's doing.
 /// `review` is the command, if the user is to review those changes.
@@ -13,15 +15,14 @@ pub async fn start_watch(cx: &TurnContext, review: Option<String>) -> Result<Wat
     cx.unless_interrupted(sys::blocking(move || checkpoints.watch(turn, Origin::Call, review))).await
 }
 
-/// Returns the files that changed, and their review if one is due.
-pub async fn end_watch(cx: &TurnContext, watch: Watch) -> Result<(Vec<ChangedFile>, Option<ReviewClaim>), TurnExit> {
+pub async fn end_watch(cx: &TurnContext, watch: Watch) -> Result<Recorded, TurnExit> {
     let checkpoints = cx.checkpoints();
     let turn = cx.turn();
-    let Recorded { files, warnings, review } = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
-    for warning in warnings {
+    let mut recorded = sys::blocking(move || checkpoints.after_command(watch, turn)).await;
+    for warning in recorded.warnings.drain(..) {
         cx.notice(Notice::warning(warning)).await?;
     }
-    Ok((files, review))
+    Ok(recorded)
 }
 
 pub async fn log_changes(cx: &TurnContext, call: CallId, files: Vec<ChangedFile>) -> Result<(), TurnExit> {
@@ -29,4 +30,13 @@ pub async fn log_changes(cx: &TurnContext, call: CallId, files: Vec<ChangedFile>
         cx.commit(Record::Changed { call, files }).await?;
     }
     Ok(())
+}
+
+/// The files that the model knew and that have changed, as it now knows them, and a note that says so.
+pub async fn changed_known_files(cx: &TurnContext, watch: SeenWatch, when: &str) -> Option<(Vec<SeenFile>, String)> {
+    let changed = Some(sys::blocking(|| watch.finish()).await).filter(|changed| !changed.is_empty())?;
+    let paths = cx.paths();
+    let names =
+        sys::text::listed(changed.iter().map(|seen| sys::paths::shown(&seen.path, &paths.cwd)), MAX_NAMED_FILES);
+    Some((changed, format!("Changed {when}, and so no longer as you read it: {names}.")))
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::Profile;
 use super::turn_context::{TurnContext, TurnExit};
 use crate::config::Config;
-use crate::context::{self, ContextQuery, Expansion};
+use crate::context::{ContextQuery, Expansion, SystemPrompt};
+use crate::policy::Policy;
 use crate::protocol::{Live, Record};
 use crate::provider::Models;
 use crate::session::State;
 use crate::sys::clock::Clock;
-use crate::tools::ToolSet;
+use crate::tools::{ModelFacts, ToolSet};
 
 pub struct ContextBuilder {
     pub cx: Arc<TurnContext>,
@@ -18,6 +19,9 @@ pub struct ContextBuilder {
     pub config: Arc<Config>,
     pub models: Arc<Models>,
     pub clock: Clock,
+    pub policy: Arc<Policy>,
+    /// Whether there is anybody to ask.
+    pub is_attended: bool,
 }
 
 impl ContextBuilder {
@@ -60,7 +64,10 @@ impl ContextBuilder {
             return Ok(state);
         }
         let mut records = Vec::from_iter(self.prefix().await?.1);
-        let query = self.query(true).await?;
+        let mut query = self.query(true).await?;
+        if let Some(Record::Prefix { system, .. }) = records.first() {
+            query.system = system.clone();
+        }
         for source in &self.profile.sources {
             for record in source.gather(&query).await {
                 match record {
@@ -80,12 +87,25 @@ impl ContextBuilder {
             (log.state().system.clone(), log.state().tools.clone())
         });
         let (logged_system, logged_tools) = logged.await?;
-        let instructions = profile.child.as_ref().map(|child| child.instructions.as_str());
-        let paths = self.cx.paths();
-        let system = context::system_prompt(&logged_system, &self.config.settings, instructions, &paths, &self.clock);
-        let both = async { tokio::join!(system, profile.toolbox.offer(self.cx.window().0)) };
+        let status = self.cx.agent.status();
+        let model = ModelFacts {
+            profile: self.models.profile(&status.model),
+            window: self.cx.window().0,
+            can_search: self.models.can_search(&status.model),
+        };
+        let system = SystemPrompt {
+            config: self.config.clone(),
+            policy: self.policy.clone(),
+            paths: self.cx.paths(),
+            length: model.profile.prompt,
+            agent_prompt: profile.child.as_ref().map(|child| child.instructions.as_str()),
+            confinement: status.confinement,
+            mode: self.cx.agent.mode(),
+            is_attended: self.is_attended,
+        };
+        let both = async { tokio::join!(system.text(&logged_system, &self.clock), profile.toolbox.offer(model)) };
         let (system, tools) = self.cx.unless_interrupted(both).await?;
-        let prefix = self.cx.redactor.redact_fields(Record::Prefix { system, tools: tools.specs.clone() });
+        let prefix = self.cx.redactor.redact_fields(Record::Prefix { system, tools: tools.specs.as_slice().into() });
         let is_new = prefix != Record::Prefix { system: logged_system, tools: logged_tools };
         Ok((tools, is_new.then_some(prefix)))
     }
@@ -99,6 +119,8 @@ impl ContextBuilder {
             paths,
             fresh,
             mode,
+            system: log.state().system.clone(),
+            goal: log.state().goal.clone(),
             labels: log.state().history.labels.clone(),
             seen: log.state().seen.clone(),
             todos: log.state().todos.clone(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::step::{PromptCheck, TurnStep};
+use super::step::{PromptCheck, Stopping, TurnStep};
 use super::turn_context::{TurnContext, TurnExit};
 use super::{Agent, changes};
 use crate::hooks::{self, Caller, HookEvent, HookOutcome, Hooks, PendingHook};
@@ -64,7 +64,7 @@ impl HookRunner {
         let running = self.hooks.run_pending(due, &caller, &event);
         let outcome = self.cx.unless_interrupted(self.with_status(status, running)).await;
         if let Some((watch, call)) = watch {
-            let (files, _) = changes::end_watch(&self.cx, watch).await?;
+            let files = changes::end_watch(&self.cx, watch).await?.files;
             changes::log_changes(&self.cx, call, files).await?;
         }
         let mut outcome = outcome?;
@@ -162,7 +162,7 @@ impl TurnStep for HookRunner {
         Ok(())
     }
 
-    async fn may_stop(&self) -> Result<bool, TurnExit> {
+    async fn may_stop(&self, _: &Stopping) -> Result<bool, TurnExit> {
         let blocks = self.stop_blocks.load(Ordering::Relaxed);
         let active = blocks > 0;
         let event = match &self.agent_type {

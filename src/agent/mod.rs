@@ -11,14 +11,18 @@ mod calls;
 mod changes;
 mod closing;
 mod context_builder;
+mod goal;
 mod guards;
 mod hook_runner;
+mod limits;
 mod log;
 mod model;
+mod new_errors;
 mod parts;
 mod profile;
 mod progress;
 mod step;
+mod test_reminder;
 mod turn;
 mod turn_context;
 
@@ -40,6 +44,7 @@ pub use profile::{ChildProfile, CurrentCheckout, Profile};
 
 use crate::config::Config;
 use crate::hooks::Hooks;
+use crate::lsp::LanguageServers;
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Status, TurnEnd, When};
 use crate::provider::Models;
@@ -74,6 +79,7 @@ pub struct Services {
     pub policy: Arc<Policy>,
     pub hooks: Arc<Hooks>,
     pub jobs: Arc<Jobs>,
+    pub language_servers: Arc<LanguageServers>,
     /// The turn of the user's latest prompt. Every agent's changes are undone with it, even in turns that mail started.
     pub lead_turn: Arc<AtomicU64>,
     pub asks: Arc<OpenQuestions>,

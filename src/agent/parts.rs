@@ -1,11 +1,16 @@
 //! Wires together the parts that one turn or idle task works with. Nothing of them outlasts it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::calls::{CommandReviewer, EditReviewer, Gate, Overrides, Prompter, ResultWriter, ToolRunner};
+use super::calls::{CommandReviewer, EditReviewer, Gate, Overrides, Preparer, Prompter, ResultWriter, ToolRunner};
 use super::context_builder::ContextBuilder;
+use super::goal::GoalCheck;
 use super::hook_runner::HookRunner;
 use super::model::{Compactor, ModelStream, ReplyFetcher, SideQuestion};
+use super::new_errors::ErrorChecker;
+use super::step::TurnStep;
+use super::test_reminder::TestReminder;
 use super::turn::Turn;
 use super::turn_context::TurnContext;
 use super::{Agent, Profile, Services};
@@ -38,6 +43,8 @@ impl TurnParts {
             config: config.clone(),
             models: models.clone(),
             clock: services.clock.clone(),
+            is_attended: services.asks.attended,
+            policy: policy.clone(),
         });
         let stream = Arc::new(ModelStream::new(cx.clone(), models.clone()));
         let compactor = Arc::new(Compactor {
@@ -49,7 +56,27 @@ impl TurnParts {
             hooks: hooks.clone(),
             context: context.clone(),
         });
-        let tools = Arc::new(tool_runner(&cx, &hooks, services));
+        let errors = Arc::new(ErrorChecker {
+            cx: cx.clone(),
+            servers: services.language_servers.clone(),
+            findings: profile.findings.clone(),
+            written: Default::default(),
+        });
+        let tools = Arc::new(tool_runner(&cx, &hooks, &errors, services));
+        let mut steps: Vec<Arc<dyn TurnStep>> = vec![tools.commands.clone(), errors];
+        if profile.child.is_none() {
+            if cx.aids.test_reminder {
+                steps.push(Arc::new(TestReminder {
+                    cx: cx.clone(),
+                    config: config.clone(),
+                    policy: policy.clone(),
+                    runner: tools.clone(),
+                    state: Default::default(),
+                }));
+            }
+            steps.push(Arc::new(GoalCheck { cx: cx.clone(), runner: tools.clone(), idle_stops: Default::default() }));
+        }
+        steps.push(hooks.clone());
         let side_question =
             SideQuestion { cx: cx.clone(), models: models.clone(), hooks: hooks.clone(), context: context.clone() };
         let turn = Turn {
@@ -59,13 +86,19 @@ impl TurnParts {
             replies: ReplyFetcher { cx: cx.clone(), stream: stream.clone(), compactor: compactor.clone() },
             tools: tools.clone(),
             overrides: tools.overrides.clone(),
-            steps: vec![tools.commands.clone(), hooks.clone()],
+            steps,
+            max_time: config.settings.max_seconds.filter(|_| profile.child.is_none()).map(Duration::from_secs),
         };
         Self { cx, hooks, context, stream, compactor, tools, side_question, turn }
     }
 }
 
-fn tool_runner(cx: &Arc<TurnContext>, hooks: &Arc<HookRunner>, services: &Services) -> ToolRunner {
+fn tool_runner(
+    cx: &Arc<TurnContext>,
+    hooks: &Arc<HookRunner>,
+    errors: &Arc<ErrorChecker>,
+    services: &Services,
+) -> ToolRunner {
     let prompter = Arc::new(Prompter { cx: cx.clone(), asks: services.asks.clone(), hooks: hooks.clone() });
     let gate = Arc::new(Gate {
         cx: cx.clone(),
@@ -82,8 +115,14 @@ fn tool_runner(cx: &Arc<TurnContext>, hooks: &Arc<HookRunner>, services: &Servic
         gate: gate.clone(),
         prompter: prompter.clone(),
         results: results.clone(),
+        errors: errors.clone(),
     });
-    let commands =
-        Arc::new(CommandReviewer { cx: cx.clone(), policy: services.policy.clone(), prompter: prompter.clone() });
-    ToolRunner { cx: cx.clone(), hooks: hooks.clone(), prompter, gate, overrides, edits, commands, results }
+    let commands = Arc::new(CommandReviewer {
+        cx: cx.clone(),
+        policy: services.policy.clone(),
+        prompter: prompter.clone(),
+        errors: errors.clone(),
+    });
+    let preparer = Preparer { cx: cx.clone(), hooks: hooks.clone(), gate: gate.clone() };
+    ToolRunner { cx: cx.clone(), preparer, prompter, gate, overrides, edits, commands, results }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{ActiveGuards, Agent};
 use crate::context::ContextSource;
+use crate::lsp::Findings;
 use crate::protocol::{AgentId, Confinement};
 use crate::sys::lock;
 use crate::tools::{Checkout, Toolbox};
@@ -17,6 +18,8 @@ pub struct Profile {
     pub confinement: Confinement,
     /// Model requests for one prompt.
     pub max_turns: u32,
+    /// The errors that its changes have brought, until it is told of them.
+    pub findings: Arc<Findings>,
     /// The session starts in the `review` mode, unless it is told to plan first.
     pub reviews_by_default: bool,
     /// For every agent but the lead.

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::turn_context::TurnExit;
 use crate::protocol::{CallResult, Stop, ToolCall};
+use crate::tools::is_polling;
 
 const MAX_TRUNCATED_REPLIES: u32 = 3;
 const MAX_FUTILE_COMPACTIONS: u32 = 2;
@@ -12,6 +13,8 @@ const REPEATS_TO_WARN: usize = 3;
 const REPEATS_TO_STOP: usize = 5;
 /// The longest cycle of steps that is detected.
 const MAX_CYCLE_STEPS: usize = 3;
+/// A call that returns sooner has not waited.
+const MIN_POLL_MS: u64 = 200;
 
 #[derive(Default)]
 pub struct TurnProgress {
@@ -45,6 +48,13 @@ impl TurnProgress {
                 _ => None,
             });
         };
+        // Waiting for something outside takes the same call, with the same result, until that is ready.
+        let has_waited = |call: &ToolCall| {
+            is_polling(call) && results.iter().any(|it| it.call == call.id && it.duration_ms >= MIN_POLL_MS)
+        };
+        if calls.iter().any(has_waited) {
+            self.steps.clear();
+        }
         self.steps.push(fingerprint(calls, results));
         match (1..=MAX_CYCLE_STEPS).map(|length| self.repeats(length)).max().unwrap_or(0) {
             REPEATS_TO_STOP.. => Err(TurnExit::failed(format!(

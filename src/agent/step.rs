@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 
 use super::turn_context::TurnExit;
-use crate::protocol::Input;
+use crate::protocol::{CallResult, Input, ToolCall};
+use crate::tools::ToolSet;
 
 #[async_trait]
 pub trait TurnStep: Send + Sync {
@@ -12,12 +13,25 @@ pub trait TurnStep: Send + Sync {
         Ok(PromptCheck::default())
     }
 
-    async fn before_request(&self) -> Result<(), TurnExit>;
+    async fn before_request(&self) -> Result<(), TurnExit> {
+        Ok(())
+    }
+
+    /// When all calls of a reply have their results.
+    async fn after_calls(&self, _calls: &[ToolCall], _results: &[CallResult]) -> Result<(), TurnExit> {
+        Ok(())
+    }
 
     /// When the model has finished. `false` sends it back to work.
-    async fn may_stop(&self) -> Result<bool, TurnExit> {
+    async fn may_stop(&self, _stopping: &Stopping) -> Result<bool, TurnExit> {
         Ok(true)
     }
+}
+
+pub struct Stopping<'a> {
+    pub tools: &'a ToolSet,
+    /// Without one, sending the model back ends the turn at its limit.
+    pub has_request_left: bool,
 }
 
 #[derive(Default)]

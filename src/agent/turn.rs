@@ -1,18 +1,24 @@
 //! The loop: take input, ask the model, run its calls, and again until it is done.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Profile;
 use super::calls::{Overrides, ToolRunner};
 use super::context_builder::ContextBuilder;
+use super::limits::{Allowance, LimitWarnings};
 use super::model::ReplyFetcher;
 use super::progress::TurnProgress;
-use super::step::{PromptCheck, TurnStep};
+use super::step::{PromptCheck, Stopping, TurnStep};
 use super::turn_context::{TurnContext, TurnExit};
 use crate::context::Expansion;
-use crate::protocol::{Notice, Record, Source, Stop, TurnEnd, When};
+use crate::protocol::{Notice, Record, Reply, Source, Stop, ToolUse, TurnEnd, When};
 use crate::session::Queued;
 use crate::tools::ToolSet;
+
+const LIMIT: &str = "limit";
+const HAND_OVER: &str = "You have reached your limit of requests, and can call no more tools. Hand over now: all that \
+    you found and changed, with paths, what you ruled out, and what is left to do. Only this reply is passed on.";
 
 pub struct Turn {
     pub cx: Arc<TurnContext>,
@@ -22,13 +28,31 @@ pub struct Turn {
     pub tools: Arc<ToolRunner>,
     pub overrides: Arc<Overrides>,
     pub steps: Vec<Arc<dyn TurnStep>>,
+    pub max_time: Option<Duration>,
 }
 
 impl Turn {
     pub async fn run(&self) -> Result<(), TurnExit> {
+        let mut steps = std::pin::pin!(self.run_steps());
+        let Some(max_time) = self.max_time else { return steps.await };
+        if let Ok(ended) = tokio::time::timeout(max_time, &mut steps).await {
+            return ended;
+        }
+        self.cx.cancel.cancel();
+        steps.await.map_err(|_| {
+            let seconds = max_time.as_secs();
+            TurnExit::failed(format!(
+                "Stopped at the limit of {seconds} s for one prompt (max_seconds). The work so far is kept."
+            ))
+        })
+    }
+
+    async fn run_steps(&self) -> Result<(), TurnExit> {
         let mut prompts = self.take_input(true).await?;
         let tools = self.context.offered_tools().await?;
         let mut progress = TurnProgress::default();
+        let mut warnings = LimitWarnings::new(self.profile.max_turns, self.max_time);
+        let mut last_usd = 0.0;
         for step in 0..self.profile.max_turns {
             self.cx.check_budget()?;
             if step > 0 {
@@ -42,12 +66,18 @@ impl Turn {
                 feature.before_request().await?;
             }
             self.context.gather(step == 0).await?;
+            if self.cx.aids.limit_warnings
+                && let Some(warning) = warnings.next(step, self.allowances(&progress), last_usd)
+            {
+                self.cx.add_context(LIMIT, warning).await?;
+            }
 
-            let reply = self.replies.next(&mut progress).await?;
+            let reply = self.replies.next(&mut progress, ToolUse::Allowed).await?;
             let calls: Vec<_> = reply.calls().cloned().collect();
             let stop = reply.stop;
             let has_no_text = reply.text().trim().is_empty();
-            progress.spent_usd += reply.metrics.cost_usd.unwrap_or(0.0);
+            last_usd = reply.metrics.cost_usd.unwrap_or(0.0);
+            progress.spent_usd += last_usd;
             self.cx.commit(Record::Reply(reply)).await?;
 
             let mut results = Vec::new();
@@ -57,7 +87,14 @@ impl Turn {
                     return Err(TurnExit(TurnEnd::MaxBudget));
                 }
                 results = self.tools.run_calls(&calls, &tools).await?;
-            } else if stop == Stop::Finished && self.may_stop().await? {
+                for feature in &self.steps {
+                    feature.after_calls(&calls, &results).await?;
+                }
+            } else if stop == Stop::Finished
+                && self
+                    .may_stop(&Stopping { tools: &tools, has_request_left: step + 1 < self.profile.max_turns })
+                    .await?
+            {
                 if has_no_text && self.profile.child.is_none() {
                     let text = "The model ended its turn without a word. If work is left, tell it to go on.";
                     self.cx.notice(Notice::warning(text)).await?;
@@ -68,7 +105,29 @@ impl Turn {
                 self.cx.add_context("advice", advice).await?;
             }
         }
+        if self.profile.child.is_some() && self.cx.aids.hand_over && self.cx.check_budget().is_ok() {
+            self.hand_over(&mut progress).await?;
+        }
         Err(TurnExit(TurnEnd::MaxTurns))
+    }
+
+    /// The session's budget, and a child's own.
+    fn allowances(&self, progress: &TurnProgress) -> impl Iterator<Item = Allowance> + use<> {
+        let own = |limit| Allowance { limit, left: limit - progress.spent_usd };
+        self.cx.budget.allowance().into_iter().chain(self.profile.child.as_ref().map(|child| own(child.max_spend_usd)))
+    }
+
+    /// A child's parent gets only its last reply, so without this one all that it found would be lost.
+    async fn hand_over(&self, progress: &mut TurnProgress) -> Result<(), TurnExit> {
+        self.cx.add_context(LIMIT, HAND_OVER).await?;
+        let reply = self.replies.next(progress, ToolUse::Forbidden).await?;
+        let blocks = reply.blocks.iter().filter(|block| block.as_call().is_none()).cloned().collect();
+        let record = if reply.text().trim().is_empty() {
+            Record::Aside(reply.metrics)
+        } else {
+            Record::Reply(Reply { blocks, ..reply })
+        };
+        self.cx.commit(record).await.map(drop)
     }
 
     /// Moves queued input into the history, and returns the user's part of it. All steering input is taken; a turn
@@ -151,9 +210,9 @@ impl Turn {
         Ok(())
     }
 
-    async fn may_stop(&self) -> Result<bool, TurnExit> {
+    async fn may_stop(&self, stopping: &Stopping<'_>) -> Result<bool, TurnExit> {
         for feature in &self.steps {
-            if !feature.may_stop().await? {
+            if !feature.may_stop(stopping).await? {
                 return Ok(false);
             }
         }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::budget::{Budget, BudgetError};
 use super::log::AgentLog;
 use super::{Agent, CurrentCheckout, Profile, Publisher, Services};
-use crate::config::Paths;
+use crate::config::{AidSettings, Paths};
 use crate::context::compaction::ContextWindow;
 use crate::protocol::{Activity, AgentId, Input, Live, Notice, Record, Seq, TurnEnd};
 use crate::session::SessionDir;
@@ -27,7 +27,8 @@ pub struct TurnContext {
     pub folder: SessionDir,
     pub redactor: Arc<Redactor>,
     pub cancel: CancellationToken,
-    budget: Arc<Budget>,
+    pub aids: AidSettings,
+    pub budget: Arc<Budget>,
     lead_turn: Arc<AtomicU64>,
     publisher: Arc<dyn Publisher>,
 }
@@ -57,6 +58,7 @@ impl TurnContext {
             folder: services.folder.clone(),
             redactor: services.redactor.clone(),
             cancel: CancellationToken::new(),
+            aids: services.config.settings.aids,
             budget: services.budget.clone(),
             lead_turn: services.lead_turn.clone(),
             publisher: services.publisher.clone(),

@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "FORMAT", requires = "print")]
     pub output_format: Option<Format>,
 
+    /// Go on until this command passes, or a limit is reached
+    #[arg(long, value_name = "COMMAND", conflicts_with = "demo", value_parser = goal)]
+    pub goal: Option<String>,
+
     /// Accepted because scripts pass it along with stream-json, which is always complete here
     #[arg(long, hide = true)]
     verbose: bool,
@@ -99,13 +103,17 @@ struct SettingsFlags {
     #[arg(long = "disallowedTools", visible_alias = "disallowed-tools", value_name = "RULES")]
     disallowed_tools: Vec<String>,
 
-    /// The most model requests for one prompt [default: 50]
+    /// The most model requests for one prompt [default: 500, and 50 for -p without a budget or a goal]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_turns: Option<u32>,
 
     /// Stop once this much is spent, sub-agents included
     #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
     max_budget_usd: Option<f64>,
+
+    /// The most time for one prompt
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_seconds: Option<u32>,
 
     /// Count another folder as part of the workspace. Repeatable
     #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
@@ -139,6 +147,14 @@ pub enum Subcommand {
         /// Print JSON
         #[arg(long)]
         json: bool,
+    },
+    /// Print a session
+    Export {
+        /// The start of its id [default: this folder's last session]
+        id: Option<String>,
+        /// What to print
+        #[arg(long, value_name = "FORMAT", default_value = "markdown")]
+        format: super::export::ExportFormat,
     },
     /// List, search or forget what is remembered of you and of this project
     Memory {
@@ -233,10 +249,10 @@ impl Args {
         let matches = command.try_get_matches_from_mut(std::env::args_os())?;
         let mut args = Self::from_arg_matches(&matches)?;
         let chooses_session = args.continue_last || args.resume.is_some() || args.worktree.is_some();
-        if chooses_session || args.print || args.demo || args.prompt.is_some() {
+        if chooses_session || args.print || args.demo || args.goal.is_some() || args.prompt.is_some() {
             let name = matches.subcommand_name().unwrap_or_default();
             let message = format!(
-                "'{name}' is a command, so it takes no prompt and none of -p, -c, -r, -w and --demo. \
+                "'{name}' is a command, so it takes no prompt and none of -p, -c, -r, -w, --goal and --demo. \
                  If it is your prompt, put -- before it"
             );
             return Err(command.error(ErrorKind::ArgumentConflict, message));
@@ -290,6 +306,7 @@ impl SettingsFlags {
             ("--disallowedTools", "permissions.deny", rules(&self.disallowed_tools)),
             ("--max-turns", "max_turns", self.max_turns.map(Value::from)),
             ("--max-budget-usd", "max_budget_usd", self.max_budget_usd.map(Value::from)),
+            ("--max-seconds", "max_seconds", self.max_seconds.map(Value::from)),
             ("--add-dir", "add_dirs", list(self.add_dir.clone())),
             ("--system-prompt", "system_prompt", self.system_prompt.clone().map(Value::from)),
             ("--append-system-prompt", "append_system_prompt", self.append_system_prompt.clone().map(Value::from)),
@@ -300,6 +317,10 @@ impl SettingsFlags {
 
 fn one_of<const N: usize>(names: [&'static str; N]) -> impl TypedValueParser<Value = Value> {
     PossibleValuesParser::new(names).map(Value::String)
+}
+
+fn goal(written: &str) -> Result<String, &'static str> {
+    Some(written.trim().to_owned()).filter(|command| !command.is_empty()).ok_or("name a command, such as 'cargo test'")
 }
 
 fn dollars(written: &str) -> Result<f64, &'static str> {

@@ -3,6 +3,7 @@
 mod args;
 mod dashboard;
 mod doctor;
+mod export;
 mod interactive;
 mod listings;
 mod manual;
@@ -33,6 +34,7 @@ use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
 use crate::team::AgentKinds;
+use crate::workspace::pdf;
 use crate::worktree::Worktree;
 use crate::{acp, headless, sandbox, telemetry};
 use args::{Args, Subcommand};
@@ -58,7 +60,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 type CliResult = Result<u8, Failure>;
 
 pub fn run() -> ExitCode {
-    if let Some(code) = sandbox::helper_main() {
+    if let Some(code) = sandbox::helper_main().or_else(pdf_helper_main) {
         return code;
     }
     crate::sys::files::umask();
@@ -72,6 +74,14 @@ pub fn run() -> ExitCode {
         print::warning(&format!("{error:#}"));
     }
     code.into()
+}
+
+/// `None` unless this process was started to read a PDF.
+fn pdf_helper_main() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os();
+    arguments.next().filter(|name| name == pdf::HELPER_NAME)?;
+    let pages = arguments.filter_map(|page| page.to_str()?.parse().ok());
+    Some(pdf::serve(pages, io::stdin(), io::stdout()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
 fn start(args: &Arc<Args>) -> CliResult {
@@ -92,6 +102,7 @@ async fn dispatch(args: &Arc<Args>) -> CliResult {
         Some(Subcommand::Dashboard { port }) => dashboard::run(load(args)?, *port).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
+        Some(Subcommand::Export { id, format }) => export::run(&load(args)?, id.as_deref(), *format),
         Some(Subcommand::Undo(flags)) => undo::undo(&load(args)?, flags),
         Some(Subcommand::Redo(flags)) => undo::redo(&load(args)?, flags),
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
@@ -134,6 +145,7 @@ fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
         .for_each(|paths| crate::sandbox::recover(&paths.project));
     let mut config = Config::load(cwd, Env::of_process(), &args.overrides()).map_err(Failure::Usage)?;
     config.mcp_configs = args.mcp_configs();
+    config.goal.clone_from(&args.goal);
     Skills::declare(&mut config);
     AgentKinds::declare(&mut config);
     Definitions::declare(&mut config).map_err(Failure::Usage)?;

@@ -44,7 +44,11 @@ impl Config {
             };
             lines.push(listed(&each.key, json, format_value(&value), each.source.to_string()));
         }
-        for (key, value) in own::defaults() {
+        for (key, mut value) in own::defaults() {
+            // Its default depends on the kind of run.
+            if key == ["max_turns"] {
+                value = self.settings.max_turns.into();
+            }
             let spelt = if value.is_null() { "(not set)".to_owned() } else { value.to_string() };
             let default = listed(&key, value, spelt, Source::Default.to_string());
             by_key.entry(key).or_insert_with(|| vec![default]);

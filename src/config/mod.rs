@@ -69,6 +69,8 @@ pub struct Config {
     pub skipped: Vec<String>,
     /// What `--mcp-config` gave: paths, or JSON itself.
     pub mcp_configs: Vec<String>,
+    /// The command of `--goal`.
+    pub goal: Option<String>,
     pub tools: ToolCatalog,
     /// The assignments that took effect, in order.
     assignments: Vec<Assignment>,
@@ -87,6 +89,7 @@ impl Config {
             warnings: Vec::new(),
             skipped: Vec::new(),
             mcp_configs: Vec::new(),
+            goal: None,
             tools: ToolCatalog::default(),
             assignments: Vec::new(),
             trust: Trust::ThisRun,

@@ -20,7 +20,7 @@ use crate::sys::text;
 const FORMAT_VERSION: i64 = 1;
 
 /// At zero, each of these would stop every request.
-const POSITIVE: [&str; 4] = ["context_window", "max_budget_usd", "max_turns", "stream_idle_seconds"];
+const POSITIVE: [&str; 5] = ["context_window", "max_budget_usd", "max_seconds", "max_turns", "stream_idle_seconds"];
 
 pub(super) fn file(name: &str, content: &str) -> Result<Vec<Assignment>> {
     let file = File { name: name.into(), lines: Lines::of(content) };

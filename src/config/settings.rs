@@ -16,9 +16,13 @@ pub struct Settings {
     /// Overrides the window of whichever model is in use.
     pub context_window: Option<u64>,
     pub stream_idle_seconds: u64,
-    /// Model requests for one prompt.
+    /// Model requests for one prompt. Unless it is set, it rises where something else bounds the work.
     pub max_turns: u32,
     pub max_budget_usd: Option<f64>,
+    /// For one prompt.
+    pub max_seconds: Option<u64>,
+    /// Without one, it is worked out from the project's files.
+    pub test_command: Option<String>,
     pub system_prompt: Option<String>,
     pub append_system_prompt: Option<String>,
     pub add_dirs: Vec<String>,
@@ -30,6 +34,10 @@ pub struct Settings {
     pub permissions: PermissionSettings,
     pub sandbox: SandboxSettings,
     pub tools: ToolSettings,
+    pub aids: AidSettings,
+    /// Language servers by name. One with a built-in name replaces that one.
+    pub lsp: BTreeMap<String, LspSettings>,
+    pub search: SearchSettings,
     pub context: ContextSettings,
     pub checkpoints: CheckpointSettings,
     pub agents: AgentSettings,
@@ -51,6 +59,8 @@ impl Default for Settings {
             stream_idle_seconds: 300,
             max_turns: 50,
             max_budget_usd: None,
+            max_seconds: None,
+            test_command: None,
             system_prompt: None,
             append_system_prompt: None,
             add_dirs: Vec::new(),
@@ -60,6 +70,9 @@ impl Default for Settings {
             permissions: PermissionSettings::default(),
             sandbox: SandboxSettings::default(),
             tools: ToolSettings::default(),
+            aids: AidSettings::default(),
+            lsp: BTreeMap::new(),
+            search: SearchSettings::default(),
             context: ContextSettings::default(),
             checkpoints: CheckpointSettings::default(),
             agents: AgentSettings::default(),
@@ -97,6 +110,9 @@ pub struct ModelSettings {
     pub context_window: Option<u64>,
     pub max_output: Option<u64>,
     pub images: Option<bool>,
+    pub profile: Option<String>,
+    /// False for a model whose server cannot pass it tools. They are then described in the system prompt.
+    pub native_tools: Option<bool>,
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
     pub cache_read_price: Option<f64>,
@@ -176,6 +192,83 @@ pub enum RunnerKind {
 #[serde(default, deny_unknown_fields)]
 pub struct ToolSettings {
     pub disabled: Vec<String>,
+}
+
+/// Each aid covers a weakness of today's models, and can be turned off. `docs/aids.md` names the weaknesses.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AidSettings {
+    pub apply_patch: bool,
+    pub deferred_tools: bool,
+    pub large_pages: bool,
+    pub diagnostics: bool,
+    pub project_overview: bool,
+    pub mode_note: bool,
+    pub change_notes: bool,
+    pub test_reminder: bool,
+    pub limit_warnings: bool,
+    pub hand_over: bool,
+    pub paste_marks: bool,
+    pub call_repair: bool,
+    pub text_calls: bool,
+}
+
+impl Default for AidSettings {
+    fn default() -> Self {
+        Self {
+            apply_patch: true,
+            deferred_tools: true,
+            large_pages: true,
+            diagnostics: true,
+            project_overview: true,
+            mode_note: true,
+            change_notes: true,
+            test_reminder: true,
+            limit_warnings: true,
+            hand_over: true,
+            paste_marks: true,
+            call_repair: true,
+            text_calls: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LspSettings {
+    /// The program and its arguments. Empty turns the server off.
+    pub command: Vec<String>,
+    /// Without any, those of the built-in server of the same name.
+    pub extensions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SearchSettings {
+    pub service: SearchService,
+    /// SearXNG's address, or another one for a keyed service.
+    pub url: Option<String>,
+    pub api_key_env: Option<String>,
+}
+
+impl SearchSettings {
+    /// The variable that holds the key, if the service takes one.
+    pub fn key_variable(&self) -> Option<&str> {
+        self.api_key_env.as_deref().or(match self.service {
+            SearchService::Searxng => None,
+            SearchService::Brave => Some("BRAVE_API_KEY"),
+            SearchService::Tavily => Some("TAVILY_API_KEY"),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SearchService {
+    #[default]
+    Searxng,
+    Brave,
+    Tavily,
 }
 
 /// Context management features. Each can be turned off, since better models may not need it.
@@ -306,7 +399,7 @@ impl Default for AgentSettings {
             max_depth: 3,
             max_running: 32,
             max_total: 500,
-            max_turns: 25,
+            max_turns: 100,
             max_budget_usd: 10.0,
             idle_seconds: 60,
             request_timeout_seconds: 600,

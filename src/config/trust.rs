@@ -19,7 +19,8 @@ const FORMAT_VERSION: u32 = 1;
 const FILE: &str = "trust.json";
 
 /// Keys and tables that only add restrictions or set preferences.
-const HARMLESS: [&str; 11] = [
+const HARMLESS: [&str; 12] = [
+    "aids",
     "context",
     "context_window",
     "effort",
@@ -104,6 +105,7 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
     HARMLESS.iter().any(|key| assignment.is_under(key))
         || lowers("max_turns", Settings::default().max_turns.into())
         || lowers("max_budget_usd", f64::INFINITY)
+        || lowers("max_seconds", f64::INFINITY)
 }
 
 pub(super) fn grant_of(assignment: &Assignment) -> String {

@@ -2,8 +2,13 @@
 //! compaction when it no longer fits.
 
 pub mod compaction;
+mod git;
 mod instructions;
+mod mode_note;
+mod outside_changes;
+mod overview;
 mod progress_note;
+mod project_commands;
 mod prompt;
 mod rejection;
 mod reminders;
@@ -14,8 +19,11 @@ mod transcript;
 mod usage;
 
 pub use instructions::Instructions;
+pub use mode_note::ModeNote;
+pub use outside_changes::OutsideChanges;
 pub use progress_note::progress_note;
-pub use prompt::system_prompt;
+pub use project_commands::{ProjectCommands, is_source_file};
+pub use prompt::SystemPrompt;
 pub use rejection::omission_candidates;
 pub use reminders::Reminders;
 pub use request::request;

@@ -1,4 +1,4 @@
-//! Short notes on what has changed around the model: the mode, the date, a neglected todo list.
+//! Short notes on what has changed around the model: plan mode, the goal, the date, a neglected todo list.
 
 use async_trait::async_trait;
 
@@ -7,6 +7,7 @@ use crate::protocol::{Mode, Record, WorkStatus};
 use crate::sys::clock::Clock;
 
 const STEPS_BETWEEN_TODO_REMINDERS: u32 = 5;
+const GOAL: &str = "goal";
 const PLAN_ON: &str = "plan mode";
 const PLAN_OFF: &str = "plan mode ended";
 
@@ -18,7 +19,7 @@ pub struct Reminders {
 #[async_trait]
 impl ContextSource for Reminders {
     async fn gather(&self, query: &ContextQuery) -> Vec<Record> {
-        [plan_mode(query), self.date(query), self.open_todos(query)].into_iter().flatten().collect()
+        [plan_mode(query), goal(query), self.date(query), self.open_todos(query)].into_iter().flatten().collect()
     }
 }
 
@@ -34,6 +35,19 @@ fn plan_mode(query: &ContextQuery) -> Option<Record> {
         )),
         (false, true) => Some(ContextQuery::record(PLAN_OFF, "Plan mode is off. You can make changes.")),
         _ => None,
+    }
+}
+
+fn goal(query: &ContextQuery) -> Option<Record> {
+    match &query.goal {
+        Some(command) => query.record_if_changed(
+            GOAL,
+            &format!(
+                "The user's goal is that `{command}` passes. It is run whenever you stop, and you go on until it does."
+            ),
+        ),
+        None if query.has_version_of(GOAL) => query.record_if_changed(GOAL, "No goal is in force now."),
+        None => None,
     }
 }
 

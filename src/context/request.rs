@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crate::protocol::{Block, Effort, Input, Message, ModelRequest, Seq, Source, ToolCall};
 use crate::session::{Item, Part, State};
 
-const TAGS: [&str; 3] = ["context", "job", "mail"];
+const TAGS: [&str; 4] = ["context", "job", "mail", "pasted"];
 
 /// `blob_of` names the file that holds a pruned entry's text.
 pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> PathBuf) -> ModelRequest {
@@ -38,7 +38,13 @@ pub fn request(state: &State, effort: Option<Effort>, blob_of: &dyn Fn(Seq) -> P
     if matches!(messages.last(), None | Some(Message::Assistant { .. })) {
         messages.push(user_message(&Input::context("note", "Go on.")));
     }
-    ModelRequest { system: state.system.clone(), tools: state.tools.clone(), messages, effort, max_output: None }
+    ModelRequest {
+        system: state.system.clone(),
+        tools: state.tools.clone(),
+        messages,
+        effort,
+        ..ModelRequest::default()
+    }
 }
 
 fn result_of(wanted: &ToolCall, step: &[Item], blob_of: &dyn Fn(Seq) -> PathBuf) -> Message {
@@ -59,7 +65,8 @@ fn result_of(wanted: &ToolCall, step: &[Item], blob_of: &dyn Fn(Seq) -> PathBuf)
 
 fn user_message(input: &Input) -> Message {
     let text = match &input.source {
-        Source::User => input.text.clone(),
+        Source::User if input.pasted.is_empty() => input.text.clone(),
+        Source::User => with_paste_marks(input),
         Source::Context { label } => tagged("context", "about", label, &input.text),
         Source::Job { id } => tagged("job", "id", id, &input.text),
         Source::Mail { sender, .. } => tagged("mail", "from", sender, &input.text),
@@ -67,9 +74,25 @@ fn user_message(input: &Input) -> Message {
     Message::User { text, images: input.images.clone() }
 }
 
-/// The text cannot close its tag, so no part of it can pass for the user's words.
+fn with_paste_marks(input: &Input) -> Arc<str> {
+    let mut marked = String::new();
+    let mut rest = &*input.text;
+    for pasted in &input.pasted {
+        if let Some((before, after)) = rest.split_once(&**pasted) {
+            marked += &format!("{before}<pasted>\n{}\n</pasted>", escaped(pasted));
+            rest = after;
+        }
+    }
+    (marked + rest).into()
+}
+
 fn tagged(tag: &str, attribute: &str, value: &str, text: &str) -> Arc<str> {
     let value = value.replace(['"', '<', '>', '\n'], " ");
+    format!("<{tag} {attribute}=\"{value}\">\n{}\n</{tag}>", escaped(text)).into()
+}
+
+/// The text cannot close its tag, so no part of it can pass for the user's words.
+fn escaped(text: &str) -> String {
     let mut body = String::with_capacity(text.len());
     for (index, piece) in text.split("</").enumerate() {
         let name = piece.trim_start().as_bytes();
@@ -79,5 +102,5 @@ fn tagged(tag: &str, attribute: &str, value: &str, text: &str) -> Arc<str> {
         }
         body += piece;
     }
-    format!("<{tag} {attribute}=\"{value}\">\n{body}\n</{tag}>").into()
+    body
 }

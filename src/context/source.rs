@@ -47,6 +47,9 @@ pub struct ContextQuery {
     pub agent: AgentId,
     pub paths: Arc<Paths>,
     pub mode: Mode,
+    pub system: Arc<str>,
+    /// The command that must pass before the turn ends.
+    pub goal: Option<String>,
     /// This is the first request of a turn, or the first after a compaction.
     pub fresh: bool,
     /// For each label of context that is in the window, its last entry.
@@ -62,6 +65,11 @@ pub struct ContextQuery {
 impl ContextQuery {
     pub fn has(&self, label: &str) -> bool {
         self.labels.contains_key(label)
+    }
+
+    /// Whether the window holds a version of the text that [`Self::record_if_changed`] knows by this name.
+    pub fn has_version_of(&self, name: &str) -> bool {
+        self.labels.keys().any(|label| label.strip_prefix(name).is_some_and(|rest| rest.starts_with(" #")))
     }
 
     /// A record of `text`, unless it equals the last one under this name. The label includes a hash of the text, so the

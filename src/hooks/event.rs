@@ -131,7 +131,9 @@ impl HookEvent<'_> {
 /// Hooks compare paths as text, so paths are made absolute. An MCP tool's arguments are left as they are.
 fn call_input(call: &ToolCall, caller: &Caller, home: &Path) -> Value {
     let mut arguments = call.input.clone();
-    for key in ["file_path", "path"].into_iter().filter(|_| !call.name.starts_with("mcp__")) {
+    for key in
+        ["file_path", "filePath", "notebook_path", "path"].into_iter().filter(|_| !call.name.starts_with("mcp__"))
+    {
         if let Some(Value::String(path)) = arguments.get_mut(key) {
             *path = paths::absolute(&*path, &caller.cwd, home).to_string_lossy().into_owned();
         }

@@ -46,6 +46,16 @@ impl Matcher {
     }
 
     pub fn matches(&self, subject: &str) -> bool {
+        // A patch reaches hooks as these, so a hook for it would otherwise never run.
+        let is_patch = matches!(subject, "Edit" | "Write") && self.names("apply_patch");
+        is_patch || self.fits(subject)
+    }
+
+    fn names(&self, tool: &str) -> bool {
+        self.shown().to_lowercase().contains(tool) && self.fits(tool)
+    }
+
+    fn fits(&self, subject: &str) -> bool {
         match self {
             Self::All => true,
             Self::Names(names) => names.iter().any(|name| is_name_of(name, subject)),

@@ -181,7 +181,7 @@ fn a_matcher_that_cannot_match_stops_the_start_or_warns() {
     for matcher in paths.into_iter().chain(lists).chain(["/Bash/", "tool:Bash", "tool_name=Bash", "<Bash>"]) {
         assert!(warnings(matcher).is_err(), "{matcher}");
     }
-    for matcher in ["touch.*", "Notebook.*", "Notebook(Edit|Read)"] {
+    for matcher in ["touch.*", "Jupyter.*", "Jupyter(Edit|Read)"] {
         assert!(warnings(matcher).unwrap() > 0, "{matcher}");
     }
     for matcher in ["mcp__.*", ".*", ".*delete.*", "Edit|Notebook.*", "^Task$", r"(?i)^bash\s*$", r"mcp__[^_]+__\w+"] {

@@ -10,12 +10,13 @@ use super::mentions::Mentions;
 use super::project::{Audience, Project};
 use super::restore::RestoreContext;
 use crate::agent::{ChildProfile, CurrentCheckout, Profile, Services};
-use crate::context::{ContextSource, Reminders};
+use crate::config::AidSettings;
+use crate::context::{ContextSource, ModeNote, OutsideChanges, Reminders};
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Mode, ToolSpec};
 use crate::sandbox::Runner;
 use crate::sys::lock;
-use crate::tools::{self, Arguments, Jobs, Prepared, Scope, Tool, ToolFilter, ToolServices, ToolSource, Toolbox};
+use crate::tools::{self, Arguments, Jobs, McpTools, Prepared, Scope, Tool, ToolFilter, ToolServices, Toolbox};
 use crate::workspace::Checkpoints;
 
 pub struct AgentSpec {
@@ -24,6 +25,7 @@ pub struct AgentSpec {
     pub runner: Arc<dyn Runner>,
     pub tool_filter: ToolFilter,
     pub max_turns: u32,
+    pub is_teammate: bool,
     pub child: Option<ChildProfile>,
 }
 
@@ -32,7 +34,7 @@ impl Project {
         &self,
         supervisor: &Arc<AgentSupervisor>,
         services: &Services,
-        AgentSpec { id, current_checkout, runner, tool_filter, max_turns, child }: AgentSpec,
+        AgentSpec { id, current_checkout, runner, tool_filter, max_turns, is_teammate, child }: AgentSpec,
     ) -> Profile {
         let confinement = runner.confinement();
         let jobs = services.jobs.clone();
@@ -46,16 +48,26 @@ impl Project {
             current: Mutex::default(),
         };
         let tools = tools::built_in(&ToolServices {
-            env: self.config.env.clone(),
+            config: self.config.clone(),
+            models: self.models.clone(),
+            language_servers: self.language_servers.clone(),
             clock: self.clock.clone(),
             policy: self.policy.clone(),
             jobs,
             team: Arc::new(TeamHandle { supervisor: supervisor.clone(), agent: id.clone() }),
             shell: Arc::new(bash),
         });
+        let aids = self.config.settings.aids;
         let toolbox = Toolbox {
             tools,
-            sources: self.tool_sources(tool_filter.clone()),
+            sources: vec![self.memory.clone(), self.extensions.clone()],
+            mcp: McpTools {
+                servers: self.extensions.servers.clone(),
+                policy: self.policy.clone(),
+                tool_filter: tool_filter.clone(),
+            },
+            // A teammate uses the tools for tasks and mail all the time.
+            aids: AidSettings { deferred_tools: aids.deferred_tools && !is_teammate, ..aids },
             tool_filter,
             policy: self.policy.clone(),
         };
@@ -64,7 +76,17 @@ impl Project {
             None | Some(Mode::Plan) => self.audience == Audience::Person && self.interface_mode() == Mode::Review,
             Some(mode) => mode == Mode::Review,
         };
-        Profile { reviews_by_default, sources, id, current_checkout, toolbox, confinement, max_turns, child }
+        Profile {
+            reviews_by_default,
+            sources,
+            id,
+            current_checkout,
+            toolbox,
+            confinement,
+            max_turns,
+            findings: Arc::default(),
+            child,
+        }
     }
 
     pub(super) fn enabled_tools(&self) -> ToolFilter {
@@ -77,20 +99,22 @@ impl Project {
         Arc::new(move |name| !disabled.iter().any(|off| covers(off, name)))
     }
 
-    fn tool_sources(&self, tool_filter: ToolFilter) -> Vec<Arc<dyn ToolSource>> {
-        let mcp =
-            tools::McpTools { servers: self.extensions.servers.clone(), policy: self.policy.clone(), tool_filter };
-        vec![self.memory.clone(), self.extensions.clone(), Arc::new(mcp)]
-    }
-
     fn sources(&self, services: &Services, checkpoints: &Arc<Checkpoints>) -> Vec<Arc<dyn ContextSource>> {
-        vec![
+        let aids = self.config.settings.aids;
+        let mut sources: Vec<Arc<dyn ContextSource>> = vec![
             self.extensions.instructions.clone(),
             self.extensions.clone(),
             Arc::new(Mentions),
             Arc::new(RestoreContext { checkpoints: checkpoints.clone(), folder: services.folder.clone() }),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
-        ]
+        ];
+        if aids.mode_note {
+            sources.push(Arc::new(ModeNote { is_attended: services.asks.attended }));
+        }
+        if aids.change_notes {
+            sources.push(Arc::new(OutsideChanges { opened_at: self.clock.now().timestamp() }));
+        }
+        sources
     }
 }
 

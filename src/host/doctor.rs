@@ -1,5 +1,6 @@
 //! What works, what does not, and how to mend it.
 
+use super::language_servers;
 use super::project::{Audience, Project};
 use crate::config::{self, AgentRunner, RunnerKind};
 use crate::protocol::{Confinement, ModelName, Notice, Report, Row, Tone};
@@ -16,10 +17,12 @@ impl Project {
             self.extensions.servers.doctor(),
             self.memory.doctor(),
         );
+        let installed = self.language_servers.clone();
+        let languages = sys::blocking(move || language_servers::doctor(&installed)).await;
         let settings = self.settings_rows();
         let storage = self.storage_rows();
         let terminal = self.terminal_rows();
-        let rows = [models, sandbox, settings, extensions, servers, storage, memory, terminal].concat();
+        let rows = [models, sandbox, settings, extensions, servers, languages, storage, memory, terminal].concat();
         Report { title: "Doctor".to_owned(), rows, empty: String::new() }
     }
 

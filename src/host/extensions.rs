@@ -201,7 +201,7 @@ impl ContextSource for Extensions {
 
 #[async_trait]
 impl ToolSource for Extensions {
-    async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
+    async fn offered(&self) -> Vec<Arc<dyn Tool>> {
         let has_skills = self.skills().await.for_model().next().is_some();
         self.find(SKILL).filter(|_| has_skills).into_iter().collect()
     }

@@ -14,14 +14,14 @@ const MAX_FILES: usize = 100_000;
 
 /// The files that can be mentioned, relative to the working directory.
 pub async fn files(session: &Session) -> Vec<String> {
-    let cwd = session.project.config.paths.cwd.clone();
+    let config = session.project.config.clone();
     let policy = session.project.policy.clone();
     sys::blocking(move || {
-        let mut walk = ignore::WalkBuilder::new(&cwd);
-        walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
+        let cwd = &config.paths.cwd;
+        let walk = workspace::unignored_files(cwd, &config.paths);
         let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
         let files = files.filter(|entry| !policy.hides(entry.path())).take(MAX_FILES);
-        files.map(|entry| paths::shown(entry.path(), &cwd)).collect()
+        files.map(|entry| paths::shown(entry.path(), cwd)).collect()
     })
     .await
 }

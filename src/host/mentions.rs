@@ -4,13 +4,17 @@ use std::path::Path;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use unicode_width::UnicodeWidthChar;
 
 use crate::config::Paths;
 use crate::context::{ContextSource, Expansion, UserCall};
 use crate::protocol::{Notice, Record};
+use crate::sys::paths::real_spelling;
 use crate::tools;
 
 const MAX_MENTIONS: usize = 20;
+/// Of a path that no space ends.
+const MAX_UNSPACED_CHARS: usize = 256;
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 pub struct Mentions;
@@ -18,13 +22,16 @@ pub struct Mentions;
 #[async_trait]
 impl ContextSource for Mentions {
     async fn expand(&self, prompt: &str, paths: &Paths) -> Result<Vec<Expansion>> {
-        let is_file = |written: &str| paths.temp.resolve(&paths.absolute(written)).is_file();
+        let is_file = |written: &str| paths.temp.resolve(&real_spelling(&paths.absolute(written))).is_file();
         let files = mentions(prompt, &is_file);
         let warning = (files.len() > MAX_MENTIONS).then(|| {
             let text = format!("Only the first {MAX_MENTIONS} files that you named are attached.");
             Expansion::Record(Record::Notice(Notice::warning(text)))
         });
         let reads = files.into_iter().take(MAX_MENTIONS).map(|file| {
+            let absolute = paths.absolute(&file);
+            let real = Some(real_spelling(&absolute)).filter(|real| *real != absolute);
+            let file = real.map_or(file, |real| real.to_string_lossy().into_owned());
             let if_it_fails = Some(format!("{file} is not attached."));
             Expansion::Call(UserCall { call: tools::read_call(&file), subject: file, if_it_fails })
         });
@@ -37,6 +44,7 @@ fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
     let mut found = Vec::new();
     let mut rest = prompt.trim_start();
     while !rest.is_empty() && found.len() <= MAX_MENTIONS {
+        rest = from_mark(rest);
         let (marked, start) = rest.strip_prefix('@').map_or((false, rest), |start| (true, start));
         let quoted =
             ['"', '\''].into_iter().filter(|_| marked).find_map(|quote| start.strip_prefix(quote)?.split_once(quote));
@@ -47,7 +55,12 @@ fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
                 .extension()
                 .is_some_and(|extension| IMAGE_EXTENSIONS.iter().any(|image| extension.eq_ignore_ascii_case(image)))
         };
-        let path = [word, bare].into_iter().find(|path| (marked || is_image(path)) && is_file(path));
+        let whole = [word, bare].into_iter().find(|path| (marked || is_image(path)) && is_file(path));
+        let part = || unspaced_starts(word).filter(|_| marked && quoted.is_none()).find(|path| is_file(path));
+        let (path, after) = match whole {
+            Some(path) => (Some(path), after),
+            None => part().map_or((None, after), |path| (Some(path), &start[path.len()..])),
+        };
         if let Some(path) = path.map(str::to_owned).filter(|path| !found.contains(path)) {
             found.push(path);
         }
@@ -56,18 +69,40 @@ fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
     found
 }
 
+/// Skips the start of the first word, if that is text without spaces which runs into a mention.
+fn from_mark(text: &str) -> &str {
+    let word = text.split(char::is_whitespace).next().unwrap_or_default();
+    let mark =
+        word.match_indices('@').map(|(at, _)| at).find(|at| word[..*at].chars().next_back().is_none_or(is_unspaced));
+    &text[mark.unwrap_or(0)..]
+}
+
+/// Where a path at the start of `word` may end although no space follows, the longest first.
+fn unspaced_starts(word: &str) -> impl Iterator<Item = &str> {
+    let ends = word.char_indices().take(MAX_UNSPACED_CHARS).filter(|(_, c)| is_unspaced(*c)).map(|(at, _)| at);
+    ends.collect::<Vec<_>>().into_iter().rev().map(|end| &word[..end])
+}
+
+/// Chinese, Japanese and Korean letters and punctuation, which are all wide, and Thai.
+fn is_unspaced(c: char) -> bool {
+    c.width() == Some(2) || ('\u{e00}'..='\u{e7f}').contains(&c)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn files_are_found_as_people_write_them() {
-        let is_file = |path: &str| ["a.rs", "my notes.txt", "shot.PNG", "example.com"].contains(&path);
-        let cases: [(&str, &[&str]); 5] = [
+        let is_file = |path: &str| ["a.rs", "my notes.txt", "shot.PNG", "example.com", "计划.md"].contains(&path);
+        let cases: [(&str, &[&str]); 8] = [
             ("see @a.rs, then @a.rs.", &["a.rs"]),
             ("@\"my notes.txt\" and\n@a.rs", &["my notes.txt", "a.rs"]),
             ("what is in `shot.PNG`?", &["shot.PNG"]),
             ("a.rs is mine; write to me@example.com", &[]),
+            ("请看@计划.md，然后看（@a.rs）", &["计划.md", "a.rs"]),
+            ("@a.rsと@計画.mdを見て", &["a.rs"]),
+            ("写给josé@example.com", &[]),
             ("@missing @ @\"", &[]),
         ];
         for (prompt, expected) in cases {

@@ -9,11 +9,13 @@ use futures_util::future::BoxFuture;
 use tokio_util::task::TaskTracker;
 
 use super::extensions::Extensions;
+use super::language_servers;
 use super::memory::MemoryHandle;
 use crate::agent::ActiveGuards;
 use crate::client::Events;
 use crate::config::{Config, RunnerKind};
 use crate::hooks::Hooks;
+use crate::lsp::LanguageServers;
 use crate::memory::SECRET_VARIABLES;
 use crate::policy::Policy;
 use crate::protocol::SessionId;
@@ -27,6 +29,8 @@ use crate::worktree::{Worktree, Worktrees};
 
 /// They usually hold a key.
 const COLLECTOR_HEADERS: [&str; 2] = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
+/// The default of `max_turns` where a person, a budget or a goal bounds the work.
+const LONG_RUN_MAX_TURNS: u32 = 500;
 /// Quitting waits no longer than this for the observer.
 const OBSERVER_TIMEOUT: Duration = Duration::from_millis(300);
 
@@ -43,6 +47,7 @@ pub struct Project {
     pub(super) hooks: Arc<Hooks>,
     pub(super) runner: Arc<dyn Runner>,
     pub(super) extensions: Arc<Extensions>,
+    pub(super) language_servers: Arc<LanguageServers>,
     pub(super) memory: Arc<MemoryHandle>,
     pub(super) worktrees: Arc<Worktrees>,
     /// The one that the whole project is run in, if any.
@@ -71,6 +76,11 @@ impl Project {
         observer: Option<Observer>,
     ) -> Result<Arc<Self>> {
         config.warnings.extend(sandbox::take_notices(&config.paths.project));
+        let is_bounded =
+            audience != Audience::Script || config.settings.max_budget_usd.is_some() || config.goal.is_some();
+        if is_bounded && !config.is_set("max_turns") {
+            config.settings.max_turns = LONG_RUN_MAX_TURNS;
+        }
         let config = Arc::new(config);
         let policy = Arc::new(Policy::new(&config)?.attended(audience != Audience::Script));
         let hides = {
@@ -83,6 +93,7 @@ impl Project {
         };
         let mut key_variables = models.key_variables();
         key_variables.extend(SECRET_VARIABLES.into_iter().chain(COLLECTOR_HEADERS).map(str::to_owned));
+        key_variables.extend(config.settings.search.key_variable().map(str::to_owned));
         let limits =
             SandboxLimits { hidden: policy.hidden_paths(), hides, denies, key_variables: key_variables.clone() };
         let clock = Clock::default();
@@ -92,6 +103,12 @@ impl Project {
         policy.follow_granted_ports(move || granting.upgrade().map(|it| it.granted_ports()).unwrap_or_default());
         Ok(Arc::new(Self {
             audience,
+            language_servers: Arc::new(language_servers::new(
+                &config,
+                runner.clone(),
+                policy.clone(),
+                extensions.notice_sender.clone(),
+            )?),
             memory: MemoryHandle::new(&config, &models, clock.clone(), extensions.notice_sender.clone()),
             clock,
             sessions: Sessions::of(&config.paths.project),
@@ -150,6 +167,7 @@ impl Project {
 
     pub async fn shut_down(&self) {
         self.observing.close();
+        self.language_servers.shut_down();
         let observed = tokio::time::timeout(OBSERVER_TIMEOUT, self.observing.wait());
         let _ = tokio::join!(observed, self.runner.shut_down(), self.extensions.servers.shut_down());
         if let Some(folder) = self.config.paths.temp.folder().map(ToOwned::to_owned) {

@@ -80,6 +80,7 @@ pub async fn act(session: &Session, act: RowAction, text: Option<String>) -> Res
         RowAction::OpenTranscript { agent } => {
             Ok(format!("Its log is {}.", session.services.folder.log(&agent).display()))
         }
+        RowAction::OpenTerminal { id } => Ok(format!("/terminal {id} in the interface gives you its keyboard.")),
         RowAction::StopAgent { agent } => {
             session.supervisor.members.request_stop(&agent).map(|()| format!("{agent} is stopping."))
         }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 
 use super::session::Session;
 use crate::context::{ContextQuery, ContextSource};
+use crate::lsp;
 use crate::protocol::{
     AgentId, CallId, CallResult, DiffScope, Entry, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source,
     Timeline, Todo, ToolView,
@@ -22,7 +23,13 @@ const RESTORE_CALL_PREFIX: &str = "user-restore-";
 
 pub async fn changes(session: &Session, extent: DiffScope) -> Result<Vec<FileDiff>> {
     let checkpoints = session.checkpoints.clone();
-    sys::blocking(move || checkpoints.changes(extent)).await
+    let project = session.project.clone();
+    sys::blocking(move || {
+        let mut diffs = checkpoints.changes(extent)?;
+        lsp::attach(&project.language_servers.introduced(), &mut diffs, &project.config.paths.root);
+        Ok(diffs)
+    })
+    .await
 }
 
 pub async fn plan_restore(session: &Session, restore: Restore) -> Result<RestorePlan> {

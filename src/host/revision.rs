@@ -175,7 +175,15 @@ fn diffs(
         };
         let kind = if stored.is_some() { ChangeKind::Modified } else { ChangeKind::Created };
         let notes = vec![format!("not compared: {reason}")];
-        Some(FileDiff { path: paths::shown(&path, root), kind, notes, hunks: Vec::new(), added: 0, removed: 0 })
+        Some(FileDiff {
+            path: paths::shown(&path, root),
+            kind,
+            notes,
+            hunks: Vec::new(),
+            added: 0,
+            removed: 0,
+            errors: Vec::new(),
+        })
     };
     changed.into_iter().filter_map(diff).collect()
 }

@@ -8,7 +8,7 @@ use super::archive::Archive;
 use super::project::Project;
 use super::session::Session;
 use super::sessions::{ClientId, SessionRegistry};
-use super::{add_folder, comments, files, overview, reports, restore, revision};
+use super::{add_folder, comments, files, goal, overview, reports, restore, revision};
 use crate::agent::IdleTask;
 use crate::config::Paths;
 use crate::context::UserCall;
@@ -110,6 +110,10 @@ impl Server {
             }
             Request::Merge { worktree } => reports::merge(session()?, worktree).into(),
             Request::Background => session()?.services.jobs.move_to_background().into(),
+            Request::SetGoal(command) => goal::set(lead()?, command.as_deref())?.into(),
+            Request::Goal => goal::show(lead()?).await.into(),
+            Request::Terminal { job, after } => session()?.services.jobs.terminal(job.as_deref(), after).await?.into(),
+            Request::Type { job, key } => session()?.services.jobs.type_key(&job, key)?.into(),
             Request::RenewBudget => session()?.services.budget.renew().into(),
             Request::Rename(title) => overview::rename(session()?, &title).await?.into(),
             Request::SaveSetting { key, value } => overview::save_setting(session()?, key, &value).await?.into(),

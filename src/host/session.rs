@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use super::agent_spec::AgentSpec;
 use super::agents::AgentSupervisor;
 use super::bus::EventBus;
+use super::goal;
 use super::memory::{MemoryArchiver, Recall};
 use super::project::{Audience, Project};
 use super::subscription::Subscription;
@@ -61,6 +62,10 @@ impl Session {
         if inherited_options.is_none() {
             notices.extend(project.warnings());
         }
+        // A script has no other way to take back the goal of an earlier run.
+        let sets_goal = inherited_options.is_none()
+            && (config.goal.is_some() || project.audience == Audience::Script)
+            && config.goal != journal.state().goal;
         let options = match (inherited_options, &journal.state().options) {
             (Some(inherited_options), None) => inherited_options,
             (_, logged) => options_for(&project, logged.as_ref(), &mut notices)?,
@@ -72,15 +77,19 @@ impl Session {
         bus.register(&lead, journal.state());
         let checkpoints = Checkpoints::open(config, &config.paths.root, &folder.id);
         checkpoints.warm_up();
+        let search_key = config.settings.search.key_variable().and_then(|name| config.env.get(name)).map(str::to_owned);
         let services = Arc::new(Services {
             config: config.clone(),
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
-            redactor: Arc::new(Redactor::new([project.models.secrets(), secrets_in(&config.env)].concat())),
+            redactor: Arc::new(Redactor::new(
+                [project.models.secrets(), secrets_in(&config.env), Vec::from_iter(search_key)].concat(),
+            )),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
+            language_servers: project.language_servers.clone(),
             lead_turn: Arc::new(journal.state().turns.last().copied().unwrap_or(0).into()),
             asks: Arc::new(OpenQuestions::new(project.audience != Audience::Script, bus.clone())),
             budget: Arc::new(Budget::new(config.settings.max_budget_usd, journal.state().spend)),
@@ -97,11 +106,15 @@ impl Session {
             runner: project.runner.clone(),
             tool_filter: project.enabled_tools(),
             max_turns: config.settings.max_turns,
+            is_teammate: false,
             child: None,
         };
         let mut profile = project.profile_for(&supervisor, &services, spec);
         profile.sources.push(Recall::new(project.memory.clone(), services.folder.clone(), source == "clear"));
         let lead = Agent::spawn(services.clone(), profile, journal, options);
+        if sets_goal {
+            goal::set(&lead, config.goal.as_deref())?;
+        }
         lead.schedule(IdleTask::StartHooks { source });
         supervisor.start(lead.clone());
         let memory = MemoryArchiver::new(project.memory.clone(), services.clone(), lead.clone());

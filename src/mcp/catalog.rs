@@ -81,7 +81,12 @@ fn remote_tool(server: &str, listed: &Value, taken: &mut HashSet<String>) -> Res
     taken.insert(name.clone());
     let description = [&listed["description"], &listed["title"]].into_iter().filter_map(Value::as_str);
     let description = description.map(str::trim).find(|it| !it.is_empty()).unwrap_or(remote_name);
-    let spec = ToolSpec { name, description: text::head(description, MAX_DESCRIPTION_BYTES).to_owned(), schema };
+    let spec = ToolSpec {
+        grammar: None,
+        name,
+        description: text::head(description, MAX_DESCRIPTION_BYTES).to_owned(),
+        schema,
+    };
     Ok(RemoteTool { remote_name: remote_name.to_owned(), rule_name: names::plain(remote_name), spec })
 }
 

@@ -126,6 +126,9 @@ impl<'a> Evaluation<'a> {
                     let applies = |rule: &Rule| rule.matches_tool("WebFetch") || rule.matches_name("WebFetch", host);
                     self.outside(&format!("fetching from {host}"), format!("WebFetch(domain:{host})"), applies)?;
                 }
+                Effect::WebSearch => {
+                    self.outside("searching the web", tool.to_owned(), |rule| rule.matches_tool(tool))?;
+                }
                 Effect::Mcp { server, tool: name } => {
                     let full = format!("mcp__{server}__{name}");
                     self.refuse_in_plan("a server's tool may change something")?;

@@ -249,6 +249,11 @@ impl PendingApproval {
         self.risk.is_none() && !self.permit.leaves_sandbox() && !self.permit.read_only()
     }
 
+    /// The permit for a check that the user set. It runs code that the model wrote, so no part leaves the sandbox.
+    pub fn into_check_permit(self) -> Permit {
+        Permit { placement: Placement::Inside, logins: LoginParts::default(), ..self.permit }
+    }
+
     /// The permit, or `None` if the call is a high risk and the user has not typed the confirmation word.
     pub fn into_permit(self, consent: &Consent) -> Option<Permit> {
         let is_confirmed = consent.confirmation.as_deref().is_some_and(|typed| typed.trim() == CONFIRMATION_WORD);

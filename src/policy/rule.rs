@@ -20,7 +20,7 @@ pub const EDIT_RULE: &str = "Edit";
 pub const OUTSIDE: &str = "Outside";
 
 /// Tools of other agents whose names would otherwise be reported as typos of ours.
-const OTHER_AGENTS_TOOLS: &str = "LS LSP TaskGet TaskStop WebSearch";
+const OTHER_AGENTS_TOOLS: &str = "LS TaskGet TaskStop";
 
 #[derive(Clone)]
 pub struct Rule {
@@ -78,7 +78,12 @@ impl Rule {
         if restricts {
             normalize::check_form(tool, specifier).map_err(RuleError::Malformed)?;
         }
-        let tool = if tool == "Task" { "Agent" } else { tool };
+        let tool = match tool {
+            "Task" => "Agent",
+            "apply_patch" => EDIT_RULE,
+            "NotebookEdit" if specifier.is_some() => EDIT_RULE,
+            other => other,
+        };
         check_name(tool, tools)?;
         let names = |written: &str| match restricts {
             true => normalize::name_variants(written).map_err(RuleError::Malformed),

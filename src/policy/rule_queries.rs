@@ -140,7 +140,9 @@ fn matches_call(rule: &Rule, call: &ToolCall, governing: &str, paths: &Paths, in
         "WebFetch" => argument(call, "url").and_then(host_of),
         _ => None,
     };
-    let path = paths.absolute(argument(call, "file_path").or_else(|| argument(call, "path")).unwrap_or("."));
+    let path = paths.absolute(
+        ["file_path", "notebook_path", "filePath", "path"].iter().find_map(|name| argument(call, name)).unwrap_or("."),
+    );
     let spellings = if include_unresolved { forms(&path) } else { vec![paths::resolve(&path)] };
     tools.iter().any(|tool| rule.matches_tool(tool))
         || name.is_some_and(|name| rule.matches_name(tool, &name))

@@ -49,6 +49,9 @@ pub struct FileDiff {
     pub hunks: Vec<Hunk>,
     pub added: usize,
     pub removed: usize,
+    /// What a language server finds wrong after the change, and did not before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ pub enum Effect {
     Fetch {
         host: String,
     },
+    WebSearch,
     Mcp {
         server: String,
         tool: String,
@@ -41,7 +42,7 @@ impl Effect {
 
     /// Whether calls with only such effects may run side by side.
     pub fn is_concurrent(&self) -> bool {
-        matches!(self, Self::Read(_) | Self::Fetch { .. } | Self::Spawn { .. })
+        matches!(self, Self::Read(_) | Self::Fetch { .. } | Self::WebSearch | Self::Spawn { .. })
     }
 }
 

@@ -98,6 +98,10 @@ pub enum Record {
     Unpinned {
         text: String,
     },
+    /// Turns go on until this command passes. `None` ends that.
+    Goal {
+        command: Option<String>,
+    },
     /// The conversation goes on as if this turn and all after it had not happened.
     Rewound {
         turn: Seq,

@@ -19,6 +19,17 @@ pub struct ModelRequest {
     pub effort: Option<Effort>,
     /// Lowers the model's own output limit.
     pub max_output: Option<u64>,
+    pub tool_use: ToolUse,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum ToolUse {
+    #[default]
+    Allowed,
+    /// The tools stay in the request, which keeps it valid and cached, but the model may call none.
+    Forbidden,
+    /// The service's own search takes the place of the tools. The reply ends with a block that lists its sources.
+    WebSearch,
 }
 
 #[derive(Clone, Debug)]
@@ -258,15 +269,25 @@ pub struct Input {
     pub text: Arc<str>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// The parts of `text` that the user pasted, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pasted: Vec<Arc<str>>,
 }
 
+/// The label of the context that lists the errors which a change has brought.
+pub const NEW_ERRORS: &str = "new errors from the language server";
+
 impl Input {
+    pub fn new(source: Source, text: impl Into<Arc<str>>) -> Self {
+        Self { source, text: text.into(), images: Vec::new(), pasted: Vec::new() }
+    }
+
     pub fn user(text: impl Into<Arc<str>>) -> Self {
-        Self { source: Source::User, text: text.into(), images: Vec::new() }
+        Self::new(Source::User, text)
     }
 
     pub fn context(label: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
-        Self { source: Source::Context { label: label.into() }, text: text.into(), images: Vec::new() }
+        Self::new(Source::Context { label: label.into() }, text)
     }
 }
 

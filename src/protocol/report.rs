@@ -114,6 +114,10 @@ pub enum RowAction {
     OpenTranscript {
         agent: AgentId,
     },
+    /// For the front end too, which has the keyboard.
+    OpenTerminal {
+        id: String,
+    },
     StopAgent {
         agent: AgentId,
     },

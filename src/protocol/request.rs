@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AgentId, Answer, ArchiveRequest, AskId, DiffScope, Effort, Input, Mode, ReportKind, Restore, RowAction, Seq,
-    SessionTarget, When,
+    SessionTarget, TerminalKey, When,
 };
 
 pub const VERSION: u32 = 1;
@@ -83,6 +83,20 @@ pub enum Request {
     },
     /// Moves the running command to the background.
     Background,
+    /// Has turns go on until this command passes. `None` takes the goal back.
+    SetGoal(Option<String>),
+    /// The goal in force, in a sentence.
+    Goal,
+    /// The screen of a job's terminal, once it is newer than the version `after`. Without an id, the latest such job.
+    Terminal {
+        job: Option<String>,
+        after: u64,
+    },
+    /// What the user types at a job's terminal. It is neither logged nor shown to the model.
+    Type {
+        job: String,
+        key: TerminalKey,
+    },
     /// Lets the session spend its budget once more.
     RenewBudget,
     Rename(String),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ArchivedSession, Compared, CustomCommand, FileDiff, Image, LogPage, ModelChoice, Overview, ProjectFolder, Report,
-    RestorePlan, SessionInfo, SessionPage, SessionSummary, SettingsPage, TaskBoard, TeamRecord,
+    RestorePlan, SessionInfo, SessionPage, SessionSummary, SettingsPage, TaskBoard, TeamRecord, TerminalScreen,
 };
 
 /// Each type of data has one variant, so that a caller names only the type that it expects.
@@ -45,6 +45,7 @@ responses! {
     Models(Vec<ModelChoice>),
     Commands(Vec<CustomCommand>),
     Picture(Image),
+    Terminal(TerminalScreen),
     Projects(Vec<ProjectFolder>),
     SessionPage(SessionPage),
     ArchivedSession(Box<ArchivedSession>),

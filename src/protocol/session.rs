@@ -62,6 +62,25 @@ pub struct RunningJob {
     pub ports: Vec<u16>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalScreen {
+    pub job: String,
+    pub title: String,
+    /// It rises with each change, from 1.
+    pub version: u64,
+    pub rows: Vec<String>,
+    /// The row and the column, unless it is hidden.
+    pub cursor: Option<(u16, u16)>,
+    pub is_running: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TerminalKey {
+    Text(String),
+    /// Such as `Enter`, `Up` or `C-c`.
+    Named(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelChoice {
     pub name: ModelName,

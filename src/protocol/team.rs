@@ -75,7 +75,7 @@ impl MailMessage {
             }
         };
         let source = Source::Mail { sender: from.to_string(), id: id.clone() };
-        Input { source, text: text.into(), images: Vec::new() }
+        Input::new(source, text)
     }
 }
 
@@ -96,4 +96,7 @@ pub struct RosterEntry {
     pub needs_plan: bool,
     /// The name of the worktree that it was given to work in.
     pub worktree: Option<String>,
+    /// The model that its parent chose for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }

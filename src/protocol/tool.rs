@@ -15,6 +15,14 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema whose top level is an object.
     pub schema: Value,
+    /// For a tool with the one argument [`Self::FREEFORM_ARGUMENT`]: a Lark grammar of that text. A service that has
+    /// custom tools lets the model write it bare, without JSON around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grammar: Option<String>,
+}
+
+impl ToolSpec {
+    pub const FREEFORM_ARGUMENT: &str = "input";
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::MERGE;
+use super::{EditFormat, MERGE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ToolTraits {
@@ -13,6 +13,12 @@ pub struct ToolTraits {
     pub offered_to: OfferedTo,
     /// It is offered however small the context window is.
     pub is_essential: bool,
+    /// It is rarely used, so the model finds it by a search.
+    pub is_deferred: bool,
+    /// It is offered only to models that edit in this format.
+    pub edit_format: Option<EditFormat>,
+    /// Hooks see only the edit of each file, and not the call itself.
+    pub has_hooks_per_file: bool,
     /// An agent that only explores does not get it.
     pub changes_state: bool,
     /// Its results are never pruned, since they hold instructions or the user's decisions.
@@ -57,6 +63,9 @@ impl ToolTraits {
             kind: ToolKind::Other,
             offered_to: OfferedTo::Allowed,
             is_essential: false,
+            is_deferred: false,
+            edit_format: None,
+            has_hooks_per_file: false,
             changes_state: false,
             survives_pruning: false,
             path_rules_of: None,

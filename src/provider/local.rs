@@ -24,6 +24,8 @@ pub struct ProbeResult {
     pub context_window: Option<u64>,
     pub images: Option<bool>,
     pub reasons: Option<bool>,
+    /// False if the model's chat template has no place for tools.
+    pub native_tools: Option<bool>,
     pub warning: Option<String>,
 }
 
@@ -90,7 +92,13 @@ async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Opti
              Restart it with OLLAMA_CONTEXT_LENGTH=32768 or more."
         )
     });
-    Ok(Some(ProbeResult { context_window, images: can("vision"), reasons: can("thinking"), warning }))
+    Ok(Some(ProbeResult {
+        context_window,
+        images: can("vision"),
+        reasons: can("thinking"),
+        native_tools: can("tools"),
+        warning,
+    }))
 }
 
 /// LM Studio loads a model at its first request, and knows the window only from then on.
@@ -108,6 +116,7 @@ async fn llama_cpp_or_vllm(remote: &Remote, id: &str) -> Result<ProbeResult, Pro
         Ok(props) => Ok(ProbeResult {
             context_window: props["default_generation_settings"]["n_ctx"].as_u64(),
             images: props["modalities"]["vision"].as_bool(),
+            native_tools: props["chat_template_caps"]["supports_tool_calls"].as_bool(),
             ..ProbeResult::default()
         }),
         Err(error) if error.cause == ErrorCause::Misdirected => {

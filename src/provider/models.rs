@@ -12,8 +12,10 @@ use super::retry::{Candidate, Retrier, RetryPolicy};
 use super::service::Service;
 use super::table::{Price, ProviderEntry, Reasoning, Table, undated};
 use super::{CompletionError, CompletionErrorKind, Listener, Model, Provider, doctor};
-use crate::config::{Config, ModelSettings, nearest};
-use crate::protocol::{Effort, ModelChoice, ModelName, ModelRequest, Notice, ProviderChoice, Reply, Row, Usage};
+use crate::config::{AidSettings, Config, Dialect, ModelSettings, nearest};
+use crate::protocol::{
+    Effort, ModelChoice, ModelName, ModelProfile, ModelRequest, Notice, ProviderChoice, Reply, Row, ToolUse, Usage,
+};
 use crate::sys::http::Http;
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -30,6 +32,7 @@ pub struct Models {
     pub(super) fallbacks: Vec<ModelName>,
     overrides: BTreeMap<String, ModelSettings>,
     context_window: Option<u64>,
+    aids: AidSettings,
     probed: Mutex<HashMap<ModelName, ProbeResult>>,
     retrier: Retrier,
 }
@@ -47,9 +50,10 @@ impl Models {
         let has_fallbacks = !settings.fallback_models.is_empty();
         let remotes =
             services.into_iter().map(|service| Remote::new(service, http.clone(), idle, has_fallbacks)).collect();
-        let mut models = Self { table, remotes, context_window: settings.context_window, ..Self::empty() };
+        let mut models =
+            Self { table, remotes, context_window: settings.context_window, aids: settings.aids, ..Self::empty() };
         for (written, model) in &settings.models {
-            let name = models.name(written).and_then(|name| check_override(model).map(|()| name));
+            let name = models.name(written).and_then(|name| check_override(model, &models.table).map(|()| name));
             let name = name.map_err(|error| anyhow!("[models.\"{written}\"]: {error}"))?;
             models.overrides.insert(name.to_string(), model.clone());
         }
@@ -75,6 +79,7 @@ impl Models {
             fallbacks: Vec::new(),
             overrides: BTreeMap::new(),
             context_window: None,
+            aids: AidSettings::default(),
             probed: Mutex::default(),
             retrier: Retrier::new(RetryPolicy::default()),
         }
@@ -102,6 +107,21 @@ impl Models {
     /// In tokens.
     pub fn context_window(&self, model: &ModelName) -> u64 {
         self.model(model).context_window
+    }
+
+    pub fn profile(&self, name: &ModelName) -> ModelProfile {
+        let model = self.model(name);
+        let is_local = self.remote(name.provider()).is_some_and(|remote| remote.service.is_local());
+        let chosen = self.overrides.get(name.as_str()).and_then(|own| own.profile.as_ref());
+        let mut profiles = self.table.profiles.iter();
+        let found = profiles.find(|it| chosen.map_or_else(|| it.fits(&model, is_local), |chosen| *chosen == it.name));
+        found.map(|entry| entry.given).unwrap_or_default()
+    }
+
+    /// Whether its service runs web searches for it.
+    pub fn can_search(&self, model: &ModelName) -> bool {
+        let dialect = self.remote(model.provider()).map(|remote| remote.service.dialect);
+        self.table.providers.iter().any(|it| it.name == model.provider() && it.search && Some(it.dialect) == dialect)
     }
 
     pub fn cost_usd(&self, model: &ModelName, usage: Usage) -> Option<f64> {
@@ -180,6 +200,7 @@ impl Models {
         self.provider(model).map_err(|error| unusable(error.to_string()))?;
         let candidates = self
             .with_fallbacks(model)
+            .filter(|name| request.tool_use != ToolUse::WebSearch || self.can_search(name))
             .filter_map(|name| Some(Candidate::new(self.model(name), self.provider(name).ok()?)));
         self.retrier.complete(candidates.collect(), request, on).await
     }
@@ -222,9 +243,14 @@ impl Models {
         if let Some(probed) = lock(&self.probed).get(name) {
             model.context_window = probed.context_window.unwrap_or(model.context_window);
             model.images = probed.images.unwrap_or(model.images);
+            model.native_tools = probed.native_tools != Some(false) || !self.aids.text_calls;
             model.reasoning = if probed.reasons == Some(false) { Reasoning::No } else { model.reasoning };
         }
         model.apply(self.overrides.get(name.as_str()), self.context_window);
+        // Only a server of open models can fail to parse a call. From any other model, such text is an example.
+        let serves_open_models = |it: &Remote| it.service.is_local() || it.service.dialect == Dialect::Chat;
+        let is_open = self.remote(name.provider()).is_some_and(serves_open_models);
+        model.may_print_calls = !model.native_tools || (self.aids.text_calls && is_open);
         model
     }
 
@@ -285,7 +311,10 @@ fn default_of(listed: &ProviderEntry) -> Option<ModelName> {
     listed.default_model.as_ref().map(|id| full_name(&listed.name, id))
 }
 
-fn check_override(model: &ModelSettings) -> Result<()> {
+fn check_override(model: &ModelSettings, table: &Table) -> Result<()> {
+    let profiles: Vec<_> = table.profiles.iter().map(|entry| entry.name.as_str()).collect();
+    let is_known = model.profile.as_deref().is_none_or(|name| profiles.contains(&name));
+    ensure!(is_known, "the profile is one of {}", profiles.join(", "));
     let prices = [model.input_price, model.output_price, model.cache_read_price, model.cache_write_price];
     ensure!(prices.iter().flatten().all(|price| price.is_finite() && *price >= 0.0), "a price must be 0 or more");
     ensure!(model.max_output != Some(0), "max_output must be at least 1");

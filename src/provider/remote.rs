@@ -15,10 +15,11 @@ use tokio::time::{Instant, sleep, timeout};
 use super::dialect::{Decoder, Progress, Prompt};
 use super::error::{ErrorCause, MAX_REFUSAL_CHARS};
 use super::service::Service;
+use super::sources::Sources;
 use super::stale_reasoning::StaleReasoning;
 use super::table::Vendor;
-use super::{Answer, Listener, Model, Provider, ProviderError};
-use crate::protocol::{Message, ModelRequest};
+use super::{Answer, Listener, Model, Provider, ProviderError, printed_calls, prompted_tools};
+use crate::protocol::{Message, ModelRequest, ToolUse};
 use crate::sys::http::{Http, read_up_to};
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -41,6 +42,8 @@ pub struct Remote {
     idle_timeout: Duration,
     has_fallbacks: bool,
     has_answered: AtomicBool,
+    /// It has refused a request in which the user spoke straight after a tool.
+    has_strict_roles: AtomicBool,
     stale: Mutex<StaleReasoning>,
 }
 
@@ -52,14 +55,28 @@ impl Provider for Remote {
         request: &ModelRequest,
         on: &mut Listener<'_>,
     ) -> Result<Answer, ProviderError> {
-        let mut outcome = self.exchange(model, request, on).await;
+        let prompted = (!model.native_tools).then(|| prompted_tools::rewrite(request));
+        let sent = prompted.as_ref().unwrap_or(request);
+        let mut outcome = self.exchange(model, sent, on).await;
+        if outcome.as_ref().is_err_and(wants_roles_in_turn) && !self.has_strict_roles.swap(true, Ordering::Relaxed) {
+            tracing::info!(model = %model.name, "sending the history again with its roles in turn");
+            outcome = self.exchange(model, sent, on).await;
+        }
         if matches!(&outcome, Err(error) if error.cause == ErrorCause::StaleReasoning)
             && lock(&self.stale).extend(&model.name, &request.messages)
         {
             tracing::info!(model = %model.name, "sending the history again without its refused reasoning");
-            outcome = self.exchange(model, request, on).await;
+            outcome = self.exchange(model, sent, on).await;
         }
-        outcome.map_err(|error| self.explain(attribute_to_images(error, model, request)))
+        let mut answer = outcome.map_err(|error| self.explain(attribute_to_images(error, model, request)))?;
+        if model.may_print_calls {
+            printed_calls::recover(&mut answer, &request.tools);
+        }
+        if request.tool_use == ToolUse::Forbidden {
+            // Some servers pay no heed to `tool_choice`.
+            answer.blocks.retain(|block| block.as_call().is_none());
+        }
+        Ok(answer)
     }
 }
 
@@ -71,6 +88,7 @@ impl Remote {
             idle_timeout,
             has_fallbacks,
             has_answered: AtomicBool::new(false),
+            has_strict_roles: AtomicBool::new(false),
             stale: Mutex::default(),
         }
     }
@@ -105,7 +123,9 @@ impl Remote {
         let Service { dialect, vendor, .. } = self.service;
         let url = self.service.stream_url(model.name.id()).map_err(misconfigured)?;
         let stale_before = lock(&self.stale).before(&model.name, &request.messages);
-        let body = Prompt::new(dialect, vendor, model, request, stale_before).encode();
+        let mut prompt = Prompt::new(dialect, vendor, model, request, stale_before);
+        prompt.has_strict_roles |= self.has_strict_roles.load(Ordering::Relaxed);
+        let body = prompt.encode();
         let body = body.map_err(|error| ProviderError::new(ErrorCause::Invalid, error.to_string()))?;
         tracing::debug!(model = %model.name, bytes = body.len(), "request");
         let post = self.request(Method::POST, &url).await?;
@@ -114,7 +134,9 @@ impl Remote {
             sent = timeout(self.idle_timeout, self.send(post, &url)) => sent.map_err(|_| self.idle_timeout_error())??,
             error = self.until_health_check_fails() => return Err(error),
         };
-        self.receive(response, Decoder::new(dialect, on)).await
+        let mut decoder = Decoder::new(dialect, on);
+        decoder.sources = (request.tool_use == ToolUse::WebSearch).then(Sources::default);
+        self.receive(response, decoder).await
     }
 
     /// Returns if the service seems to be down. A slow model is silent too, but its service still answers a request for
@@ -258,6 +280,12 @@ impl Remote {
         // Services and proxies like to quote the key that they refuse.
         ProviderError { detail: one_line(&self.service.secrets.redact(&error.detail), max_chars), fix, ..error }
     }
+}
+
+/// Whether a chat template refused the order of the roles.
+fn wants_roles_in_turn(error: &ProviderError) -> bool {
+    let detail = error.detail.to_lowercase();
+    detail.contains("role") && (detail.contains("alternate") || detail.contains("after role"))
 }
 
 fn misconfigured(error: anyhow::Error) -> ProviderError {

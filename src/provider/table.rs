@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::Deserialize;
 
 use crate::config::{Dialect, ModelSettings};
-use crate::protocol::{Effort, ModelName, Usage};
+use crate::protocol::{Effort, ModelName, ModelProfile, Usage};
 use crate::sys::text::compact_number;
 
 const DEFAULT_WINDOW: u64 = 128_000;
@@ -22,6 +22,10 @@ pub struct Model {
     /// `None` when it is unknown, and so left to the service.
     pub max_output: Option<u64>,
     pub images: bool,
+    /// Its server takes tools. Otherwise they are described in the system prompt.
+    pub native_tools: bool,
+    /// A call that it prints as text counts as a call.
+    pub may_print_calls: bool,
     pub reasoning: Reasoning,
     pub efforts: Vec<Effort>,
     pub price: Option<Price>,
@@ -52,6 +56,8 @@ impl Model {
             context_window: DEFAULT_WINDOW,
             max_output: None,
             images: true,
+            native_tools: true,
+            may_print_calls: false,
             reasoning: Reasoning::Unknown,
             efforts: vec![Effort::Low, Effort::Medium, Effort::High],
             price: None,
@@ -66,6 +72,7 @@ impl Model {
         self.max_output =
             own.max_output.or(self.max_output.map(|limit| limit.min(MAX_ASKED_OUTPUT).min(self.quarter())));
         self.images = own.images.unwrap_or(self.images);
+        self.native_tools = own.native_tools.unwrap_or(self.native_tools);
         let written = [own.input_price, own.output_price, own.cache_read_price, own.cache_write_price];
         if written.iter().any(Option::is_some) {
             let known = self.price.map(|Price(input, output, read, write)| [input, output, read, write]);
@@ -120,7 +127,30 @@ impl Model {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
+    pub profiles: Vec<ProfileEntry>,
     pub providers: Vec<ProviderEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProfileEntry {
+    pub name: String,
+    #[serde(default)]
+    ids: Vec<String>,
+    #[serde(default)]
+    except: Vec<String>,
+    local_window: Option<u64>,
+    pub given: ModelProfile,
+}
+
+impl ProfileEntry {
+    pub fn fits(&self, model: &Model, is_local: bool) -> bool {
+        let id = model.name.id().to_lowercase();
+        let holds = |parts: &[String]| parts.iter().any(|part| id.contains(part));
+        (self.ids.is_empty() || holds(&self.ids))
+            && !holds(&self.except)
+            && self.local_window.is_none_or(|most| is_local && model.context_window <= most)
+    }
 }
 
 #[derive(Deserialize)]
@@ -134,6 +164,8 @@ pub struct ProviderEntry {
     pub url_variable: String,
     pub key_variables: Vec<String>,
     pub default_model: Option<String>,
+    #[serde(default)]
+    pub search: bool,
     #[serde(default)]
     pub models: BTreeMap<String, Entry>,
 }
@@ -192,7 +224,6 @@ impl Table {
         let found = own.or_else(|| self.entries().find(|(_, listed, _)| *listed == makers || *listed == dashed));
         let Some((_, _, entry)) = found else { return Model::unknown(name.clone()) };
         Model {
-            name: name.clone(),
             context_window: entry.limits.0,
             max_output: Some(entry.limits.1),
             images: entry.images.unwrap_or(true),
@@ -200,6 +231,7 @@ impl Table {
             efforts: entry.efforts.clone(),
             price: own.map(|_| entry.price),
             long_price: own.and(entry.long_price),
+            ..Model::unknown(name.clone())
         }
     }
 }

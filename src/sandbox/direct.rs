@@ -88,7 +88,8 @@ impl Runner for Direct {
         command.args(["-c", launch.script]).env_clear().envs(self.variables(&launch)).current_dir(&launch.paths.cwd);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let cwd = launch.paths.cwd.display();
-        Ok(ours.of(Supervised::spawn(command).with_context(|| format!("cannot start a shell in {cwd}"))?))
+        let spawn = if launch.has_terminal() { Supervised::spawn_in_terminal } else { Supervised::spawn };
+        Ok(ours.of(spawn(command).with_context(|| format!("cannot start a shell in {cwd}"))?))
     }
 }
 

@@ -19,6 +19,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::CommandInput;
 use super::denial::{self, DenialContext};
 use super::direct::{Direct, NON_INTERACTIVE_VARIABLES, Variables};
 use super::grants::{SandboxGrants, doctor_row};
@@ -102,8 +103,7 @@ impl Docker {
         let planner = self.planner.clone();
         blocking(move || planner.forget_covers()).await;
         let name = format!("longrein-{:016x}", fastrand::u64(..));
-        // On Linux this is the running program even if its file has been replaced.
-        let own = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let own = process::own_program()?;
         let scratch = Arc::new(Scratch::create(&self.env, &self.paths)?);
         let mut command = program(own, &self.env);
         command.arg0(HELPER_NAME).arg(&scratch.path).arg(&name);
@@ -244,7 +244,12 @@ impl Runner for Docker {
 
         let name = format!("{anchor}-{:08x}", fastrand::u32(..));
         let mut command = program("docker", &self.env);
-        command.args(["run", "--rm", "--name", &name]).args(launch.takes_input.then_some("--interactive")).args(mounts);
+        command.args(["run", "--rm", "--name", &name]).args(mounts);
+        command.args(match launch.input {
+            CommandInput::Empty => &[][..],
+            CommandInput::Pipe => &["--interactive"],
+            CommandInput::Terminal(_) => &["--interactive", "--tty"],
+        });
         command.args(["network", "pid"].map(|shared| format!("--{shared}=container:{anchor}")));
         command.arg("--workdir").arg(&launch.paths.cwd).args(["--env=HOME=/tmp", "--env=TMPDIR=/tmp"]);
         command.args(NON_INTERACTIVE_VARIABLES.map(|(name, value)| format!("--env={name}={value}")));

@@ -68,12 +68,25 @@ pub struct Launch {
     pub access: Access,
     /// Grants for this command alone.
     pub grants: Vec<Grant>,
-    /// Without it, standard input is empty.
-    pub takes_input: bool,
+    pub input: CommandInput,
     /// The shell's end of a relay, which takes the place of standard input.
     pub relay: Option<Arc<OwnedFd>>,
     /// Without one, a connection that is not granted is refused.
     pub prompter: Option<Arc<dyn ConnectionPrompter>>,
+}
+
+#[derive(Clone)]
+pub enum CommandInput {
+    Empty,
+    Pipe,
+    /// The command's end of a pseudo-terminal, which is its output too.
+    Terminal(Arc<OwnedFd>),
+}
+
+impl Launch {
+    pub(super) fn has_terminal(&self) -> bool {
+        matches!(self.input, CommandInput::Terminal(_))
+    }
 }
 
 /// Asks the user about a connection, which is held meanwhile. Dropping the future withdraws the question.
@@ -102,6 +115,7 @@ pub enum Access {
 
 pub struct Running {
     pub stdin: Option<pipe::Sender>,
+    /// It closes at once if the command has a terminal.
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
     pub process: Box<dyn Process>,
@@ -188,17 +202,22 @@ impl Streams {
     pub fn open(launch: &Launch) -> io::Result<Self> {
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = io::pipe()?;
-        let (their_stdin, stdin) = if let Some(relay) = &launch.relay {
-            (relay.try_clone()?, None)
-        } else if launch.takes_input {
-            let (reader, writer) = io::pipe()?;
-            (reader.into(), Some(pipe::Sender::from_owned_fd(writer.into())?))
-        } else {
-            (std::fs::File::open("/dev/null")?.into(), None)
+        let (their_stdin, stdin) = match (&launch.relay, &launch.input) {
+            (Some(relay), _) => (relay.try_clone()?, None),
+            (None, CommandInput::Terminal(terminal)) => (terminal.try_clone()?, None),
+            (None, CommandInput::Pipe) => {
+                let (reader, writer) = io::pipe()?;
+                (reader.into(), Some(pipe::Sender::from_owned_fd(writer.into())?))
+            }
+            (None, CommandInput::Empty) => (std::fs::File::open("/dev/null")?.into(), None),
+        };
+        let their_stdout = match &launch.input {
+            CommandInput::Terminal(terminal) => terminal.try_clone()?,
+            CommandInput::Empty | CommandInput::Pipe => their_stdout.into(),
         };
         let receiver = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
         let ours = PipeEnds(stdin, receiver(stdout)?, receiver(stderr)?);
-        Ok(Self { theirs: [their_stdin, their_stdout.into(), their_stderr.into()], ours })
+        Ok(Self { theirs: [their_stdin, their_stdout, their_stderr.into()], ours })
     }
 }
 

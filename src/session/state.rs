@@ -31,6 +31,8 @@ pub struct State {
     pub last_end: Option<TurnEnd>,
     /// The ids of the mail messages that have entered the queue.
     pub delivered_mail_ids: HashSet<String>,
+    /// The command that must pass before a turn ends.
+    pub goal: Option<String>,
     /// Calls without a result, in order.
     pub open_calls: Vec<OpenCall>,
 
@@ -47,6 +49,8 @@ pub struct State {
     /// Steps since the todo list was last written.
     pub todo_age: u32,
     pub changed_files: BTreeSet<String>,
+    /// The files that have changed since the last reply, each with the call that changed it.
+    pub step_changes: Vec<(CallId, String)>,
     pub seen: Arc<HashMap<PathBuf, SeenFile>>,
     pub last_reply_at: Option<Timestamp>,
     /// The model may believe that a command of its own runs in the background.
@@ -167,6 +171,7 @@ impl State {
                 };
                 self.open_calls = reply.calls().map(open).collect();
             }
+            Record::Goal { command } => self.goal.clone_from(command),
             Record::Aside(metrics) => self.spend.add(metrics),
             Record::CallStarted { call, tool, title } => match self.open_calls.iter_mut().find(|open| open.id == *call)
             {
@@ -200,7 +205,10 @@ impl State {
             }
             Record::Reply(reply) => self.apply_reply(entry, reply),
             Record::Result(result) => self.apply_result(seq, result),
-            Record::Changed { files, .. } => self.changed_files.extend(files.iter().map(|file| file.path.clone())),
+            Record::Changed { call, files } => {
+                self.changed_files.extend(files.iter().map(|file| file.path.clone()));
+                self.step_changes.extend(files.iter().map(|file| (call.clone(), file.path.clone())));
+            }
             Record::Pruned { before } => self.edit_history(seq, |history| history.prune(*before)),
             Record::Compacted { keep_from, progress, summary } => {
                 self.edit_history(seq, |history| history.compact(*keep_from, progress.clone(), summary.clone()));
@@ -240,6 +248,7 @@ impl State {
         self.history.push_reply(entry.seq, reply);
         self.last_usage = reply.metrics.usage;
         self.todo_age += 1;
+        self.step_changes.clear();
         self.last_reply_at = Some(entry.at);
     }
 

@@ -1,8 +1,12 @@
 //! Turning paths as people and models write them into absolute ones, and back.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use unicode_normalization::UnicodeNormalization;
+
+const MAX_COMPARED_NAMES: usize = 50_000;
 /// The kernel gives up on a chain of links at the same length.
 const MAX_LINKS: usize = 40;
 
@@ -52,6 +56,27 @@ fn follow(mut reached: PathBuf, rest: &Path, read_link: ReadLink, links_left: &m
         }
     }
     reached
+}
+
+/// A name as it looks: accents composed, and lookalike spaces and quotes plain.
+pub fn plain_name(name: &str) -> Cow<'_, str> {
+    if name.is_ascii() { name.into() } else { name.nfc().map(super::text::plain_form).collect() }
+}
+
+/// An absolute path, with each name that does not exist replaced by the only one in its folder that looks the same.
+pub fn real_spelling(path: &Path) -> PathBuf {
+    let may_differ = |name: &&str| name.contains(|c: char| !c.is_ascii() || " '\"".contains(c));
+    let lookalike = |folder: &Path, name: &str| {
+        let wanted = plain_name(name);
+        let names = folder.read_dir().ok()?.flatten().take(MAX_COMPARED_NAMES).map(|entry| entry.file_name());
+        let mut alike = names.filter(|real| real.to_str().is_some_and(|real| plain_name(real) == wanted));
+        alike.next().filter(|_| alike.next().is_none())
+    };
+    path.iter().fold(PathBuf::new(), |folder, name| {
+        let missing = name.to_str().filter(may_differ).filter(|name| folder.join(name).symlink_metadata().is_err());
+        let real = missing.and_then(|name| lookalike(&folder, name));
+        folder.join(real.as_deref().unwrap_or(name))
+    })
 }
 
 /// A path as it is shown: relative to `base` if inside it, otherwise whole.

@@ -5,6 +5,7 @@
 //! A parent-death signal would not do: it is tied to the spawning thread, and reaches only the child.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -29,6 +30,16 @@ pub struct Supervised {
 impl Supervised {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         detach(&mut command);
+        Self::spawn_detached(command)
+    }
+
+    /// For a command whose standard output is a pseudo-terminal, which becomes its controlling one.
+    pub fn spawn_in_terminal(mut command: Command) -> io::Result<Self> {
+        take_terminal(command.as_std_mut());
+        Self::spawn_detached(command)
+    }
+
+    fn spawn_detached(command: Command) -> io::Result<Self> {
         let (mut child, kill_guard) = KillGuard::spawn(command)?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
         let stdin = child.stdin.take();
@@ -76,6 +87,19 @@ impl Supervised {
 pub fn detach(command: &mut Command) {
     // SAFETY: the closure makes one system call and allocates nothing.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+/// Gives a child a session of its own, whose controlling terminal is its standard output.
+#[expect(unsafe_code)]
+pub fn take_terminal(command: &mut std::process::Command) {
+    let take = || {
+        rustix::process::setsid()?;
+        // SAFETY: standard output is open by the time that this runs.
+        let terminal = unsafe { std::os::fd::BorrowedFd::borrow_raw(libc::STDOUT_FILENO) };
+        Ok(rustix::process::ioctl_tiocsctty(terminal)?)
+    };
+    // SAFETY: the closure makes two system calls and allocates nothing.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, take) };
 }
 
 #[cfg(target_os = "linux")]
@@ -142,6 +166,11 @@ mod kill_guard {
             Ok((child, Self { _watcher: watcher.spawn()? }))
         }
     }
+}
+
+/// longrein's own program. On Linux this is the running one even if its file has been replaced.
+pub fn own_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
 #[cfg(test)]

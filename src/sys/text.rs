@@ -154,6 +154,26 @@ pub fn duration(milliseconds: u64) -> String {
     }
 }
 
+/// The character that is typed for one that only looks like it: a no-break space, or a typographic quote.
+pub fn plain_form(c: char) -> char {
+    match c {
+        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => ' ',
+        '\u{2018}'..='\u{201b}' => '\'',
+        '\u{201c}'..='\u{201f}' => '"',
+        other => other,
+    }
+}
+
+/// The first `max` items, and how many more there are.
+pub fn listed(items: impl IntoIterator<Item = String>, max: usize) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(max).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

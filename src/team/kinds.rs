@@ -11,6 +11,7 @@ use crate::sys::header::Header;
 use crate::sys::{files, text};
 
 const MAX_KINDS: usize = 100;
+const MAX_STEM_CHARS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentKind {
@@ -81,6 +82,22 @@ impl AgentKinds {
             format!("Unknown subagent_type {name:?}. Use one of: {}.", names.join(", "))
         })
     }
+
+    /// The kind of the sub-agent of this name, if only one kind gives such names.
+    pub fn of_agent(&self, name: &str) -> Result<&AgentKind> {
+        let stem = name.rsplit_once('-').map_or(name, |(stem, _)| stem);
+        let mut kinds = self.all.iter().filter(|kind| name_stem(&kind.name) == stem);
+        kinds
+            .next()
+            .filter(|_| kinds.next().is_none())
+            .with_context(|| format!("Give the subagent_type of {name} too."))
+    }
+}
+
+/// The stem of a sub-agent's name, which is also that of a file and a branch.
+pub fn name_stem(agent_type: &str) -> String {
+    let word: String = agent_type.chars().take_while(char::is_ascii_alphanumeric).take(MAX_STEM_CHARS).collect();
+    if word.is_empty() || word == "general" { "agent".to_owned() } else { word.to_ascii_lowercase() }
 }
 
 impl AgentKind {

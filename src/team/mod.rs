@@ -6,6 +6,6 @@ mod kinds;
 mod mailboxes;
 mod roster;
 
-pub use kinds::{AgentKind, AgentKinds};
+pub use kinds::{AgentKind, AgentKinds, name_stem};
 pub use mailboxes::{Mailboxes, read_messages};
 pub use roster::Roster;

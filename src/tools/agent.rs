@@ -39,6 +39,10 @@ struct Parameters {
     name: Option<String>,
     /// "plan": a teammate changes nothing until you approve its plan
     mode: Option<String>,
+    /// Another model than yours
+    model: Option<String>,
+    /// The name of a sub-agent that has ended, to have it go on with this prompt
+    resume: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,7 +71,13 @@ impl Tool for Agent {
         let parameters: Parameters = parse_arguments(arguments)?;
         ensure!(!parameters.prompt.trim().is_empty(), "The prompt is empty. Put the whole task in `prompt`.");
         let filled = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
-        let kind = self.0.kinds().find(filled(parameters.subagent_type).as_deref().unwrap_or(AgentKinds::DEFAULT))?;
+        let resume = filled(parameters.resume);
+        let kinds = self.0.kinds();
+        let kind = match (filled(parameters.subagent_type), &resume) {
+            (Some(name), _) => kinds.find(&name)?,
+            (None, Some(agent)) => kinds.of_agent(agent)?,
+            (None, None) => kinds.find(AgentKinds::DEFAULT)?,
+        };
         let about = text::one_line(filled(parameters.description).as_deref().unwrap_or(&parameters.prompt), 80);
         let assignment = DelegateRequest {
             prompt: parameters.prompt,
@@ -77,6 +87,8 @@ impl Tool for Agent {
             in_background: parameters.run_in_background,
             isolated: parameters.isolation.is_some() || kind.isolated,
             needs_plan: parameters.mode.as_deref() == Some("plan"),
+            model: filled(parameters.model).filter(|model| model != "inherit"),
+            resume,
         };
         let title = format!("{}: {about}", assignment.name.as_deref().unwrap_or(&kind.name));
         let team = self.0.clone();

@@ -3,10 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{BUILT_IN, Jobs, Team, Tool};
+use crate::config::Config;
+use crate::lsp::LanguageServers;
 use crate::policy::Policy;
 use crate::protocol::{ToolCatalog, ToolTraits};
+use crate::provider::Models;
 use crate::sys::clock::Clock;
-use crate::sys::env::Env;
 
 pub struct Definition {
     pub traits: ToolTraits,
@@ -16,7 +18,9 @@ pub struct Definition {
 
 /// What the tools of one agent are built from.
 pub struct ToolServices {
-    pub env: Env,
+    pub config: Arc<Config>,
+    pub models: Arc<Models>,
+    pub language_servers: Arc<LanguageServers>,
     pub clock: Clock,
     pub policy: Arc<Policy>,
     pub jobs: Arc<Jobs>,

@@ -11,11 +11,17 @@ use super::{Arguments, Prepared, Scope, Tool, parse_arguments, spec_of, write};
 use crate::config::Paths;
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
-use crate::protocol::{Effect, ToolSpec};
+use crate::protocol::{EditFormat, Effect, ToolSpec};
 use crate::tools::Definition;
 
 pub const DEFINITION: Definition = Definition {
-    traits: ToolTraits { kind: ToolKind::Edit, is_essential: true, changes_state: true, ..ToolTraits::named("Edit") },
+    traits: ToolTraits {
+        kind: ToolKind::Edit,
+        is_essential: true,
+        changes_state: true,
+        edit_format: Some(EditFormat::Replace),
+        ..ToolTraits::named("Edit")
+    },
     build: |_| Some(Arc::new(Edit)),
 };
 

@@ -27,6 +27,7 @@ use crate::sys::{self, files, lock, text};
 use crate::tools::Definition;
 
 const MAX_LINES: usize = 500;
+const MAX_OFFSET: usize = 100_000;
 const MAX_LINE_BYTES: usize = 400;
 const MAX_CONTEXT_LINES: usize = 100;
 /// A file with a longer line is named as not searched.
@@ -55,28 +56,35 @@ impl Grep {
     }
 }
 
-/// The skipped fields are not worth their place in every request, but models send them from habit.
 #[derive(Deserialize, JsonSchema)]
 struct Parameters {
     pattern: String,
     path: Option<String>,
     /// Only such files, as *.rs
     glob: Option<String>,
+    /// As in ripgrep: py, js, rust
+    #[serde(rename = "type")]
+    file_type: Option<String>,
     #[serde(default)]
     output_mode: OutputMode,
     #[serde(rename = "-i", default)]
     ignore_case: bool,
+    /// Only the matching parts
+    #[serde(rename = "-o", default)]
+    only_matching: bool,
+    /// A match may span lines
+    #[serde(default)]
+    multiline: bool,
     /// Lines of context
-    #[serde(rename = "-C", alias = "context")]
+    #[serde(rename = "-C")]
     context: Option<usize>,
     #[serde(rename = "-B")]
-    #[schemars(skip)]
     before: Option<usize>,
     #[serde(rename = "-A")]
-    #[schemars(skip)]
     after: Option<usize>,
-    #[schemars(skip)]
     head_limit: Option<usize>,
+    /// Results to skip
+    offset: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -93,14 +101,20 @@ impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
         spec_of::<Parameters>(
             DEFINITION.traits.name,
-            "Searches files by regular expression, line by line, leaving out what git ignores.",
+            "Searches files by regular expression, leaving out what git ignores.",
         )
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
         let parameters: Parameters = parse_arguments(arguments)?;
-        let walk = Walk::new(parameters.path.as_deref(), parameters.glob.as_deref(), &scope.paths, &self.policy)?;
-        let within = [&parameters.path, &parameters.glob].into_iter().flatten().map(|place| format!(" in {place}"));
+        let mut walk = Walk::new(parameters.path.as_deref(), parameters.glob.as_deref(), &scope.paths, &self.policy)?;
+        if let Some(name) = parameters.file_type.as_ref().filter(|name| !name.trim().is_empty()) {
+            walk = walk.of_type(name)?;
+        }
+        let within = [&parameters.path, &parameters.glob, &parameters.file_type]
+            .into_iter()
+            .flatten()
+            .map(|place| format!(" in {place}"));
         let title = text::one_line(&format!("{}{}", parameters.pattern, within.collect::<String>()), 200);
         Ok(Prepared::run(title, vec![Effect::Read(walk.start.clone())], |call| {
             sys::blocking(move || Search::new(parameters, walk, SearchLimit::new(call.cancel))?.run())
@@ -114,6 +128,9 @@ struct Search {
     locator: Option<regex::Regex>,
     builder: SearcherBuilder,
     mode: OutputMode,
+    is_only_matching: bool,
+    /// How many lines of the result are skipped, and how many are gathered, those included.
+    offset: usize,
     max_lines: usize,
     walk: Walk,
     limit: SearchLimit,
@@ -123,21 +140,42 @@ impl Search {
     fn new(parameters: Parameters, walk: Walk, limit: SearchLimit) -> Result<Self> {
         ensure!(!parameters.pattern.is_empty(), "The pattern is empty. To list files, use Glob.");
         let mut matcher = RegexMatcherBuilder::new();
-        matcher.case_insensitive(parameters.ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+        matcher
+            .case_insensitive(parameters.ignore_case)
+            .multi_line(true)
+            .crlf(true)
+            .dot_matches_new_line(parameters.multiline);
+        matcher.line_terminator((!parameters.multiline).then_some(b'\n'));
         let matcher = matcher.build(&parameters.pattern).map_err(|error| {
             let problem = text::one_line(error.to_string().lines().last().unwrap_or_default(), 200);
-            anyhow!("Invalid pattern: {problem}. It matches within one line; escape ( [ {{ and the like with \\.")
+            anyhow!("Invalid pattern: {problem}. It matches within one line unless `multiline` is set; escape ( [ {{ and the like with \\.")
         })?;
-        let locator =
-            regex::RegexBuilder::new(&parameters.pattern).case_insensitive(parameters.ignore_case).build().ok();
+        let mut locator = regex::RegexBuilder::new(&parameters.pattern);
+        locator.case_insensitive(parameters.ignore_case).multi_line(true).crlf(true);
+        let locator = locator.dot_matches_new_line(parameters.multiline).build().ok();
+        ensure!(locator.is_some() || !parameters.only_matching, "-o cannot be used with this pattern. Leave it out.");
         let mut builder = SearcherBuilder::new();
+        builder.multi_line(parameters.multiline);
         builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_BUFFER_BYTES));
-        if parameters.output_mode == OutputMode::Content {
+        if parameters.output_mode == OutputMode::Content && !parameters.only_matching {
             let lines = |side: Option<usize>| side.or(parameters.context).unwrap_or(0).min(MAX_CONTEXT_LINES);
             builder.before_context(lines(parameters.before)).after_context(lines(parameters.after));
         }
-        let max_lines = parameters.head_limit.filter(|count| *count > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
-        Ok(Self { matcher, locator, builder, mode: parameters.output_mode, max_lines, walk, limit })
+        let offset = parameters.offset.unwrap_or(0);
+        ensure!(offset <= MAX_OFFSET, "offset is at most {MAX_OFFSET}. Narrow the pattern, path or glob.");
+        let max_lines = offset + parameters.head_limit.filter(|count| *count > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+        let is_only_matching = parameters.only_matching;
+        Ok(Self {
+            matcher,
+            locator,
+            builder,
+            mode: parameters.output_mode,
+            is_only_matching,
+            offset,
+            max_lines,
+            walk,
+            limit,
+        })
     }
 
     fn run(&self) -> Result<Output> {
@@ -149,12 +187,17 @@ impl Search {
         let mut matches = 0;
         let mut in_files = 0;
         let mut is_cut = false;
+        let mut skipped = 0;
         for hits in found {
             in_files += usize::from(hits.matches > 0);
             matches += hits.matches;
             for line in hits.lines {
+                if skipped < self.offset {
+                    skipped += 1;
+                    continue;
+                }
                 bytes += line.len() + 1;
-                is_cut |= lines.len() == self.max_lines || bytes > MAX_RESULT_CHARS - 200;
+                is_cut |= skipped + lines.len() == self.max_lines || bytes > MAX_RESULT_CHARS - 200;
                 lines.extend((!is_cut).then_some(line));
             }
             if is_cut {
@@ -162,7 +205,10 @@ impl Search {
             }
         }
         if is_cut {
-            lines.push("[There is more. Narrow the pattern, path or glob, or use output_mode count.]".into());
+            let next = skipped + lines.len();
+            lines.push(format!("[There is more. Narrow the pattern, path or glob, or go on with offset {next}.]"));
+        } else if lines.is_empty() && skipped > 0 {
+            lines.push(format!("[There are only {skipped} results. Use a smaller offset.]"));
         } else if matches == 0 {
             let searched = text::counted(files.len(), "file");
             lines.push(format!(
@@ -284,9 +330,25 @@ impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        self.hits.matches += 1;
+        let text = String::from_utf8_lossy(found.bytes());
+        // Each part with the number of line ends before it.
+        let parts: Vec<(usize, &str)> = match self.search.locator.as_ref().filter(|_| self.search.is_only_matching) {
+            Some(locator) => {
+                let matches = locator.find_iter(&text).filter(|it| !it.is_empty());
+                let counted = matches.scan((0, 0), |(from, ends), it| {
+                    *ends += text.get(*from..it.start())?.matches('\n').count();
+                    *from = it.start();
+                    Some((*ends, it.as_str()))
+                });
+                counted.collect()
+            }
+            None => vec![(0, &text)],
+        };
+        self.hits.matches += parts.len();
+        let first = found.line_number().unwrap_or_default();
+        let mut lines = parts.iter().flat_map(|(skipped, part)| (first + *skipped as u64..).zip(part.lines()));
         Ok(match self.search.mode {
-            OutputMode::Content => self.add(found.line_number(), ':', found.bytes()),
+            OutputMode::Content => lines.all(|(number, line)| self.add(Some(number), ':', line.as_bytes())),
             OutputMode::FilesWithMatches => false,
             OutputMode::Count => true,
         })

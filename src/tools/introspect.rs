@@ -11,7 +11,7 @@ use crate::protocol::{Effort, ToolSpec};
 use crate::tools::Definition;
 
 pub const DEFINITION: Definition = Definition {
-    traits: ToolTraits::named("Introspect"),
+    traits: ToolTraits { is_deferred: true, ..ToolTraits::named("Introspect") },
     build: |services| Some(Arc::new(Introspect { jobs: services.jobs.clone(), team: services.team.clone() })),
 };
 

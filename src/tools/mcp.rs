@@ -6,12 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use base64::Engine;
 
-use super::tool_search::{self, ToolSearch};
-use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolFilter, ToolSource, Work};
+use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolFilter, Work};
 use crate::config::Paths;
 use crate::mcp::{Content, Phase, RemoteTool, Server, Servers};
 use crate::policy::{PermissionRequest, Permit, Policy, Verdict};
-use crate::protocol::{Confinement, Effect, Image, Mode, Outcome, Preview, ToolCall, ToolSpec};
+use crate::protocol::{Confinement, Effect, Image, Mode, Outcome, Preview, ToolSpec};
 use crate::session::spec_tokens;
 use crate::sys::{self, text};
 use crate::workspace;
@@ -42,29 +41,22 @@ impl McpTools {
         let admitted = McpTool::all(self.servers.known()).filter(|it| (self.tool_filter)(&it.tool.spec.name));
         admitted.filter(|it| !is_denied(it)).map(|it| it.spec()).collect()
     }
-}
 
-#[async_trait]
-impl ToolSource for McpTools {
-    async fn offered(&self, budget: u64) -> Vec<Arc<dyn Tool>> {
+    /// The tools to offer directly within `budget` tokens, and whether others have to be found by a search.
+    pub(super) async fn offered(&self, budget: u64) -> (Vec<Arc<dyn Tool>>, bool) {
         let servers = self.servers.ready().await;
         let tools: Vec<_> = McpTool::all(servers).collect();
         let tokens: u64 = tools.iter().map(|it| spec_tokens(&it.tool.spec)).sum();
-        let search = ToolSearch::with_wrapper(self).into_iter();
         if tools.len() > MAX_DIRECT_TOOLS || tokens > MAX_DIRECT_TOKENS.min(budget) {
-            return search.collect();
+            return (Vec::new(), true);
         }
         // A turn's tools are fixed, so a server that connects late is reached through search.
         let is_one_late = servers.iter().any(|server| matches!(server.state().phase, Phase::Connecting));
-        tools.into_iter().map(|tool| Arc::new(tool) as _).chain(search.filter(|_| is_one_late)).collect()
+        (tools.into_iter().map(|tool| Arc::new(tool) as _).collect(), is_one_late)
     }
 
-    fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
+    pub(super) fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
         Some(Arc::new(McpTool::all(self.servers.known()).find(|it| it.tool.spec.name == name)?))
-    }
-
-    fn forwarded(&self, call: &ToolCall) -> Option<ToolCall> {
-        tool_search::forwarded(call).filter(|inner| self.find(&inner.name).is_some())
     }
 }
 

@@ -5,6 +5,8 @@
 //! each error says what to try next.
 
 mod agent;
+mod apply_patch;
+mod arguments;
 mod ask_user_question;
 mod bash;
 mod calculate;
@@ -13,11 +15,14 @@ mod deep_stack;
 mod definition;
 mod edit;
 mod exit_plan_mode;
+mod file_edits;
 mod glob;
 mod grep;
 mod introspect;
+mod language_server;
 mod mcp;
 mod memory;
+mod notebook_edit;
 mod read;
 mod send_message;
 mod skill;
@@ -29,14 +34,17 @@ mod tool_search;
 mod toolbox;
 mod walk;
 mod web_fetch;
+mod web_search;
 mod word_count;
 mod write;
 
-pub use bash::{Bash, Jobs, shell_call};
+pub use arguments::{CheckedCall, check_call};
+pub use bash::{Bash, Jobs, is_polling, shell_call, shell_command, untimed_shell_call};
 pub use definition::{Definition, ToolServices, built_in, catalog};
+pub use file_edits::{FileEdit, FileEdits};
 pub use mcp::{CheckedContent, McpTools, checked_content};
 pub use memory::Memory;
-pub use read::read_call;
+pub use read::{max_result_chars, read_call};
 pub use skill::Skill;
 pub use team::{DelegateRequest, OutgoingMessage, Team};
 pub use tool::*;
@@ -48,6 +56,7 @@ const BUILT_IN: &[Definition] = &[
     read::DEFINITION,
     write::DEFINITION,
     edit::DEFINITION,
+    apply_patch::DEFINITION,
     grep::DEFINITION,
     glob::DEFINITION,
     todo_write::DEFINITION,
@@ -55,10 +64,13 @@ const BUILT_IN: &[Definition] = &[
     bash::JOB,
     ask_user_question::DEFINITION,
     web_fetch::DEFINITION,
+    web_search::DEFINITION,
+    language_server::DEFINITION,
     agent::DEFINITION,
     calculate::DEFINITION,
     current_time::DEFINITION,
     word_count::DEFINITION,
+    notebook_edit::DEFINITION,
     introspect::DEFINITION,
     tasks::CREATE,
     tasks::UPDATE,

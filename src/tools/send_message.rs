@@ -18,7 +18,7 @@ use crate::tools::Definition;
 const TYPES: &str = "message, broadcast, shutdown_request, plan_approval_request, review_request or response";
 
 pub const DEFINITION: Definition = Definition {
-    traits: ToolTraits { offered_to: OfferedTo::Teammates, ..ToolTraits::named("SendMessage") },
+    traits: ToolTraits { offered_to: OfferedTo::Teammates, is_deferred: true, ..ToolTraits::named("SendMessage") },
     build: |services| Some(Arc::new(SendMessage(services.team.clone()))),
 };
 

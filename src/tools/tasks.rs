@@ -21,6 +21,7 @@ pub const CREATE: Definition = Definition {
     traits: ToolTraits {
         offered_to: OfferedTo::AllowedAndTeammates,
         changes_state: true,
+        is_deferred: true,
         ..ToolTraits::named("TaskCreate")
     },
     build: |services| Some(Arc::new(TaskCreate(services.team.clone()))),
@@ -30,13 +31,18 @@ pub const UPDATE: Definition = Definition {
     traits: ToolTraits {
         offered_to: OfferedTo::AllowedAndTeammates,
         changes_state: true,
+        is_deferred: true,
         ..ToolTraits::named("TaskUpdate")
     },
     build: |services| Some(Arc::new(TaskUpdate(services.team.clone()))),
 };
 
 pub const LIST: Definition = Definition {
-    traits: ToolTraits { offered_to: OfferedTo::AllowedAndTeammates, ..ToolTraits::named("TaskList") },
+    traits: ToolTraits {
+        offered_to: OfferedTo::AllowedAndTeammates,
+        is_deferred: true,
+        ..ToolTraits::named("TaskList")
+    },
     build: |services| Some(Arc::new(TaskList(services.team.clone()))),
 };
 

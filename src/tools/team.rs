@@ -40,6 +40,9 @@ pub struct DelegateRequest {
     pub in_background: bool,
     pub isolated: bool,
     pub needs_plan: bool,
+    pub model: Option<String>,
+    /// The sub-agent that is to go on from its log.
+    pub resume: Option<String>,
 }
 
 pub enum OutgoingMessage {

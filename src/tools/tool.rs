@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
+use super::FileEdits;
 use crate::config::Paths;
 use crate::policy::Permit;
 use crate::protocol::{
-    Answer, Decision, Effect, FileChange, Image, Input, Mode, Node, Outcome, Preview, Question, SeenFile, Seq,
-    SkillOverrides, Status, ToolSpec, ToolView, TriedChanges,
+    Answer, Decision, Effect, FileChange, Image, Input, Mode, ModelProfile, Node, Outcome, Preview, Question,
+    RequestMetrics, SeenFile, Seq, SkillOverrides, Status, ToolSpec, ToolView, TriedChanges,
 };
 use crate::sys::text;
 use crate::workspace::Checkpoints;
@@ -29,6 +30,11 @@ pub type Arguments = Map<String, Value>;
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
+    /// The definition that one model gets. `None` if the tool is of no use to it.
+    fn spec_for(&self, _model: &ModelFacts) -> Option<ToolSpec> {
+        Some(self.spec())
+    }
+
     /// Validates the arguments and describes the call, without side effects. An error becomes the call's result.
     ///
     /// This runs before the permission check, so an error that quotes a file is hidden unless
@@ -41,6 +47,16 @@ pub trait Tool: Send + Sync {
     }
 }
 
+/// What the choice of tools, and their limits, depend on.
+#[derive(Clone, Copy, Default)]
+pub struct ModelFacts {
+    pub profile: ModelProfile,
+    /// In tokens.
+    pub window: u64,
+    /// Its service runs web searches.
+    pub can_search: bool,
+}
+
 /// The state that a call is prepared against.
 #[derive(Clone)]
 pub struct Scope {
@@ -49,6 +65,10 @@ pub struct Scope {
     pub seen: Arc<HashMap<PathBuf, SeenFile>>,
     /// Files as the earlier edits of the same reply would leave them, by resolved path.
     pub staged: HashMap<PathBuf, Node>,
+    /// The model's, in tokens.
+    pub window: u64,
+    /// The call is a check that the user set, so it does not depend on where the model's commands have moved to.
+    pub is_check: bool,
 }
 
 pub struct Prepared {
@@ -61,6 +81,8 @@ pub struct Prepared {
 pub enum Work {
     /// The agent has it reviewed together with adjacent edits, and writes what the user accepts.
     Edit(FileChange),
+    /// The same for a tool that stands for an edit of each of its files. Those pass hooks and rules as edits.
+    Edits(FileEdits),
     Run(Box<dyn Action>),
 }
 
@@ -155,6 +177,9 @@ pub trait ToolContext: Send + Sync {
     /// Queues input for the agent's next step, and wakes the agent if it is idle.
     fn notify(&self, input: Input);
 
+    /// Counts a request that the tool made of a model.
+    fn record_request(&self, metrics: RequestMetrics);
+
     fn set_mode(&self, mode: Mode);
 
     fn status(&self) -> Arc<Status>;
@@ -219,7 +244,7 @@ pub fn spec_of<A: JsonSchema>(name: &str, description: &str) -> ToolSpec {
     let mut schema = generator.into_root_schema_for::<A>();
     schema.remove("description");
     schema.ensure_object().entry("properties").or_insert_with(|| Map::new().into());
-    ToolSpec { name: name.to_owned(), description: description.to_owned(), schema: schema.into() }
+    ToolSpec { name: name.to_owned(), description: description.to_owned(), schema: schema.into(), grammar: None }
 }
 
 /// Leaves the plain subset of JSON Schema that every service takes. An optional argument is simply not required.
@@ -239,7 +264,7 @@ fn simplify(schema: &mut schemars::Schema) {
     }
 }
 
-/// Reads a call's arguments. Unknown ones are ignored, and a null counts as absent.
+/// Reads a call's arguments. A null counts as absent. Unknown ones have been reported by [`check_call`](super::check_call).
 pub fn parse_arguments<A: DeserializeOwned>(arguments: &Arguments) -> anyhow::Result<A> {
     let given =
         arguments.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.clone(), value.clone()));

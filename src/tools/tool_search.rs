@@ -1,4 +1,4 @@
-//! Search for MCP tools, when there are too many to offer directly.
+//! Search for the tools that are not offered directly: rarely used ones, and MCP tools when there are too many.
 //!
 //! Adding a found tool to the request's tools would invalidate the prompt cache and all signed thinking. So its schema
 //! is returned as a result, and the model calls it through the `ToolCall` wrapper. The agent unwraps that call first,
@@ -23,6 +23,7 @@ use crate::sys::text;
 use crate::tools::Definition;
 
 pub const WRAPPER_NAME: &str = "ToolCall";
+pub const NAMES: [&str; 2] = [DEFINITION.traits.name, WRAPPER_NAME];
 const MAX_DESCRIBED: usize = 6;
 const MAX_NAMES_CHARS: usize = 8_000;
 const MAX_QUERY_WORDS: usize = 32;
@@ -32,11 +33,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const DEFINITION: Definition =
     Definition { traits: ToolTraits { kind: ToolKind::Search, ..ToolTraits::named("ToolSearch") }, build: |_| None };
 
-pub struct ToolSearch(McpTools);
+pub struct ToolSearch {
+    mcp: McpTools,
+    deferred: Arc<[ToolSpec]>,
+    /// Some tools of servers are not offered directly.
+    has_servers: bool,
+}
 
 impl ToolSearch {
-    pub fn with_wrapper(tools: &McpTools) -> [Arc<dyn Tool>; 2] {
-        [Arc::new(Self(tools.clone())), Arc::new(CallWrapper)]
+    pub fn with_wrapper(mcp: &McpTools, deferred: Vec<ToolSpec>, has_servers: bool) -> [Arc<dyn Tool>; 2] {
+        [Arc::new(Self { mcp: mcp.clone(), deferred: deferred.into(), has_servers }), Arc::new(CallWrapper)]
     }
 }
 
@@ -49,14 +55,25 @@ struct Parameters {
 #[async_trait]
 impl Tool for ToolSearch {
     fn spec(&self) -> ToolSpec {
-        let started = self.0.servers.known().iter().filter(|server| !server.definition.is_untrusted);
-        let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
-        spec_of::<Parameters>(DEFINITION.traits.name, &format!("Finds more tools, those of the MCP servers {names}."))
+        let mut listed: Vec<_> = self.deferred.iter().map(|tool| tool.name.clone()).collect();
+        if self.has_servers {
+            let started = self.mcp.servers.known().iter().filter(|server| !server.definition.is_untrusted);
+            let names = text::one_line(&started.map(|server| server.name()).collect::<Vec<_>>().join(", "), 1_000);
+            listed.push(format!("those of the MCP servers {names}"));
+        }
+        spec_of::<Parameters>(DEFINITION.traits.name, &format!("Finds more tools: {}.", listed.join(", ")))
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
         let Parameters { query } = parse_arguments(arguments)?;
-        let source = self.0.clone();
+        let deferred = self.deferred.clone();
+        if !self.has_servers {
+            return Ok(Prepared::ready(
+                text::one_line(&query, 200),
+                answer(&query, &deferred.iter().collect::<Vec<_>>()),
+            ));
+        }
+        let source = self.mcp.clone();
         let paths = scope.paths.clone();
         Ok(Prepared::run(text::one_line(&query, 200), Vec::new(), |_| async move {
             let servers = source.servers.all().await;
@@ -64,7 +81,7 @@ impl Tool for ToolSearch {
                 tokio::time::timeout(CONNECT_TIMEOUT, join_all(servers.iter().map(|server| server.wait_for_startup())))
                     .await,
             );
-            let mut output = answer(&query, &source.callable(&paths).iter().collect::<Vec<_>>());
+            let mut output = answer(&query, &deferred.iter().chain(&source.callable(&paths)).collect::<Vec<_>>());
             for (server, state) in servers.iter().map(|server| (server, server.state())) {
                 if !matches!(state.phase, Phase::Ready(_)) {
                     output.text += &format!("\nThe server {} {}.", server.name(), server.describe(&state.phase));
@@ -102,7 +119,9 @@ fn ranked<'a>(query: &str, tools: &[&'a ToolSpec]) -> Vec<&'a ToolSpec> {
     let texts: Vec<_> = tools.iter().map(|it| (it.name.to_lowercase(), it.description.to_lowercase())).collect();
     let is_named = |name: &str| name == query || name.ends_with(&format!("__{query}"));
     let mut scores: Vec<_> = texts.iter().map(|(name, _)| if is_named(name) { 1e6 } else { 0.0 }).collect();
-    for word in query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MAX_QUERY_WORDS) {
+    // "a" and "an" are part of most descriptions.
+    let is_telling = |word: &&str| word.len() > 2 || **word == query;
+    for word in query.split(|c: char| !c.is_alphanumeric()).filter(is_telling).take(MAX_QUERY_WORDS) {
         let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
         let weight =
             |(name, about): &(String, String)| 2 * u8::from(name.contains(stem)) + u8::from(about.contains(stem));
@@ -151,6 +170,6 @@ impl Tool for CallWrapper {
 
     async fn prepare(&self, arguments: &Arguments, _: &Scope) -> Result<Prepared> {
         let (name, _) = CallParameters::open(arguments)?;
-        bail!("No server has a tool {}. Find its full name with ToolSearch.", text::one_line(&name, 100))
+        bail!("There is no tool {}. Find its full name with ToolSearch.", text::one_line(&name, 100))
     }
 }

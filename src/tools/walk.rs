@@ -6,17 +6,21 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use globset::{GlobBuilder, GlobMatcher};
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::types::{Types, TypesBuilder};
+use ignore::{DirEntry, WalkState};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Paths;
 use crate::policy::Policy;
 use crate::sys::{lock, paths, temp, text};
+use crate::workspace::unignored_files;
 
 const MAX_FILES: usize = 1_000_000;
 const TIMEOUT: Duration = Duration::from_secs(60);
+const TYPE_SYNONYMS: [(&str, &str); 5] =
+    [("javascript", "js"), ("rs", "rust"), ("rb", "ruby"), ("yml", "yaml"), ("c++", "cpp")];
 
 /// Includes hidden files. Excludes `.git`, what git ignores and what the policy forbids reading. An ignored folder is
 /// searched if the search starts in it. Links to folders are not followed.
@@ -24,8 +28,9 @@ pub struct Walk {
     /// A folder or a single file. Reading it is the effect that the gate judges.
     pub start: PathBuf,
     pub paths: Arc<Paths>,
-    /// A pattern, and whether it includes (true) or excludes the files that match.
-    filter: Option<(GlobMatcher, bool)>,
+    /// The readings of a pattern, and whether it includes (true) or excludes the files that match any.
+    filter: Option<(Vec<GlobMatcher>, bool)>,
+    types: Option<Types>,
     policy: Arc<Policy>,
 }
 
@@ -59,20 +64,26 @@ impl Walk {
                 // The search starts in the folder that the pattern spells out, so the gate judges that folder.
                 let plain = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
                 let (folder, rest) = pattern.split_at(text::head(pattern, plain).rfind('/').map_or(0, |at| at + 1));
-                start = paths::absolute(folder, &start, &paths.home);
+                start = paths::real_spelling(&paths::absolute(folder, &start, &paths.home));
                 pattern = rest;
             }
             let inside = if pattern.is_empty() || pattern.ends_with('/') { "**" } else { "" };
-            let built = GlobBuilder::new(&format!("{depth}{pattern}{inside}")).literal_separator(true).build();
-            let built =
-                built.map_err(|error| anyhow!("Invalid glob: {}. Write one like src/**/*.rs.", error.kind()))?;
-            filter = Some((built.compile_matcher(), includes));
+            filter = Some((readings(&format!("{depth}{pattern}{inside}"))?, includes));
         }
         if start.starts_with(temp::TMP) && !paths.workspace().any(|folder| start.starts_with(folder)) {
             paths.temp.create()?;
             start = paths.temp.resolve(&start);
         }
-        Ok(Self { start, paths: paths.clone(), filter, policy: policy.clone() })
+        Ok(Self { start, paths: paths.clone(), filter, types: None, policy: policy.clone() })
+    }
+
+    /// Keeps to one of ripgrep's types of file.
+    pub fn of_type(self, name: &str) -> Result<Self> {
+        let name = name.trim().trim_start_matches('.').to_lowercase();
+        let name = TYPE_SYNONYMS.iter().find(|(other, _)| *other == name).map_or(name.as_str(), |(_, known)| known);
+        let types = TypesBuilder::new().add_defaults().select(name).build();
+        let types = types.map_err(|_| anyhow!("Unknown type {name:?}. Use one such as py, js or rust, or a glob."))?;
+        Ok(Self { types: Some(types), ..self })
     }
 
     /// Sorted by path. It blocks.
@@ -83,11 +94,7 @@ impl Walk {
         ensure!(!real_start.iter().any(is_git), "Searches leave out .git. Use git commands, or Read one file.");
         let found = Mutex::new(Vec::new());
         let seen = AtomicUsize::new(0);
-        let mut builder = WalkBuilder::new(&self.start);
-        builder.hidden(false).filter_entry(|entry| !is_git(entry.file_name()));
-        // In a repository, ignore files above its root do not count.
-        builder.require_git(self.start.starts_with(&self.paths.root) && self.paths.root.join(".git").exists());
-        builder.current_dir(&self.paths.cwd).build_parallel().run(|| {
+        unignored_files(&self.start, &self.paths).build_parallel().run(|| {
             Box::new(|entry| {
                 if seen.fetch_add(1, Ordering::Relaxed) >= MAX_FILES || limit.check().is_err() {
                     return WalkState::Quit;
@@ -111,7 +118,7 @@ impl Walk {
             return Vec::new();
         }
         let pattern =
-            self.filter.as_ref().filter(|(_, includes)| *includes).map_or("*", |(glob, _)| glob.glob().glob());
+            self.filter.as_ref().filter(|(_, includes)| *includes).map_or("*", |(globs, _)| globs[0].glob().glob());
         self.paths.temp.users_files(pattern).into_iter().filter(|path| self.policy.may_read(path)).collect()
     }
 
@@ -131,10 +138,29 @@ impl Walk {
         };
         let relative = path.strip_prefix(&self.start).ok().filter(|_| entry.depth() > 0);
         let relative = relative.unwrap_or(Path::new(entry.file_name()));
+        let matches = |globs: &[GlobMatcher]| {
+            let name = relative.to_string_lossy();
+            let name = paths::plain_name(&name);
+            globs.iter().any(|glob| glob.is_match(&*name))
+        };
         is_file
-            && self.filter.as_ref().is_none_or(|(glob, includes)| glob.is_match(relative) == *includes)
+            && self.filter.as_ref().is_none_or(|(globs, includes)| matches(globs) == *includes)
+            && self.types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist())
             && self.policy.may_read(path)
             && temp::public_name(path).is_none_or(|public| self.policy.may_read(&public))
+    }
+}
+
+/// Brackets are a class of characters, and in many web frameworks also part of a name, as in `app/[shop]/`.
+fn readings(pattern: &str) -> Result<Vec<GlobMatcher>> {
+    let pattern = paths::plain_name(pattern);
+    let build =
+        |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).build().map(|it| it.compile_matcher());
+    let is_paired = pattern.contains('[') && pattern.contains(']') && !pattern.contains('\\');
+    let literal = is_paired.then(|| build(&pattern.replace('[', "\\[").replace(']', "\\]")).ok()).flatten();
+    match (build(&pattern), literal) {
+        (Err(error), None) => bail!("Invalid glob: {}. Write one like src/**/*.rs.", error.kind()),
+        (class, literal) => Ok(class.into_iter().chain(literal).collect()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Creates a file, or replaces one that the model has seen whole.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -12,7 +13,7 @@ use crate::config::Paths;
 use crate::policy::EDIT_RULE;
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
-use crate::protocol::{Effect, FileChange, ToolSpec};
+use crate::protocol::{EditFormat, Effect, FileChange, ToolSpec};
 use crate::sys::{blocking, paths};
 use crate::tools::Definition;
 use crate::workspace::EditTarget;
@@ -22,6 +23,7 @@ pub const DEFINITION: Definition = Definition {
         kind: ToolKind::Edit,
         is_essential: true,
         changes_state: true,
+        edit_format: Some(EditFormat::Replace),
         path_rules_of: Some(EDIT_RULE),
         ..ToolTraits::named("Write")
     },
@@ -61,20 +63,30 @@ pub(super) async fn propose(
     scope: &Scope,
     make: impl FnOnce(EditTarget) -> Result<FileChange> + Send + 'static,
 ) -> Result<Prepared> {
-    ensure!(!file_path.is_empty() && !file_path.ends_with('/'), "file_path names no file. Give the path of one.");
-    let path = scope.paths.absolute(file_path);
+    let file_path = file_path.to_owned();
     let scope = scope.clone();
     blocking(move || {
+        let (path, target) = open(&file_path, &scope)?;
         let title = paths::shown(&path, &scope.paths.cwd);
-        scope.paths.temp.will_write(&path)?;
-        let change =
-            make(EditTarget::open(&scope.paths.temp.resolve(&path), title.clone(), &scope.seen, &scope.staged)?)?;
-        Ok(Prepared { title, effects: vec![Effect::Write(path)], work: Work::Edit(change) })
+        Ok(Prepared { title, effects: vec![Effect::Write(path)], work: Work::Edit(make(target)?) })
     })
     .await
 }
 
+/// The absolute path, and the file as the model may change it. It blocks.
+pub(super) fn open(file_path: &str, scope: &Scope) -> Result<(PathBuf, EditTarget)> {
+    ensure!(!file_path.is_empty() && !file_path.ends_with('/'), "file_path names no file. Give the path of one.");
+    let path = scope.paths.absolute(file_path);
+    let name = paths::shown(&path, &scope.paths.cwd);
+    scope.paths.temp.will_write(&path)?;
+    let target = EditTarget::open(&scope.paths.temp.resolve(&path), name, &scope.seen, &scope.staged)?;
+    Ok((path, target))
+}
+
 pub(super) fn declared_effects(arguments: &Arguments, paths: &Paths) -> Vec<Effect> {
-    let path = arguments.get("file_path").and_then(|path| path.as_str()).map(|path| paths.absolute(path));
-    path.into_iter().flat_map(|path| [Effect::Read(path.clone()), Effect::Write(path)]).collect()
+    effects_of_editing(arguments.get("file_path").and_then(|path| path.as_str()).map(|path| paths.absolute(path)))
+}
+
+pub(super) fn effects_of_editing(files: impl IntoIterator<Item = PathBuf>) -> Vec<Effect> {
+    files.into_iter().flat_map(|path| [Effect::Read(path.clone()), Effect::Write(path)]).collect()
 }

@@ -9,7 +9,7 @@ use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
     Compared, CustomCommand, DiffScope, FileDiff, Image, ModelChoice, Notice, Report, ReportKind, Request, Restore,
-    RestorePlan, RowAction, SessionSummary,
+    RestorePlan, RowAction, SessionSummary, TerminalScreen,
 };
 
 pub enum Effect {
@@ -61,6 +61,11 @@ pub enum Query {
         act: RowAction,
         text: Option<String>,
     },
+    /// The screen of a job's terminal, once it is newer than the version `after`.
+    Terminal {
+        job: Option<String>,
+        after: u64,
+    },
     Sessions,
     Files,
     Models,
@@ -82,6 +87,7 @@ pub enum Fetched {
     Restore(Result<RestorePlan>),
     Report(Report),
     RowAction(Result<String>),
+    Terminal(Result<TerminalScreen>),
     Sessions(Vec<SessionSummary>),
     Files(Vec<String>),
     Models(Vec<ModelChoice>),

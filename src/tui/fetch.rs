@@ -32,6 +32,7 @@ pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
             fallible(client, Request::Restore { restore, leave_out }, Fetched::Restore)
         }
         Query::RowAction { act, text } => fallible(client, Request::RowAction { act, text }, Fetched::RowAction),
+        Query::Terminal { job, after } => fallible(client, Request::Terminal { job, after }, Fetched::Terminal),
         Query::Branch => plain(client, Request::Branch, Fetched::Branch),
         Query::RecentSessions => plain(client, Request::RecentSessions, Fetched::RecentSessions),
         Query::Report(topic) => plain(client, Request::Report(topic), Fetched::Report),

@@ -82,6 +82,11 @@ pub trait Modal: View {
         Vec::new()
     }
 
+    /// Whether it gets every key as it is, even those that would quit or suspend.
+    fn takes_all_keys(&self) -> bool {
+        false
+    }
+
     /// Whether a single character could answer it just now. Only then are the next three methods called.
     fn takes_single_keys(&self) -> bool {
         false

@@ -5,6 +5,7 @@
 
 mod history;
 mod state;
+mod transcript;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 pub use history::History;
 pub use state::AgentState;
+pub use transcript::{Transcript, patch};
 
 use crate::protocol::{Body, Live, Notice, Seq, Todo};
 

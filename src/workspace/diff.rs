@@ -43,7 +43,7 @@ impl Comparison {
         };
         let path = paths::shown(&change.path, root);
         let notes = notes_on(&change.before, &change.after);
-        let mut diff = FileDiff { path, kind, notes, hunks: Vec::new(), added: 0, removed: 0 };
+        let mut diff = FileDiff { path, kind, notes, hunks: Vec::new(), added: 0, removed: 0, errors: Vec::new() };
         let spans = match (content(&change.before), content(&change.after)) {
             (Some(old), Some(new)) if old != new => compare(old, new, change.group.is_none(), &mut diff),
             _ => Vec::new(),
@@ -300,7 +300,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::workspace::{file_node, seeded};
+    use crate::sys::seeded;
+    use crate::workspace::file_node;
 
     fn compared(before: Node, after: Node) -> Comparison {
         Comparison::new(FileChange { path: "/w/f".into(), before, after, group: None }, Path::new("/w"))

@@ -11,24 +11,34 @@ mod lines;
 mod matching;
 mod merge;
 mod nearest;
+mod notebook;
 mod page;
+mod patch;
+pub mod pdf;
 mod preceding;
 mod proposal;
 mod review;
 mod seen;
 mod text;
 mod try_run;
+mod walk;
 mod writer;
 
-pub use checkpoints::{Checkpoints, CommandChanges, DISCARD_NOTE, Origin, Recorded, ReviewClaim, ReviewOutcome, Watch};
+pub use checkpoints::{
+    Checkpoints, CommandChanges, DISCARD_NOTE, Origin, Recorded, RecordedContents, ReviewClaim, ReviewOutcome, Watch,
+};
 pub use diff::{diff, unified};
 pub use images::picture;
 pub use merge::merge;
-pub use page::{ReadOutput, read};
-pub use proposal::EditTarget;
+pub use notebook::{CellEdit, CellKind};
+pub use page::{PageRequest, ReadOutput, read};
+pub use patch::{FilePatch, PatchAction, parse_patch};
+pub use proposal::{EditTarget, as_replacement};
 pub use review::{Review, WriteResult};
-pub use seen::seen_after;
+pub use seen::{SeenWatch, changed_since, seen_after};
+pub use text::{read_text, text_of};
 pub use try_run::{FileTimes, check_try_run, first_stale, moves_a_folder};
+pub use walk::unignored_files;
 pub use writer::read_node;
 
 /// The largest file that the file tools change.
@@ -45,11 +55,4 @@ fn format_size(bytes: u64) -> String {
 #[cfg(test)]
 fn file_node(bytes: impl AsRef<[u8]>) -> crate::protocol::Node {
     crate::protocol::Node::File { bytes: bytes.as_ref().into(), mode: 0o644 }
-}
-
-/// The same cases on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

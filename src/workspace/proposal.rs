@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::diff::{diff, unified};
+use super::notebook::{self, CellEdit, Notebook, is_notebook};
+use super::patch::{self, Chunk};
 use super::review::MAX_FEEDBACK_BYTES;
-use super::text::Text;
-use super::{MAX_EDITABLE_BYTES, format_size, matching, read_node, seen, writer};
+use super::text::{Text, text_of};
+use super::{MAX_EDITABLE_BYTES, format_size, lines, matching, read_node, seen, writer};
 use crate::protocol::{FileChange, Node, SeenFile};
 use crate::sys::paths;
 
@@ -85,7 +87,12 @@ impl EditTarget {
             Some(text) => {
                 let growth = if all { text.string.matches(old).count().saturating_mul(new.len()) } else { 0 };
                 self.ensure_fits(growth)?;
-                text.encoded(&matching::replace(&text.string, old, new, all)?)?
+                // A notebook is read by cell, so that is how the model quotes it.
+                let notebook = is_notebook(&self.path).then(|| Notebook::parse(&text.string).ok()).flatten();
+                match notebook.map(|notebook| notebook.replace(old, new, all)).transpose()?.flatten() {
+                    Some(changed) => text.encoded(&changed)?,
+                    None => text.encoded(&matching::replace(&text.string, old, new, all)?)?,
+                }
             }
         };
         ensure!(
@@ -94,6 +101,48 @@ impl EditTarget {
              To change those, give old_string exactly as it is in the file."
         );
         self.change_to(bytes)
+    }
+
+    pub fn patch(self, chunks: &[Chunk]) -> Result<FileChange> {
+        let text = self.existing_text()?;
+        let patched =
+            patch::apply(&lines::with_lf(&text.string), chunks).with_context(|| format!("In {}", self.name))?;
+        let bytes = text.rewritten(&patched)?;
+        self.change_to(bytes)
+    }
+
+    pub fn edit_cell(self, edit: &CellEdit) -> Result<FileChange> {
+        let text = self.existing_text()?;
+        let notebook =
+            Notebook::parse(&text.string).with_context(|| format!("{} is not a valid notebook", self.name))?;
+        let bytes = text.encoded(&notebook.edit(edit)?)?;
+        self.change_to(bytes)
+    }
+
+    /// `change` gets the text with the file's own line endings, and returns it so.
+    pub fn change_text(self, change: impl FnOnce(&str) -> Result<String>) -> Result<FileChange> {
+        let text = self.existing_text()?;
+        let bytes = text.encoded(&change(&text.string)?)?;
+        self.change_to(bytes)
+    }
+
+    pub fn delete(self) -> Result<FileChange> {
+        ensure!(self.node != Node::Absent, "{} does not exist. Check the path with Glob.", self.name);
+        Ok(FileChange { path: self.path, before: self.node, after: Node::Absent, group: None })
+    }
+
+    /// Puts a file that comes from elsewhere here, with its mode.
+    pub fn receive(self, file: Node) -> Result<FileChange> {
+        ensure!(self.node == Node::Absent, "{} exists. Delete it first, or move the file elsewhere.", self.name);
+        Ok(FileChange { path: self.path, before: Node::Absent, after: file, group: None })
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    fn existing_text(&self) -> Result<Text<'_>> {
+        self.text()?.with_context(|| format!("{} does not exist. Check the path with Glob.", self.name))
     }
 
     fn text(&self) -> Result<Option<Text<'_>>> {
@@ -111,12 +160,29 @@ impl EditTarget {
     fn change_to(self, bytes: Vec<u8>) -> Result<FileChange> {
         self.ensure_fits(bytes.len())?;
         let mode = if let Node::File { mode, .. } = self.node { mode } else { writer::new_file_mode() };
-        Ok(FileChange {
-            path: self.path,
-            before: self.node,
-            after: Node::File { bytes: bytes.into(), mode },
-            group: None,
-        })
+        let after = Node::File { bytes: bytes.into(), mode };
+        let change = FileChange { path: self.path, before: self.node, after, group: None };
+        notebook::ensure_valid(&change).map(|()| change)
+    }
+}
+
+/// A text that occurs once in the file, and what the change makes of it.
+pub fn as_replacement(change: &FileChange) -> (String, String) {
+    let [before, after] =
+        [&change.before, &change.after].map(|node| lines::with_lf(&text_of(node).unwrap_or_default()));
+    let old = lines::split(&before);
+    let new = lines::split(&after);
+    let mut start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let mut end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let mut step = 1;
+    loop {
+        let replaced = old[start..old.len() - end].concat();
+        if start + end == 0 || (!replaced.is_empty() && before.find(&replaced) == before.rfind(&replaced)) {
+            return (replaced, new[start..new.len() - end].concat());
+        }
+        start = start.saturating_sub(step);
+        end = end.saturating_sub(step);
+        step *= 2;
     }
 }
 

@@ -1,11 +1,14 @@
 //! What a model knows of a file, so that it cannot overwrite what it has not seen.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::WriteResult;
+use jiff::Timestamp;
+
 use super::codec::Codec;
+use super::{MAX_EDITABLE_BYTES, WriteResult, read_node};
 use crate::protocol::{LineKind, Node, SeenFile};
 use crate::sys::lock;
 
@@ -44,6 +47,44 @@ pub fn seen_after(result: &WriteResult, before: Option<&SeenFile>) -> Option<See
         _ => vec![(0, total_lines)],
     };
     Some(seen(&result.path, bytes, shown, total_lines))
+}
+
+/// Finds the files that the model knows and that change while a command of its own, or a hook on its call, runs.
+pub struct SeenWatch(Vec<(PathBuf, String, Option<FileVersion>)>);
+
+/// The inode, the size and the time of the last change.
+type FileVersion = (u64, u64, i64, i64);
+
+impl SeenWatch {
+    pub fn start<'a>(files: impl Iterator<Item = &'a SeenFile>) -> Self {
+        Self(files.map(|seen| (seen.path.clone(), seen.hash.clone(), version_of(&seen.path))).collect())
+    }
+
+    /// The changed files as the model now knows them: it may edit each, but has seen none of its lines.
+    pub fn finish(self) -> Vec<SeenFile> {
+        let touched = self.0.into_iter().filter(|(path, _, before)| version_of(path) != *before);
+        let changed = |(path, hash, _): (PathBuf, String, _)| {
+            let Node::File { bytes, .. } = read_node(&path, MAX_EDITABLE_BYTES).ok()? else { return None };
+            let lines = bytes.split_inclusive(|byte| *byte == b'\n').count();
+            Some(seen(&path, &bytes, Vec::new(), lines)).filter(|now| now.hash != hash)
+        };
+        let mut changed: Vec<_> = touched.filter_map(changed).collect();
+        changed.sort_by(|a, b| a.path.cmp(&b.path));
+        changed
+    }
+}
+
+fn version_of(path: &Path) -> Option<FileVersion> {
+    path.metadata().ok().map(|found| (found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+}
+
+/// Whether the file was changed or removed after `since`, and is no longer as the model knows it.
+pub fn changed_since(seen: &SeenFile, since: Timestamp) -> bool {
+    // The removal of a file shows in the time of the nearest folder that is left.
+    let changed = seen.path.ancestors().find_map(version_of).map(|(.., seconds, nanoseconds)| (seconds, nanoseconds));
+    let is_known = |node: Node| matches!(node, Node::File { bytes, .. } if hash_of(&bytes) == seen.hash);
+    changed >= Some((since.as_second(), since.subsec_nanosecond().into()))
+        && !read_node(&seen.path, MAX_EDITABLE_BYTES).is_ok_and(is_known)
 }
 
 pub fn seen(path: &Path, bytes: &Arc<[u8]>, shown: Vec<(usize, usize)>, total_lines: usize) -> SeenFile {

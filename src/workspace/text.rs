@@ -5,11 +5,13 @@
 //! copied rather than encoded again.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
 use super::codec::Codec;
 use super::lines::{self, LineOrigin};
+use crate::protocol::Node;
 
 pub struct Text<'a> {
     bytes: &'a [u8],
@@ -126,6 +128,17 @@ fn pieces(old: &str, new: &str) -> Vec<(PieceKind, String)> {
     pieces
 }
 
+/// `None` unless it is a text file.
+pub fn text_of(node: &Node) -> Option<String> {
+    let Node::File { bytes, .. } = node else { return None };
+    Some(Text::of(bytes)?.string.into_owned())
+}
+
+/// `None` unless it is a text file of at most `max_bytes`.
+pub fn read_text(path: &Path, max_bytes: u64) -> Option<String> {
+    text_of(&super::read_node(path, max_bytes).ok()?)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -149,7 +162,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::workspace::seeded(300))]
+        #![proptest_config(crate::sys::seeded(300))]
 
         #[test]
         fn whatever_the_bytes_a_change_touches_only_its_own(

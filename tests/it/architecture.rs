@@ -20,6 +20,7 @@ const LAYERS: [&[&str]; 7] = [
         "memory",
         "skills",
         "hooks",
+        "lsp",
         "mcp",
         "tasks",
         "team",

@@ -22,7 +22,7 @@ fn a_long_paste_is_one_chip_and_is_sent_whole() {
     terminal.paste(&log).wait_for("[Paste #2: 300 lines]").send(key::alt('e')).wait_for("log line 300");
     terminal.send(key::ctrl('c')).wait_for("Describe a task").paste(&log).submit(" why?").wait_for(DONE);
     let sent = terminal.provider.turn(0).last();
-    assert_has(&sent, &["log line 1\n", "log line 300\n why?"]);
+    assert_has(&sent, &["log line 1\n", "log line 300\n</pasted>\n why?"]);
     assert_eq!(sent.matches("log line").count(), 300);
 }
 

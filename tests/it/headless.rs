@@ -38,7 +38,7 @@ fn bad_calls_go_back_as_errors_and_never_run() {
     let script = [
         call("Teleport", json!({})),
         call("Bash", json!("{\"command\": \"touch made")),
-        call("Bash", json!({ "command": 7 })),
+        call("Bash", json!({ "command": ["ls"] })),
         call("Calculate", json!({ "expression": "1 + 1" })),
         done(),
     ];

@@ -100,7 +100,8 @@ fn headless_runs() {
 fn tools_and_their_arguments() {
     let scene = Scene::new();
     scene.file(".claude/skills/ship.md", "Ship it.");
-    let request = scene.run([done()], &[]).ok().turn(0);
+    let flags = ["--set=aids.deferred_tools=false", "--set=lsp.rust.command=['absent']"];
+    let request = scene.run([done()], &flags).ok().turn(0);
     let tool = |it: &Value| (it["name"].as_str().unwrap().to_owned(), it["input_schema"]["properties"].clone());
     assert_released("tools", request.body["tools"].as_array().unwrap().iter().map(tool).collect());
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::protocol::{CallId, CallResult, Decision, Effect, Outcome, ToolCall};
-use crate::tools::Output;
+use crate::tools::{self, Output};
 
 pub const NO_OUTPUT: &str = "(no output)";
 
@@ -17,6 +17,8 @@ pub struct PendingCall {
     pub effects: Vec<Effect>,
     /// What hooks want the model to know.
     pub hook_context: Vec<String>,
+    /// Added to its result.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +26,9 @@ pub enum Caller {
     Model,
     /// Needs no approval, but deny rules still apply. Hooks do not see it, and undo does not record it.
     User,
+    /// A command that the user set to check the work. It is confined and recorded as the model's are, but needs no
+    /// approval, and hooks do not see it.
+    Check,
 }
 
 /// Why a call did not run or its changes were not written, for the model.
@@ -41,24 +46,50 @@ pub struct FinishedCall {
     pub elapsed: Duration,
     /// From the hooks that ran before it.
     pub hook_context: Vec<String>,
-    /// Whether `PostToolUse` hooks are due.
+    /// Whether `PostToolUse` hooks are due for the call itself.
     pub needs_post_hooks: bool,
+    /// The edit of each file that it wrote, where hooks know those by another tool's name.
+    pub file_calls: Vec<ToolCall>,
 }
 
 impl PendingCall {
     pub fn new(call: ToolCall, caller: Caller) -> Self {
-        Self { call, caller, title: String::new(), effects: Vec::new(), hook_context: Vec::new() }
+        Self { call, caller, title: String::new(), effects: Vec::new(), hook_context: Vec::new(), note: None }
     }
 
     pub fn refused(self, Refusal { output, decision }: Refusal) -> FinishedCall {
         let Self { call, hook_context, .. } = self;
-        FinishedCall { call, output, decision, elapsed: Duration::ZERO, hook_context, needs_post_hooks: false }
+        FinishedCall {
+            call,
+            output,
+            decision,
+            elapsed: Duration::ZERO,
+            hook_context,
+            needs_post_hooks: false,
+            file_calls: Vec::new(),
+        }
     }
 
-    pub fn ran(self, output: Output, started: Instant) -> FinishedCall {
-        let Self { call, hook_context, caller, .. } = self;
-        let needs_post_hooks = caller == Caller::Model;
-        FinishedCall { call, output, decision: None, elapsed: started.elapsed(), hook_context, needs_post_hooks }
+    /// Whether hooks see the call itself.
+    pub fn is_hooked(&self) -> bool {
+        self.caller == Caller::Model && !tools::catalog().traits(&self.call.name).has_hooks_per_file
+    }
+
+    pub fn ran(self, mut output: Output, started: Instant) -> FinishedCall {
+        let needs_post_hooks = self.is_hooked();
+        let Self { call, hook_context, note, .. } = self;
+        if let Some(note) = note {
+            output.text = with_note(&output.text, &note);
+        }
+        FinishedCall {
+            call,
+            output,
+            decision: None,
+            elapsed: started.elapsed(),
+            hook_context,
+            needs_post_hooks,
+            file_calls: Vec::new(),
+        }
     }
 }
 
@@ -76,4 +107,11 @@ pub fn call_result(call: CallId, tool: Arc<str>, output: Output) -> CallResult {
     let Output { outcome, text, view, images, blob, seen } = output;
     let text = if text.trim().is_empty() { NO_OUTPUT.into() } else { text.into() };
     CallResult { call, tool, outcome, text, images, view, blob, seen, decision: None, duration_ms: 0 }
+}
+
+pub fn with_note(text: &str, note: &str) -> String {
+    match text.trim_end() {
+        "" => note.to_owned(),
+        text => format!("{text}\n\n{note}"),
+    }
 }

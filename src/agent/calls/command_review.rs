@@ -7,12 +7,13 @@ use async_trait::async_trait;
 
 use super::prompter::Prompter;
 use crate::agent::changes;
+use crate::agent::new_errors::ErrorChecker;
 use crate::agent::step::TurnStep;
 use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::policy::Policy;
 use crate::protocol::{Answer, Approval, CallId, Decision, FileDiff, Notice, Preview, REVIEW, Reason, Rejection};
 use crate::sys::{self, text};
-use crate::workspace::{CommandChanges, Origin, ReviewClaim, ReviewOutcome, Watch, unified};
+use crate::workspace::{CommandChanges, Origin, Recorded, ReviewClaim, ReviewOutcome, Watch, unified};
 
 const NO_OUTPUT: &str = "(its output is in the conversation, or in /jobs)";
 const TITLE_CHARS: usize = 80;
@@ -24,6 +25,7 @@ pub struct CommandReviewer {
     pub cx: Arc<TurnContext>,
     pub policy: Arc<Policy>,
     pub prompter: Arc<Prompter>,
+    pub errors: Arc<ErrorChecker>,
 }
 
 /// The result of reviewing a command's changes.
@@ -45,7 +47,8 @@ impl TurnStep for CommandReviewer {
 impl CommandReviewer {
     /// Logs what changed, once the user has reviewed it if that is due. `output` is what the command printed.
     pub async fn end_watch(&self, watch: Watch, call: CallId, output: &str) -> Result<Option<ReviewReport>, TurnExit> {
-        let (mut files, review) = changes::end_watch(&self.cx, watch).await?;
+        let Recorded { mut files, review, contents, .. } = changes::end_watch(&self.cx, watch).await?;
+        self.errors.note_recorded(contents).await;
         let reviewed = match review {
             Some(claim) => self.review_command(claim, vec![call.clone()], output).await,
             None => Ok(None),
@@ -80,7 +83,11 @@ impl CommandReviewer {
         let checkpoints = self.cx.checkpoints();
         let Some(changes) = sys::blocking(move || checkpoints.command_changes(claim)).await? else { return Ok(None) };
         let output = self.cx.redactor.redact(output).into_owned();
-        let answer = self.prompter.approve(calls, approval(&changes, output)).await?;
+        let mut approval = approval(&changes, output);
+        if self.prompter.can_ask() {
+            self.errors.annotate(&mut approval.preview, || changes.file_changes()).await?;
+        }
+        let answer = self.prompter.approve(calls, approval).await?;
         let rejected = match &answer {
             Some(Answer::Allow(consent)) => consent.rejected.clone(),
             _ => changes.reject_all(),
@@ -207,12 +214,10 @@ fn approval(changes: &CommandChanges, output: String) -> Approval {
     }
 }
 
-fn names<'a>(diffs: impl ExactSizeIterator<Item = &'a FileDiff>) -> String {
-    let more = diffs.len().saturating_sub(MAX_LISTED_FILES);
+fn names<'a>(diffs: impl Iterator<Item = &'a FileDiff>) -> String {
     let name = |diff: &FileDiff| match diff.notes.first().filter(|_| diff.hunks.is_empty()) {
         Some(note) => format!("{} ({note})", diff.path),
         None => diff.path.clone(),
     };
-    let first = diffs.take(MAX_LISTED_FILES).map(name).collect::<Vec<_>>().join(", ");
-    if more == 0 { first } else { format!("{first} and {more} more") }
+    text::listed(diffs.map(name), MAX_LISTED_FILES)
 }

@@ -9,7 +9,7 @@ use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::config::{self, Config, Paths, PermissionLevel};
 use crate::hooks::HookEvent;
 use crate::policy::{PendingApproval, PermissionRequest, Permit, Policy, Verdict};
-use crate::protocol::{Answer, Approval, Consent, Decision, Effect, Notice, Preview, Reason};
+use crate::protocol::{Answer, Approval, Consent, Decision, Effect, Notice, Preview, Reason, ToolCall};
 use crate::sys;
 use crate::tools::Action;
 
@@ -72,7 +72,11 @@ impl Gate {
         if pending.caller == Caller::User && !matches!(verdict, Verdict::Deny(_)) {
             return Ok(GateDecision::Granted(Permit::for_user(), None));
         }
-        let pending_approval = match self.run_permission_hooks(pending, verdict).await? {
+        let verdict = match verdict {
+            Verdict::Ask(unasked) if pending.caller == Caller::Check => Verdict::Allow(unasked.into_check_permit()),
+            verdict => self.run_permission_hooks(&pending.call, &pending.effects, verdict).await?,
+        };
+        let pending_approval = match verdict {
             Verdict::Allow(permit) => return Ok(GateDecision::Granted(permit, None)),
             Verdict::Deny(reason) => return Ok(GateDecision::Refused(Refusal::denied(reason))),
             Verdict::Ask(pending_approval) => pending_approval,
@@ -112,7 +116,8 @@ impl Gate {
     /// Lets `PermissionRequest` hooks answer in the user's place, within what the policy lets a hook allow.
     pub async fn run_permission_hooks(
         &self,
-        PendingCall { call, effects, .. }: &PendingCall,
+        call: &ToolCall,
+        effects: &[Effect],
         verdict: Verdict,
     ) -> Result<Verdict, TurnExit> {
         if !matches!(verdict, Verdict::Ask(_)) {

@@ -1,10 +1,9 @@
-//! Runs tool calls: hooks, preparation, permission, execution and logging.
+//! Runs tool calls: each is prepared, gets its permit, runs and is logged.
 //!
 //! The calls of a reply keep their order wherever it can matter. Neighbours that only read run together, neighbouring
 //! edits are reviewed together, and anything else runs alone.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -12,26 +11,25 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::oneshot;
 
-use super::call::{Caller, FinishedCall, PendingCall, Refusal};
+use super::call::{Caller, FinishedCall, PendingCall, Refusal, with_note};
 use super::command_review::CommandReviewer;
 use super::edit_review::{EditReviewer, PendingEdit, TryRunOutput};
 use super::gate::{Gate, GateDecision};
 use super::overrides::Overrides;
+use super::preparer::{PrepareOutcome, Preparer, Runnable};
 use super::prompter::{Prompter, approval, refusal};
 use super::results::ResultWriter;
 use super::tool_context::CallContext;
 use crate::agent::changes;
-use crate::agent::hook_runner::HookRunner;
 use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::context::UserCall;
-use crate::hooks::HookEvent;
-use crate::policy::{self, CommandReview, Permit, Verdict};
+use crate::policy::{CommandReview, Permit, Verdict};
 use crate::protocol::{
-    Activity, Answer, Approval, CallResult, Effect, MERGE, Node, Notice, Outcome, Preview, Reason, ToolCall, TurnEnd,
+    Activity, Answer, Approval, CallResult, Effect, MERGE, Notice, Outcome, Preview, Reason, ToolCall, TurnEnd,
 };
 use crate::sys;
-use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, Scope, Tool, ToolSet, TryRun, Work};
-use crate::workspace::{self, Watch};
+use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, ToolSet, TryRun, Work};
+use crate::workspace::{self, SeenWatch, Watch};
 
 /// How long an interrupted call has to return what it has.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_millis(500);
@@ -39,25 +37,13 @@ const MAX_CONCURRENT_CALLS: usize = 32;
 
 pub struct ToolRunner {
     pub cx: Arc<TurnContext>,
-    pub hooks: Arc<HookRunner>,
+    pub preparer: Preparer,
     pub prompter: Arc<Prompter>,
     pub gate: Arc<Gate>,
     pub overrides: Arc<Overrides>,
     pub edits: Arc<EditReviewer>,
     pub commands: Arc<CommandReviewer>,
     pub results: Arc<ResultWriter>,
-}
-
-struct Runnable {
-    pending: PendingCall,
-    verdict: Verdict,
-    action: Box<dyn Action>,
-}
-
-enum PrepareOutcome {
-    Refused(FinishedCall),
-    Edit(PendingEdit),
-    Run(Runnable),
 }
 
 impl ToolRunner {
@@ -68,19 +54,27 @@ impl ToolRunner {
         let mut reads = Vec::new();
         let mut edits = Vec::<PendingEdit>::new();
         for call in calls {
-            let call = &tools.unwrap_call(call);
-            let tool = tools.find(&call.name);
-            let declared_effects =
-                tool.as_ref().map(|tool| tool.declared_effects(&call.input, &self.cx.paths())).unwrap_or_default();
+            let pending = self.preparer.check(call, tools);
+            let declared_effects = tools
+                .find(&pending.call.name)
+                .map(|tool| tool.declared_effects(&pending.call.input, &self.cx.paths()))
+                .unwrap_or_default();
             if declared_effects.iter().any(|effect| matches!(effect, Effect::Write(_))) {
                 results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
             } else {
                 results.extend(self.edits.review_edits(std::mem::take(&mut edits)).await?);
             }
-            let staged = edits.iter().map(|edit| (edit.change.path.clone(), edit.change.after.clone())).collect();
-            match self.prepare(PendingCall::new(call.clone(), Caller::Model), tool, tools, staged).await? {
+            let staged = edits
+                .iter()
+                .flat_map(|edit| &edit.files)
+                .map(|file| (file.change.path.clone(), file.change.after.clone()))
+                .collect();
+            match self.preparer.prepare(pending, tools, staged).await? {
                 PrepareOutcome::Refused(finished) => results.push(self.results.record(finished).await?),
-                PrepareOutcome::Edit(edit) => edits.push(edit),
+                PrepareOutcome::Edit(edit) => {
+                    results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
+                    edits.push(edit);
+                }
                 PrepareOutcome::Run(run) if is_concurrent(&run.pending.effects) => reads.push(run),
                 PrepareOutcome::Run(run) => {
                     results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
@@ -98,121 +92,63 @@ impl ToolRunner {
         let UserCall { call, subject, if_it_fails } = user_call;
         let warning = match tools.find(&call.name) {
             None => format!("{subject}: the {} tool is disabled", call.name),
-            tool => match self.prepare(PendingCall::new(call, Caller::User), tool, tools, HashMap::new()).await? {
-                PrepareOutcome::Refused(FinishedCall {
-                    output: Output { outcome: Outcome::Denied, text, .. }, ..
-                }) => {
-                    format!("{subject} was refused. {text}")
+            Some(_) => {
+                match self.preparer.prepare(PendingCall::new(call, Caller::User), tools, HashMap::new()).await? {
+                    PrepareOutcome::Refused(FinishedCall {
+                        output: Output { outcome: Outcome::Denied, text, .. },
+                        ..
+                    }) => {
+                        format!("{subject} was refused. {text}")
+                    }
+                    PrepareOutcome::Refused(finished) => format!("{subject}: {}", finished.output.text),
+                    PrepareOutcome::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
+                    PrepareOutcome::Run(run) => match (self.run_one(run).await?, if_it_fails) {
+                        (CallResult { outcome: Outcome::Failed, text, .. }, Some(warning)) => {
+                            format!("{warning} {text}")
+                        }
+                        _ => return Ok(()),
+                    },
                 }
-                PrepareOutcome::Refused(finished) => format!("{subject}: {}", finished.output.text),
-                PrepareOutcome::Edit(edit) => return self.edits.review_edits(vec![edit]).await.map(drop),
-                PrepareOutcome::Run(run) => match (self.run_one(run).await?, if_it_fails) {
-                    (CallResult { outcome: Outcome::Failed, text, .. }, Some(warning)) => format!("{warning} {text}"),
-                    _ => return Ok(()),
-                },
-            },
+            }
         };
         self.cx.notice(Notice::warning(warning)).await
+    }
+
+    /// Runs a command that the user set to check the work. The error says why it did not run.
+    pub async fn run_check(&self, call: ToolCall, tools: &ToolSet) -> Result<Result<CallResult, String>, TurnExit> {
+        self.cx.activity(Activity::Working);
+        match self.preparer.prepare(PendingCall::new(call, Caller::Check), tools, HashMap::new()).await? {
+            PrepareOutcome::Run(run) => self.run_one(run).await.map(Ok),
+            PrepareOutcome::Refused(finished) => Ok(Err(finished.output.text)),
+            PrepareOutcome::Edit(_) => Ok(Err("It is no command.".to_owned())),
+        }
+    }
+
+    /// Whether the policy would let the model make this call without a question.
+    pub async fn allows(&self, call: ToolCall, tools: &ToolSet) -> Result<bool, TurnExit> {
+        let prepared = self.preparer.prepare(PendingCall::new(call, Caller::User), tools, HashMap::new()).await?;
+        Ok(matches!(prepared, PrepareOutcome::Run(Runnable { verdict: Verdict::Allow(_), .. })))
     }
 
     /// Runs a merge between turns as a call of its own. Its changes are checked and approved in their review.
     pub async fn run_proposal(&self, proposal: Proposal, done: oneshot::Sender<Proposed>) -> Result<(), TurnExit> {
         let pending = PendingCall::new(ToolCall::by_user(MERGE, Default::default()), Caller::User);
         let (sender, mut receiver) = oneshot::channel();
-        let prepared = Prepared::run(proposal.title.clone(), Vec::new(), async move |call: Call| {
-            let proposed = call.context.propose(proposal).await?;
-            let output = proposed.output.clone();
-            let _ = sender.send(proposed);
-            Ok(output)
-        });
-        let ran = match prepared_call(pending, prepared, Verdict::Allow(Permit::for_user())) {
-            PrepareOutcome::Run(run) => self.run_one(run).await.map(drop),
-            PrepareOutcome::Refused(_) | PrepareOutcome::Edit(_) => Ok(()),
-        };
+        let Prepared { title, work, .. } =
+            Prepared::run(proposal.title.clone(), Vec::new(), async move |call: Call| {
+                let proposed = call.context.propose(proposal).await?;
+                let output = proposed.output.clone();
+                let _ = sender.send(proposed);
+                Ok(output)
+            });
+        let Work::Run(action) = work else { return Ok(()) };
+        let verdict = Verdict::Allow(Permit::for_user());
+        let ran = self.run_one(Runnable { pending: PendingCall { title, ..pending }, verdict, action }).await.map(drop);
         // Sent last, so that what the caller reports follows the result in the log.
         if let Ok(proposed) = receiver.try_recv() {
             let _ = done.send(proposed);
         }
         ran
-    }
-
-    async fn prepare(
-        &self,
-        mut pending: PendingCall,
-        tool: Option<Arc<dyn Tool>>,
-        tools: &ToolSet,
-        staged: HashMap<PathBuf, Node>,
-    ) -> Result<PrepareOutcome, TurnExit> {
-        let refused = |pending: PendingCall, refusal| Ok(PrepareOutcome::Refused(pending.refused(refusal)));
-        let Some(tool) = tool else {
-            let names: Vec<_> = tools.specs.iter().map(|spec| spec.name.as_str()).collect();
-            let text = format!(
-                "Unknown tool {:?}: there is no such tool. Use one of: {}.",
-                pending.call.name,
-                names.join(", ")
-            );
-            return refused(pending, Refusal::failed(text));
-        };
-        if let Some(problem) = &pending.call.malformed {
-            let text = format!("The call did not run, because its arguments are invalid: {problem}");
-            return refused(pending, Refusal::failed(text));
-        }
-
-        let outcome = match pending.caller {
-            Caller::Model => self.hooks.run(HookEvent::PreToolUse(&pending.call)).await?,
-            Caller::User => Default::default(),
-        };
-        pending.hook_context = outcome.context;
-        if let Some(reason) = outcome.block {
-            return refused(pending, Refusal::denied(format!("A hook blocked this call: {reason}")));
-        }
-        pending.call.input = outcome.input.unwrap_or(pending.call.input);
-        let declared_effects = tool.declared_effects(&pending.call.input, &self.cx.paths());
-        if !declared_effects.is_empty()
-            && let Verdict::Deny(reason) =
-                self.gate.evaluate(&pending.call.name, &declared_effects, outcome.permission).await
-        {
-            return refused(pending, Refusal::denied(reason));
-        }
-
-        let seen = self.cx.with_log(|log| log.state().seen.clone()).await?;
-        let scope = Scope { paths: self.cx.paths(), seen, staged };
-        let started = Instant::now();
-        let prepared = self.cx.unless_interrupted(tool.prepare(&pending.call.input, &scope)).await?;
-        let prepared = match prepared {
-            Ok(prepared) => prepared,
-            Err(error) if pending.caller == Caller::User => {
-                return refused(pending, Refusal::failed(format!("{error:#}")));
-            }
-            // To the model and to hooks, an edit that finds nothing to replace has failed like any other call.
-            Err(error) => {
-                let text = self.explain_failure(&error, &pending.call.name, declared_effects, &scope).await;
-                return Ok(PrepareOutcome::Refused(pending.ran(Output::plain(Outcome::Failed, text), started)));
-            }
-        };
-        let verdict = self.gate.evaluate(&pending.call.name, &prepared.effects, outcome.permission).await;
-        if let Verdict::Deny(reason) = verdict {
-            return refused(pending, Refusal::denied(reason));
-        }
-        Ok(prepared_call(pending, prepared, verdict))
-    }
-
-    /// An error from `prepare` may quote a file, so the model gets it only if it may read that file, or has already.
-    async fn explain_failure(
-        &self,
-        error: &anyhow::Error,
-        tool: &str,
-        mut declared_effects: Vec<Effect>,
-        scope: &Scope,
-    ) -> String {
-        let is_unseen = |path: &PathBuf| path.is_file() && !scope.seen.contains_key(&sys::paths::resolve(path));
-        declared_effects.retain(|effect| matches!(effect, Effect::Read(path) if is_unseen(path)));
-        if declared_effects.is_empty()
-            || matches!(self.gate.evaluate(policy::READ_RULE, &declared_effects, None).await, Verdict::Allow(_))
-        {
-            return format!("{error:#}");
-        }
-        format!("{tool} failed, and saying why would show a file that needs approval. Read the file first.")
     }
 
     /// Waits for every call, so that a `TurnExit` from one does not lose the results of the others.
@@ -235,7 +171,15 @@ impl ToolRunner {
 
     async fn run_one(&self, Runnable { pending, verdict, action }: Runnable) -> Result<CallResult, TurnExit> {
         let mut gate_decision = self.gate.decide(&pending, verdict, &*action).await?;
-        let finished = loop {
+        let is_command =
+            pending.caller != Caller::User && pending.effects.iter().any(|it| matches!(it, Effect::Exec { .. }));
+        let mut known_files = None;
+        let mut finished = loop {
+            if is_command && self.cx.aids.change_notes {
+                known_files = Some(self.cx.with_log(|log| log.state().seen.clone()).await?)
+                    .filter(|seen| !seen.is_empty())
+                    .map(|seen| SeenWatch::start(seen.values()));
+            }
             let mut pending_approval = match gate_decision {
                 GateDecision::Refused(refusal) => break pending.refused(refusal),
                 GateDecision::Granted(permit, decision) => {
@@ -262,6 +206,12 @@ impl ToolRunner {
                 }
             }
         };
+        if let Some(watch) = known_files
+            && let Some((seen, note)) = changes::changed_known_files(&self.cx, watch, "while it ran").await
+        {
+            finished.output.text = with_note(&finished.output.text, &note);
+            finished.output.seen.extend(seen);
+        }
         self.results.record(finished).await
     }
 
@@ -305,7 +255,7 @@ impl ToolRunner {
         permit: Permit,
         action: Box<dyn Action>,
     ) -> Result<FinishedCall, TurnExit> {
-        let is_mutating = pending.caller == Caller::Model && !pending.effects.iter().all(Effect::is_concurrent);
+        let is_mutating = pending.caller != Caller::User && !pending.effects.iter().all(Effect::is_concurrent);
         let review =
             (self.review_of(&permit) != CommandReview::None).then(|| self.cx.redactor.redact(&pending.title).into());
         let is_reviewed = review.is_some();
@@ -383,14 +333,6 @@ impl ToolRunner {
             done = work => done,
             () = timed_out => Err(InterruptTimeout.into()),
         }
-    }
-}
-
-fn prepared_call(call: PendingCall, Prepared { title, effects, work }: Prepared, verdict: Verdict) -> PrepareOutcome {
-    let pending = PendingCall { title, effects, ..call };
-    match work {
-        Work::Edit(change) => PrepareOutcome::Edit(PendingEdit { pending, verdict, change }),
-        Work::Run(action) => PrepareOutcome::Run(Runnable { pending, verdict, action }),
     }
 }
 

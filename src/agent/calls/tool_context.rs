@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use super::edit_review::EditReviewer;
 use super::prompter::Prompter;
 use crate::agent::turn_context::{TurnContext, TurnExit};
-use crate::protocol::{Answer, CallId, Input, Live, Mode, Notice, Question, Status, TurnEnd, When};
+use crate::protocol::{
+    Answer, CallId, Input, Live, Mode, Notice, Question, Record, RequestMetrics, Status, TurnEnd, When,
+};
 use crate::tools::{Proposal, Proposed, ToolContext};
 
 pub struct CallContext {
@@ -45,6 +47,10 @@ impl ToolContext for CallContext {
 
     fn notify(&self, input: Input) {
         self.cx.agent.submit(input, When::Steer);
+    }
+
+    fn record_request(&self, metrics: RequestMetrics) {
+        self.cx.agent.record(Record::Aside(metrics));
     }
 
     fn set_mode(&self, mode: Mode) {

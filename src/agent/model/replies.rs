@@ -7,7 +7,7 @@ use super::stream::{ModelStream, Purpose};
 use crate::agent::progress::TurnProgress;
 use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
 use crate::context;
-use crate::protocol::{Notice, Record, Reply};
+use crate::protocol::{Notice, Record, Reply, ToolUse};
 use crate::provider::{CompletionError, CompletionErrorKind};
 use crate::session::Item;
 
@@ -23,13 +23,13 @@ pub struct ReplyFetcher {
 
 impl ReplyFetcher {
     /// Gets one whole reply, compacting first if needed, and recovering from rejected requests.
-    pub async fn next(&self, progress: &mut TurnProgress) -> Result<Reply, TurnExit> {
+    pub async fn next(&self, progress: &mut TurnProgress, tool_use: ToolUse) -> Result<Reply, TurnExit> {
         self.compactor.compact_if_needed(progress).await?;
         let mut overflows = 0;
         loop {
-            let answer = match self.send_history(None).await? {
+            let answer = match self.send_history(None, &tool_use).await? {
                 Err(refusal) if refusal.kind == CompletionErrorKind::Rejected => {
-                    self.retry_with_omissions(refusal).await?
+                    self.retry_with_omissions(refusal, &tool_use).await?
                 }
                 answer => answer,
             };
@@ -59,7 +59,11 @@ impl ReplyFetcher {
     }
 
     /// Sends the history as it is, or as it would be after the record `assumed`.
-    async fn send_history(&self, assumed: Option<Record>) -> Result<Result<Reply, CompletionError>, TurnExit> {
+    async fn send_history(
+        &self,
+        assumed: Option<Record>,
+        tool_use: &ToolUse,
+    ) -> Result<Result<Reply, CompletionError>, TurnExit> {
         let blob_path = self.cx.blob_path_fn();
         let built = self.cx.with_log(move |log| {
             let assumed = assumed.map(|record| log.state().with_records([record]));
@@ -70,6 +74,7 @@ impl ReplyFetcher {
         // Some services count the room for the reply against the window.
         let free = self.cx.window().0.saturating_sub(expected.prompt() + expected.prompt() / 20);
         request.max_output = Some(free.max(MIN_OUTPUT_TOKENS));
+        request.tool_use = tool_use.clone();
         self.stream.complete(&model, &request, Purpose::Reply, expected).await
     }
 
@@ -85,7 +90,11 @@ impl ReplyFetcher {
 
     /// Retries with each candidate set of entries left out. An omission is logged only if the provider then accepts
     /// the request, so an unrelated rejection loses no history.
-    async fn retry_with_omissions(&self, refusal: CompletionError) -> Result<Result<Reply, CompletionError>, TurnExit> {
+    async fn retry_with_omissions(
+        &self,
+        refusal: CompletionError,
+        tool_use: &ToolUse,
+    ) -> Result<Result<Reply, CompletionError>, TurnExit> {
         let sets = self.cx.with_log(|log| (context::omission_candidates(&log.state().history), log.state().last_seq));
         let (sets, last_seq) = sets.await?;
         let copy = self.cx.named_blob(&format!("refused-{last_seq}"));
@@ -96,7 +105,7 @@ impl ReplyFetcher {
             );
             let withheld =
                 Record::Withheld { entries: omission_candidates.iter().map(|it| it.seq).collect(), note: note.into() };
-            let answer = self.send_history(Some(withheld.clone())).await;
+            let answer = self.send_history(Some(withheld.clone()), tool_use).await;
             if matches!(answer, Ok(Ok(_))) || self.stream.has_begun() {
                 let text = context::transcript(&omission_candidates, &self.cx.blob_path_fn()).join("\n\n");
                 write_blobs(vec![(copy.clone(), text.into())]).await?;

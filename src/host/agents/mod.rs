@@ -171,7 +171,10 @@ impl AgentSupervisor {
             let fields = json!({ "teammate": name, "role": member.roster_entry.role, "session": self.merger.session });
             self.mail.event_log.note("teammate.started", fields);
             self.teammates.supervise(member);
-            format!("{name} has started. It reports by mail, which wakes you: end your reply rather than wait.")
+            format!(
+                "{name} has started. It reports by mail, which wakes you: end your reply rather than wait. \
+                 SendMessage writes to it."
+            )
         } else {
             self.sub_agents.supervise_in_background(member);
             format!("{name} is at work in the background. Its summary comes by mail, which wakes you.")

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::AgentSupervisor;
@@ -18,7 +18,7 @@ use crate::host::project::Project;
 use crate::protocol::{AgentId, ApprovalSubject, Input, Mode, OfferedTo, RosterEntry, When};
 use crate::session::{Journal, SessionOptions};
 use crate::sys::lock;
-use crate::team::{AgentKind, AgentKinds};
+use crate::team::{AgentKind, AgentKinds, name_stem};
 use crate::tools::{self, DelegateRequest, ToolFilter};
 
 const SUB_AGENT: &str = include_str!("../../../assets/prompts/sub-agent.md");
@@ -74,16 +74,23 @@ impl Spawner {
                 "You are in a worktree yourself, and your sub-agents share it. Leave out `isolation`."
             );
         }
-        let name = match &assignment.name {
-            Some(name) => teammate_name(name)?,
-            None => self.bus.register_new(&slug(&assignment.agent_type)),
+        let model = assignment.model.as_ref().map(|written| self.project.models.resolve(written)).transpose();
+        let model = model.context("That model cannot be used, so leave out `model` or name another")?;
+        let name = match (&assignment.name, &assignment.resume) {
+            (Some(_), Some(_)) => bail!("`resume` is for a sub-agent. Leave out `name`."),
+            (Some(name), None) => teammate_name(name)?,
+            (None, Some(name)) => self.ended_agent(name)?,
+            (None, None) => self.bus.register_new(&name_stem(&assignment.agent_type)),
         };
         ensure!(
             self.bus.agents().len() <= limits.max_total + 1,
             "This session has started {} agents, which is the limit. Do this task yourself.",
             limits.max_total
         );
-        let worktree = assignment.isolated.then(|| self.worktree_name(&name));
+        let has_kept_work =
+            |worktree: &String| assignment.resume.is_some() && self.project.worktrees.path(worktree).exists();
+        let worktree =
+            Some(self.worktree_name(&name)).filter(|worktree| assignment.isolated || has_kept_work(worktree));
         let DelegateRequest { prompt, agent_type, role, needs_plan, name: teammate, .. } = assignment;
         Ok(RosterEntry {
             name,
@@ -95,6 +102,16 @@ impl Spawner {
             teammate: teammate.is_some(),
             needs_plan,
             worktree,
+            model: model.map(|model| model.to_string()),
+        })
+    }
+
+    fn ended_agent(&self, written: &str) -> Result<AgentId> {
+        let is_ended = |name: &AgentId| !name.is_lead() && self.members.member(name).is_err();
+        let ended: Vec<_> = self.bus.agents().into_keys().filter(is_ended).collect();
+        ended.iter().find(|name| name.as_str() == written.trim()).cloned().with_context(|| {
+            let names: Vec<_> = ended.iter().map(AgentId::as_str).collect();
+            format!("No agent called {written:?} has ended. Leave out `resume`, or use one of: {}.", names.join(", "))
         })
     }
 
@@ -162,6 +179,7 @@ impl Spawner {
                 current_checkout: current_checkout.clone(),
                 runner: container.clone().unwrap_or_else(|| self.project.runner.clone()),
                 tool_filter: tool_filter.clone(),
+                is_teammate: roster_entry.teammate,
                 max_turns: kind.max_turns.unwrap_or(settings.agents.max_turns),
                 child: Some(child),
             },
@@ -192,7 +210,7 @@ impl Spawner {
         parent: &Agent,
     ) -> Result<SessionOptions> {
         let mut options = parent.options().await.context("The agent that asked has stopped.")?;
-        if let Some(written) = &kind.model {
+        if let Some(written) = roster_entry.model.as_ref().or(kind.model.as_ref()) {
             match self.project.models.resolve(written) {
                 Ok(model) => options.model = model,
                 Err(error) => self
@@ -254,12 +272,6 @@ fn teammate_name(written: &str) -> Result<AgentId> {
         "The name {name} is reserved. Choose another."
     );
     Ok(AgentId::new(name))
-}
-
-/// The stem of a sub-agent's name, which is also that of a file and a branch.
-fn slug(agent_type: &str) -> String {
-    let word: String = agent_type.chars().take_while(char::is_ascii_alphanumeric).take(MAX_NAME_CHARS / 2).collect();
-    if word.is_empty() || word == "general" { "agent".to_owned() } else { word.to_ascii_lowercase() }
 }
 
 /// Never a tool that its parent lacks.

@@ -7,7 +7,7 @@ use super::mail::Mail;
 use super::member::{Member, TurnOutcome};
 use super::members::Members;
 use super::merger::Merger;
-use crate::protocol::{MailKind, Outcome, TurnEnd};
+use crate::protocol::{MailKind, Outcome, RosterEntry, TurnEnd};
 use crate::tools::Output;
 
 pub struct SubAgents {
@@ -55,7 +55,11 @@ impl SubAgents {
         };
         self.members.stop(member).await;
         self.board.release_claims(member.name()).await;
-        let notes = [Some(last_turn.report()), merged, self.merger.leave_worktree(member).await];
+        let RosterEntry { name, agent_type, .. } = &member.roster_entry;
+        let way_on = matches!(last_turn.end, TurnEnd::MaxTurns | TurnEnd::MaxBudget).then(|| {
+            format!("To have it go on, call Agent with resume \"{name}\", subagent_type \"{agent_type}\" and a prompt.")
+        });
+        let notes = [Some(last_turn.report()), way_on, merged, self.merger.leave_worktree(member).await];
         let outcome = match last_turn.end {
             TurnEnd::Done => Outcome::Done,
             TurnEnd::Interrupted => Outcome::Interrupted,

@@ -67,7 +67,7 @@ impl MemoryHandle {
 
 #[async_trait]
 impl ToolSource for MemoryHandle {
-    async fn offered(&self, _: u64) -> Vec<Arc<dyn Tool>> {
+    async fn offered(&self) -> Vec<Arc<dyn Tool>> {
         self.find(MEMORY).into_iter().collect()
     }
 

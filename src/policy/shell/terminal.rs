@@ -23,7 +23,7 @@ pub fn needs_terminal(command: &str, cwd: &Path, home: &Path, is_job: bool) -> O
         PartKind::Run(run) if !run.is_incidental && run.is_standard() => {
             let advice = advice(run, run.has_input || is_job, sets_editor)?;
             Some(format!(
-                "`{}` needs a terminal, and commands have none. Nothing was run. {advice}",
+                "`{}` needs a terminal, and this command has none. Nothing was run. {advice} Or else set `tty`.",
                 run.words.join(" ")
             ))
         }

@@ -205,7 +205,7 @@ fn a_malformed_rule_stops_the_start_with_its_fix() {
         let error = Policy::new(&gate.config).err().unwrap_or_else(|| panic!("{rule} was taken")).to_string();
         assert!(error.contains(fix), "{rule}: {error}");
     }
-    assert_eq!(Gate::new().deny("WebSearch NotebookEdit(x) Read(!a)").policy().skipped().len(), 3);
+    assert_eq!(Gate::new().deny("LS TaskStop(x) Read(!a)").policy().skipped().len(), 3);
 }
 
 #[test]

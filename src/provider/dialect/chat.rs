@@ -25,7 +25,7 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
     messages.extend(prompt.system.map(|system| Message::new("system", system)));
     for turn in &prompt.turns {
         match turn {
-            Turn::User(user) => push_user(user, vendor, &mut messages),
+            Turn::User(user) => push_user(user, prompt.has_strict_roles, &mut messages),
             Turn::Assistant(said) => messages.push(assistant(said, vendor)),
         }
     }
@@ -48,11 +48,12 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
             .then(|| json!({ "type": "disabled" })),
         cache_control: (routed && model.starts_with("anthropic/")).then_some(CacheMarker {}),
         tools: tools.collect(),
+        tool_choice: prompt.forbids_calls().then_some("none"),
         messages,
     })
 }
 
-fn push_user<'a>(user: &'a UserTurn, vendor: Vendor, messages: &mut Vec<Message<'a>>) {
+fn push_user<'a>(user: &'a UserTurn, has_strict_roles: bool, messages: &mut Vec<Message<'a>>) {
     for result in &user.results {
         messages.push(Message { tool_call_id: Some(&result.call.id), ..Message::new("tool", &result.text) });
     }
@@ -66,8 +67,7 @@ fn push_user<'a>(user: &'a UserTurn, vendor: Vendor, messages: &mut Vec<Message<
     if parts.is_empty() {
         return;
     }
-    if vendor == Vendor::Mistral && !user.results.is_empty() {
-        // Mistral does not let the user speak straight after a tool.
+    if has_strict_roles && !user.results.is_empty() {
         messages.push(Message::new("assistant", "I have the results."));
     }
     messages.push(Message { role: "user", content: Some(Content::of(parts)), ..Message::default() });
@@ -120,6 +120,8 @@ struct Body<'a> {
     cache_control: Option<CacheMarker>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<&'static str>,
     messages: Vec<Message<'a>>,
 }
 

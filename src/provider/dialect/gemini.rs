@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{EventDecoder, Progress, Prompt, opaque_text, parse, usage};
+use super::{AnyTool, EventDecoder, Progress, Prompt, opaque_text, parse, usage};
 use crate::protocol::{Effort, Image, Stop};
 use crate::provider::ProviderError;
 use crate::provider::error::ErrorCause;
@@ -20,9 +20,13 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         description: tool.description,
         parameters_json_schema: &tool.schema,
     });
+    let ours =
+        (!prompt.tools.is_empty()).then(|| AnyTool::Ours(Tools { function_declarations: declarations.collect() }));
+    let search = prompt.search_tool(|| json!({ "googleSearch": {} }));
     serde_json::to_vec(&Body {
         generation_config: Generation { max_output_tokens: prompt.max_output, thinking_config: thinking(prompt) },
-        tools: (!prompt.tools.is_empty()).then(|| [Tools { function_declarations: declarations.collect() }]),
+        tools: ours.or(search.map(AnyTool::Other)).map(|tools| [tools]),
+        tool_config: prompt.forbids_calls().then(|| json!({ "functionCallingConfig": { "mode": "NONE" } })),
         system_instruction: prompt.system.map(|text| Content { role: "user", parts: vec![Data::Text(text).into()] }),
         contents: prompt.turns.iter().map(content).collect(),
     })
@@ -87,7 +91,9 @@ fn part<'a>(said: &'a AssistantPart) -> Part<'a> {
 struct Body<'a> {
     generation_config: Generation,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tools: Option<[Tools<'a>; 1]>,
+    tools: Option<[AnyTool<Tools<'a>>; 1]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_config: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system_instruction: Option<Content<'a>>,
     contents: Vec<Content<'a>>,

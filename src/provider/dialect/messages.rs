@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CacheMarker, EventDecoder, Progress, Prompt, opaque_text, parse};
+use super::{AnyTool, CacheMarker, EventDecoder, Progress, Prompt, opaque_text, parse};
 use crate::protocol::{Effort, Image, Stop, Usage};
 use crate::provider::ProviderError;
 use crate::provider::error::ErrorCause;
@@ -28,14 +28,19 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
     }
     let thinking = thinking(prompt);
     let effort = prompt.effort.filter(|_| matches!(thinking, Some(Thinking::Adaptive { .. })));
-    let tools = prompt.tools.iter();
+    let tools = prompt
+        .tools
+        .iter()
+        .map(|tool| AnyTool::Ours(Tool { name: tool.name, description: tool.description, input_schema: &tool.schema }));
+    let search = prompt.search_tool(|| json!({ "type": "web_search_20250305", "name": "web_search", "max_uses": 3 }));
     serde_json::to_vec(&Body {
         model: prompt.model.name.id(),
         max_tokens: prompt.max_output.unwrap_or_else(|| prompt.model.output_reserve()),
         stream: true,
         thinking,
         output_config: effort.map(|effort| OutputConfig { effort }),
-        tools: tools.map(|t| Tool { name: t.name, description: t.description, input_schema: &t.schema }).collect(),
+        tools: tools.chain(search.map(AnyTool::Other)).collect(),
+        tool_choice: prompt.forbids_calls().then(|| json!({ "type": "none" })),
         system: prompt.system.map(|text| [Part::Text { text, cache_control: Some(CacheMarker {}) }]),
         messages,
     })
@@ -102,7 +107,9 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     output_config: Option<OutputConfig>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<AnyTool<Tool<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[Part<'a>; 1]>,
     messages: Vec<Message<'a>>,

@@ -20,11 +20,12 @@ use serde_json::Value;
 use super::error::ErrorCause;
 use super::history::{self, Target, Turn};
 use super::reply_builder::ReplyBuilder;
+use super::sources::Sources;
 use super::sse::SseParser;
 use super::table::{Model, Vendor};
 use super::{Answer, Listener, ProviderError, schema};
 use crate::config::Dialect;
-use crate::protocol::{Effort, Image, ModelRequest, Usage};
+use crate::protocol::{Effort, Image, ModelRequest, ToolUse, Usage};
 
 /// What gateways send as data in place of a comment. Any other text that is not JSON may be a lost part of the reply.
 const KEEP_ALIVES: [&str; 3] = ["ping", "keep-alive", "keepalive"];
@@ -41,12 +42,16 @@ pub struct Prompt<'a> {
     effort: Option<Effort>,
     /// `None` leaves it to the service.
     max_output: Option<u64>,
+    tool_use: ToolUse,
+    /// The user may not speak straight after a tool.
+    pub has_strict_roles: bool,
 }
 
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     schema: Value,
+    grammar: Option<&'a str>,
 }
 
 impl<'a> Prompt<'a> {
@@ -69,6 +74,7 @@ impl<'a> Prompt<'a> {
             name: &tool.name,
             description: &tool.description,
             schema: schema::clean(&tool.schema, dialect),
+            grammar: tool.grammar.as_deref(),
         });
         // A hosted service refuses a cap above the model's own, so where that is unknown only a modest one is sent.
         let is_safe = |cap: &u64| model.max_output.is_some() || vendor.is_local() || *cap <= model.output_reserve();
@@ -81,7 +87,18 @@ impl<'a> Prompt<'a> {
             turns: history::adapt(&request.messages, &target),
             effort: request.effort.and_then(|effort| model.nearest_effort(effort)),
             max_output: request.max_output.filter(is_safe).into_iter().chain(model.max_output).min(),
+            tool_use: request.tool_use.clone(),
+            has_strict_roles: vendor == Vendor::Mistral,
         }
+    }
+
+    fn forbids_calls(&self) -> bool {
+        self.tool_use == ToolUse::Forbidden && !self.tools.is_empty()
+    }
+
+    /// The service's own search tool, if the request is for that.
+    fn search_tool(&self, declaration: fn() -> Value) -> Option<Value> {
+        (self.tool_use == ToolUse::WebSearch).then(declaration)
     }
 
     pub fn encode(&self) -> serde_json::Result<Vec<u8>> {
@@ -112,6 +129,8 @@ pub struct Decoder<'a, 'b> {
     events: Box<dyn EventDecoder>,
     reply: ReplyBuilder<'a, 'b>,
     started: bool,
+    /// Set to collect the pages that a search cites.
+    pub sources: Option<Sources>,
 }
 
 /// Decodes one dialect's events.
@@ -136,7 +155,7 @@ impl<'a, 'b> Decoder<'a, 'b> {
             Dialect::Responses => Box::<responses::Stream>::default(),
             Dialect::Gemini => Box::new(gemini::Stream),
         };
-        Self { parser: SseParser::default(), events, reply: ReplyBuilder::new(on), started: false }
+        Self { parser: SseParser::default(), events, reply: ReplyBuilder::new(on), started: false, sources: None }
     }
 
     /// Decodes one chunk. The listener gets its adjacent deltas as one.
@@ -170,7 +189,9 @@ impl<'a, 'b> Decoder<'a, 'b> {
             self.read_event().map_err(|error| self.refusal_or(error))?;
         }
         self.events.flush(&mut self.reply);
-        self.reply.finish()
+        let mut answer = self.reply.finish()?;
+        answer.blocks.extend(self.sources.map(Sources::into_block));
+        Ok(answer)
     }
 
     fn read_event(&mut self) -> Result<Progress, ProviderError> {
@@ -185,6 +206,9 @@ impl<'a, 'b> Decoder<'a, 'b> {
         }
         if KEEP_ALIVES.iter().any(|word| event.data.eq_ignore_ascii_case(word.as_bytes())) {
             return Ok(Progress::More);
+        }
+        if let Some(sources) = &mut self.sources {
+            sources.read(&event.data);
         }
         let progress = self.events.read(&event.data, &mut self.reply)?;
         self.reply.check_limits().map(|()| progress)
@@ -210,6 +234,14 @@ fn usage(prompt: Option<u64>, output: Option<u64>, cache_read: Option<u64>, cach
 struct CacheCounts {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
+}
+
+/// An item of a request's tools: one of ours, or one that the service runs.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum AnyTool<T> {
+    Ours(T),
+    Other(Value),
 }
 
 /// Asks for everything up to here to be cached.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{CacheCounts, DataUrl, EventDecoder, Progress, Prompt, as_json_text, opaque_text, parse, usage};
-use crate::protocol::{Effort, Image, Stop};
+use super::{AnyTool, CacheCounts, DataUrl, EventDecoder, Progress, Prompt, as_json_text, opaque_text, parse, usage};
+use crate::protocol::{Effort, Image, Stop, ToolSpec};
 use crate::provider::ProviderError;
 use crate::provider::history::{AssistantPart, Content, ToolResult, Turn};
 use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
@@ -14,11 +14,15 @@ use crate::provider::table::{Reasoning, Vendor};
 const MIN_OUTPUT: u64 = 16;
 
 pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    // Other servers of this dialect know only functions.
+    let has_custom_tools = prompt.vendor == Vendor::OpenAi;
+    let is_custom =
+        |name: &str| has_custom_tools && prompt.tools.iter().any(|it| it.name == name && it.grammar.is_some());
     let mut input = Vec::with_capacity(prompt.turns.len() * 2);
     for turn in &prompt.turns {
         match turn {
             Turn::User(user) => {
-                input.extend(user.results.iter().map(output));
+                input.extend(user.results.iter().map(|result| output(result, is_custom(&result.call.name))));
                 let parts = user.content.iter().map(|content| match content {
                     Content::Text(text) => Part::InputText { text },
                     Content::Image(image) => Part::image(image),
@@ -27,16 +31,25 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
                 let message = Item::Message { role: "user", content, id: None, status: None, phase: None };
                 input.extend((!user.content.is_empty()).then_some(message));
             }
-            Turn::Assistant(said) => input.extend(said.iter().filter_map(item)),
+            Turn::Assistant(said) => input.extend(said.iter().filter_map(|said| item(said, &is_custom))),
         }
     }
     let reasons = prompt.model.reasoning == Reasoning::Effort || prompt.effort.is_some();
-    let tools = prompt.tools.iter().map(|tool| Tool {
-        name: tool.name,
-        description: tool.description,
-        parameters: &tool.schema,
-        strict: false,
+    let tools = prompt.tools.iter().map(|tool| match tool.grammar.filter(|_| has_custom_tools) {
+        Some(grammar) => {
+            let format = json!({ "type": "grammar", "syntax": "lark", "definition": grammar });
+            AnyTool::Other(
+                json!({ "type": "custom", "name": tool.name, "description": tool.description, "format": format }),
+            )
+        }
+        None => AnyTool::Ours(Tool {
+            name: tool.name,
+            description: tool.description,
+            parameters: &tool.schema,
+            strict: false,
+        }),
     });
+    let search = prompt.search_tool(|| json!({ "type": "web_search" }));
     serde_json::to_vec(&Body {
         model: prompt.model.name.id(),
         stream: true,
@@ -45,7 +58,8 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         reasoning: reasons.then_some(ReasoningOptions { effort: prompt.effort, summary: "auto" }),
         include: reasons.then_some(["reasoning.encrypted_content"]),
         prompt_cache_key: prompt.system.filter(|_| prompt.vendor == Vendor::OpenAi).map(cache_key),
-        tools: tools.collect(),
+        tools: tools.chain(search.map(AnyTool::Other)).collect(),
+        tool_choice: prompt.forbids_calls().then_some("none"),
         instructions: prompt.system,
         input,
     })
@@ -56,15 +70,18 @@ fn cache_key(system: &str) -> String {
     format!("{:.32}", blake3::hash(system.as_bytes()).to_hex().as_str())
 }
 
-fn output<'a>(ToolResult { call, text, images, .. }: &'a ToolResult) -> Item<'a> {
+fn output<'a>(ToolResult { call, text, images, .. }: &'a ToolResult, is_custom: bool) -> Item<'a> {
     let output = match images {
         [] => Parts::Text(text),
         _ => Parts::List(std::iter::once(Part::InputText { text }).chain(images.iter().map(Part::image)).collect()),
     };
-    Item::FunctionCallOutput { call_id: &call.id, output }
+    match is_custom {
+        true => Item::CustomToolCallOutput { call_id: &call.id, output },
+        false => Item::FunctionCallOutput { call_id: &call.id, output },
+    }
 }
 
-fn item<'a>(said: &'a AssistantPart) -> Option<Item<'a>> {
+fn item<'a>(said: &'a AssistantPart, is_custom: &dyn Fn(&str) -> bool) -> Option<Item<'a>> {
     Some(match said {
         AssistantPart::Text { text, opaque } => {
             let id = opaque_text(*opaque, "id");
@@ -78,7 +95,15 @@ fn item<'a>(said: &'a AssistantPart) -> Option<Item<'a>> {
         }
         AssistantPart::Thinking { opaque, .. } => Item::Verbatim(opaque.get("item")?),
         AssistantPart::Call(call, arguments) => {
-            Item::FunctionCall { id: opaque_text(call.opaque, "id"), call_id: &call.id, name: &call.name, arguments }
+            let is_custom = is_custom(&call.name);
+            // An id says which kind of call it belongs to, and the tools may have changed since.
+            let id = opaque_text(call.opaque, "id").filter(|id| id.starts_with("ctc_") == is_custom);
+            if is_custom {
+                let input = arguments.get(ToolSpec::FREEFORM_ARGUMENT).and_then(Value::as_str).unwrap_or_default();
+                Item::CustomToolCall { id, call_id: &call.id, name: &call.name, input }
+            } else {
+                Item::FunctionCall { id, call_id: &call.id, name: &call.name, arguments }
+            }
         }
     })
 }
@@ -97,7 +122,9 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<AnyTool<Tool<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<&'a str>,
     input: Vec<Item<'a>>,
@@ -141,6 +168,17 @@ enum Item<'a> {
         arguments: &'a Map<String, Value>,
     },
     FunctionCallOutput {
+        call_id: &'a str,
+        output: Parts<'a>,
+    },
+    CustomToolCall {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        call_id: &'a str,
+        name: &'a str,
+        input: &'a str,
+    },
+    CustomToolCallOutput {
         call_id: &'a str,
         output: Parts<'a>,
     },
@@ -221,7 +259,7 @@ impl Stream {
         let slot = reply.open(match item["type"].as_str()? {
             "message" => Kind::Text,
             "reasoning" => Kind::Thinking,
-            "function_call" => Kind::Call { id: text("call_id"), name: text("name") },
+            "function_call" | "custom_tool_call" => Kind::Call { id: text("call_id"), name: text("name") },
             _ => return None,
         });
         self.items.push(OpenItem { slot, index, ids: ids(item).map(|id| id.map(str::to_owned)) });
@@ -254,6 +292,14 @@ impl Stream {
             reply.push(slot, whole);
         } else if !whole.is_empty() {
             reply.part(slot).text = whole;
+        }
+        if item["type"] == "custom_tool_call" {
+            let part = reply.part(slot);
+            let input = item["input"].as_str().filter(|input| !input.is_empty()).unwrap_or(&part.text);
+            // Text that is not JSON makes the call malformed, so one that was cut off never runs.
+            if item["status"] != "incomplete" {
+                part.text = json!({ ToolSpec::FREEFORM_ARGUMENT: input }).to_string();
+            }
         }
         let (part, Some(item)) = (reply.part(slot), item.as_object_mut()) else { return };
         if part.kind == Kind::Thinking {
@@ -310,7 +356,7 @@ enum Event {
     Added { output_index: Option<u64>, item: Value },
     #[serde(rename = "response.output_text.delta", alias = "response.refusal.delta")]
     #[serde(alias = "response.reasoning_summary_text.delta", alias = "response.reasoning_text.delta")]
-    #[serde(alias = "response.function_call_arguments.delta")]
+    #[serde(alias = "response.function_call_arguments.delta", alias = "response.custom_tool_call_input.delta")]
     Delta { output_index: Option<u64>, item_id: Option<String>, delta: String },
     #[serde(rename = "response.reasoning_summary_part.added")]
     NextSummary,

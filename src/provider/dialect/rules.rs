@@ -45,7 +45,10 @@ fn check(dialect: Dialect, body: &Value) -> Result<()> {
     let history = ["messages", "input", "contents"].iter().flat_map(|field| list(&body[field]));
     let mut turns: Vec<(bool, Vec<Piece>)> = Vec::new();
     for item in history.filter(|item| item["role"] != "system") {
-        let by_user = item["role"] == "user" || item["role"] == "tool" || item["type"] == "function_call_output";
+        let by_user = item["role"] == "user"
+            || item["role"] == "tool"
+            || item["type"] == "function_call_output"
+            || item["type"] == "custom_tool_call_output";
         let pieces = pieces(dialect, item).with_context(|| item.to_string())?;
         ensure!(!pieces.is_empty(), "an empty message");
         match turns.last_mut().filter(|(side, _)| *side == by_user) {
@@ -102,7 +105,8 @@ fn typed(part: &Value) -> Result<Piece<'_>> {
         "function" => call(&part["id"], &part["function"]["name"], &part["function"]["arguments"]),
         "function_call" => call(&part["call_id"], &part["name"], &part["arguments"]),
         "tool_result" => result(&part["tool_use_id"], &part["content"]),
-        "function_call_output" => result(&part["call_id"], &part["output"]),
+        "custom_tool_call" => non_empty(&part["call_id"]).map(Piece::Call),
+        "function_call_output" | "custom_tool_call_output" => result(&part["call_id"], &part["output"]),
         other => bail!("the unknown type {other}"),
     }
 }

@@ -116,6 +116,7 @@ pub fn start(shared: &Shared, launch: &Launch) -> Result<Running> {
         script,
         variables,
         cwd,
+        has_terminal: launch.has_terminal(),
         isolation,
         intercepted: egress.intercepted,
     })? + "\n";

@@ -18,6 +18,7 @@ use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_p
 use super::wire::{self, Isolation, ReaperEvent, SpawnRequest};
 use super::{helper, intercept, mounts, procfs, restrict};
 use crate::sandbox::plan::Reservation;
+use crate::sys::process::take_terminal;
 
 /// What is killed can fork first, so killing is repeated until none is left.
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
@@ -81,7 +82,7 @@ fn launch(
     scratch: &Path,
     mount_namespace: &mut Option<File>,
 ) -> Result<Pid> {
-    let SpawnRequest { shell, script, variables, cwd, isolation, intercepted } = request;
+    let SpawnRequest { shell, script, variables, cwd, has_terminal, isolation, intercepted } = request;
     if let Isolation::Mounts(view) = isolation {
         mounts::enter(view, scratch)?;
         *mount_namespace = File::open("/proc/thread-self/ns/mnt").ok();
@@ -93,7 +94,12 @@ fn launch(
     }
     let [stdin, stdout, stderr] = streams;
     let mut command = Command::new(shell);
-    command.arg("-c").arg(script).env_clear().envs(variables).current_dir(cwd).process_group(0);
+    command.arg("-c").arg(script).env_clear().envs(variables).current_dir(cwd);
+    if *has_terminal {
+        take_terminal(&mut command);
+    } else {
+        command.process_group(0);
+    }
     let spawned = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn();
     Ok(Pid::from_child(&spawned.with_context(|| format!("cannot start a shell in {}", cwd.display()))?))
 }

@@ -42,6 +42,8 @@ pub struct SpawnRequest {
     pub script: String,
     pub variables: Variables,
     pub cwd: OsString,
+    /// Its standard output is a pseudo-terminal, which is to be its controlling one.
+    pub has_terminal: bool,
     pub isolation: Isolation,
     pub intercepted: Option<Intercepted>,
 }

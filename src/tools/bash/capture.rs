@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::mask::Mask;
+use super::terminal::Terminal;
 use crate::sys::files;
 use crate::sys::text::{self, Sanitizer};
 
@@ -25,6 +26,8 @@ pub struct Capture {
     tail: String,
     total: u64,
     blob: Blob,
+    /// If the command has one, it gets the output too, and its screen is what the model is shown.
+    pub terminal: Option<Terminal>,
 }
 
 impl Capture {
@@ -33,7 +36,16 @@ impl Capture {
         let blob = Blob { path: blob, file: None, written: 0, failure: None };
         let head = String::new();
         let tail = String::new();
-        Self { pending: Vec::new(), sanitizer: Sanitizer::default(), mask: Mask::default(), head, tail, total: 0, blob }
+        Self {
+            pending: Vec::new(),
+            sanitizer: Sanitizer::default(),
+            mask: Mask::default(),
+            head,
+            tail,
+            total: 0,
+            blob,
+            terminal: None,
+        }
     }
 
     /// These values never show, in memory or on disk.
@@ -42,6 +54,9 @@ impl Capture {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.push(bytes);
+        }
         self.pending.extend_from_slice(bytes);
         let cut = self.pending.split_off(self.pending.len() - unfinished(&self.pending));
         let whole = std::mem::replace(&mut self.pending, cut);

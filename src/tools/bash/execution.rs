@@ -16,9 +16,12 @@ use tokio::time::timeout;
 use super::capture::Capture;
 use super::pipeline::{REPORT_STAGES, hidden_failure, may_end_in_pipeline};
 use super::setup::Setup;
+use super::terminal::Terminal;
 use crate::config::Paths;
 use crate::protocol::{AgentId, Grant};
-use crate::sandbox::{Access, CommandOutput, ConnectionPrompter, Guard, Launch, Process, Runner, SandboxDenial};
+use crate::sandbox::{
+    Access, CommandInput, CommandOutput, ConnectionPrompter, Guard, Launch, Process, Runner, SandboxDenial,
+};
 use crate::sys::lock;
 use crate::sys::process::STOP_TIMEOUT;
 
@@ -31,6 +34,16 @@ const SCRIPT: &str = concat!(
     r#"_command=$LONGREIN_COMMAND _cwd=$LONGREIN_CWD _setup=$LONGREIN_SETUP; "#,
     r#"unset LONGREIN_COMMAND LONGREIN_CWD LONGREIN_SETUP; eval "$_setup"; "#,
     r#"trap '{ _variables ">"; printf "\0"; pwd -P; } 2>/dev/null >&7' EXIT; "#,
+    r#"cd -- "$_cwd" || { echo 'The command was not run.'; exit 1; }; eval "$_command""#,
+);
+
+/// For a command with a terminal. It makes no reports, since a container's terminal has no pipe beside it. A relay may
+/// have taken the place of standard input. Pagers stay off, but an editor can be used.
+const TERMINAL_SCRIPT: &str = concat!(
+    r#"exec 2>&1; _variables() { :; }; "#,
+    r#"export TERM=xterm-256color; unset EDITOR VISUAL GIT_EDITOR GIT_SEQUENCE_EDITOR GIT_TERMINAL_PROMPT; "#,
+    r#"_command=$LONGREIN_COMMAND _cwd=$LONGREIN_CWD _setup=$LONGREIN_SETUP; "#,
+    r#"unset LONGREIN_COMMAND LONGREIN_CWD LONGREIN_SETUP; eval "$_setup"; exec <&1; "#,
     r#"cd -- "$_cwd" || { echo 'The command was not run.'; exit 1; }; eval "$_command""#,
 );
 
@@ -47,6 +60,7 @@ pub struct CommandRequest {
     pub command: String,
     pub cwd: PathBuf,
     pub paths: Arc<Paths>,
+    pub has_terminal: bool,
 }
 
 pub struct Execution {
@@ -80,7 +94,7 @@ impl Execution {
         options: &RunOptions,
         blob: &Path,
     ) -> Result<Self> {
-        let epilogue = if may_end_in_pipeline(&request.command) { REPORT_STAGES } else { "" };
+        let epilogue = if !request.has_terminal && may_end_in_pipeline(&request.command) { REPORT_STAGES } else { "" };
         let (setup_script, relay) = options.setup.script(options.access)?;
         let variables = vec![
             ("LONGREIN_SETUP".to_owned(), setup_script),
@@ -90,14 +104,20 @@ impl Execution {
         let RunOptions { access, grants, takes_input, prompter, setup } = options.clone();
         relay.iter().for_each(|relay| request.paths.temp.will_read(&relay.stub));
         let relay = relay.map(|relay| Arc::new(relay.socket));
+        let (terminal, theirs) = request.has_terminal.then(Terminal::open).transpose()?.unzip();
+        let input = match theirs {
+            Some(theirs) => CommandInput::Terminal(Arc::new(theirs)),
+            None if takes_input => CommandInput::Pipe,
+            None => CommandInput::Empty,
+        };
         let launch = Launch {
-            script: SCRIPT,
+            script: if request.has_terminal { TERMINAL_SCRIPT } else { SCRIPT },
             command: request.command.clone(),
             variables,
             paths: request.paths.clone(),
             access,
             grants,
-            takes_input,
+            input,
             prompter,
             relay,
         };
@@ -108,15 +128,21 @@ impl Execution {
             crate::sys::blocking(move || guard.revert_risky_changes()).await;
         }
         let running = runner.spawn(launch).await?;
+        let (stdin, output) = match terminal.as_ref().map(Terminal::streams).transpose()? {
+            Some((keyboard, screen)) => (Some(keyboard), screen),
+            None => (running.stdin, running.stdout),
+        };
+        let mut capture = Capture::new(blob.to_owned()).masking(running.process.masked());
+        capture.terminal = terminal.map(|terminal| terminal.masking(running.process.masked()));
         Ok(Self {
             request,
-            capture: Arc::new(Mutex::new(Capture::new(blob.to_owned()).masking(running.process.masked()))),
+            capture: Arc::new(Mutex::new(capture)),
             process: running.process,
-            stdin: running.stdin,
+            stdin,
             setup,
             access,
             guard,
-            output: Some(running.stdout),
+            output: Some(output),
             reports: Some(running.stderr),
             report: Vec::new(),
             buffer: Vec::with_capacity(64 << 10),

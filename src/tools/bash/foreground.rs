@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::denials::DenialHandler;
 use super::execution::{CommandRequest, Execution, ExitReason, RunOptions};
-use super::jobs::JobObservers;
+use super::job::JobObservers;
+use super::terminal::Terminal;
 use super::{Bash, servers};
 use crate::policy::{Permit, Placement};
 use crate::protocol::{Outcome, Preview, ToolView, TriedChanges};
@@ -30,6 +31,9 @@ const CANCEL_TIMEOUT: Duration = Duration::from_millis(200);
 const SERVER_START_DELAY: Duration = Duration::from_secs(2);
 /// Any other command counts as one if it is silent this long after saying that it is ready.
 const SERVER_IDLE_DELAY: Duration = Duration::from_secs(4);
+
+/// A command with a terminal that is silent this long is taken to wait for keys.
+const TERMINAL_IDLE_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Invocation {
     pub bash: Bash,
@@ -91,7 +95,8 @@ impl Action for Invocation {
     }
 
     fn try_run(&self) -> Option<&dyn TryRun> {
-        let is_possible = !self.in_background && !self.never_ends && self.bash.runner.can_try_first();
+        let is_possible =
+            !self.in_background && !self.never_ends && !self.request.has_terminal && self.bash.runner.can_try_first();
         (is_possible && !self.bash.policy.writes_to_remote(&self.request.command, &self.request.cwd)).then_some(self)
     }
 }
@@ -171,8 +176,8 @@ impl Invocation {
         let observers = self.observers(self.never_ends, call).await;
         let execution = self.start(options, call).await?;
         let notes = denials.detach(&execution);
-        let id = self.bash.jobs.reset_baseline(execution, observers);
-        let mut text = format!("Started in the background as job {id}. {JOB_ADVICE}");
+        let id = self.bash.jobs.add(execution, observers);
+        let mut text = format!("Started in the background as job {id}. {}", self.job_advice());
         notes.iter().for_each(|note| add_note(&mut text, note));
         Ok(Output { view: ToolView::Command { exit_code: None, failed_in_pipe: None }, ..Output::new("", text) })
     }
@@ -193,7 +198,8 @@ impl Invocation {
         tokio::pin!(moved);
         let mut shown = 0;
         let mut next_show = started;
-        let mut serving_at = self.never_ends.then(|| started + SERVER_START_DELAY);
+        let has_terminal = self.request.has_terminal;
+        let mut serving_at = (self.never_ends || has_terminal).then(|| started + SERVER_START_DELAY);
         let watch_end = loop {
             if let Some(exit_reason) = execution.exit_reason() {
                 break WatchEnd::Ended(exit_reason.clone());
@@ -208,7 +214,9 @@ impl Invocation {
                 () = sleep_until(next_show), if has_new_output => {
                     show(execution, &mut shown, call);
                     next_show = Instant::now() + SHOW_INTERVAL;
-                    if !self.never_ends {
+                    if has_terminal && !self.never_ends {
+                        serving_at = Some(Instant::now() + TERMINAL_IDLE_DELAY);
+                    } else if !self.never_ends {
                         let is_ready = servers::looks_ready(lock(&execution.capture).last(400));
                         serving_at = is_ready.then(|| Instant::now() + SERVER_IDLE_DELAY);
                     }
@@ -248,12 +256,13 @@ impl Invocation {
             WatchEnd::MovedByUser => {
                 (self.observers(self.never_ends, call).await, "The user moved it to the background")
             }
+            WatchEnd::Serving if self.request.has_terminal => {
+                (self.observers(self.never_ends, call).await, "That is its screen. It runs on")
+            }
             WatchEnd::Serving => (self.observers(true, call).await, "It looks like a server or watcher, so it runs on"),
             WatchEnd::Ended(_) if !execution.is_over() => {
-                let id = self
-                    .bash
-                    .jobs
-                    .reset_baseline(execution, JobObservers { context: None, ..self.observers(true, call).await });
+                let id =
+                    self.bash.jobs.add(execution, JobObservers { context: None, ..self.observers(true, call).await });
                 add_note(&mut output.text, &format!("What it left running is job {id}; see the Job tool."));
                 return output;
             }
@@ -262,14 +271,24 @@ impl Invocation {
                 return output;
             }
         };
-        let id = self.bash.jobs.reset_baseline(execution, observers);
-        add_note(&mut output.text, &format!("{reason} as job {id}. {JOB_ADVICE}"));
+        let id = self.bash.jobs.add(execution, observers);
+        add_note(&mut output.text, &format!("{reason} as job {id}. {}", self.job_advice()));
+        if let Ok(job) = self.bash.jobs.find(&id) {
+            job.note_secret_prompt(&mut output.text, call).await;
+        }
         output
     }
 
+    fn job_advice(&self) -> &'static str {
+        match self.request.has_terminal {
+            true => "The Job tool sends it text or keys, shows its screen, waits for it or stops it.",
+            false => "You will be told when it ends. The Job tool waits for it, reads its output or stops it.",
+        }
+    }
+
     fn result(&self, execution: &Execution, watch_end: &WatchEnd, notes: Vec<String>) -> Output {
-        let capture = lock(&execution.capture);
-        let mut text = capture.summary();
+        let mut capture = lock(&execution.capture);
+        let mut text = capture.terminal.as_mut().map(Terminal::fresh_text).unwrap_or_else(|| capture.summary());
         let (outcome, exit_code, verdict) = match watch_end {
             WatchEnd::Ended(ExitReason::Exited(0)) if text.is_empty() => {
                 (Outcome::Done, Some(0), Some("Exit code 0, no output.".to_owned()))
@@ -293,8 +312,6 @@ impl Invocation {
         Output { outcome, view: ToolView::Command { exit_code, failed_in_pipe }, blob, ..Output::new("", text) }
     }
 }
-
-const JOB_ADVICE: &str = "You will be told when it ends. The Job tool reads its output or stops it.";
 
 fn show(execution: &Execution, shown: &mut u64, call: &Call) {
     let capture = lock(&execution.capture);

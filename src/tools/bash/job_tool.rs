@@ -1,19 +1,23 @@
 //! The Job tool.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use regex::RegexBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Jobs;
+use super::foreground::add_note;
+use super::job::{JobEntry, WaitEnd};
+use super::{DEFAULT_TIMEOUT_MS, Jobs, MAX_TIMEOUT_MS};
 use crate::protocol::ToolKind;
 use crate::protocol::ToolTraits;
-use crate::protocol::{Effect, Outcome, ToolSpec};
+use crate::protocol::{Effect, Outcome, ToolCall, ToolSpec};
 use crate::tools::Definition;
-use crate::tools::{Arguments, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
+use crate::tools::{Arguments, Call, Output, Prepared, Scope, Tool, parse_arguments, spec_of};
 
 pub const JOB: Definition = Definition {
     traits: ToolTraits { kind: ToolKind::Execute, changes_state: true, ..ToolTraits::named("Job") },
@@ -32,6 +36,12 @@ struct Parameters {
     id: Option<Value>,
     /// A line for its stdin; omit to close it
     text: Option<String>,
+    /// For a tty, sent after text in place of Enter: such as Down Enter, Escape or C-c
+    keys: Option<String>,
+    /// A regex that ends a wait early
+    pattern: Option<String>,
+    /// Of a wait, in ms
+    timeout: Option<f64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,6 +50,7 @@ enum Verb {
     List,
     Output,
     Input,
+    Wait,
     Stop,
 }
 
@@ -54,12 +65,12 @@ impl Tool for Job {
     fn spec(&self) -> ToolSpec {
         spec_of::<Parameters>(
             JOB.traits.name,
-            "List background commands, read one's new output, send it input, or stop it.",
+            "Lists background commands, reads one's new output or screen, sends it input, waits for it, or stops it.",
         )
     }
 
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
-        let Parameters { action, id, text } = parse_arguments(arguments)?;
+        let Parameters { action, id, text, keys, pattern, timeout } = parse_arguments(arguments)?;
         let id = id.map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
         let chosen = || {
             let id = id.clone().context("Give the job's `id`. List the jobs to see their ids.")?;
@@ -73,19 +84,48 @@ impl Tool for Job {
             }
             Verb::Output => {
                 let (job, id) = chosen()?;
-                Prepared::run(format!("output of {id}"), Vec::new(), move |_| async move {
-                    let text = job.fresh_output();
-                    Ok(Output::new(text.lines().last().unwrap_or_default().trim_matches(['[', ']']).to_owned(), text))
+                Prepared::run(format!("output of {id}"), Vec::new(), async move |call| {
+                    Ok(report(&job, None, &call).await)
                 })
             }
             Verb::Input => {
                 let (job, id) = chosen()?;
                 let (command, cwd) = job.command();
-                let piped = piped_into(command, text.as_deref().unwrap_or_default());
-                let title = format!("input for {id}: {piped}");
-                Prepared::run(title, vec![Effect::command(&piped, &cwd)], move |_| async move {
-                    job.send(text.as_deref()).await?;
-                    Ok(Output::plain(Outcome::Done, if text.is_some() { "Sent." } else { "Its input is closed." }))
+                let input = job.encode(text.as_deref(), keys.as_deref().filter(|keys| !keys.trim().is_empty()))?;
+                let piped = piped_into(command, &job.lines_of(input.as_deref().unwrap_or_default()));
+                let title = format!(
+                    "input for {id}: {piped}{}",
+                    keys.map(|keys| format!(" (keys: {keys})")).unwrap_or_default()
+                );
+                Prepared::run(title, vec![Effect::command(&piped, &cwd)], async move |call| {
+                    job.send(input.as_deref()).await?;
+                    Ok(match (job.request.has_terminal, input) {
+                        (true, _) => report(&job, None, &call).await,
+                        (false, Some(_)) => Output::plain(Outcome::Done, "Sent."),
+                        (false, None) => Output::plain(Outcome::Done, "Its input is closed."),
+                    })
+                })
+            }
+            Verb::Wait => {
+                let (job, id) = chosen()?;
+                let pattern = pattern.filter(|pattern| !pattern.is_empty());
+                let pattern = pattern.map(|pattern| RegexBuilder::new(&pattern).multi_line(true).build()).transpose();
+                let pattern = pattern.context("The pattern is not a regular expression. Escape ( [ and the like")?;
+                let millis = timeout.filter(|millis| *millis >= 1.0).map_or(DEFAULT_TIMEOUT_MS, |millis| millis as u64);
+                let limit = Duration::from_millis(millis.min(MAX_TIMEOUT_MS));
+                Prepared::run(format!("wait for {id}"), Vec::new(), async move |call: Call| {
+                    let note = match call.cancel.run_until_cancelled(job.wait(pattern.as_ref(), limit)).await {
+                        None => {
+                            return Ok(Output::plain(
+                                Outcome::Interrupted,
+                                "The wait was interrupted. The job runs on.",
+                            ));
+                        }
+                        Some(WaitEnd::Matched) => Some("The pattern has appeared.".to_owned()),
+                        Some(WaitEnd::Ended) => pattern.map(|_| "It ended, and the pattern did not appear.".to_owned()),
+                        Some(WaitEnd::TimedOut) => Some(format!("The wait timed out after {limit:?}.")),
+                    };
+                    Ok(report(&job, note, &call).await)
                 })
             }
             Verb::Stop => {
@@ -97,6 +137,17 @@ impl Tool for Job {
             }
         })
     }
+}
+
+pub fn is_wait(call: &ToolCall) -> bool {
+    &*call.name == JOB.traits.name && call.input.get("action").is_some_and(|action| action == "wait")
+}
+
+async fn report(job: &JobEntry, note: Option<String>, call: &Call) -> Output {
+    let mut text = job.fresh_output();
+    note.iter().for_each(|note| add_note(&mut text, note));
+    job.note_secret_prompt(&mut text, call).await;
+    Output::new(format!("Job {}: {}.", job.id, job.status()), text)
 }
 
 /// Input for a shell or an interpreter is a command, so the gate is shown the pipeline that would do the same.

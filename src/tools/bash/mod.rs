@@ -5,6 +5,7 @@ mod denials;
 mod execution;
 mod exports;
 mod foreground;
+mod job;
 mod job_tool;
 mod jobs;
 mod mask;
@@ -13,6 +14,7 @@ mod pipeline;
 mod reverted;
 mod servers;
 mod setup;
+mod terminal;
 mod warnings;
 
 use std::path::PathBuf;
@@ -44,6 +46,7 @@ use crate::workspace::Checkpoints;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 const MAX_TIMEOUT_MS: u64 = 3_600_000;
+const WAITING_WORDS: [&str; 3] = ["sleep", "wait", "watch"];
 /// Linux takes at most 128 KiB in one argument or variable.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
 
@@ -78,6 +81,9 @@ struct Parameters {
     /// Return at once with a job id; you are told when it ends
     #[serde(default)]
     run_in_background: bool,
+    /// Give it a terminal: for a REPL, a debugger or a program that asks
+    #[serde(default)]
+    tty: bool,
     /// What it does, in a few words, for the user
     description: Option<String>,
     /// Asks the user. Only after the sandbox has stopped it
@@ -112,14 +118,14 @@ impl Bash {
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        let description = "Run a bash command, with no terminal or stdin. The directory and exported variables last \
-            between calls. It may be sandboxed: writes only in the project and /tmp; the user is asked about hosts and \
-            logins (gh, git push). For files, prefer Read, Edit, Grep and Glob.";
+        let description = "Runs a bash command. It has no terminal or stdin unless `tty` is set. The directory and \
+            exported variables last between calls.";
         spec_of::<Parameters>(DEFINITION.traits.name, description)
     }
 
     async fn prepare(&self, arguments: &Arguments, scope: &Scope) -> Result<Prepared> {
-        let Parameters { command, timeout, run_in_background, description, unconfined } = parse_arguments(arguments)?;
+        let Parameters { command, timeout, run_in_background, tty, description, unconfined } =
+            parse_arguments(arguments)?;
         ensure!(!command.trim().is_empty(), "The command is empty. Give the command to run in `command`.");
         ensure!(!command.contains('\0'), "The command holds a zero byte. Spell it as an escape, as in printf '\\0'.");
         ensure!(
@@ -128,20 +134,21 @@ impl Tool for Bash {
             MAX_COMMAND_BYTES >> 10
         );
         let millis = timeout.filter(|millis| *millis >= 1.0).map_or(DEFAULT_TIMEOUT_MS, |millis| millis as u64);
-        let cwd = lock(&self.directory).clone().unwrap_or_else(|| scope.paths.cwd.clone());
+        let bash = if scope.is_check { Self { directory: Arc::default(), ..self.clone() } } else { self.clone() };
+        let cwd = lock(&bash.directory).clone().unwrap_or_else(|| scope.paths.cwd.clone());
         let parsing = {
             let command = command.clone();
             let cwd = cwd.clone();
             let home = scope.paths.home.clone();
             move || needs_terminal(&command, &cwd, &home, run_in_background)
         };
-        if let Some(problem) = blocking(parsing).await {
+        if !tty && let Some(problem) = blocking(parsing).await {
             bail!(problem);
         }
         let exported = lock(&self.exports).pairs();
         let effects = vec![Effect::Exec { command: command.clone(), cwd: cwd.clone(), exported, unconfined }];
         let invocation = Invocation {
-            bash: self.clone(),
+            bash,
             timeout: Duration::from_millis(millis.min(MAX_TIMEOUT_MS)),
             in_background: run_in_background,
             description,
@@ -151,6 +158,7 @@ impl Tool for Bash {
                 command: command.clone(),
                 cwd,
                 paths: scope.paths.clone(),
+                has_terminal: tty,
             }),
         };
         Ok(Prepared { title: command, effects, work: Work::Run(Box::new(invocation)) })
@@ -160,4 +168,22 @@ impl Tool for Bash {
 /// For a command that the user typed.
 pub fn shell_call(command: &str) -> ToolCall {
     ToolCall::by_user(DEFINITION.traits.name, Arguments::from_iter([("command".to_owned(), command.into())]))
+}
+
+/// The same with all the time that a command can have.
+pub fn untimed_shell_call(command: &str) -> ToolCall {
+    let mut call = shell_call(command);
+    call.input.insert("timeout".to_owned(), MAX_TIMEOUT_MS.into());
+    call
+}
+
+/// The command, if this is a call of the shell.
+pub fn shell_command(call: &ToolCall) -> Option<&str> {
+    call.input.get("command")?.as_str().filter(|_| &*call.name == DEFINITION.traits.name)
+}
+
+/// Whether the call is meant to let time pass, so that repeating it is no sign of being stuck.
+pub fn is_polling(call: &ToolCall) -> bool {
+    let waits = |command: &str| command.split(|c: char| !c.is_alphanumeric()).any(|word| WAITING_WORDS.contains(&word));
+    shell_command(call).is_some_and(waits) || job_tool::is_wait(call)
 }

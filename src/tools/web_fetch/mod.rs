@@ -36,7 +36,10 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub const DEFINITION: Definition = Definition {
     traits: ToolTraits { kind: ToolKind::Fetch, ..ToolTraits::named("WebFetch") },
     build: |services| {
-        Some(Arc::new(WebFetch { http: Arc::new(Http::new(services.env.clone())), policy: services.policy.clone() }))
+        Some(Arc::new(WebFetch {
+            http: Arc::new(Http::new(services.config.env.clone())),
+            policy: services.policy.clone(),
+        }))
     },
 };
 

@@ -83,6 +83,9 @@ impl App {
         self.note_user_input();
         let repeatable = self.repeatable;
         let keyboard_focus = self.keyboard_focus();
+        if self.modals.last().is_some_and(|layer| layer.modal.takes_all_keys()) {
+            return self.dispatch(keyboard_focus, InputEvent::Key(key));
+        }
         let own = match self.view(keyboard_focus) {
             Some(view) => view.actions(),
             None => self.composer_actions(key),

@@ -34,7 +34,6 @@ use workspace_status::WorkspaceStatus;
 
 use super::composer::Composer;
 use super::effect::{Effect, Fetched, Query};
-use super::export::Transcript;
 use super::key_debouncer::KeyDebouncer;
 use super::keymap::Action;
 use super::layout::{Layout, PaneId};
@@ -45,6 +44,7 @@ use super::ui::UiContext;
 use super::view::{Modal, Pane, View};
 use crate::protocol::{AgentId, Ask, Event, Mode, Notice, Request, Seq, SessionId, SessionInfo, SessionSummary};
 use crate::view::AgentView;
+use crate::view::Transcript;
 
 pub struct App {
     pub ui: UiContext,

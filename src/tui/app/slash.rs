@@ -8,7 +8,7 @@ use crate::protocol::{
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
-use crate::tui::modals::{Confirm, ReportView, SideQuestion, help, pickers};
+use crate::tui::modals::{Confirm, JobTerminal, ReportView, SideQuestion, help, pickers};
 use crate::tui::review::Base;
 use crate::tui::theme::Theme;
 use crate::tui::{export, review};
@@ -22,6 +22,7 @@ const COMMANDS: &[SlashCommand] = &[
     ("/model", "[NAME [EFFORT]]", "Switch the model", App::model),
     ("/effort", "[LEVEL]", "Set how hard the model reasons", App::effort),
     ("/plan", "[PROMPT]", "Plan first, changing nothing", App::plan),
+    ("/goal", "[COMMAND|off]", "Have the agent go on until a command passes", App::goal),
     ("/diff", "[session|HEAD|BRANCH]", "What the last turn changed, or all since a commit", |app, base| app.diff(base, DiffScope::Turn)),
     ("/review", "[HEAD|BRANCH]", "Go through all changes of this session, or since a commit", |app, base| app.diff(base, DiffScope::Session)),
     ("/undo", "[git]", "Take back the last turn's changes, and with git its commits too", App::undo),
@@ -46,6 +47,7 @@ const COMMANDS: &[SlashCommand] = &[
     ("/skills", "", "The skills and command files that were found", |app, _| app.report(ReportKind::Skills)),
     ("/mcp", "", "MCP servers, their tools and their state", |app, _| app.report(ReportKind::Mcp)),
     ("/jobs", "", "Commands in the background", |app, _| app.report(ReportKind::Jobs)),
+    ("/terminal", "[JOB]", "Take the keyboard of a job's terminal", |app, job| app.open(Box::new(JobTerminal::new(non_empty(job))))),
     ("/agents", "", "Sub-agents, teammates and their worktrees", |app, _| app.report(ReportKind::Agents)),
     ("/tasks", "", "The project's task board", |app, _| app.report(ReportKind::Tasks)),
     ("/merge", "", "Bring the work of this session's worktree back", |app, _| app.send(Request::Merge { worktree: None })),
@@ -187,6 +189,14 @@ impl App {
         if !prompt.is_empty() {
             self.send_prompt(Input::user(prompt), When::Steer);
         }
+    }
+
+    fn goal(&mut self, command: &str) {
+        self.send(match command {
+            "" => Request::Goal,
+            "off" | "clear" => Request::SetGoal(None),
+            command => Request::SetGoal(Some(command.to_owned())),
+        });
     }
 
     fn diff(&mut self, base: &str, usual: DiffScope) {

@@ -2,6 +2,7 @@
 //! content.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -12,6 +13,8 @@ use crate::sys::text::{compact_number, counted};
 /// A paste within both limits is shown as it is.
 const MAX_PLAIN_LINES: usize = 10;
 const MAX_PLAIN_BYTES: usize = 1_000;
+/// A line up to this long, such as a path or a name, counts as typed.
+const MAX_UNMARKED_BYTES: usize = 300;
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub struct Attachments {
     /// Each with its chip.
     items: Vec<(String, Content)>,
     numbered: usize,
+    /// Every paste that is long enough to be material rather than words of the prompt, with or without a chip.
+    pasted: Vec<Arc<str>>,
 }
 
 enum Content {
@@ -31,6 +36,9 @@ enum Content {
 impl Attachments {
     /// What to put in the draft for a paste.
     pub fn paste(&mut self, text: String) -> String {
+        if text.trim().contains('\n') || text.len() > MAX_UNMARKED_BYTES {
+            self.pasted.push(text.trim().into());
+        }
         let size = match text.lines().count() {
             ..=MAX_PLAIN_LINES if text.len() <= MAX_PLAIN_BYTES => return text,
             1 => format!("{} characters", compact_number(text.chars().count() as u64)),
@@ -87,6 +95,13 @@ impl Attachments {
             draft = after;
         }
         whole + draft
+    }
+
+    /// The pastes that `text` still holds unchanged, in its order.
+    pub fn pasted_in(&self, text: &str) -> Vec<Arc<str>> {
+        let mut found: Vec<_> = self.pasted.iter().filter_map(|pasted| Some((text.find(&**pasted)?, pasted))).collect();
+        found.sort();
+        found.into_iter().map(|(_, pasted)| pasted.clone()).collect()
     }
 
     /// The chip and the text of the first paste in `draft`.

@@ -56,7 +56,8 @@ impl Composer {
     /// `None` while an image is still being read.
     pub fn input(&self) -> Option<Input> {
         let images = self.attachments.images(&self.field.text())?;
-        Some(Input { images, ..Input::user(self.text().trim_end()) })
+        let text = self.text();
+        Some(Input { images, pasted: self.attachments.pasted_in(&text), ..Input::user(text.trim_end()) })
     }
 
     /// Empties the draft, and returns what it held if that is new to the history.

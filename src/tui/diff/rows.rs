@@ -10,11 +10,14 @@ use super::outline::{Item, ItemKind, Lines, NumberedLine, Part, has_two_sides};
 use super::selection::{CheckState, Selection};
 use super::syntax::Syntax;
 use crate::protocol::{ChangeKind, FileDiff, LineKind};
+use crate::sys::text::counted;
 use crate::tui::text::{self, Wrap};
 use crate::tui::theme::Theme;
 
 /// Narrower than this, a line has one number instead of two.
 const TWO_NUMBERS_FROM: usize = 70;
+/// Under a file's heading, which counts them all.
+const MAX_SHOWN_ERRORS: usize = 5;
 
 /// The user's comments on lines.
 pub type LineComments = BTreeMap<LineRef, LineComment>;
@@ -60,7 +63,8 @@ impl ItemRenderer<'_> {
                 if self.files[item.part.file].hunks.len() <= 1 {
                     heading.extend(self.rejection_label(item.part));
                 }
-                text::wrap(&heading, self.width, Wrap::Words).into_iter().map(|row| self.with_rule(row)).collect()
+                let rows = text::wrap(&heading, self.width, Wrap::Words).into_iter().map(|row| self.with_rule(row));
+                rows.chain(self.error_rows(&self.files[item.part.file].errors)).collect()
             }
             ItemKind::Hunk => text::wrap(&self.hunk_heading(item.part), self.width, Wrap::Words),
             ItemKind::Lines(lines) => {
@@ -90,6 +94,10 @@ impl ItemRenderer<'_> {
         let group = self.selection.and_then(|selection| selection.group(file));
         let notes = diff.notes.iter().cloned().chain(group.map(|group| format!("all or none of {group}")));
         details.extend(notes.map(|note| Span::styled(format!(" · {}", label(&note)), theme.warning)));
+        details.extend(
+            (!diff.errors.is_empty())
+                .then(|| Span::styled(format!(" · {}", counted(diff.errors.len(), "new error")), theme.error)),
+        );
         checkbox.into_iter().chain([Span::styled(path, Style::new().bold())]).chain(details).collect()
     }
 
@@ -111,6 +119,14 @@ impl ItemRenderer<'_> {
     pub fn note(&self, item: Item) -> Option<&LineComment> {
         let ends_line = matches!(item.kind, ItemKind::Lines(Lines { last_piece: true, .. }));
         if ends_line && !self.notes.is_empty() { self.notes.get(&self.line_ref(item)?) } else { None }
+    }
+
+    fn error_rows(&self, errors: &[String]) -> Vec<Line<'static>> {
+        let rows = |error: &String| {
+            let line = Line::from(Span::styled(format!("  ✗ {}", label(error)), self.theme.error));
+            text::wrap(&line, self.width, Wrap::Words)
+        };
+        errors.iter().take(MAX_SHOWN_ERRORS).flat_map(rows).collect()
     }
 
     fn hunk_heading(&self, part: Part) -> Line<'static> {

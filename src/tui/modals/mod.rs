@@ -2,6 +2,7 @@
 
 mod confirm;
 pub mod help;
+mod job_terminal;
 mod picker;
 pub mod pickers;
 mod prompt;
@@ -10,6 +11,7 @@ mod side_question;
 
 pub use confirm::Confirm;
 use crossterm::event::MouseEventKind;
+pub use job_terminal::JobTerminal;
 pub use picker::{Item, Picker};
 pub use prompt::TextPrompt;
 use ratatui::layout::Rect;

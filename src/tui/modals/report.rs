@@ -151,6 +151,9 @@ impl ReportView {
         if let RowAction::OpenTranscript { agent } = &offer.act {
             return vec![Effect::Close, Effect::Run(format!("/watch {agent}"))];
         }
+        if let RowAction::OpenTerminal { id } = &offer.act {
+            return vec![Effect::Close, Effect::Run(format!("/terminal {id}"))];
+        }
         match offer.draft {
             Some(draft) => self.editing = Some((offer.act, TextPrompt::text(offer.label, &draft))),
             None => {

@@ -2,7 +2,6 @@
 
 use crate::protocol::{CallResult, FileDiff, Outcome, ToolCall, ToolView};
 use crate::sys::text::{head, one_line, tail};
-use crate::tui::export;
 use crate::tui::pager::{Cell, CellKind, Document};
 use crate::tui::rows::StyleRef;
 
@@ -73,7 +72,7 @@ pub fn last_lines(text: &str, bytes: usize) -> &str {
 
 /// For a single file the patch header is dropped, since the headline names the file.
 pub fn patch(files: &[FileDiff]) -> String {
-    let whole: String = files.iter().map(export::patch).collect();
+    let whole: String = files.iter().map(crate::view::patch).collect();
     whole.split_inclusive('\n').skip_while(|line| files.len() == 1 && !line.starts_with("@@")).collect()
 }
 

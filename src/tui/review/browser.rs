@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::inline_input::InlineInput;
 use super::scroller::{Scroller, draw_above};
+use crate::protocol::NEW_ERRORS;
 use crate::protocol::{AgentId, Compared, DiffScope, FileDiff, Input, Notice, Record, Request, Restore, Source, When};
 use crate::sys::text::{counted, sanitize};
 use crate::tui::diff::{self, DiffView, LineComment, LineComments, LineRef, label};
@@ -195,6 +196,8 @@ impl ChangeBrowser {
 pub fn may_change_files(record: &Record) -> bool {
     match record {
         Record::Queued { input, .. } => matches!(input.source, Source::Job { .. }),
+        // The diffs list these errors.
+        Record::Input { input, .. } => matches!(&input.source, Source::Context { label } if label == NEW_ERRORS),
         record => matches!(record, Record::Changed { .. }),
     }
 }

@@ -14,7 +14,7 @@ use super::log::{LineNumber, LogRecord, Origin, Step};
 use super::restore::{History, filter_git_changes, summary_row};
 use super::reversal::{AttributedChange, FileRevert, Reversal};
 use super::{Checkpoints, ReviewClaim, join_truncated};
-use crate::protocol::{ChangeKind, FileDiff, Node, Rejection};
+use crate::protocol::{ChangeKind, FileChange, FileDiff, Node, Rejection};
 use crate::sys::paths;
 use crate::sys::text::counted;
 use crate::workspace::diff::Comparison;
@@ -130,6 +130,12 @@ impl CommandChanges {
         self.rows.iter().map(|row| match row {
             Row::File(Comparison { diff, .. }) | Row::Whole { diff, .. } => diff,
         })
+    }
+
+    /// The changes of the rows that are one file each.
+    pub fn file_changes(&self) -> Vec<FileChange> {
+        let change = |row: &Row| if let Row::File(file) = row { Some(file.change.clone()) } else { None };
+        self.rows.iter().filter_map(change).collect()
     }
 
     /// The rejection of every row.

@@ -93,6 +93,31 @@ pub struct Recorded {
     pub warnings: Vec<String>,
     /// Set if the command is to be reviewed and changed anything.
     pub review: Option<ReviewClaim>,
+    pub contents: RecordedContents,
+}
+
+/// The changes of a command to files that git does not ignore. Their contents stay in the store until they are wanted.
+#[derive(Debug, Default)]
+pub struct RecordedContents(Vec<Change>);
+
+impl RecordedContents {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|change| change.path.as_path())
+    }
+
+    pub fn retain(&mut self, is_wanted: impl Fn(&Path) -> bool) {
+        self.0.retain(|change| is_wanted(&change.path));
+    }
+
+    /// Leaves out those of which the store has no copy.
+    pub fn load(self, checkpoints: &Checkpoints) -> Vec<FileChange> {
+        let Ok(storage) = checkpoints.storage() else { return Vec::new() };
+        let loaded = |change: Change| {
+            let [before, after] = [change.before, change.after].map(|node| storage.store.get_node(node).ok());
+            Some(FileChange { path: change.path, before: before?, after: after?, group: None })
+        };
+        self.0.into_iter().filter_map(loaded).collect()
+    }
 }
 
 impl Checkpoints {
@@ -394,7 +419,9 @@ impl Checkpoints {
         uncopied.extend(changes.iter().filter(|change| change.class != FileClass::Git).filter_map(surprise));
         let skipped = uncopied.iter().map(|(path, why)| why.explain(path, root));
         let warning = (!uncopied.is_empty()).then(|| format!("Undo does not cover {}.", join_truncated(skipped, 3)));
-        Recorded { files, warnings: Vec::from_iter(warning), review: None }
+        let sources = changes.iter().filter(|change| change.class.is_source() && !change.adds_or_removes_folder());
+        let contents = RecordedContents(sources.cloned().collect());
+        Recorded { files, warnings: Vec::from_iter(warning), review: None, contents }
     }
 
     fn warn_once(&self, recorder: &mut Recorder, error: &anyhow::Error) -> Option<String> {

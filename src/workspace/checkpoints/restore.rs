@@ -362,7 +362,15 @@ pub fn filter_git_changes(mut changes: Vec<AttributedChange<'_>>, with_git: bool
 
 /// A row that stands for more than one file.
 pub fn summary_row(path: String, note: String) -> FileDiff {
-    FileDiff { path, kind: ChangeKind::Modified, notes: vec![note], hunks: Vec::new(), added: 0, removed: 0 }
+    FileDiff {
+        path,
+        kind: ChangeKind::Modified,
+        notes: vec![note],
+        hunks: Vec::new(),
+        added: 0,
+        removed: 0,
+        errors: Vec::new(),
+    }
 }
 
 /// Applies all of `reversal` or none of it. Returns the paths written.

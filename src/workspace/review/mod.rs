@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail};
 
 use super::diff::{Comparison, diff, unified};
 use super::text::Text;
-use super::{Checkpoints, MAX_EDITABLE_BYTES, lines, read_node};
+use super::{Checkpoints, MAX_EDITABLE_BYTES, lines, notebook, read_node};
 use crate::protocol::{ChangeKind, FileChange, FileDiff, Node, Outcome, Preview, Rejection, Seq};
+use crate::sys::paths;
 use crate::sys::text::counted;
 
 /// The most of one file's rejected, revised or outdated text that is sent to the model.
@@ -18,6 +19,10 @@ pub const MAX_FEEDBACK_BYTES: usize = 10_000;
 pub struct Review {
     root: PathBuf,
     files: Vec<Proposed>,
+    /// What is accepted is written together or not at all.
+    is_atomic: bool,
+    /// The old and new path of each file that moves.
+    moves: Vec<(PathBuf, PathBuf)>,
 }
 
 struct Proposed {
@@ -32,6 +37,8 @@ pub struct WriteResult {
     /// `Done` if any of it was written, `Denied` if all was rejected.
     pub outcome: Outcome,
     pub is_partial: bool,
+    /// The user edited the proposal first.
+    pub is_revised: bool,
     /// For the model.
     pub text: String,
     /// What was written.
@@ -39,7 +46,7 @@ pub struct WriteResult {
     pub written: Option<Node>,
     /// For the user: why the change cannot be undone.
     pub warning: Option<String>,
-    pub(super) before: Node,
+    pub before: Node,
     /// Whether `text` leaves the model knowing all that was written.
     pub(super) is_text_complete: bool,
 }
@@ -56,7 +63,24 @@ impl Review {
             }
         }
         let files = joined.into_iter().map(|change| Proposed { shown: Comparison::new(change, root), original: None });
-        Self { root: root.to_owned(), files: files.collect() }
+        Self { root: root.to_owned(), files: files.collect(), is_atomic: false, moves: Vec::new() }
+    }
+
+    /// For changes that come from one patch. A moved file is removed only if it is written in its new place.
+    pub fn make_atomic(&mut self, moves: &[(PathBuf, PathBuf)]) {
+        self.is_atomic = true;
+        for (from, to) in moves {
+            for Comparison { change, diff, .. } in self.files.iter_mut().map(|file| &mut file.shown) {
+                let other = [(from, "to", to), (to, "from", from)].into_iter().find(|(path, ..)| **path == change.path);
+                diff.notes
+                    .extend(other.map(|(_, word, other)| format!("moved {word} {}", paths::shown(other, &self.root))));
+            }
+        }
+        self.moves.extend_from_slice(moves);
+    }
+
+    pub fn changes(&self) -> Vec<FileChange> {
+        self.files.iter().map(|file| file.shown.change.clone()).collect()
     }
 
     pub fn preview(&self, output: Option<String>) -> Preview {
@@ -88,14 +112,25 @@ impl Review {
         let accepted = self.accepted(&by_file);
         // Files that depend on each other are written together or not at all.
         let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
-        let is_atomic = accepted
-            .values()
-            .any(|change| change.group.is_some() || is_folder(&change.before) || is_folder(&change.after));
+        let is_atomic = self.is_atomic
+            || accepted
+                .values()
+                .any(|change| change.group.is_some() || is_folder(&change.before) || is_folder(&change.after));
         let (numbers, changes): (Vec<usize>, Vec<FileChange>) = accepted.into_iter().unzip();
-        let size = if is_atomic { changes.len() } else { 1 };
+        let size = if is_atomic { changes.len().max(1) } else { 1 };
         let mut outcomes = HashMap::new();
         for (numbers, changes) in numbers.chunks(size).zip(changes.chunks(size)) {
-            let check = || changes.iter().try_for_each(|change| ensure_unchanged(change, &self.root));
+            let check = || {
+                changes.iter().try_for_each(|change| {
+                    ensure_unchanged(change, &self.root)?;
+                    // Some of a notebook's hunks may not be valid without the others.
+                    if notebook::is_notebook(&change.path) && self.is_altered(change) {
+                        notebook::ensure_valid(change)
+                    } else {
+                        Ok(())
+                    }
+                })
+            };
             let mut outcome = checkpoints.write(changes, turn, check).map_err(|error| format!("{error:#}"));
             for (number, change) in numbers.iter().zip(changes) {
                 let warning = outcome.as_mut().map(Option::take).map_err(|error| error.clone());
@@ -106,6 +141,12 @@ impl Review {
             file.write_result(outcomes.remove(&number), &by_file[number], &self.root)
         };
         self.files.iter().enumerate().map(result).collect()
+    }
+
+    /// Whether the user has edited the proposal, or taken only a part of it.
+    fn is_altered(&self, accepted: &FileChange) -> bool {
+        let file = || self.files.iter().find(|file| file.shown.change.path == accepted.path);
+        file().is_some_and(|file| file.original.is_some() || file.shown.change.after != accepted.after)
     }
 
     /// Each file's change without its rejected hunks, by file index.
@@ -122,6 +163,13 @@ impl Review {
             let after = file.select(|hunk| !hunks.contains(&hunk));
             if !whole && (rejected.is_empty() || after != file.change.before) {
                 accepted.insert(number, FileChange { after, ..file.change.clone() });
+            }
+        }
+        for (from, to) in self.moves.iter().rev() {
+            let is_superseded =
+                self.files.iter().any(|it| it.shown.change.path == *to && it.shown.change.after == Node::Absent);
+            if !is_superseded && !accepted.values().any(|change| change.path == *to) {
+                accepted.retain(|_, change| change.path != *from);
             }
         }
         // A new folder is not made for the sake of files that were all rejected.
@@ -152,6 +200,7 @@ impl Proposed {
             path: proposed.path.clone(),
             outcome: Outcome::Denied,
             is_partial: false,
+            is_revised: self.original.is_some(),
             text: format!("The user rejected the change to {}, so it was not made.\n", shown.path),
             diff: None,
             written: None,

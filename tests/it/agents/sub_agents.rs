@@ -72,7 +72,7 @@ fn turns_depth_count_and_spend_are_limited() {
         (run.turns().iter().filter(|request| who(request) == "sub").count(), run.code, run.sent())
     };
     for (flag, requests, code, words) in [
-        ("--max-turns=50", 25, 0, "turn limit"),
+        ("--set=agents.max_budget_usd=99", 100, 0, "turn limit"),
         ("--set=agents.max_budget_usd=1", 4, 0, "spending limit"),
         ("--max-budget-usd=0.5", 2, 1, ""),
         ("--set=agents.max_running=0", 0, 0, "which is the limit"),
@@ -161,4 +161,25 @@ fn the_jobs_of_a_child_end_with_it_and_those_of_the_lead_go_on() {
     ];
     let run = Scene::new().run(cast(lead, in_turn([job("sleep 601")])), &[ALLOW]).ok();
     assert_has(&last_of(&run, "lead").text(), &["Job 1 (running", "Job 2 (stopped): sleep 601"]);
+}
+
+#[test]
+fn at_its_limit_a_child_hands_over_and_can_be_resumed_on_another_model() {
+    let lead = [
+        agent(json!({})),
+        agent(json!({ "resume": "agent-1", "prompt": "go-on", "model": "claude-haiku-4-5" })),
+    ];
+    let count = |request: &Request| match request.last().contains("go-on") {
+        true => say("the-rest"),
+        false => call("Calculate", json!({ "expression": steps(request).to_string() })),
+    };
+    let provider = cast(lead, count).aside(|_| say("all-that-I-found").and(bash("touch late")));
+    let scene = Scene::new();
+    let run = scene.run(provider, &[ALLOW, "--set=agents.max_turns=3"]).ok();
+    let results = last_of(&run, "lead").results();
+    assert_has(&results[0], &["turn limit", "all-that-I-found", "resume \"agent-1\""]);
+    assert_has(&results[1], &["the-rest"]);
+    let resumed = last_of(&run, "sub");
+    assert_eq!((resumed.model.as_str(), resumed.results().len()), ("claude-haiku-4-5", 3));
+    assert_eq!(scene.content("late"), None);
 }

@@ -240,14 +240,14 @@ fn a_guard_that_cannot_hold_stops_the_start_with_its_place_and_fix() {
 fn a_guard_for_what_is_not_here_only_warns() {
     let hooks = json!({
         "PreToolUse": [
-            { "matcher": "NotebookEdit", "hooks": [{ "command": "exit 2" }] },
+            { "matcher": "TaskGet", "hooks": [{ "command": "exit 2" }] },
             { "hooks": [{ "type": "prompt", "prompt": "Is it safe?" }] },
         ],
         "Stop": [{ "hooks": [{ "command": "touch ran", "if": "Bash" }] }],
     });
     let scene = Scene::new();
-    scene.file(CLAUDE, json!({ "hooks": hooks, "permissions": { "deny": ["WebSearch"] } }).to_string());
-    assert_has(&scene.run([done()], &[]).ok().err, &["NotebookEdit", "`prompt`", "not about a call", "WebSearch"]);
+    scene.file(CLAUDE, json!({ "hooks": hooks, "permissions": { "deny": ["TaskStop"] } }).to_string());
+    assert_has(&scene.run([done()], &[]).ok().err, &["TaskGet", "`prompt`", "not about a call", "TaskStop"]);
     assert_eq!(scene.content("ran"), None);
 }
 

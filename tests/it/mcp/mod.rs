@@ -137,7 +137,7 @@ fn many_tools_are_found_by_search_and_called_under_their_own_names() {
     let results = run.results();
     assert!(results[0].starts_with("Run one with ToolCall.\n\nmcp__demo__tool77: Sends"), "{}", results[0]);
     assert_eq!(results[1], r#"tool77 got {"n":2}"#);
-    assert_has(&results[3], &["No server has a tool mcp__demo__none"]);
+    assert_has(&results[3], &["There is no tool mcp__demo__none"]);
     assert_eq!(server.received("tools/call").len(), 1);
 }
 

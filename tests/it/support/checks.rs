@@ -29,7 +29,7 @@ pub fn check(request: &Request, window: Option<usize>) -> Result<()> {
 fn check_tools(request: &Request) -> Result<()> {
     let mut names = HashSet::new();
     // The service's own search is declared by its type alone.
-    for tool in request.tools().into_iter().filter(|tool| tool["type"] != "web_search") {
+    for tool in request.tools().into_iter().filter(|tool| !string(&tool["type"]).starts_with("web_search")) {
         let name = string(&tool["name"]);
         ensure!(is_name(name) && name.len() <= 64, "the tool name {name:?} is invalid");
         ensure!(names.insert(name), "the tool name {name} is used twice");
@@ -65,6 +65,7 @@ fn check_pairs(request: &Request) -> Result<()> {
             ensure!(used.insert(id) || request.dialect == Dialect::Gemini, "the call id {id} is used twice");
             let is_object = match request.dialect {
                 Dialect::Messages | Dialect::Gemini => arguments.is_object(),
+                Dialect::Responses if item["type"] == "custom_tool_call" => arguments.is_string(),
                 Dialect::Chat | Dialect::Responses => string(arguments).parse::<Map<String, Value>>().is_ok(),
             };
             ensure!(is_object, "the arguments of {id} are not a JSON object");

@@ -27,7 +27,7 @@ impl Stream {
             (Some(body), _) => stream.events.push(body.clone()),
             (None, Dialect::Messages) => stream.messages(request, reply, tokens),
             (None, Dialect::Chat) => stream.chat(reply, tokens),
-            (None, Dialect::Responses) => stream.responses(reply, tokens),
+            (None, Dialect::Responses) => stream.responses(request, reply, tokens),
             (None, Dialect::Gemini) => stream.gemini(reply, tokens),
         }
         stream
@@ -100,12 +100,19 @@ impl Stream {
         self.events.push(b"data: [DONE]\n\n".to_vec());
     }
 
-    fn responses(&mut self, reply: &Reply, tokens: usize) {
+    fn responses(&mut self, request: &Request, reply: &Reply, tokens: usize) {
         let name = id("resp");
         self.event(json!({"type": "response.created", "response": {"id": name, "status": "in_progress"}}));
         let mut output = Vec::new();
         for (index, part) in parts(reply).enumerate() {
+            let is_custom = |name| request.tools().iter().any(|tool| tool["name"] == name && tool["type"] == "custom");
+            let freeform;
             let (mut item, kind, text, field, whole) = match part {
+                Part::Call(name, arguments) if is_custom(name) => {
+                    freeform = arguments.parse::<Value>().unwrap_or_default()["input"].clone();
+                    let item = json!({"type": "custom_tool_call", "call_id": id("call"), "name": name, "input": ""});
+                    (item, "custom_tool_call_input", string(&freeform), "input", freeform.clone())
+                }
                 Part::Thinking(text) => {
                     let item = json!({"type": "reasoning", "summary": [], "encrypted_content": id("sealed")});
                     (item, "reasoning_summary_text", text, "summary", json!([{"type": "summary_text", "text": text}]))

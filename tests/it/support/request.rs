@@ -103,7 +103,9 @@ impl Request {
         match self.dialect {
             Dialect::Messages => blocks(item, "tool_result").map(|it| pair(it, "tool_use_id", "content")).collect(),
             Dialect::Chat if item["role"] == "tool" => vec![pair(item, "tool_call_id", "content")],
-            Dialect::Responses if item["type"] == "function_call_output" => vec![pair(item, "call_id", "output")],
+            Dialect::Responses if string(&item["type"]).ends_with("_call_output") => {
+                vec![pair(item, "call_id", "output")]
+            }
             Dialect::Gemini => parts(item, "functionResponse").map(|it| pair(it, "name", "response")).collect(),
             Dialect::Chat | Dialect::Responses => Vec::new(),
         }
@@ -118,6 +120,9 @@ impl Request {
             }
             Dialect::Responses if item["type"] == "function_call" => {
                 vec![(string(&item["call_id"]), &item["arguments"])]
+            }
+            Dialect::Responses if item["type"] == "custom_tool_call" => {
+                vec![(string(&item["call_id"]), &item["input"])]
             }
             Dialect::Responses => Vec::new(),
             Dialect::Gemini => parts(item, "functionCall").map(|it| (string(&it["name"]), &it["args"])).collect(),

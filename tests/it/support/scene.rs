@@ -57,6 +57,8 @@ impl Default for Scene {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             // The default, but chosen, so that no screen asks where memory should live.
             ("LONGREIN_MEMORY_BACKEND", "files".into()),
+            // A language server that happens to be installed would add to what the model is told.
+            ("LONGREIN_AIDS_DIAGNOSTICS", "false".into()),
         ];
         let mut env: BTreeMap<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         // `.ci/suites/socket` runs the same tests over the other transport.

@@ -6,6 +6,7 @@ use ratatui::layout::Rect;
 
 use super::calls::{Calls, Detail};
 use super::wording;
+use crate::protocol::NEW_ERRORS;
 use crate::protocol::{Block, Body, Entry, Input, Live, Record, Reply, Seq, Source, Tone, ToolKinds};
 use crate::sys::text::{Sanitizer, compact_number};
 use crate::tui::effect::Effect;
@@ -142,6 +143,7 @@ impl Conversation {
     fn input(&mut self, input: &Input) {
         let (name, rows, text) = match &input.source {
             Source::User => return self.prompt(input),
+            Source::Context { label } if label == NEW_ERRORS => ("New errors".to_owned(), 4, input.text.clone()),
             Source::Context { label } => return self.add_context(label, &input.text),
             Source::Job { id } => (format!("Job {id}"), 3, wording::of_output(&input.text)),
             Source::Mail { sender, .. } => (format!("Message from {sender}"), 8, input.text.clone()),

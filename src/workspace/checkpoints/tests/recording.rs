@@ -224,7 +224,7 @@ fn operation() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::workspace::seeded(40))]
+    #![proptest_config(crate::sys::seeded(40))]
 
     #[test]
     fn any_run_of_operations_is_undone_and_redone(turns in prop::collection::vec(prop::collection::vec(operation(), 1..6), 1..5)) {
