@@ -15,12 +15,11 @@ from harbor.models.agent.context import AgentContext
 PROGRAM = "/installed-agent/longrein"
 CERTIFICATES = "/installed-agent/certificates.pem"
 PID_FILE = "/tmp/longrein-agent.pid"
-# The task's container is the sandbox, nothing is undone, and no trial may learn from another.
+# The task's container is the sandbox, and no trial may learn from another.
 FLAGS = [
     "--dangerously-skip-permissions",
     "--output-format=stream-json",
     "--set=sandbox.runner=direct",
-    "--set=checkpoints.enabled=false",
     "--set=memory.backend=none",
     "--append-system-prompt=Jobs are stopped when you finish. If the task needs a program to run on after that, "
     "start it with: setsid -f COMMAND >LOG 2>&1 </dev/null",

@@ -1,6 +1,7 @@
 //! What a session has spent, children included, and the limit on that.
 
 use std::sync::Mutex;
+use std::time::Instant;
 
 use super::limits::Allowance;
 use crate::protocol::{RequestMetrics, Spend};
@@ -9,6 +10,8 @@ use crate::sys::lock;
 pub struct Budget {
     limit_usd: Option<f64>,
     spent: Mutex<SessionSpend>,
+    /// When the lead took up the user's latest prompt. The time limit of every agent counts from then.
+    pub(super) prompt_started: Mutex<Instant>,
 }
 
 struct SessionSpend {
@@ -24,7 +27,11 @@ pub enum BudgetError {
 
 impl Budget {
     pub fn new(limit_usd: Option<f64>, earlier: Spend) -> Self {
-        Self { limit_usd, spent: Mutex::new(SessionSpend { total: earlier, this_run: Spend::default() }) }
+        Self {
+            limit_usd,
+            spent: Mutex::new(SessionSpend { total: earlier, this_run: Spend::default() }),
+            prompt_started: Instant::now().into(),
+        }
     }
 
     pub fn add(&self, metrics: &RequestMetrics) {

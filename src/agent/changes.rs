@@ -34,9 +34,10 @@ pub async fn log_changes(cx: &TurnContext, call: CallId, files: Vec<ChangedFile>
 
 /// The files that the model knew and that have changed, as it now knows them, and a note that says so.
 pub async fn changed_known_files(cx: &TurnContext, watch: SeenWatch, when: &str) -> Option<(Vec<SeenFile>, String)> {
-    let changed = Some(sys::blocking(|| watch.finish()).await).filter(|changed| !changed.is_empty())?;
+    let (removed, changed) = sys::blocking(|| (watch.removed(), watch.finish())).await;
     let paths = cx.paths();
-    let names =
-        sys::text::listed(changed.iter().map(|seen| sys::paths::shown(&seen.path, &paths.cwd)), MAX_NAMED_FILES);
+    let names = changed.iter().map(|seen| sys::paths::shown(&seen.path, &paths.cwd));
+    let names = names.chain(removed.iter().map(|path| format!("{} (removed)", sys::paths::shown(path, &paths.cwd))));
+    let names = Some(sys::text::listed(names, MAX_NAMED_FILES)).filter(|names| !names.is_empty())?;
     Some((changed, format!("Changed {when}, and so no longer as you read it: {names}.")))
 }

@@ -25,8 +25,8 @@ pub struct Allowance {
 }
 
 impl LimitWarnings {
-    pub fn new(max_requests: u32, max_time: Option<Duration>) -> Self {
-        Self { max_requests, max_time, started: Instant::now(), has_warned_of_spend: false, has_warned_of_time: false }
+    pub fn new(max_requests: u32, max_time: Option<Duration>, started: Instant) -> Self {
+        Self { max_requests, max_time, started, has_warned_of_spend: false, has_warned_of_time: false }
     }
 
     /// For the request after `requests` others, of which the last cost `last_usd`.
@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn each_limit_is_warned_of_once() {
-        let mut warnings = LimitWarnings::new(50, None);
+        let mut warnings = LimitWarnings::new(50, None, Instant::now());
         let mut next =
             |requests, left, last| warnings.next(requests, [Allowance { limit: 10.0, left }].into_iter(), last);
         assert_eq!(next(39, 5.0, 1.0), None);

@@ -23,6 +23,7 @@ const REVIEW_DEADLINE: Duration = Duration::from_millis(1_500);
 /// More files at once come from a checkout or a generator, not from an edit.
 const MAX_FILES: usize = 50;
 const MAX_LISTED_ERRORS: usize = 20;
+const SCOPE_NOTE: &str = "Files that were neither read nor changed may have more.";
 
 pub struct ErrorChecker {
     pub cx: Arc<TurnContext>,
@@ -48,7 +49,10 @@ impl ErrorChecker {
         if (1..=MAX_FILES).contains(&contents.paths().count()) {
             let checkpoints = self.cx.checkpoints();
             let changes = sys::blocking(move || contents.load(&checkpoints)).await;
-            self.note_written(changes.iter().map(|change| (&change.path, &change.before)));
+            // A moved file takes its old errors along.
+            let is_moved =
+                |new: &FileChange| new.before == Node::Absent && changes.iter().any(|old| old.before == new.after);
+            self.note_written(changes.iter().map(|it| (&it.path, if is_moved(it) { &it.after } else { &it.before })));
         }
     }
 
@@ -85,7 +89,9 @@ impl ErrorChecker {
         if !(1..=MAX_FILES).contains(&revisions.len()) {
             return Ok(false);
         }
-        let known: Vec<_> = self.cx.with_log(|log| log.state().seen.keys().cloned().collect()).await?;
+        let mut known: Vec<_> = self.cx.with_log(|log| log.state().seen.keys().cloned().collect()).await?;
+        // Only the first few are checked, and a neighbour is the likeliest to break.
+        known.sort_by_cached_key(|path| (path.parent() != revisions[0].path.parent(), path.clone()));
         Ok(self.servers.check(&self.cx.paths(), revisions, &known, stage, findings).await)
     }
 
@@ -103,7 +109,7 @@ impl ErrorChecker {
         lines
             .extend((problems.len() > lines.len()).then(|| format!("and {} more", problems.len() - MAX_LISTED_ERRORS)));
         if !lines.is_empty() {
-            self.cx.add_context(NEW_ERRORS, lines.join("\n")).await?;
+            self.cx.add_context(NEW_ERRORS, format!("{}\n{SCOPE_NOTE}", lines.join("\n"))).await?;
         }
         Ok(!lines.is_empty())
     }

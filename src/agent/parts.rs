@@ -74,7 +74,14 @@ impl TurnParts {
                     state: Default::default(),
                 }));
             }
-            steps.push(Arc::new(GoalCheck { cx: cx.clone(), runner: tools.clone(), idle_stops: Default::default() }));
+            steps.push(Arc::new(GoalCheck {
+                cx: cx.clone(),
+                runner: tools.clone(),
+                others_are_working: profile.others_are_working.clone(),
+                is_attended: services.asks.attended,
+                idle_stops: Default::default(),
+                passed: Default::default(),
+            }));
         }
         steps.push(hooks.clone());
         let side_question =
@@ -87,7 +94,7 @@ impl TurnParts {
             tools: tools.clone(),
             overrides: tools.overrides.clone(),
             steps,
-            max_time: config.settings.max_seconds.filter(|_| profile.child.is_none()).map(Duration::from_secs),
+            max_time: config.settings.max_seconds.map(Duration::from_secs),
         };
         Self { cx, hooks, context, stream, compactor, tools, side_question, turn }
     }

@@ -20,6 +20,8 @@ pub struct Profile {
     pub max_turns: u32,
     /// The errors that its changes have brought, until it is told of them.
     pub findings: Arc<Findings>,
+    /// Whether any sub-agent or teammate of the session is at work.
+    pub others_are_working: Arc<dyn Fn() -> bool + Send + Sync>,
     /// The session starts in the `review` mode, unless it is told to plan first.
     pub reviews_by_default: bool,
     /// For every agent but the lead.

@@ -26,6 +26,11 @@ pub trait TurnStep: Send + Sync {
     async fn may_stop(&self, _stopping: &Stopping) -> Result<bool, TurnExit> {
         Ok(true)
     }
+
+    /// When every step has let it stop.
+    async fn after_stop(&self) -> Result<(), TurnExit> {
+        Ok(())
+    }
 }
 
 pub struct Stopping<'a> {

@@ -1,10 +1,10 @@
 //! The loop: take input, ask the model, run its calls, and again until it is done.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Profile;
-use super::calls::{Overrides, ToolRunner};
+use super::calls::{Overrides, ToolRunner, call_result};
 use super::context_builder::ContextBuilder;
 use super::limits::{Allowance, LimitWarnings};
 use super::model::ReplyFetcher;
@@ -12,12 +12,13 @@ use super::progress::TurnProgress;
 use super::step::{PromptCheck, Stopping, TurnStep};
 use super::turn_context::{TurnContext, TurnExit};
 use crate::context::Expansion;
-use crate::protocol::{Notice, Record, Reply, Source, Stop, ToolUse, TurnEnd, When};
+use crate::protocol::{Notice, Outcome, Record, Reply, Source, Stop, ToolUse, TurnEnd, When};
 use crate::session::Queued;
-use crate::tools::ToolSet;
+use crate::sys::lock;
+use crate::tools::{Output, ToolSet};
 
 const LIMIT: &str = "limit";
-const HAND_OVER: &str = "You have reached your limit of requests, and can call no more tools. Hand over now: all that \
+const HAND_OVER: &str = "You have reached your limit, and can call no more tools. Hand over now: all that \
     you found and changed, with paths, what you ruled out, and what is left to do. Only this reply is passed on.";
 
 pub struct Turn {
@@ -35,7 +36,12 @@ impl Turn {
     pub async fn run(&self) -> Result<(), TurnExit> {
         let mut steps = std::pin::pin!(self.run_steps());
         let Some(max_time) = self.max_time else { return steps.await };
-        if let Ok(ended) = tokio::time::timeout(max_time, &mut steps).await {
+        let has_prompt = self.cx.with_log(|log| log.state().queue.iter().any(|it| it.input.source == Source::User));
+        if self.profile.child.is_none() && has_prompt.await? {
+            *lock(&self.cx.budget.prompt_started) = Instant::now();
+        }
+        let time_left = max_time.saturating_sub(lock(&self.cx.budget.prompt_started).elapsed());
+        if let Ok(ended) = tokio::time::timeout(time_left, &mut steps).await {
             return ended;
         }
         self.cx.cancel.cancel();
@@ -51,7 +57,8 @@ impl Turn {
         let mut prompts = self.take_input(true).await?;
         let tools = self.context.offered_tools().await?;
         let mut progress = TurnProgress::default();
-        let mut warnings = LimitWarnings::new(self.profile.max_turns, self.max_time);
+        let mut warnings =
+            LimitWarnings::new(self.profile.max_turns, self.max_time, *lock(&self.cx.budget.prompt_started));
         let mut last_usd = 0.0;
         for step in 0..self.profile.max_turns {
             self.cx.check_budget()?;
@@ -84,6 +91,11 @@ impl Turn {
             if !calls.is_empty() {
                 self.cx.check_budget()?;
                 if self.profile.child.as_ref().is_some_and(|child| progress.spent_usd >= child.max_spend_usd) {
+                    for call in calls {
+                        let output = Output::plain(Outcome::Interrupted, "It did not run: you are at your limit.");
+                        self.cx.commit(Record::Result(call_result(call.id, call.name, output))).await?;
+                    }
+                    self.hand_over(&mut progress).await?;
                     return Err(TurnExit(TurnEnd::MaxBudget));
                 }
                 results = self.tools.run_calls(&calls, &tools).await?;
@@ -105,9 +117,7 @@ impl Turn {
                 self.cx.add_context("advice", advice).await?;
             }
         }
-        if self.profile.child.is_some() && self.cx.aids.hand_over && self.cx.check_budget().is_ok() {
-            self.hand_over(&mut progress).await?;
-        }
+        self.hand_over(&mut progress).await?;
         Err(TurnExit(TurnEnd::MaxTurns))
     }
 
@@ -119,6 +129,9 @@ impl Turn {
 
     /// A child's parent gets only its last reply, so without this one all that it found would be lost.
     async fn hand_over(&self, progress: &mut TurnProgress) -> Result<(), TurnExit> {
+        if self.profile.child.is_none() || !self.cx.aids.hand_over || self.cx.check_budget().is_err() {
+            return Ok(());
+        }
         self.cx.add_context(LIMIT, HAND_OVER).await?;
         let reply = self.replies.next(progress, ToolUse::Forbidden).await?;
         let blocks = reply.blocks.iter().filter(|block| block.as_call().is_none()).cloned().collect();
@@ -215,6 +228,9 @@ impl Turn {
             if !feature.may_stop(stopping).await? {
                 return Ok(false);
             }
+        }
+        for feature in &self.steps {
+            feature.after_stop().await?;
         }
         Ok(true)
     }

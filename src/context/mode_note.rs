@@ -30,9 +30,7 @@ impl ContextSource for ModeNote {
 pub fn sandbox(confinement: Confinement, settings: &SandboxSettings) -> String {
     let network = match confinement {
         _ if settings.network => "The network is open.",
-        Confinement::Full => {
-            "Hosts on the network need the user's approval, which is asked for when a command tries one."
-        }
+        Confinement::Full => "The network is closed, except for hosts that the user allows.",
         _ => "The network is closed.",
     };
     let state = match confinement {

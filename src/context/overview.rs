@@ -37,7 +37,14 @@ pub async fn describe(
         sys::blocking(move || {
             let ProjectCommands { test, lint } = ProjectCommands::find(&paths.root, &config.settings, &policy);
             let place = if paths.root == paths.cwd { String::new() } else { format!(" (in {})", paths.root.display()) };
-            let placed = |command: Option<String>| command.map(|command| command + &place).unwrap_or_default();
+            let placed = |command: Option<String>| {
+                let Some(command) = command else { return String::new() };
+                let program = command.split(' ').next().unwrap_or_default();
+                let is_missing = confinement != Confinement::Container
+                    && program.chars().all(char::is_alphanumeric)
+                    && !is_installed(program, &config);
+                format!("{command}{place}{}", if is_missing { " (not on PATH)" } else { "" })
+            };
             // A container has other programs than this machine.
             let programs = (is_full && confinement != Confinement::Container).then(|| installed_programs(&config));
             [
@@ -74,6 +81,9 @@ fn top_entries(paths: &Paths, policy: &Policy) -> String {
 }
 
 fn installed_programs(config: &Config) -> String {
-    let path = config.env.get("PATH").unwrap_or_default();
-    PROGRAMS.into_iter().filter(|name| paths::programs(name, path).next().is_some()).collect::<Vec<_>>().join(", ")
+    PROGRAMS.into_iter().filter(|name| is_installed(name, config)).collect::<Vec<_>>().join(", ")
+}
+
+fn is_installed(program: &str, config: &Config) -> bool {
+    paths::programs(program, config.env.get("PATH").unwrap_or_default()).next().is_some()
 }

@@ -24,7 +24,9 @@ const NODE_LOCK_FILES: [(&str, &str); 3] = [("pnpm-lock.yaml", "pnpm"), ("yarn.l
 const PYTHON_LOCK_FILES: [(&str, &str); 2] = [("uv.lock", "uv run "), ("poetry.lock", "poetry run ")];
 const PYTHON_SETTINGS: [&str; 3] = ["pyproject.toml", "setup.cfg", "tox.ini"];
 /// Words of a command that only say how its program is started.
-const LAUNCHER_WORDS: [&str; 7] = ["bundle", "exec", "poetry", "python", "python3", "run", "uv"];
+const LAUNCHER_WORDS: [&str; 12] =
+    ["bash", "bundle", "env", "exec", "poetry", "python", "python3", "run", "sh", "time", "timeout", "uv"];
+const SEPARATORS: [char; 6] = [';', '&', '|', '(', ')', '\n'];
 const SOURCE_EXTENSIONS: [&str; 28] = [
     "c", "cc", "cjs", "cpp", "cs", "dart", "ex", "exs", "go", "h", "hpp", "hs", "java", "js", "jsx", "kt", "lua",
     "mjs", "php", "py", "rb", "rs", "scala", "svelte", "swift", "ts", "tsx", "vue",
@@ -51,14 +53,20 @@ impl ProjectCommands {
 
     /// Whether `command` runs the tests, or some of them.
     pub fn is_test(&self, command: &str) -> bool {
-        let words: Vec<_> =
-            command.split(|c: char| c.is_whitespace() || ";&|()".contains(c)).map(program_name).collect();
-        let is_needed =
-            |word: &&str| !word.starts_with(['-', '.']) && !word.is_empty() && !LAUNCHER_WORDS.contains(word);
-        let is_run = |test: &String| {
-            test.split_whitespace().map(program_name).filter(is_needed).take(2).all(|word| words.contains(&word))
+        let key_words = |command: &str| -> Vec<String> {
+            let is_key = |word: &&str| {
+                !word.starts_with('-')
+                    && !word.contains('=')
+                    && !LAUNCHER_WORDS.contains(word)
+                    && word.contains(char::is_alphabetic)
+            };
+            command.split_whitespace().map(program_name).filter(is_key).map(str::to_owned).collect()
         };
-        self.test.as_ref().is_some_and(is_run)
+        let wanted =
+            self.test.as_deref().and_then(|test| test.rsplit(SEPARATORS).next()).map(key_words).unwrap_or_default();
+        let is_run =
+            |ran: Vec<String>| ran.first() == wanted.first() && wanted.get(1).is_none_or(|task| ran.contains(task));
+        !wanted.is_empty() && command.split(SEPARATORS).map(key_words).any(is_run)
     }
 
     /// A task that the project has named comes before what its language suggests.
@@ -141,6 +149,8 @@ mod tests {
             ("npm run test", "cd web && npm test -- a", true),
             ("go test ./...", "go test ./pkg", true),
             ("cargo test", "cargo build", false),
+            ("make test", "make build; ls test; echo run make test", false),
+            ("pytest", "A=1 timeout 60 python3 -m pytest", true),
             ("./gradlew test", "./gradlew test --tests A", true),
         ];
         for (test, command, expected) in cases {

@@ -85,6 +85,7 @@ impl Project {
             confinement,
             max_turns,
             findings: Arc::default(),
+            others_are_working: supervisor.members.activity_probe(),
             child,
         }
     }

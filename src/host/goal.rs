@@ -26,7 +26,9 @@ pub async fn show(lead: &Agent) -> String {
 
 fn describe(goal: Option<&str>) -> String {
     match goal {
-        Some(command) => format!("The agent works on each prompt until `{command}` passes. /goal off ends that."),
+        Some(command) => {
+            format!("The agent works on each prompt until `{command}` passes in the shell. /goal off ends that.")
+        }
         None => "No goal is set. Name a command that must pass, as in: /goal cargo test".to_owned(),
     }
 }

@@ -59,7 +59,7 @@ fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
         let part = || unspaced_starts(word).filter(|_| marked && quoted.is_none()).find(|path| is_file(path));
         let (path, after) = match whole {
             Some(path) => (Some(path), after),
-            None => part().map_or((None, after), |path| (Some(path), &start[path.len()..])),
+            None => part().map_or((None, after), |path| (Some(path), start.split_at(path.len()).1)),
         };
         if let Some(path) = path.map(str::to_owned).filter(|path| !found.contains(path)) {
             found.push(path);
@@ -69,23 +69,34 @@ fn mentions(prompt: &str, is_file: &dyn Fn(&str) -> bool) -> Vec<String> {
     found
 }
 
-/// Skips the start of the first word, if that is text without spaces which runs into a mention.
+/// Skips the start of the first word, if that is punctuation, or text without spaces, which runs into a mention.
 fn from_mark(text: &str) -> &str {
     let word = text.split(char::is_whitespace).next().unwrap_or_default();
-    let mark =
-        word.match_indices('@').map(|(at, _)| at).find(|at| word[..*at].chars().next_back().is_none_or(is_unspaced));
-    &text[mark.unwrap_or(0)..]
+    let mark = word
+        .match_indices('@')
+        .map(|(at, _)| at)
+        .find(|at| word.split_at(*at).0.chars().next_back().is_none_or(is_boundary));
+    text.split_at(mark.unwrap_or(0)).1
 }
 
 /// Where a path at the start of `word` may end although no space follows, the longest first.
 fn unspaced_starts(word: &str) -> impl Iterator<Item = &str> {
-    let ends = word.char_indices().take(MAX_UNSPACED_CHARS).filter(|(_, c)| is_unspaced(*c)).map(|(at, _)| at);
-    ends.collect::<Vec<_>>().into_iter().rev().map(|end| &word[..end])
+    let ends = word
+        .char_indices()
+        .take(MAX_UNSPACED_CHARS)
+        .filter(|(at, c)| {
+            is_boundary(*c) || word.split_at(*at).1.strip_prefix('.').is_some_and(|rest| rest.starts_with(is_boundary))
+        })
+        .map(|(at, _)| at);
+    ends.collect::<Vec<_>>().into_iter().rev().map(|end| word.split_at(end).0)
 }
 
-/// Chinese, Japanese and Korean letters and punctuation, which are all wide, and Thai.
-fn is_unspaced(c: char) -> bool {
-    c.width() == Some(2) || ('\u{e00}'..='\u{e7f}').contains(&c)
+/// Punctuation that is rare in paths and addresses, and the scripts that put no spaces between words: the wide ones and
+/// Thai.
+fn is_boundary(c: char) -> bool {
+    !(c.is_alphanumeric() || c.width() == Some(0) || "./_-+~".contains(c))
+        || c.width() == Some(2)
+        || ('\u{e00}'..='\u{e7f}').contains(&c)
 }
 
 #[cfg(test)]
@@ -95,7 +106,7 @@ mod tests {
     #[test]
     fn files_are_found_as_people_write_them() {
         let is_file = |path: &str| ["a.rs", "my notes.txt", "shot.PNG", "example.com", "计划.md"].contains(&path);
-        let cases: [(&str, &[&str]); 8] = [
+        let cases: [(&str, &[&str]); 10] = [
             ("see @a.rs, then @a.rs.", &["a.rs"]),
             ("@\"my notes.txt\" and\n@a.rs", &["my notes.txt", "a.rs"]),
             ("what is in `shot.PNG`?", &["shot.PNG"]),
@@ -103,6 +114,8 @@ mod tests {
             ("请看@计划.md，然后看（@a.rs）", &["计划.md", "a.rs"]),
             ("@a.rsと@計画.mdを見て", &["a.rs"]),
             ("写给josé@example.com", &[]),
+            ("请看:“@计划.md”,再看(@a.rs)吧", &["计划.md", "a.rs"]),
+            ("@a.rs——这个 @计划.md.然后 @shot.PNG.bak", &["a.rs", "计划.md"]),
             ("@missing @ @\"", &[]),
         ];
         for (prompt, expected) in cases {

@@ -95,6 +95,16 @@ fn is_a_server(program: &Path) -> bool {
         let package = std::fs::read(program.canonicalize().ok()?.ancestors().nth(2)?.join("package.json")).ok()?;
         serde_json::from_slice::<Value>(&package).ok()?["version"].as_str()?.split('.').next()?.parse().ok()
     };
+    // rustup has a proxy of this name whether or not any toolchain has the program.
+    let toolchains = program.ancestors().nth(3).filter(|_| program.ends_with(".cargo/bin/rust-analyzer"));
+    if let Some(Ok(toolchains)) = toolchains
+        .filter(|_| program.with_file_name("rustup").exists())
+        .map(|home| home.join(".rustup/toolchains").read_dir())
+    {
+        let is_proxy = program.metadata().ok().map(|it| it.len())
+            == program.with_file_name("rustup").metadata().ok().map(|it| it.len());
+        return !is_proxy || toolchains.flatten().any(|toolchain| toolchain.path().join("bin/rust-analyzer").exists());
+    }
     !program.ends_with("tsc") || tsc_version() >= Some(FIRST_TSC_SERVER)
 }
 

@@ -62,7 +62,7 @@ impl Documents {
                 "hover": { "contentFormat": ["plaintext", "markdown"] },
                 "definition": {}, "references": {}, "implementation": {}, "callHierarchy": {}, "rename": {},
             },
-            "workspace": { "symbol": {}, "workspaceEdit": { "documentChanges": true } },
+            "workspace": { "symbol": {}, "workspaceEdit": { "documentChanges": true, "resourceOperations": ["rename"] } },
             "window": { "workDoneProgress": true },
             "experimental": { "serverStatusNotification": true },
         });

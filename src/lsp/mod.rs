@@ -30,6 +30,9 @@ use crate::config::{Config, Paths};
 use crate::protocol::Notice;
 use crate::sys::{blocking, lock};
 
+/// How many files are opened for one request.
+const MAX_REQUEST_FILES: usize = 1_000;
+
 /// What the servers need from the layers above.
 #[async_trait]
 pub trait Launcher: Send + Sync {
@@ -111,7 +114,7 @@ impl LanguageServers {
         is_prompt
     }
 
-    /// Sends a request to the server of the first file, once it knows all of `files` as they are.
+    /// Sends a request to the server of the first file, once it knows those of `files` that it is for as they are.
     pub async fn request(
         &self,
         paths: &Arc<Paths>,
@@ -121,7 +124,14 @@ impl LanguageServers {
     ) -> Result<Value> {
         let missing = "No language server is installed for this kind of file. Use Grep, or the compiler.";
         let server = self.server_for(paths, files.first().context(missing)?).await.context(missing)?;
-        server.request(files.to_vec(), method.to_owned(), parameters).await
+        let is_its = |path: &&PathBuf| self.catalog.entry_for(path).is_some_and(|entry| entry.name == server.name);
+        server
+            .request(
+                files.iter().filter(is_its).take(MAX_REQUEST_FILES).cloned().collect(),
+                method.to_owned(),
+                parameters,
+            )
+            .await
     }
 
     /// The errors that written changes have brought, and that are still there. It blocks.

@@ -25,6 +25,9 @@ const DEMO: &str = "demo/scripted";
 const LOCAL_WINDOW: u64 = 32_768;
 const MIN_WINDOW: u64 = 1_000;
 
+/// The start of the ids of models that only their makers run, whatever gateway is in between.
+const CLOSED_FAMILIES: [&str; 3] = ["claude-", "gemini-", "gpt-"];
+
 pub struct Models {
     table: Table,
     pub(super) remotes: Vec<Remote>,
@@ -111,11 +114,16 @@ impl Models {
 
     pub fn profile(&self, name: &ModelName) -> ModelProfile {
         let model = self.model(name);
-        let is_local = self.remote(name.provider()).is_some_and(|remote| remote.service.is_local());
+        let is_local = self.is_local(name);
         let chosen = self.overrides.get(name.as_str()).and_then(|own| own.profile.as_ref());
         let mut profiles = self.table.profiles.iter();
         let found = profiles.find(|it| chosen.map_or_else(|| it.fits(&model, is_local), |chosen| *chosen == it.name));
         found.map(|entry| entry.given).unwrap_or_default()
+    }
+
+    /// Whether it runs on this machine.
+    pub fn is_local(&self, model: &ModelName) -> bool {
+        self.remote(model.provider()).is_some_and(|remote| remote.service.is_local())
     }
 
     /// Whether its service runs web searches for it.
@@ -248,7 +256,10 @@ impl Models {
         }
         model.apply(self.overrides.get(name.as_str()), self.context_window);
         // Only a server of open models can fail to parse a call. From any other model, such text is an example.
-        let serves_open_models = |it: &Remote| it.service.is_local() || it.service.dialect == Dialect::Chat;
+        let id = name.id().rsplit('/').next().unwrap_or_default();
+        let is_closed = CLOSED_FAMILIES.iter().any(|family| id.starts_with(family)) && !id.contains("oss");
+        let serves_open_models =
+            |it: &Remote| it.service.is_local() || (it.service.dialect == Dialect::Chat && !is_closed);
         let is_open = self.remote(name.provider()).is_some_and(serves_open_models);
         model.may_print_calls = !model.native_tools || (self.aids.text_calls && is_open);
         model

@@ -15,6 +15,8 @@ use crate::protocol::{Block, CallId, Stop, ToolCall, ToolSpec};
 const THINK_END: &str = "</think>";
 const OPENERS: [&str; 5] = ["<tool_call>", "<function_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>"];
 const MAX_CALLS: usize = 32;
+/// Words around a bare call that show that it is only being described.
+const HEDGES: [&str; 8] = ["example", "e.g.", "would", "could", "did not", "didn't", "look like", "looks like"];
 
 pub fn recover(answer: &mut Answer, tools: &[ToolSpec]) {
     let Some(index) = answer.blocks.iter().position(|block| matches!(block, Block::Text { .. })) else { return };
@@ -22,8 +24,11 @@ pub fn recover(answer: &mut Answer, tools: &[ToolSpec]) {
     let has_thinking = answer.blocks.iter().any(|block| matches!(block, Block::Thinking { .. }));
     let (thinking, text) = if has_thinking { ("", whole.as_str()) } else { split_thinking(whole) };
     let has_calls = answer.blocks.iter().any(|block| block.as_call().is_some());
-    let found =
-        if has_calls || tools.is_empty() { None } else { tagged(text, answer.stop).or_else(|| bare(text, tools)) };
+    let found = if has_calls || tools.is_empty() {
+        None
+    } else {
+        tagged(text, answer.stop).or_else(|| bare(text, tools, answer.stop)).or_else(|| like_code(text, tools))
+    };
     let (said, calls) = found.unwrap_or((text, Vec::new()));
     if said.len() == whole.len() {
         return;
@@ -37,9 +42,11 @@ pub fn recover(answer: &mut Answer, tools: &[ToolSpec]) {
 /// The reasoning and the rest, if a closing tag has no opening one.
 fn split_thinking(text: &str) -> (&str, &str) {
     let is_lone = |(before, after): &(&str, &str)| {
-        let ends_a_line =
-            before.ends_with('\n') || after.is_empty() || after.starts_with('\n') || !before.ends_with(' ');
-        !before.contains("<think>") && !is_in_code(before) && ends_a_line
+        let follows_a_sentence = before.is_empty() || before.ends_with(['\n', '.', '!', '?', '。']);
+        let ends_a_line = (after.is_empty() || after.starts_with('\n')) && !before.ends_with(' ');
+        let is_in_a_call = before.rfind("<tool_call>").max(before.rfind("<function="))
+            > before.rfind("</tool_call>").max(before.rfind("</function>"));
+        !before.contains("<think>") && !is_in_code(before) && !is_in_a_call && (follows_a_sentence || ends_a_line)
     };
     text.split_once(THINK_END).filter(is_lone).map_or(("", text), |(before, after)| (before.trim(), after.trim_start()))
 }
@@ -51,7 +58,7 @@ fn is_in_code(before: &str) -> bool {
         || last_line.matches('`').count() % 2 == 1
 }
 
-/// The text before the first tag, and the calls that follow one another from there. What comes after them is dropped,
+/// The text before the first tag, and the calls that follow one another from there. Text after them is dropped,
 /// since the model cannot know their results yet.
 fn tagged(text: &str, stop: Stop) -> Option<(&str, Vec<ToolCall>)> {
     let starts = OPENERS.iter().flat_map(|opener| text.match_indices(opener).take(MAX_CALLS).map(|(at, _)| at));
@@ -61,12 +68,14 @@ fn tagged(text: &str, stop: Stop) -> Option<(&str, Vec<ToolCall>)> {
         OPENERS.iter().find(|opener| rest.starts_with(**opener)).filter(|_| calls.len() < MAX_CALLS)
     {
         let body = if *opener == "<function=" { rest } else { rest.split_at(opener.len()).1.trim_start() };
-        let Some((found, after)) = in_json(body).or_else(|| in_tags(body)).or_else(|| after_name(body)) else {
+        let Some((found, after)) =
+            in_json(body).or_else(|| in_tags(body)).or_else(|| after_name(body)).or_else(|| in_pairs(body))
+        else {
             // Prose may name a tag, but does not go on like a call.
-            if calls.is_empty() && body.starts_with(['{', '[', '<']) {
+            if body.starts_with(['{', '[', '<']) || body.contains("<arg_key>") {
                 calls.push(unreadable(body, stop));
             }
-            break;
+            return (!calls.is_empty()).then_some((said, calls));
         };
         calls.extend(found);
         rest = after.trim_start();
@@ -76,27 +85,42 @@ fn tagged(text: &str, stop: Stop) -> Option<(&str, Vec<ToolCall>)> {
             .unwrap_or(rest)
             .trim_start();
     }
+    if let Some(later) = OPENERS.iter().find_map(|opener| rest.find(opener)) {
+        let problem = "it came after text that followed your other calls. Make it again if it is still needed";
+        calls.push(ToolCall { malformed: Some(problem.to_owned()), ..unreadable(rest.split_at(later).1, stop) });
+    }
     (!calls.is_empty()).then_some((said, calls))
 }
 
-/// Calls in JSON that are the whole reply, or its only fenced block and its end.
-fn bare<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<(&'a str, Vec<ToolCall>)> {
-    let fenced = text.trim_end().strip_suffix("```").and_then(|open| open.split_once("```"));
-    let (said, mut rest) = match fenced {
-        Some((said, block)) => (said, block.trim_start_matches(char::is_alphabetic).trim()),
-        None => ("", text.trim()),
+/// Calls in JSON that are the reply's only fenced block, or its last lines.
+fn bare<'a>(text: &'a str, tools: &[ToolSpec], stop: Stop) -> Option<(&'a str, Vec<ToolCall>)> {
+    let (said, body, after) = match text.split("```").collect::<Vec<_>>()[..] {
+        _ if text.trim_start().starts_with(['{', '[']) => ("", text, ""),
+        [said, block, after] => (said, block.trim_start_matches(char::is_alphabetic), after),
+        [_] => text.find("\n{").map(|at| text.split_at(at)).map(|(said, body)| (said, body, ""))?,
+        _ => return None,
     };
-    if said.to_lowercase().contains("example") {
+    let prose = [said, after].concat().to_lowercase();
+    if HEDGES.iter().any(|hedge| prose.contains(hedge)) {
         return None;
     }
+    let mut rest = body.trim();
     let mut calls = Vec::new();
     while !rest.is_empty() && calls.len() < MAX_CALLS {
-        let (found, after) = in_json(rest)?;
+        let is_broken = rest.starts_with('{') && rest.contains("\"arguments\"") && leading_json(rest).is_none();
+        let (found, after) = in_json(rest).or_else(|| is_broken.then(|| (vec![unreadable(rest, stop)], "")))?;
         calls.extend(found);
         rest = after.trim_start();
     }
     let is_offered = |call: &ToolCall| tools.iter().any(|tool| tool.name.eq_ignore_ascii_case(&call.name));
     (!calls.is_empty() && calls.iter().all(is_offered)).then_some((said, calls))
+}
+
+/// A reply that is only `NAME(…)`. There is no telling what its arguments mean, so the model is shown the right form.
+fn like_code<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<(&'a str, Vec<ToolCall>)> {
+    let (name, _) = text.trim().trim_matches(['[', ']']).strip_suffix(')')?.split_once('(')?;
+    let written = format!(r#""name": "{name}""#);
+    tools.iter().any(|tool| tool.name == name).then(|| ("", vec![unreadable(&written, Stop::Finished)]))
 }
 
 /// The JSON value that `text` starts with, and the text after it.
@@ -148,6 +172,19 @@ fn after_name(text: &str) -> Option<(Vec<ToolCall>, &str)> {
     Some((vec![call(name, input)], rest))
 }
 
+/// `NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>`.
+fn in_pairs(text: &str) -> Option<(Vec<ToolCall>, &str)> {
+    let (body, rest) = text.split_once("</tool_call>").filter(|(body, _)| body.contains("<arg_key>"))?;
+    let mut pieces = body.split("<arg_key>");
+    let name = pieces.next()?.trim();
+    let pair = |piece: &str| {
+        let (key, value) = piece.split_once("</arg_key>")?;
+        let value = value.trim().strip_prefix("<arg_value>")?.strip_suffix("</arg_value>")?;
+        Some((key.trim().to_owned(), value.into()))
+    };
+    Some((vec![call(name, pieces.map(pair).collect::<Option<_>>()?)], rest))
+}
+
 /// A call that does not run, and whose result tells the model why.
 fn unreadable(body: &str, stop: Stop) -> ToolCall {
     static NAME: LazyLock<Option<Regex>> =
@@ -191,8 +228,9 @@ mod tests {
 
     #[test]
     fn calls_are_found_in_each_form() {
-        let cases: [(String, &[&str]); 11] = [
+        let cases: [(String, &[&str]); 18] = [
             (JSON.into(), &[READ]),
+            ("Read(a='b')".into(), &["Read?"]),
             (format!("I will look.\n```json\n{JSON}\n```\n"), &["I will look.", READ]),
             (format!("First.\n<tool_call>\n{JSON}\n</tool_call>\n<tool_call>{JSON}"), &["First.", READ, READ]),
             (format!("<tool_call>[{JSON}]</tool_call>\nIt holds a made-up text."), &[READ]),
@@ -202,6 +240,12 @@ mod tests {
             ("<tool_call>\n<function=Read>\n<parameter=a>\nb\n</parameter>\n</function>\n</tool_call>".into(), &[READ]),
             (r#"<function=Read>{"a": "b"}</function>"#.into(), &[READ]),
             (r#"<tool_call>{"name": "Read", "arguments": {a}}</tool_call>"#.into(), &["Read?"]),
+            (format!("I will look.\n{JSON}"), &["I will look.", READ]),
+            (format!("```json\n{JSON}\n```\nThis reads it."), &[READ]),
+            (JSON.replace('b', "raw\nline"), &["Read?"]),
+            ("<tool_call>Read\n<arg_key>a</arg_key>\n<arg_value>b</arg_value>\n</tool_call>".into(), &[READ]),
+            (format!("<tool_call>{JSON}</tool_call>And then:<tool_call>{JSON}</tool_call>"), &[READ, "Read?"]),
+            (format!("<tool_call>{}", JSON.replace('b', ".</think>")), &[r#"Read {"a":".</think>"}"#]),
             (format!("Maybe {JSON}\n</think>\n\nNo."), &[&format!("(Maybe {JSON})"), "No."]),
         ];
         for (text, expected) in cases {
@@ -215,6 +259,8 @@ mod tests {
             format!("It looks like `<tool_call>{JSON}</tool_call>`."),
             format!("So:\n```\n<tool_call>{JSON}</tool_call>\n```\nThat is the form."),
             format!("For example:\n```json\n{JSON}\n```"),
+            format!("I did not run it. The call would be:\n```json\n{JSON}\n```"),
+            "It splits on \"</think>\" and keeps the rest.".into(),
             format!("{JSON} is such a call."),
             r#"{"name": "heron", "arguments": {}}"#.into(),
             "The <tool_call> tag opens one, and `</think>` or a </think> tag ends reasoning.".into(),

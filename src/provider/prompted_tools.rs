@@ -3,48 +3,63 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::protocol::{Block, Message, ModelRequest, ToolSpec, ToolUse};
 
 const INSTRUCTIONS: &str = include_str!("../../assets/prompts/prompted-tools.md");
+/// Without it, a small model makes the same call again.
+const AFTER_RESULT: &str = "If the task is done, answer in plain words. If not, make the next call.";
 
 pub fn rewrite(request: &ModelRequest) -> ModelRequest {
     let mut system = request.system.to_string();
     if !request.tools.is_empty() && request.tool_use == ToolUse::Allowed {
-        let tools: Vec<_> = request.tools.iter().map(signature).collect();
+        let tools: Vec<_> = request.tools.iter().map(example).collect();
         system += &format!("\n\n{}", INSTRUCTIONS.replace("{tools}", &tools.join("\n")).trim_end());
     }
     let messages = request.messages.iter().map(as_text).collect();
     ModelRequest { system: system.into(), tools: Arc::default(), messages, ..request.clone() }
 }
 
-/// Far fewer tokens than a JSON Schema.
-fn signature(tool: &ToolSpec) -> String {
+/// A call of the tool to copy, since a small model writes whatever form it is shown.
+fn example(tool: &ToolSpec) -> String {
     let is_required = |name: &str| tool.schema["required"].as_array().into_iter().flatten().any(|it| it == name);
-    let arguments = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
-        let mark = if is_required(name) { "" } else { "?" };
-        match schema["type"].as_str() {
-            Some("string") if schema.get("enum").is_none() => format!("{name}{mark}"),
-            Some("array" | "object") | None => format!("{name}{mark}: {schema}"),
-            Some(kind) => format!("{name}{mark}: {}", schema.get("enum").map_or(kind.to_owned(), ToString::to_string)),
-        }
-    });
-    format!("- {}({}): {}", tool.name, arguments.collect::<Vec<_>>().join(", "), tool.description)
+    let all = tool.schema["properties"].as_object().into_iter().flatten();
+    let (required, optional): (Vec<_>, Vec<_>) = all.partition(|(name, _)| is_required(name));
+    let placeholder =
+        |schema: &Value| if is_text(schema) { "...".to_owned() } else { format!("<{}>", type_of(schema)) };
+    let arguments: Map<_, _> =
+        required.into_iter().map(|(name, schema)| (name.clone(), placeholder(schema).into())).collect();
+    let optional: Vec<_> = optional.into_iter().map(|(name, schema)| format!("{name} ({})", type_of(schema))).collect();
+    let optional = if optional.is_empty() { String::new() } else { format!(" Optional: {}.", optional.join(", ")) };
+    format!("{}{optional}\n{}\n", tool.description, written_call(&tool.name, &arguments))
+}
+
+fn is_text(schema: &Value) -> bool {
+    schema["type"] == "string" && schema.get("enum").is_none()
+}
+
+fn type_of(schema: &Value) -> String {
+    match schema["type"].as_str() {
+        Some("array" | "object") | None => schema.to_string(),
+        Some(kind) => schema.get("enum").map_or(kind.to_owned(), ToString::to_string),
+    }
+}
+
+fn written_call(name: &str, arguments: &Map<String, Value>) -> String {
+    format!("<tool_call>{}</tool_call>", json!({ "name": name, "arguments": arguments }))
 }
 
 fn as_text(message: &Message) -> Message {
     match message {
         Message::User { .. } => message.clone(),
-        Message::Result { tool, text, images, .. } => {
-            Message::User { text: format!("Result of {tool}:\n{text}").into(), images: images.clone() }
-        }
+        Message::Result { tool, text, images, .. } => Message::User {
+            text: format!("Result of {tool}:\n{}\n\n{AFTER_RESULT}", text.trim_end()).into(),
+            images: images.clone(),
+        },
         Message::Assistant { model, blocks, history_changed } => {
             let block = |block: &Block| match block {
-                Block::Call(call) => Block::text(format!(
-                    "<tool_call>{}</tool_call>",
-                    json!({ "name": call.name, "arguments": call.input })
-                )),
+                Block::Call(call) => Block::text(written_call(&call.name, &call.input)),
                 other => other.clone(),
             };
             Message::Assistant {

@@ -31,6 +31,7 @@ struct Parameters {
     /// A few words for the user
     description: Option<String>,
     subagent_type: Option<String>,
+    /// Such as "reviewer"
     role: Option<String>,
     #[serde(default)]
     run_in_background: bool,
@@ -90,7 +91,9 @@ impl Tool for Agent {
             model: filled(parameters.model).filter(|model| model != "inherit"),
             resume,
         };
-        let title = format!("{}: {about}", assignment.name.as_deref().unwrap_or(&kind.name));
+        let model =
+            assignment.model.as_ref().map(|model| format!(" ({})", text::one_line(model, 60))).unwrap_or_default();
+        let title = format!("{}{model}: {about}", assignment.name.as_deref().unwrap_or(&kind.name));
         let team = self.0.clone();
         let effects = vec![Effect::Spawn { agent_type: kind.name.clone() }];
         Ok(Prepared::run(title, effects, |call| async move { team.delegate(assignment, call).await }))

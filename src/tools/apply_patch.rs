@@ -15,6 +15,8 @@ use crate::protocol::{EditFormat, Effect, FileChange, Node, ToolKind, ToolSpec, 
 use crate::sys::{blocking, paths};
 use crate::workspace::{FilePatch, PatchAction, parse_patch};
 
+const MAX_FAILURES: usize = 5;
+
 const DESCRIPTION: &str = "Adds, changes, moves and deletes files: all of them, or on an error none. The patch:
 *** Begin Patch
 *** Add File: PATH
@@ -89,50 +91,65 @@ fn real_path(written: &str, paths: &Paths) -> PathBuf {
 fn edits_of(files: Vec<FilePatch>, scope: &mut Scope) -> Result<FileEdits> {
     let mut edits = FileEdits::default();
     let mut summary = "Success. Updated the following files:".to_owned();
-    for FilePatch { path: name, action } in files {
-        let open = |written: &str| {
-            ensure!(!written.is_empty() && !written.ends_with('/'), "{written:?} names no file. Give the path of one.");
-            write::open(&real_path(written, &scope.paths).to_string_lossy(), scope)
-        };
-        let (path, target) = open(&name)?;
-        // Opening follows a link, so it is the file behind it that would go.
-        let ensure_removable = || {
-            ensure!(!path.is_symlink(), "{name} is a link. Move or remove it with Bash.");
-            Ok(())
-        };
-        let changes = match action {
-            PatchAction::Add(content) => {
-                summary += &format!("\nA {name}");
-                vec![(path, target.write(&content)?)]
-            }
-            PatchAction::Delete => {
-                ensure_removable()?;
-                summary += &format!("\nD {name}");
-                vec![(path, target.delete()?)]
-            }
-            PatchAction::Update { move_to, chunks } => {
-                summary += &format!("\nM {}", move_to.as_ref().unwrap_or(&name));
-                let change = match chunks.is_empty() {
-                    true => FileChange { after: target.node().clone(), ..target.delete()? },
-                    false => target.patch(&chunks)?,
-                };
-                match move_to.map(|to| open(&to)).transpose()?.filter(|(to, _)| *to != path) {
-                    None => vec![(path, change)],
-                    Some((to, destination)) => {
-                        ensure_removable()?;
-                        let arrival = destination.receive(change.after.clone())?;
-                        edits.moves.push((change.path.clone(), arrival.path.clone()));
-                        vec![(to, arrival), (path, FileChange { after: Node::Absent, ..change })]
-                    }
-                }
-            }
-        };
-        for (path, change) in changes {
-            scope.staged.insert(change.path.clone(), change.after.clone());
-            edits.files.push(FileEdit::new(path, change));
+    let mut failures = Vec::new();
+    for file in files {
+        // The model has to send all of it again, so it is told of more than the first fault.
+        match add_file(file, scope, &mut edits) {
+            Ok(line) => summary += &line,
+            Err(_) if failures.len() == MAX_FAILURES => break,
+            Err(error) => failures.push(format!("{error:#}")),
         }
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     let changes_nothing = edits.files.iter().all(|file| file.change.before == file.change.after);
     ensure!(!changes_nothing, "the patch leaves every line as it is. Mark old lines with - and new ones with +.");
     Ok(FileEdits { summary: Some(summary), ..edits })
+}
+
+/// Returns its line of the summary.
+fn add_file(FilePatch { path: name, action }: FilePatch, scope: &mut Scope, edits: &mut FileEdits) -> Result<String> {
+    let line = match &action {
+        PatchAction::Add(_) => format!("\nA {name}"),
+        PatchAction::Delete => format!("\nD {name}"),
+        PatchAction::Update { move_to, .. } => format!("\nM {}", move_to.as_ref().unwrap_or(&name)),
+    };
+    let open = |written: &str| {
+        ensure!(!written.is_empty() && !written.ends_with('/'), "{written:?} names no file. Give the path of one.");
+        write::open(&real_path(written, &scope.paths).to_string_lossy(), scope)
+    };
+    let (path, target) = open(&name)?;
+    // Opening follows a link, so it is the file behind it that would go.
+    let ensure_removable = || {
+        ensure!(!path.is_symlink(), "{name} is a link. Move or remove it with Bash.");
+        Ok(())
+    };
+    let changes = match action {
+        PatchAction::Add(content) => {
+            vec![(path, target.write(&content)?)]
+        }
+        PatchAction::Delete => {
+            ensure_removable()?;
+            vec![(path, target.delete()?)]
+        }
+        PatchAction::Update { move_to, chunks } => {
+            let change = match chunks.is_empty() {
+                true => FileChange { after: target.node().clone(), ..target.delete()? },
+                false => target.patch(&chunks)?,
+            };
+            match move_to.map(|to| open(&to)).transpose()?.filter(|(to, _)| *to != path) {
+                None => vec![(path, change)],
+                Some((to, destination)) => {
+                    ensure_removable()?;
+                    let arrival = destination.receive(change.after.clone())?;
+                    edits.moves.push((change.path.clone(), arrival.path.clone()));
+                    vec![(to, arrival), (path, FileChange { after: Node::Absent, ..change })]
+                }
+            }
+        }
+    };
+    for (path, change) in changes {
+        scope.staged.insert(change.path.clone(), change.after.clone());
+        edits.files.push(FileEdit::new(path, change));
+    }
+    Ok(line)
 }

@@ -26,20 +26,9 @@ const PATH_ARGUMENTS: [&str; 4] = ["file_path", "filePath", "notebook_path", "pa
 /// They ask for nothing, or for what the tool does anyway.
 const ANNOTATIONS: [&str; 7] = ["activeForm", "description", "explanation", "justification", "reason", "title", "-n"];
 /// Without one of these, a command or an edit would do something else than was meant, which a note could not undo.
-const DECISIVE: [&str; 12] = [
-    "append",
-    "args",
-    "cwd",
-    "dir",
-    "directory",
-    "dry_run",
-    "edits",
-    "encoding",
-    "env",
-    "stdin",
-    "workdir",
-    "working_directory",
-];
+/// They are in lower case, and without underscores.
+const DECISIVE: &str = "append args arguments check create cwd dir directory dryrun edits encoding endline env \
+    environment input line mode overwrite path preview shell startline stdin user workdir workingdir workingdirectory";
 
 pub struct CheckedCall {
     /// It is marked as malformed if it must not run.
@@ -75,7 +64,7 @@ pub fn check_call(mut call: ToolCall, spec: &ToolSpec, paths: &Paths, may_repair
         }
     }
     let is_unknown = |(name, value): &(&String, &Value)| {
-        let is_empty = matches!(value, Value::Null | Value::Bool(false)) || *value == "";
+        let is_empty = value.is_null() || *value == "";
         !is_empty && !known.contains_key(*name) && !ANNOTATIONS.contains(&name.as_str())
     };
     let unknown: Vec<&str> = call.input.iter().filter(is_unknown).map(|(name, _)| name.as_str()).collect();
@@ -86,7 +75,9 @@ pub fn check_call(mut call: ToolCall, spec: &ToolSpec, paths: &Paths, may_repair
     let problem =
         format!("{} has no argument {}. It takes {taken}.", spec.name, text::one_line(&unknown.join(", "), 200));
     let has_effects = matches!(catalog().traits(&spec.name).kind, ToolKind::Execute | ToolKind::Edit);
-    if has_effects && unknown.iter().any(|name| DECISIVE.contains(name)) {
+    let is_decisive =
+        |name: &&str| DECISIVE.split(' ').any(|known| known == name.to_lowercase().replace(['_', '-'], ""));
+    if has_effects && unknown.iter().any(is_decisive) {
         return CheckedCall { call: ToolCall { malformed: Some(problem), ..call }, note: None };
     }
     CheckedCall { call, note: Some(format!("Ignored: {problem}")) }

@@ -65,6 +65,7 @@ struct Parameters {
     /// As in ripgrep: py, js, rust
     #[serde(rename = "type")]
     file_type: Option<String>,
+    /// Default: content
     #[serde(default)]
     output_mode: OutputMode,
     #[serde(rename = "-i", default)]
@@ -155,6 +156,9 @@ impl Search {
         let locator = locator.dot_matches_new_line(parameters.multiline).build().ok();
         ensure!(locator.is_some() || !parameters.only_matching, "-o cannot be used with this pattern. Leave it out.");
         let mut builder = SearcherBuilder::new();
+        let has_context =
+            [parameters.context, parameters.before, parameters.after].iter().any(|lines| *lines > Some(0));
+        ensure!(!has_context || !parameters.only_matching, "-o shows no lines of context. Leave out one or the other.");
         builder.multi_line(parameters.multiline);
         builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_BUFFER_BYTES));
         if parameters.output_mode == OutputMode::Content && !parameters.only_matching {

@@ -89,5 +89,6 @@ pub mod names {
     pub const MEMORY: &str = super::memory::DEFINITION.traits.name;
     pub const SKILL: &str = super::skill::DEFINITION.traits.name;
     pub const TASK_UPDATE: &str = super::tasks::UPDATE.traits.name;
+    pub const WRITE: &str = super::write::DEFINITION.traits.name;
     pub const TODO_WRITE: &str = super::todo_write::DEFINITION.traits.name;
 }

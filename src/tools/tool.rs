@@ -67,7 +67,7 @@ pub struct Scope {
     pub staged: HashMap<PathBuf, Node>,
     /// The model's, in tokens.
     pub window: u64,
-    /// The call is a check that the user set, so it does not depend on where the model's commands have moved to.
+    /// The call is a check that the user set, so the directory and variables of the model's commands do not count.
     pub is_check: bool,
 }
 

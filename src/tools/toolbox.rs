@@ -120,11 +120,11 @@ impl Toolbox {
     }
 }
 
-/// A small model fills in every argument that it is shown.
+/// A small model fills in every argument that it is shown. `offset` stays, since a page ends by naming it.
 fn with_required_arguments(mut spec: ToolSpec) -> ToolSpec {
     let required = spec.schema["required"].as_array().cloned().unwrap_or_default();
     if let Some(arguments) = spec.schema["properties"].as_object_mut() {
-        arguments.retain(|name, _| required.iter().any(|it| it == name));
+        arguments.retain(|name, _| name == "offset" || required.iter().any(|it| it == name));
     }
     if let Some((first_sentence, _)) = spec.description.split_once(". ").filter(|_| spec.grammar.is_none()) {
         spec.description = format!("{first_sentence}.");

@@ -66,9 +66,20 @@ impl Walk {
                 let (folder, rest) = pattern.split_at(text::head(pattern, plain).rfind('/').map_or(0, |at| at + 1));
                 start = paths::real_spelling(&paths::absolute(folder, &start, &paths.home));
                 pattern = rest;
+                // A folder may have brackets or braces in its name.
+                while let Some((folder, rest)) =
+                    pattern.split_once('/').filter(|(folder, _)| !folder.contains('*') && start.join(folder).is_dir())
+                {
+                    start = paths::absolute(format!("./{folder}"), &start, &paths.home);
+                    pattern = rest;
+                }
             }
             let inside = if pattern.is_empty() || pattern.ends_with('/') { "**" } else { "" };
-            filter = Some((readings(&format!("{depth}{pattern}{inside}"))?, includes));
+            let mut globs = readings(&format!("{depth}{pattern}{inside}"))?;
+            if pattern.contains(',') && !pattern.contains(['{', '/']) {
+                globs.extend(readings(&format!("{depth}{{{}}}", pattern.replace(", ", ",")))?);
+            }
+            filter = Some((globs, includes));
         }
         if start.starts_with(temp::TMP) && !paths.workspace().any(|folder| start.starts_with(folder)) {
             paths.temp.create()?;

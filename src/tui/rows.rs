@@ -144,8 +144,8 @@ pub fn wrap_line(pieces: &[Piece], line: Range<usize>, columns: usize, wrap: Wra
             if base + piece.text.len() > range.end {
                 break;
             }
-            next = next + 1;
-            base = base + piece.text.len();
+            next += 1;
+            base += piece.text.len();
         }
         let mut sources = row.iter().filter_map(|piece| piece.source.clone());
         let first = sources.next().unwrap_or(reached..reached);

@@ -39,7 +39,7 @@ pub fn rows(line: &str, columns: usize, wrap: Wrap) -> Vec<Range<usize>> {
             let (end, next, spent) = gap.take().unwrap_or((at, at, used));
             rows.push(start..end);
             start = next;
-            used = used - spent;
+            used -= spent;
             if used + cells > columns && at > start {
                 rows.push(start..at);
                 start = at;

@@ -16,6 +16,7 @@ pub struct AgentState {
     pub status: Option<Arc<Status>>,
     /// The mode of the last entry that named one.
     pub logged_mode: Option<Mode>,
+    pub has_goal: bool,
     pub activity: Activity,
     pub busy_since: Option<Instant>,
     pub idle_since: Option<Instant>,
@@ -102,6 +103,7 @@ impl AgentState {
             Record::Withdrawn { queued } | Record::Input { queued: Some(queued), .. } => {
                 self.queue.retain(|waiting| waiting.seq != *queued);
             }
+            Record::Goal { command } => self.has_goal = command.is_some(),
             Record::Configured { mode, .. } => self.logged_mode = Some(*mode),
             Record::Reply(Reply { metrics, .. }) => {
                 self.spend.add(metrics);

@@ -27,7 +27,10 @@ pub fn nearest(text: &str, wanted: &str) -> String {
     let shown = real.iter().enumerate().skip(skipped).take(MAX_SHOWN_LINES);
     let shown: String = shown.map(|(at, line)| numbered(first + at, head(line, MAX_LINE_BYTES))).collect();
     let hint = differing.and_then(|at| lookalike(real[at], wanted[at])).unwrap_or_default();
-    format!("The nearest text is:\n{shown}{hint}Copy the text exactly as it is in the file, and try again.")
+    let place =
+        differing.filter(|_| real.len() > 1).map(|at| format!("Line {} is the first that differs. ", first + at + 1));
+    let place = place.unwrap_or_default();
+    format!("The nearest text is:\n{shown}{place}{hint}Copy the text exactly as it is in the file, and try again.")
 }
 
 /// Each line that both have votes, by its length, for where the wanted text would start.

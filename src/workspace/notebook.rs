@@ -1,5 +1,6 @@
 //! Jupyter notebooks: their cells as text, and changes of one cell that keep every other byte of the file.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -53,16 +54,30 @@ pub fn is_notebook(path: &Path) -> bool {
 
 /// Refuses a change that leaves a notebook invalid, unless it was so before.
 pub fn ensure_valid(change: &FileChange) -> Result<()> {
-    let check = |node: &Node| Notebook::parse(&text_of(node).unwrap_or_default()).map(drop);
-    let is_file = |node: &Node| matches!(node, Node::File { bytes, .. } if !bytes.is_empty());
-    if !is_notebook(&change.path)
-        || !matches!(change.after, Node::File { .. })
-        || (is_file(&change.before) && check(&change.before).is_err())
-    {
+    if !is_notebook(&change.path) || !matches!(change.after, Node::File { .. }) {
         return Ok(());
     }
-    check(&change.after)
-        .context("This would leave the notebook invalid, so nothing was written. NotebookEdit changes cells safely")
+    let is_new = !matches!(&change.before, Node::File { bytes, .. } if !bytes.is_empty());
+    let checks: [fn(&str) -> Result<()>; 2] = [|text| Notebook::parse(text).map(drop), ensure_complete];
+    let [before, after] = [&change.before, &change.after].map(|node| text_of(node).unwrap_or_default());
+    let kept = checks.into_iter().filter(|check| is_new || check(&before).is_ok()).try_for_each(|check| check(&after));
+    kept.context("This would leave the notebook invalid, so nothing was written. NotebookEdit changes cells safely")
+}
+
+/// What Jupyter requires besides what is needed to read the cells.
+fn ensure_complete(text: &str) -> Result<()> {
+    let whole: Value = text.parse()?;
+    ensure!(whole["metadata"].is_object() && whole["nbformat_minor"].is_u64(), "it needs metadata and nbformat_minor");
+    let mut ids = HashSet::new();
+    for (index, cell) in whole["cells"].as_array().into_iter().flatten().enumerate() {
+        ensure!(cell["metadata"].is_object(), "cell {index} has no metadata");
+        ensure!(
+            cell["cell_type"] != "code" || cell.get("execution_count").is_some(),
+            "cell {index} has no execution_count"
+        );
+        ensure!(cell["id"].as_str().is_none_or(|id| ids.insert(id)), "cell {index} has the id of another");
+    }
+    Ok(())
 }
 
 impl<'a> Notebook<'a> {

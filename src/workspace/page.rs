@@ -146,7 +146,8 @@ impl Page {
             if !pictures.is_empty() {
                 *text += &format!("\n[Of {}, these are attached: {numbers:?}.]", counted(pictures.len(), "picture"));
             }
-            *text += "\n[A notebook, shown by cell. Edit changes text in a cell; NotebookEdit replaces, adds or deletes one.]";
+            *text +=
+                "\n[A notebook, shown by cell. NotebookEdit, which ToolSearch finds, replaces, adds or deletes one.]";
             *images = attached;
         }
         Ok(output)

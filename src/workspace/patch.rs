@@ -12,6 +12,7 @@ const BEGIN: &str = "*** Begin Patch";
 const END: &str = "*** End Patch";
 const END_OF_FILE: &str = "*** End of File";
 const MAX_FILES: usize = 500;
+const MAX_MISFITS: usize = 3;
 
 #[derive(Debug, PartialEq)]
 pub struct FilePatch {
@@ -32,6 +33,8 @@ pub struct Chunk {
     anchors: Vec<String>,
     lines: Vec<(Mark, String)>,
     is_at_end: bool,
+    /// Its first old line, from 1, if it has the header of a unified diff.
+    line_number: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,8 +62,8 @@ pub fn parse_patch(patch: &str) -> Result<Vec<FilePatch>> {
     let mut blanks = 0;
     for &(number, line) in body {
         let is_in_chunk = matches!(files.last(), Some(FilePatch { action: PatchAction::Update { chunks, .. }, .. }) if !chunks.is_empty());
-        // In a chunk, one space before a marker makes it a line of context.
-        let marker = if is_in_chunk && line.starts_with(" *") { line } else { line.trim() };
+        // In a chunk, a space before a marker makes it a line of context.
+        let marker = if is_in_chunk && line.starts_with(' ') { line } else { line.trim() };
         if let Some(file) = file_header(marker) {
             ensure!(!file.path.is_empty(), "Line {number} of the patch names no file.");
             ensure!(files.len() < MAX_FILES, "A patch takes at most {MAX_FILES} files. Split it.");
@@ -123,9 +126,11 @@ fn add_to_chunks(chunks: &mut Vec<Chunk>, line: &str, marker: &str) -> bool {
     }
     let Some(chunk) = chunks.last_mut() else { return false };
     if let Some(anchor) = anchor {
-        // The line numbers of a unified diff say nothing here.
-        let numbered = anchor.strip_prefix(" -").and_then(|rest| rest.split_once("@@"));
-        let anchor = numbered.map_or(anchor.trim_end().trim_end_matches(" @@"), |_| "");
+        if let Some((numbers, _)) = anchor.strip_prefix(" -").and_then(|rest| rest.split_once("@@")) {
+            chunk.line_number = Some(numbers.split([',', ' ']).next().and_then(|it| it.parse().ok()).unwrap_or(0));
+            return true;
+        }
+        let anchor = anchor.trim_end().trim_end_matches(" @@");
         let anchor = anchor.strip_prefix(' ').unwrap_or(anchor);
         chunk.anchors.extend((!anchor.trim().is_empty()).then(|| anchor.to_owned()));
         return true;
@@ -147,8 +152,18 @@ pub fn apply(text: &str, chunks: &[Chunk]) -> Result<String> {
     let file: Vec<&str> = text.split_terminator('\n').collect();
     let mut result: Vec<&str> = Vec::new();
     let mut done = 0;
+    let mut misfits = Vec::new();
+    let mut previous = None;
     for (number, chunk) in (1..).zip(chunks) {
-        let mut at = chunk.locate(&file, done, text).with_context(|| format!("chunk {number} does not fit"))?;
+        let mut at = match chunk.locate(&file, done, previous, text) {
+            Ok(at) => at,
+            Err(_) if misfits.len() == MAX_MISFITS => break,
+            Err(error) => {
+                misfits.push(format!("chunk {number} does not fit: {error:#}"));
+                continue;
+            }
+        };
+        previous = Some((chunk, at));
         result.extend(&file[done..at]);
         for (mark, line) in &chunk.lines {
             match mark {
@@ -160,22 +175,31 @@ pub fn apply(text: &str, chunks: &[Chunk]) -> Result<String> {
         }
         done = at;
     }
+    ensure!(misfits.is_empty(), "{}", misfits.join("\n"));
     result.extend(&file[done..]);
     let ends_in_newline = !result.is_empty() && (text.is_empty() || text.ends_with('\n'));
     Ok(result.join("\n") + if ends_in_newline { "\n" } else { "" })
 }
 
 impl Chunk {
-    /// The line at which it starts, which is not before `from`.
-    fn locate(&self, file: &[&str], from: usize, text: &str) -> Result<usize> {
+    /// The line at which it starts, which is not before `from`. `previous` is the chunk before it, with its line.
+    fn locate(&self, file: &[&str], from: usize, previous: Option<(&Self, usize)>, text: &str) -> Result<usize> {
         let mut after = from;
         let mut anchor_line = from;
         for anchor in &self.anchors {
-            let in_part = |start| (start..file.len()).find(|at| file[*at].contains(anchor.trim()));
-            // Several chunks of one function may each name it.
-            let passed = || find(&file[..after], &[anchor], 0).map(|_| None);
-            let found = find(file, &[anchor], after).map(Some).or_else(passed).or_else(|| in_part(after).map(Some));
-            let found = found.with_context(|| format!("its @@ line is not in the file. {}", nearest(text, anchor)))?;
+            // Several chunks of one function may each name it, and the last chunk may have reached into it.
+            let is_passed = |(chunk, start): (&Self, usize)| {
+                chunk.anchors.contains(anchor) || find(&file[..from], &[anchor], start).is_some()
+            };
+            let passed = || previous.is_some_and(is_passed).then_some(None);
+            let found = find(file, &[anchor], after)
+                .map(Some)
+                .or_else(passed)
+                .or_else(|| find_part(file, anchor, after).map(Some));
+            let found = found.with_context(|| match find_part(file, anchor, 0) {
+                Some(at) => format!("its @@ line is line {}, before the last chunk. Keep the file's order.", at + 1),
+                None => format!("its @@ line is not in the file. {}", nearest(text, anchor)),
+            })?;
             if let Some(found) = found {
                 anchor_line = found;
                 after = found + 1;
@@ -183,6 +207,15 @@ impl Chunk {
         }
         let old: Vec<&str> =
             self.lines.iter().filter(|(mark, _)| *mark != Mark::Added).map(|(_, line)| &**line).collect();
+        if let Some(number) = self.line_number.filter(|_| !file.is_empty()) {
+            // Models miscount, so the number only chooses between places that fit.
+            ensure!(!old.is_empty(), "it has no lines of context. Line numbers do not place a chunk.");
+            let exact = number.checked_sub(1).filter(|at| *at >= after && find(file, &old, *at) == Some(*at));
+            let is_ambiguous = find(file, &old, after).is_some_and(|first| find(file, &old, first + 1).is_some());
+            if is_ambiguous {
+                return exact.context("its lines are in several places. Add lines of context.");
+            }
+        }
         if old.is_empty() {
             return Ok(if self.anchors.is_empty() || self.is_at_end { file.len() } else { after });
         }
@@ -200,7 +233,9 @@ impl Chunk {
             (None, Some(at)) => {
                 bail!("its lines are at line {}, before its @@ line or the last chunk. Keep the file's order.", at + 1)
             }
-            (None, None) => bail!("its old lines are not in the file. {}", nearest(text, &old.join("\n"))),
+            (None, None) => {
+                bail!("its context and removed lines are not in the file. {}", nearest(text, &old.join("\n")))
+            }
         }
     }
 }
@@ -216,6 +251,15 @@ fn find(file: &[&str], wanted: &[&str], from: usize) -> Option<usize> {
         let fits = |lines: &[&str]| lines.iter().zip(wanted).all(|(real, wanted)| is_same(real, wanted));
         Some(from + file.get(from..)?.windows(wanted.len()).position(fits)?)
     })
+}
+
+/// The first line that holds `part`, and not just as the start of a longer name.
+fn find_part(file: &[&str], part: &str, from: usize) -> Option<usize> {
+    let part = part.trim();
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let holds =
+        |line: &&str| line.split(part).skip(1).any(|rest| !(part.ends_with(is_word) && rest.starts_with(is_word)));
+    Some(from + file.get(from..)?.iter().position(holds)?)
 }
 
 fn ascii_form(c: char) -> char {
@@ -245,6 +289,9 @@ mod tests {
             ("a\nb\na\n", "-a\n+c\n*** End of File", "a\nb\nc\n"),
             ("a\nb\na\n", "@@\n-a\n+1\n\n@@\n-a\n+2", "1\nb\n2\n"),
             ("a\nb", "@@ -2,1 +2,1 @@\n-b\n+c", "a\nc"),
+            ("a\nb\na\n", "@@ -3,1 +3,1 @@ b\n-a\n+c", "a\nb\nc\n"),
+            ("f_all\nx\nf()\nx\n", "@@ f\n-x", "f_all\nx\nf()\n"),
+            ("    *** Delete File: x\nb\n", "@@\n     *** Delete File: x\n-b", "    *** Delete File: x\n"),
             ("a\n\nb\n", " a\n\n-b", "a\n\n"),
             ("a\nb\n", "+c", "a\nb\nc\n"),
             ("a\nb\n", "@@ a\n+c", "a\nc\nb\n"),
@@ -272,6 +319,9 @@ mod tests {
             ("-one\n*** End of File", "not at the end"),
             ("@@ three\n-two", "its @@ line is not in the file"),
             ("-one\ntwo", "Line 4 of the patch is out of place: two"),
+            ("@@ two\n+a\n@@ one\n+b", "Keep the file's order"),
+            ("@@ -1,0 +2,1 @@\n+a", "no lines of context"),
+            ("-won\n@@\n-too", "chunk 2 does not fit"),
             ("@@", "has no chunk"),
         ];
         for (chunks, expected) in cases {

@@ -68,7 +68,9 @@ pub async fn read(bytes: Vec<u8>, name: &str, pages: Option<&str>, max_bytes: us
         unreadable += usize::from(content.is_none());
         let content = sanitize(match content.as_deref().map(str::trim) {
             None => "[This page cannot be read. Try `pdftotext` in Bash.]",
-            Some("") => "[No text: it may be a scan. Make a picture of it with `pdftoppm -png`, and Read that.]",
+            Some("") => {
+                "[No text: it may be a scan, or damaged. Make a picture of it with `pdftoppm -png`, and Read that.]"
+            }
             Some(content) => content,
         });
         if !shown.is_empty() && text.len() + content.len() > max_bytes {

@@ -60,6 +60,14 @@ impl SeenWatch {
         Self(files.map(|seen| (seen.path.clone(), seen.hash.clone(), version_of(&seen.path))).collect())
     }
 
+    pub fn removed(&self) -> Vec<PathBuf> {
+        self.0
+            .iter()
+            .filter(|(path, _, before)| before.is_some() && !path.exists())
+            .map(|(path, ..)| path.clone())
+            .collect()
+    }
+
     /// The changed files as the model now knows them: it may edit each, but has seen none of its lines.
     pub fn finish(self) -> Vec<SeenFile> {
         let touched = self.0.into_iter().filter(|(path, _, before)| version_of(path) != *before);

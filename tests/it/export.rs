@@ -38,7 +38,7 @@ fn a_session_is_printed_as_markdown_or_as_a_trajectory() {
     assert_eq!(trajectory["final_metrics"]["total_prompt_tokens"], 123);
     assert_eq!(trajectory["subagent_trajectories"][0]["final_metrics"]["total_prompt_tokens"], 20);
 
-    let id = &trajectory["session_id"].as_str().unwrap()[..8];
+    let id = trajectory["session_id"].as_str().unwrap().get(..8).unwrap();
     assert_eq!(scene.command(&["export", id, "--format=atif"]).ok().json(), trajectory);
     assert_eq!(scene.command(&["export", "none"]).code, 2);
 }

@@ -112,9 +112,10 @@ fn a_goal_sends_the_model_back_until_it_passes() {
 #[test]
 fn a_goal_that_is_not_reached_is_never_a_success() {
     let scene = Scene::new();
-    let cases: [(&[&str], &str); 3] = [
+    let cases: [(&[&str], &str); 4] = [
         (&["--max-turns=2"], "max-turns"),
         (&[], "without trying anything"),
+        (&["--permission-mode=plan"], "plan mode"),
         (&["--disallowedTools=Bash(false)"], "cannot be checked"),
     ];
     for (flags, cause) in cases {
@@ -123,8 +124,37 @@ fn a_goal_that_is_not_reached_is_never_a_success() {
         assert_has(&run.err, &[cause]);
     }
     // A later run of a script has only the goal that it names.
-    assert_has(&scene.run([done()], &["-c"]).ok().turn(0).last(), &["No goal is in force"]);
+    assert_has(
+        &scene.run([done()], &["-c", "--permission-mode=default"]).ok().turn(0).last(),
+        &["No goal is in force"],
+    );
     assert_eq!(scene.run([], &["--goal= "]).code, 2);
+}
+
+#[test]
+fn a_goal_holds_against_exports_and_stop_hooks_and_waits_for_agents() {
+    let scene = Scene::new();
+    let once = "test -e ~/blocked || { touch ~/blocked; exit 2; }";
+    scene.file(".claude/settings.json", json!({"hooks": {"Stop": [{"hooks": [{"command": once}]}]}}).to_string());
+    let script = [
+        bash("export SKIP=1"),
+        done(),
+        bash("touch proof"),
+        done(),
+        bash("rm proof"),
+        done(),
+        bash("touch proof"),
+        done(),
+    ];
+    scene.run(script, &[ALLOW, "--goal=test -n \"$SKIP\" -o -e proof"]).ok();
+
+    let provider =
+        Provider::with(|request| match (request.text().contains("You are a sub-agent"), request.results().len()) {
+            (true, 0) => bash("sleep 1; touch proof"),
+            (false, 0) => call("Agent", json!({"prompt": "prove it", "run_in_background": true})),
+            _ => done(),
+        });
+    assert_lacks(&Scene::new().run(provider, &[ALLOW, "--goal=test -e proof"]).ok().sent(), &["does not pass"]);
 }
 
 #[test]
@@ -163,6 +193,14 @@ fn a_time_limit_stops_a_running_command() {
     let run = Scene::new().run([bash("sleep 600")], &[ALLOW, "--max-seconds=1"]);
     assert_eq!(run.code, 1);
     assert_has(&run.err, &["limit of 1 s"]);
+
+    let provider =
+        Provider::with(|request| match (request.text().contains("You are a sub-agent"), request.results().len()) {
+            (true, _) => bash("sleep 600"),
+            (false, 0) => call("Agent", json!({"prompt": "wait", "run_in_background": true})),
+            (false, _) => done(),
+        });
+    assert_eq!(Scene::new().run(provider, &[ALLOW, "--max-seconds=2"]).code, 1);
 }
 
 #[test]

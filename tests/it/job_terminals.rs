@@ -43,7 +43,10 @@ fn the_model_stages_one_hunk_with_git_add_p() {
 fn a_wait_ends_with_a_pattern_a_timeout_or_the_job() {
     let scene = Scene::new();
     let script = vec![
-        call("Bash", json!({"command": "echo listening; read -r line; echo \"got $line\"", "run_in_background": true})),
+        call(
+            "Bash",
+            json!({"command": "seq 50000; echo listening; seq 50000; read -r line; echo \"got $line\"", "run_in_background": true}),
+        ),
         job("wait", json!({"pattern": "^listen"})),
         job("wait", json!({"pattern": "never", "timeout": 1})),
         job("input", json!({"text": "heron"})),
@@ -53,6 +56,19 @@ fn a_wait_ends_with_a_pattern_a_timeout_or_the_job() {
     assert_has(&results[1], &["pattern has appeared"]);
     assert_has(&results[2], &["timed out"]);
     assert_has(&results[4], &["got heron", "exit code 0"]);
+}
+
+#[test]
+fn after_keys_only_new_lines_are_shown_and_waited_for() {
+    let script = vec![
+        with_terminal("echo banner; echo READY; while read -rp '> ' _; do :; done"),
+        job("wait", json!({"pattern": "^>"})),
+        job("input", json!({"text": "READY"})),
+        job("wait", json!({"pattern": "READY", "timeout": 1})),
+    ];
+    let results = Scene::new().run(then_done(script), &[ALLOW_JOBS]).ok().results();
+    assert_lacks(&results[2], &["banner"]);
+    assert_has(&results[3], &["banner", "timed out"]);
 }
 
 #[test]

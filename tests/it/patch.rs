@@ -54,11 +54,12 @@ fn a_patch_is_a_custom_tool_or_a_function_and_is_undone_whole() {
 #[test]
 fn one_file_that_fails_or_is_refused_stops_them_all() {
     let bad_chunk = format!("{THREE_FILES}\n*** Update File: b.txt\n@@\n-ochre\n+teal");
-    let cases: [(&str, &[&str], &str); 5] = [
+    let cases: [(&str, &[&str], &str); 6] = [
         (&bad_chunk, &[ACCEPT], "No file was changed"),
         (THREE_FILES, &[ACCEPT, "--disallowedTools=Edit(old.txt)"], "old.txt"),
         (THREE_FILES, &[ACCEPT, "--disallowedTools=Write"], "Write"),
         (THREE_FILES, &["--allowedTools=Edit(docs/**)"], "nobody to ask"),
+        (THREE_FILES, &[ACCEPT, "--set=permissions.ask=['Read(a.txt)']"], "nobody to ask"),
         (THREE_FILES, &["--permission-mode=plan"], "lan"),
     ];
     for (body, flags, cause) in cases {
@@ -67,6 +68,18 @@ fn one_file_that_fails_or_is_refused_stops_them_all() {
         assert_has(&run.results()[0], &[cause]);
         assert_untouched(&scene);
     }
+}
+
+#[test]
+fn leave_to_write_covers_a_patch_and_the_shell_names_the_tool() {
+    let scene = project();
+    let in_shell = bash("cd . && apply_patch <<'EOF'\n*** Begin Patch\n*** End Patch\nEOF\ntouch ran");
+    let script =
+        [in_shell, patch("*** Update File: a.txt\n@@\n-amber\n+violet"), patch("*** Delete File: old.txt"), done()];
+    let run = scene.run(script, &[GPT, "--allowedTools=Write,Bash"]).ok();
+    assert_has(&run.results()[0], &["Nothing ran"]);
+    scene.holds("a.txt", "first\r\nviolet\r\n");
+    scene.holds("old.txt", "old\n");
 }
 
 #[test]

@@ -91,8 +91,13 @@ fn a_real_searx_is_understood() {
     let engine = Server::start(|_, out| out.json(200, &json!({"found": pages("text")})));
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let settings = json!({
-        "use_default_settings": {"engines": {"keep_only": []}},
-        "server": {"port": port, "bind_address": "127.0.0.1", "secret_key": "dummy"},
+        "general": {"debug": false, "instance_name": "test"},
+        "search": {"safe_search": 0, "autocomplete": "", "default_lang": "", "ban_time_on_fail": 0, "max_ban_time_on_fail": 0, "prefer_configured_language": false},
+        "server": {"port": port, "bind_address": "127.0.0.1", "secret_key": "dummy", "base_url": false, "image_proxy": false, "http_protocol_version": "1.0", "method": "GET"},
+        "ui": {"static_path": "", "templates_path": "", "default_theme": "oscar", "default_locale": "", "theme_args": {}},
+        "locales": {"en": "English"},
+        "doi_resolvers": {"none": "http://127.0.0.1/"},
+        "default_doi_resolver": "none",
         "outgoing": {"request_timeout": 30},
         "enabled_plugins": [],
         "engines": [{

@@ -191,10 +191,11 @@ impl EditReviewer {
                 return Ok(Output::new("no change", "The file already has that content, so nothing was written."));
             }
             (true, Some(file)) => {
-                return Ok(Output::plain(
-                    file.outcome,
-                    "Handled together with the later edit of this file; see its result.",
-                ));
+                let is_applied = file.outcome == Outcome::Done && !file.is_partial && !file.is_revised;
+                let fate = if is_applied { "Applied" } else { "Handled" };
+                let text =
+                    format!("{fate} together with this file's other edits. The last one's result covers them all.");
+                return Ok(Output::plain(file.outcome, text));
             }
             (false, _) => self.report_written(&edit.pending.call.id, &own).await?,
         };

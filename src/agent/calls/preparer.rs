@@ -15,7 +15,9 @@ use crate::hooks::{HookEvent, HookOutcome};
 use crate::policy::{self, Verdict};
 use crate::protocol::{Effect, Node, Outcome, ToolCall};
 use crate::sys;
-use crate::tools::{Action, CheckedCall, FileEdit, FileEdits, Output, Prepared, Scope, ToolSet, Work, check_call};
+use crate::tools::{
+    Action, CheckedCall, FileEdit, FileEdits, Output, Prepared, Scope, ToolSet, Work, check_call, names,
+};
 
 pub struct Preparer {
     pub cx: Arc<TurnContext>,
@@ -125,7 +127,9 @@ impl Preparer {
                 let verdict = self.gate.evaluate(&pending.call.name, &pending.effects, unless_forced).await;
                 let forced = Some(verdict).filter(|it| pending.is_hooked() && !matches!(it, Verdict::Allow(_)));
                 Ok(match self.prepare_files(pending, edits, None, tools, scope).await? {
-                    PrepareOutcome::Edit(edit) => PrepareOutcome::Edit(PendingEdit { verdict: forced, ..edit }),
+                    PrepareOutcome::Edit(edit) => {
+                        PrepareOutcome::Edit(PendingEdit { verdict: forced.or(edit.verdict), ..edit })
+                    }
                     refused => refused,
                 })
             }
@@ -143,6 +147,15 @@ impl Preparer {
         mut scope: Scope,
     ) -> Result<PrepareOutcome, TurnExit> {
         let paths: Vec<_> = edits.iter().map(|edit| edit.change.path.clone()).collect();
+        // What is moved can be read in its new place.
+        let reads: Vec<_> = moves.iter().map(|(from, _)| Effect::Read(from.clone())).collect();
+        let mut verdict = None;
+        if !reads.is_empty() {
+            match self.gate.evaluate(policy::READ_RULE, &reads, None).await {
+                Verdict::Deny(reason) => return Ok(PrepareOutcome::Refused(pending.refused(Refusal::denied(reason)))),
+                on_reading => verdict = Some(on_reading),
+            }
+        }
         let mut files = Vec::new();
         for FileEdit { path, mut change, tool: name, arguments } in edits {
             let shown = sys::paths::shown(&path, &scope.paths.cwd);
@@ -179,14 +192,23 @@ impl Preparer {
                 (call.input, effects, change) = (input, new_effects, new_change);
                 (permission, summary) = (outcome.permission, None);
             }
-            let verdict = self.gate.evaluate(name, &effects, permission).await;
+            let mut verdict = self.gate.evaluate(name, &effects, permission).await;
+            // A model that edits by patch is not offered the tool with which it may replace the file.
+            if matches!(verdict, Verdict::Ask(_))
+                && permission.is_none()
+                && !pending.is_hooked()
+                && change.after != Node::Absent
+                && matches!(self.gate.evaluate(names::WRITE, &effects, None).await, Verdict::Allow(_))
+            {
+                verdict = self.gate.evaluate(name, &effects, Some(PermissionLevel::Allow)).await;
+            }
             if let Verdict::Deny(reason) = verdict {
                 return refused(pending, Refusal::denied(reason));
             }
             scope.staged.insert(change.path.clone(), change.after.clone());
             files.push(PendingFile { call: Some(call), effects, verdict, change });
         }
-        Ok(PrepareOutcome::Edit(PendingEdit { pending, verdict: None, files, moves, summary }))
+        Ok(PrepareOutcome::Edit(PendingEdit { pending, verdict, files, moves, summary }))
     }
 
     /// An error from `prepare` may quote a file, so the model gets it only if it may read that file, or has already.

@@ -40,5 +40,5 @@ pub fn run(config: &Config, id: Option<&str>, format: ExportFormat) -> CliResult
 }
 
 fn entries(folder: &SessionDir, agent: &AgentId) -> Result<Vec<Entry>> {
-    Ok(folder.entries(agent)?.collect::<Result<_, _>>()?)
+    folder.entries(agent)?.collect()
 }

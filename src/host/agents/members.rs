@@ -73,6 +73,12 @@ impl Members {
         }
     }
 
+    /// Says whether any of them is at work, without keeping them alive.
+    pub fn activity_probe(&self) -> Arc<dyn Fn() -> bool + Send + Sync> {
+        let load = self.workload.watch();
+        Arc::new(move || !load.borrow().is_idle())
+    }
+
     pub fn member(&self, id: &AgentId) -> Result<Arc<Member>> {
         lock(&self.running).get(id).cloned().with_context(|| format!("No agent called {id} is running."))
     }

@@ -76,6 +76,17 @@ impl Spawner {
         }
         let model = assignment.model.as_ref().map(|written| self.project.models.resolve(written)).transpose();
         let model = model.context("That model cannot be used, so leave out `model` or name another")?;
+        // A name such as "haiku" must not send the work to a provider that the user did not choose.
+        let own = self.members.agent(parent)?.status().model.clone();
+        if let Some((model, written)) = model.as_ref().zip(assignment.model.as_ref()) {
+            let is_meant =
+                written.starts_with(&format!("{}/", model.provider())) && !self.project.models.is_local(&own);
+            ensure!(
+                model.provider() == own.provider() || is_meant,
+                "{written} is not a model of this session's provider, {}. Leave out `model`.",
+                own.provider()
+            );
+        }
         let name = match (&assignment.name, &assignment.resume) {
             (Some(_), Some(_)) => bail!("`resume` is for a sub-agent. Leave out `name`."),
             (Some(name), None) => teammate_name(name)?,
@@ -126,7 +137,7 @@ impl Spawner {
         let kind = self.kinds().find(&roster_entry.agent_type)?.clone();
         let parent = self.members.agent(&roster_entry.parent)?;
         let parent_member = self.members.member(&roster_entry.parent).ok();
-        let options = self.options_for(&roster_entry, &kind, &parent).await?;
+        let mut options = self.options_for(&roster_entry, &kind, &parent).await?;
         let guards = parent.guards.for_child(&kind.guards, &self.project.policy)?;
         let container =
             (settings.agents.runner == AgentRunner::Docker).then(|| self.project.container()).transpose()?;
@@ -159,6 +170,10 @@ impl Spawner {
             tools::catalog(),
         )?;
         self.bus.register(name, journal.state());
+        let is_resumed = !roster_entry.teammate && roster_entry.model.is_none();
+        if let Some(logged) = journal.state().options.as_ref().filter(|_| is_resumed) {
+            options.model = self.project.models.resolve(logged.model.as_str()).unwrap_or(options.model);
+        }
         let tool_filter = tool_filter(
             &roster_entry,
             &kind,

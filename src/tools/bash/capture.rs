@@ -116,6 +116,17 @@ impl Capture {
         text::tail(&self.tail, max_bytes)
     }
 
+    /// All that came after `position`, as far as it was kept.
+    pub fn all_since(&self, position: u64) -> String {
+        let fresh = usize::try_from(self.total - position).unwrap_or(usize::MAX);
+        let stored = self
+            .blob()
+            .filter(|_| fresh > self.tail.len() && !self.overflows())
+            .and_then(|path| std::fs::read(path).ok());
+        let stored = stored.as_ref().and_then(|bytes| bytes.get(usize::try_from(position).ok()?..));
+        stored.map_or_else(|| self.last(fresh).to_owned(), |bytes| String::from_utf8_lossy(bytes).into_owned())
+    }
+
     /// What came after `position`, without its start if that is more than `max_bytes`.
     pub fn since(&self, position: u64, max_bytes: usize) -> String {
         let fresh = self.total - position;

@@ -31,9 +31,9 @@ const CANCEL_TIMEOUT: Duration = Duration::from_millis(200);
 const SERVER_START_DELAY: Duration = Duration::from_secs(2);
 /// Any other command counts as one if it is silent this long after saying that it is ready.
 const SERVER_IDLE_DELAY: Duration = Duration::from_secs(4);
-
-/// A command with a terminal that is silent this long is taken to wait for keys.
-const TERMINAL_IDLE_DELAY: Duration = Duration::from_secs(1);
+/// A command with a terminal is taken to wait for keys once it is silent this long: at a prompt, and without one.
+const PROMPT_IDLE_DELAY: Duration = Duration::from_secs(1);
+const TERMINAL_IDLE_DELAY: Duration = Duration::from_secs(8);
 
 pub struct Invocation {
     pub bash: Bash,
@@ -199,7 +199,11 @@ impl Invocation {
         let mut shown = 0;
         let mut next_show = started;
         let has_terminal = self.request.has_terminal;
-        let mut serving_at = (self.never_ends || has_terminal).then(|| started + SERVER_START_DELAY);
+        let mut serving_at = self
+            .never_ends
+            .then_some(SERVER_START_DELAY)
+            .or(has_terminal.then_some(TERMINAL_IDLE_DELAY))
+            .map(|delay| started + delay);
         let watch_end = loop {
             if let Some(exit_reason) = execution.exit_reason() {
                 break WatchEnd::Ended(exit_reason.clone());
@@ -215,7 +219,8 @@ impl Invocation {
                     show(execution, &mut shown, call);
                     next_show = Instant::now() + SHOW_INTERVAL;
                     if has_terminal && !self.never_ends {
-                        serving_at = Some(Instant::now() + TERMINAL_IDLE_DELAY);
+                        let is_at_prompt = lock(&execution.capture).terminal.as_ref().is_some_and(Terminal::shows_a_prompt);
+                        serving_at = Some(Instant::now() + if is_at_prompt { PROMPT_IDLE_DELAY } else { TERMINAL_IDLE_DELAY });
                     } else if !self.never_ends {
                         let is_ready = servers::looks_ready(lock(&execution.capture).last(400));
                         serving_at = is_ready.then(|| Instant::now() + SERVER_IDLE_DELAY);
@@ -288,7 +293,11 @@ impl Invocation {
 
     fn result(&self, execution: &Execution, watch_end: &WatchEnd, notes: Vec<String>) -> Output {
         let mut capture = lock(&execution.capture);
-        let mut text = capture.terminal.as_mut().map(Terminal::fresh_text).unwrap_or_else(|| capture.summary());
+        let mut text =
+            capture.terminal.as_mut().and_then(|it| it.fresh_text(false)).unwrap_or_else(|| capture.summary());
+        if text.contains(" rg: command not found") {
+            add_note(&mut text, "The Grep and Glob tools do what rg does.");
+        }
         let (outcome, exit_code, verdict) = match watch_end {
             WatchEnd::Ended(ExitReason::Exited(0)) if text.is_empty() => {
                 (Outcome::Done, Some(0), Some("Exit code 0, no output.".to_owned()))

@@ -34,6 +34,8 @@ const MAX_PORT_POLL_INTERVAL: Duration = Duration::from_secs(120);
 /// After keys, the screen is shown once it has been still this long, or at the latest after the timeout.
 const SCREEN_IDLE_DELAY: Duration = Duration::from_millis(300);
 const SCREEN_TIMEOUT: Duration = Duration::from_secs(3);
+/// How much of the output that a wait has searched is searched again, for a match that it cut in two.
+const SEARCH_OVERLAP_BYTES: u64 = 4 << 10;
 
 /// Who is notified when a job's shell exits.
 pub struct JobObservers {
@@ -69,6 +71,8 @@ struct State {
     exit_reason: Option<ExitReason>,
     /// What the model has typed at its terminal since the last Enter.
     typed: String,
+    /// Where the output stood when the model last typed at its terminal.
+    typed_at: Option<u64>,
     has_been_waited_for: bool,
     /// For the call that was waiting when it ended.
     exit_notes: Vec<String>,
@@ -188,18 +192,21 @@ impl JobEntry {
 
     fn exit_message(&self, exit_reason: &ExitReason, notes: &[String]) -> String {
         let mut capture = lock(&self.capture);
-        let output =
-            capture.terminal.as_mut().map(Terminal::text).unwrap_or_else(|| capture.since(0, EXIT_MESSAGE_BYTES));
+        let output = capture
+            .terminal
+            .as_mut()
+            .and_then(|it| it.fresh_text(true))
+            .unwrap_or_else(|| capture.since(0, EXIT_MESSAGE_BYTES));
         let mut exit_message = format!("Job {} ended with {exit_reason}: {}\n{output}", self.id, self.title());
         notes.iter().for_each(|note| add_note(&mut exit_message, note));
         exit_message
     }
 
-    /// What it has printed since the last time that this was asked, or its screen.
-    pub fn fresh_output(&self) -> String {
+    /// What it has printed since the last time that this was asked, or its screen, or the new part of that.
+    pub fn fresh_output(&self, only_new: bool) -> String {
         let mut capture = lock(&self.capture);
         let read = std::mem::replace(&mut lock(&self.state).read, capture.total());
-        let screen = capture.terminal.as_mut().map(Terminal::fresh_text);
+        let screen = capture.terminal.as_mut().and_then(|it| it.fresh_text(only_new));
         let mut fresh = screen.unwrap_or_else(|| capture.since(read, MAX_SHOWN_BYTES));
         if fresh.is_empty() {
             add_note(&mut fresh, "No new output.");
@@ -212,24 +219,30 @@ impl JobEntry {
         fresh
     }
 
-    /// A pattern is looked for on the screen, or else in the output that the model has not read. The first wait also
-    /// looks at what it has, since a server is often ready by then.
+    /// A pattern is looked for in the output that the model has not read, and on the screen. The first wait also looks
+    /// at what it has, since a server is often ready by then. After keys, only what follows their echo counts.
     pub async fn wait(&self, pattern: Option<&Regex>, limit: Duration) -> WaitEnd {
         let _waiting = self.waited_for.subscribe();
         let mut versions = self.version.subscribe();
-        let from = {
+        let (start, typed_at) = {
             let mut state = lock(&self.state);
-            if std::mem::replace(&mut state.has_been_waited_for, true) { state.read } else { 0 }
+            let unread = if std::mem::replace(&mut state.has_been_waited_for, true) { state.read } else { 0 };
+            (state.typed_at.unwrap_or(unread), state.typed_at.take())
         };
-        let is_shown = |pattern: &Regex| {
+        let mut from = start;
+        let mut is_shown = |pattern: &Regex| {
             let mut capture = lock(&self.capture);
-            let unread = usize::try_from(capture.total() - from).unwrap_or(usize::MAX);
-            pattern.is_match(capture.last(unread))
-                || capture.terminal.as_mut().is_some_and(|it| pattern.is_match(&it.text()))
+            let output = capture.all_since(from);
+            // The first line is an echo, or the end of one that has been searched.
+            let skips_a_line = typed_at.is_some() || from > start;
+            let output = if skips_a_line { output.split_once('\n').map_or("", |(_, rest)| rest) } else { &output };
+            from = capture.total().saturating_sub(SEARCH_OVERLAP_BYTES).max(start);
+            let screen = capture.terminal.as_mut().filter(|it| typed_at.is_none() || it.is_full_screen());
+            pattern.is_match(output) || screen.is_some_and(|it| pattern.is_match(&it.text()))
         };
         let waiting = async {
             loop {
-                if pattern.is_some_and(is_shown) {
+                if pattern.is_some_and(&mut is_shown) {
                     return WaitEnd::Matched;
                 }
                 if self.has_ended() {
@@ -273,6 +286,10 @@ impl JobEntry {
             *stdin = None;
             return Ok(());
         };
+        if self.request.has_terminal {
+            let position = lock(&self.capture).total();
+            lock(&self.state).typed_at = Some(position);
+        }
         let mut versions = self.version.subscribe();
         let written = timeout(INPUT_TIMEOUT, pipe.write_all(input.as_bytes())).await;
         ensure!(matches!(written, Ok(Ok(()))), "Job {id} is not reading its input. Look at its output, or stop it.");

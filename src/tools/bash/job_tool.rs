@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use regex::RegexBuilder;
 use schemars::JsonSchema;
@@ -72,6 +72,12 @@ impl Tool for Job {
     async fn prepare(&self, arguments: &Arguments, _scope: &Scope) -> Result<Prepared> {
         let Parameters { action, id, text, keys, pattern, timeout } = parse_arguments(arguments)?;
         let id = id.map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
+        let is_given = |it: &Option<String>| it.as_ref().is_some_and(|it| !it.is_empty());
+        ensure!(
+            matches!(action, Verb::Input) || !(is_given(&text) || is_given(&keys)),
+            "Only the action `input` sends text or keys."
+        );
+        ensure!(matches!(action, Verb::Wait) || !is_given(&pattern), "Only the action `wait` takes a pattern.");
         let chosen = || {
             let id = id.clone().context("Give the job's `id`. List the jobs to see their ids.")?;
             anyhow::Ok((self.jobs.find(&id)?, id))
@@ -85,7 +91,7 @@ impl Tool for Job {
             Verb::Output => {
                 let (job, id) = chosen()?;
                 Prepared::run(format!("output of {id}"), Vec::new(), async move |call| {
-                    Ok(report(&job, None, &call).await)
+                    Ok(report(&job, job.fresh_output(false), &call).await)
                 })
             }
             Verb::Input => {
@@ -100,7 +106,7 @@ impl Tool for Job {
                 Prepared::run(title, vec![Effect::command(&piped, &cwd)], async move |call| {
                     job.send(input.as_deref()).await?;
                     Ok(match (job.request.has_terminal, input) {
-                        (true, _) => report(&job, None, &call).await,
+                        (true, _) => report(&job, job.fresh_output(true), &call).await,
                         (false, Some(_)) => Output::plain(Outcome::Done, "Sent."),
                         (false, None) => Output::plain(Outcome::Done, "Its input is closed."),
                     })
@@ -125,7 +131,9 @@ impl Tool for Job {
                         Some(WaitEnd::Ended) => pattern.map(|_| "It ended, and the pattern did not appear.".to_owned()),
                         Some(WaitEnd::TimedOut) => Some(format!("The wait timed out after {limit:?}.")),
                     };
-                    Ok(report(&job, note, &call).await)
+                    let mut text = job.fresh_output(false);
+                    note.iter().for_each(|note| add_note(&mut text, note));
+                    Ok(report(&job, text, &call).await)
                 })
             }
             Verb::Stop => {
@@ -143,9 +151,7 @@ pub fn is_wait(call: &ToolCall) -> bool {
     &*call.name == JOB.traits.name && call.input.get("action").is_some_and(|action| action == "wait")
 }
 
-async fn report(job: &JobEntry, note: Option<String>, call: &Call) -> Output {
-    let mut text = job.fresh_output();
-    note.iter().for_each(|note| add_note(&mut text, note));
+async fn report(job: &JobEntry, mut text: String, call: &Call) -> Output {
     job.note_secret_prompt(&mut text, call).await;
     Output::new(format!("Job {}: {}.", job.id, job.status()), text)
 }

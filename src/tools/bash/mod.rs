@@ -133,8 +133,19 @@ impl Tool for Bash {
             "The command is longer than {} KiB. Put its text in a file with Write, and run that.",
             MAX_COMMAND_BYTES >> 10
         );
+        let first_line = command.trim_start().lines().next().unwrap_or_default();
+        let is_patch =
+            first_line.rsplit(['&', ';']).next().is_some_and(|last| last.trim_start().starts_with("apply_patch"));
+        ensure!(
+            !is_patch || !command.contains("*** Begin Patch"),
+            "Nothing ran: apply_patch is a tool, not a program. Call it with the patch as `input`."
+        );
         let millis = timeout.filter(|millis| *millis >= 1.0).map_or(DEFAULT_TIMEOUT_MS, |millis| millis as u64);
-        let bash = if scope.is_check { Self { directory: Arc::default(), ..self.clone() } } else { self.clone() };
+        let bash = if scope.is_check {
+            Self { directory: Arc::default(), exports: Arc::default(), ..self.clone() }
+        } else {
+            self.clone()
+        };
         let cwd = lock(&bash.directory).clone().unwrap_or_else(|| scope.paths.cwd.clone());
         let parsing = {
             let command = command.clone();
@@ -145,7 +156,7 @@ impl Tool for Bash {
         if !tty && let Some(problem) = blocking(parsing).await {
             bail!(problem);
         }
-        let exported = lock(&self.exports).pairs();
+        let exported = lock(&bash.exports).pairs();
         let effects = vec![Effect::Exec { command: command.clone(), cwd: cwd.clone(), exported, unconfined }];
         let invocation = Invocation {
             bash,

@@ -24,6 +24,8 @@ pub struct Terminal {
     controller: OwnedFd,
     parser: vt100::Parser<Replies>,
     mask: Mask,
+    /// The screen as the model last saw it.
+    shown: String,
 }
 
 /// What a terminal answers when a program asks about it. Some programs wait for that.
@@ -61,7 +63,7 @@ impl Terminal {
         let theirs = rustix::fs::open(ptsname(&controller, Vec::new())?, flags, Mode::empty())?;
         tcsetwinsize(&theirs, Winsize { ws_row: ROWS.get(), ws_col: COLUMNS.get(), ws_xpixel: 0, ws_ypixel: 0 })?;
         let parser = vt100::Parser::new_with_callbacks(ROWS, COLUMNS, SCROLLBACK_LINES, Replies::default());
-        Ok((Self { controller, parser, mask: Mask::default() }, theirs))
+        Ok((Self { controller, parser, mask: Mask::default(), shown: String::new() }, theirs))
     }
 
     /// These values never show on the screen.
@@ -98,20 +100,34 @@ impl Terminal {
         self.mask.push(self.parser.screen().contents().trim_end(), true)
     }
 
-    /// The lines that have scrolled off since the last time that this was asked, then the screen.
-    pub fn fresh_text(&mut self) -> String {
+    /// The lines that have scrolled off since the last time that this was asked, then the screen. `None` if more have
+    /// scrolled off than are kept. With `only_new`, the lines at the start that are as they were then are left out.
+    pub fn fresh_text(&mut self, only_new: bool) -> Option<String> {
         let screen = self.parser.screen_mut();
         let scrolled = screen.scrollback_len();
-        let mut text =
-            if scrolled == SCROLLBACK_LINES { "[… earlier lines left out …]\n".to_owned() } else { String::new() };
+        let mut text = String::new();
         for back in (1..=scrolled).rev() {
             screen.set_scrollback(back);
             text.extend(screen.rows(0, COLUMNS.get()).next());
             text += if screen.row_wrapped(0) { "" } else { "\n" };
         }
         screen.clear_scrollback();
-        text += screen.contents().trim_end();
-        self.mask.push(&text, true)
+        let contents = screen.contents();
+        text += contents.trim_end();
+        let shown = std::mem::replace(&mut self.shown, contents);
+        // The last line is usually a prompt, which has been typed at since.
+        let finished = shown.trim_end().rsplit_once('\n').filter(|_| only_new && !screen.alternate_screen());
+        let new = finished.and_then(|(lines, _)| text.strip_prefix(lines)?.strip_prefix('\n'));
+        (scrolled < SCROLLBACK_LINES).then(|| self.mask.push(new.unwrap_or(&text), true))
+    }
+
+    pub fn is_full_screen(&self) -> bool {
+        self.parser.screen().alternate_screen()
+    }
+
+    /// A program that only prints leaves the cursor at the start of a line.
+    pub fn shows_a_prompt(&self) -> bool {
+        self.is_full_screen() || self.cursor().is_none_or(|(_, column)| column > 0)
     }
 
     /// For the user, who may see their own secrets.

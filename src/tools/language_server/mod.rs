@@ -1,6 +1,7 @@
 //! Asks a language server about a name: where it is defined and used, and what renaming it changes.
 
 mod listing;
+mod occurrences;
 mod rename;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::listing::Listing;
+use self::occurrences::is_name_char;
 use super::{Arguments, Definition, ModelFacts, Prepared, Scope, Tool, parse_arguments, spec_of};
 use crate::config::Paths;
 use crate::lsp::{LanguageServers, MAX_DOCUMENT_BYTES, Position, uri_of};
@@ -71,7 +73,7 @@ impl Tool for Lsp {
     fn spec(&self) -> ToolSpec {
         spec_of::<Parameters>(
             DEFINITION.traits.name,
-            "Asks the language server about a name in a file, or renames it in all files. Surer than Grep for code.",
+            "Asks the language server about a name in a file, or renames it in all files.",
         )
     }
 
@@ -88,14 +90,20 @@ impl Tool for Lsp {
         let text = blocking(move || read_text(&reading, MAX_DOCUMENT_BYTES)).await;
         let text = text.with_context(|| format!("{name} is not a source file of up to 2 MiB. Check the path."))?;
         let mut asked = json!({ "textDocument": { "uri": uri_of(&file) } });
+        let mut symbol = String::new();
         match parameters.operation {
             Operation::DocumentSymbol => {}
             Operation::WorkspaceSymbol => asked = json!({ "query": parameters.query.clone().unwrap_or_default() }),
-            _ => asked["position"] = json!(parameters.position_in(&text, &name)?),
+            _ => {
+                let position;
+                (position, symbol) = parameters.position_in(&text, &name)?;
+                asked["position"] = json!(position);
+            }
         }
         if parameters.operation == Operation::Rename {
             asked["newName"] = parameters.new_name.context("Give the newName.")?.into();
-            return rename::prepare(&self.servers, file, asked, scope).await;
+            let users = occurrences::files_with(&symbol, &scope.paths, &self.policy).await?;
+            return rename::prepare(&self.servers, file, asked, &symbol, users, scope).await;
         }
         let line = parameters.line.map(|line| format!(":{line}")).unwrap_or_default();
         let operation = arguments.get("operation").and_then(Value::as_str).unwrap_or_default();
@@ -104,7 +112,7 @@ impl Tool for Lsp {
         let tool = self.clone();
         let paths = scope.paths.clone();
         Ok(Prepared::run(title, vec![Effect::Read(path)], async move |_| {
-            let answer = tool.ask(parameters.operation, &paths, file.clone(), asked).await?;
+            let answer = tool.ask(parameters.operation, &paths, file.clone(), &symbol, asked).await?;
             Ok(blocking(move || Listing::new(&paths, &tool.policy, file).of(&answer)).await)
         }))
     }
@@ -120,7 +128,14 @@ impl Tool for Lsp {
 }
 
 impl Lsp {
-    async fn ask(&self, operation: Operation, paths: &Arc<Paths>, file: PathBuf, mut asked: Value) -> Result<Value> {
+    async fn ask(
+        &self,
+        operation: Operation,
+        paths: &Arc<Paths>,
+        file: PathBuf,
+        symbol: &str,
+        mut asked: Value,
+    ) -> Result<Value> {
         let method = match operation {
             Operation::GoToDefinition => "textDocument/definition",
             Operation::FindReferences => {
@@ -136,7 +151,10 @@ impl Lsp {
                 "textDocument/prepareCallHierarchy"
             }
         };
-        let files = [file];
+        let mut files = vec![file];
+        if matches!(operation, Operation::FindReferences | Operation::IncomingCalls | Operation::GoToImplementation) {
+            files.extend(occurrences::files_with(symbol, paths, &self.policy).await?);
+        }
         let answer = self.servers.request(paths, &files, method, asked).await?;
         let (method, item) = match (operation, answer.get(0)) {
             (Operation::IncomingCalls, Some(item)) => ("callHierarchy/incomingCalls", item),
@@ -148,8 +166,8 @@ impl Lsp {
 }
 
 impl Parameters {
-    /// Models miscount columns, so the name counts for more than `character`.
-    fn position_in(&self, text: &str, file: &str) -> Result<Position> {
+    /// Models miscount columns, so the name counts for more than `character`. Also returns the name that is there.
+    fn position_in(&self, text: &str, file: &str) -> Result<(Position, String)> {
         let number = self.line.filter(|line| *line > 0).context("Give the line, counting from 1.")?;
         let line =
             text.lines().nth(number - 1).with_context(|| format!("{file} has no line {number}. Read it again."))?;
@@ -158,16 +176,13 @@ impl Parameters {
             .map(|column| line.char_indices().nth(column.saturating_sub(1)).map_or(line.len(), |(at, _)| at));
         let offset = match self.query.as_deref().filter(|name| !name.is_empty()) {
             Some(name) => {
-                let is_part = |c: char| c.is_alphanumeric() || c == '_';
-                let is_whole = |at: &usize| {
-                    !line.split_at(*at).0.ends_with(is_part) && !line.split_at(at + name.len()).1.starts_with(is_part)
-                };
-                let places = line.match_indices(name).map(|(at, _)| at).filter(is_whole);
-                let nearest = places.min_by_key(|at| at.abs_diff(given.unwrap_or(0)));
+                let nearest = occurrences::offsets(line, name).min_by_key(|at| at.abs_diff(given.unwrap_or(0)));
                 nearest.with_context(|| format!("Line {number} has no {name}. It is: {}", text::one_line(line, 200)))?
             }
             None => given.context("Give the name in `query`, or its column in `character`.")?,
         };
-        Ok(Position::after(number - 1, line.split_at(offset).0))
+        let (before, after) = line.split_at(offset);
+        let ends = [before.rsplit(|c| !is_name_char(c)).next(), after.split(|c| !is_name_char(c)).next()];
+        Ok((Position::after(number - 1, before), ends.into_iter().flatten().collect()))
     }
 }

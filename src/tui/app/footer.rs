@@ -75,6 +75,7 @@ impl App {
             let labels = [
                 watching.as_deref(),
                 self.session.info.is_demo.then_some("scripted tour"),
+                lead.has_goal.then_some("goal"),
                 self.composer.vim_mode(),
                 mouse_off,
             ];

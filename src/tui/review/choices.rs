@@ -92,7 +92,7 @@ impl ChoicesDialog {
         if self.at + 1 == self.pages.len() {
             return answer(self.ask, Answer::Chosen { answers: self.pages.iter().map(Page::answers).collect() });
         }
-        self.at = self.at + 1;
+        self.at += 1;
         self.scroller = Scroller::default();
         Vec::new()
     }

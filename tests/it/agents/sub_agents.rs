@@ -165,10 +165,8 @@ fn the_jobs_of_a_child_end_with_it_and_those_of_the_lead_go_on() {
 
 #[test]
 fn at_its_limit_a_child_hands_over_and_can_be_resumed_on_another_model() {
-    let lead = [
-        agent(json!({})),
-        agent(json!({ "resume": "agent-1", "prompt": "go-on", "model": "claude-haiku-4-5" })),
-    ];
+    let lead =
+        [agent(json!({})), agent(json!({ "resume": "agent-1", "prompt": "go-on", "model": "claude-haiku-4-5" }))];
     let count = |request: &Request| match request.last().contains("go-on") {
         true => say("the-rest"),
         false => call("Calculate", json!({ "expression": steps(request).to_string() })),
@@ -182,4 +180,11 @@ fn at_its_limit_a_child_hands_over_and_can_be_resumed_on_another_model() {
     let resumed = last_of(&run, "sub");
     assert_eq!((resumed.model.as_str(), resumed.results().len()), ("claude-haiku-4-5", 3));
     assert_eq!(scene.content("late"), None);
+}
+
+#[test]
+fn a_bare_model_name_never_sends_the_work_to_another_provider() {
+    let script = [agent(json!({ "model": "haiku" })), done()];
+    let run = Scene::new().run(script, &["--model", Dialect::Chat.model()]).ok();
+    assert_has(&run.results()[0], &["not a model of this session's provider"]);
 }

@@ -36,11 +36,13 @@ fn exercise(language: &Language, bin: &str) {
             json!({"operation": operation, "filePath": using, "line": line, "query": "area", "newName": "surface"}),
         )
     };
+    let late = scene.path(using.replace("main", "late"));
     let script = vec![
         ask("goToDefinition"),
         ask("findReferences"),
         call("LSP", json!({"operation": "documentSymbol", "filePath": defining})),
-        ask("rename"),
+        // The user's editor adds a file that the server has not heard of.
+        ask("rename").before(move || std::fs::write(&late, uses).unwrap()),
         read(defining),
         edit(defining, "side * side", "side * new_fault"),
     ];
@@ -53,11 +55,19 @@ fn exercise(language: &Language, bin: &str) {
     assert_has(&results[1], &[&format!("{using}:{line}")]);
     assert_has(&results[2], &["area"]);
     assert_has(&scene.content(using).unwrap(), &["\"é😀\", ", "surface(2)"]);
+    // Either it is renamed too, or the model is told.
+    assert!(results[3].contains("late."), "{}", results[3]);
     assert_has(&scene.content(defining).unwrap(), &[" surface(side"]);
     let told = run.turns().last().unwrap().text();
     let errors: Vec<_> = told.split("new errors from").skip(1).filter_map(|it| it.split("</context>").next()).collect();
     assert_eq!(
-        errors.concat().lines().skip(1).map(|it| it.split(": ").next().unwrap()).collect::<Vec<_>>(),
+        errors
+            .concat()
+            .lines()
+            .skip(1)
+            .filter(|it| it.contains(':'))
+            .map(|it| it.split(": ").next().unwrap())
+            .collect::<Vec<_>>(),
         [format!("{defining}:2")],
         "{errors:?}"
     );

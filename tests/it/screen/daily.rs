@@ -112,7 +112,7 @@ fn reads_and_searches_share_a_row_and_so_do_the_edits_of_a_file() {
         &["✓ 2 reads, 1 search: a.txt, b.txt, her.n", "Edit a.txt  +3 -3 · 3 edits", "✗ Edit b.txt", "✓ Edit b.txt"],
     );
     assert_has(&screen, &["✓ Grep her.n", "heron"]);
-    assert_lacks(&screen, &["Handled together", "Read a.txt"]);
+    assert_lacks(&screen, &["together with", "Read a.txt"]);
     assert_eq!(screen.matches("Edit a.txt").count(), 1, "{screen}");
 }
 
