@@ -21,8 +21,10 @@ FLAGS = [
     "--output-format=stream-json",
     "--set=sandbox.runner=direct",
     "--set=memory.backend=none",
-    "--append-system-prompt=Jobs are stopped when you finish. If the task needs a program to run on after that, "
-    "start it with: setsid -f COMMAND >LOG 2>&1 </dev/null",
+    (
+        "--append-system-prompt=Jobs are stopped when you finish. If the task needs a program to run on after that, "
+        "start it with: setsid -f COMMAND >LOG 2>&1 </dev/null"
+    ),
 ]
 DEFAULTS = {"LONGREIN_MAX_TURNS": "500"}
 

@@ -94,7 +94,7 @@ fn a_real_searx_is_understood() {
         "general": {"debug": false, "instance_name": "test"},
         "search": {"safe_search": 0, "autocomplete": "", "default_lang": "", "ban_time_on_fail": 0, "max_ban_time_on_fail": 0, "prefer_configured_language": false},
         "server": {"port": port, "bind_address": "127.0.0.1", "secret_key": "dummy", "base_url": false, "image_proxy": false, "http_protocol_version": "1.0", "method": "GET"},
-        "ui": {"static_path": "", "templates_path": "", "default_theme": "oscar", "default_locale": "", "theme_args": {}},
+        "ui": {"static_path": "/usr/share/python3-searx/static", "templates_path": "/usr/share/python3-searx/templates", "default_theme": "oscar", "default_locale": "", "theme_args": {}},
         "locales": {"en": "English"},
         "doi_resolvers": {"none": "http://127.0.0.1/"},
         "default_doi_resolver": "none",
