@@ -148,6 +148,15 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// List the models that can be used, with window and price
+    Models {
+        /// First fetch limits and prices from a public catalogue
+        #[arg(long)]
+        refresh: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print a session
     Export {
         /// The start of its id [default: this folder's last session]

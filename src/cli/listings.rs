@@ -1,10 +1,11 @@
-//! `sessions` and `config`.
+//! `sessions`, `models` and `config`.
 
 use jiff::tz::TimeZone;
 
 use super::{CliResult, Failure, print};
 use crate::config::Config;
 use crate::policy::Policy;
+use crate::provider::{self, Models};
 use crate::session::Sessions;
 use crate::sys::text::counted;
 
@@ -24,6 +25,26 @@ pub fn sessions(config: &Config, json: bool) -> CliResult {
             ]
         });
         print::table(&rows.collect::<Vec<_>>())?;
+    }
+    Ok(0)
+}
+
+pub async fn models(config: &Config, refresh: bool, json: bool) -> CliResult {
+    if refresh {
+        let count = provider::refresh_catalog(config).await?;
+        print::warning(&format!("fetched the limits and prices of {}.", counted(count, "model")));
+    }
+    let mut choices = Models::new(config).map_err(Failure::Usage)?.choices();
+    choices.retain(|choice| choice.ready);
+    let local = provider::discover_local(config).await;
+    let local: Vec<_> = local.into_iter().filter(|it| choices.iter().all(|known| known.name != it.name)).collect();
+    choices.extend(local);
+    if json {
+        print::json(&choices)?;
+    } else if choices.is_empty() {
+        print::line("No model can be used yet. Set a key such as ANTHROPIC_API_KEY, or start a local server.")?;
+    } else {
+        print::table(&choices.into_iter().map(|choice| [choice.name.to_string(), choice.note]).collect::<Vec<_>>())?;
     }
     Ok(0)
 }

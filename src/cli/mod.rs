@@ -102,6 +102,7 @@ async fn dispatch(args: &Arc<Args>) -> CliResult {
         Some(Subcommand::Dashboard { port }) => dashboard::run(load(args)?, *port).await,
         Some(Subcommand::Man) => manual::man_page(),
         Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
+        Some(Subcommand::Models { refresh, json }) => listings::models(&load(args)?, *refresh, *json).await,
         Some(Subcommand::Export { id, format }) => export::run(&load(args)?, id.as_deref(), *format),
         Some(Subcommand::Undo(flags)) => undo::undo(&load(args)?, flags),
         Some(Subcommand::Redo(flags)) => undo::redo(&load(args)?, flags),

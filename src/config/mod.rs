@@ -56,7 +56,10 @@ pub const HOOK_EVENTS: [&str; 12] = [
 pub struct Config {
     pub settings: Settings,
     pub paths: Paths,
+    /// The variables of the process, with those of the `env` setting on top.
     pub env: Env,
+    /// Those of the process alone.
+    pub process_env: Env,
     /// Keys from the credentials file, by provider.
     pub credentials: BTreeMap<String, String>,
     /// The user has trusted this folder and every grant in its files. For one grant, use [`Config::admit`].
@@ -82,6 +85,7 @@ impl Config {
         Self {
             settings: Settings::default(),
             paths,
+            process_env: env.clone(),
             env,
             credentials: BTreeMap::new(),
             trusted: true,

@@ -28,6 +28,16 @@ pub struct Settings {
     pub add_dirs: Vec<String>,
     /// Without one, dark or light by the terminal's background.
     pub theme: Option<String>,
+    /// The name of a file in `output-styles`, whose text is added to the system prompt.
+    pub output_style: Option<String>,
+    /// Where `longrein models --refresh` gets prices, in the format of LiteLLM's list.
+    pub catalog_url: Option<String>,
+    /// Variables for commands, hooks and servers.
+    pub env: BTreeMap<String, String>,
+    /// Which of Claude Code's installed plugins are on, by `NAME@MARKETPLACE`.
+    pub plugins: BTreeMap<String, bool>,
+    pub attribution: AttributionSettings,
+    pub mcp: McpSettings,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// Overrides of the model table, by `provider/id`.
     pub models: BTreeMap<String, ModelSettings>,
@@ -65,6 +75,12 @@ impl Default for Settings {
             append_system_prompt: None,
             add_dirs: Vec::new(),
             theme: None,
+            output_style: None,
+            catalog_url: None,
+            env: BTreeMap::new(),
+            plugins: BTreeMap::new(),
+            attribution: AttributionSettings::default(),
+            mcp: McpSettings::default(),
             providers: BTreeMap::new(),
             models: BTreeMap::new(),
             permissions: PermissionSettings::default(),
@@ -90,6 +106,29 @@ pub struct ProviderSettings {
     pub dialect: Option<Dialect>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    /// A shell command that prints the key. It is run if no variable or file holds one.
+    pub api_key_command: Option<String>,
+    /// Used when this provider is chosen and no model is.
+    pub default_model: Option<String>,
+    /// `${NAME}` in a value is that variable.
+    pub headers: BTreeMap<String, String>,
+}
+
+/// The text that ends each commit message, and each description of a pull request.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AttributionSettings {
+    pub commit: Option<String>,
+    pub pr: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpSettings {
+    /// Servers of a project's `.mcp.json` that start without the trust prompt. `*` stands for all.
+    pub enabled: Vec<String>,
+    /// Servers of a project's `.mcp.json` that never start.
+    pub disabled: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -363,11 +402,13 @@ pub struct UiSettings {
     pub vim: bool,
     pub mouse: bool,
     pub notifications: bool,
+    /// A shell command whose output is shown below the status line.
+    pub status_line: Option<String>,
 }
 
 impl Default for UiSettings {
     fn default() -> Self {
-        Self { vim: false, mouse: true, notifications: true }
+        Self { vim: false, mouse: true, notifications: true, status_line: None }
     }
 }
 

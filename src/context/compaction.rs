@@ -50,6 +50,12 @@ pub fn prune_point(history: &History, window: ContextWindow) -> Option<Seq> {
     (freed >= window.percent(MIN_PRUNE).max(1)).then(|| first_seq(kept))?
 }
 
+/// The same for a request of `used` tokens that was refused without a cause. `None` unless pruning takes out a quarter.
+pub fn trial_prune_point(history: &History, used: u64) -> Option<Seq> {
+    let (old, kept) = history.items.split_at(history.items.iter().rposition(Item::is_reply)?);
+    (old.iter().map(Item::prunable_tokens).sum::<u64>() > used / 4).then(|| first_seq(kept))?
+}
+
 /// Returns the items to summarise and the first entry to keep, or `None` if there is nothing to summarise. `next` is
 /// the next entry's number. With `keep_recent` off, only unanswered input is kept.
 pub fn cut(history: &History, window: ContextWindow, keep_recent: bool, next: Seq) -> Option<(&[Item], Seq)> {

@@ -66,9 +66,9 @@ impl<'a> Summary<'a> {
                 self.text = clip(reply.text().trim(), max_summary_bytes(self.window)).into_owned();
                 self.remaining = &self.remaining[paragraphs..];
             }
-            Err(CompletionError { kind: CompletionErrorKind::Overflow { .. }, .. })
-                if piece.len() > SMALLEST_PIECE_BYTES =>
-            {
+            Err(CompletionError {
+                kind: CompletionErrorKind::Overflow { .. } | CompletionErrorKind::TooLarge, ..
+            }) if piece.len() > SMALLEST_PIECE_BYTES => {
                 self.piece_bytes = piece.len() / 2;
             }
             Err(failure) => self.give_up(&failure.message),

@@ -93,10 +93,7 @@ impl Hooks {
                 command = Command::new("pwsh");
                 command.args(["-NoProfile", "-NonInteractive", "-Command", written]);
             }
-            (None, None | Some(HookShell::Bash)) => {
-                command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
-                command.args(["-c", written]);
-            }
+            (None, None | Some(HookShell::Bash)) => command = sys::command::in_shell(written, &self.env),
         }
         command.current_dir(&launch.cwd).env_clear().envs(self.env.iter()).envs(folders);
         // An inherited file belongs to the agent that started longrein.

@@ -83,9 +83,10 @@ impl Session {
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
-            redactor: Arc::new(Redactor::new(
-                [project.models.secrets(), secrets_in(&config.env), Vec::from_iter(search_key)].concat(),
-            )),
+            redactor: Arc::new(
+                Redactor::new([project.models.secrets(), secrets_in(&config.env), Vec::from_iter(search_key)].concat())
+                    .with_fetched(project.models.fetched_keys()),
+            ),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),

@@ -44,7 +44,7 @@ impl Endpoint {
 
     /// With variables expanded, so it may hold secrets.
     pub fn expanded(written: &Value, env: &Env) -> Result<Self> {
-        Self::read(written, |text| expand(text, env))
+        Self::read(written, |text| env.expand(text))
     }
 
     fn read(written: &Value, fill: impl Fn(&str) -> Result<String>) -> Result<Self> {
@@ -82,32 +82,4 @@ impl Endpoint {
 pub fn address(url: &str) -> Result<Url> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.context("its url must start with https:// or http://")
-}
-
-/// Fills in `${NAME}` and `${NAME:-default}`.
-fn expand(mut text: &str, env: &Env) -> Result<String> {
-    let mut expanded = String::new();
-    while let Some((before, rest)) = text.split_once("${")
-        && let Some((inner, after)) = rest.split_once('}')
-    {
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
-        let blank = || env.iter().any(|(known, _)| known == name).then_some("");
-        let value = env.get(name).or(default).or_else(blank);
-        expanded += before;
-        expanded += value.with_context(|| format!("{name} is not set; export it, or write ${{{name}:-default}}"))?;
-        text = after;
-    }
-    Ok(expanded + text)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn variables_expand_once() {
-        let env: Env = [("A", "${B}"), ("BLANK", "")].into_iter().collect();
-        assert_eq!(expand("${A}/${B:-b}/${BLANK}/${BLANK:-c}/$A/${", &env).unwrap(), "${B}/b//c/$A/${");
-        assert!(expand("${B}", &env).unwrap_err().to_string().starts_with("B is not set"));
-    }
 }

@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use reqwest::Method;
 
-use super::Models;
+use super::cloud::CloudKind;
 use super::error::ErrorCause;
 use super::remote::Remote;
+use super::table::{LocalServer, undated};
+use super::{Models, listing};
+use crate::config::nearest;
 use crate::protocol::{ModelName, Row, Tone};
 
 const SECTION: &str = "Models";
@@ -29,9 +33,11 @@ pub async fn diagnose(models: &Models, model: Option<&ModelName>) -> Vec<Row> {
         }
     }
     for service in models.remotes.iter().map(|remote| &remote.service) {
-        let found = service.key.as_ref().map(|key| format!("from {}", key.source));
+        let command = service.key_command.as_ref().filter(|_| service.cloud.is_none()).map(|it| &it.source);
+        let found = service.key.as_ref().map(|key| &key.source).or(command).map(|source| format!("from {source}"));
         rows.extend(found.map(|found| row(&format!("Key for {}", service.name), found, Tone::Plain)));
     }
+    rows.extend(models.unused_account.clone().map(|note| row("Note", note, Tone::Warning)));
     rows
 }
 
@@ -41,16 +47,33 @@ async fn check(models: &Models, role: &str, name: &ModelName) -> Vec<Row> {
     }
     let mut rows = vec![row(role, format!("{name}: {}", models.model(name).note()), Tone::Good)];
     if let Some(remote) = models.remote(name.provider()) {
-        rows.push(check_service(remote).await);
+        rows.push(check_service(remote, name.id()).await);
     }
     rows
 }
 
-/// Listing the models is free, and proves both the address and the key.
-async fn check_service(remote: &Remote) -> Row {
+/// Listing the models is free, and proves the address, the key and the model's name.
+async fn check_service(remote: &Remote, id: &str) -> Row {
     let label = format!("Service {}", remote.service.name);
     let address = remote.service.shown_address();
-    match remote.fetch(remote.service.api_url(&["models"]), None, REQUEST_TIMEOUT).await {
+    if let Some(cloud) = remote.service.cloud.as_ref().filter(|cloud| cloud.kind != CloudKind::Azure) {
+        let signing = async { remote.service.headers(&Method::POST, &remote.service.stream_url(id)?, &[]).await };
+        return match signing.await {
+            Ok(_) => row(&label, format!("there are credentials for {address}, which lists no models"), Tone::Good),
+            Err(error) => row(&label, format!("{error:#}. {}", cloud.how_to_sign_in()), Tone::Error),
+        };
+    }
+    // A deployment's name is not in Azure's list, and llama.cpp takes any name for its one model.
+    let lists_all = remote.service.cloud.is_none() && remote.service.local != Some(LocalServer::LlamaCpp);
+    // A router takes variants such as `:free`, and Ollama lists a plain name as `:latest`.
+    let is_it = |listed: &String| {
+        [id, id.split(':').next().unwrap_or(id)].contains(&undated(listed).trim_end_matches(":latest")) || listed == id
+    };
+    match listing::fetch(remote, REQUEST_TIMEOUT).await {
+        Ok(listed) if lists_all && !listed.is_empty() && !listed.keys().any(is_it) => {
+            let (meant, _) = nearest(id, listed.keys().map(String::as_str)).unwrap_or_default();
+            row(&label, format!("{address} answers, but does not list {id}. The nearest name is {meant}"), Tone::Error)
+        }
         Ok(_) => row(&label, format!("{address} answers"), Tone::Good),
         // Not every gateway has a listing.
         Err(error) if error.cause == ErrorCause::Misdirected => {

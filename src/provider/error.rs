@@ -26,6 +26,8 @@ pub enum CompletionErrorKind {
     Overflow {
         limit: Option<u64>,
     },
+    /// It has too many bytes, which says nothing about the window.
+    TooLarge,
     RejectedImage,
     /// Something in the request was refused, and the service does not say what.
     Rejected,
@@ -44,6 +46,8 @@ pub struct ProviderError {
     /// What the user can do if it persists.
     pub fix: String,
     pub retry_after: Option<Duration>,
+    /// The parameter that the service blames.
+    pub parameter: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +68,7 @@ pub enum ErrorCause {
     Overflow {
         limit: Option<u64>,
     },
+    TooLarge,
     Image,
     /// The service no longer accepts its own signatures in the history.
     StaleReasoning,
@@ -110,12 +115,11 @@ const STALE_REASONING: [&str; 6] = [
     "corrupted thought signature",
     "thought signature is not valid",
 ];
-const OVERFLOW: [&str; 14] = [
+const OVERFLOW: [&str; 25] = [
     "prompt is too long",
     "input is too long",
     "context_length_exceeded",
     "exceed_context_size_error",
-    "request_too_large",
     "exceed context limit",
     "exceeds the context window",
     "maximum context length",
@@ -125,7 +129,21 @@ const OVERFLOW: [&str; 14] = [
     "greater than the context length",
     "longer than the context length",
     "exceeds the maximum number of tokens allowed",
+    "prompt token count of",
+    "context window exceeds limit",
+    "exceeded model token limit",
+    "model's context length",
+    "prompt too long",
+    "max context length",
+    "configured context size",
+    "maximum allowed input length",
+    "context length is only",
+    "more than max tokens allowed",
+    "too many tokens",
+    "token limit exceeded",
 ];
+/// Limits on tokens a minute are worded much like limits on the window.
+const RATE_LIMIT: [&str; 4] = ["rate limit", "too many requests", "throttling", "per minute"];
 const QUOTA: [&str; 8] = [
     "insufficient_quota",
     "billing_error",
@@ -143,7 +161,7 @@ const INVALID: [&str; 5] =
 
 impl ProviderError {
     pub fn new(cause: ErrorCause, detail: impl Into<String>) -> Self {
-        Self { cause, detail: detail.into(), fix: String::new(), retry_after: None }
+        Self { cause, detail: detail.into(), fix: String::new(), retry_after: None, parameter: None }
     }
 
     pub fn cut() -> Self {
@@ -189,7 +207,7 @@ impl ProviderError {
     pub fn of_error(status: Option<u16>, body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
+        let said = [error, &error["message"], &error["Message"], &error["detail"]].into_iter().find_map(Value::as_str);
         let mut detail = said.map_or_else(|| error.to_string(), str::to_owned);
         // A router passes on the words of the service behind it.
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
@@ -210,7 +228,7 @@ impl ProviderError {
             Some(status) => format!("{} (HTTP {status})", detail.trim_end_matches('.')),
             None => detail,
         };
-        Self { retry_after, ..Self::new(cause, detail) }
+        Self { retry_after, parameter: error["param"].as_str().map(str::to_owned), ..Self::new(cause, detail) }
     }
 
     fn of_page(status: u16, page: &str) -> Self {
@@ -219,7 +237,7 @@ impl ProviderError {
         let title = title.map(|title| format!(" \"{title}\"")).unwrap_or_default();
         let cause = match status {
             408 | 429 | 500.. => ErrorCause::Busy,
-            413 => ErrorCause::Overflow { limit: None },
+            413 => ErrorCause::TooLarge,
             _ => ErrorCause::Misdirected,
         };
         Self::new(cause, format!("a proxy or web server answered with an HTML page{title} (HTTP {status})"))
@@ -228,6 +246,7 @@ impl ProviderError {
     pub fn kind(&self) -> CompletionErrorKind {
         match self.cause {
             ErrorCause::Overflow { limit } => CompletionErrorKind::Overflow { limit },
+            ErrorCause::TooLarge => CompletionErrorKind::TooLarge,
             ErrorCause::Image => CompletionErrorKind::RejectedImage,
             ErrorCause::Invalid => CompletionErrorKind::Rejected,
             ErrorCause::Refused => CompletionErrorKind::Refused,
@@ -243,16 +262,20 @@ fn classify(status: Option<u16>, words: &str, error: &Value) -> ErrorCause {
         None | Some(400 | 403 | 422 | 451) if says(&REFUSAL_WORDS) => ErrorCause::Refused,
         _ if says(&STALE_REASONING) => ErrorCause::StaleReasoning,
         _ if says(&QUOTA) => ErrorCause::Quota,
-        // Limits on tokens a minute are worded much like limits on the window.
         Some(429) => ErrorCause::Busy,
-        _ if says(&OVERFLOW) => ErrorCause::Overflow { limit: error["n_ctx"].as_u64().or_else(|| stated_limit(words)) },
+        Some(413) if says(&RATE_LIMIT) => ErrorCause::TooLarge,
+        _ if says(&RATE_LIMIT) && says(&OVERFLOW) => ErrorCause::Busy,
+        _ if says(&OVERFLOW) || (says(&["input length"]) && says(&["context length"])) => {
+            ErrorCause::Overflow { limit: error["n_ctx"].as_u64().or_else(|| stated_limit(words)) }
+        }
         _ if says(&AUTHENTICATION) => ErrorCause::Authentication,
         Some(401 | 403) => ErrorCause::Authentication,
         Some(402) => ErrorCause::Quota,
         // The model wrote a call that the service could not read. Another sample may do better.
         _ if says(&["tool_use_failed"]) => ErrorCause::Broken,
         None | Some(400 | 404 | 413 | 415 | 422 | 500) if says(&["image", "multimodal"]) => ErrorCause::Image,
-        Some(413) => ErrorCause::Overflow { limit: None },
+        Some(413) => ErrorCause::TooLarge,
+        _ if says(&["request_too_large"]) => ErrorCause::TooLarge,
         _ if says(&["model_not_found", "not_found_error"]) => ErrorCause::Misdirected,
         Some(300..400 | 404 | 405 | 407 | 410 | 501) => ErrorCause::Misdirected,
         Some(408 | 409 | 425 | 498 | 500..) => ErrorCause::Busy,
@@ -264,10 +287,27 @@ fn classify(status: Option<u16>, words: &str, error: &Value) -> ErrorCause {
 
 /// The window that an overflow message names.
 fn stated_limit(words: &str) -> Option<u64> {
-    let leads = ["> ", "context length is ", "prompt length is ", "context size (", "tokens allowed (", "with "];
-    leads.iter().find_map(|lead| {
-        let after = words.split_once(lead)?.1.chars().filter(|c| *c != ',');
-        after.take_while(char::is_ascii_digit).collect::<String>().parse().ok().filter(|limit| *limit >= 1_000)
+    let leads = [
+        "> ",
+        "context length is ",
+        "context length is only ",
+        "context length (",
+        "prompt length is ",
+        "context size (",
+        "context size is ",
+        "tokens allowed (",
+        "the limit of ",
+        "token limit: ",
+        "input length of ",
+        "with ",
+    ];
+    leads.iter().find_map(|lead| number_after(words, lead).filter(|limit| *limit >= 1_000))
+}
+
+/// The first number that follows `lead`.
+pub fn number_after(words: &str, lead: &str) -> Option<u64> {
+    words.split(lead).skip(1).find_map(|after| {
+        after.chars().filter(|c| *c != ',').take_while(char::is_ascii_digit).collect::<String>().parse().ok()
     })
 }
 

@@ -6,9 +6,9 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::error::ErrorCause;
-use super::models::full_name;
+use super::names::full_name;
 use super::remote::Remote;
-use super::table::Vendor;
+use super::table::{LocalServer, Published};
 use super::{Models, ProviderError};
 use crate::config::Config;
 use crate::protocol::{ModelChoice, ModelName};
@@ -27,12 +27,14 @@ pub struct ProbeResult {
     /// False if the model's chat template has no place for tools.
     pub native_tools: Option<bool>,
     pub warning: Option<String>,
+    /// From a hosted service's list.
+    pub published: Published,
 }
 
 /// The models of Ollama, llama.cpp and LM Studio, for those of them that are running.
 pub async fn discover_local(config: &Config) -> Vec<ModelChoice> {
     let Ok(models) = Models::new(config) else { return Vec::new() };
-    let servers = models.remotes.iter().filter(|remote| remote.service.vendor.is_local());
+    let servers = models.remotes.iter().filter(|remote| remote.service.local.is_some());
     join_all(servers.map(served)).await.concat()
 }
 
@@ -48,9 +50,9 @@ async fn served(remote: &Remote) -> Vec<ModelChoice> {
 
 /// `None` if the server cannot say yet, so that it is asked again. Only a model `in_use` is loaded to find out.
 pub async fn probe(remote: &Remote, model: &ModelName, in_use: bool) -> Option<ProbeResult> {
-    let probed = match remote.service.vendor {
-        Vendor::Ollama => ollama(remote, model, in_use).await,
-        Vendor::LmStudio => lm_studio(remote, model.id()).await,
+    let probed = match remote.service.local {
+        Some(LocalServer::Ollama) => ollama(remote, model, in_use).await,
+        Some(LocalServer::LmStudio) => lm_studio(remote, model.id()).await,
         _ => llama_cpp_or_vllm(remote, model.id()).await.map(Some),
     };
     match probed {
@@ -98,6 +100,7 @@ async fn ollama(remote: &Remote, model: &ModelName, in_use: bool) -> Result<Opti
         reasons: can("thinking"),
         native_tools: can("tools"),
         warning,
+        ..ProbeResult::default()
     }))
 }
 

@@ -5,14 +5,22 @@
 //! model (`history`), encodes it in a `dialect`, splits the response into events (`sse`), and decodes those into a
 //! reply (`reply_builder`). Errors are classified in `error`.
 
+mod account;
+mod adaptation;
+mod catalog;
+mod cloud;
+mod credentials;
 mod dialect;
 mod doctor;
 mod error;
 mod history;
+mod listing;
 mod local;
 mod models;
+mod names;
 mod printed_calls;
 mod prompted_tools;
+mod quirks;
 mod remote;
 mod reply_builder;
 mod retry;
@@ -30,6 +38,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use catalog::refresh_catalog;
 #[cfg(test)]
 pub use dialect::rules::validate_in_all_dialects;
 pub use error::{CompletionError, CompletionErrorKind, ProviderError};
@@ -66,6 +75,8 @@ pub enum Streamed {
     Arguments(usize),
     /// What the service has counted so far.
     Usage(Usage),
+    /// The request was changed to suit the service. The user is told how.
+    Adapted(String),
     /// `model` failed, so discard what has streamed. The next attempt comes after `wait`, on `fallback` if set.
     Retry {
         model: ModelName,

@@ -1,29 +1,34 @@
 //! Names, limits and completion of models, for every agent of a session.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use super::catalog::Catalog;
 use super::local::{self, ProbeResult};
+use super::names::{Names, full_name};
 use super::remote::Remote;
 use super::retry::{Candidate, Retrier, RetryPolicy};
-use super::service::Service;
-use super::table::{Price, ProviderEntry, Reasoning, Table, undated};
-use super::{CompletionError, CompletionErrorKind, Listener, Model, Provider, doctor};
-use crate::config::{AidSettings, Config, Dialect, ModelSettings, nearest};
+use super::service::{HEADERS_VARIABLE, Service, ServiceInputs};
+use super::table::{MIN_WINDOW, Price, ProviderEntry, Reasoning, Table};
+use super::{CompletionError, CompletionErrorKind, Listener, Model, Provider, account, doctor, listing};
+use crate::config::{AidSettings, Config, Dialect, ModelSettings, ProviderSettings};
 use crate::protocol::{
     Effort, ModelChoice, ModelName, ModelProfile, ModelRequest, Notice, ProviderChoice, Reply, Row, ToolUse, Usage,
 };
+use crate::sys::env::Env;
 use crate::sys::http::Http;
+use crate::sys::keys::FetchedKeys;
 use crate::sys::lock;
-use crate::sys::text::one_line;
 
 const DEMO: &str = "demo/scripted";
 /// The context window assumed until a local server reports the real one.
 const LOCAL_WINDOW: u64 = 32_768;
-const MIN_WINDOW: u64 = 1_000;
+/// The first request waits this long for a service to describe a model that the table lacks.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The start of the ids of models that only their makers run, whatever gateway is in between.
 const CLOSED_FAMILIES: [&str; 3] = ["claude-", "gemini-", "gpt-"];
@@ -34,6 +39,13 @@ pub struct Models {
     demo: Option<Arc<dyn Provider>>,
     pub(super) fallbacks: Vec<ModelName>,
     overrides: BTreeMap<String, ModelSettings>,
+    providers: BTreeMap<String, ProviderSettings>,
+    env: Env,
+    /// Why the account in the `env` setting is not used, if it is not.
+    pub(super) unused_account: Option<String>,
+    fetched_keys: FetchedKeys,
+    catalog_path: Option<PathBuf>,
+    catalog: OnceLock<Catalog>,
     context_window: Option<u64>,
     aids: AidSettings,
     probed: Mutex<HashMap<ModelName, ProbeResult>>,
@@ -47,21 +59,35 @@ impl Models {
         ensure!(settings.stream_idle_seconds > 0, "stream_idle_seconds must be at least 1");
         check_window(settings.context_window)?;
         let table = Table::built_in()?;
-        let http = Arc::new(Http::new(config.env.clone()));
+        let (env, unused_account) = account::variables(&table, config);
+        let fetched_keys = FetchedKeys::default();
+        let http = Arc::new(Http::new(env.clone()));
         let idle = Duration::from_secs(settings.stream_idle_seconds);
-        let services = Service::all(&table, config)?;
+        let services =
+            Service::all(&ServiceInputs { table: &table, config, env: &env, http: &http, fetched: &fetched_keys })?;
         let has_fallbacks = !settings.fallback_models.is_empty();
         let remotes =
             services.into_iter().map(|service| Remote::new(service, http.clone(), idle, has_fallbacks)).collect();
-        let mut models =
-            Self { table, remotes, context_window: settings.context_window, aids: settings.aids, ..Self::empty() };
+        let mut models = Self {
+            table,
+            remotes,
+            providers: settings.providers.clone(),
+            env,
+            unused_account,
+            fetched_keys,
+            catalog_path: Some(Catalog::path(config)),
+            context_window: settings.context_window,
+            aids: settings.aids,
+            ..Self::empty()
+        };
         for (written, model) in &settings.models {
-            let name = models.name(written).and_then(|name| check_override(model, &models.table).map(|()| name));
+            let name =
+                models.names().resolve(written).and_then(|name| check_override(model, &models.table).map(|()| name));
             let name = name.map_err(|error| anyhow!("[models.\"{written}\"]: {error}"))?;
             models.overrides.insert(name.to_string(), model.clone());
         }
         for written in &settings.fallback_models {
-            let name = models.name(written).map_err(|error| anyhow!("fallback_models: {error}"))?;
+            let name = models.names().resolve(written).map_err(|error| anyhow!("fallback_models: {error}"))?;
             if !models.fallbacks.contains(&name) {
                 models.fallbacks.push(name);
             }
@@ -81,6 +107,12 @@ impl Models {
             demo: None,
             fallbacks: Vec::new(),
             overrides: BTreeMap::new(),
+            providers: BTreeMap::new(),
+            env: Env::default(),
+            unused_account: None,
+            fetched_keys: FetchedKeys::default(),
+            catalog_path: None,
+            catalog: OnceLock::new(),
             context_window: None,
             aids: AidSettings::default(),
             probed: Mutex::default(),
@@ -88,12 +120,8 @@ impl Models {
         }
     }
 
-    /// The default model of the first provider that has a key.
     pub fn default_model(&self) -> Option<ModelName> {
-        let has_key =
-            |listed: &&ProviderEntry| self.remote(&listed.name).is_some_and(|remote| remote.service.key.is_some());
-        let hosted = || self.table.providers.iter().filter(has_key).find_map(default_of);
-        self.demo.as_ref().map(|_| ModelName::new(DEMO)).or_else(hosted)
+        self.demo.as_ref().map(|_| ModelName::new(DEMO)).or_else(|| self.names().default_model())
     }
 
     /// The model that the user means, if it can be used.
@@ -102,7 +130,7 @@ impl Models {
             ensure!(written == DEMO, "the tour has only its scripted model; start longrein without --demo for others");
             return Ok(ModelName::new(DEMO));
         }
-        let name = self.name(written)?;
+        let name = self.names().resolve(written)?;
         self.provider(&name)?;
         Ok(name)
     }
@@ -128,7 +156,7 @@ impl Models {
 
     /// Whether its service runs web searches for it.
     pub fn can_search(&self, model: &ModelName) -> bool {
-        let dialect = self.remote(model.provider()).map(|remote| remote.service.dialect);
+        let dialect = self.remote(model.provider()).map(|remote| remote.service.dialect_of(model.id()));
         self.table.providers.iter().any(|it| it.name == model.provider() && it.search && Some(it.dialect) == dialect)
     }
 
@@ -141,8 +169,8 @@ impl Models {
         self.with_fallbacks(model).all(|name| self.model(name).reasoning != Reasoning::Unknown).then_some(Effort::Low)
     }
 
-    /// Asks a local server what the model's window really is, and says what the user should know before using it.
-    /// It returns at once when the server has answered before, or no local server is involved.
+    /// Asks a local server what the model's window really is, or a service about a model that the table lacks, and says
+    /// what the user should know before using it. Each is asked only until it has answered.
     pub async fn probe(&self, model: &ModelName) -> Vec<Notice> {
         let mut notices = Vec::new();
         for name in self.with_fallbacks(model) {
@@ -155,6 +183,7 @@ impl Models {
                     Some(ProbeResult::default())
                 }
                 (Some(remote), _) if remote.service.is_local() => local::probe(remote, name, name == model).await,
+                (Some(remote), Ok(_)) if name == model => self.ask_service(remote, name).await,
                 _ => None,
             };
             if let Some(probed) = probed {
@@ -167,7 +196,7 @@ impl Models {
 
     /// The models of the table and the settings, and local ones that were used. Those that are ready come first.
     pub fn choices(&self) -> Vec<ModelChoice> {
-        let mut names: Vec<_> = self.table.entries().map(|(provider, id, _)| full_name(provider, id)).collect();
+        let mut names: Vec<_> = self.names().all_listed().collect();
         let mut others: Vec<_> = lock(&self.probed).keys().chain(&self.fallbacks).cloned().collect();
         others.extend(self.overrides.keys().map(|name| ModelName::new(name.as_str())).chain(self.default_model()));
         others.sort();
@@ -185,11 +214,15 @@ impl Models {
         self.remotes.iter().flat_map(|remote| remote.service.secrets.values()).cloned().collect()
     }
 
+    pub fn fetched_keys(&self) -> FetchedKeys {
+        self.fetched_keys.clone()
+    }
+
     /// The name of every variable that may hold a key, to be kept from commands.
     pub fn key_variables(&self) -> Vec<String> {
-        let usual = self.table.providers.iter().flat_map(|listed| &listed.key_variables);
+        let usual = self.table.providers.iter().flat_map(ProviderEntry::all_key_variables);
         let in_use = self.remotes.iter().flat_map(|remote| &remote.service.key_variables);
-        let mut variables: Vec<_> = usual.chain(in_use).cloned().collect();
+        let mut variables: Vec<_> = usual.chain(in_use).cloned().chain([HEADERS_VARIABLE.to_owned()]).collect();
         variables.sort();
         variables.dedup();
         variables
@@ -231,14 +264,14 @@ impl Models {
         if let Some(demo) = &self.demo {
             return Ok(demo.as_ref());
         }
-        let remote = self.remote(model.provider()).with_context(|| self.unknown(model.as_str()))?;
+        let remote = self.remote(model.provider()).with_context(|| self.names().unknown(model.as_str()))?;
         remote.service.check()?;
         Ok(remote)
     }
 
-    /// The table, then what a local server said, then the settings.
+    /// The table, the catalogue, what the server said, the settings, and last what refusals have taught.
     pub(super) fn model(&self, name: &ModelName) -> Model {
-        let local = self.remote(name.provider()).is_some_and(|remote| remote.service.vendor.is_local());
+        let local = self.remote(name.provider()).is_some_and(|remote| remote.service.local.is_some());
         // Ollama also passes requests on to a paid service.
         let mut model = if (local && !name.id().ends_with("cloud")) || self.demo.is_some() {
             let unknown = Model::unknown(name.clone());
@@ -248,78 +281,59 @@ impl Models {
         } else {
             self.table.model(name)
         };
+        model.is_local = local;
+        if let Some(published) = self.catalog().models.get(name.as_str()) {
+            model.update(published);
+        }
         if let Some(probed) = lock(&self.probed).get(name) {
+            model.update(&probed.published);
             model.context_window = probed.context_window.unwrap_or(model.context_window);
             model.images = probed.images.unwrap_or(model.images);
             model.native_tools = probed.native_tools != Some(false) || !self.aids.text_calls;
             model.reasoning = if probed.reasons == Some(false) { Reasoning::No } else { model.reasoning };
         }
         model.apply(self.overrides.get(name.as_str()), self.context_window);
+        self.remote(name.provider()).iter().for_each(|remote| remote.apply_learned(&mut model));
         // Only a server of open models can fail to parse a call. From any other model, such text is an example.
         let id = name.id().rsplit('/').next().unwrap_or_default();
         let is_closed = CLOSED_FAMILIES.iter().any(|family| id.starts_with(family)) && !id.contains("oss");
         let serves_open_models =
-            |it: &Remote| it.service.is_local() || (it.service.dialect == Dialect::Chat && !is_closed);
+            |it: &Remote| it.service.is_local() || (it.service.dialect_of(name.id()) == Dialect::Chat && !is_closed);
         let is_open = self.remote(name.provider()).is_some_and(serves_open_models);
         model.may_print_calls = !model.native_tools || (self.aids.text_calls && is_open);
         model
     }
 
-    /// Takes `provider/id`, an id or alias from the table or the settings, or a provider's name for its default model.
-    fn name(&self, written: &str) -> Result<ModelName> {
-        let written = written.trim();
-        if let Some((provider, id)) = written.split_once('/')
-            && self.remote(provider).is_some()
-        {
-            ensure!(!id.is_empty(), "name a model after the slash, as in {provider}/MODEL");
-            ensure!(!id.contains(char::is_control), self.unknown(written));
-            return Ok(ModelName::new(written));
-        }
-        let listed = self.table.entries().find_map(|(provider, id, entry)| match entry.alias.as_deref() {
-            Some(alias) if alias == written => Some(full_name(provider, id)),
-            _ => (id == undated(written)).then(|| full_name(provider, written)),
-        });
-        let set = || self.overrides.keys().map(|name| ModelName::new(name.as_str())).find(|name| name.id() == written);
-        let default = || self.table.providers.iter().find(|listed| listed.name == written).and_then(default_of);
-        match listed.or_else(set).or_else(default) {
-            Some(name) => Ok(name),
-            None if self.remote(written).is_some() => bail!("name a model of {written}, as in {written}/MODEL"),
-            None => bail!(self.unknown(written)),
-        }
+    fn names(&self) -> Names<'_> {
+        let services = self.remotes.iter().map(|remote| &remote.service).collect();
+        Names { table: &self.table, services, providers: &self.providers, overrides: &self.overrides, env: &self.env }
     }
 
-    fn unknown(&self, written: &str) -> String {
-        let written = one_line(written, 100);
-        let providers: Vec<_> = self.remotes.iter().map(|remote| remote.service.name.as_str()).collect();
-        let known: Vec<String> = match written.split_once('/') {
-            Some((_, id)) => providers.iter().map(|provider| format!("{provider}/{id}")).collect(),
-            None => self.table.entries().map(|(_, id, _)| id.to_owned()).collect(),
-        };
-        let nearest = nearest(&written, known.iter().map(String::as_str)).filter(|(_, edits)| *edits <= 2);
-        let guess = nearest.map(|(known, _)| format!(" (did you mean {known}?)")).unwrap_or_default();
-        format!(
-            "unknown model \"{written}\"{guess}; write PROVIDER/ID, where PROVIDER is one of {}",
-            providers.join(", ")
-        )
+    fn catalog(&self) -> &Catalog {
+        self.catalog.get_or_init(|| self.catalog_path.as_deref().map(Catalog::load).unwrap_or_default())
+    }
+
+    /// For a model that nothing else describes. A service that cannot say is not asked again.
+    async fn ask_service(&self, remote: &Remote, name: &ModelName) -> Option<ProbeResult> {
+        let is_described = self.table.entry(name).is_some_and(|(provider, _)| provider == name.provider())
+            || self.catalog().models.contains_key(name.as_str())
+            || remote.service.cloud.is_some();
+        if is_described {
+            return None;
+        }
+        let published = listing::fetch(remote, LISTING_TIMEOUT).await.ok().and_then(|mut all| all.remove(name.id()));
+        Some(ProbeResult { published: published.unwrap_or_default(), ..ProbeResult::default() })
     }
 }
 
 /// The hosted providers, for the set-up screen.
 pub fn provider_choices() -> Vec<ProviderChoice> {
     let choice = |listed: ProviderEntry| {
-        let default_model = default_of(&listed)?;
+        let default_model = full_name(&listed.name, listed.default_model.as_ref()?);
         let key_variable = listed.key_variables.into_iter().next()?;
         Some(ProviderChoice { name: listed.name, key_variable, default_model })
     };
     Table::built_in().unwrap_or_default().providers.into_iter().filter_map(choice).collect()
-}
-
-pub(super) fn full_name(provider: &str, id: &str) -> ModelName {
-    ModelName::new(format!("{provider}/{id}"))
-}
-
-fn default_of(listed: &ProviderEntry) -> Option<ModelName> {
-    listed.default_model.as_ref().map(|id| full_name(&listed.name, id))
 }
 
 fn check_override(model: &ModelSettings, table: &Table) -> Result<()> {

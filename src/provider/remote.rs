@@ -1,5 +1,6 @@
 //! The HTTP provider.
 
+use std::collections::HashMap;
 use std::error::Error;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,19 +8,21 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::adaptation::{Learned, Refused};
 use super::dialect::{Decoder, Progress, Prompt};
 use super::error::{ErrorCause, MAX_REFUSAL_CHARS};
 use super::service::Service;
 use super::sources::Sources;
 use super::stale_reasoning::StaleReasoning;
-use super::table::Vendor;
-use super::{Answer, Listener, Model, Provider, ProviderError, printed_calls, prompted_tools};
-use crate::protocol::{Message, ModelRequest, ToolUse};
+use super::table::LocalServer;
+use super::{Answer, Listener, Model, Provider, ProviderError, Streamed, printed_calls, prompted_tools};
+use crate::protocol::{Message, ModelName, ModelRequest, ToolUse};
 use crate::sys::http::{Http, read_up_to};
 use crate::sys::lock;
 use crate::sys::text::one_line;
@@ -29,6 +32,8 @@ const MAX_STREAM_MIB: usize = 128;
 const MAX_STREAM_HOURS: u64 = 2;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_LISTING_BYTES: usize = 16 << 20;
+/// For one request.
+const MAX_ADAPTATIONS: usize = 6;
 const MAX_DETAIL_CHARS: usize = 400;
 /// For reading an error's body, or what follows a reply's last event.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,8 +47,7 @@ pub struct Remote {
     idle_timeout: Duration,
     has_fallbacks: bool,
     has_answered: AtomicBool,
-    /// It has refused a request in which the user spoke straight after a tool.
-    has_strict_roles: AtomicBool,
+    learned: Mutex<HashMap<ModelName, Learned>>,
     stale: Mutex<StaleReasoning>,
 }
 
@@ -57,16 +61,18 @@ impl Provider for Remote {
     ) -> Result<Answer, ProviderError> {
         let prompted = (!model.native_tools).then(|| prompted_tools::rewrite(request));
         let sent = prompted.as_ref().unwrap_or(request);
-        let mut outcome = self.exchange(model, sent, on).await;
-        if outcome.as_ref().is_err_and(wants_roles_in_turn) && !self.has_strict_roles.swap(true, Ordering::Relaxed) {
-            tracing::info!(model = %model.name, "sending the history again with its roles in turn");
-            outcome = self.exchange(model, sent, on).await;
+        let mut outcome = self.exchange_adapting(model, sent, on).await;
+        if let Some(command) = &self.service.key_command
+            && matches!(&outcome, Err(error) if error.cause == ErrorCause::Authentication)
+        {
+            command.forget().await;
+            outcome = self.exchange_adapting(model, sent, on).await;
         }
         if matches!(&outcome, Err(error) if error.cause == ErrorCause::StaleReasoning)
             && lock(&self.stale).extend(&model.name, &request.messages)
         {
             tracing::info!(model = %model.name, "sending the history again without its refused reasoning");
-            outcome = self.exchange(model, sent, on).await;
+            outcome = self.exchange_adapting(model, sent, on).await;
         }
         let mut answer = outcome.map_err(|error| self.explain(attribute_to_images(error, model, request)))?;
         if model.may_print_calls {
@@ -88,7 +94,7 @@ impl Remote {
             idle_timeout,
             has_fallbacks,
             has_answered: AtomicBool::new(false),
-            has_strict_roles: AtomicBool::new(false),
+            learned: Mutex::default(),
             stale: Mutex::default(),
         }
     }
@@ -103,8 +109,8 @@ impl Remote {
         let fetch = async {
             let url = url.map_err(misconfigured)?;
             let request = match body {
-                Some(body) => self.request(Method::POST, &url).await?.json(&body),
-                None => self.request(Method::GET, &url).await?,
+                Some(body) => self.post(&url, body.to_string().into()).await?,
+                None => self.request(Method::GET, &url, &[]).await?,
             };
             let mut response = self.send(request, &url).await?;
             let body = read_up_to(&mut response, MAX_LISTING_BYTES).await.map_err(|_| ProviderError::cut())?;
@@ -114,28 +120,67 @@ impl Remote {
         timeout(limit, fetch).await.unwrap_or_else(|_| Err(late())).map_err(|error| self.explain(error))
     }
 
-    async fn exchange(
+    /// Lowers its limits to what refusals have taught.
+    pub fn apply_learned(&self, model: &mut Model) {
+        let Some(learned) = lock(&self.learned).get(&model.name).cloned() else { return };
+        model.context_window = learned.max_request_tokens.unwrap_or(u64::MAX).min(model.context_window);
+        let share = learned.max_request_tokens.map(|tokens| tokens / 4);
+        model.max_output = [model.max_output, learned.max_output, share].into_iter().flatten().min();
+    }
+
+    /// Sends the request again after each refusal that says how to change it.
+    async fn exchange_adapting(
         &self,
         model: &Model,
         request: &ModelRequest,
         on: &mut Listener<'_>,
     ) -> Result<Answer, ProviderError> {
-        let Service { dialect, vendor, .. } = self.service;
-        let url = self.service.stream_url(model.name.id()).map_err(misconfigured)?;
+        let id = model.name.id();
         let stale_before = lock(&self.stale).before(&model.name, &request.messages);
-        let mut prompt = Prompt::new(dialect, vendor, model, request, stale_before);
-        prompt.has_strict_roles |= self.has_strict_roles.load(Ordering::Relaxed);
-        let body = prompt.encode();
-        let body = body.map_err(|error| ProviderError::new(ErrorCause::Invalid, error.to_string()))?;
+        let known = lock(&self.learned).get(&model.name).cloned();
+        let mut learned =
+            known.unwrap_or_else(|| Learned { quirks: self.service.quirks.clone(), ..Learned::default() });
+        let mut lowered = None;
+        let mut adaptations = 0;
+        loop {
+            let mut prompt = Prompt::new(self.service.dialect_of(id), &learned.quirks, model, request, stale_before);
+            let max_output = [prompt.max_output, learned.max_output, lowered].into_iter().flatten().min();
+            prompt.max_output = max_output;
+            let body = prompt.encode().map_err(|error| ProviderError::new(ErrorCause::Invalid, error.to_string()))?;
+            let body = Bytes::from(body);
+            let error = match self.exchange(model, body.clone(), &request.tool_use, on).await {
+                Err(error) if adaptations < MAX_ADAPTATIONS => error,
+                outcome => return outcome,
+            };
+            let adaptation = learned.adapt(&Refused { error: &error, body: &body, max_output });
+            lock(&self.learned).insert(model.name.clone(), learned.clone());
+            let Some(adaptation) = adaptation else { return Err(error) };
+            tracing::info!(model = %model.name, notice = adaptation.notice, "adapting a refused request");
+            if let Some(notice) = adaptation.notice {
+                on(Streamed::Adapted(format!("{} {notice}.", model.name)));
+            }
+            lowered = adaptation.max_output.or(lowered);
+            adaptations += 1;
+        }
+    }
+
+    async fn exchange(
+        &self,
+        model: &Model,
+        body: Bytes,
+        tool_use: &ToolUse,
+        on: &mut Listener<'_>,
+    ) -> Result<Answer, ProviderError> {
+        let dialect = self.service.dialect_of(model.name.id());
+        let url = self.service.stream_url(model.name.id()).map_err(misconfigured)?;
         tracing::debug!(model = %model.name, bytes = body.len(), "request");
-        let post = self.request(Method::POST, &url).await?;
-        let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream").body(body);
+        let post = self.post(&url, body).await?.header(ACCEPT, "text/event-stream");
         let response = tokio::select! {
             sent = timeout(self.idle_timeout, self.send(post, &url)) => sent.map_err(|_| self.idle_timeout_error())??,
             error = self.until_health_check_fails() => return Err(error),
         };
         let mut decoder = Decoder::new(dialect, on);
-        decoder.sources = (request.tool_use == ToolUse::WebSearch).then(Sources::default);
+        decoder.sources = (*tool_use == ToolUse::WebSearch).then(Sources::default);
         self.receive(response, decoder).await
     }
 
@@ -146,7 +191,7 @@ impl Remote {
             sleep(HEALTH_CHECK_DELAY).await;
             let any_response = async {
                 let url = self.service.api_url(&["models"]).ok()?;
-                let request = self.request(Method::GET, &url).await.ok()?;
+                let request = self.request(Method::GET, &url, &[]).await.ok()?;
                 request.send().await.ok()
             };
             if timeout(HEALTH_CHECK_TIMEOUT, any_response).await.is_err() {
@@ -157,8 +202,13 @@ impl Remote {
         std::future::pending().await
     }
 
-    async fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, ProviderError> {
-        let headers = self.service.headers().map_err(misconfigured)?;
+    async fn post(&self, url: &Url, body: Bytes) -> Result<RequestBuilder, ProviderError> {
+        Ok(self.request(Method::POST, url, &body).await?.header(CONTENT_TYPE, "application/json").body(body))
+    }
+
+    async fn request(&self, method: Method, url: &Url, body: &[u8]) -> Result<RequestBuilder, ProviderError> {
+        let headers = self.service.headers(&method, url, body).await;
+        let headers = headers.map_err(|error| ProviderError::new(ErrorCause::Authentication, format!("{error:#}")))?;
         Ok(self.http.client(url).await.map_err(misconfigured)?.request(method, url.clone()).headers(headers))
     }
 
@@ -236,7 +286,9 @@ impl Remote {
         let proxy = self.http.proxy_variable(url).map(|variable| format!(" ({variable} is set)")).unwrap_or_default();
         let detail = format!("cannot reach {}{proxy}: {reason}", self.service.shown_address());
         if reason.contains("certificate") {
-            let fix = "If you trust its issuer, add that to the system's certificates or set SSL_CERT_FILE.".into();
+            let usual = "If you trust its issuer, name its certificate in NODE_EXTRA_CA_CERTS";
+            let fix =
+                format!("{}.", self.http.extra_issuers().err().map_or(usual.to_owned(), |error| error.to_string()));
             return ProviderError { fix, ..ProviderError::new(ErrorCause::Misdirected, detail) };
         }
         let cause = match (self.has_answered.load(Ordering::Relaxed), error.is_timeout()) {
@@ -249,7 +301,7 @@ impl Remote {
 
     /// Redacts and shortens an error for display, and adds a suggested fix.
     fn explain(&self, error: ProviderError) -> ProviderError {
-        let Service { name, address_source, key, key_variables, vendor, .. } = &self.service;
+        let Service { name, address_source, key, key_variables, key_command, local, cloud, .. } = &self.service;
         let fix = match error.cause {
             _ if !error.fix.is_empty() => error.fix,
             ErrorCause::Busy | ErrorCause::Broken => "Try again later, or set fallback_models.".into(),
@@ -260,18 +312,20 @@ impl Remote {
             ErrorCause::Unreachable | ErrorCause::TimedOut => format!("Check your network and {address_source}."),
             ErrorCause::Authentication => match (key, key_variables.first()) {
                 (Some(key), _) => format!("Check the API key in {}.", key.source),
+                (None, _) if let Some(cloud) = cloud => cloud.how_to_sign_in().to_owned(),
+                (None, _) if let Some(command) = key_command => format!("Check {}.", command.source),
                 (None, Some(variable)) => format!("Set {variable} to its API key."),
                 (None, None) => format!("Name the variable that holds its API key in providers.{name}.api_key_env."),
             },
             ErrorCause::Quota => {
                 format!("Check the credit and limits of your {name} account, or choose another model.")
             }
-            ErrorCause::Misdirected if *vendor == Vendor::Ollama => {
+            ErrorCause::Misdirected if *local == Some(LocalServer::Ollama) => {
                 format!("Check the model's name with `ollama list`, and {address_source}.")
             }
             ErrorCause::Misdirected => format!("Check the model's name, {address_source} and any proxy."),
             // The caller recovers from these, and suggests its own fix.
-            ErrorCause::Overflow { .. } | ErrorCause::Image => String::new(),
+            ErrorCause::Overflow { .. } | ErrorCause::TooLarge | ErrorCause::Image => String::new(),
             ErrorCause::StaleReasoning | ErrorCause::Invalid => "Rewind the last turn, or choose another model.".into(),
             ErrorCause::Refused => "It was not sent again. To go on, /rewind to before it, or /clear.".into(),
             ErrorCause::Oversized => "Ask for less at a time, or check the server.".into(),
@@ -280,12 +334,6 @@ impl Remote {
         // Services and proxies like to quote the key that they refuse.
         ProviderError { detail: one_line(&self.service.secrets.redact(&error.detail), max_chars), fix, ..error }
     }
-}
-
-/// Whether a chat template refused the order of the roles.
-fn wants_roles_in_turn(error: &ProviderError) -> bool {
-    let detail = error.detail.to_lowercase();
-    detail.contains("role") && (detail.contains("alternate") || detail.contains("after role"))
 }
 
 fn misconfigured(error: anyhow::Error) -> ProviderError {

@@ -65,7 +65,7 @@ impl<'a> Candidate<'a> {
         let start = Instant::now();
         let mut first_token_ms = None;
         let mut timed = |streamed| {
-            if !matches!(streamed, Streamed::Usage(_)) {
+            if !matches!(streamed, Streamed::Usage(_) | Streamed::Adapted(_)) {
                 first_token_ms.get_or_insert_with(|| millis_since(start));
             }
             on(streamed);
@@ -110,8 +110,10 @@ impl Retrier {
             tracing::warn!(%model, cause = ?error.cause, detail = error.detail, "a request failed");
             // A refusal is final, and the caller recovers from the others. A request that only a fallback finds invalid
             // may still suit the next.
-            if matches!(error.cause, ErrorCause::Refused | ErrorCause::Overflow { .. } | ErrorCause::Image)
-                || (error.cause == ErrorCause::Invalid && Some(&model) == chosen.as_ref())
+            if matches!(
+                error.cause,
+                ErrorCause::Refused | ErrorCause::Overflow { .. } | ErrorCause::TooLarge | ErrorCause::Image
+            ) || (error.cause == ErrorCause::Invalid && Some(&model) == chosen.as_ref())
             {
                 return Err(self.failure(&model, &error));
             }

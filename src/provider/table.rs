@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::cloud::CloudKind;
+use super::quirks::Quirks;
 use crate::config::{Dialect, ModelSettings};
 use crate::protocol::{Effort, ModelName, ModelProfile, Usage};
 use crate::sys::text::compact_number;
 
+pub const MIN_WINDOW: u64 = 1_000;
 const DEFAULT_WINDOW: u64 = 128_000;
 /// Services count the output that is asked for against the window and the rate limit, used or not.
 const MAX_ASKED_OUTPUT: u64 = 64_000;
@@ -22,6 +25,8 @@ pub struct Model {
     /// `None` when it is unknown, and so left to the service.
     pub max_output: Option<u64>,
     pub images: bool,
+    /// Its server is one of the built-in local ones.
+    pub is_local: bool,
     /// Its server takes tools. Otherwise they are described in the system prompt.
     pub native_tools: bool,
     /// A call that it prints as text counts as a call.
@@ -45,8 +50,26 @@ pub enum Reasoning {
 }
 
 /// US dollars for a million tokens of input, output, cache reads and cache writes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub struct Price(f64, f64, f64, f64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Price(pub f64, pub f64, pub f64, pub f64);
+
+impl Price {
+    /// From the four prices of one token. Those of the cache default to that of input.
+    pub fn of_one_token(prices: [Option<f64>; 4]) -> Option<Self> {
+        let of_million = |price: f64| (price.is_finite() && price >= 0.0).then(|| (price * 1e12).round() / 1e6);
+        let [input, output, read, write] = prices.map(|price| of_million(price?));
+        Some(Self(input?, output?, read.or(input)?, write.filter(|price| *price > 0.0).or(input)?))
+    }
+}
+
+/// What a service's own list or the public catalogue says of a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub context_window: Option<u64>,
+    pub max_output: Option<u64>,
+    pub price: Option<Price>,
+    pub long_price: Option<(u64, Price)>,
+}
 
 impl Model {
     /// With limits that most models meet.
@@ -56,12 +79,21 @@ impl Model {
             context_window: DEFAULT_WINDOW,
             max_output: None,
             images: true,
+            is_local: false,
             native_tools: true,
             may_print_calls: false,
             reasoning: Reasoning::Unknown,
             efforts: vec![Effort::Low, Effort::Medium, Effort::High],
             price: None,
             long_price: None,
+        }
+    }
+
+    pub fn update(&mut self, published: &Published) {
+        self.context_window = published.context_window.filter(|it| *it >= MIN_WINDOW).unwrap_or(self.context_window);
+        self.max_output = published.max_output.filter(|it| *it > 0).or(self.max_output);
+        if published.price.is_some() {
+            (self.price, self.long_price) = (published.price, published.long_price);
         }
     }
 
@@ -159,10 +191,22 @@ pub struct ProviderEntry {
     pub name: String,
     pub dialect: Dialect,
     #[serde(default)]
-    pub vendor: Vendor,
-    pub base_url: String,
+    pub quirks: Quirks,
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    pub local: Option<LocalServer>,
+    pub cloud: Option<CloudKind>,
+    pub base_url: Option<String>,
     pub url_variable: String,
     pub key_variables: Vec<String>,
+    #[serde(default)]
+    pub shared_key_variables: Vec<String>,
+    pub key_command: Option<String>,
+    pub switch: Option<String>,
+    #[serde(default)]
+    pub id_prefix: String,
+    #[serde(default)]
+    pub catalog_names: Vec<String>,
     pub default_model: Option<String>,
     #[serde(default)]
     pub search: bool,
@@ -170,25 +214,19 @@ pub struct ProviderEntry {
     pub models: BTreeMap<String, Entry>,
 }
 
-/// Who runs the server, for quirks that the dialect does not cover.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+impl ProviderEntry {
+    pub fn all_key_variables(&self) -> impl Iterator<Item = &String> {
+        self.key_variables.iter().chain(&self.shared_key_variables)
+    }
+}
+
+/// Each has its own way to tell the window that it runs a model with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Vendor {
-    #[default]
-    Other,
-    OpenAi,
-    DeepSeek,
-    OpenRouter,
-    Mistral,
+pub enum LocalServer {
     Ollama,
     LlamaCpp,
     LmStudio,
-}
-
-impl Vendor {
-    pub fn is_local(self) -> bool {
-        matches!(self, Self::Ollama | Self::LlamaCpp | Self::LmStudio)
-    }
 }
 
 #[derive(Deserialize)]
@@ -210,30 +248,49 @@ impl Table {
         toml::from_str(include_str!("../../assets/models.toml")).context("the built-in model table is damaged")
     }
 
+    pub fn provider(&self, name: &str) -> Option<&ProviderEntry> {
+        self.providers.iter().find(|listed| listed.name == name)
+    }
+
     /// Every model, as its provider's name, its id and its entry.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str, &Entry)> {
         self.providers.iter().flat_map(|p| p.models.iter().map(|(id, entry)| (p.name.as_str(), id.as_str(), entry)))
     }
 
-    /// A model that a router or gateway serves under its maker's id has the maker's limits, but not the price.
-    pub fn model(&self, name: &ModelName) -> Model {
+    /// Its entry, or else that of the same model at its maker.
+    pub fn entry(&self, name: &ModelName) -> Option<(&str, &Entry)> {
         let id = undated(name.id());
         let own = self.entries().find(|(provider, listed, _)| *provider == name.provider() && *listed == id);
-        let makers = id.rsplit('/').next().unwrap_or(id);
+        let makers = makers_id(name.id());
         let dashed = makers.replace('.', "-");
         let found = own.or_else(|| self.entries().find(|(_, listed, _)| *listed == makers || *listed == dashed));
-        let Some((_, _, entry)) = found else { return Model::unknown(name.clone()) };
+        found.map(|(provider, _, entry)| (provider, entry))
+    }
+
+    /// A model that a router or gateway serves under its maker's id has the maker's limits, but not the price.
+    /// A cloud is taken to charge what the maker does.
+    pub fn model(&self, name: &ModelName) -> Model {
+        let Some((provider, entry)) = self.entry(name) else { return Model::unknown(name.clone()) };
+        let is_cloud = self.provider(name.provider()).is_some_and(|listed| listed.cloud.is_some());
+        let has_price = provider == name.provider() || is_cloud;
         Model {
             context_window: entry.limits.0,
             max_output: Some(entry.limits.1),
             images: entry.images.unwrap_or(true),
             reasoning: entry.reasoning,
             efforts: entry.efforts.clone(),
-            price: own.map(|_| entry.price),
-            long_price: own.and(entry.long_price),
+            price: has_price.then_some(entry.price),
+            long_price: entry.long_price.filter(|_| has_price),
             ..Model::unknown(name.clone())
         }
     }
+}
+
+/// `id` without what a router or a cloud adds to it, as in `us.anthropic.ID-20251001-v1:0` or `ID@20251001`.
+pub fn makers_id(id: &str) -> &str {
+    let id = id.rsplit('/').next().unwrap_or(id);
+    let id = id.rsplit_once("anthropic.").map_or(id, |(_, id)| id.split("-v1").next().unwrap_or(id));
+    undated(id.split('@').next().unwrap_or(id))
 }
 
 /// `id` without the date of a snapshot: `-20250929` or `-2025-09-29`.

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::{Client, ClientBuilder, Proxy, Url, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Proxy, Url, redirect};
 
 use super::env::Env;
 
+const EXTRA_ISSUERS_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Hands out the client for an address. Redirects are not followed, since they could take a key to another host.
@@ -72,7 +73,19 @@ impl Http {
                 proxy.ok_or_else(|| anyhow!("{variable} is not an HTTP proxy; write it as http://host:port"))?;
             builder = builder.proxy(proxy);
         }
-        Ok(if route.tls { builder } else { builder.tls_certs_only([]) })
+        Ok(if route.tls {
+            builder.tls_certs_merge(self.extra_issuers().unwrap_or_default())
+        } else {
+            builder.tls_certs_only([])
+        })
+    }
+
+    /// Those that are trusted as well as the system's. A file that cannot be read matters only once a certificate is refused.
+    pub fn extra_issuers(&self) -> anyhow::Result<Vec<Certificate>> {
+        let Some(path) = self.env.get(EXTRA_ISSUERS_VARIABLE) else { return Ok(Vec::new()) };
+        let pem = std::fs::read(path).map_err(|error| anyhow!("{EXTRA_ISSUERS_VARIABLE} cannot be read: {error}"))?;
+        let issuers = Certificate::from_pem_bundle(&pem).ok().filter(|issuers| !issuers.is_empty());
+        issuers.with_context(|| format!("{EXTRA_ISSUERS_VARIABLE} holds no certificate in PEM format"))
     }
 }
 

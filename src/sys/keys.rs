@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+use super::lock;
 
 const REDACTED: &str = "[key withheld]";
 /// Anything shorter is a placeholder, such as local servers take, and would match ordinary words.
@@ -15,7 +18,31 @@ const MIN_LENGTH_WITH_DIGIT: usize = 8;
 const VERBATIM: [&str; 5] = ["base64", "blob", "model", "opaque", "path"];
 
 /// The secret values to redact. It has no `Debug`, so that they cannot be logged.
-pub struct Redactor(Vec<String>);
+pub struct Redactor {
+    keys: Vec<String>,
+    fetched: FetchedKeys,
+}
+
+/// Keys that become known while a session runs, such as those that a command prints. Clones share them.
+#[derive(Clone, Default)]
+pub struct FetchedKeys(Arc<Mutex<Vec<String>>>);
+
+impl FetchedKeys {
+    pub fn add(&self, key: &str) {
+        let mut keys = lock(&self.0);
+        if key.len() >= MIN_LENGTH_WITH_DIGIT && !keys.iter().any(|known| known == key) {
+            keys.push(key.to_owned());
+        }
+    }
+}
+
+/// Whether a variable or a header of this name is likely to hold a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let has_secret_word =
+        |word| matches!(word, "key" | "apikey" | "token" | "secret" | "password" | "auth" | "authorization");
+    name.split(['-', '_']).any(has_secret_word) || name.ends_with("headers")
+}
 
 impl Redactor {
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
@@ -28,23 +55,29 @@ impl Redactor {
     pub fn including_short(values: impl IntoIterator<Item = String>) -> Self {
         let mut keys: Vec<_> = values.into_iter().filter(|key| key.len() >= MIN_LENGTH_WITH_DIGIT).collect();
         // Longest first, since one key may contain another.
-        keys.sort_by_key(|key| Reverse(key.len()));
-        Self(keys)
+        keys.sort_by(|one, other| (Reverse(one.len()), one).cmp(&(Reverse(other.len()), other)));
+        keys.dedup();
+        Self { keys, fetched: FetchedKeys::default() }
+    }
+
+    pub fn with_fetched(self, fetched: FetchedKeys) -> Self {
+        Self { fetched, ..self }
     }
 
     pub fn values(&self) -> &[String] {
-        &self.0
+        &self.keys
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let without =
-            |text: Cow<'a, str>, key| if text.contains(key) { text.replace(key, REDACTED).into() } else { text };
-        self.0.iter().map(String::as_str).fold(Cow::Borrowed(text), without)
+            |text: Cow<'a, str>, key: &str| if text.contains(key) { text.replace(key, REDACTED).into() } else { text };
+        let fetched = lock(&self.fetched.0);
+        self.keys.iter().chain(&*fetched).map(String::as_str).fold(Cow::Borrowed(text), without)
     }
 
     /// Redacts every string in `data`. It works on the serialised form, so new fields are covered automatically.
     pub fn redact_fields<T: Serialize + DeserializeOwned>(&self, data: T) -> T {
-        if self.0.is_empty() {
+        if self.keys.is_empty() && lock(&self.fetched.0).is_empty() {
             return data;
         }
         let Ok(mut value) = serde_json::to_value(&data) else { return data };

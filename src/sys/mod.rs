@@ -3,6 +3,7 @@
 pub mod browser;
 pub mod build_output;
 pub mod clock;
+pub mod command;
 pub mod env;
 pub mod event_log;
 pub mod files;

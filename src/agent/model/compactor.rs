@@ -66,6 +66,16 @@ impl Compactor {
         if has_history.await? || stated_limit.is_some() {
             self.cx.with_log(move |log| log.limit_window(limit)).await?;
         }
+        self.make_room(is_repeat).await
+    }
+
+    /// Our count is an estimate, so the service's own may be past the window.
+    pub fn is_nearly_full(&self) -> bool {
+        self.cx.window().should_prune(self.cx.agent.status().context_used)
+    }
+
+    /// Returns whether any could be made.
+    pub async fn make_room(&self, is_repeat: bool) -> Result<bool, TurnExit> {
         let summarize = self.config.settings.context.summarize;
         if summarize
             && self
@@ -99,7 +109,7 @@ impl Compactor {
     }
 
     /// Replaces long results before `point` by pointers, once their copies are on disk.
-    async fn prune(&self, point: impl FnOnce(&History) -> Option<Seq> + Send + 'static) -> Result<bool, TurnExit> {
+    pub async fn prune(&self, point: impl FnOnce(&History) -> Option<Seq> + Send + 'static) -> Result<bool, TurnExit> {
         if !self.config.settings.context.prune {
             return Ok(false);
         }

@@ -6,7 +6,7 @@ use super::compactor::Compactor;
 use super::stream::{ModelStream, Purpose};
 use crate::agent::progress::TurnProgress;
 use crate::agent::turn_context::{TurnContext, TurnExit, write_blobs};
-use crate::context;
+use crate::context::{self, compaction};
 use crate::protocol::{Notice, Record, Reply, ToolUse};
 use crate::provider::{CompletionError, CompletionErrorKind};
 use crate::session::Item;
@@ -29,7 +29,17 @@ impl ReplyFetcher {
         loop {
             let answer = match self.send_history(None, &tool_use).await? {
                 Err(refusal) if refusal.kind == CompletionErrorKind::Rejected => {
-                    self.retry_with_omissions(refusal, &tool_use).await?
+                    match self.retry_with_less_history(&tool_use).await? {
+                        Some(reply) => Ok(reply),
+                        None if overflows == 0
+                            && self.compactor.is_nearly_full()
+                            && self.compactor.make_room(false).await? =>
+                        {
+                            overflows += 1;
+                            continue;
+                        }
+                        None => self.retry_with_omissions(refusal, &tool_use).await?,
+                    }
                 }
                 answer => answer,
             };
@@ -46,6 +56,12 @@ impl ReplyFetcher {
                     let recovered = overflows <= MAX_OVERFLOWS
                         && self.compactor.recover_from_overflow(limit, overflows > 1).await?;
                     (recovered, " No more room can be made: send less, use a model with a larger window, or /clear.")
+                }
+                CompletionErrorKind::TooLarge => {
+                    overflows += 1;
+                    let recovered = overflows <= MAX_OVERFLOWS
+                        && (self.drop_images(&failure).await? || self.compactor.make_room(overflows > 1).await?);
+                    (recovered, " The request cannot be made smaller: send less, or /clear.")
                 }
                 CompletionErrorKind::RejectedImage => (self.drop_images(&failure).await?, ""),
                 CompletionErrorKind::Rejected | CompletionErrorKind::Refused | CompletionErrorKind::Final => {
@@ -76,6 +92,18 @@ impl ReplyFetcher {
         request.max_output = Some(free.max(MIN_OUTPUT_TOKENS));
         request.tool_use = tool_use.clone();
         self.stream.complete(&model, &request, Purpose::Reply, expected).await
+    }
+
+    /// Finds an overflow that has no known wording: the service takes the request once old output is pruned from it.
+    async fn retry_with_less_history(&self, tool_use: &ToolUse) -> Result<Option<Reply>, TurnExit> {
+        let used = self.cx.agent.status().context_used;
+        let point = self.cx.with_log(move |log| compaction::trial_prune_point(&log.state().history, used)).await?;
+        let Some(before) = point.filter(|_| self.compactor.config.settings.context.prune) else { return Ok(None) };
+        let Ok(reply) = self.send_history(Some(Record::Pruned { before }), tool_use).await? else { return Ok(None) };
+        self.compactor.prune(move |_| Some(before)).await?;
+        self.cx.with_log(move |log| log.limit_window(used)).await?;
+        let text = format!("The service refused about {used} tokens and took fewer, so that now counts as the window.");
+        self.cx.notice(Notice::warning(text)).await.map(|()| Some(reply))
     }
 
     /// Returns whether there were any.

@@ -6,7 +6,9 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use crate::agent::turn_context::{TurnContext, TurnExit};
-use crate::protocol::{Activity, Block, Live, ModelName, ModelRequest, Record, Reply, RequestMetrics, Stop, Usage};
+use crate::protocol::{
+    Activity, Block, Live, ModelName, ModelRequest, Notice, Record, Reply, RequestMetrics, Stop, Usage,
+};
 use crate::provider::{CompletionError, CompletionErrorKind, Models, Streamed};
 use crate::session::estimate_tokens;
 use crate::sys::clock::millis_since;
@@ -124,6 +126,9 @@ impl ModelStream {
     }
 
     fn on_streamed(&self, streamed: Streamed, purpose: Purpose) {
+        if let Streamed::Adapted(text) = streamed {
+            return self.cx.agent.record(Record::Notice(Notice::warning(text)));
+        }
         let mut guard = lock(&self.attempt);
         let Some(attempt) = guard.as_mut() else { return };
         attempt.begun = true;
@@ -151,7 +156,7 @@ impl ModelStream {
             }
             Streamed::Thinking(text) => self.cx.live(Live::Thinking(text)),
             Streamed::Call { tool } => self.cx.activity(Activity::Drafting { tool }),
-            Streamed::Arguments(_) | Streamed::Usage(_) => {}
+            Streamed::Arguments(_) | Streamed::Usage(_) | Streamed::Adapted(_) => {}
         }
     }
 

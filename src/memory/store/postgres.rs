@@ -3,8 +3,12 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::ToSql;
@@ -16,6 +20,7 @@ use crate::memory::entry::{FORMAT_VERSION, check_version};
 use crate::sys::{self, http, lock};
 
 const EXAMPLE: &str = "postgres://user:password@host/database";
+const ROOT_CERTIFICATE: &str = "sslrootcert=";
 
 /// `project` is empty for the user's own entries.
 const ENTRY_TABLES: &str = "
@@ -151,12 +156,16 @@ impl Store for Postgres {
 
 /// TLS always checks the certificate and the host name. As with libpq, only `sslmode=prefer` goes on without it.
 async fn connect(address: &str) -> Result<Client> {
+    let (address, issuers) = without_root_certificate(address)?;
     let address =
         address.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
     let mut config: Config = address.parse().map_err(|_| anyhow!("its address is not of the form {EXAMPLE}"))?;
+    if issuers.is_some() && config.get_ssl_mode() == SslMode::Prefer {
+        config.ssl_mode(SslMode::Require);
+    }
     config.application_name("longrein");
     if config.get_ssl_mode() != SslMode::Disable {
-        let secured = connect_with_tls(&config).await;
+        let secured = connect_with_tls(&config, issuers).await;
         if secured.is_ok() || config.get_ssl_mode() != SslMode::Prefer {
             return secured;
         }
@@ -166,9 +175,33 @@ async fn connect(address: &str) -> Result<Client> {
     Ok(client)
 }
 
-async fn connect_with_tls(config: &Config) -> Result<Client> {
+/// Also returns the value of `sslrootcert`, which the driver does not know.
+fn without_root_certificate(address: &str) -> Result<(String, Option<String>)> {
+    let (start, query) = address.split_once('?').unwrap_or((address, ""));
+    let (named, others): (Vec<_>, Vec<_>) = query.split('&').partition(|pair| pair.starts_with(ROOT_CERTIFICATE));
+    let Some(path) = named.last().and_then(|pair| pair.strip_prefix(ROOT_CERTIFICATE)) else {
+        return Ok((address.to_owned(), None));
+    };
+    let path = percent_encoding::percent_decode_str(path).decode_utf8()?.into_owned();
+    Ok((format!("{start}?{}", others.join("&")), Some(path)))
+}
+
+/// `issuers` is a PEM file of the only ones to trust, or `system`.
+fn tls_config(issuers: Option<String>) -> Result<ClientConfig> {
     http::install_cryptography();
-    let tls = sys::blocking(rustls::ClientConfig::with_platform_verifier).await?;
+    let Some(path) = issuers.filter(|path| path != "system") else {
+        return Ok(ClientConfig::with_platform_verifier()?);
+    };
+    let found = CertificateDer::pem_file_iter(&path).with_context(|| format!("cannot read its sslrootcert, {path}"))?;
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.flatten());
+    ensure!(!roots.is_empty(), "its sslrootcert, {path}, holds no certificate in PEM format");
+    let builder = ClientConfig::builder_with_provider(CryptoProvider::get_default().context("TLS is not set up")?.clone());
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+}
+
+async fn connect_with_tls(config: &Config, issuers: Option<String>) -> Result<Client> {
+    let tls = sys::blocking(move || tls_config(issuers)).await?;
     let (client, connection) = config.connect(MakeRustlsConnect::new(tls)).await?;
     tokio::spawn(connection);
     Ok(client)

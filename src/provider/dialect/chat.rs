@@ -16,37 +16,38 @@ use crate::protocol::{Effort, Stop};
 use crate::provider::ProviderError;
 use crate::provider::error::{ErrorCause, MAX_REFUSAL_CHARS};
 use crate::provider::history::{self, AssistantPart, Turn, UserTurn};
+use crate::provider::quirks::{EffortField, Quirks};
 use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
-use crate::provider::table::Vendor;
 
 pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
-    let vendor = prompt.vendor;
+    let quirks = prompt.quirks;
     let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
     messages.extend(prompt.system.map(|system| Message::new("system", system)));
     for turn in &prompt.turns {
         match turn {
-            Turn::User(user) => push_user(user, prompt.has_strict_roles, &mut messages),
-            Turn::Assistant(said) => messages.push(assistant(said, vendor)),
+            Turn::User(user) => push_user(user, quirks.strict_roles, &mut messages),
+            Turn::Assistant(said) => messages.push(assistant(said, quirks)),
         }
     }
     let tools = prompt.tools.iter().map(|tool| Tool {
         function: Declaration { name: tool.name, description: tool.description, parameters: &tool.schema },
     });
     let model = prompt.model.name.id();
-    let routed = vendor == Vendor::OpenRouter;
+    let is_nested = quirks.effort == EffortField::Nested;
+    let is_switched_off = (quirks.effort, prompt.effort) == (EffortField::ThinkingSwitch, Some(Effort::None));
+    let nested_effort =
+        prompt.effort.filter(|_| is_nested && quirks.takes("reasoning") && quirks.takes("reasoning.effort"));
     serde_json::to_vec(&Body {
         model,
         stream: true,
-        stream_options: (vendor != Vendor::Mistral).then(|| json!({ "include_usage": true })),
-        max_tokens: prompt.max_output.filter(|_| vendor != Vendor::OpenAi),
-        max_completion_tokens: prompt.max_output.filter(|_| vendor == Vendor::OpenAi),
-        reasoning_effort: prompt
-            .effort
-            .filter(|effort| !routed && (vendor, *effort) != (Vendor::DeepSeek, Effort::None)),
-        reasoning: prompt.effort.filter(|_| routed).map(|effort| json!({ "effort": effort })),
-        thinking: ((vendor, prompt.effort) == (Vendor::DeepSeek, Some(Effort::None)))
-            .then(|| json!({ "type": "disabled" })),
-        cache_control: (routed && model.starts_with("anthropic/")).then_some(CacheMarker {}),
+        stream_options: quirks.takes("stream_options").then(|| json!({ "include_usage": true })),
+        max_tokens: prompt.max_output.filter(|_| !quirks.completion_tokens),
+        max_completion_tokens: prompt.max_output.filter(|_| quirks.completion_tokens),
+        reasoning_effort: prompt.effort.filter(|_| !is_nested && !is_switched_off && quirks.takes("reasoning_effort")),
+        reasoning: nested_effort.map(|effort| json!({ "effort": effort })),
+        thinking: (is_switched_off && quirks.takes("thinking")).then(|| json!({ "type": "disabled" })),
+        cache_control: prompt.cache_marker().filter(|_| quirks.cache_marker_for.iter().any(|it| model.starts_with(it))),
+        prompt_cache_key: prompt.cache_key(),
         tools: tools.collect(),
         tool_choice: prompt.forbids_calls().then_some("none"),
         messages,
@@ -73,7 +74,7 @@ fn push_user<'a>(user: &'a UserTurn, has_strict_roles: bool, messages: &mut Vec<
     messages.push(Message { role: "user", content: Some(Content::of(parts)), ..Message::default() });
 }
 
-fn assistant<'a>(said: &'a [AssistantPart], vendor: Vendor) -> Message<'a> {
+fn assistant<'a>(said: &'a [AssistantPart], quirks: &Quirks) -> Message<'a> {
     let mut message = Message { role: "assistant", ..Message::default() };
     let mut parts = Vec::new();
     for said in said {
@@ -93,8 +94,7 @@ fn assistant<'a>(said: &'a [AssistantPart], vendor: Vendor) -> Message<'a> {
             }),
         }
     }
-    if vendor == Vendor::DeepSeek {
-        // DeepSeek wants the field on every reply, those of other models too.
+    if quirks.reasoning_on_every_reply {
         message.reasoning_content.get_or_insert(" ");
     }
     Message { content: (!parts.is_empty()).then(|| Content::of(parts)), ..message }
@@ -118,6 +118,8 @@ struct Body<'a> {
     thinking: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<CacheMarker>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]

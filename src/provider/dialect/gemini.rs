@@ -24,11 +24,15 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         (!prompt.tools.is_empty()).then(|| AnyTool::Ours(Tools { function_declarations: declarations.collect() }));
     let search = prompt.search_tool(|| json!({ "googleSearch": {} }));
     serde_json::to_vec(&Body {
-        generation_config: Generation { max_output_tokens: prompt.max_output, thinking_config: thinking(prompt) },
+        generation_config: Generation {
+            max_output_tokens: prompt.max_output,
+            thinking_config: thinking(prompt)
+                .filter(|_| ["thinkingConfig", "thinking"].iter().all(|it| prompt.quirks.takes(it))),
+        },
         tools: ours.or(search.map(AnyTool::Other)).map(|tools| [tools]),
         tool_config: prompt.forbids_calls().then(|| json!({ "functionCallingConfig": { "mode": "NONE" } })),
         system_instruction: prompt.system.map(|text| Content { role: "user", parts: vec![Data::Text(text).into()] }),
-        contents: prompt.turns.iter().map(content).collect(),
+        contents: prompt.turns.iter().flat_map(contents).filter(|content| !content.parts.is_empty()).collect(),
     })
 }
 
@@ -44,7 +48,8 @@ fn thinking(prompt: &Prompt) -> Option<Value> {
     Some(config)
 }
 
-fn content<'a>(turn: &'a Turn) -> Content<'a> {
+/// The service refuses text or a picture in the same item as a result, so those follow in an item of their own.
+fn contents<'a>(turn: &'a Turn) -> Vec<Content<'a>> {
     match turn {
         Turn::User(user) => {
             let returned = user.results.iter().flat_map(|result| result.images).map(history::Content::Image);
@@ -54,14 +59,17 @@ fn content<'a>(turn: &'a Turn) -> Content<'a> {
                     Data::Inline { mime_type: media_type, data: base64 }
                 }
             });
-            Content { role: "user", parts: user.results.iter().map(response).chain(rest).map(Part::from).collect() }
+            vec![
+                Content { role: "user", parts: user.results.iter().map(response).map(Part::from).collect() },
+                Content { role: "user", parts: rest.map(Part::from).collect() },
+            ]
         }
         Turn::Assistant(said) => {
             let mut parts: Vec<_> = said.iter().map(part).collect();
             if let Some(first) = parts.iter_mut().find(|part| matches!(part.data, Data::FunctionCall { .. })) {
                 first.thought_signature.get_or_insert(UNSIGNED);
             }
-            Content { role: "model", parts }
+            vec![Content { role: "model", parts }]
         }
     }
 }

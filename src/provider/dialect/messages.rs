@@ -23,10 +23,11 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
             | Part::ToolResult { cache_control, .. },
         ) = message.content.last_mut()
         {
-            *cache_control = Some(CacheMarker {});
+            *cache_control = prompt.cache_marker();
         }
     }
-    let thinking = thinking(prompt);
+    let thinking = thinking(prompt).filter(|_| prompt.quirks.takes("thinking"));
+    let version = prompt.quirks.version_in_body.as_deref();
     let effort = prompt.effort.filter(|_| matches!(thinking, Some(Thinking::Adaptive { .. })));
     let tools = prompt
         .tools
@@ -34,14 +35,15 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         .map(|tool| AnyTool::Ours(Tool { name: tool.name, description: tool.description, input_schema: &tool.schema }));
     let search = prompt.search_tool(|| json!({ "type": "web_search_20250305", "name": "web_search", "max_uses": 3 }));
     serde_json::to_vec(&Body {
-        model: prompt.model.name.id(),
+        model: version.is_none().then(|| prompt.model.name.id()),
+        anthropic_version: version,
         max_tokens: prompt.max_output.unwrap_or_else(|| prompt.model.output_reserve()),
         stream: true,
         thinking,
-        output_config: effort.map(|effort| OutputConfig { effort }),
+        output_config: effort.filter(|_| prompt.quirks.takes("output_config")).map(|effort| OutputConfig { effort }),
         tools: tools.chain(search.map(AnyTool::Other)).collect(),
         tool_choice: prompt.forbids_calls().then(|| json!({ "type": "none" })),
-        system: prompt.system.map(|text| [Part::Text { text, cache_control: Some(CacheMarker {}) }]),
+        system: prompt.system.map(|text| [Part::Text { text, cache_control: prompt.cache_marker() }]),
         messages,
     })
 }
@@ -90,16 +92,21 @@ fn message<'a>(turn: &'a Turn) -> Message<'a> {
 }
 
 fn result<'a>(ToolResult { call, text, images, is_error }: &'a ToolResult) -> Part<'a> {
+    // The service takes only text in an error, so one with pictures says in words that it failed.
+    let texts = is_error.then_some("The call failed.").into_iter().chain([&**text]);
     let content = match images {
         [] => Output::Text(text),
-        _ => Output::Parts(std::iter::once(Part::text(text)).chain(images.iter().map(Part::image)).collect()),
+        _ => Output::Parts(texts.map(Part::text).chain(images.iter().map(Part::image)).collect()),
     };
-    Part::ToolResult { tool_use_id: &call.id, content, is_error: *is_error, cache_control: None }
+    Part::ToolResult { tool_use_id: &call.id, content, is_error: *is_error && images.is_empty(), cache_control: None }
 }
 
 #[derive(Serialize)]
 struct Body<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'a str>,
     max_tokens: u64,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

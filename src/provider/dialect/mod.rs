@@ -19,10 +19,11 @@ use serde_json::Value;
 
 use super::error::ErrorCause;
 use super::history::{self, Target, Turn};
+use super::quirks::Quirks;
 use super::reply_builder::ReplyBuilder;
 use super::sources::Sources;
 use super::sse::SseParser;
-use super::table::{Model, Vendor};
+use super::table::Model;
 use super::{Answer, Listener, ProviderError, schema};
 use crate::config::Dialect;
 use crate::protocol::{Effort, Image, ModelRequest, ToolUse, Usage};
@@ -33,7 +34,7 @@ const KEEP_ALIVES: [&str; 3] = ["ping", "keep-alive", "keepalive"];
 /// A request, adapted to one model.
 pub struct Prompt<'a> {
     dialect: Dialect,
-    vendor: Vendor,
+    quirks: &'a Quirks,
     model: &'a Model,
     system: Option<&'a str>,
     tools: Vec<Tool<'a>>,
@@ -41,10 +42,8 @@ pub struct Prompt<'a> {
     /// The nearest to the one asked for that the model has.
     effort: Option<Effort>,
     /// `None` leaves it to the service.
-    max_output: Option<u64>,
+    pub max_output: Option<u64>,
     tool_use: ToolUse,
-    /// The user may not speak straight after a tool.
-    pub has_strict_roles: bool,
 }
 
 struct Tool<'a> {
@@ -58,7 +57,7 @@ impl<'a> Prompt<'a> {
     /// Opaque parts of the messages before `stale_before` are left out.
     pub fn new(
         dialect: Dialect,
-        vendor: Vendor,
+        quirks: &'a Quirks,
         model: &'a Model,
         request: &'a ModelRequest,
         stale_before: usize,
@@ -67,7 +66,7 @@ impl<'a> Prompt<'a> {
             model: &model.name,
             images: model.images,
             binds_reasoning: dialect == Dialect::Messages || model.name.id().contains("claude"),
-            short_ids: vendor == Vendor::Mistral,
+            short_ids: quirks.short_call_ids,
             stale_before,
         };
         let tools = request.tools.iter().map(|tool| Tool {
@@ -77,10 +76,10 @@ impl<'a> Prompt<'a> {
             grammar: tool.grammar.as_deref(),
         });
         // A hosted service refuses a cap above the model's own, so where that is unknown only a modest one is sent.
-        let is_safe = |cap: &u64| model.max_output.is_some() || vendor.is_local() || *cap <= model.output_reserve();
+        let is_safe = |cap: &u64| model.max_output.is_some() || model.is_local || *cap <= model.output_reserve();
         Self {
             dialect,
-            vendor,
+            quirks,
             model,
             system: Some(&*request.system).filter(|system| !system.trim().is_empty()),
             tools: tools.collect(),
@@ -88,8 +87,17 @@ impl<'a> Prompt<'a> {
             effort: request.effort.and_then(|effort| model.nearest_effort(effort)),
             max_output: request.max_output.filter(is_safe).into_iter().chain(model.max_output).min(),
             tool_use: request.tool_use.clone(),
-            has_strict_roles: vendor == Vendor::Mistral,
         }
+    }
+
+    /// Sends requests that start alike to the machine that has their start cached.
+    fn cache_key(&self) -> Option<String> {
+        let system = self.system.filter(|_| self.quirks.cache_key && self.quirks.takes("prompt_cache_key"))?;
+        Some(format!("{:.32}", blake3::hash(system.as_bytes()).to_hex().as_str()))
+    }
+
+    fn cache_marker(&self) -> Option<CacheMarker> {
+        self.quirks.takes("cache_control").then_some(CacheMarker {})
     }
 
     fn forbids_calls(&self) -> bool {

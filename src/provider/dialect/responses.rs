@@ -8,14 +8,14 @@ use crate::protocol::{Effort, Image, Stop, ToolSpec};
 use crate::provider::ProviderError;
 use crate::provider::history::{AssistantPart, Content, ToolResult, Turn};
 use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
-use crate::provider::table::{Reasoning, Vendor};
+use crate::provider::table::Reasoning;
 
 /// The service refuses less.
 const MIN_OUTPUT: u64 = 16;
 
 pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
-    // Other servers of this dialect know only functions.
-    let has_custom_tools = prompt.vendor == Vendor::OpenAi;
+    let quirks = prompt.quirks;
+    let has_custom_tools = quirks.custom_tools;
     let is_custom =
         |name: &str| has_custom_tools && prompt.tools.iter().any(|it| it.name == name && it.grammar.is_some());
     let mut input = Vec::with_capacity(prompt.turns.len() * 2);
@@ -55,19 +55,17 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         stream: true,
         store: false,
         max_output_tokens: prompt.max_output.map(|limit| limit.max(MIN_OUTPUT)),
-        reasoning: reasons.then_some(ReasoningOptions { effort: prompt.effort, summary: "auto" }),
-        include: reasons.then_some(["reasoning.encrypted_content"]),
-        prompt_cache_key: prompt.system.filter(|_| prompt.vendor == Vendor::OpenAi).map(cache_key),
+        reasoning: (reasons && quirks.takes("reasoning")).then_some(ReasoningOptions {
+            effort: prompt.effort.filter(|_| quirks.takes("reasoning.effort")),
+            summary: quirks.takes("reasoning.summary").then_some("auto"),
+        }),
+        include: (reasons && quirks.takes("include")).then_some(["reasoning.encrypted_content"]),
+        prompt_cache_key: prompt.cache_key(),
         tools: tools.chain(search.map(AnyTool::Other)).collect(),
         tool_choice: prompt.forbids_calls().then_some("none"),
         instructions: prompt.system,
         input,
     })
-}
-
-/// Sends requests that start alike to the machine that has their start cached.
-fn cache_key(system: &str) -> String {
-    format!("{:.32}", blake3::hash(system.as_bytes()).to_hex().as_str())
 }
 
 fn output<'a>(ToolResult { call, text, images, .. }: &'a ToolResult, is_custom: bool) -> Item<'a> {
@@ -134,7 +132,8 @@ struct Body<'a> {
 struct ReasoningOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     effort: Option<Effort>,
-    summary: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<&'static str>,
 }
 
 #[derive(Serialize)]

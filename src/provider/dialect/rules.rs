@@ -1,6 +1,7 @@
 //! The services' rules for a valid history, checked on the JSON that would be sent.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
@@ -8,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Prompt;
 use crate::config::Dialect;
 use crate::protocol::{Message, ModelName, ModelRequest};
-use crate::provider::table::{Model, Vendor};
+use crate::provider::table::{Model, Table};
 
 pub const DIALECTS: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
 
@@ -21,15 +22,18 @@ pub fn validate_in_all_dialects(request: &ModelRequest) -> Result<(), String> {
     }));
     for model in readers.into_iter().map(Model::unknown) {
         for dialect in DIALECTS {
-            let body = wire(dialect, Vendor::Other, &model, request);
+            let body = wire(dialect, "", &model, request);
             check(dialect, &body).map_err(|error| format!("{dialect:?} for {}: {error:#}\n{body}", model.name))?;
         }
     }
     Ok(())
 }
 
-pub fn wire(dialect: Dialect, vendor: Vendor, model: &Model, request: &ModelRequest) -> Value {
-    serde_json::from_slice(&Prompt::new(dialect, vendor, model, request, 0).encode().unwrap()).unwrap()
+/// The body with the quirks of the provider of that name, if the table has one.
+pub fn wire(dialect: Dialect, provider: &str, model: &Model, request: &ModelRequest) -> Value {
+    static TABLE: LazyLock<Table> = LazyLock::new(|| Table::built_in().unwrap());
+    let quirks = TABLE.provider(provider).map(|listed| listed.quirks.clone()).unwrap_or_default();
+    serde_json::from_slice(&Prompt::new(dialect, &quirks, model, request, 0).encode().unwrap()).unwrap()
 }
 
 /// A part of a message, independent of the dialect.
@@ -52,7 +56,9 @@ fn check(dialect: Dialect, body: &Value) -> Result<()> {
         let pieces = pieces(dialect, item).with_context(|| item.to_string())?;
         ensure!(!pieces.is_empty(), "an empty message");
         match turns.last_mut().filter(|(side, _)| *side == by_user) {
-            Some(_) if matches!(dialect, Dialect::Messages | Dialect::Gemini) => bail!("one side speaks twice"),
+            Some(_) if dialect == Dialect::Messages || (dialect == Dialect::Gemini && !by_user) => {
+                bail!("one side speaks twice")
+            }
             Some((_, earlier)) => earlier.extend(pieces),
             None => turns.push((by_user, pieces)),
         }
@@ -82,6 +88,8 @@ fn pieces(dialect: Dialect, item: &Value) -> Result<Vec<Piece<'_>>> {
     if dialect == Dialect::Gemini {
         let first_call = list(&item["parts"]).find(|part| part["functionCall"].is_object());
         ensure!(first_call.is_none_or(|call| call["thoughtSignature"].is_string()), "a call without a signature");
+        let results = list(&item["parts"]).filter(|part| part["functionResponse"].is_object()).count();
+        ensure!(results == 0 || results == list(&item["parts"]).count(), "a result shares its item with other parts");
         return list(&item["parts"]).map(gemini_part).collect();
     }
     match (item["role"].as_str(), &item["content"]) {

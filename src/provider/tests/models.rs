@@ -10,7 +10,9 @@ const KEYS: [(&str, &str); 3] =
 fn models(settings: &str, env: &[(&str, &str)]) -> anyhow::Result<Models> {
     let folder = tempfile::tempdir().unwrap();
     let mut config = Config::for_test(folder.path());
-    (config.settings, config.env) = (toml::from_str(settings).unwrap(), env.iter().copied().collect());
+    config.settings = toml::from_str(settings).unwrap();
+    config.process_env = env.iter().copied().collect();
+    config.env = config.process_env.with(config.settings.env.iter().map(|(name, value)| (&**name, &**value)));
     Models::new(&config)
 }
 
@@ -20,7 +22,7 @@ fn names_resolve_or_say_what_to_do() {
     for (written, expected) in [
         ("claude-haiku-4-5", Ok("anthropic/claude-haiku-4-5")),
         ("claude-haiku-4-5-20251001", Ok("anthropic/claude-haiku-4-5-20251001")),
-        ("opus", Ok("anthropic/claude-opus-5-5")),
+        ("opus", Ok("anthropic/claude-opus-5-6")),
         ("groq", Ok("groq/openai/gpt-oss-120b")),
         ("groq/maker/new", Ok("groq/maker/new")),
         ("qwen3:8b", Ok("ollama/qwen3:8b")),
@@ -49,6 +51,47 @@ fn a_key_is_enough_to_choose_a_model() {
         assert!(models.model(&choice.default_model).price.is_some(), "{} is not in the table", choice.default_model);
         assert_eq!(models.choices()[0].name.provider(), choice.name);
     }
+}
+
+#[test]
+fn claude_codes_variables_count_only_where_claude_is_served() {
+    let anthropic = ("ANTHROPIC_API_KEY", "dummy");
+    let groq = ("GROQ_API_KEY", "dummy");
+    let bedrock = ("CLAUDE_CODE_USE_BEDROCK", "1");
+    let haiku = "providers.anthropic.default_model = 'haiku[1m]'";
+    let cases: [(&str, &[(&str, &str)], &str); 12] = [
+        (haiku, &[anthropic], "anthropic/claude-haiku-5-5"),
+        (haiku, &[anthropic, ("ANTHROPIC_MODEL", "glm-9")], "anthropic/glm-9"),
+        (haiku, &[anthropic, ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "small")], "anthropic/small"),
+        (haiku, &[groq, ("ANTHROPIC_MODEL", "opus")], "groq/openai/gpt-oss-120b"),
+        ("", &[bedrock, anthropic], "bedrock/global.anthropic.claude-sonnet-5-6"),
+        ("", &[bedrock, ("ANTHROPIC_MODEL", "us.anthropic.claude-opus-5")], "bedrock/us.anthropic.claude-opus-5"),
+        (haiku, &[("CLAUDE_CODE_USE_VERTEX", "true")], "vertex/claude-haiku-5-5"),
+        ("", &[("CLAUDE_CODE_USE_BEDROCK", "0"), anthropic], "anthropic/claude-sonnet-5-6"),
+        ("", &[("GOOGLE_API_KEY", "dummy"), groq], "groq/openai/gpt-oss-120b"),
+        ("providers.anthropic.api_key_command = 'true'", &[groq], "groq/openai/gpt-oss-120b"),
+        ("env.CLAUDE_CODE_USE_BEDROCK = '1'", &[groq], "groq/openai/gpt-oss-120b"),
+        ("env.ANTHROPIC_AUTH_TOKEN = 'dummy'", &[], "anthropic/claude-sonnet-5-6"),
+    ];
+    for (settings, env, expected) in cases {
+        assert_eq!(models(settings, env).unwrap().default_model().unwrap().as_str(), expected, "{settings} {env:?}");
+    }
+}
+
+#[test]
+fn a_key_does_not_go_to_the_address_of_another_account() {
+    let settings = "env = { ANTHROPIC_BASE_URL = 'https://other.invalid', ANTHROPIC_AUTH_TOKEN = 'dummy-other-0' }";
+    let address = |env| models(settings, env).unwrap().remote("anthropic").unwrap().service.shown_address();
+    assert_eq!(address(&[]), "https://other.invalid");
+    assert_eq!(address(&KEYS), "https://api.anthropic.com");
+    assert!(models(settings, &KEYS).unwrap().secrets().contains(&"dummy-other-0".to_owned()));
+}
+
+#[test]
+fn a_provider_that_the_user_named_after_a_cloud_stays_their_own() {
+    let models = models("providers.azure = { dialect = 'chat', base_url = 'https://h.invalid/x' }", &[]).unwrap();
+    let url = models.remote("azure").unwrap().service.stream_url("a").unwrap();
+    assert_eq!(url.as_str(), "https://h.invalid/x/chat/completions");
 }
 
 #[test]
@@ -125,6 +168,8 @@ fn settings_override_the_table() {
     for (settings, name, expected) in [
         ("", "anthropic/claude-haiku-4-5", (200_000, 50_000, true)),
         ("", "openrouter/anthropic/claude-sonnet-5.5", (1_000_000, 64_000, true)),
+        ("", "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0", (200_000, 50_000, true)),
+        ("", "vertex/claude-haiku-4-5@20251001", (200_000, 50_000, true)),
         ("context_window = 20000", "anthropic/claude-haiku-4-5", (20_000, 5_000, true)),
         (own, "anthropic/claude-haiku-4-5", (9_000, 5_000, false)),
     ] {

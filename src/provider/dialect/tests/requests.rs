@@ -7,7 +7,7 @@ use super::streams::{answer, chat_answer, events};
 use crate::config::Dialect;
 use crate::protocol::{Block, CallId, Effort, Image, Message, ModelName, ModelRequest, ToolCall};
 use crate::provider::dialect::rules::{DIALECTS, validate_in_all_dialects, wire};
-use crate::provider::table::{Model, Table, Vendor};
+use crate::provider::table::{Model, Table};
 
 const WRITER: &str = "one/writer";
 
@@ -72,7 +72,7 @@ fn reasoning_goes_back_as_it_came_and_only_to_its_writer() {
         ),
     ] {
         let blocks = answer(dialect, &events(dialect, "{}", false)).unwrap().blocks;
-        let sent = |target, changed| wire(dialect, Vendor::Other, &model(target), &after(WRITER, &blocks, changed));
+        let sent = |target, changed| wire(dialect, "", &model(target), &after(WRITER, &blocks, changed));
         assert_eq!(sent(WRITER, false).pointer(pointer), Some(&expected));
         assert_eq!(sent(WRITER, true).pointer(pointer) == Some(&expected), dialect != Dialect::Messages);
         let foreign = sent("one/other", false).to_string();
@@ -93,8 +93,7 @@ fn a_routers_details_are_merged_and_survive_arriving_late() {
         text(json!({"type": "reasoning.text", "index": 0, "signature": "sealed"})),
         text(json!({"type": "reasoning.encrypted", "index": 0, "data": "x"})),
     ]));
-    let sent =
-        &wire(Dialect::Chat, Vendor::OpenRouter, &model(WRITER), &after(WRITER, &reply.blocks, false))["messages"][2];
+    let sent = &wire(Dialect::Chat, "openrouter", &model(WRITER), &after(WRITER, &reply.blocks, false))["messages"][2];
     let merged = json!({"type": "reasoning.text", "index": 0, "text": "Hm.", "signature": "sealed"});
     assert_eq!(sent["reasoning_details"], json!([merged, {"type": "reasoning.encrypted", "index": 0, "data": "x"}]));
     assert_eq!(sent["tool_calls"][0]["extra_content"], extra);
@@ -103,9 +102,9 @@ fn a_routers_details_are_merged_and_survive_arriving_late() {
 #[test]
 fn effort_and_limits_are_spelt_as_each_model_takes_them() {
     use Dialect::{Chat, Gemini, Messages, Responses};
-    let plain = Vendor::Other;
+    let plain = "";
     let thinking = "/generationConfig/thinkingConfig";
-    for (dialect, vendor, name, effort, pointer, expected) in [
+    for (dialect, provider, name, effort, pointer, expected) in [
         (
             Messages,
             plain,
@@ -136,14 +135,14 @@ fn effort_and_limits_are_spelt_as_each_model_takes_them() {
             thinking,
             json!({"includeThoughts": true, "thinkingLevel": "HIGH"}),
         ),
-        (Chat, Vendor::DeepSeek, "deepseek/deepseek-flash", Some(Effort::Medium), "/reasoning_effort", json!("high")),
-        (Chat, Vendor::DeepSeek, "deepseek/deepseek-flash", Some(Effort::None), "/thinking/type", json!("disabled")),
-        (Chat, Vendor::OpenRouter, "openrouter/new", Some(Effort::Low), "/reasoning/effort", json!("low")),
-        (Chat, Vendor::OpenAi, "gateway/gpt-4o", None, "/max_completion_tokens", json!(16_384)),
-        (Chat, Vendor::Ollama, "ollama/new", None, "/max_tokens", Value::Null),
+        (Chat, "deepseek", "deepseek/deepseek-flash", Some(Effort::Medium), "/reasoning_effort", json!("high")),
+        (Chat, "deepseek", "deepseek/deepseek-flash", Some(Effort::None), "/thinking/type", json!("disabled")),
+        (Chat, "openrouter", "openrouter/new", Some(Effort::Low), "/reasoning/effort", json!("low")),
+        (Chat, "openai", "gateway/gpt-4o", None, "/max_completion_tokens", json!(16_384)),
+        (Chat, "ollama", "ollama/new", None, "/max_tokens", Value::Null),
     ] {
         let request = ModelRequest { messages: vec![user("Go.", vec![])], effort, ..ModelRequest::default() };
-        let body = wire(dialect, vendor, &model(name), &request);
+        let body = wire(dialect, provider, &model(name), &request);
         assert_eq!(body.pointer(pointer).unwrap_or(&Value::Null), &expected, "{body}");
     }
 }
@@ -153,16 +152,16 @@ fn another_models_calls_are_made_acceptable() {
     let mut request =
         ModelRequest { effort: Some(Effort::High), ..after(WRITER, &[call("functions.Read:0", "a.b")], false) };
     request.messages.push(user("And?", vec![]));
-    let sent = |dialect, vendor, target| wire(dialect, vendor, &model(target), &request);
-    assert_eq!(sent(Dialect::Chat, Vendor::Other, WRITER)["messages"][3]["tool_call_id"], "functions.Read:0");
-    assert_eq!(sent(Dialect::Chat, Vendor::DeepSeek, "deepseek/new")["messages"][2]["reasoning_content"], " ");
+    let sent = |dialect, provider, target| wire(dialect, provider, &model(target), &request);
+    assert_eq!(sent(Dialect::Chat, "", WRITER)["messages"][3]["tool_call_id"], "functions.Read:0");
+    assert_eq!(sent(Dialect::Chat, "deepseek", "deepseek/new")["messages"][2]["reasoning_content"], " ");
 
-    let body = sent(Dialect::Messages, Vendor::Other, "anthropic/claude-haiku-4-5");
+    let body = sent(Dialect::Messages, "", "anthropic/claude-haiku-4-5");
     let call = &body["messages"][1]["content"][0];
     assert!(call["id"].as_str().unwrap().chars().all(|c| c.is_ascii_alphanumeric()) && call["name"] == "a_b");
     assert_eq!(body.get("thinking"), None, "thinking cannot start among calls that began without it");
 
-    let messages = &sent(Dialect::Chat, Vendor::Mistral, "mistral/new")["messages"];
+    let messages = &sent(Dialect::Chat, "mistral", "mistral/new")["messages"];
     assert_eq!(messages[3]["tool_call_id"].as_str().unwrap().len(), 9);
     assert_eq!([&messages[4]["role"], &messages[5]["content"]], ["assistant", "And?"]);
 }
@@ -174,7 +173,7 @@ fn images_are_sent_or_replaced_by_a_note() {
     let request = ModelRequest { messages: messages.concat(), ..ModelRequest::default() };
     for dialect in DIALECTS {
         for (images, expected) in [(true, [2, 0]), (false, [0, 2])] {
-            let body = wire(dialect, Vendor::Other, &Model { images, ..model(WRITER) }, &request).to_string();
+            let body = wire(dialect, "", &Model { images, ..model(WRITER) }, &request).to_string();
             assert_eq!(["cGl4ZWxz", "does not take images"].map(|text| body.matches(text).count()), expected, "{body}");
         }
     }
@@ -184,7 +183,7 @@ fn images_are_sent_or_replaced_by_a_note() {
 fn the_cache_is_marked_where_this_request_and_the_last_one_end() {
     let mut request = after(WRITER, &[call("a", "Read")], false);
     request.messages.extend(step(WRITER, vec![call("b", "Read")], false, "Fine.", &[]));
-    let body = wire(Dialect::Messages, Vendor::Other, &model(WRITER), &request);
+    let body = wire(Dialect::Messages, "", &model(WRITER), &request);
     for block in [&body["system"][0], &body["messages"][2]["content"][0], &body["messages"][4]["content"][0]] {
         assert_eq!(block["cache_control"], json!({"type": "ephemeral"}));
     }
