@@ -39,7 +39,7 @@ def main() -> int:
     own, rest = parser.parse_known_args()
     search_path = [str(Path(__file__).resolve().parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     variables = {"HARBOR_TELEMETRY": "0", **os.environ, "PYTHONPATH": os.pathsep.join(search_path)}
-    harbor = [Path(sys.executable).with_name("harbor"), "run", "--agent", "longrein_harbor:Longrein"]
+    harbor = [str(Path(sys.executable).with_name("harbor")), "run", "--agent", "longrein_harbor:Longrein"]
     place = ["--jobs-dir", own.jobs_dir, "--job-name", own.job_name]
     code = subprocess.run([*harbor, *place, *rest], env=variables, check=False).returncode
     job = own.jobs_dir / own.job_name

@@ -33,7 +33,7 @@ pub fn kind(tool: &str, session: &SessionInfo) -> ToolKind {
         protocol::ToolKind::Fetch => ToolKind::Fetch,
         protocol::ToolKind::Delegate | protocol::ToolKind::Todos => ToolKind::Think,
         protocol::ToolKind::Plan => ToolKind::SwitchMode,
-        protocol::ToolKind::Question | protocol::ToolKind::Other => ToolKind::Other,
+        protocol::ToolKind::Question | protocol::ToolKind::Answer | protocol::ToolKind::Other => ToolKind::Other,
     }
 }
 

@@ -4,10 +4,12 @@
 //! so one that works or waits for an answer holds up no other.
 
 mod calls;
+mod models;
 mod modes;
 mod prompt;
 mod questions;
 mod session;
+mod sign_in;
 mod transport;
 mod updates;
 
@@ -16,9 +18,9 @@ use std::path::Path;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, CancelNotification, ClientRequest, Implementation, InitializeResponse, McpCapabilities,
-    McpServer, PromptCapabilities, SessionCapabilities, SessionCloseCapabilities, SessionId, SessionNotification,
-    SessionUpdate,
+    AgentCapabilities, CancelNotification, ClientRequest, Implementation, InitializeResponse, ListSessionsRequest,
+    ListSessionsResponse, McpCapabilities, McpServer, PromptCapabilities, SessionCapabilities,
+    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SessionNotification, SessionUpdate,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error, on_receive_notification, on_receive_request};
@@ -29,9 +31,11 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use crate::client::Connection;
-use crate::protocol::{self, Cursor, ProjectSpec, SessionTarget};
+use crate::protocol::{self, Cursor, ErrorCode, ProjectSpec, RequestError, SessionTarget};
 use crate::sys::signals::StopSignals;
 use session::{EditorMessage, Session};
+
+const SESSIONS_PER_PAGE: usize = 100;
 
 /// Serves until the input ends or a signal comes, closes every session, and returns the exit code.
 pub async fn serve(connection: Connection) -> anyhow::Result<u8> {
@@ -91,7 +95,24 @@ impl Server {
             }
         };
         match request {
-            ClientRequest::InitializeRequest(_) => respond(responder, Ok(initialize_response())),
+            ClientRequest::InitializeRequest(request) => {
+                respond(
+                    responder,
+                    Ok(initialize_response().auth_methods(sign_in::methods(&request.client_capabilities))),
+                );
+            }
+            ClientRequest::AuthenticateRequest(request) => {
+                respond(responder, sign_in::authenticate(&request.method_id))
+            }
+            ClientRequest::ListSessionsRequest(request) => respond(responder, self.list(request).await),
+            ClientRequest::SetSessionConfigOptionRequest(request) => match request.value.as_value_id() {
+                Some(model) if &*request.config_id.0 == models::OPTION => {
+                    self.forward(&request.session_id, responder, |responder| {
+                        EditorMessage::SetModel(model.to_string(), responder)
+                    });
+                }
+                _ => respond_with_error(responder, invalid("The only option is `model`, which takes a value's id.")),
+            },
             ClientRequest::NewSessionRequest(new) => {
                 self.open(&new.cwd, &new.mcp_servers, None, responder, client).await
             }
@@ -139,8 +160,24 @@ impl Server {
                 let editor = Editor { client: client.clone(), session: id.clone() };
                 self.sessions.insert(id, Session::start(session, events, editor, responder));
             }
+            Err(error) if error.downcast_ref().is_some_and(|it: &RequestError| it.code == ErrorCode::NoModel) => {
+                respond_with_error(responder, Error::new(Error::auth_required().code, format!("{error:#}")));
+            }
             Err(error) => respond_with_error(responder, invalid(format!("{error:#}"))),
         }
+    }
+
+    /// The cursor is the number of sessions listed so far.
+    async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse, Error> {
+        let skip =
+            request.cursor.as_deref().unwrap_or("0").parse().map_err(|_| invalid("That cursor is not one of ours."))?;
+        let found = self.connection.sessions_in(request.cwd).await.map_err(|error| invalid(error.message))?;
+        let next = (found.len() > usize::saturating_add(skip, SESSIONS_PER_PAGE))
+            .then(|| (skip + SESSIONS_PER_PAGE).to_string());
+        let page = found.into_iter().skip(skip).take(SESSIONS_PER_PAGE);
+        let listed = page
+            .map(|it| SessionInfo::new(it.id.to_string(), it.cwd).title(it.title).updated_at(it.updated.to_string()));
+        Ok(ListSessionsResponse::new(listed.collect()).next_cursor(next))
     }
 
     fn forward(&self, id: &SessionId, responder: Responder, message: impl FnOnce(Responder) -> EditorMessage) {
@@ -195,8 +232,10 @@ fn initialize_response() -> InitializeResponse {
     let capabilities = AgentCapabilities::new()
         .load_session(true)
         .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
-        .mcp_capabilities(McpCapabilities::new().http(true))
-        .session_capabilities(SessionCapabilities::new().close(SessionCloseCapabilities::new()));
+        .mcp_capabilities(McpCapabilities::new().http(true).sse(true))
+        .session_capabilities(
+            SessionCapabilities::new().list(SessionListCapabilities::new()).close(SessionCloseCapabilities::new()),
+        );
     let about = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
     InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(capabilities).agent_info(about)
 }
@@ -211,8 +250,10 @@ fn mcp_config(servers: &[McpServer]) -> String {
             let headers: Map<_, _> = it.headers.iter().map(|pair| (pair.name.clone(), json!(pair.value))).collect();
             Some((it.name.clone(), json!({ "type": "http", "url": it.url, "headers": headers })))
         }
-        // Passed on so that the user is told why it does not start.
-        McpServer::Sse(it) => Some((it.name.clone(), json!({ "type": "sse", "url": it.url }))),
+        McpServer::Sse(it) => {
+            let headers: Map<_, _> = it.headers.iter().map(|pair| (pair.name.clone(), json!(pair.value))).collect();
+            Some((it.name.clone(), json!({ "type": "sse", "url": it.url, "headers": headers })))
+        }
         _ => None,
     };
     json!({ "mcpServers": servers.iter().filter_map(definition).collect::<Map<_, Value>>() }).to_string()

@@ -6,7 +6,7 @@ use agent_client_protocol::Error;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
     AvailableCommand, AvailableCommandsUpdate, ContentBlock, NewSessionResponse, PromptResponse, SessionModeId,
-    SessionUpdate, SetSessionModeResponse, StopReason,
+    SessionUpdate, SetSessionConfigOptionResponse, SetSessionModeResponse, StopReason,
 };
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
@@ -15,11 +15,11 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::updates::Updates;
-use super::{Editor, invalid, modes, prompt, questions, respond, respond_with_error};
+use super::{Editor, invalid, models, modes, prompt, questions, respond, respond_with_error};
 use crate::client::{Client, Events, Pending};
 use crate::protocol::{
-    AgentId, AskId, Body, CustomCommand, Event, Live, Mode, Record, ReportKind, Request, Response, Seq, Source, Stop,
-    Timeline, Tone, TurnEnd,
+    AgentId, AskId, Body, CustomCommand, Event, Live, Mode, ModelName, Record, ReportKind, Request, Response, Seq,
+    Source, Stop, Timeline, Tone, TurnEnd,
 };
 
 pub struct Session {
@@ -30,6 +30,7 @@ pub struct Session {
 pub enum EditorMessage {
     Prompt(Vec<ContentBlock>, Responder),
     SetMode(SessionModeId, Responder),
+    SetModel(String, Responder),
     Cancel,
 }
 
@@ -86,7 +87,7 @@ struct Turn {
 
 impl SessionTask {
     async fn run(mut self, opened: Responder, mut messages: mpsc::UnboundedReceiver<EditorMessage>) {
-        self.catch_up(opened);
+        self.catch_up(opened).await;
         // Skills are found in the background, and their report waits for that.
         let mut skills_found = self.client.request(Request::Report(ReportKind::Skills)).fuse();
         loop {
@@ -109,10 +110,11 @@ impl SessionTask {
 
     /// Replays the history, responds, and then sends live state, since an editor learns a new session's id from the
     /// response.
-    fn catch_up(&mut self, opened: Responder) {
+    async fn catch_up(&mut self, opened: Responder) {
         let mut history = Timeline::default();
         let mut live_events = Vec::new();
         let mut mode = Mode::default();
+        let mut model = None;
         while let Some(event) = self.events.try_next() {
             match &event.body {
                 Body::Live(Live::CaughtUp) => break,
@@ -124,6 +126,7 @@ impl SessionTask {
                 Body::Live(live) => {
                     if let (Live::Status(status), true) = (live, event.agent.is_lead()) {
                         mode = status.mode;
+                        model = Some(status.model.clone());
                     }
                     live_events.push(event);
                 }
@@ -131,7 +134,8 @@ impl SessionTask {
         }
         history.iter().for_each(|(_, entry)| self.updates.replay(entry));
         // A load's response has the same fields but for the id, which editors ignore.
-        let response = NewSessionResponse::new(self.editor.session.clone());
+        let response = NewSessionResponse::new(self.editor.session.clone())
+            .config_options(models::options(&self.client, model.as_ref()).await);
         respond(opened, Ok(response.modes(modes::state(mode, &self.client.session().modes))));
         live_events.iter().for_each(|event| self.handle_event(event));
     }
@@ -140,6 +144,14 @@ impl SessionTask {
         match message {
             EditorMessage::Prompt(blocks, responder) => self.queued_prompts.push_back((blocks, responder)),
             EditorMessage::Cancel => self.cancel(),
+            EditorMessage::SetModel(written, responder) => {
+                let set = self.client.request(Request::SetModel(written.clone())).await;
+                let options = models::options(&self.client, Some(&ModelName::new(written))).await;
+                respond(
+                    responder,
+                    set.map(|_| SetSessionConfigOptionResponse::new(options)).map_err(|error| invalid(error.message)),
+                );
+            }
             EditorMessage::SetMode(id, responder) => {
                 match self.client.session().modes.iter().copied().find(|mode| mode.name() == &*id.0) {
                     Some(mode) => {

@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::sys::lines::read_line;
 use agent_client_protocol::{Error, Lines};
 use futures_util::{Sink, Stream, sink, stream};
 use regex::bytes::Regex;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin, Stdout};
+use tokio::io::{AsyncWriteExt, BufReader, Stdin, Stdout};
 use tokio::sync::Mutex;
 
 /// Room for the largest picture that is accepted, in base64.
@@ -34,13 +35,12 @@ async fn write(output: &Mutex<Stdout>, line: String) -> io::Result<()> {
 
 async fn next_message(input: &mut BufReader<Stdin>, output: &Mutex<Stdout>) -> io::Result<Option<String>> {
     loop {
-        let (line, whole) = read_line(input).await?;
+        let (line, whole) = read_line(input, MAX_LINE_BYTES).await?;
         if line.is_empty() {
             return Ok(None);
         }
         let error = match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
             _ if !whole => {
-                while !read_line(input).await?.1 {}
                 let limit = MAX_LINE_BYTES >> 20;
                 let message = format!("That message is over {limit} MiB. Name large files rather than embed them.");
                 Error::new(Error::invalid_request().code, message)
@@ -51,14 +51,6 @@ async fn next_message(input: &mut BufReader<Stdin>, output: &Mutex<Stdout>) -> i
         };
         write(output, json!({ "jsonrpc": "2.0", "id": id_of(&line), "error": error }).to_string()).await?;
     }
-}
-
-/// Reads at most [`MAX_LINE_BYTES`], and returns whether that was the whole line.
-async fn read_line(input: &mut BufReader<Stdin>) -> io::Result<(Vec<u8>, bool)> {
-    let mut line = Vec::new();
-    let length = input.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await?;
-    let whole = (length as u64) < MAX_LINE_BYTES || line.ends_with(b"\n");
-    Ok((line, whole))
 }
 
 /// The id of an unparsable request, if it precedes the parameters. The editor needs it to match the error response.

@@ -13,14 +13,16 @@ use crate::sys::lock;
 pub struct OpenQuestions {
     /// Whether there is anybody to ask.
     pub attended: bool,
+    /// A program answers, for each call by itself.
+    pub is_by_call: bool,
     publisher: Arc<dyn Publisher>,
     last_id: AtomicU64,
     open: Mutex<HashMap<AskId, oneshot::Sender<Answer>>>,
 }
 
 impl OpenQuestions {
-    pub fn new(attended: bool, publisher: Arc<dyn Publisher>) -> Self {
-        Self { attended, publisher, last_id: AtomicU64::new(0), open: Mutex::default() }
+    pub fn new(attended: bool, is_by_call: bool, publisher: Arc<dyn Publisher>) -> Self {
+        Self { attended, is_by_call, publisher, last_id: AtomicU64::new(0), open: Mutex::default() }
     }
 
     /// `None` if there is nobody to ask. Dropping the future withdraws the question.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::{Profile, Services};
+use crate::protocol::Effort;
 use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Spend, Status};
 use crate::session::{Journal, SessionOptions, State, Syncer};
 
@@ -17,6 +18,7 @@ pub struct AgentLog {
     options: SessionOptions,
     /// A skill's model, until the turn ends.
     skill_model: Option<ModelName>,
+    skill_effort: Option<Effort>,
     /// The fallback that is answering in place of the chosen model.
     fallback_model: Option<ModelName>,
     /// Windows that turned out smaller than the model table says.
@@ -34,6 +36,7 @@ impl AgentLog {
             context_used: 0,
             context_window: 0,
             spend: Spend::default(),
+            colour: profile.child.as_ref().and_then(|child| child.colour.clone()),
         });
         let id = profile.id.clone();
         let status = watch::Sender::new(first);
@@ -43,6 +46,7 @@ impl AgentLog {
             journal,
             options,
             skill_model: None,
+            skill_effort: None,
             fallback_model: None,
             learned_windows: HashMap::new(),
             status,
@@ -64,6 +68,15 @@ impl AgentLog {
         self.skill_model.as_ref().unwrap_or(&self.options.model)
     }
 
+    pub fn effort(&self) -> Option<Effort> {
+        self.skill_effort.or(self.options.effort)
+    }
+
+    pub fn use_skill_effort(&mut self, effort: Effort) {
+        self.skill_effort = Some(effort);
+        self.refresh_status();
+    }
+
     pub fn use_skill_model(&mut self, model: ModelName) {
         self.fallback_model = Some(model.clone());
         self.skill_model = Some(model);
@@ -76,8 +89,11 @@ impl AgentLog {
         if let Record::Reply(Reply { metrics, .. }) | Record::Aside(metrics) = &record {
             self.services.budget.add(metrics);
         }
-        if matches!(record, Record::TurnEnded { .. }) && self.skill_model.take().is_some() {
-            self.fallback_model = None;
+        if matches!(record, Record::TurnEnded { .. }) {
+            self.skill_effort = None;
+            if self.skill_model.take().is_some() {
+                self.fallback_model = None;
+            }
         }
         let entry = self.journal.append(self.services.redactor.redact_fields(record))?;
         let seq = entry.seq;
@@ -153,7 +169,8 @@ impl AgentLog {
         let learned_window = self.learned_windows.get(model).copied().unwrap_or(u64::MAX);
         let status = Status {
             model: model.clone(),
-            effort: self.options.effort,
+            effort: self.effort(),
+            colour: last.colour.clone(),
             mode: self.options.mode,
             confinement: last.confinement,
             context_used: self.state().context_tokens(),

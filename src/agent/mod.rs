@@ -5,6 +5,7 @@
 //! context sources, turn steps or queued input. `parts` shows what a turn is made of.
 
 mod actor;
+mod answer_check;
 mod asks;
 mod budget;
 mod calls;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::answer_check::AnswerCheck;
 use super::calls::{CommandReviewer, EditReviewer, Gate, Overrides, Preparer, Prompter, ResultWriter, ToolRunner};
 use super::context_builder::ContextBuilder;
 use super::goal::GoalCheck;
@@ -83,6 +84,9 @@ impl TurnParts {
                 passed: Default::default(),
             }));
         }
+        if profile.child.is_none() && config.output_schema.is_some() {
+            steps.push(Arc::new(AnswerCheck { cx: cx.clone(), has_answered: false.into(), reminders: 0.into() }));
+        }
         steps.push(hooks.clone());
         let side_question =
             SideQuestion { cx: cx.clone(), models: models.clone(), hooks: hooks.clone(), context: context.clone() };
@@ -116,7 +120,12 @@ fn tool_runner(
         skill_rules: Default::default(),
     });
     let results = Arc::new(ResultWriter { cx: cx.clone(), hooks: hooks.clone() });
-    let overrides = Arc::new(Overrides { cx: cx.clone(), gate: gate.clone(), models: services.models.clone() });
+    let overrides = Arc::new(Overrides {
+        cx: cx.clone(),
+        gate: gate.clone(),
+        models: services.models.clone(),
+        commands: Default::default(),
+    });
     let edits = Arc::new(EditReviewer {
         cx: cx.clone(),
         gate: gate.clone(),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::{ActiveGuards, Agent};
 use crate::context::ContextSource;
 use crate::lsp::Findings;
-use crate::protocol::{AgentId, Confinement};
+use crate::protocol::{AgentId, Confinement, SkillOverrides};
 use crate::sys::lock;
 use crate::tools::{Checkout, Toolbox};
 
@@ -36,6 +36,9 @@ pub struct ChildProfile {
     pub instructions: String,
     /// For one prompt.
     pub max_spend_usd: f64,
+    /// Those that are in force from the start of each turn.
+    pub skills: Vec<SkillOverrides>,
+    pub colour: Option<String>,
 }
 
 /// Where an agent works. The host moves it into a worktree and out again between calls.

@@ -56,6 +56,9 @@ impl Turn {
     async fn run_steps(&self) -> Result<(), TurnExit> {
         let mut prompts = self.take_input(true).await?;
         let tools = self.context.offered_tools().await?;
+        for skill in self.profile.child.iter().flat_map(|child| &child.skills) {
+            self.overrides.apply(skill.clone()).await?;
+        }
         let mut progress = TurnProgress::default();
         let mut warnings =
             LimitWarnings::new(self.profile.max_turns, self.max_time, *lock(&self.cx.budget.prompt_started));
@@ -69,6 +72,7 @@ impl Turn {
             if self.profile.child.is_none() {
                 self.expand(&prompts, &tools).await?;
             }
+            self.tools.run_skill_commands(&tools).await?;
             for feature in &self.steps {
                 feature.before_request().await?;
             }

@@ -1,14 +1,22 @@
 //! The one definition of the command line, from which help, the man page and completions are made.
 
+use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, ValueHint};
+use clap::{ArgGroup, ArgMatches, Command, CommandFactory, FromArgMatches, Parser, ValueHint};
 use toml::Value;
 
-use crate::config::Overrides;
-use crate::headless::Format;
+use crate::config::{Overrides, SettingSource};
+use crate::headless::{Format, Options};
 use crate::policy::split_rules;
-use crate::protocol::{Effort, Mode};
+use crate::protocol::{EditFormat, Effort, Mode, SessionId, ToolKind};
+use crate::sys::{files, json};
+
+type JsonObject = serde_json::Map<String, serde_json::Value>;
+/// Named, so that clap takes it for one value.
+type SettingSources = Vec<SettingSource>;
+
+const PROGRAMS: &str = "For programs";
 
 const USAGE: &str =
     "longrein [OPTIONS] [PROMPT]\n       longrein -p [OPTIONS] [PROMPT]\n       longrein COMMAND [OPTIONS]";
@@ -18,18 +26,43 @@ pub const EXIT_CODES: &str =
 /// A coding agent for the terminal: see every change before it lands, take the parts you want, undo the rest.
 #[derive(Debug, Parser)]
 #[command(name = "longrein", version, args_override_self = true, max_term_width = 110)]
+#[command(group = ArgGroup::new("headless").multiple(true))]
 #[command(override_usage = USAGE, after_help = format!("Exit codes: {EXIT_CODES}"))]
 pub struct Args {
     /// The first prompt
     pub prompt: Option<String>,
 
     /// Run the prompt without the interface, and print the answer. Piped input is added to the prompt
-    #[arg(short, long)]
+    #[arg(short, long, group = "headless")]
     pub print: bool,
 
     /// What -p prints
-    #[arg(long, value_name = "FORMAT", requires = "print")]
+    #[arg(long, value_name = "FORMAT", requires = "headless")]
     pub output_format: Option<Format>,
+
+    /// With stream-json, prompts and control requests come on standard input, a line of JSON each
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "stream-json"], group = "headless", conflicts_with = "demo", help_heading = PROGRAMS)]
+    input_format: Option<String>,
+
+    /// With stdio, the program at standard input approves calls
+    #[arg(long, value_name = "TOOL", value_parser = ["stdio"], requires = "input_format", help_heading = PROGRAMS)]
+    pub permission_prompt_tool: Option<String>,
+
+    /// Add each reply to stream-json piece by piece, as it comes
+    #[arg(long, requires = "output_format", help_heading = PROGRAMS)]
+    include_partial_messages: bool,
+
+    /// Print each prompt of standard input again, with its uuid
+    #[arg(long, requires = "input_format", help_heading = PROGRAMS)]
+    replay_user_messages: bool,
+
+    /// The answer must be a JSON object that fits this schema
+    #[arg(long, value_name = "JSON", requires = "headless", value_parser = json_object, help_heading = PROGRAMS)]
+    pub json_schema: Option<JsonObject>,
+
+    /// Accepted because programs pass it before they switch to that mode, which needs no flag here
+    #[arg(long, hide = true)]
+    allow_dangerously_skip_permissions: bool,
 
     /// Go on until this command passes, or a limit is reached
     #[arg(long, value_name = "COMMAND", conflicts_with = "demo", value_parser = goal)]
@@ -54,6 +87,10 @@ pub struct Args {
     /// Go on with a copy of that session, and leave the original as it is
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub fork_session: bool,
+
+    /// The id of the new session
+    #[arg(long, value_name = "UUID", value_parser = session_id, help_heading = "Sessions")]
+    pub session_id: Option<SessionId>,
 
     /// Work in a git worktree of this name, made from your files as they are. /merge brings the work back
     #[arg(short, long, value_name = "NAME", conflicts_with = "demo", help_heading = "Sessions")]
@@ -122,6 +159,38 @@ struct SettingsFlags {
     /// Use the MCP servers of this file, or of this JSON, as well. Repeatable
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     mcp_config: Vec<String>,
+
+    /// Use no other MCP servers than those of --mcp-config
+    #[arg(long)]
+    strict_mcp_config: bool,
+
+    /// More settings in Claude Code's format: a file, or the JSON itself. Repeatable
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    settings: Vec<String>,
+
+    /// Read only these settings files, besides your config.toml: any of user, project and local
+    #[arg(long, value_name = "LIST", value_parser = sources)]
+    setting_sources: Option<SettingSources>,
+
+    /// Use the plugin in this folder. Repeatable
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    plugin_dir: Vec<String>,
+
+    /// More kinds of sub-agent, as {"NAME": {"description": "…", "prompt": "…"}}
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    agents: Option<JsonObject>,
+
+    /// The only built-in tools to offer, such as Read,Grep
+    #[arg(long, value_name = "NAMES")]
+    tools: Option<String>,
+
+    /// Replace the built-in system prompt by this file's text
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = text_of_file)]
+    system_prompt_file: Option<String>,
+
+    /// With disabled, the same as --effort none. The others leave reasoning to the model
+    #[arg(long, hide = true, value_parser = ["adaptive", "enabled", "disabled"])]
+    thinking: Option<String>,
 
     /// Replace the built-in system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -216,8 +285,19 @@ pub enum Subcommand {
         #[arg(long)]
         json: bool,
     },
+    /// Add, list or remove plugins in Claude Code's format
+    Plugin {
+        #[command(subcommand)]
+        command: Option<super::plugin::PluginCommand>,
+    },
+    /// Choose a provider and save its key
+    Login,
     /// Serve an editor over the Agent Client Protocol, on standard input and output
-    Acp,
+    Acp {
+        /// Do what `longrein login` does. An editor adds this to sign in
+        #[arg(long)]
+        login: bool,
+    },
     /// Print the completion script for a shell
     ///
     /// For bash, put `source <(longrein completions bash)` in ~/.bashrc, and likewise for zsh.
@@ -258,7 +338,7 @@ impl Args {
         let matches = command.try_get_matches_from_mut(std::env::args_os())?;
         let mut args = Self::from_arg_matches(&matches)?;
         let chooses_session = args.continue_last || args.resume.is_some() || args.worktree.is_some();
-        if chooses_session || args.print || args.demo || args.goal.is_some() || args.prompt.is_some() {
+        if chooses_session || args.is_headless() || args.demo || args.goal.is_some() || args.prompt.is_some() {
             let name = matches.subcommand_name().unwrap_or_default();
             let message = format!(
                 "'{name}' is a command, so it takes no prompt and none of -p, -c, -r, -w, --goal and --demo. \
@@ -275,6 +355,8 @@ impl Args {
         Overrides {
             set: self.given().flat_map(|given| given.set.clone()).collect(),
             flags: self.given().flat_map(SettingsFlags::assignments).collect(),
+            settings: self.given().flat_map(|given| given.settings.clone()).collect(),
+            sources: self.given().filter_map(|given| given.setting_sources.clone()).last(),
             trust: self.given().any(|given| given.trust),
             tools: crate::tools::catalog(),
         }
@@ -282,6 +364,45 @@ impl Args {
 
     pub fn mcp_configs(&self) -> Vec<String> {
         self.given().flat_map(|given| given.mcp_config.clone()).collect()
+    }
+
+    pub fn only_given_servers(&self) -> bool {
+        self.given().any(|given| given.strict_mcp_config)
+    }
+
+    pub fn plugin_dirs(&self) -> Vec<String> {
+        self.given().flat_map(|given| given.plugin_dir.clone()).collect()
+    }
+
+    pub fn agents(&self) -> JsonObject {
+        self.given().filter_map(|given| given.agents.clone()).flatten().collect()
+    }
+
+    pub fn is_headless(&self) -> bool {
+        self.print || self.input_format.is_some()
+    }
+
+    pub fn has_streaming_input(&self) -> bool {
+        self.input_format.as_deref() == Some("stream-json")
+    }
+
+    pub fn headless_options(&self) -> anyhow::Result<Options> {
+        let format = self.output_format.unwrap_or_default();
+        let needs_stream = self.has_streaming_input() || self.include_partial_messages;
+        ensure!(!needs_stream || format == Format::StreamJson, "these flags need --output-format stream-json");
+        ensure!(
+            !self.has_streaming_input() || self.prompt.is_none(),
+            "with stream-json, send the prompt on standard input"
+        );
+        ensure!(
+            self.has_streaming_input() || self.permission_prompt_tool.is_none(),
+            "approvals need --input-format stream-json"
+        );
+        Ok(Options {
+            format,
+            includes_partial_messages: self.include_partial_messages,
+            replays_prompts: self.replay_user_messages,
+        })
     }
 
     fn given(&self) -> impl Iterator<Item = &SettingsFlags> {
@@ -308,6 +429,11 @@ impl SettingsFlags {
         let flags = [
             ("--model", "model", self.model.clone().map(Value::from)),
             ("--fallback-model", "fallback_models", list(self.fallback_model.clone())),
+            (
+                "--thinking",
+                "effort",
+                (self.thinking.as_deref() == Some("disabled")).then(|| Effort::None.name().into()),
+            ),
             ("--effort", "effort", self.effort.clone()),
             ("--dangerously-skip-permissions", "permissions.mode", bypass),
             ("--permission-mode", "permissions.mode", self.permission_mode.clone()),
@@ -317,6 +443,8 @@ impl SettingsFlags {
             ("--max-budget-usd", "max_budget_usd", self.max_budget_usd.map(Value::from)),
             ("--max-seconds", "max_seconds", self.max_seconds.map(Value::from)),
             ("--add-dir", "add_dirs", list(self.add_dir.clone())),
+            ("--tools", "tools.disabled", self.tools.as_deref().and_then(|kept| list(other_tools(kept)))),
+            ("--system-prompt-file", "system_prompt", self.system_prompt_file.clone().map(Value::from)),
             ("--system-prompt", "system_prompt", self.system_prompt.clone().map(Value::from)),
             ("--append-system-prompt", "append_system_prompt", self.append_system_prompt.clone().map(Value::from)),
         ];
@@ -326,6 +454,40 @@ impl SettingsFlags {
 
 fn one_of<const N: usize>(names: [&'static str; N]) -> impl TypedValueParser<Value = Value> {
     PossibleValuesParser::new(names).map(Value::String)
+}
+
+/// The built-in tools that `kept` leaves out. A patch is another way to edit and write.
+fn other_tools(kept: &str) -> Vec<String> {
+    let kept = split_rules(kept);
+    let is_kept = |name: &str| kept.iter().any(|it| it == "default" || it == name || (it == "Task" && name == "Agent"));
+    let all = crate::tools::catalog().0.iter();
+    let edits = all.clone().filter(|tool| tool.edit_format == Some(EditFormat::Replace)).all(|tool| is_kept(tool.name));
+    let others = all
+        .filter(|tool| !is_kept(tool.name) && tool.kind != ToolKind::Answer && !(edits && tool.edit_format.is_some()));
+    others.map(|tool| tool.name.to_owned()).collect()
+}
+
+fn json_object(written: &str) -> Result<JsonObject, String> {
+    json::object(written).map_err(|error| error.to_string())
+}
+
+fn session_id(written: &str) -> Result<SessionId, &'static str> {
+    let id = uuid::Uuid::try_parse(written.trim()).map_err(|_| "give a UUID, such as `uuidgen` prints")?;
+    Ok(SessionId::new(id.to_string()))
+}
+
+fn sources(written: &str) -> Result<SettingSources, &'static str> {
+    let source = |name: &str| match name {
+        "user" => Ok(SettingSource::User),
+        "project" => Ok(SettingSource::Project),
+        "local" => Ok(SettingSource::Local),
+        _ => Err("give any of user, project and local, with commas between them"),
+    };
+    written.split(',').map(str::trim).filter(|name| !name.is_empty()).map(source).collect()
+}
+
+fn text_of_file(path: &str) -> Result<String, String> {
+    files::read_text_file(path.as_ref()).map_err(|error| error.to_string())?.ok_or("there is no such file".to_owned())
 }
 
 fn goal(written: &str) -> Result<String, &'static str> {

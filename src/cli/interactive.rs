@@ -8,16 +8,41 @@ use anyhow::anyhow;
 use super::args::Args;
 use super::{CliResult, Failure, load, print, project, server, session_target, tour, worktree};
 use crate::client::{Client, Connection};
-use crate::config::{self, Config};
+use crate::config::{self, Config, plugins};
 use crate::dashboard;
 use crate::host::Audience;
 use crate::policy::Policy;
 use crate::protocol::{ErrorCode, SessionTarget};
 use crate::provider::{self, Models};
-use crate::session::Sessions;
+use crate::session;
 use crate::tui::{Screen, SetUp};
 
-pub async fn run(args: &Arc<Args>) -> CliResult {
+/// The first run's set-up alone, which an editor starts in a terminal.
+pub async fn login(args: &Arc<Args>) -> CliResult {
+    check_terminal()?;
+    let config = load(args)?;
+    let mut screen = Screen::enter(&config).map_err(Failure::Usage)?;
+    match set_up(&mut screen, &config).await? {
+        None => Ok(1),
+        Some(SetUp::Tour) => tour::interactive(args, Some(screen)).await,
+        Some(_) => Ok(0),
+    }
+}
+
+/// Saves the key or the local model that the user gives.
+async fn set_up(screen: &mut Screen, config: &Config) -> anyhow::Result<Option<SetUp>> {
+    let discovery_config = config.clone();
+    let local = Box::pin(async move { provider::discover_local(&discovery_config).await });
+    let chosen = screen.set_up(provider::provider_choices(), local).await?;
+    match &chosen {
+        Some(SetUp::Key { provider, key }) => config::save_credential(&config.paths, provider, key)?,
+        Some(SetUp::Local(model)) => config::save_user_setting(&config.paths, "model", model.as_str().into())?,
+        None | Some(SetUp::Tour) => {}
+    }
+    Ok(chosen)
+}
+
+fn check_terminal() -> Result<(), Failure> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let hint = "To run one prompt without it, use: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface needs a terminal. {hint}")));
@@ -26,6 +51,11 @@ pub async fn run(args: &Arc<Args>) -> CliResult {
         let hint = "Set TERM to what the terminal is, or run one prompt with: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface cannot be drawn on a dumb terminal. {hint}")));
     }
+    Ok(())
+}
+
+pub async fn run(args: &Arc<Args>) -> CliResult {
+    check_terminal()?;
     if args.demo {
         return tour::interactive(args, None).await;
     }
@@ -41,19 +71,25 @@ pub async fn run(args: &Arc<Args>) -> CliResult {
             config = load(args)?;
         }
     }
+    let waiting: Vec<_> =
+        config.waiting_plugins().into_iter().filter_map(|it| Some((&it.id, it.contents.as_ref()?))).collect();
+    if !waiting.is_empty() {
+        let shown: Vec<_> =
+            waiting.iter().map(|(id, contents)| (id.to_string(), contents.description(&config.paths))).collect();
+        let Some(agrees) = screen.ask_about_plugins(&shown).await? else { return Ok(0) };
+        waiting.iter().try_for_each(|(id, contents)| plugins::answer(&config.paths, id, agrees.then_some(contents)))?;
+        config = load(args)?;
+    }
     let mut models = Models::new(&config).map_err(Failure::Usage)?;
     if config.settings.model.is_none()
         && models.default_model().is_none()
         && !args.continue_last
         && args.resume.is_none()
     {
-        let discovery_config = config.clone();
-        let local = Box::pin(async move { provider::discover_local(&discovery_config).await });
-        match screen.set_up(provider::provider_choices(), local).await? {
+        match set_up(&mut screen, &config).await? {
             None => return Ok(0),
             Some(SetUp::Tour) => return tour::interactive(args, Some(screen)).await,
-            Some(SetUp::Key { provider, key }) => config::save_credential(&config.paths, &provider, &key)?,
-            Some(SetUp::Local(model)) => config::save_user_setting(&config.paths, "model", model.as_str().into())?,
+            Some(_) => {}
         }
         config = load(args)?;
         models = Models::new(&config).map_err(Failure::Usage)?;
@@ -77,7 +113,7 @@ async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Optio
     if let Some(given) = session_target::chosen(args, config).map_err(Failure::Usage)? {
         return Ok(Some(given));
     }
-    let sessions: Vec<_> = Sessions::of(&config.paths.project).list().collect();
+    let sessions = session::resumable(&config.paths);
     if sessions.is_empty() {
         return Err(Failure::Usage(anyhow!("this project has no earlier session; `longrein` starts one")));
     }

@@ -53,7 +53,7 @@ pub struct AddArgs {
     #[arg(short, long, default_value = "local", value_parser = scope())]
     scope: Scope,
     /// How to reach it [default: http for an address]
-    #[arg(short, long, value_parser = ["stdio", "http"])]
+    #[arg(short, long, value_parser = ["stdio", "http", "sse"])]
     transport: Option<String>,
     /// A variable for its command. Repeatable
     #[arg(short, long, value_name = "NAME=VALUE")]
@@ -99,9 +99,11 @@ pub async fn run(config: Config, command: Option<&McpCommand>, json: bool) -> Cl
 impl AddArgs {
     fn to_json(&self) -> Result<Value> {
         let (first, rest) = self.target.split_first().context("give an address or a command")?;
-        if self.transport.as_ref().map_or(first.contains("://"), |transport| transport == "http") {
+        if self.transport.as_ref().map_or(first.contains("://"), |transport| transport != "stdio") {
             ensure!(rest.is_empty() && self.env.is_empty(), "an address takes no arguments and no --env; use --header");
-            return Ok(json!({"type": "http", "url": first, "headers": pairs(&self.header, ':', "--header")?}));
+            return Ok(
+                json!({"type": self.transport.as_deref().unwrap_or("http"), "url": first, "headers": pairs(&self.header, ':', "--header")?}),
+            );
         }
         ensure!(self.header.is_empty(), "a command takes no --header; use --env");
         Ok(json!({"type": "stdio", "command": first, "args": rest, "env": pairs(&self.env, '=', "--env")?}))

@@ -10,6 +10,7 @@ mod manual;
 mod mcp;
 mod memory;
 mod permissions;
+mod plugin;
 mod print;
 mod prompt;
 mod server;
@@ -20,14 +21,16 @@ mod undo;
 mod worktree;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
-use crate::config::Config;
+use crate::client::Client;
+use crate::config::{Config, Overrides};
+use crate::headless::{Driver, Opening};
 use crate::host::{Audience, Observer, Project};
 use crate::mcp::Definitions;
 use crate::provider::Models;
@@ -36,7 +39,7 @@ use crate::sys::env::Env;
 use crate::team::AgentKinds;
 use crate::workspace::pdf;
 use crate::worktree::Worktree;
-use crate::{acp, headless, sandbox, telemetry};
+use crate::{acp, headless, sandbox, telemetry, tools};
 use args::{Args, Subcommand};
 
 /// Tasks mostly wait, slow work has threads of its own, and the front end has the main one. A second worker would be
@@ -94,7 +97,9 @@ fn start(args: &Arc<Args>) -> CliResult {
 
 async fn dispatch(args: &Arc<Args>) -> CliResult {
     match &args.subcommand {
-        Some(Subcommand::Acp) => Ok(acp::serve(server::connect(&server::start(args, None, Audience::Editor))?).await?),
+        Some(Subcommand::Acp { login: false }) => {
+            Ok(acp::serve(server::connect(&server::start(args, None, Audience::Editor))?).await?)
+        }
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
         Some(Subcommand::Mcp { command, json }) => mcp::run(load(args)?, command.as_ref(), *json).await,
         Some(Subcommand::Task { command, json }) => task::run(&load(args)?, command.as_ref(), *json),
@@ -109,48 +114,117 @@ async fn dispatch(args: &Arc<Args>) -> CliResult {
         Some(Subcommand::Config { json }) => listings::settings(&load(args)?, *json),
         Some(Subcommand::Permissions { command }) => permissions::run(load(args)?, command).await,
         Some(Subcommand::Doctor { json }) => doctor::run(load(args)?, *json).await,
+        Some(Subcommand::Plugin { command }) => {
+            let config = read_settings(&working_directory()?, &args.overrides())?;
+            plugin::run(&config, &args.plugin_dirs(), command.as_ref()).await
+        }
+        Some(Subcommand::Login | Subcommand::Acp { login: true }) => interactive::login(args).await,
+        None if args.has_streaming_input() => run_for_program(args).await,
         None if args.print && args.demo => tour::headless(args).await,
-        None if args.print => run_headless(args).await,
+        None if args.is_headless() => run_headless(args).await,
         None => interactive::run(args).await,
     }
 }
 
 async fn run_headless(args: &Args) -> CliResult {
-    let mut config = load(args)?;
+    let options = args.headless_options().map_err(Failure::Usage)?;
+    let config = load(args)?;
     let prompt = prompt::with_piped_input(args.prompt.as_deref()).map_err(Failure::Usage)?;
+    in_session(args, config, Audience::Script, |client| headless::run(client, prompt, options)).await
+}
+
+async fn run_for_program(args: &Args) -> CliResult {
+    let options = args.headless_options().map_err(Failure::Usage)?;
+    let mut driver = Some(Driver::connect().await);
+    let running = async {
+        let opening = driver.as_ref().map(Driver::opening).unwrap_or_default();
+        let mut config = load_for(args, &working_directory()?, &opening)?;
+        config.program = driver.as_ref().map(Driver::program);
+        let audience = if args.permission_prompt_tool.is_some() { Audience::Program } else { Audience::Script };
+        in_session(args, config, audience, async |client| {
+            driver.take().context("the input is gone")?.run(client, options).await
+        })
+        .await
+    };
+    let outcome = running.await;
+    if let (Some(driver), Err(Failure::Usage(error) | Failure::Run(error))) = (&driver, &outcome) {
+        driver.refuse(error);
+    }
+    outcome
+}
+
+/// Opens the session that the flags ask for, with no screen to pick one on.
+async fn in_session(
+    args: &Args,
+    mut config: Config,
+    audience: Audience,
+    front_end: impl AsyncFnOnce(Client) -> anyhow::Result<u8>,
+) -> CliResult {
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
     let target = session_target::chosen(args, &config).map_err(Failure::Usage)?;
     let target =
         target.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
-    let project = project(config, models, Audience::Script, worktree)?;
+    let project = project(config, models, audience, worktree)?;
     let running = async {
         let connection = server::connect(&server::single_project(project.clone()))?;
-        let client = connection.open(target, None).await.map_err(server::open_failure)?;
-        Ok(headless::run(client, prompt, args.output_format.unwrap_or_default()).await?)
+        Ok(front_end(connection.open(target, None).await.map_err(server::open_failure)?).await?)
     };
     let outcome = running.await;
     worktree::leave(&project).await;
     outcome
 }
 
+fn working_directory() -> Result<PathBuf, Failure> {
+    std::env::current_dir()
+        .context("cannot find the working directory; change to one that exists")
+        .map_err(Failure::Usage)
+}
+
 fn load(args: &Args) -> Result<Config, Failure> {
-    let cwd = std::env::current_dir().context("cannot find the working directory; change to one that exists");
-    load_in(args, &cwd.map_err(Failure::Usage)?)
+    load_in(args, &working_directory()?)
 }
 
 fn load_in(args: &Args, cwd: &Path) -> Result<Config, Failure> {
+    load_for(args, cwd, &Opening::default())
+}
+
+fn load_for(args: &Args, cwd: &Path, opening: &Opening) -> Result<Config, Failure> {
+    let mut overrides = args.overrides();
+    opening.add_overrides(&mut overrides);
+    let mut config = read_settings(cwd, &overrides)?;
+    declare(args, opening, &mut config).map_err(Failure::Usage)?;
+    Ok(config)
+}
+
+fn read_settings(cwd: &Path, overrides: &Overrides) -> Result<Config, Failure> {
     // Recover first: a command in a killed session may have left settings files that must not take effect.
     crate::config::Paths::find(cwd, &Env::of_process())
         .iter()
         .for_each(|paths| crate::sandbox::recover(&paths.project));
-    let mut config = Config::load(cwd, Env::of_process(), &args.overrides()).map_err(Failure::Usage)?;
+    Config::load(cwd, Env::of_process(), overrides).map_err(Failure::Usage)
+}
+
+/// Adds what is no setting, and puts what the project's extensions ask for on the trust prompt.
+fn declare(args: &Args, opening: &Opening, config: &mut Config) -> anyhow::Result<()> {
+    let resumes = (args.continue_last || args.resume.is_some()) && !args.fork_session;
+    ensure!(
+        !resumes || args.session_id.is_none(),
+        "--session-id names a new session, so add --fork-session or leave it out"
+    );
     config.mcp_configs = args.mcp_configs();
+    config.only_given_servers = args.only_given_servers();
     config.goal.clone_from(&args.goal);
-    Skills::declare(&mut config);
-    AgentKinds::declare(&mut config);
-    Definitions::declare(&mut config).map_err(Failure::Usage)?;
-    Ok(config)
+    config.session_id.clone_from(&args.session_id);
+    config.agents = args.agents();
+    config.output_schema = args.json_schema.clone().map(Into::into);
+    opening.add_to(config)?;
+    config.output_schema.iter().try_for_each(tools::check_schema).context("--json-schema")?;
+    config.load_plugins(&args.plugin_dirs().into_iter().chain(opening.plugin_dirs()).collect::<Vec<_>>())?;
+    config.load_output_style();
+    Skills::declare(config);
+    AgentKinds::declare(config)?;
+    Definitions::declare(config)
 }
 
 fn project(

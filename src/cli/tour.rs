@@ -60,7 +60,8 @@ pub async fn headless(args: &Args) -> CliResult {
     let mut overrides = args.overrides();
     overrides.flags.push(("--demo", "permissions.allow", HEADLESS_RULES.to_vec().into()));
     let (_folder, config) = prepare(overrides)?;
-    Ok(headless::run(start(config, false).await?, PROMPT.into(), args.output_format.unwrap_or_default()).await?)
+    Ok(headless::run(start(config, false).await?, PROMPT.into(), args.headless_options().map_err(Failure::Usage)?)
+        .await?)
 }
 
 async fn start(config: Config, is_interactive: bool) -> Result<Client, Failure> {

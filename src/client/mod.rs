@@ -2,6 +2,7 @@
 
 pub mod socket;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,7 +11,7 @@ use futures_util::future::BoxFuture;
 
 use crate::protocol::{
     ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, ProjectSpec, Request, RequestError, Response, SessionId,
-    SessionInfo, SessionTarget,
+    SessionInfo, SessionSummary, SessionTarget,
 };
 
 pub type Pending<T> = BoxFuture<'static, Result<T, RequestError>>;
@@ -56,6 +57,10 @@ impl Connection {
 
     pub async fn archive<T: FromResponse>(&self, request: ArchiveRequest) -> Result<T, RequestError> {
         expect_response(self.0.request(None, Request::Archive(request)).await?)
+    }
+
+    pub async fn sessions_in(&self, folder: Option<PathBuf>) -> Result<Vec<SessionSummary>, RequestError> {
+        expect_response(self.0.request(None, Request::SessionsIn(folder)).await?)
     }
 
     fn attach(&self, response: Pending<Response>) -> impl Future<Output = Result<Client, RequestError>> + use<> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use toml::{Table, Value};
 
 /// The lists that each layer appends to. A later layer replaces any other list.
-const ADDITIVE_LISTS: [&str; 11] = [
+const ADDITIVE_LISTS: [&str; 12] = [
     "add_dirs",
     "hooks",
+    "mcp.disabled",
     "permissions.allow",
     "permissions.ask",
     "permissions.deny",

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Paths;
+use super::{Paths, PluginDirs};
 
 const FOLDERS: [&str; 3] = [".longrein", ".claude", ".agents"];
 const MAX_DEPTH: usize = 6;
@@ -16,24 +16,57 @@ pub struct ExtensionDir {
     pub folder: PathBuf,
     /// It came with the project, so what it grants needs trust. Otherwise it is the user's own.
     pub in_project: bool,
+    pub plugin: Option<PluginDirs>,
 }
 
 impl Paths {
     /// The existing folders named `kind`, highest precedence first: from the working directory up to the root, then the
-    /// user's.
+    /// user's, then those of plugins.
     pub fn extension_dirs(&self, kind: &str) -> Vec<ExtensionDir> {
-        let dir = |base: PathBuf, in_project| ExtensionDir { folder: base.join(kind), in_project };
+        let dir = |base: PathBuf, in_project| ExtensionDir { folder: base.join(kind), in_project, plugin: None };
         let project = self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root));
         let project = project.filter(|folder| *folder != self.home);
         let project = project.flat_map(|folder| FOLDERS.map(|name| dir(folder.join(name), true)));
-        let own = [self.config.clone()].into_iter().chain(FOLDERS.map(|name| self.home.join(name)));
-        project.chain(own.map(|base| dir(base, false))).filter(|dir| dir.folder.is_dir()).collect()
+        let own = [self.config.clone(), self.home.join(".longrein"), self.claude.clone(), self.home.join(".agents")];
+        let usual = project.chain(own.map(|base| dir(base, false))).filter(|dir| dir.folder.is_dir());
+        usual.chain(self.plugins.iter().flat_map(|plugin| plugin.extension_dirs(kind))).collect()
+    }
+}
+
+impl PluginDirs {
+    pub fn extension_dirs(&self, kind: &str) -> impl Iterator<Item = ExtensionDir> {
+        let folders = self.extensions.iter().filter(move |(its_kind, _)| *its_kind == kind);
+        folders.map(|(_, folder)| ExtensionDir {
+            folder: folder.clone(),
+            in_project: false,
+            plugin: Some(self.clone()),
+        })
     }
 }
 
 impl ExtensionDir {
+    /// What comes from a plugin is called `PLUGIN:NAME`.
+    pub fn qualified(&self, name: &str) -> String {
+        match &self.plugin {
+            Some(plugin) => {
+                format!("{}:{}", plugin.name, name.strip_prefix(&format!("{}:", plugin.name)).unwrap_or(name))
+            }
+            None => name.to_owned(),
+        }
+    }
+
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
+        self.plugin.iter().flat_map(PluginDirs::variables).collect()
+    }
+
     /// Its Markdown files, sorted, following symlinks. A subfolder that holds `main_file` yields only that file.
     pub fn documents(&self, main_file: Option<&str>) -> Vec<PathBuf> {
+        // A plugin may name the folder of a single skill.
+        let single =
+            main_file.map(|main| self.folder.join(main)).filter(|main| self.plugin.is_some() && main.is_file());
+        if let Some(single) = single {
+            return vec![single];
+        }
         let mut walk = Walk { main_file, ancestors: Vec::new(), budget: MAX_ENTRIES, found: Vec::new() };
         walk.visit(self.folder.clone());
         walk.found

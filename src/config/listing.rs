@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::assignment::{Source, format_value, is_additive, key_name};
 use super::{Config, credentials, own};
+use crate::sys::keys::is_secret_name;
 use crate::sys::text;
 
 const MASK: &str = "****";
@@ -33,6 +34,7 @@ impl Config {
         for each in &self.assignments {
             let value = match each.value.as_str() {
                 Some(written) if each.key.iter().any(|part| part.ends_with("url")) => masked_address(written).into(),
+                Some(_) if is_secret(&each.key) => MASK.into(),
                 _ => each.value.clone(),
             };
             let lines = by_key.entry(each.key.clone()).or_default();
@@ -60,6 +62,10 @@ impl Config {
         }
         by_key.into_values().flatten().collect()
     }
+}
+
+fn is_secret(key: &[String]) -> bool {
+    matches!(key, [.., table, name] if (table == "env" || table == "headers") && is_secret_name(name))
 }
 
 /// Masks a URL's user info and query, which may hold passwords and tokens.

@@ -8,13 +8,25 @@ use toml::Value;
 use super::assignment::{self, Assignment, Source};
 use super::file::{LOCAL_FILE, USER_FILE, read_text};
 use super::trust::{self, Trust};
-use super::{Config, Paths, claude, credentials, own};
-use crate::protocol::ToolCatalog;
+use super::{Config, Paths, claude, credentials, managed, own};
+use crate::protocol::{GUARD_EVENTS, ToolCatalog};
 use crate::sys::env::Env;
-use crate::sys::{paths, text};
+use crate::sys::{json, paths, text};
 
-const PROJECT_FILES: [&str; 4] =
-    [".claude/settings.json", ".longrein/config.toml", ".claude/settings.local.json", LOCAL_FILE];
+const PROJECT_FILES: [(SettingSource, &str); 4] = [
+    (SettingSource::Project, ".claude/settings.json"),
+    (SettingSource::Project, ".longrein/config.toml"),
+    (SettingSource::Local, ".claude/settings.local.json"),
+    (SettingSource::Local, LOCAL_FILE),
+];
+const SETTINGS_FLAG: &str = "--settings";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingSource {
+    User,
+    Project,
+    Local,
+}
 
 /// Settings given on the command line.
 #[derive(Clone, Default)]
@@ -23,6 +35,10 @@ pub struct Overrides {
     pub set: Vec<String>,
     /// A flag, the dotted key that it stands for, and its value.
     pub flags: Vec<(&'static str, &'static str, Value)>,
+    /// Each `--settings`: a file in Claude Code's format, or that JSON itself.
+    pub settings: Vec<String>,
+    /// The only files to read, besides the user's `config.toml` and managed ones.
+    pub sources: Option<Vec<SettingSource>>,
     pub trust: bool,
     /// The tools that rules and hooks can name.
     pub tools: ToolCatalog,
@@ -34,15 +50,28 @@ impl Config {
         let mut config = Self { tools: overrides.tools, ..Self::empty(paths.clone(), env) };
         config.credentials = credentials::load(&paths)?;
 
-        let user_files = [paths.home.join(".claude/settings.json"), paths.config.join(USER_FILE)];
-        for path in &user_files {
-            let found = config.read(path)?;
+        let is_wanted = |source| overrides.sources.as_ref().is_none_or(|sources| sources.contains(&source));
+        let user_files = [
+            paths.home.join(".claude/settings.json"),
+            paths.claude.join("settings.json"),
+            paths.config.join(USER_FILE),
+        ];
+        let [usual, theirs, ours] = &user_files;
+        if is_wanted(SettingSource::User) {
+            // Moving Claude Code's folder drops no guard.
+            let mut found = if usual == theirs { Vec::new() } else { config.read(usual)? };
+            found.retain(is_guard);
+            found.extend(config.read(theirs)?);
             config.apply(found, &paths.cwd)?;
         }
+        let found = config.read(ours)?;
+        config.apply(found, &paths.cwd)?;
         let mut projects = Vec::new();
         for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
-            for path in PROJECT_FILES.map(|name| folder.join(name)).iter().filter(|path| !user_files.contains(path)) {
-                projects.extend(config.read(path)?.into_iter().map(|assignment| (assignment, folder)));
+            let files =
+                PROJECT_FILES.iter().filter(|(source, _)| is_wanted(*source)).map(|(_, name)| folder.join(name));
+            for path in files.filter(|path| !user_files.contains(path)) {
+                projects.extend(config.read(&path)?.into_iter().map(|assignment| (assignment, folder)));
             }
         }
         // Read trust after the files. Another process records trust for a rule before it saves the rule, so in this
@@ -52,9 +81,15 @@ impl Config {
             config.trusted = config.trust.is_accepted();
         }
         for (assignment, folder) in projects {
-            if config.is_allowed_from_project(&assignment) {
+            if !config.is_ours_already(&assignment) && config.is_allowed_from_project(&assignment) {
                 config.apply(vec![assignment], folder)?;
             }
+        }
+        let (defaults, binding) = managed::read(&mut config)?;
+        config.apply(defaults, &paths.cwd)?;
+        for given in &overrides.settings {
+            let found = config.read_given(given)?;
+            config.apply(found, &paths.cwd)?;
         }
         config.apply(own::variables(&config.env)?, &paths.cwd)?;
         for (flag, key, value) in &overrides.flags {
@@ -64,8 +99,11 @@ impl Config {
         for pair in &overrides.set {
             config.apply(own::set(pair)?, &paths.cwd)?;
         }
+        config.drop_what_managed_settings_forbid();
+        config.apply(binding, &paths.cwd)?;
         config.settings =
             assignment::fold(&config.assignments).try_into().context("the settings do not fit together")?;
+        config.env = config.env.with(config.settings.env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         Ok(config)
     }
 
@@ -75,10 +113,32 @@ impl Config {
         if path.extension().is_some_and(|extension| extension == "toml") {
             return own::file(&name, &content);
         }
-        let found = claude::file(&name, &content)?;
+        self.import(&name, &content)
+    }
+
+    fn read_given(&mut self, given: &str) -> Result<Vec<Assignment>> {
+        let content = match given.trim_start().starts_with('{') {
+            true => given.to_owned(),
+            false => read_text(&self.paths.absolute(given), &self.paths)?
+                .with_context(|| format!("{SETTINGS_FLAG}: there is no file {}", text::one_line(given, 200)))?,
+        };
+        json::object(&content).context(SETTINGS_FLAG)?;
+        self.import(SETTINGS_FLAG, &content)
+    }
+
+    fn import(&mut self, name: &str, content: &str) -> Result<Vec<Assignment>> {
+        let found = claude::file(name, content)?;
         self.skipped.extend(found.skipped);
         self.warnings.extend(found.warnings);
         Ok(found.assignments)
+    }
+
+    /// A value in a file of ours beats one in a file of Claude Code's, at any level. The mode follows the levels.
+    fn is_ours_already(&self, theirs: &Assignment) -> bool {
+        matches!(theirs.source, Source::Foreign(..))
+            && !assignment::is_additive(&theirs.key)
+            && !theirs.is_at("permissions.mode")
+            && self.assignments.iter().any(|ours| ours.key == theirs.key && matches!(ours.source, Source::File(..)))
     }
 
     fn is_allowed_from_project(&mut self, assignment: &Assignment) -> bool {
@@ -115,4 +175,10 @@ impl Config {
         }
         Ok(())
     }
+}
+
+fn is_guard(assignment: &Assignment) -> bool {
+    assignment.is_at("permissions.deny")
+        || assignment.is_at("permissions.ask")
+        || GUARD_EVENTS.iter().any(|event| assignment.is_at(&format!("hooks.{event}")))
 }

@@ -10,8 +10,11 @@ mod extension_dirs;
 mod file;
 mod listing;
 mod load;
+mod managed;
+mod output_style;
 mod own;
 mod paths;
+pub mod plugins;
 mod save;
 mod settings;
 #[cfg(test)]
@@ -19,20 +22,24 @@ mod tests;
 mod trust;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
 
 pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
 pub use extension_dirs::ExtensionDir;
 pub use file::LOCAL_FILE;
-pub use load::Overrides;
-pub use paths::Paths;
+pub use load::{Overrides, SettingSource};
+pub use managed::Managed;
+pub use paths::{Paths, PluginDirs};
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
 pub use trust::is_trusted_item;
 
 use self::assignment::Assignment;
 use self::trust::Trust;
-use crate::protocol::ToolCatalog;
+use crate::protocol::{Guards, Program, SessionId, ToolCatalog};
 use crate::sys::env::Env;
 
 /// The events that `hooks` may name.
@@ -74,6 +81,22 @@ pub struct Config {
     pub mcp_configs: Vec<String>,
     /// The command of `--goal`.
     pub goal: Option<String>,
+    /// Servers come from `--mcp-config` alone.
+    pub only_given_servers: bool,
+    /// Those of `--agents`, by name.
+    pub agents: serde_json::Map<String, Value>,
+    /// What the answer must fit.
+    pub output_schema: Option<Value>,
+    /// The id for the session that this run creates first.
+    pub session_id: Option<SessionId>,
+    pub program: Option<Arc<dyn Program>>,
+    /// The hooks of plugins and of that program.
+    pub more_hooks: Vec<Guards>,
+    /// Those in use, and those of Claude Code that wait for a yes.
+    pub plugins: Vec<plugins::Plugin>,
+    /// The text of the output style.
+    pub output_style: Option<String>,
+    pub managed: Managed,
     pub tools: ToolCatalog,
     /// The assignments that took effect, in order.
     assignments: Vec<Assignment>,
@@ -94,6 +117,15 @@ impl Config {
             skipped: Vec::new(),
             mcp_configs: Vec::new(),
             goal: None,
+            only_given_servers: false,
+            agents: serde_json::Map::new(),
+            output_schema: None,
+            session_id: None,
+            program: None,
+            more_hooks: Vec::new(),
+            plugins: Vec::new(),
+            output_style: None,
+            managed: Managed::default(),
             tools: ToolCatalog::default(),
             assignments: Vec::new(),
             trust: Trust::ThisRun,

@@ -10,6 +10,9 @@ use crate::sys::env::Env;
 use crate::sys::temp::Temp;
 use crate::sys::{paths, text};
 
+const MANAGED_FOLDER: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
+
 /// All paths are absolute, with links resolved.
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -27,7 +30,31 @@ pub struct Paths {
     pub data: PathBuf,
     /// This project's sessions, checkpoints and other state. It may not exist yet.
     pub project: PathBuf,
+    /// Claude Code's folder.
+    pub claude: PathBuf,
+    /// An administrator's settings, the one that counts most last.
+    pub managed: Vec<PathBuf>,
+    /// Those that are in use.
+    pub plugins: Vec<PluginDirs>,
     pub temp: Arc<Temp>,
+}
+
+/// The folders of one plugin.
+#[derive(Clone, Debug)]
+pub struct PluginDirs {
+    pub name: String,
+    pub root: PathBuf,
+    /// For what it keeps between its versions.
+    pub data: PathBuf,
+    /// Each kind of extension, such as `skills`, with a folder or a file of them.
+    pub extensions: Vec<(&'static str, PathBuf)>,
+}
+
+impl PluginDirs {
+    /// What its hooks, servers and texts may name.
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
+        vec![("CLAUDE_PLUGIN_ROOT", self.root.clone()), ("CLAUDE_PLUGIN_DATA", self.data.clone())]
+    }
 }
 
 impl Paths {
@@ -45,7 +72,11 @@ impl Paths {
         let mut candidates = cwd.ancestors().take_while(|folder| !home.starts_with(folder));
         let root = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
         let project = data.join("projects").join(project_name(&root));
+        let moved = env.get("CLAUDE_CONFIG_DIR").map(|written| paths::resolve(&paths::absolute(written, &cwd, &home)));
         Ok(Self {
+            claude: moved.unwrap_or_else(|| home.join(".claude")),
+            managed: absolute("LONGREIN_MANAGED_DIR").into_iter().chain([MANAGED_FOLDER.into()]).collect(),
+            plugins: Vec::new(),
             cwd,
             checkout: root.clone(),
             root,
@@ -56,6 +87,11 @@ impl Paths {
             project,
             temp: Arc::default(),
         })
+    }
+
+    /// Claude Code's file of servers and projects.
+    pub fn claude_state(&self) -> PathBuf {
+        if self.claude == self.home.join(".claude") { &self.home } else { &self.claude }.join(".claude.json")
     }
 
     /// The root and the extra folders.

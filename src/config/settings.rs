@@ -125,8 +125,6 @@ pub struct AttributionSettings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpSettings {
-    /// Servers of a project's `.mcp.json` that start without the trust prompt. `*` stands for all.
-    pub enabled: Vec<String>,
     /// Servers of a project's `.mcp.json` that never start.
     pub disabled: Vec<String>,
 }

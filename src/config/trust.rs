@@ -19,19 +19,26 @@ const FORMAT_VERSION: u32 = 1;
 const FILE: &str = "trust.json";
 
 /// Keys and tables that only add restrictions or set preferences.
-const HARMLESS: [&str; 12] = [
+const HARMLESS: [&str; 19] = [
     "aids",
+    "attribution",
     "context",
     "context_window",
     "effort",
     "fallback_models",
+    "mcp.disabled",
     "model",
+    "output_style",
+    "plugins",
     "permissions.ask",
     "permissions.deny",
+    "providers.anthropic.default_model",
     "stream_idle_seconds",
     "theme",
     "tools.disabled",
-    "ui",
+    "ui.mouse",
+    "ui.notifications",
+    "ui.vim",
 ];
 
 #[derive(Clone)]
@@ -148,7 +155,7 @@ fn line_of(grant: &str) -> String {
     text::reveal(grant).replace('\n', "<U+000A>")
 }
 
-fn fingerprint(line: &str) -> String {
+pub(super) fn fingerprint(line: &str) -> String {
     blake3::hash(line.as_bytes()).to_hex().to_string()
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::git::GitState;
 use super::{mode_note, overview};
-use crate::config::{Config, Paths};
+use crate::config::{AttributionSettings, Config, Paths};
 use crate::policy::Policy;
 use crate::protocol::{Confinement, Mode, PromptLength};
 use crate::sys::clock::Clock;
@@ -34,7 +34,10 @@ impl SystemPrompt<'_> {
         let is_full = self.length == PromptLength::Full;
         let rules = if is_full { RULES } else { SHORT_RULES };
         let mut text = settings.system_prompt.as_deref().unwrap_or(rules).trim_end().to_owned();
-        for more in settings.append_system_prompt.as_deref().into_iter().chain(self.agent_prompt) {
+        let attribution = attribution(&settings.attribution);
+        // A style is about how the user is addressed, and a child reports to its parent.
+        let role = self.agent_prompt.or(config.output_style.as_deref());
+        for more in [attribution.as_deref(), settings.append_system_prompt.as_deref(), role].into_iter().flatten() {
             text += &format!("\n\n{}", more.trim_end());
         }
         text += &format!("\n\nWorking directory: {}\n", paths.cwd.display());
@@ -62,4 +65,16 @@ impl SystemPrompt<'_> {
         let (overview, git) = tokio::join!(overview, GitState::of(&paths.root));
         (text + &overview + &git.describe(AT_THE_START)).into()
     }
+}
+
+fn attribution(settings: &AttributionSettings) -> Option<String> {
+    let rule = |what: &str, text: &str| match text.trim() {
+        "" => format!("Put no co-author or mention of the tool in a {what}."),
+        text => format!("End each {what} with:\n{text}"),
+    };
+    let rules = [("commit message", &settings.commit), ("pull request's description", &settings.pr)];
+    rules
+        .into_iter()
+        .filter_map(|(what, text)| Some(rule(what, text.as_ref()?)))
+        .reduce(|one, other| format!("{one}\n\n{other}"))
 }

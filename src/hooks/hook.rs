@@ -40,8 +40,8 @@ pub struct Hook {
     pub(super) spec: HookCommand,
     pub(super) timeout: Duration,
     pub(super) source: String,
-    /// The folder of the skill that defines it.
-    pub(super) skill_folder: Option<PathBuf>,
+    /// Those of the skill or plugin that defines it, by variable.
+    pub(super) folders: Vec<(&'static str, PathBuf)>,
 }
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ struct HookSource {
     source: String,
     /// Another agent may read it too, so only a mistake in a guard is an error.
     is_shared: bool,
-    skill_folder: Option<PathBuf>,
+    folders: Vec<(&'static str, PathBuf)>,
 }
 
 impl HookSet {
@@ -67,10 +67,15 @@ impl HookSet {
                 set.add(
                     event,
                     group,
-                    &HookSource { source: source.to_string(), is_shared, skill_folder: None },
+                    &HookSource { source: source.to_string(), is_shared, folders: Vec::new() },
                     rules,
                 )?;
             }
+        }
+        for guards in &config.more_hooks {
+            let more = Self::of_header(guards, false, rules)?;
+            set.hooks.extend(more.hooks);
+            set.skipped.extend(more.skipped);
         }
         Ok(set)
     }
@@ -78,7 +83,7 @@ impl HookSet {
     /// For a sub-agent, `Stop` in a header means its own stop.
     pub fn of_header(guards: &Guards, is_for_child: bool, rules: &dyn Rules) -> Result<Self> {
         let mut set = Self::default();
-        let origin = HookSource { source: guards.file.clone(), is_shared: true, skill_folder: guards.folder.clone() };
+        let origin = HookSource { source: guards.file.clone(), is_shared: true, folders: guards.folders.clone() };
         for (event, group) in &guards.hooks {
             if is_for_child && event == "Stop" {
                 set.add("SubagentStop", &HookGroup { matcher: String::new(), ..group.clone() }, &origin, rules)?;
@@ -139,7 +144,7 @@ impl Hook {
             spec: spec.clone(),
             timeout: Duration::from_secs_f64(seconds.min(MAX_TIMEOUT_SECONDS)),
             source: origin.source.clone(),
-            skill_folder: origin.skill_folder.clone(),
+            folders: origin.folders.clone(),
         };
         if let Some(rule) = hook.condition() {
             hook.check_condition(rule, rules).map_err(|flaw| flaw.about("the hook's `if`", rule))?;
@@ -190,7 +195,7 @@ impl Hook {
     pub(super) fn is_duplicate_of(&self, other: &Self) -> bool {
         let identity = |hook: &Self| {
             let spec = HookCommand { condition: None, timeout: None, status_message: None, ..hook.spec.clone() };
-            (spec, hook.skill_folder.clone())
+            (spec, hook.folders.clone())
         };
         identity(self) == identity(other)
     }

@@ -24,7 +24,7 @@ pub use hook::{Hook, HookError, HookSet, Rules};
 
 use self::background::Background;
 use crate::config::{Config, PermissionLevel};
-use crate::protocol::{CallResult, HookRun, Notice, Outcome, Report, Row, SessionId, Tone};
+use crate::protocol::{CallResult, HookRun, Notice, Outcome, Program, Report, Row, SessionId, Tone};
 use crate::sys::env::Env;
 use crate::sys::process::Supervised;
 use crate::sys::{lock, text};
@@ -35,6 +35,7 @@ pub struct Hooks {
     project: PathBuf,
     home: PathBuf,
     env: Env,
+    program: Option<Arc<dyn Program>>,
     untrusted: Vec<String>,
     /// The `once` hooks that have run, by session.
     already_run: Mutex<HashSet<(SessionId, String)>>,
@@ -75,6 +76,7 @@ impl Hooks {
             project: config.paths.root.clone(),
             home: config.paths.home.clone(),
             env: config.env.clone(),
+            program: config.program.clone(),
             untrusted: config.untrusted.iter().filter(|line| line.starts_with("hooks.")).cloned().collect(),
             already_run: Mutex::default(),
             background: Mutex::default(),

@@ -6,12 +6,13 @@ use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Caller, Hook, HookEvent, Hooks};
-use crate::protocol::HookShell;
+use crate::protocol::{HookKind, HookShell};
 use crate::sys::process::Supervised;
 use crate::sys::{self, clock, files};
 
@@ -53,6 +54,12 @@ impl Hooks {
 
     pub(super) async fn start(&self, hook: &Hook, launch: &HookInput) -> FinishedHook {
         let started = Instant::now();
+        if hook.spec.kind == HookKind::Callback {
+            let answer = self.call_back(hook, launch).await;
+            let duration_ms = clock::millis_since(started);
+            let stdout = answer.clone().unwrap_or_default();
+            return FinishedHook { exit_code: answer.map(|_| 0), stdout, stderr: String::new(), duration_ms };
+        }
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
         let ran = async {
@@ -73,15 +80,23 @@ impl Hooks {
         }
     }
 
+    /// Returns the answer as a command would print it.
+    async fn call_back(&self, hook: &Hook, launch: &HookInput) -> Result<String, String> {
+        let program = self.program.as_ref().ok_or("has no program to call")?;
+        let input: Value = launch.input.parse().unwrap_or_default();
+        let id = &hook.spec.command;
+        let request = json!({ "subtype": "hook_callback", "callback_id": id, "tool_use_id": input["tool_use_id"], "input": input });
+        match timeout(hook.timeout, program.call(request)).await {
+            Ok(Ok(Value::Null)) => Ok(String::new()),
+            Ok(Ok(answer)) => Ok(answer.to_string()),
+            Ok(Err(error)) => Err(format!("failed ({error:#})")),
+            Err(_) => Err(format!("timed out after {} s", hook.timeout.as_secs_f64())),
+        }
+    }
+
     fn command(&self, hook: &Hook, launch: &HookInput) -> io::Result<Command> {
-        let mut folders = vec![("CLAUDE_PROJECT_DIR", &self.project)];
-        folders.extend(hook.skill_folder.iter().map(|folder| ("CLAUDE_SKILL_DIR", folder)));
-        let expand = |word: &String| {
-            let with = |word: String, (name, folder): &(&str, &PathBuf)| {
-                word.replace(&format!("${{{name}}}"), &folder.to_string_lossy())
-            };
-            folders.iter().fold(word.clone(), with)
-        };
+        let folders = [&[("CLAUDE_PROJECT_DIR", self.project.clone())], hook.folders.as_slice()].concat();
+        let expand = |word: &String| sys::paths::fill_in(word, &folders);
         let written = hook.spec.command.as_str();
         let mut command;
         match (&hook.spec.args, hook.spec.shell) {

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 
 use super::agents::{AgentSupervisor, TeamHandle};
-use super::mentions::Mentions;
+use super::extensions::SkillTool;
+use super::mentions::{Mentions, ResourceMentions};
 use super::project::{Audience, Project};
 use super::restore::RestoreContext;
 use crate::agent::{ChildProfile, CurrentCheckout, Profile, Services};
@@ -16,7 +17,9 @@ use crate::policy::Policy;
 use crate::protocol::{AgentId, Mode, ToolSpec};
 use crate::sandbox::Runner;
 use crate::sys::lock;
-use crate::tools::{self, Arguments, Jobs, McpTools, Prepared, Scope, Tool, ToolFilter, ToolServices, Toolbox};
+use crate::tools::{
+    self, Arguments, Jobs, McpResources, McpTools, Prepared, Scope, Tool, ToolFilter, ToolServices, Toolbox,
+};
 use crate::workspace::Checkpoints;
 
 pub struct AgentSpec {
@@ -47,6 +50,7 @@ impl Project {
             current_checkout: current_checkout.clone(),
             current: Mutex::default(),
         };
+        let team = Arc::new(TeamHandle { supervisor: supervisor.clone(), agent: id.clone() });
         let tools = tools::built_in(&ToolServices {
             config: self.config.clone(),
             models: self.models.clone(),
@@ -54,13 +58,17 @@ impl Project {
             clock: self.clock.clone(),
             policy: self.policy.clone(),
             jobs,
-            team: Arc::new(TeamHandle { supervisor: supervisor.clone(), agent: id.clone() }),
+            team: team.clone(),
             shell: Arc::new(bash),
         });
         let aids = self.config.settings.aids;
         let toolbox = Toolbox {
             tools,
-            sources: vec![self.memory.clone(), self.extensions.clone()],
+            sources: vec![
+                self.memory.clone(),
+                Arc::new(SkillTool { extensions: self.extensions.clone(), team }),
+                Arc::new(McpResources(self.extensions.servers.clone())),
+            ],
             mcp: McpTools {
                 servers: self.extensions.servers.clone(),
                 policy: self.policy.clone(),
@@ -106,6 +114,7 @@ impl Project {
             self.extensions.instructions.clone(),
             self.extensions.clone(),
             Arc::new(Mentions),
+            Arc::new(ResourceMentions(self.extensions.servers.clone())),
             Arc::new(RestoreContext { checkpoints: checkpoints.clone(), folder: services.folder.clone() }),
             Arc::new(Reminders { clock: self.clock.clone(), todos: self.config.settings.context.todo_reminder }),
         ];

@@ -35,10 +35,16 @@ impl Project {
             let rules = unenforced.join(", ");
             warnings.push(format!("These deny or ask rules match nothing here: {rules}. `longrein doctor` says why."));
         }
+        if let waiting @ [_, ..] = self.config.waiting_plugins().as_slice() {
+            let names = text::listed(waiting.iter().map(|plugin| plugin.id.clone()), 5);
+            warnings.push(format!(
+                "These plugins of Claude Code's are not used yet: {names}. `longrein plugin add NAME` takes one."
+            ));
+        }
         if !self.config.untrusted.is_empty() {
             let hint = match self.audience {
                 Audience::Person | Audience::Editor => "Start longrein again to be asked, or pass --trust",
-                Audience::Script => "Pass --trust, or trust it once in the interface",
+                Audience::Script | Audience::Program => "Pass --trust, or trust it once in the interface",
             };
             let grants = self.config.untrusted.join("; ");
             warnings.push(format!("This folder is not trusted, so these were ignored: {grants}. {hint}."));
@@ -109,7 +115,15 @@ impl Project {
         rows.extend(untrusted.map(|line| warning("Not trusted", line)));
         let skipped = config.skipped.iter().chain(self.policy.skipped()).chain(self.hooks.skipped());
         rows.extend(skipped.map(|line| Row::new("Settings", "Skipped", line)));
-        rows.extend(self.agent_kinds().problems.into_iter().map(|line| warning("Agents", line)));
+        let kinds = self.agent_kinds();
+        rows.extend(kinds.problems.into_iter().map(|line| warning("Agents", line)));
+        rows.extend(kinds.skipped.into_iter().map(|line| Row::new("Settings", "Skipped", line)));
+        rows.extend(
+            config
+                .plugins
+                .iter()
+                .map(|plugin| Row::new("Settings", format!("Plugin {}", plugin.id), plugin.state.words())),
+        );
         rows
     }
 

@@ -11,14 +11,14 @@ use tokio::sync::OnceCell;
 use super::bus::EventBus;
 use crate::agent::ActiveGuards;
 use crate::config::{Config, Paths};
-use crate::context::{ContextQuery, ContextSource, Expansion, Instructions};
+use crate::context::{ContextQuery, ContextSource, Expansion, Instructions, UserCall};
 use crate::mcp::{Servers, SignIn};
 use crate::policy::Policy;
 use crate::protocol::{CustomCommand, Input, Notice, Record, Report, Row, SkillOverrides, Tone};
 use crate::skills::Skills;
 use crate::sys::{self, browser, lock, text};
 use crate::tools::names::SKILL;
-use crate::tools::{self, Tool, ToolSource};
+use crate::tools::{self, Team, Tool, ToolSource};
 
 const INIT_PROMPT: &str = include_str!("../../assets/prompts/init.md");
 
@@ -66,7 +66,7 @@ impl Extensions {
         tokio::spawn(async move { extensions.skills().await });
     }
 
-    async fn skills(&self) -> Arc<Skills> {
+    pub async fn skills(&self) -> Arc<Skills> {
         let cell = lock(&self.skills).clone();
         cell.get_or_init(|| self.scan()).await.clone()
     }
@@ -84,7 +84,13 @@ impl Extensions {
         }
         let started = servers.iter().filter(|server| !server.definition.is_untrusted).count();
         let (rules, hooks) = self.config.rules_and_hooks_from_files();
-        let counts = [(rules, "rule"), (hooks, "hook"), (skills.count(), "skill"), (started, "MCP server")];
+        let counts = [
+            (rules, "rule"),
+            (hooks, "hook"),
+            (skills.count(), "skill"),
+            (started, "MCP server"),
+            (self.config.paths.plugins.len(), "plugin"),
+        ];
         loaded
             .extend(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| text::counted(count, noun)));
         let skipped = self.config.skipped.len() + self.policy.skipped().len();
@@ -110,17 +116,15 @@ impl Extensions {
     pub async fn doctor(&self) -> Vec<Row> {
         let config = self.config.clone();
         let policy = self.policy.clone();
-        let problems = sys::blocking(move || {
+        sys::blocking(move || {
             let (_, warnings) = Instructions::new(config.clone(), policy.clone()).scan();
-            [
-                ("Instructions", warnings.into_iter().map(|warning| warning.text).collect()),
-                ("Skills", load_skills(&config, &policy).problems),
-            ]
-        });
-        let rows = problems.await.into_iter().flat_map(|(label, problems): (_, Vec<_>)| {
-            problems.into_iter().map(move |it| Row::new("Settings", label, it).with_tone(Tone::Warning))
-        });
-        rows.collect()
+            let skills = load_skills(&config, &policy);
+            let warning = |label, text: &String| Row::new("Settings", label, text).with_tone(Tone::Warning);
+            let instructions = warnings.iter().map(|it| warning("Instructions", &it.text));
+            let skipped = skills.skipped().map(|line| Row::new("Settings", "Skipped", line));
+            instructions.chain(skills.problems.iter().map(|it| warning("Skills", it))).chain(skipped).collect()
+        })
+        .await
     }
 
     pub async fn skills_report(&self) -> Report {
@@ -186,7 +190,17 @@ impl ContextSource for Extensions {
         let Some(command) = prompt.trim_end().strip_prefix('/') else { return Ok(Vec::new()) };
         let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
         let ((text, images), overrides) = match self.skills().await.find(name).filter(|skill| skill.for_user) {
-            Some(skill) => ((skill.instructions(arguments), Vec::new()), skill.overrides()),
+            Some(skill) if skill.fork.is_some() => {
+                let call = tools::skill_call(&skill.name, arguments);
+                let note = format!("The user's command /{name} has run in a sub-agent. Pass on what it reports above.");
+                let running =
+                    UserCall { call, subject: format!("/{name}"), if_it_fails: Some(format!("/{name} failed.")) };
+                return Ok(vec![
+                    Expansion::Call(running),
+                    Expansion::Record(ContextQuery::record(format!("/{name}"), note)),
+                ]);
+            }
+            Some(skill) => ((skill.instructions(arguments), Vec::new()), skill.overrides(arguments)),
             None if name == "init" => ((INIT_PROMPT.to_owned(), Vec::new()), SkillOverrides::default()),
             None => match self.prompt_of_server(name, arguments).await {
                 Some(content) => (content.with_context(|| format!("/{name}"))?, SkillOverrides::default()),
@@ -199,15 +213,21 @@ impl ContextSource for Extensions {
     }
 }
 
+/// One agent's tool for skills.
+pub struct SkillTool {
+    pub extensions: Arc<Extensions>,
+    pub team: Arc<dyn Team>,
+}
+
 #[async_trait]
-impl ToolSource for Extensions {
+impl ToolSource for SkillTool {
     async fn offered(&self) -> Vec<Arc<dyn Tool>> {
-        let has_skills = self.skills().await.for_model().next().is_some();
+        let has_skills = self.extensions.skills().await.for_model().next().is_some();
         self.find(SKILL).filter(|_| has_skills).into_iter().collect()
     }
 
     fn find(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        let skills = lock(&self.skills).get().cloned().filter(|_| name == SKILL)?;
-        Some(Arc::new(tools::Skill(skills)))
+        let skills = lock(&self.extensions.skills).get().cloned().filter(|_| name == SKILL)?;
+        Some(Arc::new(tools::Skill { skills, team: self.team.clone() }))
     }
 }

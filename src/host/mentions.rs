@@ -1,6 +1,7 @@
 //! `@file` in a prompt: the file is read in the user's name, and the model gets it as context.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use unicode_width::UnicodeWidthChar;
 
 use crate::config::Paths;
 use crate::context::{ContextSource, Expansion, UserCall};
+use crate::mcp::Servers;
 use crate::protocol::{Notice, Record};
 use crate::sys::paths::real_spelling;
 use crate::tools;
@@ -36,6 +38,25 @@ impl ContextSource for Mentions {
             Expansion::Call(UserCall { call: tools::read_call(&file), subject: file, if_it_fails })
         });
         Ok(warning.into_iter().chain(reads).collect())
+    }
+}
+
+/// `@SERVER:URI` does the same for a resource of an MCP server.
+pub struct ResourceMentions(pub Arc<Servers>);
+
+#[async_trait]
+impl ContextSource for ResourceMentions {
+    async fn expand(&self, prompt: &str, _: &Paths) -> Result<Vec<Expansion>> {
+        let named = prompt.split_whitespace().filter_map(|word| from_mark(word).strip_prefix('@')?.split_once(':'));
+        let of_servers =
+            named.filter(|(name, uri)| !uri.is_empty() && self.0.known().iter().any(|it| it.name() == *name));
+        let reads = of_servers.take(MAX_MENTIONS).map(|(server, uri)| {
+            let uri = uri.trim_end_matches(['.', ',', ';', '?', '!', ')']);
+            let subject = format!("{server}:{uri}");
+            let if_it_fails = Some(format!("{subject} is not attached."));
+            Expansion::Call(UserCall { call: tools::resource_call(server, uri), subject, if_it_fails })
+        });
+        Ok(reads.collect())
     }
 }
 

@@ -25,6 +25,7 @@ mod revision;
 mod server;
 mod session;
 mod sessions;
+mod status_line;
 mod subscription;
 #[cfg(test)]
 mod tests;

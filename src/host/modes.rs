@@ -12,6 +12,9 @@ impl Project {
     pub fn usable_mode(&self, mode: Mode) -> Result<Mode> {
         let has_full_sandbox = self.runner.confinement() == Confinement::Full;
         match mode {
+            Mode::BypassPermissions if self.config.managed.forbids_bypass => {
+                bail!("the managed settings forbid the bypassPermissions mode. Use auto instead")
+            }
             Mode::Auto if has_full_sandbox => Ok(Mode::Sandboxed),
             Mode::Auto => Ok(Mode::AcceptEdits),
             Mode::Sandboxed | Mode::Review if !has_full_sandbox => bail!(

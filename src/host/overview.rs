@@ -1,11 +1,15 @@
 //! What a user wants to know of the session itself: `/status`, `/config` and its title.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::revision;
 use super::session::Session;
-use crate::config::{self, Source};
-use crate::protocol::{Confinement, Report, Row, SessionSummary, Tone};
+use crate::config::{self, Paths, Source};
+use crate::protocol::{Confinement, Inventory, Report, Row, SessionSummary, Tone};
+use crate::session::Sessions;
+use crate::sys::env::Env;
 use crate::sys::{self, text};
 
 const RECENT_SESSIONS: usize = 3;
@@ -28,8 +32,43 @@ pub async fn rename(session: &Session, title: &str) -> Result<String> {
 }
 
 pub async fn sessions(session: &Session) -> Vec<SessionSummary> {
-    let sessions = session.project.sessions.clone();
-    sys::blocking(move || sessions.list().collect()).await
+    let config = session.project.config.clone();
+    sys::blocking(move || crate::session::resumable(&config.paths)).await
+}
+
+pub async fn sessions_in(env: Env, folder: Option<PathBuf>) -> Result<Vec<SessionSummary>> {
+    sys::blocking(move || {
+        let paths = Paths::find(folder.as_deref().unwrap_or("/".as_ref()), &env)?;
+        let all =
+            std::fs::read_dir(paths.data.join("projects")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let projects = all.filter(|project| folder.is_none() || *project == paths.project);
+        let mut found: Vec<_> =
+            projects.flat_map(|it| Sessions::of(&it).folders()).filter_map(|it| it.summary()).collect();
+        found.retain(|session| session.damage.is_none() && (folder.is_none() || session.cwd == paths.cwd));
+        found.sort_by_key(|session| std::cmp::Reverse(session.updated));
+        Ok(found)
+    })
+    .await
+}
+
+/// It waits for servers no longer than a first request would.
+pub async fn inventory(session: &Session) -> Box<Inventory> {
+    let project = &session.project;
+    let (skills, servers) = tokio::join!(project.extensions.skills(), project.extensions.servers.ready());
+    let servers: Vec<_> = servers.iter().map(|server| server.summary()).collect();
+    let is_enabled = project.enabled_tools();
+    let built_in = project.config.tools.names().map(str::to_owned);
+    let tools = built_in.chain(servers.iter().flat_map(|server| server.tools.clone()));
+    let kinds = &session.supervisor.spawner.kinds().all;
+    Box::new(Inventory {
+        tools: tools.filter(|tool| is_enabled(tool) && !project.policy.denies_tool(tool)).collect(),
+        servers,
+        commands: project.extensions.commands(),
+        skills: skills.for_model().map(|skill| skill.name.clone()).collect(),
+        agents: kinds.iter().map(|kind| (kind.name.clone(), kind.description.clone())).collect(),
+        plugins: project.config.paths.plugins.iter().map(|plugin| (plugin.name.clone(), plugin.root.clone())).collect(),
+        output_style: project.config.settings.output_style.clone(),
+    })
 }
 
 pub async fn status_report(session: &Session) -> Report {

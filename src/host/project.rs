@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;
 use tokio_util::task::TaskTracker;
 
@@ -16,13 +16,14 @@ use crate::client::Events;
 use crate::config::{Config, RunnerKind};
 use crate::hooks::Hooks;
 use crate::lsp::LanguageServers;
-use crate::memory::SECRET_VARIABLES;
+use crate::memory::{SECRET_VARIABLES, secrets_in};
 use crate::policy::Policy;
-use crate::protocol::SessionId;
+use crate::protocol::{Confinement, SessionId};
 use crate::provider::Models;
 use crate::sandbox::{self, Runner, SandboxLimits};
 use crate::session::Sessions;
 use crate::sys::clock::Clock;
+use crate::sys::keys::{Redactor, is_secret_name};
 use crate::sys::{self, temp};
 use crate::team::AgentKinds;
 use crate::worktree::{Worktree, Worktrees};
@@ -63,6 +64,8 @@ pub enum Audience {
     Person,
     /// Somebody who answers questions in an editor.
     Editor,
+    /// A program that approves each call, over standard input.
+    Program,
     Script,
 }
 
@@ -99,6 +102,11 @@ impl Project {
         let clock = Clock::default();
         let extensions = Extensions::new(&config, &policy, key_variables);
         let runner = sandbox::runner(&config, limits.clone())?;
+        let is_confined = runner.confinement() != Confinement::None;
+        ensure!(
+            is_confined || !config.managed.needs_sandbox,
+            "the managed settings require a sandbox, and none works here"
+        );
         let granting = Arc::downgrade(&runner);
         policy.follow_granted_ports(move || granting.upgrade().map(|it| it.granted_ports()).unwrap_or_default());
         Ok(Arc::new(Self {
@@ -124,6 +132,15 @@ impl Project {
             observing: TaskTracker::new(),
             config,
         }))
+    }
+
+    pub(super) fn redactor(&self) -> Redactor {
+        let Config { settings, env, .. } = &*self.config;
+        let search_key = settings.search.key_variable().and_then(|name| env.get(name));
+        let in_settings = settings.env.iter().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.as_str());
+        let others = search_key.into_iter().chain(in_settings).map(str::to_owned);
+        let keys = self.models.secrets().into_iter().chain(secrets_in(env)).chain(others);
+        Redactor::new(keys).with_fetched(self.models.fetched_keys())
     }
 
     pub(super) fn agent_kinds(&self) -> AgentKinds {

@@ -8,11 +8,12 @@ use super::archive::Archive;
 use super::project::Project;
 use super::session::Session;
 use super::sessions::{ClientId, SessionRegistry};
-use super::{add_folder, comments, files, goal, overview, reports, restore, revision};
+use super::{add_folder, comments, files, goal, overview, reports, restore, revision, status_line};
 use crate::agent::IdleTask;
 use crate::config::Paths;
 use crate::context::UserCall;
 use crate::protocol::{AgentId, Input, ProjectSpec, Record, Request, Response, SessionId, SessionTarget};
+use crate::sys::env::Env;
 use crate::sys::{self, lock};
 use crate::tools;
 
@@ -21,6 +22,8 @@ pub struct Server {
     /// The one that the program was started in.
     project: Option<Arc<Project>>,
     load: Arc<ProjectLoader>,
+    /// Says where sessions are stored.
+    env: Env,
     /// The projects that replaced the first, each with one more folder.
     reopened_projects: Mutex<Vec<Arc<Project>>>,
     archive: OnceLock<Arc<Archive>>,
@@ -45,6 +48,7 @@ impl Server {
             sessions,
             project,
             load: Arc::new(load),
+            env: Env::of_process(),
             reopened_projects: Mutex::default(),
             archive: OnceLock::new(),
         })
@@ -69,6 +73,7 @@ impl Server {
         let members = || running().map(|session| &session.supervisor.members);
         Ok(match request {
             Request::Open { opening: target, project } => info(&*self.open(client, target, project).await?),
+            Request::SessionsIn(folder) => overview::sessions_in(self.env.clone(), folder).await?.into(),
             Request::Archive(request) => self.archive()?.answer(request).await?,
             Request::Switch(target) => info(&*self.sessions.switch(client, attached.clone()?, target).await?),
             Request::AddFolder(folder) => info(&*self.add_folder(client, session()?, &folder).await?),
@@ -127,6 +132,8 @@ impl Server {
             Request::Report(kind) => reports::report(session()?, kind).await.into(),
             Request::RowAction { act, text } => reports::act(session()?, act, text).await?.into(),
             Request::Branch => revision::branch(session()?).await.into(),
+            Request::StatusLine => status_line::run(session()?).await?.into(),
+            Request::Inventory => overview::inventory(session()?).await.into(),
             Request::Sessions => overview::sessions(session()?).await.into(),
             Request::RecentSessions => overview::recent_sessions(session()?).await.into(),
             Request::Files => files::files(session()?).await.into(),

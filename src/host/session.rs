@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::OnceCell;
 
 use super::agent_spec::AgentSpec;
@@ -17,13 +17,11 @@ use crate::agent::{Agent, Budget, CurrentCheckout, IdleTask, OpenQuestions, Publ
 use crate::client::Events;
 use crate::config::Config;
 use crate::hooks::{Caller, HookEvent};
-use crate::memory::secrets_in;
 use crate::protocol::{
     AgentId, Cursor, ErrorCode, Live, Mode, Notice, RequestError, SessionId, SessionInfo, SessionTarget,
 };
-use crate::session::{Journal, SessionDir, SessionOptions};
+use crate::session::{ClaudeSessions, Journal, SessionDir, SessionOptions};
 use crate::sys::blocking;
-use crate::sys::keys::Redactor;
 use crate::tools::{Checkout, Jobs};
 use crate::workspace::Checkpoints;
 
@@ -51,7 +49,7 @@ impl Session {
     ) -> Result<Arc<Self>> {
         let config = &project.config;
         let lead = AgentId::lead();
-        let folder = folder_for(&project, target)?;
+        let folder = folder_for(&project, target, config.session_id.as_ref().filter(|_| inherited_options.is_none()))?;
         let (journal, mut notices) =
             Journal::open(&folder, &lead, &config.paths.cwd, project.clock.clone(), config.tools)?;
         let source = match (target, &inherited_options) {
@@ -77,22 +75,22 @@ impl Session {
         bus.register(&lead, journal.state());
         let checkpoints = Checkpoints::open(config, &config.paths.root, &folder.id);
         checkpoints.warm_up();
-        let search_key = config.settings.search.key_variable().and_then(|name| config.env.get(name)).map(str::to_owned);
         let services = Arc::new(Services {
             config: config.clone(),
             clock: project.clock.clone(),
             folder,
             models: project.models.clone(),
-            redactor: Arc::new(
-                Redactor::new([project.models.secrets(), secrets_in(&config.env), Vec::from_iter(search_key)].concat())
-                    .with_fetched(project.models.fetched_keys()),
-            ),
+            redactor: Arc::new(project.redactor()),
             policy: project.policy.clone(),
             hooks: project.hooks.clone(),
             jobs: Jobs::new(),
             language_servers: project.language_servers.clone(),
             lead_turn: Arc::new(journal.state().turns.last().copied().unwrap_or(0).into()),
-            asks: Arc::new(OpenQuestions::new(project.audience != Audience::Script, bus.clone())),
+            asks: Arc::new(OpenQuestions::new(
+                project.audience != Audience::Script,
+                project.audience == Audience::Program,
+                bus.clone(),
+            )),
             budget: Arc::new(Budget::new(config.settings.max_budget_usd, journal.state().spend)),
             publisher: bus.clone(),
         });
@@ -225,17 +223,30 @@ fn publish_jobs(jobs: &Jobs, bus: Arc<EventBus>) {
     });
 }
 
-fn folder_for(project: &Project, target: &SessionTarget) -> Result<SessionDir> {
-    match target {
-        SessionTarget::New => Ok(project.sessions.create()),
-        SessionTarget::Resume(id) => project.sessions.find(id),
-        SessionTarget::Fork(id) => {
-            let original = project.sessions.find(id)?;
-            let copy = project.sessions.fork(&original)?;
-            Checkpoints::fork(&project.config, &project.config.paths.root, &original.id, &copy.id)?;
-            Ok(copy)
+/// A new one gets `new_id`, if that is given.
+fn folder_for(project: &Project, target: &SessionTarget, new_id: Option<&SessionId>) -> Result<SessionDir> {
+    let config = &project.config;
+    let (SessionTarget::Resume(id) | SessionTarget::Fork(id)) = target else {
+        return project.sessions.create_as(new_id);
+    };
+    let original = match project.sessions.find(id) {
+        Ok(original) => original,
+        Err(missing) => {
+            let records = ClaudeSessions::of(&config.paths).records(id).ok_or(missing)??;
+            let copy = project.sessions.create_as(new_id)?;
+            let (mut journal, _) =
+                Journal::open(&copy, &AgentId::lead(), &config.paths.cwd, project.clock.clone(), config.tools)?;
+            let redactor = project.redactor();
+            records.into_iter().try_for_each(|record| journal.append(redactor.redact_fields(record)).map(drop))?;
+            return Ok(copy);
         }
+    };
+    if matches!(target, SessionTarget::Resume(_)) {
+        return Ok(original);
     }
+    let copy = project.sessions.fork(&original, new_id)?;
+    Checkpoints::fork(config, &config.paths.root, &original.id, &copy.id)?;
+    Ok(copy)
 }
 
 /// What was given for this run beats what the session was left with, which beats the settings files.
@@ -259,8 +270,9 @@ fn options_for(
         (None, None) => {
             let hint =
                 "Set a key such as ANTHROPIC_API_KEY, name a local model with --model, or run `longrein` to set one up";
-            let model =
-                models.default_model().with_context(|| format!("there is no API key and no chosen model. {hint}"))?;
+            let missing =
+                || RequestError::new(ErrorCode::NoModel, format!("there is no API key and no chosen model. {hint}"));
+            let model = models.default_model().ok_or_else(missing)?;
             models.resolve(model.as_str())?
         }
     };

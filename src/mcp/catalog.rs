@@ -8,6 +8,7 @@ use rmcp::model::{ClientRequest, Prompt};
 use serde_json::{Value, json};
 
 use super::connection::Client;
+use super::oauth::SignInNeeded;
 use super::{names, schema};
 use crate::protocol::ToolSpec;
 use crate::sys::text;
@@ -23,6 +24,7 @@ pub struct Catalog {
     pub prompts: Vec<(String, Prompt)>,
     /// What the server wants the model to know.
     pub instructions: Option<String>,
+    pub has_resources: bool,
     /// What was left out, and why.
     pub problems: Vec<String>,
 }
@@ -40,9 +42,10 @@ impl Catalog {
         let info = client.peer_info().context("it did not say what it offers")?;
         let instructions = info.instructions.as_deref().map(|it| text::head(it, MAX_DESCRIPTION_BYTES).to_owned());
         let mut catalog = Self { instructions: instructions.filter(|it| !it.trim().is_empty()), ..Self::default() };
+        catalog.has_resources = info.capabilities.resources.is_some();
         // Some servers have tools without saying so.
-        let mut tools = match list(client, "tools").await {
-            Err(_) if info.capabilities.tools.is_none() => Vec::new(),
+        let mut tools = match list(client, "tools/list", "tools").await {
+            Err(error) if info.capabilities.tools.is_none() && SignInNeeded::of(&error).is_none() => Vec::new(),
             listed => listed.context("cannot list its tools")?,
         };
         // A stable order keeps the prompt cache valid. Names that are already valid go first, so they win any
@@ -58,7 +61,7 @@ impl Catalog {
             }
         }
         if info.capabilities.prompts.is_some() {
-            let listed = list(client, "prompts").await;
+            let listed = list(client, "prompts/list", "prompts").await;
             for prompt in listed.inspect_err(|error| catalog.leave_out("each prompt", error)).unwrap_or_default() {
                 match serde_json::from_value::<Prompt>(prompt.clone()) {
                     Ok(it) => catalog.prompts.push((format!("mcp__{server}__{}", names::plain(&it.name)), it)),
@@ -90,13 +93,13 @@ fn remote_tool(server: &str, listed: &Value, taken: &mut HashSet<String>) -> Res
     Ok(RemoteTool { remote_name: remote_name.to_owned(), rule_name: names::plain(remote_name), spec })
 }
 
-async fn list(client: &Client, kind: &str) -> Result<Vec<Value>> {
+/// `kind` is the field that holds the items.
+pub(super) async fn list(client: &Client, method: &str, kind: &str) -> Result<Vec<Value>> {
     let mut items = Vec::new();
     let mut params = json!({});
     let mut cursors = HashSet::new();
     while cursors.len() < MAX_PAGES && items.len() <= MAX_ITEMS {
-        let request: ClientRequest =
-            serde_json::from_value(json!({"method": format!("{kind}/list"), "params": params}))?;
+        let request: ClientRequest = serde_json::from_value(json!({"method": method, "params": params}))?;
         let mut page = serde_json::to_value(client.send_request(request).await?)?;
         items.append(page.get_mut(kind).and_then(Value::as_array_mut).context("its answer holds no list")?);
         match page["nextCursor"].as_str() {

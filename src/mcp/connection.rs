@@ -10,26 +10,29 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
+use rmcp::model::{ClientConfig, ElicitRequestParams, ElicitResult, Implementation, ProtocolVersion};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService, serve_client_with_lifecycle,
+    ClientInitializeError, ClientLifecycleMode, NotificationContext, RequestContext, RunningService,
+    serve_client_with_lifecycle,
 };
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
-use rmcp::{ClientHandler, RoleClient};
+use rmcp::{ClientHandler, ErrorData, RoleClient};
+use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::definitions::Definition;
+use super::elicitation::Elicitor;
 use super::endpoint::{self, Endpoint};
-use super::{ServerContext, oauth};
+use super::{ServerContext, oauth, transports};
 use crate::sys::process::Supervised;
 use crate::sys::{lock, text};
 
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const STDERR_TAIL_BYTES: usize = 2_000;
 /// How long a server has to exit after its stdin closes, before it gets SIGTERM.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(200);
@@ -37,8 +40,8 @@ const EXIT_TIMEOUT: Duration = Duration::from_millis(200);
 pub type Client = RunningService<RoleClient, Handler>;
 
 /// One run of a server: its process, if it has one, and the client that talks to it.
-#[derive(Default)]
 pub struct Connection {
+    elicitor: Arc<Elicitor>,
     pub client: Option<Arc<Client>>,
     /// Notified when the server's tools or prompts change.
     pub changed: Arc<Notify>,
@@ -48,6 +51,10 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn new(elicitor: Arc<Elicitor>) -> Self {
+        Self { elicitor, client: None, changed: Arc::default(), process: None, stderr_tail: Arc::default() }
+    }
+
     /// The process stays in `self` even if this fails or is cancelled, so that [`close`](Self::close) can stop it.
     pub async fn open(&mut self, definition: &Definition, context: &ServerContext) -> Result<Arc<Client>> {
         let endpoint = Endpoint::expanded(&definition.written, &context.config.env)?;
@@ -91,11 +98,25 @@ impl Connection {
                 let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
                 Ok(self.serve(transport, lifecycle).await)
             }
-            Endpoint::Http { url, headers, .. } => {
+            Endpoint::Program { name } => {
+                let program = context
+                    .config
+                    .program
+                    .clone()
+                    .context("a server of the type sdk needs --input-format stream-json")?;
+                Ok(self.serve(transports::in_program(program, name.clone()), lifecycle).await)
+            }
+            Endpoint::Http { url, headers, oauth, is_sse } => {
                 let address = endpoint::address(url)?;
                 let http = context.http.client(&address).await?;
                 let settings = http_settings(url, headers)?;
-                Ok(match oauth::stored(&address, &context.config).await? {
+                let tokens = oauth::stored(&address, oauth, &context.config).await?;
+                if *is_sse {
+                    let transport =
+                        transports::sse(http, address, settings.custom_headers.into_iter().collect(), tokens).await?;
+                    return Ok(self.serve(transport, lifecycle).await);
+                }
+                Ok(match tokens {
                     Some(manager) => {
                         let http = AuthClient::new(http, manager);
                         self.serve(StreamableHttpClientTransport::with_client(http, settings), lifecycle).await
@@ -111,7 +132,12 @@ impl Connection {
         transport: impl IntoTransport<RoleClient, E, A>,
         lifecycle: ClientLifecycleMode,
     ) -> Result<Client, ClientInitializeError> {
-        serve_client_with_lifecycle(Handler(self.changed.clone()), transport, lifecycle).await
+        serve_client_with_lifecycle(
+            Handler { changed: self.changed.clone(), elicitor: self.elicitor.clone() },
+            transport,
+            lifecycle,
+        )
+        .await
     }
 
     /// Returns when the process exits. For a remote server it never returns.
@@ -166,20 +192,35 @@ async fn capture_stderr(errors: Option<tokio::process::ChildStderr>, kept: Arc<M
     }
 }
 
-/// The client handler. It declares no capabilities, and listens for changes to the server's lists.
-pub struct Handler(Arc<Notify>);
+/// Answers the server's questions, and listens for changes to its lists.
+pub struct Handler {
+    changed: Arc<Notify>,
+    elicitor: Arc<Elicitor>,
+}
 
 impl ClientHandler for Handler {
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let answer = context.ct.run_until_cancelled(self.elicitor.answer(&json!(request))).await;
+        let answer = answer.unwrap_or_else(|| json!({ "action": "cancel" }));
+        serde_json::from_value(answer).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    }
+
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
+        self.changed.notify_one();
     }
 
     async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
+        self.changed.notify_one();
     }
 
     fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(ClientCapabilities::default(), Implementation::new("longrein", env!("CARGO_PKG_VERSION")))
+        let capabilities =
+            serde_json::from_value(json!({ "elicitation": { "form": {}, "url": {} } })).unwrap_or_default();
+        ClientConfig::new(capabilities, Implementation::new("longrein", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 }

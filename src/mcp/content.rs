@@ -1,6 +1,7 @@
 //! A server's answer, reduced to text and pictures.
 
 use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::Value;
 
 #[derive(Default)]
 pub struct Content {
@@ -13,11 +14,24 @@ pub struct Content {
 impl Content {
     pub(super) fn of_call(result: CallToolResult) -> Self {
         let mut content = Self { is_error: result.is_error == Some(true), ..Self::of_blocks(result.content) };
-        // Where there is text, it is meant to say the same.
-        if let Some(structured) = result.structured_content.filter(|_| content.text.trim().is_empty()) {
-            content.text = structured.to_string();
+        if let Some(structured) = result.structured_content.filter(|it| !is_repeated_in(it, &content.text)) {
+            content.text = format!("{}\n\n{structured}", content.text.trim_end()).trim_start().to_owned();
         }
         content
+    }
+
+    /// From the `contents` of a resource.
+    pub(super) fn of_resource(contents: &Value) -> Self {
+        let mut content = Self::default();
+        let mut texts = Vec::new();
+        for part in contents.as_array().into_iter().flatten() {
+            match part["blob"].as_str().filter(|_| part["mimeType"].as_str().is_some_and(|it| it.starts_with("image/")))
+            {
+                Some(picture) => content.images.push(picture.to_owned()),
+                None => texts.push(described(part)),
+            }
+        }
+        Self { text: texts.join("\n\n"), ..content }
     }
 
     pub(super) fn of_blocks(blocks: impl IntoIterator<Item = ContentBlock>) -> Self {
@@ -34,7 +48,14 @@ impl Content {
     }
 }
 
-fn described(block: &serde_json::Value) -> String {
+/// Servers often send it as text too, and wrap a plain value in `result`.
+fn is_repeated_in(structured: &Value, text: &str) -> bool {
+    let inner = structured.get("result").filter(|_| structured.as_object().is_some_and(|it| it.len() == 1));
+    let parsed = text.parse::<Value>().ok();
+    inner.into_iter().chain([structured]).any(|value| *value == text || Some(value) == parsed.as_ref())
+}
+
+fn described(block: &Value) -> String {
     let resource = block.get("resource").unwrap_or(block);
     match (resource["uri"].as_str(), resource["text"].as_str()) {
         (Some(uri), Some(text)) => format!("[{uri}]\n{text}"),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
-use serde_json::{Map, Value};
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
-use crate::config::{Config, Paths};
+use super::managed;
+use crate::config::{Config, Paths, PluginDirs};
 use crate::sys::{files, paths, text};
 
 pub(super) const KEY: &str = "mcpServers";
@@ -76,7 +77,7 @@ impl Definitions {
     pub fn load(config: &Config) -> Self {
         let mut found = Self::default();
         let paths = &config.paths;
-        let theirs = paths.home.join(".claude.json");
+        let theirs = paths.claude_state();
         let their_document = found.document(&theirs, paths);
         found.add(&their_document, &paths.shown(&theirs), &paths.cwd, |_| true);
         found.add_own(Scope::User, paths);
@@ -84,9 +85,45 @@ impl Definitions {
         let their_project = &their_document["projects"][paths.root.to_string_lossy().as_ref()];
         found.add(their_project, &paths.shown(&theirs), &paths.cwd, |_| true);
         found.add_own(Scope::Local, paths);
+        paths.plugins.iter().for_each(|plugin| found.add_plugin(config, plugin));
+        if config.only_given_servers {
+            found = Self::default();
+        }
         let given = found.add_from_flags(config);
         found.problems.extend(given.err().map(|error| format!("{error:#}")));
+        found.apply_managed(config);
         found
+    }
+
+    fn add_plugin(&mut self, config: &Config, dirs: &PluginDirs) {
+        let mut contents = config.plugins.iter().filter_map(|plugin| plugin.contents.as_ref());
+        for (name, written) in contents.find(|it| it.dirs.root == dirs.root).into_iter().flat_map(|it| &it.servers) {
+            let mut written = filled_in(written, &dirs.variables());
+            if written["command"].is_string() && (written["env"].is_null() || written["env"].is_object()) {
+                dirs.variables()
+                    .iter()
+                    .for_each(|(name, folder)| written["env"][name] = folder.to_string_lossy().into());
+            }
+            let document = json!({ KEY: { format!("plugin_{}_{name}", dirs.name): written } });
+            self.add(&document, &format!("the plugin {}", dirs.name), &config.paths.cwd, |_| true);
+        }
+    }
+
+    /// An administrator's `managed-mcp.json` takes the place of all others, and their lists hold for every server.
+    fn apply_managed(&mut self, config: &Config) {
+        let files = config.paths.managed.iter().map(|folder| folder.join("managed-mcp.json"));
+        let only = files.rev().find(|file| file.exists());
+        let is_forbidden = |_: &String, it: &mut Definition| only.is_some() || !managed::permits(config, it);
+        let forbidden = self.servers.extract_if(.., is_forbidden).map(|(name, _)| name).collect::<Vec<_>>();
+        if !forbidden.is_empty() {
+            self.problems
+                .push(format!("The managed settings forbid these MCP servers: {}.", text::listed(forbidden, 10)));
+        }
+        if let Some(file) = only {
+            let document = self.document(&file, &config.paths);
+            self.add(&document, &config.paths.shown(&file), &config.paths.cwd, |_| true);
+            self.servers.retain(|_, definition| managed::permits(config, definition));
+        }
     }
 
     fn add_own(&mut self, scope: Scope, paths: &Paths) {
@@ -99,7 +136,10 @@ impl Definitions {
         let paths = config.paths.clone();
         for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
             let file = folder.join(".mcp.json");
-            let document = with_key(self.document(&file, &paths));
+            let mut document = with_key(self.document(&file, &paths));
+            if let Some(servers) = document.get_mut(KEY).and_then(Value::as_object_mut) {
+                servers.retain(|name, _| !config.settings.mcp.disabled.contains(name));
+            }
             let admits = |(name, written): (&str, &Value)| config.admit(&grant(&file, &paths, name, written));
             self.add(&document, &paths.shown(&file), folder, admits);
         }
@@ -187,8 +227,16 @@ pub(super) fn read(file: &Path) -> Result<Option<Value>> {
 }
 
 fn parse(content: &str) -> Result<Value> {
-    let object: Result<Map<_, _>, _> = serde_json::from_str(&crate::sys::json::strict(content));
-    object.map(Value::Object).map_err(|error| anyhow!("it is not a valid JSON object ({error}); correct it"))
+    crate::sys::json::object(content).map(Value::Object)
+}
+
+fn filled_in(written: &Value, folders: &[(&str, PathBuf)]) -> Value {
+    match written {
+        Value::String(text) => paths::fill_in(text, folders).into(),
+        Value::Array(items) => items.iter().map(|item| filled_in(item, folders)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, it)| (name.clone(), filled_in(it, folders))).collect(),
+        other => other.clone(),
+    }
 }
 
 /// Files made for other programs list their servers under `servers`, or under no key at all.
@@ -203,8 +251,6 @@ fn with_key(mut document: Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

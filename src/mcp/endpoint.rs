@@ -11,8 +11,21 @@ use crate::sys::env::Env;
 
 #[derive(Debug, PartialEq)]
 pub enum Endpoint {
-    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
-    Http { url: String, headers: BTreeMap<String, String>, oauth: OAuth },
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: BTreeMap<String, String>,
+    },
+    Http {
+        url: String,
+        headers: BTreeMap<String, String>,
+        oauth: OAuth,
+        is_sse: bool,
+    },
+    /// It runs inside the program that drives the session.
+    Program {
+        name: String,
+    },
 }
 
 /// For a service that does not let clients register themselves.
@@ -20,6 +33,9 @@ pub enum Endpoint {
 #[serde(default, rename_all = "camelCase")]
 pub struct OAuth {
     pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    /// The address of a document that describes this client, for a service that takes that as its id.
+    pub client_metadata_url: Option<String>,
     pub callback_port: u16,
 }
 
@@ -28,6 +44,7 @@ pub struct OAuth {
 struct RawDefinition {
     #[serde(rename = "type")]
     kind: Option<String>,
+    name: Option<String>,
     command: Option<String>,
     args: Option<Vec<Value>>,
     env: Option<BTreeMap<String, Value>>,
@@ -60,12 +77,16 @@ impl Endpoint {
                 args: written.args.into_iter().flatten().map(text).collect::<Result<_>>()?,
                 env: table(written.env)?,
             }),
-            (None | Some("http" | "streamable-http"), _, Some(url)) => Ok(Self::Http {
-                url: fill(url.trim())?,
-                headers: table(written.headers)?,
-                oauth: written.oauth.unwrap_or_default(),
-            }),
-            (Some("sse"), ..) => bail!("the old sse transport is not supported; use its Streamable HTTP address"),
+            (kind @ (None | Some("http" | "streamable-http" | "sse")), _, Some(url)) => {
+                let oauth = written.oauth.unwrap_or_default();
+                Ok(Self::Http {
+                    url: fill(url.trim())?,
+                    headers: table(written.headers)?,
+                    oauth: OAuth { client_secret: oauth.client_secret.as_deref().map(&fill).transpose()?, ..oauth },
+                    is_sse: kind == Some("sse"),
+                })
+            }
+            (Some("sdk"), ..) => Ok(Self::Program { name: written.name.context("give it a \"name\"")? }),
             _ => bail!("give it a \"command\", or \"type\": \"http\" and a \"url\""),
         }
     }
@@ -73,6 +94,7 @@ impl Endpoint {
     pub fn target(&self) -> String {
         match self {
             Self::Stdio { command, args, .. } => [std::slice::from_ref(command), args].concat().join(" "),
+            Self::Program { .. } => "in the program".to_owned(),
             // A query often carries a key.
             Self::Http { url, .. } => url.split('?').next().unwrap_or_default().to_owned(),
         }

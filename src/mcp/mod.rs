@@ -8,12 +8,15 @@ mod connection;
 mod content;
 mod definitions;
 mod editing;
+mod elicitation;
 mod endpoint;
+mod managed;
 mod names;
 mod oauth;
 mod report;
 mod schema;
 mod server;
+mod transports;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +32,7 @@ pub use catalog::RemoteTool;
 pub use content::Content;
 pub use definitions::{Definition, Definitions, Scope};
 pub use editing::{add, remove};
+pub use elicitation::Asker;
 pub use oauth::{SignIn, sign_out};
 pub use server::{Phase, Server};
 
@@ -120,7 +124,11 @@ impl Servers {
         let config = self.context.config.clone();
         let found = sys::blocking(move || Definitions::load(&config)).await;
         found.problems.iter().map(Notice::warning).for_each(&self.context.notify);
-        let all: Vec<_> = found.servers.into_values().map(|definition| Arc::new(Server::new(definition))).collect();
+        let all: Vec<_> = found
+            .servers
+            .into_values()
+            .map(|definition| Arc::new(Server::new(definition, &self.context.config)))
+            .collect();
         for server in all.iter().filter(|server| !server.definition.is_untrusted) {
             let server = server.clone();
             let context = self.context.clone();

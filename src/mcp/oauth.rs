@@ -1,5 +1,6 @@
 //! Signing in to a remote server, and keeping the tokens. rmcp does discovery, registration, PKCE and refresh.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use axum::extract::RawQuery;
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
-    CredentialStore, StoredCredentials,
+    CredentialStore, OAuthClientConfig, StoredCredentials, WWWAuthenticateParams,
 };
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -18,14 +19,20 @@ use super::definitions::Definition;
 use super::endpoint::{self, Endpoint, OAuth};
 use crate::config::Config;
 use crate::sys::{self, files, http, text};
+use rmcp::ServiceError;
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::streamable_http_client::{AuthRequiredError, InsufficientScopeError};
+use std::error::Error;
 
 const FORMAT_VERSION: u32 = 1;
+const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(10);
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A sign-in that waits for the user's browser to come back.
 pub struct SignIn {
     session: AuthorizationSession,
     listener: TcpListener,
+    store: TokenStore,
 }
 
 impl SignIn {
@@ -39,12 +46,26 @@ impl SignIn {
         let request = AuthorizationRequest::new(format!("http://{host}:{}/callback", listener.local_addr()?.port()));
         let mut request = request.with_client_name("longrein").with_initial_scope_selection();
         request.client_id = oauth.client_id;
+        request.client_secret = oauth.client_secret;
+        request.client_metadata_url = oauth.client_metadata_url;
         let mut manager = manager(&address, config).await?;
-        manager.set_metadata(manager.resolve_metadata().await?.metadata);
+        let store = TokenStore::of(&address, config);
+        let challenge = match files::read_text_file(&store.challenge_file()).ok().flatten() {
+            None => fresh_challenge(&address, config).await,
+            remembered => remembered,
+        };
+        manager.set_metadata(manager.resolve_metadata_from_challenge(challenge.as_deref()).await?.metadata);
+        let asked = challenge.map(|challenge| WWWAuthenticateParams::parse(&challenge, &address));
+        if let Some(asked) = asked.filter(WWWAuthenticateParams::is_insufficient_scope) {
+            // A token for the new scopes alone would lose what worked so far.
+            let granted = store.load().await?.map(|stored| stored.granted_scopes).unwrap_or_default();
+            let wanted = asked.scope.iter().flat_map(|scopes| scopes.split_whitespace()).map(str::to_owned);
+            request.scopes = granted.into_iter().chain(wanted).collect::<BTreeSet<_>>().into_iter().collect();
+        }
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
         // The address is the server's to choose, and is handed to whatever opens links.
         endpoint::address(session.get_authorization_url()).context("its sign-in page is not a web page")?;
-        Ok(Self { session, listener })
+        Ok(Self { session, listener, store })
     }
 
     /// The page for the user to open.
@@ -70,7 +91,9 @@ impl SignIn {
             if let Some(refusal) = parameter(&visit, "error") {
                 bail!("the service answered {}", text::one_line(&refusal, 200));
             }
-            Ok(self.session.handle_callback_url(visit.as_str()).await.map(drop)?)
+            self.session.handle_callback_url(visit.as_str()).await?;
+            let _ = std::fs::remove_file(self.store.challenge_file());
+            Ok(())
         };
         tokio::select! {
             served = serving.into_future() => Ok(served?),
@@ -83,13 +106,62 @@ pub async fn sign_out(definition: &Definition, config: &Config) -> Result<()> {
     Ok(TokenStore::of(&remote(definition, config)?.0, config).clear().await?)
 }
 
+/// A server's refusal, with its `WWW-Authenticate` header.
+#[derive(Debug, thiserror::Error)]
+#[error("it needs a sign-in")]
+pub struct SignInNeeded(pub Option<String>);
+
+impl SignInNeeded {
+    /// `None` if the error is about something else.
+    pub(super) fn of(error: &anyhow::Error) -> Option<Self> {
+        let (transport, is_required) = match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
+            (Some(Self(challenge)), ..) => return Some(Self(challenge.clone())),
+            (_, Some::<&ClientInitializeError>(refusal), _) => {
+                return refusal.is_authorization_required().then(|| Self(refusal.auth_challenge().map(str::to_owned)));
+            }
+            (.., Some(refusal @ ServiceError::TransportSend(error))) => (error, refusal.is_authorization_required()),
+            _ => return None,
+        };
+        let mut causes = std::iter::successors(Some(transport.error.as_ref() as &dyn Error), |cause| (*cause).source());
+        let challenge = causes.find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+            (Some(AuthRequiredError { www_authenticate_header: header, .. }), _)
+            | (_, Some(InsufficientScopeError { www_authenticate_header: header, .. })) => Some(header.clone()),
+            _ => None,
+        });
+        (is_required || challenge.is_some()).then_some(Self(challenge))
+    }
+
+    /// Keeps the challenge for the sign-in, which may be another process. It says where to sign in, and for what.
+    pub(super) async fn remember(self, definition: &Definition, config: &Config) {
+        if let (Some(challenge), Ok((address, _))) = (self.0, remote(definition, config)) {
+            let path = TokenStore::of(&address, config).challenge_file();
+            let _ = sys::blocking(move || files::save(&path, challenge.as_bytes())).await;
+        }
+    }
+}
+
+/// What the server answers to a request without a token.
+async fn fresh_challenge(address: &Url, config: &Config) -> Option<String> {
+    let client = http::Http::new(config.env.clone()).client(address).await.ok()?;
+    let ping = serde_json::json!({ "jsonrpc": "2.0", "id": 0, "method": "ping" });
+    let request = client.post(address.clone()).header("accept", "application/json, text/event-stream").json(&ping);
+    let response = request.timeout(CHALLENGE_TIMEOUT).send().await.ok()?;
+    Some(response.headers().get("www-authenticate")?.to_str().ok()?.to_owned())
+}
+
 /// `None` unless the user has signed in to this address.
-pub(super) async fn stored(address: &Url, config: &Config) -> Result<Option<AuthorizationManager>> {
+pub(super) async fn stored(address: &Url, oauth: &OAuth, config: &Config) -> Result<Option<AuthorizationManager>> {
     if TokenStore::of(address, config).load().await?.is_none() {
         return Ok(None);
     }
     let mut manager = manager(address, config).await?;
-    Ok(manager.initialize_from_store().await?.then_some(manager))
+    if !manager.initialize_from_store().await? {
+        return Ok(None);
+    }
+    if let (Some(id), Some(secret)) = (&oauth.client_id, &oauth.client_secret) {
+        manager.configure_client(OAuthClientConfig::new(id, address.as_str()).with_client_secret(secret))?;
+    }
+    Ok(Some(manager))
 }
 
 async fn manager(address: &Url, config: &Config) -> Result<AuthorizationManager> {
@@ -102,7 +174,7 @@ async fn manager(address: &Url, config: &Config) -> Result<AuthorizationManager>
 fn remote(definition: &Definition, config: &Config) -> Result<(Url, OAuth)> {
     match Endpoint::expanded(&definition.written, &config.env)? {
         Endpoint::Http { url, oauth, .. } => Ok((endpoint::address(&url)?, oauth)),
-        Endpoint::Stdio { .. } => bail!("it runs on this machine, and has no sign-in"),
+        Endpoint::Stdio { .. } | Endpoint::Program { .. } => bail!("it runs on this machine, and has no sign-in"),
     }
 }
 
@@ -124,6 +196,10 @@ impl TokenStore {
         let digest = blake3::hash(address.as_str().as_bytes()).to_hex();
         // The `.key` extension makes the permission gate and the sandbox treat the file as a secret.
         Self(config.paths.config.join(format!("mcp-tokens/{:.32}.key", digest.as_str())))
+    }
+
+    fn challenge_file(&self) -> PathBuf {
+        self.0.with_extension("challenge")
     }
 
     fn store_error(&self, error: impl std::fmt::Display) -> AuthError {

@@ -5,19 +5,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, GetPromptRequestParams, Prompt, SubscriptionFilter};
+use rmcp::model::{
+    CallToolRequestParams, GetPromptRequestParams, Prompt, ReadResourceRequestParams, SubscriptionFilter,
+};
 use rmcp::service::ClientInitializeError;
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use super::ServerContext;
-use super::catalog::{Catalog, RemoteTool};
+use super::catalog::{self, Catalog, RemoteTool};
 use super::connection::{Client, Connection};
 use super::content::Content;
 use super::definitions::Definition;
-use crate::protocol::{CustomCommand, Notice};
-use crate::sys::text;
+use super::elicitation::{Asker, Elicitor};
+use super::oauth::SignInNeeded;
+use crate::config::Config;
+use crate::protocol::{CustomCommand, Notice, ServerSummary};
+use crate::sys::{lock, text};
 
 /// Long, because a first start often downloads the server.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,6 +35,8 @@ pub struct Server {
     pub definition: Definition,
     state: watch::Sender<State>,
     restart: Notify,
+    elicitor: Arc<Elicitor>,
+    config: Arc<Config>,
 }
 
 #[derive(Clone)]
@@ -49,9 +56,17 @@ pub enum Phase {
 }
 
 impl Server {
-    pub(super) fn new(definition: Definition) -> Self {
+    pub(super) fn new(definition: Definition, config: &Arc<Config>) -> Self {
         let phase = if definition.is_untrusted { Phase::Untrusted } else { Phase::Connecting };
-        Self { definition, state: watch::Sender::new(State { phase, catalog: Arc::default() }), restart: Notify::new() }
+        let elicitor =
+            Elicitor { server: definition.name.clone(), program: config.program.clone(), askers: Default::default() };
+        Self {
+            elicitor: Arc::new(elicitor),
+            config: config.clone(),
+            definition,
+            state: watch::Sender::new(State { phase, catalog: Arc::default() }),
+            restart: Notify::new(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -81,9 +96,53 @@ impl Server {
         });
     }
 
-    /// Dropping the future cancels the call at the server.
-    pub async fn call(&self, tool: &RemoteTool, arguments: Map<String, Value>) -> Result<Content> {
+    pub fn summary(&self) -> ServerSummary {
+        let State { phase, catalog } = self.state();
+        let status = match phase {
+            Phase::Untrusted => "disabled",
+            Phase::Connecting => "pending",
+            Phase::Ready(_) => "connected",
+            Phase::NeedsSignIn => "needs-auth",
+            Phase::Failed { .. } => "failed",
+        };
+        let tools = catalog.tools.iter().map(|tool| tool.spec.name.clone()).collect();
+        ServerSummary { name: self.name().to_owned(), status: status.to_owned(), tools }
+    }
+
+    /// Its resources, then its templates for them, each as it lists them.
+    pub async fn resources(&self) -> Result<Vec<Value>> {
         let client = self.client().await?;
+        let listing = async {
+            let listed = catalog::list(&client, "resources/list", "resources").await?;
+            // Few servers have any, and the others refuse the request.
+            let templates = catalog::list(&client, "resources/templates/list", "resourceTemplates").await;
+            anyhow::Ok([listed, templates.unwrap_or_default()].concat())
+        };
+        timeout(PROMPT_TIMEOUT, listing)
+            .await?
+            .with_context(|| format!("The MCP server {} lists no resources", self.name()))
+    }
+
+    pub async fn read(&self, uri: &str) -> Result<Content> {
+        let client = self.client().await?;
+        let result =
+            self.await_response(CALL_TIMEOUT, client.read_resource(ReadResourceRequestParams::new(uri))).await?;
+        Ok(Content::of_resource(&serde_json::to_value(result.contents)?))
+    }
+
+    /// Dropping the future cancels the call at the server. `asker` gets the server's questions meanwhile.
+    pub async fn call(
+        &self,
+        tool: &RemoteTool,
+        arguments: Map<String, Value>,
+        asker: Arc<dyn Asker>,
+    ) -> Result<Content> {
+        let client = self.client().await?;
+        {
+            let mut askers = lock(&self.elicitor.askers);
+            askers.retain(|running| running.strong_count() > 0);
+            askers.push(Arc::downgrade(&asker));
+        }
         let request = CallToolRequestParams::new(tool.remote_name.clone());
         let result = self.await_response(CALL_TIMEOUT, client.call_tool(request.with_arguments(arguments))).await?;
         Ok(Content::of_call(result))
@@ -143,12 +202,18 @@ impl Server {
         let problem = match timeout(limit, request).await {
             Ok(Ok(response)) => return Ok(response),
             Ok(Err(ServiceError::McpError(error))) => format!("refused the request: {}", error.message),
-            Ok(Err(error)) if error.is_authorization_required() => {
-                self.reconnect();
-                self.describe(&Phase::NeedsSignIn)
-            }
             Ok(Err(error)) => {
-                format!("was lost ({}), so the outcome is unknown. Check before trying again", cause(&error.into()))
+                let error = error.into();
+                match SignInNeeded::of(&error) {
+                    Some(needed) => {
+                        needed.remember(&self.definition, &self.config).await;
+                        self.state.send_modify(|state| state.phase = Phase::NeedsSignIn);
+                        self.describe(&Phase::NeedsSignIn)
+                    }
+                    None => {
+                        format!("was lost ({}), so the outcome is unknown. Check before trying again", cause(&error))
+                    }
+                }
             }
             Err(_) => format!("did not answer in {} seconds, so the outcome is unknown", limit.as_secs()),
         };
@@ -172,7 +237,7 @@ impl Server {
     /// Runs until the session ends. After a failure it restarts only on request, so there is no crash loop.
     pub(super) async fn supervise(&self, context: &ServerContext) {
         while !context.stop.is_cancelled() {
-            let mut connection = Connection::default();
+            let mut connection = Connection::new(self.elicitor.clone());
             let failure = tokio::select! {
                 Err(error) = self.serve(&mut connection, context) => Some(error),
                 () = self.wait_for_restart(context) => None,
@@ -184,9 +249,12 @@ impl Server {
                 if timeout(Duration::ZERO, self.restart.notified()).await.is_ok() {
                     continue;
                 }
-                let phase = match error.downcast_ref::<ClientInitializeError>() {
-                    Some(refusal) if refusal.is_authorization_required() => Phase::NeedsSignIn,
-                    _ => Phase::Failed { cause: cause(&error), stderr_tail: connection.stderr_tail() },
+                let phase = match SignInNeeded::of(&error) {
+                    Some(needed) => {
+                        needed.remember(&self.definition, &self.config).await;
+                        Phase::NeedsSignIn
+                    }
+                    None => Phase::Failed { cause: cause(&error), stderr_tail: connection.stderr_tail() },
                 };
                 (context.notify)(Notice::warning(format!("The MCP server {} {}.", self.name(), self.describe(&phase))));
                 self.state.send_modify(|state| state.phase = phase);

@@ -129,6 +129,12 @@ impl<'a> Evaluation<'a> {
                 Effect::WebSearch => {
                     self.outside("searching the web", tool.to_owned(), |rule| rule.matches_tool(tool))?;
                 }
+                Effect::McpResource { server } => {
+                    let whole = format!("mcp__{server}");
+                    // Only a rule for all of a server fits a name that no tool has.
+                    let applies = |rule: &Rule| rule.matches_tool(&format!("{whole}__ ")) || rule.matches_tool(tool);
+                    self.outside(&format!("reading the resources of {server}"), tool.to_owned(), applies)?;
+                }
                 Effect::Mcp { server, tool: name } => {
                     let full = format!("mcp__{server}__{name}");
                     self.refuse_in_plan("a server's tool may change something")?;

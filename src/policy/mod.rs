@@ -61,6 +61,8 @@ pub struct Policy {
     rules: Mutex<RuleLists>,
     /// Whether a user is present to answer prompts.
     is_attended: bool,
+    /// Neither the user nor a skill can add an allow rule.
+    only_managed_rules: bool,
     tools: ToolCatalog,
     baseline: RepositoryBaseline,
     /// The ports of this machine that the settings let commands reach. `None` if the whole network is open.
@@ -140,6 +142,7 @@ impl Policy {
                 allow: Arc::new(rules("permissions.allow", &settings.allow, PermissionLevel::Allow)?),
             }),
             is_attended: false,
+            only_managed_rules: config.managed.only_own_rules,
             tools: config.tools,
             baseline: RepositoryBaseline::take(paths),
             open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
@@ -182,7 +185,7 @@ impl Policy {
         let skill_rules = skill_rules
             .iter()
             .flat_map(|written| Rule::parse(written, PermissionLevel::Allow, String::new(), &self.paths, self.tools));
-        for rule in skill_rules.filter(|rule| rule.outside_pattern().is_none()) {
+        for rule in skill_rules.filter(|rule| rule.outside_pattern().is_none() && !self.only_managed_rules) {
             Arc::make_mut(&mut evaluation.rules.allow).push(rule);
         }
         evaluation.verdict()

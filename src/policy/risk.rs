@@ -27,13 +27,19 @@ pub fn write_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
     let is_our_state = path.starts_with(&paths.data) && !(paths.root.starts_with(&paths.data) && inside.is_some());
     let is_linked_setting = || {
         let files = ".longrein/config.toml .claude/settings.json .claude/settings.local.json".split(' ');
-        let users = [paths.home.join(".claude/settings.json"), paths.config.join("config.toml")];
+        let users = [
+            paths.home.join(".claude/settings.json"),
+            paths.claude.join("settings.json"),
+            paths.config.join("config.toml"),
+        ];
         files.map(|name| paths.root.join(name)).chain(users).any(|file| paths::resolve(&file) == path)
     };
     let is_users_git = path == paths.home.join(".gitconfig") || path.starts_with(paths.home.join(".config/git"));
     if names.iter().enumerate().any(is_setting)
         || path.starts_with(&paths.config)
         || is_our_state
+        || path.starts_with(paths.claude.join("plugins"))
+        || paths.managed.iter().any(|folder| path.starts_with(folder))
         || is_linked_setting()
     {
         Some("changes the agent's own settings or records")

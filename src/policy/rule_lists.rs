@@ -10,6 +10,8 @@ use crate::config::{self, PermissionLevel, PermissionSettings};
 use crate::protocol::{Report, Row, RowAction, RowOption, Tone};
 use crate::sys::{self, text};
 
+const ONLY_MANAGED: &str = "The managed settings permit no allow rules but their own.";
+
 const ADDED: &str = "added in this session";
 
 /// Each list by its name in `permissions`, with its heading.
@@ -49,6 +51,7 @@ impl Policy {
 
     /// Adds all of the rules for this process, or none of them.
     pub fn allow(&self, rules: &[String]) -> Result<()> {
+        ensure!(!self.only_managed_rules, ONLY_MANAGED);
         let added =
             rules.iter().map(|written| self.parse(written, PermissionLevel::Allow)).collect::<Result<Vec<_>>>()?;
         Arc::make_mut(&mut sys::lock(&self.rules).allow).extend(added);
@@ -58,6 +61,7 @@ impl Policy {
     /// Saves a rule in the project's local settings and puts it in force. Returns what to tell the user. It blocks.
     pub fn add_rule(&self, list: &str, written: &str) -> Result<String> {
         let level = level_of(list)?;
+        ensure!(level != PermissionLevel::Allow || !self.only_managed_rules, ONLY_MANAGED);
         ensure!(!written.trim().contains('\n'), "Give one rule at a time.");
         let rule = self.parse(written, level)?;
         let is_known = self.rules().list(level).iter().any(|it| it.written == rule.written && self.is_local(it));

@@ -36,6 +36,11 @@ impl Policy {
         self.rules().deny.iter().any(|rule| rule.matches_tool(tool) || rule.matches_tool(self.governing(tool)))
     }
 
+    /// Whether a deny rule keeps every command in the sandbox.
+    pub fn denies_leaving_sandbox(&self) -> bool {
+        self.rules().deny.iter().any(|rule| rule.matches_tool(super::rule::OUTSIDE))
+    }
+
     /// The deny and ask rules that are about something that does not exist here.
     pub fn unenforced(&self) -> Vec<String> {
         let rules = self.rules();

@@ -31,9 +31,12 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(config: &Config) -> Result<Self> {
         let paths = config.paths.clone();
-        let mut fixed = vec![paths.config.join("credentials.toml")];
+        let mut fixed =
+            vec![paths.config.join("credentials.toml"), paths.claude.join(".credentials.json"), paths.claude_state()];
         fixed.extend(IN_HOME.split_ascii_whitespace().map(|name| paths.home.join(name)));
         fixed.extend(IN_SYSTEM.split_ascii_whitespace().map(PathBuf::from));
+        fixed.sort();
+        fixed.dedup();
         let resolved = fixed.iter().filter(|path| path.exists()).map(|path| paths::resolve(path));
         fixed.extend(resolved.filter(|path| !fixed.contains(path) && !path.starts_with("/dev")).collect::<Vec<_>>());
 

@@ -236,6 +236,11 @@ pub enum Answer {
         file: usize,
         text: String,
     },
+    /// Allows a call with other arguments. Only a program is asked about a call's arguments, which it gets as JSON in
+    /// a [`Preview::Text`].
+    Rewrite {
+        input: serde_json::Map<String, serde_json::Value>,
+    },
     /// Approves a plan, perhaps edited, and leaves plan mode for `mode`.
     Plan {
         plan: String,

@@ -26,6 +26,10 @@ pub enum Effect {
         server: String,
         tool: String,
     },
+    /// Lists or reads a server's resources.
+    McpResource {
+        server: String,
+    },
     Spawn {
         agent_type: String,
     },
@@ -42,7 +46,10 @@ impl Effect {
 
     /// Whether calls with only such effects may run side by side.
     pub fn is_concurrent(&self) -> bool {
-        matches!(self, Self::Read(_) | Self::Fetch { .. } | Self::WebSearch | Self::Spawn { .. })
+        matches!(
+            self,
+            Self::Read(_) | Self::Fetch { .. } | Self::WebSearch | Self::McpResource { .. } | Self::Spawn { .. }
+        )
     }
 }
 

@@ -90,4 +90,7 @@ pub struct Status {
     pub context_window: u64,
     /// Of the whole session, children included.
     pub spend: Spend,
+    /// What its kind of agent is shown in, as that names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub colour: Option<String>,
 }

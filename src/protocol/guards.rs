@@ -15,8 +15,8 @@ pub const GUARD_EVENTS: [&str; 4] = ["PreToolUse", "PermissionRequest", "PostToo
 pub struct Guards {
     /// The file, as messages name it.
     pub file: String,
-    /// A skill's own folder, which its hooks may name.
-    pub folder: Option<PathBuf>,
+    /// The variables by which its hooks find the files of its skill or plugin.
+    pub folders: Vec<(&'static str, PathBuf)>,
     /// Each group with its event.
     pub hooks: Vec<(String, HookGroup)>,
     /// Deny rules.
@@ -64,6 +64,9 @@ pub struct HookCommand {
 pub enum HookKind {
     #[default]
     Command,
+    /// A function of the program that drives the session. `command` is its id. No file can define one.
+    #[serde(skip_deserializing)]
+    Callback,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

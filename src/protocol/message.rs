@@ -239,6 +239,10 @@ pub enum Effort {
 impl Effort {
     pub const ALL: [Self; 6] = [Self::None, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|effort| effort.name().eq_ignore_ascii_case(name))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "none",

@@ -23,6 +23,8 @@ pub enum Request {
         opening: SessionTarget,
         project: Option<ProjectSpec>,
     },
+    /// The sessions that were started in this folder, or in any. It needs no session, and loads no project.
+    SessionsIn(Option<PathBuf>),
     /// Reads what is stored. It needs no session.
     Archive(ArchiveRequest),
     /// Opens another session of the project with this one's model and mode, and leaves this one.
@@ -124,6 +126,9 @@ pub enum Request {
         text: Option<String>,
     },
     Branch,
+    /// What the user's command for the status line prints now.
+    StatusLine,
+    Inventory,
     /// The project's sessions, the last written first.
     Sessions,
     /// The last few besides this one.

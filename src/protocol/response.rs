@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ArchivedSession, Compared, CustomCommand, FileDiff, Image, LogPage, ModelChoice, Overview, ProjectFolder, Report,
-    RestorePlan, SessionInfo, SessionPage, SessionSummary, SettingsPage, TaskBoard, TeamRecord, TerminalScreen,
+    ArchivedSession, Compared, CustomCommand, FileDiff, Image, Inventory, LogPage, ModelChoice, Overview,
+    ProjectFolder, Report, RestorePlan, SessionInfo, SessionPage, SessionSummary, SettingsPage, TaskBoard, TeamRecord,
+    TerminalScreen,
 };
 
 /// Each type of data has one variant, so that a caller names only the type that it expects.
@@ -43,6 +44,7 @@ responses! {
     Branch(Option<String>),
     Files(Vec<String>),
     Models(Vec<ModelChoice>),
+    Inventory(Box<Inventory>),
     Commands(Vec<CustomCommand>),
     Picture(Image),
     Terminal(TerminalScreen),
@@ -75,6 +77,8 @@ pub enum ErrorCode {
     InUse,
     /// The client is not attached to that session.
     NotAttached,
+    /// There is no key for the model, or no model.
+    NoModel,
     Disconnected,
     Failed,
 }

@@ -113,5 +113,31 @@ pub struct SkillOverrides {
     pub allow: Vec<String>,
     /// As the skill wrote it.
     pub model: Option<String>,
+    pub effort: Option<super::Effort>,
     pub guards: super::Guards,
+    /// Shell commands whose output the skill wants before the next request.
+    pub commands: Vec<String>,
+}
+
+/// What a session has to work with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inventory {
+    pub tools: Vec<String>,
+    pub servers: Vec<ServerSummary>,
+    pub commands: Vec<CustomCommand>,
+    pub skills: Vec<String>,
+    /// Each kind's name and description.
+    pub agents: Vec<(String, String)>,
+    /// Each one's name and folder.
+    pub plugins: Vec<(String, PathBuf)>,
+    pub output_style: Option<String>,
+}
+
+/// An MCP server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerSummary {
+    pub name: String,
+    /// `connected`, `pending`, `needs-auth`, `failed` or `disabled`.
+    pub status: String,
+    pub tools: Vec<String>,
 }

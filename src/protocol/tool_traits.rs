@@ -40,6 +40,8 @@ pub enum ToolKind {
     /// A result that is done holds the approved plan.
     Plan,
     Question,
+    /// The summary of a result that is done holds the answer, as JSON.
+    Answer,
     #[default]
     Other,
 }

@@ -22,7 +22,8 @@ pub fn variables(table: &Table, config: &Config) -> (Env, Option<String>) {
     };
     let from_settings: Env = settings.env.iter().collect();
     let process_variables = process_env.iter().filter(|(_, value)| !value.trim().is_empty());
-    if !has_account(&from_settings) || !(has_account(process_env) || !config.credentials.is_empty()) {
+    let has_own_account = has_account(process_env) || !config.credentials.is_empty();
+    if !(has_own_account && has_account(&from_settings)) {
         return (from_settings.with(process_variables), None);
     }
     let is_of_account = |name: &str| {

@@ -61,7 +61,7 @@ impl KeyCommand {
             return Ok(key.clone());
         }
         let source = &self.source;
-        let printed = command::text_of(command::in_shell(&self.script, &self.env), "", COMMAND_TIMEOUT).await;
+        let printed = command::output_text(command::in_shell(&self.script, &self.env), "", COMMAND_TIMEOUT).await;
         let printed = printed.with_context(|| format!("{source} gave no key"))?;
         let value = printed.trim();
         ensure!(!value.is_empty() && !value.contains('\n'), "{source} must print the key alone, on one line");

@@ -11,14 +11,38 @@ const INSTRUCTIONS: &str = include_str!("../../assets/prompts/prompted-tools.md"
 /// Without it, a small model makes the same call again.
 const AFTER_RESULT: &str = "If the task is done, answer in plain words. If not, make the next call.";
 
+const AFTER_REPEAT: &str =
+    "That call is done, so do not make it again. In one sentence, what is the answer to my request?";
+
 pub fn rewrite(request: &ModelRequest) -> ModelRequest {
     let mut system = request.system.to_string();
+    let repeated = repeated_steps(&request.messages);
     if !request.tools.is_empty() && request.tool_use == ToolUse::Allowed {
         let tools: Vec<_> = request.tools.iter().map(example).collect();
         system += &format!("\n\n{}", INSTRUCTIONS.replace("{tools}", &tools.join("\n")).trim_end());
     }
-    let messages = request.messages.iter().map(as_text).collect();
+    let (kept, _) = request.messages.split_at(request.messages.len() - repeated);
+    let mut messages: Vec<_> = kept.iter().map(as_text).collect();
+    if repeated > 0 {
+        messages.push(Message::User { text: AFTER_REPEAT.into(), images: Vec::new() });
+    }
     ModelRequest { system: system.into(), tools: Arc::default(), messages, ..request.clone() }
+}
+
+/// How many messages at the end only repeat the call and the result before them. Shown those, a small model copies them.
+fn repeated_steps(messages: &[Message]) -> usize {
+    let is_same = |pair: &[&[Message]]| match (pair[0], pair[1]) {
+        (
+            [Message::Assistant { blocks, .. }, Message::Result { text, .. }],
+            [Message::Assistant { blocks: earlier, .. }, Message::Result { text: earlier_text, .. }],
+        ) => text == earlier_text && calls(blocks).eq(calls(earlier)),
+        _ => false,
+    };
+    2 * messages.rchunks_exact(2).collect::<Vec<_>>().windows(2).take_while(|pair| is_same(pair)).count()
+}
+
+fn calls(blocks: &[Block]) -> impl Iterator<Item = (&str, &Map<String, Value>)> {
+    blocks.iter().filter_map(Block::as_call).map(|call| (&*call.name, &call.input))
 }
 
 /// A call of the tool to copy, since a small model writes whatever form it is shown.

@@ -42,6 +42,14 @@ impl Sessions {
         self.folder(&uuid::Uuid::new_v4().to_string())
     }
 
+    /// With the id `wanted`, if there is one.
+    pub fn create_as(&self, wanted: Option<&SessionId>) -> anyhow::Result<SessionDir> {
+        let Some(id) = wanted else { return Ok(self.create()) };
+        let folder = self.folder(id.as_str());
+        ensure!(folder.updated().is_none(), "there is a session {id} already; go on with --resume, or give another id");
+        Ok(folder)
+    }
+
     fn folder(&self, id: &str) -> SessionDir {
         SessionDir { id: SessionId::new(id), path: self.path.join(id) }
     }
@@ -85,8 +93,8 @@ impl Sessions {
     }
 
     /// Copies a session's logs under a new id. Blobs are linked, since they are never rewritten.
-    pub fn fork(&self, original: &SessionDir) -> anyhow::Result<SessionDir> {
-        let copy = self.create();
+    pub fn fork(&self, original: &SessionDir, id: Option<&SessionId>) -> anyhow::Result<SessionDir> {
+        let copy = self.create_as(id)?;
         let copying = || -> std::io::Result<()> {
             files::create_private_dir(&copy.blobs())?;
             for blob in fs::read_dir(original.blobs()).into_iter().flatten().flatten() {

@@ -4,6 +4,7 @@
 //! fold over one such file, and changes one way only: [`Journal::append`] writes an entry, then applies it. Resuming
 //! applies the same entries with the same code.
 
+mod claude;
 mod folder;
 mod history;
 mod log;
@@ -12,14 +13,23 @@ mod state;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use claude::ClaudeSessions;
 pub use folder::{SessionDir, Sessions};
 pub use history::{History, Item, Part, estimate_tokens, spec_tokens};
 pub use log::{InUse, Syncer};
 pub use state::{JOBS_ENDED, Queued, RUN_BY_USER, SessionOptions, State};
 
-use crate::protocol::{AgentId, Entry, Notice, Record, ToolCatalog};
+use crate::config::Paths;
+use crate::protocol::{AgentId, Entry, Notice, Record, SessionSummary, ToolCatalog};
 use crate::sys::clock::Clock;
 use log::Log;
+
+/// The project's sessions and the folder's Claude Code sessions, the last written first.
+pub fn resumable(paths: &Paths) -> Vec<SessionSummary> {
+    let mut all: Vec<_> = Sessions::of(&paths.project).list().chain(ClaudeSessions::of(paths).list()).collect();
+    all.sort_by_key(|session| std::cmp::Reverse(session.updated));
+    all
+}
 
 /// One agent's log, open for writing, and the state derived from it.
 pub struct Journal {

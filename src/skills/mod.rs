@@ -83,6 +83,11 @@ impl Skills {
         self.all.iter().find(|skill| skill.name == name).or_else(by_file)
     }
 
+    /// What their headers hold and longrein does not use.
+    pub fn skipped(&self) -> impl Iterator<Item = &String> {
+        self.all.iter().flat_map(|skill| &skill.skipped)
+    }
+
     pub fn count(&self) -> usize {
         self.all.len()
     }

@@ -47,7 +47,7 @@ pub async fn output(mut command: Command, input: &str, limit: Duration) -> Resul
 }
 
 /// What it printed, if it succeeded. The error quotes the end of its standard error.
-pub async fn text_of(command: Command, input: &str, limit: Duration) -> Result<String> {
+pub async fn output_text(command: Command, input: &str, limit: Duration) -> Result<String> {
     let Output { status, stdout, stderr } = output(command, input, limit).await?;
     let said = text::one_line(text::tail(String::from_utf8_lossy(&stderr).trim(), 300), 300);
     ensure!(status.success(), "it failed ({status}){}{said}", if said.is_empty() { "" } else { ": " });

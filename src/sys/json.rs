@@ -17,6 +17,11 @@ pub fn strict(text: &str) -> String {
     String::from_utf8(bytes).unwrap_or_else(|_| text.to_owned())
 }
 
+pub fn object(text: &str) -> anyhow::Result<serde_json::Map<String, serde_json::Value>> {
+    serde_json::from_str(&strict(text))
+        .map_err(|error| anyhow::anyhow!("it is not a valid JSON object ({error}); correct it"))
+}
+
 /// An object's members in order. Unlike a map it keeps both of two `deny` lists that a merge left behind.
 pub struct Members<'a>(pub Vec<(String, &'a RawValue)>);
 

@@ -11,6 +11,7 @@ pub mod header;
 pub mod http;
 pub mod json;
 pub mod keys;
+pub mod lines;
 pub mod paths;
 pub mod process;
 pub mod signals;

@@ -93,6 +93,14 @@ pub fn programs<'a>(name: &'a str, path: &'a str) -> impl Iterator<Item = PathBu
     which::which_in_global(name, Some(path)).into_iter().flatten().filter(|found| found.is_absolute())
 }
 
+/// Replaces each `${NAME}` by that folder. The result must not be read by a shell.
+pub fn fill_in(text: &str, folders: &[(&str, PathBuf)]) -> String {
+    let with = |text: String, (name, folder): &(&str, PathBuf)| {
+        text.replace(&format!("${{{name}}}"), &folder.to_string_lossy())
+    };
+    folders.iter().fold(text.to_owned(), with)
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;

@@ -85,11 +85,12 @@ impl Tool for Agent {
             agent_type: kind.name.clone(),
             role: filled(parameters.role),
             name: filled(parameters.name),
-            in_background: parameters.run_in_background,
+            in_background: parameters.run_in_background || kind.in_background,
             isolated: parameters.isolation.is_some() || kind.isolated,
             needs_plan: parameters.mode.as_deref() == Some("plan"),
             model: filled(parameters.model).filter(|model| model != "inherit"),
             resume,
+            skill: None,
         };
         let model =
             assignment.model.as_ref().map(|model| format!(" ({})", text::one_line(model, 60))).unwrap_or_default();

@@ -39,7 +39,7 @@ pub struct CheckedCall {
 
 pub fn check_call(mut call: ToolCall, spec: &ToolSpec, paths: &Paths, may_repair: bool) -> CheckedCall {
     let Some(known) = spec.schema["properties"].as_object() else { return CheckedCall { call, note: None } };
-    let is_built_in = catalog().has(&spec.name);
+    let is_built_in = catalog().has(&spec.name) && catalog().traits(&spec.name).kind != ToolKind::Answer;
     if may_repair {
         if is_built_in {
             rename_synonyms(&mut call.input, known);
@@ -51,7 +51,7 @@ pub fn check_call(mut call: ToolCall, spec: &ToolSpec, paths: &Paths, may_repair
             }
         }
     }
-    // A server judges its own tools' arguments.
+    // A server judges its own tools' arguments, and the user's schema judges an answer.
     if !is_built_in {
         return CheckedCall { call, note: None };
     }

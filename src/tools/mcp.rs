@@ -6,11 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use base64::Engine;
 
-use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolFilter, Work};
+use super::{Action, Arguments, Call, Output, Prepared, Scope, Tool, ToolContext, ToolFilter, Work};
 use crate::config::Paths;
-use crate::mcp::{Content, Phase, RemoteTool, Server, Servers};
+use crate::mcp::{Asker, Content, Phase, RemoteTool, Server, Servers};
 use crate::policy::{PermissionRequest, Permit, Policy, Verdict};
-use crate::protocol::{Confinement, Effect, Image, Mode, Outcome, Preview, ToolSpec};
+use crate::protocol::{Answer, Confinement, Effect, Image, Mode, Outcome, Preview, Question, ToolSpec};
 use crate::session::spec_tokens;
 use crate::sys::{self, text};
 use crate::workspace;
@@ -106,7 +106,7 @@ impl Action for McpCall {
     }
 
     async fn run(self: Box<Self>, _: Permit, call: Call) -> Result<Output> {
-        let calling = self.to.server.call(&self.to.tool, self.arguments);
+        let calling = self.to.server.call(&self.to.tool, self.arguments, Arc::new(CallAsker(call.context.clone())));
         let Some(content) = call.cancel.run_until_cancelled(calling).await.transpose()? else {
             return Ok(Output::plain(
                 Outcome::Interrupted,
@@ -116,6 +116,15 @@ impl Action for McpCall {
         let outcome = if content.is_error { Outcome::Failed } else { Outcome::Done };
         let (text, images) = checked_content(content).await;
         Ok(Output { images, ..Output::plain(outcome, text) })
+    }
+}
+
+struct CallAsker(Arc<dyn ToolContext>);
+
+#[async_trait]
+impl Asker for CallAsker {
+    async fn ask(&self, question: Question) -> Option<Answer> {
+        self.0.ask(question).await
     }
 }
 

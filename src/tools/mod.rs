@@ -21,11 +21,13 @@ mod grep;
 mod introspect;
 mod language_server;
 mod mcp;
+mod mcp_resources;
 mod memory;
 mod notebook_edit;
 mod read;
 mod send_message;
 mod skill;
+mod structured_output;
 mod tasks;
 mod team;
 mod todo_write;
@@ -43,15 +45,18 @@ pub use bash::{Bash, Jobs, is_polling, shell_call, shell_command, untimed_shell_
 pub use definition::{Definition, ToolServices, built_in, catalog};
 pub use file_edits::{FileEdit, FileEdits};
 pub use mcp::{CheckedContent, McpTools, checked_content};
+pub use mcp_resources::{McpResources, resource_call};
 pub use memory::Memory;
 pub use read::{max_result_chars, read_call};
-pub use skill::Skill;
+pub use skill::{Skill, skill_call};
+pub use structured_output::check_schema;
 pub use team::{DelegateRequest, OutgoingMessage, Team};
 pub use tool::*;
 pub use toolbox::{ToolFilter, ToolSet, ToolSource, Toolbox};
 
 /// The most useful first, since a small context window gets only the first ones.
 const BUILT_IN: &[Definition] = &[
+    structured_output::DEFINITION,
     bash::DEFINITION,
     read::DEFINITION,
     write::DEFINITION,
@@ -78,6 +83,8 @@ const BUILT_IN: &[Definition] = &[
     send_message::DEFINITION,
     memory::DEFINITION,
     skill::DEFINITION,
+    mcp_resources::LIST,
+    mcp_resources::READ,
     tool_search::DEFINITION,
 ];
 

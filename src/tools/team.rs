@@ -4,8 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Call, Output};
-use crate::protocol::ApprovalSubject;
-use crate::protocol::Task;
+use crate::protocol::{ApprovalSubject, SkillOverrides, Task};
 use crate::tasks::{Listing, Update};
 use crate::team::AgentKinds;
 
@@ -31,6 +30,7 @@ pub trait Team: Send + Sync {
     fn live_agents(&self) -> Vec<String>;
 }
 
+#[derive(Default)]
 pub struct DelegateRequest {
     pub prompt: String,
     pub agent_type: String,
@@ -43,6 +43,8 @@ pub struct DelegateRequest {
     pub model: Option<String>,
     /// The sub-agent that is to go on from its log.
     pub resume: Option<String>,
+    /// Set if the prompt is a skill's.
+    pub skill: Option<SkillOverrides>,
 }
 
 pub enum OutgoingMessage {

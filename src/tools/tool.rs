@@ -69,6 +69,7 @@ pub struct Scope {
     pub window: u64,
     /// The call is a check that the user set, so the directory and variables of the model's commands do not count.
     pub is_check: bool,
+    pub is_by_user: bool,
 }
 
 pub struct Prepared {

@@ -10,7 +10,7 @@ use super::tool_search::{self, ToolSearch};
 use super::{McpTools, ModelFacts, Tool, catalog};
 use crate::config::AidSettings;
 use crate::policy::Policy;
-use crate::protocol::{EditFormat, ToolCall, ToolRange, ToolSpec};
+use crate::protocol::{EditFormat, ToolCall, ToolKind, ToolRange, ToolSpec};
 use crate::session::spec_tokens;
 
 /// The share of the window, in percent, that tool definitions may take.
@@ -75,6 +75,7 @@ impl Toolbox {
                 continue;
             }
             match model.profile.tools {
+                _ if traits.kind == ToolKind::Answer => set.offer(spec, &mut budget),
                 ToolRange::Essential if traits.is_essential => set.offer(with_required_arguments(spec), &mut budget),
                 // It is there only if the user has written skills.
                 ToolRange::Essential if spec.name == super::names::SKILL => set.offer(spec, &mut budget),

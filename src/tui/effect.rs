@@ -48,6 +48,7 @@ pub enum Query {
     /// Compares with a git revision.
     Compare(String),
     Branch,
+    StatusLine,
     RecentSessions,
     /// A side question.
     SideQuestion(String),
@@ -81,6 +82,7 @@ pub enum Fetched {
     Changes(DiffScope, Result<Vec<FileDiff>>),
     Compare(String, Result<Compared>),
     Branch(Option<String>),
+    StatusLine(anyhow::Result<String>),
     RecentSessions(Vec<SessionSummary>),
     SideQuestion(Result<String>),
     PlanRestore(Result<RestorePlan>),

@@ -33,6 +33,7 @@ pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
         }
         Query::RowAction { act, text } => fallible(client, Request::RowAction { act, text }, Fetched::RowAction),
         Query::Terminal { job, after } => fallible(client, Request::Terminal { job, after }, Fetched::Terminal),
+        Query::StatusLine => fallible(client, Request::StatusLine, Fetched::StatusLine),
         Query::Branch => plain(client, Request::Branch, Fetched::Branch),
         Query::RecentSessions => plain(client, Request::RecentSessions, Fetched::RecentSessions),
         Query::Report(topic) => plain(client, Request::Report(topic), Fetched::Report),

@@ -76,6 +76,20 @@ impl Screen {
         Ok((self.run_modal(&mut question, true).await == ModalOutcome::Closed).then_some(question.agreed))
     }
 
+    /// `plugins` has each one's name and what it would run. `None` if the user quits.
+    pub async fn ask_about_plugins(&mut self, plugins: &[(String, Vec<String>)]) -> Result<Option<bool>> {
+        let item = |(name, lines): &(String, Vec<String>)| {
+            format!("\n• {}{}", reveal(name), lines.iter().map(|line| format!("\n    {line}")).collect::<String>())
+        };
+        let text = format!(
+            "These are installed for Claude Code:\n{}\n\nTheir hooks and servers run with all your rights. \
+             Your answer holds in every project; `longrein plugin` changes it.",
+            plugins.iter().map(item).collect::<String>()
+        );
+        let mut question = Confirm::new("Use these plugins here too?", text, ["use them", "go on without"], Vec::new());
+        Ok((self.run_modal(&mut question, true).await == ModalOutcome::Closed).then_some(question.agreed))
+    }
+
     pub async fn set_up(
         &mut self,
         providers: Vec<ProviderChoice>,

@@ -1,19 +1,24 @@
 //! The status line, and the words for what the agent is doing.
 
+use std::num::NonZeroU16;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ratatui::style::Style;
+use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 
 use super::text::clip_line;
 use super::theme::Theme;
 use crate::protocol::{Activity, Confinement, Mode, Status};
-use crate::sys::text::{compact_number, counted, one_line};
+use crate::sys::text::{compact_number, counted, one_line, sanitize};
 
 /// How often the spinner advances.
 pub const SPINNER_INTERVAL: Duration = Duration::from_millis(250);
 
+const MAX_PRINTED_COLUMNS: NonZeroU16 = NonZeroU16::new(400).unwrap();
+/// The second row takes what does not fit the first.
+const PRINTED_ROWS: NonZeroU16 = NonZeroU16::new(2).unwrap();
 const GAP: &str = "  ";
 
 /// Part of the line. When the line is too long, the part with the lowest rank goes first.
@@ -75,8 +80,41 @@ fn parts_of(status: &Status, theme: &Theme) -> Vec<Part> {
     parts.into_iter().filter(|(_, _, text, _)| !text.is_empty()).map(part).collect()
 }
 
-/// What the agent has been doing for `elapsed`, and the name and activity of each of its `subagents`.
-pub fn activity(activity: &Activity, elapsed: Duration, subagents: &[(&str, &str)], theme: &Theme) -> Line<'static> {
+/// The style for a colour that an agent's header names.
+pub fn agent_style(status: Option<&Status>, theme: &Theme) -> Style {
+    let colour = match status.and_then(|status| status.colour.as_deref()) {
+        Some("purple") => Some(Color::Magenta),
+        Some("pink") => Some(Color::LightMagenta),
+        Some("orange") => Some(Color::LightRed),
+        named => named.and_then(|name| name.parse().ok()),
+    };
+    colour.filter(|_| theme.has_colours()).map_or(theme.muted, |colour| Style::new().fg(colour))
+}
+
+/// What a command printed, in the colours that it asked for. No other control sequence has any effect.
+pub fn coloured(printed: &str, theme: &Theme) -> Line<'static> {
+    let mut terminal = vt100::Parser::new(PRINTED_ROWS, MAX_PRINTED_COLUMNS, 0);
+    terminal.process(printed.as_bytes());
+    let colour = |colour| match colour {
+        vt100::Color::Idx(index) if theme.has_colours() => Color::Indexed(index),
+        vt100::Color::Rgb(red, green, blue) if theme.has_colours() => Color::Rgb(red, green, blue),
+        _ => Color::Reset,
+    };
+    let cells = (0..MAX_PRINTED_COLUMNS.get()).filter_map(|column| terminal.screen().cell(0, column));
+    let span = |cell: &vt100::Cell| {
+        let style = Style::new().fg(colour(cell.fgcolor())).bg(colour(cell.bgcolor()));
+        Span::styled(sanitize(cell.contents()).into_owned(), if cell.bold() { style.bold() } else { style })
+    };
+    cells.filter(|cell| cell.has_contents()).map(span).collect()
+}
+
+/// What the agent has been doing for `elapsed`, and the name, style and activity of each of its `subagents`.
+pub fn activity(
+    activity: &Activity,
+    elapsed: Duration,
+    subagents: &[(&str, Style, &str)],
+    theme: &Theme,
+) -> Line<'static> {
     let doing = match activity {
         Activity::Idle if subagents.is_empty() => return Line::default(),
         Activity::Idle => "Waiting".to_owned(),
@@ -99,9 +137,12 @@ pub fn activity(activity: &Activity, elapsed: Duration, subagents: &[(&str, &str
     };
     // The count comes first, since the line is cut to its room.
     let count = (subagents.len() > 1).then(|| format!(", with {}", counted(subagents.len(), "agent")));
-    let doings = subagents.iter().map(|(name, doing)| format!(" · {}: {doing}", one_line(name, 24)));
-    let others: String = count.into_iter().chain(doings).collect();
-    Line::from(vec![Span::styled(spinner, theme.accent), Span::raw(doing), Span::styled(time + &others, theme.muted)])
+    let muted = |text: String| Span::styled(text, theme.muted);
+    let doings = subagents.iter().flat_map(|(name, style, doing)| {
+        [muted(" · ".to_owned()), Span::styled(one_line(name, 24), *style), muted(format!(": {doing}"))]
+    });
+    let own = [Span::styled(spinner, theme.accent), Span::raw(doing), muted(time + &count.unwrap_or_default())];
+    own.into_iter().chain(doings).collect()
 }
 
 #[cfg(test)]
@@ -116,6 +157,7 @@ mod tests {
             effort: Some(Effort::High),
             mode: Mode::Plan,
             confinement: Confinement::Full,
+            colour: None,
             context_used: 50_000,
             context_window: 200_000,
             spend: Spend { usage: Usage { input: 900, output: 20, ..Usage::default() }, priced_usd: 0.5, unpriced: 0 },

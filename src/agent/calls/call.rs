@@ -29,6 +29,8 @@ pub enum Caller {
     /// A command that the user set to check the work. It is confined and recorded as the model's are, but needs no
     /// approval, and hooks do not see it.
     Check,
+    /// A command in a skill's text. It is in no reply, but passes hooks and the gate as the model's do.
+    Skill,
 }
 
 /// Why a call did not run or its changes were not written, for the model.
@@ -72,7 +74,8 @@ impl PendingCall {
 
     /// Whether hooks see the call itself.
     pub fn is_hooked(&self) -> bool {
-        self.caller == Caller::Model && !tools::catalog().traits(&self.call.name).has_hooks_per_file
+        matches!(self.caller, Caller::Model | Caller::Skill)
+            && !tools::catalog().traits(&self.call.name).has_hooks_per_file
     }
 
     pub fn ran(self, mut output: Output, started: Instant) -> FinishedCall {

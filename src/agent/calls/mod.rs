@@ -4,6 +4,7 @@
 //! `prompter`, `gate`, `overrides`, `results`, `command_review`, `edit_review`, `preparer`, `tool_context`, `runner`.
 
 mod call;
+mod call_approver;
 mod command_review;
 mod edit_review;
 mod gate;

@@ -89,7 +89,14 @@ impl Preparer {
         }
 
         let seen = self.cx.with_log(|log| log.state().seen.clone()).await?;
-        let scope = Scope { paths: self.cx.paths(), seen, staged, window: self.cx.window().0, is_check };
+        let scope = Scope {
+            paths: self.cx.paths(),
+            seen,
+            staged,
+            window: self.cx.window().0,
+            is_check,
+            is_by_user: pending.caller == Caller::User,
+        };
         let started = Instant::now();
         let Prepared { title, effects, work } =
             match self.cx.unless_interrupted(tool.prepare(&pending.call.input, &scope)).await? {

@@ -4,6 +4,7 @@
 //! edits are reviewed together, and anything else runs alone.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -12,6 +13,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::oneshot;
 
 use super::call::{Caller, FinishedCall, PendingCall, Refusal, with_note};
+use super::call_approver::CallApprover;
 use super::command_review::CommandReviewer;
 use super::edit_review::{EditReviewer, PendingEdit, TryRunOutput};
 use super::gate::{Gate, GateDecision};
@@ -25,10 +27,10 @@ use crate::agent::turn_context::{TurnContext, TurnExit};
 use crate::context::UserCall;
 use crate::policy::{CommandReview, Permit, Verdict};
 use crate::protocol::{
-    Activity, Answer, Approval, CallResult, Effect, MERGE, Notice, Outcome, Preview, Reason, ToolCall, TurnEnd,
+    Activity, Answer, Approval, CallResult, Effect, MERGE, Node, Notice, Outcome, Preview, Reason, ToolCall, TurnEnd,
 };
 use crate::sys;
-use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, ToolSet, TryRun, Work};
+use crate::tools::{Action, Call, Output, Prepared, Proposal, Proposed, ToolSet, TryRun, Work, shell_call};
 use crate::workspace::{self, SeenWatch, Watch};
 
 /// How long an interrupted call has to return what it has.
@@ -69,7 +71,7 @@ impl ToolRunner {
                 .flat_map(|edit| &edit.files)
                 .map(|file| (file.change.path.clone(), file.change.after.clone()))
                 .collect();
-            match self.preparer.prepare(pending, tools, staged).await? {
+            match self.prepare(pending, tools, staged).await? {
                 PrepareOutcome::Refused(finished) => results.push(self.results.record(finished).await?),
                 PrepareOutcome::Edit(edit) => {
                     results.extend(self.run_concurrently(std::mem::take(&mut reads)).await?);
@@ -112,6 +114,38 @@ impl ToolRunner {
             }
         };
         self.cx.notice(Notice::warning(warning)).await
+    }
+
+    /// Runs the commands of the skills that were loaded since the last request. The model gets each result as context.
+    pub async fn run_skill_commands(&self, tools: &ToolSet) -> Result<(), TurnExit> {
+        let commands = std::mem::take(&mut *sys::lock(&self.overrides.commands));
+        for command in commands {
+            self.cx.activity(Activity::Working);
+            let pending = PendingCall::new(shell_call(&command), Caller::Skill);
+            match self.prepare(pending, tools, HashMap::new()).await? {
+                PrepareOutcome::Run(run) => drop(self.run_one(run).await?),
+                PrepareOutcome::Refused(FinishedCall { output, .. }) => {
+                    let text = format!("The skill's command `{command}` did not run. {}", output.text);
+                    self.cx.add_context("skill command", text.as_str()).await?;
+                    self.cx.notice(Notice::warning(text)).await?;
+                }
+                PrepareOutcome::Edit(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a program approves calls, it is asked at once, since it may change the arguments.
+    async fn prepare(
+        &self,
+        pending: PendingCall,
+        tools: &ToolSet,
+        staged: HashMap<PathBuf, Node>,
+    ) -> Result<PrepareOutcome, TurnExit> {
+        if !self.prompter.asks.is_by_call {
+            return self.preparer.prepare(pending, tools, staged).await;
+        }
+        CallApprover { preparer: &self.preparer, prompter: &self.prompter }.prepare(pending, tools, staged).await
     }
 
     /// Runs a command that the user set to check the work. The error says why it did not run.
@@ -181,7 +215,7 @@ impl ToolRunner {
                     .map(|seen| SeenWatch::start(seen.values()));
             }
             let mut pending_approval = match gate_decision {
-                GateDecision::Refused(refusal) => break pending.refused(refusal),
+                GateDecision::Refused(refusal) => break self.refused(pending, refusal).await?,
                 GateDecision::Granted(permit, decision) => {
                     let started = Instant::now();
                     let finished = match self.try_for_review_mode(&pending, &permit, &*action).await? {
@@ -264,7 +298,7 @@ impl ToolRunner {
             && !watch.as_ref().is_some_and(Watch::is_recording)
             && let Some(refusal) = self.ask_without_undo(&pending, &*action).await?
         {
-            return Ok(pending.refused(refusal));
+            return self.refused(pending, refusal).await;
         }
         let call = self.start(&pending).await?;
         if is_mutating || pending.effects.is_empty() {
@@ -288,6 +322,14 @@ impl ToolRunner {
             Err(exit) => return self.results.record(finished).await.and(Err(exit)),
         }
         Ok(finished)
+    }
+
+    /// A call that is in no reply needs an entry of its own before its result.
+    async fn refused(&self, pending: PendingCall, refusal: Refusal) -> Result<FinishedCall, TurnExit> {
+        if pending.caller != Caller::Model {
+            self.results.log_start(&pending).await?;
+        }
+        Ok(pending.refused(refusal))
     }
 
     fn review_of(&self, permit: &Permit) -> CommandReview {

@@ -84,7 +84,7 @@ impl ReplyFetcher {
         let built = self.cx.with_log(move |log| {
             let assumed = assumed.map(|record| log.state().with_records([record]));
             let state = assumed.as_ref().unwrap_or(log.state());
-            (log.model().clone(), context::request(state, log.options().effort, &blob_path), state.expected_usage())
+            (log.model().clone(), context::request(state, log.effort(), &blob_path), state.expected_usage())
         });
         let (model, mut request, expected) = built.await?;
         // Some services count the room for the reply against the window.

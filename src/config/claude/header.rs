@@ -4,15 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use super::{Reader, meant_by, mentions, near_miss};
+use super::{meant_by, mentions, near_miss};
 use crate::config::{Config, HOOK_EVENTS, Paths, trust};
 use crate::protocol::{Guards, Mode};
 use crate::sys::header::{Header, Line};
 use crate::sys::{paths, text};
 
 const KEYS: [&str; 3] = ["hooks", "permissionMode", "disallowedTools"];
+/// Keys that only describe the file.
+const NOTES: [&str; 7] = ["name", "description", "author", "version", "license", "metadata", "compatibility"];
 
 impl Paths {
     /// Also returns warnings, of hooks that were left out. After an error the file must not be used.
@@ -30,21 +31,29 @@ impl Paths {
             let cause = error.to_string();
             anyhow!("`hooks` at line {line} is not valid YAML ({})", cause.lines().next().unwrap_or_default())
         })?;
-        let content = hooks.to_string();
-        let mut reader = Reader { first_line: line, ..Reader::new(&guards.file, &content, None) };
-        reader.hooks(serde_json::from_str::<&RawValue>(&content)?)?;
-        for assignment in reader.imported.assignments {
-            let event = assignment.key.last().cloned().unwrap_or_default();
-            guards.hooks.push((event, assignment.value.try_into()?));
-        }
-        let skipped = reader.imported.skipped.into_iter().map(|line| format!("{line} is no event here."));
-        Ok((guards, reader.imported.warnings.into_iter().chain(skipped).collect()))
+        let (hooks, warnings) = super::hooks_of(&guards.file, line, &hooks)?;
+        guards.hooks = hooks;
+        Ok((guards, warnings))
+    }
+
+    /// A line for `doctor` if the header has keys besides `known` and the guards.
+    pub fn unread_keys(&self, path: &Path, header: &Header, known: &[&str]) -> Option<String> {
+        let is_read = |key: &&str| known.iter().chain(&KEYS).chain(&NOTES).any(|it| Header::is_same_key(key, it));
+        let unread: Vec<_> =
+            header.keys().filter(|key| !is_read(key)).map(|key| format!("`{}`", text::one_line(key, 60))).collect();
+        (!unread.is_empty()).then(|| format!("{}: {} in its header", self.shown(path), text::listed(unread, 10)))
     }
 }
 
 impl Config {
-    /// For a file of the project: takes out the hooks that the user has not trusted.
-    pub fn keep_trusted_hooks(&mut self, path: &Path, guards: &mut Guards) {
+    /// Takes out the hooks that managed settings forbid, and those of the project that the user has not trusted.
+    pub fn keep_trusted_hooks(&mut self, path: &Path, in_project: bool, guards: &mut Guards) {
+        if self.managed.only_own_hooks {
+            guards.hooks.clear();
+        }
+        if !in_project {
+            return;
+        }
         let file = paths::shown(path, &self.paths.root);
         guards.hooks.retain(|(event, group)| self.admit(&trust::grant_of_hooks(&format!("{file} {event}"), group)));
     }

@@ -1,4 +1,4 @@
-//! Reading the rules, mode, folders and hooks of a `.claude` settings file.
+//! Reading a `.claude` settings file.
 //!
 //! The format is not ours, so what we lack is skipped and noted. Only what could make a deny rule, an ask rule or a
 //! guarding hook vanish is fatal.
@@ -6,6 +6,7 @@
 mod header;
 mod hooks;
 mod near_miss;
+mod preferences;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ use serde_json::value::RawValue;
 use toml::Value;
 
 use super::assignment::{Assignment, Lines, Source, nearest};
-use crate::protocol::{GUARD_EVENTS, Mode};
+use crate::protocol::{GUARD_EVENTS, HookGroup, Mode};
 use crate::sys::json::Members;
 use crate::sys::{json, text};
 
@@ -28,9 +29,43 @@ pub(super) struct Imported {
     pub warnings: Vec<String>,
 }
 
+/// Keys of managed settings that `config::managed` reads.
+const LOCKS: [&str; 5] = [
+    "allowManagedHooksOnly",
+    "allowManagedPermissionRulesOnly",
+    "allowedMcpServers",
+    "deniedMcpServers",
+    "disableBypassPermissionsMode",
+];
+
 pub(super) fn file(name: &str, written: &str) -> Result<Imported> {
+    read_file(name, written, false)
+}
+
+pub(super) fn managed_file(name: &str, written: &str) -> Result<Imported> {
+    read_file(name, written, true)
+}
+
+type HooksByEvent = Vec<(String, HookGroup)>;
+
+/// Hooks as a plugin or a header gives them. Also returns warnings.
+pub(super) fn hooks_of(
+    name: &str,
+    first_line: usize,
+    events: &serde_json::Value,
+) -> Result<(HooksByEvent, Vec<String>)> {
+    let content = events.to_string();
+    let mut reader = Reader { first_line, ..Reader::new(name, &content, None) };
+    reader.hooks(serde_json::from_str::<&RawValue>(&content)?)?;
+    let Imported { assignments, skipped, warnings } = reader.imported;
+    let group = |each: Assignment| Ok((each.key.last().cloned().unwrap_or_default(), each.value.try_into()?));
+    let skipped = skipped.into_iter().map(|line| format!("{line} is no event here."));
+    Ok((assignments.into_iter().map(group).collect::<Result<_>>()?, warnings.into_iter().chain(skipped).collect()))
+}
+
+fn read_file(name: &str, written: &str, is_managed: bool) -> Result<Imported> {
     let content = json::strict(written);
-    let mut reader = Reader::new(name, &content, Some(Lines::of(written)));
+    let mut reader = Reader { is_managed, ..Reader::new(name, &content, Some(Lines::of(written))) };
     match serde_json::from_str::<Members>(&content) {
         Ok(members) => reader.top(members)?,
         Err(_) if content.trim().is_empty() && !written.contains("/*") => {}
@@ -62,12 +97,13 @@ struct Reader<'a> {
     lines: Option<Lines>,
     /// Where such content starts in the file.
     first_line: usize,
+    is_managed: bool,
     imported: Imported,
 }
 
 impl<'a> Reader<'a> {
     fn new(name: &str, content: &'a str, lines: Option<Lines>) -> Self {
-        Self { name: name.into(), content, lines, first_line: 1, imported: Imported::default() }
+        Self { name: name.into(), content, lines, first_line: 1, is_managed: false, imported: Imported::default() }
     }
 
     fn top(&mut self, Members(members): Members<'a>) -> Result<()> {
@@ -81,6 +117,8 @@ impl<'a> Reader<'a> {
                 ("hooks", _) if hooks_are_off => self.skip(raw, "the key `hooks`"),
                 ("hooks", _) => self.hooks(raw)?,
                 ("$schema" | "disableAllHooks", _) => {}
+                (lock, _) if self.is_managed && LOCKS.contains(&lock) => {}
+                _ if self.preference(&key, raw)? => {}
                 _ => self.skip_key(&key, raw, &["permissions", "hooks"])?,
             }
         }
@@ -105,8 +143,11 @@ impl<'a> Reader<'a> {
                             .push(format!("{source}: the mode {written} was ignored. The modes are {modes}."));
                     }
                 },
+                "disableBypassPermissionsMode" if self.is_managed => {}
                 "disableBypassPermissionsMode" => {
-                    self.imported.warnings.push(format!("{}: `{key}` has no effect here.", self.source(raw)));
+                    self.imported
+                        .warnings
+                        .push(format!("{}: `{key}` counts only in managed settings.", self.source(raw)));
                 }
                 _ => self.skip_key(&key, raw, &["allow", "ask", "deny"])?,
             }

@@ -63,10 +63,13 @@ impl<'a> Loader<'a> {
         let own = Origin { in_project: false, scope: "", depth: 0 };
         let home = &paths.home;
         let root = &paths.root;
-        for path in [home.join(".claude/CLAUDE.md"), home.join(".agents/AGENTS.md"), paths.config.join("AGENTS.md")] {
+        for folder in &paths.managed {
+            loader.file(&folder.join("CLAUDE.md"), own);
+        }
+        for path in [paths.claude.join("CLAUDE.md"), home.join(".agents/AGENTS.md"), paths.config.join("AGENTS.md")] {
             loader.file(&path, own);
         }
-        loader.rules(home, root, own);
+        loader.rules(paths.claude.join("rules"), root, own);
 
         // A folder sorts after those above it.
         let folders_to = |path: &'a Path| path.ancestors().take_while(|folder| folder.starts_with(root));
@@ -78,15 +81,15 @@ impl<'a> Loader<'a> {
             for name in NAMES {
                 loader.file(&folder.join(name), origin);
             }
-            loader.rules(folder, folder, origin);
+            loader.rules(folder.join(RULES), folder, origin);
             loader.file(&folder.join(LOCAL_NAME), origin);
         }
         loader
     }
 
     /// A rule's `paths` are relative to `base`.
-    fn rules(&mut self, folder: &Path, base: &Path, origin: Origin) {
-        for path in (ExtensionDir { folder: folder.join(RULES), in_project: origin.in_project }).documents(None) {
+    fn rules(&mut self, folder: PathBuf, base: &Path, origin: Origin) {
+        for path in (ExtensionDir { folder, in_project: origin.in_project, plugin: None }).documents(None) {
             self.try_load(&path, origin, |loader, content| {
                 let (header, body) = Header::split(content)?;
                 let patterns = header.list("paths");

@@ -140,14 +140,15 @@ impl AgentSupervisor {
     pub async fn delegate(
         self: &Arc<Self>,
         parent: &AgentId,
-        assignment: DelegateRequest,
+        mut assignment: DelegateRequest,
         call: Call,
     ) -> Result<Output> {
         // Only the lead is sure to be there still when a background agent reports.
         let outlives_call = assignment.name.is_some() || (assignment.in_background && parent.is_lead());
+        let skill = assignment.skill.take();
         let roster_entry = self.spawner.reserve_name(parent, assignment)?;
         let name = roster_entry.name.clone();
-        let member = self.spawner.start(roster_entry.clone()).await?;
+        let member = self.spawner.start(roster_entry.clone(), skill).await?;
         if !outlives_call {
             self.spawner.send_prompt(&member);
             // On a task of its own, so that it is cleaned up even if this call is dropped.
@@ -211,7 +212,7 @@ impl AgentSupervisor {
         let mut resumed = Vec::new();
         for agent in roster {
             let name = agent.name.clone();
-            match self.spawner.start(agent).await {
+            match self.spawner.start(agent, None).await {
                 Ok(member) => resumed.push(member),
                 Err(error) => self.bus.warn(format!("{name} could not be brought back: {error:#}")),
             }

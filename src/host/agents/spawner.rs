@@ -15,9 +15,10 @@ use crate::config::AgentRunner;
 use crate::host::agent_spec::AgentSpec;
 use crate::host::bus::EventBus;
 use crate::host::project::Project;
-use crate::protocol::{AgentId, ApprovalSubject, Input, Mode, OfferedTo, RosterEntry, When};
+use crate::protocol::{AgentId, ApprovalSubject, Input, Mode, OfferedTo, RosterEntry, SkillOverrides, When};
 use crate::session::{Journal, SessionOptions};
-use crate::sys::lock;
+use crate::sys::text::head;
+use crate::sys::{files, lock};
 use crate::team::{AgentKind, AgentKinds, name_stem};
 use crate::tools::{self, DelegateRequest, ToolFilter};
 
@@ -25,6 +26,7 @@ const SUB_AGENT: &str = include_str!("../../../assets/prompts/sub-agent.md");
 const TEAMMATE: &str = include_str!("../../../assets/prompts/teammate.md");
 const PLAN_FIRST: &str =
     "You can change nothing until lead approves your plan. Send it with SendMessage, type plan_approval_request.";
+const MAX_NOTES_BYTES: usize = 25_000;
 const MAX_NAME_CHARS: usize = 32;
 
 pub struct Spawner {
@@ -131,7 +133,7 @@ impl Spawner {
     }
 
     /// Starts the actor. It has no input yet.
-    pub async fn start(&self, roster_entry: RosterEntry) -> Result<Arc<Member>> {
+    pub async fn start(&self, roster_entry: RosterEntry, skill: Option<SkillOverrides>) -> Result<Arc<Member>> {
         let settings = &self.project.config.settings;
         let name = &roster_entry.name;
         let kind = self.kinds().find(&roster_entry.agent_type)?.clone();
@@ -139,6 +141,8 @@ impl Spawner {
         let parent_member = self.members.member(&roster_entry.parent).ok();
         let mut options = self.options_for(&roster_entry, &kind, &parent).await?;
         let guards = parent.guards.for_child(&kind.guards, &self.project.policy)?;
+        let (knowledge, mut skills) = self.knowledge_of(&kind).await;
+        skills.extend(skill);
         let container =
             (settings.agents.runner == AgentRunner::Docker).then(|| self.project.container()).transpose()?;
         let worktree = match &roster_entry.worktree {
@@ -183,7 +187,9 @@ impl Spawner {
             guards,
             parent,
             agent_type: kind.name.clone(),
-            instructions: instructions(&roster_entry, &kind),
+            instructions: instructions(&roster_entry, &kind) + &knowledge,
+            skills,
+            colour: kind.colour.clone(),
             max_spend_usd: settings.agents.max_budget_usd,
         };
         let profile = self.project.profile_for(
@@ -217,6 +223,31 @@ impl Spawner {
         Ok(member)
     }
 
+    /// The text of the skills and the notes that its kind starts with, and what those skills restrict and run.
+    async fn knowledge_of(&self, kind: &AgentKind) -> (String, Vec<SkillOverrides>) {
+        let mut text = String::new();
+        let mut in_force = Vec::new();
+        for name in &kind.skills {
+            let Some(skill) = self.project.extensions.skills().await.find(name).cloned() else {
+                self.bus
+                    .warn(format!("The agent {} starts without the skill {name}, which does not exist.", kind.name));
+                continue;
+            };
+            text += &format!("\n\n# The skill {name}\n\n{}", skill.instructions(""));
+            let SkillOverrides { guards, commands, .. } = skill.overrides("");
+            in_force.push(SkillOverrides { guards, commands, ..SkillOverrides::default() });
+        }
+        if let Some(path) = kind.notes.as_ref().filter(|path| self.project.policy.may_read(path)) {
+            let notes = files::read_text_file(path).ok().flatten().unwrap_or_default();
+            let notes = head(&notes, MAX_NOTES_BYTES);
+            text += &format!(
+                "\n\nYour notes from earlier runs are in {}. Add what a later run should know.\n\n{notes}",
+                path.display()
+            );
+        }
+        (text, in_force)
+    }
+
     /// Its own mode only says whether it is held to reading. Otherwise that of its parent applies.
     async fn options_for(
         &self,
@@ -233,6 +264,7 @@ impl Spawner {
                     .warn(format!("The agent {} runs on {}, not on {written}: {error:#}", kind.name, options.model)),
             }
         }
+        options.effort = kind.effort.or(options.effort);
         let approved = || {
             self.mail.mailboxes.has_approved(
                 ApprovalSubject::Plan,

@@ -196,7 +196,8 @@ fn tls_config(issuers: Option<String>) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(found.flatten());
     ensure!(!roots.is_empty(), "its sslrootcert, {path}, holds no certificate in PEM format");
-    let builder = ClientConfig::builder_with_provider(CryptoProvider::get_default().context("TLS is not set up")?.clone());
+    let builder =
+        ClientConfig::builder_with_provider(CryptoProvider::get_default().context("TLS is not set up")?.clone());
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 

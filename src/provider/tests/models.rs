@@ -59,7 +59,7 @@ fn claude_codes_variables_count_only_where_claude_is_served() {
     let groq = ("GROQ_API_KEY", "dummy");
     let bedrock = ("CLAUDE_CODE_USE_BEDROCK", "1");
     let haiku = "providers.anthropic.default_model = 'haiku[1m]'";
-    let cases: [(&str, &[(&str, &str)], &str); 12] = [
+    let cases: [(&str, &[_], &str); 12] = [
         (haiku, &[anthropic], "anthropic/claude-haiku-5-5"),
         (haiku, &[anthropic, ("ANTHROPIC_MODEL", "glm-9")], "anthropic/glm-9"),
         (haiku, &[anthropic, ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "small")], "anthropic/small"),

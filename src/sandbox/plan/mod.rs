@@ -247,6 +247,9 @@ impl Plan {
         for path in [paths.config.clone(), paths.data.clone(), paths.home.join(".claude")] {
             self.reserve(path);
         }
+        if paths.claude != paths.home.join(".claude") {
+            self.reserve(paths.claude.clone());
+        }
         self.protect(paths.home.join(".claude.json"));
     }
 

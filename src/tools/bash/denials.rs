@@ -164,6 +164,12 @@ impl DenialHandler {
                 }
                 options.grants.push(grant);
             }
+            (Some(Answer::Unconfined), _) if !self.request.may_leave_sandbox => {
+                let text = "A rule denies `Outside`, so the command was not run outside the sandbox.";
+                self.note(format!("The sandbox blocked {what}. {text}"));
+                self.context.warn(text.to_owned()).await;
+                return false;
+            }
             (Some(Answer::Unconfined), _) if may_rerun => {
                 options.access = Access::Unconfined;
                 self.note(format!("The sandbox blocked {what}. The user had the command run again outside it."));

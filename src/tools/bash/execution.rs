@@ -61,6 +61,8 @@ pub struct CommandRequest {
     pub cwd: PathBuf,
     pub paths: Arc<Paths>,
     pub has_terminal: bool,
+    /// No rule forbids running it again outside the sandbox.
+    pub may_leave_sandbox: bool,
 }
 
 pub struct Execution {

@@ -165,6 +165,7 @@ impl Tool for Bash {
             description,
             never_ends: servers::never_ends(&command),
             request: Arc::new(CommandRequest {
+                may_leave_sandbox: !self.policy.denies_leaving_sandbox(),
                 agent: self.agent.clone(),
                 command: command.clone(),
                 cwd,

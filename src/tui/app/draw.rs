@@ -59,7 +59,9 @@ impl App {
         let most = if has_borders { (screen.height / 3).min(MAX_DRAFT_ROWS) } else { 1 };
         let rows =
             self.composer.field.rows(Composer::text_area(screen.inner(margin)).width, most) + margin.vertical * 2;
-        let top = screen.height.saturating_sub(rows + u16::from(has_borders));
+        let status_rows =
+            if has_borders { 1 + (self.custom_status.lines.len() as u16).min(screen.height / 10) } else { 0 };
+        let top = screen.height.saturating_sub(rows + status_rows);
         let composer = Rect::new(0, top, screen.width, rows).intersection(screen);
 
         let suggesting = self.composer.completion.is_open() && self.keyboard_focus() == Origin::Composer;

@@ -56,6 +56,7 @@ impl App {
             }
             Body::Live(Live::CaughtUp) => {
                 self.session.caught_up = true;
+                self.refresh_custom_status();
                 self.refresh_branch();
                 self.tasks.extend(self.session.is_fresh.then_some(Task::Fetch(Origin::App, Query::RecentSessions)));
                 self.run_deferred();
@@ -63,6 +64,10 @@ impl App {
             }
             Body::Live(Live::Activity(Activity::Idle)) => {
                 self.run_deferred();
+                self.frames.damage(Damage::Stream);
+            }
+            Body::Live(Live::Status(_)) if agent.is_lead() => {
+                self.refresh_custom_status();
                 self.frames.damage(Damage::Stream);
             }
             Body::Live(Live::Activity(_) | Live::Status(_)) => self.frames.damage(Damage::Stream),

@@ -48,8 +48,10 @@ impl App {
         if has_borders {
             self.ui.border(area, focused, buffer);
             let others = self.session.others.iter();
-            let subagents: Vec<_> =
-                others.filter_map(|(id, agent)| Some((id.as_str(), agent.state.doing()?))).collect();
+            let subagents = others.filter_map(|(id, agent)| {
+                Some((id.as_str(), status::agent_style(agent.state.status.as_deref(), theme), agent.state.doing()?))
+            });
+            let subagents: Vec<_> = subagents.collect();
             let activity = match self.session.dialogs.len() {
                 0 => status::activity(&lead.activity, self.busy_for().unwrap_or_default(), &subagents, theme),
                 _ if self.dialog().is_none() => Line::styled(
@@ -82,6 +84,9 @@ impl App {
             let labels: Vec<_> = labels.into_iter().flatten().collect();
             let line = status::line(lead.status.as_deref(), &labels, (area.width - 2).into(), theme);
             buffer.set_line(1, area.bottom(), &line, area.width - 2);
+            for (y, line) in (area.bottom() + 1..buffer.area.bottom()).zip(&self.custom_status.lines) {
+                buffer.set_line(1, y, line, area.width - 2);
+            }
         }
         let placeholder = match () {
             _ if !focused || self.dialog().is_some() => "",

@@ -5,6 +5,7 @@
 //!   `deferred` holds those that wait for a turn's end.
 //! - `frame_scheduler` says when a frame is due, and `draw`, `footer`, `workspace_status` and `welcome` draw it.
 
+mod custom_status;
 mod deferred;
 mod draw;
 mod events;
@@ -54,6 +55,7 @@ pub struct App {
     composer: Composer,
     deferred: Deferred,
     workspace: WorkspaceStatus,
+    custom_status: custom_status::CustomStatus,
     /// The mode that approving a plan returns to: the last that the user worked in or chose, not one stepped through.
     mode_before_plan: Option<Mode>,
     /// Opened by the user. The last has the keyboard.
@@ -177,6 +179,7 @@ impl App {
             composer: Composer::new(ui.config.paths.clone(), slash::suggestions(), settings.ui.vim),
             deferred: Deferred::default(),
             workspace: WorkspaceStatus::default(),
+            custom_status: Default::default(),
             mode_before_plan: None,
             modals: Vec::new(),
             focus_guard: FocusGuard::default(),
@@ -202,6 +205,7 @@ impl App {
             Message::Terminal(incoming) => self.incoming(incoming),
             Message::Event(event) => self.event(event),
             Message::Fetched(_, Fetched::Branch(branch)) => self.set_branch(branch),
+            Message::Fetched(_, Fetched::StatusLine(printed)) => self.set_custom_status(printed),
             Message::Fetched(origin, fetched) => self.fetched(origin, fetched),
             Message::Toast(notice) => self.toast(notice),
             Message::Copied { lines, confirmed } => self.copied(lines, confirmed),
@@ -209,6 +213,7 @@ impl App {
                 self.session = Session::new(opened, OldTasks::default());
                 self.modals = Vec::new();
                 self.workspace = WorkspaceStatus::default();
+                self.custom_status = Default::default();
                 self.layout.set_focus(None);
                 self.frames.damage(Damage::All);
             }

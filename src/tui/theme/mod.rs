@@ -24,6 +24,10 @@ macro_rules! theme {
         }
 
         impl Theme {
+    pub fn has_colours(&self) -> bool {
+        self.accent.fg.is_some_and(|colour| colour != ratatui::style::Color::Reset)
+    }
+
             /// The keys of a theme file's `[styles]` table.
             const ROLES: &[&str] = &[$(stringify!($role)),*];
 

@@ -55,6 +55,9 @@ impl Default for Scene {
             ("TERM", "xterm-256color".into()),
             ("TZ", "UTC".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
+            // No chain of credentials may ask a cloud's metadata service.
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
+            ("NO_GCE_CHECK", "true".into()),
             // The default, but chosen, so that no screen asks where memory should live.
             ("LONGREIN_MEMORY_BACKEND", "files".into()),
             // A language server that happens to be installed would add to what the model is told.

@@ -144,8 +144,16 @@ fn a_plan_returns_to_the_mode_that_was_chosen_and_not_to_one_stepped_through() {
     let mut approved_after = |mode, enter: &dyn Fn(&mut Harness)| {
         let confinement = Confinement::Full;
         let spend = Spend::default();
-        let status =
-            Status { model: model.clone(), effort: None, mode, confinement, context_used: 0, context_window: 1, spend };
+        let status = Status {
+            model: model.clone(),
+            effort: None,
+            mode,
+            confinement,
+            context_used: 0,
+            context_window: 1,
+            spend,
+            colour: None,
+        };
         enter(harness.live(Live::Status(Arc::new(status))));
         let ask = Ask { id: 1, calls: Vec::new(), question: Question::Plan { plan: String::new() } };
         harness.live(Live::Asked(Arc::new(ask))).wait(400).tasks.clear();
