@@ -77,3 +77,13 @@ as_ordinary_user() {
         cd /
         exec "$@" 3<&- 4<&-' bash "$closed" "$tests" "$program" "${as_nobody[@]}" "${run[@]}" 3<"$tests" 4<"$program"
 }
+
+# Installs the requirements of a folder of Python scripts, and checks the scripts: python_for SCRIPTS ENVIRONMENT
+python_for() {
+    need_venv
+    python3 -m venv "$2"
+    "$2/bin/pip" install --quiet --disable-pip-version-check --requirement "$1/requirements.txt"
+    "$2/bin/ruff" format --no-cache --check --line-length 120 "$1"
+    "$2/bin/ruff" check --no-cache --line-length 120 "$1"
+    "$2/bin/mypy" --strict --follow-imports=silent --cache-dir "$2/mypy" "$1"
+}

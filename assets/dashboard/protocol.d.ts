@@ -702,6 +702,12 @@ export type Answer =
       text: string;
     }
   | {
+      answer: "rewrite";
+      input: {
+        [k: string]: unknown;
+      };
+    }
+  | {
       answer: "plan";
       plan: string;
       mode: Mode;
@@ -1240,6 +1246,10 @@ export interface Status {
    * Of the whole session, children included.
    */
   spend: Spend;
+  /**
+   * What its kind of agent is shown in, as that names it.
+   */
+  colour?: string | null;
 }
 export interface Ask {
   id: number;

@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use super::{CliResult, Failure, print};
 use crate::config::Config;
 use crate::policy::Policy;
+use crate::protocol::ModelChoice;
 use crate::provider::{self, Models};
 use crate::session::Sessions;
 use crate::sys::text::counted;
@@ -40,7 +41,8 @@ pub async fn models(config: &Config, refresh: bool, json: bool) -> CliResult {
     let local: Vec<_> = local.into_iter().filter(|it| choices.iter().all(|known| known.name != it.name)).collect();
     choices.extend(local);
     if json {
-        print::json(&choices)?;
+        let entry = |it: &ModelChoice| serde_json::json!({ "name": it.name, "note": it.note });
+        print::json(&choices.iter().map(entry).collect::<Vec<_>>())?;
     } else if choices.is_empty() {
         print::line("No model can be used yet. Set a key such as ANTHROPIC_API_KEY, or start a local server.")?;
     } else {

@@ -170,7 +170,7 @@ fn claude_files_give_what_we_have_and_note_the_rest() {
     assert_eq!((settings.permissions.allow, paths.extra), (vec!["Bash".to_owned()], vec![paths.home]));
     let hook = HookCommand { command: "c".to_owned(), timeout: Some(5.0), is_async: true, ..HookCommand::default() };
     assert_eq!(settings.hooks["Stop"], [HookGroup { matcher: String::new(), hooks: vec![hook] }]);
-    assert_eq!(skipped.len(), 4, "{skipped:#?}");
+    assert_eq!(skipped.len(), 3, "{skipped:#?}");
     assert_eq!(warnings[0], "~/.claude/settings.json:1: `denny` was ignored. Did you mean `deny`?");
     assert!(warnings[1].starts_with("~/.claude/settings.json:3: this Stop hook has the type `prompt`"), "{warnings:?}");
 }

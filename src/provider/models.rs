@@ -194,11 +194,13 @@ impl Models {
         notices
     }
 
-    /// The models of the table and the settings, and local ones that were used. Those that are ready come first.
+    /// The models of the table, the settings and the catalogue, and local ones that were used. Those that are ready come first.
     pub fn choices(&self) -> Vec<ModelChoice> {
         let mut names: Vec<_> = self.names().all_listed().collect();
         let mut others: Vec<_> = lock(&self.probed).keys().chain(&self.fallbacks).cloned().collect();
         others.extend(self.overrides.keys().map(|name| ModelName::new(name.as_str())).chain(self.default_model()));
+        let fetched = self.catalog().models.keys().map(|name| ModelName::new(name.as_str()));
+        others.extend(fetched.filter(|name| self.provider(name).is_ok() && self.names().has_account(name)));
         others.sort();
         others.dedup();
         others.retain(|name| !names.contains(name));

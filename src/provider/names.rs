@@ -81,6 +81,12 @@ impl Names<'_> {
         })
     }
 
+    /// A cloud counts only if it has a key or is switched on, since its other credentials are not looked for until a request.
+    pub fn has_account(&self, model: &ModelName) -> bool {
+        let is_switched_on = |service: &Service| self.cloud_in_use().is_some_and(|cloud| cloud.name == service.name);
+        self.service(model.provider()).is_some_and(|it| it.cloud.is_none() || it.key.is_some() || is_switched_on(it))
+    }
+
     fn default_of(&self, provider: &str) -> Option<ModelName> {
         let own = |provider: &str| self.providers.get(provider)?.default_model.as_deref();
         let usual = |provider: &str| self.table.provider(provider)?.default_model.as_deref();

@@ -13,5 +13,5 @@ export default [
       "no-restricted-properties": ["error", ...parsesMarkup.map((property) => ({ property }))],
     },
   },
-  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**", ".ci/**"], languageOptions: { globals: globals.node } },
 ];

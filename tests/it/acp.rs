@@ -54,6 +54,33 @@ fn an_edit_is_shown_as_a_diff_and_lands_only_once_allowed() {
 }
 
 #[test]
+fn sessions_are_listed_and_the_model_is_chosen() {
+    let scene = Scene::new();
+    let mut editor = Editor::open(&scene, [done()]);
+    let choose = |model: &str| json!({ "configId": "model", "value": model });
+    assert_has(&editor.ask("session/set_config_option", choose("nowhere/x"))["error"].to_string(), &["unknown model"]);
+    let chosen = editor.ask("session/set_config_option", choose("deepseek/deepseek-flash"));
+    assert_eq!(chosen["result"]["configOptions"][0]["currentValue"], "deepseek/deepseek-flash");
+    editor.begin("Count the bees");
+    assert_eq!(editor.stop_reason(), "end_turn");
+    assert_eq!(editor.provider.turn(0).model, "deepseek-flash");
+    let listed = editor.ask("session/list", json!({ "cwd": scene.work }))["result"]["sessions"].take();
+    assert_eq!(listed[0]["sessionId"], editor.session);
+    assert_eq!(listed[0]["title"], "Count the bees");
+}
+
+#[test]
+fn without_a_key_the_editor_is_asked_to_sign_in() {
+    let scene = Scene::new().without_keys();
+    let mut editor = Editor::start(&scene, []);
+    let open = json!({ "cwd": scene.work, "mcpServers": [] });
+    assert_eq!(editor.ask("session/new", open.clone())["error"]["code"], -32000);
+    scene.file("~/.config/longrein/credentials.toml", include_str!("../fixtures/credentials-v1.toml"));
+    assert_eq!(editor.ask("authenticate", json!({ "methodId": "saved-key" }))["result"], json!({}));
+    assert!(editor.ask("session/new", open)["result"]["sessionId"].is_string());
+}
+
+#[test]
 fn a_high_risk_call_takes_a_second_yes() {
     for (second, kept) in [("allow", true), ("confirm", false)] {
         let scene = Scene::new();

@@ -50,8 +50,8 @@ fn broken_servers_and_files_are_named() {
 #[test]
 fn doctor_lists_what_claude_files_hold_that_we_lack() {
     let scene = Scene::new();
-    scene.file("~/.claude/settings.json", r#"{"statusLine": {}, "permissions": {"allow": ["TaskStop", "Bash(x"]}}"#);
+    scene.file("~/.claude/settings.json", r#"{"spinnerVerbs": [], "permissions": {"allow": ["TaskStop", "Bash(x"]}}"#);
     scene.file(".longrein/config.toml", "hooks.Stop = [{ hooks = [{ command = 'true' }] }]");
     assert_has(&scene.run([done()], &[]).ok().err, &["rules, 1 hook. Skipped 3 settings"]);
-    assert_has(&scene.command(&["doctor"]).out, &["statusLine", "TaskStop", "Bash(x"]);
+    assert_has(&scene.command(&["doctor"]).out, &["spinnerVerbs", "TaskStop", "Bash(x"]);
 }

@@ -62,7 +62,10 @@ fn the_json_result_counts_the_run_and_lists_denials() {
         *result.pointer_mut(varying).unwrap() = json!("*");
     }
     let released: Value = serde_json::from_str(include_str!("../fixtures/headless-result.json")).unwrap();
-    assert_eq!(result, released);
+    for (field, value) in released.as_object().unwrap() {
+        assert_eq!(result[field], *value, "{field}");
+    }
+    assert_eq!(result["modelUsage"][format!("anthropic/{MODEL}")]["inputTokens"], 3_000);
     assert_eq!(scene.content("new"), None);
 }
 

@@ -36,10 +36,6 @@ fn digest_and_dream(request: &Request) -> Reply {
     say(if request.text().contains("<digests>") { dream.to_string() } else { "The hives got numbers.".to_owned() })
 }
 
-fn given(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; .ci/suites/memory runs this test"))
-}
-
 #[test]
 fn a_fact_outlasts_its_session_until_it_is_forgotten() {
     let scene = Scene::new();
@@ -186,7 +182,7 @@ fn databases_check_certificates_and_get_what_had_to_wait() {
     for backend in ["postgres", "redis"] {
         let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", backend);
         let scene =
-            scene.env("LONGREIN_MEMORY_URL", given(&format!("LONGREIN_TEST_{}_TLS_URL", backend.to_uppercase())));
+            scene.env("LONGREIN_MEMORY_URL", from_suite(&format!("LONGREIN_TEST_{}_TLS_URL", backend.to_uppercase())));
         let user = scene.root.display().to_string();
         let scene = scene.env("USER", user);
         assert_has(&scene.run([save("Likes rye."), done()], &[]).ok().err, &[backend, "certificate"]);
@@ -194,7 +190,7 @@ fn databases_check_certificates_and_get_what_had_to_wait() {
         let is_memory = |check: &&Value| check["check"] == "Memory";
         assert_eq!(checks.as_array().unwrap().iter().find(is_memory).unwrap()["status"], "error");
 
-        let scene = scene.env("SSL_CERT_FILE", given("LONGREIN_TEST_CERTIFICATE"));
+        let scene = scene.env("SSL_CERT_FILE", from_suite("LONGREIN_TEST_CERTIFICATE"));
         assert_eq!(listed(&scene, &[]), ["Likes rye."]);
         std::fs::remove_dir_all(scene.path("~/.local")).unwrap();
         assert_has(&scene.run([done()], &[]).ok().sent(), &["Likes rye."]);
@@ -202,10 +198,23 @@ fn databases_check_certificates_and_get_what_had_to_wait() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn an_address_can_name_the_issuer_to_trust() {
+    let with_issuer = |file: &str| {
+        let url = format!("{}&sslrootcert={file}", from_suite("LONGREIN_TEST_POSTGRES_TLS_URL"));
+        let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", "postgres").env("LONGREIN_MEMORY_URL", url);
+        let user = scene.root.display().to_string();
+        scene.env("USER", user).run([save("Likes rye."), done()], &[]).ok().err
+    };
+    assert_lacks(&with_issuer(&from_suite("LONGREIN_TEST_CERTIFICATE")), &["postgres"]);
+    assert_has(&with_issuer("/no/such.pem"), &["sslrootcert", "/no/such.pem"]);
+}
+
+#[test]
 #[ignore = "needs PostgreSQL and Redis"]
 fn a_store_that_refuses_writes_is_read_and_the_save_waits() {
     for backend in ["postgres", "redis"] {
-        let address = |kind: &str| given(&format!("LONGREIN_TEST_{}_{kind}", backend.to_uppercase()));
+        let address = |kind: &str| from_suite(&format!("LONGREIN_TEST_{}_{kind}", backend.to_uppercase()));
         let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", backend).env("LONGREIN_MEMORY_URL", address("URL"));
         let user = scene.root.display().to_string();
         let scene = scene.env("USER", user);
@@ -232,12 +241,12 @@ fn memory_is_copied_through_every_store_and_back() {
     scene.run([save("Likes rye."), done()], &[]).ok();
     scene.start(Provider::new([]).aside(digest_and_dream), &["memory", "dream"]).finish().ok();
     let (before, user) = (listed(&scene, &[]), scene.root.display().to_string());
-    let scene = scene.env("USER", user).env("LONGREIN_MEMORY_URL", given("LONGREIN_TEST_POSTGRES_URL"));
+    let scene = scene.env("USER", user).env("LONGREIN_MEMORY_URL", from_suite("LONGREIN_TEST_POSTGRES_URL"));
     assert_eq!(scene.command(&["memory", "copy", "files", "postgres", "--json"]).ok().json()["copied"], 5);
     scene.command(&["memory", "reset", "--yes"]).ok();
-    let scene = scene.env("LONGREIN_MEMORY_COPY_URL", given("LONGREIN_TEST_REDIS_URL"));
+    let scene = scene.env("LONGREIN_MEMORY_COPY_URL", from_suite("LONGREIN_TEST_REDIS_URL"));
     scene.command(&["memory", "copy", "postgres", "redis"]).ok();
-    let scene = scene.env("LONGREIN_MEMORY_URL", given("LONGREIN_TEST_REDIS_URL"));
+    let scene = scene.env("LONGREIN_MEMORY_URL", from_suite("LONGREIN_TEST_REDIS_URL"));
     assert_eq!(scene.command(&["memory", "copy", "redis", "files", "--json"]).ok().json()["copied"], 5);
     assert_eq!((listed(&scene, &[]), before.len()), (before, 3));
 }

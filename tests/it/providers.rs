@@ -146,8 +146,9 @@ fn output_that_is_refused_is_left_out_from_then_on() {
         let (scene, flags) = (Scene::new(), [ALLOW, "--model", dialect.model()]);
         scene.file("pond", "pike\n");
         let script = [bash(COUNT).thinking("Hm."), read("pond"), write("pond", "empty"), done()];
-        let run = scene.run(squeamish(script), &flags).ok();
-        assert_has(&run.err, &["refused the latest output"]);
+        let run = scene.run(squeamish(script), &flags);
+        assert_eq!(run.code, 1);
+        assert_has(&run.err, &["refused the latest output", "finished without seeing it"]);
         assert_has(&run.results().concat(), &["heron-42", "Left out"]);
         scene.holds("pond", "pike\n");
         let note = &run.results()[1];

@@ -1,6 +1,7 @@
 //! The MCP client.
 
 mod commands;
+mod conformance;
 mod real;
 mod sign_in;
 
@@ -244,4 +245,24 @@ fn sub_agents_share_the_one_instance_and_the_instructions() {
     let run = scene.run(script, &[ALLOW_DEMO]).ok();
     assert_eq!((server.received("initialize").len(), server.received("tools/call").len()), (1, 5));
     assert!(run.turns().iter().all(|turn| turn.text().contains("Prefer walnuts.")));
+}
+
+#[test]
+fn structured_content_reaches_the_model_beside_a_text_that_lacks_it() {
+    let result = json!({"content": [{"type": "text", "text": "Found one."}], "structuredContent": {"id": 4711}});
+    let run = scene_with(server(["give"]).stdio("")).run([call("mcp__demo__give", result), done()], &[ALLOW_DEMO]).ok();
+    assert_has(&run.results()[0], &["Found one.", "4711"]);
+}
+
+#[test]
+fn a_projects_server_that_its_settings_switch_off_never_starts() {
+    let scene = Scene::new();
+    scene.file(
+        ".mcp.json",
+        config(json!({"demo": server(["a"]).stdio(""), "off": server(["b"]).stdio("touch started")})),
+    );
+    scene.file(".claude/settings.json", r#"{"enableAllProjectMcpServers": true, "disabledMcpjsonServers": ["off"]}"#);
+    assert_eq!(offered(&scene.run([done()], &[]).ok().turn(0)), ["a"]);
+    assert_eq!(scene.content("started"), None);
+    assert_eq!(offered(&scene.untrusted().run([done()], &[]).ok().turn(0)), [""; 0]);
 }

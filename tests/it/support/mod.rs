@@ -6,6 +6,7 @@
 mod checks;
 mod dashboard;
 mod dialects;
+mod driver;
 pub mod http;
 mod mcp;
 mod measure;
@@ -19,6 +20,7 @@ mod terminal;
 use std::time::{Duration, Instant};
 
 pub use dashboard::*;
+pub use driver::*;
 pub use mcp::*;
 pub use measure::*;
 pub use provider::*;
@@ -45,6 +47,13 @@ fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
         std::thread::sleep(Duration::from_millis(2));
     }
     true
+}
+
+/// What a suite of `.ci/suites` hands to its tests.
+#[track_caller]
+pub fn from_suite(variable: &str) -> String {
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("{variable} is not set; run the suite in .ci/suites that sets it"))
 }
 
 /// Asserts that `text` holds every one of `parts`.
