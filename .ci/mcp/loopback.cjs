@@ -2,9 +2,10 @@
 // that port to the file that PORT_FILE names.
 
 const { Server } = require("node:net");
-const listen = Server.prototype.listen;
+// `listen` with an address would bind later, and some callers read the port at once.
+const bind = Server.prototype._listen2;
 
-Server.prototype.listen = function (...given) {
-  this.once("listening", () => require("node:fs").appendFileSync(process.env.PORT_FILE, `${this.address().port}\n`));
-  return listen.call(this, 0, "127.0.0.1", ...given.filter((argument) => typeof argument === "function"));
+Server.prototype._listen2 = function (_address, _port, _family, ...rest) {
+  bind.call(this, "127.0.0.1", 0, 4, ...rest);
+  require("node:fs").appendFileSync(process.env.PORT_FILE, `${this.address().port}\n`);
 };

@@ -6,7 +6,7 @@ use clap::error::ErrorKind;
 use clap::{ArgGroup, ArgMatches, Command, CommandFactory, FromArgMatches, Parser, ValueHint};
 use toml::Value;
 
-use crate::config::{Overrides, SettingSource};
+use crate::config::{Overrides, SettingSource, nearest};
 use crate::headless::{Format, Options};
 use crate::policy::split_rules;
 use crate::protocol::{EditFormat, Effort, Mode, SessionId, ToolKind};
@@ -63,6 +63,10 @@ pub struct Args {
     /// Accepted because programs pass it before they switch to that mode, which needs no flag here
     #[arg(long, hide = true)]
     allow_dangerously_skip_permissions: bool,
+
+    /// Accepted with a warning, because programs pass them and they only tune a request
+    #[arg(long = "betas", aliases = ["max-thinking-tokens", "thinking-display"], hide = true)]
+    pub tuning: Vec<String>,
 
     /// Go on until this command passes, or a limit is reached
     #[arg(long, value_name = "COMMAND", conflicts_with = "demo", value_parser = goal)]
@@ -168,7 +172,7 @@ struct SettingsFlags {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     settings: Vec<String>,
 
-    /// Read only these settings files, besides your config.toml: any of user, project and local
+    /// Read settings, instructions, skills and servers only from these, and your config.toml: any of user, project and local
     #[arg(long, value_name = "LIST", value_parser = sources)]
     setting_sources: Option<SettingSources>,
 
@@ -181,12 +185,16 @@ struct SettingsFlags {
     agents: Option<JsonObject>,
 
     /// The only built-in tools to offer, such as Read,Grep
-    #[arg(long, value_name = "NAMES")]
+    #[arg(long, value_name = "NAMES", value_parser = tool_names)]
     tools: Option<String>,
 
     /// Replace the built-in system prompt by this file's text
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = text_of_file)]
     system_prompt_file: Option<String>,
+
+    /// Add this file's text to the system prompt
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = text_of_file)]
+    append_system_prompt_file: Option<String>,
 
     /// With disabled, the same as --effort none. The others leave reasoning to the model
     #[arg(long, hide = true, value_parser = ["adaptive", "enabled", "disabled"])]
@@ -444,6 +452,11 @@ impl SettingsFlags {
             ("--max-seconds", "max_seconds", self.max_seconds.map(Value::from)),
             ("--add-dir", "add_dirs", list(self.add_dir.clone())),
             ("--tools", "tools.disabled", self.tools.as_deref().and_then(|kept| list(other_tools(kept)))),
+            (
+                "--append-system-prompt-file",
+                "append_system_prompt",
+                self.append_system_prompt_file.clone().map(Value::from),
+            ),
             ("--system-prompt-file", "system_prompt", self.system_prompt_file.clone().map(Value::from)),
             ("--system-prompt", "system_prompt", self.system_prompt.clone().map(Value::from)),
             ("--append-system-prompt", "append_system_prompt", self.append_system_prompt.clone().map(Value::from)),
@@ -465,6 +478,18 @@ fn other_tools(kept: &str) -> Vec<String> {
     let others = all
         .filter(|tool| !is_kept(tool.name) && tool.kind != ToolKind::Answer && !(edits && tool.edit_format.is_some()));
     others.map(|tool| tool.name.to_owned()).collect()
+}
+
+/// A name that is far from all of ours may be that of a tool which only Claude Code has.
+fn tool_names(written: &str) -> Result<String, String> {
+    let catalog = crate::tools::catalog();
+    for name in split_rules(written).iter().filter(|name| !catalog.has(name) && *name != "Task") {
+        let tool = name.split('(').next().unwrap_or_default();
+        if let Some((meant, ..=1)) = nearest(tool, catalog.names()) {
+            return Err(format!("there is no tool {name}. Did you mean {meant}? Rules go in --allowedTools"));
+        }
+    }
+    Ok(written.to_owned())
 }
 
 fn json_object(written: &str) -> Result<JsonObject, String> {

@@ -212,6 +212,8 @@ fn declare(args: &Args, opening: &Opening, config: &mut Config) -> anyhow::Resul
         !resumes || args.session_id.is_none(),
         "--session-id names a new session, so add --fork-session or leave it out"
     );
+    let ignored = "--betas, --max-thinking-tokens and --thinking-display have no effect here. Use --effort.";
+    config.warnings.extend((!args.tuning.is_empty()).then(|| ignored.to_owned()));
     config.mcp_configs = args.mcp_configs();
     config.only_given_servers = args.only_given_servers();
     config.goal.clone_from(&args.goal);

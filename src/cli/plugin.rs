@@ -59,7 +59,11 @@ pub async fn run(config: &Config, given: &[String], command: Option<&PluginComma
         PluginCommand::Remove { name } if plugins::remove(&config.paths, name)? => format!("Removed {name}."),
         PluginCommand::Remove { name } => {
             let missing = || Failure::Usage(anyhow!("there is no plugin {name}; `longrein plugin list` shows them"));
-            plugins::answer(&config.paths, &installed(name).ok_or_else(missing)?.id, None)?;
+            let id = &installed(name).ok_or_else(missing)?.id;
+            if config.is_managed_plugin(id) {
+                return Err(Failure::Usage(anyhow!("the managed settings switch {id} on; ask your administrator")));
+            }
+            plugins::answer(&config.paths, id, None)?;
             format!("{name} is no longer used here. It stays installed for Claude Code.")
         }
     };

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Paths, PluginDirs};
+use super::{Paths, PluginDirs, SettingSource};
 
 const FOLDERS: [&str; 3] = [".longrein", ".claude", ".agents"];
 const MAX_DEPTH: usize = 6;
@@ -25,9 +25,10 @@ impl Paths {
     pub fn extension_dirs(&self, kind: &str) -> Vec<ExtensionDir> {
         let dir = |base: PathBuf, in_project| ExtensionDir { folder: base.join(kind), in_project, plugin: None };
         let project = self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root));
-        let project = project.filter(|folder| *folder != self.home);
+        let project = project.filter(|folder| *folder != self.home && self.reads(SettingSource::Project));
         let project = project.flat_map(|folder| FOLDERS.map(|name| dir(folder.join(name), true)));
         let own = [self.config.clone(), self.home.join(".longrein"), self.claude.clone(), self.home.join(".agents")];
+        let own = own.into_iter().filter(|_| self.reads(SettingSource::User));
         let usual = project.chain(own.map(|base| dir(base, false))).filter(|dir| dir.folder.is_dir());
         usual.chain(self.plugins.iter().flat_map(|plugin| plugin.extension_dirs(kind))).collect()
     }

@@ -33,8 +33,9 @@ impl Config {
         let mut by_key: BTreeMap<Vec<String>, Vec<ListedSetting>> = BTreeMap::new();
         for each in &self.assignments {
             let value = match each.value.as_str() {
-                Some(written) if each.key.iter().any(|part| part.ends_with("url")) => masked_address(written).into(),
                 Some(_) if is_secret(&each.key) => MASK.into(),
+                Some(written) if each.key.iter().any(|part| part.ends_with("url")) => masked_address(written).into(),
+                Some(written) if each.is_under("env") && written.contains("://") => masked_address(written).into(),
                 _ => each.value.clone(),
             };
             let lines = by_key.entry(each.key.clone()).or_default();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use toml::Value;
 
+use super::SettingSource;
 use super::assignment::{self, Assignment, Source};
 use super::file::{LOCAL_FILE, USER_FILE, read_text};
 use super::trust::{self, Trust};
@@ -19,14 +20,7 @@ const PROJECT_FILES: [(SettingSource, &str); 4] = [
     (SettingSource::Local, ".claude/settings.local.json"),
     (SettingSource::Local, LOCAL_FILE),
 ];
-const SETTINGS_FLAG: &str = "--settings";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SettingSource {
-    User,
-    Project,
-    Local,
-}
+pub(super) const SETTINGS_FLAG: &str = "--settings";
 
 /// Settings given on the command line.
 #[derive(Clone, Default)]
@@ -37,7 +31,7 @@ pub struct Overrides {
     pub flags: Vec<(&'static str, &'static str, Value)>,
     /// Each `--settings`: a file in Claude Code's format, or that JSON itself.
     pub settings: Vec<String>,
-    /// The only files to read, besides the user's `config.toml` and managed ones.
+    /// The only sources to read, besides the user's `config.toml` and managed ones.
     pub sources: Option<Vec<SettingSource>>,
     pub trust: bool,
     /// The tools that rules and hooks can name.
@@ -46,18 +40,17 @@ pub struct Overrides {
 
 impl Config {
     pub fn load(cwd: &Path, env: Env, overrides: &Overrides) -> Result<Self> {
-        let paths = Paths::find(cwd, &env)?;
+        let paths = Paths { sources: overrides.sources.clone(), ..Paths::find(cwd, &env)? };
         let mut config = Self { tools: overrides.tools, ..Self::empty(paths.clone(), env) };
         config.credentials = credentials::load(&paths)?;
 
-        let is_wanted = |source| overrides.sources.as_ref().is_none_or(|sources| sources.contains(&source));
         let user_files = [
             paths.home.join(".claude/settings.json"),
             paths.claude.join("settings.json"),
             paths.config.join(USER_FILE),
         ];
         let [usual, theirs, ours] = &user_files;
-        if is_wanted(SettingSource::User) {
+        if paths.reads(SettingSource::User) {
             // Moving Claude Code's folder drops no guard.
             let mut found = if usual == theirs { Vec::new() } else { config.read(usual)? };
             found.retain(is_guard);
@@ -69,7 +62,7 @@ impl Config {
         let mut projects = Vec::new();
         for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
             let files =
-                PROJECT_FILES.iter().filter(|(source, _)| is_wanted(*source)).map(|(_, name)| folder.join(name));
+                PROJECT_FILES.iter().filter(|(source, _)| paths.reads(*source)).map(|(_, name)| folder.join(name));
             for path in files.filter(|path| !user_files.contains(path)) {
                 projects.extend(config.read(&path)?.into_iter().map(|assignment| (assignment, folder)));
             }
@@ -103,6 +96,12 @@ impl Config {
         config.apply(binding, &paths.cwd)?;
         config.settings =
             assignment::fold(&config.assignments).try_into().context("the settings do not fit together")?;
+        if config.settings.env.get("PATH").is_some_and(|path| path.contains("$PATH") || path.contains("${PATH}")) {
+            config.settings.env.remove("PATH");
+            config
+                .warnings
+                .push("`env.PATH` was ignored: $PATH is not filled in there. Write the whole list.".to_owned());
+        }
         config.env = config.env.with(config.settings.env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         Ok(config)
     }
@@ -127,7 +126,7 @@ impl Config {
     }
 
     fn import(&mut self, name: &str, content: &str) -> Result<Vec<Assignment>> {
-        let found = claude::file(name, content)?;
+        let found = claude::file(name, content)?.with_read_denials(&self.paths);
         self.skipped.extend(found.skipped);
         self.warnings.extend(found.warnings);
         Ok(found.assignments)

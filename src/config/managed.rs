@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,6 +21,8 @@ const CLASS_DEFAULTS: [&str; 3] = ["permissions.read", "permissions.write", "per
 /// What only managed settings can say.
 #[derive(Clone, Debug, Default)]
 pub struct Managed {
+    /// As a `Source` names them.
+    pub(super) files: Vec<Arc<str>>,
     pub forbids_bypass: bool,
     pub only_own_rules: bool,
     pub only_own_hooks: bool,
@@ -37,6 +40,7 @@ struct Locks {
     disable_all_hooks: bool,
     allowed_mcp_servers: Option<Vec<Value>>,
     denied_mcp_servers: Vec<Value>,
+    disable_bypass_permissions_mode: Value,
     permissions: Value,
     sandbox: Value,
 }
@@ -44,12 +48,14 @@ struct Locks {
 /// Returns the defaults, and the assignments that must come last. A file that cannot be read stops the start.
 pub(super) fn read(config: &mut Config) -> Result<(Vec<Assignment>, Vec<Assignment>)> {
     let mut assignments = Vec::new();
-    for path in config.paths.managed.iter().flat_map(|folder| files_in(folder)).collect::<Vec<_>>() {
+    let files = config.paths.managed.iter().map(|folder| files_in(folder)).collect::<Result<Vec<_>>>()?;
+    for path in files.concat() {
         let Some(content) = read_text(&path, &config.paths)?.filter(|it| !it.trim().is_empty()) else { continue };
         let name = path.display().to_string();
         let locks = json::object(&content).and_then(|all| Ok(serde_path_to_error::deserialize(Value::Object(all))?));
-        config.managed.add(locks.with_context(|| format!("the managed settings in {name}"))?);
-        let found = claude::managed_file(&name, &content)?;
+        locks.and_then(|locks| config.managed.add(locks)).with_context(|| format!("the managed settings in {name}"))?;
+        config.managed.files.push(name.as_str().into());
+        let found = claude::managed_file(&name, &content)?.with_read_denials(&config.paths);
         config.warnings.extend(found.warnings);
         let unenforced =
             found.skipped.iter().map(|line| format!("Of the managed settings, this is not enforced: {line}."));
@@ -59,23 +65,33 @@ pub(super) fn read(config: &mut Config) -> Result<(Vec<Assignment>, Vec<Assignme
     Ok(assignments.into_iter().partition(|each| DEFAULTS.iter().any(|key| each.is_at(key))))
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let more =
-        fs::read_dir(folder.join("managed-settings.d")).into_iter().flatten().flatten().map(|entry| entry.path());
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let further = folder.join("managed-settings.d");
+    let entries = further.exists().then(|| fs::read_dir(&further)).transpose();
+    let entries = entries.with_context(|| format!("cannot read the managed settings in {}", further.display()))?;
+    let more = entries.into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<_> = more.filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
     files.sort();
     files.insert(0, folder.join("managed-settings.json"));
-    files
+    Ok(files)
 }
 
 impl Managed {
-    fn add(&mut self, locks: Locks) {
-        self.forbids_bypass |= locks.permissions["disableBypassPermissionsMode"] == "disable";
+    fn add(&mut self, locks: Locks) -> Result<()> {
+        let names_server =
+            |it: &Value| it["serverName"].is_string() || it["serverUrl"].is_string() || it["serverCommand"].is_array();
+        ensure!(
+            locks.allowed_mcp_servers.iter().flatten().chain(&locks.denied_mcp_servers).all(names_server),
+            "each item of a list of MCP servers needs a `serverName`, a `serverUrl` or a `serverCommand` list"
+        );
+        let bypass = [&locks.permissions["disableBypassPermissionsMode"], &locks.disable_bypass_permissions_mode];
+        self.forbids_bypass |= bypass.iter().any(|value| !value.is_null() && **value != false);
         self.only_own_rules |= locks.allow_managed_permission_rules_only;
         self.only_own_hooks |= locks.allow_managed_hooks_only || locks.disable_all_hooks;
         self.needs_sandbox |= locks.sandbox["enabled"] == true;
         self.allowed_servers.extend(locks.allowed_mcp_servers);
         self.denied_servers.extend(locks.denied_mcp_servers);
+        Ok(())
     }
 }
 

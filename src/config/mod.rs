@@ -30,9 +30,9 @@ pub use assignment::{Source, nearest};
 pub use credentials::save_credential;
 pub use extension_dirs::ExtensionDir;
 pub use file::LOCAL_FILE;
-pub use load::{Overrides, SettingSource};
+pub use load::Overrides;
 pub use managed::Managed;
-pub use paths::{Paths, PluginDirs};
+pub use paths::{Paths, PluginDirs, SettingSource};
 pub use save::{remove_local_item, save_local_item, save_user_setting};
 pub use settings::*;
 pub use trust::is_trusted_item;
@@ -57,6 +57,15 @@ pub const HOOK_EVENTS: [&str; 12] = [
     "PreCompact",
     "Notification",
 ];
+
+/// Whose value a setting has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Longrein,
+    ClaudeCode,
+    /// It is from managed settings, or from `--settings`.
+    Imposed,
+}
 
 /// The resolved configuration that a session starts with.
 #[derive(Clone)]
@@ -151,6 +160,23 @@ impl Config {
     /// Whether any file, flag or variable sets this key.
     pub fn is_set(&self, key: &str) -> bool {
         self.assignments.iter().any(|each| each.is_at(key))
+    }
+
+    /// `None` if nothing sets this key.
+    pub fn owner(&self, key: &[&str]) -> Option<Owner> {
+        Some(match &self.assignments.iter().rfind(|each| each.key == key)?.source {
+            Source::Foreign(name, _) if **name == *load::SETTINGS_FLAG || self.managed.files.contains(name) => {
+                Owner::Imposed
+            }
+            Source::Foreign(..) => Owner::ClaudeCode,
+            _ => Owner::Longrein,
+        })
+    }
+
+    /// Whether managed settings switch this plugin on.
+    pub fn is_managed_plugin(&self, id: &str) -> bool {
+        let assigned = self.assignments.iter().rfind(|each| each.key == ["plugins", id]);
+        assigned.is_some_and(|it| matches!(&it.source, Source::Foreign(name, _) if self.managed.files.contains(name)))
     }
 
     /// Whether a flag or an environment variable sets this key.

@@ -36,7 +36,16 @@ pub struct Paths {
     pub managed: Vec<PathBuf>,
     /// Those that are in use.
     pub plugins: Vec<PluginDirs>,
+    /// Those of `--setting-sources`, if it is given.
+    pub sources: Option<Vec<SettingSource>>,
     pub temp: Arc<Temp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingSource {
+    User,
+    Project,
+    Local,
 }
 
 /// The folders of one plugin.
@@ -77,6 +86,7 @@ impl Paths {
             claude: moved.unwrap_or_else(|| home.join(".claude")),
             managed: absolute("LONGREIN_MANAGED_DIR").into_iter().chain([MANAGED_FOLDER.into()]).collect(),
             plugins: Vec::new(),
+            sources: None,
             cwd,
             checkout: root.clone(),
             root,
@@ -87,6 +97,11 @@ impl Paths {
             project,
             temp: Arc::default(),
         })
+    }
+
+    /// Whether its settings, instructions, extensions and servers are read.
+    pub fn reads(&self, source: SettingSource) -> bool {
+        self.sources.as_ref().is_none_or(|sources| sources.contains(&source))
     }
 
     /// Claude Code's file of servers and projects.

@@ -19,7 +19,7 @@ const FORMAT_VERSION: u32 = 1;
 const FILE: &str = "trust.json";
 
 /// Keys and tables that only add restrictions or set preferences.
-const HARMLESS: [&str; 19] = [
+const HARMLESS: [&str; 18] = [
     "aids",
     "attribution",
     "context",
@@ -29,7 +29,6 @@ const HARMLESS: [&str; 19] = [
     "mcp.disabled",
     "model",
     "output_style",
-    "plugins",
     "permissions.ask",
     "permissions.deny",
     "providers.anthropic.default_model",
@@ -110,6 +109,8 @@ pub(super) fn is_harmless(assignment: &Assignment, earlier: &[Assignment]) -> bo
         assignment.is_at(key) && own::number(&assignment.value).is_some_and(|it| it <= current().unwrap_or(default))
     };
     HARMLESS.iter().any(|key| assignment.is_under(key))
+        // Switching a plugin on still takes the user's yes. Switching one off could drop a guard.
+        || (assignment.is_under("plugins") && assignment.value.as_bool() == Some(true))
         || lowers("max_turns", Settings::default().max_turns.into())
         || lowers("max_budget_usd", f64::INFINITY)
         || lowers("max_seconds", f64::INFINITY)

@@ -1,10 +1,10 @@
 //! What a program's `initialize` request adds to the flags. It comes before the settings are read.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::{Config, HOOK_EVENTS, Overrides};
-use crate::protocol::{Guards, HookCommand, HookGroup, HookKind};
+use crate::config::{Config, HOOK_EVENTS, Overrides, nearest};
+use crate::protocol::{GUARD_EVENTS, Guards, HookCommand, HookGroup, HookKind};
 
 const SOURCE: &str = "initialize";
 /// Fields that are read, and those that only tune Claude Code itself.
@@ -27,7 +27,11 @@ impl Opening {
             ("add_dirs", listed("additionalDirectories").map(Into::into)),
         ];
         overrides.flags.extend(flags.into_iter().filter_map(|(key, value)| Some((SOURCE, key, value?))));
-        overrides.settings.extend(request["settings"].is_object().then(|| request["settings"].to_string()));
+        overrides.settings.extend(match &request["settings"] {
+            Value::Null => None,
+            Value::String(written) => Some(written.clone()),
+            other => Some(other.to_string()),
+        });
     }
 
     pub fn plugin_dirs(&self) -> impl Iterator<Item = String> {
@@ -47,6 +51,13 @@ impl Opening {
             ensure!(field != "managedSettings", "{SOURCE}: `{field}` is not supported; pass those rules in `settings`");
             config.warnings.push(format!("{SOURCE}: `{field}` is not supported, and was ignored."));
         }
+        for field in ["agents", "hooks", "mcpServers"] {
+            ensure!(self.0[field].is_null() || self.0[field].is_object(), "{SOURCE}: `{field}` must be an object");
+        }
+        for field in ["additionalDirectories", "disallowedTools", "sdkMcpServers"] {
+            let count = self.0[field].as_array().map_or(usize::from(!self.0[field].is_null()), Vec::len);
+            ensure!(strings(&self.0[field]).len() == count, "{SOURCE}: `{field}` must be a list of texts");
+        }
         config.agents.extend(self.0["agents"].as_object().cloned().unwrap_or_default());
         config.output_schema =
             request.get("jsonSchema").filter(|it| is_given(it)).cloned().or(config.output_schema.take());
@@ -58,9 +69,12 @@ impl Opening {
         config.mcp_configs.push(json!({ "mcpServers": servers }).to_string());
 
         let mut guards = Guards { file: "the program".to_owned(), ..Guards::default() };
-        ensure!(self.0["hooks"].is_null() || self.0["hooks"].is_object(), "{SOURCE}: `hooks` must be an object");
         for (event, groups) in self.0["hooks"].as_object().into_iter().flatten() {
             if !HOOK_EVENTS.contains(&event.as_str()) {
+                let meant = nearest(event, GUARD_EVENTS).filter(|(_, edits)| *edits <= 2);
+                meant.map_or(Ok(()), |(meant, _)| {
+                    Err(anyhow!("{SOURCE}: there is no event {event}. Did you mean {meant}?"))
+                })?;
                 config.warnings.push(format!("{SOURCE}: there is no event {event} here, so its hooks never run."));
                 continue;
             }

@@ -49,9 +49,11 @@ impl Session {
     ) -> Result<Arc<Self>> {
         let config = &project.config;
         let lead = AgentId::lead();
-        let folder = folder_for(&project, target, config.session_id.as_ref().filter(|_| inherited_options.is_none()))?;
+        let new_id = config.session_id.as_ref().filter(|_| inherited_options.is_none());
+        let (folder, damage) = folder_for(&project, target, new_id)?;
         let (journal, mut notices) =
             Journal::open(&folder, &lead, &config.paths.cwd, project.clock.clone(), config.tools)?;
+        notices.extend(damage);
         let source = match (target, &inherited_options) {
             (SessionTarget::New, None) => "startup",
             (SessionTarget::New, Some(_)) => "clear",
@@ -223,30 +225,37 @@ fn publish_jobs(jobs: &Jobs, bus: Arc<EventBus>) {
     });
 }
 
-/// A new one gets `new_id`, if that is given.
-fn folder_for(project: &Project, target: &SessionTarget, new_id: Option<&SessionId>) -> Result<SessionDir> {
+/// A new one gets `new_id`, if that is given. Also returns what a copy of Claude Code's session lacks.
+fn folder_for(
+    project: &Project,
+    target: &SessionTarget,
+    new_id: Option<&SessionId>,
+) -> Result<(SessionDir, Option<Notice>)> {
     let config = &project.config;
     let (SessionTarget::Resume(id) | SessionTarget::Fork(id)) = target else {
-        return project.sessions.create_as(new_id);
+        return Ok((project.sessions.create_as(new_id)?, None));
     };
     let original = match project.sessions.find(id) {
         Ok(original) => original,
         Err(missing) => {
-            let records = ClaudeSessions::of(&config.paths).records(id).ok_or(missing)??;
+            let theirs = ClaudeSessions::of(&config.paths).records(id).ok_or(missing)??;
             let copy = project.sessions.create_as(new_id)?;
             let (mut journal, _) =
                 Journal::open(&copy, &AgentId::lead(), &config.paths.cwd, project.clock.clone(), config.tools)?;
             let redactor = project.redactor();
-            records.into_iter().try_for_each(|record| journal.append(redactor.redact_fields(record)).map(drop))?;
-            return Ok(copy);
+            theirs
+                .records
+                .into_iter()
+                .try_for_each(|record| journal.append(redactor.redact_fields(record)).map(drop))?;
+            return Ok((copy, theirs.damage));
         }
     };
     if matches!(target, SessionTarget::Resume(_)) {
-        return Ok(original);
+        return Ok((original, None));
     }
     let copy = project.sessions.fork(&original, new_id)?;
     Checkpoints::fork(config, &config.paths.root, &original.id, &copy.id)?;
-    Ok(copy)
+    Ok((copy, None))
 }
 
 /// What was given for this run beats what the session was left with, which beats the settings files.

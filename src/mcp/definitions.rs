@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::managed;
-use crate::config::{Config, Paths, PluginDirs};
+use crate::config::{Config, Paths, PluginDirs, SettingSource};
 use crate::sys::{files, paths, text};
 
 pub(super) const KEY: &str = "mcpServers";
@@ -79,12 +79,25 @@ impl Definitions {
         let paths = &config.paths;
         let theirs = paths.claude_state();
         let their_document = found.document(&theirs, paths);
-        found.add(&their_document, &paths.shown(&theirs), &paths.cwd, |_| true);
-        found.add_own(Scope::User, paths);
-        found.add_project(&mut config.clone());
         let their_project = &their_document["projects"][paths.root.to_string_lossy().as_ref()];
-        found.add(their_project, &paths.shown(&theirs), &paths.cwd, |_| true);
-        found.add_own(Scope::Local, paths);
+        let switched_off = |list: &str| their_project[list].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let add_theirs = |found: &mut Self, document: &Value| {
+            let mut document = json!({ KEY: document[KEY] });
+            remove(&mut document, switched_off("disabledMcpServers"));
+            found.add(&document, &paths.shown(&theirs), &paths.cwd, |_| true);
+        };
+        if paths.reads(SettingSource::User) {
+            add_theirs(&mut found, &their_document);
+            found.add_own(Scope::User, paths);
+        }
+        let mut project = config.clone();
+        let off = ["disabledMcpServers", "disabledMcpjsonServers"].into_iter().flat_map(switched_off);
+        project.settings.mcp.disabled.extend(off.map(str::to_owned));
+        found.add_project(&mut project);
+        if paths.reads(SettingSource::Local) {
+            add_theirs(&mut found, their_project);
+            found.add_own(Scope::Local, paths);
+        }
         paths.plugins.iter().for_each(|plugin| found.add_plugin(config, plugin));
         if config.only_given_servers {
             found = Self::default();
@@ -134,12 +147,13 @@ impl Definitions {
 
     fn add_project(&mut self, config: &mut Config) {
         let paths = config.paths.clone();
+        if !paths.reads(SettingSource::Project) {
+            return;
+        }
         for folder in [&paths.root].into_iter().chain((paths.cwd != paths.root).then_some(&paths.cwd)) {
             let file = folder.join(".mcp.json");
             let mut document = with_key(self.document(&file, &paths));
-            if let Some(servers) = document.get_mut(KEY).and_then(Value::as_object_mut) {
-                servers.retain(|name, _| !config.settings.mcp.disabled.contains(name));
-            }
+            remove(&mut document, config.settings.mcp.disabled.iter().map(String::as_str));
             let admits = |(name, written): (&str, &Value)| config.admit(&grant(&file, &paths, name, written));
             self.add(&document, &paths.shown(&file), folder, admits);
         }
@@ -228,6 +242,12 @@ pub(super) fn read(file: &Path) -> Result<Option<Value>> {
 
 fn parse(content: &str) -> Result<Value> {
     crate::sys::json::object(content).map(Value::Object)
+}
+
+fn remove<'a>(document: &mut Value, names: impl Iterator<Item = &'a str>) {
+    if let Some(servers) = document.get_mut(KEY).and_then(Value::as_object_mut) {
+        names.for_each(|name| drop(servers.shift_remove(name)));
+    }
 }
 
 fn filled_in(written: &Value, folders: &[(&str, PathBuf)]) -> Value {

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use axum::extract::RawQuery;
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
-    CredentialStore, OAuthClientConfig, StoredCredentials, WWWAuthenticateParams,
+    AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession,
+    CredentialRefreshGuard, CredentialStore, OAuthClientConfig, StoredCredentials, WWWAuthenticateParams,
 };
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -25,6 +25,7 @@ use rmcp::transport::streamable_http_client::{AuthRequiredError, InsufficientSco
 use std::error::Error;
 
 const FORMAT_VERSION: u32 = 1;
+const MAX_METADATA_BYTES: usize = 1 << 20;
 const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(10);
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -54,7 +55,11 @@ impl SignIn {
             None => fresh_challenge(&address, config).await,
             remembered => remembered,
         };
-        manager.set_metadata(manager.resolve_metadata_from_challenge(challenge.as_deref()).await?.metadata);
+        let metadata = match manager.resolve_metadata_from_challenge(challenge.as_deref()).await {
+            Ok(resolved) => resolved.metadata,
+            Err(error) => older_metadata(error, &address, config).await?,
+        };
+        manager.set_metadata(metadata);
         let asked = challenge.map(|challenge| WWWAuthenticateParams::parse(&challenge, &address));
         if let Some(asked) = asked.filter(WWWAuthenticateParams::is_insufficient_scope) {
             // A token for the new scopes alone would lose what worked so far.
@@ -149,13 +154,37 @@ async fn fresh_challenge(address: &Url, config: &Config) -> Option<String> {
     Some(response.headers().get("www-authenticate")?.to_str().ok()?.to_owned())
 }
 
+/// A server of 2025-03-26 keeps its metadata at its root, whichever path of its own the issuer has. Any other `error`
+/// is returned.
+async fn older_metadata(error: AuthError, address: &Url, config: &Config) -> Result<AuthorizationMetadata> {
+    let is_own = |issuer: &str| Url::parse(issuer).is_ok_and(|issuer| issuer.origin() == address.origin());
+    match &error {
+        AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer }
+            if is_own(expected_issuer) && is_own(received_issuer) => {}
+        _ => return Err(error.into()),
+    }
+    let client = http::Http::new(config.env.clone()).client(address).await?;
+    let request = client.get(address.join("/.well-known/oauth-authorization-server")?).timeout(CHALLENGE_TIMEOUT);
+    let document = http::read_up_to(&mut request.send().await?.error_for_status()?, MAX_METADATA_BYTES).await?;
+    let metadata: AuthorizationMetadata = serde_json::from_slice(&document)?;
+    ensure!(metadata.issuer.as_deref().is_some_and(is_own), "its metadata names another issuer");
+    Ok(metadata)
+}
+
 /// `None` unless the user has signed in to this address.
 pub(super) async fn stored(address: &Url, oauth: &OAuth, config: &Config) -> Result<Option<AuthorizationManager>> {
     if TokenStore::of(address, config).load().await?.is_none() {
         return Ok(None);
     }
     let mut manager = manager(address, config).await?;
-    if !manager.initialize_from_store().await? {
+    let has_token = match manager.initialize_from_store().await {
+        Ok(has_token) => has_token,
+        Err(error) => {
+            manager.set_metadata(older_metadata(error, address, config).await?);
+            manager.initialize_from_store().await?
+        }
+    };
+    if !has_token {
         return Ok(None);
     }
     if let (Some(id), Some(secret)) = (&oauth.client_id, &oauth.client_secret) {

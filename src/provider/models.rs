@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::account::Account;
 use super::catalog::Catalog;
 use super::local::{self, ProbeResult};
 use super::names::{Names, full_name};
@@ -55,11 +56,12 @@ pub struct Models {
 impl Models {
     /// Touches neither the network nor the disk.
     pub fn new(config: &Config) -> Result<Self> {
+        let table = Table::built_in()?;
+        let Account { config, env, note: unused_account } = account::choose(&table, config);
+        let config = &*config;
         let settings = &config.settings;
         ensure!(settings.stream_idle_seconds > 0, "stream_idle_seconds must be at least 1");
         check_window(settings.context_window)?;
-        let table = Table::built_in()?;
-        let (env, unused_account) = account::variables(&table, config);
         let fetched_keys = FetchedKeys::default();
         let http = Arc::new(Http::new(env.clone()));
         let idle = Duration::from_secs(settings.stream_idle_seconds);

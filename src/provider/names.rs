@@ -100,7 +100,12 @@ impl Names<'_> {
             own(provider).filter(|_| provider != ANTHROPIC).or(self.env.get("ANTHROPIC_MODEL")).or(own(ANTHROPIC));
         // Claude Code's own spellings: a larger window, a model for planning, and none.
         let chosen = chosen.map(|written| written.trim_end_matches("[1m]").trim_end_matches("plan"));
-        Some(self.claude(provider, chosen.filter(|written| *written != "default").or(usual(ANTHROPIC))?))
+        Some(
+            self.claude(
+                provider,
+                chosen.filter(|written| !["default", "best"].contains(written)).or(usual(ANTHROPIC))?,
+            ),
+        )
     }
 
     /// An alias or an id of Anthropic's, as `provider` spells it. Any other id is a gateway's or a cloud's own.
@@ -117,7 +122,7 @@ impl Names<'_> {
     /// The provider and the id for an alias, or for an id with or without its date.
     fn listed<'w>(&'w self, written: &'w str) -> Option<(&'w str, &'w str)> {
         self.table.entries().find_map(|(provider, id, entry)| match entry.alias.as_deref() {
-            Some(alias) if alias == written => Some((provider, id)),
+            Some(alias) if alias.eq_ignore_ascii_case(written) => Some((provider, id)),
             _ => (id == undated(written)).then_some((provider, written)),
         })
     }

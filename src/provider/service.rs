@@ -11,6 +11,7 @@ use super::credentials::{Key, KeyCommand};
 use super::quirks::Quirks;
 use super::table::{LocalServer, ProviderEntry, Table};
 use crate::config::{Config, Dialect, ProviderSettings};
+use crate::protocol::{ErrorCode, RequestError};
 use crate::sys::env::Env;
 use crate::sys::http::{Http, is_loopback};
 use crate::sys::keys::{FetchedKeys, Redactor, is_secret_name};
@@ -134,7 +135,7 @@ impl Service {
         self.base()?;
         let needs_key = self.local.is_none() && self.cloud.is_none() && self.key_command.is_none();
         if let (None, Some(variable), true) = (&self.key, self.key_variables.first(), needs_key) {
-            bail!("there is no key for {}; set {variable}", self.name);
+            bail!(RequestError::new(ErrorCode::NoModel, format!("there is no key for {}; set {variable}", self.name)));
         }
         self.headers.as_ref().map_err(|fault| anyhow::anyhow!("{fault}"))?;
         self.key.iter().try_for_each(|key| key.header("").map(drop))

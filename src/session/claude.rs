@@ -26,11 +26,16 @@ const MAX_FILE_MIB: u64 = 1_024;
 const TITLE_SEARCH_BYTES: u64 = 2 << 20;
 const MAX_LISTED: usize = 200;
 /// What Claude Code logs in the user's name, about commands of its own.
-const OWN_TEXTS: [&str; 4] = ["<local-command-", "<command-name>", "<command-message>", "[Request interrupted"];
+const OWN_TEXTS: [&str; 3] = ["<local-command-", "<command-name>", "[Request interrupted"];
 
 pub struct ClaudeSessions {
     folder: PathBuf,
     cwd: PathBuf,
+}
+
+pub struct Converted {
+    pub records: Vec<Record>,
+    pub damage: Option<Notice>,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +49,7 @@ struct Line {
     is_meta: bool,
     is_compact_summary: bool,
     message: Value,
+    attachment: Value,
 }
 
 impl ClaudeSessions {
@@ -79,7 +85,7 @@ impl ClaudeSessions {
     }
 
     /// `None` unless the id of exactly one starts so.
-    pub fn records(&self, id: &SessionId) -> Option<Result<Vec<Record>>> {
+    pub fn records(&self, id: &SessionId) -> Option<Result<Converted>> {
         let mut files = self.files();
         files.retain(|(_, whole, _)| !id.as_str().is_empty() && whole.starts_with(id.as_str()));
         let [(.., path)] = files.as_slice() else { return None };
@@ -94,7 +100,7 @@ fn lines(path: &Path, max_bytes: u64) -> Result<impl Iterator<Item = Option<Line
     Ok(lines.map(|line| serde_json::from_str(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}')).ok()))
 }
 
-fn convert(path: &Path) -> Result<Vec<Record>> {
+fn convert(path: &Path) -> Result<Converted> {
     ensure!(fs::metadata(path)?.len() <= MAX_FILE_MIB << 20, "it is over {MAX_FILE_MIB} MiB");
     let mut damaged = 0;
     let all = lines(path, u64::MAX)?.inspect(|line| damaged += usize::from(line.is_none())).flatten();
@@ -138,8 +144,7 @@ fn convert(path: &Path) -> Result<Vec<Record>> {
         "This is a copy of a Claude Code session. What it changed there cannot be undone here.",
     )));
     let damage = format!("Skipped {} of {}.", text::counted(damaged, "damaged line"), path.display());
-    records.extend((damaged > 0).then(|| Record::Notice(Notice::warning(damage))));
-    Ok(records)
+    Ok(Converted { records, damage: (damaged > 0).then(|| Notice::warning(damage)) })
 }
 
 /// Oldest first. Where a parent is missing, the line before stands in for it.
@@ -213,7 +218,17 @@ impl Line {
     }
 
     fn text(&self) -> Option<String> {
-        let text = (self.kind == "user" && !self.is_sidechain).then(|| text_of(&self.message["content"]))?;
+        let text = match self.kind.as_str() {
+            _ if self.is_sidechain => return None,
+            "user" => text_of(&self.message["content"]),
+            // What was typed in mid-turn.
+            "attachment" if self.attachment["type"] == "queued_command" => text_of(&self.attachment["prompt"]),
+            _ => return None,
+        };
+        if text.starts_with("<command-message>") {
+            let inside = |tag: &str| Some(text.split_once(&format!("<{tag}>"))?.1.split_once(&format!("</{tag}>"))?.0);
+            return Some(format!("{} {}", inside("command-name")?, inside("command-args").unwrap_or_default()));
+        }
         (!text.trim().is_empty() && !OWN_TEXTS.iter().any(|own| text.starts_with(own))).then_some(text)
     }
 

@@ -96,7 +96,9 @@ impl Skill {
         let folders =
             [dir.variables(), Vec::from_iter(path.parent().map(|it| ("CLAUDE_SKILL_DIR", it.to_owned())))].concat();
         let effort = header.word("effort").and_then(|word| Effort::named(&word));
-        let known: Vec<_> = KEYS.into_iter().filter(|key| *key != "effort" || effort.is_some()).collect();
+        let is_understood =
+            |key: &&str| (*key != "effort" || effort.is_some()) && (*key != "context" || fork.is_some());
+        let known: Vec<_> = KEYS.into_iter().filter(is_understood).collect();
         Ok(Some(Self {
             name: dir.qualified(&header.word("name").filter(is_name).unwrap_or_else(|| file_name.clone())),
             file_name,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::config::{Config, ExtensionDir, Paths};
@@ -56,6 +56,7 @@ impl AgentKinds {
     /// Puts the hooks of the project's agents on the trust prompt. It fails if `--agents` has an unusable one.
     pub fn declare(config: &mut Config) -> Result<()> {
         for (name, definition) in &config.agents {
+            ensure!(!is_built_in(name, config.tools), "{FLAG}: {name} is built in; choose another name");
             given(name, definition, &config.paths, &|_| Ok(Vec::new())).with_context(|| format!("{FLAG}: {name}"))?;
         }
         if config.admits_all() {
@@ -83,6 +84,9 @@ impl AgentKinds {
         for (path, in_project, found) in flagged.chain(filed).collect::<Vec<_>>() {
             let skipped = format!("Skipped the agent {}", config.paths.shown(&path));
             match found {
+                Ok((kind, _)) if is_built_in(&kind.name, config.tools) => {
+                    kinds.skipped.push(format!("{}: {} is built in", config.paths.shown(&path), kind.name))
+                }
                 Ok((kind, _)) if kinds.find(&kind.name).is_ok() => {}
                 Ok(_) if kinds.all.len() == MAX_KINDS => {
                     kinds.problems.push(format!("{skipped}: only {MAX_KINDS} agents are loaded"))
@@ -154,6 +158,10 @@ fn built_in(tools: ToolCatalog) -> Vec<AgentKind> {
         ..named("Explore", "read-only search")
     };
     vec![named(AgentKinds::DEFAULT, "any task"), explore]
+}
+
+fn is_built_in(name: &str, tools: ToolCatalog) -> bool {
+    built_in(tools).iter().any(|kind| kind.name.eq_ignore_ascii_case(name))
 }
 
 /// Each with its folder. A README only describes the folder.

@@ -69,7 +69,13 @@ impl Tool for Skill {
             let work = Work::Run(Box::new(Loading { output: Output::new("loaded", instructions), overrides }));
             return Ok(Prepared { title, effects, work });
         };
-        let kind = self.team.kinds().find(if kind.is_empty() { AgentKinds::DEFAULT } else { kind })?;
+        let kinds = self.team.kinds();
+        let kind = kinds.find(match kind.as_str() {
+            "" => AgentKinds::DEFAULT,
+            // Claude Code's planner can only read too.
+            "Plan" if kinds.find("Plan").is_err() => "Explore",
+            named => named,
+        })?;
         effects.push(Effect::Spawn { agent_type: kind.name.clone() });
         let assignment = DelegateRequest {
             prompt: instructions,

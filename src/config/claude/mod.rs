@@ -18,6 +18,7 @@ use serde_json::value::RawValue;
 use toml::Value;
 
 use super::assignment::{Assignment, Lines, Source, nearest};
+use super::paths::Paths;
 use crate::protocol::{GUARD_EVENTS, HookGroup, Mode};
 use crate::sys::json::Members;
 use crate::sys::{json, text};
@@ -27,6 +28,27 @@ pub(super) struct Imported {
     pub assignments: Vec<Assignment>,
     pub skipped: Vec<String>,
     pub warnings: Vec<String>,
+    /// The paths of `sandbox.filesystem.denyRead`, each with its rule, and those of `allowRead`.
+    unreadable: Vec<(String, Assignment)>,
+    readable: Vec<String>,
+}
+
+impl Imported {
+    /// A deny rule has no exceptions, so a folder with a readable one inside it cannot become one.
+    pub fn with_read_denials(mut self, paths: &Paths) -> Self {
+        let place = |written: &str| paths.absolute(written.trim_end_matches('*'));
+        for (written, rule) in std::mem::take(&mut self.unreadable) {
+            match self.readable.iter().any(|readable| place(readable).starts_with(place(&written))) {
+                true => self.warnings.push(format!(
+                    "{}: {} is not hidden, since `allowRead` opens a part of it. Deny its other parts by name.",
+                    rule.source,
+                    text::one_line(&written, 200)
+                )),
+                false => self.assignments.push(rule),
+            }
+        }
+        self
+    }
 }
 
 /// Keys of managed settings that `config::managed` reads.
@@ -57,7 +79,7 @@ pub(super) fn hooks_of(
     let content = events.to_string();
     let mut reader = Reader { first_line, ..Reader::new(name, &content, None) };
     reader.hooks(serde_json::from_str::<&RawValue>(&content)?)?;
-    let Imported { assignments, skipped, warnings } = reader.imported;
+    let Imported { assignments, skipped, warnings, .. } = reader.imported;
     let group = |each: Assignment| Ok((each.key.last().cloned().unwrap_or_default(), each.value.try_into()?));
     let skipped = skipped.into_iter().map(|line| format!("{line} is no event here."));
     Ok((assignments.into_iter().map(group).collect::<Result<_>>()?, warnings.into_iter().chain(skipped).collect()))

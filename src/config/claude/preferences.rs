@@ -99,15 +99,18 @@ impl<'a> Reader<'a> {
                 (.., Some(inner)) => {
                     inner.into_iter().try_for_each(|(list, raw)| self.sandbox_list(&key, &list, raw))?
                 }
-                _ => self.skip(raw, &format!("`sandbox.{key}`, since these files can only tighten the sandbox")),
+                _ => self.skip(raw, &format!("`sandbox.{key}`; longrein has its own, under [sandbox]")),
             }
         }
         Ok(())
     }
 
     fn sandbox_list(&mut self, table: &str, list: &str, raw: &RawValue) -> Result<()> {
+        if (table, list) == ("filesystem", "allowRead") {
+            self.imported.readable.extend(items(raw).into_iter().filter_map(read::<String>));
+        }
         let Some((.., tool)) = SANDBOX_LISTS.iter().find(|it| (it.0, it.1) == (table, list)) else {
-            self.skip(raw, &format!("`sandbox.{table}.{list}`, since these files can only tighten the sandbox"));
+            self.skip(raw, &format!("`sandbox.{table}.{list}`; longrein has its own, under [sandbox]"));
             return Ok(());
         };
         for item in items(raw) {
@@ -120,7 +123,12 @@ impl<'a> Reader<'a> {
                 _ if written.starts_with('/') && !written.starts_with("//") => "/",
                 _ => "",
             };
-            self.assign("permissions.deny", format!("{tool}({lead}{written})").into(), item);
+            let rule =
+                Assignment::new("permissions.deny", format!("{tool}({lead}{written})").into(), self.source(item));
+            match list {
+                "denyRead" => self.imported.unreadable.push((written, rule)),
+                _ => self.imported.assignments.push(rule),
+            }
         }
         Ok(())
     }

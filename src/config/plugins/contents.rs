@@ -71,40 +71,41 @@ impl Contents {
         Ok(Self { dirs, hooks, servers, skipped })
     }
 
-    /// What it starts by itself, a line each.
-    fn programs(&self) -> Vec<String> {
-        let hooks = self.hooks.hooks.iter().map(|(event, group)| trust::grant_of_hooks(event, group));
-        hooks
-            .chain(self.servers.iter().map(|(name, written)| format!("starts the MCP server {name}: {written}")))
-            .collect()
+    pub(super) fn fingerprint(&self, paths: &Paths) -> String {
+        trust::fingerprint(&self.grants(paths).join("\n"))
     }
 
-    pub(super) fn fingerprint(&self) -> String {
-        trust::fingerprint(&self.programs().join("\n"))
-    }
-
-    /// What it would run or allow, and how much else it brings. It reads every file of it.
+    /// What it would run or allow, and how much else it brings.
     pub fn description(&self, paths: &Paths) -> Vec<String> {
-        let mut lines = self.programs();
-        let mut counts = Vec::new();
-        for (kind, _) in EXTENSIONS {
-            let main_file = (kind == "skills").then_some("SKILL.md");
-            let documents: Vec<_> = self.dirs.extension_dirs(kind).flat_map(|dir| dir.documents(main_file)).collect();
-            counts.extend((!documents.is_empty()).then(|| text::counted(documents.len(), kind.trim_end_matches('s'))));
-            for path in documents {
-                let content = files::read_text_file(&path).ok().flatten().unwrap_or_default();
-                let Ok((header, _)) = Header::split(&content) else { continue };
-                let file = paths::shown(&path, &self.dirs.root);
-                let allowed = header.rules("allowed-tools");
-                lines.extend((!allowed.is_empty()).then(|| format!("{file} allows {}", allowed.join(", "))));
-                let hooks = paths.read_guards(&path, &header).map(|(guards, _)| guards.hooks).unwrap_or_default();
-                lines.extend(
-                    hooks.iter().map(|(event, group)| trust::grant_of_hooks(&format!("{file} {event}"), group)),
-                );
-            }
+        let count = |(kind, _): (&str, &str)| match self.documents(kind).len() {
+            0 => None,
+            count => Some(text::counted(count, kind.trim_end_matches('s'))),
+        };
+        let counts: Vec<_> = EXTENSIONS.into_iter().filter_map(count).collect();
+        let rest = (!counts.is_empty()).then(|| format!("has {}", counts.join(", ")));
+        self.grants(paths).into_iter().chain(rest).map(|line| text::reveal(&line).replace('\n', " ")).collect()
+    }
+
+    /// What it would run or allow, a line each. It reads every header.
+    fn grants(&self, paths: &Paths) -> Vec<String> {
+        let mut lines: Vec<_> =
+            self.hooks.hooks.iter().map(|(event, group)| trust::grant_of_hooks(event, group)).collect();
+        lines.extend(self.servers.iter().map(|(name, written)| format!("starts the MCP server {name}: {written}")));
+        for path in EXTENSIONS.into_iter().flat_map(|(kind, _)| self.documents(kind)) {
+            let content = files::read_text_file(&path).ok().flatten().unwrap_or_default();
+            let Ok((header, _)) = Header::split(&content) else { continue };
+            let file = paths::shown(&path, &self.dirs.root);
+            let allowed = header.rules("allowed-tools");
+            lines.extend((!allowed.is_empty()).then(|| format!("{file} allows {}", allowed.join(", "))));
+            let hooks = paths.read_guards(&path, &header).map(|(guards, _)| guards.hooks).unwrap_or_default();
+            lines.extend(hooks.iter().map(|(event, group)| trust::grant_of_hooks(&format!("{file} {event}"), group)));
         }
-        lines.extend((!counts.is_empty()).then(|| format!("has {}", counts.join(", "))));
-        lines.iter().map(|line| text::reveal(line).replace('\n', " ")).collect()
+        lines
+    }
+
+    fn documents(&self, kind: &str) -> Vec<PathBuf> {
+        let main_file = (kind == "skills").then_some("SKILL.md");
+        self.dirs.extension_dirs(kind).flat_map(|dir| dir.documents(main_file)).collect()
     }
 }
 

@@ -37,7 +37,9 @@ pub enum PluginState {
     Replaced,
     Broken {
         cause: String,
-        stops_the_start: bool,
+        /// It would be in use.
+        is_wanted: bool,
+        may_guard: bool,
     },
 }
 
@@ -68,10 +70,13 @@ pub fn all(config: &Config, given: &[String]) -> Result<Vec<Plugin>> {
     }
     for (id, root) in installed(config) {
         let answer = record.answers.get(&id);
-        let mut plugin = read(paths, &root, Some(&id), "Claude Code".to_owned(), answer.is_some_and(Option::is_some));
+        let is_managed = config.is_managed_plugin(&id);
+        let is_wanted = is_managed || answer.is_some_and(Option::is_some);
+        let mut plugin = read(paths, &root, Some(&id), "Claude Code".to_owned(), is_wanted);
         if let Some(contents) = &plugin.contents {
             plugin.state = match answer {
-                Some(Some(fingerprint)) if *fingerprint == contents.fingerprint() => PluginState::InUse,
+                _ if is_managed => PluginState::InUse,
+                Some(Some(fingerprint)) if *fingerprint == contents.fingerprint(paths) => PluginState::InUse,
                 Some(None) => PluginState::Declined,
                 _ => PluginState::Waiting,
             };
@@ -98,8 +103,8 @@ fn read(paths: &Paths, root: &Path, id: Option<&str>, source: String, is_wanted:
             Plugin { id, source, state: PluginState::InUse, contents: Some(contents) }
         }
         Err(error) => {
-            let stops_the_start = is_wanted && contents::may_hold_a_guard(root);
-            let state = PluginState::Broken { cause: format!("{error:#}"), stops_the_start };
+            let may_guard = contents::may_hold_a_guard(root);
+            let state = PluginState::Broken { cause: format!("{error:#}"), is_wanted, may_guard };
             Plugin { id: id.map_or_else(|| paths.shown(root), str::to_owned), source, state, contents: None }
         }
     }
@@ -128,13 +133,13 @@ impl Config {
     /// Puts the plugins' folders and hooks in force.
     pub fn load_plugins(&mut self, given: &[String]) -> Result<()> {
         self.plugins = all(self, given)?;
-        for Plugin { id, source, state, contents } in &self.plugins {
+        for Plugin { id, state, contents, .. } in &self.plugins {
             match (state, contents) {
-                (PluginState::Broken { cause, stops_the_start: true }, _) => {
+                (PluginState::Broken { cause, is_wanted: true, may_guard: true }, _) => {
                     let problem = format!("the plugin {id} may hold a guard, and cannot be read. Mend or remove it");
                     return Err(anyhow::anyhow!(cause.clone())).context(problem);
                 }
-                (PluginState::Broken { cause, .. }, _) if source == "Claude Code" => {
+                (PluginState::Broken { cause, is_wanted: false, .. }, _) => {
                     self.skipped.push(format!("the plugin {id}: {cause}"))
                 }
                 (PluginState::Broken { cause, .. }, _) => {
@@ -142,7 +147,8 @@ impl Config {
                 }
                 (PluginState::InUse, Some(contents)) => {
                     self.paths.plugins.push(contents.dirs.clone());
-                    self.more_hooks.extend((!self.managed.only_own_hooks).then(|| contents.hooks.clone()));
+                    let runs_hooks = !self.managed.only_own_hooks || self.is_managed_plugin(id);
+                    self.more_hooks.extend(runs_hooks.then(|| contents.hooks.clone()));
                     self.skipped.extend(contents.skipped.iter().map(|line| format!("the plugin {id}: {line}")));
                 }
                 _ => {}

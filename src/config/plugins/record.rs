@@ -66,7 +66,7 @@ pub fn remove(paths: &Paths, name: &str) -> Result<bool> {
 /// For a plugin of Claude Code's: a yes to these contents, or without any a no.
 pub fn answer(paths: &Paths, id: &str, approved: Option<&Contents>) -> Result<()> {
     update(paths, |record| {
-        record.answers.insert(id.to_owned(), approved.map(Contents::fingerprint));
+        record.answers.insert(id.to_owned(), approved.map(|contents| contents.fingerprint(paths)));
         Ok(())
     })
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSetBuilder};
 
 use super::imports;
+use crate::config::SettingSource;
 use crate::config::{ExtensionDir, Paths};
 use crate::policy::Policy;
 use crate::sys::header::Header;
@@ -66,10 +67,13 @@ impl<'a> Loader<'a> {
         for folder in &paths.managed {
             loader.file(&folder.join("CLAUDE.md"), own);
         }
-        for path in [paths.claude.join("CLAUDE.md"), home.join(".agents/AGENTS.md"), paths.config.join("AGENTS.md")] {
-            loader.file(&path, own);
+        if paths.reads(SettingSource::User) {
+            for path in [paths.claude.join("CLAUDE.md"), home.join(".agents/AGENTS.md"), paths.config.join("AGENTS.md")]
+            {
+                loader.file(&path, own);
+            }
+            loader.rules(paths.claude.join("rules"), root, own);
         }
-        loader.rules(paths.claude.join("rules"), root, own);
 
         // A folder sorts after those above it.
         let folders_to = |path: &'a Path| path.ancestors().take_while(|folder| folder.starts_with(root));
@@ -78,11 +82,15 @@ impl<'a> Loader<'a> {
         for folder in above.iter().chain(below.difference(&above)) {
             let scope = if above.contains(folder) { String::new() } else { format!(" in {}/", paths.shown(folder)) };
             let origin = Origin { in_project: true, scope: &scope, depth: 0 };
-            for name in NAMES {
-                loader.file(&folder.join(name), origin);
+            if paths.reads(SettingSource::Project) {
+                for name in NAMES {
+                    loader.file(&folder.join(name), origin);
+                }
+                loader.rules(folder.join(RULES), folder, origin);
             }
-            loader.rules(folder.join(RULES), folder, origin);
-            loader.file(&folder.join(LOCAL_NAME), origin);
+            if paths.reads(SettingSource::Local) {
+                loader.file(&folder.join(LOCAL_NAME), origin);
+            }
         }
         loader
     }

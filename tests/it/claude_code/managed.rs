@@ -41,10 +41,26 @@ fn each_lock_holds() {
 }
 
 #[test]
+fn their_address_beats_the_users() {
+    let gateway = Provider::new([done()]);
+    assert!(managed(json!({"env": {"ANTHROPIC_BASE_URL": gateway.url()}})).run([], &[]).ok().requests().is_empty());
+    assert_eq!(gateway.steps_left(), 0);
+}
+
+#[test]
+fn their_plugin_needs_no_yes_and_cannot_be_removed() {
+    let scene = managed(json!({"enabledPlugins": {"bees@farm": true}, "allowManagedHooksOnly": true}));
+    plugins::install(&scene);
+    assert_eq!(scene.command(&["plugin", "remove", "bees"]).code, 2);
+    assert!(plugins::is_in_use(&scene, &[]));
+}
+
+#[test]
 fn a_file_that_cannot_be_read_stops_the_start() {
     let scene = managed(json!({}));
     scene.file("~/managed/managed-settings.d/10.json", "{\"model\": ");
     let run = scene.run([], &[]);
     assert_eq!(run.code, 2);
     assert_has(&run.err, &["10.json"]);
+    assert_has(&managed(json!({"deniedMcpServers": ["demo"]})).run([], &[]).err, &["serverName"]);
 }

@@ -48,6 +48,47 @@ fn an_account_in_their_settings_serves_only_if_there_is_no_other() {
 }
 
 #[test]
+fn no_key_goes_to_the_address_of_another() {
+    let gateway = Provider::with(|_| done());
+    let settings =
+        json!({"apiKeyHelper": "echo their-key-0123456", "model": "glm", "env": {"ANTHROPIC_BASE_URL": gateway.url()}});
+    let scene = scene_with(USER, settings);
+    assert_eq!(default_model(&scene), "claude-sonnet-5-6");
+    let scene = scene.without_keys().env("MINE", KEY);
+    let config = scene.file("~/.config/longrein/config.toml", "providers.anthropic.api_key_env = 'MINE'");
+    assert_eq!(scene.run([done()], &[]).ok().turn(0).headers["x-api-key"], KEY);
+    assert!(gateway.requests().is_empty());
+    std::fs::remove_file(config).unwrap();
+    assert!(scene.start([], &["-p", "go"]).finish().ok().requests().is_empty());
+    assert_eq!(gateway.turn(0).headers["x-api-key"], "their-key-0123456");
+    assert_eq!(gateway.turn(0).model, "glm");
+}
+
+#[test]
+fn a_hidden_folder_with_a_readable_part_is_named_and_the_project_stays_readable() {
+    let scene = scene_with(USER, json!({"sandbox": {"filesystem": {"denyRead": ["/"], "allowRead": ["."]}}}));
+    scene.file("notes", "Bees");
+    let run = scene.run([read("notes"), done()], &[]).ok();
+    assert_has(&run.results()[0], &["Bees"]);
+    assert_has(&run.err, &["/ is not hidden"]);
+}
+
+#[test]
+fn sources_that_are_left_out_and_servers_that_are_switched_off_do_not_count() {
+    let scene = Scene::new();
+    let server = |name: &str| McpServer::new([]).stdio(&format!("touch {name}"));
+    scene.file(".mcp.json", json!({"mcpServers": {"a": server("a")}}).to_string());
+    scene.file("CLAUDE.md", "Mind the queen.");
+    assert_lacks(&scene.run([done()], &["--setting-sources="]).ok().sent(), &["Mind the queen."]);
+    let off = json!({"disabledMcpServers": ["b"], "disabledMcpjsonServers": ["a"]});
+    let state =
+        json!({"mcpServers": {"b": server("b"), "c": server("c")}, "projects": {scene.work.to_str().unwrap(): off}});
+    scene.file("~/.claude.json", state.to_string());
+    scene.command(&["mcp", "list", "--trust"]).ok();
+    assert_eq!(["a", "b", "c"].map(|name| scene.content(name).is_some()), [false, false, true]);
+}
+
+#[test]
 fn their_model_counts_only_at_anthropic_and_ours_wins() {
     let scene = scene_with(USER, json!({"model": "haiku"}));
     assert_eq!(default_model(&scene), "claude-haiku-5-5");

@@ -23,10 +23,14 @@ pub(super) fn is_in_use(scene: &Scene, flags: &[&str]) -> bool {
 
 fn installed() -> Scene {
     let scene = scene_with(USER, json!({"enabledPlugins": {"bees@farm": true}}));
-    let list =
-        json!({"version": 2, "plugins": {"bees@farm": [{"scope": "user", "installPath": plugin(&scene, "~/cache")}]}});
-    scene.file("~/.claude/plugins/installed_plugins.json", list.to_string());
+    install(&scene);
     scene
+}
+
+pub(super) fn install(scene: &Scene) {
+    let list =
+        json!({"version": 2, "plugins": {"bees@farm": [{"scope": "user", "installPath": plugin(scene, "~/cache")}]}});
+    scene.file("~/.claude/plugins/installed_plugins.json", list.to_string());
 }
 
 #[test]
@@ -68,6 +72,18 @@ fn an_installed_one_takes_one_yes_and_another_when_what_it_runs_changes() {
     scene.file("~/cache/hooks/hooks.json", json!({"hooks": guard("Stung twice")}).to_string());
     assert!(!is_in_use(&scene, &[]));
     assert_has(&scene.run([done()], &[]).ok().err, &["bees@farm", "longrein plugin add"]);
+}
+
+#[test]
+fn a_yes_outlasts_an_untrusted_project_and_ends_with_a_new_grant_or_a_warning() {
+    let scene = installed().untrusted();
+    scene.command(&["plugin", "add", "bees@farm", "--yes"]).ok();
+    scene.file(PROJECT, json!({"enabledPlugins": {"bees@farm": false}}).to_string());
+    assert!(is_in_use(&scene, &[]));
+    scene.file("~/cache/skills/more/SKILL.md", "---\nallowed-tools: Bash\n---\nGo.");
+    assert!(!is_in_use(&scene, &[]));
+    scene.file("~/.claude/plugins/installed_plugins.json", "{");
+    assert_has(&scene.run([done()], &[]).ok().err, &["bees@farm is left out"]);
 }
 
 #[test]

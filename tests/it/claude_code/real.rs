@@ -33,6 +33,10 @@ fn its_session_goes_on_as_a_copy_on_every_dialect_and_after_a_compaction() {
     }
     scene.holds(&file, original);
 
+    scene.file(".claude/commands/weigh.md", "Weigh the $ARGUMENTS.");
+    claude(&scene, [done()], &["-p", "/weigh drones", "--model", MODEL]);
+    scene.screen([], &["--resume"]).wait_for("Claude Code: /weigh drones");
+
     claude(
         &scene,
         Provider::with(|_| say("<summary>Bees were counted.</summary>")),

@@ -69,6 +69,18 @@ fn a_program_that_leaves_in_mid_question_has_said_no() {
 }
 
 #[test]
+fn an_opening_whose_guard_would_be_lost_is_refused() {
+    for (field, value) in
+        [("disallowedTools", json!([7])), ("settings", json!("{")), ("hooks", json!({"PreTooluse": []}))]
+    {
+        let scene = Scene::new();
+        let mut driver = Driver::start(&scene, [], &[]);
+        assert_eq!(driver.control(json!({"subtype": "initialize", field: value}))["subtype"], "error", "{field}");
+        assert_eq!(driver.finish(), 2);
+    }
+}
+
+#[test]
 fn files_are_rewound_to_a_prompt() {
     let scene = Scene::new();
     let mut driver = Driver::start(&scene, [write("a", "1"), done()], &[ALLOW, "--replay-user-messages"]);
@@ -104,6 +116,7 @@ fn a_bad_value_of_a_flag_stops_the_start_and_is_named() {
         ("--settings=absent.json", "absent.json"),
         ("--settings={oops", "--settings"),
         (r#"--agents={"a": {"description": "d"}}"#, "`prompt`"),
+        ("--tools=Raed", "Did you mean Read"),
         ("--plugin-dir=absent", "not a folder"),
     ] {
         let run = Scene::new().run([], &[flag]);
