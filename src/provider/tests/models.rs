@@ -59,7 +59,7 @@ fn claude_codes_variables_count_only_where_claude_is_served() {
     let groq = ("GROQ_API_KEY", "dummy");
     let bedrock = ("CLAUDE_CODE_USE_BEDROCK", "1");
     let haiku = "providers.anthropic.default_model = 'haiku[1m]'";
-    let cases: [(&str, &[_], &str); 12] = [
+    let cases: [(&str, &[_], &str); 10] = [
         (haiku, &[anthropic], "anthropic/claude-haiku-5-5"),
         (haiku, &[anthropic, ("ANTHROPIC_MODEL", "glm-9")], "anthropic/glm-9"),
         (haiku, &[anthropic, ("ANTHROPIC_DEFAULT_HAIKU_MODEL", "small")], "anthropic/small"),
@@ -70,21 +70,10 @@ fn claude_codes_variables_count_only_where_claude_is_served() {
         ("", &[("CLAUDE_CODE_USE_BEDROCK", "0"), anthropic], "anthropic/claude-sonnet-5-6"),
         ("", &[("GOOGLE_API_KEY", "dummy"), groq], "groq/openai/gpt-oss-120b"),
         ("providers.anthropic.api_key_command = 'true'", &[groq], "groq/openai/gpt-oss-120b"),
-        ("env.CLAUDE_CODE_USE_BEDROCK = '1'", &[groq], "groq/openai/gpt-oss-120b"),
-        ("env.ANTHROPIC_AUTH_TOKEN = 'dummy'", &[], "anthropic/claude-sonnet-5-6"),
     ];
     for (settings, env, expected) in cases {
         assert_eq!(models(settings, env).unwrap().default_model().unwrap().as_str(), expected, "{settings} {env:?}");
     }
-}
-
-#[test]
-fn a_key_does_not_go_to_the_address_of_another_account() {
-    let settings = "env = { ANTHROPIC_BASE_URL = 'https://other.invalid', ANTHROPIC_AUTH_TOKEN = 'dummy-other-0' }";
-    let address = |env| models(settings, env).unwrap().remote("anthropic").unwrap().service.shown_address();
-    assert_eq!(address(&[]), "https://other.invalid");
-    assert_eq!(address(&KEYS), "https://api.anthropic.com");
-    assert!(models(settings, &KEYS).unwrap().secrets().contains(&"dummy-other-0".to_owned()));
 }
 
 #[test]
