@@ -9,6 +9,7 @@ mod client;
 mod config;
 mod context;
 mod dashboard;
+mod gateway;
 mod headless;
 mod hooks;
 mod host;

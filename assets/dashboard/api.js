@@ -1,5 +1,8 @@
-// Requests to longrein. Each carries the token from the page's address.
+// Requests to longrein. Each carries the token from the page's address, or on a paired device goes through the tunnel.
 
+import { tunnel } from "./pairing.js";
+
+export const isRemote = "remote" in document.documentElement.dataset;
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
 /** The server answered with an error status. */
@@ -8,9 +11,10 @@ export class HttpError extends Error {}
 /** @param {string} path @param {RequestInit} [options] */
 export async function request(path, options) {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
-  const response = await fetch(`/api/${path}`, { ...options, headers }).catch(() => {
+  const direct = () => fetch(`/api/${path}`, { ...options, headers }).catch(() => {
     throw new Error("longrein does not answer. Is it still running?");
   });
+  const response = await (isRemote ? tunnel.fetch(`/api/${path}`, options ?? {}) : direct());
   if (!response.ok) throw new HttpError(await response.text());
   return response;
 }
@@ -27,6 +31,15 @@ export const link = (parts, query) => `#/${path(parts, query)}`;
 /** @param {Parameters<typeof path>} args */
 export const get = async (...args) => (await request(path(...args))).json();
 
-/** @param {string[]} parts @param {object} body */
+/** @param {string[]} parts @param {unknown} body */
 export const post = async (parts, body) =>
   (await request(path(parts), { method: "POST", body: JSON.stringify(body) })).text();
+
+/** @param {string} session @returns {Ask} */
+export const asker = (session) => async (request) =>
+  Object.values(JSON.parse(await post(["live", session, "request"], request)))[0];
+
+/** Starts a session in the background, and turns to it. @param {string} project @param {Api.SessionTarget} target */
+export async function start(project, target) {
+  location.assign(link(["live", await post(["sessions", project], target)]));
+}

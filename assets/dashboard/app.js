@@ -1,9 +1,11 @@
 // The layout, and routing from an address to its page.
 
-import { get, link } from "./api.js";
+import { get, isRemote, link } from "./api.js";
 import { errorMessage, fill, h } from "./dom.js";
 import { livePage } from "./live.js";
 import { memoryPage } from "./memory.js";
+import { connect, pairingIn } from "./pairing.js";
+import { banner, keepRefreshing, setPage } from "./running.js";
 import { sessionPage } from "./session.js";
 import { sessionsPage } from "./sessions.js";
 import { settingsPage } from "./settings.js";
@@ -25,6 +27,7 @@ const main = h("main");
 let pageAbort = new AbortController();
 
 async function show() {
+  document.querySelector("dialog")?.close();
   pageAbort.abort();
   pageAbort = new AbortController();
   const { signal } = pageAbort;
@@ -37,7 +40,7 @@ async function show() {
     /** @type {Api.About} */
     const about = await get(["about"]);
     if (signal.aborted) return;
-    const pages = PAGES.filter(([name]) => about.live || name !== "Live");
+    const pages = PAGES.filter(([name]) => (name === "Live" ? about.live || (wanted === "live" && parts.length) : about.access === "full"));
     const [title, page] = pages.find(([name]) => name.toLowerCase() === wanted) ?? pages[0];
     const tab = (/** @type {string} */ name) =>
       h("a", { href: link([name.toLowerCase()]), "aria-current": name === title && "page" }, name);
@@ -45,7 +48,7 @@ async function show() {
       navigation,
       pages.map(([name]) => tab(name)),
     );
-    document.title = `${title} · longrein`;
+    setPage(title);
     content = await page({ about, parts, query: new URLSearchParams(query), signal });
   } catch (error) {
     content = h("p", { class: "note error", role: "alert" }, errorMessage(error));
@@ -57,6 +60,13 @@ async function show() {
 
 const icon = h("img", { src: import.meta.resolve("./icon.svg"), alt: "" });
 const brand = h("a", { class: "brand", href: "#/" }, icon, "longrein");
-document.body.append(h("header", "top", h("div", {}, brand, navigation)), main);
-addEventListener("hashchange", show);
-show();
+document.body.append(h("header", "top", h("div", {}, brand, navigation)), banner, main);
+addEventListener("hashchange", () => pairingIn(location.hash) && location.reload());
+try {
+  if (isRemote) await connect(main);
+  addEventListener("hashchange", show);
+  keepRefreshing();
+  show();
+} catch (error) {
+  fill(main, h("p", "note error", errorMessage(error)));
+}

@@ -3,6 +3,8 @@
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
 
 const TOAST_MS = 6000;
+/** A click that was aimed at something else must not press what has just appeared. */
+export const INPUT_DELAY_MS = 500;
 /** What would be invisible, or would reorder the text around it. */
 const HIDDEN = /((?![\t\n ])[\p{Cc}\p{Z}\p{Default_Ignorable_Code_Point}\ufff9-\ufffb])/u;
 
@@ -79,7 +81,7 @@ export const errorMessage = (error) => (error instanceof Error ? error.message :
 /** @param {string} text @param {Api.Tone} [tone] */
 export function toast(text, tone = "good") {
   document.querySelector(".toast")?.remove();
-  const node = document.body.appendChild(h("div", { class: `toast ${tone}`, role: "status" }, text));
+  const node = (document.querySelector("dialog[open]") ?? document.body).appendChild(h("div", { class: `toast ${tone}`, role: "status" }, text));
   setTimeout(() => node.remove(), TOAST_MS);
 }
 
@@ -116,6 +118,28 @@ export function collapsible(kind, summary, body, open = false) {
   build();
   return node;
 }
+
+/** Replaces any that is open. @param {string} title @param {Child[]} content */
+export function dialog(title, ...content) {
+  document.querySelector("dialog")?.remove();
+  const node = h("dialog", { "aria-label": title, close: () => node.remove() });
+  fill(node, h("div", "stack", heading(title, button("Close", () => node.close())), content));
+  document.body.appendChild(node).showModal();
+  return node;
+}
+
+/** A button that a double tap on what was there before cannot press. @type {typeof button} */
+export function guardedButton(label, action, kind) {
+  const node = button(label, action, kind);
+  node.disabled = true;
+  setTimeout(() => (node.disabled = false), INPUT_DELAY_MS);
+  return node;
+}
+
+/** @param {() => unknown} action @returns {Attributes} */
+export const onEnter = (action) => ({
+  keydown: (event) => event.key === "Enter" && !event.isComposing && (event.preventDefault(), attempt(action)),
+});
 
 /** @param {Child} title @param {Child[]} tools */
 export const heading = (title, ...tools) => h("header", "heading", h("h1", {}, title), h("div", "tools", tools));

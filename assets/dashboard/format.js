@@ -24,7 +24,7 @@ export function duration(ms) {
   return ms < 120_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
 }
 
-/** An unknown price is not the same as none. @param {Api.Spend} spend */
+/** An unknown price is not the same as none. @param {Omit<Api.Spend, "usage">} spend */
 export function cost({ priced_usd, unpriced }) {
   if (!unpriced) return dollars(priced_usd);
   return priced_usd ? `${dollars(priced_usd)}+` : "unpriced";

@@ -1,67 +1,31 @@
-// The session that is open in the terminal: follow it, prompt it, interrupt it and answer it.
+// A live session: follow it, prompt it, interrupt it and answer it.
 
-import { post } from "./api.js";
-import { attempt, badge, button, empty, fill, h, select } from "./dom.js";
+import { Agent } from "./agent.js";
+import { asker } from "./api.js";
+import { runCommand } from "./commands.js";
+import { Composer } from "./composer.js";
+import { badge, button, empty, fill, h, select } from "./dom.js";
 import { cost, percent } from "./format.js";
-import { MarkdownStream } from "./markdown.js";
 import { questionCard } from "./question.js";
+import { setPage } from "./running.js";
 import { follow } from "./stream.js";
-import { Transcript } from "./transcript.js";
+import { checklist } from "./transcript.js";
 
 /** Within this many pixels of the end, the page scrolls along. */
 const NEAR_END = 80;
 
-/** Outlives the page, so that a look at another one does not lose a half-written prompt. */
-const draft = h("textarea", { rows: 2, placeholder: "Write a prompt", "aria-label": "Prompt" });
-
 /** @type {Page} */
-export async function livePage({ signal }) {
-  const page = new LivePage(signal);
-  follow(signal, page);
+export async function livePage({ about, parts, signal }) {
+  const page = new LivePage(about.access);
+  follow(parts[0] ?? null, signal, page);
   return page.node;
-}
-
-class Agent {
-  transcript = new Transcript();
-  /** What has streamed of the next reply. */
-  reply = new MarkdownStream();
-  thinking = h("p", "note");
-  /** @type {Api.QueuedPrompt[]} */
-  queue = [];
-  /** @type {Api.Activity} */
-  activity = "idle";
-  /** @type {Api.Status | undefined} */
-  status;
-
-  /** @param {Api.Entry} entry @param {Api.AnnotatedEvent} event */
-  commit(entry, event) {
-    this.transcript.add(entry, event);
-    if (entry.type === "reply" || entry.type === "turn_ended") this.clearStream();
-    this.queue = event.changes?.find((change) => change.change === "queue")?.prompts ?? this.queue;
-  }
-
-  clearStream() {
-    this.reply = new MarkdownStream();
-    this.thinking = h("p", "note");
-  }
-
-  /** The reply once it has begun, and until then the thinking. */
-  streamNode() {
-    return [this.reply.node, this.thinking].find((node) => node.hasChildNodes()) ?? null;
-  }
-
-  activityLabel() {
-    const { activity } = this;
-    if (typeof activity === "string") return activity;
-    return "drafting" in activity
-      ? `writing a call of ${activity.drafting.tool}`
-      : `retrying: ${activity.retrying.cause}`;
-  }
 }
 
 class LivePage {
   /** @type {Api.Hello} */
-  #hello = { session: "", modes: [] };
+  #hello = { session: "", modes: [], default_mode: "default" };
+  #access;
+  #composer = new Composer((text, pictures, when) => this.#submit(text, pictures, when));
   /** @type {Map<string, Agent>} */
   #agents = new Map();
   #watched = "lead";
@@ -79,35 +43,30 @@ class LivePage {
   /** @type {WeakMap<Element, string>} */
   #renderedFrom = new WeakMap();
 
+  #notices = h("div", "transcript");
   #log = h("div");
+  #todos = h("details", "aside todos");
   #stream = h("div", "transcript");
   #questions = h("div", "stack");
   #queue = h("div", "stack");
   #state = h("div", { class: "state", role: "status" });
   #selectors = h("div", "tools");
   #buttons = h("div", "tools");
-  #scroller = h("div", "scroller", h("div", "stack", this.#log, this.#stream, this.#questions, this.#queue));
+  #scroller = h("div", "scroller", h("div", "stack", this.#notices, this.#log, this.#stream, this.#questions, this.#queue));
   node = h(
     "div",
     "live",
     this.#scroller,
-    h("div", "composer", h("div", {}, this.#state, this.#selectors), h("div", {}, draft, this.#buttons)),
+    h("div", "composer", this.#todos, this.#composer.above, h("div", {}, this.#state, this.#selectors), h("div", {}, this.#composer.box, this.#buttons)),
   );
 
-  /** @param {AbortSignal} signal */
-  constructor(signal) {
-    /** @param {KeyboardEvent} event */
-    const onKey = (event) => {
-      // A phone's keyboard has no other way to start a line.
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(hover: none)").matches) return;
-      event.preventDefault();
-      attempt(() => this.#submit("steer"));
-    };
-    draft.addEventListener("keydown", onKey, { signal });
+  /** @param {Api.DeviceAccess} access */
+  constructor(access) {
+    this.#access = access;
     // A phone's keyboard takes room from the end of the conversation.
     let wasAtEnd = true;
     this.#scroller.addEventListener("scroll", () => (wasAtEnd = this.#isAtEnd()));
-    new ResizeObserver(() => wasAtEnd && this.#scroller.scrollTo(0, this.#scroller.scrollHeight)).observe(
+    new ResizeObserver(() => wasAtEnd && !this.#asks.size && this.#scroller.scrollTo(0, this.#scroller.scrollHeight)).observe(
       this.#scroller,
     );
     this.#draw();
@@ -121,7 +80,11 @@ class LivePage {
       this.#shownNotices.clear();
       this.#watched = "lead";
       fill(this.#questions);
+      fill(this.#notices);
+      this.#composer.open(hello.session, this.#ask);
     }
+    // The session sends what a running call has printed again.
+    for (const { transcript } of this.#agents.values()) transcript.calls.forEach((call) => call.clearOutput());
     this.#hello = hello;
     this.#connectionError = "";
     this.#caughtUp = false;
@@ -145,7 +108,7 @@ class LivePage {
       else this.#apply(event.body.live, event);
     }
     // A tab in the background draws no frames, and its title is all that shows.
-    document.title = `${this.#asks.size ? "● Your answer is needed" : "Live"} · longrein`;
+    setPage("Live", this.#hello.session, this.#asks.size > 0);
   }
 
   /** @param {Api.Live} live @param {Api.AnnotatedEvent} event */
@@ -173,6 +136,8 @@ class LivePage {
     } else if ("notice" in live) {
       if (!this.#caughtUp && this.#shownNotices.has(live.notice.text)) return;
       this.#shownNotices.add(live.notice.text);
+      // These are from the start of the session.
+      if (!this.#caughtUp) return this.#notices.append(h("p", `note ${live.notice.tone}`, live.notice.text));
     }
     event.changes?.forEach((change) => agent.transcript.apply(change));
   }
@@ -181,9 +146,14 @@ class LivePage {
   #openAsk(ask, { agent, markdown = [] }) {
     this.#unconfirmedAsks.delete(ask.id);
     if (this.#asks.has(ask.id)) return;
-    const node = questionCard(agent, ask, markdown[0], (answer) =>
-      this.#send({ command: "answer", ask: ask.id, answer }),
-    );
+    const node = questionCard(ask, {
+      agent,
+      key: `question ${this.#hello.session} ${ask.calls.join() || ask.id} `,
+      planTree: markdown[0],
+      usualMode: this.#hello.default_mode,
+      send: (answer) => this.#ask({ answer: { ask: ask.id, answer } }),
+      say: (text) => this.#prompt(agent, text),
+    });
     if (!this.#asks.size) this.#newQuestion = node;
     this.#asks.set(ask.id, this.#questions.appendChild(node));
   }
@@ -201,20 +171,38 @@ class LivePage {
     return agent;
   }
 
-  /** @param {Api.LiveCommand} command */
-  #send(command) {
-    return post(["live", this.#hello.session], command);
+  /** @type {Ask} */
+  #ask = async (request) => {
+    if (!this.#hello.session) throw new Error("Not connected. Nothing was sent.");
+    return asker(this.#hello.session)(request);
+  };
+
+  /** @param {string} agent @param {string} text @param {Api.When} when @param {Api.Image[]} images */
+  #prompt(agent, text, when = "steer", images = []) {
+    return this.#ask({ submit: { agent, when, input: { source: { from: "user" }, text, images } } });
   }
 
-  /** @param {Api.When} when */
-  async #submit(when) {
-    const text = draft.value;
-    if (!text.trim()) return draft.focus();
-    draft.value = "";
-    await this.#send({ command: "submit", agent: this.#watched, text, when }).catch((error) => {
-      draft.value = text + draft.value;
-      throw error;
-    });
+  /** @param {string} text @param {Api.Image[]} pictures @param {Api.When} when */
+  async #submit(text, pictures, when) {
+    /** @type {import("./commands.js").Context} */
+    const context = {
+      session: this.#hello.session,
+      access: this.#access,
+      ask: this.#ask,
+      lead: this.#agent("lead"),
+      prompt: (words) => this.#prompt("lead", words),
+      draft: (words) => this.#composer.prepend(words),
+      watch: (name) => this.#watch(name),
+    };
+    if (pictures.length && /^(!|\/[\w:-]+(\s|$))/.test(text)) throw new Error("A command takes no pictures.");
+    if (!(await runCommand(context, text))) await this.#prompt(this.#watched, text, when, pictures);
+    this.#draw(true);
+  }
+
+  /** @param {string} name */
+  #watch(name) {
+    if (!this.#agents.has(name)) throw new Error(`This session has no agent ${name}.`);
+    this.#watched = name;
     this.#draw(true);
   }
 
@@ -226,8 +214,17 @@ class LivePage {
   #draw(toEnd = false) {
     this.#frame = 0;
     const agent = this.#agent(this.#watched);
-    const { transcript, queue, status } = agent;
-    const busy = agent.activity !== "idle";
+    const { transcript, queue, status, todos } = agent;
+    const isLead = this.#watched === "lead";
+    const helpers = [...this.#agents].filter(([name, other]) => isLead && name !== "lead" && other.isBusy);
+    const busy = agent.isBusy;
+    const mayInterrupt = busy || helpers.length > 0;
+    this.#todos.hidden = !todos.length;
+    this.#redraw(this.#todos, todos, () => {
+      const done = todos.filter((todo) => todo.status === "completed").length;
+      const current = todos.find((todo) => todo.status === "in_progress")?.content;
+      return [h("summary", {}, `Todos ${done}/${todos.length}`, current && ` · ${current}`), checklist(todos)];
+    });
     const started = transcript.node.hasChildNodes();
     this.#redraw(this.#log, [this.#hello.session, this.#watched, started], () =>
       started ? transcript.node : empty("Nothing has been said yet. What you write here also shows in the terminal."),
@@ -236,33 +233,32 @@ class LivePage {
     if (this.#stream.firstChild !== streamNode) fill(this.#stream, streamNode);
     this.#redraw(this.#queue, queue, () =>
       queue.map(({ seq, text }) => {
-        const withdraw = button("Withdraw", () =>
-          this.#send({ command: "withdraw", agent: this.#watched, queued: seq }),
-        );
+        const withdraw = button("Withdraw", () => this.#ask({ withdraw: { agent: this.#watched, queued: seq } }));
         return h("div", "said queued", h("small", {}, "Queued"), h("p", {}, text), withdraw);
       }),
     );
 
+    const label = busy || !helpers.length ? agent.activityLabel() : `${helpers.map(([name]) => name).join(", ")} at work`;
     const activity = this.#asks.size
       ? badge("waits for you", "warning")
-      : badge(agent.activityLabel(), busy ? "in_progress" : "");
+      : badge(label, mayInterrupt ? "in_progress" : "");
     const figures = status && [
-      cost(status.spend),
       `${percent(status.context_used, status.context_window)} of context`,
       status.model,
     ];
     fill(
       this.#state,
       this.#connectionError ? badge(this.#connectionError, "error") : activity,
+      status && h("small", "cost", cost(isLead ? status.spend : agent.spend)),
       h("small", {}, figures?.join(" · ")),
     );
     const names = [...this.#agents.keys()];
     const mode = this.#agent("lead").status?.mode;
     this.#redraw(this.#selectors, [names, this.#watched, mode], () => this.#selects(names, mode));
-    this.#redraw(this.#buttons, busy, () => [
-      busy && button("Interrupt", () => this.#send({ command: "interrupt", agent: this.#watched }), "danger"),
-      busy && button("Queue", () => this.#submit("after_turn")),
-      button(busy ? "Steer" : "Send", () => this.#submit("steer"), "primary"),
+    this.#redraw(this.#buttons, [busy, mayInterrupt], () => [
+      mayInterrupt && button("Interrupt", () => this.#ask({ interrupt: { agent: this.#watched } }), "danger"),
+      busy && button("Queue", () => this.#composer.submit("after_turn")),
+      button(busy ? "Steer" : "Send", () => this.#composer.submit("steer"), "primary"),
     ]);
 
     if (this.#newQuestion) this.#newQuestion.scrollIntoView({ block: "start" });
@@ -274,16 +270,12 @@ class LivePage {
   #selects(names, mode) {
     /** @template {string} T @param {T[]} values @returns {[T, string][]} */
     const options = (values) => [...new Set(values)].map((value) => [value, value]);
-    /** @param {string} name */
-    const watch = (name) => {
-      this.#watched = name;
-      this.#draw(true);
-    };
-    return [
-      mode &&
-        select("Mode", options([...this.#hello.modes, mode]), mode, (to) => this.#send({ command: "mode", mode: to })),
-      names.length > 1 && select("Agent", options(names), this.#watched, watch),
-    ];
+    // The box shows another mode only once the session has it.
+    const modes = mode && select("Mode", options([...this.#hello.modes, mode]), mode, (to) => {
+      if (modes) modes.value = mode;
+      return this.#ask({ set_mode: to });
+    });
+    return [modes, names.length > 1 && select("Agent", options(names), this.#watched, (name) => this.#watch(name))];
   }
 
   /**

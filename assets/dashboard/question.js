@@ -1,55 +1,70 @@
 // Every kind of question that an agent can put to the user.
 
-import { badge, button, collapsible, editor, field, fill, h, revealHidden } from "./dom.js";
+import { INPUT_DELAY_MS, attempt, badge, button, collapsible, editor, field, fill, h, onEnter, revealHidden } from "./dom.js";
+import { forget, kept, recall, remember } from "./drafts.js";
 import { markdown } from "./markdown.js";
 import { review } from "./review.js";
 
-/** @typedef {(answer: Api.Answer) => Promise<unknown>} Send */
-/** @typedef {{ title: Child, body: Child, buttons: Child, no?: string }} Parts */
+/**
+ * @typedef {(answer: Api.Answer) => Promise<unknown>} Send
+ * @typedef {{ title: Child, body: Child, buttons: Child, no?: string, reasons?: () => string[] }} Parts
+ * @typedef {object} Context
+ * @property {string} agent
+ * @property {string} key Starts the key of each draft. It stays the same when a revised proposal is asked about.
+ * @property {Api.MarkdownNode[]} planTree Only a plan has one.
+ * @property {Api.Mode} usualMode
+ * @property {Send} send
+ * @property {(text: string) => Promise<unknown>} say Steers the agent that asks.
+ */
 
 const CONFIRMATION_WORD = "confirm";
-/** A click that was aimed at something else must not answer a question that has just appeared. */
-const INPUT_DELAY_MS = 500;
 
-/** The choices made before a proposal was revised, for the question that shows its new diff. */
-let revised = { calls: "", leftOut: new Map() };
+/** An Allow that waits for the user's own text to take the place of the model's. @type {{ key: string, file: number, text: string, rules: string[] } | undefined} */
+let pendingAllow;
 
-/** @param {string} agent @param {Api.Ask} ask @param {Api.MarkdownNode[]} planTree Only a plan has one. @param {Send} send */
-export function questionCard(agent, ask, planTree, send) {
-  const { title, body, buttons, no = "Deny" } = partsOf(ask, planTree, send);
-  const comment = field("Or say what to do instead");
-  const deny = button(no, () => send({ answer: "deny", comment: comment.value.trim() || null }), "danger");
-  const answers = h("fieldset", { class: "answers", disabled: true }, buttons, h("div", "no", comment, deny));
+/** @param {Api.Ask} ask @param {Context} context */
+export function questionCard({ question }, context) {
+  const { agent, key, say } = context;
+  const comment = kept(`${key}comment`, field("Or say what to do instead", onEnter(() => comment.value.trim() && deny())));
+  /** A comment reaches the model with any answer. @type {Send} */
+  async function send(answer) {
+    if (answer.answer === "revise") return context.send(answer);
+    if (answer.answer !== "deny" && comment.value.trim()) {
+      await say(comment.value.trim());
+      remember(`${key}comment`, (comment.value = ""));
+    }
+    await context.send(answer);
+    forget(key);
+  }
+  const { title, body, buttons, no = "Deny", reasons } = partsOf(question, { ...context, send });
+  const deny = () => send({ answer: "deny", comment: [comment.value.trim(), ...(reasons?.() ?? [])].filter(Boolean).join("\n") || null });
+  const answers = h("fieldset", { class: "answers", disabled: true }, buttons, h("div", "no", comment, button(no, deny, "danger")));
   setTimeout(() => (answers.disabled = false), INPUT_DELAY_MS);
   const head = h("h2", {}, agent !== "lead" && badge(agent, "in_progress"), title);
   return h("section", { class: "card question", "aria-label": "Question" }, head, body, answers);
 }
 
-/** @param {Api.Ask} ask @param {Api.MarkdownNode[]} planTree @param {Send} send @returns {Parts} */
-function partsOf({ question, calls }, planTree, send) {
+/** @param {Api.Question} question @param {Context} context @returns {Parts} */
+function partsOf(question, context) {
   switch (question.kind) {
     case "approval":
-      return approval(question, calls.join(), send);
+      return approval(question, context);
     case "plan":
-      return plan(question.plan, planTree, send);
+      return plan(question.plan, context);
     case "choices":
-      return choices(question.choices, send);
+      return choices(question.choices, context);
     case "blocked":
-      return blocked(question, send);
+      return blocked(question, context.send);
   }
 }
 
-/** @param {Api.Approval} question @param {string} calls @param {Send} send @returns {Parts} */
-function approval({ tool, title, preview, reasons, rules, risk, can_try }, calls, send) {
-  const leftOut = revised.calls === calls ? revised.leftOut : new Map();
-  revised = { calls: "", leftOut: new Map() };
+/** @param {Api.Approval} question @param {Context} context @returns {Parts} */
+function approval({ tool, title, preview, reasons, rules, risk, can_try }, { key, send }) {
   /** @param {number} file @param {string} text */
-  const revise = (file, text) => {
-    revised = { calls, leftOut };
-    return send({ answer: "revise", file, text });
-  };
-  const changes = preview.shape === "changes" ? review(preview, leftOut, revise) : null;
-  const word = field(`Type "${CONFIRMATION_WORD}" to go ahead`, { autocapitalize: "none", autocomplete: "off" });
+  const revise = (file, text) => send({ answer: "revise", file, text });
+  const changes = preview.shape === "changes" ? review(preview, key, revise, () => yes.focus()) : null;
+  const word = kept(`${key}word`, field(`Type "${CONFIRMATION_WORD}" to go ahead`, { autocapitalize: "none", autocomplete: "off", ...onEnter(() => allow([])) }));
+  const yes = button("Allow", () => allow([]), "primary");
 
   /** @param {string[]} saved */
   function allow(saved) {
@@ -58,65 +73,64 @@ function approval({ tool, title, preview, reasons, rules, risk, can_try }, calls
       word.focus();
       throw new Error(`Not allowed yet: the word is "${CONFIRMATION_WORD}".`);
     }
-    return send({ answer: "allow", rejected: changes?.rejections() ?? [], rules: saved, confirmation });
+    const edit = changes?.edits().at(0);
+    if (!edit) return send({ answer: "allow", rejected: changes?.rejections() ?? [], rules: saved, confirmation });
+    pendingAllow = { key, ...edit, rules: saved };
+    return revise(edit.file, edit.text).catch((error) => {
+      pendingAllow = undefined;
+      throw error;
+    });
   }
 
-  const ruleBox = editor("Rules", rules.join("\n"));
-  const saveRules = () =>
-    allow(
-      ruleBox.value
-        .split("\n")
-        .map((rule) => rule.trim())
-        .filter(Boolean),
-    );
-  const always = () => [
-    h("small", {}, "For this project, one rule a line:"),
-    ruleBox,
-    button("Save and allow", saveRules),
-  ];
+  const pending = pendingAllow?.key === key ? pendingAllow : undefined;
+  if (pending) pendingAllow = undefined;
+  const isAsMeant = pending && changes?.hasEveryChoice && !changes.edits().some(({ file }) => file === pending.file);
+  if (isAsMeant) queueMicrotask(() => attempt(() => allow(pending.rules)));
+
+  const ruleBox = kept(`${key}rules`, editor("Rules", rules.join("\n")));
+  const saveRules = () => allow(ruleBox.value.split("\n").map((rule) => rule.trim()).filter(Boolean));
+  const always = () => {
+    const save = button("Save and allow", saveRules);
+    requestAnimationFrame(() => save.scrollIntoView({ block: "nearest" }));
+    return [h("small", {}, "For this project, one rule a line:"), ruleBox, save];
+  };
   const otherReasons = reasons.filter(({ text }) => text !== risk);
   const spans = reasons.flatMap(({ span }) => (span ? [span] : []));
+  const output = preview.shape === "changes" ? preview.output : null;
   return {
-    title: preview.shape === "changes" && preview.output !== null ? "Keep what the command changed?" : `Allow ${tool}?`,
+    title: output === null ? `Allow ${tool}?` : "Keep what the command changed?",
     body: [
+      pending && !isAsMeant && h("p", "note warning", "Your edit has changed the parts. Check them, and allow again."),
       preview.shape === "text" && h("pre", {}, revealHidden(preview.text)),
-      preview.shape === "command" && [
-        command(preview.command, spans),
-        h("small", {}, "Runs in ", revealHidden(preview.cwd)),
-      ],
-      preview.shape === "changes" &&
-        preview.output !== null && [command(title), h("pre", "output", preview.output || "(no output)")],
+      preview.shape === "command" && [command(preview.command, spans), h("small", {}, "Runs in ", revealHidden(preview.cwd))],
+      output !== null && command(title),
       changes?.node,
-      otherReasons.length > 0 &&
-        h(
-          "ul",
-          "reasons",
-          otherReasons.map(({ text }) => h("li", {}, revealHidden(text))),
-        ),
+      output !== null && h("pre", "output", output || "(no output)"),
+      otherReasons.length > 0 && h("ul", "reasons", otherReasons.map(({ text }) => h("li", {}, revealHidden(text)))),
       risk !== null && [h("p", "note error", "High risk: ", revealHidden(risk)), word],
     ],
     buttons: [
-      button("Allow", () => allow([]), "primary"),
+      yes,
       can_try && button("Try it first", () => send({ answer: "try" })),
-      rules.length > 0 &&
-        collapsible("aside always", ["Always allow ", h("code", {}, revealHidden(rules.join(", ")))], always),
+      rules.length > 0 && collapsible("aside always", ["Always allow ", h("code", {}, revealHidden(rules.join(", ")))], always),
     ],
+    reasons: changes?.reasons,
   };
 }
 
 /** @param {string} text @param {Span[]} [spans] */
 const command = (text, spans) => h("pre", "command", revealHidden(text, spans));
 
-/** @param {string} text @param {Api.MarkdownNode[]} tree @param {Send} send @returns {Parts} */
-function plan(text, tree, send) {
-  const box = editor("Plan", text);
-  const body = h("div", {}, markdown(tree));
+/** @param {string} text @param {Context} context @returns {Parts} */
+function plan(text, { key, planTree, usualMode, send }) {
+  const box = kept(`${key}plan`, editor("Plan", text));
+  const body = h("div", {}, box.value === text ? markdown(planTree) : box);
   const approve = (/** @type {Api.Mode} */ mode) => () => send({ answer: "plan", plan: box.value, mode });
   return {
     title: "Go ahead with this plan?",
     body,
     buttons: [
-      button("Approve", approve("default"), "primary"),
+      button("Approve", approve(usualMode), "primary"),
       button("Approve and accept edits", approve("acceptEdits")),
       button("Edit the plan", () => fill(body, box)),
     ],
@@ -124,23 +138,33 @@ function plan(text, tree, send) {
   };
 }
 
-/** @param {Api.Choice[]} asked @param {Send} send @returns {Parts} */
-function choices(asked, send) {
-  const forms = asked.map(({ question, options, multiple }) => {
+/** @param {Api.Choice[]} asked @param {Context} context @returns {Parts} */
+function choices(asked, { key, send }) {
+  const forms = asked.map(({ question, options, multiple }, number) => {
+    const ticked = recall(`${key}ticked ${number}`, [""]);
     const boxes = options.map(({ label }) =>
-      h("input", { type: multiple ? "checkbox" : "radio", name: "option", value: label }),
+      h("input", { type: multiple ? "checkbox" : "radio", name: "option", value: label, checked: ticked.includes(label) }),
     );
-    const own = field("Your own answer", { input: () => multiple || boxes.forEach((box) => (box.checked = false)) });
-    const labels = options.map(({ label, description }, at) => {
-      const change = () => multiple || (own.value = "");
-      return h("label", { class: "option", change }, boxes[at], h("strong", {}, label), h("small", {}, description));
-    });
+    const labelsTicked = () => boxes.filter((box) => box.checked).map((box) => box.value);
+    const own = kept(`${key}own ${number}`, field("Your own answer", onEnter(() => answer())));
+    /** @param {Event} event */
+    const input = ({ target }) => {
+      if (!multiple && target === own) boxes.forEach((box) => (box.checked = false));
+      if (!multiple && target !== own) remember(`${key}own ${number}`, (own.value = ""));
+      remember(`${key}ticked ${number}`, labelsTicked());
+    };
+    const labels = options.map(({ label, description }, at) => h("label", "option", boxes[at], h("strong", {}, label), h("small", {}, description)));
     return {
-      node: h("form", { class: "stack", submit: (event) => event.preventDefault() }, h("p", {}, question), labels, own),
-      chosen: () => [...boxes.filter((box) => box.checked), own].map((box) => box.value.trim()).filter(Boolean),
+      node: h("form", { class: "stack", input, submit: (event) => event.preventDefault() }, h("p", {}, question), labels, own),
+      chosen: () => [...labelsTicked(), own.value.trim()].filter(Boolean),
     };
   });
-  const answer = () => send({ answer: "chosen", answers: forms.map((form) => form.chosen()) });
+  const answer = () => {
+    const open = forms.find((form) => !form.chosen().length);
+    if (!open) return send({ answer: "chosen", answers: forms.map((form) => form.chosen()) });
+    open.node.scrollIntoView({ block: "nearest" });
+    throw new Error("Choose or write an answer first, or skip the question.");
+  };
   const buttons = button("Answer", answer, "primary");
   return { title: "The agent asks", body: forms.map((form) => form.node), buttons, no: "Skip" };
 }

@@ -1,16 +1,28 @@
 // Taking and leaving the parts of a proposed change.
 
 import { fileTitle, hunkLines } from "./diff.js";
-import { badge, button, editor, field, h } from "./dom.js";
+import { badge, button, editor, field, fill, h, onEnter } from "./dom.js";
+import { kept, recall, remember } from "./drafts.js";
 import { counted } from "./format.js";
 
 /**
  * @param {Extract<Api.Preview, { shape: "changes" }>} changes
- * @param {Map<string, string>} leftOut The parts that are switched off, each with its comment. A part is named by what
- * it changes, so the choice carries over to a revised proposal.
+ * @param {string} key Starts the key of each draft.
  * @param {(file: number, text: string) => unknown} revise
+ * @param {() => void} moveOn What Enter does after a reason.
  */
-export function review({ files, groups, proposals }, leftOut, revise) {
+export function review({ files, groups, proposals }, key, revise, moveOn) {
+  /**
+   * The parts that are switched off, each with its comment. A part is named by what it changes, so the choice carries
+   * over to a revised proposal.
+   * @type {Map<string, string>}
+   */
+  const leftOut = new Map(recall(`${key}left out`, []));
+  const save = () => remember(`${key}left out`, [...leftOut]);
+  /** @type {Map<number, HTMLTextAreaElement>} */
+  const editors = new Map();
+  /** A text box has no carriage returns. @param {number} file @param {string} text */
+  const isEdited = (file, text) => text.replace(/\n$/, "") !== (proposals[file] ?? "").replaceAll("\r\n", "\n").replace(/\n$/, "");
   const parts = files.flatMap(({ hunks }, file) =>
     (hunks.length ? hunks : [null]).map((hunk, at) => {
       const name = JSON.stringify([file, hunk?.old_start, hunk?.lines.filter((line) => line.kind !== "context")]);
@@ -22,7 +34,8 @@ export function review({ files, groups, proposals }, leftOut, revise) {
       });
       const why = field("Why is this part left out?", {
         value: leftOut.get(name),
-        input: () => leftOut.set(name, why.value),
+        input: () => (leftOut.set(name, why.value), save()),
+        ...onEnter(moveOn),
       });
       const bar = h(
         "div",
@@ -52,6 +65,7 @@ export function review({ files, groups, proposals }, leftOut, revise) {
   }
 
   function update() {
+    save();
     for (const { name, box, why, node } of parts) {
       box.checked = why.hidden = !leftOut.has(name);
       node.classList.toggle("left-out", !box.checked);
@@ -68,10 +82,17 @@ export function review({ files, groups, proposals }, leftOut, revise) {
   /** @param {Api.FileDiff} diff @param {number} file */
   function section(diff, file) {
     const proposal = proposals[file];
-    const edit = button("Edit", () => {
+    const draft = `${key}text ${file}`;
+    const revision = h("div", "revision");
+    const open = () => {
+      const box = kept(draft, editor("Proposed text", proposal ?? ""));
+      editors.set(file, box);
       edit.disabled = true;
-      header.after(revision(proposal ?? "", (text) => revise(file, text)));
-    });
+      fill(revision, box, button("Show the new diff", () => revise(file, box.value), "primary"));
+    };
+    const edit = button("Edit", open);
+    const begun = recall(draft, /** @type {string | null} */ (null));
+    if (begun !== null && isEdited(file, begun)) open();
     const group = groups[file] && badge(`all or none of ${groups[file]}`, "warning");
     const header = h(
       "header",
@@ -84,27 +105,26 @@ export function review({ files, groups, proposals }, leftOut, revise) {
       "section",
       "file",
       header,
+      revision,
       parts.filter((part) => part.file === file).map((part) => part.node),
     );
   }
 
+  const gone = [...leftOut.keys()].filter((name) => !parts.some((part) => part.name === name));
+  gone.forEach((name) => leftOut.delete(name));
   update();
   return {
+    /** False if a part that was left out is no longer there as it was. */
+    hasEveryChoice: !gone.length,
+    edits: () => [...editors].filter(([file, box]) => isEdited(file, box.value)).map(([file, box]) => ({ file, text: box.value })),
+    reasons: () =>
+      parts
+        .filter(({ name, why }) => leftOut.has(name) && why.value.trim())
+        .map(({ file, hunk, why }) => `${files[file].path}${hunk === null ? "" : `, hunk ${hunk + 1}`}: ${why.value.trim()}`),
     node: h("div", "stack", files.map(section), summary),
     rejections: () =>
       parts
         .filter(({ name }) => leftOut.has(name))
         .map(({ file, hunk, why }) => ({ file, hunk, comment: why.value.trim() || null })),
   };
-}
-
-/** @param {string} text @param {(text: string) => unknown} send */
-function revision(text, send) {
-  const box = editor("Proposed text", text);
-  return h(
-    "div",
-    "revision",
-    box,
-    button("Show the new diff", () => send(box.value), "primary"),
-  );
 }

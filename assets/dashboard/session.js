@@ -1,9 +1,10 @@
 // One stored session: its transcript, calls, changes, timeline and team.
 
-import { get, link } from "./api.js";
+import { get, link, start } from "./api.js";
 import { fileDiff } from "./diff.js";
-import { card, empty, errorMessage, fill, h, heading, select, tiles } from "./dom.js";
+import { button, card, empty, errorMessage, fill, h, heading, select, tiles } from "./dom.js";
 import { dateTime, spendFigures, time, total, words } from "./format.js";
+import { running } from "./running.js";
 import { teamView } from "./team.js";
 import { timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
@@ -51,10 +52,11 @@ export async function sessionPage({ parts: [project, id], query }) {
   const names = session.agents.map(({ name }) => [name, name]);
   const agents = select("Agent", names, agent, (name) => location.assign(link(route, { agent: name, view: shown })));
   const damage = session.damage ?? failure;
+  const goOn = () => (running().some((it) => it.id === id) ? location.assign(link(["live", id])) : start(project, { Resume: id }));
   await show(shown);
   return [
-    heading(session.title || "A damaged session", names.length > 1 && agents),
-    h("p", "about", [session.cwd, dateTime(session.created), session.id].filter(Boolean).join(" · ")),
+    heading(session.title || "A damaged session", names.length > 1 && agents, button("Fork", () => start(project, { Fork: id })), button("Go on", goOn, "primary")),
+    h("p", "about", [session.is_fork && "A fork", session.cwd, dateTime(session.created), session.id].filter(Boolean).join(" · ")),
     damage && h("p", "note error", damage),
     tiles(spendFigures(total(session.agents.map(({ spend }) => spend)))),
     tabs,

@@ -9,17 +9,17 @@ const MAX_RETRY_DELAY_MS = 5000;
 
 /**
  * Each entry arrives once. What is not stored is sent afresh after each `hello`, up to `caught_up`.
- * @param {AbortSignal} signal
+ * @param {string | null} id The session, if not the page's own. @param {AbortSignal} signal
  * @param {{ hello(hello: Api.Hello): void, events(events: Api.AnnotatedEvent[]): void, disconnected(message: string): void }} listener
  */
-export async function follow(signal, listener) {
+export async function follow(id, signal, listener) {
   let session = "";
   /** @type {Map<string, number>} */
   const last = new Map();
   for (let delay = 0; !signal.aborted; delay = Math.min(delay * 2 + 250, MAX_RETRY_DELAY_MS)) {
     await new Promise((resolve) => setTimeout(resolve, delay));
     try {
-      const url = path(["live"], { session, after: JSON.stringify(Object.fromEntries(last)) });
+      const url = path(["live"], { id, session, after: JSON.stringify(Object.fromEntries(last)) });
       for await (const messages of batches(url, signal)) {
         if ("session" in messages[0]) {
           /** @type {Api.Hello} */

@@ -95,6 +95,10 @@ class Call {
     this.#output.scrollTop = this.#output.scrollHeight;
   }
 
+  clearOutput() {
+    fill(this.#output).hidden = true;
+  }
+
   /** @param {Api.CallResult} result */
   finish(result) {
     const { outcome, view } = result;
@@ -113,7 +117,7 @@ class Call {
     ];
     const args = () => Object.keys(input).length > 0 && h("pre", "arguments", JSON.stringify(input, null, 2));
     const body = () => (result ? resultBody(result, args()) : args());
-    const open = this.node.querySelector("details")?.open || ["diff", "checklist"].includes(result?.view.shape ?? "");
+    const open = this.node.querySelector("details")?.open || (result && (this.#toolCall.id.startsWith("user-") || ["diff", "checklist"].includes(result.view.shape)));
     fill(this.node, collapsible("call", summary, body, open), !result && this.#output);
   }
 }
@@ -121,15 +125,12 @@ class Call {
 /** @param {Api.CallResult} result @param {Child} args @returns {Child} */
 function resultBody({ view, text, images, blob }, args) {
   if (view.shape === "diff") return view.files.map(fileDiff);
-  if (view.shape === "checklist") {
-    return h(
-      "ul",
-      "checklist",
-      view.todos.map(({ status, content }) => h("li", status, `${TICKS[status]} ${content}`)),
-    );
-  }
+  if (view.shape === "checklist") return checklist(view.todos);
   return [args, h("pre", "output", text), pictures(images), blob && h("small", {}, `All of the output is in ${blob}`)];
 }
+
+/** @param {Api.Todo[]} todos */
+export const checklist = (todos) => h("ul", "checklist", todos.map(({ status, content }) => h("li", status, `${TICKS[status]} ${content}`)));
 
 /** @param {Api.Input} input @param {string} at */
 function input({ source, text, images }, at) {

@@ -17,7 +17,7 @@ import {
   words,
 } from "./format.js";
 
-const PERIODS = ["7", "30", "90", "365"];
+const PERIODS = ["1", "7", "30", "90", "365"];
 const DAY_MS = 86_400_000;
 /** Rankings show this many. */
 const TOP = 12;
@@ -28,12 +28,13 @@ export async function usagePage({ about, query }) {
   const filter = {
     days: PERIODS.find((days) => days === query.get("days")) ?? "30",
     project: query.get("project") ?? "",
+    until: Date.parse(query.get("until") ?? "") ? query.get("until") ?? "" : "",
   };
   const length = Number(filter.days);
-  const days = Array.from({ length }, (_, at) => new Date(Date.parse(about.today) - (length - 1 - at) * DAY_MS));
+  const days = Array.from({ length }, (_, at) => new Date(Date.parse(filter.until || about.today) - (length - 1 - at) * DAY_MS));
   const key = (/** @type {Date} */ day) => day.toISOString().slice(0, 10);
   /** @type {Api.Overview} */
-  const overview = await get(["overview"], { project: filter.project, since: key(days[0]) });
+  const overview = await get(["overview"], { project: filter.project, since: key(days[0]), until: filter.until });
   const { totals } = overview;
 
   const models = Object.entries(totals.models).sort(([, a], [, b]) => b.spend.priced_usd - a.spend.priced_usd);
@@ -81,7 +82,7 @@ export async function usagePage({ about, query }) {
     location.assign(link(["usage"], { ...filter, ...change }));
   const period = select(
     "Period",
-    PERIODS.map((each) => [each, `Last ${each} days`]),
+    PERIODS.map((each) => [each, each === "1" ? (filter.until ? "One day" : "Today") : `${filter.until ? "" : "Last "}${each} days`]),
     filter.days,
     (days) => go({ days }),
   );
@@ -91,6 +92,7 @@ export async function usagePage({ about, query }) {
     heading(
       "Usage",
       period,
+      h("input", { type: "date", class: "day", "aria-label": "Day", value: filter.until, max: about.today, change: ({ target }) => go({ until: target.value, days: "1" }) }),
       projectFilter(about.projects, filter.project, (project) => go({ project })),
     ),
     tiles([...spendFigures(spend), ["Sessions", number(overview.sessions)], ["Retries", number(retries)]]),

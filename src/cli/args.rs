@@ -92,6 +92,10 @@ pub struct Args {
     #[arg(long, requires = "earlier", help_heading = "Sessions")]
     pub fork_session: bool,
 
+    /// Start the session in the background, and print its id
+    #[arg(long, conflicts_with_all = ["headless", "demo"], help_heading = "Sessions")]
+    pub bg: bool,
+
     /// The id of the new session
     #[arg(long, value_name = "UUID", value_parser = session_id, help_heading = "Sessions")]
     pub session_id: Option<SessionId>,
@@ -219,8 +223,31 @@ struct SettingsFlags {
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    /// Come back to a live session, or resume one that has ended
+    Attach {
+        /// The start of its id [default: this folder's latest]
+        id: Option<String>,
+    },
+    /// End a live session
+    Stop {
+        /// The start of its id
+        id: String,
+    },
+    /// Relay between sessions and their devices, without being able to read them
+    Gateway(super::gateway::GatewayFlags),
+    /// List or revoke the devices that are paired
+    Devices {
+        #[command(subcommand)]
+        command: Option<super::devices::DevicesCommand>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// List this project's sessions
     Sessions {
+        /// List the live sessions of all projects instead
+        #[arg(long)]
+        live: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -345,11 +372,11 @@ impl Args {
         let mut command = with_settings_flags(Self::command(), true);
         let matches = command.try_get_matches_from_mut(std::env::args_os())?;
         let mut args = Self::from_arg_matches(&matches)?;
-        let chooses_session = args.continue_last || args.resume.is_some() || args.worktree.is_some();
+        let chooses_session = args.continue_last || args.resume.is_some() || args.worktree.is_some() || args.bg;
         if chooses_session || args.is_headless() || args.demo || args.goal.is_some() || args.prompt.is_some() {
             let name = matches.subcommand_name().unwrap_or_default();
             let message = format!(
-                "'{name}' is a command, so it takes no prompt and none of -p, -c, -r, -w, --goal and --demo. \
+                "'{name}' is a command, so it takes no prompt and none of -p, -c, -r, -w, --bg, --goal and --demo. \
                  If it is your prompt, put -- before it"
             );
             return Err(command.error(ErrorKind::ArgumentConflict, message));
@@ -384,6 +411,17 @@ impl Args {
 
     pub fn agents(&self) -> JsonObject {
         self.given().filter_map(|given| given.agents.clone()).flatten().collect()
+    }
+
+    /// Whether it asks for anything that a session which is already running would ignore.
+    pub fn sets_up_a_session(&self) -> bool {
+        let Overrides { set, flags, settings, sources, .. } = self.overrides();
+        let lists = [set, settings, self.mcp_configs(), self.plugin_dirs()];
+        !(flags.is_empty() && lists.iter().all(Vec::is_empty) && self.agents().is_empty())
+            || sources.is_some()
+            || self.only_given_servers()
+            || self.goal.is_some()
+            || self.worktree.is_some()
     }
 
     pub fn is_headless(&self) -> bool {

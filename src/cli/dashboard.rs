@@ -12,7 +12,7 @@ pub async fn run(config: Config, port: u16) -> CliResult {
     let models = Models::new(&config).map_err(Failure::Usage)?;
     let project = project(config, models, Audience::Script, None)?;
     let connection = server::connect(&server::single_project(project.clone()))?;
-    print::line(&dashboard::serve(connection, None, port).map_err(Failure::Usage)?)?;
+    print::line(&dashboard::serve(connection, None, &project.config.paths, port).map_err(Failure::Usage)?)?;
     print::warning("open that address in a browser. Ctrl+C stops the dashboard.");
     let code = signals.next().await;
     project.shut_down().await;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 
 use super::args::Args;
-use super::{CliResult, Failure, load, print, project, server, session_target, tour, worktree};
-use crate::client::{Client, Connection};
+use super::background::Hosted;
+use super::{CliResult, Failure, attach, load, project, server, session_target, tour, worktree};
+use crate::client::{Client, Connection, live};
 use crate::config::{self, Config, plugins};
 use crate::dashboard;
 use crate::host::Audience;
@@ -15,6 +16,7 @@ use crate::policy::Policy;
 use crate::protocol::{ErrorCode, SessionTarget};
 use crate::provider::{self, Models};
 use crate::session;
+use crate::sys::launcher::Launcher;
 use crate::tui::{Screen, SetUp};
 
 /// The first run's set-up alone, which an editor starts in a terminal.
@@ -42,7 +44,7 @@ async fn set_up(screen: &mut Screen, config: &Config) -> anyhow::Result<Option<S
     Ok(chosen)
 }
 
-fn check_terminal() -> Result<(), Failure> {
+pub fn check_terminal() -> Result<(), Failure> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let hint = "To run one prompt without it, use: longrein -p \"your prompt\"";
         return Err(Failure::Usage(anyhow!("the interface needs a terminal. {hint}")));
@@ -54,11 +56,13 @@ fn check_terminal() -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn run(args: &Arc<Args>) -> CliResult {
+pub async fn tour(args: &Args) -> CliResult {
     check_terminal()?;
-    if args.demo {
-        return tour::interactive(args, None).await;
-    }
+    tour::interactive(args, None).await
+}
+
+pub async fn run(args: &Arc<Args>, launcher: &Launcher) -> CliResult {
+    check_terminal()?;
     let mut config = load(args)?;
     let mut screen = Screen::enter(&config).map_err(Failure::Usage)?;
 
@@ -96,17 +100,17 @@ pub async fn run(args: &Arc<Args>) -> CliResult {
     }
     let worktree = worktree::enter(args, &mut config).await.map_err(Failure::Usage)?;
     let Some(target) = pick(&mut screen, args, &config).await? else { return Ok(0) };
-    let project = project(config.clone(), models, Audience::Person, worktree)?;
-    let server = server::start(args, Some(project.clone()), Audience::Person);
-    let outcome = run_session(screen, args, &config, &server::connect(&server)?, target).await;
-    server
-        .reopened_projects()
-        .iter()
-        .flat_map(|widened| widened.unmerged_work_notices())
-        .for_each(|kept| print::warning(&kept));
-    // The first project holds the session's own worktree until the end.
-    worktree::leave(&project).await;
-    outcome
+    if let SessionTarget::Resume(id) = &target
+        && !args.sets_up_a_session()
+        && let Ok(Some(listed)) = live::find(&config.paths, id)
+        && !listed.session.has_clients
+    {
+        drop(screen);
+        return attach::follow(args, attach::show(args, &listed, args.prompt.clone()).await?).await;
+    }
+    let hosted = Hosted::new(args, project(config.clone(), models, Audience::Person, worktree)?);
+    let outcome = run_session(screen, args, &config, &server::connect(&hosted.server)?, target).await;
+    hosted.finish(launcher, outcome).await
 }
 
 async fn pick(screen: &mut Screen, args: &Args, config: &Config) -> Result<Option<SessionTarget>, Failure> {
@@ -142,10 +146,5 @@ async fn run_session(
     target: SessionTarget,
 ) -> CliResult {
     let Some(client) = open(&mut screen, connection, target).await? else { return Ok(0) };
-    let exit = screen.run(client, config, args.prompt.clone(), dashboard::launch).await?;
-    // The terminal may be gone, and that is no failure.
-    if !exit.summary.is_empty() {
-        let _ = print::line(exit.summary.trim_end());
-    }
-    Ok(exit.exit_code)
+    attach::follow(args, screen.run(client, config, args.prompt.clone(), dashboard::launch).await?).await
 }

@@ -3,27 +3,55 @@
 use jiff::tz::TimeZone;
 
 use super::{CliResult, Failure, print};
-use crate::config::Config;
+use crate::client::live;
+use crate::config::{Config, Paths};
 use crate::policy::Policy;
-use crate::protocol::ModelChoice;
+use crate::protocol::{LiveSession, ModelChoice, SessionId, SessionState, SessionSummary};
 use crate::provider::{self, Models};
 use crate::session::Sessions;
-use crate::sys::text::counted;
+use crate::sys::text::{counted, head};
+
+#[derive(serde::Serialize)]
+struct WithState<'a> {
+    #[serde(flatten)]
+    summary: &'a SessionSummary,
+    state: SessionState,
+}
+
+pub fn live_sessions(paths: &Paths, json: bool) -> CliResult {
+    let sessions: Vec<_> = live::list(paths).into_iter().map(|it| it.session).collect();
+    if json {
+        let entry = |it: &LiveSession| serde_json::json!({ "id": it.id, "title": it.title, "cwd": it.cwd, "state": it.state, "cost_usd": it.spend.cost_usd() });
+        print::json(&sessions.iter().map(entry).collect::<Vec<_>>())?;
+    } else if sessions.is_empty() {
+        print::line("No session is live. `longrein --bg PROMPT` starts one in the background.")?;
+    } else {
+        let row = |it: LiveSession| {
+            let id = head(it.id.as_str(), 8).to_owned();
+            [id, it.state.words().to_owned(), it.spend.to_string(), it.cwd.display().to_string(), it.title]
+        };
+        print::table(&sessions.into_iter().map(row).collect::<Vec<_>>())?;
+    }
+    Ok(0)
+}
 
 pub fn sessions(config: &Config, json: bool) -> CliResult {
     let sessions: Vec<_> = Sessions::of(&config.paths.project).list().collect();
+    let live = live::list(&config.paths);
+    let state = |id: &SessionId| live.iter().find(|it| it.session.id == *id).map(|it| it.session.state);
     if json {
-        print::json(&sessions)?;
+        let entries = sessions
+            .iter()
+            .map(|summary| WithState { summary, state: state(&summary.id).unwrap_or(SessionState::Closed) });
+        print::json(&entries.collect::<Vec<_>>())?;
     } else if sessions.is_empty() {
         print::line("This project has no sessions yet.")?;
     } else {
         let rows = sessions.into_iter().map(|session| {
             let updated = session.updated.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
-            [
-                session.id.to_string(),
-                updated,
-                session.damage.map_or(session.title, |damage| format!("(damaged) {damage}")),
-            ]
+            let state = state(&session.id).map(|state| format!("({}) ", state.words())).unwrap_or_default();
+            let title = session.damage.map_or(session.title, |damage| format!("(damaged) {damage}"));
+            [session.id.to_string(), updated, state + &title]
         });
         print::table(&rows.collect::<Vec<_>>())?;
     }

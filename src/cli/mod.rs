@@ -1,9 +1,13 @@
 //! Dispatches the command line to a front end or subcommand, and maps its result to an exit code.
 
 mod args;
+mod attach;
+mod background;
 mod dashboard;
+mod devices;
 mod doctor;
 mod export;
+mod gateway;
 mod interactive;
 mod listings;
 mod manual;
@@ -29,13 +33,14 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use crate::client::Client;
-use crate::config::{Config, Overrides};
+use crate::config::{Config, Overrides, Paths};
 use crate::headless::{Driver, Opening};
 use crate::host::{Audience, Observer, Project};
 use crate::mcp::Definitions;
 use crate::provider::Models;
 use crate::skills::Skills;
 use crate::sys::env::Env;
+use crate::sys::launcher::Launcher;
 use crate::team::AgentKinds;
 use crate::workspace::pdf;
 use crate::worktree::Worktree;
@@ -88,17 +93,21 @@ fn pdf_helper_main() -> Option<ExitCode> {
 }
 
 fn start(args: &Arc<Args>) -> CliResult {
+    let may_detach = args.subcommand.is_none() && !args.is_headless() && !args.demo;
+    let launcher = may_detach.then(Launcher::fork).transpose().context("cannot start a process")?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
-    let outcome = runtime.block_on(dispatch(args));
+    let outcome = runtime.block_on(dispatch(args, launcher));
     // All that matters is saved by now, and a thread may be stuck in a read that never ends.
     runtime.shutdown_timeout(Duration::from_millis(100));
     outcome
 }
 
-async fn dispatch(args: &Arc<Args>) -> CliResult {
+async fn dispatch(args: &Arc<Args>, launcher: Option<Launcher>) -> CliResult {
     match &args.subcommand {
         Some(Subcommand::Acp { login: false }) => {
-            Ok(acp::serve(server::connect(&server::start(args, None, Audience::Editor))?).await?)
+            let server = server::start(args, None, Audience::Editor);
+            server::list_as_live(&server, &Paths::find("/".as_ref(), &Env::of_process())?);
+            Ok(acp::serve(server::connect(&server)?).await?)
         }
         Some(Subcommand::Completions { shell }) => manual::completions(*shell),
         Some(Subcommand::Mcp { command, json }) => mcp::run(load(args)?, command.as_ref(), *json).await,
@@ -106,7 +115,12 @@ async fn dispatch(args: &Arc<Args>) -> CliResult {
         Some(Subcommand::Memory { command, json }) => memory::run(&load(args)?, command.as_ref(), *json).await,
         Some(Subcommand::Dashboard { port }) => dashboard::run(load(args)?, *port).await,
         Some(Subcommand::Man) => manual::man_page(),
-        Some(Subcommand::Sessions { json }) => listings::sessions(&load(args)?, *json),
+        Some(Subcommand::Attach { id }) => attach::run(args, id.as_deref()).await,
+        Some(Subcommand::Stop { id }) => attach::stop(&paths()?, id).await,
+        Some(Subcommand::Gateway(flags)) => gateway::run(flags).await,
+        Some(Subcommand::Devices { command, json }) => devices::run(&paths()?, command.as_ref(), *json),
+        Some(Subcommand::Sessions { live: true, json }) => listings::live_sessions(&paths()?, *json),
+        Some(Subcommand::Sessions { live: false, json }) => listings::sessions(&load(args)?, *json),
         Some(Subcommand::Models { refresh, json }) => listings::models(&load(args)?, *refresh, *json).await,
         Some(Subcommand::Export { id, format }) => export::run(&load(args)?, id.as_deref(), *format),
         Some(Subcommand::Undo(flags)) => undo::undo(&load(args)?, flags),
@@ -122,7 +136,11 @@ async fn dispatch(args: &Arc<Args>) -> CliResult {
         None if args.has_streaming_input() => run_for_program(args).await,
         None if args.print && args.demo => tour::headless(args).await,
         None if args.is_headless() => run_headless(args).await,
-        None => interactive::run(args).await,
+        None => match launcher {
+            Some(launcher) if args.bg => background::start(args, &launcher).await,
+            Some(launcher) => interactive::run(args, &launcher).await,
+            None => interactive::tour(args).await,
+        },
     }
 }
 
@@ -167,7 +185,9 @@ async fn in_session(
         target.context("with -p, --resume needs an id; `longrein sessions` lists them").map_err(Failure::Usage)?;
     let project = project(config, models, audience, worktree)?;
     let running = async {
-        let connection = server::connect(&server::single_project(project.clone()))?;
+        let server = server::single_project(project.clone());
+        server::list_as_live(&server, &project.config.paths);
+        let connection = server::connect(&server)?;
         Ok(front_end(connection.open(target, None).await.map_err(server::open_failure)?).await?)
     };
     let outcome = running.await;
@@ -179,6 +199,10 @@ fn working_directory() -> Result<PathBuf, Failure> {
     std::env::current_dir()
         .context("cannot find the working directory; change to one that exists")
         .map_err(Failure::Usage)
+}
+
+fn paths() -> Result<Paths, Failure> {
+    Paths::find(&working_directory()?, &Env::of_process()).map_err(Failure::Usage)
 }
 
 fn load(args: &Args) -> Result<Config, Failure> {

@@ -7,7 +7,8 @@ use anyhow::{Result, bail};
 use super::args::Args;
 use super::{Failure, load, load_in, project};
 use crate::client::Connection;
-use crate::host::{Audience, Project, ProjectSource, Server};
+use crate::config::Paths;
+use crate::host::{Audience, Presence, Project, ProjectSource, Server};
 use crate::protocol::{ErrorCode, RequestError};
 use crate::provider::Models;
 use crate::sys::paths;
@@ -26,6 +27,13 @@ pub fn start(args: &Arc<Args>, own: Option<Arc<Project>>, audience: Audience) ->
 /// A server that loads no further project.
 pub fn single_project(project: Arc<Project>) -> Arc<Server> {
     Server::new(Some(project), |_| bail!("This session has only its own folder."))
+}
+
+/// For a server that takes no other clients. Its work does not depend on being listed.
+pub fn list_as_live(server: &Arc<Server>, paths: &Paths) {
+    if let Err(error) = Presence::start(server, paths, None) {
+        tracing::warn!("the session is not listed as live: {error:#}");
+    }
 }
 
 pub fn connect(server: &Arc<Server>) -> Result<Connection> {

@@ -1,5 +1,6 @@
 //! How a front end reaches sessions: requests out, responses and events in, over any [`Transport`].
 
+pub mod live;
 pub mod socket;
 
 use std::path::PathBuf;
@@ -10,8 +11,8 @@ use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::protocol::{
-    ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, ProjectSpec, Request, RequestError, Response, SessionId,
-    SessionInfo, SessionSummary, SessionTarget,
+    ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, PairingRequest, ProjectSpec, Request, RequestError,
+    Response, SessionId, SessionInfo, SessionSummary, SessionTarget,
 };
 
 pub type Pending<T> = BoxFuture<'static, Result<T, RequestError>>;
@@ -35,6 +36,15 @@ pub trait EventStream: Send {
     fn try_next(&mut self) -> Option<Event>;
 }
 
+/// Pairs devices with a server's sessions, and serves them.
+#[async_trait]
+pub trait RemoteControl: Send + Sync {
+    async fn respond(&self, session: &SessionId, request: PairingRequest) -> anyhow::Result<Response>;
+
+    /// Serves the devices that were paired with this session before. Returns their names.
+    fn resume(&self, session: &SessionId) -> anyhow::Result<Vec<String>>;
+}
+
 /// A connection to a server, for the requests that need no session.
 #[derive(Clone)]
 pub struct Connection(Arc<dyn Transport>);
@@ -53,6 +63,14 @@ impl Connection {
 
     pub async fn open(&self, target: SessionTarget, project: Option<ProjectSpec>) -> Result<Client, RequestError> {
         self.attach(self.0.request(None, Request::Open { opening: target, project })).await
+    }
+
+    pub async fn join(&self, id: SessionId) -> Result<Client, RequestError> {
+        self.attach(self.0.request(None, Request::Join(id))).await
+    }
+
+    pub async fn alert(&self, text: String) -> Result<(), RequestError> {
+        self.0.request(None, Request::Alert(text)).await.map(drop)
     }
 
     pub async fn archive<T: FromResponse>(&self, request: ArchiveRequest) -> Result<T, RequestError> {

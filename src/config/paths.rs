@@ -104,6 +104,11 @@ impl Paths {
         self.sources.as_ref().is_none_or(|sources| sources.contains(&source))
     }
 
+    /// What no command may reach: the sockets of live sessions, and the keys for devices.
+    pub fn private(&self) -> PathBuf {
+        self.data.join("private")
+    }
+
     /// Claude Code's file of servers and projects.
     pub fn claude_state(&self) -> PathBuf {
         if self.claude == self.home.join(".claude") { &self.home } else { &self.claude }.join(".claude.json")

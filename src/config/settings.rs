@@ -38,6 +38,8 @@ pub struct Settings {
     pub plugins: BTreeMap<String, bool>,
     pub attribution: AttributionSettings,
     pub mcp: McpSettings,
+    pub sessions: SessionSettings,
+    pub gateway: GatewaySettings,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// Overrides of the model table, by `provider/id`.
     pub models: BTreeMap<String, ModelSettings>,
@@ -81,6 +83,8 @@ impl Default for Settings {
             plugins: BTreeMap::new(),
             attribution: AttributionSettings::default(),
             mcp: McpSettings::default(),
+            sessions: SessionSettings::default(),
+            gateway: GatewaySettings::default(),
             providers: BTreeMap::new(),
             models: BTreeMap::new(),
             permissions: PermissionSettings::default(),
@@ -112,6 +116,29 @@ pub struct ProviderSettings {
     pub default_model: Option<String>,
     /// `${NAME}` in a value is that variable.
     pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SessionSettings {
+    /// A lost terminal detaches the session, and does not end it.
+    pub keep_running: bool,
+    /// How long a detached session with nothing to do stays open.
+    pub idle_seconds: u64,
+}
+
+impl Default for SessionSettings {
+    fn default() -> Self {
+        Self { keep_running: false, idle_seconds: 3_600 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GatewaySettings {
+    pub url: Option<String>,
+    /// Where the page for devices is served, if not by the gateway.
+    pub page_url: Option<String>,
 }
 
 /// The text that ends each commit message, and each description of a pull request.

@@ -3,6 +3,8 @@
 //! The token lets its holder run commands, so it is never put in a cookie: a browser would send that to every other
 //! port of this host. The first page has it in its query, the page's files in their path, and scripts in a header.
 
+use std::sync::Arc;
+
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
@@ -11,8 +13,8 @@ use axum::response::{IntoResponse, Response};
 use super::HttpError;
 
 /// With Trusted Types required and none allowed, the browser itself refuses to parse a string as markup.
-const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+pub const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+    connect-src 'self'; manifest-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
 const HEADERS: [(&str, &str); 6] = [
@@ -29,8 +31,8 @@ pub struct Guard {
     port: u16,
 }
 
-pub async fn authorize(State(dashboard): super::State, request: Request, next: Next) -> Response {
-    let checked = dashboard.guard.check(&request);
+pub async fn authorize(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let checked = guard.check(&request);
     let mut response = match checked {
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),

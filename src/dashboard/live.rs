@@ -1,4 +1,4 @@
-//! Following and steering the session that is open in the terminal.
+//! Following and steering live sessions.
 //!
 //! The stream is a line of JSON for each event. It is pulled as the browser reads, from a subscription of its own, so a
 //! slow browser falls behind and catches up from the log while the agent goes on. It ends when the terminal switches
@@ -11,15 +11,16 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::annotate::{Annotations, Annotator};
-use super::{Dashboard, HttpError, MAX_SUBSCRIBERS};
+use super::{HttpError, MAX_SUBSCRIBERS};
 use crate::client::{Client, Events};
 use crate::protocol::{
-    AgentId, Answer, AskId, Body, Cursor, ErrorCode, Event, Input, Live, Mode, Request, Seq, SessionId, When,
+    AgentId, Answer, AskId, Body, Cursor, Event, Input, Live, LiveSession, Mode, Request, Seq, SessionId, When,
 };
 
 /// An empty line this often tells the browser that a quiet connection is still alive.
@@ -30,6 +31,8 @@ const MAX_BATCH_EVENTS: usize = 32;
 /// What a browser that reconnects has already received.
 #[derive(Deserialize)]
 pub struct ResumeQuery {
+    /// The session to follow, if not the page's own.
+    id: Option<SessionId>,
     session: Option<SessionId>,
     /// The last entry of each agent, as JSON: `{"lead":12}`.
     after: Option<String>,
@@ -41,6 +44,8 @@ pub struct ResumeQuery {
 pub struct Hello {
     session: SessionId,
     modes: Vec<Mode>,
+    /// The mode to go on in once a plan is approved.
+    default_mode: Mode,
 }
 
 /// Each later line.
@@ -59,7 +64,10 @@ struct Subscriber {
     annotators: HashMap<AgentId, Annotator>,
     /// While catching up, the last entry of each agent that the browser already has.
     after: BTreeMap<AgentId, Seq>,
-    session: watch::Receiver<Client>,
+    /// Set if it follows the terminal from session to session.
+    terminal: Option<watch::Receiver<Client>>,
+    /// Keeps the session attached.
+    _client: Client,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -79,8 +87,10 @@ pub async fn subscribe(
     State(dashboard): super::State,
     Query(query): Query<ResumeQuery>,
 ) -> Result<Response, HttpError> {
-    let mut session = dashboard.running_session()?;
-    let client = session.borrow_and_update().clone();
+    let terminal = dashboard.sessions.terminal().filter(|_| query.id.is_none());
+    let none =
+        || HttpError::new(StatusCode::NOT_FOUND, "No session is running here. Type /dashboard in one to follow it.");
+    let client = dashboard.sessions.client(&query.id.or(dashboard.sessions.own()).ok_or_else(none)?).await?;
     let message = format!("{MAX_SUBSCRIBERS} pages follow this session already. Close one of them.");
     let permit = dashboard.subscribers.clone().try_acquire_owned();
     let _permit = permit.map_err(|_| HttpError::new(StatusCode::TOO_MANY_REQUESTS, message))?;
@@ -89,9 +99,10 @@ pub async fn subscribe(
     let after =
         after.map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("`after` is unreadable: {error}")))?;
 
-    let hello = Hello { session: client.session().id.clone(), modes: client.session().modes.clone() };
+    let info = client.session();
+    let hello = Hello { session: info.id.clone(), modes: info.modes.clone(), default_mode: info.default_mode };
     let events = client.subscribe(Cursor::START).await.map_err(|error| HttpError::new(StatusCode::CONFLICT, error))?;
-    let subscriber = Subscriber { events, annotators: HashMap::new(), after, session, _permit };
+    let subscriber = Subscriber { events, annotators: HashMap::new(), after, terminal, _client: client, _permit };
     let batches =
         stream::unfold(subscriber, |mut subscriber| async move { Some((subscriber.batch().await?, subscriber)) });
     let lines = stream::iter([json_lines([hello])]).chain(batches);
@@ -101,10 +112,17 @@ pub async fn subscribe(
 impl Subscriber {
     async fn batch(&mut self) -> Option<serde_json::Result<Vec<u8>>> {
         tokio::task::yield_now().await;
+        let follows_terminal = self.terminal.is_some();
+        let next = async {
+            match self.events.next().await {
+                // The stream outlasts its session until the next one is known, so that a reconnect finds that.
+                None if follows_terminal => std::future::pending().await,
+                event => event,
+            }
+        };
         let first = tokio::select! {
-            // The stream outlasts its session until the next one is known, so that a reconnect finds that.
-            Some(event) = self.events.next() => event,
-            _ = self.session.changed() => return None,
+            event = next => event?,
+            Some(_) = OptionFuture::from(self.terminal.as_mut().map(watch::Receiver::changed)) => return None,
             () = tokio::time::sleep(HEARTBEAT) => return Some(Ok(b"\n".to_vec())),
         };
         let rest = std::iter::from_fn(|| self.events.try_next());
@@ -142,38 +160,25 @@ pub async fn command(
     Path(session): Path<SessionId>,
     Json(command): Json<LiveCommand>,
 ) -> Result<StatusCode, HttpError> {
-    let client = dashboard.running_session()?.borrow().clone();
-    if client.session().id != session {
-        return Err(HttpError::new(
-            StatusCode::CONFLICT,
-            "The terminal has turned to another session. Nothing was sent.",
-        ));
-    }
     let request = match command {
-        LiveCommand::Submit { text, .. } if text.trim().is_empty() => {
-            return Err(HttpError::new(StatusCode::BAD_REQUEST, "The prompt is empty."));
-        }
-        LiveCommand::Mode { mode } | LiveCommand::Answer { answer: Answer::Plan { mode, .. }, .. }
-            if !client.session().modes.contains(&mode) =>
-        {
-            return Err(HttpError::new(StatusCode::BAD_REQUEST, format!("This session has no mode {}.", mode.name())));
-        }
         LiveCommand::Submit { agent, text, when } => Request::Submit { agent, input: Input::user(text), when },
         LiveCommand::Withdraw { agent, queued } => Request::Withdraw { agent, queued },
         LiveCommand::Interrupt { agent } => Request::Interrupt { agent },
         LiveCommand::Answer { ask, answer } => Request::Answer { ask, answer },
         LiveCommand::Mode { mode } => Request::SetMode(mode),
     };
-    client.request(request).await.map_err(|error| {
-        let status = if error.code == ErrorCode::NotAttached { StatusCode::CONFLICT } else { StatusCode::BAD_REQUEST };
-        HttpError::new(status, error)
-    })?;
-    Ok(StatusCode::NO_CONTENT)
+    dashboard.sessions.send(&session, request).await.map(|_| StatusCode::NO_CONTENT)
 }
 
-impl Dashboard {
-    fn running_session(&self) -> Result<watch::Receiver<Client>, HttpError> {
-        let message = "No session is running here. Type /dashboard in one to follow it.";
-        self.session.clone().ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, message))
-    }
+/// The page's own way to all else. Its bodies are the protocol's, and may change.
+pub async fn request(
+    State(dashboard): super::State,
+    Path(session): Path<SessionId>,
+    Json(request): Json<Request>,
+) -> Result<Json<crate::protocol::Response>, HttpError> {
+    dashboard.sessions.send(&session, request).await.map(Json)
+}
+
+pub async fn running(State(dashboard): super::State) -> Json<Vec<LiveSession>> {
+    Json(dashboard.sessions.running().await)
 }

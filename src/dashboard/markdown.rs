@@ -2,7 +2,7 @@
 //!
 //! HTML stays text, an image becomes a link to it, and only `http` and `https` links keep their address.
 
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag};
 use serde::Serialize;
 
 /// Elements that nest deeper are left out, and their text is kept.
@@ -29,6 +29,9 @@ pub struct MarkdownElement {
     /// The first number of an ordered list.
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<u64>,
+    /// The word after a fence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    language: Option<String>,
     children: Vec<MarkdownNode>,
 }
 
@@ -168,6 +171,10 @@ impl TreeBuilder {
             Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => HtmlTag::H3,
             Tag::Heading { .. } => HtmlTag::H4,
             Tag::BlockQuote(_) => HtmlTag::Blockquote,
+            Tag::CodeBlock(CodeBlockKind::Fenced(words)) => {
+                let language = words.split([' ', ',']).next().filter(|word| !word.is_empty()).map(str::to_lowercase);
+                return MarkdownElement { language, ..MarkdownElement::new(HtmlTag::Pre) };
+            }
             Tag::CodeBlock(_) => HtmlTag::Pre,
             Tag::Table(_) => HtmlTag::Table,
             Tag::TableHead => HtmlTag::Thead,
@@ -220,7 +227,7 @@ impl TreeBuilder {
 
 impl MarkdownElement {
     fn new(tag: HtmlTag) -> Self {
-        Self { tag, href: None, start: None, children: Vec::new() }
+        Self { tag, href: None, start: None, language: None, children: Vec::new() }
     }
 }
 

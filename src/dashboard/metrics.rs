@@ -12,7 +12,8 @@ use crate::protocol::{ArchiveRequest, Counts, Histogram, ModelStatistics, Overvi
 type Label<'a> = (&'a str, &'a str);
 
 pub async fn scrape(State(dashboard): super::State) -> Result<Response, HttpError> {
-    let overview = dashboard.read::<Box<Overview>>(ArchiveRequest::Overview { project: None, since: None }).await;
+    let overview =
+        dashboard.read::<Box<Overview>>(ArchiveRequest::Overview { project: None, since: None, until: None }).await;
     let overview = overview.map_err(|error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     let mut page = Page::default();
     page.family("sessions", "gauge", "Stored sessions.");

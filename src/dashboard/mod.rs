@@ -1,7 +1,8 @@
 //! The dashboard: pages for a browser on this machine, and `/metrics`.
 //!
-//! `guard` checks every request. `stored` and `log` answer from the archive, and `live` from the session that is open
-//! in the terminal, if there is one. `annotate` adds view changes and parsed Markdown to what `log` and `live` send.
+//! `guard` checks every request over HTTP, and `remote` serves the same routes to devices, through a gateway. `stored`
+//! and `log` answer from the archive, and `live` from the sessions that `sessions` finds.
+//! `annotate` adds view changes and parsed Markdown to what `log` and `live` send.
 //! The pages are in `assets/dashboard`. Nothing here runs until [`serve`] is called.
 
 mod annotate;
@@ -11,6 +12,9 @@ mod log;
 mod markdown;
 mod metrics;
 mod pages;
+mod remote;
+mod render;
+mod sessions;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -28,8 +32,12 @@ use axum::routing::{get, post};
 use tokio::sync::{Semaphore, watch};
 
 use crate::client::{Client, Connection};
-use crate::protocol::{ArchiveRequest, ErrorCode, FromResponse, RequestError};
+use crate::config::Paths;
+use crate::protocol::{ArchiveRequest, DeviceAccess, ErrorCode, FromResponse, RequestError};
 use guard::Guard;
+pub use pages::static_page;
+pub use remote::{Device, Devices, Remote};
+use sessions::SessionFinder;
 
 /// Room for a whole file that the user has revised.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -39,9 +47,8 @@ const MAX_SUBSCRIBERS: usize = 32;
 
 struct Dashboard {
     connection: Connection,
-    /// The terminal's session, which changes with `/clear` and `/resume`.
-    session: Option<watch::Receiver<Client>>,
-    guard: Guard,
+    sessions: SessionFinder,
+    renderer: render::Renderer,
     readers: Arc<Semaphore>,
     subscribers: Arc<Semaphore>,
     log_cursor: Mutex<Option<log::LogCursor>>,
@@ -50,51 +57,67 @@ struct Dashboard {
 type State = axum::extract::State<Arc<Dashboard>>;
 
 /// Serves a running session, and all that is stored. See [`serve`].
-pub fn launch(session: watch::Receiver<Client>, port: u16) -> Result<String> {
+pub fn launch(session: watch::Receiver<Client>, paths: &Paths, port: u16) -> Result<String> {
     let connection = session.borrow().connection().clone();
-    serve(connection, Some(session), port)
+    serve(connection, Some(session), paths, port)
 }
 
 /// Serves until the process ends, on any free port if `port` is 0. Returns the address, with its token.
-pub fn serve(connection: Connection, session: Option<watch::Receiver<Client>>, port: u16) -> Result<String> {
+pub fn serve(
+    connection: Connection,
+    session: Option<watch::Receiver<Client>>,
+    paths: &Paths,
+    port: u16,
+) -> Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .with_context(|| format!("cannot listen on port {port}; name another, or none for any free one"))?;
     listener.set_nonblocking(true)?;
-    let guard = Guard::new(listener.local_addr()?.port());
+    let guard = Arc::new(Guard::new(listener.local_addr()?.port()));
     let address = guard.address();
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    let dashboard = Arc::new(Dashboard {
-        connection,
-        session,
-        guard,
-        readers: Arc::new(Semaphore::new(MAX_READERS)),
-        subscribers: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)),
-        log_cursor: Mutex::default(),
-    });
-    tokio::spawn(axum::serve(listener, routes(dashboard)).into_future());
+    let router = Router::new()
+        .route("/", get(pages::index))
+        .route("/assets/{token}/{name}", get(pages::asset))
+        .with_state(guard.clone())
+        .merge(routes(connection, SessionFinder::on_this_machine(paths, session)))
+        .layer(from_fn_with_state(guard, guard::authorize));
+    tokio::spawn(axum::serve(listener, router).into_future());
     Ok(address)
 }
 
-fn routes(dashboard: Arc<Dashboard>) -> Router {
-    Router::new()
-        .route("/", get(pages::index))
-        .route("/assets/{token}/{name}", get(pages::asset))
-        .route("/metrics", get(metrics::scrape))
+fn routes(connection: Connection, sessions: SessionFinder) -> Router {
+    let mut router = Router::new()
         .route("/api/about", get(stored::about))
-        .route("/api/sessions", get(stored::sessions))
-        .route("/api/sessions/{project}/{session}", get(stored::session))
-        .route("/api/sessions/{project}/{session}/logs/{agent}", get(log::page))
-        .route("/api/sessions/{project}/{session}/team", get(stored::team))
-        .route("/api/overview", get(stored::overview))
-        .route("/api/tasks/{project}", get(stored::tasks))
-        .route("/api/memory", get(stored::memory).post(stored::update_memory))
-        .route("/api/settings", get(stored::settings))
+        .route("/api/running", get(live::running))
         .route("/api/live", get(live::subscribe))
         .route("/api/live/{session}", post(live::command))
+        .route("/api/live/{session}/request", post(live::request))
+        .route("/api/render", post(render::code));
+    if sessions.access == DeviceAccess::Full {
+        router = router
+            .route("/metrics", get(metrics::scrape))
+            .route("/api/sessions", get(stored::sessions))
+            .route("/api/sessions/{project}", post(stored::start))
+            .route("/api/sessions/{project}/{session}", get(stored::session))
+            .route("/api/sessions/{project}/{session}/logs/{agent}", get(log::page))
+            .route("/api/sessions/{project}/{session}/team", get(stored::team))
+            .route("/api/overview", get(stored::overview))
+            .route("/api/tasks/{project}", get(stored::tasks))
+            .route("/api/memory", get(stored::memory).post(stored::update_memory))
+            .route("/api/settings", get(stored::settings));
+    }
+    let dashboard = Dashboard {
+        connection,
+        sessions,
+        renderer: render::Renderer::new(),
+        readers: Arc::new(Semaphore::new(MAX_READERS)),
+        subscribers: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)),
+        log_cursor: Mutex::default(),
+    };
+    router
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "There is no such page."))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(from_fn_with_state(dashboard.clone(), guard::authorize))
-        .with_state(dashboard)
+        .with_state(Arc::new(dashboard))
 }
 
 impl Dashboard {

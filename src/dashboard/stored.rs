@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dashboard, HttpError};
 use crate::protocol::{
-    ArchiveRequest, ArchivedSession, FromResponse, Overview, ProjectFolder, Report, Request, RowAction, SessionId,
-    SessionPage, SettingsPage, TaskBoard, TeamRecord,
+    ArchiveRequest, ArchivedSession, DeviceAccess, FromResponse, Overview, ProjectFolder, Report, Request, RowAction,
+    SessionId, SessionPage, SessionTarget, SettingsPage, TaskBoard, TeamRecord,
 };
 
 #[derive(Default, Deserialize)]
@@ -19,6 +19,7 @@ pub struct Filter {
     search: String,
     skip: usize,
     since: Option<Date>,
+    until: Option<Date>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +36,9 @@ pub struct About {
     version: &'static str,
     /// Whether there is a running session to follow.
     live: bool,
+    /// The id of that session.
+    session: Option<SessionId>,
+    access: DeviceAccess,
     #[cfg_attr(test, schemars(with = "String"))]
     today: Date,
     projects: Vec<ProjectFolder>,
@@ -43,16 +47,30 @@ pub struct About {
 type JsonResult<T> = Result<Json<T>, HttpError>;
 
 pub async fn about(State(dashboard): super::State) -> JsonResult<About> {
-    let Json(projects) = find(&dashboard, ArchiveRequest::Projects).await?;
-    let live = dashboard.session.is_some();
+    let access = dashboard.sessions.access;
+    let projects = match access {
+        DeviceAccess::Full => find(&dashboard, ArchiveRequest::Projects).await?.0,
+        DeviceAccess::Session => Vec::new(),
+    };
+    let session = dashboard.sessions.own();
     let today = jiff::ZonedDateTime::now().date();
-    Ok(Json(About { version: env!("CARGO_PKG_VERSION"), live, today, projects }))
+    Ok(Json(About { version: env!("CARGO_PKG_VERSION"), live: session.is_some(), session, access, today, projects }))
 }
 
 pub async fn sessions(State(dashboard): super::State, Query(filter): Query<Filter>) -> JsonResult<SessionPage> {
     let Filter { project, search, skip, .. } = filter;
     let page = dashboard.read(ArchiveRequest::Sessions { project, search, skip }).await;
     page.map(Json).map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, error))
+}
+
+/// Answers with the id of the session that it has started.
+pub async fn start(
+    State(dashboard): super::State,
+    Path(project): Path<String>,
+    Json(target): Json<SessionTarget>,
+) -> Result<String, HttpError> {
+    let started = dashboard.connection.archive(ArchiveRequest::Start { project, target }).await;
+    started.map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, error))
 }
 
 pub async fn session(
@@ -74,7 +92,8 @@ pub async fn tasks(State(dashboard): super::State, Path(project): Path<String>) 
 }
 
 pub async fn overview(State(dashboard): super::State, Query(filter): Query<Filter>) -> JsonResult<Box<Overview>> {
-    find(&dashboard, ArchiveRequest::Overview { project: filter.project, since: filter.since }).await
+    find(&dashboard, ArchiveRequest::Overview { project: filter.project, since: filter.since, until: filter.until })
+        .await
 }
 
 pub async fn memory(State(dashboard): super::State) -> JsonResult<Report> {
@@ -86,9 +105,8 @@ pub async fn update_memory(
     State(dashboard): super::State,
     Json(MemoryUpdate { act, text }): Json<MemoryUpdate>,
 ) -> Result<String, HttpError> {
-    let session = dashboard.session.as_ref().map(|session| session.borrow().clone());
-    let done = match session.filter(|_| act == RowAction::Dream) {
-        Some(client) => client.call(Request::RowAction { act, text }).await,
+    let done = match dashboard.sessions.own().filter(|_| act == RowAction::Dream) {
+        Some(id) => dashboard.sessions.client(&id).await?.call(Request::RowAction { act, text }).await,
         None => dashboard.connection.archive(ArchiveRequest::AmendMemory { act, text }).await,
     };
     done.map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, error))

@@ -27,6 +27,10 @@ struct Routes {
     live_hello: Hello,
     live_event: AnnotatedEvent,
     live_command: LiveCommand,
+    request: crate::protocol::Request,
+    response: crate::protocol::Response,
+    running: crate::protocol::LiveSession,
+    rendered: super::render::Rendered,
 }
 
 #[test]

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use tokio::sync::broadcast;
+use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Publisher;
-use crate::protocol::{AgentId, Body, Event, Live, Notice, Task};
+use crate::protocol::{AgentId, Ask, AskId, Body, Event, Live, Notice, SessionState, Task};
 use crate::session::State;
 use crate::sys::lock;
 use crate::view::AgentState;
@@ -22,6 +22,8 @@ pub struct EventBus {
     pub sticky_notices: Mutex<Vec<Notice>>,
     /// Cancelled once every agent has stopped, which ends the subscriptions.
     pub ended: CancellationToken,
+    /// Wakes the one task that lists the session as live.
+    pub changed: Notify,
     sender: broadcast::Sender<Event>,
     agents: Mutex<BTreeMap<AgentId, AgentState>>,
     /// Every live notice so far, since no log has them for a subscriber that fell behind. Locked after `agents`.
@@ -44,6 +46,7 @@ impl EventBus {
             agents: Mutex::default(),
             notices: Mutex::default(),
             ended: CancellationToken::new(),
+            changed: Notify::new(),
         }
     }
 
@@ -92,6 +95,27 @@ impl EventBus {
         lock(&self.notices).get(numbers).unwrap_or_default().to_vec()
     }
 
+    pub fn state(&self) -> SessionState {
+        let agents = lock(&self.agents);
+        match () {
+            () if agents.values().any(|agent| !agent.asks.is_empty()) => SessionState::Waiting,
+            () if agents.values().any(AgentState::is_busy) => SessionState::Working,
+            () => SessionState::Idle,
+        }
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        lock(&self.agents).values().any(|agent| !agent.jobs.is_empty())
+    }
+
+    /// An open question, and the agent that has asked it.
+    pub fn ask(&self, id: AskId) -> Option<(AgentId, Arc<Ask>)> {
+        let agents = lock(&self.agents);
+        agents
+            .iter()
+            .find_map(|(agent, state)| Some((agent.clone(), state.asks.iter().find(|it| it.id == id)?.clone())))
+    }
+
     pub fn is_busy(&self) -> bool {
         lock(&self.agents).values().any(AgentState::is_busy)
     }
@@ -103,6 +127,9 @@ impl Publisher for EventBus {
         agents.entry(event.agent.clone()).or_default().apply(&event.body, Instant::now());
         if matches!(event.body, Body::Live(Live::Notice(_))) {
             lock(&self.notices).push(event.clone());
+        }
+        if !matches!(event.body, Body::Live(Live::Text(_) | Live::Thinking(_) | Live::Output { .. })) {
+            self.changed.notify_one();
         }
         // Nobody need be listening.
         let _ = self.sender.send(event);

@@ -39,7 +39,7 @@ const OBSERVER_TIMEOUT: Duration = Duration::from_millis(300);
 pub type Observer = Box<dyn Fn(SessionId, Events) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Project {
-    pub(super) config: Arc<Config>,
+    pub config: Arc<Config>,
     pub(super) audience: Audience,
     pub(super) clock: Clock,
     pub(super) sessions: Sessions,

@@ -62,6 +62,7 @@ pub async fn act(session: &Session, act: RowAction, text: Option<String>) -> Res
         RowAction::ChooseMemory { .. }
         | RowAction::EditFact { .. }
         | RowAction::Forget { .. }
+        | RowAction::RestoreFact { .. }
         | RowAction::RevertDream { .. } => session.project.memory.act(act, text).await,
         RowAction::ReconnectServer { name } => session.project.extensions.reconnect(&name).await,
         RowAction::SignIn { name } => session.project.extensions.sign_in(&name).await,

@@ -10,14 +10,15 @@ use super::session::Session;
 use crate::context::{ContextQuery, ContextSource};
 use crate::lsp;
 use crate::protocol::{
-    AgentId, CallId, CallResult, DiffScope, Entry, FileDiff, Outcome, Record, Restore, RestorePlan, Seq, Source,
-    Timeline, Todo, ToolView,
+    AgentId, CallId, CallResult, DiffScope, Entry, FileDiff, Notice, Outcome, Record, Restore, RestorePlan, Seq,
+    Source, Timeline, Todo, ToolView,
 };
 use crate::session::SessionDir;
 use crate::sys;
 use crate::tools::names::TODO_WRITE;
 use crate::workspace::Checkpoints;
 
+const MAX_NAMED: usize = 5;
 /// Starts the id of a call that put the todo list back.
 const RESTORE_CALL_PREFIX: &str = "user-restore-";
 
@@ -43,12 +44,17 @@ pub async fn restore(session: &Session, restore: Restore, leave_out: Vec<String>
     ensure!(is_part || !session.bus.is_busy(), "The agent is still working. Stop it with Esc first.");
     let checkpoints = session.checkpoints.clone();
     let folder = session.services.folder.clone();
+    let verb = if restore == Restore::Redo { "Redid" } else { "Undid" };
+    let left_out = leave_out.clone();
     let restoring = sys::blocking(move || {
         let plan = checkpoints.restore(&restore, &leave_out)?;
         anyhow::Ok((plan, if is_part { Vec::new() } else { todo_records(&checkpoints, &folder) }))
     });
     let (plan, records) = restoring.await?;
-    records.into_iter().for_each(|record| session.lead.record(record));
+    let restored = plan.files.iter().map(|file| file.diff.path.clone()).filter(|path| !left_out.contains(path));
+    let names = sys::text::listed(restored, MAX_NAMED);
+    let notice = (!names.is_empty()).then(|| Record::Notice(Notice::info(format!("{verb} changes to {names}."))));
+    notice.into_iter().chain(records).for_each(|record| session.lead.record(record));
     Ok(plan)
 }
 

@@ -2,17 +2,20 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::archive::Archive;
 use super::project::Project;
 use super::session::Session;
 use super::sessions::{ClientId, SessionRegistry};
-use super::{add_folder, comments, files, goal, overview, reports, restore, revision, status_line};
-use crate::agent::IdleTask;
+use super::{add_folder, comments, device_access, files, goal, overview, reports, restore, revision, status_line};
+use crate::agent::{IdleTask, Publisher};
+use crate::client::RemoteControl;
 use crate::config::Paths;
 use crate::context::UserCall;
-use crate::protocol::{AgentId, Input, ProjectSpec, Record, Request, Response, SessionId, SessionTarget};
+use crate::protocol::{
+    AgentId, ErrorCode, Input, Live, ProjectSpec, Record, Request, RequestError, Response, SessionId, SessionTarget,
+};
 use crate::sys::env::Env;
 use crate::sys::{self, lock};
 use crate::tools;
@@ -27,6 +30,8 @@ pub struct Server {
     /// The projects that replaced the first, each with one more folder.
     reopened_projects: Mutex<Vec<Arc<Project>>>,
     archive: OnceLock<Arc<Archive>>,
+    /// Set once other processes can attach.
+    pub(super) remote: OnceLock<Box<dyn RemoteControl>>,
 }
 
 /// Reads the settings, which is the command line's job. It may block.
@@ -51,6 +56,7 @@ impl Server {
             env: Env::of_process(),
             reopened_projects: Mutex::default(),
             archive: OnceLock::new(),
+            remote: OnceLock::new(),
         })
     }
 
@@ -71,7 +77,17 @@ impl Server {
         let running = || session().and_then(Session::if_running);
         let lead = || running().map(|session| &session.lead);
         let members = || running().map(|session| &session.supervisor.members);
+        let request = match request {
+            Request::Limited(request) => device_access::check(running()?, &request).map(|()| *request)?,
+            request => request,
+        };
         Ok(match request {
+            Request::Limited(_) => bail!("A request is limited only once."),
+            Request::Join(id) => info(&*self.join(client, id)?),
+            Request::Info => info(running()?),
+            Request::Keep => self.remote().and_then(|_| Ok(self.sessions.keep(running()?.id())))?.into(),
+            Request::Alert(text) => self.alert(&text).into(),
+            Request::Pairing(request) => self.remote()?.respond(running()?.id(), request).await?,
             Request::Open { opening: target, project } => info(&*self.open(client, target, project).await?),
             Request::SessionsIn(folder) => overview::sessions_in(self.env.clone(), folder).await?.into(),
             Request::Archive(request) => self.archive()?.answer(request).await?,
@@ -152,6 +168,20 @@ impl Server {
             None => self.own_project()?,
         };
         self.sessions.open(client, project, target, None).await
+    }
+
+    fn join(&self, client: ClientId, id: SessionId) -> Result<Arc<Session>, RequestError> {
+        let ended = || RequestError::new(ErrorCode::NotAttached, "That session has ended.");
+        self.sessions.attach(client, &SessionTarget::Resume(id)).ok_or_else(ended)
+    }
+
+    fn alert(&self, text: &str) {
+        self.sessions.running().iter().for_each(|it| it.bus.live(&AgentId::lead(), Live::Alert(text.to_owned())));
+    }
+
+    fn remote(&self) -> Result<&dyn RemoteControl> {
+        let missing = "Nothing could attach to this session: it is the tour, or its socket could not be made.";
+        self.remote.get().map(Box::as_ref).context(missing)
     }
 
     async fn add_folder(&self, client: ClientId, session: &Session, written: &str) -> Result<Arc<Session>> {

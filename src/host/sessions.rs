@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
-use super::project::Project;
+use super::project::{Audience, Project};
 use super::session::Session;
 use crate::protocol::{ErrorCode, RequestError, SessionId, SessionTarget};
 use crate::session::SessionOptions;
@@ -20,11 +21,15 @@ pub struct SessionRegistry {
     open: Mutex<HashMap<SessionId, OpenSession>>,
     /// The `SessionEnd` hooks of sessions that a client has switched away from.
     end_hooks: TaskTracker,
+    /// A session or a client has come or gone.
+    pub changed: Notify,
 }
 
 struct OpenSession {
     session: Arc<Session>,
     clients: HashSet<ClientId>,
+    /// It goes on without clients.
+    is_kept: bool,
 }
 
 impl SessionRegistry {
@@ -41,7 +46,25 @@ impl SessionRegistry {
         let mut open = lock(&self.open);
         let open = open.get_mut(id).filter(|open| !open.session.bus.ended.is_cancelled())?;
         open.clients.insert(client);
+        self.changed.notify_one();
         Some(open.session.clone())
+    }
+
+    /// Those that have ended too.
+    pub fn all(&self) -> Vec<Arc<Session>> {
+        lock(&self.open).values().map(|open| open.session.clone()).collect()
+    }
+
+    pub fn running(&self) -> Vec<Arc<Session>> {
+        self.all().into_iter().filter(|session| session.if_running().is_ok()).collect()
+    }
+
+    pub fn has_clients(&self, id: &SessionId) -> bool {
+        lock(&self.open).get(id).is_some_and(|open| !open.clients.is_empty())
+    }
+
+    pub fn keep(&self, id: &SessionId) {
+        lock(&self.open).get_mut(id).into_iter().for_each(|open| open.is_kept = true);
     }
 
     /// `inherited_options` is what the user had chosen in the session that this one follows.
@@ -63,9 +86,14 @@ impl SessionRegistry {
     /// A session that has been opened anew keeps its clients.
     pub fn insert(&self, client: ClientId, session: Arc<Session>) {
         let mut open = lock(&self.open);
-        let mut clients = open.remove(session.id()).map(|old| old.clients).unwrap_or_default();
+        let (mut clients, was_kept) =
+            open.remove(session.id()).map(|old| (old.clients, old.is_kept)).unwrap_or_default();
         clients.insert(client);
-        open.insert(session.id().clone(), OpenSession { session, clients });
+        let project = &session.project;
+        let is_kept =
+            was_kept || (project.audience == Audience::Person && project.config.settings.sessions.keep_running);
+        open.insert(session.id().clone(), OpenSession { session, clients, is_kept });
+        self.changed.notify_one();
     }
 
     /// Does not wait for the hooks of the session that it leaves.
@@ -79,6 +107,10 @@ impl SessionRegistry {
             Some(next) => next,
             None => self.open(client, from.project.clone(), target, from.lead.options().await).await?,
         };
+        // The next session takes this one's place.
+        if lock(&self.open).get_mut(from.id()).is_some_and(|open| std::mem::take(&mut open.is_kept)) {
+            self.keep(next.id());
+        }
         if next.id() != from.id() && self.detach(client, from.id()) {
             // Makes a concurrent `end` wait for the hooks that are about to start.
             let _stopping = self.end_hooks.token();
@@ -96,8 +128,7 @@ impl SessionRegistry {
 
     /// For a connection that has closed.
     pub async fn leave_all(&self, client: ClientId) {
-        let sessions: Vec<_> = lock(&self.open).values().map(|open| open.session.clone()).collect();
-        for session in sessions {
+        for session in self.all() {
             self.leave(client, &session).await;
         }
     }
@@ -115,10 +146,13 @@ impl SessionRegistry {
         }
     }
 
-    /// Returns whether that was the session's last client.
+    /// Returns whether the session is to end, for lack of clients.
     fn detach(&self, client: ClientId, id: &SessionId) -> bool {
         let mut open = lock(&self.open);
-        let was_last = open.get_mut(id).is_some_and(|open| open.clients.remove(&client) && open.clients.is_empty());
+        let was_last = open
+            .get_mut(id)
+            .is_some_and(|open| open.clients.remove(&client) && open.clients.is_empty() && !open.is_kept);
+        self.changed.notify_one();
         was_last && open.remove(id).is_some()
     }
 }

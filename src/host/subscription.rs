@@ -78,7 +78,11 @@ impl Subscription {
             Self { bus, folder, backlog: Box::new(std::iter::empty()), receiver, delivered, open_asks, notice_count };
         let sticky_notices = sticky_notices.into_iter().map(Live::Notice);
         let last = sticky_notices.chain([Live::CaughtUp]).map(|live| live_event(&AgentId::lead(), live));
-        subscription.backlog = Box::new(subscription.catch_up(agents).chain(last));
+        let output = |(agent, state): (&AgentId, &AgentState)| {
+            state.output.clone().map(|(call, text)| live_event(agent, Live::Output { call, text }))
+        };
+        let outputs: Vec<_> = agents.iter().filter_map(output).collect();
+        subscription.backlog = Box::new(subscription.catch_up(agents).chain(outputs).chain(last));
         subscription
     }
 

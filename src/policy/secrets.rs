@@ -33,6 +33,7 @@ impl Secrets {
         let paths = config.paths.clone();
         let mut fixed =
             vec![paths.config.join("credentials.toml"), paths.claude.join(".credentials.json"), paths.claude_state()];
+        fixed.push(paths.private());
         fixed.extend(IN_HOME.split_ascii_whitespace().map(|name| paths.home.join(name)));
         fixed.extend(IN_SYSTEM.split_ascii_whitespace().map(PathBuf::from));
         fixed.sort();

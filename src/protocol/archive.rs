@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AgentId, Counts, Entry, MailMessage, ModelName, RosterEntry, RowAction, Seq, SessionId, SessionSummary, Spend,
-    Statistics, Task,
+    AgentId, Counts, Entry, MailMessage, ModelName, RosterEntry, RowAction, Seq, SessionId, SessionSummary,
+    SessionTarget, Spend, Statistics, Task,
 };
 
 /// A project is named by [`ProjectFolder::id`], and `None` stands for all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ArchiveRequest {
     Projects,
@@ -41,7 +42,15 @@ pub enum ArchiveRequest {
     },
     Overview {
         project: Option<String>,
+        #[cfg_attr(test, schemars(with = "Option<String>"))]
         since: Option<Date>,
+        #[cfg_attr(test, schemars(with = "Option<String>"))]
+        until: Option<Date>,
+    },
+    /// Starts a detached session in a process of its own. Answered with its id.
+    Start {
+        project: String,
+        target: SessionTarget,
     },
     /// The user's, and the current project's.
     Memory,
@@ -78,6 +87,7 @@ pub struct ArchivedSession {
     /// What each agent spent. That of a fork counts from the fork on.
     pub agents: Vec<AgentSpend>,
     pub excerpt: Option<String>,
+    pub is_fork: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +98,7 @@ pub struct AgentSpend {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LogPage {
     pub entries: Vec<Entry>,
     pub more: bool,

@@ -117,6 +117,7 @@ pub enum LineKind {
 
 /// The files of a checkout against a commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Compared {
     /// The commit, in words.
     pub base: String,

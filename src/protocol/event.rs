@@ -47,6 +47,8 @@ pub enum Live {
     /// The question was answered, here or elsewhere, or withdrawn.
     Settled(AskId),
     Notice(Notice),
+    /// Another session waits for the user.
+    Alert(String),
     /// The project's whole task board, whenever it is seen to have changed.
     Tasks(Arc<[Task]>),
     /// The commands that run in the background, whenever that changes.

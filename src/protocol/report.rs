@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{AgentId, Grant, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum ReportKind {
     Agents,
     Config,
@@ -99,6 +100,10 @@ pub enum RowAction {
     },
     /// A fact, or a day by its digest.
     Forget {
+        id: String,
+    },
+    /// Brings back a fact that this process has forgotten.
+    RestoreFact {
         id: String,
     },
     RevertDream {

@@ -8,14 +8,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Answer, ArchiveRequest, AskId, DiffScope, Effort, Input, Mode, ReportKind, Restore, RowAction, Seq,
-    SessionTarget, TerminalKey, When,
+    AgentId, Answer, ArchiveRequest, AskId, DiffScope, Effort, Input, Mode, PairingRequest, ReportKind, Restore,
+    RowAction, Seq, SessionId, SessionTarget, TerminalKey, When,
 };
 
-pub const VERSION: u32 = 1;
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 2");
 
 /// Requests start in the order in which they are sent. One that has nothing to return gets `Done`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     /// Attaches to a session, opening it if need be. It is in the server's own project unless `project` names another.
@@ -31,7 +32,18 @@ pub enum Request {
     Switch(SessionTarget),
     /// Adds a folder, as the user wrote it, to the workspace. The session is opened anew, so subscriptions end.
     AddFolder(String),
-    /// Detaches from the session. It ends when its last client has left.
+    /// Attaches to a session only if it is open here.
+    Join(SessionId),
+    /// Fails once the session has ended.
+    Info,
+    /// Lets the session go on without any client.
+    Keep,
+    /// Tells this process's terminals of another session. It needs no session.
+    Alert(String),
+    Pairing(PairingRequest),
+    /// From a device that has [`DeviceAccess::Session`](super::DeviceAccess::Session).
+    Limited(Box<Request>),
+    /// Detaches from the session. Unless it is kept, it ends when its last client has left.
     Leave,
     /// Ends turns, jobs and servers, and saves the session. What it recorded can still be read.
     End,
@@ -145,6 +157,7 @@ pub enum Request {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ProjectSpec {
     pub cwd: PathBuf,
     /// Further MCP servers, in the JSON of `--mcp-config`.
@@ -153,6 +166,7 @@ pub struct ProjectSpec {
 
 /// Where a subscription starts. Stored entries come first, then the live state, then `CaughtUp`, then whatever happens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Cursor {
     /// After this entry of each agent. An agent that is not named is read from its start.

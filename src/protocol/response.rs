@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ArchivedSession, Compared, CustomCommand, FileDiff, Image, Inventory, LogPage, ModelChoice, Overview,
+    ArchivedSession, Candidate, Compared, CustomCommand, FileDiff, Image, Inventory, LogPage, ModelChoice, Overview,
     ProjectFolder, Report, RestorePlan, SessionInfo, SessionPage, SessionSummary, SettingsPage, TaskBoard, TeamRecord,
     TerminalScreen,
 };
@@ -12,6 +12,7 @@ use super::{
 macro_rules! responses {
     ($($(#[$doc:meta])* $variant:ident($data:ty)),+ $(,)?) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(rename_all = "snake_case")]
         pub enum Response {
             $($(#[$doc])* $variant($data)),+
@@ -48,6 +49,7 @@ responses! {
     Commands(Vec<CustomCommand>),
     Picture(Image),
     Terminal(TerminalScreen),
+    Candidate(Candidate),
     Projects(Vec<ProjectFolder>),
     SessionPage(SessionPage),
     ArchivedSession(Box<ArchivedSession>),

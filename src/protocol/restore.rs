@@ -6,6 +6,7 @@ use super::{FileDiff, Seq};
 
 /// Which recorded changes to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum DiffScope {
     /// The last turn that changed anything.
     Turn,
@@ -13,6 +14,7 @@ pub enum DiffScope {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Restore {
     /// Takes back the last turn that changed anything and is not undone yet.
     Undo,
@@ -28,6 +30,7 @@ pub enum Restore {
 
 /// What a [`Restore`] would do, or did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RestorePlan {
     /// The earliest turn that it takes back. A redo, and the revert of a part, have none.
     pub turn: Option<Seq>,
@@ -39,6 +42,7 @@ pub struct RestorePlan {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RestoredFile {
     /// From the file as it is to the file as it will be.
     pub diff: FileDiff,

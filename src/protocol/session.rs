@@ -9,6 +9,7 @@ use super::{Mode, ModelName, SessionId, ToolKinds};
 
 /// Which session to open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum SessionTarget {
     New,
     Resume(SessionId),
@@ -36,6 +37,7 @@ pub struct SessionSummary {
 
 /// What does not change while a session is open.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SessionInfo {
     pub id: SessionId,
     pub is_demo: bool,
@@ -63,6 +65,7 @@ pub struct RunningJob {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TerminalScreen {
     pub job: String,
     pub title: String,
@@ -75,6 +78,7 @@ pub struct TerminalScreen {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum TerminalKey {
     Text(String),
     /// Such as `Enter`, `Up` or `C-c`.
@@ -82,6 +86,7 @@ pub enum TerminalKey {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ModelChoice {
     pub name: ModelName,
     /// Its window and prices, in a few words.
@@ -100,6 +105,7 @@ pub struct ProviderChoice {
 
 /// A slash command that comes from a skill or a server. Submitting `/name arguments` as a prompt runs it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CustomCommand {
     pub name: String,
     pub description: String,
@@ -121,6 +127,7 @@ pub struct SkillOverrides {
 
 /// What a session has to work with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Inventory {
     pub tools: Vec<String>,
     pub servers: Vec<ServerSummary>,
@@ -135,6 +142,7 @@ pub struct Inventory {
 
 /// An MCP server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ServerSummary {
     pub name: String,
     /// `connected`, `pending`, `needs-auth`, `failed` or `disabled`.

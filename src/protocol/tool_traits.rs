@@ -28,6 +28,7 @@ pub struct ToolTraits {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ToolKind {
     Read,
@@ -101,6 +102,7 @@ impl ToolCatalog {
 
 /// What a front end needs to know of the tools.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ToolKinds(BTreeMap<String, ToolKind>);
 
 impl ToolKinds {

@@ -27,7 +27,9 @@ pub struct Log {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("this session is open in another longrein; close it there, or work on a copy with --fork-session")]
+#[error(
+    "this session is open in another longrein; use `longrein attach`, close it there, or work on a copy with --fork-session"
+)]
 pub struct InUse;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -48,6 +48,12 @@ impl Http {
         build(self.builder(&route)?.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses), &route).await
     }
 
+    /// A client whose connections can become WebSockets.
+    pub async fn upgrading_client(&self, url: &Url) -> anyhow::Result<Client> {
+        let route = self.route(url);
+        build(self.builder(&route)?.http1_only(), &route).await
+    }
+
     /// The variable that names a proxy for `url`, if one does.
     pub fn proxy_variable(&self, url: &Url) -> Option<&'static str> {
         self.route(url).proxy.map(|(variable, _)| variable)

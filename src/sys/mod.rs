@@ -2,8 +2,10 @@
 
 pub mod browser;
 pub mod build_output;
+pub mod cache;
 pub mod clock;
 pub mod command;
+pub mod desktop;
 pub mod env;
 pub mod event_log;
 pub mod files;
@@ -11,12 +13,14 @@ pub mod header;
 pub mod http;
 pub mod json;
 pub mod keys;
+pub mod launcher;
 pub mod lines;
 pub mod paths;
 pub mod process;
 pub mod signals;
 pub mod temp;
 pub mod text;
+pub mod unix_socket;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

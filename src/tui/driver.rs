@@ -20,10 +20,10 @@ use super::terminal::{EXIT_HANGUP, Terminal, TerminalEvent};
 use super::ui::UiContext;
 use super::{clipboard, editor, exit_summary, export};
 use crate::client::{Client, Events};
-use crate::config::save_user_setting;
+use crate::config::{Paths, save_user_setting};
 use crate::protocol::{
     AgentId, Body, Cursor, DiffScope, ErrorCode, Event, FileDiff, Live, Notice, Request, RequestError, Response,
-    SessionTarget,
+    SessionId, SessionTarget,
 };
 
 /// The longest that a batch of events may delay the next key.
@@ -32,8 +32,10 @@ const MAX_INPUTS_PER_FRAME: usize = 256;
 /// How long shutdown waits for files that are being saved, and for the list of changes.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(300);
+
 /// Starts the dashboard on a port, for whichever session is on screen, and returns its address.
-pub type DashboardLauncher = fn(watch::Receiver<Client>, u16) -> Result<String>;
+pub type DashboardLauncher = fn(watch::Receiver<Client>, &Paths, u16) -> Result<String>;
 
 pub struct Driver {
     terminal: Terminal,
@@ -48,6 +50,8 @@ pub struct Driver {
     /// Background tasks.
     work: JoinSet<Option<Message>>,
     exit_code: Option<u8>,
+    /// The session is left and not ended, perhaps for another.
+    leaving: Option<Option<SessionId>>,
     /// Why there is no session left to show.
     fatal_error: Option<String>,
     launcher: DashboardLauncher,
@@ -68,6 +72,8 @@ pub struct ExitInfo {
     pub exit_code: u8,
     /// What changed, the cost, and how to resume. Empty if nothing happened.
     pub summary: String,
+    /// The live session that the user wants to see next.
+    pub next: Option<SessionId>,
 }
 
 impl Driver {
@@ -89,6 +95,7 @@ impl Driver {
             has_backlog: false,
             work: JoinSet::new(),
             exit_code: None,
+            leaving: None,
             fatal_error: None,
             launcher,
             dashboard: None,
@@ -130,7 +137,11 @@ impl Driver {
                 if self.has_backlog || !self.app.frames.is_streaming() => match event {
                 Some(event) => Some(Message::Event(event)),
                 None if self.switch.is_some() => return self.events = None,
-                None => Some(Message::Terminal(TerminalEvent::Exit(1))),
+                // Another client has ended the session, or opened it anew.
+                None => {
+                    self.events = None;
+                    return self.start_switch(Some(Request::Info));
+                }
             }
         };
         if let Some(message) = message {
@@ -244,6 +255,10 @@ impl Driver {
             Task::Notify(text) => self.terminal.notify(&text),
             Task::Redraw => self.terminal.reset(),
             Task::Suspend => return vec![reentry_message(self.terminal.suspend())],
+            Task::Leave(next) => {
+                self.leaving = Some(next);
+                self.exit_code.get_or_insert(0);
+            }
             Task::Quit(code) => _ = self.exit_code.get_or_insert(code),
         }
         Vec::new()
@@ -315,6 +330,11 @@ impl Driver {
             (Err(error), Some(Request::Switch(SessionTarget::Resume(id)))) if error.code == ErrorCode::InUse => {
                 self.update(Message::InUse(id)).await;
             }
+            (Err(_), Some(Request::Info)) => {
+                let id = &self.client.session().id;
+                self.fatal_error = Some(format!("The session was ended elsewhere. Resume with: longrein attach {id}"));
+                self.exit_code = Some(1);
+            }
             (Err(error), _) if self.events.is_none() => {
                 self.fatal_error = Some(error.message);
                 self.exit_code = Some(1);
@@ -331,7 +351,7 @@ impl Driver {
             Some(running) => running,
             none => {
                 let (session, followed) = watch::channel(self.client.clone());
-                none.insert(((self.launcher)(followed, port)?, session))
+                none.insert(((self.launcher)(followed, &self.app.ui.config.paths, port)?, session))
             }
         };
         let is_elsewhere = port != 0 && !address.contains(&format!(":{port}/"));
@@ -347,16 +367,23 @@ impl Driver {
             let done = (&mut switch.done).await;
             self.finish_switch(done).await;
         }
-        let ended = self.client.request(Request::End).await;
+        // A lost terminal ends the session only if that is neither kept nor has another client.
+        let leaves = self.leaving.is_some() || exit_code == EXIT_HANGUP;
+        let ended = self.client.request(if leaves { Request::Leave } else { Request::End }).await;
         if let Some(summary) = self.fatal_error.or(ended.err().map(|error| error.message)) {
-            return ExitInfo { exit_code: exit_code.max(1), summary };
+            return ExitInfo { exit_code: exit_code.max(1), summary, next: None };
         }
         while let Some(event) = self.events.as_mut().and_then(|events| events.try_next()) {
             self.app.update(Message::Event(event), Instant::now());
         }
-        _ = timeout(SHUTDOWN_TIMEOUT, self.work.join_all()).await;
+        // Requests that wait for a session which goes on would not end.
+        _ = timeout(if leaves { LEAVE_TIMEOUT } else { SHUTDOWN_TIMEOUT }, self.work.join_all()).await;
+        if let Some(next) = self.leaving {
+            let summary = format!("The session goes on. Come back with: longrein attach {}", self.client.session().id);
+            return ExitInfo { exit_code, summary: if next.is_some() { String::new() } else { summary }, next };
+        }
         let Some(spend) = self.app.spend().filter(|_| exit_code != EXIT_HANGUP) else {
-            return ExitInfo { exit_code, summary: String::new() };
+            return ExitInfo { exit_code, summary: String::new(), next: None };
         };
         let changes =
             timeout(SHUTDOWN_TIMEOUT, self.client.call::<Vec<FileDiff>>(Request::Changes(DiffScope::Session)))
@@ -364,7 +391,7 @@ impl Driver {
                 .ok()
                 .and_then(Result::ok);
         let resumable = Some(self.client.session()).filter(|session| !session.is_demo).map(|session| &session.id);
-        ExitInfo { exit_code, summary: exit_summary::summary(changes.as_deref(), spend, resumable) }
+        ExitInfo { exit_code, summary: exit_summary::summary(changes.as_deref(), spend, resumable), next: None }
     }
 }
 

@@ -8,8 +8,8 @@ use super::app::Task;
 use super::keymap::Action;
 use super::view::Modal;
 use crate::protocol::{
-    Compared, CustomCommand, DiffScope, FileDiff, Image, ModelChoice, Notice, Report, ReportKind, Request, Restore,
-    RestorePlan, RowAction, SessionSummary, TerminalScreen,
+    Candidate, Compared, CustomCommand, DeviceAccess, DiffScope, FileDiff, Image, LiveSession, ModelChoice, Notice,
+    Report, ReportKind, Request, Restore, RestorePlan, RowAction, SessionId, SessionSummary, TerminalScreen,
 };
 
 pub enum Effect {
@@ -68,6 +68,11 @@ pub enum Query {
         after: u64,
     },
     Sessions,
+    LiveSessions,
+    /// Lets this session go on, and then leaves it: for the shell, or for another live session.
+    Detach(Option<SessionId>),
+    PairingLink(DeviceAccess),
+    NextDevice,
     Files,
     Models,
     Commands,
@@ -91,6 +96,10 @@ pub enum Fetched {
     RowAction(Result<String>),
     Terminal(Result<TerminalScreen>),
     Sessions(Vec<SessionSummary>),
+    LiveSessions(Vec<LiveSession>),
+    Detach(Option<SessionId>),
+    PairingLink(Result<String>),
+    NextDevice(Result<Candidate>),
     Files(Vec<String>),
     Models(Vec<ModelChoice>),
     Commands(Vec<CustomCommand>),

@@ -11,9 +11,9 @@ use futures_util::{FutureExt, TryFutureExt};
 use super::clipboard;
 use super::composer::history;
 use super::effect::{Fetched, Query};
-use crate::client::Client;
+use crate::client::{Client, live};
 use crate::config::Config;
-use crate::protocol::{FromResponse, Image, Request};
+use crate::protocol::{FromResponse, Image, PairingRequest, Request};
 use crate::sys::blocking;
 use crate::sys::env::Env;
 
@@ -38,6 +38,16 @@ pub fn fetch(client: &Client, config: &Config, query: Query) -> Fetching {
         Query::RecentSessions => plain(client, Request::RecentSessions, Fetched::RecentSessions),
         Query::Report(topic) => plain(client, Request::Report(topic), Fetched::Report),
         Query::Sessions => plain(client, Request::Sessions, Fetched::Sessions),
+        Query::Detach(next) => client.call(Request::Keep).map_ok(|()| Fetched::Detach(next)).err_into().boxed(),
+        Query::PairingLink(access) => {
+            fallible(client, Request::Pairing(PairingRequest::Offer(access)), Fetched::PairingLink)
+        }
+        Query::NextDevice => fallible(client, Request::Pairing(PairingRequest::NextDevice), Fetched::NextDevice),
+        Query::LiveSessions => {
+            let paths = config.paths.clone();
+            blocking(move || Ok(Fetched::LiveSessions(live::list(&paths).into_iter().map(|it| it.session).collect())))
+                .boxed()
+        }
         Query::Models => plain(client, Request::Models, Fetched::Models),
         Query::Commands => plain(client, Request::Commands, Fetched::Commands),
         Query::Files => plain(client, Request::Files, Fetched::Files),

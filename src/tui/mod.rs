@@ -4,7 +4,6 @@
 //! the `composer`, the `panes`, and the dialogs of `modals` and `review`. Views answer with an `effect` and do no I/O.
 
 mod app;
-mod cache;
 mod clipboard;
 mod composer;
 mod diff;
@@ -16,7 +15,6 @@ mod export;
 mod fetch;
 mod field;
 mod fuzzy;
-mod highlight;
 mod key_debouncer;
 mod keymap;
 mod layout;
@@ -34,4 +32,5 @@ mod theme;
 mod ui;
 mod view;
 
+pub use driver::ExitInfo;
 pub use screen::{Screen, SetUp};

@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use ratatui::style::{Modifier, Style};
 
-use super::highlight::TokenRun;
 use super::text::{self, Wrap, part};
 use super::theme::Theme;
+use crate::view::highlight::TokenRun;
 
 #[derive(Clone)]
 pub struct Row {

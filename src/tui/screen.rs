@@ -12,7 +12,6 @@ use tokio::sync::Notify;
 use super::app::{FocusGuard, offer_fork};
 use super::driver::{DashboardLauncher, Driver, ExitInfo};
 use super::effect::Effect;
-use super::highlight::Highlighter;
 use super::key_debouncer::KeyDebouncer;
 use super::keymap::Action;
 use super::modals::{Confirm, Item, Picker, TextPrompt, pickers};
@@ -24,6 +23,7 @@ use crate::config::Config;
 use crate::protocol::{Cursor, Request};
 use crate::protocol::{ModelChoice, ModelName, ProviderChoice, SessionId, SessionSummary};
 use crate::sys::text::reveal;
+use crate::view::highlight::Highlighter;
 
 /// Holds the terminal, and gives it back when it is dropped.
 pub struct Screen {
@@ -152,7 +152,7 @@ impl Screen {
         launcher: DashboardLauncher,
     ) -> Result<ExitInfo> {
         if let Err(error) = self.ui.configure(config) {
-            client.request(Request::End).await?;
+            client.request(Request::Leave).await?;
             return Err(error);
         }
         let events = client.subscribe(Cursor::START).await?;

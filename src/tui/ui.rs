@@ -7,7 +7,6 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
-use super::highlight::Highlighter;
 use super::key_debouncer::PendingAnswer;
 use super::keymap::{Action, Keymap};
 use super::text::{self, clip, clip_line};
@@ -15,6 +14,7 @@ use super::theme::{Background, Theme};
 use super::view::{Canvas, Modal};
 use crate::config::Config;
 use crate::sys::text::one_line;
+use crate::view::highlight::Highlighter;
 
 const HINT_GAP: &str = "   ";
 const MAX_HINT_ROWS: usize = 2;

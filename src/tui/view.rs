@@ -5,12 +5,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
 
 use super::effect::{Effect, Fetched};
-use super::highlight::Highlighter;
 use super::key_debouncer::KeyRole;
 use super::keymap::{Action, Keymap};
 use super::theme::Theme;
 use crate::protocol::Body;
 use crate::view::ViewChange;
+use crate::view::highlight::Highlighter;
 
 /// A part of the screen that can have the keyboard.
 pub trait View {

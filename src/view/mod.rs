@@ -3,6 +3,8 @@
 //! A prompt, a reply or a call is drawn from its own entry. Whatever depends on earlier events comes from here: the
 //! agent's state, what a rewind leaves, the todo list, and the notices about a turn.
 
+pub mod diagram;
+pub mod highlight;
 mod history;
 mod state;
 mod transcript;

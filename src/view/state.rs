@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::protocol::{
-    Activity, Ask, Body, Entry, Input, Live, Mode, Record, Reply, RunningJob, Seq, Source, Spend, Status, Task, When,
+    Activity, Ask, Body, CallId, Entry, Input, Live, Mode, Record, Reply, RunningJob, Seq, Source, Spend, Status, Task,
+    When,
 };
 use crate::sys::text;
 
 const CALL_CHARS: usize = 80;
+const OUTPUT_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Default)]
 pub struct AgentState {
@@ -23,6 +25,8 @@ pub struct AgentState {
     /// What has streamed of the next reply.
     pub thinking: String,
     pub text: String,
+    /// The call that is printing, and the end of its output.
+    pub output: Option<(CallId, String)>,
     /// The last call that it started since its last reply, in a line.
     pub call: String,
     /// The user's input that waits, oldest first.
@@ -60,7 +64,8 @@ impl AgentState {
             Body::Live(Live::Settled(id)) => self.asks.retain(|ask| ask.id != *id),
             Body::Live(Live::Tasks(tasks)) => self.tasks = Some(tasks.clone()),
             Body::Live(Live::Jobs(jobs)) => self.jobs.clone_from(jobs),
-            Body::Live(Live::Output { .. } | Live::Notice(_) | Live::CaughtUp) => {}
+            Body::Live(Live::Output { call, text }) => self.print(call, text),
+            Body::Live(Live::Notice(_) | Live::Alert(_) | Live::CaughtUp) => {}
         }
     }
 
@@ -94,7 +99,17 @@ impl AgentState {
         }
     }
 
+    fn print(&mut self, call: &CallId, more: &str) {
+        self.output.take_if(|(printing, _)| printing != call);
+        let (_, output) = self.output.get_or_insert_with(|| (call.clone(), String::new()));
+        output.push_str(text::tail(more, OUTPUT_BYTES));
+        if output.len() > 2 * OUTPUT_BYTES {
+            *output = text::tail(output, OUTPUT_BYTES).to_owned();
+        }
+    }
+
     fn commit(&mut self, entry: &Entry, now: Instant) {
+        self.output.take_if(|(call, _)| matches!(&entry.record, Record::Result(result) if result.call == *call));
         self.last_seq = entry.seq;
         match &entry.record {
             Record::Queued { input, when } if input.source == Source::User => {

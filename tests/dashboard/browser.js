@@ -36,7 +36,7 @@ export async function visit(steps) {
   }
   try {
     await page.goto(address);
-    await steps(page);
+    await steps(page, errors);
   } catch (error) {
     console.error(errors, await page.locator("body").innerText());
     throw error;

@@ -47,6 +47,9 @@ await visit(async (page) => {
   await inspect(page, "usage");
   await page.getByLabel("Period").selectOption("7");
   await page.waitForFunction(() => document.querySelectorAll(".plot > div").length === 14);
+  await page.getByLabel("Day").fill("2020-01-01");
+  await page.waitForFunction(() => document.querySelectorAll(".plot > div").length === 2);
+  assert.equal(await page.getByText("openai/gpt-5").count(), 0);
 
   await click(page, "Tasks", "link");
   await page.getByText("Release it").click();
@@ -66,6 +69,14 @@ await visit(async (page) => {
   await click(page.locator(".row", { hasText: markup }), "Forget");
   await click(page, "Yes, forget");
   await sees(page, "Forgotten");
+  await click(page, "Undo");
+  await click(page.locator(".row", { hasText: markup }), "Forget");
+  assert.ok(await page.getByRole("button", { name: "Yes, forget" }).isVisible());
+  await click(page, "Yes, forget");
+  await page.locator(".row", { hasText: markup }).waitFor({ state: "detached" });
+  await sees(page, "Files (in use)");
+  await page.getByLabel("Filter").fill("fridays herons");
+  await sees(page.locator(".what"), "Fridays");
 
   await click(page, "Settings", "link");
   await sees(page, "max_turns");

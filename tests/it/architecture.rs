@@ -11,6 +11,7 @@ const LAYERS: [&[&str]; 7] = [
     &["protocol", "config", "sys"],
     &[
         "client",
+        "gateway",
         "view",
         "provider",
         "session",
@@ -51,8 +52,9 @@ const IN_ONE_FILE: [(&str, &str, &str); 3] = [
 ];
 
 /// What only some modules may do: a pattern, those modules, and the rule.
-const RESERVED: [(&str, &[&str], &str); 6] = [
-    (r"\b(ratatui|crossterm|syntect|two_face|tui_textarea)::", &["tui"], "only tui draws"),
+const RESERVED: [(&str, &[&str], &str); 7] = [
+    (r"\b(ratatui|crossterm|tui_textarea)::", &["tui"], "only tui draws"),
+    (r"\b(syntect|two_face)::", &["view"], "only view highlights"),
     (r"\be?print(ln)?!", &["cli", "headless"], "only cli and headless print"),
     (r"\bio::std(out|err)\b", &["cli", "headless", "tui", "acp", "sandbox"], "only front ends hold standard output"),
     (r"\b(set_current_dir|set_var|remove_var)\(", &[], "nothing changes the process's directory or environment"),
@@ -82,6 +84,13 @@ fn sources() -> Vec<(String, String)> {
         (path.strip_prefix(&source).unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(path).unwrap())
     };
     files.map(read).collect()
+}
+
+#[test]
+fn the_gateway_uses_nothing_of_the_agent() {
+    let files: Vec<_> = sources().into_iter().filter(|(path, _)| path.starts_with("gateway/")).collect();
+    assert!(!files.is_empty());
+    files.iter().for_each(|(_, source)| crate::support::assert_lacks(source, &["crate::", "super::super", "fs::"]));
 }
 
 #[test]

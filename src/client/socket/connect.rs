@@ -27,7 +27,8 @@ pub fn connect(socket: UnixStream) -> Connection {
     tokio::spawn(async move {
         let ended = tokio::select! {
             ended = receive(reader, &routes) => ended,
-            ended = send(writer, frames) => ended,
+            // A refusal that is on its way says more than a failed write.
+            Ok(()) = send(writer, frames) => Ok(()),
         };
         let cause = ended.err().map(|error| format!(": {error:#}")).unwrap_or_default();
         let error =
@@ -90,7 +91,7 @@ impl Transport for Socket {
 }
 
 async fn send(mut writer: FrameWriter, mut frames: mpsc::UnboundedReceiver<ClientFrame>) -> Result<()> {
-    let mut next = Some(ClientFrame::Hello { version: VERSION });
+    let mut next = Some(ClientFrame::Hello { version: VERSION.to_owned() });
     while let Some(frame) = next {
         writer.write(&frame).await?;
         writer.flush().await?;

@@ -27,7 +27,7 @@ type FrameId = u64;
 #[serde(rename_all = "snake_case")]
 enum ClientFrame {
     Hello {
-        version: u32,
+        version: String,
     },
     Request {
         id: FrameId,

@@ -24,8 +24,11 @@ pub async fn serve(socket: UnixStream, server: &dyn Transport) -> Result<()> {
 }
 
 async fn exchange(reader: &mut FrameReader, writer: &mut FrameWriter, server: &dyn Transport) -> Result<()> {
-    if !matches!(reader.read().await?, Some(ClientFrame::Hello { version: VERSION })) {
-        bail!("the session runs in another version of longrein; end it there, and resume it here");
+    if !matches!(reader.read().await, Ok(Some(ClientFrame::Hello { version })) if version == VERSION) {
+        let process = std::process::id();
+        bail!(
+            "it runs in another version of longrein ({VERSION}). Attach with that, or `kill {process}` and resume it"
+        );
     }
     let mut responses = FuturesUnordered::<BoxFuture<(FrameId, Result<Response, RequestError>)>>::new();
     let mut subscriptions = HashMap::<FrameId, Events>::new();

@@ -3,7 +3,7 @@
 //! A fork starts as a copy of its original's logs, and what was spent there was spent once. So each entry is counted
 //! for the first log that holds it, and logs are read in the order in which their files were created.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,12 +14,14 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::StoredProject;
-use crate::protocol::{AgentId, Record, Seq, SessionSummary, Source, Spend, Statistics};
+use crate::protocol::{AgentId, Record, Seq, SessionSummary, Source, Spend, Statistics, ToolView};
 use crate::session::{SessionDir, Sessions};
 use crate::sys::text;
 
-/// Search sees this much of a log's prompts, and as much again of its replies and calls.
+/// This much of a log's prompts is kept as it is, for excerpts, and as much again of its replies and calls.
 const MAX_SEARCH_TEXT_BYTES: usize = 64 << 10;
+/// Of the rest, and of diffs, each word is kept once.
+const MAX_WORDS_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Index {
@@ -40,6 +42,10 @@ pub struct IndexedLog {
     pub days: BTreeMap<Date, Statistics>,
     pub prompts: String,
     pub replies: String,
+    /// A word on each line.
+    pub words: String,
+    /// It starts with another log's entries.
+    pub is_copy: bool,
     /// Only the lead's log has one, and only if it holds a prompt or cannot be opened.
     summary: Option<SessionSummary>,
     damage: Option<String>,
@@ -97,6 +103,8 @@ impl Index {
             days: BTreeMap::new(),
             prompts: String::new(),
             replies: String::new(),
+            words: String::new(),
+            is_copy: false,
             summary,
             damage: None,
             log_id,
@@ -116,16 +124,19 @@ impl Index {
     fn read(&mut self, folder: &SessionDir, log: &mut IndexedLog) -> anyhow::Result<usize> {
         let zone = TimeZone::system();
         let mut last = 0;
+        let mut known_words = HashSet::new();
         let mut count = 0;
         let mut entries = folder.entries(&log.agent)?;
         for entry in &mut entries {
             let entry = entry?;
             last = entry.seq;
             count += 1;
-            log.add_search_text(&entry.record);
+            log.add_search_text(&entry.record, &mut known_words);
             if *self.owners.entry((entry.at, entry.seq)).or_insert(log.log_id) == log.log_id {
                 let day = entry.at.to_zoned_datetime(zone.clone()).date();
                 log.days.entry(day).or_default().count(&log.agent, &entry.record);
+            } else {
+                log.is_copy = true;
             }
         }
         Ok(usize::try_from(last)?.saturating_sub(count).max(entries.damaged_lines.len()))
@@ -153,17 +164,27 @@ impl IndexedLog {
         total
     }
 
-    fn add_search_text(&mut self, record: &Record) {
-        let keep = |kept: &mut String, words: &str| {
-            let words = text::head(words, MAX_SEARCH_TEXT_BYTES.saturating_sub(kept.len()));
-            if !words.is_empty() {
-                kept.extend([words, "\n"]);
+    fn add_search_text(&mut self, record: &Record, known_words: &mut HashSet<String>) {
+        let mut keep = |kept: Option<&mut String>, text: &str| {
+            let room = kept.as_ref().map_or(0, |kept| MAX_SEARCH_TEXT_BYTES.saturating_sub(kept.len()));
+            if let Some(kept) = kept.filter(|_| room > 0 && !text.is_empty()) {
+                kept.extend([text::head(text, room), "\n"]);
+            }
+            for word in text.split_whitespace().take_while(|_| text.len() > room) {
+                if self.words.len() < MAX_WORDS_BYTES && !known_words.contains(word) {
+                    known_words.insert(word.to_owned());
+                    self.words.extend([word, "\n"]);
+                }
             }
         };
         match record {
-            Record::Input { input, .. } if input.source == Source::User => keep(&mut self.prompts, &input.text),
-            Record::Reply(reply) => keep(&mut self.replies, &reply.text()),
-            Record::CallStarted { title, .. } => keep(&mut self.replies, title),
+            Record::Input { input, .. } if input.source == Source::User => keep(Some(&mut self.prompts), &input.text),
+            Record::Reply(reply) => keep(Some(&mut self.replies), &reply.text()),
+            Record::CallStarted { title, .. } => keep(Some(&mut self.replies), title),
+            Record::Result(result) if let ToolView::Diff { files } = &result.view => {
+                let hunks = files.iter().flat_map(|file| &file.hunks);
+                hunks.flat_map(|hunk| &hunk.lines).for_each(|line| keep(None, &line.text));
+            }
             _ => {}
         }
     }

@@ -1,10 +1,11 @@
 //! Read access to what is stored for all projects: sessions, what they add up to, task boards and teams.
-//! Memory is the one thing that can be changed here.
+//! All that can be done here besides is to change memory, and to start a session.
 //!
 //! Names that a caller gives are looked up among those on disk, and never made into paths. Whatever reads files blocks.
 
 mod index;
 mod search;
+mod start;
 
 use std::fs;
 use std::path::PathBuf;
@@ -47,12 +48,10 @@ impl Archive {
 
     pub async fn answer(self: Arc<Self>, request: ArchiveRequest) -> Result<Response> {
         match request {
-            ArchiveRequest::Memory => Ok(self.project.memory.report().await.into()),
+            ArchiveRequest::Memory => Ok(self.project.memory.whole_report().await.into()),
             ArchiveRequest::AmendMemory { act, text } => Ok(self.project.memory.act(act, text).await?.into()),
             ArchiveRequest::Settings => Ok(self.settings().into()),
-            ArchiveRequest::Projects => {
-                self.read(|it| Ok(Vec::from_iter(it.projects().iter().map(|each| each.info.clone())))).await
-            }
+            ArchiveRequest::Projects => self.read(|it| Ok(it.project_folders())).await,
             ArchiveRequest::Sessions { project, search, skip } => {
                 self.read(move |it| it.sessions(project.as_deref(), &search, skip)).await
             }
@@ -64,8 +63,17 @@ impl Archive {
             }
             ArchiveRequest::Team { project, id } => self.read(move |it| it.team(&project, &id)).await,
             ArchiveRequest::Tasks { project } => self.read(move |it| it.tasks(&project)).await,
-            ArchiveRequest::Overview { project, since } => {
-                self.read(move |it| Ok(Box::new(it.overview(project.as_deref(), since)))).await
+            ArchiveRequest::Overview { project, since, until } => {
+                self.read(move |it| Ok(Box::new(it.overview(project.as_deref(), since, until)))).await
+            }
+            ArchiveRequest::Start { project, target } => {
+                let command = sys::blocking(move || {
+                    let project = self.project_named(&project)?;
+                    let config = &self.project.config;
+                    let usual = project.info.current.then_some(&*config.paths.cwd);
+                    start::command(&Sessions::of(&project.path), &target, usual, &config.process_env)
+                });
+                Ok(start::run(command.await?).await?.into())
             }
         }
     }
@@ -98,6 +106,18 @@ impl Archive {
             Some(Arc::new(StoredProject { info: ProjectFolder { id, name, current: path == paths.project }, path }))
         };
         folders.into_iter().filter_map(folder).collect()
+    }
+
+    /// Projects of one name are told apart by their folders.
+    fn project_folders(&self) -> Vec<ProjectFolder> {
+        let all = self.projects();
+        let named = |project: &Arc<StoredProject>| {
+            let has_twin = all.iter().filter(|other| other.info.name == project.info.name).count() > 1;
+            let last = has_twin.then(|| Sessions::of(&project.path).folders().iter().find_map(SessionDir::summary));
+            let place = last.flatten().map(|last| format!(" ({})", last.cwd.display())).unwrap_or_default();
+            ProjectFolder { name: format!("{}{place}", project.info.name), ..project.info.clone() }
+        };
+        all.iter().map(named).collect()
     }
 
     /// Those of one project, or of all, that have every word of `query`. The last written come first.
@@ -147,12 +167,13 @@ impl Archive {
         Ok(TaskBoard { tasks: listing.tasks, damaged: listing.damaged, teams: teams.collect() })
     }
 
-    /// Of one project or all, from a day on or for all time. Task counts are always the current ones.
-    fn overview(&self, project: Option<&str>, since: Option<Date>) -> Overview {
+    /// Of one project or all, between two days or for all time. Task counts are always the current ones.
+    fn overview(&self, project: Option<&str>, since: Option<Date>, until: Option<Date>) -> Overview {
         let mut overview = Overview::default();
         for session in self.indexed(project) {
             let days = session.logs.iter().flat_map(|log| log.days.range(since.unwrap_or(Date::MIN)..));
-            overview.sessions += u64::from(since.is_none() || days.clone().next().is_some());
+            let days = days.filter(|(day, _)| until.is_none_or(|until| **day <= until));
+            overview.sessions += u64::from(since.or(until).is_none() || days.clone().next().is_some());
             overview.damaged += u64::from(session.summary.damage.is_some());
             for (day, statistics) in days {
                 overview.totals.merge(statistics);
@@ -206,5 +227,11 @@ impl StoredProject {
 
 fn to_archived(session: &IndexedSession) -> ArchivedSession {
     let agents = session.logs.iter().map(|log| AgentSpend { name: log.agent.clone(), spend: log.spend() }).collect();
-    ArchivedSession { summary: session.summary.clone(), project: session.project.info.clone(), agents, excerpt: None }
+    ArchivedSession {
+        summary: session.summary.clone(),
+        project: session.project.info.clone(),
+        agents,
+        excerpt: None,
+        is_fork: session.logs.first().is_some_and(|lead| lead.is_copy),
+    }
 }

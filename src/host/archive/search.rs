@@ -36,5 +36,5 @@ impl Search {
 }
 
 fn texts(session: &IndexedSession) -> impl Iterator<Item = &str> {
-    session.logs.iter().flat_map(|log| [log.prompts.as_str(), log.replies.as_str()])
+    session.logs.iter().flat_map(|log| [log.prompts.as_str(), log.replies.as_str(), log.words.as_str()])
 }

@@ -30,6 +30,8 @@ pub struct MemoryHandle {
     config: Arc<Config>,
     open: Box<dyn Fn(MemoryBackend) -> Arc<Memory> + Send + Sync>,
     current: Mutex<Arc<Memory>>,
+    /// Facts that the user can still bring back.
+    forgotten: Mutex<Vec<crate::memory::Entry>>,
     notice_sender: NoticeSender,
 }
 
@@ -43,7 +45,13 @@ impl MemoryHandle {
             move |backend| Arc::new(Memory::new(&for_memory, backend, keys.clone(), clock.clone(), warn.clone()));
         let is_tour = models.default_model().is_some_and(|model| model.provider() == "demo");
         let current = open(if is_tour { MemoryBackend::None } else { config.settings.memory.backend });
-        Arc::new(Self { config: config.clone(), open: Box::new(open), current: Mutex::new(current), notice_sender })
+        Arc::new(Self {
+            config: config.clone(),
+            open: Box::new(open),
+            current: Mutex::new(current),
+            forgotten: Mutex::default(),
+            notice_sender,
+        })
     }
 
     fn memory(&self) -> Arc<Memory> {

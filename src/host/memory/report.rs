@@ -14,6 +14,19 @@ const MAX_ROWS: usize = 200;
 
 impl MemoryHandle {
     pub async fn report(&self) -> Report {
+        self.report_of(MAX_ROWS).await
+    }
+
+    /// For a page that searches it. The store in use is marked.
+    pub async fn whole_report(&self) -> Report {
+        let mut report = self.report_of(usize::MAX).await;
+        let in_use = RowAction::ChooseMemory { backend: self.memory().backend.name().to_owned() };
+        let offers = report.rows.iter_mut().flat_map(|row| &mut row.offers);
+        offers.filter(|offer| offer.act == in_use).for_each(|offer| offer.label += " (in use)");
+        report
+    }
+
+    async fn report_of(&self, max_facts: usize) -> Report {
         let memory = self.memory();
         let notes = memory.notes().await;
         let choices = MemoryBackend::ALL.into_iter().zip("fprin".chars()).map(|(backend, key)| {
@@ -25,8 +38,8 @@ impl MemoryHandle {
         rows.extend(damage_rows("Store", &notes));
         for (scope, section) in [(Scope::User, "Facts about you"), (Scope::Project, "Facts about this project")] {
             let facts: Vec<_> = notes.of(Kind::Fact).rev().filter(|fact| fact.scope == scope).collect();
-            rows.extend(facts.iter().take(MAX_ROWS).map(|fact| fact_row(section, fact)));
-            if facts.len() > MAX_ROWS {
+            rows.extend(facts.iter().take(max_facts).map(|fact| fact_row(section, fact)));
+            if facts.len() > max_facts {
                 rows.push(Row::new(section, "Older", "`longrein memory list` shows them all"));
             }
         }
@@ -56,7 +69,15 @@ impl MemoryHandle {
                 memory.correct(&id, &text.unwrap_or_default()).await.map(|()| "The fact is corrected.".to_owned())
             }
             RowAction::Forget { id } => {
-                memory.forget(&id).await.map(|gone| format!("Forgotten: {}", one_line(&gone.text, 80)))
+                let gone = memory.forget(&id).await?;
+                let done = format!("Forgotten: {}", one_line(&gone.text, 80));
+                lock(&self.forgotten).extend((gone.kind == Kind::Fact).then_some(gone));
+                Ok(done)
+            }
+            RowAction::RestoreFact { id } => {
+                let gone = lock(&self.forgotten).iter().rfind(|gone| gone.id == id).cloned();
+                let gone = gone.context("That fact was not forgotten in this run.")?;
+                memory.save(gone.scope, &gone.text).await.map(|_| "The fact is back.".to_owned())
             }
             RowAction::RevertDream { id } => memory.revert(&id).await.map(|()| "The dream is reverted.".to_owned()),
             _ => bail!("That needs an open session."),

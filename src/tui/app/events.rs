@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{App, Damage, Origin, Session, Task};
 use crate::protocol::{Activity, AgentId, Ask, Body, Event, Input, Live, Mode, Record, Request, Spend, TurnEnd, When};
+use crate::sys::text::one_line;
 use crate::tui::effect::{Effect, Query};
 use crate::tui::modals::Confirm;
 use crate::tui::review;
@@ -53,6 +54,10 @@ impl App {
             Body::Live(Live::Jobs(jobs)) if agent.is_lead() => {
                 self.workspace.jobs = jobs;
                 self.frames.damage(Damage::All);
+            }
+            Body::Live(Live::Alert(text)) => {
+                self.show_info(format!("{} /sessions leads there.", one_line(&text, 80)));
+                self.tasks.extend(self.ui.config.settings.ui.notifications.then_some(Task::Notify(text)));
             }
             Body::Live(Live::CaughtUp) => {
                 self.session.caught_up = true;

@@ -166,6 +166,8 @@ pub enum Task {
     Notify(String),
     Redraw,
     Suspend,
+    /// Leaves the session without ending it: for the shell, or for another live session.
+    Leave(Option<SessionId>),
     Quit(u8),
 }
 

@@ -3,12 +3,12 @@
 use super::deferred::DeferredInput;
 use super::{App, Origin, Task};
 use crate::protocol::{
-    AgentId, DiffScope, Effort, Input, Mode, ReportKind, Request, Restore, SessionId, SessionTarget, When,
+    AgentId, DeviceAccess, DiffScope, Effort, Input, Mode, ReportKind, Request, Restore, SessionId, SessionTarget, When,
 };
 use crate::sys::text::head;
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::{Effect, Fetched, Query};
-use crate::tui::modals::{Confirm, JobTerminal, ReportView, SideQuestion, help, pickers};
+use crate::tui::modals::{Confirm, JobTerminal, Pairing, ReportView, SideQuestion, help, pickers};
 use crate::tui::review::Base;
 use crate::tui::theme::Theme;
 use crate::tui::{export, review};
@@ -31,6 +31,9 @@ const COMMANDS: &[SlashCommand] = &[
     ("/clear", "", "Start a new session", |app, _| app.switch(SessionTarget::New)),
     ("/resume", "[ID]", "Go on with an earlier session", App::resume),
     ("/fork", "[ID]", "Go on in a copy of this session", App::fork),
+    ("/detach", "", "Give the shell back, and let the session go on", |app, _| app.detach(None)),
+    ("/sessions", "[ID]", "Turn to a live session of any project, and let this one go on", App::live_sessions),
+    ("/remote", "[full]", "Pair a phone or another browser, through a gateway", App::remote),
     ("/rename", "TITLE", "Name this session in the lists", App::rename),
     ("/add-dir", "FOLDER", "Add a folder to the workspace", App::add_dir),
     ("/btw", "QUESTION", "Ask a side question that stays out of the conversation", App::side_question),
@@ -108,7 +111,7 @@ pub fn find(line: &str) -> Option<&'static SlashCommand> {
 }
 
 pub fn offer_fork(on_yes: Vec<Effect>) -> Confirm {
-    let text = "Only one terminal can write to a session. You can go on here in a copy of it.".to_owned();
+    let text = "You can go on here in a copy of it. To join it instead, use /sessions or `longrein attach`.".to_owned();
     Confirm::new("This session is open elsewhere", text, ["fork it", "cancel"], on_yes)
 }
 
@@ -144,6 +147,10 @@ impl App {
                 sessions.retain(|session| session.id != self.session.info.id);
                 self.open(Box::new(pickers::sessions(&sessions)));
             }
+            Fetched::LiveSessions(sessions) => {
+                self.open(Box::new(pickers::live_sessions(&sessions, &self.session.info.id)));
+            }
+            Fetched::Detach(next) => self.tasks.push(Task::Leave(next)),
             Fetched::RecentSessions(sessions) => self.session.recent = sessions,
             commands @ Fetched::Commands(_) => {
                 self.composer.receive(commands);
@@ -277,6 +284,34 @@ impl App {
             "" => self.tasks.push(Task::Fetch(Origin::App, Query::Sessions)),
             _ if id == self.session.info.id.as_str() => self.show_info("That session is the one on screen."),
             _ => self.switch(SessionTarget::Resume(SessionId::new(id))),
+        }
+    }
+
+    fn detach(&mut self, next: Option<SessionId>) {
+        if !self.deferred.entries.is_empty() {
+            return self
+                .show_error("Commands wait in this terminal, and would be lost. Let them run, or take them back.");
+        }
+        self.tasks.push(match next {
+            // An unused session is not worth keeping.
+            Some(_) if self.session.is_fresh => Task::Leave(next),
+            _ => Task::Fetch(Origin::App, Query::Detach(next)),
+        });
+    }
+
+    fn live_sessions(&mut self, id: &str) {
+        match id {
+            "" => self.tasks.push(Task::Fetch(Origin::App, Query::LiveSessions)),
+            _ if self.session.info.id.as_str().starts_with(id) => self.show_info("That session is the one on screen."),
+            _ => self.detach(Some(SessionId::new(id))),
+        }
+    }
+
+    fn remote(&mut self, access: &str) {
+        match access {
+            "" => self.open(Box::new(Pairing::new(DeviceAccess::Session))),
+            "full" => self.open(Box::new(Pairing::new(DeviceAccess::Full))),
+            _ => self.show_error("Write /remote, or /remote full to give the device all that this terminal can do."),
         }
     }
 

@@ -9,9 +9,9 @@ use ratatui::text::Span;
 use super::outline::{Lines, piece_of};
 use crate::protocol::{DiffLine, LineKind};
 use crate::sys::text::reveal;
-use crate::tui::highlight::TokenRun;
 use crate::tui::text::{graphemes, part};
 use crate::tui::theme::Theme;
+use crate::view::highlight::TokenRun;
 
 /// How many lines away to search for a line that differs only in whitespace.
 const MATCH_SEARCH_LINES: usize = 100;

@@ -28,10 +28,10 @@ use self::rows::ItemRenderer;
 pub use self::rows::{LineComment, LineComments, LineRef};
 pub use self::selection::{CheckState, Selection};
 use self::syntax::Syntax;
-use super::cache::Cache;
 use super::text;
 use super::theme::Theme;
 use crate::protocol::{ChangeKind, FileDiff};
+use crate::sys::cache::Cache;
 use crate::sys::text::{counted, head, one_line};
 
 /// From this width on, old and new go side by side if every line fits, unless the user says otherwise.

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use super::code::without_ending;
 use super::outline::{Part, piece_of};
 use crate::protocol::{DiffLine, FileDiff, Hunk, LineKind};
-use crate::tui::highlight::{HighlightedLines, Highlighter, TokenRun};
 use crate::tui::text::part;
+use crate::view::highlight::{HighlightedLines, Highlighter, TokenRun};
 
 const BLOCK_LINES: usize = 64;
 

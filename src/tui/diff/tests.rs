@@ -7,9 +7,9 @@ use ratatui::buffer::Buffer;
 use super::rows::LAID_OUT;
 use super::*;
 use crate::protocol::{FileChange, Node};
-use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::{Action, Keymap};
 use crate::tui::view::{Canvas, InputEvent};
+use crate::view::highlight::Highlighter;
 
 static HIGHLIGHTER: LazyLock<Highlighter> = LazyLock::new(|| Highlighter::new(|| {}));
 
@@ -175,7 +175,7 @@ fn old_and_new_go_side_by_side_only_where_every_line_fits() {
 
 #[test]
 fn a_hunk_that_starts_inside_a_string_is_coloured_as_one() {
-    use crate::tui::highlight::{Highlighter, Token};
+    use crate::view::highlight::{Highlighter, Token};
     let text = |last: &str| format!("s = '''\n{}'''\n{last} x\n", "if words\n".repeat(9));
     let diff = file("a.py", &text("import"), &text("del"));
     let (wake, woken) = std::sync::mpsc::channel();

@@ -1,6 +1,5 @@
 //! Markdown as rows. A text is first cut into blocks, cheaply; only those that show are parsed and laid out.
 
-mod diagram;
 mod prose;
 mod split;
 mod table;
@@ -9,15 +8,15 @@ use std::ops::Range;
 
 use ratatui::text::{Line, Span};
 
-use self::diagram::Diagram;
-pub use self::diagram::Diagrams;
 pub use self::split::{Block, extend, with_definitions};
 use self::split::{Code, Kind, indentation};
-use super::highlight::{Highlighter, TokenRun};
 use super::rows::{self, Piece, Row, StyleRef, indent, wrap_line};
 use super::text::{Wrap, expand_tabs, part};
 use super::theme::Theme;
 use crate::sys::text::{sanitize, tail};
+use crate::view::diagram::Diagram;
+pub use crate::view::diagram::Diagrams;
+use crate::view::highlight::{Highlighter, TokenRun};
 
 /// How much of a text, up to its last definition of a link, is searched for one.
 const MAX_DEFINITIONS_BYTES: usize = 16 << 10;

@@ -3,6 +3,7 @@
 mod confirm;
 pub mod help;
 mod job_terminal;
+mod pairing;
 mod picker;
 pub mod pickers;
 mod prompt;
@@ -12,6 +13,7 @@ mod side_question;
 pub use confirm::Confirm;
 use crossterm::event::MouseEventKind;
 pub use job_terminal::JobTerminal;
+pub use pairing::Pairing;
 pub use picker::{Item, Picker};
 pub use prompt::TextPrompt;
 use ratatui::layout::Rect;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Item, Picker};
-use crate::protocol::{AgentId, Effort, ModelChoice, ModelName, SessionSummary};
+use crate::protocol::{AgentId, Effort, LiveSession, ModelChoice, ModelName, SessionId, SessionSummary};
 use crate::sys::text::{counted, head};
 use crate::tui::composer::Suggestion;
 use crate::tui::effect::Effect;
@@ -69,6 +69,18 @@ pub fn sessions(sessions: &[SessionSummary]) -> Picker {
     let mut picker = Picker::new("Resume a session", sessions.iter().map(item).collect());
     picker.empty = "There is no earlier session in this project.";
     picker
+}
+
+pub fn live_sessions(sessions: &[LiveSession], shown: &SessionId) -> Picker {
+    let item = |session: &LiveSession| {
+        let folder = session.cwd.file_name().unwrap_or_default().to_string_lossy();
+        let title = if session.title.is_empty() { "(no prompt)" } else { &session.title };
+        let here = if session.id == *shown { "this one · " } else { "" };
+        let note = format!("{here}{} · {}", session.state.words(), session.spend);
+        let effect = (session.id != *shown).then(|| Effect::Run(format!("/sessions {}", session.id)));
+        Item::new(&format!("{folder}: {title}"), &note, effect).faded(!session.takes_clients)
+    };
+    Picker::new("Live sessions", sessions.iter().map(item).collect())
 }
 
 /// Each agent with whether it is busy.

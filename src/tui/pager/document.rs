@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::cell::{Cell, CellKind, Fold};
-use crate::tui::cache::Cache;
+use crate::sys::cache::Cache;
 use crate::tui::markdown::{self, Block, Diagrams};
 use crate::tui::rows::Row;
 

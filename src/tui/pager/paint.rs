@@ -8,13 +8,13 @@ use ratatui::widgets::Widget;
 use super::Pager;
 use super::document::RowRef;
 use super::search::Search;
-use crate::tui::highlight::TokenRun;
 use crate::tui::keymap::Action;
 use crate::tui::markdown;
 use crate::tui::rows::Glyph;
 use crate::tui::text::{self, Wrap};
 use crate::tui::theme::Theme;
 use crate::tui::view::Canvas;
+use crate::view::highlight::TokenRun;
 
 impl Pager {
     /// `empty` is shown in the middle while there is nothing else.

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use crate::protocol::{Body, Entry, Live, Seq};
 use crate::tui::effect::Effect;
-use crate::tui::highlight::Highlighter;
 use crate::tui::keymap::{Action, Keymap};
 use crate::tui::theme::Theme;
 use crate::tui::view::{Canvas, InputEvent, Pane};
 use crate::view::AgentView;
+use crate::view::highlight::Highlighter;
 
 pub struct PaneHarness<P> {
     pub pane: P,

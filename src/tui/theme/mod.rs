@@ -9,10 +9,10 @@ use ratatui::style::{Modifier, Style};
 
 pub use self::colour::Depth;
 use self::file::ThemeFile;
-use super::highlight::Token;
 use crate::config::Config;
 use crate::protocol::Tone;
 use crate::sys::env::Env;
+use crate::view::highlight::Token;
 
 macro_rules! theme {
     ($($(#[$doc:meta])* $role:ident $(or $($plain:ident)|+)?,)*) => {

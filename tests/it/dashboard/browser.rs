@@ -117,3 +117,34 @@ fn chromium_steers_a_session() {
     assert_has(&terminal.provider.turn(10).text(), &["Keep the second", "Not that name", "The user: Blue", "3. Land"]);
     terminal.wait_for("Half a reply");
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_loses_nothing_that_was_typed_or_chosen() {
+    let scene = Scene::new();
+    let two = |first: &str, second: &str| format!("{first}\n{}{second}\n", "filler\n".repeat(12));
+    scene.file("a.txt", two("one", "two"));
+    let todos = json!({"todos": [{"content": "Weigh the hive", "status": "in_progress"}]});
+    let script = [
+        write("edited.txt", "the model's\n"),
+        read("a.txt"),
+        write("a.txt", &two("1", "2")),
+        write("a.txt", &two("1", "2")),
+        write("a.txt", &two("quagga", "2")),
+        call(
+            "AskUserQuestion",
+            json!({"questions": [{"question": "Which?", "options": [{"label": "Red"}, {"label": "Blue"}]}]}),
+        ),
+        call("Agent", json!({"prompt": "Look."})).and(call("TodoWrite", todos)),
+        say("Looked."),
+        bash("echo printing; sleep 600"),
+        say("I see it."),
+    ];
+    let terminal = scene.screen(script, &["--allowedTools=Bash(echo *),Bash(sleep *)"]);
+    run_script("drafts.js", &Dashboard::of(&terminal));
+    scene.holds("edited.txt", "the user's\n");
+    scene.holds("a.txt", two("one", "two"));
+    let sent = terminal.provider.sent();
+    assert_has(&sent, &["a.txt, hunk 2: Too short", "Mind the tabs", "The user: Green", "from-the-shell", "image/png"]);
+    assert_lacks(&sent, &["/cost", "Too late"]);
+}

@@ -7,6 +7,7 @@ mod checks;
 mod dashboard;
 mod dialects;
 mod driver;
+mod gateway;
 pub mod http;
 mod mcp;
 mod measure;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use dashboard::*;
 pub use driver::*;
+pub use gateway::*;
 pub use mcp::*;
 pub use measure::*;
 pub use provider::*;
@@ -38,7 +40,7 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     assert!(comes_true(holds), "gave up waiting until {what}");
 }
 
-fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
+pub fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + WAIT_TIMEOUT;
     while !holds() {
         if Instant::now() > deadline {

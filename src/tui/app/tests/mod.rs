@@ -9,8 +9,8 @@ use ratatui::layout::Rect;
 use super::{Message, Task, *};
 use crate::config::Config;
 use crate::protocol::*;
-use crate::tui::highlight::Highlighter;
 use crate::tui::terminal::Drawn;
+use crate::view::highlight::Highlighter;
 
 mod answers;
 mod queue;

@@ -11,7 +11,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
-use super::cache::Cache;
+use crate::sys::cache::Cache;
 use crate::sys::lock;
 
 const CACHED_LINES: usize = 4_096;
@@ -30,7 +30,9 @@ pub struct Highlighter {
     pub wake: Wake,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 pub enum Token {
     Comment,
     Keyword,
@@ -81,6 +83,10 @@ impl Highlighter {
 }
 
 impl HighlightedLines {
+    pub fn known_lines(&self) -> usize {
+        self.lines.len()
+    }
+
     /// The tokens of a line, in order. Plain text has none, and nor has a line that is not known yet.
     pub fn runs(&self, line: usize) -> &[TokenRun] {
         self.lines.get(line).map_or(&[], |runs| runs)
@@ -106,7 +112,6 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::tui::text::part;
 
     #[test]
     fn code_is_coloured_once_the_worker_wakes_the_screen() {
@@ -124,7 +129,7 @@ mod tests {
             assert!(highlighter.colours(language, before, code).lines.is_empty());
             woken.recv_timeout(Duration::from_secs(120)).unwrap();
             let colours = highlighter.colours(language, before, code);
-            let found = colours.runs(0).iter().find(|(range, _)| part(code, range.clone()) == text);
+            let found = colours.runs(0).iter().find(|(range, _)| code.get(range.clone()) == Some(text));
             assert_eq!((found.map(|run| run.1), colours.lines.len()), (token, 1), "{language}: {colours:?}");
         }
         let grown = highlighter.colours("rust", "", "let x = 1; // one\nlet y");

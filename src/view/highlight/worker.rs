@@ -5,8 +5,8 @@ use std::sync::{Arc, mpsc};
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
 use super::{Job, Token, TokenCache, TokenRun, Wake, hash, keyed_lines};
+use crate::sys::cache::Cache;
 use crate::sys::lock;
-use crate::tui::cache::Cache;
 
 /// Longer lines stay plain: they are data or minified code, on which grammars can take seconds.
 const MAX_LINE_BYTES: usize = 1_000;

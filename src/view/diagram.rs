@@ -5,10 +5,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use mermaid_text::RenderOptions;
+use unicode_width::UnicodeWidthStr;
 
-use crate::tui::cache::Cache;
-use crate::tui::highlight::Wake;
-use crate::tui::text::width;
+use crate::sys::cache::Cache;
+use crate::view::highlight::Wake;
 
 const CACHED_DIAGRAMS: usize = 16;
 const MAX_SIZE_DIGITS: usize = 3;
@@ -52,7 +52,7 @@ impl Diagrams {
             self.wanted.push((source, drawings.clone()));
             drawings
         });
-        let fits = |drawing: &&String| drawing.lines().all(|line| width(line.trim_end()) <= columns);
+        let fits = |drawing: &&String| drawing.lines().all(|line| line.trim_end().width() <= columns);
         match drawings.get() {
             None => Diagram::Pending,
             Some(drawings) if drawings.is_empty() => Diagram::Failed,
@@ -130,7 +130,7 @@ fn draw(source: &str, drawn: &mpsc::Sender<String>) {
                 && let Ok(drawing) = mermaid_text::render_with_options(source, &options)
                 && !drawing.trim().is_empty()
             {
-                narrowest = drawing.lines().map(width).max().unwrap_or(0);
+                narrowest = drawing.lines().map(str::width).max().unwrap_or(0);
                 if drawn.send(drawing).is_err() {
                     return;
                 }

@@ -1,0 +1,81 @@
+// What a device shows until it is admitted, and where it keeps its key.
+
+import { button, card, field, fill, h } from "./dom.js";
+import { generateKeys } from "./noise.js";
+import { Tunnel, fromBase64 } from "./tunnel.js";
+
+const ENDINGS = {
+  refused: "This device is not paired: it was refused or revoked.",
+  unanswered: "Nothing answers this link. It has been used or has expired, or its session is offline.",
+};
+
+export const tunnel = new Tunnel();
+
+/** Resolves once the device is admitted. If it is refused later, that replaces the page. @param {HTMLElement} main */
+export async function connect(main) {
+  if (top !== self) throw new Error("This page does not work inside another.");
+  if (!isSecureContext) throw new Error("This page must come over https, or the browser does not encrypt.");
+  const linked = pairingIn(location.hash);
+  if (linked) history.replaceState(null, "", location.pathname);
+  /** @type {Pairing | undefined} */
+  const known = await stored((store) => store.get("pairing"));
+  const pairing = linked && linked.room !== known?.room ? linked : known;
+  const { promise, resolve } = Promise.withResolvers();
+  if (!pairing) return (askForLink(main, "This device is not paired."), promise);
+  /** @type {CryptoKeyPair} */
+  const keys = (await stored((store) => store.get("keys"))) ?? (await generateKeys());
+  await stored((store) => store.put(keys, "keys"));
+
+  let isAdmitted = false;
+  const say = (/** @type {Child} */ text) => void (isAdmitted || fill(main, card("Pairing", h("p", {}, text))));
+  say("Connecting…");
+  tunnel.serve(pairing, keys, {
+    async asking(code) {
+      delete pairing.secret;
+      await stored((store) => store.put(pairing, "pairing"));
+      say(["Say yes in the terminal if it shows ", h("strong", {}, code), "."]);
+    },
+    admitted: () => resolve((isAdmitted = true)),
+    waiting: () => say("The session does not answer. It may have ended, or this device was revoked. Trying again…"),
+    async ended(cause) {
+      if (cause === "refused") await stored((store) => store.delete("pairing"));
+      askForLink(main, ENDINGS[cause]);
+    },
+  });
+  return promise;
+}
+
+/** @param {string} link @returns {Pairing | undefined} */
+export function pairingIn(link) {
+  const [, room, hostKey, secret, gateway] = link.trim().match(/#pair=([\w-]+)\.([\w-]+)\.([\w-]+)(?:\.([\w-]+))?$/) ?? [];
+  if (!room) return undefined;
+  const address = gateway ? new TextDecoder().decode(fromBase64(gateway)) : new URL(".", location.href).href;
+  return { gateway: address, room, hostKey, secret };
+}
+
+/** An app on a home screen cannot be handed a link by the camera. @param {HTMLElement} main @param {string} cause */
+function askForLink(main, cause) {
+  const link = field("Or paste the link here");
+  const pair = () => {
+    if (!pairingIn(link.value)) throw new Error("That is not a whole link from /remote.");
+    location.hash = link.value.trim().split("#")[1];
+  };
+  const how = h("p", {}, "Type /remote in a session, and scan its code.");
+  fill(main, card("Pairing", h("p", {}, cause), how, h("div", "tools", link, button("Pair", pair, "primary"))));
+}
+
+/** @param {(store: IDBObjectStore) => IDBRequest} use @returns {Promise<any>} */
+function stored(use) {
+  return new Promise((resolve, reject) => {
+    const fail = () => reject(new Error("This browser does not let the page keep its key."));
+    const opening = indexedDB.open("longrein");
+    opening.onerror = fail;
+    opening.onupgradeneeded = () => opening.result.createObjectStore("device");
+    opening.onsuccess = () => {
+      const transaction = opening.result.transaction("device", "readwrite");
+      const request = use(transaction.objectStore("device"));
+      transaction.oncomplete = () => resolve(request.result);
+      transaction.onabort = fail;
+    };
+  });
+}
