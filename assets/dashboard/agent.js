@@ -57,6 +57,8 @@ export class Agent {
   activityLabel() {
     const { activity } = this;
     if (typeof activity === "string") return activity;
-    return "drafting" in activity ? `writing a call of ${activity.drafting.tool}` : `retrying: ${activity.retrying.cause}`;
+    return "drafting" in activity
+      ? `writing a call of ${activity.drafting.tool}`
+      : `retrying: ${activity.retrying.cause}`;
   }
 }

@@ -11,9 +11,10 @@ export class HttpError extends Error {}
 /** @param {string} path @param {RequestInit} [options] */
 export async function request(path, options) {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
-  const direct = () => fetch(`/api/${path}`, { ...options, headers }).catch(() => {
-    throw new Error("longrein does not answer. Is it still running?");
-  });
+  const direct = () =>
+    fetch(`/api/${path}`, { ...options, headers }).catch(() => {
+      throw new Error("longrein does not answer. Is it still running?");
+    });
   const response = await (isRemote ? tunnel.fetch(`/api/${path}`, options ?? {}) : direct());
   if (!response.ok) throw new HttpError(await response.text());
   return response;

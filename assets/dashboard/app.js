@@ -40,7 +40,9 @@ async function show() {
     /** @type {Api.About} */
     const about = await get(["about"]);
     if (signal.aborted) return;
-    const pages = PAGES.filter(([name]) => (name === "Live" ? about.live || (wanted === "live" && parts.length) : about.access === "full"));
+    const pages = PAGES.filter(([name]) =>
+      name === "Live" ? about.live || (wanted === "live" && parts.length) : about.access === "full",
+    );
     const [title, page] = pages.find(([name]) => name.toLowerCase() === wanted) ?? pages[0];
     const tab = (/** @type {string} */ name) =>
       h("a", { href: link([name.toLowerCase()]), "aria-current": name === title && "page" }, name);

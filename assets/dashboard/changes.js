@@ -9,19 +9,29 @@ export async function showChanges(ask, base) {
   if (!extent) {
     /** @type {Api.Compared} */
     const compared = await ask({ compare: base });
-    return dialog(`Changes since ${compared.base}`, compared.files.length ? compared.files.map(fileDiff) : empty("There are none."));
+    return dialog(
+      `Changes since ${compared.base}`,
+      compared.files.length ? compared.files.map(fileDiff) : empty("There are none."),
+    );
   }
   /** @type {Api.FileDiff[]} */
   const files = await ask({ changes: extent });
   /** @param {Api.FileDiff} shown @param {number | null} hunk */
   const takeBack = (shown, hunk) =>
-    button(hunk === null ? "Take back" : "Take back this hunk", () => restore(ask, "Take back", { Part: { extent, shown, hunk } }));
+    button(hunk === null ? "Take back" : "Take back this hunk", () =>
+      restore(ask, "Take back", { Part: { extent, shown, hunk } }),
+    );
   /** @param {Api.FileDiff} file */
   const section = (file) => {
-    const hunks = file.hunks.map((hunk, at) => h("div", "part", file.hunks.length > 1 && h("div", "bar", takeBack(file, at)), hunkLines(hunk)));
+    const hunks = file.hunks.map((hunk, at) =>
+      h("div", "part", file.hunks.length > 1 && h("div", "bar", takeBack(file, at)), hunkLines(hunk)),
+    );
     return h("section", "file", h("header", {}, fileTitle(file), takeBack(file, null)), hunks);
   };
-  return dialog(`Changes of ${base === "turn" ? "the last turn" : "this session"}`, files.length ? files.map(section) : empty("There are none."));
+  return dialog(
+    `Changes of ${base === "turn" ? "the last turn" : "this session"}`,
+    files.length ? files.map(section) : empty("There are none."),
+  );
 }
 
 /**
@@ -32,10 +42,16 @@ export async function restore(ask, verb, wanted, afterwards) {
   /** @type {Api.RestorePlan} */
   const { files, not_covered, other_branch } = await ask({ plan_restore: wanted });
   const boxes = files.map(({ diff, conflict, unselected }) =>
-    h("input", { type: "checkbox", "aria-label": `Restore ${diff.path}`, checked: !conflict && !unselected, disabled: conflict !== null }),
+    h("input", {
+      type: "checkbox",
+      "aria-label": `Restore ${diff.path}`,
+      checked: !conflict && !unselected,
+      disabled: conflict !== null,
+    }),
   );
   const sections = files.map(({ diff, conflict, unselected, uncertain }, at) => {
-    const why = conflict ?? unselected ?? (uncertain && "It changed while a command ran, so the change may be your own.");
+    const why =
+      conflict ?? unselected ?? (uncertain && "It changed while a command ran, so the change may be your own.");
     const header = h("header", {}, h("label", {}, boxes[at], fileTitle(diff)), why && h("p", "note warning", why));
     return h("section", "file", header, diff.hunks.map(hunkLines));
   });
@@ -49,7 +65,12 @@ export async function restore(ask, verb, wanted, afterwards) {
   };
   const notes = [other_branch, ...not_covered].map((text) => text && h("p", "note warning", text));
   const isPossible = files.length > 0 || afterwards !== undefined;
-  const shown = dialog(verb, notes, isPossible && h("div", "tools", guardedButton(verb, go, "primary")), files.length ? sections : empty("No file would change."));
+  const shown = dialog(
+    verb,
+    notes,
+    isPossible && h("div", "tools", guardedButton(verb, go, "primary")),
+    files.length ? sections : empty("No file would change."),
+  );
 }
 
 /** @param {import("./commands.js").Context} context */
@@ -64,5 +85,8 @@ export function rewind({ ask, lead, draft }) {
     ];
     return h("li", "row", h("div", "what", h("span", "excerpt", text)), h("div", "tools", tools));
   });
-  const shown = dialog("Go back to before", rows.some(Boolean) ? h("ul", "list", rows) : empty("There is no prompt to go back to yet."));
+  const shown = dialog(
+    "Go back to before",
+    rows.some(Boolean) ? h("ul", "list", rows) : empty("There is no prompt to go back to yet."),
+  );
 }

@@ -26,10 +26,12 @@ const ALIASES = { "/quit": "/exit", "/new": "/clear", "/models": "/model" };
 const OF_THE_TERMINAL = ["/copy", "/dashboard", "/export", "/remote", "/terminal", "/theme", "/vim"];
 
 /** Says what the session answers, if anything. @param {(words: string) => Api.Request} request @returns {Run} */
-const send = (request) => async ({ ask }, words) => {
-  const answer = await ask(request(words));
-  if (typeof answer === "string") toast(answer);
-};
+const send =
+  (request) =>
+  async ({ ask }, words) => {
+    const answer = await ask(request(words));
+    if (typeof answer === "string") toast(answer);
+  };
 
 /** @param {Api.ReportKind} kind @returns {Run} */
 const report = (kind) => (context) => showReport(context, kind);
@@ -39,20 +41,40 @@ const COMMANDS = {
   "/help": ["", "These commands", help],
   "/model": ["[NAME]", "Switch the model", model],
   "/effort": ["LEVEL", "Set how hard the model reasons", send((level) => ({ set_effort: effortOf(level) }))],
-  "/plan": ["[PROMPT]", "Plan first, changing nothing", async ({ ask, prompt }, words) => (await ask({ set_mode: "plan" }), words && prompt(words))],
-  "/goal": ["[COMMAND|off]", "Go on until a command passes", send((words) => (words ? { set_goal: ["off", "clear"].includes(words) ? null : words } : "goal"))],
+  "/plan": [
+    "[PROMPT]",
+    "Plan first, changing nothing",
+    async ({ ask, prompt }, words) => (await ask({ set_mode: "plan" }), words && prompt(words)),
+  ],
+  "/goal": [
+    "[COMMAND|off]",
+    "Go on until a command passes",
+    send((words) => (words ? { set_goal: ["off", "clear"].includes(words) ? null : words } : "goal")),
+  ],
   "/diff": ["[session|HEAD|BRANCH]", "What the last turn changed", ({ ask }, base) => showChanges(ask, base || "turn")],
   "/review": ["[HEAD|BRANCH]", "All changes of this session", ({ ask }, base) => showChanges(ask, base || "session")],
   "/undo": ["[git]", "Take back the last turn's changes", undo],
   "/redo": ["", "Take back the last undo", ({ ask }) => restore(ask, "Redo", "Redo")],
   "/rewind": ["", "Go back to an earlier prompt", rewind],
   "/clear": ["", "Start a new session, and leave this one running", (context) => start(projectOf(context), "New")],
-  "/resume": ["[ID]", "Go on with an earlier session", (context, id) => (id ? start(projectOf(context), { Resume: id }) : sessions(context))],
-  "/fork": ["[ID]", "Go on in a copy of this session", (context, id) => start(projectOf(context), { Fork: id || context.session })],
+  "/resume": [
+    "[ID]",
+    "Go on with an earlier session",
+    (context, id) => (id ? start(projectOf(context), { Resume: id }) : sessions(context)),
+  ],
+  "/fork": [
+    "[ID]",
+    "Go on in a copy of this session",
+    (context, id) => start(projectOf(context), { Fork: id || context.session }),
+  ],
   "/sessions": ["", "All sessions", sessions],
   "/rename": ["TITLE", "Name this session", send((title) => ({ rename: title }))],
   "/add-dir": ["FOLDER", "Add a folder to the workspace", send((folder) => ({ add_folder: folder }))],
-  "/btw": ["QUESTION", "Ask a side question", async ({ ask }, question) => dialog(question, h("div", "said", h("p", {}, await ask({ side_question: question }))))],
+  "/btw": [
+    "QUESTION",
+    "Ask a side question",
+    async ({ ask }, question) => dialog(question, h("div", "said", h("p", {}, await ask({ side_question: question })))),
+  ],
   "/compact": ["[FOCUS]", "Summarise the conversation", send((focus) => ({ compact: { focus: focus || null } }))],
   "/pin": ["NOTE", "Keep a note through every compaction", send((text) => ({ pin: { text } }))],
   "/status": ["", "The session, its folder, model and mode", report("Status")],
@@ -72,13 +94,18 @@ const COMMANDS = {
   "/merge": ["", "Bring the worktree's work back", send(() => ({ merge: { worktree: null } }))],
   "/watch": ["AGENT", "Turn to another agent", ({ watch }, agent) => watch(agent)],
   "/init": ["", "Have the agent write AGENTS.md", ({ prompt }) => prompt("/init")],
-  "/detach": ["", "Let the session go on without a terminal", async ({ ask }) => (await ask("keep"), toast("It goes on without a terminal."))],
+  "/detach": [
+    "",
+    "Let the session go on without a terminal",
+    async ({ ask }) => (await ask("keep"), toast("It goes on without a terminal.")),
+  ],
   "/exit": ["", "End the session", send(() => "end")],
 };
 
 /** Runs a line that is a command, and returns false for one that is a prompt. @param {Context} context @param {string} line */
 export async function runCommand(context, line) {
-  if (line.startsWith("!") && line.slice(1).trim()) return (await context.ask({ shell: { command: line.slice(1).trim() } }), true);
+  if (line.startsWith("!") && line.slice(1).trim())
+    return (await context.ask({ shell: { command: line.slice(1).trim() } }), true);
   const [, written, words] = line.match(/^(\/[\p{L}\p{N}_:-]+)(?:\s+([^]*))?$/u) ?? [];
   if (!written) return false;
   const name = ALIASES[written] ?? written;
@@ -101,9 +128,12 @@ export async function suggestions(ask) {
   return [...builtIn, ...custom.map(({ name, description }) => [`/${name}`, description])];
 }
 
-/** @type {Run} */
+/** @param {Context} context */
 async function help({ ask }) {
-  const rows = (await suggestions(ask)).map(([name, note]) => [h("code", {}, `${name} ${COMMANDS[name]?.[0] ?? ""}`), note]);
+  const rows = (await suggestions(ask)).map(([name, note]) => [
+    h("code", {}, `${name} ${COMMANDS[name]?.[0] ?? ""}`),
+    note,
+  ]);
   dialog("Commands", table(["Command", "Does"], rows));
 }
 
@@ -119,7 +149,14 @@ async function model({ ask }, words) {
     const choose = button(chosen, async () => (await ask({ set_model: chosen }), shown.close()));
     return h("li", "row", choose, h("small", {}, note));
   };
-  const draw = () => fill(list, models.filter((it) => it.ready && it.name.includes(filter.value.trim())).slice(0, MAX_MODELS_SHOWN).map(row));
+  const draw = () =>
+    fill(
+      list,
+      models
+        .filter((it) => it.ready && it.name.includes(filter.value.trim()))
+        .slice(0, MAX_MODELS_SHOWN)
+        .map(row),
+    );
   const filter = field("Filter", { type: "search", input: draw });
   const shown = dialog("Model", filter, draw());
 }

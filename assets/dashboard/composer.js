@@ -11,7 +11,11 @@ const MAX_PICTURE_BYTES = 3 << 20;
 const SCALED_PIXELS = 2000;
 
 export class Composer {
-  #text = h("textarea", { rows: 2, placeholder: "Write a prompt, a /command or a !shell line", "aria-label": "Prompt" });
+  #text = h("textarea", {
+    rows: 2,
+    placeholder: "Write a prompt, a /command or a !shell line",
+    "aria-label": "Prompt",
+  });
   #suggestions = h("div", "suggestions");
   #previews = h("div", "previews");
   #file = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true, "aria-label": "Pictures" });
@@ -30,7 +34,9 @@ export class Composer {
   constructor(send) {
     this.#send = send;
     this.#text.addEventListener("input", () => (this.#save(), this.#suggest()));
-    this.#text.addEventListener("paste", ({ clipboardData }) => attempt(() => this.#attach([...(clipboardData?.files ?? [])])));
+    this.#text.addEventListener("paste", ({ clipboardData }) =>
+      attempt(() => this.#attach([...(clipboardData?.files ?? [])])),
+    );
     this.#file.addEventListener("change", () => attempt(() => this.#attach([...(this.#file.files ?? [])])));
     this.#text.addEventListener("keydown", (event) => {
       const first = this.#suggestions.querySelector("button");
@@ -81,8 +87,15 @@ export class Composer {
     this.#pictures = pictures;
     /** @param {Api.Image} picture */
     const preview = (picture) => {
-      const remove = () => this.#set(this.#text.value, pictures.filter((each) => each !== picture));
-      const image = h("img", { src: `data:${picture.media_type};base64,${picture.base64}`, alt: "Remove this picture" });
+      const remove = () =>
+        this.#set(
+          this.#text.value,
+          pictures.filter((each) => each !== picture),
+        );
+      const image = h("img", {
+        src: `data:${picture.media_type};base64,${picture.base64}`,
+        alt: "Remove this picture",
+      });
       return h("button", { type: "button", click: remove }, image);
     };
     fill(this.#previews, pictures.map(preview));
@@ -96,7 +109,8 @@ export class Composer {
   /** @param {File[]} files */
   async #attach(files) {
     this.#file.value = "";
-    if (this.#pictures.length + files.length > MAX_PICTURES) throw new Error(`A prompt takes ${MAX_PICTURES} pictures.`);
+    if (this.#pictures.length + files.length > MAX_PICTURES)
+      throw new Error(`A prompt takes ${MAX_PICTURES} pictures.`);
     for (const file of files) {
       const base64 = (await dataAddress(file)).split(",")[1];
       const checked = await this.#ask?.({ picture: { base64 } });
@@ -114,9 +128,12 @@ export class Composer {
     const choices = word.startsWith("/")
       ? (this.#choices["/"] ??= suggestions(ask))
       : (this.#choices["@"] ??= ask("files").then((paths) => paths.map(mention)));
+    /** @type {string[][]} */
     const all = await choices.catch(() => ((this.#choices = {}), []));
     if (this.#text.value !== value) return;
-    const found = all.filter(([choice]) => choice !== word && choice.toLowerCase().includes(word.slice(1).toLowerCase()));
+    const found = all.filter(
+      ([choice]) => choice !== word && choice.toLowerCase().includes(word.slice(1).toLowerCase()),
+    );
     /** @param {string[]} choice */
     const offer = ([choice, note]) => {
       const take = () => {

@@ -81,7 +81,9 @@ export const errorMessage = (error) => (error instanceof Error ? error.message :
 /** @param {string} text @param {Api.Tone} [tone] */
 export function toast(text, tone = "good") {
   document.querySelector(".toast")?.remove();
-  const node = (document.querySelector("dialog[open]") ?? document.body).appendChild(h("div", { class: `toast ${tone}`, role: "status" }, text));
+  const node = (document.querySelector("dialog[open]") ?? document.body).appendChild(
+    h("div", { class: `toast ${tone}`, role: "status" }, text),
+  );
   setTimeout(() => node.remove(), TOAST_MS);
 }
 
@@ -122,8 +124,20 @@ export function collapsible(kind, summary, body, open = false) {
 /** Replaces any that is open. @param {string} title @param {Child[]} content */
 export function dialog(title, ...content) {
   document.querySelector("dialog")?.remove();
+  /** @type {HTMLDialogElement} */
   const node = h("dialog", { "aria-label": title, close: () => node.remove() });
-  fill(node, h("div", "stack", heading(title, button("Close", () => node.close())), content));
+  fill(
+    node,
+    h(
+      "div",
+      "stack",
+      heading(
+        title,
+        button("Close", () => node.close()),
+      ),
+      content,
+    ),
+  );
   document.body.appendChild(node).showModal();
   return node;
 }

@@ -52,12 +52,23 @@ class LivePage {
   #state = h("div", { class: "state", role: "status" });
   #selectors = h("div", "tools");
   #buttons = h("div", "tools");
-  #scroller = h("div", "scroller", h("div", "stack", this.#notices, this.#log, this.#stream, this.#questions, this.#queue));
+  #scroller = h(
+    "div",
+    "scroller",
+    h("div", "stack", this.#notices, this.#log, this.#stream, this.#questions, this.#queue),
+  );
   node = h(
     "div",
     "live",
     this.#scroller,
-    h("div", "composer", this.#todos, this.#composer.above, h("div", {}, this.#state, this.#selectors), h("div", {}, this.#composer.box, this.#buttons)),
+    h(
+      "div",
+      "composer",
+      this.#todos,
+      this.#composer.above,
+      h("div", {}, this.#state, this.#selectors),
+      h("div", {}, this.#composer.box, this.#buttons),
+    ),
   );
 
   /** @param {Api.DeviceAccess} access */
@@ -66,9 +77,9 @@ class LivePage {
     // A phone's keyboard takes room from the end of the conversation.
     let wasAtEnd = true;
     this.#scroller.addEventListener("scroll", () => (wasAtEnd = this.#isAtEnd()));
-    new ResizeObserver(() => wasAtEnd && !this.#asks.size && this.#scroller.scrollTo(0, this.#scroller.scrollHeight)).observe(
-      this.#scroller,
-    );
+    new ResizeObserver(
+      () => wasAtEnd && !this.#asks.size && this.#scroller.scrollTo(0, this.#scroller.scrollHeight),
+    ).observe(this.#scroller);
     this.#draw();
   }
 
@@ -238,14 +249,12 @@ class LivePage {
       }),
     );
 
-    const label = busy || !helpers.length ? agent.activityLabel() : `${helpers.map(([name]) => name).join(", ")} at work`;
+    const label =
+      busy || !helpers.length ? agent.activityLabel() : `${helpers.map(([name]) => name).join(", ")} at work`;
     const activity = this.#asks.size
       ? badge("waits for you", "warning")
       : badge(label, mayInterrupt ? "in_progress" : "");
-    const figures = status && [
-      `${percent(status.context_used, status.context_window)} of context`,
-      status.model,
-    ];
+    const figures = status && [`${percent(status.context_used, status.context_window)} of context`, status.model];
     fill(
       this.#state,
       this.#connectionError ? badge(this.#connectionError, "error") : activity,
@@ -271,10 +280,12 @@ class LivePage {
     /** @template {string} T @param {T[]} values @returns {[T, string][]} */
     const options = (values) => [...new Set(values)].map((value) => [value, value]);
     // The box shows another mode only once the session has it.
-    const modes = mode && select("Mode", options([...this.#hello.modes, mode]), mode, (to) => {
-      if (modes) modes.value = mode;
-      return this.#ask({ set_mode: to });
-    });
+    const modes =
+      mode &&
+      select("Mode", options([...this.#hello.modes, mode]), mode, (to) => {
+        if (modes) modes.value = mode;
+        return this.#ask({ set_mode: to });
+      });
     return [modes, names.length > 1 && select("Agent", options(names), this.#watched, (name) => this.#watch(name))];
   }
 

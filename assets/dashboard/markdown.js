@@ -33,7 +33,10 @@ async function colour(block) {
     const bytes = new TextEncoder().encode(line);
     let end = 0;
     const upTo = (/** @type {number} */ next) => decoder.decode(bytes.subarray(end, (end = next)));
-    const runs = (rendered.lines[number] ?? []).map(([from, to, token]) => [upTo(from), h("span", `token-${token}`, upTo(to))]);
+    const runs = (rendered.lines[number] ?? []).map(([from, to, token]) => [
+      upTo(from),
+      h("span", `token-${token}`, upTo(to)),
+    ]);
     return [runs, upTo(bytes.length)];
   });
   fill(block, lines);
@@ -57,7 +60,9 @@ export class MarkdownStream {
 function render(node) {
   if (typeof node === "string") return node;
   const { tag, href, start, language, children } = node;
-  const attributes = href ? { href, title: href, target: "_blank", rel: "noreferrer" } : { start, "data-language": language };
+  const attributes = href
+    ? { href, title: href, target: "_blank", rel: "noreferrer" }
+    : { start, "data-language": language };
   const element = h(tag, attributes, children.map(render));
   return tag === "table" ? h("div", "scrolls", element) : element;
 }

@@ -4,6 +4,8 @@
 const { subtle } = crypto;
 const NOTHING = new Uint8Array();
 const KEY_BYTES = 32;
+/** Each wrapping key encrypts once. */
+const WRAPPING = { name: "AES-GCM", iv: new Uint8Array(12) };
 
 export const utf8 = (/** @type {string} */ text) => new TextEncoder().encode(text);
 
@@ -14,12 +16,29 @@ export function join(parts) {
   return whole;
 }
 
-/** Its private half cannot be read, not even by this page. */
-export const generateKeys = async () =>
-  /** @type {CryptoKeyPair} */ (await subtle.generateKey("X25519", false, ["deriveBits"]));
+/** By default its private half cannot be read, not even by this page. */
+export const generateKeys = async (isExtractable = false) =>
+  /** @type {CryptoKeyPair} */ (await subtle.generateKey("X25519", isExtractable, ["deriveBits"]));
 
 const publicBytes = async (/** @type {CryptoKeyPair} */ keys) =>
   new Uint8Array(await subtle.exportKey("raw", keys.publicKey));
+
+/** A new key pair in a form that every browser can store: encrypted with a key that cannot be read. */
+export async function generateWrappedKeys() {
+  const keys = await generateKeys(true);
+  const wrapper = await subtle.generateKey({ name: "AES-GCM", length: 256 }, false, ["wrapKey", "unwrapKey"]);
+  return {
+    wrapper,
+    wrapped: await subtle.wrapKey("pkcs8", keys.privateKey, wrapper, WRAPPING),
+    bytes: await publicBytes(keys),
+  };
+}
+
+/** @param {Awaited<ReturnType<typeof generateWrappedKeys>>} stored @returns {Promise<CryptoKeyPair>} */
+export const unwrapKeys = async ({ wrapper, wrapped, bytes }) => ({
+  privateKey: await subtle.unwrapKey("pkcs8", wrapped, wrapper, WRAPPING, "X25519", false, ["deriveBits"]),
+  publicKey: await subtle.importKey("raw", bytes, "X25519", true, []),
+});
 
 /** @param {CryptoKeyPair} own @param {Bytes} theirs */
 async function agree(own, theirs) {
@@ -38,7 +57,8 @@ async function hkdf(chainingKey, material) {
   const key = await hmac(chainingKey, material);
   /** @type {Bytes[]} */
   const outputs = [];
-  for (const number of [1, 2, 3]) outputs.push(await hmac(key, join([outputs.at(-1) ?? NOTHING, Uint8Array.of(number)])));
+  for (const number of [1, 2, 3])
+    outputs.push(await hmac(key, join([outputs.at(-1) ?? NOTHING, Uint8Array.of(number)])));
   return outputs;
 }
 

@@ -1,7 +1,7 @@
 // What a device shows until it is admitted, and where it keeps its key.
 
 import { button, card, field, fill, h } from "./dom.js";
-import { generateKeys } from "./noise.js";
+import { generateKeys, generateWrappedKeys, unwrapKeys } from "./noise.js";
 import { Tunnel, fromBase64 } from "./tunnel.js";
 
 const ENDINGS = {
@@ -22,9 +22,7 @@ export async function connect(main) {
   const pairing = linked && linked.room !== known?.room ? linked : known;
   const { promise, resolve } = Promise.withResolvers();
   if (!pairing) return (askForLink(main, "This device is not paired."), promise);
-  /** @type {CryptoKeyPair} */
-  const keys = (await stored((store) => store.get("keys"))) ?? (await generateKeys());
-  await stored((store) => store.put(keys, "keys"));
+  const keys = await deviceKeys();
 
   let isAdmitted = false;
   const say = (/** @type {Child} */ text) => void (isAdmitted || fill(main, card("Pairing", h("p", {}, text))));
@@ -45,9 +43,23 @@ export async function connect(main) {
   return promise;
 }
 
+/** WebKit takes an X25519 key, and then reads it back as null. There it is stored wrapped. @returns {Promise<CryptoKeyPair>} */
+async function deviceKeys() {
+  let keys = await stored((store) => store.get("keys"));
+  for (const generate of [generateKeys, generateWrappedKeys]) {
+    if (keys) break;
+    const made = await generate();
+    await stored((store) => store.put(made, "keys"));
+    keys = await stored((store) => store.get("keys"));
+  }
+  if (!keys) throw new Error("This browser does not let the page keep its key.");
+  return "wrapper" in keys ? unwrapKeys(keys) : keys;
+}
+
 /** @param {string} link @returns {Pairing | undefined} */
 export function pairingIn(link) {
-  const [, room, hostKey, secret, gateway] = link.trim().match(/#pair=([\w-]+)\.([\w-]+)\.([\w-]+)(?:\.([\w-]+))?$/) ?? [];
+  const [, room, hostKey, secret, gateway] =
+    link.trim().match(/#pair=([\w-]+)\.([\w-]+)\.([\w-]+)(?:\.([\w-]+))?$/) ?? [];
   if (!room) return undefined;
   const address = gateway ? new TextDecoder().decode(fromBase64(gateway)) : new URL(".", location.href).href;
   return { gateway: address, room, hostKey, secret };

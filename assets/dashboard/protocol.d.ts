@@ -3,6 +3,10 @@
 export as namespace Api;
 
 /**
+ * What a browser may do.
+ */
+export type DeviceAccess = "session" | "full";
+/**
  * An agent within a session. It is also the name shown to the user, and the stem of the agent's log file.
  */
 export type AgentId = string;
@@ -361,6 +365,11 @@ export type RowAction =
       };
     }
   | {
+      restore_fact: {
+        id: string;
+      };
+    }
+  | {
       revert_dream: {
         id: string;
       };
@@ -577,6 +586,9 @@ export type Live =
       notice: Notice;
     }
   | {
+      alert: string;
+    }
+  | {
       tasks: Task[];
     }
   | {
@@ -723,6 +735,374 @@ export type Answer =
   | {
       answer: "unconfined";
     };
+/**
+ * Requests start in the order in which they are sent. One that has nothing to return gets `Done`.
+ */
+export type Request =
+  | ("branch" | "inventory" | "models")
+  | {
+      open: {
+        opening: SessionTarget;
+        project: ProjectSpec | null;
+      };
+    }
+  | {
+      sessions_in: string | null;
+    }
+  | {
+      archive: ArchiveRequest;
+    }
+  | {
+      switch: SessionTarget;
+    }
+  | {
+      add_folder: string;
+    }
+  | {
+      join: string;
+    }
+  | "info"
+  | "keep"
+  | {
+      alert: string;
+    }
+  | {
+      pairing: PairingRequest;
+    }
+  | {
+      limited: Request;
+    }
+  | "leave"
+  | "end"
+  | {
+      submit: {
+        agent: AgentId;
+        input: Input;
+        when: When;
+      };
+    }
+  | {
+      attach: string;
+    }
+  | {
+      withdraw: {
+        agent: AgentId;
+        queued: number;
+      };
+    }
+  | {
+      answer: {
+        ask: number;
+        answer: Answer;
+      };
+    }
+  | {
+      interrupt: {
+        agent: AgentId;
+      };
+    }
+  | "wait_until_idle"
+  | {
+      set_model: string;
+    }
+  | {
+      set_effort: Effort | null;
+    }
+  | {
+      set_mode: Mode;
+    }
+  | {
+      compact: {
+        focus: string | null;
+      };
+    }
+  | {
+      pin: {
+        text: string;
+      };
+    }
+  | {
+      rewind: {
+        turn: number;
+      };
+    }
+  | {
+      shell: {
+        command: string;
+      };
+    }
+  | {
+      merge: {
+        worktree: string | null;
+      };
+    }
+  | "background"
+  | {
+      set_goal: string | null;
+    }
+  | "goal"
+  | {
+      terminal: {
+        job: string | null;
+        after: number;
+      };
+    }
+  | {
+      type: {
+        job: string;
+        key: TerminalKey;
+      };
+    }
+  | "renew_budget"
+  | {
+      rename: string;
+    }
+  | {
+      save_setting: {
+        key: string;
+        value: string;
+      };
+    }
+  | {
+      side_question: string;
+    }
+  | {
+      changes: DiffScope;
+    }
+  | {
+      compare: string;
+    }
+  | {
+      plan_restore: Restore;
+    }
+  | {
+      restore: {
+        restore: Restore;
+        leave_out: string[];
+      };
+    }
+  | {
+      report: ReportKind;
+    }
+  | {
+      row_action: {
+        act: RowAction;
+        text: string | null;
+      };
+    }
+  | "status_line"
+  | "sessions"
+  | "recent_sessions"
+  | "files"
+  | "commands"
+  | {
+      picture: {
+        base64: string;
+      };
+    };
+/**
+ * Which session to open.
+ */
+export type SessionTarget =
+  | "New"
+  | {
+      Resume: string;
+    }
+  | {
+      Fork: string;
+    };
+/**
+ * A project is named by [`ProjectFolder::id`], and `None` stands for all.
+ */
+export type ArchiveRequest =
+  | ("projects" | "settings")
+  | {
+      sessions: {
+        project: string | null;
+        search: string;
+        skip: number;
+      };
+    }
+  | {
+      session: {
+        project: string;
+        id: string;
+      };
+    }
+  | {
+      log: {
+        project: string;
+        id: string;
+        agent: AgentId;
+        after: number;
+      };
+    }
+  | {
+      team: {
+        project: string;
+        id: string;
+      };
+    }
+  | {
+      tasks: {
+        project: string;
+      };
+    }
+  | {
+      overview: {
+        project: string | null;
+        since: string | null;
+        until: string | null;
+      };
+    }
+  | {
+      start: {
+        project: string;
+        target: SessionTarget;
+      };
+    }
+  | "memory"
+  | {
+      amend_memory: {
+        act: RowAction;
+        text: string | null;
+      };
+    };
+export type PairingRequest =
+  | {
+      offer: DeviceAccess;
+    }
+  | "next_device"
+  | {
+      decide: boolean;
+    };
+export type TerminalKey =
+  | {
+      Text: string;
+    }
+  | {
+      Named: string;
+    };
+/**
+ * Which recorded changes to show.
+ */
+export type DiffScope = "Session" | "Turn";
+export type Restore =
+  | "Undo"
+  | "UndoWithGit"
+  | "Redo"
+  | {
+      Since: {
+        turn: number;
+      };
+    }
+  | {
+      Part: {
+        extent: DiffScope;
+        shown: FileDiff;
+        hunk: number | null;
+      };
+    };
+export type ReportKind =
+  | "Agents"
+  | "Config"
+  | "Context"
+  | "Cost"
+  | "Doctor"
+  | "Hooks"
+  | "Jobs"
+  | "Mcp"
+  | "Memory"
+  | "Permissions"
+  | "Sandbox"
+  | "Skills"
+  | "Status"
+  | "Tasks";
+export type Response =
+  | {
+      done: null;
+    }
+  | {
+      text: string;
+    }
+  | {
+      session: SessionInfo;
+    }
+  | {
+      sessions: SessionSummary[];
+    }
+  | {
+      changes: FileDiff[];
+    }
+  | {
+      compared: Compared;
+    }
+  | {
+      restore: RestorePlan;
+    }
+  | {
+      report: Report;
+    }
+  | {
+      branch: string | null;
+    }
+  | {
+      files: string[];
+    }
+  | {
+      models: ModelChoice[];
+    }
+  | {
+      inventory: Inventory;
+    }
+  | {
+      commands: CustomCommand[];
+    }
+  | {
+      picture: Image;
+    }
+  | {
+      terminal: TerminalScreen;
+    }
+  | {
+      candidate: Candidate;
+    }
+  | {
+      projects: ProjectFolder[];
+    }
+  | {
+      session_page: SessionPage;
+    }
+  | {
+      archived_session: ArchivedSession;
+    }
+  | {
+      log_page: LogPage;
+    }
+  | {
+      team: TeamRecord;
+    }
+  | {
+      task_board: TaskBoard;
+    }
+  | {
+      overview: Overview;
+    }
+  | {
+      settings: SettingsPage;
+    };
+export type ToolKind =
+  ("read" | "search" | "edit" | "execute" | "fetch" | "delegate" | "todos" | "question" | "other") | "plan" | "answer";
+export type SessionState = "waiting" | "working" | "idle" | "closed";
+export type Rendered =
+  | {
+      lines: [number, number, Token][][];
+    }
+  | {
+      diagram: string;
+    };
+export type Token =
+  "comment" | "keyword" | "string" | "constant" | "function" | "type" | "property" | "operator" | "added" | "removed";
 
 /**
  * The bodies that the routes under `/api` send and take.
@@ -741,6 +1121,10 @@ export interface Routes {
   live_hello: Hello;
   live_event: AnnotatedEvent;
   live_command: LiveCommand;
+  request: Request;
+  response: Response;
+  running: LiveSession;
+  rendered: Rendered;
 }
 export interface About {
   version: string;
@@ -748,6 +1132,11 @@ export interface About {
    * Whether there is a running session to follow.
    */
   live: boolean;
+  /**
+   * The id of that session.
+   */
+  session: string | null;
+  access: DeviceAccess;
   today: string;
   projects: ProjectFolder[];
 }
@@ -786,6 +1175,7 @@ export interface ArchivedSession {
    */
   agents: AgentSpend[];
   excerpt: string | null;
+  is_fork: boolean;
 }
 export interface AgentSpend {
   name: AgentId;
@@ -837,6 +1227,10 @@ export interface MarkdownElement {
    * The first number of an ordered list.
    */
   start?: number | null;
+  /**
+   * The word after a fence.
+   */
+  language?: string | null;
   children: MarkdownNode[];
 }
 export interface ToolSpec {
@@ -1212,6 +1606,10 @@ export interface SettingRow {
 export interface Hello {
   session: string;
   modes: Mode[];
+  /**
+   * The mode to go on in once a plan is approved.
+   */
+  default_mode: Mode;
 }
 /**
  * Each later line.
@@ -1341,4 +1739,201 @@ export interface Rejection {
    */
   hunk: number | null;
   comment: string | null;
+}
+export interface ProjectSpec {
+  cwd: string;
+  /**
+   * Further MCP servers, in the JSON of `--mcp-config`.
+   */
+  mcp_config: string;
+}
+/**
+ * What does not change while a session is open.
+ */
+export interface SessionInfo {
+  id: string;
+  is_demo: boolean;
+  /**
+   * The modes that the user can cycle through. One that never prompts is included only if configured.
+   */
+  modes: Mode[];
+  /**
+   * The mode that a new session of the interface gets when none is set.
+   */
+  default_mode: Mode;
+  cwd: string;
+  root: string;
+  home: string;
+  max_turns: number;
+  max_budget_usd: number | null;
+  tools: ToolKinds;
+}
+/**
+ * What a front end needs to know of the tools.
+ */
+export interface ToolKinds {
+  [k: string]: ToolKind;
+}
+export interface SessionSummary {
+  id: string;
+  /**
+   * What the user named it, or else the start of the first prompt.
+   */
+  title: string;
+  /**
+   * The start of each prompt, to search in. Only the recent sessions of a list have them.
+   */
+  prompts?: string[];
+  cwd: string;
+  created: string;
+  updated: string;
+  /**
+   * Why it cannot be opened, if it cannot.
+   */
+  damage: string | null;
+}
+/**
+ * The files of a checkout against a commit.
+ */
+export interface Compared {
+  /**
+   * The commit, in words.
+   */
+  base: string;
+  files: FileDiff[];
+}
+/**
+ * What a [`Restore`] would do, or did.
+ */
+export interface RestorePlan {
+  /**
+   * The earliest turn that it takes back. A redo, and the revert of a part, have none.
+   */
+  turn: number | null;
+  files: RestoredFile[];
+  /**
+   * Changes that were not recorded, and so stay, each with its reason.
+   */
+  not_covered: string[];
+  /**
+   * Says that the changes belong to another branch than the one that is checked out.
+   */
+  other_branch: string | null;
+}
+export interface RestoredFile {
+  /**
+   * From the file as it is to the file as it will be.
+   */
+  diff: FileDiff;
+  /**
+   * It changed while a command ran, so the change could be the user's own.
+   */
+  uncertain: boolean;
+  /**
+   * Why it cannot be restored. While such a file is included, nothing is restored.
+   */
+  conflict: string | null;
+  /**
+   * Why it is left out unless the user asks for it.
+   */
+  unselected: string | null;
+}
+export interface ModelChoice {
+  name: ModelName;
+  /**
+   * Its window and prices, in a few words.
+   */
+  note: string;
+  /**
+   * Its provider has a key, or needs none.
+   */
+  ready: boolean;
+}
+/**
+ * What a session has to work with.
+ */
+export interface Inventory {
+  tools: string[];
+  servers: ServerSummary[];
+  commands: CustomCommand[];
+  skills: string[];
+  /**
+   * Each kind's name and description.
+   */
+  agents: [string, string][];
+  /**
+   * Each one's name and folder.
+   */
+  plugins: [string, string][];
+  output_style: string | null;
+}
+/**
+ * An MCP server.
+ */
+export interface ServerSummary {
+  name: string;
+  /**
+   * `connected`, `pending`, `needs-auth`, `failed` or `disabled`.
+   */
+  status: string;
+  tools: string[];
+}
+/**
+ * A slash command that comes from a skill or a server. Submitting `/name arguments` as a prompt runs it.
+ */
+export interface CustomCommand {
+  name: string;
+  description: string;
+  argument_hint: string | null;
+}
+export interface TerminalScreen {
+  job: string;
+  title: string;
+  /**
+   * It rises with each change, from 1.
+   */
+  version: number;
+  rows: string[];
+  /**
+   * The row and the column, unless it is hidden.
+   *
+   * @minItems 2
+   * @maxItems 2
+   */
+  cursor: [number, number] | null;
+  is_running: boolean;
+}
+/**
+ * A device that has used a link, and waits for a yes.
+ */
+export interface Candidate {
+  name: string;
+  /**
+   * The device shows the same digits.
+   */
+  code: string;
+}
+export interface LogPage {
+  entries: Entry[];
+  more: boolean;
+}
+/**
+ * It is read by other versions too, so add fields with a default, and rename none.
+ */
+export interface LiveSession {
+  id: string;
+  title: string;
+  cwd: string;
+  /**
+   * The id of its project in the archive.
+   */
+  project: string;
+  state: SessionState;
+  spend: Spend;
+  process: number;
+  /**
+   * Not so for a run of a script or an editor.
+   */
+  takes_clients: boolean;
+  has_clients: boolean;
 }

@@ -1,6 +1,18 @@
 // Every kind of question that an agent can put to the user.
 
-import { INPUT_DELAY_MS, attempt, badge, button, collapsible, editor, field, fill, h, onEnter, revealHidden } from "./dom.js";
+import {
+  INPUT_DELAY_MS,
+  attempt,
+  badge,
+  button,
+  collapsible,
+  editor,
+  field,
+  fill,
+  h,
+  onEnter,
+  revealHidden,
+} from "./dom.js";
 import { forget, kept, recall, remember } from "./drafts.js";
 import { markdown } from "./markdown.js";
 import { review } from "./review.js";
@@ -25,7 +37,14 @@ let pendingAllow;
 /** @param {Api.Ask} ask @param {Context} context */
 export function questionCard({ question }, context) {
   const { agent, key, say } = context;
-  const comment = kept(`${key}comment`, field("Or say what to do instead", onEnter(() => comment.value.trim() && deny())));
+  /** @type {HTMLInputElement} */
+  const comment = kept(
+    `${key}comment`,
+    field(
+      "Or say what to do instead",
+      onEnter(() => comment.value.trim() && deny()),
+    ),
+  );
   /** A comment reaches the model with any answer. @type {Send} */
   async function send(answer) {
     if (answer.answer === "revise") return context.send(answer);
@@ -37,8 +56,17 @@ export function questionCard({ question }, context) {
     forget(key);
   }
   const { title, body, buttons, no = "Deny", reasons } = partsOf(question, { ...context, send });
-  const deny = () => send({ answer: "deny", comment: [comment.value.trim(), ...(reasons?.() ?? [])].filter(Boolean).join("\n") || null });
-  const answers = h("fieldset", { class: "answers", disabled: true }, buttons, h("div", "no", comment, button(no, deny, "danger")));
+  const deny = () =>
+    send({
+      answer: "deny",
+      comment: [comment.value.trim(), ...(reasons?.() ?? [])].filter(Boolean).join("\n") || null,
+    });
+  const answers = h(
+    "fieldset",
+    { class: "answers", disabled: true },
+    buttons,
+    h("div", "no", comment, button(no, deny, "danger")),
+  );
   setTimeout(() => (answers.disabled = false), INPUT_DELAY_MS);
   const head = h("h2", {}, agent !== "lead" && badge(agent, "in_progress"), title);
   return h("section", { class: "card question", "aria-label": "Question" }, head, body, answers);
@@ -63,7 +91,15 @@ function approval({ tool, title, preview, reasons, rules, risk, can_try }, { key
   /** @param {number} file @param {string} text */
   const revise = (file, text) => send({ answer: "revise", file, text });
   const changes = preview.shape === "changes" ? review(preview, key, revise, () => yes.focus()) : null;
-  const word = kept(`${key}word`, field(`Type "${CONFIRMATION_WORD}" to go ahead`, { autocapitalize: "none", autocomplete: "off", ...onEnter(() => allow([])) }));
+  /** @type {HTMLInputElement} */
+  const word = kept(
+    `${key}word`,
+    field(`Type "${CONFIRMATION_WORD}" to go ahead`, {
+      autocapitalize: "none",
+      autocomplete: "off",
+      ...onEnter(() => allow([])),
+    }),
+  );
   const yes = button("Allow", () => allow([]), "primary");
 
   /** @param {string[]} saved */
@@ -88,7 +124,13 @@ function approval({ tool, title, preview, reasons, rules, risk, can_try }, { key
   if (isAsMeant) queueMicrotask(() => attempt(() => allow(pending.rules)));
 
   const ruleBox = kept(`${key}rules`, editor("Rules", rules.join("\n")));
-  const saveRules = () => allow(ruleBox.value.split("\n").map((rule) => rule.trim()).filter(Boolean));
+  const saveRules = () =>
+    allow(
+      ruleBox.value
+        .split("\n")
+        .map((rule) => rule.trim())
+        .filter(Boolean),
+    );
   const always = () => {
     const save = button("Save and allow", saveRules);
     requestAnimationFrame(() => save.scrollIntoView({ block: "nearest" }));
@@ -102,17 +144,26 @@ function approval({ tool, title, preview, reasons, rules, risk, can_try }, { key
     body: [
       pending && !isAsMeant && h("p", "note warning", "Your edit has changed the parts. Check them, and allow again."),
       preview.shape === "text" && h("pre", {}, revealHidden(preview.text)),
-      preview.shape === "command" && [command(preview.command, spans), h("small", {}, "Runs in ", revealHidden(preview.cwd))],
+      preview.shape === "command" && [
+        command(preview.command, spans),
+        h("small", {}, "Runs in ", revealHidden(preview.cwd)),
+      ],
       output !== null && command(title),
       changes?.node,
       output !== null && h("pre", "output", output || "(no output)"),
-      otherReasons.length > 0 && h("ul", "reasons", otherReasons.map(({ text }) => h("li", {}, revealHidden(text)))),
+      otherReasons.length > 0 &&
+        h(
+          "ul",
+          "reasons",
+          otherReasons.map(({ text }) => h("li", {}, revealHidden(text))),
+        ),
       risk !== null && [h("p", "note error", "High risk: ", revealHidden(risk)), word],
     ],
     buttons: [
       yes,
       can_try && button("Try it first", () => send({ answer: "try" })),
-      rules.length > 0 && collapsible("aside always", ["Always allow ", h("code", {}, revealHidden(rules.join(", ")))], always),
+      rules.length > 0 &&
+        collapsible("aside always", ["Always allow ", h("code", {}, revealHidden(rules.join(", ")))], always),
     ],
     reasons: changes?.reasons,
   };
@@ -143,19 +194,39 @@ function choices(asked, { key, send }) {
   const forms = asked.map(({ question, options, multiple }, number) => {
     const ticked = recall(`${key}ticked ${number}`, [""]);
     const boxes = options.map(({ label }) =>
-      h("input", { type: multiple ? "checkbox" : "radio", name: "option", value: label, checked: ticked.includes(label) }),
+      h("input", {
+        type: multiple ? "checkbox" : "radio",
+        name: "option",
+        value: label,
+        checked: ticked.includes(label),
+      }),
     );
     const labelsTicked = () => boxes.filter((box) => box.checked).map((box) => box.value);
-    const own = kept(`${key}own ${number}`, field("Your own answer", onEnter(() => answer())));
+    /** @type {HTMLInputElement} */
+    const own = kept(
+      `${key}own ${number}`,
+      field(
+        "Your own answer",
+        onEnter(() => answer()),
+      ),
+    );
     /** @param {Event} event */
     const input = ({ target }) => {
       if (!multiple && target === own) boxes.forEach((box) => (box.checked = false));
       if (!multiple && target !== own) remember(`${key}own ${number}`, (own.value = ""));
       remember(`${key}ticked ${number}`, labelsTicked());
     };
-    const labels = options.map(({ label, description }, at) => h("label", "option", boxes[at], h("strong", {}, label), h("small", {}, description)));
+    const labels = options.map(({ label, description }, at) =>
+      h("label", "option", boxes[at], h("strong", {}, label), h("small", {}, description)),
+    );
     return {
-      node: h("form", { class: "stack", input, submit: (event) => event.preventDefault() }, h("p", {}, question), labels, own),
+      node: h(
+        "form",
+        { class: "stack", input, submit: (event) => event.preventDefault() },
+        h("p", {}, question),
+        labels,
+        own,
+      ),
       chosen: () => [...labelsTicked(), own.value.trim()].filter(Boolean),
     };
   });

@@ -11,7 +11,8 @@ export async function showReport(context, kind) {
   const report = await context.ask({ report: kind });
   /** @type {Act} */
   const act = async (action, text) => {
-    if (typeof action === "object" && "open_transcript" in action) return (context.watch(action.open_transcript.agent), shown.close());
+    if (typeof action === "object" && "open_transcript" in action)
+      return (context.watch(action.open_transcript.agent), shown.close());
     const done = await context.ask({ row_action: { act: action, text } });
     await showReport(context, kind);
     toast(done);
@@ -22,15 +23,26 @@ export async function showReport(context, kind) {
 
 /** @param {Api.Row[]} rows @param {(act: Api.RowAction) => boolean} isOffered @param {Act} act */
 export function sections(rows, isOffered, act) {
-  const view = (/** @type {Api.Row} */ row) => rowView(row, row.offers.filter((offer) => isOffered(offer.act)), act);
-  return [...Map.groupBy(rows, (row) => row.section)].map(([title, members]) => card(title, h("ul", "list", members.map(view))));
+  const view = (/** @type {Api.Row} */ row) =>
+    rowView(
+      row,
+      row.offers.filter((offer) => isOffered(offer.act)),
+      act,
+    );
+  return [...Map.groupBy(rows, (row) => row.section)].map(([title, members]) =>
+    card(title, h("ul", "list", members.map(view))),
+  );
 }
 
 /** @param {Api.Row} row @param {Api.RowOption[]} offers @param {Act} act */
 function rowView({ label, value, detail, tone }, offers, act) {
   const tools = h("div", "tools");
   const keyOf = (/** @type {Api.RowOption} */ offer) => `row ${JSON.stringify(offer.act)}`;
-  const showOffers = () => fill(tools, offers.map((offer) => button(capital(offer.label), () => confirm(offer)?.focus())));
+  const showOffers = () =>
+    fill(
+      tools,
+      offers.map((offer) => button(capital(offer.label), () => confirm(offer)?.focus())),
+    );
 
   /** @param {Api.RowOption} offer */
   function confirm(offer) {

@@ -22,7 +22,8 @@ export function review({ files, groups, proposals }, key, revise, moveOn) {
   /** @type {Map<number, HTMLTextAreaElement>} */
   const editors = new Map();
   /** A text box has no carriage returns. @param {number} file @param {string} text */
-  const isEdited = (file, text) => text.replace(/\n$/, "") !== (proposals[file] ?? "").replaceAll("\r\n", "\n").replace(/\n$/, "");
+  const isEdited = (file, text) =>
+    text.replace(/\n$/, "") !== (proposals[file] ?? "").replaceAll("\r\n", "\n").replace(/\n$/, "");
   const parts = files.flatMap(({ hunks }, file) =>
     (hunks.length ? hunks : [null]).map((hunk, at) => {
       const name = JSON.stringify([file, hunk?.old_start, hunk?.lines.filter((line) => line.kind !== "context")]);
@@ -88,7 +89,11 @@ export function review({ files, groups, proposals }, key, revise, moveOn) {
       const box = kept(draft, editor("Proposed text", proposal ?? ""));
       editors.set(file, box);
       edit.disabled = true;
-      fill(revision, box, button("Show the new diff", () => revise(file, box.value), "primary"));
+      fill(
+        revision,
+        box,
+        button("Show the new diff", () => revise(file, box.value), "primary"),
+      );
     };
     const edit = button("Edit", open);
     const begun = recall(draft, /** @type {string | null} */ (null));
@@ -116,11 +121,15 @@ export function review({ files, groups, proposals }, key, revise, moveOn) {
   return {
     /** False if a part that was left out is no longer there as it was. */
     hasEveryChoice: !gone.length,
-    edits: () => [...editors].filter(([file, box]) => isEdited(file, box.value)).map(([file, box]) => ({ file, text: box.value })),
+    edits: () =>
+      [...editors].filter(([file, box]) => isEdited(file, box.value)).map(([file, box]) => ({ file, text: box.value })),
     reasons: () =>
       parts
         .filter(({ name, why }) => leftOut.has(name) && why.value.trim())
-        .map(({ file, hunk, why }) => `${files[file].path}${hunk === null ? "" : `, hunk ${hunk + 1}`}: ${why.value.trim()}`),
+        .map(
+          ({ file, hunk, why }) =>
+            `${files[file].path}${hunk === null ? "" : `, hunk ${hunk + 1}`}: ${why.value.trim()}`,
+        ),
     node: h("div", "stack", files.map(section), summary),
     rejections: () =>
       parts

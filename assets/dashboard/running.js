@@ -5,7 +5,12 @@ import { badge, fill, h } from "./dom.js";
 import { cost } from "./format.js";
 
 const REFRESH_MS = 2000;
-const STATES = { waiting: ["waiting for you", "warning"], working: ["working", "in_progress"], idle: ["done", "done"], closed: ["closed", ""] };
+const STATES = {
+  waiting: ["waiting for you", "warning"],
+  working: ["working", "in_progress"],
+  idle: ["done", "done"],
+  closed: ["closed", ""],
+};
 
 export const banner = h("div", "banner");
 /** Fires `change` when the list has. */
@@ -53,6 +58,13 @@ function draw() {
 /** @param {Api.LiveSession} session */
 export function runningRow({ id, title, cwd, state, spend, takes_clients }) {
   const [words, tone] = STATES[state];
-  const what = [h("strong", {}, badge(words, tone), title || "(no prompt)"), h("small", {}, cwd, !takes_clients && " · run by a script or an editor")];
-  return h("li", {}, h("a", { href: takes_clients && link(["live", id]) }, h("div", "what", what), h("div", "figures", cost(spend))));
+  const what = [
+    h("strong", {}, badge(words, tone), title || "(no prompt)"),
+    h("small", {}, cwd, !takes_clients && " · run by a script or an editor"),
+  ];
+  return h(
+    "li",
+    {},
+    h("a", { href: takes_clients && link(["live", id]) }, h("div", "what", what), h("div", "figures", cost(spend))),
+  );
 }

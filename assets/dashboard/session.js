@@ -52,11 +52,21 @@ export async function sessionPage({ parts: [project, id], query }) {
   const names = session.agents.map(({ name }) => [name, name]);
   const agents = select("Agent", names, agent, (name) => location.assign(link(route, { agent: name, view: shown })));
   const damage = session.damage ?? failure;
-  const goOn = () => (running().some((it) => it.id === id) ? location.assign(link(["live", id])) : start(project, { Resume: id }));
+  const goOn = () =>
+    running().some((it) => it.id === id) ? location.assign(link(["live", id])) : start(project, { Resume: id });
   await show(shown);
   return [
-    heading(session.title || "A damaged session", names.length > 1 && agents, button("Fork", () => start(project, { Fork: id })), button("Go on", goOn, "primary")),
-    h("p", "about", [session.is_fork && "A fork", session.cwd, dateTime(session.created), session.id].filter(Boolean).join(" · ")),
+    heading(
+      session.title || "A damaged session",
+      names.length > 1 && agents,
+      button("Fork", () => start(project, { Fork: id })),
+      button("Go on", goOn, "primary"),
+    ),
+    h(
+      "p",
+      "about",
+      [session.is_fork && "A fork", session.cwd, dateTime(session.created), session.id].filter(Boolean).join(" · "),
+    ),
     damage && h("p", "note error", damage),
     tiles(spendFigures(total(session.agents.map(({ spend }) => spend)))),
     tabs,

@@ -18,7 +18,11 @@ export async function sessionsPage({ about, query, signal }) {
     /** @type {Api.SessionPage} */
     const page = await get(["sessions"], { ...filter, skip: String(skip) });
     if (requestId !== latest || signal.aborted) return;
-    fill(list, skip > 0 && [...list.children], page.sessions.map((session) => row(session, about.projects)));
+    fill(
+      list,
+      skip > 0 && [...list.children],
+      page.sessions.map((session) => row(session, about.projects)),
+    );
     const shown = list.children.length;
     const none = filter.search ? "No session has all of these words." : "There are no sessions yet.";
     const more = shown < page.total && button("Show more", () => load(shown));
@@ -40,7 +44,11 @@ export async function sessionsPage({ about, query, signal }) {
   const live = h("ul", { class: "list running", "aria-label": "Live sessions" });
   const drawLive = () => fill(live, running().map(runningRow));
   changes.addEventListener("change", drawLive, { signal });
-  const begin = button("New session", () => start(filter.project || (about.projects.find((it) => it.current)?.id ?? ""), "New"), "primary");
+  const begin = button(
+    "New session",
+    () => start(filter.project || (about.projects.find((it) => it.current)?.id ?? ""), "New"),
+    "primary",
+  );
   const openFolder = window.ipc && button("Open a folder…", () => window.ipc?.postMessage("open"));
   await Promise.all([load(0), refresh()]);
   return [heading("Sessions", search, projects, begin, openFolder), drawLive(), list, foot];
@@ -52,7 +60,13 @@ function row(session, projects) {
   const spend = total(session.agents.map((agent) => agent.spend));
   const team = session.agents.length > 1 && ` · ${session.agents.length} agents`;
   const what = [
-    h("strong", {}, session.damage && badge("damaged", "error"), session.is_fork && badge("fork"), session.title || session.id),
+    h(
+      "strong",
+      {},
+      session.damage && badge("damaged", "error"),
+      session.is_fork && badge("fork"),
+      session.title || session.id,
+    ),
     (session.damage ?? session.excerpt) && h("span", "excerpt", session.damage ?? session.excerpt),
     h("small", {}, `${project.name} · ${dateTime(session.updated)}`, team),
   ];

@@ -36,7 +36,12 @@ export async function tasksPage({ about, query, signal }) {
     if (now.tasks !== drawn.tasks) {
       const none =
         "This project has no tasks. An agent adds them as it plans, and so does `longrein task add SUBJECT`.";
-      fill(drawing, tasks.length ? graph(tasks, (task) => fill(details, taskDetails(task)).scrollIntoView({ block: "nearest" })) : empty(none));
+      fill(
+        drawing,
+        tasks.length
+          ? graph(tasks, (task) => fill(details, taskDetails(task)).scrollIntoView({ block: "nearest" }))
+          : empty(none),
+      );
       fill(details);
     }
     if (session && now.team !== drawn.team) {

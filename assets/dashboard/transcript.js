@@ -117,7 +117,9 @@ class Call {
     ];
     const args = () => Object.keys(input).length > 0 && h("pre", "arguments", JSON.stringify(input, null, 2));
     const body = () => (result ? resultBody(result, args()) : args());
-    const open = this.node.querySelector("details")?.open || (result && (this.#toolCall.id.startsWith("user-") || ["diff", "checklist"].includes(result.view.shape)));
+    const open =
+      this.node.querySelector("details")?.open ||
+      (result && (this.#toolCall.id.startsWith("user-") || ["diff", "checklist"].includes(result.view.shape)));
     fill(this.node, collapsible("call", summary, body, open), !result && this.#output);
   }
 }
@@ -130,7 +132,12 @@ function resultBody({ view, text, images, blob }, args) {
 }
 
 /** @param {Api.Todo[]} todos */
-export const checklist = (todos) => h("ul", "checklist", todos.map(({ status, content }) => h("li", status, `${TICKS[status]} ${content}`)));
+export const checklist = (todos) =>
+  h(
+    "ul",
+    "checklist",
+    todos.map(({ status, content }) => h("li", status, `${TICKS[status]} ${content}`)),
+  );
 
 /** @param {Api.Input} input @param {string} at */
 function input({ source, text, images }, at) {

@@ -98,7 +98,10 @@ export class Tunnel {
     try {
       const given = { keys, room, hostKey: fromBase64(hostKey), secret: secret ? fromBase64(secret) : undefined };
       await frames.next(SILENCE_MS);
-      const { sending, receiving, code } = await handshake(given, (first) => (socket.send(first), frames.next(SILENCE_MS)));
+      const { sending, receiving, code } = await handshake(
+        given,
+        (first) => (socket.send(first), frames.next(SILENCE_MS)),
+      );
       let sent = Promise.resolve();
       /** @param {object} message */
       const send = (message) => {
@@ -112,8 +115,11 @@ export class Tunnel {
       if (secret) await listener.asking(code);
       send({ type: "hello", name: deviceName() });
       pings = setInterval(() => this.#send?.({ type: "ping" }), PING_MS);
-      for (let parts = []; ; ) {
-        const plain = await receiving.run("decrypt", await frames.next(secret && !this.#send ? 10 * SILENCE_MS : SILENCE_MS));
+      for (let parts = []; ;) {
+        const plain = await receiving.run(
+          "decrypt",
+          await frames.next(secret && !this.#send ? 10 * SILENCE_MS : SILENCE_MS),
+        );
         parts.push(plain.slice(1));
         if (plain[0]) continue;
         /** @type {Message} */

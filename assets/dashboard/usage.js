@@ -28,10 +28,13 @@ export async function usagePage({ about, query }) {
   const filter = {
     days: PERIODS.find((days) => days === query.get("days")) ?? "30",
     project: query.get("project") ?? "",
-    until: Date.parse(query.get("until") ?? "") ? query.get("until") ?? "" : "",
+    until: Date.parse(query.get("until") ?? "") ? (query.get("until") ?? "") : "",
   };
   const length = Number(filter.days);
-  const days = Array.from({ length }, (_, at) => new Date(Date.parse(filter.until || about.today) - (length - 1 - at) * DAY_MS));
+  const days = Array.from(
+    { length },
+    (_, at) => new Date(Date.parse(filter.until || about.today) - (length - 1 - at) * DAY_MS),
+  );
   const key = (/** @type {Date} */ day) => day.toISOString().slice(0, 10);
   /** @type {Api.Overview} */
   const overview = await get(["overview"], { project: filter.project, since: key(days[0]), until: filter.until });
@@ -82,7 +85,10 @@ export async function usagePage({ about, query }) {
     location.assign(link(["usage"], { ...filter, ...change }));
   const period = select(
     "Period",
-    PERIODS.map((each) => [each, each === "1" ? (filter.until ? "One day" : "Today") : `${filter.until ? "" : "Last "}${each} days`]),
+    PERIODS.map((each) => [
+      each,
+      each === "1" ? (filter.until ? "One day" : "Today") : `${filter.until ? "" : "Last "}${each} days`,
+    ]),
     filter.days,
     (days) => go({ days }),
   );
@@ -92,7 +98,14 @@ export async function usagePage({ about, query }) {
     heading(
       "Usage",
       period,
-      h("input", { type: "date", class: "day", "aria-label": "Day", value: filter.until, max: about.today, change: ({ target }) => go({ until: target.value, days: "1" }) }),
+      h("input", {
+        type: "date",
+        class: "day",
+        "aria-label": "Day",
+        value: filter.until,
+        max: about.today,
+        change: ({ target }) => go({ until: target.value, days: "1" }),
+      }),
       projectFilter(about.projects, filter.project, (project) => go({ project })),
     ),
     tiles([...spendFigures(spend), ["Sessions", number(overview.sessions)], ["Retries", number(retries)]]),

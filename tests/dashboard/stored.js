@@ -48,7 +48,7 @@ await visit(async (page) => {
   await page.getByLabel("Period").selectOption("7");
   await page.waitForFunction(() => document.querySelectorAll(".plot > div").length === 14);
   await page.getByLabel("Day").fill("2020-01-01");
-  await page.waitForFunction(() => document.querySelectorAll(".plot > div").length === 2);
+  await sees(page, "Nothing to show for this period.");
   assert.equal(await page.getByText("openai/gpt-5").count(), 0);
 
   await click(page, "Tasks", "link");

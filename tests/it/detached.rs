@@ -152,13 +152,13 @@ fn another_version_is_told_what_to_do() {
 
 #[test]
 fn a_command_cannot_reach_its_session() {
-    for runner in ["auto", "direct"] {
+    for runner in ["--set=sandbox.network=false", "--set=sandbox.runner=direct"] {
         let scene = Scene::new();
         let _stopping = Stopping(&scene);
         let stop = format!("for id in $(cat id); do HOME={} {BINARY} stop $id; done; echo tried", scene.home.display());
         let gate = Gate::default();
         let provider = Provider::new([say("Wait").stall(0, &gate).and(bash(&stop)), done()]);
-        let id = in_background(&scene, &provider, "go", &[ALLOW, &format!("--set=sandbox.runner={runner}")]);
+        let id = in_background(&scene, &provider, "go", &[ALLOW, runner]);
         scene.file("id", id);
         gate.open();
         assert_has(&provider.turn(1).results()[0], &["tried"]);

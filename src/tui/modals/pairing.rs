@@ -122,10 +122,7 @@ impl View for Pairing {
     fn receive(&mut self, fetched: Fetched) -> Vec<Effect> {
         match fetched {
             Fetched::PairingLink(Ok(link)) => {
-                let drawn =
-                    QrCode::with_error_correction_level(&link, EcLevel::L).map(|it| it.render::<Dense1x2>().build());
-                let code = drawn.unwrap_or_default().lines().map(str::to_owned).collect();
-                self.stage = Stage::Offered { link, code };
+                self.stage = Stage::Offered { code: qr_code(&link), link };
                 return vec![Effect::Fetch(Query::NextDevice)];
             }
             Fetched::NextDevice(Ok(candidate)) => self.stage = Stage::Asking(candidate),
@@ -136,4 +133,12 @@ impl View for Pairing {
         }
         Vec::new()
     }
+}
+
+/// With half the usual margin, so that it fits more windows.
+fn qr_code(link: &str) -> Vec<String> {
+    let Ok(code) = QrCode::with_error_correction_level(link, EcLevel::L) else { return Vec::new() };
+    let drawn = code.render::<Dense1x2>().quiet_zone(false).build();
+    let width = code.width();
+    [""].into_iter().chain(drawn.lines()).chain([""]).map(|row| format!("  {row:width$}  ")).collect()
 }
