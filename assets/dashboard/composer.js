@@ -1,13 +1,16 @@
 // The box for a prompt, with its pictures, and with suggestions for commands and files.
 
 import { suggestions } from "./commands.js";
-import { attempt, button, fill, h } from "./dom.js";
+import { attempt, button, fill, h, toast } from "./dom.js";
 import { recall, remember } from "./drafts.js";
+import { sum } from "./format.js";
 
 const MAX_SUGGESTIONS = 6;
 const MAX_PICTURES = 20;
 /** A larger picture is scaled here, so that it fits into a request. */
-const MAX_PICTURE_BYTES = 3 << 20;
+const MAX_PICTURE_BYTES = 700 << 10;
+/** In base64. A request holds 8 MiB. */
+const MAX_ALL_PICTURES_BYTES = 7 << 20;
 const SCALED_PIXELS = 2000;
 
 export class Composer {
@@ -51,8 +54,8 @@ export class Composer {
   /** What is in the box stays there. @param {string} session @param {Ask} ask */
   open(session, ask) {
     [this.#session, this.#ask, this.#choices] = [session, ask, {}];
-    const draft = recall(`prompt ${session}`, { text: "", pictures: this.#pictures });
-    this.#set(this.#text.value || draft.text, this.#pictures.length ? this.#pictures : draft.pictures);
+    const pictures = this.#pictures.length ? this.#pictures : recall(`pictures ${session}`, []);
+    this.#set(this.#text.value || recall(`prompt ${session}`, ""), pictures);
   }
 
   /** @param {string} text */
@@ -103,7 +106,15 @@ export class Composer {
   }
 
   #save() {
-    remember(`prompt ${this.#session}`, { text: this.#text.value, pictures: this.#pictures });
+    remember(`prompt ${this.#session}`, this.#text.value);
+    const key = `pictures ${this.#session}`;
+    if (
+      recall(key, this.#pictures.slice()) !== this.#pictures &&
+      !remember(key, this.#pictures) &&
+      this.#pictures.length
+    ) {
+      toast("The browser has no room to keep these pictures. Send them before you reload.", "warning");
+    }
   }
 
   /** @param {File[]} files */
@@ -114,7 +125,11 @@ export class Composer {
     for (const file of files) {
       const base64 = (await dataAddress(file)).split(",")[1];
       const checked = await this.#ask?.({ picture: { base64 } });
-      this.#set(this.#text.value, [...this.#pictures, checked]);
+      const all = [...this.#pictures, checked];
+      if (sum(all.map((picture) => picture.base64.length)) > MAX_ALL_PICTURES_BYTES) {
+        throw new Error(`${file.name} does not fit into this prompt. Send it with the next.`);
+      }
+      this.#set(this.#text.value, all);
     }
   }
 

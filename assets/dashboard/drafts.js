@@ -9,10 +9,11 @@ export function recall(key, otherwise) {
   return inStorage((storage) => JSON.parse(storage.getItem(key) ?? "null")) ?? otherwise;
 }
 
-/** @param {string} key @param {unknown} value */
+/** Returns false if it would not outlast a reload. @param {string} key @param {unknown} value */
 export function remember(key, value) {
   drafts.set(key, value);
-  inStorage((storage) => storage.setItem(key, JSON.stringify(value)));
+  // Removed first, so that a failure leaves no older draft.
+  return inStorage((storage) => (storage.removeItem(key), storage.setItem(key, JSON.stringify(value)), true)) ?? false;
 }
 
 /** Drops every draft whose key starts so. @param {string} start */

@@ -19,7 +19,13 @@ export async function connect(main) {
   if (linked) history.replaceState(null, "", location.pathname);
   /** @type {Pairing | undefined} */
   const known = await stored((store) => store.get("pairing"));
-  const pairing = linked && linked.room !== known?.room ? linked : known;
+  // A page that was reloaded while the terminal asked may have been admitted since.
+  const pairing = linked
+    ? linked.room === known?.room
+      ? known
+      : linked
+    : ((await stored((store) => store.get("pending"))) ?? known);
+  await stored((store) => store.delete("pending"));
   const { promise, resolve } = Promise.withResolvers();
   if (!pairing) return (askForLink(main, "This device is not paired."), promise);
   const keys = await deviceKeys();
@@ -29,14 +35,21 @@ export async function connect(main) {
   say("Connecting…");
   tunnel.serve(pairing, keys, {
     async asking(code) {
-      delete pairing.secret;
-      await stored((store) => store.put(pairing, "pairing"));
+      await stored((store) => store.put({ ...pairing, secret: undefined }, "pending"));
       say(["Say yes in the terminal if it shows ", h("strong", {}, code), "."]);
     },
-    admitted: () => resolve((isAdmitted = true)),
+    async admitted() {
+      if (!isAdmitted)
+        await stored((store) => (store.delete("pending"), store.put({ ...pairing, secret: undefined }, "pairing")));
+      resolve((isAdmitted = true));
+    },
     waiting: () => say("The session does not answer. It may have ended, or this device was revoked. Trying again…"),
     async ended(cause) {
-      if (cause === "refused") await stored((store) => store.delete("pairing"));
+      // Another tab may have paired anew.
+      for (const key of cause === "refused" ? ["pairing", "pending"] : []) {
+        if ((await stored((store) => store.get(key)))?.room === pairing.room)
+          await stored((store) => store.delete(key));
+      }
       askForLink(main, ENDINGS[cause]);
     },
   });

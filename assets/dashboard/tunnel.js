@@ -114,6 +114,8 @@ export class Tunnel {
       };
       if (secret) await listener.asking(code);
       send({ type: "hello", name: deviceName() });
+      await sent;
+      delete pairing.secret;
       pings = setInterval(() => this.#send?.({ type: "ping" }), PING_MS);
       for (let parts = []; ;) {
         const plain = await receiving.run(

@@ -12,7 +12,7 @@ use super::{CliResult, Failure, load_in, paths, print};
 use crate::client::live::{self, Listed};
 use crate::config::Paths;
 use crate::dashboard;
-use crate::protocol::{ErrorCode, Request, SessionId};
+use crate::protocol::{ClientRole, ErrorCode, Request, SessionId};
 use crate::session::{SessionDir, Sessions};
 use crate::sys::process;
 use crate::tui::{ExitInfo, Screen};
@@ -69,8 +69,12 @@ fn stored(paths: &Paths, id: &SessionId) -> Result<(SessionId, PathBuf)> {
 
 pub async fn show(args: &Args, listed: &Listed, prompt: Option<String>) -> Result<ExitInfo, Failure> {
     let config = load_in(args, &listed.session.cwd)?;
-    let client = listed.join().await?;
-    Ok(Screen::enter(&config).map_err(Failure::Usage)?.run(client, &config, prompt, dashboard::launch).await?)
+    let client = listed.join(ClientRole::Holder).await?;
+    Ok(Screen::enter(&config)
+        .map_err(Failure::Usage)?
+        .attached()
+        .run(client, &config, prompt, dashboard::launch)
+        .await?)
 }
 
 /// Shows each session that the user turns to, and then prints what the last has to say.
@@ -93,7 +97,7 @@ pub async fn stop(paths: &Paths, id: &str) -> CliResult {
         print::line(&format!("{id} has ended already."))?;
         return Ok(0);
     };
-    match listed.join().await?.request(Request::End).await {
+    match listed.join(ClientRole::Visitor).await?.request(Request::End).await {
         // A process may exit before it has answered.
         Err(error) if error.code != ErrorCode::Disconnected => return Err(error.into()),
         _ => print::line(&format!("Stopped {}.", listed.session.id))?,

@@ -103,7 +103,7 @@ pub async fn run(args: &Arc<Args>, launcher: &Launcher) -> CliResult {
     if let SessionTarget::Resume(id) = &target
         && !args.sets_up_a_session()
         && let Ok(Some(listed)) = live::find(&config.paths, id)
-        && !listed.session.has_clients
+        && !listed.session.is_held
     {
         drop(screen);
         return attach::follow(args, attach::show(args, &listed, args.prompt.clone()).await?).await;

@@ -13,7 +13,7 @@ use tokio::net::UnixListener;
 
 use super::{Client, Connection, socket};
 use crate::config::Paths;
-use crate::protocol::{LiveSession, SessionId};
+use crate::protocol::{ClientRole, LiveSession, SessionId};
 use crate::sys::{files, unix_socket};
 
 const FOLDER: &str = "live";
@@ -99,9 +99,9 @@ impl Listed {
     }
 
     /// The client leaves when it and its subscriptions are dropped.
-    pub async fn join(&self) -> Result<Client> {
+    pub async fn join(&self, role: ClientRole) -> Result<Client> {
         let connection = self.connect().await?;
-        match tokio::time::timeout(ANSWER_TIMEOUT, connection.join(self.session.id.clone())).await {
+        match tokio::time::timeout(ANSWER_TIMEOUT, connection.join(self.session.id.clone(), role)).await {
             Ok(joined) => Ok(joined?),
             Err(_) => bail!("process {} does not answer. If it is suspended, resume it with fg", self.session.process),
         }

@@ -11,8 +11,8 @@ use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::protocol::{
-    ArchiveRequest, Cursor, ErrorCode, Event, FromResponse, PairingRequest, ProjectSpec, Request, RequestError,
-    Response, SessionId, SessionInfo, SessionSummary, SessionTarget,
+    ArchiveRequest, ClientRole, Cursor, ErrorCode, Event, FromResponse, PairingRequest, ProjectSpec, Request,
+    RequestError, Response, SessionId, SessionInfo, SessionSummary, SessionTarget,
 };
 
 pub type Pending<T> = BoxFuture<'static, Result<T, RequestError>>;
@@ -65,8 +65,8 @@ impl Connection {
         self.attach(self.0.request(None, Request::Open { opening: target, project })).await
     }
 
-    pub async fn join(&self, id: SessionId) -> Result<Client, RequestError> {
-        self.attach(self.0.request(None, Request::Join(id))).await
+    pub async fn join(&self, id: SessionId, role: ClientRole) -> Result<Client, RequestError> {
+        self.attach(self.0.request(None, Request::Join { id, role })).await
     }
 
     pub async fn alert(&self, text: String) -> Result<(), RequestError> {

@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use super::HttpError;
 use crate::client::{Client, live};
 use crate::config::Paths;
-use crate::protocol::{Answer, DeviceAccess, ErrorCode, LiveSession, Request, Response, SessionId};
+use crate::protocol::{Answer, ClientRole, DeviceAccess, ErrorCode, LiveSession, Request, Response, SessionId};
 use crate::sys;
 
 pub struct SessionFinder {
@@ -49,7 +49,7 @@ impl SessionFinder {
         }
         let ended = || HttpError::new(StatusCode::CONFLICT, "That session is not running. Nothing was sent.");
         let listed = self.listed().await.into_iter().find(|it| it.session.id == *id).ok_or_else(ended)?;
-        listed.join().await.map_err(|error| HttpError::new(StatusCode::CONFLICT, error))
+        listed.join(ClientRole::Visitor).await.map_err(|error| HttpError::new(StatusCode::CONFLICT, error))
     }
 
     pub async fn send(&self, id: &SessionId, request: Request) -> Result<Response, HttpError> {
@@ -66,7 +66,7 @@ impl SessionFinder {
             }
             // These are about a connection, which may be the terminal's, or need a yes in the terminal.
             Request::Open { .. }
-            | Request::Join(_)
+            | Request::Join { .. }
             | Request::Switch(_)
             | Request::Leave
             | Request::Pairing(_)

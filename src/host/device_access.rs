@@ -3,17 +3,28 @@
 
 use anyhow::{Result, bail};
 
+use super::mentions;
 use super::session::Session;
 use crate::protocol::{
-    Answer, AskId, Confinement, Grant, Mode, Preview, Question, ReportKind, Request, RowAction, Source,
+    Answer, AskId, Confinement, Grant, Mode, Preview, Question, REVIEW, ReportKind, Request, RowAction, Source,
+    ToolKind,
 };
+use crate::sys::paths::{real_spelling, resolve};
+
+const OUTSIDE_WORKSPACE: &str = "reach files outside the workspace";
 
 pub fn check(session: &Session, request: &Request) -> Result<()> {
     let is_bypassing = session.lead.status().mode == Mode::BypassPermissions;
     let refused = match request {
-        Request::Submit { .. } | Request::Answer { .. } if is_bypassing => "steer a session that bypasses permissions",
-        Request::Submit { input, .. } if input.source != Source::User => "speak for anybody but the user",
+        Request::Changes(_) | Request::Commands | Request::Files | Request::Interrupt { .. } | Request::Models => {
+            return Ok(());
+        }
         Request::SetMode(Mode::BypassPermissions) => "bypass permissions",
+        Request::SetMode(_) => return Ok(()),
+        _ if is_bypassing => "steer a session that bypasses permissions",
+        Request::Submit { input, .. } if mentions_outside(session, &input.text) => OUTSIDE_WORKSPACE,
+        Request::RowAction { text: Some(text), .. } if mentions_outside(session, text) => OUTSIDE_WORKSPACE,
+        Request::Submit { input, .. } if input.source != Source::User => "speak for anybody but the user",
         Request::Shell { .. } | Request::SetGoal(Some(_)) | Request::Type { .. } => "run commands",
         Request::Answer { ask, answer } => match refused_answer(session, *ask, answer) {
             Some(refused) => refused,
@@ -29,17 +40,12 @@ pub fn check(session: &Session, request: &Request) -> Result<()> {
                 | RowAction::StopJob { .. }
                 | RowAction::Unpin { .. },
             ..
-        } if !is_bypassing => return Ok(()),
+        } => return Ok(()),
         Request::Background
-        | Request::Changes(_)
-        | Request::Commands
         | Request::Compact { .. }
         | Request::Compare(_)
-        | Request::Files
         | Request::Goal
-        | Request::Interrupt { .. }
         | Request::Merge { .. }
-        | Request::Models
         | Request::Picture { .. }
         | Request::Pin { .. }
         | Request::PlanRestore(_)
@@ -49,7 +55,6 @@ pub fn check(session: &Session, request: &Request) -> Result<()> {
         | Request::Rewind { .. }
         | Request::SetEffort(_)
         | Request::SetGoal(None)
-        | Request::SetMode(_)
         | Request::SetModel(_)
         | Request::SideQuestion(_)
         | Request::Submit { .. }
@@ -73,13 +78,35 @@ fn refused_answer(session: &Session, ask: AskId, answer: &Answer) -> Option<&'st
         (Question::Approval(approval), Answer::Allow(_)) => {
             let is_confined = session.lead.status().confinement != Confinement::None;
             let is_routine = approval.reasons.iter().all(|reason| reason.is_routine);
-            match approval.preview {
+            match &approval.preview {
                 _ if approval.risk.is_some() => Some("confirm a high risk"),
                 Preview::Command { .. } if !is_confined => Some("run commands outside a sandbox"),
                 Preview::Command { .. } if !is_routine => Some("approve a command that needs more than the sandbox"),
+                Preview::Changes { files, .. } if files.iter().any(|file| is_outside(session, &file.path)) => {
+                    Some(OUTSIDE_WORKSPACE)
+                }
+                // What a command has changed is there already.
+                Preview::Changes { .. } if !is_routine && approval.tool != REVIEW => {
+                    Some("approve a change that needs more than the usual")
+                }
+                Preview::Text { .. }
+                    if !is_routine && session.project.config.tools.traits(&approval.tool).kind != ToolKind::Fetch =>
+                {
+                    Some("approve a call that reaches outside the sandbox")
+                }
                 _ => None,
             }
         }
         _ => None,
     }
+}
+
+fn mentions_outside(session: &Session, prompt: &str) -> bool {
+    mentions::files_in(prompt, &session.project.config.paths).iter().any(|file| is_outside(session, file))
+}
+
+fn is_outside(session: &Session, written: &str) -> bool {
+    let paths = &session.project.config.paths;
+    let path = resolve(&real_spelling(&paths.absolute(written)));
+    !paths.workspace().any(|folder| path.starts_with(folder))
 }

@@ -24,8 +24,7 @@ pub struct Mentions;
 #[async_trait]
 impl ContextSource for Mentions {
     async fn expand(&self, prompt: &str, paths: &Paths) -> Result<Vec<Expansion>> {
-        let is_file = |written: &str| paths.temp.resolve(&real_spelling(&paths.absolute(written))).is_file();
-        let files = mentions(prompt, &is_file);
+        let files = files_in(prompt, paths);
         let warning = (files.len() > MAX_MENTIONS).then(|| {
             let text = format!("Only the first {MAX_MENTIONS} files that you named are attached.");
             Expansion::Record(Record::Notice(Notice::warning(text)))
@@ -39,6 +38,11 @@ impl ContextSource for Mentions {
         });
         Ok(warning.into_iter().chain(reads).collect())
     }
+}
+
+/// The files that a prompt would attach, as it writes them.
+pub fn files_in(prompt: &str, paths: &Paths) -> Vec<String> {
+    mentions(prompt, &|written| paths.temp.resolve(&real_spelling(&paths.absolute(written))).is_file())
 }
 
 /// `@SERVER:URI` does the same for a resource of an MCP server.

@@ -37,7 +37,7 @@ pub struct Presence {
 
 struct Published {
     listed: LiveSession,
-    /// Set while it has no client and nothing to do.
+    /// Set while it has no holder and nothing to do.
     ends_at: Option<Instant>,
 }
 
@@ -124,7 +124,7 @@ impl Presence {
             self.publish().await;
             for session in &sessions {
                 let ends_at = lock(&self.published).get(session.id()).and_then(|it| it.ends_at);
-                if ends_at.is_some_and(|at| at <= Instant::now()) && !registry.has_clients(session.id()) {
+                if ends_at.is_some_and(|at| at <= Instant::now()) && !registry.is_held(session.id()) {
                     registry.end(session).await;
                 }
             }
@@ -151,13 +151,13 @@ impl Presence {
                 tracing::warn!("cannot list the session as live: {error}");
             }
             if listed.state == SessionState::Waiting
-                && !listed.has_clients
-                && old.is_none_or(|old| old.state != listed.state)
+                && !listed.is_held
+                && old.is_none_or(|old| old.state != listed.state || old.is_held)
             {
                 let id = text::head(listed.id.as_str(), 8);
                 alerts.push((session.clone(), format!("Session {id} waits for you: {}", listed.title)));
             }
-            let is_unused = listed.state == SessionState::Idle && !listed.has_clients && !session.bus.has_jobs();
+            let is_unused = listed.state == SessionState::Idle && !listed.is_held && !session.bus.has_jobs();
             let limit = Duration::from_secs(session.project.config.settings.sessions.idle_seconds);
             let ends_at = ends_at.flatten().or(Instant::now().checked_add(limit)).filter(|_| is_unused);
             after.insert(listed.id.clone(), Published { listed, ends_at });
@@ -178,7 +178,7 @@ impl Presence {
             spend: session.lead.status().spend,
             process: std::process::id(),
             takes_clients: self.server.remote.get().is_some(),
-            has_clients: self.server.sessions.has_clients(session.id()),
+            is_held: self.server.sessions.is_held(session.id()),
         }
     }
 
@@ -197,7 +197,7 @@ async fn alert(session: Arc<Session>, text: String) {
     let config = &session.project.config;
     let paths = config.paths.clone();
     let mut others = sys::blocking(move || live::list(&paths)).await;
-    others.retain(|it| it.session.takes_clients && it.session.has_clients);
+    others.retain(|it| it.session.takes_clients && it.session.is_held);
     others.sort_by_key(|it| it.session.process);
     others.dedup_by_key(|it| it.session.process);
     let telling = others.into_iter().map(|other| tell(other, text.clone()));

@@ -14,7 +14,8 @@ use crate::client::RemoteControl;
 use crate::config::Paths;
 use crate::context::UserCall;
 use crate::protocol::{
-    AgentId, ErrorCode, Input, Live, ProjectSpec, Record, Request, RequestError, Response, SessionId, SessionTarget,
+    AgentId, ClientRole, ErrorCode, Input, Live, PairingRequest, ProjectSpec, Record, Request, RequestError, Response,
+    SessionId, SessionTarget,
 };
 use crate::sys::env::Env;
 use crate::sys::{self, lock};
@@ -83,11 +84,11 @@ impl Server {
         };
         Ok(match request {
             Request::Limited(_) => bail!("A request is limited only once."),
-            Request::Join(id) => info(&*self.join(client, id)?),
+            Request::Join { id, role } => info(&*self.join(client, id, role)?),
             Request::Info => info(running()?),
             Request::Keep => self.remote().and_then(|_| Ok(self.sessions.keep(running()?.id())))?.into(),
             Request::Alert(text) => self.alert(&text).into(),
-            Request::Pairing(request) => self.remote()?.respond(running()?.id(), request).await?,
+            Request::Pairing(request) => self.pair(running()?, request).await?,
             Request::Open { opening: target, project } => info(&*self.open(client, target, project).await?),
             Request::SessionsIn(folder) => overview::sessions_in(self.env.clone(), folder).await?.into(),
             Request::Archive(request) => self.archive()?.answer(request).await?,
@@ -160,7 +161,7 @@ impl Server {
     }
 
     async fn open(&self, client: ClientId, target: SessionTarget, spec: Option<ProjectSpec>) -> Result<Arc<Session>> {
-        if let Some(session) = self.sessions.attach(client, &target) {
+        if let Some(session) = self.sessions.attach(client, &target, ClientRole::Holder) {
             return Ok(session);
         }
         let project = match spec {
@@ -170,9 +171,19 @@ impl Server {
         self.sessions.open(client, project, target, None).await
     }
 
-    fn join(&self, client: ClientId, id: SessionId) -> Result<Arc<Session>, RequestError> {
+    fn join(&self, client: ClientId, id: SessionId, role: ClientRole) -> Result<Arc<Session>, RequestError> {
         let ended = || RequestError::new(ErrorCode::NotAttached, "That session has ended.");
-        self.sessions.attach(client, &SessionTarget::Resume(id)).ok_or_else(ended)
+        self.sessions.attach(client, &SessionTarget::Resume(id), role).ok_or_else(ended)
+    }
+
+    /// A session with a device is kept, as one that was detached is.
+    async fn pair(&self, session: &Session, request: PairingRequest) -> Result<Response> {
+        let admits = request == PairingRequest::Decide(true);
+        let response = self.remote()?.respond(session.id(), request).await?;
+        if admits {
+            self.sessions.keep(session.id());
+        }
+        Ok(response)
     }
 
     fn alert(&self, text: &str) {

@@ -1,6 +1,6 @@
 //! The open sessions of a server, and the clients that are attached to each.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::project::{Audience, Project};
 use super::session::Session;
-use crate::protocol::{ErrorCode, RequestError, SessionId, SessionTarget};
+use crate::protocol::{ClientRole, ErrorCode, RequestError, SessionId, SessionTarget};
 use crate::session::SessionOptions;
 use crate::sys::{self, lock};
 
@@ -27,25 +27,31 @@ pub struct SessionRegistry {
 
 struct OpenSession {
     session: Arc<Session>,
-    clients: HashSet<ClientId>,
-    /// It goes on without clients.
+    clients: HashMap<ClientId, ClientRole>,
+    /// It goes on without a holder.
     is_kept: bool,
+}
+
+impl OpenSession {
+    fn is_held(&self) -> bool {
+        self.clients.values().any(|role| *role == ClientRole::Holder)
+    }
 }
 
 impl SessionRegistry {
     pub fn get(&self, client: ClientId, id: Option<&SessionId>) -> Result<Arc<Session>, RequestError> {
         let open = lock(&self.open);
-        let found = id.and_then(|id| open.get(id)).filter(|open| open.clients.contains(&client));
+        let found = id.and_then(|id| open.get(id)).filter(|open| open.clients.contains_key(&client));
         let not_attached = || RequestError::new(ErrorCode::NotAttached, "That session is no longer open here.");
         found.map(|open| open.session.clone()).ok_or_else(not_attached)
     }
 
     /// Attaches to the session that `target` resumes, if that is open already.
-    pub fn attach(&self, client: ClientId, target: &SessionTarget) -> Option<Arc<Session>> {
+    pub fn attach(&self, client: ClientId, target: &SessionTarget, role: ClientRole) -> Option<Arc<Session>> {
         let SessionTarget::Resume(id) = target else { return None };
         let mut open = lock(&self.open);
         let open = open.get_mut(id).filter(|open| !open.session.bus.ended.is_cancelled())?;
-        open.clients.insert(client);
+        open.clients.insert(client, role);
         self.changed.notify_one();
         Some(open.session.clone())
     }
@@ -59,8 +65,8 @@ impl SessionRegistry {
         self.all().into_iter().filter(|session| session.if_running().is_ok()).collect()
     }
 
-    pub fn has_clients(&self, id: &SessionId) -> bool {
-        lock(&self.open).get(id).is_some_and(|open| !open.clients.is_empty())
+    pub fn is_held(&self, id: &SessionId) -> bool {
+        lock(&self.open).get(id).is_some_and(OpenSession::is_held)
     }
 
     pub fn keep(&self, id: &SessionId) {
@@ -88,7 +94,7 @@ impl SessionRegistry {
         let mut open = lock(&self.open);
         let (mut clients, was_kept) =
             open.remove(session.id()).map(|old| (old.clients, old.is_kept)).unwrap_or_default();
-        clients.insert(client);
+        clients.insert(client, ClientRole::Holder);
         let project = &session.project;
         let is_kept =
             was_kept || (project.audience == Audience::Person && project.config.settings.sessions.keep_running);
@@ -103,12 +109,18 @@ impl SessionRegistry {
             from.lead.interrupt_and_wait().await;
         }
         let reason = if target == SessionTarget::New { "clear" } else { "resume" };
-        let next = match self.attach(client, &target) {
+        let next = match self.attach(client, &target, ClientRole::Holder) {
             Some(next) => next,
             None => self.open(client, from.project.clone(), target, from.lead.options().await).await?,
         };
-        // The next session takes this one's place.
-        if lock(&self.open).get_mut(from.id()).is_some_and(|open| std::mem::take(&mut open.is_kept)) {
+        // The next session takes this one's place, and this one stays kept only for another holder.
+        let hand_over = |open: &mut OpenSession| {
+            let has_other = open.clients.iter().any(|(other, role)| *other != client && *role == ClientRole::Holder);
+            let was_kept = open.is_kept;
+            open.is_kept &= has_other;
+            was_kept
+        };
+        if lock(&self.open).get_mut(from.id()).is_some_and(hand_over) {
             self.keep(next.id());
         }
         if next.id() != from.id() && self.detach(client, from.id()) {
@@ -146,12 +158,12 @@ impl SessionRegistry {
         }
     }
 
-    /// Returns whether the session is to end, for lack of clients.
+    /// Returns whether the session is to end, for lack of a holder.
     fn detach(&self, client: ClientId, id: &SessionId) -> bool {
         let mut open = lock(&self.open);
         let was_last = open
             .get_mut(id)
-            .is_some_and(|open| open.clients.remove(&client) && open.clients.is_empty() && !open.is_kept);
+            .is_some_and(|open| open.clients.remove(&client).is_some() && !open.is_held() && !open.is_kept);
         self.changed.notify_one();
         was_last && open.remove(id).is_some()
     }

@@ -124,7 +124,7 @@ pub struct Reason {
     pub text: String,
     /// The bytes of the command that it is about.
     pub span: Option<(usize, usize)>,
-    /// It says only that no rule allows something ordinary: a command, or a file of the workspace.
+    /// It warns of nothing: it describes the call, or says that no rule allows a command or a file of the workspace.
     pub is_routine: bool,
 }
 

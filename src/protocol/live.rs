@@ -20,7 +20,8 @@ pub struct LiveSession {
     pub process: u32,
     /// Not so for a run of a script or an editor.
     pub takes_clients: bool,
-    pub has_clients: bool,
+    /// A terminal shows it, or a script or an editor runs it.
+    pub is_held: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -33,7 +33,10 @@ pub enum Request {
     /// Adds a folder, as the user wrote it, to the workspace. The session is opened anew, so subscriptions end.
     AddFolder(String),
     /// Attaches to a session only if it is open here.
-    Join(SessionId),
+    Join {
+        id: SessionId,
+        role: ClientRole,
+    },
     /// Fails once the session has ended.
     Info,
     /// Lets the session go on without any client.
@@ -43,7 +46,7 @@ pub enum Request {
     Pairing(PairingRequest),
     /// From a device that has [`DeviceAccess::Session`](super::DeviceAccess::Session).
     Limited(Box<Request>),
-    /// Detaches from the session. Unless it is kept, it ends when its last client has left.
+    /// Detaches from the session. Unless it is kept, it ends when its last holder has left.
     Leave,
     /// Ends turns, jobs and servers, and saves the session. What it recorded can still be read.
     End,
@@ -154,6 +157,15 @@ pub enum Request {
     Picture {
         base64: String,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub enum ClientRole {
+    /// A terminal, an editor or a script. The session stays open for it.
+    Holder,
+    /// A page, whose connections come and go.
+    Visitor,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -102,7 +102,7 @@ impl Driver {
         }
     }
 
-    pub async fn run(mut self, first_prompt: Option<String>, draft: String) -> ExitInfo {
+    pub async fn run(mut self, first_prompt: Option<String>, draft: String, is_attached: bool) -> ExitInfo {
         self.take_events().await;
         if let Some(prompt) = first_prompt {
             self.update(Message::Prompt(prompt)).await;
@@ -115,6 +115,9 @@ impl Driver {
         }
         loop {
             if let Some(exit_code) = self.exit_code {
+                if is_attached && exit_code > EXIT_HANGUP {
+                    self.leaving.get_or_insert(None);
+                }
                 return self.shut_down(exit_code).await;
             }
             self.draw().await;
@@ -367,7 +370,7 @@ impl Driver {
             let done = (&mut switch.done).await;
             self.finish_switch(done).await;
         }
-        // A lost terminal ends the session only if that is neither kept nor has another client.
+        // A lost terminal ends the session only if that is neither kept nor in another terminal.
         let leaves = self.leaving.is_some() || exit_code == EXIT_HANGUP;
         let ended = self.client.request(if leaves { Request::Leave } else { Request::End }).await;
         if let Some(summary) = self.fatal_error.or(ended.err().map(|error| error.message)) {

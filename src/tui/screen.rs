@@ -32,6 +32,7 @@ pub struct Screen {
     repaint: Arc<Notify>,
     /// Words that were typed at a question before the session, for its composer.
     draft: String,
+    is_attached: bool,
 }
 
 pub enum SetUp {
@@ -55,7 +56,12 @@ impl Screen {
         let ui = UiContext::new(config, Highlighter::new(move || wake.notify_one()))?;
         let mut terminal = Terminal::of_process(config.settings.ui.mouse)?;
         terminal.ask_background();
-        Ok(Self { terminal, ui, repaint, draft: String::new() })
+        Ok(Self { terminal, ui, repaint, draft: String::new(), is_attached: false })
+    }
+
+    /// For a session of another process, which a signal to this one must not end.
+    pub fn attached(self) -> Self {
+        Self { is_attached: true, ..self }
     }
 
     /// Whether [`Self::enter`] would take the theme and the keys of these settings.
@@ -157,7 +163,7 @@ impl Screen {
         }
         let events = client.subscribe(Cursor::START).await?;
         let driver = Driver::new(self.terminal, self.ui, self.repaint, client, events, launcher);
-        Ok(driver.run(first_prompt, self.draft).await)
+        Ok(driver.run(first_prompt, self.draft, self.is_attached).await)
     }
 
     /// Shows one modal on an empty screen until it closes. If `guarded`, it ignores keys at first, as an approval does.

@@ -99,6 +99,25 @@ fn a_lost_terminal_ends_the_session_unless_it_is_to_keep_running() {
 }
 
 #[test]
+fn neither_a_page_nor_a_killed_client_decides_when_a_session_ends() {
+    let scene = Scene::new();
+    let _stopping = Stopping(&scene);
+    let provider = Provider::new([done()]);
+    let id = in_background(&scene, &provider, "go", &[]);
+    let dashboard = Dashboard::serve(&scene);
+    let mut page = dashboard.open(&format!("GET /api/live?id={id}"), &dashboard.credentials(), "");
+    assert!(!std::io::BufRead::fill_buf(&mut page).unwrap().is_empty());
+    let mut first = scene.terminal(&provider, &[BINARY, "--continue"], (120, 36));
+    first.wait_for(DONE).signal(Signal::TERM);
+    assert_eq!(first.finish(), 143);
+
+    let mut second = attach(&scene, &provider, &[&id]);
+    second.wait_for(DONE).submit("/clear").wait_gone(DONE).submit("/exit");
+    assert_eq!(second.finish(), 0);
+    until_states(&scene, &[]);
+}
+
+#[test]
 fn an_idle_session_ends_and_attach_resumes_it_from_any_folder() {
     let mut scene = Scene::new();
     let provider = Provider::new([done()]);

@@ -100,7 +100,8 @@ impl Gate {
             Approval { can_try, ..approval(&pending.call.name, &pending.title, &[&pending_approval], preview) };
         let description =
             action.description().map(|it| sys::text::one_line(it, MAX_DESCRIPTION_CHARS)).filter(|it| !it.is_empty());
-        approval.reasons.extend(description.map(|description| Reason::new(format!("The model says: {description}"))));
+        let said = |description| Reason { is_routine: true, ..Reason::new(format!("The model says: {description}")) };
+        approval.reasons.extend(description.map(said));
         let answer = self.prompter.approve(vec![pending.call.id.clone()], approval).await?;
         let refused = refusal(answer.as_ref(), &pending_approval.rules);
         Ok(match answer {

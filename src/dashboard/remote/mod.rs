@@ -10,12 +10,14 @@ mod room;
 mod socket;
 mod tunnel;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use reqwest::Url;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use devices::{Device, Devices};
 
@@ -37,11 +39,13 @@ pub struct Remote {
     /// For the archive.
     connection: Connection,
     offer: Mutex<Option<Arc<Offer>>>,
+    /// By id. One that is replaced stops.
+    rooms: Mutex<HashMap<String, AbortOnDropHandle<()>>>,
 }
 
 impl Remote {
     pub fn new(config: Arc<Config>, connection: Connection) -> Self {
-        Self { config, connection, offer: Mutex::default() }
+        Self { config, connection, offer: Mutex::default(), rooms: Mutex::default() }
     }
 
     async fn offer(&self, session: &SessionId, access: DeviceAccess) -> Result<String> {
@@ -64,8 +68,14 @@ impl Remote {
         // The page looks for the gateway where it comes from, unless it is told otherwise.
         let elsewhere = if link == gateway { String::new() } else { format!(".{}", noise::encode(gateway.as_str())) };
         link.set_fragment(Some(&format!("pair={id}.{}.{secret}{elsewhere}", host_key.public)));
-        tokio::spawn(room.serve(host_key, Some(socket)));
+        self.serve(room, host_key, Some(socket));
         Ok(link.into())
+    }
+
+    fn serve(&self, room: Room, host_key: noise::KeyPair, connected: Option<Socket>) {
+        let mut rooms = lock(&self.rooms);
+        rooms.retain(|_, serving| !serving.is_finished());
+        rooms.insert(room.id.clone(), AbortOnDropHandle::new(tokio::spawn(room.serve(host_key, connected))));
     }
 
     async fn page(&self, gateway: &Url, http: &Http) -> Result<Url> {
@@ -117,7 +127,7 @@ impl RemoteControl for Remote {
         Ok(match request {
             PairingRequest::Offer(access) => self.offer(session, access).await?.into(),
             PairingRequest::NextDevice => offer?.candidate().await?.into(),
-            PairingRequest::Decide(false) => Response::Done(offer.iter().for_each(|offer| offer.decide(false))),
+            PairingRequest::Decide(false) => offer.map(|offer| offer.decide(false)).unwrap_or_default().into(),
             PairingRequest::Decide(true) => {
                 let name = offer?.admit().await?;
                 format!("Paired as {name}. `longrein devices revoke {name}` ends that.").into()
@@ -129,7 +139,7 @@ impl RemoteControl for Remote {
         let devices = Devices::of(&self.config.paths);
         let serve = |device: Device| {
             let room = self.room(session, device.access, device.gateway.parse()?, device.room, None);
-            tokio::spawn(room.serve(devices.host_key()?, None));
+            self.serve(room, devices.host_key()?, None);
             Ok(device.name)
         };
         devices.list()?.into_iter().filter(|device| device.session == *session).map(serve).collect()

@@ -86,16 +86,20 @@ impl Room {
     async fn is_wanted(self: &Arc<Self>) -> bool {
         let is_offered = self.offer.as_ref().is_some_and(|offer| offer.is_pending());
         let room = self.clone();
-        let is_live =
-            sys::blocking(move || live::list(&room.paths).iter().any(|it| it.session.id == room.session)).await;
-        is_live && (is_offered || self.paired_key().await.is_some())
+        let is_live = sys::blocking(move || {
+            live::list(&room.paths)
+                .iter()
+                .any(|it| it.session.id == room.session && it.session.process == std::process::id())
+        })
+        .await;
+        is_live && (is_offered || !matches!(self.paired_key().await, Ok(None)))
     }
 
     /// It is read anew each time, so that a revocation in another process holds at once.
-    async fn paired_key(self: &Arc<Self>) -> Option<String> {
+    async fn paired_key(self: &Arc<Self>) -> Result<Option<String>> {
         let devices = Devices::of(&self.paths);
-        let all = sys::blocking(move || devices.list()).await.ok()?;
-        all.into_iter().find(|device| device.room == self.id).map(|device| device.key)
+        let all = sys::blocking(move || devices.list()).await?;
+        Ok(all.into_iter().find(|device| device.room == self.id).map(|device| device.key))
     }
 
     async fn talk(self: Arc<Self>, mut socket: Socket, first: Bytes, host_key: KeyPair) {
@@ -116,7 +120,7 @@ impl Room {
             let key = Some(tunnel.channel.device_key.clone());
             let is_paired = || {
                 let (room, key) = (self.clone(), key.clone());
-                async move { room.paired_key().await == key }
+                async move { Ok(room.paired_key().await? == key) }
             };
             tunnel.serve(&self.routes, is_paired).await?;
             tunnel.send(&ToDevice::Refused).await

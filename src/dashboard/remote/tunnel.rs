@@ -105,12 +105,16 @@ impl Tunnel {
     }
 
     /// Returns once the device is not paired, which is checked before anything is done for it or sent to it.
-    pub async fn serve<F: Future<Output = bool>>(&mut self, routes: &Routes, is_paired: impl Fn() -> F) -> Result<()> {
+    pub async fn serve<F: Future<Output = Result<bool>>>(
+        &mut self,
+        routes: &Routes,
+        is_paired: impl Fn() -> F,
+    ) -> Result<()> {
         let (sender, mut outgoing) = mpsc::channel(QUEUED_MESSAGES);
         let mut open = HashMap::<u64, AbortOnDropHandle<()>>::new();
         let mut ready = vec![ToDevice::Admitted { run: routes.run.clone() }];
         let mut request = None;
-        while is_paired().await {
+        while is_paired().await? {
             self.channel.is_admitted = true;
             open.retain(|_, task| !task.is_finished());
             ensure!(open.len() < MAX_OPEN_REQUESTS, "it has {MAX_OPEN_REQUESTS} requests open");

@@ -152,6 +152,37 @@ fn a_device_gets_its_own_session_and_nothing_outside_the_sandbox_unless_it_is_gi
 }
 
 #[test]
+fn a_limited_device_approves_work_in_the_workspace_and_reaches_no_file_outside_it() {
+    let gateway = Gateway::start(&["--serve-page"]);
+    let scene = Scene::new();
+    let _stopping = Stopping(&scene);
+    let diary = scene.file("~/diary", "Dear diary").display().to_string();
+    let described = call("Bash", json!({"command": "touch made", "description": "Make a file"}));
+    let script = [write("inside", "1"), write(&format!("{diary}2"), "2"), read(&diary), described, done()];
+    let Paired { terminal, mut connection, requests, .. } = pair(&scene, &gateway, script, "/remote");
+    assert_has(&connection.post(&requests, "a", &submit(&format!("See @{diary}"))).1, &["outside the workspace"]);
+    connection.post(&requests, "b", &submit("go"));
+    let mut answer = |ask: u32, answer: &str| {
+        let mut body = String::new();
+        eventually("the question is open", || {
+            let request = json!({"answer": {"ask": ask, "answer": {"answer": answer}}});
+            body = connection.post(&requests, &uuid::Uuid::new_v4().to_string(), &request).1;
+            !body.contains("not open")
+        });
+        body
+    };
+    assert_has(&answer(1, "allow"), &["done"]);
+    for ask in [2, 3] {
+        assert_has(&answer(ask, "allow"), &["may not"]);
+        answer(ask, "deny");
+    }
+    // Where there is no sandbox, that is the reason.
+    assert_lacks(&answer(4, "allow"), &["needs more"]);
+    scene.holds("inside", "1");
+    assert_lacks(&terminal.provider.sent(), &["Dear diary"]);
+}
+
+#[test]
 fn the_keys_are_hidden_from_the_agent_and_a_record_of_version_1_opens() {
     let scene = Scene::new();
     let path =
