@@ -759,7 +759,10 @@ export type Request =
       add_folder: string;
     }
   | {
-      join: string;
+      join: {
+        id: string;
+        role: ClientRole;
+      };
     }
   | "info"
   | "keep"
@@ -968,6 +971,7 @@ export type ArchiveRequest =
         text: string | null;
       };
     };
+export type ClientRole = "Holder" | "Visitor";
 export type PairingRequest =
   | {
       offer: DeviceAccess;
@@ -1685,7 +1689,7 @@ export interface Reason {
    */
   span: [number, number] | null;
   /**
-   * It says only that no rule allows something ordinary: a command, or a file of the workspace.
+   * It warns of nothing: it describes the call, or says that no rule allows a command or a file of the workspace.
    */
   is_routine: boolean;
 }
@@ -1935,5 +1939,8 @@ export interface LiveSession {
    * Not so for a run of a script or an editor.
    */
   takes_clients: boolean;
-  has_clients: boolean;
+  /**
+   * A terminal shows it, or a script or an editor runs it.
+   */
+  is_held: boolean;
 }
