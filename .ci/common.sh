@@ -87,3 +87,19 @@ python_for() {
     "$2/bin/ruff" check --no-cache --line-length 120 "$1"
     "$2/bin/mypy" --strict --follow-imports=silent --cache-dir "$2/mypy" "$1"
 }
+
+# Runs a command with a display of its own: with_display COMMAND...
+with_display() {
+    local number server status=0
+    number=$(mktemp)
+    Xvfb -displayfd 3 -screen 0 1400x1000x24 -nolisten tcp -noreset 3>"$number" 2>/dev/null &
+    server=$!
+    until [[ -s $number ]]; do
+        kill -0 "$server"
+        sleep 0.1
+    done
+    DISPLAY=:$(<"$number") "$@" || status=$?
+    kill "$server"
+    rm "$number"
+    return "$status"
+}

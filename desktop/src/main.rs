@@ -17,8 +17,8 @@ use longrein::Dashboard;
 enum Message {
     ChooseFolder,
     Notify(String),
-    /// A session's id, or why none has started.
-    Started(Result<String>),
+    /// With the session's id.
+    Started(String),
 }
 
 fn main() -> Result<()> {
@@ -29,12 +29,12 @@ fn main() -> Result<()> {
         }
         folder => folder,
     };
-    let mut events = EventLoopBuilder::with_user_event().build();
     let dashboard = Dashboard::start().inspect_err(show_error)?;
+    let first = folder.map(|folder| longrein::start_session(folder.as_ref())).transpose().inspect_err(show_error)?;
+    let mut events = EventLoopBuilder::with_user_event().build();
     let window =
         WindowBuilder::new().with_title("longrein").with_inner_size(LogicalSize::new(1100, 800)).build(&events)?;
     let proxy = events.create_proxy();
-    let first = folder.map(|folder| longrein::start_session(folder.as_ref())).transpose().inspect_err(show_error)?;
     let page = show_page(&window, &dashboard, first.as_deref(), proxy.clone())?;
     events.run_return(|event, _, flow| {
         *flow = ControlFlow::Wait;
@@ -45,16 +45,14 @@ fn main() -> Result<()> {
             Event::UserEvent(Message::Notify(title)) => system::notify(&format!("Waiting for you: {title}")),
             Event::UserEvent(Message::ChooseFolder) => {
                 let proxy = proxy.clone();
-                let choosing = rfd::FileDialog::new().set_title("Start a session in").pick_folder();
+                // A dialog that this thread waited for would never be drawn.
                 std::thread::spawn(move || {
-                    let _ = proxy.send_event(Message::Started(longrein::start_session(&choosing?)));
-                    Some(())
+                    let folder = rfd::FileDialog::new().set_title("Start a session in").pick_folder()?;
+                    let id = longrein::start_session(&folder).inspect_err(show_error).ok()?;
+                    proxy.send_event(Message::Started(id)).ok()
                 });
             }
-            Event::UserEvent(Message::Started(started)) => {
-                let _ =
-                    started.and_then(|id| Ok(page.load_url(&dashboard.address(Some(&id)))?)).inspect_err(show_error);
-            }
+            Event::UserEvent(Message::Started(id)) => drop(page.load_url(&dashboard.address(Some(&id)))),
             _ => {}
         }
     });

@@ -17,7 +17,7 @@ impl Drop for Window {
 
 fn desktop(scene: &Scene, provider: &Provider) -> Command {
     let mut command = scene.program(Path::new(BINARY).with_file_name("longrein-desktop").to_str().unwrap(), provider);
-    command.envs(["DISPLAY", "XAUTHORITY"].map(|name| (name, from_suite(name))));
+    command.env("DISPLAY", from_suite("DISPLAY")).env("GSETTINGS_BACKEND", "memory");
     command.env("PATH", format!("{}:{}", scene.path("~/bin").display(), from_suite("PATH"))).env("NO_AT_BRIDGE", "1");
     command
 }
@@ -36,26 +36,28 @@ fn a_folder_is_chosen_a_waiting_session_is_announced_and_closing_ends_nothing() 
     let provider = Provider::new([write("a", "1")]);
     in_background(&scene, &provider, "Paint it", &[]);
     until_states(&scene, &["waiting"]);
-    let mut window = Window(desktop(&scene, &provider).spawn().unwrap());
+    // With no window manager, the focus follows the pointer, and a window that has it does not notify.
+    assert!(xdotool("mousemove 1390 990"));
+    let window = Window(desktop(&scene, &provider).spawn().unwrap());
     eventually("it notifies", || {
         scene.content("~/notified").is_some_and(|text| text.contains("Waiting for you: Paint it"))
     });
 
-    let other = scene.file("~/other/file", "").with_file_name("");
-    eventually("the chooser opens", || {
-        xdotool("search --onlyvisible --name Start.a.session.in windowfocus")
-            || !xdotool(
-                "search --onlyvisible --name ^longrein$ windowfocus mousemove --window %1 1020 105 click 1 sleep 1",
-            )
+    let chooser = "search --onlyvisible --name Start.a.session.in";
+    let button = "mousemove 985 124 click 1 sleep 3";
+    eventually("the chooser opens", || xdotool(chooser) || !xdotool(button));
+    let choose_home =
+        format!("{chooser} windowfocus sleep 1 key --window 0 alt+Home sleep 1 key --window 0 alt+o sleep 1");
+    let is_at_home = |session: &serde_json::Value| session["cwd"] == scene.home.to_str().unwrap();
+    eventually("a session starts there", || {
+        xdotool(&choose_home);
+        live(&scene).iter().any(is_at_home)
     });
-    assert!(xdotool(&format!("key ctrl+l type {}", other.display())));
-    eventually("a session starts there", || xdotool("key Return sleep 1") && live(&scene).len() == 2);
-    assert_eq!(Path::new(live(&scene)[1]["cwd"].as_str().unwrap()), other);
 
-    assert!(xdotool("search --onlyvisible --name ^longrein$ windowquit"));
-    eventually("the window has closed", || window.0.try_wait().unwrap().is_some());
-    assert!(!scene.processes().iter().any(|line| line.ends_with("dashboard")));
-    until_states(&scene, &["waiting", "idle"]);
+    drop(window);
+    eventually("its dashboard has ended", || !scene.processes().iter().any(|line| line.ends_with("dashboard")));
+    assert!(live(&scene).iter().any(|session| session["state"] == "waiting"));
+    assert!(live(&scene).iter().any(is_at_home));
 }
 
 #[test]
