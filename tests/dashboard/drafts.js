@@ -97,7 +97,7 @@ await visit(async (page, errors) => {
   await prompt("/rewind");
   await click(dialog, "Conversation");
   await sees(page, "Rewound 1 turn.");
-  assert.match(await box.inputValue(), /^Look at @edited.txt/);
+  await page.waitForFunction(() => document.querySelector("textarea").value.startsWith("Look at @edited.txt"));
   // The request that was cut, and the one that was refused.
   assert.equal(errors.splice(0).length, 2);
 });

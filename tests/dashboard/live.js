@@ -103,5 +103,6 @@ await visit(async (page) => {
   await page.locator(".queued").waitFor({ state: "detached" });
   await click(page, "Interrupt");
   await sees(page, "Interrupted.");
-  assert.equal(await page.getByText("Half a reply").count(), 1);
+  await page.getByText("Half a reply").nth(1).waitFor({ state: "detached" });
+  await sees(page, "Half a reply");
 });

@@ -69,9 +69,10 @@ await visit(async (page) => {
   await click(page.locator(".row", { hasText: markup }), "Forget");
   await click(page, "Yes, forget");
   await sees(page, "Forgotten");
+  await page.locator(".row", { hasText: markup }).waitFor({ state: "detached" });
   await click(page, "Undo");
+  await page.getByRole("button", { name: "Undo" }).waitFor({ state: "detached" });
   await click(page.locator(".row", { hasText: markup }), "Forget");
-  assert.ok(await page.getByRole("button", { name: "Yes, forget" }).isVisible());
   await click(page, "Yes, forget");
   await page.locator(".row", { hasText: markup }).waitFor({ state: "detached" });
   await sees(page, "Files (in use)");

@@ -104,6 +104,7 @@ fn neither_a_page_nor_a_killed_client_decides_when_a_session_ends() {
     let _stopping = Stopping(&scene);
     let provider = Provider::new([done()]);
     let id = in_background(&scene, &provider, "go", &[]);
+    provider.turn(0);
     let dashboard = Dashboard::serve(&scene);
     let mut page = dashboard.open(&format!("GET /api/live?id={id}"), &dashboard.credentials(), "");
     assert!(!std::io::BufRead::fill_buf(&mut page).unwrap().is_empty());

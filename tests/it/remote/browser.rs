@@ -115,7 +115,7 @@ fn through_a_gateway(engine: Engine) {
     let browser = Browser::start(engine);
     browser.open(&link).sees("main", "Say yes in the terminal");
     let code = browser.text().split("it shows ").nth(1).unwrap().chars().take(4).collect::<String>();
-    terminal.wait_for(&code).send("y").wait_for("Paired as").submit("/detach");
+    terminal.wait_for("Pair this device?").wait_for(&code).send("y").wait_for("Paired as").submit("/detach");
     assert_eq!(terminal.finish(), 0);
 
     browser.sees(".state", "idle").fill("Prompt", &format!("Number the {MARKER}")).click("button", "Send");

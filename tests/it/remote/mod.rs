@@ -23,7 +23,7 @@ fn pair(scene: &Scene, gateway: &Gateway, script: impl Into<Provider>, command: 
     let terminal = scene.screen(script, &[&gateway.flag()]);
     let device = Device::new(&terminal.pairing_link(command), gateway.port);
     let mut connection = device.connect(true).unwrap();
-    terminal.wait_for(&connection.code).send("y").wait_for("Paired as my-phone");
+    terminal.wait_for("Pair this device?").wait_for(&connection.code).send("y").wait_for("Paired as my-phone");
     assert_eq!(connection.receive().unwrap()["type"], "admitted");
     until_states(scene, &["idle"]);
     let about: Value = connection.get("/api/about").1.parse().unwrap();
