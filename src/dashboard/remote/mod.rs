@@ -127,7 +127,12 @@ impl RemoteControl for Remote {
         Ok(match request {
             PairingRequest::Offer(access) => self.offer(session, access).await?.into(),
             PairingRequest::NextDevice => offer?.candidate().await?.into(),
-            PairingRequest::Decide(false) => offer.map(|offer| offer.decide(false)).unwrap_or_default().into(),
+            PairingRequest::Decide(false) => {
+                if let Ok(offer) = offer {
+                    offer.decide(false);
+                }
+                Response::Done(())
+            }
             PairingRequest::Decide(true) => {
                 let name = offer?.admit().await?;
                 format!("Paired as {name}. `longrein devices revoke {name}` ends that.").into()
