@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::remote::webdriver::{Browser, Engine};
 use crate::support::*;
 
 const PASSWORD: &str = "dummy-password-1";
@@ -249,4 +250,28 @@ fn memory_is_copied_through_every_store_and_back() {
     let scene = scene.env("LONGREIN_MEMORY_URL", from_suite("LONGREIN_TEST_REDIS_URL"));
     assert_eq!(scene.command(&["memory", "copy", "redis", "files", "--json"]).ok().json()["copied"], 5);
     assert_eq!((listed(&scene, &[]), before.len()), (before, 3));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, Redis and Chromium"]
+fn a_browser_corrects_forgets_and_brings_back_a_fact_in_each_database() {
+    for backend in ["postgres", "redis"] {
+        let url = from_suite(&format!("LONGREIN_TEST_{}_URL", backend.to_uppercase()));
+        let scene = Scene::new().env("LONGREIN_MEMORY_BACKEND", backend).env("LONGREIN_MEMORY_URL", url);
+        let user = scene.root.display().to_string();
+        let scene = scene.env("USER", user);
+        scene.run([save("Likes rye."), done()], &[]).ok();
+        let dashboard = Dashboard::serve(&scene);
+        let browser = Browser::start(Engine::Chromium);
+        browser.open(&format!("{}#/memory", dashboard.address())).sees("button", "(in use)");
+        browser
+            .click("button", "Edit")
+            .fill("Text", "Likes spelt.")
+            .click("button", "Save")
+            .sees(".what", "Likes spelt.");
+        browser.click("button", "Forget").click("button", "Yes, forget").sees(".what", "0 facts");
+        assert_eq!(listed(&scene, &[]), [""; 0]);
+        browser.click("button", "Undo").sees(".what", "Likes spelt.");
+        assert_eq!(listed(&scene, &[]), ["Likes spelt."]);
+    }
 }

@@ -192,3 +192,20 @@ fn chromium_directly() {
 fn webkit_directly() {
     directly(Engine::WebKit);
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn cached_tokens_are_shown_twins_are_told_apart_and_a_late_word_is_found() {
+    let mut scene = Scene::new();
+    let late = say(format!("{}{MARKER}", "filler ".repeat(10_000)));
+    for (folder, reply) in [("~/north/shop", late), ("~/south/shop", done())] {
+        scene.cwd = scene.file(format!("{folder}/file"), "").with_file_name("");
+        scene.run([reply], &[]).ok();
+    }
+    store_session(&scene, "birds", 1, |log| log.replace("\"cache_read\":0", "\"cache_read\":999999999"));
+    let dashboard = Dashboard::serve(&scene);
+    let browser = Browser::start(Engine::Chromium);
+    browser.open(&dashboard.address()).sees(".list small", "south/shop)").fill("Search", MARKER);
+    browser.sees(".foot", "1 of 1 session").sees(".list small", "north/shop)");
+    browser.fill("Search", "heron").click(".list a", "heron").sees(".tiles", "Cache hits100%");
+}

@@ -3,7 +3,7 @@
 mod browser;
 mod device;
 mod gateway;
-mod webdriver;
+pub mod webdriver;
 
 use serde_json::Value;
 
