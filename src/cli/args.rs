@@ -6,15 +6,11 @@ use clap::error::ErrorKind;
 use clap::{ArgGroup, ArgMatches, Command, CommandFactory, FromArgMatches, Parser, ValueHint};
 use toml::Value;
 
-use crate::config::{Overrides, SettingSource, nearest};
+use super::flag_values::{self, JsonObject, SettingSources};
+use crate::config::Overrides;
 use crate::headless::{Format, Options};
 use crate::policy::split_rules;
 use crate::protocol::{EditFormat, Effort, Mode, SessionId, ToolKind};
-use crate::sys::{files, json};
-
-type JsonObject = serde_json::Map<String, serde_json::Value>;
-/// Named, so that clap takes it for one value.
-type SettingSources = Vec<SettingSource>;
 
 const PROGRAMS: &str = "For programs";
 
@@ -57,7 +53,7 @@ pub struct Args {
     replay_user_messages: bool,
 
     /// The answer must be a JSON object that fits this schema
-    #[arg(long, value_name = "JSON", requires = "headless", value_parser = json_object, help_heading = PROGRAMS)]
+    #[arg(long, value_name = "JSON", requires = "headless", value_parser = flag_values::json_object, help_heading = PROGRAMS)]
     pub json_schema: Option<JsonObject>,
 
     /// Accepted because programs pass it before they switch to that mode, which needs no flag here
@@ -69,7 +65,7 @@ pub struct Args {
     pub tuning: Vec<String>,
 
     /// Go on until this command passes, or a limit is reached
-    #[arg(long, value_name = "COMMAND", conflicts_with = "demo", value_parser = goal)]
+    #[arg(long, value_name = "COMMAND", conflicts_with = "demo", value_parser = flag_values::goal)]
     pub goal: Option<String>,
 
     /// Accepted because scripts pass it along with stream-json, which is always complete here
@@ -97,7 +93,7 @@ pub struct Args {
     pub bg: bool,
 
     /// The id of the new session
-    #[arg(long, value_name = "UUID", value_parser = session_id, help_heading = "Sessions")]
+    #[arg(long, value_name = "UUID", value_parser = flag_values::session_id, help_heading = "Sessions")]
     pub session_id: Option<SessionId>,
 
     /// Work in a git worktree of this name, made from your files as they are. /merge brings the work back
@@ -153,7 +149,7 @@ struct SettingsFlags {
     max_turns: Option<u32>,
 
     /// Stop once this much is spent, sub-agents included
-    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    #[arg(long, value_name = "DOLLARS", value_parser = flag_values::dollars)]
     max_budget_usd: Option<f64>,
 
     /// The most time for one prompt
@@ -177,7 +173,7 @@ struct SettingsFlags {
     settings: Vec<String>,
 
     /// Read settings, instructions, skills and servers only from these, and your config.toml: any of user, project and local
-    #[arg(long, value_name = "LIST", value_parser = sources)]
+    #[arg(long, value_name = "LIST", value_parser = flag_values::sources)]
     setting_sources: Option<SettingSources>,
 
     /// Use the plugin in this folder. Repeatable
@@ -185,19 +181,19 @@ struct SettingsFlags {
     plugin_dir: Vec<String>,
 
     /// More kinds of sub-agent, as {"NAME": {"description": "…", "prompt": "…"}}
-    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    #[arg(long, value_name = "JSON", value_parser = flag_values::json_object)]
     agents: Option<JsonObject>,
 
     /// The only built-in tools to offer, such as Read,Grep
-    #[arg(long, value_name = "NAMES", value_parser = tool_names)]
+    #[arg(long, value_name = "NAMES", value_parser = flag_values::tool_names)]
     tools: Option<String>,
 
     /// Replace the built-in system prompt by this file's text
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = text_of_file)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = flag_values::text_of_file)]
     system_prompt_file: Option<String>,
 
     /// Add this file's text to the system prompt
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = text_of_file)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = flag_values::text_of_file)]
     append_system_prompt_file: Option<String>,
 
     /// With disabled, the same as --effort none. The others leave reasoning to the model
@@ -516,50 +512,6 @@ fn other_tools(kept: &str) -> Vec<String> {
     let others = all
         .filter(|tool| !is_kept(tool.name) && tool.kind != ToolKind::Answer && !(edits && tool.edit_format.is_some()));
     others.map(|tool| tool.name.to_owned()).collect()
-}
-
-/// A name that is far from all of ours may be that of a tool which only Claude Code has.
-fn tool_names(written: &str) -> Result<String, String> {
-    let catalog = crate::tools::catalog();
-    for name in split_rules(written).iter().filter(|name| !catalog.has(name) && *name != "Task") {
-        let tool = name.split('(').next().unwrap_or_default();
-        if let Some((meant, ..=1)) = nearest(tool, catalog.names()) {
-            return Err(format!("there is no tool {name}. Did you mean {meant}? Rules go in --allowedTools"));
-        }
-    }
-    Ok(written.to_owned())
-}
-
-fn json_object(written: &str) -> Result<JsonObject, String> {
-    json::object(written).map_err(|error| error.to_string())
-}
-
-fn session_id(written: &str) -> Result<SessionId, &'static str> {
-    let id = uuid::Uuid::try_parse(written.trim()).map_err(|_| "give a UUID, such as `uuidgen` prints")?;
-    Ok(SessionId::new(id.to_string()))
-}
-
-fn sources(written: &str) -> Result<SettingSources, &'static str> {
-    let source = |name: &str| match name {
-        "user" => Ok(SettingSource::User),
-        "project" => Ok(SettingSource::Project),
-        "local" => Ok(SettingSource::Local),
-        _ => Err("give any of user, project and local, with commas between them"),
-    };
-    written.split(',').map(str::trim).filter(|name| !name.is_empty()).map(source).collect()
-}
-
-fn text_of_file(path: &str) -> Result<String, String> {
-    files::read_text_file(path.as_ref()).map_err(|error| error.to_string())?.ok_or("there is no such file".to_owned())
-}
-
-fn goal(written: &str) -> Result<String, &'static str> {
-    Some(written.trim().to_owned()).filter(|command| !command.is_empty()).ok_or("name a command, such as 'cargo test'")
-}
-
-fn dollars(written: &str) -> Result<f64, &'static str> {
-    let amount = written.trim_start_matches('$').parse::<f64>().ok();
-    amount.filter(|amount| amount.is_finite() && *amount > 0.0).ok_or("give an amount above zero, such as 2.50")
 }
 
 #[cfg(test)]

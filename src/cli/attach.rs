@@ -60,7 +60,7 @@ fn resume(paths: &Paths, id: &SessionId, written_id: Option<&str>) -> Failure {
 
 /// The whole id and the folder of a session of any project.
 fn stored(paths: &Paths, id: &SessionId) -> Result<(SessionId, PathBuf)> {
-    let others = std::fs::read_dir(paths.data.join("projects")).into_iter().flatten().flatten().map(|it| it.path());
+    let others = paths.stored_projects();
     let mut found = [paths.project.clone()].into_iter().chain(others).filter_map(|it| Sessions::of(&it).find(id).ok());
     let summary = found.next().as_ref().and_then(SessionDir::summary);
     let missing = || format!("no one session has an id that starts with {id}; `longrein sessions` lists them");

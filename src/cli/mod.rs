@@ -7,6 +7,7 @@ mod dashboard;
 mod devices;
 mod doctor;
 mod export;
+mod flag_values;
 mod gateway;
 mod interactive;
 mod listings;

@@ -10,6 +10,7 @@ use crate::sys::env::Env;
 use crate::sys::temp::Temp;
 use crate::sys::{paths, text};
 
+const PROJECTS: &str = "projects";
 const MANAGED_FOLDER: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
@@ -80,7 +81,7 @@ impl Paths {
         // A repository of dotfiles must not make the whole home folder the workspace.
         let mut candidates = cwd.ancestors().take_while(|folder| !home.starts_with(folder));
         let root = candidates.find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
-        let project = data.join("projects").join(project_name(&root));
+        let project = data.join(PROJECTS).join(project_name(&root));
         let moved = env.get("CLAUDE_CONFIG_DIR").map(|written| paths::resolve(&paths::absolute(written, &cwd, &home)));
         Ok(Self {
             claude: moved.unwrap_or_else(|| home.join(".claude")),
@@ -102,6 +103,11 @@ impl Paths {
     /// Whether its settings, instructions, extensions and servers are read.
     pub fn reads(&self, source: SettingSource) -> bool {
         self.sources.as_ref().is_none_or(|sources| sources.contains(&source))
+    }
+
+    /// The state folder of each project that has one.
+    pub fn stored_projects(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        std::fs::read_dir(self.data.join(PROJECTS)).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     /// What no command may reach: the sockets of live sessions, and the keys for devices.

@@ -39,9 +39,7 @@ pub async fn sessions(session: &Session) -> Vec<SessionSummary> {
 pub async fn sessions_in(env: Env, folder: Option<PathBuf>) -> Result<Vec<SessionSummary>> {
     sys::blocking(move || {
         let paths = Paths::find(folder.as_deref().unwrap_or("/".as_ref()), &env)?;
-        let all =
-            std::fs::read_dir(paths.data.join("projects")).into_iter().flatten().flatten().map(|entry| entry.path());
-        let projects = all.filter(|project| folder.is_none() || *project == paths.project);
+        let projects = paths.stored_projects().filter(|project| folder.is_none() || *project == paths.project);
         let mut found: Vec<_> =
             projects.flat_map(|it| Sessions::of(&it).folders()).filter_map(|it| it.summary()).collect();
         found.retain(|session| session.damage.is_none() && (folder.is_none() || session.cwd == paths.cwd));

@@ -7,7 +7,6 @@ mod index;
 mod search;
 mod start;
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -95,8 +94,7 @@ impl Archive {
     /// By name. The current one is among them even if nothing of it is stored yet.
     fn projects(&self) -> Vec<Arc<StoredProject>> {
         let paths = &self.project.config.paths;
-        let stored = fs::read_dir(paths.data.join("projects")).into_iter().flatten().flatten();
-        let mut folders: Vec<_> = stored.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        let mut folders: Vec<_> = paths.stored_projects().filter(|path| path.is_dir()).collect();
         folders.push(paths.project.clone());
         folders.sort();
         folders.dedup();
