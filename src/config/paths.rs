@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use crate::sys::env::Env;
 use crate::sys::temp::Temp;
-use crate::sys::{paths, text};
+use crate::sys::{paths, spelling, text};
 
 const PROJECTS: &str = "projects";
 const MANAGED_FOLDER: &str =
@@ -70,6 +70,7 @@ impl PluginDirs {
 impl Paths {
     pub fn find(cwd: &Path, env: &Env) -> anyhow::Result<Self> {
         let cwd = cwd.canonicalize().with_context(|| format!("cannot open the folder {}", cwd.display()))?;
+        let cwd = spelling::stored(&cwd);
         let absolute = |name: &str| env.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let home = absolute("HOME").or_else(std::env::home_dir);
         let home = paths::resolve(&home.context("cannot find the home folder; set HOME")?);

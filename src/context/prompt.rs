@@ -8,6 +8,7 @@ use crate::config::{AttributionSettings, Config, Paths};
 use crate::policy::Policy;
 use crate::protocol::{Confinement, Mode, PromptLength};
 use crate::sys::clock::Clock;
+use crate::sys::platform::Platform;
 
 const RULES: &str = include_str!("../../assets/prompts/system.md");
 const SHORT_RULES: &str = include_str!("../../assets/prompts/system-short.md");
@@ -44,7 +45,7 @@ impl SystemPrompt<'_> {
         for folder in &paths.extra {
             text += &format!("Also in the workspace: {}\n", folder.display());
         }
-        text += &format!("Platform: {} {}\n", std::env::consts::OS, std::env::consts::ARCH);
+        text += &format!("Platform: {}\n", Platform::of(&config.env).description());
         let has_mode_note = is_full && settings.aids.mode_note;
         if has_mode_note {
             text += &format!("{}\n", mode_note::sandbox(self.confinement, &settings.sandbox));

@@ -59,7 +59,20 @@ impl Project {
         warnings.extend(
             shortfall.map(|shortfall| format!("{shortfall} `longrein doctor` prints the steps to the full sandbox.")),
         );
+        warnings.extend(self.spelling_gap());
         warnings.into_iter().map(Notice::warning).collect()
+    }
+
+    /// Linux ties a mount to one spelling of a name, and the sandbox guards files in the workspace with mounts.
+    fn spelling_gap(&self) -> Option<String> {
+        let uses_mounts = matches!(self.runner.confinement(), Confinement::Full | Confinement::Container);
+        let mut folders = self.config.paths.workspace().filter(|_| uses_mounts);
+        let folder = folders.find(|folder| sys::spelling::is_ignored_in(folder))?;
+        Some(format!(
+            "{} is on a drive that ignores case, so a program in the sandbox can open a hidden or protected file by \
+             spelling its name differently. Move the project to a Linux file system to close that gap.",
+            folder.display()
+        ))
     }
 
     fn settings_warnings(&self) -> Vec<String> {
@@ -91,6 +104,7 @@ impl Project {
         if let Some(Err(error)) = settings.permissions.mode.map(|mode| self.usable_mode(mode)) {
             rows.push(failure("Mode", error.to_string()));
         }
+        rows.extend(self.spelling_gap().map(|gap| Row::new("Sandbox", "Drive", gap).with_tone(Tone::Warning)));
         if settings.agents.runner == AgentRunner::Docker {
             let faults = match self.container() {
                 Ok(container) => {

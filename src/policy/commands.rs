@@ -8,17 +8,18 @@ use super::command_pattern::{CommandPattern, Match, Wildcard};
 use super::evaluation::{CheckResult, Evaluation, PermissionClass, UnmatchedAction, forms};
 use super::rule::{OUTSIDE, Rule};
 use super::shell::{self, Deletion, PartKind, Run, Search, UNKNOWN, Usage, WorkingDir, base_name};
-use super::{CommandReview, FileAccess, Placement, propose, risk, try_first};
+use super::{CommandReview, FileAccess, Placement, Policy, propose, risk, try_first};
 use crate::config::PermissionLevel;
 use crate::protocol::{Confinement, Reason};
-use crate::sys::{paths, text};
+use crate::sys::{paths, spelling, text};
 
 /// Entries of a searched folder that are checked for secrets, when no sandbox hides them.
 const MAX_SEARCHED_ENTRIES: usize = 20_000;
 
 impl Evaluation<'_> {
     pub fn command(&mut self, command: &str, cwd: &Path, exported: &[String]) -> CheckResult {
-        let parts = shell::parts(command, cwd, &self.case.paths.home, &self.policy.env, exported);
+        let Policy { platform, env, .. } = self.policy;
+        let parts = shell::parts_on(*platform, command, cwd, &self.case.paths.home, env, exported);
         if self.placement == Placement::Inside {
             self.logins.export(exported);
         }
@@ -184,7 +185,9 @@ impl Evaluation<'_> {
     fn restrict_run(&mut self, run: &Run, folder: &WorkingDir, shown: &str) -> CheckResult {
         let first = run.words.first().filter(|first| first.contains('/'));
         let linked: Vec<PathBuf> = first.iter().flat_map(|it| folder.paths(it)).map(|it| paths::resolve(&it)).collect();
-        let names = || [run.program()].into_iter().chain(linked.iter().filter_map(|it| it.to_str()).map(base_name));
+        let on_windows = shell::windows_name(run.program());
+        let own = || [run.program()].into_iter().chain(on_windows.as_deref());
+        let names = || own().chain(linked.iter().filter_map(|it| it.to_str()).map(base_name));
         let fits = |rule: &Rule, least: Match| {
             rule.command_pattern().is_some_and(|pattern| names().any(|name| pattern.restricts(run, name) >= least))
         };
@@ -340,7 +343,9 @@ impl Evaluation<'_> {
 /// What `rm` would remove: a link itself, unless a final slash leads through it.
 fn entry(path: &Path, word: &str) -> PathBuf {
     match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if !word.ends_with(['/', '.']) => paths::resolve(parent).join(name),
+        (Some(parent), Some(name)) if !word.ends_with(['/', '.']) => {
+            spelling::stored(&paths::resolve(parent).join(name))
+        }
         _ => paths::resolve(path),
     }
 }

@@ -51,11 +51,13 @@ use crate::config::{Config, Paths, PermissionLevel, PermissionSettings, Source};
 use crate::protocol::ToolCatalog;
 use crate::protocol::{CONFIRMATION_WORD, Confinement, Consent, Effect, Mode, Reason};
 use crate::sys::env::Env;
+use crate::sys::platform::Platform;
 use crate::sys::{paths, text};
 
 pub struct Policy {
     paths: Paths,
     env: Env,
+    platform: Platform,
     settings: PermissionSettings,
     secrets: Secrets,
     rules: Mutex<RuleLists>,
@@ -111,6 +113,10 @@ enum FileAccess {
 
 impl Policy {
     pub fn new(config: &Config) -> Result<Self> {
+        Self::on(Platform::of(&config.env), config)
+    }
+
+    fn on(platform: Platform, config: &Config) -> Result<Self> {
         let settings = &config.settings.permissions;
         let paths = &config.paths;
         let mut skipped = Vec::new();
@@ -148,7 +154,8 @@ impl Policy {
             open_ports: (!config.settings.sandbox.network).then(|| config.settings.sandbox.ports.clone()),
             granted_ports: OnceLock::new(),
             max_undoable_bytes: config.settings.checkpoints.max_file_mib.saturating_mul(1 << 20),
-            secrets: Secrets::new(config)?,
+            secrets: Secrets::new(config, platform)?,
+            platform,
             paths: paths.clone(),
             env: config.env.clone(),
             settings: settings.clone(),
@@ -193,12 +200,17 @@ impl Policy {
 
     /// Whether a search may show this file. One that an ask rule covers is left out too, since nobody is asked.
     pub fn may_read(&self, path: &Path) -> bool {
+        self.may_read_resolved(path, &paths::resolve(path))
+    }
+
+    /// Like [`Self::may_read`], for a caller that knows where the path leads.
+    pub fn may_read_resolved(&self, path: &Path, resolved: &Path) -> bool {
         let rules = self.rules();
         let is_barred = |path: &Path| {
             self.hides(path)
                 || rules.restrictions().any(|rule| ["Read", "Grep"].iter().any(|tool| self.covers(rule, tool, path)))
         };
-        !is_barred(path) && !is_barred(&paths::resolve(path))
+        !is_barred(path) && (resolved == path || !is_barred(resolved))
     }
 
     /// Whether a path is secret or denied, by its name alone.

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobSet};
-use unicode_normalization::UnicodeNormalization;
 
 use super::normalize;
 use crate::config::Paths;
-use crate::sys::paths;
+use crate::sys::{paths, spelling};
 
 /// Folder entries looked at to find what a pattern outside the workspace matches.
 const MAX_ENTRIES: usize = 2_000;
@@ -22,6 +21,8 @@ pub struct PathPattern {
     relative: Option<(Anchor, PathBuf)>,
     /// The rest. It is compiled on first use, to keep the start quick.
     rest: Option<(Glob, OnceLock<Option<GlobSet>>)>,
+    /// The rest of a deny or ask rule again, for folded names.
+    folded_rest: OnceLock<Option<Box<GlobSet>>>,
     restricts: bool,
     is_one_path: bool,
     /// For a deny or ask rule, its variants from `normalize`.
@@ -100,7 +101,7 @@ impl PathPattern {
         bases.dedup();
         let rest = glob.transpose()?.map(|glob| (glob, OnceLock::new()));
         let relative = anchor.map(|anchor| (anchor, fixed));
-        Ok(Self { bases, relative, rest, restricts, is_one_path, variants: Vec::new() })
+        Ok(Self { bases, relative, rest, folded_rest: OnceLock::new(), restricts, is_one_path, variants: Vec::new() })
     }
 
     /// The path itself or a folder above it.
@@ -119,7 +120,9 @@ impl PathPattern {
     pub fn lies_in(&self, folder: &Path, paths: &Paths) -> bool {
         let mut bases = self.bases.iter().cloned().chain(self.bases_in(paths));
         bases.any(|base| {
-            base.starts_with(folder) && base.exists() && (self.rest.is_none() || !self.below(&base).is_empty())
+            spelling::is_within(&base, folder)
+                && base.exists()
+                && (self.rest.is_none() || !self.below(&base).is_empty())
         }) || self.variants.iter().any(|variant| variant.lies_in(folder, paths))
     }
 
@@ -152,6 +155,25 @@ impl PathPattern {
     }
 
     fn matches_from(&self, base: &Path, path: &Path) -> bool {
+        self.matches_as_spelt(base, path)
+            || self.restricts && self.matches_folded(base, path) && spelling::is_ignored_at(path)
+    }
+
+    fn matches_folded(&self, base: &Path, path: &Path) -> bool {
+        let Some(inside) = spelling::strip_alike(path, base) else { return false };
+        let Some((glob, _)) = &self.rest else { return true };
+        let compile = || {
+            let pattern = spelling::folded(glob.glob());
+            let folded = GlobBuilder::new(&pattern).literal_separator(true).backslash_escape(true).build();
+            GlobSet::new([folded.ok()?]).ok().map(Box::new)
+        };
+        let inside = PathBuf::from(spelling::folded(&inside.to_string_lossy()));
+        let matches = |set: &GlobSet| inside.ancestors().any(|it| !it.as_os_str().is_empty() && set.is_match(it));
+        spelling::strip_alike(&inside, Path::new(glob.glob())).is_some()
+            || self.folded_rest.get_or_init(compile).as_deref().is_some_and(matches)
+    }
+
+    fn matches_as_spelt(&self, base: &Path, path: &Path) -> bool {
         let Ok(inside) = path.strip_prefix(base) else { return false };
         let Some((glob, compiled)) = &self.rest else { return true };
         // `app/[id]` is more often a folder of that name than a choice of two letters.
@@ -189,7 +211,7 @@ fn in_other_case(path: &Path) -> Option<PathBuf> {
     }
     let parent = path.parent()?;
     let folder = in_other_case(parent).unwrap_or_else(|| parent.to_owned());
-    let folded = |name: &OsStr| name.to_string_lossy().to_lowercase().nfc().collect::<String>();
+    let folded = |name: &OsStr| spelling::folded(&name.to_string_lossy());
     let wanted = folded(path.file_name()?);
     let mut entries = folder.read_dir().ok()?.take(MAX_ENTRIES).flatten();
     let found = entries.find(|entry| folded(&entry.file_name()) == wanted);

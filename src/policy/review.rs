@@ -3,7 +3,7 @@
 use super::CommandReview;
 use super::commands::quoted;
 use super::evaluation::{CheckResult, Evaluation, PermissionClass, UnmatchedAction};
-use super::shell::{ExternalEffect, Run, external_effect};
+use super::shell::{ExternalEffect, Run, external_effect, system_effect};
 use crate::protocol::{Confinement, Mode, Reason};
 
 /// In a line that cannot be parsed, one of these words is reason enough to ask.
@@ -33,7 +33,7 @@ impl Evaluation<'_> {
         if !self.is_reviewed() && self.case.mode != Mode::Plan {
             return None;
         }
-        match external_effect(run)? {
+        match system_effect(run, self.policy.platform).or_else(|| external_effect(run))? {
             ExternalEffect::Remote(what) => Some(what),
             ExternalEffect::Database => self.policy.is_port_open(None).then_some("may write to a database"),
             ExternalEffect::LocalRequest(port) => {

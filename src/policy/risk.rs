@@ -9,6 +9,8 @@ use super::shell::in_list;
 use crate::config::Paths;
 use crate::sys::build_output::is_build_output;
 use crate::sys::paths;
+use crate::sys::platform::Platform;
+use crate::sys::spelling::{folded, is_within};
 
 /// A deletion of more than this is not searched to the end, and counts as a risk.
 const MAX_ENTRIES: usize = 50_000;
@@ -16,7 +18,7 @@ const MAX_ENTRIES: usize = 50_000;
 /// The text completes "This part …" or "This call …".
 pub fn write_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
     let inside = paths.workspace().find_map(|folder| path.strip_prefix(folder).ok());
-    let names: Vec<_> = inside.unwrap_or(path).iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
+    let names: Vec<_> = inside.unwrap_or(path).iter().map(|name| folded(&name.to_string_lossy())).collect();
     let is_setting = |(at, name): (usize, &String)| match (name.as_str(), names.get(at + 1)) {
         (".longrein", Some(next)) => next.starts_with("config"),
         (".claude", Some(next)) => next.starts_with("settings") || next == "hooks",
@@ -24,7 +26,7 @@ pub fn write_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
         (name, _) => name == ".mcp.json",
     };
     // A worktree lies in our data folder, and is the one part of it that may be written.
-    let is_our_state = path.starts_with(&paths.data) && !(paths.root.starts_with(&paths.data) && inside.is_some());
+    let is_our_state = is_within(path, &paths.data) && !(paths.root.starts_with(&paths.data) && inside.is_some());
     let is_linked_setting = || {
         let files = ".longrein/config.toml .claude/settings.json .claude/settings.local.json".split(' ');
         let users = [
@@ -32,14 +34,14 @@ pub fn write_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
             paths.claude.join("settings.json"),
             paths.config.join("config.toml"),
         ];
-        files.map(|name| paths.root.join(name)).chain(users).any(|file| paths::resolve(&file) == path)
+        files.map(|name| paths.root.join(name)).chain(users).any(|file| is_within(path, &paths::resolve(&file)))
     };
-    let is_users_git = path == paths.home.join(".gitconfig") || path.starts_with(paths.home.join(".config/git"));
+    let is_users_git = [".gitconfig", ".config/git"].iter().any(|name| is_within(path, &paths.home.join(name)));
     if names.iter().enumerate().any(is_setting)
-        || path.starts_with(&paths.config)
+        || is_within(path, &paths.config)
         || is_our_state
-        || path.starts_with(paths.claude.join("plugins"))
-        || paths.managed.iter().any(|folder| path.starts_with(folder))
+        || is_within(path, &paths.claude.join("plugins"))
+        || paths.managed.iter().any(|folder| is_within(path, folder))
         || is_linked_setting()
     {
         Some("changes the agent's own settings or records")
@@ -60,8 +62,10 @@ pub fn recursive_delete_risk(path: &Path, paths: &Paths) -> Option<&'static str>
 
 /// Something in `/tmp` that has nothing to do with the workspace or the home folder.
 pub fn is_scratch(path: &Path, paths: &Paths) -> bool {
-    let top: PathBuf = path.components().take(3).collect();
-    path.starts_with("/tmp") && !paths.workspace().chain([paths.home.as_path()]).any(|kept| kept.starts_with(&top))
+    let usual = |path: &Path| Platform::BUILT.usual_name(path);
+    let top: PathBuf = usual(path).components().take(3).collect();
+    top.starts_with("/tmp")
+        && !paths.workspace().chain([paths.home.as_path()]).any(|kept| usual(kept).starts_with(&top))
 }
 
 /// The first file at or below the targets that checkpoints leave out: one that is ignored, or belongs to git.

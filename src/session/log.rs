@@ -138,7 +138,7 @@ pub struct Syncer(Option<Arc<File>>);
 
 impl Syncer {
     pub fn sync(self) -> io::Result<()> {
-        self.0.map_or(Ok(()), |file| file.sync_data())
+        self.0.map_or(Ok(()), |file| crate::sys::open_file::sync(&file))
     }
 }
 

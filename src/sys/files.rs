@@ -34,7 +34,7 @@ pub fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if let Ok(existing) = fs::metadata(&path) {
         temp_file.as_file().set_permissions(existing.permissions())?;
     }
-    temp_file.as_file().sync_data()?;
+    super::open_file::sync(temp_file.as_file())?;
     temp_file.persist(&path).map(drop).map_err(|failure| failure.error)
 }
 

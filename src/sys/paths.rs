@@ -25,7 +25,8 @@ pub fn absolute(written: impl AsRef<Path>, cwd: &Path, home: &Path) -> PathBuf {
     folded
 }
 
-/// Where an absolute path leads once every link is followed. The path, and a link's target, need not exist.
+/// Where an absolute path leads once every link is followed, spelt as it is stored. The path, and a link's target, need
+/// not exist.
 pub fn resolve(path: &Path) -> PathBuf {
     resolve_with(path, &Path::read_link)
 }
@@ -35,7 +36,7 @@ type ReadLink<'a> = &'a dyn Fn(&Path) -> io::Result<PathBuf>;
 /// Like [`resolve`], with a custom function to read links.
 pub fn resolve_with(path: &Path, read_link: ReadLink) -> PathBuf {
     let mut links_left = MAX_LINKS;
-    follow(PathBuf::new(), path, read_link, &mut links_left)
+    super::spelling::stored(&follow(PathBuf::new(), path, read_link, &mut links_left))
 }
 
 fn follow(mut reached: PathBuf, rest: &Path, read_link: ReadLink, links_left: &mut usize) -> PathBuf {

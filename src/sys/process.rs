@@ -12,10 +12,14 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-use kill_guard::KillGuard;
+#[cfg(target_os = "linux")]
+use pipe_guard::KillGuard;
+#[cfg(not(target_os = "linux"))]
+use shell_guard::KillGuard;
 
 /// How long a child has to exit after SIGTERM, before it is killed.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_ANCESTORS: usize = 256;
 
 /// A child and its process group. Dropping it kills them all, also after the child itself has ended.
 pub struct Supervised {
@@ -104,7 +108,7 @@ pub fn take_terminal(command: &mut std::process::Command) {
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
-mod kill_guard {
+mod pipe_guard {
     use std::io::{self, PipeReader, PipeWriter};
     use std::os::fd::AsRawFd;
 
@@ -144,28 +148,62 @@ mod kill_guard {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-mod kill_guard {
+#[cfg(any(test, not(target_os = "linux")))]
+mod shell_guard {
     use std::io;
     use std::process::Stdio;
 
+    use rustix::process::{Pid, Signal, kill_process_group};
     use tokio::process::{Child, Command};
 
     /// A small shell that kills the group when its input closes.
     pub struct KillGuard {
-        _watcher: Child,
+        group: Pid,
+        pub(super) watcher: Child,
     }
 
     impl KillGuard {
         pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
             let child = command.kill_on_drop(true).spawn()?;
-            let group = child.id().ok_or(io::ErrorKind::NotFound)?;
+            let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
+            let script = format!("trap '' HUP INT TERM; read -r _; kill -s KILL -- -{}", group.as_raw_pid());
             let mut watcher = Command::new("/bin/sh");
-            watcher.arg("-c").arg(format!("read -r _; kill -s KILL -- -{group}")).env_clear().process_group(0);
+            watcher.args(["-c", &script]).env_clear().current_dir("/").process_group(0);
             watcher.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            Ok((child, Self { _watcher: watcher.spawn()? }))
+            Ok((child, Self { group, watcher: watcher.spawn()? }))
         }
     }
+
+    /// macOS cannot open a pipe as close-on-exec in one step, so another child may hold the watcher's input open.
+    impl Drop for KillGuard {
+        fn drop(&mut self) {
+            let _ = kill_process_group(self.group, Signal::KILL);
+            let _ = self.watcher.start_kill();
+        }
+    }
+}
+
+/// The parent of a process, that one's parent, and so on.
+pub fn ancestors(process: Pid) -> impl Iterator<Item = Pid> {
+    std::iter::successors(parent(process), |process| parent(*process)).take(MAX_ANCESTORS)
+}
+
+#[cfg(not(target_os = "macos"))]
+fn parent(process: Pid) -> Option<Pid> {
+    let stat = std::fs::read(format!("/proc/{}/stat", process.as_raw_pid())).ok()?;
+    Pid::from_raw(String::from_utf8_lossy(&stat).rsplit(')').next()?.split_whitespace().nth(1)?.parse().ok()?)
+}
+
+#[cfg(target_os = "macos")]
+#[expect(unsafe_code)]
+fn parent(process: Pid) -> Option<Pid> {
+    let size = size_of::<libc::proc_bsdinfo>() as libc::c_int;
+    // SAFETY: all zeros is a valid `proc_bsdinfo`, and the call writes no more than its size.
+    let (written, info) = unsafe {
+        let mut info: libc::proc_bsdinfo = std::mem::zeroed();
+        (libc::proc_pidinfo(process.as_raw_pid(), libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size), info)
+    };
+    Pid::from_raw(info.pbi_ppid.try_into().ok()?).filter(|_| written == size)
 }
 
 /// longrein's own program. On Linux this is the running one even if its file has been replaced.
@@ -211,6 +249,31 @@ mod tests {
         assert!(child.has_running_children());
         drop(child);
         assert_eq!(rest(output).await, "");
+    }
+
+    #[tokio::test]
+    async fn the_shell_guard_kills_the_group_when_it_is_dropped_or_only_its_pipe_closes() {
+        for is_dropped in [true, false] {
+            let mut command = Command::new("sh");
+            command.args(["-c", "sleep 300 & echo"]).stdout(Stdio::piped());
+            detach(&mut command);
+            let (mut child, mut guard) = shell_guard::KillGuard::spawn(command).unwrap();
+            let output = child.stdout.take().unwrap();
+            child.wait().await.unwrap();
+            // As when longrein is killed, and no destructor runs.
+            let _kept = (!is_dropped).then(move || {
+                guard.watcher.stdin = None;
+                guard
+            });
+            assert_eq!(rest(output).await, "\n");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_childs_ancestors_begin_with_this_process() {
+        let (child, _output) = started("echo; sleep 300").await;
+        let own = [Some(rustix::process::getpid()), rustix::process::getppid()];
+        assert_eq!(ancestors(child.group).take(2).collect::<Vec<_>>(), own.into_iter().flatten().collect::<Vec<_>>());
     }
 
     #[tokio::test]

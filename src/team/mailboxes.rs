@@ -155,7 +155,7 @@ fn verdict(messages: &[MailMessage], wanted: &str) -> Option<bool> {
 }
 
 fn append(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let written = append_line(path, &serde_json::to_string(value)?).and_then(|file| file.sync_data());
+    let written = append_line(path, &serde_json::to_string(value)?).and_then(|file| crate::sys::open_file::sync(&file));
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -139,9 +139,13 @@ impl Walk {
 
     fn includes(&self, entry: &DirEntry, real_start: &Path) -> bool {
         let path = entry.path();
+        let target = match path.strip_prefix(&self.start) {
+            // The walk follows no link, and a listing spells names as they are stored.
+            Ok(below) if entry.depth() > 0 && !entry.path_is_symlink() => real_start.join(below),
+            _ => paths::resolve(path),
+        };
         let is_file = if entry.path_is_symlink() {
             // The gate allowed this folder, not wherever a link in it may lead.
-            let target = paths::resolve(path);
             let is_inside = self.paths.workspace().chain([real_start]).any(|folder| target.starts_with(folder));
             is_inside && target.is_file() && !target.iter().any(is_git)
         } else {
@@ -157,7 +161,7 @@ impl Walk {
         is_file
             && self.filter.as_ref().is_none_or(|(globs, includes)| matches(globs) == *includes)
             && self.types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist())
-            && self.policy.may_read(path)
+            && self.policy.may_read_resolved(path, &target)
             && temp::public_name(path).is_none_or(|public| self.policy.may_read(&public))
     }
 }

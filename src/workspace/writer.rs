@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::format_size;
 use crate::protocol::{FileChange, Node};
-use crate::sys::{files, paths};
+use crate::sys::{files, open_file, paths, spelling};
 
 const TEMP_PREFIX: &str = ".longrein-draft-";
 
@@ -38,11 +38,11 @@ impl WriteError {
     }
 }
 
-/// What is at `path` itself. A path that leads through a link counts as absent: what lies behind has another name.
+/// What is at `path` itself. A path that leads to a file of another name, by a link or by its spelling, counts as absent.
 pub fn read_node(path: &Path, max_bytes: u64) -> io::Result<Node> {
     let metadata = match fs::symlink_metadata(path) {
         Err(error) if is_not_found(&error) => return Ok(Node::Absent),
-        _ if !has_no_symlink_parent(path) => return Ok(Node::Absent),
+        _ if !is_own_name(path) => return Ok(Node::Absent),
         metadata => metadata?,
     };
     if metadata.is_symlink() {
@@ -75,9 +75,14 @@ pub fn mode_of(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o7777
 }
 
-/// Whether no folder on the way to `path` is a link.
+/// Whether no folder on the way to `path` is a link, or is stored in another spelling.
 pub fn has_no_symlink_parent(path: &Path) -> bool {
     path.parent().is_none_or(|folder| paths::resolve(folder) == folder)
+}
+
+/// Whether whatever is at `path` has that very path.
+pub fn is_own_name(path: &Path) -> bool {
+    has_no_symlink_parent(path) && spelling::stored_name(path).is_none()
 }
 
 /// The mode that other programs would give a new file.
@@ -189,7 +194,10 @@ pub fn missing_folders(changes: &[FileChange]) -> Vec<FileChange> {
 
 fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::Result<()> {
     if !has_no_symlink_parent(&change.path) {
-        return Err(io::Error::other("a folder on the way to it has become a link"));
+        return Err(io::Error::other("a folder on the way to it has become a link, or is spelt differently"));
+    }
+    if let Some(stored) = spelling::stored_name(&change.path).filter(|_| change.before != change.after) {
+        return Err(io::Error::other(format!("this file system takes it for {}, which exists", stored.display())));
     }
     let missing = change.path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err());
     for path in missing.map(PathBuf::from).collect::<Vec<_>>().into_iter().rev() {
@@ -250,7 +258,7 @@ fn replace(path: &Path, folder: &Path, bytes: &[u8], mode: u32, original: Option
             fchown(temp.as_file(), Some(original.uid()), Some(original.gid()))
                 .and_then(|()| copy_attributes(path, temp.as_file()))
                 .map_err(|_| ErrorKind::Unsupported)?;
-            temp.as_file().sync_data()?;
+            open_file::sync(temp.as_file())?;
         }
         // Some file systems have no modes.
         let _ = temp.as_file().set_permissions(Permissions::from_mode(mode));
@@ -275,7 +283,7 @@ fn overwrite(path: &Path, metadata: &Metadata, old: &[u8], new: &[u8]) -> io::Re
     let fill = |bytes: &[u8]| file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64));
     // Growing comes first: a full disk then shows before any old byte is gone.
     let grown = file.write_all_at(new.get(old.len()..).unwrap_or_default(), old.len() as u64);
-    grown.and_then(|()| fill(new)).and_then(|()| file.sync_data()).inspect_err(|_| {
+    grown.and_then(|()| fill(new)).and_then(|()| open_file::sync(&file)).inspect_err(|_| {
         let _ = file.set_len(old.len() as u64).and_then(|()| fill(old));
     })
 }
@@ -287,6 +295,8 @@ fn copy_attributes(from: &Path, to: &File) -> io::Result<()> {
     /// The kernel's limit for a value, and for the list of names.
     const MAX_BYTES: usize = 64 << 10;
 
+    #[cfg(target_os = "macos")]
+    open_file::copy_access_list(from, to)?;
     // The temporary file may have inherited an ACL that the original does not have.
     let _ = fremovexattr(to, "system.posix_acl_access");
     let mut names = vec![0; MAX_BYTES];

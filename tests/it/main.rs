@@ -47,6 +47,7 @@ mod settings;
 mod shell;
 mod skills;
 mod small_models;
+mod spelling;
 pub mod support;
 mod terminal;
 mod tools;

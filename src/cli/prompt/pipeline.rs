@@ -6,8 +6,7 @@ use std::path::Path;
 use rustix::fs::{FileType, fstat};
 use rustix::process::{Pid, getpgid, getpgrp, getpid, getppid, test_kill_process};
 
-/// A chain of parents is followed no further.
-const MAX_ANCESTORS: usize = 128;
+use crate::sys::process;
 
 pub fn has_earlier_stage() -> bool {
     let is_fifo = fstat(std::io::stdin()).is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo);
@@ -25,16 +24,11 @@ fn follows_group_leader() -> bool {
 /// Whether a process that did not start us has the pipe as its standard output. Without `/proc`, none is found.
 fn is_output_of_another() -> bool {
     let Ok(pipe) = fs::read_link("/proc/self/fd/0") else { return false };
-    let ancestors: Vec<_> = std::iter::successors(Some(getpid()), parent_of).take(MAX_ANCESTORS).collect();
+    let ancestors: Vec<_> = process::ancestors(getpid()).chain([getpid()]).collect();
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     let mut others = processes.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
     others
         .any(|pid| !ancestors.contains(&pid) && fs::read_link(folder_of(pid).join("fd/1")).is_ok_and(|out| out == pipe))
-}
-
-fn parent_of(pid: &Pid) -> Option<Pid> {
-    let status = fs::read_to_string(folder_of(*pid).join("status")).ok()?;
-    Pid::from_raw(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()?)
 }
 
 fn folder_of(pid: Pid) -> std::path::PathBuf {

@@ -1,7 +1,8 @@
 //! Commands whose effect lies beyond the workspace, where no review can take it back.
 
 use super::options::Options;
-use super::{Run, UNKNOWN, git, in_list};
+use super::{Run, UNKNOWN, git, in_list, windows_name};
+use crate::sys::platform::Platform;
 
 /// Programs, and the subcommands with which they publish or deploy.
 const PUBLISHERS: [(&str, &str); 12] = [
@@ -24,6 +25,9 @@ const PUBLISHERS: [(&str, &str); 12] = [
 const ALWAYS_PUBLISHING: &str = "ansible-playbook gh-pages release-it semantic-release semantic_release";
 /// They run what the project has named, so the name is all that there is to go by.
 const SCRIPT_RUNNERS: &str = "bash bun just make mise npm pnpm rake sh task yarn";
+
+/// They have a service of macOS do the work.
+const MAC_CLIENTS: &str = "automator launchctl open osascript pbcopy pbpaste shortcuts";
 
 const DATABASE_CLIENTS: &str = "clickhouse-client cqlsh mariadb mongo mongosh mysql psql redis-cli sqlcmd valkey-cli";
 const DATABASE_WRITERS: &str = "createdb createuser dropdb dropuser mongoimport mongorestore mysqlimport pg_restore";
@@ -52,6 +56,18 @@ pub enum ExternalEffect {
     Database,
     /// A request that changes something, to a port of the loopback.
     LocalRequest(u16),
+}
+
+/// For a program that hands its work to a part of the system that no sandbox confines.
+pub fn system_effect(run: &Run, platform: Platform) -> Option<ExternalEffect> {
+    let program = run.program();
+    let sets_defaults = || program == "defaults" && run.arguments().iter().any(|it| in_list("write delete import", it));
+    match platform {
+        Platform::MacOs if in_list(MAC_CLIENTS, program) || sets_defaults() => Some("acts through a service of macOS"),
+        Platform::Wsl if windows_name(program).is_some() => Some("runs a program on Windows"),
+        _ => None,
+    }
+    .map(ExternalEffect::Remote)
 }
 
 pub fn external_effect(run: &Run) -> Option<ExternalEffect> {

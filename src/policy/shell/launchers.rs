@@ -6,9 +6,9 @@ use super::wrappers::CommandContext;
 use super::{PartKind, UNKNOWN, in_list};
 
 /// They start a command somewhere among their arguments. They need a rule of their own, and we guess at the command.
-const LAUNCHERS: &str = "bundle bunx chroot chrt conda direnv entr fakeroot flock gdb hyperfine ionice ltrace mise nsenter \
-    npx parallel perf pipenv pkexec pnpx poetry runuser script setarch setpriv strace su systemd-run taskset unbuffer unshare uv \
-    uvx valgrind watch xvfb-run";
+const LAUNCHERS: &str = "arch bundle bunx caffeinate chroot chrt conda direnv entr fakeroot flock gdb gtimeout hyperfine \
+    ionice ltrace mise nsenter npx parallel perf pipenv pkexec pnpx poetry runuser sandbox-exec script setarch setpriv \
+    strace su systemd-run taskpolicy taskset unbuffer unshare uv uvx valgrind watch xcrun xvfb-run";
 /// These do so only with one of the subcommands.
 const LAUNCHING_SUBCOMMANDS: [(&str, &str); 3] = [
     ("npm pnpm yarn bun", "dlx exec x"),

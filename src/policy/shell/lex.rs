@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::syntax::{Expansion, Node, Piece, Word, is_name};
-use super::{Span, UNKNOWN};
+use super::{Span, UNKNOWN, old_bash};
 
 /// The deepest nesting of brackets, blocks and substitutions, which keeps the recursion from overflowing the stack.
 const MAX_DEPTH: usize = 32;
@@ -319,12 +319,17 @@ impl Parser<'_> {
     fn substitution(&mut self) -> Parsed<Node> {
         let outer =
             (std::mem::take(&mut self.pending_documents), std::mem::replace(&mut self.is_in_substitution, true));
+        let start = self.at;
         let commands = self.list()?;
         if !self.pending_documents.is_empty() {
             return Err("a here-document starts inside brackets and goes on outside them");
         }
         (self.pending_documents, self.is_in_substitution) = outer;
-        self.expect(")").map(|()| commands)
+        self.expect(")")?;
+        Ok(match old_bash::ends_alike(self.since(start)) {
+            true => commands,
+            false => Node::Sequence(vec![commands, Node::MisreadByOldBash(self.span(start))]),
+        })
     }
 
     fn backticks(&mut self, is_in_quotes: bool) -> Parsed<Node> {

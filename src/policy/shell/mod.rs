@@ -23,6 +23,7 @@ mod external_effect;
 pub mod git;
 mod launchers;
 mod lex;
+mod old_bash;
 mod options;
 mod parse;
 mod programs;
@@ -36,11 +37,11 @@ mod wrappers;
 
 use std::path::{Path, PathBuf};
 
-pub use external_effect::{ExternalEffect, external_effect};
+pub use external_effect::{ExternalEffect, external_effect, system_effect};
 pub use options::Options;
 pub use programs::{Deletion, Search, Usage, is_interpreter};
 pub use terminal::needs_terminal;
-pub use walk::parts;
+pub use walk::{parts, parts_on};
 pub use wrappers::is_harmless;
 
 use super::FileAccess;
@@ -112,6 +113,11 @@ impl Run {
 
 pub fn base_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
+}
+
+/// `git` for `Git.exe`.
+pub fn windows_name(program: &str) -> Option<String> {
+    program.to_ascii_lowercase().strip_suffix(".exe").map(str::to_owned)
 }
 
 /// The directories that a part may run in. After `make && cd out; …` there is more than one.

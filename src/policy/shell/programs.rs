@@ -4,7 +4,7 @@ use super::options::Options;
 use super::{Run, UNKNOWN, git, in_list};
 
 /// Their arguments are only text.
-const INERT: &str = ": arch basename dirname echo exit expr false id nproc pwd return seq shift sleep tr true type uname \
+const INERT: &str = ": basename dirname echo exit expr false id nproc pwd return seq shift sleep tr true type uname \
     uptime which whoami yes";
 
 /// Each of these prints its version and does nothing else when that is all it is asked.
@@ -25,13 +25,13 @@ const fn reader(names: &'static str, text: &'static str, file: &'static str, uns
 }
 
 const READERS: [Reader; 16] = [
-    reader("cat cmp comm fold nl od rev tac wc base64 expand", "", "", "--files0-from -o"),
+    reader("cat cmp comm fold nl od rev tac wc base64 expand", "", "", "--files0-from -o --output"),
     reader("cksum md5sum sha1sum sha256sum sha512sum shasum", "", "", "-c --check"),
     reader("head tail", "-n -c --lines --bytes", "", ""),
     reader("cut paste", "-d", "", ""),
     reader("column", "-s", "", ""),
     reader("hexdump strings", "", "", "-f"),
-    reader("file", "", "", "-C -f -m -z -Z --compile --files-from --magic-file --uncompress"),
+    reader("file", "", "", "-C -f -m -M -z -Z --compile --files-from --magic-file --uncompress"),
     reader("sort", "-t -k", "", "-o -T --output --compress-program --files0-from --temporary-directory"),
     reader("uniq", "-f -s -w", "", ""),
     reader("diff", "-I -x", "", "-l --paginate"),
@@ -39,7 +39,7 @@ const READERS: [Reader; 16] = [
         "grep egrep fgrep",
         "-e -m -A -B -C -d --regexp --include --exclude --exclude-dir",
         "-f --file",
-        "-R --dereference-recursive",
+        "-R -S --dereference-recursive",
     ),
     reader(
         "rg",
@@ -52,6 +52,8 @@ const READERS: [Reader; 16] = [
     reader("jq", "", "", "-f -L --from-file --library-path"),
     reader(LISTERS, "", "", "-L --dereference --files0-from"),
 ];
+
+const KEYCHAIN_READS: &str = "dump-keychain export find-generic-password find-internet-password";
 
 /// They show names and sizes, but no content.
 const LISTERS: &str = "df du ls readlink realpath stat";
@@ -106,6 +108,7 @@ impl<'a> Usage<'a> {
             "wait" => inert(is_known && !arguments.iter().any(|word| word.starts_with('-'))),
             "test" | "[" => inert(is_known && !arguments.iter().any(|word| word == "-v")),
             "hostname" => inert(arguments.is_empty()),
+            "arch" if arguments.is_empty() => inert(true),
             "date" => {
                 let options = Options::of(arguments, "-d --date");
                 let only_shows = options.are_all("-u -d -I -R --utc --date --iso-8601");
@@ -236,10 +239,21 @@ fn writer<'a>(program: &str, arguments: &'a [String]) -> Usage<'a> {
         "wget" => usage.writes = Options::of(arguments, "-O --output-document").values("-O --output-document"),
         "dd" => usage.writes = arguments.iter().filter_map(|word| word.strip_prefix("of=")).collect(),
         "sudo" | "doas" | "su" | "pkexec" | "runuser" => usage.risk = Some("runs with another user's rights"),
+        "security" if options.has("-i") || options.operands.first().is_some_and(|it| in_list(KEYCHAIN_READS, it)) => {
+            usage.risk = Some("reads secrets from the keychain");
+        }
+        "diskutil" if options.operands.iter().take(2).any(|verb| is_erasing(verb)) => {
+            usage.risk = Some("erases a disk")
+        }
         _ if program.starts_with("mkfs") || program == "wipefs" => usage.risk = Some("erases a disk"),
         _ => {}
     }
     usage
+}
+
+fn is_erasing(verb: &str) -> bool {
+    let verb = verb.to_ascii_lowercase();
+    ["erase", "delete", "zero", "random", "reformat", "partition"].iter().any(|sign| verb.contains(sign))
 }
 
 fn find(arguments: &[String], is_known: bool) -> Usage<'_> {
@@ -258,8 +272,10 @@ fn find(arguments: &[String], is_known: bool) -> Usage<'_> {
 }
 
 pub(super) fn find_starts(arguments: &[String]) -> Vec<&str> {
+    // BSD's `find` has more of them than GNU's, and takes several in one word.
+    let is_switches = |word: &str| word.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "EHLPXdfsx".contains(c)));
     let words = arguments.iter().map(String::as_str);
-    let words = words.skip_while(|word| in_list("-H -L -P -D --", word) || word.starts_with("-O"));
+    let words = words.skip_while(|word| in_list("-D --", word) || word.starts_with("-O") || is_switches(word));
     or_here(words.take_while(|word| !word.starts_with('-') && !in_list("( !", word)).collect())
 }
 

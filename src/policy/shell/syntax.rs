@@ -6,6 +6,8 @@ use std::rc::Rc;
 use super::Span;
 
 pub enum Node {
+    /// Marks a substitution that bash 3.2 may end elsewhere.
+    MisreadByOldBash(Span),
     Simple(Simple),
     Sequence(Vec<Node>),
     /// Commands joined by `&&` and `||`. The flag marks those after `||`.

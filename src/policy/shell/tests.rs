@@ -54,6 +54,7 @@ impl Fixture {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "needs bash 4 or later")]
 fn reads_commands_exactly_as_bash_does() {
     let commands = [
         "mark a; mark b & wait\nmark c | mark d && mark e",

@@ -7,6 +7,8 @@ use super::syntax::{Node, Redirect, RedirectKind, Simple, Word, is_name, is_numb
 use super::wrappers::{CommandContext, Input};
 use super::{FileAccess, Part, PartKind, Span, UNKNOWN, WorkingDir, in_list, parse};
 use crate::sys::env::Env;
+use crate::sys::platform::Platform;
+use crate::sys::{paths, spelling};
 
 /// A longer command is not read.
 const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -27,9 +29,21 @@ const SHELL_VARIABLES: &str = "_ CDPATH DIRSTACK ENV EPOCHREALTIME EPOCHSECONDS 
 
 /// `exported` are the `NAME=value` that earlier commands have added to `env`.
 pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env, exported: &[String]) -> Vec<Part> {
+    parts_on(Platform::of(env), command, cwd, home, env, exported)
+}
+
+pub fn parts_on(
+    platform: Platform,
+    command: &str,
+    cwd: &Path,
+    home: &Path,
+    env: &Env,
+    exported: &[String],
+) -> Vec<Part> {
     let folder = WorkingDir { candidates: vec![cwd.to_owned()], is_uncertain: false };
     let variables = BTreeMap::from([("HOME".to_owned(), home.to_string_lossy().into_owned())]);
     let mut walker = Walker {
+        platform,
         env,
         exported,
         parts: Vec::new(),
@@ -59,6 +73,7 @@ pub fn parts(command: &str, cwd: &Path, home: &Path, env: &Env, exported: &[Stri
 }
 
 pub(super) struct Walker<'a> {
+    platform: Platform,
     env: &'a Env,
     exported: &'a [String],
     pub parts: Vec<Part>,
@@ -132,6 +147,18 @@ impl Walker<'_> {
         }
     }
 
+    /// The path of the program that `word` starts, if that is stored in another spelling: `RM` may well run `rm`.
+    pub fn respelt_program(&self, word: &str) -> Option<String> {
+        if word.contains(UNKNOWN) || (self.platform != Platform::MacOs && spelling::folded(word) == word) {
+            return None;
+        }
+        let path = match word.contains('/') {
+            true => self.state.folder.paths(word).into_iter().find(|path| path.exists())?,
+            false => paths::programs(word, self.env.get("PATH").unwrap_or("/usr/bin:/bin")).next()?,
+        };
+        path.with_file_name(spelling::stored_name(&path)?).into_os_string().into_string().ok()
+    }
+
     /// Runs `walk`, then restores the state, as for a subshell.
     pub fn in_subshell(&mut self, walk: impl FnOnce(&mut Self)) {
         let outer = (self.state.clone(), std::mem::take(&mut self.failure_states), std::mem::take(&mut self.jumps));
@@ -150,6 +177,11 @@ impl Walker<'_> {
             return;
         }
         match node {
+            Node::MisreadByOldBash(span) if self.platform == Platform::MacOs => {
+                let what = "has a lone quote or bracket inside `$(…)`, which the bash of macOS misreads";
+                self.push_part(*span, PartKind::Opaque(what));
+            }
+            Node::MisreadByOldBash(_) => {}
             Node::Simple(simple) => self.simple(simple),
             Node::Sequence(nodes) => nodes.iter().for_each(|node| self.node(node)),
             Node::Chain(links) => self.chain(links),

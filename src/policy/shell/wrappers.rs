@@ -63,6 +63,8 @@ impl CommandContext<'_> {
 impl Walker<'_> {
     pub fn launch(&mut self, words: &[String], launch: CommandContext) {
         let Some((first, arguments)) = words.split_first() else { return };
+        let respelt = self.respelt_program(first);
+        let first = respelt.as_ref().unwrap_or(first);
         let program = base_name(first);
         let span = launch.span;
         if launch.wrappers > MAX_WRAPPERS || !self.consume_steps(words.len()) {
@@ -72,7 +74,7 @@ impl Walker<'_> {
             self.push_part(span, PartKind::Opaque("runs a program whose name is only known when it runs"));
         }
         let mut run = Run {
-            words: words.to_vec(),
+            words: [first].into_iter().chain(arguments).cloned().collect(),
             environment: launch.environment.iter().filter(|pair| !is_harmless(pair)).cloned().collect(),
             written: launch.written.to_owned(),
             is_wrapped: launch.wrappers > 0,

@@ -2,6 +2,7 @@
 
 mod commands;
 mod outside;
+mod platforms;
 mod questions;
 mod review;
 mod rules;
@@ -28,6 +29,7 @@ struct Gate {
     confinement: Confinement,
     hook: Option<PermissionLevel>,
     is_attended: bool,
+    platform: Platform,
 }
 
 impl Gate {
@@ -56,6 +58,7 @@ impl Gate {
             confinement: Confinement::Full,
             hook: None,
             is_attended: false,
+            platform: Platform::Linux,
         }
     }
 
@@ -83,7 +86,7 @@ impl Gate {
     }
 
     fn policy(&self) -> Policy {
-        Policy::new(&self.config).unwrap().attended(self.is_attended)
+        Policy::on(self.platform, &self.config).unwrap().attended(self.is_attended)
     }
 
     /// A call is a command, or `Tool:argument`.

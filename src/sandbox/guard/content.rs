@@ -12,7 +12,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::protocol::Node;
-use crate::sys::paths;
 
 /// A larger file is compared by its stamp, and no copy of it is kept.
 const MAX_COPIED_BYTES: u64 = 16 << 20;
@@ -92,7 +91,7 @@ impl Content {
     /// Replaces what is at `path`, never through a link. Only an empty folder is replaced.
     pub fn put(&self, path: &Path) -> io::Result<()> {
         let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-        if paths::resolve(folder) != folder {
+        if folder.ancestors().any(Path::is_symlink) {
             return Err(io::Error::other("a folder on the way to it has become a link"));
         }
         folder.ancestors().find(|folder| folder.exists()).into_iter().for_each(grant_owner_rwx);

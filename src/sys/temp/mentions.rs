@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::TMP;
+use super::{REAL_TMP, TMP};
 
 const SPELLINGS: [&str; 3] = [TMP, "$TMPDIR", "${TMPDIR}"];
 const MAX_MENTIONS: usize = 64;
@@ -21,9 +21,12 @@ pub enum MentionKind {
 /// `cwd` is where the text's relative paths start.
 pub fn mentions(text: &str, cwd: &Path) -> Vec<(String, MentionKind)> {
     let is_in_path = |c: char| c.is_alphanumeric() || "._~".contains(c);
-    let parent = (cwd.parent() == Some(Path::new(TMP))).then_some("..");
+    let parent = (cwd.parent() == Some(Path::new(REAL_TMP))).then_some("..");
+    let real = (REAL_TMP != TMP).then_some(REAL_TMP);
     let mut found = Vec::new();
-    for (at, spelling) in SPELLINGS.into_iter().chain(parent).flat_map(|spelling| text.match_indices(spelling)) {
+    for (at, spelling) in
+        SPELLINGS.into_iter().chain(real).chain(parent).flat_map(|spelling| text.match_indices(spelling))
+    {
         let (before, rest) = text.split_at(at);
         let rest = rest.trim_start_matches(spelling);
         if before.ends_with(is_in_path) || rest.starts_with(|c| is_in_path(c) || c == '-') {
@@ -76,7 +79,7 @@ mod tests {
             ("git worktree add ../wt", &[("wt", MentionKind::Other)]),
         ];
         for (text, expected) in cases {
-            let found = mentions(text, Path::new("/tmp/work"));
+            let found = mentions(text, &Path::new(REAL_TMP).join("work"));
             assert_eq!(found.iter().map(|(name, usage)| (&**name, *usage)).collect::<Vec<_>>(), expected, "{text}");
         }
     }

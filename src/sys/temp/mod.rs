@@ -19,9 +19,11 @@ use std::sync::{Mutex, OnceLock};
 pub use cleanup::remove;
 
 use self::mentions::{MentionKind, mentions};
+use super::platform::Platform;
 use super::{lock, paths};
 
 pub const TMP: &str = "/tmp";
+const REAL_TMP: &str = Platform::BUILT.real_tmp();
 /// A private folder is `<base>/<PREFIX><random>/<FILES>`.
 const PREFIX: &str = "longrein-tmp-";
 const FILES: &str = "files";
@@ -88,7 +90,7 @@ impl Temp {
     }
 
     fn locate(&self, path: &Path) -> PathBuf {
-        match (self.folder(), path.strip_prefix(TMP)) {
+        match (self.folder(), path.strip_prefix(REAL_TMP)) {
             (Some(folder), Ok(inside)) if inside.iter().next().is_none_or(|name| !self.is_users(name)) => {
                 folder.join(inside).components().collect()
             }
@@ -98,7 +100,7 @@ impl Temp {
 
     fn is_users(&self, name: &OsStr) -> bool {
         let is_private = self.folder().is_some_and(|folder| folder.join(name).symlink_metadata().is_ok());
-        let is_own_folder = self.folder().is_some_and(|folder| folder.starts_with(Path::new(TMP).join(name)));
+        let is_own_folder = self.folder().is_some_and(|folder| top_name(folder) == Some(name));
         is_own_folder || (!is_private || lock(&self.names).shown.contains(name)) && is_foreign(name)
     }
 
@@ -230,7 +232,7 @@ pub fn public_name(path: &Path) -> Option<PathBuf> {
 }
 
 fn top_name(path: &Path) -> Option<&OsStr> {
-    path.strip_prefix(TMP).ok()?.iter().next()
+    path.strip_prefix(TMP).or_else(|_| path.strip_prefix(REAL_TMP)).ok()?.iter().next()
 }
 
 /// Whether the machine's `/tmp` has this entry, other than as the link of some session.

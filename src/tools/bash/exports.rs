@@ -142,7 +142,8 @@ fn unquoted_line(bytes: &mut Peekable<impl Iterator<Item = u8>>) -> Vec<u8> {
         while let Some(byte) = bytes.next().filter(|byte| *byte != quote) {
             line.extend(match byte {
                 b'\\' if has_escapes => escaped(bytes),
-                b'\\' if quote == b'"' => bytes.next_if(|next| b"\"\\$`".contains(next)).or(Some(byte)),
+                // Bash 3.2 also puts a backslash before a line end.
+                b'\\' if quote == b'"' => bytes.next_if(|next| b"\"\\$`\n".contains(next)).or(Some(byte)),
                 _ => Some(byte),
             });
         }
@@ -178,6 +179,12 @@ mod tests {
             read.retain(|name, _| given.contains_key(name));
             assert_eq!(read, given, "{shell} {locale}");
         }
+    }
+
+    #[test]
+    fn a_line_end_is_read_with_or_without_a_backslash_before_it() {
+        let read = parse(b"declare -x A=\"1\\\n2\"\ndeclare -x B=\"1\\\\\n2\"\n");
+        assert_eq!([&read["A"], &read["B"]], ["1\n2", "1\\\n2"]);
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +16,7 @@ use crate::config::Paths;
 use crate::policy::{LoginParts, PendingApproval, Policy, ProgramStart, StartVerdict, input_files, shell_join};
 use crate::protocol::{Answer, Approval, Preview, Question, Reason};
 use crate::sandbox::{Outside, Relay, Runner, ShellEnd, Stub, StubRequest};
-use crate::sys::{blocking, lock};
+use crate::sys::{blocking, lock, open_file};
 
 /// Further programs of the command wait for one of these to end.
 const MAX_AT_ONCE: usize = 32;
@@ -182,7 +182,7 @@ impl RelayServer {
     fn copy(&self, path: &Path) -> Result<NamedTempFile> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-        let opened = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd())).read_link()?;
+        let opened = open_file::path_of(&file)?;
         let found = file.metadata()?;
         ensure!(found.is_file() && !opened.starts_with("/proc"), "it is not a plain file. Pipe it in, and name it `-`");
         ensure!(found.len() <= MAX_INPUT_BYTES, "it is larger than {} MiB", MAX_INPUT_BYTES >> 20);

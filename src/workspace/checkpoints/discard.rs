@@ -48,5 +48,5 @@ pub fn apply(path: &Path, before: StoredNode, store: &Store) -> Result<()> {
     file.write_all_at(&bytes, 0)?;
     // Some file systems have no modes.
     let _ = file.set_permissions(Permissions::from_mode(mode));
-    Ok(file.sync_data()?)
+    Ok(crate::sys::open_file::sync(&file)?)
 }

@@ -211,7 +211,7 @@ impl CheckpointLog {
             line,
             LogRecord::Restoring { .. } | LogRecord::Redoing | LogRecord::Step(Step { uncertain: false, .. })
         ) {
-            file.sync_data()?;
+            crate::sys::open_file::sync(file)?;
         }
         self.apply(Some(line), bytes.len());
         Ok(self.lines - 1)

@@ -66,7 +66,7 @@ impl History<'_> {
             join_truncated(conflicts.into_iter(), MAX_LISTED)
         );
         // First, since the rest needs the room.
-        for (path, before) in reversal.discards.iter().filter(|(path, _)| writer::has_no_symlink_parent(path)) {
+        for (path, before) in reversal.discards.iter().filter(|(path, _)| writer::is_own_name(path)) {
             discard::apply(path, *before, &self.storage.store)
                 .with_context(|| format!("Cannot restore {}", path.display()))?;
         }

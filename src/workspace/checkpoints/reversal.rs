@@ -10,6 +10,7 @@ use super::change::{Change, FileClass, SkipReason, StoredNode};
 use super::log::Move;
 use super::{Storage, git};
 use crate::protocol::{FileChange, Node};
+use crate::sys::{open_file, paths};
 use crate::workspace::{MAX_EDITABLE_BYTES, merge, read_node};
 
 #[derive(Default)]
@@ -123,7 +124,10 @@ impl Reversal {
     /// Adds the renames whose source exists and whose target does not.
     pub fn add_moves(&mut self, moves: impl Iterator<Item = Move>) {
         let exists = |path: &Path| path.symlink_metadata().is_ok();
-        for rename in moves.filter(|rename| exists(&rename.from) && !exists(&rename.to)) {
+        let changes_spelling = |Move { from, to }: &Move| !to.is_symlink() && paths::resolve(to) == *from;
+        for rename in
+            moves.filter(|it| exists(&it.from) && (!exists(&it.to) || it.from != it.to && changes_spelling(it)))
+        {
             self.skipped.retain(|path, _| *path != rename.from && *path != rename.to);
             self.moves.push(rename);
         }
@@ -235,6 +239,13 @@ fn revert_changes(now: &Node, changes: &[&Change], storage: &Storage) -> Result<
             (_, Some(merged)) => Ok(merged),
             (Node::Folder { .. }, _) if change.adds_or_removes_folder() => {
                 Ok(if change.before == StoredNode::Absent { before } else { now })
+            }
+            (Node::File { bytes, .. }, _)
+                if before == Node::Absent
+                    && matches!(&after, Node::File { bytes: written, .. } if written == bytes)
+                    && open_file::may_have_fixed_mode(&change.path) =>
+            {
+                Ok(before)
             }
             (Node::Absent, _) => Err(anyhow!("it has been deleted since")),
             _ if after == Node::Absent => Err(anyhow!("it has been created anew since")),

@@ -246,7 +246,7 @@ impl Store {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.pack.sync_data().and_then(|()| self.index.sync_data())
+        [&self.pack, &self.index].into_iter().try_for_each(crate::sys::open_file::sync)
     }
 
     /// Rewrites the pack with only the `live` blobs. No other process may have the store open.

@@ -11,7 +11,7 @@ use super::scan::{Entry, Scan};
 use super::stamps::Stamps;
 use super::tree::Tree;
 use super::{Storage, StorageOptions};
-use crate::workspace::writer::has_no_symlink_parent;
+use crate::workspace::writer::is_own_name;
 
 pub struct Tracker {
     trees: Vec<Tree>,
@@ -60,7 +60,7 @@ impl Tracker {
             if self.trees.iter().any(|tree| tree.covers(&path)) {
                 continue;
             }
-            let metadata = path.symlink_metadata().ok().filter(|_| has_no_symlink_parent(&path));
+            let metadata = path.symlink_metadata().ok().filter(|_| is_own_name(&path));
             let new = metadata
                 .as_ref()
                 .map(|metadata| (scan.capture(&path, metadata, old.flatten(), FileClass::Source), metadata));

@@ -22,7 +22,7 @@ use super::change::{FileClass, SkipReason, StoredNode};
 use super::rules::{RULES_FILE, Rules};
 use super::scan::{Entry, Scan};
 use super::watcher::Watcher;
-use crate::sys::paths;
+use crate::sys::{paths, spelling};
 use crate::workspace::writer::{self, is_not_found};
 
 /// A smaller tree is scanned in less time than it takes to close a watcher at exit.
@@ -231,6 +231,8 @@ impl Tree {
 
     fn visit_path(&mut self, path: &Path, reread: bool, is_preexisting: bool, walk: &mut Walk) {
         match fs::symlink_metadata(path) {
+            // It was renamed, and still answers to its old spelling.
+            Ok(_) if spelling::stored_name(path).is_some() => self.forget(path, Some(walk.scan)),
             Ok(metadata) => self.visit(path, &metadata, reread, is_preexisting, walk),
             Err(error) if is_not_found(&error) => self.forget(path, Some(walk.scan)),
             Err(_) => {}

@@ -38,7 +38,7 @@ fn a_renamed_folder_goes_back_whole() {
 fn an_ignored_file_that_was_moved_in_and_edited_goes_back() {
     for project in Project::both("echo scratch > .gitignore; mkdir scratch; echo my notes > scratch/notes") {
         let before = project.files();
-        project.command(1, "mv scratch/notes notes; sed -i s/my/My/ notes");
+        project.command(1, "mv scratch/notes notes; perl -pi -e s/my/My/ notes");
         assert_eq!(project.undo_as_offered(), []);
         assert_eq!(project.files(), before);
     }
@@ -65,8 +65,8 @@ fn what_another_session_wrote_starts_unselected() {
 fn what_changed_while_only_a_job_ran_starts_unselected() {
     let project = Project::new("printf '1\\n2\\n' > a");
     let _job = project.checkpoints.watch(1, Origin::Job, None);
-    project.user("echo mine > .env; sed -i s/1/mine/ a");
-    project.command(1, "echo x > made; sed -i s/2/agent/ a");
+    project.user("echo mine > .env; perl -pi -e s/1/mine/ a");
+    project.command(1, "echo x > made; perl -pi -e s/2/agent/ a");
     assert_eq!(project.undo_as_offered(), [(".env".into(), "it changed while only a background job ran".into())]);
     assert_eq!([".env", "made", "a"].map(|name| project.text(name)), ["mine\n", "absent", "mine\n2\n"]);
 }
@@ -130,7 +130,7 @@ fn what_may_be_a_last_copy_stays_in_an_undo_and_in_a_review() {
         (&["gzip app/large"][..], &["app/large.gz"][..]),
         (&["mv dist/n a"], &["a"]),
         (&["mv ../outside/n a"], &["a"]),
-        (&["mv dist/n a", "sed -i s/o/O/ a"], &["a"]),
+        (&["mv dist/n a", "perl -pi -e s/o/O/ a"], &["a"]),
         (&["mv dist/n a", "gzip a"], &["a.gz"]),
         (&["gzip dist/n; mv dist/n.gz ."], &["n.gz"]),
         (&["tar cf b.tar dist; rm -r dist"], &["b.tar"]),
@@ -192,7 +192,7 @@ fn a_watcher_sees_a_file_that_was_moved_in_and_rewritten_at_once() {
 #[test]
 fn edits_beside_a_build_are_undone_whole() {
     let scripts = [
-        "sed -i s/old/new/ a build.rs; echo x > made; rm -r target x.o",
+        "perl -pi -e s/old/new/ a build.rs; echo x > made; rm -r target x.o",
         "rm -r dist; mkdir dist; echo y | tee dist/n x.o made target/m; sed s/o/O/ a > dist/t; mv dist/t a",
         "gzip a; gzip -k build.rs; tar czf all.tar.gz dist; echo y > target/m",
         "mv a build.rs; rm -r target",

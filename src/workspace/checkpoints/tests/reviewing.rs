@@ -100,9 +100,9 @@ fn a_linked_worktree_has_its_refs_covered() {
 fn a_rejected_hunk_goes_and_what_the_user_saved_meanwhile_stays() {
     let project = Project::new("seq 30 | tee a b c; echo '*.db' > .gitignore; echo x > dev.db");
     let changes =
-        project.reviewed("sed -i 's/^1$/first/; s/^30$/last/' a b c; rm dev.db; mkdir d; touch d/new").unwrap();
+        project.reviewed("perl -pi -e 's/^1$/first/; s/^30$/last/' a b c; rm dev.db; mkdir d; touch d/new").unwrap();
     assert_eq!(rows(&changes), ["a", "b", "c", "d/new: empty", "dev.db: ignored by git"]);
-    project.user("sed -i s/^15$/mine/ a; sed -i s/first/mine/ b");
+    project.user("perl -pi -e s/^15$/mine/ a; perl -pi -e s/first/mine/ b");
     let rejected = [(0, Some(1)), (1, Some(0)), (3, None), (4, None)];
     let outcome = changes.resolve(&rejected.map(|(file, hunk)| Rejection { file, hunk, comment: None })).unwrap();
     assert_eq!((outcome.reverted, outcome.conflicted), ([0, 3, 4].into(), [1].into()));
