@@ -100,7 +100,7 @@ fn a_dropped_image_is_attached_and_a_broken_one_is_refused() {
 #[test]
 fn the_clipboards_image_is_attached_and_its_lack_is_named() {
     let scene = Scene::new();
-    for name in ["pngpaste", "xclip"] {
+    for name in ["osascript", "pngpaste", "xclip"] {
         let script = "#!/bin/sh\ncase \"$*\" in *image/png*) cat ~/clip.png && rm ~/clip.png;; *) exit 1;; esac\n";
         let helper = scene.file(format!("~/bin/{name}"), script);
         std::fs::set_permissions(helper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();

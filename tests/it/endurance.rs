@@ -1,7 +1,5 @@
 //! A session that goes on for hours costs no more than a short one.
 
-use std::fs;
-
 use crate::support::*;
 
 #[test]
@@ -34,7 +32,7 @@ fn memory_levels_off_and_the_disk_is_capped_over_500_commands_of_a_megabyte() {
     let script = Provider::new((0..100).map(step).chain([done()]));
     let terminal = scene.screen(script, &[ALLOW, "--max-turns=200", "--set=context_window=100000", "go"]);
     let kibibytes = || {
-        let status = fs::read_to_string(format!("/proc/{}/status", terminal.pid())).unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", terminal.pid())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
     };
@@ -49,7 +47,7 @@ fn memory_levels_off_and_the_disk_is_capped_over_500_commands_of_a_megabyte() {
     // Keeping no more than what the model was shown of each would take 6,600.
     assert!(after < before + 5_000, "from {before} to {after} KiB");
 
-    let blobs: Vec<_> = fs::read_dir(scene.session().join("blobs")).unwrap().flatten().collect();
+    let blobs: Vec<_> = std::fs::read_dir(scene.session().join("blobs")).unwrap().flatten().collect();
     let sizes = || blobs.iter().map(|blob| blob.metadata().unwrap().len());
     assert!(sizes().sum::<u64>() <= 256 << 20 && sizes().filter(|size| *size > 1_000_000).count() > 200);
 }

@@ -63,7 +63,7 @@ fn after_its_own_command_an_exact_edit_applies_but_a_blind_write_does_not() {
     scene.file("a.txt", "x=1\namber\n");
     let script = [
         read("a.txt"),
-        bash("sed -i s/=/:/ a.txt"),
+        bash("perl -pi -e s/=/:/ a.txt"),
         write("a.txt", "lost\n"),
         edit("a.txt", "amber", "violet"),
         done(),

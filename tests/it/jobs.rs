@@ -1,5 +1,4 @@
 //! Commands in the background.
-#![cfg(target_os = "linux")]
 
 use std::io::Read;
 use std::net::TcpStream;

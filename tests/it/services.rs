@@ -56,7 +56,7 @@ fn a_key_command_runs_once_and_again_after_a_refusal() {
     let scene = Scene::new().without_keys();
     scene.file(
         "~/.claude/settings.json",
-        r#"{"apiKeyHelper": "echo >>~/runs; echo helper-key-$(wc -l <~/runs)-0123456"}"#,
+        r#"{"apiKeyHelper": "echo >>~/runs; echo helper-key-$(($(wc -l <~/runs)))-0123456"}"#,
     );
     scene.file("notes", "helper-key-2-0123456");
     let run = scene.run([status(401), read("notes"), done()], &[]).ok();

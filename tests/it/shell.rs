@@ -1,5 +1,4 @@
 //! What holds for a command on every runner. Each check is run on all of them.
-#![cfg(target_os = "linux")]
 
 use crate::support::*;
 
@@ -57,6 +56,7 @@ pub(crate) use on_runners;
 on_runners!(direct: Direct, os: Os, landlock: Landlock, docker: Docker; [
     reports_output_errors_and_the_exit_code,
     a_pipe_hides_no_failure_and_changes_nothing,
+    the_shell_is_bash_for_a_user_of_zsh,
     keeps_the_directory_and_exported_variables,
     never_waits_for_a_keyboard,
     withholds_the_keys,
@@ -98,6 +98,9 @@ impl Sleeper {
     }
 
     fn is_alive(&self) -> bool {
+        if cfg!(target_os = "macos") {
+            return listed_by_ps(&[]).lines().any(|line| line.trim() == self.0);
+        }
         let command_line = self.0.replace(' ', "\0") + "\0";
         let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
         processes.any(|process| {
@@ -132,6 +135,13 @@ fn a_pipe_hides_no_failure_and_changes_nothing(scene: Scene) {
     assert_eq!([masked, cut, failed], [&format!("red\n{note}"), "y\n", "[Exit code 1.]"]);
     assert!(unended.trim_end().ends_with("a | b"), "{unended}");
     assert_has(&moved, &["in\n[The working directory is now"]);
+}
+
+fn the_shell_is_bash_for_a_user_of_zsh(scene: Scene) {
+    scene.file("~/.zshenv", "echo from-zsh\n");
+    // zsh would not split the variable, and would fail on a pattern that matches nothing.
+    let [words] = results(&scene.env("SHELL", "/bin/zsh"), ["v='a b'; printf '<%s>' $v none*"], &[]);
+    assert_eq!(words, "<a><b><none*>");
 }
 
 fn keeps_the_directory_and_exported_variables(scene: Scene) {

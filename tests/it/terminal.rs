@@ -177,7 +177,7 @@ fn a_copy_is_claimed_only_when_a_helper_confirms_it() {
             std::fs::set_permissions(helper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
         }
         let path = format!("{}:/usr/bin:/bin", scene.path("~/bin").display());
-        let scene = scene.env("PATH", path);
+        let scene = scene.env("PATH", path).env("WAYLAND_DISPLAY", "none");
         let terminal = scene.screen([say("Run:\n\n```sh\nls\n```")], &[]);
         terminal.submit("go").wait_for("Run:").wait_for("Describe a task").submit("/copy code").wait_for(expected);
         terminal.wait_output(0, "\x1b]52;c;bHMK\x07");

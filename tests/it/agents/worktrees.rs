@@ -16,7 +16,7 @@ fn work_starts_from_the_users_files_and_merges_with_what_they_did_meanwhile() {
             .map(|git| scene.git(git))
     };
     let (before, file) = (untouched(&scene), scene.path("f.txt"));
-    let work = bash("cat staged.txt draft.txt set-up; ls -A; sed -i s/one/ONE/ f.txt; rm set-up; git commit -qam Mine && echo x > new")
+    let work = bash("cat staged.txt draft.txt set-up; ls -A; perl -pi -e s/one/ONE/ f.txt; rm set-up; git commit -qam Mine && echo x > new")
         .before(move || fs::write(&file, "one\ntwo\nTHREE\n").unwrap());
     let run =
         scene.run(cast(isolated(), in_turn([work])), &[ALLOW, "--set=agents.worktree_setup=echo ready > set-up"]).ok();
@@ -36,7 +36,7 @@ fn work_that_conflicts_or_is_refused_stays_in_its_worktree() {
     {
         let scene = repository();
         let file = scene.path("f.txt");
-        let work = bash("sed -i s/one/ONE/ f.txt; touch new").before(move || fs::write(&file, users).unwrap());
+        let work = bash("perl -pi -e s/one/ONE/ f.txt; touch new").before(move || fs::write(&file, users).unwrap());
         let run = scene.run(cast(isolated(), in_turn([work])), &[rules]).ok();
         let kept = worktrees(&scene).remove(0);
         assert_has(&run.results()[0], &["not merged", words, kept.to_str().unwrap()]);
@@ -103,7 +103,7 @@ fn giving_up_a_conflict_does_not_revert_the_users_edits() {
         fs::write(&file, "uno\ntwo\nthree\n").unwrap();
         fs::write(&new, "mine\n").unwrap();
     };
-    let work = bash("sed -i s/one/ONE/ f.txt").before(users_edit);
+    let work = bash("perl -pi -e s/one/ONE/ f.txt").before(users_edit);
     let ada = in_turn([say("Ready."), work, complete(1), bash("git merge --abort"), complete(1)]);
     let run = scene.run(cast([agent(json!({ "name": "ada" }))], ada), &[ALLOW]).ok();
     scene.holds("f.txt", "uno\ntwo\nthree\n");

@@ -210,6 +210,23 @@ impl Scene {
         };
         fs::read_dir("/proc").expect("/proc is mounted").flatten().filter_map(command_line).collect()
     }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn processes(&self) -> Vec<String> {
+        let ours = format!("HOME={}", self.home.display());
+        let is_argument = |word: &&str| !word.starts_with(char::is_uppercase) && !word.starts_with("_=");
+        let listing = listed_by_ps(&["-E"]);
+        let lines = listing.lines().filter(|line| line.split(' ').any(|word| word == ours));
+        let arguments = |line: &str| line.split_whitespace().take_while(is_argument).collect::<Vec<_>>().join(" ");
+        lines.map(arguments).collect()
+    }
+}
+
+/// The command line of every process, where there is no `/proc`.
+pub fn listed_by_ps(flags: &[&str]) -> String {
+    let output = Command::new("ps").args(["-axww", "-o", "command="]).args(flags).output().expect("ps");
+    assert!(output.status.success(), "ps failed");
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 /// Killed when dropped. Its standard input stays open until [`input`](Self::input) or [`finish`](Self::finish).

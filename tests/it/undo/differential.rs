@@ -2,12 +2,11 @@
 //!
 //! `LONGREIN_TEST_SEEDS` sets how many seeds are run.
 
-use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use fastrand::Rng;
 
-use super::tree::{Tree, entries, tree};
+use super::tree::{Tree, tree};
 use crate::support::*;
 
 const TURNS: usize = 3;
@@ -15,7 +14,7 @@ const FILES: [&str; 9] = ["a", "b", "c", "d/x", "d/y", "d/e/z", "f/x", "local.db
 const FOLDERS: [&str; 5] = ["d", "d/e", "f", "scratch", "c"];
 const SET_UP: &str = r"mkdir -p d/e scratch; printf '*.db\nscratch/\n' > .gitignore; seq 30 > shared
     for name in a b d/x d/e/z local.db scratch/notes; do echo first $name > $name; done
-    find . -type f -exec touch -d 2020-01-01 {} +";
+    find . -type f -exec touch -t 202001010000 {} +";
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("LONGREIN_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
@@ -30,13 +29,15 @@ fn steps(random: &mut Rng) -> Vec<String> {
         match random.u8(..19) {
             0 | 1 => format!("echo {word} > {file}"),
             2 => format!("echo {word} >> {file}"),
-            3 => format!("sed -i 's/^/{word}/' {file}"),
+            3 => format!("perl -pi -e 's/^/{word}/' {file}"),
             4 => format!("printf '\\0\\377{word}' > {file}"),
             5 => format!("rm -f {file}"),
             6 => format!("rm -rf {folder}"),
             7 => format!("mkdir -p {folder}"),
             8 => format!("mv -f {file} {other}"),
             9 => format!("mv -f {folder} {other_folder}"),
+            // On macOS the copy would take the old birth time too, and so count as moved in.
+            10 if cfg!(target_os = "macos") => format!("cp {file} {other}"),
             10 => format!("cp -p {file} {other}"),
             11 => format!("chmod {} {file}", random.choice(["u+x", "u-w", "go-r"]).unwrap()),
             12 => format!("chmod {} {folder}", random.choice(["700", "555", "1777"]).unwrap()),
@@ -87,7 +88,7 @@ fn undo_and_redo_give_the_snapshots_with_the_users_edits() {
         };
         let mut story = format!("seed {seed}");
         for turn in 0..TURNS {
-            let steps = [steps(&mut random), vec![format!("sed -i '1s/^/{turn}/' shared")]].concat();
+            let steps = [steps(&mut random), vec![format!("perl -0pi -e 's/^/{turn}/' shared")]].concat();
             story += &format!("\n{}", steps.join("; "));
             let flags: &[&str] = if turn == 0 { &[ALLOW] } else { &[ALLOW, "--continue"] };
             scene.run([bash(&command(&scene, &steps)), done()], flags).ok();
@@ -106,8 +107,12 @@ fn undo_and_redo_give_the_snapshots_with_the_users_edits() {
 }
 
 /// The files from the oldest to the newest, each with the number of its hard links.
+#[cfg(target_os = "linux")]
 fn ages_and_links(scene: &Scene) -> Vec<(String, u64)> {
-    let mut files: Vec<_> = entries(&scene.work).into_iter().filter(|(_, found)| found.is_file()).collect();
+    use std::os::unix::fs::MetadataExt;
+
+    let mut files: Vec<_> =
+        super::tree::entries(&scene.work).into_iter().filter(|(_, found)| found.is_file()).collect();
     files.sort_by_key(|(_, found)| found.modified().unwrap());
     files.into_iter().map(|(name, found)| (name, found.nlink())).collect()
 }
