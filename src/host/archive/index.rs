@@ -16,6 +16,7 @@ use jiff::tz::TimeZone;
 use super::StoredProject;
 use crate::protocol::{AgentId, Record, Seq, SessionSummary, Source, Spend, Statistics, ToolView};
 use crate::session::{SessionDir, Sessions};
+use crate::sys::birth_time::birth_time;
 use crate::sys::text;
 
 /// This much of a log's prompts is kept as it is, for excerpts, and as much again of its replies and calls.
@@ -148,11 +149,8 @@ fn logs_of(folder: &SessionDir) -> Vec<LogFile> {
         let path = folder.log(&agent);
         let file = fs::metadata(&path).ok()?;
         let modified = file.modified().ok()?;
-        Some(LogFile {
-            agent,
-            path,
-            version: FileVersion { created: file.created().unwrap_or(modified), modified, bytes: file.len() },
-        })
+        let created = birth_time(&path, &file).unwrap_or(modified);
+        Some(LogFile { agent, path, version: FileVersion { created, modified, bytes: file.len() } })
     };
     folder.agents().into_iter().filter_map(log_file).collect()
 }

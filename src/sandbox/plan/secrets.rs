@@ -9,6 +9,8 @@ use std::time::SystemTime;
 
 use watch::Watcher;
 
+use crate::sys::birth_time::birth_time;
+
 /// A workspace that is larger, such as a whole home folder, is scanned only this far, nearest files first.
 const MAX_ENTRIES: usize = 1_000_000;
 
@@ -87,7 +89,7 @@ impl Secrets {
         if kind.is_dir() && path.join(VIRTUALENV_MARK).exists() {
             return false;
         }
-        let born = |path: &Path| path.metadata().and_then(|found| found.created()).ok();
+        let born = |path: &Path| birth_time(path, &path.metadata().ok()?);
         let is_hidden = (self.hides)(path)
             // A rule for all that a folder holds.
             || kind.is_dir() && (self.hides)(&path.join("\u{1}"))

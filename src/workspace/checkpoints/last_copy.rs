@@ -10,6 +10,7 @@ use super::change::{Blob, Change, FileClass, SkipReason, StoredNode};
 use super::reversal::{AttributedChange, Reversal};
 use super::stamps::is_clearly_before;
 use crate::protocol::Node;
+use crate::sys::birth_time::birth_time;
 use crate::sys::paths;
 use crate::workspace::writer::open_regular;
 
@@ -138,7 +139,7 @@ impl<'a> Losses<'a> {
     /// gzip and its like delete the original, and give the result its name and its modification time.
     fn is_compressed_from_elsewhere(&self, path: &Path) -> bool {
         let has_older_time =
-            |found: std::fs::Metadata| Some(is_clearly_before(found.modified().ok()?, found.created().ok()?));
+            |found: std::fs::Metadata| Some(is_clearly_before(found.modified().ok()?, birth_time(path, &found)?));
         path.symlink_metadata().ok().and_then(has_older_time) == Some(true)
             && path.file_stem().is_some_and(|name| !self.names.contains(name))
             && !path.with_extension("").is_file()

@@ -11,6 +11,7 @@ use super::Storage;
 use super::change::{Change, FileClass, SkipReason, StoredNode};
 use super::stamps::{Stamp, Stamps, is_clearly_before, is_stamp_reliable, stamp_of};
 use crate::protocol::Node;
+use crate::sys::birth_time::birth_time;
 use crate::workspace::writer::{mode_of, open_regular};
 
 /// What was at a path in the last scan. There is one for every file, so it is kept small.
@@ -142,9 +143,8 @@ impl<'a> Scan<'a> {
             && replaced
             && !entry.is_folder()
             && !linked
-            && metadata
-                .created()
-                .is_ok_and(|created| created > SystemTime::UNIX_EPOCH && is_clearly_before(created, since))
+            && birth_time(path, metadata)
+                .is_some_and(|created| created > SystemTime::UNIX_EPOCH && is_clearly_before(created, since))
         {
             self.arrived.push((self.changes.len(), entry.inode));
         }
