@@ -103,3 +103,19 @@ with_display() {
     rm "$number"
     return "$status"
 }
+
+# Puts compilers for macOS and musl on PATH, for builds that are made once and never debugged. They come from conda-forge
+# and PyPI, so that CI needs no rustup. Every user can run the programs in $cross/tools/bin.
+cross=/var/tmp/longrein-cross-$EUID
+use_cross_compilers() {
+    [[ -x $cross/rust/bin/cargo ]] ||
+        from_conda "$cross/rust" rust=1.96.0 rust-src=1.96.0 rust-std-aarch64-apple-darwin=1.96.0
+    [[ -x $cross/tools/bin/python ]] || from_conda "$cross/tools" python=3.12 pip actionlint
+    "$cross/tools/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-compile \
+        --requirement .ci/packages/requirements.txt
+    PATH=$cross/rust/bin:$cross/tools/bin:$PATH
+    export CARGO_TARGET_DIR=$PWD/target/cross CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+    # Only building musl's standard library needs it. But build scripts read it, so the targets share their macros only if
+    # all of them have it.
+    export RUSTC_BOOTSTRAP=1
+}

@@ -22,6 +22,7 @@ mod finishing;
 mod guard;
 mod headless;
 mod hooks;
+mod installed;
 mod instructions;
 mod job_terminals;
 mod jobs;
