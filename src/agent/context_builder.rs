@@ -7,9 +7,10 @@ use super::turn_context::{TurnContext, TurnExit};
 use crate::config::Config;
 use crate::context::{ContextQuery, Expansion, SystemPrompt};
 use crate::policy::Policy;
-use crate::protocol::{Live, Record};
+use crate::protocol::{Live, Notice, Record};
 use crate::provider::Models;
 use crate::session::State;
+use crate::sys::blocking;
 use crate::sys::clock::Clock;
 use crate::tools::{ModelFacts, ToolSet};
 
@@ -29,6 +30,12 @@ impl ContextBuilder {
     pub async fn offered_tools(&self) -> Result<ToolSet, TurnExit> {
         for notice in self.cx.unless_interrupted(self.models.probe(&self.cx.agent.status().model)).await? {
             self.cx.notice(notice).await?;
+        }
+        // The system prompt states the sandbox, so the self-test comes first.
+        let runner = self.profile.runner.clone();
+        self.cx.unless_interrupted(blocking(move || runner.prove())).await?;
+        if let Some(warning) = self.profile.runner.take_warning() {
+            self.cx.notice(Notice::warning(warning)).await?;
         }
         let (tools, prefix) = self.prefix().await?;
         if let Some(prefix) = prefix {

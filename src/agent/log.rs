@@ -8,10 +8,12 @@ use tokio::sync::watch;
 use super::{Profile, Services};
 use crate::protocol::Effort;
 use crate::protocol::{AgentId, Body, Event, Live, ModelName, Notice, Record, Reply, Seq, Spend, Status};
+use crate::sandbox::Runner;
 use crate::session::{Journal, SessionOptions, State, Syncer};
 
 pub struct AgentLog {
     services: Arc<Services>,
+    runner: Arc<dyn Runner>,
     id: AgentId,
     journal: Journal,
     /// Logged with the next turn, so that merely opening a session writes nothing.
@@ -32,7 +34,7 @@ impl AgentLog {
             model: options.model.clone(),
             effort: options.effort,
             mode: options.mode,
-            confinement: profile.confinement,
+            confinement: profile.runner.confinement(),
             context_used: 0,
             context_window: 0,
             spend: Spend::default(),
@@ -42,6 +44,7 @@ impl AgentLog {
         let status = watch::Sender::new(first);
         let mut log = Self {
             services,
+            runner: profile.runner.clone(),
             id,
             journal,
             options,
@@ -172,7 +175,7 @@ impl AgentLog {
             effort: self.effort(),
             colour: last.colour.clone(),
             mode: self.options.mode,
-            confinement: last.confinement,
+            confinement: self.runner.confinement(),
             context_used: self.state().context_tokens(),
             context_window: self.services.models.context_window(model).min(learned_window),
             spend: self.services.budget.total(),

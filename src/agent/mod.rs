@@ -49,6 +49,7 @@ use crate::lsp::LanguageServers;
 use crate::policy::Policy;
 use crate::protocol::{AgentId, Body, Event, Input, Live, Mode, Record, Seq, Status, TurnEnd, When};
 use crate::provider::Models;
+use crate::sandbox::Runner;
 use crate::session::{Journal, SessionDir, SessionOptions, State};
 use crate::sys::clock::Clock;
 use crate::sys::keys::Redactor;
@@ -64,6 +65,7 @@ pub struct Agent {
     status: watch::Receiver<Arc<Status>>,
     parent: Option<Arc<Agent>>,
     pub guards: Arc<ActiveGuards>,
+    runner: Arc<dyn Runner>,
     reviews_by_default: bool,
 }
 
@@ -109,6 +111,7 @@ impl Agent {
             status: log.watch_status(),
             parent,
             guards,
+            runner: profile.runner.clone(),
             reviews_by_default: profile.reviews_by_default,
         };
         tokio::spawn(Actor::new(agent.clone(), services, profile, log).run(messages));

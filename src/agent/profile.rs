@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use super::{ActiveGuards, Agent};
 use crate::context::ContextSource;
 use crate::lsp::Findings;
-use crate::protocol::{AgentId, Confinement, SkillOverrides};
+use crate::protocol::{AgentId, SkillOverrides};
+use crate::sandbox::Runner;
 use crate::sys::lock;
 use crate::tools::{Checkout, Toolbox};
 
@@ -15,7 +16,7 @@ pub struct Profile {
     pub toolbox: Toolbox,
     pub sources: Vec<Arc<dyn ContextSource>>,
     /// Of its commands.
-    pub confinement: Confinement,
+    pub runner: Arc<dyn Runner>,
     /// Model requests for one prompt.
     pub max_turns: u32,
     /// The errors that its changes have brought, until it is told of them.

@@ -249,6 +249,8 @@ pub enum RunnerKind {
     Os,
     /// What `Os` falls back to where namespaces are forbidden.
     Landlock,
+    /// What `Os` means on macOS.
+    Seatbelt,
     Docker,
 }
 

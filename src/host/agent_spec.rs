@@ -39,11 +39,10 @@ impl Project {
         services: &Services,
         AgentSpec { id, current_checkout, runner, tool_filter, max_turns, is_teammate, child }: AgentSpec,
     ) -> Profile {
-        let confinement = runner.confinement();
         let jobs = services.jobs.clone();
         let bash = CheckoutBash {
             agent: id.clone(),
-            runner,
+            runner: runner.clone(),
             jobs: jobs.clone(),
             policy: self.policy.clone(),
             env_file: services.folder.env_file(),
@@ -90,7 +89,7 @@ impl Project {
             id,
             current_checkout,
             toolbox,
-            confinement,
+            runner,
             max_turns,
             findings: Arc::default(),
             others_are_working: supervisor.members.activity_probe(),

@@ -51,6 +51,8 @@ impl Project {
         }
         let shortfall = match (self.config.settings.sandbox.runner, self.runner.confinement()) {
             (RunnerKind::Direct, _) | (_, Confinement::Full | Confinement::Container) => None,
+            // Seatbelt is the most that a Mac has, and it reports a failed self-test at first use.
+            (runner, Confinement::Partial) if runner == RunnerKind::Seatbelt || cfg!(target_os = "macos") => None,
             (_, Confinement::Partial) => {
                 Some("The sandbox is partial here: it cannot protect files inside the workspace, so more is asked.")
             }

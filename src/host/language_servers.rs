@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
 use super::extensions::NoticeSender;
@@ -12,6 +12,7 @@ use crate::lsp::{LanguageServers, Launcher, MAX_DOCUMENT_BYTES, ServerProcess};
 use crate::policy::Policy;
 use crate::protocol::{Confinement, Mode, Notice, Row, Tone};
 use crate::sandbox::{Access, CommandInput, Launch, Runner};
+use crate::sys::blocking;
 use crate::sys::text::shell_quoted;
 use crate::workspace::read_text;
 
@@ -25,6 +26,8 @@ struct SandboxLauncher {
     runner: Arc<dyn Runner>,
     policy: Arc<Policy>,
     notices: NoticeSender,
+    /// Whether the servers were chosen on the strength of a sandbox.
+    needs_sandbox: bool,
 }
 
 pub fn new(
@@ -35,12 +38,15 @@ pub fn new(
 ) -> Result<LanguageServers> {
     // A server runs the project's code, such as build scripts. Unconfined, it does so only on the user's word. A
     // container has other programs than this machine.
-    let finds_installed = match runner.confinement() {
+    let bypasses = config.settings.permissions.mode == Some(Mode::BypassPermissions);
+    let confinement = runner.confinement();
+    let needs_sandbox = confinement != Confinement::None && !bypasses;
+    let finds_installed = match confinement {
         Confinement::Full | Confinement::Partial => true,
-        Confinement::None => config.settings.permissions.mode == Some(Mode::BypassPermissions),
+        Confinement::None => bypasses,
         Confinement::Container => false,
     };
-    LanguageServers::new(config, finds_installed, Arc::new(SandboxLauncher { runner, policy, notices }))
+    LanguageServers::new(config, finds_installed, Arc::new(SandboxLauncher { runner, policy, notices, needs_sandbox }))
 }
 
 /// It blocks.
@@ -59,6 +65,9 @@ pub fn doctor(servers: &LanguageServers) -> Vec<Row> {
 #[async_trait]
 impl Launcher for SandboxLauncher {
     async fn launch(&self, command: &[String], paths: &Arc<Paths>) -> Result<ServerProcess> {
+        let runner = self.runner.clone();
+        let is_confined = blocking(move || runner.prove()).await != Confinement::None;
+        ensure!(is_confined || !self.needs_sandbox, "the sandbox failed its self-test; `longrein doctor` says why");
         let command = command.iter().map(|word| shell_quoted(word)).collect::<Vec<_>>().join(" ");
         paths.temp.share(&command, &paths.root);
         let variables =

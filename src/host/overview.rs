@@ -77,7 +77,7 @@ pub async fn status_report(session: &Session) -> Report {
     let (sandbox, tone) = match status.confinement {
         Confinement::Full => ("on", Tone::Plain),
         Confinement::Container => ("in a container", Tone::Plain),
-        Confinement::Partial => ("partial; /doctor says how to get the full one", Tone::Warning),
+        Confinement::Partial => ("partial; /doctor says what it lacks", Tone::Warning),
         Confinement::None => ("none; /doctor says why", Tone::Warning),
     };
     let [used, window] = [status.context_used, status.context_window].map(text::compact_number);

@@ -28,7 +28,7 @@ impl Project {
             tool: BASH,
             effects: &effects,
             mode,
-            confinement: self.runner.confinement(),
+            confinement: self.runner.prove(),
             paths,
             hook: None,
         };

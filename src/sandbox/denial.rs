@@ -17,6 +17,7 @@ const LAST_LINES: usize = 12;
 
 const MOUNT_SIGNS: [&str; 3] = ["read-only file system", "erofs", "resource busy"];
 const LANDLOCK_SIGNS: [&str; 3] = ["permission denied", "eacces", "accessdeniedexception"];
+const SEATBELT_SIGNS: [&str; 2] = ["operation not permitted", "eperm:"];
 const CONNECT_SIGNS: [&str; 6] =
     ["connection refused", "econnrefused", "failed to connect", "couldn't connect", "urlopen error", "connect eacces"];
 const PROXY_SIGNS: [&str; 3] = ["403", "proxy", "tunnel"];
@@ -41,11 +42,29 @@ const UNGRANTABLE: [(&str, &str); 6] = [
     ("\"no new privileges\" flag", "sudo"),
 ];
 
+/// The same for macOS, where these are Seatbelt's doing.
+const UNGRANTABLE_ON_MACOS: [(&str, &str); 5] = [
+    ("sandbox_apply", "a sandbox inside the sandbox"),
+    ("lsopenurlswith", "opening an application"),
+    ("klsnoexecutableerr", "opening an application"),
+    ("seckeychain", "your keychain"),
+    ("com.apple.hiservices-xpcservice", "Apple events"),
+];
+const MACOS_NETWORK_SIGNS: [&str; 2] = ["nodename nor servname", "getaddrinfo enotfound"];
+
+/// Each refuses with errors of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub enum Mechanism {
+    Mounts,
+    Landlock,
+    Seatbelt,
+}
+
 /// What is known of the sandbox that a command ran in.
 pub struct DenialContext<'a> {
     pub plan: &'a Plan,
-    /// Mounts and Landlock refuse with different errors.
-    pub has_mounts: bool,
+    pub mechanism: Mechanism,
     /// A network error needs no question: the network is open, or the user has answered.
     pub network_is_settled: bool,
     /// A connection that was turned away without an answer from the user.
@@ -79,11 +98,21 @@ fn in_output(attempt: &CommandOutput, context: &DenialContext) -> Option<Sandbox
     if quotes && !attempt.command.contains("push") {
         return None;
     }
+    let is_landlock = context.mechanism == Mechanism::Landlock;
+    let is_seatbelt = context.mechanism == Mechanism::Seatbelt;
+    let refusals: Vec<_> = lines.iter().copied().filter(|line| is_seatbelt && is_seatbelts_refusal(line)).collect();
+    if let Some(denial) = context.plan.refused_secret(&refusals, attempt) {
+        return Some(denial);
+    }
     let names_a_terminal = |line: &String| line.contains("/dev/pts/") && line.contains("permission denied");
-    if !context.has_mounts && (lowered.iter().any(names_a_terminal) || shows(&["out of pty devices"])) {
+    if is_landlock && (lowered.iter().any(names_a_terminal) || shows(&["out of pty devices"])) {
         return decisive("opening a pseudo-terminal".to_owned(), None);
     }
-    let signs: &[&str] = if context.has_mounts { &MOUNT_SIGNS } else { &LANDLOCK_SIGNS };
+    let signs: &[&str] = match context.mechanism {
+        Mechanism::Mounts => &MOUNT_SIGNS,
+        Mechanism::Landlock => &LANDLOCK_SIGNS,
+        Mechanism::Seatbelt => &SEATBELT_SIGNS,
+    };
     for (index, line) in lowered.iter().enumerate() {
         let Some(sign) = signs.iter().find(|sign| line.contains(**sign)) else { continue };
         // Rust programs name the path first, and the cause two lines later.
@@ -109,23 +138,35 @@ fn in_output(attempt: &CommandOutput, context: &DenialContext) -> Option<Sandbox
         }
     }
     // Java ignores TMPDIR, and does not say which file it wanted.
-    if !context.has_mounts && shows(&["java.io.file.createtempfile"]) && shows(&LANDLOCK_SIGNS) {
+    if is_landlock && shows(&["java.io.file.createtempfile"]) && shows(&LANDLOCK_SIGNS) {
         return blocked_path(Path::new("/tmp"), "", CreateKind::File, context.plan);
     }
-    if let Some((_, what)) = UNGRANTABLE.iter().find(|(sign, _)| shows(&[sign])) {
+    let mut ungrantable = UNGRANTABLE.iter().chain(UNGRANTABLE_ON_MACOS.iter().filter(|_| is_seatbelt));
+    if let Some((_, what)) = ungrantable.find(|(sign, _)| shows(&[sign])) {
         return decisive((*what).to_owned(), None);
     }
+    // Seatbelt refuses signals, sockets and renames with the same error, and little else on a Mac gives that one.
+    let other_refusal = refusals
+        .first()
+        .and_then(|line| decisive(format!("what this line reports: {}", text::one_line(line, 200)), None));
     if context.network_is_settled {
-        return None;
+        return other_refusal;
     }
-    if shows(&CONNECT_SIGNS) {
+    if shows(&CONNECT_SIGNS) || !refusals.is_empty() {
         let closed = (context.closed_ports)();
         let mut named = lines.iter().chain([&attempt.command]).flat_map(|text| ports_in(text));
         if let Some(port) = named.find(|port| closed.contains(port)) {
             return decisive(blocked(&Grant::Port(port)), Some(Grant::Port(port)));
         }
     }
-    if shows(&NETWORK_SIGNS) { decisive("the network".to_owned(), None) } else { None }
+    let lacks_network = shows(&NETWORK_SIGNS) || is_seatbelt && shows(&MACOS_NETWORK_SIGNS);
+    if lacks_network { decisive("the network".to_owned(), None) } else { other_refusal }
+}
+
+fn is_seatbelts_refusal(line: &str) -> bool {
+    // As a word, since it is also a part of names such as FilePermission.
+    line.to_lowercase().contains(SEATBELT_SIGNS[0])
+        || line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "EPERM")
 }
 
 fn first_word(command: &str) -> &str {
@@ -202,7 +243,7 @@ mod tests {
         (plan.writable, plan.protected) = (vec![work.clone()], vec![work.join(".git/hooks")]);
         let context = DenialContext {
             plan: &plan,
-            has_mounts: true,
+            mechanism: Mechanism::Mounts,
             network_is_settled: false,
             refused: None,
             closed_ports: &|| vec![5432],

@@ -9,8 +9,9 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use super::{Launch, Process, Runner, Running, SandboxLimits, Streams};
-use crate::config::Config;
+use super::caches::Caches;
+use super::{Launch, Outside, PipeEnds, Process, Runner, Running, SandboxGrants, SandboxLimits, Streams};
+use crate::config::{Config, Paths};
 use crate::protocol::{Confinement, Row, Tone};
 use crate::sys::env::Env;
 use crate::sys::process::Supervised;
@@ -64,6 +65,15 @@ impl Direct {
         kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
+    /// For programs that run outside a sandbox. An agent in a worktree shares its sandbox with the one in the
+    /// checkout, so `agents` are the paths of both.
+    pub fn outside(&self, agents: &[&Paths; 2], grants: &SandboxGrants) -> Outside {
+        let mut writable = Caches::prepare(&self.env, &agents[0].home).writable;
+        let folders = agents.iter().flat_map(|paths| paths.workspace().chain(paths.temp.folder()));
+        writable.extend(folders.map(ToOwned::to_owned).chain(grants.with(&[]).paths().cloned()));
+        Outside::new(self.users_variables(), writable)
+    }
+
     /// Models write for bash, whatever the user's own shell is.
     pub fn shell(&self) -> PathBuf {
         let path = format!("/bin:{}", self.env.get("PATH").unwrap_or_default());
@@ -83,14 +93,23 @@ impl Runner for Direct {
     }
 
     async fn spawn(&self, launch: Launch) -> Result<Running> {
-        let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(&launch)?;
-        let mut command = Command::new(self.shell());
-        command.args(["-c", launch.script]).env_clear().envs(self.variables(&launch)).current_dir(&launch.paths.cwd);
-        command.stdin(stdin).stdout(stdout).stderr(stderr);
-        let cwd = launch.paths.cwd.display();
-        let spawn = if launch.has_terminal() { Supervised::spawn_in_terminal } else { Supervised::spawn };
-        Ok(ours.of(spawn(command).with_context(|| format!("cannot start a shell in {cwd}"))?))
+        let (shell, pipes) = start_shell(Command::new(self.shell()), &launch, self.variables(&launch))?;
+        Ok(pipes.of(shell))
     }
+}
+
+/// `command` is the shell, or a program whose last argument is the shell.
+pub(super) fn start_shell(
+    mut command: Command,
+    launch: &Launch,
+    variables: Variables,
+) -> Result<(Supervised, PipeEnds)> {
+    let Streams { theirs: [stdin, stdout, stderr], ours } = Streams::open(launch)?;
+    command.args(["-c", launch.script]).env_clear().envs(variables).current_dir(&launch.paths.cwd);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
+    let cwd = launch.paths.cwd.display();
+    let spawn = if launch.has_terminal() { Supervised::spawn_in_terminal } else { Supervised::spawn };
+    Ok((spawn(command).with_context(|| format!("cannot start a shell in {cwd}"))?, ours))
 }
 
 #[async_trait]

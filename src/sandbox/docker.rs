@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::CommandInput;
-use super::denial::{self, DenialContext};
+use super::denial::{self, DenialContext, Mechanism};
 use super::direct::{Direct, NON_INTERACTIVE_VARIABLES, Variables};
 use super::grants::{SandboxGrants, doctor_row};
 use super::plan::{Mount, MountKind, Plan, Planner, Reservation, Scratch, remove_tree};
@@ -344,8 +344,13 @@ impl Process for Container {
     fn denial(&self, attempt: &CommandOutput) -> Option<SandboxDenial> {
         let plan = &self.plan;
         let network_is_settled = self.network_is_open;
-        let context =
-            DenialContext { plan, has_mounts: true, network_is_settled, refused: None, closed_ports: &Vec::new };
+        let context = DenialContext {
+            plan,
+            mechanism: Mechanism::Mounts,
+            network_is_settled,
+            refused: None,
+            closed_ports: &Vec::new,
+        };
         // Most paths outside the workspace are the image's, not this machine's.
         let is_ours = |grant: &Grant| match grant {
             Grant::Write(path) => path.starts_with(&self.home),

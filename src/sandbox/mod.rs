@@ -1,10 +1,10 @@
-//! Runs commands: directly, in the Linux sandbox, or in a Docker container. Each is a [`Runner`].
+//! Runs commands: directly, in the sandbox of Linux or macOS, or in a Docker container. Each is a [`Runner`].
 //!
 //! A sandboxed command goes through these steps:
 //!
 //! 1. `plan` works out what it may write and read, from the workspace, the secret paths and the user's `grants`.
-//! 2. `os` or `docker` enforces the plan: other files are read-only, secrets are hidden, and the network is closed.
-//! 3. Under `os`, a connection that no grant covers is paused while the user is asked, and `relay` runs single
+//! 2. `os`, `seatbelt` or `docker` enforces it: other files are read-only, secrets are hidden, the network is closed.
+//! 3. Outside Docker, a connection that no grant covers is held while the user is asked, and `relay` runs single
 //!    programs that need a login, such as `git push`, outside the sandbox.
 //! 4. When it ends, `denial` looks in its output for errors that the sandbox caused, and finds the grant to offer.
 //! 5. `guard` reverts its changes to git hooks and agent settings, which would later run outside the sandbox, until
@@ -12,19 +12,22 @@
 //!
 //! Whether a command may run at all is decided earlier, in `policy`. `docs/sandbox.md` lists the guarantees.
 
+mod caches;
 mod denial;
 mod direct;
 mod docker;
 mod ecosystems;
-#[cfg(target_os = "linux")]
 mod effects;
 mod grants;
 mod guard;
+mod net;
 #[cfg(target_os = "linux")]
 mod os;
+mod passing;
 mod plan;
 mod relay;
 mod runner;
+mod seatbelt;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -40,6 +43,7 @@ pub use relay::{Outside, Relay, ShellEnd, Stub, StubRequest, is_relay_folder};
 pub use runner::*;
 
 use crate::config::{Config, RunnerKind};
+use crate::sys::env::Env;
 use crate::sys::temp::TMP;
 
 /// What no command may see.
@@ -57,21 +61,30 @@ pub struct SandboxLimits {
 /// The runner that the settings choose. Whatever it needs is started with its first command.
 pub fn runner(config: &Config, limits: SandboxLimits) -> Result<Arc<dyn Runner>> {
     let direct = |reason: &str| Ok(Arc::new(direct::Direct::new(config, &limits, reason)) as _);
+    let seatbelt = |limits| -> Result<Arc<dyn Runner>> {
+        // A socket's path holds 104 bytes on macOS, and the usual TMPDIR there takes more than half of them.
+        let short: Env = [("TMPDIR", TMP)].into_iter().collect();
+        share_temp(config, &short, false);
+        Ok(Arc::new(seatbelt::Seatbelt::new(config, limits, seatbelt::Programs::default())?))
+    };
     match config.settings.sandbox.runner {
+        RunnerKind::Seatbelt => seatbelt(limits),
         RunnerKind::Direct => direct("sandbox.runner is \"direct\""),
         RunnerKind::Docker => {
-            share_temp(config, true);
+            share_temp(config, &config.env, true);
             Ok(Arc::new(docker::Docker::new(config, limits)?))
         }
         #[cfg(target_os = "linux")]
         kind @ (RunnerKind::Os | RunnerKind::Landlock) => match os::Backend::best(kind == RunnerKind::Os) {
             Ok(method) => {
-                share_temp(config, method.has_namespaces());
+                share_temp(config, &config.env, method.has_namespaces());
                 Ok(Arc::new(os::Os::new(config, limits, method)?))
             }
             Err(reason) => direct(&reason),
         },
-        #[cfg(not(target_os = "linux"))]
+        #[cfg(target_os = "macos")]
+        RunnerKind::Os | RunnerKind::Landlock => seatbelt(limits),
+        #[cfg(not(any(target_os = "linux", target_os = "macos")))]
         RunnerKind::Os | RunnerKind::Landlock => {
             direct("there is none for this system; sandbox.runner can be \"docker\"")
         }
@@ -79,11 +92,11 @@ pub fn runner(config: &Config, limits: SandboxLimits) -> Result<Arc<dyn Runner>>
 }
 
 /// Gives commands and the file tools a private `/tmp`, unless commands may write the machine's own.
-fn share_temp(config: &Config, is_mounted: bool) {
+fn share_temp(config: &Config, env: &Env, is_mounted: bool) {
     let paths = &config.paths;
     let granted = config.settings.sandbox.writable.iter().map(|written| paths.absolute(written));
     if !paths.workspace().map(Path::to_owned).chain(granted).any(|folder| Path::new(TMP).starts_with(folder)) {
-        paths.temp.enable(&plan::Scratch::base(&config.env, paths), is_mounted);
+        paths.temp.enable(&plan::Scratch::base(env, paths), is_mounted);
         paths.workspace().chain([&*paths.home, &*paths.data]).for_each(|folder| paths.temp.reserve(folder));
     }
 }

@@ -20,6 +20,7 @@ use tokio::net::UnixStream;
 use tokio::process::Command;
 
 use super::direct::Variables;
+use super::passing;
 use crate::sys::env::Env;
 use crate::sys::process::Supervised;
 use crate::sys::text::shell_quoted;
@@ -266,21 +267,4 @@ fn request(name: &str, env: &Env) -> Option<io::Result<Reply>> {
 fn take_file_to_sign(words: &mut Vec<String>) -> Option<String> {
     let is_signing = words.len() > 7 && words.iter().take(5).eq(["ssh-keygen", "-Y", "sign", "-n", "git"]);
     words.pop_if(|last| is_signing && !last.starts_with('-'))
-}
-
-#[cfg(target_os = "linux")]
-use super::os::wire as passing;
-
-/// No runner of another system offers a relay.
-#[cfg(not(target_os = "linux"))]
-mod passing {
-    use super::{AsFd, BorrowedFd, OwnedFd, io};
-
-    pub fn send(_socket: impl AsFd, _message: &[u8], _files: &[BorrowedFd]) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub fn receive(_socket: impl AsFd) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
 }

@@ -16,7 +16,18 @@ use crate::protocol::{Confinement, Grant, Row, TriedChanges};
 
 #[async_trait]
 pub trait Runner: Send + Sync {
+    /// What is expected, until [`Self::prove`] has returned. No command may be allowed on the strength of it.
     fn confinement(&self) -> Confinement;
+
+    /// The confinement after the runner's self-test, if it has one. The first call runs that, so it blocks.
+    fn prove(&self) -> Confinement {
+        self.confinement()
+    }
+
+    /// What the user must be told of the self-test. It is returned once.
+    fn take_warning(&self) -> Option<String> {
+        None
+    }
 
     /// The rows for `doctor`: what is enforced, and what is not.
     fn doctor(&self) -> Vec<Row>;

@@ -80,6 +80,10 @@ impl Supervised {
         }
     }
 
+    pub fn group(&self) -> Pid {
+        self.group
+    }
+
     /// Whether any process of the group is left.
     pub fn has_running_children(&self) -> bool {
         self.kill_guard.is_some() && rustix::process::test_kill_process_group(self.group).is_ok()

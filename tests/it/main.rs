@@ -42,6 +42,7 @@ mod review_mode;
 mod rig;
 mod sandbox;
 mod screen;
+mod seatbelt;
 mod services;
 mod sessions;
 mod settings;

@@ -50,13 +50,14 @@ impl Gate {
         let is_command = effects.iter().any(|effect| matches!(effect, Effect::Exec { .. }));
         let hook = hook.or((is_command && agent.runs_read_only_unasked()).then_some(PermissionLevel::Allow));
         let mode = agent.mode();
-        let confinement = agent.status().confinement;
+        let runner = agent.runner.clone();
         let denied = agent.guards.denied();
         let allowed = sys::lock(&self.skill_rules).clone();
         let policy = self.policy.clone();
         let tool = tool.to_owned();
         let effects = effects.to_vec();
         sys::blocking(move || {
+            let confinement = if is_command { runner.prove() } else { runner.confinement() };
             let case = PermissionRequest { tool: &tool, effects: &effects, mode, confinement, paths: &paths, hook };
             policy.judge_under(&case, &allowed, denied)
         })

@@ -18,17 +18,18 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
-use super::caches::Caches;
 use super::egress::Egress;
 use super::mounts::Layers;
-use super::network::{Listening, Side};
+use super::network::Side;
 use super::session::Session;
 use super::wire::{self, Isolation, MountView, ReaperEvent, SpawnRequest};
 use super::{Shared, overlay, procfs};
 use crate::protocol::TriedChanges;
-use crate::sandbox::denial::{self, DenialContext};
+use crate::sandbox::caches::Caches;
+use crate::sandbox::denial::{self, DenialContext, Mechanism};
 use crate::sandbox::direct::Variables;
 use crate::sandbox::effects::FileBaseline;
+use crate::sandbox::net::Listening;
 use crate::sandbox::plan::{Mount, MountKind, Plan, remove_tree};
 use crate::sandbox::{Access, CommandOutput, GuardToken, Launch, Process, Running, SandboxDenial, Streams};
 use crate::sys::{blocking, lock, paths};
@@ -279,7 +280,7 @@ impl Process for Confined {
             attempt,
             &DenialContext {
                 plan: &self.plan,
-                has_mounts: self.has_mounts,
+                mechanism: if self.has_mounts { Mechanism::Mounts } else { Mechanism::Landlock },
                 network_is_settled: self.egress.is_settled(),
                 refused: self.egress.admission.unanswered(),
                 closed_ports: &|| self.egress.closed_ports(),

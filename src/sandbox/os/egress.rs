@@ -1,19 +1,19 @@
 //! One command's network access: the proxy, forwarded ports and intercepted system calls.
 
+use std::net::Ipv4Addr;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::admission::Admission;
 use super::intercept::{self, Intercepted};
-use super::network::{Listening, Side};
-use super::proxy::Proxy;
+use super::network::Side;
 use super::router::Router;
 use super::session::Session;
 use super::{Shared, dns, listeners, wire};
 use crate::protocol::Grant;
 use crate::sandbox::direct::Variables;
+use crate::sandbox::net::{Admission, Listening, Proxy};
 use crate::sandbox::{Access, Launch};
 use crate::sys::lock;
 
@@ -43,8 +43,10 @@ impl Egress {
         if !is_open && !is_try_run {
             let side = Side::Sandbox(session.clone());
             let proxy = Arc::new(Proxy { admission: egress.admission.clone(), env: shared.env.clone() });
-            let (proxy_port, serving) =
-                proxy.clone().start(&side, variables).context("cannot start the sandbox's proxy")?;
+            let listener = side.listen(Ipv4Addr::LOCALHOST.into(), 0);
+            let (proxy_port, serving) = listener
+                .and_then(|listener| proxy.clone().start(listener, variables))
+                .context("cannot start the sandbox's proxy")?;
             dns::set_variables(variables);
             // Granted ports also work where calls cannot be intercepted.
             let mut ports: Vec<_> = shared.grants.with(&launch.grants).ports().collect();

@@ -13,11 +13,8 @@
 //!
 //! Where namespaces are forbidden the same processes run without them, and Landlock does what it can.
 
-mod admission;
 mod backend;
-mod caches;
 mod confined;
-mod dial;
 mod dns;
 mod egress;
 mod helper;
@@ -27,13 +24,12 @@ mod mounts;
 mod network;
 mod overlay;
 mod procfs;
-mod proxy;
 mod reaper;
 mod redirect;
 mod restrict;
 mod router;
 mod session;
-pub(super) mod wire;
+mod wire;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -137,12 +133,7 @@ impl Runner for Os {
     }
 
     fn outside(&self, paths: &Paths) -> Option<Outside> {
-        let variables = self.0.direct.users_variables();
-        let mut writable = caches::Caches::prepare(&self.0.env, &paths.home).writable;
-        // An agent in a worktree shares its sandbox with the one in the checkout.
-        let folders = paths.workspace().chain(self.0.paths.workspace()).chain(paths.temp.folder());
-        writable.extend(folders.map(ToOwned::to_owned).chain(self.0.grants.with(&[]).paths().cloned()));
-        Some(Outside::new(variables, writable))
+        Some(self.0.direct.outside(&[paths, &self.0.paths], &self.0.grants))
     }
 
     fn sandbox_grants(&self) -> Option<&SandboxGrants> {

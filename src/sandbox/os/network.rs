@@ -5,23 +5,15 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{AddressFamily, SocketType};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::session::Session;
+use crate::sandbox::net::{Listening, join, serve};
 use crate::sys::blocking;
 
-/// The most open connections for one listener. More wait, so that a command cannot use up longrein's descriptors.
-const MAX_CONNECTIONS: usize = 128;
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
-
-/// Listens until it is dropped.
-pub type Listening = AbortOnDropHandle<()>;
 
 /// One of the two loopbacks.
 #[derive(Clone)]
@@ -76,34 +68,6 @@ impl Side {
         });
         forwarded.collect()
     }
-}
-
-pub fn serve<F>(listener: TcpListener, handle: impl Fn(TcpStream) -> F + Send + 'static) -> Listening
-where
-    F: Future<Output = ()> + Send + 'static,
-{
-    AbortOnDropHandle::new(tokio::spawn(async move {
-        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(slot) = slots.clone().acquire_owned().await {
-            match listener.accept().await {
-                Ok((client, _)) => {
-                    let handling = handle(client);
-                    tokio::spawn(async move { (handling.await, slot) });
-                }
-                // Most likely out of files, which passes.
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
-    }))
-}
-
-pub async fn join(mut one: TcpStream, mut other: TcpStream) {
-    let _ = (one.set_nodelay(true), other.set_nodelay(true));
-    let _ = tokio::io::copy_bidirectional(&mut one, &mut other).await;
-}
-
-pub fn has_hung_up(stream: &TcpStream) -> bool {
-    poll(&mut [PollFd::new(stream, PollFlags::RDHUP)], Some(&Timespec::default())) != Ok(0)
 }
 
 /// A new network namespace has a loopback, but it is down.

@@ -16,15 +16,14 @@ use rustix::net::{SocketType, sockopt};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use super::admission::Admission;
 use super::dns;
 use super::intercept::Call;
 use super::listeners::{self, Listener};
 use super::network::Side;
-use super::proxy::Proxy;
 use super::redirect::Connect;
 use super::session::Session;
 use crate::protocol::Grant;
+use crate::sandbox::net::{Admission, Proxy};
 use crate::sys::lock;
 
 /// The most connections that one command has pending or forwarded, so that it cannot use up longrein's descriptors.

@@ -1,15 +1,10 @@
 //! What longrein, the server and the reapers say to each other. All are one program, so nothing has a version.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
 use serde::{Deserialize, Serialize};
+
+pub use crate::sandbox::passing::{receive, send};
 
 use super::intercept::Intercepted;
 use crate::sandbox::direct::Variables;
@@ -75,32 +70,4 @@ pub enum ReaperEvent {
     Ended { status: i32, has_running_children: bool },
     Failed(String),
     Ports(Vec<u16>),
-}
-
-const MAX_FILES: usize = 5;
-
-pub fn send(socket: impl AsFd, message: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
-    let mut extras = SendAncillaryBuffer::new(&mut space);
-    if !files.is_empty() {
-        extras.push(SendAncillaryMessage::ScmRights(files));
-    }
-    retry_on_intr(|| rustix::net::sendmsg(&socket, &[IoSlice::new(message)], &mut extras, SendFlags::NOSIGNAL))?;
-    Ok(())
-}
-
-/// The message is empty once the other side has gone.
-pub fn receive(socket: impl AsFd) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FILES))];
-    let mut extras = RecvAncillaryBuffer::new(&mut space);
-    let mut message = vec![0; 1024];
-    let received = retry_on_intr(|| {
-        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut message)], &mut extras, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    message.truncate(received.bytes);
-    let files = extras.drain().filter_map(|extra| match extra {
-        RecvAncillaryMessage::ScmRights(files) => Some(files),
-        _ => None,
-    });
-    Ok((message, files.flatten().collect()))
 }

@@ -76,11 +76,7 @@ impl Covers {
         scratch: &Scratch,
     ) -> io::Result<Vec<PathBuf>> {
         self.refresh(plan, scratch)?;
-        let mut by_tree = BTreeMap::<Option<&Path>, Vec<&Path>>::new();
-        for path in self.placeholders.keys() {
-            let mut trees = path.ancestors().skip(1).take_while(|tree| tree.starts_with(&self.root));
-            by_tree.entry(trees.find(|tree| tree.join(".git").exists())).or_default().push(path);
-        }
+        let by_tree = by_working_tree(&self.root, self.placeholders.keys());
         let mut readable = Vec::new();
         let mut additions = BTreeMap::<PathBuf, Vec<u8>>::new();
         for (tree, mut hidden) in by_tree {
@@ -129,6 +125,28 @@ impl Covers {
         }
         additions.into_iter().try_for_each(|(real, addition)| self.cover_with_copy(real, addition, plan, scratch))?;
         Ok(readable)
+    }
+
+    /// The same where a hidden file cannot be covered, only refused.
+    pub fn add_refused_to(&mut self, plan: &mut Plan, command: &str) -> Vec<PathBuf> {
+        self.rescan();
+        let mut readable = Vec::new();
+        for (tree, mut hidden) in by_working_tree(&self.root, self.secrets.found.iter()) {
+            if let Some(tree) = tree.filter(|tree| plan.lies_in_writable(tree) && git::may_rewrite_files(command)) {
+                let stored = git::readable_from_history(tree, &hidden);
+                hidden.retain(|path| !stored.iter().any(|stored| stored == path));
+                readable.extend(stored);
+            }
+            for path in hidden.into_iter().map(Path::to_owned) {
+                if plan.readable.contains(&path) {
+                    plan.protected.push(path.clone());
+                    readable.push(path);
+                } else {
+                    plan.refused.push(path);
+                }
+            }
+        }
+        readable
     }
 
     /// Earlier placeholders are left alone, since running commands still use them.
@@ -183,6 +201,18 @@ impl Covers {
         plan.covers.push(Mount::new(&self.copies[&real].path, real, MountKind::Cover));
         Ok(())
     }
+}
+
+fn by_working_tree<'a>(
+    root: &Path,
+    paths: impl Iterator<Item = &'a PathBuf>,
+) -> BTreeMap<Option<&'a Path>, Vec<&'a Path>> {
+    let mut by_tree = BTreeMap::<_, Vec<&Path>>::new();
+    for path in paths {
+        let mut trees = path.ancestors().skip(1).take_while(|tree| tree.starts_with(root));
+        by_tree.entry(trees.find(|tree| tree.join(".git").exists())).or_default().push(path);
+    }
+    by_tree
 }
 
 /// Makes `placeholder` look like `real`, with nothing of its content.

@@ -55,6 +55,34 @@ impl Plan {
         Some(SandboxDenial { what, grant, decisive: offer.is_some() })
     }
 
+    /// The secret of the workspace that one of these error messages names.
+    pub fn refused_secret(&self, errors: &[&str], attempt: &CommandOutput) -> Option<SandboxDenial> {
+        let is_named = |path: &&PathBuf| {
+            let words =
+                errors.iter().flat_map(|line| line.split(|c: char| c.is_whitespace() || "'\"`‘’():,".contains(c)));
+            words
+                .map(Path::new)
+                .any(|word| word.file_name().is_some() && path.ends_with(word.strip_prefix(".").unwrap_or(word)))
+        };
+        let path = self.refused.iter().find(is_named)?;
+        let grant = self.offered.contains(path).then(|| Grant::Read(path.clone()));
+        let decisive = grant.is_some() && !is_incidental_read(attempt.command, attempt.succeeded);
+        Some(SandboxDenial { what: format!("access to {}, which it hides", self.name(path)), grant, decisive })
+    }
+
+    /// Many programs pass over a `.env` file that they cannot open, so each is named once, at the first that may have.
+    pub fn refused_dotenv_warning(&self, command: &str) -> Option<String> {
+        if is_incidental_read(command, false) {
+            return None;
+        }
+        let is_new = |path: &&PathBuf| lock(&self.opens).asked.insert((*path).clone());
+        Some(format!(
+            "The sandbox hides {}, and a program that cannot open such a file may go on without a word. \
+             The user can let commands read it with /sandbox or sandbox.readable.",
+            self.names(&self.offered.iter().filter(is_new).cloned().collect::<Vec<_>>())?
+        ))
+    }
+
     /// For the user and the model. Call it before [`Self::denial`], which forgets what was opened.
     pub fn take_warnings(&mut self, has_ended: bool) -> Vec<String> {
         let mut warnings = std::mem::take(&mut self.warnings);

@@ -53,6 +53,8 @@ pub struct Plan {
     pub hidden: Vec<PathBuf>,
     /// Placeholders for secrets inside it.
     pub covers: Vec<Mount>,
+    /// Secrets inside it that have no placeholder, and cannot be opened.
+    pub refused: Vec<PathBuf>,
     /// The user's entries of `/tmp` that commands can read.
     pub users_temp: Vec<PathBuf>,
     pub devices: Vec<PathBuf>,
@@ -192,19 +194,36 @@ impl Planner {
         for folder in paths.workspace() {
             let covers = self.covers_of(folder);
             let readable = lock(&covers).add_to(plan, command, &paths.home, scratch);
-            for path in readable.context("cannot hide the secret files")? {
-                let values = dotenv::values_in(&path);
-                if plan.readable.contains(&path) {
-                    lock(&self.opens).asked.remove(&path);
-                    lock(&self.masked).extend(values);
-                } else {
-                    plan.masked.extend(values);
-                }
+            self.mask(plan, readable.context("cannot hide the secret files")?);
+        }
+        plan.offered = plan.secrets.iter().filter(|path| self.may_offer(path)).cloned().collect();
+        Ok(())
+    }
+
+    /// Where there are no mounts: lists the secrets inside the workspace in [`Plan::refused`].
+    pub fn refuse_secrets(&self, plan: &mut Plan, Launch { paths, command, .. }: &Launch) {
+        for folder in paths.workspace() {
+            let covers = self.covers_of(folder);
+            let readable = lock(&covers).add_refused_to(plan, command);
+            self.mask(plan, readable);
+        }
+        plan.offered = plan.refused.iter().filter(|path| self.may_offer(path)).cloned().collect();
+    }
+
+    /// Masks the values of the hidden files that the command can read, and of those that an earlier one could.
+    fn mask(&self, plan: &mut Plan, readable: Vec<PathBuf>) {
+        for path in readable {
+            let values = dotenv::values_in(&path);
+            if plan.readable.contains(&path) {
+                lock(&self.opens).asked.remove(&path);
+                lock(&self.masked).extend(values);
+            } else {
+                plan.masked.extend(values);
             }
         }
         plan.masked.extend(lock(&self.masked).iter().cloned());
-        plan.offered = plan.secrets.iter().filter(|path| self.may_offer(path)).cloned().collect();
-        Ok(())
+        plan.masked.sort();
+        plan.masked.dedup();
     }
 
     /// Makes the copies that stand in for hidden files with plain settings.

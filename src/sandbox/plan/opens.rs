@@ -1,9 +1,10 @@
 //! Noticing that a program has opened the placeholder of a hidden file, which it cannot tell from an empty file.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// How many placeholders are watched at a time.
+#[cfg(target_os = "linux")]
 const MAX_WATCHED: usize = 256;
 /// With these a command reads whole folders, whatever is in them.
 const SEARCHERS: &str = "ack ag du fd find git rg rsync tar tree xargs zip";
@@ -17,7 +18,8 @@ pub struct OpenWatcher {
     #[cfg(target_os = "linux")]
     queue: Option<std::os::fd::OwnedFd>,
     /// The hidden file of each watch. `None` is a file that only git opens.
-    watched: HashMap<i32, Option<PathBuf>>,
+    #[cfg(target_os = "linux")]
+    watched: std::collections::HashMap<i32, Option<PathBuf>>,
     /// Read from the queue, and not yet taken.
     pending: Opened,
     /// The files that the user has been asked or told about, and has not opened to commands.

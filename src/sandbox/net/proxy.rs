@@ -1,18 +1,17 @@
 //! An HTTP proxy that connects a command to the hosts that it is granted.
 //!
-//! It runs in longrein and listens on the sandbox's loopback. It looks at the first request's address and nothing else.
+//! It runs in longrein and listens on the command's loopback. It looks at the first request's address and nothing else.
 
 use std::io;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use reqwest::Url;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::admission::Admission;
 use super::dial::{self, MAX_HEADERS, Upstream, bare_host};
-use super::network::{self, Listening, Side};
+use super::{Listening, has_hung_up, join, serve};
 use crate::sandbox::direct::Variables;
 use crate::sys::env::Env;
 
@@ -27,9 +26,8 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Points a command's `variables` at the proxy, and returns its port.
-    pub fn start(self: Arc<Self>, side: &Side, variables: &mut Variables) -> io::Result<(u16, Listening)> {
-        let listener = side.listen(Ipv4Addr::LOCALHOST.into(), 0)?;
+    /// Points a command's `variables` at the proxy, and returns its port. `listener` is on 127.0.0.1.
+    pub fn start(self: Arc<Self>, listener: TcpListener, variables: &mut Variables) -> io::Result<(u16, Listening)> {
         let port = listener.local_addr()?.port();
         let address = format!("http://127.0.0.1:{port}");
         let settings = [("http", &*address), ("https", &address), ("all", &address), ("no", "localhost,127.0.0.1,::1")];
@@ -37,7 +35,7 @@ impl Proxy {
             let name = format!("{scheme}_proxy");
             variables.extend([name.to_uppercase(), name].map(|name| (name, value.to_owned())));
         }
-        Ok((port, network::serve(listener, move |client| self.clone().handle(client))))
+        Ok((port, serve(listener, move |client| self.clone().handle(client))))
     }
 
     async fn handle(self: Arc<Self>, mut client: TcpStream) {
@@ -50,11 +48,11 @@ impl Proxy {
             return answer(client, "403 Forbidden", &format!("403: the sandbox blocks {}.", request.host)).await;
         }
         // A client that gave up during the question has reported a failure, or tried again on another connection.
-        if is_held && network::has_hung_up(&client) {
+        if is_held && has_hung_up(&client) {
             return;
         }
         match self.open(&request, &mut client).await {
-            Ok(server) => network::join(client, server).await,
+            Ok(server) => join(client, server).await,
             Err(error) => answer(client, "502 Bad Gateway", &format!("Cannot reach {}: {error}.", request.host)).await,
         }
     }
@@ -106,7 +104,7 @@ impl ServerConnection {
                 return;
             }
         }
-        network::join(client, self.stream).await;
+        join(client, self.stream).await;
     }
 }
 
