@@ -17,7 +17,10 @@ impl Platform {
     pub const BUILT: Self = if cfg!(target_os = "macos") { Self::MacOs } else { Self::Linux };
 
     pub fn of(env: &Env) -> Self {
-        if Self::BUILT == Self::Linux && env.get("WSL_DISTRO_NAME").is_some() { Self::Wsl } else { Self::BUILT }
+        // The variable is missing under sshd or sudo, and the kernel's name if the user has built it.
+        let has_their_kernel = || rustix::system::uname().release().to_string_lossy().contains("microsoft");
+        let is_wsl = Self::BUILT == Self::Linux && (env.get("WSL_DISTRO_NAME").is_some() || has_their_kernel());
+        if is_wsl { Self::Wsl } else { Self::BUILT }
     }
 
     /// `path` by its usual name. On macOS `/etc`, `/tmp` and `/var` are links into `/private`.

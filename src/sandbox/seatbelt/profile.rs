@@ -12,7 +12,7 @@ const BASE: &str = include_str!("base.sb");
 /// All are arguments of one program, and are compiled anew for each command.
 const MAX_PATHS: usize = 2000;
 
-const WRITE: &str = "file-write* file-link file-clone";
+const WRITE: &str = "file-write* file-link";
 /// Not the metadata: git would take a file that it cannot `stat` for a deleted one.
 const READ: &str = "file-read-data file-read-xattr file-link file-clone";
 const OPEN_NETWORK: &str = r#"(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
