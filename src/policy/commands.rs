@@ -303,7 +303,7 @@ impl Evaluation<'_> {
             risk::first_beyond_undo(&deleted, paths)
         };
         if let Some(lost) = lost {
-            self.risk(&format!("deletes files that undo does not cover, such as {}", self.shown(&lost)));
+            self.risk(&format!("deletes files that undo may not cover, such as {}", self.shown(&lost)));
         }
         Ok(())
     }

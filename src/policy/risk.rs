@@ -46,7 +46,7 @@ pub fn write_risk(path: &Path, paths: &Paths) -> Option<&'static str> {
     {
         Some("changes the agent's own settings or records")
     } else if names.iter().any(|name| in_list(".git .githooks .husky", name)) || is_users_git {
-        Some("changes git's own files or hooks, which can run programs and which undo does not cover")
+        Some("changes git's own files or hooks, which can run programs and which a plain undo leaves alone")
     } else if path.starts_with("/dev") && !path.starts_with("/dev/shm") && path.exists() {
         Some("writes to a device")
     } else {
@@ -68,7 +68,7 @@ pub fn is_scratch(path: &Path, paths: &Paths) -> bool {
         && !paths.workspace().chain([paths.home.as_path()]).any(|kept| usual(kept).starts_with(&top))
 }
 
-/// The first file at or below the targets that checkpoints leave out: one that is ignored, or belongs to git.
+/// The first file at or below the targets that only a checkpoint could bring back: one that is ignored, or belongs to git.
 pub fn first_beyond_undo(targets: &[PathBuf], paths: &Paths) -> Option<PathBuf> {
     paths.workspace().find_map(|folder| {
         let inside: HashSet<PathBuf> =

@@ -112,7 +112,7 @@ fn a_high_risk_call_takes_the_typed_word_whatever_is_allowed() {
     scene.run([bash("rm -r data"), done()], &[ALLOW]).ok();
     scene.holds("data/db", "x");
     let terminal = scene.screen([bash("rm -r data"), done()], &[ALLOW]);
-    terminal.submit("go").wait_for("undo does not cover").wait_armed().send("y").wait_for("confirm");
+    terminal.submit("go").wait_for("undo may not cover").wait_armed().send("y").wait_for("confirm");
     scene.holds("data/db", "x");
     terminal.submit("confirm").wait_for(DONE);
     assert_eq!(scene.content("data/db"), None);

@@ -79,12 +79,12 @@ fn risk(command: &str, arguments: &[String], options: &Options) -> Option<&'stat
         }
         "reset" if options.has("--hard") => "is a hard reset, which discards uncommitted work",
         "clean" if options.has("-x -X") && (options.has("-e") || !options.has("-n --dry-run")) => {
-            "deletes ignored files, which undo does not cover"
+            "deletes ignored files, which git cannot bring back"
         }
         "branch" if options.has("-D") || (options.has("-d --delete") && options.has("-f --force")) => {
             "deletes a branch even if it is not merged"
         }
-        "stash" if is("drop clear") => "deletes stashed work, which undo does not cover",
+        "stash" if is("drop clear") => "deletes stashed work, which a plain undo does not bring back",
         "reflog" if is("expire delete") => "deletes the record by which lost commits are found",
         "filter-branch" | "filter-repo" => "rewrites the repository's history",
         "config" if arguments.windows(2).any(|pair| sets_a_hook(&pair[0], &pair[1])) => {
