@@ -108,6 +108,8 @@ fn run(config: &Config, restore: &Restore, flags: &Flags, may_go_earlier: bool) 
     let fails = blocked || is_all_left_out || cannot_be_undone;
     let applied = !fails && !flags.dry_run;
     if applied {
+        // Its hunks may be large, and the restore works them out again.
+        drop(plan);
         plan = checkpoints.restore(restore, &leave_out)?;
     }
     if flags.json {

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 /// A change that has not been written yet. Edits, tried commands and merges all take this form, so that they share
 /// one review and one writer.
 #[derive(Clone, Debug, PartialEq)]
-pub struct FileChange {
+pub struct FileChange<C = Arc<[u8]>> {
     /// Absolute, and not through a link.
     pub path: PathBuf,
-    pub before: Node,
-    pub after: Node,
+    pub before: Node<C>,
+    pub after: Node<C>,
     /// Taken whole or not at all, even if it is text. Changes that name the same group go together.
     pub group: Option<String>,
 }
@@ -27,11 +27,11 @@ pub struct TriedChanges {
     pub times: Vec<(PathBuf, SystemTime)>,
 }
 
-/// What is at a path.
+/// What is at a path. `C` holds the bytes of a file.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Node {
+pub enum Node<C = Arc<[u8]>> {
     Absent,
-    File { bytes: Arc<[u8]>, mode: u32 },
+    File { bytes: C, mode: u32 },
     Link { target: PathBuf },
     Folder { mode: u32 },
 }
@@ -69,7 +69,8 @@ pub struct Hunk {
     /// The numbers, from 1, that the first old and the first new line have.
     pub old_start: usize,
     pub new_start: usize,
-    pub lines: Vec<DiffLine>,
+    /// Shared, since the review, the log and each pane hold the same diff.
+    pub lines: Arc<[DiffLine]>,
     #[serde(skip)]
     pub preceding: HunkContext,
 }

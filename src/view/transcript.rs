@@ -82,7 +82,7 @@ pub fn patch(file: &FileDiff) -> String {
     let mut text = format!("--- {0}\n+++ {0}\n", file.path);
     for hunk in &file.hunks {
         text += &format!("@@ -{} +{} @@\n", hunk.old_start, hunk.new_start);
-        for line in &hunk.lines {
+        for line in hunk.lines.iter() {
             let sign = match line.kind {
                 LineKind::Context => ' ',
                 LineKind::Removed => '-',

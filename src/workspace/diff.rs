@@ -2,13 +2,16 @@
 //!
 //! Lines are compared as bytes and decoded only to be shown, so that any choice of hunks is byte-exact.
 
+use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::codec::Codec;
+use super::content::{self, Content};
 use super::lines::{self, Replacement};
 use super::{format_size, preceding};
 use crate::protocol::{ChangeKind, DiffLine, FileChange, FileDiff, Hunk, HunkContext, LineKind, Node};
@@ -18,24 +21,24 @@ const CONTEXT_LINES: usize = 3;
 /// Larger changes are listed without hunks.
 const MAX_SHOWN_BYTES: usize = 8 << 20;
 /// Larger files are not even compared by line.
-const MAX_COMPARED_BYTES: usize = 32 << 20;
+const MAX_COMPARED_BYTES: u64 = 32 << 20;
 /// Changed words are marked in blocks up to this size, and for this long.
 const MAX_MARKED_BYTES: usize = 8 << 10;
 const WORD_DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub fn diff(change: &FileChange, root: &Path) -> FileDiff {
+pub fn diff(change: &FileChange<impl Content>, root: &Path) -> FileDiff {
     Comparison::new(change.clone(), root).diff
 }
 
-pub struct Comparison {
-    pub change: FileChange,
+pub struct Comparison<C = Arc<[u8]>> {
+    pub change: FileChange<C>,
     pub diff: FileDiff,
     /// The bytes that each hunk stands for.
     spans: Vec<Replacement>,
 }
 
-impl Comparison {
-    pub fn new(change: FileChange, root: &Path) -> Self {
+impl<C: Content> Comparison<C> {
+    pub fn new(change: FileChange<C>, root: &Path) -> Self {
         let kind = match (&change.before, &change.after) {
             (Node::Absent, _) => ChangeKind::Created,
             (_, Node::Absent) => ChangeKind::Deleted,
@@ -44,13 +47,34 @@ impl Comparison {
         let path = paths::shown(&change.path, root);
         let notes = notes_on(&change.before, &change.after);
         let mut diff = FileDiff { path, kind, notes, hunks: Vec::new(), added: 0, removed: 0, errors: Vec::new() };
-        let spans = match (content(&change.before), content(&change.after)) {
-            (Some(old), Some(new)) if old != new => compare(old, new, change.group.is_none(), &mut diff),
-            _ => Vec::new(),
-        };
+        let mut spans = Vec::new();
+        if let (Some(old), Some(new)) = (content_of(&change.before), content_of(&change.after))
+            && old != new
+        {
+            let sizes = [old, new].map(|content| content.map_or(0, Content::size));
+            let load = |content: Option<&C>| content.map_or_else(|| Ok(Arc::default()), Content::load);
+            if sizes.iter().any(|size| *size > MAX_COMPARED_BYTES) {
+                diff.notes.push(with_sizes("too large to show", sizes));
+            } else {
+                match load(old).and_then(|old| Ok((old, load(new)?))) {
+                    Ok((old, new)) => spans = compare(&old, &new, change.group.is_none(), &mut diff),
+                    Err(error) => diff.notes.push(format!("cannot be shown: {error}")),
+                }
+            }
+        }
         Self { change, diff, spans }
     }
 
+    pub fn load(&self) -> io::Result<Comparison> {
+        Ok(Comparison {
+            change: content::load_change(&self.change)?,
+            diff: self.diff.clone(),
+            spans: self.spans.clone(),
+        })
+    }
+}
+
+impl Comparison {
     /// The file with only the hunks that are `taken`. What the notes describe goes with any of them.
     pub fn select(&self, taken: impl Fn(usize) -> bool) -> Node {
         let FileChange { before, after, .. } = &self.change;
@@ -73,12 +97,47 @@ impl Comparison {
     }
 }
 
+/// Bounds the memory of a listing of files. Large diffs and small ones have a share each, so that data files do not
+/// crowd out source files. The diff that uses up a share is still whole.
+#[derive(Default)]
+pub struct HunkBudget {
+    used_by_small: usize,
+    used_by_large: usize,
+}
+
+impl HunkBudget {
+    const SHARE_BYTES: usize = 8 << 20;
+    const MAX_SMALL_BYTES: usize = 256 << 10;
+    const NOTE: &str = "too many changes to show";
+
+    /// Takes away the hunks if their share is used up.
+    pub fn admit(&mut self, diff: FileDiff) -> FileDiff {
+        let lines = diff.hunks.iter().flat_map(|hunk| hunk.lines.iter());
+        let bytes: usize = lines.map(|line| size_of::<DiffLine>() + line.text.len()).sum();
+        let used = if bytes > Self::MAX_SMALL_BYTES { &mut self.used_by_large } else { &mut self.used_by_small };
+        if bytes > 0 && *used >= Self::SHARE_BYTES {
+            return Self::refuse(diff);
+        }
+        *used += bytes;
+        diff
+    }
+
+    pub fn refuse(mut diff: FileDiff) -> FileDiff {
+        diff.notes.push(Self::NOTE.to_owned());
+        FileDiff { hunks: Vec::new(), ..diff }
+    }
+
+    pub fn has_refused(diff: &FileDiff) -> bool {
+        diff.notes.iter().any(|note| note == Self::NOTE)
+    }
+}
+
 /// Hunks as unified-diff text for the model, cut at `max_bytes`.
 pub fn unified(hunks: &[Hunk], max_bytes: usize) -> String {
     let mut output = String::new();
     for hunk in hunks {
         output += &format!("@@ line {} @@\n", hunk.old_start);
-        for line in &hunk.lines {
+        for line in hunk.lines.iter() {
             let sign = match line.kind {
                 LineKind::Context => ' ',
                 LineKind::Removed => '-',
@@ -93,18 +152,24 @@ pub fn unified(hunks: &[Hunk], max_bytes: usize) -> String {
     output
 }
 
-fn content(node: &Node) -> Option<&[u8]> {
+/// `Some(None)` is empty, and `None` has no lines to compare.
+fn content_of<C: Content>(node: &Node<C>) -> Option<Option<&C>> {
     match node {
-        Node::Absent => Some(&[]),
-        Node::File { bytes, .. } => Some(bytes),
+        Node::Absent => Some(None),
+        Node::File { bytes, .. } => Some(Some(bytes).filter(|bytes| bytes.size() > 0)),
         Node::Link { .. } | Node::Folder { .. } => None,
     }
 }
 
-fn notes_on(before: &Node, after: &Node) -> Vec<String> {
-    let describe = |node: &Node| match node {
+fn with_sizes(note: &str, sizes: [u64; 2]) -> String {
+    let sizes: Vec<String> = sizes.into_iter().filter(|size| *size > 0).map(format_size).collect();
+    format!("{note}, {}", sizes.join(" → "))
+}
+
+fn notes_on<C: Content>(before: &Node<C>, after: &Node<C>) -> Vec<String> {
+    let describe = |node: &Node<C>| match node {
         Node::Absent => String::new(),
-        Node::File { bytes, .. } => format!("file, {}", format_size(bytes.len() as u64)),
+        Node::File { bytes, .. } => format!("file, {}", format_size(bytes.size())),
         Node::Link { target } => format!("link to {}", target.display()),
         Node::Folder { .. } => "folder".to_owned(),
     };
@@ -113,7 +178,7 @@ fn notes_on(before: &Node, after: &Node) -> Vec<String> {
         | (Node::Folder { mode: old }, Node::Folder { mode: new }) => {
             (old != new).then(|| format!("mode {old:o} → {new:o}"))
         }
-        (Node::Absent, Node::File { bytes, mode }) | (Node::File { bytes, mode }, Node::Absent) => match bytes.len() {
+        (Node::Absent, Node::File { bytes, mode }) | (Node::File { bytes, mode }, Node::Absent) => match bytes.size() {
             _ if mode & 0o7111 != 0 => Some(format!("mode {mode:o}")),
             0 => Some("empty".to_owned()),
             _ => None,
@@ -164,12 +229,8 @@ impl<'a> Side<'a> {
 
 /// Fills in what differs between two contents, and returns the bytes of each hunk.
 fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec<Replacement> {
-    let is_huge = old.len().max(new.len()) > MAX_COMPARED_BYTES;
-    let codecs = if is_huge { None } else { Codec::detect(old).zip(Codec::detect(new)) };
-    let Some((old_codec, mut new_codec)) = codecs else {
-        let sizes = [old, new].into_iter().filter(|bytes| !bytes.is_empty());
-        let sizes: Vec<String> = sizes.map(|bytes| format_size(bytes.len() as u64)).collect();
-        diff.notes.push(format!("{}, {}", if is_huge { "too large to show" } else { "binary" }, sizes.join(" → ")));
+    let Some((old_codec, mut new_codec)) = Codec::detect(old).zip(Codec::detect(new)) else {
+        diff.notes.push(with_sizes("binary", [old.len() as u64, new.len() as u64]));
         return Vec::new();
     };
     // Which legacy encoding a file is in is a guess, and a small edit can sway it.
@@ -222,12 +283,8 @@ fn compare(old: &[u8], new: &[u8], with_hunks: bool, diff: &mut FileDiff) -> Vec
 fn hunk_of(run: &[Replacement], old: &Side, new: &Side, deadline: Instant) -> Hunk {
     let lead = run[0].old.start.min(CONTEXT_LINES);
     let mut at = run[0].old.start - lead;
-    let mut hunk = Hunk {
-        old_start: at + 1,
-        new_start: run[0].new.start - lead + 1,
-        lines: Vec::new(),
-        preceding: HunkContext::default(),
-    };
+    let old_start = at + 1;
+    let mut lines = Vec::new();
     for replacement in run {
         let mut removed = old.shown(replacement.old.clone(), LineKind::Removed);
         let mut added = new.shown(replacement.new.clone(), LineKind::Added);
@@ -238,12 +295,11 @@ fn hunk_of(run: &[Replacement], old: &Side, new: &Side, deadline: Instant) -> Hu
                 mark_words(removed, added);
             }
         }
-        hunk.lines
-            .extend(old.shown(at..replacement.old.start, LineKind::Context).into_iter().chain(removed).chain(added));
+        lines.extend(old.shown(at..replacement.old.start, LineKind::Context).into_iter().chain(removed).chain(added));
         at = replacement.old.end;
     }
-    hunk.lines.extend(old.shown(at..old.lines.len().min(at + CONTEXT_LINES), LineKind::Context));
-    hunk
+    lines.extend(old.shown(at..old.lines.len().min(at + CONTEXT_LINES), LineKind::Context));
+    Hunk { old_start, new_start: run[0].new.start - lead + 1, lines: lines.into(), preceding: HunkContext::default() }
 }
 
 /// Marks the changed words, unless the lines have so little in common that the marks would be noise.
@@ -329,6 +385,16 @@ mod tests {
         let marked = |line: &DiffLine| line.changed.iter().map(|(a, b)| line.text.get(*a..*b).unwrap()).collect();
         assert_eq!(diff.hunks[0].lines.iter().map(marked).collect::<Vec<String>>(), ["", "old", "fresh"]);
         assert_eq!((diff.path.as_str(), diff.added, diff.removed), ("f", 1, 1));
+    }
+
+    #[test]
+    fn a_long_listing_keeps_its_counts_and_the_hunks_of_small_files() {
+        let large = compared(Node::Absent, file_node("line\n".repeat(100_000))).diff;
+        let small = compared(file_node("a\n"), file_node("b\n")).diff;
+        let mut budget = HunkBudget::default();
+        let listed = [&large, &large, &large, &small].map(|diff| budget.admit(diff.clone()));
+        let shown = listed.each_ref().map(|diff| (diff.hunks.len(), diff.added, HunkBudget::has_refused(diff)));
+        assert_eq!(shown, [(1, 100_000, false), (1, 100_000, false), (0, 100_000, true), (1, 1, false)]);
     }
 
     /// What a reader of the hunks expects: the shown lines put in at the shown numbers.

@@ -25,7 +25,8 @@ pub fn merge(base: &Node, ours: &Node, theirs: &Node) -> Option<Node> {
     Some(Node::File { bytes: bytes?, mode: *pick(base.1, ours.1, theirs.1)? })
 }
 
-fn pick<'a, T: PartialEq>(base: &T, ours: &'a T, theirs: &'a T) -> Option<&'a T> {
+/// The side that differs from `base`. `None` if both do, and from each other.
+pub fn pick<'a, T: PartialEq>(base: &T, ours: &'a T, theirs: &'a T) -> Option<&'a T> {
     if ours == base { Some(theirs) } else { (theirs == base || theirs == ours).then_some(ours) }
 }
 

@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod codec;
+mod content;
 mod diff;
 mod images;
 mod lines;

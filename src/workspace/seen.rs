@@ -37,7 +37,7 @@ pub fn seen_after(result: &WriteResult, before: Option<&SeenFile>) -> Option<See
             let mut new = Vec::new();
             for hunk in &diff.hunks {
                 new.extend(old.by_ref().take((hunk.new_start - 1).saturating_sub(new.len())));
-                for line in &hunk.lines {
+                for line in hunk.lines.iter() {
                     let known = line.kind == LineKind::Added || old.next()?;
                     new.extend((line.kind != LineKind::Removed).then_some(known));
                 }

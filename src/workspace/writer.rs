@@ -6,10 +6,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
+use super::content::{self, Content};
 use super::format_size;
 use crate::protocol::{FileChange, Node};
 use crate::sys::{files, open_file, paths, spelling};
@@ -94,12 +95,12 @@ pub fn new_file_mode() -> u32 {
 ///
 /// Returns what was done: missing folders are created too, and a folder that is not empty stays. A file is detached
 /// from its other hard links if `unshare` says so. With `opens_folders`, read-only parents are made writable meanwhile.
-pub fn commit(
-    changes: &[FileChange],
+pub fn commit<C: Content>(
+    changes: &[FileChange<C>],
     opens_folders: bool,
     unshare: impl Fn(&Path) -> bool,
-) -> Result<Vec<FileChange>, WriteError> {
-    let mut ordered: Vec<&FileChange> = changes.iter().collect();
+) -> Result<Vec<FileChange<C>>, WriteError> {
+    let mut ordered: Vec<&FileChange<C>> = changes.iter().collect();
     // Removals go from the leaves up, and then the rest from the root down.
     ordered.sort_by(|a, b| match (a.after == Node::Absent, b.after == Node::Absent) {
         (true, true) => b.path.cmp(&a.path),
@@ -142,12 +143,13 @@ pub fn commit(
     })
 }
 
-fn is_torn(now: &Node, change: &FileChange) -> bool {
-    *now != change.before && matches!(change.before, Node::File { .. } | Node::Link { .. })
+fn is_torn(now: &Node, change: &FileChange<impl Content>) -> bool {
+    matches!(change.before, Node::File { .. } | Node::Link { .. })
+        && !content::load(&change.before).is_ok_and(|before| before == *now)
 }
 
 /// Makes the read-only folders that hold `changes` writable, and returns them with their modes.
-fn open_parents(changes: &[FileChange]) -> Vec<(&Path, u32)> {
+fn open_parents<C>(changes: &[FileChange<C>]) -> Vec<(&Path, u32)> {
     let parents: HashSet<&Path> = changes.iter().filter_map(|change| change.path.parent()).collect();
     let opened = |folder| {
         let mode = mode_of(&Path::symlink_metadata(folder).ok().filter(Metadata::is_dir)?);
@@ -192,7 +194,7 @@ pub fn missing_folders(changes: &[FileChange]) -> Vec<FileChange> {
     missing.into_iter().map(creation).collect()
 }
 
-fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::Result<()> {
+fn apply<C: Content>(change: &FileChange<C>, unshare: bool, done: &mut Vec<FileChange<C>>) -> io::Result<()> {
     if !has_no_symlink_parent(&change.path) {
         return Err(io::Error::other("a folder on the way to it has become a link, or is spelt differently"));
     }
@@ -212,7 +214,7 @@ fn apply(change: &FileChange, unshare: bool, done: &mut Vec<FileChange>) -> io::
 }
 
 /// A folder is left writable for its owner, so that it can be filled.
-fn put(path: &Path, before: &Node, after: &Node, unshare: bool) -> io::Result<()> {
+fn put<C: Content>(path: &Path, before: &Node<C>, after: &Node<C>, unshare: bool) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
     match (before, after) {
         (Node::Folder { .. }, Node::Folder { mode }) => set_mode(path, mode | 0o700),
@@ -230,7 +232,7 @@ fn put(path: &Path, before: &Node, after: &Node, unshare: bool) -> io::Result<()
         (Node::File { bytes: old, .. }, Node::File { bytes, mode }) if !unshare => {
             let metadata = fs::symlink_metadata(path)?;
             if old != bytes && (metadata.nlink() > 1 || !replace(path, folder, bytes, *mode, Some(&metadata))?) {
-                overwrite(path, &metadata, old, bytes)?;
+                overwrite(path, &metadata, &old.load()?, &bytes.load()?)?;
             }
             set_mode(path, *mode)
         }
@@ -248,12 +250,18 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 
 /// Writes a temporary file and renames it to `path`. Returns `false`, with nothing changed, if that cannot preserve the
 /// `original`'s metadata or is not allowed.
-fn replace(path: &Path, folder: &Path, bytes: &[u8], mode: u32, original: Option<&Metadata>) -> io::Result<bool> {
+fn replace(
+    path: &Path,
+    folder: &Path,
+    bytes: &impl Content,
+    mode: u32,
+    original: Option<&Metadata>,
+) -> io::Result<bool> {
     let attempt = || {
         let mut temp = tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(folder)?;
         // The lock tells other processes that it is not abandoned.
         let _ = temp.as_file().try_lock();
-        temp.as_file_mut().write_all(bytes)?;
+        bytes.write_to(temp.as_file_mut())?;
         if let Some(original) = original {
             fchown(temp.as_file(), Some(original.uid()), Some(original.gid()))
                 .and_then(|()| copy_attributes(path, temp.as_file()))

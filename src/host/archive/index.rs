@@ -181,7 +181,7 @@ impl IndexedLog {
             Record::CallStarted { title, .. } => keep(Some(&mut self.replies), title),
             Record::Result(result) if let ToolView::Diff { files } = &result.view => {
                 let hunks = files.iter().flat_map(|file| &file.hunks);
-                hunks.flat_map(|hunk| &hunk.lines).for_each(|line| keep(None, &line.text));
+                hunks.flat_map(|hunk| hunk.lines.iter()).for_each(|line| keep(None, &line.text));
             }
             _ => {}
         }

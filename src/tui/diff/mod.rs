@@ -213,7 +213,7 @@ impl DiffView {
 }
 
 fn widest(files: &[FileDiff]) -> usize {
-    let lines = files.iter().flat_map(|file| &file.hunks).flat_map(|hunk| &hunk.lines);
+    let lines = files.iter().flat_map(|file| &file.hunks).flat_map(|hunk| hunk.lines.iter());
     let columns = |line: &str| match line.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         true => line.len(),
         false => text::width(&text::expand_tabs(line)),

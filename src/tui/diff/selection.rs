@@ -115,5 +115,5 @@ fn start(files: &[FileDiff], part: Part) -> Option<usize> {
 }
 
 fn lines(files: &[FileDiff], part: Part) -> impl Iterator<Item = &DiffLine> {
-    part.hunk.into_iter().flat_map(move |hunk| &files[part.file].hunks[hunk].lines)
+    part.hunk.into_iter().flat_map(move |hunk| files[part.file].hunks[hunk].lines.iter())
 }

@@ -112,7 +112,7 @@ fn a_frame_lays_out_as_much_for_20_000_lines_as_for_2_000() {
         let text = |word: &str| (0..lines).map(|n| format!("{word} {n}\n")).collect::<String>();
         let mut diff = file("f", "old\n", "new\n");
         let lines = |before: &str, after: &str| file("f", before, after).hunks.remove(0).lines;
-        diff.hunks[0].lines = [lines(&text("old"), ""), lines("", &text("new"))].concat();
+        diff.hunks[0].lines = [lines(&text("old"), ""), lines("", &text("new"))].concat().into();
         LAID_OUT.set(0);
         let mut view = view([diff]);
         screen(&mut view, width, 40);

@@ -10,6 +10,7 @@ use super::change::{Change, FileClass, SkipReason, StoredNode};
 use super::git::Repository;
 use super::git_operation::{self, GitOperation};
 use super::last_copy::Losses;
+use super::lazy::LazyContent;
 use super::log::{LineNumber, LogRecord, Origin, Step};
 use super::restore::{History, filter_git_changes, summary_row};
 use super::reversal::{AttributedChange, FileRevert, Reversal};
@@ -17,6 +18,7 @@ use super::{Checkpoints, ReviewClaim, join_truncated};
 use crate::protocol::{ChangeKind, FileChange, FileDiff, Node, Rejection};
 use crate::sys::paths;
 use crate::sys::text::counted;
+use crate::workspace::content;
 use crate::workspace::diff::Comparison;
 
 /// A created or deleted folder with more files than this is one row.
@@ -41,7 +43,7 @@ pub struct CommandChanges {
 }
 
 enum Row {
-    File(Comparison),
+    File(Comparison<LazyContent>),
     /// Several files that are accepted or rejected together.
     Whole {
         diff: FileDiff,
@@ -134,7 +136,7 @@ impl CommandChanges {
 
     /// The changes of the rows that are one file each.
     pub fn file_changes(&self) -> Vec<FileChange> {
-        let change = |row: &Row| if let Row::File(file) = row { Some(file.change.clone()) } else { None };
+        let change = |row: &Row| if let Row::File(file) = row { content::load_change(&file.change).ok() } else { None };
         self.rows.iter().filter_map(change).collect()
     }
 
@@ -148,7 +150,7 @@ impl CommandChanges {
         self.checkpoints.write_unattributed(|history| {
             let mut outcome = ReviewOutcome::default();
             let mut reversal = Reversal::default();
-            let wanted = self.wanted(rejected);
+            let wanted = self.wanted(rejected)?;
             for (number, files) in &wanted {
                 if let Some(why) = files.iter().find_map(|(path, _)| self.last_copies.get(*path)) {
                     outcome.last_copies.insert(*number, why.clone());
@@ -186,22 +188,24 @@ impl CommandChanges {
     }
 
     /// For each rejected row, its files and their target contents.
-    fn wanted(&self, rejected: &[Rejection]) -> BTreeMap<usize, Vec<(&PathBuf, FileRevert)>> {
+    fn wanted(&self, rejected: &[Rejection]) -> Result<BTreeMap<usize, Vec<(&PathBuf, FileRevert)>>> {
         let mut hunks = BTreeMap::<usize, HashSet<Option<usize>>>::new();
         for rejection in rejected.iter().filter(|rejection| rejection.file < self.rows.len()) {
             hunks.entry(rejection.file).or_default().insert(rejection.hunk);
         }
         let files = |number: usize, hunks: HashSet<Option<usize>>| match &self.rows[number] {
-            Row::Whole { paths, .. } => paths.iter().map(|path| (path, self.reversal.files[path].clone())).collect(),
+            Row::Whole { paths, .. } => {
+                anyhow::Ok(paths.iter().map(|path| (path, self.reversal.files[path].clone())).collect())
+            }
             Row::File(shown) => {
                 let mut file = self.reversal.files[&shown.change.path].clone();
                 if !hunks.contains(&None) && !shown.diff.hunks.is_empty() {
-                    file.wanted = shown.select(|hunk| !hunks.contains(&Some(hunk)));
+                    file.wanted = shown.load()?.select(|hunk| !hunks.contains(&Some(hunk))).into();
                 }
-                vec![(&shown.change.path, file)]
+                Ok(vec![(&shown.change.path, file)])
             }
         };
-        hunks.into_iter().map(|(number, hunks)| (number, files(number, hunks))).collect()
+        hunks.into_iter().map(|(number, hunks)| Ok((number, files(number, hunks)?))).collect()
     }
 
     /// Adds the parent folders of the reverted files. With `is_all`, also adds what has no row: commits, and renamed

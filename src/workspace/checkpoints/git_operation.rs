@@ -11,9 +11,11 @@ use std::path::{Path, PathBuf};
 use super::change::{Blob, FileClass};
 use super::git::{self, Repository};
 use super::join_truncated;
+use super::lazy::LazyNode;
 use super::reversal::Reversal;
 use crate::protocol::Node;
 use crate::sys::text::counted;
+use crate::workspace::content::Content;
 
 const STASH: &str = "refs/stash";
 
@@ -130,10 +132,10 @@ fn explained_files(before: &State, after: &State) -> BTreeSet<PathBuf> {
 }
 
 /// The node's hash: `Some(None)` if it is absent, and `None` for a folder.
-fn content_of(node: &Node) -> Option<Option<Blob>> {
+fn content_of(node: &LazyNode) -> Option<Option<Blob>> {
     match node {
         Node::Absent => Some(None),
-        Node::File { bytes, .. } => Some(Some(blake3::hash(bytes).into())),
+        Node::File { bytes, .. } => Some(Some(bytes.blob)),
         Node::Link { target } => Some(Some(blake3::hash(target.as_os_str().as_bytes()).into())),
         Node::Folder { .. } => None,
     }
@@ -196,6 +198,10 @@ fn object_name(text: &str) -> Option<String> {
     (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| name.to_owned())
 }
 
-fn text_of(node: &Node) -> Option<String> {
-    if let Node::File { bytes, .. } = node { Some(String::from_utf8_lossy(bytes).into_owned()) } else { None }
+fn text_of(node: &LazyNode) -> Option<String> {
+    if let Node::File { bytes, .. } = node {
+        Some(String::from_utf8_lossy(&bytes.load().ok()?).into_owned())
+    } else {
+        None
+    }
 }

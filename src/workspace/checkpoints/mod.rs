@@ -21,6 +21,7 @@ mod git;
 mod git_operation;
 mod interim;
 mod last_copy;
+mod lazy;
 mod log;
 mod overlap;
 mod prune;

@@ -16,7 +16,7 @@ use super::{Storage, join_truncated};
 use crate::protocol::{ChangeKind, DiffScope, FileChange, FileDiff, Restore, RestorePlan, RestoredFile};
 use crate::sys::paths;
 use crate::sys::text::counted;
-use crate::workspace::diff::Comparison;
+use crate::workspace::diff::{Comparison, HunkBudget};
 use crate::workspace::{diff, writer};
 
 /// Past this many, paths that were not recorded are only counted.
@@ -35,8 +35,9 @@ pub struct History<'a> {
 impl History<'_> {
     /// The net diff of the agent's changes that remain in the current files.
     pub fn changes(&self, extent: DiffScope) -> Vec<FileDiff> {
+        let mut budget = HunkBudget::default();
         let diff = |(path, file): (&PathBuf, &FileRevert)| {
-            let mut diff = diff(&file.forward(path), self.root);
+            let mut diff = budget.admit(diff(&file.forward(path), self.root));
             diff.notes.extend(file.conflict.as_ref().map(|_| "with later changes by others".to_owned()));
             diff
         };
@@ -91,7 +92,7 @@ impl History<'_> {
             return Ok(BTreeSet::new());
         }
         // What is about to be overwritten is kept even if that takes the store over its limit.
-        let keep = |node| self.storage.store.put_node(node, u64::MAX);
+        let keep = |node| self.storage.store.put_lazy(node);
         let stored =
             reversal.files.iter().map(|(path, it)| Ok(Change::new(path, keep(&it.now)?, keep(&it.wanted)?, it.class)));
         let stored =
@@ -244,10 +245,13 @@ impl History<'_> {
         let mut files = self.within(extent).files.into_iter();
         let (path, mut file) =
             files.find(|(path, _)| paths::shown(path, self.root) == shown.path).with_context(outdated)?;
-        let comparison = Comparison::new(file.forward(&path), self.root);
+        let mut comparison = Comparison::new(file.forward(&path), self.root);
+        if HunkBudget::has_refused(shown) {
+            comparison.diff = HunkBudget::refuse(comparison.diff);
+        }
         let lines = |diff: &FileDiff| {
             let lines = diff.hunks.iter().map(|hunk| hunk.lines.iter().map(|line| (line.kind, line.text.clone())));
-            (diff.kind, lines.map(Iterator::collect).collect::<Vec<Vec<_>>>())
+            (diff.kind, diff.added, diff.removed, lines.map(Iterator::collect).collect::<Vec<Vec<_>>>())
         };
         if file.conflict.is_none() && (lines(&comparison.diff) != lines(shown) || comparison.diff.notes != shown.notes)
         {
@@ -255,7 +259,7 @@ impl History<'_> {
         }
         if let Some(hunk) = hunk {
             ensure!(hunk < shown.hunks.len(), outdated());
-            file.wanted = comparison.select(|other| other != hunk);
+            file.wanted = comparison.load()?.select(|other| other != hunk).into();
         }
         Ok(Reversal { files: [(path, file)].into(), ..Reversal::default() })
     }
@@ -267,8 +271,9 @@ impl History<'_> {
             conflict: file.conflict.clone(),
             unselected: file.unselected.clone(),
         };
+        let mut budget = HunkBudget::default();
         let mut files: Vec<_> =
-            reversal.shown().map(|(path, it)| row(it, diff(&it.backward(path), self.root))).collect();
+            reversal.shown().map(|(path, it)| row(it, budget.admit(diff(&it.backward(path), self.root)))).collect();
         for (folder, inside) in reversal.git_folders() {
             let note = format!("git's branches, index and objects: {}", counted(inside.len(), "file"));
             let worst =
@@ -350,7 +355,10 @@ pub fn filter_git_changes(mut changes: Vec<AttributedChange<'_>>, with_git: bool
         changes.iter().map(|it| it.change).filter(|it| it.class == FileClass::Git && it.path.ends_with(".git"));
     let with_kind = |kind| folders.clone().filter(|it| it.kind() == kind).map(|it| it.path.as_path()).collect();
     let created: HashSet<&Path> = with_kind(ChangeKind::Created);
-    let deleted: HashSet<&Path> = with_kind(ChangeKind::Deleted);
+    let mut deleted: HashSet<&Path> = with_kind(ChangeKind::Deleted);
+    // In the sandbox `.git` is a mount, which can only be emptied. Git itself never deletes its `HEAD`.
+    let heads = changes.iter().map(|it| it.change).filter(|it| it.path.ends_with(".git/HEAD"));
+    deleted.extend(heads.filter(|it| it.kind() == ChangeKind::Deleted).filter_map(|it| it.path.parent()));
     changes.retain(|AttributedChange { change, .. }| match change.class {
         FileClass::Git if created.contains(git::folder_of(&change.path)) => with_git,
         FileClass::Git if with_git => change.before != StoredNode::Absent || !git::is_object(&change.path),
@@ -375,7 +383,7 @@ pub fn summary_row(path: String, note: String) -> FileDiff {
 
 /// Applies all of `reversal` or none of it. Returns the paths written.
 fn write(reversal: &Reversal) -> Result<BTreeSet<PathBuf>> {
-    let changes: Vec<FileChange> = reversal.files.iter().map(|(path, file)| file.backward(path)).collect();
+    let changes: Vec<FileChange<_>> = reversal.files.iter().map(|(path, file)| file.backward(path)).collect();
     let linked = |path: &Path| reversal.files.get(path).is_some_and(|file| file.linked);
     let mut moved = Vec::new();
     let outcome = reversal

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use super::change::{Change, FileClass, SkipReason, StoredNode};
+use super::lazy::{LazyContent, LazyNode};
 use super::log::Move;
 use super::{Storage, git};
 use crate::protocol::{FileChange, Node};
 use crate::sys::{open_file, paths};
-use crate::workspace::{MAX_EDITABLE_BYTES, merge, read_node};
+use crate::workspace::{MAX_EDITABLE_BYTES, content, merge, read_node, writer};
 
 #[derive(Default)]
 pub struct Reversal {
@@ -25,9 +26,9 @@ pub struct Reversal {
 
 #[derive(Clone)]
 pub struct FileRevert {
-    pub now: Node,
+    pub now: LazyNode,
     /// The content to write. On a conflict, the content before the first change.
-    pub wanted: Node,
+    pub wanted: LazyNode,
     pub class: FileClass,
     pub uncertain: bool,
     pub linked: bool,
@@ -108,7 +109,7 @@ impl Reversal {
         };
         let class = changes.iter().map(|change| change.class).min()?;
         let conflict = wanted.as_ref().err().filter(|_| !is_overwritten(path, class)).map(|error| format!("{error:#}"));
-        let wanted = wanted.or_else(|_| storage.store.get_node(first.before)).unwrap_or_else(|_| now.clone());
+        let wanted = wanted.or_else(|_| storage.store.get_lazy(first.before)).unwrap_or_else(|_| now.clone());
         (now != wanted || conflict.is_some()).then(|| FileRevert {
             now,
             wanted,
@@ -156,7 +157,7 @@ impl Reversal {
     pub fn check_folders(&mut self) {
         for path in self.files.keys().rev().cloned().collect::<Vec<_>>() {
             let file = &self.files[&path];
-            let is_folder = |node: &Node| matches!(node, Node::Folder { .. });
+            let is_folder = |node: &LazyNode| matches!(node, Node::Folder { .. });
             let is_removed = |inner: PathBuf| {
                 self.files.get(&inner).is_some_and(|inner| inner.wanted == Node::Absent)
                     || self.discards.get(&inner) == Some(&StoredNode::Absent)
@@ -184,13 +185,13 @@ impl Reversal {
 }
 
 impl FileRevert {
-    pub fn backward(&self, path: &Path) -> FileChange {
+    pub fn backward(&self, path: &Path) -> FileChange<LazyContent> {
         // An ignored file may hold secrets, and one in a group is shown without its lines.
         let group = (self.class != FileClass::Source).then(String::new);
         FileChange { path: path.to_owned(), before: self.now.clone(), after: self.wanted.clone(), group }
     }
 
-    pub fn forward(&self, path: &Path) -> FileChange {
+    pub fn forward(&self, path: &Path) -> FileChange<LazyContent> {
         FileChange { before: self.wanted.clone(), after: self.now.clone(), ..self.backward(path) }
     }
 
@@ -201,14 +202,30 @@ impl FileRevert {
     /// This revert, rebased onto the current file. `None` if a later change conflicts.
     pub fn rebased(&self, path: &Path, storage: &Storage) -> Option<Self> {
         let now = read_now(path, storage).ok().filter(|_| self.conflict.is_none())?;
-        let merged = merge(&self.now, &now, &self.wanted);
+        let merged = merge_lazy(&self.now, &now, &self.wanted).ok()?;
         let wanted = merged.or_else(|| is_overwritten(path, self.class).then(|| self.wanted.clone()))?;
         Some(Self { now, wanted, ..self.clone() })
     }
 }
 
-fn read_now(path: &Path, storage: &Storage) -> Result<Node> {
-    read_node(path, storage.max_file.max(MAX_EDITABLE_BYTES)).map_err(|error| anyhow!("{error}"))
+/// The file is held in memory only if the store has no sound copy of it.
+fn read_now(path: &Path, storage: &Storage) -> Result<LazyNode> {
+    let max_bytes = storage.max_file.max(MAX_EDITABLE_BYTES);
+    let stored = || {
+        let metadata = path.symlink_metadata().ok().filter(|it| it.len() <= max_bytes)?;
+        let file = writer::open_regular(path, &metadata).ok().filter(|_| writer::is_own_name(path))?;
+        let blob = blake3::Hasher::new().update_reader(file).ok()?.finalize().into();
+        storage.store.get_lazy(StoredNode::File { blob, mode: writer::mode_of(&metadata) }).ok()
+    };
+    stored().map_or_else(|| read_node(path, max_bytes).map(Into::into).map_err(|error| anyhow!("{error}")), Ok)
+}
+
+/// Loads the contents only if both sides have changed.
+fn merge_lazy(base: &LazyNode, ours: &LazyNode, theirs: &LazyNode) -> Result<Option<LazyNode>> {
+    Ok(match merge::pick(base, ours, theirs) {
+        Some(only_change) => Some(only_change.clone()),
+        None => merge(&content::load(base)?, &content::load(ours)?, &content::load(theirs)?).map(Into::into),
+    })
 }
 
 /// Any `git status` rewrites the index, so a later change to such a file is no conflict.
@@ -231,11 +248,11 @@ fn runs_of(history: &[&Change]) -> Vec<Change> {
 }
 
 /// `now` with `changes` reverted, the latest first.
-fn revert_changes(now: &Node, changes: &[&Change], storage: &Storage) -> Result<Node> {
+fn revert_changes(now: &LazyNode, changes: &[&Change], storage: &Storage) -> Result<LazyNode> {
     changes.iter().rev().try_fold(now.clone(), |now, change| {
-        let before = storage.store.get_node(change.before)?;
-        let after = storage.store.get_node(change.after)?;
-        match (&now, merge(&after, &now, &before)) {
+        let before = storage.store.get_lazy(change.before)?;
+        let after = storage.store.get_lazy(change.after)?;
+        match (&now, merge_lazy(&after, &now, &before)?) {
             (_, Some(merged)) => Ok(merged),
             (Node::Folder { .. }, _) if change.adds_or_removes_folder() => {
                 Ok(if change.before == StoredNode::Absent { before } else { now })

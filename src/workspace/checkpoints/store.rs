@@ -6,21 +6,23 @@
 //! are dropped. Every read is verified against its hash.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 use fastcdc::v2020::StreamCDC;
 
 use super::change::{Blob, StoredNode};
+use super::lazy::{LazyContent, LazyNode};
 use super::reserve;
 use crate::protocol::Node;
 use crate::sys::{files, lock};
+use crate::workspace::content::{self, Content};
 
 /// The first row holds this, the format's version, and the number in the pack's name.
 const MAGIC: Blob = Blob(*b"longrein-blobs\0\0");
@@ -38,7 +40,7 @@ pub struct Store {
     folder: PathBuf,
     generation: u64,
     index: File,
-    pack: File,
+    pack: Arc<File>,
     cache: Mutex<IndexCache>,
 }
 
@@ -75,6 +77,35 @@ impl Location {
 
     fn row(self, blob: Blob) -> Vec<u8> {
         row(blob, (self.offset, self.length_and_encoding))
+    }
+
+    fn read(self, pack: &File) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.length() as usize];
+        pack.read_exact_at(&mut bytes, self.offset)?;
+        match self.is(Encoding::Lz4) {
+            true => lz4_flex::block::decompress_size_prepended(&bytes).map_err(|_| io::Error::other(DAMAGED)),
+            false => Ok(bytes),
+        }
+    }
+}
+
+/// Reads one content from the pack, a chunk at a time.
+#[derive(Clone)]
+pub struct PackReader {
+    pack: Arc<File>,
+    parts: Arc<[Location]>,
+}
+
+impl PackReader {
+    /// Returns the size. It fails at the end if what it wrote is not `blob`.
+    pub fn copy_to(&self, blob: Blob, output: &mut dyn Write) -> io::Result<u64> {
+        let mut hasher = blake3::Hasher::new();
+        for part in self.parts.iter() {
+            let bytes = part.read(&self.pack)?;
+            hasher.update(&bytes);
+            output.write_all(&bytes)?;
+        }
+        if Blob::from(hasher.finalize()) == blob { Ok(hasher.count()) } else { Err(io::Error::other(DAMAGED)) }
     }
 }
 
@@ -114,7 +145,7 @@ impl Store {
         let mut cache = IndexCache { locations: HashMap::new(), read_to: ROW_BYTES, added: 0 };
         cache.read_new_rows(&index, &pack)?;
         drop(guard);
-        Ok(Self { folder: folder.to_owned(), generation, index, pack, cache: Mutex::new(cache) })
+        Ok(Self { folder: folder.to_owned(), generation, index, pack: pack.into(), cache: Mutex::new(cache) })
     }
 
     /// The blob's size in the pack, not counting its chunks.
@@ -128,7 +159,7 @@ impl Store {
         for blob in &blobs {
             let location = lock(&self.cache).locations.get(blob).copied();
             if let Some(location) = location.filter(|location| location.is(Encoding::Chunks)) {
-                chunks.extend(chunks_in(&self.read(location)?));
+                chunks.extend(chunks_in(&location.read(&self.pack)?));
             }
         }
         blobs.extend(chunks);
@@ -204,26 +235,40 @@ impl Store {
         })
     }
 
+    /// Stores what of `node` is only in memory.
+    pub fn put_lazy(&self, node: &LazyNode) -> io::Result<StoredNode> {
+        match node {
+            Node::File { bytes, mode } => {
+                let blob = bytes.in_memory().map_or(Ok(bytes.blob), |bytes| self.put(bytes, u64::MAX))?;
+                Ok(StoredNode::File { blob, mode: *mode })
+            }
+            other => self.put_node(&content::load(other)?, u64::MAX),
+        }
+    }
+
     pub fn get_node(&self, stored: StoredNode) -> Result<Node> {
+        Ok(content::load(&self.get_lazy(stored)?)?)
+    }
+
+    pub fn get_lazy(&self, stored: StoredNode) -> Result<LazyNode> {
         Ok(match stored {
             StoredNode::Absent => Node::Absent,
-            StoredNode::File { blob, mode } => Node::File { bytes: self.get(blob)?.into(), mode },
-            StoredNode::Link { blob } => Node::Link { target: OsString::from_vec(self.get(blob)?).into() },
+            StoredNode::File { blob, mode } => Node::File { bytes: self.get(blob)?, mode },
+            StoredNode::Link { blob } => Node::Link { target: OsStr::from_bytes(&self.get(blob)?.load()?).into() },
             StoredNode::Folder { mode } => Node::Folder { mode },
             StoredNode::NotStored(_) => bail!("it was not recorded"),
         })
     }
 
-    fn get(&self, blob: Blob) -> Result<Vec<u8>> {
+    fn get(&self, blob: Blob) -> Result<LazyContent> {
         let location = self.location_of(blob)?;
-        let mut bytes = self.read(location)?;
-        if location.is(Encoding::Chunks) {
-            for chunk in chunks_in(&std::mem::take(&mut bytes)) {
-                bytes.extend(self.read(self.location_of(chunk)?)?);
+        let parts = match location.is(Encoding::Chunks) {
+            true => {
+                chunks_in(&location.read(&self.pack)?).map(|chunk| self.location_of(chunk)).collect::<Result<_>>()?
             }
-        }
-        ensure!(Blob::from(blake3::hash(&bytes)) == blob, DAMAGED);
-        Ok(bytes)
+            false => [location].into(),
+        };
+        Ok(LazyContent::stored(blob, PackReader { pack: self.pack.clone(), parts })?)
     }
 
     fn location_of(&self, blob: Blob) -> Result<Location> {
@@ -235,18 +280,8 @@ impl Store {
         cache.locations.get(&blob).copied().context("its recorded copy is gone")
     }
 
-    fn read(&self, location: Location) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; location.length() as usize];
-        self.pack.read_exact_at(&mut bytes, location.offset)?;
-        if location.is(Encoding::Lz4) {
-            lz4_flex::block::decompress_size_prepended(&bytes).context(DAMAGED)
-        } else {
-            Ok(bytes)
-        }
-    }
-
     pub fn sync(&self) -> io::Result<()> {
-        [&self.pack, &self.index].into_iter().try_for_each(crate::sys::open_file::sync)
+        [&*self.pack, &self.index].into_iter().try_for_each(crate::sys::open_file::sync)
     }
 
     /// Rewrites the pack with only the `live` blobs. No other process may have the store open.
@@ -260,9 +295,9 @@ impl Store {
         let mut index = row(MAGIC, (VERSION, self.generation + 1));
         let mut end = 0;
         let copied = locations.into_iter().try_for_each(|(blob, location)| {
-            (&self.pack).seek(SeekFrom::Start(location.offset))?;
+            (&*self.pack).seek(SeekFrom::Start(location.offset))?;
             index.extend(Location { offset: end, ..location }.row(blob));
-            end += io::copy(&mut (&self.pack).take(location.length()), &mut pack)?;
+            end += io::copy(&mut (&*self.pack).take(location.length()), &mut pack)?;
             Ok(())
         });
         // Replacing the index is the one step that switches packs.

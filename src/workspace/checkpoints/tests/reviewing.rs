@@ -86,6 +86,15 @@ fn git_hides_nothing_that_is_new_or_would_be_lost() {
 }
 
 #[test]
+fn a_plain_undo_brings_back_a_repository_that_was_emptied() {
+    let project = Project::new(REPOSITORY);
+    let before = project.state();
+    project.command(1, "rm -rf .git/*");
+    project.undo_as_offered();
+    assert_eq!(project.state(), before);
+}
+
+#[test]
 fn a_linked_worktree_has_its_refs_covered() {
     let set_up = format!("mkdir ../main; (cd ../main; {REPOSITORY}; git worktree add -qb side ../work)");
     let project = Project::new(&set_up);
