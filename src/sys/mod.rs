@@ -26,7 +26,9 @@ pub mod spelling;
 pub mod temp;
 pub mod text;
 pub mod unix_socket;
+pub mod wait;
 
+use std::any::Any;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Locks a mutex even if a holder panicked. A panic ends one turn, and must not take the session with it.
@@ -36,6 +38,12 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs blocking work off the async threads. A panic in it resumes in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let value = run_erased(Box::new(move || Box::new(work()))).await;
+    *value.downcast().unwrap_or_else(|_| unreachable!("it is what `work` returned"))
+}
+
+/// Not generic, since the runtime's code for a task is large, and would be compiled again for each caller.
+async fn run_erased(work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>) -> Box<dyn Any + Send> {
     match tokio::task::spawn_blocking(work).await {
         Ok(value) => value,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),

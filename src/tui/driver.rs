@@ -10,9 +10,9 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::timeout;
 
-use super::app::{App, Message, Origin, Task};
+use super::app::{App, Damage, Message, Origin, Task};
 use super::composer::history;
 use super::effect::Fetched;
 use super::fetch::fetch;
@@ -25,6 +25,7 @@ use crate::protocol::{
     AgentId, Body, Cursor, DiffScope, ErrorCode, Event, FileDiff, Live, Notice, Request, RequestError, Response,
     SessionId, SessionTarget,
 };
+use crate::sys::wait;
 
 /// The longest that a batch of events may delay the next key.
 const EVENT_BATCH_TIMEOUT: Duration = Duration::from_micros(500);
@@ -66,6 +67,14 @@ struct Switch {
     done: BoxFuture<'static, Result<(Client, Events), RequestError>>,
     /// Tasks that arrived during the switch. They run against the new session.
     queued_tasks: Vec<Task>,
+}
+
+/// Why the loop goes on before its deadline.
+enum Wakeup {
+    Input(TerminalEvent),
+    Message(Option<Message>),
+    Switched(Result<(Client, Events), RequestError>),
+    EventsEnded,
 }
 
 pub struct ExitInfo {
@@ -126,31 +135,40 @@ impl Driver {
     }
 
     async fn step(&mut self) {
-        let deadline = self.app.deadline();
-        let message = tokio::select! {
-            biased;
-            incoming = self.terminal.next() => return self.take_input(incoming).await,
-            Some(done) = self.work.join_next() => done.unwrap_or_else(|_| Some(failure("That failed inside longrein; the log says why."))),
-            Some(done) = OptionFuture::from(self.switch.as_mut().map(|switch| &mut switch.done)) => {
-                return self.finish_switch(done).await;
-            }
-            () = self.repaint.notified() => Some(Message::Repaint),
-            () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => Some(Message::Tick),
-            Some(event) = OptionFuture::from(self.events.as_mut().map(|events| events.next())),
-                if self.has_backlog || !self.app.frames.is_streaming() => match event {
-                Some(event) => Some(Message::Event(event)),
-                None if self.switch.is_some() => return self.events = None,
-                // Another client has ended the session, or opened it anew.
-                None => {
-                    self.events = None;
-                    return self.start_switch(Some(Request::Info));
-                }
+        let message = match wait::until(self.app.deadline(), self.next_wakeup()) {
+            None => Some(Message::Tick),
+            Some(Wakeup::Input(incoming)) => return self.take_input(incoming).await,
+            Some(Wakeup::Message(message)) => message,
+            Some(Wakeup::Switched(done)) => return self.finish_switch(done).await,
+            Some(Wakeup::EventsEnded) if self.switch.is_some() => return self.events = None,
+            // Another client has ended the session, or opened it anew.
+            Some(Wakeup::EventsEnded) => {
+                self.events = None;
+                return self.start_switch(Some(Request::Info));
             }
         };
         if let Some(message) = message {
             self.update(message).await;
         }
         self.take_events().await;
+    }
+
+    async fn next_wakeup(&mut self) -> Wakeup {
+        let is_streaming = self.app.frames.is_streaming();
+        let is_late = self.app.deadline().is_some_and(|deadline| deadline <= Instant::now());
+        tokio::select! {
+            biased;
+            incoming = self.terminal.next() => Wakeup::Input(incoming),
+            Some(done) = self.work.join_next() => {
+                Wakeup::Message(done.unwrap_or_else(|_| Some(failure("That failed inside longrein; the log says why."))))
+            }
+            Some(done) = OptionFuture::from(self.switch.as_mut().map(|switch| &mut switch.done)) => Wakeup::Switched(done),
+            () = self.repaint.notified(), if !is_streaming => Wakeup::Message(Some(Message::Repaint)),
+            Some(event) = OptionFuture::from(self.events.as_mut().map(|events| events.next())),
+                if !is_late && (self.has_backlog || !is_streaming) => {
+                event.map_or(Wakeup::EventsEnded, |event| Wakeup::Message(Some(Message::Event(event))))
+            }
+        }
     }
 
     async fn take_input(&mut self, first: TerminalEvent) {
@@ -181,7 +199,8 @@ impl Driver {
                 drawn
             });
             self.terminal.set_title(self.app.title());
-            if tasks.is_empty() {
+            // The spinner may be due as well as the reply.
+            if tasks.is_empty() && damage != Damage::Reply {
                 return;
             }
             // What a pane asks for may be answered at once, and nothing else would wake the loop to draw it.

@@ -178,7 +178,7 @@ impl Screen {
             self.terminal.draw(|buffer| {
                 buffer.reset();
                 let (_, caret) = self.ui.modal(modal, (buffer.area, Anchor::Middle), waiting, pending, buffer);
-                Drawn { first_row: 0, caret }
+                Drawn { areas: vec![buffer.area], caret }
             });
             let next = self.terminal.next();
             let incoming = match guarded_until.or(debouncer.deadline()) {

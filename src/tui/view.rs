@@ -39,6 +39,11 @@ pub trait Pane: View {
     /// Takes a change that the last event caused in the agent's view.
     fn follow(&mut self, _change: &ViewChange) {}
 
+    /// Draws its text anew where it was last drawn, and returns what has changed. `None` asks for a whole frame.
+    fn draw_text(&mut self, _canvas: &mut Canvas) -> Option<Vec<Rect>> {
+        None
+    }
+
     /// A few characters beside the title, such as "2/5".
     fn badge(&self) -> String {
         String::new()

@@ -1,6 +1,6 @@
 //! The frame: the panes with their titles, and the dialogs below or over them.
 //!
-//! If only the draft has changed, and not its height, nothing above it is drawn.
+//! If only the draft has changed, and not its height, nothing above it is drawn. If only a reply has grown, nothing else is.
 
 use std::time::{Duration, Instant};
 
@@ -34,6 +34,10 @@ pub struct Areas {
     pub draft: Rect,
     /// The caret of a pane or a modal.
     pub caret: Option<Position>,
+    /// The conversation had room for its text.
+    has_conversation: bool,
+    /// Where the frame left the caret.
+    last_caret: Option<Position>,
     layout_key: LayoutKey,
 }
 
@@ -67,7 +71,15 @@ impl App {
         let suggesting = self.composer.completion.is_open() && self.keyboard_focus() == Origin::Composer;
         let awaits_choice = self.dialog().is_some() && self.focus_guard.awaits_choice(self.composer.is_empty());
         let layout_key = LayoutKey { composer, keyboard_focus: Some(self.keyboard_focus()), suggesting, awaits_choice };
-        let whole = damage != Damage::Prompt || suggesting || layout_key != self.areas.layout_key;
+        let has_same_layout = !suggesting && layout_key == self.areas.layout_key;
+        if damage == Damage::Reply
+            && has_same_layout
+            && let Some(areas) = self.draw_reply(buffer)
+        {
+            self.frames.mark_drawn(Damage::Reply, now);
+            return (Drawn { areas, caret: self.areas.last_caret }, Vec::new());
+        }
+        let whole = damage != Damage::Prompt || !has_same_layout;
         if whole {
             buffer.reset();
             self.areas = Areas { screen, composer, layout_key, ..Areas::default() };
@@ -76,10 +88,20 @@ impl App {
             ui::clear(Rect { y: top, ..screen }, buffer);
         }
         let caret = self.draw_composer(composer.inner(margin), has_borders, buffer).or(self.areas.caret);
+        self.areas.last_caret = caret;
 
-        self.frames.mark_drawn(whole, now);
+        self.frames.mark_drawn(if whole { Damage::All } else { Damage::Prompt }, now);
         self.frames.set_timer(self.timer());
-        (Drawn { first_row: if whole { 0 } else { top }, caret }, std::mem::take(&mut self.tasks))
+        let changed = if whole { screen } else { Rect { y: top, height: screen.height - top, ..screen } };
+        (Drawn { areas: vec![changed], caret }, std::mem::take(&mut self.tasks))
+    }
+
+    /// Draws the conversation's text over the last frame. `None` if that takes a whole one.
+    fn draw_reply(&mut self, buffer: &mut Buffer) -> Option<Vec<Rect>> {
+        let is_plain =
+            self.areas.layer.is_none() && self.keyboard_focus() == Origin::Composer && !self.session.is_fresh;
+        let pane = &mut self.session.panes[PaneId::Conversation as usize];
+        (self.areas.has_conversation && is_plain).then(|| pane.draw_text(&mut self.ui.canvas(buffer, false)))?
     }
 
     /// When the screen next changes without a message: a dialog takes focus, or the spinner advances.
@@ -153,6 +175,7 @@ impl App {
             if !inner.is_empty() {
                 let mut canvas = self.ui.canvas(buffer, focused);
                 pane.draw(inner, &mut canvas);
+                self.areas.has_conversation |= pane_id == PaneId::Conversation;
                 self.areas.caret = self.areas.caret.or(canvas.caret.filter(|_| focused));
             }
             if has_borders && focused {

@@ -76,6 +76,9 @@ impl App {
                 self.frames.damage(Damage::Stream);
             }
             Body::Live(Live::Activity(_) | Live::Status(_)) => self.frames.damage(Damage::Stream),
+            Body::Live(Live::Text(_) | Live::Thinking(_)) if watched && self.session.caught_up => {
+                self.frames.damage(Damage::Reply);
+            }
             _ if (watched || agent.is_lead()) && self.session.caught_up => self.frames.damage(Damage::Stream),
             _ => {}
         }

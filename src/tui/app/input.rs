@@ -153,6 +153,7 @@ impl App {
     /// Fires a delayed answer, but only if the layer that it was pressed in still has focus.
     pub(super) fn tick(&mut self) {
         let now = self.now;
+        self.frames.tick(now);
         let Some((id, debouncer)) = &self.debouncer else { return };
         if self.keyboard_focus() != Origin::Layer(*id) {
             self.debouncer = None;

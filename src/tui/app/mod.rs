@@ -29,7 +29,8 @@ use std::time::Instant;
 use deferred::Deferred;
 use draw::Areas;
 pub use focus_guard::FocusGuard;
-use frame_scheduler::{Damage, FrameScheduler};
+pub use frame_scheduler::Damage;
+use frame_scheduler::FrameScheduler;
 pub use slash::offer_fork;
 use workspace_status::WorkspaceStatus;
 

@@ -45,6 +45,8 @@ pub struct Pager {
     /// Where the rows were last drawn, and which.
     area: Rect,
     drawn: Vec<RowRef>,
+    /// The columns that each of them took.
+    drawn_widths: Vec<u16>,
 }
 
 impl Pager {

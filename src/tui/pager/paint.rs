@@ -1,5 +1,6 @@
 //! Drawing a pager: its rows, the cursor in the left margin, and a last row for the search or for what is below.
 
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -36,11 +37,13 @@ impl Pager {
 
         let cursor = canvas.focused.then(|| self.cursor()).flatten().map(|at| at.row_id());
         let mut lines = self.area.rows();
+        self.drawn_widths.clear();
         for block in rows.chunk_by(|a, b| (a.cell, a.block) == (b.cell, b.block)) {
             let (text, blocks) = self.document.blocks(block[0].cell);
             let syntax = markdown::syntax(text, &blocks[block[0].block], canvas.highlighter);
             for (at, line) in block.iter().zip(&mut lines) {
-                self.draw_row(at, &syntax, line, canvas);
+                let width = self.draw_row(at, &syntax, line, canvas);
+                self.drawn_widths.push(width);
                 if cursor == Some(at.row_id()) {
                     // A pane that does not start at the screen's edge has a blank column inside its border.
                     if let Some(x) = area.x.checked_sub(1) {
@@ -63,14 +66,38 @@ impl Pager {
         self.drawn = rows;
     }
 
-    fn draw_row(&self, at: &RowRef, syntax: &[TokenRun], line: Rect, canvas: &mut Canvas) {
-        for glyph in at.row().glyphs().take_while(|glyph| glyph.column + glyph.cells <= line.width.into()) {
-            let style = glyph.style(canvas.theme, syntax).patch(self.highlight_style(at, &glyph, canvas.theme));
-            let (symbol, times) = if glyph.text == "\t" { (" ", glyph.cells) } else { (glyph.text, 1) };
-            for column in glyph.column..glyph.column + times {
-                canvas.buffer[(line.x + column as u16, line.y)].set_symbol(symbol).set_style(style);
-            }
+    /// Draws over its last frame, and returns the cells that had text or have it now. `None` unless it follows the end.
+    pub fn redraw(&mut self, canvas: &mut Canvas) -> Option<Vec<Rect>> {
+        if self.top.is_some() || self.search.is_some() || self.drawn.is_empty() {
+            return None;
         }
+        let area = self.area;
+        let before = std::mem::take(&mut self.drawn_widths);
+        for (line, width) in area.rows().zip(&before) {
+            cells_of(Rect { width: *width, ..line }, canvas.buffer).fill(Cell::EMPTY);
+        }
+        self.draw(area, canvas, |_| Vec::new());
+        let width = |row: usize| before.get(row).max(self.drawn_widths.get(row)).copied();
+        Some(area.rows().enumerate().filter_map(|(row, line)| Some(Rect { width: width(row)?, ..line })).collect())
+    }
+
+    /// Returns the columns that it took.
+    fn draw_row(&self, at: &RowRef, syntax: &[TokenRun], line: Rect, canvas: &mut Canvas) -> u16 {
+        let cells = cells_of(line, canvas.buffer);
+        let has_marks = self.selection.is_some() || self.search.is_some();
+        let mut width = 0;
+        for glyph in at.row().glyphs().take_while(|glyph| glyph.column + glyph.cells <= line.width.into()) {
+            let mut style = glyph.style(canvas.theme, syntax);
+            if has_marks {
+                style = style.patch(self.highlight_style(at, &glyph, canvas.theme));
+            }
+            let (symbol, times) = if glyph.text == "\t" { (" ", glyph.cells) } else { (glyph.text, 1) };
+            for cell in &mut cells[glyph.column..glyph.column + times] {
+                cell.set_symbol(symbol).set_style(style);
+            }
+            width = glyph.column + glyph.cells;
+        }
+        width as u16
     }
 
     /// How a search or the selection marks a glyph.
@@ -85,6 +112,11 @@ impl Pager {
             None => Style::new(),
         }
     }
+}
+
+fn cells_of(line: Rect, buffer: &mut Buffer) -> &mut [Cell] {
+    let start = buffer.index_of(line.x, line.y);
+    &mut buffer.content[start..][..line.width.into()]
 }
 
 fn draw_search(search: &mut Search, line: Rect, canvas: &mut Canvas) {

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 pub use decode::{MAX_PASTE_BYTES, TerminalEvent};
 use paint::Painter;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Size};
+use ratatui::layout::{Position, Rect, Size};
 use reader::Reader;
 use rustix::process::Signal;
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
@@ -58,10 +58,10 @@ pub struct Terminal {
 }
 
 /// What a draw call reports about its frame.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Drawn {
-    /// Rows above this one were not touched.
-    pub first_row: u16,
+    /// No cell outside these has changed.
+    pub areas: Vec<Rect>,
     pub caret: Option<Position>,
 }
 
@@ -174,7 +174,7 @@ impl Terminal {
         self.painter = Painter::new(Size::new(columns.min(MAX_SIZE.width), rows.min(MAX_SIZE.height)));
     }
 
-    /// `draw` fills the buffer from a row of its choice down. What differs from the screen goes out in one write.
+    /// `draw` gets the last frame, and changes it. What differs from the screen goes out in one write.
     pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer) -> Drawn) {
         let frame = self.painter.frame(draw);
         self.send(&frame);

@@ -1,7 +1,7 @@
 //! Turns the difference between two frames into the bytes of one synchronised write.
 //!
-//! ratatui's own `Terminal` starts every frame blank and compares every cell. Here a frame may begin at any row, so
-//! a key in the composer costs a few rows, whatever the size of the window.
+//! ratatui's own `Terminal` starts every frame blank and compares every cell. Here a frame changes parts of the last
+//! one, so a key costs the composer's rows and a reply its text, whatever the size of the window.
 
 use std::fmt::Write;
 
@@ -26,19 +26,22 @@ impl Painter {
         Self { next: blank.clone(), shown: blank, caret: None, cleared: false }
     }
 
-    /// `draw` must fill every cell from its first row on. Empty if nothing has changed.
+    /// Empty if nothing has changed.
     pub fn frame(&mut self, draw: impl FnOnce(&mut Buffer) -> Drawn) -> String {
-        let Drawn { first_row, caret } = draw(&mut self.next);
+        let Drawn { areas, caret } = draw(&mut self.next);
         let mut writer = AnsiWriter::default();
         if !std::mem::replace(&mut self.cleared, true) {
             writer.out.push_str("\x1b[2J");
         }
-        let width = usize::from(self.next.area.width).max(1);
-        let rows = self.next.content.chunks_mut(width).zip(self.shown.content.chunks_mut(width));
-        for (y, (next, shown)) in (0..).zip(rows).skip(first_row.into()) {
-            if let Some(last) = next.iter().zip(shown.iter()).rposition(|(next, shown)| next != shown) {
-                writer.row(y, next, shown, last);
-                shown[..=last].swap_with_slice(&mut next[..=last]);
+        let screen = self.next.area;
+        let width = usize::from(screen.width);
+        for line in areas.iter().flat_map(|area| area.intersection(screen).rows()) {
+            let next = &self.next.content[usize::from(line.y) * width..][..width];
+            let shown = &mut self.shown.content[usize::from(line.y) * width..][..width];
+            let first = usize::from(line.x);
+            if let Some(last) = (first..line.right().into()).rfind(|x| next[*x] != shown[*x]) {
+                writer.row(line.as_position(), next, shown, last);
+                shown[first..=last].clone_from_slice(&next[first..=last]);
             }
         }
         if writer.out.is_empty() && caret == self.caret {
@@ -63,11 +66,10 @@ struct AnsiWriter {
 }
 
 impl AnsiWriter {
-    /// No cell after column `last` differs.
-    fn row(&mut self, y: u16, next: &[Cell], shown: &[Cell], last: usize) {
+    /// No cell before `x` or after `last` differs.
+    fn row(&mut self, Position { mut x, y }: Position, next: &[Cell], shown: &[Cell], last: usize) {
         // Cells before this column may have been overwritten or uncovered by a neighbour.
         let mut stale_until = 0;
-        let mut x = 0;
         while let Some(cell) = next.get(usize::from(x)).filter(|_| usize::from(x) <= last || x < stale_until) {
             let old = &shown[usize::from(x)];
             let width = cell.cell_width().max(1);
@@ -149,7 +151,7 @@ mod tests {
         painter.frame(|buffer| {
             buffer.reset();
             buffer.set_string(0, 0, text, Style::new());
-            Drawn::default()
+            Drawn { areas: vec![buffer.area], caret: None }
         })
     }
 

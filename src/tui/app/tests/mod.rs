@@ -201,9 +201,42 @@ fn no_timer_runs_at_rest_or_while_a_question_waits() {
 fn a_key_redraws_only_the_composer_and_a_stream_waits_for_its_frame() {
     let mut harness = Harness::new(160, 45);
     harness.live(Live::Text("streamed".into())).key(KeyCode::Char('x'));
-    assert_eq!(harness.drawn.first_row, 41);
+    assert_eq!(harness.drawn.areas, [Rect::new(0, 41, 160, 4)]);
     assert!(harness.screen().contains("› x") && !harness.screen().contains("streamed"));
     assert!(harness.wait(33).screen().contains("streamed"));
+}
+
+#[test]
+fn a_reply_redraws_only_its_text_and_looks_as_in_a_whole_frame() {
+    let text = "## Title\n\nSome **bold** words, 日本語\tand a line that is long enough to wrap in the pane. \n\n- one\n- two\n\n";
+    let pieces: Vec<char> = text.repeat(8).chars().collect();
+    let mut harness = Harness::new(120, 20);
+    harness.app.session.is_fresh = false;
+    harness.live(Live::Text("Start. ".into())).wait(33);
+    for piece in pieces.chunks(7) {
+        let before = harness.buffer.clone();
+        harness.live(Live::Text(piece.iter().collect::<String>())).wait(33);
+        let is_reported = |at| harness.drawn.areas.iter().any(|area| area.contains(at));
+        assert!(before.area.positions().all(|at| before[at] == harness.buffer[at] || is_reported(at)));
+        assert!(harness.drawn.areas.iter().all(|area| area.height == 1));
+        let partial = harness.buffer.clone();
+        harness.app.draw(Damage::All, &mut harness.buffer, harness.now);
+        assert_eq!(partial, harness.buffer);
+    }
+}
+
+#[test]
+fn a_reply_stays_in_its_pane_when_the_window_shrinks() {
+    let mut harness = Harness::new(80, 45);
+    harness.app.session.is_fresh = false;
+    harness.update(Message::Toast(Notice::info("word ".repeat(70))));
+    for height in (1..=45).rev() {
+        harness.buffer = Buffer::empty(Rect::new(0, 0, 80, height));
+        harness.input(TerminalEvent::Resized).live(Live::Text("A line.\n\n".into())).wait(33);
+        let partial = harness.buffer.clone();
+        harness.app.draw(Damage::All, &mut harness.buffer, harness.now);
+        assert_eq!(partial, harness.buffer, "at {height} rows");
+    }
 }
 
 #[test]

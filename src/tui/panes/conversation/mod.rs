@@ -76,6 +76,10 @@ impl Pane for Conversation {
         }
     }
 
+    fn draw_text(&mut self, canvas: &mut Canvas) -> Option<Vec<Rect>> {
+        self.pager.redraw(canvas)
+    }
+
     /// Called only before the first prompt, when there are just a few notices.
     fn wanted_rows(&self, width: u16) -> u16 {
         let columns = usize::from(width.saturating_sub(2).max(1));
