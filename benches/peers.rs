@@ -1,6 +1,7 @@
 //! The same work in longrein, and in Claude Code and Codex if they are on the `PATH`, against the fake provider.
 //!
-//! `STEPS` and `FILES` set the length of the loop and the size of the project. Linux only, since it reads `/proc`.
+//! `STEPS`, `FILES` and `RATE` set the length of the loop, the size of the project and the deltas a second. Linux only,
+//! since it reads `/proc`.
 
 #[path = "../tests/it/support/mod.rs"]
 pub mod support;
@@ -123,11 +124,12 @@ fn idle(agent: Agent) -> Figures {
     vec![("key_ms", key_ms), ("idle_cpu_pct", busy * 100.0), ("idle_mib", terminal.memory_mib())]
 }
 
-/// About 55 KB of Markdown with 150 code blocks, at up to 500 deltas a second.
+/// Nine seconds of Markdown. At 500 deltas a second, that is 55 KB with 150 code blocks.
 fn stream(agent: Agent) -> Figures {
-    let reply = say((0..150).map(section).collect::<String>() + LAST_WORD + "\n")
+    let rate = size("RATE", 500);
+    let reply = say((0..rate * 3 / 10).map(section).collect::<String>() + LAST_WORD + "\n")
         .delta_chars(12)
-        .paced(Duration::from_millis(2));
+        .paced(Duration::from_secs(1) / rate as u32);
     let provider = Provider::with(move |_| reply.clone());
     let scene = agent.scene(&provider);
     let (terminal, _) = agent.open(&scene, &provider);

@@ -121,7 +121,7 @@ impl Project {
             sources.push(Arc::new(ModeNote { is_attended: services.asks.attended }));
         }
         if aids.change_notes {
-            sources.push(Arc::new(OutsideChanges { opened_at: self.clock.now().timestamp() }));
+            sources.push(Arc::new(OutsideChanges { opened_at: self.clock.timestamp() }));
         }
         sources
     }

@@ -112,7 +112,7 @@ fn close<'a>(user: Option<UserTurn<'a>>, turns: &mut Vec<Turn<'a>>) {
     if user.results.is_empty() && user.content.is_empty() {
         user.content.push(Content::Text(NOTHING));
     }
-    user.results.sort_by_cached_key(|result| calls(turns.last()).position(|call| call.id == result.call.id));
+    user.results.sort_by_key(|result| calls(turns.last()).position(|call| call.id == result.call.id));
     turns.push(Turn::User(user));
 }
 
@@ -157,17 +157,11 @@ impl Target<'_> {
 
 /// Gives a new id to each call that has none, or one that the history or an earlier call already has.
 pub fn make_ids_unique(blocks: &mut [Block], history: &[Message]) {
-    if blocks.iter().all(|block| block.as_call().is_none()) {
-        return;
-    }
-    let earlier = history.iter().filter_map(|message| match message {
-        Message::Result { call, .. } => Some(call.clone()),
-        Message::User { .. } | Message::Assistant { .. } => None,
-    });
-    let mut taken: HashSet<CallId> = earlier.collect();
+    let is_in_history = |id: &CallId| history.iter().any(|it| matches!(it, Message::Result { call, .. } if call == id));
+    let mut taken = HashSet::new();
     for block in blocks {
         let Block::Call(call) = block else { continue };
-        while call.id.as_str().is_empty() || !taken.insert(call.id.clone()) {
+        while call.id.as_str().is_empty() || is_in_history(&call.id) || !taken.insert(call.id.clone()) {
             call.id = CallId::new(std::iter::repeat_with(fastrand::alphanumeric).take(SHORT_ID).collect::<String>());
         }
     }

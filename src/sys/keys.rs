@@ -77,11 +77,24 @@ impl Redactor {
 
     /// Redacts every string in `data`. It works on the serialised form, so new fields are covered automatically.
     pub fn redact_fields<T: Serialize + DeserializeOwned>(&self, data: T) -> T {
-        if self.keys.is_empty() && lock(&self.fetched.0).is_empty() {
+        if !self.may_be_in(&data) {
             return data;
         }
         let Ok(mut value) = serde_json::to_value(&data) else { return data };
         if self.redact_value(&mut value) { serde_json::from_value(value).unwrap_or(data) } else { data }
+    }
+
+    /// Searches the JSON text, which takes far less time and memory than a tree of values.
+    fn may_be_in(&self, data: &impl Serialize) -> bool {
+        let fetched = lock(&self.fetched.0).clone();
+        if self.keys.is_empty() && fetched.is_empty() {
+            return false;
+        }
+        let Ok(text) = serde_json::to_string(data) else { return true };
+        self.keys
+            .iter()
+            .chain(&fetched)
+            .any(|key| text.contains(Value::from(key.as_str()).to_string().trim_matches('"')))
     }
 
     /// Returns whether anything was redacted.
@@ -111,5 +124,13 @@ mod tests {
         let keys = Redactor::new(["dummy-01", "dummy-01-and-more", "not-needed", ""].map(String::from));
         let text = keys.redact("dummy-01-and-more, dummy-01, not-needed");
         assert_eq!(text, "[key withheld], [key withheld], not-needed");
+    }
+
+    #[test]
+    fn a_key_that_json_escapes_is_found_in_a_field() {
+        for key in [r#""quoted-key-1""#, r"back\slash-1\", "tab\tkey-é-1"] {
+            let fields = Redactor::new([key.to_owned()]).redact_fields(vec![format!("a {key} b")]);
+            assert_eq!(fields, ["a [key withheld] b"]);
+        }
     }
 }

@@ -15,6 +15,16 @@ pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
     times[times.len() / 2]
 }
 
+/// The most that has been resident in the process, or in one of its descendants.
+pub fn peak_mib(pid: u32) -> f64 {
+    of_family(pid, "status").iter().filter_map(|status| mib(status, "VmHWM:")).fold(0.0, f64::max)
+}
+
+fn mib(text: &str, label: &str) -> Option<f64> {
+    let figure = text.lines().find_map(|line| line.strip_prefix(label))?;
+    Some(figure.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0)
+}
+
 impl Terminal {
     /// The median time from a key to its echo, at the pace of typing.
     pub fn key_delay(&self) -> Duration {
@@ -37,11 +47,7 @@ impl Terminal {
 
     /// The proportional set size of the program and its descendants.
     pub fn memory_mib(&self) -> f64 {
-        let kib = |rollup: &String| {
-            let figure = rollup.lines().find_map(|line| line.strip_prefix("Pss:"))?;
-            figure.trim_end_matches("kB").trim().parse::<f64>().ok()
-        };
-        of_family(self.pid(), "smaps_rollup").iter().filter_map(kib).sum::<f64>() / 1024.0
+        of_family(self.pid(), "smaps_rollup").iter().filter_map(|rollup| mib(rollup, "Pss:")).sum()
     }
 }
 
