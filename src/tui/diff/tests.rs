@@ -17,7 +17,7 @@ static HIGHLIGHTER: LazyLock<Highlighter> = LazyLock::new(|| Highlighter::new(||
 pub fn file(path: &str, before: &str, after: &str) -> FileDiff {
     let node = |text: &str| match text {
         "" => Node::Absent,
-        _ => Node::File { bytes: text.as_bytes().into(), mode: 0o644 },
+        _ => Node::File { bytes: std::sync::Arc::<[u8]>::from(text.as_bytes()), mode: 0o644 },
     };
     let change = FileChange { path: Path::new("/w").join(path), before: node(before), after: node(after), group: None };
     crate::workspace::diff(&change, Path::new("/w"))
