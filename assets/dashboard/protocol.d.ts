@@ -1361,6 +1361,9 @@ export interface Hunk {
    */
   old_start: number;
   new_start: number;
+  /**
+   * Shared, since the review, the log and each pane hold the same diff.
+   */
   lines: DiffLine[];
 }
 export interface DiffLine {
