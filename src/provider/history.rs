@@ -67,8 +67,16 @@ pub struct Call<'a> {
     logged_id: &'a CallId,
 }
 
-pub fn adapt<'a>(messages: &'a [Message], target: &Target) -> Vec<Turn<'a>> {
+/// A place where a history can be cut, and each side adapted alone: the start of an assistant's turn.
+#[derive(Clone, Copy, Default)]
+pub struct Cut {
+    pub message: usize,
+    pub turn: usize,
+}
+
+pub fn adapt<'a>(messages: &'a [Message], target: &Target) -> (Vec<Turn<'a>>, Vec<Cut>) {
     let mut turns = Vec::with_capacity(messages.len());
+    let mut cuts = Vec::new();
     let mut user: Option<UserTurn> = None;
     for (index, message) in messages.iter().enumerate() {
         match message {
@@ -98,13 +106,16 @@ pub fn adapt<'a>(messages: &'a [Message], target: &Target) -> Vec<Turn<'a>> {
                 close(user.take(), &mut turns);
                 match turns.last_mut() {
                     Some(Turn::Assistant(earlier)) => earlier.extend(said),
-                    _ => turns.push(Turn::Assistant(said)),
+                    _ => {
+                        cuts.push(Cut { message: index, turn: turns.len() });
+                        turns.push(Turn::Assistant(said));
+                    }
                 }
             }
         }
     }
     close(user, &mut turns);
-    turns
+    (turns, cuts)
 }
 
 fn close<'a>(user: Option<UserTurn<'a>>, turns: &mut Vec<Turn<'a>>) {

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::adaptation::{Learned, Refused};
-use super::dialect::{Decoder, Progress, Prompt};
+use super::dialect::{self, Decoder, Encoders, Format, Progress};
 use super::error::{ErrorCause, MAX_REFUSAL_CHARS};
 use super::service::Service;
 use super::sources::Sources;
@@ -49,6 +49,7 @@ pub struct Remote {
     has_answered: AtomicBool,
     learned: Mutex<HashMap<ModelName, Learned>>,
     stale: Mutex<StaleReasoning>,
+    encoders: Mutex<Encoders>,
 }
 
 #[async_trait]
@@ -96,6 +97,7 @@ impl Remote {
             has_answered: AtomicBool::new(false),
             learned: Mutex::default(),
             stale: Mutex::default(),
+            encoders: Mutex::default(),
         }
     }
 
@@ -143,11 +145,11 @@ impl Remote {
         let mut lowered = None;
         let mut adaptations = 0;
         loop {
-            let mut prompt = Prompt::new(self.service.dialect_of(id), &learned.quirks, model, request, stale_before);
-            let max_output = [prompt.max_output, learned.max_output, lowered].into_iter().flatten().min();
-            prompt.max_output = max_output;
-            let body = prompt.encode().map_err(|error| ProviderError::new(ErrorCause::Invalid, error.to_string()))?;
-            let body = Bytes::from(body);
+            let format = Format { dialect: self.service.dialect_of(id), quirks: learned.quirks.clone(), stale_before };
+            let caps = [dialect::max_output(model, request), learned.max_output, lowered];
+            let max_output = caps.into_iter().flatten().min();
+            let body = lock(&self.encoders).encode(format, model, request, max_output);
+            let body = Bytes::from(body.map_err(|error| ProviderError::new(ErrorCause::Invalid, error.to_string()))?);
             let error = match self.exchange(model, body.clone(), &request.tool_use, on).await {
                 Err(error) if adaptations < MAX_ADAPTATIONS => error,
                 outcome => return outcome,

@@ -19,18 +19,21 @@ use crate::provider::history::{self, AssistantPart, Turn, UserTurn};
 use crate::provider::quirks::{EffortField, Quirks};
 use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
 
-pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
-    let quirks = prompt.quirks;
-    let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
-    messages.extend(prompt.system.map(|system| Message::new("system", system)));
-    for turn in &prompt.turns {
+pub fn encode_turns(turns: &[Turn], quirks: &Quirks) -> serde_json::Result<Vec<u8>> {
+    let mut messages = Vec::with_capacity(turns.len());
+    for turn in turns {
         match turn {
             Turn::User(user) => push_user(user, quirks.strict_roles, &mut messages),
             Turn::Assistant(said) => messages.push(assistant(said, quirks)),
         }
     }
+    serde_json::to_vec(&messages)
+}
+
+pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    let quirks = prompt.quirks;
     let tools = prompt.tools.iter().map(|tool| Tool {
-        function: Declaration { name: tool.name, description: tool.description, parameters: &tool.schema },
+        function: Declaration { name: tool.name, description: tool.description, parameters: tool.schema },
     });
     let model = prompt.model.name.id();
     let is_nested = quirks.effort == EffortField::Nested;
@@ -50,7 +53,7 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         prompt_cache_key: prompt.cache_key(),
         tools: tools.collect(),
         tool_choice: prompt.forbids_calls().then_some("none"),
-        messages,
+        messages: Vec::from_iter(prompt.system.map(|system| Message::new("system", system))),
     })
 }
 
@@ -124,6 +127,7 @@ struct Body<'a> {
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<&'static str>,
+    /// Must be last: the turns are added to it.
     messages: Vec<Message<'a>>,
 }
 

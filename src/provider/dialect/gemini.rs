@@ -14,11 +14,15 @@ use crate::provider::table::Reasoning;
 /// Stands in for the signature of a call that another model made: `skip_thought_signature_validator` in Base64.
 const UNSIGNED: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
 
+pub fn encode_turns(turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&turns.iter().flat_map(contents).filter(|content| !content.parts.is_empty()).collect::<Vec<_>>())
+}
+
 pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
     let declarations = prompt.tools.iter().map(|tool| Declaration {
         name: tool.name,
         description: tool.description,
-        parameters_json_schema: &tool.schema,
+        parameters_json_schema: tool.schema,
     });
     let ours =
         (!prompt.tools.is_empty()).then(|| AnyTool::Ours(Tools { function_declarations: declarations.collect() }));
@@ -32,7 +36,7 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         tools: ours.or(search.map(AnyTool::Other)).map(|tools| [tools]),
         tool_config: prompt.forbids_calls().then(|| json!({ "functionCallingConfig": { "mode": "NONE" } })),
         system_instruction: prompt.system.map(|text| Content { role: "user", parts: vec![Data::Text(text).into()] }),
-        contents: prompt.turns.iter().flat_map(contents).filter(|content| !content.parts.is_empty()).collect(),
+        contents: [],
     })
 }
 
@@ -104,7 +108,8 @@ struct Body<'a> {
     tool_config: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system_instruction: Option<Content<'a>>,
-    contents: Vec<Content<'a>>,
+    /// Must be last: the turns are added to it.
+    contents: [(); 0],
 }
 
 #[derive(Serialize)]

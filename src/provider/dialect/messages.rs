@@ -13,8 +13,8 @@ use crate::provider::history::{AssistantPart, Content, ToolResult, Turn};
 use crate::provider::reply_builder::{Kind, ReplyBuilder, Slot};
 use crate::provider::table::Reasoning;
 
-pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
-    let mut messages: Vec<_> = prompt.turns.iter().map(message).collect();
+pub fn encode_turns(turns: &[Turn], marker: Option<CacheMarker>) -> serde_json::Result<Vec<u8>> {
+    let mut messages: Vec<_> = turns.iter().map(message).collect();
     // A marker looks only 20 blocks back, so the end of the previous request gets one too.
     for message in messages.iter_mut().rev().filter(|message| message.role == "user").take(2) {
         if let Some(
@@ -23,16 +23,20 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
             | Part::ToolResult { cache_control, .. },
         ) = message.content.last_mut()
         {
-            *cache_control = prompt.cache_marker();
+            *cache_control = marker;
         }
     }
+    serde_json::to_vec(&messages)
+}
+
+pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
     let thinking = thinking(prompt).filter(|_| prompt.quirks.takes("thinking"));
     let version = prompt.quirks.version_in_body.as_deref();
     let effort = prompt.effort.filter(|_| matches!(thinking, Some(Thinking::Adaptive { .. })));
     let tools = prompt
         .tools
         .iter()
-        .map(|tool| AnyTool::Ours(Tool { name: tool.name, description: tool.description, input_schema: &tool.schema }));
+        .map(|tool| AnyTool::Ours(Tool { name: tool.name, description: tool.description, input_schema: tool.schema }));
     let search = prompt.search_tool(|| json!({ "type": "web_search_20250305", "name": "web_search", "max_uses": 3 }));
     serde_json::to_vec(&Body {
         model: version.is_none().then(|| prompt.model.name.id()),
@@ -44,27 +48,19 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         tools: tools.chain(search.map(AnyTool::Other)).collect(),
         tool_choice: prompt.forbids_calls().then(|| json!({ "type": "none" })),
         system: prompt.system.map(|text| [Part::Text { text, cache_control: prompt.cache_marker() }]),
-        messages,
+        messages: [],
     })
 }
 
 fn thinking(prompt: &Prompt) -> Option<Thinking> {
     match prompt.model.reasoning {
-        Reasoning::Budget if may_think(&prompt.turns) => {
+        // It cannot be turned on in the middle of a tool loop.
+        Reasoning::Budget if !prompt.is_in_plain_loop => {
             Some(Thinking::Enabled { budget_tokens: prompt.thinking_budget()? })
         }
         Reasoning::Budget | Reasoning::No => None,
         Reasoning::Unknown if matches!(prompt.effort, None | Some(Effort::None)) => None,
         Reasoning::Effort | Reasoning::Unknown => Some(Thinking::Adaptive { display: "summarized" }),
-    }
-}
-
-/// Budgeted thinking cannot be turned on in the middle of a tool loop that began without it.
-fn may_think(turns: &[Turn]) -> bool {
-    let start = turns.iter().rposition(|turn| matches!(turn, Turn::User(user) if user.results.is_empty()));
-    match turns.get(start.map_or(0, |start| start + 1)) {
-        Some(Turn::Assistant(said)) => matches!(said.first(), Some(AssistantPart::Thinking { .. })),
-        _ => true,
     }
 }
 
@@ -119,7 +115,8 @@ struct Body<'a> {
     tool_choice: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[Part<'a>; 1]>,
-    messages: Vec<Message<'a>>,
+    /// Must be last: the turns are added to it.
+    messages: [(); 0],
 }
 
 #[derive(Serialize)]

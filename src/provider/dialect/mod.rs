@@ -1,7 +1,8 @@
 //! The four wire formats. Each file encodes a [`Prompt`] as a request body, and decodes events into a [`ReplyBuilder`].
-//! Bodies are serialised straight from borrowed structs, since a long history is sent again at every step.
+//! A body ends in the list of turns, which is encoded apart from the rest so that [`Encoders`] can keep it.
 
 mod chat;
+mod encoder;
 mod gemini;
 mod messages;
 mod responses;
@@ -17,79 +18,52 @@ use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+pub use self::encoder::{Encoders, Format};
 use super::error::ErrorCause;
-use super::history::{self, Target, Turn};
+use super::history::Turn;
 use super::quirks::Quirks;
 use super::reply_builder::ReplyBuilder;
 use super::sources::Sources;
 use super::sse::SseParser;
 use super::table::Model;
-use super::{Answer, Listener, ProviderError, schema};
+use super::{Answer, Listener, ProviderError};
 use crate::config::Dialect;
 use crate::protocol::{Effort, Image, ModelRequest, ToolUse, Usage};
 
 /// What gateways send as data in place of a comment. Any other text that is not JSON may be a lost part of the reply.
 const KEEP_ALIVES: [&str; 3] = ["ping", "keep-alive", "keepalive"];
 
-/// A request, adapted to one model.
-pub struct Prompt<'a> {
+/// A request without its history, adapted to one model.
+struct Prompt<'a> {
     dialect: Dialect,
     quirks: &'a Quirks,
     model: &'a Model,
     system: Option<&'a str>,
     tools: Vec<Tool<'a>>,
-    turns: Vec<Turn<'a>>,
     /// The nearest to the one asked for that the model has.
     effort: Option<Effort>,
     /// `None` leaves it to the service.
-    pub max_output: Option<u64>,
-    tool_use: ToolUse,
+    max_output: Option<u64>,
+    tool_use: &'a ToolUse,
+    /// The history ends in a tool loop that began without thinking.
+    is_in_plain_loop: bool,
 }
 
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
-    schema: Value,
+    schema: &'a Value,
     grammar: Option<&'a str>,
 }
 
-impl<'a> Prompt<'a> {
-    /// Opaque parts of the messages before `stale_before` are left out.
-    pub fn new(
-        dialect: Dialect,
-        quirks: &'a Quirks,
-        model: &'a Model,
-        request: &'a ModelRequest,
-        stale_before: usize,
-    ) -> Self {
-        let target = Target {
-            model: &model.name,
-            images: model.images,
-            binds_reasoning: dialect == Dialect::Messages || model.name.id().contains("claude"),
-            short_ids: quirks.short_call_ids,
-            stale_before,
-        };
-        let tools = request.tools.iter().map(|tool| Tool {
-            name: &tool.name,
-            description: &tool.description,
-            schema: schema::clean(&tool.schema, dialect),
-            grammar: tool.grammar.as_deref(),
-        });
-        // A hosted service refuses a cap above the model's own, so where that is unknown only a modest one is sent.
-        let is_safe = |cap: &u64| model.max_output.is_some() || model.is_local || *cap <= model.output_reserve();
-        Self {
-            dialect,
-            quirks,
-            model,
-            system: Some(&*request.system).filter(|system| !system.trim().is_empty()),
-            tools: tools.collect(),
-            turns: history::adapt(&request.messages, &target),
-            effort: request.effort.and_then(|effort| model.nearest_effort(effort)),
-            max_output: request.max_output.filter(is_safe).into_iter().chain(model.max_output).min(),
-            tool_use: request.tool_use.clone(),
-        }
-    }
+/// The limit on the reply that is sent. `None` leaves it to the service.
+pub fn max_output(model: &Model, request: &ModelRequest) -> Option<u64> {
+    // A hosted service refuses a cap above the model's own, so where that is unknown only a modest one is sent.
+    let is_safe = |cap: &u64| model.max_output.is_some() || model.is_local || *cap <= model.output_reserve();
+    request.max_output.filter(is_safe).into_iter().chain(model.max_output).min()
+}
 
+impl Prompt<'_> {
     /// Sends requests that start alike to the machine that has their start cached.
     fn cache_key(&self) -> Option<String> {
         let system = self.system.filter(|_| self.quirks.cache_key && self.quirks.takes("prompt_cache_key"))?;
@@ -101,20 +75,31 @@ impl<'a> Prompt<'a> {
     }
 
     fn forbids_calls(&self) -> bool {
-        self.tool_use == ToolUse::Forbidden && !self.tools.is_empty()
+        *self.tool_use == ToolUse::Forbidden && !self.tools.is_empty()
     }
 
     /// The service's own search tool, if the request is for that.
     fn search_tool(&self, declaration: fn() -> Value) -> Option<Value> {
-        (self.tool_use == ToolUse::WebSearch).then(declaration)
+        (*self.tool_use == ToolUse::WebSearch).then(declaration)
     }
 
-    pub fn encode(&self) -> serde_json::Result<Vec<u8>> {
+    /// The body with no turns in its last field.
+    fn encode(&self) -> serde_json::Result<Vec<u8>> {
         match self.dialect {
             Dialect::Messages => messages::encode(self),
             Dialect::Chat => chat::encode(self),
             Dialect::Responses => responses::encode(self),
             Dialect::Gemini => gemini::encode(self),
+        }
+    }
+
+    /// A JSON array. With `is_end`, these are the last turns of the history.
+    fn encode_turns(&self, turns: &[Turn], is_end: bool) -> serde_json::Result<Vec<u8>> {
+        match self.dialect {
+            Dialect::Messages => messages::encode_turns(turns, self.cache_marker().filter(|_| is_end)),
+            Dialect::Chat => chat::encode_turns(turns, self.quirks),
+            Dialect::Responses => responses::encode_turns(turns, self),
+            Dialect::Gemini => gemini::encode_turns(turns),
         }
     }
 

@@ -13,13 +13,12 @@ use crate::provider::table::Reasoning;
 /// The service refuses less.
 const MIN_OUTPUT: u64 = 16;
 
-pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
-    let quirks = prompt.quirks;
-    let has_custom_tools = quirks.custom_tools;
-    let is_custom =
-        |name: &str| has_custom_tools && prompt.tools.iter().any(|it| it.name == name && it.grammar.is_some());
-    let mut input = Vec::with_capacity(prompt.turns.len() * 2);
-    for turn in &prompt.turns {
+pub fn encode_turns(turns: &[Turn], prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    let is_custom = |name: &str| {
+        prompt.quirks.custom_tools && prompt.tools.iter().any(|it| it.name == name && it.grammar.is_some())
+    };
+    let mut input = Vec::with_capacity(turns.len() * 2);
+    for turn in turns {
         match turn {
             Turn::User(user) => {
                 input.extend(user.results.iter().map(|result| output(result, is_custom(&result.call.name))));
@@ -34,8 +33,13 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
             Turn::Assistant(said) => input.extend(said.iter().filter_map(|said| item(said, &is_custom))),
         }
     }
+    serde_json::to_vec(&input)
+}
+
+pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
+    let quirks = prompt.quirks;
     let reasons = prompt.model.reasoning == Reasoning::Effort || prompt.effort.is_some();
-    let tools = prompt.tools.iter().map(|tool| match tool.grammar.filter(|_| has_custom_tools) {
+    let tools = prompt.tools.iter().map(|tool| match tool.grammar.filter(|_| quirks.custom_tools) {
         Some(grammar) => {
             let format = json!({ "type": "grammar", "syntax": "lark", "definition": grammar });
             AnyTool::Other(
@@ -45,7 +49,7 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         None => AnyTool::Ours(Tool {
             name: tool.name,
             description: tool.description,
-            parameters: &tool.schema,
+            parameters: tool.schema,
             strict: false,
         }),
     });
@@ -64,7 +68,7 @@ pub fn encode(prompt: &Prompt) -> serde_json::Result<Vec<u8>> {
         tools: tools.chain(search.map(AnyTool::Other)).collect(),
         tool_choice: prompt.forbids_calls().then_some("none"),
         instructions: prompt.system,
-        input,
+        input: [],
     })
 }
 
@@ -125,7 +129,8 @@ struct Body<'a> {
     tool_choice: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<&'a str>,
-    input: Vec<Item<'a>>,
+    /// Must be last: the turns are added to it.
+    input: [(); 0],
 }
 
 #[derive(Serialize)]

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::Prompt;
+use super::{Encoders, Format, max_output};
 use crate::config::Dialect;
 use crate::protocol::{Message, ModelName, ModelRequest};
 use crate::provider::table::{Model, Table};
@@ -33,7 +33,9 @@ pub fn validate_in_all_dialects(request: &ModelRequest) -> Result<(), String> {
 pub fn wire(dialect: Dialect, provider: &str, model: &Model, request: &ModelRequest) -> Value {
     static TABLE: LazyLock<Table> = LazyLock::new(|| Table::built_in().unwrap());
     let quirks = TABLE.provider(provider).map(|listed| listed.quirks.clone()).unwrap_or_default();
-    serde_json::from_slice(&Prompt::new(dialect, &quirks, model, request, 0).encode().unwrap()).unwrap()
+    let format = Format { dialect, quirks, stale_before: 0 };
+    serde_json::from_slice(&Encoders::default().encode(format, model, request, max_output(model, request)).unwrap())
+        .unwrap()
 }
 
 /// A part of a message, independent of the dialect.

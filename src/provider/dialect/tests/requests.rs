@@ -1,13 +1,17 @@
 //! Writing requests.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::streams::{answer, chat_answer, events};
 use crate::config::Dialect;
-use crate::protocol::{Block, CallId, Effort, Image, Message, ModelName, ModelRequest, ToolCall};
+use crate::protocol::{Block, CallId, Effort, Image, Message, ModelName, ModelRequest, ToolCall, ToolSpec};
 use crate::provider::dialect::rules::{DIALECTS, validate_in_all_dialects, wire};
-use crate::provider::table::{Model, Table};
+use crate::provider::dialect::{Encoders, Format};
+use crate::provider::quirks::Quirks;
+use crate::provider::table::{Model, Reasoning, Table};
 
 const WRITER: &str = "one/writer";
 
@@ -222,5 +226,40 @@ proptest! {
     #[test]
     fn any_history_makes_a_valid_request(messages in histories()) {
         prop_assert_eq!(validate_in_all_dialects(&ModelRequest { messages, ..ModelRequest::default() }), Ok(()));
+    }
+
+    #[test]
+    fn a_request_is_the_same_whatever_was_encoded_before(
+        histories in [histories(), histories()],
+        lost in any::<prop::sample::Index>(),
+        stale_before in 0..12usize,
+        change in prop::sample::select(&["quirks", "stale", "model", "images", "tools"]),
+        changed_at in any::<prop::sample::Index>(),
+    ) {
+        let whole = histories.concat();
+        let mut edited = whole.clone();
+        edited[lost.index(whole.len())] = user("Left out.", vec![]);
+        let grown = (1..=whole.len()).map(|length| whole[..length].to_vec());
+        let requests: Vec<_> = grown.chain([edited, whole.clone(), whole[..whole.len() / 2].to_vec()]).collect();
+        let thinker = Model { reasoning: Reasoning::Budget, efforts: vec![Effort::High], ..model(WRITER) };
+        let shared = ModelRequest { system: "Be brief.".into(), effort: Some(Effort::High), ..ModelRequest::default() };
+        let tool = json!([{"name": "Read", "description": "Reads.", "schema": {}}]);
+        let tools: Arc<[ToolSpec]> = serde_json::from_value(tool).unwrap();
+        for dialect in DIALECTS {
+            let mut used = Encoders::default();
+            for (number, messages) in requests.iter().enumerate() {
+                let changed = |what| change == what && number >= changed_at.index(requests.len());
+                let quirks = Quirks { short_call_ids: changed("quirks"), ..Quirks::default() };
+                let format = Format { dialect, quirks, stale_before: if changed("stale") { 12 } else { stale_before } };
+                let name = ModelName::new(if changed("model") { "two/writer" } else { WRITER });
+                let model = Model { name, images: changed("images"), ..thinker.clone() };
+                let tools = if changed("tools") { &tools } else { &shared.tools }.clone();
+                let request = ModelRequest { messages: messages.clone(), tools, ..shared.clone() };
+                let [later, first] = [&mut used, &mut Encoders::default()].map(|encoders| {
+                    String::from_utf8(encoders.encode(format.clone(), &model, &request, None).unwrap()).unwrap()
+                });
+                prop_assert_eq!(later, first);
+            }
+        }
     }
 }
