@@ -104,7 +104,7 @@ pub fn verbatim(content: &str) -> ToolCallContent {
 }
 
 fn without(hunk: &Hunk, kind: LineKind) -> Vec<&str> {
-    hunk.lines.iter().filter(|line| line.kind != kind).map(|line| line.text.as_str()).collect()
+    hunk.lines.iter().filter(|line| line.kind != kind).map(|line| &*line.text).collect()
 }
 
 fn reverted(new: &str, hunks: &[Hunk]) -> String {

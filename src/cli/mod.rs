@@ -73,6 +73,7 @@ pub fn run() -> ExitCode {
         return code;
     }
     crate::sys::files::umask();
+    crate::sys::allocator::release_large_blocks();
     let (code, error) = match start(&Arc::new(Args::of_process())) {
         Ok(code) => return code.into(),
         Err(Failure::Usage(error)) => (2, error),

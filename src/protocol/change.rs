@@ -101,10 +101,18 @@ impl PartialEq for HunkContext {
 pub struct DiffLine {
     pub kind: LineKind,
     /// Decoded, with its line ending if it has one. Not sanitised.
-    pub text: String,
+    pub text: Box<str>,
     /// Byte ranges of the words that changed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub changed: Vec<(usize, usize)>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub changed: Box<[(usize, usize)]>,
+}
+
+impl DiffLine {
+    /// For `chunk_by`. A block is a line of context, or removed lines and the added ones that take their place.
+    pub fn shares_block(&self, next: &Self) -> bool {
+        use LineKind::{Added, Removed};
+        matches!((self.kind, next.kind), (Removed, Removed | Added) | (Added, Added))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Operating system and text helpers that every layer uses.
 
+pub mod allocator;
 pub mod birth_time;
 pub mod browser;
 pub mod build_output;

@@ -211,9 +211,8 @@ impl<'a> Side<'a> {
         self.offsets[lines.start]..self.offsets[lines.end]
     }
 
-    fn shown(&self, lines: Range<usize>, kind: LineKind) -> Vec<DiffLine> {
-        let line = |bytes: &&[u8]| DiffLine { kind, text: self.codec.decode(bytes).into_owned(), changed: Vec::new() };
-        self.lines[lines].iter().map(line).collect()
+    fn shown(&self, line: usize, kind: LineKind) -> DiffLine {
+        DiffLine { kind, text: self.codec.decode(self.lines[line]).into(), changed: Box::default() }
     }
 
     fn endings(&self) -> Option<&'static str> {
@@ -284,22 +283,28 @@ fn hunk_of(run: &[Replacement], old: &Side, new: &Side, deadline: Instant) -> Hu
     let lead = run[0].old.start.min(CONTEXT_LINES);
     let mut at = run[0].old.start - lead;
     let old_start = at + 1;
-    let mut lines = Vec::new();
+    let mut listed = Vec::new();
+    let mut list = |kind, lines: Range<usize>| listed.extend(lines.map(|line| (kind, line)));
     for replacement in run {
-        let mut removed = old.shown(replacement.old.clone(), LineKind::Removed);
-        let mut added = new.shown(replacement.new.clone(), LineKind::Added);
-        // Blocks of the same length were most likely changed line by line.
-        let size = if removed.len() == added.len() { 1 } else { usize::MAX };
-        for (removed, added) in removed.chunks_mut(size).zip(added.chunks_mut(size)) {
-            if Instant::now() < deadline {
-                mark_words(removed, added);
-            }
-        }
-        lines.extend(old.shown(at..replacement.old.start, LineKind::Context).into_iter().chain(removed).chain(added));
+        list(LineKind::Context, at..replacement.old.start);
+        list(LineKind::Removed, replacement.old.clone());
+        list(LineKind::Added, replacement.new.clone());
         at = replacement.old.end;
     }
-    lines.extend(old.shown(at..old.lines.len().min(at + CONTEXT_LINES), LineKind::Context));
-    Hunk { old_start, new_start: run[0].new.start - lead + 1, lines: lines.into(), preceding: HunkContext::default() }
+    list(LineKind::Context, at..old.lines.len().min(at + CONTEXT_LINES));
+    // With their number known, the lines are made in their place and never copied.
+    let mut lines: Arc<[DiffLine]> = listed
+        .into_iter()
+        .map(|(kind, line)| if kind == LineKind::Added { new } else { old }.shown(line, kind))
+        .collect();
+    for block in Arc::make_mut(&mut lines).chunk_by_mut(DiffLine::shares_block) {
+        let (removed, added) = block.split_at_mut(block.partition_point(|line| line.kind == LineKind::Removed));
+        // Blocks of the same length were most likely changed line by line.
+        let size = if removed.len() == added.len() { 1 } else { usize::MAX };
+        let pairs = removed.chunks_mut(size).zip(added.chunks_mut(size));
+        pairs.take_while(|_| Instant::now() < deadline).for_each(|(removed, added)| mark_words(removed, added));
+    }
+    Hunk { old_start, new_start: run[0].new.start - lead + 1, lines, preceding: HunkContext::default() }
 }
 
 /// Marks the changed words, unless the lines have so little in common that the marks would be noise.
@@ -317,16 +322,16 @@ fn mark_words(removed: &mut [DiffLine], added: &mut [DiffLine]) {
     if kept * 4 < visible_len(&old).min(visible_len(&new)) {
         return;
     }
-    for replacement in replacements {
-        for (lines, spans) in [(&mut *removed, &old_spans[replacement.old]), (&mut *added, &new_spans[replacement.new])]
-        {
-            for (line, range) in spans {
-                match lines[*line].changed.last_mut() {
-                    Some((_, end)) if *end == range.start => *end = range.end,
-                    _ => lines[*line].changed.push((range.start, range.end)),
-                }
-            }
-        }
+    mark(removed, replacements.iter().flat_map(|replacement| &old_spans[replacement.old.clone()]).collect());
+    mark(added, replacements.iter().flat_map(|replacement| &new_spans[replacement.new.clone()]).collect());
+}
+
+/// `words` are in order. Those that touch get one mark.
+fn mark(lines: &mut [DiffLine], words: Vec<&WordSpan>) {
+    for in_line in words.chunk_by(|a, b| a.0 == b.0) {
+        let runs = in_line.chunk_by(|a, b| a.1.end == b.1.start);
+        let marks: Vec<_> = runs.map(|run| (run[0].1.start, run[run.len() - 1].1.end)).collect();
+        lines[in_line[0].0].changed = marks.as_slice().into();
     }
 }
 
@@ -401,7 +406,7 @@ mod tests {
     fn patched(old: &str, hunks: &[Hunk], taken: impl Fn(usize) -> bool) -> String {
         let mut lines: Vec<&str> = old.split_inclusive('\n').collect();
         for (_, hunk) in hunks.iter().enumerate().rev().filter(|(number, _)| taken(*number)) {
-            let without = |kind| hunk.lines.iter().filter(move |line| line.kind != kind).map(|line| line.text.as_str());
+            let without = |kind| hunk.lines.iter().filter(move |line| line.kind != kind).map(|line| &*line.text);
             let range = hunk.old_start - 1..hunk.old_start - 1 + without(LineKind::Added).count();
             assert!(lines.splice(range, without(LineKind::Removed)).eq(without(LineKind::Added)));
         }

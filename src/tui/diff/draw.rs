@@ -38,7 +38,7 @@ impl DiffView {
         if side_by_side == self.side_by_side {
             return;
         }
-        let items = outline(&self.files, side_by_side);
+        let items: Vec<_> = outline(&self.files, side_by_side).collect();
         let same = |a: Lines, b: Lines| (a.new.is_some() && a.new == b.new) || (a.old.is_some() && a.old == b.old);
         let moved = |position: RowPosition| {
             let was = self.items[position.item.min(self.items.len() - 1)];

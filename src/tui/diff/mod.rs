@@ -23,7 +23,7 @@ use ratatui::text::Span;
 pub use self::code::{label, revealed};
 use self::navigate::RowPosition;
 pub use self::outline::Part;
-use self::outline::{Item, ItemKind, outline};
+use self::outline::{Item, ItemKind, NumberedLine, outline};
 use self::rows::ItemRenderer;
 pub use self::rows::{LineComment, LineComments, LineRef};
 pub use self::selection::{CheckState, Selection};
@@ -88,7 +88,7 @@ impl Default for HeightCache {
 impl DiffView {
     pub fn new(files: Arc<[FileDiff]>, selection: Option<Selection>) -> Self {
         Self {
-            items: outline(&files, false),
+            items: outline(&files, false).collect(),
             digits: rows::digits(&files),
             widest: widest(&files),
             files,
@@ -112,7 +112,7 @@ impl DiffView {
         let path = self.files.get(was).map(|file| file.path.clone());
         let start = self.start_of_file(was);
         self.widest = widest(&files);
-        self.items = outline(&files, self.side_by_side);
+        self.items = outline(&files, self.side_by_side).collect();
         self.digits = rows::digits(&files);
         self.files = files;
         self.heights = HeightCache::default();
@@ -139,7 +139,7 @@ impl DiffView {
     pub fn restore_state(&mut self) {
         let Some(saved) = self.saved.take() else { return };
         if saved.side_by_side != self.side_by_side {
-            self.items = outline(&self.files, saved.side_by_side);
+            self.items = outline(&self.files, saved.side_by_side).collect();
         }
         SavedState {
             selection: self.selection,
@@ -166,8 +166,8 @@ impl DiffView {
         let on_heading = !matches!(self.items[self.cursor.item].kind, ItemKind::Lines(_));
         self.items[self.cursor.item..].iter().take_while(|item| item.part == part).find_map(|item| {
             let ItemKind::Lines(lines) = item.kind else { return None };
-            let is_context = lines.old.map(|old| old.index) == lines.new.map(|new| new.index);
-            let text = &hunk.lines[lines.new.or(lines.old).filter(|_| !(on_heading && is_context))?.index].text;
+            let is_context = lines.old.map(NumberedLine::index) == lines.new.map(NumberedLine::index);
+            let text = &hunk.lines[lines.new.or(lines.old).filter(|_| !(on_heading && is_context))?.index()].text;
             Some((self.renderer(&Theme::default(), 0).line_ref(*item)?, one_line(text, QUOTE_CHARS)))
         })
     }
@@ -177,7 +177,8 @@ impl DiffView {
         let theme = Theme::default();
         let mut renderer = self.renderer(&theme, width);
         renderer.side_by_side = self.wants_side_by_side(width);
-        let other = (renderer.side_by_side != self.side_by_side).then(|| outline(&self.files, renderer.side_by_side));
+        let other: Option<Vec<_>> = (renderer.side_by_side != self.side_by_side)
+            .then(|| outline(&self.files, renderer.side_by_side).take(most.into()).collect());
         let items = other.as_ref().unwrap_or(&self.items);
         items.iter().flat_map(|item| 0..self.rows_of(*item, &renderer)).take(most.into()).count() as u16
     }

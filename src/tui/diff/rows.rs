@@ -112,7 +112,7 @@ impl ItemRenderer<'_> {
     pub fn line_ref(&self, item: Item) -> Option<LineRef> {
         let ItemKind::Lines(Lines { old, new, .. }) = item.kind else { return None };
         let path = self.files[item.part.file].path.clone();
-        Some(LineRef { path, number: new.or(old)?.number, removed: new.is_none() })
+        Some(LineRef { path, number: new.or(old)?.number(), removed: new.is_none() })
     }
 
     /// The comment that shows under this item.
@@ -187,8 +187,8 @@ impl ItemRenderer<'_> {
         let theme = self.theme;
         let digits = self.digits;
         let hunk = &file.hunks[hunk].lines;
-        let line = &hunk[shown.index];
-        let code = code::spans(hunk, shown.index, lines, syntax.runs(file, part, shown.index), theme);
+        let line = &hunk[shown.index()];
+        let code = code::spans(hunk, shown.index(), lines, syntax.runs(file, part, shown.index()), theme);
         let (sign, sign_style, background) = match line.kind {
             LineKind::Context => (' ', theme.muted, Style::new()),
             LineKind::Removed => ('-', theme.removed, theme.removed_line),
@@ -202,7 +202,7 @@ impl ItemRenderer<'_> {
         let row = |(index, row): (usize, Line<'static>)| {
             let first = index == 0 && lines.piece == 0;
             let number = |side: &Option<NumberedLine>| match side.filter(|_| first) {
-                Some(side) => format!("{:>digits$} ", side.number),
+                Some(side) => format!("{:>digits$} ", side.number()),
                 None => " ".repeat(digits + 1),
             };
             let padding = columns.saturating_sub(row.iter().map(|span| text::width(&span.content)).sum());

@@ -22,6 +22,7 @@ mod git_operation;
 mod interim;
 mod last_copy;
 mod lazy;
+mod listing;
 mod log;
 mod overlap;
 mod prune;
@@ -54,6 +55,7 @@ use self::change::{Change, FileClass, SkipReason, StoredNode};
 pub use self::command_changes::{CommandChanges, ReviewOutcome};
 pub use self::discard::DISCARD_NOTE;
 use self::interim::InterimScanner;
+use self::listing::ListedDiffs;
 pub use self::log::Origin;
 use self::log::{CheckpointLog, LineNumber, LogRecord, PendingReview};
 use self::overlap::RunningCommand;
@@ -73,6 +75,7 @@ pub struct Checkpoints {
     recorder: Mutex<Recorder>,
     tracker: Mutex<Option<Tracker>>,
     log: Mutex<CheckpointLog>,
+    listed: Mutex<ListedDiffs>,
 }
 
 /// While one exists, changes count as the agent's.
@@ -127,7 +130,14 @@ impl Checkpoints {
         let options = StorageOptions::new(config, root, session);
         let log = CheckpointLog::new(options.log.clone(), root).into();
         let recorder = Recorder::new(root.to_owned()).into();
-        Arc::new(Self { options, storage: OnceLock::new(), recorder, tracker: Mutex::default(), log })
+        Arc::new(Self {
+            options,
+            storage: OnceLock::new(),
+            recorder,
+            tracker: Mutex::default(),
+            log,
+            listed: Mutex::default(),
+        })
     }
 
     /// Gives the session `to` a copy of the recorded changes of `from`.
@@ -315,7 +325,7 @@ impl Checkpoints {
         if !lock(&self.log).exists() {
             return Ok(Vec::new());
         }
-        self.history(0, |history| Ok(history.changes(extent)))
+        self.history(0, |history| Ok(history.changes(extent, &mut lock(&self.listed))))
     }
 
     pub fn plan(&self, restore: &Restore) -> Result<RestorePlan> {
@@ -352,7 +362,9 @@ impl Checkpoints {
     fn history<T>(&self, running: usize, work: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
         let storage = self.storage()?;
         let root = &self.options.root;
-        lock(&self.log).locked(|log| work(&mut History { log, storage, root, running }))
+        let outcome = lock(&self.log).locked(|log| work(&mut History { log, storage, root, running }));
+        // A diff that ran out of time is refused as outdated, and must not be listed again.
+        outcome.inspect_err(|_| *lock(&self.listed) = ListedDiffs::default())
     }
 
     /// Updates the snapshot. If a watch is open, the changes found are queued for the log.

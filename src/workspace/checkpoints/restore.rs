@@ -10,6 +10,7 @@ use super::change::{Change, FileClass, StoredNode};
 use super::discard::{self, DISCARD_NOTE};
 use super::git::{self, Repository};
 use super::last_copy::Losses;
+use super::listing::ListedDiffs;
 use super::log::{CheckpointLog, LineNumber, LogRecord, Move, Origin, RestoreEntry, Step};
 use super::reversal::{AttributedChange, FileRevert, Reversal};
 use super::{Storage, join_truncated};
@@ -34,14 +35,8 @@ pub struct History<'a> {
 
 impl History<'_> {
     /// The net diff of the agent's changes that remain in the current files.
-    pub fn changes(&self, extent: DiffScope) -> Vec<FileDiff> {
-        let mut budget = HunkBudget::default();
-        let diff = |(path, file): (&PathBuf, &FileRevert)| {
-            let mut diff = budget.admit(diff(&file.forward(path), self.root));
-            diff.notes.extend(file.conflict.as_ref().map(|_| "with later changes by others".to_owned()));
-            diff
-        };
-        self.within(extent).shown().map(diff).collect()
+    pub fn changes(&self, extent: DiffScope, listed: &mut ListedDiffs) -> Vec<FileDiff> {
+        listed.list(self.within(extent).shown(), self.root)
     }
 
     pub fn plan(&self, restore: &Restore) -> Result<RestorePlan> {

@@ -66,6 +66,20 @@ fn a_hunk_or_a_file_can_be_reverted_as_it_was_shown() {
 }
 
 #[test]
+fn a_listing_compares_only_the_files_that_have_changed_since_the_last() {
+    let project = Project::new("echo 0 > a; echo 0 > b; chmod 644 a");
+    let listed = || project.checkpoints.changes(DiffScope::Session).unwrap();
+    project.command(1, "echo 1 > a; echo 1 > b");
+    let first = listed();
+    project.command(1, "echo 2 > b");
+    let second = listed();
+    assert!(Arc::ptr_eq(&first[0].hunks[0].lines, &second[0].hunks[0].lines));
+    assert_eq!(&*second[1].hunks[0].lines[1].text, "2\n");
+    project.command(1, "chmod 755 a");
+    assert_eq!(listed()[0].notes, ["mode 644 → 755"]);
+}
+
+#[test]
 fn the_model_is_told_once_of_a_restore_by_another_process() {
     let project = Project::new("");
     project.tool(1, "deep/er/f", "new");
