@@ -1,7 +1,7 @@
 //! One JSONL file: a header, then an entry on each line.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +14,8 @@ use crate::sys::files;
 use crate::sys::text::counted;
 
 const FORMAT_VERSION: u32 = 1;
+/// A longer entry is written in parts.
+const WRITE_BYTES: usize = 256 << 10;
 
 pub struct Log {
     path: PathBuf,
@@ -82,25 +84,22 @@ impl Log {
     }
 
     pub fn append(&mut self, entry: &Entry) -> anyhow::Result<()> {
-        let mut lines = Vec::new();
-        if self.length == 0 {
-            serde_json::to_writer(&mut lines, &self.header)?;
-            lines.push(b'\n');
-        }
-        serde_json::to_writer(&mut lines, entry)?;
-        lines.push(b'\n');
-        self.write(&lines).with_context(|| format!("cannot save the session to {}", self.path.display()))
+        self.write(entry).with_context(|| format!("cannot save the session to {}", self.path.display()))
     }
 
-    fn write(&mut self, lines: &[u8]) -> anyhow::Result<()> {
+    fn write(&mut self, entry: &Entry) -> anyhow::Result<()> {
         let file = self.locked_file()?;
         if self.has_partial_line {
             file.set_len(self.length)?;
         }
         self.has_partial_line = true;
-        file.as_ref().write_all(lines)?;
+        let mut output = BufWriter::with_capacity(WRITE_BYTES, &*file);
+        let written = write_lines((self.length == 0).then_some(&self.header), entry, &mut output);
+        // Dropping it would write what a failure has left in it.
+        let (mut file, _) = output.into_parts();
+        written?;
+        self.length = file.stream_position()?;
         self.has_partial_line = false;
-        self.length += lines.len() as u64;
         Ok(())
     }
 
@@ -123,6 +122,16 @@ impl Log {
     pub fn syncer(&self) -> Syncer {
         Syncer(self.file.clone())
     }
+}
+
+fn write_lines(header: Option<&Header>, entry: &Entry, output: &mut dyn Write) -> io::Result<()> {
+    if let Some(header) = header {
+        serde_json::to_writer(&mut *output, header)?;
+        output.write_all(b"\n")?;
+    }
+    serde_json::to_writer(&mut *output, entry)?;
+    output.write_all(b"\n")?;
+    output.flush()
 }
 
 impl Drop for Log {
@@ -284,6 +293,17 @@ mod tests {
         fs::write(&path, "{\"longrein_session\":2}\ntorn").unwrap();
         assert!(open(&path).err().unwrap().to_string().contains("upgrade longrein"));
         assert_eq!(fs::read_to_string(&path).unwrap(), "{\"longrein_session\":2}\ntorn");
+    }
+
+    #[test]
+    fn an_entry_that_is_written_in_parts_is_whole_and_stays_after_a_failed_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut log, _) = open(&folder.path().join("lead.jsonl")).unwrap();
+        let long = Entry { record: Record::Pinned { text: "注\n".repeat(WRITE_BYTES) }, ..entry(1) };
+        log.append(&long).unwrap();
+        log.has_partial_line = true;
+        log.append(&entry(2)).unwrap();
+        assert_eq!(log.entries().unwrap(), [long, entry(2)]);
     }
 
     #[test]

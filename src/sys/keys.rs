@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
@@ -16,6 +17,8 @@ const MIN_LENGTH: usize = 12;
 const MIN_LENGTH_WITH_DIGIT: usize = 8;
 /// Fields that are not prose, and would no longer work if they were changed.
 const VERBATIM: [&str; 5] = ["base64", "blob", "model", "opaque", "path"];
+/// How much of a long text is searched at a time.
+const SEARCH_BYTES: usize = 256 << 10;
 
 /// The secret values to redact. It has no `Debug`, so that they cannot be logged.
 pub struct Redactor {
@@ -90,11 +93,10 @@ impl Redactor {
         if self.keys.is_empty() && fetched.is_empty() {
             return false;
         }
-        let Ok(text) = serde_json::to_string(data) else { return true };
-        self.keys
-            .iter()
-            .chain(&fetched)
-            .any(|key| text.contains(Value::from(key.as_str()).to_string().trim_matches('"')))
+        let in_json = |key: &String| Value::from(key.as_str()).to_string().trim_matches('"').to_owned();
+        let mut search =
+            Search { keys: self.keys.iter().chain(&fetched).map(in_json).collect(), unsearched: Vec::new() };
+        serde_json::to_writer(&mut search as &mut dyn Write, data).is_err() || search.flush().is_err()
     }
 
     /// Returns whether anything was redacted.
@@ -115,6 +117,32 @@ impl Redactor {
     }
 }
 
+/// Fails once a key has been written to it and flushed.
+struct Search {
+    keys: Vec<String>,
+    unsearched: Vec<u8>,
+}
+
+impl Write for Search {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsearched.len() >= SEARCH_BYTES {
+            self.flush()?;
+        }
+        self.unsearched.write(&bytes[..bytes.len().min(SEARCH_BYTES)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let text = String::from_utf8_lossy(&self.unsearched);
+        if self.keys.iter().any(|key| text.contains(key)) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        // The end may be the start of a key.
+        let longest = self.keys.iter().map(String::len).max().unwrap_or(0);
+        self.unsearched.drain(..self.unsearched.len().saturating_sub(longest));
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -124,6 +152,15 @@ mod tests {
         let keys = Redactor::new(["dummy-01", "dummy-01-and-more", "not-needed", ""].map(String::from));
         let text = keys.redact("dummy-01-and-more, dummy-01, not-needed");
         assert_eq!(text, "[key withheld], [key withheld], not-needed");
+    }
+
+    #[test]
+    fn a_key_is_found_across_the_parts_of_a_long_text() {
+        let key = "é\t1\t2\t3\té";
+        for lead in SEARCH_BYTES - 20..SEARCH_BYTES + 2 {
+            let field = Redactor::new([key.to_owned()]).redact_fields("x".repeat(lead) + key + "\tand more");
+            assert!(field.ends_with("x[key withheld]\tand more"), "after {lead} bytes");
+        }
     }
 
     #[test]
