@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use crossterm::event::{KeyEvent, KeyModifiers};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::sync::{Notify, watch};
@@ -172,6 +173,12 @@ impl Driver {
     }
 
     async fn take_input(&mut self, first: TerminalEvent) {
+        let is_text = |key: KeyEvent| key.code.as_char().is_some() && KeyModifiers::SHIFT.contains(key.modifiers);
+        // Events wait for the next frame, but a key such as Esc must find a turn that has begun since the last one.
+        if matches!(first, TerminalEvent::Key(key) if !is_text(key)) {
+            self.take_events().await;
+            self.draw().await;
+        }
         self.update(Message::Terminal(first)).await;
         for _ in 1..MAX_INPUTS_PER_FRAME {
             let Some(incoming) = self.terminal.try_next().filter(|_| self.exit_code.is_none()) else { break };

@@ -1,8 +1,8 @@
-//! When to draw, and how much. Keys are drawn at once and streams at 30 frames a second; when idle there is no timer.
+//! When to draw, and how much. Keys are drawn at once and streams at 20 frames a second; when idle there is no timer.
 
 use std::time::{Duration, Instant};
 
-const FRAME_INTERVAL: Duration = Duration::from_millis(33);
+const FRAME_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {

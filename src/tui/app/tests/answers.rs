@@ -128,7 +128,7 @@ fn words_and_enter_do_not_confirm_an_undo_or_an_offer_to_go_on() {
     let mut undo = Harness::new(80, 24);
     undo.typing("/undo\r").update(Message::Fetched(Origin::Layer(1), Fetched::PlanRestore(Ok(plan))));
     let mut offer = Harness::new(80, 24);
-    offer.record(Record::TurnEnded { end: TurnEnd::MaxTurns }).wait(40).wait(400);
+    offer.record(Record::TurnEnded { end: TurnEnd::MaxTurns }).wait(50).wait(400);
     for mut harness in [undo, offer] {
         harness.tasks.clear();
         assert_eq!(harness.typing_slowly("you wait").typing("\r").answers(), []);

@@ -191,10 +191,10 @@ fn a_dialog_that_cannot_be_seen_does_not_arm() {
 fn no_timer_runs_at_rest_or_while_a_question_waits() {
     let mut harness = Harness::new(160, 45);
     assert_eq!(harness.typing("hi").app.frames.deadline(), None);
-    assert!(harness.live(Live::Activity(Activity::Thinking)).wait(40).app.frames.deadline().is_some());
+    assert!(harness.live(Live::Activity(Activity::Thinking)).wait(50).app.frames.deadline().is_some());
     assert_eq!(harness.ask(1).wait(400).app.frames.deadline(), None);
     harness.live(Live::Settled(1)).live(Live::Activity(Activity::Idle));
-    assert_eq!(harness.wait(40).app.frames.deadline(), None);
+    assert_eq!(harness.wait(50).app.frames.deadline(), None);
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn a_key_redraws_only_the_composer_and_a_stream_waits_for_its_frame() {
     harness.live(Live::Text("streamed".into())).key(KeyCode::Char('x'));
     assert_eq!(harness.drawn.areas, [Rect::new(0, 41, 160, 4)]);
     assert!(harness.screen().contains("› x") && !harness.screen().contains("streamed"));
-    assert!(harness.wait(33).screen().contains("streamed"));
+    assert!(harness.wait(50).screen().contains("streamed"));
 }
 
 #[test]
@@ -212,10 +212,10 @@ fn a_reply_redraws_only_its_text_and_looks_as_in_a_whole_frame() {
     let pieces: Vec<char> = text.repeat(8).chars().collect();
     let mut harness = Harness::new(120, 20);
     harness.app.session.is_fresh = false;
-    harness.live(Live::Text("Start. ".into())).wait(33);
+    harness.live(Live::Text("Start. ".into())).wait(50);
     for piece in pieces.chunks(7) {
         let before = harness.buffer.clone();
-        harness.live(Live::Text(piece.iter().collect::<String>())).wait(33);
+        harness.live(Live::Text(piece.iter().collect::<String>())).wait(50);
         let is_reported = |at| harness.drawn.areas.iter().any(|area| area.contains(at));
         assert!(before.area.positions().all(|at| before[at] == harness.buffer[at] || is_reported(at)));
         assert!(harness.drawn.areas.iter().all(|area| area.height == 1));
@@ -232,7 +232,7 @@ fn a_reply_stays_in_its_pane_when_the_window_shrinks() {
     harness.update(Message::Toast(Notice::info("word ".repeat(70))));
     for height in (1..=45).rev() {
         harness.buffer = Buffer::empty(Rect::new(0, 0, 80, height));
-        harness.input(TerminalEvent::Resized).live(Live::Text("A line.\n\n".into())).wait(33);
+        harness.input(TerminalEvent::Resized).live(Live::Text("A line.\n\n".into())).wait(50);
         let partial = harness.buffer.clone();
         harness.app.draw(Damage::All, &mut harness.buffer, harness.now);
         assert_eq!(partial, harness.buffer, "at {height} rows");
@@ -332,7 +332,7 @@ fn the_panes_show_one_agent_at_a_time() {
     let child =
         || Message::Event(Event { agent: AgentId::new("scout"), body: Body::Live(Live::Text("found it".into())) });
     let mut harness = Harness::new(80, 24);
-    assert!(!harness.update(child()).wait(40).screen().contains("found it"));
+    assert!(!harness.update(child()).wait(50).screen().contains("found it"));
     assert!(matches!(harness.typing("/watch scout\r").tasks.last(), Some(Task::Replay)));
     harness.live(Live::Text("the lead's".into())).update(child()).live(Live::CaughtUp);
     assert!(harness.screen().contains("found it") && !harness.screen().contains("the lead's"));
@@ -348,7 +348,7 @@ fn other_agents_are_named_with_what_they_do() {
     for (name, body) in [("bo", working), ("bo", started), ("cy", thinking)] {
         harness.update(Message::Event(Event { agent: AgentId::new(name), body }));
     }
-    assert!(harness.wait(40).screen().contains("with 2 agents · bo: Edit b.py · cy: thinking"), "{}", harness.screen());
+    assert!(harness.wait(50).screen().contains("with 2 agents · bo: Edit b.py · cy: thinking"), "{}", harness.screen());
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn busy_harness() -> Harness {
 
 impl Harness {
     fn end_turn(&mut self, end: TurnEnd) -> &mut Self {
-        self.record(Record::TurnEnded { end }).live(Live::Activity(Activity::Idle)).wait(40)
+        self.record(Record::TurnEnded { end }).live(Live::Activity(Activity::Idle)).wait(50)
     }
 }
 
