@@ -36,8 +36,6 @@ fn after_a_failed_self_test_nothing_runs_on_the_strength_of_the_sandbox() {
 
 #[cfg(target_os = "macos")]
 mod on_a_mac {
-    use std::io::{BufRead, BufReader, Write};
-    use std::net::TcpListener;
     use std::os::unix::net::UnixListener;
 
     use super::*;
@@ -52,19 +50,6 @@ mod on_a_mac {
         };
         let provider = Provider::new(scripts.into_iter().enumerate().map(call).chain([done()]));
         scene.run(provider, &[&[ALLOW, SEATBELT], flags].concat()).ok().results().try_into().unwrap()
-    }
-
-    /// Answers "heron" to anything over HTTP, and returns its port.
-    fn web_server() -> u16 {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
-        std::thread::spawn(move || {
-            for mut client in listener.incoming().flatten() {
-                BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-                let _ = client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nheron");
-            }
-        });
-        port
     }
 
     #[test]
@@ -117,7 +102,7 @@ mod on_a_mac {
 
     #[test]
     fn a_server_of_this_machine_needs_its_port_also_through_the_proxy() {
-        let (scene, port) = (Scene::new(), web_server());
+        let (scene, port) = (Scene::new(), http::web_server("127.0.0.1"));
         let direct = format!("curl -sS http://127.0.0.1:{port}/");
         let proxied = format!("curl -fsS --noproxy '' -x $HTTP_PROXY http://127.0.0.1:{port}/");
         for result in results(&scene, [&direct, &proxied], &[]) {

@@ -11,12 +11,12 @@ mod toolchains;
 mod tools;
 mod try_first;
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use crate::shell::{Runner, on_runners, results};
+use crate::support::http::web_server;
 use crate::support::*;
 
 on_runners!(os: Os, landlock: Landlock, docker: Docker; [
@@ -40,19 +40,6 @@ fn script(scene: &Scene, code: &str) -> String {
     let name = format!("script-{}.sh", fastrand::u32(..));
     scene.file(&name, code);
     format!("bash {name}")
-}
-
-/// Answers "heron" to anything over HTTP, and returns its port.
-fn web_server(address: &str) -> u16 {
-    let listener = TcpListener::bind((address, 0)).unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-            let _ = client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nheron");
-        }
-    });
-    port
 }
 
 fn fetch(host: &str, port: u16) -> String {

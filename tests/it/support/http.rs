@@ -54,6 +54,19 @@ impl Drop for Server {
     }
 }
 
+/// Answers "heron" to anything over HTTP, and returns its port.
+pub fn web_server(address: &str) -> u16 {
+    let listener = TcpListener::bind((address, 0)).expect("a free port");
+    let port = listener.local_addr().expect("a bound address").port();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nheron");
+        }
+    });
+    port
+}
+
 #[derive(Clone, Debug)]
 pub struct Incoming {
     pub method: String,
