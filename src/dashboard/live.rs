@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::annotate::{Annotations, Annotator};
@@ -174,8 +175,11 @@ pub async fn command(
 pub async fn request(
     State(dashboard): super::State,
     Path(session): Path<SessionId>,
-    Json(request): Json<Request>,
+    Json(body): Json<Box<RawValue>>,
 ) -> Result<Json<crate::protocol::Response>, HttpError> {
+    // The socket's parser is used, since the one that `Json` would compile for a request takes 300 KB.
+    let request = serde_json::from_slice(body.get().as_bytes())
+        .map_err(|error| HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, error))?;
     dashboard.sessions.send(&session, request).await.map(Json)
 }
 
