@@ -20,7 +20,7 @@ const PAPER: &str = "#16181d";
 fn main() -> io::Result<()> {
     let scene = Scene::new().without_keys().env("COLORTERM", "truecolor");
     let terminal = scene.terminal([], &[BINARY, "--demo"], SIZE);
-    terminal.wait_for("y allow").send("y").wait_for("y apply");
+    terminal.wait_for("y apply").wait_armed();
     terminal.send("j").wait_for("▎[x] test.sh").send(" ").wait_for("left out");
     // Syntax colours come a moment after the text.
     std::thread::sleep(std::time::Duration::from_secs(1));
