@@ -1,4 +1,4 @@
-//! The one loop, which with `fetch` is the only code that sends requests: input first, then a bounded batch of events,
+//! The one loop, which with `fetch` is the only code that sends requests: typed text first, then a bounded batch of events,
 //! then at most one frame. It never waits for a response.
 
 use std::collections::VecDeque;
