@@ -95,7 +95,7 @@ impl Redactor {
         }
         let in_json = |key: &String| Value::from(key.as_str()).to_string().trim_matches('"').to_owned();
         let mut search =
-            Search { keys: self.keys.iter().chain(&fetched).map(in_json).collect(), unsearched: Vec::new() };
+            KeySearch { keys: self.keys.iter().chain(&fetched).map(in_json).collect(), unsearched: Vec::new() };
         serde_json::to_writer(&mut search as &mut dyn Write, data).is_err() || search.flush().is_err()
     }
 
@@ -118,12 +118,12 @@ impl Redactor {
 }
 
 /// Fails once a key has been written to it and flushed.
-struct Search {
+struct KeySearch {
     keys: Vec<String>,
     unsearched: Vec<u8>,
 }
 
-impl Write for Search {
+impl Write for KeySearch {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.unsearched.len() >= SEARCH_BYTES {
             self.flush()?;

@@ -113,7 +113,7 @@ impl Encoder {
         (&self.model, self.takes_images) == (&model.name, model.images)
             && Arc::ptr_eq(&self.tools, &request.tools)
             && self.messages.len() <= request.messages.len()
-            && self.messages.iter().zip(&request.messages).all(|(old, new)| is_same(old, new))
+            && self.messages.iter().zip(&request.messages).all(|(old, new)| is_same_message(old, new))
     }
 
     fn encode(
@@ -152,9 +152,9 @@ impl Encoder {
 
         // The user's last two turns have cache markers, which move on with the next request.
         let cut = cuts.iter().rev().filter(|cut| cut.turn + 1 < turns.len()).nth(1).copied().unwrap_or_default();
-        let (settled, recent) = turns.split_at(cut.turn);
-        append_items(&mut older.json, items_of(&prompt.encode_turns(settled, false)?));
-        older.loop_start = settled.iter().fold(older.loop_start, LoopStart::after);
+        let (now_older, recent) = turns.split_at(cut.turn);
+        append_items(&mut older.json, items_of(&prompt.encode_turns(now_older, false)?));
+        older.loop_start = now_older.iter().fold(older.loop_start, LoopStart::after);
         older.message_count += cut.message;
         self.messages.extend_from_slice(&request.messages[self.messages.len()..]);
 
@@ -182,23 +182,26 @@ fn append_items(json: &mut Vec<u8>, items: &[u8]) {
 }
 
 /// Texts and blocks that the two share are not read.
-fn is_same(old: &Message, new: &Message) -> bool {
+fn is_same_message(old: &Message, new: &Message) -> bool {
     match (old, new) {
         (Message::User { text, images }, Message::User { text: new_text, images: new_images }) => {
-            is_equal(text, new_text) && images == new_images
+            is_shared_or_equal(text, new_text) && images == new_images
         }
         (
             Message::Assistant { model, blocks, history_changed },
             Message::Assistant { model: new_model, blocks: new_blocks, history_changed: has_changed },
-        ) => is_equal(blocks, new_blocks) && (model, history_changed) == (new_model, has_changed),
+        ) => is_shared_or_equal(blocks, new_blocks) && (model, history_changed) == (new_model, has_changed),
         (
             Message::Result { call, tool, text, images, is_error },
             Message::Result { call: new_call, tool: new_tool, text: new_text, images: new_images, is_error: failed },
-        ) => is_equal(text, new_text) && (call, tool, images, is_error) == (new_call, new_tool, new_images, failed),
+        ) => {
+            is_shared_or_equal(text, new_text)
+                && (call, tool, images, is_error) == (new_call, new_tool, new_images, failed)
+        }
         _ => false,
     }
 }
 
-fn is_equal<T: PartialEq + ?Sized>(old: &Arc<T>, new: &Arc<T>) -> bool {
+fn is_shared_or_equal<T: PartialEq + ?Sized>(old: &Arc<T>, new: &Arc<T>) -> bool {
     Arc::ptr_eq(old, new) || old == new
 }
